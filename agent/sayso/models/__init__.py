@@ -1,0 +1,1 @@
+"""One adapter per model provider, behind the small interface in `conversation`."""

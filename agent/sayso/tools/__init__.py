@@ -1,0 +1,1 @@
+"""Where tools come from: plugins, MCP servers and built-ins."""

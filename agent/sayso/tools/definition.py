@@ -1,0 +1,48 @@
+"""What a tool is, to its author and to the gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Scope = Literal["read", "write"]
+
+
+class ToolError(Exception):
+    """Raise this from a tool to say that the call failed and that nothing was changed."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a tool may know about the call that it serves."""
+
+    run_id: str
+    requester: str
+    """The Slack user id of the person whose run this is."""
+    idempotency_key: str
+    """The same for every attempt at one call, and different for every other call."""
+
+
+Invoke = Callable[[dict[str, Any], Context], Any]
+"""Blocks until the tool has answered. Takes arguments that fit the schema; returns JSON-like data."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """Everything about a tool that can be stored. The bot knows tools only in this form."""
+
+    name: str
+    description: str
+    scope: Scope
+    schema: dict[str, Any]
+    target: str
+    """Where calls end up, such as a module, a server's command or a host. It never holds a secret."""
+    timeout: float | None = None
+    idempotent: bool = False
+    direct_only: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    invoke: Invoke
+    preview: Invoke | None = None
