@@ -1,0 +1,145 @@
+"""Reading `sayso.toml` and `.env`, as people's editors really save them."""
+
+import codecs
+import difflib
+import hashlib
+import io
+import os
+import re
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from sayso.config.errors import ConfigError
+from sayso.config.schema import Config, Section
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    directory: Path
+    """Where `sayso.toml` is; its paths are relative to this."""
+    environ: Mapping[str, str] = field(repr=False)
+    """The process's environment, over `.env`."""
+
+    def get(self, variable: str) -> str | None:
+        return self.environ.get(variable, "").strip() or None
+
+    def require(self, variable: str, purpose: str) -> str:
+        if value := self.get(variable):
+            return value
+        raise ConfigError(
+            f"{variable} is not set, and {purpose} needs it. "
+            f"Put it in the environment or in {self.directory / '.env'}."
+        )
+
+    @property
+    def digest(self) -> str:
+        """Changes when the configuration's meaning does, and not with its comments or line endings."""
+        return hashlib.sha256(self.config.model_dump_json(exclude_unset=True).encode()).hexdigest()
+
+    @property
+    def database_url(self) -> str:
+        url = self.get("DATABASE_URL") or f"sqlite:///{self.directory / '.sayso' / 'sayso.db'}"
+        return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url)
+
+    @property
+    def redis_url(self) -> str:
+        return self.require("REDIS_URL", "the queue")
+
+
+def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
+    path = (path or Path(environ.get("SAYSO_CONFIG") or "sayso.toml")).absolute()
+    if not path.exists():
+        raise ConfigError(f"{path} does not exist. Run `sayso init` to write one, or set SAYSO_CONFIG.")
+    config = parse_config(_read(path), str(path))
+    exported = {name: value for name, value in environ.items() if value}
+    return Settings(config, path.parent, {**_read_dotenv(path.parent / ".env"), **exported})
+
+
+def parse_config(text: str, source: str = "sayso.toml") -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{source} is not valid TOML: {error}.{_typing_hint(text, str(error))}") from None
+    except ValidationError as error:
+        raise ConfigError("\n".join(f"{source}: {_explain(problem)}" for problem in error.errors())) from None
+
+
+def _read(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise ConfigError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _read_dotenv(path: Path) -> dict[str, str]:
+    if not path.exists():
+        return {}
+    text = _read(path)
+    for binding in parse_stream(io.StringIO(text)):
+        unassigned = binding.key is not None and binding.value is None
+        if binding.error or unassigned or (binding.value or "").startswith(tuple("“”‘’")):
+            blank_lines = len(re.findall("\n", re.split(r"\S", binding.original.string)[0]))
+            raise ConfigError(
+                f"{path}, line {binding.original.line + blank_lines}: "
+                "write NAME=value, with straight quotes or none."
+            )
+    # No interpolation: a `$` in a secret is part of the secret.
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in values.items() if value}
+
+
+def _typing_hint(text: str, error: str) -> str:
+    place = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else text
+    if re.search("[“”‘’]", line):
+        return ' Replace the curly quotes with straight ones (").'
+    if re.search("[\u00a0\u200b\ufeff]", line):
+        return " The line holds an invisible character or a no-break space; type it again."
+    if "\\" in line:
+        return " Write a path with forward slashes, or in 'single quotes'."
+    return ""
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[1:]
+    if problem["type"] == "missing":
+        return f"{key} is required. Add it."
+    if problem["type"] == "extra_forbidden":
+        name = str(problem["loc"][-1])
+        known = _keys_at(problem["loc"][:-1])
+        if name in Config.model_fields and len(problem["loc"]) > 1:
+            return f"{key} is not a setting. Move {name} above the first [section]."
+        if close := difflib.get_close_matches(name.lower(), known, 1):
+            return f"{key} is not a setting. Did you mean {close[0]}?"
+        return f"{key} is not a setting. Remove it; the settings here are {', '.join(known)}."
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}." if key else f"{message}."
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    section: type[Section] = Config
+    for part in location:
+        if isinstance(part, str) and part in section.model_fields:
+            annotation = section.model_fields[part].annotation
+            for inner in (annotation, *typing.get_args(annotation)):
+                if isinstance(inner, type) and issubclass(inner, Section):
+                    section = inner
+    return [info.alias or name for name, info in section.model_fields.items()]

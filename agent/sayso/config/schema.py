@@ -1,0 +1,240 @@
+"""The shape of `sayso.toml`."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from sayso.config.units import Duration, Size
+
+REQUESTER = "requester"
+USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
+USER_GROUP_ID = re.compile(r"S[A-Z0-9]{2,}")
+CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]{2,}")
+
+
+def _channel(value: str) -> str:
+    if not CHANNEL_ID.fullmatch(value):
+        raise ValueError(
+            f"{value!r} is not a channel id such as C0123ABCD; Slack shows it at the foot of the channel's details"
+        )
+    return value
+
+
+def _variable(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+        # The value is not repeated: it is often the secret itself.
+        raise ValueError("give the name of an environment variable, and keep its value in .env")
+    return value
+
+
+Channel = Annotated[str, AfterValidator(_channel)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Period = Annotated[Duration, Field(gt=0)]
+Names = Annotated[list[str], Field(min_length=1)]
+ToolName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class ModelConfig(Section):
+    provider: Literal["anthropic", "openai", "openai-compatible"]
+    name: str = Field(min_length=1)
+    base_url: str | None = Field(None, pattern=r"^https?://")
+    api_key_env: Variable | None = None
+    max_tokens: Count = 16_000
+    """The longest reply, thinking included."""
+    timeout: Period = 300
+    retry_for: Duration = 300
+    """How long an outage or a rate limit is ridden out before the run fails."""
+    hosted_scripts: bool = False
+
+    @model_validator(mode="after")
+    def _fits_provider(self) -> Self:
+        if self.provider == "openai-compatible" and not self.base_url:
+            raise ValueError('openai-compatible needs base_url, such as "http://127.0.0.1:11434/v1"')
+        if self.hosted_scripts and self.provider != "anthropic":
+            raise ValueError("hosted_scripts works only with the anthropic provider")
+        return self
+
+
+class Approvals(Section):
+    approvers: Names
+    channel: Channel | None = None
+    quorum: Count = 1
+    expires: Period = 72 * 3600
+    editable: bool = True
+    rehearse: bool = True
+
+
+class Budget(Section):
+    sum: str | None = None
+    max: float = Field(ge=0)
+    per: Literal["requester", "run", "everyone"] = "requester"
+    window: Period = 24 * 3600
+
+
+class Rule(Section):
+    name: str | None = Field(None, min_length=1, max_length=80)
+    tools: Names
+    scope: Literal["read", "write"] | None = None
+    users: Names | None = None
+    when: str | None = None
+    action: Literal["allow", "approve", "deny"]
+    approvers: Names | None = None
+    quorum: Count | None = None
+    channel: Channel | None = None
+    expires: Period | None = None
+    editable: bool | None = None
+    repeatable: bool = True
+    rehearse: bool | None = None
+    preview: str | None = None
+    budget: Budget | None = None
+
+    @model_validator(mode="after")
+    def _fits_action(self) -> Self:
+        ignored = self.model_fields_set & {"approvers", "quorum", "channel", "expires", "editable", "preview"}
+        if self.action != "approve" and ignored:
+            raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
+        if self.action == "deny" and self.budget:
+            raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
+        return self
+
+
+class McpServer(Section):
+    command: Names | None = None
+    env: list[Variable] = []
+    url: str | None = Field(None, pattern=r"^https?://")
+    headers: dict[str, str] = {}
+    reads: list[str] = []
+    timeout: Period | None = None
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either command or url")
+        if self.url and self.env:
+            raise ValueError("env goes with command; a server at a url takes headers")
+        if self.command and self.headers:
+            raise ValueError("headers go with url; a command takes env")
+        return self
+
+
+class SlackPost(Section):
+    channels: list[Channel] = Field(min_length=1)
+    token_env: Variable = "SLACK_BOT_TOKEN"
+
+
+class Email(Section):
+    host: str
+    port: int = Field(587, ge=1, le=65535)
+    sender: str
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username_env: Variable | None = None
+    password_env: Variable | None = None
+
+
+class HttpTool(Section):
+    description: str
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    url: str = Field(pattern=r"^https?://")
+    scope: Literal["read", "write"]
+    arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
+    headers: dict[str, str] = {}
+    idempotent: bool = False
+    timeout: Period | None = None
+
+
+class Limits(Section):
+    steps: Count = 20
+    run_calls: Count = 500
+    run_approvals: Count = 100
+    run_tokens: Count | None = None
+    script_calls: Count = 50
+    script_cpu: Period = 10
+    script_time: Period = 60
+    script_memory: Annotated[Size, Field(ge=16 * 1024**2)] = 256 * 1024**2
+    tool_timeout: Period = 60
+    warm_wait: Duration = 300
+    user_runs: Count = 20
+    listed_tools: Count = 40
+    """With more tools than this, the model sees names only and activates what it needs."""
+
+
+class Worker(Section):
+    threads: int = Field(8, ge=1, le=256)
+    lease: Annotated[Duration, Field(ge=1)] = 15
+    """How long a silent worker keeps its runs."""
+
+
+class Audit(Section):
+    retain: Period | None = None
+    """Erase the payloads of runs that ended longer ago than this."""
+
+
+class Config(Section):
+    admins: list[str] = []
+    auditors: list[str] = []
+    users: list[str] | None = None
+    plugins: list[str] = []
+    model: ModelConfig
+    groups: dict[str, list[str]] = {}
+    approvals: Approvals
+    rules: list[Rule] = []
+    mcp: dict[ToolName, McpServer] = {}
+    slack_post: SlackPost | None = None
+    email: Email | None = None
+    http: dict[ToolName, HttpTool] = {}
+    limits: Limits = Limits()
+    worker: Worker = Worker()
+    audit: Audit = Audit()
+
+    def people_lists(self) -> Iterator[tuple[str, list[str]]]:
+        """Every list of people, with its key."""
+        yield from (("admins", self.admins), ("auditors", self.auditors), ("users", self.users or []))
+        yield from ((f"groups.{name}", members) for name, members in self.groups.items())
+        yield "approvals.approvers", self.approvals.approvers
+        for number, rule in enumerate(self.rules, 1):
+            yield f"rules[{number}].users", rule.users or []
+            yield f"rules[{number}].approvers", rule.approvers or []
+
+    def named_ids(self, kind: re.Pattern[str]) -> set[str]:
+        """The ids of one kind (`USER_ID` or `USER_GROUP_ID`) that the file names anywhere."""
+        return {entry for _, entries in self.people_lists() for entry in entries if kind.fullmatch(entry)}
+
+    @model_validator(mode="after")
+    def _names_known_people(self) -> Self:
+        for name in self.groups:
+            if name == REQUESTER or USER_ID.fullmatch(name) or USER_GROUP_ID.fullmatch(name):
+                raise ValueError(f"groups.{name}: that name reads as a person; choose a lower-case one")
+        for key, entries in self.people_lists():
+            names = set() if key.startswith("groups.") else set(self.groups)
+            if key.endswith(".approvers"):
+                names.add(REQUESTER)
+            for entry in entries:
+                if not (entry in names or USER_ID.fullmatch(entry) or USER_GROUP_ID.fullmatch(entry)):
+                    known = "".join(f', "{name}"' for name in sorted(names))
+                    raise ValueError(
+                        f"{key}: unknown person or group {entry!r}. "
+                        f"Use a Slack member id (U…), a user-group id (S…){known}"
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _gives_cards_a_place(self) -> Self:
+        asking = [("approvals", self.approvals.approvers, self.approvals.channel)] + [
+            (f"rules[{number}]", rule.approvers, rule.channel or self.approvals.channel)
+            for number, rule in enumerate(self.rules, 1)
+            if rule.approvers
+        ]
+        for key, approvers, channel in asking:
+            if set(approvers) != {REQUESTER} and not channel:
+                raise ValueError(f"{key}.channel: set the id of the channel where these approvers get their cards")
+        names = [rule.name for rule in self.rules if rule.name]
+        if repeated := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"rules: two rules are named {min(repeated)!r}; give each its own name")
+        return self

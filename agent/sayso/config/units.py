@@ -1,0 +1,43 @@
+"""Durations and sizes as people write them."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_BYTES = {"kb": 1024, "mb": 1024**2, "gb": 1024**3}
+_AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.ASCII)
+_LONGEST = 100 * 365 * 86400
+
+
+def _amount(value: object, units: dict[str, float] | dict[str, int], examples: str) -> float:
+    match = _AMOUNT.fullmatch(value.lower()) if isinstance(value, str) else None
+    if not match or match[2] not in units:
+        raise ValueError(f"write a number and a unit in quotes, such as {examples}, not {value!r}")
+    return float(match[1]) * units[match[2]]
+
+
+def parse_duration(value: object) -> float:
+    """Seconds."""
+    seconds = _amount(value, _SECONDS, '"30s", "5m", "72h" or "7d"')
+    if seconds > _LONGEST:
+        raise ValueError(f"{value!r} is more than a hundred years")
+    return seconds
+
+
+def parse_size(value: object) -> int:
+    """Bytes."""
+    return int(_amount(value, _BYTES, '"256MB" or "1GB"'))
+
+
+def describe_duration(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
+        if seconds >= length and seconds % length == 0:
+            count = int(seconds // length)
+            return f"{count} {unit}" + ("" if count == 1 else "s")
+    return f"{seconds:g} seconds"
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Size = Annotated[int, BeforeValidator(parse_size)]
