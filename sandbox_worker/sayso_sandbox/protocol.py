@@ -1,0 +1,183 @@
+"""What a worker and a sidecar say to each other: one WebSocket per script, one binary message per value.
+
+The worker sends a Start, then one answer for each Call or Load, until the End. A message's first byte is
+its kind. Arguments and results travel as JSON text that the sidecar never parses.
+"""
+
+import json
+import struct
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlsplit
+
+SCRIPTS_PATH = "/v1/scripts"
+
+# The worker pings, and the sidecar answers. Either gives the other up after this much silence.
+HEARTBEAT_SECONDS = 15.0
+SILENCE_SECONDS = 60.0
+
+MAX_CODE_BYTES = 64 * 1024
+MAX_NAME_CHARACTERS = 256
+MAX_ARGUMENT_BYTES = 1024 * 1024
+MAX_ANSWER_BYTES = 32 * 1024 * 1024
+MAX_ERROR_CHARACTERS = 8000
+MAX_LOADS = 100
+MAX_FILES = 10
+MAX_FILE_BYTES = 8 * 1024 * 1024
+
+# A placeholder's text. URL quoting, HTML escaping and JSON all leave it as it is.
+PLACEHOLDER_MARKER = "sayso_placeholder_5c1e"
+
+SCRIPT_GUIDE = """\
+Python 3 with the computational standard library (json, re, datetime, zoneinfo, decimal, csv, \
+collections, statistics, ...). No network, files, processes or other packages. Built in, with no import:
+- call(name, arguments) runs a tool, synchronously, and returns {"ok": True, "result": ...} or \
+{"ok": False, "error": {"code": ..., "message": ...}}. It never raises, so check "ok". It waits by \
+itself for any approval.
+- load(handle) returns a large result that you were given a handle for.
+- save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
+Only what you print comes back, so print a short summary. The clock is UTC. Example, with made-up tools:
+
+for order in call("list_orders", {"status": "late"})["result"]:
+    sent = call("notify", {"to": order["owner"], "text": f"Order {order['id']} is late"})
+    print(order["id"], "sent" if sent["ok"] else sent["error"]["code"])"""
+
+Status = Literal["ok", "failed", "timeout", "busy", "stopped"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    calls: int
+    cpu_seconds: float
+    wall_seconds: float
+    memory_bytes: int
+    output_bytes: int
+
+
+@dataclass(frozen=True)
+class Start:
+    code: str
+    seed: str
+    started_at: float
+    limits: Limits
+    replayed: int = 0  # this many first calls are never flagged busy
+    resume: bool = False  # wait for a slot however long it takes
+    rehearsal: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str  # JSON text, unless it could not be encoded or was cut at MAX_ARGUMENT_BYTES
+    busy: bool  # the cap on waiting scripts is reached
+    tainted: bool  # it contains a placeholder
+
+
+@dataclass(frozen=True)
+class Load:
+    handle: str
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class End:
+    status: Status
+    output: str
+    error: str
+    files: tuple[SavedFile, ...]
+
+
+class ProtocolError(ValueError):
+    """A message that the protocol does not allow."""
+
+
+START, ANSWER, PLACEHOLDER = b"S", b"A", b"P"
+CALL, LOAD, END = b"C", b"L", b"E"
+
+_CALL_HEADER = struct.Struct("!c??H")  # kind, busy, tainted, length of the name
+_END_HEADER = struct.Struct("!cI")  # kind, length of the JSON that precedes the files
+
+
+def encode_start(start: Start) -> bytes:
+    return START + json.dumps({**vars(start), "limits": vars(start.limits)}).encode()
+
+
+def decode_start(message: bytes) -> Start:
+    try:
+        if message[:1] != START:
+            raise ValueError("wrong kind")
+        fields = json.loads(message[1:])
+        start = Start(**{**fields, "limits": Limits(**fields["limits"])})
+        numbers = (start.started_at, start.replayed, *vars(start.limits).values())
+        if not all(0 <= number < 2**53 for number in numbers):
+            raise ValueError("a number is out of range")
+        if not (isinstance(start.code, str) and isinstance(start.seed, str)):
+            raise ValueError("the code and the seed must be text")
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise ProtocolError(f"not a valid start: {error}") from None
+    return start
+
+
+def encode_answer(envelope: str) -> bytes:
+    return ANSWER + envelope.encode("utf-8", "surrogatepass")
+
+
+def encode_event(event: Call | Load | End) -> bytes:
+    if isinstance(event, Call):
+        name = _printable(event.name)
+        header = _CALL_HEADER.pack(CALL, event.busy, event.tainted, len(name))
+        return header + name + _printable(event.arguments)
+    if isinstance(event, Load):
+        return LOAD + _printable(event.handle)
+    sizes = [(file.name, len(file.content)) for file in event.files]
+    summary = json.dumps([event.status, event.output, event.error, sizes]).encode()
+    return b"".join([_END_HEADER.pack(END, len(summary)), summary, *(file.content for file in event.files)])
+
+
+def decode_event(message: bytes) -> Call | Load | End:
+    kind = message[:1]
+    try:
+        if kind == CALL:
+            _, busy, tainted, length = _CALL_HEADER.unpack_from(message)
+            split = _CALL_HEADER.size + length
+            return Call(message[_CALL_HEADER.size : split].decode(), message[split:].decode(), busy, tainted)
+        if kind == LOAD:
+            return Load(message[1:].decode())
+        if kind == END:
+            return _decode_end(message)
+    except (ValueError, TypeError, struct.error) as error:
+        raise ProtocolError(f"a malformed message: {error}") from None
+    raise ProtocolError(f"a message of unknown kind {kind!r}")
+
+
+def _decode_end(message: bytes) -> End:
+    position = _END_HEADER.size + _END_HEADER.unpack_from(message)[1]
+    status, output, error, sizes = json.loads(message[_END_HEADER.size : position])
+    files = []
+    for name, size in sizes:
+        files.append(SavedFile(name, message[position : position + size]))
+        position += size
+    return End(status, output, error, tuple(files))
+
+
+def _printable(text: str) -> bytes:
+    """UTF-8, with any lone surrogate spelled out so that the receiver can store it."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def parse_address(url: str) -> str | tuple[str, int]:
+    """A sidecar's URL as a socket address: a path, or a host and a port."""
+    if url.startswith("unix:///"):
+        return url.removeprefix("unix://")
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "http" and parts.hostname and not parts.username and parts.path in ("", "/"):
+            return parts.hostname, parts.port or 80
+    except ValueError:
+        pass
+    raise ValueError("The sandbox's URL must look like unix:///absolute/path or http://host:port.")

@@ -1,0 +1,91 @@
+"""A real sidecar in its own process, and ways to drive and observe it."""
+
+import contextlib
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sayso.scripts.client import Sidecar
+from sayso_sandbox.protocol import End, Limits, Start, parse_address
+
+LIMITS = Limits(calls=50, cpu_seconds=20, wall_seconds=60, memory_bytes=256 * 2**20, output_bytes=2**20)
+STARTED_AT = 1_773_241_200.0  # 2026-03-11 15:00 UTC
+
+
+@dataclass
+class RunningSidecar:
+    url: str
+    process: subprocess.Popen
+    token: str | None = None
+
+    def start(self, code, *, seed="seed", replayed=0, resume=False, rehearsal=False, **limits):
+        limits = replace(LIMITS, **limits)
+        start = Start(textwrap.dedent(code), seed, STARTED_AT, limits, replayed, resume, rehearsal)
+        return Sidecar(self.url, self.token).start(start)
+
+    def run(self, code, answer=lambda request: {"ok": True, "result": None}, **options):
+        """Play a script through, and return its requests and its End. An answer of None is a placeholder."""
+        requests = []
+        with self.start(code, **options) as script:
+            while not isinstance(event := script.receive(90), End):
+                assert event, "the script neither called nor ended"
+                requests.append(event)
+                if (envelope := answer(event)) is None:
+                    script.answer_with_placeholder()
+                else:
+                    script.answer(json.dumps(envelope))
+        return requests, event
+
+    def health(self):
+        address = parse_address(self.url)
+        with contextlib.closing(http.client.HTTPConnection("sidecar")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+            connection.sock.connect(address)
+            connection.request("GET", "/healthz")
+            return json.load(connection.getresponse())
+
+
+@contextlib.contextmanager
+def running_sidecar(slots=None, max_waiting=None, *, slot_wait=None, url=None, token=None):
+    with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
+        url = url or f"unix://{folder}/sandbox.sock"
+        command = [sys.executable, "-m", "sayso_sandbox", "--listen", url, "--exit-with-stdin"]
+        for flag, value in {"--slots": slots, "--max-waiting": max_waiting, "--slot-wait": slot_wait}.items():
+            if value is not None:
+                command += [flag, str(value)]
+        environment = {"SAYSO_SANDBOX_TOKEN": token} if token else {}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
+            try:
+                assert url in process.stdout.readline(), "the sidecar did not start"
+                yield RunningSidecar(url, process, token)
+            finally:
+                process.terminate()
+
+
+def children(pid):
+    """The live processes whose parent is this one."""
+    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+    return [child for child in pids if _parent_if_alive(child) == pid]
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def alive(pid):
+    return _parent_if_alive(pid) is not None
+
+
+def _parent_if_alive(pid):
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+    except OSError:
+        return None
+    return None if state in "ZX" else int(parent)
