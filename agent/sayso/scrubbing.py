@@ -1,0 +1,105 @@
+"""Taking the values of credentials out of text and data."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+from urllib.parse import quote, quote_plus, unquote
+
+SHORTEST_SECRET = 8
+"""Anything shorter turns up in ordinary text, which scrubbing would ruin."""
+
+_SECRET_NAME = re.compile(
+    r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?\d*(_|$)|(^|_)(PASS|PAT|AUTH)(_|$)|_PWD$"
+)
+_NAME_OF_A_PLACE = re.compile(r"_(FILE|PATH|DIR|SOCK)$")
+_URL_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://([^/:\s]*):([^/\s]+)@")
+_URL_PARAMETER = re.compile(r"[?&]\w*(?:password|token|secret|key)=([^&#\s]+)", re.IGNORECASE)
+
+
+class Scrubber:
+    """Replaces each secret, in any of its usual encodings, with `[secret NAME]`."""
+
+    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
+        """Takes (name, value) pairs. Of two names for one value, the first is shown."""
+        self._labels: dict[str, str] = {}
+        for name, value in secrets:
+            if len(value) >= SHORTEST_SECRET:
+                for form in _forms(value):
+                    self._labels.setdefault(form, f"[secret {name}]")
+        # Longest first, so that a secret which begins with another goes whole.
+        self._forms = sorted(self._labels, key=len, reverse=True)
+        self._shortest = min(map(len, self._forms), default=0)
+        self._numbers = {int(form): label for form, label in self._labels.items() if _is_number(form)}
+
+    @classmethod
+    def of_environment(cls, environ: Mapping[str, str], also: Iterable[str] = ()) -> Self:
+        """For variables whose names look secret, passwords in URLs, and the variables named in `also`."""
+        named = set(also)
+        secrets = []
+        for name in sorted(environ, key=lambda name: (name not in named, name)):
+            value = environ[name].strip()
+            if name in named or _looks_secret(name.upper()):
+                secrets.append((name, value))
+            secrets += [(name, password) for password in _passwords_in(value)]
+        return cls(secrets)
+
+    def text(self, text: str) -> str:
+        if len(text) < self._shortest:
+            return text
+        # Substring search is many times quicker than a pattern, and nearly always finds nothing.
+        found = [form for form in self._forms if form in text]
+        if not found:
+            return text
+        return re.sub("|".join(map(re.escape, found)), lambda match: self._labels[match[0]], text)
+
+    def data(self, value: Any) -> Any:
+        """JSON-like data with its strings and keys scrubbed. The original is not changed."""
+        if not self._forms:
+            return value
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.data(key): self.data(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(item) for item in value]
+        return self._numbers.get(value, value) if isinstance(value, int) else value
+
+
+def _looks_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[1-9][0-9]{,99}", text))
+
+
+def _passwords_in(url: str) -> Iterator[str]:
+    if "://" not in url:
+        return
+    for user, password in _URL_LOGIN.findall(url):
+        # As in postgres:postgres, a password may be an ordinary word. Then it goes only with its user.
+        if len(password) < SHORTEST_SECRET or password == user:
+            yield f"{user}:{password}"
+        else:
+            yield from (password, unquote(password))
+    for password in _URL_PARAMETER.findall(url):
+        yield from (password, unquote(password))
+
+
+def _forms(value: str) -> set[str]:
+    raw = value.encode(errors="surrogateescape")
+    escaped = json.dumps(value)[1:-1]
+    in_json = {escaped, escaped.replace("/", "\\/"), json.dumps(value, ensure_ascii=False)[1:-1]}
+    in_url = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    return {value, repr(value)[1:-1], *in_json, *in_url, *_base64_forms(raw)}
+
+
+def _base64_forms(raw: bytes) -> Iterator[str]:
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        # Inside longer data, such as user:password, a value starts at one of three offsets.
+        # The characters at its two ends depend on its neighbours, so they are left off.
+        for offset, first in enumerate((0, 2, 3)):
+            yield encode(bytes(offset) + raw).decode()[first : (offset + len(raw)) * 4 // 3]

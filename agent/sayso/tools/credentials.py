@@ -1,0 +1,45 @@
+"""Which variables the configuration hands to whom."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from sayso.config import ConfigError, Settings
+from sayso.scrubbing import Scrubber
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
+"""Printable ASCII with no space at either end: what every server reads back as it was sent."""
+
+
+def scrubber_for(settings: Settings) -> Scrubber:
+    """Covers what looks secret, and every variable that a tool or the model is given."""
+    return Scrubber.of_environment(settings.environ, also=_handed_out(settings))
+
+
+def expand_variables(template: str, settings: Settings, key: str) -> str:
+    """A header's text with each `${NAME}` replaced. `key` is its place in the configuration."""
+    expanded = VARIABLE.sub(lambda match: settings.require(match[1], key), template)
+    if not re.fullmatch(r"[ -~]*", expanded):
+        raise ConfigError(
+            f"{key}: a header takes one line of ASCII. Check it and the variables that it names."
+        )
+    return expanded
+
+
+def expand_headers(headers: Mapping[str, str], settings: Settings, key: str) -> dict[str, str]:
+    return {name: expand_variables(value, settings, f"{key}.{name}") for name, value in headers.items()}
+
+
+def _handed_out(settings: Settings) -> Iterator[str]:
+    config = settings.config
+    single = [config.model.api_key_env]
+    if config.slack_post:
+        single.append(config.slack_post.token_env)
+    if config.email:
+        # The user name is usually the sender's address, which results must be able to show.
+        single.append(config.email.password_env)
+    yield from filter(None, single)
+    for server in config.mcp.values():
+        yield from server.env
+    for headers in [each.headers for each in config.mcp.values()] + [e.headers for e in config.http.values()]:
+        yield from VARIABLE.findall(" ".join(headers.values()))

@@ -1,0 +1,186 @@
+"""Turning a Python function into a tool: a schema from its signature, and typed values for its call."""
+
+import inspect
+import json
+import typing
+from collections.abc import Awaitable
+from inspect import Parameter
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from sayso import background
+from sayso.tools.arguments import check_schema
+from sayso.tools.declaration import Function, declaration_of
+from sayso.tools.definition import Context, Invoke, Tool, ToolError, ToolSpec
+from sayso.tools.results import to_data
+
+_CONTEXT = "ctx"
+
+
+def as_tool(function: Function, target: str | None = None) -> Tool:
+    """The tool that `@tool` declared. Raises TypeError, with the fix, if it cannot be one."""
+    declared = declaration_of(function)
+    if declared is None:
+        raise TypeError(f"{function!r} is not a tool: decorate it with @tool(scope=...)")
+    signature = _Signature(function)
+    schema = signature.schema() if declared.schema is None else declared.schema
+    if problem := check_schema(schema):
+        raise TypeError(f"the schema of {declared.name} cannot be used: {problem}")
+    if declared.schema is not None and (homeless := signature.cannot_take(schema.get("properties", {}))):
+        raise TypeError(f"the schema of {declared.name} has {homeless[0]}, but the function does not take it")
+    spec = ToolSpec(
+        name=declared.name,
+        description=declared.description,
+        scope=declared.scope,
+        schema=schema,
+        target=target or f"plugin:{function.__module__}",
+        timeout=declared.timeout,
+        idempotent=declared.idempotent,
+        direct_only=declared.direct_only,
+    )
+
+    def invoke(arguments: dict[str, Any], context: Context) -> Any:
+        return signature.call(signature.convert(arguments), context)
+
+    if declared.preview is None:
+        return Tool(spec, invoke)
+    previewer = _Signature(declared.preview)
+
+    def preview(arguments: dict[str, Any], context: Context) -> Any:
+        return previewer.call(previewer.wanted(signature.convert(arguments)), context)
+
+    return Tool(spec, invoke, preview)
+
+
+def as_preview(function: Function) -> Invoke:
+    """A preview for any tool. The function receives the arguments that it names."""
+    signature = _Signature(function)
+
+    def preview(arguments: dict[str, Any], context: Context) -> Any:
+        return signature.call(signature.convert(signature.wanted(arguments)), context)
+
+    return preview
+
+
+class _Signature:
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._name = getattr(function, "__name__", repr(function))
+        parameters = dict(inspect.signature(function).parameters)
+        self._takes_context = parameters.pop(_CONTEXT, None) is not None
+        self._parameters = parameters
+        self._takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
+        try:
+            self._adapter = self._build_adapter()
+        except (NameError, PydanticUserError) as error:
+            raise self._unusable(error) from None
+
+    def _build_adapter(self) -> TypeAdapter[dict[str, Any]]:
+        """Pydantic validates by calling, so it gets a twin that only hands back its keywords."""
+
+        def twin(**keywords: Any) -> dict[str, Any]:
+            return keywords
+
+        # The context and the result are left out, so their types need not be importable.
+        twin.__annotations__ = {
+            name: Any if each.annotation is Parameter.empty else each.annotation
+            for name, each in self._parameters.items()
+        }
+        namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
+        twin.__annotations__ = hints = typing.get_type_hints(twin, namespace, include_extras=True)
+        keywords = []
+        for name, each in self._parameters.items():
+            if each.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
+                raise TypeError(f"{self._name}: arguments arrive by name, so {name} cannot be positional")
+            if hints[name] is Context:
+                raise TypeError(f"{self._name}: rename {name} to {_CONTEXT} to receive the Context")
+            kind = each.kind if each.kind is Parameter.VAR_KEYWORD else Parameter.KEYWORD_ONLY
+            keywords.append(each.replace(kind=kind, annotation=hints[name]))
+        twin.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        return TypeAdapter(twin)  # type: ignore[arg-type]
+
+    def _unusable(self, error: Exception) -> TypeError:
+        cause = str(error).split("\n")[0].split(". ")[0]
+        return TypeError(f"{self._name}: annotate its arguments with types that JSON can carry ({cause})")
+
+    def schema(self) -> dict[str, Any]:
+        for name, each in self._parameters.items():
+            if each.annotation is Parameter.empty:
+                raise TypeError(f"{self._name}: annotate {name}, as in `{name}: str`, or pass schema=")
+        try:
+            return self._adapter.json_schema(schema_generator=_ClosedSchema)
+        except PydanticUserError as error:
+            raise self._unusable(error) from None
+
+    def cannot_take(self, arguments: dict[str, Any]) -> list[str]:
+        return sorted(arguments.keys() - self.wanted(arguments).keys())
+
+    def wanted(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: value for name, value in arguments.items() if self._takes_any or name in self._parameters
+        }
+
+    def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Fresh values of the annotated types. Strictly, so that each still means what was approved."""
+        text = json.dumps(arguments)
+        try:
+            try:
+                return self._adapter.validate_json(text, strict=True)
+            except ValidationError:
+                # To JSON Schema 2.0 is an integer; to pydantic it is not.
+                text = json.dumps(json.loads(text, parse_float=_whole_if_possible))
+                return self._adapter.validate_json(text, strict=True)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ToolError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}"[:300]) from None
+        except Exception as error:  # From one of the plugin's own validators. The tool has not run.
+            raise ToolError(f"The arguments could not be converted: {error!r}"[:300]) from error
+
+    def call(self, keywords: dict[str, Any], context: Context) -> Any:
+        if self._takes_context:
+            keywords = {**keywords, _CONTEXT: context}
+        try:
+            result = self._function(**keywords)
+            if inspect.isgenerator(result):
+                result = list(result)
+        except SystemExit as error:
+            raise _exited(error) from error
+        if inspect.isawaitable(result):
+            result = background.submit(_awaited(result)).result()
+        return to_data(result)
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    try:
+        return await result
+    except SystemExit as error:  # It would stop the loop that every async tool shares.
+        raise _exited(error) from error
+
+
+def _exited(error: SystemExit) -> RuntimeError:
+    return RuntimeError(f"The tool called exit({error.code!r}).")
+
+
+def _whole_if_possible(text: str) -> float | int:
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+class _ClosedSchema(GenerateJsonSchema):
+    """No generated titles, and no room for a field that approvers would see and the tool would drop."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
+        generated = super().generate(schema, mode)
+        for part in (generated, *generated.get("$defs", {}).values()):
+            part.pop("title", None)
+            if "properties" in part:
+                part.setdefault("additionalProperties", False)
+        return generated
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
