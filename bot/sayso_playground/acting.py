@@ -1,0 +1,237 @@
+"""What people do, turned into the payloads that Slack would send."""
+
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from sayso_playground.delivery import Ack, Delivery
+from sayso_playground.errors import Json, SlackError
+from sayso_playground.faults import Call
+from sayso_playground.forms import client_errors, match_inputs, state_values
+from sayso_playground.markup import from_typed
+from sayso_playground.methods.chat import reply
+from sayso_playground.state import ResponseUrl, State, Trigger, dm_id, new_id
+from sayso_playground.surfaces import Control, Message, View
+from sayso_playground.workspace import APP_ID, BOT_USER, TEAM_ID, Channel, Person
+
+RESPONSE_URL_SECONDS = 30 * 60
+NOT_SENT = Ack(0, failure="not_sent")
+
+
+class Acting:
+    def __init__(self, state: State, delivery: Delivery, calls: list[Call]) -> None:
+        self._state = state
+        self._delivery = delivery
+        self._calls = calls
+        self._events: dict[str, Json] = {}
+
+    async def command(self, user: str, channel: str, command: str, text: str) -> Ack:
+        person, place = self._person(user), self._channel(user, channel)
+        text = from_typed(text, self._state.workspace, labels=True)
+        payload = {
+            "command": command,
+            "text": text,
+            "user_id": user,
+            "user_name": person.handle,
+            "channel_id": place.id,
+            "channel_name": "directmessage" if place.is_im else place.name,
+            "team_id": TEAM_ID,
+            "api_app_id": APP_ID,
+            "is_enterprise_install": "false",
+            "response_url": self._response_url(user, place.id),
+            "trigger_id": self._trigger(user),
+        }
+        ack = await self._delivery.send("slash_commands", payload)
+        if ack.ok and ack.body.get("response_type") == "in_channel":
+            self._state.post(place.id, {"text": f"{command} {text}"}, user=user)
+        if ack.ok and (ack.body.get("text") or ack.body.get("blocks")):
+            self._apply(ack, lambda: reply(self._state, user, place.id, ack.body))
+        return ack
+
+    async def say(self, user: str, channel: str, text: str, thread_ts: str | None, copies: int = 1) -> Ack:
+        person, place = self._person(user), self._channel(user, channel)
+        text = from_typed(text, self._state.workspace, labels=False)
+        message = self._state.post(place.id, {"text": text, "thread_ts": thread_ts}, user=user)
+        event = message.payload() | {"channel": place.id, "event_ts": message.ts, "team": person.team_id}
+        if person.is_bot:
+            event["bot_id"] = "B" + user[1:]
+        if place.is_ext_shared:
+            event |= {"user_team": person.team_id, "source_team": person.team_id}
+        ack = NOT_SENT
+        if place.is_im or (BOT_USER in message.live.mentions and BOT_USER in place.members):
+            event |= {"channel_type": "im"} if place.is_im else {"type": "app_mention"}
+            for _ in range(copies):
+                ack = await self._emit(event, shared=place.is_ext_shared)
+        return replace(ack, message=message)
+
+    async def open_home(self, user: str) -> Ack:
+        event: Json = {"type": "app_home_opened", "user": self._person(user).id, "channel": dm_id(user)}
+        if home := self._state.homes.get(user):
+            event["view"] = self._state.view_payload(home)
+        return await self._emit(event | {"tab": "home", "event_ts": self._state.new_ts()})
+
+    async def redeliver(self, event_id: str | None) -> Ack:
+        payload = self._events.get(event_id or next(reversed(self._events), ""))
+        if not payload:
+            raise LookupError("No such event has been sent.")
+        return await self._delivery.send("events_api", payload, 1, "http_timeout")
+
+    def fill(self, user: str, surface: Message | View, values: Mapping[str, Any]) -> None:
+        self._state.entered[user, surface.id].update(match_inputs(surface, values))
+
+    async def click(
+        self, user: str, surface: Message | View, action_id: str, value: Any, block_id: str | None = None
+    ) -> Ack:
+        control = _find_control(surface, action_id, value, block_id)
+        action = {"action_id": action_id, "block_id": control.block_id, "action_ts": self._state.new_ts()}
+        if control.type != "button":
+            self.fill(user, surface, {control.block_id: {action_id: value}})
+        if control.block["type"] == "input" and not control.block.get("dispatch_action"):
+            return NOT_SENT
+        values = state_values(surface, self._state.entered[user, surface.id])
+        chosen = control.element if control.type == "button" else values[control.block_id][action_id]
+        payload = self._interaction("block_actions", user) | {"actions": [chosen | action]}
+        if isinstance(surface, View):
+            payload["container"] = {"type": "view", "view_id": surface.id}
+            payload["view"] = self._state.view_payload(surface)
+        else:
+            payload |= self._message_context(user, surface) | {"state": {"values": values}}
+        return await self._delivery.send("interactive", payload)
+
+    async def submit(self, user: str, values: Mapping[str, Any]) -> Ack:
+        view = self.top_modal(user)
+        if not view.submit:
+            raise LookupError(f"The modal {view.title!r} has no submit button.")
+        self.fill(user, view, values)
+        errors = client_errors(view, self._state.entered[user, view.id])
+        self._state.show(replace(view, errors=errors))
+        if errors:
+            return replace(NOT_SENT, body={"errors": errors})
+        payload = self._interaction("view_submission", user) | {"view": self._state.view_payload(view)}
+        ack = await self._delivery.send("interactive", payload | {"response_urls": []})
+        if ack.ok:
+            self._apply(ack, lambda: self._answer_submission(view.id, ack.body))
+        return ack
+
+    async def close_modal(self, user: str, *, everything: bool = False) -> Ack:
+        view = self.top_modal(user)
+        cleared = everything or view.definition.get("clear_on_close", False)
+        payload = {"view": self._state.view_payload(view), "is_cleared": cleared}
+        del self._state.modals[user][0 if cleared else -1 :]
+        self._state.changed()
+        if not view.definition.get("notify_on_close"):
+            return NOT_SENT
+        return await self._delivery.send("interactive", self._interaction("view_closed", user) | payload)
+
+    def top_modal(self, user: str) -> View:
+        if not self._state.modals[user]:
+            raise LookupError(f"{user} has no modal open.")
+        return self._state.modals[user][-1]
+
+    def _answer_submission(self, view_id: str, body: Json) -> None:
+        state = self._state
+        view = state.find_view(view_id)
+        if not view:
+            return
+        match body.get("response_action"):
+            case "errors":
+                errors = body.get("errors") or {}
+                inputs = {block["block_id"] for block in view.blocks if block["type"] == "input"}
+                if not errors or not inputs.issuperset(errors):
+                    raise SlackError("invalid_arguments", "errors must be keyed by the ids of input blocks")
+                state.show(replace(view, errors=errors))
+            case "update":
+                state.show(state.build_view(view.user, body.get("view"), "modal", view))
+            case "push":
+                state.push_modal(view.user, body.get("view"))
+            case "clear":
+                state.modals[view.user].clear()
+            case _:
+                state.modals[view.user].remove(view)
+        state.changed()
+
+    def _apply(self, ack: Ack, effect: Callable[[], None]) -> None:
+        """Slack cannot tell the bot that its acknowledgement was bad, so that goes in the log of calls."""
+        call = Call("ack", ack.body)
+        self._calls.append(call)
+        try:
+            effect()
+            call.response = {"ok": True}
+        except SlackError as error:
+            call.error, call.detail = error.code, error.detail
+
+    async def _emit(self, event: Json, *, shared: bool = False) -> Ack:
+        id = new_id("Ev")
+        self._events[id] = {
+            "type": "event_callback",
+            "team_id": TEAM_ID,
+            "api_app_id": APP_ID,
+            "event": event,
+            "event_id": id,
+            "event_time": int(time.time()),
+            "is_ext_shared_channel": shared,
+            "authorizations": [{"team_id": TEAM_ID, "user_id": BOT_USER, "is_bot": True}],
+        }
+        return await self._delivery.send_event(self._events[id])
+
+    def _interaction(self, kind: str, user: str) -> Json:
+        person = self._person(user)
+        return {
+            "type": kind,
+            "api_app_id": APP_ID,
+            "team": {"id": TEAM_ID, "domain": "example"},
+            "user": {"id": user, "username": person.handle, "name": person.handle, "team_id": person.team_id},
+            "enterprise": None,
+            "is_enterprise_install": False,
+            "trigger_id": self._trigger(user),
+        }
+
+    def _message_context(self, user: str, message: Message) -> Json:
+        container = {
+            "type": "message",
+            "message_ts": message.ts,
+            "channel_id": message.channel,
+            "is_ephemeral": bool(message.only_for),
+        }
+        return {
+            "container": container | ({"thread_ts": message.thread_ts} if message.thread_ts else {}),
+            "channel": {"id": message.channel, "name": self._state.workspace.name_of(message.channel)},
+            "response_url": self._response_url(user, message.channel, message),
+            **({} if message.only_for else {"message": message.payload()}),
+        }
+
+    def _trigger(self, user: str) -> str:
+        id = f"{self._state.new_ts()}.{secrets.token_hex(8)}"
+        self._state.triggers[id] = Trigger(user, time.monotonic() + self._delivery.ack_timeout)
+        return id
+
+    def _response_url(self, user: str, channel: str, source: Message | None = None) -> str:
+        key = secrets.token_hex(16)
+        self._state.response_urls[key] = ResponseUrl(
+            user, channel, source, time.monotonic() + RESPONSE_URL_SECONDS
+        )
+        return f"{self._state.url}respond/{key}"
+
+    def _person(self, user: str) -> Person:
+        if user not in self._state.workspace.people:
+            raise LookupError(f"The workspace has nobody with the id {user}.")
+        return self._state.workspace.people[user]
+
+    def _channel(self, user: str, id: str) -> Channel:
+        channel = self._state.find_channel(dm_id(user) if id in (user, BOT_USER) else id)
+        if not channel:
+            raise LookupError(f"The workspace has no channel with the id {id}.")
+        return channel
+
+
+def _find_control(surface: Message | View, action_id: str, value: Any, block_id: str | None) -> Control:
+    found = [c for c in surface.controls if c.action_id == action_id and block_id in (None, c.block_id)]
+    if value:
+        wanted = {value} if isinstance(value, str) else set(value)
+        found = [c for c in found if wanted <= ({c.value} if c.type == "button" else set(c.options))]
+    if not found:
+        there = [(control.action_id, control.value) for control in surface.controls]
+        raise LookupError(f"Nothing to click for {action_id!r} with value {value!r}. There is: {there}")
+    return found[0]

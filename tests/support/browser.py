@@ -1,0 +1,34 @@
+"""A page in the system's Chromium."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from support.programs import require
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def browser_page(width=1440, height=900, scale=1):
+    """Yield a Playwright page. An uncaught error in its scripts fails the test."""
+    chromium = require("chromium")
+    errors = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        try:
+            page = browser.new_page(
+                viewport={"width": width, "height": height}, device_scale_factor=scale, locale="en-US"
+            )
+            page.on("pageerror", lambda error: errors.append(error))
+            yield page
+        finally:
+            browser.close()
+    assert not errors
