@@ -1,0 +1,88 @@
+"""The steps that all adapters share: write a request, send it once, read the reply or explain the failure."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import httpx2
+
+from sayso.config.schema import ModelConfig
+from sayso.config.units import describe_duration
+from sayso.models import failures
+from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn
+from sayso.models.history import addressed_to
+from sayso.models.wire import Json, encode, readable, storable
+
+_CONNECT_SECONDS = 10
+
+
+class Adapter(ABC):
+    """Holds nothing about a conversation, so threads can share one.
+
+    Bodies pass through an SDK's `post` as bytes. Its typed methods walk the whole history on every
+    call, and rebuild the blocks that have to go back untouched.
+    """
+
+    sdk_error: ClassVar[type[Exception]]
+
+    def __init__(self, config: ModelConfig, key: str) -> None:
+        self._config = config
+        self._key = key
+        self._timeout = httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS))
+
+    @abstractmethod
+    def _write(self, prompt: Prompt, history: Sequence[Turn]) -> Json: ...
+
+    @abstractmethod
+    def _post(self, body: bytes) -> bytes: ...
+
+    @abstractmethod
+    def _read(self, response: Json, history: Sequence[Turn]) -> Reply: ...
+
+    def reply(self, prompt: Prompt, history: Sequence[Turn]) -> Reply:
+        provider = self._config.provider
+        request = encode(self._write(prompt, list(addressed_to(provider, history))))
+        try:
+            body = self._post(request)
+        except self.sdk_error as error:
+            if response := getattr(error, "response", None):
+                return self._failed(response.status_code, response.headers, response.text)
+            raise self._unanswered(error) from None
+        try:
+            document = json.loads(body.decode(errors="replace"))
+            if error_object := document.get("error"):
+                return self._failed(_status_of(error_object), httpx2.Headers(), json.dumps(error_object))
+            reply = self._read(document, history)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise ModelError(
+                f"The model provider's answer is not in the {provider} format. "
+                "An admin should check model.provider and model.base_url."
+            ) from None
+        return reply.model_copy(
+            update={
+                "provider": provider,
+                "text": readable(reply.text),
+                "hosted_scripts": storable(reply.hosted_scripts),
+                "raw": storable(reply.raw),
+            }
+        )
+
+    def _failed(self, status: int, headers: httpx2.Headers, body: str) -> Reply:
+        if failures.is_context_full(status, body):
+            return Reply(stop=Stop.CONTEXT_FULL, provider=self._config.provider)
+        raise failures.explain(status, headers, body, self._key) from None
+
+    def _unanswered(self, error: Exception) -> ModelError:
+        if isinstance(error.__cause__, httpx2.ReadTimeout):
+            waited = describe_duration(self._config.timeout)
+            return ModelError(f"The model did not answer within {waited}.", passing=True)
+        return ModelError("The model provider could not be reached.", passing=True)
+
+
+def _status_of(error: object) -> int:
+    """The status that fits an error sent with HTTP 200, as gateways and failed Responses send them."""
+    code = error.get("code") if isinstance(error, dict) else None
+    if isinstance(code, int) and 400 <= code < 600:
+        return code
+    return {"rate_limit_exceeded": 429, "server_error": 500}.get(str(code), 400)
