@@ -138,7 +138,7 @@ class Delivery:
         }
         if is_event:
             envelope |= {"retry_attempt": attempt, "retry_reason": reason.removeprefix("http_")}
-        acknowledged = self._awaited[id] = asyncio.get_running_loop().create_future()
+        acknowledged = self._awaited[id] = asyncio.Future[Json]()
         try:
             await self.sockets[next(self._turn) % len(self.sockets)].send_json(envelope)
             return await acknowledged

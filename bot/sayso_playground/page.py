@@ -37,6 +37,7 @@ class Page:
         self._delivery = delivery
         self._acting = acting
         self._options = options
+        self._started = state.new_ts()  # Tells an open page that the playground has been restarted.
 
     def routes(self) -> list[web.AbstractRouteDef]:
         return [
@@ -76,7 +77,8 @@ class Page:
         user = next(
             (id for id in (request.query.get("user"), self._options.user, *ids) if id in ids), BOT_USER
         )
-        answer = self._directory(user) | {"panels": panels, "version": state.version}
+        answer = self._directory(user)
+        answer.update(panels=panels, version=state.version)
         if known != str(state.version):
             answer |= self._surfaces(user, {channel["id"] for channel in answer["channels"]})
         return web.json_response(answer)
@@ -89,6 +91,7 @@ class Page:
             "connected": self._delivery.connected,
             "notice": self._options.notice,
             "suggestions": list(self._options.suggestions),
+            "started": self._started,
             "start": self._options.channel,
             "user": user,
             "bot": BOT_USER,
@@ -105,6 +108,10 @@ class Page:
     def _surfaces(self, user: str, channels: set[str]) -> Json:
         state = self._state
         home = state.homes.get(user)
+        names = {
+            user,
+            *(group.id for group in list(state.workspace.groups.values()) if user in group.members),
+        }
         return {
             "messages": [
                 message.payload(metadata=False)
@@ -112,7 +119,7 @@ class Page:
                     "channel": message.channel,
                     "ephemeral": bool(message.only_for),
                     "broadcast": message.broadcast,
-                    "mentions_me": user in message.live.mentions,
+                    "mentions_me": bool(names & message.live.mentions),
                 }
                 for message in state.messages.values()
                 if message.channel in channels and message.only_for in (None, user)

@@ -1,0 +1,158 @@
+"""The page, in Chromium against a real Bolt app, and the guards around it."""
+
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from sayso_playground import Playground
+from support.browser import browser_page
+
+HOSTILE = "<img src=x onerror=alert(1)> <!channel> *not bold*"
+
+
+def plain(text):
+    return {"type": "plain_text", "text": text}
+
+
+def card():
+    sure = {"title": plain("Sure?"), "text": plain("Really?"), "confirm": plain("Yes"), "deny": plain("No")}
+    text = "*Refund* for <@U0ANN> on <!date^0^{date_short}|then> <javascript:alert(1)|click> &lt;b&gt; :tada:"
+    exact = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": HOSTILE}]}
+    edit = {"type": "button", "action_id": "edit", "text": plain("Edit"), "confirm": sure}
+    return [
+        {"type": "section", "text": {"type": "mrkdwn", "text": text}},
+        {"type": "rich_text", "elements": [exact]},
+        {"type": "actions", "elements": [edit]},
+    ]
+
+
+def form():
+    amount = {"type": "number_input", "action_id": "amount", "is_decimal_allowed": False}
+    options = [{"text": plain(value), "value": value} for value in ("first", "second")]
+    boxes = {"type": "checkboxes", "action_id": "ticks", "options": options, "initial_options": options}
+    blocks = [
+        {"type": "input", "block_id": "a", "label": plain("Amount"), "element": amount},
+        {"type": "input", "block_id": "b", "label": plain("Which"), "element": boxes},
+    ]
+    return {
+        "type": "modal",
+        "callback_id": "form",
+        "title": plain("Edit"),
+        "submit": plain("Save"),
+        "blocks": blocks,
+    }
+
+
+def add_listeners(app, outbox):
+    @app.command("/sayso")
+    async def task(ack, command, client):
+        await ack("On it.")
+        parent = await client.chat_postMessage(channel=command["channel_id"], text=command["text"])
+        thread = {"channel": parent["channel"], "thread_ts": parent["ts"]}
+        await client.files_upload_v2(**thread, filename="report.csv", content="a,b\n")
+        posted = await client.chat_postMessage(**thread, text="Card", blocks=card())
+        link = await client.chat_getPermalink(channel=parent["channel"], message_ts=posted["ts"])
+        await client.chat_postMessage(channel="C0FINANCE", text=f"<@U0BOB> <{link['permalink']}|the run>")
+
+    @app.action("edit")
+    async def edit(ack, body, client):
+        await ack()
+        await client.views_open(trigger_id=body["trigger_id"], view=form())
+
+    @app.view("form")
+    async def save(ack, body, view):
+        values = view["state"]["values"]
+        if values["a"]["amount"]["value"] == "999":
+            return await ack(response_action="errors", errors={"a": "Too much."})
+        ticked = [option["value"] for option in values["b"]["ticks"]["selected_options"]]
+        outbox.append({"by": body["user"]["id"], "amount": values["a"]["amount"]["value"], "which": ticked})
+        return await ack()
+
+
+def test_two_people_work_through_a_task_and_untrusted_text_stays_text(start_bolt):
+    expect.set_options(timeout=30_000)
+    outbox = []
+    slack = Playground(
+        ack_timeout=30,
+        notice="Scripted",
+        panels={"Outbox": lambda: outbox},
+        user="U0CAT",
+        channel="C0SUPPORT",
+    )
+    with slack, browser_page() as page:
+        add_listeners(start_bolt(slack, "socket"), outbox)
+        find = page.get_by_test_id
+        page.goto(slack.url)
+        expect(find("notice")).to_have_text("Scripted")
+
+        find("composer").fill("/sayso refund @an")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(find("messages")).to_contain_text("refund @Ann Archer")
+        expect(find("messages")).to_contain_text("Only visible to you")
+        expect(find("thread")).to_contain_text("Refund for @Ann Archer on Jan 1, 1970 click <b> 🎉")
+        expect(find("thread").locator("pre")).to_have_text(HOSTILE)
+        expect(find("thread").locator(".block :is(a, img, b)")).to_have_count(0)
+        with page.expect_download() as download:
+            find("file").click()
+        assert download.value.path().read_text() == "a,b\n"
+
+        find("person-U0BOB").click()
+        expect(find("messages")).not_to_contain_text("Only visible to you")
+        expect(find("thread")).to_contain_text("Dec 31, 1969")
+        expect(find("channel-C0FINANCE").get_by_test_id("badge")).to_have_text("1")
+        find("channel-C0FINANCE").click()
+        page.get_by_role("link", name="the run").click()
+
+        page.locator("[data-action-id=edit]").click()
+        find("confirm-yes").click()
+        page.get_by_label("second").uncheck()
+        page.get_by_label("Amount").fill("999")
+        find("modal-submit").click()
+        expect(find("modal")).to_contain_text("Too much.")
+        page.get_by_label("Amount").fill("5")
+        find("modal-submit").click()
+        expect(find("modal")).to_be_hidden()
+        expect(find("panel-row")).to_contain_text("U0BOB")
+
+    assert outbox == [{"by": "U0BOB", "amount": "5", "which": ["first"]}]
+    assert [call for call in slack.calls if call.error] == []
+
+
+def request(slack, method, path, body=None, **headers):
+    connection = HTTPConnection(urlsplit(slack.url).netloc)
+    connection.request(method, path, body, {"Content-Type": "application/json", **headers})
+    response = connection.getresponse()
+    connection.close()
+    return response
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://example.com"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Host": "example.com"},
+        {"Host": "localhost.example.com", "Origin": "http://localhost.example.com"},
+    ],
+)
+def test_another_site_can_neither_read_nor_act(slack, headers):
+    say = '{"kind": "say", "user": "U0ANN", "channel": "C0GENERAL", "text": "hello"}'
+
+    assert request(slack, "GET", "/page/state", **headers).status == 403
+    assert request(slack, "POST", "/page/act", say, **headers).status == 403
+    assert slack.messages() == []
+    assert request(slack, "POST", "/page/act", say, Origin=slack.url.rstrip("/")).status == 200
+
+
+def test_the_page_may_load_only_its_own_files(slack):
+    assert "default-src 'none'" in request(slack, "GET", "/").headers["Content-Security-Policy"]
+    assert request(slack, "GET", "/static/..%2Fpage.py").status == 404
+
+
+def test_a_taken_port_is_an_error(slack):
+    with pytest.raises(OSError, match="in use"), Playground(port=urlsplit(slack.url).port):
+        pass
