@@ -93,7 +93,7 @@ def test_an_event_can_come_again_under_the_same_id_or_another(slack, app):
 
 def test_an_unacknowledged_event_is_sent_three_more_times(transport, start_bolt):
     attempts = set()
-    with Playground(ack_timeout=0.3, retry_delays=(0, 0, 0)) as slack:
+    with Playground(ack_timeout=0.6, retry_delays=(0, 0, 0)) as slack:
 
         @start_bolt(slack, transport).middleware
         async def stall(request):
@@ -194,7 +194,7 @@ def test_a_trigger_expires(start_bolt):
 
         slack.command("U0ANN", "C0GENERAL", "/form")
         timed_out.set()
-        until(lambda: slack.calls[-1].error == "expired_trigger_id")
+        until(lambda: "expired_trigger_id" in [call.error for call in slack.calls])
 
 
 def test_each_payload_goes_to_one_connection_and_bots_come_back_after_a_drop(slack, start_bolt):

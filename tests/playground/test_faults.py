@@ -86,3 +86,15 @@ def test_real_rate_limits_say_how_long_to_wait():
         with pytest.raises(SlackApiError, match="ratelimited") as caught:
             client.usergroups_users_list(usergroup="S0FINANCE")
         assert 1 <= int(caught.value.response.headers["Retry-After"]) <= 60
+
+
+def test_the_playground_closes_while_a_hook_still_holds_a_call():
+    release = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        with Playground() as slack:
+            slack.on_call("*", lambda call: release.wait())
+            token = slack.environment()["SLACK_BOT_TOKEN"]
+            held = pool.submit(post, WebClient(token, base_url=slack.api_url, retry_handlers=[]))
+            until(lambda: slack.calls)
+        release.set()
+        assert (held.result(), slack.messages()) == (None, [])

@@ -72,7 +72,6 @@ def add_listeners(app, outbox):
 
 
 def test_two_people_work_through_a_task_and_untrusted_text_stays_text(start_bolt):
-    expect.set_options(timeout=30_000)
     outbox = []
     slack = Playground(
         ack_timeout=30,

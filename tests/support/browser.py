@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from support.programs import require
 
@@ -20,6 +20,7 @@ QUIET = [
 def browser_page(width=1440, height=900, scale=1):
     """Yield a Playwright page. An uncaught error in its scripts fails the test."""
     chromium = require("chromium")
+    expect.set_options(timeout=30_000)  # The default of 5 s is too short for a loaded machine.
     errors = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)

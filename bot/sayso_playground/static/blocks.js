@@ -14,10 +14,16 @@ const BLOCKS = {
   image,
   rich_text: richText,
   markdown: (block) => h("div.text", {}, markdown(block.text)),
-  context: (block) => block.elements.map((element) => (element.type === "image" ? image : textObject)(element)),
+  context: (block) =>
+    block.elements.map((element) => (element.type === "image" ? image : textObject)(element)),
   actions: (block, surface) => block.elements.map((element) => control(element, block, surface)),
   section: (block, surface) => [
-    h("div.main", {}, block.text && textObject(block.text), block.fields && h("div.fields", {}, block.fields.map(textObject))),
+    h(
+      "div.main",
+      {},
+      block.text && textObject(block.text),
+      block.fields && h("div.fields", {}, block.fields.map(textObject)),
+    ),
     block.accessory && (block.accessory.type === "image" ? image : control)(block.accessory, block, surface),
   ],
   input: (block, surface) => [
@@ -28,10 +34,18 @@ const BLOCKS = {
   ],
   table(block) {
     const cell = (content) => h("td", {}, content.type === "rich_text" ? richText(content) : content.text);
-    return h("table", {}, block.rows.map((row) => h("tr", {}, row.map(cell))));
+    return h(
+      "table",
+      {},
+      block.rows.map((row) => h("tr", {}, row.map(cell))),
+    );
   },
 };
 
 export function renderBlock(block, surface) {
-  return h(`div.block.block-${block.type}`, { "data-block-id": block.block_id }, BLOCKS[block.type](block, surface));
+  return h(
+    `div.block.block-${block.type}`,
+    { "data-block-id": block.block_id },
+    BLOCKS[block.type](block, surface),
+  );
 }

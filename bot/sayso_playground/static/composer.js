@@ -14,7 +14,9 @@ function completions(before, inThread) {
   if (!word) return [];
   const everything = [
     ...(inThread ? [] : COMMANDS),
-    ...world.people.filter((p) => !p.deleted).map((p) => ({ text: `@${p.name}`, hint: p.title, picture: avatar(p.id) })),
+    ...world.people
+      .filter((p) => !p.deleted)
+      .map((p) => ({ text: `@${p.name}`, hint: p.title, picture: avatar(p.id) })),
     ...world.channels.filter((c) => !c.is_im).map((c) => ({ text: `#${c.name}`, hint: c.topic })),
   ];
   return everything
@@ -36,7 +38,11 @@ export function composer(testid, thread = () => null) {
     const option = (completion, position) =>
       h(
         "div",
-        { role: "option", "aria-selected": String(position === chosen), onmousedown: (event) => accept(completion, event) },
+        {
+          role: "option",
+          "aria-selected": String(position === chosen),
+          onmousedown: (event) => accept(completion, event),
+        },
         completion.picture,
         h("strong", {}, completion.text),
         h("span.hint", {}, completion.hint),
@@ -74,5 +80,8 @@ export function composer(testid, thread = () => null) {
     offer([]);
   }
 
-  return { box, element: h("div.composer", {}, menu, box, iconButton("send", "Send", submit, `${testid}-send`)) };
+  return {
+    box,
+    element: h("div.composer", {}, menu, box, iconButton("send", "Send", submit, `${testid}-send`)),
+  };
 }

@@ -14,7 +14,11 @@ export function confirmed({ title, text, confirm, deny, style = "primary" }) {
       "footer",
       {},
       h("button.button", { "data-testid": "confirm-no", onclick: answer("no") }, textObject(deny)),
-      h(`button.button.${style}`, { "data-testid": "confirm-yes", autofocus: true, onclick: answer("yes") }, textObject(confirm)),
+      h(
+        `button.button.${style}`,
+        { "data-testid": "confirm-yes", autofocus: true, onclick: answer("yes") },
+        textObject(confirm),
+      ),
     ),
   );
   dialog.returnValue = "";

@@ -26,7 +26,8 @@ export function valuesOf(surface) {
 /** `surface` is a function, because a view can be updated around a control that stays. */
 export function control(element, block, surface) {
   const ids = { block_id: block.block_id, action_id: element.action_id };
-  const click = (value) => act("click", { surface: surface().id, values: valuesOf(surface()), value, ...ids });
+  const click = (value) =>
+    act("click", { surface: surface().id, values: valuesOf(surface()), value, ...ids });
   const agreed = async () => !element.confirm || confirmed(element.confirm);
   const current = () => valuesOf(surface())[block.block_id]?.[element.action_id] ?? initial(element);
   const keep = (value) => ((valuesOf(surface())[block.block_id] ??= {})[element.action_id] = value);
@@ -90,7 +91,9 @@ function select(element, { current, choose }) {
 function choices(element, { current, choose }) {
   const many = element.type === "checkboxes";
   const name = crypto.randomUUID();
-  const boxes = element.options.map(({ value }) => h("input", { type: many ? "checkbox" : "radio", name, value }));
+  const boxes = element.options.map(({ value }) =>
+    h("input", { type: many ? "checkbox" : "radio", name, value }),
+  );
   const show = () => boxes.forEach((box) => (box.checked = [current()].flat().includes(box.value)));
   async function onchange() {
     const ticked = boxes.filter((box) => box.checked).map((box) => box.value);
@@ -99,7 +102,12 @@ function choices(element, { current, choose }) {
   }
   show();
   const labels = element.options.map(({ text, description }, index) =>
-    h("label", {}, boxes[index], h("div", {}, textObject(text), description && h("div.hint", {}, textObject(description)))),
+    h(
+      "label",
+      {},
+      boxes[index],
+      h("div", {}, textObject(text), description && h("div.hint", {}, textObject(description))),
+    ),
   );
   return h("div.choices", { role: many ? "group" : "radiogroup", onchange }, labels);
 }

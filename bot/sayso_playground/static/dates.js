@@ -24,7 +24,12 @@ function nearbyDay(seconds) {
 
 function ago(seconds) {
   const ahead = seconds - Date.now() / 1000;
-  const units = [["day", DAY], ["hour", 3600], ["minute", 60], ["second", 1]];
+  const units = [
+    ["day", DAY],
+    ["hour", 3600],
+    ["minute", 60],
+    ["second", 1],
+  ];
   const [unit, size] = units.find(([, length]) => Math.abs(ahead) >= length) ?? units.at(-1);
   return new Intl.RelativeTimeFormat("en-US").format(Math.round(ahead / size), unit);
 }

@@ -22,4 +22,5 @@ const TABLE = `
 `;
 const EMOJI = new Map([...TABLE.matchAll(/(\S+) (\S+)/g)].map(([, name, picture]) => [name, picture]));
 
-export const withEmoji = (text) => text.replace(/:([\w+-]+):/g, (written, name) => EMOJI.get(name) ?? written);
+export const withEmoji = (text) =>
+  text.replace(/:([\w+-]+):/g, (written, name) => EMOJI.get(name) ?? written);

@@ -12,7 +12,10 @@ export const rule = (text) => h("div.rule", {}, h("span", {}, text));
 
 export function channelRows(channel) {
   const here = world.messages.filter((message) => message.channel === channel);
-  const threads = Map.groupBy(here.filter((message) => !message.ephemeral), (message) => message.thread_ts);
+  const threads = Map.groupBy(
+    here.filter((message) => !message.ephemeral),
+    (message) => message.thread_ts,
+  );
   return here
     .filter((message) => !message.thread_ts || message.broadcast)
     .flatMap((message) => {

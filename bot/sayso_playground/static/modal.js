@@ -41,8 +41,13 @@ function footer(view) {
   return h(
     "footer",
     {},
-    h("button.button", { "data-testid": "modal-close", onclick: close(false) }, view.close ? textObject(view.close) : "Cancel"),
-    view.submit && h("button.button.primary", { "data-testid": "modal-submit", onclick: submit }, textObject(view.submit)),
+    h(
+      "button.button",
+      { "data-testid": "modal-close", onclick: close(false) },
+      view.close ? textObject(view.close) : "Cancel",
+    ),
+    view.submit &&
+      h("button.button.primary", { "data-testid": "modal-submit", onclick: submit }, textObject(view.submit)),
   );
 }
 
@@ -68,7 +73,10 @@ export function drawModal() {
     ["content", () => content],
     [["footer", view.submit, view.close], () => footer(view)],
   ]);
-  sync(content, view.blocks.map((block) => [[view.id, block], () => renderBlock(block, top)]));
+  sync(
+    content,
+    view.blocks.map((block) => [[view.id, block], () => renderBlock(block, top)]),
+  );
   if (!dialog.open) dialog.showModal();
   if (content.firstChild !== firstBefore) content.scrollTop = 0;
   showErrors(view.errors);

@@ -17,7 +17,12 @@ const TAGS = { "*": "strong", _: "em", "~": "s" };
 const decode = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 
 export function mention(sign, id, name = nameOf(id)) {
-  return h(id === place.user || sign === "!" ? "span.mention.me" : "span.mention", {}, sign === "#" ? "#" : "@", name);
+  return h(
+    id === place.user || sign === "!" ? "span.mention.me" : "span.mention",
+    {},
+    sign === "#" ? "#" : "@",
+    name,
+  );
 }
 
 /** A Block Kit text object. */

@@ -6,7 +6,12 @@ import { world } from "./store.js";
 const aside = document.querySelector("#panels");
 
 function heading({ title, rows }) {
-  return h("h2", { "data-testid": "panel" }, title, h("span.count", { "data-testid": "panel-count" }, rows.length));
+  return h(
+    "h2",
+    { "data-testid": "panel" },
+    title,
+    h("span.count", { "data-testid": "panel-count" }, rows.length),
+  );
 }
 
 function card(row, title) {

@@ -5,7 +5,7 @@ import { composer } from "./composer.js";
 import { h, icon, iconButton, sync } from "./dom.js";
 import { channelRows, threadRows } from "./messages.js";
 import { channelIcon, channelName } from "./sidebar.js";
-import { currentChannel, go, nameOf, place, send, world } from "./store.js";
+import { currentChannel, go, HOME, nameOf, place, send, world } from "./store.js";
 
 const NEAR_END_PIXELS = 80;
 
@@ -14,22 +14,37 @@ function pane(selector, writer) {
   const [head, scroller, list] = [".head", ".scroller", ".list"].map((part) => element.querySelector(part));
   element.append(writer.element);
   let showing;
+  let following;
 
-  /** Follow new rows, unless the reader has scrolled away from the end. */
-  function draw(subject, heading, rows, { follow = true } = {}) {
+  // Stay at the end as rows come and panes resize, unless the reader has scrolled away from it.
+  const keepUp = () => following && (scroller.scrollTop = scroller.scrollHeight);
+  const sizes = new ResizeObserver(keepUp);
+  sizes.observe(scroller);
+  sizes.observe(list);
+  let lastTop = 0;
+  scroller.addEventListener("scroll", () => {
     const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PIXELS;
-    const [isNew, lastBefore] = [subject !== showing, list.lastChild];
-    showing = subject;
+    if (atEnd || scroller.scrollTop < lastTop) following = atEnd && showing !== HOME;
+    lastTop = scroller.scrollTop;
+  });
+
+  function draw(subject, heading, rows) {
     sync(head, [heading]);
     sync(list, rows);
-    if (follow && (isNew || (atEnd && list.lastChild !== lastBefore))) scroller.scrollTop = scroller.scrollHeight;
-    else if (isNew) scroller.scrollTop = 0;
+    if (subject === showing) return;
+    showing = subject;
+    following = subject !== HOME;
+    scroller.scrollTop = lastTop = 0;
+    keepUp();
   }
   return { element, writer, draw };
 }
 
 const main = pane("#channel", composer("composer"));
-const side = pane("#thread", composer("thread-composer", () => place.thread));
+const side = pane(
+  "#thread",
+  composer("thread-composer", () => place.thread),
+);
 const suggestions = document.querySelector("#suggestions");
 
 const label = (channel) => (channel.is_im ? channelName(channel) : `#${channel.name}`);
@@ -40,15 +55,28 @@ function heading(channel) {
     {},
     h("h2", { "data-testid": "channel-name" }, channelIcon(channel), channelName(channel)),
     h("span.topic", {}, channel.topic),
-    !channel.is_im && h("span.members", { title: channel.members.map(nameOf).join(", ") }, icon("people"), channel.members.length),
+    !channel.is_im &&
+      h(
+        "span.members",
+        { title: channel.members.map(nameOf).join(", ") },
+        icon("people"),
+        channel.members.length,
+      ),
   );
 }
 
 function welcome(channel) {
   const bot = nameOf(world.bot);
-  let advice = ["Type ", h("code", {}, "/sayso"), " and a task, or mention ", h("span.mention", {}, `@${bot}`), "."];
+  let advice = [
+    "Type ",
+    h("code", {}, "/sayso"),
+    " and a task, or mention ",
+    h("span.mention", {}, `@${bot}`),
+    ".",
+  ];
   if (channel.is_im) advice = `Only you and ${bot} can see this conversation. Write a task to start.`;
-  else if (!channel.members.includes(world.bot)) advice = `${bot} is not in this channel, but its commands work here.`;
+  else if (!channel.members.includes(world.bot))
+    advice = `${bot} is not in this channel, but its commands work here.`;
   const title = channel.is_im ? bot : `Welcome to ${label(channel)}`;
   return h("div.welcome", {}, h("h3", {}, title), h("p", {}, advice));
 }
@@ -62,8 +90,11 @@ function drawHome() {
   const blocks = world.home?.blocks ?? [];
   const rows = blocks.map((block) => [[world.home.id, block], () => renderBlock(block, () => world.home)]);
   const empty = ["empty", () => h("p.empty", {}, "The app has put nothing here yet.")];
-  const title = ["home", () => h("header", {}, h("h2", { "data-testid": "channel-name" }, icon("home"), "Home"))];
-  main.draw("home", title, rows.length ? rows : [empty], { follow: false });
+  const title = [
+    "home",
+    () => h("header", {}, h("h2", { "data-testid": "channel-name" }, icon("home"), "Home")),
+  ];
+  main.draw(HOME, title, rows.length ? rows : [empty]);
 }
 
 function drawThread(channel) {
@@ -81,6 +112,10 @@ export function drawPanes() {
   const tasks = world.suggestions.map((task) => [task, () => suggestion(task)]);
   sync(suggestions, tasks.length ? [[["caption"], () => h("h3", {}, "Try a task")], ...tasks] : []);
   main.writer.box.placeholder = `Message ${label(channel)} as ${nameOf(place.user)}`;
-  main.draw(channel.id, [channel, () => heading(channel)], [[channel, () => welcome(channel)], ...channelRows(channel.id)]);
+  main.draw(
+    channel.id,
+    [channel, () => heading(channel)],
+    [[channel, () => welcome(channel)], ...channelRows(channel.id)],
+  );
   if (place.thread) drawThread(channel);
 }

@@ -24,7 +24,8 @@ const PARTS = {
   rich_text_quote: (part) => h("blockquote", {}, run(part)),
   rich_text_list(part) {
     const items = part.elements.map((item) => h("li", {}, run(item)));
-    const list = part.style === "ordered" ? h("ol", { start: (part.offset ?? 0) + 1 }, items) : h("ul", {}, items);
+    const list =
+      part.style === "ordered" ? h("ol", { start: (part.offset ?? 0) + 1 }, items) : h("ul", {}, items);
     list.style.setProperty("--indent", part.indent ?? 0);
     return list;
   },
@@ -38,4 +39,9 @@ function run(part) {
   );
 }
 
-export const richText = (block) => h("div.text", {}, block.elements.map((part) => PARTS[part.type](part)));
+export const richText = (block) =>
+  h(
+    "div.text",
+    {},
+    block.elements.map((part) => PARTS[part.type](part)),
+  );

@@ -15,8 +15,13 @@ function unread(channel) {
   const key = `${place.user} ${channel.id}`;
   const here = world.messages.filter((message) => message.channel === channel.id);
   if (channel.id === place.channel && here.length) lastRead.set(key, here.at(-1).ts);
-  const fresh = here.filter((message) => message.user !== place.user && message.ts > (lastRead.get(key) ?? ""));
-  return { any: fresh.length > 0, pings: fresh.filter((message) => channel.is_im || message.mentions_me).length };
+  const fresh = here.filter(
+    (message) => message.user !== place.user && message.ts > (lastRead.get(key) ?? ""),
+  );
+  return {
+    any: fresh.length > 0,
+    pings: fresh.filter((message) => channel.is_im || message.mentions_me).length,
+  };
 }
 
 const heading = (text) => [text, () => h("h2", {}, text)];
@@ -44,7 +49,11 @@ function channelRow(channel) {
 
 function personRow(someone) {
   const current = someone.id === place.user;
-  const note = someone.is_external ? "external" : someone.is_guest ? "guest" : someone.title.split(" ").at(-1);
+  const note = someone.is_external
+    ? "external"
+    : someone.is_guest
+      ? "guest"
+      : someone.title.split(" ").at(-1);
   const attributes = {
     title: someone.title,
     "aria-pressed": String(current),
@@ -52,7 +61,13 @@ function personRow(someone) {
     onclick: () => go({ user: someone.id }),
   };
   const build = () =>
-    h("button", attributes, avatar(someone.id), h("span.name", {}, someone.name), h("span.note", {}, current ? "you" : note));
+    h(
+      "button",
+      attributes,
+      avatar(someone.id),
+      h("span.name", {}, someone.name),
+      h("span.note", {}, current ? "you" : note),
+    );
   return [[someone, current], build];
 }
 

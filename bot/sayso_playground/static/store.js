@@ -62,7 +62,11 @@ const FAILURES = {
 export async function act(kind, details = {}) {
   const body = JSON.stringify({ kind, user: place.user, ...details });
   try {
-    const response = await fetch("/page/act", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    const response = await fetch("/page/act", {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body,
+    });
     const problem = response.ok ? FAILURES[(await response.json()).failure] : await response.text();
     if (problem) toast(problem);
   } catch {
