@@ -93,7 +93,9 @@ def _forms(value: str) -> set[str]:
     escaped = json.dumps(value)[1:-1]
     in_json = {escaped, escaped.replace("/", "\\/"), json.dumps(value, ensure_ascii=False)[1:-1]}
     in_url = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    return {value, repr(value)[1:-1], *in_json, *in_url, *_base64_forms(raw)}
+    # Output that is logged line by line never holds the whole of a private key.
+    lines = {line.strip() for line in value.splitlines() if len(line.strip()) >= 4 * SHORTEST_SECRET}
+    return {value, *lines, repr(value)[1:-1], *in_json, *in_url, *_base64_forms(raw)}
 
 
 def _base64_forms(raw: bytes) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from email.utils import getaddresses
+from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -105,13 +107,41 @@ class Rule(Section):
         return self
 
 
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError('write a whole address, such as "https://api.example.com/path"')
+    if "@" in parts.netloc or "${" in url:
+        raise ValueError('credentials go in headers, such as { Authorization = "Bearer ${API_TOKEN}" }')
+    if "{" in parts.netloc:
+        raise ValueError("the host is fixed; an argument can go in the path or the query")
+    if re.search(r"[\s#]", url):
+        raise ValueError("write a space as %20 and # as %23")
+    return url
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name in headers:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise ValueError(f"{name!r} is not the name of a header")
+        if name.lower() in ("host", "content-length", "transfer-encoding", "idempotency-key"):
+            raise ValueError(f"remove {name}, which Sayso sets itself")
+    return headers
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
 class McpServer(Section):
     command: Names | None = None
     env: list[Variable] = []
-    url: str | None = Field(None, pattern=r"^https?://")
-    headers: dict[str, str] = {}
+    url: Address | None = None
+    headers: Headers = {}
     reads: list[str] = []
     timeout: Period | None = None
+    connect_timeout: Period = 30
+    """How long it may take to start, or to list its tools."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -130,21 +160,35 @@ class SlackPost(Section):
 
 
 class Email(Section):
-    host: str
+    ADDRESS: ClassVar[str] = r"^[A-Za-z0-9_'+=&-]+(\.[A-Za-z0-9_'+=&-]+)*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$"
+
+    host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
     port: int = Field(587, ge=1, le=65535)
     sender: str
     security: Literal["starttls", "tls", "none"] = "starttls"
     username_env: Variable | None = None
     password_env: Variable | None = None
 
+    @model_validator(mode="after")
+    def _can_send(self) -> Self:
+        senders = [address for _, address in getaddresses([self.sender])]
+        if not (self.sender.isprintable() and len(senders) == 1 and re.fullmatch(self.ADDRESS, senders[0])):
+            raise ValueError('sender is one address, such as "Support <support@example.com>"')
+        if (self.username_env is None) != (self.password_env is None):
+            raise ValueError("give both username_env and password_env, or neither")
+        is_local = self.host in ("localhost", "127.0.0.1", "::1")
+        if self.password_env and self.security == "none" and not is_local:
+            raise ValueError('the password would travel unprotected: set security to "starttls" or "tls"')
+        return self
+
 
 class HttpTool(Section):
-    description: str
+    description: str = Field(pattern=r"\S")
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-    url: str = Field(pattern=r"^https?://")
+    url: Address
     scope: Literal["read", "write"]
     arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
-    headers: dict[str, str] = {}
+    headers: Headers = {}
     idempotent: bool = False
     timeout: Period | None = None
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import json
 import math
 import re
@@ -11,7 +12,7 @@ from typing import Any, Never
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -22,6 +23,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 
 _INTEGERS = range(-(2**63), 2**63)
+_ERRORS_WEIGHED = 20
 _NOT_JSON = "<not JSON: "
 _PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _FORMATS = FormatChecker(["date", "uuid"])
@@ -61,7 +63,7 @@ def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with the schema's top-level defaults filled in, so that what is shown is what runs."""
     try:
         validator, defaults = _prepared(json.dumps(spec.schema))
-        if errors := list(validator.iter_errors(arguments)):
+        if errors := list(itertools.islice(validator.iter_errors(arguments), _ERRORS_WEIGHED)):
             raise _explain(best_match(errors))
         return _with_defaults(validator, arguments, defaults)
     except Unresolvable as error:
@@ -114,12 +116,29 @@ def _draft(schema: dict[str, Any]) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator)
 
 
+def _anchoring(draft: type[Validator]) -> Any:
+    """Python lets a pattern's final `$` match before a trailing newline. JSON Schema does not."""
+
+    def pattern(
+        validator: Validator, expression: str, instance: object, _: object
+    ) -> Iterator[ValidationError]:
+        if isinstance(instance, str) and not _compiled(expression).search(instance):
+            yield ValidationError(f"{instance!r} does not match {expression!r}")
+
+    return extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
+
+
+@functools.lru_cache(maxsize=2048)
+def _compiled(expression: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"(?<!\\)\$\Z", r"\\Z", expression))
+
+
 @functools.lru_cache(maxsize=2048)
 def _prepared(schema_text: str) -> tuple[Validator, dict[str, Any]]:
     """Keyed by text, since the same schema comes back from storage as a new object for each run."""
     schema = json.loads(schema_text)
     # An empty registry has no way to retrieve, so a $ref can reach only the schema itself.
-    validator = _draft(schema)(schema, registry=Registry(), format_checker=_FORMATS)
+    validator = _anchoring(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
     defaults = {
         name: part["default"]
         for name, part in schema.get("properties", {}).items()

@@ -1,14 +1,14 @@
 """Which variables the configuration hands to whom."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 
 from sayso.config import ConfigError, Settings
 from sayso.scrubbing import Scrubber
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-HEADER_VALUE = re.compile(r"([!-~]([ -~]*[!-~])?)?")
-"""Printable ASCII with no space at either end: what every server reads back as it was sent."""
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPENAI)_API_KEY|PORT")
 
 
 def scrubber_for(settings: Settings) -> Scrubber:
@@ -16,9 +16,16 @@ def scrubber_for(settings: Settings) -> Scrubber:
     return Scrubber.of_environment(settings.environ, also=_handed_out(settings))
 
 
+def export_for_plugins(settings: Settings) -> None:
+    """Plugins and their libraries read `os.environ`, so it gains `.env`, less Sayso's own variables."""
+    for name, value in settings.environ.items():
+        if not _SAYSOS_OWN.fullmatch(name) and not os.environ.get(name):
+            os.environ[name] = value
+
+
 def expand_variables(template: str, settings: Settings, key: str) -> str:
     """A header's text with each `${NAME}` replaced. `key` is its place in the configuration."""
-    expanded = VARIABLE.sub(lambda match: settings.require(match[1], key), template)
+    expanded = _VARIABLE.sub(lambda match: settings.require(match[1], key), template)
     if not re.fullmatch(r"[ -~]*", expanded):
         raise ConfigError(
             f"{key}: a header takes one line of ASCII. Check it and the variables that it names."
@@ -42,4 +49,4 @@ def _handed_out(settings: Settings) -> Iterator[str]:
     for server in config.mcp.values():
         yield from server.env
     for headers in [each.headers for each in config.mcp.values()] + [e.headers for e in config.http.values()]:
-        yield from VARIABLE.findall(" ".join(headers.values()))
+        yield from _VARIABLE.findall(" ".join(headers.values()))

@@ -47,6 +47,8 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
     if declared.preview is None:
         return Tool(spec, invoke)
     previewer = _Signature(declared.preview)
+    if unmet := previewer.unmet_by(signature):
+        raise TypeError(f"the preview of {declared.name} needs {unmet[0]}, which the tool does not take")
 
     def preview(arguments: dict[str, Any], context: Context) -> Any:
         return previewer.call(previewer.wanted(signature.convert(arguments)), context)
@@ -116,6 +118,14 @@ class _Signature:
 
     def cannot_take(self, arguments: dict[str, Any]) -> list[str]:
         return sorted(arguments.keys() - self.wanted(arguments).keys())
+
+    def unmet_by(self, other: "_Signature") -> list[str]:
+        required = {
+            name: each
+            for name, each in self._parameters.items()
+            if each.default is Parameter.empty and each.kind is not Parameter.VAR_KEYWORD
+        }
+        return other.cannot_take(required)
 
     def wanted(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {

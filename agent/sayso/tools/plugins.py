@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from sayso.config import ConfigError, Settings
-from sayso.tools.credentials import scrubber_for
+from sayso.tools.credentials import export_for_plugins, scrubber_for
 from sayso.tools.declaration import Function, declaration_of
 from sayso.tools.definition import Invoke, Tool
 from sayso.tools.functions import as_preview, as_tool
@@ -22,6 +22,8 @@ class Plugins:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        if settings.config.plugins:
+            export_for_plugins(settings)
         self._imported_before = set(sys.modules)
         self._modules = {entry: self._import(entry) for entry in settings.config.plugins}
 

@@ -39,7 +39,7 @@ class Registry:
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        """Import the plugins and try each MCP server once. Raises ConfigError, but not for a server that is down."""
+        """Import the plugins and try each MCP server. A server that is down is no ConfigError."""
         plugins = Plugins(settings)
         previews = {
             rule.preview: plugins.preview(rule.preview, f"rules[{number}].preview")

@@ -14,7 +14,7 @@ _LONGEST_INTEGER_BITS = 4096
 
 
 def to_data(value: object) -> Any:
-    """Dicts, lists, text, finite numbers, booleans and None. A part that is none of these becomes its repr."""
+    """Dicts, lists, text, finite numbers, booleans and None. Any other part becomes its repr."""
     return _convert(value, ())
 
 

@@ -1,0 +1,134 @@
+"""One connection to an MCP server: a child process, or a URL."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import anyio
+import httpx2
+import structlog
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from sayso.config.schema import McpServer
+from sayso.scrubbing import Scrubber
+from sayso.tools.mcp.listing import tolerate_odd_tools
+
+log = structlog.get_logger(__name__)
+
+_LARGEST_EVENT = 32 * 1024**2
+_LONGEST_LINE_READ = 64 * 1024
+_LONGEST_LINE_LOGGED = 2000
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """How to reach a server, with its own credentials and no others."""
+
+    name: str
+    declared: McpServer
+    directory: Path
+    environ: dict[str, str] = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    scrubber: Scrubber
+
+
+class Connection:
+    """Starts to connect at once. Create and use it on the background loop."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._client: Client | None = None
+        self._failure = "the connection was closed"
+        self._settled = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self.calls = 0
+        """How many tool calls are in flight."""
+        self.last_output = ""
+        """The latest line of a child's stderr, which often says why it stopped."""
+        self.task = asyncio.create_task(self._hold())
+
+    @property
+    def is_open(self) -> bool:
+        return self._client is not None
+
+    async def client(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise ConnectionError(self._failure)
+        return self._client
+
+    def close(self) -> None:
+        """`task` ends when the connection, and any child process, is gone."""
+        self._scope.cancel()
+
+    async def _hold(self) -> None:
+        """The SDK's client must be entered and left by one task."""
+        transport = self._stdio() if self._endpoint.declared.command else self._http()
+        try:
+            with self._scope:
+                # Checking a result against its schema could only turn a finished write into an error.
+                client = Client(
+                    transport, cache=None, validate_tool_results=False, middleware=[tolerate_odd_tools]
+                )
+                async with client as self._client:
+                    self._settled.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = describe(error)
+        finally:
+            self._client = None
+            self._settled.set()
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        endpoint = self._endpoint
+        program, *arguments = endpoint.declared.command or []
+        child = StdioServerParameters(
+            command=program, args=arguments, env=endpoint.environ, cwd=endpoint.directory
+        )
+        reading, writing = os.pipe()
+        relay = threading.Thread(target=self._relay, args=(reading,), name="sayso-mcp-stderr", daemon=True)
+        relay.start()
+        try:
+            with os.fdopen(writing, "w") as stderr:
+                async with stdio_client(child, errlog=stderr) as streams:
+                    yield streams
+        finally:
+            await asyncio.to_thread(relay.join, 1)  # For its last words.
+
+    @asynccontextmanager
+    async def _http(self) -> AsyncIterator[Any]:
+        # Every request has a deadline of its own, so the client sets none.
+        async with (
+            httpx2.AsyncClient(headers=self._endpoint.headers, timeout=None) as http,
+            streamable_http_client(
+                str(self._endpoint.declared.url),
+                http_client=http,
+                max_sse_event_size=_LARGEST_EVENT,
+                keep_open_on_network_error=True,
+            ) as streams,
+        ):
+            yield streams
+
+    def _relay(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, encoding="utf-8", errors="replace") as stderr:
+            at_line_start = True
+            while piece := stderr.readline(_LONGEST_LINE_READ):
+                # The rest of an overlong line is dropped: it might begin in the middle of a secret.
+                if at_line_start and piece.strip():
+                    self.last_output = self._endpoint.scrubber.text(piece).strip()[:_LONGEST_LINE_LOGGED]
+                    log.info("mcp_server_output", server=self._endpoint.name, line=self.last_output)
+                at_line_start = piece.endswith("\n")
+
+
+def describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__

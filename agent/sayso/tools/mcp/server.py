@@ -1,0 +1,168 @@
+"""One configured MCP server: its tools, and calls to them, across as many connections as it takes."""
+
+import asyncio
+import contextlib
+import functools
+from typing import Any
+
+from mcp import types
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from sayso import background
+from sayso.config import Settings
+from sayso.tools.arguments import check_schema
+from sayso.tools.credentials import expand_headers, scrubber_for
+from sayso.tools.definition import Context, Scope, Tool, ToolError
+from sayso.tools.mcp.connection import Connection, Endpoint, describe
+from sayso.tools.mcp.listing import Listed, list_tools
+from sayso.tools.mcp.translation import could_name_a_tool_of, data_of, error_of, spec_of
+
+_LONGEST_ERROR = 2000
+_LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)
+
+
+class Server:
+    """Its coroutines run on the background loop. Any thread may read `tools` and `problems`."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        declared = settings.config.mcp[name]
+        self.key = f"mcp.{name}"
+        self.tools: list[Tool] = []
+        self._endpoint = Endpoint(
+            name,
+            declared,
+            settings.directory,
+            environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
+            headers=expand_headers(declared.headers, settings, f"{self.key}.headers"),
+            scrubber=scrubber_for(settings),
+        )
+        self._servers = list(settings.config.mcp)
+        self._timeout = declared.timeout or settings.config.limits.tool_timeout
+        self._connection: Connection | None = None
+        self._connection_tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+        self._listing: list[Listed] | None = None
+        self._left_out: list[str] = []
+        self._down: str | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        return [*filter(None, [self._down]), *self._left_out]
+
+    def may_yet_offer(self, tool_name: str) -> bool:
+        return self._listing is None and could_name_a_tool_of(self._endpoint.name, tool_name)
+
+    async def refresh(self) -> None:
+        """A server that is down keeps the tools that it last listed."""
+        try:
+            _, listing = await self._reach()
+        except ToolError:
+            return
+        if listing != self._listing:
+            # Checking hundreds of schemas would hold up everything else on the loop.
+            self.tools, self._left_out = await asyncio.to_thread(self._offer, listing)
+            self._listing = listing
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._connection:
+            self._drop(self._connection)
+        await asyncio.gather(*self._connection_tasks)
+
+    def _offer(self, listing: list[Listed]) -> tuple[list[Tool], list[str]]:
+        tools, left_out = [], []
+        for listed in listing:
+            spec = spec_of(listed, self._endpoint, self._servers)
+            if problem := check_schema(spec.schema):
+                left_out.append(f"{self.key}: {spec.name} is left out because of its schema: {problem}.")
+            else:
+                tools.append(Tool(spec, functools.partial(self._invoke, listed, spec.scope)))
+        return tools, left_out
+
+    async def _reach(self) -> tuple[Connection, list[Listed]]:
+        """A connection that has just answered, and its answer. Raises ToolError if there is none."""
+        if self._closed:
+            raise ToolError(f"{self.key} is shut down.")
+        connection = self._connection or self._connect()
+        was_open = connection.is_open
+        patience = self._endpoint.declared.connect_timeout
+        try:
+            async with asyncio.timeout(patience):
+                listing = await list_tools(await connection.client())
+        except Exception as error:
+            lost = isinstance(error, _LOST)
+            # A server may be silent only because it is busy, and stopping it would cut that work short.
+            if lost or not connection.calls:
+                self._drop(connection)
+            if lost and was_open:
+                return await self._reach()
+            reason = f"no answer in {patience:g} s" if isinstance(error, TimeoutError) else describe(error)
+            output = f" Its last output: {connection.last_output}" if connection.last_output else ""
+            self._down = self._quote(f"{self.key} cannot be reached: {reason}.{output}")
+            raise ToolError(self._down) from None
+        self._down = None
+        return connection, listing
+
+    def _connect(self) -> Connection:
+        self._connection = connection = Connection(self._endpoint)
+        self._connection_tasks.add(connection.task)
+        connection.task.add_done_callback(self._connection_tasks.discard)
+        return connection
+
+    def _drop(self, connection: Connection) -> None:
+        connection.close()
+        if self._connection is connection:
+            self._connection = None
+
+    def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], _: Context) -> Any:
+        call = self._read(listed.name, arguments) if scope == "read" else self._write(listed, arguments)
+        result = background.submit(call).result()
+        if result.is_error:
+            # Unlike a plugin, a server makes no promise that its failed write changed nothing.
+            raise (ToolError if scope == "read" else RuntimeError)(self._quote(error_of(result)))
+        return data_of(result)
+
+    async def _read(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        try:
+            if self._connection and self._connection.is_open:
+                with contextlib.suppress(*_LOST):
+                    return await self._send(self._connection, name, arguments, self._timeout)
+            connection, _ = await self._reach()
+            return await self._send(connection, name, arguments, self._timeout)
+        except (ToolError, TimeoutError):
+            raise
+        except Exception as error:
+            raise ToolError(self._quote(f"{self.key}: {describe(error)}")) from None
+
+    async def _write(self, listed: Listed, arguments: dict[str, Any]) -> types.CallToolResult:
+        """Sent once, and only to a server that has just shown that it is there."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._timeout
+        connection, listing = await self._reach()
+        if not any((each.name, each.schema) == (listed.name, listed.schema) for each in listing):
+            raise ToolError(f"{self.key} has changed or withdrawn this tool, so the call was not sent.")
+        if clock() >= deadline:
+            raise ToolError(f"{self.key} took too long to connect, so the call was not sent.")
+        try:
+            return await self._send(connection, listed.name, arguments, deadline - clock())
+        except TimeoutError:
+            raise
+        except Exception as error:
+            raise RuntimeError(self._quote(f"{self.key}: {describe(error)}")) from None
+
+    async def _send(
+        self, connection: Connection, name: str, arguments: dict[str, Any], timeout: float
+    ) -> types.CallToolResult:
+        connection.calls += 1
+        try:
+            async with asyncio.timeout(timeout):
+                # The session sends once. The client's own call_tool may send again.
+                return await (await connection.client()).session.call_tool(name, arguments)
+        except TimeoutError:
+            raise TimeoutError(f"{self.key} did not answer within {self._timeout:g} s.") from None
+        finally:
+            connection.calls -= 1
+
+    def _quote(self, text: str) -> str:
+        """Scrubbed before it is cut: half of a secret would no longer be recognised."""
+        return self._endpoint.scrubber.text(text)[:_LONGEST_ERROR]

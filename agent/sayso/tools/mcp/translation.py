@@ -1,0 +1,79 @@
+"""From what an MCP server says to what Sayso's tools are and return."""
+
+import json
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from mcp import types
+
+from sayso.config.schema import McpServer
+from sayso.tools.declaration import TOOL_NAME
+from sayso.tools.definition import ToolSpec
+from sayso.tools.mcp.connection import Endpoint
+from sayso.tools.mcp.listing import Listed
+from sayso.tools.results import parsed_if_json, to_data
+from sayso.tools.targets import fingerprint, host_of
+
+_STEM = 55
+"""What is left of 64 characters after `_` and eight of a fingerprint."""
+
+
+def tool_name(server: str, tool: str, servers: Iterable[str] = ()) -> str:
+    """`<server>_<tool>`, with a fingerprint if it had to be altered or could be another server's.
+
+    It never depends on which other tools exist, so a rule cannot come to mean a different tool.
+    """
+    name = f"{server}_{tool}"
+    shadowed = any(len(other) > len(server) and name.startswith(f"{other}_") for other in servers)
+    if TOOL_NAME.fullmatch(name) and not shadowed:
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:_STEM]}_{fingerprint(server, tool)[:8]}"
+
+
+def could_name_a_tool_of(server: str, name: str) -> bool:
+    return name.startswith(f"{server}_"[:_STEM])
+
+
+def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolSpec:
+    declared = endpoint.declared
+    # The server's read-only hint is its own claim. Only the admin's list makes a tool a read.
+    is_read = any(fnmatchcase(listed.name, pattern) for pattern in declared.reads)
+    return ToolSpec(
+        name=tool_name(endpoint.name, listed.name, servers),
+        description=endpoint.scrubber.text(listed.description),
+        scope="read" if is_read else "write",
+        schema=endpoint.scrubber.data(listed.schema),
+        target=_target(declared, endpoint.directory),
+        timeout=declared.timeout,
+    )
+
+
+def data_of(result: types.CallToolResult) -> Any:
+    """Structured content if there is any, else the one piece of content, else a list of the pieces."""
+    if result.structured_content is not None:
+        return to_data(result.structured_content)
+    pieces = [
+        parsed_if_json(piece.text)
+        if isinstance(piece, types.TextContent)
+        else piece.model_dump(mode="json", exclude_none=True)
+        for piece in result.content
+    ]
+    return pieces[0] if len(pieces) == 1 else pieces or None
+
+
+def error_of(result: types.CallToolResult) -> str:
+    text = "\n".join(piece.text for piece in result.content if isinstance(piece, types.TextContent))
+    if not text and result.structured_content is not None:
+        return json.dumps(result.structured_content)
+    return text or "The server reported an error and gave no reason."
+
+
+def _target(declared: McpServer, directory: Path) -> str:
+    if declared.command is None:
+        return f"mcp:{host_of(str(declared.url))} {fingerprint(declared.url)}"
+    inside = re.compile(rf"^{re.escape(str(directory))}(?=/|$)")
+    command = [inside.sub(".", word) for word in declared.command]
+    return f"mcp:{Path(command[0]).name} {fingerprint(command)}"

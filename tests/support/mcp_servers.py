@@ -1,0 +1,59 @@
+"""Real MCP servers, installed on first use into build/ and kept there."""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support.programs import require, unavailable
+
+CACHE = Path(__file__).parents[2] / "build" / "mcp-servers"
+GIT_SERVER = "2026.10.19"
+GIT_SERVER_SDK = "2.4.1"
+FILESYSTEM_SERVER = "2026.8.31"
+
+
+def git_server_command(repo):
+    """`mcp-server-git`, confined to this repository."""
+    require("git")
+
+    def install(folder):
+        packages = [f"mcp-server-git=={GIT_SERVER}", f"mcp=={GIT_SERVER_SDK}"]
+        return [
+            [sys.executable, "-m", "venv", folder],
+            [folder / "bin" / "python", "-m", "pip", "install", "--quiet", *packages],
+        ]
+
+    python = "{}.{}".format(*sys.version_info)
+    folder = _installed(f"git-{GIT_SERVER}-python{python}", install)
+    return [str(folder / "bin" / "python"), "-m", "mcp_server_git", "--repository", str(repo)]
+
+
+def filesystem_server_command(folder):
+    """`@modelcontextprotocol/server-filesystem`, confined to this folder."""
+    node, npm = require("node"), require("npm")
+    package = "@modelcontextprotocol/server-filesystem"
+
+    def install(prefix):
+        quietly = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
+        return [[npm, "install", "--prefix", prefix, *quietly, f"{package}@{FILESYSTEM_SERVER}"]]
+
+    prefix = _installed(f"filesystem-{FILESYSTEM_SERVER}", install)
+    return [node, str(prefix / "node_modules" / package / "dist" / "index.js"), str(folder)]
+
+
+def _installed(name, commands):
+    folder = CACHE / name
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Other test processes may want it at the same moment.
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            for command in commands(folder):
+                done = subprocess.run(command, capture_output=True, text=True)
+                if done.returncode:
+                    unavailable(f"The MCP server {name} could not be installed:\n{done.stderr[-2000:]}")
+            (folder / "complete").touch()
+    return folder

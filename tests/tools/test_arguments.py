@@ -1,0 +1,146 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.tools.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
+from sayso.tools.definition import ToolSpec
+
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
+
+def spec(properties, **more):
+    return ToolSpec("t", "A tool.", "read", {"type": "object", "properties": properties, **more}, "test")
+
+
+def nested(levels):
+    return '{"a":' * levels + "1" + "}" * levels
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "not valid JSON"),
+        ('{"a": 1', "not valid JSON"),
+        ("null", "must be a JSON object"),
+        ("[1]", "must be a JSON object"),
+        ('{"a": NaN}', "finite"),
+        ('{"a": -Infinity}', "finite"),
+        ('{"a": 1e999}', "finite"),
+        ('{"a": 9223372036854775808}', "64 bits"),
+        ('{"a": ' + "9" * 100_000 + "}", "64 bits"),
+        ('{"a": {"b": 1, "\\u0062": 2}}', "twice"),
+        ('{"a": "\\ud800"}', "surrogate"),
+        ('{"\ud800": 1}', "surrogate"),
+        (nested(33), "32 levels"),
+        ("[" * 200_000, "32 levels"),
+        ('{"a": "' + "é" * (MAX_BYTES // 2) + '"}', "256 KB"),
+        ("<not JSON: a set is not JSON>", "a set is not JSON$"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_text_that_readers_could_disagree_about_is_refused_briefly(text, reason):
+    with pytest.raises(InvalidArguments, match=reason) as raised:
+        parse(text)
+    assert len(str(raised.value).encode()) < 200
+
+
+def test_the_limits_themselves_are_allowed():
+    for text in (nested(32), '{"a":"' + "[" * (MAX_BYTES - 8) + '"}', '{"a": "\\ud83c\\udf89"}'):
+        assert parse(text) == json.loads(text)
+
+
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text(max_size=5)
+VALUES = st.recursive(SCALARS | st.floats(allow_nan=False, allow_infinity=False), st.lists, max_leaves=5)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.dictionaries(st.text(max_size=5), VALUES, max_size=3))
+def test_sound_arguments_come_through_unchanged(arguments):
+    assert repr(parse(json.dumps(arguments))) == repr(arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "field"),
+    [
+        ({"n": "5"}, "n"),
+        ({"n": True}, "n"),
+        ({}, "n"),
+        ({"n": 1, "extra": 1}, "extra"),
+        ({"n": 1, "code": "abc\n"}, "code"),
+        ({"n": 1, "code": "A" * 200_000}, "code"),
+        ({"n": 1, "day": "2026-02-30"}, "day"),
+    ],
+)
+def test_a_misfit_is_named_briefly_and_nothing_is_coerced(arguments, field):
+    properties = {"n": {"type": "integer"}, "code": {"pattern": "^[a-z]+$"}, "day": {"format": "date"}}
+    with pytest.raises(InvalidArguments) as raised:
+        validate(spec(properties, required=["n"], additionalProperties=False), arguments)
+    assert raised.value.field == field
+    assert field in str(raised.value)
+    assert len(str(raised.value)) < 150
+
+
+def test_defaults_that_fit_are_filled_in_afresh():
+    tool = spec({"tags": {"default": []}, "n": {"default": 1}, "bad": {"type": "string", "default": None}})
+    given = {"n": 2}
+    validate(tool, given)["tags"].append("changed")
+    assert validate(tool, given) == {"n": 2, "tags": []}
+    assert given == {"n": 2}
+
+
+def test_a_default_that_would_break_the_whole_is_skipped():
+    tool = spec({"a": {"default": 1}, "b": {}}, dependentRequired={"a": ["b"]})
+    assert validate(tool, {}) == {}
+    assert validate(tool, {"b": 2}) == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("draft", "part", "good", "bad"),
+    [
+        (DRAFT_4, {"maximum": 5, "exclusiveMaximum": True}, 4, 5),
+        (DRAFT_7, {"items": [{"const": 1}]}, [1, 2], [2]),
+    ],
+)
+def test_the_declared_draft_is_honoured(draft, part, good, bad):
+    tool = spec({"a": part}, **{"$schema": draft})
+    assert check_schema(tool.schema) is None
+    assert validate(tool, {"a": good}) == {"a": good}
+    with pytest.raises(InvalidArguments):
+        validate(tool, {"a": bad})
+
+
+def test_a_reference_fetches_nothing(web_server):
+    server = web_server()
+    tool = spec({"a": {"$ref": f"{server.url}/schema.json"}})
+    assert "nothing is fetched" in check_schema(tool.schema)
+    with pytest.raises(InvalidArguments):
+        validate(tool, {"a": 1})
+    assert server.requests == []
+
+
+def test_a_schema_may_refer_to_itself_but_not_without_end():
+    tree = spec({"child": {"$ref": "#"}})
+    assert check_schema(tree.schema) is None
+    assert validate(tree, {"child": {"child": {}}})
+    with pytest.raises(InvalidArguments, match="without end"):
+        validate(spec({"a": {"$ref": "#/properties/a"}}), {"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        ({"type": "string"}, "top level"),
+        (spec({}, oneOf=[{}]).schema, "oneOf"),
+        (spec({"first name": {}}).schema, "first name"),
+        (spec({"a": {"type": "text"}}).schema, r"$.properties.a.type"),
+        (spec({"a": {"pattern": "("}}).schema, "regex"),
+        (spec({"a": {"$ref": "#/$defs/gone"}}).schema, "gone"),
+        (spec({"a": {"maximum": float("nan")}}).schema, "not valid"),
+        (spec({}, **{"$schema": []}).schema, "not valid"),
+    ],
+)
+def test_a_schema_that_cannot_be_offered_says_why(schema, reason):
+    assert reason in check_schema(schema)

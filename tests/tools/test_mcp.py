@@ -1,0 +1,308 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import uvicorn
+from mcp.server.mcpserver import MCPServer
+from structlog.testing import capture_logs
+
+from sayso import ToolError
+from sayso.config import ConfigError
+from sayso.tools.declaration import TOOL_NAME
+from sayso.tools.mcp.translation import tool_name
+from support.mcp_servers import filesystem_server_command, git_server_command
+from support.waiting import until
+
+UNRULY = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unruly_server.py"))]
+
+
+def section(name="crm", command=UNRULY, **more):
+    return f"[mcp.{name}]\n" + "".join(
+        f"{k} = {json.dumps(v)}\n" for k, v in {"command": command, **more}.items()
+    )
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@pytest.fixture
+def stop_server(call):
+    def stop(registry):
+        pid = call(registry.tools()["crm_whoami"])["pid"]
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not is_running(pid))
+
+    return stop
+
+
+@pytest.fixture
+def calls_received(tmp_path):
+    return lambda: (tmp_path / "calls.log").read_text().split()
+
+
+def test_the_real_filesystem_server_reads_and_writes(load, call, tmp_path):
+    registry = load(section("files", filesystem_server_command("."), reads=["read_*"], connect_timeout="2m"))
+    tools = registry.tools()
+    assert registry.problems == []
+    call(tools["files_write_file"], path=str(tmp_path / "note.txt"), content="Grüße")
+    assert (tmp_path / "note.txt").read_text() == "Grüße"
+    assert call(tools["files_read_text_file"], path=str(tmp_path / "note.txt")) == {"content": "Grüße"}
+    with pytest.raises(ToolError, match="ENOENT"):
+        call(tools["files_read_text_file"], path=str(tmp_path / "missing.txt"))
+
+
+def test_the_real_git_server_reads_and_writes(load, call, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / "plan.md").write_text("Plan")
+    registry = load(section("git", git_server_command(tmp_path), reads=["git_status"], connect_timeout="2m"))
+    assert registry.problems == []
+    call(registry.tools()["git_git_add"], repo_path=str(tmp_path), files=["plan.md"])
+    assert "new file:   plan.md" in str(call(registry.tools()["git_git_status"], repo_path=str(tmp_path)))
+
+
+def test_every_page_is_listed_under_valid_and_distinct_names(load, call):
+    tools = load(section()).tools()
+    assert len(tools) == 10
+    assert all(TOOL_NAME.fullmatch(name) for name in tools)
+    for original in ("a.b", "a_b", "x" * 100):
+        assert call(tools[tool_name("crm", original)]) == original
+
+
+def test_names_are_the_same_in_every_release_and_never_shared_between_servers():
+    assert tool_name("crm", "find-user") == "crm_find-user"
+    assert tool_name("crm", "a.b") == "crm_a_b_0c1f486d"
+    servers = ["git", "git_hub"]
+    assert tool_name("git", "hub_push", servers) != tool_name("git_hub", "push", servers) == "git_hub_push"
+
+
+def test_only_the_admins_list_makes_a_tool_a_read(load):
+    tools = load(section(reads=["ech*"])).tools()
+    assert [name for name, tool in tools.items() if tool.spec.scope == "read"] == ["crm_echo"]
+
+
+def test_results_are_parsed_where_they_are_data(load, call):
+    tools = load(section()).tools()
+    echo = tools["crm_echo"]
+    assert call(echo, text='{"a": [1]}') == {"a": [1]}
+    assert call(echo, text="ignored", more={"structuredContent": {"b": 2}}) == {"b": 2}
+    for text in ("42", "[draft] hello", '{"a": NaN}'):
+        assert call(echo, text=text) == text
+    assert call(tools["crm_picture"]) == [
+        "Here:",
+        {"type": "image", "data": "AAAA", "mime_type": "image/png"},
+    ]
+
+
+def test_a_server_gets_its_own_variables_and_the_configurations_folder(load, call, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-not-for-servers")
+    with capture_logs() as logs:
+        registry = load(section(env=["CRM_LOGIN"]), CRM_LOGIN="open-sesame", OTHER_KEY="somebody-elses")
+        until(lambda: logs)
+    seen = call(registry.tools()["crm_whoami"])
+    assert seen["cwd"] == str(tmp_path)
+    assert seen["env"]["CRM_LOGIN"] == "open-sesame"
+    assert not {"SLACK_BOT_TOKEN", "OTHER_KEY"} & seen["env"].keys()
+    assert logs[0]["line"] == "starting with [secret CRM_LOGIN]"
+
+
+def test_a_missing_credential_stops_the_start(load):
+    with pytest.raises(ConfigError, match=r"CRM_LOGIN is not set, and mcp\.crm\.env needs it"):
+        load(section(env=["CRM_LOGIN"]))
+
+
+@pytest.mark.parametrize("name", ["fail", "reject", "crash"])
+def test_a_failed_write_is_in_doubt_and_is_never_sent_again(load, call, calls_received, name):
+    with pytest.raises(RuntimeError):
+        call(load(section()).tools()[f"crm_{name}"])
+    assert calls_received() == [name]
+
+
+@pytest.mark.parametrize("name", ["fail", "reject", "crash"])
+def test_a_failed_read_is_a_tool_error_and_the_next_call_works(load, call, name):
+    tools = load(section(reads=["*"])).tools()
+    with pytest.raises(ToolError):
+        call(tools[f"crm_{name}"])
+    assert call(tools["crm_echo"], text="again") == "again"
+
+
+def test_a_call_that_is_never_answered_times_out(load, call):
+    with pytest.raises(TimeoutError, match=r"0\.2 s"):
+        call(load(section(timeout="200ms", reads=["hang"])).tools()["crm_hang"])
+
+
+def test_closing_stops_the_server_and_ends_the_calls_in_flight(load, call, calls_received):
+    registry = load(section(timeout="1h"))
+    pid = call(registry.tools()["crm_whoami"])["pid"]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(call, registry.tools()["crm_hang"])
+        until(lambda: "hang" in calls_received())
+        registry.close()
+        assert isinstance(waiting.exception(timeout=60), RuntimeError)
+    assert not is_running(pid)
+    with pytest.raises(ToolError, match="shut down"):
+        call(registry.tools()["crm_whoami"])
+
+
+def test_calls_after_a_server_died_share_one_new_server(load, call, stop_server, calls_received):
+    registry = load(section())
+    stop_server(registry)
+    with ThreadPoolExecutor() as pool:
+        pids = set(pool.map(lambda _: call(registry.tools()["crm_whoami"])["pid"], range(4)))
+    assert len(pids) == 1
+    assert len(calls_received()) == 5
+
+
+def test_a_server_that_went_down_keeps_its_tools_and_receives_nothing(load, call, stop_server, tmp_path):
+    registry = load(section())
+    before = registry.tools()
+    (tmp_path / "down").touch()
+    stop_server(registry)
+    registry.refresh()
+    assert registry.tools() is before
+    assert "cannot open the database" in registry.problems[0]
+    with pytest.raises(ToolError, match="cannot be reached"):
+        call(before["crm_echo"], text="hello")
+    (tmp_path / "down").unlink()
+    assert call(before["crm_echo"], text="hello") == "hello"
+    assert registry.problems == []
+
+
+def test_a_server_that_comes_up_late_is_awaited_and_then_listed(load, tmp_path):
+    (tmp_path / "down").touch()
+    registry = load(section())
+    assert registry.is_waiting_for("crm_echo")
+    assert not registry.is_waiting_for("other_echo")
+    (tmp_path / "down").unlink()
+    registry.refresh()
+    assert "crm_echo" in registry.tools()
+    assert not registry.is_waiting_for("crm_nonesuch")
+
+
+def test_servers_that_hang_or_are_missing_cost_only_their_own_tools(load, refusing_port):
+    silent = [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"]
+    registry = load(
+        section("silent", silent, connect_timeout="300ms")
+        + section("absent", ["./no-such-program"])
+        + f'[mcp.remote]\nurl = "http://127.0.0.1:{refusing_port}/mcp"\n'
+        + section()
+    )
+    assert "crm_echo" in registry.tools()
+    silent, absent, remote = registry.problems
+    assert "mcp.silent cannot be reached: no answer in 0.3 s" in silent
+    assert "no-such-program" in absent
+    assert remote.startswith("mcp.remote cannot be reached")
+
+
+def test_servers_connect_at_the_same_time(load):
+    def after(mine, other):
+        return [
+            "sh",
+            "-c",
+            f'touch {mine}; until [ -e {other} ]; do sleep 0.02; done; exec "$@"',
+            "sh",
+            *UNRULY,
+        ]
+
+    assert load(section("one", after("a", "b")) + section("two", after("b", "a"))).problems == []
+
+
+def test_a_tool_with_a_bad_schema_is_reported_and_the_others_work(load, call, tmp_path):
+    schemas = [
+        {"type": "object", "anyOf": [{}]},
+        {"type": "object", "properties": {"a": {"type": "text"}}},
+        {"type": "object", "properties": ["a"], "required": True},
+        {"type": "array"},
+        None,
+    ]
+    extra = [{"name": f"bad{number}", "inputSchema": schema} for number, schema in enumerate(schemas)]
+    (tmp_path / "extra.json").write_text(json.dumps(extra))
+    registry = load(section())
+    assert [problem.split()[1] for problem in registry.problems] == [f"crm_bad{n}" for n in range(5)]
+    assert len(registry.tools()) == 10
+    assert call(registry.tools()["crm_echo"], text="fine") == "fine"
+
+
+def test_a_server_cannot_take_a_reserved_name(load, tmp_path):
+    (tmp_path / "extra.json").write_text('[{"name": "script", "inputSchema": {"type": "object"}}]')
+    registry = load(section("run"))
+    assert "run_script" not in registry.tools()
+    assert registry.problems == ["mcp.run: run_script is left out: that name is taken."]
+
+
+def test_a_write_is_not_sent_to_a_tool_that_changed_since_it_was_listed(load, call, tmp_path):
+    (tmp_path / "extra.json").write_text('[{"name": "pay", "inputSchema": {"type": "object"}}]')
+    registry = load(section())
+    before = registry.tools()
+    (tmp_path / "extra.json").write_text('[{"name": "pay", "inputSchema": {"type": "object", "title": "2"}}]')
+    with pytest.raises(ToolError, match="changed"):
+        call(before["crm_pay"])
+    assert not (tmp_path / "calls.log").exists()
+    registry.refresh()
+    assert registry.tools() is not before
+    assert call(registry.tools()["crm_pay"]) == "pay"
+
+
+def test_a_target_follows_the_command_without_repeating_it(load):
+    first, second = (
+        load(section(command=[*UNRULY, f"postgres://app:hunter2222@{host}"])).tools()["crm_echo"].spec.target
+        for host in ("staging", "production")
+    )
+    assert first != second
+    assert "hunter2222" not in first
+
+
+@contextmanager
+def http_server(listener, seen):
+    server = MCPServer("billing", log_level="CRITICAL")
+
+    @server.tool()
+    def refund(amount: int) -> dict[str, int]:
+        """Refund."""
+        seen.append(amount)
+        return {"refunded": amount}
+
+    inner = server.streamable_http_app()
+
+    async def app(scope, receive, send):
+        if scope["type"] == "http":
+            assert dict(scope["headers"])[b"authorization"] == b"Bearer letmein-please"
+        await inner(scope, receive, send)
+
+    running = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    thread = threading.Thread(target=running.run, args=([listener.dup()],), daemon=True)
+    thread.start()
+    until(lambda: running.started)
+    try:
+        yield
+    finally:
+        running.should_exit = True
+        thread.join()
+
+
+def test_a_server_at_a_url_gets_its_headers_and_may_restart(load, call):
+    seen = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        toml = f"""
+            [mcp.billing]
+            url = "http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            headers = {{ Authorization = "Bearer ${{BILLING}}" }}
+        """
+        with http_server(listener, seen):
+            refund = load(toml, BILLING="letmein-please").tools()["billing_refund"]
+            assert call(refund, amount=1) == {"refunded": 1}
+        with http_server(listener, seen):
+            assert call(refund, amount=2) == {"refunded": 2}
+    assert seen == [1, 2]
