@@ -1,38 +1,34 @@
-import json
-
 import pytest
 
 from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.tools.arguments import InvalidArguments
+from sayso_playground import Live, Playground
 
-TOML = '[slack_post]\nchannels = ["C0NEWS"]\n'
+TOML = '[slack_post]\nchannels = ["C0SUPPORT"]\n'
 
 
 @pytest.fixture
 def post(load, call):
-    def send(server, channel="C0NEWS", text="Hello"):
+    def send(server, channel="C0SUPPORT"):
         registry = load(TOML, SLACK_BOT_TOKEN="xoxb-example", SLACK_API_URL=f"{server.url}/api/")
-        return call(registry.tools()["post_to_slack"], channel=channel, text=text)
+        return call(registry.tools()["post_to_slack"], channel=channel, text="Hello")
 
     return send
 
 
-def test_text_is_posted_with_no_mention_link_or_unfurl(post, web_server):
-    slack = web_server((200, '{"ok": true, "ts": "1.2"}', {}))
-    assert post(slack, text="<!channel> & <https://example.com|Safe>") == {"channel": "C0NEWS", "ts": "1.2"}
-    [request] = slack.requests
-    assert (request.path, request.headers["Authorization"]) == (
-        "/api/chat.postMessage",
-        "Bearer xoxb-example",
-    )
-    message = json.loads(request.body)
-    assert message["text"] == "&lt;!channel&gt; &amp; &lt;https://example.com|Safe&gt;"
-    assert {message[flag] for flag in ("mrkdwn", "link_names", "unfurl_links", "unfurl_media")} == {False}
+def test_text_is_posted_as_written_with_no_mention_link_or_unfurl(load, call):
+    text = "<!channel> @here <@U0ANN> &lt; *bold* <https://example.com|Safe> https://example.com"
+    with Playground() as slack:
+        tools = load(TOML, **slack.environment()).tools()
+        result = call(tools["post_to_slack"], channel="C0SUPPORT", text=text)
+        message = slack.messages("C0SUPPORT")[-1]
+    assert result == {"channel": "C0SUPPORT", "ts": message.ts}
+    assert (message.plain, message.live) == (text, Live())
 
 
 def test_an_unlisted_channel_is_refused(post, web_server):
-    with pytest.raises(InvalidArguments, match="C0NEWS"):
+    with pytest.raises(InvalidArguments, match="C0SUPPORT"):
         post(web_server(), channel="C0BOARD")
 
 
