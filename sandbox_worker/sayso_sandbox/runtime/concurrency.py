@@ -1,0 +1,75 @@
+"""asyncio and thread pools for a process that has one thread, no sockets and a logical clock."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from sayso_sandbox.runtime.determinism import clock, hash_by_first_use, replace
+
+
+class Task(asyncio.Task[Any]):
+    __hash__ = hash_by_first_use
+
+
+class Future(asyncio.Future[Any]):
+    __hash__ = hash_by_first_use
+
+
+class _Sleeper:
+    """In a selector's place. Only a timer can ever wake the loop, so it jumps to the next."""
+
+    def select(self, timeout: float | None) -> list[object]:
+        if timeout is None:
+            raise RuntimeError("every task is waiting, and nothing can wake any of them")
+        clock.sleep(timeout)
+        return []
+
+
+class EventLoop(asyncio.BaseEventLoop):
+    _selector = _Sleeper()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_task_factory(lambda loop, coroutine, **options: Task(coroutine, loop=loop, **options))
+
+    def create_future(self) -> Future:
+        return Future(loop=self)
+
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> Future:  # type: ignore[override]
+        return _settle(self.create_future(), func, *args)  # type: ignore[no-any-return]
+
+    def _process_events(self, events: list[object]) -> None:
+        """There is no I/O."""
+
+    def _write_to_self(self) -> None:
+        """There is no other thread to wake the loop from."""
+
+
+def install() -> None:
+    as_completed = asyncio.as_completed
+
+    def tasks_as_completed(awaitables: Iterable[Any], **options: Any) -> Any:
+        # The original starts its coroutines in the order of their addresses.
+        return as_completed([asyncio.ensure_future(each) for each in awaitables], **options)
+
+    def futures_as_completed(futures: Iterable[Any], timeout: float | None = None) -> Iterator[Any]:
+        return iter(dict.fromkeys(futures))
+
+    def submit(pool: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return _settle(concurrent.futures.Future(), function, *args, **kwargs)
+
+    replace(vars(asyncio.unix_events)["_UnixDefaultEventLoopPolicy"], _loop_factory=EventLoop)
+    replace(asyncio, as_completed=tasks_as_completed)
+    replace(concurrent.futures, as_completed=futures_as_completed)
+    replace(concurrent.futures.Future, __hash__=hash_by_first_use)
+    replace(concurrent.futures.ThreadPoolExecutor, submit=submit)
+
+
+def _settle(future: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Do at once what would have been done in a thread."""
+    try:
+        future.set_result(function(*args, **kwargs))
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -1,0 +1,110 @@
+"""Running one script, and explaining how it ended."""
+
+import ast
+import asyncio
+import builtins
+import contextlib
+import inspect
+import io
+import linecache
+import mmap
+import site
+import sys
+import traceback
+import types
+import warnings
+from typing import NoReturn
+
+from sayso_sandbox import protocol
+from sayso_sandbox.pipe import Exit
+from sayso_sandbox.protocol import Start
+from sayso_sandbox.runtime import channel, concurrency, determinism, library
+from sayso_sandbox.runtime.determinism import replace
+
+FILENAME = "<script>"
+RESERVE_BYTES = 4 * 1024 * 1024
+
+# Given up when the script ends, so that there is room to explain a MemoryError.
+_reserve = mmap.mmap(-1, RESERVE_BYTES, flags=mmap.MAP_PRIVATE)
+
+
+def prepare() -> None:
+    """The part of a script's surroundings that is the same for all, set up once in the zygote."""
+    concurrency.install()
+    site.setquit()
+    replace(builtins, call=channel.call, load=channel.load, save_file=channel.save_file)
+    warnings.simplefilter("ignore", DeprecationWarning)
+    sys.stdout = _unbuffered(1)
+    sys.stderr = _unbuffered(2)
+    replace(sys, __stdout__=sys.stdout, __stderr__=sys.stderr)
+
+
+def run_next_script() -> NoReturn:
+    start = protocol.decode_start(bytes(channel.receive()))
+    determinism.begin(start.seed, start.started_at)
+    try:
+        ending = _execute(start.code)
+    except BaseException as error:
+        _reserve.close()
+        ending = _explain(error, start)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):  # the script may have closed or replaced them
+            stream.flush()
+    channel.finish(Exit(ending.status, _shorten(ending.error)))
+
+
+def _unbuffered(descriptor: int) -> io.TextIOWrapper:
+    """Whatever was printed must survive a kill."""
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+
+
+def _execute(source: str) -> Exit:
+    source = source.removeprefix("\N{BYTE ORDER MARK}")
+    linecache.cache[FILENAME] = (len(source), None, io.StringIO(source + "\n", None).readlines(), FILENAME)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    code = compile(source, FILENAME, "exec", flags, dont_inherit=True)
+    if "import" in source and (problem := library.check_imports(_parse_again(source))):
+        return Exit("failed", problem)
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    result = eval(code, vars(module))
+    if code.co_flags & inspect.CO_COROUTINE:
+        asyncio.run(result)
+    return Exit("ok")
+
+
+def _parse_again(source: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):  # compiling has already shown them
+        return ast.parse(source, FILENAME)
+
+
+def _explain(error: BaseException, start: Start) -> Exit:
+    if isinstance(error, SystemExit):
+        if error.code in (0, None):
+            return Exit("ok")
+        cause = f"status {error.code}" if isinstance(error.code, int) else f"the message: {error.code}"
+        return Exit("failed", f"The script exited with {cause}")
+    report = _script_traceback(error)
+    if isinstance(error, MemoryError):
+        report += f"\nThe script ran out of memory: its limit is {start.limits.memory_bytes / 2**20:g} MB."
+    elif isinstance(error, PermissionError):
+        report += "\nA script has no files, network or processes. Use call(), load() and save_file()."
+    return Exit("failed", report)
+
+
+def _script_traceback(error: BaseException) -> str:
+    """The traceback with the script's own lines only, through every chained exception."""
+    report = traceback.TracebackException.from_exception(error, lookup_lines=False)
+    pending = [report]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if frame.filename == FILENAME]
+        pending += filter(None, (part.__cause__, part.__context__, *(part.exceptions or ())))
+    return "".join(report.format()).rstrip()
+
+
+def _shorten(text: str) -> str:
+    if len(text) <= protocol.MAX_ERROR_CHARACTERS:
+        return text
+    half = protocol.MAX_ERROR_CHARACTERS // 2 - 10
+    return f"{text[:half]}\n[...]\n{text[-half:]}"
