@@ -13,6 +13,7 @@ _CHUNK = 256 * 1024
 _NO_ARGUMENTS: Any = {}
 
 _saved_sizes: dict[str, int] = {}
+_has_placeholder = False
 
 
 def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
@@ -31,7 +32,7 @@ def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
 def load(handle: object) -> Any:
     """The large result behind a handle."""
     label = _as_name(handle)
-    if PLACEHOLDER_MARKER in label:
+    if _has_placeholder and PLACEHOLDER_MARKER in label:
         _stop_rehearsal()
     envelope = _ask(Load(label[: protocol.MAX_NAME_CHARACTERS]))
     if not envelope["ok"]:
@@ -77,6 +78,7 @@ _PLACEHOLDER = make_placeholder(on_use=_stop_rehearsal)
 
 
 def _ask(request: Call | Load) -> Any:
+    global _has_placeholder
     _send(request)
     try:
         answer = receive()
@@ -84,6 +86,7 @@ def _ask(request: Call | Load) -> Any:
         # Half an answer is left in the pipe, so the script cannot be allowed to catch this and go on.
         finish(Exit("failed", "The script ran out of memory while it received a result."))
     if answer == protocol.PLACEHOLDER:
+        _has_placeholder = True
         return {"ok": True, "result": _PLACEHOLDER}
     del answer[:1]
     return json.loads(answer)

@@ -40,7 +40,7 @@ unittest.mock wave weakref _md5 _sha1 _sha2 _sha256 _sha512 _sha3 _blake2
 _LOADED_WITH_SUBMODULES = ("collections", "email", "encodings", "html", "json", "re", "sqlite3", "xml")
 
 # In memory because other modules import them, but useless: better to say so before the first call.
-_USELESS = frozenset({"ctypes", "pyseccomp", "sayso_sandbox", "select", "socket", "ssl", "subprocess"})
+_USELESS = "ctypes http.client pyseccomp sayso_sandbox select socket ssl subprocess urllib.request"
 
 
 def preload() -> None:
@@ -98,12 +98,16 @@ def _advice(name: str) -> str:
 
 
 def _is_available(name: str) -> bool:
-    return sys.modules.get(name) is not None and name.partition(".")[0] not in _USELESS
+    return sys.modules.get(name) is not None and not _is_useless(name)
+
+
+def _is_useless(name: str) -> bool:
+    return any(f"{name}.".startswith(f"{useless}.") for useless in _USELESS.split())
 
 
 def _has(module: str, name: str) -> bool:
     try:
-        return hasattr(sys.modules[module], name)
+        return hasattr(sys.modules[module], name) and not _is_useless(f"{module}.{name}")
     except ImportError:  # the module loads that name lazily
         return False
 

@@ -1,0 +1,9 @@
+import pytest
+
+from support.sidecar import running_sidecar
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with running_sidecar() as sidecar:
+        yield sidecar

@@ -1,0 +1,168 @@
+"""Who may connect, and what is left when something dies: nothing."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sayso.scripts.client import Sidecar, SidecarError
+from sayso.scripts.private_sidecar import PrivateSidecar
+from sayso_sandbox import protocol
+from sayso_sandbox.server import serve
+from support.programs import free_port
+from support.sidecar import RunningSidecar, alive, children, descendants, running_sidecar
+from support.waiting import until
+
+OK = '{"ok": true, "result": null}'
+SPIN = "call('t')\nwhile True: pass"
+
+
+def all_die(pids):
+    assert pids
+    return until(lambda: not any(map(alive, pids)), f"processes {pids} to die")
+
+
+def test_dropped_connections_leave_only_the_zygote_and_one_spare(sandbox):
+    descriptors = Path(f"/proc/{sandbox.process.pid}/fd")
+    scripts = [sandbox.start(SPIN) for _ in range(8)]
+    for script in scripts:
+        script.receive(60)
+    open_at_peak = len(list(descriptors.iterdir()))
+    assert len(descendants(sandbox.process.pid)) > 8
+    scripts[0].answer(OK)
+    for script in scripts:
+        script.close()
+        script.close()
+    for _ in range(20):
+        sandbox.start(SPIN).close()  # dropped while its process is being forked
+    until(lambda: len(descendants(sandbox.process.pid)) == 2, "the scripts to die")
+    until(lambda: len(list(descriptors.iterdir())) <= open_at_peak - 8 * 3 + 2, "their descriptors to close")
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)])
+def test_no_process_outlives_the_sidecar(number, status):
+    with running_sidecar() as sidecar, sidecar.start(SPIN) as spinning, sidecar.start(SPIN) as waiting:
+        assert spinning.receive(60)
+        assert waiting.receive(60)
+        spinning.answer(OK)
+        processes = descendants(sidecar.process.pid)
+        sidecar.process.send_signal(number)
+        assert sidecar.process.wait(60) == status
+        all_die(processes)
+        with pytest.raises(SidecarError, match="Lost the connection"):
+            waiting.receive(60)
+
+
+def test_a_dead_zygote_takes_its_scripts_along_and_is_replaced():
+    with running_sidecar() as sidecar, sidecar.start(SPIN) as script:
+        script.receive(60)
+        script.answer(OK)
+        (zygote,) = children(sidecar.process.pid)
+        processes = children(zygote)
+        os.kill(zygote, signal.SIGKILL)
+        all_die(processes)
+        with pytest.raises(SidecarError):
+            script.receive(60)
+        assert sidecar.run("print(1)")[1].output == "1\n"
+
+
+def test_over_tcp_only_the_token_admits():
+    url = f"http://127.0.0.1:{free_port()}"
+    with running_sidecar(url=url, token="right") as sidecar:
+        Sidecar(url, "right").check()
+        assert sidecar.run("print(call('t')['ok'])")[1].output == "True\n"
+        assert sidecar.health()["ok"]
+        for token in (None, "", "wrong", "righ"):
+            with pytest.raises(SidecarError, match=r"refused the token.*SAYSO_SANDBOX_TOKEN"):
+                Sidecar(url, token).check()
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "words"),
+    [
+        ("http://127.0.0.1:1", {}, "SAYSO_SANDBOX_TOKEN"),
+        ("unix://relative", {}, "unix:///absolute/path"),
+        ("http://127.0.0.1:port", {}, "http://host:port"),
+        ("unix:///unused", {"slots": 0}, "--slots"),
+    ],
+)
+def test_a_bad_setting_is_named(url, options, words):
+    with pytest.raises(ValueError, match=words):
+        serve(url, None, **options)
+
+
+def test_a_second_sidecar_does_not_take_over_a_live_socket(sandbox):
+    command = [sys.executable, "-m", "sayso_sandbox", "--listen", sandbox.url]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "already listening" in result.stderr
+    Sidecar(sandbox.url).check()
+
+
+def test_an_absent_sidecar_is_named_with_the_fix(tmp_path):
+    with pytest.raises(SidecarError, match=r"Cannot reach.*sayso sandbox"):
+        Sidecar(f"unix://{tmp_path}/absent").check()
+
+
+def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch, tmp_path_factory):
+    url = f"unix://{tmp_path_factory.mktemp('s')}/s"
+    impatient = (
+        "from sayso_sandbox import protocol, server; protocol.SILENCE_SECONDS = 1.5;"
+        f"server.serve({url!r}, None, exit_with_stdin=True)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", impatient], **pipes) as process:
+        process.stdout.readline()
+        sidecar = RunningSidecar(url, process)
+        monkeypatch.setattr(protocol, "HEARTBEAT_SECONDS", 0.1)
+        with sidecar.start(SPIN) as beating, sidecar.start(SPIN) as silent:
+            assert beating.receive(60)
+            assert silent.receive(60)
+            with silent._wire_lock:  # which holds back its pings
+                until(lambda: sidecar.health()["waiting"] == 1, "the silent worker to be dropped")
+            assert beating.receive(0.5) is None
+
+            monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.5)
+            process.send_signal(signal.SIGSTOP)
+            try:
+                with pytest.raises(SidecarError, match="stopped answering"):
+                    beating.receive(60)
+            finally:
+                process.send_signal(signal.SIGCONT)
+
+
+def test_a_private_sidecar_is_private_comes_back_and_cleans_up():
+    with PrivateSidecar() as private:
+        folder, first = Path(protocol.parse_address(private.url)).parent, private.process
+        assert folder.stat().st_mode & 0o777 == 0o700
+        assert Path(f"/proc/{first.pid}/environ").read_bytes() == b""
+        first.kill()
+        until(lambda: private.process is not first, "a restart")
+        Sidecar(private.url).check()
+        processes = [private.process.pid, *descendants(private.process.pid)]
+    assert not any(map(alive, processes))
+    assert not folder.exists()
+
+
+def test_a_private_sidecar_dies_with_a_killed_parent():
+    code = "from sayso.scripts.private_sidecar import *\nwith PrivateSidecar() as p: input(p.url + '\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as parent:
+        folder = Path(protocol.parse_address(parent.stdout.readline())).parent
+        processes = descendants(parent.pid)
+        parent.kill()
+        all_die(processes)
+    folder.rmdir()
+
+
+def test_a_private_sidecar_that_cannot_confine_gives_its_own_reason(monkeypatch, tmp_path):
+    # A 32-bit personality makes the real sidecar see a machine that it does not support.
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nexec /usr/bin/setarch linux32 "{sys.executable}" "$@"\n')
+    python.chmod(0o700)
+    monkeypatch.setattr(sys, "executable", str(python))
+    with pytest.raises(SidecarError, match="could not start: Scripts can be confined only on Linux"):
+        PrivateSidecar().__enter__()
