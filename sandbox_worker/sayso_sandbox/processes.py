@@ -110,7 +110,7 @@ class Zygote:
                 *map(os.path.abspath, sys.path),
                 env=ZYGOTE_ENVIRONMENT,
                 cwd="/",
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 start_new_session=True,
             )
         greeting = json.loads(await asyncio.to_thread(control.recv, 4096) or "{}")

@@ -94,7 +94,7 @@ def probe() -> Iterator[str]:
         tempfile.TemporaryDirectory(prefix="sayso-canary-") as folder,
         socket.create_server(("127.0.0.1", 0)) as tcp,
         socket.socket(type=socket.SOCK_DGRAM) as udp,
-        socket.create_server("", family=socket.AF_UNIX) as unix,  # type: ignore[arg-type]
+        socket.create_server("", family=socket.AF_UNIX) as unix,
         subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE, env={}
         ) as process,

@@ -68,7 +68,7 @@ class _Server:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         if exit_with_stdin:
-            loop.add_reader(sys.stdin, lambda: os.read(sys.stdin.fileno(), 4096) or stop.set())
+            _stop_when_stdin_closes(stop)
 
         app = web.Application()
         app.add_routes([web.get("/healthz", self._health), web.get(protocol.SCRIPTS_PATH, self._script)])
@@ -165,7 +165,8 @@ class _Worker:
         self._answer: asyncio.Future[bytes] | None = None
 
     async def ask(self, request: Call | Load) -> bytes:
-        answer = self._answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._answer = answer
         await self.websocket.send_bytes(protocol.encode_event(request))
         return await answer
 
@@ -183,6 +184,20 @@ class _Worker:
             self._answer.set_result(message)
             del message  # or a large result would stay in memory while the next call waits
             self._answer = None
+
+
+def _stop_when_stdin_closes(stop: asyncio.Event) -> None:
+    loop, stdin = asyncio.get_running_loop(), sys.stdin.fileno()
+
+    def read() -> None:
+        if not os.read(stdin, 4096):
+            loop.remove_reader(stdin)
+            stop.set()
+
+    try:
+        loop.add_reader(stdin, read)
+    except PermissionError:
+        raise ValueError("--exit-with-stdin needs a pipe on standard input.") from None
 
 
 def _hang_up(request: web.Request) -> None:

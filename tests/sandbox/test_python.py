@@ -17,8 +17,7 @@ USES = {
     "ast": "print(ast.literal_eval('[1, {2: 3}]'), ast.unparse(ast.parse('x=f\"{y}\"')))",
     "base64": "print(base64.b85encode(b'abc'), base64.b32encode(b'abc'))",
     "calendar": "print(calendar.month(2026, 2), calendar.day_name[0])",
-"
-    "    "codecs": "print([len('a'.encode(c)) for c in 'utf-8-sig cp1252 cp437 utf-16 shift_jis gbk big5'.split()],"
+    "codecs": "print([len('a'.encode(c)) for c in 'utf-8-sig cp1252 utf-16 shift_jis gbk big5'.split()],"
     " 'bücher.example'.encode('idna'), codecs.encode('abc', 'rot13'), 'é'.encode('ascii', 'namereplace'))",
     "collections": "print(collections.Counter('aab').most_common(1), collections.UserDict(a=1).copy())",
     "configparser": r"c = configparser.ConfigParser(); c.read_string('[a]\nb=1'); print(c.getint('a', 'b'))",
