@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import functools
 import mmap
 import os
 import platform
@@ -88,7 +89,7 @@ def build_filter(architecture: str) -> bytes:
     # The other clock ids measure other processes.
     rules.add_rule(pyseccomp.ALLOW, "clock_gettime", pyseccomp.Arg(0, pyseccomp.LE, _CLOCK_BOOTTIME))
 
-    with os.fdopen(os.memfd_create("filter"), "w+b") as program:
+    with os.fdopen(memory_file(), "w+b") as program:
         rules.export_bpf(program)
         program.seek(0)
         return program.read()
@@ -98,24 +99,24 @@ class Walls:
     """Prepared once in the zygote, and entered by each of its children."""
 
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._filter = ctypes.create_string_buffer(program := build_filter(platform.machine()), len(program))
+        program = build_filter(platform.machine())
+        self._filter = ctypes.create_string_buffer(program, len(program))
         self._filter_header = struct.pack("HP", len(program) // 8, ctypes.addressof(self._filter))
         self.landlock_version = max(
-            0, self._call("syscall", _LANDLOCK_CREATE_RULESET, 0, 0, _LANDLOCK_ASK_VERSION)
+            0, _call("syscall", _LANDLOCK_CREATE_RULESET, 0, 0, _LANDLOCK_ASK_VERSION)
         )
 
     def enter(self, parent: int) -> None:
         """Confine this process for good, and tie its life to its parent's."""
-        self._must("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
-        self._must("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-        self._must("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        _must("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))
+        _must("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        _must("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         if os.getppid() != parent:
             raise OSError("the zygote has gone")
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if self.landlock_version:
             self.enter_landlock()
-        self._must("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, self._filter_header, 0, 0)
+        _must("prctl", _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, self._filter_header, 0, 0)
 
     def enter_landlock(self) -> None:
         """Handle every kind of access that this kernel knows, and grant none."""
@@ -124,15 +125,27 @@ class Walls:
         tcp = 0b11 if version >= 4 else 0
         signals_and_abstract_sockets = 0b11 if version >= 6 else 0
         handled = struct.pack("QQQ", (1 << file_rights) - 1, tcp, signals_and_abstract_sockets)
-        ruleset = self._must("syscall", _LANDLOCK_CREATE_RULESET, handled, len(handled), 0)
-        self._must("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        ruleset = _must("syscall", _LANDLOCK_CREATE_RULESET, handled, len(handled), 0)
+        _must("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
         os.close(ruleset)
 
-    def _call(self, function: str, *arguments: int | bytes) -> int:
-        words = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
-        return int(getattr(self._libc, function)(*words))
 
-    def _must(self, function: str, *arguments: int | bytes) -> int:
-        if (result := self._call(function, *arguments)) < 0:
-            raise OSError(f"{function}({arguments[0]!r}) failed: {os.strerror(ctypes.get_errno())}")
-        return result
+def memory_file() -> int:
+    """A descriptor for a new file that has no path. Portable builds of Python lack os.memfd_create."""
+    return _must("memfd_create", b"sayso", 0)
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def _call(function: str, *arguments: int | bytes) -> int:
+    words = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
+    return int(getattr(_libc(), function)(*words))
+
+
+def _must(function: str, *arguments: int | bytes) -> int:
+    if (result := _call(function, *arguments)) < 0:
+        raise OSError(f"{function}({arguments[0]!r}) failed: {os.strerror(ctypes.get_errno())}")
+    return result

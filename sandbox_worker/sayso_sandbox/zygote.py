@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sayso_sandbox import Unconfined, pipe
-from sayso_sandbox.confinement import Walls
+from sayso_sandbox.confinement import Walls, memory_file
 from sayso_sandbox.runtime import determinism, execution, library
 
 
@@ -66,7 +66,7 @@ def _fork(control: socket.socket, walls: Walls, children: set[int]) -> None:
         try:
             ours, theirs = map(descriptors.enter_context, socket.socketpair())
             # Output goes to a file in memory: it outlives the script, and the kernel limits its size.
-            output = os.memfd_create("output")
+            output = memory_file()
             descriptors.callback(os.close, output)
             pid = os.fork()
         except OSError as error:

@@ -84,11 +84,12 @@ print(os.getuid() != 0, prove_isolation())
 def test_landlock_alone_stops_files_where_the_kernel_has_it(tmp_path):
     (tmp_path / "canary").touch()
     result = run_python(f"""
+import ctypes
 from sayso_sandbox.confinement import Walls
 walls = Walls()
 print(bool(walls.landlock_version))
 if walls.landlock_version:
-    walls._must("prctl", 38, 1, 0, 0, 0)
+    ctypes.CDLL(None).prctl(38, 1, 0, 0, 0)  # PR_SET_NO_NEW_PRIVS
     walls.enter_landlock()
 open({str(tmp_path / "canary")!r})
 """)

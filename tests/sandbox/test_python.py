@@ -26,7 +26,7 @@ USES = {
     "dataclasses": "print(dataclasses.make_dataclass('P', ['x'], frozen=True, slots=True)(1))",
     "datetime": "print(datetime.datetime.strptime('3 Mar 2026 +0100', '%d %b %Y %z').strftime('%A %c'))",
     "decimal, fractions": "print(f'{decimal.Decimal(\"1234.565\"):,.2f}', fractions.Fraction('3/4') + 1)",
-    "difflib": "print(difflib.get_close_matches('acme', ['acne']), list(difflib.unified_diff('ab', 'ac')))",
+    "difflib": "print(difflib.get_close_matches('acme', ['acne']), *difflib.unified_diff(['a'], ['b']))",
     "email": r"m = email.message_from_string('Subject: a\n\nhi'); print(m['subject'], m.as_string())",
     "email.message": "m = email.message.EmailMessage(); m['To'] = 'Zoë <z@example.com>'; m.set_content('é');"
     " print(m.as_bytes())",
@@ -96,6 +96,39 @@ def test_the_library_works_as_in_an_ordinary_python(sandbox):
     assert dict(zip(USES, (end.error or end.output for end in ends), strict=True)) == dict(
         zip(USES, expected, strict=True)
     )
+
+
+def test_classes_keep_their_usual_equality_and_hashes(sandbox):
+    _, end = sandbox.run("""
+        import enum, pickle
+        from dataclasses import dataclass
+        @dataclass(frozen=True, slots=True)
+        class Key:
+            n: int
+        @dataclass
+        class Row:
+            n: int
+        class Mixin: ...
+        class Name(Mixin, str): ...
+        class Colour(Mixin, enum.Enum):
+            RED = 1
+        assert len({Key(1), Key(1), pickle.loads(pickle.dumps(Key(1)))}) == 1
+        assert Row.__hash__ is None
+        assert Name("a") in {"a"} and Colour(1) in {Colour.RED}
+        assert len({Mixin(), Mixin()}) == 2
+    """)
+    assert (end.status, end.error) == ("ok", "")
+
+
+def test_sqlite_sorts_more_than_fits_its_cache(sandbox):
+    _, end = sandbox.run("""
+        import sqlite3
+        db = sqlite3.connect(":memory:")
+        db.execute("create table t (a)")
+        db.executemany("insert into t values (?)", [(str(n) * 200,) for n in range(20_000)])
+        print(len(db.execute("select a from t order by a").fetchall()))
+    """)
+    assert (end.error, end.output) == ("", "20000\n")
 
 
 def test_the_guides_example_runs(sandbox):

@@ -144,14 +144,27 @@ def _install_entropy() -> None:
     replace(uuid, _generate_time_safe=None, _node=1 << 40)
 
 
+class _Object:
+    """The base of a script's own classes.
+
+    A `__hash__` in the class itself would stop a dataclass from writing its own.
+    """
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        inherited: Any = super(_Object, type(self)).__hash__  # a mixin may stand ahead of str or dict
+        if inherited is None:
+            raise TypeError(f"unhashable type: {type(self).__name__!r}")
+        return hash_by_first_use(self) if inherited is object.__hash__ else int(inherited(self))
+
+
 def _install_class_hashes() -> None:
     build_class = builtins.__build_class__
 
     def build_class_with_steady_hash(body: Any, name: str, /, *bases: Any, **keywords: Any) -> Any:
-        cls = build_class(body, name, *bases, **keywords)
-        is_scripts_own = isinstance(cls, type) and cls.__module__ == "__main__"
-        if is_scripts_own and cls.__hash__ is object.__hash__:
-            replace(cls, __hash__=hash_by_first_use)
-        return cls
+        if not bases and not keywords and body.__globals__.get("__name__") == "__main__":
+            bases = (_Object,)
+        return build_class(body, name, *bases, **keywords)
 
     replace(builtins, __build_class__=build_class_with_steady_hash)

@@ -84,7 +84,10 @@ def _explain(error: BaseException, start: Start) -> Exit:
             return Exit("ok")
         cause = f"status {error.code}" if isinstance(error.code, int) else f"the message: {error.code}"
         return Exit("failed", f"The script exited with {cause}")
-    report = _script_traceback(error)
+    try:
+        report = _script_traceback(error)
+    except MemoryError as exhaustion:  # a very deep stack
+        error, report = exhaustion, type(error).__name__
     if isinstance(error, MemoryError):
         report += f"\nThe script ran out of memory: its limit is {start.limits.memory_bytes / 2**20:g} MB."
     elif isinstance(error, PermissionError):

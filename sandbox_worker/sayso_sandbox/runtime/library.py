@@ -53,6 +53,7 @@ def preload() -> None:
                     if not module.name.endswith((".__main__", ".tool")):
                         _import_if_present(module.name)
     _preload_time_zones()
+    _keep_sqlite_in_memory()
     replace(mimetypes, knownfiles=[])  # the host's own tables differ from one sidecar to the next
     mimetypes.init()
     host = os.uname_result(("Linux", "sandbox", "", "", platform.machine()))
@@ -140,6 +141,19 @@ def _import_if_present(name: str) -> None:
     # Some depend on the version of Python, on how it was built, or on Windows.
     with contextlib.suppress(ImportError):
         importlib.import_module(name)
+
+
+def _keep_sqlite_in_memory() -> None:
+    """A large sort would otherwise spill to a temporary file."""
+    if sqlite3 := sys.modules.get("sqlite3"):
+        connect = sqlite3.connect
+
+        def connect_without_files(*args: object, **kwargs: object) -> object:
+            connection = connect(*args, **kwargs)
+            connection.execute("PRAGMA temp_store = MEMORY")
+            return connection
+
+        replace(sqlite3, connect=connect_without_files)
 
 
 def _preload_time_zones() -> None:
