@@ -29,7 +29,7 @@ textwrap time tomllib traceback types typing unicodedata urllib.parse uuid warni
 
 # Less often wanted, or imported by the others only when first used.
 _ALSO_LOADED = """
-__future__ _pydatetime _pydecimal _pylong _strptime _colorize abc annotationlib argparse atexit
+__future__ _ast_unparse _pydatetime _pydecimal _pylong _strptime _colorize abc annotationlib argparse atexit
 compression.bz2 compression.gzip compression.lzma compression.zlib compression.zstd concurrent.futures.thread
 contextvars copyreg dis encodings errno gc getopt gettext glob http http.cookies inspect keyword linecache
 locale marshal ntpath optparse pickletools posixpath pyexpat reprlib resource sched shutil signal stat
