@@ -1,0 +1,45 @@
+"""The database's revisions, and the two things that Sayso does with them."""
+
+from importlib.resources import files
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from sayso.config import ConfigError
+from sayso.store.database import Database
+
+
+def migrate(db: Database) -> str:
+    """Bring the database up to date in one transaction, and return its revision. Two may run at once."""
+    config = _config()
+    with db.write() as tx:
+        tx.lock("migrations")
+        _refuse_newer(MigrationContext.configure(tx.connection).get_current_revision())
+        config.attributes["connection"] = tx.connection
+        command.upgrade(config, "head")
+    return require_current(db)
+
+
+def require_current(db: Database) -> str:
+    """Return the database's revision, or raise ConfigError if it is not this version's."""
+    with db.read() as tx:
+        found = MigrationContext.configure(tx.connection).get_current_revision()
+    _refuse_newer(found)
+    if found is None or found != ScriptDirectory.from_config(_config()).get_current_head():
+        state = f"is at revision {found}, which is out of date" if found else "has no tables yet"
+        raise ConfigError(f"The database {state}. Run `sayso migrate`.")
+    return found
+
+
+def _refuse_newer(revision: str | None) -> None:
+    known = {script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()}
+    if revision and revision not in known:
+        raise ConfigError(f"The database is at revision {revision}, from a newer Sayso. Upgrade Sayso.")
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(files("sayso_migrations")).replace("%", "%%"))
+    return config

@@ -277,7 +277,9 @@ class Config(Section):
         ]
         for key, approvers, channel in asking:
             if set(approvers) != {REQUESTER} and not channel:
-                raise ValueError(f"{key}.channel: set the id of the channel where these approvers get their cards")
+                raise ValueError(
+                    f"{key}.channel: set the id of the channel where these approvers get their cards"
+                )
         names = [rule.name for rule in self.rules if rule.name]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"rules: two rules are named {min(repeated)!r}; give each its own name")

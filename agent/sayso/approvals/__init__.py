@@ -1,0 +1,1 @@
+"""Proposals, the cards that show them, and what people decide."""

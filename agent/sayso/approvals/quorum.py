@@ -1,0 +1,80 @@
+"""Whose approval a proposal needs under the rules now in force, and whether it has it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sayso import notices
+from sayso.approvals import proposals
+from sayso.audit.ledger import Ledger
+from sayso.policy.judge import Judge, Verdict
+from sayso.policy.roster import Roster
+from sayso.policy.rules import Requirement
+from sayso.store.states import Decision, ProposalState
+from sayso.store.tables import Proposal, Vote
+from sayso.tools.definition import ToolSpec
+
+
+def stored_requirements(proposal: Proposal) -> list[Requirement]:
+    return [Requirement.model_validate(requirement) for requirement in proposal.requirements]
+
+
+def judge_again(
+    ledger: Ledger, judge: Judge, tool: ToolSpec, arguments: dict[str, Any], proposal: Proposal
+) -> tuple[Verdict, list[Requirement]]:
+    """The verdict on these arguments, and the requirements of every version that the proposal has had.
+
+    So an edit can add approvers and never sheds any. What has been asked stays asked, even where the
+    rules would now let the call run.
+    """
+    verdict = judge.verdict(tool, arguments, holder=proposal.lineage)
+    history = proposals.versions(ledger, proposal.lineage) if proposal.version > 1 else [proposal]
+    earlier = [ledger.value(digest) for digest in dict.fromkeys(version.arguments for version in history)]
+    verdicts = [judge.verdict(tool, each, holder=proposal.lineage) for each in earlier if each != arguments]
+    found = {each.requirement.audience: each.requirement for each in (*verdicts, verdict) if each.requirement}
+    return verdict, list(found.values()) or stored_requirements(proposal)
+
+
+def why_not_vote(
+    roster: Roster, requirements: Iterable[Requirement], user: str, requester: str
+) -> str | None:
+    reasons = [roster.why_not_approve(requirement.approvers, user, requester) for requirement in requirements]
+    return reasons[0] if all(reasons) else None
+
+
+def approvals_under(
+    roster: Roster, requirement: Requirement, votes: Iterable[Vote], requester: str
+) -> list[Vote]:
+    """The approvals that count, which are those of people who may still give them."""
+    return [
+        vote
+        for vote in votes
+        if vote.decision == Decision.APPROVE
+        and not roster.why_not_approve(requirement.approvers, vote.voter, requester)
+    ]
+
+
+def recount(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Sequence[Requirement]) -> None:
+    """Make an open or approved proposal whichever of the two its votes now earn."""
+    votes = ledger.tx.where(Vote, proposal_id=proposal.id)
+    met = all(
+        len(approvals_under(roster, each, votes, ledger.run.requester)) >= each.quorum
+        for each in requirements
+    )
+    changes: dict[str, Any] = {}
+    if proposals.audience_of(requirements) != proposals.audience_of(stored_requirements(proposal)):
+        changes["requirements"] = [requirement.model_dump(mode="json") for requirement in requirements]
+    if met and proposal.state == ProposalState.OPEN:
+        changes |= {"state": ProposalState.APPROVED, "decided_at": ledger.now}
+    elif not met and (changes or proposal.state == ProposalState.APPROVED):
+        changes |= {
+            "state": ProposalState.OPEN,
+            "asked_again": ledger.put("The rules or the approvers have changed since this was first asked."),
+            "expires_at": ledger.now + min(requirement.expires for requirement in requirements),
+            "decided_at": None,
+        }
+        notices.post(
+            ledger.tx, notices.Kind.REMINDER, proposal.card_id, ledger.run.id, notices.Priority.MESSAGE
+        )
+    if changes:
+        ledger.update(Proposal, proposal, "proposal.approved" if met else "proposal.reopened", **changes)
+        proposals.announce(ledger, proposal.card_id)

@@ -1,0 +1,185 @@
+"""Cards as they stand now, with everything that is needed to show one."""
+
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.approvals import quorum
+from sayso.approvals.editing import differences
+from sayso.approvals.voting import ticket_of
+from sayso.outcomes import RAN, Code, Outcome
+from sayso.policy import catalogue
+from sayso.policy.roster import Roster
+from sayso.policy.rules import Policy, Requirement
+from sayso.store.database import Database
+from sayso.store.states import ProposalState
+from sayso.store.tables import Call, Card, Proposal, Run, Vote, calls, proposals, runs
+from sayso.store.transaction import Transaction
+from sayso.tools.definition import ToolSpec
+
+DAY = 86400
+
+
+class Status(StrEnum):
+    PREPARING = "preparing"
+    """Its dry run is being computed, so it cannot be decided yet."""
+    WAITING = "waiting"
+    APPROVED = "approved"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    DECLINED = "declined"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    UNDELIVERABLE = "undeliverable"
+    REFUSED = "refused"
+    WITHDRAWN = "withdrawn"
+    """It is asked again, on another card, if it is still needed."""
+    MOVED = "moved"
+    """Its next version is on another card."""
+    NOT_NEEDED = "not needed"
+
+
+_RENAMED = {
+    ProposalState.OPEN: Status.WAITING,
+    ProposalState.REPLACED: Status.MOVED,
+    ProposalState.LAPSED: Status.NOT_NEEDED,
+}
+
+
+@dataclass(frozen=True)
+class Tally:
+    requirement: Requirement
+    approvers: list[str]
+    """User ids, user-group ids and "requester", with the configuration's group names resolved."""
+    approvals: list[Vote]
+
+
+@dataclass(frozen=True)
+class Item:
+    """One call on a card."""
+
+    proposal: Proposal
+    tool: ToolSpec | None
+    """None if the tool has left the catalogue."""
+    arguments: dict[str, Any]
+    preview: Any
+    """What the dry run said, where `proposal.preview` is set."""
+    status: Status
+    detail: str
+    """For a call that did not succeed, why not. It may hold a tool's or a person's words."""
+    asked_again: str | None
+    changes: dict[str, dict[str, Any]]
+    """What edits changed; see `differences`."""
+    tallies: list[Tally]
+    """Every one must reach its quorum."""
+    votes: list[Vote]
+    ran_before: Call | None
+    """The same call, if it ran or may have run in the past day."""
+
+
+@dataclass(frozen=True)
+class CardView:
+    card: Card
+    ticket: str
+    run: Run
+    task: str
+    items: list[Item]
+
+    @property
+    def waiting(self) -> list[Item]:
+        return [item for item in self.items if item.status == Status.WAITING]
+
+    @property
+    def channels(self) -> list[str | None]:
+        """Where its approvers look for it. None is the run's thread."""
+        return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
+
+
+def view_card(db: Database, policy: Policy, card_id: str) -> CardView:
+    """Raises LookupError if there is no such card."""
+    with db.read() as tx:
+        # The card is read first, so the ticket is never newer than the proposals that go with it.
+        card = tx.get(Card, card_id)
+        run = tx.get(Run, card.run_id)
+        by_version = sorted(tx.where(Proposal, card_id=card_id), key=lambda proposal: proposal.version)
+        shown = sorted({each.lineage: each for each in by_version}.values(), key=lambda each: each.position)
+        roster, tools = Roster(tx, policy.config), catalogue.published(tx)
+        items = [_item(tx, roster, run, proposal, tools.get(proposal.tool)) for proposal in shown]
+        return CardView(card, ticket_of(card), run, tx.payload(run.id, run.task) or "", items)
+
+
+def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 20) -> list[str]:
+    """The ids of the cards that this person may decide and has not voted on, the most urgent first."""
+    found: dict[str, None] = {}
+    undecided = (
+        sa.select(proposals.c.id, proposals.c.card_id, proposals.c.requirements, runs.c.requester)
+        .join(runs, runs.c.id == proposals.c.run_id)
+        .where(proposals.c.state == ProposalState.OPEN)
+        .order_by(proposals.c.expires_at)
+    )
+    with db.read() as tx:
+        roster = Roster(tx, policy.config)
+        for id, card_id, requirements, requester in tx.execute(undecided).all():
+            may = any(not roster.why_not_approve(each["approvers"], user, requester) for each in requirements)
+            if may and card_id not in found and not tx.where(Vote, proposal_id=id, voter=user):
+                found[card_id] = None
+                if len(found) == limit:
+                    break
+    return list(found)
+
+
+def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
+    arguments = tx.payload(run.id, proposal.arguments) or {}
+    original = tx.where(Proposal, lineage=proposal.lineage, version=1)[0] if proposal.edited_by else None
+    votes = sorted(tx.where(Vote, proposal_id=proposal.id), key=lambda vote: vote.at)
+    status, detail = _status(tx, proposal)
+    return Item(
+        proposal=proposal,
+        tool=tool,
+        arguments=arguments,
+        preview=tx.payload(run.id, proposal.preview),
+        status=status,
+        detail=detail,
+        asked_again=tx.payload(run.id, proposal.asked_again),
+        changes=differences(tx.payload(run.id, original.arguments) or {}, arguments) if original else {},
+        tallies=[
+            Tally(
+                each, roster.ids(each.approvers), quorum.approvals_under(roster, each, votes, run.requester)
+            )
+            for each in quorum.stored_requirements(proposal)
+        ],
+        votes=votes,
+        ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
+    )
+
+
+def _status(tx: Transaction, proposal: Proposal) -> tuple[Status, str]:
+    if proposal.state != ProposalState.USED:
+        status = _RENAMED.get(ProposalState(proposal.state)) or Status(proposal.state)
+        return status, tx.payload(proposal.run_id, proposal.refusal) or ""
+    call = tx.get(Call, proposal.call_id or "")
+    code = call.late_outcome or call.outcome
+    if code == Code.PENDING or code in RAN:
+        return Status.RUNNING if code == Code.PENDING else Status.DONE, ""
+    envelope = tx.payload_text(call.run_id, call.late_result or call.result)
+    detail = Outcome(code, envelope).message if envelope else ""
+    return Status.UNKNOWN if code == Code.OUTCOME_UNKNOWN else Status.FAILED, detail
+
+
+def _ran_before(tx: Transaction, proposal: Proposal) -> Call | None:
+    same = sa.or_(
+        sa.and_(calls.c.fingerprint == proposal.fingerprint, calls.c.edited_fingerprint.is_(None)),
+        calls.c.edited_fingerprint == proposal.fingerprint,
+    )
+    recent = tx.select(Call, sa.select(calls).where(same, calls.c.executed_at >= time.time() - DAY))
+    ran = [
+        call
+        for call in recent
+        if call.scope == "write" and (call.late_outcome or call.outcome) != Code.TOOL_FAILED
+    ]
+    return max(ran, key=lambda call: call.executed_at or 0, default=None)

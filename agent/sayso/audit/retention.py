@@ -1,0 +1,26 @@
+"""Erasing the payloads of old runs. Their digests stay, so the chain can still be verified."""
+
+import time
+
+import sqlalchemy as sa
+
+from sayso.audit.ledger import open_ledger
+from sayso.store.database import Database
+from sayso.store.tables import payloads, runs
+
+
+def erase_older_than(db: Database, seconds: float) -> int:
+    """Returns how many runs it erased. A run that has not ended is never touched."""
+    old = sa.select(runs.c.id).where(runs.c.ended_at < time.time() - seconds, runs.c.erased_at.is_(None))
+    erased = 0
+    while True:
+        with db.read() as tx:
+            run_ids = tx.execute(old.limit(1000)).scalars().all()
+        if not run_ids:
+            return erased
+        for run_id in run_ids:
+            with open_ledger(db, run_id) as ledger:
+                if ledger.run.erased_at is None:
+                    ledger.tx.execute(sa.delete(payloads).where(payloads.c.chain == run_id))
+                    ledger.change_run("run.erased", erased_at=ledger.now)
+                    erased += 1

@@ -1,0 +1,31 @@
+"""JSON text and digests that come out the same on every machine and fit every database."""
+
+import hashlib
+import json
+from typing import Any
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_encode_sorted = json.JSONEncoder(allow_nan=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def encode(value: Any) -> str:
+    """Compact JSON in the value's own key order. NUL and lone surrogates come out as escapes."""
+    text = _encode(value)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """Equal for values that mean the same in JSON, whatever their key order, and for 5 and 5.0."""
+    return digest(_encode_sorted(_whole_numbers(value)))
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

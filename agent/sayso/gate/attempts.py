@@ -1,0 +1,84 @@
+"""One attempt at running a tool's code: on a thread of its own, with a timeout."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import structlog
+
+from sayso.canonical import digest
+from sayso.gate.recording import unknown_outcome
+from sayso.outcomes import Code, Outcome
+from sayso.scrubbing import Scrubber
+from sayso.tools.definition import Context, Invoke, ToolError
+
+MAX_RESULT_BYTES = 8 * 1024 * 1024
+MAX_ERROR_CHARACTERS = 2000
+
+log = structlog.get_logger()
+
+
+def context_of(run_id: str, requester: str, call_id: str) -> Context:
+    return Context(run_id, requester, idempotency_key=digest(call_id)[:32])
+
+
+class Attempt:
+    def __init__(
+        self, invoke: Invoke, arguments: dict[str, Any], context: Context, scrubber: Scrubber, *, writes: bool
+    ) -> None:
+        self._scrubber = scrubber
+        self._writes = writes
+        self._run_id = context.run_id
+        self._started = time.perf_counter()
+        self._outcome: Future[Outcome] = Future()
+        # A thread cannot be killed, so one that overruns is abandoned, and must not hold up an exit.
+        work = (invoke, copy.deepcopy(arguments), context)
+        threading.Thread(target=self._run, args=work, name="sayso-tool", daemon=True).start()
+        self.overran = False
+
+    @property
+    def milliseconds(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 3)
+
+    def outcome(self, timeout: float) -> Outcome:
+        try:
+            return self._outcome.result(timeout)
+        except TimeoutError:
+            self.overran = True
+            return self._broken(Code.TOOL_TIMEOUT, f"The tool did not answer within {timeout:g} s")
+
+    def when_done(self, callback: Callable[[Outcome], None]) -> None:
+        self._outcome.add_done_callback(lambda done: callback(done.result()))
+
+    def _run(self, invoke: Invoke, arguments: dict[str, Any], context: Context) -> None:
+        try:
+            outcome = self._success(invoke(arguments, context))
+        except ToolError as error:
+            outcome = Outcome.error(Code.TOOL_FAILED, self._words(error))
+        except BaseException as error:  # Even sys.exit() in a tool is only that tool's failure.
+            log.warning("tool_raised", run_id=self._run_id, exc_info=True)
+            code = Code.TOOL_TIMEOUT if isinstance(error, TimeoutError) else Code.TOOL_FAILED
+            outcome = self._broken(code, f"The tool raised {type(error).__name__}: {self._words(error)}")
+        self._outcome.set_result(outcome)
+
+    def _success(self, result: Any) -> Outcome:
+        try:
+            outcome = Outcome.success(self._scrubber.data(result))
+        except (TypeError, ValueError, RecursionError):
+            # The tool has run, and that must be recorded whatever it returned.
+            outcome = Outcome.success(f"The tool ran. Its result, a {type(result).__name__}, is not JSON.")
+        if len(outcome.envelope.encode()) > MAX_RESULT_BYTES:
+            message = (
+                f"The tool ran, but its result is larger than {MAX_RESULT_BYTES >> 20} MB and was dropped."
+            )
+            return Outcome.error(Code.RESULT_TOO_LARGE, message)
+        return outcome
+
+    def _broken(self, code: Code, cause: str) -> Outcome:
+        return unknown_outcome(cause) if self._writes else Outcome.error(code, f"{cause.rstrip('.')}.")
+
+    def _words(self, error: BaseException) -> str:
+        return self._scrubber.text(str(error))[:MAX_ERROR_CHARACTERS]

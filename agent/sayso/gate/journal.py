@@ -1,0 +1,47 @@
+"""The calls that one script or one reply has already made, so that a replay makes none of them twice."""
+
+from typing import Self
+
+from sayso.canonical import digest
+from sayso.gate.requests import Request
+from sayso.outcomes import Outcome
+from sayso.store.database import Database
+from sayso.store.states import CallState
+from sayso.store.tables import Call
+
+
+class Diverged(Exception):
+    """A replay made another call than the one in the journal."""
+
+
+class Journal:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._calls: dict[str, Call] = {}
+
+    @classmethod
+    def load(cls, db: Database, run_id: str, batch: str) -> Self:
+        journal = cls(db)
+        with db.read() as tx:
+            for call in tx.where(Call, run_id=run_id, batch=batch, rehearsal=False):
+                journal.add(call)
+        return journal
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def add(self, call: Call) -> None:
+        self._calls[call.id] = call
+
+    def has(self, request: Request) -> bool:
+        call = self._calls.get(request.id)
+        if call and (call.tool, call.arguments) != (request.tool, digest(request.payload)):
+            raise Diverged(f"call {request.position} is not the call of {call.tool} that it made before")
+        return call is not None
+
+    def outcome(self, request: Request) -> Outcome | None:
+        """What the caller was told, if the call had finished when it was last seen."""
+        if not self.has(request) or (call := self._calls[request.id]).state != CallState.FINISHED:
+            return None
+        with self._db.read() as tx:
+            return Outcome(call.outcome, tx.payload_text(call.run_id, call.result) or "")

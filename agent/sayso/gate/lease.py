@@ -1,0 +1,46 @@
+"""A worker's hold on one run, which fences everything that the worker begins."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sayso.audit.ledger import Ledger, open_ledger
+from sayso.store.database import Database
+
+
+class LeaseLost(Exception):
+    """The run was cancelled, or another worker has taken it over."""
+
+
+class Lease:
+    def __init__(self, db: Database, run_id: str, requester: str, token: str) -> None:
+        self.db = db
+        self.run_id = run_id
+        self.requester = requester
+        self.token = token
+        self.bell = threading.Event()
+        """Rung when the run may have something to act on."""
+        self.lost = False
+        self._on_loss: list[Callable[[], None]] = []
+
+    @contextmanager
+    def ledger(self) -> Iterator[Ledger]:
+        with open_ledger(self.db, self.run_id) as ledger:
+            if ledger.run.lease != self.token:
+                raise LeaseLost
+            yield ledger
+
+    def lose(self) -> None:
+        """Stop the holder sooner than its next transaction would."""
+        self.lost = True
+        self.bell.set()
+        for stop in self._on_loss.copy():
+            stop()
+
+    @contextmanager
+    def stopping_on_loss(self, stop: Callable[[], None]) -> Iterator[None]:
+        self._on_loss.append(stop)
+        try:
+            yield
+        finally:
+            self._on_loss.remove(stop)

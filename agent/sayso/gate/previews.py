@@ -1,0 +1,72 @@
+"""Dry runs. Each is computed for the card, and again just before the call runs."""
+
+import json
+from dataclasses import dataclass
+
+from sayso.approvals import closing, proposals, quorum
+from sayso.audit.ledger import Ledger
+from sayso.gate.attempts import Attempt, context_of
+from sayso.gate.lease import Lease
+from sayso.gate.screening import no_such_tool
+from sayso.gate.toolbox import Toolbox
+from sayso.outcomes import Code, Outcome
+from sayso.store.states import ProposalState
+from sayso.store.tables import Proposal
+from sayso.tools.arguments import MAX_BYTES
+
+
+@dataclass(frozen=True)
+class DryRun:
+    proposal_id: str
+    outcome: Outcome
+    duration_ms: float
+
+    def record(self, ledger: Ledger) -> str | None:
+        """Audit it. Returns the digest of what it said, or None if it failed."""
+        failed = self.outcome.code != Code.OK
+        said = ledger.put(self.outcome.message if failed else json.loads(self.outcome.envelope)["result"])
+        facts = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
+        ledger.append("preview.computed", facts | {"result": said})
+        return None if failed else said
+
+    @property
+    def refusal(self) -> Outcome:
+        return Outcome.error(
+            self.outcome.code, f"Its dry run failed, so it did not run: {self.outcome.message}"
+        )
+
+
+def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
+    tool = toolbox.spec(proposal.tool)
+    if not tool:
+        return DryRun(proposal.id, no_such_tool(toolbox, proposal.tool), 0)
+    if not (previewer := toolbox.previewer(tool.name, quorum.stored_requirements(proposal))):
+        return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."), 0)
+    with lease.db.read() as tx:
+        arguments = tx.payload(lease.run_id, proposal.arguments)
+    # Its key is not the call's, or a dry run at a real API could use the key up.
+    context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
+    attempt = Attempt(previewer, arguments, context, toolbox.scrubber, writes=False)
+    outcome = attempt.outcome(toolbox.timeout(tool))
+    if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
+        outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
+    return DryRun(proposal.id, outcome, attempt.milliseconds)
+
+
+def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
+    """Compute the dry runs that these proposals wait for, and open them."""
+    dry_runs = [compute(lease, toolbox, proposal) for proposal in unprepared]
+    with lease.ledger() as ledger:
+        for dry_run in dry_runs:
+            preview = dry_run.record(ledger)
+            if (proposal := ledger.tx.get(Proposal, dry_run.proposal_id)).state != ProposalState.PREPARING:
+                continue
+            if preview:
+                ledger.update(
+                    Proposal, proposal, "proposal.prepared", state=ProposalState.OPEN, preview=preview
+                )
+            else:
+                closing.close(ledger, proposal, ProposalState.REFUSED, dry_run.refusal)
+        for card_id in dict.fromkeys(proposal.card_id for proposal in unprepared):
+            proposals.revise(ledger, card_id)
+            proposals.announce(ledger, card_id)

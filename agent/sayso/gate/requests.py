@@ -1,0 +1,58 @@
+"""What is brought to the gate, and what comes back short of an outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from sayso.canonical import encode
+from sayso.store.tables import Call
+from sayso.tools.arguments import MAX_BYTES, InvalidArguments, parse
+from sayso.tools.definition import ToolSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    id: str
+    """Made of the run's id and the call's position in it, so it is the same on every replay."""
+    batch: str
+    step: int
+    position: int
+    """Among its script's calls, or its reply's; the first is 1."""
+    name: str
+    arguments: str
+    """JSON text, as produced."""
+    caller: Literal["model", "script", "hosted script"] = "model"
+    script_id: str | None = None
+    busy: bool = False
+    """The sidecar has no room for one more waiting script."""
+    cut_off: bool = False
+    """The model's reply did not end properly, so the arguments cannot be trusted to be whole."""
+
+    @cached_property
+    def tool(self) -> str:
+        """The name, made fit to store and show whatever it holds."""
+        return encode(self.name[:100])[1:-1]
+
+    @cached_property
+    def parsed(self) -> dict[str, Any] | InvalidArguments:
+        try:
+            return parse(self.arguments)
+        except InvalidArguments as error:
+            return error
+
+    @cached_property
+    def payload(self) -> str:
+        return encode(self.parsed if isinstance(self.parsed, dict) else self.arguments[:MAX_BYTES])
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """Steps 1 to 4 are passed, and the call is committed as executing."""
+
+    call: Call
+    tool: ToolSpec
+    arguments: dict[str, Any]
+
+
+class Pending:
+    """People must decide first. Present the request again when the run is woken."""

@@ -1,0 +1,42 @@
+"""What a run has changed, by Sayso's own record and not by the model's account."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.canonical import encode
+from sayso.outcomes import RAN, Code
+from sayso.store.tables import Call
+from sayso.store.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Write:
+    call: Call
+    arguments: dict[str, Any]
+    certain: bool
+    """False if it only may have run."""
+
+    def __str__(self) -> str:
+        return f"{self.call.tool} {encode(self.arguments)[:150]}" + (
+            "" if self.certain else " (may have run)"
+        )
+
+
+def writes_of(tx: Transaction, run_id: str, **which: str) -> list[Write]:
+    """The writes that ran or may have run, in order; or just those with the given columns."""
+    begun = [
+        call
+        for call in tx.where(Call, run_id=run_id, scope="write", **which)
+        if call.executed_at
+        and (call.late_outcome or call.outcome) in (*RAN, Code.PENDING, Code.OUTCOME_UNKNOWN)
+    ]
+    texts = tx.payload_texts(run_id, (call.executed_arguments for call in begun)) if begun else {}
+    return [
+        Write(
+            call,
+            json.loads(texts.get(call.executed_arguments or "", "{}")),
+            (call.late_outcome or call.outcome) in RAN,
+        )
+        for call in sorted(begun, key=lambda call: call.executed_at or 0)
+    ]

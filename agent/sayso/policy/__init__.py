@@ -1,0 +1,1 @@
+"""The admins' rules, and who is who."""

@@ -1,0 +1,103 @@
+"""Who is who, as the bot last stored it. Someone who is not stored may do nothing."""
+
+from collections.abc import Iterable, Iterator
+
+from sayso.config import Config
+from sayso.config.schema import REQUESTER, USER_GROUP_ID
+from sayso.store.states import Standing
+from sayso.store.tables import Person, UserGroup
+from sayso.store.transaction import Transaction
+
+_NOT_A_MEMBER = {
+    Standing.GUEST: "is a guest",
+    Standing.BOT: "is a bot",
+    Standing.EXTERNAL: "is from another organisation",
+}
+
+
+class Roster:
+    """Lives for one transaction."""
+
+    def __init__(self, tx: Transaction, config: Config) -> None:
+        self._tx = tx
+        self._config = config
+        self._people: dict[str, Person | None] = {}
+        self._user_groups: dict[str, UserGroup | None] = {}
+
+    def person(self, user: str) -> Person | None:
+        if user not in self._people:
+            self._people[user] = self._tx.find(Person, user)
+        return self._people[user]
+
+    def name(self, user: str) -> str:
+        person = self.person(user)
+        return person.name if person else user
+
+    def ids(self, entries: Iterable[str]) -> list[str]:
+        """A list of people with its group names replaced by their user and user-group ids."""
+        return list(dict.fromkeys(id for entry in entries for id in self._config.groups.get(entry, [entry])))
+
+    def lists(self, entries: Iterable[str], user: str) -> bool:
+        """Whether the list covers the user, whatever their standing."""
+        return user in self._users(entries)
+
+    def unread_groups(self, entries: Iterable[str]) -> list[str]:
+        """The list's user groups whose members are not known."""
+        return [id for id in self.ids(entries) if USER_GROUP_ID.fullmatch(id) and not self._user_group(id)]
+
+    def is_admin(self, user: str) -> bool:
+        return not self._why_not(self._config.admins, user, "is not an admin")
+
+    def may_audit(self, user: str) -> bool:
+        """Whether the user may read everyone's runs."""
+        return not self._why_not([*self._config.admins, *self._config.auditors], user, "is not an auditor")
+
+    def why_not_start(self, user: str) -> str | None:
+        """A phrase such as "is a guest", or None if the user may start runs."""
+        if self._config.users is None:
+            return self._why_unfit(user, named=False)
+        return self._why_not(self._config.users, user, "is not among the people who may use Sayso")
+
+    def why_not_approve(self, approvers: Iterable[str], user: str, requester: str) -> str | None:
+        if user != requester:
+            return self._why_not(approvers, user, "is not one of its approvers")
+        return self.why_not_start(user) if REQUESTER in approvers else "started the run"
+
+    def could_reach(self, approvers: Iterable[str], quorum: int, requester: str) -> bool:
+        """Whether enough people could ever approve. Those not yet looked up get the benefit of the doubt."""
+        found = 0
+        for user in {requester, *self._users(approvers)}:
+            found += not self.person(user) or not self.why_not_approve(approvers, user, requester)
+            if found >= quorum:
+                return True
+        return bool(self.unread_groups(approvers))
+
+    def _why_not(self, entries: Iterable[str], user: str, unlisted: str) -> str | None:
+        unfit = self._why_unfit(user, named=user in self.ids(entries))
+        return unfit or (None if self.lists(entries, user) else unlisted)
+
+    def _why_unfit(self, user: str, *, named: bool) -> str | None:
+        if not (person := self.person(user)):
+            return "could not be looked up in Slack"
+        if person.standing == Standing.DEACTIVATED:
+            return "is deactivated"
+        return (
+            None if named or person.standing == Standing.MEMBER else _NOT_A_MEMBER[Standing(person.standing)]
+        )
+
+    def _users(self, entries: Iterable[str]) -> Iterator[str]:
+        for id in self.ids(entries):
+            if USER_GROUP_ID.fullmatch(id):
+                yield from group.members if (group := self._user_group(id)) else ()
+            elif id != REQUESTER:
+                yield id
+
+    def _user_group(self, id: str) -> UserGroup | None:
+        if id not in self._user_groups:
+            self._user_groups[id] = self._tx.find(UserGroup, id)
+        return self._user_groups[id]
+
+
+def said_to_them(phrase: str) -> str:
+    """Turns a roster's "is a guest" into "you are a guest"."""
+    return f"you are {phrase[3:]}" if phrase.startswith("is ") else f"you {phrase}"

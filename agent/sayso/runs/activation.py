@@ -1,0 +1,43 @@
+"""With many tools, the model knows their names and activates the few that it needs."""
+
+from dataclasses import replace
+
+from sayso.canonical import encode
+from sayso.gate.gate import Gate
+from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.gate.recording import finish
+from sayso.gate.requests import Cleared, Request
+from sayso.gate.screening import no_such_tool
+from sayso.gate.toolbox import Offer
+from sayso.outcomes import Outcome
+from sayso.tools.arguments import InvalidArguments, validate
+
+
+def activate(gate: Gate, cleared: Cleared) -> Outcome:
+    toolbox = gate.toolbox
+    described: dict[str, object] = {}
+    active = set()
+    for name in cleared.arguments["names"]:
+        if name in toolbox.offer.names and name not in OWN_TOOLS and (tool := toolbox.spec(name)):
+            described[name] = {
+                "description": tool.description,
+                "scope": tool.scope,
+                "parameters": tool.schema,
+            }
+            active.add(name)
+        else:
+            described[name[:100]] = {"error": no_such_tool(toolbox, name[:100]).message}
+    with gate.lease.ledger() as ledger:
+        ledger.change_run("run.activated", active_tools=sorted(active.union(ledger.run.active_tools)))
+        return finish(ledger, cleared.call, Outcome.success(described))
+
+
+def unwrap(request: Request, offer: Offer) -> Request:
+    """The call inside a `use_tool`. A wrapper that is itself malformed goes to the gate as it is."""
+    while offer.on_demand and request.name == USE_TOOL.name and isinstance(request.parsed, dict):
+        try:
+            inner = validate(USE_TOOL, request.parsed)
+        except InvalidArguments:
+            break
+        request = replace(request, name=inner["name"], arguments=encode(inner["arguments"]))
+    return request

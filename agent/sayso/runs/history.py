@@ -1,0 +1,32 @@
+"""The model's history, which is only ever appended to."""
+
+import json
+from collections.abc import Iterable
+
+from pydantic import TypeAdapter
+
+from sayso.audit.ledger import Ledger
+from sayso.models.conversation import Turn
+from sayso.store.tables import Message
+from sayso.store.transaction import Transaction
+
+_TURN: TypeAdapter[Turn] = TypeAdapter(Turn)
+
+
+def load(tx: Transaction, run_id: str) -> list[Turn]:
+    messages = sorted(tx.where(Message, run_id=run_id), key=lambda message: message.position)
+    texts = tx.payload_texts(run_id, (message.turn for message in messages))
+    return [_TURN.validate_python(json.loads(texts[message.turn])) for message in messages]
+
+
+def append(ledger: Ledger, history: list[Turn], turns: Iterable[Turn]) -> None:
+    for turn in turns:
+        ledger.insert(
+            Message,
+            f"message.{turn.kind}",
+            id=f"{ledger.run.id}.{len(history)}",
+            position=len(history),
+            turn=ledger.put(turn.model_dump()),
+            created_at=ledger.now,
+        )
+        history.append(turn)

@@ -1,0 +1,70 @@
+"""The one job. It moves a run as far as it will go, so a spare one is harmless."""
+
+import time
+
+import structlog
+
+from sayso.gate.lease import Lease, LeaseLost
+from sayso.runs import leases, sweeper
+from sayso.runs.agent import Agent
+from sayso.runs.ending import end_run
+from sayso.runs.runtime import Runtime
+from sayso.runs.waiting import Park
+from sayso.store.database import DatabaseUnavailable
+from sayso.store.states import RunState
+from sayso.store.tables import Run
+
+log = structlog.get_logger()
+
+
+def advance(runtime: Runtime, run_id: str) -> None:
+    db, capacity = runtime.core.db, runtime.capacity
+    with db.read() as tx:
+        run = tx.find(Run, run_id)
+    if not run or not leases.is_due(run, time.time()):
+        return
+    with capacity.seat(run.requester, resuming=run.state != RunState.QUEUED) as seated:
+        if not seated:
+            return
+        if lease := leases.claim(db, run_id, runtime.lease_seconds):
+            capacity.leases[lease.token] = lease
+            try:
+                with structlog.contextvars.bound_contextvars(run_id=run_id):
+                    _see_through_outages(runtime, lease)
+            finally:
+                del capacity.leases[lease.token]
+    if capacity.owes_a_seat(run.requester) and not sweeper.enqueue_next_of(runtime.core, run.requester):
+        capacity.settle_with(run.requester)
+
+
+def _see_through_outages(runtime: Runtime, lease: Lease) -> None:
+    while True:
+        try:
+            _work(runtime, lease)
+            return
+        except LeaseLost:
+            log.info("run_let_go")
+            return
+        except DatabaseUnavailable as error:
+            log.warning("database_unavailable", error=str(error))
+            if runtime.capacity.stopping.wait(1):
+                return
+
+
+def _work(runtime: Runtime, lease: Lease) -> None:
+    try:
+        Agent(runtime, lease).work()
+        log.info("run_ended")
+    except Park as park:
+        leases.release(lease, park.until)
+        log.info("run_parked")
+    except (LeaseLost, DatabaseUnavailable):
+        raise
+    except Exception:
+        log.exception("run_broke")
+        with lease.ledger() as ledger:
+            end_run(
+                ledger,
+                RunState.FAILED,
+                reason="Sayso hit an error of its own. The worker's log has the details.",
+            )

@@ -1,0 +1,82 @@
+"""Taking, keeping and giving back the lease on a run."""
+
+import secrets
+import time
+
+import sqlalchemy as sa
+
+from sayso import notices
+from sayso.audit.ledger import open_ledger
+from sayso.gate.gate import set_waiting
+from sayso.gate.lease import Lease
+from sayso.runs.ending import end_run
+from sayso.store.database import Database
+from sayso.store.states import RunState
+from sayso.store.tables import Run, runs
+from sayso.store.transaction import Signal
+
+MAX_CRASHES = 3
+
+
+def is_due(run: Run, now: float) -> bool:
+    """Whether the run should be moving and is not."""
+    if run.lease_until:
+        return run.lease_until < now
+    # Only a retry is ever set for later, so a wake-up from a host whose clock is ahead is not put off.
+    return run.wake_at is not None and (run.stalled_since is None or run.wake_at <= now)
+
+
+def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
+    with open_ledger(db, run_id) as ledger:
+        run = ledger.run
+        if not is_due(run, ledger.now):
+            return None
+        if run.lease and run.state == RunState.RUNNING:
+            ledger.change_run("run.recovered", crashes=run.crashes + 1)
+        if run.crashes >= MAX_CRASHES:
+            reason = f"Its worker stopped unexpectedly {MAX_CRASHES} times, so the run was not tried again."
+            end_run(ledger, RunState.FAILED, reason=reason)
+            return None
+        token = secrets.token_hex(16)
+        ledger.keep(lease=token, lease_until=ledger.now + seconds, wake_at=None)
+        set_waiting(ledger, False)
+    return Lease(db, run_id, run.requester, token)
+
+
+def release(lease: Lease, until: float | None = None) -> None:
+    """Park the run. Unless it waits for people, it carries on at `until`, or at once in another worker."""
+    with lease.ledger() as ledger:
+        run = ledger.run
+        ledger.keep(lease=None, lease_until=None, crashes=0)
+        if run.state == RunState.RUNNING:
+            ledger.change_run("run.parked", state=RunState.WAITING, wake_at=until or ledger.now)
+            notices.post(ledger.tx, notices.Kind.RUN, run.id, run.id, notices.Priority.PROGRESS)
+        # A decision that came since the last look woke nobody, because the lease was still held.
+        if run.wake_at and not until:
+            ledger.tx.signal(Signal.RESUME, run.id)
+
+
+class Keeper:
+    """Renews a worker's leases, and reports the progress of their runs while it is at it."""
+
+    def __init__(self, db: Database, seconds: float) -> None:
+        self._db = db
+        self._seconds = seconds
+        self._progress: dict[str, int] = {}
+
+    def renew(self, leases: list[Lease]) -> None:
+        if not leases:
+            return
+        ours = sa.and_(
+            runs.c.id.in_([each.run_id for each in leases]), runs.c.lease.in_([each.token for each in leases])
+        )
+        with self._db.write() as tx:
+            renewal = sa.update(runs).where(ours).values(lease_until=time.time() + self._seconds)
+            kept = tx.execute(renewal.returning(runs.c.id, runs.c.lease, runs.c.chain_length)).all()
+            for run_id, token, length in kept:
+                if self._progress.get(token) != length:
+                    notices.post(tx, notices.Kind.RUN, run_id, run_id, notices.Priority.PROGRESS)
+        self._progress = {token: length for _, token, length in kept}
+        for lease in leases:
+            if lease.token not in self._progress:
+                lease.lose()

@@ -1,0 +1,104 @@
+"""`ask_user`: the model asks, and the run waits as it does for an approval."""
+
+import time
+
+import sqlalchemy as sa
+
+from sayso import notices
+from sayso.audit.ledger import Ledger, open_ledger
+from sayso.gate.gate import set_waiting
+from sayso.gate.lease import Lease
+from sayso.gate.recording import finish
+from sayso.gate.requests import Cleared, Pending
+from sayso.outcomes import Code, Outcome
+from sayso.runs.core import Core
+from sayso.runs.starting import MAX_TASK
+from sayso.store.database import Database
+from sayso.store.states import QuestionState
+from sayso.store.tables import Question, questions, runs
+
+_UNANSWERED = {
+    QuestionState.EXPIRED: Outcome.error(Code.EXPIRED, "The requester did not answer in time."),
+    QuestionState.UNDELIVERABLE: Outcome.error(Code.UNDELIVERABLE, "The question could not be posted."),
+}
+
+
+def ask(lease: Lease, cleared: Cleared, expires: float) -> Outcome | Pending:
+    with lease.ledger() as ledger:
+        if not (question := ledger.tx.find(Question, cleared.call.id)):
+            question = ledger.insert(
+                Question,
+                "question.asked",
+                id=cleared.call.id,
+                question=ledger.put(cleared.arguments["question"]),
+                state=QuestionState.OPEN,
+                expires_at=ledger.now + expires,
+            )
+            _announce(ledger, question)
+        set_waiting(ledger, question.state == QuestionState.OPEN)
+        if question.state == QuestionState.OPEN:
+            return Pending()
+        unanswered = _UNANSWERED.get(QuestionState(question.state))
+        return finish(ledger, cleared.call, unanswered or Outcome.success(ledger.value(question.answer)))
+
+
+def answer(core: Core, *, key: str, user: str, channel: str, thread_ts: str, text: str) -> bool:
+    """Whether the message is its writer's answer to a question in that thread. If so, it starts no run."""
+    waiting = (
+        sa.select(questions)
+        .join(runs, runs.c.id == questions.c.run_id)
+        .where(runs.c.channel == channel, runs.c.thread_ts == thread_ts, runs.c.requester == user)
+        .where(questions.c.state == QuestionState.OPEN)
+        .order_by(questions.c.expires_at)
+    )
+    with core.db.read() as tx:
+        found = tx.select(Question, waiting)
+        if tx.where(Question, answer_key=key):
+            return True
+    if not found or not text.strip() or len(text) > MAX_TASK:
+        return False
+    with open_ledger(core.db, found[0].run_id) as ledger:
+        question = ledger.tx.get(Question, found[0].id)
+        if question.state == QuestionState.OPEN:
+            said = ledger.put(core.scrubber.text(text))
+            _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=said, answer_key=key)
+        return question.answer_key == key
+
+
+def close_all(ledger: Ledger) -> None:
+    for question in ledger.tx.where(Question, run_id=ledger.run.id, state=QuestionState.OPEN):
+        _close(ledger, question, QuestionState.CANCELLED)
+
+
+def mark_undeliverable(db: Database, question_id: str) -> None:
+    with db.read() as tx:
+        question = tx.get(Question, question_id)
+    _close_if_open(db, question, QuestionState.UNDELIVERABLE)
+
+
+def expire_due(db: Database) -> None:
+    due = sa.select(questions).where(
+        questions.c.state == QuestionState.OPEN, questions.c.expires_at <= time.time()
+    )
+    with db.read() as tx:
+        found = tx.select(Question, due.limit(500))
+    for question in found:
+        _close_if_open(db, question, QuestionState.EXPIRED)
+
+
+def _close_if_open(db: Database, found: Question, state: QuestionState) -> None:
+    with open_ledger(db, found.run_id) as ledger:
+        if (question := ledger.tx.get(Question, found.id)).state == QuestionState.OPEN:
+            _close(ledger, question, state)
+
+
+def _close(
+    ledger: Ledger, question: Question, state: QuestionState, actor: str | None = None, **more: str
+) -> None:
+    ledger.update(Question, question, f"question.{state}", actor=actor, state=state, **more)
+    _announce(ledger, question)
+    ledger.wake()
+
+
+def _announce(ledger: Ledger, question: Question) -> None:
+    notices.post(ledger.tx, notices.Kind.QUESTION, question.id, question.run_id, notices.Priority.DECISION)

@@ -1,0 +1,56 @@
+"""Finding in SQL whatever should be moving and is not. Every worker sweeps; twice is harmless."""
+
+import time
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from sayso.approvals import closing
+from sayso.audit import sealing
+from sayso.runs import questions
+from sayso.runs.core import Core
+from sayso.store.states import RunState
+from sayso.store.tables import runs
+from sayso.store.transaction import Signal
+
+
+def chores(core: Core) -> list[Callable[[], object]]:
+    """Separate, so that one which fails does not hold up the others."""
+    return [
+        lambda: closing.expire_due(core.db),
+        lambda: questions.expire_due(core.db),
+        lambda: enqueue_stalled(core),
+        lambda: closing.remind_due(core.db),
+        lambda: sealing.seal(core.db),
+    ]
+
+
+def enqueue_stalled(core: Core) -> None:
+    """Dead leases, lost jobs, lost wake-ups, and retries whose time has come."""
+    now = time.time()
+    abandoned = sa.select(runs.c.id, runs.c.state).where(runs.c.lease_until < now)
+    with core.db.read() as tx:
+        stalled = [*tx.execute(abandoned), *tx.execute(_woken(now))]
+    queued = core.wakeups.queued_runs() if stalled else set()
+    for run_id, state in stalled:
+        if run_id not in queued:
+            _enqueue(core, run_id, state)
+
+
+def enqueue_next_of(core: Core, requester: str) -> bool:
+    """Whether the person has a run that is waiting for a thread."""
+    with core.db.read() as tx:
+        due = tx.execute(_woken(time.time()).where(runs.c.requester == requester)).all()
+    if due:
+        resumes_first = min(due, key=lambda run: run.state == RunState.QUEUED)
+        _enqueue(core, resumes_first.id, resumes_first.state)
+    return bool(due)
+
+
+def _woken(now: float) -> sa.Select[str, str]:
+    idle = sa.select(runs.c.id, runs.c.state).where(runs.c.wake_at <= now, runs.c.lease.is_(None))
+    return idle.order_by(runs.c.wake_at)
+
+
+def _enqueue(core: Core, run_id: str, state: str) -> None:
+    core.wakeups.ring(Signal.START if state == RunState.QUEUED else Signal.RESUME, run_id)

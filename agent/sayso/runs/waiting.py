@@ -1,0 +1,54 @@
+"""Waiting: warm, with the script alive and its thread held, or parked, with nothing held at all."""
+
+import time
+from collections.abc import Callable
+
+from sayso.gate.lease import Lease, LeaseLost
+from sayso.gate.requests import Cleared, Pending
+from sayso.outcomes import Outcome
+from sayso.runs.runtime import Runtime
+
+LONGEST_BACKOFF = 30.0
+
+
+class Park(Exception):
+    """Give the thread back. Everything needed to carry on is in SQL."""
+
+    def __init__(self, until: float | None = None) -> None:
+        self.until = until
+
+
+def checkpoint(runtime: Runtime, lease: Lease) -> None:
+    if lease.lost:
+        raise LeaseLost
+    if runtime.capacity.stopping.is_set():
+        raise Park
+
+
+def wait_warm(
+    runtime: Runtime, lease: Lease, present: Callable[[], Outcome | Cleared | Pending]
+) -> Outcome | Cleared:
+    lease.bell.clear()
+    if not isinstance(standing := present(), Pending):
+        return standing
+    deadline = time.monotonic() + runtime.core.policy.config.limits.warm_wait
+    with runtime.capacity.warm_place(lease) as kept:
+        while kept and not runtime.capacity.crowded and (left := deadline - time.monotonic()) > 0:
+            checkpoint(runtime, lease)
+            lease.bell.wait(min(left, runtime.tick))
+            lease.bell.clear()
+            if not isinstance(standing := present(), Pending):
+                return standing
+    raise Park
+
+
+def retry_later(lease: Lease, patience: float, after: float | None = None) -> None:
+    """Park until it is time to try a service again. Returns only once patience has run out."""
+    with lease.ledger() as ledger:
+        since = ledger.run.stalled_since or ledger.now
+        left = since + patience - ledger.now
+        giving_up = left <= (after or 0)
+        ledger.keep(stalled_since=None if giving_up else since)
+    if not giving_up:
+        backoff = min(max(ledger.now - since, 0.5), LONGEST_BACKOFF, left)
+        raise Park(ledger.now + max(backoff, after or 0))

@@ -1,0 +1,155 @@
+"""A worker process: threads that take jobs, and a few that keep house."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import structlog
+from redis import RedisError
+
+from sayso.audit.retention import erase_older_than
+from sayso.config import ConfigError, Settings
+from sayso.gate.lease import LeaseLost
+from sayso.gate.own_tools import OWN_TOOLS
+from sayso.models.conversation import Model
+from sayso.models.providers import connect
+from sayso.policy import catalogue
+from sayso.runs import leases, sweeper
+from sayso.runs.capacity import Capacity
+from sayso.runs.core import Core
+from sayso.runs.job import advance
+from sayso.runs.queue_worker import take_jobs
+from sayso.runs.runtime import Runtime
+from sayso.scripts.client import Sidecar, SidecarError
+from sayso.scripts.private_sidecar import PrivateSidecar
+from sayso.store.database import DatabaseUnavailable
+from sayso.store.transaction import Signal
+from sayso.tools.definition import Tool
+from sayso.tools.registry import Registry
+
+GRACE_SECONDS = 20.0
+TOOL_REFRESH_SECONDS = 30.0
+RETENTION_SECONDS = 3600.0
+
+log = structlog.get_logger()
+
+
+class Worker:
+    """Works inside a `with` block. Leaving it gives running tools 20 s, and parks every run."""
+
+    def __init__(self, core: Core, registry: Registry, model: Model, sidecar: Sidecar | None) -> None:
+        self.runtime = Runtime(core, registry, model, sidecar, Capacity(core.policy.config.worker.threads))
+        self._stopped = threading.Event()
+        self._job_threads: list[threading.Thread] = []
+        self._published: Mapping[str, Tool] | None = None
+
+    def __enter__(self) -> "Worker":
+        runtime = self.runtime
+        core, capacity, config = runtime.core, runtime.capacity, runtime.core.policy.config
+        core.record_configuration("worker")
+        self._publish_tools()
+        keeper = leases.Keeper(core.db, runtime.lease_seconds)
+        _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
+        self._repeat("leases", runtime.tick, [lambda: keeper.renew(capacity.held())])
+        self._repeat("sweeper", runtime.tick, sweeper.chores(core))
+        self._repeat("tools", TOOL_REFRESH_SECONDS, [self._refresh_tools], at_once=False)
+        if retain := config.audit.retain:
+            self._repeat("retention", RETENTION_SECONDS, [lambda: erase_older_than(core.db, retain)])
+        work = partial(take_jobs, core.wakeups, self._advance, capacity.stopping)
+        self._job_threads = [_spawn("job", work) for _ in range(config.worker.threads)]
+        log.info("worker_started", threads=config.worker.threads, scripts=runtime.sidecar is not None)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        capacity = self.runtime.capacity
+        capacity.stopping.set()
+        capacity.ring_all()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for thread in self._job_threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        self._stopped.set()
+        # If the database is away, the leases run out by themselves; the exit must not wait for it.
+        _spawn("release", self._release_all).join(2)
+        log.info("worker_stopped")
+
+    def _release_all(self) -> None:
+        for lease in self.runtime.capacity.held():
+            with suppress(LeaseLost, DatabaseUnavailable):
+                leases.release(lease)
+            lease.lose()
+
+    def _advance(self, run_id: str) -> None:
+        _survive(lambda: advance(self.runtime, run_id))
+
+    def _hear(self, signal: str, run_id: str) -> None:
+        for lease in self.runtime.capacity.held(run_id):
+            if signal == Signal.STOP:
+                lease.lose()
+            else:
+                lease.bell.set()
+
+    def _refresh_tools(self) -> None:
+        self.runtime.registry.refresh()
+        self._publish_tools()
+
+    def _publish_tools(self) -> None:
+        if (tools := self.runtime.registry.tools()) is not self._published:
+            with self.runtime.core.db.write() as tx:
+                catalogue.publish(tx, [*(tool.spec for tool in tools.values()), *OWN_TOOLS.values()])
+            self._published = tools
+            for problem in self.runtime.registry.problems:
+                log.warning("tools_left_out", why=problem)
+
+    def _repeat(
+        self, name: str, every: float, chores: list[Callable[[], object]], *, at_once: bool = True
+    ) -> None:
+        def loop() -> None:
+            pause = 0 if at_once else every
+            while not self._stopped.wait(pause):
+                for chore in chores:
+                    _survive(chore)
+                pause = every
+
+        _spawn(name, loop)
+
+
+@contextmanager
+def working(core: Core) -> Iterator[Worker]:
+    """A worker with the configured model, tools and sandbox. Raises ConfigError if one is wrongly set up."""
+    with ExitStack() as stack:
+        model = connect(core.settings)
+        registry = Registry.load(core.settings)
+        stack.callback(registry.close)
+        yield stack.enter_context(Worker(core, registry, model, _sidecar(core.settings, stack)))
+
+
+def _sidecar(settings: Settings, stack: ExitStack) -> Sidecar | None:
+    if url := settings.get("SAYSO_SANDBOX_URL"):
+        over_tcp = url.startswith("http")
+        token = settings.require("SAYSO_SANDBOX_TOKEN", "a sandbox over TCP") if over_tcp else None
+        try:
+            return Sidecar(url, token or settings.get("SAYSO_SANDBOX_TOKEN"))
+        except SidecarError as error:
+            raise ConfigError(str(error)) from None
+    try:
+        return Sidecar(stack.enter_context(PrivateSidecar()).url)
+    except SidecarError as error:
+        log.warning("scripts_not_offered", why=str(error))
+        return None
+
+
+def _spawn(name: str, target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name=f"sayso-{name}", daemon=True)
+    thread.start()
+    return thread
+
+
+def _survive(chore: Callable[[], object]) -> None:
+    try:
+        chore()
+    except (DatabaseUnavailable, RedisError) as error:
+        log.warning("service_unavailable", error=str(error))
+    except Exception:
+        log.exception("chore_failed")

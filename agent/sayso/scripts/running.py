@@ -1,0 +1,92 @@
+"""Performing `run_script`. A resume differs from a fresh start only in what the journal holds."""
+
+import base64
+import secrets
+from collections.abc import Callable
+from functools import partial
+
+from sayso.approvals import closing
+from sayso.gate.gate import Gate
+from sayso.gate.journal import Diverged, Journal
+from sayso.gate.lease import Lease
+from sayso.gate.recording import abandon, finish
+from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.writes import writes_of
+from sayso.outcomes import Code, Outcome
+from sayso.scripts.rehearsal import rehearse
+from sayso.scripts.session import Program, Stage
+from sayso.store.tables import Call, File, Script
+from sayso_sandbox.protocol import End
+
+Wait = Callable[[Callable[[], Outcome | Cleared | Pending]], Outcome | Cleared]
+"""Presents a call until it is no longer pending."""
+
+LISTED_WRITES = 30
+_CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
+
+
+def run_script(stage: Stage, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
+    """Raises SidecarError if the sidecar is lost; nothing is, and the script can be run again."""
+    lease = stage.lease
+    program = _program(lease, cleared)
+    journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
+    replayed = len(journal)
+    look_ahead = partial(rehearse, stage, program)
+    try:
+        with stage.start(program, replayed=replayed) as session:
+            while isinstance(move := session.next(), Request):
+                passed = wait(partial(gate.present, move, journal, look_ahead))
+                outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
+                session.connection.answer(outcome.envelope)
+        if session.position < replayed and move.status in ("ok", "failed"):
+            raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
+    except Diverged as how:
+        error = f"The script was resumed and took another path: {how}."
+        return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
+    return end_script(lease, cleared.call, move, _CODES.get(move.status, Code.SCRIPT_FAILED))
+
+
+def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
+    with lease.ledger() as ledger:
+        abandon(ledger, "Its script ended first.", batch=call.id)
+        closing.lapse(ledger, call.id)
+        if end.status == "ok":
+            outcome = Outcome.success(end.output)
+            for number, file in enumerate(end.files, 1):
+                content = ledger.put(base64.b64encode(file.content).decode())
+                ledger.insert(File, "file.saved", id=f"{call.id}.{number}", name=file.name, content=content)
+        else:
+            writes = [str(write) for write in writes_of(ledger.tx, call.run_id, batch=call.id)]
+            outcome = Outcome.error(failure, _report(end, writes))
+        ledger.keep(stalled_since=None)
+        return finish(ledger, call, outcome, round((ledger.now - (call.executed_at or 0)) * 1000, 3))
+
+
+def _program(lease: Lease, cleared: Cleared) -> Program:
+    source = cleared.arguments["code"]
+    with lease.ledger() as ledger:
+        script = ledger.tx.find(Script, cleared.call.id) or ledger.insert(
+            Script,
+            "script.started",
+            id=cleared.call.id,
+            source=ledger.put(source),
+            seed=secrets.token_hex(16),
+            started_at=ledger.now,
+        )
+    return Program(cleared.call, source, script.seed or "", script.started_at)
+
+
+def _report(end: End, writes: list[str]) -> str:
+    parts = [_tail(end.error, 3000)]
+    if len(writes) > LISTED_WRITES:
+        writes = [f"({len(writes) - LISTED_WRITES} earlier ones)", *writes[-LISTED_WRITES:]]
+    parts.append(
+        "\n".join(["These writes ran, and must not be repeated:", *writes]) if writes else "No write ran."
+    )
+    if end.output:
+        parts.append(f"Output so far:\n{_tail(end.output, 3000)}")
+    return "\n\n".join(parts)
+
+
+def _tail(text: str, length: int) -> str:
+    return text.rstrip() if len(text) <= length else f"…{text[-length:].rstrip()}"

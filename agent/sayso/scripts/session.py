@@ -1,0 +1,107 @@
+"""One copy of a script, real or rehearsed, as a stream of requests."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sayso.config.schema import Limits
+from sayso.gate import handles
+from sayso.gate.lease import Lease
+from sayso.gate.requests import Request
+from sayso.scripts.client import ScriptConnection, Sidecar
+from sayso.store.tables import Call
+from sayso_sandbox import protocol
+
+MAX_OUTPUT_BYTES = 1024 * 1024
+CHECKPOINT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Program:
+    """All that a script's behaviour depends on, besides the answers to its calls."""
+
+    call: Call
+    source: str
+    seed: str
+    started_at: float
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Where a run's scripts are played."""
+
+    lease: Lease
+    sidecar: Sidecar
+    limits: Limits
+    checkpoint: Callable[[], None]
+    """Raises if the run should go no further in this worker."""
+
+    @contextmanager
+    def start(self, program: Program, *, replayed: int, rehearsal: bool = False) -> Iterator["Session"]:
+        limits = self.limits
+        start = protocol.Start(
+            code=program.source,
+            seed=program.seed,
+            started_at=program.started_at,
+            limits=protocol.Limits(
+                limits.script_calls,
+                limits.script_cpu,
+                limits.script_time,
+                limits.script_memory,
+                MAX_OUTPUT_BYTES,
+            ),
+            replayed=replayed,
+            resume=replayed > 0,
+            rehearsal=rehearsal,
+        )
+        with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
+            prefix = f"{program.call.id}.r{secrets.token_hex(4)}" if rehearsal else program.call.id
+            yield Session(self, program, connection, replayed, prefix)
+
+
+class Session:
+    def __init__(
+        self, stage: Stage, program: Program, connection: ScriptConnection, replayed: int, prefix: str
+    ) -> None:
+        self._stage = stage
+        self._call = program.call
+        self._replayed = replayed
+        self._prefix = prefix
+        self.connection = connection
+        self.position = 0
+        self.tainted = False
+        """The latest call holds a placeholder."""
+
+    def next(self, deadline: float = float("inf")) -> Request | protocol.End:
+        """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
+        while time.monotonic() < deadline:
+            self._stage.checkpoint()
+            match self.connection.receive(CHECKPOINT_SECONDS):
+                case protocol.End() as end:
+                    return end
+                case protocol.Call() as call:
+                    return self._request(call)
+                case protocol.Load(handle=handle):
+                    with self._stage.lease.db.read() as tx:
+                        loaded = handles.load(tx, self._call.run_id, handle)
+                    self.connection.answer(loaded.envelope)
+        raise TimeoutError
+
+    def _request(self, call: protocol.Call) -> Request:
+        self.position += 1
+        self.tainted = call.tainted
+        # A rehearsal's own calls get ids that the real script's never will.
+        prefix = self._call.id if self.position <= self._replayed else self._prefix
+        return Request(
+            id=f"{prefix}.{self.position}",
+            batch=self._call.id,
+            step=self._call.step,
+            position=self.position,
+            name=call.name,
+            arguments=call.arguments,
+            caller="script",
+            script_id=self._call.id,
+            busy=call.busy,
+        )

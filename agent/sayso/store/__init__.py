@@ -1,0 +1,1 @@
+"""Tables and transactions. SQL holds everything; nothing else needs to survive a restart."""

@@ -1,0 +1,106 @@
+"""Connections to SQLite or PostgreSQL, with the same guarantees from both."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import exc
+
+from sayso.config import ConfigError
+from sayso.store.transaction import Signal, Transaction
+
+
+class DatabaseUnavailable(Exception):
+    """The database is away or too busy. The transaction may or may not have committed."""
+
+
+class Database:
+    def __init__(
+        self, url: str, *, audit_key: str | None = None, ring: Callable[[Signal, str], None] | None = None
+    ) -> None:
+        """`ring` hears each transaction's signals once it has committed."""
+        self.engine = _create_engine(url)
+        self.audit_key = audit_key
+        self._ring = ring
+        self._sqlite = self.engine.dialect.name == "sqlite"
+        # SQLite's own busy handler sleeps and polls; this process's threads can simply queue.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """Each statement sees what is committed when it runs, and locks nothing."""
+        try:
+            with self.engine.connect() as connection:
+                yield Transaction(connection)
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
+            raise DatabaseUnavailable(str(getattr(error, "orig", error)).strip()) from error
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """Commits durably, or rolls back on an exception. Never nest two."""
+        with self._writer, self.read() as transaction:
+            if self._sqlite:
+                # Take the write lock first: a transaction that reads and then writes cannot wait for it.
+                transaction.connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield transaction
+            transaction.connection.commit()
+        if self._ring:
+            for signal, subject in transaction.signals:
+                self._ring(signal, subject)
+
+    def check(self) -> None:
+        try:
+            with self.read() as transaction:
+                transaction.execute(sa.select(1))
+        except (DatabaseUnavailable, exc.DatabaseError) as error:
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            raise ConfigError(
+                f"The database at {self.engine.url.set(query={})} cannot be reached: {cause}. "
+                "Start it, or correct DATABASE_URL."
+            ) from None
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _create_engine(address: str) -> sa.Engine:
+    try:
+        url = sa.make_url(address)
+    except (exc.ArgumentError, ValueError):
+        url = sa.URL.create("unreadable")
+    if url.drivername == "postgresql+psycopg":
+        engine = sa.create_engine(
+            url, pool_size=10, max_overflow=30, hide_parameters=True, connect_args={"connect_timeout": 5}
+        )
+        # A frozen process must not keep a run's row locked.
+        _on_connect(engine, "SET idle_in_transaction_session_timeout = '10s'")
+        return engine
+    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
+        raise ConfigError(
+            "DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db."
+        )
+    try:
+        Path(str(url.database)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"{error.filename} cannot be made: {error.strerror}. Set DATABASE_URL.") from None
+    engine = sa.create_engine(
+        url,
+        pool_size=10,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        connect_args={"timeout": 30, "isolation_level": None},
+    )
+    _on_connect(engine, "PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+    return engine
+
+
+def _on_connect(engine: sa.Engine, *statements: str) -> None:
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        for statement in statements:
+            connection.execute(statement)
+        connection.commit()

@@ -1,0 +1,142 @@
+"""Core statements over the SQLModel tables, since the ORM would double the cost of a commit."""
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import SQLModel
+
+from sayso.store.tables import payloads, table_of
+
+Row = TypeVar("Row", bound=SQLModel)
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+_PAYLOAD = sa.select(payloads.c.body).where(
+    payloads.c.chain == sa.bindparam("chain"), payloads.c.digest == sa.bindparam("digest")
+)
+
+
+class NoSuchRow(LookupError):
+    pass
+
+
+class Signal(StrEnum):
+    """What to tell other processes after a commit. Losing one costs only time."""
+
+    START = "start"
+    RESUME = "resume"
+    WAKE = "wake"
+    STOP = "stop"
+    NOTICE = "notice"
+
+
+class Transaction:
+    """Rows come back as plain namespaces with their model's fields."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.signals: dict[tuple[Signal, str], None] = {}
+
+    def execute(
+        self, statement: sa.Executable, parameters: Parameters = None
+    ) -> sa.CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, parameters)
+
+    def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
+        result = self.execute(statement, parameters)
+        names = tuple(result.keys())
+        return [cast(Row, SimpleNamespace(**dict(zip(names, row, strict=True)))) for row in result]
+
+    def where(self, model: type[Row], **equal: Any) -> list[Row]:
+        return self.select(model, _select(model, tuple(equal), False), equal)
+
+    def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
+        return next(iter(self.select(model, _select(model, ("id",), lock), {"id": id})), None)
+
+    def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
+        if (row := self.find(model, id, lock=lock)) is None:
+            raise NoSuchRow(f"There is no {model.__name__.lower()} {id}")
+        return row
+
+    def insert(self, model: type[Row], **columns: Any) -> Row:
+        row = _defaults(model) | columns
+        self.execute(_insert(model), row)
+        return cast(Row, SimpleNamespace(**row))
+
+    def insert_missing(self, model: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
+        self.execute(_insert_missing(model, self.connection.dialect.name), rows)
+
+    def upsert(self, model: type[SQLModel], row: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+        """Insert the row, or make the changes to the one that has its primary key."""
+        statement = _dialect_insert(model, self.connection.dialect.name).on_conflict_do_update(
+            index_elements=list(table_of(model).primary_key), set_=changes
+        )
+        self.execute(statement, _defaults(model) | dict(row))
+
+    def update(self, model: type[SQLModel], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
+        """A guarded update: true if a row had the expected values."""
+        guards = {f"expected_{name}": value for name, value in expect.items()}
+        return self.execute(_update(model, tuple(expect)), guards | dict(changes)).rowcount > 0
+
+    def payload_text(self, chain: str, digest: str | None) -> str | None:
+        """None where there is no digest, or retention has erased the payload."""
+        return self.execute(_PAYLOAD, {"chain": chain, "digest": digest}).scalar() if digest else None
+
+    def payload(self, chain: str, digest: str | None) -> Any:
+        return json.loads(self.payload_text(chain, digest) or "null")
+
+    def payload_texts(self, chain: str, digests: Iterable[str | None]) -> dict[str, str]:
+        wanted = payloads.c.digest.in_({digest for digest in digests if digest})
+        rows = self.execute(
+            sa.select(payloads.c.digest, payloads.c.body).where(payloads.c.chain == chain, wanted)
+        )
+        return {row.digest: row.body for row in rows}
+
+    def lock(self, name: str) -> None:
+        """Hold a named lock until the transaction ends. On SQLite a writer is alone already."""
+        if self.connection.dialect.name == "postgresql":
+            self.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(f"sayso:{name}".encode()))))
+
+    def signal(self, signal: Signal, subject: str = "") -> None:
+        self.signals[signal, subject] = None
+
+
+# Building a statement costs more than running it, so each shape is built once.
+
+
+@cache
+def _defaults(model: type[SQLModel]) -> dict[str, Any]:
+    return {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
+
+
+@cache
+def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> sa.Executable:
+    table = table_of(model)
+    statement = sa.select(table).where(*(table.c[name] == sa.bindparam(name) for name in names))
+    return statement.with_for_update(key_share=True) if lock else statement
+
+
+@cache
+def _insert(model: type[SQLModel]) -> sa.Executable:
+    return sa.insert(table_of(model))
+
+
+@cache
+def _insert_missing(model: type[SQLModel], dialect: str) -> sa.Executable:
+    return _dialect_insert(model, dialect).on_conflict_do_nothing()
+
+
+@cache
+def _update(model: type[SQLModel], names: tuple[str, ...]) -> sa.Executable:
+    table = table_of(model)
+    return sa.update(table).where(*(table.c[name] == sa.bindparam(f"expected_{name}") for name in names))
+
+
+def _dialect_insert(model: type[SQLModel], dialect: str) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table_of(model)) if dialect == "postgresql" else sqlite.insert(table_of(model))

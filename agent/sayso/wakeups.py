@@ -1,0 +1,92 @@
+"""Redis: the queue and the doorbell. Both carry ids only, and the sweeper makes up for whatever is lost."""
+
+import secrets
+import threading
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+import structlog
+from redis import Redis, RedisError
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from sayso.config import ConfigError
+from sayso.store.transaction import Signal
+
+JOB = "sayso.runs.job.advance"
+"""Queued jobs outlive a deploy, so this path never changes."""
+QUEUES = {Signal.RESUME: "sayso-resume", Signal.START: "sayso-start"}
+"""In the order in which workers take from them."""
+CHANNEL = "sayso:signals"
+
+log = structlog.get_logger()
+
+
+class Wakeups:
+    def __init__(self, connect: Callable[[], Redis], address: str = "Redis") -> None:
+        """`connect` makes a new client each time that it is called."""
+        self.connect = connect
+        self._address = address
+        self._redis = connect()
+        self._queues = {
+            signal: Queue(name, connection=self._redis, serializer=JSONSerializer)
+            for signal, name in QUEUES.items()
+        }
+
+    @classmethod
+    def at(cls, url: str) -> "Wakeups":
+        try:
+            parts = urlsplit(url)
+            address = f"Redis at {parts.netloc.rpartition('@')[2] or parts.path}"
+            return cls(lambda: Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2), address)
+        except ValueError:
+            raise ConfigError(
+                "REDIS_URL must look like redis://host:6379/0 or unix:///path/to/socket."
+            ) from None
+
+    def check(self) -> None:
+        try:
+            self._redis.ping()
+        except RedisError as error:
+            cause = str(error).rstrip(".")
+            raise ConfigError(
+                f"{self._address} cannot be reached: {cause}. Start it, or correct REDIS_URL."
+            ) from None
+
+    def ring(self, signal: Signal, subject: str) -> None:
+        try:
+            if queue := self._queues.get(signal):
+                job_id = f"{subject}-{secrets.token_hex(4)}"
+                queue.enqueue(JOB, subject, job_id=job_id, job_timeout=-1, result_ttl=0, failure_ttl=3600)
+            else:
+                self._redis.publish(CHANNEL, f"{signal} {subject}")
+        except RedisError as error:
+            log.warning("redis_unavailable", signal=signal, run_id=subject, error=str(error))
+
+    def queued_runs(self) -> set[str]:
+        return {
+            job_id.rpartition("-")[0] for queue in self._queues.values() for job_id in queue.get_job_ids()
+        }
+
+    def depths(self) -> dict[str, int]:
+        return {queue.name: queue.count for queue in self._queues.values()}
+
+    def listen(
+        self, hear: Callable[[str, str], None], catch_up: Callable[[], None], stop: threading.Event
+    ) -> None:
+        """Pass signals to `hear` until `stop` is set. Any may have been missed before each `catch_up`."""
+        while not stop.is_set():
+            try:
+                with self.connect() as client, client.pubsub() as subscription:
+                    subscription.subscribe(CHANNEL)
+                    while not stop.is_set():
+                        if not (message := subscription.get_message(timeout=0.5)):
+                            continue
+                        if message["type"] == "message":
+                            signal, _, subject = message["data"].decode(errors="replace").partition(" ")
+                            hear(signal, subject)
+                        else:
+                            catch_up()
+            except (RedisError, OSError) as error:
+                log.warning("redis_unavailable", error=str(error))
+                stop.wait(1)

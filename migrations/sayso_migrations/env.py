@@ -1,0 +1,22 @@
+"""Alembic's entry point, for `sayso migrate` and for `alembic revision --autogenerate`."""
+
+import os
+
+from alembic import context
+from sqlalchemy import Connection
+from sqlmodel import SQLModel
+
+from sayso.store.database import Database
+
+
+def _run(connection: Connection) -> None:
+    context.configure(connection, target_metadata=SQLModel.metadata, render_as_batch=True)
+    with context.begin_transaction():
+        context.run_migrations()
+
+
+if given := context.config.attributes.get("connection"):
+    _run(given)
+else:
+    with Database(os.environ["DATABASE_URL"]).write() as tx:
+        _run(tx.connection)

@@ -1,0 +1,45 @@
+import pytest
+
+from support.model_server import ModelServer, Say, playing
+from support.services import PostgresServer, RedisServer
+from support.sidecar import running_sidecar
+from support.team import Team
+
+
+@pytest.fixture
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_sidecar():
+    with running_sidecar() as sidecar:
+        yield sidecar
+
+
+@pytest.fixture
+def model():
+    with ModelServer(playing(Say("Done."))) as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(request, tmp_path):
+    """SQLite, unless the test is marked with `support.team.on_both_databases`."""
+    if getattr(request, "param", "sqlite") == "postgresql":
+        return request.getfixturevalue("postgres").create_database()
+    return f"sqlite:///{tmp_path}/sayso.db"
+
+
+@pytest.fixture
+def team(tmp_path, database_url, redis_server, shared_sidecar, model):
+    """Call `team.start(...)` first."""
+    with Team(tmp_path, database_url, redis_server.url, shared_sidecar.url, model) as team:
+        yield team

@@ -1,0 +1,189 @@
+"""The core at work inside the test's own process, with no Slack: real SQL, Redis, RQ, sidecar and model SDK."""
+
+import contextlib
+import json
+import time
+import uuid
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from sayso.approvals import editing, voting
+from sayso.approvals.views import view_card
+from sayso.config import load_settings
+from sayso.models.providers import connect
+from sayso.runs.core import Core
+from sayso.runs.starting import Task, start_run
+from sayso.runs.views import view_run
+from sayso.runs.worker import Worker
+from sayso.scripts.client import Sidecar
+from sayso.store.tables import Call, Card, Event, Person, Run, UserGroup, events
+from sayso.tools.registry import Registry, as_tool
+from sayso_migrations import migrate
+from support.model_server import Calls, Say, playing
+from support.waiting import until
+
+on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+
+# Example people. The playground's default workspace has the same ids.
+ADMIN, ANN, BOB, CAT, DAN = "U0ADMIN", "U0ANN", "U0BOB", "U0CAT", "U0DAN"
+PEOPLE = {
+    **dict.fromkeys([ADMIN, ANN, BOB, CAT, DAN], "member"),
+    "U0GUEST": "guest",
+    "U0GONE": "deactivated",
+    "U0OUTSIDE": "external",
+    "U0OTHERBOT": "bot",
+}
+APPROVALS = '[approvals]\napprovers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"\n'
+
+
+def script(code):
+    return Calls(("run_script", {"code": code}))
+
+
+class Team:
+    """Cat asks, and Ann or Bob approves, unless a test says otherwise."""
+
+    def __init__(self, folder, database_url, redis_url, sandbox_url, model):
+        self.folder, self.model, self.sandbox_url = folder, model, sandbox_url
+        self.environ = {"DATABASE_URL": database_url, "REDIS_URL": redis_url, **model.environ}
+        self.core = None
+        self._tools = ()
+        self._running = contextlib.ExitStack()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def configure(self, toml="", *, top="", provider="openai-compatible", model=""):
+        """`toml` is any sections, `top` any top-level keys, and `model` any more keys for [model]."""
+        sections = toml if "[approvals]" in toml else f"{toml}\n{APPROVALS}"
+        text = f'admins = ["{ADMIN}"]\n{top}\n{self.model.config(provider)}\n{model}\n{sections}'
+        (self.folder / "sayso.toml").write_text(text)
+        first = self.core is None
+        self.core = Core.open(load_settings(self.folder / "sayso.toml", self.environ))
+        self._running.callback(self.core.db.close)
+        if first:
+            migrate(self.db)
+            for id, standing in PEOPLE.items():
+                self.set_person(id, standing)
+            self.set_group("S0FINANCE", [ANN, BOB])
+
+    def start(self, toml="", *, tools=None, **options):
+        """Start a worker, or restart it with this configuration. `tools` are @tool functions."""
+        self.stop()
+        self.configure(toml, **options)
+        self._tools = self._tools if tools is None else tools
+        settings = self.core.settings
+        registry = Registry(map(as_tool, self._tools)) if self._tools else Registry.load(settings)
+        self._running.callback(registry.close)
+        sidecar = self.sandbox_url and Sidecar(self.sandbox_url)
+        self.worker = self._running.enter_context(Worker(self.core, registry, connect(settings), sidecar))
+
+    def stop(self):
+        self._running.close()
+
+    @property
+    def db(self):
+        return self.core.db
+
+    def set_person(self, id, standing):
+        row = {"id": id, "name": id[2:].title(), "standing": standing, "refreshed_at": time.time()}
+        with self.db.write() as tx:
+            tx.upsert(Person, row, row)
+
+    def set_group(self, id, members):
+        row = {"id": id, "members": members, "refreshed_at": time.time()}
+        with self.db.write() as tx:
+            tx.upsert(UserGroup, row, row)
+
+    def ask(self, *turns, user=CAT, text="Do the task", **task):
+        """Start a run. With `turns`, the model plays them and then says "Done."."""
+        if turns:
+            self.model.brain = playing(*turns, Say("Done."))
+        task = {"key": uuid.uuid4().hex, "origin": "command", "channel": "C0SUPPORT"} | task
+        return RunHandle(self, start_run(self.core, Task(requester=user, text=text, **task)).run_id)
+
+    def approve(self, card, user=ANN, **options):
+        return voting.decide(self.db, self.core.policy, card.ticket, user, approve=True, **options)
+
+    def decline(self, card, user=ANN, reason=""):
+        return voting.decide(self.db, self.core.policy, card.ticket, user, approve=False, reason=reason)
+
+    def edit(self, item, user=ANN, **changes):
+        return editing.edit(
+            self.db, self.core.policy, item.proposal.id, user, json.dumps(item.arguments | changes)
+        )
+
+    def card(self, card):
+        """The card as it stands now."""
+        return view_card(self.db, self.core.policy, card.card.id)
+
+
+class RunHandle:
+    def __init__(self, team, id):
+        self.team, self.id = team, id
+
+    @property
+    def row(self):
+        with self.team.db.read() as tx:
+            return tx.get(Run, self.id)
+
+    def ended(self):
+        until(lambda: self.row.ended_at, "the run to end")
+        return view_run(self.team.db, self.id)
+
+    def parked(self):
+        until(
+            lambda: (row := self.row).state == "waiting" and not row.lease and not row.wake_at,
+            "the run to park",
+        )
+
+    def cards(self):
+        with self.team.db.read() as tx:
+            found = sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
+        return [view_card(self.team.db, self.team.core.policy, card.id) for card in found]
+
+    def card(self):
+        """Wait for a card that can be decided."""
+
+        def waiting():
+            assert not self.row.ended_at, f"The run ended with no card to decide: {self.calls()}"
+            return next((card for card in self.cards() if card.waiting), None)
+
+        return until(waiting, "a card")
+
+    def calls(self, *, rehearsal=False):
+        """In order, each with its `envelope` and the arguments that it `ran_with`."""
+        with self.team.db.read() as tx:
+            rows = sorted(
+                tx.where(Call, run_id=self.id, rehearsal=rehearsal), key=lambda call: call.requested_at
+            )
+            return [
+                SimpleNamespace(
+                    **vars(call),
+                    envelope=tx.payload(self.id, call.result),
+                    ran_with=tx.payload(self.id, call.executed_arguments),
+                )
+                for call in rows
+            ]
+
+    def outcomes(self):
+        """Once the run has ended, of every call but `run_script`."""
+        self.ended()
+        return [call.outcome for call in self.calls() if call.tool != "run_script"]
+
+    def printed(self):
+        """Once the run has ended, what its last script printed."""
+        self.ended()
+        envelope = [call for call in self.calls() if call.tool == "run_script"][-1].envelope
+        assert envelope["ok"], envelope["error"]["message"]
+        return envelope["result"]
+
+    def events(self, kind="%"):
+        wanted = sa.select(events).where(events.c.chain == self.id, events.c.kind.like(kind))
+        with self.team.db.read() as tx:
+            return tx.select(Event, wanted.order_by(events.c.seq))
