@@ -1,0 +1,238 @@
+"""Block Kit pieces with which other people's text stays text.
+
+Anything from a person, a model or a tool goes through `text`, `code_block`, `plain` or `fallback`.
+`section` and `context` take mrkdwn, and are for Sayso's own words.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+Block = dict[str, Any]
+"""A block, or an element of one."""
+
+MESSAGE_SIZE = 8_000
+"""Slack's total for a message's blocks is undocumented, and has been met at about 11,000."""
+MESSAGE_BLOCKS = 50
+DATE_FORMAT = "{date_short_pretty} at {time}"
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A message. `text` is what notifications and screen readers get."""
+
+    text: str
+    blocks: list[Block]
+
+
+# Characters that cannot be seen
+
+_PICTURE = "[\u00a9\u00ae\u203c\u2049\u2122-\u27bf\u2934-\u2b55\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
+_JOINING_SCRIPT = "[\u0620-\u06d3\u0900-\u0dff]"
+_REGIONAL_FLAGS = "|".join(
+    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in region) + "\U000e007f"
+    for region in ("gbeng", "gbsct", "gbwls")
+)
+_SUSPECT = re.compile(
+    f"(?P<spelling>{_REGIONAL_FLAGS}|[0-9#*]\ufe0f\u20e3"
+    f"|{_PICTURE}\ufe0f?(?:\u200d{_PICTURE}\ufe0f?)*"
+    f"|{_JOINING_SCRIPT}[\u200c\u200d](?={_JOINING_SCRIPT}))"
+    r"|(?P<imitation>⟨(?=U\+))|[^\n -~]"
+)
+# Unicode counts these as letters, marks or symbols, and they have no shape.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    "\U0001d159\U000e0100-\U000e01ef]"
+)
+
+
+def visible(value: str) -> str:
+    """Writes invisible, control and direction characters, and odd spaces, as in "⟨U+200B⟩".
+
+    Line feeds stay, and so do the joiners that emoji, Arabic and Indic scripts are spelt with. Text that
+    imitates the notation is escaped too, so two texts never come out the same.
+    """
+    return _SUSPECT.sub(_reveal, value)
+
+
+def _reveal(match: re.Match[str]) -> str:
+    found = match[0]
+    if match["spelling"]:
+        return found
+    hidden = match["imitation"] or unicodedata.category(found)[0] in "CZ" or _BLANK.match(found)
+    return f"⟨U+{ord(found):04X}⟩" if hidden else found
+
+
+def shorten(value: str, most: int) -> str:
+    """On one line, with an ellipsis if cut. Never for something that is being approved."""
+    flat = " ".join(value.split())
+    return flat if len(flat) <= most else flat[: most - 1].rstrip() + "…"
+
+
+# Rich text, where markup means nothing: `rich(line("Asked by ", mention(user)), quote(task))`
+
+Inline = Block | str
+"""A string stands for `text(string)`."""
+
+
+def text(value: str, *, bold: bool = False, italic: bool = False, code: bool = False) -> Block:
+    style = {name: True for name, on in (("bold", bold), ("italic", italic), ("code", code)) if on}
+    return {"type": "text", "text": visible(value)} | ({"style": style} if style else {})
+
+
+def mention(id: str) -> Block:
+    """A user or a user group. In a new message, it notifies them."""
+    if id.startswith("S"):
+        return {"type": "usergroup", "usergroup_id": id}
+    return {"type": "user", "user_id": id}
+
+
+def date(at: float) -> Block:
+    """In the reader's time zone."""
+    return {"type": "date", "timestamp": int(at), "format": DATE_FORMAT, "fallback": _utc(at)}
+
+
+def link(url: str, label: str | None = None) -> Block:
+    """Give a label only to an address that Sayso made."""
+    return {"type": "link", "url": url} | ({"text": label} if label else {})
+
+
+def line(*pieces: Inline) -> Block:
+    return {"type": "rich_text_section", "elements": _elements(pieces)}
+
+
+def quote(*pieces: Inline) -> Block:
+    return {"type": "rich_text_quote", "elements": _elements(pieces)}
+
+
+def code_block(value: str) -> Block:
+    return {"type": "rich_text_preformatted", "elements": _elements([value])}
+
+
+def bullets(lines: Iterable[Block]) -> Block:
+    """Takes one `line` or more."""
+    return {"type": "rich_text_list", "style": "bullet", "elements": list(lines)}
+
+
+def rich(*parts: Block) -> Block:
+    """The block that holds lines, quotes, code blocks and bullets."""
+    return {"type": "rich_text", "elements": list(parts)}
+
+
+def _elements(pieces: Iterable[Inline]) -> list[Block]:
+    elements: list[Block] = []
+    for piece in pieces:
+        element = text(piece) if isinstance(piece, str) else piece
+        last = elements[-1] if elements else {}
+        if element["type"] == last.get("type") == "text" and element.get("style") == last.get("style"):
+            elements[-1] = last | {"text": last["text"] + element["text"]}
+        elif element.get("text") != "":  # Slack refuses an empty element.
+            elements.append(element)
+    return elements
+
+
+# Sayso's own words, in mrkdwn: `context(f"Expires {when(at)}")`
+
+
+def section(words: str, accessory: Block | None = None) -> Block:
+    return {"type": "section", "text": mrkdwn(words)} | ({"accessory": accessory} if accessory else {})
+
+
+def context(*words: str) -> Block:
+    """Small, grey print."""
+    return {"type": "context", "elements": [mrkdwn(each) for each in words]}
+
+
+def mrkdwn(words: str) -> Block:
+    return {"type": "mrkdwn", "text": words, "verbatim": True}
+
+
+def who(id: str) -> str:
+    """`mention`, for mrkdwn."""
+    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+
+
+def when(at: float) -> str:
+    """`date`, for mrkdwn."""
+    return f"<!date^{int(at)}^{DATE_FORMAT}|{_utc(at)}>"
+
+
+def escape(value: str) -> str:
+    """Disarms mentions and links in mrkdwn. Styling cannot be escaped, so prefer `text`."""
+    return visible(value).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def fallback(value: str, most: int = 300) -> str:
+    """Any text, made short and inert for `Rendered.text`."""
+    # The word joiner stops Slack from taking it for an address, and fetching it.
+    return escape(shorten(value, most)).replace("://", ":\u2060//")
+
+
+def _utc(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+# Labels and controls
+
+
+def plain(value: str, most: int = 75) -> Block:
+    """A label, cut to Slack's limit for the place where it goes."""
+    shown = visible(value)
+    if units(shown) > most:
+        shown = shown.encode("utf-16-le")[: 2 * (most - 1)].decode("utf-16-le", errors="ignore") + "…"
+    return {"type": "plain_text", "text": shown, "emoji": False}
+
+
+def header(words: str) -> Block:
+    return {"type": "header", "text": plain(words, 150)}
+
+
+def divider() -> Block:
+    return {"type": "divider"}
+
+
+def button(
+    label: str, action_id: str, value: str, style: Literal["primary", "danger"] | None = None
+) -> Block:
+    """`value` is an opaque id, never something to act on as it stands."""
+    element = {"type": "button", "text": plain(label), "action_id": action_id, "value": value}
+    return element | ({"style": style} if style else {})
+
+
+def actions(*elements: Block) -> Block:
+    return {"type": "actions", "elements": list(elements)}
+
+
+# Sizes
+
+
+def units(value: str) -> int:
+    """Length in UTF-16 units, the stricter of the two ways in which Slack may count."""
+    return len(value.encode("utf-16-le", errors="surrogatepass")) // 2
+
+
+def size(value: Any) -> int:
+    """Of blocks, or any part of them, once serialised."""
+    return units(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def fits(blocks: list[Block], room: int = MESSAGE_SIZE) -> bool:
+    return len(blocks) <= MESSAGE_BLOCKS and size(blocks) <= room
+
+
+def split(value: str, room: int) -> Iterator[str]:
+    """Pieces that add up to the text, each of `size` at most `room`, cut after a line or word if possible."""
+    start = 0
+    while start < len(value):
+        piece = value[start : start + room]
+        while (taken := size(piece)) > room and len(piece) > 1:
+            piece = piece[: max(1, len(piece) * room // taken)]
+        if start + len(piece) < len(value):
+            half = len(piece) // 2
+            piece = piece[: piece.rfind("\n", half) + 1 or piece.rfind(" ", half) + 1 or None]
+        yield piece
+        start += len(piece)
