@@ -1,0 +1,27 @@
+"""`sayso migrate`, `sayso bot` and `sayso worker`."""
+
+from sayso_cli.opening import configured, open_core, reachable_database
+from sayso_cli.stopping import prompt_exit, serve_until_stopped
+from sayso_migrations import migrate
+
+
+def run_migrations() -> None:
+    with configured() as settings, reachable_database(settings) as db:
+        print(f"The database is up to date, at revision {migrate(db)}.")
+
+
+def run_bot(supervisor: int | None) -> None:
+    with prompt_exit(), configured("bot") as settings:
+        from sayso_bot.app import serving
+
+        core = open_core(settings)
+        with serving(core):
+            serve_until_stopped(supervisor)
+
+
+def run_worker(supervisor: int | None) -> None:
+    with prompt_exit(), configured("worker") as settings:
+        from sayso.runs.worker import working
+
+        with working(open_core(settings)):
+            serve_until_stopped(supervisor)
