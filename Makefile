@@ -1,0 +1,64 @@
+# Each target does its own set-up. All that it needs is Python 3.11 or later.
+# ARGS goes to the command, as in `make test ARGS=tests/demo` or `make demo ARGS=--auto`.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+VENV ?= .venv
+JOBS ?= 3
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+# Files that record an install. The demo needs no development tools, so it does not wait for them.
+PRODUCT := $(VENV)/.product-installed
+TOOLS := $(VENV)/.tools-installed
+
+.PHONY: help demo test lint chaos bench picture constraints programs
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: $(PRODUCT) ## Try Sayso in a browser, with example data
+	@$(BIN)/sayso demo $(ARGS)
+
+test: $(TOOLS) programs ## Run the tests
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+lint: $(TOOLS) ## Check style, types and imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: $(TOOLS) programs ## Break things under load, and check that no write runs twice or unapproved
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench: $(TOOLS) programs ## Measure Sayso beside its peers
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
+
+picture: $(TOOLS) programs ## Take the README's picture again
+	PYTHONPATH=tests $(BIN)/python tests/demo/take_picture.py docs/images/card.png
+
+constraints: ## Pin every dependency at its newest version
+	$(MAKE) VENV=build/pins build/pins/bin/python
+	build/pins/bin/python -m pip --disable-pip-version-check install --quiet --editable '.[dev]'
+	echo '# The versions that Sayso is tested with. `make constraints` writes this file.' > build/pins/list
+	build/pins/bin/python -m pip list --format freeze \
+		--exclude-editable --exclude pip --exclude setuptools >> build/pins/list
+	mv build/pins/list constraints.txt
+	rm -r build/pins
+
+programs:
+	@sh .ci/install-programs
+
+$(BIN)/python:
+	@test -n '$(PYTHON)' || { echo 'Sayso needs Python 3.11 or later. Install it, or add PYTHON=/path/to/python.'; exit 2; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 2; }
+
+$(PRODUCT): pyproject.toml constraints.txt | $(BIN)/python
+	@echo 'Installing Sayso into $(VENV). The first time, this takes a minute or two.'
+	$(PIP) install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(TOOLS): pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ $(PRODUCT)
