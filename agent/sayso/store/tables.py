@@ -309,6 +309,46 @@ class Notice(SQLModel, table=True):
     claimed_until: float | None = None
 
 
+class Post(SQLModel, table=True):
+    """A message that the bot has posted, or has begun to post."""
+
+    __tablename__ = "posts"
+    __table_args__ = (_sparse("posts", "ts", "channel"),)
+
+    id: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
+    kind: str
+    subject: str
+    channel: str
+    thread_ts: str | None = None
+    ts: str | None = None
+    """Null until Slack is known to have it."""
+    marker: str
+    """What the message can be recognised by in Slack."""
+    rendering: str
+    """A fingerprint of what it shows; empty while that is not known."""
+    sent_at: float
+    settles_at: float
+    """Until then, a message that cannot be found may still be on its way."""
+    deleted: bool = False
+
+
+class Arrival(SQLModel, table=True):
+    """Something that the bot has acknowledged to Slack. Once it is handled, only its key is kept."""
+
+    __tablename__ = "inbox"
+    __table_args__ = (_sparse("inbox", "due_at"), _sparse("inbox", "claim"))
+
+    kind: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    body: str | None = None
+    received_at: float = Field(index=True)
+    due_at: float | None = None
+    attempts: int = 0
+    claim: str | None = None
+    claimed_until: float | None = None
+
+
 class Person(SQLModel, table=True):
     __tablename__ = "people"
 
@@ -345,6 +385,8 @@ payloads = table_of(Payload)
 snapshots = table_of(Snapshot)
 spends = table_of(Spend)
 notices = table_of(Notice)
+posts = table_of(Post)
+inbox = table_of(Arrival)
 people = table_of(Person)
 user_groups = table_of(UserGroup)
 

@@ -22,6 +22,34 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "inbox",
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("body", sa.String(), nullable=True),
+        sa.Column("received_at", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("claim", sa.String(), nullable=True),
+        sa.Column("claimed_until", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("kind", "key"),
+    )
+    op.create_index(
+        "ix_inbox_claim",
+        "inbox",
+        ["claim"],
+        sqlite_where=sa.text("claim IS NOT NULL"),
+        postgresql_where=sa.text("claim IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_inbox_due_at",
+        "inbox",
+        ["due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index("ix_inbox_received_at", "inbox", ["received_at"])
+
+    op.create_table(
         "notices",
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("subject", sa.String(), nullable=False),
@@ -54,6 +82,31 @@ def upgrade() -> None:
         sa.Column("refreshed_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "posts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("thread_ts", sa.String(), nullable=True),
+        sa.Column("ts", sa.String(), nullable=True),
+        sa.Column("marker", sa.String(), nullable=False),
+        sa.Column("rendering", sa.String(), nullable=False),
+        sa.Column("sent_at", sa.Float(), nullable=False),
+        sa.Column("settles_at", sa.Float(), nullable=False),
+        sa.Column("deleted", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_posts_run_id", "posts", ["run_id"])
+    op.create_index(
+        "ix_posts_ts",
+        "posts",
+        ["ts", "channel"],
+        sqlite_where=sa.text("ts IS NOT NULL"),
+        postgresql_where=sa.text("ts IS NOT NULL"),
+    )
+
     op.create_table(
         "runs",
         sa.Column("id", sa.String(), nullable=False),

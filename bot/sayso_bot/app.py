@@ -1,0 +1,119 @@
+"""The whole bot, put together."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+import structlog
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from sayso.runs.core import Core
+from sayso.store.database import DatabaseUnavailable
+from sayso_bot import audit, cards
+from sayso_bot.context import Bot
+from sayso_bot.offloading import Threads
+from sayso_bot.slack import connected
+from sayso_bot.transports import Transport, listening
+
+CORE_THREADS = 4
+HOUSEKEEPING_INTERVAL = 60
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Serving:
+    port: int
+
+
+@contextmanager
+def serving(core: Core) -> Iterator[Serving]:
+    """Run the bot on a thread of its own. Raises ConfigError if it cannot start."""
+    transport = Transport.of(core.settings)
+    started: Future[int] = Future()
+    stop: Future[None] = Future()
+
+    async def serve() -> None:
+        async with _running(core, transport) as port:
+            started.set_result(port)
+            await asyncio.wrap_future(stop)
+
+    def run() -> None:
+        try:
+            asyncio.run(serve())
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    thread = threading.Thread(target=run, name="sayso-bot", daemon=True)
+    thread.start()
+    try:
+        yield Serving(started.result())
+    finally:
+        stop.set_result(None)
+        if started.done():
+            thread.join()
+
+
+@asynccontextmanager
+async def _running(core: Core, transport: Transport) -> AsyncIterator[int]:
+    with Threads(CORE_THREADS, "sayso-core") as threads:
+        async with connected(core.settings) as slack:
+            bot = Bot(core, slack, threads)
+            app = _bolt_app(bot, transport)
+            await bot.run(core.record_configuration, "bot")
+            chores = [bot.inbox.serve(), _keep_house(bot)]
+            tasks = [asyncio.create_task(chore) for chore in chores]
+            try:
+                async with listening(transport, app, bot) as port:
+                    log.info("bot_started", socket_mode=bool(transport.app_token), port=port)
+                    yield port
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+
+
+def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
+    me = bot.slack.identity
+
+    async def authorize() -> AuthorizeResult:
+        """Left to itself, Bolt would call Slack before the first acknowledgement."""
+        return AuthorizeResult(
+            enterprise_id=me.enterprise_id,
+            team_id=me.team_id,
+            bot_user_id=me.user_id,
+            bot_id=me.bot_id,
+            bot_token=bot.client.token,
+        )
+
+    # Below this level, Bolt's log repeats what people typed.
+    logger = logging.getLogger("sayso_bot.bolt")
+    logger.setLevel(logging.ERROR)
+    app = AsyncApp(
+        name="sayso",
+        client=bot.client,
+        authorize=authorize,
+        signing_secret=transport.signing_secret,
+        request_verification_enabled=bool(transport.signing_secret),
+        logger=logger,
+    )
+    for part in (cards, audit):
+        part.register(app, bot)
+    return app
+
+
+async def _keep_house(bot: Bot) -> None:
+    while True:
+        try:
+            await bot.directory.refresh_stale()
+            await bot.run(bot.inbox.forget_old)
+        except DatabaseUnavailable as error:
+            log.warning("database_unavailable", error=str(error))
+        await asyncio.sleep(HOUSEKEEPING_INTERVAL)

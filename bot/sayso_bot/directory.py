@@ -1,0 +1,153 @@
+"""Who is who in Slack, copied into SQL for the core to read."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from sayso.config.schema import USER_GROUP_ID, USER_ID
+from sayso.runs.core import Core
+from sayso.store.states import UNFINISHED, Standing
+from sayso.store.tables import Person, UserGroup, people, runs, user_groups
+from sayso_bot.offloading import Threads
+from sayso_bot.slack import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
+
+STALE_GROUP = 120
+STALE_PERSON = 900
+
+log = structlog.get_logger()
+
+
+class Directory:
+    def __init__(self, core: Core, slack: Slack, threads: Threads) -> None:
+        self._core = core
+        self._slack = slack
+        self._threads = threads
+        self._groups = core.policy.config.named_ids(USER_GROUP_ID)
+        self._person_lookups = _Lookups(self._read_person, per_minute=100)
+        self._group_lookups = _Lookups(self._read_group, per_minute=20)
+
+    async def refresh(self, user: str) -> bool:
+        """Look up the person and the configured user groups now. If false, do not trust what is stored."""
+        groups = map(self._group_lookups.fresh, self._groups)
+        return all(await asyncio.gather(self._person_lookups.fresh(user), *groups))
+
+    async def refresh_stale(self) -> None:
+        """Catch up on those who matter to a waiting run, and who have not been seen for a while."""
+        for group in await self._threads.run(self._stale_groups):
+            await self._group_lookups.fresh(group)
+        for user in await self._threads.run(self._stale_people):
+            await self._person_lookups.fresh(user)
+            if self._slack.calls_in_last_minute("users.info") > 50:
+                await asyncio.sleep(2)  # The other half of the allowance is for people who are waiting.
+
+    def _stale_groups(self) -> set[str]:
+        recent = sa.select(user_groups.c.id).where(user_groups.c.refreshed_at > time.time() - STALE_GROUP)
+        with self._core.db.read() as tx:
+            return self._groups - set(tx.execute(recent).scalars())
+
+    def _stale_people(self) -> list[str]:
+        members = sa.select(user_groups.c.members).where(user_groups.c.id.in_(self._groups))
+        requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
+        with self._core.db.read() as tx:
+            wanted = self._core.policy.config.named_ids(USER_ID).union(
+                tx.execute(requesters).scalars(), *tx.execute(members).scalars()
+            )
+            seen = {id: at for id, at in tx.execute(sa.select(people.c.id, people.c.refreshed_at))}
+        stale = [user for user in wanted if seen.get(user, 0) < time.time() - STALE_PERSON]
+        return sorted(stale, key=lambda user: seen.get(user, 0))
+
+    async def _read_person(self, id: str) -> None:
+        try:
+            user = (await self._slack.call("users.info", user=id))["user"]
+        except SlackRefused as refusal:
+            if refusal.code in ("user_not_found", "user_not_visible"):
+                await self._threads.run(self._strike_off, id)
+            raise
+        profile = user.get("profile") or {}
+        name = user.get("real_name") or profile.get("real_name") or user.get("name") or id
+        standing = standing_of(user, self._slack.identity)
+        await self._threads.run(
+            self._store, Person, id=id, name=name, standing=standing, time_zone=user.get("tz") or "UTC"
+        )
+
+    async def _read_group(self, id: str) -> None:
+        try:
+            members = (await self._slack.call("usergroups.users.list", usergroup=id))["users"]
+        except SlackRefused as refusal:
+            # Only a group that is gone is empty. A rule may deny something to its members.
+            if refusal.code != "no_such_subteam":
+                raise
+            log.warning("user_group_not_found", group=id)
+            members = []
+        await self._threads.run(self._store, UserGroup, id=id, members=members)
+
+    def _store(self, model: type[Person | UserGroup], **row: Any) -> None:
+        row["refreshed_at"] = time.time()
+        with self._core.db.write() as tx:
+            tx.upsert(model, row, row)
+
+    def _strike_off(self, user: str) -> None:
+        with self._core.db.write() as tx:
+            tx.update(Person, {"id": user}, {"standing": Standing.DEACTIVATED, "refreshed_at": time.time()})
+
+
+class _Lookups:
+    """Callers share a lookup only if it begins after they asked, so none of them gets an old answer."""
+
+    def __init__(self, read: Callable[[str], Awaitable[None]], per_minute: int) -> None:
+        self._read = read
+        self._interval = 60 / per_minute
+        self._booked_until = 0.0
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._latest: dict[str, tuple[float, bool]] = {}
+
+    async def fresh(self, id: str) -> bool:
+        asked_at = time.monotonic()
+        async with self._turns[id]:
+            if id not in self._latest or self._latest[id][0] <= asked_at:
+                await self._keep_pace()
+                self._latest[id] = time.monotonic(), await self._try(id)
+            return self._latest[id][1]
+
+    async def _keep_pace(self) -> None:
+        """A minute's allowance may go at once; after that, lookups are evenly spaced."""
+        now = time.monotonic()
+        self._booked_until = max(self._booked_until, now) + self._interval
+        await asyncio.sleep(max(0, self._booked_until - now - 60))
+
+    async def _try(self, id: str) -> bool:
+        try:
+            await self._read(id)
+        except (SlackRefused, SlackUnavailable) as error:
+            log.warning("lookup_failed", id=id, error=error.code)
+            return False
+        return True
+
+
+def standing_of(user: Json, home: Identity) -> Standing:
+    """`is_stranger` is false for an outsider who shares a channel with the app, so it cannot be the test."""
+    organisation = (user.get("enterprise_user") or {}).get("enterprise_id")
+    ours = user.get("team_id") == home.team_id or (home.enterprise_id and organisation == home.enterprise_id)
+    if user.get("deleted"):
+        return Standing.DEACTIVATED
+    if user.get("is_bot") or user.get("is_app_user") or user["id"] == "USLACKBOT":
+        return Standing.BOT
+    if not ours or user.get("is_stranger"):
+        return Standing.EXTERNAL
+    return Standing.GUEST if user.get("is_restricted") or user.get("is_ultra_restricted") else Standing.MEMBER
+
+
+def look_up(core: Core, user: str) -> bool:
+    """`Directory.refresh`, from outside a bot. Raises ConfigError if the token is missing or rejected."""
+
+    async def refresh() -> bool:
+        async with connected(core.settings) as slack:
+            with Threads(1) as threads:
+                return await Directory(core, slack, threads).refresh(user)
+
+    return asyncio.run(refresh())

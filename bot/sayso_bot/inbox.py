@@ -1,0 +1,110 @@
+"""What Slack sends is stored before it is acknowledged, and handled afterwards by whichever bot is free."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from sayso.runs.core import Core
+from sayso.store.database import DatabaseUnavailable
+from sayso.store.tables import Arrival, inbox
+from sayso.store.transaction import Transaction
+from sayso_bot.claims import Claimer, retry_delay
+from sayso_bot.offloading import Threads
+from sayso_bot.slack import Json, SlackUnavailable
+
+Handler = Callable[[Json], Awaitable[object]]
+
+REMEMBER = 2 * 86400
+"""Longer than Slack goes on sending an event again."""
+MAX_ATTEMPTS = 10
+"""For a handler that is broken. Outages are waited out."""
+
+_THE_ROW = (inbox.c.kind == sa.bindparam("its_kind"), inbox.c.key == sa.bindparam("its_key"))
+
+log = structlog.get_logger()
+
+
+class Inbox(Claimer[Arrival]):
+    table = inbox
+
+    def __init__(self, core: Core, threads: Threads) -> None:
+        super().__init__(core)
+        self._threads = threads
+        self._handlers: dict[str, Handler] = {}
+        self._unwritten: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
+        self._writing: asyncio.Task[None] | None = None
+
+    def handle(self, kind: str, handler: Handler) -> None:
+        """The handler gets each body at least once. If it raises, it gets that body again later."""
+        self._handlers[kind] = handler
+
+    async def put(self, kind: str, key: str, body: Json) -> None:
+        """Returns once it is on disk. A key that this kind has had before is ignored."""
+        now = time.time()
+        row = {"kind": kind, "key": key, "body": json.dumps(body), "received_at": now, "due_at": now}
+        stored = asyncio.get_running_loop().create_future()
+        self._unwritten.append((row | {"attempts": 0}, stored))
+        if not self._writing or self._writing.done():
+            self._writing = asyncio.create_task(self._write_in_groups())
+        await stored
+
+    def forget_old(self) -> None:
+        with self._db.write() as tx:
+            tx.execute(sa.delete(inbox).where(inbox.c.received_at < time.time() - REMEMBER))
+
+    async def _write_in_groups(self) -> None:
+        """Whatever arrives during one commit shares the next, so a burst costs a few commits."""
+        while self._unwritten:
+            group, self._unwritten = self._unwritten, []
+            [failure] = await asyncio.gather(
+                self._clerk.run(self._insert, [row for row, _ in group]), return_exceptions=True
+            )
+            for _, stored in group:
+                if stored.cancelled():
+                    continue
+                if failure:
+                    stored.set_exception(failure)
+                else:
+                    stored.set_result(None)
+            self.wake()
+
+    def _insert(self, rows: list[dict[str, Any]]) -> None:
+        with self._db.write() as tx:
+            tx.insert_missing(Arrival, rows)
+
+    def _due(self, tx: Transaction, limit: int) -> list[Arrival]:
+        now = time.time()
+        due = sa.select(inbox).where(
+            inbox.c.due_at <= now,
+            sa.func.coalesce(inbox.c.claimed_until, 0) < now,
+            inbox.c.kind.in_(list(self._handlers)),
+        )
+        return tx.select(Arrival, due.order_by(inbox.c.due_at).limit(limit))
+
+    def _take(self, tx: Transaction, claims: dict[str, Arrival], until: float) -> None:
+        rows = [
+            {"its_kind": each.kind, "its_key": each.key, "claim": claim, "claimed_until": until}
+            for claim, each in claims.items()
+        ]
+        tx.execute(sa.update(inbox).where(*_THE_ROW), rows)
+
+    async def _do(self, claim: str, work: Arrival) -> None:
+        changes: dict[str, Any] = {"body": None, "due_at": None}
+        try:
+            await self._handlers[work.kind](json.loads(work.body or "{}"))
+        except Exception as error:
+            outage = isinstance(error, DatabaseUnavailable | SlackUnavailable)
+            log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
+            if outage or work.attempts < MAX_ATTEMPTS:
+                due_at = time.time() + retry_delay(error, work.attempts)
+                changes = {"due_at": due_at, "attempts": work.attempts + 1}
+        await self._threads.run(self._release, claim, changes)
+
+    def _release(self, claim: str, changes: dict[str, Any]) -> None:
+        with self._db.write() as tx:
+            tx.update(Arrival, {"claim": claim}, changes | {"claim": None, "claimed_until": None})

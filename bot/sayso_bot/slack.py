@@ -1,0 +1,198 @@
+"""Slack's Web API, with every failure sorted into "try again" or "never"."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from sayso.config import ConfigError, Settings
+
+Json = dict[str, Any]
+
+TIMEOUT = 10
+NO_UNFURL = {"unfurl_links": False, "unfurl_media": False}
+"""Slack would otherwise fetch each link, with whatever a model put in it, without anybody's click."""
+
+_UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
+_SLACKS_OWN_FAULT = {"internal_error", "fatal_error", "request_timeout", "service_unavailable"}
+_BAD_TOKEN = {
+    "account_inactive",
+    "invalid_auth",
+    "not_allowed_token_type",
+    "not_authed",
+    "token_expired",
+    "token_revoked",
+}
+# A bad token counts here so that messages wait for a new one instead of being dropped.
+_PASSING = {"ratelimited", "rate_limited", "org_login_required", "team_added_to_org", *_BAD_TOKEN}
+
+
+class SlackRefused(Exception):
+    """Asking again would get the same answer."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(code)
+        self.code = code
+
+
+class SlackUnavailable(Exception):
+    def __init__(self, code: str, *, retry_after: float = 0, may_have_happened: bool = False) -> None:
+        super().__init__(code)
+        self.code = code
+        self.retry_after = retry_after
+        self.may_have_happened = may_have_happened
+
+
+@dataclass(frozen=True)
+class Identity:
+    user_id: str
+    bot_id: str
+    team_id: str
+    enterprise_id: str | None
+    url: str
+    """The workspace's address, with a closing slash."""
+
+
+class Slack:
+    identity: Identity
+
+    def __init__(self, client: AsyncWebClient, session: aiohttp.ClientSession) -> None:
+        self.client = client
+        self._session = session
+        self._paused_until: dict[str, float] = {}
+        self._recent: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=100))
+
+    async def call(self, method: str, **arguments: Any) -> Json:
+        """One attempt. After a 429, calls that share its limit fail unsent until Slack's wait is over."""
+        limit = _limit_of(method, arguments.get("channel"))
+        self.check_allowed(method, arguments.get("channel"))
+        self._recent[method].append(time.monotonic())
+        given = {name: value for name, value in arguments.items() if value is not None}
+        # Only the methods that take blocks, views or files are sure to accept a JSON body.
+        body: Json = {"json" if method.startswith(("chat.", "views.", "files.complete")) else "params": given}
+        try:
+            return dict((await self.client.api_call(method, **body)).data)  # type: ignore[arg-type]
+        except SlackApiError as error:
+            response = error.response
+            status = getattr(response, "status_code", None) or response.status
+            failure = _sort(status, getattr(response, "data", None), response.headers)
+            if isinstance(failure, SlackUnavailable) and failure.retry_after:
+                self._paused_until[limit] = time.monotonic() + failure.retry_after
+            raise failure from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unreachable(error) from None
+
+    def check_allowed(self, method: str, channel: str | None = None) -> None:
+        if (wait := self._paused_until.get(_limit_of(method, channel), 0) - time.monotonic()) > 0:
+            raise SlackUnavailable("ratelimited", retry_after=wait)
+
+    def calls_in_last_minute(self, method: str) -> int:
+        since = time.monotonic() - 60
+        return sum(at > since for at in self._recent[method])
+
+    async def messages(self, channel: str, thread_ts: str | None, **window: Any) -> AsyncIterator[Json]:
+        """A thread's messages, oldest first, or with no thread the channel's, newest first."""
+        method = "conversations.replies" if thread_ts else "conversations.history"
+        cursor = None
+        while True:
+            page = await self.call(method, channel=channel, ts=thread_ts, limit=200, cursor=cursor, **window)
+            for message in page["messages"]:
+                yield message
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+
+    async def open_dm(self, user: str) -> str:
+        return str((await self.call("conversations.open", users=user))["channel"]["id"])
+
+    async def respond(self, response_url: str, message: Json) -> None:
+        await self._post(response_url, json=message)
+
+    async def stage_file(self, name: str, content: bytes) -> str:
+        """Returns the file's id. Nobody sees it until it is shared."""
+        target = await self.call("files.getUploadURLExternal", filename=name, length=len(content))
+        await self._post(target["upload_url"], data=content, timeout=_UPLOAD_TIMEOUT)
+        return str(target["file_id"])
+
+    async def share_file(self, file_id: str, name: str, channel: str, thread_ts: str | None) -> None:
+        files = [{"id": file_id, "title": name}]
+        await self.call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread_ts)
+
+    async def _post(self, url: str, **request: Any) -> None:
+        try:
+            async with self._session.post(
+                url, proxy=self.client.proxy, allow_redirects=False, **request
+            ) as response:
+                if response.status != 200:
+                    raise _sort(response.status, {"error": f"http_{response.status}"}, response.headers)
+        except (aiohttp.ClientError, OSError) as error:
+            raise _unreachable(error) from None
+
+
+@asynccontextmanager
+async def connected(settings: Settings) -> AsyncIterator[Slack]:
+    """Raises ConfigError if the bot token is missing or rejected, or Slack cannot be reached."""
+    token = require_token(settings, "SLACK_BOT_TOKEN")
+    base_url = (settings.get("SLACK_API_URL") or AsyncWebClient.BASE_URL).rstrip("/") + "/"
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT)) as session:
+        # The SDK's own retry sends a message again after a dropped connection, which can post it twice.
+        client = AsyncWebClient(token, base_url, TIMEOUT, session=session, retry_handlers=[])
+        slack = Slack(client, session)
+        me = await first_contact("SLACK_BOT_TOKEN", lambda: slack.call("auth.test"))
+        if not me.get("bot_id"):
+            raise ConfigError("SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-.")
+        slack.identity = Identity(
+            me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"].rstrip("/") + "/"
+        )
+        yield slack
+
+
+def require_token(settings: Settings, variable: str) -> str:
+    token = settings.require(variable, "the Slack bot")
+    if not (token.isascii() and token.isprintable()):
+        raise ConfigError(f"{variable} holds a character that no token has. Copy it again from Slack.")
+    return token
+
+
+async def first_contact(variable: str, call: Callable[[], Awaitable[Json]]) -> Json:
+    """Make the first call with a token, riding out a short outage."""
+    for pause in (0, 0.25, 0.5, 1, 2, 4):
+        await asyncio.sleep(pause)
+        try:
+            return await call()
+        except (SlackRefused, SlackUnavailable) as error:
+            code = error.code
+            if code in _BAD_TOKEN or (isinstance(error, SlackRefused) and not code.startswith("http_")):
+                raise ConfigError(
+                    f"Slack rejected {variable} ({code}). Copy it again from the app's settings in Slack."
+                ) from None
+    raise ConfigError(f"Slack cannot be reached ({code}). Check the network, and SLACK_API_URL if it is set.")
+
+
+def _limit_of(method: str, channel: str | None) -> str:
+    return f"{method} {channel}" if method == "chat.postMessage" else method
+
+
+def _sort(status: int, body: object, headers: Mapping[str, str]) -> SlackRefused | SlackUnavailable:
+    code = body.get("error") if isinstance(body, dict) else None
+    if status == 429:
+        wait = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+        return SlackUnavailable("ratelimited", retry_after=max(1, int(wait)) if wait.isdecimal() else 5)
+    if status >= 500 or not code or code in _SLACKS_OWN_FAULT or code.startswith("Received a response"):
+        return SlackUnavailable(
+            code if code in _SLACKS_OWN_FAULT else f"http_{status}", may_have_happened=True
+        )
+    return SlackUnavailable(code) if code in _PASSING else SlackRefused(code)
+
+
+def _unreachable(error: Exception) -> SlackUnavailable:
+    if isinstance(error, TimeoutError):
+        return SlackUnavailable("timeout", retry_after=TIMEOUT / 2, may_have_happened=True)
+    never_sent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.InvalidURL)
+    return SlackUnavailable(type(error).__name__, may_have_happened=not never_sent)

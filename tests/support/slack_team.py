@@ -1,0 +1,116 @@
+"""The playground with the real bot behind it. Import the `slack` fixture into a conftest.
+
+def test_it(team, slack):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Email Ann")
+    slack.click(ANN, slack.card(), "sayso_approve")
+    slack.message("Done.")
+"""
+
+import contextlib
+
+import pytest
+import sqlalchemy as sa
+
+from sayso.config import load_settings
+from sayso.runs.core import Core
+from sayso.store.tables import inbox, notices, runs
+from sayso_bot.app import serving
+from sayso_bot.manifest import SCOPES
+from sayso_playground import Playground
+from support.team import RunHandle
+from support.waiting import until
+
+on_both_transports = pytest.mark.parametrize("transport", ["socket", "http"])
+
+
+class SlackTeam(Playground):
+    """It grants only the manifest's scopes."""
+
+    def __init__(self, team, **options):
+        super().__init__(scopes=SCOPES, **{"ack_timeout": 30} | options)
+        self.team = team
+        self._bots = contextlib.ExitStack()
+        self._request_urls = []
+        self._expected = set()
+
+    def __exit__(self, kind, *rest):
+        self.stop_bots()
+        super().__exit__(kind, *rest)
+        refused = [
+            (call.method, call.error, call.detail)
+            for call in self.calls
+            if call.error and not call.injected and call.error not in self._expected
+        ]
+        assert kind or not refused, f"Slack refused these calls: {refused}"
+
+    def bot_environment(self, transport="socket"):
+        return self.team.environ | self.environment(transport) | {"PORT": "0", "SAYSO_HOST": "127.0.0.1"}
+
+    def start_bot(self, transport="socket", **environ):
+        """One more bot, with connections of its own. Call `team.start` or `team.configure` first."""
+        core = Core.open(
+            load_settings(self.team.folder / "sayso.toml", self.bot_environment(transport) | environ)
+        )
+        self._bots.callback(core.db.close)
+        before = self.connections
+        bot = self._bots.enter_context(serving(core))
+        if transport == "http":
+            self._request_urls.append(f"http://127.0.0.1:{bot.port}/slack/events")
+            self.deliver_to(*self._request_urls)
+        else:
+            until(lambda: self.connections > before, "the bot to connect")
+        return bot
+
+    def stop_bots(self):
+        self._request_urls.clear()
+        self.deliver_to()
+        self._bots.close()
+        until(lambda: not self.connections, "the bots to disconnect")
+
+    def expect_refusal(self, *errors):
+        """These error codes from Slack do not fail the test."""
+        self._expected.update(errors)
+
+    def message(self, text, channel=None):
+        """Wait for a message of the bot's that shows this text."""
+
+        def shown():
+            return [m for m in self.messages(channel) if m.user == "U0SAYSO" and text in m.plain]
+
+        return until(shown, f"a message with {text!r}")[-1]
+
+    def card(self, channel=None, action_id="sayso_decline"):
+        """Wait for a message with this button, and return the newest."""
+        return until(lambda: [m for m in self.messages(channel) if action_id in m.action_ids], "a card")[-1]
+
+    def told(self, user, text=""):
+        """Wait for a private reply that shows this text."""
+        return until(lambda: [m for m in self.ephemerals(user) if text in m.plain], f"a reply with {text!r}")[
+            -1
+        ]
+
+    def runs(self):
+        """Every run so far, oldest first."""
+        with self.team.db.read() as tx:
+            ids = tx.execute(sa.select(runs.c.id).order_by(runs.c.created_at)).scalars()
+            return [RunHandle(self.team, id) for id in ids]
+
+    def settle(self):
+        """Wait until all that was acknowledged has been handled, and every notice delivered."""
+        unhandled = sa.exists().where(inbox.c.due_at.is_not(None))
+        busy = sa.select(sa.or_(unhandled, sa.exists().select_from(notices)))
+
+        def idle():
+            with self.team.db.read() as tx:
+                return not tx.execute(busy).scalar()
+
+        until(idle, "the bot to have nothing left to do")
+
+
+@pytest.fixture
+def slack(team):
+    """Call `slack.start_bot()` after `team.start(...)`."""
+    with SlackTeam(team) as playground:
+        yield playground
