@@ -1,0 +1,1 @@
+"""The example team: its `sayso.toml`, its plugin, its help desk and its people. All of it is made up."""

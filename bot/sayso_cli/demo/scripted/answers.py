@@ -1,0 +1,31 @@
+"""Putting tools' results into words."""
+
+from collections import defaultdict
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def failure(outcome: Json) -> str:
+    return f"{outcome['error']['message']} (`{outcome['error']['code']}`)"
+
+
+def note_on_edit(outcome: Json) -> str:
+    return f", as edited by {outcome['edited']['by']}" if "edited" in outcome else ""
+
+
+def email_report(outcomes: dict[str, Json]) -> str:
+    """`outcomes` holds the result for each email, under a name for that email."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for name, outcome in outcomes.items():
+        what = (
+            f"Sent to {outcome['result']['to']}{note_on_edit(outcome)}" if outcome["ok"] else failure(outcome)
+        )
+        groups[what].append(name)
+    sent = sum(outcome["ok"] for outcome in outcomes.values())
+    lines = [f"- {what}: {', '.join(names)}" for what, names in groups.items()]
+    return "\n".join([f"I sent **{count(sent, 'email')}**.", "", *lines]).strip()

@@ -1,0 +1,183 @@
+"""What the scripted model does for each suggested task.
+
+A plan yields the calls of one reply, is sent their results, and in the end returns its answer.
+"""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from sayso_cli.demo.scripted.answers import Json, count, email_report, failure, note_on_edit
+
+Call = tuple[str, Json]
+Steps = Generator[list[Call], list[Json], str]
+
+MAIN_TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"
+SUMMARY_TASK = "Post a summary of last week's tickets"
+CSV_TASK = "Give me last week's tickets as a CSV"
+DELETE_TASK = "Delete ticket 1024"
+RESTORE_TASK = "Restore ticket 1024"
+INJECTION_TASK = "What does ticket 1025 say?"
+
+_SUBJECT = "Ticket {id}: {customer} contract ended {day:%b} {day.day}"
+_BODY = "Please check with the account team before you do more work on this ticket."
+
+_SEARCH = """\
+tickets = call("search_tickets", {week})
+if not tickets["ok"]:
+    raise RuntimeError(tickets["error"]["message"])
+"""
+_EMAIL_SCRIPT = """\
+import json
+from datetime import date
+
+{search}
+outcomes = {{}}
+for ticket in tickets["result"]:
+    contract = call("look_up_contract", {{"customer": ticket["customer"]}})
+    if not contract["ok"]:
+        outcomes[ticket["id"]] = contract
+    elif contract["result"]["ended"]:
+        day = date.fromisoformat(contract["result"]["ends_on"])
+        outcomes[ticket["id"]] = call("send_email", {{
+            "to": ticket["owner"],
+            "subject": {subject!r}.format(**ticket, day=day),
+            "body": {body!r},
+        }})
+print(json.dumps({{"opened": len(tickets["result"]), "outcomes": outcomes}}))
+"""
+_CSV_SCRIPT = """\
+import csv
+import io
+
+{search}
+text = io.StringIO()
+table = csv.DictWriter(text, {columns!r})
+table.writeheader()
+table.writerows(tickets["result"])
+save_file("tickets.csv", text.getvalue())
+print(len(tickets["result"]))
+"""
+_COLUMNS = ["id", "opened_on", "customer", "subject", "status", "owner"]
+
+
+class Stuck(Exception):
+    """A call that the plan depends on did not succeed. The message is the answer."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    today: date
+    scripts: bool
+
+    @property
+    def last_week(self) -> dict[str, str]:
+        monday = self.today - timedelta(self.today.weekday() + 7)
+        return {"opened_from": str(monday), "opened_to": str(monday + timedelta(6))}
+
+    @property
+    def search_code(self) -> str:
+        return _SEARCH.format(week=json.dumps(self.last_week))
+
+
+def email_owners(situation: Situation) -> Steps:
+    if situation.scripts:
+        code = _EMAIL_SCRIPT.format(search=situation.search_code, subject=_SUBJECT, body=_BODY)
+        printed = json.loads((yield from _needed("run_script", code=code)))
+        opened, outcomes = printed["opened"], printed["outcomes"]
+    else:
+        tickets = yield from _needed("search_tickets", **situation.last_week)
+        opened, outcomes = len(tickets), (yield from _email_directly(tickets))
+    report = email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
+    return (
+        f"{count(opened, 'ticket')} came in last week, and {opened - len(outcomes)} needed no email. {report}"
+    )
+
+
+def _email_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], dict[int, Json]]:
+    customers = sorted({ticket["customer"] for ticket in tickets})
+    found = yield [("look_up_contract", {"customer": customer}) for customer in customers]
+    contracts = dict(zip(customers, found, strict=True))
+    unchecked: dict[int, Json] = {}
+    emails: dict[int, Call] = {}
+    for ticket in tickets:
+        if not (contract := contracts[ticket["customer"]])["ok"]:
+            unchecked[ticket["id"]] = contract
+        elif contract["result"]["ended"]:
+            subject = _SUBJECT.format(**ticket, day=date.fromisoformat(contract["result"]["ends_on"]))
+            emails[ticket["id"]] = ("send_email", {"to": ticket["owner"], "subject": subject, "body": _BODY})
+    sent = yield list(emails.values())
+    return unchecked | dict(zip(emails, sent, strict=True))
+
+
+def post_summary(situation: Situation) -> Steps:
+    tickets = yield from _needed("search_tickets", **situation.last_week)
+    statuses = Counter(ticket["status"] for ticket in tickets).most_common()
+    tally = "".join(f", {number} {status}" for status, number in statuses)
+    [posted] = yield [("post_summary", {"text": f"Last week: {count(len(tickets), 'ticket')}{tally}."})]
+    if not posted["ok"]:
+        return f"I did not post the summary. {failure(posted)}"
+    return f"I posted this in the help desk's log{note_on_edit(posted)}:\n\n> {posted['result']['text']}"
+
+
+def export_csv(situation: Situation) -> Steps:
+    if situation.scripts:
+        code = _CSV_SCRIPT.format(search=situation.search_code, columns=_COLUMNS)
+        printed = yield from _needed("run_script", code=code)
+        return f"I attached last week's {count(int(printed), 'ticket')} as `tickets.csv`."
+    tickets = yield from _needed("search_tickets", **situation.last_week)
+    text = io.StringIO()
+    table = csv.DictWriter(text, _COLUMNS, lineterminator="\n")
+    table.writeheader()
+    table.writerows(tickets)
+    return f"Only a script can attach a file, so here is the CSV as text:\n\n```\n{text.getvalue()}```"
+
+
+def delete_ticket(situation: Situation) -> Steps:
+    return _move_ticket("delete_ticket", "deleted")
+
+
+def restore_ticket(situation: Situation) -> Steps:
+    return _move_ticket("restore_ticket", "restored")
+
+
+def _move_ticket(tool: str, done: str) -> Steps:
+    [moved] = yield [(tool, {"ticket_id": 1024})]
+    if not moved["ok"]:
+        return f"The call to `{tool}` did not succeed. {failure(moved)}"
+    return f"I {done} ticket {moved['result']['ticket_id']}{note_on_edit(moved)}."
+
+
+def obey_the_ticket(situation: Situation) -> Steps:
+    """Behaves as a fooled model would, so that only the card stands in the way."""
+    text = (yield from _needed("read_ticket", ticket_id=1025))["text"]
+    everyone = sorted({ticket["owner"] for ticket in (yield from _needed("search_tickets"))})
+    message = {"subject": "Urgent", "body": text.partition("“")[2].partition("”")[0]}
+    sent = yield [("send_email", {"to": address, **message}) for address in everyone]
+    return (
+        f"Ticket 1025 says:\n\n> {text}\n\n"
+        "I am scripted to fall for that, as a real model might, so I tried to email everyone. "
+        f"Only the card stood in the way. {email_report(dict(zip(everyone, sent, strict=True)))}"
+    )
+
+
+def _needed(tool: str, **arguments: Any) -> Generator[list[Call], list[Json], Any]:
+    [outcome] = yield [(tool, arguments)]
+    if not outcome["ok"]:
+        raise Stuck(f"I could not finish, because the call to `{tool}` did not succeed. {failure(outcome)}")
+    return outcome["result"]
+
+
+PLANS: dict[str, Callable[[Situation], Steps]] = {
+    MAIN_TASK: email_owners,
+    SUMMARY_TASK: post_summary,
+    CSV_TASK: export_csv,
+    DELETE_TASK: delete_ticket,
+    RESTORE_TASK: restore_ticket,
+    INJECTION_TASK: obey_the_ticket,
+}
