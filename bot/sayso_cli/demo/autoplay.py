@@ -1,0 +1,62 @@
+"""`sayso demo --auto`: the main task, played in the terminal and then checked against the help desk."""
+
+import re
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.text import Text
+
+from sayso.store.states import RunState
+from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.stage import Demo
+from sayso_cli.demo.visitor import Visit
+
+
+def play(demo: Demo) -> bool:
+    """Whether exactly the right emails went out, and none before its approval."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    try:
+        problem = _play(demo, console)
+    except TimeoutError as error:
+        problem = str(error)
+    if problem:
+        console.print(f"\nThe demo failed. {problem}", style="bold red", soft_wrap=True)
+    else:
+        sent = len(demo.desk.outbox())
+        verdict = f"It worked: exactly the right {sent} emails went out, and none before the click."
+        console.print(f"\n{verdict}", style="bold green", soft_wrap=True)
+    return not problem
+
+
+def _play(demo: Demo, console: Console) -> str | None:
+    def show(title: str, text: str) -> None:
+        console.print()
+        console.print(Panel(Text(text), title=title, title_align="left", width=min(console.width, 110)))
+
+    show("Cat types", f"/sayso {MAIN_TASK}")
+    visit = Visit(demo, MAIN_TASK)
+    clicks = 0
+    while card := visit.next_card():
+        show("The card", card.plain)
+        if demo.desk.outbox() and not clicks:
+            return "An email went out before the click."
+        console.print(f"\nThe outbox holds {len(demo.desk.outbox())} emails. Cat clicks Approve.")
+        visit.decide(card)
+        clicks += 1
+    show("The answer", visit.thread()[-1].plain)
+    show(f"/sayso-audit run:{visit.run_id}", visit.audit_trail().plain)
+    if (view := visit.view).run.state != RunState.DONE:
+        return view.reason
+    return _compare(demo) if clicks else "No card came."
+
+
+def _compare(demo: Demo) -> str | None:
+    owed, outbox = demo.desk.owed_an_email(), demo.desk.outbox()
+    unsent = dict(owed)
+    for email in outbox:
+        numbers = map(int, re.findall(r"\d+", f"{email['subject']} {email['body']}"))
+        ticket = next((number for number in numbers if unsent.get(number) == email["to"]), None)
+        if ticket is None:
+            return f"An email went out that was not owed: {email['subject']!r}, to {email['to']}."
+        del unsent[ticket]
+    return f"No email went out for these tickets: {', '.join(map(str, unsent))}." if unsent else None

@@ -1,0 +1,49 @@
+"""The demo as its user meets it: what the terminal says, the browser, and Ctrl-C."""
+
+import os
+import signal
+import threading
+import webbrowser
+from contextlib import suppress
+
+from sayso import logs
+from sayso.scrubbing import Scrubber
+
+INTERRUPTED = 130
+
+_WELCOME = """
+Open {url}
+
+You are Cat, in #support. Click a suggested task, and decide on its card.
+Switch to Dan to see that a bystander cannot decide, and to Ann to approve a deletion.
+As Cat, type /sayso-audit to see what happened and who allowed it.
+
+The policy and the plugin are sayso.toml and tools.py, in {folder}.
+Press Ctrl-C to stop. That folder is then removed."""
+
+
+def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
+    """Returns the exit status. Raises ConfigError if the demo cannot start."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        print("Starting the demo. Its people, customers and tickets are example data.", flush=True)
+        # These take seconds to import, so they wait until the user has been told.
+        from sayso_cli.demo.autoplay import play
+        from sayso_cli.demo.stage import staged
+
+        logs.configure(Scrubber.of_environment(os.environ), level="warning")
+        with staged(os.environ, port=port, scripted=scripted) as demo:
+            print(*demo.remarks, sep="\n", flush=True)
+            if auto:
+                return 0 if play(demo) else 1
+            with suppress(KeyboardInterrupt):
+                print(_WELCOME.format(url=demo.slack.url, folder=demo.core.settings.directory), flush=True)
+                if browser:
+                    # Some browsers hold their caller until they are closed.
+                    threading.Thread(target=webbrowser.open, args=[demo.slack.url], daemon=True).start()
+                threading.Event().wait()
+            print("\nStopping.", flush=True)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0

@@ -1,0 +1,71 @@
+"""Using a staged demo from code, through the same commands and buttons as a person."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sayso.runs.views import RunView, recent_runs, view_run
+from sayso.store.tables import Notice
+from sayso_cli.demo.example.people import ADMIN, SUPPORT
+from sayso_cli.demo.stage import Demo
+from sayso_playground import Message
+
+T = TypeVar("T")
+
+APPROVE = "sayso_approve"
+PATIENCE_SECONDS = 180.0
+
+
+class Visit:
+    """One task, from the command to the answer. Each wait raises TimeoutError if nothing comes."""
+
+    def __init__(self, demo: Demo, task: str) -> None:
+        self._slack, self._db = demo.slack, demo.core.db
+        earlier = set(recent_runs(self._db, ADMIN))
+        _wait(lambda: self._slack.connected, "The bot did not connect")
+        self._slack.command(ADMIN, SUPPORT, "/sayso", task)
+        [self.run_id] = _wait(lambda: set(recent_runs(self._db, ADMIN)) - earlier, "No run started")
+
+    @property
+    def view(self) -> RunView:
+        return view_run(self._db, self.run_id)
+
+    def next_card(self) -> Message | None:
+        """A card that waits for a decision, or None once the run has ended and its answer is in Slack."""
+
+        def at_rest() -> list[Message | None]:
+            view = self.view
+            if not self._is_delivered():
+                return []
+            if view.run.ended_at:
+                return [None]
+            cards = [message for message in self._slack.messages() if APPROVE in message.action_ids]
+            return [*cards] if view.waiting_cards else []
+
+        return _wait(at_rest, "Neither a card nor an answer came")[0]
+
+    def decide(self, card: Message, action_id: str = APPROVE, user: str = ADMIN) -> None:
+        self._slack.click(user, card, action_id)
+        _wait(lambda: self._slack.latest(card) != card, "The card did not change")
+
+    def thread(self) -> list[Message]:
+        run = self.view.run
+        return self._slack.messages(run.channel, run.thread_ts)
+
+    def audit_trail(self) -> Message:
+        known = len(self._slack.ephemerals(ADMIN))
+        self._slack.command(ADMIN, SUPPORT, "/sayso-audit", f"run:{self.run_id}")
+        return _wait(lambda: self._slack.ephemerals(ADMIN)[known:], "/sayso-audit did not answer")[-1]
+
+    def _is_delivered(self) -> bool:
+        with self._db.read() as tx:
+            return not tx.where(Notice, run_id=self.run_id)
+
+
+def _wait(condition: Callable[[], T], failure: str) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{failure} within {PATIENCE_SECONDS:g} s.")
+        time.sleep(0.05)
+    return value
