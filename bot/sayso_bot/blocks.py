@@ -70,7 +70,10 @@ def _reveal(match: re.Match[str]) -> str:
 def shorten(value: str, most: int) -> str:
     """On one line, with an ellipsis if cut. Never for something that is being approved."""
     flat = " ".join(value.split())
-    return flat if len(flat) <= most else flat[: most - 1].rstrip() + "…"
+    kept = flat if len(flat) <= most else flat[: most - 1]
+    while size(visible(kept)) > 2 * most + 2:  # Escapes can make it many times longer.
+        kept = kept[: len(kept) * 3 // 4]
+    return flat if kept == flat else kept.rstrip() + "…"
 
 
 # Rich text, where markup means nothing: `rich(line("Asked by ", mention(user)), quote(task))`
@@ -82,6 +85,11 @@ Inline = Block | str
 def text(value: str, *, bold: bool = False, italic: bool = False, code: bool = False) -> Block:
     style = {name: True for name, on in (("bold", bold), ("italic", italic), ("code", code)) if on}
     return {"type": "text", "text": visible(value)} | ({"style": style} if style else {})
+
+
+def revealed(shown: str) -> Block:
+    """`text`, for what has been through `visible` already."""
+    return {"type": "text", "text": shown}
 
 
 def mention(id: str) -> Block:
@@ -109,7 +117,7 @@ def quote(*pieces: Inline) -> Block:
     return {"type": "rich_text_quote", "elements": _elements(pieces)}
 
 
-def code_block(value: str) -> Block:
+def code_block(value: Inline) -> Block:
     return {"type": "rich_text_preformatted", "elements": _elements([value])}
 
 
@@ -142,9 +150,12 @@ def section(words: str, accessory: Block | None = None) -> Block:
     return {"type": "section", "text": mrkdwn(words)} | ({"accessory": accessory} if accessory else {})
 
 
-def context(*words: str) -> Block:
-    """Small, grey print."""
-    return {"type": "context", "elements": [mrkdwn(each) for each in words]}
+def context(*words: str | Block) -> Block:
+    """Small, grey print. Other people's words go in as `plain`."""
+    return {
+        "type": "context",
+        "elements": [mrkdwn(each) if isinstance(each, str) else each for each in words],
+    }
 
 
 def mrkdwn(words: str) -> Block:

@@ -101,18 +101,13 @@ def _table(node: Node) -> Iterator[Block]:
             "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
             for row in texts
         )
-        yield _holding(blocks.code_block(""), "\n".join(line.rstrip() for line in lines))
+        yield blocks.code_block(blocks.revealed("\n".join(line.rstrip() for line in lines)))
         return
     for row in rows[1:]:
         pieces: list[blocks.Inline] = []
         for label, cell in zip(texts[0], row, strict=True):
-            pieces += ["\n", blocks.text(f"{label}: " if label else "", bold=True), *cell]
+            pieces += ["\n", blocks.revealed(label and f"{label}: ") | {"style": {"bold": True}}, *cell]
         yield blocks.bullets([blocks.line(*pieces[1:])])
-
-
-def _holding(part: Block, shown: str) -> Block:
-    """For text that has been through `visible` already."""
-    return part | {"elements": [{"type": "text", "text": shown}]}
 
 
 def _width(text: str) -> int:
@@ -130,7 +125,7 @@ def _inline(parent: Node, style: dict[str, bool]) -> Iterator[Block]:
                 yield _styled("\n", style)
             case "link" | "image":
                 address = str(node.attrs.get("href") or node.attrs.get("src") or "")
-                label = _words(_inline(node, {}), "")
+                label = _label(node)
                 if not label or address in (label, f"mailto:{label}"):
                     yield from _with_links(label or address, style)
                 else:
@@ -139,6 +134,15 @@ def _inline(parent: Node, style: dict[str, bool]) -> Iterator[Block]:
                     yield _styled(f" {node.attrs['title']})" if "title" in node.attrs else ")", style)
             case kind:
                 yield from _inline(node, style | ({_STYLES[kind]: True} if kind in _STYLES else {}))
+
+
+def _label(node: Node) -> str:
+    """A link's words, with no styling."""
+    if not node.children:
+        return " " if node.type.endswith("break") else node.content if node.token else ""
+    inner = "".join(_label(child) for child in node.children)
+    nested = node.type == "image" and node.parent and node.parent.type == "link"
+    return f"{inner} {node.attrs['src']}" if nested else inner
 
 
 def _with_links(text: str, style: dict[str, bool]) -> Iterator[Block]:

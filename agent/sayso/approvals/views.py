@@ -12,6 +12,7 @@ from sayso.approvals.editing import differences
 from sayso.approvals.voting import ticket_of
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue
+from sayso.policy.judge import Judge
 from sayso.policy.roster import Roster
 from sayso.policy.rules import Policy, Requirement
 from sayso.store.database import Database
@@ -80,6 +81,10 @@ class Item:
     votes: list[Vote]
     ran_before: Call | None
     """The same call, if it ran or may have run in the past day."""
+    editor: str | None
+    """The name of the last person to edit it."""
+    reason: str
+    """What the person who declined it wrote."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,7 @@ class CardView:
     run: Run
     task: str
     items: list[Item]
+    requester_name: str
 
     @property
     def waiting(self) -> list[Item]:
@@ -110,7 +116,45 @@ def view_card(db: Database, policy: Policy, card_id: str) -> CardView:
         shown = sorted({each.lineage: each for each in by_version}.values(), key=lambda each: each.position)
         roster, tools = Roster(tx, policy.config), catalogue.published(tx)
         items = [_item(tx, roster, run, proposal, tools.get(proposal.tool)) for proposal in shown]
-        return CardView(card, ticket_of(card), run, tx.payload(run.id, run.task) or "", items)
+        task = tx.payload(run.id, run.task) or ""
+        return CardView(card, ticket_of(card), run, task, items, roster.name(run.requester))
+
+
+def card_of_proposal(db: Database, proposal_id: str) -> Card | None:
+    with db.read() as tx:
+        proposal = tx.find(Proposal, proposal_id) if proposal_id.isprintable() else None
+        return tx.get(Card, proposal.card_id) if proposal else None
+
+
+@dataclass(frozen=True)
+class Access:
+    """What to offer one person. A vote or an edit is checked again when it is made."""
+
+    read: bool
+    decide: bool
+    edit: bool
+
+
+def access_to(db: Database, policy: Policy, view: CardView, user: str) -> Access:
+    requester = view.run.requester
+    with db.read() as tx:
+        roster = Roster(tx, policy.config)
+        asked = [tally.requirement for item in view.items for tally in item.tallies]
+        decide = not quorum.why_not_vote(roster, asked, user, requester)
+        own = user == requester and not roster.why_not_start(user)
+        audits = roster.may_audit(user)
+    if not decide and view.waiting:
+        # The rules may have changed since the card was posted. Judging can take the budgets' lock.
+        with db.write() as tx:
+            judge = Judge.of_run(tx, policy, view.run)
+            verdicts = [
+                judge.verdict(item.tool, item.arguments, holder=item.proposal.lineage)
+                for item in view.waiting
+                if item.tool
+            ]
+            now = [verdict.requirement for verdict in verdicts if verdict.requirement]
+            decide = bool(now) and not quorum.why_not_vote(judge.roster, now, user, requester)
+    return Access(read=decide or own or audits, decide=decide, edit=decide or own)
 
 
 def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 20) -> list[str]:
@@ -155,6 +199,8 @@ def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: T
         ],
         votes=votes,
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
+        editor=roster.name(proposal.edited_by) if proposal.edited_by else None,
+        reason=next((tx.payload(run.id, vote.reason) or "" for vote in votes if vote.reason), ""),
     )
 
 

@@ -1,0 +1,13 @@
+"""The ids of the cards' buttons and modals. Buttons outlive deploys, so these never change."""
+
+APPROVE = "sayso_approve"
+DECLINE = "sayso_decline"
+DECLINE_WITH_REASON = "sayso_decline_reason"
+EDIT = "sayso_edit"
+REVIEW = "sayso_review"
+PREVIOUS_PAGE = "sayso_previous_page"
+TICK = "sayso_tick"
+
+REVIEW_MODAL = "sayso_review"
+EDIT_MODAL = "sayso_edit"
+REASON_MODAL = "sayso_decline_reason"

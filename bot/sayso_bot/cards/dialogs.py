@@ -1,0 +1,188 @@
+"""Opening the modals, turning Review's pages, and saving an edit."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import replace
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.approvals import editing, voting
+from sayso.approvals.views import Access, CardView, Item, access_to, card_of_proposal, view_card
+from sayso.store.tables import Card
+from sayso_bot.blocks import Block
+from sayso_bot.cards import controls, modals, review
+from sayso_bot.cards.decisions import LOOKUP_FAILED, bookmark_of, open_modal_of
+from sayso_bot.cards.edit_form import EditForm
+from sayso_bot.cards.messages import editable
+from sayso_bot.cards.modals import Bookmark
+from sayso_bot.context import Bot
+from sayso_bot.slack import Json, SlackRefused, SlackUnavailable
+
+_LOOKUP_SECONDS = 2
+"""A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
+_CHANGED = "This request has changed since you saw it. Close this, and look at its card again."
+_CLOSED = "This request is no longer waiting for a decision. Its card says why."
+
+
+class _Refused(Exception):
+    """Its message is shown in place of the modal."""
+
+
+class Dialogs:
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+        self._db, self._policy = bot.core.db, bot.core.policy
+        self._lookups: set[asyncio.Task[bool]] = set()
+
+    def register(self, app: AsyncApp) -> None:
+        app.action(controls.REVIEW)(self.on_review)
+        app.action(controls.EDIT)(self.on_edit)
+        app.action(controls.DECLINE_WITH_REASON)(self.on_decline_with_reason)
+        app.action(controls.TICK)(self.on_tick)
+        app.action(controls.PREVIOUS_PAGE)(self.on_previous_page)
+        app.view(controls.REVIEW_MODAL)(self.on_next_page)
+        app.view(controls.EDIT_MODAL)(self.on_save)
+
+    async def on_review(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await self._open(body, "Review", self._first_page)
+
+    async def on_edit(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        proposal = body["actions"][0].get("value", "")
+        await self._open(body, "Edit", lambda user, mark: self._form(user, replace(mark, proposal=proposal)))
+
+    async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await self._open(body, "Decline", self._reason)
+
+    async def on_tick(self, ack: AsyncAck) -> None:
+        """Ticks are read when their page is left."""
+        await ack()
+
+    async def on_previous_page(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await modals.show(self._bot, body["view"]["id"], await self._turn(body, -1))
+
+    async def on_next_page(self, ack: AsyncAck, body: Json) -> None:
+        await ack(response_action="update", view=await self._turn(body, +1))
+
+    async def on_save(self, ack: AsyncAck, body: Json) -> None:
+        bot, user, modal = self._bot, body["user"]["id"], body["view"]
+        bookmark = Bookmark.of(modal)
+        try:
+            errors = await bot.run(self._save, user, bookmark, modal, await self._known_in_time(user))
+        except _Refused as refusal:
+            await ack(response_action="update", view=modals.notice("Edit", str(refusal)))
+            return
+        await (ack(response_action="errors", errors=errors) if errors else ack())
+        if not errors and (beneath := modal.get("previous_view_id")):
+            # There is a new version to read, so Review starts again. The ticks stay.
+            await modals.show(bot, beneath, await self._build("Review", self._first_page, user, bookmark))
+
+    async def _open(self, body: Json, title: str, build: Callable[[str, Bookmark], Block]) -> None:
+        """A trigger id lasts three seconds, so an empty modal goes up before anything is looked up."""
+        bot, user, bookmark = self._bot, body["user"]["id"], bookmark_of(body)
+        method = "views.push" if open_modal_of(body) else "views.open"
+        try:
+            opened = await bot.slack.call(method, trigger_id=body["trigger_id"], view=modals.loading(title))
+        except (SlackRefused, SlackUnavailable) as error:
+            await bot.tell(
+                user,
+                f"Slack did not open the window ({error.code}). Click the button again.",
+                channel=bookmark.channel,
+                thread_ts=bookmark.thread_ts,
+            )
+            return
+        if await bot.directory.refresh(user):
+            view = await self._build(title, build, user, bookmark)
+        else:
+            view = modals.notice(title, LOOKUP_FAILED)
+        await modals.show(bot, opened["view"]["id"], view)
+
+    async def _turn(self, body: Json, by: int) -> Block:
+        bookmark = review.read_bookmark(body["view"])
+        turned = replace(bookmark, page=bookmark.page + by)
+        return await self._build("Review", self._page, body["user"]["id"], turned)
+
+    async def _build(
+        self, title: str, build: Callable[[str, Bookmark], Block], user: str, bookmark: Bookmark
+    ) -> Block:
+        try:
+            return await self._bot.run(build, user, bookmark)
+        except _Refused as refusal:
+            return modals.notice(title, str(refusal))
+
+    async def _known_in_time(self, user: str) -> bool:
+        # A slow lookup is left to finish, since others may be waiting on it too.
+        lookup = asyncio.create_task(self._bot.directory.refresh(user))
+        self._lookups.add(lookup)
+        lookup.add_done_callback(self._lookups.discard)
+        done, _ = await asyncio.wait([lookup], timeout=_LOOKUP_SECONDS)
+        return bool(done) and lookup.result()
+
+    # The rest blocks, and runs off the event loop.
+
+    def _first_page(self, user: str, bookmark: Bookmark) -> Block:
+        """Of the card as it is now, however old the button."""
+        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
+        return review.review_modal(view, access, replace(bookmark, ticket=view.ticket, page=0))
+
+    def _page(self, user: str, bookmark: Bookmark) -> Block:
+        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
+        if view.ticket != bookmark.ticket:
+            raise _Refused(_CHANGED)
+        return review.review_modal(view, access, bookmark)
+
+    def _reason(self, user: str, bookmark: Bookmark) -> Block:
+        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
+        if not access.decide:
+            raise self._refuse(view.ticket, user, "Only its approvers can decline this request.")
+        if not view.waiting or view.ticket != bookmark.ticket:
+            raise _Refused(_CHANGED if view.waiting else _CLOSED)
+        return modals.reason_modal(view, bookmark)
+
+    def _form(self, user: str, bookmark: Bookmark) -> Block:
+        view, item = self._to_edit(user, bookmark.proposal)
+        return EditForm(item).modal(replace(bookmark, ticket=view.ticket))
+
+    def _save(self, user: str, bookmark: Bookmark, modal: Json, known: bool) -> dict[str, str]:
+        """Returns the form's errors."""
+        _, item = self._to_edit(user, bookmark.proposal)
+        form = EditForm(item)
+        if form.digest != bookmark.form:
+            raise _Refused("The tool has changed since you opened this, so nothing was saved.")
+        if not known:
+            return form.error(voting.refuse_click(self._db, bookmark.ticket, user, LOOKUP_FAILED))
+        arguments, errors = form.read(modal["state"]["values"])
+        if errors:
+            return errors
+        text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+        refused = editing.edit(self._db, self._policy, item.proposal.id, user, text)
+        return form.error(refused.reason, refused.field) if refused else {}
+
+    def _to_edit(self, user: str, proposal_id: str) -> tuple[CardView, Item]:
+        view, access = self._admit(user, card_of_proposal(self._db, proposal_id))
+        if not access.edit:
+            raise self._refuse(
+                view.ticket, user, "Only its approvers and its requester can edit this request."
+            )
+        if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
+            raise _Refused(_CHANGED)
+        if not editable(item):
+            raise _Refused("This call cannot be edited." if item in view.waiting else _CLOSED)
+        return view, item
+
+    def _admit(self, user: str, card: Card | None) -> tuple[CardView, Access]:
+        if not card:
+            raise self._refuse("", user, voting.UNKNOWN_CARD)
+        view = view_card(self._db, self._policy, card.id)
+        if not (access := access_to(self._db, self._policy, view, user)).read:
+            who = "its approvers, its requester, admins and auditors"
+            raise self._refuse(view.ticket, user, f"Only {who} can open this request.")
+        return view, access
+
+    def _refuse(self, ticket: str, user: str, reason: str) -> _Refused:
+        """Audited, like any other click by someone who has no say."""
+        return _Refused(voting.refuse_click(self._db, ticket, user, reason))

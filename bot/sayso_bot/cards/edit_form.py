@@ -1,0 +1,77 @@
+"""The Edit modal, built from the tool's schema. What nobody touches stays exactly as it was."""
+
+from dataclasses import replace
+from typing import Any
+
+from sayso.approvals.views import Item
+from sayso.canonical import fingerprint
+from sayso.tools.arguments import InvalidArguments
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+from sayso_bot.cards import controls, modals
+from sayso_bot.cards.fields import ABSENT, Field, field_for
+from sayso_bot.cards.modals import Bookmark
+
+_MOST_INPUTS = 90
+_ROOM = 70_000
+"""A view may take 250 kB, and a character three bytes."""
+_KEPT_NAMED = 10
+
+
+class EditForm:
+    def __init__(self, item: Item) -> None:
+        self._item = item
+        schema = item.tool.schema if item.tool else {}
+        self.digest = fingerprint(schema)[:16]
+        self._fields: dict[str, Field] = {}
+        self._inputs: list[Block] = []
+        self._kept: dict[str, str] = {}
+        used = 0
+        for number, name in enumerate(dict.fromkeys([*schema.get("properties", {}), *item.arguments])):
+            field, block_id = field_for(name, item.arguments.get(name, ABSENT), schema), f"field.{number}"
+            if why := field.why_kept:
+                self._kept[name] = why
+                continue
+            block = field.input(block_id)
+            if len(self._inputs) == _MOST_INPUTS or used + blocks.size(block) > _ROOM:
+                self._kept[name] = "the form has no room for it"
+                continue
+            used += blocks.size(block)
+            self._fields[block_id] = field
+            self._inputs.append(block)
+
+    def modal(self, bookmark: Bookmark) -> Block:
+        proposal = self._item.proposal
+        content = [blocks.rich(blocks.line("The arguments of ", blocks.text(proposal.tool, code=True)))]
+        content += self._inputs
+        if self._kept:
+            lines = [
+                blocks.line(blocks.text(blocks.shorten(name, 64), bold=True), f" stays as it is: {why}.")
+                for name, why in list(self._kept.items())[:_KEPT_NAMED]
+            ]
+            if (more := len(self._kept) - _KEPT_NAMED) > 0:
+                lines.append(blocks.line(f"So do {more} more."))
+            content.append(blocks.rich(*lines))
+        if not self._inputs:
+            return modals.modal(
+                "Edit", [*content, blocks.context("Nothing in this call can be edited here.")]
+            )
+        content.append(blocks.context("Saving approves nothing. The call needs approval afresh, as edited."))
+        bookmark = replace(bookmark, proposal=proposal.id, form=self.digest)
+        return modals.modal("Edit", content, controls.EDIT_MODAL, bookmark, "Save")
+
+    def read(self, state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+        """From a submission's `state.values`: the new arguments, and any errors by block id."""
+        arguments, errors = dict(self._item.arguments), {}
+        for block_id, field in self._fields.items():
+            try:
+                arguments[field.name] = field.read(state[block_id]["value"])
+            except InvalidArguments as error:
+                errors |= self.error(str(error), field.name)
+        return {name: value for name, value in arguments.items() if value is not ABSENT}, errors
+
+    def error(self, message: str, name: str | None = None) -> dict[str, str]:
+        """Slack shows an error only by an input, so one about the whole call goes by the first."""
+        own = next((block_id for block_id, field in self._fields.items() if field.name == name), None)
+        message = message.removeprefix(f"{name}: ") if own else message
+        return {own or next(iter(self._fields)): blocks.visible(blocks.shorten(message, 300))}

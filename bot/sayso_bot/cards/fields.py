@@ -1,0 +1,176 @@
+"""One argument as an input of a form, and what was entered there as an argument again."""
+
+import json
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from sayso.tools.arguments import InvalidArguments, parse
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+from sayso_bot.cards.values import as_json
+
+ABSENT: Any = object()
+"""The value of an argument that is not given."""
+
+_INPUT_LENGTH = 3000
+_PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+# Slack may hand an emoji back as its :name:.
+_EMOJI = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\ufe0f\U0001f000-\U0001faff]")
+_PROSE = re.compile(r"body|text|message|content|description|note|comment|summary|sql|query", re.IGNORECASE)
+
+
+class Kind(Enum):
+    TEXT = auto()
+    INTEGER = auto()
+    NUMBER = auto()
+    CHOICE = auto()
+    JSON = auto()
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    value: Any
+    kind: Kind
+    initial: str
+    """What the input starts with, which for a choice is the option's number."""
+    required: bool
+    nullable: bool
+    description: str
+    choices: tuple[Any, ...] = ()
+
+    @property
+    def why_kept(self) -> str | None:
+        """Why it cannot have an input, if so."""
+        if blocks.units(self.initial) > _INPUT_LENGTH:
+            return "too long to edit here"
+        return None if _survives(self.initial) else "holds spaces or characters that a form could change"
+
+    def input(self, block_id: str) -> Block:
+        hint = " ".join(
+            filter(None, (self.description, "Written as JSON." if self.kind is Kind.JSON else ""))
+        )
+        return {
+            "type": "input",
+            "block_id": block_id,
+            "label": blocks.plain(self.name if self.name.strip() else as_json(self.name), 150),
+            "optional": not (self.required and self.initial) or self.nullable,
+            "element": self._element() | {"action_id": "value"},
+        } | ({"hint": blocks.plain(hint, 500)} if hint else {})
+
+    def read(self, state: Block) -> Any:
+        """The argument's value, or ABSENT. Raises InvalidArguments."""
+        entered = (state.get("selected_option") or state).get("value") or ""
+        if entered == self.initial:
+            return self.value
+        if not entered:
+            return None if self.nullable else "" if self.kind is Kind.TEXT else ABSENT
+        if self.kind is Kind.CHOICE:
+            return self.choices[int(entered)]
+        if self.kind is Kind.TEXT:
+            before = self.value if isinstance(self.value, str) else ""
+            return entered + before[len(self.initial) :]
+        return _from_json(entered) if self.kind is Kind.JSON else _number(entered)
+
+    def _element(self) -> Block:
+        if self.kind is Kind.CHOICE:
+            options = [
+                {"text": blocks.plain(label), "value": str(number)}
+                for number, label in enumerate(_labels(self.choices))
+            ]
+            chosen = {"initial_option": options[int(self.initial)]} if self.initial else {}
+            return {"type": "static_select", "options": options} | chosen
+        filled = {"initial_value": self.initial} if self.initial else {}
+        if self.kind in (Kind.INTEGER, Kind.NUMBER):
+            return {"type": "number_input", "is_decimal_allowed": self.kind is Kind.NUMBER} | filled
+        multiline = "\n" in self.initial or len(self.initial) > 60 or bool(_PROSE.search(self.name))
+        return {"type": "plain_text_input", "multiline": multiline or self.kind is Kind.JSON} | filled
+
+
+def field_for(name: str, value: Any, schema: dict[str, Any]) -> Field:
+    """`schema` is the tool's."""
+    own = _resolved(schema.get("properties", {}).get(name), schema)
+    branches = [_resolved(each, schema) for each in own.get("anyOf") or own.get("oneOf") or [own]]
+    types = {kind for branch in branches for kind in _types(branch)}
+    nullable = "null" in types
+    choices = tuple(choice for branch in branches for choice in _choices(branch))
+    closed = all(map(_choices, branches))
+    unset = value is ABSENT or (value is None and nullable)
+    types.discard("null")
+
+    written = [as_json(choice) for choice in choices]
+    if closed and _fit_a_menu(choices) and (value is ABSENT or as_json(value) in written):
+        kind, initial = Kind.CHOICE, "" if value is ABSENT else str(written.index(as_json(value)))
+    elif (types == {"string"} and unset) or (types in ({"string"}, {"any"}) and isinstance(value, str)):
+        # An input may drop closing line breaks, so they are set aside and put back.
+        kind, initial = Kind.TEXT, "" if unset else value.rstrip("\n")
+    elif types and types <= {"integer", "number"} and (unset or _PLAIN_NUMBER.fullmatch(as_json(value))):
+        whole = types == {"integer"} and not isinstance(value, float)
+        kind, initial = Kind.INTEGER if whole else Kind.NUMBER, "" if unset else as_json(value)
+    else:
+        kind, initial = Kind.JSON, "" if value is ABSENT else _to_json(value)
+    description = blocks.shorten(str(own.get("description", "")), 200)
+    return Field(
+        name, value, kind, initial, name in schema.get("required", ()), nullable, description, choices
+    )
+
+
+def _resolved(part: Any, schema: dict[str, Any]) -> dict[str, Any]:
+    """With its reference followed, if that is to one of the schema's own definitions."""
+    if not isinstance(part, dict):
+        return {}
+    target = schema.get("$defs", {}).get(str(part.get("$ref")).removeprefix("#/$defs/"))
+    return target | part if isinstance(target, dict) else part
+
+
+def _types(schema: dict[str, Any]) -> list[str]:
+    declared = schema.get("type", "any")
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _choices(schema: dict[str, Any]) -> list[Any]:
+    """Every value that it allows, or none if they cannot be listed."""
+    if "enum" in schema or "const" in schema:
+        return list(schema["enum"]) if "enum" in schema else [schema["const"]]
+    finite: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
+    types = _types(schema)
+    return [choice for kind in types for choice in finite[kind]] if finite.keys() >= set(types) else []
+
+
+def _labels(choices: tuple[Any, ...]) -> list[str]:
+    words = all(isinstance(choice, str) and choice and choice == choice.strip() for choice in choices)
+    return [choice if words else as_json(choice) for choice in choices]
+
+
+def _fit_a_menu(choices: tuple[Any, ...]) -> bool:
+    return len(choices) <= 100 and all(blocks.units(blocks.visible(each)) <= 75 for each in _labels(choices))
+
+
+def _survives(text: str) -> bool:
+    return text == text.strip() == blocks.visible(text) and not _EMOJI.search(text)
+
+
+def _to_json(value: Any) -> str:
+    for indent in (2, None):
+        text = json.dumps(value, indent=indent, ensure_ascii=False)
+        text = text if _survives(text) else json.dumps(value, indent=indent)
+        if blocks.units(text) <= _INPUT_LENGTH:
+            break
+    return text
+
+
+def _from_json(text: str) -> Any:
+    try:
+        json.loads(text)  # On its own first, so that the error's position is in the person's text.
+    except (ValueError, RecursionError) as error:
+        raise InvalidArguments(f"This is not valid JSON: {error}. Text needs double quotes.") from None
+    return parse(f'{{"value":{text}}}')["value"]
+
+
+def _number(text: str) -> Any:
+    try:
+        return _from_json(json.dumps(float(text) if "." in text else int(text)))
+    except ValueError:
+        raise InvalidArguments("Enter a number, such as 12 or 12.5.") from None

@@ -1,0 +1,147 @@
+"""The card, its reminder and its entry in a list."""
+
+from collections.abc import Iterable, Iterator
+
+from sayso.approvals.views import CardView, Item, Status
+from sayso_bot import blocks
+from sayso_bot.blocks import Block, Inline, Rendered
+from sayso_bot.cards import controls, values, wording
+from sayso_bot.cards.calls import Calls
+
+_CALLS_ROOM = 7_000
+"""For the calls on an open card. The rest is for the votes and outcomes that are yet to come."""
+_CEILING = 10_000
+
+
+def render_card(view: CardView, run_link: str | None) -> Rendered:
+    """The fullest version that Slack will take. Only the one that shows everything can be approved."""
+    room = _CALLS_ROOM if view.waiting else _CEILING
+    for abridged in (False, True):
+        if parts := _within(room, _calls(view, abridged)):
+            card = _card(view, run_link, parts, whole=not abridged)
+            if blocks.fits(card, _CEILING):
+                return Rendered(_notification(view), card)
+    card = _card(view, run_link, [], whole=False)
+    return Rendered(_notification(view), card if blocks.fits(card, _CEILING) else _bare(view, run_link))
+
+
+def render_reminder(view: CardView) -> Rendered:
+    if not view.waiting:
+        return Rendered(_notification(view), _bare(view, None))
+    title = blocks.line(blocks.text(f"⏰ Still waiting: {wording.subject(view)}", bold=True))
+    shown = [
+        blocks.rich(*_joined([title, wording.request(view, 140), *wording.warnings(view)])),
+        blocks.section("\n".join(wording.needs(view)) or "Needs approval", _review_button(view)),
+        blocks.context(wording.expiry(view)),
+    ]
+    return Rendered(f"Reminder: {_notification(view)}", shown)
+
+
+def summary_blocks(view: CardView, link: str | None) -> list[Block]:
+    """`link` leads to the card."""
+    facts = [wording.expiry(view) if view.waiting else wording.state(view)]
+    facts += [f"<{link}|Open the card>"] if link else []
+    title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(facts)}"
+    asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
+    return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
+
+
+def _card(view: CardView, run_link: str | None, calls: list[Block], *, whole: bool) -> list[Block]:
+    card = [_title(view), blocks.rich(wording.request(view)), wording.background(view)]
+    if calls:
+        card += [blocks.divider(), blocks.rich(*_joined(calls)), blocks.divider()]
+    if remarks := [*wording.warnings(view), *wording.outcomes(view, numbered=not calls)]:
+        card.append(blocks.rich(*_joined(remarks)))
+    return card + _foot(view, run_link, whole=whole)
+
+
+def _bare(view: CardView, run_link: str | None) -> list[Block]:
+    """With none of anyone's text, so it always fits."""
+    return [_title(view), *_foot(view, run_link, whole=False)]
+
+
+def _title(view: CardView) -> Block:
+    return blocks.header(f"{wording.state(view)}: {wording.subject(view)}")
+
+
+def _foot(view: CardView, run_link: str | None, *, whole: bool) -> list[Block]:
+    standing = [*wording.votes(view), *wording.needs(view)]
+    small_print = [wording.expiry(view)] if view.waiting else []
+    small_print += [f"<{run_link}|View the run>"] if run_link else []
+    if not whole and view.waiting:
+        standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
+    elif not whole:
+        small_print.append(f"The arguments are in the audit log: `/sayso-audit run:{view.run.id}`")
+    foot = [blocks.section("\n".join(standing))] if standing else []
+    foot += [blocks.actions(*_buttons(view, whole=whole))] if view.waiting else []
+    return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])
+
+
+def _buttons(view: CardView, *, whole: bool) -> Iterator[Block]:
+    count, listed = len(view.waiting), len(view.items) > 1
+    which = "" if not listed else " all" if count == len(view.items) else f" the remaining {count}"
+    if whole:
+        yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
+    else:
+        yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
+    yield blocks.button(f"Decline{which}", controls.DECLINE, view.ticket, "danger")
+    yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
+    if listed and whole:
+        label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"
+        yield blocks.button(label, controls.REVIEW, view.ticket)
+    elif not listed and editable(item := view.items[0]):
+        yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
+
+
+def editable(item: Item) -> bool:
+    allowed = all(tally.requirement.editable for tally in item.tallies)
+    return item.status == Status.WAITING and allowed and item.tool is not None
+
+
+def _review_button(view: CardView) -> Block:
+    return blocks.button("Review", controls.REVIEW, view.ticket)
+
+
+def _calls(view: CardView, abridged: bool) -> Iterator[Block]:
+    calls = Calls(view)
+    if len(view.items) == 1:
+        yield from calls.own(view.items[0], abridged=abridged)
+        return
+    yield from calls.shared(abridged=abridged)
+    if calls.share_values:
+        yield blocks.line(blocks.text("Different in each", italic=True))
+    marked = len({item.status for item in view.items}) > 1
+    for number, item in enumerate(view.items, 1):
+        lead: list[Inline] = [blocks.text(f"{number}.  ", bold=True)]
+        if marked:
+            lead.append(wording.STATUSES[item.status] + values.BESIDE)
+        if len(calls.by_tool) > 1:
+            lead += [blocks.text(item.proposal.tool, code=True), " "]
+        yield from calls.own(item, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
+
+
+def _within(room: int, parts: Iterable[Block]) -> list[Block] | None:
+    """All of the parts or none. It stops reading once they are far too large."""
+    taken, used = [], 0
+    for part in parts:
+        taken.append(part)
+        if (used := used + blocks.size(part)) > 2 * room:
+            return None
+    return taken if blocks.size(_joined(taken)) <= room else None
+
+
+def _joined(parts: list[Block]) -> list[Block]:
+    """Neighbouring lines as one part, which takes less room."""
+    joined: list[Block] = []
+    for part in parts:
+        if joined and part["type"] == joined[-1]["type"] == "rich_text_section":
+            joined[-1] = blocks.line(*joined[-1]["elements"], "\n", *part["elements"])
+        else:
+            joined.append(part)
+    return joined
+
+
+def _notification(view: CardView) -> str:
+    state = wording.state(view).partition(" ")[2]
+    said = blocks.fallback(f"{state}: {wording.subject(view)}, for {view.requester_name}")
+    return " ".join([said, *map(blocks.who, wording.approvers(view))])

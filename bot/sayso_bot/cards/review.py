@@ -1,0 +1,136 @@
+"""The Review modal: every call in full, a page at a time, with Approve at the end of the last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from sayso.approvals.views import Access, CardView, Status
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+from sayso_bot.cards import controls, modals, wording
+from sayso_bot.cards.calls import Calls
+from sayso_bot.cards.messages import editable
+from sayso_bot.cards.modals import Bookmark
+
+_PAGE_ROOM = 21_000
+_CALLS_PER_PAGE = 20
+"""Each takes up to four of a modal's hundred blocks."""
+
+
+@dataclass
+class _Passage:
+    """The part of one call that is on one page."""
+
+    index: int | None
+    """The call's place on the card, or None for the values that calls share."""
+    continued: bool
+    parts: list[Block]
+
+
+def review_modal(view: CardView, access: Access, bookmark: Bookmark) -> Block:
+    calls = Calls(view)
+    pages = _paginate(view, calls)
+    page, last = bookmark.page, len(pages) - 1
+    content = [blocks.context(f"*Page {page + 1} of {len(pages)}*")] if last else []
+    if page == 0:
+        title = blocks.line(blocks.text(f"{wording.state(view)}: {wording.subject(view)}", bold=True))
+        content += [blocks.rich(title, wording.request(view, 600)), wording.background(view)]
+    elif calls.share_values and pages[page][0].index is not None:
+        content.append(blocks.context("The values that these calls share begin on page 1."))
+    for passage in pages[page]:
+        content += [blocks.divider(), *_heading(view, access, bookmark, passage), blocks.rich(*passage.parts)]
+    content.append(blocks.divider())
+    if page == last:
+        content += _ending(view, access)
+    else:
+        content.append(blocks.context("Continued on the next page."))
+    if page:
+        content.append(blocks.actions(blocks.button("← Previous page", controls.PREVIOUS_PAGE, view.ticket)))
+    # Approve is never the submit button, or one click too many on "Next page" would approve.
+    return modals.modal(
+        "Review", content, controls.REVIEW_MODAL, bookmark, "Next page" if page < last else None
+    )
+
+
+def read_bookmark(modal: Block) -> Bookmark:
+    """The modal's bookmark, with the ticks as they now stand on its page."""
+    bookmark = Bookmark.of(modal)
+    unticked = bookmark.unticked
+    for block_id, state in modal["state"]["values"].items():
+        if controls.TICK in state:
+            bit = 1 << int(block_id.rpartition(".")[2])
+            unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
+    return replace(bookmark, unticked=unticked)
+
+
+def unticked_proposals(view: CardView, unticked: int) -> list[str]:
+    return [item.proposal.id for index, item in enumerate(view.items) if unticked >> index & 1]
+
+
+def _paginate(view: CardView, calls: Calls) -> list[list[_Passage]]:
+    sources: list[tuple[int | None, Iterator[Block]]] = [(None, calls.shared())]
+    sources += [(index, calls.own(item)) for index, item in enumerate(view.items)]
+    pages: list[list[_Passage]] = [[]]
+    used = 0
+    for index, source in sources:
+        sized = [(part, blocks.size(part)) for part in source]
+        total = sum(size for _, size in sized)
+        # A call that could have a page to itself is not split over two.
+        stays_whole = used + total > _PAGE_ROOM >= total
+        if stays_whole or sum(passage.index is not None for passage in pages[-1]) == _CALLS_PER_PAGE:
+            pages.append([])
+            used = 0
+        for number, (part, size) in enumerate(sized):
+            if pages[-1] and used + size > _PAGE_ROOM:
+                pages.append([])
+                used = 0
+            if not pages[-1] or pages[-1][-1].index != index:
+                pages[-1].append(_Passage(index, number > 0, []))
+            pages[-1][-1].parts.append(part)
+            used += size
+    return pages
+
+
+def _heading(view: CardView, access: Access, bookmark: Bookmark, passage: _Passage) -> Iterator[Block]:
+    index, listed = passage.index, len(view.items) > 1
+    if passage.continued:
+        what = "Shared values, continued" if index is None else f"Call {index + 1}, continued"
+        yield blocks.context(what if listed else "Continued from the previous page.")
+    if passage.continued or index is None or not listed:
+        return
+    item = view.items[index]
+    name = f"{index + 1}. {item.proposal.tool}"
+    edit = blocks.button("Edit…", controls.EDIT, item.proposal.id) if access.edit and editable(item) else None
+    if item.status == Status.WAITING and access.decide:
+        option = {"text": blocks.plain(name), "value": "approve"}
+        box: Block = {"type": "checkboxes", "action_id": controls.TICK, "options": [option]}
+        if not bookmark.unticked >> index & 1:
+            box["initial_options"] = [option]
+        yield blocks.actions(*filter(None, (box, edit))) | {"block_id": f"{view.ticket}.{index}"}
+    else:
+        yield blocks.section(f"*{blocks.escape(name)}* · {wording.STATUSES[item.status]}", edit)
+
+
+def _ending(view: CardView, access: Access) -> Iterator[Block]:
+    if remarks := [*wording.warnings(view), *wording.outcomes(view)]:
+        yield blocks.rich(*remarks)
+    if standing := [*wording.votes(view), *wording.needs(view)]:
+        yield blocks.section("\n".join(standing))
+    if not view.waiting:
+        return
+    listed, buttons = len(view.items) > 1, []
+    if access.decide:
+        buttons = [
+            blocks.button(
+                "Approve ticked calls" if listed else "Approve", controls.APPROVE, view.ticket, "primary"
+            ),
+            blocks.button("Decline all" if listed else "Decline", controls.DECLINE, view.ticket, "danger"),
+            blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket),
+        ]
+    if not listed and access.edit and editable(item := view.items[0]):
+        buttons.append(blocks.button("Edit…", controls.EDIT, item.proposal.id))
+    if buttons:
+        yield blocks.actions(*buttons)
+    if not access.decide:
+        yield blocks.context(f"You are not one of its approvers. {wording.expiry(view)}.")
+    else:
+        yield blocks.context(("Unticked calls are declined. " if listed else "") + f"{wording.expiry(view)}.")

@@ -1,0 +1,211 @@
+"""What a card says about its calls: who asked, why, what to watch for, who may decide, and how it went."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+from sayso.approvals.views import CardView, Item, Status, Tally
+from sayso.config.schema import REQUESTER
+from sayso.outcomes import RAN
+from sayso.store.states import Decision
+from sayso.store.tables import Vote
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+
+K = TypeVar("K", bound=Hashable)
+
+STATUSES = {
+    Status.PREPARING: "🔍 Preparing its dry run",
+    Status.WAITING: "✋ Waiting",
+    Status.APPROVED: "👍 Approved",
+    Status.RUNNING: "⏳ Running",
+    Status.DONE: "✅ Done",
+    Status.FAILED: "❌ Failed",
+    Status.UNKNOWN: "⚠️ Outcome unknown",
+    Status.DECLINED: "🚫 Declined",
+    Status.EXPIRED: "⌛ Expired",
+    Status.CANCELLED: "⏹️ Cancelled",
+    Status.UNDELIVERABLE: "❌ Undeliverable",
+    Status.REFUSED: "⛔ Refused",
+    Status.WITHDRAWN: "↩️ Withdrawn",
+    Status.MOVED: "➡️ Moved to a new card",
+    Status.NOT_NEEDED: "➖ Not needed",
+}
+_MENTIONS = 40
+_REMARKS = 4
+
+
+def subject(view: CardView) -> str:
+    """For example "Send email", or "Send email × 12"."""
+    tools = _numbers_by(view, lambda item: item.proposal.tool)
+    if len(tools) > 3:
+        return f"{len(view.items)} calls of {len(tools)} tools"
+    words = ", ".join(
+        tool.replace("_", " ") + (f" × {len(numbers)}" if len(numbers) > 1 else "")
+        for tool, numbers in tools.items()
+    )
+    return words[:1].upper() + words[1:]
+
+
+def state(view: CardView) -> str:
+    """The card as a whole, in a word or two."""
+    statuses = {item.status for item in view.items}
+    if Status.WAITING in statuses:
+        return "✋ Approval needed"
+    if len(statuses) > 1:
+        statuses.discard(Status.NOT_NEEDED)
+    if len(statuses) == 1:
+        return STATUSES[statuses.pop()]
+    urgent = (Status.PREPARING, Status.UNKNOWN, Status.RUNNING)
+    if first := next((status for status in urgent if status in statuses), None):
+        return STATUSES[first]
+    if Status.APPROVED in statuses:
+        return STATUSES[Status.RUNNING]
+    return "☑️ Partly done" if Status.DONE in statuses else "⏹️ Not done"
+
+
+def request(view: CardView, most: int = 240) -> Block:
+    # By name, since a mention would call the requester to a card that is not theirs to decide.
+    name = blocks.text(blocks.shorten(view.requester_name, 40), bold=True)
+    return blocks.line(name, f" asked: “{blocks.shorten(view.task, most)}”")
+
+
+def background(view: CardView) -> Block:
+    """What the tools do, and why they need approval."""
+    tools = {item.proposal.tool: item.tool.description if item.tool else "" for item in view.items}
+    said = [
+        f"{name}: {blocks.shorten(summary, 140)}" if (summary := about.strip().split("\n\n")[0]) else name
+        for name, about in list(tools.items())[:3]
+    ]
+    whys = dict.fromkeys(tally.requirement.why for item in view.items for tally in item.tallies)
+    why = "Why it needs approval: " + " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
+    return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why)))
+
+
+def warnings(view: CardView) -> Iterator[Block]:
+    """Lines for someone who is about to decide."""
+    repeats = _numbers_by(view, _ran_before)
+    for certain, numbers in repeats.items():
+        if certain is not None:
+            earlier = [view.items[number - 1].ran_before for number in numbers]
+            ran = "already ran" if certain else "may already have run"
+            what = "This same call" if len(view.items) == 1 else _calls(numbers)
+            yield blocks.line(
+                blocks.text(f"⚠️ {what} {ran}", bold=True),
+                " in the past day, most recently ",
+                blocks.date(max(call.executed_at or 0 for call in earlier if call)),
+                ".",
+            )
+    again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
+    for why, numbers in itertools.islice(((k, v) for k, v in again.items() if k), _REMARKS):
+        what = "Asked again" if len(numbers) == len(view.items) else f"{_calls(numbers)}, asked again"
+        yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
+    if view.card.incomplete and view.waiting:
+        yield blocks.line(
+            blocks.text("ℹ️ More calls may follow", bold=True),
+            f", because {view.card.incomplete}. They would be asked about on a new card.",
+        )
+
+
+def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
+    """Lines on what became of the calls. `numbered` is for a card with no room to mark each one."""
+    statuses = _numbers_by(view, lambda item: item.status)
+    if len(statuses) > 1:
+        counts = (
+            f"{STATUSES[status]}: {_calls(numbers).lower() if numbered else len(numbers)}"
+            for status, numbers in statuses.items()
+        )
+        yield blocks.line(("\n" if numbered else "   ").join(counts))
+    remarks = [(remark, numbers) for remark, numbers in _numbers_by(view, _remark).items() if remark]
+    for remark, numbers in remarks[:_REMARKS]:
+        which = "" if len(numbers) == len(view.items) else f"{_calls(numbers)}: "
+        yield blocks.line(blocks.text(which, bold=True), blocks.shorten(remark, 300))
+    if len(remarks) > _REMARKS:
+        yield blocks.line(blocks.text("The audit log has the other reasons.", italic=True))
+
+
+def votes(view: CardView) -> list[str]:
+    """Who decided what and when, in mrkdwn."""
+    cast: dict[tuple[str, str], list[Vote]] = {}
+    for vote in sorted((vote for item in view.items for vote in item.votes), key=lambda vote: vote.at):
+        if vote.decision != Decision.EDIT:
+            cast.setdefault((vote.decision, vote.voter), []).append(vote)
+    said = []
+    for (decision, voter), each in list(cast.items())[-8:]:
+        verb = "Approved" if decision == Decision.APPROVE else "Declined"
+        share = "" if len(each) == len(view.items) else f" ({len(each)} of {len(view.items)} calls)"
+        said.append(f"{verb} by {blocks.who(voter)}{share}, {blocks.when(each[-1].at)}")
+    return said
+
+
+def needs(view: CardView) -> list[str]:
+    """Whose approval is still missing, in mrkdwn that notifies them."""
+    said = []
+    for tally in _unmet(view):
+        people = _still_able(view, tally)
+        quorum, given = tally.requirement.quorum, len(tally.approvals)
+        missing = quorum - given
+        amount = f"{missing} more" if given else str(missing) if quorum > 1 else ""
+        wanted = f"{amount} approval{'s' if missing > 1 else ''}".strip()
+        word = "and" if len(people) == missing else "or"
+        progress = f" ({given} of {quorum} so far)" if given else ""
+        said.append(f"Needs *{wanted}* from {_either(people, word)}{progress}")
+    return list(dict.fromkeys(said))[:3]
+
+
+def approvers(view: CardView) -> list[str]:
+    """The ids of the people and groups who may still approve."""
+    return list(dict.fromkeys(id for tally in _unmet(view) for id in _still_able(view, tally)))[:_MENTIONS]
+
+
+def expiry(view: CardView) -> str:
+    return f"Expires {blocks.when(min(item.proposal.expires_at for item in view.waiting))}"
+
+
+def _unmet(view: CardView) -> list[Tally]:
+    tallies = (tally for item in view.waiting for tally in item.tallies)
+    return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
+
+
+def _still_able(view: CardView, tally: Tally) -> list[str]:
+    requester, voted = view.run.requester, {vote.voter for vote in tally.approvals}
+    ids = (requester if id == REQUESTER else id for id in tally.approvers if id != requester)
+    return [id for id in ids if id not in voted]
+
+
+def _either(ids: list[str], word: str) -> str:
+    names = [blocks.who(id) for id in ids[:_MENTIONS]]
+    if len(ids) > _MENTIONS:
+        names.append(f"{len(ids) - _MENTIONS} others")
+    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "another approver"
+
+
+def _ran_before(item: Item) -> bool | None:
+    """True if it ran, and False if it may have."""
+    return (call.late_outcome or call.outcome) in RAN if (call := item.ran_before) else None
+
+
+def _remark(item: Item) -> str:
+    if item.status == Status.DECLINED:
+        return item.reason and f"Reason: “{item.reason}”"
+    if item.status == Status.NOT_NEEDED:
+        return "Never called, so nothing ran."
+    return item.detail
+
+
+def _numbers_by(view: CardView, key: Callable[[Item], K]) -> dict[K, list[int]]:
+    groups: dict[K, list[int]] = {}
+    for number, item in enumerate(view.items, 1):
+        groups.setdefault(key(item), []).append(number)
+    return groups
+
+
+def _calls(numbers: list[int]) -> str:
+    """For example "Calls 1–4, 7"."""
+    return f"Call{'s' if len(numbers) > 1 else ''} {blocks.shorten(', '.join(_ranges(numbers)), 250)}"
+
+
+def _ranges(numbers: Iterable[int]) -> Iterator[str]:
+    for _, pairs in itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in pairs)
+        yield f"{first}–{rest[-1]}" if rest else str(first)
