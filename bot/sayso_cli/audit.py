@@ -1,7 +1,116 @@
-"""`sayso audit`: query, show, list and verify the record."""
+"""`sayso audit`: query the record, tell one run's story, list other events, and verify it all."""
 
-from sayso.config import ConfigError
+import getpass
+import os
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from sayso.audit import export, filters, query
+from sayso.audit.activity import EVENT_FIELDS, matching_events
+from sayso.audit.display import visible
+from sayso.audit.filters import BadFilter, Filter
+from sayso.audit.keys import why_key_is_wrong
+from sayso.audit.records import CALL_FIELDS, run_record
+from sayso.audit.story import Story
+from sayso.audit.verify import Seal, verify
+from sayso.config import ConfigError, load_settings
+from sayso.store.database import Database, DatabaseUnavailable
+from sayso.store.transaction import NoSuchRow
+from sayso_cli import audit_layout as layout
+from sayso_cli.audit_terminal import Meter, show, write
+from sayso_migrations import require_current
+
+FORMATS = ("table", *export.FORMATS)
 
 
 def run(words: list[str], *, format: str, seal: str | None) -> int:
-    raise ConfigError("`sayso audit` is not available in this build.")
+    """Returns the exit status. Raises ConfigError for bad usage."""
+    verb, format = words[0].lower() if words else "", format.lower()
+    if format not in FORMATS:
+        raise ConfigError(f"--format takes {', '.join(FORMATS)}, not {format!r}.")
+    if seal is not None and verb != "verify":
+        raise ConfigError("--seal goes only with `sayso audit verify`.")
+    settings = load_settings()
+    with closing(Database(settings.database_url, audit_key=settings.get("SAYSO_AUDIT_KEY"))) as db:
+        db.check()
+        require_current(db)
+        try:
+            if verb == "verify":
+                return _verify(db, words[1:], format, seal)
+            if verb == "show":
+                _show(db, words[1:], format)
+            elif verb == "events":
+                _events(db, words[1:], format)
+            else:
+                _calls(db, words, format)
+        except BadFilter as error:
+            raise ConfigError(visible(str(error))) from None
+        except DatabaseUnavailable as error:
+            raise ConfigError(f"The database stopped answering, so this is incomplete: {error}") from None
+    return 0
+
+
+def _calls(db: Database, words: list[str], format: str) -> None:
+    wanted = _begin(db, "query" if format == "table" else "export", words, "Calls")
+    with Meter(beside_output=True) as meter:
+        records = query.matching(db, wanted, lambda searched: meter.update("calls", searched))
+        if format == "table":
+            show(layout.call_table(records))
+        else:
+            write(export.lines(records, format, CALL_FIELDS))
+
+
+def _events(db: Database, words: list[str], format: str) -> None:
+    records = matching_events(db, _begin(db, "events", words, "Events"))
+    if format == "table":
+        show(layout.event_table(records))
+    else:
+        write(export.lines(records, format, EVENT_FIELDS))
+
+
+def _show(db: Database, words: list[str], format: str) -> None:
+    if len(words) != 1:
+        raise ConfigError("`sayso audit show` takes one run's id. `sayso audit WORD` finds it.")
+    run_id = filters.run_id(words[0].removeprefix("run:"))
+    if format == "csv":
+        raise ConfigError(f"A story does not fit in CSV. For its calls: sayso audit {run_id} --format csv")
+    try:
+        story = Story(db, run_id, zone=None)
+    except NoSuchRow:
+        raise ConfigError(f"There is no run {run_id} in this database.") from None
+    _record(db, "show", run_id)
+    if format == "table":
+        show(layout.story(story))
+    else:
+        calls = list(query.matching(db, Filter(runs=[run_id])))
+        write(export.lines([run_record(db, story.run) | {"calls": calls}], format, ()))
+
+
+def _verify(db: Database, words: list[str], format: str, seal: str | None) -> int:
+    if words or format != "table":
+        raise ConfigError("`sayso audit verify` checks the whole record, and takes nothing but --seal.")
+    kept = None if seal is None else Seal.parse(seal)
+    with Meter() as meter:
+        report = verify(db, kept, meter.update)
+    show(layout.verdict(report, kept, keyed=bool(db.audit_key)))
+    return 0 if report.intact else 1
+
+
+def _begin(db: Database, action: str, words: Iterable[str], noun: str) -> Filter:
+    text = filters.from_shell(list(words))
+    wanted = filters.parse(db, text, zone=None, now=time.time())
+    _record(db, action, text)
+    print(f"{noun}: {visible(wanted.describe(None))}", file=sys.stderr)
+    return wanted
+
+
+def _record(db: Database, action: str, text: str) -> None:
+    if why := why_key_is_wrong(db):
+        raise ConfigError(f"This query cannot be put on the record. {why}")
+    try:
+        login = getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        login = str(os.getuid())
+    query.record_query(db, f"cli:{login}", "cli", action, text)

@@ -11,11 +11,12 @@ from sayso.store.tables import payloads, runs
 
 def erase_older_than(db: Database, seconds: float) -> int:
     """Returns how many runs it erased. A run that has not ended is never touched."""
+    # The index holds only the runs that are not erased yet, so a pass costs no more as the record grows.
     old = sa.select(runs.c.id).where(runs.c.ended_at < time.time() - seconds, runs.c.erased_at.is_(None))
     erased = 0
     while True:
         with db.read() as tx:
-            run_ids = tx.execute(old.limit(1000)).scalars().all()
+            run_ids = tx.execute(old.order_by(runs.c.ended_at).limit(1000)).scalars().all()
         if not run_ids:
             return erased
         for run_id in run_ids:

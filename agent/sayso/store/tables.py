@@ -6,17 +6,23 @@ digest of a payload, so that retention can erase the text and leave the audit ch
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, Table, text
+from sqlalchemy import JSON, BigInteger, Index, Table, TextClause, text
 from sqlmodel import Field, SQLModel
 
 Digest = str
 """Names a payload of the same run."""
 
+STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
+"""An event that changes no row, such as a refused click. A query needs these very words to use its index."""
+
+
+def _partial(name: str, condition: TextClause, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
+
 
 def _sparse(table: str, *columns: str) -> Index:
     """An index without the rows whose first column is null, which are nearly all of them."""
-    present = text(f"{columns[0]} IS NOT NULL")
-    return Index(f"ix_{table}_{columns[0]}", *columns, sqlite_where=present, postgresql_where=present)
+    return _partial(f"ix_{table}_{columns[0]}", text(f"{columns[0]} IS NOT NULL"), *columns)
 
 
 class Run(SQLModel, table=True):
@@ -30,7 +36,7 @@ class Run(SQLModel, table=True):
         _sparse("runs", "wake_at"),
         _sparse("runs", "lease_until"),
         _sparse("runs", "unsealed_since"),
-        _sparse("runs", "ended_at"),
+        _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
     )
 
     id: str = Field(primary_key=True)
@@ -242,7 +248,7 @@ class File(OfRun, table=True):
 
 class Event(SQLModel, table=True):
     __tablename__ = "events"
-    __table_args__ = ({"sqlite_with_rowid": False},)
+    __table_args__ = (_partial("ix_events_standalone", STANDALONE_EVENT, "at"), {"sqlite_with_rowid": False})
 
     chain: str = Field(primary_key=True)
     """A run's id, or "global"."""

@@ -21,6 +21,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("chain", "seq"),
         sqlite_with_rowid=False,
     )
+    op.create_index(
+        "ix_events_standalone",
+        "events",
+        ["at"],
+        sqlite_where=sa.text("subject IS NULL AND kind <> 'seal'"),
+        postgresql_where=sa.text("subject IS NULL AND kind <> 'seal'"),
+    )
+
     op.create_table(
         "inbox",
         sa.Column("kind", sa.String(), nullable=False),
@@ -146,13 +154,6 @@ def upgrade() -> None:
         sa.UniqueConstraint("key"),
     )
     op.create_index(
-        "ix_runs_ended_at",
-        "runs",
-        ["ended_at"],
-        sqlite_where=sa.text("ended_at IS NOT NULL"),
-        postgresql_where=sa.text("ended_at IS NOT NULL"),
-    )
-    op.create_index(
         "ix_runs_lease_until",
         "runs",
         ["lease_until"],
@@ -162,6 +163,13 @@ def upgrade() -> None:
     op.create_index("ix_runs_requester", "runs", ["requester", "created_at"])
     op.create_index("ix_runs_state", "runs", ["state", "requester"])
     op.create_index("ix_runs_thread", "runs", ["channel", "thread_ts"])
+    op.create_index(
+        "ix_runs_unerased",
+        "runs",
+        ["ended_at"],
+        sqlite_where=sa.text("ended_at IS NOT NULL AND erased_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NOT NULL AND erased_at IS NULL"),
+    )
     op.create_index(
         "ix_runs_unsealed_since",
         "runs",

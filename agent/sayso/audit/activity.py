@@ -1,0 +1,42 @@
+"""The events that belong to no call: refusals, changes of configuration and readings of the record."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from sayso.audit.chain import GLOBAL
+from sayso.audit.display import utc
+from sayso.audit.filters import BadFilter, Filter
+from sayso.audit.reading import pages
+from sayso.audit.records import Record, decoded
+from sayso.audit.words import has_all
+from sayso.store.database import Database
+from sayso.store.tables import STANDALONE_EVENT, events, people
+
+EVENT_FIELDS = ("at", "kind", "actor", "actor_name", "run_id", "data")
+
+
+def matching_events(db: Database, wanted: Filter) -> Iterator[Record]:
+    """Oldest first. Raises BadFilter at once if the filter is about calls."""
+    if wanted.approvers or wanted.tools or wanted.outcomes or wanted.decisions or wanted.rehearsal:
+        raise BadFilter("Events can be filtered only by run:, user:, since:, until: and words.")
+    return _matching(db, wanted)
+
+
+def _matching(db: Database, wanted: Filter) -> Iterator[Record]:
+    name = sa.select(people.c.name).where(people.c.id == events.c.actor).scalar_subquery().label("name")
+    selection = sa.select(events, name).where(STANDALONE_EVENT, events.c.kind != "preview.computed")
+    if wanted.runs:
+        selection = selection.where(events.c.chain.in_(wanted.runs))
+    if wanted.users:
+        selection = selection.where(events.c.actor.in_(wanted.users))
+    if wanted.since is not None:
+        selection = selection.where(events.c.at >= wanted.since)
+    if wanted.until is not None:
+        selection = selection.where(events.c.at < wanted.until)
+    for rows in pages(db, selection, (events.c.at, events.c.chain, events.c.seq)):
+        for event in rows:
+            data, run_id = decoded(event.data), None if event.chain == GLOBAL else event.chain
+            if has_all(wanted.words, [event.kind, data]):
+                values = (utc(event.at), event.kind, event.actor, event.name, run_id, data)
+                yield dict(zip(EVENT_FIELDS, values, strict=True))

@@ -1,0 +1,211 @@
+"""The filter language of `/sayso-audit` and `sayso audit`."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from sayso.audit import dates
+from sayso.audit.display import Zone, local
+from sayso.audit.words import fold
+from sayso.outcomes import Code
+from sayso.store.database import Database
+from sayso.store.ids import RUN_ID
+from sayso.store.states import Decision
+from sayso.store.tables import people
+
+MAX_LENGTH = 500
+NAMES = ("run", "user", "approver", "tool", "outcome", "decision", "since", "until", "rehearsal")
+
+_DECISIONS = {form: each for each in Decision for form in (each, each.removesuffix("e") + "ed")}
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
+_QUOTES = '"“”„«»'
+_TERM = re.compile(
+    rf"""(?:(?P<name>[a-z_]+):(?!//)\ ?)?
+    (?:[{_QUOTES}](?P<double>[^{_QUOTES}]*)[{_QUOTES}] | ['‘](?P<single>.+?)['’](?!\S) | (?P<bare>\S+) | $)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NAMED = re.compile(rf"(?<!\S)(?:{'|'.join(NAMES)}):", re.IGNORECASE)
+_SLACK_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_MENTION = re.compile(r"<@(\w+)>")
+
+
+class BadFilter(Exception):
+    """The message names the cause and the fix. It quotes what was typed, so show it as plain text."""
+
+
+@dataclass
+class Filter:
+    """A call must pass every part. Several values in one part mean any of them, except for words."""
+
+    runs: list[str] = field(default_factory=list)
+    users: dict[str, str] = field(default_factory=dict)
+    """Names by id, as for `approvers`."""
+    approvers: dict[str, str] = field(default_factory=dict)
+    tools: list[str] = field(default_factory=list)
+    """Globs, in lower case."""
+    outcomes: list[str] = field(default_factory=list)
+    decisions: list[str] = field(default_factory=list)
+    since: float | None = None
+    until: float | None = None
+    rehearsal: bool = False
+    words: list[str] = field(default_factory=list)
+    owner: str | None = None
+    """Set for a reader who may see only their own runs."""
+
+    def describe(self, zone: Zone) -> str:
+        """How the filter was understood, always with its range of time."""
+        listed: dict[str, Collection[str]] = {
+            "run": self.runs,
+            "asked by": self.users.values(),
+            "decided by": self.approvers.values(),
+            "tool": self.tools,
+            "outcome": self.outcomes,
+            "decision": self.decisions,
+        }
+        parts = [f"{label} {' or '.join(values)}" for label, values in listed.items() if values]
+        if self.words:
+            parts.append("with " + " and ".join(f"“{word}”" for word in self.words))
+        if self.rehearsal:
+            parts.append("rehearsals included")
+        since, until = (at if at is None else local(at, zone, "%Y-%m-%d %H:%M %Z") for at in self.range)
+        span = f"from {since or 'the beginning'} up to {until or 'now'}" if since or until else "all dates"
+        return " · ".join([*parts, span])
+
+    @property
+    def range(self) -> tuple[float | None, float | None]:
+        return self.since, self.until
+
+
+def from_slack(text: str) -> str:
+    """What the person typed, given what Slack made of it. Mentions stay, as `<@U…>`."""
+
+    def typed(token: re.Match[str]) -> str:
+        target, label = token.groups()
+        return (
+            f"<{target}>" if target.startswith("@") else label or target.removeprefix("mailto:").lstrip("#")
+        )
+
+    return _SLACK_TOKEN.sub(typed, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def from_shell(words: Sequence[str]) -> str:
+    """Put back the quotes that a shell took off a phrase or a name."""
+
+    def quoted(word: str) -> str:
+        if len(word.split()) < 2 or set(word) & set(_QUOTES) or _NAMED.search(word, 1):
+            return word
+        name = named[0] if (named := _NAMED.match(word)) else ""
+        return f'{name}"{word.removeprefix(name)}"'
+
+    return " ".join(map(quoted, words))
+
+
+def parse(db: Database, text: str, *, zone: Zone, now: float, reader: str | None = None) -> Filter:
+    """`reader` is who `me` stands for. Raises BadFilter."""
+    found = Filter()
+    for name, value in _terms(text):
+        if not name:
+            found.words.append(fold(value))
+        elif name in ("since", "until"):
+            _set_bound(found, name, value, zone, now)
+        elif name == "rehearsal":
+            found.rehearsal = _YES_OR_NO[_one_of(value, ("yes", "no"), "a choice for rehearsal:", _YES_OR_NO)]
+        elif values := [each.strip() for each in value.split(",") if each.strip()]:
+            for each in values:
+                _add(db, found, name, each, reader)
+        else:
+            raise BadFilter(f"{name}: needs a value after it.")
+    if found.since is not None and found.until is not None and found.since >= found.until:
+        raise BadFilter("since: must be earlier than until:, or nothing can match. Swap them.")
+    return found
+
+
+def run_id(text: str) -> str:
+    id = "run_" + text.strip("`").lower().removeprefix("run_")
+    if not RUN_ID.fullmatch(id):
+        raise BadFilter(f"“{text}” is not a run's id, which is run_ and 16 letters and digits.")
+    return id
+
+
+def _terms(text: str) -> Iterator[tuple[str, str]]:
+    """Each is a filter's name and its value, or no name and a word or phrase."""
+    if len(text) > MAX_LENGTH:
+        raise BadFilter(f"That query is {len(text):,} characters long, and the limit is {MAX_LENGTH}.")
+    text = " ".join(text.split())
+    if any(unicodedata.category(each) in ("Cc", "Cs") for each in text):
+        raise BadFilter("That query holds a control character, or is not UTF-8. Type it again.")
+    for term in _TERM.finditer(text):
+        name, bare = (term["name"] or "").lower(), term["bare"] or ""
+        value = (term["double"] or term["single"] or bare).strip()
+        if bare.startswith(tuple(_QUOTES)):
+            raise BadFilter(f"The quote before {bare[1:] or 'the end'} is never closed.")
+        if name and name not in NAMES:
+            advice = _advice(f"{name}:", [f"{each}:" for each in NAMES])
+            raise BadFilter(f"{name}: is not a filter. {advice} To search for it, put it in double quotes.")
+        if name and (not value or _NAMED.match(bare)):
+            raise BadFilter(f"{name}: needs a value after it.")
+        if not name and _MENTION.fullmatch(bare):
+            name = "user"
+        elif not name and RUN_ID.fullmatch(bare.strip("`").lower()):
+            name = "run"
+        if value:
+            yield name, value
+
+
+def _set_bound(found: Filter, name: str, value: str, zone: Zone, now: float) -> None:
+    if getattr(found, name) is not None:
+        raise BadFilter(f"{name}: is given twice. Keep one.")
+    try:
+        setattr(found, name, dates.moment(value, zone, now, end=name == "until"))
+    except dates.BadDate as why:
+        raise BadFilter(f"{name}:{value} {why}") from None
+
+
+def _add(db: Database, found: Filter, name: str, value: str, reader: str | None) -> None:
+    if name == "run":
+        found.runs.append(run_id(value))
+    elif name == "tool":
+        found.tools.append(value.strip("`").lower())
+    elif name == "outcome":
+        found.outcomes.append(_one_of(value, list(Code), "an outcome"))
+    elif name == "decision":
+        found.decisions.append(_DECISIONS[_one_of(value, list(Decision), "a decision", _DECISIONS)])
+    else:
+        who = reader if reader and value.lower() in ("me", "@me") else value
+        (found.users if name == "user" else found.approvers).update(_person(db, who))
+
+
+def _person(db: Database, typed: str) -> dict[str, str]:
+    wanted = fold(mention[1] if (mention := _MENTION.fullmatch(typed)) else typed.removeprefix("@"))
+    with db.read() as tx:
+        known: dict[str, str] = {id: name for id, name in tx.execute(sa.select(people.c.id, people.c.name))}
+    fits = (
+        [id for id in known if id.lower() == wanted]
+        or [id for id, name in known.items() if fold(name) in (wanted, wanted.replace(".", " "))]
+        or [id for id, name in known.items() if wanted in fold(name).split()]
+    )
+    if not fits:
+        raise BadFilter(
+            f"Sayso has no record of anyone called {mention[1] if mention else typed}. "
+            "Give the name or Slack id of someone who has used it."
+        )
+    if len(fits) > 1:
+        choices = " or ".join(f"{known[id]} ({id})" for id in sorted(fits)[:10])
+        raise BadFilter(f"{typed} could be {choices}. Give the id.")
+    return {fits[0]: known[fits[0]]}
+
+
+def _one_of(typed: str, choices: Sequence[str], what: str, also: Collection[str] = ()) -> str:
+    value = re.sub("[- ]", "_", typed.lower())
+    if value not in choices and value not in also:
+        raise BadFilter(f"“{typed}” is not {what}. {_advice(value, choices)}")
+    return value
+
+
+def _advice(typed: str, choices: Sequence[str]) -> str:
+    close = difflib.get_close_matches(typed, choices, 1, 0.75) or [each for each in choices if typed in each]
+    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(choices)}."

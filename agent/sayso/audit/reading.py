@@ -1,0 +1,70 @@
+"""Reading a record of any size in short transactions and little memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.store.database import Database
+from sayso.store.tables import payloads
+from sayso.store.transaction import Transaction
+
+INLINE = 8192
+"""A payload of this many characters or more is read by itself, since one may be megabytes long."""
+
+Found = sa.Row[*tuple[Any, ...]]
+Selection = sa.Select[*tuple[Any, ...]]
+
+
+def pages(
+    db: Database,
+    selection: Selection,
+    keys: Sequence[sa.Column[Any]],
+    *,
+    size: int = 500,
+    after: Sequence[Any] | None = None,
+    descending: bool = False,
+) -> Iterator[Sequence[Found]]:
+    """The selection in the order of `keys`, which it must include and which must be unique together."""
+    ordered = selection.order_by(*(key.desc() if descending else key for key in keys)).limit(size)
+    while True:
+        with db.read() as tx:
+            rows = tx.execute(ordered.where(*_past(keys, after, descending)) if after else ordered).all()
+        if rows:
+            yield rows
+        if len(rows) < size:
+            return
+        after = [getattr(rows[-1], key.name) for key in keys]
+
+
+def _past(
+    keys: Sequence[sa.Column[Any]], values: Sequence[Any], descending: bool
+) -> tuple[sa.ColumnElement[bool], ...]:
+    # The bound on the first key repeats the other, for the sake of indexes that hold only that key.
+    if descending:
+        return keys[0] <= values[0], sa.tuple_(*keys) < tuple(values)
+    return keys[0] >= values[0], sa.tuple_(*keys) > tuple(values)
+
+
+@contextmanager
+def frozen(db: Database) -> Iterator[Transaction]:
+    """A read whose statements all see one moment. Fetch inside it, and compute outside."""
+    with db.read() as tx:
+        sqlite = db.engine.dialect.name == "sqlite"
+        tx.connection.exec_driver_sql(
+            "BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )
+        yield tx
+
+
+def start_of_payload() -> sa.ColumnElement[str]:
+    """Select this, and pass it to `whole`."""
+    return sa.func.substr(payloads.c.body, 1, INLINE)
+
+
+def whole(db: Database, chain: str, digest: str | None, start: str | None) -> str | None:
+    if start is None or len(start) < INLINE:
+        return start
+    with db.read() as tx:
+        return tx.payload_text(chain, digest)

@@ -1,0 +1,121 @@
+"""Audit records: calls and runs as plain JSON. Their field names are public, and never change."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.audit.display import utc
+from sayso.audit.reading import Found, Selection, start_of_payload, whole
+from sayso.store.database import Database
+from sayso.store.tables import Run, calls, payloads, people, runs, votes
+
+Record = dict[str, Any]
+
+CALL_FIELDS = (
+    *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
+    *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
+    *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
+)
+_TEXTS = ("arguments", "executed_arguments", "result", "late_result")
+
+
+def _payload(chain: sa.Column[str], digest: sa.Column[str]) -> sa.ScalarSelect[str]:
+    found = sa.select(start_of_payload()).where(payloads.c.chain == chain, payloads.c.digest == digest)
+    return found.scalar_subquery()
+
+
+CALLS: Selection = sa.select(
+    *(calls.c[name] for name in CALL_FIELDS if name in calls.c),
+    calls.c.id,
+    calls.c.lineage,
+    *(_payload(calls.c.run_id, calls.c[name]).label(f"{name}_text") for name in _TEXTS),
+)
+"""Select from this, and pass the rows to `records_of`."""
+
+_RUNS = (
+    sa.select(runs.c.id, runs.c.task, runs.c.erased_at, people.c.name)
+    .add_columns(_payload(runs.c.id, runs.c.task).label("text"))
+    .outerjoin(people, people.c.id == runs.c.requester)
+    .where(runs.c.id.in_(sa.bindparam("ids")))
+)
+_VOTES = (
+    sa.select(votes, _payload(votes.c.run_id, votes.c.reason).label("text"))
+    .where(votes.c.lineage.in_(sa.bindparam("lineages")))
+    .order_by(votes.c.at, votes.c.id)
+)
+
+
+def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
+    """One for each row, made as it is asked for."""
+    with db.read() as tx:
+        their_runs = tx.execute(_RUNS, {"ids": list({row.run_id for row in rows})}).all()
+    of_run = {
+        run.id: {
+            "requester_name": run.name,
+            "task": _value(db, run.id, run.task, run.text),
+            "erased": run.erased_at is not None,
+        }
+        for run in their_runs
+    }
+    decisions = decisions_on(db, [row.lineage for row in rows if row.lineage])
+    names = rows[0]._fields if rows else ()
+    for row in rows:
+        call = dict(zip(names, row, strict=True))
+        call |= of_run.get(call["run_id"], {})
+        for name in _TEXTS:
+            call[name] = _value(db, call["run_id"], call[name], call[f"{name}_text"])
+        call["call_id"] = call["id"]
+        call["decisions"] = decisions.get(call["lineage"], [])
+        call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])
+        yield {name: call.get(name) for name in CALL_FIELDS}
+
+
+def decisions_on(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]:
+    with db.read() as tx:
+        cast = tx.execute(_VOTES, {"lineages": lineages}).all() if lineages else ()
+    decisions = defaultdict(list)
+    for vote in cast:
+        reason = _value(db, vote.run_id, vote.reason, vote.text)
+        decisions[vote.lineage].append(
+            {"user": vote.voter, "name": vote.name, "decision": vote.decision}
+            | {"at": utc(vote.at), "reason": reason}
+        )
+    return decisions
+
+
+def run_record(db: Database, run: Run) -> Record:
+    with db.read() as tx:
+        task, answer, reason = (tx.payload(run.id, name) for name in (run.task, run.answer, run.reason))
+    return {
+        "run_id": run.id,
+        "requester": run.requester,
+        "origin": run.origin,
+        "channel": run.origin_channel,
+        "task": task,
+        "status": run.state,
+        "answer": answer,
+        "reason": reason,
+        "cancelled_by": run.cancelled_by,
+        "steps": run.steps,
+        "input_tokens": run.input_tokens,
+        "output_tokens": run.output_tokens,
+        "cached_tokens": run.cached_tokens,
+        "requested_at": utc(run.created_at),
+        "ended_at": utc(run.ended_at),
+        "erased": run.erased_at is not None,
+    }
+
+
+def decoded(text: str | None) -> Any:
+    """A payload that has been damaged is shown as it is. Saying so is `verify`'s job."""
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError:
+        return text
+
+
+def _value(db: Database, chain: str, digest: str | None, start: str | None) -> Any:
+    return None if start is None else decoded(whole(db, chain, digest, start))

@@ -1,0 +1,199 @@
+"""The whole story of one run, in the order of its chain, for any front to lay out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.audit import display
+from sayso.audit.display import Zone, count, readable
+from sayso.audit.reading import frozen
+from sayso.audit.records import decoded
+from sayso.store.database import Database
+from sayso.store.states import UNUSED, Decision
+from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
+
+VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
+
+_ORIGINS = {"command": "with /sayso", "mention": "in a mention", "dm": "in a DM", "cli": "with sayso run"}
+_ENDINGS = {"run.done": "Finished", "run.failed": "Failed", "run.cancelled": "Cancelled"}
+_REFUSALS = {"click.refused": "Click refused", "cancel.refused": "Cancellation refused"}
+_ASIDES = {
+    "run.recovered": "Its worker stopped, and another took over",
+    "run.erased": "Its text was erased by the retention setting",
+}
+
+
+@dataclass(frozen=True)
+class Passage:
+    label: str
+    text: str
+
+
+@dataclass
+class Entry:
+    """Any of its text may come from a person, a model or a tool."""
+
+    at: float
+    title: str
+    outcome: str | None = None
+    depth: int = 0
+    """1 for what the model did in a step, and 2 for what a script did."""
+    lines: list[str | Passage] = field(default_factory=list)
+
+
+class Story:
+    def __init__(self, db: Database, run_id: str, zone: Zone) -> None:
+        """Raises NoSuchRow. Texts are read as the entries are."""
+        self._db = db
+        self._zone = zone
+        with frozen(db) as tx:
+            self.run = tx.get(Run, run_id)
+            chain = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
+            self._events = tx.select(Event, chain)
+            self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
+            self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.version)
+            self._votes = sorted(tx.where(Vote, run_id=run_id), key=lambda vote: vote.at)
+            actors = people.c.id.in_({event.actor for event in self._events if event.actor})
+            self._names = {person.id: person.name for person in tx.execute(people.select().where(actors))}
+
+    def entries(self) -> Iterator[Entry]:
+        steps = (decoded(event.data)["steps"] for event in self._events if event.kind == "run.stepped")
+        made = {call.lineage for call in self._calls.values()}
+        for event in self._events:
+            data, kind = decoded(event.data), event.kind
+            if kind == "run.requested":
+                yield self._request(event)
+            elif kind == "message.reply":
+                yield self._step(event, next(steps, 0), self._value(data["turn"]))
+            elif kind == "call.requested" and data["id"] in self._calls:
+                yield self._call(self._calls[data["id"]])
+            elif kind == "script.started" and data["id"] not in self._calls:
+                source = self._passage("Source", data["source"])
+                yield Entry(event.at, "Script run by the model's provider", depth=1, lines=[source])
+            elif kind == "proposal.opened" and data["version"] == 1 and data["lineage"] not in made:
+                yield from self._listed(data["lineage"])
+            elif kind == "file.saved":
+                yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
+            elif kind in _REFUSALS:
+                yield Entry(
+                    event.at, f"{_REFUSALS[kind]}: {self._who(event.actor)}", None, 1, [data["reason"]]
+                )
+            elif kind in _ENDINGS:
+                yield self._ending(event)
+            elif kind in _ASIDES:
+                yield Entry(event.at, _ASIDES[kind])
+        if self.run.ended_at is None:
+            yield Entry(self._events[-1].at, f"Still {self.run.state}", lines=[self._cost()])
+
+    def _request(self, event: Event) -> Entry:
+        run = self.run
+        how = f"Asked {_ORIGINS.get(run.origin, run.origin)}, in channel {run.origin_channel}"
+        entry = Entry(event.at, f"Request from {self._who(run.requester)}")
+        entry.lines = [how, self._passage("Task", run.task)]
+        if run.context:
+            entry.lines.append(self._passage("The thread above it", run.context))
+        return entry
+
+    def _step(self, event: Event, number: int, reply: Any) -> Entry:
+        entry = Entry(event.at, f"Step {number}")
+        if isinstance(reply, dict):
+            entry.lines.append(_tokens(**reply["usage"]))
+            is_answer = not reply["calls"] and reply["text"].strip() == self._value(self.run.answer)
+            if reply["text"].strip() and not is_answer:
+                entry.lines.append(Passage("The model said", reply["text"]))
+        return entry
+
+    def _call(self, call: Call) -> Entry:
+        title = f"{call.tool} (rehearsal)" if call.rehearsal else call.tool
+        entry = Entry(call.requested_at, title, call.outcome, depth=2 if call.script_id else 1)
+        facts = [
+            call.scope,
+            call.rule and f"rule: {call.rule}",
+            call.duration_ms is not None and f"took {display.duration(call.duration_ms)}",
+            call.attempts > 1 and count(call.attempts, "attempt"),
+            call.lineage and call.executed_at and f"ran at {self._time(call.executed_at)}",
+        ]
+        if any(facts):
+            entry.lines.append(" · ".join(fact for fact in facts if fact))
+        match self._value(call.arguments):
+            case {"code": str(source), **rest} if call.tool == "run_script" and not rest:
+                entry.lines.append(Passage("Script", source))
+            case arguments:
+                entry.lines.append(Passage("Arguments", readable(arguments)))
+        entry.lines += self._approval(call.lineage)
+        if call.result:
+            entry.lines.append(
+                self._result("Printed" if call.tool == "run_script" else "Result", call.result)
+            )
+        if call.late_result:
+            entry.lines += [f"It ended later: {call.late_outcome}", self._result("Result", call.late_result)]
+        return entry
+
+    def _listed(self, lineage: str) -> Iterator[Entry]:
+        if versions := [each for each in self._proposals if each.lineage == lineage]:
+            first, state = versions[0], versions[-1].state
+            fate = "listed, not yet made" if state in UNUSED else "listed, never made"
+            lines = [f"Its request for approval is {state}", self._passage("Arguments", first.arguments)]
+            yield Entry(
+                first.created_at, f"{first.tool} ({fate})", None, 2, [*lines, *self._approval(lineage)]
+            )
+
+    def _approval(self, lineage: str | None) -> Iterator[str | Passage]:
+        shown = None
+        for proposal in (each for each in self._proposals if each.lineage == lineage):
+            if shown and proposal.arguments != shown:
+                yield self._passage("Arguments after the edit", proposal.arguments)
+            elif proposal.asked_again:
+                yield f"Asked again: {self._value(proposal.asked_again)}"
+            shown = proposal.arguments
+            if proposal.preview:
+                yield self._passage("Dry run", proposal.preview)
+            for vote in (each for each in self._votes if each.proposal_id == proposal.id):
+                verb = VERBS.get(vote.decision, vote.decision).capitalize()
+                yield f"{verb} by {vote.name} ({vote.voter}) at {self._time(vote.at)}"
+                if vote.reason:
+                    yield self._passage("Reason", vote.reason)
+
+    def _ending(self, event: Event) -> Entry:
+        by = f" by {self._who(event.actor)}" if event.actor else ""
+        entry = Entry(event.at, _ENDINGS[event.kind] + by, lines=[self._cost()])
+        for label, digest in (("Answer", self.run.answer), ("Reason", self.run.reason)):
+            if digest:
+                entry.lines.append(self._passage(label, digest))
+        return entry
+
+    def _cost(self) -> str:
+        run = self.run
+        calls = count(sum(not call.rehearsal for call in self._calls.values()), "call")
+        tokens = _tokens(run.input_tokens, run.output_tokens, run.cached_tokens)
+        return f"{count(run.steps, 'step')} · {calls} · {tokens}"
+
+    def _result(self, label: str, digest: str) -> Passage:
+        match self._value(digest):
+            case {"error": {"message": message}}:
+                return Passage("Error", readable(message))
+            case {"result": value} | value:
+                return Passage(label, readable(value))
+
+    def _passage(self, label: str, digest: str) -> Passage:
+        return Passage(label, readable(self._value(digest)))
+
+    def _value(self, digest: str | None) -> Any:
+        with self._db.read() as tx:
+            text = tx.payload_text(self.run.id, digest)
+        if text is None:
+            return display.ERASED if self.run.erased_at else display.MISSING
+        return decoded(text)
+
+    def _who(self, user: str | None) -> str:
+        return f"{self._names[user]} ({user})" if user in self._names else str(user)
+
+    def _time(self, at: float) -> str:
+        return display.local(at, self._zone)
+
+
+def _tokens(input_tokens: int, output_tokens: int, cached_tokens: int) -> str:
+    cached = f" ({cached_tokens:,} cached)" if cached_tokens else ""
+    return f"{input_tokens:,} tokens in{cached}, {output_tokens:,} out"
