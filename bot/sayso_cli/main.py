@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its own code when it runs, so that `--help` is quick."""
 
+import re
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -16,6 +17,11 @@ app = typer.Typer(
 
 Supervisor = Annotated[int | None, typer.Option(hidden=True)]
 """The descriptor of a socket whose other end `sayso up` holds."""
+
+Wait = Annotated[
+    float,
+    typer.Option(min=0, metavar="SECONDS", help="Wait this long for the database, its migration and Redis."),
+]
 
 
 class Format(StrEnum):
@@ -39,6 +45,27 @@ def _show_version(asked: bool) -> None:
 
         print(f"sayso {version('sayso')}")
         raise typer.Exit
+
+
+def _user_id(value: str) -> str:
+    if not re.fullmatch(r"[UW][A-Z0-9]{2,}", value):
+        raise typer.BadParameter("give a Slack member id, such as U0123ABCD, from the person's profile.")
+    return value
+
+
+def _channel_id(value: str) -> str:
+    if not re.fullmatch(r"[CGD][A-Z0-9]{2,}", value):
+        raise typer.BadParameter("give a Slack channel id, such as C0123ABCD, from the channel's details.")
+    return value
+
+
+def _not_blank(value: str | None) -> str | None:
+    if value is not None and not value.strip():
+        raise typer.BadParameter("it is empty. Give it some text.")
+    return value
+
+
+User = Annotated[str, typer.Option(metavar="ID", callback=_user_id, help="The requester's Slack member id.")]
 
 
 @app.callback(epilog="Exit status: 0 success, 1 a check failed, 2 bad usage or configuration.")
@@ -67,6 +94,94 @@ def demo(
     from sayso_cli.demo import run
 
     raise typer.Exit(run(auto=auto, port=port, browser=not no_browser, scripted=scripted))
+
+
+@app.command()
+def init(
+    request_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Have Slack call this address, in place of Socket Mode.")
+    ] = None,
+) -> None:
+    """Write a configuration, example tools and a Slack app manifest.
+
+    A file that is already there is kept.
+    """
+    from sayso_cli.initialise import run
+
+    run(request_url)
+
+
+@app.command()
+def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False) -> None:
+    """Check the configuration, and list each tool with its policy.
+
+    It imports the plugins and lists the MCP servers' tools. It needs no Slack, database, Redis or model.
+    """
+    from sayso_cli.check import run
+
+    raise typer.Exit(run(strict=strict))
+
+
+@app.command()
+def explain(
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
+    arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments, as one object.")],
+    user: User,
+) -> None:
+    """Say what the gate would do with a call, and by which rule.
+
+    Nothing is run, stored or spent.
+    """
+    from sayso_cli.explain import run
+
+    run(tool, arguments, user)
+
+
+@app.command()
+def doctor() -> None:
+    """Try Slack, SQL, Redis, the model, the tools and the sandbox.
+
+    It posts nothing to Slack, and sends the model one short request.
+    """
+    from sayso_cli.doctor import run
+
+    raise typer.Exit(run())
+
+
+@app.command()
+def up(
+    playground: Annotated[
+        bool, typer.Option("--playground", help="Use a local stand-in for Slack, with separate data.")
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The playground's port; 0 for any.")
+    ] = 0,
+) -> None:
+    """Migrate, then run the bot, a worker and the sandbox."""
+    if port and not playground:
+        raise typer.BadParameter("it goes with --playground. Set PORT for the bot.", param_hint="--port")
+    from sayso_cli.up import run
+
+    raise typer.Exit(run(playground=playground, port=port))
+
+
+@app.command("run")
+def start(
+    task: Annotated[str, typer.Argument(metavar="TASK", callback=_not_blank, help="What to do, in words.")],
+    user: User,
+    channel: Annotated[str, typer.Option(metavar="ID", callback=_channel_id, help="Where its thread goes.")],
+    key: Annotated[
+        str | None,
+        typer.Option("--key", metavar="KEY", callback=_not_blank, help="The same key starts nothing twice."),
+    ] = None,
+) -> None:
+    """Start a run as a person, from cron or another system.
+
+    It prints the run's id and returns. The answer comes in Slack.
+    """
+    from sayso_cli.start import run
+
+    raise typer.Exit(run(task, user, channel, key))
 
 
 @app.command()
@@ -99,19 +214,19 @@ def migrate() -> None:
 
 
 @app.command()
-def bot(supervisor: Supervisor = None) -> None:
+def bot(wait: Wait = 0, supervisor: Supervisor = None) -> None:
     """Run the process that talks to Slack."""
     from sayso_cli.processes import run_bot
 
-    run_bot(supervisor)
+    run_bot(wait, supervisor)
 
 
 @app.command()
-def worker(supervisor: Supervisor = None) -> None:
+def worker(wait: Wait = 0, supervisor: Supervisor = None) -> None:
     """Run a process that works on runs, with the model and the tools."""
     from sayso_cli.processes import run_worker
 
-    run_worker(supervisor)
+    run_worker(wait, supervisor)
 
 
 @app.command()

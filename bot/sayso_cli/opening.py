@@ -1,14 +1,24 @@
 """The first steps of most commands: settings, logs, and a core on a current database."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import structlog
+
 from sayso import logs
+from sayso.audit.keys import why_key_is_wrong
 from sayso.config import ConfigError, Settings, load_settings
+from sayso.policy.rules import Policy
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.tools.credentials import scrubber_for
+from sayso.wakeups import Wakeups
 from sayso_migrations import require_current
+
+RETRY_SECONDS = 1.0
+
+log = structlog.get_logger()
 
 
 @contextmanager
@@ -26,10 +36,29 @@ def configured(process: str | None = None, *, level: str = "info") -> Iterator[S
         raise ConfigError(scrubber.text(str(error))) from None
 
 
-def open_core(settings: Settings) -> Core:
-    core = Core.open(settings)
-    require_current(core.db)
+def open_core(settings: Settings, wait: float = 0) -> Core:
+    """`wait` is the seconds for which the database, its migration and Redis may be late."""
+    Policy(settings.config)  # Waiting would mend neither a rule nor a missing address.
+    wakeups = Wakeups.at(settings.redis_url)
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            core = Core.open(settings, wakeups)
+            require_current(core.db)
+            break
+        except ConfigError as error:
+            if time.monotonic() >= deadline:
+                raise
+            log.warning("waiting", why=str(error))
+            time.sleep(RETRY_SECONDS)
+    require_audit_key(core.db)
     return core
+
+
+def require_audit_key(db: Database) -> None:
+    """One event written with another key would break the chain for good."""
+    if problem := why_key_is_wrong(db):
+        raise ConfigError(problem)
 
 
 @contextmanager

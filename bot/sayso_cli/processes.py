@@ -10,18 +10,19 @@ def run_migrations() -> None:
         print(f"The database is up to date, at revision {migrate(db)}.")
 
 
-def run_bot(supervisor: int | None) -> None:
+def run_bot(wait: float, supervisor: int | None) -> None:
     with prompt_exit(), configured("bot") as settings:
         from sayso_bot.app import serving
+        from sayso_cli.metrics import serving_metrics
 
-        core = open_core(settings)
-        with serving(core):
+        core = open_core(settings, wait)
+        with serving_metrics(core), serving(core):
             serve_until_stopped(supervisor)
 
 
-def run_worker(supervisor: int | None) -> None:
+def run_worker(wait: float, supervisor: int | None) -> None:
     with prompt_exit(), configured("worker") as settings:
         from sayso.runs.worker import working
 
-        with working(open_core(settings)):
+        with working(open_core(settings, wait)):
             serve_until_stopped(supervisor)

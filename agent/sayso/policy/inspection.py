@@ -1,0 +1,102 @@
+"""What can be learned of a CEL expression without a call. The library shows its names, but not its tree."""
+
+import itertools
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import cel
+
+from sayso.policy.expressions import VARIABLES, Expression, Unevaluable
+from sayso.tools.definition import ToolSpec
+
+# Strings and comments are matched first, so that nothing is looked for inside them.
+_TEXT = r"""//[^\n]*|[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_ARGUMENT = re.compile(
+    rf"""(?<![\w.])args\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"']+)["']\s*\])"""
+    rf"""|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])|{_TEXT}"""
+)
+_TESTED = re.compile(r"""\bhas\s*\(\s*args\s*\.\s*(\w+)\s*\)|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])""")
+_BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
+_THRESHOLD = re.compile(r"(args\.[\w.]+)([<>])(=?)(-?\d+(?:\.\d+)?)")
+_RECEIVERS = ("a", 1, 1.5, [1], datetime.fromtimestamp(0, UTC), timedelta(1))
+_SAMPLES: dict[str, tuple[Any, ...]] = {
+    "string": ("1",),
+    "integer": (7,),
+    "number": (7, 7.5),
+    "boolean": (True, False),
+}
+_TYPE_FAULT = re.compile(r"neither true nor false|is not a number|overload|Unsupported operation|compared")
+_MOST_SAMPLES = 64
+
+
+def arguments_of(expression: Expression) -> list[str]:
+    """The top-level arguments that it names."""
+    return [*dict.fromkeys(filter(None, map("".join, _ARGUMENT.findall(expression.source))))]
+
+
+def tested_for(expression: Expression | None) -> set[str]:
+    """The arguments of which it asks whether they are there."""
+    return set(map("".join, _TESTED.findall(expression.source))) if expression else set()
+
+
+def unknown_variables(expression: Expression) -> list[str]:
+    known = {*VARIABLES, "optional", *_BOUND.findall(expression.source)}
+    return [name for name in expression.program.variables() if name not in known and not _defined(name, {})]
+
+
+def unknown_functions(expression: Expression) -> list[str]:
+    def exists(name: str) -> bool:
+        uses = (f"{name}(x)", f"x.{name}()", f"x.{name}(x)", f"optional.{name}(x)", f"optional.{name}()")
+        return any(_defined(use, {"x": receiver}) for use in uses for receiver in _RECEIVERS)
+
+    return [name for name in expression.program.functions() if name.isidentifier() and not exists(name)]
+
+
+def implies(narrow: Expression | None, wide: Expression) -> bool:
+    """True only where that is plain: the same text, or two thresholds on one argument."""
+    if not narrow:
+        return False
+    if narrow.source.strip() == wide.source.strip():
+        return True
+    first, second = (_THRESHOLD.fullmatch("".join(each.source.split())) for each in (narrow, wide))
+    if not first or not second or first.group(1, 2) != second.group(1, 2):
+        return False
+    sign = 1 if first[2] == ">" else -1
+    return (sign * float(first[4]), not first[3]) >= (sign * float(second[4]), not second[3])
+
+
+def may_take(tool: ToolSpec, argument: str) -> bool:
+    schema = tool.schema
+    is_open = "properties" not in schema and "additionalProperties" not in schema
+    takes_others = is_open or schema.get("additionalProperties") or schema.get("patternProperties")
+    return argument in schema.get("properties", {}) or bool(takes_others)
+
+
+def may_leave_out(tool: ToolSpec, argument: str) -> bool:
+    declared = tool.schema.get("properties", {}).get(argument)
+    has_default = isinstance(declared, dict) and "default" in declared
+    return declared is not None and not has_default and argument not in tool.schema.get("required", [])
+
+
+def type_problem(expression: Expression, tool: ToolSpec, *, is_amount: bool) -> str | None:
+    """Why it fails on values of the declared types. It is tried only where those are all plain."""
+    names = arguments_of(expression)
+    declared = [tool.schema.get("properties", {}).get(name) for name in names]
+    samples = [_SAMPLES.get(str(each.get("type")), ()) if isinstance(each, dict) else () for each in declared]
+    for values in itertools.islice(itertools.product(*samples), _MOST_SAMPLES):
+        variables = {"args": dict(zip(names, values, strict=True)), "tool": tool.name, "requester": "U0"}
+        try:
+            (expression.amount if is_amount else expression.holds)(variables)
+        except Unevaluable as error:
+            if _TYPE_FAULT.search(str(error)):
+                return str(error)
+    return None
+
+
+def _defined(source: str, variables: dict[str, Any]) -> bool:
+    try:
+        cel.evaluate(source, variables)
+    except Exception as error:
+        return "Undefined variable or function" not in str(error)
+    return True

@@ -1,0 +1,168 @@
+"""Rules that are valid, and that cannot mean what their author meant."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from sayso.config import Config
+from sayso.config.schema import REQUESTER, USER_GROUP_ID
+from sayso.policy import inspection
+from sayso.policy.expressions import VARIABLES, Expression
+from sayso.policy.rules import CompiledRule, Policy
+from sayso.tools.definition import ToolSpec
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str
+    message: str
+    is_error: bool = True
+
+
+def lint(
+    policy: Policy, tools: Sequence[ToolSpec], own_tools: Sequence[ToolSpec], unreached: Collection[str] = ()
+) -> list[Finding]:
+    """`unreached` names the MCP servers whose tools could not be listed."""
+    config = policy.config
+    findings = [*_quorum("approvals", config.approvals.approvers, config.approvals.quorum, config)]
+    for number, rule in enumerate(policy.rules, 1):
+        key = f"rules[{number}]"
+        decided = [tool for tool in (*tools, *own_tools) if rule in reachable(policy, tool)]
+        for glob in rule.settings.tools:
+            findings += _glob(f"{key}.tools", glob, rule, policy, [*tools, *own_tools], unreached)
+        findings += _own_tools(f"{key}.tools", rule, [tool for tool in own_tools if tool in decided])
+        all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
+        for name, expression in (("when", rule.condition), ("budget.sum", rule.amount)):
+            if expression:
+                unknown = [*_names(f"{key}.{name}", expression)]
+                findings += unknown or _arguments(f"{key}.{name}", expression, rule, decided, all_known)
+        if rule.requirement and (rule.settings.approvers or rule.settings.quorum):
+            findings += _quorum(key, rule.requirement.approvers, rule.requirement.quorum, config)
+    return [*findings, *_falling_through(policy, tools)]
+
+
+def reachable(policy: Policy, tool: ToolSpec) -> list[CompiledRule]:
+    """The rules that can decide a call of this tool, in order. The default may be the last."""
+    return [rule for rule in policy.covering(tool) if not _hidden_by(policy, tool, rule)]
+
+
+def _hidden_by(policy: Policy, tool: ToolSpec, rule: CompiledRule) -> CompiledRule | None:
+    for earlier in policy.covering(tool):
+        if earlier is rule:
+            break
+        users, its_users = rule.settings.users, earlier.settings.users
+        same_people = not its_users or (
+            users and _ids(users, policy.config) <= _ids(its_users, policy.config)
+        )
+        same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
+        if same_people and same_calls and not earlier.settings.budget:
+            return earlier
+    return None
+
+
+def _glob(
+    key: str, glob: str, rule: CompiledRule, policy: Policy, tools: list[ToolSpec], unreached: Collection[str]
+) -> Iterator[Finding]:
+    named = [tool for tool in tools if fnmatchcase(tool.name, glob)]
+    covered = [tool for tool in named if rule.covers(tool)]
+    hiding = [_hidden_by(policy, tool, rule) for tool in covered]
+    if not all(hiding):
+        return
+    if servers := _servers_for(glob, unreached):
+        yield Finding(
+            key, f'"{glob}" could not be checked, because mcp.{servers[0]} is not answering.', False
+        )
+    elif covered:
+        earlier = _listed(each.label for each in hiding if each)
+        yield Finding(key, f'"{glob}" is hidden by an earlier rule ({earlier}). Move this rule up.')
+    elif named:
+        yield Finding(key, f'"{glob}" matches no {rule.settings.scope} tool. Change or remove scope.')
+    else:
+        yield Finding(key, f'"{glob}" matches no tool. {_advice(glob, [tool.name for tool in tools])}')
+
+
+def _servers_for(glob: str, servers: Collection[str]) -> list[str]:
+    """Those that may have a tool which the glob matches."""
+    start = re.split(r"[*?\[]", glob)[0]
+    return [s for s in servers if start.startswith(f"{s}_") or (start != glob and f"{s}_".startswith(start))]
+
+
+def _own_tools(key: str, rule: CompiledRule, own: list[ToolSpec]) -> Iterator[Finding]:
+    caught = [tool.name for tool in own if tool.name not in rule.settings.tools]
+    if caught and (rule.settings.action != "allow" or rule.settings.budget):
+        advice = 'If that is not meant, add scope = "write", or allow them in an earlier rule.'
+        yield Finding(key, f"this also catches Sayso's own {_listed(caught)}. {advice}", False)
+
+
+def _names(key: str, expression: Expression) -> Iterator[Finding]:
+    for name in inspection.unknown_variables(expression):
+        advice = f"Write args.{name} for an argument; the variables are {_listed(VARIABLES)}."
+        yield Finding(key, f"there is no variable {name}. {advice}")
+    for name in inspection.unknown_functions(expression):
+        advice = "Use size, contains, startsWith, endsWith, matches, has, all or exists."
+        yield Finding(key, f"there is no function {name}. {advice}")
+
+
+def _arguments(
+    key: str, expression: Expression, rule: CompiledRule, tools: list[ToolSpec], all_known: bool
+) -> Iterator[Finding]:
+    guarded = inspection.tested_for(expression) | inspection.tested_for(rule.condition)
+    # An expression that looks at the tool's name may well keep each argument to its own tool.
+    by_tool = any("tool" in each.program.variables() for each in (expression, rule.condition) if each)
+    for name in inspection.arguments_of(expression):
+        lacking = [tool.name for tool in tools if not inspection.may_take(tool, name)]
+        optional = [tool.name for tool in tools if inspection.may_leave_out(tool, name)]
+        guard = f"Test has(args.{name}) first, in the rule's condition"
+        if lacking and len(lacking) == len(tools) and all_known:
+            known = [argument for tool in tools for argument in tool.schema.get("properties", {})]
+            yield Finding(key, f"{name} is not an argument of {_listed(lacking)}. {_advice(name, known)}")
+        elif lacking and name not in guarded and not by_tool:
+            fate = "so their calls would be refused" if len(lacking) > 1 else "so its calls would be refused"
+            yield Finding(key, f"{name} is not an argument of {_listed(lacking)}, {fate}. {guard}.")
+        elif optional and name not in guarded:
+            fate = f"a call of {_listed(optional)} may leave out {name}, and would then be refused"
+            yield Finding(key, f"{fate}. {guard}.", False)
+    for tool in tools:
+        if problem := inspection.type_problem(expression, tool, is_amount=expression is rule.amount):
+            yield Finding(key, f"with {tool.name}'s types of argument, {problem}.")
+            break
+
+
+def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> Iterator[Finding]:
+    ids = _ids(approvers, config)
+    if any(map(USER_GROUP_ID.fullmatch, ids)):
+        return  # Only Slack knows its size; `sayso doctor` asks.
+    size = f"{len(ids)} {'person' if len(ids) == 1 else 'people'} can approve, and the quorum is {quorum}"
+    if len(ids) < quorum:
+        yield Finding(key, f"{size}, so nothing can be approved. Name more approvers.")
+    elif len(ids) == quorum and ids != {REQUESTER}:
+        risk = "nothing is approved while one is away, nor for a run that one of them started"
+        yield Finding(key, f"{size}: {risk}. Name one more approver.", False)
+
+
+def _falling_through(policy: Policy, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
+    for tool in tools:
+        *earlier, last = reachable(policy, tool)
+        if last not in policy.rules and (passed := [rule.label for rule in earlier if rule.conditional]):
+            fate = "needs the usual approval" if last.requirement else "runs without approval"
+            advice = "If that is meant, say so with a last rule that has no condition."
+            message = f"a call that gets past {_listed(passed)} falls to the default, and {fate}. {advice}"
+            yield Finding(tool.name, message, False)
+
+
+def _ids(entries: Iterable[str], config: Config) -> set[str]:
+    return {id for entry in entries for id in config.groups.get(entry, [entry])}
+
+
+def _advice(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), known, 1)
+    return f"Did you mean {close[0]}?" if close else "Correct it or remove it."
+
+
+def _listed(names: Iterable[str], most: int = 5) -> str:
+    items = [*dict.fromkeys(names)]
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

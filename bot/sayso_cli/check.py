@@ -1,0 +1,59 @@
+"""`sayso check`: each tool with its policy, and what is wrong with the rules."""
+
+from sayso.policy.lint import reachable
+from sayso.policy.rules import CompiledRule, Policy, describe_budget
+from sayso.tools.definition import ToolSpec
+from sayso_cli.inventory import JUDGED_OWN_TOOLS, take_inventory
+from sayso_cli.opening import configured
+from sayso_cli.wording import count, who_approves
+
+
+def run(*, strict: bool) -> int:
+    with configured(level="error") as settings:
+        policy = Policy(settings.config)
+        inventory = take_inventory(settings)
+    findings = inventory.findings(policy)
+    errors = [f"{each.key}: {each.message}" for each in findings if each.is_error]
+    warnings = inventory.problems + [f"{each.key}: {each.message}" for each in findings if not each.is_error]
+    if not inventory.tools and not inventory.unreached:
+        warnings.append("There are no tools. List a file in plugins, or add an [mcp.NAME] section.")
+    ruled = [tool for tool in JUDGED_OWN_TOOLS if any(rule.covers(tool) for rule in policy.rules)]
+    _print_table(policy, [*inventory.tools, *ruled])
+    for kind, messages in (("warning", warnings), ("error", errors)):
+        for message in messages:
+            print(f"{kind}: {message}")
+    totals = {"tool": inventory.tools, "rule": policy.rules, "error": errors, "warning": warnings}
+    summary = ", ".join(count(len(items), noun) for noun, items in totals.items())
+    print(f"\n{summary}." if errors or warnings else f"{summary}.")
+    return 1 if errors or (strict and warnings) else 0
+
+
+def _print_table(policy: Policy, tools: list[ToolSpec]) -> None:
+    if not tools:
+        return
+    rows = [("TOOL", "SCOPE", "RULE", "POLICY")]
+    for tool in tools:
+        for place, rule in enumerate(reachable(policy, tool)):
+            name, scope = ("", "") if place else (tool.name, tool.scope)
+            rows.append((name, scope, rule.label, _describe(rule)))
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print()
+
+
+def _describe(rule: CompiledRule) -> str:
+    settings = rule.settings
+    parts = ["denied" if settings.action == "deny" else "runs"]
+    if needed := rule.requirement:
+        parts = [
+            f"needs approval by {who_approves(needed)}",
+            f"in {needed.channel}" if needed.channel else "",
+        ]
+    if settings.users:
+        parts.append(f"for runs of {', '.join(settings.users)}")
+    if settings.when:
+        parts.append(f"when {' '.join(settings.when.split())}")
+    if settings.budget:
+        parts.append(f"within a budget of {describe_budget(settings)}")
+    return " ".join(filter(None, parts))

@@ -1,0 +1,98 @@
+"""The checks of everything but Slack."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sayso.config import Settings
+from sayso.models.conversation import ModelError, Prompt, ToolDefinition, UserText
+from sayso.models.providers import connect
+from sayso.policy.rules import Policy
+from sayso.scripts.client import Sidecar, SidecarError
+from sayso.wakeups import Wakeups
+from sayso_cli.doctor.results import Result, failed, passed, warned
+from sayso_cli.inventory import take_inventory
+from sayso_cli.opening import reachable_database, require_audit_key
+from sayso_cli.private_redis import private_redis
+from sayso_cli.wording import count
+from sayso_migrations import require_current
+from sayso_sandbox import Unconfined
+
+MODEL_SECONDS = 60.0
+
+_PING = ToolDefinition(
+    name="ping", description="Shows that tool calls work.", parameters={"type": "object", "properties": {}}
+)
+
+
+def check_database(settings: Settings) -> Iterator[Result]:
+    with reachable_database(settings) as db:
+        yield passed(f"{db.engine.url.set(drivername=db.engine.dialect.name, query={})} answers.")
+        yield passed(f"It is at the current revision, {require_current(db)}.")
+        require_audit_key(db)
+        if db.audit_key:
+            yield passed("SAYSO_AUDIT_KEY fits the audit log.")
+
+
+def check_redis(settings: Settings) -> Iterator[Result]:
+    if url := settings.get("REDIS_URL"):
+        Wakeups.at(url).check()
+        yield passed("The server at REDIS_URL answers.")
+    else:
+        with private_redis():
+            yield passed("REDIS_URL is not set, and `sayso up` can start a server of its own.")
+
+
+def check_model(settings: Settings) -> Iterator[Result]:
+    """Costs one short request."""
+    chosen = settings.config.model
+    impatient = chosen.model_copy(update={"timeout": min(chosen.timeout, MODEL_SECONDS)})
+    model = connect(replace(settings, config=settings.config.model_copy(update={"model": impatient})))
+    try:
+        reply = model.reply(Prompt(system="This is a test.", tools=(_PING,)), [UserText(text="Call ping.")])
+    except ModelError as error:
+        yield failed(f"{error} Check [model] in sayso.toml, and that this host can reach the provider.")
+        return
+    if any(call.name == _PING.name for call in reply.calls):
+        yield passed(f"{chosen.name} answers, and calls tools.")
+    else:
+        yield warned(f"{chosen.name} answers, but called no tool when asked. Check that tool calling is on.")
+
+
+def check_tools(settings: Settings) -> Iterator[Result]:
+    inventory = take_inventory(settings)
+    yield passed(f"{count(len(inventory.tools), 'tool').capitalize()} loaded.")
+    for name in settings.config.mcp:
+        if name not in inventory.unreached:
+            yield passed(f"mcp.{name} answers.")
+        elif down := next((each for each in inventory.problems if each.startswith(f"mcp.{name} ")), None):
+            yield failed(f"{down} Start it, or correct [mcp.{name}] in sayso.toml.")
+    for problem in inventory.problems:
+        if not problem.startswith(tuple(f"mcp.{name} " for name in inventory.unreached)):
+            yield failed(problem)
+    findings = inventory.findings(Policy(settings.config))
+    for finding in findings:
+        yield (failed if finding.is_error else warned)(f"{finding.key}: {finding.message}")
+    if not findings:
+        yield passed("Nothing is wrong with the rules.")
+
+
+def check_sandbox(settings: Settings) -> Iterator[Result]:
+    if url := settings.get("SAYSO_SANDBOX_URL"):
+        try:
+            Sidecar(url, settings.get("SAYSO_SANDBOX_TOKEN")).check()
+            yield passed(f"The sidecar at {url} is ready. It proved its isolation when it started.")
+        except SidecarError as error:
+            yield failed(str(error))
+        return
+    from sayso_sandbox.confinement import check_host
+    from sayso_sandbox.selftest import ATTEMPTS, prove_isolation
+
+    try:
+        check_host()
+        proved = prove_isolation()
+    except Unconfined as error:
+        advice = "Sayso works without its own scripts. To have them, use Linux or the compose file."
+        yield (warned if settings.config.model.hosted_scripts else failed)(f"{error} {advice}")
+        return
+    yield passed(f"A test script tried {len(ATTEMPTS)} ways out on this host, and each was refused.")
+    yield from (passed(f"{more}.") for more in proved[len(ATTEMPTS) :])

@@ -1,0 +1,53 @@
+"""The configured tools, for commands that look at them and never call them."""
+
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from sayso.config import Settings
+from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.policy.lint import Finding, lint
+from sayso.policy.rules import Policy
+from sayso.tools.definition import ToolSpec
+from sayso.tools.registry import Registry
+
+JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
+"""No rule sees `use_tool`: the gate judges the call inside it."""
+
+
+@dataclass(frozen=True)
+class _Lenient(Settings):
+    """Notes a missing credential and goes on, so that rules can be checked where no secret is kept."""
+
+    missing: dict[str, str] = field(default_factory=dict)
+
+    def require(self, variable: str, purpose: str) -> str:
+        if not self.get(variable):
+            self.missing.setdefault(variable, purpose)
+        return self.get(variable) or "unset"
+
+
+@dataclass(frozen=True)
+class Inventory:
+    tools: list[ToolSpec]
+    unreached: list[str]
+    """The MCP servers whose tools could not be listed."""
+    problems: list[str]
+    """What the worker would lack: credentials, servers, and tools that are left out."""
+
+    def findings(self, policy: Policy) -> list[Finding]:
+        return lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached)
+
+
+def take_inventory(settings: Settings) -> Inventory:
+    """Imports the plugins, and asks each MCP server for its tools."""
+    lenient = _Lenient(settings.config, settings.directory, settings.environ)
+    with closing(Registry.load(lenient)) as registry:
+        unset = [
+            f"{variable} is not set, and {purpose} needs it. Put it in the worker's environment or in .env."
+            for variable, purpose in lenient.missing.items()
+        ]
+        return Inventory(
+            tools=sorted((tool.spec for tool in registry.tools().values()), key=lambda spec: spec.name),
+            unreached=[name for name in settings.config.mcp if registry.is_waiting_for(f"{name}_tool")],
+            problems=[*unset, *registry.problems],
+        )

@@ -1,0 +1,80 @@
+"""For `sayso up --playground`: a stand-in for the team's own workspace, with data of its own."""
+
+import fcntl
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sayso.config import Config, ConfigError, Settings
+from sayso.config.schema import USER_GROUP_ID, USER_ID
+from sayso_cli.private_redis import NoRedisServer, private_redis
+from sayso_playground import Playground, Workspace
+
+NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that runs here runs for real."
+
+
+@contextmanager
+def trial(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]:
+    """Yields the variables that point Sayso at the stand-in, and the words that tell a person where it is."""
+    config = settings.config
+    with ExitStack() as stack:
+        database = stack.enter_context(_new_database(settings.directory / ".sayso" / "playground"))
+        try:
+            redis = stack.enter_context(private_redis())
+        except NoRedisServer:
+            raise ConfigError(
+                "The playground needs a Redis of its own, so that it takes no real run's job. Put "
+                "redis-server or valkey-server on PATH (apt-get install redis-server, or brew install redis)."
+            ) from None
+        playground = Playground(_workspace(config), port, notice=NOTICE, user=_first_requester(config))
+        try:
+            slack = stack.enter_context(playground)
+        except OSError as error:
+            raise ConfigError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from None
+        variables = slack.environment() | {"DATABASE_URL": database, "REDIS_URL": redis}
+        variables |= {"SAYSO_HOST": "127.0.0.1", "PORT": "0"}
+        if config.slack_post:
+            variables[config.slack_post.token_env] = variables["SLACK_BOT_TOKEN"]
+        welcome = (
+            f"\nThe playground is at {slack.url}\n{NOTICE}\n"
+            f"Its audit log: DATABASE_URL={shlex.quote(database)} sayso audit\nPress Ctrl-C to stop.\n"
+        )
+        yield variables, welcome
+
+
+def _workspace(config: Config) -> Workspace:
+    """Each id is named after the first list that it is in, such as "U0ANN (finance)"."""
+    people: dict[str, str] = {}
+    for key, entries in config.people_lists():
+        for id in filter(USER_ID.fullmatch, entries):
+            people.setdefault(id, f"{id} ({key.rpartition('.')[2]})")
+    channels = {config.approvals.channel, *(rule.channel for rule in config.rules)}
+    channels |= set(config.slack_post.channels if config.slack_post else ())
+    return Workspace.with_ids(people, sorted(filter(None, channels)), sorted(config.named_ids(USER_GROUP_ID)))
+
+
+def _first_requester(config: Config) -> str | None:
+    if config.users is None:
+        return "U0MEMBER"
+    ids = (id for entry in config.users for id in config.groups.get(entry, [entry]))
+    return next(filter(USER_ID.fullmatch, ids), None)
+
+
+@contextmanager
+def _new_database(folder: Path) -> Iterator[str]:
+    """The stand-in forgets its messages, so the last trial's runs could never be answered."""
+    try:
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        lock = (folder / "lock").open("w")
+    except OSError as error:
+        raise ConfigError(f"{folder} cannot be written: {error.strerror}. Make it writable.") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConfigError("A playground is already running for this folder. Stop it first.") from None
+        for stale in folder.glob("sayso.db*"):
+            stale.unlink()
+        yield f"sqlite:///{folder / 'sayso.db'}"

@@ -1,0 +1,30 @@
+"""`sayso up`: all of Sayso on one machine. The worker supervises the sidecar."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+
+from sayso.runs.core import Core
+from sayso_cli.opening import configured, require_audit_key
+from sayso_cli.private_redis import private_redis
+from sayso_cli.supervision import supervise
+from sayso_migrations import migrate
+
+
+def run(*, playground: bool, port: int) -> int:
+    with configured("up") as settings, ExitStack() as stack:
+        variables: dict[str, str] = {}
+        welcome = "Sayso is running. Press Ctrl-C to stop it."
+        if playground:
+            from sayso_cli.trial import trial
+
+            variables, welcome = stack.enter_context(trial(settings, port))
+        elif not settings.get("REDIS_URL"):
+            variables["REDIS_URL"] = stack.enter_context(private_redis())
+        # What would stop both children is found here, and so is said once.
+        core = Core.open(replace(settings, environ={**settings.environ, **variables}))
+        migrate(core.db)
+        require_audit_key(core.db)
+        core.db.close()
+        # The bot stops last, so that it delivers what the worker finishes on its way out.
+        return supervise(["bot", "worker"], os.environ | variables, lambda: print(welcome, flush=True))
