@@ -14,8 +14,10 @@ from slack_bolt.authorization import AuthorizeResult
 
 from sayso.runs.core import Core
 from sayso.store.database import DatabaseUnavailable
-from sayso_bot import audit, cards
+from sayso_bot import audit, cards, intake
 from sayso_bot.context import Bot
+from sayso_bot.delivery.outbox import Outbox
+from sayso_bot.home import Home
 from sayso_bot.offloading import Threads
 from sayso_bot.slack import connected
 from sayso_bot.transports import Transport, listening
@@ -66,9 +68,11 @@ async def _running(core: Core, transport: Transport) -> AsyncIterator[int]:
     with Threads(CORE_THREADS, "sayso-core") as threads:
         async with connected(core.settings) as slack:
             bot = Bot(core, slack, threads)
-            app = _bolt_app(bot, transport)
+            app, home = _bolt_app(bot, transport), Home(bot)
+            for part in (intake, cards, audit):
+                part.register(app, bot)
             await bot.run(core.record_configuration, "bot")
-            chores = [bot.inbox.serve(), _keep_house(bot)]
+            chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _keep_house(bot)]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 async with listening(transport, app, bot) as port:
@@ -96,7 +100,7 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
     # Below this level, Bolt's log repeats what people typed.
     logger = logging.getLogger("sayso_bot.bolt")
     logger.setLevel(logging.ERROR)
-    app = AsyncApp(
+    return AsyncApp(
         name="sayso",
         client=bot.client,
         authorize=authorize,
@@ -104,9 +108,6 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
         request_verification_enabled=bool(transport.signing_secret),
         logger=logger,
     )
-    for part in (cards, audit):
-        part.register(app, bot)
-    return app
 
 
 async def _keep_house(bot: Bot) -> None:

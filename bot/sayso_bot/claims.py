@@ -112,15 +112,22 @@ class Claimer(ABC, Generic[Work]):
     async def _hold(self, claims: list[str], until: float) -> None:
         def update() -> None:
             with suppress(DatabaseUnavailable), self._db.write() as tx:
-                tx.execute(
-                    sa.update(self.table).where(self.table.c.claim.in_(claims)).values(claimed_until=until)
-                )
+                tx.execute(self._update_unlocked(self.table.c.claim.in_(claims)).values(claimed_until=until))
 
         if claims:
             await self._clerk.run(update)
 
+    def _update_unlocked(self, which: sa.ColumnElement[bool]) -> sa.Update:
+        """It passes over rows that others are writing. Waiting for them in another order could deadlock."""
+        key = self.table.primary_key.columns
+        free = sa.select(*key).where(which).with_for_update(skip_locked=True).correlate(None)
+        return sa.update(self.table).where(sa.tuple_(*key).in_(free))
+
+
+def backoff(attempts: int) -> float:
+    """Grows to about 15 s, and is spread out so that what failed together does not return together."""
+    return min(0.25 * 2.0 ** min(attempts, 6), 15) * random.uniform(0.5, 1)
+
 
 def retry_delay(error: Exception, attempts: int) -> float:
-    """Grows to about 15 s, and is spread out so that what failed together does not return together."""
-    asked = error.retry_after if isinstance(error, SlackUnavailable) else 0
-    return max(asked, min(0.25 * 2.0 ** min(attempts, 6), 15) * random.uniform(0.5, 1))
+    return max(error.retry_after if isinstance(error, SlackUnavailable) else 0, backoff(attempts))

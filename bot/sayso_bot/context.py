@@ -31,7 +31,7 @@ class Bot:
         thread_ts: str | None = None,
         response_url: str | None = None,
     ) -> None:
-        """Reply privately: by the response URL, or else in the channel, or else by DM. A string is escaped."""
+        """Reply privately: by the response URL, else in the channel, else by DM. A string is escaped."""
         message: Json = (
             {"text": escape(what)} if isinstance(what, str) else {"text": what.text, "blocks": what.blocks}
         )

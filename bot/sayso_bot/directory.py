@@ -57,7 +57,7 @@ class Directory:
             wanted = self._core.policy.config.named_ids(USER_ID).union(
                 tx.execute(requesters).scalars(), *tx.execute(members).scalars()
             )
-            seen = {id: at for id, at in tx.execute(sa.select(people.c.id, people.c.refreshed_at))}
+            seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
         stale = [user for user in wanted if seen.get(user, 0) < time.time() - STALE_PERSON]
         return sorted(stale, key=lambda user: seen.get(user, 0))
 

@@ -60,11 +60,36 @@ class Acting:
         if place.is_ext_shared:
             event |= {"user_team": person.team_id, "source_team": person.team_id}
         ack = NOT_SENT
-        if place.is_im or (BOT_USER in message.live.mentions and BOT_USER in place.members):
-            event |= {"channel_type": "im"} if place.is_im else {"type": "app_mention"}
-            for _ in range(copies):
-                ack = await self._emit(event, shared=place.is_ext_shared)
+        for _ in range(copies):
+            ack = await self._emit_message(place, event)
+            if BOT_USER in message.live.mentions and BOT_USER in place.members and not place.is_im:
+                ack = await self._emit(event | {"type": "app_mention"}, shared=place.is_ext_shared)
         return replace(ack, message=message)
+
+    async def edit(self, message: Message, text: str) -> Ack:
+        edited = self._state.edit(message, {"text": from_typed(text, self._state.workspace, labels=False)})
+        now = edited.payload() | {"edited": {"user": message.user, "ts": self._state.new_ts()}}
+        ack = await self._emit_change(message, {"subtype": "message_changed", "message": now})
+        if BOT_USER in edited.live.mentions - message.live.mentions:
+            ack = await self._emit(now | {"type": "app_mention", "channel": message.channel})
+        return replace(ack, message=edited)
+
+    async def delete(self, message: Message, *, silently: bool) -> Ack:
+        self._state.delete(message)
+        if silently:
+            return NOT_SENT
+        return await self._emit_change(message, {"subtype": "message_deleted", "deleted_ts": message.ts})
+
+    async def _emit_change(self, message: Message, change: Json) -> Ack:
+        event = {"type": "message", "hidden": True, "channel": message.channel, "ts": self._state.new_ts()}
+        place = self._channel(message.user, message.channel)
+        return await self._emit_message(place, event | change | {"previous_message": message.payload()})
+
+    async def _emit_message(self, place: Channel, event: Json) -> Ack:
+        kind = "im" if place.is_im else "group" if place.is_private else "channel"
+        if BOT_USER not in place.members or not (place.is_im or self._state.channel_messages):
+            return NOT_SENT
+        return await self._emit(event | {"channel_type": kind}, shared=place.is_ext_shared)
 
     async def open_home(self, user: str) -> Ack:
         event: Json = {"type": "app_home_opened", "user": self._person(user).id, "channel": dm_id(user)}

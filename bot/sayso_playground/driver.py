@@ -41,6 +41,7 @@ class Playground:
         workspace: Default: `Workspace.example()`. Change `slack.workspace` at any time.
         port: 0 picks a free one. Entering raises `OSError` if it is taken.
         scopes: Default: all but `chat:write.public`. Change the set `slack.scopes` at any time.
+        channel_messages: Whether the app subscribes to `message.channels` and `message.groups`.
         rate_limits: Apply Slack's real limits, with 429 and Retry-After.
         ack_timeout: How long the bot has to acknowledge, and to use a trigger id.
         retry_delays: The seconds before each redelivery of an unacknowledged event.
@@ -56,6 +57,7 @@ class Playground:
         port: int = 0,
         *,
         scopes: Iterable[str] = DEFAULT_SCOPES,
+        channel_messages: bool = True,
         rate_limits: bool = False,
         ack_timeout: float = 3,
         retry_delays: Sequence[float] = (0, 1, 5),
@@ -70,6 +72,7 @@ class Playground:
         self._port = port
         self._calls: list[Call] = []
         self._state = State(self.workspace, self.scopes)
+        self._state.channel_messages = channel_messages
         self._faults = Faults(rate_limits=rate_limits)
         self._delivery = Delivery(self._state, ack_timeout, retry_delays)
         self._acting = Acting(self._state, self._delivery, self._calls)
@@ -140,8 +143,8 @@ class Playground:
         """Post a message, which is then `ack.message`. For a DM, give `dm(user)` as the channel.
 
         `text` is as typed: "@Sayso", "@Ann", "@U0ANN", "<@U0ANN>", "#support", addresses, URLs and &<>
-        arrive as Slack sends them. A DM, or a mention where the bot is a member, becomes an event;
-        `copies=2` sends it as two events with different ids.
+        arrive as Slack sends them. Where the bot is a member it gets a `message` event, and for a
+        mention an `app_mention` too. `copies=2` sends each twice, with different ids.
         """
         return self._run(self._acting.say(user, channel, text, thread_ts, copies))
 
@@ -182,9 +185,13 @@ class Playground:
     def open_home(self, user: str) -> Ack:
         return self._run(self._acting.open_home(user))
 
-    def delete(self, message: Message) -> None:
-        """Delete a message, as its author or an admin would. The bot is not told."""
-        self._call(lambda: self._state.delete(message))
+    def edit(self, message: Message, text: str) -> Ack:
+        """Edit a person's message. Adding a mention of the bot also sends `app_mention`."""
+        return self._run(self._acting.edit(message, text))
+
+    def delete(self, message: Message, *, silently: bool = False) -> Ack:
+        """Delete a message, as its author or an admin would. `silently` loses the event."""
+        return self._run(self._acting.delete(message, silently=silently))
 
     # Reading
 

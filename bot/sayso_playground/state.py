@@ -65,6 +65,7 @@ class State:
         self.workspace = workspace
         self.scopes = scopes
         self.url = ""
+        self.channel_messages = True
         self.bot_token = f"xoxb-playground-{secrets.token_hex(12)}"
         self.app_token = f"xapp-playground-{secrets.token_hex(12)}"
         self.signing_secret = secrets.token_hex(16)

@@ -337,6 +337,8 @@ class Post(SQLModel, table=True):
     settles_at: float
     """Until then, a message that cannot be found may still be on its way."""
     deleted: bool = False
+    note: str = ""
+    """On a run's first message, why the run is not where it was asked for."""
 
 
 class Arrival(SQLModel, table=True):

@@ -104,6 +104,7 @@ def upgrade() -> None:
         sa.Column("sent_at", sa.Float(), nullable=False),
         sa.Column("settles_at", sa.Float(), nullable=False),
         sa.Column("deleted", sa.Boolean(), nullable=False),
+        sa.Column("note", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_posts_run_id", "posts", ["run_id"])

@@ -1,0 +1,1 @@
+"""Turning the core's notices into Slack messages."""

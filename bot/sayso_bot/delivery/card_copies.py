@@ -1,0 +1,99 @@
+"""A card's copies, one in each place where its approvers look, and the replies under them."""
+
+from contextlib import suppress
+
+from sayso.approvals import closing
+from sayso.approvals.views import CardView, view_card
+from sayso.notices import Kind
+from sayso.store.tables import Post
+from sayso_bot import cards
+from sayso_bot.blocks import Rendered
+from sayso_bot.context import Bot
+from sayso_bot.delivery.channels import Channels, cause_of
+from sayso_bot.delivery.posting import Poster, Slot, is_about_content
+from sayso_bot.delivery.thread import RunThread
+from sayso_bot.run_messages import WITHHELD
+from sayso_bot.slack import SlackRefused, SlackUnavailable
+
+
+class CardCopies:
+    def __init__(self, bot: Bot, poster: Poster, thread: RunThread, channels: Channels) -> None:
+        self._bot = bot
+        self._poster = poster
+        self._thread = thread
+        self._channels = channels
+
+    async def show(self, card_id: str) -> CardView:
+        """Bring every copy up to date, and post those that are missing if something waits."""
+        delays: list[SlackUnavailable] = []
+        try:
+            await self._thread.place()
+        except SlackUnavailable as error:
+            # Approvers elsewhere need not wait for the run's channel. Their link to it is added later.
+            delays.append(error)
+        except SlackRefused:
+            pass
+        core = self._bot.core
+        view = await self._bot.run(view_card, core.db, core.policy, card_id)
+        message = cards.render_card(view, await self._bot.run_link(view.run.id))
+        for copy in await self._poster.posted(Kind.CARD, card_id):
+            try:
+                await self._update(copy, message)
+            except SlackUnavailable as error:
+                delays.append(error)
+        for channel in view.channels if view.waiting else ():
+            try:
+                if cause := await self._post(card_id, channel, message):
+                    await self._bot.run(closing.mark_undeliverable, core.db, card_id, cause)
+                    break
+            except SlackUnavailable as error:
+                delays.append(error)
+        if delays:
+            raise delays[0]
+        return view
+
+    async def remind(self, card_id: str, occasion: str) -> None:
+        for copy in await self._poster.posted(Kind.CARD, card_id):
+            # Word of a deletion can be lost, and a reminder must have a card above it.
+            try:
+                await self._bot.slack.call("chat.getPermalink", channel=copy.channel, message_ts=copy.ts)
+            except SlackRefused as refusal:
+                if refusal.code == "message_not_found":
+                    await self._poster.write_off(copy)
+        if (view := await self.show(card_id)).waiting:
+            copies = await self._poster.posted(Kind.CARD, card_id)
+            await self.reply_under(
+                copies, Kind.REMINDER, f"{card_id} {occasion}", cards.render_reminder(view)
+            )
+
+    async def reply_under(self, copies: list[Post], kind: str, subject: str, message: Rendered) -> None:
+        for copy in copies:
+            if not await self._channels.why_unfit(copy.channel):
+                slot = Slot(kind, subject, copy.channel, copy.thread_ts or copy.ts, copy.ts or "")
+                with suppress(SlackRefused):
+                    await self._poster.post(slot, message)
+
+    async def _update(self, copy: Post, message: Rendered) -> None:
+        if not await self._channels.why_unfit(copy.channel):
+            with suppress(SlackRefused):
+                await self._poster.edit(copy, message)
+                return
+        # A copy that cannot be kept current must not keep its buttons.
+        with suppress(SlackRefused):
+            await self._poster.edit(copy, WITHHELD)
+        await self._poster.write_off(copy)
+
+    async def _post(self, card_id: str, channel: str | None, message: Rendered) -> str | None:
+        """Returns why not, if Slack will never take it."""
+        try:
+            if not channel:
+                await self._thread.say(Kind.CARD, card_id, (await self._thread.place()).thread_ts, message)
+                return None
+            if not (cause := await self._channels.why_unfit(channel)):
+                await self._poster.post(Slot(Kind.CARD, card_id, channel, None), message)
+                return None
+        except SlackRefused as refusal:
+            if is_about_content(refusal) or not channel:
+                return f"Slack refused it ({refusal.code})"
+            cause = cause_of(refusal)
+        return f"it belongs in the channel {channel}, but {cause}"

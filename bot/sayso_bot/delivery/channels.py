@@ -1,0 +1,52 @@
+"""Whether a channel is a fit place for Sayso's messages."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+from sayso_bot.slack import Slack, SlackRefused
+
+SHARED = "people from another organisation can read it"
+NOT_INVITED = "Sayso has not been invited to it"
+ARCHIVED = "it is archived"
+CLOSED = "Sayso is not allowed to post there"
+
+_CAUSES = {"channel_not_found": NOT_INVITED, "not_in_channel": NOT_INVITED, "is_archived": ARCHIVED}
+_AMPLE = 25
+"""Half of the lookups that Slack allows in a minute."""
+_TRUSTED_WHEN_BUSY = 30
+
+
+def cause_of(refusal: SlackRefused) -> str:
+    return _CAUSES.get(refusal.code, f"{CLOSED} ({refusal.code})")
+
+
+class Channels:
+    def __init__(self, slack: Slack) -> None:
+        self._slack = slack
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._latest: dict[str, tuple[float, str | None]] = {}
+
+    async def why_unfit(self, channel: str) -> str | None:
+        """Asked afresh each time, unless Slack's allowance is running short."""
+        if channel.startswith("D"):
+            # A DM has no other reader, and one that is not the bot's own refuses the post.
+            return None
+        asked_at = time.time()
+        async with self._turns[channel]:
+            at, cause = self._latest.get(channel, (0, None))
+            busy = self._slack.calls_in_last_minute("conversations.info") >= _AMPLE
+            if at <= asked_at - (_TRUSTED_WHEN_BUSY if busy and not cause else 0):
+                self._latest[channel] = time.time(), await self._look_up(channel)
+            return self._latest[channel][1]
+
+    async def _look_up(self, channel: str) -> str | None:
+        try:
+            found = (await self._slack.call("conversations.info", channel=channel))["channel"]
+        except SlackRefused as refusal:
+            return cause_of(refusal)
+        if found.get("is_ext_shared") or found.get("is_pending_ext_shared"):
+            return SHARED
+        if found.get("is_archived"):
+            return ARCHIVED
+        return None if found.get("is_member") else NOT_INVITED

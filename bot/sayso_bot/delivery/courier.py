@@ -1,0 +1,143 @@
+"""What each kind of notice becomes in Slack."""
+
+import time
+
+import structlog
+
+from sayso.notices import Kind, Priority
+from sayso.runs import questions
+from sayso.runs.views import RunView, saved_files
+from sayso.store.states import Decision, QuestionState
+from sayso.store.tables import Call, Notice, Post, Proposal, Question, Vote
+from sayso_bot import run_messages
+from sayso_bot.context import Bot
+from sayso_bot.delivery.card_copies import CardCopies
+from sayso_bot.delivery.channels import Channels
+from sayso_bot.delivery.posting import Poster, Slot, is_about_content
+from sayso_bot.delivery.thread import Moved, RunThread
+from sayso_bot.slack import Slack, SlackRefused, SlackUnavailable
+
+PROGRESS_GAP = 2
+"""Seconds between two progress edits of one message."""
+PROGRESS_ALLOWANCE = 20
+"""Progress waits once a minute has seen this many edits, so that decisions get the rest of Slack's 50."""
+
+log = structlog.get_logger()
+
+
+def has_room_for_progress(slack: Slack) -> bool:
+    return slack.calls_in_last_minute("chat.update") < PROGRESS_ALLOWANCE
+
+
+class Courier:
+    """Delivers the notices of one run. Delivering one twice changes nothing."""
+
+    def __init__(self, bot: Bot, view: RunView, poster: Poster, channels: Channels) -> None:
+        self._bot = bot
+        self._db = bot.core.db
+        self._view = view
+        self._poster = poster
+        self._thread = RunThread(bot, view, poster, channels)
+        self._cards = CardCopies(bot, poster, self._thread, channels)
+
+    async def deliver(self, notice: Notice) -> None:
+        try:
+            await self._deliver(notice)
+        except Moved:
+            await self.deliver(notice)
+
+    async def _deliver(self, notice: Notice) -> None:
+        match Kind(notice.kind):
+            case Kind.CARD:
+                await self._cards.show(notice.subject)
+            case Kind.REMINDER:
+                await self._cards.remind(notice.subject, str(notice.created_at))
+            case Kind.QUESTION:
+                await self._ask(notice.subject)
+            case Kind.RUN:
+                await self._thread.show_progress(lambda first: self._pace(notice, first))
+            case Kind.ANSWER:
+                await self._answer()
+            case Kind.UNKNOWN | Kind.LATE as kind:
+                await self._tell_of_outcome(kind, notice.subject)
+
+    def _pace(self, notice: Notice, first: Post) -> None:
+        if notice.priority == Priority.PROGRESS:
+            wait = first.sent_at + PROGRESS_GAP - time.time()
+            if wait > 0 or not has_room_for_progress(self._bot.slack):
+                raise SlackUnavailable("paced", retry_after=max(wait, 0))
+
+    async def _ask(self, question_id: str) -> None:
+        question, text = await self._bot.run(self._read_question, question_id)
+        parts = run_messages.question(self._view.run, question, text)
+        try:
+            place = await self._thread.place()
+            if question.state == QuestionState.OPEN:
+                for number, part in enumerate(parts):
+                    await self._thread.say(Kind.QUESTION, question_id, f"{place.thread_ts} {number}", part)
+                return
+        except SlackRefused:
+            await self._bot.run(questions.mark_undeliverable, self._db, question_id)
+            return
+        last = Slot(Kind.QUESTION, question_id, place.channel, None, f"{place.thread_ts} {len(parts) - 1}")
+        for post in await self._poster.posted(Kind.QUESTION, question_id):
+            if post.id == last.id:
+                await self._poster.edit(post, parts[-1])
+
+    async def _answer(self) -> None:
+        view, run_id = self._view, self._view.run.id
+        for section, messages in (
+            ("answer", run_messages.answer(view)),
+            ("writes", run_messages.writes(view)),
+        ):
+            for number, message in enumerate(messages):
+                try:
+                    await self._thread.say(Kind.ANSWER, run_id, f"{section} {number}", message)
+                except SlackRefused as refusal:
+                    if not is_about_content(refusal):
+                        raise
+                    apology = run_messages.left_out("A part of this reply", refusal.code)
+                    await self._thread.say(Kind.ANSWER, run_id, f"{section} {number}", apology)
+        saved = await self._bot.run(saved_files, self._db, run_id)
+        for number, (name, content) in enumerate(saved.items()):
+            await self._attach(f"file {number}", name, content)
+
+    async def _attach(self, part: str, name: str, content: bytes) -> None:
+        place, run_id = await self._thread.place(), self._view.run.id
+        try:
+            if not content:
+                raise SlackRefused("it is empty")
+            await self._poster.attach(
+                Slot(Kind.ANSWER, run_id, place.channel, place.thread_ts, part), name, content
+            )
+        except SlackRefused as refusal:
+            apology = run_messages.left_out(f"The file {name}", refusal.code)
+            await self._thread.say(Kind.ANSWER, run_id, part, apology)
+
+    async def _tell_of_outcome(self, kind: Kind, call_id: str) -> None:
+        call, arguments, card_ids, approvers = await self._bot.run(self._read_call, call_id)
+        render = run_messages.unknown_outcome if kind == Kind.UNKNOWN else run_messages.late_result
+        try:
+            await self._thread.say(kind, call_id, "", render(call, arguments, [call.requester]))
+        except SlackRefused as refusal:
+            log.warning("requester_unreachable", run_id=call.run_id, error=refusal.code)
+        for card_id in card_ids:
+            elsewhere = [copy for copy in await self._poster.posted(Kind.CARD, card_id) if not copy.thread_ts]
+            await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, approvers))
+
+    def _read_question(self, question_id: str) -> tuple[Question, str]:
+        with self._db.read() as tx:
+            question = tx.get(Question, question_id)
+            return question, tx.payload(question.run_id, question.question) or ""
+
+    def _read_call(self, call_id: str) -> tuple[Call, dict[str, object], list[str], list[str]]:
+        with self._db.read() as tx:
+            call = tx.get(Call, call_id)
+            asked = tx.where(Proposal, lineage=call.lineage) if call.lineage else []
+            votes = tx.where(Vote, lineage=call.lineage, decision=Decision.APPROVE) if call.lineage else []
+            return (
+                call,
+                tx.payload(call.run_id, call.executed_arguments) or {},
+                sorted({proposal.card_id for proposal in asked}),
+                sorted({vote.voter for vote in votes}),
+            )

@@ -1,0 +1,115 @@
+"""A run's thread: opened by its first message, and moved to the requester's DM when it must be."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sayso import notices
+from sayso.audit.ledger import open_ledger
+from sayso.notices import Kind, Priority
+from sayso.runs.starting import place_run
+from sayso.runs.views import RunView
+from sayso.store.states import ProposalState, QuestionState
+from sayso.store.tables import Post, Proposal, Question
+from sayso_bot.blocks import Rendered
+from sayso_bot.context import Bot
+from sayso_bot.delivery.channels import Channels, cause_of
+from sayso_bot.delivery.posting import Poster, Slot, is_about_content
+from sayso_bot.run_messages import WITHHELD, first_message
+from sayso_bot.slack import SlackRefused, SlackUnavailable
+
+
+class Moved(Exception):
+    """The run has a new thread, so what was being said must be said there from its start."""
+
+
+@dataclass(frozen=True)
+class Place:
+    channel: str
+    thread_ts: str
+
+
+class RunThread:
+    """Its methods raise SlackRefused when even the requester's DM will not do."""
+
+    def __init__(self, bot: Bot, view: RunView, poster: Poster, channels: Channels) -> None:
+        self.view = view
+        self._bot = bot
+        self._run = view.run
+        self._poster = poster
+        self._channels = channels
+        self._first: Post | None = None
+        self._held_up: SlackUnavailable | None = None
+
+    async def place(self) -> Place:
+        first = await self._first_message()
+        return Place(first.channel, first.thread_ts or first.ts or "")
+
+    async def say(self, kind: str, subject: str, part: str, message: Rendered) -> Post:
+        place = await self.place()
+        try:
+            return await self._poster.post(Slot(kind, subject, place.channel, place.thread_ts, part), message)
+        except SlackRefused as refusal:
+            if is_about_content(refusal):
+                raise
+            await self._settle_in(await self._move(place.channel, cause_of(refusal)))
+            raise Moved from refusal
+
+    async def show_progress(self, check: Callable[[Post], None]) -> None:
+        """Bring the first message up to date. `check` may put that off."""
+        first = await self._first_message()
+        message = first_message(self.view, first.note)
+        if not await self._poster.edit(first, message, check=lambda: check(first)):
+            self._first = None
+            await self._first_message()
+
+    async def _first_message(self) -> Post:
+        if self._held_up:
+            raise self._held_up
+        try:
+            return self._first or await self._settle_in(await self._open())
+        except SlackUnavailable as error:
+            self._held_up = error
+            raise
+
+    async def _open(self) -> Post:
+        earlier = await self._poster.posted(Kind.RUN, self._run.id)
+        channel = earlier[-1].channel if earlier else self._run.channel
+        if cause := await self._channels.why_unfit(channel):
+            return await self._move(channel, cause)
+        if earlier:
+            return earlier[-1]
+        slot = Slot(Kind.RUN, self._run.id, channel, self._run.thread_ts)
+        try:
+            return await self._poster.post(slot, first_message(self.view))
+        except SlackRefused as refusal:
+            return await self._move(channel, cause_of(refusal))
+
+    async def _move(self, channel: str, cause: str) -> Post:
+        if (dm := await self._bot.slack.open_dm(self._run.requester)) == channel:
+            raise SlackRefused("the requester cannot be reached")
+        for left_behind in await self._poster.posted(Kind.RUN, self._run.id):
+            if left_behind.channel == channel:
+                with suppress(SlackRefused):
+                    await self._poster.edit(left_behind, WITHHELD)
+        slot = Slot(Kind.RUN, self._run.id, dm, None)
+        return await self._poster.post(slot, first_message(self.view, cause), note=cause)
+
+    async def _settle_in(self, first: Post) -> Post:
+        thread_ts = first.thread_ts or first.ts or ""
+        if (self._run.channel, self._run.thread_ts) != (first.channel, thread_ts):
+            if self._run.thread_ts:
+                await self._bot.run(self._ask_again)
+            await self._bot.run(place_run, self._bot.core.db, self._run.id, first.channel, thread_ts)
+            self._run.channel, self._run.thread_ts = first.channel, thread_ts
+        self._first = first
+        return first
+
+    def _ask_again(self) -> None:
+        """What waits in the old thread is needed in the new one."""
+        with open_ledger(self._bot.core.db, self._run.id) as ledger:
+            tx, run_id = ledger.tx, self._run.id
+            for proposal in tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN):
+                notices.post(tx, Kind.CARD, proposal.card_id, run_id, Priority.DECISION)
+            for question in tx.where(Question, run_id=run_id, state=QuestionState.OPEN):
+                notices.post(tx, Kind.QUESTION, question.id, run_id, Priority.DECISION)

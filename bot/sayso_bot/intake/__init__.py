@@ -1,0 +1,66 @@
+"""Taking tasks and commands. Before the acknowledgement there is one insert, and no call to Slack."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from functools import partial
+
+from slack_bolt import BoltResponse
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.store.database import DatabaseUnavailable
+from sayso_bot import overviews
+from sayso_bot.context import Bot
+from sayso_bot.intake import deletions, events, requests
+from sayso_bot.intake.requests import Request
+from sayso_bot.run_messages import CANCEL
+from sayso_bot.slack import Json
+
+_NOT_STORED = "Sayso cannot reach its database just now. Try again in a moment."
+
+
+def register(app: AsyncApp, bot: Bot) -> None:
+    bot.inbox.handle("request", partial(requests.handle, bot))
+    bot.inbox.handle("deletion", partial(deletions.handle, bot))
+
+    # Bolt acknowledges an event before its listener runs, so events are stored here instead.
+    async def store_event(body: Json, next: Callable[[], Awaitable[BoltResponse]]) -> BoltResponse:
+        if body.get("type") != "event_callback":
+            return await next()
+        try:
+            if arrival := events.to_arrival(body, bot.slack.identity.user_id):
+                await bot.inbox.put(*arrival)
+        except DatabaseUnavailable:
+            return BoltResponse(status=503)  # Slack sends it again.
+        return BoltResponse(status=200)
+
+    app.use(store_event)
+
+    @app.command("/sayso")
+    async def command(ack: AsyncAck, body: Json) -> None:
+        text = body.get("text", "").strip()
+        if text.lower() in ("", "help"):
+            await ack(overviews.HELP.text, blocks=overviews.HELP.blocks)
+            return
+        key, user, channel = body["trigger_id"], body["user_id"], body["channel_id"]
+        request = Request(key, "command", user, text, channel, response_url=body.get("response_url"))
+        try:
+            await bot.inbox.put("request", key, asdict(request))
+        except DatabaseUnavailable:
+            await ack(_NOT_STORED)
+        else:
+            await ack()
+
+    @app.action(CANCEL)
+    async def cancel(ack: AsyncAck, body: Json, action: Json) -> None:
+        where = body.get("container", {})
+        request = Request(
+            key=body["trigger_id"],
+            origin="button",
+            user=body["user"]["id"],
+            text=action.get("value", ""),
+            channel=where.get("channel_id"),
+            thread_ts=where.get("thread_ts"),
+            response_url=body.get("response_url"),
+        )
+        await bot.inbox.put("request", request.key, asdict(request))
+        await ack()

@@ -1,0 +1,47 @@
+"""Which of Slack's events matter, and what is kept of them."""
+
+from dataclasses import asdict
+
+from sayso_bot.intake.markup import mention_of
+from sayso_bot.intake.requests import Origin, Request
+from sayso_bot.slack import Json
+
+_WRITTEN_BY_A_PERSON = (None, "thread_broadcast", "file_share")
+
+
+def to_arrival(envelope: Json, bot_user: str) -> tuple[str, str, Json] | None:
+    """The kind, key and body to put in the inbox."""
+    event = envelope["event"]
+    if event["type"] == "app_home_opened" and event.get("tab") == "home":
+        return "home", envelope["event_id"], {"user": event["user"]}
+    if event["type"] not in ("app_mention", "message"):
+        return None
+    if ts := _deleted_ts(event, bot_user):
+        return "deletion", f"{event['channel']} {ts}", {"channel": event["channel"], "ts": ts}
+    request = _request(event, bot_user)
+    return ("request", request.key, asdict(request)) if request else None
+
+
+def _deleted_ts(event: Json, bot_user: str) -> str | None:
+    before = event.get("previous_message") or {}
+    # A deleted message that has replies leaves a tombstone, which arrives as an edit.
+    gone = event.get("subtype") == "message_deleted" or event.get("message", {}).get("subtype") == "tombstone"
+    return before.get("ts") if gone and before.get("user") == bot_user else None
+
+
+def _request(event: Json, bot_user: str) -> Request | None:
+    if event.get("subtype") not in _WRITTEN_BY_A_PERSON or event.get("bot_id") or event.get("edited"):
+        return None
+    text, thread_ts = event.get("text") or "", event.get("thread_ts")
+    origin: Origin
+    if event.get("channel_type") == "im":
+        origin = "dm"
+    elif mention_of(bot_user).search(text):
+        origin = "mention"
+    elif thread_ts:
+        origin = "reply"
+    else:
+        return None
+    # One message can arrive as several events, so the key is the message's own.
+    key = f"{event['channel']} {event['ts']}"
+    return Request(key, origin, event["user"], text, event["channel"], event["ts"], thread_ts)

@@ -1,0 +1,118 @@
+"""Acting on what someone typed or clicked."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sayso.audit.chain import record_global
+from sayso.runs import questions
+from sayso.runs.ending import cancel_run
+from sayso.runs.starting import Refused, Task, start_run
+from sayso.store.ids import RUN_ID
+from sayso.store.tables import Run
+from sayso_bot import overviews
+from sayso_bot.blocks import Rendered
+from sayso_bot.context import Bot
+from sayso_bot.intake.markup import as_typed
+from sayso_bot.intake.surroundings import thread_above
+from sayso_bot.slack import Json
+
+Origin = Literal["command", "mention", "dm", "reply", "button"]
+"""A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
+
+LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
+NOT_LOOKED_UP = "Sayso could not look you up in Slack, so it has not acted on this. Try again in a moment."
+
+_CANCEL = re.compile(rf"cancel\s+`?({RUN_ID.pattern})`?", re.IGNORECASE | re.ASCII)
+
+
+@dataclass(frozen=True)
+class Request:
+    key: str
+    origin: Origin
+    user: str
+    text: str
+    channel: str | None
+    ts: str | None = None
+    thread_ts: str | None = None
+    response_url: str | None = None
+
+
+async def handle(bot: Bot, body: Json) -> None:
+    request = Request(**body)
+    for reply in await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id)):
+        await bot.tell(
+            request.user,
+            reply,
+            channel=request.channel,
+            thread_ts=request.thread_ts,
+            response_url=request.response_url,
+        )
+
+
+async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
+    """Returns the private replies."""
+    user = request.user
+    if request.origin == "button":
+        return [await _cancel(bot, user, text)]
+    if request.origin != "reply" and (named := _CANCEL.fullmatch(text)):
+        return [await _cancel(bot, user, named[1].lower())]
+    if await _answers_a_question(bot, request, text) or request.origin == "reply":
+        return []
+    if text.lower() in ("", "help"):
+        return [overviews.HELP]
+    if not await _look_up(bot, user):
+        facts = {"channel": request.channel, "reason": NOT_LOOKED_UP}
+        await bot.run(record_global, bot.core.db, "run.refused", facts, actor=user)
+        return [NOT_LOOKED_UP]
+    match text.lower():
+        case "status":
+            return [
+                overviews.as_message("Your runs", await overviews.run_entries(bot, user), overviews.NO_RUNS)
+            ]
+        case "pending":
+            pending = await overviews.pending_entries(bot, user)
+            return [overviews.as_message("Waiting for you", pending, overviews.NOTHING_PENDING)]
+        case "tools":
+            return [*await bot.run(overviews.tools_of, bot.core, user)]
+    channel, context = request.channel or "", ""
+    if request.origin == "mention" and request.thread_ts and request.ts:
+        context = await thread_above(bot, channel, request.thread_ts, request.ts)
+    task = Task(request.key, user, text, request.origin, channel, request.thread_ts or request.ts, context)
+    started = await bot.run(start_run, bot.core, task)
+    return [started.reason] if isinstance(started, Refused) else []
+
+
+async def _answers_a_question(bot: Bot, request: Request, text: str) -> bool:
+    if not (request.channel and request.thread_ts):
+        return False
+    return await bot.run(
+        questions.answer,
+        bot.core,
+        key=request.key,
+        user=request.user,
+        channel=request.channel,
+        thread_ts=request.thread_ts,
+        text=text,
+    )
+
+
+async def _look_up(bot: Bot, user: str) -> bool:
+    for pause in LOOKUP_PAUSES:
+        await asyncio.sleep(pause)
+        if await bot.directory.refresh(user):
+            return True
+    return False
+
+
+async def _cancel(bot: Bot, user: str, run_id: str) -> str:
+    def is_someone_elses() -> bool:
+        with bot.core.db.read() as tx:
+            run = tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None
+        return run is not None and run.requester != user
+
+    # Stopping one's own run takes no standing, so it does not wait on a lookup.
+    if await bot.run(is_someone_elses) and not await _look_up(bot, user):
+        return NOT_LOOKED_UP
+    return await bot.run(cancel_run, bot.core, run_id, user) or f"You have cancelled {run_id}."

@@ -1,0 +1,181 @@
+"""What a run says in its thread."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from sayso.canonical import encode
+from sayso.gate.writes import Write
+from sayso.outcomes import RAN, Code
+from sayso.runs.views import RunView
+from sayso.store.states import QuestionState, RunState
+from sayso.store.tables import Call, Question, Run
+from sayso_bot import blocks
+from sayso_bot.blocks import Block, Rendered, context, fallback, line, mention, rich, shorten, text
+from sayso_bot.markdown import render_markdown
+
+CANCEL = "sayso_cancel"
+TASK_SHOWN = 600
+WRITES_SHOWN = 40
+
+_WITHHELD = "Sayso can no longer show this here."
+WITHHELD = Rendered(_WITHHELD, [context(_WITHHELD)])
+
+_QUESTION_CLOSED = {
+    QuestionState.ANSWERED: "✅ Answered",
+    QuestionState.EXPIRED: "⌛ This question has expired.",
+    QuestionState.CANCELLED: "This question is closed, because its run has ended.",
+    QuestionState.UNDELIVERABLE: "This question is closed.",
+}
+
+
+def first_message(view: RunView, moved_because: str = "") -> Rendered:
+    run = view.run
+    task = view.task if len(view.task) <= TASK_SHOWN else f"{view.task[:TASK_SHOWN]}…"
+    asked = [line(mention(run.requester), " asked:"), blocks.quote(_within(task, 4000) or "(erased)")]
+    shown = [rich(*asked), blocks.section(progress(view), None if run.ended_at else cancel_button(run))]
+    if moved_because:
+        origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
+        shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
+    shown.append(context(f"{_effort(run)}`{run.id}`"))
+    return Rendered(fallback(f"Task: {view.task}", 200), shown)
+
+
+def cancel_button(run: Run) -> Block:
+    return blocks.button("Cancel", CANCEL, run.id)
+
+
+def progress(view: RunView) -> str:
+    """In mrkdwn."""
+    run = view.run
+    match run.state:
+        case RunState.DONE:
+            return "✅ *Done*"
+        case RunState.FAILED:
+            return "❌ *Failed*"
+        case RunState.CANCELLED:
+            return "🚫 *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
+        case RunState.QUEUED:
+            return "⏳ *Queued*"
+    if run.stalled_since:
+        return f"🔄 *Held up* since {blocks.when(run.stalled_since)}, retrying"
+    if view.waiting_question:
+        return f"💬 *Waiting for an answer* from {blocks.who(run.requester)}"
+    if view.waiting_cards:
+        return "✋ *Waiting for approval*"
+    # A model can ask for a tool by any name at all.
+    tool = view.latest_tool or ""
+    is_a_name = len(tool) <= 64 and tool.isascii() and tool.replace("-", "_").isidentifier()
+    return "⏳ *Working*" + (f", last used `{tool}`" if is_a_name else "")
+
+
+def answer(view: RunView) -> list[Rendered]:
+    if view.run.state == RunState.DONE:
+        parts = render_markdown(view.answer) or [_plain("The run finished, and the model gave no answer.")]
+    else:
+        heading = "This run was cancelled." if view.run.state == RunState.CANCELLED else "This run failed."
+        shown = line(text(heading, bold=True), " ", _within(view.reason, 4000))
+        parts = [Rendered(fallback(f"{heading} {view.reason}"), [rich(shown)])]
+    return parts if view.writes else _with_footer(parts, "Sayso's record: nothing was changed.")
+
+
+def writes(view: RunView) -> list[Rendered]:
+    """Sayso's own account of what changed. A write in doubt is never left to a count."""
+    certain = [write for write in view.writes if write.certain]
+    doubtful = [write for write in view.writes if not write.certain]
+    lines = [_write(write) for write in (*certain[:WRITES_SHOWN], *doubtful)]
+    rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
+    lines += [line(text(tool, code=True), f" ran {count} more times") for tool, count in rest.items()]
+    counts = [
+        f"{_count(len(each), 'change')} {verb}"
+        for each, verb in ((certain, "made"), (doubtful, "that may or may not have been made"))
+        if each
+    ]
+    heading = f"Sayso's record: {', and '.join(counts)}."
+    return [Rendered(heading, [context(heading), rich(blocks.bullets(page))]) for page in pages(lines)]
+
+
+def question(run: Run, asked: Question, words: str) -> list[Rendered]:
+    parts = render_markdown(words) or [_plain("(no text)")]
+    opening = blocks.section(f"💬 {blocks.who(run.requester)}, a question for you:")
+    parts[0] = Rendered(f"{blocks.who(run.requester)} {parts[0].text}", [opening, *parts[0].blocks])
+    how = f"Reply in this thread to answer. The question expires {blocks.when(asked.expires_at)}."
+    return _with_footer(parts, _QUESTION_CLOSED.get(QuestionState(asked.state), how))
+
+
+def unknown_outcome(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
+    advice = "Sayso started it and did not learn how it ended, and will not repeat it. Please check by hand."
+    return _about_call("⚠️ This call may or may not have run.", advice, call, arguments, readers)
+
+
+def late_result(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
+    if call.late_outcome in RAN:
+        news = "✅ This call did run.", "Its result came late, so there is no need to do it again."
+    elif call.late_outcome == Code.TOOL_FAILED:
+        news = "❌ This call did not run.", "The tool has now said that it failed, and changed nothing."
+    else:
+        news = "⚠️ This call still may or may not have run.", "It ended in an error. Please check by hand."
+    return _about_call(*news, call, arguments, readers)
+
+
+def left_out(what: str, why: str) -> Rendered:
+    return _plain(f"{shorten(what, 200)} could not be posted ({why}).")
+
+
+def pages(parts: Iterable[Block]) -> list[list[Block]]:
+    """The parts in order, in as few groups as fit a message each."""
+    groups: list[list[Block]] = []
+    room = 0
+    for part in parts:
+        if (needed := blocks.size(part) + 1) > room:
+            groups.append([])
+            room = blocks.MESSAGE_SIZE - 600
+        groups[-1].append(part)
+        room -= needed
+    return groups
+
+
+def _about_call(
+    heading: str, advice: str, call: Call, arguments: Mapping[str, object], readers: list[str]
+) -> Rendered:
+    addressed = [piece for reader in readers for piece in (mention(reader), " ")]
+    shown = rich(
+        line(text(heading, bold=True)),
+        blocks.quote(text(call.tool, code=True), f" {_summary(arguments)}"),
+        line(*addressed, advice),
+    )
+    return Rendered(fallback(f"{heading} ({call.tool})"), [shown])
+
+
+def _write(write: Write) -> Block:
+    doubt = [] if write.certain else [text("May have run: ", bold=True)]
+    return line(*doubt, text(write.call.tool, code=True), f" {_summary(write.arguments)}")
+
+
+def _summary(arguments: Mapping[str, object]) -> str:
+    """Enough to tell one call from another. The audit log has the rest."""
+    values = {name: value if isinstance(value, str) else encode(value) for name, value in arguments.items()}
+    briefest_first = sorted(values.items(), key=lambda pair: len(pair[1]) > 40)
+    return shorten(", ".join(f"{name}: {shorten(value, 40)}" for name, value in briefest_first), 160)
+
+
+def _within(value: str, room: int) -> str:
+    """An invisible character takes eight times the room once it is shown."""
+    while blocks.size(text(value)) > room:
+        value = f"{value[: len(value) // 2]}…"
+    return value
+
+
+def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:
+    return [*parts[:-1], Rendered(parts[-1].text, [*parts[-1].blocks, context(footer)])]
+
+
+def _plain(words: str) -> Rendered:
+    return Rendered(fallback(words), [rich(line(words))])
+
+
+def _effort(run: Run) -> str:
+    return f"{_count(run.calls, 'call')} · " if run.calls else ""
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
