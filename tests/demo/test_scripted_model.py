@@ -41,7 +41,7 @@ def test_it_says_that_it_is_scripted_when_asked_for_anything_else():
 
 def test_its_answer_tells_sent_edited_declined_and_failed_calls_apart():
     contracts = [
-        *[ok({"ended": True, "ends_on": "2026-11-03"})] * 4,
+        *[ok({"ended": True})] * 4,
         ok({"ended": False}),
         error("tool_failed", "No such customer."),
     ]

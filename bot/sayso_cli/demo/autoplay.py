@@ -35,19 +35,20 @@ def _play(demo: Demo, console: Console) -> str | None:
 
     show("Cat types", f"/sayso {MAIN_TASK}")
     visit = Visit(demo, MAIN_TASK)
-    clicks = 0
+    approved: list[str] = []
     while card := visit.next_card():
         show("The card", card.plain)
-        if demo.desk.outbox() and not clicks:
+        if demo.desk.outbox() and not approved:
             return "An email went out before the click."
         console.print(f"\nThe outbox holds {len(demo.desk.outbox())} emails. Cat clicks Approve.")
         visit.decide(card)
-        clicks += 1
-    show("The answer", visit.thread()[-1].plain)
+        approved.append(card.ts)
+    replies = [message for message in visit.thread() if message.thread_ts and message.ts not in approved]
+    show("The answer", "\n\n".join(message.plain for message in replies))
     show(f"/sayso-audit run:{visit.run_id}", visit.audit_trail().plain)
     if (view := visit.view).run.state != RunState.DONE:
         return view.reason
-    return _compare(demo) if clicks else "No card came."
+    return _compare(demo) if approved else "No card came."
 
 
 def _compare(demo: Demo) -> str | None:

@@ -1,10 +1,11 @@
 """The demo as its user meets it: what the terminal says, the browser, and Ctrl-C."""
 
+import logging
 import os
 import signal
 import threading
 import webbrowser
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from sayso import logs
 from sayso.scrubbing import Scrubber
@@ -33,7 +34,9 @@ def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
         from sayso_cli.demo.stage import staged
 
         logs.configure(Scrubber.of_environment(os.environ), level="warning")
-        with staged(os.environ, port=port, scripted=scripted) as demo:
+        with ExitStack() as stack:
+            demo = stack.enter_context(staged(os.environ, port=port, scripted=scripted))
+            stack.callback(logging.disable, logging.WARNING)  # As the parts stop, each may miss another.
             print(*demo.remarks, sep="\n", flush=True)
             if auto:
                 return 0 if play(demo) else 1

@@ -55,7 +55,8 @@ def staged(
 ) -> Iterator[Demo]:
     """From `environ` it takes at most a model's key and REDIS_URL, so a team's own settings stay unused."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-demo-")))
+        temporary = tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(temporary))
         desk = HelpDesk.create(folder, datetime.now(UTC).date())
         model = (None if scripted else _real_model(environ)) or _scripted_model(brain, stack)
         policy = (files(example) / "sayso.toml").read_text()

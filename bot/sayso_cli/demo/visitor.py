@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from sayso.notices import Priority
 from sayso.runs.views import RunView, recent_runs, view_run
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
@@ -13,7 +14,7 @@ from sayso_playground import Message
 T = TypeVar("T")
 
 APPROVE = "sayso_approve"
-PATIENCE_SECONDS = 180.0
+PATIENCE_SECONDS = 120.0
 
 
 class Visit:
@@ -39,14 +40,13 @@ class Visit:
                 return []
             if view.run.ended_at:
                 return [None]
-            cards = [message for message in self._slack.messages() if APPROVE in message.action_ids]
-            return [*cards] if view.waiting_cards else []
+            return [*self._open_cards()] if view.waiting_cards else []
 
         return _wait(at_rest, "Neither a card nor an answer came")[0]
 
     def decide(self, card: Message, action_id: str = APPROVE, user: str = ADMIN) -> None:
         self._slack.click(user, card, action_id)
-        _wait(lambda: self._slack.latest(card) != card, "The card did not change")
+        _wait(lambda: card.ts not in [each.ts for each in self._open_cards()], "The card did not settle")
 
     def thread(self) -> list[Message]:
         run = self.view.run
@@ -57,9 +57,15 @@ class Visit:
         self._slack.command(ADMIN, SUPPORT, "/sayso-audit", f"run:{self.run_id}")
         return _wait(lambda: self._slack.ephemerals(ADMIN)[known:], "/sayso-audit did not answer")[-1]
 
+    def _open_cards(self) -> list[Message]:
+        return [message for message in self._slack.messages() if APPROVE in message.action_ids]
+
     def _is_delivered(self) -> bool:
+        """All but the progress line, which the bot may hold back to stay within Slack's rate limits."""
         with self._db.read() as tx:
-            return not tx.where(Notice, run_id=self.run_id)
+            return all(
+                notice.priority == Priority.PROGRESS for notice in tx.where(Notice, run_id=self.run_id)
+            )
 
 
 def _wait(condition: Callable[[], T], failure: str) -> T:

@@ -1,0 +1,18 @@
+"""Takes the README's picture. `make picture` runs this with the path to write."""
+
+import sys
+
+from playwright.sync_api import expect
+
+from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.stage import staged
+from support.browser import browser_page
+
+# At this width the page gives the channel's room to the thread.
+with staged({}) as demo, browser_page(1190, 990, scale=1.5) as page:
+    page.goto(demo.slack.url)
+    page.get_by_role("button", name=MAIN_TASK).click()
+    expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()
+    expect(page.get_by_test_id("thread")).to_contain_text("Waiting for approval")
+    page.mouse.move(0, 0)
+    page.screenshot(path=sys.argv[1], animations="disabled")

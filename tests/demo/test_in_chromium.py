@@ -1,0 +1,41 @@
+"""The main job as a newcomer does it, in a browser."""
+
+from playwright.sync_api import expect
+
+from sayso_cli.demo.example.people import ADMIN, BYSTANDER
+from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.stage import staged
+from support.browser import browser_page
+
+
+def test_the_main_job_declined_and_then_approved():
+    with staged({}) as demo, browser_page() as page:
+        find = page.get_by_test_id
+        thread, outbox = find("thread"), page.locator("[data-panel=Outbox]")
+        approve = thread.locator("[data-action-id=sayso_approve]")
+        page.goto(demo.slack.url)
+        expect(find("notice")).to_contain_text("The model is scripted")
+
+        page.get_by_role("button", name=MAIN_TASK).click()
+        thread.locator("[data-action-id=sayso_decline]").click()
+        expect(thread).to_contain_text("I sent 0 emails")
+        expect(approve).to_have_count(0)
+        assert demo.desk.outbox() == []
+
+        find("composer").fill(f"/sayso {MAIN_TASK}")
+        page.keyboard.press("Enter")
+        expect(approve).to_have_count(1)
+        find(f"person-{BYSTANDER}").click()
+        approve.click()
+        expect(page.get_by_text("Only visible to you").first).to_be_visible()
+        assert demo.desk.outbox() == []
+
+        find(f"person-{ADMIN}").click()
+        approve.click()
+        expect(thread).to_contain_text("I sent 12 emails")
+        expect(outbox).to_have_count(12)
+        expect(approve).to_have_count(0)
+
+        find("composer").fill("/sayso-audit tool:send_email outcome:ok")
+        page.keyboard.press("Enter")
+        expect(find("messages").get_by_text("Only visible to you").last).to_be_visible()
