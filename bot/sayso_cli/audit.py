@@ -5,21 +5,21 @@ import os
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import closing
 
 from sayso.audit import export, filters, query
-from sayso.audit.activity import EVENT_FIELDS, matching_events
+from sayso.audit.activity import EVENT_FIELDS, matching_events, record_query
 from sayso.audit.display import visible
 from sayso.audit.filters import BadFilter, Filter
 from sayso.audit.keys import why_key_is_wrong
 from sayso.audit.records import CALL_FIELDS, run_record
 from sayso.audit.story import Story
 from sayso.audit.verify import Seal, verify
-from sayso.config import ConfigError, load_settings
-from sayso.store.database import Database, DatabaseUnavailable
+from sayso.config import ConfigError
+from sayso.store.database import Database
 from sayso.store.transaction import NoSuchRow
 from sayso_cli import audit_layout as layout
 from sayso_cli.audit_terminal import Meter, show, write
+from sayso_cli.opening import configured, reachable_database
 from sayso_migrations import require_current
 
 FORMATS = ("table", *export.FORMATS)
@@ -32,9 +32,7 @@ def run(words: list[str], *, format: str, seal: str | None) -> int:
         raise ConfigError(f"--format takes {', '.join(FORMATS)}, not {format!r}.")
     if seal is not None and verb != "verify":
         raise ConfigError("--seal goes only with `sayso audit verify`.")
-    settings = load_settings()
-    with closing(Database(settings.database_url, audit_key=settings.get("SAYSO_AUDIT_KEY"))) as db:
-        db.check()
+    with configured(level="warning") as settings, reachable_database(settings) as db:
         require_current(db)
         try:
             if verb == "verify":
@@ -47,8 +45,6 @@ def run(words: list[str], *, format: str, seal: str | None) -> int:
                 _calls(db, words, format)
         except BadFilter as error:
             raise ConfigError(visible(str(error))) from None
-        except DatabaseUnavailable as error:
-            raise ConfigError(f"The database stopped answering, so this is incomplete: {error}") from None
     return 0
 
 
@@ -113,4 +109,4 @@ def _record(db: Database, action: str, text: str) -> None:
         login = getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
         login = str(os.getuid())
-    query.record_query(db, f"cli:{login}", "cli", action, text)
+    record_query(db, f"cli:{login}", "cli", action, text)

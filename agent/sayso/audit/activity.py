@@ -4,16 +4,34 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from sayso.audit.chain import GLOBAL
+from sayso.audit.chain import GLOBAL, global_chain
 from sayso.audit.display import utc
 from sayso.audit.filters import BadFilter, Filter
 from sayso.audit.reading import pages
 from sayso.audit.records import Record, decoded
 from sayso.audit.words import has_all
 from sayso.store.database import Database
-from sayso.store.tables import STANDALONE_EVENT, events, people
+from sayso.store.tables import STANDALONE_EVENT, Event, events, people
 
 EVENT_FIELDS = ("at", "kind", "actor", "actor_name", "run_id", "data")
+
+_QUERIED = "audit.queried"
+
+
+def record_query(db: Database, reader: str, via: str, action: str, query: str) -> int:
+    """Reading the record goes on the record, before anything is shown. Returns the event's number."""
+    with db.write() as tx:
+        chain = global_chain(db, tx)
+        chain.append(_QUERIED, {"via": via, "action": action, "query": query}, actor=reader)
+        chain.flush()
+    return chain.length
+
+
+def recall_query(db: Database, reader: str, number: int) -> tuple[str, float] | None:
+    """The text and the time of one of the reader's own queries."""
+    with db.read() as tx:
+        found = tx.where(Event, chain=GLOBAL, seq=number, kind=_QUERIED, actor=reader)
+    return (decoded(found[0].data)["query"], found[0].at) if found else None
 
 
 def matching_events(db: Database, wanted: Filter) -> Iterator[Record]:

@@ -25,7 +25,8 @@ _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _QUOTES = '"“”„«»'
 _TERM = re.compile(
     rf"""(?:(?P<name>[a-z_]+):(?!//)\ ?)?
-    (?:[{_QUOTES}](?P<double>[^{_QUOTES}]*)[{_QUOTES}] | ['‘](?P<single>.+?)['’](?!\S) | (?P<bare>\S+) | $)""",
+    (?:[{_QUOTES}](?P<double>[^{_QUOTES}]*)[{_QUOTES}]
+     | ['‘](?P<single>.+?)['’](?!\S) | (?P<bare>\S+) | $)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NAMED = re.compile(rf"(?<!\S)(?:{'|'.join(NAMES)}):", re.IGNORECASE)
@@ -182,7 +183,7 @@ def _add(db: Database, found: Filter, name: str, value: str, reader: str | None)
 def _person(db: Database, typed: str) -> dict[str, str]:
     wanted = fold(mention[1] if (mention := _MENTION.fullmatch(typed)) else typed.removeprefix("@"))
     with db.read() as tx:
-        known: dict[str, str] = {id: name for id, name in tx.execute(sa.select(people.c.id, people.c.name))}
+        known = {person.id: person.name for person in tx.execute(sa.select(people.c.id, people.c.name))}
     fits = (
         [id for id in known if id.lower() == wanted]
         or [id for id, name in known.items() if fold(name) in (wanted, wanted.replace(".", " "))]

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit.chain import record_global
 from sayso.audit.filters import Filter
 from sayso.audit.reading import pages
 from sayso.audit.records import CALLS, Record, records_of
@@ -64,11 +62,6 @@ def page(
             found.append((position, record))
         after = position
     return Page(found, None)
-
-
-def record_query(db: Database, reader: str, via: str, action: str, query: str, **more: Any) -> None:
-    """Reading the record goes on the record, before anything is shown."""
-    record_global(db, "audit.queried", {"via": via, "action": action, "query": query, **more}, actor=reader)
 
 
 def _candidates(

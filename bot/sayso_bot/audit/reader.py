@@ -1,0 +1,97 @@
+"""The record as one person may see it. Made anew for every command and click, and blocking."""
+
+import io
+import time
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from sayso.audit import export, filters, query
+from sayso.audit.activity import recall_query, record_query
+from sayso.audit.chain import record_global
+from sayso.audit.display import local
+from sayso.audit.filters import Filter
+from sayso.audit.records import CALL_FIELDS
+from sayso.audit.story import Story
+from sayso.policy.roster import Roster
+from sayso.runs.core import Core
+from sayso.store.states import Standing
+from sayso.store.tables import Run
+from sayso_bot.audit import results, story_view
+from sayso_bot.audit.results import Listing, Place
+from sayso_bot.blocks import Block, Rendered
+
+MAX_EXPORT_BYTES = 50 * 2**20
+
+
+class Refused(Exception):
+    """Why not, addressed to the reader."""
+
+
+class Reader:
+    def __init__(self, core: Core, user: str) -> None:
+        self._db = core.db
+        self._user = user
+        with core.db.read() as tx:
+            roster = Roster(tx, core.policy.config)
+            person, self._sees_all = roster.person(user), roster.may_audit(user)
+        if not person or person.standing == Standing.DEACTIVATED:
+            raise Refused("You cannot read the audit log: your account is not active.")
+        try:
+            self._zone = ZoneInfo(person.time_zone)
+        except (ZoneInfoNotFoundError, ValueError):
+            self._zone = ZoneInfo("UTC")
+
+    def search(self, text: str) -> Rendered:
+        wanted = self._filter(text, time.time())
+        return self._listing(wanted, Place(record_query(self._db, self._user, "slack", "query", text)))
+
+    def turn_to(self, place: Place) -> Rendered:
+        return self._listing(self._filter(*self._recall(place.query)), place)
+
+    def export(self, number: int, format: str) -> tuple[str, bytes]:
+        """The file's name and content."""
+        text, asked_at = self._recall(number)
+        wanted = self._filter(text, asked_at)
+        record_query(self._db, self._user, "slack", "export", text)
+        content = io.BytesIO()
+        if format == "csv":
+            content.write("\ufeff".encode())  # Without this mark, Excel does not read it as UTF-8.
+        for line in export.lines(query.matching(self._db, wanted), format, CALL_FIELDS):
+            content.write(line.encode())
+            if content.tell() > MAX_EXPORT_BYTES:
+                raise Refused(
+                    f"That export is larger than {MAX_EXPORT_BYTES >> 20} MB. Narrow it with since: and "
+                    f"until:, or ask an operator to run: sayso audit --format {format}"
+                )
+        if not content.tell():
+            raise Refused("No calls match, so there is nothing to export.")
+        return f"sayso-audit-{local(time.time(), self._zone, '%Y-%m-%d-%H%M')}.{format}", content.getvalue()
+
+    def story(self, run_id: str, page: int, *, opening: bool) -> Block:
+        if not self._may_see(run_id):
+            reason = "That run does not exist, or is not yours to see."
+            record_global(self._db, "click.refused", {"card": None, "reason": reason}, actor=self._user)
+            raise Refused(reason)
+        if opening:
+            record_query(self._db, self._user, "slack", "show", run_id)
+        return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
+
+    def _filter(self, text: str, now: float) -> Filter:
+        wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user)
+        wanted.owner = None if self._sees_all else self._user
+        return wanted
+
+    def _recall(self, number: int) -> tuple[str, float]:
+        if not (asked := recall_query(self._db, self._user, number)):
+            raise Refused("These results are not from a query of yours. Run /sayso-audit again.")
+        return asked
+
+    def _listing(self, wanted: Filter, place: Place) -> Rendered:
+        page = query.page(self._db, wanted, results.PAGE_SIZE, after=place.after, newest_first=place.older)
+        # A run that made no calls has no row to hold its button.
+        bare_run = next((id for id in wanted.runs if not page.found and self._may_see(id)), None)
+        return results.render(Listing(page, place, wanted.describe(self._zone), self._sees_all, bare_run))
+
+    def _may_see(self, run_id: str) -> bool:
+        with self._db.read() as tx:
+            run = tx.find(Run, run_id) if run_id.isprintable() else None
+        return run is not None and (self._sees_all or run.requester == self._user)

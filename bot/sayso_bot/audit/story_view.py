@@ -1,0 +1,87 @@
+"""A run's story as a modal, in as many pages as it takes."""
+
+from collections.abc import Iterator
+
+from sayso.audit.display import Zone, local
+from sayso.audit.story import Entry, Passage, Story
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+
+TURN = "sayso_audit_turn"
+"""The start of the action ids of the paging buttons."""
+
+_PAGE_SIZE = 24_000
+_PAGE_BLOCKS = 80
+_PIECE_SIZE = 2_500
+
+
+def notice(words: str) -> Block:
+    return _modal([blocks.rich(blocks.line(words))])
+
+
+def page_of(story: Story, number: int, zone: Zone) -> Block:
+    """The first page is 1. Past the end, it is the last."""
+    shown: list[Block] = []
+    last = 0
+    for last, page in enumerate(_pages(story, zone), 1):
+        if last <= number:
+            shown = page
+    number = min(number, last)
+    facts = [f"`{story.run.id}`", story.run.state, local(story.run.created_at, zone, "times in %Z")]
+    if last == 1:
+        return _modal([blocks.context(" · ".join(facts)), *shown])
+    moves = {"First": 1, "Previous": number - 1} if number > 1 else {}
+    moves |= {"Next": number + 1, "Last": last} if number < last else {}
+    turning = blocks.actions(
+        *(
+            blocks.button(label, f"{TURN}_{label.lower()}", f"{story.run.id} {to}")
+            for label, to in moves.items()
+        )
+    )
+    heading = blocks.context(" · ".join([*facts, f"page {number} of {last}"]))
+    return _modal([heading, turning, *shown, turning])
+
+
+def _modal(shown: list[Block]) -> Block:
+    return {"type": "modal", "title": blocks.plain("Story of a run"), "blocks": shown}
+
+
+def _pages(story: Story, zone: Zone) -> Iterator[list[Block]]:
+    page: list[Block] = []
+    taken = 0
+    for block in _blocks(story, zone):
+        size = blocks.size(block)
+        if page and (taken + size > _PAGE_SIZE or len(page) == _PAGE_BLOCKS):
+            yield page
+            page, taken = [], 0
+        page.append(block)
+        taken += size
+    yield page
+
+
+def _blocks(story: Story, zone: Zone) -> Iterator[Block]:
+    """An entry is one block, unless it is long."""
+    day = None
+    for entry in story.entries():
+        if entry.depth == 0:
+            yield blocks.divider()
+        new_day = day != (day := local(entry.at, zone, "%Y-%m-%d"))
+        parts = [_title(entry, local(entry.at, zone, "%Y-%m-%d %H:%M:%S" if new_day else "%H:%M:%S"))]
+        for line in entry.lines:
+            if not isinstance(line, Passage):
+                parts.append(blocks.line(line))
+                continue
+            parts.append(blocks.line(blocks.text(line.label, italic=True)))
+            for piece in blocks.split(line.text or "(nothing)", _PIECE_SIZE):
+                parts.append(blocks.code_block(piece))
+                if blocks.size(parts) > _PIECE_SIZE:
+                    yield blocks.rich(*parts)
+                    parts = []
+        if parts:
+            yield blocks.rich(*parts)
+
+
+def _title(entry: Entry, time: str) -> Block:
+    outcome = ["  ", blocks.text(entry.outcome, code=True)] if entry.outcome else []
+    title = blocks.text(entry.title, bold=True)
+    return blocks.line("↳ " if entry.depth == 2 else "", title, *outcome, f"  ·  {time}")

@@ -1,0 +1,33 @@
+import os
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from sayso_cli import audit
+from support.office import Office
+from support.slack_team import slack  # noqa: F401
+
+
+@pytest.fixture
+def office():
+    return Office()
+
+
+@pytest.fixture
+def cli(team, monkeypatch, capsys):
+    """`sayso audit WORDS`, in this process, for an operator in Berlin who has no Redis."""
+
+    def run(*words, format="table", seal=None):
+        monkeypatch.setenv("SAYSO_CONFIG", str(team.folder / "sayso.toml"))
+        monkeypatch.setenv("DATABASE_URL", team.environ["DATABASE_URL"])
+        capsys.readouterr()
+        status = audit.run(list(words), format=format, seal=seal)
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    with monkeypatch.context() as zone:
+        zone.setitem(os.environ, "TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield run
+    time.tzset()
