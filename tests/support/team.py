@@ -1,4 +1,4 @@
-"""The core at work inside the test's own process, with no Slack: real SQL, Redis, RQ, sidecar and model SDK."""
+"""The core at work in the test's own process, with no Slack: real SQL, Redis, RQ, sidecar and model SDK."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ from sayso.runs.starting import Task, start_run
 from sayso.runs.views import view_run
 from sayso.runs.worker import Worker
 from sayso.scripts.client import Sidecar
-from sayso.store.tables import Call, Card, Event, Person, Run, UserGroup, events
+from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso_migrations import migrate
 from support.model_server import Calls, Say, playing
@@ -147,12 +147,15 @@ class RunHandle:
             found = sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
         return [view_card(self.team.db, self.team.core.policy, card.id) for card in found]
 
+    def waiting_card(self):
+        return next((card for card in self.cards() if card.waiting), None)
+
     def card(self):
         """Wait for a card that can be decided."""
 
         def waiting():
             assert not self.row.ended_at, f"The run ended with no card to decide: {self.calls()}"
-            return next((card for card in self.cards() if card.waiting), None)
+            return self.waiting_card()
 
         return until(waiting, "a card")
 
@@ -179,9 +182,15 @@ class RunHandle:
     def printed(self):
         """Once the run has ended, what its last script printed."""
         self.ended()
-        envelope = [call for call in self.calls() if call.tool == "run_script"][-1].envelope
+        envelope = [call for call in self.calls() if call.tool == "run_script" and not call.script_id][
+            -1
+        ].envelope
         assert envelope["ok"], envelope["error"]["message"]
         return envelope["result"]
+
+    def notices(self):
+        with self.team.db.read() as tx:
+            return tx.where(Notice, run_id=self.id)
 
     def events(self, kind="%"):
         wanted = sa.select(events).where(events.c.chain == self.id, events.c.kind.like(kind))

@@ -19,7 +19,7 @@ CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]{2,}")
 def _channel(value: str) -> str:
     if not CHANNEL_ID.fullmatch(value):
         raise ValueError(
-            f"{value!r} is not a channel id such as C0123ABCD; Slack shows it at the foot of the channel's details"
+            f"{value!r} is not a channel id such as C0123ABCD; Slack shows it in the channel's details"
         )
     return value
 

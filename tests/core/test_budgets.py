@@ -1,0 +1,67 @@
+"""Splitting a payment gains nothing."""
+
+from support.model_server import Calls
+from support.office import refund
+from support.team import ANN, CAT, DAN, on_both_databases, script
+
+
+def budget(action="allow", options=', per = "requester"'):
+    return f"""
+[[rules]]
+tools = ["refund"]
+action = "{action}"
+budget = {{ sum = "args.amount", max = 500{options} }}
+
+[[rules]]
+tools = ["refund"]
+action = "deny"
+"""
+
+
+@on_both_databases
+def test_fifteen_concurrent_refunds_of_100_do_not_slip_under_500(team, office):
+    team.start(budget(options=', per = "everyone"'), tools=office.tools)
+    runs = [team.ask(Calls(refund(1, 100)), user=(ANN, CAT, DAN)[n % 3]) for n in range(15)]
+    assert sorted(run.outcomes()[0] for run in runs) == ["not_permitted"] * 10 + ["ok"] * 5
+    assert len(office.done) == 5
+
+
+def test_a_negative_amount_earns_no_budget_back(team, office):
+    team.start(budget(), tools=office.tools)
+    run = team.ask(Calls(refund(1, -1000), refund(2, 500), refund(3, 1)))
+    assert run.outcomes() == ["ok", "ok", "not_permitted"]
+
+
+def test_each_requester_has_their_own_budget_and_it_outlives_a_restart(team, office):
+    team.start(budget(), tools=office.tools)
+    assert team.ask(Calls(refund(1, 500))).outcomes() == ["ok"]
+    team.start('[[rules]]\ntools = ["lookup"]\naction = "deny"\n' + budget())
+    assert team.ask(Calls(refund(2, 500))).outcomes() == ["not_permitted"]
+    assert team.ask(Calls(refund(2, 500)), user=DAN).outcomes() == ["ok"]
+
+
+def test_what_was_spent_leaves_the_window(team, office):
+    team.start(budget(options=', window = "0.001ms"'), tools=office.tools)
+    assert team.ask(Calls(refund(1, 500), refund(2, 500))).outcomes() == ["ok", "ok"]
+
+
+def test_a_waiting_call_holds_its_share_until_it_is_declined(team, office):
+    team.start(budget("approve", ', window = "0.001ms"'), tools=office.tools)
+    waiting = team.ask(Calls(refund(1, 400)))
+    card = waiting.card()
+    assert team.ask(Calls(refund(2, 400))).outcomes() == ["not_permitted"]
+    team.decline(card)
+    waiting.ended()
+    later = team.ask(Calls(refund(3, 400)))
+    team.approve(later.card())
+    assert later.outcomes() == ["ok"]
+
+
+def test_the_part_of_a_loop_that_is_past_the_budget_goes_on_one_card(team, office):
+    team.start('[[rules]]\ntools = ["refund"]\naction = "allow"\nbudget = { max = 3 }', tools=office.tools)
+    run = team.ask(script('for n in range(8): call("refund", {"order": n, "amount": 100})'))
+    card = run.card()
+    assert [item.arguments["order"] for item in card.items] == [3, 4, 5, 6, 7]
+    assert "past the budget" in card.items[0].tallies[0].requirement.why
+    team.approve(card)
+    assert run.outcomes() == ["ok"] * 8

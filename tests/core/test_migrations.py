@@ -1,0 +1,37 @@
+"""The migrations and the tables agree."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlmodel import SQLModel
+
+from sayso.config import ConfigError
+from sayso.store.database import Database
+from sayso_migrations import migrate, require_current
+from support.team import on_both_databases
+
+
+@on_both_databases
+def test_the_migrations_add_up_to_the_declared_tables(team):
+    team.configure()
+    with team.db.read() as tx:
+        assert compare_metadata(MigrationContext.configure(tx.connection), SQLModel.metadata) == []
+
+
+@on_both_databases
+def test_two_releases_may_migrate_at_once(team):
+    url = team.environ["DATABASE_URL"].replace("postgresql:", "postgresql+psycopg:")
+    with pytest.raises(ConfigError, match="sayso migrate"):
+        require_current(Database(url))
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(migrate, [Database(url), Database(url)]))) == 1
+
+
+def test_a_database_from_a_newer_release_is_left_alone(team):
+    team.configure()
+    with team.db.write() as tx:
+        tx.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(ConfigError, match="newer Sayso"):
+        migrate(team.db)
