@@ -54,7 +54,14 @@ def test_auto_plays_the_main_task_and_leaves_a_teams_own_settings_alone(tmp_path
     )
 
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    shown = ["The card", "holds 0 emails", "I sent 12 emails", "/sayso-audit", "the right 12 emails"]
+    shown = [
+        "The card",
+        "holds 0 emails",
+        "I sent 12 emails",
+        "The audit trail",
+        "Cat Chen approved",
+        "the right 12 emails",
+    ]
     assert re.search(".*".join(shown), done.stdout, re.DOTALL)
     assert [path.name for path in tmp_path.iterdir()] == ["sayso.toml"]
     assert Wakeups.at(redis_server.url).connect().dbsize() == 0

@@ -38,4 +38,4 @@ def test_the_main_job_declined_and_then_approved():
 
         find("composer").fill("/sayso-audit tool:send_email outcome:ok")
         page.keyboard.press("Enter")
-        expect(find("messages").get_by_text("Only visible to you").last).to_be_visible()
+        expect(find("messages")).to_contain_text("approved by @Cat Chen")

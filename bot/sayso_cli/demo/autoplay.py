@@ -2,10 +2,14 @@
 
 import re
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.panel import Panel
-from rich.text import Text
+from rich.table import Column, Table
 
+from sayso.audit import query
+from sayso.audit.display import gist
+from sayso.audit.filters import Filter
+from sayso.audit.story import VERBS
 from sayso.store.states import RunState
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.stage import Demo
@@ -29,9 +33,9 @@ def play(demo: Demo) -> bool:
 
 
 def _play(demo: Demo, console: Console) -> str | None:
-    def show(title: str, text: str) -> None:
+    def show(title: str, content: RenderableType) -> None:
         console.print()
-        console.print(Panel(Text(text), title=title, title_align="left", width=min(console.width, 110)))
+        console.print(Panel(content, title=title, title_align="left", width=min(console.width, 110)))
 
     show("Cat types", f"/sayso {MAIN_TASK}")
     visit = Visit(demo, MAIN_TASK)
@@ -45,10 +49,20 @@ def _play(demo: Demo, console: Console) -> str | None:
         approved.append(card.ts)
     replies = [message for message in visit.thread() if message.thread_ts and message.ts not in approved]
     show("The answer", "\n\n".join(message.plain for message in replies))
-    show(f"/sayso-audit run:{visit.run_id}", visit.audit_trail().plain)
+    show("The audit trail", _audit_trail(demo, visit.run_id))
     if (view := visit.view).run.state != RunState.DONE:
         return view.reason
     return _compare(demo) if approved else "No card came."
+
+
+def _audit_trail(demo: Demo, run_id: str) -> Table:
+    table = Table(
+        "Tool", "Outcome", "Decision", Column("Arguments", ratio=1, no_wrap=True), box=None, expand=True
+    )
+    for call in query.matching(demo.core.db, Filter(runs=[run_id])):
+        votes = ", ".join(f"{vote['name']} {VERBS[vote['decision']]}" for vote in call["decisions"])
+        table.add_row(gist(call["tool"], 40), call["outcome"], votes, gist(call["arguments"], 200))
+    return table
 
 
 def _compare(demo: Demo) -> str | None:

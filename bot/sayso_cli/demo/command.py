@@ -25,7 +25,7 @@ Press Ctrl-C to stop. That folder is then removed."""
 
 def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
     """Returns the exit status. Raises ConfigError if the demo cannot start."""
-    for stop in (signal.SIGTERM, signal.SIGHUP):
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
         print("Starting the demo. Its people, customers and tickets are example data.", flush=True)

@@ -52,11 +52,6 @@ class Visit:
         run = self.view.run
         return self._slack.messages(run.channel, run.thread_ts)
 
-    def audit_trail(self) -> Message:
-        known = len(self._slack.ephemerals(ADMIN))
-        self._slack.command(ADMIN, SUPPORT, "/sayso-audit", f"run:{self.run_id}")
-        return _wait(lambda: self._slack.ephemerals(ADMIN)[known:], "/sayso-audit did not answer")[-1]
-
     def _open_cards(self) -> list[Message]:
         return [message for message in self._slack.messages() if APPROVE in message.action_ids]
 
