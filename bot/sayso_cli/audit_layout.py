@@ -10,8 +10,8 @@ from itertools import chain, islice
 from rich.cells import cell_len
 
 from sayso.audit.chain import GLOBAL
-from sayso.audit.display import ERASED, count, gist, local, visible
-from sayso.audit.records import Record
+from sayso.audit.display import count, gist, local, visible
+from sayso.audit.records import Record, gist_of_arguments
 from sayso.audit.story import VERBS, Passage, Story
 from sayso.audit.verify import MAX_FAULTS, Report, Seal
 from sayso.outcomes import Code
@@ -32,7 +32,7 @@ def call_table(records: Iterable[Record]) -> Iterator[Line]:
             (gist(call["tool"], 40) + (" (rehearsal)" if call["rehearsal"] else ""), "bold"),
             (call["outcome"] + late, _COLOURS.get(call["outcome"], "red")),
             (", ".join(votes), ""),
-            (ERASED if call["erased"] else gist(call["arguments"], 200), "dim"),
+            (gist_of_arguments(call, 200), "dim"),
         ]
 
     headings = ("Run", "Asked by", "Tool", "Outcome", "Decisions", "Arguments")

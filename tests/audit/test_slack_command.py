@@ -7,6 +7,7 @@ import pytest
 
 from sayso.audit.activity import matching_events
 from sayso.audit.filters import Filter
+from sayso_bot import blocks
 from sayso_bot.audit import reader
 from support.model_server import Calls
 from support.office import email
@@ -132,6 +133,7 @@ def test_a_long_story_is_paged_with_nothing_cut_and_nothing_live(team, slack, au
     assert len(views) > 2
     assert re.findall(r"\bw\d+", " ".join(view.plain for view in views)) == words.split()
     assert "<!channel>" in page.plain
+    assert blocks.fits(page.blocks)
     assert not any(surface.live.links or surface.live.mentions - {CAT} for surface in (page, *views))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit.display import utc
+from sayso.audit.display import ERASED, gist, utc
 from sayso.audit.reading import Found, Selection, start_of_payload, whole
 from sayso.store.database import Database
 from sayso.store.tables import Run, calls, payloads, people, runs, votes
@@ -60,7 +60,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         }
         for run in their_runs
     }
-    decisions = decisions_on(db, [row.lineage for row in rows if row.lineage])
+    decisions = _decisions(db, [row.lineage for row in rows if row.lineage])
     names = rows[0]._fields if rows else ()
     for row in rows:
         call = dict(zip(names, row, strict=True))
@@ -73,7 +73,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         yield {name: call.get(name) for name in CALL_FIELDS}
 
 
-def decisions_on(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]:
+def _decisions(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]:
     with db.read() as tx:
         cast = tx.execute(_VOTES, {"lineages": lineages}).all() if lineages else ()
     decisions = defaultdict(list)
@@ -107,6 +107,12 @@ def run_record(db: Database, run: Run) -> Record:
         "ended_at": utc(run.ended_at),
         "erased": run.erased_at is not None,
     }
+
+
+def gist_of_arguments(call: Record, length: int) -> str:
+    """What it ran with, or if it never ran, what it asked for."""
+    arguments = call["arguments"] if call["executed_arguments"] is None else call["executed_arguments"]
+    return ERASED if call["erased"] else gist(arguments, length) or "no arguments"
 
 
 def decoded(text: str | None) -> Any:

@@ -85,7 +85,8 @@ class Story:
             elif kind in _ASIDES:
                 yield Entry(event.at, _ASIDES[kind])
         if self.run.ended_at is None:
-            yield Entry(self._events[-1].at, f"Still {self.run.state}", lines=[self._cost()])
+            latest = max((event.at for event in self._events), default=self.run.created_at)
+            yield Entry(latest, f"Still {self.run.state}", lines=[self._cost()])
 
     def _request(self, event: Event) -> Entry:
         run = self.run
@@ -109,7 +110,7 @@ class Story:
         title = f"{call.tool} (rehearsal)" if call.rehearsal else call.tool
         entry = Entry(call.requested_at, title, call.outcome, depth=2 if call.script_id else 1)
         facts = [
-            call.scope,
+            call.tool != "run_script" and call.scope,
             call.rule and f"rule: {call.rule}",
             call.duration_ms is not None and f"took {display.duration(call.duration_ms)}",
             call.attempts > 1 and count(call.attempts, "attempt"),
@@ -135,10 +136,10 @@ class Story:
         if versions := [each for each in self._proposals if each.lineage == lineage]:
             first, state = versions[0], versions[-1].state
             fate = "listed, not yet made" if state in UNUSED else "listed, never made"
-            lines = [f"Its request for approval is {state}", self._passage("Arguments", first.arguments)]
-            yield Entry(
-                first.created_at, f"{first.tool} ({fate})", None, 2, [*lines, *self._approval(lineage)]
-            )
+            entry = Entry(first.created_at, f"{first.tool} ({fate})", depth=2)
+            entry.lines = [f"Request for approval: {state}", self._passage("Arguments", first.arguments)]
+            entry.lines += self._approval(lineage)
+            yield entry
 
     def _approval(self, lineage: str | None) -> Iterator[str | Passage]:
         shown = None

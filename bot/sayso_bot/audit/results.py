@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from sayso.audit.display import ERASED, gist
 from sayso.audit.query import Page, Position
-from sayso.audit.records import Record
+from sayso.audit.records import Record, gist_of_arguments
 from sayso.audit.story import VERBS
 from sayso.outcomes import Code
 from sayso_bot import blocks
@@ -73,8 +72,8 @@ class Listing:
 
 def render(listing: Listing) -> Rendered:
     page, place = listing.page, listing.place
-    heading = blocks.text("Audit log" if listing.sees_all else "Audit log: your own runs", bold=True)
-    shown = [blocks.rich(blocks.line(heading, "\n", _short(listing.description, 1200)))]
+    heading = blocks.text("Audit log" if listing.sees_all else "Audit log of your own runs", bold=True)
+    shown = [blocks.rich(blocks.line(heading, " · ", _short(listing.description, 1200)))]
     for _, call in page.found if place.older else reversed(page.found):
         shown += _row(call)
     if page.more and len(page.found) < PAGE_SIZE:
@@ -114,11 +113,10 @@ def _row(call: Record) -> list[Block]:
     for vote in call["decisions"][-_VOTES_SHOWN:]:
         status.append(f"{VERBS.get(vote['decision'], 'decided')} by {blocks.who(vote['user'])}")
     at = datetime.fromisoformat(call["requested_at"]).timestamp()
-    ran_with = call["arguments"] if call["executed_arguments"] is None else call["executed_arguments"]
-    arguments = ERASED if call["erased"] else gist(ran_with, 160) or "no arguments"
     return [
+        blocks.divider(),
         blocks.section(" · ".join(status), blocks.button("Story", STORY, call["run_id"])),
-        blocks.rich(blocks.code_block(_short(arguments, 300))),
+        blocks.rich(blocks.code_block(_short(gist_of_arguments(call, 160), 300))),
         blocks.context(f"{blocks.when(at)} · asked by {blocks.who(call['requester'])} · `{call['run_id']}`"),
     ]
 

@@ -43,7 +43,8 @@ def page_of(story: Story, number: int, zone: Zone) -> Block:
 
 
 def _modal(shown: list[Block]) -> Block:
-    return {"type": "modal", "title": blocks.plain("Story of a run"), "blocks": shown}
+    labels = {"title": blocks.plain("Story of a run"), "close": blocks.plain("Close")}
+    return {"type": "modal", "blocks": shown, **labels}
 
 
 def _pages(story: Story, zone: Zone) -> Iterator[list[Block]]:
@@ -63,8 +64,7 @@ def _blocks(story: Story, zone: Zone) -> Iterator[Block]:
     """An entry is one block, unless it is long."""
     day = None
     for entry in story.entries():
-        if entry.depth == 0:
-            yield blocks.divider()
+        yield blocks.divider()
         new_day = day != (day := local(entry.at, zone, "%Y-%m-%d"))
         parts = [_title(entry, local(entry.at, zone, "%Y-%m-%d %H:%M:%S" if new_day else "%H:%M:%S"))]
         for line in entry.lines:
@@ -82,6 +82,6 @@ def _blocks(story: Story, zone: Zone) -> Iterator[Block]:
 
 
 def _title(entry: Entry, time: str) -> Block:
-    outcome = ["  ", blocks.text(entry.outcome, code=True)] if entry.outcome else []
+    outcome: list[blocks.Inline] = ["  ", blocks.text(entry.outcome, code=True)] if entry.outcome else []
     title = blocks.text(entry.title, bold=True)
     return blocks.line("↳ " if entry.depth == 2 else "", title, *outcome, f"  ·  {time}")

@@ -1,0 +1,287 @@
+"""How the audit log scales: a query's first page, and the memory of export and verify, at two sizes."""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from sqlmodel import SQLModel
+
+from sayso.audit import filters, query
+from sayso.audit.chain import link
+from sayso.audit.display import utc
+from sayso.audit.sealing import seal
+from sayso.canonical import digest, encode
+from sayso.store import tables
+from sayso.store.database import Database
+from sayso_migrations import migrate
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support.services import PostgresServer
+
+KEY = "the benchmark's key"
+CALLS_PER_RUN = 20
+RUNS_PER_COMMIT = 500
+PEOPLE = [f"U0P{number:03}" for number in range(200)]
+TOOLS = [f"tool_{number}" for number in range(30)]
+FIRST_RUN_AT = 1_700_000_000.0
+PAGE, REPEATS = 20, 30
+
+CONFIG = '[model]\nprovider = "anthropic"\nname = "unused"\n[approvals]\napprovers = ["requester"]\n'
+# A child's `ru_maxrss` starts at its parent's, so it reports its own high-water mark.
+COMMAND = """
+import sys
+from sayso_cli.audit import run
+status = run(sys.argv[2:], format=sys.argv[1], seal=None)
+print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")), file=sys.stderr)
+sys.exit(status)
+"""
+JOBS = {"verify": ["table", "verify"], "export": ["jsonl"]}
+
+Rows = dict[str, list[dict[str, Any]]]
+
+
+def run_id(number: int) -> str:
+    return f"run_{number:016}"
+
+
+class ExampleRun:
+    """Adds the rows, events and payloads of one finished run, as the ledger would have written them."""
+
+    def __init__(self, rows: Rows, number: int) -> None:
+        self.rows, self.id, self.at = rows, run_id(number), FIRST_RUN_AT + number * 60
+        self.length, self.head = 0, ""
+        self.random = random.Random(number)
+        self.requester = self.random.choice(PEOPLE)
+        place = {"origin": "command", "origin_channel": "C0", "channel": "C0", "created_at": self.at}
+        totals = {"steps": 2, "input_tokens": 900, "output_tokens": 90, "cached_tokens": 0}
+        run = self.insert(
+            "runs",
+            {
+                "id": self.id,
+                "key": self.id,
+                "requester": self.requester,
+                "state": "running",
+                **place,
+                **totals,
+            }
+            | {"task": self.put(f"Example task {number}"), "active_tools": [], "doubted_tools": []},
+        )
+        self.results = {
+            "ok": self.put({"ok": True, "result": {"status": "active", "plan": "team"}}),
+            "declined": self.put({"ok": False, "error": {"code": "declined", "message": "Declined."}}),
+        }
+        for position in range(1, CALLS_PER_RUN):
+            self.call(position, "ok")
+        self.decided_call()
+        self.update("runs", run, "run.done", {"state": "done", "ended_at": self.at})
+        run |= {"chain_length": self.length, "chain_head": self.head, "unsealed_since": self.at}
+        run |= {
+            "calls": CALLS_PER_RUN,
+            "approvals": 1,
+            "crashes": 0,
+            "active_tools": "[]",
+            "doubted_tools": "[]",
+        }
+
+    def call(self, position: int, outcome: str, **more: str) -> None:
+        self.at += 1
+        arguments = self.put({"customer": position, "note": "An example of a call's arguments"})
+        call = self.insert(
+            "calls",
+            {"id": f"{self.id}.{position}", "run_id": self.id, "requester": self.requester, "step": 1}
+            | {"batch": self.id, "position": position, "rehearsal": False, "tool": self.random.choice(TOOLS)}
+            | {"arguments": arguments, "executed_arguments": arguments, "valid": True, "state": "executing"}
+            | {"outcome": "pending", "attempts": 1, "requested_at": self.at, "executed_at": self.at, **more},
+        )
+        ending = {
+            "state": "finished",
+            "outcome": outcome,
+            "result": self.results[outcome],
+            "duration_ms": 2.5,
+        }
+        self.update("calls", call, "call.finished", ending)
+
+    def decided_call(self) -> None:
+        ours = {"id": self.id, "run_id": self.id}
+        declined, voter = self.random.random() < 0.2, self.random.choice(PEOPLE[:5])
+        self.insert("cards", ours | {"revision": 1, "created_at": self.at})
+        self.insert(
+            "proposals",
+            ours
+            | dict.fromkeys(["card_id", "lineage", "batch", "tool", "tool_digest", "fingerprint"], self.id)
+            | {"asked_fingerprint": self.id, "arguments": self.put({}), "requirements": [], "state": "used"}
+            | {"position": 1, "version": 1, "preview_changed": False, "created_at": 1.0, "expires_at": 2.0},
+        )["requirements"] = "[]"
+        vote = {
+            "voter": voter,
+            "name": voter,
+            "decision": "decline" if declined else "approve",
+            "at": self.at,
+        }
+        self.insert("votes", ours | {"proposal_id": self.id, "lineage": self.id} | vote)
+        self.call(CALLS_PER_RUN, "declined" if declined else "ok", lineage=self.id)
+
+    def put(self, value: object) -> str:
+        name = digest(body := encode(value))
+        self.rows["payloads"].append({"chain": self.id, "digest": name, "body": body})
+        return name
+
+    def insert(self, table: str, row: dict[str, Any]) -> dict[str, Any]:
+        self.rows[table].append(row)
+        self.update(table, row, f"{table.removesuffix('s')}.requested", row)
+        return row
+
+    def update(self, table: str, row: dict[str, Any], kind: str, changes: dict[str, Any]) -> None:
+        row |= changes
+        self.length += 1
+        event = {"chain": self.id, "seq": self.length, "at": self.at, "kind": kind, "actor": None}
+        event |= {"subject": f"{table}:{row['id']}", "data": encode(changes)}
+        event["hash"] = self.head = link(KEY, self.head, event)
+        self.rows["events"].append(event)
+
+
+def grow(url: str, first: int, end: int) -> None:
+    """Add the runs with these numbers, by each database's way of loading in bulk."""
+    with contextlib.closing(Database(url, audit_key=KEY)) as db:
+        for start in range(first, end, RUNS_PER_COMMIT):
+            rows: Rows = defaultdict(list)
+            for number in range(start, min(start + RUNS_PER_COMMIT, end)):
+                ExampleRun(rows, number)
+            with db.write() as tx:
+                for table in (each for each in SQLModel.metadata.sorted_tables if each.name in rows):
+                    load(tx.connection, table.name, table.c.keys(), rows[table.name])
+            seal(db)
+        if db.engine.dialect.name == "postgresql":
+            with db.write() as tx:
+                tx.connection.exec_driver_sql("ANALYZE")  # As autovacuum would have done by now.
+
+
+def load(connection: Any, table: str, names: list[str], rows: list[dict[str, Any]]) -> None:
+    values, target = (tuple(map(row.get, names)) for row in rows), f"{table} ({', '.join(names)})"
+    cursor = connection.connection.cursor()
+    if connection.dialect.name == "sqlite":
+        cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})", values)
+        return
+    connection.exec_driver_sql("SET LOCAL synchronous_commit = off")  # Begins the transaction, too.
+    with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        for row in values:
+            copy.write_row(row)
+
+
+def prepare(url: str) -> None:
+    with contextlib.closing(Database(url)) as db:
+        migrate(db)
+        with db.write() as tx:
+            for id in PEOPLE:
+                tx.insert(tables.Person, id=id, name=id, standing="member", refreshed_at=0)
+
+
+def first_pages(url: str, runs: int) -> dict[str, float]:
+    """Median milliseconds from a query's text to its first page of records."""
+    middle = FIRST_RUN_AT + runs * 30
+    queries = {
+        "run": f"run:{run_id(runs // 2)}",
+        "person": f"user:{PEOPLE[7]}",
+        "approver": f"approver:{PEOPLE[1]}",
+        "tool": f"tool:{TOOLS[3]}",
+        "outcome": "outcome:declined",
+        "time": f"since:{utc(middle - 86400)} until:{utc(middle)}",
+    }
+    times = defaultdict(list)
+    with contextlib.closing(Database(url)) as db:
+        for _ in range(REPEATS):
+            for name, text in queries.items():
+                began = time.perf_counter()
+                page = query.page(db, filters.parse(db, text, zone=None, now=time.time()), PAGE)
+                times[name].append((time.perf_counter() - began) * 1000)
+                assert page.found, text
+    return {name: statistics.median(taken) for name, taken in times.items()}
+
+
+def command(folder: Path, url: str, job: str) -> dict[str, float]:
+    """Run the real command in a process of its own. It must succeed."""
+    environ = {"SAYSO_CONFIG": str(folder / "sayso.toml"), "DATABASE_URL": url, "SAYSO_AUDIT_KEY": KEY}
+    began = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", COMMAND, *JOBS[job]],
+        env=os.environ | environ,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    assert done.returncode == 0, f"{job} failed: {done.stderr}"
+    return {"peak_mb": int(done.stderr.split()[-2]) / 1024, "seconds": time.perf_counter() - began}
+
+
+def measure(
+    small: int = 100_000, large: int = 1_000_000, databases: Sequence[str] = ("sqlite", "postgresql")
+) -> dict[str, Any]:
+    """By database: "small" and "large" figures, and each first page's "ratio" of large to small."""
+    results: dict[str, Any] = {name: {} for name in databases}
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "sayso.toml").write_text(CONFIG)
+        urls = {"sqlite": f"sqlite:///{folder}/sayso.db"} if "sqlite" in databases else {}
+        if "postgresql" in databases:
+            address = stack.enter_context(PostgresServer()).create_database()
+            urls["postgresql"] = address.replace("postgresql://", "postgresql+psycopg://")
+        for url in urls.values():
+            prepare(url)
+        stored = 0
+        for size, calls in (("small", small), ("large", large)):
+            runs = calls // CALLS_PER_RUN
+            with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as builders:
+                for growing in [builders.submit(grow, url, stored, runs) for url in urls.values()]:
+                    growing.result()
+            stored = runs
+            for name, url in urls.items():
+                results[name][size] = {"calls": calls, "first_page_ms": first_pages(url, runs)}
+            with ThreadPoolExecutor(2) as pair:
+                jobs = {
+                    (name, job): pair.submit(command, folder, urls[name], job)
+                    for job in JOBS
+                    for name in urls
+                }
+            for (name, job), done in jobs.items():
+                results[name][size][job] = done.result()
+    for figures in results.values():
+        before, after = (figures[size]["first_page_ms"] for size in ("small", "large"))
+        figures["ratio"] = {name: after[name] / before[name] for name in before}
+    return results
+
+
+def report(results: dict[str, Any]) -> None:
+    for database, figures in results.items():
+        small, large = figures["small"], figures["large"]
+        print(f"\n{database:<28}{small['calls']:>11,}{large['calls']:>11,}   ratio")
+        lines = {
+            f"first page by {name}, ms": (before, large["first_page_ms"][name])
+            for name, before in small["first_page_ms"].items()
+        }
+        for job in JOBS:
+            lines[f"{job}, peak MB"] = small[job]["peak_mb"], large[job]["peak_mb"]
+            lines[f"{job}, seconds"] = small[job]["seconds"], large[job]["seconds"]
+        for label, (before, after) in lines.items():
+            print(f"{label:<28}{before:>11.1f}{after:>11.1f}{after / before:>8.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", type=int, default=100_000, help="calls at the first measurement")
+    parser.add_argument("--large", type=int, default=1_000_000, help="calls at the second")
+    parser.add_argument("--database", choices=["sqlite", "postgresql"], help="default: both")
+    options = parser.parse_args()
+    chosen = [options.database] if options.database else ["sqlite", "postgresql"]
+    report(measure(options.small, options.large, chosen))
