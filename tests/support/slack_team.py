@@ -97,16 +97,15 @@ class SlackTeam(Playground):
             ids = tx.execute(sa.select(runs.c.id).order_by(runs.c.created_at)).scalars()
             return [RunHandle(self.team, id) for id in ids]
 
-    def settle(self):
-        """Wait until all that was acknowledged has been handled, and every notice delivered."""
+    def idle(self):
+        """Whether all that was acknowledged has been handled, and every notice delivered."""
         unhandled = sa.exists().where(inbox.c.due_at.is_not(None))
         busy = sa.select(sa.or_(unhandled, sa.exists().select_from(notices)))
+        with self.team.db.read() as tx:
+            return not tx.execute(busy).scalar()
 
-        def idle():
-            with self.team.db.read() as tx:
-                return not tx.execute(busy).scalar()
-
-        until(idle, "the bot to have nothing left to do")
+    def settle(self):
+        until(self.idle, "the bot to have nothing left to do")
 
 
 @pytest.fixture
