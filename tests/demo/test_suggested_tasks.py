@@ -2,10 +2,13 @@
 
 import csv
 import io
+import json
 
 import pytest
 
-from sayso_cli.demo.example.people import APPROVALS, APPROVER, BYSTANDER, SUPPORT
+from sayso.approvals import editing, voting
+from sayso.approvals.views import view_card
+from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.stage import staged
@@ -61,6 +64,25 @@ def test_the_main_task_takes_one_card_that_shows_all_12_emails_and_one_click(
     assert len(sent()) == 12
     assert all(value in card.plain for email in sent() for value in email.values())
     assert visit.view.run.steps == steps
+
+
+def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
+    db, policy = demo.core.db, demo.core.policy
+    visit = Visit(demo, plans.MAIN_TASK)
+    visit.next_card()
+    [card_id] = visit.view.waiting_cards
+    _, second, third, *_ = view_card(db, policy, card_id).items
+
+    editing.edit(
+        db, policy, third.proposal.id, ADMIN, json.dumps(third.arguments | {"to": "ann@example.com"})
+    )
+    ticket = view_card(db, policy, card_id).ticket
+    assert not voting.decide(db, policy, ticket, ADMIN, approve=True, unticked=[second.proposal.id])
+
+    assert "I sent **11 emails**" in answer(visit)
+    assert "(`declined`): ticket 1006" in visit.view.answer
+    assert "Sent to ann@example.com, as edited by Cat Chen: ticket 1007" in visit.view.answer
+    assert len(sent()) == 11
 
 
 def test_a_rule_lets_the_summary_through_with_no_card(demo):
