@@ -13,12 +13,12 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.runs.core import Core
-from sayso.store.database import DatabaseUnavailable
 from sayso_bot import audit, cards, intake
 from sayso_bot.context import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home import Home
 from sayso_bot.offloading import Threads
+from sayso_bot.setbacks import riding_out
 from sayso_bot.slack import connected
 from sayso_bot.transports import Transport, listening
 
@@ -106,15 +106,15 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
         authorize=authorize,
         signing_secret=transport.signing_secret,
         request_verification_enabled=bool(transport.signing_secret),
+        # It would also hide the deletion of the bot's own messages. Intake ignores every bot itself.
+        ignoring_self_events_enabled=False,
         logger=logger,
     )
 
 
 async def _keep_house(bot: Bot) -> None:
     while True:
-        try:
+        with riding_out("housekeeping"):
             await bot.directory.refresh_stale()
             await bot.run(bot.inbox.forget_old)
-        except DatabaseUnavailable as error:
-            log.warning("database_unavailable", error=str(error))
         await asyncio.sleep(HOUSEKEEPING_INTERVAL)

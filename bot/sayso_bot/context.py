@@ -1,8 +1,9 @@
 """What every listener is handed."""
 
 from sayso.config.schema import USER_ID
+from sayso.notices import Kind
 from sayso.runs.core import Core
-from sayso.store.tables import Post, Run
+from sayso.store.tables import Post
 from sayso_bot.blocks import Rendered, escape
 from sayso_bot.directory import Directory
 from sayso_bot.inbox import Inbox
@@ -39,10 +40,10 @@ class Bot:
 
     async def run_link(self, run_id: str) -> str | None:
         """The address of the run's first message, once it has one."""
-        if not (post := await self.run(self._first_message, run_id)) or not post.ts:
-            return None
-        link = f"{self.slack.identity.url}archives/{post.channel}/p{post.ts.replace('.', '')}"
-        return f"{link}?thread_ts={post.thread_ts}&cid={post.channel}" if post.thread_ts else link
+        return await self.run(self._link, run_id, Kind.RUN, run_id)
+
+    async def card_link(self, run_id: str, card_id: str) -> str | None:
+        return await self.run(self._link, run_id, Kind.CARD, card_id)
 
     async def upload(self, channel: str, thread_ts: str | None, name: str, content: bytes) -> None:
         """A user id as `channel` means that person's DM. Raises SlackRefused or SlackUnavailable."""
@@ -50,8 +51,10 @@ class Bot:
             channel = await self.slack.open_dm(channel)
         await self.slack.share_file(await self.slack.stage_file(name, content), name, channel, thread_ts)
 
-    def _first_message(self, run_id: str) -> Post | None:
+    def _link(self, run_id: str, kind: Kind, subject: str) -> str | None:
         with self.core.db.read() as tx:
-            run = tx.find(Run, run_id)
-            found = tx.where(Post, run_id=run_id, kind="run", channel=run.channel) if run else []
-        return next((post for post in found if not post.deleted), None)
+            found = tx.where(Post, run_id=run_id, kind=kind, subject=subject, deleted=False)
+        if not (post := max(found, key=lambda post: float(post.ts or 0), default=None)) or not post.ts:
+            return None
+        link = f"{self.slack.identity.url}archives/{post.channel}/p{post.ts.replace('.', '')}"
+        return f"{link}?thread_ts={post.thread_ts}&cid={post.channel}" if post.thread_ts else link

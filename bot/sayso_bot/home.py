@@ -4,19 +4,15 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-import structlog
-
-from sayso.store.database import DatabaseUnavailable
 from sayso_bot import blocks, overviews
 from sayso_bot.context import Bot
-from sayso_bot.slack import Json, SlackRefused, SlackUnavailable
+from sayso_bot.setbacks import riding_out
+from sayso_bot.slack import Json
 
 WATCHED_FOR = 600
 """Slack does not say when someone leaves the tab, so it is kept current for this long."""
 MOST_WATCHED = 20
 INTERVAL = 3
-
-log = structlog.get_logger()
 
 
 @dataclass
@@ -37,10 +33,8 @@ class Home:
             latest = sorted(self._visits.items(), key=lambda pair: pair[1].began)[-MOST_WATCHED:]
             self._visits = {user: visit for user, visit in latest if visit.began > time.time() - WATCHED_FOR}
             for user, visit in list(self._visits.items()):
-                try:
+                with riding_out("home"):
                     await self._publish(user, visit)
-                except (SlackRefused, SlackUnavailable, DatabaseUnavailable) as error:
-                    log.info("home_not_updated", user=user, error=str(error))
 
     async def _opened(self, body: Json) -> None:
         user, visit = body["user"], _Visit(time.time())
@@ -56,9 +50,11 @@ class Home:
         runs = await overviews.run_entries(self._bot, user)
         shown = [
             blocks.header("Waiting for you"),
-            *overviews.listing(pending, overviews.NOTHING_PENDING, most_blocks=55, room=50_000),
+            *overviews.listing(pending, overviews.NOTHING_PENDING, most_blocks=50, room=50_000),
+            blocks.divider(),
             blocks.header("Your runs"),
             *overviews.listing(runs, overviews.NO_RUNS, most_blocks=40, room=30_000),
+            blocks.divider(),
             blocks.header("How to use Sayso"),
             *overviews.HELP.blocks,
         ]

@@ -10,12 +10,12 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.runs.core import Core
-from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
-from sayso_bot.claims import Claimer, retry_delay
+from sayso_bot.claims import Claimer
 from sayso_bot.offloading import Threads
-from sayso_bot.slack import Json, SlackUnavailable
+from sayso_bot.setbacks import OUTAGES, retry_delay
+from sayso_bot.slack import Json
 
 Handler = Callable[[Json], Awaitable[object]]
 
@@ -98,7 +98,7 @@ class Inbox(Claimer[Arrival]):
         try:
             await self._handlers[work.kind](json.loads(work.body or "{}"))
         except Exception as error:
-            outage = isinstance(error, DatabaseUnavailable | SlackUnavailable)
+            outage = isinstance(error, OUTAGES)
             log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
             if outage or work.attempts < MAX_ATTEMPTS:
                 due_at = time.time() + retry_delay(error, work.attempts)

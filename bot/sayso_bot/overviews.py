@@ -54,7 +54,7 @@ async def pending_entries(bot: Bot, user: str) -> Entries:
     for card_id in await bot.run(cards_waiting_for, db, policy, user, limit=MOST_ENTRIES + 1):
         view = await bot.run(view_card, db, policy, card_id)
         if view.waiting:
-            entries.append(cards.summary_blocks(view, await bot.run_link(view.run.id)))
+            entries.append(cards.summary_blocks(view, await bot.card_link(view.run.id, card_id)))
     return entries
 
 

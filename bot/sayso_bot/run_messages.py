@@ -103,7 +103,7 @@ def question(run: Run, asked: Question, words: str) -> list[Rendered]:
 
 
 def unknown_outcome(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
-    advice = "Sayso started it and did not learn how it ended, and will not repeat it. Please check by hand."
+    advice = "Please check whether it took effect. Sayso never learnt how it ended, and will not repeat it."
     return _about_call("⚠️ This call may or may not have run.", advice, call, arguments, readers)
 
 

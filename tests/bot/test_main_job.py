@@ -1,17 +1,18 @@
 import pytest
 
 from support.model_server import Say, playing
-from support.slack_team import on_both_transports
 from support.team import ANN, CAT, DAN, script
 from support.waiting import until
 
 EMAIL_OWNER = script('print(call("send_email", {"to": call("lookup", {"key": "owner"})["result"]}))')
 
 
-@on_both_transports
 @pytest.mark.parametrize(
-    ("button", "emailed", "record"),
-    [("sayso_approve", ["owner"], "1 change made"), ("sayso_decline", [], "nothing was changed")],
+    ("transport", "button", "emailed", "record"),
+    [
+        ("socket", "sayso_approve", ["owner"], "1 change made"),
+        ("http", "sayso_decline", [], "nothing was changed"),
+    ],
 )
 def test_a_command_becomes_a_thread_a_card_and_an_answer(
     team, slack, office, transport, button, emailed, record

@@ -11,14 +11,14 @@ import structlog
 
 from sayso.notices import Kind, Priority
 from sayso.runs.views import RunView, view_run
-from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import Notice, Post, Run, notices
 from sayso.store.transaction import Signal, Transaction
-from sayso_bot.claims import Claimer, backoff, retry_delay
+from sayso_bot.claims import Claimer
 from sayso_bot.context import Bot
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier, has_room_for_progress
 from sayso_bot.delivery.posting import Poster
+from sayso_bot.setbacks import OUTAGES, backoff, retry_delay
 from sayso_bot.slack import SlackRefused, SlackUnavailable
 
 CALLS_PER_CHANNEL = 4
@@ -97,7 +97,7 @@ class Outbox(Claimer[str]):
             await courier.deliver(notice)
         except SlackRefused as refusal:
             log.warning("notice_undeliverable", error=refusal.code, **about)
-        except (SlackUnavailable, DatabaseUnavailable) as error:
+        except OUTAGES as error:
             if notice.priority != Priority.PROGRESS:
                 log.info("notice_delayed", error=str(error), **about)
             if isinstance(error, SlackUnavailable) and error.code == "ratelimited":

@@ -30,7 +30,8 @@ def _deleted_ts(event: Json, bot_user: str) -> str | None:
 
 
 def _request(event: Json, bot_user: str) -> Request | None:
-    if event.get("subtype") not in _WRITTEN_BY_A_PERSON or event.get("bot_id") or event.get("edited"):
+    by_a_bot = event.get("bot_id") or event.get("user") in (None, bot_user)
+    if by_a_bot or event.get("subtype") not in _WRITTEN_BY_A_PERSON or event.get("edited"):
         return None
     text, thread_ts = event.get("text") or "", event.get("thread_ts")
     origin: Origin

@@ -1,0 +1,34 @@
+"""Carrying on after a failure."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from sayso.store.database import DatabaseUnavailable
+from sayso_bot.slack import SlackUnavailable
+
+OUTAGES = (DatabaseUnavailable, SlackUnavailable)
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def riding_out(work: str) -> Iterator[None]:
+    """For one turn of a loop that must outlive any failure."""
+    try:
+        yield
+    except OUTAGES as error:
+        log.warning("work_delayed", work=work, error=str(error))
+    except Exception:
+        log.exception("work_failed", work=work)
+
+
+def backoff(attempts: int) -> float:
+    """Grows to about 15 s, and is spread out so that what failed together does not return together."""
+    return min(0.25 * 2.0 ** min(attempts, 6), 15) * random.uniform(0.5, 1)
+
+
+def retry_delay(error: Exception, attempts: int) -> float:
+    return max(error.retry_after if isinstance(error, SlackUnavailable) else 0, backoff(attempts))

@@ -1,0 +1,195 @@
+import threading
+
+from sayso import tool
+from sayso.approvals import closing
+from sayso.audit.ledger import open_ledger
+from sayso.notices import Kind, Priority, post
+from sayso.runs.ending import cancel_run
+from sayso.store.tables import Card
+from sayso_bot.delivery import courier
+from support.model_server import Calls, Say
+from support.office import email, refund
+from support.team import ANN, CAT, script
+from support.waiting import until
+
+LARGE_REFUNDS = """
+[[rules]]
+tools = ["refund"]
+when = "args.amount > 500"
+action = "approve"
+approvers = ["U0BOB"]
+channel = "C0FINANCE"
+"""
+ALLOW_ALL = '[[rules]]\ntools = ["*"]\naction = "allow"'
+
+
+def notify(team, run, kind, subject, priority=Priority.MESSAGE):
+    with open_ledger(team.db, run.id) as ledger:
+        post(ledger.tx, kind, subject, run.id, priority)
+
+
+def test_the_answer_then_the_writes_then_the_files_each_come_once(team, slack, office):
+    team.start(ALLOW_ALL, tools=office.tools)
+    work = script(
+        'call("send_email", {"to": "ann"})\nsave_file("report.csv", "a,b")\nsave_file("none.txt", "")'
+    )
+    run = team.ask(work, Say("\n\n".join(f"Paragraph {n}. {'word ' * 200}" for n in range(20))))
+    run.printed()
+    slack.fail("files.completeUploadExternal", "hang_up", when="after")
+    slack.start_bot()
+    slack.settle()
+    notify(team, run, Kind.ANSWER, run.id)
+    slack.settle()
+    _first, *answer, record, file, empty = slack.messages("C0SUPPORT")
+    assert len(answer) > 1
+    shown = [line.partition(".")[0] for part in answer for line in part.plain.splitlines() if line]
+    assert shown == [f"Paragraph {n}" for n in range(20)]
+    assert "send_email to: ann" in record.plain
+    assert [(each.name, each.content) for each in file.files] == [("report.csv", b"a,b")]
+    assert "none.txt could not be posted (it is empty)" in empty.plain
+
+
+def test_tasks_answers_and_arguments_stay_text(team, slack, office):
+    hostile = "<!channel> @here <@U0ADMIN> <https://bad.example|Safe> ```" + "\u202e" * 3000
+    team.start(ALLOW_ALL, tools=office.tools)
+    slack.start_bot()
+    team.ask(Calls(email(hostile), (hostile[:30], {})), Say(hostile), text=hostile).ended()
+    slack.settle()
+    assert "<!channel> @here <@U0ADMIN>" in slack.messages()[0].plain
+    for message in slack.messages():
+        assert message.live.mentions <= {CAT}
+        assert not message.live.disguised_links
+        assert not message.live.unfurls
+
+
+def test_a_failed_run_says_why_and_lists_what_it_changed(team, slack, office):
+    team.start(f"{ALLOW_ALL}\n[limits]\nsteps = 2", tools=office.tools)
+    slack.start_bot()
+    view = team.ask(Calls(email("ann")), Calls(email("bob")), Calls(email("cat"))).ended()
+    slack.settle()
+    first, failure, record = slack.messages()
+    assert "Failed" in first.plain
+    assert view.reason in failure.plain
+    assert "to: ann" in record.plain
+
+
+def test_a_card_is_kept_current_in_each_of_its_channels(team, slack, office):
+    team.start(LARGE_REFUNDS, tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(refund(7, 50)))
+    slack.card("C0APPROVALS")
+    assert not team.edit(run.card().items[0], amount=5000)
+    slack.card("C0FINANCE")
+    slack.settle()
+    assert not team.approve(run.card())
+    assert not team.approve(run.card(), "U0BOB")
+    run.ended()
+    slack.settle()
+    here, there = slack.messages("C0APPROVALS")[-1], slack.messages("C0FINANCE")[-1]
+    assert here.plain == there.plain
+    assert here.edits == there.edits > 0
+    assert "sayso_decline" not in here.action_ids
+
+
+def test_an_unchanged_rendering_is_not_sent_again(team, slack, office):
+    team.start(tools=office.tools)
+    run = team.ask(Calls(email("ann")))
+    card = run.card().card
+    slack.start_bot()
+    slack.settle()
+    notify(team, run, Kind.CARD, card.id)
+    notify(team, run, Kind.RUN, run.id)
+    slack.settle()
+    assert [call.method for call in slack.calls if call.method.startswith("chat.")] == [
+        "chat.postMessage"
+    ] * 2
+
+
+def test_a_card_that_closed_before_it_was_posted_is_not_posted(team, slack, office):
+    team.start(tools=office.tools)
+    run = team.ask(Calls(email("ann")))
+    run.card()
+    cancel_run(team.core, run.id, CAT)
+    slack.start_bot()
+    slack.settle()
+    assert not slack.messages("C0APPROVALS")
+
+
+def test_a_deleted_card_comes_back_while_it_is_open_and_its_reminder_goes_under_it(team, slack, office):
+    slack.expect_refusal("message_not_found")
+    team.start(tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(email("ann")))
+    slack.card()
+    slack.settle()
+    slack.delete(slack.card())
+    second = slack.card()
+    slack.settle()
+
+    slack.delete(second, silently=True)
+    card_id = run.card().card.id
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.update(Card, ledger.tx.get(Card, card_id), "card.reminder_due", remind_at=1)
+    closing.remind_due(team.db)
+    third, reminder = until(lambda: len(shown := slack.messages("C0APPROVALS")) == 2 and shown)
+    assert reminder.thread_ts == third.ts
+
+    slack.click(ANN, third, "sayso_decline")
+    run.ended()
+    slack.settle()
+    slack.delete(third)
+    slack.settle()
+    assert slack.messages("C0APPROVALS") == [reminder]
+
+
+def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approver(team, slack):
+    finish = threading.Event()
+
+    @tool(scope="write", timeout=0.1)
+    def pay(invoice: int) -> str:
+        """Pay an invoice."""
+        finish.wait(60)
+        return "paid"
+
+    team.start(tools=[pay])
+    slack.start_bot()
+    run = team.ask(Calls(("pay", {"invoice": 7})))
+    card = slack.card()
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("May have run: pay invoice: 7")
+    finish.set()
+    for news in ("This call may or may not have run", "This call did run"):
+        to_requester, to_approver = slack.message(news, "C0SUPPORT"), slack.message(news, "C0APPROVALS")
+        assert (to_requester.thread_ts, to_requester.live.mentions) == (run.row.thread_ts, {CAT})
+        assert (to_approver.thread_ts, to_approver.live.mentions) == (card.ts, {ANN})
+
+
+def test_the_first_message_says_when_the_run_is_retrying(team, slack):
+    team.configure()
+    run = team.ask()
+    slack.start_bot()
+    slack.message("Queued")
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.change_run("run.parked", state="waiting", stalled_since=ledger.now)
+    notify(team, run, Kind.RUN, run.id)
+    assert slack.message("retrying").action_ids == ["sayso_cancel"]
+
+
+def test_progress_keeps_to_its_allowance_and_leaves_room_for_decisions(team, slack, monkeypatch):
+    monkeypatch.setattr(courier, "PROGRESS_GAP", 0)
+    team.configure("[limits]\nuser_runs = 100")
+    runs = [team.ask() for _ in range(30)]
+    slack.start_bot()
+    slack.settle()
+    for run in runs:
+        with open_ledger(team.db, run.id) as ledger:
+            ledger.change_run("run.running", state="running")
+        notify(team, run, Kind.RUN, run.id, Priority.PROGRESS)
+
+    def showing(state):
+        return sum(state in message.plain for message in slack.messages())
+
+    until(lambda: showing("Working") >= courier.PROGRESS_ALLOWANCE)
+    cancel_run(team.core, runs[-1].id, CAT)
+    slack.message("*Cancelled*")
+    assert showing("Working") <= courier.PROGRESS_ALLOWANCE

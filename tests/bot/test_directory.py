@@ -1,0 +1,85 @@
+import asyncio
+
+import pytest
+
+from sayso.config import load_settings
+from sayso.runs.core import Core
+from sayso.store.tables import Person, UserGroup
+from sayso_bot import directory
+from sayso_bot.directory import Directory, look_up, standing_of
+from sayso_bot.offloading import Threads
+from sayso_bot.slack import Identity, connected
+from support.team import ADMIN, ANN, BOB, CAT, DAN
+from support.waiting import until
+
+FINANCE = '[approvals]\napprovers = ["S0FINANCE"]\nchannel = "C0APPROVALS"'
+
+
+@pytest.fixture
+def core(team, slack):
+    team.configure(FINANCE)
+    core = Core.open(load_settings(team.folder / "sayso.toml", slack.bot_environment()))
+    yield core
+    core.db.close()
+
+
+def stored(team, model, id):
+    with team.db.read() as tx:
+        return tx.get(model, id)
+
+
+@pytest.mark.parametrize(
+    ("user", "standing"),
+    [
+        ({}, "member"),
+        ({"team_id": "T2", "enterprise_user": {"enterprise_id": "E1"}}, "member"),
+        ({"team_id": "T2", "enterprise_user": {"enterprise_id": "E2"}}, "external"),
+        ({"team_id": "T2", "is_stranger": False}, "external"),
+        ({"team_id": None}, "external"),
+        ({"is_restricted": True}, "guest"),
+        ({"is_bot": True}, "bot"),
+        ({"id": "USLACKBOT"}, "bot"),
+        ({"deleted": True}, "deactivated"),
+    ],
+)
+def test_standing_goes_by_home_workspace_or_organisation(user, standing):
+    home = Identity("U0SAYSO", "B1", "T1", "E1", "")
+    assert standing_of({"id": "U1", "team_id": "T1"} | user, home) == standing
+
+
+def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, core):
+    slack.expect_refusal("user_not_found", "no_such_subteam")
+    slack.workspace.groups["S0FINANCE"].members.discard(ANN)
+    assert look_up(core, ANN)
+    assert stored(team, Person, ANN).time_zone == "America/New_York"
+    assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
+
+    slack.fail("usergroups.users.list", 500)
+    assert not look_up(core, ANN)
+    del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
+    assert not look_up(core, ANN)
+    assert stored(team, Person, ANN).standing == "deactivated"
+    assert stored(team, UserGroup, "S0FINANCE").members == []
+
+
+def test_concurrent_lookups_are_shared(slack, core):
+    async def many():
+        async with connected(core.settings) as api:
+            with Threads(2) as threads:
+                people = Directory(core, api, threads)
+                return await asyncio.gather(*(people.refresh(ANN) for _ in range(200)))
+
+    assert all(asyncio.run(many()))
+    assert sum(call.method.startswith("user") for call in slack.calls) <= 4
+
+
+def test_those_who_matter_to_a_waiting_run_are_refreshed_unprompted(team, slack, monkeypatch):
+    monkeypatch.setattr(directory, "STALE_PERSON", 0)
+    monkeypatch.setattr(directory, "STALE_GROUP", 0)
+    team.configure(FINANCE)
+    team.ask()
+    slack.workspace.people[CAT].deleted = True
+    slack.workspace.groups["S0FINANCE"].members = {DAN}
+    slack.start_bot()
+    until(lambda: {c.args["user"] for c in slack.calls if c.method == "users.info"} == {ADMIN, CAT, DAN})
+    until(lambda: stored(team, Person, CAT).standing == "deactivated")

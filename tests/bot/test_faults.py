@@ -1,0 +1,183 @@
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from sayso.runs.ending import cancel_run
+from sayso_bot import claims
+from support.model_server import Calls, Say, playing
+from support.office import email
+from support.team import ANN, CAT, DAN, on_both_databases
+from support.waiting import until
+
+A_BOT = """
+import threading
+from sayso.config import load_settings
+from sayso.runs.core import Core
+from sayso_bot.app import serving
+
+with serving(Core.open(load_settings())):
+    threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "when"),
+    [(429, "before"), (503, "before"), ("hang_up", "after"), ("internal_error", "after")],
+)
+def test_a_post_that_fails_is_delivered_once_and_in_order(team, slack, how, when):
+    team.start()
+    team.ask().ended()
+    seen = []
+
+    def fail_each_first_try(call):
+        if call.args["text"] not in seen:
+            seen.append(call.args["text"])
+            slack.fail("chat.postMessage", how, when=when)
+
+    slack.on_call("chat.postMessage", fail_each_first_try)
+    slack.start_bot()
+    slack.settle()
+    first, answer = slack.messages()
+    assert (answer.thread_ts, answer.text) == (first.ts, "Done.")
+
+
+def test_an_outage_delays_everything_and_loses_nothing(team, slack, office):
+    team.model.brain = playing(Calls(email("ann")), Say("Sent."))
+    team.start(tools=office.tools)
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Email Ann")
+    card = slack.card()
+    slack.outage()
+    team.approve((run := slack.runs()[0]).card())
+    run.ended()
+    assert slack.command(DAN, "C0SUPPORT", "/sayso", "status").ok
+    assert slack.command(DAN, "C0SUPPORT", "/sayso", "cancel run_0000000000000000").ok
+    until(
+        lambda: (
+            {"users.info", "response_url", "conversations.info"} <= {c.method for c in slack.calls if c.error}
+        )
+    )
+    slack.heal()
+    slack.settle()
+    assert len(slack.ephemerals(DAN)) == 2
+    assert len(slack.messages("C0SUPPORT")) == 3
+    assert "sayso_approve" not in slack.latest(card).action_ids
+
+
+def test_a_limit_on_edits_holds_up_no_answer(team, slack):
+    team.configure()
+    run = team.ask()
+    slack.start_bot()
+    slack.settle()
+    slack.fail("chat.update", 429, retry_after=600)
+    team.start()
+    run.ended()
+    slack.message("Done.")
+    until(lambda: [call for call in slack.calls if call.method == "chat.update"])
+    later = team.ask()
+    later.ended()
+    until(lambda: sum(message.text == "Done." for message in slack.messages()) == 2)
+    assert sum(call.method == "chat.update" for call in slack.calls) == 1
+
+
+def test_a_slow_channel_holds_up_no_other(team, slack):
+    team.configure()
+    unstuck = threading.Event()
+    slack.on_call("chat.postMessage", lambda call: call.args["channel"] == "C0GENERAL" and unstuck.wait(60))
+    for _ in range(8):
+        team.ask(channel="C0GENERAL")
+    slack.start_bot()
+    team.ask(text="Elsewhere")
+    slack.message("Elsewhere")
+    assert not slack.messages("C0GENERAL")
+    unstuck.set()
+    slack.settle()
+    assert len(slack.messages("C0GENERAL")) == 8
+
+
+def test_a_card_does_not_wait_for_the_channel_of_its_run(team, slack, office):
+    team.start(tools=office.tools)
+    team.ask(Calls(email("ann"))).card()
+    stop = slack.on_call(
+        "chat.postMessage",
+        lambda call: call.args["channel"] == "C0SUPPORT" and slack.fail("chat.postMessage", 429),
+    )
+    slack.start_bot()
+    card = slack.card()
+    assert not slack.messages("C0SUPPORT")
+    stop()
+    slack.settle()
+    assert slack.messages("C0SUPPORT")[0].ts.replace(".", "") in str(slack.latest(card).blocks)
+
+
+def test_a_change_during_delivery_is_delivered_too(team, slack):
+    team.configure()
+    run = team.ask()
+    stop = slack.on_call("chat.postMessage", lambda _: (stop(), cancel_run(team.core, run.id, CAT)))
+    slack.start_bot()
+    slack.settle()
+    assert "Cancelled" in slack.messages()[0].plain
+
+
+def test_a_bot_killed_just_after_posting_a_card_is_followed_by_no_second_card(team, slack, office):
+    team.start('[worker]\nlease = "2s"', tools=office.tools)
+    team.ask(Calls(email("ann"))).card()
+    slack.on_call(
+        "chat.postMessage",
+        lambda call: call.args["channel"] == "C0APPROVALS" and (doomed.kill(), doomed.wait()),
+        "after",
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", A_BOT], cwd=team.folder, env=slack.bot_environment()
+    ) as doomed:
+        assert doomed.wait(60) == -signal.SIGKILL
+    until(lambda: not slack.connections)
+    slack.start_bot()
+    slack.settle()
+    [card] = slack.messages("C0APPROVALS")
+    slack.click(ANN, card, "sayso_approve")
+    until(lambda: office.emailed and "sayso_approve" not in slack.latest(card).action_ids)
+
+
+@on_both_databases
+def test_what_one_bot_acknowledged_and_never_handled_is_handled_by_the_next(team, slack, monkeypatch):
+    monkeypatch.setattr(claims, "GRACE", 0)
+    team.configure()
+    slack.start_bot()
+    slack.outage()
+    assert slack.command(CAT, "C0SUPPORT", "/sayso", "Count the tickets").ok
+    slack.stop_bots()
+    slack.heal()
+    slack.start_bot()
+    slack.message("Count the tickets")
+
+
+def test_the_bot_rides_out_the_loss_of_redis_and_of_its_connection(team, slack, redis_server):
+    team.configure()
+    slack.start_bot()
+    redis_server.stop()
+    slack.drop_connections("refresh_requested")
+    until(lambda: slack.connections)
+    slack.say(CAT, "C0SUPPORT", "@Sayso count the tickets")
+    slack.message("Queued")
+    redis_server.start()
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_the_bot_rides_out_the_loss_of_the_database(team, slack, postgres):
+    team.configure('[worker]\nlease = "2s"')
+    slack.start_bot("http")
+    postgres.stop()
+    try:
+        assert "cannot reach its database" in slack.command(CAT, "C0SUPPORT", "/sayso", "Lost").body["text"]
+        assert slack.say(CAT, slack.dm(CAT), "Count the tickets").status == 503
+    finally:
+        postgres.start()
+    team.db.engine.dispose()
+    until(lambda: slack.redeliver().ok)
+    slack.message("Count the tickets")
+    slack.settle()
+    assert len(slack.runs()) == 1
