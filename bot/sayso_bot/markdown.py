@@ -37,6 +37,10 @@ class _Place:
 def render_markdown(text: str) -> list[Rendered]:
     """One message or more, each within Slack's limits; none for blank text."""
     tokens = _parser.parse(text)
+    lines = re.split(r"\r\n?|\n", text)
+    for token in tokens:
+        if token.type == "table_open" and token.map:
+            token.meta["source"] = lines[slice(*token.map)]
     if any(_too_deep(token) for token in tokens):
         parts = [blocks.code_block(text)]
     else:
@@ -83,7 +87,7 @@ def _list(node: Node, place: _Place) -> Iterator[Block]:
     for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
         rest = list(item.children)
         first = list(_inline(rest.pop(0), {})) if rest and rest[0].type == "paragraph" else []
-        entry = blocks.bullets([blocks.line(*first or [" "])]) | {"indent": min(place.depth, 8)}
+        entry = blocks.bullets([blocks.line(*first or [blocks.text(" ")])]) | {"indent": min(place.depth, 8)}
         if node.type == "ordered_list":
             entry |= {"style": "ordered", "offset": max(number - 1, 0)}
         yield entry | ({"border": 1} if place.quoted else {})
@@ -92,7 +96,11 @@ def _list(node: Node, place: _Place) -> Iterator[Block]:
 
 def _table(node: Node) -> Iterator[Block]:
     """Aligned columns if they are narrow enough not to wrap; otherwise a labelled entry for each row."""
-    rows = [[list(_inline(cell, {})) for cell in row.children] for part in node.children for row in part]
+    rows = [[list(_inline(cell, {})) for cell in row.children] for row in node.walk() if row.type == "tr"]
+    source = node.meta["source"]
+    if any(len(re.split(r"(?<!\\)\|", line.strip(" >|"))) > len(rows[0]) for line in source):
+        yield blocks.code_block("\n".join(source))  # The parser has dropped the cells that have no heading.
+        return
     texts = [[_words(cell, "") for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
     if sum(widths) + 2 * len(widths) <= _WIDEST_TABLE or len(rows) == 1:

@@ -62,7 +62,8 @@ class EditForm:
 
     def read(self, state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         """From a submission's `state.values`: the new arguments, and any errors by block id."""
-        arguments, errors = dict(self._item.arguments), {}
+        arguments = dict(self._item.arguments)
+        errors: dict[str, str] = {}
         for block_id, field in self._fields.items():
             try:
                 arguments[field.name] = field.read(state[block_id]["value"])

@@ -38,9 +38,9 @@ def render_reminder(view: CardView) -> Rendered:
 
 
 def summary_blocks(view: CardView, link: str | None) -> list[Block]:
-    """`link` leads to the card."""
+    """Two blocks. `link` leads to the run."""
     facts = [wording.expiry(view) if view.waiting else wording.state(view)]
-    facts += [f"<{link}|Open the card>"] if link else []
+    facts += [f"<{link}|View the run>"] if link else []
     title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(facts)}"
     asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
     return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
@@ -50,14 +50,21 @@ def _card(view: CardView, run_link: str | None, calls: list[Block], *, whole: bo
     card = [_title(view), blocks.rich(wording.request(view)), wording.background(view)]
     if calls:
         card += [blocks.divider(), blocks.rich(*_joined(calls)), blocks.divider()]
-    if remarks := [*wording.warnings(view), *wording.outcomes(view, numbered=not calls)]:
-        card.append(blocks.rich(*_joined(remarks)))
-    return card + _foot(view, run_link, whole=whole)
+    return [*card, *history(view, numbered=not calls), *_foot(view, run_link, whole=whole)]
+
+
+def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
+    """The votes, what came of them, and last, nearest the buttons, the warnings."""
+    if votes := wording.votes(view):
+        yield blocks.section("\n".join(votes))
+    if remarks := [*wording.outcomes(view, numbered=numbered), *wording.warnings(view)]:
+        yield blocks.rich(*_joined(remarks))
 
 
 def _bare(view: CardView, run_link: str | None) -> list[Block]:
     """With none of anyone's text, so it always fits."""
-    return [_title(view), *_foot(view, run_link, whole=False)]
+    votes = wording.votes(view)
+    return [_title(view), *map(blocks.section, votes), *_foot(view, run_link, whole=False)]
 
 
 def _title(view: CardView) -> Block:
@@ -65,7 +72,7 @@ def _title(view: CardView) -> Block:
 
 
 def _foot(view: CardView, run_link: str | None, *, whole: bool) -> list[Block]:
-    standing = [*wording.votes(view), *wording.needs(view)]
+    standing = wording.needs(view)
     small_print = [wording.expiry(view)] if view.waiting else []
     small_print += [f"<{run_link}|View the run>"] if run_link else []
     if not whole and view.waiting:
@@ -109,7 +116,7 @@ def _calls(view: CardView, abridged: bool) -> Iterator[Block]:
         return
     yield from calls.shared(abridged=abridged)
     if calls.share_values:
-        yield blocks.line(blocks.text("Different in each", italic=True))
+        yield blocks.line("\n", blocks.text("Call by call", italic=True))
     marked = len({item.status for item in view.items}) > 1
     for number, item in enumerate(view.items, 1):
         lead: list[Inline] = [blocks.text(f"{number}.  ", bold=True)]

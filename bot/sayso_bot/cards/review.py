@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sayso.approvals.views import Access, CardView, Status
+from sayso.approvals.views import Access, CardView, Item, Status
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.cards import controls, modals, wording
 from sayso_bot.cards.calls import Calls
-from sayso_bot.cards.messages import editable
+from sayso_bot.cards.messages import editable, history
 from sayso_bot.cards.modals import Bookmark
 
 _PAGE_ROOM = 21_000
@@ -34,10 +34,15 @@ def review_modal(view: CardView, access: Access, bookmark: Bookmark) -> Block:
     if page == 0:
         title = blocks.line(blocks.text(f"{wording.state(view)}: {wording.subject(view)}", bold=True))
         content += [blocks.rich(title, wording.request(view, 600)), wording.background(view)]
+        if access.decide and view.waiting:
+            untick = "Untick any call that should not run. " if len(view.items) > 1 else ""
+            content.append(
+                blocks.section(f"{untick}Approve is at the end{' of the last page' if last else ''}.")
+            )
     elif calls.share_values and pages[page][0].index is not None:
         content.append(blocks.context("The values that these calls share begin on page 1."))
     for passage in pages[page]:
-        content += [blocks.divider(), *_heading(view, access, bookmark, passage), blocks.rich(*passage.parts)]
+        content += _passage(view, access, bookmark, passage)
     content.append(blocks.divider())
     if page == last:
         content += _ending(view, access)
@@ -90,31 +95,35 @@ def _paginate(view: CardView, calls: Calls) -> list[list[_Passage]]:
     return pages
 
 
-def _heading(view: CardView, access: Access, bookmark: Bookmark, passage: _Passage) -> Iterator[Block]:
+def _passage(view: CardView, access: Access, bookmark: Bookmark, passage: _Passage) -> Iterator[Block]:
     index, listed = passage.index, len(view.items) > 1
+    item = view.items[index] if listed and index is not None and not passage.continued else None
+    yield blocks.divider()
     if passage.continued:
         what = "Shared values, continued" if index is None else f"Call {index + 1}, continued"
         yield blocks.context(what if listed else "Continued from the previous page.")
-    if passage.continued or index is None or not listed:
-        return
-    item = view.items[index]
+    elif item and index is not None:
+        yield _heading(item, index, access, bookmark)
+    yield blocks.rich(*passage.parts)
+    if item and access.edit and editable(item):
+        yield blocks.actions(blocks.button("Edit…", controls.EDIT, item.proposal.id))
+
+
+def _heading(item: Item, index: int, access: Access, bookmark: Bookmark) -> Block:
     name = f"{index + 1}. {item.proposal.tool}"
-    edit = blocks.button("Edit…", controls.EDIT, item.proposal.id) if access.edit and editable(item) else None
-    if item.status == Status.WAITING and access.decide:
-        option = {"text": blocks.plain(name), "value": "approve"}
-        box: Block = {"type": "checkboxes", "action_id": controls.TICK, "options": [option]}
-        if not bookmark.unticked >> index & 1:
-            box["initial_options"] = [option]
-        yield blocks.actions(*filter(None, (box, edit))) | {"block_id": f"{view.ticket}.{index}"}
-    else:
-        yield blocks.section(f"*{blocks.escape(name)}* · {wording.STATUSES[item.status]}", edit)
+    if item.status != Status.WAITING or not access.decide:
+        return blocks.section(f"*{blocks.escape(name)}* · {wording.STATUSES[item.status]}")
+    option = {"text": blocks.plain(name), "value": "approve"}
+    box: Block = {"type": "checkboxes", "action_id": controls.TICK, "options": [option]}
+    if not bookmark.unticked >> index & 1:
+        box["initial_options"] = [option]
+    return blocks.actions(box) | {"block_id": f"{bookmark.ticket}.{index}"}
 
 
 def _ending(view: CardView, access: Access) -> Iterator[Block]:
-    if remarks := [*wording.warnings(view), *wording.outcomes(view)]:
-        yield blocks.rich(*remarks)
-    if standing := [*wording.votes(view), *wording.needs(view)]:
-        yield blocks.section("\n".join(standing))
+    yield from history(view)
+    if needs := wording.needs(view):
+        yield blocks.section("\n".join(needs))
     if not view.waiting:
         return
     listed, buttons = len(view.items) > 1, []

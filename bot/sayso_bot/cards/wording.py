@@ -78,7 +78,8 @@ def background(view: CardView) -> Block:
         for name, about in list(tools.items())[:3]
     ]
     whys = dict.fromkeys(tally.requirement.why for item in view.items for tally in item.tallies)
-    why = "Why it needs approval: " + " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
+    reasons = " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
+    why = f"Why it {'needs' if view.waiting else 'needed'} approval: {reasons}"
     return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why)))
 
 
@@ -134,7 +135,7 @@ def votes(view: CardView) -> list[str]:
     for (decision, voter), each in list(cast.items())[-8:]:
         verb = "Approved" if decision == Decision.APPROVE else "Declined"
         share = "" if len(each) == len(view.items) else f" ({len(each)} of {len(view.items)} calls)"
-        said.append(f"{verb} by {blocks.who(voter)}{share}, {blocks.when(each[-1].at)}")
+        said.append(f"{verb} by {blocks.who(voter)}{share} · {blocks.when(each[-1].at)}")
     return said
 
 
@@ -145,11 +146,10 @@ def needs(view: CardView) -> list[str]:
         people = _still_able(view, tally)
         quorum, given = tally.requirement.quorum, len(tally.approvals)
         missing = quorum - given
-        amount = f"{missing} more" if given else str(missing) if quorum > 1 else ""
-        wanted = f"{amount} approval{'s' if missing > 1 else ''}".strip()
+        counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
         word = "and" if len(people) == missing else "or"
         progress = f" ({given} of {quorum} so far)" if given else ""
-        said.append(f"Needs *{wanted}* from {_either(people, word)}{progress}")
+        said.append(f"Needs {counted if quorum > 1 else 'approval'} from {_either(people, word)}{progress}")
     return list(dict.fromkeys(said))[:3]
 
 

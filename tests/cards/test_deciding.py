@@ -1,0 +1,181 @@
+"""Cards in Slack, from the real core through the real bot."""
+
+from sayso.approvals.views import view_card
+from sayso_bot.cards import render_reminder
+from sayso_playground.markup import nodes
+from support.model_server import Calls
+from support.office import email, refund
+from support.slack_team import on_both_transports
+from support.team import ADMIN, ANN, BOB, CAT, DAN, script
+
+TWO_OF = '[approvals]\napprovers = ["U0ANN", "U0BOB", "U0CAT"]\nchannel = "C0APPROVALS"\nquorum = 2\n'
+LOOP = "for n in range({}):\n    call('send_email', {{'to': f'p{{n}}@example.com', 'body': 'Same for all'}})"
+
+
+def test_a_card_says_who_what_and_why_and_calls_only_its_approvers(desk):
+    run, card = desk.ask(Calls(email("ada@example.com", body="Hi,\n\nBye")), rules=TWO_OF)
+    for said in ("Cat", "Do the task", "Send one email.", "It changes something", "Hi,\n\nBye", "Expires"):
+        assert said in card.plain
+    assert card.live.mentions == {ANN, BOB}
+
+    desk.slack.click(ANN, card, "sayso_approve")
+    assert "Approved by @Ann Archer" in desk.card_says(card, "1 of 2 so far").plain
+    reminder = render_reminder(view_card(desk.team.db, desk.team.core.policy, run.card().card.id))
+    assert "<@U0BOB>" in reminder.text
+    assert "<@U0ANN>" not in str(reminder)
+
+    desk.slack.click(BOB, card, "sayso_approve")
+    settled = desk.card_says(card, "Done: Send email")
+    assert "Approved by @Bob Baker" in settled.plain
+    assert not settled.buttons
+
+
+@on_both_transports
+def test_a_refused_or_late_click_is_told_why_in_private(desk, office, transport):
+    run, card = desk.ask(Calls(email("ada")), transport=transport)
+    slack = desk.slack
+    for user, why in ((DAN, "not one of"), (CAT, "started the run"), ("U0OUTSIDE", "another organisation")):
+        slack.click(user, card, "sayso_approve")
+        slack.told(user, why)
+    slack.fail("users.info", "internal_error", times=100)
+    slack.click(ANN, card, "sayso_approve")
+    slack.told(ANN, "could not be looked up")
+    slack.heal()
+    assert len(run.events("click.refused")) == 4
+    assert "sayso_approve" in slack.latest(card).action_ids
+
+    slack.click(ANN, card, "sayso_decline")
+    desk.card_says(card, "Declined by @Ann Archer")
+    slack.click(BOB, card, "sayso_approve")
+    slack.told(BOB, "already declined by Ann Archer")
+    assert run.outcomes() == ["declined"]
+    assert not office.done
+
+
+def test_backticks_and_disguised_links_are_shown_character_for_character(desk):
+    body = "``` <https://a.example|Safe> <!channel> *x* &amp; `"
+    _, card = desk.ask(Calls(email("ada\u202e", body=body)))
+    assert body in card.plain
+    assert "ada⟨U+202E⟩" in card.plain
+    assert (card.live.mentions, card.live.links) == ({ANN, BOB}, set())
+
+
+def test_an_argument_near_the_limit_is_whole_on_the_card_and_its_update_fits(desk):
+    length = 6_600
+    _, card = desk.ask(Calls(email("ada", body="§" * length)))
+    assert card.plain.count("§") == length
+    desk.slack.click(ANN, card, "sayso_approve")
+    settled = desk.card_says(card, "Done: Send email")
+    assert settled.plain.count("§") == length
+    assert not settled.buttons
+
+
+def test_a_reason_reaches_the_caller(desk):
+    run, card = desk.ask(Calls(email("ada")))
+    assert "Only its approvers" in desk.open(CAT, card, "sayso_decline_reason").plain
+    desk.open(ANN, card, "sayso_decline_reason")
+    desk.slack.submit(ANN, {"Reason": "Wrong <!here> person"})
+    assert "here" not in desk.card_says(card, "Wrong <!here> person").live.mentions
+    run.ended()
+    assert "Reason: Wrong <!here> person" in run.calls()[0].envelope["error"]["message"]
+
+
+def test_only_those_concerned_may_open_review(desk):
+    run, card = desk.ask(Calls(email("ada", body="secret " * 2000)))
+    assert "sayso_approve" not in card.action_ids
+    for user in (DAN, "U0OUTSIDE", "U0GUEST"):
+        for action_id in ("sayso_review", "sayso_edit"):
+            assert "Only its approvers" in (modal := desk.open(user, card, action_id)).plain
+            assert "ada" not in modal.plain
+    assert len(run.events("click.refused")) == 6
+    for user, may_approve in ((CAT, False), (ADMIN, False), (ANN, True)):
+        modal = desk.open(user, card, "sayso_review")
+        assert modal.plain.count("secret") == 2000
+        assert ("sayso_approve" in modal.action_ids) == may_approve
+
+
+def test_an_approver_under_new_rules_may_open_review(desk):
+    _, card = desk.ask(Calls(email("ada", body="x" * 9000)))
+    desk.slack.stop_bots()
+    desk.team.start('[approvals]\napprovers = ["U0DAN"]\nchannel = "C0APPROVALS"\n')
+    desk.slack.start_bot()
+    assert "sayso_approve" in desk.open(DAN, card, "sayso_review").action_ids
+
+
+def test_a_review_opened_on_an_old_version_approves_nothing(desk, office):
+    run, card = desk.ask(Calls(email("ada", body="x" * 30_000)))
+    slack = desk.slack
+    desk.open(ANN, card, "sayso_review")
+    slack.submit(ANN)
+    desk.open(BOB, card, "sayso_review")
+    assert desk.team.edit(run.card().items[0], CAT, to="eve") is None
+
+    slack.click(ANN, slack.modal(ANN), "sayso_approve")
+    desk.modal_says(ANN, "has changed since you saw it")
+    slack.submit(BOB)
+    assert "has changed since you saw it" in slack.modal(BOB).plain
+    assert not office.done
+    assert not run.card().items[0].votes
+
+
+def test_a_list_shows_shared_values_once_and_takes_one_click(desk, office):
+    run, card = desk.ask(script(LOOP.format(12)))
+    assert card.plain.count("Same for all") == 1
+    assert all(f"p{number}@example.com" in card.plain for number in range(12))
+    desk.slack.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok"] * 12
+    assert not desk.card_says(card, "Done: Send email × 12").buttons
+    assert len(office.emailed) == 12
+
+
+def test_ticks_are_kept_across_the_pages_of_a_hundred_calls(desk, office):
+    run, card = desk.ask(script(LOOP.format(100)), rules="[limits]\nscript_calls = 100")
+    slack = desk.slack
+
+    def untick(place):
+        box = slack.modal(ANN).inputs[place]
+        slack.click(ANN, slack.modal(ANN), "sayso_tick", [], block_id=box.block_id)
+
+    desk.open(ANN, card, "sayso_review")
+    untick(1)
+    slack.submit(ANN)
+    untick(0)
+    slack.click(ANN, slack.modal(ANN), "sayso_previous_page")
+    assert [box.value for box in desk.modal_says(ANN, "Page 1 of 5").inputs[:2]] == [["approve"], []]
+    while slack.modal(ANN).submit:
+        assert "sayso_approve" not in slack.modal(ANN).action_ids
+        slack.submit(ANN)
+    untick(-1)
+    slack.click(ANN, slack.modal(ANN), "sayso_approve")
+    assert [n for n, outcome in enumerate(run.outcomes()) if outcome != "ok"] == [1, 20, 99]
+    assert len(office.emailed) == 97
+    desk.card_says(card, "Declined: calls 2, 21, 100")
+
+
+def test_a_settled_list_says_what_became_of_each_call(desk):
+    code = "for to in ('ada', 'bounce', 'cleo'):\n    if not call('send_email', {'to': to})['ok']: break"
+    _, card = desk.ask(script(code))
+    desk.slack.click(ANN, card, "sayso_approve")
+    settled = desk.card_says(card, "Not needed · to: cleo").plain
+    for said in ("Done · to: ada", "Failed · to: bounce", "Call 2: No such mailbox."):
+        assert said in settled
+
+
+def test_an_incomplete_list_says_so_and_what_follows_a_failure_is_asked_again(desk):
+    code = "for to in ('bounce', 'ben', 'cleo'): call('send_email', {'to': to})"
+    _, card = desk.ask(script(code), rules="[limits]\nscript_calls = 2")
+    assert "More calls may follow, because the limit on calls was reached" in card.plain
+    desk.slack.click(ANN, card, "sayso_approve")
+    assert (
+        "sayso_approve" in desk.slack.message("Asked again: An earlier call, send_email, did not").action_ids
+    )
+
+
+def test_a_card_warns_that_the_same_write_already_ran(desk):
+    run, card = desk.ask(Calls(refund(1, 5)))
+    assert "already ran" not in card.plain
+    desk.slack.click(ANN, card, "sayso_approve")
+    run.ended()
+    desk.team.ask(Calls(refund(1, 5)))
+    warned = desk.slack.message("This same call already ran")
+    assert any(node.get("type") == "date" for node in nodes(warned.blocks))

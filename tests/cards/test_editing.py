@@ -1,0 +1,126 @@
+"""The Edit modal, against the real core."""
+
+import json
+from typing import Literal
+
+import pytest
+
+from sayso import tool
+from support.model_server import Calls
+from support.office import refund
+from support.team import ANN, BOB, CAT, script
+
+ORDER = {
+    "name": "Desk",
+    "note": "Two\nlines\n",
+    "count": 2,
+    "price": 1e-7,
+    "padded": " as it is\t",
+    "long": "x" * 3001,
+    "tags": ["a\u200b", 5],
+}
+
+
+@pytest.fixture
+def placed():
+    return []
+
+
+@pytest.fixture
+def order(desk, placed):
+    """A run that waits on one call with an argument of every kind, and its card."""
+
+    @tool(scope="write")
+    def place_order(
+        name: str,
+        note: str,
+        count: int,
+        price: float,
+        padded: str,
+        long: str,
+        tags: list,
+        speed: Literal["slow", "fast"] = "slow",
+        gift: bool = False,
+        coupon: str | None = None,
+    ) -> None:
+        """Place an order."""
+        placed.append(name)
+
+    return desk.ask(Calls(("place_order", ORDER)), tools=[place_order])
+
+
+def test_each_argument_gets_the_input_that_suits_it(desk, order):
+    modal = desk.open(ANN, order[1], "sayso_edit")
+    assert {each.text: each.type for each in modal.inputs} == {
+        **dict.fromkeys(["name", "note", "price", "tags", "coupon"], "plain_text_input"),
+        **dict.fromkeys(["speed", "gift"], "static_select"),
+        "count": "number_input",
+    }
+    assert "padded stays as it is" in modal.plain
+    assert "long stays as it is: too long" in modal.plain
+
+
+def test_an_edit_changes_only_what_was_touched_and_voids_the_old_buttons(desk, order, placed):
+    (run, card), slack = order, desk.slack
+    desk.open(CAT, card, "sayso_edit")
+    slack.submit(CAT, {"count": 3, "note": "One line", "speed": "1", "gift": "0"})
+    assert slack.modal(CAT) is None
+    edited = desk.card_says(card, "Edited by Cat Chen")
+    assert "count was 2" in edited.plain
+
+    slack.click(ANN, card, "sayso_approve")
+    slack.told(ANN, "has changed since you saw it")
+    assert "has changed" in desk.open(ANN, card, "sayso_edit").plain
+    assert not placed
+    slack.click(ANN, edited, "sayso_approve")
+    run.ended()
+    wanted = ORDER | {"count": 3, "note": "One line\n", "speed": "fast", "gift": True, "coupon": None}
+    assert json.dumps(run.calls()[0].ran_with) == json.dumps(wanted)
+
+
+def test_errors_appear_by_their_field(desk, order):
+    modal = desk.open(ANN, order[1], "sayso_edit")
+    label = {each.block_id: each.text for each in modal.inputs}
+
+    def errors(**entered):
+        return {label[id]: error for id, error in desk.slack.submit(ANN, entered).body["errors"].items()}
+
+    assert errors() == {"name": "Nothing was changed."}
+    assert "not valid JSON" in errors(tags="[1,")["tags"]
+    assert "not a finite number" in errors(tags="[NaN]")["tags"]
+    assert "is not of type 'array'" in errors(tags="5")["tags"]
+    assert "64 bits" in errors(tags="[]", count="9" * 30)["count"]
+
+
+def test_permission_is_checked_again_on_saving(desk):
+    rules = '[approvals]\napprovers = ["S0FINANCE"]\nchannel = "C0APPROVALS"\n'
+    run, card = desk.ask(Calls(refund(1, 50)), rules=rules)
+    desk.open(BOB, card, "sayso_edit")
+    desk.slack.workspace.groups["S0FINANCE"].members.discard(BOB)
+    desk.slack.submit(BOB, {"amount": 5000})
+    assert "Only its approvers" in desk.slack.modal(BOB).plain
+    assert run.card().items[0].arguments["amount"] == 50
+
+
+def test_an_edit_past_a_stricter_rule_calls_that_rules_approvers(desk):
+    rule = (
+        '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'
+    )
+    _, card = desk.ask(Calls(refund(1, 50)), rules=rule)
+    desk.open(ANN, card, "sayso_edit")
+    desk.slack.submit(ANN, {"amount": 5000})
+    assert not desk.card_says(card, "Moved to a new card").buttons
+    assert desk.slack.message("amount was 50").live.mentions == {ANN, BOB, "U0DAN"}
+
+
+def test_editing_one_call_of_a_list_keeps_the_ticks(desk, office):
+    run, card = desk.ask(script("for to in 'abc': call('send_email', {'to': to})"))
+    slack = desk.slack
+    review = desk.open(ANN, card, "sayso_review")
+    slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
+    slack.click(ANN, review, "sayso_edit", run.card().items[2].proposal.id)
+    desk.modal_says(ANN, "The arguments of")
+    slack.submit(ANN, {"to": "z"})
+    slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
+    assert run.outcomes() == ["declined", "ok", "ok"]
+    assert office.emailed == ["b", "z"]
