@@ -74,9 +74,9 @@ class Acting:
             ack = await self._emit(now | {"type": "app_mention", "channel": message.channel})
         return replace(ack, message=edited)
 
-    async def delete(self, message: Message, *, silently: bool) -> Ack:
+    async def delete(self, message: Message, *, silently: bool = False) -> Ack:
         self._state.delete(message)
-        if silently:
+        if silently or message.only_for:
             return NOT_SENT
         return await self._emit_change(message, {"subtype": "message_deleted", "deleted_ts": message.ts})
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from sayso_playground.acting import NOT_SENT, Acting
+from sayso_playground.acting import Acting
 from sayso_playground.delivery import Ack, Delivery
 from sayso_playground.errors import Json, SlackError
 from sayso_playground.state import State, dm_id
@@ -169,6 +169,5 @@ class Page:
             case "home":
                 return await acting.open_home(user)
             case "delete":
-                self._state.delete(self._state.messages[act["ts"]])
-                return NOT_SENT
+                return await acting.delete(self._state.messages[act["ts"]])
         raise ValueError(f"Unknown kind of action: {act['kind']}")

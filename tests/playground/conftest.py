@@ -17,7 +17,7 @@ from support.waiting import until
 
 @pytest.fixture
 def slack():
-    with Playground(ack_timeout=30) as playground:
+    with Playground(ack_timeout=30, channel_messages=False) as playground:
         yield playground
 
 

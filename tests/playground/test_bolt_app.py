@@ -93,7 +93,7 @@ def test_an_event_can_come_again_under_the_same_id_or_another(slack, app):
 
 def test_an_unacknowledged_event_is_sent_three_more_times(transport, start_bolt):
     attempts = set()
-    with Playground(ack_timeout=0.6, retry_delays=(0, 0, 0)) as slack:
+    with Playground(ack_timeout=0.6, retry_delays=(0, 0, 0), channel_messages=False) as slack:
 
         @start_bolt(slack, transport).middleware
         async def stall(request):

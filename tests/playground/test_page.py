@@ -74,6 +74,7 @@ def add_listeners(app, outbox):
 def test_two_people_work_through_a_task_and_untrusted_text_stays_text(start_bolt):
     outbox = []
     slack = Playground(
+        channel_messages=False,
         ack_timeout=30,
         notice="Scripted",
         panels={"Outbox": lambda: outbox},
