@@ -152,12 +152,16 @@ class ExampleRun:
         self.rows["events"].append(event)
 
 
-def grow(url: str, first: int, end: int) -> None:
-    """Add the runs with these numbers, by each database's way of loading in bulk."""
+def build(url: str, runs: int) -> None:
+    """Fill a new database, by its own way of loading in bulk."""
     with contextlib.closing(Database(url, audit_key=KEY)) as db:
-        for start in range(first, end, RUNS_PER_COMMIT):
+        migrate(db)
+        with db.write() as tx:
+            for id in PEOPLE:
+                tx.insert(tables.Person, id=id, name=id, standing="member", refreshed_at=0)
+        for start in range(0, runs, RUNS_PER_COMMIT):
             rows: Rows = defaultdict(list)
-            for number in range(start, min(start + RUNS_PER_COMMIT, end)):
+            for number in range(start, min(start + RUNS_PER_COMMIT, runs)):
                 ExampleRun(rows, number)
             with db.write() as tx:
                 for table in (each for each in SQLModel.metadata.sorted_tables if each.name in rows):
@@ -180,18 +184,9 @@ def load(connection: Any, table: str, names: list[str], rows: list[dict[str, Any
             copy.write_row(row)
 
 
-def prepare(url: str) -> None:
-    with contextlib.closing(Database(url)) as db:
-        migrate(db)
-        with db.write() as tx:
-            for id in PEOPLE:
-                tx.insert(tables.Person, id=id, name=id, standing="member", refreshed_at=0)
-
-
-def first_pages(url: str, runs: int) -> dict[str, float]:
-    """Median milliseconds from a query's text to its first page of records."""
+def queries(runs: int) -> dict[str, str]:
     middle = FIRST_RUN_AT + runs * 30
-    queries = {
+    return {
         "run": f"run:{run_id(runs // 2)}",
         "person": f"user:{PEOPLE[7]}",
         "approver": f"approver:{PEOPLE[1]}",
@@ -199,15 +194,21 @@ def first_pages(url: str, runs: int) -> dict[str, float]:
         "outcome": "outcome:declined",
         "time": f"since:{utc(middle - 86400)} until:{utc(middle)}",
     }
-    times = defaultdict(list)
-    with contextlib.closing(Database(url)) as db:
-        for _ in range(REPEATS):
-            for name, text in queries.items():
+
+
+def first_pages(urls: dict[str, str], runs: dict[str, int]) -> dict[str, dict[str, float]]:
+    """By size, the median milliseconds from a query's text to its first page of records."""
+    times: dict[str, dict[str, list[float]]] = {size: defaultdict(list) for size in urls}
+    with contextlib.ExitStack() as stack:
+        dbs = {size: stack.enter_context(contextlib.closing(Database(url))) for size, url in urls.items()}
+        # The sizes take turns, so that a change in the machine's load falls on both.
+        for size, db in list(dbs.items()) * REPEATS:
+            for name, text in queries(runs[size]).items():
                 began = time.perf_counter()
                 page = query.page(db, filters.parse(db, text, zone=None, now=time.time()), PAGE)
-                times[name].append((time.perf_counter() - began) * 1000)
+                times[size][name].append((time.perf_counter() - began) * 1000)
                 assert page.found, text
-    return {name: statistics.median(taken) for name, taken in times.items()}
+    return {size: {name: statistics.median(each) for name, each in times[size].items()} for size in urls}
 
 
 def command(folder: Path, url: str, job: str) -> dict[str, float]:
@@ -229,33 +230,34 @@ def measure(
     small: int = 100_000, large: int = 1_000_000, databases: Sequence[str] = ("sqlite", "postgresql")
 ) -> dict[str, Any]:
     """By database: "small" and "large" figures, and each first page's "ratio" of large to small."""
-    results: dict[str, Any] = {name: {} for name in databases}
+    runs = {"large": large // CALLS_PER_RUN, "small": small // CALLS_PER_RUN}
+    cases = [(name, size) for size in runs for name in databases]
+    results: dict[str, Any] = {
+        name: {"small": {"calls": small}, "large": {"calls": large}} for name in databases
+    }
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "sayso.toml").write_text(CONFIG)
-        urls = {"sqlite": f"sqlite:///{folder}/sayso.db"} if "sqlite" in databases else {}
+        urls = {"sqlite": {size: f"sqlite:///{folder}/{size}.db" for size in runs}}
         if "postgresql" in databases:
-            address = stack.enter_context(PostgresServer()).create_database()
-            urls["postgresql"] = address.replace("postgresql://", "postgresql+psycopg://")
-        for url in urls.values():
-            prepare(url)
-        stored = 0
-        for size, calls in (("small", small), ("large", large)):
-            runs = calls // CALLS_PER_RUN
-            with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as builders:
-                for growing in [builders.submit(grow, url, stored, runs) for url in urls.values()]:
-                    growing.result()
-            stored = runs
-            for name, url in urls.items():
-                results[name][size] = {"calls": calls, "first_page_ms": first_pages(url, runs)}
-            with ThreadPoolExecutor(2) as pair:
-                jobs = {
-                    (name, job): pair.submit(command, folder, urls[name], job)
-                    for job in JOBS
-                    for name in urls
-                }
-            for (name, job), done in jobs.items():
-                results[name][size][job] = done.result()
+            server = stack.enter_context(PostgresServer())
+            urls["postgresql"] = {
+                size: server.create_database().replace(":", "+psycopg:", 1) for size in runs
+            }
+        with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as builders:
+            for building in [builders.submit(build, urls[name][size], runs[size]) for name, size in cases]:
+                building.result()
+        for name in databases:
+            for size, times in first_pages(urls[name], runs).items():
+                results[name][size]["first_page_ms"] = times
+        with ThreadPoolExecutor(2) as pair:
+            jobs = {
+                (name, size, job): pair.submit(command, folder, urls[name][size], job)
+                for name, size in cases
+                for job in JOBS
+            }
+        for (name, size, job), done in jobs.items():
+            results[name][size][job] = done.result()
     for figures in results.values():
         before, after = (figures[size]["first_page_ms"] for size in ("small", "large"))
         figures["ratio"] = {name: after[name] / before[name] for name in before}

@@ -90,23 +90,19 @@ def _conditions(tx: Transaction, wanted: Filter) -> Iterator[sa.ColumnElement[bo
     if wanted.runs:
         yield calls.c.run_id.in_(wanted.runs)
     if wanted.approvers or wanted.decisions:
-        voted = sa.select(votes.c.lineage)
-        voted = voted.where(votes.c.voter.in_(wanted.approvers)) if wanted.approvers else voted
-        voted = voted.where(votes.c.decision.in_(wanted.decisions)) if wanted.decisions else voted
         # Few votes lead straight to their calls. With many, the newest calls soon fill a page.
-        if len(lineages := tx.execute(voted.limit(_FEW_VOTES)).scalars().all()) < _FEW_VOTES:
+        lineages = tx.execute(_votes(wanted, votes.c.voter).limit(_FEW_VOTES)).scalars().all()
+        if len(lineages) < _FEW_VOTES:
             narrowed = True
             yield calls.c.lineage.in_(lineages)
         else:
-            cast = votes.alias()
-            voter = [cast.c.voter.concat("").in_(wanted.approvers)] if wanted.approvers else []
-            decision = [cast.c.decision.in_(wanted.decisions)] if wanted.decisions else []
+            # Not EXISTS, which PostgreSQL would turn into a join that starts from all of those votes.
+            on_this_call = _votes(wanted, _unindexed(votes.c.voter)).where(votes.c.lineage == calls.c.lineage)
             yield calls.c.lineage.is_not(None)
-            yield sa.exists().where(cast.c.lineage == calls.c.lineage, *voter, *decision)
+            yield on_this_call.limit(1).scalar_subquery().is_not(None)
 
     def among(column: sa.Column[str], values: list[str]) -> sa.ColumnElement[bool]:
-        # SQLite prefers an index that is in order to one that is selective, unless an expression hides it.
-        return (column.concat("") if narrowed else column).in_(values)
+        return (_unindexed(column) if narrowed else column).in_(values)
 
     if wanted.owner:
         yield among(calls.c.requester, [wanted.owner])
@@ -123,6 +119,17 @@ def _conditions(tx: Transaction, wanted: Filter) -> Iterator[sa.ColumnElement[bo
         yield calls.c.requested_at < wanted.until
     if not wanted.rehearsal:
         yield ~calls.c.rehearsal
+
+
+def _votes(wanted: Filter, voter: sa.ColumnElement[str]) -> sa.Select[str]:
+    found = sa.select(votes.c.lineage)
+    found = found.where(voter.in_(wanted.approvers)) if wanted.approvers else found
+    return found.where(votes.c.decision.in_(wanted.decisions)) if wanted.decisions else found
+
+
+def _unindexed(column: sa.Column[str]) -> sa.ColumnElement[str]:
+    """SQLite keeps no statistics here, and would take this column's index over a far more selective one."""
+    return column.concat("")
 
 
 def _tools(tx: Transaction) -> list[str]:
