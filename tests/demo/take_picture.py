@@ -9,7 +9,7 @@ from sayso_cli.demo.stage import staged
 from support.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
-with staged({}) as demo, browser_page(1190, 990, scale=1.5) as page:
+with staged({}) as demo, browser_page(1190, 1010, scale=1.5) as page:
     page.goto(demo.slack.url)
     page.get_by_role("button", name=MAIN_TASK).click()
     expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()

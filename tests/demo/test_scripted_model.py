@@ -55,11 +55,11 @@ def test_its_answer_tells_sent_edited_declined_and_failed_calls_apart():
     assert answer.splitlines() == [
         "6 tickets came in last week, and 1 needed no email. I sent **2 emails**.",
         "",
-        "- No such customer. (`tool_failed`): ticket 6",
-        "- Sent to dan@example.com: ticket 1",
-        "- Sent to eve@example.com, as edited by Cat Chen: ticket 2",
-        "- Cat Chen declined this call. (`declined`): ticket 3",
-        "- It may have run. (`outcome_unknown`): ticket 4",
+        "- `tool_failed`: ticket 6. No such customer.",
+        "- Sent to dan@example.com: ticket 1.",
+        "- Sent to eve@example.com, as edited by Cat Chen: ticket 2.",
+        "- `declined`: ticket 3. Cat Chen declined this call.",
+        "- `outcome_unknown`: ticket 4. It may have run.",
     ]
 
 

@@ -80,7 +80,7 @@ def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
     assert not voting.decide(db, policy, ticket, ADMIN, approve=True, unticked=[second.proposal.id])
 
     assert "I sent **11 emails**" in answer(visit)
-    assert "(`declined`): ticket 1006" in visit.view.answer
+    assert "`declined`: ticket 1006" in visit.view.answer
     assert "Sent to ann@example.com, as edited by Cat Chen: ticket 1007" in visit.view.answer
     assert len(sent()) == 11
 

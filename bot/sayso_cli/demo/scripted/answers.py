@@ -20,12 +20,12 @@ def note_on_edit(outcome: Json) -> str:
 
 def email_report(outcomes: dict[str, Json]) -> str:
     """`outcomes` holds the result for each email, under a name for that email."""
-    groups: defaultdict[str, list[str]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for name, outcome in outcomes.items():
-        what = (
-            f"Sent to {outcome['result']['to']}{note_on_edit(outcome)}" if outcome["ok"] else failure(outcome)
-        )
-        groups[what].append(name)
+        if outcome["ok"]:
+            groups[f"Sent to {outcome['result']['to']}{note_on_edit(outcome)}", ""].append(name)
+        else:
+            groups[f"`{outcome['error']['code']}`", outcome["error"]["message"]].append(name)
     sent = sum(outcome["ok"] for outcome in outcomes.values())
-    lines = [f"- {what}: {', '.join(names)}" for what, names in groups.items()]
+    lines = [f"- {what}: {', '.join(names)}. {why}".strip() for (what, why), names in groups.items()]
     return "\n".join([f"I sent **{count(sent, 'email')}**.", "", *lines]).strip()
