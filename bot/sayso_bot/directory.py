@@ -120,10 +120,14 @@ class _Lookups:
         self._booked_until = max(self._booked_until, now) + self._interval
         await asyncio.sleep(max(0, self._booked_until - now - 60))
 
-    async def _try(self, id: str) -> bool:
+    async def _try(self, id: str, tries: int = 3) -> bool:
+        """Everyone who shares the lookup would be refused, so a hiccup is not taken for an answer."""
         try:
             await self._read(id)
         except (SlackRefused, SlackUnavailable) as error:
+            if tries > 1 and isinstance(error, SlackUnavailable) and error.retry_after <= 2:
+                await asyncio.sleep(error.retry_after + 0.1)
+                return await self._try(id, tries - 1)
             log.warning("lookup_failed", id=id, error=error.code)
             return False
         return True

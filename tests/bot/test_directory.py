@@ -55,6 +55,8 @@ def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, 
     assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
 
     slack.fail("usergroups.users.list", 500)
+    assert look_up(core, ANN)
+    slack.fail("usergroups.users.list", 500, times=3)
     assert not look_up(core, ANN)
     del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
     assert not look_up(core, ANN)

@@ -104,14 +104,14 @@ def test_refusals_are_said_privately(team, slack):
 
 
 def test_a_failed_lookup_is_retried_and_then_refused_never_trusted(team, slack, monkeypatch):
-    monkeypatch.setattr(requests, "LOOKUP_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(requests, "LOOKUP_PAUSES", (0, 0))
     team.configure()
     slack.start_bot()
-    slack.fail("users.info", 503, times=3)
+    slack.fail("users.info", 503, times=6)
     slack.command(CAT, "C0SUPPORT", "/sayso", "First")
     slack.told(CAT, "could not look you up")
     assert not slack.runs()
-    slack.fail("users.info", 503, times=2)
+    slack.fail("users.info", 503, times=5)
     slack.command(CAT, "C0SUPPORT", "/sayso", "Second")
     slack.message("Second")
 
