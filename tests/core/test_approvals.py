@@ -154,6 +154,23 @@ def test_a_click_goes_by_the_approvers_of_the_moment(team, office):
     assert run.outcomes() == ["ok"]
 
 
+def test_new_approvers_hear_of_a_card_that_was_already_waiting(team, office):
+    team.start(tools=office.tools)
+    run = team.ask(Calls(email("a")))
+    card = run.card()
+    team.start(approvals([DAN]))
+    until(lambda: cards_waiting_for(team.db, team.core.policy, DAN) == [card.card.id])
+    assert "reminder" in [notice.kind for notice in run.notices()]
+
+
+def test_a_waiting_call_that_the_rules_now_deny_ends_without_a_click(team, office):
+    team.start(tools=office.tools)
+    run = team.ask(Calls(email("a")))
+    run.parked()
+    team.start('[[rules]]\ntools = ["send_*"]\naction = "deny"')
+    assert run.outcomes() == ["not_permitted"]
+
+
 def test_a_vote_stops_counting_when_its_voter_leaves_the_group(team, office):
     team.start(approvals(["S0FINANCE", DAN], "quorum = 2"), tools=office.tools)
     run = team.ask(Calls(email("a")))

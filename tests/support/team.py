@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 import time
 import uuid
 from types import SimpleNamespace
@@ -36,6 +37,7 @@ PEOPLE = {
     "U0OTHERBOT": "bot",
 }
 APPROVALS = '[approvals]\napprovers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"\n'
+_migrating = threading.Lock()  # Alembic keeps its context in globals.
 
 
 def script(code):
@@ -67,7 +69,8 @@ class Team:
         self.core = Core.open(load_settings(self.folder / "sayso.toml", self.environ))
         self._running.callback(self.core.db.close)
         if first:
-            migrate(self.db)
+            with _migrating:
+                migrate(self.db)
             for id, standing in PEOPLE.items():
                 self.set_person(id, standing)
             self.set_group("S0FINANCE", [ANN, BOB])

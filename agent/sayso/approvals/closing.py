@@ -102,7 +102,7 @@ def remind_due(db: Database) -> None:
 def mark_undeliverable(db: Database, card_id: str, cause: str) -> None:
     """Slack will never take this card. `cause` is a phrase such as "the bot is not in the channel"."""
     why = Outcome.error(
-        Code.UNDELIVERABLE, f"The request for approval could not be posted: {cause}. Nobody saw it."
+        Code.UNDELIVERABLE, f"The request for approval could not be posted: {cause}. The call did not run."
     )
     with db.read() as tx:
         run_id = tx.get(Card, card_id).run_id

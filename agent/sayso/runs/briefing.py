@@ -121,7 +121,6 @@ def _earlier_exchanges(ledger: Ledger, roster: Roster) -> list[Turn]:
     for earlier in reversed(tx.select(Run, before.order_by(runs.c.created_at.desc()).limit(EARLIER_RUNS))):
         task = tx.payload(earlier.id, earlier.task)[:EARLIER_CHARACTERS]
         said = tx.payload(earlier.id, earlier.answer or earlier.reason) or f"(That run is {earlier.state}.)"
-        # Names only: the arguments may have been shown to approvers alone.
         if changed := [write.call.tool for write in writes_of(tx, earlier.id)]:
             said = f"(Writes that ran or may have run: {', '.join(changed)})\n{said}"
         turns.append(

@@ -12,7 +12,6 @@ from sayso.gate.recording import finish
 from sayso.gate.requests import Cleared, Pending
 from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
-from sayso.runs.starting import MAX_TASK
 from sayso.store.database import Database
 from sayso.store.states import QuestionState
 from sayso.store.tables import Question, questions, runs
@@ -55,7 +54,7 @@ def answer(core: Core, *, key: str, user: str, channel: str, thread_ts: str, tex
         found = tx.select(Question, waiting)
         if tx.where(Question, answer_key=key):
             return True
-    if not found or not text.strip() or len(text) > MAX_TASK:
+    if not found or not text.strip():
         return False
     with open_ledger(core.db, found[0].run_id) as ledger:
         question = ledger.tx.get(Question, found[0].id)

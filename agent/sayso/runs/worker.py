@@ -9,6 +9,7 @@ from functools import partial
 import structlog
 from redis import RedisError
 
+from sayso.approvals.reconsidering import reconsider_waiting
 from sayso.audit.retention import erase_older_than
 from sayso.config import ConfigError, Settings
 from sayso.gate.lease import LeaseLost
@@ -54,6 +55,8 @@ class Worker:
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
         self._repeat("leases", runtime.tick, [lambda: keeper.renew(capacity.held())])
         self._repeat("sweeper", runtime.tick, sweeper.chores(core))
+        reconsider = partial(reconsider_waiting, core.db, core.policy, core.settings.digest)
+        _spawn("reconsider", lambda: _survive(reconsider))
         self._repeat("tools", TOOL_REFRESH_SECONDS, [self._refresh_tools], at_once=False)
         if retain := config.audit.retain:
             self._repeat("retention", RETENTION_SECONDS, [lambda: erase_older_than(core.db, retain)])

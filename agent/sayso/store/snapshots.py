@@ -21,7 +21,7 @@ _LATEST = (
 def keep(tx: Transaction, kind: str, value: Any) -> str:
     """Return the digest by which the value can be loaded."""
     body = encode(value)
-    name = digest(body)
+    name = digest(kind + body)
     tx.insert_missing(Snapshot, [{"digest": name, "kind": kind, "body": body, "stored_at": time.time()}])
     return name
 

@@ -1,0 +1,1 @@
+from support.slack_team import slack  # noqa: F401

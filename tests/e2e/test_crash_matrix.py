@@ -1,0 +1,149 @@
+"""SIGKILL at every boundary between committing, posting, publishing, executing and recording.
+
+Each test plays its job once unharmed, to learn the boundaries, and then once more for each of them.
+"""
+
+import contextlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import witness
+from support.model_server import Calls, Say, playing
+from support.processes import Process
+from support.services import RedisServer
+from support.slack_team import SlackTeam
+from support.team import ANN, CAT, Team, script
+from support.waiting import until
+from support.witness import Witness, step
+
+STEPS = [step("lookup", "ticket"), step("note", "begun"), step("send_email", "owner"), step("charge", "fee")]
+JOBS = {"direct": Calls(*STEPS), "script": script(f"for each in {STEPS!r}: print(call(*each))")}
+NEVER = ("never", 1)
+
+
+@pytest.fixture
+def new_team(tmp_path, database_url, request, shared_sidecar, model):
+    """Makes teams that share nothing but the sidecar and the model, so that cases can run side by side."""
+    postgres = request.getfixturevalue("postgres") if database_url.startswith("postgresql") else None
+
+    @contextlib.contextmanager
+    def new_team(case, warm_wait):
+        (folder := tmp_path / "{} {}".format(*case)).mkdir()
+        url = postgres.create_database() if postgres else f"sqlite:///{folder}/sayso.db"
+        with RedisServer() as redis, Team(folder, url, redis.url, shared_sidecar.url, model) as team:
+            record = Witness(team)
+            limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
+            team.configure(witness.RULES + limits, top=witness.TOP)
+            yield team, record
+
+    return new_team
+
+
+def at_every_boundary(play, at_once):
+    """`play(die_at)` returns the boundaries that its victim reached. Returns those where one was killed."""
+    cases = [(name, nth + 1) for name, count in Counter(play(NEVER)).items() for nth in range(count)]
+    with ThreadPoolExecutor(at_once) as pool:
+        played = list(pool.map(play, cases))
+    print(f"{len(cases)} boundaries")
+    return {name for (name, nth), reached in zip(cases, played, strict=True) if reached.count(name) >= nth}
+
+
+def check(record, run):
+    approved = {(run.id, "send_email", "owner"), (run.id, "charge", "fee")}
+    assert record.violations([run.id], approved) == []
+    assert run.ended().answer == "All done."
+    # Only a write that was under way, and that cannot safely be tried again, may end in doubt.
+    outcomes = {call.tool: call.outcome for call in run.calls()}
+    assert {outcomes.pop("note"), outcomes.pop("send_email")} in ({"ok"}, {"ok", "outcome_unknown"})
+    assert set(outcomes.values()) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("job", "warm_wait", "database_url"),
+    [("direct", "0s", "postgresql"), ("script", "0s", "sqlite"), ("script", "5m", "postgresql")],
+    indirect=["database_url"],
+)
+def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(new_team, model, job, warm_wait):
+    model.brain = playing(JOBS[job], Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, warm_wait) as (team, record), contextlib.ExitStack() as processes:
+            victim = worker = processes.enter_context(
+                Process("worker", team.folder, team.environ, die_at=die_at)
+            )
+            run = team.ask()
+
+            def tend():
+                nonlocal worker
+                if not worker.alive:
+                    assert worker is victim, worker.log.read_text()
+                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                if card := run.waiting_card():
+                    assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
+                    team.approve(card)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            check(record, run)
+            return victim.boundaries()
+
+    killed_at = at_every_boundary(play, at_once=3)
+    assert killed_at >= {"committed", "committed, not published", "published"}
+    assert killed_at >= {f"executed {name}" for name, _ in STEPS}
+
+
+@pytest.mark.parametrize(
+    ("job", "database_url"), [("direct", "sqlite"), ("script", "postgresql")], indirect=["database_url"]
+)
+def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_team, model, job):
+    model.brain = playing(JOBS[job], Say("All done."))
+
+    def play(die_at):
+        with (
+            new_team(die_at, "5m") as (team, record),
+            SlackTeam(team) as slack,
+            contextlib.ExitStack() as processes,
+        ):
+            processes.enter_context(Process("worker", team.folder, team.environ))
+            victim = bot = processes.enter_context(
+                Process("bot", team.folder, slack.bot_environment(), die_at=die_at)
+            )
+
+            def eventually(condition, what):
+                def tend():
+                    nonlocal bot
+                    if not bot.alive:
+                        assert bot is victim, bot.log.read_text()
+                        bot = processes.enter_context(Process("bot", team.folder, slack.bot_environment()))
+                    return slack.connected and condition()
+
+                return until(tend, f"{what}, after boundary {die_at}", timeout=90)
+
+            def posted(words):
+                return [message for message in slack.messages() if words in message.plain]
+
+            # Slack sends an unacknowledged event again, and a person whose click failed clicks again.
+            asked = eventually(lambda: slack.say(CAT, "C0SUPPORT", "@Sayso go"), "the task to be sent")
+            eventually(lambda: asked.ok or slack.redeliver(asked.event_id).ok, "the task to be acknowledged")
+            (card,) = eventually(lambda: posted("owner"), "the card")
+            assert record.seen("send_email") == []
+            eventually(lambda: slack.click(ANN, card, "sayso_approve").ok, "the click to be acknowledged")
+            eventually(lambda: posted("All done.") and slack.idle(), "everything to be delivered")
+
+            (run,) = slack.runs()
+            check(record, run)
+            assert [message.ts for message in slack.messages("C0APPROVALS")] == [card.ts]
+            assert len(posted("All done.")) == len(posted(run.id)) == 1
+            assert not any(message.action_ids for message in slack.messages())
+            return victim.boundaries()
+
+    killed_at = at_every_boundary(play, at_once=5)
+    assert killed_at >= {
+        "committed",
+        "committed, not published",
+        "published",
+        "chat.postMessage",
+        "chat.update",
+    }

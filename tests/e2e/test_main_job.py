@@ -1,0 +1,69 @@
+"""The main job, with the bot, the worker and the sidecar each started by its own `sayso` command."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+from support import witness
+from support.model_server import Say, playing
+from support.team import ADMIN, ANN, BOB, CAT, DAN, script
+from support.waiting import until
+from support.witness import Witness
+
+TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"
+SCRIPT = """
+owner = call("lookup", {"subject": "owner@example.com"})["result"]
+sent = call("send_email", {"subject": owner})
+print("Sent it." if sent["ok"] else f"Not sent: {sent['error']['code']}.")
+"""
+
+
+@contextlib.contextmanager
+def command(name, environ):
+    with subprocess.Popen([sys.executable, "-m", "sayso_cli", name], env=environ) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def test_a_task_is_approved_and_declined_from_slack_and_the_audit_log_says_by_whom(team, slack, redis_server):
+    socket = redis_server.folder / "sandbox.sock"
+    team.sandbox_url = f"unix://{socket}"
+    record = Witness(team)
+    team.configure(top=witness.TOP)
+    team.model.brain = playing(script(SCRIPT), lambda seen: Say(seen.results[0]["result"]))
+    environ = slack.bot_environment() | {"SAYSO_CONFIG": str(team.folder / "sayso.toml")}
+    with (
+        command("sandbox", {"SAYSO_SANDBOX_URL": team.sandbox_url}),
+        command("worker", environ),
+        command("bot", environ),
+    ):
+        until(lambda: slack.connected and socket.exists())
+        assert slack.command(CAT, "C0SUPPORT", "/sayso", TASK).ok
+        card = slack.card("C0APPROVALS")
+        assert all(words in card.plain for words in ("send_email", "Cat", TASK, "owner@example.com"))
+        slack.click(DAN, card, "sayso_approve")
+        slack.told(DAN, "not one of its approvers")
+        assert record.seen("send_email") == []
+        slack.click(ANN, card, "sayso_approve")
+        assert slack.message("Sent it.", "C0SUPPORT").thread_ts == slack.runs()[0].row.thread_ts
+        until(lambda: not slack.latest(card).action_ids, "the card to lose its buttons")
+
+        slack.command(CAT, "C0SUPPORT", "/sayso", TASK)
+        slack.click(BOB, slack.card("C0APPROVALS"), "sayso_decline")
+        slack.message("Not sent: declined.", "C0SUPPORT")
+
+        slack.command(ADMIN, "C0GENERAL", "/sayso-audit", "tool:send_email")
+        assert all(name in slack.told(ADMIN, "send_email").plain for name in ("Ann", "Bob"))
+
+    assert (record.seen("lookup"), record.seen("send_email")) == (
+        ["owner@example.com"] * 2,
+        ["owner@example.com"],
+    )
+    audit = [sys.executable, "-m", "sayso_cli", "audit", "tool:send_email", "--format", "jsonl"]
+    lines = subprocess.run(audit, env=environ, check=True, capture_output=True, text=True).stdout.splitlines()
+    decided = [(call["outcome"], call["decisions"][0]["user"]) for call in map(json.loads, lines)]
+    assert decided == [("ok", ANN), ("declined", BOB)]

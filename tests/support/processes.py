@@ -1,0 +1,135 @@
+"""Bots and workers as real processes that are cheap to start, and that can be made to die at an exact point.
+
+They are forked from a server that has done the imports. The product has no fault points: the tripwires are
+wrapped around it here, inside the doomed process.
+"""
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import defaultdict
+
+from support.waiting import until
+
+_forking = multiprocessing.get_context("forkserver")
+_forking.set_forkserver_preload(
+    [
+        "openai",
+        "psycopg",
+        "sayso.models.chat_completions",
+        "sayso.runs.worker",
+        "sayso_bot.app",
+        "sayso_cli.metrics",
+        "sayso_cli.processes",
+    ]
+)
+_numbers = itertools.count(1)
+_starting = threading.Lock()
+_tripwire = None
+
+
+class Process:
+    def __init__(self, role, folder, environ, *, die_at=None):
+        """With a `die_at` such as ("published", 2), it is killed when it reaches that boundary that often."""
+        self.log = folder / f"{role}-{next(_numbers)}.log"
+        self.log.touch()
+        environ = {**environ, "SAYSO_CONFIG": str(folder / "sayso.toml")}
+        self._process = _forking.Process(target=_serve, args=(role, environ, self.log, die_at), daemon=True)
+        with _starting:
+            self._process.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def exitcode(self):
+        with _starting:  # Starting a process polls the others, and a status can be read only once.
+            return self._process.exitcode
+
+    @property
+    def alive(self):
+        return self.exitcode is None
+
+    def ready(self):
+        until(lambda: '"ready"' in self.log.read_text() or not self.alive, "the process to start")
+        assert self.exitcode in (None, -signal.SIGKILL), self.log.read_text()
+        return self
+
+    def send(self, number):
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
+
+    def kill(self):
+        self.send(signal.SIGKILL)
+        until(lambda: not self.alive, "the process to die")
+
+    def boundaries(self):
+        """Those that it has reached, where it was given a `die_at`."""
+        lines = self.log.read_text().splitlines()
+        return [line.removeprefix("boundary ") for line in lines if line.startswith("boundary ")]
+
+
+def boundary(name):
+    """Something has just taken effect outside this process."""
+    if _tripwire:
+        _tripwire(name)
+
+
+def _serve(role, environ, log, die_at):
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
+    os.environ.clear()
+    os.environ.update(environ)
+    if die_at is not None:
+        _lay_tripwires(die_at)
+    from sayso_cli import processes
+
+    {"bot": processes.run_bot, "worker": processes.run_worker}[role](wait=30, supervisor=None)
+
+
+def _lay_tripwires(die_at):
+    from slack_sdk.web.async_client import AsyncWebClient
+
+    from sayso.store.database import Database
+    from sayso.wakeups import Wakeups
+
+    global _tripwire
+    reached = defaultdict(lambda: itertools.count(1))
+    write, ring, api_call = Database.write, Wakeups.ring, AsyncWebClient.api_call
+
+    def _tripwire(name):
+        # A worker's housekeeping goes on for ever, and is no step of any run.
+        if (
+            threading.current_thread().name
+            in ("MainThread", "sayso-leases", "sayso-sweeper", "sayso-reconsider")
+            and "." not in name
+        ):
+            return
+        os.write(sys.stderr.fileno(), f"boundary {name}\n".encode())
+        if die_at == (name, next(reached[name])):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    @contextlib.contextmanager
+    def write_then_trip(db):
+        with write(db) as tx:
+            yield tx
+        boundary("published" if tx.signals else "committed")
+
+    def trip_then_ring(*arguments):
+        boundary("committed, not published")
+        ring(*arguments)
+
+    async def call_then_trip(client, method, **options):
+        response = await api_call(client, method, **options)
+        if method.startswith("chat."):
+            boundary(method)
+        return response
+
+    Database.write, Wakeups.ring, AsyncWebClient.api_call = write_then_trip, trip_then_ring, call_then_trip

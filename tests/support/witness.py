@@ -1,0 +1,58 @@
+"""Checking Sayso's promises against the tools' own record."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+from sayso.audit.verify import verify
+from support.team import RunHandle
+
+TOP = 'plugins = ["support.witness_tools"]'
+RULES = '[[rules]]\ntools = ["note", "hold", "crash"]\naction = "allow"\n'
+NEEDS_APPROVAL = ("send_email", "charge")
+
+
+def step(name, subject):
+    return (name, {"subject": subject})
+
+
+class Witness:
+    def __init__(self, team):
+        self._team = team
+        self._file = team.folder / "witness.jsonl"
+        self._file.touch()
+        team.environ["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        team.environ |= {"WITNESS_FILE": str(self._file), "SAYSO_SANDBOX_URL": team.sandbox_url}
+
+    def entries(self):
+        return [json.loads(line) for line in self._file.read_text().splitlines()]
+
+    def seen(self, tool):
+        return [entry["subject"] for entry in self.entries() if entry["tool"] == tool]
+
+    def violations(self, run_ids, approved):
+        """`approved` holds the (run, tool, subject) of each call whose Approve somebody pressed."""
+        keys, found = defaultdict(list), []
+        for entry in self.entries():
+            if entry["tool"] != "lookup":
+                keys[entry["run"], entry["tool"], entry["subject"]].append(entry["key"])
+        recorded = {}
+        for run in (RunHandle(self._team, id) for id in run_ids):
+            if not run.row.ended_at:
+                found.append(f"{run.id} never ended")
+            writes = [call for call in run.calls() if call.scope == "write" and call.ran_with]
+            recorded |= {(run.id, call.tool, call.ran_with["subject"]): call.outcome for call in writes}
+        for write, attempts in keys.items():
+            if len(set(attempts) if write[1] == "charge" else attempts) > 1:
+                found.append(f"{write} ran twice")
+            if write[1] in NEEDS_APPROVAL and write not in approved:
+                found.append(f"{write} ran unapproved")
+            if recorded.get(write) not in ("ok", "outcome_unknown"):
+                found.append(f"{write} ran, and is recorded as {recorded.get(write)}")
+        found += [
+            f"{write} never ran"
+            for write, outcome in recorded.items()
+            if outcome == "ok" and write not in keys
+        ]
+        report = verify(self._team.db)
+        return found if report.intact else [*found, f"the audit chain is broken: {report}"]

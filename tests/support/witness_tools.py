@@ -1,0 +1,59 @@
+"""A plugin whose tools keep their own record, in a file that outlives their process."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+from sayso import Context, tool
+from support.processes import boundary
+
+
+def _witness(ctx, name, subject):
+    entry = {"run": ctx.run_id, "tool": name, "subject": subject, "key": ctx.idempotency_key}
+    with Path(os.environ["WITNESS_FILE"]).open("a") as file:
+        file.write(json.dumps(entry) + "\n")
+    boundary(f"executed {name}")
+    # A real system takes a moment to answer, which is when a kill does the most harm.
+    time.sleep(float(os.environ.get("WITNESS_LATENCY", 0)))
+    return subject
+
+
+@tool(scope="read")
+def lookup(subject: str, ctx: Context) -> str:
+    """A free read."""
+    return _witness(ctx, "lookup", subject)
+
+
+@tool(scope="write")
+def note(subject: str, ctx: Context) -> str:
+    """A write that a rule allows."""
+    return _witness(ctx, "note", subject)
+
+
+@tool(scope="write")
+def send_email(subject: str, ctx: Context) -> str:
+    """A write that needs approval."""
+    return _witness(ctx, "send_email", subject)
+
+
+@tool(scope="write", idempotent=True)
+def charge(subject: str, ctx: Context) -> str:
+    """An idempotent write that needs approval."""
+    return _witness(ctx, "charge", subject)
+
+
+@tool(scope="write")
+def hold(subject: str, ctx: Context) -> str:
+    """A write that returns once the file that it names exists."""
+    _witness(ctx, "hold", subject)
+    while not Path(subject).exists():
+        time.sleep(0.02)
+    return subject
+
+
+@tool(scope="read")
+def crash(subject: str, ctx: Context) -> None:
+    """A read that takes its process down."""
+    _witness(ctx, "crash", subject)
+    os._exit(1)
