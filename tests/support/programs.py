@@ -23,7 +23,9 @@ def unavailable(advice):
 
 def require(program):
     package = DEBIAN_PACKAGES.get(program, program)
-    return find(program) or unavailable(f"{program} is missing: install it (on Debian, apt-get install {package})")
+    return find(program) or unavailable(
+        f"{program} is missing: install it (on Debian, apt-get install {package})"
+    )
 
 
 def free_port():

@@ -13,21 +13,21 @@ from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal, proposals
 from sayso.tools.definition import ToolSpec
 
-_DONE_FOR = "reconsidered"
+_KIND = "reconsidered"
 
 
 def reconsider_waiting(db: Database, policy: Policy, configuration: str) -> None:
     """Once for each configuration's digest. It only saves time: the gate judges every call again anyway."""
     waiting = sa.select(proposals.c.run_id).where(proposals.c.state == ProposalState.OPEN).distinct()
     with db.read() as tx:
-        if snapshots.latest(tx, _DONE_FOR) == configuration:
+        if snapshots.latest(tx, _KIND) == {"for": configuration}:
             return
         run_ids, tools = tx.execute(waiting).scalars().all(), catalogue.published(tx)
     for run_id in run_ids:
         with open_ledger(db, run_id) as ledger:
             _reconsider(ledger, Judge.of_run(ledger.tx, policy, ledger.run), tools)
     with db.write() as tx:
-        snapshots.set_latest(tx, _DONE_FOR, configuration)
+        snapshots.set_latest(tx, _KIND, {"for": configuration})
 
 
 def _reconsider(ledger: Ledger, judge: Judge, tools: dict[str, ToolSpec]) -> None:

@@ -21,7 +21,7 @@ _LATEST = (
 def keep(tx: Transaction, kind: str, value: Any) -> str:
     """Return the digest by which the value can be loaded."""
     body = encode(value)
-    name = digest(kind + body)
+    name = digest(body)
     tx.insert_missing(Snapshot, [{"digest": name, "kind": kind, "body": body, "stored_at": time.time()}])
     return name
 
@@ -31,6 +31,7 @@ def load(tx: Transaction, name: str) -> Any:
 
 
 def set_latest(tx: Transaction, kind: str, value: Any) -> None:
+    """No two kinds may hold the same value, since a snapshot is named by its value alone."""
     tx.update(Snapshot, {"digest": keep(tx, kind, value)}, {"stored_at": time.time()})
 
 
