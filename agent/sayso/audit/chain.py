@@ -14,7 +14,6 @@ from sayso.store.transaction import Transaction
 
 GLOBAL = "global"
 
-_APPEND = sa.insert(events)
 _HASHED = ("chain", "seq", "at", "kind", "actor", "subject", "data")
 
 
@@ -72,7 +71,7 @@ class Chain:
             ]
             self.tx.insert_missing(Payload, rows)
         if self._events:
-            self.tx.execute(_APPEND, self._events)
+            self.tx.insert_all(Event, self._events)
 
 
 def global_chain(db: Database, tx: Transaction) -> Chain:

@@ -1,6 +1,7 @@
 """Core statements over the SQLModel tables, since the ORM would double the cost of a commit."""
 
 import json
+import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import SQLModel
 
+from sayso.store.prepared import prepared
 from sayso.store.tables import payloads, table_of
 
 Row = TypeVar("Row", bound=SQLModel)
@@ -42,6 +44,8 @@ class Transaction:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.signals: dict[tuple[Signal, str], None] = {}
+        driver = connection.connection.driver_connection
+        self._sqlite = driver if isinstance(driver, sqlite3.Connection) else None
 
     def execute(
         self, statement: sa.Executable, parameters: Parameters = None
@@ -51,13 +55,14 @@ class Transaction:
     def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
         result = self.execute(statement, parameters)
         names = tuple(result.keys())
-        return [cast(Row, SimpleNamespace(**dict(zip(names, row, strict=True)))) for row in result]
+        return [_as(model, dict(zip(names, row, strict=True))) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return self.select(model, _select(model, tuple(equal), False), equal)
+        return [_as(model, row) for row in self._fetch(_select(model, tuple(equal), False), equal)]
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
-        return next(iter(self.select(model, _select(model, ("id",), lock), {"id": id})), None)
+        rows = self._fetch(_select(model, ("id",), lock), {"id": id})
+        return _as(model, rows[0]) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
         if (row := self.find(model, id, lock=lock)) is None:
@@ -66,11 +71,16 @@ class Transaction:
 
     def insert(self, model: type[Row], **columns: Any) -> Row:
         row = _defaults(model) | columns
-        self.execute(_insert(model), row)
-        return cast(Row, SimpleNamespace(**row))
+        self.insert_all(model, [row])
+        return _as(model, row)
+
+    def insert_all(self, model: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
+        """Each row has every column."""
+        self._change(_insert(model), rows)
 
     def insert_missing(self, model: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
-        self.execute(_insert_missing(model, self.connection.dialect.name), rows)
+        complete = [_defaults(model) | dict(row) for row in rows]
+        self._change(_insert_missing(model, self.connection.dialect.name), complete)
 
     def upsert(self, model: type[SQLModel], row: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
         """Insert the row, or make the changes to the one that has its primary key."""
@@ -82,11 +92,12 @@ class Transaction:
     def update(self, model: type[SQLModel], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
         """A guarded update: true if a row had the expected values."""
         guards = {f"expected_{name}": value for name, value in expect.items()}
-        return self.execute(_update(model, tuple(expect)), guards | dict(changes)).rowcount > 0
+        return self._change(_update(model, tuple(expect)), [guards | dict(changes)]) > 0
 
     def payload_text(self, chain: str, digest: str | None) -> str | None:
         """None where there is no digest, or retention has erased the payload."""
-        return self.execute(_PAYLOAD, {"chain": chain, "digest": digest}).scalar() if digest else None
+        rows = self._fetch(_PAYLOAD, {"chain": chain, "digest": digest}) if digest else []
+        return rows[0]["body"] if rows else None
 
     def payload(self, chain: str, digest: str | None) -> Any:
         return json.loads(self.payload_text(chain, digest) or "null")
@@ -106,6 +117,22 @@ class Transaction:
     def signal(self, signal: Signal, subject: str = "") -> None:
         self.signals[signal, subject] = None
 
+    def _fetch(
+        self, statement: sa.Select[*tuple[Any, ...]], parameters: Mapping[str, Any]
+    ) -> list[dict[str, Any]]:
+        if self._sqlite:
+            return prepared(statement, ()).fetch(self._sqlite, parameters)
+        return [row._asdict() for row in self.execute(statement, parameters)]
+
+    def _change(self, statement: sa.UpdateBase, rows: Sequence[Mapping[str, Any]]) -> int:
+        if self._sqlite:
+            return prepared(statement, tuple(rows[0])).change(self._sqlite, rows)
+        return self.execute(statement, rows).rowcount
+
+
+def _as(model: type[Row], columns: Mapping[str, Any]) -> Row:
+    return cast(Row, SimpleNamespace(**columns))
+
 
 # Building a statement costs more than running it, so each shape is built once.
 
@@ -116,24 +143,24 @@ def _defaults(model: type[SQLModel]) -> dict[str, Any]:
 
 
 @cache
-def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> sa.Executable:
+def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> sa.Select[*tuple[Any, ...]]:
     table = table_of(model)
     statement = sa.select(table).where(*(table.c[name] == sa.bindparam(name) for name in names))
     return statement.with_for_update(key_share=True) if lock else statement
 
 
 @cache
-def _insert(model: type[SQLModel]) -> sa.Executable:
+def _insert(model: type[SQLModel]) -> sa.Insert:
     return sa.insert(table_of(model))
 
 
 @cache
-def _insert_missing(model: type[SQLModel], dialect: str) -> sa.Executable:
+def _insert_missing(model: type[SQLModel], dialect: str) -> sa.Insert:
     return _dialect_insert(model, dialect).on_conflict_do_nothing()
 
 
 @cache
-def _update(model: type[SQLModel], names: tuple[str, ...]) -> sa.Executable:
+def _update(model: type[SQLModel], names: tuple[str, ...]) -> sa.Update:
     table = table_of(model)
     return sa.update(table).where(*(table.c[name] == sa.bindparam(f"expected_{name}") for name in names))
 
