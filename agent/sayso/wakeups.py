@@ -88,5 +88,6 @@ class Wakeups:
                         else:
                             catch_up()
             except (RedisError, OSError) as error:
-                log.warning("redis_unavailable", error=str(error))
+                if not stop.is_set():
+                    log.warning("redis_unavailable", error=str(error))
                 stop.wait(1)
