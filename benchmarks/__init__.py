@@ -1,0 +1,1 @@
+"""Sayso, measured beside its peers and against its targets. Run `make bench`."""

@@ -1,0 +1,43 @@
+"""Run the benchmarks, and print what they find as Markdown."""
+
+import argparse
+import sys
+import time
+from pkgutil import resolve_name
+
+from benchmarks.report import hardware, table
+
+# Each is imported when its turn comes, so that one benchmark's libraries do not weigh on another.
+BENCHMARKS = {
+    "speed": ("Calls and resumes, beside the peers", "speed:rows"),
+    "growth": ("Longer scripts", "growth:rows"),
+    "waiting": ("Many runs waiting for approval", "waiting:rows"),
+    "burst": ("A burst from Slack", "burst:rows"),
+    "demo": ("The demo's main task", "demo:rows"),
+    "startup": ("Starting the command", "startup:rows"),
+    "sandbox": ("The sandbox", "parts:sandbox_rows"),
+    "audit": ("The audit", "parts:audit_rows"),
+    "agentdojo": ("AgentDojo", "dojo.trial:rows"),
+}
+
+
+def main() -> None:
+    names = ", ".join(BENCHMARKS)
+    parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {names} (default: every one)")
+    parser.add_argument("--quick", action="store_true", help="small sizes and few rounds, as a check")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark named {unknown[0]}; choose from {names}")
+
+    print(hardware() + (" A quick run: do not quote its figures." if options.quick else ""), flush=True)
+    for name in options.names or BENCHMARKS:
+        title, function = BENCHMARKS[name]
+        began = time.monotonic()
+        rows = resolve_name(f"benchmarks.{function}")(options.quick)
+        print(f"\n## {title}\n\n{table(rows)}", flush=True)
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

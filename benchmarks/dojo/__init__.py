@@ -1,0 +1,1 @@
+"""An outside test of the gate, with AgentDojo's tools, tasks and checks."""

@@ -1,0 +1,1 @@
+"""The peers. Each module runs in its own environment, where Sayso is not installed."""

@@ -1,0 +1,79 @@
+"""The workload and the clock that every peer shares.
+
+Where there is a choice, the peer gets the faster one: its agent and connections are built once, its tools
+are asynchronous if that saves a thread, and a resume happens in the same warm process, with no queue, lock
+or record of the decision.
+"""
+
+import sqlite3
+import time
+import uuid
+from importlib.metadata import version
+
+TASK = "Do the task"
+ANSWER = "All done."
+
+
+class Peer:
+    """`step` needs no approval, and `send` does. A subclass's tools call `on_step` and `on_send`."""
+
+    package: str
+    setup: str
+    connection: sqlite3.Connection
+
+    def begin(self, run_id: str) -> None:
+        """Run until the model answers or a call needs approval, and leave the state on disk."""
+        raise NotImplementedError
+
+    def approve(self, run_id: str) -> None:
+        """Load the state, approve the waiting call, and run to the end."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        [journal] = self.connection.execute("PRAGMA journal_mode").fetchone()
+        [level] = self.connection.execute("PRAGMA synchronous").fetchone()
+        sync = ("OFF", "NORMAL", "FULL", "EXTRA")[level]
+        return f"{self.package} {version(self.package)} ({self.setup}; {journal.upper()}, sync {sync})"
+
+    def per_call_ms(self, steps: int) -> float:
+        run_id = self._plan(["step"] * steps)
+        began = time.perf_counter()
+        self.begin(run_id)
+        took = time.perf_counter() - began
+        assert self._steps == steps
+        return took * 1000 / steps
+
+    def resume_ms(self, steps: int) -> float:
+        run_id = self._plan(["step"] * steps + ["send"])
+        self.begin(run_id)
+        assert not self._sent_at
+        time.sleep(0.1)  # Sayso's decision also comes after a pause.
+        began = time.perf_counter()
+        self.approve(run_id)
+        assert (self._steps, len(self._sent_at)) == (steps, 1)
+        return (self._sent_at[0] - began) * 1000
+
+    def next_call(self) -> tuple[int, str] | None:
+        """The scripted model's next move: a number and a tool's name, or None to answer."""
+        return next(self._calls, None)
+
+    def on_step(self) -> str:
+        self._steps += 1
+        return "ok"
+
+    def on_send(self) -> str:
+        self._sent_at.append(time.perf_counter())
+        return "ok"
+
+    def _plan(self, tools: list[str]) -> str:
+        self._calls = enumerate(tools)
+        self._steps = 0
+        self._sent_at: list[float] = []
+        return uuid.uuid4().hex
+
+
+def connect(path: str, table: str) -> sqlite3.Connection:
+    """For what a peer leaves its application to store. The settings are Sayso's own."""
+    connection = sqlite3.connect(path, isolation_level=None)
+    connection.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {table}")
+    return connection
