@@ -22,6 +22,8 @@ STEPS = [step("lookup", "ticket"), step("note", "begun"), step("send_email", "ow
 JOBS = {"direct": Calls(*STEPS), "script": script(f"for each in {STEPS!r}: print(call(*each))")}
 NEVER = ("never", 1)
 
+pytestmark = pytest.mark.timeout(900)
+
 
 @pytest.fixture
 def new_team(tmp_path, database_url, request, shared_sidecar, model):
@@ -89,7 +91,7 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(new_t
             check(record, run)
             return victim.boundaries()
 
-    killed_at = at_every_boundary(play, at_once=3)
+    killed_at = at_every_boundary(play, at_once=6)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
@@ -139,7 +141,7 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
             assert not any(message.action_ids for message in slack.messages())
             return victim.boundaries()
 
-    killed_at = at_every_boundary(play, at_once=5)
+    killed_at = at_every_boundary(play, at_once=8)
     assert killed_at >= {
         "committed",
         "committed, not published",
