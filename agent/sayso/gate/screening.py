@@ -153,11 +153,9 @@ def checked_arguments(ledger: Ledger, tool: ToolSpec, request: Request) -> dict[
 
 def repeated(ledger: Ledger, fingerprint: str, *, other_than: str | None = None) -> Outcome | None:
     """A call that definitely never ran is no obstacle to asking again."""
-    for id, outcome in ledger.tx.execute(
-        _SAME_CALLS, {"fingerprint": fingerprint, "run_id": ledger.run.id}
-    ).all():
-        if id != other_than and outcome in _REMEMBERED:
-            return duplicate(_REMEMBERED[outcome])
+    for call in ledger.tx.fetch(_SAME_CALLS, {"fingerprint": fingerprint, "run_id": ledger.run.id}):
+        if call["id"] != other_than and call["outcome"] in _REMEMBERED:
+            return duplicate(_REMEMBERED[call["outcome"]])
     return None
 
 

@@ -12,6 +12,8 @@ from sqlalchemy import exc
 from sayso.config import ConfigError
 from sayso.store.transaction import Signal, Transaction
 
+_BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
+
 
 class DatabaseUnavailable(Exception):
     """The database is away or too busy. The transaction may or may not have committed."""
@@ -42,9 +44,10 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         """Commits durably, or rolls back on an exception. Never nest two."""
         with self._writer, self.read() as transaction:
+            transaction.connection.begin()
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
-                transaction.connection.exec_driver_sql("BEGIN IMMEDIATE")
+                transaction.fetch(_BEGIN_IMMEDIATE, {})
             yield transaction
             transaction.connection.commit()
         if self._ring:

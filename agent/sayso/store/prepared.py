@@ -19,7 +19,7 @@ class Prepared:
     def __init__(self, statement: sa.ClauseElement, parameters: tuple[str, ...]) -> None:
         compiled = statement.compile(dialect=_DIALECT, column_keys=list(parameters))
         assert isinstance(compiled, SQLCompiler)
-        columns = statement.selected_columns if isinstance(statement, sa.Select) else []
+        columns = list(statement.selected_columns) if isinstance(statement, sa.SelectBase) else []
         self._sql = compiled.string
         self._parameters = compiled.positiontup or []
         self._writers = [
@@ -61,4 +61,3 @@ class Prepared:
 
 
 prepared = lru_cache(maxsize=1024)(Prepared)
-"""For a statement that is built once, and whose every value is a named parameter."""

@@ -18,6 +18,7 @@ from sayso.store.tables import payloads, table_of
 
 Row = TypeVar("Row", bound=SQLModel)
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]] | sa.TextClause
 
 _PAYLOAD = sa.select(payloads.c.body).where(
     payloads.c.chain == sa.bindparam("chain"), payloads.c.digest == sa.bindparam("digest")
@@ -58,10 +59,10 @@ class Transaction:
         return [_as(model, dict(zip(names, row, strict=True))) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return [_as(model, row) for row in self._fetch(_select(model, tuple(equal), False), equal)]
+        return [_as(model, row) for row in self.fetch(_select(model, tuple(equal), False), equal)]
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
-        rows = self._fetch(_select(model, ("id",), lock), {"id": id})
+        rows = self.fetch(_select(model, ("id",), lock), {"id": id})
         return _as(model, rows[0]) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
@@ -96,7 +97,7 @@ class Transaction:
 
     def payload_text(self, chain: str, digest: str | None) -> str | None:
         """None where there is no digest, or retention has erased the payload."""
-        rows = self._fetch(_PAYLOAD, {"chain": chain, "digest": digest}) if digest else []
+        rows = self.fetch(_PAYLOAD, {"chain": chain, "digest": digest}) if digest else []
         return rows[0]["body"] if rows else None
 
     def payload(self, chain: str, digest: str | None) -> Any:
@@ -117,9 +118,8 @@ class Transaction:
     def signal(self, signal: Signal, subject: str = "") -> None:
         self.signals[signal, subject] = None
 
-    def _fetch(
-        self, statement: sa.Select[*tuple[Any, ...]], parameters: Mapping[str, Any]
-    ) -> list[dict[str, Any]]:
+    def fetch(self, statement: Query, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Faster than `execute`, for a statement that is built once and has only named parameters."""
         if self._sqlite:
             return prepared(statement, ()).fetch(self._sqlite, parameters)
         return [row._asdict() for row in self.execute(statement, parameters)]
@@ -143,7 +143,7 @@ def _defaults(model: type[SQLModel]) -> dict[str, Any]:
 
 
 @cache
-def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> sa.Select[*tuple[Any, ...]]:
+def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> Query:
     table = table_of(model)
     statement = sa.select(table).where(*(table.c[name] == sa.bindparam(name) for name in names))
     return statement.with_for_update(key_share=True) if lock else statement
