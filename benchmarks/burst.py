@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ Transport = Literal["socket", "http"]
 
 TRANSPORTS: dict[Transport, str] = {"socket": "Socket Mode", "http": "HTTP"}
 SLACK_WAITS_SECONDS = 3
+COMMANDS_EACH = 10
 
 
 def rows(quick: bool) -> list[Row]:
@@ -33,7 +35,7 @@ def rows(quick: bool) -> list[Row]:
 
 
 def _burst(transport: Transport, size: int) -> list[Row]:
-    people = [f"U{number:06}" for number in range(size)]
+    people = [f"U{number:06}" for number in range(size // COMMANDS_EACH)]
     with (
         installed(RULES) as rig,
         worker_process.started(rig) as worker,
@@ -41,15 +43,18 @@ def _burst(transport: Transport, size: int) -> list[Row]:
         Playground(_workspace(people), ack_timeout=60) as slack,
         _bot(rig, slack, transport),
     ):
-        for person in people:
-            slack.command(person, CHANNEL, "/sayso", ASKS)
+
+        def commands(text: str) -> list[Callable[[], Ack]]:
+            return [partial(slack.command, each, CHANNEL, "/sayso", text) for each in people * COMMANDS_EACH]
+
+        _all_at_once(commands(ASKS))
         until(lambda: len(_cards(slack)) == size, "the cards", every=0.5)
-        commands = [partial(slack.command, person, CHANNEL, "/sayso", FREE) for person in people]
         clicks = [partial(slack.click, APPROVER, card, APPROVE) for card in _cards(slack)]
-        acks = _all_at_once([*commands, *clicks])
+        began = time.monotonic()
+        acks = _all_at_once([*commands(FREE), *clicks])
         with suppress(TimeoutError):
             until(lambda: _done(rig) == 2 * size, "every run to end", every=0.5)
-        done, sends = _done(rig), worker.call("sends")
+        took, done, sends = time.monotonic() - began, _done(rig), worker.call("sends")
     name, seconds = TRANSPORTS[transport], [ack.seconds for ack in acks]
     in_time = sum(ack.ok and ack.seconds < SLACK_WAITS_SECONDS for ack in acks)
     return [
@@ -62,7 +67,7 @@ def _burst(transport: Transport, size: int) -> list[Row]:
         ),
         Row(
             f"Over {name}: carried out",
-            f"{done} runs done, {sends} approved writes",
+            f"{done} runs done, {sends} approved writes, in {took:.0f} s",
             target="none lost",
             met=(done, sends) == (2 * size, size),
         ),

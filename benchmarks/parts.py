@@ -35,7 +35,7 @@ def sandbox_rows(quick: bool) -> list[Row]:
 
 def audit_rows(quick: bool) -> list[Row]:
     rows = []
-    for database, found in (audit.measure(2000, 20_000, ["sqlite"]) if quick else audit.measure()).items():
+    for database, found in (audit.measure(20_000, 40_000, ["sqlite"]) if quick else audit.measure()).items():
         small, large = found["small"], found["large"]
         where, of = f"{large['calls']:,} calls, {database}", f"with {small['calls']:,}"
         for name, took in large["first_page_ms"].items():
