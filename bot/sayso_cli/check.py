@@ -1,5 +1,7 @@
 """`sayso check`: each tool with its policy, and what is wrong with the rules."""
 
+from rich.cells import cell_len, set_cell_size
+
 from sayso.policy.lint import reachable
 from sayso.policy.rules import CompiledRule, Policy, describe_budget
 from sayso.tools.definition import ToolSpec
@@ -22,8 +24,8 @@ def run(*, strict: bool) -> int:
     for kind, messages in (("warning", warnings), ("error", errors)):
         for message in messages:
             print(f"{kind}: {message}")
-    totals = {"tool": inventory.tools, "rule": policy.rules, "error": errors, "warning": warnings}
-    summary = ", ".join(count(len(items), noun) for noun, items in totals.items())
+    loaded = f"{count(len(inventory.tools), 'tool')}, {count(len(policy.rules), 'rule')}"
+    summary = f"{loaded}, {count(len(errors), 'error')}, {count(len(warnings), 'warning')}".capitalize()
     print(f"\n{summary}." if errors or warnings else f"{summary}.")
     return 1 if errors or (strict and warnings) else 0
 
@@ -36,9 +38,9 @@ def _print_table(policy: Policy, tools: list[ToolSpec]) -> None:
         for place, rule in enumerate(reachable(policy, tool)):
             name, scope = ("", "") if place else (tool.name, tool.scope)
             rows.append((name, scope, rule.label, _describe(rule)))
-    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        print("  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print()
 
 

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its own code when it runs, so that `--help` is quick."""
 
+import io
 import re
 import sys
 from enum import StrEnum
@@ -31,6 +32,8 @@ class Format(StrEnum):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Cron's locale is often plain ASCII.
     try:
         app(prog_name="sayso")
     except Exception as error:

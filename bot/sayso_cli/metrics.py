@@ -99,7 +99,8 @@ def _runs(tx: Transaction, since: float) -> Iterator[Metric]:
     states = {str(state): 0 for state in RunState if state not in UNFINISHED}
     tokens = dict.fromkeys(("input", "output", "cached"), 0)
     ended = sa.select(runs.c.state, *(runs.c[f"{kind}_tokens"] for kind in tokens))
-    for state, *spent in tx.execute(ended.where(runs.c.ended_at >= since)):
+    # The index on the time of ending leaves out the runs that retention has erased.
+    for state, *spent in tx.execute(ended.where(runs.c.ended_at >= since, runs.c.erased_at.is_(None))):
         states[state] += 1
         for kind, amount in zip(tokens, spent, strict=True):
             tokens[kind] += amount

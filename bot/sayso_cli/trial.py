@@ -33,7 +33,8 @@ def trial(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]
         except OSError as error:
             raise ConfigError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from None
         variables = slack.environment() | {"DATABASE_URL": database, "REDIS_URL": redis}
-        variables |= {"SAYSO_HOST": "127.0.0.1", "PORT": "0"}
+        # A real Sayso may have its ports on this machine. A blank, unlike an empty value, overrides .env.
+        variables |= {"SAYSO_HOST": "127.0.0.1", "PORT": "0", "SAYSO_METRICS_PORT": " "}
         if config.slack_post:
             variables[config.slack_post.token_env] = variables["SLACK_BOT_TOKEN"]
         welcome = (

@@ -13,12 +13,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dotenv import dotenv_values
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sayso.config.errors import ConfigError
 from sayso.config.schema import Config, Section
+
+_INVISIBLE = "[\u00a0\u200b\u200e\u200f\u2060\ufeff]"
+_HOW_TO_WRITE = {
+    "int_type": "write a whole number, without quotes",
+    "float_type": "write a number, without quotes",
+    "bool_type": "write true or false, without quotes",
+    "string_type": "write it in quotes",
+    "list_type": 'write a list, such as ["one", "two"]',
+    "string_too_short": "it is empty; fill it in or remove it",
+    "too_short": "the list is empty; fill it in or remove it",
+}
 
 
 @dataclass(frozen=True)
@@ -90,20 +101,28 @@ def _read(path: Path) -> str:
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:
-    if not path.exists():
+    if not path.exists() or path.is_dir():  # Some people call their virtual environment .env.
         return {}
     text = _read(path)
     for binding in parse_stream(io.StringIO(text)):
-        unassigned = binding.key is not None and binding.value is None
-        if binding.error or unassigned or (binding.value or "").startswith(tuple("“”‘’")):
+        if problem := _dotenv_problem(binding):
             blank_lines = len(re.findall("\n", re.split(r"\S", binding.original.string)[0]))
-            raise ConfigError(
-                f"{path}, line {binding.original.line + blank_lines}: "
-                "write NAME=value, with straight quotes or none."
-            )
+            raise ConfigError(f"{path}, line {binding.original.line + blank_lines}: {problem}.")
     # No interpolation: a `$` in a secret is part of the secret.
     values = dotenv_values(stream=io.StringIO(text), interpolate=False)
     return {name: value for name, value in values.items() if value}
+
+
+def _dotenv_problem(binding: Binding) -> str | None:
+    """The value is never repeated, and never repaired: it is probably a secret."""
+    name, value = binding.key, binding.value
+    if binding.error or (name and value is None) or (value or "").startswith(tuple("“”‘’")):
+        return "write NAME=value, with straight quotes or none"
+    if name and re.search(_INVISIBLE, f"{name}{value}"):
+        return "the line holds an invisible character or a no-break space; type it again"
+    if name and not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+        return "write NAME=value, with only letters, digits and _ in the name"
+    return None
 
 
 def _typing_hint(text: str, error: str) -> str:
@@ -111,7 +130,9 @@ def _typing_hint(text: str, error: str) -> str:
     line = text.split("\n")[int(place[1]) - 1] if place else text
     if re.search("[“”‘’]", line):
         return ' Replace the curly quotes with straight ones (").'
-    if re.search("[\u00a0\u200b\ufeff]", line):
+    if line.lstrip().startswith("```"):
+        return " Remove the ``` lines, which came with the copied text."
+    if re.search(_INVISIBLE, line):
         return " The line holds an invisible character or a no-break space; type it again."
     if "\\" in line:
         return " Write a path with forward slashes, or in 'single quotes'."
@@ -130,7 +151,11 @@ def _explain(problem: ErrorDetails) -> str:
         if close := difflib.get_close_matches(name.lower(), known, 1):
             return f"{key} is not a setting. Did you mean {close[0]}?"
         return f"{key} is not a setting. Remove it; the settings here are {', '.join(known)}."
-    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "literal_error":
+        return f"{key}: {problem['input']!r} is not a choice. Write {problem['ctx']['expected']}."
+    if problem["type"] == "list_type" and key == "rules":
+        return "rules: begin each rule with [[rules]], in double brackets."
+    message = _HOW_TO_WRITE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}." if key else f"{message}."
 
 

@@ -1,0 +1,145 @@
+"""The command line itself, `init` and `run`."""
+
+import json
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+import sqlalchemy as sa
+
+from sayso_bot.manifest import SCOPES
+
+HEAVY = {
+    "aiohttp",
+    "anthropic",
+    "mcp",
+    "openai",
+    "pydantic",
+    "redis",
+    "rich",
+    "sayso",
+    "slack_sdk",
+    "sqlalchemy",
+}
+
+
+def imports_of(*words):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "sayso_cli", *words],
+        env={},
+        capture_output=True,
+        text=True,
+    )
+    return done, {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+
+
+def test_help_imports_no_sdk():
+    done, imported = imports_of("--help")
+    assert done.returncode == 0
+    assert "doctor" in done.stdout
+    assert "typer" in imported
+    assert not imported & HEAVY
+
+
+def test_the_sandbox_loads_nothing_of_the_core():
+    done, imported = imports_of("sandbox", "--listen", "http://127.0.0.1:8700")
+    assert done.returncode == 2
+    assert "needs a token" in done.stderr
+    assert "sayso_sandbox" in imported
+    assert not imported & {"sayso", "dotenv"}
+
+
+def test_version(folder):
+    assert folder.run("--version").out == f"sayso {version('sayso')}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["check"], "Run `sayso init`"),
+        (["explain", "refund", "{}", "--user", "@ann"], "Slack member id"),
+        (["run", "Do it", "--user", "U0CAT", "--channel", "#support"], "Slack channel id"),
+        (["run", "Do it", "--user", "U0CAT", "--channel", "C0SUPPORT", "--key", ""], "empty"),
+        (["up", "--port", "8000"], "goes with --playground"),
+        (["init", "--request-url", "example.com"], "/slack/events"),
+    ],
+)
+def test_bad_usage_is_status_2_with_its_cause(folder, words, cause):
+    result = folder.run(*words)
+    assert result.status == 2
+    assert cause in result.err
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("DATABASE_URL", "postgresql://me:hunter2hunter2@/sayso?host={}", "correct DATABASE_URL"),
+        ("DATABASE_URL", "sqlite:///{}/empty.db", "Run `sayso migrate`"),
+        ("REDIS_URL", "unix://{}/absent.sock", "correct REDIS_URL"),
+        ("SAYSO_LOG_LEVEL", "loud", "debug, info, warning, error"),
+    ],
+)
+def test_a_service_that_cannot_work_is_one_message(folder, slack, variable, value, cause):
+    folder.configure()
+    folder.environ[variable] = value.format(folder.path)
+    result = folder.run("run", "Do it", "--user", "U0CAT", "--channel", "C0SUPPORT")
+    assert result.status == 2
+    [message] = result.err.splitlines()
+    assert cause in message
+    assert "hunter2" not in message
+
+
+def test_what_init_writes_passes_a_strict_check(folder):
+    assert "sayso up --playground" in folder.run("init").out
+    (folder.path / ".env").write_text((folder.path / ".env.example").read_text())
+    assert folder.run("check", "--strict").status == 0
+    manifest = json.loads((folder.path / "slack-manifest.json").read_text())
+    assert manifest["oauth_config"]["scopes"]["bot"] == list(SCOPES)
+
+
+def test_init_overwrites_nothing(folder):
+    (folder.path / "tools.py").write_text("mine")
+    (folder.path / ".env.example").symlink_to(folder.path / "elsewhere")
+    assert "Kept  tools.py" in folder.run("init").out
+    assert (folder.path / "tools.py").read_text() == "mine"
+    assert not (folder.path / "elsewhere").exists()
+    assert (folder.path / "sayso.toml").exists()
+
+
+def stored_runs(folder):
+    engine = sa.create_engine(f"sqlite:///{folder.path}/.sayso/sayso.db", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        return connection.execute(sa.text("SELECT id, requester, origin FROM runs")).all()
+
+
+def test_the_same_key_starts_nothing_twice(folder, slack):
+    folder.configure()
+    folder.run("migrate")
+    words = ["run", "Weekly summary", "--user", "U0CAT", "--channel", "C0SUPPORT", "--key", "week-52"]
+    first, second = folder.run(*words), folder.run(*words)
+    assert (first.status, second.status) == (0, 0)
+    assert first.out == second.out
+    assert stored_runs(folder) == [(first.out.strip(), "U0CAT", "cli")]
+
+
+@pytest.mark.parametrize(("user", "cause"), [("U0GUEST", "a guest"), ("U0NOBODY", "could not be looked up")])
+def test_run_is_refused_for_someone_who_could_not_ask_in_slack(folder, slack, user, cause):
+    folder.configure()
+    folder.run("migrate")
+    result = folder.run("run", "Do it", "--user", user, "--channel", "C0SUPPORT")
+    assert (result.status, result.out) == (1, "")
+    assert cause in result.err
+    assert not stored_runs(folder)
+
+
+def test_nothing_is_written_with_another_audit_key(folder, slack):
+    folder.configure()
+    folder.run("migrate")
+    words = ["run", "Do it", "--user", "U0CAT", "--channel", "C0SUPPORT"]
+    folder.run(*words)
+    folder.environ["SAYSO_AUDIT_KEY"] = "a-key-that-came-later"
+    result = folder.run(*words)
+    assert result.status == 2
+    assert "SAYSO_AUDIT_KEY" in result.err
+    assert len(stored_runs(folder)) == 1

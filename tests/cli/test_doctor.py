@@ -1,0 +1,91 @@
+"""`sayso doctor`, against the stand-ins for Slack and the model."""
+
+import pytest
+
+from sayso_playground import Channel
+from support.model_server import Calls, Status, playing
+from support.programs import free_port
+
+READS = {
+    *("auth.test", "apps.connections.open", "users.info", "usergroups.users.list"),
+    *("conversations.info", "conversations.members"),
+}
+
+
+@pytest.fixture
+def clinic(folder, slack, redis_server, shared_sidecar):
+    folder.model.brain = playing(Calls(("ping", {})))
+    folder.environ |= {"REDIS_URL": redis_server.url, "SAYSO_SANDBOX_URL": shared_sidecar.url}
+    folder.configure()
+    folder.run("migrate")
+    return folder
+
+
+def failures(folder):
+    result = folder.run("doctor")
+    found = [line for line in result.out.splitlines() if line.startswith("  FAIL")]
+    assert result.status == (1 if found else 0)
+    assert "could not finish" not in result.out
+    return found
+
+
+def assert_each_once(causes, found):
+    assert [sum(cause in line for line in found) for cause in causes] == [1] * len(found), found
+
+
+def test_a_sound_set_up_passes_and_nobody_in_slack_sees_anything(clinic, slack):
+    del clinic.environ["REDIS_URL"], clinic.environ["SAYSO_SANDBOX_URL"]
+    clinic.configure('[approvals]\napprovers = ["S0FINANCE"]\nchannel = "C0APPROVALS"')
+    result = clinic.run("doctor")
+    assert (result.status, result.out.splitlines()[-1]) == (0, "No failures, no warnings.")
+    assert "ways out on this host, and each was refused" in result.out
+    assert {call.method for call in slack.calls} == READS
+
+
+def test_it_carries_on_after_each_failure_and_gives_each_fix(clinic):
+    clinic.configure('[mcp.files]\ncommand = ["./absent"]')
+    clinic.model.brain = playing(Status(401))
+    clinic.environ |= {
+        "SLACK_APP_TOKEN": "xapp-mistaken-token",
+        "SLACK_BOT_TOKEN": "xoxb-mistaken-token",
+        "DATABASE_URL": f"sqlite:///{clinic.path}/new.db",
+        "REDIS_URL": f"unix://{clinic.path}/r",
+        "SAYSO_SANDBOX_URL": f"http://127.0.0.1:{free_port()}",
+    }
+    fixes = [
+        *("connections:write", "Bot User OAuth Token", "Run `sayso migrate`", "correct REDIS_URL"),
+        *("check the key", "correct [mcp.files]", "Start it with `sayso sandbox`"),
+    ]
+    found = failures(clinic)
+    assert_each_once(fixes, found)
+    assert "mistaken" not in "".join(found)
+
+
+def test_it_finds_what_is_wrong_in_the_workspace(clinic, slack):
+    slack.scopes.discard("files:write")
+    slack.workspace.add(
+        Channel("C0UNINVITED", "uninvited", {"U0ANN", "U0BOB"}),
+        Channel("C0CLOSED", "closed", {"U0SAYSO", "U0ANN"}, is_private=True),
+        Channel("C0OLD", "old", {"U0SAYSO"}, is_archived=True),
+    )
+    places = ["C0PRIVATE", "C0SHARED", "C0UNINVITED", "C0CLOSED", "C0OLD"]
+    asking = '[[rules]]\ntools = ["refund"]\naction = "approve"\n'
+    rules = [f'{asking}when = "args.order == {n}"\nchannel = "{id}"\n' for n, id in enumerate(places)]
+    rules.append(f'{asking}approvers = ["S0FINANCE"]\nquorum = 3\n')
+    clinic.configure("".join(rules), top='auditors = ["U0NOBODY", "U0GONE", "S0NOTHING"]')
+    causes = [
+        *("lacks files:write", "U0NOBODY, in auditors, was not found", "(U0GONE) is deactivated"),
+        *(
+            "S0NOTHING, in auditors, cannot be read",
+            "quorum of 3, and 2 approvers",
+            "C0PRIVATE cannot be read",
+        ),
+        *("Another organisation can read #partners", "cannot post in #uninvited", "(C0OLD) is archived"),
+        "not in #closed (C0CLOSED): Bob Baker (U0BOB)",
+    ]
+    assert_each_once(causes, failures(clinic))
+
+
+def test_an_unreachable_slack_is_one_failure(clinic):
+    clinic.environ["SLACK_API_URL"] = f"http://127.0.0.1:{free_port()}/api/"
+    assert_each_once(["Check the network and SLACK_API_URL"], failures(clinic))

@@ -1,0 +1,83 @@
+"""`sayso explain`."""
+
+import json
+
+import pytest
+
+from sayso.store.tables import Spend
+from support.model_server import Calls
+from support.office import Office, refund
+from support.team import on_both_databases
+
+RULES = """
+[[rules]]
+tools = ["refund"]
+when = "args.amount > 5000"
+action = "deny"
+
+[[rules]]
+name = "large refunds"
+tools = ["refund"]
+when = "args.amount > 500"
+action = "approve"
+quorum = 2
+
+[[rules]]
+name = "small refunds"
+tools = ["refund"]
+action = "allow"
+budget = { sum = "args.amount", max = 300 }
+"""
+
+
+def explain(folder, amount, user="U0CAT"):
+    result = folder.run("explain", "refund", json.dumps({"order": 1, "amount": amount}), "--user", user)
+    assert result.status == 0
+    return " ".join(result.out.split())
+
+
+@pytest.mark.parametrize(
+    ("amount", "user", "expected"),
+    [
+        (10, "U0CAT", "Verdict: runs without approval Rule: small refunds Budget: takes 10"),
+        (400, "U0CAT", "Verdict: needs approval Rule: default Why: It is past the budget"),
+        (600, "U0CAT", "Approvers: 2 of U0ANN, U0BOB Card: in C0APPROVALS, for 3 days"),
+        (600, "U0ANN", "Verdict: refused with no_approver Rule: large refunds"),
+        (6000, "U0CAT", "Verdict: refused with not_permitted Rule: rules[1]"),
+        ("10", "U0CAT", "Verdict: refused with invalid_arguments"),
+        (float("nan"), "U0CAT", "Verdict: refused with invalid_arguments"),
+    ],
+)
+def test_it_names_the_verdict_and_the_rule(folder, amount, user, expected):
+    folder.configure(RULES)
+    assert expected in explain(folder, amount, user)
+
+
+def test_without_a_database_it_makes_none_and_says_what_it_assumed(folder):
+    folder.configure(RULES)
+    said = explain(folder, 10)
+    assert "U0CAT is taken to be a full member of the workspace, because there is no database yet" in said
+    assert "Every budget is taken to be unspent" in said
+    assert not (folder.path / ".sayso").exists()
+    folder.environ["DATABASE_URL"] = f"postgresql:///sayso?host={folder.path}"
+    assert "the database cannot be read" in explain(folder, 10)
+
+
+def test_a_misspelt_tool_gets_a_suggestion(folder):
+    folder.configure()
+    assert "Did you mean refund?" in folder.run("explain", "refnd", "{}", "--user", "U0CAT").out
+
+
+@on_both_databases
+def test_it_reads_real_people_and_budgets_and_spends_nothing(folder, team, database_url):
+    team.start(RULES, tools=Office().tools)
+    assert team.ask(Calls(refund(1, 250))).outcomes() == ["ok"]
+    folder.configure(RULES)
+    folder.environ["DATABASE_URL"] = database_url
+    assert "runs without approval" in explain(folder, 50)
+    assert "Note" not in explain(folder, 50)
+    assert "past the budget" in explain(folder, 51)
+    assert "The requester is a guest" in explain(folder, 1, "U0GUEST")
+    assert "the bot has not looked them up yet" in explain(folder, 1, "U0NEW")
+    with team.db.read() as tx:
+        assert [spend.amount for spend in tx.where(Spend)] == [250]

@@ -1,0 +1,58 @@
+"""The manual's pages on configuration, policy and operations say what is so."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from sayso.config import parse_config, schema
+from sayso_cli.metrics import Deployment
+
+DOCS = Path(__file__).parents[2] / "docs"
+FETCH_PAGE = '''
+@tool(scope="read")
+def fetch_page(url: str) -> str:
+    """Fetch a page."""
+'''
+
+
+def page(name):
+    return (DOCS / name).read_text("utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+PEOPLE, *RECIPES = blocks("policy.md", "toml")
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=range(len(RECIPES)))
+def test_each_recipe_passes_a_strict_check(folder, recipe):
+    folder.configure(PEOPLE + recipe, plugin=FETCH_PAGE)
+    result = folder.run("check", "--strict")
+    assert result.status == 0, result
+
+
+def test_the_example_of_explain_is_what_it_prints(folder):
+    folder.configure(PEOPLE + RECIPES[0])
+    command, _, printed = blocks("policy.md", "console")[0].partition("\n")
+    assert folder.run(*shlex.split(command)[2:]).out.startswith(printed)
+
+
+def test_the_smallest_configuration_is_valid():
+    assert parse_config(blocks("configuration.md", "toml")[0]).approvals.quorum == 1
+
+
+def test_the_reference_names_every_key():
+    named = set(re.findall(r"`\[*(\w+)(?:\.NAME)?\]*`", page("configuration.md")))
+    sections = schema.Section.__subclasses__()
+    keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
+    assert keys - named == set()
+
+
+def test_the_manual_names_every_metric(team):
+    team.configure()
+    named = set(re.findall(r"^\| `(sayso_\w+)`", page("operations.md"), re.MULTILINE))
+    assert {metric.name for metric in Deployment(team.core).collect()} == named

@@ -1,0 +1,148 @@
+"""`up`, the Procfile and the private Redis, as real processes."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import urllib.request
+from pathlib import Path
+
+import pytest
+import redis
+
+from sayso.config import ConfigError
+from sayso_cli.private_redis import NoRedisServer, private_redis
+from support.model_server import Calls, Say, playing
+from support.programs import free_port, require
+from support.team import script
+from support.waiting import until
+
+PROCFILE = Path(__file__).parents[2] / "Procfile"
+STUBBORN = "\nimport threading\nthreading.Thread(target=threading.Event().wait).start()\n"
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def approve_one_email(folder, slack):
+    [card] = until(lambda: [m for m in slack.messages("C0APPROVALS") if "sayso_approve" in m.action_ids])
+    assert folder.outbox == []
+    assert slack.click("U0ANN", card, "sayso_approve").ok
+    until(lambda: any("All sent." in m.text for m in slack.messages("C0SUPPORT")), "the answer")
+    assert folder.outbox == ["ann"]
+
+
+def test_the_procfile_runs_an_approved_task_under_honcho_on_postgresql(folder, slack, postgres, redis_server):
+    folder.configure()
+    folder.model.brain = playing(script("call('send_email', {'to': 'ann'})"), Say("All sent."))
+    shutil.copy(PROCFILE, folder.path)
+    port = free_port()
+    folder.environ |= {
+        "DATABASE_URL": postgres.create_database(),
+        "REDIS_URL": redis_server.url,
+        "SAYSO_SANDBOX_URL": f"unix://{redis_server.folder}/sandbox.sock",
+        "PORT": str(port),
+    }
+    honcho = folder.start("start", program="honcho")
+    honcho.says('"ready"', times=2)
+    honcho.says("Running scripts")
+    assert urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").status == 200
+    slack.command("U0CAT", "C0SUPPORT", "/sayso", "Email Ann")
+    approve_one_email(folder, slack)
+
+    started = honcho.descendants()
+    [sidecar] = [pid for pid in started if Path(f"/proc/{pid}/cmdline").read_text().endswith("\0sandbox\0")]
+    assert "DATABASE_URL" not in Path(f"/proc/{sidecar}/environ").read_text()
+    honcho.terminate()
+    honcho.ended()
+    until(lambda: not any(map(is_running, started)), "every process to end")
+
+
+def test_up_restarts_a_killed_worker_takes_a_task_from_cron_and_stops_in_order(folder, slack):
+    require("redis-server")
+    folder.configure("[worker]\nlease = '2s'", plugin=STUBBORN)
+    folder.model.brain = playing(Calls(("send_email", {"to": "ann"})), Say("All sent."))
+    up = folder.start("up")
+    up.says("Sayso is running")
+    [worker] = [line for line in map(json.loads, up.says('"ready"', 2)) if line["process"] == "worker"]
+    os.kill(worker["pid"], signal.SIGKILL)
+    up.says('"ready"', times=3)
+    assert folder.run("run", "Email Ann", "--user", "U0CAT", "--channel", "C0SUPPORT").status == 0
+    approve_one_email(folder, slack)
+
+    started = up.descendants()
+    up.send_signal(signal.SIGINT)
+    assert up.ended() == 0
+    assert [json.loads(line)["process"] for line in up.says('"stopping"')] == ["worker", "bot"]
+    until(lambda: not any(map(is_running, started)), "every process to end")
+
+
+def test_the_playground_runs_what_init_wrote_apart_from_real_data_and_dies_with_up(folder, slack):
+    require("redis-server")
+    folder.run("init")
+    (folder.path / ".env").write_text("ANTHROPIC_API_KEY=a-key-for-the-stand-in\n")
+    real = {"DATABASE_URL": f"sqlite:///{folder.path}/real.db", "REDIS_URL": f"unix://{folder.path}/real"}
+    folder.environ |= {"ANTHROPIC_BASE_URL": folder.model.url, **real}
+    up = folder.start("up", "--playground")
+    [url] = re.findall(r"http\S+", up.says("The playground is at")[0])
+    assert urllib.request.urlopen(url).status == 200
+    assert "already running" in folder.run("up", "--playground").err
+    assert not slack.calls
+    assert not (folder.path / "real.db").exists()
+
+    started = up.descendants()
+    assert len(started) >= 5
+    up.kill()
+    until(lambda: not any(map(is_running, started)), "every process to end")
+
+
+def test_up_exits_2_when_a_child_is_wrongly_set_up(folder, slack, redis_server):
+    folder.configure()
+    folder.environ["REDIS_URL"] = redis_server.url
+    del folder.environ["TEST_MODEL_KEY"]
+    up = folder.start("up")
+    assert up.ended() == 2
+    assert len(up.says("TEST_MODEL_KEY is not set")) == 1
+    assert "Traceback" not in up.output
+
+
+def test_a_busy_playground_port_is_a_message(folder):
+    require("redis-server")
+    folder.configure()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = folder.run("up", "--playground", "--port", str(taken.getsockname()[1]))
+    assert result.status == 2
+    assert "cannot be used" in result.err
+
+
+def test_the_private_redis_comes_back_after_a_crash_and_leaves_nothing():
+    require("redis-server")
+
+    def server_pid():
+        try:
+            with redis.Redis.from_url(url) as client:
+                return client.info()["process_id"]
+        except redis.RedisError:
+            return None
+
+    with private_redis() as url:
+        os.kill(first := server_pid(), signal.SIGKILL)
+        second = until(lambda: (pid := server_pid()) != first and pid, "a new server")
+    assert not is_running(second)
+    assert not Path(url.removeprefix("unix://")).parent.exists()
+
+
+def test_a_missing_redis_and_a_broken_one_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NoRedisServer), private_redis():
+        pass
+    (tmp_path / "redis-server").write_text("#!/bin/sh\necho No memory left; exit 1\n")
+    (tmp_path / "redis-server").chmod(0o755)
+    with pytest.raises(ConfigError, match="did not start: No memory left"), private_redis():
+        pass
