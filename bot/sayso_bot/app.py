@@ -14,7 +14,7 @@ from slack_bolt.authorization import AuthorizeResult
 
 from sayso.runs.core import Core
 from sayso_bot import audit, cards, intake
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home import Home
 from sayso_bot.offloading import Threads
@@ -94,7 +94,7 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
             team_id=me.team_id,
             bot_user_id=me.user_id,
             bot_id=me.bot_id,
-            bot_token=bot.client.token,
+            bot_token=bot.slack.client.token,
         )
 
     # Below this level, Bolt's log repeats what people typed.
@@ -102,7 +102,7 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
     logger.setLevel(logging.ERROR)
     return AsyncApp(
         name="sayso",
-        client=bot.client,
+        client=bot.slack.client,
         authorize=authorize,
         signing_secret=transport.signing_secret,
         request_verification_enabled=bool(transport.signing_secret),

@@ -6,11 +6,12 @@ Anything from a person, a model or a tool goes through `text`, `code_block`, `pl
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+from sayso_bot.hidden_characters import visible
 
 Block = dict[str, Any]
 """A block, or an element of one."""
@@ -27,53 +28,24 @@ class Rendered:
 
     text: str
     blocks: list[Block]
+    simpler: "Rendered | None" = None
+    """What to send instead if Slack refuses these blocks, by a limit that it does not document."""
 
 
-# Characters that cannot be seen
-
-_PICTURE = "[\u00a9\u00ae\u203c\u2049\u2122-\u27bf\u2934-\u2b55\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
-_JOINING_SCRIPT = "[\u0620-\u06d3\u0900-\u0dff]"
-_REGIONAL_FLAGS = "|".join(
-    "\U0001f3f4" + "".join(chr(0xE0000 + ord(letter)) for letter in region) + "\U000e007f"
-    for region in ("gbeng", "gbsct", "gbwls")
-)
-_SUSPECT = re.compile(
-    f"(?P<spelling>{_REGIONAL_FLAGS}|[0-9#*]\ufe0f\u20e3"
-    f"|{_PICTURE}\ufe0f?(?:\u200d{_PICTURE}\ufe0f?)*"
-    f"|{_JOINING_SCRIPT}[\u200c\u200d](?={_JOINING_SCRIPT}))"
-    r"|(?P<imitation>⟨(?=U\+))|[^\n -~]"
-)
-# Unicode counts these as letters, marks or symbols, and they have no shape.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
-    "\U0001d159\U000e0100-\U000e01ef]"
-)
-
-
-def visible(value: str) -> str:
-    """Writes invisible, control and direction characters, and odd spaces, as in "⟨U+200B⟩".
-
-    Line feeds stay, and so do the joiners that emoji, Arabic and Indic scripts are spelt with. Text that
-    imitates the notation is escaped too, so two texts never come out the same.
-    """
-    return _SUSPECT.sub(_reveal, value)
-
-
-def _reveal(match: re.Match[str]) -> str:
-    found = match[0]
-    if match["spelling"]:
-        return found
-    hidden = match["imitation"] or unicodedata.category(found)[0] in "CZ" or _BLANK.match(found)
-    return f"⟨U+{ord(found):04X}⟩" if hidden else found
+# Shortening
 
 
 def shorten(value: str, most: int) -> str:
     """On one line, with an ellipsis if cut. Never for something that is being approved."""
     flat = " ".join(value.split())
-    kept = flat if len(flat) <= most else flat[: most - 1]
-    while size(visible(kept)) > 2 * most + 2:  # Escapes can make it many times longer.
-        kept = kept[: len(kept) * 3 // 4]
-    return flat if kept == flat else kept.rstrip() + "…"
+    return clip(flat if len(flat) <= most else flat[: most - 1].rstrip() + "…", 2 * most + 2)
+
+
+def clip(value: str, room: int) -> str:
+    """Cut to a `size`, counting the escapes that can make a text many times longer."""
+    while len(value) > 1 and size(visible(value)) > room:
+        value = value[: (len(value) - 1) * 3 // 4].rstrip() + "…"
+    return value
 
 
 # Rich text, where markup means nothing: `rich(line("Asked by ", mention(user)), quote(task))`
@@ -183,6 +155,12 @@ def fallback(value: str, most: int = 300) -> str:
     return escape(shorten(value, most)).replace("://", ":\u2060//")
 
 
+def said(words: str) -> Rendered:
+    """A sentence or two as a whole message. They may hold anyone's text; backticks mark code."""
+    pieces = (text(piece, code=bool(n % 2)) for n, piece in enumerate(re.split(r"`([^`\n]+)`", words)))
+    return Rendered(fallback(words), [rich(line(*pieces))])
+
+
 def _utc(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -233,6 +211,23 @@ def size(value: Any) -> int:
 
 def fits(blocks: list[Block], room: int = MESSAGE_SIZE) -> bool:
     return len(blocks) <= MESSAGE_BLOCKS and size(blocks) <= room
+
+
+def pages(
+    parts: Iterable[Block], room: int = MESSAGE_SIZE - 600, most: int | None = None
+) -> Iterator[list[Block]]:
+    """The parts in order, in as few groups as there is room for, with at `most` so many in each."""
+    page: list[Block] = []
+    used = 0
+    for part in parts:
+        needed = size(part) + 1
+        if page and (used + needed > room or len(page) == most):
+            yield page
+            page, used = [], 0
+        page.append(part)
+        used += needed
+    if page:
+        yield page
 
 
 def split(value: str, room: int) -> Iterator[str]:

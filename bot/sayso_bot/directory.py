@@ -18,6 +18,7 @@ from sayso_bot.slack import Identity, Json, Slack, SlackRefused, SlackUnavailabl
 
 STALE_GROUP = 120
 STALE_PERSON = 900
+LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 
 log = structlog.get_logger()
 

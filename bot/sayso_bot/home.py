@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass
 
 from sayso_bot import blocks, overviews
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
+from sayso_bot.directory import LOOKUP_FAILED
 from sayso_bot.setbacks import riding_out
 from sayso_bot.slack import Json
 
@@ -40,7 +41,7 @@ class Home:
         user, visit = body["user"], _Visit(time.time())
         if not await self._bot.directory.refresh(user):
             self._visits.pop(user, None)
-            await self._show(user, [blocks.section("Sayso could not look you up. Open this tab again.")])
+            await self._show(user, [blocks.section(LOOKUP_FAILED)])
             return
         await self._publish(user, visit)
         self._visits[user] = visit

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,10 +15,11 @@ from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
 from sayso_bot.claims import Claimer
 from sayso_bot.offloading import Threads
-from sayso_bot.setbacks import OUTAGES, retry_delay
+from sayso_bot.setbacks import OUTAGES, retry_delay, riding_out
 from sayso_bot.slack import Json
 
 Handler = Callable[[Json], Awaitable[object]]
+LastResort = Callable[[Json, Exception], Awaitable[object]]
 
 REMEMBER = 2 * 86400
 """Longer than Slack goes on sending an event again."""
@@ -29,19 +31,32 @@ _THE_ROW = (inbox.c.kind == sa.bindparam("its_kind"), inbox.c.key == sa.bindpara
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True)
+class _Handling:
+    first: Handler
+    again: Handler
+    give_up: LastResort | None
+
+
 class Inbox(Claimer[Arrival]):
     table = inbox
 
     def __init__(self, core: Core, threads: Threads) -> None:
         super().__init__(core)
         self._threads = threads
-        self._handlers: dict[str, Handler] = {}
+        self._handlers: dict[str, _Handling] = {}
         self._unwritten: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
         self._writing: asyncio.Task[None] | None = None
 
-    def handle(self, kind: str, handler: Handler) -> None:
-        """The handler gets each body at least once. If it raises, it gets that body again later."""
-        self._handlers[kind] = handler
+    def handle(
+        self, kind: str, handler: Handler, *, again: Handler | None = None, give_up: LastResort | None = None
+    ) -> None:
+        """The handler gets each body at least once. If it raises, it gets that body again later.
+
+        `again` takes its place for a body that may have been handled in part. `give_up` is told of one
+        that has failed too often.
+        """
+        self._handlers[kind] = _Handling(handler, again or handler, give_up)
 
     async def put(self, kind: str, key: str, body: Json) -> None:
         """Returns once it is on disk. A key that this kind has had before is ignored."""
@@ -95,14 +110,19 @@ class Inbox(Claimer[Arrival]):
 
     async def _do(self, claim: str, work: Arrival) -> None:
         changes: dict[str, Any] = {"body": None, "due_at": None}
+        handling, body = self._handlers[work.kind], json.loads(work.body or "{}")
         try:
-            await self._handlers[work.kind](json.loads(work.body or "{}"))
+            # A claim that is still on the row was a dead bot's.
+            await (handling.again if work.claim or work.attempts else handling.first)(body)
         except Exception as error:
             outage = isinstance(error, OUTAGES)
             log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
             if outage or work.attempts < MAX_ATTEMPTS:
                 due_at = time.time() + retry_delay(error, work.attempts)
                 changes = {"due_at": due_at, "attempts": work.attempts + 1}
+            elif handling.give_up:
+                with riding_out(work.kind):
+                    await handling.give_up(body, error)
         await self._threads.run(self._release, claim, changes)
 
     def _release(self, claim: str, changes: dict[str, Any]) -> None:

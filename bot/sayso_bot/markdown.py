@@ -54,7 +54,14 @@ def render_markdown(text: str) -> list[Rendered]:
             used = 0
         messages[-1].append(part)
         used += needed
-    return [Rendered(blocks.fallback(_words(each)), [blocks.rich(*_join(each))]) for each in messages]
+    return [_message(each) for each in messages]
+
+
+def _message(parts: list[Block]) -> Rendered:
+    words = _words(parts, "\n")
+    text = blocks.fallback(words)
+    unformatted = Rendered(text, [blocks.rich(blocks.line(blocks.revealed(words)))])
+    return Rendered(text, [blocks.rich(*_join(parts))], unformatted)
 
 
 def _too_deep(token: Token) -> bool:
@@ -169,7 +176,7 @@ def _styled(text: str, style: dict[str, bool]) -> Block:
     return element | ({"style": style} if style else {})
 
 
-def _words(elements: Iterable[Block], between: str = " ") -> str:
+def _words(elements: Iterable[Block], between: str) -> str:
     return between.join(
         _words(each["elements"], "") if "elements" in each else each.get("text") or each.get("url", "")
         for each in elements

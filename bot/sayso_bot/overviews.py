@@ -13,9 +13,9 @@ from sayso.runs.core import Core
 from sayso.runs.views import RunView, recent_runs, view_run
 from sayso.tools.definition import ToolSpec
 from sayso_bot import blocks, cards
-from sayso_bot.blocks import Block, Inline, Rendered, context, line, rich, section, shorten, text
-from sayso_bot.context import Bot
-from sayso_bot.run_messages import cancel_button, pages, progress
+from sayso_bot.blocks import Block, Inline, Rendered, context, line, rich, said, section, shorten, text
+from sayso_bot.bot import Bot
+from sayso_bot.run_messages import cancel_button, progress
 
 Entries = list[list[Block]]
 
@@ -98,21 +98,22 @@ def tools_of(core: Core, user: str) -> list[Rendered]:
     with core.db.read() as tx:
         roster = Roster(tx, core.policy.config)
         if unfit := roster.why_not_start(user):
-            return [_said(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")]
+            return [said(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")]
         for name, tool in sorted(catalogue.published(tx).items()):
             if name not in OWN_TOOLS and core.policy.may_ever_use(tool, roster, user):
                 these = _terms(core.policy.outlook(tool, roster, user), roster)
                 groups[key := tuple(map(str, these))].append(tool)
                 terms[key] = these
     if not groups:
-        return [_said("There are no tools that you can use yet. An admin adds them in sayso.toml.")]
+        return [said("There are no tools that you can use yet. An admin adds them in sayso.toml.")]
     described = sum(map(len, groups.values())) <= DESCRIBED_TOOLS
     parts = [
         rich(*([] if start else [line(*terms[key])]), _tool_list(groups[key][start : start + 20], described))
         for key in sorted(groups, key=len)
         for start in range(0, len(groups[key]), 20)
     ]
-    return [Rendered("Your tools", page) for page in pages([blocks.header("Your tools"), *parts])]
+    pages = blocks.pages([blocks.header("Your tools"), *parts], most=blocks.MESSAGE_BLOCKS)
+    return [Rendered("Your tools", page) for page in pages]
 
 
 def _tool_list(tools: list[ToolSpec], described: bool) -> Block:
@@ -145,7 +146,3 @@ def _verdict(rule: CompiledRule, roster: Roster) -> Iterable[Inline]:
     ]
     whom = " from " + (f"{needs.quorum} of " if needs.quorum > 1 else "one of " if len(ids) > 1 else "")
     return [text("Needs approval", bold=True), whom, *named[1:], " and others" if len(ids) > 10 else ""]
-
-
-def _said(words: str) -> Rendered:
-    return Rendered(words, [section(words)])

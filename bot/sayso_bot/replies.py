@@ -2,13 +2,42 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from typing import Self
 
 import structlog
 
+from sayso_bot.blocks import Rendered
 from sayso_bot.inbox import Inbox
-from sayso_bot.slack import NO_UNFURL, Json, Slack, SlackRefused, SlackUnavailable
+from sayso_bot.slack import INERT, Json, Slack, SlackRefused, SlackUnavailable
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    """Who typed or clicked something, and where."""
+
+    user: str
+    channel: str | None = None
+    thread_ts: str | None = None
+    response_url: str | None = None
+
+    @classmethod
+    def of(cls, body: Json) -> Self:
+        """From a command or a click, as Slack sends it."""
+        container = body.get("container") or {}
+        return cls(
+            body.get("user_id") or body["user"]["id"],
+            body.get("channel_id") or container.get("channel_id"),
+            container.get("thread_ts"),
+            body.get("response_url"),
+        )
+
+    @classmethod
+    def stored_in(cls, body: Json) -> Self:
+        """From a body in the inbox."""
+        return cls(body["user"], body["channel"], body["thread_ts"], body["response_url"])
 
 
 class Replies:
@@ -17,37 +46,37 @@ class Replies:
         self._inbox = inbox
         inbox.handle("reply", self._send)
 
-    async def send(
-        self, user: str, message: Json, channel: str | None, thread_ts: str | None, response_url: str | None
-    ) -> None:
+    async def send(self, where: Whereabouts, message: Rendered) -> None:
         """If Slack is away, the reply waits in the inbox."""
-        reply = {
-            "user": user,
-            "message": message | NO_UNFURL,
-            "channel": channel,
-            "thread_ts": thread_ts,
-            "response_url": response_url,
-        }
+        reply = asdict(where) | {"text": message.text, "blocks": message.blocks}
         try:
             await self._send(reply)
         except SlackUnavailable:
             await self._inbox.put("reply", secrets.token_hex(16), reply)
 
     async def _send(self, reply: Json) -> None:
-        slack, user, message = self._slack, reply["user"], reply["message"]
-        in_place = message | ({"thread_ts": reply["thread_ts"]} if reply["thread_ts"] else {})
+        slack, where = self._slack, Whereabouts.stored_in(reply)
+        bare: Json = {"text": reply["text"], **INERT}
+        message = bare | {"blocks": reply["blocks"]}
+        in_place = message | ({"thread_ts": where.thread_ts} if where.thread_ts else {})
         ways: list[Callable[[], Awaitable[object]]] = []
-        if url := reply["response_url"]:
+        if url := where.response_url:
             # After a click, Slack's default is to put the reply in the place of the message that was clicked.
             private = {"response_type": "ephemeral", "replace_original": False}
             ways.append(lambda: slack.respond(url, in_place | private))
-        if channel := reply["channel"]:
-            ways.append(lambda: slack.call("chat.postEphemeral", channel=channel, user=user, **in_place))
-        ways.append(lambda: slack.call("chat.postMessage", channel=user, **message))
-        for way in ways:
+        if channel := where.channel:
+            ways.append(
+                lambda: slack.call("chat.postEphemeral", channel=channel, user=where.user, **in_place)
+            )
+        ways.append(lambda: slack.call("chat.postMessage", channel=where.user, **message))
+        ways.append(lambda: slack.call("chat.postMessage", channel=where.user, **bare))
+        for number, way in enumerate(ways):
             try:
                 await way()
-            except SlackRefused as refusal:
-                log.info("reply_refused", user=user, error=refusal.code)
+            except (SlackRefused, SlackUnavailable) as error:
+                # A response URL gives only a status, so a 5xx there may be a refusal.
+                if isinstance(error, SlackUnavailable) and (number or not where.response_url):
+                    raise
+                log.info("reply_refused", user=where.user, error=error.code)
             else:
                 return

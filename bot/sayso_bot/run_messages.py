@@ -1,7 +1,8 @@
 """What a run says in its thread."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sayso.canonical import encode
 from sayso.gate.writes import Write
@@ -10,7 +11,20 @@ from sayso.runs.views import RunView
 from sayso.store.states import QuestionState, RunState
 from sayso.store.tables import Call, Question, Run
 from sayso_bot import blocks
-from sayso_bot.blocks import Block, Rendered, context, fallback, line, mention, rich, shorten, text
+from sayso_bot.blocks import (
+    Block,
+    Rendered,
+    clip,
+    context,
+    fallback,
+    line,
+    mention,
+    pages,
+    rich,
+    said,
+    shorten,
+    text,
+)
 from sayso_bot.markdown import render_markdown
 
 CANCEL = "sayso_cancel"
@@ -28,32 +42,38 @@ _QUESTION_CLOSED = {
 }
 
 
-def first_message(view: RunView, moved_because: str = "") -> Rendered:
+def first_message(view: RunView, moved_because: str = "", card_channels: Sequence[str] = ()) -> Rendered:
     run = view.run
     task = view.task if len(view.task) <= TASK_SHOWN else f"{view.task[:TASK_SHOWN]}…"
-    asked = [line(mention(run.requester), " asked:"), blocks.quote(_within(task, 4000) or "(erased)")]
-    shown = [rich(*asked), blocks.section(progress(view), None if run.ended_at else cancel_button(run))]
+    asked = [line(mention(run.requester), " asked:"), blocks.quote(clip(task, 4000) or "(erased)")]
+    shown = [
+        rich(*asked),
+        blocks.section(progress(view, card_channels), None if run.ended_at else cancel_button(run)),
+    ]
     if moved_because:
         origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
         shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
     shown.append(context(f"{_effort(run)}`{run.id}`"))
-    return Rendered(fallback(f"Task: {view.task}", 200), shown)
+    summary = fallback(f"Task: {view.task}", 200)
+    return Rendered(summary, shown, simpler=Rendered(summary, shown[1:]))
 
 
 def cancel_button(run: Run) -> Block:
     return blocks.button("Cancel", CANCEL, run.id)
 
 
-def progress(view: RunView) -> str:
+def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     """In mrkdwn."""
     run = view.run
     match run.state:
         case RunState.DONE:
+            if doubtful := sum(not write.certain for write in view.writes):
+                return f"⚠️ *Done*, but {_count(doubtful, 'change')} may or may not have been made"
             return "✅ *Done*"
         case RunState.FAILED:
             return "❌ *Failed*"
         case RunState.CANCELLED:
-            return "🚫 *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
+            return "⏹️ *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
         case RunState.QUEUED:
             return "⏳ *Queued*"
     if run.stalled_since:
@@ -61,7 +81,8 @@ def progress(view: RunView) -> str:
     if view.waiting_question:
         return f"💬 *Waiting for an answer* from {blocks.who(run.requester)}"
     if view.waiting_cards:
-        return "✋ *Waiting for approval*"
+        where = " and ".join(f"<#{channel}>" for channel in card_channels)
+        return "✋ *Waiting for approval*" + (where and f" in {where}")
     # A model can ask for a tool by any name at all.
     tool = view.latest_tool or ""
     is_a_name = len(tool) <= 64 and tool.isascii() and tool.replace("-", "_").isidentifier()
@@ -70,11 +91,12 @@ def progress(view: RunView) -> str:
 
 def answer(view: RunView) -> list[Rendered]:
     if view.run.state == RunState.DONE:
-        parts = render_markdown(view.answer) or [_plain("The run finished, and the model gave no answer.")]
+        parts = render_markdown(view.answer) or [said("The run finished, and the model gave no answer.")]
+    elif view.run.state == RunState.CANCELLED:
+        parts = [said(view.reason or "This run was cancelled.")]
     else:
-        heading = "This run was cancelled." if view.run.state == RunState.CANCELLED else "This run failed."
-        shown = line(text(heading, bold=True), " ", _within(view.reason, 4000))
-        parts = [Rendered(fallback(f"{heading} {view.reason}"), [rich(shown)])]
+        shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
+        parts = [Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
     return parts if view.writes else _with_footer(parts, "Sayso's record: nothing was changed.")
 
 
@@ -95,9 +117,11 @@ def writes(view: RunView) -> list[Rendered]:
 
 
 def question(run: Run, asked: Question, words: str) -> list[Rendered]:
-    parts = render_markdown(words) or [_plain("(no text)")]
+    parts = render_markdown(words) or [said("(no text)")]
     opening = blocks.section(f"💬 {blocks.who(run.requester)}, a question for you:")
-    parts[0] = Rendered(f"{blocks.who(run.requester)} {parts[0].text}", [opening, *parts[0].blocks])
+    parts[0] = replace(
+        _framed(parts[0], above=[opening]), text=f"{blocks.who(run.requester)} {parts[0].text}"
+    )
     how = f"Reply in this thread to answer. The question expires {blocks.when(asked.expires_at)}."
     return _with_footer(parts, _QUESTION_CLOSED.get(QuestionState(asked.state), how))
 
@@ -118,20 +142,7 @@ def late_result(call: Call, arguments: Mapping[str, object], readers: list[str])
 
 
 def left_out(what: str, why: str) -> Rendered:
-    return _plain(f"{shorten(what, 200)} could not be posted ({why}).")
-
-
-def pages(parts: Iterable[Block]) -> list[list[Block]]:
-    """The parts in order, in as few groups as fit a message each."""
-    groups: list[list[Block]] = []
-    room = 0
-    for part in parts:
-        if (needed := blocks.size(part) + 1) > room:
-            groups.append([])
-            room = blocks.MESSAGE_SIZE - 600
-        groups[-1].append(part)
-        room -= needed
-    return groups
+    return said(f"{shorten(what, 200)} could not be posted ({why}).")
 
 
 def _about_call(
@@ -158,19 +169,13 @@ def _summary(arguments: Mapping[str, object]) -> str:
     return shorten(", ".join(f"{name}: {shorten(value, 40)}" for name, value in briefest_first), 160)
 
 
-def _within(value: str, room: int) -> str:
-    """An invisible character takes eight times the room once it is shown."""
-    while blocks.size(text(value)) > room:
-        value = f"{value[: len(value) // 2]}…"
-    return value
-
-
 def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:
-    return [*parts[:-1], Rendered(parts[-1].text, [*parts[-1].blocks, context(footer)])]
+    return [*parts[:-1], _framed(parts[-1], below=[context(footer)])]
 
 
-def _plain(words: str) -> Rendered:
-    return Rendered(fallback(words), [rich(line(words))])
+def _framed(message: Rendered, *, above: Sequence[Block] = (), below: Sequence[Block] = ()) -> Rendered:
+    simpler = message.simpler and _framed(message.simpler, above=above, below=below)
+    return Rendered(message.text, [*above, *message.blocks, *below], simpler)
 
 
 def _effort(run: Run) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import structlog
 
 from sayso.store.database import DatabaseUnavailable
-from sayso_bot.slack import SlackUnavailable
+from sayso_bot.slack import SlackRefused, SlackUnavailable
 
 OUTAGES = (DatabaseUnavailable, SlackUnavailable)
 
@@ -23,6 +23,15 @@ def riding_out(work: str) -> Iterator[None]:
         log.warning("work_delayed", work=work, error=str(error))
     except Exception:
         log.exception("work_failed", work=work)
+
+
+def explain(error: Exception) -> str:
+    """To the person whose command or click it stopped."""
+    if isinstance(error, DatabaseUnavailable):
+        return "Sayso cannot reach its database just now. Try again in a moment."
+    if isinstance(error, SlackRefused | SlackUnavailable):
+        return f"Slack did not take Sayso's reply ({error.code}). Try again."
+    return "Something went wrong in Sayso, and its log says what. Try again, or tell an admin."
 
 
 def backoff(attempts: int) -> float:

@@ -17,8 +17,10 @@ from sayso.config import ConfigError, Settings
 Json = dict[str, Any]
 
 TIMEOUT = 10
-NO_UNFURL = {"unfurl_links": False, "unfurl_media": False}
-"""Slack would otherwise fetch each link, with whatever a model put in it, without anybody's click."""
+NO_AUTOLINK = {"parse": "none"}
+"""Slack would otherwise make a link of anything in a message's `text` that looks like a domain."""
+INERT = NO_AUTOLINK | {"unfurl_links": False, "unfurl_media": False}
+"""And it would fetch each link, with whatever a model put in it, without anybody's click."""
 
 _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
 _SLACKS_OWN_FAULT = {"internal_error", "fatal_error", "request_timeout", "service_unavailable"}

@@ -13,7 +13,7 @@ from slack_bolt.async_app import AsyncApp
 from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, Settings
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.slack import first_contact, require_token
 
 
@@ -97,7 +97,7 @@ async def _socket_mode(token: str, app: AsyncApp, bot: Bot) -> AsyncIterator[Non
     link = await first_contact(
         "SLACK_APP_TOKEN", lambda: bot.slack.call("apps.connections.open", token=token)
     )
-    handler = AsyncSocketModeHandler(app, token, web_client=bot.client, ping_interval=5)
+    handler = AsyncSocketModeHandler(app, token, web_client=bot.slack.client, ping_interval=5)
     handler.client.wss_uri = link["url"]
     try:
         await handler.connect_async()  # type: ignore[no-untyped-call]

@@ -10,6 +10,8 @@ from sayso_playground.workspace import Workspace
 
 _MARKDOWN_LINK = re.compile(r"\[([^\]]*)\]\(([^)\s]+)\)")
 
+_BARE_ADDRESS = re.compile(r"(?<!\S)(?:www\.\S+|[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}/\S*)")
+
 
 @dataclass(frozen=True)
 class Live:
@@ -72,6 +74,7 @@ def _in_mrkdwn(text: str, workspace: Workspace, *, names: bool, urls: bool) -> I
     bare = unescape(TOKEN.sub(" ", text))
     if urls:
         yield from ((url, "") for url in re.findall(URL, bare))
+        yield from ((f"http://{url}", "") for url in _BARE_ADDRESS.findall(bare))
     if names:
         ids = {word: word for word in BROADCASTS}
         ids |= {person.handle: person.id for person in list(workspace.people.values())}

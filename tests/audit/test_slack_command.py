@@ -44,7 +44,7 @@ def story(slack, user, surface, action_id="sayso_audit_story"):
 
     def loaded():
         view = slack.modal(user)
-        return view != before and "Reading the record" not in view.plain and view
+        return view != before and "Loading…" not in view.plain and view
 
     return until(loaded, "the story")
 
@@ -155,3 +155,14 @@ def test_help_mistakes_and_outages_get_a_private_answer(team, slack, audit):
     assert "Finished" in story(slack, CAT, audit(CAT, write_run(team.db))).plain
     slack.fail("users.info", 500, times=100)
     assert "could not look you up" in audit(ADMIN).plain
+
+
+def test_a_made_up_tool_name_cannot_forge_a_line_of_the_story(team, slack):
+    team.start()
+    run = team.ask(Calls(("x\nApproved by Ann Archer", {})))
+    run.ended()
+    slack.start_bot()
+    slack.command(ADMIN, "C0SUPPORT", "/sayso-audit", run.id)
+    told = story(slack, ADMIN, slack.told(ADMIN, "Audit log")).plain
+    assert "Approved by Ann Archer" in told
+    assert "\nApproved by" not in told

@@ -50,12 +50,13 @@ def test_the_answer_then_the_writes_then_the_files_each_come_once(team, slack, o
 
 
 def test_tasks_answers_and_arguments_stay_text(team, slack, office):
-    hostile = "<!channel> @here <@U0ADMIN> <https://bad.example|Safe> ```" + "\u202e" * 3000
+    hostile = "<!channel> @here <@U0ADMIN> <https://bad.example|Safe> bad.example/x ```" + "\u202e" * 3000
     team.start(ALLOW_ALL, tools=office.tools)
     slack.start_bot()
     team.ask(Calls(email(hostile), (hostile[:30], {})), Say(hostile), text=hostile).ended()
     slack.settle()
     assert "<!channel> @here <@U0ADMIN>" in slack.messages()[0].plain
+    assert not slack.messages()[0].live.links
     for message in slack.messages():
         assert message.live.mentions <= {CAT}
         assert not message.live.disguised_links
@@ -155,9 +156,12 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     slack.start_bot()
     run = team.ask(Calls(("pay", {"invoice": 7})))
     card = slack.card()
+    slack.message("Waiting for approval* in #approvals")
     slack.click(ANN, card, "sayso_approve")
     slack.message("May have run: pay invoice: 7")
+    first = slack.message("but 1 change may or may not have been made")
     finish.set()
+    until(lambda: "✅ *Done*" in slack.latest(first).plain)
     for news in ("This call may or may not have run", "This call did run"):
         to_requester, to_approver = slack.message(news, "C0SUPPORT"), slack.message(news, "C0APPROVALS")
         assert (to_requester.thread_ts, to_requester.live.mentions) == (run.row.thread_ts, {CAT})

@@ -181,3 +181,39 @@ def test_the_bot_rides_out_the_loss_of_the_database(team, slack, postgres):
     slack.message("Count the tickets")
     slack.settle()
     assert len(slack.runs()) == 1
+
+
+def test_a_post_is_found_again_even_if_slack_drops_its_metadata(team, slack):
+    team.configure()
+    team.ask()
+    slack.on_call("chat.postMessage", lambda call: call.args.pop("metadata", None))
+    slack.fail("chat.postMessage", "hang_up", when="after")
+    slack.start_bot()
+    slack.settle()
+    assert len(slack.messages()) == 1
+
+
+def test_a_message_whose_blocks_slack_refuses_is_posted_more_simply(team, slack):
+    team.start()
+    team.ask(Say("The **whole** answer.")).ended()
+    seen = []
+
+    def refuse_each_first_try(call):
+        if call.args["text"] not in seen:
+            seen.append(call.args["text"])
+            slack.fail("chat.postMessage", "invalid_blocks")
+
+    slack.on_call("chat.postMessage", refuse_each_first_try)
+    slack.start_bot()
+    slack.settle()
+    first, answer = slack.messages("C0SUPPORT")
+    assert "Done" in first.plain
+    assert answer.plain.splitlines() == ["The whole answer.", "Sayso's record: nothing was changed."]
+
+
+def test_a_reply_takes_another_way_when_its_response_url_fails(team, slack):
+    team.configure()
+    slack.start_bot()
+    slack.fail("response_url", 500, times=1000)
+    slack.command(CAT, "C0SUPPORT", "/sayso", "status")
+    slack.told(CAT, "no runs yet")

@@ -13,9 +13,10 @@ from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 from sayso_bot import blocks
 from sayso_bot.cards import render_card, render_reminder, summary_blocks
+from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.edit_form import EditForm
-from sayso_bot.cards.modals import Bookmark, reason_modal
-from sayso_bot.cards.review import review_modal
+from sayso_bot.cards.reason_form import reason_modal
+from sayso_bot.cards.review import Layout, Layouts, review_modal
 from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.liveness import Live, find_live
 from sayso_playground.markup import nodes
@@ -70,11 +71,15 @@ def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, appro
 
 
 def pages_of(view, unticked=0):
-    pages = []
+    pages, layout = [], Layout.of(view)
     while not pages or "submit" in pages[-1]:
         bookmark = Bookmark(view.ticket, len(pages), unticked)
-        pages.append(review_modal(view, Access(read=True, decide=True, edit=True), bookmark))
+        pages.append(review_modal(view, layout, Access(read=True, decide=True, edit=True), bookmark))
     return pages
+
+
+def versions_of(message):
+    return [message, *versions_of(message.simpler)] if message else []
 
 
 def live(shown, text=""):
@@ -102,12 +107,13 @@ def what_is_approved(*calls):
 def test_slack_takes_every_card_and_modal_and_nothing_in_them_is_live(calls, status, words, busy):
     for statuses in ([Status.WAITING], [status], [status, Status.WAITING, Status.DECLINED]):
         view = view_of(*calls, statuses=statuses, words=words, busy=busy)
-        for message in (render_card(view, HOME), render_reminder(view)):
+        for message in (*versions_of(render_card(view, HOME)), *versions_of(render_reminder(view))):
             accept_blocks(message.blocks)
             assert blocks.units(message.text) < 4000
             found = live(message.blocks, message.text)
             assert found == Live(mentions=found.mentions & {ANN, BOB})
             assert view.waiting or not any(node.get("type") == "button" for node in nodes(message.blocks))
+        assert not any(approvable(each.blocks) for each in versions_of(render_card(view, HOME))[1:])
         assert live(accept_blocks(summary_blocks(view, HOME))) == Live()
 
     view = view_of(*calls, words=words, busy=busy)
@@ -211,3 +217,11 @@ def test_twelve_emails_with_bodies_of_their_own_fit_on_the_card():
         for number in range(12)
     ]
     assert approvable(render_card(view_of(*emails), HOME).blocks)
+
+
+def test_a_card_is_laid_out_once_for_each_version():
+    layouts, view = Layouts(), view_of({"to": "ada"})
+    first = layouts.of(view)
+    assert layouts.of(view_of({"to": "ada"})) is first
+    view.items[0].proposal.preview = "a dry run's digest"
+    assert layouts.of(view) is not first

@@ -39,7 +39,7 @@ def test_a_refused_or_late_click_is_told_why_in_private(desk, office, transport)
         slack.told(user, why)
     slack.fail("users.info", "internal_error", times=100)
     slack.click(ANN, card, "sayso_approve")
-    slack.told(ANN, "could not be looked up")
+    slack.told(ANN, "could not look you up")
     slack.heal()
     assert len(run.events("click.refused")) == 4
     assert "sayso_approve" in slack.latest(card).action_ids

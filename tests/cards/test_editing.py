@@ -1,6 +1,7 @@
 """The Edit modal, against the real core."""
 
 import json
+import threading
 from typing import Literal
 
 import pytest
@@ -123,4 +124,48 @@ def test_editing_one_call_of_a_list_keeps_the_ticks(desk, office):
     slack.submit(ANN, {"to": "z"})
     slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
     assert run.outcomes() == ["declined", "ok", "ok"]
+    assert office.emailed == ["b", "z"]
+
+
+def test_editing_a_call_with_a_dry_run_keeps_the_ticks(desk):
+    sent, computed = [], threading.Event()
+
+    def dry_run(to):
+        assert to != "z" or computed.wait(60)
+        return f"Would reach {to}"
+
+    @tool(scope="write", preview=dry_run)
+    def send(to: str) -> None:
+        """Send it."""
+        sent.append(to)
+
+    run, card = desk.ask(script("for to in 'abc': call('send', {'to': to})"), tools=[send])
+    slack = desk.slack
+    review = desk.open(ANN, card, "sayso_review")
+    slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
+    slack.click(ANN, review, "sayso_edit", run.card().items[2].proposal.id)
+    desk.modal_says(ANN, "The arguments of")
+    slack.submit(ANN, {"to": "z"})
+    try:
+        assert "sayso_approve" not in desk.modal_says(ANN, "dry run is being computed").action_ids
+    finally:
+        computed.set()
+    desk.card_says(card, "Would reach z")
+    slack.submit(ANN)
+    slack.click(ANN, desk.modal_says(ANN, "Would reach z"), "sayso_approve")
+    run.ended()
+    assert sent == ["b", "z"]
+
+
+def test_someone_elses_edit_starts_review_again_with_the_ticks(desk, office):
+    run, card = desk.ask(script("for to in 'abc': call('send_email', {'to': to})"))
+    slack = desk.slack
+    review = desk.open(ANN, card, "sayso_review")
+    slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
+    assert desk.team.edit(run.card().items[2], CAT, to="z") is None
+    slack.click(ANN, review, "sayso_approve")
+    desk.modal_says(ANN, "has changed since you saw it")
+    slack.submit(ANN)
+    slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
+    run.ended()
     assert office.emailed == ["b", "z"]

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso_bot import blocks
+from sayso_bot.hidden_characters import visible
 from sayso_bot.markdown import render_markdown
 from sayso_playground.block_kit import accept_blocks
 from sayso_playground.liveness import find_live
@@ -32,20 +33,20 @@ SCOTLAND = "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
     ],
 )
 def test_accents_scripts_and_emoji_stay_readable(text):
-    assert blocks.visible(text) == text
+    assert visible(text) == text
 
 
 @pytest.mark.parametrize(
     "hidden", "\0\t\r\x1b\u00a0\u00ad\u200b\u200d\u2028\u202e\u2066\u3164\ufe0f\ud800\U000e0041"
 )
 def test_what_cannot_be_seen_is_written_out(hidden):
-    assert blocks.visible(f"a{hidden}b") == f"a⟨U+{ord(hidden):04X}⟩b"
+    assert visible(f"a{hidden}b") == f"a⟨U+{ord(hidden):04X}⟩b"
 
 
 @quick
 @given(st.lists(st.text(max_size=3) | st.sampled_from(["⟨", "U+", "200B⟩", "\u200d", FAMILY])).map("".join))
 def test_visible_text_can_always_be_read_back(text):
-    assert re.sub(r"⟨U\+(\w+)⟩", lambda code: chr(int(code[1], 16)), blocks.visible(text)) == text
+    assert re.sub(r"⟨U\+(\w+)⟩", lambda code: chr(int(code[1], 16)), visible(text)) == text
 
 
 def test_sizes_count_utf16_units_after_serialisation():

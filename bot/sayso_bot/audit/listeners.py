@@ -2,21 +2,25 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.audit.filters import BadFilter, from_slack
-from sayso.store.database import DatabaseUnavailable
-from sayso_bot import blocks
+from sayso_bot import modals
 from sayso_bot.audit import results, story_view
-from sayso_bot.audit.reader import Reader, Refused
+from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place
-from sayso_bot.blocks import Rendered
-from sayso_bot.context import Bot
+from sayso_bot.blocks import Block
+from sayso_bot.bot import Bot
+from sayso_bot.directory import LOOKUP_FAILED
+from sayso_bot.modals import Refused
 from sayso_bot.offloading import Threads
-from sayso_bot.slack import NO_UNFURL, Json, SlackRefused, SlackUnavailable
+from sayso_bot.replies import Whereabouts
+from sayso_bot.setbacks import OUTAGES, explain
+from sayso_bot.slack import INERT, Json
 
 T = TypeVar("T")
 
@@ -26,90 +30,80 @@ log = structlog.get_logger()
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    desk = _Desk(bot)
-    app.command("/sayso-audit")(desk.listener(desk.search))
+    on = _Listeners(bot)
+    app.command("/sayso-audit")(on.answered(on.search))
     for action_id in (results.OLDER, results.NEWER):
-        app.action(action_id)(desk.listener(desk.turn_results))
+        app.action(action_id)(on.answered(on.turn_results))
     for action_id in results.EXPORTS:
-        app.action(action_id)(desk.listener(desk.export))
-    app.action(results.STORY)(desk.listener(desk.open_story))
-    app.action(re.compile(f"^{story_view.TURN}_"))(desk.listener(desk.turn_story))
+        app.action(action_id)(on.answered(on.export))
+    app.action(results.STORY)(on.answered(on.open_story))
+    app.action(re.compile(f"^{story_view.TURN}_"))(on.answered(on.turn_story))
 
 
-class _Desk:
+class _Listeners:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
         # A long search must not take the threads that approvals need.
         self._threads = Threads(THREADS, "sayso-audit")
 
-    def listener(self, handle: Callable[[str, Json], Awaitable[None]]) -> Callable[..., Awaitable[None]]:
+    def answered(
+        self, handle: Callable[[Whereabouts, Json], Awaitable[None]]
+    ) -> Callable[..., Awaitable[None]]:
+        """A Bolt listener that says so when it fails."""
+
         async def listen(ack: AsyncAck, body: Json) -> None:
             await ack()
-            user = body.get("user_id") or body["user"]["id"]
+            where = Whereabouts.of(body)
             try:
-                await handle(user, body)
+                await handle(where, body)
             except Refused as why:
-                await self._tell(user, body, str(why))
-            except (SlackRefused, SlackUnavailable) as error:
-                log.warning("audit_reply_failed", user=user, error=error.code)
-                await self._tell(user, body, f"Slack did not take the reply ({error.code}). Try again.")
+                await self._bot.tell(where, str(why))
+            except Exception as error:
+                log.warning("audit_reply_failed", error=repr(error), exc_info=not isinstance(error, OUTAGES))
+                await self._bot.tell(where, explain(error))
 
         return listen
 
-    async def search(self, user: str, command: Json) -> None:
+    async def search(self, where: Whereabouts, command: Json) -> None:
         text = from_slack(command.get("text", "")).strip()
         if text.lower() == "help":
-            await self._tell(user, command, results.HELP)
+            await self._bot.tell(where, results.HELP)
             return
         text = re.sub(r"^show\s+(?=`?run_\w+`?$)", "", text, flags=re.IGNORECASE)
-        await self._tell(user, command, await self._read(user, lambda reader: reader.search(text)))
+        await self._bot.tell(where, await self._read(where.user, lambda reader: reader.search(text)))
 
-    async def turn_results(self, user: str, click: Json) -> None:
+    async def turn_results(self, where: Whereabouts, click: Json) -> None:
         place = Place.of(click["actions"][0]["value"])
-        page = await self._read(user, lambda reader: reader.turn_to(place))
+        page = await self._read(where.user, lambda reader: reader.turn_to(place))
         private = {"response_type": "ephemeral", "replace_original": True}
-        message = {"text": page.text, "blocks": page.blocks} | private | NO_UNFURL
+        message = {"text": page.text, "blocks": page.blocks} | private | INERT
         await self._bot.slack.respond(click["response_url"], message)
 
-    async def export(self, user: str, click: Json) -> None:
-        number, format = int(click["actions"][0]["value"]), results.EXPORTS[click["actions"][0]["action_id"]]
-        name, content = await self._read(user, lambda reader: reader.export(number, format))
-        await self._bot.upload(user, None, name, content)
-        await self._tell(user, click, f"The export is in your direct messages with Sayso, as {name}.")
+    async def export(self, where: Whereabouts, click: Json) -> None:
+        slack, button = self._bot.slack, click["actions"][0]
+        number, format = int(button["value"]), results.EXPORTS[button["action_id"]]
+        name, content = await self._read(where.user, lambda reader: reader.export(number, format))
+        dm = await slack.open_dm(where.user)
+        await slack.share_file(await slack.stage_file(name, content), name, dm, None)
+        await self._bot.tell(where, f"The export is in your direct messages with Sayso, as `{name}`.")
 
-    async def open_story(self, user: str, click: Json) -> None:
-        # The trigger lasts three seconds, so the modal opens before anything is looked up.
-        waiting = story_view.notice("Reading the record…")
-        opened = await self._bot.slack.call("views.open", trigger_id=click["trigger_id"], view=waiting)
-        await self._show(user, opened["view"]["id"], click["actions"][0]["value"], 1, opening=True)
+    async def open_story(self, where: Whereabouts, click: Json) -> None:
+        story = partial(self._story, where.user, click["actions"][0]["value"], 1, opening=True)
+        await modals.open_for(self._bot, click, where, story_view.TITLE, story)
 
-    async def turn_story(self, user: str, click: Json) -> None:
+    async def turn_story(self, where: Whereabouts, click: Json) -> None:
         run_id, page = click["actions"][0]["value"].split()
-        await self._show(user, click["view"]["id"], run_id, int(page), opening=False)
+        story = partial(self._story, where.user, run_id, int(page), opening=False)
+        await modals.show(self._bot, click["view"]["id"], await modals.built(story_view.TITLE, story))
 
-    async def _show(self, user: str, view_id: str, run_id: str, page: int, *, opening: bool) -> None:
-        try:
-            view = await self._read(user, lambda reader: reader.story(run_id, page, opening=opening))
-        except Refused as why:
-            view = story_view.notice(str(why))
-        try:
-            await self._bot.slack.call("views.update", view_id=view_id, view=view)
-        except SlackRefused as refusal:
-            if refusal.code != "not_found":  # The reader has closed it.
-                raise
+    async def _story(self, user: str, run_id: str, page: int, *, opening: bool) -> Block:
+        return await self._read(user, lambda reader: reader.story(run_id, page, opening=opening))
 
     async def _read(self, user: str, work: Callable[[Reader], T]) -> T:
         """Who the reader is, and so what they may see, is looked up every time."""
+        if not await self._bot.directory.refresh(user):
+            raise Refused(LOOKUP_FAILED)
         try:
-            if not await self._bot.directory.refresh(user):
-                raise Refused("Sayso could not look you up in Slack just now. Try again in a moment.")
             return await self._threads.run(lambda: work(Reader(self._bot.core, user)))
         except BadFilter as why:
             raise Refused(str(why)) from None
-        except DatabaseUnavailable:
-            raise Refused("The database is not answering. Try again in a moment.") from None
-
-    async def _tell(self, user: str, body: Json, what: str | Rendered) -> None:
-        if isinstance(what, str):
-            what = Rendered(blocks.fallback(what), [blocks.rich(blocks.line(what))])
-        await self._bot.tell(user, what, response_url=body.get("response_url"))

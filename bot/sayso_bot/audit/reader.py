@@ -18,12 +18,9 @@ from sayso.store.tables import Run
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.blocks import Block, Rendered
+from sayso_bot.modals import Refused
 
 MAX_EXPORT_BYTES = 50 * 2**20
-
-
-class Refused(Exception):
-    """Why not, addressed to the reader."""
 
 
 class Reader:

@@ -73,7 +73,7 @@ class Listing:
 def render(listing: Listing) -> Rendered:
     page, place = listing.page, listing.place
     heading = blocks.text("Audit log" if listing.sees_all else "Audit log of your own runs", bold=True)
-    shown = [blocks.rich(blocks.line(heading, " · ", _short(listing.description, 1200)))]
+    shown = [blocks.rich(blocks.line(heading, " · ", blocks.clip(listing.description, 1200)))]
     for _, call in page.found if place.older else reversed(page.found):
         shown += _row(call)
     if page.more and len(page.found) < PAGE_SIZE:
@@ -116,13 +116,6 @@ def _row(call: Record) -> list[Block]:
     return [
         blocks.divider(),
         blocks.section(" · ".join(status), blocks.button("Story", STORY, call["run_id"])),
-        blocks.rich(blocks.code_block(_short(gist_of_arguments(call, 160), 300))),
+        blocks.rich(blocks.code_block(blocks.clip(gist_of_arguments(call, 160), 300))),
         blocks.context(f"{blocks.when(at)} · asked by {blocks.who(call['requester'])} · `{call['run_id']}`"),
     ]
-
-
-def _short(text: str, room: int) -> str:
-    """Measured as Slack will get it, with invisible characters spelt out."""
-    while blocks.size(blocks.visible(text)) > room:
-        text = text[: len(text) * 3 // 4] + "…"
-    return text

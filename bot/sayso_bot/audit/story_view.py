@@ -6,7 +6,9 @@ from sayso.audit.display import Zone, local
 from sayso.audit.story import Entry, Passage, Story
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
+from sayso_bot.modals import modal
 
+TITLE = "Story of a run"
 TURN = "sayso_audit_turn"
 """The start of the action ids of the paging buttons."""
 
@@ -15,21 +17,17 @@ _PAGE_BLOCKS = 80
 _PIECE_SIZE = 2_500
 
 
-def notice(words: str) -> Block:
-    return _modal([blocks.rich(blocks.line(words))])
-
-
 def page_of(story: Story, number: int, zone: Zone) -> Block:
     """The first page is 1. Past the end, it is the last."""
     shown: list[Block] = []
     last = 0
-    for last, page in enumerate(_pages(story, zone), 1):
+    for last, page in enumerate(blocks.pages(_blocks(story, zone), _PAGE_SIZE, _PAGE_BLOCKS), 1):
         if last <= number:
             shown = page
     number = min(number, last)
     facts = [f"`{story.run.id}`", story.run.state, local(story.run.created_at, zone, "times in %Z")]
     if last == 1:
-        return _modal([blocks.context(" · ".join(facts)), *shown])
+        return modal(TITLE, [blocks.context(" · ".join(facts)), *shown])
     moves = {"First": 1, "Previous": number - 1} if number > 1 else {}
     moves |= {"Next": number + 1, "Last": last} if number < last else {}
     turning = blocks.actions(
@@ -39,25 +37,7 @@ def page_of(story: Story, number: int, zone: Zone) -> Block:
         )
     )
     heading = blocks.context(" · ".join([*facts, f"page {number} of {last}"]))
-    return _modal([heading, turning, *shown, turning])
-
-
-def _modal(shown: list[Block]) -> Block:
-    labels = {"title": blocks.plain("Story of a run"), "close": blocks.plain("Close")}
-    return {"type": "modal", "blocks": shown, **labels}
-
-
-def _pages(story: Story, zone: Zone) -> Iterator[list[Block]]:
-    page: list[Block] = []
-    taken = 0
-    for block in _blocks(story, zone):
-        size = blocks.size(block)
-        if page and (taken + size > _PAGE_SIZE or len(page) == _PAGE_BLOCKS):
-            yield page
-            page, taken = [], 0
-        page.append(block)
-        taken += size
-    yield page
+    return modal(TITLE, [heading, turning, *shown, turning])
 
 
 def _blocks(story: Story, zone: Zone) -> Iterator[Block]:

@@ -6,12 +6,16 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.approvals import voting
 from sayso.approvals.views import view_card
-from sayso_bot.cards import controls, modals, review
-from sayso_bot.cards.modals import Bookmark
-from sayso_bot.context import Bot
+from sayso.store.states import Decision
+from sayso_bot import modals
+from sayso_bot.blocks import Block
+from sayso_bot.bot import Bot
+from sayso_bot.cards import controls, review
+from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards.reason_form import reason_in
+from sayso_bot.directory import LOOKUP_FAILED
+from sayso_bot.replies import Whereabouts
 from sayso_bot.slack import Json
-
-LOOKUP_FAILED = "You could not be looked up in Slack just now, so nothing was done. Try again in a moment."
 
 _KIND = "decision"
 
@@ -30,21 +34,6 @@ class Click:
     response_url: str | None = None
 
 
-def open_modal_of(body: Json) -> Json | None:
-    """The modal in which a button was clicked. The Home tab is a view too."""
-    view: Json = body.get("view") or {}
-    return view if view.get("type") == "modal" else None
-
-
-def bookmark_of(body: Json) -> Bookmark:
-    """Where a button was clicked, and on which version of the card."""
-    if modal := open_modal_of(body):
-        return review.read_bookmark(modal)
-    container = body.get("container") or {}
-    ticket = body["actions"][0].get("value", "")
-    return Bookmark(ticket, channel=container.get("channel_id"), thread_ts=container.get("thread_ts"))
-
-
 class Decisions:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
@@ -53,10 +42,10 @@ class Decisions:
         app.action(controls.APPROVE)(self.on_button)
         app.action(controls.DECLINE)(self.on_button)
         app.view(controls.REASON_MODAL)(self.on_reason)
-        self._bot.inbox.handle(_KIND, self._handle)
+        self._bot.inbox.handle(_KIND, self._handle, again=self._handle_again, give_up=self._bot.apologise)
 
     async def on_button(self, ack: AsyncAck, body: Json) -> None:
-        bookmark, modal = bookmark_of(body), open_modal_of(body)
+        bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
         click = Click(
             body["user"]["id"],
             bookmark.ticket,
@@ -71,12 +60,12 @@ class Decisions:
         await ack()
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
-        bookmark = Bookmark.of(body["view"])
+        bookmark = Bookmark.of(body)
         click = Click(
             body["user"]["id"],
             bookmark.ticket,
             approve=False,
-            reason=body["view"]["state"]["values"][modals.REASON]["text"]["value"] or "",
+            reason=reason_in(body["view"]),
             channel=bookmark.channel,
             thread_ts=bookmark.thread_ts,
         )
@@ -90,17 +79,33 @@ class Decisions:
             refusal = await bot.run(self._decide, click)
         else:
             refusal = await bot.run(voting.refuse_click, bot.core.db, click.ticket, click.user, LOOKUP_FAILED)
-        shown = click.modal and await modals.show(
-            bot, click.modal, modals.notice("Review", refusal or _receipt(click))
-        )
+        await self._answer(click, refusal)
+
+    async def _handle_again(self, stored: Json) -> None:
+        """A click that was counted just before a crash is no second click."""
+        if await self._bot.run(self._was_counted, click := Click(**stored)):
+            await self._answer(click, None)
+        else:
+            await self._handle(stored)
+
+    async def _answer(self, click: Click, refusal: str | None) -> None:
+        shown = click.modal and await modals.show(self._bot, click.modal, _receipt(click, refusal))
         if refusal and not shown:
-            await bot.tell(
-                click.user,
-                refusal,
-                channel=click.channel,
-                thread_ts=click.thread_ts,
-                response_url=click.response_url,
-            )
+            await self._bot.tell(Whereabouts.stored_in(asdict(click)), refusal)
+
+    def _was_counted(self, click: Click) -> bool:
+        db = self._bot.core.db
+        if not (card := voting.find_card(db, click.ticket)):
+            return False
+        view = view_card(db, self._bot.core.policy, card.id)
+        unticked = review.unticked_proposals(view, click.unticked)
+        agreeing = [
+            (vote.decision == Decision.APPROVE) == (click.approve and item.proposal.id not in unticked)
+            for item in view.items
+            for vote in [vote for vote in item.votes if vote.voter == click.user][-1:]
+            if vote.decision != Decision.EDIT
+        ]
+        return view.ticket == click.ticket and bool(agreeing) and all(agreeing)
 
     def _decide(self, click: Click) -> str | None:
         db, policy = self._bot.core.db, self._bot.core.policy
@@ -118,9 +123,15 @@ class Decisions:
         )
 
 
-def _receipt(click: Click) -> str:
+def _receipt(click: Click, refusal: str | None) -> Block:
+    """What takes Review's place."""
+    if refusal:
+        bookmark = Bookmark(
+            click.ticket, unticked=click.unticked, channel=click.channel, thread_ts=click.thread_ts
+        )
+        return review.start_again(refusal, bookmark)
     if not click.approve:
-        return "🚫 You declined this request."
+        return modals.notice("Review", "🚫 You declined this request.")
     if click.unticked:
-        return "👍 You approved the ticked calls, and declined the others."
-    return "👍 Your approval is recorded."
+        return modals.notice("Review", "👍 You approved the ticked calls, and declined the others.")
+    return modals.notice("Review", "👍 Your approval is recorded.")

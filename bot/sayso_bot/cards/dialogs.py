@@ -8,25 +8,25 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.approvals import editing, voting
-from sayso.approvals.views import Access, CardView, Item, access_to, card_of_proposal, view_card
+from sayso.approvals.views import Access, CardView, Item, Status, access_to, card_of_proposal, view_card
 from sayso.store.tables import Card
+from sayso_bot import modals
 from sayso_bot.blocks import Block
-from sayso_bot.cards import controls, modals, review
-from sayso_bot.cards.decisions import LOOKUP_FAILED, bookmark_of, open_modal_of
+from sayso_bot.bot import Bot
+from sayso_bot.cards import controls, review
+from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.edit_form import EditForm
 from sayso_bot.cards.messages import editable
-from sayso_bot.cards.modals import Bookmark
-from sayso_bot.context import Bot
-from sayso_bot.slack import Json, SlackRefused, SlackUnavailable
+from sayso_bot.cards.reason_form import reason_modal
+from sayso_bot.directory import LOOKUP_FAILED
+from sayso_bot.modals import Refused
+from sayso_bot.slack import Json
 
 _LOOKUP_SECONDS = 2
 """A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
 _CHANGED = "This request has changed since you saw it. Close this, and look at its card again."
 _CLOSED = "This request is no longer waiting for a decision. Its card says why."
-
-
-class _Refused(Exception):
-    """Its message is shown in place of the modal."""
+_PREPARING = "🔍 A new dry run is being computed. Give it a moment."
 
 
 class Dialogs:
@@ -34,6 +34,7 @@ class Dialogs:
         self._bot = bot
         self._db, self._policy = bot.core.db, bot.core.policy
         self._lookups: set[asyncio.Task[bool]] = set()
+        self._layouts = review.Layouts()
 
     def register(self, app: AsyncApp) -> None:
         app.action(controls.REVIEW)(self.on_review)
@@ -46,7 +47,7 @@ class Dialogs:
 
     async def on_review(self, ack: AsyncAck, body: Json) -> None:
         await ack()
-        await self._open(body, "Review", self._first_page)
+        await self._open(body, "Review", self._page)
 
     async def on_edit(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -70,49 +71,33 @@ class Dialogs:
 
     async def on_save(self, ack: AsyncAck, body: Json) -> None:
         bot, user, modal = self._bot, body["user"]["id"], body["view"]
-        bookmark = Bookmark.of(modal)
+        bookmark = Bookmark.of(body)
         try:
             errors = await bot.run(self._save, user, bookmark, modal, await self._known_in_time(user))
-        except _Refused as refusal:
+        except Refused as refusal:
             await ack(response_action="update", view=modals.notice("Edit", str(refusal)))
             return
         await (ack(response_action="errors", errors=errors) if errors else ack())
         if not errors and (beneath := modal.get("previous_view_id")):
             # There is a new version to read, so Review starts again. The ticks stay.
-            await modals.show(bot, beneath, await self._build("Review", self._first_page, user, bookmark))
+            await modals.show(bot, beneath, await self._review(user, replace(bookmark, page=0)))
 
     async def _open(self, body: Json, title: str, build: Callable[[str, Bookmark], Block]) -> None:
-        """A trigger id lasts three seconds, so an empty modal goes up before anything is looked up."""
-        bot, user, bookmark = self._bot, body["user"]["id"], bookmark_of(body)
-        method = "views.push" if open_modal_of(body) else "views.open"
-        try:
-            opened = await bot.slack.call(method, trigger_id=body["trigger_id"], view=modals.loading(title))
-        except (SlackRefused, SlackUnavailable) as error:
-            await bot.tell(
-                user,
-                f"Slack did not open the window ({error.code}). Click the button again.",
-                channel=bookmark.channel,
-                thread_ts=bookmark.thread_ts,
-            )
-            return
-        if await bot.directory.refresh(user):
-            view = await self._build(title, build, user, bookmark)
-        else:
-            view = modals.notice(title, LOOKUP_FAILED)
-        await modals.show(bot, opened["view"]["id"], view)
+        bot, user, bookmark = self._bot, body["user"]["id"], Bookmark.of(body)
+
+        async def look_up_and_build() -> Block:
+            if not await bot.directory.refresh(user):
+                raise Refused(LOOKUP_FAILED)
+            return await bot.run(build, user, bookmark)
+
+        await modals.open_for(bot, body, bookmark.whereabouts(body), title, look_up_and_build)
 
     async def _turn(self, body: Json, by: int) -> Block:
-        bookmark = review.read_bookmark(body["view"])
-        turned = replace(bookmark, page=bookmark.page + by)
-        return await self._build("Review", self._page, body["user"]["id"], turned)
+        bookmark = Bookmark.of(body)
+        return await self._review(body["user"]["id"], replace(bookmark, page=bookmark.page + by))
 
-    async def _build(
-        self, title: str, build: Callable[[str, Bookmark], Block], user: str, bookmark: Bookmark
-    ) -> Block:
-        try:
-            return await self._bot.run(build, user, bookmark)
-        except _Refused as refusal:
-            return modals.notice(title, str(refusal))
+    async def _review(self, user: str, bookmark: Bookmark) -> Block:
+        return await modals.built("Review", lambda: self._bot.run(self._page, user, bookmark))
 
     async def _known_in_time(self, user: str) -> bool:
         # A slow lookup is left to finish, since others may be waiting on it too.
@@ -124,24 +109,24 @@ class Dialogs:
 
     # The rest blocks, and runs off the event loop.
 
-    def _first_page(self, user: str, bookmark: Bookmark) -> Block:
-        """Of the card as it is now, however old the button."""
-        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
-        return review.review_modal(view, access, replace(bookmark, ticket=view.ticket, page=0))
-
     def _page(self, user: str, bookmark: Bookmark) -> Block:
+        """The first page is of the card as it is now, however old the button. The others follow from it."""
         view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
-        if view.ticket != bookmark.ticket:
-            raise _Refused(_CHANGED)
-        return review.review_modal(view, access, bookmark)
+        if any(item.status == Status.PREPARING for item in view.items):
+            return review.start_again(_PREPARING, bookmark)
+        if bookmark.page and view.ticket != bookmark.ticket:
+            return review.start_again("This request has changed since you saw it.", bookmark)
+        return review.review_modal(
+            view, self._layouts.of(view), access, replace(bookmark, ticket=view.ticket)
+        )
 
     def _reason(self, user: str, bookmark: Bookmark) -> Block:
         view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
         if not access.decide:
             raise self._refuse(view.ticket, user, "Only its approvers can decline this request.")
         if not view.waiting or view.ticket != bookmark.ticket:
-            raise _Refused(_CHANGED if view.waiting else _CLOSED)
-        return modals.reason_modal(view, bookmark)
+            raise Refused(_CHANGED if view.waiting else _CLOSED)
+        return reason_modal(view, bookmark)
 
     def _form(self, user: str, bookmark: Bookmark) -> Block:
         view, item = self._to_edit(user, bookmark.proposal)
@@ -152,7 +137,7 @@ class Dialogs:
         _, item = self._to_edit(user, bookmark.proposal)
         form = EditForm(item)
         if form.digest != bookmark.form:
-            raise _Refused("The tool has changed since you opened this, so nothing was saved.")
+            raise Refused("The tool has changed since you opened this, so nothing was saved.")
         if not known:
             return form.error(voting.refuse_click(self._db, bookmark.ticket, user, LOOKUP_FAILED))
         arguments, errors = form.read(modal["state"]["values"])
@@ -169,9 +154,9 @@ class Dialogs:
                 view.ticket, user, "Only its approvers and its requester can edit this request."
             )
         if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
-            raise _Refused(_CHANGED)
+            raise Refused(_CHANGED)
         if not editable(item):
-            raise _Refused("This call cannot be edited." if item in view.waiting else _CLOSED)
+            raise Refused("This call cannot be edited." if item in view.waiting else _CLOSED)
         return view, item
 
     def _admit(self, user: str, card: Card | None) -> tuple[CardView, Access]:
@@ -183,6 +168,6 @@ class Dialogs:
             raise self._refuse(view.ticket, user, f"Only {who} can open this request.")
         return view, access
 
-    def _refuse(self, ticket: str, user: str, reason: str) -> _Refused:
+    def _refuse(self, ticket: str, user: str, reason: str) -> Refused:
         """Audited, like any other click by someone who has no say."""
-        return _Refused(voting.refuse_click(self._db, ticket, user, reason))
+        return Refused(voting.refuse_click(self._db, ticket, user, reason))

@@ -6,11 +6,12 @@ from typing import Any
 from sayso.approvals.views import Item
 from sayso.canonical import fingerprint
 from sayso.tools.arguments import InvalidArguments
-from sayso_bot import blocks
+from sayso_bot import blocks, modals
 from sayso_bot.blocks import Block
-from sayso_bot.cards import controls, modals
+from sayso_bot.cards import controls
+from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.fields import ABSENT, Field, field_for
-from sayso_bot.cards.modals import Bookmark
+from sayso_bot.hidden_characters import visible
 
 _MOST_INPUTS = 90
 _ROOM = 70_000
@@ -58,7 +59,7 @@ class EditForm:
             )
         content.append(blocks.context("Saving approves nothing. The call needs approval afresh, as edited."))
         bookmark = replace(bookmark, proposal=proposal.id, form=self.digest)
-        return modals.modal("Edit", content, controls.EDIT_MODAL, bookmark, "Save")
+        return bookmark.modal("Edit", content, controls.EDIT_MODAL, "Save")
 
     def read(self, state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         """From a submission's `state.values`: the new arguments, and any errors by block id."""
@@ -75,4 +76,4 @@ class EditForm:
         """Slack shows an error only by an input, so one about the whole call goes by the first."""
         own = next((block_id for block_id, field in self._fields.items() if field.name == name), None)
         message = message.removeprefix(f"{name}: ") if own else message
-        return {own or next(iter(self._fields)): blocks.visible(blocks.shorten(message, 300))}
+        return {own or next(iter(self._fields)): visible(blocks.shorten(message, 300))}

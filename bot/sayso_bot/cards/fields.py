@@ -10,6 +10,7 @@ from sayso.tools.arguments import InvalidArguments, parse
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.cards.values import as_json
+from sayso_bot.hidden_characters import visible
 
 ABSENT: Any = object()
 """The value of an argument that is not given."""
@@ -145,11 +146,11 @@ def _labels(choices: tuple[Any, ...]) -> list[str]:
 
 
 def _fit_a_menu(choices: tuple[Any, ...]) -> bool:
-    return len(choices) <= 100 and all(blocks.units(blocks.visible(each)) <= 75 for each in _labels(choices))
+    return len(choices) <= 100 and all(blocks.units(visible(each)) <= 75 for each in _labels(choices))
 
 
 def _survives(text: str) -> bool:
-    return text == text.strip() == blocks.visible(text) and not _EMOJI.search(text)
+    return text == text.strip() == visible(text) and not _EMOJI.search(text)
 
 
 def _to_json(value: Any) -> str:

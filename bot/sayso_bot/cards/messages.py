@@ -14,15 +14,20 @@ _CEILING = 10_000
 
 
 def render_card(view: CardView, run_link: str | None) -> Rendered:
-    """The fullest version that Slack will take. Only the one that shows everything can be approved."""
-    room = _CALLS_ROOM if view.waiting else _CEILING
+    """The fullest version that fits, with simpler ones behind it. Only a whole one can be approved."""
+    text, room = _notification(view), _CALLS_ROOM if view.waiting else _CEILING
+    versions = [_card(view, run_link, [], whole=False)]
     for abridged in (False, True):
         if parts := _within(room, _calls(view, abridged)):
             card = _card(view, run_link, parts, whole=not abridged)
             if blocks.fits(card, _CEILING):
-                return Rendered(_notification(view), card)
-    card = _card(view, run_link, [], whole=False)
-    return Rendered(_notification(view), card if blocks.fits(card, _CEILING) else _bare(view, run_link))
+                versions.append(card)
+                break
+    message = Rendered(text, _bare(view, run_link))
+    for card in versions:
+        if blocks.fits(card, _CEILING):
+            message = Rendered(text, card, simpler=message)
+    return message
 
 
 def render_reminder(view: CardView) -> Rendered:
@@ -34,13 +39,14 @@ def render_reminder(view: CardView) -> Rendered:
         blocks.section("\n".join(wording.needs(view)) or "Needs approval", _review_button(view)),
         blocks.context(wording.expiry(view)),
     ]
-    return Rendered(f"Reminder: {_notification(view)}", shown)
+    text = f"Reminder: {_notification(view)}"
+    return Rendered(text, shown, simpler=Rendered(text, shown[1:]))
 
 
 def summary_blocks(view: CardView, link: str | None) -> list[Block]:
-    """Two blocks. `link` leads to the run."""
+    """Two blocks. `link` leads to the card."""
     facts = [wording.expiry(view) if view.waiting else wording.state(view)]
-    facts += [f"<{link}|View the run>"] if link else []
+    facts += [f"<{link}|View the card>"] if link else []
     title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(facts)}"
     asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
     return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
@@ -78,7 +84,9 @@ def _foot(view: CardView, run_link: str | None, *, whole: bool) -> list[Block]:
     if not whole and view.waiting:
         standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
     elif not whole:
-        small_print.append(f"The arguments are in the audit log: `/sayso-audit run:{view.run.id}`")
+        small_print.append(
+            f"Its requester or an auditor can see the arguments: `/sayso-audit run:{view.run.id}`"
+        )
     foot = [blocks.section("\n".join(standing))] if standing else []
     foot += [blocks.actions(*_buttons(view, whole=whole))] if view.waiting else []
     return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])

@@ -1,19 +1,21 @@
 """The Review modal: every call in full, a page at a time, with Approve at the end of the last."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 from sayso.approvals.views import Access, CardView, Item, Status
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
-from sayso_bot.cards import controls, modals, wording
+from sayso_bot.cards import controls, wording
+from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.calls import Calls
 from sayso_bot.cards.messages import editable, history
-from sayso_bot.cards.modals import Bookmark
 
 _PAGE_ROOM = 21_000
 _CALLS_PER_PAGE = 20
 """Each takes up to four of a modal's hundred blocks."""
+_LAYOUTS_KEPT = 8
 
 
 @dataclass
@@ -26,9 +28,41 @@ class _Passage:
     parts: list[Block]
 
 
-def review_modal(view: CardView, access: Access, bookmark: Bookmark) -> Block:
-    calls = Calls(view)
-    pages = _paginate(view, calls)
+@dataclass(frozen=True)
+class Layout:
+    pages: list[list[_Passage]]
+    shares_values: bool
+
+    @classmethod
+    def of(cls, view: CardView) -> Self:
+        calls = Calls(view)
+        return cls(_paginate(view, calls), calls.share_values)
+
+
+class Layouts:
+    """Those of the cards being read, since a large card is slow to lay out and its pages never change."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Layout] = {}
+
+    def of(self, view: CardView) -> Layout:
+        if not view.waiting:
+            return Layout.of(view)  # Retention may have erased its arguments since.
+        version = tuple((item.proposal.id, item.proposal.preview) for item in view.items)
+        layout = self._kept.get(version) or Layout.of(view)
+        # Replaced and never changed, since several threads come here.
+        self._kept = dict([*self._kept.items(), (version, layout)][-_LAYOUTS_KEPT:])
+        return layout
+
+
+def start_again(words: str, bookmark: Bookmark) -> Block:
+    """Stands before the first page, and keeps the ticks."""
+    content = blocks.said(words).blocks
+    return replace(bookmark, page=-1).modal("Review", content, controls.REVIEW_MODAL, "Review again")
+
+
+def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> Block:
+    pages = layout.pages
     page, last = bookmark.page, len(pages) - 1
     content = [blocks.context(f"*Page {page + 1} of {len(pages)}*")] if last else []
     if page == 0:
@@ -39,7 +73,7 @@ def review_modal(view: CardView, access: Access, bookmark: Bookmark) -> Block:
             content.append(
                 blocks.section(f"{untick}Approve is at the end{' of the last page' if last else ''}.")
             )
-    elif calls.share_values and pages[page][0].index is not None:
+    elif layout.shares_values and pages[page][0].index is not None:
         content.append(blocks.context("The values that these calls share begin on page 1."))
     for passage in pages[page]:
         content += _passage(view, access, bookmark, passage)
@@ -51,20 +85,7 @@ def review_modal(view: CardView, access: Access, bookmark: Bookmark) -> Block:
     if page:
         content.append(blocks.actions(blocks.button("← Previous page", controls.PREVIOUS_PAGE, view.ticket)))
     # Approve is never the submit button, or one click too many on "Next page" would approve.
-    return modals.modal(
-        "Review", content, controls.REVIEW_MODAL, bookmark, "Next page" if page < last else None
-    )
-
-
-def read_bookmark(modal: Block) -> Bookmark:
-    """The modal's bookmark, with the ticks as they now stand on its page."""
-    bookmark = Bookmark.of(modal)
-    unticked = bookmark.unticked
-    for block_id, state in modal["state"]["values"].items():
-        if controls.TICK in state:
-            bit = 1 << int(block_id.rpartition(".")[2])
-            unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
-    return replace(bookmark, unticked=unticked)
+    return bookmark.modal("Review", content, controls.REVIEW_MODAL, "Next page" if page < last else None)
 
 
 def unticked_proposals(view: CardView, unticked: int) -> list[str]:

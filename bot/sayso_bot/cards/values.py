@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso_bot import blocks
 from sayso_bot.blocks import Block, Inline
+from sayso_bot.hidden_characters import visible
 
 PART_ROOM = 6_500
 """No part is much larger than this, so a page can always take one."""
@@ -91,7 +92,7 @@ def _is_short(value: Any) -> bool:
 
 def _with_edges(text: str) -> str:
     """Visible, down to the spaces that end a line and the blank that begins the text."""
-    lines = blocks.visible(text).split("\n")
+    lines = visible(text).split("\n")
     shown = "\n".join((kept := line.rstrip(" ")) + "⟨U+0020⟩" * (len(line) - len(kept)) for line in lines)
     return f"⟨U+{ord(shown[0]):04X}⟩{shown[1:]}" if shown[0] in " \n" else shown
 
@@ -101,7 +102,7 @@ def _outline(value: Any) -> list[str]:
     if isinstance(value, str) and "\n" in value:
         return [f"│ {line}" for line in _with_edges(value).split("\n")]
     if not isinstance(value, dict | list) or not value:
-        return [blocks.visible(as_json(value))]
+        return [visible(as_json(value))]
     lines = []
     if isinstance(value, list):
         for member in value:
@@ -109,7 +110,7 @@ def _outline(value: Any) -> list[str]:
             lines += [f"- {first}", *(f"  {line}" for line in rest)]
         return lines
     for name, member in value.items():
-        key = name if _NAME.fullmatch(name) else blocks.visible(as_json(name))
+        key = name if _NAME.fullmatch(name) else visible(as_json(name))
         inner = _outline(member)
         if len(inner) == 1 and not (member and isinstance(member, dict | list)):
             lines.append(f"{key}: {inner[0]}")

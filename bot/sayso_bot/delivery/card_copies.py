@@ -8,7 +8,7 @@ from sayso.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.blocks import Rendered
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels, cause_of
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.thread import RunThread

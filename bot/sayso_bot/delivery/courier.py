@@ -10,7 +10,7 @@ from sayso.runs.views import RunView, saved_files
 from sayso.store.states import Decision, QuestionState
 from sayso.store.tables import Call, Notice, Post, Proposal, Question, Vote
 from sayso_bot import run_messages
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.delivery.card_copies import CardCopies
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
@@ -124,6 +124,8 @@ class Courier:
         for card_id in card_ids:
             elsewhere = [copy for copy in await self._poster.posted(Kind.CARD, card_id) if not copy.thread_ts]
             await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, approvers))
+        if kind == Kind.LATE:
+            await self._thread.show_progress()  # It may have been warning of this call.
 
     def _read_question(self, question_id: str) -> tuple[Question, str]:
         with self._db.read() as tx:

@@ -13,8 +13,8 @@ from sayso.notices import Kind, Priority
 from sayso.runs.views import RunView, view_run
 from sayso.store.tables import Notice, Post, Run, notices
 from sayso.store.transaction import Signal, Transaction
+from sayso_bot.bot import Bot
 from sayso_bot.claims import Claimer
-from sayso_bot.context import Bot
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier, has_room_for_progress
 from sayso_bot.delivery.posting import Poster

@@ -13,18 +13,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+import structlog
 
 from sayso.canonical import fingerprint
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
 from sayso_bot.blocks import Rendered
-from sayso_bot.context import Bot
-from sayso_bot.slack import NO_UNFURL, TIMEOUT, Json, SlackRefused, SlackUnavailable
+from sayso_bot.bot import Bot
+from sayso_bot.slack import INERT, NO_AUTOLINK, TIMEOUT, Json, SlackRefused, SlackUnavailable
 
 CLOCK_SKEW = 300
 _BAD_CONTENT = ("invalid_blocks", "invalid_arguments", "msg_blocks_too_long", "msg_too_long", "no_text")
 _BEYOND_EDITING = ("message_not_found", "cant_update_message", "edit_window_closed")
 _LOST_CLAIM = "the claim has passed to another bot"
+
+log = structlog.get_logger()
 
 
 def is_about_content(refusal: SlackRefused) -> bool:
@@ -73,15 +76,8 @@ class Poster:
         marker = secrets.token_hex(12)
 
         async def send() -> Json:
-            sent = await self._bot.slack.call(
-                "chat.postMessage",
-                channel=slot.channel,
-                thread_ts=slot.thread_ts,
-                text=message.text,
-                blocks=message.blocks,
-                metadata={"event_type": "sayso_post", "event_payload": {"marker": marker}},
-                **NO_UNFURL,
-            )
+            where = {"channel": slot.channel, "thread_ts": slot.thread_ts}
+            sent = await self._send_fullest("chat.postMessage", message, marker, **where, **INERT)
             return {"ts": sent["ts"], "thread_ts": sent["message"].get("thread_ts")}
 
         return await self._send_once(slot, send, marker=marker, rendering=_rendering(message), note=note)
@@ -110,9 +106,8 @@ class Poster:
             await self._change(post, rendering="", fenced=True)
             check()
             try:
-                await self._bot.slack.call(
-                    "chat.update", channel=post.channel, ts=post.ts, text=message.text, blocks=message.blocks
-                )
+                where = {"channel": post.channel, "ts": post.ts}
+                await self._send_fullest("chat.update", message, None, **where, **NO_AUTOLINK)
             except SlackRefused as refusal:
                 if refusal.code not in _BEYOND_EDITING:
                     raise
@@ -123,6 +118,21 @@ class Poster:
 
     async def write_off(self, post: Post) -> None:
         await self._change(post, deleted=True)
+
+    async def _send_fullest(
+        self, method: str, message: Rendered, marker: str | None, **arguments: Any
+    ) -> Json:
+        """The message, or the first of its simpler versions that Slack takes."""
+        first, *rest = message.blocks
+        # Not in the metadata, which Slack may drop from a message whose type the manifest does not declare.
+        shown = [first | {"block_id": marker}, *rest] if marker else message.blocks
+        try:
+            return await self._bot.slack.call(method, text=message.text, blocks=shown, **arguments)
+        except SlackRefused as refusal:
+            if not (message.simpler and is_about_content(refusal)):
+                raise
+            log.warning("message_simplified", run_id=self._run_id, error=refusal.code)
+            return await self._send_fullest(method, message.simpler, marker, **arguments)
 
     @contextmanager
     def _in_order(self, channel: str) -> Iterator[None]:
@@ -170,9 +180,9 @@ class Poster:
 
     async def _search(self, post: Post, thread_ts: str | None) -> Json | None:
         slack = self._bot.slack
-        window = {"oldest": f"{post.sent_at - CLOCK_SKEW:.6f}", "include_all_metadata": "true"}
+        oldest = f"{post.sent_at - CLOCK_SKEW:.6f}"
         try:
-            async for message in slack.messages(post.channel, thread_ts, **window):
+            async for message in slack.messages(post.channel, thread_ts, oldest=oldest):
                 if message.get("user") == slack.identity.user_id and post.marker in _markers(message):
                     return message
         except SlackRefused as refusal:
@@ -231,5 +241,5 @@ def _rendering(message: Rendered) -> str:
 
 
 def _markers(message: Json) -> list[str | None]:
-    payload = (message.get("metadata") or {}).get("event_payload") or {}
-    return [payload.get("marker"), *(file.get("id") for file in message.get("files") or ())]
+    block_ids = [block.get("block_id") for block in message.get("blocks") or ()]
+    return [*block_ids, *(file.get("id") for file in message.get("files") or ())]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sayso import notices
+from sayso.approvals.quorum import stored_requirements
 from sayso.audit.ledger import open_ledger
 from sayso.notices import Kind, Priority
 from sayso.runs.starting import place_run
@@ -12,7 +13,7 @@ from sayso.runs.views import RunView
 from sayso.store.states import ProposalState, QuestionState
 from sayso.store.tables import Post, Proposal, Question
 from sayso_bot.blocks import Rendered
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels, cause_of
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.run_messages import WITHHELD, first_message
@@ -33,7 +34,7 @@ class RunThread:
     """Its methods raise SlackRefused when even the requester's DM will not do."""
 
     def __init__(self, bot: Bot, view: RunView, poster: Poster, channels: Channels) -> None:
-        self.view = view
+        self._view = view
         self._bot = bot
         self._run = view.run
         self._poster = poster
@@ -55,13 +56,23 @@ class RunThread:
             await self._settle_in(await self._move(place.channel, cause_of(refusal)))
             raise Moved from refusal
 
-    async def show_progress(self, check: Callable[[Post], None]) -> None:
+    async def show_progress(self, check: Callable[[Post], None] = lambda _: None) -> None:
         """Bring the first message up to date. `check` may put that off."""
         first = await self._first_message()
-        message = first_message(self.view, first.note)
+        message = await self._render(first.note)
         if not await self._poster.edit(first, message, check=lambda: check(first)):
             self._first = None
             await self._first_message()
+
+    async def _render(self, moved_because: str = "") -> Rendered:
+        card_channels = await self._bot.run(self._card_channels) if self._view.waiting_cards else []
+        return first_message(self._view, moved_because, card_channels)
+
+    def _card_channels(self) -> list[str]:
+        with self._bot.core.db.read() as tx:
+            waiting = tx.where(Proposal, run_id=self._run.id, state=ProposalState.OPEN)
+        asked = (requirement for proposal in waiting for requirement in stored_requirements(proposal))
+        return sorted({requirement.channel for requirement in asked if requirement.channel})
 
     async def _first_message(self) -> Post:
         if self._held_up:
@@ -81,7 +92,7 @@ class RunThread:
             return earlier[-1]
         slot = Slot(Kind.RUN, self._run.id, channel, self._run.thread_ts)
         try:
-            return await self._poster.post(slot, first_message(self.view))
+            return await self._poster.post(slot, await self._render())
         except SlackRefused as refusal:
             return await self._move(channel, cause_of(refusal))
 
@@ -93,7 +104,7 @@ class RunThread:
                 with suppress(SlackRefused):
                     await self._poster.edit(left_behind, WITHHELD)
         slot = Slot(Kind.RUN, self._run.id, dm, None)
-        return await self._poster.post(slot, first_message(self.view, cause), note=cause)
+        return await self._poster.post(slot, await self._render(cause), note=cause)
 
     async def _settle_in(self, first: Post) -> Post:
         thread_ts = first.thread_ts or first.ts or ""

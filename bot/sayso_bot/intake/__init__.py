@@ -9,17 +9,17 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.store.database import DatabaseUnavailable
 from sayso_bot import overviews
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.intake import deletions, events, requests
 from sayso_bot.intake.requests import Request
+from sayso_bot.replies import Whereabouts
 from sayso_bot.run_messages import CANCEL
+from sayso_bot.setbacks import explain
 from sayso_bot.slack import Json
-
-_NOT_STORED = "Sayso cannot reach its database just now. Try again in a moment."
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle("request", partial(requests.handle, bot))
+    bot.inbox.handle("request", partial(requests.handle, bot), give_up=bot.apologise)
     bot.inbox.handle("deletion", partial(deletions.handle, bot))
 
     # Bolt acknowledges an event before its listener runs, so events are stored here instead.
@@ -45,22 +45,13 @@ def register(app: AsyncApp, bot: Bot) -> None:
         request = Request(key, "command", user, text, channel, response_url=body.get("response_url"))
         try:
             await bot.inbox.put("request", key, asdict(request))
-        except DatabaseUnavailable:
-            await ack(_NOT_STORED)
+        except DatabaseUnavailable as error:
+            await ack(explain(error))
         else:
             await ack()
 
     @app.action(CANCEL)
     async def cancel(ack: AsyncAck, body: Json, action: Json) -> None:
-        where = body.get("container", {})
-        request = Request(
-            key=body["trigger_id"],
-            origin="button",
-            user=body["user"]["id"],
-            text=action.get("value", ""),
-            channel=where.get("channel_id"),
-            thread_ts=where.get("thread_ts"),
-            response_url=body.get("response_url"),
-        )
+        request = Request(body["trigger_id"], "button", text=action["value"], **asdict(Whereabouts.of(body)))
         await bot.inbox.put("request", request.key, asdict(request))
         await ack()

@@ -3,7 +3,7 @@
 from sayso import notices
 from sayso.notices import Kind, Priority
 from sayso.store.tables import Post, Run
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.slack import Json
 
 

@@ -13,16 +13,17 @@ from sayso.store.ids import RUN_ID
 from sayso.store.tables import Run
 from sayso_bot import overviews
 from sayso_bot.blocks import Rendered
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
+from sayso_bot.directory import LOOKUP_FAILED
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.intake.surroundings import thread_above
+from sayso_bot.replies import Whereabouts
 from sayso_bot.slack import Json
 
 Origin = Literal["command", "mention", "dm", "reply", "button"]
 """A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
 
 LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
-NOT_LOOKED_UP = "Sayso could not look you up in Slack, so it has not acted on this. Try again in a moment."
 
 _CANCEL = re.compile(rf"cancel\s+`?({RUN_ID.pattern})`?", re.IGNORECASE | re.ASCII)
 
@@ -42,13 +43,7 @@ class Request:
 async def handle(bot: Bot, body: Json) -> None:
     request = Request(**body)
     for reply in await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id)):
-        await bot.tell(
-            request.user,
-            reply,
-            channel=request.channel,
-            thread_ts=request.thread_ts,
-            response_url=request.response_url,
-        )
+        await bot.tell(Whereabouts.stored_in(body), reply)
 
 
 async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
@@ -63,9 +58,9 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
     if text.lower() in ("", "help"):
         return [overviews.HELP]
     if not await _look_up(bot, user):
-        facts = {"channel": request.channel, "reason": NOT_LOOKED_UP}
+        facts = {"channel": request.channel, "reason": LOOKUP_FAILED}
         await bot.run(record_global, bot.core.db, "run.refused", facts, actor=user)
-        return [NOT_LOOKED_UP]
+        return [LOOKUP_FAILED]
     match text.lower():
         case "status":
             return [
@@ -114,5 +109,5 @@ async def _cancel(bot: Bot, user: str, run_id: str) -> str:
 
     # Stopping one's own run takes no standing, so it does not wait on a lookup.
     if await bot.run(is_someone_elses) and not await _look_up(bot, user):
-        return NOT_LOOKED_UP
-    return await bot.run(cancel_run, bot.core, run_id, user) or f"You have cancelled {run_id}."
+        return LOOKUP_FAILED
+    return await bot.run(cancel_run, bot.core, run_id, user) or f"You have cancelled `{run_id}`."

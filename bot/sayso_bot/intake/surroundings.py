@@ -3,7 +3,7 @@
 from collections import deque
 
 from sayso.policy.roster import Roster
-from sayso_bot.context import Bot
+from sayso_bot.bot import Bot
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack import Json, SlackRefused
 

@@ -1,0 +1,52 @@
+"""What a card's modals remember from one click to the next."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from sayso_bot import modals
+from sayso_bot.blocks import Block
+from sayso_bot.cards import controls
+from sayso_bot.replies import Whereabouts
+from sayso_bot.slack import Json
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """It is kept in the modal's private metadata, where only the bot can write."""
+
+    ticket: str
+    """The version of the card that it was opened on, and the only one that it can decide."""
+    page: int = 0
+    unticked: int = 0
+    """One bit for each call on the card."""
+    proposal: str = ""
+    """The call being edited."""
+    form: str = ""
+    """The digest of the inputs that were shown for it."""
+    channel: str | None = None
+    """Where the button was, for a private reply."""
+    thread_ts: str | None = None
+
+    def pack(self) -> str:
+        return json.dumps(asdict(self) | {"unticked": f"{self.unticked:x}"})
+
+    @classmethod
+    def of(cls, body: Json) -> Self:
+        """From a click or a submission. In a modal, it has the ticks as they now stand on that page."""
+        if not (modal := modals.clicked_in(body)):
+            where = Whereabouts.of(body)
+            return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
+        fields = json.loads(modal["private_metadata"])
+        unticked = int(fields["unticked"], 16)
+        for block_id, state in modal["state"]["values"].items():
+            if controls.TICK in state:
+                bit = 1 << int(block_id.rpartition(".")[2])
+                unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
+        return cls(**fields | {"unticked": unticked})
+
+    def whereabouts(self, body: Json) -> Whereabouts:
+        return replace(Whereabouts.of(body), channel=self.channel, thread_ts=self.thread_ts)
+
+    def modal(self, title: str, content: list[Block], callback_id: str, submit: str | None) -> Block:
+        return modals.modal(title, content, callback_id=callback_id, metadata=self.pack(), submit=submit)

@@ -1,0 +1,32 @@
+"""The modal for declining with a reason."""
+
+from sayso.approvals.views import CardView
+from sayso.approvals.voting import MAX_REASON
+from sayso_bot import blocks
+from sayso_bot.blocks import Block
+from sayso_bot.cards import controls, wording
+from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.slack import Json
+
+_REASON = "reason"
+
+
+def reason_modal(view: CardView, bookmark: Bookmark) -> Block:
+    count = len(view.waiting)
+    element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
+    content = [
+        blocks.rich(blocks.line(blocks.text(wording.subject(view), bold=True)), wording.request(view)),
+        {
+            "type": "input",
+            "block_id": _REASON,
+            "label": blocks.plain("Reason"),
+            "element": element | {"focus_on_load": True},
+            "hint": blocks.plain("The agent reads this. It also goes on the card and in the audit log.", 150),
+        },
+    ]
+    submit = f"Decline all {count}" if count > 1 else "Decline"
+    return bookmark.modal("Decline", content, controls.REASON_MODAL, submit)
+
+
+def reason_in(submitted: Json) -> str:
+    return submitted["state"]["values"][_REASON]["text"]["value"] or ""
