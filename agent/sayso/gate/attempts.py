@@ -1,14 +1,15 @@
 """One attempt at running a tool's code: on a thread of its own, with a timeout."""
 
 import copy
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import structlog
 
+from sayso import background
 from sayso.canonical import digest
 from sayso.gate.recording import unknown_outcome
 from sayso.outcomes import Code, Outcome
@@ -34,10 +35,8 @@ class Attempt:
         self._run_id = context.run_id
         self._started = time.perf_counter()
         self._outcome: Future[Outcome] = Future()
-        # A thread cannot be killed, so one that overruns is abandoned, and must not hold up an exit.
-        work = (invoke, copy.deepcopy(arguments), context)
-        threading.Thread(target=self._run, args=work, name="sayso-tool", daemon=True).start()
         self.overran = False
+        background.start_in_thread(partial(self._run, invoke, copy.deepcopy(arguments), context))
 
     @property
     def milliseconds(self) -> float:

@@ -1,8 +1,9 @@
 """Connections to SQLite or PostgreSQL, with the same guarantees from both."""
 
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from sayso.config import ConfigError
 from sayso.store.transaction import Signal, Transaction
 
 _BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class DatabaseUnavailable(Exception):
@@ -29,7 +31,8 @@ class Database:
         self._ring = ring
         self._sqlite = self.engine.dialect.name == "sqlite"
         # SQLite's own busy handler sleeps and polls; this process's threads can simply queue.
-        self._writer: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
+        self._writing = threading.Lock()
+        self._writer: sa.Connection | None = None
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -37,13 +40,13 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield Transaction(connection)
-        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
-            raise DatabaseUnavailable(str(getattr(error, "orig", error)).strip()) from error
+        except _OUTAGES as error:
+            raise DatabaseUnavailable(_cause(error)) from error
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits durably, or rolls back on an exception. Never nest two."""
-        with self._writer, self.read() as transaction:
+        with self._sole_writer() if self._sqlite else self.read() as transaction:
             transaction.connection.begin()
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
@@ -59,14 +62,41 @@ class Database:
             with self.read() as transaction:
                 transaction.execute(sa.select(1))
         except (DatabaseUnavailable, exc.DatabaseError) as error:
-            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            cause = _cause(error).splitlines()[0]
             raise ConfigError(
                 f"The database at {self.engine.url.set(query={})} cannot be reached: {cause}. "
                 "Start it, or correct DATABASE_URL."
             ) from None
 
     def close(self) -> None:
+        with self._writing:
+            self._drop_writer()
         self.engine.dispose()
+
+    @contextmanager
+    def _sole_writer(self) -> Iterator[Transaction]:
+        """SQLite has one writer at a time, so one connection is kept for them all."""
+        with self._writing:
+            try:
+                self._writer = self._writer or self.engine.connect()
+                yield Transaction(self._writer)
+            except BaseException as error:
+                self._drop_writer()  # A failed commit can leave it in any state.
+                if isinstance(error, _OUTAGES):
+                    raise DatabaseUnavailable(_cause(error)) from error
+                raise
+
+    def _drop_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            with suppress(sqlite3.Error, exc.SQLAlchemyError):
+                writer.connection.rollback()
+            writer.invalidate()
+            writer.close()
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).strip()
 
 
 def _create_engine(address: str) -> sa.Engine:
