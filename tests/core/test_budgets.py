@@ -1,8 +1,12 @@
 """Splitting a payment gains nothing."""
 
+import threading
+
+from sayso import ToolError, tool
 from support.model_server import Calls
 from support.office import refund
 from support.team import ANN, CAT, DAN, on_both_databases, script
+from support.waiting import until
 
 
 def budget(action="allow", options=', per = "requester"'):
@@ -65,3 +69,33 @@ def test_the_part_of_a_loop_that_is_past_the_budget_goes_on_one_card(team, offic
     assert "past the budget" in card.items[0].tallies[0].requirement.why
     team.approve(card)
     assert run.outcomes() == ["ok"] * 8
+
+
+def test_a_write_that_turns_out_late_to_have_failed_gives_its_share_back(team):
+    answered = threading.Event()
+
+    @tool(scope="write", timeout=0.2)
+    def refund(order: int, amount: float) -> None:
+        """The first order fails, slowly."""
+        if order == 1:
+            answered.wait(120)
+            raise ToolError("No such order.")
+
+    team.start(budget(), tools=[refund])
+    slow = team.ask(Calls(("refund", {"order": 1, "amount": 500})))
+    assert slow.outcomes() == ["outcome_unknown"]
+    answered.set()
+    until(lambda: slow.calls()[0].late_outcome)
+    assert team.ask(Calls(("refund", {"order": 2, "amount": 500}))).outcomes() != ["not_permitted"]
+
+
+def test_a_read_that_times_out_is_still_paid_for(team):
+    @tool(scope="read")
+    def search(words: str) -> None:
+        """Reaches its service, and hears nothing."""
+        raise TimeoutError
+
+    rules = '[[rules]]\ntools = ["search"]\naction = "allow"\nbudget = { max = 1 }\n'
+    team.start(rules + '[[rules]]\ntools = ["search"]\naction = "deny"', tools=[search])
+    search_once = Calls(("search", {"words": "a"}))
+    assert team.ask(search_once, search_once).outcomes() == ["tool_timeout", "not_permitted"]

@@ -11,6 +11,7 @@ from rq.serializers import JSONSerializer
 from sayso import tool
 from sayso.runs.ending import cancel_run
 from sayso.runs.starting import Refused, Task, start_run
+from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
 from support.model_server import Calls, Say
 from support.office import email
@@ -161,6 +162,27 @@ def test_a_write_that_finishes_while_the_database_is_away_is_recorded_when_it_is
         team.approve(card)
         assert (waiting.outcomes(), len(hold.entered), office.emailed) == (["ok"] * 3, 1, ["a", "b"])
         team.stop()
+
+
+def test_the_model_is_not_asked_over_and_over_while_the_database_takes_no_writes(team, monkeypatch):
+    team.start()
+    refused = []
+
+    def read_only():
+        refused.append(threading.current_thread().name)
+        raise DatabaseUnavailable("The disk is full.")
+
+    def brain(_seen):
+        if not refused:
+            monkeypatch.setattr(team.db, "write", read_only)
+        return Say("Ok")
+
+    team.model.brain = brain
+    run = team.ask()
+    until(lambda: refused.count("sayso-job") >= 2)
+    assert len(team.model.requests) == 1
+    monkeypatch.undo()
+    assert run.ended().answer == "Ok"
 
 
 def test_a_job_that_names_another_function_is_never_run(team, redis_server):

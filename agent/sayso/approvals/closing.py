@@ -16,6 +16,15 @@ from sayso.store.states import UNUSED, ProposalState
 from sayso.store.tables import Card, Proposal
 
 UNDECIDED = (ProposalState.PREPARING, ProposalState.OPEN)
+UNSETTLED = (*UNUSED, ProposalState.WITHDRAWN)
+"""Its call may yet run."""
+TURNED_DOWN = (
+    ProposalState.DECLINED,
+    ProposalState.EXPIRED,
+    ProposalState.UNDELIVERABLE,
+    ProposalState.CANCELLED,
+    ProposalState.REFUSED,
+)
 
 
 def close(
@@ -50,19 +59,22 @@ def withdraw(ledger: Ledger, affected: Iterable[Proposal], why: Outcome) -> None
 def lapse(ledger: Ledger, batch: str) -> None:
     """The batch is over, so what it listed and never called is not needed."""
     for proposal in proposals.foreseen(ledger, batch):
-        if proposal.state in (*UNUSED, ProposalState.WITHDRAWN):
+        if proposal.state in UNSETTLED:
             close(ledger, proposal, ProposalState.LAPSED)
 
 
 def close_all(ledger: Ledger) -> None:
+    why = Outcome.error(Code.CANCELLED, "The run ended first.")
     for proposal in ledger.tx.where(Proposal, run_id=ledger.run.id) if ledger.run.approvals else ():
-        if proposal.state in (*UNUSED, ProposalState.WITHDRAWN):
-            close(
-                ledger,
-                proposal,
-                ProposalState.CANCELLED,
-                Outcome.error(Code.CANCELLED, "The run ended first."),
-            )
+        if proposal.state in UNSETTLED:
+            close(ledger, proposal, ProposalState.CANCELLED, why)
+
+
+def refusal_of(ledger: Ledger, proposal: Proposal | None) -> Outcome | None:
+    """What a call is told if its proposal has been turned down for good."""
+    if proposal and proposal.refusal_code and proposal.state in TURNED_DOWN:
+        return Outcome.error(proposal.refusal_code, ledger.value(proposal.refusal))
+    return None
 
 
 def expire(ledger: Ledger) -> None:

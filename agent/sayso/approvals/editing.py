@@ -12,7 +12,7 @@ from sayso.policy.roster import said_to_them
 from sayso.policy.rules import Policy
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Proposal
+from sayso.store.tables import Proposal, Vote
 from sayso.tools.arguments import InvalidArguments, parse, validate
 
 
@@ -46,10 +46,12 @@ def edit(db: Database, policy: Policy, proposal_id: str, user: str, arguments: s
         return None
 
 
-def changes(ledger: Ledger, proposal: Proposal) -> dict[str, dict[str, Any]]:
-    """How an edited proposal differs from what was first asked."""
+def describe(ledger: Ledger, proposal: Proposal) -> dict[str, Any]:
+    """Who last edited the proposal, and how it differs from what was first asked."""
     original = proposals.versions(ledger, proposal.lineage)[0]
-    return differences(ledger.value(original.arguments), ledger.value(proposal.arguments))
+    edits = ledger.tx.where(Vote, lineage=proposal.lineage, voter=proposal.edited_by, decision=Decision.EDIT)
+    changes = differences(ledger.value(original.arguments), ledger.value(proposal.arguments))
+    return {"by": edits[0].name, "changes": changes}
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -66,9 +68,8 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict
 def _why_not_edit(ledger: Ledger, judge: Judge, proposal: Proposal, user: str) -> str | None:
     if proposal.state != ProposalState.OPEN:
         return voting.why_closed(ledger, proposal)
-    requirements = quorum.stored_requirements(proposal)
-    if tool := catalogue.published(ledger.tx).get(proposal.tool):
-        _, requirements = quorum.judge_again(ledger, judge, tool, ledger.value(proposal.arguments), proposal)
+    tool = catalogue.published(ledger.tx).get(proposal.tool)
+    requirements = quorum.present_requirements(ledger, judge, tool, proposal)
     if not all(requirement.editable for requirement in requirements):
         return "The rule for this call does not allow edits."
     if user == ledger.run.requester:

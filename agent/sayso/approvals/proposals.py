@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from sayso import notices
@@ -50,10 +51,19 @@ def latest(ledger: Ledger, lineage: str | None) -> Proposal | None:
     return next(reversed(versions(ledger, lineage)), None) if lineage else None
 
 
-def foreseen(ledger: Ledger, batch: str) -> list[Proposal]:
-    """The batch's listed calls that have not been made yet."""
+def listed_at(ledger: Ledger, proposal: Proposal) -> float:
+    """When the gate last asked about it, whatever edits have followed."""
+    history = versions(ledger, proposal.lineage) if proposal.edited_by else [proposal]
+    asked_again = [later for earlier, later in pairwise(history) if not earlier.replaced_by]
+    return [history[0], *asked_again][-1].created_at
+
+
+def foreseen(ledger: Ledger, batch: str, **which: str) -> list[Proposal]:
+    """The batch's listed calls that have not been made yet, or just those with the given columns."""
+    if not ledger.run.approvals:
+        return []
     gone = (ProposalState.REPLACED, ProposalState.LAPSED)
-    listed = ledger.tx.where(Proposal, run_id=ledger.run.id, batch=batch) if ledger.run.approvals else []
+    listed = ledger.tx.where(Proposal, run_id=ledger.run.id, batch=batch, **which)
     return [proposal for proposal in listed if not proposal.call_id and proposal.state not in gone]
 
 

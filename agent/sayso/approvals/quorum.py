@@ -6,6 +6,7 @@ from typing import Any
 from sayso import notices
 from sayso.approvals import proposals
 from sayso.audit.ledger import Ledger
+from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.judge import Judge, Verdict
 from sayso.policy.roster import Roster
 from sayso.policy.rules import Requirement
@@ -28,10 +29,20 @@ def judge_again(
     """
     verdict = judge.verdict(tool, arguments, holder=proposal.lineage)
     history = proposals.versions(ledger, proposal.lineage) if proposal.version > 1 else [proposal]
-    earlier = [ledger.value(digest) for digest in dict.fromkeys(version.arguments for version in history)]
-    verdicts = [judge.verdict(tool, each, holder=proposal.lineage) for each in earlier if each != arguments]
+    judged = call_fingerprint(tool.name, arguments)
+    others = dict.fromkeys(version.arguments for version in history if version.fingerprint != judged)
+    verdicts = [judge.verdict(tool, ledger.value(other), holder=proposal.lineage) for other in others]
     found = {each.requirement.audience: each.requirement for each in (*verdicts, verdict) if each.requirement}
     return verdict, list(found.values()) or stored_requirements(proposal)
+
+
+def present_requirements(
+    ledger: Ledger, judge: Judge, tool: ToolSpec | None, proposal: Proposal
+) -> list[Requirement]:
+    """As they were last stored, if the tool has left the catalogue."""
+    if not tool:
+        return stored_requirements(proposal)
+    return judge_again(ledger, judge, tool, ledger.value(proposal.arguments), proposal)[1]
 
 
 def why_not_vote(
@@ -53,13 +64,17 @@ def approvals_under(
     ]
 
 
-def recount(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Sequence[Requirement]) -> None:
-    """Make an open or approved proposal whichever of the two its votes now earn."""
+def is_met(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Iterable[Requirement]) -> bool:
     votes = ledger.tx.where(Vote, proposal_id=proposal.id)
-    met = all(
+    return all(
         len(approvals_under(roster, each, votes, ledger.run.requester)) >= each.quorum
         for each in requirements
     )
+
+
+def recount(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Sequence[Requirement]) -> None:
+    """Make an open or approved proposal whichever of the two its votes now earn."""
+    met = is_met(ledger, roster, proposal, requirements)
     changes: dict[str, Any] = {}
     if proposals.audience_of(requirements) != proposals.audience_of(stored_requirements(proposal)):
         changes["requirements"] = [requirement.model_dump(mode="json") for requirement in requirements]

@@ -128,11 +128,9 @@ class _Ballot:
 
     def cast(self, proposal: Proposal, *, approve: bool) -> str | None:
         ledger, roster = self._ledger, self._judge.roster
-        requirements = quorum.stored_requirements(proposal)
-        if tool := self._tools.get(proposal.tool):
-            _, requirements = quorum.judge_again(
-                ledger, self._judge, tool, ledger.value(proposal.arguments), proposal
-            )
+        requirements = quorum.present_requirements(
+            ledger, self._judge, self._tools.get(proposal.tool), proposal
+        )
         refusal: str | None
         if unfit := quorum.why_not_vote(roster, requirements, self._user, ledger.run.requester):
             refusal = f"You cannot decide this request: {said_to_them(unfit)}."

@@ -37,19 +37,22 @@ class Unconfirmed:
     proposal: Proposal
 
 
-Standing = Outcome | Cleared | Pending | Unasked | Unconfirmed
+NextStep = Outcome | Cleared | Pending | Unasked | Unconfirmed
 
 
-def check(ledger: Ledger, toolbox: Toolbox, request: Request, call: Call, dry_run: DryRun | None) -> Standing:
-    standing = _Check(ledger, toolbox, call).standing(request, dry_run)
-    return finish(ledger, call, standing) if isinstance(standing, Outcome) else standing
+@dataclass(frozen=True)
+class _Judged:
+    """A call that still fits its tool, and that no rule denies."""
+
+    tool: ToolSpec
+    arguments: dict[str, Any]
+    verdict: Verdict
+    requirements: list[Requirement]
 
 
-def refusal_of(ledger: Ledger, proposal: Proposal | None) -> Outcome | None:
-    """What a call is told if its proposal has been turned down for good."""
-    if proposal and proposal.refusal_code and proposal.state != ProposalState.WITHDRAWN:
-        return Outcome.error(proposal.refusal_code, ledger.value(proposal.refusal))
-    return None
+def check(ledger: Ledger, toolbox: Toolbox, request: Request, call: Call, dry_run: DryRun | None) -> NextStep:
+    step = _Check(ledger, toolbox, call).next_step(request, dry_run)
+    return finish(ledger, call, step) if isinstance(step, Outcome) else step
 
 
 class _Check:
@@ -59,51 +62,63 @@ class _Check:
         self._call = call
         self._judge = Judge.of_run(ledger.tx, toolbox.policy, ledger.run)
 
-    def standing(self, request: Request, dry_run: DryRun | None) -> Standing:
-        ledger = self._ledger
-        proposal = proposals.latest(ledger, self._call.lineage)
-        if refusal := refusal_of(ledger, proposal):
-            return refusal
-        if not (tool := self._toolbox.spec(self._call.tool)):
-            return no_such_tool(self._toolbox, self._call.tool)
-        try:
-            shown = ledger.value(proposal.arguments) if proposal else checked_arguments(ledger, tool, request)
-            arguments = validate(tool, shown)
-        except InvalidArguments as error:
-            return Outcome.error(
-                Code.INVALID_ARGUMENTS, f"The tool has changed, and they no longer fit: {error}"
-            )
-        verdict, requirements = self._judge_now(tool, arguments, proposal)
-        if verdict.refusal:
-            return Outcome.error(Code.NOT_PERMITTED, verdict.refusal)
-
-        if proposal and proposal.state in UNUSED:
-            self._withdraw_if_tool_changed(proposal, tool)
-        if proposal and proposal.state in (ProposalState.OPEN, ProposalState.APPROVED):
-            quorum.recount(ledger, self._judge.roster, proposal, requirements)
-        if proposal and proposal.state == ProposalState.APPROVED:
-            if obstacle := self._confirm(proposal, requirements, dry_run):
-                return obstacle
-            if proposal.state == ProposalState.APPROVED:
-                return self._clear(proposal, tool, shown, verdict)
-
-        if nobody := self._judge.why_no_approver(requirements):
+    def next_step(self, request: Request, dry_run: DryRun | None) -> NextStep:
+        proposal = proposals.latest(self._ledger, self._call.lineage)
+        judged = closing.refusal_of(self._ledger, proposal) or self._judge_now(request, proposal)
+        if isinstance(judged, Outcome):
+            return judged
+        if proposal and (step := self._use_if_approved(proposal, judged, dry_run)):
+            return step
+        if nobody := self._judge.why_no_approver(judged.requirements):
             return Outcome.error(Code.NO_APPROVER, nobody)
         if proposal and proposal.state != ProposalState.WITHDRAWN:
             return Pending()
-        previewed = self._toolbox.previewer(tool.name, requirements) is not None
-        candidate = Candidate(
-            tool, arguments, requirements, verdict.charge, previewed, self._call.id, proposal
-        )
-        return Unasked(candidate, verdict.rehearse)
+        return self._unasked(judged, proposal)
 
-    def _judge_now(
-        self, tool: ToolSpec, arguments: dict[str, Any], proposal: Proposal | None
-    ) -> tuple[Verdict, list[Requirement]]:
+    def _judge_now(self, request: Request, proposal: Proposal | None) -> _Judged | Outcome:
+        ledger = self._ledger
+        if not (tool := self._toolbox.spec(self._call.tool)):
+            return no_such_tool(self._toolbox, self._call.tool)
+        try:
+            if proposal:
+                arguments = validate(tool, ledger.value(proposal.arguments))
+            else:
+                arguments = checked_arguments(ledger, tool, request)
+        except InvalidArguments as error:
+            message = f"The tool has changed, and they no longer fit: {error}"
+            return Outcome.error(Code.INVALID_ARGUMENTS, message)
         if proposal:
-            return quorum.judge_again(self._ledger, self._judge, tool, arguments, proposal)
-        verdict = self._judge.verdict(tool, arguments, holder=self._call.lineage)
-        return verdict, [verdict.requirement or self._toolbox.policy.default_requirement]
+            verdict, requirements = quorum.judge_again(ledger, self._judge, tool, arguments, proposal)
+        else:
+            verdict = self._judge.verdict(tool, arguments, holder=self._call.lineage)
+            requirements = [verdict.requirement or self._toolbox.policy.default_requirement]
+        if verdict.refusal:
+            return Outcome.error(Code.NOT_PERMITTED, verdict.refusal)
+        return _Judged(tool, arguments, verdict, requirements)
+
+    def _use_if_approved(
+        self, proposal: Proposal, judged: _Judged, dry_run: DryRun | None
+    ) -> NextStep | None:
+        """None if people have yet to decide, or must decide again. Each check can change the proposal."""
+        if proposal.state in UNUSED:
+            self._withdraw_if_tool_changed(proposal, judged.tool)
+        if proposal.state in (ProposalState.OPEN, ProposalState.APPROVED):
+            quorum.recount(self._ledger, self._judge.roster, proposal, judged.requirements)
+        if proposal.state != ProposalState.APPROVED:
+            return None
+        if obstacle := self._confirm(proposal, judged.requirements, dry_run):
+            return obstacle
+        return self._clear(proposal, judged) if proposal.state == ProposalState.APPROVED else None
+
+    def _unasked(self, judged: _Judged, withdrawn: Proposal | None) -> Unasked:
+        tool, charge, call = judged.tool, judged.verdict.charge, self._call
+        # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
+        budgets.hold(self._ledger.tx, call.lineage or call.id, charge)
+        previewed = self._toolbox.previewer(tool.name, judged.requirements) is not None
+        candidate = Candidate(
+            tool, judged.arguments, judged.requirements, charge, previewed, call.id, withdrawn
+        )
+        return Unasked(candidate, judged.verdict.rehearse)
 
     def _withdraw_if_tool_changed(self, proposal: Proposal, tool: ToolSpec) -> None:
         if proposal.tool_digest != tool_digest(tool):
@@ -134,10 +149,9 @@ class _Check:
             closing.withdraw(self._ledger, [proposal], why)
         return None
 
-    def _clear(
-        self, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], verdict: Verdict
-    ) -> Cleared:
-        ledger = self._ledger
+    def _clear(self, proposal: Proposal, judged: _Judged) -> Cleared:
+        ledger, tool = self._ledger, judged.tool
+        shown = ledger.value(proposal.arguments)
         ledger.update(Proposal, proposal, "proposal.used", state=ProposalState.USED)
         ledger.update(
             Call,
@@ -146,7 +160,7 @@ class _Check:
             scope=tool.scope,
             rule=quorum.stored_requirements(proposal)[-1].rule,
             edited_fingerprint=proposal.fingerprint if proposal.edited_by else None,
-            **starting(ledger, arguments),
+            **starting(ledger, shown),
         )
-        budgets.hold(ledger.tx, proposal.lineage, verdict.charge, spent_at=ledger.now)
-        return Cleared(self._call, tool, arguments)
+        budgets.hold(ledger.tx, proposal.lineage, judged.verdict.charge, spent_at=ledger.now)
+        return Cleared(self._call, tool, shown)

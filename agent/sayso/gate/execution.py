@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from sayso.approvals import proposals, quorum
 from sayso.audit.ledger import Ledger, open_ledger
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.lease import Lease, LeaseLost
@@ -13,10 +14,12 @@ from sayso.gate.requests import Cleared
 from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import RAN, Code, Outcome
+from sayso.policy.catalogue import tool_digest
 from sayso.policy.judge import Judge
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.states import CallState
 from sayso.store.tables import Call
+from sayso.tools.definition import ToolSpec
 
 MAX_ATTEMPTS = 3
 """Of an idempotent write, all with one key."""
@@ -52,18 +55,32 @@ def recover(ledger: Ledger, toolbox: Toolbox, call: Call) -> Outcome | Cleared:
     tool, arguments = toolbox.spec(call.tool), ledger.value(call.executed_arguments)
     if tool and tool.name in OWN_TOOLS:
         return Cleared(call, tool, arguments)
-    judge = Judge.of_run(ledger.tx, toolbox.policy, ledger.run)
-    refusal: Outcome | None
     if not tool or tool.scope != call.scope:
         refusal = no_such_tool(toolbox, call.tool)
-    elif denial := judge.verdict(tool, arguments, holder=call.lineage or call.id).refusal:
-        refusal = Outcome.error(Code.NOT_PERMITTED, denial)
-    elif tool.scope == "read" or (tool.idempotent and call.attempts < MAX_ATTEMPTS):
+    elif obstacle := _why_not_retry(ledger, toolbox, call, tool):
+        refusal = obstacle
+    else:
         ledger.update(Call, call, "call.retried", attempts=call.attempts + 1)
         return Cleared(call, tool, arguments)
+    return finish(ledger, call, refusal if call.scope == "read" else unknown_outcome(INTERRUPTED))
+
+
+def _why_not_retry(ledger: Ledger, toolbox: Toolbox, call: Call, tool: ToolSpec) -> Outcome | None:
+    """A second attempt needs what a first one would need now."""
+    if tool.scope == "write" and not (tool.idempotent and call.attempts < MAX_ATTEMPTS):
+        return unknown_outcome(INTERRUPTED)
+    judge = Judge.of_run(ledger.tx, toolbox.policy, ledger.run)
+    verdict = judge.verdict(tool, ledger.value(call.executed_arguments), holder=call.lineage or call.id)
+    if verdict.refusal:
+        return Outcome.error(Code.NOT_PERMITTED, verdict.refusal)
+    if proposal := proposals.latest(ledger, call.lineage):
+        needed = quorum.present_requirements(ledger, judge, tool, proposal)
+        same_tool = proposal.tool_digest == tool_digest(tool)
+        may_run = same_tool and quorum.is_met(ledger, judge.roster, proposal, needed)
     else:
-        refusal = None
-    return finish(ledger, call, refusal if refusal and call.scope == "read" else unknown_outcome(INTERRUPTED))
+        may_run = not verdict.requirement
+    changed = f"{INTERRUPTED}, and its tool or its rules have changed since. Make the call again."
+    return None if may_run else Outcome.error(Code.TOOL_FAILED, changed)
 
 
 def stored_outcome(ledger: Ledger, call: Call) -> Outcome:

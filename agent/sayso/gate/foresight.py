@@ -1,21 +1,23 @@
 """The gate as it looks to calls that have not been made yet. It collects those that would need approval."""
 
+import secrets
+from dataclasses import replace
 from enum import Enum, auto
 
-from sayso.approvals import quorum
+from sayso.approvals import closing, quorum
 from sayso.approvals.proposals import Candidate
 from sayso.audit.ledger import Ledger
 from sayso.gate import execution
-from sayso.gate.approval import refusal_of
 from sayso.gate.lease import Lease
 from sayso.gate.recording import finish, record_request
-from sayso.gate.requests import Cleared, Request
+from sayso.gate.requests import Request
 from sayso.gate.screening import Screening, duplicate
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import Outcome
 from sayso.policy.catalogue import call_fingerprint, tool_digest
 from sayso.policy.judge import Judge
 from sayso.store.states import ProposalState
+from sayso.tools.definition import ToolSpec
 
 
 class Foreseen(Enum):
@@ -46,8 +48,10 @@ class Foresight:
         self.fall_short(why)
         return Foreseen.SUPPOSED
 
-    def consider(self, request: Request, *, read: bool) -> Outcome | Foreseen:
-        """With `read`, a free read is executed, and audited as a rehearsal. Nothing else ever is."""
+    def consider(self, request: Request) -> Outcome | Foreseen:
+        """Refusals are audited as a rehearsal, and so are a script's free reads. Nothing else is executed."""
+        # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
+        request = replace(request, id=f"{request.id}.r{secrets.token_hex(4)}", busy=False)
         with self._lease.ledger() as ledger:
             past_script_cap = request.script_id and request.position > self._limits.script_calls
             if past_script_cap or ledger.run.calls + self._calls >= self._limits.run_calls:
@@ -56,60 +60,55 @@ class Foresight:
             judge = Judge.of_run(ledger.tx, self._toolbox.policy, ledger.run)
             judge.foreseen = self._spent
             screening = Screening(ledger, self._toolbox, judge, request)
-            if not screening.refusal and (foreseen := self._unexecuted(ledger, judge, screening, read)):
-                return foreseen
-            if not read:
-                return Foreseen.SUPPOSED
-            call = record_request(ledger, request, screening, rehearsal=True)
             if screening.refusal:
+                call = record_request(ledger, request, screening, rehearsal=True)
                 return finish(ledger, call, screening.refusal)
-        assert screening.tool
-        return execution.execute(
-            self._lease, self._toolbox, Cleared(call, screening.tool, screening.arguments or {})
-        )
-
-    def _unexecuted(
-        self, ledger: Ledger, judge: Judge, screening: Screening, read: bool
-    ) -> Outcome | Foreseen | None:
-        """None for a read that may be rehearsed."""
-        tool, verdict = screening.tool, screening.verdict
-        assert tool
-        if tool.scope == "read" and not screening.needs_approval:
+            tool, verdict = screening.tool, screening.verdict
+            assert tool
+            if tool.scope == "write" or screening.needs_approval:
+                return self._suppose(ledger, judge, tool, screening)
+            if request.caller != "script":
+                return Foreseen.SUPPOSED  # The later calls of a reply cannot depend on it.
             # A budgeted read would be paid for twice.
-            once = not verdict.repeatable or not verdict.rehearse or verdict.charge
-            return self._end(f"{tool.name} may not be rehearsed") if once and read else None
+            if not verdict.repeatable or not verdict.rehearse or verdict.charge:
+                return self._end(f"{tool.name} may not be rehearsed")
+            call = record_request(ledger, request, screening, rehearsal=True)
+        return execution.execute(self._lease, self._toolbox, screening.cleared(call))
+
+    def _suppose(
+        self, ledger: Ledger, judge: Judge, tool: ToolSpec, screening: Screening
+    ) -> Outcome | Foreseen:
+        """Count the call as if it had been made, and list it if people have yet to be asked about it."""
+        verdict, listed = screening.verdict, screening.listed
+        assert screening.fingerprint
         if screening.fingerprint in self._fingerprints:
             return duplicate()
-        self._fingerprints.add(screening.fingerprint or "")
+        self._fingerprints.add(screening.fingerprint)
         if screening.needs_approval:
             if ledger.run.approvals + self._approvals >= self._limits.run_approvals:
                 return self._end("the limit on approvals was reached")
             self._approvals += 1
-        if screening.listed and screening.listed.state != ProposalState.WITHDRAWN:
-            return refusal_of(ledger, screening.listed) or Foreseen.SUPPOSED
-        if charge := verdict.charge:
-            self._spent[charge.account] = self._spent.get(charge.account, 0) + charge.amount
+        if listed and listed.state != ProposalState.WITHDRAWN:
+            return closing.refusal_of(ledger, listed) or Foreseen.SUPPOSED
+        charge = verdict.charge
         if screening.needs_approval and verdict.rehearse:
-            self.candidates.append(self._candidate(ledger, judge, screening))
+            self.candidates.append(candidate := self._candidate(ledger, judge, tool, screening))
+            charge = candidate.charge
         elif screening.needs_approval:
             self.fall_short(f"calls of {tool.name} are asked one at a time")
+        if charge:
+            self._spent[charge.account] = self._spent.get(charge.account, 0) + charge.amount
         return Foreseen.SUPPOSED
 
-    def _candidate(self, ledger: Ledger, judge: Judge, screening: Screening) -> Candidate:
-        tool, arguments, verdict, earlier = (
-            screening.tool,
-            screening.arguments or {},
-            screening.verdict,
-            screening.listed,
-        )
-        assert tool
+    def _candidate(self, ledger: Ledger, judge: Judge, tool: ToolSpec, screening: Screening) -> Candidate:
+        arguments, verdict = screening.arguments or {}, screening.verdict
         requirements = [verdict.requirement] if verdict.requirement else []
-        if earlier:
-            if earlier.tool_digest == tool_digest(tool):
-                arguments = ledger.value(earlier.arguments)  # An edit outlives being asked again.
-            verdict, requirements = quorum.judge_again(ledger, judge, tool, arguments, earlier)
+        if withdrawn := screening.listed:
+            if withdrawn.tool_digest == tool_digest(tool):
+                arguments = ledger.value(withdrawn.arguments)  # An edit outlives being asked again.
+            verdict, requirements = quorum.judge_again(ledger, judge, tool, arguments, withdrawn)
         previewed = self._toolbox.previewer(tool.name, requirements) is not None
-        return Candidate(tool, arguments, requirements, verdict.charge, previewed, earlier=earlier)
+        return Candidate(tool, arguments, requirements, verdict.charge, previewed, earlier=withdrawn)
 
     def _end(self, why: str) -> Foreseen:
         self.fall_short(why)

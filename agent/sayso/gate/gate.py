@@ -44,8 +44,7 @@ class Gate:
         journal.add(call)
         if call.state == CallState.PENDING:
             return self._carry_on(request, look_ahead)
-        assert screening.tool
-        return Cleared(call, screening.tool, screening.arguments or {})
+        return screening.cleared(call)
 
     def execute(self, cleared: Cleared) -> Outcome:
         """Step 5."""
@@ -57,22 +56,22 @@ class Gate:
         while True:
             unprepared: list[Proposal] = []
             with self.lease.ledger() as ledger:
-                standing = self._standing(ledger, request, dry_run)
-                if isinstance(standing, Pending):
+                step = self._next_step(ledger, request, dry_run)
+                if isinstance(step, Pending):
                     unprepared = ledger.tx.where(
                         Proposal, run_id=ledger.run.id, state=ProposalState.PREPARING
                     )
-                set_waiting(ledger, isinstance(standing, Pending) and not unprepared)
+                set_waiting(ledger, isinstance(step, Pending) and not unprepared)
             if unprepared:
                 previews.prepare(self.lease, self.toolbox, unprepared)
-            elif isinstance(standing, Unasked):
-                self._ask(request, standing, look_ahead)
-            elif isinstance(standing, Unconfirmed):
-                dry_run = previews.compute(self.lease, self.toolbox, standing.proposal)
+            elif isinstance(step, Unasked):
+                self._ask(request, step, look_ahead)
+            elif isinstance(step, Unconfirmed):
+                dry_run = previews.compute(self.lease, self.toolbox, step.proposal)
             else:
-                return standing
+                return step
 
-    def _standing(self, ledger: Ledger, request: Request, dry_run: DryRun | None) -> approval.Standing:
+    def _next_step(self, ledger: Ledger, request: Request, dry_run: DryRun | None) -> approval.NextStep:
         call = ledger.tx.get(Call, request.id)
         if call.state == CallState.FINISHED:
             return execution.stored_outcome(ledger, call)

@@ -26,7 +26,9 @@ def for_model(call_id: str, outcome: Outcome) -> str:
     if edited := envelope.get("edited"):
         edited["changes"] = encode(edited["changes"])[:500]
     if outcome.code != Code.OK:
-        envelope["error"]["message"] = outcome.message[:PREVIEW_CHARACTERS]
+        error = envelope["error"]
+        while error["message"] and len(encode(envelope).encode()) > MAX_MODEL_BYTES:
+            error["message"] = error["message"][: len(error["message"]) * 9 // 10]
     elif len((text := encode(envelope["result"])).encode()) > PREVIEW_CHARACTERS:
         handle = f"{_PREFIX}.{call_id.partition('.')[2]}"
         envelope["result"] = {

@@ -4,7 +4,7 @@ from typing import Self
 
 from sayso.canonical import digest
 from sayso.gate.requests import Request
-from sayso.outcomes import Outcome
+from sayso.outcomes import Code, Outcome
 from sayso.store.database import Database
 from sayso.store.states import CallState
 from sayso.store.tables import Call
@@ -29,6 +29,11 @@ class Journal:
 
     def __len__(self) -> int:
         return len(self._calls)
+
+    @property
+    def within_cap(self) -> int:
+        """How many of the calls were within the cap that a script had when they were made."""
+        return sum(call.outcome != Code.SCRIPT_CALL_LIMIT for call in self._calls.values())
 
     def add(self, call: Call) -> None:
         self._calls[call.id] = call

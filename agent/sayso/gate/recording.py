@@ -7,12 +7,16 @@ from sayso.approvals import closing, editing, proposals
 from sayso.audit.ledger import Ledger
 from sayso.gate.requests import Request
 from sayso.gate.screening import Screening
-from sayso.outcomes import RAN, Code, Outcome
+from sayso.gate.withdrawal import withdraw_what_follows
+from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
-from sayso.store.states import UNUSED, CallState, ProposalState
-from sayso.store.tables import Call, Person, Proposal
+from sayso.store.states import CallState, ProposalState
+from sayso.store.tables import Call, Proposal
 
 INTERRUPTED = "It was interrupted after it had begun"
+
+_TOOK_NO_EFFECT = (Code.TOOL_FAILED, Code.UNKNOWN_TOOL, Code.SANDBOX_BUSY)
+"""Of a call that has begun. Any other may have done its work, and keeps its share of a budget."""
 
 
 def unknown_outcome(cause: str) -> Outcome:
@@ -75,14 +79,16 @@ def record_request(
 def finish(ledger: Ledger, call: Call, outcome: Outcome, duration_ms: float | None = None) -> Outcome:
     """End the call, and return the outcome as its caller reads it."""
     changes: dict[str, Any] = {}
+    turned_down = None
     if proposal := proposals.latest(ledger, call.lineage):
-        if proposal.state in (*UNUSED, ProposalState.WITHDRAWN):
+        if proposal.state in closing.TURNED_DOWN:
+            turned_down = proposal
+        elif proposal.state in closing.UNSETTLED:
             state = ProposalState.CANCELLED if outcome.code == Code.CANCELLED else ProposalState.REFUSED
             closing.close(ledger, proposal, state, outcome)
         proposals.announce(ledger, proposal.card_id, notices.Priority.MESSAGE)
         if proposal.edited_by:
-            editor = ledger.tx.get(Person, proposal.edited_by).name
-            outcome = outcome.adding(edited={"by": editor, "changes": editing.changes(ledger, proposal)})
+            outcome = outcome.adding(edited=editing.describe(ledger, proposal))
             changes["edited_fingerprint"] = proposal.fingerprint
     ledger.update(
         Call,
@@ -97,11 +103,9 @@ def finish(ledger: Ledger, call: Call, outcome: Outcome, duration_ms: float | No
     if outcome.code == Code.OUTCOME_UNKNOWN:
         ledger.change_run("run.doubted", doubted_tools=sorted({*ledger.run.doubted_tools, call.tool}))
         notices.post(ledger.tx, notices.Kind.UNKNOWN, call.id, call.run_id, notices.Priority.MESSAGE)
-    elif outcome.code not in RAN:
+    elif not call.executed_at or outcome.code in _TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
-    was_counted_on = call.scope == "write" and (call.executed_at or call.lineage)
-    if was_counted_on and outcome.code not in (*RAN, Code.CANCELLED):
-        _withdraw_what_follows(ledger, call, proposal)
+    withdraw_what_follows(ledger, call, turned_down)
     return outcome
 
 
@@ -110,6 +114,8 @@ def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
     ledger.update(
         Call, call, "call.late", late_outcome=outcome.code, late_result=ledger.put_text(outcome.envelope)
     )
+    if outcome.code in _TOOK_NO_EFFECT:
+        budgets.release(ledger.tx, call.lineage or call.id)
     if call.scope == "write":
         notices.post(ledger.tx, notices.Kind.LATE, call.id, call.run_id, notices.Priority.MESSAGE)
     if proposal := proposals.latest(ledger, call.lineage):
@@ -124,19 +130,3 @@ def abandon(ledger: Ledger, why: str, **which: str) -> None:
             finish(
                 ledger, call, unknown_outcome(INTERRUPTED) if in_doubt else Outcome.error(Code.CANCELLED, why)
             )
-
-
-def _withdraw_what_follows(ledger: Ledger, call: Call, proposal: Proposal | None) -> None:
-    """A delete must not outlive its backup: the rest was approved trusting that this write would happen."""
-    rest = proposals.foreseen(ledger, call.batch)
-    if proposal and proposal.state in (
-        ProposalState.DECLINED,
-        ProposalState.EXPIRED,
-        ProposalState.UNDELIVERABLE,
-    ):
-        # Whoever decided this card saw the rest of it, and later cards were made knowing the decision.
-        decided_at = proposal.decided_at or ledger.now
-        rest = [each for each in rest if each.card_id != proposal.card_id and each.created_at <= decided_at]
-    fate = "may not have gone through" if call.outcome == Code.OUTCOME_UNKNOWN else "did not go through"
-    why = f"An earlier call, {call.tool}, {fate} ({call.outcome}), so this must be confirmed again."
-    closing.withdraw(ledger, rest, Outcome.error(call.outcome, why))

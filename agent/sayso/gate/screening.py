@@ -9,13 +9,14 @@ from sayso.approvals import proposals
 from sayso.audit.ledger import Ledger
 from sayso.gate import handles
 from sayso.gate.own_tools import MAX_SCRIPT_BYTES, OWN_TOOLS, RUN_SCRIPT
-from sayso.gate.requests import Request
+from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.judge import Judge, Verdict
+from sayso.store import tables
 from sayso.store.states import ProposalState
-from sayso.store.tables import Proposal, calls
+from sayso.store.tables import Call, Proposal, calls
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 
@@ -33,6 +34,13 @@ _SAME_CALLS = sa.union_all(
         )
         for column in (calls.c.fingerprint, calls.c.edited_fingerprint)
     )
+)
+_SAME_PROPOSALS = sa.select(tables.proposals.c.state, tables.proposals.c.refusal_code).where(
+    tables.proposals.c.run_id == sa.bindparam("run_id"),
+    sa.or_(
+        tables.proposals.c.asked_fingerprint == sa.bindparam("fingerprint"),
+        tables.proposals.c.fingerprint == sa.bindparam("fingerprint"),
+    ),
 )
 
 
@@ -58,6 +66,12 @@ class Screening:
     def needs_approval(self) -> bool:
         # What people were asked about goes by their answer, even if a rule would now let it through.
         return bool(self.verdict.requirement or self.listed)
+
+    def cleared(self, call: Call) -> Cleared:
+        """For a call that was neither refused nor needs approval."""
+        assert self.tool
+        assert self.arguments is not None
+        return Cleared(call, self.tool, self.arguments)
 
     def _count(self) -> Outcome | None:
         if self._request.script_id and self._request.position > self._limits.script_calls:
@@ -98,8 +112,8 @@ class Screening:
         assert tool
         assert arguments is not None
         fingerprint = call_fingerprint(tool.name, arguments)
-        foreseen = proposals.foreseen(ledger, self._request.batch)
-        self.listed = next((each for each in foreseen if each.asked_fingerprint == fingerprint), None)
+        foreseen = proposals.foreseen(ledger, self._request.batch, asked_fingerprint=fingerprint)
+        self.listed = next(iter(foreseen), None)
         self.verdict = self._judge.verdict(
             tool, arguments, holder=self.listed.lineage if self.listed else None
         )
@@ -107,19 +121,20 @@ class Screening:
             return Outcome.error(Code.NOT_PERMITTED, self.verdict.refusal)
         if tool.scope == "write" or self.needs_approval or not self.verdict.repeatable:
             self.fingerprint = fingerprint
-            if repeat := repeated(ledger, fingerprint) or self._declined_unmade(fingerprint):
+            if repeat := repeated(ledger, fingerprint) or self._turned_down_unmade(fingerprint):
                 return repeat
         return self._may_ask(tool) if self.needs_approval else None
 
-    def _declined_unmade(self, fingerprint: str) -> Outcome | None:
-        """A listed call may have been declined although the script that listed it never got that far."""
-        if self.listed or not self._ledger.run.approvals:
+    def _turned_down_unmade(self, fingerprint: str) -> Outcome | None:
+        """A listed call may have been declined or have expired although its script never got that far."""
+        run = self._ledger.run
+        if self.listed or not run.approvals:
             return None
-        for proposal in self._ledger.tx.where(
-            Proposal, run_id=self._ledger.run.id, state=ProposalState.DECLINED
+        for proposal in self._ledger.tx.fetch(
+            _SAME_PROPOSALS, {"fingerprint": fingerprint, "run_id": run.id}
         ):
-            if fingerprint in (proposal.asked_fingerprint, proposal.fingerprint):
-                return duplicate(_REMEMBERED[Code.DECLINED])
+            if proposal["state"] in (ProposalState.DECLINED, ProposalState.EXPIRED):
+                return duplicate(_REMEMBERED[proposal["refusal_code"]])
         return None
 
     def _may_ask(self, tool: ToolSpec) -> Outcome | None:

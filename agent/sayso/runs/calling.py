@@ -10,7 +10,9 @@ from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
 from sayso.gate.requests import Cleared, Pending, Request
+from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
+from sayso.models.wire import readable
 from sayso.outcomes import Code, Outcome
 from sayso.runs import activation, questions
 from sayso.runs.runtime import Runtime
@@ -26,7 +28,8 @@ SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
 
 
 def hosted_script_id(run_id: str, provider_id: str) -> str:
-    return f"{run_id}.{provider_id}"
+    """Fit to be a key, and unlike the ids of our own scripts, whatever the provider sent."""
+    return f"{run_id}.{portable_id(readable(provider_id))}"
 
 
 class Caller:
@@ -118,7 +121,7 @@ class Caller:
 
 def _look_ahead(later: list[Request], foresight: Foresight) -> None:
     for request in later:
-        if foresight.consider(request, read=False) is Foreseen.END:
+        if foresight.consider(request) is Foreseen.END:
             return
 
 

@@ -27,19 +27,18 @@ def advance(runtime: Runtime, run_id: str) -> None:
         if not seated:
             return
         if lease := leases.claim(db, run_id, runtime.lease_seconds):
-            capacity.leases[lease.token] = lease
-            try:
-                with structlog.contextvars.bound_contextvars(run_id=run_id):
-                    _see_through_outages(runtime, lease)
-            finally:
-                del capacity.leases[lease.token]
-    if capacity.owes_a_seat(run.requester) and not sweeper.enqueue_next_of(runtime.core, run.requester):
-        capacity.settle_with(run.requester)
+            with capacity.holding(lease), structlog.contextvars.bound_contextvars(run_id=run_id):
+                _see_through_outages(runtime, lease)
+    capacity.call_back(run.requester, lambda: sweeper.enqueue_next_of(runtime.core, run.requester))
 
 
 def _see_through_outages(runtime: Runtime, lease: Lease) -> None:
+    after_outage = False
     while True:
         try:
+            if after_outage:
+                # A database that only reads would otherwise cost a model call at every try.
+                leases.renew(lease, runtime.lease_seconds)
             _work(runtime, lease)
             return
         except LeaseLost:
@@ -47,6 +46,7 @@ def _see_through_outages(runtime: Runtime, lease: Lease) -> None:
             return
         except DatabaseUnavailable as error:
             log.warning("database_unavailable", error=str(error))
+            after_outage = True
             if runtime.capacity.stopping.wait(1):
                 return
 

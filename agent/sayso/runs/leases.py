@@ -43,6 +43,11 @@ def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
     return Lease(db, run_id, run.requester, token)
 
 
+def renew(lease: Lease, seconds: float) -> None:
+    with lease.ledger() as ledger:
+        ledger.keep(lease_until=ledger.now + seconds)
+
+
 def release(lease: Lease, until: float | None = None) -> None:
     """Park the run. Unless it waits for people, it carries on at `until`, or at once in another worker."""
     with lease.ledger() as ledger:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sayso.gate.writes import Write, writes_of
 from sayso.store.database import Database
 from sayso.store.states import ProposalState, QuestionState
-from sayso.store.tables import Call, File, Proposal, Question, Run, calls, runs
+from sayso.store.tables import File, Proposal, Question, Run, calls, runs
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,14 @@ def view_run(db: Database, run_id: str) -> RunView:
     """Raises LookupError if there is no such run."""
     with db.read() as tx:
         run = tx.get(Run, run_id)
-        made = sa.select(calls).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
-        latest = max(tx.select(Call, made), key=lambda call: call.requested_at, default=None)
+        made = sa.select(calls.c.tool).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
         undecided = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
         return RunView(
             run=run,
             task=tx.payload(run_id, run.task) or "",
             answer=tx.payload(run_id, run.answer) or "",
             reason=tx.payload(run_id, run.reason) or "",
-            latest_tool=latest.tool if latest else None,
+            latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
             waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
             waiting_question=bool(tx.where(Question, run_id=run_id, state=QuestionState.OPEN)),
             writes=writes_of(tx, run_id),

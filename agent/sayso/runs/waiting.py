@@ -29,16 +29,16 @@ def wait_warm(
     runtime: Runtime, lease: Lease, present: Callable[[], Outcome | Cleared | Pending]
 ) -> Outcome | Cleared:
     lease.bell.clear()
-    if not isinstance(standing := present(), Pending):
-        return standing
+    if not isinstance(passed := present(), Pending):
+        return passed
     deadline = time.monotonic() + runtime.core.policy.config.limits.warm_wait
     with runtime.capacity.warm_place(lease) as kept:
         while kept and not runtime.capacity.crowded and (left := deadline - time.monotonic()) > 0:
             checkpoint(runtime, lease)
             lease.bell.wait(min(left, runtime.tick))
             lease.bell.clear()
-            if not isinstance(standing := present(), Pending):
-                return standing
+            if not isinstance(passed := present(), Pending):
+                return passed
     raise Park
 
 

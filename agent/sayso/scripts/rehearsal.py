@@ -1,7 +1,6 @@
 """Playing the rest of a script without its writes, to find the calls that will need approval."""
 
 import time
-from dataclasses import replace
 
 from sayso.gate.foresight import Foreseen, Foresight
 from sayso.gate.journal import Diverged, Journal
@@ -18,7 +17,7 @@ def rehearse(stage: Stage, program: Program, foresight: Foresight) -> None:
     journal = Journal.load(stage.lease.db, stage.lease.run_id, program.call.id)
     deadline = time.monotonic() + stage.limits.script_time
     try:
-        with stage.start(program, replayed=len(journal), rehearsal=True) as session:
+        with stage.start(program, journal, rehearsal=True) as session:
             while isinstance(move := session.next(deadline), Request):
                 answer = _answer(session, move, journal, foresight)
                 if answer is Foreseen.END:
@@ -41,5 +40,4 @@ def _answer(session: Session, request: Request, journal: Journal, foresight: For
         return journal.outcome(request) or Foreseen.SUPPOSED
     if session.tainted:
         return foresight.skip("some calls use the result of an earlier one")
-    # A rehearsal never waits for people, so a full sidecar is no reason to refuse its calls.
-    return foresight.consider(replace(request, busy=False), read=True)
+    return foresight.consider(request)

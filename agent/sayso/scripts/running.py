@@ -33,7 +33,7 @@ def run_script(stage: Stage, gate: Gate, cleared: Cleared, wait: Wait) -> Outcom
     replayed = len(journal)
     look_ahead = partial(rehearse, stage, program)
     try:
-        with stage.start(program, replayed=replayed) as session:
+        with stage.start(program, journal) as session:
             while isinstance(move := session.next(), Request):
                 passed = wait(partial(gate.present, move, journal, look_ahead))
                 outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed

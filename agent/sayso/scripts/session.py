@@ -1,6 +1,5 @@
 """One copy of a script, real or rehearsed, as a stream of requests."""
 
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 
 from sayso.config.schema import Limits
 from sayso.gate import handles
+from sayso.gate.journal import Journal
 from sayso.gate.lease import Lease
 from sayso.gate.requests import Request
 from sayso.scripts.client import ScriptConnection, Sidecar
@@ -39,14 +39,14 @@ class Stage:
     """Raises if the run should go no further in this worker."""
 
     @contextmanager
-    def start(self, program: Program, *, replayed: int, rehearsal: bool = False) -> Iterator["Session"]:
-        limits = self.limits
+    def start(self, program: Program, journal: Journal, *, rehearsal: bool = False) -> Iterator["Session"]:
+        limits, replayed = self.limits, len(journal)
         start = protocol.Start(
             code=program.source,
             seed=program.seed,
             started_at=program.started_at,
             limits=protocol.Limits(
-                limits.script_calls,
+                max(limits.script_calls, journal.within_cap),  # The cap may have been lowered since.
                 limits.script_cpu,
                 limits.script_time,
                 limits.script_memory,
@@ -57,18 +57,13 @@ class Stage:
             rehearsal=rehearsal,
         )
         with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
-            prefix = f"{program.call.id}.r{secrets.token_hex(4)}" if rehearsal else program.call.id
-            yield Session(self, program, connection, replayed, prefix)
+            yield Session(self, program, connection)
 
 
 class Session:
-    def __init__(
-        self, stage: Stage, program: Program, connection: ScriptConnection, replayed: int, prefix: str
-    ) -> None:
+    def __init__(self, stage: Stage, program: Program, connection: ScriptConnection) -> None:
         self._stage = stage
         self._call = program.call
-        self._replayed = replayed
-        self._prefix = prefix
         self.connection = connection
         self.position = 0
         self.tainted = False
@@ -92,10 +87,8 @@ class Session:
     def _request(self, call: protocol.Call) -> Request:
         self.position += 1
         self.tainted = call.tainted
-        # A rehearsal's own calls get ids that the real script's never will.
-        prefix = self._call.id if self.position <= self._replayed else self._prefix
         return Request(
-            id=f"{prefix}.{self.position}",
+            id=f"{self._call.id}.{self.position}",
             batch=self._call.id,
             step=self._call.step,
             position=self.position,

@@ -1,0 +1,52 @@
+"""Rules, limits and tools change while a run waits or lies interrupted."""
+
+import threading
+
+import pytest
+
+from sayso import tool
+from sayso.runs import worker
+from support.model_server import Calls
+from support.team import script
+from support.waiting import until
+
+
+def test_a_lower_cap_on_calls_does_not_change_what_a_replay_is_told(team, office):
+    team.start(tools=office.tools)
+    code = 'print([call("lookup", {"key": key})["result"] for key in "abcd"])\n'
+    code += 'print([call("send_email", {"to": to})["ok"] for to in "xyz"])'
+    run = team.ask(script(code))
+    card = run.card()
+    team.start("[limits]\nscript_calls = 2")
+    team.approve(card)
+    assert (run.printed(), office.emailed) == ("['a', 'b', 'c', 'd']\n[True, False, False]\n", ["x"])
+
+
+@pytest.mark.parametrize("change", ["rule", "tool"])
+def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_now_needs(
+    team, monkeypatch, change
+):
+    entered, released, again = threading.Event(), threading.Event(), []
+
+    def sync(folder: str) -> None:
+        """Never answers in time."""
+        entered.set()
+        released.wait(120)
+
+    def changed(folder: str, force: bool = True) -> None:
+        """Takes its place."""
+        again.append(folder)
+
+    changed.__name__ = "sync"
+    before, after = (tool(scope="write", idempotent=True)(each) for each in (sync, changed))
+    team.start('[[rules]]\ntools = ["sync"]\naction = "allow"' if change == "rule" else "", tools=[before])
+    run = team.ask(Calls(("sync", {"folder": "a"})))
+    if change == "tool":
+        team.approve(run.card())
+    until(entered.is_set)
+    monkeypatch.setattr(worker, "GRACE_SECONDS", 0)
+    try:
+        team.start(tools=[after])
+        assert (run.outcomes(), again) == (["outcome_unknown"], [])
+    finally:
+        released.set()

@@ -1,0 +1,112 @@
+"""An approved list rests on its earlier writes, and is asked again only when one of them lets it down."""
+
+import pytest
+
+from sayso import ToolError, tool
+from support.model_server import Calls
+from support.office import email, refund
+from support.team import ADMIN, DAN, script
+from support.waiting import until
+
+ONE_FREE_REFUND = """
+[[rules]]
+tools = ["refund"]
+action = "allow"
+budget = { max = 1 }
+
+[[rules]]
+tools = ["refund"]
+action = "deny"
+"""
+
+
+def making(caller, *calls):
+    return script(f"for each in {calls!r}: call(*each)") if caller == "script" else Calls(*calls)
+
+
+def next_card(run):
+    """The card that the run waits on next, or None if it ends without one."""
+    until(lambda: run.row.ended_at or run.waiting_card())
+    return run.waiting_card()
+
+
+@pytest.mark.parametrize("caller", ["script", "model"])
+def test_a_delete_does_not_outlive_a_backup_that_the_gate_refused(team, office, caller):
+    team.start(ONE_FREE_REFUND, tools=office.tools)
+    run = team.ask(making(caller, email("a"), refund(1, 1), email("b")))
+    card = run.card()
+    assert team.ask(Calls(refund(2, 1))).outcomes() == ["ok"]
+    team.approve(card)
+    assert next_card(run)
+    assert office.emailed == ["a"]
+
+
+@pytest.mark.parametrize("caller", ["script", "model"])
+def test_a_refusal_that_the_rehearsal_foresaw_costs_no_card(team, office, caller):
+    team.start('[[rules]]\ntools = ["refund"]\naction = "deny"', tools=office.tools)
+    run = team.ask(making(caller, email("a"), refund(1, 1), email("b"), refund(2, 1), email("c")))
+    team.approve(run.card())
+    assert (next_card(run), office.emailed) == (None, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("backup", ['call("refund", {"order": "bad", "amount": 1})', "1 / 0"])
+def test_a_delete_does_not_outlive_a_backup_in_a_script_of_the_same_reply(team, office, backup):
+    team.start(tools=office.tools)
+    run = team.ask(Calls(email("a"), ("run_script", {"code": backup}), email("b")))
+    team.approve(run.card())
+    assert next_card(run)
+    assert office.emailed == ["a"]
+
+
+def test_an_edit_does_not_hide_that_the_backup_was_declined_on_another_card(team, office):
+    rules = (
+        '[[rules]]\ntools = ["refund"]\nwhen = "args.order == 1"\naction = "approve"\napprovers = ["U0DAN"]\n'
+        '[[rules]]\ntools = ["refund"]\naction = "approve"\napprovers = ["U0ADMIN"]\n'
+    )
+    team.start(rules, tools=office.tools)
+    run = team.ask(Calls(email("a"), refund(1, 1), refund(2, 1)))
+    run.card()
+    first, backup, delete = sorted(run.cards(), key=lambda card: card.items[0].arguments.get("order", 0))
+    team.decline(backup, DAN)
+    team.edit(delete.items[0], ADMIN, amount=2)
+    team.approve(team.card(delete), ADMIN)
+    team.approve(first)
+    assert next_card(run)
+    assert office.done == [("send_email", "a", "Hello")]
+
+
+def test_calls_whose_dry_runs_fail_cost_the_rest_of_the_list_no_card(team, office):
+    def describe(folder: str) -> str:
+        if folder.startswith("missing"):
+            raise ToolError("No such folder.")
+        return f"Empties {folder}"
+
+    @tool(scope="write", preview=describe)
+    def purge(folder: str) -> None:
+        """Empty a folder."""
+        office.done.append(folder)
+
+    team.start(tools=[purge])
+    run = team.ask(Calls(*[("purge", {"folder": name}) for name in ("a", "missing1", "b", "missing2", "c")]))
+    team.approve(run.card())
+    assert (next_card(run), office.done) == (None, ["a", "b", "c"])
+
+
+def test_a_listed_call_that_expired_but_was_never_made_is_not_asked_again(team, office):
+    team.start(
+        '[worker]\nlease = "3s"\n[[rules]]\ntools = ["send_email"]\naction = "approve"\nexpires = "1ms"',
+        tools=office.tools,
+    )
+    loop = 'for to in "ab":\n  if not call("send_email", {"to": to})["ok"]: break'
+    assert team.ask(script(loop), Calls(email("b"))).outcomes() == ["expired", "duplicate_call"]
+
+
+def test_a_list_that_is_asked_again_stays_within_its_budget(team, office):
+    rules = (
+        '[[rules]]\ntools = ["refund"]\naction = "approve"\nbudget = { max = 2 }\n'
+        '[[rules]]\ntools = ["refund"]\naction = "deny"\n'
+    )
+    team.start(rules, tools=office.tools)
+    run = team.ask(Calls(email("bounce"), refund(1, 1), refund(2, 1), refund(3, 1)))
+    team.approve(run.card())
+    assert [item.arguments["order"] for item in run.card().items] == [1, 2]
