@@ -50,3 +50,19 @@ def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_no
         assert (run.outcomes(), again) == (["outcome_unknown"], [])
     finally:
         released.set()
+
+
+def test_an_edit_keeps_the_old_rules_dry_run_and_takes_the_new_rules_expiry(team):
+    (team.folder / "edited_tools.py").write_text(
+        "from sayso import tool\n\n\n"
+        "def describe(amount):\n    return f'Pays {amount}'\n\n\n"
+        "@tool(scope='write')\ndef pay(amount: int) -> None:\n    'Pay.'\n"
+    )
+    rule = '[[rules]]\ntools = ["pay"]\naction = "approve"\n'
+    rules = f'{rule}when = "args.amount > 5"\npreview = "describe"\n{rule}expires = "1h"'
+    team.start(rules, top='plugins = ["edited_tools.py"]')
+    run = team.ask(Calls(("pay", {"amount": 9})))
+    team.edit(run.card().items[0], amount=1)
+    (edited,) = run.card().items
+    assert edited.preview == "Pays 1"
+    assert edited.proposal.expires_at == edited.proposal.created_at + 3600

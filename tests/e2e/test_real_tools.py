@@ -74,3 +74,18 @@ def test_an_email_goes_out_over_smtp_only_once_approved(team, slack):
         assert [(message["To"], message["Subject"]) for message in mailbox.messages] == [
             ("owner@example.com", "Ended")
         ]
+
+
+def test_an_approved_call_waits_for_its_server_to_come_back_after_a_restart(team):
+    (docs := team.folder / "docs").mkdir()
+    server = f"[mcp.files]\ncommand = {json.dumps(filesystem_server_command(docs))}\n"
+    team.start(settings := server + '[worker]\nlease = "2s"')
+    run = team.ask(Calls(("files_write_file", {"path": str(docs / "page.md"), "content": "new"})))
+    card = run.card()
+    docs.rmdir()  # The server will not start without its folder.
+    team.start(settings)
+    team.approve(card)
+    until(lambda: run.row.stalled_since, "the run to miss its server")
+    docs.mkdir()
+    team.worker.runtime.registry.refresh()
+    assert (run.outcomes(), (docs / "page.md").read_text()) == (["ok"], "new")

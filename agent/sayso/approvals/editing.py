@@ -97,13 +97,9 @@ def _replace(ledger: Ledger, proposal: Proposal, candidate: Candidate, user: str
         Proposal, proposal, "proposal.replaced", actor=user, state=ProposalState.REPLACED, replaced_by=user
     )
     if candidate.audience == proposals.audience_of(quorum.stored_requirements(proposal)):
+        expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in candidate.requirements))
         proposals.add_proposal(
-            ledger,
-            proposal.card_id,
-            proposal.position,
-            proposal.batch,
-            candidate,
-            expires_at=proposal.expires_at,
+            ledger, proposal.card_id, proposal.position, proposal.batch, candidate, expires_at=expires_at
         )
         proposals.revise(ledger, proposal.card_id)
     else:

@@ -32,8 +32,9 @@ def judge_again(
     judged = call_fingerprint(tool.name, arguments)
     others = dict.fromkeys(version.arguments for version in history if version.fingerprint != judged)
     verdicts = [judge.verdict(tool, ledger.value(other), holder=proposal.lineage) for other in others]
-    found = {each.requirement.audience: each.requirement for each in (*verdicts, verdict) if each.requirement}
-    return verdict, list(found.values()) or stored_requirements(proposal)
+    asked = [each.requirement for each in (*verdicts, verdict) if each.requirement]
+    distinct = {(each.audience, each.preview): each for each in asked}
+    return verdict, list(distinct.values()) or stored_requirements(proposal)
 
 
 def present_requirements(

@@ -16,9 +16,10 @@ from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import checkpoint, retry_later
 from sayso.scripts.client import SidecarError
 from sayso.store import snapshots
-from sayso.store.states import RunState
+from sayso.store.states import CallState, RunState
 from sayso.store.tables import Call, Run, Script
 
+TOOL_SERVER_PATIENCE = 600.0
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
 _DEAD_ENDS = {
@@ -51,6 +52,7 @@ class Agent:
 
     def work(self) -> None:
         """Returns when the run has ended. Raises Park or LeaseLost if it has not."""
+        self._wait_for_tool_servers()
         try:
             answer = self._converse()
         except Failure as failure:
@@ -59,6 +61,14 @@ class Agent:
         else:
             with self._lease.ledger() as ledger:
                 end_run(ledger, RunState.DONE, answer=self._runtime.core.scrubber.text(answer))
+
+    def _wait_for_tool_servers(self) -> None:
+        """After a deploy, an MCP server may be slower to return than an approval that needs it."""
+        if away := set(filter(self._runtime.registry.is_waiting_for, self._briefing.offer.names)):
+            with self._lease.db.read() as tx:
+                pending = tx.where(Call, run_id=self._run.id, state=CallState.PENDING)
+            if any(call.tool in away for call in pending):
+                retry_later(self._lease, TOOL_SERVER_PATIENCE)
 
     def _converse(self) -> str:
         resumed = True
