@@ -11,7 +11,6 @@ def test_it(team, slack):
 import contextlib
 
 import pytest
-import redis
 import sqlalchemy as sa
 
 from sayso.config import load_settings
@@ -114,13 +113,3 @@ def slack(team):
     """Call `slack.start_bot()` after `team.start(...)`."""
     with SlackTeam(team) as playground:
         yield playground
-    _hurry_worker(team)
-
-
-def _hurry_worker(team):
-    """An idle worker takes up to a second to notice that it is stopping, unless its wait is cut short."""
-    if worker := getattr(team, "worker", None):
-        worker.runtime.capacity.stopping.set()
-        with contextlib.suppress(redis.RedisError), redis.from_url(team.environ["REDIS_URL"]) as client:
-            for waiting in client.client_list():
-                client.client_unblock(waiting["id"])

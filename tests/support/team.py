@@ -8,6 +8,7 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
+import redis
 import sqlalchemy as sa
 
 from sayso.approvals import editing, voting
@@ -85,6 +86,14 @@ class Team:
         self._running.callback(registry.close)
         sidecar = self.sandbox_url and Sidecar(self.sandbox_url)
         self.worker = self._running.enter_context(Worker(self.core, registry, connect(settings), sidecar))
+        self._running.callback(self._hurry_worker)
+
+    def _hurry_worker(self):
+        """An idle worker takes up to a second to notice that it is stopping, unless its wait is cut short."""
+        self.worker.runtime.capacity.stopping.set()
+        with contextlib.suppress(redis.RedisError), self.core.wakeups.connect() as client:
+            for waiting in client.client_list():
+                client.client_unblock(waiting["id"])
 
     def stop(self):
         self._running.close()
