@@ -8,7 +8,6 @@ from support.model_server.checks import (
     check_fields,
     is_recursive,
     need,
-    new_id,
     parsed,
     sign,
 )
@@ -23,6 +22,7 @@ from support.model_server.turns import (
     HostedScript,
     Paused,
     Refusal,
+    new_id,
 )
 
 

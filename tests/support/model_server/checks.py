@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import uuid
 
 from support.model_server.turns import Seen
 
@@ -17,10 +16,6 @@ class Rejected(Exception):
 def need(condition, message, status=400):
     if not condition:
         raise Rejected(message, status)
-
-
-def new_id(prefix):
-    return prefix + uuid.uuid4().hex[:20]
 
 
 def sign(*parts):

@@ -7,10 +7,17 @@ from support.model_server.checks import (
     check_arguments,
     check_fields,
     need,
-    new_id,
     sign,
 )
-from support.model_server.turns import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, CutOff, Filtered, Refusal
+from support.model_server.turns import (
+    CACHED_TOKENS,
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    CutOff,
+    Filtered,
+    Refusal,
+    new_id,
+)
 
 
 class Responses:

@@ -1,5 +1,6 @@
 """What a brain sees, and what it may answer."""
 
+import uuid
 from dataclasses import dataclass, field
 
 PROVIDERS = ("anthropic", "openai", "openai-compatible")
@@ -103,6 +104,10 @@ class Verbatim:
 
     body: object
     status: int = 200
+
+
+def new_id(prefix):
+    return prefix + uuid.uuid4().hex[:20]
 
 
 def playing(*turns):
