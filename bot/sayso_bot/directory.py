@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,6 +19,8 @@ from sayso_bot.slack import Identity, Json, Slack, SlackRefused, SlackUnavailabl
 
 STALE_GROUP = 120
 STALE_PERSON = 900
+PATIENT_SHARE = 0.75
+"""Of a minute's lookups, so that a click after a burst of tasks finds some left."""
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 
 log = structlog.get_logger()
@@ -29,20 +32,27 @@ class Directory:
         self._slack = slack
         self._threads = threads
         self._groups = core.policy.config.named_ids(USER_GROUP_ID)
-        self._person_lookups = _Lookups(self._read_person, per_minute=100)
-        self._group_lookups = _Lookups(self._read_group, per_minute=20)
+        self._person_lookups = _Lookups(
+            self._read_person, partial(slack.pause_left, "users.info"), per_minute=100
+        )
+        self._group_lookups = _Lookups(
+            self._read_group, partial(slack.pause_left, "usergroups.users.list"), per_minute=20
+        )
 
-    async def refresh(self, user: str) -> bool:
-        """Look up the person and the configured user groups now. If false, do not trust what is stored."""
-        groups = map(self._group_lookups.fresh, self._groups)
-        return all(await asyncio.gather(self._person_lookups.fresh(user), *groups))
+    async def refresh(self, user: str, *, patient: bool = False) -> bool:
+        """Look up the person and the configured user groups now. If false, do not trust what is stored.
+
+        A patient lookup lets all others go first, and waits for as long as the rate limit requires.
+        """
+        groups = (self._group_lookups.fresh(group, patient=patient) for group in self._groups)
+        return all(await asyncio.gather(self._person_lookups.fresh(user, patient=patient), *groups))
 
     async def refresh_stale(self) -> None:
         """Catch up on those who matter to a waiting run, and who have not been seen for a while."""
         for group in await self._threads.run(self._stale_groups):
-            await self._group_lookups.fresh(group)
+            await self._group_lookups.fresh(group, patient=True)
         for user in await self._threads.run(self._stale_people):
-            await self._person_lookups.fresh(user)
+            await self._person_lookups.fresh(user, patient=True)
             if self._slack.calls_in_last_minute("users.info") > 50:
                 await asyncio.sleep(2)  # The other half of the allowance is for people who are waiting.
 
@@ -100,20 +110,35 @@ class Directory:
 class _Lookups:
     """Callers share a lookup only if it begins after they asked, so none of them gets an old answer."""
 
-    def __init__(self, read: Callable[[str], Awaitable[None]], per_minute: int) -> None:
+    def __init__(
+        self, read: Callable[[str], Awaitable[None]], pause_left: Callable[[], float], per_minute: int
+    ) -> None:
         self._read = read
+        self._pause_left = pause_left
+        self._patient_queue = asyncio.Lock()
         self._interval = 60 / per_minute
         self._booked_until = 0.0
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._latest: dict[str, tuple[float, bool]] = {}
 
-    async def fresh(self, id: str) -> bool:
+    async def fresh(self, id: str, *, patient: bool) -> bool:
         asked_at = time.monotonic()
+        if patient:
+            # Nothing is booked while it waits here, so nothing urgent can end up behind it.
+            async with self._patient_queue:
+                while not self._read_since(id, asked_at) and (wait := self._until_spare()) > 0:
+                    await asyncio.sleep(min(wait, 1))
         async with self._turns[id]:
-            if id not in self._latest or self._latest[id][0] <= asked_at:
+            if not self._read_since(id, asked_at):
                 await self._keep_pace()
                 self._latest[id] = time.monotonic(), await self._try(id)
             return self._latest[id][1]
+
+    def _read_since(self, id: str, moment: float) -> bool:
+        return id in self._latest and self._latest[id][0] > moment
+
+    def _until_spare(self) -> float:
+        return max(self._booked_until - time.monotonic() - 60 * PATIENT_SHARE, self._pause_left())
 
     async def _keep_pace(self) -> None:
         """A minute's allowance may go at once; after that, lookups are evenly spaced."""

@@ -13,7 +13,7 @@ import structlog
 from sayso.runs.core import Core
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
-from sayso_bot.claims import Claimer
+from sayso_bot.claims import MAX_AT_ONCE, Claimer
 from sayso_bot.offloading import Threads
 from sayso_bot.setbacks import OUTAGES, retry_delay, riding_out
 from sayso_bot.slack import Json
@@ -25,6 +25,8 @@ REMEMBER = 2 * 86400
 """Longer than Slack goes on sending an event again."""
 MAX_ATTEMPTS = 10
 """For a handler that is broken. Outages are waited out."""
+KEPT_FREE = 64
+"""Of the places for work in hand, those that patient work may not take."""
 
 _THE_ROW = (inbox.c.kind == sa.bindparam("its_kind"), inbox.c.key == sa.bindparam("its_key"))
 
@@ -36,6 +38,7 @@ class _Handling:
     first: Handler
     again: Handler
     give_up: LastResort | None
+    patient: bool
 
 
 class Inbox(Claimer[Arrival]):
@@ -49,14 +52,20 @@ class Inbox(Claimer[Arrival]):
         self._writing: asyncio.Task[None] | None = None
 
     def handle(
-        self, kind: str, handler: Handler, *, again: Handler | None = None, give_up: LastResort | None = None
+        self,
+        kind: str,
+        handler: Handler,
+        *,
+        again: Handler | None = None,
+        give_up: LastResort | None = None,
+        patient: bool = False,
     ) -> None:
         """The handler gets each body at least once. If it raises, it gets that body again later.
 
         `again` takes its place for a body that may have been handled in part. `give_up` is told of one
-        that has failed too often.
+        that has failed too often. A `patient` kind may wait long in its handler, so all others go first.
         """
-        self._handlers[kind] = _Handling(handler, again or handler, give_up)
+        self._handlers[kind] = _Handling(handler, again or handler, give_up, patient)
 
     async def put(self, kind: str, key: str, body: Json) -> None:
         """Returns once it is on disk. A key that this kind has had before is ignored."""
@@ -93,11 +102,16 @@ class Inbox(Claimer[Arrival]):
             tx.insert_missing(Arrival, rows)
 
     def _due(self, tx: Transaction, limit: int) -> list[Arrival]:
+        urgent = self._oldest(tx, limit, patient=False)
+        spare = min(limit, MAX_AT_ONCE - KEPT_FREE - len(self._working)) - len(urgent)
+        return urgent + (self._oldest(tx, spare, patient=True) if spare > 0 else [])
+
+    def _oldest(self, tx: Transaction, limit: int, *, patient: bool) -> list[Arrival]:
         now = time.time()
         due = sa.select(inbox).where(
             inbox.c.due_at <= now,
             sa.func.coalesce(inbox.c.claimed_until, 0) < now,
-            inbox.c.kind.in_(list(self._handlers)),
+            inbox.c.kind.in_([kind for kind, each in self._handlers.items() if each.patient == patient]),
         )
         return tx.select(Arrival, due.order_by(inbox.c.due_at).limit(limit))
 

@@ -92,8 +92,11 @@ class Slack:
             raise _unreachable(error) from None
 
     def check_allowed(self, method: str, channel: str | None = None) -> None:
-        if (wait := self._paused_until.get(_limit_of(method, channel), 0) - time.monotonic()) > 0:
+        if wait := self.pause_left(method, channel):
             raise SlackUnavailable("ratelimited", retry_after=wait)
+
+    def pause_left(self, method: str, channel: str | None = None) -> float:
+        return max(0, self._paused_until.get(_limit_of(method, channel), 0) - time.monotonic())
 
     def calls_in_last_minute(self, method: str) -> int:
         since = time.monotonic() - 60

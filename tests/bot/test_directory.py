@@ -5,10 +5,12 @@ import pytest
 from sayso.config import load_settings
 from sayso.runs.core import Core
 from sayso.store.tables import Person, UserGroup
-from sayso_bot import directory
+from sayso_bot import directory, inbox
 from sayso_bot.directory import Directory, look_up, standing_of
 from sayso_bot.offloading import Threads
 from sayso_bot.slack import Identity, connected
+from support.model_server import Calls
+from support.office import email
 from support.team import ADMIN, ANN, BOB, CAT, DAN
 from support.waiting import until
 
@@ -85,3 +87,24 @@ def test_those_who_matter_to_a_waiting_run_are_refreshed_unprompted(team, slack,
     slack.start_bot()
     until(lambda: {c.args["user"] for c in slack.calls if c.method == "users.info"} == {ADMIN, CAT, DAN})
     until(lambda: stored(team, Person, CAT).standing == "deactivated")
+
+
+def test_a_click_overtakes_tasks_that_wait_for_their_lookups(team, slack, office, monkeypatch):
+    monkeypatch.setattr(inbox, "KEPT_FREE", 2)
+    monkeypatch.setattr(inbox, "MAX_AT_ONCE", 4)
+    monkeypatch.setattr("sayso_bot.claims.MAX_AT_ONCE", 4)
+    monkeypatch.setattr("sayso_bot.claims.GRACE", 0)
+    monkeypatch.setattr(directory, "PATIENT_SHARE", -1000)  # No lookup is ever spare.
+    team.start(tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(email("ann")))
+    card = slack.card()
+    for number in range(6):
+        slack.command(DAN, "C0SUPPORT", "/sayso", f"Task {number}")
+    slack.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok"]
+    assert len(slack.runs()) == 1
+
+    monkeypatch.setattr(directory, "PATIENT_SHARE", 1)
+    until(lambda: len(slack.runs()) == 7)
+    assert not slack.ephemerals(DAN)

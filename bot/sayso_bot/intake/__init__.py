@@ -19,7 +19,8 @@ from sayso_bot.slack import Json
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle("request", partial(requests.handle, bot), give_up=bot.apologise)
+    bot.inbox.handle("request", partial(requests.handle, bot), give_up=bot.apologise, patient=True)
+    bot.inbox.handle("cancel", partial(requests.handle, bot), give_up=bot.apologise)
     bot.inbox.handle("deletion", partial(deletions.handle, bot))
 
     # Bolt acknowledges an event before its listener runs, so events are stored here instead.
@@ -53,5 +54,5 @@ def register(app: AsyncApp, bot: Bot) -> None:
     @app.action(CANCEL)
     async def cancel(ack: AsyncAck, body: Json, action: Json) -> None:
         request = Request(body["trigger_id"], "button", text=action["value"], **asdict(Whereabouts.of(body)))
-        await bot.inbox.put("request", request.key, asdict(request))
+        await bot.inbox.put("cancel", request.key, asdict(request))
         await ack()

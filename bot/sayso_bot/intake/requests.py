@@ -57,7 +57,7 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
         return []
     if text.lower() in ("", "help"):
         return [overviews.HELP]
-    if not await _look_up(bot, user):
+    if not await _look_up(bot, user, patient=True):
         facts = {"channel": request.channel, "reason": LOOKUP_FAILED}
         await bot.run(record_global, bot.core.db, "run.refused", facts, actor=user)
         return [LOOKUP_FAILED]
@@ -93,10 +93,10 @@ async def _answers_a_question(bot: Bot, request: Request, text: str) -> bool:
     )
 
 
-async def _look_up(bot: Bot, user: str) -> bool:
+async def _look_up(bot: Bot, user: str, *, patient: bool) -> bool:
     for pause in LOOKUP_PAUSES:
         await asyncio.sleep(pause)
-        if await bot.directory.refresh(user):
+        if await bot.directory.refresh(user, patient=patient):
             return True
     return False
 
@@ -108,6 +108,6 @@ async def _cancel(bot: Bot, user: str, run_id: str) -> str:
         return run is not None and run.requester != user
 
     # Stopping one's own run takes no standing, so it does not wait on a lookup.
-    if await bot.run(is_someone_elses) and not await _look_up(bot, user):
+    if await bot.run(is_someone_elses) and not await _look_up(bot, user, patient=False):
         return LOOKUP_FAILED
     return await bot.run(cancel_run, bot.core, run_id, user) or f"You have cancelled `{run_id}`."
