@@ -31,6 +31,8 @@ log = structlog.get_logger()
 @dataclass(frozen=True)
 class Serving:
     port: int
+    failed: Future[None]
+    """Done if the bot has stopped by itself. It then no longer listens, and its log says why."""
 
 
 @contextmanager
@@ -39,24 +41,34 @@ def serving(core: Core) -> Iterator[Serving]:
     transport = Transport.of(core.settings)
     started: Future[int] = Future()
     stop: Future[None] = Future()
+    failed: Future[None] = Future()
+    stop.set_running_or_notify_cancel()  # So that the end of the wait for it does not cancel it.
 
     async def serve() -> None:
-        async with _running(core, transport) as port:
+        async with _running(core, transport) as (port, chores):
             started.set_result(port)
-            await asyncio.wrap_future(stop)
+            stopping = asyncio.wrap_future(stop)
+            await asyncio.wait([stopping, *chores], return_when=asyncio.FIRST_COMPLETED)
+            stopping.cancel()
+            for chore in chores:
+                if chore.done():
+                    chore.result()
+                    raise RuntimeError(f"{chore!r} should never end")
 
     def run() -> None:
         try:
             asyncio.run(serve())
-        except Exception as error:
+        except BaseException as error:
             if started.done():
-                raise
-            started.set_exception(error)
+                failed.set_result(None)
+                log.exception("bot_failed")
+            else:
+                started.set_exception(error)
 
     thread = threading.Thread(target=run, name="sayso-bot", daemon=True)
     thread.start()
     try:
-        yield Serving(started.result())
+        yield Serving(started.result(), failed)
     finally:
         stop.set_result(None)
         if started.done():
@@ -64,7 +76,7 @@ def serving(core: Core) -> Iterator[Serving]:
 
 
 @asynccontextmanager
-async def _running(core: Core, transport: Transport) -> AsyncIterator[int]:
+async def _running(core: Core, transport: Transport) -> AsyncIterator[tuple[int, list[asyncio.Task[None]]]]:
     with Threads(CORE_THREADS, "sayso-core") as threads:
         async with connected(core.settings) as slack:
             bot = Bot(core, slack, threads)
@@ -77,7 +89,7 @@ async def _running(core: Core, transport: Transport) -> AsyncIterator[int]:
             try:
                 async with listening(transport, app, bot) as port:
                     log.info("bot_started", socket_mode=bool(transport.app_token), port=port)
-                    yield port
+                    yield port, tasks
             finally:
                 for task in tasks:
                     task.cancel()

@@ -16,8 +16,8 @@ def run_bot(wait: float, supervisor: int | None) -> None:
         from sayso_cli.metrics import serving_metrics
 
         core = open_core(settings, wait)
-        with serving_metrics(core), serving(core):
-            serve_until_stopped(supervisor)
+        with serving_metrics(core), serving(core) as bot:
+            serve_until_stopped(supervisor, bot.failed)
 
 
 def run_worker(wait: float, supervisor: int | None) -> None:

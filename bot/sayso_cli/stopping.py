@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
@@ -37,17 +38,24 @@ def prompt_exit() -> Iterator[None]:
         _exit_after(EXIT_SECONDS, status)
 
 
-def serve_until_stopped(supervisor: int | None) -> None:
-    """Say that this process is ready, and return on SIGTERM, on SIGINT or when its supervisor has gone."""
+def serve_until_stopped(supervisor: int | None, failed: Future[None] | None = None) -> None:
+    """Say that this process is ready, and return on SIGTERM, on SIGINT or when its supervisor has gone.
+
+    Once `failed` is done, exit with status 1, so that the process is restarted.
+    """
     reasons: SimpleQueue[str] = SimpleQueue()  # Unlike an Event, it may be used from a signal handler.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda received, _: reasons.put(signal.Signals(received).name))
     if supervisor is not None:
         threading.Thread(target=_attend, args=(supervisor, reasons), daemon=True).start()
+    if failed:
+        failed.add_done_callback(lambda _: reasons.put("it has failed"))
     log.info("ready", pid=os.getpid())
     reason = reasons.get()
     _exit_after(STOP_SECONDS, 1)
     log.info("stopping", why=reason)
+    if failed and failed.done():
+        raise SystemExit(1)
 
 
 def _attend(supervisor: int, reasons: SimpleQueue[str]) -> None:

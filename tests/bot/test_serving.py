@@ -1,5 +1,8 @@
 import json
+import os
 import socket
+import subprocess
+import sys
 import time
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -93,3 +96,30 @@ def test_the_manifest_has_urls_only_for_http():
     assert "url" not in json.dumps(manifest())
     assert not manifest(url)["settings"]["socket_mode_enabled"]
     assert json.dumps(manifest(url)).count(url) == 4
+
+
+BROKEN_BOT = """
+from sayso_bot.home import Home
+from sayso_cli.processes import run_bot
+
+async def broken(self):
+    raise RuntimeError("The chore broke.")
+
+Home.keep_current = broken
+run_bot(0, None)
+"""
+
+
+def test_a_bot_whose_chore_dies_says_why_and_exits_with_a_failure(team, slack):
+    team.configure()
+    ended = subprocess.run(
+        [sys.executable, "-c", BROKEN_BOT],
+        cwd=team.folder,
+        env={"PATH": os.environ["PATH"]} | slack.bot_environment(),
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert ended.returncode == 1
+    assert "bot_failed" in ended.stdout + ended.stderr
+    assert "The chore broke." in ended.stdout + ended.stderr
