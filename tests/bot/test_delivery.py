@@ -197,3 +197,23 @@ def test_progress_keeps_to_its_allowance_and_leaves_room_for_decisions(team, sla
     cancel_run(team.core, runs[-1].id, CAT)
     slack.message("*Cancelled*")
     assert showing("Working") <= courier.PROGRESS_ALLOWANCE
+
+
+def test_the_status_agrees_with_the_card_when_progress_has_no_allowance_left(team, slack, monkeypatch):
+    monkeypatch.setattr(courier, "PROGRESS_ALLOWANCE", 0)
+    finish = threading.Event()
+
+    @tool(scope="write")
+    def pay(invoice: int) -> None:
+        """Pay an invoice."""
+        finish.wait(60)
+
+    team.configure()
+    slack.start_bot()
+    team.ask(Calls(("pay", {"invoice": 7})))
+    slack.message("Queued")
+    team.start(tools=[pay])
+    slack.message("Waiting for approval")
+    slack.click(ANN, slack.card(), "sayso_approve")
+    slack.message("Working")
+    finish.set()

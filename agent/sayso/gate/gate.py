@@ -93,5 +93,8 @@ def set_waiting(ledger: Ledger, waiting: bool) -> None:
         ledger.keep(wake_at=None, stalled_since=None)
     state = RunState.WAITING if waiting else RunState.RUNNING
     if ledger.run.state != state:
+        # Left to wait with mere progress, the run's status would contradict its card or question.
+        pressing = RunState.WAITING in (state, ledger.run.state)
+        priority = notices.Priority.MESSAGE if pressing else notices.Priority.PROGRESS
         ledger.change_run(f"run.{state}", state=state)
-        notices.post(ledger.tx, notices.Kind.RUN, ledger.run.id, ledger.run.id, notices.Priority.PROGRESS)
+        notices.post(ledger.tx, notices.Kind.RUN, ledger.run.id, ledger.run.id, priority)

@@ -21,6 +21,8 @@ PROGRESS_GAP = 2
 """Seconds between two progress edits of one message."""
 PROGRESS_ALLOWANCE = 20
 """Progress waits once a minute has seen this many edits, so that decisions get the rest of Slack's 50."""
+WAITING_ALLOWANCE = 40
+"""The same for word that a run has begun or ceased to wait."""
 
 log = structlog.get_logger()
 
@@ -62,10 +64,13 @@ class Courier:
                 await self._tell_of_outcome(kind, notice.subject)
 
     def _pace(self, notice: Notice, first: Post) -> None:
+        edits = self._bot.slack.calls_in_last_minute("chat.update")
         if notice.priority == Priority.PROGRESS:
             wait = first.sent_at + PROGRESS_GAP - time.time()
-            if wait > 0 or not has_room_for_progress(self._bot.slack):
+            if wait > 0 or edits >= PROGRESS_ALLOWANCE:
                 raise SlackUnavailable("paced", retry_after=max(wait, 0))
+        elif not self._view.run.ended_at and edits >= WAITING_ALLOWANCE:
+            raise SlackUnavailable("paced", retry_after=PROGRESS_GAP)
 
     async def _ask(self, question_id: str) -> None:
         question, text = await self._bot.run(self._read_question, question_id)
