@@ -69,6 +69,8 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
         case RunState.DONE:
             if doubtful := sum(not write.certain for write in view.writes):
                 return f"⚠️ *Done*, but {_count(doubtful, 'change')} may or may not have been made"
+            if run.approvals and not view.writes:
+                return "➖ *Done*, but nothing was changed"
             return "✅ *Done*"
         case RunState.FAILED:
             return "❌ *Failed*"
@@ -104,7 +106,8 @@ def writes(view: RunView) -> list[Rendered]:
     """Sayso's own account of what changed. A write in doubt is never left to a count."""
     certain = [write for write in view.writes if write.certain]
     doubtful = [write for write in view.writes if not write.certain]
-    lines = [_write(write) for write in (*certain[:WRITES_SHOWN], *doubtful)]
+    lines = [_write(write, _what_differs(write, certain)) for write in certain[:WRITES_SHOWN]]
+    lines += [_write(write, write.arguments) for write in doubtful]
     rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
     lines += [line(text(tool, code=True), f" ran {count} more times") for tool, count in rest.items()]
     counts = [
@@ -157,16 +160,35 @@ def _about_call(
     return Rendered(fallback(f"{heading} ({call.tool})"), [shown])
 
 
-def _write(write: Write) -> Block:
+def _what_differs(write: Write, among: Sequence[Write]) -> Mapping[str, object]:
+    """Its arguments, less those that all of its tool's writes share, unless that leaves none."""
+    others = [other.arguments for other in among if other.call.tool == write.call.tool]
+    differing = {
+        name: value
+        for name, value in write.arguments.items()
+        if any(name not in other or other[name] != value for other in others)
+    }
+    return differing or write.arguments
+
+
+def _write(write: Write, arguments: Mapping[str, object]) -> Block:
     doubt = [] if write.certain else [text("May have run: ", bold=True)]
-    return line(*doubt, text(write.call.tool, code=True), f" {_summary(write.arguments)}")
+    return line(*doubt, text(write.call.tool, code=True), f" {_summary(arguments)}")
 
 
 def _summary(arguments: Mapping[str, object]) -> str:
     """Enough to tell one call from another. The audit log has the rest."""
     values = {name: value if isinstance(value, str) else encode(value) for name, value in arguments.items()}
     briefest_first = sorted(values.items(), key=lambda pair: len(pair[1]) > 40)
-    return shorten(", ".join(f"{name}: {shorten(value, 40)}" for name, value in briefest_first), 160)
+    return _opening(", ".join(f"{name}: {_opening(value, 40)}" for name, value in briefest_first), 160)
+
+
+def _opening(value: str, most: int) -> str:
+    """Cut between words, unless that would lose most of what there is room for."""
+    flat = " ".join(value.split())
+    if len(flat) > most and (gap := flat.rfind(" ", most // 2, most)) > 0:
+        flat = f"{flat[:gap]}…"
+    return shorten(flat, most)
 
 
 def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:
