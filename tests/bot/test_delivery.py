@@ -217,3 +217,41 @@ def test_the_status_agrees_with_the_card_when_progress_has_no_allowance_left(tea
     slack.click(ANN, slack.card(), "sayso_approve")
     slack.message("Working")
     finish.set()
+
+
+def test_the_record_shows_what_tells_writes_apart_and_cuts_between_words(team, slack):
+    @tool(scope="write")
+    def write_to(to: str, subject: str, body: str) -> None:
+        """Write to someone."""
+
+    team.start(ALLOW_ALL, tools=[write_to])
+    slack.start_bot()
+    subjects = {"ann": "Hello", "bob": "About the contract that has unfortunately ended"}
+    team.ask(Calls(*(("write_to", {"to": to, "subject": s, "body": "Same"}) for to, s in subjects.items())))
+    record = slack.message("2 changes made").plain
+    assert "subject: Hello" in record
+    assert "to: bob, subject: About the contract that has…" in record
+    assert "Same" not in record
+
+
+def test_a_run_whose_writes_were_all_declined_does_not_look_like_a_success(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    team.decline(team.ask(Calls(email("ann"))).card())
+    assert "✅" not in slack.message("*Done*, but nothing was changed").plain
+
+
+def test_an_edit_brings_a_reminder_only_if_it_voids_votes(team, slack, office):
+    two_of = '[approvals]\napprovers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"\nquorum = 2'
+    team.start(two_of, tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(refund(7, 50)))
+    card = slack.card()
+    assert not team.edit(run.card().items[0], "U0BOB", amount=60)
+    slack.settle()
+    assert len(slack.messages("C0APPROVALS")) == 1
+    assert not team.approve(run.card())
+    assert not team.edit(run.card().items[0], "U0BOB", amount=70)
+    reminder = slack.message("Still waiting")
+    assert reminder.thread_ts == card.ts
+    assert ANN in reminder.live.mentions

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sayso import notices
 from sayso.approvals import closing, proposals, quorum, voting
 from sayso.approvals.proposals import Candidate
 from sayso.audit.ledger import Ledger, open_ledger
@@ -102,6 +103,11 @@ def _replace(ledger: Ledger, proposal: Proposal, candidate: Candidate, user: str
             ledger, proposal.card_id, proposal.position, proposal.batch, candidate, expires_at=expires_at
         )
         proposals.revise(ledger, proposal.card_id)
+        if ledger.tx.where(Vote, proposal_id=proposal.id, decision=Decision.APPROVE):
+            # Their votes are void, and a change to a message notifies nobody.
+            notices.post(
+                ledger.tx, notices.Kind.REMINDER, proposal.card_id, ledger.run.id, notices.Priority.MESSAGE
+            )
     else:
         proposals.open_cards(ledger, proposal.batch, [candidate], None)
     if candidate.previewed:

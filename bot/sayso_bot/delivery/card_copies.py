@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from sayso.approvals import closing
-from sayso.approvals.views import CardView, view_card
+from sayso.approvals.views import CardView, Status, view_card
 from sayso.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot import cards
@@ -60,7 +60,10 @@ class CardCopies:
             except SlackRefused as refusal:
                 if refusal.code == "message_not_found":
                     await self._poster.write_off(copy)
-        if (view := await self.show(card_id)).waiting:
+        view = await self.show(card_id)
+        if any(item.status == Status.PREPARING for item in view.items):
+            raise SlackUnavailable("a dry run is being computed", retry_after=1)
+        if view.waiting:
             copies = await self._poster.posted(Kind.CARD, card_id)
             await self.reply_under(
                 copies, Kind.REMINDER, f"{card_id} {occasion}", cards.render_reminder(view)
