@@ -9,6 +9,7 @@ import sys
 import pytest
 import sqlalchemy as sa
 
+from sayso import tool
 from sayso.audit.records import CALL_FIELDS
 from sayso.config import ConfigError
 from sayso.runs.ending import cancel_run
@@ -151,3 +152,15 @@ def test_bad_usage_names_the_cause(team, cli):
     for cause, mistake in mistakes.items():
         with pytest.raises(ConfigError, match=cause):
             mistake()
+
+
+def test_the_story_shows_the_arguments_as_executed_only_where_they_differ(team, cli):
+    @tool(scope="read")
+    def search(word: str, limit: int = 25) -> None:
+        """Search."""
+
+    team.start(tools=[search])
+    run = team.ask(Calls(("search", {"word": "a"})), Calls(("search", {"limit": 3, "word": "b"})))
+    run.ended()
+    [executed] = [line for line in cli("show", run.id).out.splitlines() if "as executed" in line]
+    assert '"limit": 25' in executed

@@ -124,6 +124,8 @@ class Story:
             case arguments:
                 entry.lines.append(Passage("Arguments", readable(arguments)))
         entry.lines += self._approval(call.lineage)
+        if call.executed_arguments and self._value(call.executed_arguments) != self._last_shown(call):
+            entry.lines.append(self._passage("Arguments as executed", call.executed_arguments))
         if call.result:
             entry.lines.append(
                 self._result("Printed" if call.tool == "run_script" else "Result", call.result)
@@ -131,6 +133,11 @@ class Story:
         if call.late_result:
             entry.lines += [f"It ended later: {call.late_outcome}", self._result("Result", call.late_result)]
         return entry
+
+    def _last_shown(self, call: Call) -> Any:
+        """The call's arguments as produced or, if they were edited, after the last edit."""
+        versions = [each.arguments for each in self._proposals if each.lineage == call.lineage]
+        return self._value(versions[-1] if len(set(versions)) > 1 else call.arguments)
 
     def _listed(self, lineage: str) -> Iterator[Entry]:
         if versions := [each for each in self._proposals if each.lineage == lineage]:
