@@ -1,10 +1,11 @@
 import json
+import time
 
 import pytest
 import sqlalchemy as sa
 
-from sayso.store.tables import inbox
-from sayso_bot.intake import requests
+from sayso.store.tables import Arrival, inbox
+from sayso_bot.intake import events, requests
 from sayso_bot.intake.markup import as_typed
 from support.model_server import Calls, Say, playing
 from support.office import email
@@ -168,3 +169,16 @@ def test_only_the_requester_or_an_admin_can_cancel(team, slack, office):
 )
 def test_slacks_escaping_is_decoded_once(sent, typed):
     assert as_typed(sent, "U0SAYSO") == typed
+
+
+def test_whoever_attaches_a_file_to_a_task_is_told_that_it_is_not_read(team, slack):
+    team.configure()
+    asked = slack.say(CAT, "C0SUPPORT", "@Sayso sum this up").message
+    event = asked.payload() | {"channel": asked.channel, "subtype": "file_share", "files": [{"id": "F1"}]}
+    kind, key, body = events.to_arrival({"event": event}, "U0SAYSO")
+    with team.db.write() as tx:
+        now = time.time()
+        tx.insert(Arrival, kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now)
+    slack.start_bot()
+    slack.told(CAT, "does not read attached files")
+    assert len(slack.runs()) == 1

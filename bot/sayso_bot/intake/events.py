@@ -45,4 +45,13 @@ def _request(event: Json, bot_user: str) -> Request | None:
         return None
     # One message can arrive as several events, so the key is the message's own.
     key = f"{event['channel']} {event['ts']}"
-    return Request(key, origin, event["user"], text, event["channel"], event["ts"], thread_ts)
+    return Request(
+        key,
+        origin,
+        event["user"],
+        text,
+        event["channel"],
+        event["ts"],
+        thread_ts,
+        has_files=bool(event.get("files")),
+    )

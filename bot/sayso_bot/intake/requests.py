@@ -24,6 +24,7 @@ Origin = Literal["command", "mention", "dm", "reply", "button"]
 """A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
 
 LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
+FILES_UNREAD = "Sayso does not read attached files, only your message. Paste in any text that it needs."
 
 _CANCEL = re.compile(rf"cancel\s+`?({RUN_ID.pattern})`?", re.IGNORECASE | re.ASCII)
 
@@ -38,11 +39,15 @@ class Request:
     ts: str | None = None
     thread_ts: str | None = None
     response_url: str | None = None
+    has_files: bool = False
 
 
 async def handle(bot: Bot, body: Json) -> None:
     request = Request(**body)
-    for reply in await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id)):
+    replies = await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id))
+    if request.has_files and request.origin != "reply":
+        replies.append(FILES_UNREAD)
+    for reply in replies:
         await bot.tell(Whereabouts.stored_in(body), reply)
 
 
