@@ -1,15 +1,19 @@
 """Slack's Web API, with every failure sorted into "try again" or "never"."""
 
 import asyncio
+import ipaddress
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
+from slack_sdk.proxy_env_variable_loader import load_http_proxy_from_env
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.config import ConfigError, Settings
@@ -132,7 +136,7 @@ class Slack:
     async def _post(self, url: str, **request: Any) -> None:
         try:
             async with self._session.post(
-                url, proxy=self.client.proxy, allow_redirects=False, **request
+                url, proxy=proxy_for(url), allow_redirects=False, **request
             ) as response:
                 if response.status != 200:
                     raise _sort(response.status, {"error": f"http_{response.status}"}, response.headers)
@@ -148,6 +152,7 @@ async def connected(settings: Settings) -> AsyncIterator[Slack]:
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT)) as session:
         # The SDK's own retry sends a message again after a dropped connection, which can post it twice.
         client = AsyncWebClient(token, base_url, TIMEOUT, session=session, retry_handlers=[])
+        client.proxy = proxy_for(base_url)
         slack = Slack(client, session)
         me = await first_contact("SLACK_BOT_TOKEN", lambda: slack.call("auth.test"))
         if not me.get("bot_id"):
@@ -156,6 +161,17 @@ async def connected(settings: Settings) -> AsyncIterator[Slack]:
             me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"].rstrip("/") + "/"
         )
         yield slack
+
+
+def proxy_for(url: str) -> str | None:
+    """Left to itself, the SDK ignores NO_PROXY, and asks the proxy even for a loopback address."""
+    host = ""
+    try:
+        host = urlsplit(url).hostname or ""
+        is_loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        is_loopback = host == "localhost"
+    return None if is_loopback or proxy_bypass(host) else load_http_proxy_from_env()
 
 
 def require_token(settings: Settings, variable: str) -> str:

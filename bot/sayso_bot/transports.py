@@ -14,7 +14,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, Settings
 from sayso_bot.bot import Bot
-from sayso_bot.slack import first_contact, require_token
+from sayso_bot.slack import first_contact, proxy_for, require_token
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ async def _socket_mode(token: str, app: AsyncApp, bot: Bot) -> AsyncIterator[Non
     )
     handler = AsyncSocketModeHandler(app, token, web_client=bot.slack.client, ping_interval=5)
     handler.client.wss_uri = link["url"]
+    handler.client.proxy = proxy_for(link["url"])
     try:
         await handler.connect_async()  # type: ignore[no-untyped-call]
         yield

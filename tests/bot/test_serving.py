@@ -13,11 +13,13 @@ from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, load_settings
 from sayso_bot.manifest import manifest
+from sayso_bot.slack import proxy_for
 from sayso_bot.transports import Transport
 from support.model_server import Calls
 from support.office import email
+from support.programs import free_port
 from support.slack_team import on_both_transports
-from support.team import ANN
+from support.team import ANN, CAT
 
 
 def status_of(port, path, body=None, headers=None):
@@ -123,3 +125,15 @@ def test_a_bot_whose_chore_dies_says_why_and_exits_with_a_failure(team, slack):
     assert ended.returncode == 1
     assert "bot_failed" in ended.stdout + ended.stderr
     assert "The chore broke." in ended.stdout + ended.stderr
+
+
+def test_a_proxy_is_not_used_for_loopback_or_for_hosts_in_no_proxy(team, slack, monkeypatch):
+    proxy = f"http://127.0.0.1:{free_port()}"
+    team.configure()
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    monkeypatch.setenv("no_proxy", "inside.example")
+    assert proxy_for("https://outside.example/api/") == proxy
+    assert proxy_for("https://slack.inside.example/api/") is None
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "status")
+    slack.told(CAT)

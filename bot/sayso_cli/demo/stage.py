@@ -75,8 +75,7 @@ def staged(
         stack.callback(registry.close)
         with nullcontext() if model.key else _without_proxies():
             stack.enter_context(Worker(core, registry, connect(settings), sidecar))
-        with _without_proxies():
-            stack.enter_context(serving(core))
+        stack.enter_context(serving(core))
         scripts_remark = "Scripts run in the real sandbox." if sidecar else f"{_NO_SCRIPTS} {no_sidecar}"
         yield Demo(slack, desk, core, [model.remark, queue_remark, scripts_remark])
 
@@ -122,7 +121,7 @@ def _playground(desk: HelpDesk, notice: str, port: int, stack: ExitStack) -> Pla
 
 @contextmanager
 def _without_proxies() -> Iterator[None]:
-    """A client reads these variables when it is made, and would ask the proxy even for a loopback address."""
+    """The model's client reads these variables when it is made, and would proxy even a loopback address."""
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.lower().endswith("_proxy")}
     try:
         yield
