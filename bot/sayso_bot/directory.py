@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -33,7 +33,7 @@ class Directory:
         self._threads = threads
         self._groups = core.policy.config.named_ids(USER_GROUP_ID)
         self._person_lookups = _Lookups(
-            self._read_person, partial(slack.pause_left, "users.info"), per_minute=100
+            self._read_person, partial(slack.pause_left, "users.info"), per_minute=100, ration=True
         )
         self._group_lookups = _Lookups(
             self._read_group, partial(slack.pause_left, "usergroups.users.list"), per_minute=20
@@ -111,9 +111,17 @@ class _Lookups:
     """Callers share a lookup only if it begins after they asked, so none of them gets an old answer."""
 
     def __init__(
-        self, read: Callable[[str], Awaitable[None]], pause_left: Callable[[], float], per_minute: int
+        self,
+        read: Callable[[str], Awaitable[None]],
+        pause_left: Callable[[], float],
+        per_minute: int,
+        *,
+        ration: bool = False,
     ) -> None:
+        """`ration` holds patient callers to their share of every 60 seconds, and not just on average."""
         self._read = read
+        self._share = int(per_minute * PATIENT_SHARE) if ration else 0
+        self._begun: deque[float] = deque(maxlen=self._share)
         self._pause_left = pause_left
         self._patient_queue = asyncio.Lock()
         self._interval = 60 / per_minute
@@ -138,13 +146,17 @@ class _Lookups:
         return id in self._latest and self._latest[id][0] > moment
 
     def _until_spare(self) -> float:
-        return max(self._booked_until - time.monotonic() - 60 * PATIENT_SHARE, self._pause_left())
+        spare_at = self._booked_until - 60 * PATIENT_SHARE
+        if self._begun and len(self._begun) == self._share:
+            spare_at = max(spare_at, self._begun[0] + 61)  # A second over, for the call's own journey.
+        return max(spare_at - time.monotonic(), self._pause_left())
 
     async def _keep_pace(self) -> None:
         """A minute's allowance may go at once; after that, lookups are evenly spaced."""
         now = time.monotonic()
         self._booked_until = max(self._booked_until, now) + self._interval
-        await asyncio.sleep(max(0, self._booked_until - now - 60))
+        self._begun.append(begins := max(now, self._booked_until - 60))
+        await asyncio.sleep(begins - now)
 
     async def _try(self, id: str, tries: int = 3) -> bool:
         """Everyone who shares the lookup would be refused, so a hiccup is not taken for an answer."""

@@ -94,9 +94,9 @@ def test_a_click_overtakes_tasks_that_wait_for_their_lookups(team, slack, office
     monkeypatch.setattr(inbox, "MAX_AT_ONCE", 4)
     monkeypatch.setattr("sayso_bot.claims.MAX_AT_ONCE", 4)
     monkeypatch.setattr("sayso_bot.claims.GRACE", 0)
-    monkeypatch.setattr(directory, "PATIENT_SHARE", -1000)  # No lookup is ever spare.
     team.start(tools=office.tools)
     slack.start_bot()
+    monkeypatch.setattr(directory, "PATIENT_SHARE", -1000)  # No lookup is ever spare.
     run = team.ask(Calls(email("ann")))
     card = slack.card()
     for number in range(6):
