@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sayso.notices import Priority
+from sayso.notices import Kind
 from sayso.runs.views import RunView, recent_runs, view_run
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
@@ -56,11 +56,9 @@ class Visit:
         return [message for message in self._slack.messages() if APPROVE in message.action_ids]
 
     def _is_delivered(self) -> bool:
-        """All but the progress line, which the bot may hold back to stay within Slack's rate limits."""
+        """All but the status line, which the bot may hold back to stay within Slack's rate limits."""
         with self._db.read() as tx:
-            return all(
-                notice.priority == Priority.PROGRESS for notice in tx.where(Notice, run_id=self.run_id)
-            )
+            return all(notice.kind == Kind.RUN for notice in tx.where(Notice, run_id=self.run_id))
 
 
 def _wait(condition: Callable[[], T], failure: str) -> T:
