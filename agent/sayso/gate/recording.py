@@ -8,7 +8,7 @@ from sayso.audit.ledger import Ledger
 from sayso.gate.requests import Request
 from sayso.gate.screening import Screening
 from sayso.gate.withdrawal import withdraw_what_follows
-from sayso.outcomes import Code, Outcome
+from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets
 from sayso.store.states import CallState, ProposalState
 from sayso.store.tables import Call, Proposal
@@ -86,7 +86,10 @@ def finish(ledger: Ledger, call: Call, outcome: Outcome, duration_ms: float | No
         elif proposal.state in closing.UNSETTLED:
             state = ProposalState.CANCELLED if outcome.code == Code.CANCELLED else ProposalState.REFUSED
             closing.close(ledger, proposal, state, outcome)
-        proposals.announce(ledger, proposal.card_id, notices.Priority.MESSAGE)
+        # Working through a list is only progress, and must not use up the edits that decisions need.
+        midway = ledger.tx.where(Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED)
+        priority = notices.Priority.PROGRESS if midway and outcome.code in RAN else notices.Priority.MESSAGE
+        proposals.announce(ledger, proposal.card_id, priority)
         if proposal.edited_by:
             outcome = outcome.adding(edited=editing.describe(ledger, proposal))
             changes["edited_fingerprint"] = proposal.fingerprint

@@ -12,6 +12,7 @@ from sayso.config import Config, ConfigError, Settings
 from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.policy.rules import Policy, Requirement
 from sayso_bot.manifest import SCOPES
+from sayso_bot.slack import proxy_for
 from sayso_cli.doctor.results import Result, failed, passed, warned
 from sayso_cli.wording import count
 
@@ -25,6 +26,7 @@ def check(settings: Settings) -> Iterator[Result]:
         timeout=TIMEOUT_SECONDS,
         retry_handlers=[RateLimitErrorRetryHandler(max_retry_count=2)],
     )
+    client.proxy = proxy_for(client.base_url)
     try:
         yield from _transport(settings, client)
         client.token = _token(settings, "SLACK_BOT_TOKEN")

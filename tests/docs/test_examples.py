@@ -1,0 +1,93 @@
+"""The examples in the README and the manual work, and their links lead somewhere."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from sayso import tool
+from sayso.config import Config
+from sayso.runs.views import saved_files
+from support.model_server import Calls
+from support.team import script
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SMALLEST = {
+    "model": {"provider": "anthropic", "name": "a-model"},
+    "groups": {name: ["U0ANN"] for name in ("finance", "leads", "contractors")},
+    "approvals": {"approvers": ["requester"], "channel": "C0APPROVALS"},
+}
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere_and_every_setting_shown_is_valid(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+    for example in examples(page, "toml"):
+        Config.model_validate(SMALLEST | tomllib.loads(example))
+
+
+def test_the_readmes_tool_and_rule_let_small_refunds_run_and_ask_about_the_rest(team):
+    (team.folder / "readme_tools.py").write_text(examples("README.md", "python")[0])
+    team.start(examples("README.md", "toml")[0], top='plugins = ["readme_tools.py"]')
+    run = team.ask(Calls(*(("refund", {"order": order, "amount": 200}) for order in (1, 2))))
+    assert [item.arguments["order"] for item in run.card().items] == [2]
+    assert run.calls()[0].envelope["result"] == {"order": 1, "refunded": 200}
+
+
+def test_the_tools_pages_plugin_reads_previews_and_writes(team):
+    (team.folder / "manual_tools.py").write_text("\n".join(examples("docs/tools.md", "python")))
+    rule = next(each for each in examples("docs/tools.md", "toml") if "describe_overwrite" in each)
+    team.start(rule, top='plugins = ["manual_tools.py"]')
+    run = team.ask(
+        Calls(("find_orders", {"since": "2026-01-01"}), ("refund", {"order_id": "A-1", "amount": 20}))
+    )
+    card = run.card()
+    assert card.items[0].preview == "Refunds 20 of the 120 paid for A-1."
+    team.approve(card)
+    assert run.outcomes() == ["ok", "ok"]
+
+
+def test_the_tools_pages_built_ins_load(team):
+    sections = [
+        each for each in examples("docs/tools.md", "toml") if each.startswith(("[http", "[email", "[slack"))
+    ]
+    variables = ("BILLING_TOKEN", "SMTP_USERNAME", "SMTP_PASSWORD", "SLACK_BOT_TOKEN")
+    team.environ |= dict.fromkeys(variables, "made-up-for-the-test")
+    team.start("\n".join(sections))
+    assert set(team.worker.runtime.registry.tools()) == {
+        "get_invoice",
+        "credit_invoice",
+        "send_email",
+        "post_to_slack",
+    }
+
+
+def test_the_scripts_pages_example_takes_one_card_and_saves_its_file(team):
+    @tool(scope="read")
+    def list_orders(status: str) -> list:
+        """List orders."""
+        return [{"id": 1, "owner": "ann"}, {"id": 2, "owner": "bob"}]
+
+    @tool(scope="write")
+    def notify(to: str, text: str) -> None:
+        """Notify someone."""
+
+    team.start(tools=[list_orders, notify])
+    run = team.ask(script(examples("docs/scripts.md", "python")[0]))
+    team.approve(run.card())
+    assert run.printed() == "1 sent\n2 sent\n"
+    assert saved_files(team.db, run.id) == {"late.txt": b"1\n2"}
