@@ -1,8 +1,11 @@
 """The step loop. It starts from whatever SQL holds, so a resume and a recovery need nothing of their own."""
 
+from functools import partial
+
 import structlog
 
 from sayso.approvals import closing
+from sayso.audit.ledger import Ledger
 from sayso.gate.gate import Gate
 from sayso.gate.lease import Lease
 from sayso.gate.toolbox import Toolbox
@@ -86,7 +89,7 @@ class Agent:
                     if reply.text.strip() or not self._may_nudge():
                         return _answer_in(reply)
                     follow_up.append(NUDGE)
-            self._store(follow_up, self._ask_model(follow_up))
+            self._take(follow_up, self._ask_model(follow_up))
             resumed = False
 
     def _may_nudge(self) -> bool:
@@ -96,6 +99,7 @@ class Agent:
         return NUDGE not in self._history and not any(call.lineage and call.executed_at for call in calls)
 
     def _ask_model(self, follow_up: list[Turn]) -> Reply:
+        self._lease.commit_deferred()
         run, limits = self._run, self._config.limits
         checkpoint(self._runtime, self._lease)
         if run.steps >= limits.steps and not self._is_mid_script(self._history[-1]):
@@ -119,25 +123,30 @@ class Agent:
         )
         return hosted and self._run.calls < self._config.limits.run_calls
 
-    def _store(self, follow_up: list[Turn], reply: Reply) -> None:
-        with self._lease.ledger() as ledger:
-            self._run = run = ledger.run
-            closing.lapse(ledger, f"{run.id}.{len(self._history) - 1}")
-            history.append(ledger, self._history, [*follow_up, reply])
-            for provider_id, source in reply.hosted_scripts.items():
-                if not ledger.tx.find(Script, id := hosted_script_id(run.id, provider_id)):
-                    ledger.insert(
-                        Script, "script.started", id=id, source=ledger.put(source), started_at=ledger.now
-                    )
-            is_step = bool(reply.hosted_scripts) or not self._is_mid_script(reply)
-            ledger.change_run(
-                "run.stepped",
-                steps=run.steps + is_step,
-                input_tokens=run.input_tokens + reply.usage.input_tokens,
-                output_tokens=run.output_tokens + reply.usage.output_tokens,
-                cached_tokens=run.cached_tokens + reply.usage.cached_tokens,
-                stalled_since=None,
-            )
+    def _take(self, follow_up: list[Turn], reply: Reply) -> None:
+        """The reply is committed together with the first thing that comes of it."""
+        self._run.steps += bool(reply.hosted_scripts) or not self._is_mid_script(reply)
+        self._lease.defer(partial(self._store, len(self._history), follow_up, reply))
+        self._history += [*follow_up, reply]
+
+    def _store(self, position: int, follow_up: list[Turn], reply: Reply, ledger: Ledger) -> None:
+        run = ledger.run
+        closing.lapse(ledger, f"{run.id}.{position - 1}")
+        history.append(ledger, position, [*follow_up, reply])
+        for provider_id, source in reply.hosted_scripts.items():
+            if not ledger.tx.find(Script, id := hosted_script_id(run.id, provider_id)):
+                ledger.insert(
+                    Script, "script.started", id=id, source=ledger.put(source), started_at=ledger.now
+                )
+        ledger.change_run(
+            "run.stepped",
+            steps=self._run.steps,
+            input_tokens=run.input_tokens + reply.usage.input_tokens,
+            output_tokens=run.output_tokens + reply.usage.output_tokens,
+            cached_tokens=run.cached_tokens + reply.usage.cached_tokens,
+            stalled_since=None,
+        )
+        self._run = run
 
     def _brief(self) -> Briefing:
         scripts = self._sandbox_is_ready()
@@ -149,7 +158,8 @@ class Agent:
             ledger.change_run(
                 "run.briefed", briefing=snapshots.keep(ledger.tx, "briefing", briefing.model_dump())
             )
-            history.append(ledger, self._history, opening_turns(ledger, roster))
+            self._history = opening_turns(ledger, roster)
+            history.append(ledger, 0, self._history)
         return briefing
 
     def _sandbox_is_ready(self) -> bool:

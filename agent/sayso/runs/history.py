@@ -19,14 +19,13 @@ def load(tx: Transaction, run_id: str) -> list[Turn]:
     return [_TURN.validate_python(json.loads(texts[message.turn])) for message in messages]
 
 
-def append(ledger: Ledger, history: list[Turn], turns: Iterable[Turn]) -> None:
-    for turn in turns:
+def append(ledger: Ledger, first: int, turns: Iterable[Turn]) -> None:
+    for position, turn in enumerate(turns, first):
         ledger.insert(
             Message,
             f"message.{turn.kind}",
-            id=f"{ledger.run.id}.{len(history)}",
-            position=len(history),
+            id=f"{ledger.run.id}.{position}",
+            position=position,
             turn=ledger.put(turn.model_dump()),
             created_at=ledger.now,
         )
-        history.append(turn)
