@@ -35,7 +35,7 @@ def test_a_broken_constraint_undoes_the_whole_transaction(team):
 
 def test_a_locked_sqlite_file_is_an_outage(team):
     team.configure()
-    with team.db.read() as tx:
+    with team.db.write() as tx:
         tx.connection.exec_driver_sql("PRAGMA busy_timeout = 0")
     with contextlib.closing(sqlite3.connect(team.db.engine.url.database)) as other:
         other.execute("BEGIN IMMEDIATE")
