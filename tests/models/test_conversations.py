@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso.models.conversation import Reply, Stop, ToolDefinition, Usage, UserText
+from sayso.models.providers import connect
 from support.model_server import PROVIDERS, Calls, ContextFull, CutOff, Empty, Filtered, Refusal, Say
 
 CALL = ("lookup", {"id": 7})
@@ -64,6 +65,23 @@ def test_the_conversation_goes_on_after_a_reply_with_no_answer(talk, turn, stop,
     assert (reply.stop, reply.text.strip()) == (stop, text)
     chat.say("Go on.")
     assert chat.ask().text == "Again."
+
+
+def test_a_reply_that_used_every_token_is_cut_off_whatever_the_server_says(
+    talk, server, provider, settings_from
+):
+    chat = talk(Calls(CALL))
+    chat.model = connect(settings_from(f"{server.config(provider)}\nmax_tokens = 20", server.environ))
+    reply = chat.ask()
+    assert (reply.usage.output_tokens, reply.stop) == (20, Stop.CUT_OFF)
+
+
+@pytest.mark.parametrize("provider", ["openai"])
+def test_every_item_of_a_responses_request_names_its_type(talk, server):
+    chat = talk()
+    chat.history += [Reply(stop=Stop.FINISHED, text="Found it."), UserText(text="And ticket 8?")]
+    chat.ask()
+    assert [item["type"] for item in server.requests[-1].body["input"]] == ["message"] * 3
 
 
 def test_a_prompt_that_is_too_long_is_a_stop_and_not_an_error(talk):

@@ -62,11 +62,17 @@ class Adapter(ABC):
         return reply.model_copy(
             update={
                 "provider": provider,
+                "stop": self._believed_stop(reply),
                 "text": readable(reply.text),
                 "hosted_scripts": storable(reply.hosted_scripts),
                 "raw": storable(reply.raw),
             }
         )
+
+    def _believed_stop(self, reply: Reply) -> Stop:
+        """A server may report a reply as complete although it stopped at the limit, as llama.cpp's can."""
+        at_limit = reply.usage.output_tokens == self._config.max_tokens
+        return Stop.CUT_OFF if at_limit and reply.stop in (Stop.CALLS, Stop.FINISHED) else reply.stop
 
     def _failed(self, status: int, headers: httpx2.Headers, body: str) -> Reply:
         if failures.is_context_full(status, body):

@@ -78,7 +78,7 @@ class OpenAIResponses(Adapter):
 def _items(turn: Turn) -> Iterator[Json]:
     match turn:
         case UserText():
-            yield {"role": "user", "content": turn.text}
+            yield _message("user", turn.text)
         case ToolResults():
             for result in turn.results:
                 yield {"type": "function_call_output", "call_id": result.id, "output": result.content}
@@ -86,8 +86,13 @@ def _items(turn: Turn) -> Iterator[Json]:
             yield from turn.raw["output"]
         case Reply():
             if turn.text:
-                yield {"role": "assistant", "content": turn.text}
+                yield _message("assistant", turn.text)
             yield from map(_function_call, turn.calls)
+
+
+def _message(role: str, text: str) -> Json:
+    # OpenAI takes a message without its type, but llama.cpp does not.
+    return {"type": "message", "role": role, "content": text}
 
 
 def _function_call(call: ToolRequest) -> Json:
@@ -122,4 +127,4 @@ def _replayable(items: list[Json]) -> list[Json]:
     """Reasoning that led to nothing is refused when it is sent back."""
     while items and items[-1]["type"] == "reasoning":
         items = items[:-1]
-    return items or [{"role": "assistant", "content": NOTHING}]
+    return items or [_message("assistant", NOTHING)]
