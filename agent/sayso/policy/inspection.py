@@ -16,6 +16,7 @@ _ARGUMENT = re.compile(
     rf"""(?<![\w.])args\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"']+)["']\s*\])"""
     rf"""|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])|{_TEXT}"""
 )
+_PATH = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()){{2,}})|{_TEXT}")
 _TESTED = re.compile(r"""\bhas\s*\(\s*args\s*\.\s*(\w+)\s*\)|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])""")
 _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
 _THRESHOLD = re.compile(r"(args\.[\w.]+)([<>])(=?)(-?\d+(?:\.\d+)?)")
@@ -28,11 +29,17 @@ _SAMPLES: dict[str, tuple[Any, ...]] = {
 }
 _TYPE_FAULT = re.compile(r"neither true nor false|is not a number|overload|Unsupported operation|compared")
 _MOST_SAMPLES = 64
+_DEEPEST_REFERENCE = 4
 
 
 def arguments_of(expression: Expression) -> list[str]:
     """The top-level arguments that it names."""
     return [*dict.fromkeys(filter(None, map("".join, _ARGUMENT.findall(expression.source))))]
+
+
+def paths_of(expression: Expression) -> list[list[str]]:
+    """The fields that it names inside arguments, such as ["customer", "tier"]."""
+    return [path.split(".")[1:] for path in dict.fromkeys(_PATH.findall(expression.source)) if path]
 
 
 def tested_for(expression: Expression | None) -> set[str]:
@@ -67,10 +74,36 @@ def implies(narrow: Expression | None, wide: Expression) -> bool:
 
 
 def may_take(tool: ToolSpec, argument: str) -> bool:
-    schema = tool.schema
+    return argument in tool.schema.get("properties", {}) or _takes_others(tool.schema)
+
+
+def missing_field(tool: ToolSpec, path: list[str]) -> tuple[str, list[str]] | None:
+    """The first name on the path that the schema rules out, and the names that it has there instead."""
+    shapes = [tool.schema]
+    for name in path:
+        if not shapes or any(map(_takes_others, shapes)):
+            break
+        fields = [shape.get("properties", {}) for shape in shapes]
+        if not (parts := [each[name] for each in fields if name in each]):
+            return name, [other for each in fields for other in each]
+        shapes = [shape for part in parts for shape in _alternatives(part, tool.schema)]
+    return None
+
+
+def _alternatives(part: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
+    """The shapes that a value may have besides null. One that is too hard to read allows any field."""
+    if not isinstance(part, dict) or depth > _DEEPEST_REFERENCE or "allOf" in part:
+        return [{}]
+    options = [*part.get("anyOf", ()), *part.get("oneOf", ())]
+    if "$ref" in part:
+        options.append(root.get("$defs", {}).get(part["$ref"].removeprefix("#/$defs/")))
+    own = [part] if "properties" in part or not (options or part.get("type") == "null") else []
+    return own + [shape for option in options for shape in _alternatives(option, root, depth + 1)]
+
+
+def _takes_others(schema: dict[str, Any]) -> bool:
     is_open = "properties" not in schema and "additionalProperties" not in schema
-    takes_others = is_open or schema.get("additionalProperties") or schema.get("patternProperties")
-    return argument in schema.get("properties", {}) or bool(takes_others)
+    return bool(is_open or schema.get("additionalProperties") or schema.get("patternProperties"))
 
 
 def may_leave_out(tool: ToolSpec, argument: str) -> bool:

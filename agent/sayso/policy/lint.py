@@ -38,6 +38,7 @@ def lint(
             if expression:
                 unknown = [*_names(f"{key}.{name}", expression)]
                 findings += unknown or _arguments(f"{key}.{name}", expression, rule, decided, all_known)
+                findings += _fields(f"{key}.{name}", expression, decided) if all_known else []
         if rule.requirement and (rule.settings.approvers or rule.settings.quorum):
             findings += _quorum(key, rule.requirement.approvers, rule.requirement.quorum, config)
     return [*findings, *_falling_through(policy, tools)]
@@ -128,6 +129,16 @@ def _arguments(
         if problem := inspection.type_problem(expression, tool, is_amount=expression is rule.amount):
             yield Finding(key, f"with {tool.name}'s types of argument, {problem}.")
             break
+
+
+def _fields(key: str, expression: Expression, tools: list[ToolSpec]) -> Iterator[Finding]:
+    """Inside has(), a misspelt field raises no error: the rule just never applies."""
+    for path in inspection.paths_of(expression):
+        takers = [tool for tool in tools if inspection.may_take(tool, path[0])]
+        missing = [found for tool in takers if (found := inspection.missing_field(tool, path))]
+        if missing and len(missing) == len(takers):
+            names = _listed(tool.name for tool in takers)
+            yield Finding(key, f"{'.'.join(path)} is not in the arguments of {names}. {_advice(*missing[0])}")
 
 
 def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> Iterator[Finding]:
