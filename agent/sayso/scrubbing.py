@@ -12,10 +12,13 @@ SHORTEST_SECRET = 8
 
 _SECRET_NAME = re.compile(
     r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?\d*(_|$)|(^|_)(PASS|PAT|AUTH)(_|$)|_PWD$"
+    r"|WEBHOOK(_URL)?$"
 )
 _NAME_OF_A_PLACE = re.compile(r"_(FILE|PATH|DIR|SOCK)$")
 _URL_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://([^/:\s]*):([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]\w*(?:password|token|secret|key)=([^&#\s]+)", re.IGNORECASE)
+_AUTHORIZATION = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/=-]+)", re.IGNORECASE)
+_CUT_BY_PYDANTIC = re.compile(r"(?<=input_value=).{,17}(.{8})\.\.\.(.{8}).{,16}(?=, input_type=)")
 
 
 class Scrubber:
@@ -41,18 +44,25 @@ class Scrubber:
         for name in sorted(environ, key=lambda name: (name not in named, name)):
             value = environ[name].strip()
             if name in named or _looks_secret(name.upper()):
-                secrets.append((name, value))
+                secrets += [(name, each) for each in (value, *_AUTHORIZATION.findall(value))]
             secrets += [(name, password) for password in _passwords_in(value)]
         return cls(secrets)
 
     def text(self, text: str) -> str:
         if len(text) < self._shortest:
             return text
+        if "input_value=" in text:
+            text = _CUT_BY_PYDANTIC.sub(self._unless_cut_through_secret, text)
         # Substring search is many times quicker than a pattern, and nearly always finds nothing.
         found = [form for form in self._forms if form in text]
         if not found:
             return text
         return re.sub("|".join(map(re.escape, found)), lambda match: self._labels[match[0]], text)
+
+    def _unless_cut_through_secret(self, quoted: re.Match[str]) -> str:
+        """Pydantic's errors, and so the MCP SDK's, quote the two ends of a long value."""
+        cut = (form for form in self._forms if quoted[1] in form or quoted[2] in form)
+        return next((self._labels[form] for form in cut), quoted[0])
 
     def data(self, value: Any) -> Any:
         """JSON-like data with its strings and keys scrubbed. The original is not changed."""

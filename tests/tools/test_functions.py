@@ -154,6 +154,22 @@ def test_async_tools_share_a_loop_that_an_exit_does_not_stop(call):
     assert call(as_tool(where), leave=False) == id(background.loop())
 
 
+def test_an_async_generator_has_run_before_its_call_succeeds(call):
+    @tool(scope="write")
+    async def notify(names: list[str]):
+        """Notify."""
+        for name in names:
+            yield name
+
+    @tool(scope="write")
+    async def notify_lazily(names: list[str]):
+        """Notify."""
+        return (name for name in names)
+
+    for each in (notify, notify_lazily):
+        assert call(as_tool(each), names=["Ann", "Bob"]) == ["Ann", "Bob"]
+
+
 def test_results_become_plain_data():
     database = sqlite3.connect(":memory:")
     database.row_factory = sqlite3.Row
@@ -197,6 +213,9 @@ def test_no_result_can_turn_a_finished_write_into_an_error():
         ("@tool(scope='read')\ndef f(x: 'Gone'): 'Doc.'", "Gone"),
         ("@tool(scope='read')\ndef f(x: Unprintable): 'Doc.'", "types that JSON can carry"),
         ("@tool(scope='read')\ndef f(context: Context): 'Doc.'", "rename context to ctx"),
+        ("@tool(scope='read')\ndef f(who: Context | None = None): 'Doc.'", "rename who to ctx"),
+        ("@tool(scope='read')\ndef f(x: 'the order id'): 'Doc.'", "JSON can carry.*the order id"),
+        ("@tool(scope='read')\ndef f(x: Annotated[str, Field(pattern='(?!a)')]): 'Doc.'", "look-around"),
         ("@tool(scope='read', schema={'type': 'array'})\ndef f(): 'Doc.'", "top level"),
         ("@tool(scope='read', schema={'type': 'object', 'properties': {'x': {}}})\ndef f(): 'Doc.'", "has x"),
         ("@tool(scope='read', preview=lambda y: y)\ndef f(x: int): 'Doc.'", "preview of f needs y"),

@@ -292,6 +292,22 @@ def http_server(listener, seen):
         thread.join()
 
 
+def test_a_server_at_a_url_that_cannot_be_used_says_why(load, web_server, refusing_port):
+    locked = web_server(*[(401, "", {})] * 5)
+    registry = load(
+        f'[mcp.locked]\nurl = "{locked.url}"\n[mcp.gone]\nurl = "http://127.0.0.1:{refusing_port}"'
+    )
+    assert "HTTP 401" in registry.problems[0]
+    assert "connection attempts failed" in registry.problems[1]
+
+
+@pytest.mark.parametrize("header", ["Bearer $CRM", "Bearer ${env:CRM}", "${CRM:-none}"])
+def test_a_miswritten_variable_is_not_sent_as_text(load, refusing_port, header):
+    toml = f'[mcp.crm]\nurl = "http://127.0.0.1:{refusing_port}"\nheaders.Authorization = "{header}"'
+    with pytest.raises(ConfigError, match=r"Authorization: write a variable as \$\{NAME\}"):
+        load(toml, CRM="letmein-please")
+
+
 def test_a_server_at_a_url_gets_its_headers_and_may_restart(load, call):
     seen = []
     with socket.create_server(("127.0.0.1", 0)) as listener:

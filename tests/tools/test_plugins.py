@@ -89,6 +89,20 @@ def test_a_faulty_plugin_is_one_line_with_its_place_and_cause(load, source, mess
     assert "\n" not in str(raised.value)
 
 
+@pytest.mark.parametrize("parameter", ["key: str = KEY", "login: Login"])
+def test_a_secret_never_becomes_a_default_that_the_model_and_approvers_see(load, parameter):
+    source = f"""
+        import os, pydantic, sayso
+        KEY = os.environ["CRM_KEY"]
+        class Login(pydantic.BaseModel):
+            key: str = KEY
+        @sayso.tool(scope="read")
+        def search({parameter}): "Doc."
+    """
+    with pytest.raises(ConfigError, match=r'line 6: the default of key is "\[secret CRM_KEY\]"'):
+        load('plugins = ["tools.py"]', files={"tools.py": source}, CRM_KEY="open-sesame")
+
+
 @pytest.mark.parametrize(("entry", "message"), [("gone.py", "is not a file"), ("gone", "cannot be imported")])
 def test_a_missing_plugin_is_named(load, entry, message):
     with pytest.raises(ConfigError, match=f"{entry} {message}"):

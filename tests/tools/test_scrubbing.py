@@ -3,6 +3,7 @@ import json
 from urllib.parse import quote, quote_plus
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from sayso.scrubbing import Scrubber
 from sayso.tools.credentials import scrubber_for
@@ -40,7 +41,9 @@ def test_data_is_scrubbed_in_keys_and_values_and_is_not_changed():
     assert Scrubber([("PIN", "12345678")]).data([12345678]) == ["[secret PIN]"]
 
 
-@pytest.mark.parametrize("name", ["GITHUB_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "apikey", "DB_PASS"])
+@pytest.mark.parametrize(
+    "name", ["GITHUB_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "apikey", "DB_PASS", "ALERT_WEBHOOK_URL"]
+)
 def test_names_that_look_secret_are_covered(name):
     assert Scrubber.of_environment({name: "long-enough"}).text("long-enough") == f"[secret {name}]"
 
@@ -61,6 +64,22 @@ def test_short_values_and_ordinary_words_do_not_ruin_text():
 def test_a_password_in_a_url_goes_on_its_own_too():
     scrubber = Scrubber.of_environment({"A": "redis://:p%40ssword1@cache", "B": "x://db?password=password2"})
     assert scrubber.text("p@ssword1 p%40ssword1 password2") == "[secret A] [secret A] [secret B]"
+
+
+@pytest.mark.parametrize("value", ["Bearer abc.123-xyz", '{"Authorization": "Basic abc.123-xyz"}'])
+def test_a_token_in_a_whole_header_goes_on_its_own_too(value):
+    assert Scrubber.of_environment({"H": value}, also=["H"]).text("no abc.123-xyz") == "no [secret H]"
+
+
+@pytest.mark.parametrize(
+    "line", ["Connecting to the CRM with {}", "{} is the token for the CRM at this site"]
+)
+def test_a_secret_that_a_validation_error_cut_short_still_goes(line):
+    token = "tok_0123456789abcdefghijklmnopqr"
+    with pytest.raises(ValidationError) as raised:
+        TypeAdapter(int).validate_python(line.format(token))
+    assert "input_value=[secret CRM], " in Scrubber([("CRM", token)]).text(str(raised.value))
+    assert SCRUBBER.text(str(raised.value)) == str(raised.value)
 
 
 def test_a_secret_that_begins_with_another_goes_whole():

@@ -8,6 +8,7 @@ from sayso.config import ConfigError, Settings
 from sayso.scrubbing import Scrubber
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_MISWRITTEN_VARIABLE = re.compile(r"\$\{|(^|\s)\$[A-Z_]")
 _SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPENAI)_API_KEY|PORT")
 
 
@@ -25,6 +26,8 @@ def export_for_plugins(settings: Settings) -> None:
 
 def expand_variables(template: str, settings: Settings, key: str) -> str:
     """A header's text with each `${NAME}` replaced. `key` is its place in the configuration."""
+    if _MISWRITTEN_VARIABLE.search(_VARIABLE.sub("", template)):
+        raise ConfigError(f"{key}: write a variable as ${{NAME}}, with only its name in the braces.")
     expanded = _VARIABLE.sub(lambda match: settings.require(match[1], key), template)
     if not re.fullmatch(r"[ -~]*", expanded):
         raise ConfigError(

@@ -3,12 +3,14 @@
 import inspect
 import json
 import typing
-from collections.abc import Awaitable
+from collections.abc import AsyncIterable, Awaitable, Iterator
+from contextlib import contextmanager
 from inspect import Parameter
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import SchemaError
 
 from sayso import background
 from sayso.tools.arguments import check_schema
@@ -74,10 +76,7 @@ class _Signature:
         self._takes_context = parameters.pop(_CONTEXT, None) is not None
         self._parameters = parameters
         self._takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
-        try:
-            self._adapter = self._build_adapter()
-        except (NameError, PydanticUserError) as error:
-            raise self._unusable(error) from None
+        self._adapter = self._build_adapter()
 
     def _build_adapter(self) -> TypeAdapter[dict[str, Any]]:
         """Pydantic validates by calling, so it gets a twin that only hands back its keywords."""
@@ -91,30 +90,37 @@ class _Signature:
             for name, each in self._parameters.items()
         }
         namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
-        twin.__annotations__ = hints = typing.get_type_hints(twin, namespace, include_extras=True)
+        with self._reading_annotations():
+            twin.__annotations__ = hints = typing.get_type_hints(twin, namespace, include_extras=True)
         keywords = []
         for name, each in self._parameters.items():
             if each.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
                 raise TypeError(f"{self._name}: arguments arrive by name, so {name} cannot be positional")
-            if hints[name] is Context:
+            if Context in (hints[name], *typing.get_args(hints[name])):  # Or the model would fill it in.
                 raise TypeError(f"{self._name}: rename {name} to {_CONTEXT} to receive the Context")
             kind = each.kind if each.kind is Parameter.VAR_KEYWORD else Parameter.KEYWORD_ONLY
             keywords.append(each.replace(kind=kind, annotation=hints[name]))
         twin.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-        return TypeAdapter(twin)  # type: ignore[arg-type]
+        with self._reading_annotations():
+            return TypeAdapter(twin)  # type: ignore[arg-type]
 
-    def _unusable(self, error: Exception) -> TypeError:
-        cause = str(error).split("\n")[0].split(". ")[0]
-        return TypeError(f"{self._name}: annotate its arguments with types that JSON can carry ({cause})")
+    @contextmanager
+    def _reading_annotations(self) -> Iterator[None]:
+        """Annotations are the plugin's code, so they can raise anything."""
+        try:
+            yield
+        except Exception as error:
+            cause = str(error).split("\n")[-1 if isinstance(error, SchemaError) else 0].split(". ")[0]
+            raise TypeError(
+                f"{self._name}: annotate its arguments with types that JSON can carry ({cause})"
+            ) from None
 
     def schema(self) -> dict[str, Any]:
         for name, each in self._parameters.items():
             if each.annotation is Parameter.empty:
                 raise TypeError(f"{self._name}: annotate {name}, as in `{name}: str`, or pass schema=")
-        try:
+        with self._reading_annotations():
             return self._adapter.json_schema(schema_generator=_ClosedSchema)
-        except PydanticUserError as error:
-            raise self._unusable(error) from None
 
     def cannot_take(self, arguments: dict[str, Any]) -> list[str]:
         return sorted(arguments.keys() - self.wanted(arguments).keys())
@@ -153,18 +159,18 @@ class _Signature:
             keywords = {**keywords, _CONTEXT: context}
         try:
             result = self._function(**keywords)
+            if inspect.isawaitable(result) or inspect.isasyncgen(result):
+                result = background.submit(_awaited(result)).result()
             if inspect.isgenerator(result):
                 result = list(result)
         except SystemExit as error:
             raise _exited(error) from error
-        if inspect.isawaitable(result):
-            result = background.submit(_awaited(result)).result()
         return to_data(result)
 
 
-async def _awaited(result: Awaitable[Any]) -> Any:
+async def _awaited(result: Awaitable[Any] | AsyncIterable[Any]) -> Any:
     try:
-        return await result
+        return await result if isinstance(result, Awaitable) else [item async for item in result]
     except SystemExit as error:  # It would stop the loop that every async tool shares.
         raise _exited(error) from error
 

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import json
 import sys
 import traceback
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from sayso.config import ConfigError, Settings
+from sayso.scrubbing import Scrubber
 from sayso.tools.credentials import export_for_plugins, scrubber_for
 from sayso.tools.declaration import Function, declaration_of
 from sayso.tools.definition import Invoke, Tool
@@ -28,12 +30,13 @@ class Plugins:
         self._modules = {entry: self._import(entry) for entry in settings.config.plugins}
 
     def tools(self) -> Iterator[Tool]:
+        scrubber = scrubber_for(self._settings)
         for entry, function in self._members():
             if declaration_of(function):
                 # Not the path: a deploy into another folder must not void the approvals that wait.
                 target = f"plugin:{Path(entry).name}"
                 try:
-                    yield as_tool(function, target)
+                    yield _without_secret_defaults(as_tool(function, target), scrubber)
                 except (TypeError, ValueError) as error:
                     raise ConfigError(f"{_place_of(function, entry)}: {error}.") from None
 
@@ -90,6 +93,19 @@ class Plugins:
             del sys.modules[name]
             raise
         return module
+
+
+def _without_secret_defaults(tool: Tool, scrubber: Scrubber) -> Tool:
+    schema = tool.spec.schema
+    for part in (schema, *schema.get("$defs", {}).values()):
+        for name, each in part.get("properties", {}).items() if isinstance(part, dict) else ():
+            default = json.dumps(each.get("default")) if isinstance(each, dict) else ""
+            if (shown := scrubber.text(default)) != default:
+                raise ValueError(
+                    f"the default of {name} is {shown}, which the model and approvers would see. "
+                    "Read it inside the function instead"
+                )
+    return tool
 
 
 def _module_name(path: Path) -> str:

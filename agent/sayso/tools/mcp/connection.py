@@ -51,7 +51,7 @@ class Connection:
         self.calls = 0
         """How many tool calls are in flight."""
         self.last_output = ""
-        """The latest line of a child's stderr, which often says why it stopped."""
+        """The latest line of a child's stderr, or a URL's error status. It often says what is wrong."""
         self.task = asyncio.create_task(self._hold())
 
     @property
@@ -105,9 +105,10 @@ class Connection:
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
+        hooks = {"response": [self._note_status]}
         # Every request has a deadline of its own, so the client sets none.
         async with (
-            httpx2.AsyncClient(headers=self._endpoint.headers, timeout=None) as http,
+            httpx2.AsyncClient(headers=self._endpoint.headers, timeout=None, event_hooks=hooks) as http,
             streamable_http_client(
                 str(self._endpoint.declared.url),
                 http_client=http,
@@ -116,6 +117,12 @@ class Connection:
             ) as streams,
         ):
             yield streams
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK has the same words for a refused token as for an outage."""
+        if response.request.method == "POST":
+            status = f"HTTP {response.status_code} {response.reason_phrase}"
+            self.last_output = status if response.is_error else ""
 
     def _relay(self, descriptor: int) -> None:
         with os.fdopen(descriptor, encoding="utf-8", errors="replace") as stderr:
@@ -131,4 +138,6 @@ class Connection:
 def describe(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, httpx2.ConnectError):  # Only this tells of a bad name or certificate.
+        error = error.__cause__
     return str(error) or type(error).__name__
