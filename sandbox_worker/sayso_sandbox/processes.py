@@ -97,6 +97,7 @@ class Zygote:
         self._control = control
         self._requests = ThreadPoolExecutor(1, "zygote")  # one at a time, in order
         self._spare: asyncio.Task[ScriptProcess] | None = None
+        self._forking: set[asyncio.Task[ScriptProcess]] = set()
         self._closed = False
 
     @classmethod
@@ -122,7 +123,7 @@ class Zygote:
 
     async def take(self) -> ScriptProcess:
         """A fresh process, which the caller must discard."""
-        forking, self._spare = self._spare or asyncio.create_task(self._fork()), None
+        forking, self._spare = self._spare or self._begin_fork(), None
         asyncio.get_running_loop().call_later(SPARE_DELAY_SECONDS, self._keep_a_spare)
         try:
             process = await asyncio.shield(forking)
@@ -151,7 +152,13 @@ class Zygote:
 
     def _keep_a_spare(self) -> None:
         if not (self._spare or self._closed):
-            self._spare = asyncio.create_task(self._fork())
+            self._spare = self._begin_fork()
+
+    def _begin_fork(self) -> asyncio.Task[ScriptProcess]:
+        # The loop holds a task only weakly. One that was collected halfway would leave its process behind.
+        self._forking.add(task := asyncio.create_task(self._fork()))
+        task.add_done_callback(self._forking.discard)
+        return task
 
     async def _fork(self) -> ScriptProcess:
         reply, descriptors = await asyncio.wrap_future(self._requests.submit(self._ask, pipe.FORK))

@@ -1,5 +1,8 @@
 """Who may connect, and what is left when something dies: nothing."""
 
+import asyncio
+import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -11,6 +14,7 @@ import pytest
 from sayso.scripts.client import Sidecar, SidecarError
 from sayso.scripts.private_sidecar import PrivateSidecar
 from sayso_sandbox import protocol
+from sayso_sandbox.processes import Zygote
 from sayso_sandbox.server import serve
 from support.programs import free_port
 from support.sidecar import RunningSidecar, alive, children, descendants, running_sidecar
@@ -40,6 +44,31 @@ def test_dropped_connections_leave_only_the_zygote_and_one_spare(sandbox):
         sandbox.start(SPIN).close()  # dropped while its process is being forked
     until(lambda: len(descendants(sandbox.process.pid)) == 2, "the scripts to die")
     until(lambda: len(list(descriptors.iterdir())) <= open_at_peak - 8 * 3 + 2, "their descriptors to close")
+
+
+def test_a_process_given_up_during_its_fork_is_reaped_whenever_garbage_is_collected(monkeypatch, caplog):
+    receive, greeted = asyncio.StreamReaderProtocol.data_received, []
+
+    def collect_then_receive(stream, data):
+        gc.collect()
+        receive(stream, data)
+        greeted.append(data)
+
+    async def give_up_during_the_fork():
+        async with contextlib.aclosing(await Zygote.start()) as zygote:
+            taking = asyncio.create_task(zygote.take())
+            await asyncio.sleep(0)
+            taking.cancel()
+            del taking
+            await asyncio.to_thread(
+                until,
+                lambda: len(greeted) == 2 and len(children(zygote.process.pid)) == 1,
+                "only the spare to be left",
+            )
+
+    monkeypatch.setattr(asyncio.StreamReaderProtocol, "data_received", collect_then_receive)
+    asyncio.run(give_up_during_the_fork())
+    assert "Task was destroyed" not in caplog.text  # That would leave a zombie, which `children` omits.
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)])
