@@ -155,14 +155,14 @@ def test_a_follow_up_knows_its_thread_and_has_the_new_speakers_permissions(team,
     assert ("Elsewhere" in sent, "refund" in request.seen.tools) == (False, False)
 
 
-def many_tools():
+def many_tools(more_words=""):
     def make(number):
-        @tool(scope="read", name=f"crm_report_{number}")
         def report(account: str, since: str, until: str, region: str = "all", limit: int = 50) -> int:
             """Report on one account's activity between two dates, optionally for one region alone."""
             return number
 
-        return report
+        report.__doc__ += more_words
+        return tool(scope="read", name=f"crm_report_{number}")(report)
 
     return [make(number) for number in range(185)]
 
@@ -188,6 +188,18 @@ def test_an_activated_tool_is_callable_at_once_from_scripts_too(team):
     assert run.printed() == "{'ok': True, 'result': 7}\n"
     assert "use_tool" not in [call.tool for call in run.calls()]
     assert len({tuple(request.seen.tools) for request in team.model.requests}) == 1
+
+
+def test_a_tool_is_activated_only_if_the_model_gets_its_definition(team):
+    names = [f"crm_report_{number}" for number in range(20)]
+    team.start(tools=many_tools("Words. " * 170))
+    run = team.ask(Calls(("activate_tools", {"names": names})))
+    run.ended()
+    told = team.model.requests[-1].seen.results[0]["result"]
+    defined = [name for name in names if "parameters" in told[name]]
+    assert 1 < len(defined) < 20
+    assert sorted(defined) == run.row.active_tools
+    assert "Activate it in another call" in told[names[-1]]["error"]
 
 
 def test_a_write_behind_use_tool_gets_the_same_card(team, office):

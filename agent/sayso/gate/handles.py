@@ -17,10 +17,13 @@ _PREFIX = "result"
 _HOW = f'Too large to show. In a script, load(handle) returns it; as an argument, pass {{"{KEY}": handle}}.'
 
 
+def fits_model(outcome: Outcome) -> bool:
+    return len(outcome.envelope.encode()) <= MAX_MODEL_BYTES
+
+
 def for_model(call_id: str, outcome: Outcome) -> str:
     """The envelope, within the size that the model is given."""
-    size = len(outcome.envelope.encode())
-    if size <= MAX_MODEL_BYTES:
+    if fits_model(outcome):
         return outcome.envelope
     envelope = json.loads(outcome.envelope)
     if edited := envelope.get("edited"):
@@ -33,7 +36,7 @@ def for_model(call_id: str, outcome: Outcome) -> str:
         handle = f"{_PREFIX}.{call_id.partition('.')[2]}"
         envelope["result"] = {
             "handle": handle,
-            "bytes": size,
+            "bytes": len(outcome.envelope.encode()),
             "preview": text[:PREVIEW_CHARACTERS],
             "note": _HOW,
         }

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sayso.canonical import encode
 from sayso.gate.gate import Gate
+from sayso.gate.handles import fits_model
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
 from sayso.gate.recording import finish
 from sayso.gate.requests import Cleared, Request
@@ -11,22 +12,26 @@ from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Offer
 from sayso.outcomes import Outcome
 from sayso.tools.arguments import InvalidArguments, validate
+from sayso.tools.definition import ToolSpec
 
 
 def activate(gate: Gate, cleared: Cleared) -> Outcome:
     toolbox = gate.toolbox
     described: dict[str, object] = {}
-    active = set()
+    wanted: list[ToolSpec] = []
     for name in cleared.arguments["names"]:
         if name in toolbox.offer.names and name not in OWN_TOOLS and (tool := toolbox.spec(name)):
-            described[name] = {
-                "description": tool.description,
-                "scope": tool.scope,
-                "parameters": tool.schema,
-            }
-            active.add(name)
+            wanted.append(tool)
+            described[name] = {"error": "No room here. Activate it in another call."}
         else:
             described[name[:100]] = {"error": no_such_tool(toolbox, name[:100]).message}
+    active: set[str] = set()
+    for tool in wanted:
+        definition = {"description": tool.description, "scope": tool.scope, "parameters": tool.schema}
+        # Past the limit the model would get a handle, and none of the definitions that it asked for.
+        if not active or fits_model(Outcome.success(described | {tool.name: definition})):
+            described[tool.name] = definition
+            active.add(tool.name)
     with gate.lease.ledger() as ledger:
         ledger.change_run("run.activated", active_tools=sorted(active.union(ledger.run.active_tools)))
         return finish(ledger, cleared.call, Outcome.success(described))
