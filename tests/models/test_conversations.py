@@ -191,21 +191,6 @@ def test_equal_prompts_are_equal_bytes_whatever_their_order(talk, server):
     assert server.requests[0].data == server.requests[1].data
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [
-        {"type": "object", "oneOf": [{"required": ["needle"]}, {"required": ["b"]}]},
-        {"type": "object", "properties": {"$needle": {"type": "string"}}, "required": ["$needle"]},
-    ],
-)
-def test_a_schema_that_providers_refuse_is_told_in_the_description(talk, server, schema):
-    chat = talk()
-    chat.offer(ToolDefinition(name="search", description="Search.", parameters=schema))
-    assert chat.ask().text == "Done."
-    (tool,) = server.requests[-1].body["tools"]
-    assert json.loads(tool.get("function", tool)["description"].partition("Schema: ")[2]) == schema
-
-
 def test_threads_share_one_adapter(talk):
     talk(lambda seen: Calls(("lookup", {"task": seen.task})), lambda seen: Say(seen.results[0]["task"]))
 

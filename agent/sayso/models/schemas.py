@@ -1,36 +1,20 @@
-"""Tool schemas as providers accept them. The gate always checks a call against the original."""
+"""Tool schemas as providers take them. A tool whose schema they would refuse is never loaded."""
 
 import graphlib
-import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
 from sayso.models.conversation import Prompt, ToolDefinition
-from sayso.models.wire import Json, encode
-
-_REFUSED_AT_ROOT = {"oneOf", "anyOf", "allOf", "not", "enum"}
-_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+from sayso.models.wire import Json
 
 
 def offered_tools(prompt: Prompt) -> list[ToolDefinition]:
-    """In a fixed order, for the cache, and each acceptable: one refused schema fails the whole request."""
-    return [_acceptable(tool) for tool in sorted(prompt.tools, key=lambda tool: tool.name)]
-
-
-def _acceptable(tool: ToolDefinition) -> ToolDefinition:
-    schema = {"properties": {}, **tool.parameters, "type": "object"}
-    description = tool.description
-    odd_names = {name for name in schema["properties"] if not _PROPERTY_NAME.fullmatch(name)}
-    if odd_names or _REFUSED_AT_ROOT & schema.keys():
-        description += f"\n\nThe arguments must fit this JSON Schema: {encode(tool.parameters).decode()}"
-        schema = {key: value for key, value in schema.items() if key not in _REFUSED_AT_ROOT}
-        schema["properties"] = {
-            key: value for key, value in schema["properties"].items() if key not in odd_names
-        }
-        schema["required"] = [name for name in schema.get("required", []) if name not in odd_names]
-        schema["additionalProperties"] = True
-    return tool.model_copy(update={"description": description, "parameters": schema})
+    """In a fixed order, for the cache, and each with the two keywords that providers insist on."""
+    return [
+        tool.model_copy(update={"parameters": {"properties": {}, **tool.parameters, "type": "object"}})
+        for tool in sorted(prompt.tools, key=lambda tool: tool.name)
+    ]
 
 
 def has_ref_cycle(schema: Json) -> bool:

@@ -41,7 +41,7 @@ def lint(
                 findings += _fields(f"{key}.{name}", expression, decided) if all_known else []
         if rule.requirement and (rule.settings.approvers or rule.settings.quorum):
             findings += _quorum(key, rule.requirement.approvers, rule.requirement.quorum, config)
-    return [*findings, *_falling_through(policy, tools)]
+    return [*findings, *_falling_through(policy, tools), *_hosted_scripts(config, len(tools))]
 
 
 def reachable(policy: Policy, tool: ToolSpec) -> list[CompiledRule]:
@@ -161,6 +161,12 @@ def _falling_through(policy: Policy, tools: Sequence[ToolSpec]) -> Iterator[Find
             advice = "If that is meant, say so with a last rule that has no condition."
             message = f"a call that gets past {_listed(passed)} falls to the default, and {fate}. {advice}"
             yield Finding(tool.name, message, False)
+
+
+def _hosted_scripts(config: Config, tools: int) -> Iterator[Finding]:
+    if config.model.hosted_scripts and tools > config.limits.listed_tools:
+        fate = f"with {tools} tools the model gets only their names, so its hosted scripts can call none"
+        yield Finding("model.hosted_scripts", f"{fate}. Raise limits.listed_tools to {tools}.", False)
 
 
 def _ids(entries: Iterable[str], config: Config) -> set[str]:

@@ -1,4 +1,4 @@
-"""A condition on a field that no call can have would let calls slip past its rule."""
+"""Settings that are valid, and that would silently do nothing."""
 
 import json
 
@@ -27,19 +27,19 @@ def credit(customer: Customer, notes: dict, site: Address | Customer) -> None:
     """Credit a customer."""
 
 
+@tool(scope="read")
+def balance() -> None:
+    """Look up the balance."""
+
+
+def findings(toml):
+    start = '[approvals]\napprovers = ["requester"]\n[model]\nprovider = "anthropic"\nname = "example"\n'
+    return lint(Policy(parse_config(start + toml)), [as_tool(credit).spec, as_tool(balance).spec], [])
+
+
 def errors(when):
-    config = parse_config(f"""
-        [model]
-        provider = "anthropic"
-        name = "example"
-        [approvals]
-        approvers = ["requester"]
-        [[rules]]
-        tools = ["credit"]
-        when = {json.dumps(when)}
-        action = "deny"
-    """)
-    return [each.message for each in lint(Policy(config), [as_tool(credit).spec], []) if each.is_error]
+    found = findings(f'[[rules]]\ntools = ["credit"]\nwhen = {json.dumps(when)}\naction = "deny"')
+    return [each.message for each in found if each.is_error]
 
 
 @pytest.mark.parametrize(
@@ -66,3 +66,9 @@ def test_a_misspelt_field_inside_an_argument_is_an_error(when, path, meant):
 )
 def test_a_field_that_a_call_may_have_is_accepted(when):
     assert errors(when) == []
+
+
+@pytest.mark.parametrize(("listed", "warned"), [(1, ["model.hosted_scripts"]), (2, [])])
+def test_hosted_scripts_that_could_reach_no_tool_get_a_warning(listed, warned):
+    found = findings(f"hosted_scripts = true\n[limits]\nlisted_tools = {listed}")
+    assert [each.key for each in found] == warned
