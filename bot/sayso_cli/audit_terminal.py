@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.style import Style
 
 from sayso.audit.display import visible
+from sayso.config import ConfigError
 
 Line = Sequence[tuple[str, str]]
 """Pieces of untrusted text, each with a rich style. Nothing in them is ever read as markup."""
@@ -34,9 +35,11 @@ def write(lines: Iterable[str], encoding: str | None = "utf-8") -> None:
     try:
         sys.stdout.writelines(lines)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes once more as it exits, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise ConfigError(f"The output is incomplete: {error.strerror}. Send it elsewhere.") from None
 
 
 class Meter:

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -124,6 +126,24 @@ def test_verify_prints_a_seal_to_keep_and_fails_on_a_changed_row(team, cli):
     assert failed.status == 1
     in_order(failed.out, "has been altered", run, "has tool = 'other'")
     assert "Seal:" not in failed.out
+
+
+def test_the_story_of_an_altered_run_is_still_told(team, cli):
+    team.configure()
+    run = write_run(team.db, {"n": 1}, {"n": 2})
+    with team.db.write() as tx:
+        tx.execute(sa.text("UPDATE payloads SET body = 'redacted'"))
+        tx.execute(sa.text("UPDATE events SET data = '{}' WHERE seq = 2"))
+    in_order(cli("show", run).out, "Task: redacted", "Event 2 (call.requested) cannot be read", "lookup  ok")
+    assert json.loads(cli("show", run, format="jsonl").out)["task"] == "redacted"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full.")
+def test_an_export_to_a_full_disk_says_that_it_is_incomplete(team, cli):
+    team.configure()
+    refused = pytest.raises(ConfigError, match="incomplete: No space left")
+    with Path("/dev/full").open("w") as full, redirect_stdout(full), refused:
+        cli(format="csv")
 
 
 def test_a_query_without_the_key_is_refused_before_it_can_break_the_chain(team, cli, monkeypatch):

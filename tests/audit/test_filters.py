@@ -46,6 +46,9 @@ def parse(db, text):
         ("outcome:OK,Outcome-Unknown", {"outcomes": ["ok", "outcome_unknown"]}),
         ("decision:Approved decision:edit", {"decisions": ["approve", "edit"]}),
         (f"run:{RUN.upper()} `{RUN}`", {"runs": [RUN, RUN]}),
+        ("outcome:ok, declined fee", {"outcomes": ["ok", "declined"], "words": ["fee"]}),
+        ("approver:<@U0ANN>, <@U0CAT>", {"approvers": {ANN: "Ann Archer", CAT: "Cat Chen"}}),
+        ("tool:a, tool:b, “late fee” c, d", {"tools": ["a", "b"], "words": ["late fee", "c,", "d"]}),
         ("rehearsal:YES", {"rehearsal": True}),
         ("<mailto:a@b.test|A@b.test> <http://b.test|b.test>", {"words": ["a@b.test", "b.test"]}),
         (
@@ -55,6 +58,8 @@ def parse(db, text):
         ("“Late  Fee” ‘it’s due’ O’Brien", {"words": ["late fee", "it's due", "o'brien"]}),
         ('"re: tool:x"', {"words": ["re: tool:x"]}),
         ("since:7D", {"since": NOW - 7 * 86400}),
+        ("since:30m ago agony", {"since": NOW - 1800, "words": ["agony"]}),
+        ("until:2026-01-31 09:30:00 fee", {"until": at("2026-01-31T09:30"), "words": ["fee"]}),
         ("since:2hours", {"since": NOW - 7200}),
         ("since:Yesterday until:yesterday", {"since": at("2026-03-08"), "until": at("2026-03-09")}),
         ("since:today", {"since": at("2026-03-09")}),
@@ -75,6 +80,7 @@ def test_filters_are_read_as_people_type_them(db, typed, meant):
         ("since:3/4/26", "ambiguous without a four-digit year"),
         ("since:2025-11-02T01:30", "the clocks changed"),
         ("since:2026-02-30", "since:2026-02-30 is not a date"),
+        ("since:yesterday 9:30", "since:yesterday 9:30 is not a date"),
         ("since:3months", "not a date"),
         ("until:9999-12-31", "not a date"),
         ("since:today until:2026-01-01", "must be earlier"),
@@ -108,6 +114,7 @@ def test_the_description_states_the_range_in_the_readers_zone(db):
 def test_a_phrase_keeps_its_meaning_after_a_shell_has_taken_its_quotes(db):
     words = ["Re: late fee", "user:Ann Archer", "tool:a outcome:ok"]
     assert parse(db, filters.from_shell(words)) == parse(db, '"re: late fee" user:U0ANN tool:a outcome:ok')
+    assert parse(db, filters.from_shell(["tool:a late fee"])) == parse(db, "tool:a late fee")
 
 
 PIECES = [*(f" {name}:" for name in filters.NAMES), *"\"'“”<>|@,*[ ", "7d", "2026-01-01", "T10:00", "ok"]

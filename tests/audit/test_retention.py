@@ -1,5 +1,6 @@
 import time
 
+import pytest
 import sqlalchemy as sa
 
 from sayso.audit import query
@@ -7,6 +8,7 @@ from sayso.audit.filters import Filter
 from sayso.audit.retention import erase_older_than
 from sayso.audit.sealing import seal
 from sayso.audit.verify import verify
+from sayso.config import ConfigError, parse_config
 from sayso.store.tables import Run, payloads
 from support.model_server import Calls
 from support.office import lookup
@@ -70,3 +72,9 @@ def test_a_pass_does_not_revisit_the_runs_that_were_erased(database_url):
         with db.read() as tx:
             assert tx.get(Run, last).erased_at
         assert 0 < costs[1] <= costs[0]
+
+
+@pytest.mark.parametrize("months", ["6m", "12M"])
+def test_retention_meant_in_months_is_not_taken_for_minutes(months):
+    with pytest.raises(ConfigError, match=f"audit.retain: '{months}' would mean minutes"):
+        parse_config(f'[audit]\nretain = "{months}"')

@@ -129,6 +129,15 @@ def test_a_kept_seal_exposes_a_record_that_was_rolled_back(db):
     assert "does not match the given seal" in verify(db, kept).faults["global"]
 
 
+def test_only_a_kept_seal_exposes_a_global_chain_that_was_removed(db):
+    write_run(db, {})
+    seal(db)
+    kept = verify(db).seal
+    alter(db, "DELETE FROM events WHERE chain = 'global'")
+    assert verify(db).intact
+    assert "its tail was cut" in verify(db, kept).faults["global"]
+
+
 def test_a_changed_global_event_is_named(db):
     for _ in range(3):
         write_run(db)

@@ -8,7 +8,7 @@ from sayso.config.units import parse_duration
 
 _ADVICE = "Write a date such as 2026-03-14, a time such as 2026-03-14T09:30, today, yesterday, 24h or 7d."
 _DAYS_AGO = {"today": 0, "yesterday": 1}
-_AGE = re.compile(r"(\d+) ?(m(?=$|in)|h|d|w)(?:in(?:ute)?|our|ay|eek)?s?", re.ASCII)
+_AGE = re.compile(r"(\d+) ?(m(?=$|in| )|h|d|w)(?:in(?:ute)?|our|ay|eek)?s?(?: ago)?", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", re.ASCII)
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)(?:[-/.](\d\d|\d{4}))?", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d.*", re.ASCII)

@@ -23,10 +23,14 @@ NAMES = ("run", "user", "approver", "tool", "outcome", "decision", "since", "unt
 _DECISIONS = {form: each for each in Decision for form in (each, each.removesuffix("e") + "ed")}
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _QUOTES = '"“”„«»'
+# After a space, these still belong to the filter. As words to search for, they would quietly match nothing.
+_REST_OF_TIME = r"(?:\ (?:ago|\d\d?:\d\d\S*)(?!\S))?"
+_REST_OF_LIST = rf"(?:(?<=,)\ (?![a-z_]+:|['‘{_QUOTES}])\S+)*"
 _TERM = re.compile(
-    rf"""(?:(?P<name>[a-z_]+):(?!//)\ ?)?
+    rf"""(?:(?P<name>(?P<bound>since|until)|[a-z_]+):(?!//)\ ?)?
     (?:[{_QUOTES}](?P<double>[^{_QUOTES}]*)[{_QUOTES}]
-     | ['‘](?P<single>.+?)['’](?!\S) | (?P<bare>\S+) | $)""",
+     | ['‘](?P<single>.+?)['’](?!\S)
+     | (?P<bare>\S+(?(bound){_REST_OF_TIME}|(?(name){_REST_OF_LIST}))) | $)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NAMED = re.compile(rf"(?<!\S)(?:{'|'.join(NAMES)}):", re.IGNORECASE)
@@ -100,7 +104,8 @@ def from_shell(words: Sequence[str]) -> str:
         if len(word.split()) < 2 or set(word) & set(_QUOTES) or _NAMED.search(word, 1):
             return word
         name = named[0] if (named := _NAMED.match(word)) else ""
-        return f'{name}"{word.removeprefix(name)}"'
+        # A tool's name has no spaces, so the shell's quotes were around a whole query.
+        return word if name.lower() == "tool:" else f'{name}"{word.removeprefix(name)}"'
 
     return " ".join(map(quoted, words))
 

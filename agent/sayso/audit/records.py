@@ -88,7 +88,8 @@ def _decisions(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]
 
 def run_record(db: Database, run: Run) -> Record:
     with db.read() as tx:
-        task, answer, reason = (tx.payload(run.id, name) for name in (run.task, run.answer, run.reason))
+        texts = [tx.payload_text(run.id, name) for name in (run.task, run.answer, run.reason)]
+    task, answer, reason = map(decoded, texts)
     return {
         "run_id": run.id,
         "requester": run.requester,

@@ -62,31 +62,37 @@ class Story:
         steps = (decoded(event.data)["steps"] for event in self._events if event.kind == "run.stepped")
         made = {call.lineage for call in self._calls.values()}
         for event in self._events:
-            data, kind = decoded(event.data), event.kind
-            if kind == "run.requested":
-                yield self._request(event)
-            elif kind == "message.reply":
-                yield self._step(event, next(steps, 0), self._value(data["turn"]))
-            elif kind == "call.requested" and data["id"] in self._calls:
-                yield self._call(self._calls[data["id"]])
-            elif kind == "script.started" and data["id"] not in self._calls:
-                source = self._passage("Source", data["source"])
-                yield Entry(event.at, "Script run by the model's provider", depth=1, lines=[source])
-            elif kind == "proposal.opened" and data["version"] == 1 and data["lineage"] not in made:
-                yield from self._listed(data["lineage"])
-            elif kind == "file.saved":
-                yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
-            elif kind in _REFUSALS:
-                yield Entry(
-                    event.at, f"{_REFUSALS[kind]}: {self._who(event.actor)}", None, 1, [data["reason"]]
-                )
-            elif kind in _ENDINGS:
-                yield self._ending(event)
-            elif kind in _ASIDES:
-                yield Entry(event.at, _ASIDES[kind])
+            try:
+                yield from self._entries_of(event, steps, made)
+            except (KeyError, TypeError, AttributeError):
+                # The run that `verify` blames is the one that people open next.
+                advice = "It may have been altered. Run `sayso audit verify`."
+                yield Entry(event.at, f"Event {event.seq} ({event.kind}) cannot be read", lines=[advice])
         if self.run.ended_at is None:
             latest = max((event.at for event in self._events), default=self.run.created_at)
             yield Entry(latest, f"Still {self.run.state}", lines=[self._cost()])
+
+    def _entries_of(self, event: Event, steps: Iterator[int], made: set[str | None]) -> Iterator[Entry]:
+        data, kind = decoded(event.data), event.kind
+        if kind == "run.requested":
+            yield self._request(event)
+        elif kind == "message.reply":
+            yield self._step(event, next(steps, 0), self._value(data["turn"]))
+        elif kind == "call.requested" and data["id"] in self._calls:
+            yield self._call(self._calls[data["id"]])
+        elif kind == "script.started" and data["id"] not in self._calls:
+            source = self._passage("Source", data["source"])
+            yield Entry(event.at, "Script run by the model's provider", depth=1, lines=[source])
+        elif kind == "proposal.opened" and data["version"] == 1 and data["lineage"] not in made:
+            yield from self._listed(data["lineage"])
+        elif kind == "file.saved":
+            yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
+        elif kind in _REFUSALS:
+            yield Entry(event.at, f"{_REFUSALS[kind]}: {self._who(event.actor)}", None, 1, [data["reason"]])
+        elif kind in _ENDINGS:
+            yield self._ending(event)
+        elif kind in _ASIDES:
+            yield Entry(event.at, _ASIDES[kind])
 
     def _request(self, event: Event) -> Entry:
         run = self.run

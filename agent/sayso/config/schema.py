@@ -6,7 +6,7 @@ from email.utils import getaddresses
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from sayso.config.units import Duration, Size
 
@@ -218,6 +218,14 @@ class Worker(Section):
 class Audit(Section):
     retain: Period | None = None
     """Erase the payloads of runs that ended longer ago than this."""
+
+    @field_validator("retain", mode="before")
+    @classmethod
+    def _is_not_months(cls, value: object) -> object:
+        # Whoever writes "6m" here means months, and what is erased cannot be brought back.
+        if isinstance(value, str) and re.fullmatch(r"[\d.\s]+[mM]\s*", value):
+            raise ValueError(f'{value!r} would mean minutes, not months. Write days, such as "180d"')
+        return value
 
 
 class Config(Section):
