@@ -3,6 +3,8 @@
 import os
 import sys
 
+from sqlalchemy.exc import DatabaseError
+
 from sayso.config import ConfigError
 from sayso.scrubbing import Scrubber
 from sayso.store.database import DatabaseUnavailable
@@ -17,6 +19,12 @@ def report(error: Exception) -> int:
     elif isinstance(error, DatabaseUnavailable):
         cause = str(error).partition("\n")[0].rstrip(".")
         message = f"The database failed: {cause}. Check it and DATABASE_URL, then run `sayso doctor`."
+    elif isinstance(error, DatabaseError):
+        cause = str(error.orig).partition("\n")[0].rstrip(".")
+        message = (
+            f"The database refused: {cause}. Check that DATABASE_URL names a database of Sayso's own, "
+            "and a user who may write to it."
+        )
     else:
         raise error
     print(Scrubber.of_environment(os.environ).text(message), file=sys.stderr)

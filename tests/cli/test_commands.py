@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -75,6 +76,8 @@ def test_bad_usage_is_status_2_with_its_cause(folder, words, cause):
     ("variable", "value", "cause"),
     [
         ("DATABASE_URL", "postgresql://me:hunter2hunter2@/sayso?host={}", "correct DATABASE_URL"),
+        ("DATABASE_URL", "postgresql://me:an@hunter2@/sayso?host={}", "Write it as %40"),
+        ("DATABASE_URL", "postgresql://me@corp:hunter2@/sayso?host={}/a@b", "correct DATABASE_URL"),
         ("DATABASE_URL", "sqlite:///{}/empty.db", "Run `sayso migrate`"),
         ("REDIS_URL", "unix://{}/absent.sock", "correct REDIS_URL"),
         ("SAYSO_LOG_LEVEL", "loud", "debug, info, warning, error"),
@@ -88,6 +91,18 @@ def test_a_service_that_cannot_work_is_one_message(folder, slack, variable, valu
     [message] = result.err.splitlines()
     assert cause in message
     assert "hunter2" not in message
+
+
+def test_a_database_user_without_rights_is_one_message(folder, postgres):
+    folder.configure()
+    url = postgres.create_database()
+    with psycopg.connect(url) as connection:
+        connection.execute("CREATE ROLE powerless LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    folder.environ["DATABASE_URL"] = url.replace("sayso@", "powerless@")
+    result = folder.run("migrate")
+    assert result.status == 2
+    [message] = result.err.splitlines()
+    assert "permission denied for schema public" in message
 
 
 def test_what_init_writes_passes_a_strict_check(folder):

@@ -59,6 +59,9 @@ class Settings:
     @property
     def database_url(self) -> str:
         url = self.get("DATABASE_URL") or f"sqlite:///{self.directory / '.sayso' / 'sayso.db'}"
+        if re.match(r"[\w+]+://[^:/]*:[^@]*@([^?]*|[^=]*)@", url):
+            # The rest of the password would be taken for the host, and shown in every message about it.
+            raise ConfigError("The password in DATABASE_URL holds an @. Write it as %40.")
         return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url)
 
     @property
