@@ -2,7 +2,10 @@
 
 import threading
 
+import pytest
+
 from sayso import ToolError, tool
+from sayso.config import ConfigError
 from support.model_server import Calls
 from support.office import refund
 from support.team import ANN, CAT, DAN, on_both_databases, script
@@ -99,3 +102,8 @@ def test_a_read_that_times_out_is_still_paid_for(team):
     team.start(rules + '[[rules]]\ntools = ["search"]\naction = "deny"', tools=[search])
     search_once = Calls(("search", {"words": "a"}))
     assert team.ask(search_once, search_once).outcomes() == ["tool_timeout", "not_permitted"]
+
+
+def test_a_window_meant_in_months_is_not_taken_for_minutes(team):
+    with pytest.raises(ConfigError, match="window: '1M' would mean minutes"):
+        team.configure('[[rules]]\ntools = ["*"]\naction = "allow"\nbudget = { max = 3, window = "1M" }')

@@ -6,9 +6,9 @@ from email.utils import getaddresses
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from sayso.config.units import Duration, Size
+from sayso.config.units import Duration, Size, refuse_months
 
 REQUESTER = "requester"
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
@@ -35,6 +35,7 @@ Channel = Annotated[str, AfterValidator(_channel)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Period = Annotated[Duration, Field(gt=0)]
+LongPeriod = Annotated[Period, BeforeValidator(refuse_months)]
 Names = Annotated[list[str], Field(min_length=1)]
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
@@ -77,7 +78,7 @@ class Budget(Section):
     sum: str | None = None
     max: float = Field(ge=0)
     per: Literal["requester", "run", "everyone"] = "requester"
-    window: Period = 24 * 3600
+    window: LongPeriod = 24 * 3600
 
 
 class Rule(Section):
@@ -216,16 +217,8 @@ class Worker(Section):
 
 
 class Audit(Section):
-    retain: Period | None = None
+    retain: LongPeriod | None = None
     """Erase the payloads of runs that ended longer ago than this."""
-
-    @field_validator("retain", mode="before")
-    @classmethod
-    def _is_not_months(cls, value: object) -> object:
-        # Whoever writes "6m" here means months, and what is erased cannot be brought back.
-        if isinstance(value, str) and re.fullmatch(r"[\d.\s]+[mM]\s*", value):
-            raise ValueError(f'{value!r} would mean minutes, not months. Write days, such as "180d"')
-        return value
 
 
 class Config(Section):

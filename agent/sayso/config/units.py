@@ -26,6 +26,13 @@ def parse_duration(value: object) -> float:
     return seconds
 
 
+def refuse_months(value: object) -> object:
+    """Where "6m" may well mean months, taking it for minutes would erase text or renew a budget early."""
+    if isinstance(value, str) and re.fullmatch(r"[\d.\s]+[mM]\s*", value):
+        raise ValueError(f'{value!r} would mean minutes, not months. Write days or seconds: "180d", "90s"')
+    return value
+
+
 def parse_size(value: object) -> int:
     """Bytes."""
     return int(_amount(value, _BYTES, '"256MB" or "1GB"'))
