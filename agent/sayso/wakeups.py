@@ -47,7 +47,7 @@ class Wakeups:
     def check(self) -> None:
         try:
             self._redis.ping()
-        except RedisError as error:
+        except (RedisError, TypeError) as error:  # The latter for an unknown parameter in the URL.
             cause = str(error).rstrip(".")
             raise ConfigError(
                 f"{self._address} cannot be reached: {cause}. Start it, or correct REDIS_URL."

@@ -80,6 +80,7 @@ def test_bad_usage_is_status_2_with_its_cause(folder, words, cause):
         ("DATABASE_URL", "postgresql://me@corp:hunter2@/sayso?host={}/a@b", "correct DATABASE_URL"),
         ("DATABASE_URL", "sqlite:///{}/empty.db", "Run `sayso migrate`"),
         ("REDIS_URL", "unix://{}/absent.sock", "correct REDIS_URL"),
+        ("REDIS_URL", "unix://{}/absent.sock?colour=red", "correct REDIS_URL"),
         ("SAYSO_LOG_LEVEL", "loud", "debug, info, warning, error"),
     ],
 )

@@ -85,11 +85,11 @@ class PostgresServer(Service):
     def url(self, name):
         return f"postgresql://sayso@/{name}?host={self.folder}"
 
-    def create_database(self, template="template1"):
+    def create_database(self, template="template1", encoding="UTF8"):
         """The URL of a new database."""
         name = f"sayso_{uuid.uuid4().hex}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING {encoding}")
         return self.url(name)
 
     def start(self):

@@ -14,6 +14,7 @@ from sayso.config import ConfigError
 from sayso.store.transaction import Signal, Transaction
 
 _BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
+_ENCODING = sa.text("SHOW server_encoding")
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
@@ -58,15 +59,21 @@ class Database:
                 self._ring(signal, subject)
 
     def check(self) -> None:
+        place = f"The database at {self.engine.url.set(query={})}"
         try:
             with self.read() as transaction:
-                transaction.execute(sa.select(1))
+                encoding = transaction.execute(sa.select(1) if self._sqlite else _ENCODING).scalar()
         except (DatabaseUnavailable, exc.DatabaseError) as error:
             cause = _cause(error).splitlines()[0]
             raise ConfigError(
-                f"The database at {self.engine.url.set(query={})} cannot be reached: {cause}. "
-                "Start it, or correct DATABASE_URL."
+                f"{place} cannot be reached: {cause}. Start it, or correct DATABASE_URL."
             ) from None
+        # In any other, a write's result could fail to be stored. SQL_ASCII keeps the bytes that it is given.
+        if not self._sqlite and encoding not in ("UTF8", "SQL_ASCII"):
+            raise ConfigError(
+                f"{place} is in {encoding}, which cannot hold all text. "
+                "Make one with `createdb --encoding=UTF8 --template=template0`, and set DATABASE_URL."
+            )
 
     def close(self) -> None:
         with self._writing:
@@ -106,7 +113,11 @@ def _create_engine(address: str) -> sa.Engine:
         url = sa.URL.create("unreadable")
     if url.drivername == "postgresql+psycopg":
         engine = sa.create_engine(
-            url, pool_size=10, max_overflow=30, hide_parameters=True, connect_args={"connect_timeout": 5}
+            url,
+            pool_size=10,
+            max_overflow=30,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 5, "client_encoding": "utf8"},
         )
         # A frozen process must not keep a run's row locked.
         _on_connect(engine, "SET idle_in_transaction_session_timeout = '10s'")
