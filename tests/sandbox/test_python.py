@@ -143,11 +143,13 @@ def test_the_guides_example_runs(sandbox):
     [
         "import requests",
         "import subprocess",
+        "import tempfile",
         "import urllib.request",
         "from urllib import request",
         "from datetime import nonsense",
         "from . import sibling",
         "def later(): import pandas as pd",
+        "try: import pandas; call('send')\nexcept Exception: pass",
     ],
 )
 def test_an_import_that_cannot_work_is_reported_before_the_first_call(sandbox, statement):
@@ -158,8 +160,9 @@ def test_an_import_that_cannot_work_is_reported_before_the_first_call(sandbox, s
     assert "zoneinfo" in end.error
 
 
-def test_an_import_with_a_fallback_is_left_to_the_script(sandbox):
-    _, end = sandbox.run("try:\n import numpy\nexcept ImportError:\n print('without')")
+@pytest.mark.parametrize("caught", ["ImportError", "Exception", ""])
+def test_an_import_with_a_fallback_is_left_to_the_script(sandbox, caught):
+    _, end = sandbox.run(f"try:\n import numpy\n found = True\nexcept {caught}:\n print('without')")
     assert (end.status, end.output) == ("ok", "without\n")
 
 
@@ -196,6 +199,8 @@ def test_a_traceback_has_the_scripts_own_lines_and_no_others(sandbox):
         ("def f(): f()\nf()", "failed", "RecursionError"),
         ("open('report.csv', 'w')", "failed", "save_file"),
         ("import asyncio; await asyncio.Event().wait()", "failed", "nothing can wake"),
+        ("import threading; threading.Thread().start()", "failed", "no threads"),
+        ("import os, time; os.environ['TZ'] = 'Asia/Tokyo'; time.tzset()", "failed", "Use zoneinfo"),
         ("#" * 70_000, "failed", "longer than 64 KB"),
     ],
     ids=lambda value: ascii(value[:30]),

@@ -10,6 +10,8 @@ DRIFTING = """
     class Thing:
         def __init__(self, n):
             self.n = n
+    class Spelled(object):
+        __init__ = Thing.__init__
     async def step(n):
         await asyncio.sleep(random.choice([0, 60]))
         return n
@@ -22,7 +24,7 @@ DRIFTING = """
             time.time(), time.monotonic(), time.perf_counter_ns(), time.process_time(), time.ctime(),
             str(datetime.datetime.now()), str(datetime.datetime.utcnow()),
             list({f"name{n}" for n in range(20)}), [thing.n for thing in {Thing(n) for n in range(20)}],
-            [task.result() for task in done],
+            [thing.n for thing in {Spelled(n) for n in range(20)}], [task.result() for task in done],
             [await next_one for next_one in asyncio.as_completed([step(n) for n in range(20)])],
         ])["result"]
         print(result)
@@ -58,6 +60,18 @@ def test_the_clock_begins_at_the_stored_time_and_moves_by_sleeping(sandbox):
         "datetime.datetime(2026, 3, 11, 15, 0) 2026-03-11 15:00:00 UTC",
         "2026-03-12 2026-03-13 00 12",
     ]
+
+
+def test_a_wait_with_a_timeout_moves_the_clock_and_returns_at_once(sandbox):
+    _, end = sandbox.run("""
+        import queue, threading, time
+        try:
+            queue.Queue().get(timeout=3600)
+        except queue.Empty:
+            print(threading.Event().wait(3600), threading.Semaphore(0).acquire(timeout=3600))
+        print(time.strftime("%R"))
+    """)
+    assert (end.error, end.output) == ("", "False False\n18:00\n")
 
 
 def test_a_rehearsal_makes_the_calls_of_the_real_script(sandbox):

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -47,7 +48,7 @@ class EventLoop(asyncio.BaseEventLoop):
 
 
 def install() -> None:
-    as_completed = asyncio.as_completed
+    as_completed, wait = asyncio.as_completed, threading.Condition.wait
 
     def tasks_as_completed(awaitables: Iterable[Any], **options: Any) -> Any:
         # The original starts its coroutines in the order of their addresses.
@@ -59,6 +60,15 @@ def install() -> None:
     def submit(pool: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _settle(concurrent.futures.Future(), function, *args, **kwargs)
 
+    def wait_by_the_clock(condition: threading.Condition, timeout: float | None = None) -> bool:
+        # Queues and semaphores wait again until the clock reaches their deadline, so it has to move.
+        if timeout is None:
+            return wait(condition)
+        clock.sleep(max(timeout, 0))
+        return False
+
+    replace(threading, _time=clock.monotonic)  # it was imported before the clock was replaced
+    replace(threading.Condition, wait=wait_by_the_clock)
     replace(vars(asyncio.unix_events)["_UnixDefaultEventLoopPolicy"], _loop_factory=EventLoop)
     replace(asyncio, as_completed=tasks_as_completed)
     replace(concurrent.futures, as_completed=futures_as_completed)

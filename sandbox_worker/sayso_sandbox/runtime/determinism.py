@@ -12,7 +12,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 TICK_NS = 1000  # each look at the clock moves it, so that a loop which watches it ends
 SECOND_NS = 10**9
@@ -99,12 +99,18 @@ def _install_clock() -> None:
     def or_now(convert: Callable[[float], Any]) -> Callable[..., Any]:
         return lambda seconds=None: convert(clock.time() if seconds is None else seconds)
 
+    def tzset() -> NoReturn:
+        # Unable to read the zone's file, the C library would silently go on in UTC.
+        # strptime calls this too, and expects AttributeError of a platform that cannot do it.
+        raise AttributeError("A script's local zone is always UTC. Use zoneinfo.ZoneInfo for any other.")
+
     strftime, asctime = time.strftime, time.asctime
     replace(
         time,
         time=clock.time,
         time_ns=clock.time_ns,
         sleep=clock.sleep,
+        tzset=tzset,
         clock_gettime=lambda which: clock.time(),
         clock_gettime_ns=lambda which: clock.time_ns(),
         gmtime=staticmethod(or_now(time.gmtime)),  # like a built-in, it must not bind: logging relies on that
@@ -163,7 +169,7 @@ def _install_class_hashes() -> None:
     build_class = builtins.__build_class__
 
     def build_class_with_steady_hash(body: Any, name: str, /, *bases: Any, **keywords: Any) -> Any:
-        if not bases and not keywords and body.__globals__.get("__name__") == "__main__":
+        if bases in ((), (object,)) and not keywords and body.__globals__.get("__name__") == "__main__":
             bases = (_Object,)
         return build_class(body, name, *bases, **keywords)
 

@@ -92,6 +92,8 @@ def _explain(error: BaseException, start: Start) -> Exit:
         report += f"\nThe script ran out of memory: its limit is {start.limits.memory_bytes / 2**20:g} MB."
     elif isinstance(error, PermissionError):
         report += "\nA script has no files, network or processes. Use call(), load() and save_file()."
+    elif report.endswith("RuntimeError: can't start new thread"):
+        report += "\nA script has no threads. Use a plain loop."
     return Exit("failed", report)
 
 

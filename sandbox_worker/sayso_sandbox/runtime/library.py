@@ -33,14 +33,14 @@ __future__ _ast_unparse _pydatetime _pydecimal _pylong _strptime _colorize abc a
 compression.bz2 compression.gzip compression.lzma compression.zlib compression.zstd concurrent.futures.thread
 contextvars copyreg dis encodings errno gc getopt gettext glob http http.cookies inspect keyword linecache
 locale marshal ntpath optparse pickletools posixpath pyexpat reprlib resource sched shutil signal stat
-string.templatelib stringprep symtable sysconfig tempfile threading timeit token tokenize unittest
+string.templatelib stringprep symtable sysconfig threading timeit token tokenize unittest
 unittest.mock wave weakref _md5 _sha1 _sha2 _sha256 _sha512 _sha3 _blake2
 """
 
 _LOADED_WITH_SUBMODULES = ("collections", "email", "encodings", "html", "json", "re", "sqlite3", "xml")
 
 # In memory because other modules import them, but useless: better to say so before the first call.
-_USELESS = "ctypes http.client pyseccomp sayso_sandbox select socket ssl subprocess urllib.request"
+_USELESS = "ctypes http.client pyseccomp sayso_sandbox select socket ssl subprocess tempfile urllib.request"
 
 
 def preload() -> None:
@@ -120,7 +120,7 @@ def _unguarded_imports(tree: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
         node = pending.pop()
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield node
-        elif isinstance(node, ast.Try) and any(map(_catches_import_error, node.handlers)):
+        elif isinstance(node, ast.Try) and _expects_import_error(node):
             pending += reversed([*node.orelse, *node.finalbody])
         elif isinstance(node, ast.If) and "TYPE_CHECKING" in _names_in(node.test):
             pending += reversed(node.orelse)
@@ -128,9 +128,13 @@ def _unguarded_imports(tree: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
             pending += reversed(list(ast.iter_child_nodes(node)))
 
 
-def _catches_import_error(handler: ast.ExceptHandler) -> bool:
+def _expects_import_error(attempt: ast.Try) -> bool:
+    signs = {"ImportError", "ModuleNotFoundError"}
     # `except Exception` around a whole loop is no sign that the script can do without the import.
-    return bool(handler.type and _names_in(handler.type) & {"ImportError", "ModuleNotFoundError"})
+    if not any(isinstance(node, ast.Call) for statement in attempt.body for node in ast.walk(statement)):
+        signs |= {"Exception", "BaseException"}
+    caught = (_names_in(each.type) if each.type else {"BaseException"} for each in attempt.handlers)
+    return any(names & signs for names in caught)
 
 
 def _names_in(expression: ast.expr) -> set[str]:
