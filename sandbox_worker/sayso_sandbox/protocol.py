@@ -36,7 +36,10 @@ collections, statistics, ...). No network, files, processes or other packages. B
 itself for any approval.
 - load(handle) returns a large result that you were given a handle for.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
-Only what you print comes back, so print a short summary. The clock is UTC. Example, with made-up tools:
+Only what you print comes back, so print a short summary. The clock is UTC, and sleep does not really wait. \
+To get one approval for a loop of writes, test only each write's "ok". You may store or print its "result", \
+but do not test it (if, or, isinstance) or convert it (float, Decimal) until after the last write. Example, \
+with made-up tools:
 
 for order in call("list_orders", {"status": "late"})["result"]:
     sent = call("notify", {"to": order["owner"], "text": f"Order {order['id']} is late"})

@@ -31,6 +31,7 @@ LOOPS = {
     "plain": 'for to in "abc": call("send_email", {"to": to})',
     "checks ok": 'for to in "abc":\n  if not call("send_email", {"to": to})["ok"]: break',
     "collects ids": 'ids = [call("send_email", {"to": to})["result"]["id"] for to in "abc"]\nprint(ids)',
+    "reports each": 'for to in "abc": print("Sent " + call("send_email", {"to": to})["result"]["id"])',
     "reads between": 'for key in "abc": call("send_email", {"to": call("lookup", {"key": key})["result"]})',
 }
 
@@ -213,6 +214,13 @@ def test_a_list_stops_at_the_caps_and_says_so(team, office, limit):
     team.approve(card)
     run.ended()
     assert office.emailed == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("limit", ["script_calls = 3", "run_calls = 4"])
+def test_calls_that_use_an_earlier_result_stop_at_the_caps_too(team, office, limit):
+    team.start(f'[limits]\n{limit}\nscript_cpu = "1h"\nscript_time = "1h"', tools=office.tools)
+    code = 'id = call("send_email", {"to": "a"})["result"]\nwhile call("lookup", {"key": id})["ok"]: pass'
+    assert listed(team.ask(script(code)).card()) == ["a"]
 
 
 @pytest.mark.parametrize("rest", ["1 / 0", "import threading; threading.Event().wait()"])

@@ -78,15 +78,18 @@ def test_a_rehearsal_makes_the_calls_of_the_real_script(sandbox):
     assert sandbox.run(DRIFTING, placeholder, rehearsal=True)[0] == sandbox.run(DRIFTING)[0]
 
 
-def test_a_placeholder_may_be_stored_indexed_and_shown(sandbox):
+def test_a_placeholder_may_be_stored_indexed_shown_and_totalled(sandbox):
     calls, end = sandbox.run(
         """
-        import copy, json, logging, pprint
+        import copy, dataclasses, json, logging, pprint
         sent = call("send")
         if sent["ok"]:
             ids = [sent["result"]["id"], sent["result"].get("a", {}).get("b")[0]]
         print(ids, ids[0], f"{ids[0]:.2f} {ids[1]!r}", "%s" % ids[0], ", ".join(ids), copy.deepcopy(ids))
         print(json.dumps(sent), json.dumps(sent, indent=2, sort_keys=True), pprint.pformat(sent))
+        logging.error("Sent %s", ids[0])
+        print("Sent " + ids[0], "%.2f" % ids[0], str(ids[0]).ljust(9), round(sum(ids) / 2, 2))
+        print(dataclasses.asdict(dataclasses.make_dataclass("Row", ["id"])(ids[0])))
         call("next", {"to": "ann"})
         """,
         placeholder,
@@ -106,14 +109,15 @@ def test_a_placeholder_may_be_stored_indexed_and_shown(sandbox):
         "len(p)",
         "'a' in p",
         "p in {'a'}",
-        "p + 1",
-        "2 * p",
-        "7 % p",
+        "p + 1 > 2",
+        "not 7 % p",
         "int(p)",
-        "p.upper()",
+        "str(p).lower() == 'sent'",
+        "'error' in f'{p}'",
         "p.items()",
         "{**p}",
         "isinstance(p, dict)",
+        "isinstance(p, __import__('collections').abc.Mapping)",
         "load(p)",
     ],
 )
@@ -131,8 +135,10 @@ def test_depending_on_a_placeholder_stops_the_rehearsal_for_good(sandbox, use):
         "'t', {'a': [{'id': p['id']}]}",
         "'t', {'text': f'Sent {p:.3}'.upper()}",
         "'t', {'text': 'x' * 2**21 + str(p)}",
-        "'t', {'url': urllib.parse.quote(str(p))}",
+        "'t', {'url': urllib.parse.quote(f'/orders/{p}')}",
         "'t', {'id': json.dumps(p)}",
+        "'t', {'id': str(p)[:8]}",
+        "'t', {'amount': round(100 - 2 * p)}",
     ],
 )
 def test_a_call_that_contains_a_placeholder_is_tainted(sandbox, source):

@@ -42,21 +42,19 @@ class Foresight:
     def fall_short(self, why: str) -> None:
         self.incomplete = self.incomplete or why
 
-    def skip(self, why: str) -> Foreseen:
+    def skip(self, request: Request, why: str) -> Foreseen:
         """Count a call that cannot be judged in advance."""
-        self._calls += 1
         self.fall_short(why)
-        return Foreseen.SUPPOSED
+        with self._lease.ledger() as ledger:
+            return Foreseen.SUPPOSED if self._count(ledger, request) else Foreseen.END
 
     def consider(self, request: Request) -> Outcome | Foreseen:
         """Refusals are audited as a rehearsal, and so are a script's free reads. Nothing else is executed."""
         # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
         request = replace(request, id=f"{request.id}.r{secrets.token_hex(4)}", busy=False)
         with self._lease.ledger() as ledger:
-            past_script_cap = request.script_id and request.position > self._limits.script_calls
-            if past_script_cap or ledger.run.calls + self._calls >= self._limits.run_calls:
+            if not self._count(ledger, request):
                 return self._end("the limit on calls was reached")
-            self._calls += 1
             judge = Judge.of_run(ledger.tx, self._toolbox.policy, ledger.run)
             judge.foreseen = self._spent
             screening = Screening(ledger, self._toolbox, judge, request)
@@ -74,6 +72,12 @@ class Foresight:
                 return self._end(f"{tool.name} may not be rehearsed")
             call = record_request(ledger, request, screening, rehearsal=True)
         return execution.execute(self._lease, self._toolbox, screening.cleared(call))
+
+    def _count(self, ledger: Ledger, request: Request) -> bool:
+        """Whether the call is within the caps."""
+        self._calls += 1
+        past_script_cap = request.script_id and request.position > self._limits.script_calls
+        return not past_script_cap and ledger.run.calls + self._calls <= self._limits.run_calls
 
     def _suppose(
         self, ledger: Ledger, judge: Judge, tool: ToolSpec, screening: Screening

@@ -39,5 +39,5 @@ def _answer(session: Session, request: Request, journal: Journal, foresight: For
     if journal.has(request):
         return journal.outcome(request) or Foreseen.SUPPOSED
     if session.tainted:
-        return foresight.skip("some calls use the result of an earlier one")
+        return foresight.skip(request, "some calls use the result of an earlier one")
     return foresight.consider(request)
