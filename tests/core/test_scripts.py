@@ -77,6 +77,14 @@ def test_a_failure_tells_the_model_the_line_the_output_and_the_writes(team, offi
         assert part in error["message"]
 
 
+def test_a_script_that_trips_over_a_refusal_is_told_what_was_refused(team, office):
+    team.start(tools=office.tools)
+    team.ask(script('found = [call("lookup", {"key": key}) for key in (7, "a")]\nfound[0]["result"]')).ended()
+    message = team.model.requests[-1].seen.results[0]["error"]["message"]
+    for part in ("KeyError: 'result'", "call 1, lookup (invalid_arguments): key"):
+        assert part in message
+
+
 def test_a_bad_import_is_reported_before_any_call(team, office):
     team.start(tools=office.tools)
     run = team.ask(script('call("send_email", {"to": "a"})\nimport requests'))

@@ -3,6 +3,7 @@
 import base64
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from sayso.approvals import closing
@@ -32,18 +33,22 @@ def run_script(stage: Stage, gate: Gate, cleared: Cleared, wait: Wait) -> Outcom
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
     replayed = len(journal)
     look_ahead = partial(rehearse, stage, program)
+    refusal = ""
     try:
         with stage.start(program, journal) as session:
             while isinstance(move := session.next(), Request):
                 passed = wait(partial(gate.present, move, journal, look_ahead))
                 outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
                 session.connection.answer(outcome.envelope)
+                if outcome.code != Code.OK:
+                    refusal = _refusal(move, outcome)
         if session.position < replayed and move.status in ("ok", "failed"):
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
     except Diverged as how:
         error = f"The script was resumed and took another path: {how}."
         return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
-    return end_script(lease, cleared.call, move, _CODES.get(move.status, Code.SCRIPT_FAILED))
+    end = replace(move, error=move.error + refusal)
+    return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
 
 
 def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
@@ -74,6 +79,12 @@ def _program(lease: Lease, cleared: Cleared) -> Program:
             started_at=ledger.now,
         )
     return Program(cleared.call, source, script.seed or "", script.started_at)
+
+
+def _refusal(request: Request, outcome: Outcome) -> str:
+    """A script that does not check "ok" fails with KeyError: 'result', which hides the cause."""
+    call = f"call {request.position}, {request.tool}"
+    return f"\n\nThe last call that did not succeed was {call} ({outcome.code}): {outcome.message[:500]}"
 
 
 def _report(end: End, writes: list[str]) -> str:
