@@ -101,7 +101,7 @@ def tools_of(core: Core, user: str) -> list[Rendered]:
             return [said(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")]
         for name, tool in sorted(catalogue.published(tx).items()):
             if name not in OWN_TOOLS and core.policy.may_ever_use(tool, roster, user):
-                these = _terms(core.policy.outlook(tool, roster, user), roster)
+                these = _terms(core.policy.outlook(tool, roster, user), roster, user)
                 groups[key := tuple(map(str, these))].append(tool)
                 terms[key] = these
     if not groups:
@@ -125,7 +125,7 @@ def _tool_list(tools: list[ToolSpec], described: bool) -> Block:
     )
 
 
-def _terms(rules: list[CompiledRule], roster: Roster) -> list[Inline]:
+def _terms(rules: list[CompiledRule], roster: Roster, user: str) -> list[Inline]:
     pieces: list[Inline] = []
     for number, rule in enumerate(rules):
         conditions = [f"when {shorten(rule.settings.when, 200)}"] if rule.settings.when else []
@@ -133,14 +133,16 @@ def _terms(rules: list[CompiledRule], roster: Roster) -> list[Inline]:
             conditions.append(f"within a budget of {describe_budget(rule.settings)}")
         if opening := " and ".join(conditions) or ("otherwise" if number else ""):
             pieces.append(f"{chr(10) if number else ''}{opening[0].upper()}{opening[1:]}: ")
-        pieces += _verdict(rule, roster)
+        pieces += _verdict(rule, roster, user)
     return pieces
 
 
-def _verdict(rule: CompiledRule, roster: Roster) -> Iterable[Inline]:
+def _verdict(rule: CompiledRule, roster: Roster, user: str) -> Iterable[Inline]:
     if not (needs := rule.requirement):
         return [text("No approval needed" if rule.settings.action == "allow" else "Not allowed", bold=True)]
-    ids = roster.ids(needs.approvers)
+    if not roster.could_reach(needs.approvers, needs.quorum, user):
+        return [text("Needs approval", bold=True), ", and too few people can give it"]
+    ids = [id for id in roster.ids(needs.approvers) if id != user]  # Only "requester" lets them approve.
     named: list[Inline] = [
         piece for id in ids[:10] for piece in (", ", "you" if id == REQUESTER else blocks.mention(id))
     ]

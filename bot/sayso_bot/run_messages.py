@@ -109,7 +109,7 @@ def writes(view: RunView) -> list[Rendered]:
     lines = [_write(write, _what_differs(write, certain)) for write in certain[:WRITES_SHOWN]]
     lines += [_write(write, write.arguments) for write in doubtful]
     rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
-    lines += [line(text(tool, code=True), f" ran {count} more times") for tool, count in rest.items()]
+    lines += [line(text(tool, code=True), f" ran {_count(more, 'more time')}") for tool, more in rest.items()]
     counts = [
         f"{_count(len(each), 'change')} {verb}"
         for each, verb in ((certain, "made"), (doubtful, "that may or may not have been made"))

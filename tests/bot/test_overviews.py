@@ -28,7 +28,7 @@ action = "allow"
 def test_tools_says_what_i_can_use_and_whose_approval_it_needs(team, slack, office):
     team.start(RULES, tools=office.tools)
     slack.start_bot()
-    for user in (CAT, DAN, "U0GUEST"):
+    for user in (CAT, ANN, DAN, "U0GUEST"):
         slack.command(user, "C0SUPPORT", "/sayso", "tools")
     assert slack.told(CAT).plain.splitlines() == [
         "Your tools",
@@ -40,6 +40,8 @@ def test_tools_says_what_i_can_use_and_whose_approval_it_needs(team, slack, offi
         "Otherwise: No approval needed",
         "refund  Refund an order.",
     ]
+    assert "Needs approval from @Bob Baker\n" in slack.told(ANN).plain  # Nobody approves their own run.
+    assert "500: Needs approval, and too few people can give it" in slack.told(ANN).plain
     assert "refund" not in slack.told(DAN).plain
     assert "lookup" not in slack.told("U0GUEST", "you are a guest").plain
 

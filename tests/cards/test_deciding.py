@@ -9,6 +9,7 @@ from support.slack_team import on_both_transports
 from support.team import ADMIN, ANN, BOB, CAT, DAN, script
 
 TWO_OF = '[approvals]\napprovers = ["U0ANN", "U0BOB", "U0CAT"]\nchannel = "C0APPROVALS"\nquorum = 2\n'
+LARGE = '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'
 LOOP = "for n in range({}):\n    call('send_email', {{'to': f'p{{n}}@example.com', 'body': 'Same for all'}})"
 
 
@@ -179,3 +180,36 @@ def test_a_card_warns_that_the_same_write_already_ran(desk):
     desk.team.ask(Calls(refund(1, 5)))
     warned = desk.slack.message("This same call already ran")
     assert any(node.get("type") == "date" for node in nodes(warned.blocks))
+
+
+def test_a_click_that_counts_for_part_of_a_list_says_why_not_the_rest(desk):
+    run, card = desk.ask(Calls(refund(1, 5), refund(2, 900)))
+    desk.slack.stop_bots()
+    desk.team.start(LARGE)
+    desk.slack.start_bot()
+    card = desk.card_says(card, "Call 2: Needs approval from @Dan Diaz")
+    desk.slack.click(ANN, card, "sayso_approve")
+    assert desk.slack.told(ANN).plain.splitlines() == [
+        "Your click counted for 1 of 2 calls.",
+        "Call 2: You cannot decide this request: you are not one of its approvers.",
+    ]
+
+    desk.slack.click(DAN, card, "sayso_decline")
+    desk.slack.told(DAN, "Call 1: This request was already approved by Ann Archer.")
+    assert run.outcomes() == ["ok", "declined"]
+
+
+def test_a_late_click_is_told_how_each_call_of_a_list_was_decided(desk):
+    run, card = desk.ask(Calls(email("ada"), email("ben"), email("cleo")))
+    desk.team.approve(view := run.card(), ANN, unticked=[view.items[2].proposal.id])
+    desk.slack.click(BOB, card, "sayso_decline")
+    assert desk.slack.told(BOB).plain.replace(" Archer", "").splitlines() == [
+        "Calls 1, 2: This request was already approved by Ann.",
+        "Call 3: This request was already declined by Ann.",
+    ]
+
+
+def test_a_cancelled_list_gives_one_reason_for_all_of_its_calls(desk):
+    run, card = desk.ask(script(LOOP.format(3)))
+    desk.slack.command(CAT, "C0SUPPORT", "/sayso", f"cancel {run.id}")
+    assert "Call 1" not in desk.card_says(card, "cancelled the run").plain

@@ -79,7 +79,7 @@ def refusal_of(ledger: Ledger, proposal: Proposal | None) -> Outcome | None:
 
 def expire(ledger: Ledger) -> None:
     """Close the run's proposals whose time is up."""
-    why = Outcome.error(Code.EXPIRED, "Nobody decided in time, so the request expired. The call did not run.")
+    why = Outcome.error(Code.EXPIRED, "The request expired before it was approved, so it did not run.")
     for proposal in ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.OPEN):
         if proposal.expires_at <= ledger.now:
             close(ledger, proposal, ProposalState.EXPIRED, why)

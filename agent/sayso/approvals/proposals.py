@@ -15,6 +15,7 @@ from sayso.policy.rules import Requirement
 from sayso.store.ids import new_id
 from sayso.store.states import ProposalState
 from sayso.store.tables import Card, Proposal
+from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
 REMIND_AFTER = 0.75
@@ -45,6 +46,12 @@ def audience_of(requirements: Sequence[Requirement]) -> frozenset[object]:
 
 def versions(ledger: Ledger, lineage: str) -> list[Proposal]:
     return sorted(ledger.tx.where(Proposal, lineage=lineage), key=lambda proposal: proposal.version)
+
+
+def on_card(tx: Transaction, card_id: str) -> list[Proposal]:
+    """The card's calls in order, each in the last version that it had there."""
+    by_version = sorted(tx.where(Proposal, card_id=card_id), key=lambda proposal: proposal.version)
+    return sorted({each.lineage: each for each in by_version}.values(), key=lambda each: each.position)
 
 
 def latest(ledger: Ledger, lineage: str | None) -> Proposal | None:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import quorum
 from sayso.approvals.editing import differences
+from sayso.approvals.proposals import on_card
 from sayso.approvals.voting import ticket_of
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue
@@ -112,8 +113,7 @@ def view_card(db: Database, policy: Policy, card_id: str) -> CardView:
         # The card is read first, so the ticket is never newer than the proposals that go with it.
         card = tx.get(Card, card_id)
         run = tx.get(Run, card.run_id)
-        by_version = sorted(tx.where(Proposal, card_id=card_id), key=lambda proposal: proposal.version)
-        shown = sorted({each.lineage: each for each in by_version}.values(), key=lambda each: each.position)
+        shown = on_card(tx, card_id)
         roster, tools = Roster(tx, policy.config), catalogue.published(tx)
         items = [_item(tx, roster, run, proposal, tools.get(proposal.tool)) for proposal in shown]
         task = tx.payload(run.id, run.task) or ""
@@ -181,7 +181,7 @@ def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: T
     arguments = tx.payload(run.id, proposal.arguments) or {}
     original = tx.where(Proposal, lineage=proposal.lineage, version=1)[0] if proposal.edited_by else None
     votes = sorted(tx.where(Vote, proposal_id=proposal.id), key=lambda vote: vote.at)
-    status, detail = _status(tx, proposal)
+    status, detail = _status(tx, run, proposal)
     return Item(
         proposal=proposal,
         tool=tool,
@@ -204,10 +204,11 @@ def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: T
     )
 
 
-def _status(tx: Transaction, proposal: Proposal) -> tuple[Status, str]:
+def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]:
     if proposal.state != ProposalState.USED:
         status = _RENAMED.get(ProposalState(proposal.state)) or Status(proposal.state)
-        return status, tx.payload(proposal.run_id, proposal.refusal) or ""
+        why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
+        return status, tx.payload(run.id, why) or ""
     call = tx.get(Call, proposal.call_id or "")
     code = call.late_outcome or call.outcome
     if code == Code.PENDING or code in RAN:

@@ -1,6 +1,6 @@
 """Approving and declining. Each click is one transaction under the run's lock, so racing clicks agree."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sayso.approvals import closing, proposals, quorum
 from sayso.audit.chain import record_global
@@ -18,6 +18,7 @@ from sayso.store.tables import Card, Proposal, Vote
 MAX_REASON = 3000
 UNKNOWN_CARD = "This request is not known here. It may belong to another installation of Sayso."
 
+_REPEATED = "You have already approved this request."
 _TOO_LATE = {
     ProposalState.PREPARING: "Its dry run is still being computed. Try again in a moment.",
     ProposalState.EXPIRED: "This request has expired.",
@@ -48,25 +49,26 @@ def decide(
     reason: str = "",
     unticked: Collection[str] = (),
 ) -> str | None:
-    """Vote on all that is open on the card, declining `unticked` proposals. Returns why not, if refused."""
+    """Vote on all that is open on the card, declining `unticked` proposals.
+
+    Returns why not, if any of the click did not count.
+    """
     if not (card := find_card(db, ticket)):
         return refuse_click(db, ticket, user, UNKNOWN_CARD)
     with open_ledger(db, card.run_id) as ledger:
         closing.expire(ledger)
-        listed = sorted(
-            ledger.tx.where(Proposal, card_id=card.id), key=lambda each: (each.position, each.version)
-        )
+        listed = proposals.on_card(ledger.tx, card.id)
         refusal: str | None
-        if not (undecided := [proposal for proposal in listed if proposal.state == ProposalState.OPEN]):
-            refusal = why_closed(ledger, listed[-1])
+        if not any(proposal.state == ProposalState.OPEN for proposal in listed):
+            reasons = {each.position: why_closed(ledger, each) for each in listed}
+            refusal = _call_by_call(reasons) if len({*reasons.values()}) > 1 else reasons[listed[0].position]
         elif ticket != ticket_of(ledger.tx.get(Card, card.id)):
             refusal = "This card has changed since you saw it. Read it again, then decide."
         elif len(reason) > MAX_REASON:
             refusal = f"A reason can be at most {MAX_REASON:,} characters long."
         else:
-            ballot = _Ballot(ledger, policy, user, reason.strip())
-            refusals = [ballot.cast(each, approve=approve and each.id not in unticked) for each in undecided]
-            refusal = refusals[0] if all(refusals) else None
+            approved = {each.id for each in listed if approve and each.id not in unticked}
+            refusal = _Ballot(ledger, policy, user, reason.strip()).cast(listed, approved)
         if refusal:
             record_refusal(ledger, card.id, user, refusal)
         return refusal
@@ -116,6 +118,16 @@ def why_closed(ledger: Ledger, proposal: Proposal) -> str:
     return f"This request was already {verb} by {' and '.join(names)}."
 
 
+def _call_by_call(reasons: dict[int, str]) -> str:
+    """`reasons` are by the calls' numbers on the card."""
+    numbers: dict[str, list[str]] = {}
+    for number, reason in reasons.items():
+        numbers.setdefault(reason, []).append(str(number))
+    return "\n".join(
+        f"Call{'s' if len(each) > 1 else ''} {', '.join(each)}: {reason}" for reason, each in numbers.items()
+    )
+
+
 class _Ballot:
     """One person's click, on each proposal that it covers."""
 
@@ -126,7 +138,25 @@ class _Ballot:
         self._user = user
         self._reason = reason
 
-    def cast(self, proposal: Proposal, *, approve: bool) -> str | None:
+    def cast(self, listed: Sequence[Proposal], approved: Collection[str]) -> str | None:
+        """Approve the open proposals with these ids, and decline the other open ones."""
+        refusals: dict[int, str | None] = {}
+        too_late: dict[int, str] = {}
+        for each in listed:
+            if each.state == ProposalState.OPEN:
+                refusals[each.position] = self._vote(each, approve=each.id in approved)
+            elif each.state in (ProposalState.APPROVED, ProposalState.USED) and each.id not in approved:
+                too_late[each.position] = why_closed(self._ledger, each)
+        if all(refusals.values()):
+            return next(iter(refusals.values()))
+        # An approval that they gave earlier still stands, so nothing of the click is lost there.
+        missed = too_late | {number: why for number, why in refusals.items() if why and why != _REPEATED}
+        if not missed:
+            return None
+        covered = len(refusals) + len(too_late)
+        return f"Your click counted for {covered - len(missed)} of {covered} calls.\n{_call_by_call(missed)}"
+
+    def _vote(self, proposal: Proposal, *, approve: bool) -> str | None:
         ledger, roster = self._ledger, self._judge.roster
         requirements = quorum.present_requirements(
             ledger, self._judge, self._tools.get(proposal.tool), proposal
@@ -145,7 +175,7 @@ class _Ballot:
     def _approve(self, proposal: Proposal) -> str | None:
         ledger = self._ledger
         if ledger.tx.where(Vote, proposal_id=proposal.id, voter=self._user, decision=Decision.APPROVE):
-            return "You have already approved this request."
+            return _REPEATED
         record_vote(ledger, proposal, self._user, self._judge.roster.name(self._user), Decision.APPROVE)
         proposals.announce(ledger, proposal.card_id)
         return None

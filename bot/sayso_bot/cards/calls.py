@@ -65,7 +65,7 @@ def _edit(item: Item) -> Block:
     """A pointer to what changed. The values being approved are above it, in full."""
     pieces: list[Inline] = [blocks.text(f"✏️ Edited by {blocks.shorten(item.editor or '', 40)}", italic=True)]
     for number, (name, sides) in enumerate(list(item.changes.items())[:_CHANGES_LISTED]):
-        pieces += ["; " if number else ": ", blocks.shorten(name, 40)]
+        pieces += ["; " if number else ": ", blocks.text(blocks.shorten(name, 40), bold=True)]
         if "from" not in sides:
             pieces.append(" was added")
         else:

@@ -141,29 +141,38 @@ def votes(view: CardView) -> list[str]:
 
 def needs(view: CardView) -> list[str]:
     """Whose approval is still missing, in mrkdwn that notifies them."""
-    said = []
-    for tally in _unmet(view):
-        people = _still_able(view, tally)
-        quorum, given = tally.requirement.quorum, len(tally.approvals)
-        missing = quorum - given
-        counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
-        word = "and" if len(people) == missing else "or"
-        progress = f" ({given} of {quorum} so far)" if given else ""
-        said.append(f"Needs {counted if quorum > 1 else 'approval'} from {_either(people, word)}{progress}")
-    return list(dict.fromkeys(said))[:3]
+    said: dict[str, list[int]] = {}
+    for number, item in enumerate(view.items, 1):
+        for need in dict.fromkeys(_need(view, tally) for tally in _unmet([item])):
+            said.setdefault(need, []).append(number)
+    return [
+        need if len(numbers) == len(view.waiting) else f"{_calls(numbers)}: {need}"
+        for need, numbers in list(said.items())[:3]
+    ]
 
 
 def approvers(view: CardView) -> list[str]:
     """The ids of the people and groups who may still approve."""
-    return list(dict.fromkeys(id for tally in _unmet(view) for id in _still_able(view, tally)))[:_MENTIONS]
+    ids = (id for tally in _unmet(view.items) for id in _still_able(view, tally))
+    return list(dict.fromkeys(ids))[:_MENTIONS]
 
 
 def expiry(view: CardView) -> str:
     return f"Expires {blocks.when(min(item.proposal.expires_at for item in view.waiting))}"
 
 
-def _unmet(view: CardView) -> list[Tally]:
-    tallies = (tally for item in view.waiting for tally in item.tallies)
+def _need(view: CardView, tally: Tally) -> str:
+    people = _still_able(view, tally)
+    quorum, given = tally.requirement.quorum, len(tally.approvals)
+    missing = quorum - given
+    counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
+    word = "and" if len(people) == missing else "or"
+    progress = f" ({given} of {quorum} so far)" if given else ""
+    return f"Needs {counted if quorum > 1 else 'approval'} from {_either(people, word)}{progress}"
+
+
+def _unmet(items: Iterable[Item]) -> list[Tally]:
+    tallies = (tally for item in items if item.status == Status.WAITING for tally in item.tallies)
     return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
 
 
