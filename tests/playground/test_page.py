@@ -121,6 +121,35 @@ def test_two_people_work_through_a_task_and_untrusted_text_stays_text(start_bolt
     assert [call for call in slack.calls if call.error] == []
 
 
+# A card loses its buttons and the answer follows, just as the browser reports an earlier scroll.
+SHRINK_AND_GROW = """async () => {
+  const { go, world } = await import("/static/store.js");
+  const report = () => document.querySelector("#thread .scroller").dispatchEvent(new Event("scroll"));
+  report();
+  world.messages.push({ ...world.messages[1], ts: "1.1" });
+  world.messages[1].text = "Short";
+  go({});
+  report();
+}"""
+
+
+def test_the_newest_reply_is_in_sight_even_in_a_narrow_window(slack, client):
+    thread = client.chat_postMessage(channel="C0SUPPORT", text="Task")["ts"]
+    for _ in range(2):
+        client.chat_postMessage(channel="C0SUPPORT", thread_ts=thread, text="Line\n" * 40)
+    with browser_page(500, 600) as page:
+        page.goto(f"{slack.url}?user=U0CAT&channel=C0SUPPORT&thread={thread}")
+        expect(page.get_by_test_id("thread")).to_contain_text("2 replies")
+        page.evaluate(SHRINK_AND_GROW)
+        expect(page.get_by_test_id("message").last).to_be_in_viewport(ratio=0.3)
+        client.chat_postEphemeral(channel="C0SUPPORT", thread_ts=thread, user="U0CAT", text="In the thread")
+        expect(page.get_by_text("In the thread")).to_be_in_viewport()
+        expect(page.get_by_test_id("thread")).to_contain_text("2 replies")
+
+        client.chat_postEphemeral(channel="C0SUPPORT", user="U0CAT", text="In the hidden channel")
+        expect(page.get_by_test_id("toast")).to_have_text("In the hidden channel")
+
+
 def request(slack, method, path, body=None, **headers):
     connection = HTTPConnection(urlsplit(slack.url).netloc)
     connection.request(method, path, body, {"Content-Type": "application/json", **headers})

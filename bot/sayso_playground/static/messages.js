@@ -28,7 +28,7 @@ export function channelRows(channel) {
 export function threadRows(ts) {
   const parent = world.messages.find((message) => message.ts === ts);
   const replies = world.messages.filter((message) => message.thread_ts === ts);
-  const label = count(replies.length, "reply", "replies");
+  const label = count(replies.filter((reply) => !reply.ephemeral).length, "reply", "replies");
   return [
     parent ? row(parent) : ["deleted", () => h("p.empty", {}, "This message was deleted.")],
     ...(replies.length ? [[label, () => rule(label)]] : []),

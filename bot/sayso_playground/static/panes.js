@@ -6,6 +6,7 @@ import { h, icon, iconButton, sync } from "./dom.js";
 import { channelRows, threadRows } from "./messages.js";
 import { channelIcon, channelName } from "./sidebar.js";
 import { currentChannel, go, HOME, nameOf, place, send, world } from "./store.js";
+import { toast } from "./toast.js";
 
 const NEAR_END_PIXELS = 80;
 
@@ -31,10 +32,12 @@ function pane(selector, writer) {
   function draw(subject, heading, rows) {
     sync(head, [heading]);
     sync(list, rows);
-    if (subject === showing) return;
-    showing = subject;
-    following = subject !== HOME;
-    scroller.scrollTop = lastTop = 0;
+    if (subject !== showing) {
+      showing = subject;
+      following = subject !== HOME;
+      scroller.scrollTop = lastTop = 0;
+    }
+    // At once, because a row that shrinks moves the scroll up, which would pass for the reader's doing.
     keepUp();
   }
   return { element, writer, draw };
@@ -104,6 +107,15 @@ function drawThread(channel) {
   side.draw(place.thread, [channel.id, title], threadRows(place.thread));
 }
 
+let newestDrawn;
+
+// In a narrow window the thread hides the channel, where a click's private reply may land.
+function announceHiddenReply() {
+  const reply = world.messages.findLast((m) => m.ephemeral && !m.thread_ts && m.ts > newestDrawn);
+  if (reply && !main.element.checkVisibility()) toast(reply.text);
+  newestDrawn = world.messages.at(-1)?.ts;
+}
+
 export function drawPanes() {
   const channel = currentChannel();
   main.element.classList.toggle("home", !channel);
@@ -118,4 +130,5 @@ export function drawPanes() {
     [[channel, () => welcome(channel)], ...channelRows(channel.id)],
   );
   if (place.thread) drawThread(channel);
+  announceHiddenReply();
 }
