@@ -1,4 +1,7 @@
-"""Takes the README's picture. `make picture` runs this with the path to write."""
+"""Takes the README's picture. `make picture` runs this with the path to write.
+
+Install Debian's fonts-lato and fonts-noto-color-emoji first, or emoji come out as boxes.
+"""
 
 import sys
 

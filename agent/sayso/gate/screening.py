@@ -104,7 +104,7 @@ class Screening:
         tool, judge = self.tool, self._judge
         if tool and not judge.policy.may_ever_use(tool, judge.roster, judge.requester):
             self.verdict = Verdict(judge.policy.outlook(tool, judge.roster, judge.requester)[-1].label)
-            return Outcome.error(Code.NOT_PERMITTED, f"The rule {self.verdict.rule} denies this call.")
+            return Outcome.error(Code.NOT_PERMITTED, f"The rule “{self.verdict.rule}” denies this call.")
         return no_such_tool(self._toolbox, self._request.tool)
 
     def _judge_call(self) -> Outcome | None:

@@ -58,7 +58,9 @@ class Judge:
                     continue
                 charge = self._charge(rule, variables)
             except Unevaluable as error:
-                return Verdict(rule.label, refusal=f"The rule {rule.label} could not be evaluated: {error}.")
+                return Verdict(
+                    rule.label, refusal=f"The rule “{rule.label}” could not be evaluated: {error}."
+                )
             if charge and not self._affords(rule, charge, holder):
                 exhausted = f"It is past the budget of {describe_budget(rule.settings)}. "
                 continue
@@ -69,7 +71,7 @@ class Judge:
         for needed in requirements:
             if not self.roster.could_reach(needed.approvers, needed.quorum, self.requester):
                 return (
-                    f"The rule {needed.rule} needs {needed.quorum} of {', '.join(needed.approvers)} "
+                    f"The rule “{needed.rule}” needs {needed.quorum} of {', '.join(needed.approvers)} "
                     "to approve, and too few of them are able to. An admin must name more approvers."
                 )
         return None
@@ -98,7 +100,7 @@ class Judge:
 
     def _decide(self, rule: CompiledRule, tool: ToolSpec, charge: Charge | None, exhausted: str) -> Verdict:
         if rule.settings.action == "deny":
-            return Verdict(rule.label, refusal=f"{exhausted}The rule {rule.label} denies this call.")
+            return Verdict(rule.label, refusal=f"{exhausted}The rule “{rule.label}” denies this call.")
         requirement = rule.requirement
         if requirement and exhausted:
             requirement = requirement.model_copy(update={"why": exhausted + requirement.why})

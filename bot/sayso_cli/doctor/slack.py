@@ -136,7 +136,7 @@ class _Workspace:
             people = self._approvers(needed)
             if len(people) + (REQUESTER in needed.approvers) < needed.quorum:
                 yield failed(
-                    f"The rule {needed.rule} has a quorum of {needed.quorum}, and "
+                    f"The rule “{needed.rule}” has a quorum of {needed.quorum}, and "
                     f"{count(len(people), 'approver')} in Slack. Name more approvers."
                 )
             if needed.channel:
