@@ -21,7 +21,7 @@ demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 	@$(BIN)/sayso demo $(ARGS)
 
 test: $(TOOLS) programs ## Run the tests
-	$(BIN)/pytest -n $(JOBS) $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(TOOLS) ## Check style, types and imports
 	$(BIN)/ruff check .

@@ -6,6 +6,11 @@ from support.sidecar import running_sidecar
 from support.team import Team
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, or one worker would still be at them when the others have finished."""
+    items.sort(key=lambda item: item.path.name != "test_crash_matrix.py")
+
+
 @pytest.fixture
 def redis_server():
     with RedisServer() as server:
