@@ -11,7 +11,7 @@ from sayso.gate import execution
 from sayso.gate.lease import Lease
 from sayso.gate.recording import finish, record_request
 from sayso.gate.requests import Request
-from sayso.gate.screening import Screening, duplicate
+from sayso.gate.screening import Screening, duplicate, past_cap
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import Outcome
 from sayso.policy.catalogue import call_fingerprint, tool_digest
@@ -75,9 +75,9 @@ class Foresight:
 
     def _count(self, ledger: Ledger, request: Request) -> bool:
         """Whether the call is within the caps."""
+        earlier_calls = ledger.run.calls + self._calls
         self._calls += 1
-        past_script_cap = request.script_id and request.position > self._limits.script_calls
-        return not past_script_cap and ledger.run.calls + self._calls <= self._limits.run_calls
+        return not past_cap(self._limits, request, earlier_calls)
 
     def _suppose(
         self, ledger: Ledger, judge: Judge, tool: ToolSpec, screening: Screening

@@ -7,13 +7,14 @@ import sqlalchemy as sa
 
 from sayso.approvals import proposals
 from sayso.audit.ledger import Ledger
+from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.own_tools import MAX_SCRIPT_BYTES, OWN_TOOLS, RUN_SCRIPT
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy.catalogue import call_fingerprint
-from sayso.policy.judge import Judge, Verdict
+from sayso.policy.judge import Judge, Verdict, denial
 from sayso.store import tables
 from sayso.store.states import ProposalState
 from sayso.store.tables import Call, Proposal, calls
@@ -60,7 +61,9 @@ class Screening:
         """Set where the call may not repeat."""
         self.listed: Proposal | None = None
         """The proposal that foresaw this call."""
-        self.refusal = self._count() or self._resolve() or self._judge_call()
+        self.refusal = (
+            past_cap(self._limits, request, ledger.run.calls) or self._resolve() or self._judge_call()
+        )
 
     @property
     def needs_approval(self) -> bool:
@@ -72,15 +75,6 @@ class Screening:
         assert self.tool
         assert self.arguments is not None
         return Cleared(call, self.tool, self.arguments)
-
-    def _count(self) -> Outcome | None:
-        if self._request.script_id and self._request.position > self._limits.script_calls:
-            message = f"A script may make {self._limits.script_calls} calls. Do the rest in another script."
-            return Outcome.error(Code.SCRIPT_CALL_LIMIT, message)
-        if self._ledger.run.calls >= self._limits.run_calls:
-            message = f"A run may make {self._limits.run_calls} calls. Stop, and report what is left to do."
-            return Outcome.error(Code.RUN_CALL_LIMIT, message)
-        return None
 
     def _resolve(self) -> Outcome | None:
         request, offer = self._request, self._toolbox.offer
@@ -103,8 +97,9 @@ class Screening:
     def _not_offered(self) -> Outcome:
         tool, judge = self.tool, self._judge
         if tool and not judge.policy.may_ever_use(tool, judge.roster, judge.requester):
-            self.verdict = Verdict(judge.policy.outlook(tool, judge.roster, judge.requester)[-1].label)
-            return Outcome.error(Code.NOT_PERMITTED, f"The rule “{self.verdict.rule}” denies this call.")
+            rule = judge.policy.outlook(tool, judge.roster, judge.requester)[-1]
+            self.verdict = Verdict(rule.label)
+            return Outcome.error(Code.NOT_PERMITTED, denial(rule))
         return no_such_tool(self._toolbox, self._request.tool)
 
     def _judge_call(self) -> Outcome | None:
@@ -148,6 +143,17 @@ class Screening:
         if self.verdict.requirement and (nobody := self._judge.why_no_approver([self.verdict.requirement])):
             return Outcome.error(Code.NO_APPROVER, nobody)
         return None
+
+
+def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Outcome | None:
+    """Step 1. `earlier_calls` are those of the whole run."""
+    if request.script_id and request.position > limits.script_calls:
+        message = f"A script may make {limits.script_calls} calls. Do the rest in another script."
+        return Outcome.error(Code.SCRIPT_CALL_LIMIT, message)
+    if earlier_calls >= limits.run_calls:
+        message = f"A run may make {limits.run_calls} calls. Stop, and report what is left to do."
+        return Outcome.error(Code.RUN_CALL_LIMIT, message)
+    return None
 
 
 def checked_arguments(ledger: Ledger, tool: ToolSpec, request: Request) -> dict[str, Any]:

@@ -27,6 +27,10 @@ class Verdict:
     rehearse: bool = True
 
 
+def denial(rule: CompiledRule) -> str:
+    return f"The rule “{rule.label}” denies this call."
+
+
 @dataclass
 class Judge:
     """Judges one person's calls. Lives for one transaction."""
@@ -100,7 +104,7 @@ class Judge:
 
     def _decide(self, rule: CompiledRule, tool: ToolSpec, charge: Charge | None, exhausted: str) -> Verdict:
         if rule.settings.action == "deny":
-            return Verdict(rule.label, refusal=f"{exhausted}The rule “{rule.label}” denies this call.")
+            return Verdict(rule.label, refusal=exhausted + denial(rule))
         requirement = rule.requirement
         if requirement and exhausted:
             requirement = requirement.model_copy(update={"why": exhausted + requirement.why})
