@@ -214,13 +214,13 @@ def fits(blocks: list[Block], room: int = MESSAGE_SIZE) -> bool:
 
 
 def pages(
-    parts: Iterable[Block], room: int = MESSAGE_SIZE - 600, most: int | None = None
+    parts: Iterable[Block], room: int = MESSAGE_SIZE - 600, most: int | None = None, *, gap: int = 1
 ) -> Iterator[list[Block]]:
     """The parts in order, in as few groups as there is room for, with at `most` so many in each."""
     page: list[Block] = []
     used = 0
     for part in parts:
-        needed = size(part) + 1
+        needed = size(part) + gap
         if page and (used + needed > room or len(page) == most):
             yield page
             page, used = [], 0

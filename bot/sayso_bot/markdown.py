@@ -45,16 +45,8 @@ def render_markdown(text: str) -> list[Rendered]:
         parts = [blocks.code_block(text)]
     else:
         parts = list(_parts(Node(tokens).children, _Place()))
-    messages: list[list[Block]] = []
-    used = _ROOM
-    for part in (piece for whole in parts if whole["elements"] for piece in _cut(whole)):
-        needed = blocks.size(part) + 40  # With the gap that `_join` may add.
-        if used + needed > _ROOM:
-            messages.append([])
-            used = 0
-        messages[-1].append(part)
-        used += needed
-    return [_message(each) for each in messages]
+    pieces = (piece for whole in parts if whole["elements"] for piece in _cut(whole))
+    return [_message(page) for page in blocks.pages(pieces, _ROOM, gap=40)]  # `_join` may add a gap.
 
 
 def _message(parts: list[Block]) -> Rendered:
