@@ -114,14 +114,19 @@ def test_an_edit_past_a_stricter_rule_calls_that_rules_approvers(desk):
     assert desk.slack.message("amount was 50").live.mentions == {ANN, BOB, "U0DAN"}
 
 
-def test_editing_one_call_of_a_list_keeps_the_ticks(desk, office):
-    run, card = desk.ask(script("for to in 'abc': call('send_email', {'to': to})"))
+def untick_the_first_and_edit_the_third(desk, run, card):
     slack = desk.slack
     review = desk.open(ANN, card, "sayso_review")
     slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
     slack.click(ANN, review, "sayso_edit", run.card().items[2].proposal.id)
     desk.modal_says(ANN, "The arguments of")
     slack.submit(ANN, {"to": "z"})
+
+
+def test_editing_one_call_of_a_list_keeps_the_ticks(desk, office):
+    run, card = desk.ask(script("for to in 'abc': call('send_email', {'to': to})"))
+    slack = desk.slack
+    untick_the_first_and_edit_the_third(desk, run, card)
     slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
     assert run.outcomes() == ["declined", "ok", "ok"]
     assert office.emailed == ["b", "z"]
@@ -141,11 +146,7 @@ def test_editing_a_call_with_a_dry_run_keeps_the_ticks(desk):
 
     run, card = desk.ask(script("for to in 'abc': call('send', {'to': to})"), tools=[send])
     slack = desk.slack
-    review = desk.open(ANN, card, "sayso_review")
-    slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
-    slack.click(ANN, review, "sayso_edit", run.card().items[2].proposal.id)
-    desk.modal_says(ANN, "The arguments of")
-    slack.submit(ANN, {"to": "z"})
+    untick_the_first_and_edit_the_third(desk, run, card)
     try:
         assert "sayso_approve" not in desk.modal_says(ANN, "dry run is being computed").action_ids
     finally:
