@@ -19,10 +19,10 @@ from typing import Any
 from sqlmodel import SQLModel
 
 from sayso.audit import filters, query
-from sayso.audit.chain import link
 from sayso.audit.display import utc
-from sayso.audit.sealing import seal
 from sayso.canonical import digest, encode
+from sayso.ledger.chain import link
+from sayso.ledger.sealing import seal
 from sayso.store import tables
 from sayso.store.database import Database
 from sayso_migrations import migrate

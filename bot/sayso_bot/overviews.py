@@ -7,7 +7,7 @@ from sayso.approvals.views import cards_waiting_for, view_card
 from sayso.config.schema import REQUESTER
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue
-from sayso.policy.roster import Roster, said_to_them
+from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, describe_budget
 from sayso.runs.core import Core
 from sayso.runs.views import RunView, recent_runs, view_run
@@ -96,12 +96,12 @@ def tools_of(core: Core, user: str) -> list[Rendered]:
     groups: defaultdict[tuple[str, ...], list[ToolSpec]] = defaultdict(list)
     terms: dict[tuple[str, ...], list[Inline]] = {}
     with core.db.read() as tx:
-        roster = Roster(tx, core.policy.config)
-        if unfit := roster.why_not_start(user):
+        people = People(tx, core.policy.config)
+        if unfit := people.why_not_start(user):
             return [said(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")]
         for name, tool in sorted(catalogue.published(tx).items()):
-            if name not in OWN_TOOLS and core.policy.may_ever_use(tool, roster, user):
-                these = _terms(core.policy.outlook(tool, roster, user), roster, user)
+            if name not in OWN_TOOLS and core.policy.may_ever_use(tool, people, user):
+                these = _terms(core.policy.outlook(tool, people, user), people, user)
                 groups[key := tuple(map(str, these))].append(tool)
                 terms[key] = these
     if not groups:
@@ -125,7 +125,7 @@ def _tool_list(tools: list[ToolSpec], described: bool) -> Block:
     )
 
 
-def _terms(rules: list[CompiledRule], roster: Roster, user: str) -> list[Inline]:
+def _terms(rules: list[CompiledRule], people: People, user: str) -> list[Inline]:
     pieces: list[Inline] = []
     for number, rule in enumerate(rules):
         conditions = [f"when {shorten(rule.settings.when, 200)}"] if rule.settings.when else []
@@ -133,16 +133,16 @@ def _terms(rules: list[CompiledRule], roster: Roster, user: str) -> list[Inline]
             conditions.append(f"within a budget of {describe_budget(rule.settings)}")
         if opening := " and ".join(conditions) or ("otherwise" if number else ""):
             pieces.append(f"{chr(10) if number else ''}{opening[0].upper()}{opening[1:]}: ")
-        pieces += _verdict(rule, roster, user)
+        pieces += _verdict(rule, people, user)
     return pieces
 
 
-def _verdict(rule: CompiledRule, roster: Roster, user: str) -> Iterable[Inline]:
+def _verdict(rule: CompiledRule, people: People, user: str) -> Iterable[Inline]:
     if not (needs := rule.requirement):
         return [text("No approval needed" if rule.settings.action == "allow" else "Not allowed", bold=True)]
-    if not roster.could_reach(needs.approvers, needs.quorum, user):
+    if not people.could_reach(needs.approvers, needs.quorum, user):
         return [text("Needs approval", bold=True), ", and too few people can give it"]
-    ids = [id for id in roster.ids(needs.approvers) if id != user]  # Only "requester" lets them approve.
+    ids = [id for id in people.ids(needs.approvers) if id != user]  # Only "requester" lets them approve.
     named: list[Inline] = [
         piece for id in ids[:10] for piece in (", ", "you" if id == REQUESTER else blocks.mention(id))
     ]

@@ -14,7 +14,7 @@ from sayso.config import Config, ConfigError, Settings
 from sayso.config.units import describe_duration
 from sayso.outcomes import Code
 from sayso.policy.judge import Judge
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso.policy.rules import Policy, describe_budget
 from sayso.store.states import Standing
 from sayso.store.tables import Person
@@ -29,7 +29,7 @@ from sayso_migrations import require_current
 Lines = list[tuple[str, str]]
 
 
-class _HopefulRoster(Roster):
+class _HopefulPeople(People):
     """The bot looks a requester up when they first ask. Until then, this takes them for a full member."""
 
     def __init__(self, tx: Transaction, config: Config, requester: str) -> None:
@@ -58,8 +58,8 @@ def run(name: str, arguments: str, user: str) -> None:
             return
         with _records(settings) as (tx, why_empty):
             judge = Judge(tx, policy, user)
-            judge.roster = roster = _HopefulRoster(tx, settings.config, user)
-            _print(_judged(judge, tool, checked) + _assumptions(judge, roster, tool, why_empty))
+            judge.people = people = _HopefulPeople(tx, settings.config, user)
+            _print(_judged(judge, tool, checked) + _assumptions(judge, people, tool, why_empty))
 
 
 def _judged(judge: Judge, tool: ToolSpec, arguments: dict[str, Any]) -> Lines:
@@ -87,18 +87,18 @@ def _judged(judge: Judge, tool: ToolSpec, arguments: dict[str, Any]) -> Lines:
     return [*lines, ("Arguments", json.dumps(arguments, ensure_ascii=False))]
 
 
-def _assumptions(judge: Judge, roster: _HopefulRoster, tool: ToolSpec, why_empty: str | None) -> Lines:
+def _assumptions(judge: Judge, people: _HopefulPeople, tool: ToolSpec, why_empty: str | None) -> Lines:
     rules = judge.policy.covering(tool)
     notes = []
-    if roster.is_guessing:
+    if people.is_guessing:
         reason = why_empty or "the bot has not looked them up yet"
         notes.append(f"{judge.requester} is taken to be a full member of the workspace, because {reason}.")
     if why_empty and any(rule.settings.budget for rule in rules):
         notes.append("Every budget is taken to be unspent.")
-    people = [*(judge.policy.config.users or [])]
+    named = [*(judge.policy.config.users or [])]
     for rule in rules:
-        people += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]
-    if unread := roster.unread_groups(people):
+        named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]
+    if unread := people.unread_groups(named):
         notes.append(f"The members of {', '.join(unread)} are not known yet, and may change the verdict.")
     return [("Note", note) for note in notes]
 

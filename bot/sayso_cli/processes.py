@@ -22,7 +22,7 @@ def run_bot(wait: float, supervisor: int | None) -> None:
 
 def run_worker(wait: float, supervisor: int | None) -> None:
     with prompt_exit(), configured("worker") as settings:
-        from sayso.runs.worker import working
+        from sayso.worker.process import working
 
         with working(open_core(settings, wait)):
             serve_until_stopped(supervisor)

@@ -5,10 +5,10 @@ import sqlalchemy as sa
 
 from sayso.audit import query
 from sayso.audit.filters import Filter
-from sayso.audit.retention import erase_older_than
-from sayso.audit.sealing import seal
 from sayso.audit.verify import verify
 from sayso.config import ConfigError, parse_config
+from sayso.ledger.retention import erase_older_than
+from sayso.ledger.sealing import seal
 from sayso.store.tables import Run, payloads
 from support.model_server import Calls
 from support.office import lookup

@@ -6,10 +6,10 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.audit import evidence
-from sayso.audit.chain import link
-from sayso.audit.retention import erase_older_than
-from sayso.audit.sealing import seal
 from sayso.audit.verify import verify
+from sayso.ledger.chain import link
+from sayso.ledger.retention import erase_older_than
+from sayso.ledger.sealing import seal
 from sayso.store import tables
 from sayso.store.database import Database
 from support.model_server import Calls

@@ -2,7 +2,7 @@ import threading
 
 from sayso import tool
 from sayso.approvals import closing
-from sayso.audit.ledger import open_ledger
+from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, Priority, post
 from sayso.runs.ending import cancel_run
 from sayso.store.tables import Card

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from sayso import tool
-from sayso.runs import worker
+from sayso.worker import process
 from support.model_server import Calls
 from support.team import script
 from support.waiting import until
@@ -44,7 +44,7 @@ def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_no
     if change == "tool":
         team.approve(run.card())
     until(entered.is_set)
-    monkeypatch.setattr(worker, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0)
     try:
         team.start(tools=[after])
         assert (run.outcomes(), again) == (["outcome_unknown"], [])

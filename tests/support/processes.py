@@ -21,7 +21,7 @@ _forking.set_forkserver_preload(
         "openai",
         "psycopg",
         "sayso.models.chat_completions",
-        "sayso.runs.worker",
+        "sayso.worker.process",
         "sayso_bot.app",
         "sayso_cli.metrics",
         "sayso_cli.processes",

@@ -3,8 +3,8 @@
 import contextlib
 import time
 
-from sayso.audit.ledger import Ledger, open_ledger
 from sayso.canonical import digest, encode
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.tables import Call, Person

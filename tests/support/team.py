@@ -18,10 +18,10 @@ from sayso.models.providers import connect
 from sayso.runs.core import Core
 from sayso.runs.starting import Task, start_run
 from sayso.runs.views import view_run
-from sayso.runs.worker import Worker
 from sayso.scripts.client import Sidecar
 from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
+from sayso.worker.process import Worker
 from sayso_migrations import migrate
 from support.model_server import Calls, Say, playing
 from support.waiting import until
@@ -90,7 +90,7 @@ class Team:
 
     def _hurry_worker(self):
         """An idle worker takes up to a second to notice that it is stopping, unless its wait is cut short."""
-        self.worker.runtime.capacity.stopping.set()
+        self.worker.capacity.stopping.set()
         with contextlib.suppress(redis.RedisError), self.core.wakeups.connect() as client:
             for waiting in client.client_list():
                 client.client_unblock(waiting["id"])

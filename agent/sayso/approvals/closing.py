@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso import notices
 from sayso.approvals import proposals
-from sayso.audit.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.store import tables

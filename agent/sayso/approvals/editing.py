@@ -6,10 +6,10 @@ from typing import Any
 from sayso import notices
 from sayso.approvals import closing, proposals, quorum, voting
 from sayso.approvals.proposals import Candidate
-from sayso.audit.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.policy import catalogue
 from sayso.policy.judge import Judge
-from sayso.policy.roster import said_to_them
+from sayso.policy.people import said_to_them
 from sayso.policy.rules import Policy
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
@@ -42,7 +42,7 @@ def edit(db: Database, policy: Policy, proposal_id: str, user: str, arguments: s
         if isinstance(judged, str):
             voting.record_refusal(ledger, proposal.card_id, user, judged)
             return EditRefused(judged)
-        voting.record_vote(ledger, proposal, user, judge.roster.name(user), Decision.EDIT)
+        voting.record_vote(ledger, proposal, user, judge.people.name(user), Decision.EDIT)
         _replace(ledger, proposal, judged, user)
         return None
 
@@ -74,9 +74,9 @@ def _why_not_edit(ledger: Ledger, judge: Judge, proposal: Proposal, user: str) -
     if not all(requirement.editable for requirement in requirements):
         return "The rule for this call does not allow edits."
     if user == ledger.run.requester:
-        unfit = judge.roster.why_not_start(user)
+        unfit = judge.people.why_not_start(user)
     else:
-        unfit = quorum.why_not_vote(judge.roster, requirements, user, ledger.run.requester)
+        unfit = quorum.why_not_vote(judge.people, requirements, user, ledger.run.requester)
     return f"You cannot edit this request: {said_to_them(unfit)}." if unfit else None
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from sayso import notices
-from sayso.audit.ledger import Ledger
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code
 from sayso.policy import budgets
 from sayso.policy.budgets import Charge

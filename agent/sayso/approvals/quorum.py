@@ -5,10 +5,10 @@ from typing import Any
 
 from sayso import notices
 from sayso.approvals import proposals
-from sayso.audit.ledger import Ledger
+from sayso.ledger.ledger import Ledger
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.judge import Judge, Verdict
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Proposal, Vote
@@ -47,35 +47,35 @@ def present_requirements(
 
 
 def why_not_vote(
-    roster: Roster, requirements: Iterable[Requirement], user: str, requester: str
+    people: People, requirements: Iterable[Requirement], user: str, requester: str
 ) -> str | None:
-    reasons = [roster.why_not_approve(requirement.approvers, user, requester) for requirement in requirements]
+    reasons = [people.why_not_approve(requirement.approvers, user, requester) for requirement in requirements]
     return reasons[0] if all(reasons) else None
 
 
 def approvals_under(
-    roster: Roster, requirement: Requirement, votes: Iterable[Vote], requester: str
+    people: People, requirement: Requirement, votes: Iterable[Vote], requester: str
 ) -> list[Vote]:
     """The approvals that count, which are those of people who may still give them."""
     return [
         vote
         for vote in votes
         if vote.decision == Decision.APPROVE
-        and not roster.why_not_approve(requirement.approvers, vote.voter, requester)
+        and not people.why_not_approve(requirement.approvers, vote.voter, requester)
     ]
 
 
-def is_met(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Iterable[Requirement]) -> bool:
+def is_met(ledger: Ledger, people: People, proposal: Proposal, requirements: Iterable[Requirement]) -> bool:
     votes = ledger.tx.where(Vote, proposal_id=proposal.id)
     return all(
-        len(approvals_under(roster, each, votes, ledger.run.requester)) >= each.quorum
+        len(approvals_under(people, each, votes, ledger.run.requester)) >= each.quorum
         for each in requirements
     )
 
 
-def recount(ledger: Ledger, roster: Roster, proposal: Proposal, requirements: Sequence[Requirement]) -> None:
+def recount(ledger: Ledger, people: People, proposal: Proposal, requirements: Sequence[Requirement]) -> None:
     """Make an open or approved proposal whichever of the two its votes now earn."""
-    met = is_met(ledger, roster, proposal, requirements)
+    met = is_met(ledger, people, proposal, requirements)
     changes: dict[str, Any] = {}
     if proposals.audience_of(requirements) != proposals.audience_of(stored_requirements(proposal)):
         changes["requirements"] = [requirement.model_dump(mode="json") for requirement in requirements]

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from sayso.approvals import quorum
-from sayso.audit.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.policy import catalogue
 from sayso.policy.judge import Judge
 from sayso.policy.rules import Policy
@@ -36,6 +36,6 @@ def _reconsider(ledger: Ledger, judge: Judge, tools: dict[str, ToolSpec]) -> Non
             verdict, requirements = quorum.judge_again(
                 ledger, judge, tool, ledger.value(proposal.arguments), proposal
             )
-            quorum.recount(ledger, judge.roster, proposal, requirements)
+            quorum.recount(ledger, judge.people, proposal, requirements)
             if verdict.refusal or judge.why_no_approver(requirements) or proposal.state != ProposalState.OPEN:
                 ledger.wake()

@@ -14,7 +14,7 @@ from sayso.approvals.voting import ticket_of
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue
 from sayso.policy.judge import Judge
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.store.database import Database
 from sayso.store.states import ProposalState
@@ -114,10 +114,10 @@ def view_card(db: Database, policy: Policy, card_id: str) -> CardView:
         card = tx.get(Card, card_id)
         run = tx.get(Run, card.run_id)
         shown = on_card(tx, card_id)
-        roster, tools = Roster(tx, policy.config), catalogue.published(tx)
-        items = [_item(tx, roster, run, proposal, tools.get(proposal.tool)) for proposal in shown]
+        people, tools = People(tx, policy.config), catalogue.published(tx)
+        items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
         task = tx.payload(run.id, run.task) or ""
-        return CardView(card, ticket_of(card), run, task, items, roster.name(run.requester))
+        return CardView(card, ticket_of(card), run, task, items, people.name(run.requester))
 
 
 def card_of_proposal(db: Database, proposal_id: str) -> Card | None:
@@ -138,11 +138,11 @@ class Access:
 def access_to(db: Database, policy: Policy, view: CardView, user: str) -> Access:
     requester = view.run.requester
     with db.read() as tx:
-        roster = Roster(tx, policy.config)
+        people = People(tx, policy.config)
         asked = [tally.requirement for item in view.items for tally in item.tallies]
-        decide = not quorum.why_not_vote(roster, asked, user, requester)
-        own = user == requester and not roster.why_not_start(user)
-        audits = roster.may_audit(user)
+        decide = not quorum.why_not_vote(people, asked, user, requester)
+        own = user == requester and not people.why_not_start(user)
+        audits = people.may_audit(user)
     if not decide and view.waiting:
         # The rules may have changed since the card was posted. Judging can take the budgets' lock.
         with db.write() as tx:
@@ -153,7 +153,7 @@ def access_to(db: Database, policy: Policy, view: CardView, user: str) -> Access
                 if item.tool
             ]
             now = [verdict.requirement for verdict in verdicts if verdict.requirement]
-            decide = bool(now) and not quorum.why_not_vote(judge.roster, now, user, requester)
+            decide = bool(now) and not quorum.why_not_vote(judge.people, now, user, requester)
     return Access(read=decide or own or audits, decide=decide, edit=decide or own)
 
 
@@ -167,9 +167,9 @@ def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 2
         .order_by(proposals.c.expires_at)
     )
     with db.read() as tx:
-        roster = Roster(tx, policy.config)
+        people = People(tx, policy.config)
         for id, card_id, requirements, requester in tx.execute(undecided).all():
-            may = any(not roster.why_not_approve(each["approvers"], user, requester) for each in requirements)
+            may = any(not people.why_not_approve(each["approvers"], user, requester) for each in requirements)
             if may and card_id not in found and not tx.where(Vote, proposal_id=id, voter=user):
                 found[card_id] = None
                 if len(found) == limit:
@@ -177,7 +177,7 @@ def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 2
     return list(found)
 
 
-def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
+def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
     arguments = tx.payload(run.id, proposal.arguments) or {}
     original = tx.where(Proposal, lineage=proposal.lineage, version=1)[0] if proposal.edited_by else None
     votes = sorted(tx.where(Vote, proposal_id=proposal.id), key=lambda vote: vote.at)
@@ -193,13 +193,13 @@ def _item(tx: Transaction, roster: Roster, run: Run, proposal: Proposal, tool: T
         changes=differences(tx.payload(run.id, original.arguments) or {}, arguments) if original else {},
         tallies=[
             Tally(
-                each, roster.ids(each.approvers), quorum.approvals_under(roster, each, votes, run.requester)
+                each, people.ids(each.approvers), quorum.approvals_under(people, each, votes, run.requester)
             )
             for each in quorum.stored_requirements(proposal)
         ],
         votes=votes,
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
-        editor=roster.name(proposal.edited_by) if proposal.edited_by else None,
+        editor=people.name(proposal.edited_by) if proposal.edited_by else None,
         reason=next((tx.payload(run.id, vote.reason) or "" for vote in votes if vote.reason), ""),
     )
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 
 from sayso.approvals import closing, proposals, quorum
-from sayso.audit.chain import record_global
-from sayso.audit.ledger import Ledger, open_ledger
+from sayso.ledger.chain import record_global
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy import catalogue
 from sayso.policy.judge import Judge
-from sayso.policy.roster import said_to_them
+from sayso.policy.people import said_to_them
 from sayso.policy.rules import Policy
 from sayso.store.database import Database
 from sayso.store.ids import new_id
@@ -157,17 +157,17 @@ class _Ballot:
         return f"Your click counted for {covered - len(missed)} of {covered} calls.\n{_call_by_call(missed)}"
 
     def _vote(self, proposal: Proposal, *, approve: bool) -> str | None:
-        ledger, roster = self._ledger, self._judge.roster
+        ledger, people = self._ledger, self._judge.people
         requirements = quorum.present_requirements(
             ledger, self._judge, self._tools.get(proposal.tool), proposal
         )
         refusal: str | None
-        if unfit := quorum.why_not_vote(roster, requirements, self._user, ledger.run.requester):
+        if unfit := quorum.why_not_vote(people, requirements, self._user, ledger.run.requester):
             refusal = f"You cannot decide this request: {said_to_them(unfit)}."
         else:
             refusal = self._approve(proposal) if approve else self._decline(proposal)
         if proposal.state == ProposalState.OPEN:
-            quorum.recount(ledger, roster, proposal, requirements)
+            quorum.recount(ledger, people, proposal, requirements)
         if proposal.state != ProposalState.OPEN:
             ledger.wake()
         return refusal
@@ -176,12 +176,12 @@ class _Ballot:
         ledger = self._ledger
         if ledger.tx.where(Vote, proposal_id=proposal.id, voter=self._user, decision=Decision.APPROVE):
             return _REPEATED
-        record_vote(ledger, proposal, self._user, self._judge.roster.name(self._user), Decision.APPROVE)
+        record_vote(ledger, proposal, self._user, self._judge.people.name(self._user), Decision.APPROVE)
         proposals.announce(ledger, proposal.card_id)
         return None
 
     def _decline(self, proposal: Proposal) -> str | None:
-        name = self._judge.roster.name(self._user)
+        name = self._judge.people.name(self._user)
         record_vote(self._ledger, proposal, self._user, name, Decision.DECLINE, self._reason)
         message = f"{name} declined this call, so it did not run."
         why = Outcome.error(Code.DECLINED, f"{message} Reason: {self._reason}" if self._reason else message)

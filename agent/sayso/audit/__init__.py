@@ -1,1 +1,1 @@
-"""The record: appending to it, querying it and verifying it."""
+"""Reading the record, and verifying it."""

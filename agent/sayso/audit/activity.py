@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from sayso.audit.chain import GLOBAL, global_chain
 from sayso.audit.display import utc
 from sayso.audit.filters import BadFilter, Filter
 from sayso.audit.reading import pages
 from sayso.audit.records import Record, decoded
 from sayso.audit.words import has_all
+from sayso.ledger.chain import GLOBAL, global_chain
 from sayso.store.database import Database
 from sayso.store.tables import STANDALONE_EVENT, Event, events, people
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit.chain import GLOBAL
 from sayso.audit.links import Stored, first_break, named
 from sayso.audit.reading import frozen
 from sayso.audit.records import decoded
+from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
 from sayso.store.tables import CHAINED, RUN_BOOKKEEPING, events, payloads, runs, snapshots
 from sayso.store.transaction import Transaction

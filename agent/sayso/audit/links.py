@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sayso.audit.chain import link
 from sayso.audit.display import utc
+from sayso.ledger.chain import link
 
 Stored = dict[str, Any]
 """A row as it was found, which may hold anything."""

@@ -9,13 +9,13 @@ from typing import Self
 import sqlalchemy as sa
 
 from sayso.audit import evidence
-from sayso.audit.chain import GLOBAL
 from sayso.audit.keys import why_key_is_wrong
 from sayso.audit.links import Stored, first_break
 from sayso.audit.reading import pages, start_of_payload, whole
 from sayso.audit.records import decoded
 from sayso.canonical import digest
 from sayso.config import ConfigError
+from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
 from sayso.store.tables import events, payloads, runs, snapshots
 

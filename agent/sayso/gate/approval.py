@@ -5,12 +5,12 @@ from typing import Any
 
 from sayso.approvals import closing, proposals, quorum
 from sayso.approvals.proposals import Candidate
-from sayso.audit.ledger import Ledger
 from sayso.gate.previews import DryRun
 from sayso.gate.recording import finish, starting
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.screening import checked_arguments, no_such_tool, repeated
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.catalogue import tool_digest
@@ -103,7 +103,7 @@ class _Check:
         if proposal.state in UNUSED:
             self._withdraw_if_tool_changed(proposal, judged.tool)
         if proposal.state in (ProposalState.OPEN, ProposalState.APPROVED):
-            quorum.recount(self._ledger, self._judge.roster, proposal, judged.requirements)
+            quorum.recount(self._ledger, self._judge.people, proposal, judged.requirements)
         if proposal.state != ProposalState.APPROVED:
             return None
         if obstacle := self._confirm(proposal, judged.requirements, dry_run):

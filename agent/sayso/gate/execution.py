@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 
 from sayso.approvals import proposals, quorum
-from sayso.audit.ledger import Ledger, open_ledger
 from sayso.gate.attempts import Attempt, context_of
-from sayso.gate.lease import Lease, LeaseLost
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.recording import INTERRUPTED, finish, record_late, unknown_outcome
 from sayso.gate.requests import Cleared
 from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease, LeaseLost
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy.catalogue import tool_digest
 from sayso.policy.judge import Judge
@@ -76,7 +76,7 @@ def _why_not_retry(ledger: Ledger, toolbox: Toolbox, call: Call, tool: ToolSpec)
     if proposal := proposals.latest(ledger, call.lineage):
         needed = quorum.present_requirements(ledger, judge, tool, proposal)
         same_tool = proposal.tool_digest == tool_digest(tool)
-        may_run = same_tool and quorum.is_met(ledger, judge.roster, proposal, needed)
+        may_run = same_tool and quorum.is_met(ledger, judge.people, proposal, needed)
     else:
         may_run = not verdict.requirement
     changed = f"{INTERRUPTED}, and its tool or its rules have changed since. Make the call again."

@@ -6,13 +6,13 @@ from enum import Enum, auto
 
 from sayso.approvals import closing, quorum
 from sayso.approvals.proposals import Candidate
-from sayso.audit.ledger import Ledger
 from sayso.gate import execution
-from sayso.gate.lease import Lease
 from sayso.gate.recording import finish, record_request
 from sayso.gate.requests import Request
 from sayso.gate.screening import Screening, duplicate, past_cap
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Outcome
 from sayso.policy.catalogue import call_fingerprint, tool_digest
 from sayso.policy.judge import Judge

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from sayso import notices
 from sayso.approvals import proposals
-from sayso.audit.ledger import Ledger
 from sayso.gate import approval, execution, previews
 from sayso.gate.approval import Unasked, Unconfirmed
 from sayso.gate.foresight import Foresight
 from sayso.gate.journal import Journal
-from sayso.gate.lease import Lease
 from sayso.gate.previews import DryRun
 from sayso.gate.recording import finish, record_request
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.screening import Screening
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Outcome
 from sayso.policy.judge import Judge
 from sayso.store.states import CallState, ProposalState, RunState

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 
 from sayso.approvals import closing, proposals, quorum
-from sayso.audit.ledger import Ledger
 from sayso.gate.attempts import Attempt, context_of
-from sayso.gate.lease import Lease
 from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal

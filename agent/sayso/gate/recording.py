@@ -4,10 +4,10 @@ from typing import Any
 
 from sayso import notices
 from sayso.approvals import closing, editing, proposals
-from sayso.audit.ledger import Ledger
 from sayso.gate.requests import Request
 from sayso.gate.screening import Screening
 from sayso.gate.withdrawal import withdraw_what_follows
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets
 from sayso.store.states import CallState, ProposalState

@@ -6,12 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.approvals import proposals
-from sayso.audit.ledger import Ledger
 from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.own_tools import MAX_SCRIPT_BYTES, OWN_TOOLS, RUN_SCRIPT
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.judge import Judge, Verdict, denial
@@ -96,8 +96,8 @@ class Screening:
 
     def _not_offered(self) -> Outcome:
         tool, judge = self.tool, self._judge
-        if tool and not judge.policy.may_ever_use(tool, judge.roster, judge.requester):
-            rule = judge.policy.outlook(tool, judge.roster, judge.requester)[-1]
+        if tool and not judge.policy.may_ever_use(tool, judge.people, judge.requester):
+            rule = judge.policy.outlook(tool, judge.people, judge.requester)[-1]
             self.verdict = Verdict(rule.label)
             return Outcome.error(Code.NOT_PERMITTED, denial(rule))
         return no_such_tool(self._toolbox, self._request.tool)

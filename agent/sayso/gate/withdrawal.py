@@ -1,8 +1,8 @@
 """A delete must not outlive its backup: a list is approved trusting that its earlier writes happen."""
 
 from sayso.approvals import closing, proposals
-from sayso.audit.ledger import Ledger
 from sayso.gate.own_tools import RUN_SCRIPT
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.store.tables import Call, Proposal
 

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.policy import budgets
 from sayso.policy.budgets import Charge
 from sayso.policy.expressions import Unevaluable
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_budget
 from sayso.store.tables import Run
 from sayso.store.transaction import Transaction
@@ -44,7 +44,7 @@ class Judge:
     """By account, what calls that have been foreseen but not made would spend."""
 
     def __post_init__(self) -> None:
-        self.roster = Roster(self.tx, self.policy.config)
+        self.people = People(self.tx, self.policy.config)
 
     @classmethod
     def of_run(cls, tx: Transaction, policy: Policy, run: Run) -> "Judge":
@@ -52,7 +52,7 @@ class Judge:
 
     def verdict(self, tool: ToolSpec, arguments: dict[str, Any], *, holder: str | None = None) -> Verdict:
         """`holder` names the call if it already holds some budget, so as not to count it twice."""
-        if unfit := self.roster.why_not_start(self.requester):
+        if unfit := self.people.why_not_start(self.requester):
             return Verdict(None, refusal=f"The requester {unfit}.")
         variables = {"args": arguments, "tool": tool.name, "requester": self.requester}
         exhausted = ""
@@ -73,7 +73,7 @@ class Judge:
 
     def why_no_approver(self, requirements: Iterable[Requirement]) -> str | None:
         for needed in requirements:
-            if not self.roster.could_reach(needed.approvers, needed.quorum, self.requester):
+            if not self.people.could_reach(needed.approvers, needed.quorum, self.requester):
                 return (
                     f"The rule “{needed.rule}” needs {needed.quorum} of {', '.join(needed.approvers)} "
                     "to approve, and too few of them are able to. An admin must name more approvers."
@@ -82,8 +82,8 @@ class Judge:
 
     def _applies(self, rule: CompiledRule, variables: dict[str, Any]) -> bool:
         users = rule.settings.users
-        if users and not self.roster.lists(users, self.requester):
-            if unread := self.roster.unread_groups(users):
+        if users and not self.people.lists(users, self.requester):
+            if unread := self.people.unread_groups(users):
                 raise Unevaluable(f"the members of {unread[0]} are not known")
             return False
         return not rule.condition or rule.condition.holds(variables)

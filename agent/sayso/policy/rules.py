@@ -10,7 +10,7 @@ from sayso.config import Config
 from sayso.config.schema import REQUESTER, Rule
 from sayso.config.units import describe_duration
 from sayso.policy.expressions import Expression
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso.tools.definition import ToolSpec
 
 DEFAULT = "default"
@@ -85,18 +85,18 @@ class Policy:
             self._covering[key] = [rule for rule in (*self.rules, *self._defaults) if rule.covers(tool)]
         return self._covering[key]
 
-    def outlook(self, tool: ToolSpec, roster: Roster, user: str) -> list[CompiledRule]:
+    def outlook(self, tool: ToolSpec, people: People, user: str) -> list[CompiledRule]:
         """The rules that could decide this person's calls of the tool, depending on the arguments."""
         possible = []
         for rule in self.covering(tool):
-            if not rule.settings.users or roster.lists(rule.settings.users, user):
+            if not rule.settings.users or people.lists(rule.settings.users, user):
                 possible.append(rule)
                 if not rule.conditional:
                     break
         return possible
 
-    def may_ever_use(self, tool: ToolSpec, roster: Roster, user: str) -> bool:
-        return any(rule.settings.action != "deny" for rule in self.outlook(tool, roster, user))
+    def may_ever_use(self, tool: ToolSpec, people: People, user: str) -> bool:
+        return any(rule.settings.action != "deny" for rule in self.outlook(tool, people, user))
 
     def _compile(self, rule: Rule, key: str) -> CompiledRule:
         label = rule.name or key

@@ -1,1 +1,1 @@
-"""A run from start to end: intake, the agent loop, waiting, and the worker that does it all."""
+"""What every kind of run shares: starting, waiting and ending."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from sayso.audit.chain import global_chain
 from sayso.config import Settings
+from sayso.ledger.chain import global_chain
 from sayso.policy.rules import Policy
 from sayso.scrubbing import Scrubber
 from sayso.store import snapshots

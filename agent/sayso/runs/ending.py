@@ -2,9 +2,9 @@
 
 from sayso import notices
 from sayso.approvals import closing
-from sayso.audit.ledger import Ledger, open_ledger
 from sayso.gate.recording import abandon
-from sayso.policy.roster import Roster
+from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.policy.people import People
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.store.ids import RUN_ID
@@ -49,13 +49,13 @@ def cancel_run(core: Core, run_id: str, user: str) -> str | None:
         return missing
     try:
         with open_ledger(core.db, run_id) as ledger:
-            roster = Roster(ledger.tx, core.policy.config)
-            if user != ledger.run.requester and not roster.is_admin(user):
+            people = People(ledger.tx, core.policy.config)
+            if user != ledger.run.requester and not people.is_admin(user):
                 refusal = "Only the person who started a run, or an admin, can cancel it."
             elif ledger.run.ended_at:
                 refusal = f"That run has already ended ({ledger.run.state})."
             else:
-                end_run(ledger, RunState.CANCELLED, reason=f"{roster.name(user)} cancelled the run.", by=user)
+                end_run(ledger, RunState.CANCELLED, reason=f"{people.name(user)} cancelled the run.", by=user)
                 ledger.tx.signal(Signal.STOP, run_id)
                 return None
             ledger.append("cancel.refused", {"reason": refusal}, actor=user)

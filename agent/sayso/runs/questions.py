@@ -5,11 +5,11 @@ import time
 import sqlalchemy as sa
 
 from sayso import notices
-from sayso.audit.ledger import Ledger, open_ledger
 from sayso.gate.gate import set_waiting
-from sayso.gate.lease import Lease
 from sayso.gate.recording import finish
 from sayso.gate.requests import Cleared, Pending
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
 from sayso.store.database import Database

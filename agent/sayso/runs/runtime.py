@@ -1,12 +1,26 @@
 """Everything that one worker process brings to a run."""
 
+import threading
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Protocol
 
+from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
-from sayso.runs.capacity import Capacity
 from sayso.runs.core import Core
 from sayso.scripts.client import Sidecar
 from sayso.tools.registry import Registry
+
+
+class Threads(Protocol):
+    """What a run needs to know of its worker's threads."""
+
+    stopping: threading.Event
+
+    @property
+    def crowded(self) -> bool: ...
+
+    def warm_place(self, lease: Lease) -> AbstractContextManager[bool]: ...
 
 
 @dataclass(frozen=True)
@@ -16,7 +30,7 @@ class Runtime:
     model: Model
     sidecar: Sidecar | None
     """None where scripts cannot be confined."""
-    capacity: Capacity
+    threads: Threads
 
     @property
     def lease_seconds(self) -> float:

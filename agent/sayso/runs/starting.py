@@ -7,10 +7,10 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sayso import notices
-from sayso.audit.chain import record_global
-from sayso.audit.ledger import Ledger, open_ledger
 from sayso.canonical import digest, encode
-from sayso.policy.roster import Roster, said_to_them
+from sayso.ledger.chain import record_global
+from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.policy.people import People, said_to_them
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.ids import new_id
@@ -68,7 +68,7 @@ def place_run(db: Database, run_id: str, channel: str, thread_ts: str) -> None:
 
 def _why_not(core: Core, tx: Transaction, task: Task) -> str | None:
     config = core.policy.config
-    if unfit := Roster(tx, config).why_not_start(task.requester):
+    if unfit := People(tx, config).why_not_start(task.requester):
         return f"You cannot start a run: {said_to_them(unfit)}."
     if not task.text.strip():
         return "The task is empty. Say what you would like done."

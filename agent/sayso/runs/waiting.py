@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from sayso.gate.lease import Lease, LeaseLost
 from sayso.gate.requests import Cleared, Pending
+from sayso.ledger.lease import Lease, LeaseLost
 from sayso.outcomes import Outcome
 from sayso.runs.runtime import Runtime
 
@@ -21,7 +21,7 @@ class Park(Exception):
 def checkpoint(runtime: Runtime, lease: Lease) -> None:
     if lease.lost:
         raise LeaseLost
-    if runtime.capacity.stopping.is_set():
+    if runtime.threads.stopping.is_set():
         raise Park
 
 
@@ -32,8 +32,8 @@ def wait_warm(
     if not isinstance(passed := present(), Pending):
         return passed
     deadline = time.monotonic() + runtime.core.policy.config.limits.warm_wait
-    with runtime.capacity.warm_place(lease) as kept:
-        while kept and not runtime.capacity.crowded and (left := deadline - time.monotonic()) > 0:
+    with runtime.threads.warm_place(lease) as kept:
+        while kept and not runtime.threads.crowded and (left := deadline - time.monotonic()) > 0:
             checkpoint(runtime, lease)
             lease.bell.wait(min(left, runtime.tick))
             lease.bell.clear()

@@ -9,10 +9,10 @@ from functools import partial
 from sayso.approvals import closing
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Diverged, Journal
-from sayso.gate.lease import Lease
 from sayso.gate.recording import abandon, finish
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.writes import writes_of
+from sayso.ledger.lease import Lease
 from sayso.outcomes import Code, Outcome
 from sayso.scripts.rehearsal import rehearse
 from sayso.scripts.session import Program, Stage

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.journal import Journal
-from sayso.gate.lease import Lease
 from sayso.gate.requests import Request
+from sayso.ledger.lease import Lease
 from sayso.scripts.client import ScriptConnection, Sidecar
 from sayso.store.tables import Call
 from sayso_sandbox import protocol

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sayso.audit import export, filters, query
 from sayso.audit.activity import recall_query, record_query
-from sayso.audit.chain import record_global
 from sayso.audit.display import local
 from sayso.audit.filters import Filter
 from sayso.audit.records import CALL_FIELDS
 from sayso.audit.story import Story
-from sayso.policy.roster import Roster
+from sayso.ledger.chain import record_global
+from sayso.policy.people import People
 from sayso.runs.core import Core
 from sayso.store.states import Standing
 from sayso.store.tables import Run
@@ -28,8 +28,8 @@ class Reader:
         self._db = core.db
         self._user = user
         with core.db.read() as tx:
-            roster = Roster(tx, core.policy.config)
-            person, self._sees_all = roster.person(user), roster.may_audit(user)
+            people = People(tx, core.policy.config)
+            person, self._sees_all = people.person(user), people.may_audit(user)
         if not person or person.standing == Standing.DEACTIVATED:
             raise Refused("You cannot read the audit log: your account is not active.")
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sayso import notices
 from sayso.approvals.quorum import stored_requirements
-from sayso.audit.ledger import open_ledger
+from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, Priority
 from sayso.runs.starting import place_run
 from sayso.runs.views import RunView

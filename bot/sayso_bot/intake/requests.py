@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from sayso.audit.chain import record_global
+from sayso.ledger.chain import record_global
 from sayso.runs import questions
 from sayso.runs.ending import cancel_run
 from sayso.runs.starting import Refused, Task, start_run

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from sayso.policy.roster import Roster
+from sayso.policy.people import People
 from sayso_bot.bot import Bot
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack import Json, SlackRefused
@@ -28,17 +28,17 @@ async def thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> str:
 
     def transcript() -> str:
         with bot.core.db.read() as tx:
-            roster = Roster(tx, bot.core.policy.config)
+            people = People(tx, bot.core.policy.config)
             return "\n".join(
-                f"{_author(message, roster)}: {as_typed(_words(message), me)}"
+                f"{_author(message, people)}: {as_typed(_words(message), me)}"
                 for message in (*opening, *replies)
             )
 
     return await bot.run(transcript)
 
 
-def _author(message: Json, roster: Roster) -> str:
-    return roster.name(message["user"]) if "user" in message else message.get("username") or "An app"
+def _author(message: Json, people: People) -> str:
+    return people.name(message["user"]) if "user" in message else message.get("username") or "An app"
 
 
 def _words(message: Json) -> str:

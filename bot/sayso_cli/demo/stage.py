@@ -12,10 +12,10 @@ from pathlib import Path
 from sayso.config import ConfigError, load_settings
 from sayso.models.providers import USUAL_KEY_VARIABLES, connect
 from sayso.runs.core import Core
-from sayso.runs.worker import Worker
 from sayso.scripts.client import Sidecar, SidecarError
 from sayso.scripts.private_sidecar import PrivateSidecar
 from sayso.tools.registry import Registry
+from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_cli.demo import example
 from sayso_cli.demo.example import people

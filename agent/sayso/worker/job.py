@@ -4,29 +4,30 @@ import time
 
 import structlog
 
-from sayso.gate.lease import Lease, LeaseLost
-from sayso.runs import leases, sweeper
-from sayso.runs.agent import Agent
+from sayso.agent.loop import Agent
+from sayso.ledger.lease import Lease, LeaseLost
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.states import RunState
 from sayso.store.tables import Run
+from sayso.worker import claiming, sweeper
+from sayso.worker.capacity import Capacity
 
 log = structlog.get_logger()
 
 
-def advance(runtime: Runtime, run_id: str) -> None:
-    db, capacity = runtime.core.db, runtime.capacity
+def advance(runtime: Runtime, capacity: Capacity, run_id: str) -> None:
+    db = runtime.core.db
     with db.read() as tx:
         run = tx.find(Run, run_id)
-    if not run or not leases.is_due(run, time.time()):
+    if not run or not claiming.is_due(run, time.time()):
         return
     with capacity.seat(run.requester, resuming=run.state != RunState.QUEUED) as seated:
         if not seated:
             return
-        if lease := leases.claim(db, run_id, runtime.lease_seconds):
+        if lease := claiming.claim(db, run_id, runtime.lease_seconds):
             with capacity.holding(lease), structlog.contextvars.bound_contextvars(run_id=run_id):
                 _see_through_outages(runtime, lease)
     capacity.call_back(run.requester, lambda: sweeper.enqueue_next_of(runtime.core, run.requester))
@@ -38,7 +39,7 @@ def _see_through_outages(runtime: Runtime, lease: Lease) -> None:
         try:
             if after_outage:
                 # A database that only reads would otherwise cost a model call at every try.
-                leases.renew(lease, runtime.lease_seconds)
+                claiming.renew(lease, runtime.lease_seconds)
             _work(runtime, lease)
             return
         except LeaseLost:
@@ -47,7 +48,7 @@ def _see_through_outages(runtime: Runtime, lease: Lease) -> None:
         except DatabaseUnavailable as error:
             log.warning("database_unavailable", error=str(error))
             after_outage = True
-            if runtime.capacity.stopping.wait(1):
+            if runtime.threads.stopping.wait(1):
                 return
 
 
@@ -56,7 +57,7 @@ def _work(runtime: Runtime, lease: Lease) -> None:
         Agent(runtime, lease).work()
         log.info("run_ended")
     except Park as park:
-        leases.release(lease, park.until)
+        claiming.release(lease, park.until)
         log.info("run_parked")
     except (LeaseLost, DatabaseUnavailable):
         raise

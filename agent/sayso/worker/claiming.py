@@ -6,9 +6,9 @@ import time
 import sqlalchemy as sa
 
 from sayso import notices
-from sayso.audit.ledger import open_ledger
 from sayso.gate.gate import set_waiting
-from sayso.gate.lease import Lease
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
 from sayso.store.states import RunState

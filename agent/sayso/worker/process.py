@@ -10,18 +10,14 @@ import structlog
 from redis import RedisError
 
 from sayso.approvals.reconsidering import reconsider_waiting
-from sayso.audit.retention import erase_older_than
 from sayso.config import ConfigError, Settings
-from sayso.gate.lease import LeaseLost
 from sayso.gate.own_tools import OWN_TOOLS
+from sayso.ledger.lease import LeaseLost
+from sayso.ledger.retention import erase_older_than
 from sayso.models.conversation import Model
 from sayso.models.providers import connect
 from sayso.policy import catalogue
-from sayso.runs import leases, sweeper
-from sayso.runs.capacity import Capacity
 from sayso.runs.core import Core
-from sayso.runs.job import advance
-from sayso.runs.queue_worker import take_jobs
 from sayso.runs.runtime import Runtime
 from sayso.scripts.client import Sidecar, SidecarError
 from sayso.scripts.private_sidecar import PrivateSidecar
@@ -29,6 +25,10 @@ from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool
 from sayso.tools.registry import Registry
+from sayso.worker import claiming, sweeper
+from sayso.worker.capacity import Capacity
+from sayso.worker.job import advance
+from sayso.worker.queue import take_jobs
 
 GRACE_SECONDS = 20.0
 TOOL_REFRESH_SECONDS = 30.0
@@ -41,17 +41,18 @@ class Worker:
     """Works inside a `with` block. Leaving it gives running tools 20 s, and parks every run."""
 
     def __init__(self, core: Core, registry: Registry, model: Model, sidecar: Sidecar | None) -> None:
-        self.runtime = Runtime(core, registry, model, sidecar, Capacity(core.policy.config.worker.threads))
+        self.capacity = Capacity(core.policy.config.worker.threads)
+        self.runtime = Runtime(core, registry, model, sidecar, self.capacity)
         self._stopped = threading.Event()
         self._job_threads: list[threading.Thread] = []
         self._published: Mapping[str, Tool] | None = None
 
     def __enter__(self) -> "Worker":
         runtime = self.runtime
-        core, capacity, config = runtime.core, runtime.capacity, runtime.core.policy.config
+        core, capacity, config = runtime.core, self.capacity, runtime.core.policy.config
         core.record_configuration("worker")
         self._publish_tools()
-        keeper = leases.Keeper(core.db, runtime.lease_seconds)
+        keeper = claiming.Keeper(core.db, runtime.lease_seconds)
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
         self._repeat("leases", runtime.tick, [lambda: keeper.renew(capacity.held())])
         self._repeat("sweeper", runtime.tick, sweeper.chores(core))
@@ -66,7 +67,7 @@ class Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        capacity = self.runtime.capacity
+        capacity = self.capacity
         capacity.stopping.set()
         capacity.ring_all()
         deadline = time.monotonic() + GRACE_SECONDS
@@ -78,16 +79,16 @@ class Worker:
         log.info("worker_stopped")
 
     def _release_all(self) -> None:
-        for lease in self.runtime.capacity.held():
+        for lease in self.capacity.held():
             with suppress(LeaseLost, DatabaseUnavailable):
-                leases.release(lease)
+                claiming.release(lease)
             lease.lose()
 
     def _advance(self, run_id: str) -> None:
-        _survive(lambda: advance(self.runtime, run_id))
+        _survive(lambda: advance(self.runtime, self.capacity, run_id))
 
     def _hear(self, signal: str, run_id: str) -> None:
-        for lease in self.runtime.capacity.held(run_id):
+        for lease in self.capacity.held(run_id):
             if signal == Signal.STOP:
                 lease.lose()
             else:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sayso.audit.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sayso.gate.lease import Lease
+from sayso.ledger.lease import Lease
 
 
 class Capacity:

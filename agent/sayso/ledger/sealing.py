@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from sayso.audit.chain import global_chain
+from sayso.ledger.chain import global_chain
 from sayso.store.database import Database
 from sayso.store.tables import runs
 

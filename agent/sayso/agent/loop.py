@@ -4,16 +4,16 @@ from functools import partial
 
 import structlog
 
+from sayso.agent import history
+from sayso.agent.prompt import Briefing, brief, opening_turns
+from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.approvals import closing
-from sayso.audit.ledger import Ledger
 from sayso.gate.gate import Gate
-from sayso.gate.lease import Lease
 from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import ModelError, Reply, Stop, Turn, UserText
-from sayso.policy.roster import Roster
-from sayso.runs import history
-from sayso.runs.briefing import Briefing, brief, opening_turns
-from sayso.runs.calling import Caller, hosted_script_id
+from sayso.policy.people import People
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import checkpoint, retry_later
@@ -153,12 +153,12 @@ class Agent:
         tools = [tool.spec for tool in self._runtime.registry.tools().values()]
         with self._lease.ledger() as ledger:
             self._run = ledger.run
-            roster = Roster(ledger.tx, self._config)
-            briefing = brief(self._runtime.core.policy, roster, ledger.run.requester, tools, scripts=scripts)
+            people = People(ledger.tx, self._config)
+            briefing = brief(self._runtime.core.policy, people, ledger.run.requester, tools, scripts=scripts)
             ledger.change_run(
                 "run.briefed", briefing=snapshots.keep(ledger.tx, "briefing", briefing.model_dump())
             )
-            self._history = opening_turns(ledger, roster)
+            self._history = opening_turns(ledger, people)
             history.append(ledger, 0, self._history)
         return briefing
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from sayso.approvals import closing
-from sayso.audit import sealing
+from sayso.ledger import sealing
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.store.states import RunState

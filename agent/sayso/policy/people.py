@@ -15,7 +15,7 @@ _NOT_A_MEMBER = {
 }
 
 
-class Roster:
+class People:
     """Lives for one transaction."""
 
     def __init__(self, tx: Transaction, config: Config) -> None:
@@ -99,5 +99,5 @@ class Roster:
 
 
 def said_to_them(phrase: str) -> str:
-    """Turns a roster's "is a guest" into "you are a guest"."""
+    """Turns the "is a guest" into "you are a guest"."""
     return f"you are {phrase[3:]}" if phrase.startswith("is ") else f"you {phrase}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pydantic import TypeAdapter
 
-from sayso.audit.ledger import Ledger
+from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import Turn
 from sayso.store.tables import Message
 from sayso.store.transaction import Transaction

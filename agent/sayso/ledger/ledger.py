@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from sayso.audit.chain import Chain
+from sayso.ledger.chain import Chain
 from sayso.store.database import Database
 from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Run
 from sayso.store.transaction import Row, Signal, Transaction

@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
+from sayso.agent import activation
 from sayso.gate import handles
 from sayso.gate.foresight import Foreseen, Foresight
 from sayso.gate.gate import Gate
@@ -14,7 +15,7 @@ from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
 from sayso.models.wire import readable
 from sayso.outcomes import Code, Outcome
-from sayso.runs import activation, questions
+from sayso.runs import questions
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park, checkpoint, retry_later, wait_warm
 from sayso.scripts.client import SidecarError

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from sayso.audit.ledger import open_ledger
+from sayso.ledger.ledger import open_ledger
 from sayso.store.database import Database
 from sayso.store.tables import payloads, runs
 

@@ -1,0 +1,1 @@
+"""The worker process: RQ threads, leases, capacity and the sweeper."""
