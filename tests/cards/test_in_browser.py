@@ -166,6 +166,7 @@ def a_huge_argument(screen, card, modal, done):
     modal.get_by_role("button", name="Previous page").scroll_into_view_if_needed()
     screen.shows(modal, "Line 2199", "last-page")
     screen.press(modal, "Approve")
+    screen.shows(modal, "Your approval is recorded")
     screen.press(modal.locator("footer"), "Close")
     screen.shows(card, "Done: Send email", "too-long-done")
     assert until(lambda: done) == ["board@example.com"]
