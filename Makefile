@@ -8,11 +8,15 @@ JOBS ?= 3
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
 # Files that record an install. The demo needs no development tools, so it does not wait for them.
 PRODUCT := $(VENV)/.product-installed
 TOOLS := $(VENV)/.tools-installed
 
-.PHONY: help demo test lint chaos bench picture constraints programs
+# Many container images set this, and every process that a test starts would then compile Sayso again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo quick test crashes lint chaos bench picture constraints programs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -21,7 +25,10 @@ demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 	@$(BIN)/sayso demo $(ARGS)
 
 test: $(TOOLS) programs ## Run the tests
-	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
+
+crashes: $(TOOLS) programs ## Kill a worker or a bot at every step of a task; `make test` tries a sample
+	$(PYTEST) -m crashes $(ARGS)
 
 lint: $(TOOLS) ## Check style, types and imports
 	$(BIN)/ruff check .

@@ -1,9 +1,16 @@
+import gc
+
 import pytest
 
 from support.model_server import ModelServer, Say, playing
 from support.services import PostgresServer, RedisServer
 from support.sidecar import running_sidecar
 from support.team import Team
+
+
+def pytest_configure():
+    # At Python's default, a tenth of the time goes on searching the SDKs' many classes for garbage.
+    gc.set_threshold(50_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -39,8 +46,10 @@ def model():
 def database_url(request, tmp_path):
     """SQLite, unless the test is marked with `support.team.on_both_databases`."""
     if getattr(request, "param", "sqlite") == "postgresql":
-        return request.getfixturevalue("postgres").create_database()
-    return f"sqlite:///{tmp_path}/sayso.db"
+        with request.getfixturevalue("postgres").temporary_database() as url:
+            yield url
+    else:
+        yield f"sqlite:///{tmp_path}/sayso.db"
 
 
 @pytest.fixture

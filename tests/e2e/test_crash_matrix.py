@@ -1,6 +1,7 @@
 """SIGKILL at every boundary between committing, posting, publishing, executing and recording.
 
 Each test plays its job once unharmed, to learn the boundaries, and then once more for each of them.
+`make crashes` kills at every one, and `make test` at one of each kind.
 """
 
 import contextlib
@@ -33,8 +34,12 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
     @contextlib.contextmanager
     def new_team(case, warm_wait):
         (folder := tmp_path / "{} {}".format(*case)).mkdir()
-        url = postgres.create_database() if postgres else f"sqlite:///{folder}/sayso.db"
-        with RedisServer() as redis, Team(folder, url, redis.url, shared_sidecar.url, model) as team:
+        sqlite = contextlib.nullcontext(f"sqlite:///{folder}/sayso.db")
+        with (
+            postgres.temporary_database() if postgres else sqlite as url,
+            RedisServer() as redis,
+            Team(folder, url, redis.url, shared_sidecar.url, model) as team,
+        ):
             record = Witness(team)
             limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
             team.configure(witness.RULES + limits, top=witness.TOP)
@@ -43,9 +48,23 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
     return new_team
 
 
-def at_every_boundary(play, at_once):
+def every_boundary(counts):
+    return [(name, nth + 1) for name, count in counts.items() for nth in range(count)]
+
+
+def one_of_each_kind(counts):
+    """The middle one, which a run reaches even if it takes a few steps fewer than the unharmed run did."""
+    return [(name, (count + 1) // 2) for name, count in counts.items()]
+
+
+at_both_breadths = pytest.mark.parametrize(
+    "choose", [one_of_each_kind, pytest.param(every_boundary, marks=pytest.mark.crashes)]
+)
+
+
+def kill_at(choose, play, at_once):
     """`play(die_at)` returns the boundaries that its victim reached. Returns those where one was killed."""
-    cases = [(name, nth + 1) for name, count in Counter(play(NEVER)).items() for nth in range(count)]
+    cases = choose(Counter(play(NEVER)))
     with ThreadPoolExecutor(at_once) as pool:
         played = list(pool.map(play, cases))
     print(f"{len(cases)} boundaries")
@@ -62,12 +81,15 @@ def check(record, run):
     assert set(outcomes.values()) == {"ok"}
 
 
+@at_both_breadths
 @pytest.mark.parametrize(
     ("job", "warm_wait", "database_url"),
     [("direct", "0s", "postgresql"), ("script", "0s", "sqlite"), ("script", "5m", "postgresql")],
     indirect=["database_url"],
 )
-def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(new_team, model, job, warm_wait):
+def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
+    new_team, model, job, warm_wait, choose
+):
     model.brain = playing(JOBS[job], Say("All done."))
 
     def play(die_at):
@@ -91,15 +113,16 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(new_t
             check(record, run)
             return victim.boundaries()
 
-    killed_at = at_every_boundary(play, at_once=6)
+    killed_at = kill_at(choose, play, at_once=6)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
 
+@at_both_breadths
 @pytest.mark.parametrize(
     ("job", "database_url"), [("direct", "sqlite"), ("script", "postgresql")], indirect=["database_url"]
 )
-def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_team, model, job):
+def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_team, model, job, choose):
     model.brain = playing(JOBS[job], Say("All done."))
 
     def play(die_at):
@@ -141,7 +164,7 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
             assert not any(message.action_ids for message in slack.messages())
             return victim.boundaries()
 
-    killed_at = at_every_boundary(play, at_once=8)
+    killed_at = kill_at(choose, play, at_once=8)
     assert killed_at >= {
         "committed",
         "committed, not published",

@@ -1,5 +1,6 @@
 """Real Redis and PostgreSQL servers, each on a private socket in a folder of its own."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import redis
+from psycopg.conninfo import conninfo_to_dict
 
 from support.programs import find, require
 from support.waiting import until
@@ -88,9 +90,17 @@ class PostgresServer(Service):
     def create_database(self, template="template1", encoding="UTF8"):
         """The URL of a new database."""
         name = f"sayso_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING {encoding}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING {encoding}")
         return self.url(name)
+
+    @contextlib.contextmanager
+    def temporary_database(self):
+        """Dropped at once: its hundreds of files are slow to delete after they have reached the disk."""
+        url = self.create_database()
+        try:
+            yield url
+        finally:
+            self._execute(f"DROP DATABASE {conninfo_to_dict(url)['dbname']} WITH (FORCE)")
 
     def start(self):
         settings = ["listen_addresses=", f"fsync={self._fsync}", "max_connections=300"]
@@ -100,6 +110,10 @@ class PostgresServer(Service):
     def stop(self):
         self.process.send_signal(2)  # A fast shutdown, which cuts every connection.
         self.process.wait()
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _answers(self):
         try:
