@@ -12,7 +12,7 @@ import structlog
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso_bot import audit, cards, intake
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
@@ -36,16 +36,16 @@ class Serving:
 
 
 @contextmanager
-def serving(core: Core) -> Iterator[Serving]:
+def serving(service: Service) -> Iterator[Serving]:
     """Run the bot on a thread of its own. Raises ConfigError if it cannot start."""
-    transport = Transport.of(core.settings)
+    transport = Transport.of(service.settings)
     started: Future[int] = Future()
     stop: Future[None] = Future()
     failed: Future[None] = Future()
     stop.set_running_or_notify_cancel()  # So that the end of the wait for it does not cancel it.
 
     async def serve() -> None:
-        async with _running(core, transport) as (port, chores):
+        async with _running(service, transport) as (port, chores):
             started.set_result(port)
             stopping = asyncio.wrap_future(stop)
             await asyncio.wait([stopping, *chores], return_when=asyncio.FIRST_COMPLETED)
@@ -76,14 +76,16 @@ def serving(core: Core) -> Iterator[Serving]:
 
 
 @asynccontextmanager
-async def _running(core: Core, transport: Transport) -> AsyncIterator[tuple[int, list[asyncio.Task[None]]]]:
+async def _running(
+    service: Service, transport: Transport
+) -> AsyncIterator[tuple[int, list[asyncio.Task[None]]]]:
     with Threads(CORE_THREADS, "sayso-core") as threads:
-        async with connected(core.settings) as slack:
-            bot = Bot(core, slack, threads)
+        async with connected(service.settings) as slack:
+            bot = Bot(service, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             for part in (intake, cards, audit):
                 part.register(app, bot)
-            await bot.run(core.record_configuration, "bot")
+            await bot.run(service.record_configuration, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _keep_house(bot)]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:

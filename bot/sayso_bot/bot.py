@@ -1,7 +1,6 @@
 """What every listener is handed."""
 
-from sayso.notices import Kind
-from sayso.runs.core import Core
+from sayso.service import Kind, Service
 from sayso.store.tables import Post
 from sayso_bot.blocks import Rendered, said
 from sayso_bot.directory import Directory
@@ -13,13 +12,15 @@ from sayso_bot.slack import Json, Slack
 
 
 class Bot:
-    def __init__(self, core: Core, slack: Slack, threads: Threads) -> None:
-        self.core = core
+    def __init__(self, service: Service, slack: Slack, threads: Threads) -> None:
+        self.service = service
+        self.db = service.db
+        """For the bot's own tables."""
         self.slack = slack
         self.run = threads.run
         """`await bot.run(function, *args)` calls the core off the event loop."""
-        self.directory = Directory(core, slack, threads)
-        self.inbox = Inbox(core, threads)
+        self.directory = Directory(service, slack, threads)
+        self.inbox = Inbox(service, threads)
         self._replies = Replies(slack, self.inbox)
 
     async def tell(self, where: Whereabouts, what: str | Rendered) -> None:
@@ -38,7 +39,7 @@ class Bot:
         return await self.run(self._link, run_id, Kind.CARD, card_id)
 
     def _link(self, run_id: str, kind: Kind, subject: str) -> str | None:
-        with self.core.db.read() as tx:
+        with self.db.read() as tx:
             found = tx.where(Post, run_id=run_id, kind=kind, subject=subject, deleted=False)
         if not (post := max(found, key=lambda post: float(post.ts or 0), default=None)) or not post.ts:
             return None

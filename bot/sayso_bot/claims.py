@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso.store.transaction import Transaction
 from sayso_bot.offloading import Threads
 from sayso_bot.setbacks import riding_out
@@ -28,9 +28,9 @@ class Claimer(ABC, Generic[Work]):
 
     table: ClassVar[sa.Table]
 
-    def __init__(self, core: Core) -> None:
-        self._db = core.db
-        self._lease = core.policy.config.worker.lease
+    def __init__(self, service: Service) -> None:
+        self._db = service.db
+        self._lease = service.settings.config.worker.lease
         self._name = f"{secrets.token_hex(8)}-"
         self._numbers = itertools.count()
         self._bell = asyncio.Event()

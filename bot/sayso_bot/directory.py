@@ -10,10 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from sayso.config.schema import USER_GROUP_ID, USER_ID
-from sayso.runs.core import Core
-from sayso.store.states import UNFINISHED, Standing
-from sayso.store.tables import Person, UserGroup, people, runs, user_groups
+from sayso.service import Service, Standing
+from sayso.store.tables import Person, UserGroup, people, user_groups
 from sayso_bot.offloading import Threads
 from sayso_bot.slack import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
 
@@ -27,11 +25,10 @@ log = structlog.get_logger()
 
 
 class Directory:
-    def __init__(self, core: Core, slack: Slack, threads: Threads) -> None:
-        self._core = core
+    def __init__(self, service: Service, slack: Slack, threads: Threads) -> None:
+        self._service = service
         self._slack = slack
         self._threads = threads
-        self._groups = core.policy.config.named_ids(USER_GROUP_ID)
         self._person_lookups = _Lookups(
             self._read_person, partial(slack.pause_left, "users.info"), per_minute=100, ration=True
         )
@@ -44,30 +41,31 @@ class Directory:
 
         A patient lookup lets all others go first, and waits for as long as the rate limit requires.
         """
-        groups = (self._group_lookups.fresh(group, patient=patient) for group in self._groups)
-        return all(await asyncio.gather(self._person_lookups.fresh(user, patient=patient), *groups))
+        asked_at = time.monotonic()
+        named = await self._threads.run(self._service.named_user_groups)
+        groups = (self._group_lookups.fresh(group, asked_at, patient=patient) for group in named)
+        return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
 
     async def refresh_stale(self) -> None:
         """Catch up on those who matter to a waiting run, and who have not been seen for a while."""
         for group in await self._threads.run(self._stale_groups):
-            await self._group_lookups.fresh(group, patient=True)
+            await self._group_lookups.fresh(group, time.monotonic(), patient=True)
         for user in await self._threads.run(self._stale_people):
-            await self._person_lookups.fresh(user, patient=True)
+            await self._person_lookups.fresh(user, time.monotonic(), patient=True)
             if self._slack.calls_in_last_minute("users.info") > 50:
                 await asyncio.sleep(2)  # The other half of the allowance is for people who are waiting.
 
     def _stale_groups(self) -> set[str]:
         recent = sa.select(user_groups.c.id).where(user_groups.c.refreshed_at > time.time() - STALE_GROUP)
-        with self._core.db.read() as tx:
-            return self._groups - set(tx.execute(recent).scalars())
+        named = self._service.named_user_groups()
+        with self._service.db.read() as tx:
+            return named - set(tx.execute(recent).scalars())
 
     def _stale_people(self) -> list[str]:
-        members = sa.select(user_groups.c.members).where(user_groups.c.id.in_(self._groups))
-        requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
-        with self._core.db.read() as tx:
-            wanted = self._core.policy.config.named_ids(USER_ID).union(
-                tx.execute(requesters).scalars(), *tx.execute(members).scalars()
-            )
+        named, wanted = self._service.named_user_groups(), self._service.people_to_keep_current()
+        members = sa.select(user_groups.c.members).where(user_groups.c.id.in_(named))
+        with self._service.db.read() as tx:
+            wanted = wanted.union(*tx.execute(members).scalars())
             seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
         stale = [user for user in wanted if seen.get(user, 0) < time.time() - STALE_PERSON]
         return sorted(stale, key=lambda user: seen.get(user, 0))
@@ -99,11 +97,11 @@ class Directory:
 
     def _store(self, model: type[Person | UserGroup], **row: Any) -> None:
         row["refreshed_at"] = time.time()
-        with self._core.db.write() as tx:
+        with self._service.db.write() as tx:
             tx.upsert(model, row, row)
 
     def _strike_off(self, user: str) -> None:
-        with self._core.db.write() as tx:
+        with self._service.db.write() as tx:
             tx.update(Person, {"id": user}, {"standing": Standing.DEACTIVATED, "refreshed_at": time.time()})
 
 
@@ -129,8 +127,7 @@ class _Lookups:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._latest: dict[str, tuple[float, bool]] = {}
 
-    async def fresh(self, id: str, *, patient: bool) -> bool:
-        asked_at = time.monotonic()
+    async def fresh(self, id: str, asked_at: float, *, patient: bool) -> bool:
         if patient:
             # Nothing is booked while it waits here, so nothing urgent can end up behind it.
             async with self._patient_queue:
@@ -184,12 +181,12 @@ def standing_of(user: Json, home: Identity) -> Standing:
     return Standing.GUEST if user.get("is_restricted") or user.get("is_ultra_restricted") else Standing.MEMBER
 
 
-def look_up(core: Core, user: str) -> bool:
+def look_up(service: Service, user: str) -> bool:
     """`Directory.refresh`, from outside a bot. Raises ConfigError if the token is missing or rejected."""
 
     async def refresh() -> bool:
-        async with connected(core.settings) as slack:
+        async with connected(service.settings) as slack:
             with Threads(1) as threads:
-                return await Directory(core, slack, threads).refresh(user)
+                return await Directory(service, slack, threads).refresh(user)
 
     return asyncio.run(refresh())

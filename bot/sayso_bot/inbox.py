@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
 from sayso_bot.claims import MAX_AT_ONCE, Claimer
@@ -44,8 +44,8 @@ class _Handling:
 class Inbox(Claimer[Arrival]):
     table = inbox
 
-    def __init__(self, core: Core, threads: Threads) -> None:
-        super().__init__(core)
+    def __init__(self, service: Service, threads: Threads) -> None:
+        super().__init__(service)
         self._threads = threads
         self._handlers: dict[str, _Handling] = {}
         self._unwritten: list[tuple[dict[str, Any], asyncio.Future[None]]] = []

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from sayso.store.database import DatabaseUnavailable
+from sayso.service import DatabaseUnavailable
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot

@@ -3,15 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sayso.approvals.views import cards_waiting_for, view_card
 from sayso.config.schema import REQUESTER
-from sayso.gate.own_tools import OWN_TOOLS
-from sayso.policy import catalogue
-from sayso.policy.people import People, said_to_them
-from sayso.policy.rules import CompiledRule, describe_budget
-from sayso.runs.core import Core
-from sayso.runs.views import RunView, recent_runs, view_run
-from sayso.tools.definition import ToolSpec
+from sayso.service import Refused, RunView, Term, ToolSpec, ToolTerms
 from sayso_bot import blocks, cards
 from sayso_bot.blocks import Block, Inline, Rendered, context, line, rich, said, section, shorten, text
 from sayso_bot.bot import Bot
@@ -49,19 +42,18 @@ HELP = Rendered(
 
 
 async def pending_entries(bot: Bot, user: str) -> Entries:
-    db, policy = bot.core.db, bot.core.policy
     entries = []
-    for card_id in await bot.run(cards_waiting_for, db, policy, user, limit=MOST_ENTRIES + 1):
-        view = await bot.run(view_card, db, policy, card_id)
+    for card_id in await bot.run(bot.service.cards_waiting_for, user, limit=MOST_ENTRIES + 1):
+        view = await bot.run(bot.service.view_card, card_id)
         if view.waiting:
             entries.append(cards.summary_blocks(view, await bot.card_link(view.run.id, card_id)))
     return entries
 
 
 async def run_entries(bot: Bot, user: str) -> Entries:
-    run_ids = await bot.run(recent_runs, bot.core.db, user, limit=5)
+    run_ids = await bot.run(bot.service.recent_runs, user, limit=5)
     return [
-        _run_entry(await bot.run(view_run, bot.core.db, run_id), await bot.run_link(run_id))
+        _run_entry(await bot.run(bot.service.view_run, run_id), await bot.run_link(run_id))
         for run_id in run_ids[: MOST_ENTRIES + 1]
     ]
 
@@ -91,25 +83,19 @@ def _run_entry(view: RunView, link: str | None) -> list[Block]:
     return [task if run.ended_at else task | {"accessory": cancel_button(run)}, context(" · ".join(facts))]
 
 
-def tools_of(core: Core, user: str) -> list[Rendered]:
-    """The person's tools, grouped by what happens when one is called."""
-    groups: defaultdict[tuple[str, ...], list[ToolSpec]] = defaultdict(list)
-    terms: dict[tuple[str, ...], list[Inline]] = {}
-    with core.db.read() as tx:
-        people = People(tx, core.policy.config)
-        if unfit := people.why_not_start(user):
-            return [said(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")]
-        for name, tool in sorted(catalogue.published(tx).items()):
-            if name not in OWN_TOOLS and core.policy.may_ever_use(tool, people, user):
-                these = _terms(core.policy.outlook(tool, people, user), people, user)
-                groups[key := tuple(map(str, these))].append(tool)
-                terms[key] = these
+def tool_pages(tools: list[ToolTerms] | Refused) -> list[Rendered]:
+    """A person's tools, grouped by what happens when one is called."""
+    if isinstance(tools, Refused):
+        return [said(tools.reason)]
+    groups: defaultdict[tuple[Term, ...], list[ToolSpec]] = defaultdict(list)
+    for each in tools:
+        groups[each.terms].append(each.tool)
     if not groups:
         return [said("There are no tools that you can use yet. An admin adds them in sayso.toml.")]
     described = sum(map(len, groups.values())) <= DESCRIBED_TOOLS
     parts = [
-        rich(*([] if start else [line(*terms[key])]), _tool_list(groups[key][start : start + 20], described))
-        for key in sorted(groups, key=len)
+        rich(*([] if start else [line(*_terms(key))]), _tool_list(groups[key][start : start + 20], described))
+        for key in sorted(groups, key=lambda terms: len(_terms(terms)))
         for start in range(0, len(groups[key]), 20)
     ]
     pages = blocks.pages([blocks.header("Your tools"), *parts], most=blocks.MESSAGE_BLOCKS)
@@ -125,26 +111,25 @@ def _tool_list(tools: list[ToolSpec], described: bool) -> Block:
     )
 
 
-def _terms(rules: list[CompiledRule], people: People, user: str) -> list[Inline]:
+def _terms(terms: Iterable[Term]) -> list[Inline]:
     pieces: list[Inline] = []
-    for number, rule in enumerate(rules):
-        conditions = [f"when {shorten(rule.settings.when, 200)}"] if rule.settings.when else []
-        if rule.settings.budget:
-            conditions.append(f"within a budget of {describe_budget(rule.settings)}")
-        if opening := " and ".join(conditions) or ("otherwise" if number else ""):
-            pieces.append(f"{chr(10) if number else ''}{opening[0].upper()}{opening[1:]}: ")
-        pieces += _verdict(rule, people, user)
+    for number, term in enumerate(terms):
+        conditions = [f"when {shorten(term.when, 200)}"] if term.when else []
+        if term.budget:
+            conditions.append(f"within a budget of {term.budget}")
+        if lead := " and ".join(conditions) or ("otherwise" if number else ""):
+            pieces.append(f"{chr(10) if number else ''}{lead[0].upper()}{lead[1:]}: ")
+        pieces += _verdict(term)
     return pieces
 
 
-def _verdict(rule: CompiledRule, people: People, user: str) -> Iterable[Inline]:
-    if not (needs := rule.requirement):
-        return [text("No approval needed" if rule.settings.action == "allow" else "Not allowed", bold=True)]
-    if not people.could_reach(needs.approvers, needs.quorum, user):
+def _verdict(term: Term) -> Iterable[Inline]:
+    if term.action != "approve":
+        return [text("No approval needed" if term.action == "allow" else "Not allowed", bold=True)]
+    if not (ids := term.approvers):
         return [text("Needs approval", bold=True), ", and too few people can give it"]
-    ids = [id for id in people.ids(needs.approvers) if id != user]  # Only "requester" lets them approve.
     named: list[Inline] = [
         piece for id in ids[:10] for piece in (", ", "you" if id == REQUESTER else blocks.mention(id))
     ]
-    whom = " from " + (f"{needs.quorum} of " if needs.quorum > 1 else "one of " if len(ids) > 1 else "")
+    whom = " from " + (f"{term.quorum} of " if term.quorum > 1 else "one of " if len(ids) > 1 else "")
     return [text("Needs approval", bold=True), whom, *named[1:], " and others" if len(ids) > 10 else ""]

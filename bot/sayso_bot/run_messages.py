@@ -4,12 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.canonical import encode
-from sayso.gate.writes import Write
-from sayso.outcomes import RAN, Code
-from sayso.runs.views import RunView
-from sayso.store.states import QuestionState, RunState
-from sayso.store.tables import Call, Question, Run
+from sayso.service import RAN, Call, Code, Question, QuestionState, Run, RunState, RunView, Write, encode
 from sayso_bot import blocks
 from sayso_bot.blocks import (
     Block,

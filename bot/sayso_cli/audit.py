@@ -6,17 +6,26 @@ import sys
 import time
 from collections.abc import Iterable
 
-from sayso.audit import export, filters, query
-from sayso.audit.activity import EVENT_FIELDS, matching_events, record_query
-from sayso.audit.display import visible
-from sayso.audit.filters import BadFilter, Filter
-from sayso.audit.keys import why_key_is_wrong
-from sayso.audit.records import CALL_FIELDS, run_record
-from sayso.audit.story import Story
-from sayso.audit.verify import Seal, verify
 from sayso.config import ConfigError
-from sayso.store.database import Database
-from sayso.store.transaction import NoSuchRow
+from sayso.service import Database
+from sayso.service.audit import (
+    CALL_FIELDS,
+    EVENT_FIELDS,
+    BadFilter,
+    Filter,
+    NoSuchRow,
+    Seal,
+    Story,
+    export,
+    filters,
+    matching_events,
+    query,
+    record_query,
+    run_record,
+    verify,
+    visible,
+    why_key_is_wrong,
+)
 from sayso_cli import audit_layout as layout
 from sayso_cli.audit_terminal import Meter, show, write
 from sayso_cli.opening import configured, reachable_database

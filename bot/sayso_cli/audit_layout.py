@@ -9,12 +9,21 @@ from itertools import chain, islice
 
 from rich.cells import cell_len
 
-from sayso.audit.display import count, gist, local, visible
-from sayso.audit.records import Record, gist_of_arguments
-from sayso.audit.story import VERBS, Passage, Story
-from sayso.audit.verify import MAX_FAULTS, Report, Seal
-from sayso.ledger.chain import GLOBAL
-from sayso.outcomes import Code
+from sayso.service import Code, count
+from sayso.service.audit import (
+    GLOBAL,
+    MAX_FAULTS,
+    VERBS,
+    Passage,
+    Record,
+    Report,
+    Seal,
+    Story,
+    gist,
+    gist_of_arguments,
+    local,
+    visible,
+)
 from sayso_cli.audit_terminal import Line
 
 _MEASURED_ROWS = 200

@@ -2,10 +2,15 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from sayso.policy.lint import reachable
-from sayso.policy.rules import CompiledRule, Policy, describe_budget
-from sayso.tools.definition import ToolSpec
-from sayso_cli.inventory import JUDGED_OWN_TOOLS, take_inventory
+from sayso.service import ToolSpec
+from sayso.service.setup import (
+    JUDGED_OWN_TOOLS,
+    CompiledRule,
+    Policy,
+    describe_budget,
+    reachable,
+    take_inventory,
+)
 from sayso_cli.opening import configured
 from sayso_cli.wording import count, who_approves
 

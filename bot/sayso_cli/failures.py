@@ -6,8 +6,7 @@ import sys
 from sqlalchemy.exc import DatabaseError
 
 from sayso.config import ConfigError
-from sayso.scrubbing import Scrubber
-from sayso.store.database import DatabaseUnavailable
+from sayso.service import DatabaseUnavailable, Scrubber
 
 BAD_SET_UP = 2
 

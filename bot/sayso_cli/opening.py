@@ -1,4 +1,4 @@
-"""The first steps of most commands: settings, logs, and a core on a current database."""
+"""The first steps of most commands: settings, logs, and the service on a current database."""
 
 import time
 from collections.abc import Iterator
@@ -6,14 +6,9 @@ from contextlib import contextmanager
 
 import structlog
 
-from sayso import logs
-from sayso.audit.keys import why_key_is_wrong
 from sayso.config import ConfigError, Settings, load_settings
-from sayso.policy.rules import Policy
-from sayso.runs.core import Core
-from sayso.store.database import Database
-from sayso.tools.credentials import scrubber_for
-from sayso.wakeups import Wakeups
+from sayso.service import Database, Service, Wakeups, check_rules, logs, scrubber_for
+from sayso.service.audit import why_key_is_wrong
 from sayso_migrations import require_current
 
 RETRY_SECONDS = 1.0
@@ -36,23 +31,23 @@ def configured(process: str | None = None, *, level: str = "info") -> Iterator[S
         raise ConfigError(scrubber.text(str(error))) from None
 
 
-def open_core(settings: Settings, wait: float = 0) -> Core:
+def open_service(settings: Settings, wait: float = 0) -> Service:
     """`wait` is the seconds for which the database, its migration and Redis may be late."""
-    Policy(settings.config)  # Waiting would mend neither a rule nor a missing address.
+    check_rules(settings)  # Waiting would mend neither a rule nor a missing address.
     wakeups = Wakeups.at(settings.redis_url)
     deadline = time.monotonic() + wait
     while True:
         try:
-            core = Core.open(settings, wakeups)
-            require_current(core.db)
+            service = Service.open(settings, wakeups)
+            require_current(service.db)
             break
         except ConfigError as error:
             if time.monotonic() >= deadline:
                 raise
             log.warning("waiting", why=str(error))
             time.sleep(RETRY_SECONDS)
-    require_audit_key(core.db)
-    return core
+    require_audit_key(service.db)
+    return service
 
 
 def require_audit_key(db: Database) -> None:

@@ -1,6 +1,6 @@
 """`sayso migrate`, `sayso bot` and `sayso worker`."""
 
-from sayso_cli.opening import configured, open_core, reachable_database
+from sayso_cli.opening import configured, open_service, reachable_database
 from sayso_cli.stopping import prompt_exit, serve_until_stopped
 from sayso_migrations import migrate
 
@@ -15,14 +15,14 @@ def run_bot(wait: float, supervisor: int | None) -> None:
         from sayso_bot.app import serving
         from sayso_cli.metrics import serving_metrics
 
-        core = open_core(settings, wait)
-        with serving_metrics(core), serving(core) as bot:
+        service = open_service(settings, wait)
+        with serving_metrics(service), serving(service) as bot:
             serve_until_stopped(supervisor, bot.failed)
 
 
 def run_worker(wait: float, supervisor: int | None) -> None:
     with prompt_exit(), configured("worker") as settings:
-        from sayso.worker.process import working
+        from sayso.service.hosting import working
 
-        with working(open_core(settings, wait)):
+        with working(open_service(settings, wait).core):
             serve_until_stopped(supervisor)

@@ -5,10 +5,7 @@ import uuid
 
 from redis import Redis
 
-from sayso.runs.core import Core
-from sayso.runs.starting import Refused, Task, start_run
-from sayso.store.transaction import Signal
-from sayso.wakeups import Wakeups
+from sayso.service import Refused, Service, Signal, Task, Wakeups
 from sayso_bot.directory import look_up
 from sayso_cli.opening import configured, require_audit_key
 from sayso_migrations import require_current
@@ -29,17 +26,17 @@ class _LeftToTheSweeper(Wakeups):
 
 def run(text: str, user: str, channel: str, key: str | None) -> int:
     with configured(level="error") as settings:
-        core = Core.open(settings, None if settings.get("REDIS_URL") else _LeftToTheSweeper())
-        require_current(core.db)
-        require_audit_key(core.db)
-        if not look_up(core, user):
+        service = Service.open(settings, None if settings.get("REDIS_URL") else _LeftToTheSweeper())
+        require_current(service.db)
+        require_audit_key(service.db)
+        if not look_up(service, user):
             print(
                 f"Nothing was started: {user} could not be looked up in Slack. "
                 "Check the id, and run `sayso doctor`.",
                 file=sys.stderr,
             )
             return 1
-        result = start_run(core, Task(f"cli:{key or uuid.uuid4()}", user, text, "cli", channel))
+        result = service.start_run(Task(f"cli:{key or uuid.uuid4()}", user, text, "cli", channel))
     if isinstance(result, Refused):
         print(f"Nothing was started for {user}. {result.reason}", file=sys.stderr)
         return 1

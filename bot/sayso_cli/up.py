@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso_cli.opening import configured, require_audit_key
 from sayso_cli.private_redis import private_redis
 from sayso_cli.supervision import supervise
@@ -22,9 +22,9 @@ def run(*, playground: bool, port: int) -> int:
         elif not settings.get("REDIS_URL"):
             variables["REDIS_URL"] = stack.enter_context(private_redis())
         # What would stop both children is found here, and so is said once.
-        core = Core.open(replace(settings, environ={**settings.environ, **variables}))
-        migrate(core.db)
-        require_audit_key(core.db)
-        core.db.close()
+        service = Service.open(replace(settings, environ={**settings.environ, **variables}))
+        migrate(service.db)
+        require_audit_key(service.db)
+        service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
         return supervise(["bot", "worker"], os.environ | variables, lambda: print(welcome, flush=True))

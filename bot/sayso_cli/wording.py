@@ -1,7 +1,7 @@
 """Words that several commands print."""
 
 from sayso.config.schema import REQUESTER
-from sayso.policy.rules import Requirement
+from sayso.service.setup import Requirement
 
 
 def count(number: int, noun: str) -> str:

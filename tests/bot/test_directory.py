@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sayso.config import load_settings
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso.store.tables import Person, UserGroup
 from sayso_bot import directory, inbox
 from sayso_bot.directory import Directory, look_up, standing_of
@@ -18,11 +18,11 @@ FINANCE = '[approvals]\napprovers = ["S0FINANCE"]\nchannel = "C0APPROVALS"'
 
 
 @pytest.fixture
-def core(team, slack):
+def service(team, slack):
     team.configure(FINANCE)
-    core = Core.open(load_settings(team.folder / "sayso.toml", slack.bot_environment()))
-    yield core
-    core.db.close()
+    service = Service.open(load_settings(team.folder / "sayso.toml", slack.bot_environment()))
+    yield service
+    service.db.close()
 
 
 def stored(team, model, id):
@@ -49,28 +49,28 @@ def test_standing_goes_by_home_workspace_or_organisation(user, standing):
     assert standing_of({"id": "U1", "team_id": "T1"} | user, home) == standing
 
 
-def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, core):
+def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, service):
     slack.expect_refusal("user_not_found", "no_such_subteam")
     slack.workspace.groups["S0FINANCE"].members.discard(ANN)
-    assert look_up(core, ANN)
+    assert look_up(service, ANN)
     assert stored(team, Person, ANN).time_zone == "America/New_York"
     assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
 
     slack.fail("usergroups.users.list", 500)
-    assert look_up(core, ANN)
+    assert look_up(service, ANN)
     slack.fail("usergroups.users.list", 500, times=3)
-    assert not look_up(core, ANN)
+    assert not look_up(service, ANN)
     del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
-    assert not look_up(core, ANN)
+    assert not look_up(service, ANN)
     assert stored(team, Person, ANN).standing == "deactivated"
     assert stored(team, UserGroup, "S0FINANCE").members == []
 
 
-def test_concurrent_lookups_are_shared(slack, core):
+def test_concurrent_lookups_are_shared(slack, service):
     async def many():
-        async with connected(core.settings) as api:
+        async with connected(service.settings) as api:
             with Threads(2) as threads:
-                people = Directory(core, api, threads)
+                people = Directory(service, api, threads)
                 return await asyncio.gather(*(people.refresh(ANN) for _ in range(200)))
 
     assert all(asyncio.run(many()))

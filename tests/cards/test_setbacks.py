@@ -3,9 +3,9 @@
 import pytest
 
 from sayso.approvals import voting
+from sayso.service import Service
 from sayso.store.database import DatabaseUnavailable
 from sayso_bot import inbox
-from sayso_bot.cards import dialogs
 from sayso_playground import block_kit
 from support.model_server import Calls
 from support.office import email
@@ -48,7 +48,7 @@ def test_a_modal_is_never_left_loading(desk, monkeypatch):
     def unavailable(*_):
         raise DatabaseUnavailable("It has gone away.")
 
-    monkeypatch.setattr(dialogs, "view_card", unavailable)
+    monkeypatch.setattr(Service, "view_card", unavailable)
     assert "cannot reach its database" in desk.open(ANN, card, "sayso_review").plain
 
 

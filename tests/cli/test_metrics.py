@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso.config import ConfigError
+from sayso.service import Service
 from sayso_cli.metrics import Deployment, serving_metrics
 from support.model_server import INPUT_TOKENS, Calls
 from support.office import Office, email, lookup
@@ -26,7 +27,7 @@ def scrape(port):
 def test_metrics_follow_a_run_from_the_queue_to_its_end(team):
     team.environ["SAYSO_METRICS_PORT"] = port = str(free_port())
     team.configure()
-    with serving_metrics(team.core):
+    with serving_metrics(Service(team.core)):
         run = team.ask(Calls(lookup("a"), email("ann")))
         assert scrape(port)["sayso_queue_depth sayso-start"] == 1
         team.start(tools=Office().tools)
@@ -51,7 +52,7 @@ def test_a_service_that_is_away_costs_only_its_own_figures(team, redis_server):
     team.environ["SAYSO_METRICS_PORT"] = port = str(free_port())
     team.configure()
     redis_server.stop()
-    with serving_metrics(team.core):
+    with serving_metrics(Service(team.core)):
         found = scrape(port)
     assert (found["sayso_service_up redis"], found["sayso_service_up database"]) == (0, 1)
     assert found["sayso_runs queued"] == 0
@@ -65,7 +66,7 @@ def test_no_scrape_scans_a_table_that_grows(team):
     def plan(connection, cursor, statement, parameters, *_):
         plans.extend(row[-1] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
 
-    assert list(Deployment(team.core).collect())
+    assert list(Deployment(Service(team.core)).collect())
     assert {step.split()[1] for step in plans if step.startswith("SCAN")} == {"notices"}
 
 
@@ -73,5 +74,8 @@ def test_a_busy_port_is_a_message(team):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         team.environ["SAYSO_METRICS_PORT"] = str(taken.getsockname()[1])
         team.configure()
-        with pytest.raises(ConfigError, match="Change SAYSO_METRICS_PORT"), serving_metrics(team.core):
+        with (
+            pytest.raises(ConfigError, match="Change SAYSO_METRICS_PORT"),
+            serving_metrics(Service(team.core)),
+        ):
             pass

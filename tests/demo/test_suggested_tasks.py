@@ -67,7 +67,7 @@ def test_the_main_task_takes_one_card_that_shows_all_12_emails_and_one_click(
 
 
 def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
-    db, policy = demo.core.db, demo.core.policy
+    db, policy = demo.service.core.db, demo.service.core.policy
     visit = Visit(demo, plans.MAIN_TASK)
     visit.next_card()
     [card_id] = visit.view.waiting_cards

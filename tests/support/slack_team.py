@@ -14,7 +14,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.config import load_settings
-from sayso.runs.core import Core
+from sayso.service import Service
 from sayso.store.tables import inbox, notices, runs
 from sayso_bot.app import serving
 from sayso_bot.manifest import SCOPES
@@ -50,12 +50,12 @@ class SlackTeam(Playground):
 
     def start_bot(self, transport="socket", **environ):
         """One more bot, with connections of its own. Call `team.start` or `team.configure` first."""
-        core = Core.open(
+        service = Service.open(
             load_settings(self.team.folder / "sayso.toml", self.bot_environment(transport) | environ)
         )
-        self._bots.callback(core.db.close)
+        self._bots.callback(service.db.close)
         before = self.connections
-        bot = self._bots.enter_context(serving(core))
+        bot = self._bots.enter_context(serving(service))
         if transport == "http":
             self._request_urls.append(f"http://127.0.0.1:{bot.port}/slack/events")
             self.deliver_to(*self._request_urls)

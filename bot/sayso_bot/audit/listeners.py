@@ -8,7 +8,7 @@ from typing import TypeVar
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.audit.filters import BadFilter, from_slack
+from sayso.service.audit import BadFilter, from_slack
 from sayso_bot import modals
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.reader import Reader
@@ -104,6 +104,6 @@ class _Listeners:
         if not await self._bot.directory.refresh(user):
             raise Refused(LOOKUP_FAILED)
         try:
-            return await self._threads.run(lambda: work(Reader(self._bot.core, user)))
+            return await self._threads.run(lambda: work(Reader(self._bot.service, user)))
         except BadFilter as why:
             raise Refused(str(why)) from None

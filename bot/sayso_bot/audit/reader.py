@@ -4,17 +4,19 @@ import io
 import time
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sayso.audit import export, filters, query
-from sayso.audit.activity import recall_query, record_query
-from sayso.audit.display import local
-from sayso.audit.filters import Filter
-from sayso.audit.records import CALL_FIELDS
-from sayso.audit.story import Story
-from sayso.ledger.chain import record_global
-from sayso.policy.people import People
-from sayso.runs.core import Core
-from sayso.store.states import Standing
-from sayso.store.tables import Run
+from sayso.service import Service, Standing
+from sayso.service.audit import (
+    CALL_FIELDS,
+    Filter,
+    Story,
+    export,
+    filters,
+    local,
+    query,
+    recall_query,
+    record_query,
+)
+from sayso.store.tables import Person
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.blocks import Block, Rendered
@@ -24,12 +26,13 @@ MAX_EXPORT_BYTES = 50 * 2**20
 
 
 class Reader:
-    def __init__(self, core: Core, user: str) -> None:
-        self._db = core.db
+    def __init__(self, service: Service, user: str) -> None:
+        self._service = service
+        self._db = service.db
         self._user = user
-        with core.db.read() as tx:
-            people = People(tx, core.policy.config)
-            person, self._sees_all = people.person(user), people.may_audit(user)
+        self._sees_all = service.may_audit(user)
+        with service.db.read() as tx:
+            person = tx.find(Person, user)
         if not person or person.standing == Standing.DEACTIVATED:
             raise Refused("You cannot read the audit log: your account is not active.")
         try:
@@ -66,8 +69,7 @@ class Reader:
     def story(self, run_id: str, page: int, *, opening: bool) -> Block:
         if not self._may_see(run_id):
             reason = "That run does not exist, or is not yours to see."
-            record_global(self._db, "click.refused", {"card": None, "reason": reason}, actor=self._user)
-            raise Refused(reason)
+            raise Refused(self._service.refuse_click("", self._user, reason))
         if opening:
             record_query(self._db, self._user, "slack", "show", run_id)
         return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
@@ -89,6 +91,5 @@ class Reader:
         return results.render(Listing(page, place, wanted.describe(self._zone), self._sees_all, bare_run))
 
     def _may_see(self, run_id: str) -> bool:
-        with self._db.read() as tx:
-            run = tx.find(Run, run_id) if run_id.isprintable() else None
-        return run is not None and (self._sees_all or run.requester == self._user)
+        requester = self._service.requester_of(run_id)
+        return requester is not None and (self._sees_all or requester == self._user)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from sayso.audit.query import Page, Position
-from sayso.audit.records import Record, gist_of_arguments
-from sayso.audit.story import VERBS
-from sayso.outcomes import Code
+from sayso.service import Code
+from sayso.service.audit import VERBS, Page, Position, Record, gist_of_arguments
 from sayso_bot import blocks
 from sayso_bot.blocks import Block, Rendered
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from sayso.audit.display import Zone, local
-from sayso.audit.story import Entry, Passage, Story
+from sayso.service.audit import Entry, Passage, Story, Zone, local
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.modals import modal

@@ -6,7 +6,7 @@ All of it follows from the card's ticket, so Review's pages cannot shift while s
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.approvals.views import CardView, Item
+from sayso.service import CardView, Item
 from sayso_bot import blocks
 from sayso_bot.blocks import Block, Inline
 from sayso_bot.cards import values

@@ -4,9 +4,7 @@ from dataclasses import asdict, dataclass
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.approvals import voting
-from sayso.approvals.views import view_card
-from sayso.store.states import Decision
+from sayso.service import Decision
 from sayso_bot import modals
 from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
@@ -78,7 +76,7 @@ class Decisions:
         if await bot.directory.refresh(click.user):
             refusal = await bot.run(self._decide, click)
         else:
-            refusal = await bot.run(voting.refuse_click, bot.core.db, click.ticket, click.user, LOOKUP_FAILED)
+            refusal = await bot.run(bot.service.refuse_click, click.ticket, click.user, LOOKUP_FAILED)
         await self._answer(click, refusal)
 
     async def _handle_again(self, stored: Json) -> None:
@@ -94,10 +92,8 @@ class Decisions:
             await self._bot.tell(Whereabouts.stored_in(asdict(click)), refusal)
 
     def _was_counted(self, click: Click) -> bool:
-        db = self._bot.core.db
-        if not (card := voting.find_card(db, click.ticket)):
+        if not (view := self._bot.service.card_of_ticket(click.ticket)):
             return False
-        view = view_card(db, self._bot.core.policy, card.id)
         unticked = review.unticked_proposals(view, click.unticked)
         agreeing = [
             (vote.decision == Decision.APPROVE) == (click.approve and item.proposal.id not in unticked)
@@ -108,18 +104,12 @@ class Decisions:
         return view.ticket == click.ticket and bool(agreeing) and all(agreeing)
 
     def _decide(self, click: Click) -> str | None:
-        db, policy = self._bot.core.db, self._bot.core.policy
+        service = self._bot.service
         unticked: list[str] = []
-        if click.unticked and (card := voting.find_card(db, click.ticket)):
-            unticked = review.unticked_proposals(view_card(db, policy, card.id), click.unticked)
-        return voting.decide(
-            db,
-            policy,
-            click.ticket,
-            click.user,
-            approve=click.approve,
-            reason=click.reason,
-            unticked=unticked,
+        if click.unticked and (view := service.card_of_ticket(click.ticket)):
+            unticked = review.unticked_proposals(view, click.unticked)
+        return service.decide(
+            click.ticket, click.user, approve=click.approve, reason=click.reason, unticked=unticked
         )
 
 

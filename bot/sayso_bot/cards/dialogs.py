@@ -7,9 +7,7 @@ from dataclasses import replace
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.approvals import editing, voting
-from sayso.approvals.views import Access, CardView, Item, Status, access_to, card_of_proposal, view_card
-from sayso.store.tables import Card
+from sayso.service import UNKNOWN_CARD, Access, CardView, Item, Status
 from sayso_bot import modals
 from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
@@ -32,7 +30,7 @@ _PREPARING = "🔍 A new dry run is being computed. Give it a moment."
 class Dialogs:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
-        self._db, self._policy = bot.core.db, bot.core.policy
+        self._service = bot.service
         self._lookups: set[asyncio.Task[bool]] = set()
         self._layouts = review.Layouts()
 
@@ -111,7 +109,7 @@ class Dialogs:
 
     def _page(self, user: str, bookmark: Bookmark) -> Block:
         """The first page is of the card as it is now, however old the button. The others follow from it."""
-        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
+        view, access = self._admit(user, self._service.card_of_ticket(bookmark.ticket))
         if any(item.status == Status.PREPARING for item in view.items):
             return review.start_again(_PREPARING, bookmark)
         if bookmark.page and view.ticket != bookmark.ticket:
@@ -121,7 +119,7 @@ class Dialogs:
         )
 
     def _reason(self, user: str, bookmark: Bookmark) -> Block:
-        view, access = self._admit(user, voting.find_card(self._db, bookmark.ticket))
+        view, access = self._admit(user, self._service.card_of_ticket(bookmark.ticket))
         if not access.decide:
             raise self._refuse(view.ticket, user, "Only its approvers can decline this request.")
         if not view.waiting or view.ticket != bookmark.ticket:
@@ -139,16 +137,16 @@ class Dialogs:
         if form.digest != bookmark.form:
             raise Refused("The tool has changed since you opened this, so nothing was saved.")
         if not known:
-            return form.error(voting.refuse_click(self._db, bookmark.ticket, user, LOOKUP_FAILED))
+            return form.error(self._service.refuse_click(bookmark.ticket, user, LOOKUP_FAILED))
         arguments, errors = form.read(modal["state"]["values"])
         if errors:
             return errors
         text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
-        refused = editing.edit(self._db, self._policy, item.proposal.id, user, text)
+        refused = self._service.edit(item.proposal.id, user, text)
         return form.error(refused.reason, refused.field) if refused else {}
 
     def _to_edit(self, user: str, proposal_id: str) -> tuple[CardView, Item]:
-        view, access = self._admit(user, card_of_proposal(self._db, proposal_id))
+        view, access = self._admit(user, self._service.card_of_proposal(proposal_id))
         if not access.edit:
             raise self._refuse(
                 view.ticket, user, "Only its approvers and its requester can edit this request."
@@ -159,15 +157,14 @@ class Dialogs:
             raise Refused("This call cannot be edited." if item in view.waiting else _CLOSED)
         return view, item
 
-    def _admit(self, user: str, card: Card | None) -> tuple[CardView, Access]:
-        if not card:
-            raise self._refuse("", user, voting.UNKNOWN_CARD)
-        view = view_card(self._db, self._policy, card.id)
-        if not (access := access_to(self._db, self._policy, view, user)).read:
+    def _admit(self, user: str, view: CardView | None) -> tuple[CardView, Access]:
+        if not view:
+            raise self._refuse("", user, UNKNOWN_CARD)
+        if not (access := self._service.access_to(view, user)).read:
             who = "its approvers, its requester, admins and auditors"
             raise self._refuse(view.ticket, user, f"Only {who} can open this request.")
         return view, access
 
     def _refuse(self, ticket: str, user: str, reason: str) -> Refused:
         """Audited, like any other click by someone who has no say."""
-        return Refused(voting.refuse_click(self._db, ticket, user, reason))
+        return Refused(self._service.refuse_click(ticket, user, reason))

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sayso.approvals.views import Item
-from sayso.canonical import fingerprint
-from sayso.tools.arguments import InvalidArguments
+from sayso.service import InvalidArguments, Item, fingerprint
 from sayso_bot import blocks, modals
 from sayso_bot.blocks import Block
 from sayso_bot.cards import controls

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from sayso.tools.arguments import InvalidArguments, parse
+from sayso.service import InvalidArguments, parse
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.cards.values import as_json

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from sayso.approvals.views import CardView, Item, Status
+from sayso.service import CardView, Item, Status
 from sayso_bot import blocks
 from sayso_bot.blocks import Block, Inline, Rendered
 from sayso_bot.cards import controls, values, wording

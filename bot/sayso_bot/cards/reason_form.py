@@ -1,7 +1,6 @@
 """The modal for declining with a reason."""
 
-from sayso.approvals.views import CardView
-from sayso.approvals.voting import MAX_REASON
+from sayso.service import MAX_REASON, CardView
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.cards import controls, wording

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sayso.approvals.views import Access, CardView, Item, Status
+from sayso.service import Access, CardView, Item, Status
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 from sayso_bot.cards import controls, wording

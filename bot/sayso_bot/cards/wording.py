@@ -4,11 +4,8 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from sayso.approvals.views import CardView, Item, Status, Tally
 from sayso.config.schema import REQUESTER
-from sayso.outcomes import RAN
-from sayso.store.states import Decision
-from sayso.store.tables import Vote
+from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote
 from sayso_bot import blocks
 from sayso_bot.blocks import Block
 

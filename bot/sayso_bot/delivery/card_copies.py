@@ -2,9 +2,7 @@
 
 from contextlib import suppress
 
-from sayso.approvals import closing
-from sayso.approvals.views import CardView, Status, view_card
-from sayso.notices import Kind
+from sayso.service import CardView, Kind, Status
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.blocks import Rendered
@@ -33,8 +31,8 @@ class CardCopies:
             delays.append(error)
         except SlackRefused:
             pass
-        core = self._bot.core
-        view = await self._bot.run(view_card, core.db, core.policy, card_id)
+        service = self._bot.service
+        view = await self._bot.run(service.view_card, card_id)
         message = cards.render_card(view, await self._bot.run_link(view.run.id))
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
@@ -44,7 +42,7 @@ class CardCopies:
         for channel in view.channels if view.waiting else ():
             try:
                 if cause := await self._post(card_id, channel, message):
-                    await self._bot.run(closing.mark_undeliverable, core.db, card_id, cause)
+                    await self._bot.run(service.mark_card_undeliverable, card_id, cause)
                     break
             except SlackUnavailable as error:
                 delays.append(error)

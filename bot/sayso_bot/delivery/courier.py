@@ -4,11 +4,8 @@ import time
 
 import structlog
 
-from sayso.notices import Kind, Priority
-from sayso.runs import questions
-from sayso.runs.views import RunView, saved_files
-from sayso.store.states import Decision, QuestionState
-from sayso.store.tables import Call, Notice, Post, Proposal, Question, Vote
+from sayso.service import Kind, Priority, QuestionState, RunView
+from sayso.store.tables import Notice, Post
 from sayso_bot import run_messages
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.card_copies import CardCopies
@@ -36,7 +33,7 @@ class Courier:
 
     def __init__(self, bot: Bot, view: RunView, poster: Poster, channels: Channels) -> None:
         self._bot = bot
-        self._db = bot.core.db
+        self._service = bot.service
         self._view = view
         self._poster = poster
         self._thread = RunThread(bot, view, poster, channels)
@@ -73,7 +70,7 @@ class Courier:
             raise SlackUnavailable("paced", retry_after=PROGRESS_GAP)
 
     async def _ask(self, question_id: str) -> None:
-        question, text = await self._bot.run(self._read_question, question_id)
+        question, text = await self._bot.run(self._service.view_question, question_id)
         parts = run_messages.question(self._view.run, question, text)
         try:
             place = await self._thread.place()
@@ -82,7 +79,7 @@ class Courier:
                     await self._thread.say(Kind.QUESTION, question_id, f"{place.thread_ts} {number}", part)
                 return
         except SlackRefused:
-            await self._bot.run(questions.mark_undeliverable, self._db, question_id)
+            await self._bot.run(self._service.mark_question_undeliverable, question_id)
             return
         last = Slot(Kind.QUESTION, question_id, place.channel, None, f"{place.thread_ts} {len(parts) - 1}")
         for post in await self._poster.posted(Kind.QUESTION, question_id):
@@ -103,7 +100,7 @@ class Courier:
                         raise
                     apology = run_messages.left_out("A part of this reply", refusal.code)
                     await self._thread.say(Kind.ANSWER, run_id, f"{section} {number}", apology)
-        saved = await self._bot.run(saved_files, self._db, run_id)
+        saved = await self._bot.run(self._service.saved_files, run_id)
         for number, (name, content) in enumerate(saved.items()):
             await self._attach(f"file {number}", name, content)
 
@@ -120,31 +117,15 @@ class Courier:
             await self._thread.say(Kind.ANSWER, run_id, part, apology)
 
     async def _tell_of_outcome(self, kind: Kind, call_id: str) -> None:
-        call, arguments, card_ids, approvers = await self._bot.run(self._read_call, call_id)
+        view = await self._bot.run(self._service.view_call, call_id)
+        call, arguments = view.call, view.arguments
         render = run_messages.unknown_outcome if kind == Kind.UNKNOWN else run_messages.late_result
         try:
             await self._thread.say(kind, call_id, "", render(call, arguments, [call.requester]))
         except SlackRefused as refusal:
             log.warning("requester_unreachable", run_id=call.run_id, error=refusal.code)
-        for card_id in card_ids:
+        for card_id in view.cards:
             elsewhere = [copy for copy in await self._poster.posted(Kind.CARD, card_id) if not copy.thread_ts]
-            await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, approvers))
+            await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, view.approvers))
         if kind == Kind.LATE:
             await self._thread.show_progress()  # It may have been warning of this call.
-
-    def _read_question(self, question_id: str) -> tuple[Question, str]:
-        with self._db.read() as tx:
-            question = tx.get(Question, question_id)
-            return question, tx.payload(question.run_id, question.question) or ""
-
-    def _read_call(self, call_id: str) -> tuple[Call, dict[str, object], list[str], list[str]]:
-        with self._db.read() as tx:
-            call = tx.get(Call, call_id)
-            asked = tx.where(Proposal, lineage=call.lineage) if call.lineage else []
-            votes = tx.where(Vote, lineage=call.lineage, decision=Decision.APPROVE) if call.lineage else []
-            return (
-                call,
-                tx.payload(call.run_id, call.executed_arguments) or {},
-                sorted({proposal.card_id for proposal in asked}),
-                sorted({vote.voter for vote in votes}),
-            )

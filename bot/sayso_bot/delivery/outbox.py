@@ -9,10 +9,9 @@ from contextlib import suppress
 import sqlalchemy as sa
 import structlog
 
-from sayso.notices import Kind, Priority
-from sayso.runs.views import RunView, view_run
-from sayso.store.tables import Notice, Post, Run, notices
-from sayso.store.transaction import Signal, Transaction
+from sayso.service import Kind, Priority, RunView, Signal
+from sayso.store.tables import Notice, Post, notices
+from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.claims import Claimer
 from sayso_bot.delivery.channels import Channels
@@ -30,7 +29,7 @@ class Outbox(Claimer[str]):
     table = notices
 
     def __init__(self, bot: Bot) -> None:
-        super().__init__(bot.core)
+        super().__init__(bot.service)
         self._bot = bot
         self._channels = Channels(bot.slack)
         self._lanes: defaultdict[str, asyncio.Semaphore] = defaultdict(
@@ -49,7 +48,7 @@ class Outbox(Claimer[str]):
             if signal == Signal.NOTICE:
                 ring()
 
-        listen = self._bot.core.wakeups.listen
+        listen = self._bot.service.wakeups.listen
         threading.Thread(target=listen, args=(hear, ring, stop), name="sayso-doorbell", daemon=True).start()
         try:
             await super().serve()
@@ -88,7 +87,7 @@ class Outbox(Claimer[str]):
         # Notices first: whatever changes after this leaves a newer version of its notice.
         with self._db.read() as tx:
             waiting, posts = tx.where(Notice, run_id=run_id), tx.where(Post, run_id=run_id)
-        return waiting, view_run(self._db, run_id), posts
+        return waiting, self._bot.service.view_run(run_id), posts
 
     async def _attempt(self, courier: Courier, notice: Notice) -> float | None:
         """Returns how long to wait before trying again, or None if the notice is done with."""
@@ -110,8 +109,7 @@ class Outbox(Claimer[str]):
         return None
 
     def _release(self, run_id: str, claim: str, outcomes: list[tuple[Notice, float | None]]) -> None:
-        with self._db.write() as tx:
-            tx.get(Run, run_id, lock=True)  # As the core does before it writes a notice.
+        with self._bot.service.locking_run(run_id) as tx:
             if not tx.update(
                 Notice, {"run_id": run_id, "claim": claim}, {"claim": None, "claimed_until": None}
             ):

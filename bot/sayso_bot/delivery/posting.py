@@ -15,7 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from sayso.canonical import fingerprint
+from sayso.service import fingerprint
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
 from sayso_bot.blocks import Rendered
@@ -192,7 +192,7 @@ class Poster:
         return None
 
     def _record_intent(self, slot: Slot, columns: dict[str, str]) -> Post:
-        with self._bot.core.db.write() as tx:
+        with self._bot.db.write() as tx:
             self._check_claim(tx)
             tx.execute(sa.delete(posts).where(posts.c.id == slot.id))
             return tx.insert(
@@ -219,7 +219,7 @@ class Poster:
 
     async def _change(self, post: Post, *, fenced: bool = False, **changes: Any) -> None:
         def write() -> None:
-            with self._bot.core.db.write() as tx:
+            with self._bot.db.write() as tx:
                 if fenced:
                     self._check_claim(tx)
                 tx.update(Post, {"id": post.id, "marker": post.marker}, changes)
@@ -229,7 +229,7 @@ class Poster:
 
     async def _forget(self, post: Post) -> None:
         def write() -> None:
-            with self._bot.core.db.write() as tx:
+            with self._bot.db.write() as tx:
                 tx.execute(sa.delete(posts).where(posts.c.id == post.id, posts.c.marker == post.marker))
 
         await self._bot.run(write)

@@ -4,14 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sayso import notices
-from sayso.approvals.quorum import stored_requirements
-from sayso.ledger.ledger import open_ledger
-from sayso.notices import Kind, Priority
-from sayso.runs.starting import place_run
-from sayso.runs.views import RunView
-from sayso.store.states import ProposalState, QuestionState
-from sayso.store.tables import Post, Proposal, Question
+from sayso.service import Kind, RunView
+from sayso.store.tables import Post
 from sayso_bot.blocks import Rendered
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels, cause_of
@@ -65,14 +59,9 @@ class RunThread:
             await self._first_message()
 
     async def _render(self, moved_because: str = "") -> Rendered:
-        card_channels = await self._bot.run(self._card_channels) if self._view.waiting_cards else []
+        waits = self._view.waiting_cards
+        card_channels = await self._bot.run(self._bot.service.card_channels, self._run.id) if waits else []
         return first_message(self._view, moved_because, card_channels)
-
-    def _card_channels(self) -> list[str]:
-        with self._bot.core.db.read() as tx:
-            waiting = tx.where(Proposal, run_id=self._run.id, state=ProposalState.OPEN)
-        asked = (requirement for proposal in waiting for requirement in stored_requirements(proposal))
-        return sorted({requirement.channel for requirement in asked if requirement.channel})
 
     async def _first_message(self) -> Post:
         if self._held_up:
@@ -109,18 +98,7 @@ class RunThread:
     async def _settle_in(self, first: Post) -> Post:
         thread_ts = first.thread_ts or first.ts or ""
         if (self._run.channel, self._run.thread_ts) != (first.channel, thread_ts):
-            if self._run.thread_ts:
-                await self._bot.run(self._ask_again)
-            await self._bot.run(place_run, self._bot.core.db, self._run.id, first.channel, thread_ts)
+            await self._bot.run(self._bot.service.place_run, self._run.id, first.channel, thread_ts)
             self._run.channel, self._run.thread_ts = first.channel, thread_ts
         self._first = first
         return first
-
-    def _ask_again(self) -> None:
-        """What waits in the old thread is needed in the new one."""
-        with open_ledger(self._bot.core.db, self._run.id) as ledger:
-            tx, run_id = ledger.tx, self._run.id
-            for proposal in tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN):
-                notices.post(tx, Kind.CARD, proposal.card_id, run_id, Priority.DECISION)
-            for question in tx.where(Question, run_id=run_id, state=QuestionState.OPEN):
-                notices.post(tx, Kind.QUESTION, question.id, run_id, Priority.DECISION)

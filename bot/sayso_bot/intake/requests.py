@@ -5,12 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from sayso.ledger.chain import record_global
-from sayso.runs import questions
-from sayso.runs.ending import cancel_run
-from sayso.runs.starting import Refused, Task, start_run
-from sayso.store.ids import RUN_ID
-from sayso.store.tables import Run
+from sayso.service import RUN_ID, Refused, Task
 from sayso_bot import overviews
 from sayso_bot.blocks import Rendered
 from sayso_bot.bot import Bot
@@ -63,8 +58,7 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
     if text.lower() in ("", "help"):
         return [overviews.HELP]
     if not await _look_up(bot, user, patient=True):
-        facts = {"channel": request.channel, "reason": LOOKUP_FAILED}
-        await bot.run(record_global, bot.core.db, "run.refused", facts, actor=user)
+        await bot.run(bot.service.refuse_run, user, request.channel, LOOKUP_FAILED)
         return [LOOKUP_FAILED]
     match text.lower():
         case "status":
@@ -75,12 +69,12 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
             pending = await overviews.pending_entries(bot, user)
             return [overviews.as_message("Waiting for you", pending, overviews.NOTHING_PENDING)]
         case "tools":
-            return [*await bot.run(overviews.tools_of, bot.core, user)]
+            return [*overviews.tool_pages(await bot.run(bot.service.tools_of, user))]
     channel, context = request.channel or "", ""
     if request.origin == "mention" and request.thread_ts and request.ts:
         context = await thread_above(bot, channel, request.thread_ts, request.ts)
     task = Task(request.key, user, text, request.origin, channel, request.thread_ts or request.ts, context)
-    started = await bot.run(start_run, bot.core, task)
+    started = await bot.run(bot.service.start_run, task)
     return [started.reason] if isinstance(started, Refused) else []
 
 
@@ -88,8 +82,7 @@ async def _answers_a_question(bot: Bot, request: Request, text: str) -> bool:
     if not (request.channel and request.thread_ts):
         return False
     return await bot.run(
-        questions.answer,
-        bot.core,
+        bot.service.answer,
         key=request.key,
         user=request.user,
         channel=request.channel,
@@ -107,12 +100,8 @@ async def _look_up(bot: Bot, user: str, *, patient: bool) -> bool:
 
 
 async def _cancel(bot: Bot, user: str, run_id: str) -> str:
-    def is_someone_elses() -> bool:
-        with bot.core.db.read() as tx:
-            run = tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None
-        return run is not None and run.requester != user
-
+    requester = await bot.run(bot.service.requester_of, run_id)
     # Stopping one's own run takes no standing, so it does not wait on a lookup.
-    if await bot.run(is_someone_elses) and not await _look_up(bot, user, patient=False):
+    if requester not in (None, user) and not await _look_up(bot, user, patient=False):
         return LOOKUP_FAILED
-    return await bot.run(cancel_run, bot.core, run_id, user) or f"You have cancelled `{run_id}`."
+    return await bot.run(bot.service.cancel_run, run_id, user) or f"You have cancelled `{run_id}`."

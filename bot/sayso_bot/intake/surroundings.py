@@ -2,7 +2,6 @@
 
 from collections import deque
 
-from sayso.policy.people import People
 from sayso_bot.bot import Bot
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack import Json, SlackRefused
@@ -26,19 +25,17 @@ async def thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> str:
     except SlackRefused as refusal:
         return f"(The thread could not be read: {refusal.code}.)"
 
+    messages = [*opening, *replies]
+    names = await bot.run(bot.service.names_of, {each["user"] for each in messages if "user" in each})
+
     def transcript() -> str:
-        with bot.core.db.read() as tx:
-            people = People(tx, bot.core.policy.config)
-            return "\n".join(
-                f"{_author(message, people)}: {as_typed(_words(message), me)}"
-                for message in (*opening, *replies)
-            )
+        return "\n".join(f"{_author(each, names)}: {as_typed(_words(each), me)}" for each in messages)
 
     return await bot.run(transcript)
 
 
-def _author(message: Json, people: People) -> str:
-    return people.name(message["user"]) if "user" in message else message.get("username") or "An app"
+def _author(message: Json, names: dict[str, str]) -> str:
+    return names[message["user"]] if "user" in message else message.get("username") or "An app"
 
 
 def _words(message: Json) -> str:

@@ -6,11 +6,8 @@ from rich.console import Console, RenderableType
 from rich.panel import Panel
 from rich.table import Column, Table
 
-from sayso.audit import query
-from sayso.audit.display import gist
-from sayso.audit.filters import Filter
-from sayso.audit.story import VERBS
-from sayso.store.states import RunState
+from sayso.service import RunState
+from sayso.service.audit import VERBS, Filter, gist, query
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.stage import Demo
 from sayso_cli.demo.visitor import Visit
@@ -59,7 +56,7 @@ def _audit_trail(demo: Demo, run_id: str) -> Table:
     table = Table(
         "Tool", "Outcome", "Decision", Column("Arguments", ratio=1, no_wrap=True), box=None, expand=True
     )
-    for call in query.matching(demo.core.db, Filter(runs=[run_id])):
+    for call in query.matching(demo.service.db, Filter(runs=[run_id])):
         votes = ", ".join(f"{vote['name']} {VERBS[vote['decision']]}" for vote in call["decisions"])
         table.add_row(gist(call["tool"], 40), call["outcome"], votes, gist(call["arguments"], 200))
     return table

@@ -7,8 +7,7 @@ import threading
 import webbrowser
 from contextlib import ExitStack, suppress
 
-from sayso import logs
-from sayso.scrubbing import Scrubber
+from sayso.service import Scrubber, logs
 
 INTERRUPTED = 130
 
@@ -41,7 +40,7 @@ def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
             if auto:
                 return 0 if play(demo) else 1
             with suppress(KeyboardInterrupt):
-                print(_WELCOME.format(url=demo.slack.url, folder=demo.core.settings.directory), flush=True)
+                print(_WELCOME.format(url=demo.slack.url, folder=demo.service.settings.directory), flush=True)
                 if browser:
                     # Some browsers hold their caller until they are closed.
                     threading.Thread(target=webbrowser.open, args=[demo.slack.url], daemon=True).start()

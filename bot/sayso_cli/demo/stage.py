@@ -10,12 +10,16 @@ from importlib.resources import files
 from pathlib import Path
 
 from sayso.config import ConfigError, load_settings
-from sayso.models.providers import USUAL_KEY_VARIABLES, connect
-from sayso.runs.core import Core
-from sayso.scripts.client import Sidecar, SidecarError
-from sayso.scripts.private_sidecar import PrivateSidecar
-from sayso.tools.registry import Registry
-from sayso.worker.process import Worker
+from sayso.service import Service
+from sayso.service.hosting import (
+    USUAL_KEY_VARIABLES,
+    PrivateSidecar,
+    Registry,
+    Sidecar,
+    SidecarError,
+    Worker,
+    connect,
+)
 from sayso_bot.app import serving
 from sayso_cli.demo import example
 from sayso_cli.demo.example import people
@@ -37,7 +41,7 @@ _NO_SCRIPTS = "Scripts cannot run on this machine, so tasks use direct calls."
 class Demo:
     slack: Playground
     desk: HelpDesk
-    core: Core
+    service: Service
     remarks: list[str]
     """What is real in this demo and what is not, a sentence each."""
 
@@ -68,16 +72,16 @@ def staged(
 
         own = {**slack.environment(), **model.key, "SAYSO_HOST": "127.0.0.1", "PORT": "0"}
         settings = load_settings(folder / "sayso.toml", own)
-        core = Core.open(settings, wakeups)
-        stack.callback(core.db.close)
-        migrate(core.db)
+        service = Service.open(settings, wakeups)
+        stack.callback(service.close)
+        migrate(service.db)
         registry = Registry.load(settings)
         stack.callback(registry.close)
         with nullcontext() if model.key else _without_proxies():
-            stack.enter_context(Worker(core, registry, connect(settings), sidecar))
-        stack.enter_context(serving(core))
+            stack.enter_context(Worker(service.core, registry, connect(settings), sidecar))
+        stack.enter_context(serving(service))
         scripts_remark = "Scripts run in the real sandbox." if sidecar else f"{_NO_SCRIPTS} {no_sidecar}"
-        yield Demo(slack, desk, core, [model.remark, queue_remark, scripts_remark])
+        yield Demo(slack, desk, service, [model.remark, queue_remark, scripts_remark])
 
 
 def _real_model(environ: Mapping[str, str]) -> _Model | None:

@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sayso.notices import Kind
-from sayso.runs.views import RunView, recent_runs, view_run
+from sayso.service import Kind, RunView
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
 from sayso_cli.demo.stage import Demo
@@ -21,15 +20,15 @@ class Visit:
     """One task, from the command to the answer. Each wait raises TimeoutError if nothing comes."""
 
     def __init__(self, demo: Demo, task: str) -> None:
-        self._slack, self._db = demo.slack, demo.core.db
-        earlier = set(recent_runs(self._db, ADMIN))
+        self._slack, self._service = demo.slack, demo.service
+        earlier = set(self._service.recent_runs(ADMIN))
         _wait(lambda: self._slack.connected, "The bot did not connect")
         self._slack.command(ADMIN, SUPPORT, "/sayso", task)
-        [self.run_id] = _wait(lambda: set(recent_runs(self._db, ADMIN)) - earlier, "No run started")
+        [self.run_id] = _wait(lambda: set(self._service.recent_runs(ADMIN)) - earlier, "No run started")
 
     @property
     def view(self) -> RunView:
-        return view_run(self._db, self.run_id)
+        return self._service.view_run(self.run_id)
 
     def next_card(self) -> Message | None:
         """A card that waits for a decision, or None once the run has ended and its answer is in Slack."""
@@ -57,7 +56,7 @@ class Visit:
 
     def _is_delivered(self) -> bool:
         """All but the status line, which the bot may hold back to stay within Slack's rate limits."""
-        with self._db.read() as tx:
+        with self._service.db.read() as tx:
             return all(notice.kind == Kind.RUN for notice in tx.where(Notice, run_id=self.run_id))
 
 

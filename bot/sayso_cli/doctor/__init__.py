@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import typer
 
 from sayso.config import ConfigError, Settings
-from sayso.tools.credentials import scrubber_for
+from sayso.service import scrubber_for
 from sayso_cli.doctor import services, slack
 from sayso_cli.doctor.results import Result, Status, failed
 from sayso_cli.opening import configured

@@ -4,13 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sayso.config import Settings
-from sayso.models.conversation import ModelError, Prompt, ToolDefinition, UserText
-from sayso.models.providers import connect
-from sayso.policy.rules import Policy
-from sayso.scripts.client import Sidecar, SidecarError
-from sayso.wakeups import Wakeups
+from sayso.service import Wakeups
+from sayso.service.hosting import ModelError, Prompt, Sidecar, SidecarError, ToolDefinition, UserText, connect
+from sayso.service.setup import Policy, take_inventory
 from sayso_cli.doctor.results import Result, failed, passed, warned
-from sayso_cli.inventory import take_inventory
 from sayso_cli.opening import reachable_database, require_audit_key
 from sayso_cli.private_redis import private_redis
 from sayso_cli.wording import count

@@ -10,7 +10,7 @@ from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
-from sayso.policy.rules import Policy, Requirement
+from sayso.service.setup import Policy, Requirement
 from sayso_bot.manifest import SCOPES
 from sayso_bot.slack import proxy_for
 from sayso_cli.doctor.results import Result, failed, passed, warned

@@ -1,14 +1,25 @@
-"""The configured tools, for commands that look at them and never call them."""
+"""The tools and rules of a configuration, for commands that look at them and call nothing."""
 
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
-from sayso.policy.lint import Finding, lint
-from sayso.policy.rules import Policy
+from sayso.policy.lint import Finding, lint, reachable
+from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_budget
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
+
+__all__ = [
+    "JUDGED_OWN_TOOLS",
+    "CompiledRule",
+    "Inventory",
+    "Policy",
+    "Requirement",
+    "describe_budget",
+    "reachable",
+    "take_inventory",
+]
 
 JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
 """No rule sees `use_tool`: the gate judges the call inside it."""

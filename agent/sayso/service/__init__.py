@@ -1,0 +1,82 @@
+"""The front door: all that the bot and the command line may use of the core.
+
+| Module | Is for |
+|---|---|
+| `service` | runs, cards and questions, through `Service`. It imports no model SDK and no tool |
+| `service.audit` | reading and verifying the record |
+| `service.metrics` | figures about the whole deployment |
+| `service.setup`, `service.explain` | looking at a configuration without running anything |
+| `service.hosting` | running a worker, and trying its model and sidecar |
+"""
+
+from sayso import logs
+from sayso.approvals.editing import EditRefused
+from sayso.approvals.views import Access, CardView, Item, Status, Tally
+from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD
+from sayso.audit.display import count
+from sayso.canonical import encode, fingerprint
+from sayso.gate.writes import Write
+from sayso.notices import Kind, Priority
+from sayso.outcomes import RAN, Code
+from sayso.runs.starting import Refused, Started, Task
+from sayso.runs.views import RunView
+from sayso.scrubbing import Scrubber
+from sayso.service.service import Service, check_rules
+from sayso.service.views import CallView, Term, ToolTerms
+from sayso.store.database import Database, DatabaseUnavailable
+from sayso.store.ids import RUN_ID
+from sayso.store.states import Decision, QuestionState, RunState, Standing
+from sayso.store.tables import Call, Question, Run, Vote
+from sayso.store.transaction import Signal
+from sayso.tools.arguments import InvalidArguments, parse
+from sayso.tools.credentials import scrubber_for
+from sayso.tools.definition import ToolSpec
+from sayso.wakeups import CHANNEL, Wakeups
+
+__all__ = [
+    "CHANNEL",
+    "MAX_REASON",
+    "RAN",
+    "RUN_ID",
+    "UNKNOWN_CARD",
+    "Access",
+    "Call",
+    "CallView",
+    "CardView",
+    "Code",
+    "Database",
+    "DatabaseUnavailable",
+    "Decision",
+    "EditRefused",
+    "InvalidArguments",
+    "Item",
+    "Kind",
+    "Priority",
+    "Question",
+    "QuestionState",
+    "Refused",
+    "Run",
+    "RunState",
+    "RunView",
+    "Scrubber",
+    "Service",
+    "Signal",
+    "Standing",
+    "Started",
+    "Status",
+    "Tally",
+    "Task",
+    "Term",
+    "ToolSpec",
+    "ToolTerms",
+    "Vote",
+    "Wakeups",
+    "Write",
+    "check_rules",
+    "count",
+    "encode",
+    "fingerprint",
+    "logs",
+    "parse",
+    "scrubber_for",
+]

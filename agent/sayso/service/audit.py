@@ -1,0 +1,47 @@
+"""Reading and verifying the record. It needs a database, and no Redis or policy."""
+
+from sayso.audit import export, filters, query
+from sayso.audit.activity import EVENT_FIELDS, matching_events, recall_query, record_query
+from sayso.audit.display import Zone, gist, local, visible
+from sayso.audit.filters import BadFilter, Filter, from_slack
+from sayso.audit.keys import why_key_is_wrong
+from sayso.audit.query import Page, Position
+from sayso.audit.records import CALL_FIELDS, Record, gist_of_arguments, run_record
+from sayso.audit.story import VERBS, Entry, Passage, Story
+from sayso.audit.verify import MAX_FAULTS, Report, Seal, verify
+from sayso.ledger.chain import GLOBAL
+from sayso.store.transaction import NoSuchRow
+
+__all__ = [
+    "CALL_FIELDS",
+    "EVENT_FIELDS",
+    "GLOBAL",
+    "MAX_FAULTS",
+    "VERBS",
+    "BadFilter",
+    "Entry",
+    "Filter",
+    "NoSuchRow",
+    "Page",
+    "Passage",
+    "Position",
+    "Record",
+    "Report",
+    "Seal",
+    "Story",
+    "Zone",
+    "export",
+    "filters",
+    "from_slack",
+    "gist",
+    "gist_of_arguments",
+    "local",
+    "matching_events",
+    "query",
+    "recall_query",
+    "record_query",
+    "run_record",
+    "verify",
+    "visible",
+    "why_key_is_wrong",
+]

@@ -1,0 +1,200 @@
+"""What a person can do with runs and cards, and what can be shown of them."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import sqlalchemy as sa
+
+from sayso import notices
+from sayso.approvals import closing, editing, voting
+from sayso.approvals import views as card_views
+from sayso.approvals.editing import EditRefused
+from sayso.approvals.views import Access, CardView
+from sayso.config import Settings
+from sayso.config.schema import USER_GROUP_ID, USER_ID
+from sayso.ledger.chain import record_global
+from sayso.notices import Kind, Priority
+from sayso.policy.people import People
+from sayso.policy.rules import Policy
+from sayso.runs import ending, questions, starting
+from sayso.runs import views as run_views
+from sayso.runs.core import Core
+from sayso.runs.starting import Refused, Started, Task
+from sayso.runs.views import RunView
+from sayso.service import views
+from sayso.service.views import CallView, ToolTerms
+from sayso.store.ids import RUN_ID
+from sayso.store.states import UNFINISHED, ProposalState, QuestionState
+from sayso.store.tables import Proposal, Question, Run, runs
+from sayso.store.transaction import Transaction
+from sayso.wakeups import Wakeups
+
+
+def check_rules(settings: Settings) -> None:
+    """Raises ConfigError if a rule does not compile."""
+    Policy(settings.config)
+
+
+class Service:
+    """Every method blocks, may raise DatabaseUnavailable, and uses the policy that is in force then."""
+
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        """For the modules of this package. Callers use the methods."""
+        self.settings = core.settings
+        """As this process loaded them. The policy in them may no longer be the one in force."""
+        self.db = core.db
+        """For a caller's own tables, migrations and `service.audit`."""
+        self.wakeups = core.wakeups
+
+    @classmethod
+    def open(cls, settings: Settings, wakeups: Wakeups | None = None) -> Self:
+        """Raises ConfigError if a rule does not compile, or the database or Redis cannot be reached."""
+        return cls(Core.open(settings, wakeups))
+
+    def close(self) -> None:
+        self.db.close()
+
+    def record_configuration(self, process: str) -> None:
+        self.core.record_configuration(process)
+
+    # Runs
+
+    def start_run(self, task: Task) -> Started | Refused:
+        return starting.start_run(self.core, task)
+
+    def refuse_run(self, user: str, channel: str | None, reason: str) -> None:
+        """Audit a task that is turned down before it gets to `start_run`."""
+        record_global(self.db, "run.refused", {"channel": channel, "reason": reason}, actor=user)
+
+    def cancel_run(self, run_id: str, user: str) -> str | None:
+        """Returns why not, if refused."""
+        return ending.cancel_run(self.core, run_id, user)
+
+    def answer(self, *, key: str, user: str, channel: str, thread_ts: str, text: str) -> bool:
+        """Whether the message is its writer's answer to a question in that thread."""
+        return questions.answer(
+            self.core, key=key, user=user, channel=channel, thread_ts=thread_ts, text=text
+        )
+
+    def view_run(self, run_id: str) -> RunView:
+        return run_views.view_run(self.db, run_id)
+
+    def recent_runs(self, user: str, *, limit: int = 10) -> list[str]:
+        return run_views.recent_runs(self.db, user, limit=limit)
+
+    def requester_of(self, run_id: str) -> str | None:
+        """None if there is no such run."""
+        with self.db.read() as tx:
+            run = tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None
+        return run.requester if run else None
+
+    def saved_files(self, run_id: str) -> dict[str, bytes]:
+        return run_views.saved_files(self.db, run_id)
+
+    def view_question(self, question_id: str) -> tuple[Question, str]:
+        """The question, and its text."""
+        with self.db.read() as tx:
+            question = tx.get(Question, question_id)
+            return question, tx.payload(question.run_id, question.question) or ""
+
+    def view_call(self, call_id: str) -> CallView:
+        return views.view_call(self.db, call_id)
+
+    # Cards
+
+    def decide(
+        self, ticket: str, user: str, *, approve: bool, reason: str = "", unticked: Collection[str] = ()
+    ) -> str | None:
+        """Returns why not, if any of the click did not count."""
+        return voting.decide(
+            self.db, self.core.policy, ticket, user, approve=approve, reason=reason, unticked=unticked
+        )
+
+    def edit(self, proposal_id: str, user: str, arguments: str) -> EditRefused | None:
+        """`arguments` is the whole new object, as JSON text."""
+        return editing.edit(self.db, self.core.policy, proposal_id, user, arguments)
+
+    def refuse_click(self, ticket: str, user: str, reason: str) -> str:
+        """Audit a click that is turned down before it gets to the core, and return the reason."""
+        return voting.refuse_click(self.db, ticket, user, reason)
+
+    def view_card(self, card_id: str) -> CardView:
+        return card_views.view_card(self.db, self.core.policy, card_id)
+
+    def card_of_ticket(self, ticket: str) -> CardView | None:
+        """The card as it is now, however old the ticket."""
+        card = voting.find_card(self.db, ticket)
+        return self.view_card(card.id) if card else None
+
+    def card_of_proposal(self, proposal_id: str) -> CardView | None:
+        card = card_views.card_of_proposal(self.db, proposal_id)
+        return self.view_card(card.id) if card else None
+
+    def access_to(self, view: CardView, user: str) -> Access:
+        return card_views.access_to(self.db, self.core.policy, view, user)
+
+    def cards_waiting_for(self, user: str, *, limit: int = 20) -> list[str]:
+        return card_views.cards_waiting_for(self.db, self.core.policy, user, limit=limit)
+
+    def card_channels(self, run_id: str) -> list[str]:
+        """The channels, besides the run's thread, in which its cards wait."""
+        return views.card_channels(self.db, run_id)
+
+    # People
+
+    def tools_of(self, user: str) -> list[ToolTerms] | Refused:
+        return views.tools_of(self.core, user)
+
+    def may_audit(self, user: str) -> bool:
+        """Whether the person may read everyone's runs."""
+        with self.db.read() as tx:
+            return People(tx, self.core.policy.config).may_audit(user)
+
+    def names_of(self, users: Iterable[str]) -> dict[str, str]:
+        """Someone who has not been looked up is named by their id."""
+        with self.db.read() as tx:
+            people = People(tx, self.core.policy.config)
+            return {user: people.name(user) for user in users}
+
+    def named_user_groups(self) -> set[str]:
+        """The ids of the user groups that the policy names."""
+        return self.core.policy.config.named_ids(USER_GROUP_ID)
+
+    def people_to_keep_current(self) -> set[str]:
+        """The ids of those whom the policy names, and of those with an unfinished run."""
+        requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
+        with self.db.read() as tx:
+            return self.core.policy.config.named_ids(USER_ID).union(tx.execute(requesters).scalars())
+
+    # Delivery
+
+    def place_run(self, run_id: str, channel: str, thread_ts: str) -> None:
+        """Note the thread that carries the run. What waits in an earlier thread is announced again."""
+        with self.locking_run(run_id) as tx:
+            if tx.get(Run, run_id).thread_ts:
+                for proposal in tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN):
+                    notices.post(tx, Kind.CARD, proposal.card_id, run_id, Priority.DECISION)
+                for question in tx.where(Question, run_id=run_id, state=QuestionState.OPEN):
+                    notices.post(tx, Kind.QUESTION, question.id, run_id, Priority.DECISION)
+        starting.place_run(self.db, run_id, channel, thread_ts)
+
+    def announce_again(self, run_id: str, kind: Kind, subject: str) -> None:
+        """For a message that was deleted. Does nothing once the run has ended."""
+        with self.db.write() as tx:
+            if not tx.get(Run, run_id, lock=True).ended_at:
+                notices.post(tx, kind, subject, run_id, Priority.DECISION)
+
+    def mark_card_undeliverable(self, card_id: str, cause: str) -> None:
+        closing.mark_undeliverable(self.db, card_id, cause)
+
+    def mark_question_undeliverable(self, question_id: str) -> None:
+        questions.mark_undeliverable(self.db, question_id)
+
+    @contextmanager
+    def locking_run(self, run_id: str) -> Iterator[Transaction]:
+        """A transaction that holds the run's lock, under which the core writes that run's notices."""
+        with self.db.write() as tx:
+            tx.get(Run, run_id, lock=True)
+            yield tx

@@ -1,0 +1,89 @@
+"""Views that only the front door needs: a person's tools, a call's outcome, and where cards wait."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sayso.approvals.quorum import stored_requirements
+from sayso.gate.own_tools import OWN_TOOLS
+from sayso.policy import catalogue
+from sayso.policy.people import People, said_to_them
+from sayso.policy.rules import CompiledRule, describe_budget
+from sayso.runs.core import Core
+from sayso.runs.starting import Refused
+from sayso.store.database import Database
+from sayso.store.states import Decision, ProposalState
+from sayso.store.tables import Call, Proposal, Vote
+from sayso.tools.definition import ToolSpec
+
+
+@dataclass(frozen=True)
+class Term:
+    """What one rule would do with one person's call."""
+
+    action: str
+    when: str | None
+    budget: str | None
+    approvers: tuple[str, ...] = ()
+    """User ids, user-group ids and "requester". Empty if too few people could approve."""
+    quorum: int = 0
+
+
+@dataclass(frozen=True)
+class ToolTerms:
+    tool: ToolSpec
+    terms: tuple[Term, ...]
+    """The first that fits a call decides it."""
+
+
+@dataclass(frozen=True)
+class CallView:
+    call: Call
+    arguments: dict[str, Any]
+    """As the tool received them."""
+    cards: list[str]
+    """The ids of the cards that showed it."""
+    approvers: list[str]
+    """Those who approved it."""
+
+
+def tools_of(core: Core, user: str) -> list[ToolTerms] | Refused:
+    policy = core.policy
+    with core.db.read() as tx:
+        people = People(tx, policy.config)
+        if unfit := people.why_not_start(user):
+            return Refused(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")
+        return [
+            ToolTerms(tool, tuple(_term(rule, people, user) for rule in policy.outlook(tool, people, user)))
+            for name, tool in sorted(catalogue.published(tx).items())
+            if name not in OWN_TOOLS and policy.may_ever_use(tool, people, user)
+        ]
+
+
+def _term(rule: CompiledRule, people: People, user: str) -> Term:
+    settings, needs = rule.settings, rule.requirement
+    budget = describe_budget(settings) if settings.budget else None
+    if not needs or not people.could_reach(needs.approvers, needs.quorum, user):
+        return Term(settings.action, settings.when, budget)
+    # Being listed by id does not let people approve their own calls. Only "requester" does.
+    others = tuple(id for id in people.ids(needs.approvers) if id != user)
+    return Term(settings.action, settings.when, budget, others, needs.quorum)
+
+
+def view_call(db: Database, call_id: str) -> CallView:
+    with db.read() as tx:
+        call = tx.get(Call, call_id)
+        asked = tx.where(Proposal, lineage=call.lineage) if call.lineage else []
+        votes = tx.where(Vote, lineage=call.lineage, decision=Decision.APPROVE) if call.lineage else []
+        return CallView(
+            call,
+            tx.payload(call.run_id, call.executed_arguments) or {},
+            sorted({proposal.card_id for proposal in asked}),
+            sorted({vote.voter for vote in votes}),
+        )
+
+
+def card_channels(db: Database, run_id: str) -> list[str]:
+    with db.read() as tx:
+        waiting = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
+    asked = (requirement for proposal in waiting for requirement in stored_requirements(proposal))
+    return sorted({requirement.channel for requirement in asked if requirement.channel})
