@@ -9,7 +9,7 @@ from sayso_cli.demo.scripted.answers import Json
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.scripted.server import Brain
-from sayso_cli.demo.stage import staged
+from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import Visit
 
 
@@ -31,7 +31,7 @@ def _play(brain: Brain) -> str:
         sent.append(len(json.dumps(request, separators=(",", ":"), ensure_ascii=False).encode()))
         return brain(request)
 
-    with staged({}, brain=metered) as demo:
+    with running_demo({}, brain=metered) as demo:
         visit, cards = Visit(demo, MAIN_TASK), 0
         while card := visit.next_card():
             visit.decide(card)

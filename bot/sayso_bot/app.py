@@ -16,11 +16,11 @@ from sayso.service import Service
 from sayso_bot import audit, cards, intake
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
-from sayso_bot.home import Home
-from sayso_bot.offloading import Threads
-from sayso_bot.setbacks import riding_out
-from sayso_bot.slack import connected
-from sayso_bot.transports import Transport, listening
+from sayso_bot.home.tab import Home
+from sayso_bot.queues.retries import logging_failures
+from sayso_bot.queues.threads import Threads
+from sayso_bot.slack.api import connected
+from sayso_bot.slack.transports import Transport, listening
 
 CORE_THREADS = 4
 HOUSEKEEPING_INTERVAL = 60
@@ -86,7 +86,7 @@ async def _running(
             for part in (intake, cards, audit):
                 part.register(app, bot)
             await bot.run(service.record_configuration, "bot")
-            chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _keep_house(bot)]
+            chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 async with listening(transport, app, bot) as port:
@@ -126,9 +126,9 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
     )
 
 
-async def _keep_house(bot: Bot) -> None:
+async def _housekeeping(bot: Bot) -> None:
     while True:
-        with riding_out("housekeeping"):
+        with logging_failures("housekeeping"):
             await bot.directory.refresh_stale()
             await bot.run(bot.inbox.forget_old)
         await asyncio.sleep(HOUSEKEEPING_INTERVAL)

@@ -1,14 +1,14 @@
-"""What every listener is handed."""
+"""`Bot`: the service, the Slack client, the directory and the inbox, which every listener uses."""
 
 from sayso.service import Kind, Service
 from sayso.store.tables import Post
-from sayso_bot.blocks import Rendered, said
-from sayso_bot.directory import Directory
-from sayso_bot.inbox import Inbox
-from sayso_bot.offloading import Threads
-from sayso_bot.replies import Replies, Whereabouts
-from sayso_bot.setbacks import explain
-from sayso_bot.slack import Json, Slack
+from sayso_bot.queues.inbox import Inbox
+from sayso_bot.queues.retries import describe_failure
+from sayso_bot.queues.threads import Threads
+from sayso_bot.render.blocks import Rendered, said
+from sayso_bot.slack.api import Json, Slack
+from sayso_bot.slack.directory import Directory
+from sayso_bot.slack.replies import Replies, ReplyAddress
 
 
 class Bot:
@@ -23,13 +23,13 @@ class Bot:
         self.inbox = Inbox(service, threads)
         self._replies = Replies(slack, self.inbox)
 
-    async def tell(self, where: Whereabouts, what: str | Rendered) -> None:
+    async def tell(self, where: ReplyAddress, what: str | Rendered) -> None:
         """Reply privately: by the response URL, else in the channel, else by DM."""
         await self._replies.send(where, said(what) if isinstance(what, str) else what)
 
     async def apologise(self, body: Json, error: Exception) -> None:
-        """For a request or a click in the inbox that could not be handled."""
-        await self.tell(Whereabouts.stored_in(body), explain(error))
+        """Tell the person that their request or click in the inbox could not be handled."""
+        await self.tell(ReplyAddress.stored_in(body), describe_failure(error))
 
     async def run_link(self, run_id: str) -> str | None:
         """The address of the run's first message, once it has one."""

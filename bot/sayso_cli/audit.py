@@ -28,7 +28,7 @@ from sayso.service.audit import (
 )
 from sayso_cli import audit_layout as layout
 from sayso_cli.audit_terminal import Meter, show, write
-from sayso_cli.opening import configured, reachable_database
+from sayso_cli.startup import configured, reachable_database
 from sayso_migrations import require_current
 
 FORMATS = ("table", *export.FORMATS)

@@ -1,8 +1,10 @@
 """`sayso check`: each tool with its policy, and what is wrong with the rules."""
 
+from collections.abc import Sized
+
 from rich.cells import cell_len, set_cell_size
 
-from sayso.service import ToolSpec
+from sayso.service import ToolSpec, count
 from sayso.service.setup import (
     JUDGED_OWN_TOOLS,
     CompiledRule,
@@ -11,8 +13,8 @@ from sayso.service.setup import (
     reachable,
     take_inventory,
 )
-from sayso_cli.opening import configured
-from sayso_cli.wording import count, who_approves
+from sayso_cli.startup import configured
+from sayso_cli.wording import who_approves
 
 
 def run(*, strict: bool) -> int:
@@ -29,8 +31,13 @@ def run(*, strict: bool) -> int:
     for kind, messages in (("warning", warnings), ("error", errors)):
         for message in messages:
             print(f"{kind}: {message}")
-    loaded = f"{count(len(inventory.tools), 'tool')}, {count(len(policy.rules), 'rule')}"
-    summary = f"{loaded}, {count(len(errors), 'error')}, {count(len(warnings), 'warning')}".capitalize()
+    totals: dict[str, Sized] = {
+        "tool": inventory.tools,
+        "rule": policy.rules,
+        "error": errors,
+        "warning": warnings,
+    }
+    summary = ", ".join(count(len(each), noun, zero="no") for noun, each in totals.items()).capitalize()
     print(f"\n{summary}." if errors or warnings else f"{summary}.")
     return 1 if errors or (strict and warnings) else 0
 

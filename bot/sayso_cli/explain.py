@@ -11,7 +11,7 @@ from sayso.config.units import describe_duration
 from sayso.service import Code, Database, InvalidArguments
 from sayso.service.explain import Explanation, explain
 from sayso.service.setup import JUDGED_OWN_TOOLS, Inventory, Policy, take_inventory
-from sayso_cli.opening import configured, reachable_database
+from sayso_cli.startup import configured, reachable_database
 from sayso_cli.wording import who_approves
 from sayso_migrations import require_current
 

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from sayso.config import ConfigError
-from sayso_bot.manifest import manifest
+from sayso_bot.slack.manifest import manifest
 
 MANIFEST = "slack-manifest.json"
 

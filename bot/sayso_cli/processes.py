@@ -1,6 +1,6 @@
 """`sayso migrate`, `sayso bot` and `sayso worker`."""
 
-from sayso_cli.opening import configured, open_service, reachable_database
+from sayso_cli.startup import configured, open_service, reachable_database
 from sayso_cli.stopping import prompt_exit, serve_until_stopped
 from sayso_migrations import migrate
 

@@ -6,8 +6,8 @@ import uuid
 from redis import Redis
 
 from sayso.service import Refused, Service, Signal, Task, Wakeups
-from sayso_bot.directory import look_up
-from sayso_cli.opening import configured, require_audit_key
+from sayso_bot.slack.directory import look_up
+from sayso_cli.startup import configured, require_audit_key
 from sayso_migrations import require_current
 
 

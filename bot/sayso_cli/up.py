@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from sayso.service import Service
-from sayso_cli.opening import configured, require_audit_key
 from sayso_cli.private_redis import private_redis
+from sayso_cli.startup import configured, require_audit_key
 from sayso_cli.supervision import supervise
 from sayso_migrations import migrate
 
@@ -16,9 +16,9 @@ def run(*, playground: bool, port: int) -> int:
         variables: dict[str, str] = {}
         welcome = "Sayso is running. Press Ctrl-C to stop it."
         if playground:
-            from sayso_cli.trial import trial
+            from sayso_cli.playground import running_playground
 
-            variables, welcome = stack.enter_context(trial(settings, port))
+            variables, welcome = stack.enter_context(running_playground(settings, port))
         elif not settings.get("REDIS_URL"):
             variables["REDIS_URL"] = stack.enter_context(private_redis())
         # What would stop both children is found here, and so is said once.

@@ -4,10 +4,6 @@ from sayso.config.schema import REQUESTER
 from sayso.service.setup import Requirement
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
-
-
 def who_approves(requirement: Requirement) -> str:
     """For example "2 of finance, U0ANN"."""
     names = ", ".join("the requester" if each == REQUESTER else each for each in requirement.approvers)

@@ -7,8 +7,8 @@ import pytest
 
 from sayso.audit.activity import matching_events
 from sayso.audit.filters import Filter
-from sayso_bot import blocks
 from sayso_bot.audit import reader
+from sayso_bot.render import blocks
 from support.model_server import Calls
 from support.office import email
 from support.records import write_run

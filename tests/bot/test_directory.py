@@ -5,10 +5,11 @@ import pytest
 from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import Person, UserGroup
-from sayso_bot import directory, inbox
-from sayso_bot.directory import Directory, look_up, standing_of
-from sayso_bot.offloading import Threads
-from sayso_bot.slack import Identity, connected
+from sayso_bot.queues import inbox
+from sayso_bot.queues.threads import Threads
+from sayso_bot.slack import directory
+from sayso_bot.slack.api import Identity, connected
+from sayso_bot.slack.directory import Directory, look_up, standing_of
 from support.model_server import Calls
 from support.office import email
 from support.team import ADMIN, ANN, BOB, CAT, DAN
@@ -92,8 +93,8 @@ def test_those_who_matter_to_a_waiting_run_are_refreshed_unprompted(team, slack,
 def test_a_click_overtakes_tasks_that_wait_for_their_lookups(team, slack, office, monkeypatch):
     monkeypatch.setattr(inbox, "KEPT_FREE", 2)
     monkeypatch.setattr(inbox, "MAX_AT_ONCE", 4)
-    monkeypatch.setattr("sayso_bot.claims.MAX_AT_ONCE", 4)
-    monkeypatch.setattr("sayso_bot.claims.GRACE", 0)
+    monkeypatch.setattr("sayso_bot.queues.claims.MAX_AT_ONCE", 4)
+    monkeypatch.setattr("sayso_bot.queues.claims.GRACE", 0)
     team.start(tools=office.tools)
     slack.start_bot()
     monkeypatch.setattr(directory, "PATIENT_SHARE", -1000)  # No lookup is ever spare.

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from sayso.runs.ending import cancel_run
-from sayso_bot import claims
+from sayso_bot.queues import claims
 from support.model_server import Calls, Say, playing
 from support.office import email
 from support.team import ANN, CAT, DAN, on_both_databases

@@ -1,6 +1,6 @@
 from sayso.policy import catalogue
 from sayso.tools.definition import ToolSpec
-from sayso_bot import home
+from sayso_bot.home import tab
 from support.model_server import Calls
 from support.office import email
 from support.team import ANN, CAT, DAN
@@ -59,7 +59,7 @@ def test_hundreds_of_tools_are_all_listed(team, slack):
 
 
 def test_pending_status_and_home_show_each_person_their_own(team, slack, office, monkeypatch):
-    monkeypatch.setattr(home, "INTERVAL", 0.1)
+    monkeypatch.setattr(tab, "INTERVAL", 0.1)
     team.start(tools=office.tools)
     slack.start_bot()
     run = team.ask(Calls(email("ann")), text="Email Ann")

@@ -12,9 +12,9 @@ import pytest
 from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, load_settings
-from sayso_bot.manifest import manifest
-from sayso_bot.slack import proxy_for
-from sayso_bot.transports import Transport
+from sayso_bot.slack.api import proxy_for
+from sayso_bot.slack.manifest import manifest
+from sayso_bot.slack.transports import Transport
 from support.model_server import Calls
 from support.office import email
 from support.programs import free_port
@@ -101,7 +101,7 @@ def test_the_manifest_has_urls_only_for_http():
 
 
 BROKEN_BOT = """
-from sayso_bot.home import Home
+from sayso_bot.home.tab import Home
 from sayso_cli.processes import run_bot
 
 async def broken(self):

@@ -11,12 +11,12 @@ from sayso.approvals.views import Access, CardView, Item, Status, Tally
 from sayso.policy.rules import Requirement
 from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
-from sayso_bot import blocks
 from sayso_bot.cards import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.edit_form import EditForm
 from sayso_bot.cards.reason_form import reason_modal
 from sayso_bot.cards.review import Layout, Layouts, review_modal
+from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.liveness import Live, find_live
 from sayso_playground.markup import nodes

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso_bot import blocks
-from sayso_bot.hidden_characters import visible
-from sayso_bot.markdown import render_markdown
+from sayso_bot.render import blocks
+from sayso_bot.render.hidden_characters import visible
+from sayso_bot.render.markdown import render_markdown
 from sayso_playground.block_kit import accept_blocks
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from sayso_bot.manifest import SCOPES
+from sayso_bot.slack.manifest import SCOPES
 
 HEAVY = {
     "aiohttp",

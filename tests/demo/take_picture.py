@@ -8,11 +8,11 @@ import sys
 from playwright.sync_api import expect
 
 from sayso_cli.demo.scripted.plans import MAIN_TASK
-from sayso_cli.demo.stage import staged
+from sayso_cli.demo.setup import running_demo
 from support.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
-with staged({}) as demo, browser_page(1190, 1010, scale=1.5) as page:
+with running_demo({}) as demo, browser_page(1190, 1010, scale=1.5) as page:
     page.goto(demo.slack.url)
     page.get_by_role("button", name=MAIN_TASK).click()
     expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()

@@ -16,11 +16,11 @@ from sayso.config import ConfigError
 from sayso.scripts.client import SidecarError
 from sayso.store.transaction import Signal
 from sayso.wakeups import CHANNEL, Wakeups
-from sayso_cli.demo import stage
+from sayso_cli.demo import setup
 from sayso_cli.demo.autoplay import play
 from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.demo.scripted.brain import reply
-from sayso_cli.demo.stage import staged
+from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import Visit
 from support.model_server import KEY, Say, playing
 from support.programs import free_port
@@ -90,8 +90,8 @@ def test_with_no_redis_and_no_sandbox_it_still_works_and_says_how(monkeypatch, t
         raise SidecarError("This is not Linux.")
 
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(stage, "PrivateSidecar", no_sandbox)
-    with staged({}) as demo:
+    monkeypatch.setattr(setup, "PrivateSidecar", no_sandbox)
+    with running_demo({}) as demo:
         assert "fakeredis" in " ".join(demo.remarks)
         assert "tasks use direct calls" in page_state(demo.slack.url)
         assert play(demo)
@@ -105,7 +105,7 @@ def test_auto_fails_when_an_email_goes_to_the_wrong_person(capsys):
             call["function"]["arguments"] = arguments.replace(r"ticket[\"owner\"]", "'dan@example.com'")
         return message
 
-    with staged({}, brain=careless) as demo:
+    with running_demo({}, brain=careless) as demo:
         assert not play(demo)
     assert "An email went out that was not owed" in capsys.readouterr().out
 
@@ -116,8 +116,8 @@ def test_a_key_in_the_environment_selects_that_model(monkeypatch, model, provide
         monkeypatch.delenv(name)
     monkeypatch.setenv(f"{provider.upper()}_BASE_URL", model.url + path)
     model.brain = playing(Say("Hello from the provider."))
-    with staged({f"{provider.upper()}_API_KEY": KEY}, scripted=False) as demo:
-        assert f"The model is {stage.MODELS[provider]}" in page_state(demo.slack.url)
+    with running_demo({f"{provider.upper()}_API_KEY": KEY}, scripted=False) as demo:
+        assert f"The model is {setup.MODELS[provider]}" in page_state(demo.slack.url)
         visit = Visit(demo, "Say hello")
         assert visit.next_card() is None
         assert visit.view.answer == "Hello from the provider."
@@ -145,5 +145,5 @@ def test_redis_url_is_used_only_while_no_other_sayso_is_on_it(monkeypatch, tmp_p
 def test_a_port_that_is_taken_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        with pytest.raises(ConfigError, match=f"Port {port} cannot be used"), staged({}, port=port):
+        with pytest.raises(ConfigError, match=f"Port {port} cannot be used"), running_demo({}, port=port):
             pass

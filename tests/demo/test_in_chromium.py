@@ -4,12 +4,12 @@ from playwright.sync_api import expect
 
 from sayso_cli.demo.example.people import ADMIN, BYSTANDER
 from sayso_cli.demo.scripted.plans import MAIN_TASK
-from sayso_cli.demo.stage import staged
+from sayso_cli.demo.setup import running_demo
 from support.browser import browser_page
 
 
 def test_the_main_job_declined_and_then_approved():
-    with staged({}) as demo, browser_page() as page:
+    with running_demo({}) as demo, browser_page() as page:
         find = page.get_by_test_id
         thread, outbox = find("thread"), page.locator("[data-panel=Outbox]")
         approve = thread.locator("[data-action-id=sayso_approve]")

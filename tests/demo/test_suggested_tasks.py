@@ -11,7 +11,7 @@ from sayso.approvals.views import view_card
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
-from sayso_cli.demo.stage import staged
+from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import APPROVE, Visit
 from support.waiting import until
 
@@ -25,7 +25,7 @@ def choice():
 
 @pytest.fixture(scope="module")
 def shared_demo(choice):
-    with staged({}, brain=lambda request: reply(request, **choice)) as demo:
+    with running_demo({}, brain=lambda request: reply(request, **choice)) as demo:
         yield demo
 
 

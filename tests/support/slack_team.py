@@ -17,7 +17,7 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import inbox, notices, runs
 from sayso_bot.app import serving
-from sayso_bot.manifest import SCOPES
+from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
 from support.team import RunHandle
 from support.waiting import until

@@ -9,18 +9,18 @@ import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service.audit import BadFilter, from_slack
-from sayso_bot import modals
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place
-from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
-from sayso_bot.directory import LOOKUP_FAILED
-from sayso_bot.modals import Refused
-from sayso_bot.offloading import Threads
-from sayso_bot.replies import Whereabouts
-from sayso_bot.setbacks import OUTAGES, explain
-from sayso_bot.slack import INERT, Json
+from sayso_bot.queues.retries import OUTAGES, describe_failure
+from sayso_bot.queues.threads import Threads
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import INERT, Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.modals import Refused
+from sayso_bot.slack.replies import ReplyAddress
 
 T = TypeVar("T")
 
@@ -47,24 +47,24 @@ class _Listeners:
         self._threads = Threads(THREADS, "sayso-audit")
 
     def answered(
-        self, handle: Callable[[Whereabouts, Json], Awaitable[None]]
+        self, handle: Callable[[ReplyAddress, Json], Awaitable[None]]
     ) -> Callable[..., Awaitable[None]]:
         """A Bolt listener that says so when it fails."""
 
         async def listen(ack: AsyncAck, body: Json) -> None:
             await ack()
-            where = Whereabouts.of(body)
+            where = ReplyAddress.of(body)
             try:
                 await handle(where, body)
             except Refused as why:
                 await self._bot.tell(where, str(why))
             except Exception as error:
                 log.warning("audit_reply_failed", error=repr(error), exc_info=not isinstance(error, OUTAGES))
-                await self._bot.tell(where, explain(error))
+                await self._bot.tell(where, describe_failure(error))
 
         return listen
 
-    async def search(self, where: Whereabouts, command: Json) -> None:
+    async def search(self, where: ReplyAddress, command: Json) -> None:
         text = from_slack(command.get("text", "")).strip()
         if text.lower() == "help":
             await self._bot.tell(where, results.HELP)
@@ -72,32 +72,32 @@ class _Listeners:
         text = re.sub(r"^show\s+(?=`?run_\w+`?$)", "", text, flags=re.IGNORECASE)
         await self._bot.tell(where, await self._read(where.user, lambda reader: reader.search(text)))
 
-    async def turn_results(self, where: Whereabouts, click: Json) -> None:
+    async def turn_results(self, where: ReplyAddress, click: Json) -> None:
         place = Place.of(click["actions"][0]["value"])
         page = await self._read(where.user, lambda reader: reader.turn_to(place))
         private = {"response_type": "ephemeral", "replace_original": True}
         message = {"text": page.text, "blocks": page.blocks} | private | INERT
         await self._bot.slack.respond(click["response_url"], message)
 
-    async def export(self, where: Whereabouts, click: Json) -> None:
+    async def export(self, where: ReplyAddress, click: Json) -> None:
         slack, button = self._bot.slack, click["actions"][0]
         number, format = int(button["value"]), results.EXPORTS[button["action_id"]]
         name, content = await self._read(where.user, lambda reader: reader.export(number, format))
         dm = await slack.open_dm(where.user)
-        await slack.share_file(await slack.stage_file(name, content), name, dm, None)
+        await slack.share_file(await slack.upload_file(name, content), name, dm, None)
         await self._bot.tell(where, f"The export is in your direct messages with Sayso, as `{name}`.")
 
-    async def open_story(self, where: Whereabouts, click: Json) -> None:
-        story = partial(self._story, where.user, click["actions"][0]["value"], 1, opening=True)
+    async def open_story(self, where: ReplyAddress, click: Json) -> None:
+        story = partial(self._story, where.user, click["actions"][0]["value"], 1, first_view=True)
         await modals.open_for(self._bot, click, where, story_view.TITLE, story)
 
-    async def turn_story(self, where: Whereabouts, click: Json) -> None:
+    async def turn_story(self, where: ReplyAddress, click: Json) -> None:
         run_id, page = click["actions"][0]["value"].split()
-        story = partial(self._story, where.user, run_id, int(page), opening=False)
+        story = partial(self._story, where.user, run_id, int(page), first_view=False)
         await modals.show(self._bot, click["view"]["id"], await modals.built(story_view.TITLE, story))
 
-    async def _story(self, user: str, run_id: str, page: int, *, opening: bool) -> Block:
-        return await self._read(user, lambda reader: reader.story(run_id, page, opening=opening))
+    async def _story(self, user: str, run_id: str, page: int, *, first_view: bool) -> Block:
+        return await self._read(user, lambda reader: reader.story(run_id, page, first_view=first_view))
 
     async def _read(self, user: str, work: Callable[[Reader], T]) -> T:
         """Who the reader is, and so what they may see, is looked up every time."""

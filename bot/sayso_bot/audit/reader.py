@@ -19,8 +19,8 @@ from sayso.service.audit import (
 from sayso.store.tables import Person
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.results import Listing, Place
-from sayso_bot.blocks import Block, Rendered
-from sayso_bot.modals import Refused
+from sayso_bot.render.blocks import Block, Rendered
+from sayso_bot.slack.modals import Refused
 
 MAX_EXPORT_BYTES = 50 * 2**20
 
@@ -66,11 +66,11 @@ class Reader:
             raise Refused("No calls match, so there is nothing to export.")
         return f"sayso-audit-{local(time.time(), self._zone, '%Y-%m-%d-%H%M')}.{format}", content.getvalue()
 
-    def story(self, run_id: str, page: int, *, opening: bool) -> Block:
+    def story(self, run_id: str, page: int, *, first_view: bool) -> Block:
         if not self._may_see(run_id):
             reason = "That run does not exist, or is not yours to see."
             raise Refused(self._service.refuse_click("", self._user, reason))
-        if opening:
+        if first_view:
             record_query(self._db, self._user, "slack", "show", run_id)
         return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
 

@@ -9,8 +9,8 @@ from typing import Self
 
 from sayso.service import Code
 from sayso.service.audit import VERBS, Page, Position, Record, gist_of_arguments
-from sayso_bot import blocks
-from sayso_bot.blocks import Block, Rendered
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Rendered
 
 PAGE_SIZE = 5
 OLDER, NEWER, STORY = "sayso_audit_older", "sayso_audit_newer", "sayso_audit_story"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from sayso.service.audit import Entry, Passage, Story, Zone, local
-from sayso_bot import blocks
-from sayso_bot.blocks import Block
-from sayso_bot.modals import modal
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack.modals import modal
 
 TITLE = "Story of a run"
 TURN = "sayso_audit_turn"

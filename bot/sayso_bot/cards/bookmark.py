@@ -4,11 +4,11 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-from sayso_bot import modals
-from sayso_bot.blocks import Block
 from sayso_bot.cards import controls
-from sayso_bot.replies import Whereabouts
-from sayso_bot.slack import Json
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.replies import ReplyAddress
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Bookmark:
     def of(cls, body: Json) -> Self:
         """From a click or a submission. In a modal, it has the ticks as they now stand on that page."""
         if not (modal := modals.clicked_in(body)):
-            where = Whereabouts.of(body)
+            where = ReplyAddress.of(body)
             return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
         fields = json.loads(modal["private_metadata"])
         unticked = int(fields["unticked"], 16)
@@ -45,8 +45,8 @@ class Bookmark:
                 unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
         return cls(**fields | {"unticked": unticked})
 
-    def whereabouts(self, body: Json) -> Whereabouts:
-        return replace(Whereabouts.of(body), channel=self.channel, thread_ts=self.thread_ts)
+    def reply_address(self, body: Json) -> ReplyAddress:
+        return replace(ReplyAddress.of(body), channel=self.channel, thread_ts=self.thread_ts)
 
     def modal(self, title: str, content: list[Block], callback_id: str, submit: str | None) -> Block:
         return modals.modal(title, content, callback_id=callback_id, metadata=self.pack(), submit=submit)

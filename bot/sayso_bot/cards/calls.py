@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.service import CardView, Item
-from sayso_bot import blocks
-from sayso_bot.blocks import Block, Inline
 from sayso_bot.cards import values
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline
 
 _CHANGES_LISTED = 6
 

@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service import Decision
-from sayso_bot import modals
-from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, review
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.reason_form import reason_in
-from sayso_bot.directory import LOOKUP_FAILED
-from sayso_bot.replies import Whereabouts
-from sayso_bot.slack import Json
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.replies import ReplyAddress
 
 _KIND = "decision"
 
@@ -89,7 +89,7 @@ class Decisions:
     async def _answer(self, click: Click, refusal: str | None) -> None:
         shown = click.modal and await modals.show(self._bot, click.modal, _receipt(click, refusal))
         if refusal and not shown:
-            await self._bot.tell(Whereabouts.stored_in(asdict(click)), refusal)
+            await self._bot.tell(ReplyAddress.stored_in(asdict(click)), refusal)
 
     def _was_counted(self, click: Click) -> bool:
         if not (view := self._bot.service.card_of_ticket(click.ticket)):

@@ -8,17 +8,17 @@ from dataclasses import replace
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service import UNKNOWN_CARD, Access, CardView, Item, Status
-from sayso_bot import modals
-from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, review
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.edit_form import EditForm
 from sayso_bot.cards.messages import editable
 from sayso_bot.cards.reason_form import reason_modal
-from sayso_bot.directory import LOOKUP_FAILED
-from sayso_bot.modals import Refused
-from sayso_bot.slack import Json
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.modals import Refused
 
 _LOOKUP_SECONDS = 2
 """A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
@@ -88,7 +88,7 @@ class Dialogs:
                 raise Refused(LOOKUP_FAILED)
             return await bot.run(build, user, bookmark)
 
-        await modals.open_for(bot, body, bookmark.whereabouts(body), title, look_up_and_build)
+        await modals.open_for(bot, body, bookmark.reply_address(body), title, look_up_and_build)
 
     async def _turn(self, body: Json, by: int) -> Block:
         bookmark = Bookmark.of(body)

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.service import InvalidArguments, Item, fingerprint
-from sayso_bot import blocks, modals
-from sayso_bot.blocks import Block
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.fields import ABSENT, Field, field_for
-from sayso_bot.hidden_characters import visible
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.render.hidden_characters import visible
+from sayso_bot.slack import modals
 
 _MOST_INPUTS = 90
 _ROOM = 70_000

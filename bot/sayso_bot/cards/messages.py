@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from sayso.service import CardView, Item, Status
-from sayso_bot import blocks
-from sayso_bot.blocks import Block, Inline, Rendered
 from sayso_bot.cards import controls, values, wording
 from sayso_bot.cards.calls import Calls
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline, Rendered
 
 _CALLS_ROOM = 7_000
 """For the calls on an open card. The rest is for the votes and outcomes that are yet to come."""

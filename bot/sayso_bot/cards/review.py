@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from sayso.service import Access, CardView, Item, Status
-from sayso_bot import blocks
-from sayso_bot.blocks import Block
 from sayso_bot.cards import controls, wording
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.calls import Calls
 from sayso_bot.cards.messages import editable, history
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
 
 _PAGE_ROOM = 21_000
 _CALLS_PER_PAGE = 20
@@ -40,7 +40,7 @@ class Layout:
 
 
 class Layouts:
-    """Those of the cards being read, since a large card is slow to lay out and its pages never change."""
+    """A cache of page layouts. A large card is slow to lay out, and one version's pages never change."""
 
     def __init__(self) -> None:
         self._kept: dict[Hashable, Layout] = {}
@@ -56,7 +56,7 @@ class Layouts:
 
 
 def start_again(words: str, bookmark: Bookmark) -> Block:
-    """Stands before the first page, and keeps the ticks."""
+    """A modal with a message, whose button opens Review at its first page."""
     content = blocks.said(words).blocks
     return replace(bookmark, page=-1).modal("Review", content, controls.REVIEW_MODAL, "Review again")
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sayso_bot import blocks
-from sayso_bot.blocks import Block, Inline
-from sayso_bot.hidden_characters import visible
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline
+from sayso_bot.render.hidden_characters import visible
 
 PART_ROOM = 6_500
 """No part is much larger than this, so a page can always take one."""

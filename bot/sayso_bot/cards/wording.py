@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from sayso.config.schema import REQUESTER
 from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote
-from sayso_bot import blocks
-from sayso_bot.blocks import Block
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
 
 K = TypeVar("K", bound=Hashable)
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from sayso.service import CardView, Kind, Status
 from sayso.store.tables import Post
 from sayso_bot import cards
-from sayso_bot.blocks import Rendered
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels, cause_of
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
+from sayso_bot.delivery.run_messages import WITHHELD
 from sayso_bot.delivery.thread import RunThread
-from sayso_bot.run_messages import WITHHELD
-from sayso_bot.slack import SlackRefused, SlackUnavailable
+from sayso_bot.render.blocks import Rendered
+from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 
 class CardCopies:
@@ -57,7 +57,7 @@ class CardCopies:
                 await self._bot.slack.call("chat.getPermalink", channel=copy.channel, message_ts=copy.ts)
             except SlackRefused as refusal:
                 if refusal.code == "message_not_found":
-                    await self._poster.write_off(copy)
+                    await self._poster.mark_deleted(copy)
         view = await self.show(card_id)
         if any(item.status == Status.PREPARING for item in view.items):
             raise SlackUnavailable("a dry run is being computed", retry_after=1)
@@ -82,7 +82,7 @@ class CardCopies:
         # A copy that cannot be kept current must not keep its buttons.
         with suppress(SlackRefused):
             await self._poster.edit(copy, WITHHELD)
-        await self._poster.write_off(copy)
+        await self._poster.mark_deleted(copy)
 
     async def _post(self, card_id: str, channel: str | None, message: Rendered) -> str | None:
         """Returns why not, if Slack will never take it."""

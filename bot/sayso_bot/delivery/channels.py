@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 
-from sayso_bot.slack import Slack, SlackRefused
+from sayso_bot.slack.api import Slack, SlackRefused
 
 SHARED = "people from another organisation can read it"
 NOT_INVITED = "Sayso has not been invited to it"

@@ -6,20 +6,20 @@ import structlog
 
 from sayso.service import Kind, Priority, QuestionState, RunView
 from sayso.store.tables import Notice, Post
-from sayso_bot import run_messages
 from sayso_bot.bot import Bot
+from sayso_bot.delivery import run_messages
 from sayso_bot.delivery.card_copies import CardCopies
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.thread import Moved, RunThread
-from sayso_bot.slack import Slack, SlackRefused, SlackUnavailable
+from sayso_bot.slack.api import Slack, SlackRefused, SlackUnavailable
 
 PROGRESS_GAP = 2
 """Seconds between two progress edits of one message."""
 PROGRESS_ALLOWANCE = 20
 """Progress waits once a minute has seen this many edits, so that decisions get the rest of Slack's 50."""
 WAITING_ALLOWANCE = 40
-"""The same for word that a run has begun or ceased to wait."""
+"""Edits that say a run has begun or ceased to wait are held once a minute has seen this many."""
 
 log = structlog.get_logger()
 

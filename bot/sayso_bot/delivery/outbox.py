@@ -13,12 +13,12 @@ from sayso.service import Kind, Priority, RunView, Signal
 from sayso.store.tables import Notice, Post, notices
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
-from sayso_bot.claims import Claimer
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier, has_room_for_progress
 from sayso_bot.delivery.posting import Poster
-from sayso_bot.setbacks import OUTAGES, backoff, retry_delay
-from sayso_bot.slack import SlackRefused, SlackUnavailable
+from sayso_bot.queues.claims import Claimer
+from sayso_bot.queues.retries import OUTAGES, backoff, retry_delay
+from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 CALLS_PER_CHANNEL = 4
 
@@ -32,7 +32,7 @@ class Outbox(Claimer[str]):
         super().__init__(bot.service)
         self._bot = bot
         self._channels = Channels(bot.slack)
-        self._lanes: defaultdict[str, asyncio.Semaphore] = defaultdict(
+        self._channel_limits: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(CALLS_PER_CHANNEL)
         )
         self._least_urgent = Priority.PROGRESS
@@ -77,7 +77,9 @@ class Outbox(Claimer[str]):
         waiting, view, posts = await self._bot.run(self._read, work)
         if not any(notice.claim == claim for notice in waiting):
             return
-        courier = Courier(self._bot, view, Poster(self._bot, work, claim, posts, self._lanes), self._channels)
+        courier = Courier(
+            self._bot, view, Poster(self._bot, work, claim, posts, self._channel_limits), self._channels
+        )
         # The first message is posted as soon as anything needs its thread. Its edits come last.
         waiting.sort(key=lambda notice: (notice.kind == Kind.RUN, notice.created_at))
         outcomes = [(notice, await self._attempt(courier, notice)) for notice in waiting]

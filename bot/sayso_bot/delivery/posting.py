@@ -18,9 +18,9 @@ import structlog
 from sayso.service import fingerprint
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
-from sayso_bot.blocks import Rendered
 from sayso_bot.bot import Bot
-from sayso_bot.slack import INERT, NO_AUTOLINK, TIMEOUT, Json, SlackRefused, SlackUnavailable
+from sayso_bot.render.blocks import Rendered
+from sayso_bot.slack.api import INERT, NO_AUTOLINK, TIMEOUT, Json, SlackRefused, SlackUnavailable
 
 CLOCK_SKEW = 300
 _BAD_CONTENT = ("invalid_blocks", "invalid_arguments", "msg_blocks_too_long", "msg_too_long", "no_text")
@@ -31,13 +31,13 @@ log = structlog.get_logger()
 
 
 def is_about_content(refusal: SlackRefused) -> bool:
-    """Otherwise it is about the place."""
+    """Whether Slack refused the message itself. Other refusals are about the channel."""
     return refusal.code.startswith(_BAD_CONTENT)
 
 
 @dataclass(frozen=True)
 class Slot:
-    """The place of one message."""
+    """Identifies one message, so that it is posted only once."""
 
     kind: str
     subject: str
@@ -51,16 +51,21 @@ class Slot:
 
 
 class Poster:
-    """Lives as long as one claim on a run's notices."""
+    """Posts and edits one run's messages, for as long as one claim on its notices lasts."""
 
     def __init__(
-        self, bot: Bot, run_id: str, claim: str, known: list[Post], lanes: Mapping[str, asyncio.Semaphore]
+        self,
+        bot: Bot,
+        run_id: str,
+        claim: str,
+        known: list[Post],
+        channel_limits: Mapping[str, asyncio.Semaphore],
     ) -> None:
         self._bot = bot
         self._run_id = run_id
         self._claim = claim
         self._posts = {post.id: post for post in known}
-        self._lanes = lanes
+        self._channel_limits = channel_limits
         self._held_up: dict[str, SlackUnavailable] = {}
 
     async def posted(self, kind: str, subject: str) -> list[Post]:
@@ -87,7 +92,7 @@ class Poster:
         if await self._settled(slot.id):
             return
         with self._in_order(slot.channel):
-            file_id = await self._bot.slack.stage_file(name, content)
+            file_id = await self._bot.slack.upload_file(name, content)
 
         async def send() -> Json:
             await self._bot.slack.share_file(file_id, name, slot.channel, slot.thread_ts)
@@ -99,7 +104,7 @@ class Poster:
         """False if the message is beyond editing, and so counts as deleted. `check` may put the edit off."""
         if post.rendering == (rendering := _rendering(message)):
             return True
-        async with self._lanes[post.channel]:
+        async with self._channel_limits[post.channel]:
             self._bot.slack.check_allowed("chat.update")
             check()
             # Until Slack has answered, nobody knows which version the message shows.
@@ -111,12 +116,12 @@ class Poster:
             except SlackRefused as refusal:
                 if refusal.code not in _BEYOND_EDITING:
                     raise
-                await self.write_off(post)
+                await self.mark_deleted(post)
                 return False
         await self._change(post, rendering=rendering, sent_at=time.time())
         return True
 
-    async def write_off(self, post: Post) -> None:
+    async def mark_deleted(self, post: Post) -> None:
         await self._change(post, deleted=True)
 
     async def _send_fullest(
@@ -147,7 +152,7 @@ class Poster:
 
     async def _send_once(self, slot: Slot, send: Callable[[], Awaitable[Json]], **columns: str) -> Post:
         with self._in_order(slot.channel):
-            async with self._lanes[slot.channel]:
+            async with self._channel_limits[slot.channel]:
                 self._bot.slack.check_allowed("chat.postMessage", slot.channel)
                 post = self._posts[slot.id] = await self._bot.run(self._record_intent, slot, columns)
                 try:

@@ -8,14 +8,14 @@ from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service import DatabaseUnavailable
-from sayso_bot import overviews
 from sayso_bot.bot import Bot
+from sayso_bot.delivery.run_messages import CANCEL
+from sayso_bot.home import overviews
 from sayso_bot.intake import deletions, events, requests
 from sayso_bot.intake.requests import Request
-from sayso_bot.replies import Whereabouts
-from sayso_bot.run_messages import CANCEL
-from sayso_bot.setbacks import explain
-from sayso_bot.slack import Json
+from sayso_bot.queues.retries import describe_failure
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.replies import ReplyAddress
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
@@ -47,12 +47,12 @@ def register(app: AsyncApp, bot: Bot) -> None:
         try:
             await bot.inbox.put("request", key, asdict(request))
         except DatabaseUnavailable as error:
-            await ack(explain(error))
+            await ack(describe_failure(error))
         else:
             await ack()
 
     @app.action(CANCEL)
     async def cancel(ack: AsyncAck, body: Json, action: Json) -> None:
-        request = Request(body["trigger_id"], "button", text=action["value"], **asdict(Whereabouts.of(body)))
+        request = Request(body["trigger_id"], "button", text=action["value"], **asdict(ReplyAddress.of(body)))
         await bot.inbox.put("cancel", request.key, asdict(request))
         await ack()

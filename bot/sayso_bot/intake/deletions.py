@@ -3,7 +3,7 @@
 from sayso.service import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
-from sayso_bot.slack import Json
+from sayso_bot.slack.api import Json
 
 
 async def handle(bot: Bot, body: Json) -> None:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from sayso_bot.intake.markup import mention_of
 from sayso_bot.intake.requests import Origin, Request
-from sayso_bot.slack import Json
+from sayso_bot.slack.api import Json
 
 _WRITTEN_BY_A_PERSON = (None, "thread_broadcast", "file_share")
 

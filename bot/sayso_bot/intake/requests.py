@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sayso.service import RUN_ID, Refused, Task
-from sayso_bot import overviews
-from sayso_bot.blocks import Rendered
 from sayso_bot.bot import Bot
-from sayso_bot.directory import LOOKUP_FAILED
+from sayso_bot.home import overviews
 from sayso_bot.intake.markup import as_typed
-from sayso_bot.intake.surroundings import thread_above
-from sayso_bot.replies import Whereabouts
-from sayso_bot.slack import Json
+from sayso_bot.intake.thread_context import thread_above
+from sayso_bot.render.blocks import Rendered
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.replies import ReplyAddress
 
 Origin = Literal["command", "mention", "dm", "reply", "button"]
 """A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
@@ -43,7 +43,7 @@ async def handle(bot: Bot, body: Json) -> None:
     if request.has_files and request.origin != "reply":
         replies.append(FILES_UNREAD)
     for reply in replies:
-        await bot.tell(Whereabouts.stored_in(body), reply)
+        await bot.tell(ReplyAddress.stored_in(body), reply)
 
 
 async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from sayso.service import RunState
 from sayso.service.audit import VERBS, Filter, gist, query
 from sayso_cli.demo.scripted.plans import MAIN_TASK
-from sayso_cli.demo.stage import Demo
+from sayso_cli.demo.setup import Demo
 from sayso_cli.demo.visitor import Visit
 
 

@@ -30,11 +30,11 @@ def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
         print("Starting the demo. Its people, customers and tickets are example data.", flush=True)
         # These take seconds to import, so they wait until the user has been told.
         from sayso_cli.demo.autoplay import play
-        from sayso_cli.demo.stage import staged
+        from sayso_cli.demo.setup import running_demo
 
         logs.configure(Scrubber.of_environment(os.environ), level="warning")
         with ExitStack() as stack:
-            demo = stack.enter_context(staged(os.environ, port=port, scripted=scripted))
+            demo = stack.enter_context(running_demo(os.environ, port=port, scripted=scripted))
             stack.callback(logging.disable, logging.WARNING)  # As the parts stop, each may miss another.
             print(*demo.remarks, sep="\n", flush=True)
             if auto:

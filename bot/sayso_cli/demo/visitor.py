@@ -1,4 +1,4 @@
-"""Using a staged demo from code, through the same commands and buttons as a person."""
+"""Using a running demo from code, through the same commands and buttons as a person."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import TypeVar
 from sayso.service import Kind, RunView
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
-from sayso_cli.demo.stage import Demo
+from sayso_cli.demo.setup import Demo
 from sayso_playground import Message
 
 T = TypeVar("T")

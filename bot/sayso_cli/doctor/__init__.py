@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 import typer
 
 from sayso.config import ConfigError, Settings
-from sayso.service import scrubber_for
+from sayso.service import count, scrubber_for
 from sayso_cli.doctor import services, slack
 from sayso_cli.doctor.results import Result, Status, failed
-from sayso_cli.opening import configured
-from sayso_cli.wording import count
+from sayso_cli.startup import configured
 
 Check = Callable[[Settings], Iterator[Result]]
 
@@ -35,7 +34,8 @@ def run() -> int:
                 seen[result.status] += 1
                 status = typer.style(f"{result.status:<4}", fg=_COLOURS[result.status])
                 typer.echo(f"  {status}  {scrubber.text(result.text)}")
-    print(f"\n{count(seen[Status.FAIL], 'failure').capitalize()}, {count(seen[Status.WARN], 'warning')}.")
+    failures = count(seen[Status.FAIL], "failure", zero="no").capitalize()
+    print(f"\n{failures}, {count(seen[Status.WARN], 'warning', zero='no')}.")
     return 1 if seen[Status.FAIL] else 0
 
 

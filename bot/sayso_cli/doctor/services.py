@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sayso.config import Settings
-from sayso.service import Wakeups
+from sayso.service import Wakeups, count
 from sayso.service.hosting import ModelError, Prompt, Sidecar, SidecarError, ToolDefinition, UserText, connect
 from sayso.service.setup import Policy, take_inventory
 from sayso_cli.doctor.results import Result, failed, passed, warned
-from sayso_cli.opening import reachable_database, require_audit_key
 from sayso_cli.private_redis import private_redis
-from sayso_cli.wording import count
+from sayso_cli.startup import reachable_database, require_audit_key
 from sayso_migrations import require_current
 from sayso_sandbox import Unconfined
 
@@ -57,7 +56,7 @@ def check_model(settings: Settings) -> Iterator[Result]:
 
 def check_tools(settings: Settings) -> Iterator[Result]:
     inventory = take_inventory(settings)
-    yield passed(f"{count(len(inventory.tools), 'tool').capitalize()} loaded.")
+    yield passed(f"{count(len(inventory.tools), 'tool', zero='no').capitalize()} loaded.")
     for name in settings.config.mcp:
         if name not in inventory.unreached:
             yield passed(f"mcp.{name} answers.")

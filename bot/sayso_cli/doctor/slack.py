@@ -10,11 +10,11 @@ from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.service import count
 from sayso.service.setup import Policy, Requirement
-from sayso_bot.manifest import SCOPES
-from sayso_bot.slack import proxy_for
+from sayso_bot.slack.api import proxy_for
+from sayso_bot.slack.manifest import SCOPES
 from sayso_cli.doctor.results import Result, failed, passed, warned
-from sayso_cli.wording import count
 
 TIMEOUT_SECONDS = 10
 MOST_NAMED = 5
@@ -122,7 +122,7 @@ class _Workspace:
         for id in sorted(self._config.named_ids(USER_GROUP_ID)):
             try:
                 self._groups[id] = self._client.usergroups_users_list(usergroup=id)["users"]
-                yield passed(f"The user group {id} has {count(len(self._groups[id]), 'member')}.")
+                yield passed(f"The user group {id} has {count(len(self._groups[id]), 'member', zero='no')}.")
             except SlackApiError as error:
                 advice = "Correct its id; user groups need a paid plan."
                 yield failed(f"{id}, in {self._key_of(id)}, cannot be read ({_code(error)}). {advice}")
@@ -137,7 +137,7 @@ class _Workspace:
             if len(people) + (REQUESTER in needed.approvers) < needed.quorum:
                 yield failed(
                     f"The rule “{needed.rule}” has a quorum of {needed.quorum}, and "
-                    f"{count(len(people), 'approver')} in Slack. Name more approvers."
+                    f"{count(len(people), 'approver', zero='no')} in Slack. Name more approvers."
                 )
             if needed.channel:
                 readers.setdefault(needed.channel, set()).update(people)

@@ -3,11 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
+from sayso.service import count
+
 Json = dict[str, Any]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def failure(outcome: Json) -> str:

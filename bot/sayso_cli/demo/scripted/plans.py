@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sayso_cli.demo.scripted.answers import Json, count, email_report, failure, note_on_edit
+from sayso.service import count
+from sayso_cli.demo.scripted.answers import Json, email_report, failure, note_on_edit
 
 Call = tuple[str, Json]
 Steps = Generator[list[Call], list[Json], str]

@@ -4,9 +4,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.service import RAN, Call, Code, Question, QuestionState, Run, RunState, RunView, Write, encode
-from sayso_bot import blocks
-from sayso_bot.blocks import (
+from sayso.service import (
+    RAN,
+    Call,
+    Code,
+    Question,
+    QuestionState,
+    Run,
+    RunState,
+    RunView,
+    Write,
+    count,
+    encode,
+)
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import (
     Block,
     Rendered,
     clip,
@@ -20,7 +32,7 @@ from sayso_bot.blocks import (
     shorten,
     text,
 )
-from sayso_bot.markdown import render_markdown
+from sayso_bot.render.markdown import render_markdown
 
 CANCEL = "sayso_cancel"
 TASK_SHOWN = 600
@@ -63,7 +75,7 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     match run.state:
         case RunState.DONE:
             if doubtful := sum(not write.certain for write in view.writes):
-                return f"⚠️ *Done*, but {_count(doubtful, 'change')} may or may not have been made"
+                return f"⚠️ *Done*, but {count(doubtful, 'change')} may or may not have been made"
             if run.approvals and not view.writes:
                 return "➖ *Done*, but nothing was changed"
             return "✅ *Done*"
@@ -104,9 +116,9 @@ def writes(view: RunView) -> list[Rendered]:
     lines = [_write(write, _what_differs(write, certain)) for write in certain[:WRITES_SHOWN]]
     lines += [_write(write, write.arguments) for write in doubtful]
     rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
-    lines += [line(text(tool, code=True), f" ran {_count(more, 'more time')}") for tool, more in rest.items()]
+    lines += [line(text(tool, code=True), f" ran {count(more, 'more time')}") for tool, more in rest.items()]
     counts = [
-        f"{_count(len(each), 'change')} {verb}"
+        f"{count(len(each), 'change')} {verb}"
         for each, verb in ((certain, "made"), (doubtful, "that may or may not have been made"))
         if each
     ]
@@ -116,9 +128,9 @@ def writes(view: RunView) -> list[Rendered]:
 
 def question(run: Run, asked: Question, words: str) -> list[Rendered]:
     parts = render_markdown(words) or [said("(no text)")]
-    opening = blocks.section(f"💬 {blocks.who(run.requester)}, a question for you:")
+    greeting = blocks.section(f"💬 {blocks.who(run.requester)}, a question for you:")
     parts[0] = replace(
-        _framed(parts[0], above=[opening]), text=f"{blocks.who(run.requester)} {parts[0].text}"
+        _framed(parts[0], above=[greeting]), text=f"{blocks.who(run.requester)} {parts[0].text}"
     )
     how = f"Reply in this thread to answer. The question expires {blocks.when(asked.expires_at)}."
     return _with_footer(parts, _QUESTION_CLOSED.get(QuestionState(asked.state), how))
@@ -175,10 +187,10 @@ def _summary(arguments: Mapping[str, object]) -> str:
     """Enough to tell one call from another. The audit log has the rest."""
     values = {name: value if isinstance(value, str) else encode(value) for name, value in arguments.items()}
     briefest_first = sorted(values.items(), key=lambda pair: len(pair[1]) > 40)
-    return _opening(", ".join(f"{name}: {_opening(value, 40)}" for name, value in briefest_first), 160)
+    return _start_of(", ".join(f"{name}: {_start_of(value, 40)}" for name, value in briefest_first), 160)
 
 
-def _opening(value: str, most: int) -> str:
+def _start_of(value: str, most: int) -> str:
     """Cut between words, unless that would lose most of what there is room for."""
     flat = " ".join(value.split())
     if len(flat) > most and (gap := flat.rfind(" ", most // 2, most)) > 0:
@@ -196,8 +208,4 @@ def _framed(message: Rendered, *, above: Sequence[Block] = (), below: Sequence[B
 
 
 def _effort(run: Run) -> str:
-    return f"{_count(run.calls, 'call')} · " if run.calls else ""
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{count(run.calls, 'call')} · " if run.calls else ""

@@ -15,7 +15,7 @@ NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that 
 
 
 @contextmanager
-def trial(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]:
+def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]:
     """Yields the variables that point Sayso at the stand-in, and the words that tell a person where it is."""
     config = settings.config
     with ExitStack() as stack:
@@ -64,7 +64,7 @@ def _first_requester(config: Config) -> str | None:
 
 @contextmanager
 def _new_database(folder: Path) -> Iterator[str]:
-    """The stand-in forgets its messages, so the last trial's runs could never be answered."""
+    """The stand-in forgets its messages, so the runs from last time could never be answered."""
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)

@@ -14,7 +14,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, Settings
 from sayso_bot.bot import Bot
-from sayso_bot.slack import first_contact, proxy_for, require_token
+from sayso_bot.slack.api import first_contact, proxy_for, require_token
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ import structlog
 
 from sayso.service import Service, Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
-from sayso_bot.offloading import Threads
-from sayso_bot.slack import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
+from sayso_bot.queues.threads import Threads
+from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
 
 STALE_GROUP = 120
 STALE_PERSON = 900
 PATIENT_SHARE = 0.75
-"""Of a minute's lookups, so that a click after a burst of tasks finds some left."""
+"""The share of a minute's lookups that new tasks may use, so that some are left for clicks."""
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 
 log = structlog.get_logger()
@@ -47,7 +47,7 @@ class Directory:
         return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
 
     async def refresh_stale(self) -> None:
-        """Catch up on those who matter to a waiting run, and who have not been seen for a while."""
+        """Look up again the named people and groups, and the requesters, whose rows are old."""
         for group in await self._threads.run(self._stale_groups):
             await self._group_lookups.fresh(group, time.monotonic(), patient=True)
         for user in await self._threads.run(self._stale_people):
@@ -75,7 +75,7 @@ class Directory:
             user = (await self._slack.call("users.info", user=id))["user"]
         except SlackRefused as refusal:
             if refusal.code in ("user_not_found", "user_not_visible"):
-                await self._threads.run(self._strike_off, id)
+                await self._threads.run(self._mark_deactivated, id)
             raise
         profile = user.get("profile") or {}
         name = user.get("real_name") or profile.get("real_name") or user.get("name") or id
@@ -100,7 +100,7 @@ class Directory:
         with self._service.db.write() as tx:
             tx.upsert(model, row, row)
 
-    def _strike_off(self, user: str) -> None:
+    def _mark_deactivated(self, user: str) -> None:
         with self._service.db.write() as tx:
             tx.update(Person, {"id": user}, {"standing": Standing.DEACTIVATED, "refreshed_at": time.time()})
 
@@ -156,7 +156,7 @@ class _Lookups:
         await asyncio.sleep(begins - now)
 
     async def _try(self, id: str, tries: int = 3) -> bool:
-        """Everyone who shares the lookup would be refused, so a hiccup is not taken for an answer."""
+        """Retries a brief outage, since a failure refuses everyone who shares the lookup."""
         try:
             await self._read(id)
         except (SlackRefused, SlackUnavailable) as error:

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from sayso_bot import blocks
-from sayso_bot.blocks import Block, Rendered
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Rendered
 
 _ROOM = blocks.MESSAGE_SIZE - 200
 """For a message's paragraphs, which leaves some for the block around them."""

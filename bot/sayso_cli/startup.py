@@ -51,7 +51,7 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
 
 
 def require_audit_key(db: Database) -> None:
-    """One event written with another key would break the chain for good."""
+    """Raises ConfigError if the key is not the log's: one event with another key would break the chain."""
     if problem := why_key_is_wrong(db):
         raise ConfigError(problem)
 

@@ -4,28 +4,28 @@ from collections import deque
 
 from sayso_bot.bot import Bot
 from sayso_bot.intake.markup import as_typed
-from sayso_bot.slack import Json, SlackRefused
+from sayso_bot.slack.api import Json, SlackRefused
 
 LATEST_REPLIES = 100
 
 
 async def thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> str:
-    """The opening message and the latest replies, without Sayso's own: the core tells of earlier runs."""
+    """The first message and the latest replies, without Sayso's own: the core tells of earlier runs."""
     me = bot.slack.identity.user_id
-    opening: list[Json] = []
+    first: list[Json] = []
     replies: deque[Json] = deque(maxlen=LATEST_REPLIES)
     try:
         async for message in bot.slack.messages(channel, thread_ts, latest=ts):
             if message.get("user") == me or message["ts"] == ts:
                 continue
             if message["ts"] == thread_ts:
-                opening = [message]  # Every page repeats it.
+                first = [message]  # Every page repeats it.
             else:
                 replies.append(message)
     except SlackRefused as refusal:
         return f"(The thread could not be read: {refusal.code}.)"
 
-    messages = [*opening, *replies]
+    messages = [*first, *replies]
     names = await bot.run(bot.service.names_of, {each["user"] for each in messages if "user" in each})
 
     def transcript() -> str:

@@ -54,7 +54,7 @@ class _Model:
 
 
 @contextmanager
-def staged(
+def running_demo(
     environ: Mapping[str, str], *, port: int = 0, scripted: bool = True, brain: Brain = reply
 ) -> Iterator[Demo]:
     """From `environ` it takes at most a model's key and REDIS_URL, so a team's own settings stay unused."""

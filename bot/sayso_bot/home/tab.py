@@ -4,11 +4,12 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from sayso_bot import blocks, overviews
 from sayso_bot.bot import Bot
-from sayso_bot.directory import LOOKUP_FAILED
-from sayso_bot.setbacks import riding_out
-from sayso_bot.slack import Json
+from sayso_bot.home import overviews
+from sayso_bot.queues.retries import logging_failures
+from sayso_bot.render import blocks
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
 
 WATCHED_FOR = 600
 """Slack does not say when someone leaves the tab, so it is kept current for this long."""
@@ -34,7 +35,7 @@ class Home:
             latest = sorted(self._visits.items(), key=lambda pair: pair[1].began)[-MOST_WATCHED:]
             self._visits = {user: visit for user, visit in latest if visit.began > time.time() - WATCHED_FOR}
             for user, visit in list(self._visits.items()):
-                with riding_out("home"):
+                with logging_failures("home"):
                     await self._publish(user, visit)
 
     async def _opened(self, body: Json) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from sayso.config.schema import REQUESTER
 from sayso.service import Refused, RunView, Term, ToolSpec, ToolTerms
-from sayso_bot import blocks, cards
-from sayso_bot.blocks import Block, Inline, Rendered, context, line, rich, said, section, shorten, text
+from sayso_bot import cards
 from sayso_bot.bot import Bot
-from sayso_bot.run_messages import cancel_button, progress
+from sayso_bot.delivery.run_messages import cancel_button, progress
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, section, shorten, text
 
 Entries = list[list[Block]]
 

@@ -1,4 +1,4 @@
-"""Carrying on after a failure."""
+"""Failures: which are outages, when to try again, and what to tell the person."""
 
 import random
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import structlog
 
 from sayso.service import DatabaseUnavailable
-from sayso_bot.slack import SlackRefused, SlackUnavailable
+from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 OUTAGES = (DatabaseUnavailable, SlackUnavailable)
 
@@ -15,8 +15,8 @@ log = structlog.get_logger()
 
 
 @contextmanager
-def riding_out(work: str) -> Iterator[None]:
-    """For one turn of a loop that must outlive any failure."""
+def logging_failures(work: str) -> Iterator[None]:
+    """Log any exception and carry on. It wraps one turn of a loop that must never end."""
     try:
         yield
     except OUTAGES as error:
@@ -25,8 +25,8 @@ def riding_out(work: str) -> Iterator[None]:
         log.exception("work_failed", work=work)
 
 
-def explain(error: Exception) -> str:
-    """To the person whose command or click it stopped."""
+def describe_failure(error: Exception) -> str:
+    """Words for the person whose command or click failed."""
     if isinstance(error, DatabaseUnavailable):
         return "Sayso cannot reach its database just now. Try again in a moment."
     if isinstance(error, SlackRefused | SlackUnavailable):
@@ -35,7 +35,7 @@ def explain(error: Exception) -> str:
 
 
 def backoff(attempts: int) -> float:
-    """Grows to about 15 s, and is spread out so that what failed together does not return together."""
+    """Seconds to wait: exponential up to 15, with jitter."""
     return min(0.25 * 2.0 ** min(attempts, 6), 15) * random.uniform(0.5, 1)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sayso_bot.hidden_characters import visible
+from sayso_bot.render.hidden_characters import visible
 
 Block = dict[str, Any]
 """A block, or an element of one."""

@@ -5,7 +5,7 @@ import pytest
 from sayso.approvals import voting
 from sayso.service import Service
 from sayso.store.database import DatabaseUnavailable
-from sayso_bot import inbox
+from sayso_bot.queues import inbox
 from sayso_playground import block_kit
 from support.model_server import Calls
 from support.office import email

@@ -1,4 +1,4 @@
-"""Working through a table of things to do, which any number of bots may share."""
+"""A work queue in an SQL table. Any number of bots share it by claiming its rows."""
 
 import asyncio
 import itertools
@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from sayso.service import Service
 from sayso.store.transaction import Transaction
-from sayso_bot.offloading import Threads
-from sayso_bot.setbacks import riding_out
+from sayso_bot.queues.retries import logging_failures
+from sayso_bot.queues.threads import Threads
 
 Work = TypeVar("Work")
 
@@ -36,7 +36,7 @@ class Claimer(ABC, Generic[Work]):
         self._bell = asyncio.Event()
         self._working: dict[str, asyncio.Task[None]] = {}
         # A thread of its own, so that a backlog of work cannot delay a renewal.
-        self._clerk = Threads(1, f"sayso-{self.table.name}")
+        self._own_thread = Threads(1, f"sayso-{self.table.name}")
 
     @abstractmethod
     def _due(self, tx: Transaction, limit: int) -> list[Work]:
@@ -58,7 +58,7 @@ class Claimer(ABC, Generic[Work]):
         try:
             while True:
                 self._bell.clear()
-                with riding_out(self.table.name):
+                with logging_failures(self.table.name):
                     await self._start_due()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL):
@@ -69,12 +69,12 @@ class Claimer(ABC, Generic[Work]):
             for task in (renewing, *self._working.values()):
                 task.cancel()
             await self._hold(self.table.c.claim.startswith(self._name), until=0)
-            self._clerk.shutdown(wait=False)
+            self._own_thread.shutdown(wait=False)
 
     async def _start_due(self) -> None:
-        claims = await self._clerk.run(self._claim, MAX_AT_ONCE - len(self._working))
+        claims = await self._own_thread.run(self._claim, MAX_AT_ONCE - len(self._working))
         for claim, work in claims.items():
-            self._working[claim] = asyncio.create_task(self._see_through(claim, work))
+            self._working[claim] = asyncio.create_task(self._do_and_forget(claim, work))
 
     def _claim(self, room: int) -> dict[str, Work]:
         with self._db.read() as tx:
@@ -86,9 +86,9 @@ class Claimer(ABC, Generic[Work]):
                 self._take(tx, claims, time.time() + self._lease)
             return claims
 
-    async def _see_through(self, claim: str, work: Work) -> None:
+    async def _do_and_forget(self, claim: str, work: Work) -> None:
         # After a failure the claim runs out, and the work is then done again.
-        with riding_out(self.table.name):
+        with logging_failures(self.table.name):
             await self._do(claim, work)
         del self._working[claim]
         self.wake()
@@ -101,10 +101,10 @@ class Claimer(ABC, Generic[Work]):
 
     async def _hold(self, which: sa.ColumnElement[bool], until: float) -> None:
         def update() -> None:
-            with riding_out(self.table.name), self._db.write() as tx:
+            with logging_failures(self.table.name), self._db.write() as tx:
                 tx.execute(self._update_unlocked(which).values(claimed_until=until))
 
-        await self._clerk.run(update)
+        await self._own_thread.run(update)
 
     def _update_unlocked(self, which: sa.ColumnElement[bool]) -> sa.Update:
         """It passes over rows that others are writing. Waiting for them in another order could deadlock."""

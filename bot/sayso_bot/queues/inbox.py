@@ -13,20 +13,20 @@ import structlog
 from sayso.service import Service
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
-from sayso_bot.claims import MAX_AT_ONCE, Claimer
-from sayso_bot.offloading import Threads
-from sayso_bot.setbacks import OUTAGES, retry_delay, riding_out
-from sayso_bot.slack import Json
+from sayso_bot.queues.claims import MAX_AT_ONCE, Claimer
+from sayso_bot.queues.retries import OUTAGES, logging_failures, retry_delay
+from sayso_bot.queues.threads import Threads
+from sayso_bot.slack.api import Json
 
 Handler = Callable[[Json], Awaitable[object]]
 LastResort = Callable[[Json, Exception], Awaitable[object]]
 
 REMEMBER = 2 * 86400
-"""Longer than Slack goes on sending an event again."""
+"""How long a key is kept, which is longer than Slack retries an event."""
 MAX_ATTEMPTS = 10
-"""For a handler that is broken. Outages are waited out."""
+"""Tries before a row is given up. An outage is retried without limit."""
 KEPT_FREE = 64
-"""Of the places for work in hand, those that patient work may not take."""
+"""How many of the MAX_AT_ONCE places are reserved for kinds that are not `patient`."""
 
 _THE_ROW = (inbox.c.kind == sa.bindparam("its_kind"), inbox.c.key == sa.bindparam("its_key"))
 
@@ -86,7 +86,7 @@ class Inbox(Claimer[Arrival]):
         while self._unwritten:
             group, self._unwritten = self._unwritten, []
             [failure] = await asyncio.gather(
-                self._clerk.run(self._insert, [row for row, _ in group]), return_exceptions=True
+                self._own_thread.run(self._insert, [row for row, _ in group]), return_exceptions=True
             )
             for _, stored in group:
                 if stored.cancelled():
@@ -135,7 +135,7 @@ class Inbox(Claimer[Arrival]):
                 due_at = time.time() + retry_delay(error, work.attempts)
                 changes = {"due_at": due_at, "attempts": work.attempts + 1}
             elif handling.give_up:
-                with riding_out(work.kind):
+                with logging_failures(work.kind):
                     await handling.give_up(body, error)
         await self._threads.run(self._release, claim, changes)
 

@@ -123,7 +123,7 @@ class Slack:
     async def respond(self, response_url: str, message: Json) -> None:
         await self._post(response_url, json=message)
 
-    async def stage_file(self, name: str, content: bytes) -> str:
+    async def upload_file(self, name: str, content: bytes) -> str:
         """Returns the file's id. Nobody sees it until it is shared."""
         target = await self.call("files.getUploadURLExternal", filename=name, length=len(content))
         await self._post(target["upload_url"], data=content, timeout=_UPLOAD_TIMEOUT)

@@ -7,12 +7,12 @@ from contextlib import suppress
 import structlog
 
 from sayso.service import DatabaseUnavailable
-from sayso_bot import blocks
-from sayso_bot.blocks import Block
 from sayso_bot.bot import Bot
-from sayso_bot.replies import Whereabouts
-from sayso_bot.setbacks import explain, retry_delay
-from sayso_bot.slack import Json, SlackRefused, SlackUnavailable
+from sayso_bot.queues.retries import describe_failure, retry_delay
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
+from sayso_bot.slack.replies import ReplyAddress
 
 Build = Callable[[], Awaitable[Block]]
 
@@ -54,10 +54,10 @@ async def built(title: str, build: Build) -> Block:
         return notice(title, str(why))
     except Exception as error:
         log.warning("modal_not_built", error=repr(error), exc_info=not isinstance(error, DatabaseUnavailable))
-        return notice(title, explain(error))
+        return notice(title, describe_failure(error))
 
 
-async def open_for(bot: Bot, click: Json, where: Whereabouts, title: str, build: Build) -> None:
+async def open_for(bot: Bot, click: Json, where: ReplyAddress, title: str, build: Build) -> None:
     """A trigger id lasts three seconds, so an empty modal goes up before anything is looked up."""
     method = "views.push" if clicked_in(click) else "views.open"
     loading = modal(title, [blocks.context("Loading…")])
@@ -82,7 +82,7 @@ async def show(bot: Bot, view_id: str, view: Block) -> bool:
         except SlackRefused as refusal:
             log.info("modal_not_updated", error=refusal.code)
             if refusal.code != "not_found":
-                apology = notice(view["title"]["text"], explain(refusal))
+                apology = notice(view["title"]["text"], describe_failure(refusal))
                 with suppress(SlackRefused, SlackUnavailable):
                     await bot.slack.call("views.update", view_id=view_id, view=apology)
             break

@@ -7,15 +7,15 @@ from typing import Self
 
 import structlog
 
-from sayso_bot.blocks import Rendered
-from sayso_bot.inbox import Inbox
-from sayso_bot.slack import INERT, Json, Slack, SlackRefused, SlackUnavailable
+from sayso_bot.queues.inbox import Inbox
+from sayso_bot.render.blocks import Rendered
+from sayso_bot.slack.api import INERT, Json, Slack, SlackRefused, SlackUnavailable
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class ReplyAddress:
     """Who typed or clicked something, and where."""
 
     user: str
@@ -46,7 +46,7 @@ class Replies:
         self._inbox = inbox
         inbox.handle("reply", self._send)
 
-    async def send(self, where: Whereabouts, message: Rendered) -> None:
+    async def send(self, where: ReplyAddress, message: Rendered) -> None:
         """If Slack is away, the reply waits in the inbox."""
         reply = asdict(where) | {"text": message.text, "blocks": message.blocks}
         try:
@@ -55,7 +55,7 @@ class Replies:
             await self._inbox.put("reply", secrets.token_hex(16), reply)
 
     async def _send(self, reply: Json) -> None:
-        slack, where = self._slack, Whereabouts.stored_in(reply)
+        slack, where = self._slack, ReplyAddress.stored_in(reply)
         bare: Json = {"text": reply["text"], **INERT}
         message = bare | {"blocks": reply["blocks"]}
         in_place = message | ({"thread_ts": where.thread_ts} if where.thread_ts else {})

@@ -1,0 +1,1 @@
+"""The Home tab, and the overviews that it shares with `/sayso status`, `pending` and `tools`."""

@@ -1,0 +1,1 @@
+"""Drawing Block Kit from text that other people, tools and models wrote."""

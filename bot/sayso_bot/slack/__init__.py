@@ -1,0 +1,1 @@
+"""Talking to Slack: its Web API, the ways in, its people, private replies and modals."""
