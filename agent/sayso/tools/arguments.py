@@ -1,6 +1,5 @@
 """Reading a call's arguments and checking them against the tool's schema. Nothing is repaired or coerced."""
 
-import copy
 import functools
 import itertools
 import json
@@ -18,6 +17,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from sayso.tools.definition import ToolSpec
+from sayso.tools.schema_defaults import SchemaDefaults, TooLarge
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -40,7 +40,7 @@ class InvalidArguments(Exception):
 def parse(text: str) -> dict[str, Any]:
     """The JSON object in this text, if every reader of it would see the same values."""
     if len(text) > MAX_BYTES or len(_encoded(text)) > MAX_BYTES:
-        raise InvalidArguments(f"The arguments are larger than {MAX_BYTES // 1024} KB.")
+        raise _too_large()
     if text.startswith(_NOT_JSON):
         reason = text.removeprefix(_NOT_JSON).removesuffix(">")
         raise InvalidArguments(f"The arguments cannot be sent as JSON: {_short(reason, 200)}")
@@ -60,18 +60,28 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments with the schema's top-level defaults filled in, so that what is shown is what runs."""
+    """The arguments with the schema's defaults filled in at every depth, so that what is shown runs."""
     try:
         validator, defaults = _prepared(json.dumps(spec.schema))
-        if errors := list(itertools.islice(validator.iter_errors(arguments), _ERRORS_WEIGHED)):
-            raise _explain(best_match(errors))
-        return _with_defaults(validator, arguments, defaults)
+        _check(validator, arguments)
+        filled = defaults.fill(arguments, MAX_BYTES)
+        if filled != arguments:
+            _check_limits(filled)
+            if not defaults.is_flat:  # Defaults can make two items equal where they must be unique.
+                _check(validator, filled)
+        return filled
+    except TooLarge:
+        raise _too_large() from None
     except Unresolvable as error:
         raise InvalidArguments(f"The tool's schema refers to {_short(error.ref)}, which it lacks.") from None
     except RecursionError:
         raise InvalidArguments("The tool's schema refers to itself without end.") from None
     except (re.error, OverflowError) as error:
         raise InvalidArguments(f"The tool's schema cannot be applied to them: {error}.") from None
+
+
+def defaults_of(spec: ToolSpec) -> SchemaDefaults:
+    return _prepared(json.dumps(spec.schema))[1]
 
 
 def check_schema(schema: object) -> str | None:
@@ -134,38 +144,25 @@ def _compiled(expression: str) -> re.Pattern[str]:
 
 
 @functools.lru_cache(maxsize=2048)
-def _prepared(schema_text: str) -> tuple[Validator, dict[str, Any]]:
+def _prepared(schema_text: str) -> tuple[Validator, SchemaDefaults]:
     """Keyed by text, since the same schema comes back from storage as a new object for each run."""
     schema = json.loads(schema_text)
     # An empty registry has no way to retrieve, so a $ref can reach only the schema itself.
     validator = _anchoring(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
-    defaults = {
-        name: part["default"]
-        for name, part in schema.get("properties", {}).items()
-        if isinstance(part, dict) and "default" in part
-    }
-    fitting = {
-        name: value
-        for name, value in defaults.items()
-        if not any(error.path for error in validator.iter_errors({name: value}))
-    }
-    return validator, fitting
+    return validator, SchemaDefaults(validator)
 
 
-_PER_ARGUMENT = frozenset(
-    {"type", "properties", "required", "additionalProperties", "title", "description", "$schema", "$defs"}
-)
-"""With only these at a schema's top level, adding an argument that fits cannot spoil the rest."""
+def _check(validator: Validator, arguments: dict[str, Any]) -> None:
+    if errors := list(itertools.islice(validator.iter_errors(arguments), _ERRORS_WEIGHED)):
+        raise _explain(best_match(errors))
 
 
-def _with_defaults(validator: Any, arguments: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    filled = dict(arguments)
-    for name, value in defaults.items():
-        if name not in filled and (
-            validator.schema.keys() <= _PER_ARGUMENT or validator.is_valid({**filled, name: value})
-        ):
-            filled[name] = copy.deepcopy(value)
-    return filled
+def _check_limits(arguments: dict[str, Any]) -> None:
+    text = _ENCODER.encode(arguments)
+    if len(_encoded(text)) > MAX_BYTES:
+        raise _too_large()
+    if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(arguments):
+        raise _too_deep()
 
 
 def _explain(error: Any) -> InvalidArguments:
@@ -197,6 +194,10 @@ def _encoded(text: str) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         raise InvalidArguments("The arguments hold half of a surrogate pair, which is not text.") from None
+
+
+def _too_large() -> InvalidArguments:
+    return InvalidArguments(f"The arguments are larger than {MAX_BYTES // 1024} KB.")
 
 
 def _too_deep() -> InvalidArguments:
@@ -236,6 +237,7 @@ def _not_finite(text: str) -> Never:
     raise InvalidArguments(f"{_short(text, 24)} is not a finite number.")
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_float, parse_constant=_not_finite
 )

@@ -46,3 +46,8 @@ class Tool:
     spec: ToolSpec
     invoke: Invoke
     preview: Invoke | None = None
+    make_defaults: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    """Adds to validated arguments the defaults that the schema cannot state, such as a `default_factory`'s.
+
+    It runs the plugin's code and may raise InvalidArguments. Its own output comes back unchanged.
+    """

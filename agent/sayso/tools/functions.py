@@ -1,21 +1,22 @@
 """Turning a Python function into a tool: a schema from its signature, and typed values for its call."""
 
 import inspect
-import json
 import typing
 from collections.abc import AsyncIterable, Awaitable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError
 
 from sayso import background
 from sayso.tools.arguments import check_schema
+from sayso.tools.conversion import convert
 from sayso.tools.declaration import Function, declaration_of
-from sayso.tools.definition import Context, Invoke, Tool, ToolError, ToolSpec
+from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
+from sayso.tools.function_defaults import FunctionDefaults
 from sayso.tools.results import to_data
 
 _CONTEXT = "ctx"
@@ -43,11 +44,16 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
         direct_only=declared.direct_only,
     )
 
+    defaults = signature.defaults(spec)
+    make_defaults = (
+        None if defaults.are_all_stated(schema_is_generated=declared.schema is None) else defaults.make
+    )
+
     def invoke(arguments: dict[str, Any], context: Context) -> Any:
         return signature.call(signature.convert(arguments), context)
 
     if declared.preview is None:
-        return Tool(spec, invoke)
+        return Tool(spec, invoke, make_defaults=make_defaults)
     previewer = _Signature(declared.preview)
     if unmet := previewer.unmet_by(signature):
         raise TypeError(f"the preview of {declared.name} needs {unmet[0]}, which the tool does not take")
@@ -55,7 +61,7 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
     def preview(arguments: dict[str, Any], context: Context) -> Any:
         return previewer.call(previewer.wanted(signature.convert(arguments)), context)
 
-    return Tool(spec, invoke, preview)
+    return Tool(spec, invoke, preview, make_defaults)
 
 
 def as_preview(function: Function) -> Invoke:
@@ -139,20 +145,11 @@ class _Signature:
         }
 
     def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Fresh values of the annotated types. Strictly, so that each still means what was approved."""
-        text = json.dumps(arguments)
-        try:
-            try:
-                return self._adapter.validate_json(text, strict=True)
-            except ValidationError:
-                # To JSON Schema 2.0 is an integer; to pydantic it is not.
-                text = json.dumps(json.loads(text, parse_float=_whole_if_possible))
-                return self._adapter.validate_json(text, strict=True)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise ToolError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}"[:300]) from None
-        except Exception as error:  # From one of the plugin's own validators. The tool has not run.
-            raise ToolError(f"The arguments could not be converted: {error!r}"[:300]) from error
+        keywords: dict[str, Any] = convert(self._adapter, arguments)
+        return keywords
+
+    def defaults(self, spec: ToolSpec) -> FunctionDefaults:
+        return FunctionDefaults(spec, self._adapter.core_schema)
 
     def call(self, keywords: dict[str, Any], context: Context) -> Any:
         if self._takes_context:
@@ -177,11 +174,6 @@ async def _awaited(result: Awaitable[Any] | AsyncIterable[Any]) -> Any:
 
 def _exited(error: SystemExit) -> RuntimeError:
     return RuntimeError(f"The tool called exit({error.code!r}).")
-
-
-def _whole_if_possible(text: str) -> float | int:
-    number = float(text)
-    return int(number) if number.is_integer() else number
 
 
 class _ClosedSchema(GenerateJsonSchema):

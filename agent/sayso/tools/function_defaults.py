@@ -1,0 +1,276 @@
+"""Making the defaults of a plugin function that its JSON Schema cannot state, such as a `default_factory`.
+
+This walks pydantic's core schema, which describes parameters, models, dataclasses and TypedDicts alike.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, to_jsonable_python
+from pydantic_core import core_schema as core
+
+from sayso.tools.arguments import InvalidArguments, defaults_of, parse, validate
+from sayso.tools.conversion import convert
+from sayso.tools.definition import ToolError, ToolSpec
+
+_Node = dict[str, Any]
+_RECORDS = frozenset({"arguments", "model-fields", "dataclass-args", "typed-dict", "named-tuple"})
+_NOT_SCHEMAS = frozenset({"default", "metadata", "serialization", "config", "expected", "members"})
+_MOST_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class _Place:
+    path: tuple[str | int, ...] = ()
+    config: Any = None
+    """The settings of the nearest model, which apply to its fields."""
+    is_made: bool = False
+    """Within a default, as opposed to a value that the caller gave."""
+
+    def at(self, key: str | int) -> "_Place":
+        return replace(self, path=(*self.path, key))
+
+    def refusal(self, reason: str) -> InvalidArguments:
+        message = f"{'.'.join(map(str, self.path))}: give a value, since the default {reason}."
+        return InvalidArguments(message[:300], str(self.path[0]) if self.path else None)
+
+
+class FunctionDefaults:
+    def __init__(self, spec: ToolSpec, core_schema: Any) -> None:
+        self._spec = spec
+        self._stated = defaults_of(spec)
+        self._root = core_schema
+        self._definitions = core_schema.get("definitions", [])
+        self._by_reference = {each["ref"]: each for each in self._definitions}
+
+    def are_all_stated(self, *, schema_is_generated: bool) -> bool:
+        """Whether `validate` alone fills in every default that the function could receive."""
+        defaults = self._defaults_in(self._root)
+        if not defaults:
+            return True
+        if not schema_is_generated or any("default_factory" in each for each in defaults):
+            return False
+        # Where several branches fit, pydantic may not take the one that JSON Schema does.
+        if any(each["type"] == "union" and self._defaults_in(each) for each in self._nodes(self._root)):
+            return False
+        try:
+            written = [self._written(each, each["default"], _Place()) for each in defaults]
+        except InvalidArguments:
+            return False
+        return Counter(map(json.dumps, written)) <= Counter(map(json.dumps, self._stated.stated()))
+
+    def make(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with every missing default made and written as JSON. Raises InvalidArguments."""
+        # With more fields, a value may fit another branch of a union, which has defaults of its own.
+        for _ in range(_MOST_ROUNDS):
+            try:
+                filled = self._fill(self._root, arguments, _Place())
+            except InvalidArguments:
+                raise
+            except (Exception, SystemExit) as error:  # Factories and validators are the plugin's code.
+                raise InvalidArguments(f"The tool's defaults could not be made: {error!r}"[:300]) from error
+            if filled == arguments:
+                return dict(arguments)
+            try:
+                text = json.dumps(filled, ensure_ascii=False, separators=(",", ":"))
+                arguments = validate(self._spec, parse(text))
+            except InvalidArguments as error:
+                raise InvalidArguments(f"With the tool's defaults filled in: {error}", error.field) from None
+        raise InvalidArguments("The tool's defaults depend on each other without end. Give every value.")
+
+    def _fill(self, node: _Node, value: Any, place: _Place) -> Any:
+        kind = node["type"]
+        if "config" in node:
+            place = replace(place, config=node["config"])
+        if kind in _RECORDS:
+            return self._fill_record(node, value, place)
+        if kind == "json":
+            inner = json.loads(value)
+            if "schema" in node and self._fill(node["schema"], inner, place) != inner:
+                raise place.refusal("of a field cannot be added to JSON text")
+            return value
+        if isinstance(value, list) and "items_schema" in node:
+            items = enumerate(zip(_item_nodes(node, len(value)), value, strict=False))
+            filled = [self._fill(each, item, place.at(index)) for index, (each, item) in items]
+            return filled + value[len(filled) :]
+        if isinstance(value, dict) and "values_schema" in node:
+            return {
+                key: self._fill(node["values_schema"], each, place.at(key)) for key, each in value.items()
+            }
+        for inner in self._inner_nodes(node, value, place):
+            value = self._fill(inner, value, place)
+        return value
+
+    def _inner_nodes(self, node: _Node, value: Any, place: _Place) -> list[_Node]:
+        """The nodes that this one hands the same value to."""
+        match node["type"]:
+            case "definition-ref":
+                return [self._by_reference[node["schema_ref"]]]
+            case "union" | "tagged-union":
+                return [self._branch(node, value, place)] if self._defaults_in(node) else []
+            case "nullable" if value is None:
+                return []
+            case "chain":
+                return list(node["steps"])
+        return [
+            node[key] for key in ("schema", "arguments_schema", "json_schema", "strict_schema") if key in node
+        ]
+
+    def _fill_record(self, node: _Node, value: Any, place: _Place) -> Any:
+        fields = _fields(node)
+        if node["type"] == "named-tuple" and isinstance(value, list):
+            by_position = {
+                str(index): {"schema": each["schema"]} for index, each in enumerate(fields.values())
+            }
+            given = dict(zip(by_position, value, strict=False))
+            return [*self._fill_fields(by_position, given, place, by_position=True).values()]
+        if not isinstance(value, dict):  # One of the plugin's validators builds the record from this.
+            if self._defaults_in(node):
+                raise place.refusal("of a field cannot be added unless this is an object")
+            return value
+        filled = self._fill_fields(fields, value, place)
+        if others := node.get("extras_schema") or node.get("var_kwargs_schema"):
+            if node.get("var_kwargs_mode") == "unpacked-typed-dict":
+                return self._fill(others, filled, place)
+            known = {_keys(name, each)[0] for name, each in fields.items()}
+            filled |= {
+                key: self._fill(others, value[key], place.at(key)) for key in value if key not in known
+            }
+        return filled
+
+    def _fill_fields(
+        self, fields: dict[str, _Node], value: dict[str, Any], place: _Place, *, by_position: bool = False
+    ) -> dict[str, Any]:
+        filled = dict(value)
+        earlier: dict[str, Any] = {}
+        for name, each in fields.items():
+            keys = _keys(name, each)
+            if (place.config or {}).get("validate_by_name"):
+                keys.append(name)
+            key = next((key for key in keys if key in filled), keys[0])
+            if (
+                place.is_made
+                and key not in filled
+                and (out := each.get("serialization_alias", name)) in filled
+            ):
+                filled[key] = filled.pop(out)
+            node, here = each["schema"], place.at(int(key) if by_position else key)
+            if key in filled:
+                filled[key] = self._fill(node, filled[key], here)
+            elif (default := _default_of(node)) and self._stated.has_place_for(here.path):
+                made = self._made(default, earlier, filled, here)
+                filled[key] = self._fill(
+                    node, self._written(default, made, here), replace(here, is_made=True)
+                )
+            earlier[name] = core.typed_dict_field(node, required=False, validation_alias=key)
+        return filled
+
+    def _made(self, default: _Node, earlier: dict[str, Any], given: dict[str, Any], place: _Place) -> Any:
+        if "default_factory" not in default:
+            return default["default"]
+        if not default.get("default_factory_takes_data"):
+            return default["default_factory"]()
+        data = self._convert(
+            core.typed_dict_schema(earlier, extra_behavior="ignore", config=place.config), given, place
+        )
+        return default["default_factory"](data)
+
+    def _written(self, default: _Node, value: Any, place: _Place) -> Any:
+        serializer = SchemaSerializer(self._whole(default["schema"]), place.config)
+        try:
+            written = serializer.to_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+        except (PydanticSerializationError, ValueError):
+            raise place.refusal("cannot be written as JSON") from None
+        if f'"{"*" * 10}"' in json.dumps(written):
+            raise place.refusal("is a secret, which cannot be shown")
+        return sorted(written, key=json.dumps) if isinstance(value, set | frozenset) else written
+
+    def _branch(self, union: _Node, value: Any, place: _Place) -> _Node:
+        """The branch that pydantic takes. Trying one runs its factories, so that is the last resort."""
+        choices = union["choices"]
+        if union["type"] == "union":
+            branches = [each[0] if isinstance(each, tuple) else each for each in choices]
+            choices = [_answering(each) for each in branches]
+        else:
+            name = union["discriminator"]
+            if isinstance(name, str) and isinstance(value, dict) and value.get(name) in choices:
+                return dict(choices[value[name]])
+            choices = {tag: _answering(each) for tag, each in choices.items()}
+        chooser = {key: each for key, each in union.items() if key != "ref"} | {"choices": choices}
+        return dict(self._convert(chooser, value, place))
+
+    def _convert(self, node: Any, value: Any, place: _Place) -> Any:
+        try:
+            return convert(SchemaValidator(self._whole(node), place.config), value)
+        except ToolError as error:
+            raise place.refusal(f"depends on a value that is not valid ({error})") from None
+
+    def _whole(self, node: Any) -> Any:
+        return core.definitions_schema(node, self._definitions) if self._definitions else node
+
+    def _defaults_in(self, node: _Node) -> list[_Node]:
+        return [each for each in self._nodes(node) if each["type"] == "default" and _default_of(each)]
+
+    def _nodes(self, start: _Node) -> Iterator[_Node]:
+        seen: set[int] = set()
+        pending: list[Any] = [start]
+        while pending:
+            each = pending.pop()
+            if isinstance(each, list | tuple):
+                pending += each
+            elif isinstance(each, dict) and id(each) not in seen:
+                seen.add(id(each))
+                is_node = isinstance(each.get("type"), str)  # Otherwise its keys are the names of fields.
+                pending += [part for key, part in each.items() if not (is_node and key in _NOT_SCHEMAS)]
+                if is_node:
+                    yield each
+                    if each["type"] == "definition-ref":
+                        pending.append(self._by_reference[each["schema_ref"]])
+
+
+def _default_of(node: _Node) -> _Node | None:
+    """The node with a field's default. None, and a marker such as `object()`, only say "not given"."""
+    while node["type"].startswith("function-") and "schema" in node:
+        node = node["schema"]
+    if node["type"] != "default":
+        return None
+    if "default_factory" in node:
+        return node
+    try:
+        to_jsonable_python(node.get("default"))
+    except PydanticSerializationError:
+        return node if "serialization" in node["schema"] else None
+    except ValueError:
+        return node
+    return None if node.get("default") is None else node
+
+
+def _fields(record: _Node) -> dict[str, _Node]:
+    fields: Any = record.get("fields", record.get("arguments_schema"))
+    named = fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+    return {name: each for name, each in named.items() if each.get("init", True)}
+
+
+def _keys(name: str, field: _Node) -> list[str]:
+    """The keys under which a field can be given. The first is the one in the JSON Schema."""
+    alias: Any = field.get("validation_alias", field.get("alias", name))
+    if isinstance(alias, str):
+        return [alias]
+    return [path[0] for path in alias if isinstance(path, list) and len(path) == 1] or [name]
+
+
+def _item_nodes(node: _Node, length: int) -> list[_Node]:
+    items = node["items_schema"]
+    if isinstance(items, dict):
+        return [items] * length
+    if (repeated := node.get("variadic_item_index")) is None:
+        return list(items)
+    return [*items[:repeated], *[items[repeated]] * (length - len(items) + 1), *items[repeated + 1 :]]
+
+
+def _answering(branch: Any) -> Any:
+    """A node that accepts what the branch does, and returns the branch."""
+    return core.no_info_after_validator_function(lambda _: branch, branch)
