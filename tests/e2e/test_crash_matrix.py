@@ -128,7 +128,7 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
     def play(die_at):
         with (
             new_team(die_at, "5m") as (team, record),
-            SlackTeam(team) as slack,
+            SlackTeam(team, ack_timeout=3) as slack,  # Slack's own wait, which a dead bot uses up.
             contextlib.ExitStack() as processes,
         ):
             processes.enter_context(Process("worker", team.folder, team.environ))
