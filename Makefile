@@ -24,6 +24,9 @@ help: ## List the targets
 demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 	@$(BIN)/sayso demo $(ARGS)
 
+quick: $(TOOLS) programs ## Run the tests that need no server, and the main task once
+	$(PYTEST) --quick $(ARGS)
+
 test: $(TOOLS) programs ## Run the tests
 	$(PYTEST) $(ARGS)
 

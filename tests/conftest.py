@@ -3,9 +3,14 @@ import gc
 import pytest
 
 from support.model_server import ModelServer, Say, playing
+from support.quick import is_quick
 from support.services import PostgresServer, RedisServer
 from support.sidecar import running_sidecar
 from support.team import Team
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that support/quick.py chooses")
 
 
 def pytest_configure():
@@ -13,8 +18,11 @@ def pytest_configure():
     gc.set_threshold(50_000)
 
 
-def pytest_collection_modifyitems(items):
-    """The longest tests go first, or one worker would still be at them when the others have finished."""
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+    # The longest tests go first, or one worker would still be at them when the others have finished.
     items.sort(key=lambda item: item.path.name != "test_crash_matrix.py")
 
 

@@ -39,5 +39,5 @@ def office():
 
 
 @pytest.fixture
-def desk(request, office):
-    return Desk(request.getfixturevalue("slack"), office)
+def desk(slack, office):  # noqa: F811
+    return Desk(slack, office)

@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from support import witness
 from support.model_server import Say, playing
 from support.team import ADMIN, ANN, BOB, CAT, DAN, script
@@ -29,6 +31,7 @@ def command(name, environ):
     assert process.returncode == 0
 
 
+@pytest.mark.smoke
 def test_a_task_is_approved_and_declined_from_slack_and_the_audit_log_says_by_whom(team, slack, redis_server):
     socket = redis_server.folder / "sandbox.sock"
     team.sandbox_url = f"unix://{socket}"

@@ -1,0 +1,30 @@
+"""Which tests `make quick` runs: those that start no server or program, and those marked `smoke`."""
+
+import inspect
+
+SERVER_FIXTURES = {"redis_server", "postgres", "shared_sidecar", "sandbox"}
+# A test file that imports one of these, or a name from one, is taken to run programs.
+PROGRAM_MODULES = {
+    "sayso_cli.demo.stage",
+    "signal",
+    "subprocess",
+    "support.browser",
+    "support.mcp_servers",
+    "support.processes",
+    "support.sidecar",
+}
+
+
+def is_quick(test):
+    if test.get_closest_marker("smoke"):
+        return True
+    parameters = test.callspec.params if hasattr(test, "callspec") else {}
+    return not (
+        SERVER_FIXTURES.intersection(test.fixturenames)
+        or parameters.get("database_url") == "postgresql"
+        or PROGRAM_MODULES & _imports(test.module)
+    )
+
+
+def _imports(module):
+    return {home.__name__ for value in vars(module).values() if (home := inspect.getmodule(value))}
