@@ -20,9 +20,10 @@ def git_server_command(repo):
 
     def install(folder):
         packages = [f"mcp-server-git=={GIT_SERVER}", f"mcp=={GIT_SERVER_SDK}"]
+        pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
         return [
-            [sys.executable, "-m", "venv", folder],
-            [folder / "bin" / "python", "-m", "pip", "install", "--quiet", *packages],
+            [sys.executable, "-m", "venv", "--without-pip", folder],
+            [*pip, "install", "--quiet", "--no-compile", *packages],
         ]
 
     python = "{}.{}".format(*sys.version_info)

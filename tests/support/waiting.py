@@ -5,9 +5,10 @@ import time
 
 def until(condition, what=None, *, timeout=60):
     """Return the condition's first truthy value, or fail saying what never happened."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > timeout:
             raise AssertionError(f"Waited {timeout} s for {what or condition}")
-        time.sleep(0.02)
+        # Looking takes the processor from what is awaited, so a long wait looks less often.
+        time.sleep(min(0.01 + waited / 10, 0.1))
     return value
