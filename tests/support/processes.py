@@ -18,6 +18,7 @@ from support.waiting import until
 _forking = multiprocessing.get_context("forkserver")
 _forking.set_forkserver_preload(
     [
+        "httpcore2",
         "openai",
         "psycopg",
         "sayso.models.chat_completions",
