@@ -1,19 +1,196 @@
 """What an earlier release stored still opens, and its waiting approvals still work.
 
-Each release that adds a revision adds a dump to `released/`.
+Each release that adds a revision adds a folder to `released/`: its database on SQLite and on PostgreSQL, what
+Slack showed at that moment, and the plugin and policy in use.
 """
 
 import contextlib
+import json
+import runpy
 import sqlite3
+from dataclasses import replace
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from sayso.audit.verify import verify
 from sayso.store.tables import Run
-from support.team import RunHandle
+from support.model_server import Calls
+from support.slack_team import slack  # noqa: F401
+from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_databases
+from support.waiting import until
 
-DUMPS = sorted(Path(__file__).with_name("released").glob("*.sql"))
+RELEASED = Path(__file__).with_name("released")
+DUMPS = sorted(RELEASED.glob("*.sql"))
+AUDIT_KEY = "example-audit-key-of-the-released-databases"
+CLICKED = [("send_email", "clicked", "Hello"), ("send_email", "ticked", "Hello")]
+"""What two clicks approve that the release had stored and not yet handled. One of them unticks a call."""
+
+
+class Upgrade:
+    """Today's bot and worker, on a release's database and with its messages still in Slack."""
+
+    def __init__(self, folder, team, playground):
+        self.team, self.slack = team, playground
+        url = team.environ["DATABASE_URL"]
+        kind = "sqlite" if url.startswith("sqlite") else "postgresql"
+        self._load(url, (folder / f"{kind}.sql").read_text("utf-8"))
+        self._saved = json.loads((folder / f"{kind}.slack.json").read_text("utf-8"))
+        self._messages = {each["ts"]: self._restore(each) for each in self._saved["messages"]}
+        plugin = runpy.run_path(str(folder / "example_tools.py"), run_name="example_tools")
+        self._done = plugin["DONE"]
+        team.environ["SAYSO_AUDIT_KEY"] = AUDIT_KEY
+        team.start((folder / "policy.toml").read_text("utf-8"), tools=plugin["TOOLS"])
+        playground.expect_refusal("not_found")  # The window of a stored click has been closed since.
+        playground.start_bot()
+        assert self.run("clicked").outcomes() == ["declined", "ok"]
+        assert self.run("clicked on the card").outcomes() == ["ok"]
+        assert sorted(self.newly_done()) == CLICKED
+
+    def _load(self, url, dump):
+        dump = dump.replace("https://slack.example/", self.slack.url)
+        # The bot forgets what arrived days ago, and an upgrade takes minutes.
+        dump += "UPDATE inbox SET received_at = received_at + 3e9 WHERE due_at IS NOT NULL;"
+        if url.startswith("sqlite"):
+            with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as stored:
+                stored.executescript(dump)
+        else:
+            with psycopg.connect(url) as stored:
+                stored.execute(dump)
+
+    def _restore(self, saved):
+        """The playground has no public way to post under a given timestamp. No bot is connected yet."""
+        state = self.slack._state
+        posted = state.post(saved["channel"], saved, user=saved["user"])
+        state.messages[saved["ts"]] = replace(state.messages.pop(posted.ts), id=saved["ts"])
+        return state.messages[saved["ts"]]
+
+    def run(self, name):
+        return RunHandle(self.team, self._saved["runs"][name])
+
+    def card(self, name):
+        """As the release posted it, whatever today's bot has made of it since."""
+        return self._messages[self._saved["cards"][name]]
+
+    def card_before_edit(self):
+        return replace(self.card("edited"), blocks=self._saved["card_before_edit"]["blocks"])
+
+    def status(self, name):
+        return self._messages[self.run(name).row.thread_ts]
+
+    def window(self, name):
+        """Put back a modal that somebody had open."""
+        saved, state = self._saved["modals"][name], self.slack._state
+        view = self.slack._call(lambda: state.push_modal(saved["user"], saved["view"]))
+        state.entered[view.user, view.id] = {
+            (block, action): value for block, action, value in saved["entered"]
+        }
+        return view
+
+    def approve(self, name, user=ANN):
+        assert self.slack.click(user, self.card(name), "sayso_approve").ok
+        return self.run(name).outcomes()
+
+    def newly_done(self):
+        done, self._done[:] = list(self._done), []
+        return done
+
+    def assert_verifies(self):
+        self.slack.settle()
+        assert self.newly_done() == []
+        assert self.team.db.audit_key
+        report = verify(self.team.db)
+        assert report.intact, report
+        assert report.runs >= len(self._saved["runs"])
+
+
+@pytest.fixture(
+    params=sorted(path.parent for path in RELEASED.glob("*/policy.toml")), ids=lambda path: path.name
+)
+def upgrade(request, team):
+    return Upgrade(request.param, team, request.getfixturevalue("slack"))
+
+
+@on_both_databases
+def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
+    playground = upgrade.slack
+    assert upgrade.approve("half-voted", BOB) == ["ok"]
+    assert upgrade.newly_done() == [("pay", 900)]
+
+    assert upgrade.approve("script") == ["ok"] * 4
+    assert upgrade.newly_done() == [
+        ("send_email", "a", "Hello"),
+        ("send_email", "b", "Hello"),
+        ("note", "after"),
+    ]
+
+    playground.click(BOB, upgrade.card_before_edit(), "sayso_approve")
+    playground.told(BOB, "changed")
+    assert upgrade.newly_done() == []
+    assert upgrade.approve("edited") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "edited", "Hello")]
+
+    assert upgrade.approve("direct") == ["ok"]
+    playground.click(BOB, upgrade.card("direct"), "sayso_approve")
+    playground.settle()
+    assert upgrade.newly_done() == [("send_email", "direct", "Hello")]
+
+    # Of 500, 200 is spent and 250 is held by a waiting call.
+    assert upgrade.team.ask(Calls(("refund", {"amount": 51}))).outcomes() == ["not_permitted"]
+    assert upgrade.approve("held") == ["ok"]
+    assert upgrade.newly_done() == [("refund", 250)]
+    assert upgrade.team.ask(Calls(("refund", {"amount": 50}))).card()
+
+    playground.settle()
+    for name in ("half-voted", "script", "edited", "direct", "held"):
+        assert len(upgrade.run(name).cards()) == 1
+        assert "sayso_approve" not in playground.latest(upgrade.card(name)).action_ids
+    upgrade.assert_verifies()
+
+
+@on_both_databases
+def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
+    playground = upgrade.slack
+    playground.message("The unposted answer.")
+    playground.click(ANN, playground.message("to: unposted", "C0APPROVALS"), "sayso_approve")
+    assert upgrade.run("unposted").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "unposted", "Hello")]
+
+    playground.say(CAT, "C0SUPPORT", "Order 7", upgrade.status("question").ts)
+    assert upgrade.run("question").outcomes() == ["ok"]
+    assert "Order 7" in json.dumps(upgrade.run("question").calls()[0].envelope)
+
+    playground.click(BOB, upgrade.window("review"), "sayso_approve")
+    assert upgrade.run("script").outcomes() == ["ok", "declined", "ok", "ok"]
+    assert upgrade.newly_done() == [("send_email", "b", "Hello"), ("note", "after")]
+
+    upgrade.window("edit")
+    playground.submit(ANN, {"to": "another"})
+    playground.click(BOB, playground.message("to was direct"), "sayso_approve")
+    assert upgrade.run("direct").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "another", "Hello")]
+
+    upgrade.window("reason")
+    playground.submit(ANN, {"reason": "Too late"})
+    assert upgrade.run("edited").outcomes() == ["declined"]
+    assert "Too late" in json.dumps(upgrade.run("edited").calls()[0].envelope)
+
+    for action, name in [
+        ("sayso_review", "unshown defaults"),
+        ("sayso_edit", "held"),
+        ("sayso_decline_reason", "held"),
+    ]:
+        playground.click(ANN, upgrade.card(name), action)
+        until(lambda: (window := playground.modal(ANN)) and window.inputs, f"the window of {action}")
+        playground.close_modal(ANN)
+
+    playground.click(BOB, upgrade.card("half-voted"), "sayso_decline")
+    assert upgrade.run("half-voted").outcomes() == ["declined"]
+    playground.click(ADMIN, upgrade.status("held"), "sayso_cancel")
+    upgrade.run("held").ended()
+    assert upgrade.run("held").row.state == "cancelled"
+    upgrade.assert_verifies()
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
