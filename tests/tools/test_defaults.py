@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 import pytest
-from pydantic import BaseModel, Field, Json, SecretStr
+from pydantic import AliasPath, BaseModel, Field, Json, SecretStr
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
@@ -247,7 +247,16 @@ def test_a_field_that_no_caller_can_give_is_left_to_the_tool():
 
 @pytest.mark.parametrize(
     "declared",
-    [(int,), (int, 3), (int, None), (Plain,), (Plain, Plain()), (list[Plain] | None, None), (int | str, 3)],
+    [
+        (int,),
+        (int, 3),
+        (float, 3),
+        (int, None),
+        (Plain,),
+        (Plain, Plain()),
+        (list[Plain] | None, None),
+        (int | str, 3),
+    ],
 )
 def test_a_tool_whose_schema_states_every_default_makes_none(declared):
     assert taking(*declared).make_defaults is None
@@ -277,3 +286,20 @@ def test_a_factory_leaves_the_schema_as_approvals_know_it():
         "properties": {"a": {"type": "integer"}},
         "additionalProperties": False,
     }
+
+
+class Pathed(BaseModel):
+    n: int = Field(default_factory=serial, validation_alias=AliasPath("p", "q"))
+
+
+@dataclasses.dataclass
+class Computed:
+    n: int = dataclasses.field(default=3, init=False)
+
+
+@pytest.mark.parametrize(("annotation", "left"), [(Pathed, {}), (Computed, {"n": 3})])
+def test_no_value_is_shown_that_the_tool_would_ignore(annotation, left):
+    plugin = taking(annotation, Field(default_factory=annotation))
+    assert shown(plugin, {}) == shown(plugin, {"a": {}}) == {"a": left}
+    with pytest.raises(InvalidArguments, match=r"a\.n: leave it out"):
+        shown(taking(annotation), {"a": {"n": 9}})

@@ -33,9 +33,15 @@ class _Place:
     def at(self, key: str | int) -> "_Place":
         return replace(self, path=(*self.path, key))
 
+    def __str__(self) -> str:
+        return ".".join(map(str, self.path))[:100]
+
+    @property
+    def argument(self) -> str | None:
+        return str(self.path[0]) if self.path else None
+
     def refusal(self, reason: str) -> InvalidArguments:
-        message = f"{'.'.join(map(str, self.path))}: give a value, since the default {reason}."
-        return InvalidArguments(message[:300], str(self.path[0]) if self.path else None)
+        return InvalidArguments(f"{self}: give a value, since the default {reason}.", self.argument)
 
 
 class FunctionDefaults:
@@ -56,11 +62,13 @@ class FunctionDefaults:
         # Where several branches fit, pydantic may not take the one that JSON Schema does.
         if any(each["type"] == "union" and self._defaults_in(each) for each in self._nodes(self._root)):
             return False
+        if not all(_can_be_given(each) for each in self._nodes(self._root)):
+            return False
         try:
             written = [self._written(each, each["default"], _Place()) for each in defaults]
         except InvalidArguments:
             return False
-        return Counter(map(json.dumps, written)) <= Counter(map(json.dumps, self._stated.stated()))
+        return Counter(map(_comparable, written)) <= Counter(map(_comparable, self._stated.stated()))
 
     def make(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments with every missing default made and written as JSON. Raises InvalidArguments."""
@@ -148,7 +156,7 @@ class FunctionDefaults:
         earlier: dict[str, Any] = {}
         for name, each in fields.items():
             keys = _keys(name, each)
-            if (place.config or {}).get("validate_by_name"):
+            if by_name := (place.config or {}).get("validate_by_name", False):
                 keys.append(name)
             key = next((key for key in keys if key in filled), keys[0])
             if (
@@ -158,7 +166,14 @@ class FunctionDefaults:
             ):
                 filled[key] = filled.pop(out)
             node, here = each["schema"], place.at(int(key) if by_position else key)
-            if key in filled:
+            if not _can_be_given(each, by_name=by_name):
+                if place.is_made:
+                    filled.pop(key, None)
+                elif key in filled and not self._is_fixed_default(node, filled[key], here):
+                    raise InvalidArguments(
+                        f"{here}: leave it out, since the tool would ignore it.", here.argument
+                    )
+            elif key in filled:
                 filled[key] = self._fill(node, filled[key], here)
             elif (default := _default_of(node)) and self._stated.has_place_for(here.path):
                 made = self._made(default, earlier, filled, here)
@@ -167,6 +182,9 @@ class FunctionDefaults:
                 )
             earlier[name] = core.typed_dict_field(node, required=False, validation_alias=key)
         return filled
+
+    def _is_fixed_default(self, node: _Node, value: Any, place: _Place) -> bool:
+        return "default" in node and bool(self._written(node, node["default"], place) == value)
 
     def _made(self, default: _Node, earlier: dict[str, Any], given: dict[str, Any], place: _Place) -> Any:
         if "default_factory" not in default:
@@ -250,16 +268,30 @@ def _default_of(node: _Node) -> _Node | None:
 
 def _fields(record: _Node) -> dict[str, _Node]:
     fields: Any = record.get("fields", record.get("arguments_schema"))
-    named = fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
-    return {name: each for name, each in named.items() if each.get("init", True)}
+    return fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+
+
+def _can_be_given(field: _Node, *, by_name: bool = False) -> bool:
+    """Pydantic ignores a field with `init=False` or an `AliasPath` where the JSON Schema lists it."""
+    is_under_a_path = field.get("validation_alias", field.get("alias")) and not _plain_aliases(field)
+    return bool(field.get("init", True) and (by_name or not is_under_a_path))
+
+
+def _comparable(value: Any) -> str:
+    """The same for 3 and 3.0."""
+    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
 
 
 def _keys(name: str, field: _Node) -> list[str]:
     """The keys under which a field can be given. The first is the one in the JSON Schema."""
-    alias: Any = field.get("validation_alias", field.get("alias", name))
+    return _plain_aliases(field) or [name]
+
+
+def _plain_aliases(field: _Node) -> list[str]:
+    alias: Any = field.get("validation_alias", field.get("alias", []))
     if isinstance(alias, str):
         return [alias]
-    return [path[0] for path in alias if isinstance(path, list) and len(path) == 1] or [name]
+    return [path[0] for path in alias if isinstance(path, list) and len(path) == 1]
 
 
 def _item_nodes(node: _Node, length: int) -> list[_Node]:
