@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
     # The longest tests go first, or one worker would still be at them when the others have finished.
-    items.sort(key=lambda item: item.path.name != "test_crash_matrix.py")
+    items.sort(key=lambda item: item.path.parent.name != "e2e")
 
 
 @pytest.fixture
