@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import threading
 import time
 import uuid
 from types import SimpleNamespace
@@ -22,7 +21,7 @@ from sayso.scripts.client import Sidecar
 from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
-from sayso_migrations import migrate
+from support.databases import create_tables
 from support.model_server import Calls, Say, playing
 from support.waiting import until
 
@@ -38,7 +37,6 @@ PEOPLE = {
     "U0OTHERBOT": "bot",
 }
 APPROVALS = '[approvals]\napprovers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"\n'
-_migrating = threading.Lock()  # Alembic keeps its context in globals.
 
 
 def script(code):
@@ -70,8 +68,7 @@ class Team:
         self.core = Core.open(load_settings(self.folder / "sayso.toml", self.environ))
         self._running.callback(self.core.db.close)
         if first:
-            with _migrating:
-                migrate(self.db)
+            create_tables(self.db)
             for id, standing in PEOPLE.items():
                 self.set_person(id, standing)
             self.set_group("S0FINANCE", [ANN, BOB])
