@@ -16,8 +16,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sqlmodel import SQLModel
-
 from sayso.audit import filters, query
 from sayso.audit.display import utc
 from sayso.canonical import digest, encode
@@ -72,6 +70,7 @@ class ExampleRun:
                 "id": self.id,
                 "key": self.id,
                 "requester": self.requester,
+                "kind": "agent",
                 "state": "running",
                 **place,
                 **totals,
@@ -158,13 +157,13 @@ def build(url: str, runs: int) -> None:
         migrate(db)
         with db.write() as tx:
             for id in PEOPLE:
-                tx.insert(tables.Person, id=id, name=id, standing="member", refreshed_at=0)
+                tx.insert(tables.Person(id=id, name=id, standing="member", refreshed_at=0))
         for start in range(0, runs, RUNS_PER_COMMIT):
             rows: Rows = defaultdict(list)
             for number in range(start, min(start + RUNS_PER_COMMIT, runs)):
                 ExampleRun(rows, number)
             with db.write() as tx:
-                for table in (each for each in SQLModel.metadata.sorted_tables if each.name in rows):
+                for table in (each for each in tables.runs.metadata.sorted_tables if each.name in rows):
                     load(tx.connection, table.name, table.c.keys(), rows[table.name])
             seal(db)
         if db.engine.dialect.name == "postgresql":

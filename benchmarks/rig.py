@@ -107,7 +107,7 @@ class Rig:
     def add_people(self, ids: Iterable[str]) -> None:
         with self.db.write() as tx:
             for id in ids:
-                tx.insert(Person, id=id, name=id, standing="member", refreshed_at=time.time())
+                tx.insert(Person(id=id, name=id, standing="member", refreshed_at=time.time()))
 
     def start(self, text: str, requester: str = REQUESTER) -> str:
         started = start_run(self.core, Task(uuid.uuid4().hex, requester, text, "command", CHANNEL))

@@ -1,9 +1,7 @@
 """The outbox. The core says what changed, in the transaction that changed it; the bot does the rest."""
 
 import time
-from enum import IntEnum, StrEnum
-
-import sqlalchemy as sa
+from enum import StrEnum
 
 from sayso.store.tables import Notice, notices
 from sayso.store.transaction import Signal, Transaction
@@ -14,11 +12,17 @@ class Kind(StrEnum):
 
     CARD = "card"
     """A card is new or has changed."""
+    CARD_PROGRESS = "card_progress"
+    """One of a card's calls has run, and more are about to."""
+    EDIT_FAILED = "edit_failed"
+    """A proposal that someone made by editing was discarded, because its dry run failed."""
     REMINDER = "reminder"
     """A card needs its approvers' attention again."""
     QUESTION = "question"
     RUN = "run"
-    """A run's first message should exist and be up to date."""
+    """A run has been asked for, has begun or ceased to wait for people, or has ended."""
+    PROGRESS = "progress"
+    """A run has got further."""
     ANSWER = "answer"
     """A run has ended."""
     UNKNOWN = "unknown"
@@ -27,18 +31,13 @@ class Kind(StrEnum):
     """That call's result has come after all."""
 
 
-class Priority(IntEnum):
-    DECISION = 0
-    MESSAGE = 1
-    PROGRESS = 2
+_UNHURRIED = (Kind.PROGRESS, Kind.CARD_PROGRESS)
+"""These come with every call, so they ring no bell: the bot finds them when it next looks."""
 
 
-def post(tx: Transaction, kind: Kind, subject: str, run_id: str, priority: Priority) -> None:
+def post(tx: Transaction, kind: Kind, subject: str, run_id: str) -> None:
     now = time.time()
-    row = {"kind": kind, "subject": subject, "run_id": run_id, "created_at": now, "due_at": now}
-    more_urgent = sa.case((notices.c.priority > int(priority), int(priority)), else_=notices.c.priority)
-    tx.upsert(
-        Notice, row | {"priority": int(priority)}, {"version": notices.c.version + 1, "priority": more_urgent}
-    )
-    if priority != Priority.PROGRESS:
+    notice = Notice(kind=kind, subject=subject, run_id=run_id, created_at=now, due_at=now)
+    tx.upsert(notice, {"version": notices.c.version + 1})
+    if kind not in _UNHURRIED:
         tx.signal(Signal.NOTICE)

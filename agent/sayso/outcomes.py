@@ -48,7 +48,7 @@ RAN = frozenset({Code.OK, Code.RESULT_TOO_LARGE})
 
 @dataclass(frozen=True)
 class Outcome:
-    code: str
+    code: Code
     envelope: str
     """The JSON text that the caller reads."""
 
@@ -57,7 +57,7 @@ class Outcome:
         return cls(Code.OK, encode({"ok": True, "result": result}))
 
     @classmethod
-    def error(cls, code: str, message: str) -> Self:
+    def error(cls, code: Code, message: str) -> Self:
         return cls(code, encode({"ok": False, "error": {"code": code, "message": message}}))
 
     def adding(self, **fields: Any) -> Self:

@@ -4,13 +4,13 @@ import os
 
 from alembic import context
 from sqlalchemy import Connection
-from sqlmodel import SQLModel
 
 from sayso.store.database import Database
+from sayso.store.tables import runs
 
 
 def _run(connection: Connection) -> None:
-    context.configure(connection, target_metadata=SQLModel.metadata, render_as_batch=True)
+    context.configure(connection, target_metadata=runs.metadata, render_as_batch=True)
     with context.begin_transaction():
         context.run_migrations()
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlmodel import SQLModel
+from sayso.store.tables import runs
 
 from sayso.config import ConfigError
 from sayso.store.database import Database
@@ -17,7 +17,7 @@ from support.team import on_both_databases
 def test_the_migrations_add_up_to_the_declared_tables(team):
     team.configure()
     with team.db.read() as tx:
-        assert compare_metadata(MigrationContext.configure(tx.connection), SQLModel.metadata) == []
+        assert compare_metadata(MigrationContext.configure(tx.connection), runs.metadata) == []
 
 
 @on_both_databases

@@ -17,7 +17,7 @@ GROUP = {"id": "S0NEW", "members": ["U0ANN", "é"], "refreshed_at": 1.5}
 def test_values_come_back_as_they_were_stored(team):
     team.configure()
     with team.db.write() as tx:
-        tx.insert(UserGroup, **GROUP)
+        tx.insert(UserGroup(**GROUP))
         assert tx.update(UserGroup, {"id": "S0NEW"}, {"members": ["U0BOB"]})
         assert not tx.update(UserGroup, {"id": "S0NONE"}, {"members": []})
     with team.db.read() as tx:
@@ -28,7 +28,7 @@ def test_values_come_back_as_they_were_stored(team):
 def test_a_broken_constraint_undoes_the_whole_transaction(team):
     team.configure()
     with pytest.raises(exc.IntegrityError), team.db.write() as tx:
-        tx.insert_all(UserGroup, [GROUP, GROUP])
+        tx.insert(UserGroup(**GROUP), UserGroup(**GROUP))
     with team.db.write() as tx:
         assert tx.find(UserGroup, "S0NEW") is None
 

@@ -16,7 +16,7 @@ def test_a_failed_write_is_rolled_back_and_holds_up_nobody(team):
 
     def fail():
         with db.write() as tx:
-            tx.insert(UserGroup, id="S0NEW", members=[], refreshed_at=0)
+            tx.insert(UserGroup(id="S0NEW", members=[], refreshed_at=0))
             tx.signal(Signal.NOTICE)
             raise KeyError
 

@@ -109,7 +109,7 @@ def _lay_tripwires(die_at):
         # A worker's housekeeping goes on for ever, and is no step of any run.
         if (
             threading.current_thread().name
-            in ("MainThread", "sayso-leases", "sayso-sweeper", "sayso-reconsider")
+            in ("MainThread", "sayso-leases", "sayso-sweeper", "sayso-recount")
             and "." not in name
         ):
             return

@@ -7,7 +7,7 @@ from sayso.canonical import digest, encode
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.ids import new_id
-from sayso.store.tables import Call, Person
+from sayso.store.tables import Call, Person, Run
 from sayso_migrations import migrate
 from support.team import ANN, CAT
 
@@ -21,7 +21,7 @@ def new_database(url, key=None):
         migrate(db)
         with db.write() as tx:
             for id, name in NAMES.items():
-                tx.insert(Person, id=id, name=name, standing="member", refreshed_at=0)
+                tx.insert(Person(id=id, name=name, standing="member", refreshed_at=0))
         yield db
 
 
@@ -31,25 +31,20 @@ def write_run(db, *calls, user=CAT, task="Do the task", at=None, end=True):
     with db.write() as tx:
         origin = {"origin": "command", "origin_channel": "C0SUPPORT", "channel": "C0SUPPORT"}
         columns = {"id": id, "key": id, "requester": user, "state": "running", "created_at": at}
-        ledger = Ledger.of_new_run(db, tx, task=digest(encode(task)), **origin, **columns)
+        ledger = Ledger.of_new_run(db, tx, Run(task=digest(encode(task)), **origin, **columns))
         ledger.put(task)
         ledger.flush()
     with open_ledger(db, id) as ledger:
         for position, arguments in enumerate(calls, 1):
-            place = {"id": f"{id}.{position:04}", "step": 1, "batch": id, "position": position}
-            call = ledger.insert(
-                Call,
-                "call.requested",
-                requester=user,
-                tool="lookup",
-                arguments=ledger.put(arguments),
-                state="executing",
-                outcome="pending",
-                requested_at=at,
-                **place,
+            place = {"id": f"{id}.{position:04}", "run_id": id, "step": 1, "batch": id, "position": position}
+            call = Call(
+                requester=user, tool="lookup", arguments=ledger.put(arguments), requested_at=at, **place
             )
-            result = ledger.put({"ok": True, "result": position})
-            ledger.update(Call, call, "call.finished", state="finished", outcome="ok", result=result)
+            ledger.insert(call, "call.requested")
+            with ledger.changing(call, "call.finished"):
+                call.state, call.outcome = "finished", "ok"
+                call.result = ledger.put({"ok": True, "result": position})
         if end:
-            ledger.change_run("run.done", state="done", answer=ledger.put("Done."), ended_at=at)
+            with ledger.changing(run := ledger.run, "run.done"):
+                run.state, run.answer, run.ended_at = "done", ledger.put("Done."), at
     return id

@@ -10,14 +10,13 @@ import pytest
 import redis
 import sqlalchemy as sa
 
-from sayso.approvals import editing, voting
-from sayso.approvals.views import view_card
 from sayso.config import load_settings
 from sayso.models.providers import connect
 from sayso.runs.core import Core
 from sayso.runs.starting import Task, start_run
 from sayso.runs.views import view_run
 from sayso.scripts.client import Sidecar
+from sayso.service import Click, Counted, Service
 from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
@@ -99,15 +98,19 @@ class Team:
     def db(self):
         return self.core.db
 
+    @property
+    def service(self):
+        return Service(self.core)
+
     def set_person(self, id, standing):
         row = {"id": id, "name": id[2:].title(), "standing": standing, "refreshed_at": time.time()}
         with self.db.write() as tx:
-            tx.upsert(Person, row, row)
+            tx.upsert(Person(**row))
 
     def set_group(self, id, members):
         row = {"id": id, "members": members, "refreshed_at": time.time()}
         with self.db.write() as tx:
-            tx.upsert(UserGroup, row, row)
+            tx.upsert(UserGroup(**row))
 
     def ask(self, *turns, user=CAT, text="Do the task", **task):
         """Start a run. With `turns`, the model plays them and then says "Done."."""
@@ -116,20 +119,29 @@ class Team:
         task = {"key": uuid.uuid4().hex, "origin": "command", "channel": "C0SUPPORT"} | task
         return RunHandle(self, start_run(self.core, Task(requester=user, text=text, **task)).run_id)
 
+    def click(self, card, user=ANN, *, approve=True, **options):
+        """Returns what was counted, or the refusal."""
+        return self.service.decide(Click(card.ticket, user, approve, **options))
+
     def approve(self, card, user=ANN, **options):
-        return voting.decide(self.db, self.core.policy, card.ticket, user, approve=True, **options)
+        """Fails unless all of the click counts. So do `decline` and `edit`."""
+        counted = self.click(card, user, **options)
+        assert isinstance(counted, Counted), counted
+        assert not counted.missed
 
     def decline(self, card, user=ANN, reason=""):
-        return voting.decide(self.db, self.core.policy, card.ticket, user, approve=False, reason=reason)
+        self.approve(card, user, approve=False, reason=reason)
+
+    def try_edit(self, item, user=ANN, **changes):
+        return self.service.edit(item.proposal.id, user, json.dumps(item.arguments | changes))
 
     def edit(self, item, user=ANN, **changes):
-        return editing.edit(
-            self.db, self.core.policy, item.proposal.id, user, json.dumps(item.arguments | changes)
-        )
+        refused = self.try_edit(item, user, **changes)
+        assert not refused, refused
 
     def card(self, card):
         """The card as it stands now."""
-        return view_card(self.db, self.core.policy, card.card.id)
+        return self.service.view_card(card.card.id)
 
 
 class RunHandle:
@@ -154,7 +166,7 @@ class RunHandle:
     def cards(self):
         with self.team.db.read() as tx:
             found = sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
-        return [view_card(self.team.db, self.team.core.policy, card.id) for card in found]
+        return [self.team.service.view_card(card.id) for card in found]
 
     def waiting_card(self):
         return next((card for card in self.cards() if card.waiting), None)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from sayso.canonical import encode
+from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
-from sayso.gate.recording import finish
 from sayso.gate.requests import Cleared, Request
-from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Offer
 from sayso.outcomes import Outcome
+from sayso.store.states import EventKind
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 
@@ -24,7 +24,7 @@ def activate(gate: Gate, cleared: Cleared) -> Outcome:
             wanted.append(tool)
             described[name] = {"error": "No room here. Activate it in another call."}
         else:
-            described[name[:100]] = {"error": no_such_tool(toolbox, name[:100]).message}
+            described[name[:100]] = {"error": toolbox.no_such_tool(name[:100]).reason}
     active: set[str] = set()
     for tool in wanted:
         definition = {"description": tool.description, "scope": tool.scope, "parameters": tool.schema}
@@ -33,7 +33,8 @@ def activate(gate: Gate, cleared: Cleared) -> Outcome:
             described[tool.name] = definition
             active.add(tool.name)
     with gate.lease.ledger() as ledger:
-        ledger.change_run("run.activated", active_tools=sorted(active.union(ledger.run.active_tools)))
+        with ledger.changing(ledger.run, EventKind.RUN_ACTIVATED):
+            ledger.run.active_tools = sorted(active.union(ledger.run.active_tools))
         return finish(ledger, cleared.call, Outcome.success(described))
 
 

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import Turn
+from sayso.store.states import EventKind
 from sayso.store.tables import Message
 from sayso.store.transaction import Transaction
 
@@ -21,11 +22,11 @@ def load(tx: Transaction, run_id: str) -> list[Turn]:
 
 def append(ledger: Ledger, first: int, turns: Iterable[Turn]) -> None:
     for position, turn in enumerate(turns, first):
-        ledger.insert(
-            Message,
-            f"message.{turn.kind}",
+        message = Message(
             id=f"{ledger.run.id}.{position}",
+            run_id=ledger.run.id,
             position=position,
             turn=ledger.put(turn.model_dump()),
             created_at=ledger.now,
         )
+        ledger.insert(message, EventKind(f"message.{turn.kind}"))

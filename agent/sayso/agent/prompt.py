@@ -4,7 +4,6 @@ from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict
 
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, USE_TOOL
 from sayso.gate.toolbox import Offer
@@ -46,16 +45,9 @@ You know these tools by name only. Get the ones that you need with activate_tool
 use_tool or from a script: {names}"""
 
 
-class Briefing(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    prompt: Prompt
-    offer: Offer
-
-
 def brief(
     policy: Policy, people: People, requester: str, tools: list[ToolSpec], *, scripts: bool
-) -> Briefing:
+) -> tuple[Prompt, Offer]:
     """It holds no names or clocks, so that people with the same tools share one cached prompt."""
 
     def usable(candidates: list[ToolSpec]) -> list[ToolSpec]:
@@ -84,10 +76,8 @@ def brief(
         )
         for tool in defined
     ]
-    return Briefing(
-        prompt=Prompt(system=system, tools=tuple(definitions)),
-        offer=Offer(names=tuple(map(_name, tools + own)), on_demand=on_demand, hosted=tuple(hosted)),
-    )
+    offer = Offer(names=tuple(map(_name, tools + own)), on_demand=on_demand, hosted=tuple(hosted))
+    return Prompt(system=system, tools=tuple(definitions)), offer
 
 
 def opening_turns(ledger: Ledger, people: People) -> list[Turn]:

@@ -6,10 +6,10 @@ from functools import partial
 
 from sayso.agent import activation
 from sayso.gate import handles
-from sayso.gate.foresight import Foreseen, Foresight
-from sayso.gate.gate import Gate
+from sayso.gate.gate import Change, Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
+from sayso.gate.rehearsal import Rehearsal, Rehearsed
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
@@ -17,15 +17,11 @@ from sayso.models.wire import readable
 from sayso.outcomes import Code, Outcome
 from sayso.runs import questions
 from sayso.runs.runtime import Runtime
-from sayso.runs.waiting import Park, checkpoint, retry_later, wait_warm
-from sayso.scripts.client import SidecarError
-from sayso.scripts.running import end_script, run_script
-from sayso.scripts.session import Stage
-from sayso_sandbox.protocol import End
+from sayso.runs.scripting import perform_script
+from sayso.runs.waiting import Park, checkpoint
+from sayso.store.ids import CallId
 
 CONCURRENT_READS = 8
-SIDECAR_PATIENCE = 300.0
-SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
 
 
 def hosted_script_id(run_id: str, provider_id: str) -> str:
@@ -39,18 +35,25 @@ class Caller:
         self._gate = gate
         self._lease = gate.lease
 
-    def answer(self, history: list[Turn], reply: Reply, step: int, *, resumed: bool) -> ToolResults:
-        """`reply` is the last turn of the history. Raises Park if a call has to wait."""
+    def answer(self, history: list[Turn], reply: Reply, step: int, store: Change | None) -> ToolResults:
+        """`reply` is the last turn of the history. Raises Park if a call has to wait.
+
+        `store` saves a reply that is new, and is committed with its first call.
+        """
         lease = self._lease
         requests = self._requests(history, reply, step)
-        journal = Journal.load(lease.db, lease.run_id, requests[0].batch) if resumed else Journal(lease.db)
+        journal = Journal(lease.db) if store else Journal.load(lease.db, lease.run_id, requests[0].batch)
         outcomes: list[Outcome | Future[Outcome]] = []
         with ThreadPoolExecutor(CONCURRENT_READS, "sayso-read") as readers:
             for index, request in enumerate(requests):
-                checkpoint(self._runtime, lease)
+                if not store:  # A reply that has been paid for is saved even by a worker that is stopping.
+                    checkpoint(self._runtime, lease)
                 if not (is_read := self._is_read(request)):
                     wait([each for each in outcomes if isinstance(each, Future)])
-                passed = self._gate.present(request, journal, partial(_look_ahead, requests[index + 1 :]))
+                passed = self._gate.present(
+                    request, journal, partial(_rehearse, requests[index + 1 :]), store
+                )
+                store = None
                 if isinstance(passed, Pending):
                     raise Park
                 if isinstance(passed, Outcome):
@@ -64,7 +67,7 @@ class Caller:
 
     def _requests(self, history: list[Turn], reply: Reply, step: int) -> list[Request]:
         run_id = self._lease.run_id
-        batch = f"{run_id}.{len(history) - 1}"
+        batch = CallId(run_id).child(len(history) - 1)
         hosted_calls: Counter[str | None] = Counter()
         if any(call.hosted_script for call in reply.calls):
             earlier = (turn for turn in history[:-1] if isinstance(turn, Reply))
@@ -73,7 +76,7 @@ class Caller:
         for number, call in enumerate(reply.calls, 1):
             hosted_calls[call.hosted_script] += 1
             request = Request(
-                id=f"{batch}.{number}",
+                id=batch.child(number),
                 batch=batch,
                 step=step,
                 position=hosted_calls[call.hosted_script] if call.hosted_script else number,
@@ -94,35 +97,20 @@ class Caller:
 
     def _perform(self, cleared: Cleared) -> Outcome:
         if cleared.tool is RUN_SCRIPT:
-            return self._run_script(cleared)
+            return perform_script(self._runtime, self._gate, cleared)
         if cleared.tool is ACTIVATE_TOOLS:
             return activation.activate(self._gate, cleared)
         if cleared.tool is not ASK_USER:
             return self._gate.execute(cleared)
-        answer = questions.ask(self._lease, cleared, self._runtime.core.policy.config.approvals.expires)
+        answer = questions.ask(self._lease, cleared, self._runtime.config.approvals.expires)
         if isinstance(answer, Pending):
             raise Park
         return answer
 
-    def _run_script(self, cleared: Cleared) -> Outcome:
-        runtime, lease = self._runtime, self._lease
-        try:
-            if not runtime.sidecar:
-                raise SidecarError("This worker has no sandbox.")
-            stage = Stage(
-                lease, runtime.sidecar, runtime.core.policy.config.limits, partial(checkpoint, runtime, lease)
-            )
-            return run_script(stage, self._gate, cleared, partial(wait_warm, runtime, lease))
-        except SidecarError:
-            begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))
-            retry_later(lease, SIDECAR_PATIENCE if begun else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
-            end = End("failed", "", "The sandbox is not available. Make the remaining calls directly.", ())
-            return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)
 
-
-def _look_ahead(later: list[Request], foresight: Foresight) -> None:
+def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:
     for request in later:
-        if foresight.consider(request) is Foreseen.END:
+        if rehearsal.consider(request) is Rehearsed.END:
             return
 
 

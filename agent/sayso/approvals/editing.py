@@ -1,55 +1,73 @@
-"""An edit is a new proposal: validated, judged, and with no votes."""
+"""An edit is a new proposal: validated, assessed, and with no votes."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from sayso import notices
-from sayso.approvals import closing, proposals, quorum, voting
-from sayso.approvals.proposals import Candidate
+from sayso.approvals import lifecycle, proposals, sweeps, voting
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Candidate, Move
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.policy import catalogue
-from sayso.policy.judge import Judge
+from sayso.notices import Kind
+from sayso.outcomes import Outcome
+from sayso.policy import budgets, catalogue
+from sayso.policy.assess import Refuse
+from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
-from sayso.policy.rules import Policy
+from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
-from sayso.store.states import Decision, ProposalState
+from sayso.store.states import Decision, EventKind, ProposalState
 from sayso.store.tables import Proposal, Vote
 from sayso.tools.arguments import InvalidArguments, parse, validate
+from sayso.tools.definition import ToolSpec
 
 
-@dataclass(frozen=True)
-class EditRefused:
-    reason: str
-    field: str | None = None
-    """The argument at fault, where there is one."""
-
-
-def edit(db: Database, policy: Policy, proposal_id: str, user: str, arguments: str) -> EditRefused | None:
-    """`arguments` is the whole new object, as JSON text."""
+def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, text: str) -> Refused | None:
+    """`text` is the whole new object of arguments, as JSON."""
     with db.read() as tx:
         found = tx.find(Proposal, proposal_id) if proposal_id.isprintable() else None
+        tool = catalogue.published(tx).get(found.tool) if found else None
     if not found:
-        return EditRefused(voting.refuse_click(db, "", user, voting.UNKNOWN_CARD))
+        return voting.refuse_click(db, "", user, voting.UNKNOWN_CARD)
+    if not tool:
+        why = f"The tool {found.tool} is not available at the moment, so an edit cannot be checked."
+        return Refused(Cause.UNAVAILABLE, why)
+    try:
+        arguments = validate(tool, parse(text))
+    except InvalidArguments as error:
+        return Refused(Cause.INVALID, str(error), error.field)
     with open_ledger(db, found.run_id) as ledger:
-        closing.expire(ledger)
-        proposal, judge = ledger.tx.get(Proposal, proposal_id), Judge.of_run(ledger.tx, policy, ledger.run)
-        try:
-            judged = _why_not_edit(ledger, judge, proposal, user) or _judge_edit(
-                ledger, judge, proposal, arguments
-            )
-        except InvalidArguments as error:
-            return EditRefused(str(error), error.field)
-        if isinstance(judged, str):
-            voting.record_refusal(ledger, proposal.card_id, user, judged)
-            return EditRefused(judged)
-        voting.record_vote(ledger, proposal, user, judge.people.name(user), Decision.EDIT)
-        _replace(ledger, proposal, judged, user)
-        return None
+        sweeps.expire(ledger)
+        assessor, proposal = Assessor(ledger, in_force), ledger.tx.get(Proposal, proposal_id)
+        refused = _why_not_edit(assessor, proposal, user) or _replace(
+            assessor, proposal, tool, arguments, user
+        )
+        if refused and refused.code != Cause.INVALID:
+            voting.record_refusal(ledger, proposal.card_id, user, refused.reason)
+        return refused
+
+
+def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
+    """If an edit made this proposal, whose dry run has failed, put back the version before it."""
+    ledger = assessor.ledger
+    *before, _ = proposals.versions(ledger.tx, edited.lineage)
+    if not before or not (editor := (earlier := before[-1]).replaced_by):
+        return False
+    lifecycle.move(ledger, edited, Move.DISCARD, failure.message, failure.code)
+    edits = ledger.tx.where(Vote, proposal_id=earlier.id, decision=Decision.EDIT)
+    lifecycle.void(ledger, [vote for vote in edits if not vote.void], earlier.card_id)
+    why = f"An edit by {assessor.people.name(editor)} was not kept, because its dry run failed."
+    lifecycle.move(ledger, earlier, Move.RESTORE, why)
+    if edited.call_id != earlier.call_id:
+        with ledger.changing(earlier, EventKind.PROPOSAL_CLAIMED):
+            earlier.call_id = edited.call_id
+    if not isinstance(verdict := assessor.reassess(earlier), Refuse):
+        budgets.hold(ledger.tx, earlier.lineage, verdict.charge)
+    ledger.notify(Kind.EDIT_FAILED, edited.id)
+    return True
 
 
 def describe(ledger: Ledger, proposal: Proposal) -> dict[str, Any]:
     """Who last edited the proposal, and how it differs from what was first asked."""
-    original = proposals.versions(ledger, proposal.lineage)[0]
+    original = proposals.versions(ledger.tx, proposal.lineage)[0]
     edits = ledger.tx.where(Vote, lineage=proposal.lineage, voter=proposal.edited_by, decision=Decision.EDIT)
     changes = differences(ledger.value(original.arguments), ledger.value(proposal.arguments))
     return {"by": edits[0].name, "changes": changes}
@@ -66,49 +84,45 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict
     }
 
 
-def _why_not_edit(ledger: Ledger, judge: Judge, proposal: Proposal, user: str) -> str | None:
+def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused | None:
+    people, requester = assessor.people, assessor.ledger.run.requester
     if proposal.state != ProposalState.OPEN:
-        return voting.why_closed(ledger, proposal)
-    tool = catalogue.published(ledger.tx).get(proposal.tool)
-    requirements = quorum.present_requirements(ledger, judge, tool, proposal)
-    if not all(requirement.editable for requirement in requirements):
-        return "The rule for this call does not allow edits."
-    if user == ledger.run.requester:
-        unfit = judge.people.why_not_start(user)
+        return voting.why_closed(assessor.ledger.tx, proposal)
+    if isinstance(verdict := assessor.reassess(proposal), Refuse):
+        return Refused(Cause.NOT_ALLOWED, verdict.reason)
+    if not all(requirement.editable for requirement in verdict.requirements):
+        return Refused(Cause.NOT_ALLOWED, "The rule for this call does not allow edits.")
+    if user == requester:
+        unfit = people.why_not_start(user)
     else:
-        unfit = quorum.why_not_vote(judge.people, requirements, user, ledger.run.requester)
-    return f"You cannot edit this request: {said_to_them(unfit)}." if unfit else None
-
-
-def _judge_edit(ledger: Ledger, judge: Judge, proposal: Proposal, text: str) -> Candidate | str:
-    if not (tool := catalogue.published(ledger.tx).get(proposal.tool)):
-        return f"The tool {proposal.tool} is not available at the moment, so an edit cannot be checked."
-    arguments = validate(tool, parse(text))
-    if catalogue.call_fingerprint(tool.name, arguments) == proposal.fingerprint:
-        raise InvalidArguments("Nothing was changed.")
-    verdict, requirements = quorum.judge_again(ledger, judge, tool, arguments, proposal)
-    if refusal := verdict.refusal or judge.why_no_approver(requirements):
-        return refusal
-    previewed = bool(proposal.preview) or any(requirement.preview for requirement in requirements)
-    return Candidate(tool, arguments, requirements, verdict.charge, previewed, proposal.call_id, proposal)
-
-
-def _replace(ledger: Ledger, proposal: Proposal, candidate: Candidate, user: str) -> None:
-    ledger.update(
-        Proposal, proposal, "proposal.replaced", actor=user, state=ProposalState.REPLACED, replaced_by=user
+        unfit = voting.why_not_vote(people, verdict.requirements, user, requester)
+    return (
+        Refused(Cause.NOT_ALLOWED, f"You cannot edit this request: {said_to_them(unfit)}.") if unfit else None
     )
-    if candidate.audience == proposals.audience_of(quorum.stored_requirements(proposal)):
-        expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in candidate.requirements))
-        proposals.add_proposal(
-            ledger, proposal.card_id, proposal.position, proposal.batch, candidate, expires_at=expires_at
-        )
-        proposals.revise(ledger, proposal.card_id)
-        if ledger.tx.where(Vote, proposal_id=proposal.id, decision=Decision.APPROVE):
-            # Their votes are void, and a change to a message notifies nobody.
-            notices.post(
-                ledger.tx, notices.Kind.REMINDER, proposal.card_id, ledger.run.id, notices.Priority.MESSAGE
-            )
+
+
+def _replace(
+    assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
+) -> Refused | None:
+    ledger, case = assessor.ledger, assessor.case(tool, arguments)
+    if case.fingerprint == proposal.fingerprint:
+        return Refused(Cause.INVALID, "Nothing was changed.")
+    if isinstance(verdict := assessor.assess(case, proposal), Refuse):
+        return Refused(Cause.NOT_ALLOWED, verdict.reason)
+    needed = verdict.requirements
+    previewed = bool(proposal.preview) or any(requirement.preview for requirement in needed)
+    candidate = Candidate(case, needed, verdict.charge, previewed, proposal.step, proposal.call_id, proposal)
+    voting.record_vote(assessor, proposal, user, Decision.EDIT)
+    lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)
+    voting.ask_again_after(ledger, proposal, proposals.on_card(ledger.tx, proposal.card_id), "edited")
+    if proposals.audience(needed) == proposals.audience(proposals.requirements(proposal)):
+        expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in needed))
+        place = proposal.card_id, proposal.position, proposal.batch, proposal.plan
+        lifecycle.open_proposal(ledger, candidate, *place, expires_at)
+        if proposals.approvals(ledger.tx, proposal):
+            ledger.notify(Kind.REMINDER, proposal.card_id)  # Their votes were on the old version.
     else:
-        proposals.open_cards(ledger, proposal.batch, [candidate], None)
-    if candidate.previewed:
+        lifecycle.open_cards(ledger, proposal.batch, [candidate], proposal.plan, None)
+    if previewed:
         ledger.wake()  # Only a worker can compute the new dry run.
+    return None

@@ -7,17 +7,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.approvals import quorum
+from sayso.approvals import voting
 from sayso.approvals.editing import differences
-from sayso.approvals.proposals import on_card
-from sayso.approvals.voting import ticket_of
+from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue
-from sayso.policy.judge import Judge
+from sayso.policy.assess import counting
+from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
-from sayso.policy.rules import Policy, Requirement
+from sayso.policy.rules import Requirement
 from sayso.store.database import Database
-from sayso.store.states import ProposalState
+from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Call, Card, Proposal, Run, Vote, calls, proposals, runs
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -107,17 +107,16 @@ class CardView:
         return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
 
 
-def view_card(db: Database, policy: Policy, card_id: str) -> CardView:
+def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
     """Raises LookupError if there is no such card."""
-    with db.read() as tx:
-        # The card is read first, so the ticket is never newer than the proposals that go with it.
+    with db.snapshot() as tx:
         card = tx.get(Card, card_id)
         run = tx.get(Run, card.run_id)
         shown = on_card(tx, card_id)
-        people, tools = People(tx, policy.config), catalogue.published(tx)
+        people, tools = People.stored(tx, in_force.read(tx).config), catalogue.published(tx)
         items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
         task = tx.payload(run.id, run.task) or ""
-        return CardView(card, ticket_of(card), run, task, items, people.name(run.requester))
+        return CardView(card, voting.ticket_of(card), run, task, items, people.name(run.requester))
 
 
 def card_of_proposal(db: Database, proposal_id: str) -> Card | None:
@@ -135,29 +134,18 @@ class Access:
     edit: bool
 
 
-def access_to(db: Database, policy: Policy, view: CardView, user: str) -> Access:
+def access_to(db: Database, in_force: PolicyInForce, view: CardView, user: str) -> Access:
     requester = view.run.requester
     with db.read() as tx:
-        people = People(tx, policy.config)
+        people = People.stored(tx, in_force.read(tx).config)
         asked = [tally.requirement for item in view.items for tally in item.tallies]
-        decide = not quorum.why_not_vote(people, asked, user, requester)
+        decide = bool(asked) and not voting.why_not_vote(people, asked, user, requester)
         own = user == requester and not people.why_not_start(user)
         audits = people.may_audit(user)
-    if not decide and view.waiting:
-        # The rules may have changed since the card was posted. Judging can take the budgets' lock.
-        with db.write() as tx:
-            judge = Judge.of_run(tx, policy, view.run)
-            verdicts = [
-                judge.verdict(item.tool, item.arguments, holder=item.proposal.lineage)
-                for item in view.waiting
-                if item.tool
-            ]
-            now = [verdict.requirement for verdict in verdicts if verdict.requirement]
-            decide = bool(now) and not quorum.why_not_vote(judge.people, now, user, requester)
     return Access(read=decide or own or audits, decide=decide, edit=decide or own)
 
 
-def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 20) -> list[str]:
+def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit: int = 20) -> list[str]:
     """The ids of the cards that this person may decide and has not voted on, the most urgent first."""
     found: dict[str, None] = {}
     undecided = (
@@ -167,10 +155,14 @@ def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 2
         .order_by(proposals.c.expires_at)
     )
     with db.read() as tx:
-        people = People(tx, policy.config)
-        for id, card_id, requirements, requester in tx.execute(undecided).all():
-            may = any(not people.why_not_approve(each["approvers"], user, requester) for each in requirements)
-            if may and card_id not in found and not tx.where(Vote, proposal_id=id, voter=user):
+        people = People.stored(tx, in_force.read(tx).config)
+        for id, card_id, needed, requester in tx.execute(undecided).all():
+            may = any(not people.why_not_approve(each["approvers"], user, requester) for each in needed)
+            if (
+                may
+                and card_id not in found
+                and all(v.void for v in tx.where(Vote, proposal_id=id, voter=user))
+            ):
                 found[card_id] = None
                 if len(found) == limit:
                     break
@@ -179,8 +171,9 @@ def cards_waiting_for(db: Database, policy: Policy, user: str, *, limit: int = 2
 
 def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
     arguments = tx.payload(run.id, proposal.arguments) or {}
-    original = tx.where(Proposal, lineage=proposal.lineage, version=1)[0] if proposal.edited_by else None
-    votes = sorted(tx.where(Vote, proposal_id=proposal.id), key=lambda vote: vote.at)
+    original = versions(tx, proposal.lineage)[0] if proposal.edited_by else None
+    votes = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
+    approving = {vote.voter: vote for vote in votes if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
     return Item(
         proposal=proposal,
@@ -193,9 +186,11 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         changes=differences(tx.payload(run.id, original.arguments) or {}, arguments) if original else {},
         tallies=[
             Tally(
-                each, people.ids(each.approvers), quorum.approvals_under(people, each, votes, run.requester)
+                each,
+                people.ids(each.approvers),
+                [approving[id] for id in counting(people, each, approving, run.requester)],
             )
-            for each in quorum.stored_requirements(proposal)
+            for each in requirements(proposal)
         ],
         votes=votes,
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
@@ -206,7 +201,7 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
 
 def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]:
     if proposal.state != ProposalState.USED:
-        status = _RENAMED.get(ProposalState(proposal.state)) or Status(proposal.state)
+        status = _RENAMED.get(proposal.state) or Status(proposal.state)
         why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
         return status, tx.payload(run.id, why) or ""
     call = tx.get(Call, proposal.call_id or "")

@@ -1,32 +1,70 @@
 """Approving and declining. Each click is one transaction under the run's lock, so racing clicks agree."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sayso.approvals import closing, proposals, quorum
+from sayso.approvals import lifecycle, proposals, sweeps
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Move
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.outcomes import Code, Outcome
-from sayso.policy import catalogue
-from sayso.policy.judge import Judge
-from sayso.policy.people import said_to_them
-from sayso.policy.rules import Policy
+from sayso.notices import Kind
+from sayso.outcomes import Code
+from sayso.policy.in_force import PolicyInForce
+from sayso.policy.people import People, said_to_them
+from sayso.policy.rules import Requirement
+from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.ids import new_id
-from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Card, Proposal, Vote
+from sayso.store.states import Decision, EventKind, ProposalState
+from sayso.store.tables import Card, Draft, Proposal, Vote
+from sayso.store.transaction import Transaction
 
 MAX_REASON = 3000
-UNKNOWN_CARD = "This request is not known here. It may belong to another installation of Sayso."
+UNKNOWN_CARD = Refused(
+    Cause.NOT_FOUND, "This request is not known here. It may belong to another installation of Sayso."
+)
 
-_REPEATED = "You have already approved this request."
-_TOO_LATE = {
-    ProposalState.PREPARING: "Its dry run is still being computed. Try again in a moment.",
-    ProposalState.EXPIRED: "This request has expired.",
-    ProposalState.CANCELLED: "This request was closed, because its run has ended.",
-    ProposalState.LAPSED: "This request is no longer needed.",
-    ProposalState.WITHDRAWN: "This request was withdrawn. If it is still needed, there will be a new card.",
-    ProposalState.REPLACED: "This request has been replaced by a newer version. Look at the card again.",
+_STALE = Refused(Cause.STALE, "This card has changed since you saw it. Read it again, then decide.")
+_REPEATED = Refused(Cause.REPEATED, "You have already approved this request.")
+_NOT_OPEN = {
+    ProposalState.PREPARING: (
+        Cause.UNAVAILABLE,
+        "Its dry run is still being computed. Try again in a moment.",
+    ),
+    ProposalState.EXPIRED: (Cause.TOO_LATE, "This request has expired."),
+    ProposalState.CANCELLED: (Cause.TOO_LATE, "This request was closed, because its run has ended."),
+    ProposalState.LAPSED: (Cause.TOO_LATE, "This request is no longer needed."),
+    ProposalState.WITHDRAWN: (
+        Cause.TOO_LATE,
+        "This request was withdrawn. If it is still needed, there will be a new card.",
+    ),
+    ProposalState.REPLACED: (
+        Cause.STALE,
+        "This request has been replaced by a newer version. Look at the card again.",
+    ),
 }
+
+
+@dataclass(frozen=True)
+class Click:
+    ticket: str
+    user: str
+    approve: bool
+    reason: str = ""
+    unticked: Collection[int] = ()
+    """The numbers of the calls to decline, besides those that the person's draft holds."""
+    key: str | None = None
+    """A click that is handled again with the same key is counted once."""
+
+
+@dataclass
+class Counted:
+    """What a click did, by the calls' numbers on the card."""
+
+    approved: list[int] = field(default_factory=list)
+    declined: list[int] = field(default_factory=list)
+    missed: dict[int, Refused] = field(default_factory=dict)
 
 
 def ticket_of(card: Card) -> str:
@@ -39,151 +77,214 @@ def find_card(db: Database, ticket: str) -> Card | None:
         return tx.find(Card, ticket.partition(".")[0]) if ticket.isprintable() else None
 
 
-def decide(
-    db: Database,
-    policy: Policy,
-    ticket: str,
-    user: str,
-    *,
-    approve: bool,
-    reason: str = "",
-    unticked: Collection[str] = (),
-) -> str | None:
-    """Vote on all that is open on the card, declining `unticked` proposals.
-
-    Returns why not, if any of the click did not count.
-    """
-    if not (card := find_card(db, ticket)):
-        return refuse_click(db, ticket, user, UNKNOWN_CARD)
+def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Refused:
+    """Vote on all that is open on the card."""
+    if not (card := find_card(db, click.ticket)):
+        return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
     with open_ledger(db, card.run_id) as ledger:
-        closing.expire(ledger)
-        listed = proposals.on_card(ledger.tx, card.id)
-        refusal: str | None
-        if not any(proposal.state == ProposalState.OPEN for proposal in listed):
-            reasons = {each.position: why_closed(ledger, each) for each in listed}
-            refusal = _call_by_call(reasons) if len({*reasons.values()}) > 1 else reasons[listed[0].position]
-        elif ticket != ticket_of(ledger.tx.get(Card, card.id)):
-            refusal = "This card has changed since you saw it. Read it again, then decide."
-        elif len(reason) > MAX_REASON:
-            refusal = f"A reason can be at most {MAX_REASON:,} characters long."
-        else:
-            approved = {each.id for each in listed if approve and each.id not in unticked}
-            refusal = _Ballot(ledger, policy, user, reason.strip()).cast(listed, approved)
-        if refusal:
-            record_refusal(ledger, card.id, user, refusal)
-        return refusal
+        if counted := _counted_before(ledger, click):
+            return counted
+        sweeps.expire(ledger)
+        draft = draft_of(ledger.tx, card.run_id, click.user)
+        result = _Ballot(Assessor(ledger, in_force), card.id, click).cast(draft)
+        if isinstance(result, Refused):
+            record_refusal(ledger, card.id, click.user, result.reason)
+        elif result.missed:
+            record_refusal(ledger, card.id, click.user, call_by_call(result.missed))
+        if click.reason:
+            _keep_reason(ledger, click.user, click.reason if isinstance(result, Refused) else "")
+        return result
 
 
-def refuse_click(db: Database, ticket: str, user: str, reason: str) -> str:
-    """Audit a click that is turned down before it gets to `decide`, and return the reason."""
+def draft_of(tx: Transaction, run_id: str, user: str) -> Draft:
+    return next(iter(tx.where(Draft, run_id=run_id, user=user)), None) or Draft(run_id=run_id, user=user)
+
+
+def set_ticks(db: Database, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
+    """Remember, by their numbers on the card, which calls the person has ticked or unticked."""
+    if not (card := find_card(db, ticket)):
+        return
+    with open_ledger(db, card.run_id) as ledger:
+        draft = draft_of(ledger.tx, card.run_id, user)
+        named = {each.lineage: ticks.get(each.position) for each in proposals.on_card(ledger.tx, card.id)}
+        kept = {lineage for lineage in draft.unticked if not named.get(lineage)}
+        draft.unticked = sorted(kept | {lineage for lineage, ticked in named.items() if ticked is False})
+        ledger.tx.upsert(draft)
+
+
+def refuse_click(db: Database, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
+    """Audit a click that is turned down before it gets to `decide`. A decline's `reason` is kept."""
     if card := find_card(db, ticket):
         with open_ledger(db, card.run_id) as ledger:
-            record_refusal(ledger, card.id, user, reason)
+            record_refusal(ledger, card.id, user, refused.reason)
+            if reason:
+                _keep_reason(ledger, user, reason)
     else:
-        record_global(db, "click.refused", {"card": None, "reason": reason}, actor=user)
-    return reason
+        record_global(db, EventKind.CLICK_REFUSED, {"card": None, "reason": refused.reason}, actor=user)
+    return refused
 
 
 def record_refusal(ledger: Ledger, card_id: str, user: str, reason: str) -> None:
-    ledger.append("click.refused", {"card": card_id, "reason": reason}, actor=user)
+    ledger.append(EventKind.CLICK_REFUSED, {"card": card_id, "reason": reason}, actor=user)
 
 
 def record_vote(
-    ledger: Ledger, proposal: Proposal, user: str, name: str, decision: Decision, reason: str = ""
+    assessor: Assessor,
+    proposal: Proposal,
+    user: str,
+    decision: Decision,
+    reason: str = "",
+    key: str | None = None,
 ) -> None:
-    ledger.insert(
-        Vote,
-        f"vote.{decision}",
-        actor=user,
+    ledger = assessor.ledger
+    vote = Vote(
         id=new_id("vote"),
+        run_id=ledger.run.id,
         proposal_id=proposal.id,
         lineage=proposal.lineage,
         voter=user,
-        name=name,
+        name=assessor.people.name(user),
         decision=decision,
         reason=ledger.put(reason) if reason else None,
         at=ledger.now,
+        click=key,
     )
+    ledger.insert(vote, EventKind(f"vote.{decision}"), actor=user)
+    ledger.notify(Kind.CARD, proposal.card_id)
 
 
-def why_closed(ledger: Ledger, proposal: Proposal) -> str:
-    if known := _TOO_LATE.get(ProposalState(proposal.state)):
-        return known
-    if proposal.state in (ProposalState.REFUSED, ProposalState.UNDELIVERABLE):
-        return "This request is closed, and the call did not run."
-    verb, decision = (
-        ("declined", "decline") if proposal.state == ProposalState.DECLINED else ("approved", "approve")
-    )
-    names = [vote.name for vote in ledger.tx.where(Vote, proposal_id=proposal.id, decision=decision)]
-    return f"This request was already {verb} by {' and '.join(names)}."
+def ask_again_after(ledger: Ledger, changed: Proposal, shown: Iterable[Proposal], how: str) -> None:
+    """Whoever approved the later calls of a list did so trusting that this one would run as it was."""
+    for later in shown:
+        follows = later.position > changed.position and later.state in Move.REOPEN.sources
+        if follows and (votes := proposals.approvals(ledger.tx, later)):
+            lifecycle.void(ledger, votes, later.card_id)
+            why = f"Call {changed.position} was {how} after this had been approved."
+            lifecycle.move(ledger, later, Move.REOPEN, why)
 
 
-def _call_by_call(reasons: dict[int, str]) -> str:
-    """`reasons` are by the calls' numbers on the card."""
+def why_not_vote(people: People, needed: Iterable[Requirement], user: str, requester: str) -> str | None:
+    reasons = [people.why_not_approve(requirement.approvers, user, requester) for requirement in needed]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def why_closed(tx: Transaction, proposal: Proposal) -> Refused:
+    if known := _NOT_OPEN.get(proposal.state):
+        return Refused(*known)
+    if proposal.state == ProposalState.DECLINED:
+        verb, votes = "declined", tx.where(Vote, proposal_id=proposal.id, decision=Decision.DECLINE)
+    elif proposal.state in (ProposalState.APPROVED, ProposalState.USED):
+        verb, votes = "approved", proposals.approvals(tx, proposal)
+    else:
+        return Refused(Cause.TOO_LATE, "This request is closed, and the call did not run.")
+    names = " and ".join(vote.name for vote in sorted(votes, key=lambda vote: vote.at))
+    return Refused(Cause.TOO_LATE, f"This request was already {verb} by {names}.")
+
+
+def call_by_call(refusals: Mapping[int, Refused]) -> str:
+    """`refusals` are by the calls' numbers on the card."""
     numbers: dict[str, list[str]] = {}
-    for number, reason in reasons.items():
-        numbers.setdefault(reason, []).append(str(number))
+    for number, refused in sorted(refusals.items()):
+        numbers.setdefault(refused.reason, []).append(str(number))
     return "\n".join(
         f"Call{'s' if len(each) > 1 else ''} {', '.join(each)}: {reason}" for reason, each in numbers.items()
     )
 
 
+def _keep_reason(ledger: Ledger, user: str, reason: str) -> None:
+    draft = draft_of(ledger.tx, ledger.run.id, user)
+    draft.reason = ledger.put(reason[:MAX_REASON]) if reason and not ledger.run.erased_at else None
+    ledger.tx.upsert(draft)
+
+
+def _counted_before(ledger: Ledger, click: Click) -> Counted | None:
+    if not click.key or not (votes := ledger.tx.where(Vote, run_id=ledger.run.id, click=click.key)):
+        return None
+    counted = Counted()
+    for number, decision in sorted(
+        (ledger.tx.get(Proposal, v.proposal_id).position, v.decision) for v in votes
+    ):
+        (counted.approved if decision == Decision.APPROVE else counted.declined).append(number)
+    return counted
+
+
 class _Ballot:
     """One person's click, on each proposal that it covers."""
 
-    def __init__(self, ledger: Ledger, policy: Policy, user: str, reason: str) -> None:
-        self._ledger = ledger
-        self._judge = Judge.of_run(ledger.tx, policy, ledger.run)
-        self._tools = catalogue.published(ledger.tx)
-        self._user = user
-        self._reason = reason
+    def __init__(self, assessor: Assessor, card_id: str, click: Click) -> None:
+        self._assessor = assessor
+        self._ledger = assessor.ledger
+        self._card_id = card_id
+        self._click = click
+        self._shown = proposals.on_card(self._ledger.tx, card_id)
+        self._counted = Counted()
 
-    def cast(self, listed: Sequence[Proposal], approved: Collection[str]) -> str | None:
-        """Approve the open proposals with these ids, and decline the other open ones."""
-        refusals: dict[int, str | None] = {}
-        too_late: dict[int, str] = {}
-        for each in listed:
-            if each.state == ProposalState.OPEN:
-                refusals[each.position] = self._vote(each, approve=each.id in approved)
-            elif each.state in (ProposalState.APPROVED, ProposalState.USED) and each.id not in approved:
-                too_late[each.position] = why_closed(self._ledger, each)
-        if all(refusals.values()):
-            return next(iter(refusals.values()))
-        # An approval that they gave earlier still stands, so nothing of the click is lost there.
-        missed = too_late | {number: why for number, why in refusals.items() if why and why != _REPEATED}
-        if not missed:
-            return None
-        covered = len(refusals) + len(too_late)
-        return f"Your click counted for {covered - len(missed)} of {covered} calls.\n{_call_by_call(missed)}"
+    def cast(self, draft: Draft) -> Counted | Refused:
+        if refused := self._why_not_now():
+            return refused
+        click, counted = self._click, self._counted
+        # A card of one call has no box to tick again, and its Approve can mean nothing else.
+        drafted = set(draft.unticked) if len(self._shown) > 1 else set()
+        unwanted = {
+            each.position: each
+            for each in self._shown
+            if not click.approve or each.position in click.unticked or each.lineage in drafted
+        }
+        for each in unwanted.values():
+            if each.state in (ProposalState.APPROVED, ProposalState.USED):
+                counted.missed[each.position] = why_closed(self._ledger.tx, each)
+            elif each.state == ProposalState.OPEN and self._may_vote(each):
+                self._decline(each)
+        if counted.declined:
+            ask_again_after(self._ledger, unwanted[counted.declined[0]], self._shown, "declined")
+        for each in self._shown:
+            if each.state == ProposalState.OPEN and each.position not in unwanted and self._may_vote(each):
+                self._approve(each)
+        if counted.approved or counted.declined:
+            return counted
+        return _as_one(counted.missed) if counted.missed else _REPEATED
 
-    def _vote(self, proposal: Proposal, *, approve: bool) -> str | None:
-        ledger, people = self._ledger, self._judge.people
-        requirements = quorum.present_requirements(
-            ledger, self._judge, self._tools.get(proposal.tool), proposal
-        )
-        refusal: str | None
-        if unfit := quorum.why_not_vote(people, requirements, self._user, ledger.run.requester):
-            refusal = f"You cannot decide this request: {said_to_them(unfit)}."
-        else:
-            refusal = self._approve(proposal) if approve else self._decline(proposal)
-        if proposal.state == ProposalState.OPEN:
-            quorum.recount(ledger, people, proposal, requirements)
-        if proposal.state != ProposalState.OPEN:
-            ledger.wake()
-        return refusal
-
-    def _approve(self, proposal: Proposal) -> str | None:
-        ledger = self._ledger
-        if ledger.tx.where(Vote, proposal_id=proposal.id, voter=self._user, decision=Decision.APPROVE):
-            return _REPEATED
-        record_vote(ledger, proposal, self._user, self._judge.people.name(self._user), Decision.APPROVE)
-        proposals.announce(ledger, proposal.card_id)
+    def _why_not_now(self) -> Refused | None:
+        tx = self._ledger.tx
+        if fault := self._assessor.policy.fault:
+            return Refused(Cause.UNAVAILABLE, fault)
+        # If the rules have changed and no sweep has been by, this revises the card.
+        for each in self._open():
+            self._assessor.recount(each)
+        if not self._open():
+            return _as_one({each.position: why_closed(tx, each) for each in self._shown} or {0: _STALE})
+        if self._click.ticket != ticket_of(tx.get(Card, self._card_id)):
+            return _STALE
+        if len(self._click.reason) > MAX_REASON:
+            return Refused(Cause.LIMIT, f"A reason can be at most {MAX_REASON:,} characters long.")
         return None
 
-    def _decline(self, proposal: Proposal) -> str | None:
-        name = self._judge.people.name(self._user)
-        record_vote(self._ledger, proposal, self._user, name, Decision.DECLINE, self._reason)
-        message = f"{name} declined this call, so it did not run."
-        why = Outcome.error(Code.DECLINED, f"{message} Reason: {self._reason}" if self._reason else message)
-        closing.close(self._ledger, proposal, ProposalState.DECLINED, why, actor=self._user)
-        return None
+    def _open(self) -> Sequence[Proposal]:
+        return [each for each in self._shown if each.state == ProposalState.OPEN]
+
+    def _may_vote(self, proposal: Proposal) -> bool:
+        people, requester = self._assessor.people, self._ledger.run.requester
+        if unfit := why_not_vote(people, proposals.requirements(proposal), self._click.user, requester):
+            refused = Refused(Cause.NOT_ALLOWED, f"You cannot decide this request: {said_to_them(unfit)}.")
+            self._counted.missed[proposal.position] = refused
+        return not unfit
+
+    def _approve(self, proposal: Proposal) -> None:
+        click = self._click
+        if all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
+            record_vote(self._assessor, proposal, click.user, Decision.APPROVE, key=click.key)
+            self._assessor.recount(proposal)
+            self._counted.approved.append(proposal.position)
+
+    def _decline(self, proposal: Proposal) -> None:
+        user, reason = self._click.user, self._click.reason.strip()
+        record_vote(self._assessor, proposal, user, Decision.DECLINE, reason, self._click.key)
+        why = f"{self._assessor.people.name(user)} declined this call, so it did not run."
+        why += f" Reason: {reason}" if reason else ""
+        lifecycle.move(self._ledger, proposal, Move.DECLINE, why, Code.DECLINED, actor=user)
+        self._counted.declined.append(proposal.position)
+
+
+def _as_one(refusals: Mapping[int, Refused]) -> Refused:
+    first, *others = dict.fromkeys(refusals.values())
+    return Refused(first.code, call_by_call(refusals)) if others else first

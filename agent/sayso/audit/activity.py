@@ -11,18 +11,17 @@ from sayso.audit.records import Record, decoded
 from sayso.audit.words import has_all
 from sayso.ledger.chain import GLOBAL, global_chain
 from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso.store.tables import STANDALONE_EVENT, Event, events, people
 
 EVENT_FIELDS = ("at", "kind", "actor", "actor_name", "run_id", "data")
-
-_QUERIED = "audit.queried"
 
 
 def record_query(db: Database, reader: str, via: str, action: str, query: str) -> int:
     """Reading the record goes on the record, before anything is shown. Returns the event's number."""
     with db.write() as tx:
         chain = global_chain(db, tx)
-        chain.append(_QUERIED, {"via": via, "action": action, "query": query}, actor=reader)
+        chain.append(EventKind.AUDIT_QUERIED, {"via": via, "action": action, "query": query}, actor=reader)
         chain.flush()
     return chain.length
 
@@ -30,7 +29,7 @@ def record_query(db: Database, reader: str, via: str, action: str, query: str) -
 def recall_query(db: Database, reader: str, number: int) -> tuple[str, float] | None:
     """The text and the time of one of the reader's own queries."""
     with db.read() as tx:
-        found = tx.where(Event, chain=GLOBAL, seq=number, kind=_QUERIED, actor=reader)
+        found = tx.where(Event, chain=GLOBAL, seq=number, kind=EventKind.AUDIT_QUERIED, actor=reader)
     return (decoded(found[0].data)["query"], found[0].at) if found else None
 
 
@@ -43,7 +42,7 @@ def matching_events(db: Database, wanted: Filter) -> Iterator[Record]:
 
 def _matching(db: Database, wanted: Filter) -> Iterator[Record]:
     name = sa.select(people.c.name).where(people.c.id == events.c.actor).scalar_subquery().label("name")
-    selection = sa.select(events, name).where(STANDALONE_EVENT, events.c.kind != "preview.computed")
+    selection = sa.select(events, name).where(STANDALONE_EVENT, events.c.kind != EventKind.PREVIEW_COMPUTED)
     if wanted.runs:
         selection = selection.where(events.c.chain.in_(wanted.runs))
     if wanted.users:

@@ -9,18 +9,27 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.links import Stored, first_break, named
-from sayso.audit.reading import frozen
 from sayso.audit.records import decoded
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
-from sayso.store.tables import CHAINED, RUN_BOOKKEEPING, events, payloads, runs, snapshots
+from sayso.store.states import EventKind
+from sayso.store.tables import ADDED_LATER, CHAINED, RUN_BOOKKEEPING, events, payloads, runs, snapshots
 from sayso.store.transaction import Transaction
 
 EVENTS_PER_READ = 4000
 
 PAYLOAD_COLUMNS = frozenset(
     {"task", "context", "answer", "reason", "turn", "source", "question", "content"}
-    | {"arguments", "executed_arguments", "result", "late_result", "preview", "asked_again", "refusal"}
+    | {
+        "arguments",
+        "executed_arguments",
+        "result",
+        "late_result",
+        "preview",
+        "asked_again",
+        "refusal",
+        "plan",
+    }
 )
 """The columns of chained tables that hold a payload's digest."""
 
@@ -31,14 +40,14 @@ class Evidence:
     rows: dict[str, Stored] = field(default_factory=dict)
     """By subject."""
     payloads: set[str] = field(default_factory=set)
-    has_briefing: bool = False
+    snapshots: set[str] = field(default_factory=set)
 
 
 def all_runs(db: Database) -> Iterator[dict[str, Evidence]]:
     """By run id, a few runs at a time. Ranges of ids are read, so what has lost its run is found too."""
     low: str | None = None
     while True:
-        with frozen(db) as tx:
+        with db.snapshot() as tx:
             chains = sa.select(events.c.chain).where(events.c.chain != GLOBAL).order_by(events.c.chain)
             ahead = chains.where(*_within(events.c.chain, low, None)).offset(EVENTS_PER_READ).limit(1)
             high = tx.execute(ahead).scalar()
@@ -68,8 +77,9 @@ def first_fault(key: str | None, run_id: str, evidence: Evidence) -> str | None:
     for digest, event in needed.items():
         if digest not in evidence.payloads:
             return f"the payload {digest} of {named(event)} is missing"
-    if run and run["briefing"] and not evidence.has_briefing:
-        return f"the snapshot {run['briefing']}, which held its prompt and tools, is missing"
+    for name in filter(None, (run["briefing"], run["offer"]) if run else ()):
+        if name not in evidence.snapshots:
+            return f"the snapshot {name}, which held its prompt or its tools, is missing"
     return None
 
 
@@ -81,9 +91,9 @@ def _fold(chain: list[Stored]) -> tuple[dict[str, Stored], dict[str, Stored]]:
         data = json.loads(event["data"])
         if event["subject"]:
             rows.setdefault(event["subject"], {}).update(data)
-        if event["kind"] == "run.erased":
+        if event["kind"] == EventKind.RUN_ERASED:
             needed.clear()
-        elif event["subject"] or event["kind"] == "preview.computed":
+        elif event["subject"] or event["kind"] == EventKind.PREVIEW_COMPUTED:
             for column in PAYLOAD_COLUMNS.intersection(data):
                 if data[column]:
                     needed.setdefault(data[column], event)
@@ -94,7 +104,9 @@ def _disagreement(expected: dict[str, Stored], rows: dict[str, Stored]) -> str |
     for subject, columns in expected.items():
         if (row := rows.get(subject)) is None:
             return f"the row {subject} was removed"
-        unchained = RUN_BOOKKEEPING if subject.startswith("runs:") else ()
+        table = subject.partition(":")[0]
+        unchained = RUN_BOOKKEEPING if table == "runs" else ()
+        columns = ADDED_LATER.get(table, {}) | columns
         for name, value in row.items():
             if value != columns.get(name) and name not in unchained:
                 return f"{subject} has {name} = {value!r:.100}, and the chain says {columns.get(name)!r:.100}"
@@ -118,9 +130,10 @@ def _gather(tx: Transaction, low: str | None, high: str | None) -> dict[str, Evi
     held = sa.select(payloads.c.chain, payloads.c.digest).where(*_within(payloads.c.chain, low, high))
     for chain, digest in tx.execute(held).all():
         found[chain].payloads.add(digest)
-    briefed = sa.select(runs.c.id).join(snapshots, snapshots.c.digest == runs.c.briefing)
-    for run_id in tx.execute(briefed.where(*_within(runs.c.id, low, high))).scalars():
-        found[run_id].has_briefing = True
+    for column in (runs.c.briefing, runs.c.offer):
+        named = sa.select(runs.c.id, column).join(snapshots, snapshots.c.digest == column)
+        for run_id, digest in tx.execute(named.where(*_within(runs.c.id, low, high))):
+            found[run_id].snapshots.add(digest)
     return found
 
 

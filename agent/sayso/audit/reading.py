@@ -1,14 +1,12 @@
 """Reading a record of any size in short transactions and little memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.store.database import Database
 from sayso.store.tables import payloads
-from sayso.store.transaction import Transaction
 
 INLINE = 8192
 """A payload of this many characters or more is read by itself, since one may be megabytes long."""
@@ -45,17 +43,6 @@ def _past(
     if descending:
         return keys[0] <= values[0], sa.tuple_(*keys) < tuple(values)
     return keys[0] >= values[0], sa.tuple_(*keys) > tuple(values)
-
-
-@contextmanager
-def frozen(db: Database) -> Iterator[Transaction]:
-    """A read whose statements all see one moment. Fetch inside it, and compute outside."""
-    with db.read() as tx:
-        sqlite = db.engine.dialect.name == "sqlite"
-        tx.connection.exec_driver_sql(
-            "BEGIN" if sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        )
-        yield tx
 
 
 def start_of_payload() -> sa.ColumnElement[str]:

@@ -82,6 +82,7 @@ def _decisions(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]
         decisions[vote.lineage].append(
             {"user": vote.voter, "name": vote.name, "decision": vote.decision}
             | {"at": utc(vote.at), "reason": reason}
+            | ({"void": True} if vote.void else {})
         )
     return decisions
 

@@ -2,26 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate, islice
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.audit import display
 from sayso.audit.display import Zone, count, readable
-from sayso.audit.reading import frozen
 from sayso.audit.records import decoded
 from sayso.store.database import Database
-from sayso.store.states import UNUSED, Decision
+from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
 from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
 
 VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
 
 _ORIGINS = {"command": "with /sayso", "mention": "in a mention", "dm": "in a DM", "cli": "with sayso run"}
-_ENDINGS = {"run.done": "Finished", "run.failed": "Failed", "run.cancelled": "Cancelled"}
-_REFUSALS = {"click.refused": "Click refused", "cancel.refused": "Cancellation refused"}
+_ENDINGS = {
+    EventKind.RUN_DONE: "Finished",
+    EventKind.RUN_FAILED: "Failed",
+    EventKind.RUN_CANCELLED: "Cancelled",
+}
+_REFUSALS = {EventKind.CLICK_REFUSED: "Click refused", EventKind.CANCEL_REFUSED: "Cancellation refused"}
 _ASIDES = {
-    "run.recovered": "Its worker stopped, and another took over",
-    "run.erased": "Its text was erased by the retention setting",
+    EventKind.RUN_RECOVERED: "Its worker stopped, and another took over",
+    EventKind.RUN_ERASED: "Its text was erased by the retention setting",
 }
 
 
@@ -48,18 +52,20 @@ class Story:
         """Raises NoSuchRow. Texts are read as the entries are."""
         self._db = db
         self._zone = zone
-        with frozen(db) as tx:
+        with db.snapshot() as tx:
             self.run = tx.get(Run, run_id)
             chain = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
             self._events = tx.select(Event, chain)
             self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
-            self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.version)
+            self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.created_at)
             self._votes = sorted(tx.where(Vote, run_id=run_id), key=lambda vote: vote.at)
             actors = people.c.id.in_({event.actor for event in self._events if event.actor})
             self._names = {person.id: person.name for person in tx.execute(people.select().where(actors))}
 
     def entries(self) -> Iterator[Entry]:
-        steps = (decoded(event.data)["steps"] for event in self._events if event.kind == "run.stepped")
+        stepped = (decoded(event.data) for event in self._events if event.kind == EventKind.RUN_STEPPED)
+        # An event holds only what changed, and a hosted script's replies are all of one step.
+        steps = islice(accumulate(stepped, lambda step, data: data.get("steps", step), initial=0), 1, None)
         made = {call.lineage for call in self._calls.values()}
         for event in self._events:
             try:
@@ -74,18 +80,18 @@ class Story:
 
     def _entries_of(self, event: Event, steps: Iterator[int], made: set[str | None]) -> Iterator[Entry]:
         data, kind = decoded(event.data), event.kind
-        if kind == "run.requested":
+        if kind == EventKind.RUN_REQUESTED:
             yield self._request(event)
-        elif kind == "message.reply":
+        elif kind == EventKind.MESSAGE_REPLY:
             yield self._step(event, next(steps, 0), self._value(data["turn"]))
-        elif kind == "call.requested" and data["id"] in self._calls:
+        elif kind == EventKind.CALL_REQUESTED and data["id"] in self._calls:
             yield self._call(self._calls[data["id"]])
-        elif kind == "script.started" and data["id"] not in self._calls:
+        elif kind == EventKind.SCRIPT_STARTED and data["id"] not in self._calls:
             source = self._passage("Source", data["source"])
             yield Entry(event.at, "Script run by the model's provider", depth=1, lines=[source])
-        elif kind == "proposal.opened" and data["version"] == 1 and data["lineage"] not in made:
+        elif kind == EventKind.PROPOSAL_OPENED and data["version"] == 1 and data["lineage"] not in made:
             yield from self._listed(data["lineage"])
-        elif kind == "file.saved":
+        elif kind == EventKind.FILE_SAVED:
             yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
         elif kind in _REFUSALS:
             yield Entry(event.at, f"{_REFUSALS[kind]}: {self._who(event.actor)}", None, 1, [data["reason"]])
@@ -162,11 +168,15 @@ class Story:
             elif proposal.asked_again:
                 yield f"Asked again: {self._value(proposal.asked_again)}"
             shown = proposal.arguments
+            if proposal.state == ProposalState.DISCARDED:
+                yield f"The edit was discarded: {self._value(proposal.refusal)}"
             if proposal.preview:
                 yield self._passage("Dry run", proposal.preview)
             for vote in (each for each in self._votes if each.proposal_id == proposal.id):
                 verb = VERBS.get(vote.decision, vote.decision).capitalize()
-                yield f"{verb} by {vote.name} ({vote.voter}) at {self._time(vote.at)}"
+                yield f"{verb} by {vote.name} ({vote.voter}) at {self._time(vote.at)}" + (
+                    "; later voided" if vote.void else ""
+                )
                 if vote.reason:
                     yield self._passage("Reason", vote.reason)
 

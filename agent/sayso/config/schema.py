@@ -221,6 +221,10 @@ class Audit(Section):
     """Erase the payloads of runs that ended longer ago than this."""
 
 
+POLICY_KEYS = frozenset({"admins", "auditors", "users", "groups", "approvals", "rules", "limits"})
+"""The keys that every process takes from the policy in force. The others it reads when it starts."""
+
+
 class Config(Section):
     admins: list[str] = []
     auditors: list[str] = []

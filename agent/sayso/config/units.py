@@ -1,9 +1,13 @@
 """Durations and sizes as people write them."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo
+
+STORED = "stored"
+"""The context for validating a dump of a configuration, whose amounts are plain numbers."""
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"kb": 1024, "mb": 1024**2, "gb": 1024**3}
@@ -46,5 +50,12 @@ def describe_duration(seconds: float) -> str:
     return f"{seconds:g} seconds"
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration)]
-Size = Annotated[int, BeforeValidator(parse_size)]
+def _written(parse: Callable[[object], float]) -> BeforeValidator:
+    def validate(value: object, info: ValidationInfo) -> object:
+        return value if info.context == STORED else parse(value)
+
+    return BeforeValidator(validate)
+
+
+Duration = Annotated[float, _written(parse_duration)]
+Size = Annotated[int, _written(parse_size)]

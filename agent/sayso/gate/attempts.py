@@ -11,7 +11,7 @@ import structlog
 
 from sayso import background
 from sayso.canonical import digest
-from sayso.gate.recording import unknown_outcome
+from sayso.gate.finish import unknown_outcome
 from sayso.outcomes import Code, Outcome
 from sayso.scrubbing import Scrubber
 from sayso.tools.definition import Context, Invoke, ToolError

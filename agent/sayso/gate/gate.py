@@ -1,27 +1,28 @@
-"""The order of the steps. Every call of a run comes through here, whoever made it."""
+"""The order of the stages. Every call of a run comes through here, whoever made it."""
 
 from collections.abc import Callable
 
-from sayso import notices
-from sayso.approvals import proposals
-from sayso.gate import approval, execution, previews
-from sayso.gate.approval import Unasked, Unconfirmed
-from sayso.gate.foresight import Foresight
+from sayso.approvals import lifecycle
+from sayso.approvals.assessor import Assessor
+from sayso.gate import admit, execute, previews
+from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
+from sayso.gate.check import Checked, check
+from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
-from sayso.gate.recording import finish, record_request
+from sayso.gate.rehearsal import Rehearsal
 from sayso.gate.requests import Cleared, Pending, Request
-from sayso.gate.screening import Screening
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.notices import Kind
 from sayso.outcomes import Outcome
-from sayso.policy.judge import Judge
-from sayso.store.states import CallState, ProposalState, RunState
+from sayso.store.states import CallState, EventKind, ProposalState, RunState
 from sayso.store.tables import Call, Proposal
 
-LookAhead = Callable[[Foresight], None]
-"""Shows the gate the calls that are expected after this one."""
+Rehearse = Callable[[Rehearsal], None]
+"""Shows the rehearsal the calls that are expected after this one."""
+Change = Callable[[Ledger], None]
 
 
 class Gate:
@@ -30,71 +31,78 @@ class Gate:
         self.toolbox = toolbox
 
     def present(
-        self, request: Request, journal: Journal, look_ahead: LookAhead
+        self, request: Request, journal: Journal, rehearse: Rehearse, along_with: Change | None = None
     ) -> Outcome | Cleared | Pending:
-        """Take a call through steps 1 to 4, as far as it can go now. Presenting it again repeats nothing."""
-        if journal.has(request):
-            return journal.outcome(request) or self._carry_on(request, look_ahead)
-        with self.lease.ledger() as ledger:
-            judge = Judge.of_run(ledger.tx, self.toolbox.policy, ledger.run)
-            screening = Screening(ledger, self.toolbox, judge, request)
-            call = record_request(ledger, request, screening)
-            if screening.refusal:
-                return finish(ledger, call, screening.refusal)
-        journal.add(call)
-        if call.state == CallState.PENDING:
-            return self._carry_on(request, look_ahead)
-        return screening.cleared(call)
+        """Take a call as far as it can go now, short of executing. Presenting it again repeats nothing.
 
-    def execute(self, cleared: Cleared) -> Outcome:
-        """Step 5."""
-        return execution.execute(self.lease, self.toolbox, cleared)
-
-    def _carry_on(self, request: Request, look_ahead: LookAhead) -> Outcome | Cleared | Pending:
-        """Tools and scripts never run inside a transaction, so each such job means another look."""
+        `along_with` is committed with the call's first record, which saves it a commit of its own.
+        """
+        if outcome := journal.outcome(request):
+            return outcome
+        lease, toolbox = self.lease, self.toolbox
+        checked = check(lease, toolbox, request, journal)
         dry_run: DryRun | None = None
+        # Schemas, tools and scripts never run under the lock, so each such job means another transaction.
         while True:
-            unprepared: list[Proposal] = []
-            with self.lease.ledger() as ledger:
-                step = self._next_step(ledger, request, dry_run)
-                if isinstance(step, Pending):
-                    unprepared = ledger.tx.where(
-                        Proposal, run_id=ledger.run.id, state=ProposalState.PREPARING
-                    )
+            with lease.ledger() as ledger:
+                if along_with:
+                    along_with(ledger)
+                call, step = self._next_step(ledger, request, journal, checked, dry_run)
+                unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
                 set_waiting(ledger, isinstance(step, Pending) and not unprepared)
+            journal.add(call)
+            along_with, dry_run = None, None  # A dry run is good only for the very next look.
             if unprepared:
-                previews.prepare(self.lease, self.toolbox, unprepared)
+                previews.prepare(lease, toolbox, unprepared)
+            elif isinstance(step, Changed):
+                checked = check(lease, toolbox, request, journal)
             elif isinstance(step, Unasked):
-                self._ask(request, step, look_ahead)
+                self._ask(request, journal, step, rehearse)
             elif isinstance(step, Unconfirmed):
-                dry_run = previews.compute(self.lease, self.toolbox, step.proposal)
+                dry_run = previews.compute(lease, toolbox, step.proposal)
             else:
                 return step
 
-    def _next_step(self, ledger: Ledger, request: Request, dry_run: DryRun | None) -> approval.NextStep:
-        call = ledger.tx.get(Call, request.id)
-        if call.state == CallState.FINISHED:
-            return execution.stored_outcome(ledger, call)
-        if call.state == CallState.EXECUTING:
-            return execution.recover(ledger, self.toolbox, call)
-        return approval.check(ledger, self.toolbox, request, call, dry_run)
+    def execute(self, cleared: Cleared) -> Outcome:
+        return execute.execute(self.lease, self.toolbox, cleared)
 
-    def _ask(self, request: Request, unasked: Unasked, look_ahead: LookAhead) -> None:
-        foresight = Foresight(self.lease, self.toolbox, unasked.candidate)
+    def _next_step(
+        self, ledger: Ledger, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None
+    ) -> tuple[Call, Step]:
+        assessor = Assessor(ledger, self.toolbox.in_force)
+        if journal.get(request):
+            call = ledger.tx.get(Call, request.id)
+        else:
+            call, passed = admit.admit(assessor, self.toolbox, request, checked)
+            if passed:
+                return call, passed
+        match call.state:
+            case CallState.PENDING:
+                return call, authorize(assessor, self.toolbox, journal, call, checked, dry_run)
+            case CallState.EXECUTING:
+                return call, execute.try_again(assessor, self.toolbox, call)
+            case CallState.FINISHED:
+                return call, stored_outcome(ledger, call)
+
+    def _ask(self, request: Request, journal: Journal, unasked: Unasked, rehearse: Rehearse) -> None:
+        rehearsal = Rehearsal(self.lease, self.toolbox, journal, unasked.candidate)
         if unasked.rehearse:
-            look_ahead(foresight)
+            rehearse(rehearsal)
         with self.lease.ledger() as ledger:
-            proposals.open_cards(ledger, request.batch, foresight.candidates, foresight.incomplete)
+            plan = ledger.put(rehearsal.writes)
+            lifecycle.open_cards(ledger, request.batch, rehearsal.candidates, plan, rehearsal.incomplete)
+
+
+def _unprepared(ledger: Ledger) -> list[Proposal]:
+    return ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.PREPARING)
 
 
 def set_waiting(ledger: Ledger, waiting: bool) -> None:
     """Call this in the transaction that looked for a decision, so that no wake-up falls between the two."""
+    run = ledger.run
     if waiting:
-        ledger.keep(wake_at=None, stalled_since=None)
-    state = RunState.WAITING if waiting else RunState.RUNNING
-    if ledger.run.state != state:
-        # Left to wait with mere progress, the run's status would contradict its card or question.
-        pressing = RunState.WAITING in (state, ledger.run.state)
-        priority = notices.Priority.MESSAGE if pressing else notices.Priority.PROGRESS
-        ledger.change_run(f"run.{state}", state=state)
-        notices.post(ledger.tx, notices.Kind.RUN, ledger.run.id, ledger.run.id, priority)
+        run.wake_at = run.stalled_since = None
+    if run.state != (state := RunState.WAITING if waiting else RunState.RUNNING):
+        ledger.notify(Kind.PROGRESS if run.state == RunState.QUEUED else Kind.RUN, run.id)
+        with ledger.changing(run, EventKind.RUN_WAITING if waiting else EventKind.RUN_RUNNING):
+            run.state = state

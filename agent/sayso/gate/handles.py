@@ -5,6 +5,7 @@ from typing import Any
 
 from sayso.canonical import encode
 from sayso.outcomes import Code, Outcome
+from sayso.store.ids import CallId
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
 from sayso.tools.arguments import MAX_BYTES, InvalidArguments, parse
@@ -21,7 +22,7 @@ def fits_model(outcome: Outcome) -> bool:
     return len(outcome.envelope.encode()) <= MAX_MODEL_BYTES
 
 
-def for_model(call_id: str, outcome: Outcome) -> str:
+def for_model(call_id: CallId, outcome: Outcome) -> str:
     """The envelope, within the size that the model is given."""
     if fits_model(outcome):
         return outcome.envelope
@@ -33,7 +34,7 @@ def for_model(call_id: str, outcome: Outcome) -> str:
         while error["message"] and len(encode(envelope).encode()) > MAX_MODEL_BYTES:
             error["message"] = error["message"][: len(error["message"]) * 9 // 10]
     elif len((text := encode(envelope["result"])).encode()) > PREVIEW_CHARACTERS:
-        handle = f"{_PREFIX}.{call_id.partition('.')[2]}"
+        handle = f"{_PREFIX}.{call_id.path}"
         envelope["result"] = {
             "handle": handle,
             "bytes": len(outcome.envelope.encode()),

@@ -18,6 +18,9 @@ class Journal:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._calls: dict[str, Call] = {}
+        self.fingerprints: set[str] = set()
+        self.has_asked = False
+        """Whether a call has needed approval, and so later ones may be listed."""
 
     @classmethod
     def load(cls, db: Database, run_id: str, batch: str) -> Self:
@@ -37,16 +40,20 @@ class Journal:
 
     def add(self, call: Call) -> None:
         self._calls[call.id] = call
+        self.has_asked |= call.lineage is not None
+        if call.fingerprint:
+            self.fingerprints.add(call.fingerprint)
 
-    def has(self, request: Request) -> bool:
+    def get(self, request: Request) -> Call | None:
+        """The request's call, as it was when it was last seen."""
         call = self._calls.get(request.id)
         if call and (call.tool, call.arguments) != (request.tool, digest(request.payload)):
             raise Diverged(f"call {request.position} is not the call of {call.tool} that it made before")
-        return call is not None
+        return call
 
     def outcome(self, request: Request) -> Outcome | None:
         """What the caller was told, if the call had finished when it was last seen."""
-        if not self.has(request) or (call := self._calls[request.id]).state != CallState.FINISHED:
+        if not (call := self.get(request)) or call.state != CallState.FINISHED:
             return None
         with self._db.read() as tx:
             return Outcome(call.outcome, tx.payload_text(call.run_id, call.result) or "")

@@ -1,4 +1,4 @@
-"""Sayso's own tools. They pass steps 1 to 4 like any other, and the run then performs them itself."""
+"""Sayso's own tools. They pass the gate like any other, and the run then performs them itself."""
 
 from typing import Any
 

@@ -3,14 +3,15 @@
 import json
 from dataclasses import dataclass
 
-from sayso.approvals import closing, proposals, quorum
+from sayso.approvals import editing, lifecycle, proposals
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Move
 from sayso.gate.attempts import Attempt, context_of
-from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
-from sayso.store.states import ProposalState
+from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import MAX_BYTES
 
@@ -26,7 +27,7 @@ class DryRun:
         failed = self.outcome.code != Code.OK
         said = ledger.put(self.outcome.message if failed else json.loads(self.outcome.envelope)["result"])
         facts = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
-        ledger.append("preview.computed", facts | {"result": said})
+        ledger.append(EventKind.PREVIEW_COMPUTED, facts | {"result": said})
         return None if failed else said
 
     @property
@@ -39,8 +40,10 @@ class DryRun:
 def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
     tool = toolbox.spec(proposal.tool)
     if not tool:
-        return DryRun(proposal.id, no_such_tool(toolbox, proposal.tool), 0)
-    if not (previewer := toolbox.previewer(tool.name, quorum.stored_requirements(proposal))):
+        return DryRun(
+            proposal.id, Outcome.error(Code.UNKNOWN_TOOL, toolbox.no_such_tool(proposal.tool).reason), 0
+        )
+    if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
         return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."), 0)
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
@@ -62,11 +65,6 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
             if (proposal := ledger.tx.get(Proposal, dry_run.proposal_id)).state != ProposalState.PREPARING:
                 continue
             if preview:
-                ledger.update(
-                    Proposal, proposal, "proposal.prepared", state=ProposalState.OPEN, preview=preview
-                )
-            else:
-                closing.close(ledger, proposal, ProposalState.REFUSED, dry_run.refusal)
-        for card_id in dict.fromkeys(proposal.card_id for proposal in unprepared):
-            proposals.revise(ledger, card_id)
-            proposals.announce(ledger, card_id)
+                lifecycle.move(ledger, proposal, Move.PREPARE, preview=preview)
+            elif not editing.undo(Assessor(ledger, toolbox.in_force), proposal, dry_run.outcome):
+                lifecycle.move(ledger, proposal, Move.REFUSE, dry_run.refusal.message, dry_run.refusal.code)

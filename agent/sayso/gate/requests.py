@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from sayso.canonical import encode
+from sayso.store.ids import CallId
 from sayso.store.tables import Call
 from sayso.tools.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.tools.definition import ToolSpec
@@ -12,9 +13,8 @@ from sayso.tools.definition import ToolSpec
 
 @dataclass(frozen=True)
 class Request:
-    id: str
-    """Made of the run's id and the call's position in it, so it is the same on every replay."""
-    batch: str
+    id: CallId
+    batch: CallId
     step: int
     position: int
     """Among its script's calls, or its reply's; the first is 1."""
@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Cleared:
-    """Steps 1 to 4 are passed, and the call is committed as executing."""
+    """It has passed the gate, and is committed as executing."""
 
     call: Call
     tool: ToolSpec

@@ -1,12 +1,17 @@
 """The tools of one run: which were offered when it began, and what they are now."""
 
+import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.policy.rules import Policy, Requirement
+from sayso.outcomes import Code
+from sayso.policy.assess import Refuse
+from sayso.policy.in_force import PolicyInForce
+from sayso.policy.rules import Requirement
 from sayso.scrubbing import Scrubber
 from sayso.tools.definition import Invoke, ToolSpec
 from sayso.tools.registry import Registry
@@ -24,7 +29,7 @@ class Offer(BaseModel):
 
 @dataclass(frozen=True)
 class Toolbox:
-    policy: Policy
+    in_force: PolicyInForce
     registry: Registry
     scrubber: Scrubber
     offer: Offer
@@ -33,8 +38,38 @@ class Toolbox:
         tool = self.registry.tools().get(name)
         return tool.spec if tool else OWN_TOOLS.get(name)
 
+    def no_such_tool(self, name: str) -> Refuse:
+        if self.registry.is_waiting_for(name):
+            return Refuse(
+                Code.UNKNOWN_TOOL, f"{name} is not available, because its server cannot be reached."
+            )
+        close = difflib.get_close_matches(name, [other for other in self.offer.names if other != name], 1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        return Refuse(Code.UNKNOWN_TOOL, f"There is no tool named {name}.{hint}")
+
+    def with_made_defaults(self, spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
+        """With the defaults that only the tool's own code can make. Raises InvalidArguments."""
+        tool = self.registry.tools().get(spec.name)
+        if not tool or not tool.make_defaults:
+            return arguments
+        filled: dict[str, Any] = self._without_secrets(tool.make_defaults(arguments), arguments)
+        return filled
+
+    def _without_secrets(self, filled: Any, given: Any) -> Any:
+        """A default that holds a credential is left for the tool to make again, since cards would show it."""
+        if isinstance(filled, list) and isinstance(given, list):
+            return list(map(self._without_secrets, filled, given))
+        if not isinstance(filled, dict) or not isinstance(given, dict):
+            return filled
+        kept = {
+            name: value
+            for name, value in filled.items()
+            if name in given or self.scrubber.data(value) == value
+        }
+        return kept | {name: self._without_secrets(filled[name], given[name]) for name in given}
+
     def timeout(self, tool: ToolSpec) -> float:
-        return tool.timeout or self.policy.config.limits.tool_timeout
+        return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout
 
     def previewer(self, name: str, requirements: Iterable[Requirement]) -> Invoke | None:
         """A rule's dry run comes before the tool's own."""

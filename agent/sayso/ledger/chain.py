@@ -3,12 +3,14 @@
 import hashlib
 import hmac
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.canonical import digest, encode
 from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso.store.tables import Event, Payload, events
 from sayso.store.transaction import Transaction
 
@@ -17,7 +19,7 @@ GLOBAL = "global"
 _HASHED = ("chain", "seq", "at", "kind", "actor", "subject", "data")
 
 
-def link(key: str | None, previous: str, event: dict[str, Any]) -> str:
+def link(key: str | None, previous: str, event: Mapping[str, Any]) -> str:
     """The hash of an event, given the hash of the one before it (empty for the first)."""
     message = (previous + encode([event[name] for name in _HASHED])).encode()
     return hmac.digest(key.encode(), message, "sha256").hex() if key else hashlib.sha256(message).hexdigest()
@@ -33,23 +35,24 @@ class Chain:
         self.head = head
         self._key = key
         self._name = name
-        self._events: list[dict[str, Any]] = []
+        self._events: list[Event] = []
         self._payloads: dict[str, str] = {}
 
     def append(
-        self, kind: str, data: dict[str, Any], *, actor: str | None = None, subject: str | None = None
+        self, kind: EventKind, data: dict[str, Any], *, actor: str | None = None, subject: str | None = None
     ) -> None:
         self.length += 1
-        event = {
-            "chain": self._name,
-            "seq": self.length,
-            "at": self.now,
-            "kind": kind,
-            "actor": actor,
-            "subject": subject,
-            "data": encode(data),
-        }
-        event["hash"] = self.head = link(self._key, self.head, event)
+        event = Event(
+            chain=self._name,
+            seq=self.length,
+            at=self.now,
+            kind=kind,
+            actor=actor,
+            subject=subject,
+            data=encode(data),
+            hash="",
+        )
+        event.hash = self.head = link(self._key, self.head, vars(event))
         self._events.append(event)
 
     def put(self, value: Any) -> str:
@@ -66,12 +69,11 @@ class Chain:
 
     def flush(self) -> None:
         if self._payloads:
-            rows = [
-                {"chain": self._name, "digest": name, "body": body} for name, body in self._payloads.items()
-            ]
-            self.tx.insert_missing(Payload, rows)
+            self.tx.insert_missing(
+                *(Payload(chain=self._name, digest=name, body=body) for name, body in self._payloads.items())
+            )
         if self._events:
-            self.tx.insert_all(Event, self._events)
+            self.tx.insert(*self._events)
 
 
 def global_chain(db: Database, tx: Transaction) -> Chain:
@@ -82,7 +84,7 @@ def global_chain(db: Database, tx: Transaction) -> Chain:
     return Chain(tx, db.audit_key, GLOBAL, last.seq if last else 0, last.hash if last else "")
 
 
-def record_global(db: Database, kind: str, data: dict[str, Any], *, actor: str | None = None) -> None:
+def record_global(db: Database, kind: EventKind, data: dict[str, Any], *, actor: str | None = None) -> None:
     """Record something that belongs to no run."""
     with db.write() as tx:
         chain = global_chain(db, tx)

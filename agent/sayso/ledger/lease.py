@@ -22,26 +22,13 @@ class Lease:
         """Rung when the run may have something to act on."""
         self.lost = False
         self._on_loss: list[Callable[[], None]] = []
-        self._deferred: Callable[[Ledger], None] | None = None
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:
         with open_ledger(self.db, self.run_id) as ledger:
             if ledger.run.lease != self.token:
                 raise LeaseLost
-            deferred, self._deferred = self._deferred, None
-            if deferred:
-                deferred(ledger)
             yield ledger
-
-    def defer(self, change: Callable[[Ledger], None]) -> None:
-        """Make the change at the start of the next transaction, which saves it a commit of its own."""
-        self._deferred = change
-
-    def commit_deferred(self) -> None:
-        if self._deferred:
-            with self.ledger():
-                pass
 
     def lose(self) -> None:
         """Stop the holder sooner than its next transaction would."""

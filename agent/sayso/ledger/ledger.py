@@ -1,14 +1,17 @@
 """The only way to change a run or its rows: under the run's lock, and with an event for each change."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+from sayso import notices
 from sayso.ledger.chain import Chain
 from sayso.store.database import Database
+from sayso.store.records import Record
+from sayso.store.states import EventKind
 from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Run
-from sayso.store.transaction import Row, Signal, Transaction
+from sayso.store.transaction import Signal, Transaction
 
 
 class StaleChange(Exception):
@@ -16,65 +19,79 @@ class StaleChange(Exception):
 
 
 class Ledger(Chain):
+    """The run's bookkeeping columns need no event: set them on `run`, and they are saved at the end."""
+
     def __init__(self, db: Database, tx: Transaction, run: Run) -> None:
         super().__init__(tx, db.audit_key, run.id, run.chain_length, run.chain_head)
         self.run = run
-        self._expected = {"id": run.id, "state": run.state, "chain_head": run.chain_head}
-        self._run_changes: dict[str, Any] = {}
+        self._stored = vars(run).copy()
+        self._done: set[Hashable] = set()
 
     @classmethod
-    def of_new_run(cls, db: Database, tx: Transaction, **columns: Any) -> Self:
+    def of_new_run(cls, db: Database, tx: Transaction, run: Run) -> Self:
         """Call `flush` before the transaction ends."""
-        ledger = cls(db, tx, tx.insert(Run, **columns))
-        chained = {name: value for name, value in vars(ledger.run).items() if name not in RUN_BOOKKEEPING}
-        ledger.append("run.requested", chained, actor=ledger.run.requester, subject=f"runs:{ledger.run.id}")
+        tx.insert(run)
+        ledger = cls(db, tx, run)
+        ledger._record(EventKind.RUN_REQUESTED, run, vars(run), run.requester)
         return ledger
 
     def value(self, name: str | None) -> Any:
         """A payload of this run."""
         return json.loads(self.text(name) or "null")
 
-    def insert(self, model: type[Row], kind: str, *, actor: str | None = None, **columns: Any) -> Row:
-        row = self.tx.insert(model, run_id=self.run.id, **columns)
-        present = {name: value for name, value in vars(row).items() if value is not None}
-        self.append(kind, present, actor=actor, subject=f"{model.__tablename__}:{columns['id']}")
-        return row
+    def insert(self, row: OfRun, kind: EventKind, *, actor: str | None = None) -> None:
+        self.tx.insert(row)
+        self._record(
+            kind, row, {name: value for name, value in vars(row).items() if value is not None}, actor
+        )
 
-    def update(
-        self, model: type[OfRun], row: OfRun, kind: str, *, actor: str | None = None, **changes: Any
-    ) -> None:
-        """Change the stored row, and `row` with it."""
-        expected = {name: value for name, value in vars(row).items() if name in ("id", "state")}
-        if not self.tx.update(model, expected, changes):
-            raise StaleChange(f"{kind}: expected {expected}")
-        vars(row).update(changes)
-        self.append(kind, changes, actor=actor, subject=f"{model.__tablename__}:{row.id}")
+    @contextmanager
+    def changing(self, row: Run | OfRun, kind: EventKind, *, actor: str | None = None) -> Iterator[None]:
+        """Store what the block assigns to the row's fields, as one event."""
+        before = vars(row).copy()
+        yield
+        changes = _changes(before, row)
+        if row is not self.run:
+            self._update(row, {name: before[name] for name in ("id", "state") if name in before}, changes)
+        self._record(kind, row, changes, actor)
 
-    def change_run(self, kind: str, *, actor: str | None = None, **changes: Any) -> None:
-        self.keep(**changes)
-        chained = {name: value for name, value in changes.items() if name not in RUN_BOOKKEEPING}
-        self.append(kind, chained, actor=actor, subject=f"runs:{self.run.id}")
+    def first_time(self, effect: Hashable) -> bool:
+        """True once in a transaction, for what many of its changes ask for and need happen only once."""
+        first = effect not in self._done
+        self._done.add(effect)
+        return first
 
-    def keep(self, **bookkeeping: Any) -> None:
-        """Set columns of the run that need no event."""
-        for name, value in bookkeeping.items():
-            if getattr(self.run, name) != value:
-                setattr(self.run, name, value)
-                self._run_changes[name] = value
+    def notify(self, kind: notices.Kind, subject: str) -> None:
+        if self.first_time((kind, subject)):
+            notices.post(self.tx, kind, subject, self.run.id)
 
     def wake(self) -> None:
         """The run has something to act on. A lease holder that has died is the sweeper's business."""
         if self.run.ended_at is None:
-            self.keep(wake_at=self.now)
+            self.run.wake_at = self.now
             self.tx.signal(Signal.WAKE if self.run.lease else Signal.RESUME, self.run.id)
 
     def flush(self) -> None:
         super().flush()
-        if self.length != self.run.chain_length:
-            unsealed_since = self.run.unsealed_since or self.now
-            self.keep(chain_length=self.length, chain_head=self.head, unsealed_since=unsealed_since)
-        if self._run_changes and not self.tx.update(Run, self._expected, self._run_changes):
-            raise StaleChange(f"expected {self._expected}")
+        run = self.run
+        if self.length != run.chain_length:
+            run.chain_length, run.chain_head = self.length, self.head
+            run.unsealed_since = run.unsealed_since or self.now
+        expected = {name: self._stored[name] for name in ("id", "state", "chain_head")}
+        self._update(run, expected, _changes(self._stored, run))
+
+    def _update(self, row: Record, expected: dict[str, Any], changes: dict[str, Any]) -> None:
+        if changes and not self.tx.update(type(row), expected, changes):
+            raise StaleChange(f"expected {expected}")
+
+    def _record(self, kind: EventKind, row: Run | OfRun, columns: dict[str, Any], actor: str | None) -> None:
+        if row is self.run:
+            columns = {name: value for name, value in columns.items() if name not in RUN_BOOKKEEPING}
+        self.append(kind, columns, actor=actor, subject=f"{row.table.name}:{row.id}")
+
+
+def _changes(before: dict[str, Any], row: Record) -> dict[str, Any]:
+    return {name: value for name, value in vars(row).items() if value != before[name]}
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
 from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso.store.tables import payloads, runs
 
 
@@ -23,5 +24,6 @@ def erase_older_than(db: Database, seconds: float) -> int:
             with open_ledger(db, run_id) as ledger:
                 if ledger.run.erased_at is None:
                     ledger.tx.execute(sa.delete(payloads).where(payloads.c.chain == run_id))
-                    ledger.change_run("run.erased", erased_at=ledger.now)
+                    with ledger.changing(ledger.run, EventKind.RUN_ERASED):
+                        ledger.run.erased_at = ledger.now
                     erased += 1

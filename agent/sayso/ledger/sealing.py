@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from sayso.ledger.chain import global_chain
 from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso.store.tables import runs
 
 RUNS_PER_SEAL = 500
@@ -22,7 +23,7 @@ def seal(db: Database) -> int:
         changed = tx.execute(_UNSEALED.with_for_update(key_share=True, skip_locked=True)).all()
         if changed:
             chain = global_chain(db, tx)
-            chain.append("seal", {run_id: [length, head] for run_id, length, head in changed})
+            chain.append(EventKind.SEAL, {run_id: [length, head] for run_id, length, head in changed})
             chain.flush()
             tx.execute(
                 sa.update(runs).where(runs.c.id.in_([run.id for run in changed])).values(unsealed_since=None)

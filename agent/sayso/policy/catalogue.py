@@ -16,10 +16,5 @@ def published(tx: Transaction) -> dict[str, ToolSpec]:
     return {tool["name"]: ToolSpec(**tool) for tool in snapshots.latest(tx, "catalogue") or []}
 
 
-def tool_digest(tool: ToolSpec) -> str:
-    """What an approval is bound to, besides the arguments."""
-    return fingerprint([tool.schema, tool.scope, tool.target])
-
-
 def call_fingerprint(tool: str, arguments: object) -> str:
     return fingerprint([tool, arguments])

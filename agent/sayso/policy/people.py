@@ -1,9 +1,12 @@
 """Who is who, as the bot last stored it. Someone who is not stored may do nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Self
 
 from sayso.config import Config
 from sayso.config.schema import REQUESTER, USER_GROUP_ID
+from sayso.store.records import Row
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
 from sayso.store.transaction import Transaction
@@ -16,18 +19,21 @@ _NOT_A_MEMBER = {
 
 
 class People:
-    """Lives for one transaction."""
-
-    def __init__(self, tx: Transaction, config: Config) -> None:
-        self._tx = tx
+    def __init__(
+        self,
+        config: Config,
+        person: Callable[[str], Person | None],
+        user_group: Callable[[str], UserGroup | None],
+    ) -> None:
+        """The two functions look up an id."""
         self._config = config
-        self._people: dict[str, Person | None] = {}
-        self._user_groups: dict[str, UserGroup | None] = {}
+        self.person = person
+        self._user_group = user_group
 
-    def person(self, user: str) -> Person | None:
-        if user not in self._people:
-            self._people[user] = self._tx.find(Person, user)
-        return self._people[user]
+    @classmethod
+    def stored(cls, tx: Transaction, config: Config) -> Self:
+        """Lives for one transaction."""
+        return cls(config, _Found(tx, Person).__getitem__, _Found(tx, UserGroup).__getitem__)
 
     def name(self, user: str) -> str:
         person = self.person(user)
@@ -81,9 +87,7 @@ class People:
             return "could not be looked up in Slack"
         if person.standing == Standing.DEACTIVATED:
             return "is deactivated"
-        return (
-            None if named or person.standing == Standing.MEMBER else _NOT_A_MEMBER[Standing(person.standing)]
-        )
+        return None if named or person.standing == Standing.MEMBER else _NOT_A_MEMBER[person.standing]
 
     def _users(self, entries: Iterable[str]) -> Iterator[str]:
         for id in self.ids(entries):
@@ -92,12 +96,15 @@ class People:
             elif id != REQUESTER:
                 yield id
 
-    def _user_group(self, id: str) -> UserGroup | None:
-        if id not in self._user_groups:
-            self._user_groups[id] = self._tx.find(UserGroup, id)
-        return self._user_groups[id]
+
+class _Found(dict[str, Row | None]):
+    def __init__(self, tx: Transaction, model: type[Row]) -> None:
+        self._find = partial(tx.find, model)
+
+    def __missing__(self, id: str) -> Row | None:
+        return self.setdefault(id, self._find(id))
 
 
 def said_to_them(phrase: str) -> str:
-    """Turns the "is a guest" into "you are a guest"."""
+    """Turns "is a guest" into "you are a guest"."""
     return f"you are {phrase[3:]}" if phrase.startswith("is ") else f"you {phrase}"

@@ -63,8 +63,9 @@ class CompiledRule:
 
 
 class Policy:
-    def __init__(self, config: Config) -> None:
-        """Raises ConfigError if an expression does not compile."""
+    def __init__(self, config: Config, *, fault: str | None = None) -> None:
+        """Raises ConfigError if an expression does not compile. With a `fault`, it refuses every call."""
+        self.fault = fault
         self.config = config
         self.rules = [self._compile(rule, f"rules[{number}]") for number, rule in enumerate(config.rules, 1)]
         self._defaults = [

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
+from sayso.canonical import fingerprint
 from sayso.config import Settings
+from sayso.config.schema import POLICY_KEYS
 from sayso.ledger.chain import global_chain
-from sayso.policy.rules import Policy
+from sayso.policy.in_force import PolicyInForce
+from sayso.policy.people import People
 from sayso.scrubbing import Scrubber
 from sayso.store import snapshots
 from sayso.store.database import Database
+from sayso.store.states import EventKind
+from sayso.store.transaction import Transaction
 from sayso.tools.credentials import scrubber_for
 from sayso.wakeups import Wakeups
 
@@ -17,26 +22,45 @@ from sayso.wakeups import Wakeups
 class Core:
     settings: Settings
     db: Database
-    policy: Policy
+    in_force: PolicyInForce
     wakeups: Wakeups
     scrubber: Scrubber
 
     @classmethod
     def open(cls, settings: Settings, wakeups: Wakeups | None = None) -> Self:
         """Raises ConfigError if a rule does not compile, or the database or Redis cannot be reached."""
-        policy = Policy(settings.config)
+        in_force = PolicyInForce(settings.config)
         wakeups = wakeups or Wakeups.at(settings.redis_url)
         db = Database(settings.database_url, audit_key=settings.get("SAYSO_AUDIT_KEY"), ring=wakeups.ring)
         db.check()
         wakeups.check()
-        return cls(settings, db, policy, wakeups, scrubber_for(settings))
+        return cls(settings, db, in_force, wakeups, scrubber_for(settings))
 
-    def record_configuration(self, process: str) -> None:
-        """Audit the configuration's digest, if it is not the one that was last in use."""
+    def people(self, tx: Transaction) -> People:
+        return People.stored(tx, self.in_force.read(tx).config)
+
+    def publish_policy(self, process: str, actor: str | None = None) -> None:
+        """Put this process's policy in force, and audit the configuration's digest if it is a new one."""
         with self.db.write() as tx:
             chain = global_chain(self.db, tx)
+            self.in_force.publish(tx)
+            if process == "worker":
+                snapshots.set_latest(tx, "started", self._read_at_start())
             if (previous := snapshots.latest(tx, "configuration")) != self.settings.digest:
                 snapshots.set_latest(tx, "configuration", self.settings.digest)
                 facts = {"digest": self.settings.digest, "previous": previous, "process": process}
-                chain.append("configuration.changed", facts)
+                chain.append(EventKind.CONFIGURATION_CHANGED, facts, actor=actor)
                 chain.flush()
+
+    def needing_restart(self) -> list[str]:
+        """The settings in which this process's file differs from the one that a worker last started with."""
+        with self.db.read() as tx:
+            ours, theirs = self._read_at_start(), snapshots.latest(tx, "started")
+        return [key for key in ours if theirs and theirs.get(key) != ours[key]]
+
+    def _read_at_start(self) -> dict[str, str]:
+        """Fingerprints, since a section may hold a secret."""
+        config = self.settings.config
+        sections = config.model_dump(exclude=set(POLICY_KEYS))
+        previews = {f"the preview {rule.preview}": True for rule in config.rules if rule.preview}
+        return {key: fingerprint(value) for key, value in (sections | previews).items()}

@@ -1,15 +1,20 @@
 """The end of a run, whoever ends it."""
 
-from sayso import notices
-from sayso.approvals import closing
-from sayso.gate.recording import abandon
+from sayso.approvals import lifecycle
+from sayso.approvals.lifecycle import Move
+from sayso.gate.finish import abandon
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.policy.people import People
+from sayso.notices import Kind
+from sayso.outcomes import Code
+from sayso.refusals import Cause, Refused
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.store.ids import RUN_ID
-from sayso.store.states import RunState
+from sayso.store.states import EventKind, RunState
+from sayso.store.tables import Proposal
 from sayso.store.transaction import NoSuchRow, Signal
+
+_ENDED = "The run ended first."
 
 
 def end_run(
@@ -22,43 +27,39 @@ def end_run(
 ) -> None:
     """Nothing of the run is left pending, open or executing afterwards."""
     run = ledger.run
-    abandon(ledger, reason or "The run ended first.")
-    closing.close_all(ledger)
+    abandon(ledger, reason or _ENDED)
+    if run.approvals:
+        lifecycle.move_all(
+            ledger, ledger.tx.where(Proposal, run_id=run.id), Move.CANCEL, _ENDED, Code.CANCELLED
+        )
     questions.close_all(ledger)
-    ledger.change_run(
-        f"run.{state}",
-        actor=by,
-        state=state,
-        answer=None if answer is None else ledger.put(answer),
-        reason=None if reason is None else ledger.put(reason),
-        cancelled_by=by,
-        ended_at=ledger.now,
-        lease=None,
-        lease_until=None,
-        wake_at=None,
-        stalled_since=None,
-    )
-    notices.post(ledger.tx, notices.Kind.ANSWER, run.id, run.id, notices.Priority.MESSAGE)
-    notices.post(ledger.tx, notices.Kind.RUN, run.id, run.id, notices.Priority.MESSAGE)
+    with ledger.changing(run, EventKind(f"run.{state}"), actor=by):
+        run.state, run.cancelled_by, run.ended_at = state, by, ledger.now
+        run.answer = None if answer is None else ledger.put(answer)
+        run.reason = None if reason is None else ledger.put(reason)
+        run.lease = run.lease_until = run.wake_at = run.stalled_since = None
+    ledger.notify(Kind.ANSWER, run.id)
+    ledger.notify(Kind.RUN, run.id)
 
 
-def cancel_run(core: Core, run_id: str, user: str) -> str | None:
-    """Returns why not, if refused."""
-    missing = "There is no run with that id. `/sayso status` lists yours."
+def cancel_run(core: Core, run_id: str, user: str) -> Refused | None:
+    missing = Refused(Cause.NOT_FOUND, "There is no run with that id. `/sayso status` lists yours.")
     if not RUN_ID.fullmatch(run_id):
         return missing
     try:
         with open_ledger(core.db, run_id) as ledger:
-            people = People(ledger.tx, core.policy.config)
+            people = core.people(ledger.tx)
             if user != ledger.run.requester and not people.is_admin(user):
-                refusal = "Only the person who started a run, or an admin, can cancel it."
+                refused = Refused(
+                    Cause.NOT_ALLOWED, "Only the person who started a run, or an admin, can cancel it."
+                )
             elif ledger.run.ended_at:
-                refusal = f"That run has already ended ({ledger.run.state})."
+                refused = Refused(Cause.TOO_LATE, f"That run has already ended ({ledger.run.state}).")
             else:
                 end_run(ledger, RunState.CANCELLED, reason=f"{people.name(user)} cancelled the run.", by=user)
                 ledger.tx.signal(Signal.STOP, run_id)
                 return None
-            ledger.append("cancel.refused", {"reason": refusal}, actor=user)
-            return refusal
+            ledger.append(EventKind.CANCEL_REFUSED, {"reason": refused.reason}, actor=user)
+            return refused
     except NoSuchRow:
         return missing

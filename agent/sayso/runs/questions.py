@@ -4,16 +4,16 @@ import time
 
 import sqlalchemy as sa
 
-from sayso import notices
+from sayso.gate.finish import finish
 from sayso.gate.gate import set_waiting
-from sayso.gate.recording import finish
 from sayso.gate.requests import Cleared, Pending
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
 from sayso.store.database import Database
-from sayso.store.states import QuestionState
+from sayso.store.states import EventKind, QuestionState
 from sayso.store.tables import Question, questions, runs
 
 _UNANSWERED = {
@@ -25,19 +25,19 @@ _UNANSWERED = {
 def ask(lease: Lease, cleared: Cleared, expires: float) -> Outcome | Pending:
     with lease.ledger() as ledger:
         if not (question := ledger.tx.find(Question, cleared.call.id)):
-            question = ledger.insert(
-                Question,
-                "question.asked",
+            question = Question(
                 id=cleared.call.id,
+                run_id=lease.run_id,
                 question=ledger.put(cleared.arguments["question"]),
                 state=QuestionState.OPEN,
                 expires_at=ledger.now + expires,
             )
-            _announce(ledger, question)
+            ledger.insert(question, EventKind.QUESTION_ASKED)
+            ledger.notify(Kind.QUESTION, question.id)
         set_waiting(ledger, question.state == QuestionState.OPEN)
         if question.state == QuestionState.OPEN:
             return Pending()
-        unanswered = _UNANSWERED.get(QuestionState(question.state))
+        unanswered = _UNANSWERED.get(question.state)
         return finish(ledger, cleared.call, unanswered or Outcome.success(ledger.value(question.answer)))
 
 
@@ -92,12 +92,14 @@ def _close_if_open(db: Database, found: Question, state: QuestionState) -> None:
 
 
 def _close(
-    ledger: Ledger, question: Question, state: QuestionState, actor: str | None = None, **more: str
+    ledger: Ledger,
+    question: Question,
+    state: QuestionState,
+    actor: str | None = None,
+    answer: str | None = None,
+    answer_key: str | None = None,
 ) -> None:
-    ledger.update(Question, question, f"question.{state}", actor=actor, state=state, **more)
-    _announce(ledger, question)
+    with ledger.changing(question, EventKind(f"question.{state}"), actor=actor):
+        question.state, question.answer, question.answer_key = state, answer, answer_key
+    ledger.notify(Kind.QUESTION, question.id)
     ledger.wake()
-
-
-def _announce(ledger: Ledger, question: Question) -> None:
-    notices.post(ledger.tx, notices.Kind.QUESTION, question.id, question.run_id, notices.Priority.DECISION)

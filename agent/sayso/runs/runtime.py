@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from sayso.config import Config
+from sayso.gate.gate import Gate
+from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
 from sayso.runs.core import Core
@@ -33,8 +36,16 @@ class Runtime:
     threads: Threads
 
     @property
+    def config(self) -> Config:
+        """The process's own, with the policy that it last saw in force."""
+        return self.core.in_force.last_seen.config
+
+    def gate(self, lease: Lease, offer: Offer) -> Gate:
+        return Gate(lease, Toolbox(self.core.in_force, self.registry, self.core.scrubber, offer))
+
+    @property
     def lease_seconds(self) -> float:
-        return self.core.policy.config.worker.lease
+        return self.config.worker.lease
 
     @property
     def tick(self) -> float:

@@ -27,7 +27,7 @@ class RunView:
 
 def view_run(db: Database, run_id: str) -> RunView:
     """Raises LookupError if there is no such run."""
-    with db.read() as tx:
+    with db.snapshot() as tx:
         run = tx.get(Run, run_id)
         made = sa.select(calls.c.tool).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
         undecided = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
@@ -38,7 +38,7 @@ def view_run(db: Database, run_id: str) -> RunView:
             reason=tx.payload(run_id, run.reason) or "",
             latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
             waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
-            waiting_question=bool(tx.where(Question, run_id=run_id, state=QuestionState.OPEN)),
+            waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
             writes=writes_of(tx, run_id),
         )
 
@@ -54,5 +54,5 @@ def recent_runs(db: Database, requester: str, *, limit: int = 10) -> list[str]:
 def saved_files(db: Database, run_id: str) -> dict[str, bytes]:
     """What the run's scripts saved, by name. A later file replaces an earlier one of the same name."""
     with db.read() as tx:
-        saved = sorted(tx.where(File, run_id=run_id), key=lambda file: [*map(int, file.id.split(".")[1:])])
+        saved = sorted(tx.where(File, run_id=run_id), key=lambda file: file.id.order)
         return {file.name: base64.b64decode(tx.payload(run_id, file.content) or "") for file in saved}

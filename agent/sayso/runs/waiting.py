@@ -4,11 +4,15 @@ import time
 from collections.abc import Callable
 
 from sayso.gate.requests import Cleared, Pending
+from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.outcomes import Outcome
 from sayso.runs.runtime import Runtime
+from sayso.store.states import CallState
+from sayso.store.tables import Call
 
 LONGEST_BACKOFF = 30.0
+TOOL_SERVER_PATIENCE = 600.0
 
 
 class Park(Exception):
@@ -31,7 +35,7 @@ def wait_warm(
     lease.bell.clear()
     if not isinstance(passed := present(), Pending):
         return passed
-    deadline = time.monotonic() + runtime.core.policy.config.limits.warm_wait
+    deadline = time.monotonic() + runtime.config.limits.warm_wait
     with runtime.threads.warm_place(lease) as kept:
         while kept and not runtime.threads.crowded and (left := deadline - time.monotonic()) > 0:
             checkpoint(runtime, lease)
@@ -42,13 +46,22 @@ def wait_warm(
     raise Park
 
 
+def wait_for_tool_servers(runtime: Runtime, lease: Lease, offer: Offer) -> None:
+    """After a deploy, an MCP server may be slower to return than an approval that needs it."""
+    if away := set(filter(runtime.registry.is_waiting_for, offer.names)):
+        with lease.db.read() as tx:
+            pending = tx.where(Call, run_id=lease.run_id, state=CallState.PENDING)
+        if any(call.tool in away for call in pending):
+            retry_later(lease, TOOL_SERVER_PATIENCE)
+
+
 def retry_later(lease: Lease, patience: float, after: float | None = None) -> None:
     """Park until it is time to try a service again. Returns only once patience has run out."""
     with lease.ledger() as ledger:
         since = ledger.run.stalled_since or ledger.now
         left = since + patience - ledger.now
         giving_up = left <= (after or 0)
-        ledger.keep(stalled_since=None if giving_up else since)
+        ledger.run.stalled_since = None if giving_up else since
     if not giving_up:
         backoff = min(max(ledger.now - since, 0.5), LONGEST_BACKOFF, left)
         raise Park(ledger.now + max(backoff, after or 0))

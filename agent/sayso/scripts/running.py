@@ -6,16 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from sayso.approvals import closing
+from sayso.gate import plans
+from sayso.gate.finish import abandon, finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Diverged, Journal
-from sayso.gate.recording import abandon, finish
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
 from sayso.outcomes import Code, Outcome
 from sayso.scripts.rehearsal import rehearse
-from sayso.scripts.session import Program, Stage
+from sayso.scripts.session import Program, ScriptHost
+from sayso.store.states import EventKind
 from sayso.store.tables import Call, File, Script
 from sayso_sandbox.protocol import End
 
@@ -26,18 +27,17 @@ LISTED_WRITES = 30
 _CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
 
 
-def run_script(stage: Stage, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
+def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
     """Raises SidecarError if the sidecar is lost; nothing is, and the script can be run again."""
-    lease = stage.lease
+    lease = host.lease
     program = _program(lease, cleared)
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
     replayed = len(journal)
-    look_ahead = partial(rehearse, stage, program)
     refusal = ""
     try:
-        with stage.start(program, journal) as session:
+        with host.start(program, journal) as session:
             while isinstance(move := session.next(), Request):
-                passed = wait(partial(gate.present, move, journal, look_ahead))
+                passed = wait(partial(gate.present, move, journal, partial(rehearse, host, program)))
                 outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
                 session.connection.answer(outcome.envelope)
                 if outcome.code != Code.OK:
@@ -54,30 +54,32 @@ def run_script(stage: Stage, gate: Gate, cleared: Cleared, wait: Wait) -> Outcom
 def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
     with lease.ledger() as ledger:
         abandon(ledger, "Its script ended first.", batch=call.id)
-        closing.lapse(ledger, call.id)
+        plans.lapse(ledger, call.id)
         if end.status == "ok":
             outcome = Outcome.success(end.output)
             for number, file in enumerate(end.files, 1):
                 content = ledger.put(base64.b64encode(file.content).decode())
-                ledger.insert(File, "file.saved", id=f"{call.id}.{number}", name=file.name, content=content)
+                saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
+                ledger.insert(saved, EventKind.FILE_SAVED)
         else:
             writes = [str(write) for write in writes_of(ledger.tx, call.run_id, batch=call.id)]
             outcome = Outcome.error(failure, _report(end, writes))
-        ledger.keep(stalled_since=None)
+        ledger.run.stalled_since = None
         return finish(ledger, call, outcome, round((ledger.now - (call.executed_at or 0)) * 1000, 3))
 
 
 def _program(lease: Lease, cleared: Cleared) -> Program:
     source = cleared.arguments["code"]
     with lease.ledger() as ledger:
-        script = ledger.tx.find(Script, cleared.call.id) or ledger.insert(
-            Script,
-            "script.started",
-            id=cleared.call.id,
-            source=ledger.put(source),
-            seed=secrets.token_hex(16),
-            started_at=ledger.now,
-        )
+        if not (script := ledger.tx.find(Script, cleared.call.id)):
+            script = Script(
+                id=cleared.call.id,
+                run_id=lease.run_id,
+                source=ledger.put(source),
+                seed=secrets.token_hex(16),
+                started_at=ledger.now,
+            )
+            ledger.insert(script, EventKind.SCRIPT_STARTED)
     return Program(cleared.call, source, script.seed or "", script.started_at)
 
 

@@ -29,8 +29,8 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Where a run's scripts are played."""
+class ScriptHost:
+    """What one run needs in order to start scripts."""
 
     lease: Lease
     sidecar: Sidecar
@@ -61,8 +61,8 @@ class Stage:
 
 
 class Session:
-    def __init__(self, stage: Stage, program: Program, connection: ScriptConnection) -> None:
-        self._stage = stage
+    def __init__(self, host: ScriptHost, program: Program, connection: ScriptConnection) -> None:
+        self._host = host
         self._call = program.call
         self.connection = connection
         self.position = 0
@@ -72,14 +72,14 @@ class Session:
     def next(self, deadline: float = float("inf")) -> Request | protocol.End:
         """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
         while time.monotonic() < deadline:
-            self._stage.checkpoint()
+            self._host.checkpoint()
             match self.connection.receive(CHECKPOINT_SECONDS):
                 case protocol.End() as end:
                     return end
                 case protocol.Call() as call:
                     return self._request(call)
                 case protocol.Load(handle=handle):
-                    with self._stage.lease.db.read() as tx:
+                    with self._host.lease.db.read() as tx:
                         loaded = handles.load(tx, self._call.run_id, handle)
                     self.connection.answer(loaded.envelope)
         raise TimeoutError
@@ -88,7 +88,7 @@ class Session:
         self.position += 1
         self.tainted = call.tainted
         return Request(
-            id=f"{self._call.id}.{self.position}",
+            id=self._call.id.child(self.position),
             batch=self._call.id,
             step=self._call.step,
             position=self.position,

@@ -10,19 +10,19 @@
 """
 
 from sayso import logs
-from sayso.approvals.editing import EditRefused
 from sayso.approvals.views import Access, CardView, Item, Status, Tally
-from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD
+from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.audit.display import count
 from sayso.canonical import encode, fingerprint
 from sayso.gate.writes import Write
-from sayso.notices import Kind, Priority
+from sayso.notices import Kind
 from sayso.outcomes import RAN, Code
-from sayso.runs.starting import Refused, Started, Task
+from sayso.refusals import Cause, Refused
+from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
 from sayso.scrubbing import Scrubber
 from sayso.service.service import Service, check_rules
-from sayso.service.views import CallView, Term, ToolTerms
+from sayso.service.views import CallView, FailedEdit, Term, ToolTerms
 from sayso.store.database import Database, DatabaseUnavailable
 from sayso.store.ids import RUN_ID
 from sayso.store.states import Decision, QuestionState, RunState, Standing
@@ -43,15 +43,17 @@ __all__ = [
     "Call",
     "CallView",
     "CardView",
+    "Cause",
+    "Click",
     "Code",
+    "Counted",
     "Database",
     "DatabaseUnavailable",
     "Decision",
-    "EditRefused",
+    "FailedEdit",
     "InvalidArguments",
     "Item",
     "Kind",
-    "Priority",
     "Question",
     "QuestionState",
     "Refused",
@@ -72,6 +74,7 @@ __all__ = [
     "Vote",
     "Wakeups",
     "Write",
+    "call_by_call",
     "check_rules",
     "count",
     "encode",

@@ -1,32 +1,31 @@
 """What a person can do with runs and cards, and what can be shown of them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
 import sqlalchemy as sa
 
 from sayso import notices
-from sayso.approvals import closing, editing, voting
+from sayso.approvals import editing, sweeps, voting
 from sayso.approvals import views as card_views
-from sayso.approvals.editing import EditRefused
 from sayso.approvals.views import Access, CardView
+from sayso.approvals.voting import Click, Counted
 from sayso.config import Settings
 from sayso.config.schema import USER_GROUP_ID, USER_ID
-from sayso.ledger.chain import record_global
-from sayso.notices import Kind, Priority
-from sayso.policy.people import People
+from sayso.notices import Kind
 from sayso.policy.rules import Policy
+from sayso.refusals import Refused
 from sayso.runs import ending, questions, starting
 from sayso.runs import views as run_views
 from sayso.runs.core import Core
-from sayso.runs.starting import Refused, Started, Task
+from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
 from sayso.service import views
-from sayso.service.views import CallView, ToolTerms
+from sayso.service.views import CallView, FailedEdit, ToolTerms
 from sayso.store.ids import RUN_ID
-from sayso.store.states import UNFINISHED, ProposalState, QuestionState
-from sayso.store.tables import Proposal, Question, Run, runs
+from sayso.store.states import UNFINISHED
+from sayso.store.tables import Question, Run, runs
 from sayso.store.transaction import Transaction
 from sayso.wakeups import Wakeups
 
@@ -56,8 +55,16 @@ class Service:
     def close(self) -> None:
         self.db.close()
 
-    def record_configuration(self, process: str) -> None:
-        self.core.record_configuration(process)
+    def publish_policy(self, process: str, actor: str | None = None) -> None:
+        """Put the policy of this process's file in force for all."""
+        self.core.publish_policy(process, actor)
+
+    def recount_waiting(self) -> None:
+        """Bring the waiting cards into line with a new policy now. A worker would within seconds."""
+        sweeps.recount_waiting(self.db, self.core.in_force)
+
+    def needing_restart(self) -> list[str]:
+        return self.core.needing_restart()
 
     # Runs
 
@@ -66,10 +73,9 @@ class Service:
 
     def refuse_run(self, user: str, channel: str | None, reason: str) -> None:
         """Audit a task that is turned down before it gets to `start_run`."""
-        record_global(self.db, "run.refused", {"channel": channel, "reason": reason}, actor=user)
+        starting.record_refusal(self.db, user, channel, reason)
 
-    def cancel_run(self, run_id: str, user: str) -> str | None:
-        """Returns why not, if refused."""
+    def cancel_run(self, run_id: str, user: str) -> Refused | None:
         return ending.cancel_run(self.core, run_id, user)
 
     def answer(self, *, key: str, user: str, channel: str, thread_ts: str, text: str) -> bool:
@@ -104,39 +110,55 @@ class Service:
 
     # Cards
 
-    def decide(
-        self, ticket: str, user: str, *, approve: bool, reason: str = "", unticked: Collection[str] = ()
-    ) -> str | None:
-        """Returns why not, if any of the click did not count."""
-        return voting.decide(
-            self.db, self.core.policy, ticket, user, approve=approve, reason=reason, unticked=unticked
-        )
+    def decide(self, click: Click) -> Counted | Refused:
+        return voting.decide(self.db, self.core.in_force, click)
 
-    def edit(self, proposal_id: str, user: str, arguments: str) -> EditRefused | None:
+    def edit(self, proposal_id: str, user: str, arguments: str) -> Refused | None:
         """`arguments` is the whole new object, as JSON text."""
-        return editing.edit(self.db, self.core.policy, proposal_id, user, arguments)
+        return editing.edit(self.db, self.core.in_force, proposal_id, user, arguments)
 
-    def refuse_click(self, ticket: str, user: str, reason: str) -> str:
-        """Audit a click that is turned down before it gets to the core, and return the reason."""
-        return voting.refuse_click(self.db, ticket, user, reason)
+    def set_ticks(self, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
+        """By the calls' numbers on the card."""
+        voting.set_ticks(self.db, ticket, user, ticks)
+
+    def draft_of(self, view: CardView, user: str) -> tuple[list[int], str]:
+        """The numbers of the calls that the person has unticked, and the reason of a refused decline."""
+        with self.db.read() as tx:
+            draft = voting.draft_of(tx, view.run.id, user)
+            unticked = [
+                each.proposal.position for each in view.items if each.proposal.lineage in draft.unticked
+            ]
+            return unticked, tx.payload(view.run.id, draft.reason) or ""
+
+    def refuse_click(self, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
+        """Audit a click that is turned down before it gets to the core. A decline's `reason` is kept."""
+        return voting.refuse_click(self.db, ticket, user, refused, reason)
 
     def view_card(self, card_id: str) -> CardView:
-        return card_views.view_card(self.db, self.core.policy, card_id)
+        return card_views.view_card(self.db, self.core.in_force, card_id)
 
     def card_of_ticket(self, ticket: str) -> CardView | None:
         """The card as it is now, however old the ticket."""
         card = voting.find_card(self.db, ticket)
         return self.view_card(card.id) if card else None
 
+    def card_as_it_stands(self, view: CardView) -> CardView:
+        """Assessed again, in case the policy has changed and no sweep has been by."""
+        sweeps.recount_run(self.db, self.core.in_force, view.run.id)
+        return self.view_card(view.card.id)
+
+    def view_failed_edit(self, proposal_id: str) -> FailedEdit:
+        return views.view_failed_edit(self.db, proposal_id)
+
     def card_of_proposal(self, proposal_id: str) -> CardView | None:
         card = card_views.card_of_proposal(self.db, proposal_id)
         return self.view_card(card.id) if card else None
 
     def access_to(self, view: CardView, user: str) -> Access:
-        return card_views.access_to(self.db, self.core.policy, view, user)
+        return card_views.access_to(self.db, self.core.in_force, view, user)
 
     def cards_waiting_for(self, user: str, *, limit: int = 20) -> list[str]:
-        return card_views.cards_waiting_for(self.db, self.core.policy, user, limit=limit)
+        return card_views.cards_waiting_for(self.db, self.core.in_force, user, limit=limit)
 
     def card_channels(self, run_id: str) -> list[str]:
         """The channels, besides the run's thread, in which its cards wait."""
@@ -150,44 +172,40 @@ class Service:
     def may_audit(self, user: str) -> bool:
         """Whether the person may read everyone's runs."""
         with self.db.read() as tx:
-            return People(tx, self.core.policy.config).may_audit(user)
+            return self.core.people(tx).may_audit(user)
 
     def names_of(self, users: Iterable[str]) -> dict[str, str]:
         """Someone who has not been looked up is named by their id."""
         with self.db.read() as tx:
-            people = People(tx, self.core.policy.config)
+            people = self.core.people(tx)
             return {user: people.name(user) for user in users}
 
     def named_user_groups(self) -> set[str]:
         """The ids of the user groups that the policy names."""
-        return self.core.policy.config.named_ids(USER_GROUP_ID)
+        with self.db.read() as tx:
+            return self.core.in_force.read(tx).config.named_ids(USER_GROUP_ID)
 
     def people_to_keep_current(self) -> set[str]:
         """The ids of those whom the policy names, and of those with an unfinished run."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self.db.read() as tx:
-            return self.core.policy.config.named_ids(USER_ID).union(tx.execute(requesters).scalars())
+            return (
+                self.core.in_force.read(tx).config.named_ids(USER_ID).union(tx.execute(requesters).scalars())
+            )
 
     # Delivery
 
     def place_run(self, run_id: str, channel: str, thread_ts: str) -> None:
-        """Note the thread that carries the run. What waits in an earlier thread is announced again."""
-        with self.locking_run(run_id) as tx:
-            if tx.get(Run, run_id).thread_ts:
-                for proposal in tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN):
-                    notices.post(tx, Kind.CARD, proposal.card_id, run_id, Priority.DECISION)
-                for question in tx.where(Question, run_id=run_id, state=QuestionState.OPEN):
-                    notices.post(tx, Kind.QUESTION, question.id, run_id, Priority.DECISION)
         starting.place_run(self.db, run_id, channel, thread_ts)
 
     def announce_again(self, run_id: str, kind: Kind, subject: str) -> None:
         """For a message that was deleted. Does nothing once the run has ended."""
         with self.db.write() as tx:
             if not tx.get(Run, run_id, lock=True).ended_at:
-                notices.post(tx, kind, subject, run_id, Priority.DECISION)
+                notices.post(tx, kind, subject, run_id)
 
     def mark_card_undeliverable(self, card_id: str, cause: str) -> None:
-        closing.mark_undeliverable(self.db, card_id, cause)
+        sweeps.mark_undeliverable(self.db, card_id, cause)
 
     def mark_question_undeliverable(self, question_id: str) -> None:
         questions.mark_undeliverable(self.db, question_id)

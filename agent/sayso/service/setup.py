@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
-"""No rule sees `use_tool`: the gate judges the call inside it."""
+"""No rule sees `use_tool`: the gate assesses the call inside it."""
 
 
 @dataclass(frozen=True)

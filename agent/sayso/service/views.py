@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.approvals.quorum import stored_requirements
+from sayso.approvals import proposals
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue
 from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, describe_budget
+from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
-from sayso.runs.starting import Refused
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Call, Proposal, Vote
@@ -46,12 +46,29 @@ class CallView:
     """Those who approved it."""
 
 
+@dataclass(frozen=True)
+class FailedEdit:
+    editor: str
+    tool: str
+    why: str
+    """What its dry run said."""
+    card_id: str
+    """Of the version that stands."""
+
+
+def view_failed_edit(db: Database, proposal_id: str) -> FailedEdit:
+    with db.read() as tx:
+        edited = tx.get(Proposal, proposal_id)
+        standing = proposals.versions(tx, edited.lineage)[-1]
+        why = tx.payload(edited.run_id, edited.refusal) or ""
+        return FailedEdit(edited.edited_by or "", edited.tool, why, standing.card_id)
+
+
 def tools_of(core: Core, user: str) -> list[ToolTerms] | Refused:
-    policy = core.policy
     with core.db.read() as tx:
-        people = People(tx, policy.config)
+        policy, people = core.in_force.read(tx), core.people(tx)
         if unfit := people.why_not_start(user):
-            return Refused(f"You cannot use Sayso's tools: {said_to_them(unfit)}.")
+            return Refused(Cause.NOT_ALLOWED, f"You cannot use Sayso's tools: {said_to_them(unfit)}.")
         return [
             ToolTerms(tool, tuple(_term(rule, people, user) for rule in policy.outlook(tool, people, user)))
             for name, tool in sorted(catalogue.published(tx).items())
@@ -78,12 +95,12 @@ def view_call(db: Database, call_id: str) -> CallView:
             call,
             tx.payload(call.run_id, call.executed_arguments) or {},
             sorted({proposal.card_id for proposal in asked}),
-            sorted({vote.voter for vote in votes}),
+            sorted({vote.voter for vote in votes if not vote.void}),
         )
 
 
 def card_channels(db: Database, run_id: str) -> list[str]:
     with db.read() as tx:
         waiting = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
-    asked = (requirement for proposal in waiting for requirement in stored_requirements(proposal))
+    asked = (requirement for proposal in waiting for requirement in proposals.requirements(proposal))
     return sorted({requirement.channel for requirement in asked if requirement.channel})

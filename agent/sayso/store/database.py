@@ -45,6 +45,14 @@ class Database:
             raise DatabaseUnavailable(_cause(error)) from error
 
     @contextmanager
+    def snapshot(self) -> Iterator[Transaction]:
+        """A read whose statements all see one moment."""
+        with self.read() as transaction:
+            begin = "BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            transaction.connection.exec_driver_sql(begin)
+            yield transaction
+
+    @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits durably, or rolls back on an exception. Never nest two."""
         with self._sole_writer() if self._sqlite else self.read() as transaction:

@@ -12,3 +12,24 @@ RUN_ID = re.compile(rf"run_[{_ALPHABET}]{{16}}")
 def new_id(kind: str) -> str:
     number = int(time.time()) << 45 | secrets.randbits(45)
     return f"{kind}_" + "".join(_ALPHABET[number >> shift & 31] for shift in range(75, -1, -5))
+
+
+class CallId(str):
+    """A run's id, then positions: of a reply in the run, a call in that reply, and a call in that script.
+
+    So it is the same on every replay. The id of a reply or a script is also the batch of its calls.
+    """
+
+    __slots__ = ()
+
+    def child(self, position: int | str) -> "CallId":
+        return CallId(f"{self}.{position}")
+
+    @property
+    def path(self) -> str:
+        """The positions, without the run's id."""
+        return self.partition(".")[2]
+
+    @property
+    def order(self) -> list[int]:
+        return [int(position) for position in self.path.split(".")]

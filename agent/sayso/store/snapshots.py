@@ -10,19 +10,17 @@ from sayso.canonical import digest, encode
 from sayso.store.tables import Snapshot, snapshots
 from sayso.store.transaction import Transaction
 
-_LATEST = (
-    sa.select(snapshots.c.body)
-    .where(snapshots.c.kind == sa.bindparam("kind"))
-    .order_by(snapshots.c.stored_at.desc())
-    .limit(1)
+_OF_KIND = snapshots.c.kind == sa.bindparam("kind")
+_NEWEST = sa.select(sa.func.max(snapshots.c.stored_at)).where(_OF_KIND).correlate(None).scalar_subquery()
+_LATEST = sa.select(snapshots.c.digest, snapshots.c.stored_at).where(
+    _OF_KIND, snapshots.c.stored_at == _NEWEST
 )
 
 
 def keep(tx: Transaction, kind: str, value: Any) -> str:
     """Return the digest by which the value can be loaded."""
     body = encode(value)
-    name = digest(body)
-    tx.insert_missing(Snapshot, [{"digest": name, "kind": kind, "body": body, "stored_at": time.time()}])
+    tx.insert_missing(Snapshot(digest=(name := digest(body)), kind=kind, body=body, stored_at=time.time()))
     return name
 
 
@@ -32,9 +30,15 @@ def load(tx: Transaction, name: str) -> Any:
 
 def set_latest(tx: Transaction, kind: str, value: Any) -> None:
     """No two kinds may hold the same value, since a snapshot is named by its value alone."""
-    tx.update(Snapshot, {"digest": keep(tx, kind, value)}, {"stored_at": time.time()})
+    # Later than the one before it, even if that came from a host whose clock is ahead.
+    stored_at = max([time.time(), *(row["stored_at"] + 0.001 for row in tx.fetch(_LATEST, {"kind": kind}))])
+    tx.update(Snapshot, {"digest": keep(tx, kind, value)}, {"stored_at": stored_at})
+
+
+def latest_digest(tx: Transaction, kind: str) -> str | None:
+    return next((row["digest"] for row in tx.fetch(_LATEST, {"kind": kind})), None)
 
 
 def latest(tx: Transaction, kind: str) -> Any:
     """None if nothing of the kind has been stored."""
-    return json.loads(tx.execute(_LATEST, {"kind": kind}).scalar() or "null")
+    return load(tx, name) if (name := latest_digest(tx, kind)) else None

@@ -1,6 +1,15 @@
-"""The states that rows move through. These strings are stored, so they never change."""
+"""The states and kinds of rows. These strings are stored, so they never change."""
 
 from enum import StrEnum
+from typing import Literal
+
+Scope = Literal["read", "write"]
+
+
+class RunKind(StrEnum):
+    """It picks the run's driver."""
+
+    AGENT = "agent"
 
 
 class RunState(StrEnum):
@@ -39,9 +48,20 @@ class ProposalState(StrEnum):
     REPLACED = "replaced"
     LAPSED = "lapsed"
     """It was listed, and the call was never made."""
+    DISCARDED = "discarded"
+    """It was an edit whose dry run failed. The version before it stands."""
 
 
 UNUSED = (ProposalState.PREPARING, ProposalState.OPEN, ProposalState.APPROVED)
+UNSETTLED = (*UNUSED, ProposalState.WITHDRAWN)
+"""Its call may yet run."""
+TURNED_DOWN = (
+    ProposalState.DECLINED,
+    ProposalState.EXPIRED,
+    ProposalState.UNDELIVERABLE,
+    ProposalState.CANCELLED,
+    ProposalState.REFUSED,
+)
 
 
 class Decision(StrEnum):
@@ -64,3 +84,66 @@ class Standing(StrEnum):
     BOT = "bot"
     EXTERNAL = "external"
     DEACTIVATED = "deactivated"
+
+
+class EventKind(StrEnum):
+    RUN_REQUESTED = "run.requested"
+    RUN_BRIEFED = "run.briefed"
+    RUN_PLACED = "run.placed"
+    RUN_RUNNING = "run.running"
+    RUN_WAITING = "run.waiting"
+    RUN_PARKED = "run.parked"
+    RUN_RECOVERED = "run.recovered"
+    RUN_STEPPED = "run.stepped"
+    RUN_ACTIVATED = "run.activated"
+    RUN_DOUBTED = "run.doubted"
+    RUN_DONE = "run.done"
+    RUN_FAILED = "run.failed"
+    RUN_CANCELLED = "run.cancelled"
+    RUN_REFUSED = "run.refused"
+    RUN_ERASED = "run.erased"
+    MESSAGE_USER = "message.user"
+    MESSAGE_REPLY = "message.reply"
+    MESSAGE_RESULTS = "message.results"
+    SCRIPT_STARTED = "script.started"
+    FILE_SAVED = "file.saved"
+    CALL_REQUESTED = "call.requested"
+    CALL_APPROVED = "call.approved"
+    CALL_ALLOWED = "call.allowed"
+    CALL_RETRIED = "call.retried"
+    CALL_FINISHED = "call.finished"
+    CALL_LATE = "call.late"
+    CARD_OPENED = "card.opened"
+    CARD_REVISED = "card.revised"
+    CARD_REMINDER_DUE = "card.reminder_due"
+    PROPOSAL_OPENED = "proposal.opened"
+    PROPOSAL_CLAIMED = "proposal.claimed"
+    PROPOSAL_PREPARED = "proposal.prepared"
+    PROPOSAL_APPROVED = "proposal.approved"
+    PROPOSAL_REOPENED = "proposal.reopened"
+    PROPOSAL_RESTORED = "proposal.restored"
+    PROPOSAL_USED = "proposal.used"
+    PROPOSAL_DECLINED = "proposal.declined"
+    PROPOSAL_EXPIRED = "proposal.expired"
+    PROPOSAL_UNDELIVERABLE = "proposal.undeliverable"
+    PROPOSAL_CANCELLED = "proposal.cancelled"
+    PROPOSAL_REFUSED = "proposal.refused"
+    PROPOSAL_WITHDRAWN = "proposal.withdrawn"
+    PROPOSAL_REPLACED = "proposal.replaced"
+    PROPOSAL_LAPSED = "proposal.lapsed"
+    PROPOSAL_DISCARDED = "proposal.discarded"
+    PREVIEW_COMPUTED = "preview.computed"
+    VOTE_APPROVE = "vote.approve"
+    VOTE_DECLINE = "vote.decline"
+    VOTE_EDIT = "vote.edit"
+    VOTE_VOIDED = "vote.voided"
+    QUESTION_ASKED = "question.asked"
+    QUESTION_ANSWERED = "question.answered"
+    QUESTION_EXPIRED = "question.expired"
+    QUESTION_UNDELIVERABLE = "question.undeliverable"
+    QUESTION_CANCELLED = "question.cancelled"
+    CLICK_REFUSED = "click.refused"
+    CANCEL_REFUSED = "cancel.refused"
+    CONFIGURATION_CHANGED = "configuration.changed"
+    AUDIT_QUERIED = "audit.queried"
+    SEAL = "seal"

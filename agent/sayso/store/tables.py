@@ -4,10 +4,25 @@ Times are seconds since the epoch. Text from people, models and tools is never i
 digest of a payload, so that retention can erase the text and leave the audit chain whole.
 """
 
+from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, Table, TextClause, text
-from sqlmodel import Field, SQLModel
+from sqlalchemy import BigInteger, Index, TextClause, text
+
+from sayso.outcomes import Code
+from sayso.store.ids import CallId
+from sayso.store.records import Record, column, table
+from sayso.store.states import (
+    CallState,
+    Decision,
+    EventKind,
+    ProposalState,
+    QuestionState,
+    RunKind,
+    RunState,
+    Scope,
+    Standing,
+)
 
 Digest = str
 """Names a payload of the same run."""
@@ -16,8 +31,8 @@ STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
 """An event that changes no row, such as a refused click. A query needs these very words to use its index."""
 
 
-def _partial(name: str, condition: TextClause, *columns: str) -> Index:
-    return Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
+def _partial(name: str, condition: TextClause, *columns: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
 
 
 def _sparse(table: str, *columns: str) -> Index:
@@ -25,23 +40,23 @@ def _sparse(table: str, *columns: str) -> Index:
     return _partial(f"ix_{table}_{columns[0]}", text(f"{columns[0]} IS NOT NULL"), *columns)
 
 
-class Run(SQLModel, table=True):
+@table(
+    "runs",
+    Index("ix_runs_requester", "requester", "created_at"),
+    Index("ix_runs_state", "state", "requester"),
+    Index("ix_runs_thread", "channel", "thread_ts"),
+    _sparse("runs", "wake_at"),
+    _sparse("runs", "lease_until"),
+    _sparse("runs", "unsealed_since"),
+    _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
+)
+class Run(Record):
     """One request and its answer. Its row is also the lock on everything that belongs to it."""
 
-    __tablename__ = "runs"
-    __table_args__ = (
-        Index("ix_runs_requester", "requester", "created_at"),
-        Index("ix_runs_state", "state", "requester"),
-        Index("ix_runs_thread", "channel", "thread_ts"),
-        _sparse("runs", "wake_at"),
-        _sparse("runs", "lease_until"),
-        _sparse("runs", "unsealed_since"),
-        _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
-    )
-
-    id: str = Field(primary_key=True)
-    key: str = Field(unique=True)
+    id: str = column(primary_key=True)
+    key: str = column(unique=True)
     """The same key starts nothing twice."""
+    kind: RunKind = RunKind.AGENT
     requester: str
     origin: str
     origin_channel: str
@@ -49,16 +64,18 @@ class Run(SQLModel, table=True):
     thread_ts: str | None = None
     task: Digest
     context: Digest | None = None
-    state: str
+    state: RunState
     briefing: str | None = None
-    """The snapshot that holds its prompt and its tool catalogue."""
-    active_tools: list[str] = Field(default=[], sa_type=JSON)
-    doubted_tools: list[str] = Field(default=[], sa_type=JSON)
+    """The snapshot that holds its prompt."""
+    offer: str | None = None
+    """The snapshot that holds the tools that it may call. Revision 0001 kept them in the briefing."""
+    active_tools: list[str] = field(default_factory=list)
+    doubted_tools: list[str] = field(default_factory=list)
     """Each had a call whose outcome is unknown, and needs approval from then on."""
     steps: int = 0
-    input_tokens: int = Field(default=0, sa_type=BigInteger)
-    output_tokens: int = Field(default=0, sa_type=BigInteger)
-    cached_tokens: int = Field(default=0, sa_type=BigInteger)
+    input_tokens: int = column(default=0, type_=BigInteger)
+    output_tokens: int = column(default=0, type_=BigInteger)
+    cached_tokens: int = column(default=0, type_=BigInteger)
     answer: Digest | None = None
     reason: Digest | None = None
     """Why it failed or was cancelled."""
@@ -87,54 +104,53 @@ RUN_BOOKKEEPING = frozenset(
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
 
 
-class OfRun(SQLModel):
-    id: str = Field(primary_key=True)
-    run_id: str = Field(foreign_key="runs.id", index=True)
+@dataclass(kw_only=True)
+class OfRun(Record):
+    id: str = column(primary_key=True)
+    run_id: str = column(references="runs.id", index=True)
 
 
-class Message(OfRun, table=True):
+@table("messages")
+class Message(OfRun):
     """One turn of the model's history."""
-
-    __tablename__ = "messages"
 
     position: int
     turn: Digest
     created_at: float
 
 
-class Script(OfRun, table=True):
+@table("scripts")
+class Script(OfRun):
     """A script of ours has the id of its `run_script` call. A provider-hosted one has no seed."""
-
-    __tablename__ = "scripts"
 
     source: Digest
     seed: str | None = None
     started_at: float
 
 
-class Call(OfRun, table=True):
+@table(
+    "calls",
+    Index("ix_calls_requested_at", "requested_at"),
+    Index("ix_calls_requester", "requester", "requested_at"),
+    Index("ix_calls_tool", "tool", "requested_at"),
+    Index("ix_calls_outcome", "outcome", "requested_at"),
+    _sparse("calls", "fingerprint", "run_id"),
+    _sparse("calls", "edited_fingerprint", "run_id"),
+    _sparse("calls", "lineage"),
+)
+class Call(OfRun):
     """The audit record of a call, the journal that a replay reads, and the memory of repeats."""
 
-    __tablename__ = "calls"
-    __table_args__ = (
-        Index("ix_calls_requested_at", "requested_at"),
-        Index("ix_calls_requester", "requester", "requested_at"),
-        Index("ix_calls_tool", "tool", "requested_at"),
-        Index("ix_calls_outcome", "outcome", "requested_at"),
-        _sparse("calls", "fingerprint", "run_id"),
-        _sparse("calls", "edited_fingerprint", "run_id"),
-        _sparse("calls", "lineage"),
-    )
-
+    id: CallId = column(primary_key=True)
     requester: str
     step: int
-    batch: str
+    batch: CallId
     """The script or the model reply that it came from."""
     script_id: str | None = None
     position: int
     rehearsal: bool = False
     tool: str
-    scope: str | None = None
+    scope: Scope | None = None
     arguments: Digest
     """As produced: an object, or the text itself where it was not one."""
     executed_arguments: Digest | None = None
@@ -143,47 +159,56 @@ class Call(OfRun, table=True):
     fingerprint: str | None = None
     """Of the tool and its arguments; null where the call may repeat."""
     edited_fingerprint: str | None = None
+    """Of what ran, where an edit or a made default makes that differ from what was asked."""
     lineage: str | None = None
     """Names its proposals and their votes; null where it needed no approval."""
-    state: str
-    outcome: str
+    state: CallState = CallState.PENDING
+    outcome: Code = Code.PENDING
     result: Digest | None = None
     """The envelope that the caller read."""
-    late_outcome: str | None = None
+    late_outcome: Code | None = None
     late_result: Digest | None = None
     """The envelope that came after the caller had been told that the outcome was unknown."""
     attempts: int = 0
+    tool_digest: str | None = None
+    idempotent: bool | None = None
+    """These two are what was true of its tool at the first attempt."""
     duration_ms: float | None = None
     requested_at: float
     executed_at: float | None = None
 
 
-class Card(OfRun, table=True):
-    __tablename__ = "cards"
-    __table_args__ = (_sparse("cards", "remind_at"),)
-
+@table("cards", _sparse("cards", "remind_at"))
+class Card(OfRun):
     revision: int = 1
-    """Grows whenever the card gains something to approve. A click names the revision that it saw."""
+    """Grows whenever what a click would mean changes. A click names the revision that it saw."""
     incomplete: str | None = None
     """Why more calls may follow the listed ones."""
     created_at: float
     remind_at: float | None = None
 
 
-class Proposal(OfRun, table=True):
+@table(
+    "proposals",
+    Index("ix_proposals_state", "state", "expires_at"),
+    Index("ix_proposals_run_state", "run_id", "state"),
+    Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
+)
+class Proposal(OfRun):
     """A request for approval. Its tool, arguments and dry run never change; an edit makes a new one."""
 
-    __tablename__ = "proposals"
-    __table_args__ = (Index("ix_proposals_state", "state", "expires_at"),)
-
-    card_id: str = Field(foreign_key="cards.id", index=True)
+    card_id: str = column(references="cards.id", index=True)
     position: int
-    lineage: str = Field(index=True)
+    lineage: str = column(index=True)
     """Shared by every version of one request."""
     version: int = 1
-    batch: str
-    call_id: str | None = None
-    """Null while the call is only foreseen."""
+    batch: CallId
+    call_id: CallId | None = None
+    """Null while the call is only listed."""
+    plan: Digest | None = None
+    """The writes that its rehearsal found, in order."""
+    step: int | None = None
+    """How many of those come before it."""
     tool: str
     tool_digest: str
     arguments: Digest
@@ -193,68 +218,68 @@ class Proposal(OfRun, table=True):
     edited_by: str | None = None
     replaced_by: str | None = None
     """The person whose edit made the next version."""
-    requirements: list[dict[str, Any]] = Field(sa_type=JSON)
+    requirements: list[dict[str, Any]]
     preview: Digest | None = None
     preview_changed: bool = False
     asked_again: Digest | None = None
     """Why people are being asked a second time."""
-    state: str
+    state: ProposalState
     refusal: Digest | None = None
     """Why it was refused, withdrawn or undeliverable."""
-    refusal_code: str | None = None
+    refusal_code: Code | None = None
     created_at: float
     expires_at: float
     decided_at: float | None = None
 
 
-class Vote(OfRun, table=True):
-    __tablename__ = "votes"
-    __table_args__ = (
-        Index("ix_votes_voter", "voter", "at"),
-        Index("ix_votes_once", "proposal_id", "voter", "decision", unique=True),
-    )
-
-    proposal_id: str = Field(foreign_key="proposals.id")
-    lineage: str = Field(index=True)
+@table(
+    "votes",
+    Index("ix_votes_voter", "voter", "at"),
+    _partial("ix_votes_once", text("void IS NULL"), "proposal_id", "voter", "decision", unique=True),
+    Index("ix_votes_proposal_id", "proposal_id"),
+)
+class Vote(OfRun):
+    proposal_id: str = column(references="proposals.id")
+    lineage: str = column(index=True)
     voter: str
     name: str
-    decision: str
+    decision: Decision
     reason: Digest | None = None
     at: float
+    click: str | None = None
+    """The key of the click that cast it."""
+    void: bool | None = None
+    """Set once it no longer counts."""
 
 
-class Question(OfRun, table=True):
+@table("questions", Index("ix_questions_state", "state", "expires_at"), _sparse("questions", "answer_key"))
+class Question(OfRun):
     """It has the id of its `ask_user` call."""
 
-    __tablename__ = "questions"
-    __table_args__ = (Index("ix_questions_state", "state", "expires_at"), _sparse("questions", "answer_key"))
-
     question: Digest
-    state: str
+    state: QuestionState
     answer: Digest | None = None
     answer_key: str | None = None
     expires_at: float
 
 
-class File(OfRun, table=True):
+@table("files")
+class File(OfRun):
     """A file that a script saved."""
 
-    __tablename__ = "files"
-
+    id: CallId = column(primary_key=True)
     name: str
     content: Digest
     """In base64."""
 
 
-class Event(SQLModel, table=True):
-    __tablename__ = "events"
-    __table_args__ = (_partial("ix_events_standalone", STANDALONE_EVENT, "at"), {"sqlite_with_rowid": False})
-
-    chain: str = Field(primary_key=True)
+@table("events", _partial("ix_events_standalone", STANDALONE_EVENT, "at"), sqlite_with_rowid=False)
+class Event(Record):
+    chain: str = column(primary_key=True)
     """A run's id, or "global"."""
-    seq: int = Field(primary_key=True, sa_type=BigInteger)
+    seq: int = column(primary_key=True, type_=BigInteger)
     at: float
-    kind: str
+    kind: EventKind
     actor: str | None = None
     subject: str | None = None
     """The row that it made or changed, as "table:id". `data` is then the columns that it set."""
@@ -262,34 +287,29 @@ class Event(SQLModel, table=True):
     hash: str
 
 
-class Payload(SQLModel, table=True):
-    __tablename__ = "payloads"
-
-    chain: str = Field(primary_key=True)
-    digest: str = Field(primary_key=True)
+@table("payloads")
+class Payload(Record):
+    chain: str = column(primary_key=True)
+    digest: str = column(primary_key=True)
     body: str
     """JSON text."""
 
 
-class Snapshot(SQLModel, table=True):
+@table("snapshots", Index("ix_snapshots_kind", "kind", "stored_at"))
+class Snapshot(Record):
     """Something that many runs share, such as a prompt or the tool catalogue."""
 
-    __tablename__ = "snapshots"
-    __table_args__ = (Index("ix_snapshots_kind", "kind", "stored_at"),)
-
-    digest: str = Field(primary_key=True)
+    digest: str = column(primary_key=True)
     kind: str
     body: str
     stored_at: float
 
 
-class Spend(SQLModel, table=True):
+@table("spends", Index("ix_spends_account", "account", "at"))
+class Spend(Record):
     """What one call takes from a rule's budget."""
 
-    __tablename__ = "spends"
-    __table_args__ = (Index("ix_spends_account", "account", "at"),)
-
-    holder: str = Field(primary_key=True)
+    holder: str = column(primary_key=True)
     """The call's lineage, or else its id."""
     account: str
     amount: float
@@ -297,16 +317,25 @@ class Spend(SQLModel, table=True):
     """Null while the call waits, so that it cannot age out of the window."""
 
 
-class Notice(SQLModel, table=True):
+@table("drafts")
+class Draft(Record):
+    """What one person has entered about a run's cards, and has not yet had counted."""
+
+    run_id: str = column(primary_key=True)
+    user: str = column(primary_key=True)
+    unticked: list[str] = field(default_factory=list)
+    """Lineages, so that an untick outlives an edit."""
+    reason: Digest | None = None
+    """From a decline that was refused."""
+
+
+@table("notices", Index("ix_notices_due_at", "due_at"))
+class Notice(Record):
     """Something that Slack should show. A second notice of the same thing merges with the first."""
 
-    __tablename__ = "notices"
-    __table_args__ = (Index("ix_notices_priority", "priority", "created_at"),)
-
-    kind: str = Field(primary_key=True)
-    subject: str = Field(primary_key=True)
-    run_id: str = Field(index=True)
-    priority: int
+    kind: str = column(primary_key=True)
+    subject: str = column(primary_key=True)
+    run_id: str = column(index=True)
     version: int = 1
     created_at: float
     due_at: float
@@ -315,14 +344,12 @@ class Notice(SQLModel, table=True):
     claimed_until: float | None = None
 
 
-class Post(SQLModel, table=True):
+@table("posts", _sparse("posts", "ts", "channel"))
+class Post(Record):
     """A message that the bot has posted, or has begun to post."""
 
-    __tablename__ = "posts"
-    __table_args__ = (_sparse("posts", "ts", "channel"),)
-
-    id: str = Field(primary_key=True)
-    run_id: str = Field(index=True)
+    id: str = column(primary_key=True)
+    run_id: str = column(index=True)
     kind: str
     subject: str
     channel: str
@@ -341,62 +368,58 @@ class Post(SQLModel, table=True):
     """On a run's first message, why the run is not where it was asked for."""
 
 
-class Arrival(SQLModel, table=True):
+@table("inbox", _sparse("inbox", "due_at"), _sparse("inbox", "claim"), _sparse("inbox", "lane"))
+class Arrival(Record):
     """Something that the bot has acknowledged to Slack. Once it is handled, only its key is kept."""
 
-    __tablename__ = "inbox"
-    __table_args__ = (_sparse("inbox", "due_at"), _sparse("inbox", "claim"))
-
-    kind: str = Field(primary_key=True)
-    key: str = Field(primary_key=True)
+    kind: str = column(primary_key=True)
+    key: str = column(primary_key=True)
     body: str | None = None
-    received_at: float = Field(index=True)
+    lane: str | None = None
+    """Those in one lane are handled in the order in which they arrived."""
+    received_at: float = column(index=True)
     due_at: float | None = None
     attempts: int = 0
     claim: str | None = None
     claimed_until: float | None = None
 
 
-class Person(SQLModel, table=True):
-    __tablename__ = "people"
-
-    id: str = Field(primary_key=True)
+@table("people")
+class Person(Record):
+    id: str = column(primary_key=True)
     name: str
-    standing: str
+    standing: Standing
     time_zone: str = "UTC"
     refreshed_at: float
 
 
-class UserGroup(SQLModel, table=True):
-    __tablename__ = "user_groups"
-
-    id: str = Field(primary_key=True)
-    members: list[str] = Field(sa_type=JSON)
+@table("user_groups")
+class UserGroup(Record):
+    id: str = column(primary_key=True)
+    members: list[str]
     refreshed_at: float
 
 
-def table_of(model: type[SQLModel]) -> Table:
-    return SQLModel.metadata.tables[str(model.__tablename__)]
-
-
-runs = table_of(Run)
-messages = table_of(Message)
-scripts = table_of(Script)
-calls = table_of(Call)
-cards = table_of(Card)
-proposals = table_of(Proposal)
-votes = table_of(Vote)
-questions = table_of(Question)
-files = table_of(File)
-events = table_of(Event)
-payloads = table_of(Payload)
-snapshots = table_of(Snapshot)
-spends = table_of(Spend)
-notices = table_of(Notice)
-posts = table_of(Post)
-inbox = table_of(Arrival)
-people = table_of(Person)
-user_groups = table_of(UserGroup)
+runs = Run.table
+messages = Message.table
+scripts = Script.table
+calls = Call.table
+cards = Card.table
+proposals = Proposal.table
+votes = Vote.table
+questions = Question.table
+files = File.table
+events = Event.table
+payloads = Payload.table
+snapshots = Snapshot.table
+spends = Spend.table
+notices = Notice.table
+posts = Post.table
+inbox = Arrival.table
+people = Person.table
+user_groups = UserGroup.table
 
 CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, questions, files)
 """Each row of these is what its events add up to."""
+ADDED_LATER = {"runs": {"kind": RunKind.AGENT}}
+"""What a migration put in a new column of those tables' old rows, where that is not null."""

@@ -1,4 +1,4 @@
-"""Core statements over the SQLModel tables, since the ORM would double the cost of a commit."""
+"""SQLAlchemy Core statements over the records, since the ORM would double the cost of a commit."""
 
 import json
 import sqlite3
@@ -6,17 +6,15 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import cache
-from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import SQLModel
 
 from sayso.store.prepared import prepared
-from sayso.store.tables import payloads, table_of
+from sayso.store.records import Record, Row, load
+from sayso.store.tables import payloads
 
-Row = TypeVar("Row", bound=SQLModel)
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]] | sa.TextClause
 
@@ -40,8 +38,6 @@ class Signal(StrEnum):
 
 
 class Transaction:
-    """Rows come back as plain namespaces with their model's fields."""
-
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.signals: dict[tuple[Signal, str], None] = {}
@@ -56,44 +52,43 @@ class Transaction:
     def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
         result = self.execute(statement, parameters)
         names = tuple(result.keys())
-        return [_as(model, dict(zip(names, row, strict=True))) for row in result]
+        return [load(model, dict(zip(names, row, strict=True))) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return [_as(model, row) for row in self.fetch(_select(model, tuple(equal), False), equal)]
+        return [load(model, row) for row in self.fetch(_select(model.table, tuple(equal), False), equal)]
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
-        rows = self.fetch(_select(model, ("id",), lock), {"id": id})
-        return _as(model, rows[0]) if rows else None
+        rows = self.fetch(_select(model.table, ("id",), lock), {"id": id})
+        return load(model, rows[0]) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
         if (row := self.find(model, id, lock=lock)) is None:
             raise NoSuchRow(f"There is no {model.__name__.lower()} {id}")
         return row
 
-    def insert(self, model: type[Row], **columns: Any) -> Row:
-        row = _defaults(model) | columns
-        self.insert_all(model, [row])
-        return _as(model, row)
+    def exists(self, model: type[Record], **equal: Any) -> bool:
+        return bool(self.fetch(_exists(model.table, tuple(equal)), equal)[0]["found"])
 
-    def insert_all(self, model: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
-        """Each row has every column."""
-        self._change(_insert(model), rows)
+    def insert(self, *rows: Record) -> None:
+        """The rows are of one table."""
+        self._change(_insert(rows[0].table), [vars(row) for row in rows])
 
-    def insert_missing(self, model: type[SQLModel], rows: Sequence[Mapping[str, Any]]) -> None:
-        complete = [_defaults(model) | dict(row) for row in rows]
-        self._change(_insert_missing(model, self.connection.dialect.name), complete)
-
-    def upsert(self, model: type[SQLModel], row: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-        """Insert the row, or make the changes to the one that has its primary key."""
-        statement = _dialect_insert(model, self.connection.dialect.name).on_conflict_do_update(
-            index_elements=list(table_of(model).primary_key), set_=changes
+    def insert_missing(self, *rows: Record) -> None:
+        self._change(
+            _insert_missing(rows[0].table, self.connection.dialect.name), [vars(row) for row in rows]
         )
-        self.execute(statement, _defaults(model) | dict(row))
 
-    def update(self, model: type[SQLModel], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
+    def upsert(self, row: Record, changes: Mapping[str, Any] | None = None) -> None:
+        """Insert the row. If its primary key is taken, make the changes there, or else replace that row."""
+        statement = _dialect_insert(row.table, self.connection.dialect.name).on_conflict_do_update(
+            index_elements=list(row.table.primary_key), set_=changes or vars(row)
+        )
+        self.execute(statement, vars(row))
+
+    def update(self, model: type[Record], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
         """A guarded update: true if a row had the expected values."""
         guards = {f"expected_{name}": value for name, value in expect.items()}
-        return self._change(_update(model, tuple(expect)), [guards | dict(changes)]) > 0
+        return self._change(_update(model.table, tuple(expect)), [guards | dict(changes)]) > 0
 
     def payload_text(self, chain: str, digest: str | None) -> str | None:
         """None where there is no digest, or retention has erased the payload."""
@@ -130,40 +125,35 @@ class Transaction:
         return self.execute(statement, rows).rowcount
 
 
-def _as(model: type[Row], columns: Mapping[str, Any]) -> Row:
-    return cast(Row, SimpleNamespace(**columns))
-
-
 # Building a statement costs more than running it, so each shape is built once.
 
 
 @cache
-def _defaults(model: type[SQLModel]) -> dict[str, Any]:
-    return {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
+def _exists(table: sa.Table, names: tuple[str, ...]) -> Query:
+    equal = (table.c[name] == sa.bindparam(name) for name in names)
+    return sa.select(sa.exists().where(*equal).label("found"))
 
 
 @cache
-def _select(model: type[SQLModel], names: tuple[str, ...], lock: bool) -> Query:
-    table = table_of(model)
+def _select(table: sa.Table, names: tuple[str, ...], lock: bool) -> Query:
     statement = sa.select(table).where(*(table.c[name] == sa.bindparam(name) for name in names))
     return statement.with_for_update(key_share=True) if lock else statement
 
 
 @cache
-def _insert(model: type[SQLModel]) -> sa.Insert:
-    return sa.insert(table_of(model))
+def _insert(table: sa.Table) -> sa.Insert:
+    return sa.insert(table)
 
 
 @cache
-def _insert_missing(model: type[SQLModel], dialect: str) -> sa.Insert:
-    return _dialect_insert(model, dialect).on_conflict_do_nothing()
+def _insert_missing(table: sa.Table, dialect: str) -> sa.Insert:
+    return _dialect_insert(table, dialect).on_conflict_do_nothing()
 
 
 @cache
-def _update(model: type[SQLModel], names: tuple[str, ...]) -> sa.Update:
-    table = table_of(model)
+def _update(table: sa.Table, names: tuple[str, ...]) -> sa.Update:
     return sa.update(table).where(*(table.c[name] == sa.bindparam(f"expected_{name}") for name in names))
 
 
-def _dialect_insert(model: type[SQLModel], dialect: str) -> postgresql.Insert | sqlite.Insert:
-    return postgresql.insert(table_of(model)) if dialect == "postgresql" else sqlite.insert(table_of(model))
+def _dialect_insert(table: sa.Table, dialect: str) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+
+from sayso.canonical import fingerprint
 
 Scope = Literal["read", "write"]
 
@@ -39,6 +42,11 @@ class ToolSpec:
     timeout: float | None = None
     idempotent: bool = False
     direct_only: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        """What an approval is bound to, besides the arguments."""
+        return fingerprint([self.schema, self.scope, self.target])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
-from sayso.store.states import RunState
+from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Run, runs
 from sayso.store.transaction import Signal
 
@@ -32,30 +32,32 @@ def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
         if not is_due(run, ledger.now):
             return None
         if run.lease and run.state == RunState.RUNNING:
-            ledger.change_run("run.recovered", crashes=run.crashes + 1)
+            with ledger.changing(run, EventKind.RUN_RECOVERED):
+                run.crashes += 1
         if run.crashes >= MAX_CRASHES:
             reason = f"Its worker stopped unexpectedly {MAX_CRASHES} times, so the run was not tried again."
             end_run(ledger, RunState.FAILED, reason=reason)
             return None
         token = secrets.token_hex(16)
-        ledger.keep(lease=token, lease_until=ledger.now + seconds, wake_at=None)
+        run.lease, run.lease_until, run.wake_at = token, ledger.now + seconds, None
         set_waiting(ledger, False)
     return Lease(db, run_id, run.requester, token)
 
 
 def renew(lease: Lease, seconds: float) -> None:
     with lease.ledger() as ledger:
-        ledger.keep(lease_until=ledger.now + seconds)
+        ledger.run.lease_until = ledger.now + seconds
 
 
 def release(lease: Lease, until: float | None = None) -> None:
     """Park the run. Unless it waits for people, it carries on at `until`, or at once in another worker."""
     with lease.ledger() as ledger:
         run = ledger.run
-        ledger.keep(lease=None, lease_until=None, crashes=0)
+        run.lease, run.lease_until, run.crashes = None, None, 0
         if run.state == RunState.RUNNING:
-            ledger.change_run("run.parked", state=RunState.WAITING, wake_at=until or ledger.now)
-            notices.post(ledger.tx, notices.Kind.RUN, run.id, run.id, notices.Priority.PROGRESS)
+            with ledger.changing(run, EventKind.RUN_PARKED):
+                run.state, run.wake_at = RunState.WAITING, until or ledger.now
+            ledger.notify(notices.Kind.PROGRESS, run.id)
         # A decision that came since the last look woke nobody, because the lease was still held.
         if run.wake_at and not until:
             ledger.tx.signal(Signal.RESUME, run.id)
@@ -80,7 +82,7 @@ class Keeper:
             kept = tx.execute(renewal.returning(runs.c.id, runs.c.lease, runs.c.chain_length)).all()
             for run_id, token, length in kept:
                 if self._progress.get(token) != length:
-                    notices.post(tx, notices.Kind.RUN, run_id, run_id, notices.Priority.PROGRESS)
+                    notices.post(tx, notices.Kind.PROGRESS, run_id, run_id)
         self._progress = {token: length for _, token, length in kept}
         for lease in leases:
             if lease.token not in self._progress:

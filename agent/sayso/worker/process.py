@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 from redis import RedisError
 
-from sayso.approvals.reconsidering import reconsider_waiting
+from sayso.approvals import sweeps
 from sayso.config import ConfigError, Settings
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.ledger.lease import LeaseLost
@@ -41,7 +41,7 @@ class Worker:
     """Works inside a `with` block. Leaving it gives running tools 20 s, and parks every run."""
 
     def __init__(self, core: Core, registry: Registry, model: Model, sidecar: Sidecar | None) -> None:
-        self.capacity = Capacity(core.policy.config.worker.threads)
+        self.capacity = Capacity(core.settings.config.worker.threads)
         self.runtime = Runtime(core, registry, model, sidecar, self.capacity)
         self._stopped = threading.Event()
         self._job_threads: list[threading.Thread] = []
@@ -49,15 +49,14 @@ class Worker:
 
     def __enter__(self) -> "Worker":
         runtime = self.runtime
-        core, capacity, config = runtime.core, self.capacity, runtime.core.policy.config
-        core.record_configuration("worker")
+        core, capacity, config = runtime.core, self.capacity, runtime.core.settings.config
+        core.publish_policy("worker")
         self._publish_tools()
         keeper = claiming.Keeper(core.db, runtime.lease_seconds)
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
         self._repeat("leases", runtime.tick, [lambda: keeper.renew(capacity.held())])
         self._repeat("sweeper", runtime.tick, sweeper.chores(core))
-        reconsider = partial(reconsider_waiting, core.db, core.policy, core.settings.digest)
-        _spawn("reconsider", lambda: _survive(reconsider))
+        self._repeat("recount", runtime.tick, [lambda: sweeps.recount_waiting(core.db, core.in_force)])
         self._repeat("tools", TOOL_REFRESH_SECONDS, [self._refresh_tools], at_once=False)
         if retain := config.audit.retain:
             self._repeat("retention", RETENTION_SECONDS, [lambda: erase_older_than(core.db, retain)])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from sayso.approvals import closing
+from sayso.approvals import sweeps
 from sayso.ledger import sealing
 from sayso.runs import questions
 from sayso.runs.core import Core
@@ -17,10 +17,10 @@ from sayso.store.transaction import Signal
 def chores(core: Core) -> list[Callable[[], object]]:
     """Separate, so that one which fails does not hold up the others."""
     return [
-        lambda: closing.expire_due(core.db),
+        lambda: sweeps.expire_due(core.db),
         lambda: questions.expire_due(core.db),
         lambda: enqueue_stalled(core),
-        lambda: closing.remind_due(core.db),
+        lambda: sweeps.remind_due(core.db),
         lambda: sealing.seal(core.db),
     ]
 

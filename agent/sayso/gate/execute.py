@@ -1,35 +1,55 @@
-"""Step 5: run the tool, and record what happened, come what may."""
+"""Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
-from sayso.approvals import proposals, quorum
+from sayso.approvals import proposals
+from sayso.approvals.assessor import Assessor
 from sayso.gate.attempts import Attempt, context_of
+from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.gate.recording import INTERRUPTED, finish, record_late, unknown_outcome
 from sayso.gate.requests import Cleared
-from sayso.gate.screening import no_such_tool
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import RAN, Code, Outcome
-from sayso.policy.catalogue import tool_digest
-from sayso.policy.judge import Judge
+from sayso.policy import budgets
+from sayso.policy.assess import Allow, Refuse
+from sayso.policy.cases import Case
 from sayso.store.database import DatabaseUnavailable
-from sayso.store.states import CallState
+from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
-from sayso.tools.definition import ToolSpec
 
 MAX_ATTEMPTS = 3
 """Of an idempotent write, all with one key."""
 
 
+def begin(ledger: Ledger, call: Call, case: Case, allowed: Allow, event: EventKind) -> Cleared:
+    """Every attempt at every call begins here. The first pins on the call what is true of its tool."""
+    tool, new = case.tool, event == EventKind.CALL_REQUESTED
+    with nullcontext() if new else ledger.changing(call, event):
+        if not call.attempts:
+            call.state, call.executed_at = CallState.EXECUTING, ledger.now
+            call.executed_arguments = ledger.put(case.arguments)
+            call.rule = allowed.requirements[-1].rule if allowed.requirements else allowed.rule.label
+            call.scope, call.tool_digest, call.idempotent = tool.scope, tool.digest, tool.idempotent
+            if call.fingerprint and call.fingerprint != case.fingerprint:
+                call.edited_fingerprint = case.fingerprint
+        call.attempts += 1
+    if new:
+        ledger.insert(call, event)
+    if allowed.charge or call.lineage:
+        budgets.hold(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
+    return Cleared(call, tool, case.arguments)
+
+
 def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
     call, spec = cleared.call, cleared.tool
     context = context_of(lease.run_id, lease.requester, call.id)
-    if not (tool := toolbox.registry.tools().get(spec.name)):
-        return _record(lease, call, _after_doubt(call, no_such_tool(toolbox, spec.name)), None)
+    if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
+        gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
+        return _record(lease, call, _after_doubt(call, gone), None)
     attempts: list[Attempt] = []
     try:
         while True:
@@ -38,53 +58,41 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
             )
             attempts.append(attempt)
             outcome = _after_doubt(call, attempt.outcome(toolbox.timeout(spec)))
-            if outcome.code != Code.OUTCOME_UNKNOWN or not spec.idempotent or call.attempts >= MAX_ATTEMPTS:
+            if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
                 return _record(lease, call, outcome, attempts[0].milliseconds)
             with lease.ledger() as ledger:
                 if (call := ledger.tx.get(Call, call.id)).state == CallState.FINISHED:
                     return stored_outcome(ledger, call)
-                ledger.update(Call, call, "call.retried", attempts=call.attempts + 1)
+                if isinstance(again := try_again(Assessor(ledger, toolbox.in_force), toolbox, call), Outcome):
+                    return again
     finally:
         for attempt in attempts:
             if attempt.overran:
                 attempt.when_done(partial(_record_straggler, lease, call))
 
 
-def recover(ledger: Ledger, toolbox: Toolbox, call: Call) -> Outcome | Cleared:
-    """Deal with a call that was committed as executing, by a worker that then stopped."""
-    tool, arguments = toolbox.spec(call.tool), ledger.value(call.executed_arguments)
+def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared:
+    """For a call whose attempt was interrupted. Another attempt needs what a first one would need now."""
+    ledger, tool = assessor.ledger, toolbox.spec(call.tool)
+    arguments = ledger.value(call.executed_arguments)
     if tool and tool.name in OWN_TOOLS:
-        return Cleared(call, tool, arguments)
-    if not tool or tool.scope != call.scope:
-        refusal = no_such_tool(toolbox, call.tool)
-    elif obstacle := _why_not_retry(ledger, toolbox, call, tool):
-        refusal = obstacle
-    else:
-        ledger.update(Call, call, "call.retried", attempts=call.attempts + 1)
-        return Cleared(call, tool, arguments)
-    return finish(ledger, call, refusal if call.scope == "read" else unknown_outcome(INTERRUPTED))
-
-
-def _why_not_retry(ledger: Ledger, toolbox: Toolbox, call: Call, tool: ToolSpec) -> Outcome | None:
-    """A second attempt needs what a first one would need now."""
-    if tool.scope == "write" and not (tool.idempotent and call.attempts < MAX_ATTEMPTS):
-        return unknown_outcome(INTERRUPTED)
-    judge = Judge.of_run(ledger.tx, toolbox.policy, ledger.run)
-    verdict = judge.verdict(tool, ledger.value(call.executed_arguments), holder=call.lineage or call.id)
-    if verdict.refusal:
-        return Outcome.error(Code.NOT_PERMITTED, verdict.refusal)
-    if proposal := proposals.latest(ledger, call.lineage):
-        needed = quorum.present_requirements(ledger, judge, tool, proposal)
-        same_tool = proposal.tool_digest == tool_digest(tool)
-        may_run = same_tool and quorum.is_met(ledger, judge.people, proposal, needed)
-    else:
-        may_run = not verdict.requirement
+        return Cleared(call, tool, arguments)  # These carry on from where they were.
     changed = f"{INTERRUPTED}, and its tool or its rules have changed since. Make the call again."
-    return None if may_run else Outcome.error(Code.TOOL_FAILED, changed)
+    refusal = Refuse(Code.TOOL_FAILED, changed) if tool else toolbox.no_such_tool(call.tool)
+    same = tool and tool.scope == call.scope and call.tool_digest in (None, tool.digest)
+    if tool and same and (tool.scope == "read" or (tool.idempotent and _may_try_again(call))):
+        case = assessor.case(tool, arguments)
+        verdict = assessor.assess(case, proposals.latest(ledger.tx, call.lineage), call)
+        if isinstance(verdict, Allow):
+            return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED)
+        refusal = verdict if isinstance(verdict, Refuse) else refusal
+    if call.scope == "write":
+        return finish(ledger, call, unknown_outcome(INTERRUPTED))
+    return finish(ledger, call, Outcome.error(refusal.code, refusal.reason))
 
 
-def stored_outcome(ledger: Ledger, call: Call) -> Outcome:
-    return Outcome(call.outcome, ledger.text(call.result) or "")
+def _may_try_again(write: Call) -> bool:
+    return bool(write.idempotent) and write.attempts < MAX_ATTEMPTS
 
 
 def _after_doubt(call: Call, outcome: Outcome) -> Outcome:

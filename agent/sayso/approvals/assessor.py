@@ -1,0 +1,138 @@
+"""Gathering from a run's ledger what `assess` needs, and keeping proposals in step with its verdicts."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.approvals import lifecycle, proposals
+from sayso.approvals.lifecycle import Move
+from sayso.ledger.ledger import Ledger
+from sayso.outcomes import Code
+from sayso.policy import budgets, catalogue
+from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
+from sayso.policy.cases import Case
+from sayso.policy.in_force import PolicyInForce
+from sayso.policy.people import People
+from sayso.store import tables
+from sayso.store.states import ProposalState
+from sayso.store.tables import Call, Proposal, calls
+from sayso.tools.definition import ToolSpec
+
+_RUN, _FINGERPRINT = sa.bindparam("run_id", type_=sa.String), sa.bindparam("fingerprint", type_=sa.String)
+_SAME_CALLS = sa.union_all(
+    *(
+        sa.select(calls.c.id, calls.c.outcome).where(column == _FINGERPRINT, calls.c.run_id == _RUN)
+        for column in (calls.c.fingerprint, calls.c.edited_fingerprint)
+    )
+)
+_SAME_PROPOSALS = sa.select(tables.proposals.c.id).where(
+    tables.proposals.c.run_id == _RUN,
+    tables.proposals.c.state == sa.bindparam("state"),
+    sa.or_(
+        tables.proposals.c.asked_fingerprint == _FINGERPRINT, tables.proposals.c.fingerprint == _FINGERPRINT
+    ),
+)
+
+
+class Assessor:
+    """Lives for one transaction."""
+
+    def __init__(self, ledger: Ledger, in_force: PolicyInForce) -> None:
+        self.ledger = ledger
+        self.policy = in_force.read(ledger.tx)
+        self.people = People.stored(ledger.tx, self.policy.config)
+        self._tools: dict[str, ToolSpec] | None = None
+
+    @property
+    def tools(self) -> dict[str, ToolSpec]:
+        """As a worker last published them."""
+        self._tools = self._tools or catalogue.published(self.ledger.tx)
+        return self._tools
+
+    def case(self, tool: ToolSpec, arguments: dict[str, Any]) -> Case:
+        return Case(self.policy, tool, arguments, self.ledger.run.requester, self.ledger.run.id)
+
+    def assess(
+        self,
+        case: Case,
+        proposal: Proposal | None = None,
+        call: Call | None = None,
+        *,
+        rehearsed_spend: Counter[str] | None = None,
+        rehearsed_approvals: int = 0,
+    ) -> Verdict:
+        """Give the proposal and the stored call where it has them, so that it is not held against itself."""
+        ledger, run = self.ledger, self.ledger.run
+        if case.policy is not self.policy:
+            case = replace(case, policy=self.policy)
+        asked = self._asked(case, proposal) if proposal else None
+        history = History(
+            doubted=case.tool.name in run.doubted_tools,
+            repeat=self._repeat(case, proposal, call),
+            approvals=0 if proposal or call else run.approvals + rehearsed_approvals,
+            asked=asked,
+        )
+        holder = proposal.lineage if proposal else call.id if call else ""
+        spent = budgets.spent(
+            ledger.tx, [case, *(asked.earlier if asked else ())], ledger.now, except_for=holder
+        )
+        if rehearsed_spend:
+            spent = {account: total + rehearsed_spend[account] for account, total in spent.items()}
+        return assess(case, self.people, history, spent)
+
+    def reassess(self, proposal: Proposal) -> Verdict:
+        """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
+        tool = self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
+        return self.assess(self.case(tool, self.ledger.value(proposal.arguments)), proposal)
+
+    def recount(self, proposal: Proposal, verdict: Verdict | None = None) -> None:
+        """Move an open or approved proposal to the state that the rules and its votes now earn it."""
+        ledger = self.ledger
+        match verdict or self.reassess(proposal):
+            case Refuse(code, reason):
+                lifecycle.move(ledger, proposal, Move.REFUSE, reason, code)
+            case Allow(requirements=needed) if proposal.state == ProposalState.OPEN:
+                lifecycle.move(ledger, proposal, Move.APPROVE, requirements=needed)
+            case Ask(requirements=needed, outdated=outdated):
+                why = "The rules or the approvers have changed since this was first asked."
+                if outdated:
+                    why = "It was approved too long ago, and could not run in time."
+                    old = [
+                        vote for vote in proposals.approvals(ledger.tx, proposal) if vote.voter in outdated
+                    ]
+                    lifecycle.void(ledger, old, proposal.card_id)
+                changed = proposals.audience(needed) != proposals.audience(proposals.requirements(proposal))
+                if changed or proposal.state == ProposalState.APPROVED:
+                    lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
+
+    def _asked(self, case: Case, proposal: Proposal) -> Asked:
+        ledger = self.ledger
+        history = proposals.versions(ledger.tx, proposal.lineage) if proposal.version > 1 else [proposal]
+        others = dict.fromkeys(each.arguments for each in history if each.fingerprint != case.fingerprint)
+        # Votes are on exact arguments, and a proposal that was withdrawn has lost them.
+        live = proposal.fingerprint == case.fingerprint and proposal.state != ProposalState.WITHDRAWN
+        votes = proposals.approvals(ledger.tx, proposal) if live else []
+        return Asked(
+            proposals.requirements(proposal),
+            [self.case(case.tool, ledger.value(other)) for other in others],
+            {vote.voter: ledger.now - vote.at for vote in votes},
+        )
+
+    def _repeat(self, case: Case, proposal: Proposal | None, call: Call | None) -> Code | None:
+        tx, run = self.ledger.tx, self.ledger.run
+        free = all(not each.rule.requirement and each.rule.settings.repeatable for each in case.matches)
+        if free and case.tool.scope == "read" and not proposal:
+            return None
+        own = call.id if call else proposal.call_id if proposal else None
+        for fingerprint in {case.fingerprint, case.asked_fingerprint}:
+            same = {"run_id": run.id, "fingerprint": fingerprint}
+            for found in tx.fetch(_SAME_CALLS, same):
+                if found["id"] != own and found["outcome"] in REMEMBERED:
+                    return Code(found["outcome"])
+            # A listed call may have been turned down although its script never got that far.
+            for state in (ProposalState.DECLINED, ProposalState.EXPIRED) if run.approvals else ():
+                if tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
+                    return Code(state)
+        return None

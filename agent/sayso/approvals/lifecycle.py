@@ -1,0 +1,203 @@
+"""A proposal's life: every move that it can make, with its effects. Nothing else sets its state."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+
+from sayso.approvals import proposals
+from sayso.ledger.ledger import Ledger, StaleChange
+from sayso.notices import Kind
+from sayso.outcomes import Code, Outcome
+from sayso.policy import budgets
+from sayso.policy.cases import Case, Charge
+from sayso.policy.rules import Requirement
+from sayso.store.ids import CallId, new_id
+from sayso.store.states import TURNED_DOWN, UNSETTLED, UNUSED, EventKind
+from sayso.store.states import ProposalState as State
+from sayso.store.tables import Card, Proposal, Vote
+
+REMIND_AFTER = 0.75
+"""Of a card's lifetime."""
+
+
+class Effect(Flag):
+    NONE = 0
+    SHOW = auto()
+    """The card in Slack is brought up to date."""
+    REVISE = auto()
+    """The buttons and windows that are already out there stop counting."""
+    REMIND = auto()
+    """The approvers are notified, which a change to a message does not do."""
+    WAKE = auto()
+    """The run is woken."""
+    RELEASE = auto()
+    """Its share of a budget is given back."""
+
+    ASK = SHOW | REVISE
+    CLOSE = SHOW | REVISE | RELEASE
+
+
+class Move(Enum):
+    """Each is: the states that it may start from, the state that it leads to, its event and its effects."""
+
+    PREPARE = (State.PREPARING,), State.OPEN, EventKind.PROPOSAL_PREPARED, Effect.ASK
+    APPROVE = (State.OPEN,), State.APPROVED, EventKind.PROPOSAL_APPROVED, Effect.SHOW | Effect.WAKE
+    REOPEN = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_REOPENED, Effect.ASK | Effect.REMIND
+    USE = (State.APPROVED,), State.USED, EventKind.PROPOSAL_USED, Effect.NONE
+    REPLACE = (State.OPEN, State.WITHDRAWN), State.REPLACED, EventKind.PROPOSAL_REPLACED, Effect.ASK
+    DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
+    RESTORE = (State.REPLACED,), State.OPEN, EventKind.PROPOSAL_RESTORED, Effect.ASK
+    WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE
+    DECLINE = (State.OPEN,), State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
+    EXPIRE = (State.OPEN,), State.EXPIRED, EventKind.PROPOSAL_EXPIRED, Effect.CLOSE | Effect.WAKE
+    BOUNCE = UNUSED[:2], State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
+    REFUSE = UNSETTLED, State.REFUSED, EventKind.PROPOSAL_REFUSED, Effect.CLOSE | Effect.WAKE
+    CANCEL = UNSETTLED, State.CANCELLED, EventKind.PROPOSAL_CANCELLED, Effect.CLOSE
+    LAPSE = UNSETTLED, State.LAPSED, EventKind.PROPOSAL_LAPSED, Effect.CLOSE
+
+    def __init__(self, sources: tuple[State, ...], target: State, event: EventKind, effects: Effect) -> None:
+        self.sources, self.target, self.event, self.effects = sources, target, event, effects
+
+
+def move(
+    ledger: Ledger,
+    proposal: Proposal,
+    how: Move,
+    why: str | None = None,
+    code: Code | None = None,
+    *,
+    actor: str | None = None,
+    requirements: Sequence[Requirement] = (),
+    preview: str | None = None,
+) -> None:
+    """Where it opens, people are told `why`. Where it closes, its call is told `why` and `code`."""
+    if proposal.state not in how.sources:
+        raise StaleChange(f"{proposal.id} is {proposal.state}, so it cannot {how.name}")
+    with ledger.changing(proposal, how.event, actor=actor):
+        proposal.state = how.target
+        proposal.preview = preview or proposal.preview
+        if requirements:
+            proposal.requirements = [each.model_dump(mode="json") for each in requirements]
+        if how.target == State.OPEN:
+            proposal.decided_at = proposal.replaced_by = None
+            proposal.asked_again = ledger.put(why) if why else proposal.asked_again
+        elif how is Move.REPLACE:
+            proposal.replaced_by = actor
+        elif how is not Move.USE:
+            proposal.decided_at = ledger.now
+            proposal.refusal, proposal.refusal_code = ledger.put(why) if why else None, code
+        if how is Move.REOPEN:
+            proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
+    if Effect.RELEASE in how.effects:
+        budgets.release(ledger.tx, proposal.lineage)
+    if Effect.REVISE in how.effects and ledger.first_time((Effect.REVISE, proposal.card_id)):
+        with ledger.changing(card := ledger.tx.get(Card, proposal.card_id), EventKind.CARD_REVISED):
+            card.revision += 1
+    if Effect.SHOW in how.effects:
+        ledger.notify(Kind.CARD, proposal.card_id)
+    if Effect.REMIND in how.effects:
+        ledger.notify(Kind.REMINDER, proposal.card_id)
+    if Effect.WAKE in how.effects:
+        ledger.wake()
+
+
+def move_all(
+    ledger: Ledger, affected: Iterable[Proposal], how: Move, why: str | None = None, code: Code | None = None
+) -> None:
+    """Move those of them that can make this move."""
+    for proposal in affected:
+        if proposal.state in how.sources:
+            move(ledger, proposal, how, why, code)
+
+
+def void(ledger: Ledger, votes: Iterable[Vote], card_id: str) -> None:
+    for vote in votes:
+        with ledger.changing(vote, EventKind.VOTE_VOIDED):
+            vote.void = True
+        ledger.notify(Kind.CARD, card_id)
+
+
+def refusal_of(ledger: Ledger, proposal: Proposal | None) -> Outcome | None:
+    """What a call is told if its proposal has been turned down for good."""
+    if proposal and proposal.refusal_code and proposal.state in TURNED_DOWN:
+        return Outcome.error(proposal.refusal_code, ledger.value(proposal.refusal))
+    return None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A call to ask about: one that is waiting at the gate, or one that a rehearsal found."""
+
+    case: Case
+    requirements: Sequence[Requirement]
+    charge: Charge | None
+    previewed: bool
+    step: int | None = None
+    call_id: CallId | None = None
+    earlier: Proposal | None = None
+    """The version that it replaces."""
+
+
+def open_cards(
+    ledger: Ledger, batch: CallId, candidates: Sequence[Candidate], plan: str | None, incomplete: str | None
+) -> None:
+    """Ask about the candidates, on one card for each audience."""
+    groups: dict[frozenset[object], list[Candidate]] = {}
+    for candidate in candidates:
+        groups.setdefault(proposals.audience(candidate.requirements), []).append(candidate)
+    for group in groups.values():
+        lifetime = min(requirement.expires for candidate in group for requirement in candidate.requirements)
+        card = Card(
+            id=new_id("card"),
+            run_id=ledger.run.id,
+            incomplete=incomplete if len(candidates) > 1 else None,
+            created_at=ledger.now,
+            remind_at=ledger.now + lifetime * REMIND_AFTER,
+        )
+        ledger.insert(card, EventKind.CARD_OPENED)
+        for position, candidate in enumerate(group, 1):
+            open_proposal(ledger, candidate, card.id, position, batch, plan, ledger.now + lifetime)
+        # A card with dry runs is shown once they have been computed.
+        if not any(candidate.previewed for candidate in group):
+            ledger.notify(Kind.CARD, card.id)
+
+
+def open_proposal(
+    ledger: Ledger,
+    candidate: Candidate,
+    card_id: str,
+    position: int,
+    batch: CallId,
+    plan: str | None,
+    expires_at: float,
+) -> None:
+    case, id = candidate.case, new_id("prop")
+    proposal = Proposal(
+        id=id,
+        run_id=ledger.run.id,
+        card_id=card_id,
+        position=position,
+        lineage=candidate.call_id or id,
+        batch=batch,
+        call_id=candidate.call_id,
+        plan=plan,
+        step=candidate.step,
+        tool=case.tool.name,
+        tool_digest=case.tool.digest,
+        arguments=ledger.put(case.arguments),
+        asked_fingerprint=case.asked_fingerprint,
+        fingerprint=case.fingerprint,
+        requirements=[each.model_dump(mode="json") for each in candidate.requirements],
+        state=State.PREPARING if candidate.previewed else State.OPEN,
+        created_at=ledger.now,
+        expires_at=expires_at,
+    )
+    if earlier := candidate.earlier:
+        proposal.lineage, proposal.asked_fingerprint = earlier.lineage, earlier.asked_fingerprint
+        proposal.version = earlier.version + 1
+        proposal.edited_by = earlier.replaced_by or earlier.edited_by
+        proposal.asked_again = earlier.refusal
+        proposal.preview_changed = earlier.preview_changed or earlier.refusal_code == Code.PREVIEW_CHANGED
+        move_all(ledger, [earlier], Move.REPLACE)
+    ledger.insert(proposal, EventKind.PROPOSAL_OPENED)
+    budgets.hold(ledger.tx, proposal.lineage, candidate.charge)

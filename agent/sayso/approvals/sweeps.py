@@ -1,0 +1,88 @@
+"""What happens to waiting cards when nobody clicks: time passes, the policy changes, or Slack refuses."""
+
+import time
+
+import sqlalchemy as sa
+
+from sayso.approvals import lifecycle
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Move
+from sayso.config.schema import USER_GROUP_ID
+from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.notices import Kind
+from sayso.outcomes import Code
+from sayso.policy.in_force import PolicyInForce
+from sayso.policy.people import People
+from sayso.store import snapshots
+from sayso.store.database import Database
+from sayso.store.states import EventKind, ProposalState
+from sayso.store.tables import Card, Proposal, cards, proposals
+
+_WAITING_RUNS = sa.select(proposals.c.run_id).where(proposals.c.state == ProposalState.OPEN)
+
+
+def expire(ledger: Ledger) -> None:
+    """Close the run's proposals whose time is up."""
+    why = "The request expired before it was approved, so it did not run."
+    due = (each for each in _open(ledger) if each.expires_at <= ledger.now)
+    lifecycle.move_all(ledger, due, Move.EXPIRE, why, Code.EXPIRED)
+
+
+def expire_due(db: Database) -> None:
+    with db.read() as tx:
+        due = set(tx.execute(_WAITING_RUNS.where(proposals.c.expires_at <= time.time()).limit(500)).scalars())
+    for run_id in due:
+        with open_ledger(db, run_id) as ledger:
+            expire(ledger)
+
+
+def remind_due(db: Database) -> None:
+    with db.read() as tx:
+        due = tx.select(Card, sa.select(cards).where(cards.c.remind_at <= time.time()).limit(500))
+    for found in due:
+        with open_ledger(db, found.run_id) as ledger:
+            if (card := ledger.tx.get(Card, found.id)).remind_at is None:
+                continue
+            with ledger.changing(card, EventKind.CARD_REMINDER_DUE):
+                card.remind_at = None
+            if ledger.tx.exists(Proposal, card_id=card.id, state=ProposalState.OPEN):
+                ledger.notify(Kind.REMINDER, card.id)
+
+
+def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
+    with open_ledger(db, run_id) as ledger:
+        expire(ledger)
+        assessor = Assessor(ledger, in_force)
+        for proposal in () if assessor.policy.fault else _open(ledger):
+            assessor.recount(proposal)
+
+
+def recount_waiting(db: Database, in_force: PolicyInForce) -> None:
+    """Once for each policy, so that new approvers hear of old cards. The gate assesses them again anyway."""
+    with db.read() as tx:
+        done, policy = {"for": in_force.digest(tx)}, in_force.read(tx)
+        if policy.fault or snapshots.latest(tx, "recounted") == done:
+            return
+        # Until the bot has read a newly named group, its members would seem to have lost their access.
+        if People.stored(tx, policy.config).unread_groups(policy.config.named_ids(USER_GROUP_ID)):
+            return
+        run_ids = tx.execute(_WAITING_RUNS.distinct()).scalars().all()
+    for run_id in run_ids:
+        recount_run(db, in_force, run_id)
+    with db.write() as tx:
+        snapshots.set_latest(tx, "recounted", done)
+
+
+def mark_undeliverable(db: Database, card_id: str, cause: str) -> None:
+    """Slack will never take this card. `cause` is a phrase such as "the bot is not in the channel"."""
+    why = f"The request for approval could not be posted: {cause}. The call did not run."
+    with db.read() as tx:
+        run_id = tx.get(Card, card_id).run_id
+    with open_ledger(db, run_id) as ledger:
+        lifecycle.move_all(
+            ledger, ledger.tx.where(Proposal, card_id=card_id), Move.BOUNCE, why, Code.UNDELIVERABLE
+        )
+
+
+def _open(ledger: Ledger) -> list[Proposal]:
+    return ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.OPEN)

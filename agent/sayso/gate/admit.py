@@ -1,0 +1,120 @@
+"""Stage 2: count a new call, see that its caller may use the tool, assess it, and put it on record."""
+
+from sayso.approvals import proposals
+from sayso.approvals.assessor import Assessor
+from sayso.config.schema import Limits
+from sayso.gate import execute
+from sayso.gate.check import Checked
+from sayso.gate.finish import finish
+from sayso.gate.own_tools import OWN_TOOLS
+from sayso.gate.requests import Cleared, Request
+from sayso.gate.toolbox import Toolbox
+from sayso.ledger.ledger import Ledger
+from sayso.outcomes import Code, Outcome
+from sayso.policy import budgets
+from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
+from sayso.policy.cases import Case
+from sayso.store.states import EventKind
+from sayso.store.tables import Call
+
+
+def admit(
+    assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked
+) -> tuple[Call, Outcome | Cleared | None]:
+    """The stored call, and what came of it, unless people must decide."""
+    ledger, run = assessor.ledger, assessor.ledger.run
+    call = new_call(ledger, toolbox, request)
+    case = past_cap(assessor.policy.config.limits, request, run.calls) or screen(
+        assessor, toolbox, request, checked
+    )
+    run.calls += 1
+    if isinstance(case, Refuse):
+        return call, record(ledger, call, None, case)
+    # What people were asked about goes by their answer, even if a rule would now let it through.
+    if listed := proposals.latest(ledger.tx, checked.lineage):
+        call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
+        call.lineage, call.fingerprint = listed.lineage, listed.asked_fingerprint
+        run.approvals += 1
+        ledger.insert(call, EventKind.CALL_REQUESTED)
+        with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):
+            listed.call_id = call.id
+        return call, None
+    verdict = assessor.assess(case)
+    if isinstance(verdict, Ask) and request.caller == "hosted script":
+        verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
+    return call, record(ledger, call, case, verdict)
+
+
+def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
+    """`earlier_calls` are those of the whole run."""
+    if request.script_id and request.position > limits.script_calls:
+        message = f"A script may make {limits.script_calls} calls. Do the rest in another script."
+        return Refuse(Code.SCRIPT_CALL_LIMIT, message)
+    if earlier_calls >= limits.run_calls:
+        message = f"A run may make {limits.run_calls} calls. Stop, and report what is left to do."
+        return Refuse(Code.RUN_CALL_LIMIT, message)
+    return None
+
+
+def screen(assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked) -> Case | Refuse:
+    """Whether this caller may use the tool comes before what is wrong with the arguments."""
+    offer, policy, run = toolbox.offer, assessor.policy, assessor.ledger.run
+    if not (tool := toolbox.spec(request.name)) or tool.name not in offer.names:
+        if tool and not policy.may_ever_use(tool, assessor.people, run.requester):
+            return denial(policy.outlook(tool, assessor.people, run.requester)[-1])
+        return toolbox.no_such_tool(request.tool)
+    if offer.on_demand and tool.name not in OWN_TOOLS and tool.name not in run.active_tools:
+        return Refuse(Code.NOT_ACTIVE, f"{tool.name} is not active. Call activate_tools first.")
+    hosted_and_closed = request.caller == "hosted script" and tool.name not in offer.hosted
+    if hosted_and_closed or (request.caller == "script" and tool.direct_only):
+        return Refuse(Code.DIRECT_ONLY, _direct_only(request))
+    if request.busy:
+        return Refuse(Code.SANDBOX_BUSY, "Too many scripts are waiting. Make this call directly.")
+    return checked.case
+
+
+def new_call(ledger: Ledger, toolbox: Toolbox, request: Request, *, rehearsal: bool = False) -> Call:
+    tool = toolbox.spec(request.name)
+    return Call(
+        id=request.id,
+        run_id=ledger.run.id,
+        requester=ledger.run.requester,
+        step=request.step,
+        batch=request.batch,
+        script_id=request.script_id,
+        position=request.position,
+        rehearsal=rehearsal,
+        tool=request.tool,
+        scope=tool.scope if tool else None,
+        arguments=ledger.put_text(request.payload),
+        requested_at=ledger.now,
+    )
+
+
+def record(ledger: Ledger, call: Call, case: Case | None, verdict: Verdict) -> Outcome | Cleared | None:
+    """Store a new call as refused, as executing, or as pending."""
+    call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
+    if (
+        case
+        and verdict.rule
+        and not call.rehearsal
+        and (isinstance(verdict, Ask) or runs_once(case, verdict.rule))
+    ):
+        call.fingerprint = case.asked_fingerprint
+    match verdict:
+        case Allow():
+            assert case
+            return execute.begin(ledger, call, case, verdict, EventKind.CALL_REQUESTED)
+        case Ask():
+            call.lineage = call.id
+            ledger.run.approvals += 1
+            ledger.insert(call, EventKind.CALL_REQUESTED)
+            budgets.hold(ledger.tx, call.id, verdict.charge)
+            return None
+        case Refuse():
+            ledger.insert(call, EventKind.CALL_REQUESTED)
+            return finish(ledger, call, Outcome.error(verdict.code, verdict.reason))
+
+
+def _direct_only(request: Request) -> str:
+    return f"{request.tool} cannot be called from a script. Call it directly."

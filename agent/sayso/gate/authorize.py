@@ -1,0 +1,125 @@
+"""Stage 3: what a pending call's proposal amounts to, under the policy and the tool as they are now."""
+
+from dataclasses import dataclass
+
+from sayso.approvals import lifecycle, proposals
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Candidate, Move
+from sayso.gate import execute, plans
+from sayso.gate.check import Checked
+from sayso.gate.finish import finish
+from sayso.gate.journal import Journal
+from sayso.gate.previews import DryRun
+from sayso.gate.requests import Cleared, Pending
+from sayso.gate.toolbox import Toolbox
+from sayso.ledger.ledger import Ledger
+from sayso.outcomes import Code, Outcome
+from sayso.policy import budgets
+from sayso.policy.assess import Allow, Ask, Refuse
+from sayso.policy.cases import Case
+from sayso.store.states import UNUSED, EventKind, ProposalState
+from sayso.store.tables import Call, Proposal
+
+
+@dataclass(frozen=True)
+class Unasked:
+    """Nobody has been asked yet, or they must be asked again."""
+
+    candidate: Candidate
+    rehearse: bool
+
+
+@dataclass(frozen=True)
+class Unconfirmed:
+    """Approved, provided that its dry run still says the same."""
+
+    proposal: Proposal
+
+
+class Changed:
+    """Its proposal is not as it was when the call was checked."""
+
+
+Step = Outcome | Cleared | Pending | Unasked | Unconfirmed | Changed
+
+
+def authorize(
+    assessor: Assessor,
+    toolbox: Toolbox,
+    journal: Journal,
+    call: Call,
+    checked: Checked,
+    dry_run: DryRun | None,
+) -> Step:
+    ledger, case = assessor.ledger, checked.case
+    proposal = proposals.latest(ledger.tx, call.lineage)
+    if turned_down := lifecycle.refusal_of(ledger, proposal):
+        return finish(ledger, call, turned_down)
+    if (proposal and proposal.id) != (checked.proposal and checked.proposal.id):
+        return Changed()
+    if isinstance(case, Refuse):
+        return _refuse(ledger, call, case)
+    if proposal and proposal.state in UNUSED:
+        _withdraw_if_not_as_shown(ledger, proposal, case)
+        plans.hold_if_step_skipped(ledger, proposal, journal.fingerprints)
+    if isinstance(verdict := assessor.assess(case, proposal, call), Refuse):
+        return _refuse(ledger, call, verdict)
+    if not proposal and isinstance(verdict, Allow):
+        return execute.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)
+    previewed = toolbox.previewer(call.tool, verdict.requirements) is not None
+    if not proposal or proposal.state == ProposalState.WITHDRAWN:
+        # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
+        budgets.hold(ledger.tx, call.lineage or call.id, verdict.charge)
+        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, 0, call.id, proposal)
+        return Unasked(candidate, verdict.rule.rehearse)
+    if proposal.state == ProposalState.PREPARING:
+        return Pending()
+    _recount(assessor, proposal, verdict)
+    if isinstance(verdict, Ask):
+        return Pending()
+    if (previewed or proposal.preview) and (obstacle := _confirm(ledger, call, proposal, dry_run)):
+        return obstacle
+    lifecycle.move(ledger, proposal, Move.USE)
+    return execute.begin(ledger, call, case, verdict, EventKind.CALL_APPROVED)
+
+
+def _refuse(ledger: Ledger, call: Call, refusal: Refuse) -> Outcome:
+    rule = refusal.rule.label if refusal.rule else None
+    return finish(ledger, call, Outcome.error(refusal.code, refusal.reason), rule=rule)
+
+
+def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) -> None:
+    if proposal.tool_digest != case.tool.digest:
+        alike = proposals.listed(ledger.tx, ledger.run.id, proposal.batch, tool_digest=proposal.tool_digest)
+        why = "The tool's definition or target has changed since this was first asked."
+        lifecycle.move_all(ledger, [proposal, *alike], Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+    elif proposal.fingerprint != case.fingerprint:
+        why = "The tool would have used defaults that were not shown. They are shown here."
+        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+
+
+def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask) -> None:
+    """Where an approval no longer suffices, the rest of its card is likely to need the same click."""
+    reopens = proposal.state == ProposalState.APPROVED and isinstance(verdict, Ask)
+    assessor.recount(proposal, verdict)
+    if reopens:
+        for other in assessor.ledger.tx.where(
+            Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED
+        ):
+            assessor.recount(other)
+
+
+def _confirm(ledger: Ledger, call: Call, proposal: Proposal, dry_run: DryRun | None) -> Step | None:
+    """None if a fresh dry run says what was shown. If it has changed, people are asked again, once."""
+    if not dry_run or dry_run.proposal_id != proposal.id:
+        return Unconfirmed(proposal)
+    if not (preview := dry_run.record(ledger)):
+        return finish(ledger, call, dry_run.refusal)
+    if preview == proposal.preview:
+        return None
+    if proposal.preview_changed:
+        message = "What it would do changed twice while it waited for approval, so it did not run."
+        return finish(ledger, call, Outcome.error(Code.PREVIEW_CHANGED, message))
+    why = "What it would do has changed since it was approved."
+    lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.PREVIEW_CHANGED)
+    return Changed()

@@ -1,0 +1,75 @@
+"""Stage 5: end a call, with everything that follows from how it ended."""
+
+from sayso.approvals import editing, lifecycle, proposals
+from sayso.approvals.lifecycle import Move
+from sayso.gate import plans
+from sayso.ledger.ledger import Ledger
+from sayso.notices import Kind
+from sayso.outcomes import RAN, Code, Outcome
+from sayso.policy import budgets
+from sayso.store.states import TURNED_DOWN, CallState, EventKind, ProposalState
+from sayso.store.tables import Call, Proposal
+
+INTERRUPTED = "It was interrupted after it had begun"
+
+_TOOK_NO_EFFECT = (Code.TOOL_FAILED, Code.UNKNOWN_TOOL, Code.SANDBOX_BUSY)
+"""Of a call that has begun. Any other may have done its work, and keeps its share of a budget."""
+
+
+def unknown_outcome(cause: str) -> Outcome:
+    advice = "It may or may not have taken effect. Do not repeat it; a person should check."
+    return Outcome.error(Code.OUTCOME_UNKNOWN, f"{cause.rstrip('.')}. {advice}")
+
+
+def stored_outcome(ledger: Ledger, call: Call) -> Outcome:
+    return Outcome(call.outcome, ledger.text(call.result) or "")
+
+
+def finish(
+    ledger: Ledger, call: Call, outcome: Outcome, duration_ms: float | None = None, *, rule: str | None = None
+) -> Outcome:
+    """End the call, and return the outcome as its caller reads it. `rule` is one that has refused it."""
+    run, proposal = ledger.run, proposals.latest(ledger.tx, call.lineage)
+    turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
+    if proposal:
+        closing = Move.CANCEL if outcome.code == Code.CANCELLED else Move.REFUSE
+        lifecycle.move_all(ledger, [proposal], closing, outcome.message, outcome.code)
+        more = ledger.tx.exists(
+            Proposal, run_id=run.id, state=ProposalState.APPROVED, card_id=proposal.card_id
+        )
+        ledger.notify(Kind.CARD_PROGRESS if more and outcome.code in RAN else Kind.CARD, proposal.card_id)
+        if proposal.edited_by:
+            outcome = outcome.adding(edited=editing.describe(ledger, proposal))
+    with ledger.changing(call, EventKind.CALL_FINISHED):
+        call.state, call.outcome, call.duration_ms = CallState.FINISHED, outcome.code, duration_ms
+        call.result, call.rule = ledger.put_text(outcome.envelope), rule or call.rule
+    if outcome.code == Code.OUTCOME_UNKNOWN:
+        with ledger.changing(run, EventKind.RUN_DOUBTED):
+            run.doubted_tools = sorted({*run.doubted_tools, call.tool})
+        ledger.notify(Kind.UNKNOWN, call.id)
+    elif not call.executed_at or outcome.code in _TOOK_NO_EFFECT:
+        budgets.release(ledger.tx, call.lineage or call.id)
+    plans.hold_if_step_failed(ledger, call, turned_down)
+    return outcome
+
+
+def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
+    """A result that came after the caller was told otherwise. What the caller read stays in the journal."""
+    with ledger.changing(call, EventKind.CALL_LATE):
+        call.late_outcome, call.late_result = outcome.code, ledger.put_text(outcome.envelope)
+    if outcome.code in _TOOK_NO_EFFECT:
+        budgets.release(ledger.tx, call.lineage or call.id)
+    if call.scope == "write":
+        ledger.notify(Kind.LATE, call.id)
+    if proposal := proposals.latest(ledger.tx, call.lineage):
+        ledger.notify(Kind.CARD, proposal.card_id)
+
+
+def abandon(ledger: Ledger, why: str, **which: str) -> None:
+    """End the run's unfinished calls, or just those with the given columns."""
+    for state in (CallState.PENDING, CallState.EXECUTING):
+        for call in ledger.tx.where(Call, run_id=ledger.run.id, state=state, **which):
+            in_doubt = state == CallState.EXECUTING and call.scope == "write"
+            finish(
+                ledger, call, unknown_outcome(INTERRUPTED) if in_doubt else Outcome.error(Code.CANCELLED, why)
+            )

@@ -1,0 +1,157 @@
+"""May this call run now? This is the only answer, and it is computed from plain values alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sayso.outcomes import RAN, Code
+from sayso.policy.cases import Case, Charge
+from sayso.policy.people import People
+from sayso.policy.rules import CompiledRule, Requirement, describe_budget
+
+REMEMBERED = {
+    Code.PENDING: "is still under way",
+    Code.DECLINED: "was declined",
+    Code.EXPIRED: "expired without a decision",
+    Code.OUTCOME_UNKNOWN: "may have run",
+    **dict.fromkeys(RAN, "has already run"),
+}
+"""The outcomes after which the same call is refused. One that certainly never ran may be made again."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What people have already been asked about a call."""
+
+    requirements: Sequence[Requirement]
+    earlier: Sequence[Case] = ()
+    """The other arguments that it has had, before or between edits."""
+    approvals: Mapping[str, float] = field(default_factory=dict)
+    """By voter, how many seconds ago they approved."""
+
+
+@dataclass(frozen=True)
+class History:
+    """What has happened in the run that bears on a call."""
+
+    doubted: bool = False
+    """An earlier call of its tool has an unknown outcome."""
+    repeat: Code | None = None
+    """How the same call ended, if that is remembered."""
+    approvals: int = 0
+    """How many the run has asked for. Zero for a call that is already among them."""
+    asked: Asked | None = None
+
+
+@dataclass(frozen=True)
+class Refuse:
+    code: Code
+    reason: str
+    rule: CompiledRule | None = None
+
+
+@dataclass(frozen=True)
+class Allow:
+    rule: CompiledRule
+    charge: Charge | None
+    requirements: Sequence[Requirement] = ()
+    """Those that its votes meet. There are none if the rule alone allows it."""
+
+
+@dataclass(frozen=True)
+class Ask:
+    rule: CompiledRule
+    charge: Charge | None
+    requirements: Sequence[Requirement]
+    """Every one must reach its quorum."""
+    outdated: Sequence[str] = ()
+    """The voters whose approval is too old to count."""
+
+
+Verdict = Refuse | Allow | Ask
+
+
+def assess(case: Case, people: People, history: History, spent: Mapping[str, float]) -> Verdict:
+    """`spent` has, by account, what other calls have taken from each budget that the cases could draw on."""
+    if fault := case.policy.fault:
+        return Refuse(Code.NOT_PERMITTED, fault)
+    if unfit := people.why_not_start(case.requester):
+        return Refuse(Code.NOT_PERMITTED, f"The requester {unfit}.")
+    ruling = _by_the_rules(case, people, history, spent)
+    if isinstance(ruling, Refuse):
+        return ruling
+    rule, needed = ruling.rule, ruling.requirements
+    if asked := history.asked:
+        # An edit can add approvers and never sheds any, and what was asked stays asked if the rules relax.
+        rulings = [*(_by_the_rules(each, people, history, spent) for each in asked.earlier), ruling]
+        every = (need for each in rulings if isinstance(each, Ask) for need in each.requirements)
+        needed = [*{(need.audience, need.preview): need for need in every}.values()] or asked.requirements
+    if history.repeat and (needed or runs_once(case, rule)):
+        return duplicate(history.repeat, rule)
+    if not needed:
+        return ruling
+    if history.approvals >= (most := case.policy.config.limits.run_approvals):
+        reason = f"A run may ask for {most} approvals. Stop, and report what is left."
+        return Refuse(Code.APPROVAL_LIMIT, reason, rule)
+    return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
+
+
+def runs_once(case: Case, rule: CompiledRule) -> bool:
+    return case.tool.scope == "write" or not rule.settings.repeatable
+
+
+def counting(people: People, need: Requirement, voters: Iterable[str], requester: str) -> list[str]:
+    """Those of the voters who may still give this approval."""
+    return [voter for voter in voters if not people.why_not_approve(need.approvers, voter, requester)]
+
+
+def duplicate(earlier: Code, rule: CompiledRule | None) -> Refuse:
+    reason = f"The same call {REMEMBERED[earlier]} in this run. Do not repeat it."
+    return Refuse(Code.DUPLICATE_CALL, reason, rule)
+
+
+def denial(rule: CompiledRule, past_budget: str = "") -> Refuse:
+    return Refuse(Code.NOT_PERMITTED, f"{past_budget}The rule “{rule.label}” denies this call.", rule)
+
+
+def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[str, float]) -> Verdict:
+    """What the first rule says that applies to this person and has room in its budget."""
+    past_budget = ""
+    for match in case.matches:
+        rule, charge, error = match.rule, match.charge, match.error
+        if (users := rule.settings.users) and not people.lists(users, case.requester):
+            if not (unread := people.unread_groups(users)):
+                continue
+            error = f"the members of {unread[0]} are not known"
+        if error:
+            return Refuse(
+                Code.NOT_PERMITTED, f"The rule “{rule.label}” could not be evaluated: {error}.", rule
+            )
+        if charge and round(spent.get(charge.account, 0) + charge.amount, 9) > charge.budget.max:
+            past_budget = f"It is past the budget of {describe_budget(rule.settings)}. "
+        elif rule.settings.action == "deny":
+            return denial(rule, past_budget)
+        elif need := rule.requirement:
+            return Ask(rule, charge, [need.model_copy(update={"why": past_budget + need.why})])
+        elif history.doubted:
+            why = "The outcome of an earlier call of this tool in this run is unknown."
+            need = case.policy.default_requirement.model_copy(update={"rule": rule.label, "why": why})
+            return Ask(rule, charge, [need])
+        else:
+            return Allow(rule, charge)
+    raise AssertionError("A default rule matches every call")
+
+
+def _by_the_votes(case: Case, people: People, ask: Ask, approvals: Mapping[str, float]) -> Verdict:
+    needed = ask.requirements
+    good_for = min(need.expires for need in needed)
+    voters = [voter for voter, age in approvals.items() if age <= good_for]
+    if all(len(counting(people, need, voters, case.requester)) >= need.quorum for need in needed):
+        return Allow(ask.rule, ask.charge, needed)
+    for need in needed:
+        if not people.could_reach(need.approvers, need.quorum, case.requester):
+            reason = (
+                f"The rule “{need.rule}” needs {need.quorum} of {', '.join(need.approvers)} "
+                "to approve, and too few of them are able to. An admin must name more approvers."
+            )
+            return Refuse(Code.NO_APPROVER, reason, ask.rule)
+    return Ask(ask.rule, ask.charge, needed, [voter for voter in approvals if voter not in voters])

@@ -1,0 +1,32 @@
+"""Performing `run_script` for any driver: waiting warm for approvals, and riding out a lost sidecar."""
+
+from functools import partial
+
+from sayso.gate.gate import Gate
+from sayso.gate.journal import Journal
+from sayso.gate.requests import Cleared
+from sayso.outcomes import Code, Outcome
+from sayso.runs.runtime import Runtime
+from sayso.runs.waiting import checkpoint, retry_later, wait_warm
+from sayso.scripts.client import SidecarError
+from sayso.scripts.running import end_script, run_script
+from sayso.scripts.session import ScriptHost
+from sayso_sandbox.protocol import End
+
+SIDECAR_PATIENCE = 300.0
+SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
+
+
+def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    """Raises Park if the script has to wait for long."""
+    lease = gate.lease
+    try:
+        if not runtime.sidecar:
+            raise SidecarError("This worker has no sandbox.")
+        host = ScriptHost(lease, runtime.sidecar, runtime.config.limits, partial(checkpoint, runtime, lease))
+        return run_script(host, gate, cleared, partial(wait_warm, runtime, lease))
+    except SidecarError:
+        begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))
+        retry_later(lease, SIDECAR_PATIENCE if begun else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
+        end = End("failed", "", "The sandbox is not available. Make the remaining calls directly.", ())
+        return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)

@@ -1,0 +1,44 @@
+"""Kinds of run, what a list rests on, votes that stop counting, and drafts."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("runs", sa.Column("kind", sa.String(), nullable=False, server_default="agent"))
+    for table, name, kind in (
+        ("runs", "offer", sa.String()),
+        ("calls", "tool_digest", sa.String()),
+        ("calls", "idempotent", sa.Boolean()),
+        ("proposals", "plan", sa.String()),
+        ("proposals", "step", sa.Integer()),
+        ("votes", "click", sa.String()),
+        ("votes", "void", sa.Boolean()),
+        ("inbox", "lane", sa.String()),
+    ):
+        op.add_column(table, sa.Column(name, kind))
+    op.create_table(
+        "drafts",
+        sa.Column("run_id", sa.String(), primary_key=True),
+        sa.Column("user", sa.String(), primary_key=True),
+        sa.Column("unticked", sa.JSON(), nullable=False),
+        sa.Column("reason", sa.String()),
+    )
+
+    op.drop_index("ix_notices_priority")
+    op.drop_column("notices", "priority")
+    op.create_index("ix_notices_due_at", "notices", ["due_at"])
+    op.create_index("ix_proposals_run_state", "proposals", ["run_id", "state"])
+    op.create_index("ix_proposals_asked", "proposals", ["run_id", "asked_fingerprint"])
+    op.create_index("ix_votes_proposal_id", "votes", ["proposal_id"])
+    op.drop_index("ix_votes_once")
+    _partial("ix_votes_once", "votes", ["proposal_id", "voter", "decision"], "void IS NULL", unique=True)
+    _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
+
+
+def _partial(name: str, table: str, columns: list[str], condition: str, *, unique: bool = False) -> None:
+    where = sa.text(condition)
+    op.create_index(name, table, columns, unique=unique, sqlite_where=where, postgresql_where=where)
