@@ -85,7 +85,7 @@ async def _running(
             app, home = _bolt_app(bot, transport), Home(bot)
             for part in (intake, cards, audit):
                 part.register(app, bot)
-            await bot.run(service.record_configuration, "bot")
+            await bot.run(service.publish_policy, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:

@@ -1,7 +1,5 @@
 """`sayso audit`: query the record, tell one run's story, list other events, and verify it all."""
 
-import getpass
-import os
 import sys
 import time
 from collections.abc import Iterable
@@ -28,7 +26,7 @@ from sayso.service.audit import (
 )
 from sayso_cli import audit_layout as layout
 from sayso_cli.audit_terminal import Meter, show, write
-from sayso_cli.startup import configured, reachable_database
+from sayso_cli.startup import configured, operator, reachable_database
 from sayso_migrations import require_current
 
 FORMATS = ("table", *export.FORMATS)
@@ -114,8 +112,4 @@ def _begin(db: Database, action: str, words: Iterable[str], noun: str) -> Filter
 def _record(db: Database, action: str, text: str) -> None:
     if why := why_key_is_wrong(db):
         raise ConfigError(f"This query cannot be put on the record. {why}")
-    try:
-        login = getpass.getuser()
-    except (KeyError, OSError):  # A container's user often has no name.
-        login = str(os.getuid())
-    record_query(db, f"cli:{login}", "cli", action, text)
+    record_query(db, operator(), "cli", action, text)

@@ -1,9 +1,11 @@
 """`sayso check`: each tool with its policy, and what is wrong with the rules."""
 
 from collections.abc import Sized
+from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
 
+from sayso.config import Settings
 from sayso.service import ToolSpec, count
 from sayso.service.setup import (
     JUDGED_OWN_TOOLS,
@@ -17,22 +19,39 @@ from sayso_cli.startup import configured
 from sayso_cli.wording import who_approves
 
 
-def run(*, strict: bool) -> int:
-    with configured(level="error") as settings:
-        policy = Policy(settings.config)
-        inventory = take_inventory(settings)
+@dataclass(frozen=True)
+class Report:
+    policy: Policy
+    tools: list[ToolSpec]
+    errors: list[str]
+    warnings: list[str]
+
+    def print_findings(self) -> None:
+        for kind, messages in (("warning", self.warnings), ("error", self.errors)):
+            for message in messages:
+                print(f"{kind}: {message}")
+
+
+def examine(settings: Settings) -> Report:
+    """Raises ConfigError if a rule does not compile or a plugin does not load."""
+    policy, inventory = Policy(settings.config), take_inventory(settings)
     findings = inventory.findings(policy)
     errors = [f"{each.key}: {each.message}" for each in findings if each.is_error]
     warnings = inventory.problems + [f"{each.key}: {each.message}" for each in findings if not each.is_error]
     if not inventory.tools and not inventory.unreached:
         warnings.append("There are no tools. List a file in plugins, or add an [mcp.NAME] section.")
+    return Report(policy, inventory.tools, errors, warnings)
+
+
+def run(*, strict: bool) -> int:
+    with configured(level="error") as settings:
+        report = examine(settings)
+    policy, errors, warnings = report.policy, report.errors, report.warnings
     ruled = [tool for tool in JUDGED_OWN_TOOLS if any(rule.covers(tool) for rule in policy.rules)]
-    _print_table(policy, [*inventory.tools, *ruled])
-    for kind, messages in (("warning", warnings), ("error", errors)):
-        for message in messages:
-            print(f"{kind}: {message}")
+    _print_table(policy, [*report.tools, *ruled])
+    report.print_findings()
     totals: dict[str, Sized] = {
-        "tool": inventory.tools,
+        "tool": report.tools,
         "rule": policy.rules,
         "error": errors,
         "warning": warnings,

@@ -126,6 +126,17 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
 
 
 @app.command()
+def reload() -> None:
+    """Check sayso.toml, and put its policy in force for every process.
+
+    People, groups, rules, approvals and limits change at once. It names the settings that need a restart.
+    """
+    from sayso_cli.reload import run
+
+    raise typer.Exit(run())
+
+
+@app.command()
 def explain(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments, as one object.")],

@@ -1,13 +1,16 @@
 """The first steps of most commands: settings, logs, and the service on a current database."""
 
+import getpass
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import structlog
+from redis import Redis
 
 from sayso.config import ConfigError, Settings, load_settings
-from sayso.service import Database, Service, Wakeups, check_rules, logs, scrubber_for
+from sayso.service import Database, Service, Signal, Wakeups, check_rules, logs, scrubber_for
 from sayso.service.audit import why_key_is_wrong
 from sayso_migrations import require_current
 
@@ -48,6 +51,38 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
             time.sleep(RETRY_SECONDS)
     require_audit_key(service.db)
     return service
+
+
+class _LeftToTheSweeper(Wakeups):
+    """Under `sayso up`, Redis is private. The worker finds what has changed in SQL within seconds."""
+
+    def __init__(self) -> None:
+        super().__init__(Redis)  # Never used, so it never connects.
+
+    def check(self) -> None:
+        pass
+
+    def ring(self, signal: Signal, subject: str) -> None:
+        pass
+
+
+@contextmanager
+def service_for_command(settings: Settings) -> Iterator[Service]:
+    """For a command that changes something and returns. It works without REDIS_URL."""
+    with closing(
+        Service.open(settings, None if settings.get("REDIS_URL") else _LeftToTheSweeper())
+    ) as service:
+        require_current(service.db)
+        require_audit_key(service.db)
+        yield service
+
+
+def operator() -> str:
+    """Who is running this command, as the audit log names them."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):  # A container's user often has no name.
+        return f"cli:{os.getuid()}"
 
 
 def require_audit_key(db: Database) -> None:

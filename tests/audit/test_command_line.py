@@ -14,7 +14,6 @@ import sqlalchemy as sa
 from sayso import tool
 from sayso.audit.records import CALL_FIELDS
 from sayso.config import ConfigError
-from sayso.runs.ending import cancel_run
 from sayso.store.tables import calls
 from support.model_server import Calls
 from support.office import email
@@ -38,9 +37,9 @@ def in_order(text, *pieces):
 def test_a_word_from_the_email_leads_to_the_whole_story(team, office, cli):
     team.start(tools=office.tools)
     run = team.ask(script(LOOP), text="Tell the owners")
-    team.approve(run.card(), user=DAN)
+    team.click(run.card(), DAN)
     team.edit(run.card().items[0], user=BOB, body="Your contract has lapsed")
-    team.approve(run.card(), unticked=[run.card().items[1].proposal.id])
+    team.approve(run.card(), unticked=[2])
     run.ended()
 
     found = cli("has lapsed", "tool:send_email")
@@ -68,10 +67,10 @@ def test_a_word_from_the_email_leads_to_the_whole_story(team, office, cli):
 
 def test_refusals_and_queries_are_listed_as_events(team, office, cli):
     team.start(tools=office.tools)
-    team.core.record_configuration("bot")
+    team.core.publish_policy("bot")
     run = team.ask(Calls(email("a")))
-    team.approve(run.card(), user=DAN)
-    cancel_run(team.core, run.id, DAN)
+    team.click(run.card(), DAN)
+    team.service.cancel_run(run.id, DAN)
     in_order(cli("show", run.id).out, "send_email  pending", "Cancellation refused: Dan", "Still ")
     cli("tool:x", format="csv")
     events = [json.loads(line) for line in cli("events", format="jsonl").out.splitlines()]
@@ -115,7 +114,7 @@ def test_an_export_holds_every_call_oldest_first_and_a_closed_pipe_is_quiet(team
 def test_verify_prints_a_seal_to_keep_and_fails_on_a_changed_row(team, cli):
     team.configure()
     run = write_run(team.db, {})
-    team.core.record_configuration("bot")
+    team.core.publish_policy("bot")
     first = cli("verify")
     seal = re.search(r"Seal: (\S+)", first.out)[1]
     assert (first.status, cli("verify", seal=seal).status) == (0, 0)

@@ -194,7 +194,7 @@ def test_what_a_real_worker_writes_verifies(team, office):
     team.start(tools=office.tools)
     loop = 'for to in ["a", "flaky", "c"]:\n    call("send_email", {"to": to})'
     run = team.ask(Calls(email("first"), ("nonsense", {"a": "\ud800"})), script(loop))
-    team.approve(run.card(), user=DAN)
+    team.click(run.card(), DAN)
     team.edit(run.card().items[0], body="Edited")
     team.approve(run.card())
     team.approve(run.card())

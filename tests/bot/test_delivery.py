@@ -1,10 +1,9 @@
 import threading
 
 from sayso import tool
-from sayso.approvals import closing
+from sayso.approvals import sweeps
 from sayso.ledger.ledger import open_ledger
-from sayso.notices import Kind, Priority, post
-from sayso.runs.ending import cancel_run
+from sayso.notices import Kind, post
 from sayso.store.tables import Card
 from sayso_bot.delivery import courier
 from support.model_server import Calls, Say
@@ -23,9 +22,9 @@ channel = "C0FINANCE"
 ALLOW_ALL = '[[rules]]\ntools = ["*"]\naction = "allow"'
 
 
-def notify(team, run, kind, subject, priority=Priority.MESSAGE):
+def notify(team, run, kind, subject):
     with open_ledger(team.db, run.id) as ledger:
-        post(ledger.tx, kind, subject, run.id, priority)
+        post(ledger.tx, kind, subject, run.id)
 
 
 def test_the_answer_then_the_writes_then_the_files_each_come_once(team, slack, office):
@@ -79,11 +78,11 @@ def test_a_card_is_kept_current_in_each_of_its_channels(team, slack, office):
     slack.start_bot()
     run = team.ask(Calls(refund(7, 50)))
     slack.card("C0APPROVALS")
-    assert not team.edit(run.card().items[0], amount=5000)
+    team.edit(run.card().items[0], amount=5000)
     slack.card("C0FINANCE")
     slack.settle()
-    assert not team.approve(run.card())
-    assert not team.approve(run.card(), "U0BOB")
+    team.approve(run.card())
+    team.approve(run.card(), "U0BOB")
     run.ended()
     slack.settle()
     here, there = slack.messages("C0APPROVALS")[-1], slack.messages("C0FINANCE")[-1]
@@ -110,7 +109,7 @@ def test_a_card_that_closed_before_it_was_posted_is_not_posted(team, slack, offi
     team.start(tools=office.tools)
     run = team.ask(Calls(email("ann")))
     run.card()
-    cancel_run(team.core, run.id, CAT)
+    team.service.cancel_run(run.id, CAT)
     slack.start_bot()
     slack.settle()
     assert not slack.messages("C0APPROVALS")
@@ -129,9 +128,9 @@ def test_a_deleted_card_comes_back_while_it_is_open_and_its_reminder_goes_under_
 
     slack.delete(second, silently=True)
     card_id = run.card().card.id
-    with open_ledger(team.db, run.id) as ledger:
-        ledger.update(Card, ledger.tx.get(Card, card_id), "card.reminder_due", remind_at=1)
-    closing.remind_due(team.db)
+    with team.db.write() as tx:
+        tx.update(Card, {"id": card_id}, {"remind_at": 1})
+    sweeps.remind_due(team.db)
     third, reminder = until(lambda: len(shown := slack.messages("C0APPROVALS")) == 2 and shown)
     assert reminder.thread_ts == third.ts
 
@@ -173,8 +172,8 @@ def test_the_first_message_says_when_the_run_is_retrying(team, slack):
     run = team.ask()
     slack.start_bot()
     slack.message("Queued")
-    with open_ledger(team.db, run.id) as ledger:
-        ledger.change_run("run.parked", state="waiting", stalled_since=ledger.now)
+    with open_ledger(team.db, run.id) as ledger, ledger.changing(ledger.run, "run.parked"):
+        ledger.run.state, ledger.run.stalled_since = "waiting", ledger.now
     notify(team, run, Kind.RUN, run.id)
     assert slack.message("retrying").action_ids == ["sayso_cancel"]
 
@@ -186,15 +185,15 @@ def test_progress_keeps_to_its_allowance_and_leaves_room_for_decisions(team, sla
     slack.start_bot()
     slack.settle()
     for run in runs:
-        with open_ledger(team.db, run.id) as ledger:
-            ledger.change_run("run.running", state="running")
-        notify(team, run, Kind.RUN, run.id, Priority.PROGRESS)
+        with open_ledger(team.db, run.id) as ledger, ledger.changing(ledger.run, "run.running"):
+            ledger.run.state = "running"
+        notify(team, run, Kind.PROGRESS, run.id)
 
     def showing(state):
         return sum(state in message.plain for message in slack.messages())
 
     until(lambda: showing("Working") >= courier.PROGRESS_ALLOWANCE)
-    cancel_run(team.core, runs[-1].id, CAT)
+    team.service.cancel_run(runs[-1].id, CAT)
     slack.message("*Cancelled*")
     assert showing("Working") <= courier.PROGRESS_ALLOWANCE
 
@@ -247,11 +246,11 @@ def test_an_edit_brings_a_reminder_only_if_it_voids_votes(team, slack, office):
     slack.start_bot()
     run = team.ask(Calls(refund(7, 50)))
     card = slack.card()
-    assert not team.edit(run.card().items[0], "U0BOB", amount=60)
+    team.edit(run.card().items[0], "U0BOB", amount=60)
     slack.settle()
     assert len(slack.messages("C0APPROVALS")) == 1
-    assert not team.approve(run.card())
-    assert not team.edit(run.card().items[0], "U0BOB", amount=70)
+    team.approve(run.card())
+    team.edit(run.card().items[0], "U0BOB", amount=70)
     reminder = slack.message("Still waiting")
     assert reminder.thread_ts == card.ts
     assert ANN in reminder.live.mentions

@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from sayso.runs.ending import cancel_run
 from sayso_bot.queues import claims
 from support.model_server import Calls, Say, playing
 from support.office import email
@@ -116,7 +115,7 @@ def test_a_card_does_not_wait_for_the_channel_of_its_run(team, slack, office):
 def test_a_change_during_delivery_is_delivered_too(team, slack):
     team.configure()
     run = team.ask()
-    stop = slack.on_call("chat.postMessage", lambda _: (stop(), cancel_run(team.core, run.id, CAT)))
+    stop = slack.on_call("chat.postMessage", lambda _: (stop(), team.service.cancel_run(run.id, CAT)))
     slack.start_bot()
     slack.settle()
     assert "Cancelled" in slack.messages()[0].plain

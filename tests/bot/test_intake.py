@@ -178,7 +178,7 @@ def test_whoever_attaches_a_file_to_a_task_is_told_that_it_is_not_read(team, sla
     kind, key, body = events.to_arrival({"event": event}, "U0SAYSO")
     with team.db.write() as tx:
         now = time.time()
-        tx.insert(Arrival, kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now)
+        tx.insert(Arrival(kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now))
     slack.start_bot()
     slack.told(CAT, "does not read attached files")
     assert len(slack.runs()) == 1

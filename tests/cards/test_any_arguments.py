@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import MISSING, fields
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
@@ -41,6 +42,11 @@ values = st.recursive(
 arguments = st.dictionaries(st.sampled_from(["to", "body", "n"]) | texts, values, max_size=4)
 
 
+def row(model, **columns):
+    """A record with only the columns that a card shows."""
+    return model(**{each.name: None for each in fields(model) if each.default is MISSING} | columns)
+
+
 def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, approvers=(ANN, BOB)):
     """`words` goes wherever someone else's text can. A busy card has everything that a card can have."""
     needed = Requirement(
@@ -48,10 +54,12 @@ def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, appro
     )
     items = []
     for number, call in enumerate(calls):
-        votes = [Vote(voter=ANN, name=words, decision="approve", at=1e9)] if busy else []
+        votes = [row(Vote, voter=ANN, name=words, decision="approve", at=1e9)] if busy else []
         said = f"{number}{words}" if busy else ""
         item = Item(
-            proposal=Proposal(id=f"prop_{number}", tool="send_email", expires_at=1e9, preview=busy and "x"),
+            proposal=row(
+                Proposal, id=f"prop_{number}", tool="send_email", expires_at=1e9, preview=busy and "x"
+            ),
             tool=ToolSpec("send_email", words, "write", {"type": "object"}, "here"),
             arguments=call,
             preview=words if number == 0 else 5,
@@ -61,13 +69,13 @@ def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, appro
             changes={name: {"from": value} for name, value in call.items()},
             tallies=[Tally(needed, list(approvers), votes)],
             votes=votes,
-            ran_before=Call(outcome="ok", executed_at=1e9) if busy else None,
+            ran_before=row(Call, outcome="ok", executed_at=1e9) if busy else None,
             editor=said,
             reason=said,
         )
         items.append(item)
-    card = Card(id="card_1", incomplete="the rehearsal ended early" if busy else None)
-    return CardView(card, "card_1.1", Run(id="run_1", requester=CAT), words, items, words)
+    card = row(Card, id="card_1", incomplete="the rehearsal ended early" if busy else None)
+    return CardView(card, "card_1.1", row(Run, id="run_1", requester=CAT), words, items, words)
 
 
 def pages_of(view, unticked=0):

@@ -1,6 +1,5 @@
 """Cards in Slack, from the real core through the real bot."""
 
-from sayso.approvals.views import view_card
 from sayso_bot.cards import render_reminder
 from sayso_playground.markup import nodes
 from support.model_server import Calls
@@ -21,7 +20,7 @@ def test_a_card_says_who_what_and_why_and_calls_only_its_approvers(desk):
 
     desk.slack.click(ANN, card, "sayso_approve")
     assert "Approved by @Ann Archer" in desk.card_says(card, "1 of 2 so far").plain
-    reminder = render_reminder(view_card(desk.team.db, desk.team.core.policy, run.card().card.id))
+    reminder = render_reminder(run.card())
     assert "<@U0BOB>" in reminder.text
     assert "<@U0ANN>" not in str(reminder)
 
@@ -109,7 +108,7 @@ def test_a_review_opened_on_an_old_version_approves_nothing(desk, office):
     desk.open(ANN, card, "sayso_review")
     slack.submit(ANN)
     desk.open(BOB, card, "sayso_review")
-    assert desk.team.edit(run.card().items[0], CAT, to="eve") is None
+    desk.team.edit(run.card().items[0], CAT, to="eve")
 
     slack.click(ANN, slack.modal(ANN), "sayso_approve")
     desk.modal_says(ANN, "has changed since you saw it")
@@ -201,7 +200,7 @@ def test_a_click_that_counts_for_part_of_a_list_says_why_not_the_rest(desk):
 
 def test_a_late_click_is_told_how_each_call_of_a_list_was_decided(desk):
     run, card = desk.ask(Calls(email("ada"), email("ben"), email("cleo")))
-    desk.team.approve(view := run.card(), ANN, unticked=[view.items[2].proposal.id])
+    desk.team.approve(run.card(), ANN, unticked=[3])
     desk.slack.click(BOB, card, "sayso_decline")
     assert desk.slack.told(BOB).plain.replace(" Archer", "").splitlines() == [
         "Calls 1, 2: This request was already approved by Ann.",

@@ -163,7 +163,7 @@ def test_someone_elses_edit_starts_review_again_with_the_ticks(desk, office):
     slack = desk.slack
     review = desk.open(ANN, card, "sayso_review")
     slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
-    assert desk.team.edit(run.card().items[2], CAT, to="z") is None
+    desk.team.edit(run.card().items[2], CAT, to="z")
     slack.click(ANN, review, "sayso_approve")
     desk.modal_says(ANN, "has changed since you saw it")
     slack.submit(ANN)

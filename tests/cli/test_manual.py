@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from sayso.config import parse_config, schema
-from sayso.service import Service
 from sayso_cli.metrics import Deployment
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -56,4 +55,4 @@ def test_the_reference_names_every_key():
 def test_the_manual_names_every_metric(team):
     team.configure()
     named = set(re.findall(r"^\| `(sayso_\w+)`", page("operations.md"), re.MULTILINE))
-    assert {metric.name for metric in Deployment(Service(team.core)).collect()} == named
+    assert {metric.name for metric in Deployment(team.service).collect()} == named

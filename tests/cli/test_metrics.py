@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso.config import ConfigError
-from sayso.service import Service
 from sayso_cli.metrics import Deployment, serving_metrics
 from support.model_server import INPUT_TOKENS, Calls
 from support.office import Office, email, lookup
@@ -27,7 +26,7 @@ def scrape(port):
 def test_metrics_follow_a_run_from_the_queue_to_its_end(team):
     team.environ["SAYSO_METRICS_PORT"] = port = str(free_port())
     team.configure()
-    with serving_metrics(Service(team.core)):
+    with serving_metrics(team.service):
         run = team.ask(Calls(lookup("a"), email("ann")))
         assert scrape(port)["sayso_queue_depth sayso-start"] == 1
         team.start(tools=Office().tools)
@@ -52,7 +51,7 @@ def test_a_service_that_is_away_costs_only_its_own_figures(team, redis_server):
     team.environ["SAYSO_METRICS_PORT"] = port = str(free_port())
     team.configure()
     redis_server.stop()
-    with serving_metrics(Service(team.core)):
+    with serving_metrics(team.service):
         found = scrape(port)
     assert (found["sayso_service_up redis"], found["sayso_service_up database"]) == (0, 1)
     assert found["sayso_runs queued"] == 0
@@ -66,7 +65,7 @@ def test_no_scrape_scans_a_table_that_grows(team):
     def plan(connection, cursor, statement, parameters, *_):
         plans.extend(row[-1] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
 
-    assert list(Deployment(Service(team.core)).collect())
+    assert list(Deployment(team.service).collect())
     assert {step.split()[1] for step in plans if step.startswith("SCAN")} == {"notices"}
 
 
@@ -76,6 +75,6 @@ def test_a_busy_port_is_a_message(team):
         team.configure()
         with (
             pytest.raises(ConfigError, match="Change SAYSO_METRICS_PORT"),
-            serving_metrics(Service(team.core)),
+            serving_metrics(team.service),
         ):
             pass

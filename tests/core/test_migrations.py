@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sayso.store.tables import runs
 
 from sayso.config import ConfigError
 from sayso.store.database import Database
+from sayso.store.tables import runs
 from sayso_migrations import migrate, require_current
 from support.team import on_both_databases
 

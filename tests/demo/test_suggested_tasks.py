@@ -6,8 +6,7 @@ import json
 
 import pytest
 
-from sayso.approvals import editing, voting
-from sayso.approvals.views import view_card
+from sayso.service import Click
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
@@ -67,17 +66,15 @@ def test_the_main_task_takes_one_card_that_shows_all_12_emails_and_one_click(
 
 
 def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
-    db, policy = demo.service.core.db, demo.service.core.policy
+    service = demo.service
     visit = Visit(demo, plans.MAIN_TASK)
     visit.next_card()
     [card_id] = visit.view.waiting_cards
-    _, second, third, *_ = view_card(db, policy, card_id).items
+    third = service.view_card(card_id).items[2]
 
-    editing.edit(
-        db, policy, third.proposal.id, ADMIN, json.dumps(third.arguments | {"to": "ann@example.com"})
-    )
-    ticket = view_card(db, policy, card_id).ticket
-    assert not voting.decide(db, policy, ticket, ADMIN, approve=True, unticked=[second.proposal.id])
+    service.edit(third.proposal.id, ADMIN, json.dumps(third.arguments | {"to": "ann@example.com"}))
+    ticket = service.view_card(card_id).ticket
+    assert service.decide(Click(ticket, ADMIN, approve=True, unticked=[2])).declined == [2]
 
     assert "I sent **11 emails**" in answer(visit)
     assert "`declined`: ticket 1006" in visit.view.answer

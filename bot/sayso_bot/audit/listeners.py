@@ -19,7 +19,7 @@ from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import INERT, Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.modals import Refused
+from sayso_bot.slack.modals import CannotShow
 from sayso_bot.slack.replies import ReplyAddress
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class _Listeners:
             where = ReplyAddress.of(body)
             try:
                 await handle(where, body)
-            except Refused as why:
+            except CannotShow as why:
                 await self._bot.tell(where, str(why))
             except Exception as error:
                 log.warning("audit_reply_failed", error=repr(error), exc_info=not isinstance(error, OUTAGES))
@@ -102,8 +102,8 @@ class _Listeners:
     async def _read(self, user: str, work: Callable[[Reader], T]) -> T:
         """Who the reader is, and so what they may see, is looked up every time."""
         if not await self._bot.directory.refresh(user):
-            raise Refused(LOOKUP_FAILED)
+            raise CannotShow(LOOKUP_FAILED)
         try:
             return await self._threads.run(lambda: work(Reader(self._bot.service, user)))
         except BadFilter as why:
-            raise Refused(str(why)) from None
+            raise CannotShow(str(why)) from None

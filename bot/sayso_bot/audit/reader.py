@@ -4,7 +4,7 @@ import io
 import time
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sayso.service import Service, Standing
+from sayso.service import Cause, Refused, Service, Standing
 from sayso.service.audit import (
     CALL_FIELDS,
     Filter,
@@ -20,7 +20,7 @@ from sayso.store.tables import Person
 from sayso_bot.audit import results, story_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.render.blocks import Block, Rendered
-from sayso_bot.slack.modals import Refused
+from sayso_bot.slack.modals import CannotShow
 
 MAX_EXPORT_BYTES = 50 * 2**20
 
@@ -34,7 +34,7 @@ class Reader:
         with service.db.read() as tx:
             person = tx.find(Person, user)
         if not person or person.standing == Standing.DEACTIVATED:
-            raise Refused("You cannot read the audit log: your account is not active.")
+            raise CannotShow("You cannot read the audit log: your account is not active.")
         try:
             self._zone = ZoneInfo(person.time_zone)
         except (ZoneInfoNotFoundError, ValueError):
@@ -58,18 +58,19 @@ class Reader:
         for line in export.lines(query.matching(self._db, wanted), format, CALL_FIELDS):
             content.write(line.encode())
             if content.tell() > MAX_EXPORT_BYTES:
-                raise Refused(
+                raise CannotShow(
                     f"That export is larger than {MAX_EXPORT_BYTES >> 20} MB. Narrow it with since: and "
                     f"until:, or ask an operator to run: sayso audit --format {format}"
                 )
         if not content.tell():
-            raise Refused("No calls match, so there is nothing to export.")
+            raise CannotShow("No calls match, so there is nothing to export.")
         return f"sayso-audit-{local(time.time(), self._zone, '%Y-%m-%d-%H%M')}.{format}", content.getvalue()
 
     def story(self, run_id: str, page: int, *, first_view: bool) -> Block:
         if not self._may_see(run_id):
             reason = "That run does not exist, or is not yours to see."
-            raise Refused(self._service.refuse_click("", self._user, reason))
+            self._service.refuse_click("", self._user, Refused(Cause.NOT_FOUND, reason))
+            raise CannotShow(reason)
         if first_view:
             record_query(self._db, self._user, "slack", "show", run_id)
         return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
@@ -81,7 +82,7 @@ class Reader:
 
     def _recall(self, number: int) -> tuple[str, float]:
         if not (asked := recall_query(self._db, self._user, number)):
-            raise Refused("These results are not from a query of yours. Run /sayso-audit again.")
+            raise CannotShow("These results are not from a query of yours. Run /sayso-audit again.")
         return asked
 
     def _listing(self, wanted: Filter, place: Place) -> Rendered:

@@ -5,9 +5,9 @@ from slack_bolt.async_app import AsyncApp
 from sayso_bot.bot import Bot
 from sayso_bot.cards.decisions import Decisions
 from sayso_bot.cards.dialogs import Dialogs
-from sayso_bot.cards.messages import render_card, render_reminder, summary_blocks
+from sayso_bot.cards.messages import render_card, render_failed_edit, render_reminder, summary_blocks
 
-__all__ = ["register", "render_card", "render_reminder", "summary_blocks"]
+__all__ = ["register", "render_card", "render_failed_edit", "render_reminder", "summary_blocks"]
 
 
 def register(app: AsyncApp, bot: Bot) -> None:

@@ -1,6 +1,7 @@
 """What a card's modals remember from one click to the next."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
@@ -11,6 +12,24 @@ from sayso_bot.slack.api import Json
 from sayso_bot.slack.replies import ReplyAddress
 
 
+def lane_of(ticket: str) -> str:
+    """The lane of the inbox for a card's clicks, whichever version they were made on."""
+    return ticket.partition(".")[0]
+
+
+def number_of_box(block_id: str) -> int:
+    """The number of the call that a checkbox in Review stands for."""
+    return int(block_id.rpartition(".")[2]) + 1
+
+
+def bits_of(numbers: Iterable[int]) -> int:
+    return sum(1 << (number - 1) for number in set(numbers))
+
+
+def numbers_in(bits: int) -> list[int]:
+    return [index + 1 for index in range(bits.bit_length()) if bits >> index & 1]
+
+
 @dataclass(frozen=True)
 class Bookmark:
     """It is kept in the modal's private metadata, where only the bot can write."""
@@ -19,7 +38,7 @@ class Bookmark:
     """The version of the card that it was opened on, and the only one that it can decide."""
     page: int = 0
     unticked: int = 0
-    """One bit for each call on the card."""
+    """One bit for each call on the card, as this window shows them. The core keeps the person's draft."""
     proposal: str = ""
     """The call being edited."""
     form: str = ""
@@ -41,7 +60,7 @@ class Bookmark:
         unticked = int(fields["unticked"], 16)
         for block_id, state in modal["state"]["values"].items():
             if controls.TICK in state:
-                bit = 1 << int(block_id.rpartition(".")[2])
+                bit = bits_of([number_of_box(block_id)])
                 unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
         return cls(**fields | {"unticked": unticked})
 

@@ -1,35 +1,43 @@
-"""Approving and declining. A click is on disk before Slack hears that it arrived."""
+"""Approving, declining and unticking.
+
+Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
+count in the order of their arrival, however long anyone's lookup takes.
+"""
 
 from dataclasses import asdict, dataclass
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import Decision
+from sayso.service import Cause, Click, Counted, Refused, fingerprint
 from sayso_bot.bot import Bot
-from sayso_bot.cards import controls, review
-from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards import controls, receipts, review
+from sayso_bot.cards.bookmark import Bookmark, lane_of, number_of_box, numbers_in
 from sayso_bot.cards.reason_form import reason_in
-from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.directory import NOT_LOOKED_UP
 from sayso_bot.slack.replies import ReplyAddress
 
-_KIND = "decision"
+_DECISION, _TICK = "decision", "tick"
 
 
 @dataclass(frozen=True)
-class Click:
+class StoredClick:
+    """The body of a row in the inbox."""
+
     user: str
     ticket: str
     approve: bool
     reason: str = ""
     unticked: int = 0
+    """As in `Bookmark`."""
     modal: str | None = None
     """The id of the Review modal, if the button was there."""
     channel: str | None = None
     thread_ts: str | None = None
     response_url: str | None = None
+    key: str = ""
+    """Empty in a row that 1.0.0 stored."""
 
 
 class Decisions:
@@ -39,89 +47,80 @@ class Decisions:
     def register(self, app: AsyncApp) -> None:
         app.action(controls.APPROVE)(self.on_button)
         app.action(controls.DECLINE)(self.on_button)
+        app.action(controls.TICK)(self.on_tick)
         app.view(controls.REASON_MODAL)(self.on_reason)
-        self._bot.inbox.handle(_KIND, self._handle, again=self._handle_again, give_up=self._bot.apologise)
+        self._bot.inbox.handle(_DECISION, self._decide, give_up=self._bot.apologise)
+        self._bot.inbox.handle(_TICK, self._store_ticks, give_up=self._bot.apologise)
 
     async def on_button(self, ack: AsyncAck, body: Json) -> None:
-        bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
-        click = Click(
-            body["user"]["id"],
-            bookmark.ticket,
-            approve=body["actions"][0]["action_id"] == controls.APPROVE,
-            unticked=bookmark.unticked,
-            modal=modal["id"] if modal else None,
-            channel=bookmark.channel,
-            thread_ts=bookmark.thread_ts,
-            response_url=body.get("response_url"),
-        )
-        await self._bot.inbox.put(_KIND, body["trigger_id"], asdict(click))
+        await self._queue(body, approve=body["actions"][0]["action_id"] == controls.APPROVE)
         await ack()
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
-        bookmark = Bookmark.of(body)
-        click = Click(
-            body["user"]["id"],
-            bookmark.ticket,
-            approve=False,
-            reason=reason_in(body["view"]),
-            channel=bookmark.channel,
-            thread_ts=bookmark.thread_ts,
-        )
-        await self._bot.inbox.put(_KIND, body["trigger_id"], asdict(click))
+        await self._queue(body, approve=False, reason=reason_in(body["view"]))
         await ack(response_action="clear")
 
-    async def _handle(self, stored: Json) -> None:
-        bot, click = self._bot, Click(**stored)
-        refusal: str | None
-        if await bot.directory.refresh(click.user):
-            refusal = await bot.run(self._decide, click)
-        else:
-            refusal = await bot.run(bot.service.refuse_click, click.ticket, click.user, LOOKUP_FAILED)
-        await self._answer(click, refusal)
+    async def on_tick(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        bookmark = Bookmark.of(body)
+        # With all of the window's unticks, since one that was opened under 1.0.0 has stored none.
+        ticks = dict.fromkeys(numbers_in(bookmark.unticked), False)
+        ticks[number_of_box(action["block_id"])] = bool(action.get("selected_options"))
+        row = asdict(bookmark.reply_address(body)) | {"ticket": bookmark.ticket, "ticks": [*ticks.items()]}
+        await self._bot.inbox.put(_TICK, body["trigger_id"], row, lane=lane_of(bookmark.ticket))
+        await ack()
 
-    async def _handle_again(self, stored: Json) -> None:
-        """A click that was counted just before a crash is no second click."""
-        if await self._bot.run(self._was_counted, click := Click(**stored)):
-            await self._answer(click, None)
-        else:
-            await self._handle(stored)
+    async def _queue(self, body: Json, *, approve: bool, reason: str = "") -> None:
+        bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
+        click = StoredClick(
+            ticket=bookmark.ticket,
+            approve=approve,
+            reason=reason,
+            unticked=bookmark.unticked,
+            modal=modal["id"] if modal and modal["callback_id"] == controls.REVIEW_MODAL else None,
+            key=body["trigger_id"],
+            **asdict(bookmark.reply_address(body)),
+        )
+        await self._bot.inbox.put(_DECISION, click.key, asdict(click), lane=lane_of(click.ticket))
 
-    async def _answer(self, click: Click, refusal: str | None) -> None:
-        shown = click.modal and await modals.show(self._bot, click.modal, _receipt(click, refusal))
-        if refusal and not shown:
-            await self._bot.tell(ReplyAddress.stored_in(asdict(click)), refusal)
+    async def _store_ticks(self, row: Json) -> None:
+        """A draft can only narrow its owner's approval, so this needs no lookup."""
+        await self._bot.run(self._bot.service.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
+
+    async def _decide(self, row: Json) -> None:
+        bot, stored = self._bot, StoredClick(**row)
+        unticked, key = numbers_in(stored.unticked), stored.key or fingerprint(row)
+        click = Click(stored.ticket, stored.user, stored.approve, stored.reason, unticked, key)
+        result: Counted | Refused
+        # A click that was counted just before a crash must not be refused now. `decide` only recalls it.
+        if await bot.directory.refresh(click.user) or await bot.run(self._was_counted, click):
+            result = await bot.run(bot.service.decide, click)
+        else:
+            result = await bot.run(
+                bot.service.refuse_click, click.ticket, click.user, NOT_LOOKED_UP, click.reason
+            )
+        if isinstance(result, Counted):
+            listed = bool(stored.modal) and await bot.run(self._is_a_list, click.ticket)
+            window = modals.notice("Review", receipts.counted(result, listed=listed))
+            # The card shows what its own button did, unless that is other than the button said.
+            private = receipts.surprise(result, approve=click.approve)
+        else:
+            private = receipts.refused(result, reason_kept=bool(click.reason) and _may_try_again(result))
+            bookmark = Bookmark(
+                stored.ticket, unticked=stored.unticked, channel=stored.channel, thread_ts=stored.thread_ts
+            )
+            window = review.start_again(private, bookmark)
+        shown = stored.modal and await modals.show(bot, stored.modal, window)
+        if private and not shown:
+            await bot.tell(ReplyAddress.stored_in(row), private)
 
     def _was_counted(self, click: Click) -> bool:
-        if not (view := self._bot.service.card_of_ticket(click.ticket)):
-            return False
-        unticked = review.unticked_proposals(view, click.unticked)
-        agreeing = [
-            (vote.decision == Decision.APPROVE) == (click.approve and item.proposal.id not in unticked)
-            for item in view.items
-            for vote in [vote for vote in item.votes if vote.voter == click.user][-1:]
-            if vote.decision != Decision.EDIT
-        ]
-        return view.ticket == click.ticket and bool(agreeing) and all(agreeing)
+        view = self._bot.service.card_of_ticket(click.ticket)
+        return bool(view and any(vote.click == click.key for item in view.items for vote in item.votes))
 
-    def _decide(self, click: Click) -> str | None:
-        service = self._bot.service
-        unticked: list[str] = []
-        if click.unticked and (view := service.card_of_ticket(click.ticket)):
-            unticked = review.unticked_proposals(view, click.unticked)
-        return service.decide(
-            click.ticket, click.user, approve=click.approve, reason=click.reason, unticked=unticked
-        )
+    def _is_a_list(self, ticket: str) -> bool:
+        view = self._bot.service.card_of_ticket(ticket)
+        return bool(view and len(view.items) > 1)
 
 
-def _receipt(click: Click, refusal: str | None) -> Block:
-    """What takes Review's place."""
-    if refusal:
-        bookmark = Bookmark(
-            click.ticket, unticked=click.unticked, channel=click.channel, thread_ts=click.thread_ts
-        )
-        return review.start_again(refusal, bookmark)
-    if not click.approve:
-        return modals.notice("Review", "🚫 You declined this request.")
-    if click.unticked:
-        return modals.notice("Review", "👍 You approved the ticked calls, and declined the others.")
-    return modals.notice("Review", "👍 Your approval is recorded.")
+def _may_try_again(refused: Refused) -> bool:
+    return refused.code in (Cause.STALE, Cause.UNAVAILABLE)

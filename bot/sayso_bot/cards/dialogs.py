@@ -4,24 +4,26 @@ import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import UNKNOWN_CARD, Access, CardView, Item, Status
+from sayso.service import UNKNOWN_CARD, Access, CardView, Cause, Item, Refused, Status
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, review
-from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of
 from sayso_bot.cards.edit_form import EditForm
 from sayso_bot.cards.messages import editable
 from sayso_bot.cards.reason_form import reason_modal
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.modals import Refused
+from sayso_bot.slack.directory import LOOKUP_FAILED, NOT_LOOKED_UP
+from sayso_bot.slack.modals import CannotShow
 
 _LOOKUP_SECONDS = 2
 """A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
+_CATCH_UP_SECONDS = 5
 _CHANGED = "This request has changed since you saw it. Close this, and look at its card again."
 _CLOSED = "This request is no longer waiting for a decision. Its card says why."
 _PREPARING = "🔍 A new dry run is being computed. Give it a moment."
@@ -38,14 +40,13 @@ class Dialogs:
         app.action(controls.REVIEW)(self.on_review)
         app.action(controls.EDIT)(self.on_edit)
         app.action(controls.DECLINE_WITH_REASON)(self.on_decline_with_reason)
-        app.action(controls.TICK)(self.on_tick)
         app.action(controls.PREVIOUS_PAGE)(self.on_previous_page)
         app.view(controls.REVIEW_MODAL)(self.on_next_page)
         app.view(controls.EDIT_MODAL)(self.on_save)
 
     async def on_review(self, ack: AsyncAck, body: Json) -> None:
         await ack()
-        await self._open(body, "Review", self._page)
+        await self._open(body, "Review", partial(self._page, new_window=True))
 
     async def on_edit(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -55,10 +56,6 @@ class Dialogs:
     async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
         await ack()
         await self._open(body, "Decline", self._reason)
-
-    async def on_tick(self, ack: AsyncAck) -> None:
-        """Ticks are read when their page is left."""
-        await ack()
 
     async def on_previous_page(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -72,7 +69,7 @@ class Dialogs:
         bookmark = Bookmark.of(body)
         try:
             errors = await bot.run(self._save, user, bookmark, modal, await self._known_in_time(user))
-        except Refused as refusal:
+        except CannotShow as refusal:
             await ack(response_action="update", view=modals.notice("Edit", str(refusal)))
             return
         await (ack(response_action="errors", errors=errors) if errors else ack())
@@ -85,7 +82,9 @@ class Dialogs:
 
         async def look_up_and_build() -> Block:
             if not await bot.directory.refresh(user):
-                raise Refused(LOOKUP_FAILED)
+                raise CannotShow(LOOKUP_FAILED)
+            # The person's last ticks, or their refused decline, may still be waiting their turn.
+            await bot.inbox.drained(lane_of(bookmark.ticket), at_most=_CATCH_UP_SECONDS)
             return await bot.run(build, user, bookmark)
 
         await modals.open_for(bot, body, bookmark.reply_address(body), title, look_up_and_build)
@@ -107,9 +106,11 @@ class Dialogs:
 
     # The rest blocks, and runs off the event loop.
 
-    def _page(self, user: str, bookmark: Bookmark) -> Block:
+    def _page(self, user: str, bookmark: Bookmark, *, new_window: bool = False) -> Block:
         """The first page is of the card as it is now, however old the button. The others follow from it."""
         view, access = self._admit(user, self._service.card_of_ticket(bookmark.ticket))
+        if new_window:
+            bookmark = replace(bookmark, unticked=bits_of(self._service.draft_of(view, user)[0]))
         if any(item.status == Status.PREPARING for item in view.items):
             return review.start_again(_PREPARING, bookmark)
         if bookmark.page and view.ticket != bookmark.ticket:
@@ -123,8 +124,8 @@ class Dialogs:
         if not access.decide:
             raise self._refuse(view.ticket, user, "Only its approvers can decline this request.")
         if not view.waiting or view.ticket != bookmark.ticket:
-            raise Refused(_CHANGED if view.waiting else _CLOSED)
-        return reason_modal(view, bookmark)
+            raise CannotShow(_CHANGED if view.waiting else _CLOSED)
+        return reason_modal(view, bookmark, self._service.draft_of(view, user)[1])
 
     def _form(self, user: str, bookmark: Bookmark) -> Block:
         view, item = self._to_edit(user, bookmark.proposal)
@@ -135,9 +136,9 @@ class Dialogs:
         _, item = self._to_edit(user, bookmark.proposal)
         form = EditForm(item)
         if form.digest != bookmark.form:
-            raise Refused("The tool has changed since you opened this, so nothing was saved.")
+            raise CannotShow("The tool has changed since you opened this, so nothing was saved.")
         if not known:
-            return form.error(self._service.refuse_click(bookmark.ticket, user, LOOKUP_FAILED))
+            return form.error(self._service.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason)
         arguments, errors = form.read(modal["state"]["values"])
         if errors:
             return errors
@@ -152,19 +153,23 @@ class Dialogs:
                 view.ticket, user, "Only its approvers and its requester can edit this request."
             )
         if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
-            raise Refused(_CHANGED)
+            raise CannotShow(_CHANGED)
         if not editable(item):
-            raise Refused("This call cannot be edited." if item in view.waiting else _CLOSED)
+            raise CannotShow("This call cannot be edited." if item in view.waiting else _CLOSED)
         return view, item
 
     def _admit(self, user: str, view: CardView | None) -> tuple[CardView, Access]:
         if not view:
-            raise self._refuse("", user, UNKNOWN_CARD)
-        if not (access := self._service.access_to(view, user)).read:
+            raise CannotShow(self._service.refuse_click("", user, UNKNOWN_CARD).reason)
+        access = self._service.access_to(view, user)
+        if view.waiting and not access.decide:  # A new policy may have made them an approver.
+            view = self._service.card_as_it_stands(view)
+            access = self._service.access_to(view, user)
+        if not access.read:
             who = "its approvers, its requester, admins and auditors"
             raise self._refuse(view.ticket, user, f"Only {who} can open this request.")
         return view, access
 
-    def _refuse(self, ticket: str, user: str, reason: str) -> Refused:
+    def _refuse(self, ticket: str, user: str, reason: str) -> CannotShow:
         """Audited, like any other click by someone who has no say."""
-        return Refused(self._service.refuse_click(ticket, user, reason))
+        return CannotShow(self._service.refuse_click(ticket, user, Refused(Cause.NOT_ALLOWED, reason)).reason)

@@ -1,8 +1,8 @@
-"""The card, its reminder and its entry in a list."""
+"""The card, its reminder, its entry in a list, and word of an edit that failed."""
 
 from collections.abc import Iterable, Iterator
 
-from sayso.service import CardView, Item, Status
+from sayso.service import CardView, FailedEdit, Item, Status
 from sayso_bot.cards import controls, values, wording
 from sayso_bot.cards.calls import Calls
 from sayso_bot.render import blocks
@@ -41,6 +41,20 @@ def render_reminder(view: CardView) -> Rendered:
     ]
     text = f"Reminder: {_notification(view)}"
     return Rendered(text, shown, simpler=Rendered(text, shown[1:]))
+
+
+def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
+    heading = "Your edit was not kept, because its dry run failed."
+    shown = [
+        blocks.rich(
+            blocks.line(blocks.text(f"⚠️ {heading}", bold=True)),
+            blocks.quote(blocks.text(failed.tool, code=True), " ", blocks.shorten(failed.why, 1000)),
+        ),
+        blocks.context(
+            "The earlier version stands." + (f" <{card_link}|View the card>" if card_link else "")
+        ),
+    ]
+    return Rendered(heading, shown)
 
 
 def summary_blocks(view: CardView, link: str | None) -> list[Block]:

@@ -10,7 +10,8 @@ from sayso_bot.slack.api import Json
 _REASON = "reason"
 
 
-def reason_modal(view: CardView, bookmark: Bookmark) -> Block:
+def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
+    """`kept` is the reason of a decline that was refused, offered for a second try."""
     count = len(view.waiting)
     element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
     content = [
@@ -19,10 +20,12 @@ def reason_modal(view: CardView, bookmark: Bookmark) -> Block:
             "type": "input",
             "block_id": _REASON,
             "label": blocks.plain("Reason"),
-            "element": element | {"focus_on_load": True},
+            "element": element | {"focus_on_load": True} | ({"initial_value": kept} if kept else {}),
             "hint": blocks.plain("The agent reads this. It also goes on the card and in the audit log.", 150),
         },
     ]
+    if kept:
+        content.append(blocks.context("This is the reason from your last try, which did not count."))
     submit = f"Decline all {count}" if count > 1 else "Decline"
     return bookmark.modal("Decline", content, controls.REASON_MODAL, submit)
 

@@ -88,10 +88,6 @@ def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookm
     return bookmark.modal("Review", content, controls.REVIEW_MODAL, "Next page" if page < last else None)
 
 
-def unticked_proposals(view: CardView, unticked: int) -> list[str]:
-    return [item.proposal.id for index, item in enumerate(view.items) if unticked >> index & 1]
-
-
 def _paginate(view: CardView, calls: Calls) -> list[list[_Passage]]:
     sources: list[tuple[int | None, Iterator[Block]]] = [(None, calls.shared())]
     sources += [(index, calls.own(item)) for index, item in enumerate(view.items)]

@@ -87,7 +87,7 @@ def warnings(view: CardView) -> Iterator[Block]:
         if certain is not None:
             earlier = [view.items[number - 1].ran_before for number in numbers]
             ran = "already ran" if certain else "may already have run"
-            what = "This same call" if len(view.items) == 1 else _calls(numbers)
+            what = "This same call" if len(view.items) == 1 else calls_named(numbers)
             yield blocks.line(
                 blocks.text(f"⚠️ {what} {ran}", bold=True),
                 " in the past day, most recently ",
@@ -96,7 +96,7 @@ def warnings(view: CardView) -> Iterator[Block]:
             )
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
     for why, numbers in itertools.islice(((k, v) for k, v in again.items() if k), _REMARKS):
-        what = "Asked again" if len(numbers) == len(view.items) else f"{_calls(numbers)}, asked again"
+        what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
         yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
     if view.card.incomplete and view.waiting:
         yield blocks.line(
@@ -110,13 +110,13 @@ def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
     statuses = _numbers_by(view, lambda item: item.status)
     if len(statuses) > 1:
         counts = (
-            f"{STATUSES[status]}: {_calls(numbers).lower() if numbered else len(numbers)}"
+            f"{STATUSES[status]}: {calls_named(numbers).lower() if numbered else len(numbers)}"
             for status, numbers in statuses.items()
         )
         yield blocks.line(("\n" if numbered else "   ").join(counts))
     remarks = [(remark, numbers) for remark, numbers in _numbers_by(view, _remark).items() if remark]
     for remark, numbers in remarks[:_REMARKS]:
-        which = "" if len(numbers) == len(view.items) else f"{_calls(numbers)}: "
+        which = "" if len(numbers) == len(view.items) else f"{calls_named(numbers)}: "
         yield blocks.line(blocks.text(which, bold=True), blocks.shorten(remark, 300))
     if len(remarks) > _REMARKS:
         yield blocks.line(blocks.text("The audit log has the other reasons.", italic=True))
@@ -143,7 +143,7 @@ def needs(view: CardView) -> list[str]:
         for need in dict.fromkeys(_need(view, tally) for tally in _unmet([item])):
             said.setdefault(need, []).append(number)
     return [
-        need if len(numbers) == len(view.waiting) else f"{_calls(numbers)}: {need}"
+        need if len(numbers) == len(view.waiting) else f"{calls_named(numbers)}: {need}"
         for need, numbers in list(said.items())[:3]
     ]
 
@@ -206,7 +206,7 @@ def _numbers_by(view: CardView, key: Callable[[Item], K]) -> dict[K, list[int]]:
     return groups
 
 
-def _calls(numbers: list[int]) -> str:
+def calls_named(numbers: list[int]) -> str:
     """For example "Calls 1–4, 7"."""
     return f"Call{'s' if len(numbers) > 1 else ''} {blocks.shorten(', '.join(_ranges(numbers)), 250)}"
 

@@ -4,8 +4,9 @@ import time
 
 import structlog
 
-from sayso.service import Kind, Priority, QuestionState, RunView
+from sayso.service import Kind, QuestionState, RunView
 from sayso.store.tables import Notice, Post
+from sayso_bot import cards
 from sayso_bot.bot import Bot
 from sayso_bot.delivery import run_messages
 from sayso_bot.delivery.card_copies import CardCopies
@@ -47,13 +48,15 @@ class Courier:
 
     async def _deliver(self, notice: Notice) -> None:
         match Kind(notice.kind):
-            case Kind.CARD:
+            case Kind.CARD | Kind.CARD_PROGRESS:
                 await self._cards.show(notice.subject)
             case Kind.REMINDER:
                 await self._cards.remind(notice.subject, str(notice.created_at))
+            case Kind.EDIT_FAILED:
+                await self._tell_editor(notice.subject)
             case Kind.QUESTION:
                 await self._ask(notice.subject)
-            case Kind.RUN:
+            case Kind.RUN | Kind.PROGRESS:
                 await self._thread.show_progress(lambda first: self._pace(notice, first))
             case Kind.ANSWER:
                 await self._answer()
@@ -62,12 +65,21 @@ class Courier:
 
     def _pace(self, notice: Notice, first: Post) -> None:
         edits = self._bot.slack.calls_in_last_minute("chat.update")
-        if notice.priority == Priority.PROGRESS:
+        if notice.kind == Kind.PROGRESS:
             wait = first.sent_at + PROGRESS_GAP - time.time()
             if wait > 0 or edits >= PROGRESS_ALLOWANCE:
                 raise SlackUnavailable("paced", retry_after=max(wait, 0))
         elif not self._view.run.ended_at and edits >= WAITING_ALLOWANCE:
             raise SlackUnavailable("paced", retry_after=PROGRESS_GAP)
+
+    async def _tell_editor(self, proposal_id: str) -> None:
+        """By DM, since their window has closed, and an ephemeral message would not last."""
+        failed = await self._bot.run(self._service.view_failed_edit, proposal_id)
+        message = cards.render_failed_edit(
+            failed, await self._bot.card_link(self._view.run.id, failed.card_id)
+        )
+        dm = await self._bot.slack.open_dm(failed.editor)
+        await self._poster.post(Slot(Kind.EDIT_FAILED, proposal_id, dm, None), message)
 
     async def _ask(self, question_id: str) -> None:
         question, text = await self._bot.run(self._service.view_question, question_id)

@@ -9,18 +9,27 @@ from contextlib import suppress
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Kind, Priority, RunView, Signal
+from sayso.service import Kind, RunView, Signal
 from sayso.store.tables import Notice, Post, notices
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier, has_room_for_progress
 from sayso_bot.delivery.posting import Poster
+from sayso_bot.delivery.priorities import PRIORITIES, Priority, priority_of
 from sayso_bot.queues.claims import Claimer
 from sayso_bot.queues.retries import OUTAGES, backoff, retry_delay
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 CALLS_PER_CHANNEL = 4
+
+_LAST: dict[str, int] = {Kind.RUN: 1, Kind.CARD_PROGRESS: 2, Kind.PROGRESS: 2}
+"""Progress follows the other edits of its message, which often leave it nothing to change."""
+_PRIORITY = sa.case(
+    {str(kind): int(priority) for kind, priority in PRIORITIES.items()},
+    value=notices.c.kind,
+    else_=int(Priority.MESSAGE),
+)
 
 log = structlog.get_logger()
 
@@ -64,8 +73,8 @@ class Outbox(Claimer[str]):
         claimed = sa.exists().where(others.c.run_id == notices.c.run_id, others.c.claimed_until >= now)
         due = (
             sa.select(notices.c.run_id)
-            .where(notices.c.priority <= int(self._least_urgent), notices.c.due_at <= now, ~claimed)
-            .order_by(notices.c.priority, notices.c.created_at)
+            .where(int(self._least_urgent) >= _PRIORITY, notices.c.due_at <= now, ~claimed)
+            .order_by(_PRIORITY, notices.c.created_at)
         )
         return list(dict.fromkeys(tx.execute(due.limit(limit)).scalars()))
 
@@ -81,7 +90,7 @@ class Outbox(Claimer[str]):
             self._bot, view, Poster(self._bot, work, claim, posts, self._channel_limits), self._channels
         )
         # The first message is posted as soon as anything needs its thread. Its edits come last.
-        waiting.sort(key=lambda notice: (notice.kind == Kind.RUN, notice.created_at))
+        waiting.sort(key=lambda notice: (_LAST.get(notice.kind, 0), notice.created_at))
         outcomes = [(notice, await self._attempt(courier, notice)) for notice in waiting]
         await self._bot.run(self._release, work, claim, outcomes)
 
@@ -93,17 +102,18 @@ class Outbox(Claimer[str]):
 
     async def _attempt(self, courier: Courier, notice: Notice) -> float | None:
         """Returns how long to wait before trying again, or None if the notice is done with."""
+        priority = priority_of(notice.kind)
         about = {"kind": notice.kind, "run_id": notice.run_id}
         try:
             await courier.deliver(notice)
         except SlackRefused as refusal:
             log.warning("notice_undeliverable", error=refusal.code, **about)
         except OUTAGES as error:
-            if notice.priority != Priority.PROGRESS:
+            if priority != Priority.PROGRESS:
                 log.info("notice_delayed", error=str(error), **about)
             if isinstance(error, SlackUnavailable) and error.code == "ratelimited":
                 # When the limit lifts, cards and decisions are first in line.
-                return error.retry_after + (backoff(notice.attempts) if notice.priority else 0)
+                return error.retry_after + (backoff(notice.attempts) if priority else 0)
             return retry_delay(error, notice.attempts)
         except Exception as error:
             log.exception("notice_failed", **about)

@@ -196,12 +196,11 @@ class Poster:
                 return await self._search(post, None)
         return None
 
-    def _record_intent(self, slot: Slot, columns: dict[str, str]) -> Post:
+    def _record_intent(self, slot: Slot, columns: dict[str, Any]) -> Post:
         with self._bot.db.write() as tx:
             self._check_claim(tx)
             tx.execute(sa.delete(posts).where(posts.c.id == slot.id))
-            return tx.insert(
-                Post,
+            post = Post(
                 id=slot.id,
                 run_id=self._run_id,
                 kind=slot.kind,
@@ -212,6 +211,8 @@ class Poster:
                 settles_at=time.time() + TIMEOUT,
                 **columns,
             )
+            tx.insert(post)
+            return post
 
     def _check_claim(self, tx: Transaction) -> None:
         ours = sa.select(notices.c.kind).where(

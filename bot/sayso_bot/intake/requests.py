@@ -104,4 +104,5 @@ async def _cancel(bot: Bot, user: str, run_id: str) -> str:
     # Stopping one's own run takes no standing, so it does not wait on a lookup.
     if requester not in (None, user) and not await _look_up(bot, user, patient=False):
         return LOOKUP_FAILED
-    return await bot.run(bot.service.cancel_run, run_id, user) or f"You have cancelled `{run_id}`."
+    refused = await bot.run(bot.service.cancel_run, run_id, user)
+    return refused.reason if refused else f"You have cancelled `{run_id}`."

@@ -1,4 +1,7 @@
-"""What Slack sends is stored before it is acknowledged, and handled afterwards by whichever bot is free."""
+"""What Slack sends is stored before it is acknowledged, and handled afterwards by whichever bot is free.
+
+Rows are handled side by side, except that those in one lane are handled one at a time, in order of arrival.
+"""
 
 import asyncio
 import json
@@ -24,19 +27,26 @@ LastResort = Callable[[Json, Exception], Awaitable[object]]
 REMEMBER = 2 * 86400
 """How long a key is kept, which is longer than Slack retries an event."""
 MAX_ATTEMPTS = 10
-"""Tries before a row is given up. An outage is retried without limit."""
+"""Tries before a row is given up. Outside a lane, an outage is retried without limit."""
+LANE_TIMEOUT = 600
+"""Seconds for which one try may hold up a lane. The row is then given up."""
 KEPT_FREE = 64
 """How many of the MAX_AT_ONCE places are reserved for kinds that are not `patient`."""
 
 _THE_ROW = (inbox.c.kind == sa.bindparam("its_kind"), inbox.c.key == sa.bindparam("its_key"))
+_EARLIER = inbox.alias("earlier")
+_BEHIND_ANOTHER = sa.exists().where(
+    _EARLIER.c.lane == inbox.c.lane,
+    _EARLIER.c.received_at < inbox.c.received_at,
+    _EARLIER.c.due_at.is_not(None),
+)
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class _Handling:
-    first: Handler
-    again: Handler
+    handler: Handler
     give_up: LastResort | None
     patient: bool
 
@@ -48,38 +58,45 @@ class Inbox(Claimer[Arrival]):
         super().__init__(service)
         self._threads = threads
         self._handlers: dict[str, _Handling] = {}
-        self._unwritten: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
+        self._unwritten: list[tuple[Arrival, asyncio.Future[None]]] = []
         self._writing: asyncio.Task[None] | None = None
 
     def handle(
-        self,
-        kind: str,
-        handler: Handler,
-        *,
-        again: Handler | None = None,
-        give_up: LastResort | None = None,
-        patient: bool = False,
+        self, kind: str, handler: Handler, *, give_up: LastResort | None = None, patient: bool = False
     ) -> None:
         """The handler gets each body at least once. If it raises, it gets that body again later.
 
-        `again` takes its place for a body that may have been handled in part. `give_up` is told of one
-        that has failed too often. A `patient` kind may wait long in its handler, so all others go first.
+        `give_up` is told of a body that has failed too often. A `patient` kind may wait long in its handler,
+        so all other kinds go first.
         """
-        self._handlers[kind] = _Handling(handler, again or handler, give_up, patient)
+        self._handlers[kind] = _Handling(handler, give_up, patient)
 
-    async def put(self, kind: str, key: str, body: Json) -> None:
+    async def put(self, kind: str, key: str, body: Json, *, lane: str | None = None) -> None:
         """Returns once it is on disk. A key that this kind has had before is ignored."""
         now = time.time()
-        row = {"kind": kind, "key": key, "body": json.dumps(body), "received_at": now, "due_at": now}
+        row = Arrival(kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now, lane=lane)
         stored = asyncio.get_running_loop().create_future()
-        self._unwritten.append((row | {"attempts": 0}, stored))
+        self._unwritten.append((row, stored))
         if not self._writing or self._writing.done():
             self._writing = asyncio.create_task(self._write_in_groups())
         await stored
 
+    async def drained(self, lane: str, *, at_most: float) -> None:
+        """Wait until the lane's rows have been handled, or for that many seconds."""
+
+        def busy() -> bool:
+            with self._db.read() as tx:
+                return tx.exists(Arrival, lane=lane)
+
+        deadline = time.monotonic() + at_most
+        while await self._threads.run(busy) and time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+
     def forget_old(self) -> None:
+        """Only handled rows go: what was acknowledged outlasts any stop."""
+        old = inbox.c.received_at < time.time() - REMEMBER
         with self._db.write() as tx:
-            tx.execute(sa.delete(inbox).where(inbox.c.received_at < time.time() - REMEMBER))
+            tx.execute(sa.delete(inbox).where(old, inbox.c.due_at.is_(None)))
 
     async def _write_in_groups(self) -> None:
         """Whatever arrives during one commit shares the next, so a burst costs a few commits."""
@@ -97,9 +114,20 @@ class Inbox(Claimer[Arrival]):
                     stored.set_result(None)
             self.wake()
 
-    def _insert(self, rows: list[dict[str, Any]]) -> None:
+    def _insert(self, rows: list[Arrival]) -> None:
         with self._db.write() as tx:
-            tx.insert_missing(Arrival, rows)
+            if in_lanes := [row for row in rows if row.lane]:
+                self._put_last_in_lanes(tx, in_lanes)
+            tx.insert_missing(*rows)
+
+    def _put_last_in_lanes(self, tx: Transaction, rows: list[Arrival]) -> None:
+        """Make each row's time later than any in its lane, since the clocks of two bots can differ."""
+        tx.lock("inbox lanes")
+        lanes = inbox.c.lane.in_({row.lane for row in rows})
+        last = sa.select(inbox.c.lane, sa.func.max(inbox.c.received_at)).where(lanes).group_by(inbox.c.lane)
+        latest = dict(tx.execute(last).all())
+        for row in rows:
+            row.received_at = latest[row.lane] = max(row.received_at, latest.get(row.lane, 0) + 1e-6)
 
     def _due(self, tx: Transaction, limit: int) -> list[Arrival]:
         urgent = self._oldest(tx, limit, patient=False)
@@ -111,6 +139,7 @@ class Inbox(Claimer[Arrival]):
         due = sa.select(inbox).where(
             inbox.c.due_at <= now,
             sa.func.coalesce(inbox.c.claimed_until, 0) < now,
+            sa.or_(inbox.c.lane.is_(None), ~_BEHIND_ANOTHER),
             inbox.c.kind.in_([kind for kind, each in self._handlers.items() if each.patient == patient]),
         )
         return tx.select(Arrival, due.order_by(inbox.c.due_at).limit(limit))
@@ -123,15 +152,16 @@ class Inbox(Claimer[Arrival]):
         tx.execute(sa.update(inbox).where(*_THE_ROW), rows)
 
     async def _do(self, claim: str, work: Arrival) -> None:
-        changes: dict[str, Any] = {"body": None, "due_at": None}
+        changes: dict[str, Any] = {"body": None, "due_at": None, "lane": None}
         handling, body = self._handlers[work.kind], json.loads(work.body or "{}")
+        limit = asyncio.timeout(LANE_TIMEOUT if work.lane else None)
         try:
-            # A claim that is still on the row was a dead bot's.
-            await (handling.again if work.claim or work.attempts else handling.first)(body)
+            async with limit:
+                await handling.handler(body)
         except Exception as error:
             outage = isinstance(error, OUTAGES)
             log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
-            if outage or work.attempts < MAX_ATTEMPTS:
+            if (outage and not work.lane) or (work.attempts < MAX_ATTEMPTS and not limit.expired()):
                 due_at = time.time() + retry_delay(error, work.attempts)
                 changes = {"due_at": due_at, "attempts": work.attempts + 1}
             elif handling.give_up:

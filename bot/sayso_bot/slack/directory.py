@@ -3,23 +3,26 @@
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Service, Standing
+from sayso.service import Cause, Refused, Service, Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
+
+T = TypeVar("T")
 
 STALE_GROUP = 120
 STALE_PERSON = 900
 PATIENT_SHARE = 0.75
 """The share of a minute's lookups that new tasks may use, so that some are left for clicks."""
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
+NOT_LOOKED_UP = Refused(Cause.UNAVAILABLE, LOOKUP_FAILED)
 
 log = structlog.get_logger()
 
@@ -45,6 +48,9 @@ class Directory:
         named = await self._threads.run(self._service.named_user_groups)
         groups = (self._group_lookups.fresh(group, asked_at, patient=patient) for group in named)
         return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
+
+    async def refresh_group(self, group: str) -> bool:
+        return await self._group_lookups.fresh(group, time.monotonic(), patient=False)
 
     async def refresh_stale(self) -> None:
         """Look up again the named people and groups, and the requesters, whose rows are old."""
@@ -80,9 +86,9 @@ class Directory:
         profile = user.get("profile") or {}
         name = user.get("real_name") or profile.get("real_name") or user.get("name") or id
         standing = standing_of(user, self._slack.identity)
-        await self._threads.run(
-            self._store, Person, id=id, name=name, standing=standing, time_zone=user.get("tz") or "UTC"
-        )
+        zone = user.get("tz") or "UTC"
+        person = Person(id=id, name=name, standing=standing, time_zone=zone, refreshed_at=time.time())
+        await self._threads.run(self._store, person)
 
     async def _read_group(self, id: str) -> None:
         try:
@@ -93,12 +99,11 @@ class Directory:
                 raise
             log.warning("user_group_not_found", group=id)
             members = []
-        await self._threads.run(self._store, UserGroup, id=id, members=members)
+        await self._threads.run(self._store, UserGroup(id=id, members=members, refreshed_at=time.time()))
 
-    def _store(self, model: type[Person | UserGroup], **row: Any) -> None:
-        row["refreshed_at"] = time.time()
+    def _store(self, row: Person | UserGroup) -> None:
         with self._service.db.write() as tx:
-            tx.upsert(model, row, row)
+            tx.upsert(row)
 
     def _mark_deactivated(self, user: str) -> None:
         with self._service.db.write() as tx:
@@ -183,10 +188,22 @@ def standing_of(user: Json, home: Identity) -> Standing:
 
 def look_up(service: Service, user: str) -> bool:
     """`Directory.refresh`, from outside a bot. Raises ConfigError if the token is missing or rejected."""
+    return _outside_a_bot(service, lambda directory: directory.refresh(user))
 
-    async def refresh() -> bool:
+
+def look_up_groups(service: Service, groups: Iterable[str]) -> set[str]:
+    """Read these user groups, from outside a bot. Returns those that could not be read."""
+
+    async def refresh(directory: Directory) -> set[str]:
+        return {group for group in groups if not await directory.refresh_group(group)}
+
+    return _outside_a_bot(service, refresh)
+
+
+def _outside_a_bot(service: Service, work: Callable[[Directory], Awaitable[T]]) -> T:
+    async def connect_and_work() -> T:
         async with connected(service.settings) as slack:
             with Threads(1) as threads:
-                return await Directory(service, slack, threads).refresh(user)
+                return await work(Directory(service, slack, threads))
 
-    return asyncio.run(refresh())
+    return asyncio.run(connect_and_work())

@@ -22,7 +22,7 @@ _LONGEST_WAIT = 10
 log = structlog.get_logger()
 
 
-class Refused(Exception):
+class CannotShow(Exception):
     """Why not, addressed to the person who asked."""
 
 
@@ -50,7 +50,7 @@ async def built(title: str, build: Build) -> Block:
     """The modal, or else one that says why not."""
     try:
         return await build()
-    except Refused as why:
+    except CannotShow as why:
         return notice(title, str(why))
     except Exception as error:
         log.warning("modal_not_built", error=repr(error), exc_info=not isinstance(error, DatabaseUnavailable))

@@ -15,6 +15,8 @@ T = TypeVar("T")
 APPROVE = "sayso_approve"
 PATIENCE_SECONDS = 120.0
 
+_STATUS = (Kind.RUN, Kind.PROGRESS)
+
 
 class Visit:
     """One task, from the command to the answer. Each wait raises TimeoutError if nothing comes."""
@@ -57,7 +59,7 @@ class Visit:
     def _is_delivered(self) -> bool:
         """All but the status line, which the bot may hold back to stay within Slack's rate limits."""
         with self._service.db.read() as tx:
-            return all(notice.kind == Kind.RUN for notice in tx.where(Notice, run_id=self.run_id))
+            return all(notice.kind in _STATUS for notice in tx.where(Notice, run_id=self.run_id))
 
 
 def _wait(condition: Callable[[], T], failure: str) -> T:
