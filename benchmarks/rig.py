@@ -130,9 +130,10 @@ class Rig:
         with self.db.read() as tx:
             return voting.ticket_of(tx.get(Card, proposal.card_id))
 
-    def approve(self, ticket: str, unticked: Collection[str] = ()) -> None:
-        refusal = voting.decide(self.db, self.core.policy, ticket, APPROVER, approve=True, unticked=unticked)
-        assert not refusal, refusal
+    def approve(self, ticket: str, unticked: Collection[int] = ()) -> None:
+        click = voting.Click(ticket, APPROVER, approve=True, unticked=unticked)
+        counted = voting.decide(self.db, self.core.in_force, click)
+        assert isinstance(counted, voting.Counted), counted
 
 
 @contextmanager

@@ -128,6 +128,6 @@ def _play_gated(rig: Rig, plans: dict[str, list[Step]], trial: Trial, pair: Pair
         if not (shown := rig.undecided(run_id)):
             return rig.finish(run_id)
         with rig.db.read() as tx:
-            asked = {each.id: [each.tool, tx.payload(run_id, each.arguments)] for each in shown}
-        unwanted = [id for id, call in asked.items() if trial.careful and call not in pair.acceptable]
+            asked = {each.position: [each.tool, tx.payload(run_id, each.arguments)] for each in shown}
+        unwanted = [number for number, call in asked.items() if trial.careful and call not in pair.acceptable]
         rig.approve(rig.ticket(shown[0]), unticked=unwanted)

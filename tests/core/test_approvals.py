@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso import ToolError, tool
-from sayso.approvals import closing, voting
-from sayso.approvals.views import cards_waiting_for
 from sayso.config import ConfigError, parse_config
+from sayso.service import Click, Counted
 from support.model_server import Calls
 from support.office import email, refund
 from support.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
@@ -40,7 +39,7 @@ def test_the_approved_arguments_are_the_ones_that_run_defaults_included(team, of
     run = team.ask(Calls(email("a")))
     card = run.card()
     assert (card.items[0].arguments, office.done) == ({"to": "a", "body": "Hello"}, [])
-    assert team.approve(card) is None
+    team.approve(card)
     assert run.outcomes() == ["ok"]
     assert office.done == [("send_email", "a", "Hello")]
     assert team.card(card).items[0].status == "done"
@@ -64,12 +63,12 @@ def test_a_click_by_anyone_else_is_refused_and_audited_and_the_card_stays(team, 
     team.set_group("S0FINANCE", [ANN, CAT, "U0GUEST", "U0OTHERBOT", "U0OUTSIDE", "U0NOBODY"])
     run = team.ask(Calls(email("a")))
     card = run.card()
-    assert why in team.approve(card, user)
-    assert why in team.decline(card, user)
+    assert why in team.click(card, user).reason
+    assert why in team.click(card, user, approve=False).reason
     assert [event.actor for event in run.events("click.refused")] == [user, user]
     assert (len(team.card(card).waiting), office.done) == (1, [])
-    assert cards_waiting_for(team.db, team.core.policy, user) == []
-    assert cards_waiting_for(team.db, team.core.policy, ANN) == [card.card.id]
+    assert team.service.cards_waiting_for(user) == []
+    assert team.service.cards_waiting_for(ANN) == [card.card.id]
 
 
 @pytest.mark.parametrize(
@@ -88,12 +87,12 @@ def test_a_quorum_counts_distinct_people(team, office):
     team.start(approvals(["S0FINANCE", ANN], "quorum = 2"), tools=office.tools)
     run = team.ask(Calls(email("a")))
     card = run.card()
-    assert team.approve(card, ANN) is None
-    assert "already approved" in team.approve(card, ANN)
+    team.approve(card, ANN)
+    assert "already approved" in team.click(card, ANN).reason
     assert team.card(card).waiting
     team.approve(card, BOB)
     assert run.outcomes() == ["ok"]
-    assert "already approved by Ann and Bob" in team.decline(card, BOB)
+    assert "already approved by Ann and Bob" in team.click(card, BOB, approve=False).reason
 
 
 def test_one_decline_ends_a_quorum(team, office):
@@ -101,7 +100,7 @@ def test_one_decline_ends_a_quorum(team, office):
     run = team.ask(Calls(email("a")))
     team.approve(card := run.card(), ANN)
     team.decline(card, BOB, "Wrong customer")
-    assert "already declined by Bob" in team.approve(card, DAN)
+    assert "already declined by Bob" in team.click(card, DAN).reason
     assert run.outcomes() == ["declined"]
     assert "Wrong customer" in team.model.requests[-1].seen.results[0]["error"]["message"]
 
@@ -117,10 +116,8 @@ def test_racing_clicks_give_one_decision(team, office):
     run = team.ask(script('print(call("send_email", {"to": "a"})["ok"])'))
     card = run.card()
     with ThreadPoolExecutor(20) as pool:
-        clicks = [
-            pool.submit((team.approve, team.decline)[n % 2], card, (ANN, BOB)[n % 3 % 2]) for n in range(20)
-        ]
-    assert [click.result() for click in clicks].count(None) == 1
+        clicks = [pool.submit(team.click, card, (ANN, BOB)[n % 3 % 2], approve=n % 2 == 0) for n in range(20)]
+    assert sum(isinstance(click.result(), Counted) for click in clicks) == 1
     (vote,) = team.card(card).items[0].votes
     assert run.printed() == f"{vote.decision == 'approve'}\n"
     assert len(office.done) == (vote.decision == "approve")
@@ -128,7 +125,7 @@ def test_racing_clicks_give_one_decision(team, office):
 
 def test_a_button_from_another_installation_changes_nothing(team):
     team.start()
-    assert voting.decide(team.db, team.core.policy, "card_x.1", ANN, approve=True) == voting.UNKNOWN_CARD
+    assert team.service.decide(Click("card_x.1", ANN, approve=True)).code == "not_found"
 
 
 def test_an_old_approval_does_not_suffice_once_the_rules_are_stricter(team, office):
@@ -149,8 +146,9 @@ def test_a_click_goes_by_the_approvers_of_the_moment(team, office):
     run = team.ask(Calls(email("a")))
     card = run.card()
     team.start(approvals([DAN]))
-    assert team.decline(card, ANN)
-    assert team.approve(card, DAN) is None
+    assert team.click(card, ANN, approve=False).code == "stale"
+    assert team.click(run.card(), ANN, approve=False).code == "not_allowed"
+    team.approve(run.card(), DAN)
     assert run.outcomes() == ["ok"]
 
 
@@ -159,7 +157,7 @@ def test_new_approvers_hear_of_a_card_that_was_already_waiting(team, office):
     run = team.ask(Calls(email("a")))
     card = run.card()
     team.start(approvals([DAN]))
-    until(lambda: cards_waiting_for(team.db, team.core.policy, DAN) == [card.card.id])
+    until(lambda: team.service.cards_waiting_for(DAN) == [card.card.id])
     assert "reminder" in [notice.kind for notice in run.notices()]
 
 
@@ -195,7 +193,7 @@ def test_the_requester_is_judged_again_after_the_wait(team, office, change):
         team.set_person(CAT, "deactivated")
     else:
         team.set_group("S0SUPPORT", [])
-    team.approve(card)
+    assert team.click(card).code == "too_late"
     assert (run.outcomes(), office.done) == (["not_permitted"], [])
     assert team.card(card).items[0].status == "refused"
 
@@ -222,9 +220,9 @@ def test_an_edit_voids_the_votes_and_the_old_button(team, office):
     team.start(approvals([ANN, BOB], "quorum = 2"), tools=office.tools)
     run = team.ask(Calls(refund(1, 50)), Calls(refund(1, 50)), Calls(refund(1, 40)))
     team.approve(old := run.card(), ANN)
-    assert team.edit(old.items[0], CAT, amount=40) is None
-    assert "changed since you saw it" in team.approve(old, BOB)
-    assert "newer version" in team.edit(old.items[0], amount=30).reason
+    team.edit(old.items[0], CAT, amount=40)
+    assert "changed since you saw it" in team.click(old, BOB).reason
+    assert "newer version" in team.try_edit(old.items[0], amount=30).reason
     new = run.card()
     assert (new.items[0].votes, new.items[0].changes) == ([], {"amount": {"from": 50, "to": 40}})
     team.approve(new, ANN)
@@ -255,20 +253,21 @@ def test_a_bad_edit_is_refused_and_the_card_stays(team, office):
     )
     card = team.ask(Calls(refund(1, 50), email("a"))).card()
     money, mail = card.items
-    assert team.edit(money, amount="many").field == "amount"
-    assert "denies" in team.edit(money, amount=501).reason
-    assert "Nothing was changed" in team.edit(money).reason
-    assert "cannot edit" in team.edit(money, DAN, amount=1).reason
-    assert "does not allow edits" in team.edit(mail, to="b").reason
+    assert team.try_edit(money, amount="many").field == "amount"
+    assert "denies" in team.try_edit(money, amount=501).reason
+    assert "Nothing was changed" in team.try_edit(money).reason
+    assert "cannot edit" in team.try_edit(money, DAN, amount=1).reason
+    assert "does not allow edits" in team.try_edit(mail, to="b").reason
     assert team.card(card).ticket == card.ticket
 
 
 def test_an_edit_cannot_turn_a_call_into_one_that_already_ran(team, office):
     team.start(tools=office.tools)
-    run = team.ask(Calls(email("a"), email("b")))
-    team.edit(run.card().items[1], to="a")
+    run = team.ask(Calls(email("a"), email("b"), email("c")))
+    assert "still under way" in team.try_edit(run.card().items[2], to="a").reason
+    team.edit(run.card().items[2], to="b")
     team.approve(run.card())
-    assert (run.outcomes(), office.emailed) == (["ok", "duplicate_call"], ["a"])
+    assert (run.outcomes(), office.emailed) == (["ok", "ok", "duplicate_call"], ["a", "b"])
 
 
 @pytest.fixture
@@ -314,10 +313,10 @@ def test_an_edit_gets_its_own_dry_run_before_it_can_be_approved(team, office, pu
     team.stop()
     team.edit(card.items[0], folder="logs")
     unprepared = team.card(card)
-    assert "dry run" in team.approve(unprepared)
+    assert "dry run" in team.click(unprepared).reason
     team.start()
     assert run.card().items[0].preview == "Deletes 3 files from logs"
-    assert "changed since you saw it" in team.approve(unprepared)
+    assert "changed since you saw it" in team.click(unprepared).reason
     team.approve(run.card())
     assert (run.outcomes(), office.done) == (["ok"], ["logs"])
 
@@ -336,18 +335,18 @@ def test_approvers_are_reminded_once_and_then_the_card_expires(team, office):
     run = team.ask(Calls(email("a")))
     assert run.outcomes() == ["expired"]
     assert [notice.version for notice in run.notices() if notice.kind == "reminder"] == [1]
-    assert "expired" in team.approve(run.cards()[0])
+    assert "expired" in team.click(run.cards()[0]).reason
 
 
 def test_a_click_after_expiry_approves_nothing_even_before_the_sweeper_comes(team, office):
     team.start(approvals([ANN], 'expires = "1ms"\n[worker]\nlease = "1h"'), tools=office.tools)
     run = team.ask(Calls(email("a")))
-    assert "expired" in team.approve(until(run.cards)[0])
+    assert "expired" in team.click(until(run.cards)[0]).reason
     assert (run.outcomes(), office.done) == (["expired"], [])
 
 
 def test_a_card_that_cannot_be_delivered_is_undeliverable_and_not_declined(team, office):
     team.start(tools=office.tools)
     run = team.ask(Calls(email("a")))
-    closing.mark_undeliverable(team.db, run.card().card.id, "the channel is archived")
+    team.service.mark_card_undeliverable(run.card().card.id, "the channel is archived")
     assert run.outcomes() == ["undeliverable"]

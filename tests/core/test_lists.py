@@ -5,7 +5,7 @@ import pytest
 from sayso import ToolError, tool
 from support.model_server import Calls
 from support.office import email, refund
-from support.team import ADMIN, DAN, script
+from support.team import ADMIN, ANN, BOB, DAN, on_both_databases, script
 from support.waiting import until
 
 ONE_FREE_REFUND = """
@@ -110,3 +110,60 @@ def test_a_list_that_is_asked_again_stays_within_its_budget(team, office):
     run = team.ask(Calls(email("bounce"), refund(1, 1), refund(2, 1), refund(3, 1)))
     team.approve(run.card())
     assert [item.arguments["order"] for item in run.card().items] == [1, 2]
+
+
+SKIPPING = """
+call("send_email", {"to": "notice"})
+if call("lookup", {"key": "backup"})["result"] == "backup":
+    call("refund", {"order": 1, "amount": 1})
+call("send_email", {"to": "delete"})
+"""
+TWO_OF_THREE = f'[approvals]\napprovers = {[ANN, BOB, DAN]}\nchannel = "C0APPROVALS"\nquorum = 2\n'
+
+
+@pytest.mark.parametrize("backup", ["approve", "allow"])
+def test_a_delete_does_not_outlive_a_backup_that_the_script_skipped(team, office, backup):
+    team.start(f'[[rules]]\ntools = ["refund"]\naction = "{backup}"', tools=office.tools)
+    run = team.ask(script(SKIPPING))
+    card = run.card()
+    office.data["backup"] = "not needed"
+    team.approve(card)
+    again = run.card()
+    assert (office.emailed, "has not been made" in again.waiting[0].asked_again) == (["notice"], True)
+    team.approve(again)
+    run.ended()
+    assert [write[1] for write in office.done] == ["notice", "delete"]
+
+
+@on_both_databases
+def test_whoever_approved_a_delete_confirms_it_once_its_backup_is_unticked(team, office):
+    team.start(TWO_OF_THREE, tools=office.tools)
+    run = team.ask(Calls(refund(1, 1), email("delete")))
+    team.approve(card := run.card(), ANN)
+    team.approve(card, BOB, unticked={1})
+    (delete,) = team.card(card).waiting
+    assert ([vote.voter for vote in delete.votes], office.done) == ([BOB], [])
+    assert team.click(card, DAN).code == "stale", "that screen still shows the backup"
+    team.approve(run.card(), ANN)
+    assert (run.outcomes(), len(run.cards())) == (["declined", "ok"], 1)
+
+
+def test_whoever_approved_a_delete_confirms_it_once_its_backup_is_edited(team, office):
+    team.start(TWO_OF_THREE, tools=office.tools)
+    run = team.ask(Calls(email("first"), refund(1, 1), email("delete")))
+    team.approve(card := run.card(), ANN)
+    team.edit(card.items[1], BOB, order=2)
+    assert [len(item.votes) for item in run.card().items] == [1, 0, 0]
+
+
+def test_an_untick_outlives_its_window_and_an_edit_and_is_nobody_elses(team, office):
+    team.start(TWO_OF_THREE, tools=office.tools)
+    run = team.ask(Calls(email("a"), email("b"), email("c")))
+    card = run.card()
+    team.service.set_ticks(card.ticket, ANN, {2: False, 3: False})
+    team.service.set_ticks(card.ticket, ANN, {2: True})
+    team.edit(card.items[2], BOB, to="z")
+    assert team.click(run.card(), BOB).approved == [1, 2, 3]
+    counted = team.click(run.card(), ANN)
+    assert (counted.approved, counted.declined) == ([1, 2], [3])
+    assert (run.outcomes(), office.emailed) == (["ok", "ok", "declined"], ["a", "b"])

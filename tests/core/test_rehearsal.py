@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from sayso.service import Counted
 from support.model_server import Calls
 from support.office import email, lookup, refund
 from support.team import DAN, on_both_databases, script
@@ -62,7 +63,7 @@ def test_an_unticked_call_is_declined_on_its_own_line_and_the_script_goes_on(tea
     team.start(tools=office.tools)
     run = team.ask(emails_to("a", "b", "c"))
     card = run.card()
-    team.approve(card, unticked={card.items[1].proposal.id})
+    team.approve(card, unticked={2})
     assert run.printed() == "[None, 'declined', None]\n"
     assert statuses(team, card) == ["done", "declined", "done"]
 
@@ -129,11 +130,11 @@ def test_data_that_changes_after_the_rehearsal_gets_a_new_card_and_the_old_call_
     office.data["b"] = "changed"
     team.approve(first)
     second = run.card()
-    assert (listed(second), office.emailed) == (["changed"], ["a"])
+    assert (listed(second), office.emailed) == (["changed", "c"], ["a"])
     team.approve(second)
     run.ended()
     assert office.emailed == ["a", "changed", "c"]
-    assert statuses(team, first) == ["done", "not needed", "done"]
+    assert statuses(team, first) == ["done", "not needed", "moved"]
 
 
 @pytest.mark.parametrize(("to", "status"), [("bounce", "failed"), ("flaky", "unknown")])
@@ -286,13 +287,14 @@ def test_every_executed_call_was_shown_and_approved_with_exactly_those_arguments
             office.data[f"k{chance.randrange(5)}"] = f"moved{chance.random()}"
             item, action = chance.choice(card.waiting), chance.random()
             if action < 0.15:
-                team.edit(item, **{"amount": 99} if "amount" in item.arguments else {"body": "Edited"})
+                team.try_edit(item, **{"amount": 99} if "amount" in item.arguments else {"body": "Edited"})
             elif action < 0.25:
-                team.decline(card)
+                team.click(card, approve=False)
             else:
-                unticked = {each.proposal.id for each in card.waiting if chance.random() < 0.2}
-                if team.approve(card, unticked=unticked) is None:
-                    ticked = [each for each in card.waiting if each.proposal.id not in unticked]
+                unticked = {each.proposal.position for each in card.waiting if chance.random() < 0.2}
+                if isinstance(counted := team.click(card, unticked=unticked), Counted):
+                    ticked = [each for each in card.waiting if each.proposal.position in counted.approved]
+                    assert not unticked & set(counted.approved)
                     approved += [(each.proposal.tool, *each.arguments.values()) for each in ticked]
         assert run.row.state == "done"
         assert set(office.done) <= set(approved), lines

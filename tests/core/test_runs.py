@@ -86,14 +86,14 @@ def test_cancelling_closes_the_cards_kills_the_script_and_lists_the_writes(team,
         team.start('[[rules]]\ntools = ["refund"]\naction = "allow"', tools=office.tools)
         run = team.ask(script('call("refund", {"order": 1, "amount": 1})\n' + TWO_EMAILS))
         card = run.card()
-        assert "Only the person" in cancel_run(team.core, run.id, ANN)
+        assert "Only the person" in cancel_run(team.core, run.id, ANN).reason
         assert cancel_run(team.core, run.id, ADMIN) is None
         until(lambda: sidecar.health()["waiting"] == 0, "the script to die")
     assert run.outcomes() == ["ok", "ok", "cancelled"]
     assert [item.status for item in team.card(card).items] == ["cancelled"] * 2
-    assert "ended" in team.approve(card)
+    assert "ended" in team.click(card).reason
     assert [write.call.tool for write in run.ended().writes] == ["refund"]
-    assert "already ended" in cancel_run(team.core, run.id, CAT)
+    assert "already ended" in cancel_run(team.core, run.id, CAT).reason
 
 
 def test_a_write_in_flight_at_a_cancel_may_have_run_until_its_result_comes(team, hold):
