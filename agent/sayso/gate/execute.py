@@ -33,7 +33,9 @@ def begin(ledger: Ledger, call: Call, case: Case, allowed: Allow, event: EventKi
             call.state, call.executed_at = CallState.EXECUTING, ledger.now
             call.executed_arguments = ledger.put(case.arguments)
             call.rule = allowed.requirements[-1].rule if allowed.requirements else allowed.rule.label
-            call.scope, call.tool_digest, call.idempotent = tool.scope, tool.digest, tool.idempotent
+            call.scope = tool.scope
+            if tool.idempotent or allowed.requirements:  # Only then could a change to it matter to a retry.
+                call.tool_digest, call.idempotent = tool.digest, tool.idempotent
             if call.fingerprint and call.fingerprint != case.fingerprint:
                 call.edited_fingerprint = case.fingerprint
         call.attempts += 1

@@ -14,6 +14,7 @@ from sayso.config import ConfigError
 from sayso.store.transaction import Signal, Transaction
 
 _BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
+_COMMIT = sa.text("COMMIT")
 _ENCODING = sa.text("SHOW server_encoding")
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
@@ -56,11 +57,12 @@ class Database:
     def write(self) -> Iterator[Transaction]:
         """Commits durably, or rolls back on an exception. Never nest two."""
         with self._sole_writer() if self._sqlite else self.read() as transaction:
-            transaction.connection.begin()
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
                 transaction.fetch(_BEGIN_IMMEDIATE, {})
             yield transaction
+            if self._sqlite:
+                transaction.fetch(_COMMIT, {})
             transaction.connection.commit()
         if self._ring:
             for signal, subject in transaction.signals:

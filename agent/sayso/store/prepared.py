@@ -23,8 +23,9 @@ class Prepared:
         self._sql = compiled.string
         self._parameters = compiled.positiontup or []
         self._writers = [
-            compiled.binds[name].type.dialect_impl(_DIALECT).bind_processor(_DIALECT)
-            for name in self._parameters
+            (index, write)
+            for index, name in enumerate(self._parameters)
+            if (write := compiled.binds[name].type.dialect_impl(_DIALECT).bind_processor(_DIALECT))
         ]
         self._columns = [column.name for column in columns]
         self._readers = {
@@ -51,10 +52,10 @@ class Prepared:
             raise self._translated(error) from error
 
     def _values(self, parameters: Mapping[str, Any]) -> Sequence[Any]:
-        return [
-            write(parameters[name]) if write else parameters[name]
-            for name, write in zip(self._parameters, self._writers, strict=True)
-        ]
+        values = [*map(parameters.__getitem__, self._parameters)]
+        for index, write in self._writers:
+            values[index] = write(values[index])
+        return values
 
     def _translated(self, error: sqlite3.Error) -> Exception:
         return exc.DBAPIError.instance(self._sql, None, error, sqlite3.Error)
