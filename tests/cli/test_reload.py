@@ -1,0 +1,76 @@
+"""`sayso reload`, beside a running worker."""
+
+import pytest
+
+from sayso.service.audit import Filter, matching_events
+from sayso.store.tables import UserGroup
+from support.model_server import Calls
+from support.office import Office, email
+from support.team import ANN, BOB, DAN
+
+ALLOW = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
+DENY = '[[rules]]\ntools = ["send_email"]\naction = "deny"\n'
+
+
+@pytest.fixture
+def reload(folder, team):
+    """Writes sayso.toml with these sections, and reloads it. The worker has no reason to read that file."""
+    folder.environ["DATABASE_URL"] = team.environ["DATABASE_URL"]
+
+    def reload(toml, **options):
+        folder.configure(toml, **options)
+        return folder.run("reload")
+
+    return reload
+
+
+def test_a_running_worker_follows_the_reloaded_policy_and_the_reload_is_on_record(team, reload):
+    team.start(ALLOW, tools=(office := Office()).tools)
+    done = reload(DENY)
+    assert done.status == 0
+    assert "The policy is in force" in done.out
+    assert (team.ask(Calls(email("ada"))).outcomes(), office.done) == (["not_permitted"], [])
+    events = matching_events(team.db, Filter())
+    [change] = [event for event in events if event["data"].get("process") == "reload"]
+    assert change["actor"].startswith("cli:")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "status", "named"),
+    [
+        (DENY + 'when = "args.too == 1"', 1, "error: rules[1].when"),
+        (DENY + 'when = "args.to =="', 2, "rules[1].when"),
+        (DENY + "acton = 1", 2, "acton"),
+    ],
+)
+def test_a_file_with_an_error_changes_nothing(team, reload, mistake, status, named):
+    team.start(ALLOW, tools=Office().tools)
+    done = reload(mistake)
+    assert done.status == status
+    assert named in done.out + done.err
+    assert "is in force" not in done.out
+    assert team.ask(Calls(email("ada"))).outcomes() == ["ok"]
+
+
+def test_a_waiting_card_goes_to_the_new_approvers_at_once(team, reload):
+    team.start(tools=Office().tools)
+    run = team.ask(Calls(email("ada")))
+    card = run.card()
+    assert reload('[approvals]\napprovers = ["U0DAN"]\nchannel = "C0APPROVALS"\n').status == 0
+    assert team.card(card).items[0].tallies[0].approvers == [DAN]
+
+
+def test_it_names_what_needs_a_restart_and_no_more(team, reload):
+    team.start(tools=Office().tools)
+    done = reload("[worker]\nthreads = 3\n[limits]\nuser_runs = 3")
+    assert "Restart them for the changes to: plugins, worker." in done.out
+
+
+def test_a_newly_named_user_group_is_read_first_or_else_warned_of(team, folder, reload, slack):
+    team.start(tools=Office().tools)
+    team.set_group("S0FINANCE", [])
+    assert "could not be read" not in reload("", top='auditors = ["S0FINANCE"]').out
+    with team.db.read() as tx:
+        assert sorted(tx.get(UserGroup, "S0FINANCE").members) == [ANN, BOB]
+    del folder.environ["SLACK_BOT_TOKEN"]
+    assert "The members of S0OTHER could not be read" in reload("", top='auditors = ["S0OTHER"]').out
