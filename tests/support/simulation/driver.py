@@ -1,0 +1,346 @@
+"""One run, in steps. Each step does what a person, an admin or a worker would, and tells the oracle."""
+
+import json
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+
+from sayso.approvals import sweeps
+from sayso.approvals.views import Status
+from sayso.gate import plans
+from sayso.gate.attempts import context_of
+from sayso.gate.gate import Gate
+from sayso.gate.journal import Journal
+from sayso.gate.rehearsal import Rehearsed
+from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.toolbox import Offer, Toolbox
+from sayso.outcomes import Code, Outcome
+from sayso.policy import catalogue
+from sayso.refusals import Cause
+from sayso.runs.ending import end_run
+from sayso.runs.starting import Task
+from sayso.service import Click, Counted, Service
+from sayso.store.ids import CallId
+from sayso.store.states import RunState
+from sayso.store.tables import Card, Person, Run
+from sayso.worker import claiming
+from support.simulation.installation import TYPO
+from support.simulation.oracle import Batch, Oracle, identity
+from support.team import ADMIN, ANN, BOB, CAT, DAN
+
+APPROVERS = (ANN, BOB, DAN)
+LEASE = 15
+PASSES = 2
+"""The model sends the whole script again, as a stubborn one would, whatever came of it."""
+
+_TURNED_DOWN = (Status.DECLINED, Status.EXPIRED, Status.REFUSED)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One call of the script."""
+
+    tool: str = "refund"
+    amount: int = 5
+    cascade: bool | None = None
+    """None leaves it to the tool's default."""
+
+
+class Driver:
+    def __init__(self, installation, policy, script):
+        self.site, self.script, self.oracle = installation, script, Oracle(policy)
+        self.site.balance = 0
+        for user in (ADMIN, CAT, *APPROVERS):
+            self._set_standing(user, "member")
+        self.bot = Service(installation.process(policy))
+        self._start_worker(idempotent=False, cascade=True)
+        self.run_id = self.bot.start_run(Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")).run_id
+        self.cards = {}
+        """By id, each as it is now."""
+        self.seen = []
+        """Every state that a card has been in while it had buttons. Someone may still have it open."""
+        self._unticked = defaultdict(set)
+        self._pass = 0
+        self._next_pass()
+        self.work()
+
+    @property
+    def run(self):
+        with self.site.db.read() as tx:
+            return tx.get(Run, self.run_id)
+
+    @property
+    def card(self):
+        """The only one that waits."""
+        (card,) = self.waiting
+        return card
+
+    @property
+    def waiting(self):
+        return [card for card in self.cards.values() if card.waiting]
+
+    @property
+    def worker_is_dead(self):
+        return not self._lease and bool(self.run.lease)
+
+    # People
+
+    def click(self, card, user, *, approve=True, untick=()):
+        """`card` is as the person sees it, which may be out of date."""
+        self.site.now += 1
+        untick = {item.proposal.position for item in card.waiting} & set(untick)
+        drafted = self._unticked[user] if len(card.items) > 1 else ()  # One call has no box to tick again.
+        unwanted = {
+            item.proposal.position
+            for item in card.items
+            if not approve or item.proposal.position in untick or item.proposal.lineage in drafted
+        }
+        receipt = self.bot.decide(Click(card.ticket, user, approve, unticked=untick))
+        self._look()
+        if isinstance(receipt, Counted):
+            self._take_receipt(receipt, user, card, unwanted)
+        return receipt
+
+    def _take_receipt(self, receipt, user, card, unwanted):
+        shown, now = _by_number(card.items), _by_number(self.cards[card.card.id].items)
+        waiting = set(_by_number(card.waiting))
+        assert set(receipt.approved) <= waiting, "a click approved what it did not offer"
+        assert not unwanted & set(receipt.approved), "an unticked call was approved"
+        assert set(receipt.declined) <= unwanted, "a ticked call was declined"
+        assert unwanted & waiting <= {*receipt.declined, *receipt.missed}, "a decline was dropped in silence"
+        for number in receipt.approved:
+            assert _terms(shown[number]) == _terms(now[number]), "an old button approved something new"
+            # A click that declines an earlier call is itself a cause for asking again.
+            same_cause = receipt.declined or shown[number].asked_again == now[number].asked_again
+            assert same_cause, "an old button approved what was asked again"
+            self.oracle.approved(user, shown[number].arguments, shown[number].preview, self.site.now)
+        for number in receipt.declined:
+            assert now[number].status == Status.DECLINED, "a receipt says declined, and the card does not"
+            self.oracle.declined.add(identity(shown[number].arguments))
+        for number, refused in receipt.missed.items():
+            too_late = refused.code == Cause.TOO_LATE
+            assert not (too_late and now[number].status == Status.WAITING), (
+                "told too late, and it still waits"
+            )
+
+    def approve_in_full(self, card):
+        """Each approver in turn reads the card, until it waits for nobody."""
+        for user in APPROVERS:
+            if (card := self.cards[card.card.id]).waiting:
+                self.click(card, user)
+
+    def tick(self, card, user, item, ticked):
+        """In Review, which is then closed."""
+        self.bot.set_ticks(card.ticket, user, {item.proposal.position: ticked})
+        (self._unticked[user].discard if ticked else self._unticked[user].add)(item.proposal.lineage)
+
+    def edit(self, item, user, amount, *, drop_made_default=False):
+        self.site.now += 1
+        after = item.arguments | {"amount": amount}
+        if drop_made_default:
+            after.pop("ref", None)
+        refused = self.bot.edit(item.proposal.id, user, json.dumps(after))
+        if not refused and (item.proposal.tool, amount) != ("refund", TYPO):
+            self.oracle.edited(item.arguments, after)
+        self._look()
+        return refused
+
+    def deactivate(self, user):
+        self._set_standing(user, "deactivated")
+        self.oracle.deactivated.add(user)
+
+    def cancel(self):
+        self.bot.cancel_run(self.run_id, CAT)
+        self._lease = None
+        self._look()
+
+    # The admin, and time
+
+    def publish(self, policy):
+        """As `sayso reload` does. The bot and the worker keep the files that they started with."""
+        self.site.now += 1
+        self.site.process(policy).publish_policy("reload", ADMIN)
+        self.oracle.policy = policy
+
+    def wait(self, seconds):
+        self.site.now += seconds
+
+    def sweep(self):
+        self.site.now += 1
+        sweeps.expire_due(self.site.db)
+        sweeps.recount_waiting(self.site.db, self._worker.in_force)
+        self._look()
+
+    # The worker
+
+    def restart(self, *, idempotent=False, cascade=True):
+        """The worker is killed, and the next one may have other tools."""
+        self.site.now += LEASE + 1
+        self._start_worker(idempotent, cascade)
+
+    def work(self, fate="ok"):
+        """Take the script one call further, if the run is due.
+
+        Besides the tool's fates: the script "skips" the call, or the worker is "killed" in mid-write.
+        """
+        self.site.now += 1
+        if self._lease or self._claim():
+            if self._line > len(self.script):
+                self._end_pass()
+            elif fate == "skips" and not self._journal.get(self._request(self._line)):
+                self._leave_line(succeeded=False)
+            else:
+                self._present(fate)
+        self._look()
+
+    def work_until_idle(self):
+        for _ in range(PASSES * (len(self.script) + 1) + 1):
+            if not self._lease and not claiming.is_due(self.run, self.site.now):
+                return
+            self.work()
+
+    def _start_worker(self, idempotent, cascade):
+        self._worker, self._lease = self.site.process(self.oracle.policy), None
+        self._registry = self.site.registry(idempotent, cascade)
+        self._worker.publish_policy("worker")
+        with self.site.db.write() as tx:
+            catalogue.publish(tx, [tool.spec for tool in self._registry.tools().values()])
+
+    def _claim(self):
+        self._lease = claiming.claim(self.site.db, self.run_id, LEASE)
+        if self._lease:
+            offer = Offer(names=tuple(self._registry.tools()))
+            toolbox = Toolbox(self._worker.in_force, self._registry, self._worker.scrubber, offer)
+            self._gate = Gate(self._lease, toolbox)
+            self._journal = Journal.load(self.site.db, self.run_id, self._batch)
+            for request, outcome in self._answered:
+                assert self._gate.present(request, self._journal, None) == outcome, (
+                    "a replay went another way"
+                )
+        return self._lease
+
+    def _present(self, fate):
+        request = self._request(self._line)
+        passed = self._gate.present(request, self._journal, self._rehearse)
+        if isinstance(passed, Pending):
+            claiming.release(self._lease)
+            self._lease = None
+            return
+        if isinstance(passed, Cleared):
+            passed = self._execute(passed, fate)
+        if passed:
+            self._answered.append((request, passed))
+            if passed.code in (Code.TOOL_FAILED, Code.OUTCOME_UNKNOWN):
+                self.oracle.batch.doomed[self._line] = self.site.now
+            self._leave_line(succeeded=passed.code == Code.OK)
+
+    def _execute(self, cleared, fate):
+        """None if the worker did not live to record the outcome."""
+        self.site.fate, self.site.received = fate if fate in ("fails", "breaks") else "ok", []
+        if fate == "killed":
+            context = context_of(self.run_id, CAT, cleared.call.id)
+            self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
+            outcome = self._lease = None
+        else:
+            outcome = self._gate.execute(cleared)
+        assert self.site.received, "a call that was cleared never reached its tool"
+        for delivery in self.site.received:
+            self.oracle.judge(delivery)
+        return outcome
+
+    def _rehearse(self, rehearsal):
+        for ahead, line in enumerate(range(self._line + 1, len(self.script) + 1), 1):
+            answer = rehearsal.consider(self._request(line, ahead))
+            if answer is Rehearsed.END:
+                return
+            if isinstance(answer, Outcome):
+                self.oracle.batch.doomed.setdefault(line, self.site.now)
+
+    def _request(self, line, ahead=0):
+        call, position = self.script[line - 1], len(self._answered) + ahead + 1
+        options = {} if call.cascade is None else {"cascade": call.cascade}
+        arguments = json.dumps({"line": line, "amount": call.amount, "options": options})
+        batch = self._batch
+        return Request(
+            batch.child(position), batch, self._pass, position, call.tool, arguments, "script", batch
+        )
+
+    def _leave_line(self, *, succeeded):
+        if not succeeded:
+            self.oracle.batch.setbacks[self._line] = self.oracle.batch.doomed.get(self._line, self.site.now)
+        self._line += 1
+
+    def _end_pass(self):
+        with self._lease.ledger() as ledger:
+            plans.lapse(ledger, self._batch)
+            if last := self._pass == PASSES:
+                end_run(ledger, RunState.DONE, answer="Done.")
+        if last:
+            self._lease = None
+        else:
+            self._next_pass()
+
+    def _next_pass(self):
+        self._pass += 1
+        self._batch = CallId(self.run_id).child(self._pass)
+        self._line, self._answered, self._journal = 1, [], Journal(self.site.db)
+        self.oracle.batch = Batch()
+
+    # What is on show
+
+    def _look(self):
+        """Bring the cards up to date. Ids are random, so new ones are put in the script's order."""
+        run = self.run
+        with self.site.db.read() as tx:
+            ids = [card.id for card in tx.where(Card, run_id=run.id)]
+        changed = [
+            self.bot.view_card(id)
+            for id in ids
+            if id not in self.cards or self._may_have_changed(self.cards[id], run)
+        ]
+        for card in sorted(changed, key=_lines):
+            before, self.cards[card.card.id] = self.cards.get(card.card.id), card
+            if card.waiting and (not before or before.ticket != card.ticket):
+                self.seen.append(card)
+            for item in card.items:
+                if item.status in _TURNED_DOWN and item.proposal.batch == self._batch:
+                    self.oracle.batch.doomed.setdefault(item.arguments["line"], self.site.now)
+
+    @staticmethod
+    def _may_have_changed(card, run):
+        live = (Status.PREPARING, Status.WAITING, Status.APPROVED, Status.RUNNING, Status.MOVED)
+        return card.run.chain_length != run.chain_length and any(item.status in live for item in card.items)
+
+    def check_cards_tell_the_truth(self):
+        batch = self.oracle.batch
+        for item in (item for card in self.cards.values() for item in card.items):
+            if item.proposal.batch == self._batch:
+                ran = [each for each in batch.deliveries if each.arguments == item.arguments]
+                if item.status == Status.DONE:
+                    assert any(each.changed_something for each in ran), "a card says done, and nothing was"
+                elif item.status in (Status.FAILED, Status.WAITING, Status.CANCELLED, *_TURNED_DOWN):
+                    assert not any(each.changed_something for each in ran), (
+                        f"a call ran, and is {item.status}"
+                    )
+
+    def check_run_can_move(self):
+        run = self.run
+        assert run.ended_at or run.lease or run.wake_at or self.waiting, "the run waits for nobody"
+        assert not (run.ended_at and self.waiting), "a card outlived its run"
+
+    def _set_standing(self, user, standing):
+        with self.site.db.write() as tx:
+            tx.upsert(Person(id=user, name=user[2:].title(), standing=standing, refreshed_at=self.site.now))
+
+
+def _by_number(items):
+    return {item.proposal.position: item for item in items}
+
+
+def _lines(card):
+    return [item.arguments["line"] for item in card.items]
+
+
+def _terms(item):
+    asked = {(frozenset(tally.approvers), tally.requirement.quorum) for tally in item.tallies}
+    return item.arguments, item.preview, asked

@@ -1,0 +1,91 @@
+"""What lasts from one simulated run to the next: the database, the clock, the files and the tools."""
+
+import itertools
+import time
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from sayso import Context, ToolError, tool
+from sayso.config import load_settings
+from sayso.policy.in_force import PolicyInForce
+from sayso.runs.core import Core
+from sayso.store.database import Database
+from sayso.tools.credentials import scrubber_for
+from sayso.tools.registry import Registry, as_tool
+from sayso_migrations import migrate
+from support.simulation.oracle import Delivery
+from support.team import ADMIN
+
+TYPO = 13
+"""The amount for which a refund's dry run fails."""
+
+_MODEL = '[model]\nprovider = "anthropic"\nname = "never-asked"\n'
+
+
+class Installation:
+    """It has no Redis: the driver finds a woken run in SQL, as the sweeper does."""
+
+    def __init__(self, folder):
+        self.db = Database(f"sqlite:///{folder}/sayso.db", audit_key="an example key, long enough to be one")
+        # Nothing here outlives the process, so commits need not wait for the disk.
+        sa.event.listen(self.db.engine, "connect", lambda made, _: made.execute("PRAGMA synchronous = OFF"))
+        migrate(self.db)
+        self.now = float(int(time.time()))
+        """Put this in the place of `time.time`."""
+        self.balance = 0
+        """What dry runs report."""
+        self.fate = "ok"
+        """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change."""
+        self.received = []
+        self._folder = folder
+        self._refs = itertools.count()
+        self._settings = {}
+        self._registries = {}
+
+    def process(self, policy):
+        """A process that has just started, with this policy in its file."""
+        if policy not in self._settings:
+            (file := self._folder / "sayso.toml").write_text(f'admins = ["{ADMIN}"]\n{_MODEL}{policy.toml()}')
+            self._settings[policy] = load_settings(file, {})
+        settings = self._settings[policy]
+        return Core(settings, self.db, PolicyInForce(settings.config), None, scrubber_for(settings))
+
+    def registry(self, idempotent, cascade):
+        """The tools of one release."""
+        if (idempotent, cascade) not in self._registries:
+            self._registries[idempotent, cascade] = Registry(map(as_tool, self._tools(idempotent, cascade)))
+        return self._registries[idempotent, cascade]
+
+    def _tools(self, idempotent, cascade_by_default):
+        class Options(BaseModel):
+            cascade: bool = cascade_by_default
+
+        made_up = Annotated[str, Field(default_factory=lambda: f"ref-{next(self._refs)}")]
+
+        def dry_run(line: int, amount: int, options: Options):
+            if amount == TYPO:
+                raise ToolError("No such amount.")
+            return f"Takes {amount} from {self.balance}"
+
+        def write(ctx, said, options, **arguments):
+            fate, self.fate = self.fate, "ok"
+            arguments["options"] = options.model_dump()
+            self.received.append(
+                Delivery(arguments, said, ctx.idempotency_key, idempotent, fate != "fails", self.now)
+            )
+            if fate != "ok":
+                raise ToolError("Nothing was changed.") if fate == "fails" else ConnectionError("Cut off.")
+
+        @tool(scope="write", idempotent=idempotent, preview=dry_run)
+        def refund(ctx: Context, line: int, amount: int, options: Options):
+            """A write with a dry run."""
+            write(ctx, dry_run(line, amount, options), options, line=line, amount=amount)
+
+        @tool(scope="write", idempotent=idempotent)
+        def send(ctx: Context, line: int, amount: int, options: Options, ref: made_up):
+            """A write with a default that is different every time."""
+            write(ctx, None, options, line=line, amount=amount, ref=ref)
+
+        return refund, send
