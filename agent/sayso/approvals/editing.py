@@ -14,7 +14,7 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
 from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
-from sayso.store.states import Decision, EventKind, ProposalState
+from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Proposal, Vote
 from sayso.tools.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import ToolSpec
@@ -56,6 +56,9 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
     lifecycle.void(ledger, [vote for vote in edits if not vote.void], earlier.card_id)
     why = f"An edit by {assessor.people.name(editor)} was not kept, because its dry run failed."
     lifecycle.move(ledger, earlier, Move.RESTORE, why)
+    shown = proposals.on_card(ledger.tx, earlier.card_id)
+    lifecycle.void(ledger, _overtaken(ledger, earlier, shown), earlier.card_id)
+    voting.ask_again_after(ledger, earlier, shown, "put back as it was")
     if edited.call_id != earlier.call_id:
         with ledger.changing(earlier, EventKind.PROPOSAL_CLAIMED):
             earlier.call_id = edited.call_id
@@ -82,6 +85,17 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict
     return {
         name: side for name, side in sides.items() if len(side) == 1 or repr(side["from"]) != repr(side["to"])
     }
+
+
+def _overtaken(ledger: Ledger, restored: Proposal, shown: list[Proposal]) -> list[Vote]:
+    """Its approvals from before an earlier call was edited or turned down. While replaced, it kept them."""
+    changes = [
+        each.decided_at if each.state in TURNED_DOWN else each.created_at
+        for each in shown
+        if each.position < restored.position
+    ]
+    last_change = max(filter(None, changes), default=0)
+    return [vote for vote in proposals.approvals(ledger.tx, restored) if vote.at < last_change]
 
 
 def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused | None:

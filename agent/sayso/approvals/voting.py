@@ -230,16 +230,18 @@ class _Ballot:
             for each in self._shown
             if not click.approve or each.position in click.unticked or each.lineage in drafted
         }
+        # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
+        wanted = [each for each in self._open() if each.position not in unwanted]
+        self._decline_open(unwanted.values())
+        if counted.declined:
+            ask_again_after(self._ledger, unwanted[counted.declined[0]], self._shown, "declined")
+            self._decline_open(unwanted.values())  # Approved ones that have just been reopened.
+            counted.declined.sort()
         for each in unwanted.values():
             if each.state in (ProposalState.APPROVED, ProposalState.USED):
                 counted.missed[each.position] = why_closed(self._ledger.tx, each)
-            elif each.state == ProposalState.OPEN and self._may_vote(each):
-                self._decline(each)
-        if counted.declined:
-            ask_again_after(self._ledger, unwanted[counted.declined[0]], self._shown, "declined")
-        for each in self._shown:
-            if each.state == ProposalState.OPEN and each.position not in unwanted and self._may_vote(each):
-                self._approve(each)
+        for each in filter(self._may_vote, wanted):
+            self._approve(each)
         if counted.approved or counted.declined:
             return counted
         return _as_one(counted.missed) if counted.missed else _REPEATED
@@ -275,6 +277,11 @@ class _Ballot:
             record_vote(self._assessor, proposal, click.user, Decision.APPROVE, key=click.key)
             self._assessor.recount(proposal)
             self._counted.approved.append(proposal.position)
+
+    def _decline_open(self, unwanted: Iterable[Proposal]) -> None:
+        for each in unwanted:
+            if each.state == ProposalState.OPEN and self._may_vote(each):
+                self._decline(each)
 
     def _decline(self, proposal: Proposal) -> None:
         user, reason = self._click.user, self._click.reason.strip()
