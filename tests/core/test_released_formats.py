@@ -39,7 +39,7 @@ class Upgrade:
         self._saved = json.loads((folder / f"{kind}.slack.json").read_text("utf-8"))
         self._messages = {each["ts"]: self._restore(each) for each in self._saved["messages"]}
         plugin = runpy.run_path(str(folder / "example_tools.py"), run_name="example_tools")
-        self._done = plugin["DONE"]
+        self.done = plugin["DONE"]
         team.environ["SAYSO_AUDIT_KEY"] = AUDIT_KEY
         team.start((folder / "policy.toml").read_text("utf-8"), tools=plugin["TOOLS"])
         playground.expect_refusal("not_found")  # The window of a stored click has been closed since.
@@ -50,8 +50,6 @@ class Upgrade:
 
     def _load(self, url, dump):
         dump = dump.replace("https://slack.example/", self.slack.url)
-        # The bot forgets what arrived days ago, and an upgrade takes minutes.
-        dump += "UPDATE inbox SET received_at = received_at + 3e9 WHERE due_at IS NOT NULL;"
         if url.startswith("sqlite"):
             with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as stored:
                 stored.executescript(dump)
@@ -93,7 +91,7 @@ class Upgrade:
         return self.run(name).outcomes()
 
     def newly_done(self):
-        done, self._done[:] = list(self._done), []
+        done, self.done[:] = list(self.done), []
         return done
 
     def assert_verifies(self):
@@ -108,8 +106,8 @@ class Upgrade:
 @pytest.fixture(
     params=sorted(path.parent for path in RELEASED.glob("*/policy.toml")), ids=lambda path: path.name
 )
-def upgrade(request, team):
-    return Upgrade(request.param, team, request.getfixturevalue("slack"))
+def upgrade(request, team, slack):  # noqa: F811
+    return Upgrade(request.param, team, slack)
 
 
 @on_both_databases
@@ -197,7 +195,9 @@ def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
 def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, office, dump):
     with contextlib.closing(sqlite3.connect(team.folder / "sayso.db")) as stored:
         stored.executescript(dump.read_text("utf-8"))
-    team.start(tools=office.tools)
+    # The policy that the dump was written under. Another would revise the card.
+    policy = '[approvals]\napprovers = ["U0ANN"]\nchannel = "C0APPROVALS"\nexpires = "35000d"'
+    team.start(policy, tools=office.tools)
     with team.db.read() as tx:
         (run,) = [RunHandle(team, row.id) for row in tx.where(Run, state="waiting")]
     card = run.card()
@@ -205,3 +205,15 @@ def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, 
     assert (run.outcomes(), len(run.cards()), office.reads) == (["ok"] * 4, 1, ["b"])
     assert office.done == [("send_email", *item.arguments.values()) for item in card.items]
     assert verify(team.db).intact
+
+
+def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
+    playground, run = upgrade.slack, upgrade.run("unshown defaults")
+    playground.click(ANN, upgrade.card("unshown defaults"), "sayso_approve")
+    for shown, call in [("cascade", ("delete", True)), ("all@example.com", ("announce", "all@example.com"))]:
+        card = playground.message(shown, "C0APPROVALS")
+        assert call not in upgrade.done
+        playground.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok", "ok"]
+    assert upgrade.newly_done() == [("delete", True), ("announce", "all@example.com")]
+    upgrade.assert_verifies()
