@@ -89,3 +89,11 @@ def test_it_finds_what_is_wrong_in_the_workspace(clinic, slack):
 def test_an_unreachable_slack_is_one_failure(clinic):
     clinic.environ["SLACK_API_URL"] = f"http://127.0.0.1:{free_port()}/api/"
     assert_each_once(["Check the network and SLACK_API_URL"], failures(clinic))
+
+
+def test_doctor_and_check_pass_with_no_model(clinic):
+    path = clinic.path / "sayso.toml"
+    path.write_text(path.read_text().replace(clinic.model.config("openai-compatible"), ""))
+    doctor = clinic.run("doctor")
+    assert (doctor.status, clinic.run("check", "--strict").status) == (0, 0)
+    assert "has no [model]" in doctor.out

@@ -59,9 +59,13 @@ class Team:
         self.stop()
 
     def configure(self, toml="", *, top="", provider="openai-compatible", model=""):
-        """`toml` is any sections, `top` any top-level keys, and `model` any more keys for [model]."""
+        """`toml` is any sections, `top` any top-level keys, and `model` any more keys for [model].
+
+        With no `provider`, there is no [model].
+        """
         sections = toml if "[approvals]" in toml else f"{toml}\n{APPROVALS}"
-        text = f'admins = ["{ADMIN}"]\n{top}\n{self.model.config(provider)}\n{model}\n{sections}'
+        chosen = self.model.config(provider) if provider else ""
+        text = f'admins = ["{ADMIN}"]\n{top}\n{chosen}\n{model}\n{sections}'
         (self.folder / "sayso.toml").write_text(text)
         first = self.core is None
         self.core = Core.open(load_settings(self.folder / "sayso.toml", self.environ))

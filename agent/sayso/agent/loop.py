@@ -15,6 +15,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn, UserText
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
+from sayso.runs.starting import NO_MODEL
 from sayso.runs.waiting import checkpoint, retry_later, wait_for_tool_servers
 from sayso.scripts.client import SidecarError
 from sayso.store import snapshots
@@ -108,6 +109,9 @@ class _Agent:
     def _ask_model(self, follow_up: list[Turn]) -> Reply:
         run, limits = self._run, self._runtime.config.limits
         checkpoint(self._runtime, self._lease)
+        model, chosen = self._runtime.model, self._runtime.config.model
+        if not (model and chosen):
+            raise Failure(NO_MODEL)
         if run.steps >= limits.steps and not self._is_mid_script(self._history[-1]):
             raise Failure(
                 f"The run stopped at its limit of {limits.steps} steps, before the model had finished."
@@ -115,11 +119,11 @@ class _Agent:
         if limits.run_tokens and run.input_tokens + run.output_tokens >= limits.run_tokens:
             raise Failure(f"The run stopped at its budget of {limits.run_tokens:,} tokens.")
         try:
-            return self._runtime.model.reply(self._prompt, [*self._history, *follow_up])
+            return model.reply(self._prompt, [*self._history, *follow_up])
         except ModelError as error:
             log.warning("model_failed", error=str(error), passing=error.passing)
             if error.passing:
-                retry_later(self._lease, self._runtime.config.model.retry_for, error.retry_after)
+                retry_later(self._lease, chosen.retry_for, error.retry_after)
             raise Failure(self._runtime.core.scrubber.text(f"The model could not be used. {error}")) from None
 
     def _is_mid_script(self, turn: Turn) -> bool:

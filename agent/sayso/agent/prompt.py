@@ -64,7 +64,7 @@ def brief(
     on_demand = len(tools) > config.limits.listed_tools
     own = usable([ASK_USER, *[RUN_SCRIPT] * scripts, *[ACTIVATE_TOOLS] * on_demand]) + [USE_TOOL] * on_demand
     defined = own if on_demand else tools + own
-    hosted = [tool.name for tool in defined if config.model.hosted_scripts and is_hosted(tool)]
+    hosted = [tool.name for tool in defined if config.hosted_scripts and is_hosted(tool)]
     system = _SYSTEM
     if RUN_SCRIPT in own:
         system += _SCRIPTS.format(calls=config.limits.script_calls)

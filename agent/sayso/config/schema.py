@@ -230,7 +230,7 @@ class Config(Section):
     auditors: list[str] = []
     users: list[str] | None = None
     plugins: list[str] = []
-    model: ModelConfig
+    model: ModelConfig | None = None
     groups: dict[str, list[str]] = {}
     approvals: Approvals
     rules: list[Rule] = []
@@ -241,6 +241,10 @@ class Config(Section):
     limits: Limits = Limits()
     worker: Worker = Worker()
     audit: Audit = Audit()
+
+    @property
+    def hosted_scripts(self) -> bool:
+        return bool(self.model and self.model.hosted_scripts)
 
     def people_lists(self) -> Iterator[tuple[str, list[str]]]:
         """Every list of people, with its key."""

@@ -3,15 +3,17 @@
 import httpx2
 
 from sayso.config import ConfigError, Settings
+from sayso.config.schema import ModelConfig
 from sayso.models.conversation import Model
 
 USUAL_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 
 
-def connect(settings: Settings) -> Model:
+def connect(settings: Settings) -> Model | None:
     """The configured model, which threads may share. Nothing is sent until its first reply is asked for."""
-    config = settings.config.model
-    key = _key(settings)
+    if not (config := settings.config.model):
+        return None
+    key = _key(settings, config)
     if config.base_url:
         _check_address(config.base_url)
     match config.provider:
@@ -29,17 +31,12 @@ def connect(settings: Settings) -> Model:
             return ChatCompletions(config, key)
 
 
-def key_variable(settings: Settings) -> str | None:
-    """The variable that holds the model's key. A compatible server gets none that was not named for it."""
-    config = settings.config.model
-    return config.api_key_env or USUAL_KEY_VARIABLES.get(config.provider)
-
-
-def _key(settings: Settings) -> str:
-    variable = key_variable(settings)
+def _key(settings: Settings, config: ModelConfig) -> str:
+    """A compatible server gets no key that was not named for it."""
+    variable = config.api_key_env or USUAL_KEY_VARIABLES.get(config.provider)
     if variable is None:
         return ""
-    key = settings.require(variable, f"the {settings.config.model.provider} model provider")
+    key = settings.require(variable, f"the {config.provider} model provider")
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"{variable} holds a line break or a character that no key has. Copy it again.")
     return key

@@ -164,7 +164,7 @@ def _falling_through(policy: Policy, tools: Sequence[ToolSpec]) -> Iterator[Find
 
 
 def _hosted_scripts(config: Config, tools: int) -> Iterator[Finding]:
-    if config.model.hosted_scripts and tools > config.limits.listed_tools:
+    if config.hosted_scripts and tools > config.limits.listed_tools:
         fate = f"with {tools} tools the model gets only their names, so its hosted scripts can call none"
         yield Finding("model.hosted_scripts", f"{fate}. Raise limits.listed_tools to {tools}.", False)
 

@@ -30,7 +30,7 @@ class Threads(Protocol):
 class Runtime:
     core: Core
     registry: Registry
-    model: Model
+    model: Model | None
     sidecar: Sidecar | None
     """None where scripts cannot be confined."""
     threads: Threads

@@ -21,6 +21,9 @@ from sayso.store.transaction import Signal, Transaction
 
 MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
+NO_MODEL = (
+    "Sayso has no model here, so it cannot take a task in words. An admin can add [model] to sayso.toml."
+)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ def place_run(db: Database, run_id: str, channel: str, thread_ts: str) -> None:
 def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
     if unfit := core.people(tx).why_not_start(task.requester):
         return Refused(Cause.NOT_ALLOWED, f"You cannot start a run: {said_to_them(unfit)}.")
+    if task.kind == RunKind.AGENT and not core.settings.config.model:
+        return Refused(Cause.NOT_ALLOWED, NO_MODEL)
     if not task.text.strip():
         return Refused(Cause.INVALID, "The task is empty. Say what you would like done.")
     if len(task.text) > MAX_TASK:

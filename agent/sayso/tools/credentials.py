@@ -42,7 +42,7 @@ def expand_headers(headers: Mapping[str, str], settings: Settings, key: str) -> 
 
 def _handed_out(settings: Settings) -> Iterator[str]:
     config = settings.config
-    single = [config.model.api_key_env]
+    single = [config.model.api_key_env] if config.model else []
     if config.slack_post:
         single.append(config.slack_post.token_env)
     if config.email:

@@ -40,7 +40,7 @@ log = structlog.get_logger()
 class Worker:
     """Works inside a `with` block. Leaving it gives running tools 20 s, and parks every run."""
 
-    def __init__(self, core: Core, registry: Registry, model: Model, sidecar: Sidecar | None) -> None:
+    def __init__(self, core: Core, registry: Registry, model: Model | None, sidecar: Sidecar | None) -> None:
         self.capacity = Capacity(core.settings.config.worker.threads)
         self.runtime = Runtime(core, registry, model, sidecar, self.capacity)
         self._stopped = threading.Event()

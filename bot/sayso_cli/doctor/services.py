@@ -40,9 +40,12 @@ def check_redis(settings: Settings) -> Iterator[Result]:
 
 def check_model(settings: Settings) -> Iterator[Result]:
     """Costs one short request."""
-    chosen = settings.config.model
+    if not (chosen := settings.config.model):
+        yield passed("sayso.toml has no [model], so tasks in words are refused.")
+        return
     impatient = chosen.model_copy(update={"timeout": min(chosen.timeout, MODEL_SECONDS)})
     model = connect(replace(settings, config=settings.config.model_copy(update={"model": impatient})))
+    assert model
     try:
         reply = model.reply(Prompt(system="This is a test.", tools=(_PING,)), [UserText(text="Call ping.")])
     except ModelError as error:
@@ -88,7 +91,7 @@ def check_sandbox(settings: Settings) -> Iterator[Result]:
         proved = prove_isolation()
     except Unconfined as error:
         advice = "Sayso works without its own scripts. To have them, use Linux or the compose file."
-        yield (warned if settings.config.model.hosted_scripts else failed)(f"{error} {advice}")
+        yield (warned if settings.config.hosted_scripts else failed)(f"{error} {advice}")
         return
     yield passed(f"A test script tried {len(ATTEMPTS)} ways out on this host, and each was refused.")
     yield from (passed(f"{more}.") for more in proved[len(ATTEMPTS) :])
