@@ -12,6 +12,8 @@ CACHE = Path(__file__).parents[2] / "build" / "mcp-servers"
 GIT_SERVER = "2026.10.19"
 GIT_SERVER_SDK = "2.4.1"
 FILESYSTEM_SERVER = "2026.8.31"
+TYPESCRIPT_SDK = "1.32.3"
+ZOD = "4.6.7"
 
 
 def git_server_command(repo):
@@ -33,15 +35,28 @@ def git_server_command(repo):
 
 def filesystem_server_command(folder):
     """`@modelcontextprotocol/server-filesystem`, confined to this folder."""
-    node, npm = require("node"), require("npm")
-    package = "@modelcontextprotocol/server-filesystem"
+    server = _node_packages() / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
+    return [require("node"), str(server), str(folder)]
+
+
+def typescript_server_command():
+    """Our own server on the TypeScript SDK. With a port added, it speaks HTTP."""
+    server = Path(__file__).parents[1] / "tools" / "typescript_server.cjs"
+    return [require("node"), str(server), str(_node_packages())]
+
+
+def _node_packages():
+    packages = [
+        f"@modelcontextprotocol/server-filesystem@{FILESYSTEM_SERVER}",
+        f"@modelcontextprotocol/sdk@{TYPESCRIPT_SDK}",
+        f"zod@{ZOD}",
+    ]
 
     def install(prefix):
         quietly = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
-        return [[npm, "install", "--prefix", prefix, *quietly, f"{package}@{FILESYSTEM_SERVER}"]]
+        return [[require("npm"), "install", "--prefix", prefix, *quietly, *packages]]
 
-    prefix = _installed(f"filesystem-{FILESYSTEM_SERVER}", install)
-    return [node, str(prefix / "node_modules" / package / "dist" / "index.js"), str(folder)]
+    return _installed(f"node-{FILESYSTEM_SERVER}-{TYPESCRIPT_SDK}-{ZOD}", install)
 
 
 def _installed(name, commands):

@@ -106,6 +106,20 @@ def test_results_are_parsed_where_they_are_data(load, call):
     ]
 
 
+def test_a_finished_write_keeps_its_result_whatever_is_wrong_with_it(load, call):
+    echo = load(section()).tools()["crm_echo"]
+    video = {"type": "video", "url": "https://example.com/1"}
+    for content, result in [
+        ([video], video),
+        ("Saved", "Saved"),
+        ([{"type": "text"}], {"type": "text"}),
+        (None, None),
+    ]:
+        assert call(echo, text="", more={"content": content}) == result
+    for text in (r"C:\ud83d", "\N{ROCKET}"):
+        assert call(echo, text=text) == text
+
+
 def test_a_server_gets_its_own_variables_and_the_configurations_folder(load, call, tmp_path, monkeypatch):
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-not-for-servers")
     with capture_logs() as logs:
@@ -299,6 +313,12 @@ def test_a_server_at_a_url_that_cannot_be_used_says_why(load, web_server, refusi
     )
     assert "HTTP 401" in registry.problems[0]
     assert "connection attempts failed" in registry.problems[1]
+
+
+def test_a_server_that_wants_oauth_says_how_to_sign_in(load, web_server):
+    challenge = {"WWW-Authenticate": 'Bearer resource_metadata="/.well-known/oauth-protected-resource"'}
+    server = web_server(*[(401, "", challenge)] * 5)
+    assert "`sayso login notes`" in load(f'[mcp.notes]\nurl = "{server.url}"').problems[0]
 
 
 @pytest.mark.parametrize("header", ["Bearer $CRM", "Bearer ${env:CRM}", "${CRM:-none}"])

@@ -14,11 +14,12 @@ import httpx2
 import structlog
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from sayso.config.schema import McpServer
 from sayso.scrubbing import Scrubber
 from sayso.tools.mcp.listing import tolerate_odd_tools
+from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content
 
 log = structlog.get_logger(__name__)
 
@@ -71,12 +72,12 @@ class Connection:
     async def _hold(self) -> None:
         """The SDK's client must be entered and left by one task."""
         transport = self._stdio() if self._endpoint.declared.command else self._http()
+        tolerate_broken_text()
+        middleware = [tolerate_odd_tools, tolerate_odd_content]
         try:
             with self._scope:
                 # Checking a result against its schema could only turn a finished write into an error.
-                client = Client(
-                    transport, cache=None, validate_tool_results=False, middleware=[tolerate_odd_tools]
-                )
+                client = Client(transport, cache=None, validate_tool_results=False, middleware=middleware)
                 async with client as self._client:
                     self._settled.set()
                     await anyio.sleep_forever()
@@ -105,7 +106,7 @@ class Connection:
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
-        hooks = {"response": [self._note_status]}
+        hooks = {"response": [self._note_status, _notice_lost_session]}
         # Every request has a deadline of its own, so the client sets none.
         async with (
             httpx2.AsyncClient(headers=self._endpoint.headers, timeout=None, event_hooks=hooks) as http,
@@ -122,6 +123,11 @@ class Connection:
         """The SDK has the same words for a refused token as for an outage."""
         if response.request.method == "POST":
             status = f"HTTP {response.status_code} {response.reason_phrase}"
+            if "resource_metadata=" in response.headers.get("www-authenticate", ""):
+                name = self._endpoint.name
+                status += (
+                    f". It wants OAuth: set `oauth = {{}}` in [mcp.{name}], and run `sayso login {name}`."
+                )
             self.last_output = status if response.is_error else ""
 
     def _relay(self, descriptor: int) -> None:
@@ -133,6 +139,12 @@ class Connection:
                     self.last_output = self._endpoint.scrubber.text(piece).strip()[:_LONGEST_LINE_LOGGED]
                     log.info("mcp_server_output", server=self._endpoint.name, line=self.last_output)
                 at_line_start = piece.endswith("\n")
+
+
+async def _notice_lost_session(response: httpx2.Response) -> None:
+    """Many restarted servers answer 400 to an old session. The SDK takes only 404 to mean that."""
+    if response.status_code == 400 and MCP_SESSION_ID in response.request.headers:
+        response.status_code = 404
 
 
 def describe(error: BaseException) -> str:
