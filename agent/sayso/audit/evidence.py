@@ -26,6 +26,8 @@ PAYLOAD_COLUMNS = frozenset(
         "result",
         "late_result",
         "preview",
+        "preview_facts",
+        "facts",
         "asked_again",
         "refusal",
         "plan",
@@ -93,7 +95,7 @@ def _fold(chain: list[Stored]) -> tuple[dict[str, Stored], dict[str, Stored]]:
             rows.setdefault(event["subject"], {}).update(data)
         if event["kind"] == EventKind.RUN_ERASED:
             needed.clear()
-        elif event["subject"] or event["kind"] == EventKind.PREVIEW_COMPUTED:
+        elif event["subject"] or event["kind"] in (EventKind.PREVIEW_COMPUTED, EventKind.FACT_FETCHED):
             for column in PAYLOAD_COLUMNS.intersection(data):
                 if data[column]:
                     needed.setdefault(data[column], event)

@@ -71,6 +71,7 @@ class Approvals(Section):
     quorum: Count = 1
     expires: Period = 72 * 3600
     editable: bool = True
+    approve_own_edits: bool = True
     rehearse: bool = True
 
 
@@ -78,7 +79,32 @@ class Budget(Section):
     sum: str | None = None
     max: float = Field(ge=0)
     per: Literal["requester", "run", "everyone"] = "requester"
+    by: str | None = None
+    """One total is kept for each value of this expression."""
     window: LongPeriod = 24 * 3600
+
+
+class Role(Section):
+    approvers: Names
+    quorum: Count = 1
+
+
+class Escalation(Section):
+    after: Period
+    to: Names
+
+
+class Fact(Section):
+    tools: Names
+    read: ToolName
+    arguments: dict[str, str] = {}
+    show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
+
+
+_OF_APPROVAL = frozenset(
+    {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
+    | {"editable", "approve_own_edits"}
+)
 
 
 class Rule(Section):
@@ -86,10 +112,15 @@ class Rule(Section):
     tools: Names
     scope: Literal["read", "write"] | None = None
     users: Names | None = None
+    channels: Annotated[list[Channel], Field(min_length=1)] | None = None
+    """Where the task was asked."""
     when: str | None = None
     action: Literal["allow", "approve", "deny"]
     approvers: Names | None = None
     quorum: Count | None = None
+    require: Annotated[list[Role], Field(min_length=1)] | None = None
+    escalate: Escalation | None = None
+    approve_own_edits: bool | None = None
     channel: Channel | None = None
     expires: Period | None = None
     editable: bool | None = None
@@ -100,12 +131,21 @@ class Rule(Section):
 
     @model_validator(mode="after")
     def _fits_action(self) -> Self:
-        ignored = self.model_fields_set & {"approvers", "quorum", "channel", "expires", "editable", "preview"}
+        ignored = self.model_fields_set & _OF_APPROVAL
         if self.action != "approve" and ignored:
             raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
         if self.action == "deny" and self.budget:
             raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
+        if self.require and (self.approvers or self.quorum):
+            raise ValueError("with require, give approvers and quorum inside each of its entries")
         return self
+
+    def approver_lists(self) -> Iterator[tuple[str, list[str]]]:
+        """Each with its key inside the rule."""
+        yield "approvers", self.approvers or []
+        for number, role in enumerate(self.require or [], 1):
+            yield f"require[{number}].approvers", role.approvers
+        yield "escalate.to", self.escalate.to if self.escalate else []
 
 
 def _address(url: str) -> str:
@@ -221,7 +261,7 @@ class Audit(Section):
     """Erase the payloads of runs that ended longer ago than this."""
 
 
-POLICY_KEYS = frozenset({"admins", "auditors", "users", "groups", "approvals", "rules", "limits"})
+POLICY_KEYS = frozenset({"admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"})
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
 
@@ -233,6 +273,7 @@ class Config(Section):
     model: ModelConfig | None = None
     groups: dict[str, list[str]] = {}
     approvals: Approvals
+    facts: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Fact] = {}
     rules: list[Rule] = []
     mcp: dict[ToolName, McpServer] = {}
     slack_post: SlackPost | None = None
@@ -253,7 +294,7 @@ class Config(Section):
         yield "approvals.approvers", self.approvals.approvers
         for number, rule in enumerate(self.rules, 1):
             yield f"rules[{number}].users", rule.users or []
-            yield f"rules[{number}].approvers", rule.approvers or []
+            yield from ((f"rules[{number}].{key}", entries) for key, entries in rule.approver_lists())
 
     def named_ids(self, kind: re.Pattern[str]) -> set[str]:
         """The ids of one kind (`USER_ID` or `USER_GROUP_ID`) that the file names anywhere."""
@@ -280,9 +321,10 @@ class Config(Section):
     @model_validator(mode="after")
     def _gives_cards_a_place(self) -> Self:
         asking = [("approvals", self.approvals.approvers, self.approvals.channel)] + [
-            (f"rules[{number}]", rule.approvers, rule.channel or self.approvals.channel)
+            (f"rules[{number}]", approvers, rule.channel or self.approvals.channel)
             for number, rule in enumerate(self.rules, 1)
-            if rule.approvers
+            for _, approvers in rule.approver_lists()
+            if approvers
         ]
         for key, approvers, channel in asking:
             if set(approvers) != {REQUESTER} and not channel:

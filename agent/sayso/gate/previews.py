@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from sayso.approvals import editing, lifecycle, proposals
 from sayso.approvals.assessor import Assessor
@@ -14,13 +16,18 @@ from sayso.outcomes import Code, Outcome
 from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import MAX_BYTES
+from sayso.tools.definition import Context, Invoke, Preview
+from sayso.tools.results import to_data
 
 
 @dataclass(frozen=True)
 class DryRun:
     proposal_id: str
     outcome: Outcome
+    """Its result is what approvers read."""
     duration_ms: float
+    facts: dict[str, Any] | None = None
+    """Where it returned a `Preview`."""
 
     def record(self, ledger: Ledger) -> str | None:
         """Audit it. Returns the digest of what it said, or None if it failed."""
@@ -49,11 +56,19 @@ def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
         arguments = tx.payload(lease.run_id, proposal.arguments)
     # Its key is not the call's, or a dry run at a real API could use the key up.
     context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
-    attempt = Attempt(previewer, arguments, context, toolbox.scrubber, writes=False)
+    attempt = Attempt(partial(_in_parts, previewer), arguments, context, toolbox.scrubber, writes=False)
     outcome = attempt.outcome(toolbox.timeout(tool))
     if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
         outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
-    return DryRun(proposal.id, outcome, attempt.milliseconds)
+    if outcome.code != Code.OK:
+        return DryRun(proposal.id, outcome, attempt.milliseconds)
+    text, facts = json.loads(outcome.envelope)["result"]
+    return DryRun(proposal.id, Outcome.success(text), attempt.milliseconds, facts)
+
+
+def _in_parts(previewer: Invoke, arguments: dict[str, Any], context: Context) -> Any:
+    said = previewer(arguments, context)
+    return to_data([said.text, said.facts] if isinstance(said, Preview) else [said, None])
 
 
 def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:

@@ -26,9 +26,14 @@ UNFINISHED = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
 
 class CallState(StrEnum):
     PENDING = "pending"
-    """Needs approval, and has not got it yet."""
+    """Waits for approval, or for a freeze to end."""
     EXECUTING = "executing"
     FINISHED = "finished"
+
+
+class Resolution(StrEnum):
+    HAPPENED = "happened"
+    DID_NOT_HAPPEN = "did_not_happen"
 
 
 class ProposalState(StrEnum):
@@ -97,6 +102,8 @@ class EventKind(StrEnum):
     RUN_STEPPED = "run.stepped"
     RUN_ACTIVATED = "run.activated"
     RUN_DOUBTED = "run.doubted"
+    RUN_HELD = "run.held"
+    RUN_RELEASED = "run.released"
     RUN_DONE = "run.done"
     RUN_FAILED = "run.failed"
     RUN_CANCELLED = "run.cancelled"
@@ -113,6 +120,8 @@ class EventKind(StrEnum):
     CALL_RETRIED = "call.retried"
     CALL_FINISHED = "call.finished"
     CALL_LATE = "call.late"
+    CALL_ASKED = "call.asked"
+    CALL_RESOLVED = "call.resolved"
     CARD_OPENED = "card.opened"
     CARD_REVISED = "card.revised"
     CARD_REMINDER_DUE = "card.reminder_due"
@@ -121,6 +130,9 @@ class EventKind(StrEnum):
     PROPOSAL_PREPARED = "proposal.prepared"
     PROPOSAL_APPROVED = "proposal.approved"
     PROPOSAL_REOPENED = "proposal.reopened"
+    PROPOSAL_AMENDED = "proposal.amended"
+    PROPOSAL_ESCALATED = "proposal.escalated"
+    PROPOSAL_EXTENDED = "proposal.extended"
     PROPOSAL_RESTORED = "proposal.restored"
     PROPOSAL_USED = "proposal.used"
     PROPOSAL_DECLINED = "proposal.declined"
@@ -133,6 +145,7 @@ class EventKind(StrEnum):
     PROPOSAL_LAPSED = "proposal.lapsed"
     PROPOSAL_DISCARDED = "proposal.discarded"
     PREVIEW_COMPUTED = "preview.computed"
+    FACT_FETCHED = "fact.fetched"
     VOTE_APPROVE = "vote.approve"
     VOTE_DECLINE = "vote.decline"
     VOTE_EDIT = "vote.edit"
@@ -145,5 +158,8 @@ class EventKind(StrEnum):
     CLICK_REFUSED = "click.refused"
     CANCEL_REFUSED = "cancel.refused"
     CONFIGURATION_CHANGED = "configuration.changed"
+    WRITES_FROZEN = "writes.frozen"
+    WRITES_THAWED = "writes.thawed"
+    FREEZE_REFUSED = "freeze.refused"
     AUDIT_QUERIED = "audit.queried"
     SEAL = "seal"

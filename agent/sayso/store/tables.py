@@ -18,6 +18,7 @@ from sayso.store.states import (
     EventKind,
     ProposalState,
     QuestionState,
+    Resolution,
     RunKind,
     RunState,
     Scope,
@@ -46,6 +47,7 @@ def _sparse(table: str, *columns: str) -> Index:
     Index("ix_runs_state", "state", "requester"),
     Index("ix_runs_thread", "channel", "thread_ts"),
     _sparse("runs", "wake_at"),
+    _sparse("runs", "held"),
     _sparse("runs", "lease_until"),
     _sparse("runs", "unsealed_since"),
     _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
@@ -58,6 +60,8 @@ class Run(Record):
     """The same key starts nothing twice."""
     kind: RunKind = RunKind.AGENT
     requester: str
+    caller: str | None = None
+    """The name of the token or the playbook that it came by."""
     origin: str
     origin_channel: str
     channel: str
@@ -72,6 +76,8 @@ class Run(Record):
     active_tools: list[str] = field(default_factory=list)
     doubted_tools: list[str] = field(default_factory=list)
     """Each had a call whose outcome is unknown, and needs approval from then on."""
+    held: str | None = None
+    """The tool whose call a freeze is holding."""
     steps: int = 0
     input_tokens: int = column(default=0, type_=BigInteger)
     output_tokens: int = column(default=0, type_=BigInteger)
@@ -154,6 +160,8 @@ class Call(OfRun):
     arguments: Digest
     """As produced: an object, or the text itself where it was not one."""
     executed_arguments: Digest | None = None
+    facts: Digest | None = None
+    """What Sayso had looked up when it last assessed the call."""
     valid: bool = False
     rule: str | None = None
     fingerprint: str | None = None
@@ -169,6 +177,10 @@ class Call(OfRun):
     late_outcome: Code | None = None
     late_result: Digest | None = None
     """The envelope that came after the caller had been told that the outcome was unknown."""
+    resolution: Resolution | None = None
+    """What a person found, where the outcome was unknown."""
+    resolved_by: str | None = None
+    resolved_at: float | None = None
     attempts: int = 0
     tool_digest: str | None = None
     idempotent: bool | None = None
@@ -193,6 +205,7 @@ class Card(OfRun):
     Index("ix_proposals_state", "state", "expires_at"),
     Index("ix_proposals_run_state", "run_id", "state"),
     Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
+    _sparse("proposals", "escalate_at", "state"),
 )
 class Proposal(OfRun):
     """A request for approval. Its tool, arguments and dry run never change; an edit makes a new one."""
@@ -220,6 +233,10 @@ class Proposal(OfRun):
     """The person whose edit made the next version."""
     requirements: list[dict[str, Any]]
     preview: Digest | None = None
+    preview_facts: Digest | None = None
+    """Where its dry run gave facts, only they must stay the same."""
+    facts: Digest | None = None
+    """What Sayso had looked up when people were last asked."""
     preview_changed: bool = False
     asked_again: Digest | None = None
     """Why people are being asked a second time."""
@@ -229,6 +246,7 @@ class Proposal(OfRun):
     refusal_code: Code | None = None
     created_at: float
     expires_at: float
+    escalate_at: float | None = None
     decided_at: float | None = None
 
 
@@ -315,6 +333,18 @@ class Spend(Record):
     amount: float
     at: float | None = None
     """Null while the call waits, so that it cannot age out of the window."""
+
+
+@table("freezes")
+class Freeze(Record):
+    """A time during which writes are held. It is kept afterwards, since approvals do not age meanwhile."""
+
+    id: str = column(primary_key=True)
+    tools: str
+    """A glob."""
+    actor: str
+    frozen_at: float
+    thawed_at: float | None = None
 
 
 @table("drafts")
@@ -413,6 +443,7 @@ events = Event.table
 payloads = Payload.table
 snapshots = Snapshot.table
 spends = Spend.table
+freezes = Freeze.table
 notices = Notice.table
 posts = Post.table
 inbox = Arrival.table

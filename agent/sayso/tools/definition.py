@@ -25,6 +25,20 @@ class Context:
     """The same for every attempt at one call, and different for every other call."""
 
 
+@dataclass(frozen=True)
+class Preview:
+    """What a preview may return in place of plain text, so that rules can read it."""
+
+    text: str
+    """For approvers. It may hold a time or a generated id."""
+    facts: dict[str, Any]
+    """Conditions see these as `preview.<name>`. Only they must be the same when the call runs."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.facts, dict):
+            raise TypeError('facts is a dict, as in Preview("Deletes 3 rows.", facts={"rows": 3})')
+
+
 Invoke = Callable[[dict[str, Any], Context], Any]
 """Blocks until the tool has answered. Takes arguments that fit the schema; returns JSON-like data."""
 
@@ -54,6 +68,7 @@ class Tool:
     spec: ToolSpec
     invoke: Invoke
     preview: Invoke | None = None
+    """It may also return a Preview."""
     make_defaults: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Adds to validated arguments the defaults that the schema cannot state, such as a `default_factory`'s.
 

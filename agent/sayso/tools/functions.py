@@ -15,7 +15,7 @@ from sayso import background
 from sayso.tools.arguments import check_schema
 from sayso.tools.conversion import convert
 from sayso.tools.declaration import Function, declaration_of
-from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
+from sayso.tools.definition import Context, Invoke, Preview, Tool, ToolSpec
 from sayso.tools.function_defaults import FunctionDefaults
 from sayso.tools.results import to_data
 
@@ -162,7 +162,7 @@ class _Signature:
                 result = list(result)
         except SystemExit as error:
             raise _exited(error) from error
-        return to_data(result)
+        return result if isinstance(result, Preview) else to_data(result)
 
 
 async def _awaited(result: Awaitable[Any] | AsyncIterable[Any]) -> Any:

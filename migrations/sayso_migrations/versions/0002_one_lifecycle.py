@@ -11,10 +11,19 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("kind", sa.String(), nullable=False, server_default="agent"))
     for table, name, kind in (
         ("runs", "offer", sa.String()),
+        ("runs", "caller", sa.String()),
+        ("runs", "held", sa.String()),
+        ("calls", "facts", sa.String()),
+        ("calls", "resolution", sa.String()),
+        ("calls", "resolved_by", sa.String()),
+        ("calls", "resolved_at", sa.Float()),
         ("calls", "tool_digest", sa.String()),
         ("calls", "idempotent", sa.Boolean()),
         ("proposals", "plan", sa.String()),
         ("proposals", "step", sa.Integer()),
+        ("proposals", "preview_facts", sa.String()),
+        ("proposals", "facts", sa.String()),
+        ("proposals", "escalate_at", sa.Float()),
         ("votes", "click", sa.String()),
         ("votes", "void", sa.Boolean()),
         ("inbox", "lane", sa.String()),
@@ -27,6 +36,14 @@ def upgrade() -> None:
         sa.Column("unticked", sa.JSON(), nullable=False),
         sa.Column("reason", sa.String()),
     )
+    op.create_table(
+        "freezes",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("tools", sa.String(), nullable=False),
+        sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("frozen_at", sa.Float(), nullable=False),
+        sa.Column("thawed_at", sa.Float()),
+    )
 
     op.drop_index("ix_notices_priority")
     op.drop_column("notices", "priority")
@@ -36,6 +53,8 @@ def upgrade() -> None:
     op.create_index("ix_votes_proposal_id", "votes", ["proposal_id"])
     op.drop_index("ix_votes_once")
     _partial("ix_votes_once", "votes", ["proposal_id", "voter", "decision"], "void IS NULL", unique=True)
+    _partial("ix_runs_held", "runs", ["held"], "held IS NOT NULL")
+    _partial("ix_proposals_escalate_at", "proposals", ["escalate_at", "state"], "escalate_at IS NOT NULL")
     _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
 
 
