@@ -1,34 +1,43 @@
-"""Where work goes on beside its caller: one event loop for the async clients, and threads for tools."""
+"""Where work goes on beside its caller: event loops for async code, and threads for tools."""
 
 import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
+Owner = Literal["sayso", "plugins"]
+"""Each has its own loop, so a plugin that blocks holds up no model call and no MCP call."""
 
 _starting = threading.Lock()
-_loop: asyncio.AbstractEventLoop | None = None
+_loops: dict[Owner, asyncio.AbstractEventLoop] = {}
 _idle_threads: list[SimpleQueue[Callable[[], None]]] = []
 
 
-def loop() -> asyncio.AbstractEventLoop:
-    """The loop, started on first use."""
-    global _loop
+def loop(owner: Owner = "sayso") -> asyncio.AbstractEventLoop:
+    """It is started on first use."""
     with _starting:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="sayso-loop", daemon=True).start()
-        return _loop
+        if owner not in _loops:
+            _loops[owner] = asyncio.new_event_loop()
+            threading.Thread(target=_run, args=(_loops[owner],), name=f"{owner}-loop", daemon=True).start()
+        return _loops[owner]
 
 
-def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    """Start a coroutine on the loop. Call this from any thread but the loop's own."""
-    return asyncio.run_coroutine_threadsafe(coroutine, loop())
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these fails as usual, but asyncio also stops the whole loop for it.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def submit(coroutine: Coroutine[Any, Any, T], owner: Owner = "sayso") -> Future[T]:
+    """Start a coroutine on a loop. Call this from any thread but that loop's own."""
+    return asyncio.run_coroutine_threadsafe(coroutine, loop(owner))
 
 
 def start_in_thread(work: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from sayso.models.conversation import ModelError, Stop
 from sayso.models.providers import connect
-from support.model_server import KEY, HangUp, ModelServer, Say, Status, Verbatim
+from support.model_server import KEY, HangUp, ModelServer, Say, Status, Trickle, Verbatim
 
 
 def failure_of(chat):
@@ -87,3 +87,9 @@ def test_a_silent_provider_is_given_up_on_after_the_timeout(talk, provider, sett
         over.set()
     assert error.passing
     assert str(error) == "The model did not answer within 0.05 seconds."
+
+
+def test_the_timeout_bounds_a_reply_that_trickles(talk, server, provider, settings_from):
+    chat = talk(Trickle())
+    chat.model = connect(settings_from(server.config(provider) + 'timeout = "300ms"', server.environ))
+    assert "did not answer within" in str(failure_of(chat))

@@ -1,16 +1,19 @@
 """The steps that all adapters share: write a request, send it once, read the reply or explain the failure."""
 
+import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import ClassVar
 
 import httpx2
 
+from sayso import background
 from sayso.config.schema import ModelConfig
 from sayso.config.units import describe_duration
 from sayso.models import failures
-from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn
+from sayso.models.conversation import Cancelling, ModelError, Prompt, Reply, Stop, Turn
 from sayso.models.history import addressed_to
 from sayso.models.wire import Json, encode, readable, storable
 
@@ -29,26 +32,32 @@ class Adapter(ABC):
     def __init__(self, config: ModelConfig, key: str) -> None:
         self._config = config
         self._key = key
-        self._timeout = httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS))
+        self._timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
 
     @abstractmethod
     def _write(self, prompt: Prompt, history: Sequence[Turn]) -> Json: ...
 
     @abstractmethod
-    def _post(self, body: bytes) -> bytes: ...
+    async def _post(self, body: bytes) -> bytes: ...
 
     @abstractmethod
     def _read(self, response: Json, history: Sequence[Turn]) -> Reply: ...
 
-    def reply(self, prompt: Prompt, history: Sequence[Turn]) -> Reply:
+    def reply(self, prompt: Prompt, history: Sequence[Turn], cancelling: Cancelling = nullcontext) -> Reply:
         provider = self._config.provider
         request = encode(self._write(prompt, list(addressed_to(provider, history))))
+        # HTTP's own timeouts start again with every byte, so they cannot bound a reply that trickles.
+        posting = background.submit(asyncio.wait_for(self._post(request), self._config.timeout))
         try:
-            body = self._post(request)
+            with cancelling(posting.cancel):
+                body = posting.result()
+        except TimeoutError:
+            waited = describe_duration(self._config.timeout)
+            raise ModelError(f"The model did not answer within {waited}.", passing=True) from None
         except self.sdk_error as error:
             if response := getattr(error, "response", None):
                 return self._failed(response.status_code, response.headers, response.text)
-            raise self._unanswered(error) from None
+            raise ModelError("The model provider could not be reached.", passing=True) from None
         try:
             document = json.loads(body.decode(errors="replace"))
             if error_object := document.get("error"):
@@ -78,12 +87,6 @@ class Adapter(ABC):
         if failures.is_context_full(status, body):
             return Reply(stop=Stop.CONTEXT_FULL, provider=self._config.provider)
         raise failures.explain(status, headers, body, self._key) from None
-
-    def _unanswered(self, error: Exception) -> ModelError:
-        if isinstance(error.__cause__, httpx2.ReadTimeout):
-            waited = describe_duration(self._config.timeout)
-            return ModelError(f"The model did not answer within {waited}.", passing=True)
-        return ModelError("The model provider could not be reached.", passing=True)
 
 
 def _status_of(error: object) -> int:

@@ -27,7 +27,7 @@ class ChatCompletions(Adapter):
 
     def __init__(self, config: ModelConfig, key: str) -> None:
         super().__init__(config, key)
-        self._client = openai.OpenAI(
+        self._client = openai.AsyncOpenAI(
             api_key=key or "unused", base_url=config.base_url, timeout=self._timeout, max_retries=0
         )
         # The SDK makes headers of OPENAI_* variables, which are meant for OpenAI and not for this host.
@@ -38,8 +38,8 @@ class ChatCompletions(Adapter):
         }
         self._headers["Authorization"] = f"Bearer {key}" if key else openai.omit
 
-    def _post(self, body: bytes) -> bytes:
-        return self._client.post(
+    async def _post(self, body: bytes) -> bytes:
+        return await self._client.post(
             "/chat/completions",
             content=body,
             cast_to=bytes,

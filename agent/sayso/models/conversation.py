@@ -1,6 +1,7 @@
 """What the agent loop and a provider say to each other, in no provider's words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Protocol
 
@@ -96,7 +97,14 @@ class ModelError(Exception):
         self.retry_after = retry_after
 
 
+Cancelling = Callable[[Callable[[], object]], AbstractContextManager[object]]
+"""Wraps the wait for a reply. It is given a function that hangs up, which any thread may call."""
+
+
 class Model(Protocol):
-    def reply(self, prompt: Prompt, history: Sequence[Turn]) -> Reply:
-        """Make one attempt. Retrying is the caller's job, so that a run can wait without a thread."""
+    def reply(self, prompt: Prompt, history: Sequence[Turn], cancelling: Cancelling = nullcontext) -> Reply:
+        """Make one attempt. Retrying is the caller's job, so that a run can wait without a thread.
+
+        Raises ModelError, or concurrent.futures.CancelledError if it was cancelled.
+        """
         ...

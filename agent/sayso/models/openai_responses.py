@@ -19,12 +19,12 @@ class OpenAIResponses(Adapter):
 
     def __init__(self, config: ModelConfig, key: str) -> None:
         super().__init__(config, key)
-        self._client = openai.OpenAI(
+        self._client = openai.AsyncOpenAI(
             api_key=key, base_url=config.base_url, timeout=self._timeout, max_retries=0
         )
 
-    def _post(self, body: bytes) -> bytes:
-        return self._client.post(
+    async def _post(self, body: bytes) -> bytes:
+        return await self._client.post(
             "/responses", content=body, cast_to=bytes, options={"follow_redirects": False}
         )
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,7 @@ from support.model_server.turns import (
     Say,
     Seen,
     Status,
+    Trickle,
     Verbatim,
     playing,
 )
@@ -118,6 +120,8 @@ class ModelServer:
                 return failure(400, protocol.too_long)
             case Verbatim(body, status):
                 return status, {}, body
+            case Trickle():
+                return turn
             case HangUp():
                 return None
             case HostedScript() | HostedCalls() | Paused() if not isinstance(protocol, Messages):
@@ -160,6 +164,9 @@ class Handler(BaseHTTPRequestHandler):
         if answer is None:
             self.close_connection = True
             return
+        if isinstance(answer, Trickle):
+            self._trickle(answer)
+            return
         status, headers, body = answer
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
@@ -171,6 +178,17 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(payload)
+
+    def _trickle(self, trickle):
+        self.send_response(200)
+        self.send_header("Connection", "close")
+        self.end_headers()
+        try:
+            while True:
+                self.wfile.write(b" ")
+                time.sleep(0.02)
+        finally:
+            trickle.hung_up.set()
 
     def log_message(self, *_):
         pass

@@ -1,5 +1,6 @@
 """What a brain sees, and what it may answer."""
 
+import threading
 import uuid
 from dataclasses import dataclass, field
 
@@ -96,6 +97,13 @@ class ContextFull:
 
 class HangUp:
     """The connection closes with no answer."""
+
+
+@dataclass
+class Trickle:
+    """White space, as gateways send to keep a connection open, until the client hangs up."""
+
+    hung_up: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
