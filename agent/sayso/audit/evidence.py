@@ -31,6 +31,7 @@ PAYLOAD_COLUMNS = frozenset(
         "asked_again",
         "refusal",
         "plan",
+        "submitted",
     }
 )
 """The columns of chained tables that hold a payload's digest."""

@@ -248,12 +248,37 @@ class Limits(Section):
     user_runs: Count = 20
     listed_tools: Count = 40
     """With more tools than this, the model sees names only and activates what it needs."""
+    token_rate: Count = 600
+    token_open_calls: Count = 10
+    token_approvals: Count = 60
+    token_repeats: Period = 600
 
 
 class Worker(Section):
     threads: int = Field(8, ge=1, le=256)
     lease: Annotated[Duration, Field(ge=1)] = 15
     """How long a silent worker keeps its runs."""
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """Raises ValueError. Port 0 is any free one."""
+    parts = urlsplit(f"//{address}")
+    if parts.netloc != address or not parts.hostname or parts.port is None:
+        raise ValueError('write a host and a port, such as "127.0.0.1:8800"')
+    return parts.hostname, parts.port
+
+
+class Api(Section):
+    LONGEST_HOLD: ClassVar[int] = 60
+
+    listen: str = "127.0.0.1:8800"
+    hold: Annotated[Duration, Field(le=LONGEST_HOLD)] = 4
+    """How long a request waits for its call. The least patient client known gives up after 5 s."""
+
+    @model_validator(mode="after")
+    def _has_an_address(self) -> Self:
+        host_and_port(self.listen)
+        return self
 
 
 class Audit(Section):
@@ -282,6 +307,7 @@ class Config(Section):
     limits: Limits = Limits()
     worker: Worker = Worker()
     audit: Audit = Audit()
+    api: Api | None = None
 
     @property
     def hosted_scripts(self) -> bool:

@@ -10,6 +10,7 @@ class RunKind(StrEnum):
     """It picks the run's driver."""
 
     AGENT = "agent"
+    OUTSIDE = "outside"
 
 
 class RunState(StrEnum):
@@ -161,5 +162,7 @@ class EventKind(StrEnum):
     WRITES_FROZEN = "writes.frozen"
     WRITES_THAWED = "writes.thawed"
     FREEZE_REFUSED = "freeze.refused"
+    TOKEN_CREATED = "token.created"
+    TOKEN_REVOKED = "token.revoked"
     AUDIT_QUERIED = "audit.queried"
     SEAL = "seal"

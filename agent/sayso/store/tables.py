@@ -30,6 +30,8 @@ Digest = str
 
 STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
 """An event that changes no row, such as a refused click. A query needs these very words to use its index."""
+TOKEN_ASKED = text("token IS NOT NULL AND approvals > 0")
+"""A token's run that has asked for approval. These words too pick an index."""
 
 
 def _partial(name: str, condition: TextClause, *columns: str, unique: bool = False) -> Index:
@@ -50,6 +52,8 @@ def _sparse(table: str, *columns: str) -> Index:
     _sparse("runs", "held"),
     _sparse("runs", "lease_until"),
     _sparse("runs", "unsealed_since"),
+    _sparse("runs", "submitted_fingerprint", "ended_at"),
+    _partial("ix_runs_token", TOKEN_ASKED, "token", "created_at"),
     _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
 )
 class Run(Record):
@@ -62,6 +66,10 @@ class Run(Record):
     requester: str
     caller: str | None = None
     """The name of the token or the playbook that it came by."""
+    token: str | None = None
+    submitted: Digest | None = None
+    submitted_fingerprint: str | None = None
+    """These three are an outside call's: its token's id, its tool and arguments, and what a retry shares."""
     origin: str
     origin_channel: str
     channel: str
@@ -414,6 +422,21 @@ class Arrival(Record):
     claimed_until: float | None = None
 
 
+@table("tokens", _partial("ix_tokens_name", text("revoked_at IS NULL"), "name", unique=True))
+class Token(Record):
+    """What lets an outside program make calls for one person. A revoked token's name may be used again."""
+
+    id: str = column(primary_key=True)
+    name: str
+    secret_hash: str = column(unique=True)
+    user: str
+    tools: list[str]
+    """Globs."""
+    created_at: float
+    expires_at: float | None = None
+    revoked_at: float | None = None
+
+
 @table("people")
 class Person(Record):
     id: str = column(primary_key=True)
@@ -447,6 +470,7 @@ freezes = Freeze.table
 notices = Notice.table
 posts = Post.table
 inbox = Arrival.table
+tokens = Token.table
 people = Person.table
 user_groups = UserGroup.table
 

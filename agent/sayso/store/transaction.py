@@ -35,6 +35,7 @@ class Signal(StrEnum):
     WAKE = "wake"
     STOP = "stop"
     NOTICE = "notice"
+    ENDED = "ended"
 
 
 class Transaction:

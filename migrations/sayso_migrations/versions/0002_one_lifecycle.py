@@ -13,6 +13,9 @@ def upgrade() -> None:
         ("runs", "offer", sa.String()),
         ("runs", "caller", sa.String()),
         ("runs", "held", sa.String()),
+        ("runs", "token", sa.String()),
+        ("runs", "submitted", sa.String()),
+        ("runs", "submitted_fingerprint", sa.String()),
         ("calls", "facts", sa.String()),
         ("calls", "resolution", sa.String()),
         ("calls", "resolved_by", sa.String()),
@@ -44,6 +47,17 @@ def upgrade() -> None:
         sa.Column("frozen_at", sa.Float(), nullable=False),
         sa.Column("thawed_at", sa.Float()),
     )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("secret_hash", sa.String(), nullable=False, unique=True),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("tools", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("expires_at", sa.Float()),
+        sa.Column("revoked_at", sa.Float()),
+    )
 
     op.drop_index("ix_notices_priority")
     op.drop_column("notices", "priority")
@@ -55,6 +69,14 @@ def upgrade() -> None:
     _partial("ix_votes_once", "votes", ["proposal_id", "voter", "decision"], "void IS NULL", unique=True)
     _partial("ix_runs_held", "runs", ["held"], "held IS NOT NULL")
     _partial("ix_proposals_escalate_at", "proposals", ["escalate_at", "state"], "escalate_at IS NOT NULL")
+    _partial("ix_tokens_name", "tokens", ["name"], "revoked_at IS NULL", unique=True)
+    _partial("ix_runs_token", "runs", ["token", "created_at"], "token IS NOT NULL AND approvals > 0")
+    _partial(
+        "ix_runs_submitted_fingerprint",
+        "runs",
+        ["submitted_fingerprint", "ended_at"],
+        "submitted_fingerprint IS NOT NULL",
+    )
     _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
 
 
