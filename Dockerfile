@@ -1,7 +1,7 @@
 FROM python:3.13-slim-trixie AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/sayso && /opt/sayso/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.13-slim-trixie
 # Debian drops a package's old versions, so a pin would break the build at its next security update.

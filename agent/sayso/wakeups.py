@@ -19,6 +19,11 @@ QUEUES = {Signal.RESUME: "sayso-resume", Signal.START: "sayso-start"}
 """In the order in which workers take from them."""
 CHANNEL = "sayso:signals"
 
+_UNTRUSTED = (
+    "Add ?ssl_ca_certs=FILE to REDIS_URL or, where the certificate is self-signed as on Heroku, "
+    "set SAYSO_REDIS_VERIFY_TLS=false."
+)
+
 log = structlog.get_logger()
 
 
@@ -49,9 +54,8 @@ class Wakeups:
             self._redis.ping()
         except (RedisError, TypeError) as error:  # The latter for an unknown parameter in the URL.
             cause = str(error).rstrip(".")
-            raise ConfigError(
-                f"{self._address} cannot be reached: {cause}. Start it, or correct REDIS_URL."
-            ) from None
+            advice = _UNTRUSTED if "CERTIFICATE_VERIFY_FAILED" in cause else "Start it, or correct REDIS_URL."
+            raise ConfigError(f"{self._address} cannot be reached: {cause}. {advice}") from None
 
     def ring(self, signal: Signal, subject: str) -> None:
         try:

@@ -94,7 +94,7 @@ def require_audit_key(db: Database) -> None:
 @contextmanager
 def reachable_database(settings: Settings) -> Iterator[Database]:
     """For commands that need no Redis. Its tables may be missing or out of date."""
-    db = Database(settings.database_url, audit_key=settings.get("SAYSO_AUDIT_KEY"))
+    db = Database.of(settings)
     try:
         db.check()
         yield db

@@ -48,6 +48,7 @@ def test_the_procfile_runs_an_approved_task_under_honcho_on_postgresql(folder, s
         "REDIS_URL": redis_server.url,
         "SAYSO_SANDBOX_URL": f"unix://{redis_server.folder}/sandbox.sock",
         "PORT": str(port),
+        "SAYSO_HOST": "127.0.0.1",
     }
     honcho = folder.start("start", program="honcho")
     honcho.says('"ready"', times=2)

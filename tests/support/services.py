@@ -12,7 +12,7 @@ import psycopg
 import redis
 from psycopg.conninfo import conninfo_to_dict
 
-from support.programs import find, require
+from support.programs import find, free_port, require
 from support.waiting import until
 
 
@@ -31,6 +31,17 @@ class Service:
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _unprivileged(self):
+        """Options for Popen, since PostgreSQL and PgBouncer refuse to run as root."""
+        if os.geteuid() != 0:
+            return {}
+        shutil.chown(self.folder, "nobody")
+        return {"user": "nobody"}
+
     def _spawn(self, command, **options):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, cwd=self.folder, **quiet, **options)
@@ -44,13 +55,11 @@ class RedisServer(Service):
     def url(self):
         return f"unix://{self.folder}/redis.sock"
 
-    def start(self):
+    def start(self, *more):
         program = find("valkey-server") or require("redis-server")
-        self._spawn([program, "--port", "0", "--unixsocket", f"{self.folder}/redis.sock", "--save", ""])
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
+        self._spawn(
+            [program, "--port", "0", "--unixsocket", f"{self.folder}/redis.sock", "--save", "", *more]
+        )
 
     def _answers(self):
         try:
@@ -60,16 +69,50 @@ class RedisServer(Service):
             return False
 
 
+class TlsRedisServer(RedisServer):
+    """As on Heroku: it also listens for TLS, with a certificate that signs itself."""
+
+    def start(self):
+        port, self.certificate = free_port(), self.folder / "certificate.pem"
+        self.tls_url = f"rediss://127.0.0.1:{port}"
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+        more = "-keyout key.pem -out certificate.pem -addext subjectAltName=IP:127.0.0.1"
+        command = [require("openssl"), *request.split(), *more.split()]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        files = "--tls-cert-file certificate.pem --tls-key-file key.pem --tls-auth-clients no"
+        super().start("--bind", "127.0.0.1", "--tls-port", str(port), *files.split())
+
+
+class PgBouncer(Service):
+    """In transaction mode, as on Supabase. It takes its two server connections in turn."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self._postgres = postgres
+
+    def url(self, direct_url):
+        return direct_url.replace(str(self._postgres.folder), str(self.folder))
+
+    def start(self):
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={self._postgres.folder} user=sayso\n"
+            f"[pgbouncer]\nunix_socket_dir = {self.folder}\nlisten_port = 5432\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        program = shutil.which("pgbouncer", path="/usr/sbin") or require("pgbouncer")
+        self._spawn([program, "pgbouncer.ini"], **self._unprivileged())
+
+    def _answers(self):
+        return _accepts(self.url(self._postgres.url("postgres")))
+
+
 class PostgresServer(Service):
     def __init__(self, *, durable=False):
         """Unless `durable`, it skips fsync, which matters only if the machine itself crashes."""
         self._programs = Path(require("initdb")).resolve().parent
         super().__init__()
         self._fsync = "on" if durable else "off"
-        # PostgreSQL refuses to run as root.
-        self._as = {"user": "nobody"} if os.geteuid() == 0 else {}
-        if self._as:
-            shutil.chown(self.folder, "nobody")
+        self._as = self._unprivileged()
         initdb = [
             self._programs / "initdb",
             "-D",
@@ -116,8 +159,12 @@ class PostgresServer(Service):
             connection.execute(statement)
 
     def _answers(self):
-        try:
-            psycopg.connect(self.url("postgres")).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        return _accepts(self.url("postgres"))
+
+
+def _accepts(url):
+    try:
+        psycopg.connect(url).close()
+    except psycopg.OperationalError:
+        return False
+    return True

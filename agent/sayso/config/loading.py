@@ -21,6 +21,7 @@ from sayso.config.errors import ConfigError
 from sayso.config.schema import Config, Section
 
 _INVISIBLE = "[\u00a0\u200b\u200e\u200f\u2060\ufeff]"
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _HOW_TO_WRITE = {
     "int_type": "write a whole number, without quotes",
     "float_type": "write a number, without quotes",
@@ -41,7 +42,10 @@ class Settings:
     """The process's environment, over `.env`."""
 
     def get(self, variable: str) -> str | None:
-        return self.environ.get(variable, "").strip() or None
+        value = self.environ.get(variable, "").strip()
+        if _UNDECODED_BYTE.search(value):
+            raise ConfigError(f"{variable} is not UTF-8 text. Write a binary value in hex or base64.")
+        return value or None
 
     def require(self, variable: str, purpose: str) -> str:
         if value := self.get(variable):
@@ -65,8 +69,22 @@ class Settings:
         return re.sub(r"^postgres(ql)?://", "postgresql+psycopg://", url)
 
     @property
+    def database_connections(self) -> int | None:
+        most = self.get("SAYSO_DATABASE_CONNECTIONS")
+        if most and not (re.fullmatch("[0-9]{1,4}", most) and int(most) >= 2):
+            raise ConfigError(f"SAYSO_DATABASE_CONNECTIONS must be a number from 2 to 9999, not {most!r}.")
+        return int(most) if most else None
+
+    @property
     def redis_url(self) -> str:
-        return self.require("REDIS_URL", "the queue")
+        """The opt-out has a variable of its own, because Heroku rewrites REDIS_URL."""
+        url = self.require("REDIS_URL", "the queue")
+        verify = (self.get("SAYSO_REDIS_VERIFY_TLS") or "true").lower()
+        if verify not in ("true", "false"):
+            raise ConfigError(f"SAYSO_REDIS_VERIFY_TLS must be true or false, not {verify!r}.")
+        if verify == "false" and url.startswith("rediss://"):
+            return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=none"
+        return url
 
 
 def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.environ) -> Settings:

@@ -31,7 +31,7 @@ class Core:
         """Raises ConfigError if a rule does not compile, or the database or Redis cannot be reached."""
         in_force = PolicyInForce(settings.config)
         wakeups = wakeups or Wakeups.at(settings.redis_url)
-        db = Database(settings.database_url, audit_key=settings.get("SAYSO_AUDIT_KEY"), ring=wakeups.ring)
+        db = Database.of(settings, wakeups.ring)
         db.check()
         wakeups.check()
         return cls(settings, db, in_force, wakeups, scrubber_for(settings))

@@ -5,17 +5,21 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 from sqlalchemy import exc
 
-from sayso.config import ConfigError
+from sayso.config import ConfigError, Settings
 from sayso.store.transaction import Signal, Transaction
 
 _BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
 _COMMIT = sa.text("COMMIT")
+# A frozen process must not keep a run's row locked. Behind a pooler, the session is not ours to set.
+_END_IF_FROZEN = sa.text("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 _ENCODING = sa.text("SHOW server_encoding")
+_USUAL_CONNECTIONS = 40
+_CONNECTIONS_KEPT_OPEN = 10
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
@@ -25,16 +29,26 @@ class DatabaseUnavailable(Exception):
 
 class Database:
     def __init__(
-        self, url: str, *, audit_key: str | None = None, ring: Callable[[Signal, str], None] | None = None
+        self,
+        url: str,
+        *,
+        audit_key: str | None = None,
+        ring: Callable[[Signal, str], None] | None = None,
+        connections: int | None = None,
     ) -> None:
-        """`ring` hears each transaction's signals once it has committed."""
-        self.engine = _create_engine(url)
+        """`ring` hears each transaction's signals once it has committed. `connections` caps PostgreSQL's."""
+        self.engine = _create_engine(url, connections or _USUAL_CONNECTIONS)
         self.audit_key = audit_key
         self._ring = ring
         self._sqlite = self.engine.dialect.name == "sqlite"
         # SQLite's own busy handler sleeps and polls; this process's threads can simply queue.
         self._writing = threading.Lock()
         self._writer: sa.Connection | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, ring: Callable[[Signal, str], None] | None = None) -> Self:
+        key = settings.get("SAYSO_AUDIT_KEY")
+        return cls(settings.database_url, audit_key=key, ring=ring, connections=settings.database_connections)
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -60,6 +74,8 @@ class Database:
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
                 transaction.fetch(_BEGIN_IMMEDIATE, {})
+            else:
+                transaction.execute(_END_IF_FROZEN)
             yield transaction
             if self._sqlite:
                 transaction.fetch(_COMMIT, {})
@@ -116,22 +132,20 @@ def _cause(error: Exception) -> str:
     return str(getattr(error, "orig", error)).strip()
 
 
-def _create_engine(address: str) -> sa.Engine:
+def _create_engine(address: str, connections: int) -> sa.Engine:
     try:
         url = sa.make_url(address)
     except (exc.ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     if url.drivername == "postgresql+psycopg":
-        engine = sa.create_engine(
+        return sa.create_engine(
             url,
-            pool_size=10,
-            max_overflow=30,
+            pool_size=min(connections, _CONNECTIONS_KEPT_OPEN),
+            max_overflow=max(connections - _CONNECTIONS_KEPT_OPEN, 0),
             hide_parameters=True,
-            connect_args={"connect_timeout": 5, "client_encoding": "utf8"},
+            # No prepared statements: a pooler may give the next transaction to another server session.
+            connect_args={"connect_timeout": 5, "client_encoding": "utf8", "prepare_threshold": None},
         )
-        # A frozen process must not keep a run's row locked.
-        _on_connect(engine, "SET idle_in_transaction_session_timeout = '10s'")
-        return engine
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise ConfigError(
             "DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db."
