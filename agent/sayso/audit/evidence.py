@@ -20,6 +20,7 @@ EVENTS_PER_READ = 4000
 
 PAYLOAD_COLUMNS = frozenset(
     {"task", "context", "answer", "reason", "turn", "source", "question", "content"}
+    | {"shared", "channel_name", "instructions", "description", "sheets"}
     | {
         "arguments",
         "executed_arguments",

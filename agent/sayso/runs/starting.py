@@ -6,6 +6,8 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from sayso.attachments import stored
+from sayso.attachments.reading import Attached, Reading, read_all
 from sayso.canonical import digest, encode
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
@@ -36,7 +38,11 @@ class Task:
     channel: str
     thread_ts: str | None = None
     context: str = ""
-    """The thread that it was asked under. The model gets its end, as data."""
+    """The thread that it was asked under. The model gets this and the next three as data."""
+    shared: str = ""
+    """What came with its message besides words and files, such as a forwarded message."""
+    channel_name: str = ""
+    attachments: tuple[Attached, ...] = ()
     kind: RunKind = RunKind.AGENT
 
 
@@ -44,16 +50,19 @@ class Task:
 class Started:
     run_id: str
     new: bool
+    notes: tuple[str, ...] = ()
+    """What the person should know of their files and their thread, such as that one cannot be read."""
 
 
 def start_run(core: Core, task: Task) -> Started | Refused:
+    readings = read_all(task.attachments, core.scrubber)  # It can take seconds, so it holds no lock.
     with core.db.write() as tx:
         tx.lock(f"runs of {task.requester}")
         key = digest(encode([task.requester, task.key]))
         if earlier := tx.where(Run, key=key):
             return Started(earlier[0].id, new=False)
         if not (refused := _why_not(core, tx, task)):
-            return Started(_store(core, tx, task, key), new=True)
+            return Started(_store(core, tx, task, key, readings), new=True, notes=_notes(task, readings))
     record_refusal(core.db, task.requester, task.channel, refused.reason)
     return refused
 
@@ -96,9 +105,12 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
     return None
 
 
-def _store(core: Core, tx: Transaction, task: Task, key: str) -> str:
+def _store(core: Core, tx: Transaction, task: Task, key: str, readings: list[Reading]) -> str:
     text = encode(core.scrubber.text(task.text))
-    context = encode(core.scrubber.text(task.context)[-MAX_CONTEXT:]) if task.context else None
+    context, shared, channel_name = (
+        encode(_both_ends(core.scrubber.text(each))) if each else None
+        for each in (task.context, task.shared, task.channel_name)
+    )
     now = time.time()
     run = Run(
         id=new_id("run"),
@@ -111,14 +123,36 @@ def _store(core: Core, tx: Transaction, task: Task, key: str) -> str:
         thread_ts=task.thread_ts,
         task=digest(text),
         context=context and digest(context),
+        shared=shared and digest(shared),
+        channel_name=channel_name and digest(channel_name),
         state=RunState.QUEUED,
         created_at=now,
         wake_at=now,
     )
     ledger = Ledger.of_new_run(core.db, tx, run)
-    for payload in filter(None, (text, context)):
+    for payload in filter(None, (text, context, shared, channel_name)):
         ledger.put_text(payload)
+    for reading in readings:
+        stored.keep(ledger, reading)
     ledger.notify(Kind.RUN, run.id)
     ledger.flush()
     tx.signal(Signal.START, run.id)
     return run.id
+
+
+def _both_ends(text: str) -> str:
+    """A thread's opening says what it is about, and its end says where it stands."""
+    if len(text) <= MAX_CONTEXT:
+        return text
+    opening = MAX_CONTEXT // 3
+    gap = f"[{len(text) - MAX_CONTEXT:,} characters are left out here.]"
+    return f"{text[:opening]}\n{gap}\n{text[opening - MAX_CONTEXT :]}"
+
+
+def _notes(task: Task, readings: list[Reading]) -> tuple[str, ...]:
+    cut = [
+        f"{what} is longer than {MAX_CONTEXT:,} characters, so Sayso read only its opening and its end."
+        for what, text in (("This thread", task.context), ("What you shared", task.shared))
+        if len(text) > MAX_CONTEXT
+    ]
+    return (*cut, *(reading.note for reading in readings if reading.note))

@@ -12,6 +12,7 @@
 from sayso import logs
 from sayso.approvals.views import Access, CardView, Item, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
+from sayso.attachments.reading import Attached
 from sayso.audit.display import count
 from sayso.canonical import encode, fingerprint
 from sayso.gate.writes import Write
@@ -40,6 +41,7 @@ __all__ = [
     "RUN_ID",
     "UNKNOWN_CARD",
     "Access",
+    "Attached",
     "Call",
     "CallView",
     "CardView",

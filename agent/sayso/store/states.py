@@ -114,6 +114,7 @@ class EventKind(StrEnum):
     MESSAGE_REPLY = "message.reply"
     MESSAGE_RESULTS = "message.results"
     SCRIPT_STARTED = "script.started"
+    ATTACHMENT_STORED = "attachment.stored"
     FILE_SAVED = "file.saved"
     CALL_REQUESTED = "call.requested"
     CALL_APPROVED = "call.approved"

@@ -76,6 +76,12 @@ class Run(Record):
     thread_ts: str | None = None
     task: Digest
     context: Digest | None = None
+    shared: Digest | None = None
+    """What came with the task's message, besides its words and files."""
+    channel_name: Digest | None = None
+    """Of the channel that it was asked in."""
+    instructions: Digest | None = None
+    """The admins' instructions, as its model was given them."""
     state: RunState
     briefing: str | None = None
     """The snapshot that holds its prompt."""
@@ -299,6 +305,21 @@ class File(OfRun):
     """In base64."""
 
 
+@table("attachments")
+class Attachment(OfRun):
+    """A file that came with a run's task."""
+
+    position: int
+    description: Digest
+    """Its name, and whatever else the model is told of it."""
+    content: Digest | None = None
+    """In base64. Null where it could not be had."""
+    encoding: str | None = None
+    """Null unless it is text."""
+    sheets: Digest
+    """The tables that were found in it."""
+
+
 @table("events", _partial("ix_events_standalone", STANDALONE_EVENT, "at"), sqlite_with_rowid=False)
 class Event(Record):
     chain: str = column(primary_key=True)
@@ -462,6 +483,7 @@ proposals = Proposal.table
 votes = Vote.table
 questions = Question.table
 files = File.table
+attachments = Attachment.table
 events = Event.table
 payloads = Payload.table
 snapshots = Snapshot.table
@@ -474,7 +496,7 @@ tokens = Token.table
 people = Person.table
 user_groups = UserGroup.table
 
-CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, questions, files)
+CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, questions, files, attachments)
 """Each row of these is what its events add up to."""
 ADDED_LATER = {"runs": {"kind": RunKind.AGENT}}
 """What a migration put in a new column of those tables' old rows, where that is not null."""

@@ -11,6 +11,9 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("kind", sa.String(), nullable=False, server_default="agent"))
     for table, name, kind in (
         ("runs", "offer", sa.String()),
+        ("runs", "shared", sa.String()),
+        ("runs", "channel_name", sa.String()),
+        ("runs", "instructions", sa.String()),
         ("runs", "caller", sa.String()),
         ("runs", "held", sa.String()),
         ("runs", "token", sa.String()),
@@ -32,6 +35,16 @@ def upgrade() -> None:
         ("inbox", "lane", sa.String()),
     ):
         op.add_column(table, sa.Column(name, kind))
+    op.create_table(
+        "attachments",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("run_id", sa.String(), sa.ForeignKey("runs.id"), nullable=False, index=True),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("content", sa.String()),
+        sa.Column("encoding", sa.String()),
+        sa.Column("sheets", sa.String(), nullable=False),
+    )
     op.create_table(
         "drafts",
         sa.Column("run_id", sa.String(), primary_key=True),

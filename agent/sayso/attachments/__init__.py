@@ -1,0 +1,1 @@
+"""Files that come with a task: reading them, and keeping them with its run."""

@@ -1,0 +1,115 @@
+"""Finding the table in a CSV file or a sheet. Every value stays text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+MAX_CELLS = 200_000
+TOO_MANY_CELLS = f"it has more than {MAX_CELLS:,} cells, which is the limit"
+
+_DELIMITERS = "\t;,|"
+_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\r*\n')
+_SAMPLE_ROWS = 200
+
+Line = tuple[int, list[str]]
+"""A row's number, as a spreadsheet shows it, and its cells."""
+
+
+class Unreadable(Exception):
+    """The cause, as a clause that can follow the file's name."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def from_csv(text: str) -> Table:
+    if declared := _DECLARED_DELIMITER.match(text):
+        return from_lines(_split(text[declared.end() :], declared[1]))
+    return from_lines(_split(text, max(_DELIMITERS, key=lambda each: _fit(text, each))))
+
+
+def from_lines(lines: Iterable[Line]) -> Table:
+    """Leaves out titles above the header, empty rows and columns, and repeats of the header."""
+    filled = _filled(lines)
+    if not filled:
+        raise Unreadable("it is empty")
+    (number, header), *body = filled[_header_at(filled) :]
+    used = sorted({at for _, cells in [(number, header), *body] for at, cell in enumerate(cells) if cell})
+    if len(used) * len(body) > MAX_CELLS:
+        raise Unreadable(TOO_MANY_CELLS)
+
+    def pick(cells: list[str]) -> list[str]:
+        return [cells[at] if at < len(cells) else "" for at in used]
+
+    columns = pick(header)
+    # The first column may go unnamed: many programs put the rows' labels there.
+    for at, name in zip(used[1:], columns[1:], strict=True):
+        if not name:
+            stray = next(each for each, cells in body if any(cells[at : at + 1]))
+            raise Unreadable(
+                f"row {stray} has a value in column {at + 1}, which has no heading in row {number}. "
+                "Give every column a heading, and put quotes round a value that holds the separator"
+            )
+    if repeated := [name for name, times in Counter(columns).items() if times > 1]:
+        raise Unreadable(f"two columns in row {number} are named {repeated[0][:80]!r}. Rename one")
+    return Table(columns, [row for _, cells in body if (row := pick(cells)) != columns])
+
+
+def _split(text: str, delimiter: str) -> Iterator[Line]:
+    lines = io.StringIO(re.sub(r"\r+\n", "\n", text), newline=None)
+    number = 0
+    try:
+        for number, cells in enumerate(
+            csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+        ):
+            yield number, cells
+    except csv.Error as error:
+        raise Unreadable(f"row {number + 1} is not valid CSV ({error}). Check its quotes") from None
+
+
+def _fit(text: str, delimiter: str) -> int:
+    """How many of the first rows this delimiter splits alike. `csv.Sniffer` is misled by a title."""
+    widths: Counter[int] = Counter()
+    try:
+        for _, cells in islice(_split(text, delimiter), _SAMPLE_ROWS):
+            widths[len(cells)] += len(cells) > 1
+    except Unreadable:
+        pass
+    return max(widths.values(), default=0)
+
+
+def _filled(lines: Iterable[Line]) -> list[Line]:
+    filled, count = [], 0
+    for number, cells in lines:
+        if any(cells := [cell.strip() for cell in cells]):
+            filled.append((number, cells))
+            if (count := count + len(cells) - cells.count("")) > MAX_CELLS:
+                raise Unreadable(TOO_MANY_CELLS)
+    return filled
+
+
+def _header_at(lines: list[Line]) -> int:
+    """The place of the first line that is no title."""
+    sample = lines[:_SAMPLE_ROWS]
+    sizes = [len(cells) - cells.count("") for _, cells in sample]
+    gaps = [at for at in range(len(sample) - 1) if sample[at + 1][0] > sample[at][0] + 1]
+    split = [len(cells) > 1 for _, cells in sample[sizes.index(max(sizes)) :]]
+    if max(sizes) == 1 or 2 * sum(split) <= len(split):  # One column, but for a stray separator.
+        if gaps and gaps[0] < 2 and len(gaps) < len(sample) - 1:
+            raise Unreadable(
+                f"it has one column, and row {sample[gaps[0]][0]} could be a title or its heading. "
+                "Put the heading in the first row, with no empty row below it"
+            )
+        return 0
+    usual = max(Counter(size for size in sizes if size > 1).most_common(), key=lambda each: each[::-1])[0]
+    first_full = next(at for at, size in enumerate(sizes) if size >= usual)
+    # What is narrower than the table, and set apart from it by an empty row, is a block of titles.
+    start = max((gap + 1 for gap in gaps if gap < first_full), default=0)
+    return next(at for at in range(start, len(sizes)) if sizes[at] > max(1, usual // 2))
