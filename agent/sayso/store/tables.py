@@ -184,6 +184,10 @@ class Call(OfRun):
     """Of what ran, where an edit or a made default makes that differ from what was asked."""
     lineage: str | None = None
     """Names its proposals and their votes; null where it needed no approval."""
+    plan: Digest | None = None
+    """What its batch was expected to do from here on, if people were asked about it."""
+    listed_as: str | None = None
+    """The key of its step in a plan, where references make that differ from its fingerprint."""
     state: CallState = CallState.PENDING
     outcome: Code = Code.PENDING
     result: Digest | None = None
@@ -210,6 +214,9 @@ class Card(OfRun):
     """Grows whenever what a click would mean changes. A click names the revision that it saw."""
     incomplete: str | None = None
     """Why more calls may follow the listed ones."""
+    plan: Digest | None = None
+    asked_by: int | None = None
+    """The position in its batch of the call that was at the gate when that plan was made."""
     created_at: float
     remind_at: float | None = None
 
@@ -239,6 +246,8 @@ class Proposal(OfRun):
     tool: str
     tool_digest: str
     arguments: Digest
+    templated: bool | None = None
+    """Its arguments hold references to results that were still to come."""
     asked_fingerprint: str
     """What the caller must send in order to use it, whatever the edits."""
     fingerprint: str
@@ -282,6 +291,25 @@ class Vote(OfRun):
     """The key of the click that cast it."""
     void: bool | None = None
     """Set once it no longer counts."""
+    despite: list[str] | None = None
+    """The tools whose calls may fail or be skipped without this approval being asked for again."""
+
+
+@table("holds")
+class Hold(OfRun):
+    """A card's remaining calls were held, because an earlier step did not go as planned."""
+
+    card_id: str = column(references="cards.id", index=True)
+    revision: int
+    """Of the card, as the hold left it."""
+    position: int
+    """Of the call that had come to the gate."""
+    reason: Digest
+    tools: list[str]
+    """Those of the steps that went wrong. Empty if nobody may choose to carry on past more like them."""
+    approvers: list[str]
+    """Those whose approvals were voided."""
+    at: float
 
 
 @table("questions", Index("ix_questions_state", "state", "expires_at"), _sparse("questions", "answer_key"))
@@ -481,6 +509,7 @@ calls = Call.table
 cards = Card.table
 proposals = Proposal.table
 votes = Vote.table
+holds = Hold.table
 questions = Question.table
 files = File.table
 attachments = Attachment.table
@@ -496,7 +525,7 @@ tokens = Token.table
 people = Person.table
 user_groups = UserGroup.table
 
-CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, questions, files, attachments)
+CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, holds, questions, files, attachments)
 """Each row of these is what its events add up to."""
 ADDED_LATER = {"runs": {"kind": RunKind.AGENT}}
 """What a migration put in a new column of those tables' old rows, where that is not null."""

@@ -56,6 +56,8 @@ class ToolSpec:
     timeout: float | None = None
     idempotent: bool = False
     direct_only: bool = False
+    returns: dict[str, Any] | None = None
+    """A JSON Schema of its result, where it declares one."""
 
     @cached_property
     def digest(self) -> str:

@@ -30,6 +30,12 @@ def upgrade() -> None:
         ("proposals", "preview_facts", sa.String()),
         ("proposals", "facts", sa.String()),
         ("proposals", "escalate_at", sa.Float()),
+        ("proposals", "templated", sa.Boolean()),
+        ("calls", "plan", sa.String()),
+        ("calls", "listed_as", sa.String()),
+        ("cards", "plan", sa.String()),
+        ("cards", "asked_by", sa.Integer()),
+        ("votes", "despite", sa.JSON()),
         ("votes", "click", sa.String()),
         ("votes", "void", sa.Boolean()),
         ("inbox", "lane", sa.String()),
@@ -70,6 +76,19 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("expires_at", sa.Float()),
         sa.Column("revoked_at", sa.Float()),
+    )
+
+    op.create_table(
+        "holds",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("run_id", sa.String(), sa.ForeignKey("runs.id"), nullable=False, index=True),
+        sa.Column("card_id", sa.String(), sa.ForeignKey("cards.id"), nullable=False, index=True),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("tools", sa.JSON(), nullable=False),
+        sa.Column("approvers", sa.JSON(), nullable=False),
+        sa.Column("at", sa.Float(), nullable=False),
     )
 
     op.drop_index("ix_notices_priority")
