@@ -11,12 +11,12 @@ from sayso.service.setup import (
     JUDGED_OWN_TOOLS,
     CompiledRule,
     Policy,
+    describe_approvers,
     describe_budget,
     reachable,
     take_inventory,
 )
 from sayso_cli.startup import configured
-from sayso_cli.wording import who_approves
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ def _print_table(policy: Policy, tools: list[ToolSpec]) -> None:
         for place, rule in enumerate(reachable(policy, tool)):
             name, scope = ("", "") if place else (tool.name, tool.scope)
             rows.append((name, scope, rule.label, _describe(rule)))
+        for fact in policy.facts_for(tool):
+            rows.append(("", "", f"facts.{fact.name}", f"is looked up first, with {fact.settings.read}"))
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -80,11 +82,13 @@ def _describe(rule: CompiledRule) -> str:
     parts = ["denied" if settings.action == "deny" else "runs"]
     if needed := rule.requirement:
         parts = [
-            f"needs approval by {who_approves(needed)}",
+            f"needs approval by {describe_approvers(needed)}",
             f"in {needed.channel}" if needed.channel else "",
         ]
     if settings.users:
         parts.append(f"for runs of {', '.join(settings.users)}")
+    if settings.channels:
+        parts.append(f"for tasks from {', '.join(settings.channels)}")
     if settings.when:
         parts.append(f"when {' '.join(settings.when.split())}")
     if settings.budget:

@@ -10,9 +10,8 @@ from sayso.config import ConfigError, Settings
 from sayso.config.units import describe_duration
 from sayso.service import Code, Database, InvalidArguments
 from sayso.service.explain import Explanation, explain
-from sayso.service.setup import JUDGED_OWN_TOOLS, Inventory, Policy, take_inventory
+from sayso.service.setup import JUDGED_OWN_TOOLS, Inventory, Policy, describe_approvers, take_inventory
 from sayso_cli.startup import configured, reachable_database
-from sayso_cli.wording import who_approves
 from sayso_migrations import require_current
 
 Lines = list[tuple[str, str]]
@@ -43,7 +42,7 @@ def _verdict(found: Explanation) -> Lines:
         lines = [
             ("Verdict", "needs approval"),
             ("Why", needed.why),
-            ("Approvers", who_approves(needed)),
+            ("Approvers", describe_approvers(needed)),
             ("Card", f"{place}, for {describe_duration(needed.expires)}"),
         ]
     else:

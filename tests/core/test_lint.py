@@ -72,3 +72,37 @@ def test_a_field_that_a_call_may_have_is_accepted(when):
 def test_hosted_scripts_that_could_reach_no_tool_get_a_warning(listed, warned):
     found = findings(f"hosted_scripts = true\n[limits]\nlisted_tools = {listed}")
     assert [each.key for each in found] == warned
+
+
+FACT = '[facts.funds]\ntools = ["credit"]\nread = "balance"\n'
+RULE = '[[rules]]\ntools = ["credit"]\naction = "approve"\nchannel = "C0OPS"\n'
+ONE_LEAD = '{ approvers = ["U0ANN"] }'
+
+
+@pytest.mark.parametrize(
+    ("toml", "key", "message"),
+    [
+        (FACT.replace("balance", "balanse"), "facts.funds.read", "Did you mean balance?"),
+        (FACT.replace("credit", "credti"), "facts.funds.tools", "Did you mean credit?"),
+        (FACT.replace("balance", "credit"), "facts.funds.read", "credit is a write"),
+        (FACT.replace("balance", "credit"), "facts.funds.arguments", "needs customer, notes and site"),
+        (FACT + "arguments.id = '1'", "facts.funds.arguments", "id is not an argument of balance"),
+        (FACT + "arguments.id = 'args.custmer'", "facts.funds.arguments.id", "Did you mean customer?"),
+        (FACT + "arguments.id = 'facts.funds'", "facts.funds.arguments.id", "by the call alone"),
+        (FACT + "show.Funds = 'facts.fund'", "facts.funds.show.Funds", "Did you mean funds?"),
+        (FACT + RULE + "when = 'facts.fnds > 0'", "rules[1].when", "Did you mean funds?"),
+        (FACT + RULE.replace("credit", "*") + "when = 'facts.funds > 0'", "rules[1].when", "not looked up"),
+        (RULE + "budget = { max = 1, by = 'args.site.countri' }", "rules[1].budget.by", "mean country?"),
+        (RULE + "require = [{ approvers = ['U0ANN'], quorum = 2 }]", "rules[1].require[1]", "nothing can be"),
+        (RULE + f"require = [{ONE_LEAD}, {ONE_LEAD}]", "rules[1]", "nothing can be approved"),
+        (RULE + "escalate = { after = '4d', to = ['U0ANN'] }", "rules[1].escalate.after", "expire first"),
+        (f"{RULE}channels = ['C0ONE', 'C0TWO']\n{RULE}channels = ['C0ONE']", "rules[2].tools", "is hidden"),
+    ],
+)
+def test_a_fact_or_a_role_that_cannot_work_is_an_error(toml, key, message):
+    assert any(each.is_error and each.key == key and message in each.message for each in findings(toml))
+
+
+def test_facts_the_caller_the_time_and_the_channel_are_known_to_a_check():
+    when = "facts.funds > 0 && preview.rows < 5 && caller == '' && now.getHours() < 17"
+    assert findings(f'{FACT}{RULE}channels = ["C0ONE"]\n{RULE}when = "{when}"\n{RULE}') == []

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from email.utils import getaddresses
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -31,6 +32,15 @@ def _variable(value: str) -> str:
     return value
 
 
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone such as "Europe/Berlin"') from None
+    return name
+
+
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Channel = Annotated[str, AfterValidator(_channel)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
@@ -286,7 +296,9 @@ class Audit(Section):
     """Erase the payloads of runs that ended longer ago than this."""
 
 
-POLICY_KEYS = frozenset({"admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"})
+POLICY_KEYS = frozenset(
+    {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
+)
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
 
@@ -294,6 +306,8 @@ class Config(Section):
     admins: list[str] = []
     auditors: list[str] = []
     users: list[str] | None = None
+    time_zone: TimeZone = "UTC"
+    """Of `now` in conditions."""
     plugins: list[str] = []
     model: ModelConfig | None = None
     groups: dict[str, list[str]] = {}

@@ -1,12 +1,13 @@
 """May this call run now? This is the only answer, and it is computed from plain values alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sayso.outcomes import RAN, Code
+from sayso.policy import seats
 from sayso.policy.cases import Case, Charge
 from sayso.policy.people import People
-from sayso.policy.rules import CompiledRule, Requirement, describe_budget
+from sayso.policy.rules import CompiledRule, Requirement, describe_approvers, describe_budget
 
 REMEMBERED = {
     Code.PENDING: "is still under way",
@@ -26,7 +27,10 @@ class Asked:
     earlier: Sequence[Case] = ()
     """The other arguments that it has had, before or between edits."""
     approvals: Mapping[str, float] = field(default_factory=dict)
-    """By voter, how many seconds ago they approved."""
+    """By voter, how many seconds ago they approved. Time under a freeze is left out."""
+    waited: float = 0
+    """Seconds since this version was put to them."""
+    editors: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Ask:
     rule: CompiledRule
     charge: Charge | None
     requirements: Sequence[Requirement]
-    """Every one must reach its quorum."""
+    """Every one must have all its seats filled."""
     outdated: Sequence[str] = ()
     """The voters whose approval is too old to count."""
 
@@ -84,7 +88,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         # An edit can add approvers and never sheds any, and what was asked stays asked if the rules relax.
         rulings = [*(_by_the_rules(each, people, history, spent) for each in asked.earlier), ruling]
         every = (need for each in rulings if isinstance(each, Ask) for need in each.requirements)
-        needed = [*{(need.audience, need.preview): need for need in every}.values()] or asked.requirements
+        distinct = {(need.audience, need.preview, need.approve_own_edits): need for need in every}
+        needed = [_by_now(need, asked) for need in distinct.values() or asked.requirements]
     if history.repeat and (needed or runs_once(case, rule)):
         return duplicate(history.repeat, rule)
     if not needed:
@@ -141,17 +146,26 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
     raise AssertionError("A default rule matches every call")
 
 
+def _by_now(need: Requirement, asked: Asked) -> Requirement:
+    """With who has come to be able to approve since it was asked, and who no longer is."""
+    was = any(each.escalated and each.audience == need.audience for each in asked.requirements)
+    escalated = was or (need.escalate_after is not None and asked.waited >= need.escalate_after)
+    barred = () if need.approve_own_edits else tuple(sorted(asked.editors))
+    return need.model_copy(update={"escalated": escalated, "barred": barred})
+
+
 def _by_the_votes(case: Case, people: People, ask: Ask, approvals: Mapping[str, float]) -> Verdict:
     needed = ask.requirements
     good_for = min(need.expires for need in needed)
     voters = [voter for voter, age in approvals.items() if age <= good_for]
-    if all(len(counting(people, need, voters, case.requester)) >= need.quorum for need in needed):
+    if all(seats.is_met(people, need, voters, case.requester) for need in needed):
         return Allow(ask.rule, ask.charge, needed)
     for need in needed:
-        if not people.could_reach(need.approvers, need.quorum, case.requester):
+        if not seats.could_be_met(people, need, case.requester):
+            why = ", since nobody may approve their own edit" if need.barred else ""
             reason = (
-                f"The rule “{need.rule}” needs {need.quorum} of {', '.join(need.approvers)} "
-                "to approve, and too few of them are able to. An admin must name more approvers."
+                f"The rule “{need.rule}” needs {describe_approvers(need)} to approve, "
+                f"and too few of them are able to{why}. An admin must name more approvers."
             )
             return Refuse(Code.NO_APPROVER, reason, ask.rule)
     return Ask(ask.rule, ask.charge, needed, [voter for voter in approvals if voter not in voters])

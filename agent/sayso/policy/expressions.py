@@ -1,4 +1,4 @@
-"""CEL expressions over a call. They see `args`, `tool` and `requester`."""
+"""CEL expressions over a call."""
 
 import math
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import cel
 
 from sayso.config import ConfigError
+from sayso.tools.results import to_data
 
-VARIABLES = ("args", "tool", "requester")
+VARIABLES = ("args", "tool", "requester", "caller", "channel", "now", "facts", "preview")
 
 
 class Unevaluable(Exception):
@@ -24,6 +25,7 @@ class Expression:
                 error
             )
             raise ConfigError(f"sayso.toml: {key}: {source!r} is not valid CEL: {cause}.") from None
+        self.variables = frozenset(self.program.variables())
 
     def holds(self, variables: dict[str, Any]) -> bool:
         value = self._evaluate(variables)
@@ -36,6 +38,16 @@ class Expression:
         if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
             raise Unevaluable(f"{self.source} is not a number")
         return float(value)
+
+    def key(self, variables: dict[str, Any]) -> str:
+        """The same for 7, 7.0 and "7", which name the same order."""
+        value = self._evaluate(variables)
+        if not isinstance(value, str | int | float):
+            raise Unevaluable(f"{self.source} is neither text nor a number")
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    def data(self, variables: dict[str, Any]) -> Any:
+        return to_data(self._evaluate(variables))
 
     def _evaluate(self, variables: dict[str, Any]) -> Any:
         try:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,6 +10,9 @@ import cel
 
 from sayso.policy.expressions import VARIABLES, Expression, Unevaluable
 from sayso.tools.definition import ToolSpec
+
+Use = Callable[[Expression, dict[str, Any]], object]
+"""The method by which an expression is evaluated, such as `Expression.holds`."""
 
 # Strings and comments are matched first, so that nothing is looked for inside them.
 _TEXT = r"""//[^\n]*|[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -27,7 +31,18 @@ _SAMPLES: dict[str, tuple[Any, ...]] = {
     "number": (7, 7.5),
     "boolean": (True, False),
 }
-_TYPE_FAULT = re.compile(r"neither true nor false|is not a number|overload|Unsupported operation|compared")
+_OTHERS: dict[str, Any] = {
+    "requester": "U0",
+    "caller": "",
+    "channel": "C0",
+    "facts": {},
+    "preview": {},
+    "now": datetime.fromtimestamp(0, UTC),
+}
+_FACT = re.compile(rf"(?<![\w.])facts\s*\.\s*(\w+)\b(?!\s*\()|{_TEXT}")
+_TYPE_FAULT = re.compile(
+    r"neither true nor false|is not a number|neither text|overload|Unsupported operation|compared"
+)
 _MOST_SAMPLES = 64
 _DEEPEST_REFERENCE = 4
 
@@ -35,6 +50,11 @@ _DEEPEST_REFERENCE = 4
 def arguments_of(expression: Expression) -> list[str]:
     """The top-level arguments that it names."""
     return [*dict.fromkeys(filter(None, map("".join, _ARGUMENT.findall(expression.source))))]
+
+
+def facts_of(expression: Expression) -> list[str]:
+    """The facts that it names."""
+    return [*dict.fromkeys(filter(None, _FACT.findall(expression.source)))]
 
 
 def paths_of(expression: Expression) -> list[list[str]]:
@@ -112,15 +132,15 @@ def may_leave_out(tool: ToolSpec, argument: str) -> bool:
     return declared is not None and not has_default and argument not in tool.schema.get("required", [])
 
 
-def type_problem(expression: Expression, tool: ToolSpec, *, is_amount: bool) -> str | None:
+def type_problem(expression: Expression, tool: ToolSpec, use: Use) -> str | None:
     """Why it fails on values of the declared types. It is tried only where those are all plain."""
     names = arguments_of(expression)
     declared = [tool.schema.get("properties", {}).get(name) for name in names]
     samples = [_SAMPLES.get(str(each.get("type")), ()) if isinstance(each, dict) else () for each in declared]
     for values in itertools.islice(itertools.product(*samples), _MOST_SAMPLES):
-        variables = {"args": dict(zip(names, values, strict=True)), "tool": tool.name, "requester": "U0"}
+        variables = _OTHERS | {"args": dict(zip(names, values, strict=True)), "tool": tool.name}
         try:
-            (expression.amount if is_amount else expression.holds)(variables)
+            use(expression, variables)
         except Unevaluable as error:
             if _TYPE_FAULT.search(str(error)):
                 return str(error)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from sayso.config import Config
-from sayso.config.schema import REQUESTER, USER_GROUP_ID
+from sayso.config.schema import REQUESTER, USER_GROUP_ID, Rule
 from sayso.policy import inspection
 from sayso.policy.expressions import VARIABLES, Expression
-from sayso.policy.rules import CompiledRule, Policy
+from sayso.policy.facts import CompiledFact
+from sayso.policy.rules import CompiledRule, Policy, Requirement
 from sayso.tools.definition import ToolSpec
 
 
@@ -34,13 +35,18 @@ def lint(
             findings += _glob(f"{key}.tools", glob, rule, policy, [*tools, *own_tools], unreached)
         findings += _own_tools(f"{key}.tools", rule, [tool for tool in own_tools if tool in decided])
         all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
-        for name, expression in (("when", rule.condition), ("budget.sum", rule.amount)):
+        for name, expression, use in (
+            ("when", rule.condition, Expression.holds),
+            ("budget.sum", rule.amount, Expression.amount),
+            ("budget.by", rule.by, Expression.key),
+        ):
             if expression:
-                unknown = [*_names(f"{key}.{name}", expression)]
-                findings += unknown or _arguments(f"{key}.{name}", expression, rule, decided, all_known)
-                findings += _fields(f"{key}.{name}", expression, decided) if all_known else []
-        if rule.requirement and (rule.settings.approvers or rule.settings.quorum):
-            findings += _quorum(key, rule.requirement.approvers, rule.requirement.quorum, config)
+                findings += _expression(f"{key}.{name}", expression, use, rule.condition, decided, all_known)
+                findings += _facts_read(f"{key}.{name}", expression, policy, decided)
+        if rule.requirement:
+            findings += _approvers(key, rule.settings, rule.requirement, config)
+    for fact in policy.facts:
+        findings += _fact(fact, policy, [*tools, *own_tools], tools, unreached)
     return [*findings, *_falling_through(policy, tools), *_hosted_scripts(config, len(tools))]
 
 
@@ -58,7 +64,9 @@ def _hidden_by(policy: Policy, tool: ToolSpec, rule: CompiledRule) -> CompiledRu
             users and _ids(users, policy.config) <= _ids(its_users, policy.config)
         )
         same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
-        if same_people and same_calls and not earlier.settings.budget:
+        channels, its_channels = rule.settings.channels, earlier.settings.channels
+        same_place = not its_channels or (channels and set(channels) <= set(its_channels))
+        if same_people and same_calls and same_place and not earlier.settings.budget:
             return earlier
     return None
 
@@ -97,9 +105,71 @@ def _own_tools(key: str, rule: CompiledRule, own: list[ToolSpec]) -> Iterator[Fi
         yield Finding(key, f"this also catches Sayso's own {_listed(caught)}. {advice}", False)
 
 
+def _fact(
+    fact: CompiledFact,
+    policy: Policy,
+    tools: list[ToolSpec],
+    readable: Sequence[ToolSpec],
+    unreached: Collection[str],
+) -> Iterator[Finding]:
+    key, settings = f"facts.{fact.name}", fact.settings
+    covered, names = [*filter(fact.covers, tools)], [tool.name for tool in tools]
+    for glob in settings.tools:
+        if not any(fnmatchcase(name, glob) for name in names) and not _servers_for(glob, unreached):
+            yield Finding(f"{key}.tools", f'"{glob}" matches no tool. {_advice(glob, names)}')
+    if read := next((tool for tool in readable if tool.name == settings.read), None):
+        yield from _read(key, fact, read)
+    elif not _servers_for(settings.read, unreached):
+        yield Finding(f"{key}.read", f"there is no tool {settings.read}. {_advice(settings.read, names)}")
+    all_known = not any(_servers_for(glob, unreached) for glob in settings.tools)
+    for part, expressions in (("arguments", fact.arguments), ("show", fact.show)):
+        for name, expression in expressions.items():
+            where = f"{key}.{part}.{name}"
+            yield from _expression(where, expression, Expression.data, None, covered, all_known)
+            if part == "show":
+                yield from _facts_read(where, expression, policy, covered)
+            elif expression.variables & {"facts", "preview"}:
+                yield Finding(where, "a fact is looked up by the call alone, not by facts or a preview.")
+
+
+def _read(key: str, fact: CompiledFact, read: ToolSpec) -> Iterator[Finding]:
+    if read.scope != "read":
+        yield Finding(f"{key}.read", f"{read.name} is a write, and a fact is fetched unapproved. Use a read.")
+    for name in fact.arguments:
+        if not inspection.may_take(read, name):
+            advice = _advice(name, [*read.schema.get("properties", {})])
+            yield Finding(f"{key}.arguments", f"{name} is not an argument of {read.name}. {advice}")
+    if missing := [name for name in read.schema.get("required", []) if name not in fact.arguments]:
+        yield Finding(f"{key}.arguments", f"{read.name} needs {_listed(missing)}.")
+
+
+def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[ToolSpec]) -> Iterator[Finding]:
+    known = {fact.name: fact for fact in policy.facts}
+    for name in inspection.facts_of(expression):
+        if name not in known:
+            yield Finding(key, f"there is no [facts.{name}]. {_advice(name, [*known])}")
+        elif "tool" not in expression.variables and (
+            lacking := [tool.name for tool in tools if not known[name].covers(tool)]
+        ):
+            yield Finding(key, f"facts.{name} is not looked up for {_listed(lacking)}. Add to its tools.")
+
+
+def _expression(
+    key: str,
+    expression: Expression,
+    use: inspection.Use,
+    condition: Expression | None,
+    tools: list[ToolSpec],
+    all_known: bool,
+) -> Iterator[Finding]:
+    """`condition` is what must hold before it is evaluated."""
+    yield from [*_names(key, expression)] or _arguments(key, expression, use, condition, tools, all_known)
+    yield from _fields(key, expression, tools) if all_known else ()
+
+
 def _names(key: str, expression: Expression) -> Iterator[Finding]:
     for name in inspection.unknown_variables(expression):
-        advice = f"Write args.{name} for an argument; the variables are {_listed(VARIABLES)}."
+        advice = f"Write args.{name} for an argument; the variables are {_listed(VARIABLES, len(VARIABLES))}."
         yield Finding(key, f"there is no variable {name}. {advice}")
     for name in inspection.unknown_functions(expression):
         advice = "Use size, contains, startsWith, endsWith, matches, has, all or exists."
@@ -107,11 +177,16 @@ def _names(key: str, expression: Expression) -> Iterator[Finding]:
 
 
 def _arguments(
-    key: str, expression: Expression, rule: CompiledRule, tools: list[ToolSpec], all_known: bool
+    key: str,
+    expression: Expression,
+    use: inspection.Use,
+    condition: Expression | None,
+    tools: list[ToolSpec],
+    all_known: bool,
 ) -> Iterator[Finding]:
-    guarded = inspection.tested_for(expression) | inspection.tested_for(rule.condition)
+    guarded = inspection.tested_for(expression) | inspection.tested_for(condition)
     # An expression that looks at the tool's name may well keep each argument to its own tool.
-    by_tool = any("tool" in each.program.variables() for each in (expression, rule.condition) if each)
+    by_tool = any("tool" in each.variables for each in (expression, condition) if each)
     for name in inspection.arguments_of(expression):
         lacking = [tool.name for tool in tools if not inspection.may_take(tool, name)]
         optional = [tool.name for tool in tools if inspection.may_leave_out(tool, name)]
@@ -126,7 +201,7 @@ def _arguments(
             fate = f"a call of {_listed(optional)} may leave out {name}, and would then be refused"
             yield Finding(key, f"{fate}. {guard}.", False)
     for tool in tools:
-        if problem := inspection.type_problem(expression, tool, is_amount=expression is rule.amount):
+        if problem := inspection.type_problem(expression, tool, use):
             yield Finding(key, f"with {tool.name}'s types of argument, {problem}.")
             break
 
@@ -139,6 +214,16 @@ def _fields(key: str, expression: Expression, tools: list[ToolSpec]) -> Iterator
         if missing and len(missing) == len(takers):
             names = _listed(tool.name for tool in takers)
             yield Finding(key, f"{'.'.join(path)} is not in the arguments of {names}. {_advice(*missing[0])}")
+
+
+def _approvers(key: str, rule: Rule, need: Requirement, config: Config) -> Iterator[Finding]:
+    for number, role in enumerate(need.roles, 1):
+        yield from _quorum(f"{key}.require[{number}]", role.approvers, role.quorum, config)
+    # Roles that each have enough people may still have too few between them.
+    if rule.approvers or rule.quorum or len(need.roles) > 1:
+        yield from _quorum(key, need.approvers, need.quorum, config)
+    if need.escalate_after and need.escalate_after >= need.expires:
+        yield Finding(f"{key}.escalate.after", "the card would expire first. Shorten it, or raise expires.")
 
 
 def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> Iterator[Finding]:

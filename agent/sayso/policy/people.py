@@ -35,6 +35,14 @@ class People:
         """Lives for one transaction."""
         return cls(config, _Found(tx, Person).__getitem__, _Found(tx, UserGroup).__getitem__)
 
+    def assuming_members(self) -> Self:
+        """With whoever has not been looked up taken for a full member."""
+
+        def person(id: str) -> Person:
+            return self.person(id) or Person(id=id, name=id, standing=Standing.MEMBER, refreshed_at=0)
+
+        return type(self)(self._config, person, self._user_group)
+
     def name(self, user: str) -> str:
         person = self.person(user)
         return person.name if person else user
@@ -43,9 +51,16 @@ class People:
         """A list of people with its group names replaced by their user and user-group ids."""
         return list(dict.fromkeys(id for entry in entries for id in self._config.groups.get(entry, [entry])))
 
+    def users(self, entries: Iterable[str]) -> Iterator[str]:
+        for id in self.ids(entries):
+            if USER_GROUP_ID.fullmatch(id):
+                yield from group.members if (group := self._user_group(id)) else ()
+            elif id != REQUESTER:
+                yield id
+
     def lists(self, entries: Iterable[str], user: str) -> bool:
         """Whether the list covers the user, whatever their standing."""
-        return user in self._users(entries)
+        return user in self.users(entries)
 
     def unread_groups(self, entries: Iterable[str]) -> list[str]:
         """The list's user groups whose members are not known."""
@@ -69,15 +84,6 @@ class People:
             return self._why_not(approvers, user, "is not one of its approvers")
         return self.why_not_start(user) if REQUESTER in approvers else "started the run"
 
-    def could_reach(self, approvers: Iterable[str], quorum: int, requester: str) -> bool:
-        """Whether enough people could ever approve. Those not yet looked up get the benefit of the doubt."""
-        found = 0
-        for user in {requester, *self._users(approvers)}:
-            found += not self.person(user) or not self.why_not_approve(approvers, user, requester)
-            if found >= quorum:
-                return True
-        return bool(self.unread_groups(approvers))
-
     def _why_not(self, entries: Iterable[str], user: str, unlisted: str) -> str | None:
         unfit = self._why_unfit(user, named=user in self.ids(entries))
         return unfit or (None if self.lists(entries, user) else unlisted)
@@ -88,13 +94,6 @@ class People:
         if person.standing == Standing.DEACTIVATED:
             return "is deactivated"
         return None if named or person.standing == Standing.MEMBER else _NOT_A_MEMBER[person.standing]
-
-    def _users(self, entries: Iterable[str]) -> Iterator[str]:
-        for id in self.ids(entries):
-            if USER_GROUP_ID.fullmatch(id):
-                yield from group.members if (group := self._user_group(id)) else ()
-            elif id != REQUESTER:
-                yield id
 
 
 class _Found(dict[str, Row | None]):

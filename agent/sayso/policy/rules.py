@@ -1,7 +1,10 @@
 """The configured rules, compiled, with the defaults filled in."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 from fnmatch import fnmatchcase
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,10 +13,18 @@ from sayso.config import Config
 from sayso.config.schema import REQUESTER, Rule
 from sayso.config.units import describe_duration
 from sayso.policy.expressions import Expression
+from sayso.policy.facts import CompiledFact
 from sayso.policy.people import People
 from sayso.tools.definition import ToolSpec
 
 DEFAULT = "default"
+
+
+class Role(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    approvers: tuple[str, ...]
+    quorum: int
 
 
 class Requirement(BaseModel):
@@ -30,11 +41,35 @@ class Requirement(BaseModel):
     expires: float
     editable: bool
     preview: str | None = None
+    roles: tuple[Role, ...] = ()
+    """Where the rule has `require`. `approvers` and `quorum` are then those of all the roles together."""
+    escalate_after: float | None = None
+    escalate_to: tuple[str, ...] = ()
+    approve_own_edits: bool = True
+
+    escalated: bool = False
+    barred: tuple[str, ...] = ()
+    """Those who edited the call, and so may not approve it. `assess` sets this and `escalated`."""
 
     @property
-    def audience(self) -> tuple[frozenset[str], int, str | None]:
+    def all_roles(self) -> tuple[Role, ...]:
+        return self.roles or (Role(approvers=self.approvers, quorum=self.quorum),)
+
+    @property
+    def further_approvers(self) -> tuple[str, ...]:
+        """Each may fill a seat of any role."""
+        return self.escalate_to if self.escalated else ()
+
+    @property
+    def voters(self) -> tuple[str, ...]:
+        """Everyone who may decide by now."""
+        return *self.approvers, *self.further_approvers
+
+    @property
+    def audience(self) -> Hashable:
         """Calls may share a card only where this is the same."""
-        return frozenset(self.approvers), self.quorum, self.channel
+        escalation = self.escalate_after, frozenset(self.escalate_to)
+        return frozenset(self.approvers), self.quorum, self.channel, self.roles, escalation
 
 
 @dataclass(frozen=True)
@@ -43,18 +78,23 @@ class CompiledRule:
     settings: Rule
     condition: Expression | None
     amount: Expression | None
+    by: Expression | None
     requirement: Requirement | None
     """Set where the action is "approve"."""
     rehearse: bool
 
     @property
     def conditional(self) -> bool:
-        return bool(self.condition or self.settings.budget)
+        return bool(self.condition or self.settings.budget or self.settings.channels)
+
+    def reads(self, variable: str) -> bool:
+        return any(variable in each.variables for each in (self.condition, self.amount, self.by) if each)
 
     @property
     def identity(self) -> str:
         """Names the rule's budget. Moving the rule, or changing the budget's size, keeps what was spent."""
         what = self.settings.model_dump(include={"tools", "scope", "users", "when", "action"})
+        what |= self.settings.model_dump(include={"channels"}, exclude_none=True)
         return self.settings.name or fingerprint([what, self.amount and self.amount.source])[:16]
 
     def covers(self, tool: ToolSpec) -> bool:
@@ -68,6 +108,7 @@ class Policy:
         self.fault = fault
         self.config = config
         self.rules = [self._compile(rule, f"rules[{number}]") for number, rule in enumerate(config.rules, 1)]
+        self.facts = [CompiledFact(name, fact) for name, fact in config.facts.items()]
         self._defaults = [
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="read", action="allow"), DEFAULT),
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="write", action="approve"), DEFAULT),
@@ -86,6 +127,14 @@ class Policy:
             self._covering[key] = [rule for rule in (*self.rules, *self._defaults) if rule.covers(tool)]
         return self._covering[key]
 
+    def facts_for(self, tool: ToolSpec) -> list[CompiledFact]:
+        return [fact for fact in self.facts if fact.covers(tool)]
+
+    def local_time(self, at: float) -> datetime:
+        """With a fixed offset, which is all that CEL takes."""
+        local = datetime.fromtimestamp(at, ZoneInfo(self.config.time_zone))
+        return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()))
+
     def outlook(self, tool: ToolSpec, people: People, user: str) -> list[CompiledRule]:
         """The rules that could decide this person's calls of the tool, depending on the arguments."""
         possible = []
@@ -100,22 +149,29 @@ class Policy:
         return any(rule.settings.action != "deny" for rule in self.outlook(tool, people, user))
 
     def _compile(self, rule: Rule, key: str) -> CompiledRule:
-        label = rule.name or key
+        def compiled(source: str | None, name: str) -> Expression | None:
+            return None if source is None else Expression(source, f"{key}.{name}")
+
+        label, budget = rule.name or key, rule.budget
         return CompiledRule(
             label=label,
             settings=rule,
-            condition=Expression(rule.when, f"{key}.when") if rule.when is not None else None,
-            amount=Expression(rule.budget.sum, f"{key}.budget.sum")
-            if rule.budget and rule.budget.sum
-            else None,
+            condition=compiled(rule.when, "when"),
+            amount=compiled(budget.sum or None if budget else None, "budget.sum"),
+            by=compiled(budget.by if budget else None, "budget.by"),
             requirement=self._requirement(rule, label) if rule.action == "approve" else None,
             rehearse=self.config.approvals.rehearse and rule.rehearse is not False,
         )
 
     def _requirement(self, rule: Rule, label: str) -> Requirement:
         defaults = self.config.approvals
-        approvers = tuple(rule.approvers or defaults.approvers)
-        alone = set(approvers) == {REQUESTER}
+        roles = tuple(
+            Role(approvers=tuple(each.approvers), quorum=each.quorum) for each in rule.require or ()
+        )
+        of_roles = dict.fromkeys(entry for role in roles for entry in role.approvers)
+        approvers = tuple(of_roles or rule.approvers or defaults.approvers)
+        escalate_to = tuple(rule.escalate.to) if rule.escalate else ()
+        alone = {*approvers, *escalate_to} == {REQUESTER}
         if label == DEFAULT:
             why = "It changes something, and no rule allows that without approval."
         else:
@@ -125,11 +181,17 @@ class Policy:
             rule=label,
             why=why,
             approvers=approvers,
-            quorum=rule.quorum or defaults.quorum,
+            quorum=sum(role.quorum for role in roles) or rule.quorum or defaults.quorum,
             channel=rule.channel or (None if alone else defaults.channel),
             expires=rule.expires or defaults.expires,
             editable=defaults.editable if rule.editable is None else rule.editable,
             preview=rule.preview,
+            roles=roles,
+            escalate_after=rule.escalate.after if rule.escalate else None,
+            escalate_to=escalate_to,
+            approve_own_edits=defaults.approve_own_edits
+            if rule.approve_own_edits is None
+            else rule.approve_own_edits,
         )
 
 
@@ -138,4 +200,22 @@ def describe_budget(rule: Rule) -> str:
     assert rule.budget
     size = f"{rule.budget.sum} up to {rule.budget.max:g}" if rule.budget.sum else f"{rule.budget.max:g} calls"
     share = "for everyone together" if rule.budget.per == "everyone" else f"per {rule.budget.per}"
+    share += f", for each {rule.budget.by}," if rule.budget.by else ""
     return f"{size} {share} in {describe_duration(rule.budget.window)}"
+
+
+def describe_approvers(need: Requirement) -> str:
+    """For example "1 of leads and 2 of finance, U0ANN"."""
+
+    def named(entries: tuple[str, ...]) -> str:
+        return ", ".join("the requester" if each == REQUESTER else each for each in entries)
+
+    said = " and ".join(
+        named(role.approvers)
+        if role.approvers == (REQUESTER,)
+        else f"{role.quorum} of {named(role.approvers)}"
+        for role in need.all_roles
+    )
+    if need.escalate_after:
+        said += f" (after {describe_duration(need.escalate_after)}, also {named(need.escalate_to)})"
+    return said

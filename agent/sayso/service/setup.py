@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sayso.config import Settings
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
 from sayso.policy.lint import Finding, lint, reachable
-from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_budget
+from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
 
@@ -16,6 +16,7 @@ __all__ = [
     "Inventory",
     "Policy",
     "Requirement",
+    "describe_approvers",
     "describe_budget",
     "reachable",
     "take_inventory",

@@ -1,13 +1,13 @@
 """Views that only the front door needs: a person's tools, a call's outcome, and where cards wait."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.approvals import proposals
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.policy import catalogue
+from sayso.policy import catalogue, seats
 from sayso.policy.people import People, said_to_them
-from sayso.policy.rules import CompiledRule, describe_budget
+from sayso.policy.rules import CompiledRule, Role, describe_budget
 from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
 from sayso.store.database import Database
@@ -23,9 +23,9 @@ class Term:
     action: str
     when: str | None
     budget: str | None
-    approvers: tuple[str, ...] = ()
-    """User ids, user-group ids and "requester". Empty if too few people could approve."""
-    quorum: int = 0
+    channels: tuple[str, ...]
+    roles: tuple[Role, ...] = ()
+    """With user ids, user-group ids and "requester". Empty if too few people could approve."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,15 @@ def tools_of(core: Core, user: str) -> list[ToolTerms] | Refused:
 def _term(rule: CompiledRule, people: People, user: str) -> Term:
     settings, needs = rule.settings, rule.requirement
     budget = describe_budget(settings) if settings.budget else None
-    if not needs or not people.could_reach(needs.approvers, needs.quorum, user):
-        return Term(settings.action, settings.when, budget)
+    term = Term(settings.action, settings.when, budget, tuple(settings.channels or ()))
+    if not needs or not seats.could_be_met(people, needs, user):
+        return term
     # Being listed by id does not let people approve their own calls. Only "requester" does.
-    others = tuple(id for id in people.ids(needs.approvers) if id != user)
-    return Term(settings.action, settings.when, budget, others, needs.quorum)
+    roles = (
+        Role(approvers=tuple(id for id in people.ids(role.approvers) if id != user), quorum=role.quorum)
+        for role in needs.all_roles
+    )
+    return replace(term, roles=tuple(roles))
 
 
 def view_call(db: Database, call_id: str) -> CallView:

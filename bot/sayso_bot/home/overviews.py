@@ -1,7 +1,7 @@
 """What one person can see of Sayso: help, their tools, their runs, and what waits for them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sayso.config.schema import REQUESTER
 from sayso.service import Refused, RunView, Term, ToolSpec, ToolTerms
@@ -116,6 +116,8 @@ def _terms(terms: Iterable[Term]) -> list[Inline]:
     pieces: list[Inline] = []
     for number, term in enumerate(terms):
         conditions = [f"when {shorten(term.when, 200)}"] if term.when else []
+        if term.channels:
+            conditions.append(f"when asked in {shorten(' or '.join(term.channels), 200)}")
         if term.budget:
             conditions.append(f"within a budget of {term.budget}")
         if lead := " and ".join(conditions) or ("otherwise" if number else ""):
@@ -127,10 +129,15 @@ def _terms(terms: Iterable[Term]) -> list[Inline]:
 def _verdict(term: Term) -> Iterable[Inline]:
     if term.action != "approve":
         return [text("No approval needed" if term.action == "allow" else "Not allowed", bold=True)]
-    if not (ids := term.approvers):
+    if not term.roles:
         return [text("Needs approval", bold=True), ", and too few people can give it"]
+    each = [piece for role in term.roles for piece in ("; and", *_from(role.approvers, role.quorum))]
+    return [text("Needs approval", bold=True), *each[1:]]
+
+
+def _from(ids: Sequence[str], quorum: int) -> list[Inline]:
     named: list[Inline] = [
         piece for id in ids[:10] for piece in (", ", "you" if id == REQUESTER else blocks.mention(id))
     ]
-    whom = " from " + (f"{term.quorum} of " if term.quorum > 1 else "one of " if len(ids) > 1 else "")
-    return [text("Needs approval", bold=True), whom, *named[1:], " and others" if len(ids) > 10 else ""]
+    whom = " from " + (f"{quorum} of " if quorum > 1 else "one of " if len(ids) > 1 else "")
+    return [whom, *named[1:], " and others" if len(ids) > 10 else ""]

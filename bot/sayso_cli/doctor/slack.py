@@ -11,7 +11,7 @@ from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.service import count
-from sayso.service.setup import Policy, Requirement
+from sayso.service.setup import Policy
 from sayso_bot.slack.api import proxy_for
 from sayso_bot.slack.manifest import SCOPES
 from sayso_cli.doctor.results import Result, failed, passed, warned
@@ -133,14 +133,17 @@ class _Workspace:
         for needed in filter(
             None, [policy.default_requirement, *(rule.requirement for rule in policy.rules)]
         ):
-            people = self._approvers(needed)
-            if len(people) + (REQUESTER in needed.approvers) < needed.quorum:
-                yield failed(
-                    f"The rule “{needed.rule}” has a quorum of {needed.quorum}, and "
-                    f"{count(len(people), 'approver', zero='no')} in Slack. Name more approvers."
-                )
+            for role in needed.all_roles:
+                people = self._approvers(role.approvers)
+                if len(people) + (REQUESTER in role.approvers) < role.quorum:
+                    yield failed(
+                        f"The rule “{needed.rule}” has a quorum of {role.quorum}, and "
+                        f"{count(len(people), 'approver', zero='no')} in Slack. Name more approvers."
+                    )
             if needed.channel:
-                readers.setdefault(needed.channel, set()).update(people)
+                readers.setdefault(needed.channel, set()).update(
+                    self._approvers((*needed.approvers, *needed.escalate_to))
+                )
         posts = self._config.slack_post
         if posts and posts.token_env == "SLACK_BOT_TOKEN":
             readers = {channel: set[str]() for channel in posts.channels} | readers
@@ -171,8 +174,8 @@ class _Workspace:
             return verdict(f"Approvers who are not in {name}: {names}{more}. Invite them.")
         return passed(f"The bot can post in {name}, and its approvers are there.")
 
-    def _approvers(self, requirement: Requirement) -> set[str]:
-        ids = [id for entry in requirement.approvers for id in self._config.groups.get(entry, [entry])]
+    def _approvers(self, entries: tuple[str, ...]) -> set[str]:
+        ids = [id for entry in entries for id in self._config.groups.get(entry, [entry])]
         people = {member for id in ids for member in self._groups.get(id, [id])}
         return set(filter(USER_ID.fullmatch, people)) - self._absent
 

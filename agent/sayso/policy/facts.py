@@ -1,0 +1,44 @@
+"""Facts: what Sayso itself looks up about a call, with a read tool that the admin chose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from sayso.config.schema import Fact
+from sayso.policy.expressions import Expression
+from sayso.tools.definition import ToolSpec
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What has been looked up for one call. It is stored with the call and its proposal."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """By the fact's name, the result of its read."""
+    preview: Mapping[str, Any] | None = None
+    """The facts of the call's dry run, where a rule reads them."""
+    shown: Mapping[str, Any] = field(default_factory=dict)
+    """For the card, by label."""
+    fetched_at: float | None = None
+    """None if nothing has been looked up."""
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any] | None) -> "Facts":
+        return cls(**stored or {})
+
+
+class CompiledFact:
+    def __init__(self, name: str, settings: Fact) -> None:
+        """Raises ConfigError if an expression does not compile."""
+        self.name = name
+        self.settings = settings
+        self.arguments = _compile(settings.arguments, f"facts.{name}.arguments")
+        self.show = _compile(settings.show, f"facts.{name}.show")
+
+    def covers(self, tool: ToolSpec) -> bool:
+        return any(fnmatchcase(tool.name, glob) for glob in self.settings.tools)
+
+
+def _compile(sources: Mapping[str, str], key: str) -> dict[str, Expression]:
+    return {name: Expression(source, f"{key}.{name}") for name, source in sources.items()}

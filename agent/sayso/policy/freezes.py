@@ -1,0 +1,34 @@
+"""Which writes are frozen, and for how long they have been."""
+
+from fnmatch import fnmatchcase
+
+import sqlalchemy as sa
+
+from sayso.store.records import load
+from sayso.store.tables import Freeze, freezes
+from sayso.store.transaction import Transaction
+
+LOCK = "freezes"
+"""Shared by each write that begins, and held alone by whoever freezes or thaws."""
+
+_IN_FORCE = sa.select(freezes).where(freezes.c.thawed_at.is_(None)).order_by(freezes.c.frozen_at)
+
+
+def in_force(tx: Transaction) -> list[Freeze]:
+    """The oldest first."""
+    return [load(Freeze, row) for row in tx.fetch(_IN_FORCE, {})]
+
+
+def holding(tx: Transaction, tool: str) -> Freeze | None:
+    return next((each for each in in_force(tx) if fnmatchcase(tool, each.tools)), None)
+
+
+def seconds_frozen(tx: Transaction, tool: str, since: float, until: float) -> float:
+    """How much of that time the tool was frozen for."""
+    recent = sa.select(freezes).where(sa.func.coalesce(freezes.c.thawed_at, until) > since)
+    total, counted_to = 0.0, since
+    for each in tx.select(Freeze, recent.order_by(freezes.c.frozen_at)):
+        start, end = max(each.frozen_at, counted_to), min(each.thawed_at or until, until)
+        if fnmatchcase(tool, each.tools) and end > start:
+            total, counted_to = total + end - start, end
+    return total

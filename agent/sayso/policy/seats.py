@@ -1,0 +1,60 @@
+"""Who fills which seat of a requirement. A role has as many seats as its quorum, and nobody fills two."""
+
+from collections.abc import Iterable
+
+from sayso.policy.people import People
+from sayso.policy.rules import Requirement, Role
+
+
+def seated(people: People, need: Requirement, voters: Iterable[str], requester: str) -> list[list[str]]:
+    """For each of the requirement's roles, the voters who fill it, with as few seats empty as can be."""
+    seating = _Seating(people, need, requester)
+    for voter in voters:
+        seating.add(voter)
+    return seating.by_role
+
+
+def is_met(people: People, need: Requirement, voters: Iterable[str], requester: str) -> bool:
+    return sum(map(len, seated(people, need, voters, requester))) == need.quorum
+
+
+def could_be_met(people: People, need: Requirement, requester: str) -> bool:
+    """Whether enough people could ever approve. Those not yet looked up get the benefit of the doubt."""
+    need = need.model_copy(update={"escalated": True})
+    seating, empty = _Seating(people.assuming_members(), need, requester), need.quorum
+    for user in {requester, *people.users(need.voters)}:
+        if not (empty := empty - seating.add(user)):
+            return True
+    return bool(people.unread_groups(need.voters))
+
+
+class _Seating:
+    def __init__(self, people: People, need: Requirement, requester: str) -> None:
+        self._people = people
+        self._need = need
+        self._requester = requester
+        self._roles = need.all_roles
+        self.by_role: list[list[str]] = [[] for _ in self._roles]
+
+    def add(self, voter: str) -> bool:
+        """Whether one more seat is filled."""
+        return voter not in self._need.barred and self._seat(voter, set())
+
+    def _seat(self, voter: str, tried: set[int]) -> bool:
+        """In an empty seat, or in that of someone who can move to another role."""
+        fitting = [n for n, role in enumerate(self._roles) if n not in tried and self._fits(voter, role)]
+        for number in fitting:
+            if len(self.by_role[number]) < self._roles[number].quorum:
+                self.by_role[number].append(voter)
+                return True
+        tried.update(fitting)
+        for sitting in (self.by_role[number] for number in fitting):
+            for place, other in enumerate(sitting):
+                if self._seat(other, tried):
+                    sitting[place] = voter
+                    return True
+        return False
+
+    def _fits(self, voter: str, role: Role) -> bool:
+        approvers = (*role.approvers, *self._need.further_approvers)
+        return not self._people.why_not_approve(approvers, voter, self._requester)
