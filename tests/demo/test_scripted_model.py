@@ -2,6 +2,7 @@
 
 import json
 
+from sayso.models.history import DIVIDER
 from sayso_cli.demo.scripted.brain import ONLY_SCRIPTED, reply
 from sayso_cli.demo.scripted.plans import DELETE_TASK, MAIN_TASK
 
@@ -17,7 +18,7 @@ def error(code, message):
 
 
 def request(task, *results, tools=("run_script",)):
-    said = [{"role": "user", "content": text} for text in ("For them it is Friday 2027-01-01 09:00.", task)]
+    said = [{"role": "user", "content": f"For them it is Friday 2027-01-01 09:00.{DIVIDER}{task}"}]
     return {
         "messages": said + [{"role": "tool", "content": json.dumps(result)} for result in results],
         "tools": [{"function": {"name": name}} for name in tools],

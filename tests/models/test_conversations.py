@@ -137,6 +137,32 @@ def test_user_text_can_follow_user_text_and_results(talk, server):
     assert server.requests[-1].seen.user_texts == ["Find ticket 7.", "Quickly.", "(empty)", "Last step."]
 
 
+def test_a_run_opens_with_one_user_message(talk, server):
+    chat = talk()
+    chat.say("Quickly.")
+    chat.ask()
+    body = server.requests[0].body
+    assert [message["role"] for message in body.get("messages") or body["input"]].count("user") == 1
+
+
+@pytest.mark.parametrize("provider", ["openai-compatible"])
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        ("\n<think>Ann is\nwrong.</think>\n\nSent.", "Sent."),
+        ("<think>Ann is", ""),
+        ("Ann is wrong.\n</think>\nSent.", "Sent."),
+        ("<thought>Hmm.</thought>Sent.", "Sent."),
+        ("[THINK]Hmm.[/THINK]Sent.", "Sent."),
+        ("It ends with </think>.", "It ends with </think>."),
+        ("Like so:\n<think>\nHmm.\n</think>", "Like so:\n<think>\nHmm.\n</think>"),
+    ],
+)
+def test_thinking_stays_out_of_the_answer_and_in_the_history(talk, said, answer):
+    reply = talk(Say(said)).ask()
+    assert (reply.text, reply.raw["content"]) == (answer, said)
+
+
 def test_lone_surrogates_and_nul_pass_in_both_directions(talk, server):
     chat = talk(Calls(("lookup", '{"id": "a\ud800"}'), text="b\udc00\0 😀"), Say("Done."))
     chat.say("c\ud83d\0 😀")

@@ -10,6 +10,9 @@ from sayso.models.conversation import ModelError, Stop
 from sayso.models.providers import connect
 from support.model_server import KEY, HangUp, ModelServer, Say, Status, Trickle, Verbatim
 
+CONTEXT = "This model's maximum context length is 8192 tokens."
+OVER_RATE = "Request too large for org_1 on tokens per minute (TPM): Limit 6000, Requested 17000"
+
 
 def failure_of(chat):
     with pytest.raises(ModelError) as raised:
@@ -30,6 +33,25 @@ def failure_of(chat):
         (Status(400, message="Bad\nthing."), False, None, "(HTTP 400): Bad thing."),
         (Status(401), False, None, "API key"),
         (Status(404), False, None, "model.name"),
+        (Status(413, message="Body over 1 MB"), False, None, "as too large (HTTP 413): Body over 1 MB."),
+        (
+            Status(413, message=OVER_RATE),
+            False,
+            None,
+            "rate limit allows (HTTP 413): Limit 6000, Requested 17000.",
+        ),
+        (
+            Status(400, message=f"'max_tokens' is too large: 16000. {CONTEXT}"),
+            False,
+            None,
+            "model.max_tokens",
+        ),
+        (
+            Status(400, message=f"{CONTEXT} (9 in the messages, 16000 in the completion)"),
+            False,
+            None,
+            "model.max_tokens",
+        ),
         (HangUp(), True, None, "could not be reached"),
         (Verbatim(b"<html>Bad gateway</html>", 502), True, None, "failed (HTTP 502)."),
         (Verbatim({"error": {"code": "server_error", "message": "Oops"}}), True, None, "Oops"),
@@ -44,6 +66,27 @@ def test_a_failure_is_tried_once_and_explained(talk, server, fault, passing, ret
     assert (error.passing, error.retry_after) == (passing, retry_after)
     assert words in str(error)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("provider", "ending", "words"),
+    [
+        ("openai-compatible", {"finish_reason": "error"}, "error"),
+        ("openai-compatible", {"finish_reason": "abort"}, "abort"),
+        ("openai-compatible", {"finish_reason": "error", "native_finish_reason": "MALFORMED"}, "MALFORMED"),
+        ("openai-compatible", {"finish_reason": "stop", "error": {"message": f"No {KEY}"}}, "No [key]"),
+        ("openai", {"status": "failed"}, "failed"),
+        ("openai", {"status": "cancelled"}, "cancelled"),
+    ],
+)
+def test_a_reply_that_broke_off_is_an_outage_in_the_providers_words(talk, ending, words):
+    body = {
+        "choices": [{"message": {"content": "I have"}, **ending}],
+        "output": [],
+        "status": ending.get("status"),
+    }
+    error = failure_of(talk(Verbatim(body)))
+    assert (error.passing, str(error)) == (True, f"The model provider broke off its reply: {words}.")
 
 
 def test_retry_after_may_be_a_date(talk):
@@ -68,7 +111,7 @@ def test_a_redirect_does_not_take_the_conversation_elsewhere(talk, server):
 @pytest.mark.parametrize(
     "fault",
     [
-        Status(413),
+        Status(413, message="Prompt is too long."),
         Status(400, message="the request exceeds the available context size, try increasing it"),
         Status(400, message="The input token count (9) exceeds the maximum number of tokens allowed (8)."),
         Verbatim({"error": {"code": "context_length_exceeded"}}),

@@ -164,6 +164,28 @@ def test_a_careless_compatible_server_is_understood(talk, server):
     assert server.requests[-1].body["messages"][2]["reasoning"] == "Hmm."
 
 
+@only("openai-compatible")
+def test_empty_reasoning_goes_back_and_thinking_is_counted(talk, server):
+    message = {"reasoning_content": "", "refusal": None, "tool_calls": [{"function": {"name": "lookup"}}]}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
+    chat = talk(Verbatim({"choices": [{"message": message}], "usage": usage}), Say("Done."))
+    assert chat.ask().usage == Usage(input_tokens=10, output_tokens=105)
+    chat.answer()
+    chat.ask()
+    assert server.requests[-1].body["messages"][2]["reasoning_content"] == ""
+
+
+@only("openai")
+@pytest.mark.parametrize(
+    ("name", "include"), [("our-deployment", ["reasoning.encrypted_content"]), ("gpt-4.1", None)]
+)
+def test_openai_is_asked_for_the_reasoning_that_must_go_back(talk, server, settings_from, name, include):
+    chat = talk()
+    chat.model = connect(settings_from(server.config("openai").replace("test-model", name), server.environ))
+    chat.ask()
+    assert server.requests[0].body.get("include") == include
+
+
 def test_each_request_begins_with_the_one_before(talk, server):
     chat = talk(Calls(("lookup", {"id": 1.5})))
     for _ in range(3):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -18,6 +19,13 @@ from sayso.models.history import addressed_to
 from sayso.models.wire import Json, encode, readable, storable
 
 _CONNECT_SECONDS = 10
+_THINKING = re.compile(
+    r"""\s* <(think|thinking|thought)> .*? (</\1>|\Z) \s*  # Left unclosed if the reply was cut off.
+    | \s* \[THINK\] .*? (\[/THINK\]|\Z) \s*
+    | (?!.*<think>) .*? ^</think> \s*  # The template has written the opening tag.
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
 
 
 class Adapter(ABC):
@@ -72,7 +80,7 @@ class Adapter(ABC):
             update={
                 "provider": provider,
                 "stop": self._believed_stop(reply),
-                "text": readable(reply.text),
+                "text": readable(_without_thinking(reply.text)),
                 "hosted_scripts": storable(reply.hosted_scripts),
                 "raw": storable(reply.raw),
             }
@@ -87,6 +95,24 @@ class Adapter(ABC):
         if failures.is_context_full(status, body):
             return Reply(stop=Stop.CONTEXT_FULL, provider=self._config.provider)
         raise failures.explain(status, headers, body, self._key) from None
+
+    def _broken_off(self, error: object) -> Reply:
+        """For a reply that came with HTTP 200, and says that it failed on the way."""
+        if failures.is_context_full(400, body := json.dumps(error)):
+            return Reply(stop=Stop.CONTEXT_FULL)
+        raise failures.broken_off(body, self._key)
+
+
+def output_tokens(usage: Json, input_field: str, output_field: str) -> int:
+    """Gemini and xAI count thinking only in the total."""
+    beyond_input: int = (usage.get("total_tokens") or 0) - (usage.get(input_field) or 0)
+    return max(usage.get(output_field) or 0, beyond_input)
+
+
+def _without_thinking(text: str) -> str:
+    """A server with no reasoning parser leaves the model's thinking at the start of its text."""
+    thinking = _THINKING.match(text)
+    return text[thinking.end() :] if thinking else text
 
 
 def _status_of(error: object) -> int:

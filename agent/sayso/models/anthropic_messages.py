@@ -10,7 +10,7 @@ from sayso.models.adapter import Adapter
 from sayso.models.calls import CallReader, replayed_input, replayed_name
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, ToolResults, Turn, Usage, UserText
 from sayso.models.history import NOTHING
-from sayso.models.schemas import offered_tools
+from sayso.models.schemas import current_draft, offered_tools
 from sayso.models.wire import Json
 
 _CACHED = {"type": "ephemeral"}
@@ -45,7 +45,7 @@ class AnthropicMessages(Adapter):
         if prompt.system.strip():
             # A marker of its own, so that other runs reuse the tools and the system prompt.
             request["system"] = [{**_text(prompt.system), "cache_control": _CACHED}]
-        if tools := offered_tools(prompt):
+        if tools := offered_tools(prompt, current_draft):
             request["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 | hosted_scripts.callers(tool)

@@ -5,19 +5,17 @@ from collections.abc import Iterator, Sequence
 import openai
 
 from sayso.config.schema import ModelConfig
-from sayso.models.adapter import Adapter
+from sayso.models.adapter import Adapter, output_tokens
 from sayso.models.calls import CallReader, replayed_arguments, replayed_name
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, ToolResults, Turn, Usage, UserText
-from sayso.models.history import NOTHING
-from sayso.models.schemas import offered_tools
+from sayso.models.history import NOTHING, alternating
+from sayso.models.schemas import current_draft, offered_tools, plain_arrays
 from sayso.models.wire import Json
 
 _PLAIN_HEADERS = {"accept", "content-type", "user-agent"}
 _STOPS = {
     "length": Stop.CUT_OFF,
     "model_length": Stop.CUT_OFF,
-    "abort": Stop.CUT_OFF,
-    "error": Stop.CUT_OFF,
     "content_filter": Stop.REFUSED,
 }
 
@@ -51,9 +49,9 @@ class ChatCompletions(Adapter):
         request: Json = {
             "model": self._config.name,
             "max_tokens": self._config.max_tokens,  # Ollama ignores the newer max_completion_tokens
-            "messages": system + [message for turn in history for message in _messages(turn)],
+            "messages": system + [message for turn in alternating(history) for message in _messages(turn)],
         }
-        if tools := offered_tools(prompt):
+        if tools := offered_tools(prompt, current_draft, plain_arrays):
             request["tools"] = [
                 {
                     "type": "function",
@@ -65,8 +63,17 @@ class ChatCompletions(Adapter):
 
     def _read(self, response: Json, history: Sequence[Turn]) -> Reply:
         choice = response["choices"][0]
+        if choice.get("error") or choice.get("finish_reason") in ("error", "abort"):
+            return self._broken_off(
+                choice.get("error") or choice.get("native_finish_reason") or choice["finish_reason"]
+            )
         # Every field goes back, since servers keep reasoning and signatures under names of their own.
-        message = {field: value for field, value in (choice.get("message") or {}).items() if value}
+        # DeepSeek wants its reasoning back even when that is empty.
+        message = {
+            field: value
+            for field, value in (choice.get("message") or {}).items()
+            if value or (field.startswith("reasoning") and value == "")
+        }
         reader = CallReader(history)
         if "tool_calls" in message:
             message["tool_calls"] = [_read_call(entry, reader) for entry in message["tool_calls"]]
@@ -82,7 +89,7 @@ class ChatCompletions(Adapter):
             calls=tuple(reader.calls),
             usage=Usage(
                 input_tokens=usage.get("prompt_tokens") or 0,
-                output_tokens=usage.get("completion_tokens") or 0,
+                output_tokens=output_tokens(usage, "prompt_tokens", "completion_tokens"),
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
             ),
             raw={"content": None, **message, "role": "assistant"},

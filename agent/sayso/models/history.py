@@ -7,6 +7,7 @@ from sayso.models.conversation import Reply, ToolResults, Turn, UserText
 
 NOTHING = "(empty)"
 """Stands in for a message with no content, which providers refuse."""
+DIVIDER = "\n\n---\n\n"
 
 
 def addressed_to(provider: str, history: Sequence[Turn]) -> Iterator[Turn]:
@@ -26,6 +27,17 @@ def addressed_to(provider: str, history: Sequence[Turn]) -> Iterator[Turn]:
                 yield ToolResults(results=tuple(results))
             case _:
                 yield turn
+
+
+def alternating(history: Sequence[Turn]) -> list[Turn]:
+    """With neighbouring user turns as one. Gemma's and Mistral's templates refuse two in a row."""
+    turns: list[Turn] = []
+    for turn in history:
+        if isinstance(turn, UserText) and turns and isinstance(last := turns[-1], UserText):
+            turns[-1] = UserText(text=last.text + DIVIDER + turn.text)
+        else:
+            turns.append(turn)
+    return turns
 
 
 def _neutral(reply: Reply) -> Reply:

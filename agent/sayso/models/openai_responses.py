@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import openai
 
 from sayso.config.schema import ModelConfig
-from sayso.models.adapter import Adapter
+from sayso.models.adapter import Adapter, output_tokens
 from sayso.models.calls import CallReader, replayed_arguments, replayed_name
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, ToolResults, Turn, Usage, UserText
-from sayso.models.history import NOTHING
-from sayso.models.schemas import offered_tools
+from sayso.models.history import NOTHING, alternating
+from sayso.models.schemas import current_draft, offered_tools, plain_arrays
 from sayso.models.wire import Json, encode
 
 
@@ -37,21 +37,26 @@ class OpenAIResponses(Adapter):
                 "parameters": tool.parameters,
                 "strict": False,  # strict mode, the default, makes every optional argument mandatory
             }
-            for tool in offered_tools(prompt)
+            for tool in offered_tools(prompt, current_draft, plain_arrays)
         ]
         request: Json = {
             "model": self._config.name,
             "max_output_tokens": self._config.max_tokens,
             "instructions": prompt.system,
-            "input": [item for turn in history for item in _items(turn)],
+            "input": [item for turn in alternating(history) for item in _items(turn)],
             "store": False,
             "prompt_cache_key": hashlib.sha256(encode([prompt.system, tools])).hexdigest()[:32],
         }
+        # Azure sends replayable reasoning only if asked. Models that do not reason refuse the asking.
+        if not self._config.name.startswith(("gpt-3", "gpt-4")):
+            request["include"] = ["reasoning.encrypted_content"]
         if tools:
             request["tools"] = tools
         return request
 
     def _read(self, response: Json, history: Sequence[Turn]) -> Reply:
+        if response["status"] in ("failed", "cancelled"):
+            return self._broken_off(response["status"])
         reader = CallReader(history)
         items = []
         for item in response["output"]:
@@ -68,7 +73,7 @@ class OpenAIResponses(Adapter):
             calls=tuple(reader.calls),
             usage=Usage(
                 input_tokens=usage.get("input_tokens") or 0,
-                output_tokens=usage.get("output_tokens") or 0,
+                output_tokens=output_tokens(usage, "input_tokens", "output_tokens"),
                 cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
             ),
             raw={"output": _replayable(items)},

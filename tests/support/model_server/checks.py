@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 
+from sayso.models.history import DIVIDER
 from support.model_server.turns import Seen
 
 
@@ -47,6 +48,20 @@ def check_arguments(text, status=400):
     need(isinstance(text, str) and isinstance(parsed(text), dict), "arguments are not a JSON object", status)
 
 
+def check_schema(part, provider):
+    """What is reported to fail a whole request."""
+    for each in part if isinstance(part, list) else ():
+        check_schema(each, provider)
+    if not isinstance(part, dict):
+        return
+    if part.get("type") == "array":
+        need(not isinstance(part.get("items"), list), "the schema must match JSON Schema draft 2020-12")
+        if provider != "anthropic":
+            need(isinstance(part.get("items"), dict), "array schema missing items")
+            need("prefixItems" not in part, 'unknown name "prefixItems"')
+    check_schema([each for keyword, each in part.items() if keyword != "default"], provider)
+
+
 def is_recursive(node, root, followed=()):
     if isinstance(node, list):
         return any(is_recursive(child, root, followed) for child in node)
@@ -67,12 +82,14 @@ class Transcript:
     def __init__(self, provider):
         self.seen = Seen(provider)
         self.pending, self.used = set(), set()
+        self.user_spoke_last = False
 
     def tool(self, name, schema):
         check_name(name)
         need(name not in self.seen.tools, "tool names must be unique")
         need(schema.get("type") == "object", "a schema's root type must be object")
         need(not {"oneOf", "anyOf", "allOf"} & schema.keys(), "no oneOf, anyOf or allOf at a schema's root")
+        check_schema(schema, self.seen.provider)
         self.seen.tools.append(name)
 
     def user(self, text):
@@ -80,8 +97,16 @@ class Transcript:
         self.seen.user_texts.append(text)
         self.seen.step = 0
 
+    def user_message(self, content):
+        """One message of the OpenAI protocols, in which Sayso joins what the user said."""
+        need(not self.user_spoke_last, "conversation roles must alternate")
+        self.user_spoke_last = True
+        for text in content.split(DIVIDER):
+            self.user(text)
+
     def assistant(self):
         self.settled()
+        self.user_spoke_last = False
         self.seen.step += 1
         self.seen.turns += 1
 

@@ -56,7 +56,7 @@ class Responses:
             elif kind == "function_call_output":
                 transcript.result(item["call_id"], item["output"])
             elif not from_model:
-                transcript.user(item["content"])
+                transcript.user_message(item["content"])
         return transcript.settled()
 
     def reasoning(self, id):
@@ -117,7 +117,7 @@ class Chat:
                 case "system":
                     transcript.seen.system = message["content"]
                 case "user":
-                    transcript.user(message["content"])
+                    transcript.user_message(message["content"])
                 case "tool":
                     transcript.result(message["tool_call_id"], message["content"])
                 case "assistant":

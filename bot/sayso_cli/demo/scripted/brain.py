@@ -16,7 +16,8 @@ ONLY_SCRIPTED = (
 def reply(request: Json, *, scripts: bool = True) -> Json:
     """A loop is one script if `scripts` is set and `run_script` is offered. Otherwise it is direct calls."""
     messages = request["messages"]
-    *_, setting, task = (message["content"] for message in messages if message["role"] == "user")
+    *_, opening = (message["content"] for message in messages if message["role"] == "user")
+    setting, _, task = opening.rpartition("\n\n---\n\n")
     plan = next((plan for known, plan in PLANS.items() if _words(known) == _words(task)), None)
     if not plan:
         return _saying(ONLY_SCRIPTED)
