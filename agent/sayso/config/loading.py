@@ -91,14 +91,22 @@ def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.envi
     path = (path or Path(environ.get("SAYSO_CONFIG") or "sayso.toml")).absolute()
     if not path.exists():
         raise ConfigError(f"{path} does not exist. Run `sayso init` to write one, or set SAYSO_CONFIG.")
-    config = parse_config(_read(path), str(path))
+    config = parse_config(_read(path), str(path), path.parent)
     exported = {name: value for name, value in environ.items() if value}
     return Settings(config, path.parent, {**_read_dotenv(path.parent / ".env"), **exported})
 
 
-def parse_config(text: str, source: str = "sayso.toml") -> Config:
+def parse_config(text: str, source: str = "sayso.toml", directory: Path = Path()) -> Config:
+    """The files that it names are read from `directory`."""
+
+    def read_named(path: str) -> str:
+        try:
+            return _read(directory / path)
+        except ConfigError as error:
+            raise ValueError(str(error).removesuffix(".")) from None
+
     try:
-        return Config.model_validate(tomllib.loads(text))
+        return Config.model_validate(tomllib.loads(text), context=read_named)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{source} is not valid TOML: {error}.{_typing_hint(text, str(error))}") from None
     except ValidationError as error:

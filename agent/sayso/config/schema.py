@@ -7,9 +7,20 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from sayso.config.units import Duration, Size, refuse_months
+from sayso.config.cron import Cron, check_expression, check_zone
+from sayso.config.units import STORED, Duration, Size, refuse_months
 
 REQUESTER = "requester"
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
@@ -52,6 +63,23 @@ ToolName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class TextFile(BaseModel, frozen=True):
+    """Written as a path. It is read with sayso.toml, so the policy in force holds its text."""
+
+    path: str
+    text: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read(cls, value: object, info: ValidationInfo) -> object:
+        """The context is a function from a path to its text. With none, only the syntax is checked."""
+        if info.context == STORED:
+            return value
+        if not isinstance(value, str):
+            raise ValueError("write the path of a file, in quotes")
+        return {"path": value, "text": info.context(value) if info.context else ""}
 
 
 class ModelConfig(Section):
@@ -296,8 +324,56 @@ class Audit(Section):
     """Erase the payloads of runs that ended longer ago than this."""
 
 
+class Playbook(Section, serialize_by_alias=True):
+    script: TextFile
+    description: str = Field(pattern=r"\S", max_length=300)
+    users: Names | None = None
+    declared: dict[str, JsonValue] = Field({}, alias="schema")
+    limits: Limits = Limits()
+    """Only the keys that it sets count."""
+
+    @field_validator("limits")
+    @classmethod
+    def _of_one_script(cls, limits: Limits) -> Limits:
+        if others := sorted(limits.model_fields_set - set(_OF_A_PLAYBOOK)):
+            raise ValueError(f"a playbook can set {', '.join(_OF_A_PLAYBOOK)}, and not {others[0]}")
+        return limits
+
+    @property
+    def inputs_schema(self) -> dict[str, Any]:
+        return {"type": "object", "properties": {}, "additionalProperties": False} | self.declared
+
+
+_OF_A_PLAYBOOK = ("run_calls", "run_approvals", "script_calls", "script_cpu", "script_time", "script_memory")
+
+
+class Schedule(Section):
+    cron: Annotated[str, AfterValidator(check_expression)]
+    time_zone: Annotated[str, AfterValidator(check_zone)]
+    playbook: str | None = None
+    inputs: dict[str, JsonValue] = {}
+    task: str | None = Field(None, pattern=r"\S")
+    user: str
+    channel: Channel
+
+    @model_validator(mode="after")
+    def _starts_one_thing(self) -> Self:
+        if (self.playbook is None) == (self.task is None):
+            raise ValueError("give either playbook or task")
+        if self.task and self.inputs:
+            raise ValueError("inputs go with a playbook; a task says everything in its words")
+        if not USER_ID.fullmatch(self.user):
+            raise ValueError("user is the member id of the one person that it runs as, such as U0123ABCD")
+        return self
+
+    @property
+    def timing(self) -> Cron:
+        return Cron(self.cron, self.time_zone)
+
+
 POLICY_KEYS = frozenset(
     {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
+    | {"playbooks", "schedules"}
 )
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
@@ -314,6 +390,8 @@ class Config(Section):
     approvals: Approvals
     facts: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Fact] = {}
     rules: list[Rule] = []
+    playbooks: dict[ToolName, Playbook] = {}
+    schedules: dict[ToolName, Schedule] = {}
     mcp: dict[ToolName, McpServer] = {}
     slack_post: SlackPost | None = None
     email: Email | None = None
@@ -335,6 +413,8 @@ class Config(Section):
         for number, rule in enumerate(self.rules, 1):
             yield f"rules[{number}].users", rule.users or []
             yield from ((f"rules[{number}].{key}", entries) for key, entries in rule.approver_lists())
+        yield from ((f"playbooks.{name}.users", each.users or []) for name, each in self.playbooks.items())
+        yield from ((f"schedules.{name}.user", [each.user]) for name, each in self.schedules.items())
 
     def named_ids(self, kind: re.Pattern[str]) -> set[str]:
         """The ids of one kind (`USER_ID` or `USER_GROUP_ID`) that the file names anywhere."""
@@ -356,6 +436,13 @@ class Config(Section):
                         f"{key}: unknown person or group {entry!r}. "
                         f"Use a Slack member id (U…), a user-group id (S…){known}"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _schedules_known_playbooks(self) -> Self:
+        for name, schedule in self.schedules.items():
+            if schedule.playbook is not None and schedule.playbook not in self.playbooks:
+                raise ValueError(f"schedules.{name}.playbook: there is no [playbooks.{schedule.playbook}]")
         return self
 
     @model_validator(mode="after")
