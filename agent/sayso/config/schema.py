@@ -89,7 +89,8 @@ class ModelConfig(Section):
     api_key_env: Variable | None = None
     max_tokens: Count = 16_000
     """The longest reply, thinking included."""
-    timeout: Period = 300
+    timeout: Period = 900
+    """Of a whole attempt. It fits the default `max_tokens` at 18 tokens a second."""
     retry_for: Duration = 300
     """How long an outage or a rate limit is ridden out before the run fails."""
     hosted_scripts: bool = False
@@ -296,6 +297,8 @@ class Worker(Section):
     threads: int = Field(8, ge=1, le=256)
     lease: Annotated[Duration, Field(ge=1)] = 15
     """How long a silent worker keeps its runs."""
+    grace: Duration = 20
+    """How long a worker that is told to stop lets running tools go on."""
 
 
 def host_and_port(address: str) -> tuple[str, int]:
