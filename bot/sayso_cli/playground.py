@@ -2,12 +2,14 @@
 
 import fcntl
 import shlex
+import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.schema import USER_GROUP_ID, USER_ID
+from sayso.service import count
 from sayso_cli.private_redis import NoRedisServer, private_redis
 from sayso_playground import Playground, Workspace
 
@@ -19,7 +21,10 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
     """Yields the variables that point Sayso at the stand-in, and the words that tell a person where it is."""
     config = settings.config
     with ExitStack() as stack:
-        database = stack.enter_context(_new_database(settings.directory / ".sayso" / "playground"))
+        database, lost = stack.enter_context(_new_database(settings.directory / ".sayso" / "playground"))
+        notice = NOTICE
+        if lost:
+            notice += f" The restart discarded {count(lost, 'unfinished run')}, with any cards that waited."
         try:
             redis = stack.enter_context(private_redis())
         except NoRedisServer:
@@ -27,7 +32,7 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
                 "The playground needs a Redis of its own, so that it takes no real run's job. Put "
                 "redis-server or valkey-server on PATH (apt-get install redis-server, or brew install redis)."
             ) from None
-        playground = Playground(_workspace(config), port, notice=NOTICE, user=_first_requester(config))
+        playground = Playground(_workspace(config), port, notice=notice, user=_first_requester(config))
         try:
             slack = stack.enter_context(playground)
         except OSError as error:
@@ -38,8 +43,9 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
         if config.slack_post:
             variables[config.slack_post.token_env] = variables["SLACK_BOT_TOKEN"]
         welcome = (
-            f"\nThe playground is at {slack.url}\n{NOTICE}\n"
-            f"Its audit log: DATABASE_URL={shlex.quote(database)} sayso audit\nPress Ctrl-C to stop.\n"
+            f"\nThe playground is at {slack.url}\n{notice}\n"
+            f"Its audit log: DATABASE_URL={shlex.quote(database)} sayso audit\n"
+            "Press Ctrl-C to stop. The next start is empty: cards that still wait, and this log, are lost.\n"
         )
         yield variables, welcome
 
@@ -63,8 +69,11 @@ def _first_requester(config: Config) -> str | None:
 
 
 @contextmanager
-def _new_database(folder: Path) -> Iterator[str]:
-    """The stand-in forgets its messages, so the runs from last time could never be answered."""
+def _new_database(folder: Path) -> Iterator[tuple[str, int]]:
+    """Its URL, and how many unfinished runs went with the last one.
+
+    The stand-in forgets its messages, so those runs could never be answered.
+    """
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
@@ -76,6 +85,9 @@ def _new_database(folder: Path) -> Iterator[str]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ConfigError("A playground is already running for this folder. Stop it first.") from None
+        lost = 0
+        with suppress(sqlite3.Error), closing(sqlite3.connect(folder / "sayso.db")) as last:
+            (lost,) = last.execute("SELECT count(*) FROM runs WHERE ended_at IS NULL").fetchone()
         for stale in folder.glob("sayso.db*"):
             stale.unlink()
-        yield f"sqlite:///{folder / 'sayso.db'}"
+        yield f"sqlite:///{folder / 'sayso.db'}", lost

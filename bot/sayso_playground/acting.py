@@ -13,11 +13,12 @@ from sayso_playground.forms import client_errors, match_inputs, state_values
 from sayso_playground.markup import from_typed
 from sayso_playground.methods.chat import reply
 from sayso_playground.state import ResponseUrl, State, Trigger, dm_id, new_id
-from sayso_playground.surfaces import Control, Message, View
+from sayso_playground.surfaces import Control, File, Message, View
 from sayso_playground.workspace import APP_ID, BOT_USER, TEAM_ID, Channel, Person
 
 RESPONSE_URL_SECONDS = 30 * 60
 NOT_SENT = Ack(0, failure="not_sent")
+ALERTS = Person("U0ALERTS", "Alerts", is_bot=True)
 
 
 class Acting:
@@ -50,19 +51,62 @@ class Acting:
             self._apply(ack, lambda: reply(self._state, user, place.id, ack.body))
         return ack
 
-    async def say(self, user: str, channel: str, text: str, thread_ts: str | None, copies: int = 1) -> Ack:
+    async def say(
+        self,
+        user: str,
+        channel: str,
+        text: str,
+        thread_ts: str | None,
+        copies: int = 1,
+        files: Mapping[str, bytes] | None = None,
+        forward: Message | None = None,
+    ) -> Ack:
         person, place = self._person(user), self._channel(user, channel)
         text = from_typed(text, self._state.workspace, labels=False)
-        message = self._state.post(place.id, {"text": text, "thread_ts": thread_ts}, user=user)
+        attached = tuple(
+            File(new_id("F"), name, name, data, place.id, thread_ts) for name, data in (files or {}).items()
+        )
+        self._state.files.update({file.id: file for file in attached})
+        message = self._state.post(
+            place.id,
+            {"text": text, "thread_ts": thread_ts},
+            user=user,
+            files=attached,
+            attachments=[self._forwarded(forward)] if forward else [],
+        )
+        return await self._announce(person, place, message, copies)
+
+    async def alert(self, channel: str, content: Json) -> Ack:
+        app = self._state.workspace.people.setdefault(ALERTS.id, replace(ALERTS))
+        place = self._channel(app.id, channel)
+        message = self._state.post(place.id, content, user=app.id, attachments=content["attachments"])
+        return await self._announce(app, place, message)
+
+    def _forwarded(self, message: Message) -> Json:
+        name_of, original = self._state.workspace.name_of, message.payload()
+        blocks = [{"channel": message.channel, "ts": message.ts, "message": {"blocks": message.blocks}}]
+        return {
+            "is_share": True,
+            "author_id": message.user,
+            "author_name": name_of(message.user),
+            "channel_id": message.channel,
+            "channel_name": name_of(message.channel),
+            **{key: original[key] for key in ("ts", "text", "files", "attachments") if key in original},
+            **({"message_blocks": blocks} if message.blocks else {}),
+        }
+
+    async def _announce(self, person: Person, place: Channel, message: Message, copies: int = 1) -> Ack:
         event = message.payload() | {"channel": place.id, "event_ts": message.ts, "team": person.team_id}
         if person.is_bot:
-            event["bot_id"] = "B" + user[1:]
+            event["bot_id"] = "B" + person.id[1:]
         if place.is_ext_shared:
             event |= {"user_team": person.team_id, "source_team": person.team_id}
         ack = NOT_SENT
         for _ in range(copies):
-            ack = await self._emit_message(place, event)
-            if BOT_USER in message.live.mentions and BOT_USER in place.members and not place.is_im:
+            ack = await self._emit_message(
+                place, event | ({"subtype": "file_share"} if message.files else {})
+            )
+            if BOT_USER in message.live.mentions & place.members and not (place.is_im or place.is_mpim):
                 ack = await self._emit(event | {"type": "app_mention"}, shared=place.is_ext_shared)
         return replace(ack, message=message)
 
@@ -87,7 +131,10 @@ class Acting:
 
     async def _emit_message(self, place: Channel, event: Json) -> Ack:
         kind = "im" if place.is_im else "group" if place.is_private else "channel"
-        if BOT_USER not in place.members or not (place.is_im or self._state.channel_messages):
+        subscribed = place.is_im or self._state.channel_messages
+        if place.is_mpim:
+            kind, subscribed = "mpim", "mpim:history" in self._state.scopes
+        if BOT_USER not in place.members or not subscribed:
             return NOT_SENT
         return await self._emit(event | {"channel_type": kind}, shared=place.is_ext_shared)
 

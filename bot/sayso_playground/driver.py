@@ -12,6 +12,7 @@ from aiohttp import web
 
 from sayso_playground.acting import Acting
 from sayso_playground.delivery import Ack, Delivery
+from sayso_playground.errors import Json
 from sayso_playground.faults import Call, Fault, Faults, Hook, When
 from sayso_playground.page import Page, PageOptions, Panel
 from sayso_playground.server import HOST, serve
@@ -138,15 +139,31 @@ class Playground:
         return self._run(self._acting.command(user, channel, command, text))
 
     def say(
-        self, user: str, channel: str, text: str, thread_ts: str | None = None, *, copies: int = 1
+        self,
+        user: str,
+        channel: str,
+        text: str,
+        thread_ts: str | None = None,
+        *,
+        copies: int = 1,
+        files: Mapping[str, bytes] | None = None,
+        forward: Message | None = None,
     ) -> Ack:
         """Post a message, which is then `ack.message`. For a DM, give `dm(user)` as the channel.
 
         `text` is as typed: "@Sayso", "@Ann", "@U0ANN", "<@U0ANN>", "#support", addresses, URLs and &<>
         arrive as Slack sends them. Where the bot is a member it gets a `message` event, and for a
-        mention an `app_mention` too. `copies=2` sends each twice, with different ids.
+        mention an `app_mention` too. `copies=2` sends each twice, with different ids. `files` are by name,
+        and `forward` is a message to send along.
         """
-        return self._run(self._acting.say(user, channel, text, thread_ts, copies))
+        return self._run(self._acting.say(user, channel, text, thread_ts, copies, files, forward))
+
+    def alert(
+        self, channel: str, text: str = "", *, blocks: Sequence[Json] = (), attachments: Sequence[Json] = ()
+    ) -> Ack:
+        """Post as another app, named Alerts. All three parts are as an app would send them to Slack."""
+        content = {"text": text, "blocks": list(blocks), "attachments": attachments}
+        return self._run(self._acting.alert(channel, content))
 
     def click(
         self,

@@ -1,6 +1,7 @@
 """The web page's files, and the two requests that it makes: read everything, and act as someone."""
 
 import asyncio
+import base64
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -18,6 +19,20 @@ from sayso_playground.workspace import BOT_USER, TEAM_ID
 
 STATIC = Path(__file__).with_name("static")
 REFRESH_SECONDS = 1  # Panels and the workspace change without telling us.
+EXAMPLE_ALERT: Json = {
+    "text": "Example alert",
+    "blocks": [
+        {"type": "header", "text": {"type": "plain_text", "text": "Example alert: exports are failing"}},
+        {"type": "section", "text": {"type": "mrkdwn", "text": "*14 of 20* exports failed in ten minutes."}},
+    ],
+    "attachments": [
+        {
+            "color": "danger",
+            "title": "Export queue",
+            "fields": [{"title": "Customer", "value": "Acme"}, {"title": "Ticket", "value": "5007"}],
+        }
+    ],
+}
 
 Panel = Callable[[], Sequence[Mapping[str, Any]]]
 
@@ -155,7 +170,13 @@ class Page:
             case "command":
                 return await acting.command(user, act["channel"], act["command"], act["text"])
             case "say":
-                return await acting.say(user, act["channel"], act["text"], act.get("thread_ts"))
+                files = {name: base64.b64decode(data) for name, data in act.get("files", ())}
+                forward = self._state.messages[act["forward"]] if act.get("forward") else None
+                return await acting.say(
+                    user, act["channel"], act["text"], act.get("thread_ts"), files=files, forward=forward
+                )
+            case "alert":
+                return await acting.alert(act["channel"], EXAMPLE_ALERT)
             case "click":
                 surface = self._state.messages.get(act["surface"]) or self._state.find_view(act["surface"])
                 if not surface:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,12 +23,14 @@ DEFAULT_SCOPES = frozenset(
         "channels:read",
         "chat:write",
         "commands",
+        "files:read",
         "files:write",
         "groups:history",
         "groups:read",
         "im:history",
         "im:read",
         "im:write",
+        "mpim:history",
         "mpim:read",
         "usergroups:read",
         "users:read",
@@ -122,6 +125,7 @@ class State:
         user: str = BOT_USER,
         only_for: str | None = None,
         files: tuple[File, ...] = (),
+        attachments: Sequence[Json] = (),
     ) -> Message:
         # A reply to a reply joins the same thread; one to a missing message lands in the channel.
         parent = self.messages.get(content.get("thread_ts") or "")
@@ -134,7 +138,8 @@ class State:
             broadcast=bool(content.get("reply_broadcast")),
             only_for=only_for,
             files=files,
-            **self._rendered(content, may_be_empty=bool(files)),
+            attachments=list(attachments),
+            **self._rendered(content, may_be_empty=bool(files or attachments)),
         )
         return self._keep(message)
 

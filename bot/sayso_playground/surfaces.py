@@ -1,5 +1,6 @@
 """What people see: messages, views and files. Each is a snapshot, which later edits do not change."""
 
+import mimetypes
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,7 +66,9 @@ class File:
     thread_ts: str | None = None
 
     def payload(self) -> Json:
-        return {"id": self.id, "name": self.name, "title": self.title, "size": len(self.content)}
+        kind = mimetypes.guess_type(self.name)[0] or "application/octet-stream"
+        size = len(self.content)
+        return {"id": self.id, "name": self.name, "title": self.title, "size": size, "mimetype": kind}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,8 @@ class Message(Surface):
     """The reader of an ephemeral message."""
     edits: int = 0
     broadcast: bool = field(default=False, repr=False)
+    attachments: list[Json] = field(default_factory=list, repr=False)
+    """Slack's word for forwarded messages and the coloured parts of alerts. They are not files."""
 
     @property
     def ts(self) -> str:
@@ -89,6 +94,7 @@ class Message(Surface):
     def payload(self, *, metadata: bool = True) -> Json:
         optional = {
             "blocks": self.blocks,
+            "attachments": self.attachments,
             "thread_ts": self.thread_ts,
             "metadata": metadata and self.metadata,
             "files": [file.payload() for file in self.files],

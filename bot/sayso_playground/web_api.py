@@ -37,6 +37,7 @@ class WebApi:
             web.route("*", "/api/{method}", self._method),
             web.post("/respond/{key}", self._response_url),
             web.post("/upload/{id}", self._upload),
+            web.get("/download/{id}", self._download),
         ]
 
     async def _method(self, request: web.Request) -> web.Response:
@@ -73,6 +74,15 @@ class WebApi:
         id, content = request.match_info["id"], await request.read()
         call = Call("upload", {"file_id": id, "length": len(content)})
         return await self._serve(request, call, lambda: files.receive(self._state, id, content), refusal=400)
+
+    async def _download(self, request: web.Request) -> web.Response:
+        """Like Slack, it answers a request that may not have the file with 200 and a page."""
+        state = self._state
+        file = state.files.get(request.match_info["id"])
+        signed_in = request.headers.get("Authorization") == f"Bearer {state.bot_token}"
+        if file and signed_in and "files:read" in state.scopes:
+            return web.Response(body=file.content)
+        return web.Response(text="<!DOCTYPE html><title>Sign in</title>", content_type="text/html")
 
     def _check_token(self, method: str, token: str) -> None:
         if not token:

@@ -39,6 +39,8 @@ class Channel:
     is_ext_shared: bool = False
     is_archived: bool = False
     is_im: bool = False
+    is_mpim: bool = False
+    """A group DM."""
 
 
 @dataclass

@@ -185,3 +185,31 @@ def test_the_page_may_load_only_its_own_files(slack):
 def test_a_taken_port_is_an_error(slack):
     with pytest.raises(OSError, match="in use"), Playground(port=urlsplit(slack.url).port):
         pass
+
+
+def test_at_a_phones_width_an_alert_is_forwarded_and_every_button_fits(tmp_path):
+    buttons = [
+        {"type": "button", "action_id": each, "text": plain(f"{each} all 12")}
+        for each in ("Approve", "Review", "Decline")
+    ]
+    with Playground(notice="A stand-in for Slack.", user="U0CAT") as slack, browser_page(360, 740) as page:
+        slack.alert("C0SUPPORT", blocks=[{"type": "actions", "elements": buttons}])
+        page.goto(f"{slack.url}?channel=C0GENERAL")
+        page.get_by_test_id("alert").click()
+        page.get_by_text("exports are failing").hover()
+        page.get_by_test_id("forward").click()
+        page.get_by_test_id("menu").click()
+        page.get_by_test_id("channel-C0SUPPORT").click()
+        (tmp_path / "a.csv").write_text("id\n007\n")
+        page.locator("#channel input[type=file]").set_input_files(tmp_path / "a.csv")
+        expect(page.get_by_test_id("channel").get_by_test_id("chip")).to_have_count(2)
+        page.get_by_test_id("composer").fill("sort this out")
+        page.get_by_test_id("composer-send").click()
+        expect(page.get_by_test_id("attachment").last).to_contain_text("5007")
+        sent = slack.messages("C0SUPPORT")[-1]
+        assert (sent.attachments[0]["author_name"], sent.files[0].content) == ("Alerts", b"id\n007\n")
+        for button in page.locator(
+            "#channel .button, #channel header button, #channel .composer button"
+        ).all():
+            box = button.bounding_box()
+            assert 0 <= box["x"] <= 360 - box["width"]

@@ -30,6 +30,7 @@ METHODS = {
     "conversations.replies": Method(conversations.replies, None, 50),
     "files.completeUploadExternal": Method(files.complete_upload, "files:write", 100),
     "files.getUploadURLExternal": Method(files.begin_upload, "files:write", 100),
+    "files.info": Method(files.info, "files:read", 100),
     "usergroups.users.list": Method(directory.group_members, "usergroups:read", 20),
     "users.info": Method(directory.user_info, "users:read", 100),
     "views.open": Method(views.open_modal, None, 100),

@@ -18,7 +18,7 @@ def info(state: State, args: Json) -> Json:
             "name": channel.name,
             "is_channel": True,
             "is_im": False,
-            "is_mpim": False,
+            "is_mpim": channel.is_mpim,
             "is_private": channel.is_private,
             "is_archived": channel.is_archived,
             "is_shared": channel.is_ext_shared,
@@ -74,7 +74,7 @@ def dm_with(state: State, user: str) -> Channel:
 def _permitted(state: State, args: Json, access: str) -> Channel:
     channel = visible_channel(state, args.get("channel", ""))
     kind = "im" if channel.is_im else "groups" if channel.is_private else "channels"
-    state.need_scope(f"{kind}:{access}")
+    state.need_scope(f"{'mpim' if channel.is_mpim else kind}:{access}")
     return channel
 
 

@@ -1,10 +1,16 @@
-"""The three steps of a file upload."""
+"""Finding a file, and the three steps of an upload."""
 
 from sayso_playground.errors import Json, SlackError
 from sayso_playground.methods.chat import writable_channel
 from sayso_playground.methods.conversations import visible_channel
 from sayso_playground.state import State, Upload, new_id
 from sayso_playground.surfaces import File
+
+
+def info(state: State, args: Json) -> Json:
+    if not (file := state.files.get(args.get("file", ""))):
+        raise SlackError("file_not_found")
+    return {"file": file.payload() | {"url_private_download": f"{state.url}download/{file.id}"}}
 
 
 def begin_upload(state: State, args: Json) -> Json:

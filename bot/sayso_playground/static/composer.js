@@ -1,8 +1,9 @@
-// The message box, which completes commands, people and channels.
+// The message box, which completes commands, people and channels, and takes files.
 
 import { avatar } from "./avatar.js";
-import { h, iconButton } from "./dom.js";
-import { send, world } from "./store.js";
+import { h, iconButton, sync } from "./dom.js";
+import { draft, go, nameOf, send, world } from "./store.js";
+import { toast } from "./toast.js";
 
 const COMMANDS = [
   { text: "/sayso", hint: "Give Sayso a task" },
@@ -25,6 +26,20 @@ function completions(before, inThread) {
     .map((completion) => ({ ...completion, replaces: word }));
 }
 
+function base64(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
+const chip = (label, remove) => [
+  label,
+  () => h("span.chip", { "data-testid": "chip" }, h("span", {}, label), iconButton("close", "Remove", remove)),
+];
+
 /** `thread` gives the thread that this box writes in, if any. */
 export function composer(testid, thread = () => null) {
   let offered = [];
@@ -32,6 +47,39 @@ export function composer(testid, thread = () => null) {
   const menu = h("div.completions", { role: "listbox" });
   const box = h("textarea", { rows: 1, "aria-label": "Message", "data-testid": testid, oninput, onkeydown });
   box.addEventListener("blur", () => offer([]));
+  const files = new Map();
+  const chips = h("div.chips");
+  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => attach(picker.files) });
+
+  async function attach(chosen) {
+    for (const file of [...chosen]) {
+      try {
+        files.set(file.name, await base64(file));
+      } catch {
+        toast(`${file.name} cannot be read.`);
+      }
+    }
+    picker.value = "";
+    drawChips();
+    box.focus();
+  }
+
+  function ondrop(event) {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    attach(event.dataTransfer.files);
+  }
+
+  function drawChips() {
+    const remove = (name) => () => files.delete(name) && drawChips();
+    const forwarded = draft.forward && chip(`Forwarding a message from ${nameOf(draft.forward.user)}`, stopForwarding);
+    sync(chips, [...[...files.keys()].map((name) => chip(name, remove(name))), ...(forwarded ? [forwarded] : [])]);
+  }
+
+  function stopForwarding() {
+    draft.forward = null;
+    go({});
+  }
 
   function offer(list, index = 0) {
     [offered, chosen] = [list, index];
@@ -76,12 +124,24 @@ export function composer(testid, thread = () => null) {
   }
 
   function submit() {
-    if (box.value.trim() && send(box.value.trim(), thread())) box.value = "";
+    const text = box.value.trim();
+    const { forward } = draft;
+    if ((text || files.size || forward) && send(text, thread(), { files: [...files], forward })) {
+      [box.value, draft.forward] = ["", null];
+      files.clear();
+      drawChips();
+    }
     offer([]);
   }
 
   return {
     box,
-    element: h("div.composer", {}, menu, box, iconButton("send", "Send", submit, `${testid}-send`)),
+    drawChips,
+    element: h(
+      "div.composer",
+      { ondrop, ondragover: (event) => event.preventDefault() },
+      [menu, chips, picker, iconButton("plus", "Attach a file", () => picker.click(), `${testid}-attach`)],
+      [box, iconButton("send", "Send", submit, `${testid}-send`)],
+    ),
   };
 }

@@ -46,13 +46,17 @@ export function link(url, ...label) {
 
 const ICONS = {
   back: "M15 5l-7 7 7 7",
+  bell: "M5 17l2-3v-4a5 5 0 0 1 10 0v4l2 3zM10 20h4",
   close: "M6 6l12 12M18 6L6 18",
   eye: "M2 12s4-7 10-7 10 7 10 7-4 7-10 7S2 12 2 12zM9 12a3 3 0 1 0 6 0 3 3 0 1 0-6 0",
   file: "M6 3h8l4 4v14H6zM14 3v4h4M9 12h6M9 16h6",
+  forward: "M14 5l7 7-7 7v-4c-5 0-8 1-11 4 1-6 4-10 11-10z",
   hash: "M10 4L8 20M16 4l-2 16M5 9h15M4 15h15",
   home: "M4 11l8-7 8 7v9h-5v-6H9v6H4z",
   lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
+  menu: "M4 7h16M4 12h16M4 17h16",
   people: "M5 8a4 4 0 1 0 8 0 4 4 0 1 0-8 0M2 21c0-8 14-8 14 0M16 4c4 1 4 7 0 8M19 15c2 1 3 3 3 6",
+  plus: "M12 5v14M5 12h14",
   reply: "M4 5h16v11h-9l-4 4v-4H4z",
   send: "M4 4l17 8-17 8 3-8zM7 12h7",
   shared: "M9 6l6 6-6 6-6-6zM15 6l6 6-6 6",

@@ -5,7 +5,7 @@ import { renderBlock } from "./blocks.js";
 import { formatDate } from "./dates.js";
 import { count, h, icon, iconButton } from "./dom.js";
 import { mrkdwn } from "./mrkdwn.js";
-import { act, go, nameOf, person, place, world } from "./store.js";
+import { act, draft, go, nameOf, person, place, world } from "./store.js";
 
 const time = (ts) => formatDate(ts, "{time}");
 export const rule = (text) => h("div.rule", {}, h("span", {}, text));
@@ -59,17 +59,44 @@ function render(message, replies) {
         person(message.user)?.is_bot && h("span.tag", {}, "APP"),
         h("time", {}, time(message.ts)),
       ),
-      message.blocks?.map((block) => renderBlock(block, surface)) ?? h("div.text", {}, mrkdwn(message.text)),
-      message.files?.map(file),
+      content(message, surface),
       replies?.length > 0 && summary(replies, openThread),
     ),
     h(
       "div.tools",
       {},
       replies && !message.ephemeral && iconButton("reply", "Reply in thread", openThread, "reply"),
+      !message.ephemeral && iconButton("forward", "Forward message", () => forward(message), "forward"),
       iconButton("trash", "Delete message", () => act("delete", { ts: message.ts }), "delete"),
     ),
   );
+}
+
+function content({ blocks, text, files, attachments }, surface) {
+  return [
+    blocks?.map((block) => renderBlock(block, surface)) ?? (text ? h("div.text", {}, mrkdwn(text)) : null),
+    files?.map(file),
+    attachments?.map((each) => attachment(each, surface)),
+  ];
+}
+
+/** A forwarded message, or the coloured part of an alert. */
+function attachment(part, surface) {
+  const field = ({ title, value }) => h("div", {}, h("strong", {}, title), h("div.text", {}, mrkdwn(value ?? "")));
+  return h(
+    "div.attachment",
+    { "data-testid": "attachment", "data-color": part.color },
+    part.author_name && h("strong", {}, part.author_name),
+    part.title && h("strong", {}, part.title),
+    content({ ...part, ...part.message_blocks?.[0].message }, surface),
+    part.fields && h("div.fields", {}, part.fields.map(field)),
+    h("div.hint", {}, part.is_share ? "Forwarded" : part.footer),
+  );
+}
+
+function forward(message) {
+  draft.forward = message;
+  go({});
 }
 
 function summary(replies, onclick) {

@@ -5,7 +5,7 @@ import { composer } from "./composer.js";
 import { h, icon, iconButton, sync } from "./dom.js";
 import { channelRows, threadRows } from "./messages.js";
 import { channelIcon, channelName } from "./sidebar.js";
-import { currentChannel, go, HOME, nameOf, place, send, world } from "./store.js";
+import { act, currentChannel, go, HOME, nameOf, place, send, world } from "./store.js";
 import { toast } from "./toast.js";
 
 const NEAR_END_PIXELS = 80;
@@ -32,6 +32,7 @@ function pane(selector, writer) {
   function draw(subject, heading, rows) {
     sync(head, [heading]);
     sync(list, rows);
+    writer.drawChips();
     if (subject !== showing) {
       showing = subject;
       following = subject !== HOME;
@@ -58,6 +59,7 @@ function heading(channel) {
     {},
     h("h2", { "data-testid": "channel-name" }, channelIcon(channel), channelName(channel)),
     h("span.topic", {}, channel.topic),
+    !channel.is_im && iconButton("bell", "Post an example alert", () => act("alert", { channel: channel.id }), "alert"),
     !channel.is_im &&
       h(
         "span.members",

@@ -1,11 +1,16 @@
 // Channels with their unread marks, the app, and the switch between people.
 
 import { avatar } from "./avatar.js";
-import { h, icon, sync } from "./dom.js";
+import { h, icon, iconButton, sync } from "./dom.js";
 import { go, HOME, nameOf, place, world } from "./store.js";
 
 const sidebar = document.querySelector("#sidebar");
 const lastRead = new Map();
+
+// At a phone's width the sidebar is a drawer, which closes once something in it is chosen.
+const menu = iconButton("menu", "Channels and people", () => sidebar.classList.toggle("open"), "menu");
+document.querySelector("#top").prepend(Object.assign(menu, { id: "menu" }));
+sidebar.addEventListener("click", () => sidebar.classList.remove("open"));
 
 export const channelIcon = (channel) =>
   channel.is_im ? avatar(world.bot) : icon(channel.is_private ? "lock" : "hash");

@@ -5,6 +5,8 @@ import { toast } from "./toast.js";
 export const HOME = "home";
 export const world = { people: [], channels: [], messages: [], modals: [], names: {}, reachable: true };
 export const place = { user: null, channel: null, thread: null };
+/** The message that is being forwarded. It stays in the message box as the person changes channel. */
+export const draft = { forward: null };
 
 export const person = (id) => world.people.find((someone) => someone.id === id);
 export const nameOf = (id) => person(id)?.name ?? world.names[id] ?? id;
@@ -74,16 +76,20 @@ export async function act(kind, details = {}) {
   }
 }
 
-/** Send typed text from the channel, or from a thread. Returns whether Slack would take it. */
-export function send(text, thread = null) {
+/** Send typed text, with any `files` and `forward`, from a channel or a thread. False if Slack would not. */
+export function send(text, thread = null, { files = [], forward = null } = {}) {
   const [, command, rest] = text.match(/^(\/[\w-]+)(?:\s+(.*))?$/s) ?? [];
   if (command && thread) {
     toast(`${command} is not supported in threads.`);
     return false;
   }
+  if (command && (files.length || forward)) {
+    toast(`${command} cannot carry a file or a message. Mention @${nameOf(world.bot)} instead.`);
+    return false;
+  }
   if (!thread) awaitedThread = { after: world.messages.at(-1)?.ts ?? "" };
   if (command) act("command", { channel: place.channel, command, text: rest ?? "" });
-  else act("say", { channel: place.channel, text, thread_ts: thread });
+  else act("say", { channel: place.channel, text, thread_ts: thread, files, forward: forward?.ts });
   return true;
 }
 
