@@ -165,6 +165,8 @@ class Rule(Section):
     editable: bool | None = None
     repeatable: bool = True
     rehearse: bool | None = None
+    references: bool = True
+    """Whether a call may be approved while a value in it is still to come."""
     preview: str | None = None
     budget: Budget | None = None
 
