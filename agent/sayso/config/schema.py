@@ -215,11 +215,31 @@ Address = Annotated[str, AfterValidator(_address)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
 
+class OAuth(Section):
+    client_id: str | None = Field(None, min_length=1)
+    client_secret_env: Variable | None = None
+    scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] | None = None
+    issuer: Address | None = None
+    login: bool = False
+    """A person signs in, although the client has a secret."""
+
+    @property
+    def needs_login(self) -> bool:
+        return self.login or not self.client_secret_env
+
+    @model_validator(mode="after")
+    def _names_the_client(self) -> Self:
+        if self.client_secret_env and not self.client_id:
+            raise ValueError("client_secret_env needs client_id")
+        return self
+
+
 class McpServer(Section):
     command: Names | None = None
     env: list[Variable] = []
     url: Address | None = None
     headers: Headers = {}
+    oauth: OAuth | None = None
     reads: list[str] = []
     timeout: Period | None = None
     connect_timeout: Period = 30
@@ -233,6 +253,8 @@ class McpServer(Section):
             raise ValueError("env goes with command; a server at a url takes headers")
         if self.command and self.headers:
             raise ValueError("headers go with url; a command takes env")
+        if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("oauth goes with url, and takes the place of an Authorization header")
         return self
 
 
@@ -273,6 +295,38 @@ class HttpTool(Section):
     headers: Headers = {}
     idempotent: bool = False
     timeout: Period | None = None
+
+
+class OpenApi(Section):
+    spec: str = Field(min_length=1)
+    url: Address
+    operations: Names
+    reads: list[str] = []
+    headers: Headers = {}
+    timeout: Period | None = None
+
+    @model_validator(mode="after")
+    def _has_a_file_and_a_base(self) -> Self:
+        if "://" in self.spec:
+            raise ValueError("spec is a file, and nothing is fetched: save the document beside sayso.toml")
+        if re.search(r"[?{}]", self.url):
+            raise ValueError("url is what the document's paths are added to, with no ? or {variable}")
+        return self
+
+
+class SqlDatabase(Section):
+    read_url_env: Variable
+    write_url_env: Variable | None = None
+    dry_run: bool = False
+    max_rows: int = Field(1000, ge=1, le=100_000)
+    timeout: Annotated[Duration, Field(ge=0.001, le=3600)] = 10
+    """How long the database may spend on one statement, waiting for locks included."""
+
+    @model_validator(mode="after")
+    def _has_a_change_to_try(self) -> Self:
+        if self.dry_run and not self.write_url_env:
+            raise ValueError("dry_run needs write_url_env")
+        return self
 
 
 class Limits(Section):
@@ -401,6 +455,8 @@ class Config(Section):
     slack_post: SlackPost | None = None
     email: Email | None = None
     http: dict[ToolName, HttpTool] = {}
+    openapi: dict[ToolName, OpenApi] = {}
+    sql: dict[Annotated[ToolName, Field(max_length=57)], SqlDatabase] = {}
     limits: Limits = Limits()
     worker: Worker = Worker()
     audit: Audit = Audit()
