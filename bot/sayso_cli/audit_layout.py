@@ -34,10 +34,11 @@ def call_table(records: Iterable[Record]) -> Iterator[Line]:
     def row(call: Record) -> Line:
         votes = (f"{each['name']} {VERBS.get(each['decision'], '')}" for each in call["decisions"])
         late = f", later {call['late_outcome']}" if call["late_outcome"] else ""
+        via = f" via {call['caller']}" if call["caller"] else ""
         return [
             (_time(call["requested_at"]), "dim"),
             (call["run_id"], "cyan"),
-            (call["requester_name"] or call["requester"], ""),
+            ((call["requester_name"] or call["requester"]) + via, ""),
             (gist(call["tool"], 40) + (" (rehearsal)" if call["rehearsal"] else ""), "bold"),
             (call["outcome"] + late, _COLOURS.get(call["outcome"], "red")),
             (", ".join(votes), ""),

@@ -103,6 +103,8 @@ class Story:
     def _request(self, event: Event) -> Entry:
         run = self.run
         how = f"Asked {_ORIGINS.get(run.origin, run.origin)}, in channel {run.origin_channel}"
+        if run.token:
+            how = f"Asked through the API, with the token {run.caller}"
         entry = Entry(event.at, f"Request from {self._who(run.requester)}")
         entry.lines = [how, self._passage("Task", run.task)]
         if run.context:

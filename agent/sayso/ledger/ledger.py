@@ -62,7 +62,7 @@ class Ledger(Chain):
         return first
 
     def notify(self, kind: notices.Kind, subject: str) -> None:
-        if self.first_time((kind, subject)):
+        if not self.run.silent and self.first_time((kind, subject)):
             notices.post(self.tx, kind, subject, self.run.id)
 
     def wake(self) -> None:

@@ -40,6 +40,8 @@ def end_run(
         run.lease = run.lease_until = run.wake_at = run.stalled_since = None
     ledger.notify(Kind.ANSWER, run.id)
     ledger.notify(Kind.RUN, run.id)
+    if run.token:
+        ledger.tx.signal(Signal.ENDED, run.id)
 
 
 def cancel_run(core: Core, run_id: str, user: str) -> Refused | None:

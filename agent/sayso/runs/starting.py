@@ -97,7 +97,9 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
             Cause.LIMIT, f"That task is {len(task.text):,} characters long, and the limit is {MAX_TASK:,}."
         )
     theirs = sa.select(sa.func.count()).where(
-        runs.c.state.in_(UNFINISHED), runs.c.requester == task.requester
+        runs.c.state.in_(UNFINISHED),
+        runs.c.requester == task.requester,
+        runs.c.token.is_(None),  # A token has a limit of its own, so that it cannot lock its person out.
     )
     if (unfinished := tx.execute(theirs).scalar_one()) >= core.in_force.read(tx).config.limits.user_runs:
         why = f"You have {unfinished} unfinished runs, which is the limit. Cancel one, or let one finish."

@@ -46,6 +46,7 @@ def view_run(db: Database, run_id: str) -> RunView:
 def recent_runs(db: Database, requester: str, *, limit: int = 10) -> list[str]:
     """The ids of the person's unfinished runs, then of their latest finished ones."""
     theirs = sa.select(runs.c.id).where(runs.c.requester == requester).order_by(runs.c.created_at.desc())
+    theirs = theirs.where(runs.c.token.is_(None) | runs.c.thread_ts.is_not(None))  # Not the silent ones.
     with db.read() as tx:
         unfinished = tx.execute(theirs.where(runs.c.ended_at.is_(None))).scalars().all()
         return [*unfinished, *tx.execute(theirs.where(runs.c.ended_at.is_not(None)).limit(limit)).scalars()]

@@ -25,7 +25,7 @@ from sayso.service import views
 from sayso.service.views import CallView, FailedEdit, ToolTerms
 from sayso.store.ids import RUN_ID
 from sayso.store.states import UNFINISHED
-from sayso.store.tables import Question, Run, runs
+from sayso.store.tables import Question, Run, runs, tokens
 from sayso.store.transaction import Transaction
 from sayso.wakeups import Wakeups
 
@@ -192,6 +192,10 @@ class Service:
             return (
                 self.core.in_force.read(tx).config.named_ids(USER_ID).union(tx.execute(requesters).scalars())
             )
+
+    def people_with_tokens(self) -> set[str]:
+        with self.db.read() as tx:
+            return set(tx.execute(sa.select(tokens.c.user).where(tokens.c.revoked_at.is_(None))).scalars())
 
     # Delivery
 

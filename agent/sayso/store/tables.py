@@ -116,6 +116,11 @@ class Run(Record):
     chain_head: str = ""
     unsealed_since: float | None = None
 
+    @property
+    def silent(self) -> bool:
+        """An outside call stays out of Slack until it needs a card, or its outcome is unknown."""
+        return self.kind == RunKind.OUTSIDE and not (self.approvals or self.doubted_tools)
+
 
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since"}

@@ -111,9 +111,12 @@ def _row(call: Record) -> list[Block]:
     for vote in call["decisions"][-_VOTES_SHOWN:]:
         status.append(f"{VERBS.get(vote['decision'], 'decided')} by {blocks.who(vote['user'])}")
     at = datetime.fromisoformat(call["requested_at"]).timestamp()
+    who = blocks.who(call["requester"]) + (
+        f" via `{blocks.escape(call['caller'])}`" if call["caller"] else ""
+    )
     return [
         blocks.divider(),
         blocks.section(" · ".join(status), blocks.button("Story", STORY, call["run_id"])),
         blocks.rich(blocks.code_block(blocks.clip(gist_of_arguments(call, 160), 300))),
-        blocks.context(f"{blocks.when(at)} · asked by {blocks.who(call['requester'])} · `{call['run_id']}`"),
+        blocks.context(f"{blocks.when(at)} · asked by {who} · `{call['run_id']}`"),
     ]

@@ -75,6 +75,7 @@ class RunThread:
     async def _open(self) -> Post:
         earlier = await self._poster.posted(Kind.RUN, self._run.id)
         channel = earlier[-1].channel if earlier else self._run.channel
+        channel = channel or await self._bot.slack.open_dm(self._run.requester)  # An outside call has none.
         if cause := await self._channels.why_unfit(channel):
             return await self._move(channel, cause)
         if earlier:

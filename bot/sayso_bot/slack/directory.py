@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 STALE_GROUP = 120
 STALE_PERSON = 900
+STALE_TOKEN_HOLDER = 120
+"""Sooner, since the API cannot ask Slack about them as the bot does at each task."""
 PATIENT_SHARE = 0.75
 """The share of a minute's lookups that new tasks may use, so that some are left for clicks."""
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
@@ -73,7 +75,9 @@ class Directory:
         with self._service.db.read() as tx:
             wanted = wanted.union(*tx.execute(members).scalars())
             seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
-        stale = [user for user in wanted if seen.get(user, 0) < time.time() - STALE_PERSON]
+        ages = dict.fromkeys(wanted, STALE_PERSON)
+        ages |= dict.fromkeys(self._service.people_with_tokens(), STALE_TOKEN_HOLDER)
+        stale = [user for user, age in ages.items() if seen.get(user, 0) < time.time() - age]
         return sorted(stale, key=lambda user: seen.get(user, 0))
 
     async def _read_person(self, id: str) -> None:
