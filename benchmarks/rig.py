@@ -62,7 +62,7 @@ class ScriptedModel:
         self._plans = plans
         self.answered = threading.Event()
 
-    def reply(self, prompt: Prompt, history: Sequence[Turn]) -> Reply:
+    def reply(self, prompt: Prompt, history: Sequence[Turn], cancelling: object = None) -> Reply:
         task = [turn.text for turn in history if isinstance(turn, UserText)][-1]
         plan, done = self._plans[task], sum(turn.kind == "reply" for turn in history)
         if done == len(plan):

@@ -1,4 +1,4 @@
-"""Where work goes on beside its caller: event loops for async code, and threads for tools."""
+"""Where work goes on beside its caller: event loops for async code, and threads for jobs and tools."""
 
 import asyncio
 import contextvars
@@ -50,7 +50,7 @@ def start_in_thread(work: Callable[[], None]) -> None:
         inbox = _idle_threads.pop()
     except IndexError:
         inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), name="sayso-tool", daemon=True).start()
+        threading.Thread(target=_serve, args=(inbox,), name="sayso-work", daemon=True).start()
     inbox.put(partial(contextvars.copy_context().run, work))
 
 

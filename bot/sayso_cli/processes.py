@@ -17,7 +17,7 @@ def run_bot(wait: float, supervisor: int | None) -> None:
 
         service = open_service(settings, wait)
         with serving_metrics(service), serving(service) as bot:
-            serve_until_stopped(supervisor, bot.failed)
+            serve_until_stopped(supervisor, settings.config.worker.grace, bot.failed)
 
 
 def run_worker(wait: float, supervisor: int | None) -> None:
@@ -25,4 +25,4 @@ def run_worker(wait: float, supervisor: int | None) -> None:
         from sayso.service.hosting import working
 
         with working(open_service(settings, wait).core):
-            serve_until_stopped(supervisor)
+            serve_until_stopped(supervisor, settings.config.worker.grace)

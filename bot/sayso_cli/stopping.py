@@ -15,8 +15,8 @@ import structlog
 from sayso.config import ConfigError
 from sayso_cli.failures import BAD_SET_UP
 
-STOP_SECONDS = 24.0
-"""Platforms kill a process 30 s after SIGTERM. The worker gives running tools 20 of them."""
+STOP_SECONDS = 4.0
+"""How long a process has to stop, once `worker.grace` has passed."""
 EXIT_SECONDS = 2.0
 READY = b"ready\n"
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -38,7 +38,7 @@ def prompt_exit() -> Iterator[None]:
         _exit_after(EXIT_SECONDS, status)
 
 
-def serve_until_stopped(supervisor: int | None, failed: Future[None] | None = None) -> None:
+def serve_until_stopped(supervisor: int | None, grace: float, failed: Future[None] | None = None) -> None:
     """Say that this process is ready, and return on SIGTERM, on SIGINT or when its supervisor has gone.
 
     Once `failed` is done, exit with status 1, so that the process is restarted.
@@ -52,7 +52,7 @@ def serve_until_stopped(supervisor: int | None, failed: Future[None] | None = No
         failed.add_done_callback(lambda _: reasons.put("it has failed"))
     log.info("ready", pid=os.getpid())
     reason = reasons.get()
-    _exit_after(STOP_SECONDS, 1)
+    _exit_after(grace + STOP_SECONDS, 1)
     log.info("stopping", why=reason)
     if failed and failed.done():
         raise SystemExit(1)

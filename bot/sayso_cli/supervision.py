@@ -22,7 +22,9 @@ STEADY_SECONDS = 60.0
 log = structlog.get_logger()
 
 
-def supervise(commands: Sequence[str], environ: Mapping[str, str], on_ready: Callable[[], None]) -> int:
+def supervise(
+    commands: Sequence[str], environ: Mapping[str, str], grace: float, on_ready: Callable[[], None]
+) -> int:
     """Run each `sayso COMMAND` until a signal comes, then stop them, last first. Returns the exit status."""
     signals: list[int] = []
     for number in STOP_SIGNALS:
@@ -31,7 +33,7 @@ def supervise(commands: Sequence[str], environ: Mapping[str, str], on_ready: Cal
     announced = False
     with ExitStack() as stack:
         for child in children:
-            stack.callback(child.stop)
+            stack.callback(child.stop, grace)
         while not signals:
             if not all(child.tend() for child in children):
                 return BAD_SET_UP
@@ -77,12 +79,12 @@ class _Child:
         self._pause = min(2 * self._pause, LONGEST_PAUSE)
         return True
 
-    def stop(self) -> None:
+    def stop(self, grace: float) -> None:
         if not self._process:
             return
         self._process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(STOP_SECONDS + 1)
+            self._process.wait(grace + STOP_SECONDS + 1)
         self._process.kill()
         self._process.wait()
         self._line.close()

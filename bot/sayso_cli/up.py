@@ -27,4 +27,9 @@ def run(*, playground: bool, port: int) -> int:
         require_audit_key(service.db)
         service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
-        return supervise(["bot", "worker"], os.environ | variables, lambda: print(welcome, flush=True))
+        return supervise(
+            ["bot", "worker"],
+            os.environ | variables,
+            settings.config.worker.grace,
+            lambda: print(welcome, flush=True),
+        )

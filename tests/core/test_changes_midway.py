@@ -5,7 +5,6 @@ import threading
 import pytest
 
 from sayso import tool
-from sayso.worker import process
 from support.model_server import Calls
 from support.team import script
 from support.waiting import until
@@ -23,9 +22,7 @@ def test_a_lower_cap_on_calls_does_not_change_what_a_replay_is_told(team, office
 
 
 @pytest.mark.parametrize("change", ["rule", "tool"])
-def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_now_needs(
-    team, monkeypatch, change
-):
+def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_now_needs(team, change):
     entered, released, again = threading.Event(), threading.Event(), []
 
     def sync(folder: str) -> None:
@@ -39,12 +36,12 @@ def test_an_interrupted_write_is_not_tried_again_without_the_approval_that_it_no
 
     changed.__name__ = "sync"
     before, after = (tool(scope="write", idempotent=True)(each) for each in (sync, changed))
-    team.start('[[rules]]\ntools = ["sync"]\naction = "allow"' if change == "rule" else "", tools=[before])
+    rule = '[[rules]]\ntools = ["sync"]\naction = "allow"' if change == "rule" else ""
+    team.start(f'[worker]\ngrace = "0s"\n{rule}', tools=[before])
     run = team.ask(Calls(("sync", {"folder": "a"})))
     if change == "tool":
         team.approve(run.card())
     until(entered.is_set)
-    monkeypatch.setattr(process, "GRACE_SECONDS", 0)
     try:
         team.start(tools=[after])
         assert (run.outcomes(), again) == (["outcome_unknown"], [])

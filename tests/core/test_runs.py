@@ -179,10 +179,9 @@ def test_the_model_is_not_asked_over_and_over_while_the_database_takes_no_writes
 
     team.model.brain = brain
     run = team.ask()
-    until(lambda: refused.count("sayso-job") >= 2)
-    assert len(team.model.requests) == 1
+    until(lambda: refused.count("sayso-work") >= 2)
     monkeypatch.undo()
-    assert run.ended().answer == "Ok"
+    assert (run.ended().answer, len(team.model.requests)) == ("Ok", 1)
 
 
 def test_a_job_that_names_another_function_is_never_run(team, redis_server):

@@ -13,7 +13,6 @@ from sayso import ToolError, tool
 from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store import snapshots
-from sayso.worker import process
 from support.model_server import Calls
 from support.office import email, refund
 from support.team import ANN, BOB, CAT, DAN, on_both_databases, script
@@ -103,7 +102,7 @@ def test_a_made_default_that_holds_a_credential_is_not_put_on_a_card(team, offic
     assert (run.outcomes(), office.done) == (["ok"], [secret])
 
 
-def test_what_was_true_of_a_tool_at_the_first_attempt_decides_on_a_second(team, monkeypatch):
+def test_what_was_true_of_a_tool_at_the_first_attempt_decides_on_a_second(team):
     attempts, released = [], threading.Event()
 
     def pay(order: int) -> None:
@@ -111,10 +110,12 @@ def test_what_was_true_of_a_tool_at_the_first_attempt_decides_on_a_second(team, 
         attempts.append(order)
         released.wait(120)
 
-    team.start('[[rules]]\ntools = ["pay"]\naction = "allow"', tools=[tool(scope="write")(pay)])
+    team.start(
+        '[worker]\ngrace = "0s"\n[[rules]]\ntools = ["pay"]\naction = "allow"',
+        tools=[tool(scope="write")(pay)],
+    )
     run = team.ask(Calls(("pay", {"order": 1})))
     until(lambda: attempts)
-    monkeypatch.setattr(process, "GRACE_SECONDS", 0)
     try:
         team.start(
             '[[rules]]\ntools = ["pay"]\naction = "allow"', tools=[tool(scope="write", idempotent=True)(pay)]

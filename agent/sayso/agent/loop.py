@@ -1,5 +1,6 @@
 """The step loop. It starts from whatever SQL holds, so a resume and a recovery need nothing of their own."""
 
+from concurrent.futures import CancelledError
 from functools import partial
 
 import structlog
@@ -10,18 +11,19 @@ from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.gate import plans
 from sayso.gate.gate import Change
 from sayso.gate.toolbox import Offer
-from sayso.ledger.lease import Lease
+from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
+from sayso.ledger.outages import see_through
 from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn, UserText
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.starting import NO_MODEL
-from sayso.runs.waiting import checkpoint, retry_later, wait_for_tool_servers
+from sayso.runs.waiting import Park, checkpoint, retry_later, wait_for_tool_servers
 from sayso.scripts.client import SidecarError
 from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
-from sayso.store.tables import Call, Run, Script
+from sayso.store.tables import Call, Message, Run, Script
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
@@ -45,12 +47,18 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     except Failure as failure:
         with lease.ledger() as ledger:
             end_run(ledger, RunState.FAILED, reason=str(failure))
+    except (Park, LeaseLost):
+        raise
+    except Exception:
+        see_through(lease, agent.keep_last_reply, lambda: lease.lost)
+        raise
 
 
 class _Agent:
     def __init__(self, runtime: Runtime, lease: Lease) -> None:
         self._runtime = runtime
         self._lease = lease
+        self._store_last_reply: Change | None = None
         with lease.db.read() as tx:
             self._run = run = tx.get(Run, lease.run_id)
             runtime.core.in_force.read(tx)
@@ -86,8 +94,15 @@ class _Agent:
                     raise Failure(f"{_DEAD_ENDS[reply.stop]} {reply.text[:1000]}".strip())
             reply = self._ask_model(follow_up)
             self._run.steps += bool(reply.hosted_scripts) or not self._is_mid_script(reply)
-            store = partial(self._store, len(self._history), follow_up, reply)
+            store = self._store_last_reply = partial(self._store, len(self._history), follow_up, reply)
             self._history += [*follow_up, reply]
+
+    def keep_last_reply(self) -> None:
+        """If the transaction that was to store it has failed, store it alone: it has been paid for."""
+        if self._store_last_reply:
+            with self._lease.ledger() as ledger:
+                if not ledger.tx.exists(Message, run_id=self._run.id, position=len(self._history) - 1):
+                    self._store_last_reply(ledger)
 
     def _is_answer(self, reply: Reply) -> bool:
         if reply.stop == Stop.PAUSED or reply.stop in _DEAD_ENDS:
@@ -119,7 +134,10 @@ class _Agent:
         if limits.run_tokens and run.input_tokens + run.output_tokens >= limits.run_tokens:
             raise Failure(f"The run stopped at its budget of {limits.run_tokens:,} tokens.")
         try:
-            return model.reply(self._prompt, [*self._history, *follow_up])
+            with self._runtime.threads.asking_model(self._lease):
+                return model.reply(self._prompt, [*self._history, *follow_up], self._lease.stopping_on_loss)
+        except CancelledError:
+            raise LeaseLost from None
         except ModelError as error:
             log.warning("model_failed", error=str(error), passing=error.passing)
             if error.passing:

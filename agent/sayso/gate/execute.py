@@ -1,6 +1,5 @@
 """Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
-import time
 from contextlib import nullcontext, suppress
 from functools import partial
 
@@ -13,11 +12,11 @@ from sayso.gate.requests import Cleared
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.outages import see_through
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
-from sayso.store.database import DatabaseUnavailable
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
 
@@ -106,18 +105,18 @@ def _after_doubt(call: Call, outcome: Outcome) -> Outcome:
 
 def _record(lease: Lease, attempted: Call, outcome: Outcome, duration_ms: float | None) -> Outcome:
     """Needs no lease: what happened is worth recording whoever holds the run by now."""
-    while True:
-        try:
-            with open_ledger(lease.db, lease.run_id) as ledger:
-                call = ledger.tx.get(Call, attempted.id)
-                if call.state == CallState.FINISHED:
-                    _keep_if_news(ledger, call, outcome)
-                    return stored_outcome(ledger, call)
-                if call.attempts != attempted.attempts and outcome.code not in RAN:
-                    raise LeaseLost  # The worker that took over is trying again, and will say how that went.
-                return finish(ledger, call, outcome, duration_ms)
-        except DatabaseUnavailable:
-            time.sleep(1)
+
+    def record() -> Outcome:
+        with open_ledger(lease.db, lease.run_id) as ledger:
+            call = ledger.tx.get(Call, attempted.id)
+            if call.state == CallState.FINISHED:
+                _keep_if_news(ledger, call, outcome)
+                return stored_outcome(ledger, call)
+            if call.attempts != attempted.attempts and outcome.code not in RAN:
+                raise LeaseLost  # The worker that took over is trying again, and will say how that went.
+            return finish(ledger, call, outcome, duration_ms)
+
+    return see_through(lease, record)
 
 
 def _record_straggler(lease: Lease, call: Call, outcome: Outcome) -> None:

@@ -21,7 +21,7 @@ class Lease:
         self.bell = threading.Event()
         """Rung when the run may have something to act on."""
         self.lost = False
-        self._on_loss: list[Callable[[], None]] = []
+        self._on_loss: list[Callable[[], object]] = []
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:
@@ -38,9 +38,11 @@ class Lease:
             stop()
 
     @contextmanager
-    def stopping_on_loss(self, stop: Callable[[], None]) -> Iterator[None]:
+    def stopping_on_loss(self, stop: Callable[[], object]) -> Iterator[None]:
         self._on_loss.append(stop)
         try:
+            if self.lost:
+                stop()
             yield
         finally:
             self._on_loss.remove(stop)

@@ -25,6 +25,8 @@ class Threads(Protocol):
 
     def warm_place(self, lease: Lease) -> AbstractContextManager[bool]: ...
 
+    def asking_model(self, lease: Lease) -> AbstractContextManager[None]: ...
+
 
 @dataclass(frozen=True)
 class Runtime:

@@ -1,53 +1,107 @@
-"""Sharing one worker's threads between people, and between working and waiting."""
+"""Sharing one worker between people, and between working and waiting.
+
+`worker.threads` runs work at once. A run that waits for the model is not working, so others start beside it.
+"""
 
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sayso import background
 from sayso.ledger.lease import Lease
+from sayso.store.states import RunState
+from sayso.store.tables import Run
+from sayso.worker.claiming import is_last_try
+
+RUNS_PER_THREAD = 2
+"""No new run starts in a worker that holds this many, which bounds its model calls."""
 
 
 class Capacity:
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._jobs = 0
         self._seated: Counter[str] = Counter()
-        """By requester, the threads in use."""
+        """By requester, the runs in this worker."""
         self._held: set[Lease] = set()
         self._warm: set[Lease] = set()
         """The held leases whose scripts are only waiting."""
-        self._turned_away: set[str] = set()
+        self._asking: set[Lease] = set()
+        """The held leases that wait for the model."""
+        self._suspect: Run | None = None
+        """Runs on their last try go one by one, so one that kills the worker takes no other down for good."""
+        self._turned_away: dict[str, None] = {}
+        """Requesters, in order."""
         self.stopping = threading.Event()
 
+    def start(self, job: Callable[[], None]) -> None:
+        """Start the job on a thread, and return when there is room for another."""
+
+        def counted() -> None:
+            try:
+                job()
+            finally:
+                with self._changed:
+                    self._jobs -= 1
+                    self._changed.notify_all()
+
+        with self._changed:
+            background.start_in_thread(counted)
+            self._jobs += 1
+            self._changed.wait_for(lambda: self._jobs - len(self._asking) < self._threads)
+
+    def wait_for_jobs(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._jobs, seconds)
+
     @contextmanager
-    def seat(self, requester: str, *, resuming: bool) -> Iterator[bool]:
-        """Whether the person may have this thread: half of them for new runs, and never the last one."""
-        seated = self._take_seat(requester, max(1, self._threads - 1 if resuming else self._threads // 2))
+    def seat(self, run: Run) -> Iterator[bool]:
+        """Whether this worker may take the run now."""
+        with self._changed:
+            if seated := self._has_seat_for(run):
+                self._seated[run.requester] += 1
+                self._suspect = run if is_last_try(run) else self._suspect
+            else:
+                self._turned_away[run.requester] = None
         if self.crowded:
             self.ring_all()
         try:
             yield seated
         finally:
             if seated:
-                with self._lock:
-                    self._seated -= Counter([requester])
+                with self._changed:
+                    self._seated -= Counter([run.requester])
+                    self._suspect = None if self._suspect is run else self._suspect
 
-    def _take_seat(self, requester: str, share: int) -> bool:
-        with self._lock:
-            working = self._seated[requester] - sum(lease.requester == requester for lease in self._warm)
-            if working < share:
-                self._seated[requester] += 1
-            else:
-                self._turned_away.add(requester)
-            return working < share
+    def _has_seat_for(self, run: Run) -> bool:
+        if self._suspect and is_last_try(run):
+            return False
+        if run.state == RunState.QUEUED or run.stalled_since:
+            return self._has_room_to_start(run.requester)
+        # It may have an approved write to make. Model calls do not count against it.
+        return self._count(run.requester, self._warm | self._asking) < max(1, self._threads - 1)
 
-    def call_back(self, requester: str, enqueue_next: Callable[[], bool]) -> None:
-        """Offer the seat that a person has just left to the next of their runs that was turned away."""
-        if requester in self._turned_away:
-            self._turned_away.discard(requester)  # First, so that one turned away meanwhile is remembered.
-            if enqueue_next():
-                self._turned_away.add(requester)
+    def _has_room_to_start(self, requester: str) -> bool:
+        full = self._seated.total() >= RUNS_PER_THREAD * self._threads
+        return not full and self._count(requester, self._warm) < max(1, self._threads // 2)
+
+    def _count(self, requester: str, without: set[Lease]) -> int:
+        return self._seated[requester] - sum(lease.requester == requester for lease in without)
+
+    def call_back(self, requester: str, enqueue_next: Callable[[str], bool]) -> None:
+        """Offer the seat that a person has left to whoever has waited longest for room, and then to them."""
+        with self._changed:
+            others = [
+                each for each in self._turned_away if each != requester and self._has_room_to_start(each)
+            ]
+            called = [each for each in (*others[:1], requester) if each in self._turned_away]
+            for each in called:
+                del self._turned_away[each]  # First, so that one turned away meanwhile is remembered.
+        for each in filter(enqueue_next, called):
+            with self._changed:
+                self._turned_away[each] = None
 
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:
@@ -60,20 +114,32 @@ class Capacity:
     @contextmanager
     def warm_place(self, lease: Lease) -> Iterator[bool]:
         """Whether a script may keep its thread while it waits."""
-        with self._lock:
+        with self._changed:
             if kept := len(self._warm) < self._threads // 2:
                 self._warm.add(lease)
         try:
             yield kept
         finally:
-            with self._lock:
+            with self._changed:
                 self._warm.discard(lease)
+
+    @contextmanager
+    def asking_model(self, lease: Lease) -> Iterator[None]:
+        with self._changed:
+            self._asking.add(lease)
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._asking.discard(lease)
 
     @property
     def crowded(self) -> bool:
-        """No thread is free, so those that only wait should make room."""
-        with self._lock:
-            return self._seated.total() >= self._threads
+        """There is no room for another run, so scripts that only wait should make some."""
+        with self._changed:
+            seated = self._seated.total()
+            return seated - len(self._asking) >= self._threads or seated >= RUNS_PER_THREAD * self._threads
 
     def held(self, run_id: str | None = None) -> list[Lease]:
         return [lease for lease in self._held.copy() if run_id in (None, lease.run_id)]

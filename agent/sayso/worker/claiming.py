@@ -1,5 +1,6 @@
 """Taking, keeping and giving back the lease on a run."""
 
+import math
 import secrets
 import time
 
@@ -26,12 +27,22 @@ def is_due(run: Run, now: float) -> bool:
     return run.wake_at is not None and (run.stalled_since is None or run.wake_at <= now)
 
 
+def is_last_try(run: Run) -> bool:
+    """Whether the run, once claimed, is failed if its worker dies again."""
+    return run.crashes + _has_crashed(run) == MAX_CRASHES - 1
+
+
+def _has_crashed(run: Run) -> bool:
+    """Of a run that is due."""
+    return bool(run.lease) and run.state == RunState.RUNNING
+
+
 def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
     with open_ledger(db, run_id) as ledger:
         run = ledger.run
         if not is_due(run, ledger.now):
             return None
-        if run.lease and run.state == RunState.RUNNING:
+        if _has_crashed(run):
             with ledger.changing(run, EventKind.RUN_RECOVERED):
                 run.crashes += 1
         if run.crashes >= MAX_CRASHES:
@@ -42,11 +53,6 @@ def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
         run.lease, run.lease_until, run.wake_at = token, ledger.now + seconds, None
         set_waiting(ledger, False)
     return Lease(db, run_id, run.requester, token)
-
-
-def renew(lease: Lease, seconds: float) -> None:
-    with lease.ledger() as ledger:
-        ledger.run.lease_until = ledger.now + seconds
 
 
 def release(lease: Lease, until: float | None = None) -> None:
@@ -70,10 +76,29 @@ class Keeper:
         self._db = db
         self._seconds = seconds
         self._progress: dict[str, int] = {}
+        self._answered_at = time.monotonic()
+        self._back_at = -math.inf
+
+    @property
+    def may_take_over(self) -> bool:
+        """False just after an outage, which ends healthy workers' leases too. They need time to renew."""
+        return not self._has_missed_renewals and time.monotonic() - self._back_at > self._seconds / 2
+
+    @property
+    def _has_missed_renewals(self) -> bool:
+        return time.monotonic() - self._answered_at > 0.8 * self._seconds
 
     def renew(self, leases: list[Lease]) -> None:
-        if not leases:
-            return
+        if leases:
+            self._renew(leases)
+        else:
+            with self._db.read() as tx:
+                tx.execute(sa.select(1))
+        if self._has_missed_renewals:
+            self._back_at = time.monotonic()
+        self._answered_at = time.monotonic()
+
+    def _renew(self, leases: list[Lease]) -> None:
         ours = sa.and_(
             runs.c.id.in_([each.run_id for each in leases]), runs.c.lease.in_([each.token for each in leases])
         )

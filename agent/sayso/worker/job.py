@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 
 from sayso.agent import loop
 from sayso.ledger.lease import Lease, LeaseLost
+from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, see_through
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park
@@ -24,38 +26,35 @@ DRIVERS: dict[RunKind, Driver] = {RunKind.AGENT: loop.drive}
 log = structlog.get_logger()
 
 
-def advance(runtime: Runtime, capacity: Capacity, run_id: str) -> None:
+def advance(runtime: Runtime, capacity: Capacity, keeper: claiming.Keeper, run_id: str) -> None:
     db = runtime.core.db
     with db.read() as tx:
         run = tx.find(Run, run_id)
     if not run or not claiming.is_due(run, time.time()):
         return
-    with capacity.seat(run.requester, resuming=run.state != RunState.QUEUED) as seated:
+    if run.lease and (capacity.held(run_id) or not keeper.may_take_over):
+        return  # The sweeper offers it again if its lease is not renewed.
+    with capacity.seat(run) as seated:
         if not seated:
             return
         if lease := claiming.claim(db, run_id, runtime.lease_seconds):
             with capacity.holding(lease), structlog.contextvars.bound_contextvars(run_id=run_id):
-                _see_through_outages(runtime, lease, DRIVERS[run.kind])
-    capacity.call_back(run.requester, lambda: sweeper.enqueue_next_of(runtime.core, run.requester))
+                try:
+                    _work_or_fail(runtime, lease, DRIVERS[run.kind])
+                except LeaseLost:
+                    log.info("run_let_go")
+    capacity.call_back(run.requester, partial(sweeper.enqueue_next_of, runtime.core))
 
 
-def _see_through_outages(runtime: Runtime, lease: Lease, drive: Driver) -> None:
-    after_outage = False
-    while True:
-        try:
-            if after_outage:
-                # A database that only reads would otherwise cost a model call at every try.
-                claiming.renew(lease, runtime.lease_seconds)
-            _work(runtime, lease, drive)
-            return
-        except LeaseLost:
-            log.info("run_let_go")
-            return
-        except DatabaseUnavailable as error:
-            log.warning("database_unavailable", error=str(error))
-            after_outage = True
-            if runtime.threads.stopping.wait(1):
-                return
+def _work_or_fail(runtime: Runtime, lease: Lease, drive: Driver) -> None:
+    stopping = runtime.threads.stopping.is_set
+    try:
+        see_through(lease, partial(_work, runtime, lease, drive), stopping)
+    except (LeaseLost, DatabaseUnavailable):
+        raise
+    except Exception as error:
+        log.exception("run_broke")
+        see_through(lease, partial(_fail, lease, error), stopping)
 
 
 def _work(runtime: Runtime, lease: Lease, drive: Driver) -> None:
@@ -65,13 +64,11 @@ def _work(runtime: Runtime, lease: Lease, drive: Driver) -> None:
     except Park as park:
         claiming.release(lease, park.until)
         log.info("run_parked")
-    except (LeaseLost, DatabaseUnavailable):
-        raise
-    except Exception:
-        log.exception("run_broke")
-        with lease.ledger() as ledger:
-            end_run(
-                ledger,
-                RunState.FAILED,
-                reason="Sayso hit an error of its own. The worker's log has the details.",
-            )
+
+
+def _fail(lease: Lease, error: Exception) -> None:
+    what = "Sayso hit an error of its own"
+    if isinstance(error, KeepsFailing):
+        what = f"The database would not store this run's next step, in {MAX_FAILURES} tries"
+    with lease.ledger() as ledger:
+        end_run(ledger, RunState.FAILED, reason=f"{what}. The worker's log has the details.")

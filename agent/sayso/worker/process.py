@@ -1,4 +1,4 @@
-"""A worker process: threads that take jobs, and a few that keep house."""
+"""A worker process: a thread that takes jobs, one for each job, and a few that keep house."""
 
 import threading
 import time
@@ -30,7 +30,6 @@ from sayso.worker.capacity import Capacity
 from sayso.worker.job import advance
 from sayso.worker.queue import take_jobs
 
-GRACE_SECONDS = 20.0
 TOOL_REFRESH_SECONDS = 30.0
 RETENTION_SECONDS = 3600.0
 
@@ -38,13 +37,13 @@ log = structlog.get_logger()
 
 
 class Worker:
-    """Works inside a `with` block. Leaving it gives running tools 20 s, and parks every run."""
+    """Works inside a `with` block. Leaving it gives running tools `worker.grace`, and parks every run."""
 
     def __init__(self, core: Core, registry: Registry, model: Model | None, sidecar: Sidecar | None) -> None:
         self.capacity = Capacity(core.settings.config.worker.threads)
         self.runtime = Runtime(core, registry, model, sidecar, self.capacity)
         self._stopped = threading.Event()
-        self._job_threads: list[threading.Thread] = []
+        self._keeper = claiming.Keeper(core.db, self.runtime.lease_seconds)
         self._published: Mapping[str, Tool] | None = None
 
     def __enter__(self) -> "Worker":
@@ -52,16 +51,14 @@ class Worker:
         core, capacity, config = runtime.core, self.capacity, runtime.core.settings.config
         core.publish_policy("worker")
         self._publish_tools()
-        keeper = claiming.Keeper(core.db, runtime.lease_seconds)
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
-        self._repeat("leases", runtime.tick, [lambda: keeper.renew(capacity.held())])
+        self._repeat("leases", runtime.tick, [lambda: self._keeper.renew(capacity.held())])
         self._repeat("sweeper", runtime.tick, sweeper.chores(core))
         self._repeat("recount", runtime.tick, [lambda: sweeps.recount_waiting(core.db, core.in_force)])
         self._repeat("tools", TOOL_REFRESH_SECONDS, [self._refresh_tools], at_once=False)
         if retain := config.audit.retain:
             self._repeat("retention", RETENTION_SECONDS, [lambda: erase_older_than(core.db, retain)])
-        work = partial(take_jobs, core.wakeups, self._advance, capacity.stopping)
-        self._job_threads = [_spawn("job", work) for _ in range(config.worker.threads)]
+        self._taker = _spawn("queue", partial(take_jobs, core.wakeups, self._start, capacity.stopping))
         log.info("worker_started", threads=config.worker.threads, scripts=runtime.sidecar is not None)
         return self
 
@@ -69,9 +66,10 @@ class Worker:
         capacity = self.capacity
         capacity.stopping.set()
         capacity.ring_all()
-        deadline = time.monotonic() + GRACE_SECONDS
-        for thread in self._job_threads:
-            thread.join(max(0, deadline - time.monotonic()))
+        grace = self.runtime.config.worker.grace
+        deadline = time.monotonic() + grace
+        self._taker.join(grace)
+        capacity.wait_for_jobs(deadline - time.monotonic())
         self._stopped.set()
         # If the database is away, the leases run out by themselves; the exit must not wait for it.
         _spawn("release", self._release_all).join(2)
@@ -83,8 +81,9 @@ class Worker:
                 claiming.release(lease)
             lease.lose()
 
-    def _advance(self, run_id: str) -> None:
-        _survive(lambda: advance(self.runtime, self.capacity, run_id))
+    def _start(self, run_id: str) -> None:
+        job = partial(advance, self.runtime, self.capacity, self._keeper, run_id)
+        self.capacity.start(partial(_survive, job))
 
     def _hear(self, signal: str, run_id: str) -> None:
         for lease in self.capacity.held(run_id):

@@ -1,4 +1,4 @@
-"""An RQ worker that can live in a thread."""
+"""An RQ worker that lives in a thread, and hands each job on."""
 
 import threading
 from collections.abc import Callable
@@ -18,18 +18,18 @@ from sayso.wakeups import JOB, QUEUES, Wakeups
 log = structlog.get_logger()
 
 
-def take_jobs(wakeups: Wakeups, advance: Callable[[str], None], stopping: threading.Event) -> None:
+def take_jobs(wakeups: Wakeups, start: Callable[[str], None], stopping: threading.Event) -> None:
     """Work until `stopping` is set. RQ's loop quits when Redis goes away, so it is started again."""
     while not stopping.is_set():
         with suppress(RedisError), wakeups.connect() as connection:
             worker = _ThreadWorker([*QUEUES.values()], connection=connection, serializer=JSONSerializer)
-            worker.advance, worker.stopping = advance, stopping
+            worker.start, worker.stopping = start, stopping
             worker.work(logging_level="CRITICAL")
         stopping.wait(1)
 
 
 class _ThreadWorker(SimpleWorker):
-    advance: Callable[[str], None]
+    start: Callable[[str], None]
     stopping: threading.Event
     max_connection_wait_time = 1.0
 
@@ -39,12 +39,12 @@ class _ThreadWorker(SimpleWorker):
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         """A job may name any importable function, so none is ever imported. Leases in SQL track the work."""
+        self.connection.delete(job.key)
         match job.func_name, job.args:
             case name, [str(run_id)] if name == JOB and RUN_ID.fullmatch(run_id):
-                self.advance(run_id)
+                self.start(run_id)
             case _:
                 log.warning("foreign_job_dropped", job_id=job.id)
-        self.connection.delete(job.key)
 
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
         if self.stopping.is_set():

@@ -1,0 +1,54 @@
+"""Trying a run's transactions again: for as long as the database is away, and a few times if it is not."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import sqlalchemy as sa
+import structlog
+
+from sayso.ledger.lease import Lease
+from sayso.store.database import DatabaseUnavailable
+from sayso.store.tables import runs
+
+T = TypeVar("T")
+
+MAX_FAILURES = 4
+PAUSE_SECONDS = 1.0
+
+log = structlog.get_logger()
+
+
+class KeepsFailing(Exception):
+    """The database takes other writes and not this one, as when PostgreSQL cuts off a slow transaction."""
+
+
+def see_through(lease: Lease, work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
+    """Repeat the work until it is done. Raises KeepsFailing, or DatabaseUnavailable on giving up."""
+    failures, progress = 0, None
+    while True:
+        try:
+            return work()
+        except DatabaseUnavailable as error:
+            log.warning("database_unavailable", error=str(error))
+            before = progress
+            time.sleep(PAUSE_SECONDS)
+            while (progress := _probe(lease)) is None:
+                if give_up():
+                    raise
+                before = None
+                time.sleep(PAUSE_SECONDS)
+            failures = failures + 1 if progress == before else 1
+            if failures == MAX_FAILURES:
+                raise KeepsFailing(str(error)) from error
+
+
+def _probe(lease: Lease) -> int | None:
+    """How many events the run has, or None if the database takes no writes."""
+    touch = sa.update(runs).where(runs.c.id == lease.run_id).values(crashes=runs.c.crashes)
+    try:
+        with lease.db.write() as tx:
+            length: int = tx.execute(touch.returning(runs.c.chain_length)).scalar_one()
+    except DatabaseUnavailable:
+        return None
+    return length
