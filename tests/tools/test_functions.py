@@ -6,14 +6,17 @@ import sqlite3
 import subprocess
 import sys
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Literal
+from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from sayso import Context, ToolError, background, tool
+from sayso.tools.arguments import InvalidArguments
 from sayso.tools.registry import as_tool
 
 CONTEXT = Context("run-1", "U0ANN", "key-1")
@@ -112,6 +115,51 @@ def test_a_value_that_cannot_be_converted_runs_nothing(call):
 
     with pytest.raises(ToolError, match=r"^at: "):
         call(as_tool(schedule), at="next Tuesday")
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "received"),
+    [
+        (date, "2026-01-02", date(2026, 1, 2)),
+        (datetime | None, "2026-01-02T03:04", datetime(2026, 1, 2, 3, 4)),
+        (time, "03:04", time(3, 4)),
+        (timedelta, "P1D", timedelta(days=1)),
+        (Decimal, "19.99", Decimal("19.99")),
+        (UUID, str(UUID(int=1)), UUID(int=1)),
+        (Colour, "red", Colour.RED),
+        (Path, "a/b", Path("a/b")),
+        (bytes, "a", b"a"),
+        (tuple[int, str], [1, "a"], (1, "a")),
+        (set[int], [1], {1}),
+        (frozenset[int], [1], frozenset({1})),
+        (dict[int, str], {"1": "a"}, {1: "a"}),
+        (Receipt, {"day": "2026-01-02", "lines": []}, Receipt(date(2026, 1, 2), [])),
+    ],
+)
+def test_what_fits_the_schema_runs_whatever_validators_come_first(call, kind, given, received):
+    class Booking(BaseModel):
+        value: kind
+
+        @model_validator(mode="before")
+        @classmethod
+        def tidy(cls, data):
+            return data
+
+    @tool(scope="write")
+    def book(booking: Booking, bare: Annotated[kind, BeforeValidator(lambda value: value)]):
+        """Book."""
+        return [booking.value, bare] == [received] * 2
+
+    assert call(as_tool(book), booking={"value": given}, bare=given) is True
+
+
+def test_text_is_never_taken_for_a_number():
+    @tool(scope="write", schema={"type": "object", "properties": {"amount": {}}})
+    def pay(amount: int):
+        """Pay."""
+
+    with pytest.raises(InvalidArguments, match=r"^amount: "):
+        as_tool(pay).check({"amount": "5"})
 
 
 def test_a_tool_cannot_change_the_arguments_on_record():

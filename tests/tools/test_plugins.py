@@ -35,6 +35,47 @@ def test_a_plugin_that_another_imports_runs_once(load, order):
     assert tools.keys() == {"one", "two"}
 
 
+def test_a_tool_that_is_not_loaded_is_reported_with_the_fix(load, call):
+    source = """
+        import functools
+        from sayso import tool
+        from crm_library import wanted
+
+        def timed(function):
+            return lambda **arguments: function(**arguments)
+
+        class Crm:
+            @tool(scope="read")
+            def forgotten(self):
+                "Doc."
+
+            @tool(scope="read")
+            def named(self):
+                "Doc."
+                return "found"
+
+        named = Crm().named
+
+        @timed
+        @tool(scope="read")
+        def covered():
+            "Doc."
+
+        @functools.cache
+        @tool(scope="read")
+        def cached():
+            "Doc."
+    """
+    files = {"tools.py": source, "crm_library.py": plugin("wanted") + plugin("unwanted")}
+    registry = load('plugins = ["tools.py"]', files=files)
+    assert registry.tools().keys() == {"wanted", "named", "cached"}
+    assert call(registry.tools()["named"]) == "found"
+    method, decorated = registry.problems
+    assert "tools.py, line 10: the tool forgotten is not loaded" in method
+    assert "`forgotten = instance.forgotten`" in method
+    assert "covered is not loaded. Put @tool above" in decorated
+
+
 def test_postponed_annotations_and_windows_files_work(load, call):
     source = (
         "\ufefffrom __future__ import annotations\n"

@@ -3,9 +3,10 @@
 import inspect
 import math
 import re
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Never, TypeVar
 
 from sayso.tools.definition import Scope
@@ -29,6 +30,10 @@ class Declaration:
     direct_only: bool
     schema: dict[str, Any] | None
     preview: Function | None
+
+
+DECLARED: weakref.WeakKeyDictionary[FunctionType, Declaration] = weakref.WeakKeyDictionary()
+"""By the function under any wrappers, so that a tool which no plugin exposes can be reported."""
 
 
 def tool(
@@ -75,6 +80,8 @@ def tool(
             tool_name, description, scope, timeout, idempotent, direct_only, schema, preview
         )
         setattr(function, _MARK, declared)
+        if inspect.isfunction(innermost := inspect.unwrap(function)):
+            DECLARED[innermost] = declared
         return function
 
     return mark

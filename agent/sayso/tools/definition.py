@@ -76,3 +76,5 @@ class Tool:
 
     It runs the plugin's code and may raise InvalidArguments. Its own output comes back unchanged.
     """
+    check: Callable[[dict[str, Any]], object] | None = None
+    """Raises InvalidArguments for what fits the schema and not the plugin's own types and validators."""

@@ -14,7 +14,7 @@ from pydantic_core import core_schema as core
 
 from sayso.tools.arguments import InvalidArguments, defaults_of, parse, validate
 from sayso.tools.conversion import convert
-from sayso.tools.definition import ToolError, ToolSpec
+from sayso.tools.definition import ToolSpec
 
 _Node = dict[str, Any]
 _RECORDS = frozenset({"arguments", "model-fields", "dataclass-args", "typed-dict", "named-tuple"})
@@ -223,7 +223,7 @@ class FunctionDefaults:
     def _convert(self, node: Any, value: Any, place: _Place) -> Any:
         try:
             return convert(SchemaValidator(self._whole(node), place.config), value)
-        except ToolError as error:
+        except InvalidArguments as error:
             raise place.refusal(f"depends on a value that is not valid ({error})") from None
 
     def _whole(self, node: Any) -> Any:

@@ -12,10 +12,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError
 
 from sayso import background
-from sayso.tools.arguments import check_schema
+from sayso.tools.arguments import InvalidArguments, check_schema
 from sayso.tools.conversion import convert
 from sayso.tools.declaration import Function, declaration_of
-from sayso.tools.definition import Context, Invoke, Preview, Tool, ToolSpec
+from sayso.tools.definition import Context, Invoke, Preview, Tool, ToolError, ToolSpec
 from sayso.tools.function_defaults import FunctionDefaults
 from sayso.tools.results import to_data
 
@@ -53,7 +53,7 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
         return signature.call(signature.convert(arguments), context)
 
     if declared.preview is None:
-        return Tool(spec, invoke, make_defaults=make_defaults)
+        return Tool(spec, invoke, make_defaults=make_defaults, check=signature.check)
     previewer = _Signature(declared.preview)
     if unmet := previewer.unmet_by(signature):
         raise TypeError(f"the preview of {declared.name} needs {unmet[0]}, which the tool does not take")
@@ -61,7 +61,7 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
     def preview(arguments: dict[str, Any], context: Context) -> Any:
         return previewer.call(previewer.wanted(signature.convert(arguments)), context)
 
-    return Tool(spec, invoke, preview, make_defaults)
+    return Tool(spec, invoke, preview, make_defaults, signature.check)
 
 
 def as_preview(function: Function) -> Invoke:
@@ -144,9 +144,17 @@ class _Signature:
             name: value for name, value in arguments.items() if self._takes_any or name in self._parameters
         }
 
-    def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as their annotated types. Raises InvalidArguments."""
         keywords: dict[str, Any] = convert(self._adapter, arguments)
         return keywords
+
+    def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """`check`, for a call that has begun. The function has not run, so nothing has changed."""
+        try:
+            return self.check(arguments)
+        except InvalidArguments as error:
+            raise ToolError(str(error)) from None
 
     def defaults(self, spec: ToolSpec) -> FunctionDefaults:
         return FunctionDefaults(spec, self._adapter.core_schema)

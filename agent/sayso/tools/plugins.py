@@ -14,7 +14,7 @@ from types import ModuleType
 from sayso.config import ConfigError, Settings
 from sayso.scrubbing import Scrubber
 from sayso.tools.credentials import export_for_plugins, scrubber_for
-from sayso.tools.declaration import Function, declaration_of
+from sayso.tools.declaration import DECLARED, Function, declaration_of
 from sayso.tools.definition import Invoke, Tool
 from sayso.tools.functions import as_preview, as_tool
 
@@ -39,6 +39,28 @@ class Plugins:
                     yield _without_secret_defaults(as_tool(function, target), scrubber)
                 except (TypeError, ValueError) as error:
                     raise ConfigError(f"{_place_of(function, entry)}: {error}.") from None
+
+    def hidden_tools(self) -> list[str]:
+        """A problem for each function with `@tool` that is not loaded, such as a method."""
+        listed = [vars(module) for module in self._modules.values()]
+        others = [sys.modules[name] for name in sys.modules.keys() - self._imported_before]
+        imported = [vars(module) for module in others if type(module) is ModuleType]
+        loaded = {id(declaration_of(member)) for _, member in self._members()}
+        problems = []
+        for function, declared in list(DECLARED.items()):
+            home = function.__globals__
+            # A plugin may well import only some of another module's tools.
+            left_behind = any(declaration_of(each) is declared for each in list(home.values()))
+            if id(declared) in loaded or left_behind or not any(home is each for each in listed + imported):
+                continue
+            name = function.__name__
+            fix = (
+                f"Give it a name at the top of a plugin, as in `{name} = instance.{name}`."
+                if "." in function.__qualname__
+                else "Put @tool above its other decorators, and have those use functools.wraps."
+            )
+            problems.append(f"{_place_of(function, name)}: the tool {declared.name} is not loaded. {fix}")
+        return problems
 
     def preview(self, name: str, key: str) -> Invoke:
         """The plain function of this name. `key` is the setting that asks for it."""

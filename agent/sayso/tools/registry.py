@@ -29,10 +29,12 @@ class Registry:
         tools: Iterable[Tool] = (),
         previews: Mapping[str, Invoke] | None = None,
         servers: Sequence["Server"] = (),
+        hidden_tools: Sequence[str] = (),
     ) -> None:
         self._fixed = _by_name(tools)
         self._previews = previews or {}
         self._servers = servers
+        self._hidden_tools = hidden_tools
         self._publishing = threading.Lock()
         self._tools: Mapping[str, Tool] = MappingProxyType(self._fixed)
         self._clashes: list[str] = []
@@ -46,7 +48,9 @@ class Registry:
             for number, rule in enumerate(settings.config.rules, 1)
             if rule.preview
         }
-        registry = cls([*plugins.tools(), *builtin_tools(settings)], previews, _servers(settings))
+        registry = cls(
+            [*plugins.tools(), *builtin_tools(settings)], previews, _servers(settings), plugins.hidden_tools()
+        )
         registry.refresh()
         return registry
 
@@ -63,7 +67,8 @@ class Registry:
     @property
     def problems(self) -> list[str]:
         """The servers that are down and the tools that were left out, each with the reason."""
-        return [problem for server in self._servers for problem in server.problems] + self._clashes
+        of_servers = [problem for server in self._servers for problem in server.problems]
+        return [*of_servers, *self._clashes, *self._hidden_tools]
 
     def is_waiting_for(self, tool_name: str) -> bool:
         """Whether this name may belong to a server that has not been reached yet."""
