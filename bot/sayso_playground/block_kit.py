@@ -6,6 +6,9 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
+from slack_sdk.errors import SlackObjectFormationError
+from slack_sdk.models.blocks import Block
+
 from sayso_playground.errors import Json, SlackError
 from sayso_playground.markup import length, nodes
 from sayso_playground.shapes import Misshapen, Shape, array, boolean, by_type, integer, one_of, record, string
@@ -166,6 +169,7 @@ def accept_blocks(blocks: Any) -> list[Json]:
     try:
         _MESSAGE(blocks, "/blocks")
         _check_across(blocks, "/blocks")
+        _check_with_sdk(blocks, "/blocks")
     except Misshapen as problem:
         raise SlackError("invalid_blocks", str(problem)) from None
     markdown = sum(length(block["text"]) for block in blocks if block["type"] == "markdown")
@@ -182,6 +186,7 @@ def accept_view(view: Any, kind: str) -> Json:
     try:
         by_type({kind: _VIEWS[kind]})(view, "/view")
         _check_across(view["blocks"], "/view/blocks")
+        _check_with_sdk(view["blocks"], "/view/blocks")
         if kind == "modal" and "submit" not in view and any(b["type"] == "input" for b in view["blocks"]):
             raise Misshapen("must define submit to use an input block", "/view")
     except Misshapen as problem:
@@ -213,6 +218,17 @@ def _check_across(blocks: list[Json], path: str) -> None:
                 raise Misshapen("an initial option must equal one of the options", here)
             if length(element.get("initial_value", "")) > element.get("max_length", 3000):
                 raise Misshapen("initial_value is longer than max_length", here)
+
+
+def _check_with_sdk(blocks: list[Json], path: str) -> None:
+    """A second opinion, from Slack's own model classes."""
+    for index, block in enumerate(copy.deepcopy(blocks)):
+        try:
+            if not (parsed := Block.parse(block)):
+                raise Misshapen("slack_sdk knows no such block", f"{path}/{index}")
+            parsed.to_dict()
+        except (SlackObjectFormationError, TypeError) as error:
+            raise Misshapen(f"slack_sdk: {error}", f"{path}/{index}") from None
 
 
 def _distinct(items: list[Json], key: str, path: str) -> None:

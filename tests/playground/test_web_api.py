@@ -3,6 +3,7 @@
 import pytest
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
+from slack_sdk.models.blocks import ButtonElement
 
 from sayso_playground import Live, Playground, Workspace
 
@@ -67,6 +68,22 @@ def test_each_limit_is_exact(client):
         post = {"channel": "C0GENERAL", "text": name}
         assert client.chat_postMessage(**post, blocks=build(most))["ok"], name
         assert refusal(client.chat_postMessage, **post, blocks=build(most + 1)) == "invalid_blocks", name
+
+
+def test_blocks_must_also_satisfy_the_sdks_own_classes(slack, client, monkeypatch):
+    monkeypatch.setattr(ButtonElement, "text_max_length", 3)
+    blocks = [actions(button("Approve"))]
+    assert refusal(client.chat_postMessage, channel="C0GENERAL", text="x", blocks=blocks) == "invalid_blocks"
+    home = {"type": "home", "blocks": blocks}
+    assert refusal(client.views_publish, user_id="U0ANN", view=home) == "invalid_arguments"
+    assert all("slack_sdk: text attribute" in call.detail for call in slack.calls)
+
+
+def test_rich_text_cannot_be_replaced_by_other_blocks(client):
+    where = {"channel": "C0GENERAL", "text": "x"}
+    where["ts"] = client.chat_postMessage(**where, blocks=[preformatted("x")])["ts"]
+    assert refusal(client.chat_update, **where, blocks=[section("y")]) == "block_mismatch"
+    assert client.chat_update(**where, blocks=[section("y"), preformatted("y")])["ok"]
 
 
 def test_messages_and_views_have_total_sizes(slack, client):

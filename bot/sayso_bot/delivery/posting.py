@@ -19,7 +19,7 @@ from sayso.service import fingerprint
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
-from sayso_bot.render.blocks import Rendered
+from sayso_bot.render.blocks import Rendered, line, rich
 from sayso_bot.slack.api import INERT, NO_AUTOLINK, TIMEOUT, Json, SlackRefused, SlackUnavailable
 
 CLOCK_SKEW = 300
@@ -112,7 +112,9 @@ class Poster:
             check()
             try:
                 where = {"channel": post.channel, "ts": post.ts}
-                await self._send_fullest("chat.update", message, None, **where, **NO_AUTOLINK)
+                await self._send_fullest(
+                    "chat.update", _with_rich_text(message), None, **where, **NO_AUTOLINK
+                )
             except SlackRefused as refusal:
                 if refusal.code not in _BEYOND_EDITING:
                     raise
@@ -240,6 +242,13 @@ class Poster:
 
         await self._bot.run(write)
         del self._posts[post.id]
+
+
+def _with_rich_text(message: Rendered) -> Rendered:
+    """Slack refuses an edit that takes all the rich text out of a message, and keeps showing the old one."""
+    has_some = any(block["type"] == "rich_text" for block in message.blocks)
+    shown = message.blocks if has_some else [*message.blocks, rich(line(" "))]
+    return Rendered(message.text, shown, message.simpler and _with_rich_text(message.simpler))
 
 
 def _rendering(message: Rendered) -> str:

@@ -37,7 +37,10 @@ _BAD_TOKEN = {
     "token_revoked",
 }
 # A bad token counts here so that messages wait for a new one instead of being dropped.
-_PASSING = {"ratelimited", "rate_limited", "org_login_required", "team_added_to_org", *_BAD_TOKEN}
+_PASSING = {
+    *("ratelimited", "rate_limited", "org_login_required", "team_added_to_org"),
+    *("update_failed", "external_channel_migrating", *_BAD_TOKEN),
+}
 
 
 class SlackRefused(Exception):

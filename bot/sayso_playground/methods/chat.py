@@ -3,7 +3,7 @@
 import time
 
 from sayso_playground.errors import Json, SlackError
-from sayso_playground.markup import length
+from sayso_playground.markup import length, nodes
 from sayso_playground.methods.conversations import dm_with, visible_channel
 from sayso_playground.state import State
 from sayso_playground.surfaces import Message
@@ -32,6 +32,9 @@ def update(state: State, args: Json) -> Json:
         raise SlackError("msg_too_long")
     if "text" not in content:  # New text with no blocks removes the old blocks.
         content = {"text": message.text, "blocks": message.blocks} | content
+    blocks = content.get("blocks")
+    if blocks and _has_rich_text(message.blocks) and not _has_rich_text(blocks):
+        raise SlackError("block_mismatch")
     message = state.edit(message, content)
     return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": message.payload()}
 
@@ -91,6 +94,10 @@ def _own_message(state: State, args: Json, refusal: str) -> Message:
     if message.user != BOT_USER:
         raise SlackError(refusal)
     return message
+
+
+def _has_rich_text(blocks: list[Json]) -> bool:
+    return any(node.get("type") == "rich_text" for node in nodes(blocks))
 
 
 def _content(args: Json) -> Json:

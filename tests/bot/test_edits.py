@@ -1,0 +1,45 @@
+"""Edits that Slack does not take at the first try."""
+
+import pytest
+
+from support.model_server import Calls, Say, playing
+from support.office import email
+from support.team import ANN, CAT
+
+
+@pytest.fixture
+def card(team, slack, office):
+    team.model.brain = playing(Calls(email("ann")), Say("Sent."))
+    team.start(tools=office.tools)
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Email Ann")
+    shown = slack.card()
+    slack.settle()
+    return shown
+
+
+def settle_failing(slack, card, errors):
+    """Approve the card, while its next edits meet these errors. Returns it as it ends up."""
+    errors = list(errors)
+
+    def fail(call):
+        if call.args["ts"] == card.ts and errors:
+            slack.fail("chat.update", errors.pop(0))
+
+    slack.on_call("chat.update", fail)
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("Sent.")
+    slack.settle()
+    assert not errors
+    return slack.latest(card)
+
+
+def test_a_card_outlives_an_edit_that_failed_once(slack, card):
+    settled = settle_failing(slack, card, ["update_failed"])
+    assert "send_email" in settled.plain
+    assert "sayso_approve" not in settled.action_ids
+
+
+def test_a_card_that_is_withheld_loses_its_arguments(slack, card):
+    withheld = settle_failing(slack, card, ["restricted_action"])
+    assert withheld.plain.strip() == "Sayso can no longer show this here."
