@@ -17,6 +17,7 @@ from sayso_bot import audit, cards, intake
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
+from sayso_bot.on_call import outcomes
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import connected
@@ -83,7 +84,8 @@ async def _running(
         async with connected(service.settings) as slack:
             bot = Bot(service, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
-            for part in (intake, cards, audit):
+            home.register(app)
+            for part in (intake, cards, outcomes, audit):
                 part.register(app, bot)
             await bot.run(service.publish_policy, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]

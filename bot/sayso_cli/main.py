@@ -137,6 +137,25 @@ def reload() -> None:
 
 
 @app.command()
+def freeze(glob: Annotated[str, typer.Argument(metavar="[GLOB]", help="The tools to hold.")] = "*") -> None:
+    """Hold every write, or those of some tools, until `sayso thaw`.
+
+    Nothing is refused or lost, and reads go on.
+    """
+    from sayso_cli.freeze import freeze
+
+    raise typer.Exit(freeze(glob))
+
+
+@app.command()
+def thaw() -> None:
+    """End every freeze. Held calls are judged again, and carry on."""
+    from sayso_cli.freeze import thaw
+
+    thaw()
+
+
+@app.command()
 def explain(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments, as one object.")],

@@ -85,5 +85,5 @@ def test_a_long_list_of_runs_fits_and_says_that_there_are_more(team, slack):
     slack.start_bot()
     slack.command(CAT, "C0GENERAL", "/sayso", "status")
     slack.open_home(CAT)
-    slack.told(CAT, "There are more")
-    assert "There are more" in until(lambda: slack.home(CAT)).plain
+    slack.told(CAT, "of 25. Sayso's Home tab has them all")
+    assert "Showing 1–8 of 25" in until(lambda: slack.home(CAT)).plain

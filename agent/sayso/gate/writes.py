@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.approvals.resolving import known_outcome
 from sayso.canonical import encode
 from sayso.outcomes import RAN, Code
 from sayso.store.tables import Call
@@ -28,15 +29,14 @@ def writes_of(tx: Transaction, run_id: str, **which: str) -> list[Write]:
     begun = [
         call
         for call in tx.where(Call, run_id=run_id, scope="write", **which)
-        if call.executed_at
-        and (call.late_outcome or call.outcome) in (*RAN, Code.PENDING, Code.OUTCOME_UNKNOWN)
+        if call.executed_at and known_outcome(call) in (*RAN, Code.PENDING, Code.OUTCOME_UNKNOWN)
     ]
     texts = tx.payload_texts(run_id, (call.executed_arguments for call in begun)) if begun else {}
     return [
         Write(
             call,
             json.loads(texts.get(call.executed_arguments or "", "{}")),
-            (call.late_outcome or call.outcome) in RAN,
+            known_outcome(call) in RAN,
         )
         for call in sorted(begun, key=lambda call: call.executed_at or 0)
     ]

@@ -1,11 +1,13 @@
 """Which writes are frozen, and for how long they have been."""
 
+import json
 from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
 from sayso.store.records import load
-from sayso.store.tables import Freeze, freezes
+from sayso.store.states import EventKind
+from sayso.store.tables import Event, Freeze, Proposal, freezes
 from sayso.store.transaction import Transaction
 
 LOCK = "freezes"
@@ -23,12 +25,16 @@ def holding(tx: Transaction, tool: str) -> Freeze | None:
     return next((each for each in in_force(tx) if fnmatchcase(tool, each.tools)), None)
 
 
-def seconds_frozen(tx: Transaction, tool: str, since: float, until: float) -> float:
-    """How much of that time the tool was frozen for."""
+def seconds_frozen(tx: Transaction, proposal: Proposal, since: float, until: float) -> float:
+    """How much of that time a freeze covered the proposal's tool, or one for which its run has been held."""
     recent = sa.select(freezes).where(sa.func.coalesce(freezes.c.thawed_at, until) > since)
+    if not (found := tx.select(Freeze, recent.order_by(freezes.c.frozen_at))):
+        return 0
+    holds = tx.where(Event, chain=proposal.run_id, kind=EventKind.RUN_HELD)
+    tools = {proposal.tool, *(json.loads(event.data)["held"] for event in holds)}
     total, counted_to = 0.0, since
-    for each in tx.select(Freeze, recent.order_by(freezes.c.frozen_at)):
+    for each in found:
         start, end = max(each.frozen_at, counted_to), min(each.thawed_at or until, until)
-        if fnmatchcase(tool, each.tools) and end > start:
+        if end > start and any(fnmatchcase(tool, each.tools) for tool in tools):
             total, counted_to = total + end - start, end
     return total

@@ -4,6 +4,7 @@
 |---|---|
 | `service` | runs, cards and questions, through `Service`. It imports no model SDK and no tool |
 | `service.audit` | reading and verifying the record |
+| `service.on_call` | freezes, everyone's runs and unknown outcomes |
 | `service.metrics` | figures about the whole deployment |
 | `service.setup`, `service.explain` | looking at a configuration without running anything |
 | `service.hosting` | running a worker, and trying its model and sidecar |

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.approvals.resolving import STILL_UNKNOWN
 from sayso.outcomes import Code
+from sayso.policy import freezes
+from sayso.service.on_call import HELD_RUNS
 from sayso.store.database import Database
 from sayso.store.states import UNFINISHED, ProposalState, RunState
 from sayso.store.tables import calls, notices, proposals, runs
@@ -25,6 +28,10 @@ class Figures:
     approvals_waiting: int
     oldest_approval_seconds: float
     notices_waiting: int
+    freezes: int
+    held_runs: int
+    unknown_outcomes: int
+    """That nobody has closed."""
     calls: dict[str, int]
     """By outcome. This and the rest are of the last hour."""
     ended_runs: dict[str, int]
@@ -46,6 +53,9 @@ def read_figures(db: Database) -> Figures:
             approvals_waiting=waiting,
             oldest_approval_seconds=now - (since or now),
             notices_waiting=tx.execute(sa.select(sa.func.count()).select_from(notices)).scalar_one(),
+            freezes=len(freezes.in_force(tx)),
+            held_runs=tx.execute(HELD_RUNS).scalar_one(),
+            unknown_outcomes=tx.execute(sa.select(sa.func.count()).where(STILL_UNKNOWN)).scalar_one(),
             calls=_calls(tx, now - HOUR),
             ended_runs=ended,
             tokens=tokens,

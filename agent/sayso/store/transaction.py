@@ -106,10 +106,11 @@ class Transaction:
         )
         return {row.digest: row.body for row in rows}
 
-    def lock(self, name: str) -> None:
+    def lock(self, name: str, *, shared: bool = False) -> None:
         """Hold a named lock until the transaction ends. On SQLite a writer is alone already."""
         if self.connection.dialect.name == "postgresql":
-            self.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(f"sayso:{name}".encode()))))
+            take = sa.func.pg_advisory_xact_lock_shared if shared else sa.func.pg_advisory_xact_lock
+            self.execute(sa.select(take(zlib.crc32(f"sayso:{name}".encode()))))
 
     def signal(self, signal: Signal, subject: str = "") -> None:
         self.signals[signal, subject] = None

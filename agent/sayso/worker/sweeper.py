@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import sweeps
 from sayso.ledger import sealing
-from sayso.runs import questions
+from sayso.runs import freezing, questions
 from sayso.runs.core import Core
 from sayso.store.states import RunState
 from sayso.store.tables import runs
@@ -21,6 +21,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: questions.expire_due(core.db),
         lambda: enqueue_stalled(core),
         lambda: sweeps.remind_due(core.db),
+        lambda: freezing.release_held(core.db),
         lambda: sealing.seal(core.db),
     ]
 

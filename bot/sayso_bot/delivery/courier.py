@@ -1,6 +1,7 @@
 """What each kind of notice becomes in Slack."""
 
 import time
+from contextlib import suppress
 
 import structlog
 
@@ -139,5 +140,9 @@ class Courier:
         for card_id in view.cards:
             elsewhere = [copy for copy in await self._poster.posted(Kind.CARD, card_id) if not copy.thread_ts]
             await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, view.approvers))
+        if call.resolution or call.late_outcome:
+            for notice in await self._poster.posted(Kind.UNKNOWN, call_id):
+                with suppress(SlackRefused):
+                    await self._poster.edit(notice, run_messages.unknown_outcome(call, arguments, []))
         if kind == Kind.LATE:
             await self._thread.show_progress()  # It may have been warning of this call.

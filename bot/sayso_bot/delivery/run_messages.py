@@ -15,9 +15,11 @@ from sayso.service import (
     RunView,
     Write,
     count,
-    encode,
 )
+from sayso.service.on_call import FINDINGS
+from sayso_bot.on_call import outcomes
 from sayso_bot.render import blocks
+from sayso_bot.render.arguments import summary, what_differs
 from sayso_bot.render.blocks import (
     Block,
     Rendered,
@@ -61,8 +63,8 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
         origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
         shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
     shown.append(context(f"{_effort(run)}`{run.id}`"))
-    summary = fallback(f"Task: {view.task}", 200)
-    return Rendered(summary, shown, simpler=Rendered(summary, shown[1:]))
+    notification = fallback(f"Task: {view.task}", 200)
+    return Rendered(notification, shown, simpler=Rendered(notification, shown[1:]))
 
 
 def cancel_button(run: Run) -> Block:
@@ -85,6 +87,8 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
             return "⏹️ *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
         case RunState.QUEUED:
             return "⏳ *Queued*"
+    if run.held:
+        return f"❄️ *Held*: an admin has frozen `{run.held}`. It carries on after the thaw."
     if run.stalled_since:
         return f"🔄 *Held up* since {blocks.when(run.stalled_since)}, retrying"
     if view.waiting_question:
@@ -113,7 +117,10 @@ def writes(view: RunView) -> list[Rendered]:
     """Sayso's own account of what changed. A write in doubt is never left to a count."""
     certain = [write for write in view.writes if write.certain]
     doubtful = [write for write in view.writes if not write.certain]
-    lines = [_write(write, _what_differs(write, certain)) for write in certain[:WRITES_SHOWN]]
+    lines = []
+    for write in certain[:WRITES_SHOWN]:
+        alike = (other.arguments for other in certain if other.call.tool == write.call.tool)
+        lines.append(_write(write, what_differs(write.arguments, alike)))
     lines += [_write(write, write.arguments) for write in doubtful]
     rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
     lines += [line(text(tool, code=True), f" ran {count(more, 'more time')}") for tool, more in rest.items()]
@@ -137,8 +144,16 @@ def question(run: Run, asked: Question, words: str) -> list[Rendered]:
 
 
 def unknown_outcome(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
+    if call.resolution and call.resolved_by:
+        heading = f"☑️ Checked: {FINDINGS[call.resolution]}."
+        said = "found this. Sayso has recorded it, and has run nothing."
+        return _about_call(heading, said, call, arguments, [call.resolved_by])
     advice = "Please check whether it took effect. Sayso never learnt how it ended, and will not repeat it."
-    return _about_call("⚠️ This call may or may not have run.", advice, call, arguments, readers)
+    notice = _about_call("⚠️ This call may or may not have run.", advice, call, arguments, readers)
+    return _framed(
+        notice,
+        below=[context("The tool has since answered.") if call.late_outcome else outcomes.buttons(call)],
+    )
 
 
 def late_result(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
@@ -161,41 +176,15 @@ def _about_call(
     addressed = [piece for reader in readers for piece in (mention(reader), " ")]
     shown = rich(
         line(text(heading, bold=True)),
-        blocks.quote(text(call.tool, code=True), f" {_summary(arguments)}"),
+        blocks.quote(text(call.tool, code=True), f" {summary(arguments)}"),
         line(*addressed, advice),
     )
     return Rendered(fallback(f"{heading} ({call.tool})"), [shown])
 
 
-def _what_differs(write: Write, among: Sequence[Write]) -> Mapping[str, object]:
-    """Its arguments, less those that all of its tool's writes share, unless that leaves none."""
-    others = [other.arguments for other in among if other.call.tool == write.call.tool]
-    differing = {
-        name: value
-        for name, value in write.arguments.items()
-        if any(name not in other or other[name] != value for other in others)
-    }
-    return differing or write.arguments
-
-
 def _write(write: Write, arguments: Mapping[str, object]) -> Block:
     doubt = [] if write.certain else [text("May have run: ", bold=True)]
-    return line(*doubt, text(write.call.tool, code=True), f" {_summary(arguments)}")
-
-
-def _summary(arguments: Mapping[str, object]) -> str:
-    """Enough to tell one call from another. The audit log has the rest."""
-    values = {name: value if isinstance(value, str) else encode(value) for name, value in arguments.items()}
-    briefest_first = sorted(values.items(), key=lambda pair: len(pair[1]) > 40)
-    return _start_of(", ".join(f"{name}: {_start_of(value, 40)}" for name, value in briefest_first), 160)
-
-
-def _start_of(value: str, most: int) -> str:
-    """Cut between words, unless that would lose most of what there is room for."""
-    flat = " ".join(value.split())
-    if len(flat) > most and (gap := flat.rfind(" ", most // 2, most)) > 0:
-        flat = f"{flat[:gap]}…"
-    return shorten(flat, most)
+    return line(*doubt, text(write.call.tool, code=True), f" {summary(arguments)}")
 
 
 def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:

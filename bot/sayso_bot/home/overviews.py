@@ -1,23 +1,15 @@
-"""What one person can see of Sayso: help, their tools, their runs, and what waits for them."""
+"""Help, and the tools that a person can use."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sayso.config.schema import REQUESTER
-from sayso.service import Refused, RunView, Term, ToolSpec, ToolTerms
-from sayso_bot import cards
-from sayso_bot.bot import Bot
-from sayso_bot.delivery.run_messages import cancel_button, progress
+from sayso.service import Refused, Term, ToolSpec, ToolTerms
 from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, section, shorten, text
-
-Entries = list[list[Block]]
+from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, shorten, text
 
 DESCRIBED_TOOLS = 40
 """With more tools than this, only their names are listed."""
-MOST_ENTRIES = 20
-NOTHING_PENDING = "Nothing is waiting for your decision."
-NO_RUNS = "You have no runs yet. Start one with `/sayso` and a task."
 
 _COMMANDS = {
     "/sayso <task>": "Start a run. You can also mention Sayso, or send it a direct message.",
@@ -25,6 +17,7 @@ _COMMANDS = {
     "/sayso pending": "What is waiting for your decision.",
     "/sayso tools": "The tools that you can use, and whose approval they need.",
     "/sayso cancel <run id>": "Stop a run.",
+    "/sayso freeze, thaw, status all": "For admins: hold all writes, release them, list everyone's runs.",
     "/sayso-audit": "What Sayso did, and who approved it.",
 }
 _INTRODUCTION = (
@@ -40,48 +33,6 @@ HELP = Rendered(
         context("To follow up on a run, mention Sayso in its thread."),
     ],
 )
-
-
-async def pending_entries(bot: Bot, user: str) -> Entries:
-    entries = []
-    for card_id in await bot.run(bot.service.cards_waiting_for, user, limit=MOST_ENTRIES + 1):
-        view = await bot.run(bot.service.view_card, card_id)
-        if view.waiting:
-            entries.append(cards.summary_blocks(view, await bot.card_link(view.run.id, card_id)))
-    return entries
-
-
-async def run_entries(bot: Bot, user: str) -> Entries:
-    run_ids = await bot.run(bot.service.recent_runs, user, limit=5)
-    return [
-        _run_entry(await bot.run(bot.service.view_run, run_id), await bot.run_link(run_id))
-        for run_id in run_ids[: MOST_ENTRIES + 1]
-    ]
-
-
-def listing(entries: Entries, empty: str, *, most_blocks: int, room: int) -> list[Block]:
-    """As many entries as fit, and word of it if that is not all."""
-    shown: list[Block] = []
-    for number, entry in enumerate(entries):
-        longer = [*shown, *([blocks.divider()] if shown else []), *entry]
-        if number == MOST_ENTRIES or len(longer) >= most_blocks or blocks.size(longer) > room:
-            return [*shown, context(f"There are more than these {number}.")]
-        shown = longer
-    return shown or [section(empty)]
-
-
-def as_message(title: str, entries: Entries, empty: str) -> Rendered:
-    shown = listing(entries, empty, most_blocks=blocks.MESSAGE_BLOCKS - 1, room=blocks.MESSAGE_SIZE - 400)
-    return Rendered(title, [blocks.header(title), *shown]) if entries else Rendered(empty, shown)
-
-
-def _run_entry(view: RunView, link: str | None) -> list[Block]:
-    run = view.run
-    facts = [progress(view), blocks.when(run.created_at), f"`{run.id}`"]
-    if link:
-        facts.append(f"<{blocks.escape(link)}|Open the thread>")
-    task = {"type": "section", "text": blocks.plain(shorten(view.task, 150) or "(erased)", 400)}
-    return [task if run.ended_at else task | {"accessory": cancel_button(run)}, context(" · ".join(facts))]
 
 
 def tool_pages(tools: list[ToolTerms] | Refused) -> list[Rendered]:

@@ -1,11 +1,16 @@
-"""The App Home tab: what waits for me, and my runs."""
+"""The App Home tab: what waits for me, my runs and, for an admin, everyone's."""
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.service import Refused
+from sayso.service.on_call import OnCall
 from sayso_bot.bot import Bot
-from sayso_bot.home import overviews
+from sayso_bot.home import lists, overviews
+from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.render import blocks
 from sayso_bot.slack.api import Json
@@ -21,6 +26,8 @@ INTERVAL = 3
 class _Visit:
     began: float
     shown: list[blocks.Block] | None = None
+    pages: dict[str, int] = field(default_factory=dict)
+    """By the list's name."""
 
 
 class Home:
@@ -28,6 +35,16 @@ class Home:
         self._bot = bot
         self._visits: dict[str, _Visit] = {}
         bot.inbox.handle("home", self._opened)
+
+    def register(self, app: AsyncApp) -> None:
+        for action_id in (lists.PREVIOUS, lists.NEXT):
+            app.action(action_id)(self.on_page)
+
+    async def on_page(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        name, _, number = action["value"].partition(" ")
+        user = body["user"]["id"]
+        await self._bot.inbox.put("home", body["trigger_id"], {"user": user, "pages": {name: int(number)}})
+        await ack()
 
     async def keep_current(self) -> None:
         while True:
@@ -39,28 +56,32 @@ class Home:
                     await self._publish(user, visit)
 
     async def _opened(self, body: Json) -> None:
+        """Also for a turn of the page."""
         user, visit = body["user"], _Visit(time.time())
+        if turned := body.get("pages"):
+            visit.pages = self._visits.get(user, visit).pages | turned
         if not await self._bot.directory.refresh(user):
             self._visits.pop(user, None)
             await self._show(user, [blocks.section(LOOKUP_FAILED)])
             return
-        await self._publish(user, visit)
         self._visits[user] = visit
+        await self._publish(user, visit)
 
     async def _publish(self, user: str, visit: _Visit) -> None:
-        pending = await overviews.pending_entries(self._bot, user)
-        runs = await overviews.run_entries(self._bot, user)
-        shown = [
-            blocks.header("Waiting for you"),
-            *overviews.listing(pending, overviews.NOTHING_PENDING, most_blocks=50, room=50_000),
-            blocks.divider(),
-            blocks.header("Your runs"),
-            *overviews.listing(runs, overviews.NO_RUNS, most_blocks=40, room=30_000),
-            blocks.divider(),
-            blocks.header("How to use Sayso"),
-            *overviews.HELP.blocks,
-        ]
-        if shown != visit.shown:
+        bot, on_call = self._bot, OnCall(self._bot.service)
+        listings = [await lists.waiting(bot, user), await lists.own_runs(bot, user)]
+        if (unknown := await lists.unknown_outcomes(bot, user)).ids:
+            listings.insert(1, unknown)
+        everyones = await lists.everyones_runs(bot, user)
+        if not isinstance(everyones, Refused):
+            listings.append(everyones)
+        state = await bot.run(on_call.freeze_state)
+        shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
+        for listing in listings:
+            shown += [*await listing.page(visit.pages.get(listing.name, 0)), blocks.divider()]
+        shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
+        # The page may have been turned while this one was being drawn.
+        if shown != visit.shown and self._visits.get(user, visit) is visit:
             await self._show(user, shown)
             visit.shown = shown
 

@@ -13,6 +13,7 @@ from sayso_bot.delivery.run_messages import CANCEL
 from sayso_bot.home import overviews
 from sayso_bot.intake import deletions, events, requests
 from sayso_bot.intake.requests import Request
+from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import describe_failure
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.replies import ReplyAddress
@@ -44,8 +45,10 @@ def register(app: AsyncApp, bot: Bot) -> None:
             return
         key, user, channel = body["trigger_id"], body["user_id"], body["channel_id"]
         request = Request(key, "command", user, text, channel, response_url=body.get("response_url"))
+        # A freeze waits behind no burst of tasks, and never overtakes a thaw.
+        kind, lane = ("cancel", "freeze") if freezing.may_be_command(text) else ("request", None)
         try:
-            await bot.inbox.put("request", key, asdict(request))
+            await bot.inbox.put(kind, key, asdict(request), lane=lane)
         except DatabaseUnavailable as error:
             await ack(describe_failure(error))
         else:

@@ -7,9 +7,10 @@ from typing import Literal
 
 from sayso.service import RUN_ID, Refused, Task
 from sayso_bot.bot import Bot
-from sayso_bot.home import overviews
+from sayso_bot.home import lists, overviews
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.intake.thread_context import thread_above
+from sayso_bot.on_call import freezing
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -57,17 +58,19 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
         return []
     if text.lower() in ("", "help"):
         return [overviews.HELP]
+    if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
+        return []
     if not await _look_up(bot, user, patient=True):
         await bot.run(bot.service.refuse_run, user, request.channel, LOOKUP_FAILED)
         return [LOOKUP_FAILED]
     match text.lower():
         case "status":
-            return [
-                overviews.as_message("Your runs", await overviews.run_entries(bot, user), overviews.NO_RUNS)
-            ]
+            return [await (await lists.own_runs(bot, user)).message()]
+        case "status all":
+            everyones = await lists.everyones_runs(bot, user)
+            return [everyones.reason if isinstance(everyones, Refused) else await everyones.message()]
         case "pending":
-            pending = await overviews.pending_entries(bot, user)
-            return [overviews.as_message("Waiting for you", pending, overviews.NOTHING_PENDING)]
+            return [await (await lists.waiting(bot, user)).message()]
         case "tools":
             return [*overviews.tool_pages(await bot.run(bot.service.tools_of, user))]
     channel, context = request.channel or "", ""

@@ -1,0 +1,132 @@
+"""The lists on Home, a page at a time, and their first entries as a reply to a command."""
+
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from sayso.service import CardView, Refused, count
+from sayso.service.on_call import OnCall
+from sayso_bot import cards
+from sayso_bot.bot import Bot
+from sayso_bot.delivery.run_messages import cancel_button, progress
+from sayso_bot.on_call import outcomes
+from sayso_bot.render import blocks
+from sayso_bot.render.arguments import summary, what_differs
+from sayso_bot.render.blocks import Block, Rendered, context, plain, section, shorten
+
+PREVIOUS, NEXT = "sayso_home_previous", "sayso_home_next"
+
+Entry = list[Block]
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    """Carried by its page buttons."""
+    title: str
+    empty: str
+    page_size: int
+    """Home holds 100 blocks, for a full page of every list."""
+    ids: list[str]
+    entries: Callable[[list[str]], Awaitable[list[Entry]]]
+
+    async def page(self, number: int) -> list[Block]:
+        """The first is 0. Past the end, it is the last."""
+        if not self.ids:
+            return [blocks.header(self.title), section(self.empty)]
+        last = math.ceil(len(self.ids) / self.page_size) - 1
+        number = min(max(number, 0), last)
+        ids = self.ids[(start := number * self.page_size) : start + self.page_size]
+        shown = [self._header(), *(block for entry in await self.entries(ids) for block in entry)]
+        turns = [
+            blocks.button(label, action_id, f"{self.name} {to}")
+            for label, action_id, to in (("Previous", PREVIOUS, number - 1), ("Next", NEXT, number + 1))
+            if 0 <= to <= last
+        ]
+        place = context(f"Showing {start + 1}–{start + len(ids)} of {len(self.ids)}")
+        return [*shown, place, blocks.actions(*turns)] if turns else shown
+
+    async def message(self) -> Rendered:
+        if not self.ids:
+            return Rendered(self.empty, [section(self.empty)])
+        shown, fitted = [self._header()], 0
+        for entry in await self.entries(self.ids[: blocks.MESSAGE_BLOCKS // 2 - 1]):
+            if not blocks.fits([*shown, *entry], blocks.MESSAGE_SIZE - 400):
+                break
+            shown, fitted = [*shown, *entry], fitted + 1
+        if fitted < len(self.ids):
+            shown.append(context(f"Showing {fitted} of {len(self.ids)}. Sayso's Home tab has them all."))
+        return Rendered(self.title, shown)
+
+    def _header(self) -> Block:
+        return blocks.header(f"{self.title} ({len(self.ids)})")
+
+
+async def waiting(bot: Bot, user: str) -> Listing:
+    ids = await bot.run(bot.service.cards_waiting_for, user, limit=100_000)
+    empty = "Nothing is waiting for your decision."
+    return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot))
+
+
+async def own_runs(bot: Bot, user: str) -> Listing:
+    ids = await bot.run(bot.service.recent_runs, user, limit=5)
+    empty = "You have no runs yet. Start one with `/sayso` and a task."
+    return Listing("own", "Your runs", empty, 8, ids, partial(_run_entries, bot, user))
+
+
+async def everyones_runs(bot: Bot, user: str) -> Listing | Refused:
+    if isinstance(ids := await bot.run(OnCall(bot.service).everyones_runs, user), Refused):
+        return ids
+    return Listing("all", "Everyone's runs", "No run is under way.", 8, ids, partial(_run_entries, bot, user))
+
+
+async def unknown_outcomes(bot: Bot, user: str) -> Listing:
+    ids = await bot.run(OnCall(bot.service).unknown_outcomes, user)
+    return Listing("unknown", "Outcomes to check", "There are none.", 5, ids, partial(_call_entries, bot))
+
+
+async def _card_entries(bot: Bot, ids: list[str]) -> list[Entry]:
+    views = [await bot.run(bot.service.view_card, id) for id in ids]
+    entries = []
+    for view in (view for view in views if view.waiting):
+        title, asked = cards.summary_blocks(view, await bot.card_link(view.run.id, view.card.id))
+        entries.append([title, context(plain(_first_call(view, views), 600), *asked["elements"])])
+    return entries
+
+
+def _first_call(view: CardView, among: list[CardView]) -> str:
+    """Its arguments, with those first that tell it from the other cards' calls."""
+    first, *rest = view.waiting
+    alike = (i.arguments for card in among for i in card.waiting if i.proposal.tool == first.proposal.tool)
+    said = summary({**what_differs(first.arguments, alike), **first.arguments}) or "No arguments"
+    return said + (f", and {count(len(rest), 'more call')}" if rest else "")
+
+
+async def _run_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
+    entries = []
+    for id in ids:
+        run = (view := await bot.run(bot.service.view_run, id)).run
+        facts = [] if run.requester == reader else [blocks.who(run.requester)]
+        facts += [progress(view), blocks.when(run.created_at), *await _run_links(bot, id)]
+        task = {"type": "section", "text": plain(shorten(view.task, 150) or "(erased)", 400)}
+        entries.append(
+            [task if run.ended_at else task | {"accessory": cancel_button(run)}, context(" · ".join(facts))]
+        )
+    return entries
+
+
+async def _call_entries(bot: Bot, ids: list[str]) -> list[Entry]:
+    entries = []
+    for id in ids:
+        call = (view := await bot.run(bot.service.view_call, id)).call
+        what = blocks.line("⚠️ ", blocks.text(call.tool, code=True), f" {summary(view.arguments)}")
+        facts = [blocks.who(call.requester), blocks.when(call.executed_at or call.requested_at)]
+        facts += await _run_links(bot, call.run_id)
+        entries.append([blocks.rich(what), context(" · ".join(facts)), outcomes.buttons(call)])
+    return entries
+
+
+async def _run_links(bot: Bot, run_id: str) -> list[str]:
+    link = await bot.run_link(run_id)
+    return [f"`{run_id}`", *([f"<{blocks.escape(link)}|Open the thread>"] if link else [])]

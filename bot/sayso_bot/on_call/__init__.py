@@ -1,0 +1,1 @@
+"""Controls for whoever is on call: freezing writes, and closing unknown outcomes."""

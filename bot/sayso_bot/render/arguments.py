@@ -1,0 +1,34 @@
+"""A call's arguments in one short line, where the call is only referred to. Never for approving it."""
+
+from collections.abc import Iterable, Mapping
+
+from sayso.service import encode
+from sayso_bot.render.blocks import shorten
+
+Arguments = Mapping[str, object]
+
+
+def what_differs(arguments: Arguments, others: Iterable[Arguments]) -> Arguments:
+    """The arguments, less those that all the other calls share, unless that leaves none."""
+    among = list(others)
+    differing = {
+        name: value
+        for name, value in arguments.items()
+        if any(name not in other or other[name] != value for other in among)
+    }
+    return differing or arguments
+
+
+def summary(arguments: Arguments) -> str:
+    """Enough to tell one call from another. The audit log has the rest."""
+    values = {name: value if isinstance(value, str) else encode(value) for name, value in arguments.items()}
+    briefest_first = sorted(values.items(), key=lambda pair: len(pair[1]) > 40)
+    return _start_of(", ".join(f"{name}: {_start_of(value, 40)}" for name, value in briefest_first), 160)
+
+
+def _start_of(value: str, most: int) -> str:
+    """Cut between words, unless that would lose most of what there is room for."""
+    flat = " ".join(value.split())
+    if len(flat) > most and (gap := flat.rfind(" ", most // 2, most)) > 0:
+        flat = f"{flat[:gap]}…"
+    return shorten(flat, most)
