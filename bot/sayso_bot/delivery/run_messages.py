@@ -40,8 +40,7 @@ CANCEL = "sayso_cancel"
 TASK_SHOWN = 600
 WRITES_SHOWN = 40
 
-_WITHHELD = "Sayso can no longer show this here."
-WITHHELD = Rendered(_WITHHELD, [context(_WITHHELD)])
+WITHHELD = blocks.said("Sayso can no longer show this here.")
 
 _QUESTION_CLOSED = {
     QuestionState.ANSWERED: "✅ Answered",
