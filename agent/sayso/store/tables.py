@@ -491,6 +491,15 @@ class Token(Record):
     revoked_at: float | None = None
 
 
+@table("oauth_entries")
+class OAuthEntry(Record):
+    """One value of the MCP SDK's OAuth store, such as a server's tokens."""
+
+    id: str = column(primary_key=True)
+    encrypted: str
+    expires_at: float | None = None
+
+
 @table("people")
 class Person(Record):
     id: str = column(primary_key=True)
@@ -527,6 +536,7 @@ notices = Notice.table
 posts = Post.table
 inbox = Arrival.table
 tokens = Token.table
+oauth_entries = OAuthEntry.table
 people = Person.table
 user_groups = UserGroup.table
 

@@ -91,6 +91,13 @@ def upgrade() -> None:
         sa.Column("at", sa.Float(), nullable=False),
     )
 
+    op.create_table(
+        "oauth_entries",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("encrypted", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Float()),
+    )
+
     op.drop_index("ix_notices_priority")
     op.drop_column("notices", "priority")
     op.create_index("ix_notices_due_at", "notices", ["due_at"])
