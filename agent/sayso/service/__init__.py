@@ -11,6 +11,7 @@
 """
 
 from sayso import logs
+from sayso.approvals.related import Related
 from sayso.approvals.views import Access, CardView, Item, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.attachments.reading import Attached
@@ -60,6 +61,7 @@ __all__ = [
     "Question",
     "QuestionState",
     "Refused",
+    "Related",
     "Run",
     "RunState",
     "RunView",

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sayso import notices
 from sayso.approvals import editing, sweeps, voting
 from sayso.approvals import views as card_views
+from sayso.approvals.related import Related, related_cards
 from sayso.approvals.views import Access, CardView
 from sayso.approvals.voting import Click, Counted
 from sayso.config import Settings
@@ -136,6 +137,9 @@ class Service:
 
     def view_card(self, card_id: str) -> CardView:
         return card_views.view_card(self.db, self.core.in_force, card_id)
+
+    def related_cards(self, card_id: str) -> Related:
+        return related_cards(self.db, card_id)
 
     def card_of_ticket(self, ticket: str) -> CardView | None:
         """The card as it is now, however old the ticket."""

@@ -68,6 +68,9 @@ class Poster:
         self._channel_limits = channel_limits
         self._held_up: dict[str, SlackUnavailable] = {}
 
+    def subjects(self, kind: str) -> set[str]:
+        return {post.subject for post in self._posts.values() if post.kind == kind}
+
     async def posted(self, kind: str, subject: str) -> list[Post]:
         """The messages about a subject that are in Slack, oldest first."""
         mine = [post for post in self._posts.values() if (post.kind, post.subject) == (kind, subject)]
