@@ -19,7 +19,7 @@ from sayso.store.transaction import Transaction
 EVENTS_PER_READ = 4000
 
 PAYLOAD_COLUMNS = frozenset(
-    {"task", "context", "answer", "reason", "turn", "source", "question", "content"}
+    {"task", "context", "answer", "reason", "turn", "source", "inputs", "question", "content"}
     | {"shared", "channel_name", "instructions", "description", "sheets"}
     | {
         "arguments",

@@ -16,7 +16,14 @@ from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
 
 VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
 
-_ORIGINS = {"command": "with /sayso", "mention": "in a mention", "dm": "in a DM", "cli": "with sayso run"}
+_ORIGINS = {
+    "command": "with /sayso",
+    "mention": "in a mention",
+    "dm": "in a DM",
+    "cli": "from the command line",
+    "form": "in a form",
+    "schedule": "by a schedule",
+}
 _ENDINGS = {
     EventKind.RUN_DONE: "Finished",
     EventKind.RUN_FAILED: "Failed",
@@ -107,6 +114,8 @@ class Story:
             how = f"Asked through the API, with the token {run.caller}"
         entry = Entry(event.at, f"Request from {self._who(run.requester)}")
         entry.lines = [how, self._passage("Task", run.task)]
+        if run.schedule and run.slot:
+            entry.lines.append(f"The schedule {run.schedule} was due at {self._time(run.slot)}")
         if run.context:
             entry.lines.append(self._passage("The thread above it", run.context))
         return entry

@@ -9,12 +9,13 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict
 
 from sayso.canonical import fingerprint
-from sayso.config import Config
+from sayso.config import Config, ConfigError
 from sayso.config.schema import REQUESTER, Rule
 from sayso.config.units import describe_duration
 from sayso.policy.expressions import Expression
 from sayso.policy.facts import CompiledFact
 from sayso.policy.people import People
+from sayso.tools.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 
 DEFAULT = "default"
@@ -104,11 +105,14 @@ class CompiledRule:
 
 class Policy:
     def __init__(self, config: Config, *, fault: str | None = None) -> None:
-        """Raises ConfigError if an expression does not compile. With a `fault`, it refuses every call."""
+        """Raises ConfigError for an invalid expression or schema. With a `fault`, it refuses every call."""
         self.fault = fault
         self.config = config
         self.rules = [self._compile(rule, f"rules[{number}]") for number, rule in enumerate(config.rules, 1)]
         self.facts = [CompiledFact(name, fact) for name, fact in config.facts.items()]
+        for name, playbook in config.playbooks.items():
+            if problem := check_schema(playbook.inputs_schema):
+                raise ConfigError(f"playbooks.{name}.schema: {problem}.")
         self._defaults = [
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="read", action="allow"), DEFAULT),
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="write", action="approve"), DEFAULT),

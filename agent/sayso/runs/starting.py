@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -15,6 +15,7 @@ from sayso.notices import Kind
 from sayso.policy.people import said_to_them
 from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
+from sayso.runs.ending import end_run
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import UNFINISHED, EventKind, ProposalState, QuestionState, RunKind, RunState
@@ -23,9 +24,27 @@ from sayso.store.transaction import Signal, Transaction
 
 MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
+LATE_AFTER = 120.0
+"""A schedule's run that starts this long after its slot says that it is late."""
 NO_MODEL = (
-    "Sayso has no model here, so it cannot take a task in words. An admin can add [model] to sayso.toml."
+    "Sayso has no model here, so it cannot take a task in words. `/sayso playbooks` lists what you can run. "
+    "An admin can add [model] to sayso.toml."
 )
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """What a run keeps of its playbook, so that a deploy in mid-wait changes nothing."""
+
+    source: str
+    inputs: dict[str, Any]
+    limits: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Slot:
+    schedule: str
+    at: float
 
 
 @dataclass(frozen=True)
@@ -34,7 +53,7 @@ class Task:
     """The same key starts nothing twice."""
     requester: str
     text: str
-    origin: Literal["command", "mention", "dm", "cli"]
+    origin: Literal["command", "mention", "dm", "cli", "form", "schedule"]
     channel: str
     thread_ts: str | None = None
     context: str = ""
@@ -44,6 +63,9 @@ class Task:
     channel_name: str = ""
     attachments: tuple[Attached, ...] = ()
     kind: RunKind = RunKind.AGENT
+    caller: str | None = None
+    playbook: Pinned | None = None
+    slot: Slot | None = None
 
 
 @dataclass(frozen=True)
@@ -57,14 +79,21 @@ class Started:
 def start_run(core: Core, task: Task) -> Started | Refused:
     readings = read_all(task.attachments, core.scrubber)  # It can take seconds, so it holds no lock.
     with core.db.write() as tx:
-        tx.lock(f"runs of {task.requester}")
-        key = digest(encode([task.requester, task.key]))
-        if earlier := tx.where(Run, key=key):
-            return Started(earlier[0].id, new=False)
+        if earlier := _earlier(tx, task):
+            return Started(earlier.id, new=False)
         if not (refused := _why_not(core, tx, task)):
-            return Started(_store(core, tx, task, key, readings), new=True, notes=_notes(task, readings))
+            return Started(_store(core, tx, task, readings), new=True, notes=_notes(task, readings))
     record_refusal(core.db, task.requester, task.channel, refused.reason)
     return refused
+
+
+def record_unstarted(core: Core, task: Task, state: RunState, reason: str) -> None:
+    """For a task that nobody is present to be refused. It becomes a run that has ended, and says why."""
+    with core.db.write() as tx:
+        if not _earlier(tx, task):
+            ledger = Ledger(core.db, tx, tx.get(Run, _store(core, tx, task, [])))
+            end_run(ledger, state, reason=reason)
+            ledger.flush()
 
 
 def record_refusal(db: Database, user: str, channel: str | None, reason: str) -> None:
@@ -83,6 +112,16 @@ def place_run(db: Database, run_id: str, channel: str, thread_ts: str) -> None:
                 ledger.notify(Kind.QUESTION, question.id)
         with ledger.changing(run, EventKind.RUN_PLACED):
             run.channel, run.thread_ts = channel, thread_ts
+
+
+def _key(task: Task) -> str:
+    return digest(encode([task.requester, task.key]))
+
+
+def _earlier(tx: Transaction, task: Task) -> Run | None:
+    """The run that has the task's key. No other is stored for this person until the transaction ends."""
+    tx.lock(f"runs of {task.requester}")
+    return next(iter(tx.where(Run, key=_key(task))), None)
 
 
 def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
@@ -107,7 +146,7 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
     return None
 
 
-def _store(core: Core, tx: Transaction, task: Task, key: str, readings: list[Reading]) -> str:
+def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> str:
     text = encode(core.scrubber.text(task.text))
     context, shared, channel_name = (
         encode(_both_ends(core.scrubber.text(each))) if each else None
@@ -116,9 +155,10 @@ def _store(core: Core, tx: Transaction, task: Task, key: str, readings: list[Rea
     now = time.time()
     run = Run(
         id=new_id("run"),
-        key=key,
+        key=_key(task),
         kind=task.kind,
         requester=task.requester,
+        caller=task.caller,
         origin=task.origin,
         origin_channel=task.channel,
         channel=task.channel,
@@ -131,8 +171,14 @@ def _store(core: Core, tx: Transaction, task: Task, key: str, readings: list[Rea
         created_at=now,
         wake_at=now,
     )
+    source = inputs = None
+    if playbook := task.playbook:
+        source, inputs = encode(playbook.source), encode(playbook.inputs)
+        run.source, run.inputs, run.limits = digest(source), digest(inputs), playbook.limits
+    if task.slot:
+        run.schedule, run.slot = task.slot.schedule, task.slot.at
     ledger = Ledger.of_new_run(core.db, tx, run)
-    for payload in filter(None, (text, context, shared, channel_name)):
+    for payload in filter(None, (text, context, shared, channel_name, source, inputs)):
         ledger.put_text(payload)
     for reading in readings:
         stored.keep(ledger, reading)

@@ -10,6 +10,7 @@ class RunKind(StrEnum):
     """It picks the run's driver."""
 
     AGENT = "agent"
+    PLAYBOOK = "playbook"
     OUTSIDE = "outside"
 
 

@@ -7,7 +7,7 @@ digest of a payload, so that retention can erase the text and leave the audit ch
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import BigInteger, Index, TextClause, text
+from sqlalchemy import JSON, BigInteger, Index, TextClause, text
 
 from sayso.outcomes import Code
 from sayso.store.ids import CallId
@@ -49,6 +49,7 @@ def _sparse(table: str, *columns: str) -> Index:
     Index("ix_runs_state", "state", "requester"),
     Index("ix_runs_thread", "channel", "thread_ts"),
     _sparse("runs", "wake_at"),
+    _sparse("runs", "schedule", "slot"),
     _sparse("runs", "held"),
     _sparse("runs", "lease_until"),
     _sparse("runs", "unsealed_since"),
@@ -76,6 +77,13 @@ class Run(Record):
     thread_ts: str | None = None
     task: Digest
     context: Digest | None = None
+    source: Digest | None = None
+    inputs: Digest | None = None
+    limits: dict[str, Any] | None = column(default=None, type_=JSON)
+    """These three are a playbook's, as they were when it was started."""
+    schedule: str | None = None
+    slot: float | None = None
+    """When its schedule was due."""
     shared: Digest | None = None
     """What came with the task's message, besides its words and files."""
     channel_name: Digest | None = None
@@ -115,6 +123,11 @@ class Run(Record):
     chain_length: int = 0
     chain_head: str = ""
     unsealed_since: float | None = None
+
+    @property
+    def was_skipped(self) -> bool:
+        """It stands for a schedule's slot that came while that schedule's last run was unfinished."""
+        return bool(self.schedule) and self.state == RunState.CANCELLED and not self.cancelled_by
 
     @property
     def silent(self) -> bool:
@@ -409,6 +422,17 @@ class Freeze(Record):
     thawed_at: float | None = None
 
 
+@table("timings")
+class Timing(Record):
+    """Since when a schedule has had its present times. No earlier slot counts as missed."""
+
+    id: str = column(primary_key=True)
+    """The schedule's name."""
+    cron: str
+    time_zone: str
+    since: float
+
+
 @table("drafts")
 class Draft(Record):
     """What one person has entered about a run's cards, and has not yet had counted."""
@@ -532,6 +556,7 @@ payloads = Payload.table
 snapshots = Snapshot.table
 spends = Spend.table
 freezes = Freeze.table
+timings = Timing.table
 notices = Notice.table
 posts = Post.table
 inbox = Arrival.table

@@ -11,6 +11,11 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("kind", sa.String(), nullable=False, server_default="agent"))
     for table, name, kind in (
         ("runs", "offer", sa.String()),
+        ("runs", "source", sa.String()),
+        ("runs", "inputs", sa.String()),
+        ("runs", "limits", sa.JSON()),
+        ("runs", "schedule", sa.String()),
+        ("runs", "slot", sa.Float()),
         ("runs", "shared", sa.String()),
         ("runs", "channel_name", sa.String()),
         ("runs", "instructions", sa.String()),
@@ -50,6 +55,13 @@ def upgrade() -> None:
         sa.Column("content", sa.String()),
         sa.Column("encoding", sa.String()),
         sa.Column("sheets", sa.String(), nullable=False),
+    )
+    op.create_table(
+        "timings",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("cron", sa.String(), nullable=False),
+        sa.Column("time_zone", sa.String(), nullable=False),
+        sa.Column("since", sa.Float(), nullable=False),
     )
     op.create_table(
         "drafts",
@@ -116,6 +128,7 @@ def upgrade() -> None:
         ["submitted_fingerprint", "ended_at"],
         "submitted_fingerprint IS NOT NULL",
     )
+    _partial("ix_runs_schedule", "runs", ["schedule", "slot"], "schedule IS NOT NULL")
     _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
 
 

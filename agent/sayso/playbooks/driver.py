@@ -1,0 +1,63 @@
+"""The driver of a playbook's run: one `run_script` call, whose output is the answer."""
+
+import json
+
+from sayso.canonical import encode
+from sayso.gate.journal import Journal
+from sayso.gate.own_tools import RUN_SCRIPT
+from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.toolbox import Offer
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
+from sayso.outcomes import Code, Outcome
+from sayso.runs.ending import end_run
+from sayso.runs.runtime import Runtime
+from sayso.runs.scripting import perform_script
+from sayso.runs.waiting import Park, wait_for_tool_servers
+from sayso.store import snapshots
+from sayso.store.ids import CallId
+from sayso.store.states import EventKind, RunState
+
+_EDITED = "Its script was edited on a card. A playbook runs only as it is written, so nothing was run."
+_NO_SANDBOX = "The sandbox is busy or not available, so nothing was run. An admin can try `sayso doctor`."
+
+
+def drive(runtime: Runtime, lease: Lease) -> None:
+    """Returns when the run has ended. Raises Park or LeaseLost if it has not."""
+    outcome = _run_script(runtime, lease)
+    scrub = runtime.core.scrubber.text
+    with lease.ledger() as ledger:
+        if outcome.code == Code.OK:
+            end_run(ledger, RunState.DONE, answer=scrub(json.loads(outcome.envelope)["result"].rstrip()))
+        else:
+            reason = _NO_SANDBOX if outcome.code == Code.SANDBOX_BUSY else outcome.message
+            end_run(ledger, RunState.FAILED, reason=scrub(reason))
+
+
+def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
+    with lease.ledger() as ledger:
+        runtime.core.in_force.read(ledger.tx)
+        source, offer = ledger.value(ledger.run.source), _offer(runtime, ledger)
+    wait_for_tool_servers(runtime, lease, offer)
+    gate, batch = runtime.gate(lease, offer), CallId(lease.run_id).child(1)
+    request = Request(batch.child(1), batch, 1, 1, RUN_SCRIPT.name, encode({"code": source}))
+    match gate.present(request, Journal.load(lease.db, lease.run_id, batch), lambda rehearsal: None):
+        case Pending():
+            raise Park
+        case Cleared() as cleared if cleared.arguments["code"] == source:
+            return perform_script(runtime, gate, cleared)
+        case Cleared():
+            # Rules that name the playbook as `caller` would otherwise hold for code that nobody reviewed.
+            return Outcome.error(Code.NOT_PERMITTED, _EDITED)
+        case Outcome() as outcome:
+            return outcome
+
+
+def _offer(runtime: Runtime, ledger: Ledger) -> Offer:
+    """Every tool that there was when the run began. The rules decide each call."""
+    if (run := ledger.run).offer:
+        return Offer.model_validate(snapshots.load(ledger.tx, run.offer))
+    offer = Offer(names=(RUN_SCRIPT.name, *runtime.registry.tools()))
+    with ledger.changing(run, EventKind.RUN_BRIEFED):
+        run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
+    return offer

@@ -1,0 +1,99 @@
+"""Starting what is due. Every slot that is dealt with becomes a run, even one that is skipped or refused.
+
+So the runs are the only record of slots, and a run's key keeps two workers from starting one twice.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+import sqlalchemy as sa
+import structlog
+
+from sayso.config.schema import Schedule
+from sayso.playbooks.starting import describe, start_playbook
+from sayso.refusals import Refused
+from sayso.runs.core import Core
+from sayso.runs.starting import LATE_AFTER, Slot, Task, record_unstarted, start_run
+from sayso.store.states import UNFINISHED, RunKind, RunState
+from sayso.store.tables import Person, Timing, runs, timings
+from sayso.store.transaction import Transaction
+
+CLOCK_SKEW = 3600.0
+"""A stored time that is further ahead than this came from a clock that was wrong, and holds nothing back."""
+PERSON_TRUSTED_FOR = 1800.0
+"""A running bot looks up a schedule's person twice in this time."""
+
+log = structlog.get_logger()
+
+
+def start_due(core: Core) -> None:
+    now = time.time()
+    with core.db.read() as tx:
+        policy = core.in_force.read(tx)
+        stored = {timing.id: timing for timing in tx.select(Timing, sa.select(timings))}
+    if policy.fault:
+        return
+    schedules = policy.config.schedules
+    if stored.keys() != schedules.keys() or not all(
+        _holds(stored[name], schedules[name], now) for name in stored
+    ):
+        stored = _store_timings(core, schedules, stored, now)
+    for name, schedule in schedules.items():
+        if slot := schedule.timing.latest_slot(stored[name].since, now):
+            _deal_with(core, schedule, Slot(name, slot), now)
+
+
+def _holds(timing: Timing, schedule: Schedule, now: float) -> bool:
+    same = (timing.cron, timing.time_zone) == (schedule.cron, schedule.time_zone)
+    return same and timing.since <= now + CLOCK_SKEW
+
+
+def _store_timings(
+    core: Core, schedules: Mapping[str, Schedule], stored: Mapping[str, Timing], now: float
+) -> dict[str, Timing]:
+    """A schedule that is new, or has new times, has missed nothing."""
+    current = dict(stored)
+    with core.db.write() as tx:
+        tx.lock("timings")
+        tx.execute(sa.delete(timings).where(timings.c.id.not_in(schedules)))
+        for name, schedule in schedules.items():
+            if name not in stored or not _holds(stored[name], schedule, now):
+                current[name] = Timing(id=name, cron=schedule.cron, time_zone=schedule.time_zone, since=now)
+                tx.upsert(current[name])
+    return current
+
+
+def _deal_with(core: Core, schedule: Schedule, slot: Slot, now: float) -> None:
+    name = slot.schedule
+    own = sa.select(runs.c.id).where(runs.c.schedule == name).limit(1)
+    with core.db.read() as tx:
+        # A worker whose clock is ahead may have dealt with a later slot already.
+        if tx.execute(own.where(runs.c.slot.between(slot.at, now + CLOCK_SKEW))).first():
+            return
+        if not _is_person_known(tx, schedule.user, slot, now):
+            log.warning("schedule_waits_for_a_bot", schedule=name, user=schedule.user)
+            return
+        unfinished = tx.execute(own.where(runs.c.state.in_(UNFINISHED), runs.c.slot != slot.at)).scalar()
+        person = core.people(tx).name(schedule.user)
+    key = f"schedule {name} {slot.at:.0f}"
+    task = Task(key, schedule.user, schedule.task or "", "schedule", schedule.channel, slot=slot)
+    if playbook := schedule.playbook:
+        task = replace(task, kind=RunKind.PLAYBOOK, caller=playbook, text=describe(playbook, schedule.inputs))
+    if unfinished:
+        reason = f"This slot was skipped, because the schedule's last run, `{unfinished}`, has not finished."
+        record_unstarted(core, task, RunState.CANCELLED, reason)
+        return
+    started = start_playbook(core, task, playbook, schedule.inputs) if playbook else start_run(core, task)
+    if isinstance(started, Refused):
+        log.warning("schedule_refused", schedule=name, why=started.reason)
+        advice = f"An admin can change [schedules.{name}] in sayso.toml."
+        reason = f"The schedule runs as {person}, who was refused: “{started.reason}” {advice}"
+        record_unstarted(core, task, RunState.FAILED, reason)
+
+
+def _is_person_known(tx: Transaction, user: str, slot: Slot, now: float) -> bool:
+    """After an outage, a worker may be back before a bot has learnt who has left."""
+    if person := tx.find(Person, user):
+        return now - person.refreshed_at <= PERSON_TRUSTED_FOR
+    return now - slot.at > LATE_AFTER  # By then, a bot has tried. The slot is refused.

@@ -1,0 +1,1 @@
+"""Playbooks and schedules in Slack: `do`, its form, and the lists."""

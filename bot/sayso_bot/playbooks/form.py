@@ -1,0 +1,113 @@
+"""The form for a playbook's inputs. It collects words, which the core reads as it does a command's."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from sayso.config.schema import Playbook
+from sayso.service import InvalidArguments, encode
+from sayso.service.playbooks import as_words, check_inputs
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.render.hidden_characters import visible
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json
+
+OPEN = "sayso_playbook_form"
+SUBMIT = "sayso_playbook_run"
+TITLE = "Run a playbook"
+BUTTON_VALUE = 2000
+"""The most that Slack lets a button carry."""
+
+_INPUT_LENGTH = 3000
+
+
+@dataclass(frozen=True)
+class Order:
+    """What someone has asked for so far. It allows nothing: whoever submits it is checked then."""
+
+    playbook: str
+    channel: str | None = None
+    """None for the person's DM."""
+    thread_ts: str | None = None
+    words: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+    def __str__(self) -> str:
+        return encode(asdict(self))
+
+
+def missing(playbook: Playbook, words: Mapping[str, str]) -> list[str]:
+    """The required inputs that are left out. There are none where a name is mistyped, which is said first."""
+    schema = playbook.inputs_schema
+    if words.keys() - schema["properties"].keys():
+        return []
+    return [name for name in schema.get("required", []) if name not in words]
+
+
+def modal(order: Order, playbook: Playbook) -> Block:
+    schema, place = playbook.inputs_schema, f"<#{order.channel}>"
+    if not order.channel or order.channel.startswith("D"):
+        place = "your direct messages"
+    content = [
+        blocks.rich(blocks.line(blocks.text(order.playbook, code=True), "  ", playbook.description)),
+        *(
+            _input(name, part if isinstance(part, dict) else {}, order, name in schema.get("required", []))
+            for name, part in schema["properties"].items()
+        ),
+        blocks.context(f"It runs as you, asks for approvals as usual, and answers in {place}."),
+    ]
+    return modals.modal(
+        TITLE, content, callback_id=SUBMIT, metadata=str(replace(order, words={})), submit="Run"
+    )
+
+
+def entered(view: Json) -> dict[str, str]:
+    """An input that is left empty is left out, and so gets its default."""
+    states = {name: block["value"] for name, block in view["state"]["values"].items()}
+    words = {name: (state.get("selected_option") or state).get("value") for name, state in states.items()}
+    return {name: value for name, value in words.items() if value}
+
+
+def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
+    """By block id. Slack shows an error only by an input, so one about them all goes by the first."""
+    try:
+        check_inputs(order.playbook, playbook, order.words)
+    except InvalidArguments as error:
+        inputs = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
+        if error.field and error.field in inputs:
+            return {error.field: visible(str(error).removeprefix(f"{error.field}: "))}
+        return dict.fromkeys(inputs[:1], visible(str(error)))
+    return {}
+
+
+def _input(name: str, schema: dict[str, Any], order: Order, required: bool) -> Block:
+    initial = order.words.get(name, as_words(schema["default"]) if "default" in schema else "")
+    advice = "Separate them with commas." if schema.get("type") == "array" else ""
+    hint = f"{schema.get('description', '')} {advice}".strip()
+    return {
+        "type": "input",
+        "block_id": name,
+        "label": blocks.plain(schema.get("title") or name, 150),
+        "optional": not required,
+        "element": _element(schema, initial) | {"action_id": "value"},
+    } | ({"hint": blocks.plain(hint, 500)} if hint else {})
+
+
+def _element(schema: dict[str, Any], initial: str) -> Block:
+    choices = [*map(as_words, schema.get("enum", [True, False] if schema.get("type") == "boolean" else []))]
+    options = {each: {"text": blocks.plain(each), "value": each} for each in choices}
+    # What was typed for a choice, such as "yes", is kept as text rather than lost.
+    if (
+        0 < len(options) <= 100
+        and all(0 < blocks.units(each) <= 75 for each in options)
+        and initial in ("", *options)
+    ):
+        chosen = {"initial_option": options[initial]} if initial else {}
+        return {"type": "static_select", "options": [*options.values()]} | chosen
+    filled = {"initial_value": initial} if 0 < blocks.units(initial) <= _INPUT_LENGTH else {}
+    return {"type": "plain_text_input", "multiline": "\n" in initial} | filled

@@ -1,0 +1,110 @@
+"""Starting a playbook from a command, a message or the form."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.config.schema import Playbook
+from sayso.service import Refused, Task, playbooks
+from sayso_bot.bot import Bot
+from sayso_bot.playbooks import form, words
+from sayso_bot.playbooks.form import Order
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Rendered
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.replies import ReplyAddress
+
+_SUBMITTED = "playbook"
+
+
+@dataclass(frozen=True)
+class Command:
+    playbook: str
+    inputs: str
+
+
+def register(app: AsyncApp, bot: Bot) -> None:
+    bot.inbox.handle(_SUBMITTED, partial(_start_submitted, bot), give_up=bot.apologise)
+
+    @app.action(form.OPEN)
+    async def open_form(ack: AsyncAck, body: Json, action: Json) -> None:
+        await ack()
+        where = ReplyAddress.of(body)
+        build = partial(_form_for, bot, where.user, Order.read(action["value"]))
+        await modals.open_for(bot, body, where, form.TITLE, build)
+
+    @app.view(form.SUBMIT)
+    async def submit(ack: AsyncAck, body: Json, view: Json) -> None:
+        user, order = (
+            body["user"]["id"],
+            replace(Order.read(view["private_metadata"]), words=form.entered(view)),
+        )
+        playbook = await _open_to(bot, user, order.playbook)
+        if playbook and (errors := await bot.run(form.errors, order, playbook, view)):
+            await ack(response_action="errors", errors=errors)
+            return
+        where = ReplyAddress(user, order.channel, order.thread_ts)
+        await bot.inbox.put(_SUBMITTED, view["id"], asdict(where) | {"key": view["id"], "order": str(order)})
+        await ack()
+
+
+async def command_in(bot: Bot, message: str) -> Command | None:
+    """`do` is a command only before a playbook's name, so "do the usual" stays a task."""
+    if not (split := words.split_command(message, bot.slack.identity.user_id)):
+        return None
+    name = await bot.run(playbooks.find, bot.service, split[0])
+    return Command(name, split[1]) if name else None
+
+
+async def obey(bot: Bot, task: Task, command: Command) -> list[str | Rendered]:
+    """`task` says who asked and where, and has their files. Returns the private replies."""
+    try:
+        order = Order(command.playbook, task.channel, task.thread_ts, words.read_inputs(command.inputs))
+    except words.Unreadable as why:
+        return [f"The playbook `{command.playbook}` was not started. {why}"]
+    playbook = await _open_to(bot, task.requester, order.playbook)
+    if not playbook or not (missing := form.missing(playbook, order.words)):
+        return await _start(bot, replace(task, context="", shared=""), order)
+    needs = f"The playbook `{order.playbook}` needs {', '.join(f'`{name}`' for name in missing)}."
+    if task.attachments or blocks.units(str(order)) > form.BUTTON_VALUE:  # A form would lose them.
+        return [
+            f"{needs} Send it again{', with the file,' if task.attachments else ''} and add `{missing[0]}=…`."
+        ]
+    # A command's key is its trigger, which opens a window for three seconds. A message has none.
+    if task.origin == "command":
+        with suppress(SlackRefused, SlackUnavailable):
+            await bot.slack.call("views.open", trigger_id=task.key, view=form.modal(order, playbook))
+            return []
+    said, button = blocks.said(needs), blocks.button("Fill in the form", form.OPEN, str(order))
+    return [Rendered(said.text, [*said.blocks, blocks.actions(button)])]
+
+
+async def _form_for(bot: Bot, user: str, order: Order) -> Block:
+    if not await bot.directory.refresh(user):
+        raise modals.CannotShow(LOOKUP_FAILED)
+    if not (playbook := await _open_to(bot, user, order.playbook)):
+        raise modals.CannotShow(f"`{order.playbook}` is no longer among the playbooks that you can run.")
+    return form.modal(order, playbook)
+
+
+async def _start_submitted(bot: Bot, body: Json) -> None:
+    order, user = Order.read(body["order"]), body["user"]
+    replies: list[str | Rendered] = [LOOKUP_FAILED]
+    if await bot.directory.refresh(user):
+        channel = order.channel or await bot.slack.open_dm(user)
+        replies = await _start(bot, Task(body["key"], user, "", "form", channel, order.thread_ts), order)
+    for reply in replies:
+        await bot.tell(ReplyAddress.stored_in(body), reply)
+
+
+async def _start(bot: Bot, task: Task, order: Order) -> list[str | Rendered]:
+    started = await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
+    return [started.reason] if isinstance(started, Refused) else [*started.notes]
+
+
+async def _open_to(bot: Bot, user: str, name: str) -> Playbook | None:
+    return (await bot.run(playbooks.open_to, bot.service, user)).get(name)

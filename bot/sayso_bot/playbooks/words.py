@@ -1,0 +1,57 @@
+"""Reading `do NAME key=value ...` as people type it in Slack."""
+
+import re
+
+from sayso_bot.intake.markup import as_typed
+
+_COMMAND = re.compile(r"(`?)do\s+`?([\w-]+)`?[.:,]?(?!\S(?<!`))(.*)\1", re.IGNORECASE | re.DOTALL)
+_MENTION = r"<(?:[@#]|!subteam\^)(\w+)(?:\|[^<>]*)?>"
+_LABELLED_LINK = re.compile(r"<(\w+:(?://)?+([^<>|]+))\|(?!\2>)[^<>]*>")
+_KEY = r"[\w.-]{1,64}"
+_INPUT = re.compile(
+    rf"""\s*(?P<key>{_KEY})\s*= (?:\s+(?!\s|{_KEY}\s*=))?
+    (?: ["“”„«](?P<double>.*?)["“”»]
+      | ['‘’‚](?P<single>.*?)['‘’]
+      | `(?P<code>.*?)`
+      | (?P<json>\[.*?\] | \{{.*?\}})
+      | (?!["“”„«'‘’‚`]) (?P<bare>(?: ,\s+(?!\s|{_KEY}\s*=) | \S )*+)
+    )(?!\S)""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Unreadable(Exception):
+    """What is wrong with the words, addressed to whoever typed them."""
+
+
+def split_command(text: str, bot_user: str) -> tuple[str, str] | None:
+    """From a message as Slack sends it: the word after `do`, and the rest as it is meant."""
+    match = _COMMAND.fullmatch(_as_meant(text, bot_user))
+    return (match[2], match[3].strip()) if match else None
+
+
+def read_inputs(text: str) -> dict[str, str]:
+    """Raises Unreadable."""
+    inputs: dict[str, str] = {}
+    position = 0
+    while position < len(text):
+        if not (match := _INPUT.match(text, position)):
+            raise Unreadable(
+                f"Sayso cannot read “{text[position:].strip()[:60]}”. Write each input as `key=value`, "
+                "with quotes around a value that has spaces."
+            )
+        if match["key"] in inputs:
+            raise Unreadable(f"`{match['key']}` is given twice.")
+        inputs[match["key"]], position = match[match.lastgroup or ""], match.end()
+    return inputs
+
+
+def _as_meant(text: str, bot_user: str) -> str:
+    """A mention is its id, mentions side by side are a list, and a link is its address."""
+
+    def ids(mentions: re.Match[str]) -> str:
+        return ",".join(re.findall(_MENTION, mentions[0]))
+
+    other = f"(?!<@{bot_user}[|>]){_MENTION}"
+    text = re.sub(rf"{other}(?:[\s,]+{other})*", ids, text)
+    return as_typed(_LABELLED_LINK.sub(r"<\1>", text), bot_user)
