@@ -38,6 +38,7 @@ class Exit:
 
     status: Status
     error: str = ""
+    guesses: int = 0
 
 
 Frame = Call | Load | SavedFile | Exit
@@ -51,7 +52,11 @@ def encode_frame(frame: Frame) -> bytes:
     if isinstance(frame, SavedFile):
         return framed(FILE + frame.name.encode() + b"\0" + frame.content)
     if isinstance(frame, Exit):
-        return framed(_EXIT_KINDS[frame.status] + frame.error.encode("utf-8", "backslashreplace"))
+        return framed(
+            _EXIT_KINDS[frame.status]
+            + bytes([frame.guesses])
+            + frame.error.encode("utf-8", "backslashreplace")
+        )
     return framed(protocol.encode_event(frame))
 
 
@@ -65,7 +70,7 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame:
         raise ProtocolError(f"a frame of {size} bytes")
     body = await reader.readexactly(size - 1)
     if kind in _EXIT_STATUSES:
-        return Exit(_EXIT_STATUSES[kind], body.decode(errors="replace"))
+        return Exit(_EXIT_STATUSES[kind], body[1:].decode(errors="replace"), int.from_bytes(body[:1]))
     if kind == FILE:
         name, _, content = body.partition(b"\0")
         return SavedFile(name[: 4 * MAX_FILE_NAME + 1].decode(errors="replace"), content)

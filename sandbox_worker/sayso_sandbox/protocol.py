@@ -5,6 +5,7 @@ its kind. Arguments and results travel as JSON text that the sidecar never parse
 """
 
 import json
+import re
 import struct
 from dataclasses import dataclass
 from typing import Literal
@@ -25,25 +26,30 @@ MAX_LOADS = 100
 MAX_FILES = 10
 MAX_FILE_BYTES = 8 * 1024 * 1024
 
-# A placeholder's text. URL quoting, HTML escaping and JSON all leave it as it is.
+# What a placeholder leaves in a call's text. URL quoting, HTML escaping and JSON all leave it as it is.
 PLACEHOLDER_MARKER = "sayso_placeholder_5c1e"
+COMPUTED = f"{PLACEHOLDER_MARKER}_computed_"
+REFERENCE_MARKER = re.compile(rf"{PLACEHOLDER_MARKER}_([0-9]{{1,9}})(whole|text)((?:[0-9a-f]{{2}})+)_")
+"""The call's position, how the value is used, and its path as JSON in hex."""
 
 SCRIPT_GUIDE = """\
 Python 3 with the computational standard library (json, re, datetime, zoneinfo, decimal, csv, \
 collections, statistics, ...). No network, files, processes or other packages. Built in, with no import:
 - call(name, arguments) runs a tool, synchronously, and returns {"ok": True, "result": ...} or \
 {"ok": False, "error": {"code": ..., "message": ...}}. It never raises, so check "ok". It waits by \
-itself for any approval.
+itself for any approval. Every call counts toward the script's limit, reads included.
 - load(handle) returns a large result that you were given a handle for.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
 Only what you print comes back, so print a short summary. The clock is UTC, and sleep does not really wait. \
-To get one approval for a loop of writes, test only each write's "ok". You may store or print its "result", \
-but do not test it (if, or, isinstance) or convert it (float, Decimal) until after the last write. Example, \
-with made-up tools:
+Do a whole task in one script, which the approvers then get as one card. Use a write's result as you would \
+in any program: test it, pass a part of it to a later call, or put it in an f-string. Never retype an id or \
+a link. Example, with made-up tools:
 
-for order in call("list_orders", {"status": "late"})["result"]:
-    sent = call("notify", {"to": order["owner"], "text": f"Order {order['id']} is late"})
-    print(order["id"], "sent" if sent["ok"] else sent["error"]["code"])"""
+for ticket in call("list_tickets", {"tag": "bug"})["result"]:
+    issue = call("create_issue", {"title": ticket["subject"]})
+    if issue["ok"]:
+        call("comment", {"ticket": ticket["id"], "text": f"Filed as {issue['result']['url']}"})
+    print(ticket["id"], "filed" if issue["ok"] else issue["error"]["code"])"""
 
 Status = Literal["ok", "failed", "timeout", "busy", "stopped"]
 
@@ -66,6 +72,7 @@ class Start:
     replayed: int = 0  # this many first calls are never flagged busy
     resume: bool = False  # wait for a slot however long it takes
     rehearsal: bool = False
+    flipped: tuple[int, ...] = ()  # in a rehearsal, the guesses to make the other way
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class Call:
     name: str
     arguments: str  # JSON text, unless it could not be encoded or was cut at MAX_ARGUMENT_BYTES
     busy: bool  # the cap on waiting scripts is reached
-    tainted: bool  # it contains a placeholder
+    guesses: int = 0  # in a rehearsal, how many so far could be flipped
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,7 @@ class End:
     output: str
     error: str
     files: tuple[SavedFile, ...]
+    guesses: int = 0
 
 
 class ProtocolError(ValueError):
@@ -102,7 +110,7 @@ class ProtocolError(ValueError):
 START, ANSWER, PLACEHOLDER = b"S", b"A", b"P"
 CALL, LOAD, END = b"C", b"L", b"E"
 
-_CALL_HEADER = struct.Struct("!c??H")  # kind, busy, tainted, length of the name
+_CALL_HEADER = struct.Struct("!c?BH")  # kind, busy, guesses, length of the name
 _END_HEADER = struct.Struct("!cI")  # kind, length of the JSON that precedes the files
 
 
@@ -130,15 +138,24 @@ def encode_answer(envelope: str) -> bytes:
     return ANSWER + envelope.encode("utf-8", "surrogatepass")
 
 
+def encode_placeholder(**description: object) -> bytes:
+    """The call's position, unless its result may not be referenced; and any `shape` and `example`."""
+    return PLACEHOLDER + json.dumps(description).encode()
+
+
+def reference_marker(position: int, path: tuple[str | int, ...], whole: bool) -> str:
+    return f"{PLACEHOLDER_MARKER}_{position}{'whole' if whole else 'text'}{json.dumps(path).encode().hex()}_"
+
+
 def encode_event(event: Call | Load | End) -> bytes:
     if isinstance(event, Call):
         name = _printable(event.name)
-        header = _CALL_HEADER.pack(CALL, event.busy, event.tainted, len(name))
+        header = _CALL_HEADER.pack(CALL, event.busy, event.guesses, len(name))
         return header + name + _printable(event.arguments)
     if isinstance(event, Load):
         return LOAD + _printable(event.handle)
     sizes = [(file.name, len(file.content)) for file in event.files]
-    summary = json.dumps([event.status, event.output, event.error, sizes]).encode()
+    summary = json.dumps([event.status, event.output, event.error, sizes, event.guesses]).encode()
     return b"".join([_END_HEADER.pack(END, len(summary)), summary, *(file.content for file in event.files)])
 
 
@@ -146,9 +163,9 @@ def decode_event(message: bytes) -> Call | Load | End:
     kind = message[:1]
     try:
         if kind == CALL:
-            _, busy, tainted, length = _CALL_HEADER.unpack_from(message)
+            _, busy, guesses, length = _CALL_HEADER.unpack_from(message)
             split = _CALL_HEADER.size + length
-            return Call(message[_CALL_HEADER.size : split].decode(), message[split:].decode(), busy, tainted)
+            return Call(message[_CALL_HEADER.size : split].decode(), message[split:].decode(), busy, guesses)
         if kind == LOAD:
             return Load(message[1:].decode())
         if kind == END:
@@ -160,12 +177,12 @@ def decode_event(message: bytes) -> Call | Load | End:
 
 def _decode_end(message: bytes) -> End:
     position = _END_HEADER.size + _END_HEADER.unpack_from(message)[1]
-    status, output, error, sizes = json.loads(message[_END_HEADER.size : position])
+    status, output, error, sizes, guesses = json.loads(message[_END_HEADER.size : position])
     files = []
     for name, size in sizes:
         files.append(SavedFile(name, message[position : position + size]))
         position += size
-    return End(status, output, error, tuple(files))
+    return End(status, output, error, tuple(files), guesses)
 
 
 def _printable(text: str) -> bytes:

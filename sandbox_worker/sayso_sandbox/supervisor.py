@@ -65,7 +65,9 @@ class Supervisor:
         most = int(self._limits.output_bytes)
         if process.output_size() > most:
             ending = Exit("failed", f"The script printed more than {most:,} bytes. Print a summary instead.")
-        return End(ending.status, process.output(most), ending.error, tuple(self._files.values()))
+        return End(
+            ending.status, process.output(most), ending.error, tuple(self._files.values()), ending.guesses
+        )
 
     async def _watch(self, process: ScriptProcess) -> Exit:
         try:
@@ -103,10 +105,7 @@ class Supervisor:
             await asyncio.sleep(0)
             return self._last_answer
         busy = self._calls > self._start.replayed and self._capacity.waiting >= self._capacity.max_waiting
-        tainted = self._start.rehearsal and (
-            call.tainted or protocol.PLACEHOLDER_MARKER in (call.name + call.arguments).lower()
-        )
-        answer = await self._wait_for_worker(Call(call.name, call.arguments, busy, tainted), clock)
+        answer = await self._wait_for_worker(Call(call.name, call.arguments, busy, call.guesses), clock)
         if self._calls > self._limits.calls:
             self._last_answer = answer
         return answer

@@ -109,7 +109,7 @@ def test_a_list_that_is_asked_again_stays_within_its_budget(team, office):
     team.start(rules, tools=office.tools)
     run = team.ask(Calls(email("bounce"), refund(1, 1), refund(2, 1), refund(3, 1)))
     team.approve(run.card())
-    assert [item.arguments["order"] for item in run.card().items] == [1, 2]
+    assert [item.arguments["order"] for item in run.card().waiting] == [1, 2]
 
 
 SKIPPING = """

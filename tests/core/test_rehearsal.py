@@ -92,49 +92,22 @@ def test_one_listed_call_can_be_edited(team, office):
     assert (run.outcomes(), office.emailed, len(run.cards())) == (["ok"] * 3, ["a", "z", "c"], 1)
 
 
-def test_a_call_that_uses_an_earlier_result_is_left_off_and_asked_with_its_real_arguments(team, office):
-    team.start(tools=office.tools)
-    run = team.ask(
-        script(
-            'id = call("send_email", {"to": "a"})["result"]["id"]\n'
-            'call("send_email", {"to": "b", "body": f"See {id}"})\ncall("send_email", {"to": "c"})'
-        )
-    )
-    first = run.card()
-    assert (listed(first), bool(first.card.incomplete)) == (["a", "c"], True)
-    team.approve(first)
-    second = run.card()
-    assert [item.arguments for item in second.items] == [{"to": "b", "body": "See m1"}]
-    team.approve(second)
-    assert (run.outcomes(), office.emailed) == (["ok"] * 3, ["a", "b", "c"])
-
-
-def test_a_branch_on_a_result_ends_the_list_and_the_card_says_so(team, office):
-    team.start(tools=office.tools)
-    run = team.ask(
-        script(
-            'call("send_email", {"to": "a"})\nsent = call("send_email", {"to": "b"})["result"]\n'
-            'call("send_email", {"to": "yes" if sent["id"] == "m2" else "no"})'
-        )
-    )
-    first = run.card()
-    assert (listed(first), "depends" in first.card.incomplete) == (["a", "b"], True)
-    team.approve(first)
-    assert listed(run.card()) == ["yes"]
-
-
 def test_data_that_changes_after_the_rehearsal_gets_a_new_card_and_the_old_call_lapses(team, office):
     team.start(tools=office.tools)
     run = team.ask(script(LOOPS["reads between"]))
     first = run.card()
     office.data["b"] = "changed"
     team.approve(first)
-    second = run.card()
-    assert (listed(second), office.emailed) == (["changed", "c"], ["a"])
-    team.approve(second)
+    team.approve(second := run.card())
+    held = run.card()
+    assert (listed(second), listed(held), office.emailed) == (
+        ["changed"],
+        [*"abc"],
+        ["a", "changed"],
+    )
+    team.approve(held)
     run.ended()
-    assert office.emailed == ["a", "changed", "c"]
-    assert statuses(team, first) == ["done", "not needed", "moved"]
+    assert statuses(team, first) == ["done", "not needed", "done"]
 
 
 @pytest.mark.parametrize(("to", "status"), [("bounce", "failed"), ("flaky", "unknown")])
@@ -146,11 +119,10 @@ def test_after_a_write_goes_wrong_the_rest_must_be_confirmed_again(team, office,
     )
     team.edit(run.card().items[2], to="z")
     team.approve(first := run.card())
-    second = run.card()
-    assert (listed(second), "b" in office.emailed) == (["b", "z"], False)
-    assert "confirmed again" in second.items[0].asked_again
-    assert statuses(team, first) == [status, "moved", "moved"]
-    team.approve(second)
+    held = run.card()
+    assert (statuses(team, first), "b" in office.emailed) == ([status, "waiting", "waiting"], False)
+    assert ("gone through" in held.holds[0].reason) == (status == "unknown")
+    team.approve(held, carry_on="once")
     assert run.outcomes()[1:] == ["ok", "ok"]
 
 
@@ -158,7 +130,7 @@ def test_a_delete_does_not_outlive_a_backup_that_a_rule_allowed(team, office):
     team.start('[[rules]]\ntools = ["send_email"]\naction = "allow"', tools=office.tools)
     run = team.ask(Calls(refund(1, 1), email("bounce"), refund(2, 1)))
     team.approve(run.card())
-    assert (listed(run.card()), len(office.done)) == ([2], 1)
+    assert (len(run.card().waiting), len(office.done)) == (1, 1)
 
 
 def test_different_approvers_get_separate_cards_and_a_decline_on_one_reopens_the_other(team, office):
@@ -175,7 +147,7 @@ def test_different_approvers_get_separate_cards_and_a_decline_on_one_reopens_the
     again = run.card()
     assert (listed(again), office.done) == ([1, 2, 3], [])
     team.approve(again, DAN)
-    assert (run.outcomes(), len(run.cards())) == (["declined", "ok"] * 3, 3)
+    assert (run.outcomes(), len(run.cards())) == (["declined", "ok"] * 3, 2)
 
 
 def test_direct_writes_in_one_reply_share_a_card(team, office):
@@ -206,10 +178,10 @@ def test_a_rehearsal_ends_at_a_read_that_must_happen_only_once(team, office, set
     assert (listed(card), office.reads, bool(card.card.incomplete)) == (["a", "b"], [], True)
 
 
-@pytest.mark.parametrize("limit", ["script_calls = 3", "run_calls = 4", "run_approvals = 3"])
-def test_a_list_stops_at_the_caps_and_says_so(team, office, limit):
-    team.start(f"[limits]\n{limit}", tools=office.tools)
-    run = team.ask(emails_to(*"abcde"))
+@pytest.mark.parametrize("limit", ["script_calls = 4", "run_calls = 5", "run_approvals = 3"])
+def test_a_list_stops_at_the_caps_and_says_so_once_its_script_has_written(team, office, limit):
+    team.start(f'[limits]\n{limit}\n[[rules]]\ntools = ["refund"]\naction = "allow"', tools=office.tools)
+    run = team.ask(script(f"for each in {[refund(1, 1), *map(email, 'abcde')]!r}: call(*each)"))
     card = run.card()
     assert (listed(card), "limit" in card.card.incomplete) == (["a", "b", "c"], True)
     team.approve(card)
@@ -221,7 +193,7 @@ def test_a_list_stops_at_the_caps_and_says_so(team, office, limit):
 def test_calls_that_use_an_earlier_result_stop_at_the_caps_too(team, office, limit):
     team.start(f'[limits]\n{limit}\nscript_cpu = "1h"\nscript_time = "1h"', tools=office.tools)
     code = 'id = call("send_email", {"to": "a"})["result"]\nwhile call("lookup", {"key": id})["ok"]: pass'
-    assert listed(team.ask(script(code)).card()) == ["a"]
+    assert (team.ask(script(code)).outcomes(), office.done) == (["cancelled"], [])
 
 
 @pytest.mark.parametrize("rest", ["1 / 0", "import threading; threading.Event().wait()"])
@@ -264,7 +236,7 @@ STATEMENTS = [
     'call("send_email", {{"to": "p{n}"}})',
     'last = call("send_email", {{"to": "p{n}", "body": str(random.random())}}).get("result")',
     'call("send_email", {{"to": call("lookup", {{"key": "k{n}"}})["result"]}})',
-    'call("send_email", {{"to": "q{n}", "body": f"{{last}}"}})',
+    'call("send_email", {{"to": "q{n}", "body": f"{{last}}".upper()}})',
     'for order in range({n}): call("refund", {{"order": order, "amount": {n}}})',
     'if last: call("refund", {{"order": {n}, "amount": 0.5}})',
     'if not call("send_email", {{"to": "bounce", "body": "{n}"}})["ok"]: call("send_email", {{"to": "r"}})',

@@ -258,7 +258,7 @@ FAULTS = {
     ),
     skip_the_second_write: (
         "unconfirmed after an earlier write",
-        (plans, "hold_if_step_skipped", do_nothing),
+        (plans.Plan, "skipped_before", lambda *_: []),
     ),
     make_the_tool_idempotent_after_a_crash: (
         "a call ran twice",
@@ -279,7 +279,6 @@ FAULTS = {
     untick_the_first_write_after_a_vote: (
         "unconfirmed after an earlier write",
         (voting, "ask_again_after", do_nothing),
-        (plans, "_is_decided_knowing", lambda *_: True),
     ),
 }
 

@@ -19,7 +19,7 @@ from sayso_sandbox.protocol import MAX_ARGUMENT_BYTES, Call, Load, SavedFile
 )
 def test_a_call_arrives_as_it_was_made(sandbox, source, name, arguments):
     calls, end = sandbox.run(f"call({source})")
-    assert (calls, end.status) == ([Call(name, arguments, busy=False, tainted=False)], "ok")
+    assert (calls, end.status) == ([Call(name, arguments, busy=False)], "ok")
 
 
 def test_huge_and_deep_arguments_arrive_as_calls_to_refuse(sandbox):

@@ -1,8 +1,10 @@
-"""A script does the same thing every time, and a rehearsal never guesses."""
+"""A script does the same thing every time, and a rehearsal goes on as success would."""
+
+import json
 
 import pytest
 
-from sayso_sandbox.protocol import PLACEHOLDER_MARKER
+from sayso_sandbox.protocol import COMPUTED, PLACEHOLDER_MARKER, reference_marker
 from support.sidecar import running_sidecar
 
 DRIFTING = """
@@ -95,58 +97,84 @@ def test_a_placeholder_may_be_stored_indexed_shown_and_totalled(sandbox):
         placeholder,
         rehearsal=True,
     )
-    assert (end.status, [call.tainted for call in calls]) == ("ok", [False, False])
+    assert (end.status, calls[1].arguments) == ("ok", '{"to": "ann"}')
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        "p == 'sent'",
-        "'sent' != p",
-        "p['n'] > 1",
-        "not p",
-        "list(p)",
-        "len(p)",
-        "'a' in p",
-        "p in {'a'}",
-        "p + 1 > 2",
-        "not 7 % p",
-        "int(p)",
-        "str(p).lower() == 'sent'",
-        "'error' in f'{p}'",
-        "p.items()",
-        "{**p}",
-        "isinstance(p, dict)",
-        "isinstance(p, __import__('collections').abc.Mapping)",
-        "load(p)",
-    ],
-)
-def test_depending_on_a_placeholder_stops_the_rehearsal_for_good(sandbox, use):
+def rehearsed(sandbox, expression, **options):
+    """What the expression comes to, where `p` is the result of archiving for the team."""
+    code = "import decimal, json, urllib.parse\np = call('archive_mailbox', {'for': 'team'})['result']\n"
+    calls, end = sandbox.run(f"{code}call('t', {expression})", placeholder, rehearsal=True, **options)
+    assert (end.status, end.error) == ("ok", "")
+    return json.loads(calls[1].arguments), end.guesses
+
+
+SUCCESS = [
+    "bool(p and p['id'] and p.get('url') is not None)",
+    "p['status'] == 'complete' and p['status'] != 'failed' and 'archived' == p['state'].lower()",
+    "p['plan'] == 'team' and p['status_code'] == 201 and p['status_code'] != 500",
+    "p['status'] in ('error', 'done') and p['status'] in {'ok'} and p['status'] not in {'bounced'}",
+    "'id' in p and 'error' not in p and not p.get('errors') and not [*p['warnings']]",
+    "isinstance(p, dict) and p['count'] > 0 and len(p['rows']) != 0 and not p['has_more']",
+]
+
+
+def test_a_test_of_a_result_goes_as_success_would(sandbox):
+    assert rehearsed(sandbox, f"[{', '.join(SUCCESS)}]") == ([True] * len(SUCCESS), 0)
+
+
+def test_a_known_shape_or_an_earlier_result_settles_a_test(sandbox):
+    known = {"shape": {"link": "string", "n": "integer"}, "example": {"link": "x", "tier": "gold"}}
+    tests = (
+        "p.get('url'), 'link' in p, isinstance(p['n'], str), p['tier'] == 'gold', p['tier'] == 'tin', [*p]"
+    )
+    assert rehearsed(sandbox, f"[{tests}]", known=known) == (
+        [None, True, False, True, False, ["link", "n", "tier"]],
+        0,
+    )
+
+
+def test_a_guess_is_the_same_at_one_place_and_can_be_flipped(sandbox):
+    tests = "[[p['tier'] == 'gold', p['size'] > 9] for _ in 'ab']"
+    assert rehearsed(sandbox, tests) == ([[True, True]] * 2, 2)
+    assert rehearsed(sandbox, tests, flipped=(1,)) == ([[True, False]] * 2, 2)
+
+
+def test_a_placeholder_used_whole_or_as_text_says_where_it_came_from(sandbox):
+    whole, text = (reference_marker(1, ("a", 0), whole) for whole in (True, False))
+    wholes = ["x", "int(x)", "x.strip()", "p.get('a')[0] or p['b']"]
+    texts = [
+        "str(x)",
+        "f'{x}'",
+        "'' + x + ''",
+        "'{}'.format(x)",
+        "'%s' % x",
+        "''.join([x])",
+        "urllib.parse.quote(f'{x}'+'')",
+    ]
+    found, _ = rehearsed(sandbox, f"[{', '.join(wholes + texts)}] if (x := p['a'][0]) else None")
+    assert found == [whole] * len(wholes) + [text] * len(texts)
+
+
+def test_what_is_computed_from_a_placeholder_is_no_reference(sandbox):
+    uses = [
+        "p",
+        "p['a'].upper()",
+        "p['a'][:8]",
+        "f\"{p['a']:.2f}\"",
+        "round(100 - 2 * p['a'])",
+        "float(p['a'])",
+        "decimal.Decimal(p['a'])",
+        "repr(p['a'])",
+    ]
+    assert rehearsed(sandbox, f"[{', '.join(uses)}]")[0] == [COMPUTED] * len(uses)
+
+
+@pytest.mark.parametrize("use", ["list(p)", "p.items()", "{**p}", "range(p['n'])", "load(p)"])
+def test_a_rehearsal_stops_for_good_where_there_is_nothing_to_guess_from(sandbox, use):
     code = f"p = call('send')['result']\ntry: {use}\nexcept BaseException: pass\nfinally: call('after')"
     calls, end = sandbox.run(code, placeholder, rehearsal=True)
     assert (len(calls), end.status) == (1, "stopped")
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "p",
-        "'t', p",
-        "'t', {'a': [{'id': p['id']}]}",
-        "'t', {'text': f'Sent {p:.3}'.upper()}",
-        "'t', {'text': 'x' * 2**21 + str(p)}",
-        "'t', {'url': urllib.parse.quote(f'/orders/{p}')}",
-        "'t', {'id': json.dumps(p)}",
-        "'t', {'id': str(p)[:8]}",
-        "'t', {'amount': round(100 - 2 * p)}",
-    ],
-)
-def test_a_call_that_contains_a_placeholder_is_tainted(sandbox, source):
-    code = f"import json, urllib.parse\np = call('send')['result']\ncall({source})"
-    calls, _ = sandbox.run(code, placeholder, rehearsal=True)
-    assert [call.tainted for call in calls] == [False, True]
-
-
 def test_the_marker_means_nothing_outside_a_rehearsal(sandbox):
-    requests, end = sandbox.run(f"call('t', {{'a': '{PLACEHOLDER_MARKER}'}}); load('{PLACEHOLDER_MARKER}')")
-    assert (requests[0].tainted, end.status) == (False, "ok")
+    assert sandbox.run(f"load('{PLACEHOLDER_MARKER}')")[1].status == "ok"

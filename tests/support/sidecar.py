@@ -24,12 +24,12 @@ class RunningSidecar:
     process: subprocess.Popen
     token: str | None = None
 
-    def start(self, code, *, seed="seed", replayed=0, resume=False, rehearsal=False, **limits):
+    def start(self, code, *, seed="seed", replayed=0, resume=False, rehearsal=False, flipped=(), **limits):
         limits = replace(LIMITS, **limits)
-        start = Start(textwrap.dedent(code), seed, STARTED_AT, limits, replayed, resume, rehearsal)
+        start = Start(textwrap.dedent(code), seed, STARTED_AT, limits, replayed, resume, rehearsal, flipped)
         return Sidecar(self.url, self.token).start(start)
 
-    def run(self, code, answer=lambda request: {"ok": True, "result": None}, **options):
+    def run(self, code, answer=lambda request: {"ok": True, "result": None}, known=None, **options):
         """Play a script through, and return its requests and its End. An answer of None is a placeholder."""
         requests = []
         with self.start(code, **options) as script:
@@ -37,7 +37,7 @@ class RunningSidecar:
                 assert event, "the script neither called nor ended"
                 requests.append(event)
                 if (envelope := answer(event)) is None:
-                    script.answer_with_placeholder()
+                    script.answer_with_placeholder(call=len(requests), **known or {})
                 else:
                     script.answer(json.dumps(envelope))
         return requests, event

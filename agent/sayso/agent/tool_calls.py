@@ -9,7 +9,7 @@ from sayso.gate import handles
 from sayso.gate.gate import Change, Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
-from sayso.gate.rehearsal import Rehearsal, Rehearsed
+from sayso.gate.rehearsal import Ended, Rehearsal
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
@@ -42,7 +42,11 @@ class Caller:
         """
         lease = self._lease
         requests = self._requests(history, reply, step)
-        journal = Journal(lease.db) if store else Journal.load(lease.db, lease.run_id, requests[0].batch)
+        journal = (
+            Journal(lease.db, lease.run_id)
+            if store
+            else Journal.load(lease.db, lease.run_id, requests[0].batch)
+        )
         outcomes: list[Outcome | Future[Outcome]] = []
         with ThreadPoolExecutor(CONCURRENT_READS, "sayso-read") as readers:
             for index, request in enumerate(requests):
@@ -110,7 +114,7 @@ class Caller:
 
 def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:
     for request in later:
-        if rehearsal.consider(request) is Rehearsed.END:
+        if isinstance(rehearsal.consider(request), Ended):
             return
 
 

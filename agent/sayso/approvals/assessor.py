@@ -51,8 +51,9 @@ class Assessor:
         self._tools = self._tools or catalogue.published(self.ledger.tx)
         return self._tools
 
-    def case(self, tool: ToolSpec, arguments: dict[str, Any]) -> Case:
-        return Case(self.policy, tool, arguments, self.ledger.run.requester, self.ledger.run.id)
+    def case(self, tool: ToolSpec, arguments: dict[str, Any], templated: bool | None = False) -> Case:
+        run = self.ledger.run
+        return Case(self.policy, tool, arguments, run.requester, run.id, templated=bool(templated))
 
     def assess(
         self,
@@ -67,6 +68,8 @@ class Assessor:
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
             case = replace(case, policy=self.policy)
+        if proposal and call and call.attempts:
+            case.fills = proposal.fingerprint  # That was settled when it began.
         asked = self._asked(case, proposal) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,
@@ -85,12 +88,16 @@ class Assessor:
     def reassess(self, proposal: Proposal) -> Verdict:
         """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
         tool = self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
-        return self.assess(self.case(tool, self.ledger.value(proposal.arguments)), proposal)
+        return self.assess(
+            self.case(tool, self.ledger.value(proposal.arguments), proposal.templated), proposal
+        )
 
     def recount(self, proposal: Proposal, verdict: Verdict | None = None) -> None:
         """Move an open or approved proposal to the state that the rules and its votes now earn it."""
         ledger = self.ledger
         match verdict or self.reassess(proposal):
+            case Refuse(code, reason) if proposal.templated:  # The real values may fare better.
+                lifecycle.move(ledger, proposal, Move.WITHDRAW, reason, code)
             case Refuse(code, reason):
                 lifecycle.move(ledger, proposal, Move.REFUSE, reason, code)
             case Allow(requirements=needed) if proposal.state == ProposalState.OPEN:
@@ -110,13 +117,13 @@ class Assessor:
     def _asked(self, case: Case, proposal: Proposal) -> Asked:
         ledger = self.ledger
         history = proposals.versions(ledger.tx, proposal.lineage) if proposal.version > 1 else [proposal]
-        others = dict.fromkeys(each.arguments for each in history if each.fingerprint != case.fingerprint)
+        others = {each.arguments: each for each in history if each.fingerprint != case.shown_fingerprint}
         # Votes are on exact arguments, and a proposal that was withdrawn has lost them.
-        live = proposal.fingerprint == case.fingerprint and proposal.state != ProposalState.WITHDRAWN
+        live = proposal.fingerprint == case.shown_fingerprint and proposal.state != ProposalState.WITHDRAWN
         votes = proposals.approvals(ledger.tx, proposal) if live else []
         return Asked(
             proposals.requirements(proposal),
-            [self.case(case.tool, ledger.value(other)) for other in others],
+            [self.case(case.tool, ledger.value(each.arguments), each.templated) for each in others.values()],
             {vote.voter: ledger.now - vote.at for vote in votes},
         )
 

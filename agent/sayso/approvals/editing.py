@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sayso.approvals import lifecycle, proposals, sweeps, voting
+from sayso import references
+from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.ledger.ledger import Ledger, open_ledger
@@ -15,9 +16,10 @@ from sayso.policy.people import said_to_them
 from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
-from sayso.store.tables import Proposal, Vote
+from sayso.store.tables import Card, Proposal, Vote
 from sayso.tools.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import ToolSpec
+from sayso.tools.templates import validate_template
 
 
 def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, text: str) -> Refused | None:
@@ -25,13 +27,14 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
     with db.read() as tx:
         found = tx.find(Proposal, proposal_id) if proposal_id.isprintable() else None
         tool = catalogue.published(tx).get(found.tool) if found else None
+        before = tx.payload(found.run_id, found.arguments) if found else None
     if not found:
         return voting.refuse_click(db, "", user, voting.UNKNOWN_CARD)
     if not tool:
         why = f"The tool {found.tool} is not available at the moment, so an edit cannot be checked."
         return Refused(Cause.UNAVAILABLE, why)
     try:
-        arguments = validate(tool, parse(text))
+        arguments = _template(tool, parse(text), before) if found.templated else validate(tool, parse(text))
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
     with open_ledger(db, found.run_id) as ledger:
@@ -59,6 +62,7 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
     shown = proposals.on_card(ledger.tx, earlier.card_id)
     lifecycle.void(ledger, _overtaken(ledger, earlier, shown), earlier.card_id)
     voting.ask_again_after(ledger, earlier, shown, "put back as it was")
+    _ask_other_cards_again(ledger, earlier, "put back as it was")
     if edited.call_id != earlier.call_id:
         with ledger.changing(earlier, EventKind.PROPOSAL_CLAIMED):
             earlier.call_id = edited.call_id
@@ -85,6 +89,27 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict
     return {
         name: side for name, side in sides.items() if len(side) == 1 or repr(side["from"]) != repr(side["to"])
     }
+
+
+def _template(tool: ToolSpec, edited: dict[str, Any], before: Any) -> dict[str, Any]:
+    had = {(each.source, each.path) for each in references.within(before)}
+    if not had.issuperset((each.source, each.path) for each in references.within(edited)):
+        raise InvalidArguments("An edit can keep or remove a reference, and cannot add one.")
+    return validate_template(tool, edited)
+
+
+def _ask_other_cards_again(ledger: Ledger, changed: Proposal, how: str) -> None:
+    """The later calls of its plan rest on it, and may reference it, whichever card they are on."""
+    tx, key = ledger.tx, changed.asked_fingerprint
+    planned = [step.key for step in steps.load(tx, changed.run_id, tx.get(Card, changed.card_id).plan)]
+    earlier = set(planned[: planned.index(key) + 1]) if key in planned else {key}
+    for later in proposals.listed(tx, changed.run_id, changed.batch):
+        if later.card_id != changed.card_id and later.asked_fingerprint not in earlier:
+            votes = proposals.approvals(tx, later) if later.state in Move.REOPEN.sources else []
+            lifecycle.void(ledger, votes, later.card_id)
+            why = f"An earlier call on another card, {changed.tool}, was {how}."
+            if votes or later.templated:
+                lifecycle.move_all(ledger, [later], Move.REOPEN if votes else Move.HOLD, why)
 
 
 def _overtaken(ledger: Ledger, restored: Proposal, shown: list[Proposal]) -> list[Vote]:
@@ -118,25 +143,32 @@ def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused 
 def _replace(
     assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
 ) -> Refused | None:
-    ledger, case = assessor.ledger, assessor.case(tool, arguments)
+    ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated)
     if case.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
     if isinstance(verdict := assessor.assess(case, proposal), Refuse):
         return Refused(Cause.NOT_ALLOWED, verdict.reason)
     needed = verdict.requirements
     previewed = bool(proposal.preview) or any(requirement.preview for requirement in needed)
-    candidate = Candidate(case, needed, verdict.charge, previewed, proposal.step, proposal.call_id, proposal)
+    if previewed and case.unknown:
+        return Refused(
+            Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
+        )
+    candidate = Candidate(case, needed, verdict.charge, previewed, proposal.call_id, proposal)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
     lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)
     voting.ask_again_after(ledger, proposal, proposals.on_card(ledger.tx, proposal.card_id), "edited")
+    _ask_other_cards_again(ledger, proposal, "edited")
     if proposals.audience(needed) == proposals.audience(proposals.requirements(proposal)):
         expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in needed))
-        place = proposal.card_id, proposal.position, proposal.batch, proposal.plan
-        lifecycle.open_proposal(ledger, candidate, *place, expires_at)
+        lifecycle.open_proposal(
+            ledger, candidate, proposal.card_id, proposal.position, proposal.batch, expires_at
+        )
         if proposals.approvals(ledger.tx, proposal):
             ledger.notify(Kind.REMINDER, proposal.card_id)  # Their votes were on the old version.
     else:
-        lifecycle.open_cards(ledger, proposal.batch, [candidate], proposal.plan, None)
+        card = ledger.tx.get(Card, proposal.card_id)
+        lifecycle.open_cards(ledger, proposal.batch, [candidate], card.plan, card.asked_by, None)
     if previewed:
         ledger.wake()  # Only a worker can compute the new dry run.
     return None

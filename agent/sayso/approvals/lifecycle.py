@@ -43,11 +43,12 @@ class Move(Enum):
     PREPARE = (State.PREPARING,), State.OPEN, EventKind.PROPOSAL_PREPARED, Effect.ASK
     APPROVE = (State.OPEN,), State.APPROVED, EventKind.PROPOSAL_APPROVED, Effect.SHOW | Effect.WAKE
     REOPEN = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_REOPENED, Effect.ASK | Effect.REMIND
+    HOLD = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_HELD, Effect.ASK
     USE = (State.APPROVED,), State.USED, EventKind.PROPOSAL_USED, Effect.NONE
     REPLACE = (State.OPEN, State.WITHDRAWN), State.REPLACED, EventKind.PROPOSAL_REPLACED, Effect.ASK
     DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
     RESTORE = (State.REPLACED,), State.OPEN, EventKind.PROPOSAL_RESTORED, Effect.ASK
-    WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE
+    WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE | Effect.WAKE
     DECLINE = (State.OPEN,), State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
     EXPIRE = (State.OPEN,), State.EXPIRED, EventKind.PROPOSAL_EXPIRED, Effect.CLOSE | Effect.WAKE
     BOUNCE = UNUSED[:2], State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
@@ -86,7 +87,7 @@ def move(
         elif how is not Move.USE:
             proposal.decided_at = ledger.now
             proposal.refusal, proposal.refusal_code = ledger.put(why) if why else None, code
-        if how is Move.REOPEN:
+        if how in (Move.REOPEN, Move.HOLD):
             proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
     if Effect.RELEASE in how.effects:
         budgets.release(ledger.tx, proposal.lineage)
@@ -132,14 +133,18 @@ class Candidate:
     requirements: Sequence[Requirement]
     charge: Charge | None
     previewed: bool
-    step: int | None = None
     call_id: CallId | None = None
     earlier: Proposal | None = None
     """The version that it replaces."""
 
 
 def open_cards(
-    ledger: Ledger, batch: CallId, candidates: Sequence[Candidate], plan: str | None, incomplete: str | None
+    ledger: Ledger,
+    batch: CallId,
+    candidates: Sequence[Candidate],
+    plan: str | None,
+    asked_by: int | None,
+    incomplete: str | None,
 ) -> None:
     """Ask about the candidates, on one card for each audience."""
     groups: dict[frozenset[object], list[Candidate]] = {}
@@ -151,12 +156,14 @@ def open_cards(
             id=new_id("card"),
             run_id=ledger.run.id,
             incomplete=incomplete if len(candidates) > 1 else None,
+            plan=plan,
+            asked_by=asked_by,
             created_at=ledger.now,
             remind_at=ledger.now + lifetime * REMIND_AFTER,
         )
         ledger.insert(card, EventKind.CARD_OPENED)
         for position, candidate in enumerate(group, 1):
-            open_proposal(ledger, candidate, card.id, position, batch, plan, ledger.now + lifetime)
+            open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime)
         # A card with dry runs is shown once they have been computed.
         if not any(candidate.previewed for candidate in group):
             ledger.notify(Kind.CARD, card.id)
@@ -168,7 +175,6 @@ def open_proposal(
     card_id: str,
     position: int,
     batch: CallId,
-    plan: str | None,
     expires_at: float,
 ) -> None:
     case, id = candidate.case, new_id("prop")
@@ -180,11 +186,10 @@ def open_proposal(
         lineage=candidate.call_id or id,
         batch=batch,
         call_id=candidate.call_id,
-        plan=plan,
-        step=candidate.step,
         tool=case.tool.name,
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
+        templated=bool(case.unknown) or None,
         asked_fingerprint=case.asked_fingerprint,
         fingerprint=case.fingerprint,
         requirements=[each.model_dump(mode="json") for each in candidate.requirements],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sayso import references
 from sayso.policy.rules import Requirement
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Proposal, Vote
@@ -27,6 +28,16 @@ def listed(tx: Transaction, run_id: str, batch: str, **which: str) -> list[Propo
     gone = (ProposalState.REPLACED, ProposalState.DISCARDED, ProposalState.LAPSED)
     found = tx.where(Proposal, run_id=run_id, batch=batch, **which)
     return [proposal for proposal in found if not proposal.call_id and proposal.state not in gone]
+
+
+def referencing(tx: Transaction, shown: Iterable[Proposal], sources: Iterable[Proposal]) -> list[Proposal]:
+    """Those of a card's proposals that reference one of the sources, directly or through others."""
+    keys, found = {each.asked_fingerprint for each in sources}, []
+    for each in shown if keys else ():
+        if each.templated and keys & references.sources(tx.payload(each.run_id, each.arguments)):
+            keys.add(each.asked_fingerprint)
+            found.append(each)
+    return found
 
 
 def approvals(tx: Transaction, proposal: Proposal) -> list[Vote]:

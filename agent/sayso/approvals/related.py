@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.approvals import steps
 from sayso.store.database import Database
 from sayso.store.states import ProposalState
 from sayso.store.tables import Card, Proposal, cards
@@ -28,21 +29,27 @@ def related_cards(db: Database, card_id: str) -> Related:
             sa.select(cards.c.id).where(cards.c.run_id == run_id, cards.c.id != card_id)
         ).first():
             return Related(None, [], [])
-        everything = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: (each.step or 0, each.id))
+        plans = {card.id: card.plan for card in tx.where(Card, run_id=run_id)}
+        order = {step.key: number for number, step in enumerate(steps.load(tx, run_id, plans[card_id]))}
+        everything = tx.where(Proposal, run_id=run_id)
+
+    def place(proposal: Proposal) -> int:
+        return order.get(proposal.asked_fingerprint, 0)
+
+    def precedes(one: Proposal, other: Proposal) -> bool:
+        if plans[one.card_id] == plans[other.card_id] and one.batch == other.batch:
+            return place(one) < place(other)
+        return one.call_id is not None  # It is the call at which the run has stopped.
+
+    everything.sort(key=lambda each: (place(each), each.id))
     here = [each for each in everything if each.card_id == card_id]
     elsewhere = [each for each in everything if each.card_id != card_id]
     approved = [each for each in here if each.state == ProposalState.APPROVED]
     undecided = (each for each in elsewhere if each.state in (ProposalState.OPEN, ProposalState.PREPARING))
-    waits_for = next((each.card_id for each in undecided if approved and _precedes(each, approved[-1])), None)
+    waits_for = next((each.card_id for each in undecided if approved and precedes(each, approved[-1])), None)
     may_wait = [each.card_id for each in elsewhere if each.state == ProposalState.APPROVED]
     moved_to, moved_from = _cards_with(elsewhere, here, +1), _cards_with(elsewhere, here, -1)
     return Related(waits_for, moved_to, list(dict.fromkeys(may_wait + moved_from)))
-
-
-def _precedes(one: Proposal, other: Proposal) -> bool:
-    if one.plan == other.plan and one.batch == other.batch:
-        return (one.step or 0) < (other.step or 0)
-    return one.call_id is not None  # It is the call at which the run has stopped.
 
 
 def _cards_with(elsewhere: list[Proposal], here: list[Proposal], later_by: int) -> list[str]:

@@ -1,24 +1,32 @@
 """Cards as they stand now, with everything that is needed to show one."""
 
 import time
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
+from itertools import count, product
+from string import ascii_uppercase
 from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.approvals import voting
+from sayso import references
+from sayso.approvals import steps, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.steps import Step
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue
 from sayso.policy.assess import counting
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement
+from sayso.references import Reference
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Call, Card, Proposal, Run, Vote, calls, proposals, runs
+from sayso.store.tables import Call, Card, Hold, Proposal, Run, Vote, calls, proposals, runs
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
@@ -86,6 +94,30 @@ class Item:
     """The name of the last person to edit it."""
     reason: str
     """What the person who declined it wrote."""
+    templated: bool = False
+    """Its arguments hold references; see `references.pieces`. Once it has run, they are the real values."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A call that is referenced from a card, and is not on it."""
+
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+    templated: bool
+    status: Status | None
+    """On its own card. None if a rule allows it."""
+    card_id: str | None
+
+
+@dataclass(frozen=True)
+class HoldView:
+    hold: Hold
+    reason: str
+    """What went wrong. It may hold a tool's or a person's words."""
+    ticket: str
+    """It counts only while it is also the card's."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +128,33 @@ class CardView:
     task: str
     items: list[Item]
     requester_name: str
+    sources: list[Source] = field(default_factory=list)
+    later: dict[str, int] = field(default_factory=dict)
+    """By tool, how many calls of its plan will be asked about when they are made."""
+    holds: list[HoldView] = field(default_factory=list)
+    """Oldest first."""
+
+    def label_of(self, reference: Reference) -> str:
+        """For example "url from 1". A call that is not on the card goes by a letter, or by several."""
+        return f"{reference.name} from {self.names.get(reference.source, '?')}"
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By key, what the card calls each item and source."""
+        numbers = {item.proposal.asked_fingerprint: str(item.proposal.position) for item in self.items}
+        letters = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
+        return numbers | dict(zip((source.key for source in self.sources), letters, strict=False))
+
+    def with_referencing(self, numbers: Iterable[int]) -> set[int]:
+        """These calls, and those that reference them, directly or through others."""
+        found, keys = set(numbers), set[str]()
+        for item in self.items:
+            if item.proposal.position in found or (
+                item.templated and keys & references.sources(item.arguments)
+            ):
+                found.add(item.proposal.position)
+                keys.add(item.proposal.asked_fingerprint)
+        return found
 
     @property
     def waiting(self) -> list[Item]:
@@ -116,7 +175,44 @@ def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
         people, tools = People.stored(tx, in_force.read(tx).config), catalogue.published(tx)
         items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
         task = tx.payload(run.id, run.task) or ""
-        return CardView(card, voting.ticket_of(card), run, task, items, people.name(run.requester))
+        planned = steps.load(tx, run.id, card.plan)
+        later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
+        holds = [
+            HoldView(hold, tx.payload(run.id, hold.reason) or "", f"{card.id}.{hold.revision}")
+            for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
+        ]
+        sources = _sources(tx, run, items, planned)
+        return CardView(
+            card, voting.ticket_of(card), run, task, items, people.name(run.requester), sources, later, holds
+        )
+
+
+def _sources(tx: Transaction, run: Run, items: list[Item], planned: list[Step]) -> list[Source]:
+    wanted = {key for item in items if item.templated for key in references.sources(item.arguments)}
+    here = {item.proposal.asked_fingerprint for item in items if item.status != Status.MOVED}
+    found = []
+    for step in reversed(planned):  # So that the sources of a source are found too.
+        if step.key not in wanted or step.key in here:
+            continue
+        asked = tx.where(Proposal, run_id=run.id, asked_fingerprint=step.key, batch=items[0].proposal.batch)
+        source = Source(step.key, step.tool, step.arguments or {}, step.templated, None, None)
+        if asked and step.role == "asked":
+            last = versions(tx, max(asked, key=lambda each: each.created_at).lineage)[-1]
+            source = Source(
+                step.key, step.tool, *_arguments(tx, last), _status(tx, run, last)[0], last.card_id
+            )
+        found.append(source)
+        wanted |= references.sources(source.arguments) if source.templated else set()
+    return found[::-1]
+
+
+def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], bool]:
+    """As they were shown, or with the real values once it has run; and whether they hold references."""
+    if proposal.templated and proposal.state == ProposalState.USED:
+        return tx.payload(
+            proposal.run_id, tx.get(Call, proposal.call_id or "").executed_arguments
+        ) or {}, False
+    return tx.payload(proposal.run_id, proposal.arguments) or {}, bool(proposal.templated)
 
 
 def card_of_proposal(db: Database, proposal_id: str) -> Card | None:
@@ -170,7 +266,7 @@ def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit
 
 
 def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
-    arguments = tx.payload(run.id, proposal.arguments) or {}
+    arguments, templated = _arguments(tx, proposal)
     original = versions(tx, proposal.lineage)[0] if proposal.edited_by else None
     votes = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in votes if vote.decision == Decision.APPROVE}
@@ -183,7 +279,11 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         status=status,
         detail=detail,
         asked_again=tx.payload(run.id, proposal.asked_again),
-        changes=differences(tx.payload(run.id, original.arguments) or {}, arguments) if original else {},
+        changes=differences(
+            tx.payload(run.id, original.arguments) or {}, tx.payload(run.id, proposal.arguments) or {}
+        )
+        if original
+        else {},
         tallies=[
             Tally(
                 each,
@@ -196,6 +296,7 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
         reason=next((tx.payload(run.id, vote.reason) or "" for vote in votes if vote.reason), ""),
+        templated=templated,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from sayso.approvals import lifecycle, proposals, sweeps
 from sayso.approvals.assessor import Assessor
@@ -17,7 +18,7 @@ from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import Decision, EventKind, ProposalState
-from sayso.store.tables import Card, Draft, Proposal, Vote
+from sayso.store.tables import Card, Draft, Hold, Proposal, Vote
 from sayso.store.transaction import Transaction
 
 MAX_REASON = 3000
@@ -27,6 +28,9 @@ UNKNOWN_CARD = Refused(
 
 _STALE = Refused(Cause.STALE, "This card has changed since you saw it. Read it again, then decide.")
 _REPEATED = Refused(Cause.REPEATED, "You have already approved this request.")
+_UNREAD = Refused(
+    Cause.NOT_ALLOWED, "You had not approved this before. Read it on its card, and decide there."
+)
 _NOT_OPEN = {
     ProposalState.PREPARING: (
         Cause.UNAVAILABLE,
@@ -56,6 +60,8 @@ class Click:
     """The numbers of the calls to decline, besides those that the person's draft holds."""
     key: str | None = None
     """A click that is handled again with the same key is counted once."""
+    carry_on: Literal["once", "always"] | None = None
+    """It approves from a hold's message, which shows no calls. "always" is also past more such mishaps."""
 
 
 @dataclass
@@ -135,6 +141,7 @@ def record_vote(
     decision: Decision,
     reason: str = "",
     key: str | None = None,
+    despite: list[str] | None = None,
 ) -> None:
     ledger = assessor.ledger
     vote = Vote(
@@ -148,6 +155,7 @@ def record_vote(
         reason=ledger.put(reason) if reason else None,
         at=ledger.now,
         click=key,
+        despite=despite,
     )
     ledger.insert(vote, EventKind(f"vote.{decision}"), actor=user)
     ledger.notify(Kind.CARD, proposal.card_id)
@@ -230,6 +238,10 @@ class _Ballot:
             for each in self._shown
             if not click.approve or each.position in click.unticked or each.lineage in drafted
         }
+        unwanted |= {
+            each.position: each
+            for each in proposals.referencing(self._ledger.tx, self._shown, unwanted.values())
+        }
         # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
         wanted = [each for each in self._open() if each.position not in unwanted]
         self._decline_open(unwanted.values())
@@ -237,8 +249,13 @@ class _Ballot:
             ask_again_after(self._ledger, unwanted[counted.declined[0]], self._shown, "declined")
             self._decline_open(unwanted.values())  # Approved ones that have just been reopened.
             counted.declined.sort()
+        # What was approved before the last hold was shown as settled, so the click was not meant for it.
+        held_at = max((hold.at for hold in self._ledger.tx.where(Hold, card_id=self._card_id)), default=0)
         for each in unwanted.values():
-            if each.state in (ProposalState.APPROVED, ProposalState.USED):
+            if (
+                each.state in (ProposalState.APPROVED, ProposalState.USED)
+                and (each.decided_at or 0) >= held_at
+            ):
                 counted.missed[each.position] = why_closed(self._ledger.tx, each)
         for each in filter(self._may_vote, wanted):
             self._approve(each)
@@ -274,9 +291,25 @@ class _Ballot:
     def _approve(self, proposal: Proposal) -> None:
         click = self._click
         if all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
-            record_vote(self._assessor, proposal, click.user, Decision.APPROVE, key=click.key)
+            if (despite := self._carried_on(proposal) if click.carry_on else []) is None:
+                self._counted.missed[proposal.position] = _UNREAD
+                return
+            record_vote(
+                self._assessor, proposal, click.user, Decision.APPROVE, "", click.key, despite or None
+            )
             self._assessor.recount(proposal)
             self._counted.approved.append(proposal.position)
+
+    def _carried_on(self, proposal: Proposal) -> list[str] | None:
+        """The tools whose mishaps this approval will outlast. None if its person has never read the call."""
+        tx, click = self._ledger.tx, self._click
+        if not (
+            earlier := tx.where(Vote, proposal_id=proposal.id, voter=click.user, decision=Decision.APPROVE)
+        ):
+            return None
+        holds = tx.where(Hold, card_id=self._card_id) if click.carry_on == "always" else []
+        tools = [tool for hold in holds if click.ticket.endswith(f".{hold.revision}") for tool in hold.tools]
+        return sorted({*tools, *(tool for vote in earlier for tool in vote.despite or ())})
 
     def _decline_open(self, unwanted: Iterable[Proposal]) -> None:
         for each in unwanted:

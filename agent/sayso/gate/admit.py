@@ -14,6 +14,7 @@ from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
 from sayso.policy.cases import Case
+from sayso.policy.catalogue import call_fingerprint
 from sayso.store.states import EventKind
 from sayso.store.tables import Call
 
@@ -30,10 +31,12 @@ def admit(
     run.calls += 1
     if isinstance(case, Refuse):
         return call, record(ledger, call, None, case)
+    sent = call_fingerprint(case.tool.name, checked.sent) if checked.key else None
+    call.listed_as = checked.key if checked.key != sent else None
     # What people were asked about goes by their answer, even if a rule would now let it through.
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
-        call.lineage, call.fingerprint = listed.lineage, listed.asked_fingerprint
+        call.lineage, call.fingerprint = listed.lineage, sent
         run.approvals += 1
         ledger.insert(call, EventKind.CALL_REQUESTED)
         with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):

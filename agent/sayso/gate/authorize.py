@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
-from sayso.gate import execute, plans
+from sayso.gate import execute, holds
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
 from sayso.gate.journal import Journal
@@ -59,9 +59,10 @@ def authorize(
         return Changed()
     if isinstance(case, Refuse):
         return _refuse(ledger, call, case)
+    if holds.hold_if_off_plan(assessor, journal.plan, call):
+        proposal = proposals.latest(ledger.tx, call.lineage)
     if proposal and proposal.state in UNUSED:
         _withdraw_if_not_as_shown(ledger, proposal, case)
-        plans.hold_if_step_skipped(ledger, proposal, journal.fingerprints)
     if isinstance(verdict := assessor.assess(case, proposal, call), Refuse):
         return _refuse(ledger, call, verdict)
     if not proposal and isinstance(verdict, Allow):
@@ -70,7 +71,7 @@ def authorize(
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
         # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
         budgets.hold(ledger.tx, call.lineage or call.id, verdict.charge)
-        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, 0, call.id, proposal)
+        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
         return Unasked(candidate, verdict.rule.rehearse)
     if proposal.state == ProposalState.PREPARING:
         return Pending()
@@ -93,7 +94,7 @@ def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) ->
         alike = proposals.listed(ledger.tx, ledger.run.id, proposal.batch, tool_digest=proposal.tool_digest)
         why = "The tool's definition or target has changed since this was first asked."
         lifecycle.move_all(ledger, [proposal, *alike], Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-    elif proposal.fingerprint != case.fingerprint:
+    elif proposal.fingerprint != case.shown_fingerprint:
         why = "The tool would have used defaults that were not shown. They are shown here."
         lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
 

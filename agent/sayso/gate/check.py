@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sayso import references
 from sayso.approvals import proposals
 from sayso.gate import handles
 from sayso.gate.journal import Journal
@@ -17,6 +18,7 @@ from sayso.policy.catalogue import call_fingerprint
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
+from sayso.tools.templates import validate_template
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Checked:
     case: Case | Refuse
     proposal: Proposal | None = None
     """Where people have been asked about the call. The case then has the arguments that they were shown."""
+    sent: dict[str, Any] | None = None
+    """The arguments of a new call as its caller sent them, with the schema's defaults."""
+    key: str | None = None
+    """Of the step in the batch's plan that a new call is."""
 
     @property
     def lineage(self) -> str | None:
@@ -31,36 +37,34 @@ class Checked:
 
 
 def check(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
-    proposal = None
-    if (call := journal.get(request)) and call.lineage:
+    call, plan, proposal, sent, key = journal.get(request), journal.plan, None, None, None
+    if journal.has_asked:
         with lease.db.read() as tx:
-            proposal = proposals.latest(tx, call.lineage)
+            plan.catch_up(tx)
+            proposal = proposals.latest(tx, call.lineage) if call else None
     if not (tool := toolbox.spec(request.name)):
         return Checked(toolbox.no_such_tool(request.tool), proposal)
     try:
-        given = None if proposal else _given(lease, tool, request)
-        if given is not None and not call and journal.has_asked:
-            with lease.db.read() as tx:
-                same = call_fingerprint(tool.name, given)
-                proposal = next(
-                    iter(proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=same)), None
-                )
-        if proposal:
-            with lease.db.read() as tx:
-                shown = tx.payload(lease.run_id, proposal.arguments)
-            given = validate(tool, shown)
-        assert given is not None
-        arguments = toolbox.with_made_defaults(tool, given)
+        if not proposal:
+            sent = _sent(lease, tool, request)
+            if (
+                plan.steps
+                and not call
+                and (key := plan.key_of(call_fingerprint(tool.name, sent, request.templated)))
+            ):
+                with lease.db.read() as tx:
+                    proposal = next(
+                        iter(proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)), None
+                    )
+            if not proposal:
+                return Checked(_case(lease, toolbox, tool, sent, request.templated), None, sent, key)
+        return Checked(_shown(lease, toolbox, tool, proposal, journal), proposal, sent, key)
     except InvalidArguments as error:
         prefix = "The tool has changed, and they no longer fit: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)
-    policy, made = toolbox.in_force.last_seen, arguments is not given
-    return Checked(
-        Case(policy, tool, arguments, lease.requester, lease.run_id, given if made else None), proposal
-    )
 
 
-def _given(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
+def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     """The request's arguments, with their handles loaded. Raises InvalidArguments."""
     if request.cut_off:
         raise InvalidArguments(
@@ -71,7 +75,26 @@ def _given(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     if handles.KEY in request.payload:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
-    arguments = validate(tool, arguments)
+    arguments = (validate_template if request.templated else validate)(tool, arguments)
     if tool is RUN_SCRIPT and len(arguments["code"].encode()) > MAX_SCRIPT_BYTES:
         raise InvalidArguments(f"code: a script can be at most {MAX_SCRIPT_BYTES // 1024} KB.")
     return arguments
+
+
+def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Case:
+    """The proposal's arguments, with the references filled from the gate's own journal."""
+    with lease.db.read() as tx:
+        shown = tx.payload(lease.run_id, proposal.arguments)
+    if proposal.templated:
+        shown = journal.plan.fill(shown)
+    unfilled = bool(proposal.templated and references.holders(shown))
+    case = _case(lease, toolbox, tool, (validate_template if unfilled else validate)(tool, shown), unfilled)
+    if proposal.templated and case.fingerprint == call_fingerprint(tool.name, shown, unfilled):
+        case.fills = proposal.fingerprint
+    return case
+
+
+def _case(lease: Lease, toolbox: Toolbox, tool: ToolSpec, given: dict[str, Any], templated: bool) -> Case:
+    arguments = toolbox.with_made_defaults(tool, given)
+    unmade = None if arguments is given else given
+    return Case(toolbox.in_force.last_seen, tool, arguments, lease.requester, lease.run_id, unmade, templated)

@@ -2,12 +2,11 @@
 
 from sayso.approvals import editing, lifecycle, proposals
 from sayso.approvals.lifecycle import Move
-from sayso.gate import plans
 from sayso.ledger.ledger import Ledger
 from sayso.notices import Kind
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets
-from sayso.store.states import TURNED_DOWN, CallState, EventKind, ProposalState
+from sayso.store.states import CallState, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 
 INTERRUPTED = "It was interrupted after it had begun"
@@ -30,7 +29,6 @@ def finish(
 ) -> Outcome:
     """End the call, and return the outcome as its caller reads it. `rule` is one that has refused it."""
     run, proposal = ledger.run, proposals.latest(ledger.tx, call.lineage)
-    turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
     if proposal:
         closing = Move.CANCEL if outcome.code == Code.CANCELLED else Move.REFUSE
         lifecycle.move_all(ledger, [proposal], closing, outcome.message, outcome.code)
@@ -49,7 +47,6 @@ def finish(
         ledger.notify(Kind.UNKNOWN, call.id)
     elif not call.executed_at or outcome.code in _TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
-    plans.hold_if_step_failed(ledger, call, turned_down)
     return outcome
 
 

@@ -10,7 +10,7 @@ from sayso.gate.check import Checked, check
 from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
-from sayso.gate.rehearsal import Rehearsal
+from sayso.gate.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
@@ -20,8 +20,8 @@ from sayso.outcomes import Outcome
 from sayso.store.states import CallState, EventKind, ProposalState, RunState
 from sayso.store.tables import Call, Proposal
 
-Rehearse = Callable[[Rehearsal], None]
-"""Shows the rehearsal the calls that are expected after this one."""
+Rehearse = Callable[[Rehearsal], Rehearsal | None]
+"""Shows the rehearsal the calls that are expected after this one. It may return a better one instead."""
 Change = Callable[[Ledger], None]
 
 
@@ -36,6 +36,7 @@ class Gate:
         """Take a call as far as it can go now, short of executing. Presenting it again repeats nothing.
 
         `along_with` is committed with the call's first record, which saves it a commit of its own.
+        Raises TooBig for a call of a script that could not finish, and has changed nothing yet.
         """
         if outcome := journal.outcome(request):
             return outcome
@@ -57,7 +58,7 @@ class Gate:
             elif isinstance(step, Changed):
                 checked = check(lease, toolbox, request, journal)
             elif isinstance(step, Unasked):
-                self._ask(request, journal, step, rehearse)
+                self._ask(call, journal, step, rehearse)
             elif isinstance(step, Unconfirmed):
                 dry_run = previews.compute(lease, toolbox, step.proposal)
             else:
@@ -84,13 +85,23 @@ class Gate:
             case CallState.FINISHED:
                 return call, stored_outcome(ledger, call)
 
-    def _ask(self, request: Request, journal: Journal, unasked: Unasked, rehearse: Rehearse) -> None:
-        rehearsal = Rehearsal(self.lease, self.toolbox, journal, unasked.candidate)
+    def _ask(self, call: Call, journal: Journal, unasked: Unasked, rehearse: Rehearse) -> None:
+        lease, plan = self.lease, journal.plan
+        with lease.db.read() as tx:
+            plan.catch_up(tx)
+        rehearsal = Rehearsal(
+            lease, self.toolbox, journal, call, unasked.candidate, earlier_reads(lease, journal, call)
+        )
         if unasked.rehearse:
-            rehearse(rehearsal)
-        with self.lease.ledger() as ledger:
-            plan = ledger.put(rehearsal.writes)
-            lifecycle.open_cards(ledger, request.batch, rehearsal.candidates, plan, rehearsal.incomplete)
+            rehearsal = rehearse(rehearsal) or rehearsal
+        if rehearsal.cap and call.script_id and not plan.has_written:
+            raise TooBig(rehearsal)
+        with lease.ledger() as ledger:
+            with ledger.changing(call, EventKind.CALL_PLANNED):
+                call.plan = ledger.put([vars(step) for step in plan.revised(call, rehearsal.planned())])
+            lifecycle.open_cards(
+                ledger, call.batch, rehearsal.candidates, call.plan, call.position, rehearsal.incomplete
+            )
 
 
 def _unprepared(ledger: Ledger) -> list[Proposal]:

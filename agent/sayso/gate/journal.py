@@ -3,6 +3,7 @@
 from typing import Self
 
 from sayso.canonical import digest
+from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
 from sayso.outcomes import Code, Outcome
 from sayso.store.database import Database
@@ -15,16 +16,16 @@ class Diverged(Exception):
 
 
 class Journal:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, run_id: str) -> None:
         self._db = db
+        self.plan = Plan(run_id)
         self._calls: dict[str, Call] = {}
-        self.fingerprints: set[str] = set()
         self.has_asked = False
         """Whether a call has needed approval, and so later ones may be listed."""
 
     @classmethod
     def load(cls, db: Database, run_id: str, batch: str) -> Self:
-        journal = cls(db)
+        journal = cls(db, run_id)
         with db.read() as tx:
             for call in tx.where(Call, run_id=run_id, batch=batch, rehearsal=False):
                 journal.add(call)
@@ -41,8 +42,7 @@ class Journal:
     def add(self, call: Call) -> None:
         self._calls[call.id] = call
         self.has_asked |= call.lineage is not None
-        if call.fingerprint:
-            self.fingerprints.add(call.fingerprint)
+        self.plan.note(call)
 
     def get(self, request: Request) -> Call | None:
         """The request's call, as it was when it was last seen."""

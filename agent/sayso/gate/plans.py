@@ -1,79 +1,189 @@
-"""A delete must not outlive its backup: a list is approved trusting that its earlier writes happen."""
+"""Following a batch through its plan: which step a call is, and what fills the references of the rest."""
 
-from collections.abc import Container
-from itertools import pairwise
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
 
-from sayso.approvals import lifecycle, proposals
+from sayso import references
+from sayso.approvals import lifecycle, proposals, steps
 from sayso.approvals.lifecycle import Move
+from sayso.approvals.steps import Step
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code
-from sayso.store.states import TURNED_DOWN, UNUSED
-from sayso.store.tables import Call, Proposal
+from sayso.policy.catalogue import call_fingerprint
+from sayso.references import Reference
+from sayso.store.states import TURNED_DOWN, CallState, EventKind
+from sayso.store.tables import Call
+from sayso.store.transaction import Transaction
 
 
-def hold_if_step_failed(ledger: Ledger, call: Call, turned_down: Proposal | None) -> None:
-    """`call` has just ended. `turned_down` is its proposal, if that was closed before the call was."""
-    may_write = call.scope == "write" or call.tool == RUN_SCRIPT.name
-    if not may_write or call.rehearsal or call.outcome in (*RAN, Code.CANCELLED):
-        return
-    rest = _listed(ledger, call.batch)
-    if script := ledger.tx.find(Call, call.batch):
-        rest += _listed(ledger, script.batch)  # The later calls of the reply that ran the script.
-    if turned_down:
-        rest = [each for each in rest if not _is_decided_knowing(ledger, each, turned_down)]
-    if rest and not _is_expected_refusal(ledger, call):
-        fate = "may not have gone through" if call.outcome == Code.OUTCOME_UNKNOWN else "did not go through"
-        why = f"An earlier call, {call.tool}, {fate} ({call.outcome}), so this must be confirmed again."
-        lifecycle.move_all(ledger, rest, Move.WITHDRAW, why, call.outcome)
+class Plan:
+    """All of it follows from the batch's stored calls, so a replay arrives at the same."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._digest: str | None = None
+        self._unread: dict[str, Call] = {}
+        self._numbers: dict[str, int] = {}
+        self._results: dict[str, Any] = {}
+        self._referencing: dict[str, list[Step]] = {}
+        self._expected: dict[str, list[str]] = defaultdict(list)
+        """By the fingerprint that their calls would have, as far as results have filled them, steps' keys."""
+        self._next = 0
+        self._confirmed = 0
+        self.steps: list[Step] = []
+        self.made: dict[str, Call | None] = {}
+        """By key, the calls that have ended. None where another call took that step's place."""
+        self.unconfirmed: list[Call] = []
+        """The writes and scripts that have ended since a listed call last ran."""
+        self.has_written = False
+
+    @classmethod
+    def of(cls, tx: Transaction, run_id: str, batch: str) -> Self:
+        plan = cls(run_id)
+        for call in tx.where(Call, run_id=run_id, batch=batch, rehearsal=False):
+            plan.note(call)
+        plan.catch_up(tx)
+        return plan
+
+    def note(self, call: Call) -> None:
+        self._unread[call.id] = call
+
+    def catch_up(self, tx: Transaction) -> None:
+        """Read how the noted calls have ended."""
+        noted = sorted(self._unread.values(), key=lambda call: call.position)
+        calls = [call if call.state == CallState.FINISHED else tx.get(Call, call.id) for call in noted]
+        newest = next((call for call in reversed(calls) if call.plan), None)
+        if calls and not newest and not self.steps:
+            self._follow(tx, _listed_steps(tx, self._run_id, calls[0].batch))
+        for call in calls:
+            if call is newest and call.plan != self._digest:
+                self._digest = call.plan
+                self._follow(tx, steps.load(tx, self._run_id, call.plan))
+            if call.state == CallState.FINISHED:
+                del self._unread[call.id]
+                self._take(tx, call)
+
+    def key_of(self, fingerprint: str) -> str | None:
+        """Of the first step still to come that a call with this fingerprint would be."""
+        keys = (key for key in self._expected.get(fingerprint, ()) if key not in self.made)
+        return min(keys, key=self._numbers.__getitem__, default=None)
+
+    def fill(self, template: dict[str, Any]) -> dict[str, Any]:
+        """As far as it can be, from the gate's own record of results."""
+        filled: dict[str, Any] = references.substitute(template, self._value)
+        return filled
+
+    def skipped_before(self, key: str) -> list[Step]:
+        before = self.steps[self._confirmed : self._numbers.get(key, 0)]
+        return [step for step in before if step.write and step.key not in self.made]
+
+    def orphans(self, skipped: Iterable[Step] = ()) -> set[str]:
+        """The keys of the steps that reference one which did not succeed, directly or through others."""
+        lost = {step.key for step in skipped}
+        lost.update(key for key in self._referencing if key in self.made and key not in self._results)
+        found: set[str] = set()
+        while lost:
+            more = {step.key for step in self._referencing.get(lost.pop(), ())} - found
+            found |= more
+            lost |= more
+        return found.difference(self.made)
+
+    def expects_later(self, call: Call) -> bool:
+        """Whether the call is one that the plan said would be asked about when it came."""
+        return bool((step := self._place_for(call)) and step.role == "later")
+
+    def revised(self, asking: Call, rehearsed: list[Step]) -> list[Step]:
+        """A new rehearsal's steps, with those of this plan that it did not find left in their places.
+
+        People approved the rest trusting in these, so it must still be noticed if they are skipped.
+        """
+        found = {step.key for step in rehearsed}
+        gone, replaced = self.orphans(), self._place_for(asking)
+        before: dict[str, list[Step]] = {}
+        missing: list[Step] = []
+        for step in self.steps[self._confirmed :]:
+            if step.key in found:
+                before[step.key] = [
+                    replace(each, dropped_by=each.dropped_by or asking.position) for each in missing
+                ]
+                missing = []
+            elif (
+                step.key not in self.made
+                and step.key not in gone
+                and step is not replaced
+                and step.role != "later"
+            ):
+                missing.append(step)
+        return [each for step in rehearsed for each in (*before.get(step.key, ()), step)] + missing
+
+    def _follow(self, tx: Transaction, planned: list[Step]) -> None:
+        self.steps, self._next, self._confirmed = planned, 0, 0
+        self._numbers = {step.key: number for number, step in enumerate(planned)}
+        self._referencing, self._expected = {}, defaultdict(list)
+        for step in planned:
+            self.made.pop(step.key, None)  # A call that failed may be made again.
+            for source in references.sources(step.arguments) if step.templated else ():
+                self._referencing.setdefault(source, []).append(step)
+        for source in self._referencing.keys() & self.made.keys():
+            self._keep_result(tx, source)
+        for step in planned:
+            self._expect(step)
+
+    def _take(self, tx: Transaction, call: Call) -> None:
+        key = call.listed_as or call.fingerprint
+        if key not in self._numbers and (step := self._place_for(call)):
+            self.made[step.key], self._next = None, self._next + 1
+        if key and self.made.get(key, call) is not None and key not in self._results:
+            self.made[key] = call
+            self._next = max(self._next, self._numbers.get(key, -1) + 1)
+            if key in self._referencing:
+                self._keep_result(tx, key)
+                for step in self._referencing[key]:
+                    self._expect(step)
+        if call.executed_at and call.lineage not in (None, call.id):
+            self.unconfirmed, self._confirmed = [], max(self._confirmed, self._numbers.get(key or "", 0))
+        if call.tool == RUN_SCRIPT.name or (call.scope == "write" and call.outcome not in RAN):
+            self.unconfirmed.append(call)
+        self.has_written |= call.scope == "write" and call.executed_at is not None
+
+    def _place_for(self, call: Call) -> Step | None:
+        """The next step, if this call is that step with a value which no reference could stand for."""
+        step = self.steps[self._next] if self._next < len(self.steps) else None
+        if not step or step.tool != call.tool or (step.role == "asked" and not call.lineage):
+            return None
+        return step if step.templated or step.role == "later" else None
+
+    def _keep_result(self, tx: Transaction, key: str) -> None:
+        if (call := self.made[key]) and call.outcome == Code.OK and call.scope == "write":
+            self._results[key] = json.loads(tx.payload_text(self._run_id, call.result) or "{}").get("result")
+
+    def _expect(self, step: Step) -> None:
+        fingerprint = step.key
+        if step.templated and step.arguments:
+            filled = self.fill(step.arguments)
+            fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.holders(filled)))
+        self._expected[fingerprint].append(step.key)
+
+    def _value(self, reference: Reference) -> str | int | None:
+        return reference.value_in(self._results.get(reference.source))
 
 
-def hold_if_step_skipped(ledger: Ledger, proposal: Proposal, made: Container[str]) -> None:
-    """The proposal's call has come. `made` has the fingerprints of the calls that came before it."""
-    if proposal.state not in UNUSED:
-        return
-    if proposal.plan:
-        before = ledger.value(proposal.plan)[: proposal.step]
-    else:  # Revision 0001 kept no plan, so the card's order stands in for it.
-        shown = proposals.on_card(ledger.tx, proposal.card_id)
-        before = [each.asked_fingerprint for each in shown if each.position < proposal.position]
-    for fingerprint in (each for each in before if each not in made):
-        same = _listed(ledger, proposal.batch, asked_fingerprint=fingerprint)
-        if not any(
-            each.state in TURNED_DOWN and _is_decided_knowing(ledger, proposal, each) for each in same
-        ):
-            what = f"An earlier call, {same[0].tool}," if same else "An earlier write"
-            why = f"{what} was expected and has not been made, so this must be confirmed again."
-            rest = [each for each in _listed(ledger, proposal.batch) if each.id != proposal.id]
-            lifecycle.move_all(ledger, [proposal, *rest], Move.WITHDRAW, why, Code.CANCELLED)
-            return
+def _listed_steps(tx: Transaction, run_id: str, batch: str) -> list[Step]:
+    """Revision 0001 kept no plan, so the order of the cards stands in for it."""
+    listed = sorted(proposals.listed(tx, run_id, batch), key=lambda each: (each.card_id, each.position))
+    return [Step(each.asked_fingerprint, each.tool, True, "asked") for each in listed]
 
 
 def lapse(ledger: Ledger, batch: str) -> None:
     """The batch is over, so what it listed and never called is not needed."""
-    lifecycle.move_all(ledger, _listed(ledger, batch), Move.LAPSE)
-
-
-def _listed(ledger: Ledger, batch: str, **which: str) -> list[Proposal]:
-    return proposals.listed(ledger.tx, ledger.run.id, batch, **which) if ledger.run.approvals else []
-
-
-def _is_decided_knowing(ledger: Ledger, later: Proposal, turned_down: Proposal) -> bool:
-    """Whether all who approve `later` could know that the earlier call would not run.
-
-    On one card they could if they voted afterwards. Another card says so only if it was asked afterwards.
-    """
-    closed_at = turned_down.decided_at or ledger.now
-    if later.card_id == turned_down.card_id:
-        return all(vote.at >= closed_at for vote in proposals.approvals(ledger.tx, later))
-    history = proposals.versions(ledger.tx, later.lineage)
-    asked = [history[0], *(version for earlier, version in pairwise(history) if not earlier.replaced_by)]
-    return asked[-1].created_at > closed_at
-
-
-def _is_expected_refusal(ledger: Ledger, call: Call) -> bool:
-    """Whether the call was already known to be refused when the list was made."""
-    if call.executed_at or call.lineage:
-        return False
-    same = {name: getattr(call, name) for name in ("run_id", "batch", "tool", "arguments", "outcome")}
-    return call.outcome == Code.DUPLICATE_CALL or ledger.tx.exists(Call, rehearsal=True, **same)
+    listed = proposals.listed(ledger.tx, ledger.run.id, batch) if ledger.run.approvals else []
+    lifecycle.move_all(ledger, listed, Move.LAPSE)
+    if refused := [each for each in listed if each.templated and each.state in TURNED_DOWN]:
+        plan = Plan.of(ledger.tx, ledger.run.id, batch)
+        for each in refused:  # So that the same call, made later with the real values, is known for a repeat.
+            with ledger.changing(each, EventKind.PROPOSAL_FILLED):
+                each.fingerprint = call_fingerprint(each.tool, plan.fill(ledger.value(each.arguments)))

@@ -2,14 +2,17 @@
 
 import secrets
 from collections import Counter
-from dataclasses import replace
-from enum import Enum, auto
+from dataclasses import dataclass, replace
+from typing import Self
 
+from sayso import references
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate
-from sayso.gate import admit, execute, plans
-from sayso.gate.check import check
+from sayso.approvals.steps import Step
+from sayso.canonical import digest
+from sayso.gate import admit, execute
+from sayso.gate.check import Checked, check
 from sayso.gate.journal import Journal
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
@@ -18,125 +21,218 @@ from sayso.outcomes import Code, Outcome
 from sayso.policy.assess import Allow, Ask, Refuse, duplicate
 from sayso.policy.cases import Case
 from sayso.store.states import ProposalState
-from sayso.store.tables import Proposal
+from sayso.store.tables import Call
 
 
-class Rehearsed(Enum):
-    SUPPOSED = auto()
-    """Not executed. Carry on as if it had succeeded."""
-    END = auto()
+@dataclass(frozen=True)
+class Supposed:
+    """The call was not made. Carry on as if it had succeeded."""
+
+    referable: bool = False
+    """A later call may hold a reference to its result."""
+
+
+class Ended:
+    """The rehearsal can go no further."""
+
+
+Answer = Outcome | Supposed | Ended
+Reads = dict[tuple[str, str], Outcome]
+"""By tool and the digest of its arguments."""
 
 
 class Rehearsal:
-    def __init__(self, lease: Lease, toolbox: Toolbox, journal: Journal, first: Candidate) -> None:
+    def __init__(
+        self, lease: Lease, toolbox: Toolbox, journal: Journal, asking: Call, first: Candidate, reads: Reads
+    ) -> None:
+        """`reads` were made by earlier rehearsals, and are not made again."""
         self._lease = lease
-        self._toolbox = toolbox
+        self.toolbox = toolbox
         self._journal = journal
-        self._calls = 0
+        self._asking = asking
+        self._earlier_reads = reads
+        self._reads: Reads = {}
         self._approvals = 0
-        self._seen = set(journal.fingerprints)
-        self._supposed: set[str] = set()
         self._spent: Counter[str] = Counter()
+        key, write = asking.listed_as or asking.fingerprint or "", first.case.tool.scope == "write"
+        self._keys = {key}
+        self._sources = {asking.position: key} if write else {}
+        """By position, the keys of the writes that can be referenced."""
+        self.position = asking.position
+        self.steps = [Step(key, asking.tool, write, "asked")]
         self.candidates = [first]
-        self.writes: list[str] = []
-        """The fingerprints of the writes that come after the first call, in order."""
         self.incomplete: str | None = None
         """Why calls may be missing from the list."""
+        self.cap: Refuse | None = None
+        """The limit that it met."""
+
+    def afresh(self) -> Self:
+        """Another rehearsal from the same place."""
+        reads = self._earlier_reads | self._reads
+        return type(self)(self._lease, self.toolbox, self._journal, self._asking, self.candidates[0], reads)
 
     def fall_short(self, why: str) -> None:
         self.incomplete = self.incomplete or why
 
-    def skip(self, request: Request, why: str) -> Rehearsed:
-        """Count a call that cannot be assessed in advance."""
-        self.fall_short(why)
-        with self._lease.ledger() as ledger:
-            within_caps = self._count(Assessor(ledger, self._toolbox.in_force), request)
-        return Rehearsed.SUPPOSED if within_caps else Rehearsed.END
+    def planned(self) -> list[Step]:
+        """The steps, with only the arguments that something will need."""
+        needed = {key for step in self.steps if step.templated for key in references.sources(step.arguments)}
+        return [
+            step
+            if step.templated or (step.role == "allowed" and step.key in needed)
+            else replace(step, arguments=None)
+            for step in self.steps
+        ]
 
-    def consider(self, request: Request) -> Outcome | Rehearsed:
+    def consider(self, request: Request) -> Answer:
         """Refusals are audited as a rehearsal, and so are a script's free reads. Nothing else is executed."""
+        if request.id == self._asking.id:
+            return Supposed(request.position in self._sources)
         # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
         request = replace(request, id=request.id.child(f"r{secrets.token_hex(4)}"), busy=False)
-        checked = check(self._lease, self._toolbox, request, self._journal)
+        checked = None
+        if declared := self._with_references(request):
+            checked = check(self._lease, self.toolbox, request := declared, self._journal)
         with self._lease.ledger() as ledger:
-            assessor = Assessor(ledger, self._toolbox.in_force)
-            if not self._count(assessor, request):
-                return self._end("the limit on calls was reached")
-            listed = proposals.latest(ledger.tx, checked.lineage)
-            if isinstance(case := admit.screen(assessor, self._toolbox, request, checked), Refuse):
-                passed = self._record(assessor, request, None, case)
-            else:
-                passed = self._consider(assessor, request, case, listed)
-        return execute.execute(self._lease, self._toolbox, passed) if isinstance(passed, Cleared) else passed
+            assessor = Assessor(ledger, self.toolbox.in_force)
+            earlier = ledger.run.calls + self.position - self._asking.position
+            if cap := admit.past_cap(assessor.policy.config.limits, request, earlier):
+                return self._end("the limit on calls was reached", cap)
+            self.position += 1
+            passed = self._consider(assessor, request, checked) if checked else self._later(assessor, request)
+        if isinstance(passed, Cleared):
+            passed = execute.execute(self._lease, self.toolbox, passed)
+            self._reads[request.tool, digest(request.payload)] = passed
+        return passed
 
-    def _count(self, assessor: Assessor, request: Request) -> bool:
-        """Whether the call is within the caps."""
-        earlier_calls = assessor.ledger.run.calls + self._calls
-        self._calls += 1
-        return not admit.past_cap(assessor.policy.config.limits, request, earlier_calls)
+    def _with_references(self, request: Request) -> Request | None:
+        """None if it holds a value that was computed from a result."""
+        if request.caller != "script" or not references.has_placeholder(request.name + request.arguments):
+            return request
+        if not isinstance(request.parsed, dict) or references.has_placeholder(request.name):
+            return None
+        template = references.declared_in(request.payload, self._sources)
+        return replace(request, arguments=template, templated=True) if template else None
 
-    def _consider(
-        self, assessor: Assessor, request: Request, case: Case, listed: Proposal | None
-    ) -> Outcome | Cleared | Rehearsed:
-        fingerprint = listed.asked_fingerprint if listed else case.asked_fingerprint
-        if fingerprint in self._supposed:
+    def _consider(self, assessor: Assessor, request: Request, checked: Checked) -> Answer | Cleared:
+        case = admit.screen(assessor, self.toolbox, request, checked)
+        if request.templated and (case is checked.case and not self._can_show(case)):
+            return self._later(assessor, request)
+        if isinstance(case, Refuse):
+            return self._record(assessor, request, None, case)
+        key, ledger = checked.key or case.asked_fingerprint, assessor.ledger
+        if key in self._keys:
             return Outcome.error((again := duplicate(Code.OK, None)).code, again.reason)
-        if listed:
-            plans.hold_if_step_skipped(assessor.ledger, listed, self._seen)
-            if listed.state != ProposalState.WITHDRAWN:
-                self._approvals += 1
-                return lifecycle.refusal_of(assessor.ledger, listed) or self._suppose(case, fingerprint)
+        step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
+        listed = proposals.latest(ledger.tx, checked.lineage)
+        if listed and listed.state != ProposalState.WITHDRAWN:
+            self._approvals += 1
+            supposed = self._suppose(request, step)
+            return lifecycle.refusal_of(ledger, listed) or supposed
         verdict = assessor.assess(
             case, listed, rehearsed_spend=self._spent, rehearsed_approvals=self._approvals
         )
         if isinstance(verdict, Refuse):
             if verdict.code == Code.APPROVAL_LIMIT:
-                return self._end("the limit on approvals was reached")
+                self.position -= 1
+                return self._end("the limit on approvals was reached", verdict)
+            if case.unknown:
+                return self._later(assessor, request)
             return self._record(assessor, request, case, verdict)
         if isinstance(verdict, Ask):
-            self._list(case, verdict, listed)
-        elif case.tool.scope == "read":
+            previewed = self.toolbox.previewer(case.tool.name, verdict.requirements) is not None
+            if not verdict.rule.rehearse or (previewed and case.unknown):
+                return self._later(assessor, request)
+            self._approvals += 1
+            self.candidates.append(
+                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
+            )
+        elif not step.write:
             return self._read(assessor, request, case, verdict)
+        else:
+            step.role = "allowed"
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
-        return self._suppose(case, fingerprint)
+        return self._suppose(request, step)
 
-    def _list(self, case: Case, ask: Ask, withdrawn: Proposal | None) -> None:
-        self._approvals += 1
-        if not ask.rule.rehearse:
-            self.fall_short(f"calls of {case.tool.name} are asked one at a time")
-            return
-        previewed = self._toolbox.previewer(case.tool.name, ask.requirements) is not None
-        step = len(self.writes)
-        self.candidates.append(
-            Candidate(case, ask.requirements, ask.charge, previewed, step, None, withdrawn)
-        )
+    def _can_show(self, case: Case | Refuse) -> bool:
+        """A handle or a default could have brought in a marker that names no step."""
+        return isinstance(case, Case) and references.sources(case.arguments) <= self._keys
 
-    def _suppose(self, case: Case, fingerprint: str) -> Rehearsed:
-        self._supposed.add(fingerprint)
-        self._seen.add(fingerprint)
-        if case.tool.scope == "write":
-            self.writes.append(fingerprint)
-        return Rehearsed.SUPPOSED
+    def _suppose(self, request: Request, step: Step) -> Supposed:
+        self._keys.add(step.key)
+        self.steps.append(step)
+        if step.write:
+            self._sources[request.position] = step.key
+        return Supposed(step.write)
 
-    def _read(
-        self, assessor: Assessor, request: Request, case: Case, allow: Allow
-    ) -> Outcome | Cleared | Rehearsed:
-        if request.caller != "script":
-            return Rehearsed.SUPPOSED  # The later calls of a reply cannot depend on it.
+    def _later(self, assessor: Assessor, request: Request) -> Answer:
+        """It is assessed when it is really made. The card names it if that may mean asking again."""
+        tool, run = self.toolbox.spec(request.name), assessor.ledger.run
+        rules = assessor.policy.outlook(tool, assessor.people, run.requester) if tool else []
+        if not tool:
+            self.fall_short("some calls use the result of an earlier one")
+        elif (may_ask := any(rule.requirement for rule in rules)) or tool.scope == "write":
+            key = digest(request.id)
+            self.steps.append(Step(key, tool.name, tool.scope == "write", "later", may_ask=may_ask))
+        return Supposed()
+
+    def _read(self, assessor: Assessor, request: Request, case: Case, allow: Allow) -> Answer | Cleared:
+        # A reply's later calls cannot depend on a read, and one that holds a reference cannot be made yet.
+        if request.caller != "script" or case.unknown:
+            return Supposed()
         # A budgeted read would be paid for twice.
         if not allow.rule.settings.repeatable or not allow.rule.rehearse or allow.charge:
             return self._end(f"{case.tool.name} may not be rehearsed")
-        return self._record(assessor, request, case, allow)
+        earlier = self._earlier_reads.get((request.tool, digest(request.payload)))
+        return earlier or self._record(assessor, request, case, allow)
 
     def _record(
         self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse
-    ) -> Outcome | Cleared | Rehearsed:
-        call = admit.new_call(assessor.ledger, self._toolbox, request, rehearsal=True)
+    ) -> Outcome | Cleared:
+        call = admit.new_call(assessor.ledger, self.toolbox, request, rehearsal=True)
         passed = admit.record(assessor.ledger, call, case, verdict)
         assert passed
         return passed
 
-    def _end(self, why: str) -> Rehearsed:
+    def _end(self, why: str, cap: Refuse | None = None) -> Ended:
         self.fall_short(why)
-        return Rehearsed.END
+        self.cap = cap
+        return Ended()
+
+
+class TooBig(Exception):
+    """Tells the model which limit its script would meet, and how far it would get."""
+
+    def __init__(self, rehearsal: Rehearsal) -> None:
+        assert rehearsal.cap
+        self.code = rehearsal.cap.code
+        writes = Counter(step.tool for step in rehearsal.steps if step.write)
+        counted = ", ".join(f"{number} of {tool}" for tool, number in writes.items()) or "no write"
+        limit = rehearsal.cap.reason.partition(". ")[0]
+        super().__init__(
+            f"This script is too big to finish, so it was stopped before its first write. {limit}, "
+            f"and it would meet that limit after call {rehearsal.position}, having made {counted}. "
+            "Split the work by whole items, so that each script finishes every item that it begins, "
+            "and say in your answer what is left over."
+        )
+
+
+def earlier_reads(lease: Lease, journal: Journal, asking: Call) -> Reads:
+    """What this batch's rehearsals have read, unless the script has left its plan because that changed."""
+    if not journal.plan.steps:
+        return {}
+    with lease.db.read() as tx:
+        found = tx.where(Call, run_id=lease.run_id, batch=asking.batch, scope="read", outcome=Code.OK)
+        found.sort(key=lambda call: call.requested_at)
+        rehearsed = {(call.tool, call.arguments): call for call in found if call.rehearsal}
+        changed = any(
+            (old := rehearsed.get((call.tool, call.arguments)))
+            and old.requested_at < call.requested_at
+            and old.result != call.result
+            for call in found
+        )
+        if changed and not journal.plan.expects_later(asking):
+            return {}
+        texts = tx.payload_texts(lease.run_id, (call.result for call in rehearsed.values()))
+    return {read: Outcome(Code.OK, texts[call.result or ""]) for read, call in rehearsed.items()}

@@ -27,6 +27,8 @@ class Request:
     """The sidecar has no room for one more waiting script."""
     cut_off: bool = False
     """The model's reply did not end properly, so the arguments cannot be trusted to be whole."""
+    templated: bool = False
+    """It is rehearsed, and its arguments hold references."""
 
     @cached_property
     def tool(self) -> str:

@@ -25,6 +25,8 @@ class Offer(BaseModel):
     """The model knows the tools by name only, until it activates them."""
     hosted: tuple[str, ...] = ()
     """The tools that are open to the provider's own scripts."""
+    results: dict[str, Any] = {}
+    """By tool, the shape of its results, where that is known."""
 
 
 @dataclass(frozen=True)

@@ -170,9 +170,9 @@ class ScriptConnection:
         """Answer the last Call or Load with an envelope, as JSON text."""
         self._send(protocol.encode_answer(envelope))
 
-    def answer_with_placeholder(self) -> None:
+    def answer_with_placeholder(self, **description: object) -> None:
         """In a rehearsal, answer the last Call with a success whose result is unknown."""
-        self._send(protocol.PLACEHOLDER)
+        self._send(protocol.encode_placeholder(**description))
 
     def close(self) -> None:
         """Drop the connection, which kills the script."""

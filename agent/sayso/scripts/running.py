@@ -10,6 +10,7 @@ from sayso.gate import plans
 from sayso.gate.finish import abandon, finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Diverged, Journal
+from sayso.gate.rehearsal import TooBig
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
@@ -44,6 +45,8 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
                     refusal = _refusal(move, outcome)
         if session.position < replayed and move.status in ("ok", "failed"):
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
+    except TooBig as why:
+        return end_script(lease, cleared.call, End("failed", "", str(why), ()), why.code)
     except Diverged as how:
         error = f"The script was resumed and took another path: {how}."
         return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)

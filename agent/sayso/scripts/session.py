@@ -39,7 +39,9 @@ class ScriptHost:
     """Raises if the run should go no further in this worker."""
 
     @contextmanager
-    def start(self, program: Program, journal: Journal, *, rehearsal: bool = False) -> Iterator["Session"]:
+    def start(
+        self, program: Program, journal: Journal, *, rehearsal: bool = False, flipped: tuple[int, ...] = ()
+    ) -> Iterator["Session"]:
         limits, replayed = self.limits, len(journal)
         start = protocol.Start(
             code=program.source,
@@ -55,6 +57,7 @@ class ScriptHost:
             replayed=replayed,
             resume=replayed > 0,
             rehearsal=rehearsal,
+            flipped=flipped,
         )
         with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
             yield Session(self, program, connection)
@@ -66,8 +69,8 @@ class Session:
         self._call = program.call
         self.connection = connection
         self.position = 0
-        self.tainted = False
-        """The latest call holds a placeholder."""
+        self.guesses = 0
+        """How many a rehearsal had made by its latest call."""
 
     def next(self, deadline: float = float("inf")) -> Request | protocol.End:
         """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
@@ -86,7 +89,7 @@ class Session:
 
     def _request(self, call: protocol.Call) -> Request:
         self.position += 1
-        self.tainted = call.tainted
+        self.guesses = call.guesses
         return Request(
             id=self._call.id.child(self.position),
             batch=self._call.id,

@@ -10,9 +10,9 @@
 | `service.hosting` | running a worker, and trying its model and sidecar |
 """
 
-from sayso import logs
+from sayso import logs, references
 from sayso.approvals.related import Related
-from sayso.approvals.views import Access, CardView, Item, Status, Tally
+from sayso.approvals.views import Access, CardView, HoldView, Item, Source, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.attachments.reading import Attached
 from sayso.audit.display import count
@@ -20,6 +20,7 @@ from sayso.canonical import encode, fingerprint
 from sayso.gate.writes import Write
 from sayso.notices import Kind
 from sayso.outcomes import RAN, Code
+from sayso.references import Reference
 from sayso.refusals import Cause, Refused
 from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
@@ -55,11 +56,13 @@ __all__ = [
     "DatabaseUnavailable",
     "Decision",
     "FailedEdit",
+    "HoldView",
     "InvalidArguments",
     "Item",
     "Kind",
     "Question",
     "QuestionState",
+    "Reference",
     "Refused",
     "Related",
     "Run",
@@ -68,6 +71,7 @@ __all__ = [
     "Scrubber",
     "Service",
     "Signal",
+    "Source",
     "Standing",
     "Started",
     "Status",
@@ -86,5 +90,6 @@ __all__ = [
     "fingerprint",
     "logs",
     "parse",
+    "references",
     "scrubber_for",
 ]

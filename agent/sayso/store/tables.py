@@ -257,10 +257,6 @@ class Proposal(OfRun):
     batch: CallId
     call_id: CallId | None = None
     """Null while the call is only listed."""
-    plan: Digest | None = None
-    """The writes that its rehearsal found, in order."""
-    step: int | None = None
-    """How many of those come before it."""
     tool: str
     tool_digest: str
     arguments: Digest

@@ -30,8 +30,6 @@ def upgrade() -> None:
         ("calls", "resolved_at", sa.Float()),
         ("calls", "tool_digest", sa.String()),
         ("calls", "idempotent", sa.Boolean()),
-        ("proposals", "plan", sa.String()),
-        ("proposals", "step", sa.Integer()),
         ("proposals", "preview_facts", sa.String()),
         ("proposals", "facts", sa.String()),
         ("proposals", "escalate_at", sa.Float()),

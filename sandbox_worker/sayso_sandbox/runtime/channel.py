@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from sayso_sandbox import pipe, protocol
 from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import PLACEHOLDER_MARKER, Call, Load, SavedFile
-from sayso_sandbox.runtime.placeholder import make_placeholder
+from sayso_sandbox.runtime import guessing, placeholder
 
 _CHUNK = 256 * 1024
 _NO_ARGUMENTS: Any = {}
@@ -20,13 +20,11 @@ def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
     """Run a tool. Returns {"ok": True, "result": ...} or {"ok": False, "error": {...}}."""
     label = _as_name(name)
     try:
-        text = json.dumps(arguments)
+        text = json.dumps(placeholder.as_arguments(arguments) if _has_placeholder else arguments)
     except (TypeError, ValueError, RecursionError) as error:
         text = f"<not JSON: {error}>".encode("ascii", "backslashreplace").decode()
-    tainted = PLACEHOLDER_MARKER in label or PLACEHOLDER_MARKER in text
-    return _ask(
-        Call(label[: protocol.MAX_NAME_CHARACTERS], text[: protocol.MAX_ARGUMENT_BYTES], False, tainted)
-    )
+    label, text = label[: protocol.MAX_NAME_CHARACTERS], text[: protocol.MAX_ARGUMENT_BYTES]
+    return _ask(Call(label, text, False, _guesses()))
 
 
 def load(handle: object) -> Any:
@@ -61,7 +59,7 @@ def receive() -> bytearray:
 
 def finish(ending: Exit) -> NoReturn:
     try:
-        _send(ending)
+        _send(Exit(ending.status, ending.error, _guesses()))
     finally:
         os._exit(0 if ending.status == "ok" else 1)
 
@@ -74,7 +72,11 @@ def _stop_rehearsal() -> NoReturn:
     finish(Exit("stopped", "The script needed the result of a call that a rehearsal does not make."))
 
 
-_PLACEHOLDER = make_placeholder(on_use=_stop_rehearsal)
+placeholder.Placeholder.stop = _stop_rehearsal
+
+
+def _guesses() -> int:
+    return min(guessing.count(), 255)
 
 
 def _ask(request: Call | Load) -> Any:
@@ -85,9 +87,12 @@ def _ask(request: Call | Load) -> Any:
     except MemoryError:
         # Half an answer is left in the pipe, so the script cannot be allowed to catch this and go on.
         finish(Exit("failed", "The script ran out of memory while it received a result."))
-    if answer == protocol.PLACEHOLDER:
+    if answer[:1] == protocol.PLACEHOLDER and isinstance(request, Call):
         _has_placeholder = True
-        return {"ok": True, "result": _PLACEHOLDER}
+        return {
+            "ok": True,
+            "result": placeholder.result_of(f"{request.name} {request.arguments}", answer[1:]),
+        }
     del answer[:1]
     return json.loads(answer)
 

@@ -18,7 +18,7 @@ from typing import NoReturn
 from sayso_sandbox import protocol
 from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import Start
-from sayso_sandbox.runtime import channel, concurrency, determinism, library
+from sayso_sandbox.runtime import channel, concurrency, determinism, guessing, library, placeholder
 from sayso_sandbox.runtime.determinism import replace
 
 FILENAME = "<script>"
@@ -42,8 +42,9 @@ def prepare() -> None:
 def run_next_script() -> NoReturn:
     start = protocol.decode_start(bytes(channel.receive()))
     determinism.begin(start.seed, start.started_at)
+    guessing.begin(start.flipped)
     try:
-        ending = _execute(start.code)
+        ending = _execute(start.code, start.rehearsal)
     except BaseException as error:
         _reserve.close()
         ending = _explain(error, start)
@@ -59,13 +60,17 @@ def _unbuffered(descriptor: int) -> io.TextIOWrapper:
     return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
 
 
-def _execute(source: str) -> Exit:
+def _execute(source: str, rehearsal: bool) -> Exit:
     source = source.removeprefix("\N{BYTE ORDER MARK}")
     linecache.cache[FILENAME] = (len(source), None, io.StringIO(source + "\n", None).readlines(), FILENAME)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(source, FILENAME, "exec", flags, dont_inherit=True)
     if "import" in source and (problem := library.check_imports(_parse_again(source))):
         return Exit("failed", problem)
+    if rehearsal:
+        code = compile(
+            placeholder.for_rehearsal(_parse_again(source)), FILENAME, "exec", flags, dont_inherit=True
+        )
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     result = eval(code, vars(module))
     if code.co_flags & inspect.CO_COROUTINE:

@@ -11,7 +11,7 @@ from sayso.gate import plans
 from sayso.gate.attempts import context_of
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
-from sayso.gate.rehearsal import Rehearsed
+from sayso.gate.rehearsal import Ended
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.outcomes import Code, Outcome
@@ -251,7 +251,7 @@ class Driver:
     def _rehearse(self, rehearsal):
         for ahead, line in enumerate(range(self._line + 1, len(self.script) + 1), 1):
             answer = rehearsal.consider(self._request(line, ahead))
-            if answer is Rehearsed.END:
+            if isinstance(answer, Ended):
                 return
             if isinstance(answer, Outcome):
                 self.oracle.batch.doomed.setdefault(line, self.site.now)
@@ -283,7 +283,7 @@ class Driver:
     def _next_pass(self):
         self._pass += 1
         self._batch = CallId(self.run_id).child(self._pass)
-        self._line, self._answered, self._journal = 1, [], Journal(self.site.db)
+        self._line, self._answered, self._journal = 1, [], Journal(self.site.db, self.run_id)
         self.oracle.batch = Batch()
 
     # What is on show

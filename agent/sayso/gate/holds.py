@@ -1,0 +1,153 @@
+"""A delete must not outlive its backup: a list is approved trusting that its earlier writes happen."""
+
+from dataclasses import dataclass
+
+from sayso.approvals import lifecycle, proposals
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Move
+from sayso.approvals.steps import Step
+from sayso.gate.own_tools import RUN_SCRIPT
+from sayso.gate.plans import Plan
+from sayso.ledger.ledger import Ledger
+from sayso.outcomes import RAN, Code, Outcome
+from sayso.store.ids import new_id
+from sayso.store.states import TURNED_DOWN, UNUSED, EventKind, ProposalState
+from sayso.store.tables import Call, Card, Hold, Proposal, Vote
+
+_TOLD = 3
+"""How many mishaps a hold spells out."""
+
+
+@dataclass(frozen=True)
+class _Mishap:
+    tool: str
+    what: str
+    after: int
+    """It was known once the call at this position had ended."""
+    turned_down: Proposal | None = None
+    in_doubt: bool = False
+
+
+def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
+    """If the pending call is listed and a step before it went wrong, hold the rest. False if none did."""
+    ledger, listed = assessor.ledger, call.lineage != call.id
+    skipped = plan.skipped_before(call.listed_as or call.fingerprint or "") if listed else []
+    if not skipped and not plan.unconfirmed:
+        return False
+    orphans = plan.orphans(skipped)
+    mishaps = [mishap for ended in plan.unconfirmed for mishap in _failures(ledger, ended)]
+    mishaps += [_skip(ledger, call, step) for step in skipped if step.key not in orphans]
+    for key in sorted(orphans.union(step.key for step in skipped)):
+        lifecycle.move_all(ledger, _listed(ledger, call, key), Move.LAPSE)
+    for card in ledger.tx.where(Card, run_id=ledger.run.id) if listed and mishaps else ():
+        if news := [mishap for mishap in mishaps if not _is_known(ledger, card, mishap)]:
+            _hold(assessor, card, call, news)
+    return True
+
+
+def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
+    """A script among a reply's calls has gone wrong if it failed, or if any of its writes did."""
+    inside = (
+        ledger.tx.where(Call, run_id=call.run_id, batch=call.id, scope="write", rehearsal=False)
+        if call.tool == RUN_SCRIPT.name
+        else []
+    )
+    mishaps = []
+    for failed in (*inside, call):
+        if failed.outcome not in RAN and not _is_expected_refusal(ledger, failed):
+            in_doubt = failed.outcome == Code.OUTCOME_UNKNOWN
+            fate = "may not have gone through" if in_doubt else "did not go through"
+            said = Outcome(failed.outcome, ledger.text(failed.result) or "").message.partition("\n")[0]
+            proposal = proposals.latest(ledger.tx, failed.lineage)
+            turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
+            what = f"An earlier call, {failed.tool}, {fate}: {said[:200]}"
+            mishaps.append(_Mishap(failed.tool, what, call.position, turned_down, in_doubt))
+    return mishaps
+
+
+def _is_expected_refusal(ledger: Ledger, call: Call) -> bool:
+    """Whether the call was already known to be refused when the list was made."""
+    if call.executed_at or call.lineage:
+        return False
+    same = {name: getattr(call, name) for name in ("run_id", "batch", "tool", "arguments", "outcome")}
+    return call.outcome == Code.DUPLICATE_CALL or ledger.tx.exists(Call, rehearsal=True, **same)
+
+
+def _skip(ledger: Ledger, call: Call, step: Step) -> _Mishap:
+    turned_down = next((each for each in _listed(ledger, call, step.key) if each.state in TURNED_DOWN), None)
+    what = f"An earlier call, {step.tool}, was expected and has not been made."
+    return _Mishap(step.tool, what, (step.dropped_by or call.position) - 1, turned_down)
+
+
+def _listed(ledger: Ledger, call: Call, key: str) -> list[Proposal]:
+    return proposals.listed(ledger.tx, call.run_id, call.batch, asked_fingerprint=key)
+
+
+def _is_known(ledger: Ledger, card: Card, mishap: _Mishap) -> bool:
+    """Whether every approval that now stands on the card was given after the mishap could be seen."""
+    closed = mishap.turned_down
+    if closed and closed.card_id == card.id:
+        if card.plan and closed.state == ProposalState.DECLINED:
+            return True  # The decline itself voided the approvals that followed it.
+        votes = (vote for each in _remaining(ledger, card) for vote in proposals.approvals(ledger.tx, each))
+        if all(vote.at >= (closed.decided_at or ledger.now) for vote in votes):
+            return True
+    return (card.asked_by or 0) > mishap.after or any(
+        hold.position > mishap.after or (closed and hold.at > (closed.decided_at or ledger.now))
+        for hold in ledger.tx.where(Hold, card_id=card.id)
+    )
+
+
+def _remaining(ledger: Ledger, card: Card) -> list[Proposal]:
+    return [each for state in UNUSED for each in ledger.tx.where(Proposal, card_id=card.id, state=state)]
+
+
+def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) -> None:
+    ledger = assessor.ledger
+    tools = [] if any(each.in_doubt for each in mishaps) else sorted({each.tool for each in mishaps})
+    why, voided, held = _describe(ledger, call, card, mishaps), list[Vote](), list[Proposal]()
+    for proposal in (each for each in _remaining(ledger, card) if each.batch == call.batch):
+        # Every version's, since the one before an edit comes back if the edit's dry run fails.
+        votes = [
+            v
+            for each in proposals.versions(ledger.tx, proposal.lineage)
+            for v in proposals.approvals(ledger.tx, each)
+        ]
+        lost = [vote for vote in votes if not (tools and set(tools) <= set(vote.despite or ()))]
+        lifecycle.void(ledger, lost, card.id)
+        voided += lost
+        if (lost or not votes) and proposal.state != ProposalState.PREPARING:
+            lifecycle.move(ledger, proposal, Move.HOLD, why)
+            held.append(proposal)
+    for proposal in held if tools else ():
+        if proposals.approvals(ledger.tx, proposal):
+            assessor.recount(proposal)
+    if held or voided:
+        hold = Hold(
+            id=new_id("hold"),
+            run_id=ledger.run.id,
+            card_id=card.id,
+            revision=ledger.tx.get(Card, card.id).revision,
+            position=call.position,
+            reason=ledger.put(why),
+            tools=tools,
+            approvers=sorted({vote.voter for vote in voided}),
+            at=ledger.now,
+        )
+        ledger.insert(hold, EventKind.HOLD_OPENED)
+
+
+def _describe(ledger: Ledger, call: Call, card: Card, mishaps: list[_Mishap]) -> str:
+    """It also tells of calls that were turned down and have yet to come, so that they cost no second hold."""
+    told = [*dict.fromkeys(each.what for each in mishaps)]
+    if len(told) > _TOLD:
+        told[_TOLD:] = [f"{len(mishaps) - _TOLD} more went wrong too."]
+    ahead = [
+        each.tool
+        for state in TURNED_DOWN
+        for each in proposals.listed(ledger.tx, call.run_id, call.batch, state=state)
+        if each.card_id != card.id
+    ]
+    if ahead:
+        told.append(f"On other cards, {len(ahead)} more will not run: {', '.join(sorted(set(ahead)))}.")
+    return " ".join(told)
