@@ -17,7 +17,7 @@ from structlog.testing import capture_logs
 from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.tools.declaration import TOOL_NAME
-from sayso.tools.mcp.translation import tool_name
+from sayso.tools.naming import tool_name
 from support.mcp_servers import filesystem_server_command, git_server_command
 from support.waiting import until
 

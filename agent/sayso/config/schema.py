@@ -202,11 +202,14 @@ def _address(url: str) -> str:
     return url
 
 
+OWN_HEADERS = ("host", "content-length", "transfer-encoding", "idempotency-key")
+
+
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name in headers:
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
             raise ValueError(f"{name!r} is not the name of a header")
-        if name.lower() in ("host", "content-length", "transfer-encoding", "idempotency-key"):
+        if name.lower() in OWN_HEADERS:
             raise ValueError(f"remove {name}, which Sayso sets itself")
     return headers
 

@@ -51,5 +51,8 @@ def _handed_out(settings: Settings) -> Iterator[str]:
     yield from filter(None, single)
     for server in config.mcp.values():
         yield from server.env
-    for headers in [each.headers for each in config.mcp.values()] + [e.headers for e in config.http.values()]:
-        yield from _VARIABLE.findall(" ".join(headers.values()))
+        if server.oauth and server.oauth.client_secret_env:
+            yield server.oauth.client_secret_env
+    for sections in (config.mcp, config.http, config.openapi):
+        for section in sections.values():
+            yield from _VARIABLE.findall(" ".join(section.headers.values()))

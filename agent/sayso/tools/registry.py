@@ -15,6 +15,7 @@ from sayso.tools.plugins import Plugins
 
 if TYPE_CHECKING:
     from sayso.tools.mcp.server import Server
+    from sayso.tools.openapi.tools import Api
 
 __all__ = ["RESERVED_NAMES", "Registry", "as_tool"]
 
@@ -29,12 +30,12 @@ class Registry:
         tools: Iterable[Tool] = (),
         previews: Mapping[str, Invoke] | None = None,
         servers: Sequence["Server"] = (),
-        hidden_tools: Sequence[str] = (),
+        left_out: Sequence[str] = (),
     ) -> None:
         self._fixed = _by_name(tools)
         self._previews = previews or {}
         self._servers = servers
-        self._hidden_tools = hidden_tools
+        self._left_out = left_out
         self._publishing = threading.Lock()
         self._tools: Mapping[str, Tool] = MappingProxyType(self._fixed)
         self._clashes: list[str] = []
@@ -48,9 +49,10 @@ class Registry:
             for number, rule in enumerate(settings.config.rules, 1)
             if rule.preview
         }
-        registry = cls(
-            [*plugins.tools(), *builtin_tools(settings)], previews, _servers(settings), plugins.hidden_tools()
-        )
+        apis = _apis(settings)
+        tools = [*plugins.tools(), *builtin_tools(settings), *(tool for api in apis for tool in api.tools)]
+        left_out = [*plugins.hidden_tools(), *(problem for api in apis for problem in api.problems)]
+        registry = cls(tools, previews, _servers(settings), left_out)
         registry.refresh()
         return registry
 
@@ -68,7 +70,7 @@ class Registry:
     def problems(self) -> list[str]:
         """The servers that are down and the tools that were left out, each with the reason."""
         of_servers = [problem for server in self._servers for problem in server.problems]
-        return [*of_servers, *self._clashes, *self._hidden_tools]
+        return [*of_servers, *self._clashes, *self._left_out]
 
     def is_waiting_for(self, tool_name: str) -> bool:
         """Whether this name may belong to a server that has not been reached yet."""
@@ -111,6 +113,14 @@ def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
             )
         named[name] = tool
     return named
+
+
+def _apis(settings: Settings) -> list["Api"]:
+    if not settings.config.openapi:
+        return []
+    from sayso.tools.openapi.tools import Api
+
+    return [Api(name, settings) for name in settings.config.openapi]
 
 
 def _servers(settings: Settings) -> list["Server"]:

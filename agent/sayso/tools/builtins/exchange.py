@@ -4,14 +4,25 @@ import functools
 import ssl
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import httpx2
 
 from sayso import ToolError
+from sayso.canonical import encode
 
 MAX_RESPONSE_BYTES = 4 * 1024**2
 _LONGEST_CONNECT = 10
+
+
+@dataclass(frozen=True)
+class Body:
+    media_type: str
+    content: bytes
+
+    @classmethod
+    def of_json(cls, value: Any, media_type: str = "application/json") -> Self:
+        return cls(media_type, encode(value).encode())
 
 
 @dataclass(frozen=True)
@@ -23,12 +34,15 @@ class Reply:
     """Why the body is missing, if it is. The status still says how the request ended."""
 
 
-def exchange(method: str, url: str, headers: dict[str, str], body: Any, timeout: float) -> Reply:
+def exchange(method: str, url: str, headers: dict[str, str], body: Body | None, timeout: float) -> Reply:
     """Follows no redirect. ToolError means never sent; TimeoutError and ConnectionError mean maybe."""
     try:
         address = httpx2.URL(url)
     except httpx2.InvalidURL as error:
         raise ToolError(f"The request was not sent: {error}") from None
+    sent = httpx2.Headers(headers)
+    if body:
+        sent.setdefault("Content-Type", body.media_type)
     deadline = time.monotonic() + timeout
     # Connecting gives up first, so that a host which is down is known to have received nothing.
     timeouts = httpx2.Timeout(timeout, connect=min(timeout / 2, _LONGEST_CONNECT))
@@ -37,7 +51,7 @@ def exchange(method: str, url: str, headers: dict[str, str], body: Any, timeout:
         # connection that the server has since closed leaves a write in doubt.
         with (
             httpx2.Client(timeout=timeouts, verify=_trusted_certificates()) as client,
-            client.stream(method, address, headers=headers, json=body) as response,
+            client.stream(method, address, headers=sent, content=body.content if body else None) as response,
         ):
             return _read(response, deadline)
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:

@@ -6,7 +6,7 @@ from typing import Any
 from sayso import ToolError, tool
 from sayso.config import Settings
 from sayso.config.schema import SlackPost
-from sayso.tools.builtins.exchange import Reply, exchange
+from sayso.tools.builtins.exchange import Body, Reply, exchange
 from sayso.tools.credentials import expand_headers
 from sayso.tools.definition import Tool
 from sayso.tools.functions import as_tool
@@ -44,7 +44,7 @@ def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
     @tool(scope="write", schema=schema)
     def post_to_slack(channel: str, text: str) -> dict[str, Any]:
         """Post a message to a Slack channel. It appears as plain text: no formatting and no mentions."""
-        message = {"channel": channel, "text": html.escape(text, quote=False), **_AS_WRITTEN}
+        message = Body.of_json({"channel": channel, "text": html.escape(text, quote=False), **_AS_WRITTEN})
         return {"channel": channel, "ts": _posted(exchange("POST", url, headers, message, timeout))}
 
     return as_tool(post_to_slack, f"slack:{host_of(url)}")

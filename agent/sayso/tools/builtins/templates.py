@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from sayso import ToolError
 from sayso.config import Settings
 from sayso.config.schema import HttpTool
+from sayso.tools.builtins.exchange import Body
 from sayso.tools.credentials import expand_variables
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z0-9_.-]+)\}")
@@ -43,17 +44,17 @@ class RequestTemplate:
         """The arguments that have a place of their own. The rest go in the body or the query."""
 
     def url(self, arguments: dict[str, Any]) -> str:
-        path = self._path.fill(arguments, _in_path)
+        path = self._path.fill(arguments, in_path)
         query = self._query.fill(arguments, lambda _, value: quote(value, safe=""))
         if not self._has_body:
             query = "&".join(filter(None, [query, self._more_query(self._rest(arguments))]))
         return f"{path}?{query}" if query else path
 
     def headers(self, arguments: dict[str, Any]) -> dict[str, str]:
-        return {name: value.fill(arguments, _in_header).strip() for name, value in self._headers.items()}
+        return {name: value.fill(arguments, in_header).strip() for name, value in self._headers.items()}
 
-    def body(self, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        return self._rest(arguments) if self._has_body else None
+    def body(self, arguments: dict[str, Any]) -> Body | None:
+        return Body.of_json(self._rest(arguments)) if self._has_body else None
 
     def _rest(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in arguments.items() if name not in self.names}
@@ -64,28 +65,28 @@ class RequestTemplate:
             if name.lower() in self._fixed_parameters:
                 raise ToolError(f"{name} is already set in this tool's URL.")
             items = value if isinstance(value, list) else [value]
-            pairs += [(name, _text(item)) for item in items if item is not None]
+            pairs += [(name, as_text(item)) for item in items if item is not None]
         return urlencode(pairs, quote_via=quote)
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _single(name: str, value: Any) -> str:
     if value is None or isinstance(value, dict | list):
         raise ToolError(f"{name} must be text, a number or a boolean.")
-    return _text(value)
+    return as_text(value)
 
 
-def _in_path(name: str, value: str) -> str:
+def in_path(name: str, value: str) -> str:
     # Escaping is not enough for these: proxies decode %2E and %2F, and then resolve the path.
     if not value.strip("/\\") or {".", ".."} & set(re.split(r"[/\\]", value)):
         raise ToolError(f"{name} goes in the URL's path, so it cannot be empty or have a . or .. part.")
     return quote(value, safe="")
 
 
-def _in_header(name: str, value: str) -> str:
+def in_header(name: str, value: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise ToolError(f"{name} goes in a header, so it must be one line of ASCII.")
     return value

@@ -15,7 +15,8 @@ from sayso.tools.credentials import expand_headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Tool, ToolError
 from sayso.tools.mcp.connection import Connection, Endpoint, describe
 from sayso.tools.mcp.listing import Listed, list_tools
-from sayso.tools.mcp.translation import could_name_a_tool_of, data_of, error_of, spec_of
+from sayso.tools.mcp.translation import data_of, error_of, spec_of
+from sayso.tools.naming import could_name_a_tool_of
 
 _LONGEST_ERROR = 2000
 _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)

@@ -10,31 +10,12 @@ from typing import Any
 from mcp import types
 
 from sayso.config.schema import McpServer
-from sayso.tools.declaration import TOOL_NAME
 from sayso.tools.definition import ToolSpec
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.listing import Listed
+from sayso.tools.naming import tool_name
 from sayso.tools.results import parsed_if_json, to_data
 from sayso.tools.targets import fingerprint, host_of
-
-_STEM = 55
-"""What is left of 64 characters after `_` and eight of a fingerprint."""
-
-
-def tool_name(server: str, tool: str, servers: Iterable[str] = ()) -> str:
-    """`<server>_<tool>`, with a fingerprint if it had to be altered or could be another server's.
-
-    It never depends on which other tools exist, so a rule cannot come to mean a different tool.
-    """
-    name = f"{server}_{tool}"
-    shadowed = any(len(other) > len(server) and name.startswith(f"{other}_") for other in servers)
-    if TOOL_NAME.fullmatch(name) and not shadowed:
-        return name
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:_STEM]}_{fingerprint(server, tool)[:8]}"
-
-
-def could_name_a_tool_of(server: str, name: str) -> bool:
-    return name.startswith(f"{server}_"[:_STEM])
 
 
 def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolSpec:

@@ -1,0 +1,1 @@
+"""`[openapi.NAME]`: a tool for each chosen operation of an OpenAPI document."""

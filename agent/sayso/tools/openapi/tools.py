@@ -1,0 +1,123 @@
+"""Choosing a document's operations, and making a tool of each."""
+
+import re
+from collections import Counter
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+from sayso import Context, ToolError
+from sayso.canonical import encode
+from sayso.config import Settings
+from sayso.tools.arguments import check_schema
+from sayso.tools.builtins.sending import Sender, result_schema
+from sayso.tools.credentials import expand_headers, scrubber_for
+from sayso.tools.definition import Scope, Tool, ToolSpec
+from sayso.tools.naming import tool_name
+from sayso.tools.openapi.document import Document, Node, Operation, Unusable
+from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
+from sayso.tools.openapi.schemas import result_shape
+from sayso.tools.targets import fingerprint, host_of
+
+_LONGEST_DESCRIPTION = 1000
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration, RecursionError)
+"""What comes of reading a part of the document that has the wrong shape."""
+
+
+class Api:
+    """`problems` are the operations that were left out, and the globs that match none."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._name, self._settings, key = name, settings, f"openapi.{name}"
+        self._declared = declared = settings.config.openapi[name]
+        self._headers = expand_headers(declared.headers, settings, f"{key}.headers")
+        self._scrubber = scrubber_for(settings)
+        self._document = Document(settings.directory / declared.spec, f"{key}.spec")
+        self._operations = list(self._document.operations())
+        uses = Counter(each.id for each in self._operations)
+        self._checked: set[str] = set()
+        self.tools: list[Tool] = []
+        self.problems = [
+            f"{key}.operations: {glob!r} matches no operationId in {declared.spec}."
+            for glob in declared.operations
+            if not any(fnmatchcase(id, glob) for id in uses)
+        ]
+        for operation in self._operations:
+            if not any(fnmatchcase(operation.id, glob) for glob in declared.operations):
+                continue
+            try:
+                if uses[operation.id] > 1:
+                    raise Unusable("another operation has the same operationId")
+                self.tools.append(self._tool(operation))
+            except Unusable as why:
+                self.problems.append(f"{key}: {operation.id} is left out: {why}.")
+            except _MALFORMED as error:
+                self.problems.append(f"{key}: {operation.id} is left out: it is malformed ({error!r:.100}).")
+
+    def _tool(self, operation: Operation) -> Tool:
+        declared, config = self._declared, self._settings.config
+        layout = Layout(self._document, operation, declared.headers)
+        self._check(layout.schema)
+        scope: Scope = "read" if any(fnmatchcase(operation.id, glob) for glob in declared.reads) else "write"
+        sender = Sender(scope, declared.timeout or config.limits.tool_timeout, self._scrubber)
+        accepted, shape = self._success(operation)
+        has_accept = "accept" in map(str.lower, self._headers)
+        headers = self._headers | ({"Accept": accepted} if accepted and not has_accept else {})
+
+        def invoke(arguments: dict[str, Any], context: Context) -> Any:
+            path, query = layout.path(arguments), layout.query(arguments)
+            self._refuse_another_operation(operation, path)
+            url = declared.url.rstrip("/") + path + (f"?{query}" if query else "")
+            sent = layout.headers(arguments) | headers
+            return sender.send(operation.method, url, sent, layout.body(arguments), context)
+
+        places = [(each.argument, each.place, each.name) for each in layout.parameters]
+        place = fingerprint(declared.url, operation.path, declared.headers, places, layout.media_type)
+        spec = ToolSpec(
+            name=tool_name(self._name, operation.id, config.openapi),
+            description=_description(operation),
+            scope=scope,
+            schema=layout.schema,
+            target=f"http:{operation.method} {host_of(declared.url)} {place}",
+            timeout=declared.timeout,
+            returns=result_schema(shape),
+        )
+        return Tool(spec, invoke)
+
+    def _check(self, schema: Node) -> None:
+        """Checking takes most of the time, so a definition that many operations share is checked once."""
+        texts = {name: encode(part) for name, part in schema.get("$defs", {}).items()}
+        new = {name: True if text in self._checked else schema["$defs"][name] for name, text in texts.items()}
+        if problem := check_schema(schema | {"$defs": new}):
+            raise Unusable(f"the schema of its arguments cannot be used: {problem}")
+        self._checked.update(texts.values())
+
+    def _success(self, operation: Operation) -> tuple[str | None, Node]:
+        """The media type and the shape of its JSON answer. An operation works without them."""
+        try:
+            for status, response in operation.node["responses"].items():
+                content = self._document.resolve(response).get("content", {}) if str(status)[0] == "2" else {}
+                if media_type := json_type(content):
+                    return media_type, result_shape(self._document, content[media_type].get("schema"))
+        except (Unusable, *_MALFORMED):
+            pass
+        return None, {}
+
+    def _refuse_another_operation(self, operation: Operation, path: str) -> None:
+        """To the server, /users/{name} with the name "logout" or "ann/ban" may be another operation."""
+        reached, own = unquote(path).rstrip("/"), _fixed_parts(operation)
+        for other in self._operations:
+            parts = _fixed_parts(other)
+            is_preferred = other.method == operation.method and len("".join(parts)) > len("".join(own))
+            if is_preferred and re.fullmatch("[^/]+".join(map(re.escape, parts)), reached):
+                raise ToolError(f"The request was not sent: with these values, its path is {other.id}'s.")
+
+
+def _fixed_parts(operation: Operation) -> list[str]:
+    return PLACEHOLDER.split(operation.path.rstrip("/"))[::2]
+
+
+def _description(operation: Operation) -> str:
+    parts = (str(operation.node.get(key) or "").strip() for key in ("summary", "description"))
+    text = "\n\n".join(dict.fromkeys(filter(None, parts))) or f"{operation.method} {operation.path}"
+    return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
