@@ -7,6 +7,7 @@ from sayso_bot.queues.retries import describe_failure
 from sayso_bot.queues.threads import Threads
 from sayso_bot.render.blocks import Rendered, said
 from sayso_bot.slack.api import Json, Slack
+from sayso_bot.slack.channel_names import ChannelNames
 from sayso_bot.slack.directory import Directory
 from sayso_bot.slack.replies import Replies, ReplyAddress
 
@@ -20,6 +21,7 @@ class Bot:
         self.run = threads.run
         """`await bot.run(function, *args)` calls the core off the event loop."""
         self.directory = Directory(service, slack, threads)
+        self.channel_names = ChannelNames(slack)
         self.inbox = Inbox(service, threads)
         self._replies = Replies(slack, self.inbox)
 

@@ -39,6 +39,8 @@ collections, statistics, ...). No network, files, processes or other packages. B
 {"ok": False, "error": {"code": ..., "message": ...}}. It never raises, so check "ok". It waits by \
 itself for any approval. Every call counts toward the script's limit, reads included.
 - load(handle) returns a large result that you were given a handle for.
+- rows(name) returns a CSV, TSV or xlsx file that came with the task as a list of dicts of text, keyed by \
+its headings; of several sheets, name one: rows(name, sheet). attachment(name) returns any such file's bytes.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
 Only what you print comes back, so print a short summary. The clock is UTC, and sleep does not really wait. \
 Do a whole task in one script, which the approvers then get as one card. Use a write's result as you would \

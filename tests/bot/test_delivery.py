@@ -157,12 +157,17 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     card = slack.card()
     slack.message("Waiting for approval* in #approvals")
     slack.click(ANN, card, "sayso_approve")
-    slack.message("May have run: pay invoice: 7")
+    record = slack.message("May have run: pay invoice: 7")
     first = slack.message("but 1 change may or may not have been made")
+
+    def told(news):
+        return slack.message(news, "C0SUPPORT"), slack.message(news, "C0APPROVALS")
+
+    doubt = told("This call may or may not have run")
     finish.set()
     until(lambda: "✅ *Done*" in slack.latest(first).plain)
-    for news in ("This call may or may not have run", "This call did run"):
-        to_requester, to_approver = slack.message(news, "C0SUPPORT"), slack.message(news, "C0APPROVALS")
+    until(lambda: slack.latest(record).plain == "Sayso's record: 1 change made.\npay invoice: 7")
+    for to_requester, to_approver in (doubt, told("This call did run")):
         assert (to_requester.thread_ts, to_requester.live.mentions) == (run.row.thread_ts, {CAT})
         assert (to_approver.thread_ts, to_approver.live.mentions) == (card.ts, {ANN})
 

@@ -5,8 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.store.tables import Arrival, inbox
-from sayso_bot.intake import events, requests
 from sayso_bot.intake.markup import as_typed
+from sayso_bot.slack import directory
 from support.model_server import Calls, Say, playing
 from support.office import email
 from support.slack_team import on_both_transports
@@ -105,7 +105,7 @@ def test_refusals_are_said_privately(team, slack):
 
 
 def test_a_failed_lookup_is_retried_and_then_refused_never_trusted(team, slack, monkeypatch):
-    monkeypatch.setattr(requests, "LOOKUP_PAUSES", (0, 0))
+    monkeypatch.setattr(directory, "LOOKUP_PAUSES", (0, 0))
     team.configure()
     slack.start_bot()
     slack.fail("users.info", 503, times=6)
@@ -171,14 +171,15 @@ def test_slacks_escaping_is_decoded_once(sent, typed):
     assert as_typed(sent, "U0SAYSO") == typed
 
 
-def test_whoever_attaches_a_file_to_a_task_is_told_that_it_is_not_read(team, slack):
+def test_a_task_whose_file_the_first_release_did_not_keep_starts_and_says_so(team, slack):
     team.configure()
     asked = slack.say(CAT, "C0SUPPORT", "@Sayso sum this up").message
-    event = asked.payload() | {"channel": asked.channel, "subtype": "file_share", "files": [{"id": "F1"}]}
-    kind, key, body = events.to_arrival({"event": event}, "U0SAYSO")
+    kind, key = "request", f"C0SUPPORT {asked.ts}"
+    body = {"key": key, "origin": "mention", "user": CAT, "text": asked.text, "channel": "C0SUPPORT"}
+    body |= {"ts": asked.ts, "thread_ts": None, "response_url": None, "has_files": True}
     with team.db.write() as tx:
         now = time.time()
         tx.insert(Arrival(kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now))
     slack.start_bot()
-    slack.told(CAT, "does not read attached files")
+    slack.told(CAT, "Send it again")
     assert len(slack.runs()) == 1

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sayso_cli.doctor import slack as slack_checks
+from sayso_cli.doctor.results import warned
 from sayso_playground import Channel
 from support.model_server import Calls, Status, playing
 from support.programs import free_port
@@ -59,6 +61,15 @@ def test_it_carries_on_after_each_failure_and_gives_each_fix(clinic):
     found = failures(clinic)
     assert_each_once(fixes, found)
     assert "mistaken" not in "".join(found)
+
+
+def test_the_first_releases_scopes_are_enough_and_the_newer_ones_are_named(team, slack):
+    slack.scopes -= {"files:read", "mpim:history", "mpim:read"}
+    team.environ |= slack.environment()
+    team.configure()
+    [result] = [each for each in slack_checks.check(team.core.settings) if "lacks" in str(each)]
+    assert result == warned(result.text)
+    assert all(words in result.text for words in ("files:read", "mpim:history", "mpim:read", "message.mpim"))
 
 
 def test_it_finds_what_is_wrong_in_the_workspace(clinic, slack):

@@ -121,7 +121,7 @@ def test_an_outage_past_the_deadline_is_reported(team, fault):
 
 
 def reply(team, user, text, key="k"):
-    return questions.answer(team.core, key=key, user=user, channel="C0SUPPORT", thread_ts="1.0", text=text)
+    return questions.answer(team.core, questions.Answer(key, user, "C0SUPPORT", "1.0", text))
 
 
 def test_only_the_requester_can_answer_a_question_and_the_answer_starts_no_run(team):

@@ -8,7 +8,11 @@ import pytest
 from sayso.attachments import reading, tables, workbook
 from sayso.attachments.reading import Attached, read_all
 from sayso.attachments.tables import Table
+from sayso.audit.evidence import all_runs, first_fault
+from sayso.ledger.retention import erase_older_than
 from sayso.scrubbing import Scrubber
+from sayso.store.tables import Attachment, Payload
+from support.team import script
 
 CSV = 'id,name,note\n007,José Müller,"Moved, abroad"\n012,Zoë Brandt,\n'
 TABLE = Table(["id", "name", "note"], [["007", "José Müller", "Moved, abroad"], ["012", "Zoë Brandt", ""]])
@@ -111,3 +115,53 @@ def test_files_get_names_of_their_own_up_to_the_limit():
 def test_a_credential_in_a_text_file_is_never_stored():
     found = read("keys.csv", "name,key\nmail,hunter2hunter2\n", [("MAIL_KEY", "hunter2hunter2")])
     assert "hunter2" not in repr(found)
+
+
+def test_a_script_reads_the_same_files_on_a_replay_and_retention_erases_them(team, office):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "name"])
+    later = book.create_sheet("Later")
+    for row in (["id", "name"], ["1", "Ann"]):
+        later.append(row)
+    code = """
+before = rows("leavers.csv")
+call("send_email", {"to": before[0]["id"], "body": {"$handle": "file.note.txt"}})
+print(before == rows("leavers.csv"), attachment("note.txt"), rows("book.xlsx", "Later"))
+for name in ("book.xlsx", "other.csv", "gone.csv"):
+    try:
+        rows(name)
+    except LookupError as error:
+        print(error)
+"""
+    files = (
+        Attached("leavers.csv", CSV.encode("utf-16")),
+        Attached("note.txt", b"\xef\xbb\xbfBye"),
+        Attached("book.xlsx", saved(book)),
+        Attached("gone.csv", problem="it has been deleted"),
+    )
+    team.start('[limits]\nwarm_wait = "0s"', tools=office.tools)
+    run = team.ask(script(code), attachments=files)
+    run.parked()
+    card = run.card()
+    assert card.items[0].arguments == {"to": "007", "body": "Bye"}
+    team.approve(card)
+    same, which_sheet, which_file, gone = run.printed().splitlines()
+    assert same == r"True b'\xef\xbb\xbfBye' [{'id': '1', 'name': 'Ann'}]"
+    assert ('["Sheet","Later"]' in which_sheet, '"leavers.csv"' in which_file, "deleted" in gone) == (
+        True,
+    ) * 3
+
+    assert erase_older_than(team.db, 0) == 1
+    with team.db.read() as tx:
+        assert not tx.where(Payload, chain=run.id)
+        assert "leavers" not in repr((tx.where(Attachment, run_id=run.id), run.events()))
+    assert not first_fault(None, run.id, next(all_runs(team.db))[run.id])
+
+
+def test_a_file_saved_by_a_script_that_then_fails_is_kept_and_marked(team):
+    team.start()
+    failing = script("save_file('a.csv', 'half'); save_file('b.csv', 'half'); 1 / 0")
+    run = team.ask(failing, script("save_file('b.csv', 'whole')"))
+    run.ended()
+    assert "It saved a.csv, b.csv" in run.calls()[0].envelope["error"]["message"]
+    assert team.service.saved_files(run.id) == {"incomplete-a.csv": b"half", "b.csv": b"whole"}

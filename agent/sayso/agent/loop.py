@@ -5,7 +5,7 @@ from functools import partial
 
 import structlog
 
-from sayso.agent import history
+from sayso.agent import follow_ups, history
 from sayso.agent.prompt import brief, opening_turns
 from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.gate import plans
@@ -169,14 +169,21 @@ class _Agent:
     def _brief(self) -> Offer:
         scripts = self._sandbox_is_ready()
         tools = [tool.spec for tool in self._runtime.registry.tools().values()]
+        core = self._runtime.core
+        with self._lease.db.read() as tx:
+            earlier = follow_ups.earlier_runs(tx, core.people(tx), self._run)
         with self._lease.ledger() as ledger:
             self._run = run = ledger.run
-            policy, people = self._runtime.core.in_force.read(ledger.tx), self._runtime.core.people(ledger.tx)
-            self._prompt, offer = brief(policy, people, run.requester, tools, scripts=scripts)
+            policy, people = core.in_force.read(ledger.tx), core.people(ledger.tx)
+            instructions = core.scrubber.text(policy.config.instructions_for(run.origin_channel))
+            self._prompt, offer = brief(
+                policy, people, run.requester, tools, scripts=scripts, instructions=instructions
+            )
             with ledger.changing(run, EventKind.RUN_BRIEFED):
                 run.briefing = snapshots.keep(ledger.tx, "briefing", {"prompt": self._prompt.model_dump()})
                 run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
-            self._history = opening_turns(ledger, people)
+                run.instructions = ledger.put(instructions) if instructions else None
+            self._history = opening_turns(ledger, people, earlier)
             history.append(ledger, 0, self._history)
         return offer
 

@@ -46,11 +46,11 @@ class Reading:
     """What the model and the person should know: that it cannot be read, or may have been misread."""
 
 
-def read_all(files: Iterable[Attached], scrubber: Scrubber) -> list[Reading]:
-    """In order, under names that all differ."""
+def read_all(files: Iterable[Attached], scrubber: Scrubber, taken: Iterable[str] = ()) -> list[Reading]:
+    """In order, under names that differ from each other and from those `taken`."""
     readings: dict[str, Reading] = {}
     for file in files:
-        name = _unused(scrubber.text(file.name), readings)
+        name = _unused(scrubber.text(file.name), [*taken, *readings])
         try:
             if file.problem:
                 raise Unreadable(file.problem)

@@ -22,6 +22,7 @@ from pydantic import (
 from sayso.config.cron import Cron, check_expression, check_zone
 from sayso.config.units import STORED, Duration, Size, refuse_months
 
+MAX_INSTRUCTIONS = 20_000
 REQUESTER = "requester"
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
 USER_GROUP_ID = re.compile(r"S[A-Z0-9]{2,}")
@@ -332,6 +333,22 @@ class SqlDatabase(Section):
         return self
 
 
+def _short_enough(file: TextFile) -> TextFile:
+    if len(file.text) > MAX_INSTRUCTIONS:
+        raise ValueError(
+            f"{file.path} is {len(file.text):,} characters long, and the limit is {MAX_INSTRUCTIONS:,}: "
+            "the model reads it at every step"
+        )
+    return file
+
+
+Instructions = Annotated[TextFile, AfterValidator(_short_enough)]
+
+
+class ChannelConfig(Section):
+    instructions: Instructions
+
+
 class Limits(Section):
     steps: Count = 20
     run_calls: Count = 500
@@ -435,7 +452,7 @@ class Schedule(Section):
 
 POLICY_KEYS = frozenset(
     {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
-    | {"playbooks", "schedules"}
+    | {"instructions", "channels", "playbooks", "schedules"}
 )
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
@@ -447,6 +464,8 @@ class Config(Section):
     time_zone: TimeZone = "UTC"
     """Of `now` in conditions."""
     plugins: list[str] = []
+    instructions: Instructions | None = None
+    channels: dict[Channel, ChannelConfig] = {}
     model: ModelConfig | None = None
     groups: dict[str, list[str]] = {}
     approvals: Approvals
@@ -468,6 +487,13 @@ class Config(Section):
     @property
     def hosted_scripts(self) -> bool:
         return bool(self.model and self.model.hosted_scripts)
+
+    def instructions_for(self, channel: str) -> str:
+        """The installation's, then that channel's."""
+        own = self.channels.get(channel)
+        return "\n\n".join(
+            file.text.strip() for file in (self.instructions, own and own.instructions) if file
+        ).strip()
 
     def people_lists(self) -> Iterator[tuple[str, list[str]]]:
         """Every list of people, with its key."""

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from sayso.attachments import stored
 from sayso.canonical import encode
 from sayso.outcomes import Code, Outcome
 from sayso.store.ids import CallId
@@ -45,7 +46,9 @@ def for_model(call_id: CallId, outcome: Outcome) -> str:
 
 
 def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
-    """A handle reaches only its own run's results."""
+    """A handle reaches only its own run's results and files."""
+    if handle.startswith(stored.PREFIXES):
+        return stored.load(tx, run_id, handle)
     call = tx.find(Call, run_id + handle.removeprefix(_PREFIX)) if handle.isprintable() else None
     if call and call.run_id == run_id and call.outcome == Code.OK and not call.rehearsal:
         return Outcome(Code.OK, tx.payload_text(run_id, call.result) or "")

@@ -1,9 +1,12 @@
 """`ask_user`: the model asks, and the run waits as it does for an approval."""
 
 import time
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.attachments import stored
+from sayso.attachments.reading import Attached, read_all
 from sayso.gate.finish import finish
 from sayso.gate.gate import set_waiting
 from sayso.gate.requests import Cleared, Pending
@@ -14,7 +17,7 @@ from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.states import EventKind, QuestionState
-from sayso.store.tables import Question, questions, runs
+from sayso.store.tables import Question, Run, questions, runs
 
 _UNANSWERED = {
     QuestionState.EXPIRED: Outcome.error(Code.EXPIRED, "The requester did not answer in time."),
@@ -41,27 +44,56 @@ def ask(lease: Lease, cleared: Cleared, expires: float) -> Outcome | Pending:
         return finish(ledger, cleared.call, unanswered or Outcome.success(ledger.value(question.answer)))
 
 
-def answer(core: Core, *, key: str, user: str, channel: str, thread_ts: str, text: str) -> bool:
-    """Whether the message is its writer's answer to a question in that thread. If so, it starts no run."""
+@dataclass(frozen=True)
+class Answer:
+    key: str
+    """The same key answers nothing twice."""
+    user: str
+    channel: str
+    thread_ts: str
+    text: str
+    shared: str = ""
+    attachments: tuple[Attached, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answered:
+    notes: tuple[str, ...] = ()
+    """What the person should know of their files."""
+
+
+def awaiting(db: Database, user: str, channel: str) -> list[tuple[Question, str]]:
+    """The open questions to this person in this channel, oldest first, each with its thread."""
     waiting = (
         sa.select(questions)
         .join(runs, runs.c.id == questions.c.run_id)
-        .where(runs.c.channel == channel, runs.c.thread_ts == thread_ts, runs.c.requester == user)
-        .where(questions.c.state == QuestionState.OPEN)
+        .where(runs.c.channel == channel, runs.c.requester == user, questions.c.state == QuestionState.OPEN)
         .order_by(questions.c.expires_at)
     )
+    with db.read() as tx:
+        return [(each, tx.get(Run, each.run_id).thread_ts or "") for each in tx.select(Question, waiting)]
+
+
+def answer(core: Core, reply: Answer) -> Answered | None:
+    """None unless it is its writer's answer to a question in that thread."""
+    key, user = reply.key, reply.user
+    found = [each for each, thread in awaiting(core.db, user, reply.channel) if thread == reply.thread_ts]
     with core.db.read() as tx:
-        found = tx.select(Question, waiting)
         if tx.where(Question, answer_key=key):
-            return True
-    if not found or not text.strip():
-        return False
+            return Answered()
+        if not found or not (reply.text.strip() or reply.shared or reply.attachments):
+            return None
+        taken = [file["name"] for file in stored.descriptions(tx, found[0].run_id)]
+    readings = read_all(reply.attachments, core.scrubber, taken)
     with open_ledger(core.db, found[0].run_id) as ledger:
         question = ledger.tx.get(Question, found[0].id)
         if question.state == QuestionState.OPEN:
-            said = ledger.put(core.scrubber.text(text))
-            _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=said, answer_key=key)
-        return question.answer_key == key
+            files = [stored.keep(ledger, reading) for reading in readings]
+            said = "\n".join([reply.text, *stored.handed_over(reply.shared, files)])
+            payload = ledger.put(core.scrubber.text(said))
+            _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=payload, answer_key=key)
+    notes = tuple(reading.note for reading in readings if reading.note)
+    return Answered(notes) if question.answer_key == key else None
 
 
 def close_all(ledger: Ledger) -> None:

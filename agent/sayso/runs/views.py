@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.gate.writes import Write, writes_of
+from sayso.outcomes import Code
 from sayso.store.database import Database
 from sayso.store.states import ProposalState, QuestionState
-from sayso.store.tables import File, Proposal, Question, Run, calls, runs
+from sayso.store.tables import Call, File, Proposal, Question, Run, calls, runs
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,15 @@ def recent_runs(db: Database, requester: str, *, limit: int = 10) -> list[str]:
 
 
 def saved_files(db: Database, run_id: str) -> dict[str, bytes]:
-    """What the run's scripts saved, by name. A later file replaces an earlier one of the same name."""
+    """What the run's scripts saved, by name. A later file replaces an earlier one of the same name.
+
+    One from a script that then failed says so in its name, and replaces none that is complete.
+    """
+    found: dict[str, bytes] = {}
     with db.read() as tx:
-        saved = sorted(tx.where(File, run_id=run_id), key=lambda file: file.id.order)
-        return {file.name: base64.b64decode(tx.payload(run_id, file.content) or "") for file in saved}
+        for file in sorted(tx.where(File, run_id=run_id), key=lambda file: file.id.order):
+            found.pop(incomplete := f"incomplete-{file.name}", None)
+            script = tx.get(Call, file.id.rpartition(".")[0])
+            name = file.name if script.outcome == Code.OK else incomplete
+            found[name] = base64.b64decode(tx.payload(run_id, file.content) or "")
+    return found

@@ -58,12 +58,12 @@ def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
     with lease.ledger() as ledger:
         abandon(ledger, "Its script ended first.", batch=call.id)
         plans.lapse(ledger, call.id)
+        for number, file in enumerate(end.files, 1):
+            content = ledger.put(base64.b64encode(file.content).decode())
+            saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
+            ledger.insert(saved, EventKind.FILE_SAVED)
         if end.status == "ok":
             outcome = Outcome.success(end.output)
-            for number, file in enumerate(end.files, 1):
-                content = ledger.put(base64.b64encode(file.content).decode())
-                saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
-                ledger.insert(saved, EventKind.FILE_SAVED)
         else:
             writes = [str(write) for write in writes_of(ledger.tx, call.run_id, batch=call.id)]
             outcome = Outcome.error(failure, _report(end, writes))
@@ -99,6 +99,8 @@ def _report(end: End, writes: list[str]) -> str:
     parts.append(
         "\n".join(["These writes ran, and must not be repeated:", *writes]) if writes else "No write ran."
     )
+    if names := ", ".join(file.name for file in end.files):
+        parts.append(f"It saved {names}, which the requester gets marked as incomplete unless saved again.")
     if end.output:
         parts.append(f"Output so far:\n{_tail(end.output, 3000)}")
     return "\n\n".join(parts)

@@ -14,7 +14,7 @@ from sayso import logs, references
 from sayso.approvals.related import Related
 from sayso.approvals.views import Access, CardView, HoldView, Item, Source, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
-from sayso.attachments.reading import Attached
+from sayso.attachments.reading import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE, TOO_MANY, Attached
 from sayso.audit.display import count
 from sayso.canonical import encode, fingerprint
 from sayso.gate.writes import Write
@@ -22,6 +22,7 @@ from sayso.notices import Kind
 from sayso.outcomes import RAN, Code
 from sayso.references import Reference
 from sayso.refusals import Cause, Refused
+from sayso.runs.questions import Answer
 from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
 from sayso.scrubbing import Scrubber
@@ -39,11 +40,16 @@ from sayso.wakeups import CHANNEL, Wakeups
 
 __all__ = [
     "CHANNEL",
+    "MAX_FILES",
+    "MAX_FILE_BYTES",
     "MAX_REASON",
     "RAN",
     "RUN_ID",
+    "TOO_LARGE",
+    "TOO_MANY",
     "UNKNOWN_CARD",
     "Access",
+    "Answer",
     "Attached",
     "Call",
     "CallView",

@@ -20,6 +20,7 @@ from sayso.refusals import Refused
 from sayso.runs import ending, questions, starting
 from sayso.runs import views as run_views
 from sayso.runs.core import Core
+from sayso.runs.questions import Answer, Answered
 from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
 from sayso.service import views
@@ -79,11 +80,18 @@ class Service:
     def cancel_run(self, run_id: str, user: str) -> Refused | None:
         return ending.cancel_run(self.core, run_id, user)
 
-    def answer(self, *, key: str, user: str, channel: str, thread_ts: str, text: str) -> bool:
-        """Whether the message is its writer's answer to a question in that thread."""
-        return questions.answer(
-            self.core, key=key, user=user, channel=channel, thread_ts=thread_ts, text=text
-        )
+    def unfinished_in(self, channel: str, thread_ts: str) -> list[Run]:
+        with self.db.read() as tx:
+            found = tx.where(Run, channel=channel, thread_ts=thread_ts)
+        return sorted((run for run in found if not run.ended_at), key=lambda run: run.created_at)
+
+    def questions_awaiting(self, user: str, channel: str) -> list[tuple[Question, str]]:
+        """Each with its thread."""
+        return questions.awaiting(self.db, user, channel)
+
+    def answer(self, reply: Answer) -> Answered | None:
+        """None unless it is its writer's answer to a question in that thread."""
+        return questions.answer(self.core, reply)
 
     def view_run(self, run_id: str) -> RunView:
         return run_views.view_run(self.db, run_id)
@@ -172,6 +180,10 @@ class Service:
 
     def tools_of(self, user: str) -> list[ToolTerms] | Refused:
         return views.tools_of(self.core, user)
+
+    def may_start(self, user: str) -> bool:
+        with self.db.read() as tx:
+            return not self.core.people(tx).why_not_start(user)
 
     def may_audit(self, user: str) -> bool:
         """Whether the person may read everyone's runs."""

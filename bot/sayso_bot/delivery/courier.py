@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from itertools import zip_longest
 
 import structlog
 
@@ -146,3 +147,19 @@ class Courier:
                     await self._poster.edit(notice, run_messages.unknown_outcome(call, arguments, []))
         if kind == Kind.LATE:
             await self._thread.show_progress()  # It may have been warning of this call.
+            await self._correct_record()
+
+    async def _correct_record(self) -> None:
+        """Bring the list of the run's writes up to date, if it has been posted."""
+        run_id = self._view.run.id
+        parts = [post for post in await self._poster.posted(Kind.ANSWER, run_id) if " writes " in post.id]
+        if not parts:
+            return
+        messages = run_messages.writes(self._view)
+        spare = run_messages.NO_MORE_WRITES if messages else run_messages.NO_WRITES
+        with suppress(SlackRefused):
+            for number, (post, message) in enumerate(zip_longest(parts, messages)):
+                if post:
+                    await self._poster.edit(post, message or spare)
+                else:
+                    await self._thread.say(Kind.ANSWER, run_id, f"writes {number}", message)

@@ -41,6 +41,8 @@ TASK_SHOWN = 600
 WRITES_SHOWN = 40
 
 WITHHELD = blocks.said("Sayso can no longer show this here.")
+NO_WRITES = said("Sayso's record: nothing was changed.")
+NO_MORE_WRITES = said("Sayso's record has been corrected, and now ends above.")
 
 _QUESTION_CLOSED = {
     QuestionState.ANSWERED: "✅ Answered",
@@ -109,7 +111,7 @@ def answer(view: RunView) -> list[Rendered]:
     else:
         shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
         parts = [Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
-    return parts if view.writes else _with_footer(parts, "Sayso's record: nothing was changed.")
+    return parts if view.writes else _with_footer(parts, NO_WRITES.text)
 
 
 def writes(view: RunView) -> list[Rendered]:

@@ -75,6 +75,12 @@ async def own_runs(bot: Bot, user: str) -> Listing:
     return Listing("own", "Your runs", empty, 8, ids, partial(_run_entries, bot, user))
 
 
+async def stoppable_runs(bot: Bot, user: str) -> Listing:
+    ids = await bot.run(bot.service.recent_runs, user, limit=0)
+    empty = "You have no unfinished runs, so there is nothing to stop."
+    return Listing("own", "Choose the run to cancel", empty, 8, ids, partial(_run_entries, bot, user))
+
+
 async def everyones_runs(bot: Bot, user: str) -> Listing | Refused:
     if isinstance(ids := await bot.run(OnCall(bot.service).everyones_runs, user), Refused):
         return ids

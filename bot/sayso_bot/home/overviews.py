@@ -16,7 +16,7 @@ _COMMANDS = {
     "/sayso status": "Your runs.",
     "/sayso pending": "What is waiting for your decision.",
     "/sayso tools": "The tools that you can use, and whose approval they need.",
-    "/sayso cancel <run id>": "Stop a run.",
+    "/sayso cancel <run id>": "Stop a run. In its thread, say cancel or stop.",
     "/sayso freeze, thaw, status all": "For admins: hold all writes, release them, list everyone's runs.",
     "/sayso-audit": "What Sayso did, and who approved it.",
 }

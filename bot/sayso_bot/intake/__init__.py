@@ -12,7 +12,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.delivery.run_messages import CANCEL
 from sayso_bot.home import overviews
 from sayso_bot.intake import deletions, events, requests
-from sayso_bot.intake.requests import Request
+from sayso_bot.intake.events import Request
 from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import describe_failure
 from sayso_bot.slack.api import Json

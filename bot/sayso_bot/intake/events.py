@@ -1,12 +1,32 @@
 """Which of Slack's events matter, and what is kept of them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from typing import Literal
 
 from sayso_bot.intake.markup import mention_of
-from sayso_bot.intake.requests import Origin, Request
+from sayso_bot.intake.reader import beyond_words
 from sayso_bot.slack.api import Json
 
+Origin = Literal["command", "mention", "dm", "reply", "button"]
+"""A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
+
 _WRITTEN_BY_A_PERSON = (None, "thread_broadcast", "file_share")
+
+
+@dataclass(frozen=True)
+class Request:
+    key: str
+    origin: Origin
+    user: str
+    text: str
+    channel: str | None
+    ts: str | None = None
+    thread_ts: str | None = None
+    response_url: str | None = None
+    extras: Json = field(default_factory=dict)
+    """The rest of the message, as Slack sent it."""
+    has_files: bool = False
+    """Set only by release 1.0.0, which kept nothing else of them."""
 
 
 def to_arrival(envelope: Json, bot_user: str) -> tuple[str, str, Json] | None:
@@ -53,5 +73,5 @@ def _request(event: Json, bot_user: str) -> Request | None:
         event["channel"],
         event["ts"],
         thread_ts,
-        has_files=bool(event.get("files")),
+        extras=beyond_words(event),
     )

@@ -1,49 +1,23 @@
 """Acting on what someone typed or clicked."""
 
-import asyncio
-import re
-from dataclasses import dataclass
-from typing import Literal
-
-from sayso.service import RUN_ID, Refused, Task
+from sayso.service import Refused, Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
+from sayso_bot.intake import answers, cancelling, handover
+from sayso_bot.intake.events import Request
 from sayso_bot.intake.markup import as_typed
-from sayso_bot.intake.thread_context import thread_above
 from sayso_bot.on_call import freezing
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.replies import ReplyAddress
 
-Origin = Literal["command", "mention", "dm", "reply", "button"]
-"""A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
-
-LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
-FILES_UNREAD = "Sayso does not read attached files, only your message. Paste in any text that it needs."
-
-_CANCEL = re.compile(rf"cancel\s+`?({RUN_ID.pattern})`?", re.IGNORECASE | re.ASCII)
-
-
-@dataclass(frozen=True)
-class Request:
-    key: str
-    origin: Origin
-    user: str
-    text: str
-    channel: str | None
-    ts: str | None = None
-    thread_ts: str | None = None
-    response_url: str | None = None
-    has_files: bool = False
+NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
 
 
 async def handle(bot: Bot, body: Json) -> None:
     request = Request(**body)
-    replies = await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id))
-    if request.has_files and request.origin != "reply":
-        replies.append(FILES_UNREAD)
-    for reply in replies:
+    for reply in await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id)):
         await bot.tell(ReplyAddress.stored_in(body), reply)
 
 
@@ -51,16 +25,21 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
     """Returns the private replies."""
     user = request.user
     if request.origin == "button":
-        return [await _cancel(bot, user, text)]
-    if request.origin != "reply" and (named := _CANCEL.fullmatch(text)):
-        return [await _cancel(bot, user, named[1].lower())]
-    if await _answers_a_question(bot, request, text) or request.origin == "reply":
+        return [await cancelling.cancel(bot, user, text)]
+    if command := cancelling.COMMAND.fullmatch(text):
+        return await _cancel(bot, request, command[1])
+    if (
+        request.thread_ts
+        and (notes := await answers.in_thread(bot, request, text, request.thread_ts)) is not None
+    ):
+        return [*notes]
+    if request.origin == "reply":
         return []
-    if text.lower() in ("", "help"):
+    if text.lower() == "help" or not (text or request.extras):
         return [overviews.HELP]
     if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
         return []
-    if not await _look_up(bot, user, patient=True):
+    if not await bot.directory.refresh_with_retries(user, patient=True):
         await bot.run(bot.service.refuse_run, user, request.channel, LOOKUP_FAILED)
         return [LOOKUP_FAILED]
     match text.lower():
@@ -73,39 +52,43 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
             return [await (await lists.waiting(bot, user)).message()]
         case "tools":
             return [*overviews.tool_pages(await bot.run(bot.service.tools_of, user))]
-    channel, context = request.channel or "", ""
-    if request.origin == "mention" and request.thread_ts and request.ts:
-        context = await thread_above(bot, channel, request.thread_ts, request.ts)
-    task = Task(request.key, user, text, request.origin, channel, request.thread_ts or request.ts, context)
-    started = await bot.run(bot.service.start_run, task)
-    return [started.reason] if isinstance(started, Refused) else []
+    if request.origin == "dm" and not request.thread_ts:
+        replies = await answers.in_main_box(bot, request, text)
+        if replies is not None:
+            return replies
+    return [*await _start(bot, request, text)] if text else [NO_WORDS]
 
 
-async def _answers_a_question(bot: Bot, request: Request, text: str) -> bool:
-    if not (request.channel and request.thread_ts):
-        return False
-    return await bot.run(
-        bot.service.answer,
-        key=request.key,
-        user=request.user,
-        channel=request.channel,
-        thread_ts=request.thread_ts,
-        text=text,
+async def _cancel(bot: Bot, request: Request, run_id: str | None) -> list[str | Rendered]:
+    user, is_for_sayso = request.user, request.origin != "reply"
+    if run_id:
+        return [await cancelling.cancel(bot, user, run_id.lower())] if is_for_sayso else []
+    replies = await cancelling.cancel_in_thread(bot, request)
+    if replies or not is_for_sayso:
+        return [*replies]
+    return [await (await lists.stoppable_runs(bot, user)).message()]
+
+
+async def _start(bot: Bot, request: Request, text: str) -> list[str]:
+    assert request.origin in ("command", "mention", "dm")
+    channel, given = request.channel or "", handover.Handover()
+    # Nothing is fetched for someone whom the core is about to refuse.
+    if await bot.run(bot.service.may_start, request.user):
+        given = await handover.collect(bot, request)
+    task = Task(
+        request.key,
+        request.user,
+        text,
+        request.origin,
+        channel,
+        request.thread_ts or request.ts,
+        context=given.context,
+        shared=given.shared,
+        channel_name=await bot.channel_names.of(channel),
+        attachments=given.attachments,
     )
-
-
-async def _look_up(bot: Bot, user: str, *, patient: bool) -> bool:
-    for pause in LOOKUP_PAUSES:
-        await asyncio.sleep(pause)
-        if await bot.directory.refresh(user, patient=patient):
-            return True
-    return False
-
-
-async def _cancel(bot: Bot, user: str, run_id: str) -> str:
-    requester = await bot.run(bot.service.requester_of, run_id)
-    # Stopping one's own run takes no standing, so it does not wait on a lookup.
-    if requester not in (None, user) and not await _look_up(bot, user, patient=False):
-        return LOOKUP_FAILED
-    refused = await bot.run(bot.service.cancel_run, run_id, user)
-    return refused.reason if refused else f"You have cancelled `{run_id}`."
+    started = await bot.run(bot.service.start_run, task)
+    if isinstance(started, Refused):
+        return [started.reason]
+    notes = [*given.notes, *started.notes]
+    return ["\n".join(notes)] if notes else []

@@ -23,6 +23,7 @@ STALE_TOKEN_HOLDER = 120
 """Sooner, since the API cannot ask Slack about them as the bot does at each task."""
 PATIENT_SHARE = 0.75
 """The share of a minute's lookups that new tasks may use, so that some are left for clicks."""
+LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 NOT_LOOKED_UP = Refused(Cause.UNAVAILABLE, LOOKUP_FAILED)
 
@@ -50,6 +51,13 @@ class Directory:
         named = await self._threads.run(self._service.named_user_groups)
         groups = (self._group_lookups.fresh(group, asked_at, patient=patient) for group in named)
         return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
+
+    async def refresh_with_retries(self, user: str, *, patient: bool) -> bool:
+        for pause in LOOKUP_PAUSES:
+            await asyncio.sleep(pause)
+            if await self.refresh(user, patient=patient):
+                return True
+        return False
 
     async def refresh_group(self, group: str) -> bool:
         return await self._group_lookups.fresh(group, time.monotonic(), patient=False)

@@ -8,15 +8,28 @@ SCOPES = (
     "channels:read",
     "chat:write",
     "commands",
+    "files:read",
     "files:write",
     "groups:history",
     "groups:read",
     "im:history",
     "im:write",
+    "mpim:history",
+    "mpim:read",
     "usergroups:read",
     "users:read",
 )
-EVENTS = ("app_home_opened", "app_mention", "message.channels", "message.groups", "message.im")
+_GROUP_DMS = "work in group DMs (which also takes the event message.mpim)"
+OPTIONAL_SCOPES = {"files:read": "read attached files", "mpim:history": _GROUP_DMS, "mpim:read": _GROUP_DMS}
+"""Those of `SCOPES` that Sayso can do without, and what each lets it do."""
+EVENTS = (
+    "app_home_opened",
+    "app_mention",
+    "message.channels",
+    "message.groups",
+    "message.im",
+    "message.mpim",
+)
 _COMMANDS = (
     ("/sayso", "Give Sayso a task", "a task, or help, status, tools, pending"),
     ("/sayso-audit", "See what Sayso did, and who approved it", "user:@name tool:refund since:7d"),

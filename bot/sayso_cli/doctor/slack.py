@@ -13,7 +13,7 @@ from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.service import count
 from sayso.service.setup import Policy
 from sayso_bot.slack.api import proxy_for
-from sayso_bot.slack.manifest import SCOPES
+from sayso_bot.slack.manifest import OPTIONAL_SCOPES, SCOPES
 from sayso_cli.doctor.results import Result, failed, passed, warned
 
 TIMEOUT_SECONDS = 10
@@ -90,9 +90,15 @@ class _Workspace:
 
     def _check_scopes(self, headers: dict[str, str]) -> Result:
         self._scopes = {scope.strip() for scope in headers.get("x-oauth-scopes", "").split(",")}
-        if missing := sorted(set(SCOPES) - self._scopes):
+        if missing := sorted(set(SCOPES) - self._scopes - OPTIONAL_SCOPES.keys()):
             return failed(
                 f"The app lacks {', '.join(missing)}. Add them under OAuth & Permissions, and reinstall it."
+            )
+        if missing := sorted(OPTIONAL_SCOPES.keys() - self._scopes):
+            lost = " or ".join(dict.fromkeys(OPTIONAL_SCOPES[scope] for scope in missing))
+            return warned(
+                f"The app lacks {', '.join(missing)}, so it cannot {lost}. "
+                "Give it what `sayso manifest` prints, and reinstall it."
             )
         return passed("The app has every scope that it needs.")
 

@@ -18,7 +18,15 @@ from typing import NoReturn
 from sayso_sandbox import protocol
 from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import Start
-from sayso_sandbox.runtime import channel, concurrency, determinism, guessing, library, placeholder
+from sayso_sandbox.runtime import (
+    attachments,
+    channel,
+    concurrency,
+    determinism,
+    guessing,
+    library,
+    placeholder,
+)
 from sayso_sandbox.runtime.determinism import replace
 
 FILENAME = "<script>"
@@ -33,6 +41,7 @@ def prepare() -> None:
     concurrency.install()
     site.setquit()
     replace(builtins, call=channel.call, load=channel.load, save_file=channel.save_file)
+    replace(builtins, attachment=attachments.attachment, rows=attachments.rows)
     warnings.simplefilter("ignore", DeprecationWarning)
     sys.stdout = _unbuffered(1)
     sys.stderr = _unbuffered(2)

@@ -1,0 +1,95 @@
+"""All that a person hands over with their words: the thread above, what they forwarded, and files."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from sayso.service import MAX_FILES, TOO_MANY, Attached, Kind
+from sayso.store.tables import Post
+from sayso_bot.bot import Bot
+from sayso_bot.intake.events import Request
+from sayso_bot.intake.reader import Reader, files_in, name_of
+from sayso_bot.slack.api import Json, SlackRefused
+from sayso_bot.slack.downloads import download
+
+LATEST_REPLIES = 100
+
+_MEDIA = ("image/", "video/", "audio/")
+
+
+@dataclass
+class Handover:
+    context: str = ""
+    shared: str = ""
+    attachments: tuple[Attached, ...] = ()
+    notes: list[str] = field(default_factory=list)
+    """What the person should be told could not be read. The core tells of files."""
+
+
+async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> Handover:
+    handover, reader = Handover(), Reader(bot.slack.identity.user_id)
+    above: list[Json] = []
+    if with_thread and request.channel and request.thread_ts and request.ts:
+        try:
+            above, left_out = await _thread_above(bot, request.channel, request.thread_ts, request.ts)
+        except SlackRefused as refusal:
+            handover.context = f"(The thread could not be read: {refusal.code}.)"
+            handover.notes.append(f"Sayso cannot read the thread above your message ({refusal.code}).")
+        else:
+            handover.context = await bot.run(_transcript, bot, reader, above, left_out)
+            if left_out:
+                handover.notes.append(
+                    f"Of this thread, Sayso read the first message and the latest {LATEST_REPLIES} replies."
+                )
+    handover.shared = await bot.run(reader.whole, request.extras | {"files": None})
+    handover.attachments = await _fetch(bot, [request.extras, *reversed(above)])
+    if request.has_files:
+        handover.attachments += (
+            Attached("the attached file", problem="it came during an upgrade. Send it again"),
+        )
+    if reader.unread:
+        handover.notes.append(f"Sayso cannot read these parts of the messages: {', '.join(reader.unread)}.")
+    return handover
+
+
+async def _thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> tuple[list[Json], int]:
+    """The first message and the latest replies, and how many replies lie between."""
+    first: list[Json] = []
+    replies: deque[Json] = deque(maxlen=LATEST_REPLIES)
+    seen = 0
+    async for message in bot.slack.messages(channel, thread_ts, latest=ts):
+        if message["ts"] == thread_ts:
+            first = [message]  # Every page repeats it.
+        # The core tells the model of earlier runs, so of Sayso's replies only their files are wanted.
+        elif message["ts"] != ts and (
+            message.get("user") != bot.slack.identity.user_id or message.get("files")
+        ):
+            replies.append(message)
+            seen += 1
+    return [*first, *replies], seen - len(replies)
+
+
+def _transcript(bot: Bot, reader: Reader, messages: list[Json], left_out: int) -> str:
+    names = bot.service.names_of({each["user"] for each in messages if "user" in each})
+    # Later lines are indented, so that nobody can write a line that passes for someone else's message.
+    lines = [f"{_author(each, names)}: {reader.whole(each)}".replace("\n", "\n  ") for each in messages]
+    if left_out:
+        lines.insert(1, f"[Replies left out here: {left_out:,}]")
+    with bot.db.read() as tx:
+        opens_a_run = messages and tx.exists(Post, ts=messages[0]["ts"], kind=Kind.RUN)
+    return "\n".join(lines[1:] if opens_a_run else lines)
+
+
+def _author(message: Json, names: dict[str, str]) -> str:
+    app = message.get("username") or (message.get("bot_profile") or {}).get("name")
+    return f"{app} (an app)" if app else names.get(message.get("user", ""), "An app")
+
+
+async def _fetch(bot: Bot, messages: list[Json]) -> tuple[Attached, ...]:
+    """In the order of the messages, but with pictures last, so that they crowd out no spreadsheet."""
+    found = {file["id"]: file for message in messages for file in files_in(message) if "id" in file}
+    files = sorted(found.values(), key=lambda file: (file.get("mimetype") or "").startswith(_MEDIA))
+    fetched = [await download(bot.slack, file["id"], name_of(file)) for file in files[:MAX_FILES]]
+    if rest := files[MAX_FILES:]:
+        more = f" and {len(rest) - 1} more" if rest[1:] else ""
+        fetched.append(Attached(name_of(rest[0]) + more, problem=TOO_MANY))
+    return tuple(fetched)
