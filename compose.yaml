@@ -64,6 +64,25 @@ services:
       redis: { condition: service_healthy }
       sandbox: { condition: service_started }
 
+  api: # Add [api] to sayso.toml, and start it with `--profile api`.
+    <<: *confined
+    profiles: [api]
+    command: [api]
+    restart: unless-stopped
+    environment:
+      <<: *environment
+      SAYSO_API_LISTEN: 0.0.0.0:8800
+    volumes: [*configuration]
+    networks: [data, outside]
+    # For callers on other machines, put a proxy with TLS in front of this port.
+    ports: ["127.0.0.1:8800:8800"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8800/healthz')"]
+      start_period: 30s
+    depends_on:
+      migrate: { condition: service_completed_successfully }
+      redis: { condition: service_healthy }
+
   sandbox:
     <<: *confined
     command: [sandbox, --listen, "unix:///run/sayso/sandbox.sock"]

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "growth": ("Longer scripts", "growth:rows"),
     "waiting": ("Many runs waiting for approval", "waiting:rows"),
     "burst": ("A burst from Slack", "burst:rows"),
+    "gateway": ("An outside call, beside mcp-proxy", "gateway:rows"),
     "demo": ("The demo's main task", "demo:rows"),
     "startup": ("Starting the command", "startup:rows"),
     "sandbox": ("The sandbox", "parts:sandbox_rows"),

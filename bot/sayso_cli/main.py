@@ -1,12 +1,14 @@
 """The commands and their options. Each imports its own code when it runs, so that `--help` is quick."""
 
 import io
-import re
 import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+from sayso_cli import api_commands
+from sayso_cli.options import Channel, Key, Supervisor, User, Wait, not_blank
 
 app = typer.Typer(
     add_completion=False,
@@ -15,14 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-Supervisor = Annotated[int | None, typer.Option(hidden=True)]
-"""The descriptor of a socket whose other end `sayso up` holds."""
-
-Wait = Annotated[
-    float,
-    typer.Option(min=0, metavar="SECONDS", help="Wait this long for the database, its migration and Redis."),
-]
+app.add_typer(api_commands.app)
 
 
 class Format(StrEnum):
@@ -48,27 +43,6 @@ def _show_version(asked: bool) -> None:
 
         print(f"sayso {version('sayso')}")
         raise typer.Exit
-
-
-def _user_id(value: str) -> str:
-    if not re.fullmatch(r"[UW][A-Z0-9]{2,}", value):
-        raise typer.BadParameter("give a Slack member id, such as U0123ABCD, from the person's profile.")
-    return value
-
-
-def _channel_id(value: str) -> str:
-    if not re.fullmatch(r"[CGD][A-Z0-9]{2,}", value):
-        raise typer.BadParameter("give a Slack channel id, such as C0123ABCD, from the channel's details.")
-    return value
-
-
-def _not_blank(value: str | None) -> str | None:
-    if value is not None and not value.strip():
-        raise typer.BadParameter("it is empty. Give it some text.")
-    return value
-
-
-User = Annotated[str, typer.Option(metavar="ID", callback=_user_id, help="The requester's Slack member id.")]
 
 
 @app.callback(epilog="Exit status: 0 success, 1 a check failed, 2 bad usage or configuration.")
@@ -200,13 +174,10 @@ def up(
 
 @app.command("run")
 def start(
-    task: Annotated[str, typer.Argument(metavar="TASK", callback=_not_blank, help="What to do, in words.")],
+    task: Annotated[str, typer.Argument(metavar="TASK", callback=not_blank, help="What to do, in words.")],
     user: User,
-    channel: Annotated[str, typer.Option(metavar="ID", callback=_channel_id, help="Where its thread goes.")],
-    key: Annotated[
-        str | None,
-        typer.Option("--key", metavar="KEY", callback=_not_blank, help="The same key starts nothing twice."),
-    ] = None,
+    channel: Channel,
+    key: Key = None,
 ) -> None:
     """Start a run as a person, from cron or another system.
 

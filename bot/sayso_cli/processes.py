@@ -1,4 +1,4 @@
-"""`sayso migrate`, `sayso bot` and `sayso worker`."""
+"""`sayso migrate`, `sayso bot`, `sayso worker` and `sayso api`."""
 
 from sayso_cli.startup import configured, open_service, reachable_database
 from sayso_cli.stopping import prompt_exit, serve_until_stopped
@@ -26,3 +26,15 @@ def run_worker(wait: float, supervisor: int | None) -> None:
 
         with working(open_service(settings, wait).core):
             serve_until_stopped(supervisor, settings.config.worker.grace)
+
+
+def run_api(wait: float, supervisor: int | None, *, or_idle: bool = False) -> None:
+    with prompt_exit(), configured("api") as settings:
+        if or_idle and not settings.config.api:
+            serve_until_stopped(supervisor, grace=0)
+            return
+        from sayso_api.app import GRACE_SECONDS, api_section, serving
+
+        api_section(settings)  # Before waiting for a database that it would not use.
+        with serving(open_service(settings, wait)) as api:
+            serve_until_stopped(supervisor, GRACE_SECONDS, api.stopped)

@@ -21,14 +21,14 @@ def run(*, playground: bool, port: int) -> int:
             variables, welcome = stack.enter_context(running_playground(settings, port))
         elif not settings.get("REDIS_URL"):
             variables["REDIS_URL"] = stack.enter_context(private_redis())
-        # What would stop both children is found here, and so is said once.
+        # What would stop every child is found here, and so is said once.
         service = Service.open(replace(settings, environ={**settings.environ, **variables}))
         migrate(service.db)
         require_audit_key(service.db)
         service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
         return supervise(
-            ["bot", "worker"],
+            ["bot", "worker", *(["api"] if settings.config.api else [])],
             os.environ | variables,
             settings.config.worker.grace,
             lambda: print(welcome, flush=True),

@@ -1,4 +1,4 @@
-"""Real MCP servers, installed on first use into build/ and kept there."""
+"""Real MCP servers and clients, installed on first use into build/ and kept there."""
 
 import fcntl
 import shutil
@@ -14,6 +14,8 @@ GIT_SERVER_SDK = "2.4.1"
 FILESYSTEM_SERVER = "2026.8.31"
 TYPESCRIPT_SDK = "1.32.3"
 ZOD = "4.6.7"
+OPENAI_AGENTS = ["openai-agents==0.28.0", "griffelib==2.5.0"]
+"""With what its MCP client needs beyond Sayso's own dependencies."""
 
 
 def git_server_command(repo):
@@ -35,17 +37,38 @@ def git_server_command(repo):
 
 def filesystem_server_command(folder):
     """`@modelcontextprotocol/server-filesystem`, confined to this folder."""
-    server = _node_packages() / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
+    server = node_packages() / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
     return [require("node"), str(server), str(folder)]
 
 
 def typescript_server_command():
     """Our own server on the TypeScript SDK. With a port added, it speaks HTTP."""
     server = Path(__file__).parents[1] / "tools" / "typescript_server.cjs"
-    return [require("node"), str(server), str(_node_packages())]
+    return [require("node"), str(server), str(node_packages())]
 
 
-def _node_packages():
+def openai_agents_folder():
+    """For PYTHONPATH."""
+
+    def install(folder):
+        return [
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "install",
+                "--quiet",
+                "--no-deps",
+                "--target",
+                folder,
+                *OPENAI_AGENTS,
+            ]
+        ]
+
+    return _installed("-".join([*OPENAI_AGENTS, sys.implementation.cache_tag]), install)
+
+
+def node_packages():
     packages = [
         f"@modelcontextprotocol/server-filesystem@{FILESYSTEM_SERVER}",
         f"@modelcontextprotocol/sdk@{TYPESCRIPT_SDK}",
@@ -70,6 +93,6 @@ def _installed(name, commands):
             for command in commands(folder):
                 done = subprocess.run(command, capture_output=True, text=True)
                 if done.returncode:
-                    unavailable(f"The MCP server {name} could not be installed:\n{done.stderr[-2000:]}")
+                    unavailable(f"{name} could not be installed:\n{done.stderr[-2000:]}")
             (folder / "complete").touch()
     return folder

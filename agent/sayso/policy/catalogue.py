@@ -16,6 +16,10 @@ def published(tx: Transaction) -> dict[str, ToolSpec]:
     return {tool["name"]: ToolSpec(**tool) for tool in snapshots.latest(tx, "catalogue") or []}
 
 
+def published_digest(tx: Transaction) -> str | None:
+    return snapshots.latest_digest(tx, "catalogue")
+
+
 def call_fingerprint(tool: str, arguments: object, templated: bool = False) -> str:
     """A template's differs from that of a call whose text merely looks like its references."""
     return fingerprint([tool, arguments, "template"] if templated else [tool, arguments])

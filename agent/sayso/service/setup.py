@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from sayso.config import Settings
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
 from sayso.tools.definition import ToolSpec
@@ -58,8 +59,11 @@ def take_inventory(settings: Settings) -> Inventory:
             f"{variable} is not set, and {purpose} needs it. Put it in the worker's environment or in .env."
             for variable, purpose in lenient.missing.items()
         ]
+        tools = [tool.spec for tool in registry.tools().values()] + [REQUEST_APPROVAL] * bool(
+            settings.config.api
+        )
         return Inventory(
-            tools=sorted((tool.spec for tool in registry.tools().values()), key=lambda spec: spec.name),
+            tools=sorted(tools, key=lambda spec: spec.name),
             unreached=[name for name in settings.config.mcp if registry.is_waiting_for(f"{name}_tool")],
             problems=[*unset, *registry.problems],
         )

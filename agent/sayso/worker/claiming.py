@@ -12,7 +12,7 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
-from sayso.store.states import EventKind, RunState
+from sayso.store.states import EventKind, RunKind, RunState
 from sayso.store.tables import Run, runs
 from sayso.store.transaction import Signal
 
@@ -104,11 +104,13 @@ class Keeper:
         )
         with self._db.write() as tx:
             renewal = sa.update(runs).where(ours).values(lease_until=time.time() + self._seconds)
-            kept = tx.execute(renewal.returning(runs.c.id, runs.c.lease, runs.c.chain_length)).all()
-            for run_id, token, length in kept:
-                if self._progress.get(token) != length:
+            kept = tx.execute(
+                renewal.returning(runs.c.id, runs.c.lease, runs.c.chain_length, runs.c.kind)
+            ).all()
+            for run_id, token, length, kind in kept:
+                if self._progress.get(token) != length and kind != RunKind.OUTSIDE:  # It may be silent.
                     notices.post(tx, notices.Kind.PROGRESS, run_id, run_id)
-        self._progress = {token: length for _, token, length in kept}
+        self._progress = {token: length for _, token, length, _ in kept}
         for lease in leases:
             if lease.token not in self._progress:
                 lease.lose()

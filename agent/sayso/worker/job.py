@@ -9,6 +9,7 @@ import structlog
 from sayso.agent import loop
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, see_through
+from sayso.outside import driver as outside
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park
@@ -21,7 +22,10 @@ from sayso.worker.capacity import Capacity
 Driver = Callable[[Runtime, Lease], None]
 """Works on a run until it has ended. Raises Park or LeaseLost to leave it unfinished."""
 
-DRIVERS: dict[RunKind, Driver] = {RunKind.AGENT: loop.drive}
+DRIVERS: dict[RunKind, Driver] = {
+    RunKind.AGENT: loop.drive,
+    RunKind.OUTSIDE: outside.drive,
+}
 
 log = structlog.get_logger()
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import sweeps
 from sayso.ledger import sealing
+from sayso.outside import tokens
 from sayso.runs import freezing, questions
 from sayso.runs.core import Core
 from sayso.store.states import RunState
@@ -19,6 +20,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
     return [
         lambda: sweeps.expire_due(core.db),
         lambda: questions.expire_due(core.db),
+        lambda: tokens.cancel_calls_of_stopped(core.db),
         lambda: enqueue_stalled(core),
         lambda: sweeps.remind_due(core.db),
         lambda: freezing.release_held(core.db),

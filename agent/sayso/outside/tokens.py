@@ -1,0 +1,103 @@
+"""Making, recognising and revoking tokens. Only the hash of a token's secret is stored."""
+
+import re
+import secrets
+import time
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sayso.audit.display import utc
+from sayso.canonical import digest
+from sayso.ledger.chain import global_chain
+from sayso.ledger.ledger import open_ledger
+from sayso.outside.calls import withdraw
+from sayso.policy.tokens import why_stopped
+from sayso.refusals import Cause, Refused
+from sayso.runs.core import Core
+from sayso.store.database import Database
+from sayso.store.ids import new_id
+from sayso.store.states import UNFINISHED, EventKind
+from sayso.store.tables import Token, runs, tokens
+from sayso.store.transaction import Transaction
+
+PREFIX = "sayso_"
+"""So that a secret scanner can find a token."""
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
+_UNREVOKED = sa.select(tokens).where(tokens.c.revoked_at.is_(None))
+
+
+def create(
+    core: Core, name: str, user: str, tools: Sequence[str], lifetime: float | None, actor: str
+) -> str | Refused:
+    """Returns the secret, which cannot be had again. `tools` are globs, and `lifetime` is in seconds."""
+    if not _NAME.fullmatch(name):
+        why = "A token's name is up to 40 lower-case letters, digits, dots, dashes and underscores."
+        return Refused(Cause.INVALID, why)
+    secret, now = PREFIX + secrets.token_hex(32), time.time()
+    token = Token(
+        id=new_id("token"),
+        name=name,
+        secret_hash=digest(secret),
+        user=user,
+        tools=list(tools),
+        created_at=now,
+        expires_at=None if lifetime is None else now + lifetime,
+    )
+    with core.db.write() as tx:
+        chain = global_chain(core.db, tx)
+        if unfit := core.people(tx).why_not_start(user):
+            return Refused(Cause.NOT_ALLOWED, f"{user} {unfit}.")
+        if name in core.in_force.read(tx).config.playbooks:
+            return Refused(Cause.INVALID, f"{name} is a playbook, and rules for its `caller` would fit both.")
+        if _named(tx, name):
+            return Refused(Cause.REPEATED, f"A token is named {name} already. Revoke it, or choose another.")
+        tx.insert(token)
+        terms = {"tools": token.tools, "expires_at": utc(token.expires_at)}
+        chain.append(EventKind.TOKEN_CREATED, _identity(token) | terms, actor=actor)
+        chain.flush()
+    return secret
+
+
+def revoke(db: Database, name: str, actor: str) -> int | Refused:
+    """Returns how many of its calls were cancelled."""
+    with db.write() as tx:
+        chain = global_chain(db, tx)
+        if not (token := _named(tx, name)):
+            return Refused(Cause.NOT_FOUND, f"No token is named {name}. `sayso token list` has the names.")
+        tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
+        chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
+        chain.flush()
+    return cancel_calls_of_stopped(db)
+
+
+def cancel_calls_of_stopped(db: Database) -> int:
+    """Of revoked and expired tokens. This takes their cards down; `assess` refuses the calls in any case."""
+    stopped = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= time.time())
+    theirs = sa.select(runs.c.id, runs.c.token).join(tokens, tokens.c.id == runs.c.token)
+    with db.read() as tx:
+        found = tx.execute(theirs.where(runs.c.state.in_(UNFINISHED), stopped)).all()
+    cancelled = 0
+    for run_id, token_id in found:
+        with open_ledger(db, run_id) as ledger:
+            if why := why_stopped(ledger.tx.get(Token, token_id), ledger.now):
+                cancelled += withdraw(ledger, why)
+    return cancelled
+
+
+def recognise(tx: Transaction, secret: str) -> Token | None:
+    """It may have been revoked, or have expired."""
+    return next(iter(tx.where(Token, secret_hash=digest(secret))), None)
+
+
+def unrevoked(tx: Transaction) -> list[Token]:
+    return tx.select(Token, _UNREVOKED.order_by(tokens.c.name))
+
+
+def _named(tx: Transaction, name: str) -> Token | None:
+    return next((token for token in unrevoked(tx) if token.name == name), None)
+
+
+def _identity(token: Token) -> dict[str, object]:
+    return {"token": token.id, "name": token.name, "user": token.user}

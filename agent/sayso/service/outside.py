@@ -1,0 +1,103 @@
+"""Tokens, and what an outside program can do with one. Nothing here runs a tool: a worker does."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.outcomes import Outcome
+from sayso.outside import calls, offer, tokens
+from sayso.outside.calls import Submission, Submitted
+from sayso.policy import catalogue
+from sayso.policy.people import People
+from sayso.policy.tokens import why_stopped
+from sayso.refusals import Cause, Refused
+from sayso.service.service import Service
+from sayso.store.tables import Token
+from sayso.store.transaction import Transaction
+from sayso.tools.definition import ToolSpec
+
+__all__ = [
+    "Bearer",
+    "Gateway",
+    "Outcome",
+    "Submission",
+    "Submitted",
+    "Token",
+]
+
+
+@dataclass(frozen=True)
+class Bearer:
+    """Whoever has just shown a good token."""
+
+    token: Token
+    rate: int
+    """The requests that it may make in a minute."""
+
+
+class Gateway:
+    """As with `Service`, every method blocks and may raise DatabaseUnavailable."""
+
+    def __init__(self, service: Service) -> None:
+        self._core = service.core
+        self._db = service.db
+        self._catalogue: tuple[str | None, dict[str, ToolSpec]] = (None, offer.for_tokens([]))
+
+    # For an admin
+
+    def create_token(
+        self,
+        name: str,
+        user: str,
+        *,
+        tools: Sequence[str] = ("*",),
+        lifetime: float | None = None,
+        actor: str,
+    ) -> str | Refused:
+        """Returns the secret. `tools` are globs, and `lifetime` is in seconds."""
+        return tokens.create(self._core, name, user, tools, lifetime, actor)
+
+    def revoke_token(self, name: str, *, actor: str) -> int | Refused:
+        """Returns how many of its calls were cancelled."""
+        return tokens.revoke(self._db, name, actor)
+
+    def tokens(self) -> list[Token]:
+        with self._db.read() as tx:
+            return tokens.unrevoked(tx)
+
+    # For a token's holder
+
+    def authenticate(self, secret: str) -> Bearer | Refused:
+        """NOT_FOUND is for a token that is no good, and NOT_ALLOWED for one whose person has lost access."""
+        with self._db.read() as tx:
+            if not (token := tokens.recognise(tx, secret)):
+                return Refused(Cause.NOT_FOUND, "That is not one of this Sayso's tokens.")
+            if stopped := why_stopped(token, time.time()):
+                return Refused(Cause.NOT_FOUND, stopped)
+            config = self._core.in_force.read(tx).config
+            if unfit := People.stored(tx, config).why_not_start(token.user):
+                return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for someone who {unfit}.")
+        return Bearer(token, config.limits.token_rate)
+
+    def tools(self, token: Token) -> list[ToolSpec]:
+        with self._db.read() as tx:
+            policy = self._core.in_force.read(tx)
+            return offer.offered(policy, People.stored(tx, policy.config), token, self._tools(tx).values())
+
+    def submit(self, token: Token, submission: Submission) -> Submitted | Refused:
+        with self._db.read() as tx:
+            tool = self._tools(tx).get(submission.tool)
+        return calls.submit(self._core, token, submission, tool)
+
+    def outcome(self, token: Token, id: str) -> Outcome | Refused | None:
+        """None while the call is under way."""
+        return calls.outcome_of(self._db, token, id)
+
+    def cancel(self, token: Token, id: str) -> None:
+        """`outcome` then says what came of it."""
+        calls.cancel(self._db, token, id)
+
+    def _tools(self, tx: Transaction) -> dict[str, ToolSpec]:
+        if (latest := catalogue.published_digest(tx)) != self._catalogue[0]:
+            self._catalogue = latest, offer.for_tokens(catalogue.published(tx).values())
+        return self._catalogue[1]

@@ -1,0 +1,133 @@
+"""Making and watching calls, for both protocols. A client that hangs up stops only the watching."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import structlog
+
+from sayso.service import Cause, DatabaseUnavailable, Refused, Service, Signal, ToolSpec
+from sayso.service.outside import Bearer, Gateway, Outcome, Submission, Token
+from sayso_api.errors import ApiError
+
+T = TypeVar("T")
+
+LOOK_SECONDS = 1.0
+"""How often a watcher looks in SQL, in case Redis has lost word of a call's end."""
+MAX_KEY = 255
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    outcome: Outcome | None
+    repeat: bool = False
+    """The request was taken for a retry, and made no new call."""
+
+    @property
+    def body(self) -> dict[str, Any]:
+        body: dict[str, Any] = {"id": self.id, "status": "done" if self.outcome else "pending"}
+        if self.outcome:
+            body["outcome"] = json.loads(self.outcome.envelope)
+        return body | ({"repeat": True} if self.repeat else {})
+
+
+class Calls:
+    """Every method may raise ApiError."""
+
+    def __init__(self, service: Service, hold: float) -> None:
+        self.hold = hold
+        self._gateway = Gateway(service)
+        self._wakeups = service.wakeups
+        self._watchers: dict[asyncio.Event, str] = {}
+        self._stopping = threading.Event()
+
+    def listen(self) -> None:
+        """Hear of calls' ends from now until `stop`. Call it on the event loop."""
+        loop = asyncio.get_running_loop()
+
+        def wake(id: str | None = None) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(self._wake, id)
+
+        def hear(signal: str, id: str) -> None:
+            if signal == Signal.ENDED:
+                wake(id)
+
+        def listen() -> None:
+            self._wakeups.listen(hear, wake, self._stopping)
+            wake()
+
+        threading.Thread(target=listen, name="sayso-doorbell", daemon=True).start()
+
+    def stop(self) -> None:
+        """Those who are being held are told that their calls are pending. Any thread may call it."""
+        self._stopping.set()
+
+    async def authenticate(self, secret: str) -> Bearer:
+        bearer = await _in_thread(lambda: self._gateway.authenticate(secret))
+        if isinstance(bearer, Refused):
+            status = 401 if bearer.code == Cause.NOT_FOUND else 403
+            raise ApiError(Cause.NOT_ALLOWED, bearer.reason, status=status)
+        return bearer
+
+    async def tools(self, token: Token) -> list[ToolSpec]:
+        return await _in_thread(lambda: self._gateway.tools(token))
+
+    async def make(self, token: Token, tool: str, arguments: Any, key: object) -> Answer:
+        if not (key is None or (isinstance(key, str) and 0 < len(key.strip()) <= MAX_KEY)):
+            raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
+        deadline = time.monotonic() + self.hold
+        submission = Submission(tool, json.dumps(arguments, ensure_ascii=False, separators=(",", ":")), key)
+        submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
+        if isinstance(submitted, Refused):
+            raise ApiError.of(submitted)
+        return Answer(submitted.id, await self._outcome(token, submitted.id, deadline), submitted.repeat)
+
+    async def watch(self, token: Token, id: str, seconds: float) -> Answer:
+        return Answer(id, await self._outcome(token, id, time.monotonic() + seconds))
+
+    async def cancel(self, token: Token, id: str) -> Answer:
+        await _in_thread(lambda: self._gateway.cancel(token, id))
+        return await self.watch(token, id, 0)
+
+    async def _outcome(self, token: Token, id: str, deadline: float) -> Outcome | None:
+        with self._watching(id) as ended:
+            while True:
+                ended.clear()
+                outcome = await _in_thread(lambda: self._gateway.outcome(token, id))
+                if isinstance(outcome, Refused):
+                    raise ApiError.of(outcome)
+                if outcome or (left := deadline - time.monotonic()) <= 0 or self._stopping.is_set():
+                    return outcome
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), min(left, LOOK_SECONDS))
+
+    @contextmanager
+    def _watching(self, id: str) -> Iterator[asyncio.Event]:
+        self._watchers[ended := asyncio.Event()] = id
+        try:
+            yield ended
+        finally:
+            del self._watchers[ended]
+
+    def _wake(self, id: str | None) -> None:
+        for ended, watched in self._watchers.items():
+            if id in (None, watched):
+                ended.set()
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except DatabaseUnavailable as error:
+        log.warning("database_unavailable", error=str(error))
+        message = "Sayso's database is away. Send the same request again: it will not run twice."
+        raise ApiError(Cause.UNAVAILABLE, message) from None

@@ -1,0 +1,147 @@
+"""`sayso call` and `sayso ask`: one call through the API, seen to its end. They read no configuration."""
+
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx2
+
+POLL_SECONDS = 30.0
+"""The longest that one request waits, which is within what proxies allow."""
+SLACK_SECONDS = 40.0
+"""Beyond that, for a server that holds a new call for as long as it may."""
+RETRY_SECONDS = 1.0
+CANCEL_SECONDS = 10.0
+UNKEYED_PATIENCE = 120.0
+"""A call with no key is sent again only this long, which is well within the API's memory of repeats."""
+
+_TRY_AGAIN = (429, 502, 503, 504)
+
+Json = dict[str, Any]
+
+
+class BadSetUp(Exception):
+    pass
+
+
+class GaveUp(Exception):
+    """Says why there is no outcome."""
+
+
+class Refusal(Exception):
+    def __init__(self, envelope: Json) -> None:
+        self.envelope = envelope
+
+
+def run(tool: str, arguments: object, key: str | None, timeout: float) -> int:
+    try:
+        with _connected() as http, _interrupted_by_sigterm():
+            envelope = see_through(http, tool, arguments, key, timeout)
+    except BadSetUp as error:
+        print(error, file=sys.stderr)
+        return 2
+    print(json.dumps(envelope))
+    return 0 if envelope.get("ok") is True else 1
+
+
+def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | None, timeout: float) -> Json:
+    """The call's envelope. If there is none in time, the call is cancelled, so that it cannot run later."""
+    started, id = time.monotonic(), None
+    deadline = started + timeout
+    try:
+        answer = _send(
+            http,
+            "POST",
+            "v1/calls",
+            deadline if key else min(deadline, started + UNKEYED_PATIENCE),
+            content=json.dumps({"tool": tool, "arguments": arguments}),
+            headers={"Idempotency-Key": key.encode(errors="surrogateescape")} if key else {},
+        )
+        id = answer["id"]
+        if answer.get("repeat"):
+            print(f"This repeats {id}, so no new call was made.", file=sys.stderr)
+        if answer["status"] == "pending":
+            print(f"Waiting for {id}.", file=sys.stderr)
+        while answer["status"] == "pending":
+            if (left := deadline - time.monotonic()) <= 0:
+                raise GaveUp(f"It had no outcome after {timeout:g} s.")
+            answer = _send(http, "GET", f"v1/calls/{id}", deadline, params={"wait": min(left, POLL_SECONDS)})
+    except Refusal as refusal:
+        return refusal.envelope
+    except (GaveUp, KeyboardInterrupt) as error:
+        return _give_up(http, id, str(error) or "The command was interrupted.")
+    return dict(answer["outcome"])
+
+
+def _give_up(http: httpx2.Client, id: str | None, why: str) -> Json:
+    if id:
+        with suppress(GaveUp, Refusal):
+            answer = _send(http, "DELETE", f"v1/calls/{id}", time.monotonic() + CANCEL_SECONDS)
+            if answer["status"] == "done":
+                print(why, file=sys.stderr)
+                return dict(answer["outcome"])
+    doubt = (
+        f"{id} could not be cancelled, and may yet run." if id else "If the call was stored, it may yet run."
+    )
+    return {"ok": False, "error": {"code": "outcome_unknown", "message": f"{why} {doubt}"}}
+
+
+def _send(http: httpx2.Client, method: str, path: str, deadline: float, **options: Any) -> Json:
+    """Tries until the deadline, which rides out a restart. Raises GaveUp or Refusal."""
+    told = False
+    while True:
+        pause, left = RETRY_SECONDS, max(deadline - time.monotonic(), 0)
+        try:
+            response = http.request(method, path, timeout=min(left, POLL_SECONDS) + SLACK_SECONDS, **options)
+        except httpx2.RequestError as error:
+            trouble = f"{http.base_url} cannot be reached: {str(error) or type(error).__name__}."
+        else:
+            if response.status_code not in _TRY_AGAIN:
+                return _answer_in(response)
+            trouble = f"The API answered {response.status_code}: {response.text[:200].strip()}"
+            with suppress(KeyError, ValueError):
+                pause = max(pause, int(response.headers["retry-after"]))
+        if time.monotonic() + pause > deadline:
+            raise GaveUp(trouble)
+        if not told:
+            print(f"{trouble} Trying again.", file=sys.stderr)
+            told = True
+        time.sleep(pause)
+
+
+def _answer_in(response: httpx2.Response) -> Json:
+    with suppress(ValueError):
+        match response.status_code, response.json():
+            case 200, {"id": str(), "status": "done", "outcome": {"ok": bool()}} as answer:
+                return dict(answer)
+            case 202, {"id": str(), "status": "pending"} as answer:
+                return dict(answer)
+            case _, {"ok": False, "error": {}} as envelope:
+                raise Refusal(dict(envelope))
+    raise GaveUp(f"The answer, with status {response.status_code}, is not Sayso's. Check SAYSO_URL.")
+
+
+def _connected() -> httpx2.Client:
+    url, token = (os.environ.get(name, "").strip() for name in ("SAYSO_URL", "SAYSO_TOKEN"))
+    if not (token and token.isascii() and token.isprintable()):
+        raise BadSetUp("Set SAYSO_TOKEN to what `sayso token create` printed.")
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    with suppress(httpx2.InvalidURL):
+        if (address := httpx2.URL(url)).scheme in ("http", "https") and address.host:
+            return httpx2.Client(base_url=address, headers=headers)
+    raise BadSetUp("Set SAYSO_URL to the address of `sayso api`, such as http://127.0.0.1:8800.")
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """That is how a CI system stops a job."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,42 @@
+"""Arguments: `mcp` or `openai-agents`, the API's address, and a token. Each keeps its default limits.
+
+Prints the tools' names, then the result of each call that it reads, all as lines of JSON.
+"""
+
+import asyncio
+import json
+import sys
+
+kind, url, token = sys.argv[1:]
+headers = {"Authorization": f"Bearer {token}"}
+
+
+async def serve(tools, call_tool):
+    print(json.dumps([tool.name for tool in tools]), flush=True)
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        print((await call_tool(*json.loads(line))).model_dump_json(by_alias=True), flush=True)
+
+
+async def with_mcp():
+    import httpx2
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=90) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http)) as client,
+    ):
+        await serve((await client.list_tools()).tools, client.call_tool)
+
+
+async def with_openai_agents():
+    from agents import set_tracing_disabled
+    from agents.mcp import MCPServerStreamableHttp
+
+    set_tracing_disabled(True)
+    async with MCPServerStreamableHttp({"url": f"{url}/mcp", "headers": headers}) as server:
+        assert server.client_session_timeout_seconds == 5
+        await serve(await server.list_tools(), server.call_tool)
+
+
+asyncio.run({"mcp": with_mcp, "openai-agents": with_openai_agents}[kind]())

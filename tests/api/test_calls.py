@@ -1,0 +1,190 @@
+"""Outside calls over HTTP: the same gate, safe retries, and limits that protect the approvers."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+from jsonschema import Draft202012Validator
+
+from sayso import tool
+from sayso.audit.verify import verify
+from sayso.ledger.retention import erase_older_than
+from sayso.service import Refused
+from sayso.store.tables import runs
+from sayso_api.guard import MAX_BODY, Rates
+from sayso_api.routes import routes
+from support.model_server import Calls
+from support.office import email, lookup, refund
+from support.team import ANN, CAT, on_both_databases
+from support.waiting import until
+
+
+def script(*calls):
+    return "run_script", {"code": f"for each in {calls!r}: print(call(*each)['ok'])"}
+
+
+def age(team, column, seconds):
+    with team.db.write() as tx:
+        tx.execute(sa.update(column.table).values({column: column - seconds}))
+
+
+def error(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+@pytest.mark.smoke
+@on_both_databases
+def test_an_approved_call_runs_once_after_its_client_and_the_api_have_gone(team, api, office, start):
+    ci = start()
+    run = ci.start(*email("xena"))
+    card = run.card()
+    assert ci.get(f"/v1/calls/{run.id}").json() == {"id": run.id, "status": "pending"}
+    api.close()
+    team.approve(card)
+    assert run.outcomes() == ["ok"]
+    with type(ci)(team, api.start().url, ci.secret) as back:
+        assert back.outcome(run) == back.call(*email("xena")) == {"ok": True, "result": {"id": "m1"}}
+    assert office.emailed == ["xena"]
+    assert verify(team.db).intact
+
+
+def test_a_call_that_ends_within_the_hold_is_answered_in_one_request(start):
+    response = start('[api]\nlisten = "127.0.0.1:0"\nhold = "60s"\n').send_call(*lookup("a"))
+    assert (response.status_code, response.json()["outcome"]) == (200, {"ok": True, "result": "a"})
+
+
+def test_a_loop_in_a_script_gets_one_card(team, office, start):
+    ci = start()
+    run = ci.start(*(loop := script(email("a"), email("b"), email("c"))))
+    card = run.card()
+    assert ci.start(*loop).id == run.id
+    team.approve(card)
+    assert ci.outcome(run) == ci.call(*loop) == {"ok": True, "result": "True\nTrue\nTrue\n"}
+    assert (len(run.cards()), office.emailed) == (1, ["a", "b", "c"])
+
+
+@on_both_databases
+def test_repeats_of_a_write_join_it_however_they_are_spelt_and_timed(team, office, start):
+    ci = start()
+    spellings = [{"to": "a"}, {"to": "a", "body": "Hello"}, {"body": "Hello", "to": "a"}] * 2
+    with ThreadPoolExecutor(6) as pool:
+        started = list(pool.map(lambda arguments: ci.start("send_email", arguments), spellings))
+    assert len({run.id for run in started}) == 1
+    team.approve(started[0].card())
+    assert ci.code(started[0]) == "ok"
+    again = ci.send_call(*email("a")).json()
+    assert (again["id"], again["repeat"], office.emailed) == (started[0].id, True, ["a"])
+
+
+def test_only_what_may_have_changed_something_is_remembered_and_not_for_long(team, api, start):
+    ci = start()
+
+    def is_remembered(call, by=ci):
+        ci.outcome(first := ci.start(*call))
+        by.outcome(second := by.start(*call))
+        return first.id == second.id
+
+    assert all(map(is_remembered, [refund(1, 5), email("flaky"), script(refund(2, 5))]))
+    assert not any(map(is_remembered, [lookup("a"), email("bounce"), script(lookup("a"))]))
+    assert not is_remembered(refund(1, 5), by=api.caller("other"))
+    earlier = ci.start(*refund(1, 5))
+    age(team, runs.c.ended_at, 601)
+    assert ci.start(*refund(1, 5)).id != earlier.id
+
+
+def test_a_key_names_exactly_one_call(team, office, start):
+    ci = start()
+    ci.outcome(first := ci.start(*refund(1, 5), key="a"))
+    age(team, runs.c.ended_at, 86_400)
+    assert ci.start("refund", {"amount": 5.0, "order": 1}, key="a").id == first.id
+    for other in (refund(1, 6), lookup("a")):
+        assert error(ci.send_call(*other, key="a")) == (409, "duplicate_call")
+    assert ci.call(*refund(1, 5), key="b")["ok"]
+    assert ci.call(*refund(1, 5), key="c")["ok"]
+    erase_older_than(team.db, 3600)
+    assert error(ci.send_call(*refund(1, 5), key="a")) == (410, "not_found")
+    assert office.done == [("refund", 1, 5)] * 3
+
+
+def test_cancelling_withdraws_a_waiting_call_and_says_what_a_script_had_done(team, office, start):
+    ci = start()
+    for call, writes in ((email("a"), None), (script(refund(1, 5), email("b")), 1)):
+        card = (run := ci.start(*call)).card()
+        outcome = ci.delete(f"/v1/calls/{run.id}").json()["outcome"]
+        assert outcome["error"]["code"] == "cancelled"
+        assert (outcome.get("writes") and len(outcome["writes"])) == writes
+        assert ci.delete(f"/v1/calls/{run.id}").json()["outcome"] == outcome
+        assert isinstance(team.click(card), Refused)
+    assert office.emailed == []
+
+
+def test_cancelling_a_write_that_has_begun_does_not_lose_its_outcome(team, start):
+    begun, go_on = threading.Event(), threading.Event()
+
+    @tool(scope="write")
+    def slow() -> bool:
+        """Takes its time."""
+        begun.set()
+        return go_on.wait(60)
+
+    ci = start(tools=[slow])
+    team.approve((run := ci.start("slow", {})).card())
+    until(begun.is_set)
+    assert ci.delete(f"/v1/calls/{run.id}").status_code == 202
+    go_on.set()
+    assert ci.outcome(run) == {"ok": True, "result": True}
+
+
+def test_each_token_has_a_rate_of_its_own(api, start):
+    ci = start("[limits]\ntoken_rate = 1\n")
+    assert ci.get("/v1/tools").status_code == 200
+    assert error(ci.get("/v1/tools")) == error(ci.post("/mcp")) == (429, "token_limit")
+    assert api.caller("other").get("/v1/tools").status_code == 200
+
+
+def test_a_minutes_allowance_may_go_at_once_and_then_comes_back_evenly():
+    rates = Rates()
+    waits = [rates.take("a", 3, now) for now in (0, 0, 0, 0, 15, 20, 20, 500, 500, 500, 500)]
+    assert waits == [0, 0, 0, 20, 5, 0, 20, 0, 0, 0, 20]
+
+
+def test_request_approval_is_for_tokens_alone_and_cannot_be_edited(team, start):
+    ci, ask = start(), ("request_approval", {"text": "Deploy 1.2"})
+    card = (run := ci.start(*ask)).card()
+    assert isinstance(team.try_edit(card.items[0], text="Deploy 1.1"), Refused)
+    assert isinstance(team.click(card, CAT), Refused)
+    team.approve(card, ANN)
+    assert ci.outcome(run) == {"ok": True, "result": "Approved."}
+    assert team.ask(Calls(ask)).outcomes() == ["unknown_tool"]
+
+
+def test_every_answer_fits_the_description_and_every_error_is_json(start):
+    ci = start()
+    document = ci.get("/openapi.json", headers={"Authorization": ""}).json()
+    described = {(path, verb.upper()) for path, item in document["paths"].items() for verb in item}
+    served = {(route.path, verb) for route in routes(None) for verb in route.methods - {"HEAD"}}
+    assert served - described == {("/openapi.json", "GET")}
+
+    def check(response, schema):
+        Draft202012Validator(document | {"$ref": f"#/components/schemas/{schema}"}).validate(response.json())
+
+    check(ci.get("/v1/tools"), "Tools")
+    check(ci.send_call(*email("a")), "Pending")
+    for call in (lookup("a"), email("bounce"), ("\0\n", {}), ("lookup", None)):
+        check(ci.get(f"/v1/calls/{ci.start(*call).id}?wait=60"), "Done")
+    too_large = json.dumps({"tool": "lookup", "arguments": {"key": "x" * MAX_BODY}}).encode()
+    bodies = [b"", b"{", b"[]", b"\xff", b"[" * 9999, b'{"tool": 5}', b'{"tool": "lookup", "args": {}}']
+    for status, response in [
+        *((400, ci.post("/v1/calls", content=body)) for body in bodies),
+        *((400, ci.send_call(*lookup("a"), key=key)) for key in ("", "k" * 256)),
+        *((400, ci.get(f"/v1/calls/x?wait={wait}")) for wait in ("soon", "nan", -1, 61)),
+        *((401, ci.get("/v1/tools", headers={"Authorization": each})) for each in ("", "Bearer x", "Basic")),
+        *((404, ci.get(path)) for path in ("/", "/v1/calls/x%00", "/v1/calls/run_0000000000000000")),
+        (405, ci.put("/v1/calls")),
+        *((413, ci.post(path, content=iter([too_large]))) for path in ("/v1/calls", "/mcp")),
+    ]:
+        assert response.status_code == status, response.text
+        check(response, "Failure")
+    assert ci.get("/healthz", headers={"Authorization": ""}).text == "ok\n"

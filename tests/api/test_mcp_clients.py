@@ -1,0 +1,97 @@
+"""Real MCP clients against /mcp."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sayso.config.schema import Api
+from sayso_api.mcp_server import KEY
+from support.mcp_servers import node_packages, openai_agents_folder
+from support.office import email, lookup, refund
+from support.programs import require
+from support.team import RunHandle
+
+CLIENTS = Path(__file__).with_name("clients")
+
+
+@contextlib.contextmanager
+def client(kind, url, secret):
+    """Yields the names of the tools that it sees, and a function that makes a call."""
+    environ = {"PATH": os.environ["PATH"]}
+    if kind == "typescript":
+        command = [require("node"), CLIENTS / "typescript_sdk.cjs", node_packages()]
+    else:
+        command = [sys.executable, CLIENTS / "python_clients.py", kind]
+    if kind == "openai-agents":
+        environ["PYTHONPATH"] = str(openai_agents_folder())
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, url, secret], env=environ, text=True, **pipes) as process:
+
+        def call(*call):
+            print(json.dumps(call), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield json.loads(process.stdout.readline()), call
+    assert process.returncode == 0
+
+
+def text(result):
+    return result["content"][0]["text"]
+
+
+@pytest.mark.parametrize("kind", ["mcp", "typescript", "openai-agents"])
+def test_a_real_client_makes_a_read_an_approved_write_and_a_declined_one(team, api, office, start, kind):
+    secret = start().secret
+    with client(kind, api.url, secret) as (tools, call):
+
+        def to_the_end(result):
+            while (answer := result["structuredContent"])["status"] == "pending":
+                result = call("sayso_wait", {"id": answer["id"], "seconds": 1})
+            assert json.loads(text(result)) == answer["outcome"]
+            assert bool(result.get("isError")) != answer["outcome"]["ok"]
+            return answer["outcome"]
+
+        def write(to, decide):
+            pending = call(*email(to))
+            assert text(pending).startswith("Not done yet")
+            assert not pending.get("isError")
+            id = pending["structuredContent"]["id"]
+            assert id in text(pending)
+            decide(RunHandle(team, id).card())
+            return to_the_end(pending)
+
+        assert {"lookup", "send_email", "run_script", "sayso_wait", "sayso_cancel"} <= set(tools)
+        assert to_the_end(call(*lookup("a"))) == {"ok": True, "result": "a"}
+        assert write("xena", team.approve) == {"ok": True, "result": {"id": "m1"}}
+        assert write("yuri", team.decline)["error"]["code"] == "declined"
+        assert "Nothing was done again" in call(*email("xena"))["content"][1]["text"]
+    assert office.emailed == ["xena"]
+
+
+def test_the_default_hold_ends_before_the_least_patient_client_gives_up():
+    assert Api().hold <= 5 - 1
+
+
+def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
+    ci = start()
+
+    def call(name, arguments, **more):
+        params = {"name": name, "arguments": arguments, **more}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return ci.post("/mcp", json=message, headers={"Accept": "application/json"}).json()["result"]
+
+    def code(result):
+        assert result["isError"]
+        return json.loads(text(result))["error"]["code"]
+
+    assert code(call("sayso_cancel", {"id": call(*email("a"))["structuredContent"]["id"]})) == "cancelled"
+    first, second = (call(*refund(1, 5), _meta={KEY: key})["structuredContent"]["id"] for key in "ab")
+    assert first != second
+    assert code(call(*refund(1, 6), _meta={KEY: "a"})) == "duplicate_call"
+    assert code(call(*refund(1, 6), _meta={KEY: 5})) == code(call("sayso_wait", {})) == "invalid_arguments"
+    assert code(call("sayso_wait", {"id": "nothing"})) == "not_found"

@@ -1,0 +1,87 @@
+"""A token is its person, with no more than they may do now, until it is revoked or expires."""
+
+from sayso.service import Refused
+from sayso.service.outside import Gateway
+from sayso.store.tables import Token
+from support.office import email, lookup, refund
+from support.team import ANN, BOB, CAT, on_both_databases
+
+
+def names(caller):
+    return [tool["name"] for tool in caller.get("/v1/tools").json()["tools"]]
+
+
+def test_a_secret_is_stored_nowhere(team, start):
+    ci = start()
+    assert ci.call(*lookup("a"))["ok"]
+    stored = b"".join(path.read_bytes() for path in team.folder.glob("sayso.db*"))
+    assert b"token.created" in stored
+    assert ci.secret.removeprefix("sayso_").encode() not in stored
+
+
+def test_a_token_reaches_only_its_tools_even_from_a_script(api, office, start):
+    assert names(start()) == ["lookup", "send_email", "refund", "run_script", "request_approval"]
+    reader = api.caller("reader", tools=["look*"])
+    assert names(reader) == ["lookup", "run_script"]
+    for call in (
+        refund(1, 5),
+        ("run_script", {"code": f"call{refund(1, 5)}"}),
+        ("request_approval", {"text": "Deploy"}),
+        ("ask_user", {"question": "Why?"}),
+    ):
+        assert reader.start(*call).outcomes() == ["unknown_tool"]
+    assert office.done == []
+
+
+def test_a_token_reaches_only_its_own_calls(team, api, start):
+    run = start().start(*email("a"))
+    other = api.caller("other")
+    for id in (run.id, team.ask().id):
+        assert other.get(f"/v1/calls/{id}").status_code == other.delete(f"/v1/calls/{id}").status_code == 404
+    assert run.card()
+
+
+@on_both_databases
+def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, api, office, start):
+    ci = start()
+    card = (run := ci.start(*email("a"), key="k")).card()
+    assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
+    assert (refused := ci.get("/v1/tools")).status_code == 401
+    assert "revoked" in refused.text
+    assert isinstance(team.click(card), Refused)
+    assert (run.outcomes(), office.done) == (["cancelled"], [])
+    successor = api.caller("ci")
+    assert successor.get(f"/v1/calls/{run.id}").status_code == 404
+    assert successor.start(*email("a"), key="k").id != run.id
+
+
+def test_a_token_has_its_persons_permissions_of_the_moment(team, office, start):
+    ci = start()
+    assert ci.call(*refund(1, 5))["ok"]
+    team.configure('[[rules]]\ntools = ["refund"]\nusers = ["U0CAT"]\naction = "deny"\n')
+    team.service.publish_policy("reload")
+    assert "refund" not in names(ci)
+    assert ci.code(ci.start(*refund(2, 5))) == "not_permitted"
+    card = (run := ci.start(*email("a"))).card()
+    team.set_person(CAT, "deactivated")
+    assert ci.get("/v1/tools").status_code == 403
+    team.click(card)
+    assert (run.outcomes(), office.done) == (["not_permitted"], [("refund", 1, 5)])
+
+
+def test_a_tokens_person_cannot_approve_its_calls(team, start):
+    ci = start(user=ANN)
+    card = (run := ci.start(*email("a"))).card()
+    assert isinstance(team.click(card, ANN), Refused)
+    team.approve(card, BOB)
+    assert ci.code(run) == "ok"
+
+
+def test_a_token_is_refused_a_name_or_a_person_that_would_mislead(team):
+    team.configure()
+    gateway = Gateway(team.service)
+    assert isinstance(gateway.create_token("ci", CAT, actor="cli:test"), str)
+    for name, user in [("ci", ANN), ("", CAT), ("<!here>", CAT), ("x", "U0GONE"), ("x", "U0NOBODY")]:
+        assert isinstance(gateway.create_token(name, user, actor="cli:test"), Refused)
+    with team.db.read() as tx:
+        assert len(tx.where(Token)) == 1

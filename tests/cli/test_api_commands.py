@@ -1,0 +1,121 @@
+"""`sayso api`, `token`, `call` and `ask`, as an admin and a CI job use them."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+import sqlalchemy as sa
+
+from sayso.store.tables import runs
+from sayso_cli import api_client
+from support.api import API, api, create_token  # noqa: F401
+from support.office import Office
+from support.programs import free_port
+from support.team import CAT, RunHandle
+from support.waiting import until
+
+
+def run_number(team, number):
+    def ids():
+        with team.db.read() as tx:
+            return tx.execute(sa.select(runs.c.id).order_by(runs.c.created_at)).scalars().all()[number - 1 :]
+
+    return RunHandle(team, until(ids, "the call to be stored")[0])
+
+
+@pytest.fixture
+def job(folder, team, api, tmp_path):  # noqa: F811
+    """A folder with no configuration, whose environment has only an address and a token."""
+    folder.office = Office()
+    team.start(API.replace(":0", f":{free_port()}"), tools=folder.office.tools)
+    (elsewhere := tmp_path / "job").mkdir()
+    folder.path = elsewhere
+    folder.environ = {
+        "PATH": folder.environ["PATH"],
+        "SAYSO_URL": api.start().url,
+        "SAYSO_TOKEN": create_token(team),
+    }
+    return folder
+
+
+def test_call_rides_out_a_restart_of_the_api_and_prints_the_outcome(team, api, job):  # noqa: F811
+    command = job.start("call", "send_email", '{"to": "xena"}')
+    card = run_number(team, 1).card()
+    command.says("Waiting for")
+    api.close()
+    command.says("Trying again")
+    team.approve(card)
+    api.start()
+    assert command.ended() == 0
+    assert json.loads(command.lines[-1]) == {"ok": True, "result": {"id": "m1"}}
+    assert job.run("call", "send_email", '{"to": "xena"}').status == 0
+    assert job.office.emailed == ["xena"]
+
+
+def test_ask_succeeds_only_on_an_approval_of_its_own(team, job):
+    with ThreadPoolExecutor() as people:
+        people.submit(lambda: team.approve(run_number(team, 1).card()))
+        people.submit(lambda: team.decline(run_number(team, 2).card()))
+        approved, declined = job.run("ask", "Deploy 1.2"), job.run("ask", "Deploy 1.2")
+    assert (approved.status, declined.status) == (0, 1)
+    assert '"code": "declined"' in declined.out
+
+
+def test_a_job_that_times_out_or_is_stopped_leaves_nothing_to_approve(team, job):
+    assert job.run("call", "send_email", '{"to": "a"}', "--timeout", "0").status == 1
+    stopped = job.start("ask", "Deploy 1.2")
+    stopped.says("Waiting for")
+    stopped.send_signal(signal.SIGTERM)
+    assert stopped.ended() == 1
+    assert [run_number(team, number).row.state for number in (1, 2)] == ["cancelled"] * 2
+
+
+def test_every_error_fails_the_job(api, job):  # noqa: F811
+    for words, changes, status, said in [
+        (["lookups"], {}, 1, "unknown_tool"),
+        (["lookup", "{"], {}, 2, "not valid JSON"),
+        (["lookup", "--key", " "], {}, 2, "empty"),
+        (["lookup"], {"SAYSO_TOKEN": "wrong"}, 1, "not_permitted"),
+        (["lookup"], {"SAYSO_TOKEN": ""}, 2, "SAYSO_TOKEN"),
+        (["lookup"], {"SAYSO_URL": "sayso"}, 2, "SAYSO_URL"),
+        (["lookup"], {"SAYSO_URL": f"{api.url}/mcp"}, 1, "no such route"),
+    ]:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(job, "environ", job.environ | changes)
+            result = job.run("call", *words)
+        assert (result.status, said in result.out + result.err) == (status, True), result
+    api.close()
+    result = job.run("ask", "Deploy", "--timeout", "0")
+    assert (result.status, "cannot be reached" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize("body", ["<h1>Sign in</h1>", '{"ok": true}', '{"id": "x", "status": "done"}', "[]"])
+def test_a_200_from_something_else_is_no_approval(body):
+    impostor = httpx2.MockTransport(lambda _: httpx2.Response(200, text=body))
+    with httpx2.Client(base_url="http://127.0.0.1", transport=impostor) as http:
+        assert api_client.see_through(http, "request_approval", {"text": "Go"}, "key", 60)["ok"] is False
+
+
+def test_the_api_is_off_unless_configured(folder):
+    folder.configure()
+    off = folder.start("api")
+    assert (off.ended(), "[api]" in off.output) == (2, True)
+
+
+def test_an_admin_makes_a_token_that_works_under_sayso_up_until_it_is_revoked(folder, slack):
+    folder.configure(API.replace(":0", f":{(port := free_port())}"))
+    folder.start("up").says("Sayso is running")
+    made = folder.run("token", "create", "ci", "--user", CAT, "--tools", "look*", "--expires", "90d")
+    assert (made.status, len(made.out.split())) == (0, 1)
+    listed = folder.run("token", "list").out
+    assert all(word in listed for word in ("ci", CAT, "look*"))
+    for mistake in (["ci"], ["new", "--expires", "6m"], ["new", "--tools", ""]):
+        refused = folder.run("token", "create", *mistake, "--user", CAT)
+        assert (bool(refused.status), refused.out) == (True, "")
+    folder.environ |= {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": made.out}
+    assert json.loads(folder.run("call", "lookup", '{"key": "a"}').out) == {"ok": True, "result": "a"}
+    assert [folder.run("token", "revoke", "ci").status for _ in range(2)] == [0, 1]
+    assert "revoked" in folder.run("call", "lookup", '{"key": "a"}').out
+    assert "token.revoked" in folder.run("audit", "events").out
