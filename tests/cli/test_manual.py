@@ -14,6 +14,11 @@ FETCH_PAGE = '''
 @tool(scope="read")
 def fetch_page(url: str) -> str:
     """Fetch a page."""
+
+
+@tool(scope="read")
+def get_order(id: int) -> dict:
+    """Look up an order."""
 '''
 
 

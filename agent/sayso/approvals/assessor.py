@@ -1,6 +1,7 @@
 """Gathering from a run's ledger what `assess` needs, and keeping proposals in step with its verdicts."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,16 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code
-from sayso.policy import budgets, catalogue
+from sayso.policy import budgets, catalogue, freezes
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
 from sayso.policy.cases import Case
+from sayso.policy.facts import Facts
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
+from sayso.policy.rules import Requirement
 from sayso.store import tables
 from sayso.store.states import ProposalState
-from sayso.store.tables import Call, Proposal, calls
+from sayso.store.tables import Call, Proposal, Vote, calls
 from sayso.tools.definition import ToolSpec
 
 _RUN, _FINGERPRINT = sa.bindparam("run_id", type_=sa.String), sa.bindparam("fingerprint", type_=sa.String)
@@ -51,9 +54,29 @@ class Assessor:
         self._tools = self._tools or catalogue.published(self.ledger.tx)
         return self._tools
 
-    def case(self, tool: ToolSpec, arguments: dict[str, Any], templated: bool | None = False) -> Case:
+    def case(
+        self,
+        tool: ToolSpec,
+        arguments: dict[str, Any],
+        templated: bool | None = False,
+        facts: str | None = None,
+    ) -> Case:
+        """`facts` is the digest of those that were stored for these arguments."""
         run = self.ledger.run
-        return Case(self.policy, tool, arguments, run.requester, run.id, templated=bool(templated))
+        return Case(
+            self.policy,
+            tool,
+            arguments,
+            run.requester,
+            run.id,
+            templated=bool(templated),
+            channel=run.origin_channel,
+            caller=run.caller or "",
+            facts=Facts.of(self.ledger.value(facts)),
+        )
+
+    def _case_of(self, tool: ToolSpec, proposal: Proposal) -> Case:
+        return self.case(tool, self.ledger.value(proposal.arguments), proposal.templated, proposal.facts)
 
     def assess(
         self,
@@ -63,6 +86,7 @@ class Assessor:
         *,
         rehearsed_spend: Counter[str] | None = None,
         rehearsed_approvals: int = 0,
+        editor: str | None = None,
     ) -> Verdict:
         """Give the proposal and the stored call where it has them, so that it is not held against itself."""
         ledger, run = self.ledger, self.ledger.run
@@ -70,11 +94,11 @@ class Assessor:
             case = replace(case, policy=self.policy)
         if proposal and call and call.attempts:
             case.fills = proposal.fingerprint  # That was settled when it began.
-        asked = self._asked(case, proposal) if proposal else None
+        asked = self._asked(case, proposal, editor) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,
             repeat=self._repeat(case, proposal, call),
-            approvals=0 if proposal or call else run.approvals + rehearsed_approvals,
+            approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
             asked=asked,
         )
         holder = proposal.lineage if proposal else call.id if call else ""
@@ -88,12 +112,13 @@ class Assessor:
     def reassess(self, proposal: Proposal) -> Verdict:
         """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
         tool = self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
-        return self.assess(
-            self.case(tool, self.ledger.value(proposal.arguments), proposal.templated), proposal
-        )
+        return self.assess(self._case_of(tool, proposal), proposal)
 
-    def recount(self, proposal: Proposal, verdict: Verdict | None = None) -> None:
-        """Move an open or approved proposal to the state that the rules and its votes now earn it."""
+    def recount(self, proposal: Proposal, verdict: Verdict | None = None, facts: Facts | None = None) -> None:
+        """Move an open or approved proposal to the state that the rules and its votes now earn it.
+
+        `facts` are those of the verdict, where they are not the stored ones.
+        """
         ledger = self.ledger
         match verdict or self.reassess(proposal):
             case Refuse(code, reason) if proposal.templated:  # The real values may fare better.
@@ -110,11 +135,18 @@ class Assessor:
                         vote for vote in proposals.approvals(ledger.tx, proposal) if vote.voter in outdated
                     ]
                     lifecycle.void(ledger, old, proposal.card_id)
-                changed = proposals.audience(needed) != proposals.audience(proposals.requirements(proposal))
+                asked = proposals.requirements(proposal)
+                changed = proposals.audience(needed) != proposals.audience(asked)
+                if changed and facts and facts.differ_from(Facts.of(ledger.value(proposal.facts))):
+                    why = "What Sayso looked up has changed, and it now needs other approvals."
                 if changed or proposal.state == ProposalState.APPROVED:
+                    if facts and facts.fetched_at:
+                        lifecycle.amend(ledger, proposal, needed, facts)
                     lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
+                elif _who_may_vote(needed) != _who_may_vote(asked):
+                    lifecycle.amend(ledger, proposal, needed)
 
-    def _asked(self, case: Case, proposal: Proposal) -> Asked:
+    def _asked(self, case: Case, proposal: Proposal, editor: str | None) -> Asked:
         ledger = self.ledger
         history = proposals.versions(ledger.tx, proposal.lineage) if proposal.version > 1 else [proposal]
         others = {each.arguments: each for each in history if each.fingerprint != case.shown_fingerprint}
@@ -123,9 +155,15 @@ class Assessor:
         votes = proposals.approvals(ledger.tx, proposal) if live else []
         return Asked(
             proposals.requirements(proposal),
-            [self.case(case.tool, ledger.value(each.arguments), each.templated) for each in others.values()],
-            {vote.voter: ledger.now - vote.at for vote in votes},
+            [self._case_of(case.tool, each) for each in others.values()],
+            {vote.voter: self._age(proposal, vote) for vote in votes},
+            ledger.now - proposal.created_at,
+            set(filter(None, [editor, *(each.edited_by for each in history)])),
         )
+
+    def _age(self, proposal: Proposal, vote: Vote) -> float:
+        now = self.ledger.now
+        return now - vote.at - freezes.seconds_frozen(self.ledger.tx, proposal, vote.at, now)
 
     def _repeat(self, case: Case, proposal: Proposal | None, call: Call | None) -> Code | None:
         tx, run = self.ledger.tx, self.ledger.run
@@ -143,3 +181,7 @@ class Assessor:
                 if tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
                     return Code(state)
         return None
+
+
+def _who_may_vote(needed: Iterable[Requirement]) -> set[object]:
+    return {(each.audience, each.escalated, each.barred) for each in needed}

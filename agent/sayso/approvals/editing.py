@@ -8,7 +8,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.notices import Kind
-from sayso.outcomes import Outcome
+from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets, catalogue
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
@@ -49,7 +49,7 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
 
 
 def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
-    """If an edit made this proposal, whose dry run has failed, put back the version before it."""
+    """If an edit made this proposal, which has failed a check, put back the version before it."""
     ledger = assessor.ledger
     *before, _ = proposals.versions(ledger.tx, edited.lineage)
     if not before or not (editor := (earlier := before[-1]).replaced_by):
@@ -57,7 +57,7 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
     lifecycle.move(ledger, edited, Move.DISCARD, failure.message, failure.code)
     edits = ledger.tx.where(Vote, proposal_id=earlier.id, decision=Decision.EDIT)
     lifecycle.void(ledger, [vote for vote in edits if not vote.void], earlier.card_id)
-    why = f"An edit by {assessor.people.name(editor)} was not kept, because its dry run failed."
+    why = f"An edit by {assessor.people.name(editor)} was not kept, because {why_undone(failure.code)}."
     lifecycle.move(ledger, earlier, Move.RESTORE, why)
     shown = proposals.on_card(ledger.tx, earlier.card_id)
     lifecycle.void(ledger, _overtaken(ledger, earlier, shown), earlier.card_id)
@@ -70,6 +70,11 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
         budgets.hold(ledger.tx, earlier.lineage, verdict.charge)
     ledger.notify(Kind.EDIT_FAILED, edited.id)
     return True
+
+
+def why_undone(code: Code | None) -> str:
+    failed = code in (Code.TOOL_FAILED, Code.TOOL_TIMEOUT, Code.UNKNOWN_TOOL)
+    return "its dry run failed" if failed else "the rules do not allow it"
 
 
 def describe(ledger: Ledger, proposal: Proposal) -> dict[str, Any]:
@@ -146,7 +151,7 @@ def _replace(
     ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated)
     if case.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
-    if isinstance(verdict := assessor.assess(case, proposal), Refuse):
+    if isinstance(verdict := assessor.assess(case, proposal, editor=user), Refuse):
         return Refused(Cause.NOT_ALLOWED, verdict.reason)
     needed = verdict.requirements
     previewed = bool(proposal.preview) or any(requirement.preview for requirement in needed)
@@ -154,7 +159,8 @@ def _replace(
         return Refused(
             Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
         )
-    candidate = Candidate(case, needed, verdict.charge, previewed, proposal.call_id, proposal)
+    unprepared = previewed or case.lacks_facts
+    candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
     lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)
     voting.ask_again_after(ledger, proposal, proposals.on_card(ledger.tx, proposal.card_id), "edited")
@@ -169,6 +175,6 @@ def _replace(
     else:
         card = ledger.tx.get(Card, proposal.card_id)
         lifecycle.open_cards(ledger, proposal.batch, [candidate], card.plan, card.asked_by, None)
-    if previewed:
-        ledger.wake()  # Only a worker can compute the new dry run.
+    if unprepared:
+        ledger.wake()  # Only a worker can compute the new dry run, or look up the new facts.
     return None

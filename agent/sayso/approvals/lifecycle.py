@@ -10,6 +10,7 @@ from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.cases import Case, Charge
+from sayso.policy.facts import Facts
 from sayso.policy.rules import Requirement
 from sayso.store.ids import CallId, new_id
 from sayso.store.states import TURNED_DOWN, UNSETTLED, UNUSED, EventKind
@@ -69,16 +70,20 @@ def move(
     *,
     actor: str | None = None,
     requirements: Sequence[Requirement] = (),
-    preview: str | None = None,
+    preview: tuple[str, str | None] | None = None,
 ) -> None:
-    """Where it opens, people are told `why`. Where it closes, its call is told `why` and `code`."""
+    """Where it opens, people are told `why`. Where it closes, its call is told `why` and `code`.
+
+    `preview` is the digests of a dry run's text and of its facts.
+    """
     if proposal.state not in how.sources:
         raise StaleChange(f"{proposal.id} is {proposal.state}, so it cannot {how.name}")
     with ledger.changing(proposal, how.event, actor=actor):
         proposal.state = how.target
-        proposal.preview = preview or proposal.preview
+        if preview:
+            proposal.preview, proposal.preview_facts = preview
         if requirements:
-            proposal.requirements = [each.model_dump(mode="json") for each in requirements]
+            _require(proposal, requirements)
         if how.target == State.OPEN:
             proposal.decided_at = proposal.replaced_by = None
             proposal.asked_again = ledger.put(why) if why else proposal.asked_again
@@ -109,6 +114,37 @@ def move_all(
     for proposal in affected:
         if proposal.state in how.sources:
             move(ledger, proposal, how, why, code)
+
+
+def amend(
+    ledger: Ledger, proposal: Proposal, needed: Sequence[Requirement], facts: Facts | None = None
+) -> None:
+    """Bring who may vote, and the facts on its card, up to date. Its state and its buttons stay."""
+    were = {each.audience for each in proposals.requirements(proposal) if each.escalated}
+    escalated = any(each.escalated and each.audience not in were for each in needed)
+    with ledger.changing(proposal, EventKind.PROPOSAL_ESCALATED if escalated else EventKind.PROPOSAL_AMENDED):
+        _require(proposal, needed)
+        proposal.facts = put_facts(ledger, facts) if facts else proposal.facts
+    ledger.notify(Kind.CARD, proposal.card_id)
+    if escalated:
+        ledger.notify(Kind.REMINDER, proposal.card_id)
+
+
+def extend(ledger: Ledger, proposal: Proposal) -> None:
+    """Give it its whole time again."""
+    with ledger.changing(proposal, EventKind.PROPOSAL_EXTENDED):
+        proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
+    ledger.notify(Kind.CARD, proposal.card_id)
+
+
+def put_facts(ledger: Ledger, facts: Facts) -> str | None:
+    return ledger.put(facts.stored) if facts.stored else None
+
+
+def _require(proposal: Proposal, needed: Sequence[Requirement]) -> None:
+    proposal.requirements = [each.model_dump(mode="json") for each in needed]
+    waits = [each.escalate_after for each in needed if each.escalate_after and not each.escalated]
+    proposal.escalate_at = proposal.created_at + min(waits) if waits else None
 
 
 def void(ledger: Ledger, votes: Iterable[Vote], card_id: str) -> None:
@@ -192,11 +228,13 @@ def open_proposal(
         templated=bool(case.unknown) or None,
         asked_fingerprint=case.asked_fingerprint,
         fingerprint=case.fingerprint,
-        requirements=[each.model_dump(mode="json") for each in candidate.requirements],
+        requirements=[],
+        facts=put_facts(ledger, case.facts),
         state=State.PREPARING if candidate.previewed else State.OPEN,
         created_at=ledger.now,
         expires_at=expires_at,
     )
+    _require(proposal, candidate.requirements)
     if earlier := candidate.earlier:
         proposal.lineage, proposal.asked_fingerprint = earlier.lineage, earlier.asked_fingerprint
         proposal.version = earlier.version + 1

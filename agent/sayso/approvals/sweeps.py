@@ -11,6 +11,7 @@ from sayso.config.schema import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.notices import Kind
 from sayso.outcomes import Code
+from sayso.policy import freezes
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.store import snapshots
@@ -22,10 +23,13 @@ _WAITING_RUNS = sa.select(proposals.c.run_id).where(proposals.c.state == Proposa
 
 
 def expire(ledger: Ledger) -> None:
-    """Close the run's proposals whose time is up."""
+    """Close the run's proposals whose time is up, unless it ran out during a freeze."""
     why = "The request expired before it was approved, so it did not run."
-    due = (each for each in _open(ledger) if each.expires_at <= ledger.now)
-    lifecycle.move_all(ledger, due, Move.EXPIRE, why, Code.EXPIRED)
+    for due in (each for each in _open(ledger) if each.expires_at <= ledger.now):
+        if freezes.seconds_frozen(ledger.tx, due, due.expires_at - 1, due.expires_at):
+            lifecycle.extend(ledger, due)
+        else:
+            lifecycle.move(ledger, due, Move.EXPIRE, why, Code.EXPIRED)
 
 
 def expire_due(db: Database) -> None:
@@ -34,6 +38,15 @@ def expire_due(db: Database) -> None:
     for run_id in due:
         with open_ledger(db, run_id) as ledger:
             expire(ledger)
+
+
+def escalate_due(db: Database, in_force: PolicyInForce) -> None:
+    with db.read() as tx:
+        due = set(
+            tx.execute(_WAITING_RUNS.where(proposals.c.escalate_at <= time.time()).limit(500)).scalars()
+        )
+    for run_id in due:
+        recount_run(db, in_force, run_id)
 
 
 def remind_due(db: Database) -> None:

@@ -16,17 +16,19 @@ from sayso import references
 from sayso.approvals import steps, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.resolving import FINDINGS, known_outcome
 from sayso.approvals.steps import Step
+from sayso.config.schema import REQUESTER
 from sayso.outcomes import RAN, Code, Outcome
-from sayso.policy import catalogue
-from sayso.policy.assess import counting
+from sayso.policy import catalogue, seats
+from sayso.policy.facts import Facts
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
-from sayso.policy.rules import Requirement
+from sayso.policy.rules import Requirement, Role
 from sayso.references import Reference
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Call, Card, Hold, Proposal, Run, Vote, calls, proposals, runs
+from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote, calls, proposals, runs, votes
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
@@ -62,11 +64,24 @@ _RENAMED = {
 
 
 @dataclass(frozen=True)
+class Seats:
+    """One role's."""
+
+    role: Role
+    approvers: list[str]
+    approvals: list[Vote]
+
+
+@dataclass(frozen=True)
 class Tally:
     requirement: Requirement
     approvers: list[str]
     """User ids, user-group ids and "requester", with the configuration's group names resolved."""
     approvals: list[Vote]
+    """Those that fill a seat."""
+    roles: list[Seats] = field(default_factory=list)
+    """Where the rule has `require`."""
+    escalated_to: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,8 @@ class Item:
     """What the person who declined it wrote."""
     templated: bool = False
     """Its arguments hold references; see `references.pieces`. Once it has run, they are the real values."""
+    facts: Facts = field(default_factory=Facts)
+    """As they were when people were last asked."""
 
 
 @dataclass(frozen=True)
@@ -241,35 +258,46 @@ def access_to(db: Database, in_force: PolicyInForce, view: CardView, user: str) 
     return Access(read=decide or own or audits, decide=decide, edit=decide or own)
 
 
-def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit: int = 20) -> list[str]:
-    """The ids of the cards that this person may decide and has not voted on, the most urgent first."""
-    found: dict[str, None] = {}
-    undecided = (
-        sa.select(proposals.c.id, proposals.c.card_id, proposals.c.requirements, runs.c.requester)
-        .join(runs, runs.c.id == proposals.c.run_id)
-        .where(proposals.c.state == ProposalState.OPEN)
-        .order_by(proposals.c.expires_at)
+def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit: int) -> list[str]:
+    """The ids of the cards that this person may approve and has not, the most urgent first."""
+    approved = sa.exists().where(
+        votes.c.proposal_id == proposals.c.id, votes.c.voter == user, votes.c.void.is_(None)
     )
+    undecided = (
+        sa.select(proposals.c.card_id, proposals.c.requirements, runs.c.requester)
+        .join(runs, runs.c.id == proposals.c.run_id)
+        .where(proposals.c.state == ProposalState.OPEN, ~approved)
+        .order_by(proposals.c.expires_at, proposals.c.card_id)
+    )
+    found: dict[str, None] = {}
     with db.read() as tx:
         people = People.stored(tx, in_force.read(tx).config)
-        for id, card_id, needed, requester in tx.execute(undecided).all():
-            may = any(not people.why_not_approve(each["approvers"], user, requester) for each in needed)
-            if (
-                may
-                and card_id not in found
-                and all(v.void for v in tx.where(Vote, proposal_id=id, voter=user))
-            ):
+        for card_id, stored, requester in tx.execute(undecided).all():
+            needed = map(Requirement.model_validate, stored)
+            if card_id not in found and voting.may_approve(people, needed, user, requester):
                 found[card_id] = None
-                if len(found) == limit:
-                    break
-    return list(found)
+    return list(found)[:limit]
+
+
+def _tally(people: People, need: Requirement, approving: dict[str, Vote], requester: str) -> Tally:
+    def ids(entries: Iterable[str]) -> list[str]:
+        barred = (*need.barred, REQUESTER) if requester in need.barred else need.barred
+        return [id for id in people.ids(entries) if id not in barred]
+
+    filled = seats.seated(people, need, approving, requester)
+    roles = [
+        Seats(role, ids(role.approvers), [approving[id] for id in voters])
+        for role, voters in zip(need.all_roles, filled, strict=True)
+    ]
+    approvals = [vote for role in roles for vote in role.approvals]
+    return Tally(need, ids(need.voters), approvals, roles if need.roles else [], ids(need.further_approvers))
 
 
 def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
     arguments, templated = _arguments(tx, proposal)
     original = versions(tx, proposal.lineage)[0] if proposal.edited_by else None
-    votes = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
-    approving = {vote.voter: vote for vote in votes if vote.decision == Decision.APPROVE}
+    cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
+    approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
     return Item(
         proposal=proposal,
@@ -284,19 +312,13 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         )
         if original
         else {},
-        tallies=[
-            Tally(
-                each,
-                people.ids(each.approvers),
-                [approving[id] for id in counting(people, each, approving, run.requester)],
-            )
-            for each in requirements(proposal)
-        ],
-        votes=votes,
+        tallies=[_tally(people, each, approving, run.requester) for each in requirements(proposal)],
+        votes=cast,
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
-        reason=next((tx.payload(run.id, vote.reason) or "" for vote in votes if vote.reason), ""),
+        reason=next((tx.payload(run.id, vote.reason) or "" for vote in cast if vote.reason), ""),
         templated=templated,
+        facts=Facts.of(tx.payload(run.id, proposal.facts)),
     )
 
 
@@ -306,7 +328,11 @@ def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]
         why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
         return status, tx.payload(run.id, why) or ""
     call = tx.get(Call, proposal.call_id or "")
-    code = call.late_outcome or call.outcome
+    code = known_outcome(call)
+    if call.resolution and call.resolved_by and not call.late_outcome:
+        resolver = tx.find(Person, call.resolved_by)
+        found = f"{resolver.name if resolver else call.resolved_by} found that {FINDINGS[call.resolution]}"
+        return Status.DONE if code in RAN else Status.FAILED, f"Its outcome was unknown, and {found}."
     if code == Code.PENDING or code in RAN:
         return Status.RUNNING if code == Code.PENDING else Status.DONE, ""
     envelope = tx.payload_text(call.run_id, call.late_result or call.result)
@@ -320,9 +346,5 @@ def _ran_before(tx: Transaction, proposal: Proposal) -> Call | None:
         calls.c.edited_fingerprint == proposal.fingerprint,
     )
     recent = tx.select(Call, sa.select(calls).where(same, calls.c.executed_at >= time.time() - DAY))
-    ran = [
-        call
-        for call in recent
-        if call.scope == "write" and (call.late_outcome or call.outcome) != Code.TOOL_FAILED
-    ]
+    ran = [call for call in recent if call.scope == "write" and known_outcome(call) != Code.TOOL_FAILED]
     return max(ran, key=lambda call: call.executed_at or 0, default=None)

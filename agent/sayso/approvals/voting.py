@@ -31,6 +31,7 @@ _REPEATED = Refused(Cause.REPEATED, "You have already approved this request.")
 _UNREAD = Refused(
     Cause.NOT_ALLOWED, "You had not approved this before. Read it on its card, and decide there."
 )
+_OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else must approve it.")
 _NOT_OPEN = {
     ProposalState.PREPARING: (
         Cause.UNAVAILABLE,
@@ -172,8 +173,16 @@ def ask_again_after(ledger: Ledger, changed: Proposal, shown: Iterable[Proposal]
 
 
 def why_not_vote(people: People, needed: Iterable[Requirement], user: str, requester: str) -> str | None:
-    reasons = [people.why_not_approve(requirement.approvers, user, requester) for requirement in needed]
+    reasons = [people.why_not_approve(requirement.voters, user, requester) for requirement in needed]
     return reasons[0] if reasons and all(reasons) else None
+
+
+def may_approve(people: People, needed: Iterable[Requirement], user: str, requester: str) -> bool:
+    """Someone whom their own edit bars from approving may still decline, or edit again."""
+    return any(
+        user not in each.barred and not people.why_not_approve(each.voters, user, requester)
+        for each in needed
+    )
 
 
 def why_closed(tx: Transaction, proposal: Proposal) -> Refused:
@@ -288,9 +297,15 @@ class _Ballot:
             self._counted.missed[proposal.position] = refused
         return not unfit
 
+    def _is_barred(self, proposal: Proposal) -> bool:
+        people, user = self._assessor.people, self._click.user
+        return not may_approve(people, proposals.requirements(proposal), user, self._ledger.run.requester)
+
     def _approve(self, proposal: Proposal) -> None:
         click = self._click
-        if all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
+        if self._is_barred(proposal):
+            self._counted.missed[proposal.position] = _OWN_EDIT
+        elif all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
             if (despite := self._carried_on(proposal) if click.carry_on else []) is None:
                 self._counted.missed[proposal.position] = _UNREAD
                 return

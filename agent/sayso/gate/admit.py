@@ -1,11 +1,12 @@
 """Stage 2: count a new call, see that its caller may use the tool, assess it, and put it on record."""
 
-from sayso.approvals import proposals
+from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.config.schema import Limits
 from sayso.gate import execute
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
+from sayso.gate.holding import Held
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
@@ -21,7 +22,7 @@ from sayso.store.tables import Call
 
 def admit(
     assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked
-) -> tuple[Call, Outcome | Cleared | None]:
+) -> tuple[Call, Outcome | Cleared | Held | None]:
     """The stored call, and what came of it, unless people must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(ledger, toolbox, request)
@@ -94,9 +95,12 @@ def new_call(ledger: Ledger, toolbox: Toolbox, request: Request, *, rehearsal: b
     )
 
 
-def record(ledger: Ledger, call: Call, case: Case | None, verdict: Verdict) -> Outcome | Cleared | None:
+def record(
+    ledger: Ledger, call: Call, case: Case | None, verdict: Verdict
+) -> Outcome | Cleared | Held | None:
     """Store a new call as refused, as executing, or as pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
+    call.facts = lifecycle.put_facts(ledger, case.facts) if case else None
     if (
         case
         and verdict.rule

@@ -8,6 +8,7 @@ from sayso.approvals.lifecycle import Candidate, Move
 from sayso.gate import execute, holds
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
+from sayso.gate.holding import Held, is_frozen
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
 from sayso.gate.requests import Cleared, Pending
@@ -37,7 +38,7 @@ class Unconfirmed:
 
 
 class Changed:
-    """Its proposal is not as it was when the call was checked."""
+    """Its proposal or the policy is not as it was when the call was checked."""
 
 
 Step = Outcome | Cleared | Pending | Unasked | Unconfirmed | Changed
@@ -64,27 +65,46 @@ def authorize(
     if proposal and proposal.state in UNUSED:
         _withdraw_if_not_as_shown(ledger, proposal, case)
     if isinstance(verdict := assessor.assess(case, proposal, call), Refuse):
-        return _refuse(ledger, call, verdict)
+        return _refuse(ledger, call, verdict, case)
     if not proposal and isinstance(verdict, Allow):
         return execute.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)
     previewed = toolbox.previewer(call.tool, verdict.requirements) is not None
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
+        if checked.stored_facts:
+            return Changed()
+        if not call.lineage:  # A rule had allowed it, and it was then held.
+            with ledger.changing(call, EventKind.CALL_ASKED):
+                call.lineage, call.rule = call.id, verdict.rule.label
+            ledger.run.approvals += 1
         # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
-        budgets.hold(ledger.tx, call.lineage or call.id, verdict.charge)
+        budgets.hold(ledger.tx, call.lineage, verdict.charge)
         candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
         return Unasked(candidate, verdict.rule.rehearse)
     if proposal.state == ProposalState.PREPARING:
         return Pending()
-    _recount(assessor, proposal, verdict)
+    # If a changed dry run is why it needs more, people must see the new one.
+    outgrown = isinstance(verdict, Ask) and proposal.state == ProposalState.APPROVED and case.facts.preview
+    if outgrown and proposal.preview and (obstacle := _confirm(ledger, call, proposal, dry_run)):
+        return obstacle
+    _recount(assessor, proposal, verdict, case)
     if isinstance(verdict, Ask):
         return Pending()
+    if checked.stored_facts:
+        return Changed()
+    if is_frozen(ledger, case.tool):  # Before the approval is used up. `begin` then gets the same answer.
+        return Held()
     if (previewed or proposal.preview) and (obstacle := _confirm(ledger, call, proposal, dry_run)):
         return obstacle
     lifecycle.move(ledger, proposal, Move.USE)
-    return execute.begin(ledger, call, case, verdict, EventKind.CALL_APPROVED)
+    return execute.begin(
+        ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else None
+    )
 
 
-def _refuse(ledger: Ledger, call: Call, refusal: Refuse) -> Outcome:
+def _refuse(ledger: Ledger, call: Call, refusal: Refuse, case: Case | None = None) -> Outcome:
+    if case and case.facts.stored:
+        with ledger.changing(call, EventKind.CALL_ASSESSED):
+            call.facts = lifecycle.put_facts(ledger, case.facts)
     rule = refusal.rule.label if refusal.rule else None
     return finish(ledger, call, Outcome.error(refusal.code, refusal.reason), rule=rule)
 
@@ -99,10 +119,10 @@ def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) ->
         lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
 
 
-def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask) -> None:
+def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case: Case) -> None:
     """Where an approval no longer suffices, the rest of its card is likely to need the same click."""
     reopens = proposal.state == ProposalState.APPROVED and isinstance(verdict, Ask)
-    assessor.recount(proposal, verdict)
+    assessor.recount(proposal, verdict, case.facts)
     if reopens:
         for other in assessor.ledger.tx.where(
             Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED
@@ -114,9 +134,9 @@ def _confirm(ledger: Ledger, call: Call, proposal: Proposal, dry_run: DryRun | N
     """None if a fresh dry run says what was shown. If it has changed, people are asked again, once."""
     if not dry_run or dry_run.proposal_id != proposal.id:
         return Unconfirmed(proposal)
-    if not (preview := dry_run.record(ledger)):
+    if not dry_run.record(ledger):
         return finish(ledger, call, dry_run.refusal)
-    if preview == proposal.preview:
+    if dry_run.says_the_same(ledger, proposal):
         return None
     if proposal.preview_changed:
         message = "What it would do changed twice while it waited for approval, so it did not run."

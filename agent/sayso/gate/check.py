@@ -1,12 +1,13 @@
-"""Stage 1, outside the lock: check a call's arguments, fill in their defaults, and match the rules."""
+"""Stage 1, outside the lock: check a call's arguments, look up its facts, and match the rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso import references
 from sayso.approvals import proposals
 from sayso.gate import handles
 from sayso.gate.journal import Journal
+from sayso.gate.lookups import Lookups
 from sayso.gate.own_tools import MAX_SCRIPT_BYTES, RUN_SCRIPT
 from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
@@ -15,6 +16,8 @@ from sayso.outcomes import Code
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Case
 from sayso.policy.catalogue import call_fingerprint
+from sayso.policy.facts import Facts
+from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
@@ -30,13 +33,34 @@ class Checked:
     """The arguments of a new call as its caller sent them, with the schema's defaults."""
     key: str | None = None
     """Of the step in the batch's plan that a new call is."""
+    stored_facts: bool = False
+    """Its facts were not looked up just now, so they will do for waiting and not for running."""
 
     @property
     def lineage(self) -> str | None:
         return self.proposal.lineage if self.proposal else None
 
 
-def check(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
+def check(
+    lease: Lease, toolbox: Toolbox, request: Request, journal: Journal, lookups: Lookups | None = None
+) -> Checked:
+    """`lookups` holds the facts that other calls of a list have had fetched."""
+    checked = _validated(lease, toolbox, request, journal)
+    case, proposal, call = checked.case, checked.proposal, journal.get(request)
+    if isinstance(case, Refuse) or not case.lacks_facts:
+        return checked
+    if proposal and proposal.state not in (ProposalState.APPROVED, ProposalState.WITHDRAWN):
+        with lease.db.read() as tx:
+            facts = Facts.of(tx.payload(lease.run_id, proposal.facts))
+        return replace(checked, case=replace(case, facts=facts), stored_facts=True)
+    # A retry goes by the facts of its first attempt, and the other two are refused whatever the facts.
+    past_cap = request.script_id and request.position > case.policy.config.limits.script_calls
+    if call.attempts if call else past_cap or case.tool.name not in toolbox.offer.names:
+        return checked
+    return replace(checked, case=(lookups or Lookups(lease, toolbox)).complete(case))
+
+
+def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
     call, plan, proposal, sent, key = journal.get(request), journal.plan, None, None, None
     if journal.has_asked:
         with lease.db.read() as tx:
@@ -96,5 +120,27 @@ def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, j
 
 def _case(lease: Lease, toolbox: Toolbox, tool: ToolSpec, given: dict[str, Any], templated: bool) -> Case:
     arguments = toolbox.with_made_defaults(tool, given)
-    unmade = None if arguments is given else given
-    return Case(toolbox.in_force.last_seen, tool, arguments, lease.requester, lease.run_id, unmade, templated)
+    return new_case(lease, toolbox, tool, arguments, templated, None if arguments is given else given)
+
+
+def new_case(
+    lease: Lease,
+    toolbox: Toolbox,
+    tool: ToolSpec,
+    arguments: dict[str, Any],
+    templated: bool,
+    given: dict[str, Any] | None = None,
+) -> Case:
+    """With no facts yet."""
+    channel, caller = lease.origin
+    return Case(
+        toolbox.in_force.last_seen,
+        tool,
+        arguments,
+        lease.requester,
+        lease.run_id,
+        given,
+        templated,
+        channel=channel,
+        caller=caller,
+    )

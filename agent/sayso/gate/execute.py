@@ -1,12 +1,16 @@
 """Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from sayso.approvals import proposals
+from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
+from sayso.gate.holding import Held, is_frozen
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.requests import Cleared
 from sayso.gate.toolbox import Toolbox
@@ -24,15 +28,27 @@ MAX_ATTEMPTS = 3
 """Of an idempotent write, all with one key."""
 
 
-def begin(ledger: Ledger, call: Call, case: Case, allowed: Allow, event: EventKind) -> Cleared:
+def begin(
+    ledger: Ledger,
+    call: Call,
+    case: Case,
+    allowed: Allow,
+    event: EventKind,
+    preview: Mapping[str, Any] | None = None,
+) -> Cleared | Held:
     """Every attempt at every call begins here. The first pins on the call what is true of its tool."""
     tool, new = case.tool, event == EventKind.CALL_REQUESTED
+    if is_frozen(ledger, tool):
+        if new:
+            ledger.insert(call, event)
+            budgets.hold(ledger.tx, call.id, allowed.charge)
+        return Held()
     with nullcontext() if new else ledger.changing(call, event):
         if not call.attempts:
             call.state, call.executed_at = CallState.EXECUTING, ledger.now
             call.executed_arguments = ledger.put(case.arguments)
             call.rule = allowed.requirements[-1].rule if allowed.requirements else allowed.rule.label
-            call.scope = tool.scope
+            call.scope, call.facts = tool.scope, lifecycle.put_facts(ledger, case.facts)
             if tool.idempotent or allowed.requirements:  # Only then could a change to it matter to a retry.
                 call.tool_digest, call.idempotent = tool.digest, tool.idempotent
             if call.fingerprint and call.fingerprint != case.fingerprint:
@@ -42,12 +58,12 @@ def begin(ledger: Ledger, call: Call, case: Case, allowed: Allow, event: EventKi
         ledger.insert(call, event)
     if allowed.charge or call.lineage:
         budgets.hold(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
-    return Cleared(call, tool, case.arguments)
+    return Cleared(call, tool, case.arguments, preview or case.facts.preview or None)
 
 
 def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
     call, spec = cleared.call, cleared.tool
-    context = context_of(lease.run_id, lease.requester, call.id)
+    context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
         return _record(lease, call, _after_doubt(call, gone), None)
@@ -66,13 +82,15 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
                     return stored_outcome(ledger, call)
                 if isinstance(again := try_again(Assessor(ledger, toolbox.in_force), toolbox, call), Outcome):
                     return again
+                if isinstance(again, Held):  # Its caller is waiting for an outcome, and this is the true one.
+                    return finish(ledger, call, outcome, attempts[0].milliseconds)
     finally:
         for attempt in attempts:
             if attempt.overran:
                 attempt.when_done(partial(_record_straggler, lease, call))
 
 
-def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared:
+def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared | Held:
     """For a call whose attempt was interrupted. Another attempt needs what a first one would need now."""
     ledger, tool = assessor.ledger, toolbox.spec(call.tool)
     arguments = ledger.value(call.executed_arguments)
@@ -82,10 +100,15 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
     refusal = Refuse(Code.TOOL_FAILED, changed) if tool else toolbox.no_such_tool(call.tool)
     same = tool and tool.scope == call.scope and call.tool_digest in (None, tool.digest)
     if tool and same and (tool.scope == "read" or (tool.idempotent and _may_try_again(call))):
-        case = assessor.case(tool, arguments)
-        verdict = assessor.assess(case, proposals.latest(ledger.tx, call.lineage), call)
-        if isinstance(verdict, Allow):
-            return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED)
+        # By the facts of the first attempt, since new ones could show that attempt's own effect.
+        case, proposal = (
+            assessor.case(tool, arguments, facts=call.facts),
+            proposals.latest(ledger.tx, call.lineage),
+        )
+        verdict = assessor.assess(case, proposal, call)
+        if isinstance(verdict, Allow) and not case.lacks_facts:
+            preview = ledger.value(proposal.preview_facts) if proposal else None
+            return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED, preview)
         refusal = verdict if isinstance(verdict, Refuse) else refusal
     if call.scope == "write":
         return finish(ledger, call, unknown_outcome(INTERRUPTED))

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor
-from sayso.gate import admit, execute, previews
+from sayso.gate import admit, execute, preparing, previews
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check
 from sayso.gate.finish import stored_outcome
+from sayso.gate.holding import Held, set_held
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
 from sayso.gate.rehearsal import Rehearsal, TooBig, earlier_reads
@@ -17,6 +18,7 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.notices import Kind
 from sayso.outcomes import Outcome
+from sayso.policy.cases import Case
 from sayso.store.states import CallState, EventKind, ProposalState, RunState
 from sayso.store.tables import Call, Proposal
 
@@ -48,16 +50,20 @@ class Gate:
             with lease.ledger() as ledger:
                 if along_with:
                     along_with(ledger)
-                call, step = self._next_step(ledger, request, journal, checked, dry_run)
+                assessor = Assessor(ledger, toolbox.in_force)
+                call, step = self._next_step(assessor, request, journal, checked, dry_run)
+                set_held(ledger, request.tool if isinstance(step, Held) else None)
                 unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
                 set_waiting(ledger, isinstance(step, Pending) and not unprepared)
-            journal.add(call)
+            if call:
+                journal.add(call)
             along_with, dry_run = None, None  # A dry run is good only for the very next look.
             if unprepared:
-                previews.prepare(lease, toolbox, unprepared)
+                preparing.prepare(lease, toolbox, unprepared)
             elif isinstance(step, Changed):
                 checked = check(lease, toolbox, request, journal)
             elif isinstance(step, Unasked):
+                assert call
                 self._ask(call, journal, step, rehearse)
             elif isinstance(step, Unconfirmed):
                 dry_run = previews.compute(lease, toolbox, step.proposal)
@@ -68,9 +74,12 @@ class Gate:
         return execute.execute(self.lease, self.toolbox, cleared)
 
     def _next_step(
-        self, ledger: Ledger, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None
-    ) -> tuple[Call, Step]:
-        assessor = Assessor(ledger, self.toolbox.in_force)
+        self, assessor: Assessor, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None
+    ) -> tuple[Call | None, Step]:
+        ledger = assessor.ledger
+        # A policy that was published a moment ago may want other facts.
+        if isinstance(checked.case, Case) and checked.case.policy is not assessor.policy:
+            return None, Changed()
         if journal.get(request):
             call = ledger.tx.get(Call, request.id)
         else:

@@ -5,37 +5,47 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sayso.approvals import editing, lifecycle, proposals
-from sayso.approvals.assessor import Assessor
-from sayso.approvals.lifecycle import Move
+from sayso.approvals import proposals
+from sayso.canonical import digest, encode, fingerprint
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
-from sayso.store.states import EventKind, ProposalState
+from sayso.store.ids import new_id
+from sayso.store.states import EventKind
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import MAX_BYTES
-from sayso.tools.definition import Context, Invoke, Preview
+from sayso.tools.definition import Context, Invoke, Preview, ToolSpec
 from sayso.tools.results import to_data
 
 
 @dataclass(frozen=True)
 class DryRun:
-    proposal_id: str
+    proposal_id: str | None
+    """None where it was computed for a rule to read."""
     outcome: Outcome
     """Its result is what approvers read."""
-    duration_ms: float
+    duration_ms: float = 0
     facts: dict[str, Any] | None = None
     """Where it returned a `Preview`."""
 
-    def record(self, ledger: Ledger) -> str | None:
-        """Audit it. Returns the digest of what it said, or None if it failed."""
+    def record(self, ledger: Ledger) -> tuple[str, str | None] | None:
+        """Audit it. Returns the digests of its text and of its facts, or None if it failed."""
         failed = self.outcome.code != Code.OK
         said = ledger.put(self.outcome.message if failed else json.loads(self.outcome.envelope)["result"])
-        facts = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
-        ledger.append(EventKind.PREVIEW_COMPUTED, facts | {"result": said})
-        return None if failed else said
+        facts = None if self.facts is None else ledger.put(self.facts)
+        data = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
+        ledger.append(
+            EventKind.PREVIEW_COMPUTED, data | {"result": said} | ({"facts": facts} if facts else {})
+        )
+        return None if failed else (said, facts)
+
+    def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
+        """Where it gave facts then and now, its text may differ."""
+        if self.facts is not None and proposal.preview_facts:
+            return fingerprint(self.facts) == fingerprint(ledger.value(proposal.preview_facts))
+        return digest(encode(json.loads(self.outcome.envelope)["result"])) == proposal.preview
 
     @property
     def refusal(self) -> Outcome:
@@ -45,41 +55,46 @@ class DryRun:
 
 
 def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
-    tool = toolbox.spec(proposal.tool)
-    if not tool:
+    if not (tool := toolbox.spec(proposal.tool)):
         return DryRun(
-            proposal.id, Outcome.error(Code.UNKNOWN_TOOL, toolbox.no_such_tool(proposal.tool).reason), 0
+            proposal.id, Outcome.error(Code.UNKNOWN_TOOL, toolbox.no_such_tool(proposal.tool).reason)
         )
     if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
-        return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."), 0)
+        return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."))
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
+    return run(lease, toolbox, tool, previewer, arguments, proposal)
+
+
+def run(
+    lease: Lease,
+    toolbox: Toolbox,
+    tool: ToolSpec,
+    previewer: Invoke,
+    arguments: dict[str, Any],
+    proposal: Proposal | None = None,
+) -> DryRun:
     # Its key is not the call's, or a dry run at a real API could use the key up.
-    context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
-    attempt = Attempt(partial(_in_parts, previewer), arguments, context, toolbox.scrubber, writes=False)
+    key, id = f"{proposal.lineage if proposal else new_id('rule')}/preview", proposal.id if proposal else None
+    context = context_of(lease.run_id, lease.requester, key)
+    outcome, duration_ms = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
+    if outcome.code != Code.OK:
+        return DryRun(id, outcome, duration_ms)
+    text, facts = json.loads(outcome.envelope)["result"]
+    return DryRun(id, Outcome.success(text), duration_ms, facts)
+
+
+def bounded_read(
+    toolbox: Toolbox, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
+) -> tuple[Outcome, float]:
+    """An outcome that is small enough for a rule or a card, and how many milliseconds it took."""
+    attempt = Attempt(invoke, arguments, context, toolbox.scrubber, writes=False)
     outcome = attempt.outcome(toolbox.timeout(tool))
     if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
         outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
-    if outcome.code != Code.OK:
-        return DryRun(proposal.id, outcome, attempt.milliseconds)
-    text, facts = json.loads(outcome.envelope)["result"]
-    return DryRun(proposal.id, Outcome.success(text), attempt.milliseconds, facts)
+    return outcome, attempt.milliseconds
 
 
 def _in_parts(previewer: Invoke, arguments: dict[str, Any], context: Context) -> Any:
     said = previewer(arguments, context)
     return to_data([said.text, said.facts] if isinstance(said, Preview) else [said, None])
-
-
-def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
-    """Compute the dry runs that these proposals wait for, and open them."""
-    dry_runs = [compute(lease, toolbox, proposal) for proposal in unprepared]
-    with lease.ledger() as ledger:
-        for dry_run in dry_runs:
-            preview = dry_run.record(ledger)
-            if (proposal := ledger.tx.get(Proposal, dry_run.proposal_id)).state != ProposalState.PREPARING:
-                continue
-            if preview:
-                lifecycle.move(ledger, proposal, Move.PREPARE, preview=preview)
-            elif not editing.undo(Assessor(ledger, toolbox.in_force), proposal, dry_run.outcome):
-                lifecycle.move(ledger, proposal, Move.REFUSE, dry_run.refusal.message, dry_run.refusal.code)

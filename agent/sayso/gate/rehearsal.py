@@ -14,6 +14,7 @@ from sayso.canonical import digest
 from sayso.gate import admit, execute
 from sayso.gate.check import Checked, check
 from sayso.gate.journal import Journal
+from sayso.gate.lookups import Lookups
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
@@ -52,6 +53,8 @@ class Rehearsal:
         self._asking = asking
         self._earlier_reads = reads
         self._reads: Reads = {}
+        self._lookups = Lookups(lease, toolbox)
+        self._lookups.remember(first.case)
         self._approvals = 0
         self._spent: Counter[str] = Counter()
         key, write = asking.listed_as or asking.fingerprint or "", first.case.tool.scope == "write"
@@ -69,7 +72,9 @@ class Rehearsal:
     def afresh(self) -> Self:
         """Another rehearsal from the same place."""
         reads = self._earlier_reads | self._reads
-        return type(self)(self._lease, self.toolbox, self._journal, self._asking, self.candidates[0], reads)
+        other = type(self)(self._lease, self.toolbox, self._journal, self._asking, self.candidates[0], reads)
+        other._lookups = self._lookups
+        return other
 
     def fall_short(self, why: str) -> None:
         self.incomplete = self.incomplete or why
@@ -92,7 +97,7 @@ class Rehearsal:
         request = replace(request, id=request.id.child(f"r{secrets.token_hex(4)}"), busy=False)
         checked = None
         if declared := self._with_references(request):
-            checked = check(self._lease, self.toolbox, request := declared, self._journal)
+            checked = check(self._lease, self.toolbox, request := declared, self._journal, self._lookups)
         with self._lease.ledger() as ledger:
             assessor = Assessor(ledger, self.toolbox.in_force)
             earlier = ledger.run.calls + self.position - self._asking.position
@@ -192,7 +197,7 @@ class Rehearsal:
     ) -> Outcome | Cleared:
         call = admit.new_call(assessor.ledger, self.toolbox, request, rehearsal=True)
         passed = admit.record(assessor.ledger, call, case, verdict)
-        assert passed
+        assert isinstance(passed, Outcome | Cleared), "only reads and refusals are recorded"
         return passed
 
     def _end(self, why: str, cap: Refuse | None = None) -> Ended:

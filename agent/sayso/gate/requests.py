@@ -1,5 +1,6 @@
 """What is brought to the gate, and what comes back short of an outcome."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -54,6 +55,8 @@ class Cleared:
     call: Call
     tool: ToolSpec
     arguments: dict[str, Any]
+    preview: Mapping[str, Any] | None = None
+    """The facts of the dry run on which it was cleared."""
 
 
 class Pending:

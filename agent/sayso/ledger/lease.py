@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
+from sayso.store.tables import Run
 
 
 class LeaseLost(Exception):
@@ -22,6 +24,13 @@ class Lease:
         """Rung when the run may have something to act on."""
         self.lost = False
         self._on_loss: list[Callable[[], object]] = []
+
+    @cached_property
+    def origin(self) -> tuple[str, str]:
+        """The channel that the task was asked in, and its caller. Neither ever changes."""
+        with self.db.read() as tx:
+            run = tx.get(Run, self.run_id)
+        return run.origin_channel, run.caller or ""
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:

@@ -1,6 +1,6 @@
 """May this call run now? This is the only answer, and it is computed from plain values alone."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sayso.outcomes import RAN, Code
@@ -80,6 +80,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return Refuse(Code.NOT_PERMITTED, fault)
     if unfit := people.why_not_start(case.requester):
         return Refuse(Code.NOT_PERMITTED, f"The requester {unfit}.")
+    if case.facts.failure:
+        return Refuse(*case.facts.failure)
     ruling = _by_the_rules(case, people, history, spent)
     if isinstance(ruling, Refuse):
         return ruling
@@ -104,11 +106,6 @@ def runs_once(case: Case, rule: CompiledRule) -> bool:
     return case.tool.scope == "write" or not rule.settings.repeatable
 
 
-def counting(people: People, need: Requirement, voters: Iterable[str], requester: str) -> list[str]:
-    """Those of the voters who may still give this approval."""
-    return [voter for voter in voters if not people.why_not_approve(need.approvers, voter, requester)]
-
-
 def duplicate(earlier: Code, rule: CompiledRule | None) -> Refuse:
     reason = f"The same call {REMEMBERED[earlier]} in this run. Do not repeat it."
     return Refuse(Code.DUPLICATE_CALL, reason, rule)
@@ -127,6 +124,9 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
             if not (unread := people.unread_groups(users)):
                 continue
             error = f"the members of {unread[0]} are not known"
+        elif match.lacks_facts and history.asked:
+            # Only a worker can look things up, and it does before the call runs. Until then, this stands.
+            return Ask(rule, None, history.asked.requirements)
         if error:
             return Refuse(
                 Code.NOT_PERMITTED, f"The rule “{rule.label}” could not be evaluated: {error}.", rule

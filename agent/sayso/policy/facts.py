@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from sayso.config.schema import Fact
+from sayso.outcomes import Code
 from sayso.policy.expressions import Expression
 from sayso.tools.definition import ToolSpec
 
@@ -22,10 +23,24 @@ class Facts:
     """For the card, by label."""
     fetched_at: float | None = None
     """None if nothing has been looked up."""
+    failure: tuple[Code, str] | None = None
+    """Why one could not be had."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any] | None) -> "Facts":
         return cls(**stored or {})
+
+    @property
+    def stored(self) -> dict[str, Any] | None:
+        """None if there is nothing to store."""
+        return (
+            {name: value for name, value in vars(self).items() if name != "failure"}
+            if self.fetched_at
+            else None
+        )
+
+    def differ_from(self, other: "Facts") -> bool:
+        return (self.values, self.preview) != (other.values, other.preview)
 
 
 class CompiledFact:

@@ -13,7 +13,9 @@ from sayso.store.transaction import Transaction
 LOCK = "freezes"
 """Shared by each write that begins, and held alone by whoever freezes or thaws."""
 
-_IN_FORCE = sa.select(freezes).where(freezes.c.thawed_at.is_(None)).order_by(freezes.c.frozen_at)
+_IN_ORDER = sa.select(freezes).order_by(freezes.c.frozen_at)
+_IN_FORCE = _IN_ORDER.where(freezes.c.thawed_at.is_(None))
+_SINCE = _IN_ORDER.where(freezes.c.thawed_at.is_(None) | (freezes.c.thawed_at > sa.bindparam("since")))
 
 
 def in_force(tx: Transaction) -> list[Freeze]:
@@ -27,8 +29,7 @@ def holding(tx: Transaction, tool: str) -> Freeze | None:
 
 def seconds_frozen(tx: Transaction, proposal: Proposal, since: float, until: float) -> float:
     """How much of that time a freeze covered the proposal's tool, or one for which its run has been held."""
-    recent = sa.select(freezes).where(sa.func.coalesce(freezes.c.thawed_at, until) > since)
-    if not (found := tx.select(Freeze, recent.order_by(freezes.c.frozen_at))):
+    if not (found := [load(Freeze, row) for row in tx.fetch(_SINCE, {"since": since})]):
         return 0
     holds = tx.where(Event, chain=proposal.run_id, kind=EventKind.RUN_HELD)
     tools = {proposal.tool, *(json.loads(event.data)["held"] for event in holds)}

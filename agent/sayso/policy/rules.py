@@ -88,9 +88,6 @@ class CompiledRule:
     def conditional(self) -> bool:
         return bool(self.condition or self.settings.budget or self.settings.channels)
 
-    def reads(self, variable: str) -> bool:
-        return any(variable in each.variables for each in (self.condition, self.amount, self.by) if each)
-
     @property
     def identity(self) -> str:
         """Names the rule's budget. Moving the rule, or changing the budget's size, keeps what was spent."""

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from sayso.gate.holding import Held
 from sayso.gate.requests import Cleared, Pending
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
@@ -37,7 +38,13 @@ def wait_warm(
         return passed
     deadline = time.monotonic() + runtime.config.limits.warm_wait
     with runtime.threads.warm_place(lease) as kept:
-        while kept and not runtime.threads.crowded and (left := deadline - time.monotonic()) > 0:
+        # A freeze may last for hours, and a replay costs little.
+        while (
+            kept
+            and not isinstance(passed, Held)
+            and not runtime.threads.crowded
+            and (left := deadline - time.monotonic()) > 0
+        ):
             checkpoint(runtime, lease)
             lease.bell.wait(min(left, runtime.tick))
             lease.bell.clear()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.approvals import proposals
+from sayso.approvals import editing, proposals
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue, seats
 from sayso.policy.people import People, said_to_them
@@ -50,8 +50,10 @@ class CallView:
 class FailedEdit:
     editor: str
     tool: str
+    cause: str
+    """A phrase, such as "its dry run failed"."""
     why: str
-    """What its dry run said."""
+    """What its dry run or the rules said."""
     card_id: str
     """Of the version that stands."""
 
@@ -61,7 +63,13 @@ def view_failed_edit(db: Database, proposal_id: str) -> FailedEdit:
         edited = tx.get(Proposal, proposal_id)
         standing = proposals.versions(tx, edited.lineage)[-1]
         why = tx.payload(edited.run_id, edited.refusal) or ""
-        return FailedEdit(edited.edited_by or "", edited.tool, why, standing.card_id)
+        return FailedEdit(
+            edited.edited_by or "",
+            edited.tool,
+            editing.why_undone(edited.refusal_code),
+            why,
+            standing.card_id,
+        )
 
 
 def tools_of(core: Core, user: str) -> list[ToolTerms] | Refused:

@@ -124,6 +124,7 @@ class EventKind(StrEnum):
     CALL_FINISHED = "call.finished"
     CALL_LATE = "call.late"
     CALL_PLANNED = "call.planned"
+    CALL_ASSESSED = "call.assessed"
     CALL_ASKED = "call.asked"
     CALL_RESOLVED = "call.resolved"
     CARD_OPENED = "card.opened"

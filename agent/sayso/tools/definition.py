@@ -1,6 +1,6 @@
 """What a tool is, to its author and to the gate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -23,6 +23,8 @@ class Context:
     """The Slack user id of the person whose run this is."""
     idempotency_key: str
     """The same for every attempt at one call, and different for every other call."""
+    preview: Mapping[str, Any] | None = None
+    """The facts of the dry run on which the call was just approved or allowed, if it gave any."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,120 @@
+"""Looking up a call's facts, outside the lock. Each read is audited, and its caller sees none of them."""
+
+import json
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sayso.gate import previews
+from sayso.gate.attempts import context_of
+from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.outcomes import Code, Outcome
+from sayso.policy.cases import Case
+from sayso.policy.catalogue import call_fingerprint
+from sayso.policy.expressions import Unevaluable
+from sayso.policy.facts import CompiledFact, Facts
+from sayso.store.ids import new_id
+from sayso.store.states import EventKind
+from sayso.tools.arguments import InvalidArguments, validate
+
+NOT_AVAILABLE = "(not available)"
+
+
+@dataclass(frozen=True)
+class _Answer:
+    outcome: Outcome
+    at: float
+
+
+class _Missing(Exception):
+    """A fact cannot be had, which refuses the call."""
+
+    def __init__(self, reason: str, code: Code = Code.NOT_PERMITTED) -> None:
+        self.failure = code, reason
+
+
+class Lookups:
+    """Makes each distinct read once. One serves a single look at a call, or the listing of one plan."""
+
+    def __init__(self, lease: Lease, toolbox: Toolbox) -> None:
+        self._lease = lease
+        self._toolbox = toolbox
+        self._answers: dict[str, _Answer] = {}
+
+    def complete(self, case: Case) -> Case:
+        """The case with all that its rules and its card need, or with why that cannot be had."""
+        try:
+            answers = {fact.name: self._answer(case, fact) for fact in case.policy.facts_for(case.tool)}
+            values = {name: json.loads(each.outcome.envelope)["result"] for name, each in answers.items()}
+            oldest = min((each.at for each in answers.values()), default=time.time())
+            case = replace(case, facts=Facts(values, fetched_at=oldest))
+            # Only now is it known whether a rule that reads the dry run is reached.
+            if case.lacks_facts:
+                case = replace(case, facts=replace(case.facts, preview=self._preview(case)))
+        except _Missing as missing:
+            return replace(case, facts=Facts(failure=missing.failure))
+        return replace(case, facts=replace(case.facts, shown=_shown(case)))
+
+    def remember(self, case: Case) -> None:
+        """Make none of this case's reads again."""
+        for fact in case.policy.facts_for(case.tool):
+            if fact.name in case.facts.values:
+                answer = _Answer(Outcome.success(case.facts.values[fact.name]), case.facts.fetched_at or 0)
+                self._answers[call_fingerprint(fact.settings.read, _arguments(case, fact))] = answer
+
+    def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
+        try:
+            arguments = _arguments(case, fact)
+            if (key := call_fingerprint(fact.settings.read, arguments)) not in self._answers:
+                self._answers[key] = self._read(fact, arguments)
+        except (Unevaluable, InvalidArguments) as error:
+            cause = str(error)
+        else:
+            if self._answers[key].outcome.code == Code.OK:
+                return self._answers[key]
+            cause = self._answers[key].outcome.message
+        raise _Missing(f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}.")
+
+    def _read(self, fact: CompiledFact, arguments: dict[str, Any]) -> _Answer:
+        lease, toolbox, name = self._lease, self._toolbox, fact.settings.read
+        if not (tool := toolbox.registry.tools().get(name)) or tool.spec.scope != "read":
+            raise Unevaluable(f"no read tool named {name} is available")
+        arguments, at = validate(tool.spec, arguments), time.time()
+        context = context_of(lease.run_id, lease.requester, new_id("fact"))
+        outcome, duration_ms = previews.bounded_read(toolbox, tool.spec, tool.invoke, arguments, context)
+        with lease.ledger() as ledger:
+            asked = {"fact": fact.name, "tool": name, "arguments": ledger.put(arguments)}
+            said = {"outcome": outcome.code, "result": ledger.put_text(outcome.envelope)}
+            ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
+        return _Answer(outcome, at)
+
+    def _preview(self, case: Case) -> dict[str, Any]:
+        needs = filter(None, (rule.requirement for rule in case.policy.covering(case.tool)))
+        if not (previewer := self._toolbox.previewer(case.tool.name, needs)):
+            raise _Missing(f"A rule reads the dry run of {case.tool.name}, and it has none.")
+        if case.unknown:
+            raise _Missing("A dry run cannot use a value that is still to come.")
+        dry_run = previews.run(self._lease, self._toolbox, case.tool, previewer, case.arguments)
+        with self._lease.ledger() as ledger:
+            dry_run.record(ledger)
+        if dry_run.outcome.code != Code.OK:
+            raise _Missing(dry_run.refusal.message, dry_run.refusal.code)
+        return dry_run.facts or {}
+
+
+def _arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:
+    variables = {name: value for name, value in case.variables.items() if name not in ("facts", "preview")}
+    return {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
+
+
+def _shown(case: Case) -> dict[str, Any]:
+    """What a card cannot show refuses nothing: it is the rules that decide."""
+    shown = {}
+    for fact in case.policy.facts_for(case.tool):
+        for label, expression in fact.show.items():
+            try:
+                shown[label] = case.known(expression).data(case.variables)
+            except Unevaluable:
+                shown[label] = NOT_AVAILABLE
+    return shown
