@@ -7,7 +7,7 @@ its kind. Arguments and results travel as JSON text that the sidecar never parse
 import json
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -75,6 +75,7 @@ class Start:
     resume: bool = False  # wait for a slot however long it takes
     rehearsal: bool = False
     flipped: tuple[int, ...] = ()  # in a rehearsal, the guesses to make the other way
+    variables: dict[str, object] = field(default_factory=dict)  # globals that the script begins with
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ def decode_start(message: bytes) -> Start:
             raise ValueError("a number is out of range")
         if not (isinstance(start.code, str) and isinstance(start.seed, str)):
             raise ValueError("the code and the seed must be text")
+        if not isinstance(start.variables, dict):
+            raise ValueError("the variables must be an object")
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ProtocolError(f"not a valid start: {error}") from None
     return start

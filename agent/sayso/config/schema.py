@@ -363,6 +363,11 @@ class Limits(Section):
     user_runs: Count = 20
     listed_tools: Count = 40
     """With more tools than this, the model sees names only and activates what it needs."""
+
+    def overridden(self, own: dict[str, Any] | None) -> Self:
+        """`own` are the limits that a run has from its playbook."""
+        return self.model_copy(update=own) if own else self
+
     token_rate: Count = 600
     token_open_calls: Count = 10
     token_approvals: Count = 60

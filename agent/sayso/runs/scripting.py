@@ -11,6 +11,8 @@ from sayso.runs.waiting import checkpoint, retry_later, wait_warm
 from sayso.scripts.client import SidecarError
 from sayso.scripts.running import end_script, run_script
 from sayso.scripts.session import ScriptHost
+from sayso.store.states import RunKind
+from sayso.store.tables import Run
 from sayso_sandbox.protocol import End
 
 SIDECAR_PATIENCE = 300.0
@@ -20,13 +22,17 @@ SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
 def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     """Raises Park if the script has to wait for long."""
     lease = gate.lease
+    with lease.db.read() as tx:
+        run = tx.get(Run, lease.run_id)
+    limits, patient = runtime.config.limits.overridden(run.limits), run.kind == RunKind.PLAYBOOK
     try:
         if not runtime.sidecar:
             raise SidecarError("This worker has no sandbox.")
-        host = ScriptHost(lease, runtime.sidecar, runtime.config.limits, partial(checkpoint, runtime, lease))
+        host = ScriptHost(lease, runtime.sidecar, limits, partial(checkpoint, runtime, lease), patient)
         return run_script(host, gate, cleared, partial(wait_warm, runtime, lease))
     except SidecarError:
         begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))
-        retry_later(lease, SIDECAR_PATIENCE if begun else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
+        worth_waiting = begun or (patient and runtime.sidecar)
+        retry_later(lease, SIDECAR_PATIENCE if worth_waiting else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
         end = End("failed", "", "The sandbox is not available. Make the remaining calls directly.", ())
         return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)

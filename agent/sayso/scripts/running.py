@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from sayso.attachments import stored
 from sayso.gate import plans
 from sayso.gate.finish import abandon, finish
 from sayso.gate.gate import Gate
@@ -14,6 +15,7 @@ from sayso.gate.rehearsal import TooBig
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.scripts.rehearsal import rehearse
 from sayso.scripts.session import Program, ScriptHost
@@ -83,7 +85,14 @@ def _program(lease: Lease, cleared: Cleared) -> Program:
                 started_at=ledger.now,
             )
             ledger.insert(script, EventKind.SCRIPT_STARTED)
-    return Program(cleared.call, source, script.seed or "", script.started_at)
+        return Program(cleared.call, source, script.seed or "", script.started_at, _variables(ledger))
+
+
+def _variables(ledger: Ledger) -> dict[str, object]:
+    if not (run := ledger.run).inputs:
+        return {}
+    names = [description["name"] for description in stored.descriptions(ledger.tx, run.id)]
+    return {"inputs": ledger.value(run.inputs), "attachments": names}
 
 
 def _refusal(request: Request, outcome: Outcome) -> str:

@@ -26,6 +26,8 @@ class Program:
     source: str
     seed: str
     started_at: float
+    variables: dict[str, object]
+    """A playbook's `inputs` and `attachments`. A model's script has none."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class ScriptHost:
     limits: Limits
     checkpoint: Callable[[], None]
     """Raises if the run should go no further in this worker."""
+    patient: bool = False
+    """It waits for a busy sandbox, because no model could carry on without the script."""
 
     @contextmanager
     def start(
@@ -55,9 +59,10 @@ class ScriptHost:
                 MAX_OUTPUT_BYTES,
             ),
             replayed=replayed,
-            resume=replayed > 0,
+            resume=replayed > 0 or self.patient,
             rehearsal=rehearsal,
             flipped=flipped,
+            variables=program.variables,
         )
         with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
             yield Session(self, program, connection)

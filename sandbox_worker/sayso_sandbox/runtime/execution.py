@@ -53,7 +53,7 @@ def run_next_script() -> NoReturn:
     determinism.begin(start.seed, start.started_at)
     guessing.begin(start.flipped)
     try:
-        ending = _execute(start.code, start.rehearsal)
+        ending = _execute(start)
     except BaseException as error:
         _reserve.close()
         ending = _explain(error, start)
@@ -69,18 +69,19 @@ def _unbuffered(descriptor: int) -> io.TextIOWrapper:
     return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
 
 
-def _execute(source: str, rehearsal: bool) -> Exit:
-    source = source.removeprefix("\N{BYTE ORDER MARK}")
+def _execute(start: Start) -> Exit:
+    source = start.code.removeprefix("\N{BYTE ORDER MARK}")
     linecache.cache[FILENAME] = (len(source), None, io.StringIO(source + "\n", None).readlines(), FILENAME)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(source, FILENAME, "exec", flags, dont_inherit=True)
     if "import" in source and (problem := library.check_imports(_parse_again(source))):
         return Exit("failed", problem)
-    if rehearsal:
+    if start.rehearsal:
         code = compile(
             placeholder.for_rehearsal(_parse_again(source)), FILENAME, "exec", flags, dont_inherit=True
         )
     module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module).update(start.variables)
     result = eval(code, vars(module))
     if code.co_flags & inspect.CO_COROUTINE:
         asyncio.run(result)
