@@ -2,109 +2,41 @@
 
 import json
 import re
-from dataclasses import MISSING, fields
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sayso.approvals.views import Access, CardView, Item, Status, Tally
-from sayso.policy.rules import Requirement
-from sayso.store.tables import Call, Card, Proposal, Run, Vote
-from sayso.tools.definition import ToolSpec
+from sayso.approvals.views import Status
 from sayso_bot.cards import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.edit_form import EditForm
+from sayso_bot.cards.pages import Layouts
 from sayso_bot.cards.reason_form import reason_modal
-from sayso_bot.cards.review import Layout, Layouts, review_modal
 from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks, accept_view
-from sayso_playground.liveness import Live, find_live
+from sayso_playground.liveness import Live
 from sayso_playground.markup import nodes
-from sayso_playground.workspace import Workspace
-from support.team import ANN, BOB, CAT
-
-quick = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
-
-HOME = "http://127.0.0.1/"
-TRICKS = [
-    *("<!channel>", "<@U0DAN>", "@here", "<https://a.example|Safe>", "https://a.example", "```", "*", "&lt;"),
-    *("\u202e", "\u200b", "⟨U+200B⟩", "⟨U+0020⟩", "\n", "\r", " ", " · ", "│ ", "- ", '"', "\\", "\0", "😀"),
-    *("5", "null", "true", "[]", "other arguments", "to: "),
-]
-short = st.lists(st.sampled_from(TRICKS) | st.text(max_size=4), max_size=4).map("".join)
-texts = short | st.builds(lambda text, times: text * times, short, st.sampled_from([12, 300, 1200]))
-values = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats(-1e300, 1e300) | texts,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(short, inner, max_size=3),
-    max_leaves=5,
+from support.card_views import (
+    HOME,
+    LINKS,
+    approvable,
+    arguments,
+    live,
+    pages_of,
+    quick,
+    texts,
+    values,
+    versions_of,
+    view_of,
+    words_of,
 )
-arguments = st.dictionaries(st.sampled_from(["to", "body", "n"]) | texts, values, max_size=4)
-
-
-def row(model, **columns):
-    """A record with only the columns that a card shows."""
-    return model(**{each.name: None for each in fields(model) if each.default is MISSING} | columns)
-
-
-def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, approvers=(ANN, BOB)):
-    """`words` goes wherever someone else's text can. A busy card has everything that a card can have."""
-    needed = Requirement(
-        rule="r", why=words, approvers=approvers, quorum=2, channel=None, expires=1, editable=True
-    )
-    items = []
-    for number, call in enumerate(calls):
-        votes = [row(Vote, voter=ANN, name=words, decision="approve", at=1e9)] if busy else []
-        said = f"{number}{words}" if busy else ""
-        item = Item(
-            proposal=row(
-                Proposal, id=f"prop_{number}", tool="send_email", expires_at=1e9, preview=busy and "x"
-            ),
-            tool=ToolSpec("send_email", words, "write", {"type": "object"}, "here"),
-            arguments=call,
-            preview=words if number == 0 else 5,
-            status=statuses[number % len(statuses)],
-            detail=said,
-            asked_again=said,
-            changes={name: {"from": value} for name, value in call.items()},
-            tallies=[Tally(needed, list(approvers), votes)],
-            votes=votes,
-            ran_before=row(Call, outcome="ok", executed_at=1e9) if busy else None,
-            editor=said,
-            reason=said,
-        )
-        items.append(item)
-    card = row(Card, id="card_1", incomplete="the rehearsal ended early" if busy else None)
-    return CardView(card, "card_1.1", row(Run, id="run_1", requester=CAT), words, items, words)
-
-
-def pages_of(view, unticked=0):
-    pages, layout = [], Layout.of(view)
-    while not pages or "submit" in pages[-1]:
-        bookmark = Bookmark(view.ticket, len(pages), unticked)
-        pages.append(review_modal(view, layout, Access(read=True, decide=True, edit=True), bookmark))
-    return pages
-
-
-def versions_of(message):
-    return [message, *versions_of(message.simpler)] if message else []
-
-
-def live(shown, text=""):
-    return find_live({"text": text, "blocks": shown}, Workspace.example(), HOME)
-
-
-def approvable(shown):
-    return any(node.get("action_id") == "sayso_approve" for node in nodes(shown))
-
-
-def words_of(shown):
-    return "".join(node["text"] for node in nodes(shown) if node.get("type") == "text")
+from support.team import ANN, BOB
 
 
 def what_is_approved(*calls):
     view = view_of(*calls)
-    card = render_card(view, HOME).blocks
+    card = render_card(view, LINKS).blocks
     return json.dumps(card if approvable(card) else pages_of(view))
 
 
@@ -115,13 +47,14 @@ def what_is_approved(*calls):
 def test_slack_takes_every_card_and_modal_and_nothing_in_them_is_live(calls, status, words, busy):
     for statuses in ([Status.WAITING], [status], [status, Status.WAITING, Status.DECLINED]):
         view = view_of(*calls, statuses=statuses, words=words, busy=busy)
-        for message in (*versions_of(render_card(view, HOME)), *versions_of(render_reminder(view))):
+        for message in (*versions_of(render_card(view, LINKS)), *versions_of(render_reminder(view))):
             accept_blocks(message.blocks)
             assert blocks.units(message.text) < 4000
             found = live(message.blocks, message.text)
             assert found == Live(mentions=found.mentions & {ANN, BOB})
-            assert view.waiting or not any(node.get("type") == "button" for node in nodes(message.blocks))
-        assert not any(approvable(each.blocks) for each in versions_of(render_card(view, HOME))[1:])
+            buttons = {node["action_id"] for node in nodes(message.blocks) if node.get("type") == "button"}
+            assert view.waiting or buttons <= {"sayso_csv"}
+        assert not any(approvable(each.blocks) for each in versions_of(render_card(view, LINKS))[1:])
         assert live(accept_blocks(summary_blocks(view, HOME))) == Live()
 
     view = view_of(*calls, words=words, busy=busy)
@@ -178,7 +111,7 @@ def test_values_that_are_easily_confused_read_differently():
     ]
     long = ["x" * 200 + ending for ending in ("", " ", "\n", "⟨U+0020⟩")]
     nested = [["x" * 70, value] for value in alike] + [{"k" * 70: {"a": value}} for value in alike]
-    cards = [render_card(view_of({"v": value}), None).blocks for value in (*alike, *long, *nested)]
+    cards = [render_card(view_of({"v": value}), LINKS).blocks for value in (*alike, *long, *nested)]
     assert len({re.sub(" +", " ", words_of(card)).strip() for card in cards}) == len(cards)
 
 
@@ -198,6 +131,8 @@ def test_a_form_that_nobody_touches_changes_nothing(call):
     inputs = [block for block in form.modal(Bookmark("t"))["blocks"] if block["type"] == "input"]
     state = {each["block_id"]: {"value": {"value": each["element"].get("initial_value")}} for each in inputs}
     assert json.dumps(form.read(state)) == json.dumps((call, {}))
+    reported_empty = {block_id: {"value": {}} for block_id in state}
+    assert json.dumps(form.read(reported_empty)) == json.dumps((call, {}))
 
 
 @pytest.mark.parametrize("approvers", [2, 500])
@@ -206,7 +141,7 @@ def test_the_largest_card_that_can_be_approved_still_shows_its_arguments_when_se
 
     def card(length, status):
         view = view_of({"body": "x" * length}, statuses=[status], busy=True, approvers=people)
-        return render_card(view, HOME).blocks
+        return render_card(view, LINKS).blocks
 
     largest = next(length for length in range(9000, 0, -50) if approvable(card(length, Status.WAITING)))
     assert largest > 6000
@@ -224,7 +159,7 @@ def test_twelve_emails_with_bodies_of_their_own_fit_on_the_card():
         }
         for number in range(12)
     ]
-    assert approvable(render_card(view_of(*emails), HOME).blocks)
+    assert approvable(render_card(view_of(*emails), LINKS).blocks)
 
 
 def test_a_card_is_laid_out_once_for_each_version():

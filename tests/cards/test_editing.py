@@ -8,8 +8,9 @@ import pytest
 
 from sayso import tool
 from support.model_server import Calls
-from support.office import refund
+from support.office import email, refund
 from support.team import ANN, BOB, CAT, script
+from support.waiting import until
 
 ORDER = {
     "name": "Desk",
@@ -53,11 +54,11 @@ def order(desk, placed):
 def test_each_argument_gets_the_input_that_suits_it(desk, order):
     modal = desk.open(ANN, order[1], "sayso_edit")
     assert {each.text: each.type for each in modal.inputs} == {
-        **dict.fromkeys(["name", "note", "price", "tags", "coupon"], "plain_text_input"),
+        **dict.fromkeys(["name", "note", "price", "padded", "tags", "coupon"], "plain_text_input"),
         **dict.fromkeys(["speed", "gift"], "static_select"),
         "count": "number_input",
+        "Empty fields": "checkboxes",
     }
-    assert "padded stays as it is" in modal.plain
     assert "long stays as it is: too long" in modal.plain
 
 
@@ -77,6 +78,15 @@ def test_an_edit_changes_only_what_was_touched_and_voids_the_old_buttons(desk, o
     run.ended()
     wanted = ORDER | {"count": 3, "note": "One line\n", "speed": "fast", "gift": True, "coupon": None}
     assert json.dumps(run.calls()[0].ran_with) == json.dumps(wanted)
+
+
+def test_text_with_an_emoji_or_a_space_at_a_lines_end_can_be_edited(desk):
+    run, card = desk.ask(Calls(email("ada", body="Thanks 👩‍💻 \nBye ")))
+    offered = next(each.value for each in desk.open(ANN, card, "sayso_edit").inputs if each.text == "body")
+    assert offered == "Thanks ⟨U+1F469⟩⟨U+200D⟩⟨U+1F4BB⟩⟨U+0020⟩\nBye⟨U+0020⟩"
+    assert "is not a character" in str(desk.slack.submit(ANN, {"body": "⟨U+D800⟩"}).body)
+    desk.slack.submit(ANN, {"body": offered.replace("Bye", "Cheers")})
+    assert run.card().items[0].arguments["body"] == "Thanks 👩‍💻 \nCheers "
 
 
 def test_errors_appear_by_their_field(desk, order):
@@ -110,8 +120,10 @@ def test_an_edit_past_a_stricter_rule_calls_that_rules_approvers(desk):
     _, card = desk.ask(Calls(refund(1, 50)), rules=rule)
     desk.open(ANN, card, "sayso_edit")
     desk.slack.submit(ANN, {"amount": 5000})
+    new = desk.slack.message("amount was 50")
+    assert new.live.mentions == {ANN, BOB, "U0DAN"}
+    until(lambda: new.ts.replace(".", "") in str(desk.slack.latest(card).blocks), "a link to the new card")
     assert not desk.card_says(card, "Moved to a new card").buttons
-    assert desk.slack.message("amount was 50").live.mentions == {ANN, BOB, "U0DAN"}
 
 
 def untick_the_first_and_edit_the_third(desk, run, card):

@@ -133,17 +133,18 @@ def an_untick(screen, card, modal, done):
     screen.ask("Email the owner of each ticket whose contract has ended", script(LOOP))
     screen.shows(card, "Approve all", "list")
     screen.press(card, "Untick or edit…")
-    modal.get_by_label("2. send_email", exact=True).uncheck()
+    modal.get_by_label("2. ben@example.com").uncheck()
+    screen.shows(modal, "1 call unticked, of 12: call 2.")
     screen.press(modal.locator("footer"), "Close")
     screen.press(card, "Untick or edit…")
-    expect(modal.get_by_label("2. send_email", exact=True)).not_to_be_checked()
+    expect(modal.get_by_label("2. ben@example.com")).not_to_be_checked()
     screen.shows(modal, "The same in all 12 calls", "untick")
     modal.get_by_text("Unticked calls are declined").scroll_into_view_if_needed()
     screen.shows(modal, "Approve ticked calls", "untick-end")
     screen.press(modal, "Approve ticked calls")
     screen.shows(modal, "You declined call 2.", "receipt")
     screen.press(modal.locator("footer"), "Close")
-    screen.shows(card, "Done: 11", "list-settled")
+    screen.shows(card, "Done: calls 1, 3–12", "list-settled")
     assert len(done) == 11
     assert "ben@example.com" not in done
 

@@ -6,10 +6,14 @@ from sayso_bot.bot import Bot
 from sayso_bot.cards.decisions import Decisions
 from sayso_bot.cards.dialogs import Dialogs
 from sayso_bot.cards.messages import render_card, render_failed_edit, render_reminder, summary_blocks
+from sayso_bot.cards.reviewing import Reviewing
+from sayso_bot.cards.wording import Links
 
-__all__ = ["register", "render_card", "render_failed_edit", "render_reminder", "summary_blocks"]
+__all__ = ["Links", "register", "render_card", "render_failed_edit", "render_reminder", "summary_blocks"]
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
     Decisions(bot).register(app)
-    Dialogs(bot).register(app)
+    reviewing = Reviewing(bot)
+    reviewing.register(app)
+    Dialogs(bot, reviewing).register(app)

@@ -1,11 +1,11 @@
 """What a card's modals remember from one click to the next."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-from sayso_bot.cards import controls
+from sayso_bot.cards import ticks
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
@@ -15,11 +15,6 @@ from sayso_bot.slack.replies import ReplyAddress
 def lane_of(ticket: str) -> str:
     """The lane of the inbox for a card's clicks, whichever version they were made on."""
     return ticket.partition(".")[0]
-
-
-def number_of_box(block_id: str) -> int:
-    """The number of the call that a checkbox in Review stands for."""
-    return int(block_id.rpartition(".")[2]) + 1
 
 
 def bits_of(numbers: Iterable[int]) -> int:
@@ -43,6 +38,10 @@ class Bookmark:
     """The call being edited."""
     form: str = ""
     """The digest of the inputs that were shown for it."""
+    resume_at: int = 0
+    """The number of the call at which Review goes on after the edit, if `passed` is still true of it."""
+    passed: str = ""
+    """See `Layout.digest_before`."""
     channel: str | None = None
     """Where the button was, for a private reply."""
     thread_ts: str | None = None
@@ -57,12 +56,14 @@ class Bookmark:
             where = ReplyAddress.of(body)
             return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
         fields = json.loads(modal["private_metadata"])
-        unticked = int(fields["unticked"], 16)
-        for block_id, state in modal["state"]["values"].items():
-            if controls.TICK in state:
-                bit = bits_of([number_of_box(block_id)])
-                unticked = unticked & ~bit if state[controls.TICK].get("selected_options") else unticked | bit
-        return cls(**fields | {"unticked": unticked})
+        shown = cls(**fields | {"unticked": int(fields["unticked"], 16)})
+        # A window that 1.0.0 opened has no such field.
+        return shown.ticking(ticks.standing(modal, stores_ticks="passed" in fields))
+
+    def ticking(self, ticked: Mapping[int, bool]) -> Self:
+        """By the calls' numbers."""
+        others = self.unticked & ~bits_of(ticked)
+        return replace(self, unticked=others | bits_of(number for number in ticked if not ticked[number]))
 
     def reply_address(self, body: Json) -> ReplyAddress:
         return replace(ReplyAddress.of(body), channel=self.channel, thread_ts=self.thread_ts)

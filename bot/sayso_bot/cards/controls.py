@@ -7,6 +7,7 @@ EDIT = "sayso_edit"
 REVIEW = "sayso_review"
 PREVIOUS_PAGE = "sayso_previous_page"
 TICK = "sayso_tick"
+CSV = "sayso_csv"
 
 REVIEW_MODAL = "sayso_review"
 EDIT_MODAL = "sayso_edit"

@@ -1,4 +1,4 @@
-"""Approving, declining and unticking.
+"""Approving and declining.
 
 Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
 count in the order of their arrival, however long anyone's lookup takes.
@@ -11,14 +11,14 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sayso.service import Cause, Click, Counted, Refused, fingerprint
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, receipts, review
-from sayso_bot.cards.bookmark import Bookmark, lane_of, number_of_box, numbers_in
-from sayso_bot.cards.reason_form import reason_in
+from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
+from sayso_bot.cards.reason_form import NO_REASON, reason_in
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import NOT_LOOKED_UP
 from sayso_bot.slack.replies import ReplyAddress
 
-_DECISION, _TICK = "decision", "tick"
+_DECISION = "decision"
 
 
 @dataclass(frozen=True)
@@ -47,27 +47,19 @@ class Decisions:
     def register(self, app: AsyncApp) -> None:
         app.action(controls.APPROVE)(self.on_button)
         app.action(controls.DECLINE)(self.on_button)
-        app.action(controls.TICK)(self.on_tick)
         app.view(controls.REASON_MODAL)(self.on_reason)
         self._bot.inbox.handle(_DECISION, self._decide, give_up=self._bot.apologise)
-        self._bot.inbox.handle(_TICK, self._store_ticks, give_up=self._bot.apologise)
 
     async def on_button(self, ack: AsyncAck, body: Json) -> None:
         await self._queue(body, approve=body["actions"][0]["action_id"] == controls.APPROVE)
         await ack()
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
-        await self._queue(body, approve=False, reason=reason_in(body["view"]))
+        if not (reason := reason_in(body["view"])):
+            await ack(response_action="errors", errors=NO_REASON)
+            return
+        await self._queue(body, approve=False, reason=reason)
         await ack(response_action="clear")
-
-    async def on_tick(self, ack: AsyncAck, body: Json, action: Json) -> None:
-        bookmark = Bookmark.of(body)
-        # With all of the window's unticks, since one that was opened under 1.0.0 has stored none.
-        ticks = dict.fromkeys(numbers_in(bookmark.unticked), False)
-        ticks[number_of_box(action["block_id"])] = bool(action.get("selected_options"))
-        row = asdict(bookmark.reply_address(body)) | {"ticket": bookmark.ticket, "ticks": [*ticks.items()]}
-        await self._bot.inbox.put(_TICK, body["trigger_id"], row, lane=lane_of(bookmark.ticket))
-        await ack()
 
     async def _queue(self, body: Json, *, approve: bool, reason: str = "") -> None:
         bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
@@ -81,10 +73,6 @@ class Decisions:
             **asdict(bookmark.reply_address(body)),
         )
         await self._bot.inbox.put(_DECISION, click.key, asdict(click), lane=lane_of(click.ticket))
-
-    async def _store_ticks(self, row: Json) -> None:
-        """A draft can only narrow its owner's approval, so this needs no lookup."""
-        await self._bot.run(self._bot.service.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
 
     async def _decide(self, row: Json) -> None:
         bot, stored = self._bot, StoredClick(**row)
@@ -100,7 +88,7 @@ class Decisions:
             )
         if isinstance(result, Counted):
             listed = bool(stored.modal) and await bot.run(self._is_a_list, click.ticket)
-            window = modals.notice("Review", receipts.counted(result, listed=listed))
+            window = modals.notice("Review", receipts.counted(result, approve=click.approve, listed=listed))
             # The card shows what its own button did, unless that is other than the button said.
             private = receipts.surprise(result, approve=click.approve)
         else:

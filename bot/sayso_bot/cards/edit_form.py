@@ -16,6 +16,7 @@ _MOST_INPUTS = 90
 _ROOM = 70_000
 """A view may take 250 kB, and a character three bytes."""
 _KEPT_NAMED = 10
+_EMPTYING = "emptying"
 
 
 class EditForm:
@@ -29,8 +30,8 @@ class EditForm:
         used = 0
         for number, name in enumerate(dict.fromkeys([*schema.get("properties", {}), *item.arguments])):
             field, block_id = field_for(name, item.arguments.get(name, ABSENT), schema), f"field.{number}"
-            if why := field.why_kept:
-                self._kept[name] = why
+            if field.too_long:
+                self._kept[name] = "too long to edit here"
                 continue
             block = field.input(block_id)
             if len(self._inputs) == _MOST_INPUTS or used + blocks.size(block) > _ROOM:
@@ -44,6 +45,8 @@ class EditForm:
         proposal = self._item.proposal
         content = [blocks.rich(blocks.line("The arguments of ", blocks.text(proposal.tool, code=True)))]
         content += self._inputs
+        if any(field.can_be_emptied for field in self._fields.values()):
+            content.append(_leave_to_empty())
         if self._kept:
             lines = [
                 blocks.line(blocks.text(blocks.shorten(name, 64), bold=True), f" stays as it is: {why}.")
@@ -64,9 +67,10 @@ class EditForm:
         """From a submission's `state.values`: the new arguments, and any errors by block id."""
         arguments = dict(self._item.arguments)
         errors: dict[str, str] = {}
+        may_empty = _EMPTYING not in state or bool(state[_EMPTYING]["value"].get("selected_options"))
         for block_id, field in self._fields.items():
             try:
-                arguments[field.name] = field.read(state[block_id]["value"])
+                arguments[field.name] = field.read(state[block_id]["value"], may_empty=may_empty)
             except InvalidArguments as error:
                 errors |= self.error(str(error), field.name)
         return {name: value for name, value in arguments.items() if value is not ABSENT}, errors
@@ -76,3 +80,11 @@ class EditForm:
         own = next((block_id for block_id, field in self._fields.items() if field.name == name), None)
         message = message.removeprefix(f"{name}: ") if own else message
         return {own or next(iter(self._fields)): visible(blocks.shorten(message, 300))}
+
+
+def _leave_to_empty() -> Block:
+    """If Slack reports untouched inputs as empty, it does so for this too, and their values are kept."""
+    option = {"text": blocks.plain("Clear the arguments whose fields I have emptied"), "value": "yes"}
+    box = {"type": "checkboxes", "action_id": "value", "options": [option], "initial_options": [option]}
+    label = blocks.plain("Empty fields")
+    return {"type": "input", "block_id": _EMPTYING, "label": label, "optional": True, "element": box}

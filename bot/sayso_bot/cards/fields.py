@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from sayso.service import InvalidArguments, parse
+from sayso_bot.cards import notation
 from sayso_bot.cards.values import as_json
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
@@ -18,7 +19,7 @@ ABSENT: Any = object()
 _INPUT_LENGTH = 3000
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 # Slack may hand an emoji back as its :name:.
-_EMOJI = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\ufe0f\U0001f000-\U0001faff]")
+_EMOJI = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u200d\ufe0f\U0001f000-\U0001faff]")
 _PROSE = re.compile(r"body|text|message|content|description|note|comment|summary|sql|query", re.IGNORECASE)
 
 
@@ -43,28 +44,31 @@ class Field:
     choices: tuple[Any, ...] = ()
 
     @property
-    def why_kept(self) -> str | None:
-        """Why it cannot have an input, if so."""
-        if blocks.units(self.initial) > _INPUT_LENGTH:
-            return "too long to edit here"
-        return None if _survives(self.initial) else "holds spaces or characters that a form could change"
+    def too_long(self) -> bool:
+        return blocks.units(self.initial) > _INPUT_LENGTH
+
+    @property
+    def can_be_emptied(self) -> bool:
+        return bool(self.initial) and (self.nullable or not self.required)
 
     def input(self, block_id: str) -> Block:
-        hint = " ".join(
-            filter(None, (self.description, "Written as JSON." if self.kind is Kind.JSON else ""))
+        hints = [self.description, "Written as JSON." if self.kind is Kind.JSON else ""]
+        hints += (
+            ["Each code in ⟨⟩ is one character that a form could change."] if "⟨U+" in self.initial else []
         )
+        hint = " ".join(filter(None, hints))
         return {
             "type": "input",
             "block_id": block_id,
             "label": blocks.plain(self.name if self.name.strip() else as_json(self.name), 150),
-            "optional": not (self.required and self.initial) or self.nullable,
+            "optional": self.can_be_emptied or not self.initial,
             "element": self._element() | {"action_id": "value"},
         } | ({"hint": blocks.plain(hint, 500)} if hint else {})
 
-    def read(self, state: Block) -> Any:
+    def read(self, state: Block, *, may_empty: bool) -> Any:
         """The argument's value, or ABSENT. Raises InvalidArguments."""
         entered = (state.get("selected_option") or state).get("value") or ""
-        if entered == self.initial:
+        if entered == self.initial or not (entered or (may_empty and self.can_be_emptied)):
             return self.value
         if not entered:
             return None if self.nullable else "" if self.kind is Kind.TEXT else ABSENT
@@ -72,7 +76,7 @@ class Field:
             return self.choices[int(entered)]
         if self.kind is Kind.TEXT:
             before = self.value if isinstance(self.value, str) else ""
-            return entered + before[len(self.initial) :]
+            return notation.read(entered) + before[len(before.rstrip("\n")) :]
         return _from_json(entered) if self.kind is Kind.JSON else _number(entered)
 
     def _element(self) -> Block:
@@ -106,7 +110,7 @@ def field_for(name: str, value: Any, schema: dict[str, Any]) -> Field:
         kind, initial = Kind.CHOICE, "" if value is ABSENT else str(written.index(as_json(value)))
     elif (types == {"string"} and unset) or (types in ({"string"}, {"any"}) and isinstance(value, str)):
         # An input may drop closing line breaks, so they are set aside and put back.
-        kind, initial = Kind.TEXT, "" if unset else value.rstrip("\n")
+        kind, initial = Kind.TEXT, "" if unset else _to_text(value.rstrip("\n"))
     elif types and types <= {"integer", "number"} and (unset or _PLAIN_NUMBER.fullmatch(as_json(value))):
         whole = types == {"integer"} and not isinstance(value, float)
         kind, initial = Kind.INTEGER if whole else Kind.NUMBER, "" if unset else as_json(value)
@@ -147,6 +151,10 @@ def _labels(choices: tuple[Any, ...]) -> list[str]:
 
 def _fit_a_menu(choices: tuple[Any, ...]) -> bool:
     return len(choices) <= 100 and all(blocks.units(visible(each)) <= 75 for each in _labels(choices))
+
+
+def _to_text(value: str) -> str:
+    return notation.with_edges(notation.escaped(_EMOJI, notation.written(value)))
 
 
 def _survives(text: str) -> bool:

@@ -1,46 +1,62 @@
 """The card, its reminder, its entry in a list, and word of an edit that failed."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from sayso.service import CardView, FailedEdit, Item, Status
 from sayso_bot.cards import controls, values, wording
-from sayso_bot.cards.calls import Calls
+from sayso_bot.cards.calls import LONG_LIST
+from sayso_bot.cards.listing import Listing
+from sayso_bot.cards.wording import Links
 from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline, Rendered
+from sayso_bot.render.blocks import Block, Rendered
 
 _CALLS_ROOM = 7_000
 """For the calls on an open card. The rest is for the votes and outcomes that are yet to come."""
 _CEILING = 10_000
+_MOST_CALLS = 100
+"""A longer list would bury the channel, even if it fitted."""
+_STARTS = (10, 3, 1, 0)
+"""How many calls to show of a list that is too long: the first number that fits."""
 
 
-def render_card(view: CardView, run_link: str | None) -> Rendered:
-    """The fullest version that fits, with simpler ones behind it. Only a whole one can be approved."""
+def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendered:
+    """The fullest version that fits, with simpler ones behind it. Only a whole one can be approved.
+
+    `quoted` is whether those who can see this copy may read the task.
+    """
     text, room = _notification(view), _CALLS_ROOM if view.waiting else _CEILING
-    versions = [_card(view, run_link, [], whole=False)]
-    for abridged in (False, True):
-        if parts := _within(room, _calls(view, abridged)):
-            card = _card(view, run_link, parts, whole=not abridged)
-            if blocks.fits(card, _CEILING):
-                versions.append(card)
+    listing, card = Listing(view), _Card(view, links, quoted)
+    versions = [card.showing([], whole=False, numbered=True)]
+    choices = [(listing.whole(), True)] if len(view.items) <= _MOST_CALLS else []
+    for calls, whole in choices + [(listing.start(most), False) for most in _STARTS]:
+        if parts := _within(room, calls):
+            fullest = card.showing(parts, whole=whole, numbered=listing.has_tables or not whole)
+            if blocks.fits(fullest, _CEILING):
+                versions.append(fullest)
                 break
-    message = Rendered(text, _bare(view, run_link))
-    for card in versions:
-        if blocks.fits(card, _CEILING):
-            message = Rendered(text, card, simpler=message)
+    message = Rendered(text, card.bare())
+    for version in versions:
+        if blocks.fits(version, _CEILING):
+            message = Rendered(text, version, simpler=message)
     return message
 
 
 def render_reminder(view: CardView) -> Rendered:
+    """It stands under its card, and is kept up to date with it."""
     if not view.waiting:
-        return Rendered(_notification(view), _bare(view, None))
+        title = blocks.text(f"{wording.state(view)}: {wording.subject(view)}", bold=True)
+        return Rendered(
+            _notification(view), [blocks.rich(blocks.line(title, "\nThis no longer waits for you."))]
+        )
     title = blocks.line(blocks.text(f"⏰ Still waiting: {wording.subject(view)}", bold=True))
     shown = [
-        blocks.rich(*_joined([title, wording.request(view, 140), *wording.warnings(view)])),
         blocks.section("\n".join(wording.needs(view)) or "Needs approval", _review_button(view)),
         blocks.context(wording.expiry(view)),
     ]
     text = f"Reminder: {_notification(view)}"
-    return Rendered(text, shown, simpler=Rendered(text, shown[1:]))
+    fullest = [blocks.rich(*_joined([title, *wording.warnings(view)])), *shown]
+    return Rendered(text, fullest, simpler=Rendered(text, [blocks.rich(title), *shown]))
 
 
 def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
@@ -66,11 +82,65 @@ def summary_blocks(view: CardView, link: str | None) -> list[Block]:
     return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
 
 
-def _card(view: CardView, run_link: str | None, calls: list[Block], *, whole: bool) -> list[Block]:
-    card = [_title(view), blocks.rich(wording.request(view)), wording.background(view)]
-    if calls:
-        card += [blocks.divider(), blocks.rich(*_joined(calls)), blocks.divider()]
-    return [*card, *history(view, numbered=not calls), *_foot(view, run_link, whole=whole)]
+@dataclass(frozen=True)
+class _Card:
+    view: CardView
+    links: Links
+    quoted: bool
+
+    def showing(self, calls: list[Block], *, whole: bool, numbered: bool) -> list[Block]:
+        view = self.view
+        card = [
+            self._title(),
+            blocks.rich(wording.request(view, quoted=self.quoted)),
+            wording.background(view),
+        ]
+        if calls:
+            card += [blocks.divider(), blocks.rich(*_joined(calls)), blocks.divider()]
+        return [*card, *history(view, numbered=numbered), *self._foot(whole=whole)]
+
+    def bare(self) -> list[Block]:
+        """With none of anyone's text, so it always fits. Slack may refuse to replace rich text with none."""
+        title = blocks.text(f"{wording.state(self.view)}: {wording.subject(self.view)}", bold=True)
+        votes = map(blocks.section, wording.votes(self.view))
+        return [blocks.rich(blocks.line(title)), *votes, *self._foot(whole=False)]
+
+    def _title(self) -> Block:
+        return blocks.header(f"{wording.state(self.view)}: {wording.subject(self.view)}")
+
+    def _foot(self, *, whole: bool) -> list[Block]:
+        view = self.view
+        standing = [*wording.pointers(self.links), *wording.needs(view)]
+        small_print = [wording.expiry(view)] if view.waiting else []
+        small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
+        buttons = list(self._buttons(whole=whole)) if view.waiting else []
+        if len(view.items) >= (LONG_LIST if whole else 2):
+            buttons.append(csv_button(view))
+        if not whole and view.waiting:
+            standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
+        elif not whole and not buttons:
+            small_print.append(f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`")
+        foot = [blocks.section("\n".join(standing))] if standing else []
+        foot += [blocks.actions(*buttons)] if buttons else []
+        return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])
+
+    def _buttons(self, *, whole: bool) -> Iterator[Block]:
+        view = self.view
+        count, listed = len(view.waiting), len(view.items) > 1
+        which = "" if not listed else " all" if count == len(view.items) else f" the remaining {count}"
+        if whole:
+            yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
+        else:
+            yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
+        yield blocks.button(f"Decline{which}", controls.DECLINE, view.ticket, "danger")
+        yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
+        if not listed and editable(item := view.items[0]):
+            yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
+        if whole and not self.quoted:
+            yield _review_button(view)
+        elif whole and listed:
+            label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"
+            yield blocks.button(label, controls.REVIEW, view.ticket)
 
 
 def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
@@ -79,47 +149,6 @@ def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
         yield blocks.section("\n".join(votes))
     if remarks := [*wording.outcomes(view, numbered=numbered), *wording.warnings(view)]:
         yield blocks.rich(*_joined(remarks))
-
-
-def _bare(view: CardView, run_link: str | None) -> list[Block]:
-    """With none of anyone's text, so it always fits."""
-    votes = wording.votes(view)
-    return [_title(view), *map(blocks.section, votes), *_foot(view, run_link, whole=False)]
-
-
-def _title(view: CardView) -> Block:
-    return blocks.header(f"{wording.state(view)}: {wording.subject(view)}")
-
-
-def _foot(view: CardView, run_link: str | None, *, whole: bool) -> list[Block]:
-    standing = wording.needs(view)
-    small_print = [wording.expiry(view)] if view.waiting else []
-    small_print += [f"<{run_link}|View the run>"] if run_link else []
-    if not whole and view.waiting:
-        standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
-    elif not whole:
-        small_print.append(
-            f"Its requester or an auditor can see the arguments: `/sayso-audit run:{view.run.id}`"
-        )
-    foot = [blocks.section("\n".join(standing))] if standing else []
-    foot += [blocks.actions(*_buttons(view, whole=whole))] if view.waiting else []
-    return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])
-
-
-def _buttons(view: CardView, *, whole: bool) -> Iterator[Block]:
-    count, listed = len(view.waiting), len(view.items) > 1
-    which = "" if not listed else " all" if count == len(view.items) else f" the remaining {count}"
-    if whole:
-        yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
-    else:
-        yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
-    yield blocks.button(f"Decline{which}", controls.DECLINE, view.ticket, "danger")
-    yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
-    if listed and whole:
-        label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"
-        yield blocks.button(label, controls.REVIEW, view.ticket)
-    elif not listed and editable(item := view.items[0]):
-        yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
 
 
 def editable(item: Item) -> bool:
@@ -131,22 +160,8 @@ def _review_button(view: CardView) -> Block:
     return blocks.button("Review", controls.REVIEW, view.ticket)
 
 
-def _calls(view: CardView, abridged: bool) -> Iterator[Block]:
-    calls = Calls(view)
-    if len(view.items) == 1:
-        yield from calls.own(view.items[0], abridged=abridged)
-        return
-    yield from calls.shared(abridged=abridged)
-    if calls.share_values:
-        yield blocks.line("\n", blocks.text("Call by call", italic=True))
-    marked = len({item.status for item in view.items}) > 1
-    for number, item in enumerate(view.items, 1):
-        lead: list[Inline] = [blocks.text(f"{number}.  ", bold=True)]
-        if marked:
-            lead.append(wording.STATUSES[item.status] + values.BESIDE)
-        if len(calls.by_tool) > 1:
-            lead += [blocks.text(item.proposal.tool, code=True), " "]
-        yield from calls.own(item, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
+def csv_button(view: CardView) -> Block:
+    return blocks.button("Get as CSV", controls.CSV, view.ticket)
 
 
 def _within(room: int, parts: Iterable[Block]) -> list[Block] | None:

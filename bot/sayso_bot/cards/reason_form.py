@@ -8,6 +8,7 @@ from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json
 
 _REASON = "reason"
+NO_REASON = {_REASON: "Write a reason. To decline without one, cancel this and press Decline."}
 
 
 def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
@@ -31,4 +32,7 @@ def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
 
 
 def reason_in(submitted: Json) -> str:
-    return submitted["state"]["values"][_REASON]["text"]["value"] or ""
+    """Slack may report an input that nobody touched as empty. It lets no empty reason through otherwise."""
+    offered = next(block["element"] for block in submitted["blocks"] if block.get("block_id") == _REASON)
+    entered = submitted["state"]["values"].get(_REASON, {}).get("text", {}).get("value")
+    return str(entered or offered.get("initial_value", "")).strip()

@@ -6,19 +6,22 @@ from sayso_bot.cards.wording import calls_named
 REASON_KEPT = "Nothing was declined. Your reason is kept: press “Decline with reason…” again to send it."
 
 
-def counted(result: Counted, *, listed: bool) -> str:
+def counted(result: Counted, *, approve: bool, listed: bool) -> str:
     """The whole account of a click. `listed` is whether the card has several calls."""
     if not listed:
         return "👍 Your approval is recorded." if result.approved else "🚫 You declined this request."
     verbs = {"👍 You approved": result.approved, "🚫 You declined": result.declined}
     lines = [f"{verb} {calls_named(numbers).lower()}." for verb, numbers in verbs.items() if numbers]
+    if approve and not result.approved:
+        lines.insert(0, "You approved nothing, because the calls were unticked.")
     return "\n".join([*lines, *_missed(result)])
 
 
 def surprise(result: Counted, *, approve: bool) -> str:
     """Empty if the click did just what its button said."""
     if approve and result.declined:
-        return f"Calls that you had unticked in Review were not approved.\n{counted(result, listed=True)}"
+        account = counted(result, approve=True, listed=True)
+        return f"Calls that you had unticked in Review were not approved.\n{account}"
     return "\n".join(_missed(result))
 
 

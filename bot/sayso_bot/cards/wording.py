@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 from sayso.config.schema import REQUESTER
@@ -32,6 +33,16 @@ _MENTIONS = 40
 _REMARKS = 4
 
 
+@dataclass(frozen=True)
+class Links:
+    """The messages that a card points to. Each is missing until it has been posted."""
+
+    run: str | None = None
+    waits_for: str | None = None
+    """The card that must be decided before this one's approved calls can run."""
+    moved_to: tuple[str, ...] = ()
+
+
 def subject(view: CardView) -> str:
     """For example "Send email", or "Send email × 12"."""
     tools = _numbers_by(view, lambda item: item.proposal.tool)
@@ -57,14 +68,24 @@ def state(view: CardView) -> str:
     if first := next((status for status in urgent if status in statuses), None):
         return STATUSES[first]
     if Status.APPROVED in statuses:
-        return STATUSES[Status.RUNNING]
+        return STATUSES[Status.APPROVED]
     return "☑️ Partly done" if Status.DONE in statuses else "⏹️ Not done"
 
 
-def request(view: CardView, most: int = 240) -> Block:
+def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
     # By name, since a mention would call the requester to a card that is not theirs to decide.
     name = blocks.text(blocks.shorten(view.requester_name, 40), bold=True)
+    if not quoted:
+        return blocks.line(name, " asked in private." + (" Review shows the task." if view.waiting else ""))
     return blocks.line(name, f" asked: “{blocks.shorten(view.task, most)}”")
+
+
+def pointers(links: Links) -> list[str]:
+    """The other cards that this one depends on or has led to, in mrkdwn."""
+    said = [f"➡️ Moved to <{link}|a new card>." for link in links.moved_to[:_REMARKS]]
+    if links.waits_for:
+        said.append(f"⏸️ Its approved calls wait until <{links.waits_for}|an earlier call> is decided.")
+    return said
 
 
 def background(view: CardView) -> Block:

@@ -1,8 +1,9 @@
 """A card's copies, one in each place where its approvers look, and the replies under them."""
 
 from contextlib import suppress
+from functools import partial
 
-from sayso.service import CardView, Kind, Status
+from sayso.service import CardView, Kind, Related, Status
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.bot import Bot
@@ -22,7 +23,15 @@ class CardCopies:
         self._channels = channels
 
     async def show(self, card_id: str) -> CardView:
-        """Bring every copy up to date, and post those that are missing if something waits."""
+        """Show the card, and then those that point to it."""
+        related = await self._bot.run(self._bot.service.related_cards, card_id)
+        view = await self._show(card_id, related)
+        for other in related.pointing_here:
+            await self._show(other, await self._bot.run(self._bot.service.related_cards, other))
+        return view
+
+    async def _show(self, card_id: str, related: Related) -> CardView:
+        """Bring every copy and reminder up to date, and post any missing copy if something waits."""
         delays: list[SlackUnavailable] = []
         try:
             await self._thread.place()
@@ -33,21 +42,23 @@ class CardCopies:
             pass
         service = self._bot.service
         view = await self._bot.run(service.view_card, card_id)
-        message = cards.render_card(view, await self._bot.run_link(view.run.id))
+        links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
-                await self._update(copy, message)
+                await self._update(copy, await self._render(view, links, copy.channel))
             except SlackUnavailable as error:
                 delays.append(error)
         for channel in view.channels if view.waiting else ():
             try:
-                if cause := await self._post(card_id, channel, message):
+                if cause := await self._post(view, links, channel):
                     await self._bot.run(service.mark_card_undeliverable, card_id, cause)
                     break
             except SlackUnavailable as error:
                 delays.append(error)
         if delays:
             raise delays[0]
+        for reminder in await self._reminders(view):
+            await self._update(reminder, cards.render_reminder(view))
         return view
 
     async def remind(self, card_id: str, occasion: str) -> None:
@@ -74,6 +85,25 @@ class CardCopies:
                 with suppress(SlackRefused):
                     await self._poster.post(slot, message)
 
+    async def _render(self, view: CardView, links: cards.Links, channel: str) -> Rendered:
+        """A task from a private place is quoted only there, and in its requester's DM."""
+        origin = view.run.origin_channel
+        quoted = channel == origin or channel.startswith("D") or await self._channels.is_public(origin)
+        return await self._bot.run(lambda: cards.render_card(view, links, quoted=quoted))
+
+    async def _links(self, view: CardView, related: Related) -> cards.Links:
+        link_to = partial(self._bot.card_link, view.run.id)
+        return cards.Links(
+            run=await self._bot.run_link(view.run.id),
+            waits_for=await link_to(related.waits_for) if related.waits_for else None,
+            moved_to=tuple([link for other in related.moved_to if (link := await link_to(other))]),
+        )
+
+    async def _reminders(self, view: CardView) -> list[Post]:
+        """The subject of each is the card's id, and then its occasion."""
+        subjects = (each for each in self._poster.subjects(Kind.REMINDER) if each.split()[0] == view.card.id)
+        return [post for subject in subjects for post in await self._poster.posted(Kind.REMINDER, subject)]
+
     async def _update(self, copy: Post, message: Rendered) -> None:
         if not await self._channels.why_unfit(copy.channel):
             with suppress(SlackRefused):
@@ -84,14 +114,17 @@ class CardCopies:
             await self._poster.edit(copy, WITHHELD)
         await self._poster.mark_deleted(copy)
 
-    async def _post(self, card_id: str, channel: str | None, message: Rendered) -> str | None:
+    async def _post(self, view: CardView, links: cards.Links, channel: str | None) -> str | None:
         """Returns why not, if Slack will never take it."""
         try:
             if not channel:
-                await self._thread.say(Kind.CARD, card_id, (await self._thread.place()).thread_ts, message)
+                place = await self._thread.place()
+                message = await self._render(view, links, place.channel)
+                await self._thread.say(Kind.CARD, view.card.id, place.thread_ts, message)
                 return None
             if not (cause := await self._channels.why_unfit(channel)):
-                await self._poster.post(Slot(Kind.CARD, card_id, channel, None), message)
+                message = await self._render(view, links, channel)
+                await self._poster.post(Slot(Kind.CARD, view.card.id, channel, None), message)
                 return None
         except SlackRefused as refusal:
             if is_about_content(refusal) or not channel:

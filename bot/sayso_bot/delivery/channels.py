@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections import defaultdict
+from contextlib import suppress
 
-from sayso_bot.slack.api import Slack, SlackRefused
+from sayso_bot.slack.api import Slack, SlackRefused, SlackUnavailable
 
 SHARED = "people from another organisation can read it"
 NOT_INVITED = "Sayso has not been invited to it"
@@ -26,6 +27,7 @@ class Channels:
         self._slack = slack
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._latest: dict[str, tuple[float, str | None]] = {}
+        self._public: set[str] = set()
 
     async def why_unfit(self, channel: str) -> str | None:
         """Asked afresh each time, unless Slack's allowance is running short."""
@@ -40,11 +42,21 @@ class Channels:
                 self._latest[channel] = time.time(), await self._look_up(channel)
             return self._latest[channel][1]
 
+    async def is_public(self, channel: str) -> bool:
+        """As at its last lookup. One that cannot be looked up counts as private."""
+        if channel not in self._latest:
+            with suppress(SlackUnavailable):
+                await self.why_unfit(channel)
+        return channel in self._public
+
     async def _look_up(self, channel: str) -> str | None:
         try:
             found = (await self._slack.call("conversations.info", channel=channel))["channel"]
         except SlackRefused as refusal:
+            self._public.discard(channel)
             return cause_of(refusal)
+        private = any(found.get(flag) for flag in ("is_private", "is_im", "is_mpim"))
+        (self._public.discard if private else self._public.add)(channel)
         if found.get("is_ext_shared") or found.get("is_pending_ext_shared"):
             return SHARED
         if found.get("is_archived"):

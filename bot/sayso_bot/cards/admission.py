@@ -1,0 +1,46 @@
+"""Who may open what of a card. A refusal is audited, like any other click by someone who has no say."""
+
+from collections.abc import Callable
+
+from sayso.service import UNKNOWN_CARD, Access, CardView, Cause, Refused, Service
+from sayso_bot.bot import Bot
+from sayso_bot.cards.bookmark import Bookmark, lane_of
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.modals import CannotShow
+
+_CATCH_UP_SECONDS = 5
+
+
+async def open_modal(bot: Bot, click: Json, title: str, build: Callable[[str, Bookmark], Block]) -> None:
+    """`build` takes the person and their bookmark, and runs off the event loop."""
+    user, bookmark = click["user"]["id"], Bookmark.of(click)
+
+    async def look_up_and_build() -> Block:
+        if not await bot.directory.refresh(user):
+            raise CannotShow(LOOKUP_FAILED)
+        # The person's last ticks, or their refused decline, may still be waiting their turn.
+        await bot.inbox.drained(lane_of(bookmark.ticket), at_most=_CATCH_UP_SECONDS)
+        return await bot.run(build, user, bookmark)
+
+    await modals.open_for(bot, click, bookmark.reply_address(click), title, look_up_and_build)
+
+
+def admit(service: Service, user: str, view: CardView | None) -> tuple[CardView, Access]:
+    """Raises CannotShow unless the person may read the card."""
+    if not view:
+        raise CannotShow(service.refuse_click("", user, UNKNOWN_CARD).reason)
+    access = service.access_to(view, user)
+    if view.waiting and not access.decide:  # A new policy may have made them an approver.
+        view = service.card_as_it_stands(view)
+        access = service.access_to(view, user)
+    if not access.read:
+        who = "its approvers, its requester, admins and auditors"
+        raise refusal(service, view, user, f"Only {who} can open this request.")
+    return view, access
+
+
+def refusal(service: Service, view: CardView, user: str, reason: str) -> CannotShow:
+    return CannotShow(service.refuse_click(view.ticket, user, Refused(Cause.NOT_ALLOWED, reason)).reason)

@@ -1,0 +1,103 @@
+"""Long lists, from the script to the click."""
+
+import csv
+import io
+
+from support.model_server import Calls
+from support.office import email
+from support.team import ANN, BOB, CAT, DAN, script
+from support.waiting import until
+
+LIMITS = "[limits]\nscript_calls = 500\nrun_calls = 500\nrun_approvals = 500"
+BOTH = 'approvers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"'
+TEMPLATED = """
+terms = "Please pay it within a week, or reply and tell us what is wrong with it. " * 7
+for n in range(40):
+    name = ["Ada", "Ben", "Cleopatra", "Dev"][n % 4] + f" Smith{n}"
+    body = f"Dear {name},\\n\\nOur records show that your latest invoice INV-{7000 + n} is overdue. {terms}"
+    call("send_email", {"to": f"accounts{n}@example.com", "body": body + f"The sum is {n * 91.5:,.2f}."})
+"""
+IDS = "for n in range({}): call('send_email', {{'to': f'{{n:08x}}-5d1c-4b7e-9a03-2f6e8c41d7b9'}})"
+LONG = "for n in range(12): call('send_email', {'to': f'p{n}', 'body': f'{n}x' * 2000})"
+
+
+def untick(slack, user, number):
+    box = next(each for each in slack.modal(user).inputs if str(number) in each.options)
+    left = [value for value in box.value if value != str(number)]
+    slack.click(user, slack.modal(user), "sayso_tick", left, block_id=box.block_id)
+
+
+def test_forty_emails_from_one_template_take_one_click_on_the_card(desk, office):
+    run, card = desk.ask(script(TEMPLATED))
+    assert min(len(item.arguments["body"]) for item in run.card().items) >= 600
+    assert card.plain.count("Our records show") == 1
+    assert all(
+        f"accounts{n}@example.com" in card.plain and f"INV-{7000 + n}" in card.plain for n in range(40)
+    )
+    desk.slack.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok"] * 40
+
+    settled = desk.card_says(card, "Done: Send email × 40")
+    assert "Only its approvers" in desk.open(DAN, settled, "sayso_csv").plain
+    assert "in your direct messages" in desk.open(BOB, settled, "sayso_csv").plain
+    (file,) = desk.slack.files()
+    rows = list(csv.DictReader(io.StringIO(file.content.decode("utf-8-sig"))))
+    assert [(row["status"], row["args.body"]) for row in rows] == [
+        ("done", body) for _, _, body in office.done
+    ]
+
+
+def test_four_hundred_calls_that_differ_in_one_id_take_two_clicks(desk):
+    run, card = desk.ask(script(IDS.format(400)), rules=LIMITS + "\n[approvals]\nquorum = 2\n" + BOTH)
+    review = desk.open(ANN, card, "sayso_review")
+    assert all(f"{n + 1}. {n:08x}-5d1c-4b7e-9a03-2f6e8c41d7b9" in str(review.blocks) for n in range(400))
+    desk.slack.click(ANN, review, "sayso_approve")
+    desk.modal_says(ANN, "You approved calls 1–400.")
+    assert all(item.votes for item in run.card().items)
+
+
+def test_review_counts_the_unticked_as_they_are_unticked(desk, office):
+    run, card = desk.ask(script(IDS.format(45)))
+    assert "No call is unticked, of 45." in desk.open(ANN, card, "sayso_review").plain
+    for number, count in ((2, "1 call"), (3, "2 calls"), (45, "3 calls")):
+        untick(desk.slack, ANN, number)
+        review = desk.modal_says(ANN, f"{count} unticked")
+    assert "of 45: calls 2–3, 45." in review.plain
+    desk.slack.click(ANN, review, "sayso_approve")
+    assert [n for n, outcome in enumerate(run.outcomes(), 1) if outcome != "ok"] == [2, 3, 45]
+    desk.card_says(card, "Declined: calls 2–3, 45")
+
+
+def test_review_keeps_its_ticks_and_its_page_unless_an_earlier_call_has_changed(desk):
+    run, card = desk.ask(script(LONG))
+    slack = desk.slack
+
+    def edit_the_tenth(to, meanwhile=lambda: None):
+        while "10. send_email" not in str(slack.modal(ANN).blocks):
+            slack.submit(ANN)
+        page = slack.modal(ANN).plain.splitlines()[0]
+        slack.click(ANN, slack.modal(ANN), "sayso_edit", run.card().items[9].proposal.id)
+        desk.modal_says(ANN, "The arguments of")
+        meanwhile()
+        slack.submit(ANN, {"to": to})
+        return page
+
+    review = desk.open(ANN, card, "sayso_review")
+    slack.click(ANN, review, "sayso_tick", [], block_id=review.inputs[0].block_id)
+    page = edit_the_tenth("zed")
+    assert "Page 1 " not in page
+    assert page in desk.modal_says(ANN, "to: zed").plain
+    assert "1 call unticked" in slack.modal(ANN).plain
+
+    edit_the_tenth("zoe", lambda: desk.team.edit(run.card().items[1], CAT, to="eve"))
+    assert "Page 1 of" in desk.modal_says(ANN, "to: eve").plain
+
+
+def test_approving_with_every_call_unticked_says_that_nothing_was_approved(desk):
+    run, card = desk.ask(Calls(email("ada"), email("ben")))
+    review = desk.open(ANN, card, "sayso_review")
+    for box in review.inputs:
+        desk.slack.click(ANN, desk.slack.modal(ANN), "sayso_tick", [], block_id=box.block_id)
+    desk.slack.click(ANN, desk.slack.modal(ANN), "sayso_approve")
+    until(lambda: "You approved nothing" in desk.slack.modal(ANN).plain, "the receipt")
+    assert run.outcomes() == ["declined"] * 2
