@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.tools import arguments as checking
 from sayso.tools.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
 from sayso.tools.definition import ToolSpec
 
@@ -144,3 +145,52 @@ def test_a_schema_may_refer_to_itself_but_not_without_end():
 )
 def test_a_schema_that_cannot_be_offered_says_why(schema, reason):
     assert reason in check_schema(schema)
+
+
+@pytest.mark.parametrize(
+    ("part", "good", "bad"),
+    [
+        ({"pattern": r"^\p{L}+$"}, "Zoë", "Z0"),
+        ({"pattern": r"^(?<x>.)\k<x>$"}, "aa", "ab"),
+        ({"pattern": r"^[\u{1F600}-\u{1F64F}$]\cJ[^]$"}, "$\n\n", "a\nb"),
+        ({"pattern": r"^a$|^b\$[\$]$"}, "b$$", "a\n"),
+        ({"pattern": r"(?i)^(?P<x>a)(?P=x)\Z"}, "AA", "ab"),
+        ({"patternProperties": {r"^\p{Lu}": {"type": "integer"}}}, {"É": 1, "é": ""}, {"É": ""}),
+        ({"patternProperties": {r"^\p{Lu}": {}}, "additionalProperties": False}, {"É": 1}, {"é": 1}),
+        ({"multipleOf": 0.01}, 19.99, 19.999),
+        ({"multipleOf": 0.01}, 1e308, 1e-308),
+        ({"multipleOf": 5}, 10.0, 2**63 - 1),
+        ({"uniqueItems": True}, [1, True, "1", [1], [True], 0, False, None], [1, 1.0]),
+        (
+            {"uniqueItems": True},
+            [{"n": n} for n in range(20_000)],
+            [{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}],
+        ),
+    ],
+)
+def test_keywords_mean_what_the_standard_says_at_every_depth(part, good, bad):
+    tool = spec({"a": part, "child": {"$ref": "#"}}, **{"$schema": DRAFT_7})
+    assert check_schema(tool.schema) is None
+    assert validate(tool, {"child": {"a": good}}) == {"child": {"a": good}}
+    with pytest.raises(InvalidArguments, match=r"^child\.a"):
+        validate(tool, {"child": {"a": bad}})
+
+
+BACKTRACKS = "^([a-z0-9]+[._-]?)+@x$"
+TWO_WAYS = {"anyOf": [{"items": {"$ref": "#/properties/a"}, "type": "array", "minItems": n} for n in (0, 1)]}
+
+
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [
+        ({"pattern": BACKTRACKS}, "a" * 40),
+        ({"pattern": "^(a|aa)+$"}, "a" * 80 + "!"),
+        ({"patternProperties": {"^(a|aa)+$": {}}}, {"a" * 80 + "!": 1}),
+        ({"additionalProperties": False, "patternProperties": {"^(a|aa)+$": {}}}, {"a" * 80 + "!": 1}),
+        (TWO_WAYS, json.loads("[" * 30 + "1" + "]" * 30)),
+    ],
+)
+def test_arguments_that_would_take_years_to_check_are_refused(part, value, monkeypatch):
+    monkeypatch.setattr(checking, "MAX_SECONDS", 0.1)
+    with pytest.raises(InvalidArguments, match=r"too long|does not match"):
+        validate(spec({"a": part}), {"a": value})

@@ -1,14 +1,27 @@
 """CEL expressions over a call."""
 
 import math
+import re
 from typing import Any
 
 import cel
 
+from sayso import cpu
+from sayso.canonical import digest
 from sayso.config import ConfigError
 from sayso.tools.results import to_data
 
 VARIABLES = ("args", "tool", "requester", "caller", "channel", "now", "facts", "preview")
+MAX_SECONDS = 1
+"""Of processor time, for an expression that loops. Any other is linear in the size of its variables."""
+
+TEXT = "|".join(
+    [r"//[^\n]*", '"{3}(?s:.*?)"{3}', "'{3}(?s:.*?)'{3}"]
+    + [rf"[rR]{quote}[^{quote}]*{quote}|{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "\"'"]
+)
+"""Strings and comments. A pattern that matches them too looks for nothing inside them."""
+LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
+_REMEMBERED = 4096
 
 
 class Unevaluable(Exception):
@@ -26,6 +39,18 @@ class Expression:
             )
             raise ConfigError(f"sayso.toml: {key}: {source!r} is not valid CEL: {cause}.") from None
         self.variables = frozenset(self.program.variables())
+        # The library cannot be interrupted, and holds Python's lock, except while it calls our function.
+        checking = re.sub(
+            f"{LOOP.pattern}|{TEXT}",
+            lambda found: found[0] + " cpu_check() != null ? false :" * bool(found[1]),
+            source,
+        )
+        self._looping = cel.compile(checking) if checking != source else None
+        self._results: dict[str, Any] = {}
+
+    @property
+    def loops(self) -> bool:
+        return self._looping is not None
 
     def holds(self, variables: dict[str, Any]) -> bool:
         value = self._evaluate(variables)
@@ -50,8 +75,35 @@ class Expression:
         return to_data(self._evaluate(variables))
 
     def _evaluate(self, variables: dict[str, Any]) -> Any:
+        """A loop's result is remembered, so that it can be worked out before a lock is taken."""
+        if not self._looping:
+            return self._execute(self.program, variables)
+        named = {name: value for name, value in variables.items() if name in self.variables}
+        if (result := self._results.get(key := digest(repr(named)))) is None:
+            result = self._loop(self._looping, named)
+            if len(self._results) >= _REMEMBERED:
+                self._results.clear()
+            if isinstance(result, int | float | Unevaluable):  # Others may be large.
+                self._results[key] = result
+        if isinstance(result, Unevaluable):
+            raise Unevaluable(str(result))
+        return result
+
+    def _loop(self, program: cel.Program, variables: dict[str, Any]) -> Any:
         try:
-            return self.program.execute(variables)
+            with cpu.limit(MAX_SECONDS):
+                try:
+                    return self._execute(program, variables | {"cpu_check": cpu.check})
+                finally:
+                    cpu.check()  # The library turns an Overrun into an error of its own.
+        except cpu.Overrun:
+            return Unevaluable(f"{self.source} takes too long on arguments of this size")
+        except Unevaluable as error:
+            return Unevaluable(str(error))
+
+    def _execute(self, program: cel.Program, variables: dict[str, Any]) -> Any:
+        try:
+            return program.execute(variables)
         except KeyError as error:
             raise Unevaluable(f"{self.source} needs {error}, which the call does not have") from None
         except BaseException as error:  # A panic in the library's Rust is not an Exception.

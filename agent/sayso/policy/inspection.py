@@ -8,21 +8,18 @@ from typing import Any
 
 import cel
 
-from sayso.policy.expressions import VARIABLES, Expression, Unevaluable
+from sayso.policy.expressions import LOOP, TEXT, VARIABLES, Expression, Unevaluable
 from sayso.tools.definition import ToolSpec
 
 Use = Callable[[Expression, dict[str, Any]], object]
 """The method by which an expression is evaluated, such as `Expression.holds`."""
 
-# Strings and comments are matched first, so that nothing is looked for inside them.
-_TEXT = r"""//[^\n]*|[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ARGUMENT = re.compile(
     rf"""(?<![\w.])args\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"']+)["']\s*\])"""
-    rf"""|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])|{_TEXT}"""
+    rf"""|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])|{TEXT}"""
 )
-_PATH = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()){{2,}})|{_TEXT}")
+_PATH = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()){{2,}})|{TEXT}")
 _TESTED = re.compile(r"""\bhas\s*\(\s*args\s*\.\s*(\w+)\s*\)|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])""")
-_BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
 _THRESHOLD = re.compile(r"(args\.[\w.]+)([<>])(=?)(-?\d+(?:\.\d+)?)")
 _RECEIVERS = ("a", 1, 1.5, [1], datetime.fromtimestamp(0, UTC), timedelta(1))
 _SAMPLES: dict[str, tuple[Any, ...]] = {
@@ -39,7 +36,7 @@ _OTHERS: dict[str, Any] = {
     "preview": {},
     "now": datetime.fromtimestamp(0, UTC),
 }
-_FACT = re.compile(rf"(?<![\w.])facts\s*\.\s*(\w+)\b(?!\s*\()|{_TEXT}")
+_FACT = re.compile(rf"(?<![\w.])facts\s*\.\s*(\w+)\b(?!\s*\()|{TEXT}")
 _TYPE_FAULT = re.compile(
     r"neither true nor false|is not a number|neither text|overload|Unsupported operation|compared"
 )
@@ -68,7 +65,7 @@ def tested_for(expression: Expression | None) -> set[str]:
 
 
 def unknown_variables(expression: Expression) -> list[str]:
-    known = {*VARIABLES, "optional", *_BOUND.findall(expression.source)}
+    known = {*VARIABLES, "optional", *LOOP.findall(expression.source)}
     return [name for name in expression.program.variables() if name not in known and not _defined(name, {})]
 
 

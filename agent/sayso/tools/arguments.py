@@ -11,16 +11,20 @@ from typing import Any, Never
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import extend, validator_for
+from jsonschema.validators import validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from sayso import cpu
 from sayso.tools.definition import ToolSpec
 from sayso.tools.schema_defaults import SchemaDefaults, TooLarge
+from sayso.tools.schema_keywords import SCHEMA_FORMATS, SlowPattern, with_own_keywords
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
+MAX_SECONDS = 3
+"""Of processor time, to check one call and fill in its defaults."""
 
 _INTEGERS = range(-(2**63), 2**63)
 _ERRORS_WEIGHED = 20
@@ -63,13 +67,20 @@ def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with the schema's defaults filled in at every depth, so that what is shown runs."""
     try:
         validator, defaults = _prepared(json.dumps(spec.schema))
-        _check(validator, arguments)
-        filled = defaults.fill(arguments, MAX_BYTES)
-        if filled != arguments:
-            _check_limits(filled)
-            if not defaults.is_flat:  # Defaults can make two items equal where they must be unique.
-                _check(validator, filled)
+        with cpu.limit(MAX_SECONDS):
+            _check(validator, arguments)
+            filled = defaults.fill(arguments, MAX_BYTES)
+            if filled != arguments:
+                _check_limits(filled)
+                if not defaults.is_flat:  # Defaults can make two items equal where they must be unique.
+                    _check(validator, filled)
         return filled
+    except cpu.Overrun:
+        raise InvalidArguments("The arguments take too long to check. Send fewer or simpler ones.") from None
+    except SlowPattern as slow:
+        raise InvalidArguments(
+            f"A text takes too long to match against {_short(str(slow), 100)!r}, so it probably does not fit."
+        ) from None
     except TooLarge:
         raise _too_large() from None
     except Unresolvable as error:
@@ -92,7 +103,7 @@ def check_schema(schema: object) -> str | None:
         return f"providers reject {combined[0]} at the top level"
     try:
         json.dumps(schema, allow_nan=False, ensure_ascii=False).encode()
-        _draft(schema).check_schema(schema)
+        _draft(schema).check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
         root = Resource.from_contents(schema, default_specification=DRAFT202012)
         problems = [*_problems_in(root, Registry().resolver_with_root(root))]
     except SchemaError as error:
@@ -126,29 +137,12 @@ def _draft(schema: dict[str, Any]) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator)
 
 
-def _anchoring(draft: type[Validator]) -> Any:
-    """Python lets a pattern's final `$` match before a trailing newline. JSON Schema does not."""
-
-    def pattern(
-        validator: Validator, expression: str, instance: object, _: object
-    ) -> Iterator[ValidationError]:
-        if isinstance(instance, str) and not _compiled(expression).search(instance):
-            yield ValidationError(f"{instance!r} does not match {expression!r}")
-
-    return extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
-
-
-@functools.lru_cache(maxsize=2048)
-def _compiled(expression: str) -> re.Pattern[str]:
-    return re.compile(re.sub(r"(?<!\\)\$\Z", r"\\Z", expression))
-
-
 @functools.lru_cache(maxsize=2048)
 def _prepared(schema_text: str) -> tuple[Validator, SchemaDefaults]:
     """Keyed by text, since the same schema comes back from storage as a new object for each run."""
     schema = json.loads(schema_text)
     # An empty registry has no way to retrieve, so a $ref can reach only the schema itself.
-    validator = _anchoring(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
+    validator = with_own_keywords(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
     return validator, SchemaDefaults(validator)
 
 

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012, specification_with
 
+from sayso import cpu
+from sayso.tools.schema_keywords import matches
+
 _ANY_VALUE = object()
 _ABOUT_THE_WHOLE = frozenset(
     {"anyOf", "oneOf", "not", "if", "enum", "const", "maxProperties", "propertyNames", "maxItems"}
@@ -154,6 +157,7 @@ class SchemaDefaults:
         found: dict[int, _Part] = {}
         pending = parts[::-1]
         while pending:
+            cpu.check()
             part = pending.pop()
             if isinstance(part.schema, dict) and id(part.schema) not in found:
                 found[id(part.schema)] = part
@@ -203,7 +207,7 @@ def _member_schemas(schema: dict[str, Any], key: str | int) -> list[Any]:
             return [positions[key]]
         rest = "additionalItems" if isinstance(schema.get("items"), list) else "items"
         return [schema[rest]] if rest in schema else []
-    named = [part for pattern, part in schema.get("patternProperties", {}).items() if re.search(pattern, key)]
+    named = [part for pattern, part in schema.get("patternProperties", {}).items() if matches(pattern, key)]
     if key in schema.get("properties", {}):
         return [schema["properties"][key], *named]
     return named or ([schema["additionalProperties"]] if "additionalProperties" in schema else [])
