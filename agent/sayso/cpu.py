@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_FIRST_TURN = 0.005
+_FIRST_TURN = 0.02
 _TURN = 0.0002
 
 

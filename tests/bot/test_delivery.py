@@ -6,6 +6,7 @@ from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, post
 from sayso.store.tables import Card
 from sayso_bot.delivery import courier
+from sayso_bot.delivery.priorities import ALLOWANCES, Priority
 from support.model_server import Calls, Say
 from support.office import email, refund
 from support.team import ANN, CAT, script
@@ -197,14 +198,14 @@ def test_progress_keeps_to_its_allowance_and_leaves_room_for_decisions(team, sla
     def showing(state):
         return sum(state in message.plain for message in slack.messages())
 
-    until(lambda: showing("Working") >= courier.PROGRESS_ALLOWANCE)
+    until(lambda: showing("Working") >= ALLOWANCES[Priority.PROGRESS])
     team.service.cancel_run(runs[-1].id, CAT)
     slack.message("*Cancelled*")
-    assert showing("Working") <= courier.PROGRESS_ALLOWANCE
+    assert showing("Working") <= ALLOWANCES[Priority.PROGRESS]
 
 
 def test_the_status_agrees_with_the_card_when_progress_has_no_allowance_left(team, slack, monkeypatch):
-    monkeypatch.setattr(courier, "PROGRESS_ALLOWANCE", 0)
+    monkeypatch.setitem(ALLOWANCES, Priority.PROGRESS, 0)
     finish = threading.Event()
 
     @tool(scope="write")

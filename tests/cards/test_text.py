@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sayso_bot.render import blocks
 from sayso_bot.render.hidden_characters import visible
-from sayso_bot.render.markdown import render_markdown
+from sayso_bot.render.markdown import MAX_MESSAGES, render_markdown
 from sayso_playground.block_kit import accept_blocks
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes
@@ -54,7 +54,7 @@ def test_sizes_count_utf16_units_after_serialisation():
 
 
 def parts(markdown):
-    [message] = render_markdown(markdown)
+    [message] = render_markdown(markdown, {"U0BOB": "Bob"}).messages
     return accept_blocks(message.blocks)[0]["elements"]
 
 
@@ -105,28 +105,89 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from([1, 1, 5, 200]))
 def test_any_answer_fits_loses_nothing_and_is_inert(pieces, repeats):
     markdown = "".join(f"{piece}w{number}w " for number, piece in enumerate(pieces * repeats))
-    messages = render_markdown(markdown)
-    for message in messages:
+    formatted = render_markdown(markdown)
+    for message in (messages := formatted.messages):
         assert blocks.fits(message.blocks)
         posted = {"text": message.text, "blocks": accept_blocks(message.blocks)}
         posted |= {"unfurl_links": False, "unfurl_media": False}
         live = find_live(posted, Workspace.example(), "http://127.0.0.1/")
         assert (live.mentions, live.disguised_links, live.unfurls) == (set(), set(), False)
     shown = words([message.blocks for message in messages])
-    assert set(re.findall(r"w\d+w", shown)) == set(re.findall(r"w\d+w", markdown))
+    assert formatted.whole or repeats == 200
+    assert not formatted.whole or set(re.findall(r"w\d+w", shown)) == set(re.findall(r"w\d+w", markdown))
 
 
 @pytest.mark.parametrize(
     "markdown", ["x" * 30_000, "- " + "😀" * 9000, "> " * 200 + "x", "```\n" + "x\n" * 9000]
 )
 def test_one_long_or_deep_piece_is_split_with_nothing_lost(markdown):
-    messages = render_markdown(markdown)
+    messages = render_markdown(markdown).messages
     assert all(blocks.fits(message.blocks) for message in messages)
     last = markdown.strip()[-1]
     assert words([message.blocks for message in messages]).count(last) == markdown.count(last)
 
 
 def test_a_long_answer_is_split_between_paragraphs():
-    messages = render_markdown("\n\n".join(f"Start {'word ' * 200}end." for _ in range(30)))
+    messages = render_markdown("\n\n".join(f"Start {'word ' * 200}end." for _ in range(30))).messages
     assert len(messages) > 1
     assert all(re.fullmatch(r"Start .*end\.", words(each.blocks), re.DOTALL) for each in messages)
+
+
+def as_shown(shown):
+    """With the numbers that Slack puts before the items of a list."""
+    lines = []
+    for part in shown:
+        if part.get("style") == "ordered":
+            assert not part["indent"], "Slack would use letters"
+            lines += [f"{n}. {words(item)}" for n, item in enumerate(part["elements"], part["offset"] + 1)]
+        else:
+            lines += map(words, part["elements"]) if part["type"] == "rich_text_list" else [words(part)]
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    ["1041. Acme\n1077. Globex", "0.", "42.", "007. Bond", "0. a\n1. b\n2. c", "1. a\n   1. b\n   9. c"],
+)
+def test_no_number_ever_changes(markdown):
+    assert as_shown(parts(markdown)).split() == markdown.split()
+
+
+@pytest.mark.parametrize(
+    ("markdown", "shown"),
+    [
+        ("```\nall:\n\tmake\n```", "all:\n\tmake"),
+        ("| Name | Roles |\n|-|-|\n| Ann | a<br>b `<br>` |", "Name: Ann\nRoles: a\nb <br>"),
+        ("שלום\u200f (Ann)\u200e", "שלום\u200f (Ann)\u200e"),
+        ("a\u202eb `c\u200f`", "a⟨U+202E⟩b c⟨U+200F⟩"),
+        ("<@U0BOB>, @U0BOB, `@U0BOB`, a@U0BOB, @U0NEW", "@Bob, @Bob, @U0BOB, a@U0BOB, @U0NEW"),
+    ],
+)
+def test_an_answer_reads_as_its_writer_meant(markdown, shown):
+    assert words(parts(markdown)) == shown
+
+
+def test_a_table_over_several_messages_has_its_headings_in_each():
+    rows = "".join(f"| customer {n} | {n} |\n" for n in range(900))
+    shown = [words(each.blocks) for each in render_markdown(f"| Name | N |\n|-|-|\n{rows}").messages]
+    assert len(shown) > 1
+    assert all(each.startswith("Name ") and each.count("Name") == 1 for each in shown)
+    assert sum(each.count("customer") for each in shown) == 900
+
+
+def test_a_table_of_empty_cells_is_shown_as_it_was_written():
+    markdown = "|a" * 250 + "|\n" + "|-" * 250 + "|\n" + "x\n" * 250
+    formatted = render_markdown(f"{markdown}\n" * 4)
+    assert (len(formatted.messages), formatted.whole) == (1, True)
+    assert words(formatted.messages[0].blocks) == markdown.strip() * 4
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    ["word " * 1_000_000, f"|{'h' * 9000}|\n|-|\n" + "|x|\n" * 500, "[a](" * 50_000, "- a\n" * 9000],
+    ids=["long", "labels", "brackets", "items"],
+)
+def test_a_huge_answer_is_a_few_messages(markdown, monkeypatch):
+    monkeypatch.setattr("sayso_bot.render.markdown.MAX_SECONDS", 0.2)
+    formatted = render_markdown(markdown)
+    assert (len(formatted.messages), formatted.whole) == (MAX_MESSAGES, False)

@@ -10,7 +10,7 @@
 | `service.hosting` | running a worker, and trying its model and sidecar |
 """
 
-from sayso import logs, references
+from sayso import cpu, logs, references
 from sayso.approvals.related import Related
 from sayso.approvals.views import Access, CardView, HoldView, Item, Source, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
@@ -92,6 +92,7 @@ __all__ = [
     "call_by_call",
     "check_rules",
     "count",
+    "cpu",
     "encode",
     "fingerprint",
     "logs",

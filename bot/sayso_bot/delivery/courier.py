@@ -14,21 +14,15 @@ from sayso_bot.delivery import run_messages
 from sayso_bot.delivery.card_copies import CardCopies
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
+from sayso_bot.delivery.priorities import Priority, edits_left
 from sayso_bot.delivery.thread import Moved, RunThread
-from sayso_bot.slack.api import Slack, SlackRefused, SlackUnavailable
+from sayso_bot.render.markdown import Formatted, people_in, render_markdown
+from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 PROGRESS_GAP = 2
 """Seconds between two progress edits of one message."""
-PROGRESS_ALLOWANCE = 20
-"""Progress waits once a minute has seen this many edits, so that decisions get the rest of Slack's 50."""
-WAITING_ALLOWANCE = 40
-"""Edits that say a run has begun or ceased to wait are held once a minute has seen this many."""
 
 log = structlog.get_logger()
-
-
-def has_room_for_progress(slack: Slack) -> bool:
-    return slack.calls_in_last_minute("chat.update") < PROGRESS_ALLOWANCE
 
 
 class Courier:
@@ -48,6 +42,12 @@ class Courier:
         except Moved:
             await self.deliver(notice)
 
+    async def apologise(self, notice: Notice) -> None:
+        """Say that a notice has been given up, unless it was only an edit."""
+        if notice.kind not in (Kind.RUN, Kind.PROGRESS, Kind.CARD_PROGRESS):
+            apology = run_messages.left_out("A message about this run", "Sayso's log says why")
+            await self._thread.say(Kind.ANSWER, self._view.run.id, "given up", apology)
+
     async def _deliver(self, notice: Notice) -> None:
         match Kind(notice.kind):
             case Kind.CARD | Kind.CARD_PROGRESS:
@@ -66,12 +66,12 @@ class Courier:
                 await self._tell_of_outcome(kind, notice.subject)
 
     def _pace(self, notice: Notice, first: Post) -> None:
-        edits = self._bot.slack.calls_in_last_minute("chat.update")
+        slack = self._bot.slack
         if notice.kind == Kind.PROGRESS:
             wait = first.sent_at + PROGRESS_GAP - time.time()
-            if wait > 0 or edits >= PROGRESS_ALLOWANCE:
+            if wait > 0 or edits_left(slack, Priority.PROGRESS) <= 0:
                 raise SlackUnavailable("paced", retry_after=max(wait, 0))
-        elif not self._view.run.ended_at and edits >= WAITING_ALLOWANCE:
+        elif not self._view.run.ended_at and edits_left(slack, Priority.WAITING) <= 0:
             raise SlackUnavailable("paced", retry_after=PROGRESS_GAP)
 
     async def _tell_editor(self, proposal_id: str) -> None:
@@ -85,12 +85,17 @@ class Courier:
 
     async def _ask(self, question_id: str) -> None:
         question, text = await self._bot.run(self._service.view_question, question_id)
-        parts = run_messages.question(self._view.run, question, text)
+        formatted = await self._bot.run(self._format, text)
+        parts = run_messages.question(self._view.run, question, formatted)
         try:
             place = await self._thread.place()
             if question.state == QuestionState.OPEN:
                 for number, part in enumerate(parts):
                     await self._thread.say(Kind.QUESTION, question_id, f"{place.thread_ts} {number}", part)
+                if not formatted.whole:
+                    await self._attach(
+                        f"question {question_id}", "question.md", text.encode(errors="replace")
+                    )
                 return
         except SlackRefused:
             await self._bot.run(self._service.mark_question_undeliverable, question_id)
@@ -102,9 +107,10 @@ class Courier:
 
     async def _answer(self) -> None:
         view, run_id = self._view, self._view.run.id
+        formatted = await self._bot.run(self._format, view.answer)
         for section, messages in (
-            ("answer", run_messages.answer(view)),
-            ("writes", run_messages.writes(view)),
+            ("answer", run_messages.answer(view, formatted)),
+            ("writes", await self._bot.run(run_messages.writes, view)),
         ):
             for number, message in enumerate(messages):
                 try:
@@ -114,9 +120,14 @@ class Courier:
                         raise
                     apology = run_messages.left_out("A part of this reply", refusal.code)
                     await self._thread.say(Kind.ANSWER, run_id, f"{section} {number}", apology)
+        if not formatted.whole:
+            await self._attach("whole answer", "answer.md", view.answer.encode(errors="replace"))
         saved = await self._bot.run(self._service.saved_files, run_id)
         for number, (name, content) in enumerate(saved.items()):
             await self._attach(f"file {number}", name, content)
+
+    def _format(self, markdown: str) -> Formatted:
+        return render_markdown(markdown, self._service.names_of(people_in(markdown)))
 
     async def _attach(self, part: str, name: str, content: bytes) -> None:
         place, run_id = await self._thread.place(), self._view.run.id

@@ -3,32 +3,55 @@
 import asyncio
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Kind, RunView, Signal
-from sayso.store.tables import Notice, Post, notices
+from sayso.service import Kind, Signal
+from sayso.store.tables import Notice, Post, notices, posts, runs
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels
-from sayso_bot.delivery.courier import Courier, has_room_for_progress
+from sayso_bot.delivery.courier import Courier
 from sayso_bot.delivery.posting import Poster
-from sayso_bot.delivery.priorities import PRIORITIES, Priority, priority_of
+from sayso_bot.delivery.priorities import ALLOWANCES, PRIORITIES, Priority, edits_left, priority_of
 from sayso_bot.queues.claims import Claimer
-from sayso_bot.queues.retries import OUTAGES, backoff, retry_delay
+from sayso_bot.queues.retries import (
+    MAX_ATTEMPTS,
+    MAX_ATTEMPTS_IN_OUTAGE,
+    OUTAGES,
+    backoff,
+    logging_failures,
+    retry_delay,
+)
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 CALLS_PER_CHANNEL = 4
 
 _LAST: dict[str, int] = {Kind.RUN: 1, Kind.CARD_PROGRESS: 2, Kind.PROGRESS: 2}
 """Progress follows the other edits of its message, which often leave it nothing to change."""
+_HELD_BACK = sa.and_(
+    notices.c.kind == Kind.RUN,
+    notices.c.attempts > 0,
+    sa.exists().where(runs.c.id == notices.c.run_id, runs.c.ended_at.is_(None)),
+    sa.exists().where(posts.c.run_id == notices.c.run_id, posts.c.kind == Kind.RUN, posts.c.ts.is_not(None)),
+)
 _PRIORITY = sa.case(
-    {str(kind): int(priority) for kind, priority in PRIORITIES.items()},
-    value=notices.c.kind,
+    (_HELD_BACK, int(Priority.WAITING)),
+    *((notices.c.kind == kind, int(priority)) for kind, priority in PRIORITIES.items()),
     else_=int(Priority.MESSAGE),
+).label("priority")
+_NOW, _OTHERS = sa.bindparam("now", type_=sa.Float), notices.alias()
+_DUE = (
+    sa.select(notices.c.run_id, _PRIORITY)
+    .where(
+        sa.bindparam("least_urgent") >= _PRIORITY,
+        notices.c.due_at <= _NOW,
+        ~sa.exists().where(_OTHERS.c.run_id == notices.c.run_id, _OTHERS.c.claimed_until >= _NOW),
+    )
+    .order_by(_PRIORITY, notices.c.created_at)
 )
 
 log = structlog.get_logger()
@@ -44,7 +67,10 @@ class Outbox(Claimer[str]):
         self._channel_limits: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(CALLS_PER_CHANNEL)
         )
-        self._least_urgent = Priority.PROGRESS
+        self._room: dict[int, int] = {}
+        """By priority, how many more runs may be claimed for an edit that can be held back."""
+        self._errors: Counter[tuple[str, str]] = Counter()
+        """By notice. A notice's own `attempts` also count the times that it was only put off."""
 
     async def serve(self) -> None:
         loop, stop = asyncio.get_running_loop(), threading.Event()
@@ -65,60 +91,84 @@ class Outbox(Claimer[str]):
             stop.set()
 
     async def _start_due(self) -> None:
-        self._least_urgent = Priority.PROGRESS if has_room_for_progress(self._bot.slack) else Priority.MESSAGE
+        # Each run that is being delivered may be about to use an edit.
+        self._room = {each: edits_left(self._bot.slack, each) - len(self._working) for each in ALLOWANCES}
         await super()._start_due()
 
     def _due(self, tx: Transaction, limit: int) -> list[str]:
-        now, others = time.time(), notices.alias()
-        claimed = sa.exists().where(others.c.run_id == notices.c.run_id, others.c.claimed_until >= now)
-        due = (
-            sa.select(notices.c.run_id)
-            .where(int(self._least_urgent) >= _PRIORITY, notices.c.due_at <= now, ~claimed)
-            .order_by(_PRIORITY, notices.c.created_at)
-        )
-        return list(dict.fromkeys(tx.execute(due.limit(limit)).scalars()))
+        least_urgent = max(each for each in Priority if self._room.get(each, 1) > 0)
+        found: dict[str, None] = {}
+        for run_id, priority in tx.execute(
+            _DUE.limit(limit), {"now": time.time(), "least_urgent": int(least_urgent)}
+        ):
+            if len(found) < self._room.get(priority, limit):
+                found[run_id] = None
+        return list(found)
 
     def _take(self, tx: Transaction, claims: dict[str, str], until: float) -> None:
         rows = [{"run": run_id, "claim": claim, "claimed_until": until} for claim, run_id in claims.items()]
         tx.execute(self._update_unlocked(notices.c.run_id == sa.bindparam("run")), rows)
 
     async def _do(self, claim: str, work: str) -> None:
-        waiting, view, posts = await self._bot.run(self._read, work)
+        waiting, known = await self._bot.run(self._read, work)
         if not any(notice.claim == claim for notice in waiting):
             return
-        courier = Courier(
-            self._bot, view, Poster(self._bot, work, claim, posts, self._channel_limits), self._channels
-        )
         # The first message is posted as soon as anything needs its thread. Its edits come last.
         waiting.sort(key=lambda notice: (_LAST.get(notice.kind, 0), notice.created_at))
-        outcomes = [(notice, await self._attempt(courier, notice)) for notice in waiting]
+        try:
+            # After the notices: whatever changes from here on leaves a newer version of its notice.
+            view = await self._bot.run(self._bot.service.view_run, work)
+        except Exception as error:
+            outcomes = [(notice, await self._after_failure(notice, error)) for notice in waiting]
+        else:
+            poster = Poster(self._bot, work, claim, known, self._channel_limits)
+            courier = Courier(self._bot, view, poster, self._channels)
+            outcomes = [(notice, await self._attempt(courier, notice)) for notice in waiting]
         await self._bot.run(self._release, work, claim, outcomes)
 
-    def _read(self, run_id: str) -> tuple[list[Notice], RunView, list[Post]]:
-        # Notices first: whatever changes after this leaves a newer version of its notice.
+    def _read(self, run_id: str) -> tuple[list[Notice], list[Post]]:
         with self._db.read() as tx:
-            waiting, posts = tx.where(Notice, run_id=run_id), tx.where(Post, run_id=run_id)
-        return waiting, self._bot.service.view_run(run_id), posts
+            return tx.where(Notice, run_id=run_id), tx.where(Post, run_id=run_id)
 
     async def _attempt(self, courier: Courier, notice: Notice) -> float | None:
         """Returns how long to wait before trying again, or None if the notice is done with."""
-        priority = priority_of(notice.kind)
-        about = {"kind": notice.kind, "run_id": notice.run_id}
         try:
             await courier.deliver(notice)
         except SlackRefused as refusal:
-            log.warning("notice_undeliverable", error=refusal.code, **about)
-        except OUTAGES as error:
-            if priority != Priority.PROGRESS:
-                log.info("notice_delayed", error=str(error), **about)
-            if isinstance(error, SlackUnavailable) and error.code == "ratelimited":
-                # When the limit lifts, cards and decisions are first in line.
-                return error.retry_after + (backoff(notice.attempts) if priority else 0)
-            return retry_delay(error, notice.attempts)
+            log.warning("notice_undeliverable", error=refusal.code, kind=notice.kind, run_id=notice.run_id)
         except Exception as error:
-            log.exception("notice_failed", **about)
-            return retry_delay(error, notice.attempts)
+            if (delay := await self._after_failure(notice, error)) is not None:
+                return delay
+            with logging_failures("notices"):
+                await courier.apologise(notice)
+        del self._errors[notice.kind, notice.subject]
         return None
+
+    async def _after_failure(self, notice: Notice, error: Exception) -> float | None:
+        """The same, for a notice that has failed. Its run does not go on waiting for one that is given up."""
+        priority, key = priority_of(notice.kind), (notice.kind, notice.subject)
+        about = {"kind": notice.kind, "run_id": notice.run_id}
+        if not isinstance(error, OUTAGES):
+            self._errors[key] += 1
+            log.error("notice_failed", exc_info=error, **about)
+        elif priority != Priority.PROGRESS:
+            log.info("notice_delayed", error=str(error), **about)
+        if self._errors[key] >= MAX_ATTEMPTS or notice.attempts >= MAX_ATTEMPTS_IN_OUTAGE:
+            log.error("notice_given_up", **about)
+            del self._errors[key]
+            with logging_failures("notices"):
+                await self._bot.run(self._mark_undeliverable, notice)
+            return None
+        if isinstance(error, SlackUnavailable) and error.code == "ratelimited":
+            # When the limit lifts, cards and decisions are first in line.
+            return error.retry_after + (backoff(notice.attempts) if priority else 0)
+        return retry_delay(error, notice.attempts)
+
+    def _mark_undeliverable(self, notice: Notice) -> None:
+        if notice.kind == Kind.CARD:
+            self._bot.service.mark_card_undeliverable(notice.subject, "Sayso failed to show it")
+        elif notice.kind == Kind.QUESTION:
+            self._bot.service.mark_question_undeliverable(notice.subject)
 
     def _release(self, run_id: str, claim: str, outcomes: list[tuple[Notice, float | None]]) -> None:
         with self._bot.service.locking_run(run_id) as tx:

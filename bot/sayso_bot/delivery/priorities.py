@@ -3,12 +3,15 @@
 from enum import IntEnum
 
 from sayso.service import Kind
+from sayso_bot.slack.api import Slack
 
 
 class Priority(IntEnum):
     DECISION = 0
     MESSAGE = 1
-    PROGRESS = 2
+    WAITING = 2
+    """An edit that says a run has begun or ceased to wait, and that has been held back once."""
+    PROGRESS = 3
 
 
 PRIORITIES: dict[str, Priority] = {
@@ -22,3 +25,11 @@ PRIORITIES: dict[str, Priority] = {
 
 def priority_of(kind: str) -> Priority:
     return PRIORITIES.get(kind, Priority.MESSAGE)
+
+
+ALLOWANCES = {Priority.WAITING: 40, Priority.PROGRESS: 20}
+"""These edits are held once a minute has seen this many, so that decisions get the rest of Slack's 50."""
+
+
+def edits_left(slack: Slack, priority: Priority) -> int:
+    return ALLOWANCES[priority] - slack.calls_in_last_minute("chat.update")

@@ -34,7 +34,7 @@ from sayso_bot.render.blocks import (
     shorten,
     text,
 )
-from sayso_bot.render.markdown import render_markdown
+from sayso_bot.render.markdown import Formatted
 
 CANCEL = "sayso_cancel"
 TASK_SHOWN = 600
@@ -103,9 +103,9 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     return "⏳ *Working*" + (f", last used `{tool}`" if is_a_name else "")
 
 
-def answer(view: RunView) -> list[Rendered]:
+def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     if view.run.state == RunState.DONE:
-        parts = render_markdown(view.answer) or [said("The run finished, and the model gave no answer.")]
+        parts = _messages(formatted) or [said("The run finished, and the model gave no answer.")]
     elif view.run.state == RunState.CANCELLED:
         parts = [said(view.reason or "This run was cancelled.")]
     else:
@@ -134,8 +134,8 @@ def writes(view: RunView) -> list[Rendered]:
     return [Rendered(heading, [context(heading), rich(blocks.bullets(page))]) for page in pages(lines)]
 
 
-def question(run: Run, asked: Question, words: str) -> list[Rendered]:
-    parts = render_markdown(words) or [said("(no text)")]
+def question(run: Run, asked: Question, formatted: Formatted) -> list[Rendered]:
+    parts = _messages(formatted) or [said("(no text)")]
     greeting = blocks.section(f"💬 {blocks.who(run.requester)}, a question for you:")
     parts[0] = replace(
         _framed(parts[0], above=[greeting]), text=f"{blocks.who(run.requester)} {parts[0].text}"
@@ -186,6 +186,11 @@ def _about_call(
 def _write(write: Write, arguments: Mapping[str, object]) -> Block:
     doubt = [] if write.certain else [text("May have run: ", bold=True)]
     return line(*doubt, text(write.call.tool, code=True), f" {summary(arguments)}")
+
+
+def _messages(formatted: Formatted) -> list[Rendered]:
+    more = said("That is only the start. The whole text follows as a file.")
+    return [*formatted.messages, *([] if formatted.whole else [more])]
 
 
 def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:

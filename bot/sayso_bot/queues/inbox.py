@@ -17,7 +17,13 @@ from sayso.service import Service
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
 from sayso_bot.queues.claims import MAX_AT_ONCE, Claimer
-from sayso_bot.queues.retries import OUTAGES, logging_failures, retry_delay
+from sayso_bot.queues.retries import (
+    MAX_ATTEMPTS,
+    MAX_ATTEMPTS_IN_OUTAGE,
+    OUTAGES,
+    logging_failures,
+    retry_delay,
+)
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import Json
 
@@ -26,8 +32,6 @@ LastResort = Callable[[Json, Exception], Awaitable[object]]
 
 REMEMBER = 2 * 86400
 """How long a key is kept, which is longer than Slack retries an event."""
-MAX_ATTEMPTS = 10
-"""Tries before a row is given up. Outside a lane, an outage is retried without limit."""
 LANE_TIMEOUT = 600
 """Seconds for which one try may hold up a lane. The row is then given up."""
 KEPT_FREE = 64
@@ -161,7 +165,8 @@ class Inbox(Claimer[Arrival]):
         except Exception as error:
             outage = isinstance(error, OUTAGES)
             log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
-            if (outage and not work.lane) or (work.attempts < MAX_ATTEMPTS and not limit.expired()):
+            most = MAX_ATTEMPTS_IN_OUTAGE if outage and not work.lane else MAX_ATTEMPTS
+            if work.attempts < most and not limit.expired():
                 due_at = time.time() + retry_delay(error, work.attempts)
                 changes = {"due_at": due_at, "attempts": work.attempts + 1}
             elif handling.give_up:

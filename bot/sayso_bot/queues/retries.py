@@ -10,6 +10,10 @@ from sayso.service import DatabaseUnavailable
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 OUTAGES = (DatabaseUnavailable, SlackUnavailable)
+MAX_ATTEMPTS = 10
+"""At work that fails by an error of Sayso's own."""
+MAX_ATTEMPTS_IN_OUTAGE = 10_000
+"""More than a day's worth. By then it is not an outage, but something about this one piece of work."""
 
 log = structlog.get_logger()
 

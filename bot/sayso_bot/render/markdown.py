@@ -1,19 +1,31 @@
 """A model's Markdown as rich text: nobody is mentioned, nothing is fetched, and links show their address."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
+from sayso.service import cpu
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
+from sayso_bot.render.hidden_characters import visible
+
+MAX_MESSAGES = 5
+MAX_CHARACTERS = MAX_MESSAGES * blocks.MESSAGE_SIZE
+MAX_SECONDS = 2
+"""Of processor time, after which the text is shown unformatted."""
+_PERSON = re.compile(r"(<)?(?<![\w.])@(?P<id>[UW][A-Z0-9]{2,})\b(?(1)(?:\|[^<>]*)?>)")
+"""A Slack id, as a model writes it when it means a mention."""
 
 _ROOM = blocks.MESSAGE_SIZE - 200
 """For a message's paragraphs, which leaves some for the block around them."""
+_PART_ROOM = _ROOM - 300
 _WIDEST_TABLE = 72
 _DEEPEST = 40
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
@@ -21,10 +33,17 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _ADDRESS = re.compile(
     r"https?://[a-z0-9.:-]{1,255}+(?:[/?#][\w%/?#&=+~.,:;@!$*()-]{0,1500}+)?(?![\w@%])", re.ASCII
 )
+_DIRECTION_MARKS = "\u200e\u200f\u061c"
+_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_CELL_BORDER = re.compile(r"(?<!\\)\|")
 
-_parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
-# Otherwise a definition that nothing refers to would vanish.
-_parser.disable("reference")
+
+@dataclass(frozen=True)
+class Formatted:
+    messages: list[Rendered]
+    """Each is within Slack's limits. Blank text has none."""
+    whole: bool
+    """False if they hold only the start of the text."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +53,73 @@ class _Place:
     """How many lists it is inside."""
 
 
-def render_markdown(text: str) -> list[Rendered]:
-    """One message or more, each within Slack's limits; none for blank text."""
+def _checking_time(*_state: object) -> bool:
+    cpu.check()
+    return False
+
+
+def _table_or_code(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A table stays as it was written if the parser would drop cells, or make up more than it was given."""
+    if not (is_table := table(state, start, end, True)) or silent:
+        return is_table
+    last = next((line for line in range(start, end) if state.isEmpty(line)), end)
+    source = state.getLines(start, last, state.blkIndent, False)
+    cells = [
+        len(_CELL_BORDER.split(line.strip().removeprefix("|").removesuffix("|")))
+        for line in source.split("\n")
+    ]
+    if max(cells) <= cells[1] and cells[1] * len(cells) <= len(source):
+        return table(state, start, end, False)
+    state.push("code_block", "code", 0).content, state.line = source, last
+    return True
+
+
+_parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
+# Otherwise a definition that nothing refers to would vanish.
+_parser.disable("reference")
+_parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
+_parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
+_parser.inline.ruler.before("text", "time", _checking_time)
+
+
+def people_in(text: str) -> set[str]:
+    return {person["id"] for person in itertools.islice(_PERSON.finditer(text, 0, MAX_CHARACTERS), 200)}
+
+
+def render_markdown(text: str, names: Mapping[str, str] | None = None) -> Formatted:
+    """`names` are shown for those people's ids. It can take MAX_SECONDS, so keep it off the event loop."""
+    start = text[:MAX_CHARACTERS]
+    if start != text:  # Half of a number or an address would mislead.
+        start = start[: max(start.rfind("\n"), start.rfind(" "), 0) or None]
+    try:
+        with cpu.limit(MAX_SECONDS):
+            pages = _pages(_parsed(start, names or {}))
+    except cpu.Overrun:
+        pages = _pages([_code(start)])
+    return Formatted([*map(_message, pages[:MAX_MESSAGES])], start == text and len(pages) <= MAX_MESSAGES)
+
+
+def _parsed(text: str, names: Mapping[str, str]) -> Iterable[Block]:
+    def named(person: re.Match[str]) -> str:
+        return f"@{names[person['id']]}" if person["id"] in names else person[0]
+
     tokens = _parser.parse(text)
-    lines = re.split(r"\r\n?|\n", text)
-    for token in tokens:
-        if token.type == "table_open" and token.map:
-            token.meta["source"] = lines[slice(*token.map)]
     if any(_too_deep(token) for token in tokens):
-        parts = [blocks.code_block(text)]
-    else:
-        parts = list(_parts(Node(tokens).children, _Place()))
+        return [_code(text)]
+    for piece in (piece for token in tokens for piece in token.children or () if piece.type == "text"):
+        piece.content = _PERSON.sub(named, piece.content)
+    return _parts(Node(tokens).children, _Place())
+
+
+def _pages(parts: Iterable[Block]) -> list[list[Block]]:
+    """At most one more than can be shown. The parts after that are never made."""
     pieces = (piece for whole in parts if whole["elements"] for piece in _cut(whole))
-    return [_message(page) for page in blocks.pages(pieces, _ROOM, gap=40)]  # `_join` may add a gap.
+    return [*itertools.islice(blocks.pages(pieces, _ROOM, gap=40), MAX_MESSAGES + 1)]  # `_join` adds gaps.
 
 
 def _message(parts: list[Block]) -> Rendered:
     words = _words(parts, "\n")
-    text = blocks.fallback(words)
+    text = blocks.fallback(re.sub(f"[{_DIRECTION_MARKS}]", "", words))
     unformatted = Rendered(text, [blocks.rich(blocks.line(blocks.revealed(words)))])
     return Rendered(text, [blocks.rich(*_join(parts))], unformatted)
 
@@ -64,6 +132,7 @@ def _too_deep(token: Token) -> bool:
 def _parts(nodes: Iterable[Node], place: _Place) -> Iterator[Block]:
     paragraph = blocks.quote if place.quoted else blocks.line
     for node in nodes:
+        cpu.check()
         match node.type:
             case "paragraph":
                 yield paragraph(*_inline(node, {}))
@@ -78,37 +147,39 @@ def _parts(nodes: Iterable[Node], place: _Place) -> Iterator[Block]:
             case "hr":
                 yield paragraph("―" * 12)
             case _:
-                yield blocks.code_block(node.content.removesuffix("\n").expandtabs(4))
+                yield _code(node.content.removesuffix("\n"))
 
 
 def _list(node: Node, place: _Place) -> Iterator[Block]:
     """One list for each item, so that a message can end after any. `_join` puts them together."""
-    for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+    for item in node.children:
         rest = list(item.children)
         first = list(_inline(rest.pop(0), {})) if rest and rest[0].type == "paragraph" else []
-        entry = blocks.bullets([blocks.line(*first or [blocks.text(" ")])]) | {"indent": min(place.depth, 8)}
-        if node.type == "ordered_list":
-            entry |= {"style": "ordered", "offset": max(number - 1, 0)}
-        yield entry | ({"border": 1} if place.quoted else {})
+        yield _entry(item, first, place)
         yield from _parts(rest, replace(place, depth=place.depth + 1))
+
+
+def _entry(item: Node, words: list[Block], place: _Place) -> Block:
+    """An item keeps the number that it was written with. Slack counts from 1, and letters nested lists."""
+    number = item.info
+    shape: Block = {"indent": min(place.depth, 8)} | ({"border": 1} if place.quoted else {})
+    if number and not place.depth and not number.startswith("0"):
+        shape |= {"style": "ordered", "offset": int(number) - 1}
+    elif number:
+        words = [blocks.text(f"{number}{item.markup} "), *words]
+        if not place.depth:
+            return (blocks.quote if place.quoted else blocks.line)(*words)
+    return blocks.bullets([blocks.line(*words or [blocks.text(" ")])]) | shape
 
 
 def _table(node: Node) -> Iterator[Block]:
     """Aligned columns if they are narrow enough not to wrap; otherwise a labelled entry for each row."""
-    rows = [[list(_inline(cell, {})) for cell in row.children] for row in node.walk() if row.type == "tr"]
-    source = node.meta["source"]
-    if any(len(re.split(r"(?<!\\)\|", line.strip(" >|"))) > len(rows[0]) for line in source):
-        yield blocks.code_block("\n".join(source))  # The parser has dropped the cells that have no heading.
-        return
-    texts = [[_words(cell, "") for cell in row] for row in rows]
+    rows = [[_cell(cell) for cell in row.children] for row in node.walk() if row.type == "tr"]
+    texts = [[_words(cell, "").replace("\t", " ") for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
-    if sum(widths) + 2 * len(widths) <= _WIDEST_TABLE or len(rows) == 1:
-        texts.insert(1, ["─" * width for width in widths])
-        lines = (
-            "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-            for row in texts
-        )
-        yield blocks.code_block(blocks.revealed("\n".join(line.rstrip() for line in lines)))
+    has_breaks = any("\n" in cell for row in texts for cell in row)
+    if len(rows) == 1 or (sum(widths) + 2 * len(widths) <= _WIDEST_TABLE and not has_breaks):
+        yield from _aligned(texts, widths)
         return
     for row in rows[1:]:
         pieces: list[blocks.Inline] = []
@@ -117,12 +188,37 @@ def _table(node: Node) -> Iterator[Block]:
         yield blocks.bullets([blocks.line(*pieces[1:])])
 
 
+def _cell(cell: Node) -> list[Block]:
+    return [
+        each | {"text": _BREAK.sub("\n", each["text"])}
+        if "text" in each and "code" not in each.get("style", ())
+        else each
+        for each in _inline(cell, {})
+    ]
+
+
+def _aligned(texts: list[list[str]], widths: list[int]) -> Iterator[Block]:
+    """A code block for each message that the table needs, each with the headings."""
+
+    def line(row: Iterable[str]) -> str:
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        return "  ".join(padded).rstrip()
+
+    heading = f"{line(texts[0])}\n{line('─' * width for width in widths)}"
+    rows = (blocks.revealed(line(row)) for row in texts[1:])
+    around = blocks.size(blocks.revealed("")) - 2  # A row costs only its text and a line break.
+    for page in [*blocks.pages(rows, _PART_ROOM - blocks.size(heading) - 200, gap=-around)] or [[]]:
+        yield blocks.code_block(blocks.revealed("\n".join([heading, *(row["text"] for row in page)])))
+
+
 def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
+    shaped = (each for each in text if not unicodedata.combining(each) and each not in _DIRECTION_MARKS)
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in shaped)
 
 
 def _inline(parent: Node, style: dict[str, bool]) -> Iterator[Block]:
     for node in parent.children:
+        cpu.check()
         match node.type:
             case "text":
                 yield from _with_links(node.content, style)
@@ -164,8 +260,18 @@ def _with_links(text: str, style: dict[str, bool]) -> Iterator[Block]:
 
 def _styled(text: str, style: dict[str, bool]) -> Block:
     # In prose, which nobody approves, a no-break space is only a space.
-    element = blocks.text(re.sub("[\t\u00a0\u2009\u202f\u3000]", " ", text))
+    spaced = re.sub("[\u00a0\u2009\u202f\u3000]", " ", text)
+    element = _text(spaced, "\t") if "code" in style else _text(spaced.replace("\t", " "), _DIRECTION_MARKS)
     return element | ({"style": style} if style else {})
+
+
+def _code(text: str) -> Block:
+    return blocks.code_block(_text(text, "\t"))
+
+
+def _text(text: str, kept: str) -> Block:
+    """Hidden characters are revealed, except those that are kept."""
+    return blocks.revealed(re.sub(f"[^{kept}]+", lambda piece: visible(piece[0]), text))
 
 
 def _words(elements: Iterable[Block], between: str) -> str:
@@ -177,7 +283,7 @@ def _words(elements: Iterable[Block], between: str) -> str:
 
 def _cut(part: Block) -> Iterator[Block]:
     """The part, or pieces of it if it is too long for one message."""
-    room = _ROOM - 300
+    room = _PART_ROOM
     if blocks.size(part) <= room:
         yield part
         return
