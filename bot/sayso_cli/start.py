@@ -1,14 +1,33 @@
-"""`sayso run`: start a run from cron or another system."""
+"""`sayso run` and `sayso do`: start a task or a playbook from cron or another system."""
 
 import sys
 import uuid
+from collections.abc import Callable
+from functools import partial
 
-from sayso.service import Refused, Task
+from sayso.config import ConfigError
+from sayso.service import Refused, Service, Started, Task, playbooks
 from sayso_bot.slack.directory import look_up
 from sayso_cli.startup import configured, service_for_command
 
 
 def run(text: str, user: str, channel: str, key: str | None) -> int:
+    return _start(_task(text, user, channel, key), Service.start_run)
+
+
+def do(name: str, words: list[str], user: str, channel: str, key: str | None) -> int:
+    inputs = dict(word.split("=", 1) for word in words if "=" in word)
+    if len(inputs) < len(words):
+        raise ConfigError("Write each input once, as KEY=VALUE, with quotes around a value that has spaces.")
+    return _start(_task("", user, channel, key), partial(playbooks.start, name=name, given=inputs))
+
+
+def _task(text: str, user: str, channel: str, key: str | None) -> Task:
+    return Task(f"cli:{key or uuid.uuid4()}", user, text, "cli", channel)
+
+
+def _start(task: Task, start: Callable[[Service, Task], Started | Refused]) -> int:
+    user = task.requester
     with configured(level="error") as settings, service_for_command(settings) as service:
         if not look_up(service, user):
             print(
@@ -17,7 +36,7 @@ def run(text: str, user: str, channel: str, key: str | None) -> int:
                 file=sys.stderr,
             )
             return 1
-        result = service.start_run(Task(f"cli:{key or uuid.uuid4()}", user, text, "cli", channel))
+        result = start(service, task)
     if isinstance(result, Refused):
         print(f"Nothing was started for {user}. {result.reason}", file=sys.stderr)
         return 1

@@ -45,6 +45,7 @@ class Assessor:
     def __init__(self, ledger: Ledger, in_force: PolicyInForce) -> None:
         self.ledger = ledger
         self.policy = in_force.read(ledger.tx)
+        self.limits = self.policy.config.limits.overridden(ledger.run.limits)
         self.people = People.stored(ledger.tx, self.policy.config)
         self._tools: dict[str, ToolSpec] | None = None
 
@@ -100,6 +101,7 @@ class Assessor:
             repeat=self._repeat(case, proposal, call),
             approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
             asked=asked,
+            own_limits=run.limits,
         )
         holder = proposal.lineage if proposal else call.id if call else ""
         spent = budgets.spent(

@@ -26,9 +26,7 @@ def admit(
     """The stored call, and what came of it, unless people must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(ledger, toolbox, request)
-    case = past_cap(assessor.policy.config.limits, request, run.calls) or screen(
-        assessor, toolbox, request, checked
-    )
+    case = past_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
     run.calls += 1
     if isinstance(case, Refuse):
         return call, record(ledger, call, None, case)

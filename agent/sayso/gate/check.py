@@ -18,7 +18,7 @@ from sayso.policy.cases import Case
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.facts import Facts
 from sayso.store.states import ProposalState
-from sayso.store.tables import Proposal
+from sayso.store.tables import Proposal, Run
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.templates import validate_template
@@ -53,8 +53,10 @@ def check(
         with lease.db.read() as tx:
             facts = Facts.of(tx.payload(lease.run_id, proposal.facts))
         return replace(checked, case=replace(case, facts=facts), stored_facts=True)
+    with lease.db.read() as tx:
+        limits = case.policy.config.limits.overridden(tx.get(Run, lease.run_id).limits)
     # A retry goes by the facts of its first attempt, and the other two are refused whatever the facts.
-    past_cap = request.script_id and request.position > case.policy.config.limits.script_calls
+    past_cap = request.script_id and request.position > limits.script_calls
     if call.attempts if call else past_cap or case.tool.name not in toolbox.offer.names:
         return checked
     return replace(checked, case=(lookups or Lookups(lease, toolbox)).complete(case))

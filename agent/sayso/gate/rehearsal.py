@@ -101,7 +101,7 @@ class Rehearsal:
         with self._lease.ledger() as ledger:
             assessor = Assessor(ledger, self.toolbox.in_force)
             earlier = ledger.run.calls + self.position - self._asking.position
-            if cap := admit.past_cap(assessor.policy.config.limits, request, earlier):
+            if cap := admit.past_cap(assessor.limits, request, earlier):
                 return self._end("the limit on calls was reached", cap)
             self.position += 1
             passed = self._consider(assessor, request, checked) if checked else self._later(assessor, request)

@@ -17,7 +17,9 @@ from sayso.tools.arguments import InvalidArguments
 from sayso.tools.definition import ToolSpec
 
 
-def lint(config: Config, tools: Sequence[ToolSpec], unreached: Collection[str]) -> Iterator[Finding]:
+def lint_playbooks(
+    config: Config, tools: Sequence[ToolSpec], unreached: Collection[str]
+) -> Iterator[Finding]:
     """`unreached` names the MCP servers whose tools could not be listed."""
     playbooks, known = config.playbooks, OWN_TOOLS | {tool.name: tool for tool in tools}
     faults = _why_they_cannot_start([each.script.text for each in playbooks.values()]) if playbooks else []

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.canonical import encode
-from sayso.config.schema import Playbook
+from sayso.config.schema import Playbook, Schedule
 from sayso.playbooks import inputs
 from sayso.policy.people import People, said_to_them
 from sayso.refusals import Cause, Refused
@@ -36,11 +36,15 @@ def start_playbook(core: Core, task: Task, name: str, given: Mapping[str, Any]) 
     except InvalidArguments as error:
         return Refused(Cause.INVALID, f"The playbook {name} was not started. {error}", error.field)
     pinned = Pinned(playbook.script.text, values, playbook.limits.model_dump(exclude_unset=True))
-    text = describe(name, values)
+    text = _describe(name, values)
     return start_run(core, replace(task, kind=RunKind.PLAYBOOK, caller=name, text=text, playbook=pinned))
 
 
-def describe(name: str, values: Mapping[str, Any]) -> str:
+def task_of(schedule: Schedule) -> str:
+    return _describe(schedule.playbook, schedule.inputs) if schedule.playbook else schedule.task or ""
+
+
+def _describe(name: str, values: Mapping[str, Any]) -> str:
     """The task of a playbook's run, as it would be typed."""
     return " ".join(["do", name, *(f"{key}={encode(value)}" for key, value in values.items())])
 

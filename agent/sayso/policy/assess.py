@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sayso.outcomes import RAN, Code
 from sayso.policy import seats
@@ -44,6 +45,8 @@ class History:
     approvals: int = 0
     """How many the run has asked for. Zero for a call that is already among them."""
     asked: Asked | None = None
+    own_limits: dict[str, Any] | None = None
+    """Those that the run has from its playbook."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return duplicate(history.repeat, rule)
     if not needed:
         return ruling
-    if history.approvals >= (most := case.policy.config.limits.run_approvals):
+    if history.approvals >= (most := case.policy.config.limits.overridden(history.own_limits).run_approvals):
         reason = f"A run may ask for {most} approvals. Stop, and report what is left."
         return Refuse(Code.APPROVAL_LIMIT, reason, rule)
     return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})

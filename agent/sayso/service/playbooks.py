@@ -11,6 +11,7 @@ from sayso.config.schema import Playbook, Schedule
 from sayso.playbooks import inputs, starting
 from sayso.playbooks.inputs import as_words
 from sayso.playbooks.saving import Draft, draft_from
+from sayso.playbooks.starting import task_of
 from sayso.policy.people import said_to_them
 from sayso.refusals import Cause, Refused
 from sayso.runs.starting import Started, Task
@@ -29,6 +30,7 @@ __all__ = [
     "open_to",
     "schedules",
     "start",
+    "task_of",
 ]
 
 
@@ -66,8 +68,7 @@ def schedules(service: Service, user: str) -> list[ScheduleView] | Refused:
             return Refused(Cause.NOT_ALLOWED, f"You cannot see the schedules: {said_to_them(unfit)}.")
         for name, each in service.core.in_force.read(tx).config.schedules.items():
             latest = sa.select(runs).where(runs.c.schedule == name).order_by(runs.c.slot.desc()).limit(1)
-            task = starting.describe(each.playbook, each.inputs) if each.playbook else each.task
-            shown = task if user == each.user or people.may_audit(user) else None
+            shown = task_of(each) if user == each.user or people.may_audit(user) else None
             next_at, last = next(each.timing.slots_after(now), None), next(iter(tx.select(Run, latest)), None)
             views.append(ScheduleView(name, each, shown, next_at, last))
     return sorted(views, key=lambda view: view.next_at or float("inf"))

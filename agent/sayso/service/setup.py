@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sayso.config import Settings
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
 from sayso.outside.offer import REQUEST_APPROVAL
+from sayso.playbooks.lint import lint_playbooks
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
 from sayso.tools.definition import ToolSpec
@@ -48,7 +49,8 @@ class Inventory:
     """What the worker would lack: credentials, servers, and tools that are left out."""
 
     def findings(self, policy: Policy) -> list[Finding]:
-        return lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached)
+        of_rules = lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached)
+        return [*of_rules, *lint_playbooks(policy.config, self.tools, self.unreached)]
 
 
 def take_inventory(settings: Settings) -> Inventory:

@@ -10,6 +10,7 @@ from sayso.agent import loop
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, see_through
 from sayso.outside import driver as outside
+from sayso.playbooks import driver as playbook
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park
@@ -24,6 +25,7 @@ Driver = Callable[[Runtime, Lease], None]
 
 DRIVERS: dict[RunKind, Driver] = {
     RunKind.AGENT: loop.drive,
+    RunKind.PLAYBOOK: playbook.drive,
     RunKind.OUTSIDE: outside.drive,
 }
 

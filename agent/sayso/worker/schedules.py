@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.config.schema import Schedule
-from sayso.playbooks.starting import describe, start_playbook
+from sayso.playbooks.starting import start_playbook, task_of
 from sayso.refusals import Refused
 from sayso.runs.core import Core
 from sayso.runs.starting import LATE_AFTER, Slot, Task, record_unstarted, start_run
@@ -77,9 +77,9 @@ def _deal_with(core: Core, schedule: Schedule, slot: Slot, now: float) -> None:
         unfinished = tx.execute(own.where(runs.c.state.in_(UNFINISHED), runs.c.slot != slot.at)).scalar()
         person = core.people(tx).name(schedule.user)
     key = f"schedule {name} {slot.at:.0f}"
-    task = Task(key, schedule.user, schedule.task or "", "schedule", schedule.channel, slot=slot)
+    task = Task(key, schedule.user, task_of(schedule), "schedule", schedule.channel, slot=slot)
     if playbook := schedule.playbook:
-        task = replace(task, kind=RunKind.PLAYBOOK, caller=playbook, text=describe(playbook, schedule.inputs))
+        task = replace(task, kind=RunKind.PLAYBOOK, caller=playbook)
     if unfinished:
         reason = f"This slot was skipped, because the schedule's last run, `{unfinished}`, has not finished."
         record_unstarted(core, task, RunState.CANCELLED, reason)

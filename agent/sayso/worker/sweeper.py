@@ -13,6 +13,7 @@ from sayso.runs.core import Core
 from sayso.store.states import RunState
 from sayso.store.tables import runs
 from sayso.store.transaction import Signal
+from sayso.worker import schedules
 
 
 def chores(core: Core) -> list[Callable[[], object]]:
@@ -24,6 +25,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: enqueue_stalled(core),
         lambda: sweeps.remind_due(core.db),
         lambda: freezing.release_held(core.db),
+        lambda: schedules.start_due(core),
         lambda: sealing.seal(core.db),
     ]
 
