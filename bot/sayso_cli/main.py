@@ -145,14 +145,19 @@ def explain(
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    cards: Annotated[
+        str | None,
+        typer.Option(metavar="USER", help="Instead, send this member id a sample list to decide in Slack."),
+    ] = None,
+) -> None:
     """Try Slack, SQL, Redis, the model, the tools and the sandbox.
 
-    It posts nothing to Slack, and sends the model one short request.
+    It sends the model two requests, runs no tool and, without --cards, posts nothing to Slack.
     """
     from sayso_cli.doctor import run
 
-    raise typer.Exit(run())
+    raise typer.Exit(run(cards))
 
 
 @app.command()

@@ -5,8 +5,10 @@ import pytest
 from sayso_cli.doctor import slack as slack_checks
 from sayso_cli.doctor.results import warned
 from sayso_playground import Channel
-from support.model_server import Calls, Status, playing
+from support.model_server import Calls, ContextFull, CutOff, Say, Status, Verbatim, playing
 from support.programs import free_port
+from support.services import TlsRedisServer
+from support.smtp import smtp_server
 
 READS = {
     *("auth.test", "apps.connections.open", "users.info", "usergroups.users.list"),
@@ -95,6 +97,54 @@ def test_it_finds_what_is_wrong_in_the_workspace(clinic, slack):
         "not in #closed (C0CLOSED): Bob Baker (U0BOB)",
     ]
     assert_each_once(causes, failures(clinic))
+
+
+def test_the_model_is_sent_every_tool_that_anyone_may_use_and_none_of_them_runs(clinic):
+    only_finance = '[[rules]]\ntools = ["refund"]\nusers = ["S0FINANCE"]\naction = "approve"\n'
+    clinic.configure(only_finance + '[[rules]]\ntools = ["refund", "lookup"]\naction = "deny"')
+    clinic.model.brain = playing(Calls(("ping", {}), ("send_email", {"to": "ann"})), Say("OK"))
+    assert (failures(clinic), clinic.outbox) == ([], [])
+    first, second = (request.seen for request in clinic.model.requests)
+    assert first.tools == ["ask_user", "ping", "refund", "run_script", "send_email"]
+    assert first.system.startswith("You are Sayso")
+    assert (len(first.user_texts), len(second.results)) == (2, 2)
+
+
+def reading(tokens):
+    message = {"tool_calls": [{"function": {"name": "ping"}}]}
+    return Verbatim({"choices": [{"message": message}], "usage": {"prompt_tokens": tokens}})
+
+
+def test_a_model_that_would_fail_a_real_run_fails_the_check(clinic):
+    for turns, causes in [
+        ([ContextFull()], ["tools do not fit the context"]),
+        ([CutOff()], ["Raise model.max_tokens"]),
+        ([reading(1500), ContextFull()], ["OLLAMA_CONTEXT_LENGTH"]),
+        ([reading(1500), Status(400, message="Bad role")], ["Bad role"]),
+        ([reading(1500), reading(4096)], ["it read 4,096 tokens of about 5,500"]),
+        ([reading(1500), reading(5530)], []),
+    ]:
+        clinic.model.brain = playing(*turns)
+        assert_each_once(causes, failures(clinic))
+
+
+def test_it_logs_in_to_the_mail_server_and_sends_nothing(clinic):
+    with smtp_server(login=("sayso", "right-password")) as mailbox:
+        clinic.configure(mailbox.toml() + 'username_env = "MAIL_USER"\npassword_env = "MAIL_PASSWORD"')
+        (clinic.path / "tools.py").write_text("")  # It has a send_email of its own.
+        clinic.environ |= {"MAIL_USER": "sayso", "MAIL_PASSWORD": "wrong-password"}
+        assert_each_once(["535"], failures(clinic))
+        clinic.environ["MAIL_PASSWORD"] = "right-password"
+        assert "accepts the login" in clinic.run("doctor").out
+    assert mailbox.messages == []
+
+
+def test_it_gives_the_setting_that_herokus_redis_needs(clinic):
+    with TlsRedisServer() as server:
+        clinic.environ["REDIS_URL"] = server.tls_url
+        assert_each_once(["SAYSO_REDIS_VERIFY_TLS=false"], failures(clinic))
+        clinic.environ["SAYSO_REDIS_VERIFY_TLS"] = "false"
+        assert failures(clinic) == []
 
 
 def test_an_unreachable_slack_is_one_failure(clinic):

@@ -1,23 +1,68 @@
-"""Running a worker, and trying its model and sidecar. Importing this loads the tools' libraries."""
+"""Running a worker, and trying its services. Importing this loads the tools' libraries."""
 
-from sayso.models.conversation import ModelError, Prompt, ToolDefinition, UserText
+from sayso.agent.prompt import brief
+from sayso.config import Settings
+from sayso.models.conversation import (
+    Model,
+    ModelError,
+    Prompt,
+    Reply,
+    Stop,
+    ToolDefinition,
+    ToolRequest,
+    ToolResult,
+    ToolResults,
+    Turn,
+    UserText,
+)
 from sayso.models.providers import USUAL_KEY_VARIABLES, connect
+from sayso.policy.people import People
+from sayso.policy.rules import Policy
 from sayso.scripts.client import Sidecar, SidecarError
 from sayso.scripts.private_sidecar import PrivateSidecar
-from sayso.tools.registry import Registry
+from sayso.tools.builtins.smtp import try_mail_server
+from sayso.tools.credentials import scrubber_for
+from sayso.tools.definition import ToolSpec
+from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker, working
 
 __all__ = [
     "USUAL_KEY_VARIABLES",
+    "Model",
     "ModelError",
     "PrivateSidecar",
     "Prompt",
     "Registry",
+    "Reply",
     "Sidecar",
     "SidecarError",
+    "Stop",
     "ToolDefinition",
+    "ToolRequest",
+    "ToolResult",
+    "ToolResults",
+    "Turn",
     "UserText",
     "Worker",
+    "as_tool",
     "connect",
+    "try_mail_server",
+    "widest_prompt",
     "working",
 ]
+
+
+def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
+    """What a run would begin with, for a person who may use every tool that anyone may."""
+    config = settings.config
+    rules = [
+        rule.model_copy(update={"users": None})
+        for rule in config.rules
+        if not (rule.users and rule.action == "deny")
+    ]
+    nobody = People(config, lambda _: None, lambda _: None)
+    policy = Policy(config.model_copy(update={"rules": rules}))
+    longest = max(map(config.instructions_for, ["", *config.channels]), key=len)
+    return brief(policy, nobody, "", tools, scripts=True, instructions=scrubber_for(settings).text(longest))[
+        0
+    ]

@@ -2,35 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import typer
 
 from sayso.config import ConfigError, Settings
-from sayso.service import count, scrubber_for
-from sayso_cli.doctor import services, slack
+from sayso.service import ToolSpec, count, scrubber_for
+from sayso.service.setup import take_inventory
+from sayso_cli.doctor import cards, model, services, slack
 from sayso_cli.doctor.results import Result, Status, failed
 from sayso_cli.startup import configured
 
-Check = Callable[[Settings], Iterator[Result]]
+Check = Callable[[], Iterator[Result]]
 
-CHECKS: dict[str, Check] = {
-    "Slack": slack.check,
-    "Database": services.check_database,
-    "Redis": services.check_redis,
-    "Model": services.check_model,
-    "Tools and rules": services.check_tools,
-    "Sandbox": services.check_sandbox,
-}
 _COLOURS = {Status.OK: "green", Status.WARN: "yellow", Status.FAIL: "red"}
 
 
-def run() -> int:
+def run(cards_for: str | None = None) -> int:
     seen: Counter[Status] = Counter()
     with configured(level="error") as settings:
         scrubber = scrubber_for(settings)
-        for title, check in CHECKS.items():
+        checks = (
+            _checks(settings) if cards_for is None else {"Cards": partial(cards.check, settings, cards_for)}
+        )
+        for title, check in checks.items():
             typer.secho(title, bold=True)
-            for result in _carrying_on(check, settings):
+            for result in _carrying_on(check):
                 seen[result.status] += 1
                 status = typer.style(f"{result.status:<4}", fg=_COLOURS[result.status])
                 typer.echo(f"  {status}  {scrubber.text(result.text)}")
@@ -39,9 +36,29 @@ def run() -> int:
     return 1 if seen[Status.FAIL] else 0
 
 
-def _carrying_on(check: Check, settings: Settings) -> Iterator[Result]:
+def _checks(settings: Settings) -> dict[str, Check]:
+    inventory = cache(partial(take_inventory, settings))
+
+    def tools() -> list[ToolSpec]:
+        try:
+            return inventory().tools
+        except ConfigError:  # Reported under "Tools and rules". The model can still be tried.
+            return []
+
+    return {
+        "Slack": partial(slack.check, settings),
+        "Database": partial(services.check_database, settings),
+        "Redis": partial(services.check_redis, settings),
+        "Model": lambda: model.check(settings, tools()),
+        "Tools and rules": lambda: services.check_tools(settings, inventory()),
+        **({"Email": partial(services.check_email, settings)} if settings.config.email else {}),
+        "Sandbox": partial(services.check_sandbox, settings),
+    }
+
+
+def _carrying_on(check: Check) -> Iterator[Result]:
     try:
-        yield from check(settings)
+        yield from check()
     except ConfigError as error:
         yield failed(str(error))
     except Exception as error:

@@ -1,23 +1,16 @@
-"""The checks of everything but Slack."""
+"""The checks of everything but Slack and the model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from sayso.config import Settings
 from sayso.service import Wakeups, count
-from sayso.service.hosting import ModelError, Prompt, Sidecar, SidecarError, ToolDefinition, UserText, connect
-from sayso.service.setup import Policy, take_inventory
+from sayso.service.hosting import Sidecar, SidecarError, try_mail_server
+from sayso.service.setup import Inventory, Policy
 from sayso_cli.doctor.results import Result, failed, passed, warned
 from sayso_cli.private_redis import private_redis
 from sayso_cli.startup import reachable_database, require_audit_key
 from sayso_migrations import require_current
 from sayso_sandbox import Unconfined
-
-MODEL_SECONDS = 60.0
-
-_PING = ToolDefinition(
-    name="ping", description="Shows that tool calls work.", parameters={"type": "object", "properties": {}}
-)
 
 
 def check_database(settings: Settings) -> Iterator[Result]:
@@ -30,41 +23,22 @@ def check_database(settings: Settings) -> Iterator[Result]:
 
 
 def check_redis(settings: Settings) -> Iterator[Result]:
-    if url := settings.get("REDIS_URL"):
-        Wakeups.at(url).check()
+    if settings.get("REDIS_URL"):
+        Wakeups.at(settings.redis_url).check()
         yield passed("The server at REDIS_URL answers.")
     else:
         with private_redis():
             yield passed("REDIS_URL is not set, and `sayso up` can start a server of its own.")
 
 
-def check_model(settings: Settings) -> Iterator[Result]:
-    """Costs one short request."""
-    if not (chosen := settings.config.model):
-        yield passed("sayso.toml has no [model], so tasks in words are refused.")
-        return
-    impatient = chosen.model_copy(update={"timeout": min(chosen.timeout, MODEL_SECONDS)})
-    model = connect(replace(settings, config=settings.config.model_copy(update={"model": impatient})))
-    assert model
-    try:
-        reply = model.reply(Prompt(system="This is a test.", tools=(_PING,)), [UserText(text="Call ping.")])
-    except ModelError as error:
-        yield failed(f"{error} Check [model] in sayso.toml, and that this host can reach the provider.")
-        return
-    if any(call.name == _PING.name for call in reply.calls):
-        yield passed(f"{chosen.name} answers, and calls tools.")
-    else:
-        yield warned(f"{chosen.name} answers, but called no tool when asked. Check that tool calling is on.")
-
-
-def check_tools(settings: Settings) -> Iterator[Result]:
-    inventory = take_inventory(settings)
+def check_tools(settings: Settings, inventory: Inventory) -> Iterator[Result]:
     yield passed(f"{count(len(inventory.tools), 'tool', zero='no').capitalize()} loaded.")
     for name in settings.config.mcp:
         if name not in inventory.unreached:
             yield passed(f"mcp.{name} answers.")
         elif down := next((each for each in inventory.problems if each.startswith(f"mcp.{name} ")), None):
-            yield failed(f"{down} Start it, or correct [mcp.{name}] in sayso.toml.")
+            advice = "" if "sayso login" in down else f" Start it, or correct [mcp.{name}] in sayso.toml."
+            yield failed(down + advice)
     for problem in inventory.problems:
         if not problem.startswith(tuple(f"mcp.{name} " for name in inventory.unreached)):
             yield failed(problem)
@@ -73,6 +47,17 @@ def check_tools(settings: Settings) -> Iterator[Result]:
         yield (failed if finding.is_error else warned)(f"{finding.key}: {finding.message}")
     if not findings:
         yield passed("Nothing is wrong with the rules.")
+
+
+def check_email(settings: Settings) -> Iterator[Result]:
+    if email := settings.config.email:
+        try:
+            try_mail_server(email, settings)
+        except OSError as error:
+            yield failed(f"{email.host}:{email.port}: {error}. Check [email] in sayso.toml, and its login.")
+        else:
+            what = "accepts the login" if email.username_env else "answers"
+            yield passed(f"{email.host} {what}. Nothing was sent.")
 
 
 def check_sandbox(settings: Settings) -> Iterator[Result]:

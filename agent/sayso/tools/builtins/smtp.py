@@ -27,12 +27,8 @@ _ACCEPTED = (250, 251)
 
 
 def email_tool(declared: Email, settings: Settings) -> Tool:
-    variables = [name for name in (declared.username_env, declared.password_env) if name]
-    login = [settings.require(name, "email") for name in variables]
-    if not "".join(login).isascii():
-        raise ConfigError(f"email: {' and '.join(variables)} must be ASCII. Use an app password.")
-    sender = parseaddr(declared.sender)[1]
-    domain = sender.rpartition("@")[2]
+    login = _credentials(declared, settings)
+    sender, domain = parseaddr(declared.sender)[1], _domain(declared)
     timeout = settings.config.limits.tool_timeout
 
     @tool(scope="write")
@@ -42,9 +38,11 @@ def email_tool(declared: Email, settings: Settings) -> Tool:
         message = _compose(declared.sender, to, subject, body, message_id)
         try:
             with contextlib.ExitStack() as cleanup:
-                smtp = _connect(declared, domain, timeout)
+                smtp = _connect(declared, timeout)
                 cleanup.callback(_hang_up, smtp)
-                _begin(smtp, declared, login, sender, to)
+                _log_in(smtp, declared, login)
+                _expect_acceptance(*smtp.mail(sender))
+                _expect_acceptance(*smtp.rcpt(to))
                 cleanup.pop_all()
         except OSError as error:  # Every SMTP and TLS error is one.
             raise ToolError(f"The email was not sent: {declared.host}: {error}") from None
@@ -55,6 +53,28 @@ def email_tool(declared: Email, settings: Settings) -> Tool:
         return {"to": to, "message_id": message_id}
 
     return as_tool(send_email, f"smtp:{declared.host}:{declared.port} from {sender}")
+
+
+def try_mail_server(declared: Email, settings: Settings) -> None:
+    """Connect and log in, and send nothing. Raises OSError."""
+    login = _credentials(declared, settings)
+    smtp = _connect(declared, settings.config.limits.tool_timeout)
+    try:
+        _log_in(smtp, declared, login)
+    finally:
+        _hang_up(smtp)
+
+
+def _credentials(declared: Email, settings: Settings) -> list[str]:
+    variables = [name for name in (declared.username_env, declared.password_env) if name]
+    login = [settings.require(name, "email") for name in variables]
+    if not "".join(login).isascii():
+        raise ConfigError(f"email: {' and '.join(variables)} must be ASCII. Use an app password.")
+    return login
+
+
+def _domain(declared: Email) -> str:
+    return parseaddr(declared.sender)[1].rpartition("@")[2]
 
 
 def _compose(sender: str, to: str, subject: str, body: str, message_id: str) -> bytes:
@@ -70,7 +90,8 @@ def _compose(sender: str, to: str, subject: str, body: str, message_id: str) -> 
     return message.as_bytes()
 
 
-def _connect(declared: Email, domain: str, timeout: float) -> smtplib.SMTP:
+def _connect(declared: Email, timeout: float) -> smtplib.SMTP:
+    domain = _domain(declared)
     # Half of the time, so that a host which is down is known to have received nothing.
     if declared.security == "tls":
         context = ssl.create_default_context()
@@ -78,15 +99,12 @@ def _connect(declared: Email, domain: str, timeout: float) -> smtplib.SMTP:
     return smtplib.SMTP(declared.host, declared.port, domain, timeout=timeout / 2)
 
 
-def _begin(smtp: smtplib.SMTP, declared: Email, login: list[str], sender: str, to: str) -> None:
-    """Everything up to the message itself."""
+def _log_in(smtp: smtplib.SMTP, declared: Email, login: list[str]) -> None:
     if declared.security == "starttls":
         smtp.starttls(context=ssl.create_default_context())
     smtp.ehlo_or_helo_if_needed()
     if login:
         smtp.login(*login)
-    _expect_acceptance(*smtp.mail(sender))
-    _expect_acceptance(*smtp.rcpt(to))
 
 
 def _hand_over(smtp: smtplib.SMTP, message: bytes) -> None:
