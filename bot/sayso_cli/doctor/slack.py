@@ -98,7 +98,7 @@ class _Workspace:
             lost = " or ".join(dict.fromkeys(OPTIONAL_SCOPES[scope] for scope in missing))
             return warned(
                 f"The app lacks {', '.join(missing)}, so it cannot {lost}. "
-                "Give it what `sayso manifest` prints, and reinstall it."
+                "Add what is missing in the app's settings, and reinstall it."
             )
         return passed("The app has every scope that it needs.")
 
