@@ -18,6 +18,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
 from sayso_bot.on_call import outcomes
+from sayso_bot.playbooks import starting as playbook_starting
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import connected
@@ -85,7 +86,7 @@ async def _running(
             bot = Bot(service, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (intake, cards, outcomes, audit):
+            for part in (intake, playbook_starting, cards, outcomes, audit):
                 part.register(app, bot)
             await bot.run(service.publish_policy, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]

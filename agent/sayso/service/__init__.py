@@ -5,6 +5,7 @@
 | `service` | runs, cards and questions, through `Service`. It imports no model SDK and no tool |
 | `service.audit` | reading and verifying the record |
 | `service.on_call` | freezes, everyone's runs and unknown outcomes |
+| `service.playbooks` | starting and listing playbooks, and listing schedules |
 | `service.metrics` | figures about the whole deployment |
 | `service.setup`, `service.explain` | looking at a configuration without running anything |
 | `service.hosting` | running a worker, and trying its model and sidecar |
@@ -23,7 +24,7 @@ from sayso.outcomes import RAN, Code
 from sayso.references import Reference
 from sayso.refusals import Cause, Refused
 from sayso.runs.questions import Answer
-from sayso.runs.starting import Started, Task
+from sayso.runs.starting import LATE_AFTER, Started, Task
 from sayso.runs.views import RunView
 from sayso.scrubbing import Scrubber
 from sayso.service.service import Service, check_rules
@@ -40,6 +41,7 @@ from sayso.wakeups import CHANNEL, Wakeups
 
 __all__ = [
     "CHANNEL",
+    "LATE_AFTER",
     "MAX_FILES",
     "MAX_FILE_BYTES",
     "MAX_REASON",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sayso.service import (
+    LATE_AFTER,
     RAN,
     Call,
     Code,
@@ -44,6 +45,8 @@ WITHHELD = blocks.said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
 NO_MORE_WRITES = said("Sayso's record has been corrected, and now ends above.")
 
+_NO_ANSWER = "The run finished, and the model gave no answer."
+_PRINTED_NOTHING = "The playbook finished, and printed nothing."
 _QUESTION_CLOSED = {
     QuestionState.ANSWERED: "✅ Answered",
     QuestionState.EXPIRED: "⌛ This question has expired.",
@@ -55,7 +58,7 @@ _QUESTION_CLOSED = {
 def first_message(view: RunView, moved_because: str = "", card_channels: Sequence[str] = ()) -> Rendered:
     run = view.run
     task = view.task if len(view.task) <= TASK_SHOWN else f"{view.task[:TASK_SHOWN]}…"
-    asked = [line(mention(run.requester), " asked:"), blocks.quote(clip(task, 4000) or "(erased)")]
+    asked = [_who_asked(run), blocks.quote(clip(task, 4000) or "(erased)")]
     shown = [
         rich(*asked),
         blocks.section(progress(view, card_channels), None if run.ended_at else cancel_button(run)),
@@ -66,6 +69,20 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
     shown.append(context(f"{_effort(run)}`{run.id}`"))
     notification = fallback(f"Task: {view.task}", 200)
     return Rendered(notification, shown, simpler=Rendered(notification, shown[1:]))
+
+
+def _who_asked(run: Run) -> Block:
+    if not (run.schedule and run.slot):
+        return line(mention(run.requester), " started a playbook:" if run.source else " asked:")
+    due: list[blocks.Inline] = [
+        "The schedule ",
+        text(run.schedule, code=True),
+        " was due ",
+        blocks.date(run.slot),
+        ". ",
+    ]
+    late = text("It is late. " if run.created_at - run.slot > LATE_AFTER else "", bold=True)
+    return line(*due, late, "For ", mention(run.requester), ":")
 
 
 def cancel_button(run: Run) -> Block:
@@ -84,6 +101,8 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
             return "✅ *Done*"
         case RunState.FAILED:
             return "❌ *Failed*"
+        case RunState.CANCELLED if run.was_skipped:
+            return "⏭️ *Skipped*, because its last run has not finished"
         case RunState.CANCELLED:
             return "⏹️ *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
         case RunState.QUEUED:
@@ -105,7 +124,7 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
 
 def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     if view.run.state == RunState.DONE:
-        parts = _messages(formatted) or [said("The run finished, and the model gave no answer.")]
+        parts = _messages(formatted) or [said(_PRINTED_NOTHING if view.run.source else _NO_ANSWER)]
     elif view.run.state == RunState.CANCELLED:
         parts = [said(view.reason or "This run was cancelled.")]
     else:

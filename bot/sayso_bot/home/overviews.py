@@ -13,6 +13,8 @@ DESCRIBED_TOOLS = 40
 
 _COMMANDS = {
     "/sayso <task>": "Start a run. You can also mention Sayso, or send it a direct message.",
+    "/sayso do <playbook> key=value": "Run a saved script, with no model.",
+    "/sayso playbooks, schedules": "The playbooks that you can run, and what starts by itself.",
     "/sayso status": "Your runs.",
     "/sayso pending": "What is waiting for your decision.",
     "/sayso tools": "The tools that you can use, and whose approval they need.",

@@ -11,6 +11,7 @@ from sayso.service.on_call import OnCall
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
+from sayso_bot.playbooks.lists import on_home
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.render import blocks
 from sayso_bot.slack.api import Json
@@ -79,6 +80,7 @@ class Home:
         shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
         for listing in listings:
             shown += [*await listing.page(visit.pages.get(listing.name, 0)), blocks.divider()]
+        shown += await on_home(bot, user)
         shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
         # The page may have been turned while this one was being drawn.
         if shown != visit.shown and self._visits.get(user, visit) is visit:

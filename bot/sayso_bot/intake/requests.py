@@ -7,6 +7,8 @@ from sayso_bot.intake import answers, cancelling, handover
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.on_call import freezing
+from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
+from sayso_bot.playbooks.starting import command_in, obey
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -52,6 +54,13 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
             return [await (await lists.waiting(bot, user)).message()]
         case "tools":
             return [*overviews.tool_pages(await bot.run(bot.service.tools_of, user))]
+        case "playbooks":
+            return [*await playbook_messages(bot, user, request.channel)]
+        case "schedules":
+            return [*await schedule_messages(bot, user)]
+    if playbook := await command_in(bot, request.text):
+        task, _ = await _task(bot, request, text)
+        return await obey(bot, task, playbook)
     if request.origin == "dm" and not request.thread_ts:
         replies = await answers.in_main_box(bot, request, text)
         if replies is not None:
@@ -70,6 +79,16 @@ async def _cancel(bot: Bot, request: Request, run_id: str | None) -> list[str | 
 
 
 async def _start(bot: Bot, request: Request, text: str) -> list[str]:
+    task, unread = await _task(bot, request, text)
+    started = await bot.run(bot.service.start_run, task)
+    if isinstance(started, Refused):
+        return [started.reason]
+    notes = [*unread, *started.notes]
+    return ["\n".join(notes)] if notes else []
+
+
+async def _task(bot: Bot, request: Request, text: str) -> tuple[Task, list[str]]:
+    """With what the person should be told could not be read."""
     assert request.origin in ("command", "mention", "dm")
     channel, given = request.channel or "", handover.Handover()
     # Nothing is fetched for someone whom the core is about to refuse.
@@ -87,8 +106,4 @@ async def _start(bot: Bot, request: Request, text: str) -> list[str]:
         channel_name=await bot.channel_names.of(channel),
         attachments=given.attachments,
     )
-    started = await bot.run(bot.service.start_run, task)
-    if isinstance(started, Refused):
-        return [started.reason]
-    notes = [*given.notes, *started.notes]
-    return ["\n".join(notes)] if notes else []
+    return task, given.notes

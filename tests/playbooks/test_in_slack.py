@@ -1,0 +1,130 @@
+"""Playbooks and schedules as people meet them. No test here has a [model]."""
+
+from support.playbooks import playbook, schedule, scheduled_runs, yearly_schedule_just_missed
+from support.team import ANN, CAT, DAN
+from support.waiting import until
+
+SCHEMA = """
+schema.required = ["to"]
+schema.properties.to = { type = "string", description = "Who is told." }
+schema.properties.days = { type = "integer", default = 30 }
+schema.properties.loud = { type = "boolean", default = false }
+"""
+SAY = "print('Inputs:', *inputs.values())"
+
+
+def start(team, slack, office, sections):
+    team.start(sections, tools=office.tools, provider=None)
+    slack.start_bot()
+
+
+def form(slack, user=CAT):
+    return until(lambda: (view := slack.modal(user)) and "It runs as you" in view.plain and view, "the form")
+
+
+def test_with_no_model_a_schedule_runs_a_playbook_through_a_card_to_its_answer(team, slack, office):
+    section, backdate = yearly_schedule_just_missed(team)
+    source = "print('Sent:', call('send_email', {'to': 'ann'})['ok']); save_file('sent.txt', 'ann')"
+    sections = playbook(team.folder, source) + section
+    team.configure(sections, provider=None)
+    backdate()
+    start(team, slack, office, sections)
+    card = slack.card("C0APPROVALS")
+    assert office.done == []
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("Sent: True", "C0SUPPORT")
+    slack.message("Sayso's record: 1 change made.")
+    assert "It is late" in slack.message("The schedule regular", "C0SUPPORT").plain
+    assert until(slack.files, "the file")[0].name == "sent.txt"
+    slack.command(DAN, "C0SUPPORT", "/sayso", "schedules")
+    shown = slack.told(DAN, "Next: ").plain
+    assert ("✅ done" in shown, "do chase" in shown, office.emailed) == (True, False, ["ann"])
+
+
+def test_a_skipped_slot_and_a_person_who_has_left_are_told_in_the_channel(team, slack, office):
+    chase = playbook(team.folder, "call('send_email', {'to': 'ann'})")
+
+    def slot_comes(ago, **options):
+        section, backdate = yearly_schedule_just_missed(team, ago, **options)
+        team.stop()
+        team.configure(chase + section, provider=None)
+        backdate()
+        team.start(chase + section, tools=office.tools, provider=None)
+
+    slot_comes(1800)
+    slack.start_bot()
+    slack.card("C0APPROVALS")
+    slot_comes(1200)
+    assert not slack.message("⏭️ *Skipped*", "C0SUPPORT").thread_ts
+    first = scheduled_runs(team)[0]
+    slack.message(f"{first.id}, has not finished")
+    team.service.cancel_run(first.id, CAT)
+    slot_comes(600, user="U0GONE")
+    assert not slack.message("❌ *Failed*", "C0SUPPORT").thread_ts
+    slack.message("you are deactivated")
+
+
+def test_do_starts_a_playbook_and_only_a_playbook(team, slack, office):
+    start(team, slack, office, playbook(team.folder, SAY, SCHEMA))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Do Chase to=@bob days=“7”")
+    slack.message("Inputs: U0BOB 7 False")
+    assert "started a playbook" in slack.message('do chase to="U0BOB" days=7').plain
+    for typed, told in [
+        ("do chase to=a days=soon", "days: 'soon' is not of type 'integer'"),
+        ("do chase the owners", "key=value"),
+        ("do chase too=a", "no input named 'too'"),
+        ("do the usual", "has no model here"),
+    ]:
+        slack.command(CAT, "C0SUPPORT", "/sayso", typed)
+        slack.told(CAT, told)
+    assert len(slack.runs()) == 1
+
+
+def test_a_missing_input_opens_a_form_that_keeps_what_was_typed(team, slack, office):
+    start(team, slack, office, playbook(team.folder, SAY, SCHEMA))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do chase days=soon")
+    assert "soon" in form(slack).plain
+    refused = slack.submit(CAT, {"to": "two words"})
+    assert refused.body["errors"] == {"days": "'soon' is not of type 'integer'"}
+    slack.submit(CAT, {"to": "two words", "days": "7", "loud": "true"})
+    slack.message("Inputs: two words 7 True", "C0SUPPORT")
+
+
+def test_a_message_gets_a_button_for_the_form_and_the_answer_in_its_thread(team, slack, office):
+    start(team, slack, office, playbook(team.folder, SAY, SCHEMA))
+    asked = slack.say(CAT, "C0SUPPORT", "@Sayso do chase days=7").message
+    slack.click(CAT, slack.told(CAT, "needs to"), "sayso_playbook_form")
+    form(slack)
+    slack.submit(CAT, {"to": "ann"})
+    assert slack.message("Inputs: ann 7 False").thread_ts == asked.ts
+
+
+def test_home_and_the_list_have_the_playbooks_that_i_may_run(team, slack, office):
+    theirs = playbook(team.folder, "print(2)", 'users = ["S0FINANCE"]', name="payroll")
+    start(
+        team,
+        slack,
+        office,
+        playbook(team.folder, "pass").replace("Chase", "<!here>") + theirs + schedule("0 0 29 2 *"),
+    )
+    slack.command(ANN, "C0SUPPORT", "/sayso", "playbooks")
+    assert "<!here> the owners" in slack.told(ANN, "do payroll").plain
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do payroll")
+    slack.told(CAT, "you are not among its users")
+    slack.open_home(CAT)
+    home = until(lambda: slack.home(CAT), "the Home tab")
+    assert ("do chase" in home.plain, "payroll" in home.plain) == (True, False)
+    slack.click(CAT, home, "sayso_playbook_form")
+    form(slack)
+    slack.submit(CAT)
+    slack.message("The playbook finished, and printed nothing.", slack.dm(CAT))
+
+
+def test_a_playbook_reads_the_file_that_came_with_the_message(team, slack, office):
+    source = "print('Rows:', [row['id'] for row in rows(attachments[0])], inputs['to'])"
+    start(team, slack, office, playbook(team.folder, source, SCHEMA))
+    files = {"late.csv": b"id\n007\n8\n"}
+    slack.say(CAT, slack.dm(CAT), "do chase", files=files)
+    slack.told(CAT, "Send it again, with the file")
+    slack.say(CAT, slack.dm(CAT), "do chase to=ann", files=files)
+    slack.message("Rows: ['007', '8'] ann")
