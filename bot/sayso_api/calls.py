@@ -85,7 +85,7 @@ class Calls:
         if not (key is None or (isinstance(key, str) and 0 < len(key.strip()) <= MAX_KEY)):
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
         deadline = time.monotonic() + self.hold
-        submission = Submission(tool, json.dumps(arguments, ensure_ascii=False, separators=(",", ":")), key)
+        submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
         submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
         if isinstance(submitted, Refused):
             raise ApiError.of(submitted)

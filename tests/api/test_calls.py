@@ -12,7 +12,7 @@ from sayso import tool
 from sayso.audit.verify import verify
 from sayso.ledger.retention import erase_older_than
 from sayso.service import Refused
-from sayso.store.tables import runs
+from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
 from support.model_server import Calls
@@ -108,6 +108,20 @@ def test_a_key_names_exactly_one_call(team, office, start):
     assert office.done == [("refund", 1, 5)] * 3
 
 
+@on_both_databases
+def test_a_declined_call_brings_no_new_card_by_any_route_until_some_time_has_passed(team, start):
+    ci = start()
+    declined = ci.start(*email("a"))
+    team.decline(declined.card(), reason="Not her")
+    assert "Not her" in ci.outcome(declined)["error"]["message"]
+    assert ci.start(*email("a")).id == declined.id
+    for run in (ci.start(*email("a"), key="new"), ci.start(*script(email("a", body="Hello")))):
+        assert (run.outcomes(), run.cards()) == (["duplicate_call"], [])
+    age(team, proposals.c.decided_at, 601)
+    age(team, runs.c.ended_at, 601)
+    assert ci.start(*email("a")).card()
+
+
 def test_cancelling_withdraws_a_waiting_call_and_says_what_a_script_had_done(team, office, start):
     ci = start()
     for call, writes in ((email("a"), None), (script(refund(1, 5), email("b")), 1)):
@@ -135,6 +149,24 @@ def test_cancelling_a_write_that_has_begun_does_not_lose_its_outcome(team, start
     assert ci.delete(f"/v1/calls/{run.id}").status_code == 202
     go_on.set()
     assert ci.outcome(run) == {"ok": True, "result": True}
+
+
+def test_a_looping_caller_cannot_flood_the_approvers_or_lock_its_person_out(team, api, start):
+    ci = start("[limits]\ntoken_open_calls = 2\ntoken_approvals = 3\nuser_runs = 1\n")
+    first, second = ci.start(*email("a")), ci.start(*email("b"))
+    assert error(refused := ci.send_call(*email("c"))) == (429, "token_limit")
+    assert refused.headers["Retry-After"]
+    assert ci.start(*email("a")).id == first.id
+    assert team.ask().ended().answer == "Done."
+    for run in (first, second):
+        run.card()
+        ci.delete(f"/v1/calls/{run.id}")
+    assert ci.start(*email("c")).card()
+    assert ci.code(ci.start(*email("d"))) == "approval_limit"
+    assert ci.call(*refund(1, 5))["ok"]
+    assert api.caller("other").start(*email("d")).card()
+    age(team, runs.c.created_at, 3601)
+    assert ci.start(*email("d")).card()
 
 
 def test_each_token_has_a_rate_of_its_own(api, start):

@@ -1,8 +1,11 @@
 """A token is its person, with no more than they may do now, until it is revoked or expires."""
 
+import pytest
+import sqlalchemy as sa
+
 from sayso.service import Refused
 from sayso.service.outside import Gateway
-from sayso.store.tables import Token
+from sayso.store.tables import Token, tokens
 from support.office import email, lookup, refund
 from support.team import ANN, BOB, CAT, on_both_databases
 
@@ -53,6 +56,18 @@ def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, a
     successor = api.caller("ci")
     assert successor.get(f"/v1/calls/{run.id}").status_code == 404
     assert successor.start(*email("a"), key="k").id != run.id
+
+
+@pytest.mark.parametrize("swept", [True, False])
+def test_a_call_does_not_outlive_its_token(team, office, start, swept):
+    ci = start(f'[worker]\nlease = "{"5s" if swept else "1h"}"\n', lifetime=3600)
+    card = (run := ci.start(*email("a"))).card()
+    with team.db.write() as tx:
+        tx.execute(sa.update(tokens).values(expires_at=tokens.c.expires_at - 3600))
+    assert ci.get("/v1/tools").status_code == 401
+    if not swept:
+        team.click(card)
+    assert (run.outcomes(), office.done) == (["cancelled" if swept else "not_permitted"], [])
 
 
 def test_a_token_has_its_persons_permissions_of_the_moment(team, office, start):

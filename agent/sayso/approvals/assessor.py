@@ -11,7 +11,7 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code
-from sayso.policy import budgets, catalogue, freezes
+from sayso.policy import budgets, catalogue, freezes, tokens
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
 from sayso.policy.cases import Case
 from sayso.policy.facts import Facts
@@ -102,6 +102,7 @@ class Assessor:
             approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
             asked=asked,
             own_limits=run.limits,
+            token=tokens.history_of(ledger.tx, run, case, ledger.now, asked=asked is not None),
         )
         holder = proposal.lineage if proposal else call.id if call else ""
         spent = budgets.spent(

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sayso.config.units import describe_duration
 from sayso.outcomes import RAN, Code
 from sayso.policy import seats
 from sayso.policy.cases import Case, Charge
 from sayso.policy.people import People
 from sayso.policy.rules import CompiledRule, Requirement, describe_approvers, describe_budget
+from sayso.policy.tokens import TokenHistory
 
 REMEMBERED = {
     Code.PENDING: "is still under way",
@@ -47,6 +49,7 @@ class History:
     asked: Asked | None = None
     own_limits: dict[str, Any] | None = None
     """Those that the run has from its playbook."""
+    token: TokenHistory = field(default_factory=TokenHistory)
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return Refuse(Code.NOT_PERMITTED, fault)
     if unfit := people.why_not_start(case.requester):
         return Refuse(Code.NOT_PERMITTED, f"The requester {unfit}.")
+    if history.token.stopped:
+        return Refuse(Code.NOT_PERMITTED, history.token.stopped)
     if case.facts.failure:
         return Refuse(*case.facts.failure)
     ruling = _by_the_rules(case, people, history, spent)
@@ -99,9 +104,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return duplicate(history.repeat, rule)
     if not needed:
         return ruling
-    if history.approvals >= (most := case.policy.config.limits.overridden(history.own_limits).run_approvals):
-        reason = f"A run may ask for {most} approvals. Stop, and report what is left."
-        return Refuse(Code.APPROVAL_LIMIT, reason, rule)
+    if too_much := _why_not_ask(case, history):
+        return Refuse(*too_much, rule)
     return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
 
 
@@ -147,6 +151,20 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
         else:
             return Allow(rule, charge)
     raise AssertionError("A default rule matches every call")
+
+
+def _why_not_ask(case: Case, history: History) -> tuple[Code, str] | None:
+    """What keeps a run, or a token over many runs, from wearing the approvers down."""
+    limits = case.policy.config.limits.overridden(history.own_limits)
+    if history.token.declined:
+        lately = describe_duration(limits.token_repeats)
+        return Code.DUPLICATE_CALL, f"The same call was declined in the past {lately}. Do not repeat it."
+    if history.approvals >= limits.run_approvals:
+        reason = f"A run may ask for {limits.run_approvals} approvals. Stop, and report what is left."
+        return Code.APPROVAL_LIMIT, reason
+    if history.token.approvals >= limits.token_approvals:
+        return Code.APPROVAL_LIMIT, f"A token may ask for approval {limits.token_approvals} times an hour."
+    return None
 
 
 def _by_now(need: Requirement, asked: Asked) -> Requirement:
