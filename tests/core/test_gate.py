@@ -6,9 +6,10 @@ import threading
 import pytest
 
 from sayso import Context, tool
+from support.api import API, api  # noqa: F401
 from support.model_server import Calls, CutOff
 from support.office import email, lookup, refund
-from support.team import ANN, BOB, CAT, on_both_databases, script
+from support.team import ANN, APPROVALS, BOB, CAT, on_both_databases, script
 from support.waiting import until
 
 RULES = """
@@ -78,7 +79,8 @@ REFUSALS = {
     "not_permitted: rule raises": ([refund(1, 7)], ""),
     "duplicate_call": ([refund(1, 5), refund(1, 5.0)], ""),
     "no_approver": ([refund(1, 13)], ""),
-    "approval_limit": ([email("a"), email("b")], "[limits]\nrun_approvals = 1"),
+    # A rehearsal would stop the script before its first call.
+    "approval_limit": ([email("a"), email("b")], f"{APPROVALS}rehearse = false\n[limits]\nrun_approvals = 1"),
     "run_call_limit": ([lookup("a")] * 4, "[limits]\nrun_calls = 2"),
     "declined": ([email("a")], ""),
     "expired": (
@@ -94,25 +96,34 @@ SAME = ("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "ou
 
 
 @pytest.mark.parametrize("case", REFUSALS)
-def test_a_refusal_is_the_same_from_the_model_and_from_a_script(team, office, case):
+def test_a_refusal_is_the_same_from_the_model_a_script_and_an_outside_caller(team, api, office, case):  # noqa: F811
     calls, toml = REFUSALS[case]
     code = case.partition(":")[0]
-    team.start(toml + RULES, tools=[*office.tools, forbidden, huge, stuck])
+    team.start(toml + RULES + API, tools=[*office.tools, forbidden, huge, stuck])
     source = f"import json\nfor each in json.loads({json.dumps(calls)!r}):\n  last = call(*each)"
-    records, told = [], []
-    for turn in (Calls(*calls), script(source + "\nprint(json.dumps(last))")):
-        run = team.ask(turn)
+    source += "\nprint(json.dumps(last))"
+    caller = api.start().caller()
+
+    def refused(run):
         if code in ("declined", "approval_limit"):
             decline(team, run)
         assert run.outcomes()[-1] == code
-        records.append(run.calls()[-1])
-        told.append(
-            json.loads(run.printed()) if records[-1].script_id else team.model.requests[-1].seen.results[-1]
-        )
-    direct, scripted = records
-    assert (direct.script_id is None, scripted.script_id is None) == (True, False)
-    assert [getattr(direct, field) for field in SAME] == [getattr(scripted, field) for field in SAME]
-    assert told[0] == told[1] == direct.envelope
+        return run.calls()[-1]
+
+    direct = refused(team.ask(Calls(*calls)))
+    told = [team.model.requests[-1].seen.results[-1]]
+    scripted = refused(run := team.ask(script(source)))
+    told.append(json.loads(run.printed()))
+    # An outside call is a run of its own, so only a script of the caller's can meet a limit on a run.
+    alone = len(calls) == 1
+    outside = refused(
+        run := caller.start(*calls[0]) if alone else caller.start("run_script", {"code": source})
+    )
+    told.append(caller.outcome(run) if alone else json.loads(caller.outcome(run)["result"]))
+    assert [bool(each.script_id) for each in (direct, scripted, outside)] == [False, True, not alone]
+    for other in (scripted, outside):
+        assert [getattr(other, field) for field in SAME] == [getattr(direct, field) for field in SAME]
+    assert told == [direct.envelope] * 3
 
 
 @on_both_databases

@@ -10,12 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sayso.store.tables import Run
+from sayso_cli.api_client import see_through
 from support import witness
+from support.api import API, Caller, create_token
 from support.model_server import Calls, Say, playing
 from support.processes import Process
+from support.programs import free_port
 from support.services import RedisServer
 from support.slack_team import SlackTeam
-from support.team import ANN, CAT, Team, script
+from support.team import ANN, CAT, RunHandle, Team, script
 from support.waiting import until
 from support.witness import Witness, step
 
@@ -42,7 +46,7 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
         ):
             record = Witness(team)
             limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
-            team.configure(witness.RULES + limits, top=witness.TOP)
+            team.configure(witness.RULES + limits + API, top=witness.TOP)
             yield team, record
 
     return new_team
@@ -172,3 +176,69 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
         "chat.postMessage",
         "chat.update",
     }
+
+
+@at_both_breadths
+@pytest.mark.parametrize(
+    ("doomed", "keyed", "database_url"),
+    [
+        ("api", False, "sqlite"),
+        pytest.param("api", True, "postgresql", marks=pytest.mark.crashes),
+        pytest.param("worker", False, "postgresql", marks=pytest.mark.crashes),
+    ],
+    indirect=["database_url"],
+)
+def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker_is_killed(
+    new_team, doomed, keyed, choose
+):
+    def play(die_at):
+        with new_team(die_at, "0s") as (team, record), contextlib.ExitStack() as stack:
+            address = f"127.0.0.1:{free_port()}"
+
+            def start(role, **options):
+                environ = team.environ | {"SAYSO_API_LISTEN": address}
+                return stack.enter_context(Process(role, team.folder, environ, **options))
+
+            def runs():
+                with team.db.read() as tx:
+                    return [RunHandle(team, run.id) for run in tx.where(Run)]
+
+            def tend():
+                if not running[doomed].alive:
+                    assert running[doomed] is victim, running[doomed].log.read_text()
+                    running[doomed] = start(doomed)
+                for card in filter(None, (run.waiting_card() for run in runs())):
+                    assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
+                    team.approve(card)
+                return told.done()
+
+            def make_calls():
+                """As `sayso call` does."""
+                return {
+                    name: see_through(caller, name, arguments, name if keyed else None, 90)
+                    for name, arguments in STEPS
+                }
+
+            caller = stack.enter_context(Caller(team, f"http://{address}", create_token(team)))
+            job = stack.enter_context(ThreadPoolExecutor(1))
+            running = {
+                role: start(role, die_at=die_at if role == doomed else None) for role in ("worker", "api")
+            }
+            victim, told = running[doomed], job.submit(make_calls)
+            until(tend, f"the calls to end, after boundary {die_at}", timeout=90)
+
+            approved = {(run.id, name, arguments["subject"]) for run in runs() for name, arguments in STEPS}
+            until(lambda: all(run.row.ended_at for run in runs()), "a read that was sent twice to end")
+            assert record.violations([run.id for run in runs()], approved) == []
+            writes = [call for run in runs() for call in run.calls() if call.scope == "write"]
+            assert sorted(call.tool for call in writes) == ["charge", "note", "send_email"]
+            assert all(told.result()[call.tool] == call.envelope for call in writes)
+            in_doubt = [name for name, envelope in told.result().items() if not envelope["ok"]]
+            assert in_doubt in ([[]] if doomed == "api" else [[], ["note"], ["send_email"]])
+            return victim.boundaries()
+
+    killed_at = kill_at(choose, play, at_once=4)
+    assert killed_at >= {"committed, not published", "published"}
+    assert killed_at >= (
+        {"found pending", "outcome read, not sent"} if doomed == "api" else {"executed note"}
+    )

@@ -1,4 +1,4 @@
-"""Bots and workers as real processes that are cheap to start, and that can be made to die at an exact point.
+"""Sayso's processes, real but cheap to start, and able to be made to die at an exact point.
 
 They are forked from a server that has done the imports. The product has no fault points: the tripwires are
 wrapped around it here, inside the doomed process.
@@ -23,6 +23,7 @@ _forking.set_forkserver_preload(
         "psycopg",
         "sayso.models.chat_completions",
         "sayso.worker.process",
+        "sayso_api.app",
         "sayso_bot.app",
         "sayso_cli.metrics",
         "sayso_cli.processes",
@@ -92,18 +93,20 @@ def _serve(role, environ, log, die_at):
         _lay_tripwires(die_at)
     from sayso_cli import processes
 
-    {"bot": processes.run_bot, "worker": processes.run_worker}[role](wait=30, supervisor=None)
+    getattr(processes, f"run_{role}")(wait=30, supervisor=None)
 
 
 def _lay_tripwires(die_at):
     from slack_sdk.web.async_client import AsyncWebClient
 
+    from sayso.service.outside import Gateway
     from sayso.store.database import Database
     from sayso.wakeups import Wakeups
 
     global _tripwire
     reached = defaultdict(lambda: itertools.count(1))
     write, ring, api_call = Database.write, Wakeups.ring, AsyncWebClient.api_call
+    outcome = Gateway.outcome
 
     def _tripwire(name):
         # A worker's housekeeping goes on for ever, and is no step of any run.
@@ -133,4 +136,10 @@ def _lay_tripwires(die_at):
             boundary(method)
         return response
 
+    def look_then_trip(*arguments):
+        found = outcome(*arguments)
+        boundary("outcome read, not sent" if found else "found pending")
+        return found
+
+    Gateway.outcome = look_then_trip
     Database.write, Wakeups.ring, AsyncWebClient.api_call = write_then_trip, trip_then_ring, call_then_trip
