@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sayso_cli import api_commands
+from sayso_cli import api_commands, playbook_commands
 from sayso_cli.options import Channel, Key, Supervisor, User, Wait, not_blank
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(playbook_commands.app)
 app.add_typer(api_commands.app)
 
 
@@ -103,7 +104,7 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
 def reload() -> None:
     """Check sayso.toml, and put its policy in force for every process.
 
-    People, groups, rules, approvals and limits change at once. It names the settings that need a restart.
+    People, rules, limits, playbooks and schedules change at once. It names the settings that need a restart.
     """
     from sayso_cli.reload import run
 

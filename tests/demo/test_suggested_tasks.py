@@ -10,7 +10,7 @@ from sayso.service import Click
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
-from sayso_cli.demo.setup import running_demo
+from sayso_cli.demo.setup import PLAYBOOK_COMMAND, running_demo
 from sayso_cli.demo.visitor import APPROVE, Visit
 from support.waiting import until
 
@@ -86,6 +86,12 @@ def test_a_rule_lets_the_summary_through_with_no_card(demo):
     summary = "Last week: 20 tickets, 13 open, 4 pending, 3 solved."
     assert summary in answer(Visit(demo, plans.SUMMARY_TASK))
     assert {"Summary": summary} in demo.desk.log()
+
+
+def test_the_weekly_summary_is_also_a_playbook(demo):
+    visit = Visit(demo, PLAYBOOK_COMMAND.removeprefix("/sayso "))
+    assert ": 20, 13 open, 4 pending, 3 solved." in answer(visit)
+    assert visit.view.run.steps == 0
 
 
 def test_the_csv_is_attached_by_a_script_and_otherwise_written_out(demo, choice):

@@ -18,7 +18,7 @@ You are Cat, in #support. Click a suggested task, and decide on its card.
 Switch to Dan to see that a bystander cannot decide, and to Ann to approve a deletion.
 As Cat, type /sayso-audit to see what happened and who allowed it.
 
-The policy and the plugin are sayso.toml and tools.py, in {folder}.
+The policy, the plugin and a playbook are sayso.toml, tools.py and playbooks/weekly.py, in {folder}.
 Press Ctrl-C to stop. That folder is then removed."""
 
 

@@ -32,6 +32,8 @@ from sayso_migrations import migrate
 from sayso_playground import Playground
 
 MODELS = {"anthropic": "claude-sonnet-5-6", "openai": "gpt-5.5"}
+PLAYBOOK = "playbooks/weekly.py"
+PLAYBOOK_COMMAND = "/sayso do weekly"
 
 _SCRIPTED = "The model is scripted, and knows only the suggested tasks."
 _NO_SCRIPTS = "Scripts cannot run on this machine, so tasks use direct calls."
@@ -65,6 +67,8 @@ def running_demo(
         model = (None if scripted else _real_model(environ)) or _scripted_model(brain, stack)
         policy = (files(example) / "sayso.toml").read_text()
         (folder / "sayso.toml").write_text(f"{policy}\n[model]\n{model.section}\n")
+        (folder / PLAYBOOK).parent.mkdir()
+        (folder / PLAYBOOK).write_bytes((files(example) / PLAYBOOK).read_bytes())
         sidecar, no_sidecar = _sidecar(stack)
         notice = " ".join(["Example data.", model.remark, *([] if sidecar else [_NO_SCRIPTS])])
         slack = _playground(desk, notice, port, stack)
@@ -111,7 +115,7 @@ def _playground(desk: HelpDesk, notice: str, port: int, stack: ExitStack) -> Pla
         people.workspace(),
         port,
         notice=notice,
-        suggestions=list(PLANS),
+        suggestions=[*PLANS, PLAYBOOK_COMMAND],
         panels={"Help desk log": desk.log, "Outbox": desk.outbox},
         user=people.ADMIN,
         channel=people.SUPPORT,
