@@ -53,8 +53,8 @@ class Outcome:
     """The JSON text that the caller reads."""
 
     @classmethod
-    def success(cls, result: Any) -> Self:
-        return cls(Code.OK, encode({"ok": True, "result": result}))
+    def success(cls, result: Any, **beside: Any) -> Self:
+        return cls(Code.OK, encode({"ok": True, "result": result, **beside}))
 
     @classmethod
     def error(cls, code: Code, message: str) -> Self:

@@ -17,6 +17,7 @@ from structlog.testing import capture_logs
 from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.tools.declaration import TOOL_NAME
+from sayso.tools.definition import Accompanied
 from sayso.tools.naming import tool_name
 from support.mcp_servers import filesystem_server_command, git_server_command
 from support.waiting import until
@@ -60,6 +61,7 @@ def test_the_real_filesystem_server_reads_and_writes(load, call, tmp_path):
     call(tools["files_write_file"], path=str(tmp_path / "note.txt"), content="Grüße")
     assert (tmp_path / "note.txt").read_text() == "Grüße"
     assert call(tools["files_read_text_file"], path=str(tmp_path / "note.txt")) == {"content": "Grüße"}
+    assert tools["files_read_text_file"].spec.returns["properties"] == {"content": {"type": "string"}}
     with pytest.raises(ToolError, match="ENOENT"):
         call(tools["files_read_text_file"], path=str(tmp_path / "missing.txt"))
 
@@ -97,7 +99,16 @@ def test_results_are_parsed_where_they_are_data(load, call):
     tools = load(section()).tools()
     echo = tools["crm_echo"]
     assert call(echo, text='{"a": [1]}') == {"a": [1]}
-    assert call(echo, text="ignored", more={"structuredContent": {"b": 2}}) == {"b": 2}
+    assert call(echo, text="Careful.", more={"structuredContent": {"b": 2}}) == Accompanied(
+        {"b": 2}, {"text": "Careful."}
+    )
+    for text, repeated in [
+        ('{"b": 2.0}', {"b": 2}),
+        ("2", {"result": 2}),
+        ("[2]", {"x": "[2]"}),
+        ("a", {"x": ["a"]}),
+    ]:
+        assert call(echo, text=text, more={"structuredContent": repeated}) == repeated
     for text in ("42", "[draft] hello", '{"a": NaN}'):
         assert call(echo, text=text) == text
     assert call(tools["crm_picture"]) == [

@@ -32,4 +32,4 @@ def test_a_restarted_server_that_answers_400_is_reconnected_at_once(load, call):
     with serving(port):
         assert call(tools["maps_shorten"], text="Go \N{ROCKET}") == "Go \ufffd"
     with serving(port):
-        assert call(tools["maps_pin"], at=[1, 2]) == {"at": [1, 2]}
+        assert call(tools["maps_pin"], at=[1, 2]).result == {"at": [1, 2]}

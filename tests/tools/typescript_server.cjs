@@ -19,6 +19,10 @@ function maps() {
   }));
   tool("rename", { name: z.string().regex(/^(?<word>\p{L}+)$/u) }, ({ name }) => say(name));
   tool("shorten", { text: z.string() }, ({ text }) => say(text.slice(0, 4)));
+  tool("draw", { measured: z.boolean().optional() }, ({ measured }) => ({
+    content: [...say("The map:").content, { type: "image", data: "iVBORw0K", mimeType: "image/png" }],
+    ...(measured && { structuredContent: { width: 1 } }),
+  }));
   return server;
 }
 

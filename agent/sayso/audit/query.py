@@ -81,7 +81,7 @@ def _has_words(record: Record, wanted: Filter) -> bool:
     for envelope in (record["result"], record["late_result"]):
         # The envelope's own keys are in every result, so they are no evidence.
         if isinstance(envelope, dict):
-            values += [envelope.get("result"), *envelope.get("error", {}).values()]
+            values += [envelope.get("result"), envelope.get("text"), *envelope.get("error", {}).values()]
     return has_all(wanted.words, values)
 
 

@@ -14,7 +14,7 @@ from sayso.canonical import digest
 from sayso.gate.finish import unknown_outcome
 from sayso.outcomes import Code, Outcome
 from sayso.scrubbing import Scrubber
-from sayso.tools.definition import Context, Invoke, ToolError
+from sayso.tools.definition import Accompanied, Context, Invoke, ToolError
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 MAX_ERROR_CHARACTERS = 2000
@@ -64,8 +64,9 @@ class Attempt:
         self._outcome.set_result(outcome)
 
     def _success(self, result: Any) -> Outcome:
+        result, beside = (result.result, result.beside) if isinstance(result, Accompanied) else (result, {})
         try:
-            outcome = Outcome.success(self._scrubber.data(result))
+            outcome = Outcome.success(self._scrubber.data(result), **self._scrubber.data(beside))
         except (TypeError, ValueError, RecursionError):
             # The tool has run, and that must be recorded whatever it returned.
             outcome = Outcome.success(f"The tool ran. Its result, a {type(result).__name__}, is not JSON.")

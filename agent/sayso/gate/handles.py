@@ -1,6 +1,7 @@
 """Large results stay out of the model's context. It gets a preview and a handle instead."""
 
 import json
+import re
 from typing import Any
 
 from sayso.attachments import stored
@@ -16,6 +17,9 @@ PREVIEW_CHARACTERS = 2000
 KEY = "$handle"
 
 _PREFIX = "result"
+_ENDINGS = {"result": "", "text": "/text", "media": "/media"}
+"""Of the handles of an envelope's fields."""
+_MAY_HOLD_MEDIA = re.compile(r'"type":"(image|audio)"|"blob":"')
 _HOW = f'Too large to show. In a script, load(handle) returns it; as an argument, pass {{"{KEY}": handle}}.'
 
 
@@ -24,34 +28,59 @@ def fits_model(outcome: Outcome) -> bool:
 
 
 def for_model(call_id: CallId, outcome: Outcome) -> str:
-    """The envelope, within the size that the model is given."""
-    if fits_model(outcome):
+    """The envelope, without base64 and within the size that the model is given."""
+    if fits_model(outcome) and not _MAY_HOLD_MEDIA.search(outcome.envelope):
         return outcome.envelope
     envelope = json.loads(outcome.envelope)
+    handles = {
+        field: f"{_PREFIX}.{call_id.path}{ending}" for field, ending in _ENDINGS.items() if field in envelope
+    }
+    envelope |= {field: _without_media(envelope[field], handle) for field, handle in handles.items()}
+    if _fits(envelope):
+        return encode(envelope)
     if edited := envelope.get("edited"):
         edited["changes"] = encode(edited["changes"])[:500]
     if outcome.code != Code.OK:
         error = envelope["error"]
-        while error["message"] and len(encode(envelope).encode()) > MAX_MODEL_BYTES:
+        while error["message"] and not _fits(envelope):
             error["message"] = error["message"][: len(error["message"]) * 9 // 10]
-    elif len((text := encode(envelope["result"])).encode()) > PREVIEW_CHARACTERS:
-        handle = f"{_PREFIX}.{call_id.path}"
-        envelope["result"] = {
-            "handle": handle,
-            "bytes": len(outcome.envelope.encode()),
-            "preview": text[:PREVIEW_CHARACTERS],
-            "note": _HOW,
-        }
+    characters = PREVIEW_CHARACTERS // (len(handles) or 1)
+    for field, handle in handles.items():
+        if len((text := encode(envelope[field])).encode()) > PREVIEW_CHARACTERS:
+            size = len(outcome.envelope.encode())
+            envelope[field] = {"handle": handle, "bytes": size, "preview": text[:characters], "note": _HOW}
     return encode(envelope)
+
+
+def _fits(envelope: dict[str, Any]) -> bool:
+    return len(encode(envelope).encode()) <= MAX_MODEL_BYTES
+
+
+def _without_media(value: Any, handle: str) -> Any:
+    """With a note in place of the bytes of each image, sound or file in MCP's form."""
+    if isinstance(value, list):
+        return [_without_media(item, handle) for item in value]
+    if not isinstance(value, dict):
+        return value
+    field = "data" if value.get("type") in ("image", "audio") else "blob" if "uri" in value else None
+    if field and isinstance(data := value.get(field), str):
+        note = f"{len(data):,} characters of base64, left out. A script gets them with load(handle)."
+        return value | {field: {"handle": handle, "note": note}}
+    return {name: _without_media(item, handle) for name, item in value.items()}
 
 
 def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
     """A handle reaches only its own run's results and files."""
     if handle.startswith(stored.PREFIXES):
         return stored.load(tx, run_id, handle)
-    call = tx.find(Call, run_id + handle.removeprefix(_PREFIX)) if handle.isprintable() else None
+    path, _, field = handle.removeprefix(_PREFIX).partition("/")
+    call = tx.find(Call, run_id + path) if handle.isprintable() else None
     if call and call.run_id == run_id and call.outcome == Code.OK and not call.rehearsal:
-        return Outcome(Code.OK, tx.payload_text(run_id, call.result) or "")
+        envelope = tx.payload_text(run_id, call.result) or ""
+        if not field:
+            return Outcome(Code.OK, envelope)
+        if field in _ENDINGS and (part := json.loads(envelope).get(field)):
+            return Outcome.success(part)
     return Outcome.error(Code.INVALID_ARGUMENTS, f"No result in this run has the handle {handle[:80]!r}.")
 
 

@@ -41,6 +41,14 @@ class Preview:
             raise TypeError('facts is a dict, as in Preview("Deletes 3 rows.", facts={"rows": 3})')
 
 
+@dataclass(frozen=True)
+class Accompanied:
+    """A result, and more fields for its envelope: the `text` and `media` beside structured content."""
+
+    result: Any
+    beside: dict[str, Any]
+
+
 Invoke = Callable[[dict[str, Any], Context], Any]
 """Blocks until the tool has answered. Takes arguments that fit the schema; returns JSON-like data."""
 

@@ -19,6 +19,7 @@ class Listed:
     name: str
     description: str
     schema: Any
+    returns: dict[str, Any] | None
 
 
 async def list_tools(client: Client) -> list[Listed]:
@@ -42,14 +43,14 @@ async def tolerate_odd_tools(message: MCPMessage[Any], call_next: SendNext) -> d
 
 
 def _acceptable(tool: dict[str, Any]) -> dict[str, Any]:
-    schema = tool.get("inputSchema")
+    schema, returns = tool.get("inputSchema"), _mapping(tool.get("outputSchema")) or None
     description = to_data(str(tool.get("description") or tool.get("title") or tool["name"]))
     # From the properties the SDK learns which arguments to repeat in HTTP headers.
     properties = {name: _mapping(part) for name, part in _mapping(_mapping(schema).get("properties")).items()}
     return {
         "name": tool["name"],
         "inputSchema": {"type": "object", "properties": properties},
-        "_meta": {_AS_LISTED: {"description": description, "schema": schema}},
+        "_meta": {_AS_LISTED: {"description": description, "schema": schema, "returns": returns}},
     }
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from mcp import types
 
+from sayso import canonical
 from sayso.config.schema import McpServer
-from sayso.tools.definition import ToolSpec
+from sayso.tools.definition import Accompanied, ToolSpec
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.listing import Listed
 from sayso.tools.naming import tool_name
@@ -29,20 +30,48 @@ def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolS
         schema=endpoint.scrubber.data(listed.schema),
         target=_target(declared, endpoint.directory),
         timeout=declared.timeout,
+        returns=endpoint.scrubber.data(to_data(listed.returns)),
     )
 
 
 def data_of(result: types.CallToolResult) -> Any:
     """Structured content if there is any, else the one piece of content, else a list of the pieces."""
-    if result.structured_content is not None:
-        return to_data(result.structured_content)
-    pieces = [
-        parsed_if_json(piece.text)
-        if isinstance(piece, types.TextContent)
-        else piece.model_dump(mode="json", exclude_none=True)
-        for piece in result.content
-    ]
-    return pieces[0] if len(pieces) == 1 else pieces or None
+    if result.structured_content is None:
+        pieces = [_data_of_piece(piece) for piece in result.content]
+        return pieces[0] if len(pieces) == 1 else pieces or None
+    structured = to_data(result.structured_content)
+    news = _not_repeating(structured, result.content)
+    beside = {
+        "text": "\n".join(piece.text for piece in news if isinstance(piece, types.TextContent)).strip(),
+        "media": [_data_of_piece(piece) for piece in news if not isinstance(piece, types.TextContent)],
+    }
+    beside = {field: value for field, value in beside.items() if value}
+    return Accompanied(structured, beside) if beside else structured
+
+
+def _data_of_piece(piece: types.ContentBlock) -> Any:
+    if isinstance(piece, types.TextContent):
+        return parsed_if_json(piece.text)
+    return piece.model_dump(mode="json", exclude_none=True)
+
+
+def _not_repeating(structured: Any, pieces: list[types.ContentBlock]) -> list[types.ContentBlock]:
+    """Most servers repeat their structured content: whole, without its wrapper, or item by item."""
+    members = list(structured.values()) if isinstance(structured, dict) else [structured]
+    items = [item for member in members if isinstance(member, list) for item in member]
+    known = set(map(canonical.fingerprint, [structured, *members, *items]))
+    known.update(
+        canonical.fingerprint(json.dumps(each))
+        for each in [*members, *items]
+        if isinstance(each, int | float)
+    )
+
+    def forms(piece: types.ContentBlock) -> list[Any]:
+        if isinstance(piece, types.TextContent):
+            return [piece.text, parsed_if_json(piece.text)]
+        return [piece.model_dump(mode="json", exclude_none=True, by_alias=True)]
+
+    return [piece for piece in pieces if known.isdisjoint(map(canonical.fingerprint, forms(piece)))]
 
 
 def error_of(result: types.CallToolResult) -> str:
