@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -71,6 +72,13 @@ def test_a_real_client_makes_a_read_an_approved_write_and_a_declined_one(team, a
         assert write("yuri", team.decline)["error"]["code"] == "declined"
         assert "Nothing was done again" in call(*email("xena"))["content"][1]["text"]
     assert office.emailed == ["xena"]
+
+
+def test_the_manuals_client_works(api, start):
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    environ = {"SAYSO_TOKEN": start().secret, "SAYSO_URL": api.url, "PYTHONPATH": openai_agents_folder()}
+    assert "'send_email'" in subprocess.check_output([sys.executable, "-c", example], env=environ, text=True)
 
 
 def test_the_default_hold_ends_before_the_least_patient_client_gives_up():

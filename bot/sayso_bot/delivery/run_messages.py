@@ -72,6 +72,8 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
 
 
 def _who_asked(run: Run) -> Block:
+    if run.token:
+        return line("A program asked, for ", mention(run.requester), ":")
     if not (run.schedule and run.slot):
         return line(mention(run.requester), " started a playbook:" if run.source else " asked:")
     due: list[blocks.Inline] = [
