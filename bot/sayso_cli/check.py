@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len, set_cell_size
 
 from sayso.config import Settings
-from sayso.service import ToolSpec, count
+from sayso.service import ToolSpec, count, encode
 from sayso.service.setup import (
     JUDGED_OWN_TOOLS,
     CompiledRule,
@@ -14,6 +14,7 @@ from sayso.service.setup import (
     describe_approvers,
     describe_budget,
     reachable,
+    shapes,
     take_inventory,
 )
 from sayso_cli.startup import configured
@@ -49,6 +50,7 @@ def run(*, strict: bool) -> int:
     policy, errors, warnings = report.policy, report.errors, report.warnings
     ruled = [tool for tool in JUDGED_OWN_TOOLS if any(rule.covers(tool) for rule in policy.rules)]
     _print_table(policy, [*report.tools, *ruled])
+    _print_results(report.tools)
     report.print_findings()
     totals: dict[str, Sized] = {
         "tool": report.tools,
@@ -75,6 +77,18 @@ def _print_table(policy: Policy, tools: list[ToolSpec]) -> None:
     for row in rows:
         print("  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)).rstrip())
     print()
+
+
+def _print_results(tools: list[ToolSpec]) -> None:
+    known = {tool.name: shapes.declared(tool) for tool in tools}
+    vague = [name for name, shape in known.items() if shapes.is_vague(shape)]
+    lines = [f"  {name}: {encode(shape)}" for name, shape in known.items() if name not in vague]
+    if vague:
+        lines.append(
+            f"  {', '.join(vague)}: no keys are declared, so it is told those that earlier results share"
+        )
+    if lines:
+        print("What the model is told of each tool's result:", *lines, "", sep="\n")
 
 
 def _describe(rule: CompiledRule) -> str:

@@ -39,6 +39,7 @@ def test_each_tool_is_listed_with_its_policy_and_no_service_or_key_is_needed(fol
         "rules[3] needs approval by 1 of U0ANN, U0BOB in C0APPROVALS",
         "send_email write default needs approval by 1 of U0ANN, U0BOB in C0APPROVALS",
     ]
+    assert "What the model is told of each tool's result:\n  " in result.out
     assert not (folder.path / "new").exists()
     assert not folder.model.requests
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sayso.canonical import encode
+from sayso.gate import result_shapes
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
@@ -27,7 +28,8 @@ def activate(gate: Gate, cleared: Cleared) -> Outcome:
             described[name[:100]] = {"error": toolbox.no_such_tool(name[:100]).reason}
     active: set[str] = set()
     for tool in wanted:
-        definition = {"description": tool.description, "scope": tool.scope, "parameters": tool.schema}
+        description = result_shapes.described(tool, toolbox.offer.results.get(tool.name))
+        definition = {"description": description, "scope": tool.scope, "parameters": tool.schema}
         # Past the limit the model would get a handle, and none of the definitions that it asked for.
         if not active or fits_model(Outcome.success(described | {tool.name: definition})):
             described[tool.name] = definition

@@ -10,6 +10,7 @@ from sayso.agent.prompt import brief, opening_turns
 from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.gate import plans
 from sayso.gate.gate import Change
+from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
@@ -172,12 +173,14 @@ class _Agent:
         core = self._runtime.core
         with self._lease.db.read() as tx:
             earlier = follow_ups.earlier_runs(tx, core.people(tx), self._run)
+        with self._lease.db.read() as tx:
+            results = result_shapes(tx, tools)
         with self._lease.ledger() as ledger:
             self._run = run = ledger.run
             policy, people = core.in_force.read(ledger.tx), core.people(ledger.tx)
             instructions = core.scrubber.text(policy.config.instructions_for(run.origin_channel))
             self._prompt, offer = brief(
-                policy, people, run.requester, tools, scripts=scripts, instructions=instructions
+                policy, people, run.requester, tools, results, scripts=scripts, instructions=instructions
             )
             with ledger.changing(run, EventKind.RUN_BRIEFED):
                 run.briefing = snapshots.keep(ledger.tx, "briefing", {"prompt": self._prompt.model_dump()})

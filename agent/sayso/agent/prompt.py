@@ -7,6 +7,7 @@ from sayso.agent import follow_ups
 from sayso.attachments import stored
 from sayso.canonical import encode
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, USE_TOOL
+from sayso.gate.result_shapes import described
 from sayso.gate.toolbox import Offer
 from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import Prompt, ToolDefinition, Turn, UserText
@@ -14,6 +15,7 @@ from sayso.models.schemas import has_ref_cycle
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.tools.definition import ToolSpec
+from sayso.tools.shapes import Shape
 
 _SYSTEM = """\
 You are Sayso, an agent that does tasks for a team, from Slack, on their real systems.
@@ -32,8 +34,9 @@ the arguments, and their version stands.
 _SCRIPTS = """
 
 Use run_script when a task loops over items, chains three or more calls, or filters or totals a lot of \
-data. It saves steps, and the approvers get one card for a whole loop. A script may make {calls} calls. For \
-one or two calls, or to see what a tool returns before you write code for it, call the tool directly."""
+data. It saves steps, and the approvers get one card for the whole task. A script may make {calls} calls. \
+A tool's description ends with the shape of its result, where that is known, so you need not look first. For \
+one or two calls, call the tool directly."""
 
 _ON_DEMAND = """
 
@@ -49,7 +52,14 @@ approval.
 
 
 def brief(
-    policy: Policy, people: People, requester: str, tools: list[ToolSpec], *, scripts: bool, instructions: str
+    policy: Policy,
+    people: People,
+    requester: str,
+    tools: list[ToolSpec],
+    results: dict[str, Shape],
+    *,
+    scripts: bool,
+    instructions: str,
 ) -> tuple[Prompt, Offer]:
     """It holds no names or clocks, so that people with the same tools share one cached prompt."""
 
@@ -77,11 +87,16 @@ def brief(
         system += _INSTRUCTIONS.format(text=instructions)
     definitions = [
         ToolDefinition(
-            name=tool.name, description=tool.description, parameters=tool.schema, hosted=tool.name in hosted
+            name=tool.name,
+            description=described(tool, results.get(tool.name)),
+            parameters=tool.schema,
+            hosted=tool.name in hosted,
         )
         for tool in defined
     ]
-    offer = Offer(names=tuple(map(_name, tools + own)), on_demand=on_demand, hosted=tuple(hosted))
+    offer = Offer(
+        names=tuple(map(_name, tools + own)), on_demand=on_demand, hosted=tuple(hosted), results=results
+    )
     return Prompt(system=system, tools=tuple(definitions)), offer
 
 

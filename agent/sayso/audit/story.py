@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso import references
 from sayso.audit import display
 from sayso.audit.display import Zone, count, readable
 from sayso.audit.records import decoded
@@ -146,6 +147,9 @@ class Story:
                 entry.lines.append(Passage("Script", source))
             case arguments:
                 entry.lines.append(Passage("Arguments", readable(arguments)))
+        first = next((each for each in self._proposals if each.lineage == call.lineage), None)
+        if first and first.templated:
+            entry.lines.append(self._as_shown("Shown beforehand as", first))
         entry.lines += self._approval(call.lineage)
         if call.executed_arguments and self._value(call.executed_arguments) != self._last_shown(call):
             entry.lines.append(self._passage("Arguments as executed", call.executed_arguments))
@@ -162,12 +166,16 @@ class Story:
         versions = [each.arguments for each in self._proposals if each.lineage == call.lineage]
         return self._value(versions[-1] if len(set(versions)) > 1 else call.arguments)
 
+    def _as_shown(self, label: str, proposal: Proposal) -> Passage:
+        text = readable(self._value(proposal.arguments))
+        return Passage(label, references.readable(text) if proposal.templated else text)
+
     def _listed(self, lineage: str) -> Iterator[Entry]:
         if versions := [each for each in self._proposals if each.lineage == lineage]:
             first, state = versions[0], versions[-1].state
             fate = "listed, not yet made" if state in UNUSED else "listed, never made"
             entry = Entry(first.created_at, f"{first.tool} ({fate})", depth=2)
-            entry.lines = [f"Request for approval: {state}", self._passage("Arguments", first.arguments)]
+            entry.lines = [f"Request for approval: {state}", self._as_shown("Arguments", first)]
             entry.lines += self._approval(lineage)
             yield entry
 
@@ -175,7 +183,7 @@ class Story:
         shown = None
         for proposal in (each for each in self._proposals if each.lineage == lineage):
             if shown and proposal.arguments != shown:
-                yield self._passage("Arguments after the edit", proposal.arguments)
+                yield self._as_shown("Arguments after the edit", proposal)
             elif proposal.asked_again:
                 yield f"Asked again: {self._value(proposal.asked_again)}"
             shown = proposal.arguments

@@ -6,6 +6,7 @@ from sayso.canonical import encode
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
@@ -57,7 +58,9 @@ def _offer(runtime: Runtime, ledger: Ledger) -> Offer:
     """Every tool that there was when the run began. The rules decide each call."""
     if (run := ledger.run).offer:
         return Offer.model_validate(snapshots.load(ledger.tx, run.offer))
-    offer = Offer(names=(RUN_SCRIPT.name, *runtime.registry.tools()))
+    tools = runtime.registry.tools()
+    results = result_shapes(ledger.tx, (tool.spec for tool in tools.values()))
+    offer = Offer(names=(RUN_SCRIPT.name, *tools), results=results)
     with ledger.changing(run, EventKind.RUN_BRIEFED):
         run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
     return offer

@@ -63,6 +63,6 @@ def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
     nobody = People(config, lambda _: None, lambda _: None)
     policy = Policy(config.model_copy(update={"rules": rules}))
     longest = max(map(config.instructions_for, ["", *config.channels]), key=len)
-    return brief(policy, nobody, "", tools, scripts=True, instructions=scrubber_for(settings).text(longest))[
-        0
-    ]
+    return brief(
+        policy, nobody, "", tools, {}, scripts=True, instructions=scrubber_for(settings).text(longest)
+    )[0]

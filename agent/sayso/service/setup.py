@@ -9,6 +9,7 @@ from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.playbooks.lint import lint_playbooks
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
+from sayso.tools import shapes
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
 
@@ -21,6 +22,7 @@ __all__ = [
     "describe_approvers",
     "describe_budget",
     "reachable",
+    "shapes",
     "take_inventory",
 ]
 

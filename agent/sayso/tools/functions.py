@@ -42,6 +42,7 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
         timeout=declared.timeout,
         idempotent=declared.idempotent,
         direct_only=declared.direct_only,
+        returns=signature.result_schema(),
     )
 
     defaults = signature.defaults(spec)
@@ -78,6 +79,7 @@ class _Signature:
     def __init__(self, function: Function) -> None:
         self._function = function
         self._name = getattr(function, "__name__", repr(function))
+        self._namespace = getattr(inspect.unwrap(function), "__globals__", {})
         parameters = dict(inspect.signature(function).parameters)
         self._takes_context = parameters.pop(_CONTEXT, None) is not None
         self._parameters = parameters
@@ -95,9 +97,8 @@ class _Signature:
             name: Any if each.annotation is Parameter.empty else each.annotation
             for name, each in self._parameters.items()
         }
-        namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
         with self._reading_annotations():
-            twin.__annotations__ = hints = typing.get_type_hints(twin, namespace, include_extras=True)
+            twin.__annotations__ = hints = typing.get_type_hints(twin, self._namespace, include_extras=True)
         keywords = []
         for name, each in self._parameters.items():
             if each.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
@@ -127,6 +128,18 @@ class _Signature:
                 raise TypeError(f"{self._name}: annotate {name}, as in `{name}: str`, or pass schema=")
         with self._reading_annotations():
             return self._adapter.json_schema(schema_generator=_ClosedSchema)
+
+    def result_schema(self) -> dict[str, Any] | None:
+        """It only informs the model, so a return annotation that cannot be read is no error."""
+
+        def twin() -> None: ...
+
+        twin.__annotations__ = {"return": inspect.signature(self._function).return_annotation}
+        try:
+            adapter = TypeAdapter(typing.get_type_hints(twin, self._namespace)["return"])
+            return adapter.json_schema(mode="serialization", by_alias=False)
+        except Exception:
+            return None
 
     def cannot_take(self, arguments: dict[str, Any]) -> list[str]:
         return sorted(arguments.keys() - self.wanted(arguments).keys())

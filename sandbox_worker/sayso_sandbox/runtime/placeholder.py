@@ -18,7 +18,7 @@ from sayso_sandbox.runtime import guessing
 _BINARY = "sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _UNARY = "neg pos abs invert round trunc floor ceil"
 _OPERATORS = [*_BINARY.split(), *(f"r{name}" for name in _BINARY.split()), *_UNARY.split()]
-_KINDS: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
+_KINDS: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict}
 _UNKNOWN: Any = object()
 
 
@@ -142,9 +142,9 @@ class Placeholder(str):
         return not self == other
 
     def __contains__(self, part: object) -> bool:
-        if (known := self.origin.keys()) is not None:
-            return part in known
-        return not (isinstance(part, str) and guessing.means_trouble(part))
+        if isinstance(part, str) and guessing.means_trouble(part):
+            return isinstance(self.origin.example, dict) and part in self.origin.example
+        return (known := self.origin.keys()) is None or part in known
 
     def _exceeds(self, other: object) -> bool:
         return bool(self) if other in (0, 1) else guessing.guess(True)

@@ -1,0 +1,65 @@
+"""What a run is told to expect from each tool, so that it can chain calls without looking first."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import sqlalchemy as sa
+from pydantic_core import from_json
+
+from sayso.canonical import encode
+from sayso.outcomes import Code
+from sayso.store.tables import calls, payloads
+from sayso.store.transaction import Transaction
+from sayso.tools import shapes
+from sayso.tools.definition import ToolSpec
+from sayso.tools.shapes import Shape
+
+RESULTS_READ = 8
+CHARACTERS_READ = 8000
+
+_LATEST = (
+    sa.select(calls.c.run_id, calls.c.result, calls.c.outcome)
+    .where(calls.c.tool == sa.bindparam("tool"))
+    .order_by(calls.c.requested_at.desc())
+    .limit(RESULTS_READ * 10)
+    .subquery()
+)
+_RESULTS = (
+    sa.select(sa.func.substr(payloads.c.body, 1, CHARACTERS_READ))
+    .join_from(
+        _LATEST, payloads, (payloads.c.chain == _LATEST.c.run_id) & (payloads.c.digest == _LATEST.c.result)
+    )
+    .where(_LATEST.c.outcome == Code.OK)
+    .limit(RESULTS_READ)
+)
+
+
+def result_shapes(tx: Transaction, tools: Iterable[ToolSpec]) -> dict[str, Shape]:
+    """By tool, where anything useful is known."""
+    known = {}
+    for tool in tools:
+        shape = shapes.declared(tool)
+        if shapes.is_vague(shape):
+            shape = _seen(tx, tool)
+        if not shapes.is_vague(shape):
+            known[tool.name] = shape
+    return known
+
+
+def _seen(tx: Transaction, tool: ToolSpec) -> Shape:
+    starts = tx.execute(_RESULTS, {"tool": tool.name}).scalars()
+    results = []
+    for start in dict.fromkeys(starts):
+        with suppress(ValueError):  # This parser refuses a lone surrogate.
+            results.append(from_json(start, allow_partial=True).get("result"))
+    # One result cannot show which of its keys are data, and an empty one shows nothing.
+    telling = [each for each in results if each]
+    return shapes.shared_by(telling) if len(telling) > 1 else shapes.ANY
+
+
+def described(tool: ToolSpec, shape: Shape | None) -> str:
+    """The tool's description, as the model reads it."""
+    if shape is None:
+        return tool.description
+    lead = "Earlier results had" if shapes.is_vague(shapes.declared(tool)) else "Its result is"
+    return f"{tool.description}\n{lead}: {encode(shape)}"
