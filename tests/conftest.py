@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+import structlog
 
 from support.model_server import ModelServer, Say, playing
 from support.quick import is_quick
@@ -16,6 +17,9 @@ def pytest_addoption(parser):
 def pytest_configure():
     # At Python's default, a tenth of the time goes on searching the SDKs' many classes for garbage.
     gc.set_threshold(50_000)
+    # Left alone, it draws each logged traceback with its local variables, which is slow and hard to read.
+    plain = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(processors=[*structlog.get_config()["processors"][:-1], plain])
 
 
 def pytest_collection_modifyitems(config, items):

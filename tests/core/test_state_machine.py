@@ -48,6 +48,7 @@ lines = st.builds(
     st.sampled_from(["refund", "send"]),
     st.sampled_from([5, 6, LARGE]),
     st.sampled_from([None, True, False]),
+    st.sampled_from([False, False, True]),
 )
 fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks"])
 approvers = st.sampled_from(APPROVERS)
@@ -86,6 +87,11 @@ class Machine(RuleBasedStateMachine):
     def decline(self, which, stale, user):
         if card := self.card(which, stale=stale):
             self.driver.click(card, user, approve=False)
+
+    @rule(which=picks, stale=st.booleans(), user=approvers, how=st.sampled_from(["once", "always"]))
+    def carry_on(self, which, stale, user, how):
+        if card := self.card(which, stale=stale):
+            self.driver.click(card, user, carry_on=how)
 
     @rule(which=picks, call=picks, user=approvers, ticked=st.sampled_from([False, False, True]))
     def tick(self, which, call, user, ticked):
@@ -243,6 +249,13 @@ def untick_the_first_write_after_a_vote(driver):
     driver.click(driver.card, BOB, untick=[1])
 
 
+def carry_on_without_having_read(driver):
+    driver.approve_in_full(driver.card)
+    driver.work("fails")
+    driver.work()
+    driver.click(driver.card, DAN, carry_on="always")
+
+
 def ignoring_ages(by_the_votes):
     return lambda *given: by_the_votes(*given[:-1], dict.fromkeys(given[-1], 0))
 
@@ -252,6 +265,10 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    carry_on_without_having_read: (
+        "carried on with what they had not read",
+        (voting._Ballot, "_carried_on", lambda *_: []),
+    ),
     untick_close_and_approve_all: (
         "an unticked call was approved",
         (voting, "draft_of", lambda tx, run_id, user: Draft(run_id=run_id, user=user)),
@@ -310,6 +327,17 @@ def test_a_failed_edit_brings_back_no_vote_from_before_an_earlier_call_changed(i
     restored = driver.card.items[1]
     assert (restored.status, restored.arguments["amount"]) == (Status.WAITING, 5)
     assert not restored.tallies[0].approvals
+
+
+def test_the_oracle_fills_references_for_itself(installation):
+    driver = Driver(installation, Policy(ONE), [Line("send"), Line("send", chained=True)])
+    assert driver.click(driver.card, ANN).approved == [1, 2]
+    driver.work_until_idle()
+    first, second = driver.oracle.deliveries
+    assert second.arguments["note"] == first.made
+    driver.oracle.batches.pop()  # The second pass, which made nothing.
+    with pytest.raises(AssertionError, match="values that its approvers were not shown"):
+        driver.oracle.judge(replace(second, key="other", arguments=second.arguments | {"note": "other"}))
 
 
 def test_a_failed_edit_alone_costs_no_vote(installation):

@@ -5,6 +5,7 @@ import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 
+from sayso import references
 from sayso.approvals import sweeps
 from sayso.approvals.views import Status
 from sayso.gate import plans
@@ -24,8 +25,9 @@ from sayso.store.ids import CallId
 from sayso.store.states import RunState
 from sayso.store.tables import Card, Person, Run
 from sayso.worker import claiming
+from sayso_sandbox.protocol import COMPUTED, reference_marker
 from support.simulation.installation import TYPO
-from support.simulation.oracle import Batch, Oracle, identity
+from support.simulation.oracle import Batch, Oracle
 from support.team import ADMIN, ANN, BOB, CAT, DAN
 
 APPROVERS = (ANN, BOB, DAN)
@@ -44,6 +46,8 @@ class Line:
     amount: int = 5
     cascade: bool | None = None
     """None leaves it to the tool's default."""
+    chained: bool = False
+    """It passes on the id that the line before it made, and is left out if that made none."""
 
 
 class Driver:
@@ -85,7 +89,7 @@ class Driver:
 
     # People
 
-    def click(self, card, user, *, approve=True, untick=()):
+    def click(self, card, user, *, approve=True, untick=(), carry_on=None):
         """`card` is as the person sees it, which may be out of date."""
         self.site.now += 1
         untick = {item.proposal.position for item in card.waiting} & set(untick)
@@ -95,13 +99,14 @@ class Driver:
             for item in card.items
             if not approve or item.proposal.position in untick or item.proposal.lineage in drafted
         }
-        receipt = self.bot.decide(Click(card.ticket, user, approve, unticked=untick))
+        unwanted = card.with_referencing(unwanted)
+        receipt = self.bot.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
         self._look()
         if isinstance(receipt, Counted):
-            self._take_receipt(receipt, user, card, unwanted)
+            self._take_receipt(receipt, user, card, unwanted, carry_on)
         return receipt
 
-    def _take_receipt(self, receipt, user, card, unwanted):
+    def _take_receipt(self, receipt, user, card, unwanted, carry_on):
         shown, now = _by_number(card.items), _by_number(self.cards[card.card.id].items)
         waiting = set(_by_number(card.waiting))
         assert set(receipt.approved) <= waiting, "a click approved what it did not offer"
@@ -113,10 +118,17 @@ class Driver:
             # A click that declines an earlier call is itself a cause for asking again.
             same_cause = receipt.declined or shown[number].asked_again == now[number].asked_again
             assert same_cause, "an old button approved what was asked again"
-            self.oracle.approved(user, shown[number].arguments, shown[number].preview, self.site.now)
+            vote = (user, _as_read(card, shown[number].arguments), shown[number].preview, self.site.now)
+            if carry_on:
+                holds = [
+                    each.hold for each in card.holds if each.ticket == card.ticket and carry_on == "always"
+                ]
+                self.oracle.carried_on(*vote, {tool for hold in holds for tool in hold.tools})
+            else:
+                self.oracle.approved(*vote)
         for number in receipt.declined:
             assert now[number].status == Status.DECLINED, "a receipt says declined, and the card does not"
-            self.oracle.declined.add(identity(shown[number].arguments))
+            self.oracle.batch.declined.append(_as_read(card, shown[number].arguments))
         for number, refused in receipt.missed.items():
             too_late = refused.code == Cause.TOO_LATE
             assert not (too_late and now[number].status == Status.WAITING), (
@@ -141,7 +153,8 @@ class Driver:
             after.pop("ref", None)
         refused = self.bot.edit(item.proposal.id, user, json.dumps(after))
         if not refused and (item.proposal.tool, amount) != ("refund", TYPO):
-            self.oracle.edited(item.arguments, after)
+            card = self.cards[item.proposal.card_id]
+            self.oracle.edited(_as_read(card, item.arguments), _as_read(card, after))
         self._look()
         return refused
 
@@ -187,7 +200,9 @@ class Driver:
         if self._lease or self._claim():
             if self._line > len(self.script):
                 self._end_pass()
-            elif fate == "skips" and not self._journal.get(self._request(self._line)):
+            elif not self._request(self._line, self._ids):
+                self._line += 1
+            elif fate == "skips" and not self._journal.get(self._request(self._line, self._ids)):
                 self._leave_line(succeeded=False)
             else:
                 self._present(fate)
@@ -220,7 +235,7 @@ class Driver:
         return self._lease
 
     def _present(self, fate):
-        request = self._request(self._line)
+        request = self._request(self._line, self._ids)
         passed = self._gate.present(request, self._journal, self._rehearse)
         if isinstance(passed, Pending):
             claiming.release(self._lease)
@@ -232,7 +247,9 @@ class Driver:
             self._answered.append((request, passed))
             if passed.code in (Code.TOOL_FAILED, Code.OUTCOME_UNKNOWN):
                 self.oracle.batch.doomed[self._line] = self.site.now
-            self._leave_line(succeeded=passed.code == Code.OK)
+            if passed.code == Code.OK:
+                self._ids[self._line] = json.loads(passed.envelope)["result"]["id"]
+            self._leave_line(succeeded=passed.code == Code.OK, in_doubt=passed.code == Code.OUTCOME_UNKNOWN)
 
     def _execute(self, cleared, fate):
         """None if the worker did not live to record the outcome."""
@@ -249,23 +266,35 @@ class Driver:
         return outcome
 
     def _rehearse(self, rehearsal):
-        for ahead, line in enumerate(range(self._line + 1, len(self.script) + 1), 1):
-            answer = rehearsal.consider(self._request(line, ahead))
+        ids, ahead = dict(self._ids), 0
+        for line in range(self._line, len(self.script) + 1):
+            if not (request := self._request(line, ids, ahead)):
+                continue
+            answer, ahead = rehearsal.consider(request), ahead + 1
             if isinstance(answer, Ended):
                 return
             if isinstance(answer, Outcome):
                 self.oracle.batch.doomed.setdefault(line, self.site.now)
+            else:
+                ids[line] = (
+                    reference_marker(request.position, ("id",), False) if answer.referable else COMPUTED
+                )
 
-    def _request(self, line, ahead=0):
+    def _request(self, line, ids, ahead=0):
+        """None if the script leaves the line out."""
         call, position = self.script[line - 1], len(self._answered) + ahead + 1
+        if (note := ids.get(line - 1) if call.chained and line > 1 else "") is None:
+            return None
         options = {} if call.cascade is None else {"cascade": call.cascade}
-        arguments = json.dumps({"line": line, "amount": call.amount, "options": options})
+        arguments = json.dumps({"line": line, "amount": call.amount, "options": options, "note": note})
         batch = self._batch
         return Request(
             batch.child(position), batch, self._pass, position, call.tool, arguments, "script", batch
         )
 
-    def _leave_line(self, *, succeeded):
+    def _leave_line(self, *, succeeded, in_doubt=False):
+        if not in_doubt:
+            self.oracle.batch.tools[self._line] = self.script[self._line - 1].tool
         if not succeeded:
             self.oracle.batch.setbacks[self._line] = self.oracle.batch.doomed.get(self._line, self.site.now)
         self._line += 1
@@ -284,7 +313,9 @@ class Driver:
         self._pass += 1
         self._batch = CallId(self.run_id).child(self._pass)
         self._line, self._answered, self._journal = 1, [], Journal(self.site.db, self.run_id)
-        self.oracle.batch = Batch()
+        self._ids = {}
+        """By line, what the script has been given."""
+        self.oracle.batches.append(Batch())
 
     # What is on show
 
@@ -335,6 +366,13 @@ class Driver:
 
 def _by_number(items):
     return {item.proposal.position: item for item in items}
+
+
+def _as_read(card, arguments):
+    """With a reference as the line of the call that the card says it is from."""
+    lines = {each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items}
+    lines |= {each.key: each.arguments["line"] for each in card.sources}
+    return references.substitute(arguments, lambda reference: f"‹{lines[reference.source]}›")
 
 
 def _lines(card):

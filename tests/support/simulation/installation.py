@@ -72,20 +72,22 @@ class Installation:
         def write(ctx, said, options, **arguments):
             fate, self.fate = self.fate, "ok"
             arguments["options"] = options.model_dump()
+            made = f"id-{next(self._refs)}"
             self.received.append(
-                Delivery(arguments, said, ctx.idempotency_key, idempotent, fate != "fails", self.now)
+                Delivery(arguments, said, ctx.idempotency_key, idempotent, fate != "fails", self.now, made)
             )
             if fate != "ok":
                 raise ToolError("Nothing was changed.") if fate == "fails" else ConnectionError("Cut off.")
+            return {"id": made}
 
         @tool(scope="write", idempotent=idempotent, preview=dry_run)
-        def refund(ctx: Context, line: int, amount: int, options: Options):
+        def refund(ctx: Context, line: int, amount: int, options: Options, note: str):
             """A write with a dry run."""
-            write(ctx, dry_run(line, amount, options), options, line=line, amount=amount)
+            return write(ctx, dry_run(line, amount, options), options, line=line, amount=amount, note=note)
 
         @tool(scope="write", idempotent=idempotent)
-        def send(ctx: Context, line: int, amount: int, options: Options, ref: made_up):
+        def send(ctx: Context, line: int, amount: int, options: Options, note: str, ref: made_up):
             """A write with a default that is different every time."""
-            write(ctx, None, options, line=line, amount=amount, ref=ref)
+            return write(ctx, None, options, line=line, amount=amount, note=note, ref=ref)
 
         return refund, send

@@ -59,6 +59,8 @@ class Approval:
     dry_run: str | None
     """These two are as the person saw them."""
     at: float
+    despite: frozenset
+    """The tools whose failures they chose to carry on past."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,13 @@ class Delivery:
     idempotent: bool
     changed_something: bool
     at: float
+    made: str
+    """The id in its result."""
 
 
 def identity(arguments):
     """What makes two calls the same call. `line` is a call's place in the script, and `ref` is made up."""
-    return arguments["line"], arguments["amount"], arguments["options"].get("cascade")
+    return arguments["line"], arguments["amount"], arguments["options"].get("cascade"), arguments["note"]
 
 
 @dataclass
@@ -84,28 +88,49 @@ class Batch:
     """What is known of one pass through the script."""
 
     approvals: list[Approval] = field(default_factory=list)
-    edited_away: set = field(default_factory=set)
+    declined: list[dict] = field(default_factory=list)
+    edited_away: list[dict] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
     doomed: dict[int, float] = field(default_factory=dict)
     """By line, since when approvers could know that it would not run."""
     setbacks: dict[int, float] = field(default_factory=dict)
     """The same, for the lines that the script has left behind without success."""
+    tools: dict[int, str] = field(default_factory=dict)
+    """Of those lines, unless the outcome is in doubt."""
+
+    def filled(self, shown):
+        """A card's "‹2›" stands for the id that line 2 last made."""
+        made = {f"‹{each.arguments['line']}›": each.made for each in self.deliveries}
+        return shown | {"note": made.get(shown["note"], shown["note"])}
+
+    def has(self, shown, delivery):
+        return any(identity(self.filled(each)) == identity(delivery.arguments) for each in shown)
 
 
 class Oracle:
     def __init__(self, policy):
         self.policy = policy
         self.deactivated = set()
-        self.declined = set()
         self.deliveries = []
-        self.batch = Batch()
+        self.batches = []
+
+    @property
+    def batch(self):
+        return self.batches[-1]
 
     def approved(self, user, arguments, dry_run, at):
-        self.batch.approvals.append(Approval(user, arguments, dry_run, at))
+        self.batch.approvals.append(Approval(user, arguments, dry_run, at, frozenset()))
+
+    def carried_on(self, user, arguments, dry_run, at, despite):
+        """The message that they answered shows no calls."""
+        read = [each for each in self.batch.approvals if (each.user, each.arguments) == (user, arguments)]
+        assert any(each.dry_run == dry_run for each in read), "someone carried on with what they had not read"
+        despite = frozenset(despite).union(*(each.despite for each in read))
+        self.batch.approvals.append(Approval(user, arguments, dry_run, at, despite))
 
     def edited(self, before, after):
-        self.batch.edited_away.add(identity(before))
-        self.batch.edited_away.discard(identity(after))
+        gone = [*self.batch.edited_away, before]
+        self.batch.edited_away = [each for each in gone if identity(each) != identity(after)]
 
     def judge(self, delivery):
         """Call this before anything else has changed."""
@@ -117,8 +142,8 @@ class Oracle:
         self.batch.deliveries.append(delivery)
 
     def check_not_turned_down(self, delivery):
-        assert identity(delivery.arguments) not in self.declined, "a declined call ran"
-        assert identity(delivery.arguments) not in self.batch.edited_away, "a call ran without its edit"
+        assert not any(each.has(each.declined, delivery) for each in self.batches), "a declined call ran"
+        assert not self.batch.has(self.batch.edited_away, delivery), "a call ran without its edit"
 
     def check_runs_once(self, delivery):
         for earlier in self.deliveries:
@@ -138,13 +163,15 @@ class Oracle:
             each for each in self.batch.approvals if each.user in able and each.arguments["line"] == line
         ]
         require(votes, "without the votes that the policy in force asks for")
-        votes = [each for each in votes if each.arguments == delivery.arguments]
+        votes = [each for each in votes if self.batch.filled(each.arguments) == delivery.arguments]
         require(votes, "with values that its approvers were not shown")
         votes = [each for each in votes if retry or each.dry_run == delivery.dry_run]
         require(votes, "with another dry run than its approvers were shown")
         votes = [each for each in votes if delivery.at - each.at <= need.expires]
         require(votes, "on an approval that was too old")
-        last_setback = max((at for each, at in self.batch.setbacks.items() if each < line), default=0)
-        require(
-            [each for each in votes if each.at >= last_setback], "unconfirmed after an earlier write did not"
-        )
+        for earlier, at in self.batch.setbacks.items():
+            if earlier < line:
+                votes = [
+                    each for each in votes if each.at >= at or self.batch.tools.get(earlier) in each.despite
+                ]
+        require(votes, "unconfirmed after an earlier write did not")
