@@ -3,13 +3,16 @@
 import base64
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import quote, quote_plus, unquote
 
 SHORTEST_SECRET = 8
 """Anything shorter turns up in ordinary text, which scrubbing would ruin."""
 
+_ISSUED_KEPT = 12
+"""For each owner. Older tokens have long been replaced."""
 _SECRET_NAME = re.compile(
     r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?\d*(_|$)|(^|_)(PASS|PAT|AUTH)(_|$)|_PWD$"
     r"|WEBHOOK(_URL)?$"
@@ -23,6 +26,10 @@ _CUT_BY_PYDANTIC = re.compile(r"(?<=input_value=).{,17}(.{8})\.\.\.(.{8}).{,16}(
 
 class Scrubber:
     """Replaces each secret, in any of its usual encodings, with `[secret NAME]`."""
+
+    _adding = threading.Lock()
+    _issued_to: ClassVar[dict[str, list[str]]] = {}
+    _of_issued: ClassVar["Scrubber | None"] = None
 
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """Takes (name, value) pairs. Of two names for one value, the first is shown."""
@@ -48,7 +55,19 @@ class Scrubber:
             secrets += [(name, password) for password in _passwords_in(value)]
         return cls(secrets)
 
+    @classmethod
+    def add_issued(cls, owner: str, values: Iterable[str]) -> None:
+        """Secrets that came after the process started, such as OAuth tokens. All scrubbers hide them."""
+        with cls._adding:
+            known, latest = cls._issued_to.get(owner, []), list(values)
+            if not set(latest) <= set(known):
+                cls._issued_to[owner] = list(dict.fromkeys(latest + known))[:_ISSUED_KEPT]
+                cls._of_issued = cls((name, each) for name, kept in cls._issued_to.items() for each in kept)
+
     def text(self, text: str) -> str:
+        return self._replace(self._of_issued._replace(text) if self._of_issued else text)
+
+    def _replace(self, text: str) -> str:
         if len(text) < self._shortest:
             return text
         if "input_value=" in text:
@@ -66,7 +85,7 @@ class Scrubber:
 
     def data(self, value: Any) -> Any:
         """JSON-like data with its strings and keys scrubbed. The original is not changed."""
-        if not self._forms:
+        if not self._forms and not self._of_issued:
             return value
         if isinstance(value, str):
             return self.text(value)

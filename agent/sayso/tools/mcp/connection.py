@@ -38,6 +38,7 @@ class Endpoint:
     environ: dict[str, str] = field(repr=False)
     headers: dict[str, str] = field(repr=False)
     scrubber: Scrubber
+    auth: httpx2.Auth | None
 
 
 class Connection:
@@ -109,7 +110,9 @@ class Connection:
         hooks = {"response": [self._note_status, _notice_lost_session]}
         # Every request has a deadline of its own, so the client sets none.
         async with (
-            httpx2.AsyncClient(headers=self._endpoint.headers, timeout=None, event_hooks=hooks) as http,
+            httpx2.AsyncClient(
+                headers=self._endpoint.headers, auth=self._endpoint.auth, timeout=None, event_hooks=hooks
+            ) as http,
             streamable_http_client(
                 str(self._endpoint.declared.url),
                 http_client=http,
@@ -121,9 +124,11 @@ class Connection:
 
     async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK has the same words for a refused token as for an outage."""
-        if response.request.method == "POST":
+        if response.request.method == "POST" and not (self._endpoint.auth and response.status_code == 401):
             status = f"HTTP {response.status_code} {response.reason_phrase}"
-            if "resource_metadata=" in response.headers.get("www-authenticate", ""):
+            if not self._endpoint.auth and "resource_metadata=" in response.headers.get(
+                "www-authenticate", ""
+            ):
                 name = self._endpoint.name
                 status += (
                     f". It wants OAuth: set `oauth = {{}}` in [mcp.{name}], and run `sayso login {name}`."

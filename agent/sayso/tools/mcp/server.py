@@ -15,6 +15,7 @@ from sayso.tools.credentials import expand_headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Tool, ToolError
 from sayso.tools.mcp.connection import Connection, Endpoint, describe
 from sayso.tools.mcp.listing import Listed, list_tools
+from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
 from sayso.tools.naming import could_name_a_tool_of
 
@@ -29,6 +30,7 @@ class Server:
         declared = settings.config.mcp[name]
         self.key = f"mcp.{name}"
         self.tools: list[Tool] = []
+        self._oauth = OAuthClient(name, settings) if declared.oauth else None
         self._endpoint = Endpoint(
             name,
             declared,
@@ -36,6 +38,7 @@ class Server:
             environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
             headers=expand_headers(declared.headers, settings, f"{self.key}.headers"),
             scrubber=scrubber_for(settings),
+            auth=self._oauth.auth if self._oauth else None,
         )
         self._servers = list(settings.config.mcp)
         self._timeout = declared.timeout or settings.config.limits.tool_timeout
@@ -69,6 +72,8 @@ class Server:
         if self._connection:
             self._drop(self._connection)
         await asyncio.gather(*self._connection_tasks)
+        if self._oauth:
+            self._oauth.close()
 
     def _offer(self, listing: list[Listed]) -> tuple[list[Tool], list[str]]:
         tools, left_out = [], []
@@ -148,6 +153,8 @@ class Server:
             return await self._send(connection, listed.name, arguments, deadline - clock())
         except TimeoutError:
             raise
+        except SignInNeeded as error:
+            raise ToolError(f"{self.key}: {error}.") from None
         except Exception as error:
             raise RuntimeError(self._quote(f"{self.key}: {describe(error)}")) from None
 

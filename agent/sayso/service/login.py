@@ -1,0 +1,56 @@
+"""Signing the installation in to an MCP server. Importing this loads the SDK."""
+
+import secrets
+from collections.abc import Callable
+from contextlib import closing
+
+from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, UserAuth, authorize_in_browser
+
+from sayso import background
+from sayso.config import ConfigError, Settings
+from sayso.tools.mcp.oauth import OAuthClient
+from sayso.tools.mcp.token_store import KEY_VARIABLE
+
+__all__ = ["KEY_VARIABLE", "require_login", "sign_in"]
+
+Relay = Callable[[str], str]
+"""Has a person open this address elsewhere, and returns the address at which their browser ended up."""
+
+
+def require_login(settings: Settings, name: str) -> None:
+    """Raises ConfigError unless this is a server that a person signs in to."""
+    if not (server := settings.config.mcp.get(name)):
+        known = ", ".join(each for each, other in settings.config.mcp.items() if other.oauth) or "none"
+        raise ConfigError(f"sayso.toml has no [mcp.{name}]. Servers with oauth: {known}.")
+    if not server.oauth:
+        raise ConfigError(f"mcp.{name} does not use OAuth. Give it a url and `oauth = {{}}`.")
+    if not server.oauth.needs_login:
+        raise ConfigError(
+            f"mcp.{name} uses client credentials, and needs no sign-in. "
+            "If a person should sign in with that client, set oauth.login = true."
+        )
+
+
+def sign_in(settings: Settings, name: str, port: int, relay: Relay | None = None) -> str | None:
+    """Through this machine's browser, unless there is a relay. Returns why it failed, if it did."""
+    with closing(OAuthClient(name, settings, f"http://127.0.0.1:{port}/{{issuer_hash}}/callback")) as client:
+        try:
+            if relay:
+                _relayed(client.auth, relay)
+            else:
+                background.submit(authorize_in_browser(client.auth)).result()
+        except PreRegistrationRequiredError as error:
+            return (
+                f"{error.issuer} does not let clients register themselves. Register one there with the "
+                f"redirect address {error.redirect_uri}, and set oauth.client_id. "
+                "If it has a secret, set oauth.client_secret_env and oauth.login = true."
+            )
+        except OAuthError as error:
+            return f"{error}." + (" Choose another --port." if error.reason == "port_unavailable" else "")
+    return None
+
+
+def _relayed(auth: UserAuth, relay: Relay) -> None:
+    session = secrets.token_hex(16)
+    request = background.submit(auth.start_authorization(session_id=session)).result()
+    background.submit(auth.finish_authorization(relay(request.url), session_id=session)).result()

@@ -1,0 +1,114 @@
+"""OAuth for one MCP server, on the SDK's client: one sign-in for the installation, or client credentials."""
+
+from dataclasses import dataclass
+
+from mcp.client.oauth import (
+    AuthContext,
+    AuthorizationRequiredError,
+    Challenge,
+    InMemoryOAuthStore,
+    OAuthApp,
+    OAuthStore,
+    RegisteredClient,
+    ServerSettings,
+    StoredTokens,
+    StoreKey,
+    UserAuth,
+    client_credentials,
+)
+
+from sayso.config import Settings
+from sayso.scrubbing import Scrubber
+from sayso.tools.mcp.token_store import KEY_VARIABLE, TokenStore
+
+_CLIENT_NAME = "Sayso"
+_EVERYONE = "installation"
+
+
+class SignInNeeded(AuthorizationRequiredError):
+    """The request was not sent, or the server turned it away unread."""
+
+
+class OAuthClient:
+    """`auth` adds a token to each request, and refreshes it. Using it never opens a browser."""
+
+    def __init__(self, name: str, settings: Settings, redirect_uri: str | None = None) -> None:
+        server = settings.config.mcp[name]
+        assert server.oauth
+        self._name, self._declared, self._url = name, server.oauth, str(server.url)
+        self._issuer = server.oauth.issuer
+        variable = server.oauth.client_secret_env
+        self._secret = variable and settings.require(variable, f"mcp.{name}.oauth")
+        # With client credentials each process gets its own token, so nothing needs to be stored.
+        key = server.oauth.needs_login and settings.get(KEY_VARIABLE)
+        self._stored = TokenStore(settings, key) if key else None
+        app = OAuthApp(
+            _CLIENT_NAME,
+            store=_Scrubbing(self._stored or InMemoryOAuthStore(), f"mcp.{name}"),
+            redirect_uri=redirect_uri,
+            authorization_handler=self._refuse,
+            server_settings=self._server_settings,
+        )
+        self.auth = app.auth(self._url, user_id=_EVERYONE)
+
+    def close(self) -> None:
+        if self._stored:
+            self._stored.close()
+
+    async def _server_settings(self, _: AuthContext) -> ServerSettings:
+        declared, client = self._declared, None
+        if declared.client_id:
+            issuer = await self._find_issuer()
+            client = RegisteredClient(issuer=issuer, client_id=declared.client_id, client_secret=self._secret)
+        grant, scopes = (
+            (None, declared.scopes) if declared.needs_login else (client_credentials, declared.scopes or [])
+        )
+        return ServerSettings(client=client, issuer=self._issuer, grant=grant, scopes=scopes)
+
+    async def _find_issuer(self) -> str:
+        if not self._issuer:
+            anonymous = OAuthApp(_CLIENT_NAME, store=InMemoryOAuthStore()).auth(self._url, user_id=_EVERYONE)
+            self._issuer = (await anonymous.discover()).authorization_server.issuer
+        return self._issuer
+
+    async def _refuse(self, auth: UserAuth, challenge: Challenge | None) -> None:
+        status, login = await auth.status(), f"run `sayso login {self._name}`"
+        if not self._stored:
+            why = f"{KEY_VARIABLE} is not set. Give every worker the one that was used to sign in, or {login}"
+        elif challenge and challenge.insufficient_scope:
+            why = f"the sign-in lacks a scope. Add it to oauth.scopes, and {login}"
+        elif status.state == "not_authorized" and not status.failure:
+            why = f"nobody has signed in with this {KEY_VARIABLE}. To sign in, {login}"
+        else:
+            why = f"its sign-in has expired. To renew it, {login}"
+        raise SignInNeeded(why)
+
+
+@dataclass(frozen=True)
+class _Scrubbing:
+    """Every token passes through the store before it is used, so this is where scrubbers learn of it."""
+
+    store: OAuthStore
+    owner: str
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        return self._noted(key, await self.store.get(key))
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await self.store.compare_and_set(key, expected, self._noted(key, value), ttl)
+
+    def _noted(self, key: StoreKey, value: str | None) -> str | None:
+        if (
+            value
+            and key.kind.endswith("tokens")
+            and (tokens := StoredTokens.model_validate_json(value).tokens)
+        ):
+            secrets = (
+                tokens.access_token,
+                tokens.refresh_token,
+                tokens.client.client_secret if tokens.client else None,
+            )
+            Scrubber.add_issued(self.owner, filter(None, secrets))
+        return value

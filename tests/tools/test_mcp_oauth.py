@@ -1,0 +1,126 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx2
+import pytest
+import sqlalchemy as sa
+
+from sayso import ToolError
+from sayso.service.login import sign_in
+from sayso.store.database import Database
+from sayso.store.tables import oauth_entries, payloads
+from support.asgi import serving
+from support.databases import create_tables
+from support.model_server import Calls
+from support.oauth_server import CLIENT_ID, CLIENT_SECRET, OAuthServer
+from support.team import on_both_databases
+
+KEY = "an example key, of over 32 characters"
+CLIENT = f'client_id = "{CLIENT_ID}", client_secret_env = "NOTES"'
+
+
+@pytest.fixture
+def notes():
+    server = OAuthServer()
+    with serving(server.app):
+        yield server
+
+
+def section(notes, oauth=""):
+    return f'[mcp.notes]\nurl = "{notes.url}/mcp"\nreads = ["whoami"]\noauth = {{ {oauth} }}\n'
+
+
+def browse(address):
+    return httpx2.get(address).headers["location"]
+
+
+@pytest.fixture
+def environ(settings_for, database_url):
+    with closing(Database.of(settings_for(DATABASE_URL=database_url))) as db:
+        create_tables(db)
+    return {"DATABASE_URL": database_url, "SAYSO_OAUTH_KEY": KEY, "NOTES": CLIENT_SECRET}
+
+
+@pytest.fixture
+def log_in(settings_for, environ, notes):
+    return lambda oauth="": sign_in(settings_for(section(notes, oauth), **environ), "notes", 8976, browse)
+
+
+@on_both_databases
+def test_workers_share_one_sign_in_and_only_one_of_them_refreshes_it(load, call, notes, environ, log_in):
+    assert log_in() is None
+    tools = [load(section(notes), **environ).tools()["notes_add"] for _ in range(3)]
+    notes.access_tokens.clear()
+    with ThreadPoolExecutor() as workers:
+        list(workers.map(lambda tool: call(tool, text="once"), tools))
+    assert notes.notes == ["once"] * 3
+    assert notes.grants == ["authorization_code", "refresh_token"]
+
+
+def test_tokens_are_scrubbed_and_never_stored_in_the_clear(team, notes, environ, log_in):
+    log_in()
+    team.environ |= environ
+    team.start(section(notes))
+    notes.access_tokens.clear()  # The tokens to hide are issued after the worker has started.
+    run = team.ask(Calls(("notes_whoami", {})))
+    assert run.outcomes() == ["ok"]
+    assert run.calls()[0].envelope["result"] == {"result": "[secret mcp.notes] [secret mcp.notes]"}
+    with team.db.read() as tx:
+        stored = [repr(row) for table in (oauth_entries, payloads) for row in tx.execute(sa.select(table))]
+    assert len(notes.issued) == 4
+    assert not [token for token in notes.issued if token in "".join(stored)]
+
+
+def test_an_expired_sign_in_costs_only_that_servers_tools_until_it_is_renewed(
+    load, call, notes, environ, log_in
+):
+    plugin = 'from sayso import tool\n@tool(scope="read")\ndef ping():\n    """Ping."""\n    return "pong"'
+    registry = load(f'plugins = ["ping.py"]\n{section(notes)}', files={"ping.py": plugin}, **environ)
+    assert "nobody has signed in" in registry.problems[0]
+    log_in()
+    registry.refresh()
+    notes.access_tokens.clear()
+    notes.refresh_tokens.clear()
+    for name, arguments in (("notes_whoami", {}), ("notes_add", {"text": "lost"})):
+        with pytest.raises(ToolError, match=r"sign-in has expired\. To renew it, run `sayso login notes`"):
+            call(registry.tools()[name], **arguments)
+    assert call(registry.tools()["ping"]) == "pong"
+    log_in()
+    call(registry.tools()["notes_add"], text="kept")
+    assert (notes.notes, registry.problems) == (["kept"], [])
+
+
+@pytest.mark.parametrize(
+    ("key", "why"), [("", "is not set"), (KEY.upper(), "nobody has signed in with this")]
+)
+def test_a_worker_without_the_right_key_says_so_and_spoils_nothing(load, notes, environ, log_in, key, why):
+    log_in()
+    assert why in load(section(notes), **environ | {"SAYSO_OAUTH_KEY": key}).problems[0]
+    assert load(section(notes), **environ).problems == []
+
+
+def test_a_database_that_cannot_be_read_costs_only_that_server(load, notes):
+    assert "cannot be read from Sayso's database" in load(section(notes), SAYSO_OAUTH_KEY=KEY).problems[0]
+
+
+def test_client_credentials_need_no_sign_in_and_no_database(load, call, notes, tmp_path):
+    tool = load(section(notes, CLIENT), NOTES=CLIENT_SECRET).tools()["notes_add"]
+    notes.access_tokens.clear()
+    call(tool, text="once")
+    assert (notes.notes, notes.grants) == (["once"], ["client_credentials"] * 2)
+    assert not (tmp_path / ".sayso").exists()
+    assert "invalid_client" in load(section(notes, CLIENT), NOTES="another secret").problems[0]
+
+
+def test_a_client_secret_goes_only_to_the_issuer_that_is_named(load, notes, web_server):
+    named = web_server()
+    assert load(section(notes, f'{CLIENT}, issuer = "{named.url}"'), NOTES=CLIENT_SECRET).problems
+    assert named.requests
+    assert notes.grants == []
+
+
+def test_a_server_that_registers_no_clients_takes_one_made_by_hand(load, notes, environ, log_in):
+    notes.registers = False
+    assert "redirect address http://127.0.0.1:8976/" in log_in()
+    assert log_in(f"{CLIENT}, login = true") is None
+    assert load(section(notes, f"{CLIENT}, login = true"), **environ).problems == []
