@@ -1,15 +1,20 @@
 """No answer, no notice and no number of waiting runs holds up the bot."""
 
+import re
+
 import pytest
+import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, post
+from sayso.store.tables import people
 from sayso_bot import cards
 from sayso_bot.delivery import outbox
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
 from sayso_bot.render.markdown import MAX_MESSAGES
 from support.model_server import Calls, Say
 from support.office import email
+from support.team import CAT, DAN
 from support.waiting import until
 
 HUGE = "".join(f"Line {number} of the report, for <@U0BOB>.\n\n" for number in range(5000))
@@ -83,3 +88,12 @@ def test_status_edits_that_are_held_back_are_left_alone_until_there_is_room(team
     monkeypatch.setitem(ALLOWANCES, Priority.WAITING, 40)
     slack.settle()
     assert sum("Working" in message.plain for message in slack.messages()) == 5
+
+
+def test_someone_whom_a_task_mentions_is_shown_by_name(team, slack):
+    team.configure()
+    with team.db.write() as tx:
+        tx.execute(sa.delete(people).where(people.c.id == DAN))
+    slack.start_bot()
+    slack.say(CAT, "C0SUPPORT", f"<@U0SAYSO> email <@{DAN}>")
+    assert re.search(rf"email @Dan\b.*\({DAN}\)", slack.message("email @").plain)

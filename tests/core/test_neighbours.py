@@ -3,18 +3,22 @@
 import itertools
 import threading
 import time
+from zoneinfo import ZoneInfo
 
 import pytest
 import sqlalchemy as sa
 
 from sayso import tool
+from sayso.approvals import sweeps
+from sayso.audit import filters, query
 from sayso.gate import admit
 from sayso.ledger import outages
+from sayso.policy.expressions import Expression
 from sayso.runs.ending import cancel_run
-from sayso.store.tables import runs
+from sayso.store.tables import proposals, runs
 from sayso.worker.claiming import Keeper
 from support.model_server import INPUT_TOKENS, Calls, Say, Trickle
-from support.office import email, lookup
+from support.office import email, lookup, refund
 from support.processes import Process
 from support.services import PostgresServer
 from support.team import ADMIN, ANN, BOB, CAT, DAN
@@ -167,3 +171,67 @@ def test_a_write_that_ends_within_the_grace_is_recorded_by_the_worker_that_is_st
     until(entered.is_set)
     team.stop()
     assert [call.outcome for call in run.calls()] == ["ok"]
+
+
+def test_one_run_that_cannot_be_swept_holds_up_no_other(team, office, monkeypatch):
+    team.start(tools=office.tools)
+    three = [team.ask(Calls(email(to))) for to in "abc"]
+    for run in three:
+        run.parked()
+    team.stop()
+    with team.db.write() as tx:
+        tx.execute(sa.update(proposals).values(expires_at=2))
+    expire, turns = sweeps.expire, itertools.count()
+    monkeypatch.setattr(sweeps, "expire", lambda ledger: expire(ledger) if next(turns) else 1 / 0)
+    sweeps.expire_due(team.db)
+    assert sum(bool(run.waiting_card()) for run in three) == 1
+
+
+def test_no_loop_of_a_rule_runs_under_the_lock(team, office, monkeypatch):
+    rule = '[[rules]]\ntools = ["refund"]\nwhen = "[1, 2].all(n, args.amount > n)"\naction = "approve"'
+    team.start(rule, tools=office.tools)
+    run = team.ask(Calls(refund(1, 10), refund(2, 20)))
+    run.parked()
+    team.stop()
+    locked, loop = [], Expression._loop
+    monkeypatch.setattr(
+        Expression, "_loop", lambda *all: locked.append(team.db._writing.locked()) or loop(*all)
+    )
+    for act in (
+        lambda: sweeps.recount_run(team.db, team.core.in_force, run.id),
+        lambda: team.edit(run.card().items[0], amount=30),
+        lambda: team.approve(run.card()),
+    ):
+        team.configure(rule)  # As a bot that has just started, and remembers nothing.
+        locked.clear()
+        act()
+        assert set(locked) == {False}
+
+
+def test_a_dry_run_that_hangs_costs_a_list_one_timeout(team):
+    tried, over = [], threading.Event()
+
+    def preview(name: str) -> str:
+        tried.append(name)
+        return str(over.wait(120))
+
+    @tool(scope="write", preview=preview)
+    def purge(name: str) -> None:
+        """Purge."""
+
+    team.start('[limits]\ntool_timeout = "50ms"', tools=[purge])
+    run = team.ask(Calls(*(("purge", {"name": name}) for name in "abcde")))
+    assert run.outcomes() == ["tool_timeout"] * 5
+    assert until(lambda: tried) == ["a"]
+    over.set()
+
+
+def test_an_audit_search_that_runs_out_of_time_says_how_far_it_got(team, office, monkeypatch):
+    team.start(tools=office.tools)
+    team.ask(Calls(*map(lookup, ["needle", "hay", "straw"]))).ended()
+    monkeypatch.setattr(query, "SCAN_SECONDS", -1)
+    wanted = filters.parse(team.db, "needle", zone=ZoneInfo("UTC"), now=time.time(), reader=CAT)
+    pages = [query.page(team.db, wanted, 10)]
+    while pages[-1].more:
+        pages.append(query.page(team.db, wanted, 10, after=pages[-1].more))
+    assert [len(page.found) for page in pages] == [0, 0, 1, 0]

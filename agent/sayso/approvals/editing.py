@@ -6,6 +6,7 @@ from sayso import references
 from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
+from sayso.approvals.warming import warm
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
@@ -37,6 +38,7 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         arguments = _template(tool, parse(text), before) if found.templated else validate(tool, parse(text))
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
+    warm(db, in_force, found.run_id, (found, arguments))
     with open_ledger(db, found.run_id) as ledger:
         sweeps.expire(ledger)
         assessor, proposal = Assessor(ledger, in_force), ledger.tx.get(Proposal, proposal_id)

@@ -7,8 +7,10 @@ import sqlalchemy as sa
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
+from sayso.approvals.warming import warm
 from sayso.config.schema import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.outages import apart
 from sayso.notices import Kind
 from sayso.outcomes import Code
 from sayso.policy import freezes
@@ -19,7 +21,7 @@ from sayso.store.database import Database
 from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, cards, proposals
 
-_WAITING_RUNS = sa.select(proposals.c.run_id).where(proposals.c.state == ProposalState.OPEN)
+_WAITING_RUNS = sa.select(proposals.c.run_id).where(proposals.c.state == ProposalState.OPEN).distinct()
 
 
 def expire(ledger: Ledger) -> None:
@@ -34,26 +36,25 @@ def expire(ledger: Ledger) -> None:
 
 def expire_due(db: Database) -> None:
     with db.read() as tx:
-        due = set(tx.execute(_WAITING_RUNS.where(proposals.c.expires_at <= time.time()).limit(500)).scalars())
+        due = tx.execute(_WAITING_RUNS.where(proposals.c.expires_at <= time.time())).scalars().all()
     for run_id in due:
-        with open_ledger(db, run_id) as ledger:
+        with apart(run_id), open_ledger(db, run_id) as ledger:
             expire(ledger)
 
 
 def escalate_due(db: Database, in_force: PolicyInForce) -> None:
     with db.read() as tx:
-        due = set(
-            tx.execute(_WAITING_RUNS.where(proposals.c.escalate_at <= time.time()).limit(500)).scalars()
-        )
+        due = tx.execute(_WAITING_RUNS.where(proposals.c.escalate_at <= time.time())).scalars().all()
     for run_id in due:
-        recount_run(db, in_force, run_id)
+        with apart(run_id):
+            recount_run(db, in_force, run_id)
 
 
 def remind_due(db: Database) -> None:
     with db.read() as tx:
         due = tx.select(Card, sa.select(cards).where(cards.c.remind_at <= time.time()).limit(500))
     for found in due:
-        with open_ledger(db, found.run_id) as ledger:
+        with apart(found.run_id), open_ledger(db, found.run_id) as ledger:
             if (card := ledger.tx.get(Card, found.id)).remind_at is None:
                 continue
             with ledger.changing(card, EventKind.CARD_REMINDER_DUE):
@@ -63,6 +64,7 @@ def remind_due(db: Database) -> None:
 
 
 def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
+    warm(db, in_force, run_id)
     with open_ledger(db, run_id) as ledger:
         expire(ledger)
         assessor = Assessor(ledger, in_force)
@@ -79,9 +81,10 @@ def recount_waiting(db: Database, in_force: PolicyInForce) -> None:
         # Until the bot has read a newly named group, its members would seem to have lost their access.
         if People.stored(tx, policy.config).unread_groups(policy.config.named_ids(USER_GROUP_ID)):
             return
-        run_ids = tx.execute(_WAITING_RUNS.distinct()).scalars().all()
+        run_ids = tx.execute(_WAITING_RUNS).scalars().all()
     for run_id in run_ids:
-        recount_run(db, in_force, run_id)
+        with apart(run_id):
+            recount_run(db, in_force, run_id)
     with db.write() as tx:
         snapshots.set_latest(tx, "recounted", done)
 

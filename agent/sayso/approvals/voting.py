@@ -7,6 +7,7 @@ from typing import Literal
 from sayso.approvals import lifecycle, proposals, sweeps
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
+from sayso.approvals.warming import warm
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.notices import Kind
@@ -88,6 +89,7 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
     """Vote on all that is open on the card."""
     if not (card := find_card(db, click.ticket)):
         return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
+    warm(db, in_force, card.run_id)
     with open_ledger(db, card.run_id) as ledger:
         if counted := _counted_before(ledger, click):
             return counted

@@ -1,11 +1,13 @@
 """The calls that match a filter: all of them as a stream, or one page."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
+from sayso import cpu
 from sayso.audit.filters import Filter
 from sayso.audit.reading import pages
 from sayso.audit.records import CALLS, Record, records_of
@@ -16,6 +18,8 @@ from sayso.store.transaction import Transaction
 
 SCAN_LIMIT = 50_000
 """How many calls one page searches for words before it reports how far it got."""
+SCAN_SECONDS = 10
+"""And how much processor time it takes at most, since one call's result may be megabytes long."""
 
 _BATCH = 500
 _FEW_VOTES = 500
@@ -35,8 +39,9 @@ class Page:
 def matching(
     db: Database, wanted: Filter, progress: Callable[[int], object] = lambda searched: None
 ) -> Iterator[Record]:
-    """Oldest first."""
+    """Oldest first. Inside a `cpu.limit`, it may raise Overrun."""
     for searched, (_, record) in enumerate(_candidates(db, wanted, _BATCH, None, descending=False), 1):
+        cpu.check()
         if searched % _BATCH == 0:
             progress(searched)
         if _has_words(record, wanted):
@@ -54,14 +59,18 @@ def page(
 ) -> Page:
     found: list[tuple[Position, Record]] = []
     candidates = _candidates(db, wanted, _BATCH if wanted.words else size + 1, after, descending=newest_first)
-    for searched, (position, record) in enumerate(candidates):
-        matches = _has_words(record, wanted)
-        if searched == scan_limit or (matches and len(found) == size):
-            return Page(found, after)
-        if matches:
-            found.append((position, record))
-        after = position
-    return Page(found, None)
+    with suppress(cpu.Overrun), cpu.limit(SCAN_SECONDS):
+        for searched, (position, record) in enumerate(candidates):
+            matches = _has_words(record, wanted)
+            if searched == scan_limit or (matches and len(found) == size):
+                break
+            if matches:
+                found.append((position, record))
+            after = position
+            cpu.check()
+        else:
+            return Page(found, None)
+    return Page(found, after)
 
 
 def _candidates(

@@ -6,10 +6,11 @@ from sayso.approvals.lifecycle import Move
 from sayso.gate import previews
 from sayso.gate.check import new_case
 from sayso.gate.lookups import Lookups
+from sayso.gate.previews import DryRun
 from sayso.gate.toolbox import Toolbox
-from sayso.ledger.lease import Lease
+from sayso.ledger.lease import Lease, LeaseLost
 from sayso.notices import Kind
-from sayso.outcomes import Outcome
+from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Refuse
 from sayso.store.states import ProposalState
@@ -17,12 +18,7 @@ from sayso.store.tables import Proposal
 
 
 def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
-    assessed = (_with_facts(lease, toolbox, proposal) for proposal in unprepared)
-    dry_runs = {
-        proposal.id: previews.compute(lease, toolbox, proposal)
-        for proposal in assessed
-        if proposal.state == ProposalState.PREPARING
-    }
+    dry_runs = _compute_all(lease, toolbox, unprepared)
     with lease.ledger() as ledger:
         for id, dry_run in dry_runs.items():
             shown = dry_run.record(ledger)
@@ -32,6 +28,23 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
                 lifecycle.move(ledger, proposal, Move.PREPARE, preview=shown)
             elif not editing.undo(Assessor(ledger, toolbox.in_force), proposal, dry_run.outcome):
                 lifecycle.move(ledger, proposal, Move.REFUSE, dry_run.refusal.message, dry_run.refusal.code)
+
+
+def _compute_all(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> dict[str, DryRun]:
+    """By proposal. A tool that hangs costs a whole list one timeout, and not one for each call."""
+    dry_runs: dict[str, DryRun] = {}
+    timed_out: set[str] = set()
+    for proposal in unprepared:
+        if lease.lost:
+            raise LeaseLost
+        if proposal.tool in timed_out:
+            why = "The tool did not answer in time for an earlier call, so it was not asked about this one."
+            dry_runs[proposal.id] = DryRun(proposal.id, Outcome.error(Code.TOOL_TIMEOUT, why))
+        elif (proposal := _with_facts(lease, toolbox, proposal)).state == ProposalState.PREPARING:
+            dry_runs[proposal.id] = dry_run = previews.compute(lease, toolbox, proposal)
+            if dry_run.outcome.code == Code.TOOL_TIMEOUT:
+                timed_out.add(proposal.tool)
+    return dry_runs
 
 
 def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:

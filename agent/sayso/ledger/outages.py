@@ -1,7 +1,8 @@
-"""Trying a run's transactions again: for as long as the database is away, and a few times if it is not."""
+"""When a run's transaction fails: its worker tries again within a bound, and a sweep goes on without it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -24,7 +25,10 @@ class KeepsFailing(Exception):
 
 
 def see_through(lease: Lease, work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
-    """Repeat the work until it is done. Raises KeepsFailing, or DatabaseUnavailable on giving up."""
+    """Repeat the work for as long as the database is away, and a few times if it is not.
+
+    Raises KeepsFailing, or DatabaseUnavailable on giving up.
+    """
     failures, progress = 0, None
     while True:
         try:
@@ -52,3 +56,12 @@ def _probe(lease: Lease) -> int | None:
     except DatabaseUnavailable:
         return None
     return length
+
+
+@contextmanager
+def apart(subject: str) -> Iterator[None]:
+    """Around one run's part in a sweep over many. If it fails, that is logged and the sweep goes on."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("sweep_failed", subject=subject, exc_info=not isinstance(error, DatabaseUnavailable))

@@ -5,6 +5,7 @@ import time
 import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
+from sayso.ledger.outages import apart
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.store.tables import payloads, runs
@@ -18,12 +19,20 @@ def erase_older_than(db: Database, seconds: float) -> int:
     while True:
         with db.read() as tx:
             run_ids = tx.execute(old.order_by(runs.c.ended_at).limit(1000)).scalars().all()
-        if not run_ids:
-            return erased
+        before = erased
         for run_id in run_ids:
-            with open_ledger(db, run_id) as ledger:
-                if ledger.run.erased_at is None:
-                    ledger.tx.execute(sa.delete(payloads).where(payloads.c.chain == run_id))
-                    with ledger.changing(ledger.run, EventKind.RUN_ERASED):
-                        ledger.run.erased_at = ledger.now
-                    erased += 1
+            with apart(run_id):
+                erased += _erase(db, run_id)
+        if erased == before:
+            return erased
+
+
+def _erase(db: Database, run_id: str) -> bool:
+    """False if another worker has done it."""
+    with open_ledger(db, run_id) as ledger:
+        if ledger.run.erased_at is not None:
+            return False
+        ledger.tx.execute(sa.delete(payloads).where(payloads.c.chain == run_id))
+        with ledger.changing(ledger.run, EventKind.RUN_ERASED):
+            ledger.run.erased_at = ledger.now
+    return True

@@ -11,6 +11,7 @@ from sayso.audit.display import utc
 from sayso.canonical import digest
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
+from sayso.ledger.outages import apart
 from sayso.outside.calls import withdraw
 from sayso.policy.tokens import why_stopped
 from sayso.refusals import Cause, Refused
@@ -80,7 +81,7 @@ def cancel_calls_of_stopped(db: Database) -> int:
         found = tx.execute(theirs.where(runs.c.state.in_(UNFINISHED), stopped)).all()
     cancelled = 0
     for run_id, token_id in found:
-        with open_ledger(db, run_id) as ledger:
+        with apart(run_id), open_ledger(db, run_id) as ledger:
             if why := why_stopped(ledger.tx.get(Token, token_id), ledger.now):
                 cancelled += withdraw(ledger, why)
     return cancelled

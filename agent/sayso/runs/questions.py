@@ -12,6 +12,7 @@ from sayso.gate.gate import set_waiting
 from sayso.gate.requests import Cleared, Pending
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.outages import apart
 from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
@@ -114,7 +115,8 @@ def expire_due(db: Database) -> None:
     with db.read() as tx:
         found = tx.select(Question, due.limit(500))
     for question in found:
-        _close_if_open(db, question, QuestionState.EXPIRED)
+        with apart(question.run_id):
+            _close_if_open(db, question, QuestionState.EXPIRED)
 
 
 def _close_if_open(db: Database, found: Question, state: QuestionState) -> None:

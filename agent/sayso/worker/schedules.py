@@ -11,6 +11,7 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.config.schema import Schedule
+from sayso.ledger.outages import apart
 from sayso.playbooks.starting import start_playbook, task_of
 from sayso.refusals import Refused
 from sayso.runs.core import Core
@@ -41,7 +42,8 @@ def start_due(core: Core) -> None:
         stored = _store_timings(core, schedules, stored, now)
     for name, schedule in schedules.items():
         if slot := schedule.timing.latest_slot(stored[name].since, now):
-            _deal_with(core, schedule, Slot(name, slot), now)
+            with apart(name):
+                _deal_with(core, schedule, Slot(name, slot), now)
 
 
 def _holds(timing: Timing, schedule: Schedule, now: float) -> bool:

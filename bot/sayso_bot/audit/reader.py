@@ -4,7 +4,7 @@ import io
 import time
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sayso.service import Cause, Refused, Service, Standing
+from sayso.service import Cause, Refused, Service, Standing, cpu
 from sayso.service.audit import (
     CALL_FIELDS,
     Filter,
@@ -23,6 +23,8 @@ from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.slack.modals import CannotShow
 
 MAX_EXPORT_BYTES = 50 * 2**20
+MAX_EXPORT_SECONDS = 60
+"""Of processor time."""
 
 
 class Reader:
@@ -55,13 +57,15 @@ class Reader:
         content = io.BytesIO()
         if format == "csv":
             content.write("\ufeff".encode())  # Without this mark, Excel does not read it as UTF-8.
-        for line in export.lines(query.matching(self._db, wanted), format, CALL_FIELDS):
-            content.write(line.encode())
-            if content.tell() > MAX_EXPORT_BYTES:
-                raise CannotShow(
-                    f"That export is larger than {MAX_EXPORT_BYTES >> 20} MB. Narrow it with since: and "
-                    f"until:, or ask an operator to run: sayso audit --format {format}"
-                )
+        advice = f"Narrow it with since: and until:, or ask an operator to run: sayso audit --format {format}"
+        try:
+            with cpu.limit(MAX_EXPORT_SECONDS):
+                for line in export.lines(query.matching(self._db, wanted), format, CALL_FIELDS):
+                    content.write(line.encode())
+                    if content.tell() > MAX_EXPORT_BYTES:
+                        raise CannotShow(f"That export is larger than {MAX_EXPORT_BYTES >> 20} MB. {advice}")
+        except cpu.Overrun:
+            raise CannotShow(f"That export takes too long to search for. {advice}") from None
         if not content.tell():
             raise CannotShow("No calls match, so there is nothing to export.")
         return f"sayso-audit-{local(time.time(), self._zone, '%Y-%m-%d-%H%M')}.{format}", content.getvalue()

@@ -9,6 +9,11 @@ def mention_of(user: str) -> re.Pattern[str]:
     return re.compile(rf"<@{user}(?:\|[^<>]*)?>")
 
 
+def mentioned(text: str) -> list[str]:
+    """The people whom Slack gives by their ids alone, as it does in every message."""
+    return [*dict.fromkeys(re.findall(r"<@([UW][A-Z0-9]+)>", text))]
+
+
 def as_typed(text: str, bot_user: str) -> str:
     """People and channels keep their ids, which tools need, and a link never hides its address."""
     mention = mention_of(bot_user).pattern

@@ -1,11 +1,14 @@
 """Acting on what someone typed or clicked."""
 
+import asyncio
+import re
+
 from sayso.service import Refused, Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import answers, cancelling, handover
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.markup import as_typed
+from sayso_bot.intake.markup import as_typed, mentioned
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
 from sayso_bot.playbooks.starting import command_in, obey
@@ -15,6 +18,9 @@ from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.replies import ReplyAddress
 
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
+
+MOST_NAMES = 10
+"""How many of the people whom a task mentions are looked up."""
 
 
 async def handle(bot: Bot, body: Json) -> None:
@@ -94,6 +100,7 @@ async def _task(bot: Bot, request: Request, text: str) -> tuple[Task, list[str]]
     # Nothing is fetched for someone whom the core is about to refuse.
     if await bot.run(bot.service.may_start, request.user):
         given = await handover.collect(bot, request)
+        text = await _with_names(bot, request, text)
     task = Task(
         request.key,
         request.user,
@@ -107,3 +114,14 @@ async def _task(bot: Bot, request: Request, text: str) -> tuple[Task, list[str]]
         attachments=given.attachments,
     )
     return task, given.notes
+
+
+async def _with_names(bot: Bot, request: Request, text: str) -> str:
+    """Each "@U0BOB" becomes "@Bob (U0BOB)": people read the name, and tools need the id."""
+    if not (people := [each for each in mentioned(request.text) if f"@{each}" in text][:MOST_NAMES]):
+        return text
+    names = await bot.run(bot.service.names_of, people)
+    await asyncio.gather(*(bot.directory.refresh(id, patient=True) for id in people if names[id] == id))
+    names = await bot.run(bot.service.names_of, people)
+    spelt = {id: f"@{name} ({id})" for id, name in names.items() if name != id}
+    return re.sub(r"@(\w+)", lambda found: spelt.get(found[1], found[0]), text)
