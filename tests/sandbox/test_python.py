@@ -226,3 +226,22 @@ def test_top_level_await_and_thread_pools_make_their_calls_in_order(sandbox):
     """)
     assert [call.name for call in calls] == list("abcd")
     assert (end.error, end.output) == ("", "[True, True]\n__main__\n")
+
+
+def test_the_built_ins_may_be_awaited(sandbox):
+    calls, end = sandbox.run("""
+        import asyncio, copy, json
+        for name in "ab":
+            first = await call(name)
+        both = await asyncio.gather(call("c"), call("d"))
+        task = asyncio.create_task(call("e"))
+        timed = await asyncio.wait_for(call("f"), 5)
+        print([each["ok"] for each in (first, *both, await task, timed)])
+        print(json.loads(json.dumps(first)) == copy.deepcopy(first) == eval(repr(first)))
+        await save_file("out.txt", "text")
+        async def rows():
+            return "my own"
+        print(await rows())
+    """)
+    assert [call.name for call in calls] == list("abcdef")
+    assert (end.error, end.output) == ("", f"{[True] * 5}\nTrue\nmy own\n")

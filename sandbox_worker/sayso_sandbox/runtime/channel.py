@@ -8,6 +8,7 @@ from sayso_sandbox import pipe, protocol
 from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import PLACEHOLDER_MARKER, Call, Load, SavedFile
 from sayso_sandbox.runtime import guessing, placeholder
+from sayso_sandbox.runtime.awaiting import Envelope
 
 _CHUNK = 256 * 1024
 _NO_ARGUMENTS: Any = {}
@@ -24,7 +25,7 @@ def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
     except (TypeError, ValueError, RecursionError) as error:
         text = f"<not JSON: {error}>".encode("ascii", "backslashreplace").decode()
     label, text = label[: protocol.MAX_NAME_CHARACTERS], text[: protocol.MAX_ARGUMENT_BYTES]
-    return _ask(Call(label, text, False, _guesses()))
+    return Envelope(_ask(Call(label, text, False, _guesses())))
 
 
 def load(handle: object) -> Any:

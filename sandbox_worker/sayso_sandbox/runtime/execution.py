@@ -20,6 +20,7 @@ from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import Start
 from sayso_sandbox.runtime import (
     attachments,
+    awaiting,
     channel,
     concurrency,
     determinism,
@@ -76,10 +77,10 @@ def _execute(start: Start) -> Exit:
     code = compile(source, FILENAME, "exec", flags, dont_inherit=True)
     if "import" in source and (problem := library.check_imports(_parse_again(source))):
         return Exit("failed", problem)
-    if start.rehearsal:
-        code = compile(
-            placeholder.for_rehearsal(_parse_again(source)), FILENAME, "exec", flags, dont_inherit=True
-        )
+    if start.rehearsal or "await" in source:
+        tree = awaiting.allow_await(_parse_again(source))
+        tree = placeholder.for_rehearsal(tree) if start.rehearsal else tree
+        code = compile(tree, FILENAME, "exec", flags, dont_inherit=True)
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(start.variables)
     result = eval(code, vars(module))
