@@ -86,7 +86,7 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
                 return Checked(_case(lease, toolbox, tool, sent, request.templated), None, sent, key)
         return Checked(_shown(lease, toolbox, tool, proposal, journal), proposal, sent, key)
     except InvalidArguments as error:
-        prefix = "The tool has changed, and they no longer fit: " if proposal or call else ""
+        prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)
 
 
@@ -122,6 +122,8 @@ def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, j
 
 def _case(lease: Lease, toolbox: Toolbox, tool: ToolSpec, given: dict[str, Any], templated: bool) -> Case:
     arguments = toolbox.with_made_defaults(tool, given)
+    if not templated:
+        toolbox.check(tool, arguments)
     return new_case(lease, toolbox, tool, arguments, templated, None if arguments is given else given)
 
 

@@ -1,7 +1,8 @@
 """The tools of one run: which were offered when it began, and what they are now."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,11 @@ from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
 from sayso.scrubbing import Scrubber
+from sayso.tools.arguments import InvalidArguments
 from sayso.tools.definition import Invoke, ToolSpec
 from sayso.tools.registry import Registry
+
+_LONGEST_OBJECTION = 400
 
 
 class Offer(BaseModel):
@@ -54,8 +58,23 @@ class Toolbox:
         tool = self.registry.tools().get(spec.name)
         if not tool or not tool.make_defaults:
             return arguments
-        filled: dict[str, Any] = self._without_secrets(tool.make_defaults(arguments), arguments)
+        with self._quoting_plugin():
+            filled: dict[str, Any] = self._without_secrets(tool.make_defaults(arguments), arguments)
         return filled
+
+    def check(self, spec: ToolSpec, arguments: dict[str, Any]) -> None:
+        """Raises InvalidArguments if the plugin's own validators object, so that nobody is asked in vain."""
+        if (tool := self.registry.tools().get(spec.name)) and tool.check:
+            with self._quoting_plugin():
+                tool.check(arguments)
+
+    @contextmanager
+    def _quoting_plugin(self) -> Iterator[None]:
+        """Its words are scrubbed before they are cut: half of a secret would no longer be recognised."""
+        try:
+            yield
+        except InvalidArguments as error:
+            raise InvalidArguments(self.scrubber.text(str(error))[:_LONGEST_OBJECTION], error.field) from None
 
     def _without_secrets(self, filled: Any, given: Any) -> Any:
         """A default that holds a credential is left for the tool to make again, since cards would show it."""
