@@ -15,6 +15,7 @@ from sayso_cli.api_client import see_through
 from support import witness
 from support.api import API, Caller, create_token
 from support.model_server import Calls, Say, playing
+from support.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
 from support.processes import Process
 from support.programs import free_port
 from support.services import RedisServer
@@ -25,6 +26,7 @@ from support.witness import Witness, step
 
 STEPS = [step("lookup", "ticket"), step("note", "begun"), step("send_email", "owner"), step("charge", "fee")]
 JOBS = {"direct": Calls(*STEPS), "script": script(f"for each in {STEPS!r}: print(call(*each))")}
+PLAYBOOK = f"for each in {STEPS!r}: call(*each)\nprint('All done.')"
 NEVER = ("never", 1)
 
 pytestmark = pytest.mark.timeout(900)
@@ -36,7 +38,7 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
     postgres = request.getfixturevalue("postgres") if database_url.startswith("postgresql") else None
 
     @contextlib.contextmanager
-    def new_team(case, warm_wait):
+    def new_team(case, warm_wait, *, scheduled=False):
         (folder := tmp_path / "{} {}".format(*case)).mkdir()
         sqlite = contextlib.nullcontext(f"sqlite:///{folder}/sayso.db")
         with (
@@ -46,7 +48,11 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
         ):
             record = Witness(team)
             limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
-            team.configure(witness.RULES + limits + API, top=witness.TOP)
+            schedule, backdate = yearly_schedule_just_missed(team)
+            due = playbook(folder, PLAYBOOK) + schedule if scheduled else ""
+            team.configure(witness.RULES + limits + API + due, top=witness.TOP)
+            if scheduled:
+                backdate()
             yield team, record
 
     return new_team
@@ -88,20 +94,29 @@ def check(record, run):
 @at_both_breadths
 @pytest.mark.parametrize(
     ("job", "warm_wait", "database_url"),
-    [("direct", "0s", "postgresql"), ("script", "0s", "sqlite"), ("script", "5m", "postgresql")],
+    [
+        ("direct", "0s", "postgresql"),
+        ("script", "0s", "sqlite"),
+        ("script", "5m", "postgresql"),
+        pytest.param("scheduled playbook", "0s", "sqlite", marks=pytest.mark.crashes),
+    ],
     indirect=["database_url"],
 )
 def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
     new_team, model, job, warm_wait, choose
 ):
-    model.brain = playing(JOBS[job], Say("All done."))
+    if not (scheduled := job not in JOBS):
+        model.brain = playing(JOBS[job], Say("All done."))
 
     def play(die_at):
-        with new_team(die_at, warm_wait) as (team, record), contextlib.ExitStack() as processes:
+        with (
+            new_team(die_at, warm_wait, scheduled=scheduled) as (team, record),
+            contextlib.ExitStack() as processes,
+        ):
             victim = worker = processes.enter_context(
                 Process("worker", team.folder, team.environ, die_at=die_at)
             )
-            run = team.ask()
+            (run,) = until(lambda: scheduled_runs(team), "the slot to start") if scheduled else [team.ask()]
 
             def tend():
                 nonlocal worker
@@ -115,6 +130,7 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
 
             until(tend, f"the run to end, after boundary {die_at}")
             check(record, run)
+            assert len(scheduled_runs(team)) == scheduled, "the next worker started the slot again"
             return victim.boundaries()
 
     killed_at = kill_at(choose, play, at_once=6)
