@@ -140,7 +140,7 @@ def test_a_deleted_card_comes_back_while_it_is_open_and_its_reminder_goes_under_
     slack.settle()
     slack.delete(third)
     slack.settle()
-    assert slack.messages("C0APPROVALS") == [reminder]
+    assert [message.ts for message in slack.messages("C0APPROVALS")] == [reminder.ts]
 
 
 def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approver(team, slack):

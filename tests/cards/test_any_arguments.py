@@ -60,7 +60,7 @@ def test_slack_takes_every_card_and_modal_and_nothing_in_them_is_live(calls, sta
     view = view_of(*calls, words=words, busy=busy)
     pages, bookmark = pages_of(view, unticked=2 ** len(calls) - 2), Bookmark(view.ticket)
     assert [approvable(page) for page in pages] == [False] * (len(pages) - 1) + [True]
-    for modal in (*pages, reason_modal(view, bookmark), EditForm(view.items[0]).modal(bookmark)):
+    for modal in (*pages, reason_modal(view, bookmark), EditForm(view, view.items[0]).modal(bookmark)):
         found = live(accept_view(modal, "modal")["blocks"])
         assert found == Live(mentions=found.mentions & {ANN, BOB})
 
@@ -127,7 +127,7 @@ def test_text_can_be_read_back_in_full_from_where_it_is_approved(text):
 @quick
 @given(arguments)
 def test_a_form_that_nobody_touches_changes_nothing(call):
-    form = EditForm(view_of(call).items[0])
+    form = EditForm(view := view_of(call), view.items[0])
     inputs = [block for block in form.modal(Bookmark("t"))["blocks"] if block["type"] == "input"]
     state = {each["block_id"]: {"value": {"value": each["element"].get("initial_value")}} for each in inputs}
     assert json.dumps(form.read(state)) == json.dumps((call, {}))

@@ -69,7 +69,7 @@ def test_every_call_can_be_read_back_from_the_words_on_its_card():
     @given(lists())
     def check(calls):
         view = view_of(*calls)
-        listed = Calls(view)
+        listed = Calls.on(view)
         (group, *others), card = listed.groups, render_card(view, LINKS).blocks
         quotes = [words_of(node) for node in nodes(card) if node.get("type") == "rich_text_quote"]
         if others or len(listed.rows) < len(calls) or list(group.shared) != ["body"]:
@@ -99,7 +99,7 @@ def filled(shared, own):
 def test_what_a_group_shares_and_its_columns_give_back_every_call(calls):
     view = view_of(*calls)
     found = {}
-    for group in Calls(view).groups:
+    for group in Calls.on(view).groups:
         assert len({column.name for column in group.columns}) == len(group.columns)
         for index, number in enumerate(group.numbers):
             own = {column.name: column.values[index] for column in group.columns}
@@ -107,7 +107,7 @@ def test_what_a_group_shares_and_its_columns_give_back_every_call(calls):
                 column.name: own[column.name] for column in group.columns if column.heading == column.name
             }
             found[number] = filled(group.shared, own) | whole
-    assert same([found[number] for number in sorted(found)], list(map(shown_of, view.items)))
+    assert same([found[number] for number in sorted(found)], [shown_of(view, item) for item in view.items])
     for call, shown in zip(calls, map(found.get, sorted(found)), strict=True):
         others = shown.pop("other arguments", {})
         assert same(unescaped(shown | others), call)
@@ -124,7 +124,9 @@ def test_the_csv_is_exact_and_holds_no_formula(calls):
 
     def value(cell):
         return (
-            cell if re.match(r"[^\W\d]", cell) and cell not in ("true", "false", "null") else json.loads(cell)
+            cell
+            if re.match(r"[^\W\d]|‹", cell) and cell not in ("true", "false", "null")
+            else json.loads(cell)
         )
 
     for call, row in zip(calls, csv.DictReader(io.StringIO(text)), strict=True):
@@ -138,7 +140,7 @@ def reminder(number, closing="Please pay it this week, or tell us what is wrong 
 
 
 def test_gaps_are_named_for_what_they_hold_and_one_value_is_one_column():
-    (group,) = Calls(view_of(*map(reminder, range(1, 6)))).groups
+    (group,) = Calls.on(view_of(*map(reminder, range(1, 6)))).groups
     assert group.shared["subject"] == "Reminder about invoice ⟦invoice⟧"
     assert group.shared["body"].startswith("Hi ⟦name⟧,\n\nInvoice ⟦invoice⟧ for ⟦amount⟧ is overdue.")
     assert group.headings == ["to", "⟦invoice⟧", "⟦name⟧", "⟦amount⟧"]
@@ -147,7 +149,7 @@ def test_gaps_are_named_for_what_they_hold_and_one_value_is_one_column():
 def test_two_templates_and_a_stray_call_do_not_spoil_each_other():
     final = "Our lawyers take over on Monday unless the whole sum has reached us by then, with costs. " * 2
     calls = [reminder(n, final) if n % 2 else reminder(n) for n in range(10)] + [reminder(0, "x y " * 90)]
-    groups = Calls(view_of(*calls)).groups
+    groups = Calls.on(view_of(*calls)).groups
     assert [(group.name, len(group.numbers)) for group in groups] == [
         ("send_email (set 1)", 5),
         ("send_email (set 2)", 5),

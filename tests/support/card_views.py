@@ -54,7 +54,13 @@ def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, appro
         said = f"{number}{words}" if busy else ""
         item = Item(
             proposal=row(
-                Proposal, id=f"prop_{number}", tool="send_email", expires_at=1e9, preview=busy and "x"
+                Proposal,
+                id=f"prop_{number}",
+                position=number + 1,
+                asked_fingerprint=f"{number:064}",
+                tool="send_email",
+                expires_at=1e9,
+                preview=busy and "x",
             ),
             tool=ToolSpec("send_email", words, "write", {"type": "object"}, "here"),
             arguments=call,

@@ -5,11 +5,21 @@ from slack_bolt.async_app import AsyncApp
 from sayso_bot.bot import Bot
 from sayso_bot.cards.decisions import Decisions
 from sayso_bot.cards.dialogs import Dialogs
+from sayso_bot.cards.hold_message import is_open, render_hold
 from sayso_bot.cards.messages import render_card, render_failed_edit, render_reminder, summary_blocks
 from sayso_bot.cards.reviewing import Reviewing
 from sayso_bot.cards.wording import Links
 
-__all__ = ["Links", "register", "render_card", "render_failed_edit", "render_reminder", "summary_blocks"]
+__all__ = [
+    "Links",
+    "is_open",
+    "register",
+    "render_card",
+    "render_failed_edit",
+    "render_hold",
+    "render_reminder",
+    "summary_blocks",
+]
 
 
 def register(app: AsyncApp, bot: Bot) -> None:

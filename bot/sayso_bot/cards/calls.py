@@ -6,9 +6,9 @@ All of it follows from the card's ticket, so Review's pages cannot shift while s
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from sayso.service import CardView, Item
+from sayso.service import CardView, Item, Source, Status
 from sayso_bot.cards import notation, values
 from sayso_bot.cards.factoring import Column, Holds, Shown, by_template, factor
 from sayso_bot.render import blocks
@@ -22,6 +22,19 @@ _LEAST_ROWS = 4
 _MOST_COLUMNS = 8
 _WIDEST_PADDED = 32
 _CHANGES_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A call to show: one of the card's own, or one that they reference."""
+
+    name: str
+    """Its number on the card, or else its letter."""
+    tool: str
+    shown: Shown
+    status: Status | None = None
+    edit: Block | None = None
+    """What to say of its edits."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +59,25 @@ class Group:
 
 
 class Calls:
-    """Its methods take a call's number on the card."""
+    """Its methods take a call's number, counted from 1."""
 
-    def __init__(self, view: CardView) -> None:
-        self._items = dict(enumerate(view.items, 1))
-        self.groups = _groups(self._items)
+    def __init__(self, entries: list[Entry], *, always_named: bool = False) -> None:
+        self.entries = dict(enumerate(entries, 1))
+        self.groups = _groups(self.entries)
+        self.mixed = always_named or len(self.groups) > 1
+        """Whether each call must say what its tool is."""
         self._places = {n: (group, index) for group in self.groups for index, n in enumerate(group.numbers)}
         self.rows = {n: row for n, (group, index) in self._places.items() if (row := group.row(index))}
         """The cells of the calls that can be rows of a table."""
+
+    @classmethod
+    def on(cls, view: CardView) -> Self:
+        return cls([_entry(view, number, item) for number, item in enumerate(view.items, 1)])
+
+    @classmethod
+    def referenced_from(cls, view: CardView) -> Self:
+        """Those that are not on the card."""
+        return cls([_source_entry(view, source) for source in view.sources], always_named=True)
 
     def group_of(self, number: int) -> Group:
         return self._places[number][0]
@@ -61,7 +85,7 @@ class Calls:
     def shared(self, group: Group, *, abridged: bool = False) -> Iterator[Block]:
         count = len(group.numbers)
         which = "both" if count == 2 else f"all {count}"
-        kind = "calls" if len(self.groups) == 1 else f"{group.name} calls"
+        kind = f"{group.name} calls" if self.mixed else "calls"
         gaps = ", but for the ⟦gaps⟧" if "⟦" in values.as_json(group.shared) else ""
         if group.shared:
             lead = (blocks.text(f"The same in {which} {kind}{gaps}", italic=True), "\n")
@@ -71,13 +95,13 @@ class Calls:
         self, number: int, *, lead: tuple[Inline, ...] = (), between: str = "\n", abridged: bool = False
     ) -> Iterator[Block]:
         """What is particular to one call, under labels."""
-        (group, index), item = self._places[number], self._items[number]
+        group, index = self._places[number]
         if shown := {column.heading: column.values[index] for column in group.columns}:
             yield from values.labelled(shown, lead=lead, between=between, abridged=abridged)
         else:
             yield blocks.line(*lead, blocks.text(f"No {'other ' * bool(group.shared)}arguments", italic=True))
-        if item.editor:
-            yield _edit(item)
+        if edit := self.entries[number].edit:
+            yield edit
 
 
 def table(rows: list[list[str]]) -> Iterator[Block]:
@@ -88,34 +112,49 @@ def table(rows: list[list[str]]) -> Iterator[Block]:
         yield blocks.code_block(blocks.revealed(piece))
 
 
-def shown_of(item: Item) -> Shown:
-    """A name that could pass for something else is no label. It is shown in quotes, in an outline."""
-    arguments = notation.written(item.arguments)
-    shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
-    if others := {name: value for name, value in arguments.items() if name not in shown}:
-        shown["other arguments"] = others
+def shown_of(view: CardView, item: Item) -> Shown:
+    shown = _arguments(view, item)
     if item.proposal.preview:
         shown[_DRY_RUN] = notation.written(item.preview)
     return shown
 
 
-def _groups(items: dict[int, Item]) -> list[Group]:
-    shown = {number: shown_of(item) for number, item in items.items()}
+def _entry(view: CardView, number: int, item: Item) -> Entry:
+    edit = _edit(view, item) if item.editor else None
+    return Entry(str(number), item.proposal.tool, shown_of(view, item), item.status, edit)
+
+
+def _source_entry(view: CardView, source: Source) -> Entry:
+    decided = {"decided by": "another card" if source.card_id else "a rule, which allows it"}
+    return Entry(view.names[source.key], source.tool, _arguments(view, source) | decided)
+
+
+def _arguments(view: CardView, call: Item | Source) -> Shown:
+    """A name that could pass for something else is no label. It is shown in quotes, in an outline."""
+    labels = notation.labels_in(view, call.arguments) if call.templated else {}
+    arguments = notation.written(call.arguments, labels)
+    shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
+    if others := {name: value for name, value in arguments.items() if name not in shown}:
+        shown["other arguments"] = others
+    return shown
+
+
+def _groups(entries: dict[int, Entry]) -> list[Group]:
+    shown = {number: entry.shown for number, entry in entries.items()}
     kinds: dict[Hashable, list[int]] = {}
-    for number, item in items.items():
+    for number, entry in entries.items():
         # An edited call stands alone, so that its edit is seen and the others' template is not spoilt.
-        kind = number if item.editor else (item.proposal.tool, frozenset(shown[number]))
-        kinds.setdefault(kind, []).append(number)
+        kinds.setdefault(number if entry.edit else (entry.tool, frozenset(entry.shown)), []).append(number)
     sets = sorted(
         [numbers[index] for index in alike]
         for numbers in kinds.values()
         for alike in by_template([shown[number] for number in numbers])
     )
-    sets_of_tool = Counter(items[numbers[0]].proposal.tool for numbers in sets)
+    sets_of_tool = Counter(entries[numbers[0]].tool for numbers in sets)
     named: Counter[str] = Counter()
     groups = []
     for numbers in sets:
-        name, factored = items[numbers[0]].proposal.tool, factor([shown[number] for number in numbers])
+        name, factored = entries[numbers[0]].tool, factor([shown[number] for number in numbers])
         if sets_of_tool[name] > 1 and len(numbers) > 1:
             named[name] += 1
             name = f"{name} (set {named[name]})"
@@ -123,7 +162,7 @@ def _groups(items: dict[int, Item]) -> list[Group]:
     return groups
 
 
-def _edit(item: Item) -> Block:
+def _edit(view: CardView, item: Item) -> Block:
     """A pointer to what changed. The values being approved are above it, in full."""
     pieces: list[Inline] = [blocks.text(f"✏️ Edited by {blocks.shorten(item.editor or '', 40)}", italic=True)]
     for number, (name, sides) in enumerate(list(item.changes.items())[:_CHANGES_LISTED]):
@@ -131,7 +170,8 @@ def _edit(item: Item) -> Block:
         if "from" not in sides:
             pieces.append(" was added")
         else:
-            before = notation.written(sides["from"])
+            # A call whose references were all removed does not say that it had any. This is only a pointer.
+            before = notation.written(sides["from"], notation.labels_in(view, sides["from"]))
             pieces.append(" was " if "to" in sides else " was removed, and had been ")
             pieces += values.inline(before) or [_excerpt(before)]
     if (more := len(item.changes) - _CHANGES_LISTED) > 0:

@@ -5,6 +5,7 @@ count in the order of their arrival, however long anyone's lookup takes.
 """
 
 from dataclasses import asdict, dataclass
+from typing import Literal
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
@@ -19,6 +20,9 @@ from sayso_bot.slack.directory import NOT_LOOKED_UP
 from sayso_bot.slack.replies import ReplyAddress
 
 _DECISION = "decision"
+_CarryOn = Literal["once", "always"]
+_CARRY_ON: dict[str, _CarryOn] = {controls.CARRY_ON: "once", controls.CARRY_ON_ALWAYS: "always"}
+_APPROVING = (controls.APPROVE, *_CARRY_ON)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class StoredClick:
     response_url: str | None = None
     key: str = ""
     """Empty in a row that 1.0.0 stored."""
+    carry_on: _CarryOn | None = None
 
 
 class Decisions:
@@ -45,13 +50,14 @@ class Decisions:
         self._bot = bot
 
     def register(self, app: AsyncApp) -> None:
-        app.action(controls.APPROVE)(self.on_button)
-        app.action(controls.DECLINE)(self.on_button)
+        for action_id in (*_APPROVING, controls.DECLINE, controls.STOP):
+            app.action(action_id)(self.on_button)
         app.view(controls.REASON_MODAL)(self.on_reason)
         self._bot.inbox.handle(_DECISION, self._decide, give_up=self._bot.apologise)
 
-    async def on_button(self, ack: AsyncAck, body: Json) -> None:
-        await self._queue(body, approve=body["actions"][0]["action_id"] == controls.APPROVE)
+    async def on_button(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        pressed = action["action_id"]
+        await self._queue(body, approve=pressed in _APPROVING, carry_on=_CARRY_ON.get(pressed))
         await ack()
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
@@ -61,7 +67,9 @@ class Decisions:
         await self._queue(body, approve=False, reason=reason)
         await ack(response_action="clear")
 
-    async def _queue(self, body: Json, *, approve: bool, reason: str = "") -> None:
+    async def _queue(
+        self, body: Json, *, approve: bool, reason: str = "", carry_on: _CarryOn | None = None
+    ) -> None:
         bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
         click = StoredClick(
             ticket=bookmark.ticket,
@@ -70,6 +78,7 @@ class Decisions:
             unticked=bookmark.unticked,
             modal=modal["id"] if modal and modal["callback_id"] == controls.REVIEW_MODAL else None,
             key=body["trigger_id"],
+            carry_on=carry_on,
             **asdict(bookmark.reply_address(body)),
         )
         await self._bot.inbox.put(_DECISION, click.key, asdict(click), lane=lane_of(click.ticket))
@@ -77,7 +86,9 @@ class Decisions:
     async def _decide(self, row: Json) -> None:
         bot, stored = self._bot, StoredClick(**row)
         unticked, key = numbers_in(stored.unticked), stored.key or fingerprint(row)
-        click = Click(stored.ticket, stored.user, stored.approve, stored.reason, unticked, key)
+        click = Click(
+            stored.ticket, stored.user, stored.approve, stored.reason, unticked, key, stored.carry_on
+        )
         result: Counted | Refused
         # A click that was counted just before a crash must not be refused now. `decide` only recalls it.
         if await bot.directory.refresh(click.user) or await bot.run(self._was_counted, click):

@@ -81,16 +81,16 @@ class Dialogs:
 
     def _form(self, proposal_id: str, user: str, bookmark: Bookmark) -> Block:
         view, item = self._to_edit(user, proposal_id)
-        return EditForm(item).modal(
+        return EditForm(view, item).modal(
             replace(self._reviewing.marking(bookmark, view, item), ticket=view.ticket)
         )
 
     def _save(self, user: str, bookmark: Bookmark, modal: Json, known: bool) -> dict[str, str]:
         """Returns the form's errors."""
-        _, item = self._to_edit(user, bookmark.proposal)
-        form = EditForm(item)
+        view, item = self._to_edit(user, bookmark.proposal)
+        form = EditForm(view, item)
         if form.digest != bookmark.form:
-            raise CannotShow("The tool has changed since you opened this, so nothing was saved.")
+            raise CannotShow("The tool or the list has changed since you opened this, so nothing was saved.")
         if not known:
             return form.error(self._service.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason)
         arguments, errors = form.read(modal["state"]["values"])

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from sayso.service import InvalidArguments, Item, fingerprint
-from sayso_bot.cards import controls
+from sayso.service import CardView, InvalidArguments, Item, fingerprint
+from sayso_bot.cards import controls, notation
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.fields import ABSENT, Field, field_for
 from sayso_bot.render import blocks
@@ -20,16 +20,21 @@ _EMPTYING = "emptying"
 
 
 class EditForm:
-    def __init__(self, item: Item) -> None:
+    def __init__(self, view: CardView, item: Item) -> None:
         self._item = item
         schema = item.tool.schema if item.tool else {}
-        self.digest = fingerprint(schema)[:16]
+        labels = notation.labels_in(view, item.arguments) if item.templated else {}
+        # A reference's label must mean on saving what it meant when it was shown.
+        self.digest = fingerprint([schema, *labels.values()] if labels else schema)[:16]
         self._fields: dict[str, Field] = {}
         self._inputs: list[Block] = []
         self._kept: dict[str, str] = {}
         used = 0
         for number, name in enumerate(dict.fromkeys([*schema.get("properties", {}), *item.arguments])):
-            field, block_id = field_for(name, item.arguments.get(name, ABSENT), schema), f"field.{number}"
+            field, block_id = (
+                field_for(name, item.arguments.get(name, ABSENT), schema, labels),
+                f"field.{number}",
+            )
             if field.too_long:
                 self._kept[name] = "too long to edit here"
                 continue

@@ -261,6 +261,8 @@ class _Gaps:
 
 def _name_for(fills: list[str], before: str) -> str:
     """A guess at what a gap holds, from its contents or the word before it. Nothing depends on it."""
+    if referenced := re.fullmatch(r"‹(?:[^›]*\.)?([A-Za-z_]{1,20}) from \w+›", fills[0]):
+        return referenced[1]
     for kind, pattern in _GAP_KINDS.items():
         if all(re.fullmatch(pattern, fill) for fill in fills):
             return kind

@@ -41,7 +41,9 @@ class Field:
     required: bool
     nullable: bool
     description: str
-    choices: tuple[Any, ...] = ()
+    choices: tuple[Any, ...]
+    labels: notation.Labels
+    """Of the references in the whole call, since one may be moved to another argument."""
 
     @property
     def too_long(self) -> bool:
@@ -56,6 +58,7 @@ class Field:
         hints += (
             ["Each code in ⟨⟩ is one character that a form could change."] if "⟨U+" in self.initial else []
         )
+        hints += ["Keep a ‹reference› as it is, or remove it."] * ("‹" in self.initial and bool(self.labels))
         hint = " ".join(filter(None, hints))
         return {
             "type": "input",
@@ -76,8 +79,8 @@ class Field:
             return self.choices[int(entered)]
         if self.kind is Kind.TEXT:
             before = self.value if isinstance(self.value, str) else ""
-            return notation.read(entered) + before[len(before.rstrip("\n")) :]
-        return _from_json(entered) if self.kind is Kind.JSON else _number(entered)
+            return notation.read(entered, self.labels) + before[len(before.rstrip("\n")) :]
+        return notation.read(_from_json(entered), self.labels) if self.kind is Kind.JSON else _number(entered)
 
     def _element(self) -> Block:
         if self.kind is Kind.CHOICE:
@@ -94,7 +97,7 @@ class Field:
         return {"type": "plain_text_input", "multiline": multiline or self.kind is Kind.JSON} | filled
 
 
-def field_for(name: str, value: Any, schema: dict[str, Any]) -> Field:
+def field_for(name: str, value: Any, schema: dict[str, Any], labels: notation.Labels) -> Field:
     """`schema` is the tool's."""
     own = _resolved(schema.get("properties", {}).get(name), schema)
     branches = [_resolved(each, schema) for each in own.get("anyOf") or own.get("oneOf") or [own]]
@@ -105,20 +108,21 @@ def field_for(name: str, value: Any, schema: dict[str, Any]) -> Field:
     unset = value is ABSENT or (value is None and nullable)
     types.discard("null")
 
+    shown = notation.written(value, labels)
     written = [as_json(choice) for choice in choices]
     if closed and _fit_a_menu(choices) and (value is ABSENT or as_json(value) in written):
         kind, initial = Kind.CHOICE, "" if value is ABSENT else str(written.index(as_json(value)))
     elif (types == {"string"} and unset) or (types in ({"string"}, {"any"}) and isinstance(value, str)):
         # An input may drop closing line breaks, so they are set aside and put back.
-        kind, initial = Kind.TEXT, "" if unset else _to_text(value.rstrip("\n"))
+        kind, initial = Kind.TEXT, "" if unset else _to_text(shown.rstrip("\n"))
     elif types and types <= {"integer", "number"} and (unset or _PLAIN_NUMBER.fullmatch(as_json(value))):
         whole = types == {"integer"} and not isinstance(value, float)
         kind, initial = Kind.INTEGER if whole else Kind.NUMBER, "" if unset else as_json(value)
     else:
-        kind, initial = Kind.JSON, "" if value is ABSENT else _to_json(value)
+        kind, initial = Kind.JSON, "" if value is ABSENT else _to_json(shown)
     description = blocks.shorten(str(own.get("description", "")), 200)
     return Field(
-        name, value, kind, initial, name in schema.get("required", ()), nullable, description, choices
+        name, value, kind, initial, name in schema.get("required", ()), nullable, description, choices, labels
     )
 
 
@@ -153,18 +157,13 @@ def _fit_a_menu(choices: tuple[Any, ...]) -> bool:
     return len(choices) <= 100 and all(blocks.units(visible(each)) <= 75 for each in _labels(choices))
 
 
-def _to_text(value: str) -> str:
-    return notation.with_edges(notation.escaped(_EMOJI, notation.written(value)))
+def _to_text(shown: str) -> str:
+    return notation.with_edges(notation.escaped(_EMOJI, shown))
 
 
-def _survives(text: str) -> bool:
-    return text == text.strip() == visible(text) and not _EMOJI.search(text)
-
-
-def _to_json(value: Any) -> str:
+def _to_json(shown: Any) -> str:
     for indent in (2, None):
-        text = json.dumps(value, indent=indent, ensure_ascii=False)
-        text = text if _survives(text) else json.dumps(value, indent=indent)
+        text = notation.escaped(_EMOJI, json.dumps(shown, indent=indent, ensure_ascii=False))
         if blocks.units(text) <= _INPUT_LENGTH:
             break
     return text

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from sayso.service import CardView, FailedEdit, Item, Status
 from sayso_bot.cards import controls, values, wording
-from sayso_bot.cards.calls import LONG_LIST
-from sayso_bot.cards.listing import Listing
+from sayso_bot.cards.calls import LONG_LIST, Calls
+from sayso_bot.cards.listing import Listing, sources_listed
 from sayso_bot.cards.wording import Links
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
@@ -26,12 +27,13 @@ def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendere
     `quoted` is whether those who can see this copy may read the task.
     """
     text, room = _notification(view), _CALLS_ROOM if view.waiting else _CEILING
-    listing, card = Listing(view), _Card(view, links, quoted)
+    calls, card = Calls.on(view), _Card(view, links, quoted)
+    listing = Listing(calls)
     versions = [card.showing([], whole=False, numbered=True)]
-    choices = [(listing.whole(), True)] if len(view.items) <= _MOST_CALLS else []
-    for calls, whole in choices + [(listing.start(most), False) for most in _STARTS]:
-        if parts := _within(room, calls):
-            fullest = card.showing(parts, whole=whole, numbered=listing.has_tables or not whole)
+    choices = [(chain(sources_listed(view), listing.whole()), True)] if len(view.items) <= _MOST_CALLS else []
+    for listed, whole in [*choices, *((listing.start(most), False) for most in _STARTS)]:
+        if parts := _within(room, listed):
+            fullest = card.showing(parts, whole=whole, numbered=bool(calls.rows) or not whole)
             if blocks.fits(fullest, _CEILING):
                 versions.append(fullest)
                 break

@@ -4,24 +4,30 @@
 |---|---|
 | `⟨U+200B⟩` | one character: a hidden one, or one that would begin a mark |
 | `⟦name⟧` | a gap in a text that calls share |
+| `‹url from 1›` | a reference: part of an earlier call's result |
 
 A value is `written` once, before anything else is done with it. From then on every mark in it is Sayso's.
 """
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from sayso.service import InvalidArguments
+from sayso.service import CardView, InvalidArguments, Reference, references
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 from sayso_bot.render.hidden_characters import visible
 
-MARK = r"⟨U\+[0-9A-F]+⟩|⟦[^⟧]*⟧"
+MARK = r"⟨U\+[0-9A-F]+⟩|⟦[^⟧]*⟧|‹[^›]*›"
+Labels = Mapping[Reference, str]
+"""What the card calls each reference in a value. Where there are none, nothing is taken for one."""
 
-_BRACKETS = re.compile("[⟦〚]")
-_STANDS_OUT = re.compile(r"(⟦[^⟧]*⟧)")
+_BRACKETS = re.compile("[⟦〚‹˂ᐸ❮❬]")
+_STANDS_OUT = re.compile(r"(⟦[^⟧]*⟧|‹[^›]*›)")
+_TYPED_REFERENCE = re.compile(r"(‹[^‹›]* from [^‹›]*›)")
+_AS_TEXT = ", as text"
 _CHARACTER = re.compile(r"⟨U\+([0-9A-Fa-f]{4,6})⟩")
 
 
@@ -35,20 +41,39 @@ def gap(name: str) -> Gap:
     return Gap(f"⟦{name}⟧")
 
 
-def written(value: Any) -> Any:
+def labels_in(view: CardView, template: Any) -> Labels:
+    return {reference: view.label_of(reference) for reference in references.within(template)}
+
+
+def written(value: Any, labels: Labels | None = None) -> Any:
     """The JSON value with every key and text in the card's notation. Different values stay different."""
-    if isinstance(value, str):
-        return escaped(_BRACKETS, visible(value))
     if isinstance(value, list):
-        return [written(member) for member in value]
+        return [written(member, labels) for member in value]
     if isinstance(value, dict):
-        return {written(key): written(member) for key, member in value.items()}
-    return value
+        return {written(key): written(member, labels) for key, member in value.items()}
+    if not isinstance(value, str):
+        return value
+    if not labels:
+        return escaped(_BRACKETS, visible(value))
+    match references.pieces(value):
+        case [Reference(whole=False) as alone]:
+            return f"‹{labels[alone]}{_AS_TEXT}›"  # It gives "5" where a whole one would give 5.
+        case pieces:
+            return "".join(written(each) if isinstance(each, str) else f"‹{labels[each]}›" for each in pieces)
 
 
-def read(text: str) -> str:
-    """What a person means by a written text. Raises InvalidArguments."""
-    return _CHARACTER.sub(_character, text)
+def read(value: Any, labels: Labels) -> Any:
+    """What a person means by a written value. Raises InvalidArguments."""
+    if isinstance(value, list):
+        return [read(member, labels) for member in value]
+    if isinstance(value, dict):
+        return {_CHARACTER.sub(_character, key): read(member, labels) for key, member in value.items()}
+    if not isinstance(value, str):
+        return value
+    return "".join(
+        _marker(piece, labels, alone=piece == value) if index % 2 else _CHARACTER.sub(_character, piece)
+        for index, piece in enumerate(_TYPED_REFERENCE.split(value))
+    )
 
 
 def escaped(characters: re.Pattern[str], text: str) -> str:
@@ -63,11 +88,18 @@ def with_edges(text: str) -> str:
 
 
 def elements(text: str, *, code: bool = False) -> Iterator[Block]:
-    """A written text as rich text, in which the gaps stand out."""
+    """A written text as rich text, in which gaps and references stand out."""
     for index, piece in enumerate(_STANDS_OUT.split(text)):
         style = {"bold": True, "code": True} if index % 2 else {"code": True} if code else {}
         if piece:
             yield blocks.revealed(piece) | ({"style": style} if style else {})
+
+
+def _marker(typed: str, labels: Labels, *, alone: bool) -> str:
+    label = typed[1:-1].removesuffix(_AS_TEXT)
+    if not (known := next((reference for reference in labels if labels[reference] == label), None)):
+        raise InvalidArguments(f"An edit can keep or remove a reference, and cannot add {typed}.")
+    return replace(known, whole=alone and label == typed[1:-1]).marker
 
 
 def _character(found: re.Match[str]) -> str:

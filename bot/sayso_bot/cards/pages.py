@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sayso.service import CardView, fingerprint
 from sayso_bot.cards import ticks, values
 from sayso_bot.cards.calls import LONG_LIST, Calls
+from sayso_bot.cards.listing import sources_listed
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 
@@ -23,7 +24,7 @@ class Passage:
     """Calls that are a row each; or as much of one call, or of the shared values, as is on one page."""
 
     numbers: list[int]
-    """Empty for the shared values."""
+    """Empty for what comes first: the referenced calls that are not on the card, and the shared values."""
     parts: list[Block] = field(default_factory=list)
     """Empty for rows."""
     continued: bool = False
@@ -31,14 +32,16 @@ class Passage:
 
 class Layout:
     def __init__(self, view: CardView) -> None:
-        self.calls = Calls(view)
+        self.calls = Calls.on(view)
         self.pages: list[list[Passage]] = [[]]
         self.labels: dict[int, str] = {}
         """What stands beside each call's box: its row, or else its name."""
         self._ids = [item.proposal.id for item in view.items]
         self._used = 0
         self._rows_together = 1 if len(view.items) < LONG_LIST else ticks.MOST_BOXES
-        self._add_parts([], [part for group in self.calls.groups for part in self.calls.shared(group)])
+        self._sources = list(sources_listed(view))
+        shared = (part for group in self.calls.groups for part in self.calls.shared(group))
+        self._add_parts([], [*self._sources, *shared])
         for number in range(1, len(view.items) + 1):
             self._add_call(number)
 
@@ -48,12 +51,12 @@ class Layout:
     def digest_before(self, number: int) -> str:
         """Of all that a reader has passed on the way to that call. Editing that call seldom changes it."""
         shared = sorted(values.as_json(group.shared) for group in self.calls.groups if group.shared)
-        return fingerprint([shared, self._ids[: number - 1]])[:16]
+        return fingerprint([self._sources, shared, self._ids[: number - 1]])[:16]
 
     def _add_call(self, number: int) -> None:
         calls = self.calls
         name, cells = calls.group_of(number).name, calls.rows.get(number)
-        row = f"{number}. {f'{name}: ' if len(calls.groups) > 1 else ''}{values.RULE.join(cells or ())}"
+        row = f"{number}. {f'{name}: ' if calls.mixed else ''}{values.RULE.join(cells or ())}"
         if cells and blocks.units(row) <= ticks.LABEL_LENGTH and not _UNFIT_FOR_A_LABEL.search(row):
             self.labels[number] = row
             self._add_row(number, len(row.encode()))
@@ -99,7 +102,7 @@ class Layouts:
     def of(self, view: CardView) -> Layout:
         if not view.waiting:
             return Layout(view)  # Retention may have erased its arguments since.
-        version = tuple((item.proposal.id, item.proposal.preview) for item in view.items)
+        version = view.ticket, *((item.proposal.id, item.proposal.preview) for item in view.items)
         layout = self._kept.get(version) or Layout(view)
         # Replaced and never changed, since several threads come here.
         self._kept = dict([*self._kept.items(), (version, layout)][-_LAYOUTS_KEPT:])

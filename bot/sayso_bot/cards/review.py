@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sayso.service import Access, CardView, Status, count
+from sayso.service import Access, CardView, Status, count, references
 from sayso_bot.cards import controls, ticks, values, wording
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.messages import csv_button, editable, history
@@ -22,6 +22,13 @@ def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookm
     return _Page(view, layout, access, bookmark).modal()
 
 
+def _referencing(view: CardView, numbers: set[int]) -> set[int]:
+    """The calls that hold a reference to one of these."""
+    keys = {view.items[number - 1].proposal.asked_fingerprint for number in numbers}
+    templated = (item for item in view.items if item.templated)
+    return {item.proposal.position for item in templated if keys & references.sources(item.arguments)}
+
+
 class _Page:
     def __init__(self, view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> None:
         self._view = view
@@ -32,7 +39,9 @@ class _Page:
         self._listed = len(view.items) > 1
         waiting = (n for n, item in self._items.items() if item.status == Status.WAITING)
         self._tickable = set(waiting) if access.decide and self._listed else set()
-        self._unticked = sorted(self._tickable.intersection(numbers_in(bookmark.unticked)))
+        self._unticked = self._tickable & view.with_referencing(numbers_in(bookmark.unticked))
+        # They have no box, since ticking one could not make it run.
+        self._unticked_with = self._tickable & _referencing(view, self._unticked)
 
     def modal(self) -> Block:
         page, last = self._bookmark.page, len(self._layout.pages) - 1
@@ -40,8 +49,8 @@ class _Page:
         content = [blocks.context(f"*Page {page + 1} of {last + 1}*")] if last else []
         if page == 0:
             content += self._opening(last)
-        elif passages[0].numbers and any(group.shared for group in self._layout.calls.groups):
-            content.append(blocks.context("The values that these calls share begin on page 1."))
+        elif passages[0].numbers and not self._layout.pages[0][0].numbers:
+            content.append(blocks.context("What these calls share, or refer to, begins on page 1."))
         first_call = next((each for each in passages if each.numbers), None)
         for passage in passages:
             if passage is first_call:
@@ -91,7 +100,8 @@ class _Page:
         elif self._listed:
             labels = {number: self._layout.labels[number] for number in passage.numbers}
             editing = self._edit_control(passage.numbers)
-            if tickable := {number: label for number, label in labels.items() if number in self._tickable}:
+            free = self._tickable - self._unticked_with
+            if tickable := {number: label for number, label in labels.items() if number in free}:
                 yield ticks.boxes(self._view.ticket, tickable, self._unticked, *editing)
                 editing = []
             lines = [self._line(number, label) for number, label in labels.items() if number not in tickable]
@@ -104,6 +114,8 @@ class _Page:
 
     def _line(self, number: int, label: str) -> Block:
         status = wording.STATUSES[self._items[number].status]
+        if number in self._unticked_with:
+            label, status = f"☐ {label}", "Unticked, because it uses the result of an unticked call"
         return blocks.line(blocks.revealed(label), blocks.text(values.BESIDE + status, italic=True))
 
     def _edit_control(self, numbers: list[int]) -> list[Block]:
@@ -119,8 +131,8 @@ class _Page:
     def _tally(self) -> str:
         if not self._unticked:
             return f"No call is unticked, of {len(self._tickable)}."
-        which = wording.calls_named(self._unticked).lower()
-        return f"*{count(len(self._unticked), 'call')} unticked*, of {len(self._tickable)}: {which}."
+        which = wording.calls_named(sorted(self._unticked)).lower()
+        return f"*{count(len(self._unticked), 'call')} unticked, of {len(self._tickable)}: {which}.*"
 
     def _ending(self) -> Iterator[Block]:
         view, access, listed = self._view, self._access, self._listed

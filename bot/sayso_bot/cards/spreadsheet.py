@@ -7,23 +7,23 @@ from typing import Any
 
 from sayso.service import CardView
 from sayso_bot.cards import notation, values
-from sayso_bot.cards.calls import shown_of
+from sayso_bot.cards.calls import Calls
 
-_PLAIN_START = re.compile(r"[^\W\d]")
+_PLAIN_START = re.compile(r"[^\W\d]|‹")
 # Some spreadsheets split on semicolons, and then start a cell or a row inside a quoted one.
 _COULD_START_A_FORMULA = re.compile(r"""[;\n](?=[\s"]*[-=+@＝＋－＠])""")
 
 
 def as_csv(view: CardView) -> bytes:
-    """A row for each call. An empty cell is an argument that the call does not have."""
-    calls = [shown_of(item) for item in view.items]
-    labels = list(dict.fromkeys(label for call in calls for label in call))
+    """A row for each call, and for each that they reference. An empty cell is an argument that is absent."""
+    calls = [*Calls.referenced_from(view).entries.values(), *Calls.on(view).entries.values()]
+    labels = list(dict.fromkeys(label for call in calls for label in call.shown))
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
     writer.writerow(["call", "tool", "status", *map(_heading, labels)])
-    for number, (item, call) in enumerate(zip(view.items, calls, strict=True), 1):
-        cells = (_cell(call[label]) if label in call else "" for label in labels)
-        writer.writerow([number, _cell(item.proposal.tool), item.status, *cells])
+    for call in calls:
+        cells = (_cell(call.shown[label]) if label in call.shown else "" for label in labels)
+        writer.writerow([call.name, _cell(call.tool), call.status, *cells])
     return file.getvalue().encode("utf-8-sig")  # Without the mark, Excel guesses at the encoding.
 
 
@@ -32,7 +32,7 @@ def _heading(label: str) -> str:
 
 
 def _cell(value: Any) -> str:
-    """Text that begins with a letter is itself. All else is JSON, whose quotes disarm a formula."""
+    """Text that starts with a letter or a reference is itself. All else is JSON: quotes disarm a formula."""
     plain = isinstance(value, str) and _PLAIN_START.match(value) and values.is_plain(value.replace("\n", "/"))
     if plain and not _COULD_START_A_FORMULA.search(value):
         return str(value)

@@ -26,7 +26,9 @@ def boxes(ticket: str, labels: Mapping[int, str], unticked: Collection[int], *be
     element: Block = {"type": "checkboxes", "action_id": controls.TICK, "options": list(options.values())}
     if ticked := [option for number, option in options.items() if number not in unticked]:
         element["initial_options"] = ticked
-    return blocks.actions(element, *beside) | {"block_id": f"{ticket}.{min(labels) - 1}"}
+    # Slack keeps what was ticked for as long as the id stays, so the id changes when the options do.
+    places = ".".join(str(number - 1) for number in labels)
+    return blocks.actions(element, *beside) | {"block_id": f"{ticket}.{places}"}
 
 
 def clicked(modal: Json, action: Json) -> dict[int, bool]:
@@ -50,9 +52,9 @@ def standing(modal: Json, *, stores_ticks: bool) -> dict[int, bool]:
 
 def _ticks(modal: Json, block_id: str, state: Json) -> dict[int, bool]:
     selected = {option["value"] for option in state.get("selected_options") or ()}
-    first = int(block_id.rpartition(".")[2]) + 1
+    only = int(block_id.rpartition(".")[2]) + 1
     return {
-        first if option["value"] == _ONLY_BOX else int(option["value"]): option["value"] in selected
+        only if option["value"] == _ONLY_BOX else int(option["value"]): option["value"] in selected
         for block in modal["blocks"]
         if block.get("block_id") == block_id
         for option in block["elements"][0]["options"]

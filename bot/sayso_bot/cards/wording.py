@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sayso.config.schema import REQUESTER
-from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote
+from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote, references
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 
@@ -75,6 +75,10 @@ def state(view: CardView) -> str:
 def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
     # By name, since a mention would call the requester to a card that is not theirs to decide.
     name = blocks.text(blocks.shorten(view.requester_name, 40), bold=True)
+    if view.run.token:
+        return blocks.line(
+            "The token ", blocks.text(view.run.caller or "", bold=True), " asked, for ", name, "."
+        )
     if not quoted:
         return blocks.line(name, " asked in private." + (" Review shows the task." if view.waiting else ""))
     return blocks.line(name, f" asked: “{blocks.shorten(view.task, most)}”")
@@ -119,6 +123,20 @@ def warnings(view: CardView) -> Iterator[Block]:
     for why, numbers in itertools.islice(((k, v) for k, v in again.items() if k), _REMARKS):
         what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
         yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
+    if example := next(
+        (each for item in view.waiting if item.templated for each in references.within(item.arguments)), None
+    ):
+        yield blocks.line(
+            "🔗 A value such as ",
+            blocks.text(f"‹{view.label_of(example)}›", bold=True, code=True),
+            " is not known yet. Sayso fills it in from that call's result.",
+        )
+    if view.later and view.waiting:
+        later = ", ".join(f"{tool} × {count}" for tool, count in view.later.items())
+        yield blocks.line(
+            blocks.text("🕓 Asked later: ", bold=True),
+            f"{blocks.shorten(later, 200)}. Those depend on results, and this does not approve them.",
+        )
     if view.card.incomplete and view.waiting:
         yield blocks.line(
             blocks.text("ℹ️ More calls may follow", bold=True),

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
-from sayso.service import CardView, Kind, Related, Status
+from sayso.service import CardView, HoldView, Kind, Related, Status
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.bot import Bot
@@ -13,6 +13,9 @@ from sayso_bot.delivery.run_messages import WITHHELD
 from sayso_bot.delivery.thread import RunThread
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
+
+_HOLD = "hold"
+"""The kind of a post that asks whether to carry on."""
 
 
 class CardCopies:
@@ -31,7 +34,7 @@ class CardCopies:
         return view
 
     async def _show(self, card_id: str, related: Related) -> CardView:
-        """Bring every copy and reminder up to date, and post any missing copy if something waits."""
+        """Bring every message about it up to date, and post any missing copy if something waits."""
         delays: list[SlackUnavailable] = []
         try:
             await self._thread.place()
@@ -59,6 +62,8 @@ class CardCopies:
             raise delays[0]
         for reminder in await self._reminders(view):
             await self._update(reminder, cards.render_reminder(view))
+        for held in view.holds:
+            await self._show_hold(view, held)
         return view
 
     async def remind(self, card_id: str, occasion: str) -> None:
@@ -85,10 +90,18 @@ class CardCopies:
                 with suppress(SlackRefused):
                     await self._poster.post(slot, message)
 
+    async def _show_hold(self, view: CardView, held: HoldView) -> None:
+        message = cards.render_hold(view, held)
+        for post in await self._poster.posted(_HOLD, held.hold.id):
+            await self._update(post, message)
+        if held.hold.approvers and cards.is_open(view, held):
+            copies = await self._poster.posted(Kind.CARD, view.card.id)
+            await self.reply_under(copies, _HOLD, held.hold.id, message)
+
     async def _render(self, view: CardView, links: cards.Links, channel: str) -> Rendered:
         """A task from a private place is quoted only there, and in its requester's DM."""
-        origin = view.run.origin_channel
-        quoted = channel == origin or channel.startswith("D") or await self._channels.is_public(origin)
+        origin = view.run.origin_channel  # Empty for a run that came through the API.
+        quoted = origin in ("", channel) or channel.startswith("D") or await self._channels.is_public(origin)
         return await self._bot.run(lambda: cards.render_card(view, links, quoted=quoted))
 
     async def _links(self, view: CardView, related: Related) -> cards.Links:
