@@ -19,7 +19,7 @@ _loops: dict[Owner, asyncio.AbstractEventLoop] = {}
 _idle_threads: list[SimpleQueue[Callable[[], None]]] = []
 
 
-def loop(owner: Owner = "sayso") -> asyncio.AbstractEventLoop:
+def loop(owner: Owner) -> asyncio.AbstractEventLoop:
     """It is started on first use."""
     with _starting:
         if owner not in _loops:

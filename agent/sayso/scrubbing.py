@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 from urllib.parse import quote, quote_plus, unquote
 
@@ -83,16 +83,17 @@ class Scrubber:
         cut = (form for form in self._forms if quoted[1] in form or quoted[2] in form)
         return next((self._labels[form] for form in cut), quoted[0])
 
-    def data(self, value: Any) -> Any:
+    def data(self, value: Any, at_each: Callable[[], None] = lambda: None) -> Any:
         """JSON-like data with its strings and keys scrubbed. The original is not changed."""
         if not self._forms and not self._of_issued:
             return value
+        at_each()
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.data(key): self.data(item) for key, item in value.items()}
+            return {self.data(key): self.data(item, at_each) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.data(item) for item in value]
+            return [self.data(item, at_each) for item in value]
         return self._numbers.get(value, value) if isinstance(value, int) else value
 
 

@@ -56,6 +56,10 @@ class Process:
             return self._process.exitcode
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def alive(self):
         return self.exitcode is None
 

@@ -5,6 +5,8 @@ import json
 import sqlite3
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -199,7 +201,26 @@ def test_async_tools_share_a_loop_that_an_exit_does_not_stop(call):
 
     with pytest.raises(RuntimeError, match=r"exit\(3\)"):
         call(as_tool(where), leave=True)
-    assert call(as_tool(where), leave=False) == id(background.loop())
+    assert call(as_tool(where), leave=False) == id(background.loop("plugins"))
+
+
+def test_an_exit_in_a_task_of_its_own_fails_only_that_call(call):
+    released = threading.Event()
+
+    async def leave():
+        sys.exit(3)
+
+    @tool(scope="write")
+    async def work(leaves: bool):
+        """Work."""
+        return await (asyncio.wait_for(leave(), 60) if leaves else asyncio.to_thread(released.wait, 60))
+
+    with ThreadPoolExecutor() as pool:
+        neighbour = pool.submit(call, as_tool(work), leaves=False)
+        with pytest.raises(RuntimeError, match=r"exit\(3\)"):
+            call(as_tool(work), leaves=True)
+        released.set()
+        assert neighbour.result(60) is True
 
 
 def test_an_async_generator_has_run_before_its_call_succeeds(call):

@@ -1,10 +1,12 @@
 import base64
+import functools
 import json
 from urllib.parse import quote, quote_plus
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from sayso.gate import attempts
 from sayso.scrubbing import Scrubber
 from sayso.tools.credentials import scrubber_for
 
@@ -107,3 +109,11 @@ def test_whatever_the_configuration_hands_out_is_covered(settings_for):
     environ = {name: f"value-of-{name}" for name in "ABCDEU"}
     scrubbed = scrubber_for(settings_for(toml, **environ)).data(list(environ.values()))
     assert scrubbed == [*(f"[secret {name}]" for name in "ABCDE"), "value-of-U"]
+
+
+def test_a_result_that_takes_too_long_to_scrub_is_dropped_as_too_large(monkeypatch):
+    monkeypatch.setattr(attempts, "MAX_SCRUB_SECONDS", 0.01)
+    endless = functools.reduce(lambda part, _: [part, part], range(60), "text")
+    scrubber, context = Scrubber([("KEY", "a-secret-value")]), attempts.context_of("run", "U0CAT", "call")
+    attempt = attempts.Attempt(lambda *_: endless, {}, context, scrubber, writes=True)
+    assert attempt.outcome(120).code == "result_too_large"

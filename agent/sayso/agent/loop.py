@@ -111,10 +111,11 @@ class _Agent:
         return bool(reply.text.strip()) or not self._may_nudge()
 
     def _end(self, reply: Reply, store: Change | None) -> None:
+        answer = self._runtime.core.scrubber.text(_answer_in(reply))
         with self._lease.ledger() as ledger:
             if store:
                 store(ledger)
-            end_run(ledger, RunState.DONE, answer=self._runtime.core.scrubber.text(_answer_in(reply)))
+            end_run(ledger, RunState.DONE, answer=answer)
 
     def _may_nudge(self) -> bool:
         """Once only, and never after an approved call: a model that starts over would ask for it again."""

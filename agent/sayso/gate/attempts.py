@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-from sayso import background
+from sayso import background, cpu
 from sayso.canonical import digest
 from sayso.gate.finish import unknown_outcome
 from sayso.outcomes import Code, Outcome
@@ -17,7 +17,14 @@ from sayso.scrubbing import Scrubber
 from sayso.tools.definition import Accompanied, Context, Invoke, ToolError
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
+MAX_SCRUB_SECONDS = 30
+"""Of processor time, which only a result far past MAX_RESULT_BYTES needs."""
 MAX_ERROR_CHARACTERS = 2000
+
+_TOO_LARGE = Outcome.error(
+    Code.RESULT_TOO_LARGE,
+    f"The tool ran, but its result is larger than {MAX_RESULT_BYTES >> 20} MB and was dropped.",
+)
 
 log = structlog.get_logger()
 
@@ -66,16 +73,15 @@ class Attempt:
     def _success(self, result: Any) -> Outcome:
         result, beside = (result.result, result.beside) if isinstance(result, Accompanied) else (result, {})
         try:
-            outcome = Outcome.success(self._scrubber.data(result), **self._scrubber.data(beside))
+            with cpu.limit(MAX_SCRUB_SECONDS):
+                result, beside = self._scrubber.data([result, beside], cpu.check)
+            outcome = Outcome.success(result, **beside)
+        except cpu.Overrun:
+            return _TOO_LARGE
         except (TypeError, ValueError, RecursionError):
             # The tool has run, and that must be recorded whatever it returned.
             outcome = Outcome.success(f"The tool ran. Its result, a {type(result).__name__}, is not JSON.")
-        if len(outcome.envelope.encode()) > MAX_RESULT_BYTES:
-            message = (
-                f"The tool ran, but its result is larger than {MAX_RESULT_BYTES >> 20} MB and was dropped."
-            )
-            return Outcome.error(Code.RESULT_TOO_LARGE, message)
-        return outcome
+        return _TOO_LARGE if len(outcome.envelope.encode()) > MAX_RESULT_BYTES else outcome
 
     def _broken(self, code: Code, cause: str) -> Outcome:
         return unknown_outcome(cause) if self._writes else Outcome.error(code, f"{cause.rstrip('.')}.")

@@ -178,23 +178,16 @@ class _Signature:
         try:
             result = self._function(**keywords)
             if inspect.isawaitable(result) or inspect.isasyncgen(result):
-                result = background.submit(_awaited(result)).result()
+                result = background.submit(_awaited(result), "plugins").result()
             if inspect.isgenerator(result):
                 result = list(result)
         except SystemExit as error:
-            raise _exited(error) from error
+            raise RuntimeError(f"The tool called exit({error.code!r}).") from error
         return result if isinstance(result, Preview) else to_data(result)
 
 
 async def _awaited(result: Awaitable[Any] | AsyncIterable[Any]) -> Any:
-    try:
-        return await result if isinstance(result, Awaitable) else [item async for item in result]
-    except SystemExit as error:  # It would stop the loop that every async tool shares.
-        raise _exited(error) from error
-
-
-def _exited(error: SystemExit) -> RuntimeError:
-    return RuntimeError(f"The tool called exit({error.code!r}).")
+    return await result if isinstance(result, Awaitable) else [item async for item in result]
 
 
 class _ClosedSchema(GenerateJsonSchema):
