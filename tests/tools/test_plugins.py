@@ -76,6 +76,12 @@ def test_a_tool_that_is_not_loaded_is_reported_with_the_fix(load, call):
     assert "covered is not loaded. Put @tool above" in decorated
 
 
+def test_a_built_in_is_not_reported_as_a_plugins_tool(load, monkeypatch):
+    monkeypatch.delitem(sys.modules, "sayso.tools.builtins.slack_post", raising=False)
+    registry = load('[slack_post]\nchannels = ["C0NEWS"]', SLACK_BOT_TOKEN="xoxb-example")
+    assert (list(registry.tools()), registry.problems) == (["post_to_slack"], [])
+
+
 def test_postponed_annotations_and_windows_files_work(load, call):
     source = (
         "\ufefffrom __future__ import annotations\n"

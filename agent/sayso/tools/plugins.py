@@ -28,6 +28,7 @@ class Plugins:
             export_for_plugins(settings)
         self._imported_before = set(sys.modules)
         self._modules = {entry: self._import(entry) for entry in settings.config.plugins}
+        self._brought_in = [sys.modules[name] for name in sys.modules.keys() - self._imported_before]
 
     def tools(self) -> Iterator[Tool]:
         scrubber = scrubber_for(self._settings)
@@ -42,16 +43,15 @@ class Plugins:
 
     def hidden_tools(self) -> list[str]:
         """A problem for each function with `@tool` that is not loaded, such as a method."""
-        listed = [vars(module) for module in self._modules.values()]
-        others = [sys.modules[name] for name in sys.modules.keys() - self._imported_before]
-        imported = [vars(module) for module in others if type(module) is ModuleType]
+        modules = [*self._modules.values(), *self._brought_in]
+        homes = {id(vars(module)) for module in modules if type(module) is ModuleType}
         loaded = {id(declaration_of(member)) for _, member in self._members()}
         problems = []
         for function, declared in list(DECLARED.items()):
             home = function.__globals__
             # A plugin may well import only some of another module's tools.
             left_behind = any(declaration_of(each) is declared for each in list(home.values()))
-            if id(declared) in loaded or left_behind or not any(home is each for each in listed + imported):
+            if id(declared) in loaded or left_behind or id(home) not in homes:
                 continue
             name = function.__name__
             fix = (
