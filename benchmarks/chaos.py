@@ -1,5 +1,7 @@
 """Hundreds of runs on PostgreSQL while processes are killed, Redis is emptied and Slack misbehaves.
 
+All the while, an admin freezes and thaws writes.
+
 The seed fixes the tasks, the decisions and the order of the faults. Where each lands is up to the machine.
 """
 
@@ -12,12 +14,15 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from sayso.runs.views import view_run
+from sayso.service.on_call import OnCall
 from sayso.store import tables
+from sayso_bot.on_call.outcomes import DID_NOT_HAPPEN, HAPPENED
 from support import witness
 from support.model_server import Calls, ModelServer, Say
 from support.processes import Process
@@ -30,6 +35,7 @@ from support.witness import Witness, step
 WORKERS, BOTS, SIDECARS = 3, 2, 2
 IN_FLIGHT = 30
 SECONDS_BETWEEN_FAULTS = 1.5
+SECONDS_BETWEEN_FREEZES, FREEZE_SECONDS = 5, 2
 CLICK_AGAIN_SECONDS = 20
 FAULTS = {"worker killed": 5, "bot killed": 2, "sidecar killed": 1, "Redis emptied": 1, "Slack outage": 0.5}
 SETTINGS = '[limits]\nuser_runs = 100\nwarm_wait = "2s"\n[worker]\nlease = "4s"\nthreads = 6\n'
@@ -135,6 +141,32 @@ class People:
             self._clicked[card.ts] = time.monotonic() + CLICK_AGAIN_SECONDS
 
 
+class Admin:
+    """Freezes and thaws, and looks for a write that began in between."""
+
+    def __init__(self, team):
+        self._db, self._on_call = team.db, OnCall(team.service)
+        self.figures, self.broken = Counter(), []
+
+    def work(self, chance, calm):
+        while not calm.wait(chance.expovariate(1 / SECONDS_BETWEEN_FREEZES)):
+            assert not self._on_call.freeze("*", ADMIN)
+            begun = self._attempts()
+            calm.wait(FREEZE_SECONDS)
+            if more := self._attempts() - begun:
+                self.broken.append(f"{more} writes began during a freeze")
+            self.figures.update(
+                {"freezes": 1, "runs held by a freeze": self._on_call.freeze_state().held_runs}
+            )
+            self._on_call.thaw(ADMIN)
+
+    def _attempts(self):
+        """Each is committed before its tool is called."""
+        with self._db.read() as tx:
+            attempts = sa.select(sa.func.sum(tables.calls.c.attempts)).where(tables.calls.c.scope == "write")
+            return tx.execute(attempts).scalar() or 0
+
+
 def wreak(fleet, chance, calm, struck):
     while not calm.wait(chance.expovariate(1 / SECONDS_BETWEEN_FAULTS)):
         (fault,) = chance.choices([*FAULTS], [*FAULTS.values()])
@@ -148,15 +180,18 @@ def count_ended(team):
 
 
 def drive(team, slack, redis, people, *, runs, seed, minutes):
-    """Returns the count of each fault, and the processes that ended by themselves."""
+    """Returns the count of each fault, and what went wrong that only shows at the time."""
     struck, calm = Counter(), threading.Event()
     for number, (how, when) in enumerate(
         [(429, "before"), (503, "before"), (500, "after"), ("hang_up", "after")]
     ):
         slack.fail("chat.*", how, when=when, probability=0.01, seed=seed + number)
     with Fleet(team, slack, redis) as fleet:
-        saboteur = threading.Thread(target=wreak, args=(fleet, random.Random(seed), calm, struck))
-        saboteur.start()
+        admin, pool = Admin(team), ThreadPoolExecutor(2)
+        meddlers = [
+            pool.submit(wreak, fleet, random.Random(seed), calm, struck),
+            pool.submit(admin.work, random.Random(seed), calm),
+        ]
         deadline, ended = time.monotonic() + minutes * 60, 0
         try:
             while (ended < runs or not slack.idle()) and time.monotonic() < deadline:
@@ -168,10 +203,11 @@ def drive(team, slack, redis, people, *, runs, seed, minutes):
                 time.sleep(0.3)
         finally:
             calm.set()
-            saboteur.join()
+            for meddler in meddlers:
+                meddler.result()
             print(file=sys.stderr)
         struck["Slack calls failed"] = sum(bool(call.injected) for call in slack.calls)
-        return struck, fleet.exits()
+        return struck + admin.figures, fleet.exits() + admin.broken
 
 
 def judge(team, slack, record, people, count):
@@ -190,7 +226,9 @@ def judge(team, slack, record, people, count):
         f"job {number} was answered {answers[number]} times" for number in done if answers[number] != 1
     ]
     broken += [
-        f"a message still has buttons: {each.plain[:200]}" for each in slack.messages() if each.action_ids
+        f"a message still has buttons: {each.plain[:200]}"
+        for each in slack.messages()
+        if set(each.action_ids) - {HAPPENED, DID_NOT_HAPPEN}
     ]
     figures = Counter(
         f"runs {view.run.state}" + (f" ({view.reason})" if view.reason else "") for view in views
@@ -220,17 +258,17 @@ def main():
         team.configure(witness.RULES + SETTINGS, top=witness.TOP)
         slack = stack.enter_context(SlackTeam(team, ack_timeout=3))
         people = People(slack, options.runs, random.Random(options.seed))
-        struck, exits = drive(team, slack, redis, people, **vars(options))
+        struck, mishaps = drive(team, slack, redis, people, **vars(options))
         figures, broken = judge(team, slack, record, people, options.runs)
     for name, count in [*sorted(struck.items()), *sorted(figures.items())]:
         print(f"{count:6}  {name}")
     print(
-        f"{len(broken + exits):6}  broken promises, in {time.monotonic() - began:.0f} s",
+        f"{len(broken + mishaps):6}  broken promises, in {time.monotonic() - began:.0f} s",
         *broken,
-        *exits,
+        *mishaps,
         sep="\n",
     )
-    return 1 if broken or exits else 0
+    return 1 if broken or mishaps else 0
 
 
 if __name__ == "__main__":

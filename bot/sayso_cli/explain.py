@@ -1,4 +1,4 @@
-"""`sayso explain`: what the gate would do with one call. Nothing is run, stored or spent."""
+"""`sayso explain`: what the gate would do with one call. Nothing is written, stored or spent."""
 
 import difflib
 import json
@@ -8,18 +8,18 @@ from pathlib import Path
 
 from sayso.config import ConfigError, Settings
 from sayso.config.units import describe_duration
-from sayso.service import Code, Database, InvalidArguments
+from sayso.service import Code, Database, InvalidArguments, check_rules
 from sayso.service.explain import Explanation, explain
-from sayso.service.setup import JUDGED_OWN_TOOLS, Inventory, Policy, describe_approvers, take_inventory
+from sayso.service.setup import JUDGED_OWN_TOOLS, Inventory, describe_approvers, take_inventory
 from sayso_cli.startup import configured, reachable_database
 from sayso_migrations import require_current
 
 Lines = list[tuple[str, str]]
 
 
-def run(name: str, arguments: str, user: str) -> None:
+def run(name: str, arguments: str, user: str, channel: str, caller: str) -> None:
     with configured(level="error") as settings:
-        policy = Policy(settings.config)
+        check_rules(settings)
         inventory = take_inventory(settings)
         tool = next((each for each in (*inventory.tools, *JUDGED_OWN_TOOLS) if each.name == name), None)
         if not tool:
@@ -27,7 +27,7 @@ def run(name: str, arguments: str, user: str) -> None:
             return
         with _database(settings) as (db, why_none):
             try:
-                found = explain(db, policy, tool, arguments, user)
+                found = explain(db, settings, tool, arguments, user, channel, caller)
             except InvalidArguments as error:
                 _print(_refusal(Code.INVALID_ARGUMENTS, str(error)))
             else:
@@ -52,6 +52,9 @@ def _verdict(found: Explanation) -> Lines:
     if found.charge:
         amount, budget = found.charge
         lines.append(("Budget", f"takes {amount:g}, of {budget}"))
+    facts = {f"facts.{name}": value for name, value in found.facts.values.items()}
+    facts |= {} if found.facts.preview is None else {"preview": found.facts.preview}
+    lines += [("Fact", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in facts.items()]
     return [*lines, ("Arguments", json.dumps(found.arguments, ensure_ascii=False))]
 
 
@@ -64,6 +67,8 @@ def _assumptions(found: Explanation, user: str, why_no_database: str | None) -> 
         notes.append("Every budget is taken to be unspent.")
     if unread := found.unread_groups:
         notes.append(f"The members of {', '.join(unread)} are not known yet, and may change the verdict.")
+    if found.frozen and not found.refusal:
+        notes.append("The tool is frozen, so the call would be held until `sayso thaw`.")
     return [("Note", note) for note in notes]
 
 

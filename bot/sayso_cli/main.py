@@ -135,14 +135,16 @@ def explain(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments, as one object.")],
     user: User,
+    channel: Annotated[str, typer.Option(metavar="ID", help="Where the task is asked.")] = "",
+    caller: Annotated[str, typer.Option(metavar="NAME", help="The token or playbook that it comes by.")] = "",
 ) -> None:
     """Say what the gate would do with a call, and by which rule.
 
-    Nothing is run, stored or spent.
+    Its facts are looked up. Nothing is written, stored or spent.
     """
     from sayso_cli.explain import run
 
-    run(tool, arguments, user)
+    run(tool, arguments, user, channel, caller)
 
 
 @app.command()

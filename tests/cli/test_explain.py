@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sayso.store.tables import Spend
+from support import shop
 from support.model_server import Calls
 from support.office import Office, refund
 from support.team import on_both_databases
@@ -81,3 +82,34 @@ def test_it_reads_real_people_and_budgets_and_spends_nothing(folder, team, datab
     assert "the bot has not looked them up yet" in explain(folder, 1, "U0NEW")
     with team.db.read() as tx:
         assert [spend.amount for spend in tx.where(Spend)] == [250]
+
+
+GET_ORDER = '''
+@tool(scope="read")
+def get_order(id: int) -> dict:
+    """Look up an order."""
+    return {"customer": "Acme", "total": 40}
+'''
+
+
+def test_explain_and_check_know_about_facts_roles_and_channels(folder):
+    folder.configure(shop.PEOPLE + shop.REFUND_RECIPE, plugin=GET_ORDER)
+    assert "“more than was paid” denies" in explain(folder, 95)
+    said = explain(folder, 40)
+    assert 'Fact: facts.order = {"customer": "Acme", "total": 40}' in said
+    assert "1 of leads and 1 of finance (after 30 minutes, also managers)" in said
+    call = ("refund", '{"order": 1, "amount": 40}', "--user", "U0CAT")
+    assert "runs without approval" in folder.run("explain", *call, "--channel", "C0SUPPORT").out
+    assert "is looked up first, with get_order" in folder.run("check").out
+
+
+def test_freeze_and_thaw_need_only_the_database(folder):
+    folder.configure(RULES)
+    folder.run("migrate")
+    assert folder.run("freeze", "nothing_*").status == 1
+    assert folder.run("freeze").out.startswith("Frozen.")
+    assert "would be held" in explain(folder, 1)
+    assert [folder.run("thaw").out.split()[0] for _ in range(2)] == ["Thawed.", "Nothing"]
+    events = folder.run("audit", "events").out
+    assert "writes.frozen" in events
+    assert "writes.thawed" in events

@@ -258,7 +258,7 @@ def access_to(db: Database, in_force: PolicyInForce, view: CardView, user: str) 
     return Access(read=decide or own or audits, decide=decide, edit=decide or own)
 
 
-def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit: int) -> list[str]:
+def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str) -> list[str]:
     """The ids of the cards that this person may approve and has not, the most urgent first."""
     approved = sa.exists().where(
         votes.c.proposal_id == proposals.c.id, votes.c.voter == user, votes.c.void.is_(None)
@@ -276,7 +276,7 @@ def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str, *, limit
             needed = map(Requirement.model_validate, stored)
             if card_id not in found and voting.may_approve(people, needed, user, requester):
                 found[card_id] = None
-    return list(found)[:limit]
+    return list(found)
 
 
 def _tally(people: People, need: Requirement, approving: dict[str, Vote], requester: str) -> Tally:

@@ -15,6 +15,7 @@ from sayso.store.states import EventKind
 from sayso.store.tables import STANDALONE_EVENT, Event, events, people
 
 EVENT_FIELDS = ("at", "kind", "actor", "actor_name", "run_id", "data")
+_OF_A_CALL = (EventKind.PREVIEW_COMPUTED, EventKind.FACT_FETCHED)
 
 
 def record_query(db: Database, reader: str, via: str, action: str, query: str) -> int:
@@ -42,7 +43,7 @@ def matching_events(db: Database, wanted: Filter) -> Iterator[Record]:
 
 def _matching(db: Database, wanted: Filter) -> Iterator[Record]:
     name = sa.select(people.c.name).where(people.c.id == events.c.actor).scalar_subquery().label("name")
-    selection = sa.select(events, name).where(STANDALONE_EVENT, events.c.kind != EventKind.PREVIEW_COMPUTED)
+    selection = sa.select(events, name).where(STANDALONE_EVENT, events.c.kind.not_in(_OF_A_CALL))
     if wanted.runs:
         selection = selection.where(events.c.chain.in_(wanted.runs))
     if wanted.users:

@@ -18,9 +18,9 @@ CALL_FIELDS = (
     *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
     *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
     *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
-    "caller",
+    *("caller", "facts", "resolution"),
 )
-_TEXTS = ("arguments", "executed_arguments", "result", "late_result")
+_TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
 
 def _payload(chain: sa.Column[str], digest: sa.Column[str]) -> sa.ScalarSelect[str]:
@@ -32,6 +32,8 @@ CALLS: Selection = sa.select(
     *(calls.c[name] for name in CALL_FIELDS if name in calls.c),
     calls.c.id,
     calls.c.lineage,
+    calls.c.resolved_by,
+    calls.c.resolved_at,
     *(_payload(calls.c.run_id, calls.c[name]).label(f"{name}_text") for name in _TEXTS),
 )
 """Select from this, and pass the rows to `records_of`."""
@@ -69,6 +71,11 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         call |= of_run.get(call["run_id"], {})
         for name in _TEXTS:
             call[name] = _value(db, call["run_id"], call[name], call[f"{name}_text"])
+        if call["resolution"]:
+            found = {"found": call["resolution"], "user": call["resolved_by"], "at": utc(call["resolved_at"])}
+            call["resolution"] = found
+        if isinstance(facts := call["facts"], dict):
+            facts["fetched_at"] = utc(facts.get("fetched_at"))
         call["call_id"] = call["id"]
         call["decisions"] = decisions.get(call["lineage"], [])
         call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])

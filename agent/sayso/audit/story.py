@@ -150,6 +150,8 @@ class Story:
         first = next((each for each in self._proposals if each.lineage == call.lineage), None)
         if first and first.templated:
             entry.lines.append(self._as_shown("Shown beforehand as", first))
+        if call.facts:
+            entry.lines.append(self._facts(call.facts))
         entry.lines += self._approval(call.lineage)
         if call.executed_arguments and self._value(call.executed_arguments) != self._last_shown(call):
             entry.lines.append(self._passage("Arguments as executed", call.executed_arguments))
@@ -159,7 +161,18 @@ class Story:
             )
         if call.late_result:
             entry.lines += [f"It ended later: {call.late_outcome}", self._result("Result", call.late_result)]
+        if call.resolution and call.resolved_at:
+            found = call.resolution.replace("_", " ")
+            entry.lines.append(
+                f"{self._who(call.resolved_by)} found at {self._time(call.resolved_at)} that it {found}"
+            )
         return entry
+
+    def _facts(self, digest: str) -> Passage:
+        match found := self._value(digest):
+            case {"values": dict(values), "preview": preview}:
+                found = values | ({"preview": preview} if preview else {})
+        return Passage("Looked up by Sayso", readable(found))
 
     def _last_shown(self, call: Call) -> Any:
         """The call's arguments as produced or, if they were edited, after the last edit."""

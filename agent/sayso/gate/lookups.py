@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from sayso.gate import previews
 from sayso.gate.attempts import context_of
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy.cases import Case
 from sayso.policy.catalogue import call_fingerprint
@@ -17,6 +19,7 @@ from sayso.policy.facts import CompiledFact, Facts
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
 from sayso.tools.arguments import InvalidArguments, validate
+from sayso.tools.definition import Context
 
 NOT_AVAILABLE = "(not available)"
 
@@ -37,7 +40,8 @@ class _Missing(Exception):
 class Lookups:
     """Makes each distinct read once. One serves a single look at a call, or the listing of one plan."""
 
-    def __init__(self, lease: Lease, toolbox: Toolbox) -> None:
+    def __init__(self, lease: Lease | None, toolbox: Toolbox) -> None:
+        """With no lease there is no run, and nothing is audited."""
         self._lease = lease
         self._toolbox = toolbox
         self._answers: dict[str, _Answer] = {}
@@ -67,7 +71,7 @@ class Lookups:
         try:
             arguments = _arguments(case, fact)
             if (key := call_fingerprint(fact.settings.read, arguments)) not in self._answers:
-                self._answers[key] = self._read(fact, arguments)
+                self._answers[key] = self._read(case, fact, arguments)
         except (Unevaluable, InvalidArguments) as error:
             cause = str(error)
         else:
@@ -76,17 +80,21 @@ class Lookups:
             cause = self._answers[key].outcome.message
         raise _Missing(f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}.")
 
-    def _read(self, fact: CompiledFact, arguments: dict[str, Any]) -> _Answer:
-        lease, toolbox, name = self._lease, self._toolbox, fact.settings.read
+    def _read(self, case: Case, fact: CompiledFact, arguments: dict[str, Any]) -> _Answer:
+        toolbox, name = self._toolbox, fact.settings.read
         if not (tool := toolbox.registry.tools().get(name)) or tool.spec.scope != "read":
             raise Unevaluable(f"no read tool named {name} is available")
         arguments, at = validate(tool.spec, arguments), time.time()
-        context = context_of(lease.run_id, lease.requester, new_id("fact"))
-        outcome, duration_ms = previews.bounded_read(toolbox, tool.spec, tool.invoke, arguments, context)
-        with lease.ledger() as ledger:
+        outcome, duration_ms = previews.bounded_read(
+            toolbox, tool.spec, tool.invoke, arguments, _context(case)
+        )
+
+        def record(ledger: Ledger) -> None:
             asked = {"fact": fact.name, "tool": name, "arguments": ledger.put(arguments)}
             said = {"outcome": outcome.code, "result": ledger.put_text(outcome.envelope)}
             ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
+
+        self._audit(record)
         return _Answer(outcome, at)
 
     def _preview(self, case: Case) -> dict[str, Any]:
@@ -95,12 +103,21 @@ class Lookups:
             raise _Missing(f"A rule reads the dry run of {case.tool.name}, and it has none.")
         if case.unknown:
             raise _Missing("A dry run cannot use a value that is still to come.")
-        dry_run = previews.run(self._lease, self._toolbox, case.tool, previewer, case.arguments)
-        with self._lease.ledger() as ledger:
-            dry_run.record(ledger)
+        dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
+        self._audit(dry_run.record)
         if dry_run.outcome.code != Code.OK:
             raise _Missing(dry_run.refusal.message, dry_run.refusal.code)
         return dry_run.facts or {}
+
+    def _audit(self, record: Callable[[Ledger], object]) -> None:
+        if self._lease:
+            with self._lease.ledger() as ledger:
+                record(ledger)
+
+
+def _context(case: Case) -> Context:
+    """With a key of its own, so that no API answers from what it remembers of an earlier look."""
+    return context_of(case.run_id, case.requester, new_id("lookup"))
 
 
 def _arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:

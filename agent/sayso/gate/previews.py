@@ -1,7 +1,7 @@
 """Dry runs. Each is computed for the card, and again just before the call runs."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
-from sayso.store.ids import new_id
 from sayso.store.states import EventKind
 from sayso.store.tables import Proposal
 from sayso.tools.arguments import MAX_BYTES
@@ -63,25 +62,19 @@ def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
         return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."))
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
-    return run(lease, toolbox, tool, previewer, arguments, proposal)
+    # Its key is not the call's, or a dry run at a real API could use the key up.
+    context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
+    return replace(run(toolbox, tool, previewer, arguments, context), proposal_id=proposal.id)
 
 
 def run(
-    lease: Lease,
-    toolbox: Toolbox,
-    tool: ToolSpec,
-    previewer: Invoke,
-    arguments: dict[str, Any],
-    proposal: Proposal | None = None,
+    toolbox: Toolbox, tool: ToolSpec, previewer: Invoke, arguments: dict[str, Any], context: Context
 ) -> DryRun:
-    # Its key is not the call's, or a dry run at a real API could use the key up.
-    key, id = f"{proposal.lineage if proposal else new_id('rule')}/preview", proposal.id if proposal else None
-    context = context_of(lease.run_id, lease.requester, key)
     outcome, duration_ms = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
     if outcome.code != Code.OK:
-        return DryRun(id, outcome, duration_ms)
+        return DryRun(None, outcome, duration_ms)
     text, facts = json.loads(outcome.envelope)["result"]
-    return DryRun(id, Outcome.success(text), duration_ms, facts)
+    return DryRun(None, Outcome.success(text), duration_ms, facts)
 
 
 def bounded_read(

@@ -1,18 +1,20 @@
-"""What the gate would do with one call under a configuration. Nothing is run, stored or spent."""
+"""What the gate would do with one call under a configuration. Nothing is written, stored or spent."""
 
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.config import Settings
 from sayso.outcomes import Code
-from sayso.policy import budgets
+from sayso.policy import budgets, freezes
 from sayso.policy.assess import Ask, History, Refuse, assess
 from sayso.policy.cases import Case
+from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement, describe_budget
+from sayso.service.setup import look_up_facts
 from sayso.store.database import Database
-from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
 from sayso.tools.arguments import parse, validate
 from sayso.tools.definition import ToolSpec
@@ -32,11 +34,23 @@ class Explanation:
     has_budget: bool
     unread_groups: list[str]
     """User groups whose members are not known, and could change the verdict."""
+    facts: Facts
+    frozen: bool
 
 
-def explain(db: Database | None, policy: Policy, tool: ToolSpec, arguments: str, user: str) -> Explanation:
+def explain(
+    db: Database | None,
+    settings: Settings,
+    tool: ToolSpec,
+    arguments: str,
+    user: str,
+    channel: str = "",
+    caller: str = "",
+) -> Explanation:
     """With no database, nobody is known and no budget is spent. Raises InvalidArguments."""
-    case, rules = Case(policy, tool, validate(tool, parse(arguments)), user), policy.covering(tool)
+    policy = Policy(settings.config)
+    case = Case(policy, tool, validate(tool, parse(arguments)), user, channel=channel, caller=caller)
+    case, rules = look_up_facts(settings, case) if case.lacks_facts else case, policy.covering(tool)
     named = [*(policy.config.users or [])]
     for rule in rules:
         named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]
@@ -44,9 +58,9 @@ def explain(db: Database | None, policy: Policy, tool: ToolSpec, arguments: str,
         persons = {each.id: each for each in tx.where(Person)} if tx else {}
         groups = {each.id: each for each in tx.where(UserGroup)} if tx else {}
         spent = budgets.spent(tx, [case], time.time()) if tx else {}
+        frozen = bool(tx and tool.scope == "write" and freezes.holding(tx, tool.name))
     # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
-    member = Person(id=user, name=user, standing=Standing.MEMBER, refreshed_at=0)
-    people = People(policy.config, ({user: member} | persons).get, groups.get)
+    people = People(policy.config, persons.get, groups.get).assuming_members()
     verdict = assess(case, people, History(), spent)
     charge = None
     if not isinstance(verdict, Refuse) and verdict.charge:
@@ -60,4 +74,6 @@ def explain(db: Database | None, policy: Policy, tool: ToolSpec, arguments: str,
         assumed_member=user not in persons,
         has_budget=any(rule.settings.budget for rule in rules),
         unread_groups=people.unread_groups(named),
+        facts=case.facts,
+        frozen=frozen,
     )

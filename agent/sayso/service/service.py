@@ -169,8 +169,8 @@ class Service:
     def access_to(self, view: CardView, user: str) -> Access:
         return card_views.access_to(self.db, self.core.in_force, view, user)
 
-    def cards_waiting_for(self, user: str, *, limit: int = 20) -> list[str]:
-        return card_views.cards_waiting_for(self.db, self.core.in_force, user, limit=limit)
+    def cards_waiting_for(self, user: str) -> list[str]:
+        return card_views.cards_waiting_for(self.db, self.core.in_force, user)
 
     def card_channels(self, run_id: str) -> list[str]:
         """The channels, besides the run's thread, in which its cards wait."""

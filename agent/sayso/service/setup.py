@@ -1,15 +1,20 @@
-"""The tools and rules of a configuration, for commands that look at them and call nothing."""
+"""The tools and rules of a configuration, for commands that look at them and write nothing."""
 
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
+from sayso.gate.lookups import Lookups
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.gate.toolbox import Offer, Toolbox
 from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.playbooks.lint import lint_playbooks
+from sayso.policy.cases import Case
+from sayso.policy.in_force import PolicyInForce
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
 from sayso.tools import shapes
+from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
 
@@ -53,6 +58,13 @@ class Inventory:
     def findings(self, policy: Policy) -> list[Finding]:
         of_rules = lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached)
         return [*of_rules, *lint_playbooks(policy.config, self.tools, self.unreached)]
+
+
+def look_up_facts(settings: Settings, case: Case) -> Case:
+    """With the real read tools and dry runs, as a worker would."""
+    with closing(Registry.load(_Lenient(settings.config, settings.directory, settings.environ))) as registry:
+        toolbox = Toolbox(PolicyInForce(settings.config), registry, scrubber_for(settings), Offer(names=()))
+        return Lookups(None, toolbox).complete(case)
 
 
 def take_inventory(settings: Settings) -> Inventory:

@@ -24,6 +24,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: tokens.cancel_calls_of_stopped(core.db),
         lambda: enqueue_stalled(core),
         lambda: sweeps.remind_due(core.db),
+        lambda: sweeps.escalate_due(core.db, core.in_force),
         lambda: freezing.release_held(core.db),
         lambda: schedules.start_due(core),
         lambda: sealing.seal(core.db),

@@ -64,7 +64,7 @@ class Listing:
 
 
 async def waiting(bot: Bot, user: str) -> Listing:
-    ids = await bot.run(bot.service.cards_waiting_for, user, limit=100_000)
+    ids = await bot.run(bot.service.cards_waiting_for, user)
     empty = "Nothing is waiting for your decision."
     return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot))
 

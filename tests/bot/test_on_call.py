@@ -1,0 +1,126 @@
+"""Freezing, everyone's runs, unknown outcomes and long lists, as people meet them in Slack."""
+
+import pytest
+
+from sayso.audit import query
+from sayso.audit.filters import Filter
+from sayso.audit.verify import verify
+from sayso.service.metrics import read_figures
+from sayso_bot.home import tab
+from support.model_server import Calls, Say
+from support.office import email, refund
+from support.team import ADMIN, ANN, BOB, CAT, DAN
+from support.waiting import until
+
+FREE_REFUNDS = '[[rules]]\ntools = ["refund"]\naction = "allow"\n'
+
+
+@pytest.fixture(autouse=True)
+def quick_home(monkeypatch):
+    monkeypatch.setattr(tab, "INTERVAL", 0.2)
+
+
+def home_says(slack, user, words):
+    return until(lambda: (home := slack.home(user)) and words in home.plain and home, f"{words!r} on Home")
+
+
+def test_an_admin_freezes_sees_everyones_runs_cancels_one_and_thaws(team, slack, office):
+    team.start(FREE_REFUNDS, tools=office.tools)
+    slack.start_bot()
+    for words in ("freeze", "thaw", "status all"):
+        slack.command(DAN, "C0GENERAL", "/sayso", words)
+    slack.settle()
+    assert ["Only an admin" in each.plain for each in slack.ephemerals(DAN)] == [True] * 3
+
+    slack.command(ADMIN, "C0GENERAL", "/sayso", "Freeze ref*")
+    assert "ref*, by @" in slack.told(ADMIN, "Writes are frozen").plain
+    team.model.brain = lambda seen: Say("Done.") if seen.step else Calls(refund(7, 5))
+    first = team.ask(text="First refund")
+    slack.message("an admin has frozen")
+    slack.open_home(ADMIN)
+    slack.click(ADMIN, home_says(slack, ADMIN, "Holding 1 run"), "sayso_cancel")
+    assert first.ended().run.cancelled_by == ADMIN
+
+    second = team.ask(text="Second refund", user=DAN)
+    until(lambda: second.row.held, "the run to be held")
+    slack.command(ADMIN, "C0GENERAL", "/sayso", "status all")
+    assert "Held" in slack.told(ADMIN, "Second refund").plain
+    assert office.done == []
+    slack.command(ADMIN, "C0GENERAL", "/sayso", "thaw")
+    assert (second.outcomes(), len(office.done)) == (["ok"], 1)
+    home_says(slack, ADMIN, "Writes are not frozen")
+
+
+def test_freezing_something_that_is_no_tool_is_a_task(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    team.model.brain = lambda seen: Say("Done.")
+    for words in ("freeze the Acme account", "freeze refunds"):
+        slack.command(ADMIN, "C0GENERAL", "/sayso", words)
+    slack.told(ADMIN, "Nothing was frozen")
+    until(lambda: len(slack.runs()) == 2, "two runs")
+    assert read_figures(team.db).freezes == 0
+
+
+@pytest.mark.parametrize(
+    ("user", "button", "found", "progress"),
+    [
+        (BOB, "sayso_happened", "happened", "✅"),
+        (ADMIN, "sayso_did_not_happen", "did_not_happen", "nothing was"),
+    ],
+)
+def test_an_unknown_outcome_is_closed_once_and_nothing_runs(
+    team, slack, office, user, button, found, progress
+):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(email("flaky")))
+    slack.click(ANN, card := slack.card(), "sayso_approve")
+    notice = slack.card("C0APPROVALS", "sayso_happened")
+    run.ended()
+    for person in (user, DAN):
+        slack.open_home(person)
+    home = home_says(slack, user, "Outcomes to check (1)")
+    assert "flaky" in home.plain
+    assert "flaky" not in home_says(slack, DAN, "Your runs").plain
+    slack.click(CAT, slack.card("C0SUPPORT", "sayso_happened"), button)
+    slack.told(CAT, "Only this call's approvers")
+    assert read_figures(team.db).unknown_outcomes == 1
+
+    slack.outage()  # So that the buttons are still there for the later clicks.
+    for person, where, pressed in (
+        (user, home, button),
+        (user, notice, button),
+        (ANN, notice, "sayso_happened"),
+    ):
+        slack.click(person, where, pressed)
+    slack.outage(False)
+    slack.told(ANN, "has already said")
+    slack.settle()
+    assert not any(message.action_ids for message in slack.messages())
+    assert "found that it" in slack.latest(card).plain
+    assert progress in slack.message(run.id, "C0SUPPORT").plain
+    until(lambda: "Outcomes to check" not in slack.home(user).plain, "Home to follow")
+    (record,) = query.matching(team.db, Filter())
+    assert (record["outcome"], record["resolution"]["found"]) == ("outcome_unknown", found)
+    assert (record["resolution"]["user"], office.emailed) == (user, ["flaky"])
+    assert read_figures(team.db).unknown_outcomes == 0
+    assert verify(team.db).intact
+
+
+def test_home_has_a_total_pages_and_the_arguments_that_tell_cards_apart(team, slack, office):
+    team.start("[limits]\nuser_runs = 30", tools=office.tools)
+    orders = iter(range(1001, 1027))
+    team.model.brain = lambda seen: Calls(refund(next(orders), 5))
+    for run in [team.ask(text="Refund it") for _ in range(26)]:
+        run.card()
+    slack.start_bot()
+    slack.open_home(ANN)
+    pages = [home_says(slack, ANN, "Waiting for you (26)")]
+    for place in ("11–20 of 26", "21–26 of 26"):
+        slack.click(ANN, pages[-1], "sayso_home_next")
+        pages.append(home_says(slack, ANN, place))
+    shown = "\n".join(page.plain for page in pages)
+    assert [shown.count(f"order: {order},") for order in range(1001, 1027)] == [1] * 26
+    slack.command(ANN, "C0GENERAL", "/sayso", "pending")
+    slack.told(ANN, "of 26. Sayso's Home tab has them all")
