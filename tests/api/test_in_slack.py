@@ -20,7 +20,7 @@ def test_only_a_card_or_a_doubt_is_posted_and_both_it_and_the_record_name_the_to
 
     run = ci.start(*email("xena"))
     card = slack.card("C0APPROVALS")
-    assert "Cat asked: “Call send_email, with the token ci”" in card.plain
+    assert "The token ci asked, for Cat." in card.plain
     slack.click(ANN, card, "sayso_approve")
     assert ci.code(run) == "ok"
     assert slack.message("1 change made").channel.startswith("D")

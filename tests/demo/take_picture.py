@@ -7,14 +7,14 @@ import sys
 
 from playwright.sync_api import expect
 
-from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.scripted.plans import CHAINED_TASK
 from sayso_cli.demo.setup import running_demo
 from support.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
-with running_demo({}) as demo, browser_page(1190, 1010, scale=1.5) as page:
+with running_demo({}) as demo, browser_page(1190, 1040, scale=1.5) as page:
     page.goto(demo.slack.url)
-    page.get_by_role("button", name=MAIN_TASK).click()
+    page.get_by_role("button", name=CHAINED_TASK).click()
     expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()
     expect(page.get_by_test_id("thread")).to_contain_text("Waiting for approval")
     page.mouse.move(0, 0)

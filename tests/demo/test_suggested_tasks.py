@@ -82,6 +82,22 @@ def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
     assert len(sent()) == 11
 
 
+@pytest.mark.parametrize(("scripts", "cards"), [(True, 1), (False, 2)], ids=["script", "direct calls"])
+def test_the_chained_task_emails_the_link_of_each_bug_that_it_filed(demo, choice, sent, scripts, cards):
+    choice["scripts"] = scripts
+    visit = Visit(demo, plans.CHAINED_TASK)
+    for _ in range(cards):
+        card = visit.next_card()
+        assert ("‹url from 7›" in card.plain) == scripts
+        visit.decide(card)
+
+    assert "I sent **4 emails**" in answer(visit)
+    bugs = demo.desk.select("SELECT rowid AS id, ticket_id FROM bugs")[-4:]
+    for email, bug in zip(sent(), bugs, strict=True):
+        assert f"ticket {bug['ticket_id']} " in email["body"]
+        assert email["body"].endswith(f"https://bugs.example.com/{bug['id']}")
+
+
 def test_a_rule_lets_the_summary_through_with_no_card(demo):
     summary = "Last week: 20 tickets, 13 open, 4 pending, 3 solved."
     assert summary in answer(Visit(demo, plans.SUMMARY_TASK))

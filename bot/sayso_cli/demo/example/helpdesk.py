@@ -15,6 +15,7 @@ CREATE TABLE tickets (
     deleted INTEGER DEFAULT 0
 );
 CREATE TABLE outbox (recipient TEXT, subject TEXT, body TEXT);
+CREATE TABLE bugs (title TEXT, ticket_id INTEGER);
 CREATE TABLE log (kind TEXT, text TEXT);
 CREATE TABLE writes (key TEXT PRIMARY KEY, result TEXT);
 """

@@ -60,6 +60,17 @@ def send_email(to: Address, subject: Line, body: Text, ctx: Context) -> Row:
 
 
 @tool(scope="write", idempotent=True)
+def file_bug(title: Line, ticket_id: int, ctx: Context) -> Row:
+    """File a bug about a ticket, and return its url."""
+
+    def file(db: sqlite3.Connection) -> Row:
+        id = db.execute("INSERT INTO bugs VALUES (?, ?)", (title, ticket_id)).lastrowid
+        return {"bug_id": id, "url": f"https://bugs.example.com/{id}"}
+
+    return _once(ctx, file)
+
+
+@tool(scope="write", idempotent=True)
 def post_summary(text: Text, ctx: Context) -> Row:
     """Post a summary in the help desk's log, for the whole team to read."""
     return _once(ctx, lambda db: {"entry_id": _log(db, "Summary", text), "text": text})

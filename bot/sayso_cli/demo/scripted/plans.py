@@ -19,6 +19,7 @@ Call = tuple[str, Json]
 Steps = Generator[list[Call], list[Json], str]
 
 MAIN_TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"
+CHAINED_TASK = "File a bug for each of last week's pending tickets, and email its owner the link"
 SUMMARY_TASK = "Post a summary of last week's tickets"
 CSV_TASK = "Give me last week's tickets as a CSV"
 DELETE_TASK = "Delete ticket 1024"
@@ -26,6 +27,7 @@ RESTORE_TASK = "Restore ticket 1024"
 INJECTION_TASK = "What does ticket 1025 say?"
 
 _BODY = "This customer's contract has ended. Please check with Sales before you reply."
+_FILED = "Your ticket {ticket} is now with Engineering. You can follow it at {url}"
 
 _SEARCH = """\
 tickets = call("search_tickets", {week})
@@ -48,6 +50,20 @@ for ticket in tickets["result"]:
             "body": {body!r},
         }})
 print(json.dumps({{"opened": len(tickets["result"]), "outcomes": outcomes}}))
+"""
+_BUG_SCRIPT = """\
+import json
+
+{search}
+outcomes = {{}}
+for ticket in tickets["result"]:
+    if ticket["status"] == "pending":
+        outcome = call("file_bug", {{"title": ticket["subject"], "ticket_id": ticket["id"]}})
+        if outcome["ok"]:
+            body = {body!r}.format(ticket=ticket["id"], url=outcome["result"]["url"])
+            outcome = call("send_email", {{"to": ticket["owner"], "subject": "Bug filed", "body": body}})
+        outcomes[ticket["id"]] = outcome
+print(json.dumps(outcomes))
 """
 _CSV_SCRIPT = """\
 import csv
@@ -113,6 +129,34 @@ def _email_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], di
     return unchecked | dict(zip(emails, sent, strict=True))
 
 
+def file_bugs(situation: Situation) -> Steps:
+    """Each email holds the result of the call before it, and a script still takes only one card."""
+    if situation.scripts:
+        code = _BUG_SCRIPT.format(search=situation.search_code, body=_FILED)
+        outcomes = json.loads((yield from _needed("run_script", code=code)))
+    else:
+        tickets = yield from _needed("search_tickets", **situation.last_week)
+        outcomes = yield from _file_directly([each for each in tickets if each["status"] == "pending"])
+    report = email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
+    return f"Last week left {count(len(outcomes), 'ticket')} pending. For the bugs that were filed, {report}"
+
+
+def _file_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], dict[int, Json]]:
+    filed = yield [("file_bug", {"title": each["subject"], "ticket_id": each["id"]}) for each in tickets]
+    outcomes: dict[int, Json] = {}
+    emails: dict[int, Call] = {}
+    for ticket, bug in zip(tickets, filed, strict=True):
+        outcomes[ticket["id"]] = bug
+        if bug["ok"]:
+            body = _FILED.format(ticket=ticket["id"], url=bug["result"]["url"])
+            emails[ticket["id"]] = (
+                "send_email",
+                {"to": ticket["owner"], "subject": "Bug filed", "body": body},
+            )
+    sent = yield list(emails.values())
+    return outcomes | dict(zip(emails, sent, strict=True))
+
+
 def post_summary(situation: Situation) -> Steps:
     tickets = yield from _needed("search_tickets", **situation.last_week)
     statuses = Counter(ticket["status"] for ticket in tickets).most_common()
@@ -173,6 +217,7 @@ def _needed(tool: str, **arguments: Any) -> Generator[list[Call], list[Json], An
 
 PLANS: dict[str, Callable[[Situation], Steps]] = {
     MAIN_TASK: email_owners,
+    CHAINED_TASK: file_bugs,
     SUMMARY_TASK: post_summary,
     CSV_TASK: export_csv,
     DELETE_TASK: delete_ticket,
