@@ -1,12 +1,16 @@
-"""`sayso check`: each tool with its policy, and what is wrong with the rules."""
+"""`sayso check`: each tool with its policy, the playbooks and schedules, and what is wrong with any."""
 
-from collections.abc import Sized
+import textwrap
+import time
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
+from itertools import islice
 
 from rich.cells import cell_len, set_cell_size
 
-from sayso.config import Settings
+from sayso.config import Config, Settings
 from sayso.service import ToolSpec, count, encode
+from sayso.service.playbooks import task_of
 from sayso.service.setup import (
     JUDGED_OWN_TOOLS,
     CompiledRule,
@@ -18,6 +22,8 @@ from sayso.service.setup import (
     take_inventory,
 )
 from sayso_cli.startup import configured
+
+Row = tuple[str, str, str, str]
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,9 @@ def run(*, strict: bool) -> int:
         report = examine(settings)
     policy, errors, warnings = report.policy, report.errors, report.warnings
     ruled = [tool for tool in JUDGED_OWN_TOOLS if any(rule.covers(tool) for rule in policy.rules)]
-    _print_table(policy, [*report.tools, *ruled])
+    _print_table(("TOOL", "SCOPE", "RULE", "POLICY"), _tool_rows(policy, [*report.tools, *ruled]))
+    _print_table(("PLAYBOOK", "SCRIPT", "INPUTS", "FOR"), _playbook_rows(policy.config))
+    _print_table(("SCHEDULE", "STARTS", "WHEN", "NEXT"), _schedule_rows(policy.config))
     _print_results(report.tools)
     report.print_findings()
     totals: dict[str, Sized] = {
@@ -63,16 +71,31 @@ def run(*, strict: bool) -> int:
     return 1 if errors or (strict and warnings) else 0
 
 
-def _print_table(policy: Policy, tools: list[ToolSpec]) -> None:
-    if not tools:
-        return
-    rows = [("TOOL", "SCOPE", "RULE", "POLICY")]
+def _tool_rows(policy: Policy, tools: list[ToolSpec]) -> Iterator[Row]:
     for tool in tools:
         for place, rule in enumerate(reachable(policy, tool)):
             name, scope = ("", "") if place else (tool.name, tool.scope)
-            rows.append((name, scope, rule.label, _describe(rule)))
+            yield name, scope, rule.label, _describe(rule)
         for fact in policy.facts_for(tool):
-            rows.append(("", "", f"facts.{fact.name}", f"is looked up first, with {fact.settings.read}"))
+            yield "", "", f"facts.{fact.name}", f"is looked up first, with {fact.settings.read}"
+
+
+def _playbook_rows(config: Config) -> Iterator[Row]:
+    for name, playbook in config.playbooks.items():
+        inputs = ", ".join(playbook.inputs_schema["properties"]) or "none"
+        yield name, playbook.script.path, inputs, ", ".join(playbook.users or ["whoever may start runs"])
+
+
+def _schedule_rows(config: Config) -> Iterator[Row]:
+    for name, schedule in config.schedules.items():
+        timing, task = schedule.timing, textwrap.shorten(task_of(schedule), 40, placeholder="…")
+        coming = (timing.local(slot) for slot in islice(timing.slots_after(time.time()), 2))
+        yield name, task, str(timing), ", ".join(f"{slot:%a %Y-%m-%d %H:%M %Z}" for slot in coming) or "never"
+
+
+def _print_table(heading: Row, body: Iterable[Row]) -> None:
+    if len(rows := [heading, *body]) == 1:
+        return
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)).rstrip())

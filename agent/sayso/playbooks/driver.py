@@ -9,7 +9,6 @@ from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease
-from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
@@ -18,6 +17,7 @@ from sayso.runs.waiting import Park, wait_for_tool_servers
 from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
+from sayso.store.tables import Run
 
 _EDITED = "Its script was edited on a card. A playbook runs only as it is written, so nothing was run."
 _NO_SANDBOX = "The sandbox is busy or not available, so nothing was run. An admin can try `sayso doctor`."
@@ -36,9 +36,12 @@ def drive(runtime: Runtime, lease: Lease) -> None:
 
 
 def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
-    with lease.ledger() as ledger:
-        runtime.core.in_force.read(ledger.tx)
-        source, offer = ledger.value(ledger.run.source), _offer(runtime, ledger)
+    with lease.db.read() as tx:
+        runtime.core.in_force.read(tx)
+        run = tx.get(Run, lease.run_id)
+        source = tx.payload(run.id, run.source)
+        kept = Offer.model_validate(snapshots.load(tx, run.offer)) if run.offer else None
+    offer = kept or _make_offer(runtime, lease)
     wait_for_tool_servers(runtime, lease, offer)
     gate, batch = runtime.gate(lease, offer), CallId(lease.run_id).child(1)
     request = Request(batch.child(1), batch, 1, 1, RUN_SCRIPT.name, encode({"code": source}))
@@ -54,13 +57,12 @@ def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
             return outcome
 
 
-def _offer(runtime: Runtime, ledger: Ledger) -> Offer:
-    """Every tool that there was when the run began. The rules decide each call."""
-    if (run := ledger.run).offer:
-        return Offer.model_validate(snapshots.load(ledger.tx, run.offer))
+def _make_offer(runtime: Runtime, lease: Lease) -> Offer:
+    """Every tool that there is when the run begins. The rules decide each call."""
     tools = runtime.registry.tools()
-    results = result_shapes(ledger.tx, (tool.spec for tool in tools.values()))
+    with lease.db.read() as tx:
+        results = result_shapes(tx, (tool.spec for tool in tools.values()))
     offer = Offer(names=(RUN_SCRIPT.name, *tools), results=results)
-    with ledger.changing(run, EventKind.RUN_BRIEFED):
-        run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
+    with lease.ledger() as ledger, ledger.changing(ledger.run, EventKind.RUN_BRIEFED):
+        ledger.run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
     return offer
