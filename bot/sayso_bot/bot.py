@@ -1,5 +1,7 @@
 """`Bot`: the service, the Slack client, the directory and the inbox, which every listener uses."""
 
+import asyncio
+
 from sayso.service import Kind, Service
 from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
@@ -10,6 +12,9 @@ from sayso_bot.slack.api import Json, Slack
 from sayso_bot.slack.channel_names import ChannelNames
 from sayso_bot.slack.directory import Directory
 from sayso_bot.slack.replies import Replies, ReplyAddress
+
+READING_AT_ONCE = 2
+"""Requests whose files are in memory or being parsed. The other core threads stay free for clicks."""
 
 
 class Bot:
@@ -22,6 +27,7 @@ class Bot:
         """`await bot.run(function, *args)` calls the core off the event loop."""
         self.directory = Directory(service, slack, threads)
         self.channel_names = ChannelNames(slack)
+        self.reading_files = asyncio.Semaphore(READING_AT_ONCE)
         self.inbox = Inbox(service, threads)
         self._replies = Replies(slack, self.inbox)
 

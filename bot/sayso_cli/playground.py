@@ -56,7 +56,7 @@ def _workspace(config: Config) -> Workspace:
     for key, entries in config.people_lists():
         for id in filter(USER_ID.fullmatch, entries):
             people.setdefault(id, f"{id} ({key.rpartition('.')[2]})")
-    channels = {config.approvals.channel, *(rule.channel for rule in config.rules)}
+    channels = {config.approvals.channel, *(rule.channel for rule in config.rules), *config.channels}
     channels |= set(config.slack_post.channels if config.slack_post else ())
     return Workspace.with_ids(people, sorted(filter(None, channels)), sorted(config.named_ids(USER_GROUP_ID)))
 

@@ -1,6 +1,7 @@
 """What a person can see in a message reaches the model, and what cannot be read is named."""
 
 import asyncio
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
+from sayso.runs import starting
+from sayso_bot.app import CORE_THREADS
+from sayso_bot.bot import READING_AT_ONCE
 from sayso_bot.intake import handover
 from sayso_bot.intake.reader import Reader
 from sayso_bot.slack.downloads import download, is_slacks_own
@@ -220,6 +224,28 @@ def test_nothing_is_fetched_for_chatter_or_for_someone_who_may_not_ask(slack):
     slack.told("U0GUEST", "you are a guest")
     slack.settle()
     assert "files.info" not in [call.method for call in slack.calls]
+
+
+def test_files_that_are_slow_to_read_hold_up_no_other_task(team, slack, monkeypatch):
+    read_all, release, reading = starting.read_all, threading.Event(), []
+
+    def slowly(files, scrubber):
+        if files:
+            reading.append(files)
+            release.wait(60)
+        return read_all(files, scrubber)
+
+    monkeypatch.setattr(starting, "read_all", slowly)
+    team.configure()
+    slack.start_bot()
+    for _ in range(CORE_THREADS):
+        slack.say(DAN, "C0SUPPORT", "@Sayso read this", files={"a.csv": CSV})
+    until(lambda: len(reading) >= READING_AT_ONCE)
+    slack.say(CAT, "C0GENERAL", "@Sayso count the tickets")
+    slack.message("count the tickets")
+    assert len(reading) == READING_AT_ONCE
+    release.set()
+    until(lambda: len(slack.runs()) == CORE_THREADS + 1)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from sayso.agent import follow_ups
 from sayso.runs import questions
 from support.model_server import Calls, Say
 from support.office import email
-from support.team import CAT, DAN, script
+from support.team import CAT, DAN, on_both_databases, script
 
 THREAD = {"thread_ts": "1.0"}
 
@@ -16,6 +16,7 @@ def record_in(team):
     return json.loads(line.partition("instructions): ")[2])
 
 
+@on_both_databases
 def test_a_follow_up_knows_the_whole_answer_the_questions_and_what_ran_or_did_not(team, office):
     team.start(tools=office.tools)
     answer = f"{'word ' * 880}the end"

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.approvals.resolving import known_outcome
 from sayso.attachments import stored
 from sayso.attachments.reading import Reading
 from sayso.canonical import encode
@@ -59,7 +60,9 @@ def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:
 
 def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     questions = sorted(tx.where(Question, run_id=run.id), key=lambda question: question.expires_at)
-    writes = sorted(tx.where(Call, run_id=run.id, scope="write"), key=lambda call: call.id.order)
+    writes = sorted(
+        tx.where(Call, run_id=run.id, scope="write", rehearsal=False), key=lambda call: call.id.order
+    )
     # As in the audit log, a call's values are for the person who asked and for auditors.
     is_open = reader == run.requester or people.may_audit(reader)
     record = {
@@ -81,7 +84,7 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
 
 
 def _outcome(call: Call) -> Record:
-    return {"tool": call.tool, "outcome": call.late_outcome or call.outcome}
+    return {"tool": call.tool, "outcome": known_outcome(call)}
 
 
 def _in_full(tx: Transaction, run: Run, writes: list[Call]) -> list[Record]:

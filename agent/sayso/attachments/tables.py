@@ -63,7 +63,7 @@ def from_lines(lines: Iterable[Line]) -> Table:
 
 
 def _split(text: str, delimiter: str) -> Iterator[Line]:
-    lines = io.StringIO(re.sub(r"\r+\n", "\n", text), newline=None)
+    lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None)
     number = 0
     try:
         for number, cells in enumerate(

@@ -42,6 +42,12 @@ def read_sheets(content: bytes) -> dict[str, list[Line]]:
 
 
 def _open_sheets(content: bytes) -> dict[str, list[Line]]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        # Counting the cells' closing tags is far quicker than parsing them.
+        parts = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        if sum(part.count(b"</c>") for part in parts) > MAX_CELLS:
+            raise Unreadable(TOO_MANY_CELLS)
+
     import openpyxl  # Only this process pays for the import.
 
     sheets: dict[str, list[Line]] = {}

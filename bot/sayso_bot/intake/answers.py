@@ -14,11 +14,12 @@ _NEW_TASK = "To start a new task, use /sayso."
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """What to tell the person of their files, or None if the message answers nothing."""
     user, channel = request.user, request.channel or ""
-    given = handover.Handover()
-    if any(thread == thread_ts for _, thread in await bot.run(bot.service.questions_awaiting, user, channel)):
-        given = await handover.collect(bot, request, with_thread=False)
-    answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
-    answered = await bot.run(bot.service.answer, answer)
+    is_asked = any(
+        thread == thread_ts for _, thread in await bot.run(bot.service.questions_awaiting, user, channel)
+    )
+    async with handover.collect(bot, request, with_thread=False) if is_asked else handover.NOTHING as given:
+        answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
+        answered = await bot.run(bot.service.answer, answer)
     return [*given.notes, *answered.notes] if answered else None
 
 

@@ -1,6 +1,8 @@
 """All that a person hands over with their words: the thread above, what they forwarded, and files."""
 
 from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from sayso.service import MAX_FILES, TOO_MANY, Attached, Kind
@@ -14,6 +16,7 @@ from sayso_bot.slack.downloads import download
 LATEST_REPLIES = 100
 
 _MEDIA = ("image/", "video/", "audio/")
+_NOT_KEPT = Attached("the attached file", problem="it came during an upgrade. Send it again")
 
 
 @dataclass
@@ -25,7 +28,13 @@ class Handover:
     """What the person should be told could not be read. The core tells of files."""
 
 
-async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> Handover:
+NOTHING = nullcontext(Handover())
+"""In place of `collect`, for a message that will not be used."""
+
+
+@asynccontextmanager
+async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> AsyncIterator[Handover]:
+    """Give it to the core inside the block: requests with files take turns there."""
     handover, reader = Handover(), Reader(bot.slack.identity.user_id)
     above: list[Json] = []
     if with_thread and request.channel and request.thread_ts and request.ts:
@@ -41,14 +50,12 @@ async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> Ha
                     f"Of this thread, Sayso read the first message and the latest {LATEST_REPLIES} replies."
                 )
     handover.shared = await bot.run(reader.whole, request.extras | {"files": None})
-    handover.attachments = await _fetch(bot, [request.extras, *reversed(above)])
-    if request.has_files:
-        handover.attachments += (
-            Attached("the attached file", problem="it came during an upgrade. Send it again"),
-        )
     if reader.unread:
         handover.notes.append(f"Sayso cannot read these parts of the messages: {', '.join(reader.unread)}.")
-    return handover
+    files = _files_of([request.extras, *reversed(above)])
+    async with bot.reading_files if files else nullcontext():
+        handover.attachments = (*await _fetch(bot, files), *[_NOT_KEPT] * request.has_files)
+        yield handover
 
 
 async def _thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> tuple[list[Json], int]:
@@ -84,12 +91,15 @@ def _author(message: Json, names: dict[str, str]) -> str:
     return f"{app} (an app)" if app else names.get(message.get("user", ""), "An app")
 
 
-async def _fetch(bot: Bot, messages: list[Json]) -> tuple[Attached, ...]:
+def _files_of(messages: list[Json]) -> list[Json]:
     """In the order of the messages, but with pictures last, so that they crowd out no spreadsheet."""
     found = {file["id"]: file for message in messages for file in files_in(message) if "id" in file}
-    files = sorted(found.values(), key=lambda file: (file.get("mimetype") or "").startswith(_MEDIA))
+    return sorted(found.values(), key=lambda file: (file.get("mimetype") or "").startswith(_MEDIA))
+
+
+async def _fetch(bot: Bot, files: list[Json]) -> list[Attached]:
     fetched = [await download(bot.slack, file["id"], name_of(file)) for file in files[:MAX_FILES]]
     if rest := files[MAX_FILES:]:
         more = f" and {len(rest) - 1} more" if rest[1:] else ""
         fetched.append(Attached(name_of(rest[0]) + more, problem=TOO_MANY))
-    return tuple(fetched)
+    return fetched

@@ -59,7 +59,7 @@ class Reader:
         match kind := str(node.get("type")):
             case "divider":
                 return ""
-            case "mrkdwn" | "plain_text":
+            case "mrkdwn":
                 return self._markup(node.get("text"))
             case "raw_number":
                 return self._read(node.get("text", node.get("value")))

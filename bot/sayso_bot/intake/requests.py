@@ -11,7 +11,7 @@ from sayso_bot.intake.events import Request
 from sayso_bot.intake.markup import as_typed, mentioned
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
-from sayso_bot.playbooks.starting import command_in, obey
+from sayso_bot.playbooks.starting import Command, command_in, obey
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -65,13 +65,12 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
         case "schedules":
             return [*await schedule_messages(bot, user)]
     if playbook := await command_in(bot, request.text):
-        task, _ = await _task(bot, request, text)
-        return await obey(bot, task, playbook)
+        return await _start(bot, request, text, playbook)
     if request.origin == "dm" and not request.thread_ts:
         replies = await answers.in_main_box(bot, request, text)
         if replies is not None:
             return replies
-    return [*await _start(bot, request, text)] if text else [NO_WORDS]
+    return await _start(bot, request, text) if text else [NO_WORDS]
 
 
 async def _cancel(bot: Bot, request: Request, run_id: str | None) -> list[str | Rendered]:
@@ -84,36 +83,35 @@ async def _cancel(bot: Bot, request: Request, run_id: str | None) -> list[str | 
     return [await (await lists.stoppable_runs(bot, user)).message()]
 
 
-async def _start(bot: Bot, request: Request, text: str) -> list[str]:
-    task, unread = await _task(bot, request, text)
-    started = await bot.run(bot.service.start_run, task)
+async def _start(
+    bot: Bot, request: Request, text: str, playbook: Command | None = None
+) -> list[str | Rendered]:
+    assert request.origin in ("command", "mention", "dm")
+    channel = request.channel or ""
+    # Nothing is fetched for someone whom the core is about to refuse.
+    may_start = await bot.run(bot.service.may_start, request.user)
+    if may_start:
+        text = await _with_names(bot, request, text)
+    async with handover.collect(bot, request) if may_start else handover.NOTHING as given:
+        task = Task(
+            request.key,
+            request.user,
+            text,
+            request.origin,
+            channel,
+            request.thread_ts or request.ts,
+            context=given.context,
+            shared=given.shared,
+            channel_name=await bot.channel_names.of(channel),
+            attachments=given.attachments,
+        )
+        if playbook:
+            return await obey(bot, task, playbook)
+        started = await bot.run(bot.service.start_run, task)
     if isinstance(started, Refused):
         return [started.reason]
-    notes = [*unread, *started.notes]
+    notes = [*given.notes, *started.notes]
     return ["\n".join(notes)] if notes else []
-
-
-async def _task(bot: Bot, request: Request, text: str) -> tuple[Task, list[str]]:
-    """With what the person should be told could not be read."""
-    assert request.origin in ("command", "mention", "dm")
-    channel, given = request.channel or "", handover.Handover()
-    # Nothing is fetched for someone whom the core is about to refuse.
-    if await bot.run(bot.service.may_start, request.user):
-        given = await handover.collect(bot, request)
-        text = await _with_names(bot, request, text)
-    task = Task(
-        request.key,
-        request.user,
-        text,
-        request.origin,
-        channel,
-        request.thread_ts or request.ts,
-        context=given.context,
-        shared=given.shared,
-        channel_name=await bot.channel_names.of(channel),
-        attachments=given.attachments,
-    )
-    return task, given.notes
 
 
 async def _with_names(bot: Bot, request: Request, text: str) -> str:
