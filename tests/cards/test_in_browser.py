@@ -1,7 +1,5 @@
 """People deciding cards in Chromium. With SAYSO_SCREENSHOTS set to a folder, each screen is saved there."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Literal
 
 from playwright.sync_api import expect
@@ -9,8 +7,9 @@ from pydantic import Field
 
 from sayso import tool
 from support.browser import browser_page
-from support.model_server import Calls, Say, playing
-from support.team import ANN, BOB, CAT, script
+from support.model_server import Calls
+from support.screen import Screen
+from support.team import BOB, script
 from support.waiting import until
 
 RULES = """
@@ -55,30 +54,6 @@ def example_tools(done):
         return "ok"
 
     return [refund, send_email]
-
-
-class Screen:
-    def __init__(self, page, slack):
-        self.page, self.slack = page, slack
-        self.modal = page.get_by_test_id("modal")
-        self.card = page.get_by_test_id("message").last
-        page.goto(f"{slack.url}?user={ANN}&channel=C0APPROVALS")
-
-    def ask(self, task, *turns):
-        self.slack.team.model.brain = playing(*turns, Say("Done."))
-        self.slack.command(CAT, "C0SUPPORT", "/sayso", task)
-        expect(self.card).to_contain_text(task)
-
-    def become(self, user):
-        self.page.goto(f"{self.slack.url}?user={user}&channel=C0APPROVALS")
-
-    def press(self, where, label):
-        where.get_by_role("button", name=label, exact=True).click()
-
-    def shows(self, where, text, picture=None):
-        expect(where).to_contain_text(text)
-        if picture and (folder := os.environ.get("SAYSO_SCREENSHOTS")):
-            where.screenshot(path=Path(folder) / f"{picture}.png")
 
 
 def test_people_decide_cards_in_a_browser(team, slack):

@@ -36,7 +36,7 @@ _OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else mu
 _NOT_OPEN = {
     ProposalState.PREPARING: (
         Cause.UNAVAILABLE,
-        "Its dry run is still being computed. Try again in a moment.",
+        "It is still being prepared. Try again in a moment.",
     ),
     ProposalState.EXPIRED: (Cause.TOO_LATE, "This request has expired."),
     ProposalState.CANCELLED: (Cause.TOO_LATE, "This request was closed, because its run has ended."),

@@ -13,7 +13,7 @@
 
 from sayso import cpu, logs, references
 from sayso.approvals.related import Related
-from sayso.approvals.views import Access, CardView, HoldView, Item, Source, Status, Tally
+from sayso.approvals.views import Access, CardView, HoldView, Item, Seats, Source, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.attachments.reading import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE, TOO_MANY, Attached
 from sayso.audit.display import count
@@ -77,6 +77,7 @@ __all__ = [
     "RunState",
     "RunView",
     "Scrubber",
+    "Seats",
     "Service",
     "Signal",
     "Source",

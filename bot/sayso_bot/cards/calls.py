@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sayso.service import CardView, Item, Source, Status
-from sayso_bot.cards import notation, values
+from sayso_bot.cards import facts, notation, values
 from sayso_bot.cards.factoring import Column, Holds, Shown, by_template, factor
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline
@@ -113,7 +113,7 @@ def table(rows: list[list[str]]) -> Iterator[Block]:
 
 
 def shown_of(view: CardView, item: Item) -> Shown:
-    shown = _arguments(view, item)
+    shown = _arguments(view, item) | facts.labelled(item)
     if item.proposal.preview:
         shown[_DRY_RUN] = notation.written(item.preview)
     return shown

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from sayso.service import CardView, FailedEdit, Item, Status
-from sayso_bot.cards import controls, values, wording
+from sayso_bot.cards import controls, facts, values, wording
 from sayso_bot.cards.calls import LONG_LIST, Calls
 from sayso_bot.cards.listing import Listing, sources_listed
 from sayso_bot.cards.wording import Links
@@ -62,7 +62,7 @@ def render_reminder(view: CardView) -> Rendered:
 
 
 def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
-    heading = "Your edit was not kept, because its dry run failed."
+    heading = f"Your edit was not kept, because {failed.cause}."
     shown = [
         blocks.rich(
             blocks.line(blocks.text(f"⚠️ {heading}", bold=True)),
@@ -77,9 +77,9 @@ def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
 
 def summary_blocks(view: CardView, link: str | None) -> list[Block]:
     """Two blocks. `link` leads to the card."""
-    facts = [wording.expiry(view) if view.waiting else wording.state(view)]
-    facts += [f"<{link}|View the card>"] if link else []
-    title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(facts)}"
+    notes = [wording.expiry(view) if view.waiting else wording.state(view)]
+    notes += [f"<{link}|View the card>"] if link else []
+    title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(notes)}"
     asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
     return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
 
@@ -112,7 +112,7 @@ class _Card:
 
     def _foot(self, *, whole: bool) -> list[Block]:
         view = self.view
-        standing = [*wording.pointers(self.links), *wording.needs(view)]
+        standing = [*wording.held(view), *wording.pointers(self.links), *wording.needs(view)]
         small_print = [wording.expiry(view)] if view.waiting else []
         small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
         buttons = list(self._buttons(whole=whole)) if view.waiting else []
@@ -146,7 +146,8 @@ class _Card:
 
 
 def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
-    """The votes, what came of them, and last, nearest the buttons, the warnings."""
+    """When its facts were fetched, the votes, what came of them, and last, by the buttons, the warnings."""
+    yield from facts.provenance(view)
     if votes := wording.votes(view):
         yield blocks.section("\n".join(votes))
     if remarks := [*wording.outcomes(view, numbered=numbered), *wording.warnings(view)]:

@@ -5,15 +5,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sayso.config.schema import REQUESTER
 from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote, references
+from sayso_bot.cards import seats
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 
 K = TypeVar("K", bound=Hashable)
 
 STATUSES = {
-    Status.PREPARING: "🔍 Preparing its dry run",
+    Status.PREPARING: "🔍 Preparing",
     Status.WAITING: "✋ Waiting",
     Status.APPROVED: "👍 Approved",
     Status.RUNNING: "⏳ Running",
@@ -29,7 +29,6 @@ STATUSES = {
     Status.MOVED: "➡️ Moved to a new card",
     Status.NOT_NEEDED: "➖ Not needed",
 }
-_MENTIONS = 40
 _REMARKS = 4
 
 
@@ -90,6 +89,15 @@ def pointers(links: Links) -> list[str]:
     if links.waits_for:
         said.append(f"⏸️ Its approved calls wait until <{links.waits_for}|an earlier call> is decided.")
     return said
+
+
+def held(view: CardView) -> list[str]:
+    approved = any(item.status == Status.APPROVED for item in view.items)
+    return (
+        ["❄️ *Held:* an admin has frozen writes. It carries on after the thaw."]
+        if approved and view.run.held
+        else []
+    )
 
 
 def background(view: CardView) -> Block:
@@ -179,7 +187,7 @@ def needs(view: CardView) -> list[str]:
     """Whose approval is still missing, in mrkdwn that notifies them."""
     said: dict[str, list[int]] = {}
     for number, item in enumerate(view.items, 1):
-        for need in dict.fromkeys(_need(view, tally) for tally in _unmet([item])):
+        for need in dict.fromkeys(seats.need(view, tally) for tally in _unmet([item])):
             said.setdefault(need, []).append(number)
     return [
         need if len(numbers) == len(view.waiting) else f"{calls_named(numbers)}: {need}"
@@ -189,40 +197,17 @@ def needs(view: CardView) -> list[str]:
 
 def approvers(view: CardView) -> list[str]:
     """The ids of the people and groups who may still approve."""
-    ids = (id for tally in _unmet(view.items) for id in _still_able(view, tally))
-    return list(dict.fromkeys(ids))[:_MENTIONS]
+    ids = (id for tally in _unmet(view.items) for id in seats.still_able(view, tally, tally.approvers))
+    return list(dict.fromkeys(ids))[: seats.MENTIONS]
 
 
 def expiry(view: CardView) -> str:
     return f"Expires {blocks.when(min(item.proposal.expires_at for item in view.waiting))}"
 
 
-def _need(view: CardView, tally: Tally) -> str:
-    people = _still_able(view, tally)
-    quorum, given = tally.requirement.quorum, len(tally.approvals)
-    missing = quorum - given
-    counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
-    word = "and" if len(people) == missing else "or"
-    progress = f" ({given} of {quorum} so far)" if given else ""
-    return f"Needs {counted if quorum > 1 else 'approval'} from {_either(people, word)}{progress}"
-
-
 def _unmet(items: Iterable[Item]) -> list[Tally]:
     tallies = (tally for item in items if item.status == Status.WAITING for tally in item.tallies)
     return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
-
-
-def _still_able(view: CardView, tally: Tally) -> list[str]:
-    requester, voted = view.run.requester, {vote.voter for vote in tally.approvals}
-    ids = (requester if id == REQUESTER else id for id in tally.approvers if id != requester)
-    return [id for id in ids if id not in voted]
-
-
-def _either(ids: list[str], word: str) -> str:
-    names = [blocks.who(id) for id in ids[:_MENTIONS]]
-    if len(ids) > _MENTIONS:
-        names.append(f"{len(ids) - _MENTIONS} others")
-    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "another approver"
 
 
 def _ran_before(item: Item) -> bool | None:

@@ -1,0 +1,61 @@
+"""Whose approval a call still needs, and which seats are filled, in mrkdwn that notifies people."""
+
+from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.service import CardView, Seats, Tally
+from sayso_bot.render import blocks
+
+MENTIONS = 40
+_ROLES = 6
+_MENTIONS_OF_ROLES = 18
+"""Shared between a requirement's roles, so that three requirements fit in one section."""
+
+
+def need(view: CardView, tally: Tally) -> str:
+    if tally.roles:
+        most = _MENTIONS_OF_ROLES // min(len(tally.roles), _ROLES)
+        lines = ["Needs approval in each role, from different people:"]
+        lines += [_role(view, tally, seats, most) for seats in tally.roles[:_ROLES]]
+        lines += [f"… and {len(tally.roles) - _ROLES} more roles"] * (len(tally.roles) > _ROLES)
+    else:
+        lines = [_quorum(view, tally)]
+    if further := still_able(view, tally, tally.escalated_to):
+        lines.append(f"⏫ *Escalated:* {_listed(further, 'and', 5)} may now decide too.")
+    return "\n".join(lines)
+
+
+def still_able(view: CardView, tally: Tally, among: list[str]) -> list[str]:
+    requester, voted = view.run.requester, {vote.voter for vote in tally.approvals}
+    ids = (requester if id == REQUESTER else id for id in among if id != requester)
+    return [id for id in ids if id not in voted]
+
+
+def _quorum(view: CardView, tally: Tally) -> str:
+    people = still_able(view, tally, tally.approvers)
+    quorum, given = tally.requirement.quorum, len(tally.approvals)
+    missing = quorum - given
+    counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
+    word = "and" if len(people) == missing else "or"
+    progress = f" ({given} of {quorum} so far)" if given else ""
+    return f"Needs {counted if quorum > 1 else 'approval'} from {_listed(people, word)}{progress}"
+
+
+def _role(view: CardView, tally: Tally, seats: Seats, most: int) -> str:
+    groups = [
+        each
+        for each in seats.role.approvers
+        if not (USER_ID.fullmatch(each) or USER_GROUP_ID.fullmatch(each))
+    ]
+    name = f"*{blocks.escape(blocks.shorten(', '.join(groups), 30))}:* " if groups else ""
+    filled = [vote.voter for vote in seats.approvals]
+    said = [f"{_listed(filled, 'and', most)} approved"] if filled else []
+    if missing := seats.role.quorum - len(filled):
+        how_many = f"{missing}{' more' * bool(filled)} of " if seats.role.quorum > 1 else ""
+        said.append(f"needs {how_many}{_listed(still_able(view, tally, seats.approvers), 'or', most)}")
+    return f"{'⬜' if missing else '✅'} {name}{'; '.join(said)}"
+
+
+def _listed(ids: list[str], word: str, most: int = MENTIONS) -> str:
+    names = [blocks.who(id) for id in ids[:most]]
+    if len(ids) > most:
+        names.append(f"{len(ids) - most} others")
+    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "another approver"
