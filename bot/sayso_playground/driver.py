@@ -279,6 +279,13 @@ class Playground:
         """While on, every request from the bot gets 503. People can still act."""
         self._faults.outage = on
 
+    def empty_untouched_inputs(self, on: bool = True) -> None:
+        """While on, a view that has been updated reports the inputs that nobody touched as empty.
+
+        Slack has been reported to do so, though they still show their initial values.
+        """
+        self._state.empties_untouched_inputs = on
+
     def heal(self) -> None:
         """End the outage and every `fail`."""
         self._faults.outage = False

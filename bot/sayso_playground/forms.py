@@ -31,15 +31,16 @@ def match_inputs(surface: Surface, values: Mapping[str, Any]) -> Entered:
     return entered
 
 
-def state_values(surface: Surface, entered: Entered) -> Json:
+def state_values(surface: Surface, entered: Entered, *, only_touched: bool = False) -> Json:
     """The `state.values` of a payload."""
     values: Json = {}
     for control in surface.inputs:
-        value = current(control, entered)
+        touched = (control.block_id, control.action_id) in entered
+        value = current(control, entered) if touched or not only_touched else ""
         options = control.element.get("options", [])
         state: Json
         if control.type == "checkboxes":
-            state = {"selected_options": [option for option in options if option["value"] in value]}
+            state = {"selected_options": [option for option in options if option["value"] in (value or ())]}
         elif options:
             state = {
                 "selected_option": next((option for option in options if option["value"] == value), None)

@@ -76,6 +76,8 @@ class State:
         self.modals: defaultdict[str, list[View]] = defaultdict(list)
         self.homes: dict[str, View] = {}
         self.entered: defaultdict[tuple[str, str], Entered] = defaultdict(dict)  # by user and surface
+        self.empties_untouched_inputs = False
+        self._updated_views: set[str] = set()
         self.files: dict[str, File] = {}
         self.uploads: dict[str, Upload] = {}
         self.triggers: dict[str, Trigger] = {}
@@ -187,6 +189,8 @@ class State:
             plain="\n".join(visible_text(shown, self.workspace)),
             live=find_live(content, self.workspace, self.url),
         )
+        if replacing:
+            self._updated_views.add(view.id)
         # What was entered outlives an update only in inputs that keep their ids.
         kept = {(control.block_id, control.action_id) for control in view.inputs}
         self.entered[user, view.id] = {k: v for k, v in self.entered[user, view.id].items() if k in kept}
@@ -208,6 +212,7 @@ class State:
     def view_payload(self, view: View) -> Json:
         ids = [modal.id for modal in self.modals[view.user]]
         below = ids[: ids.index(view.id)] if view.id in ids else []
+        only_touched = self.empties_untouched_inputs and view.id in self._updated_views
         return {
             "private_metadata": "",
             "callback_id": "",
@@ -219,7 +224,9 @@ class State:
             "bot_id": BOT_ID,
             "root_view_id": below[0] if below else view.id,
             "previous_view_id": below[-1] if below else None,
-            "state": {"values": state_values(view, self.entered[view.user, view.id])},
+            "state": {
+                "values": state_values(view, self.entered[view.user, view.id], only_touched=only_touched)
+            },
         }
 
 

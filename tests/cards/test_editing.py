@@ -89,6 +89,15 @@ def test_text_with_an_emoji_or_a_space_at_a_lines_end_can_be_edited(desk):
     assert run.card().items[0].arguments["body"] == "Thanks 👩‍💻 \nCheers "
 
 
+@pytest.mark.parametrize(("untouched_come_back_empty", "body"), [(False, ""), (True, "Keep me")])
+def test_only_a_field_that_was_really_emptied_is_cleared(desk, untouched_come_back_empty, body):
+    desk.slack.empty_untouched_inputs(untouched_come_back_empty)
+    run, card = desk.ask(Calls(email("ada", body="Keep me")))
+    desk.open(ANN, card, "sayso_edit")
+    desk.slack.submit(ANN, {"to": "eve"} | ({} if body else {"body": None}))
+    assert run.card().items[0].arguments == {"to": "eve", "body": body}
+
+
 def test_errors_appear_by_their_field(desk, order):
     modal = desk.open(ANN, order[1], "sayso_edit")
     label = {each.block_id: each.text for each in modal.inputs}

@@ -3,6 +3,8 @@
 import csv
 import io
 
+import pytest
+
 from support.model_server import Calls
 from support.office import email
 from support.team import ANN, BOB, CAT, DAN, script
@@ -56,16 +58,18 @@ def test_four_hundred_calls_that_differ_in_one_id_take_two_clicks(desk):
     assert all(item.votes for item in run.card().items)
 
 
-def test_review_counts_the_unticked_as_they_are_unticked(desk, office):
-    run, card = desk.ask(script(IDS.format(45)))
-    assert "No call is unticked, of 45." in desk.open(ANN, card, "sayso_review").plain
-    for number, count in ((2, "1 call"), (3, "2 calls"), (45, "3 calls")):
+@pytest.mark.parametrize("untouched_come_back_empty", [False, True])
+def test_review_counts_the_unticked_as_they_are_unticked(desk, untouched_come_back_empty):
+    desk.slack.empty_untouched_inputs(untouched_come_back_empty)
+    run, card = desk.ask(script(IDS.format(25)))
+    assert "No call is unticked, of 25." in desk.open(ANN, card, "sayso_review").plain
+    for number, count in ((2, "1 call"), (3, "2 calls"), (25, "3 calls")):
         untick(desk.slack, ANN, number)
         review = desk.modal_says(ANN, f"{count} unticked")
-    assert "of 45: calls 2–3, 45." in review.plain
+    assert "of 25: calls 2–3, 25." in review.plain
     desk.slack.click(ANN, review, "sayso_approve")
-    assert [n for n, outcome in enumerate(run.outcomes(), 1) if outcome != "ok"] == [2, 3, 45]
-    desk.card_says(card, "Declined: calls 2–3, 45")
+    assert [n for n, outcome in enumerate(run.outcomes(), 1) if outcome != "ok"] == [2, 3, 25]
+    desk.card_says(card, "Declined: calls 2–3, 25")
 
 
 def test_review_keeps_its_ticks_and_its_page_unless_an_earlier_call_has_changed(desk):
