@@ -19,6 +19,7 @@ from support.model_server import (
     Refusal,
     Say,
     Status,
+    Verbatim,
     playing,
 )
 from support.office import email, lookup
@@ -72,10 +73,20 @@ def test_a_cap_stops_a_run_cleanly_and_lists_its_writes(team, office, limit, wor
     assert words in ended.reason
 
 
-def test_an_empty_answer_is_retried_once(team):
+def test_an_empty_answer_is_retried_once_and_then_fails(team):
     team.start()
     assert team.ask(Empty()).ended().answer == "Done."
-    assert team.ask(Empty(), Empty()).ended().answer == ""
+    for nothing, words in [(Empty(), "empty reply twice"), (CutOff(), "raise model.max_tokens")]:
+        ended = team.ask(nothing, nothing).ended()
+        assert (ended.run.state, words in ended.reason) == ("failed", True)
+
+
+def test_a_reply_that_broke_off_is_tried_again_and_then_fails_in_the_providers_words(team):
+    team.start(model='retry_for = "1s"')
+    broken = {"message": {"content": "All sent."}, "finish_reason": "error", "error": {"message": "GPU lost"}}
+    ended = team.ask(Verbatim({"choices": [broken]})).ended()
+    assert (ended.run.state, "GPU lost" in ended.reason, ended.answer) == ("failed", True, "")
+    assert len(team.model.requests) > 1
 
 
 def test_an_empty_answer_is_not_retried_after_an_approved_call_has_run(team, office):

@@ -28,6 +28,7 @@ from sayso.store.tables import Call, Message, Run, Script
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
+_NO_ROOM_TO_ANSWER = "The model was cut off before it answered. An admin should raise model.max_tokens."
 _DEAD_ENDS = {
     Stop.REFUSED: "The model refused to go on with this task.",
     Stop.CONTEXT_FULL: "The task outgrew the model's context. Try it in smaller parts.",
@@ -115,7 +116,14 @@ class _Agent:
         with self._lease.ledger() as ledger:
             if store:
                 store(ledger)
-            end_run(ledger, RunState.DONE, answer=answer)
+            if answer:
+                end_run(ledger, RunState.DONE, answer=answer)
+            elif reply.stop == Stop.CUT_OFF:
+                end_run(ledger, RunState.FAILED, reason=_NO_ROOM_TO_ANSWER)
+            elif NUDGE in self._history:
+                end_run(ledger, RunState.FAILED, reason="The model gave an empty reply twice.")
+            else:  # It had nothing to add to an approved call, which Sayso's own record shows.
+                end_run(ledger, RunState.DONE, answer="")
 
     def _may_nudge(self) -> bool:
         """Once only, and never after an approved call: a model that starts over would ask for it again."""
