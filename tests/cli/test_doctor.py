@@ -1,5 +1,8 @@
 """`sayso doctor`, against the stand-ins for Slack and the model."""
 
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
 import pytest
 
 from sayso_cli.doctor import slack as slack_checks
@@ -137,6 +140,25 @@ def test_it_logs_in_to_the_mail_server_and_sends_nothing(clinic):
         clinic.environ["MAIL_PASSWORD"] = "right-password"
         assert "accepts the login" in clinic.run("doctor").out
     assert mailbox.messages == []
+
+
+class WantsOAuth(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(401)
+        self.send_header(
+            "WWW-Authenticate", 'Bearer resource_metadata="/.well-known/oauth-protected-resource"'
+        )
+        self.end_headers()
+
+
+def test_it_says_when_an_mcp_server_wants_oauth(clinic):
+    with HTTPServer(("127.0.0.1", 0), WantsOAuth) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        clinic.configure(f'[mcp.notes]\nurl = "http://127.0.0.1:{server.server_port}/mcp"')
+        found = failures(clinic)
+        server.shutdown()
+    assert_each_once(["`sayso login notes`"], found)
 
 
 def test_it_gives_the_setting_that_herokus_redis_needs(clinic):

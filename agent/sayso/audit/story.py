@@ -230,6 +230,8 @@ class Story:
         match self._value(digest):
             case {"error": {"message": message}}:
                 return Passage("Error", readable(message))
+            case {"result": value, "text": text}:
+                return Passage(label, f"{readable(value)}\n{readable(text)}")
             case {"result": value} | value:
                 return Passage(label, readable(value))
 

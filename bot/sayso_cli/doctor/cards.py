@@ -29,7 +29,7 @@ from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.doctor.results import Result, failed, passed
 from sayso_migrations import migrate
 
-STEPS = "Press Review. Untick call 2. Edit call 3, and change only its copies, to 7. Then approve."
+STEPS = "In the thread, press “Untick or edit”. Untick call 2. Edit call 3: set copies to 7. Then approve."
 DELIVERY_SECONDS = 60
 
 _TEXT = 'Two lines, to come back as they are:\n<b> & "quotes", *stars*, ünïcode, https://example.com/?a=1&b=2'
@@ -51,7 +51,7 @@ _IF_FOLLOWED = "If the steps were followed, Slack differs from what Sayso expect
 def sample_note(
     to: str, text: str, copies: int, urgent: bool, speed: Literal["slow", "fast"], tags: list[str]
 ) -> str:
-    """A sample from `sayso doctor`. It does nothing."""
+    """A sample from sayso doctor. It does nothing."""
     return "Nothing was done."
 
 
