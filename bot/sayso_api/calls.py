@@ -81,10 +81,11 @@ class Calls:
     async def tools(self, token: Token) -> list[ToolSpec]:
         return await _in_thread(lambda: self._gateway.tools(token))
 
-    async def make(self, token: Token, tool: str, arguments: Any, key: object) -> Answer:
+    async def make(self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None) -> Answer:
+        """`seconds` is how long to wait for the outcome, if not the configured hold."""
         if not (key is None or (isinstance(key, str) and 0 < len(key.strip()) <= MAX_KEY)):
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
-        deadline = time.monotonic() + self.hold
+        deadline = time.monotonic() + (self.hold if seconds is None else seconds)
         submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
         submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
         if isinstance(submitted, Refused):

@@ -23,7 +23,7 @@ class _NewCall(BaseModel):
 
 
 class _Watch(BaseModel):
-    wait: float = Field(0, ge=0, le=Api.LONGEST_HOLD)
+    wait: float | None = Field(None, ge=0, le=Api.LONGEST_HOLD)
 
 
 def routes(calls: Calls) -> list[Route]:
@@ -45,10 +45,11 @@ def routes(calls: Calls) -> list[Route]:
     async def make_call(request: Request) -> Response:
         call = _NewCall.model_validate_json(await request.body())
         key = request.headers.get("idempotency-key")
-        return _respond(await calls.make(token_of(request), call.tool, call.arguments, key))
+        seconds = _Watch.model_validate(request.query_params).wait
+        return _respond(await calls.make(token_of(request), call.tool, call.arguments, key, seconds))
 
     async def get_call(request: Request) -> Response:
-        seconds = _Watch.model_validate(request.query_params).wait
+        seconds = _Watch.model_validate(request.query_params).wait or 0
         return _respond(await calls.watch(token_of(request), request.path_params["id"], seconds))
 
     async def cancel_call(request: Request) -> Response:

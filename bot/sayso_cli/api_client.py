@@ -13,8 +13,8 @@ import httpx2
 
 POLL_SECONDS = 30.0
 """The longest that one request waits, which is within what proxies allow."""
-SLACK_SECONDS = 40.0
-"""Beyond that, for a server that holds a new call for as long as it may."""
+ANSWER_SECONDS = 15.0
+"""Beyond that, for the answer to arrive."""
 RETRY_SECONDS = 1.0
 CANCEL_SECONDS = 10.0
 UNKEYED_PATIENCE = 120.0
@@ -59,6 +59,7 @@ def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | No
             "POST",
             "v1/calls",
             deadline if key else min(deadline, started + UNKEYED_PATIENCE),
+            params={"wait": 0},  # Until its id is known, the call cannot be cancelled.
             content=json.dumps({"tool": tool, "arguments": arguments}),
             headers={"Idempotency-Key": key.encode(errors="surrogateescape")} if key else {},
         )
@@ -72,7 +73,7 @@ def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | No
                 raise GaveUp(f"It had no outcome after {timeout:g} s.")
             answer = _send(http, "GET", f"v1/calls/{id}", deadline, params={"wait": min(left, POLL_SECONDS)})
     except Refusal as refusal:
-        return refusal.envelope
+        return _give_up(http, id, refusal.envelope["error"]["message"]) if id else refusal.envelope
     except (GaveUp, KeyboardInterrupt) as error:
         return _give_up(http, id, str(error) or "The command was interrupted.")
     return dict(answer["outcome"])
@@ -95,18 +96,19 @@ def _send(http: httpx2.Client, method: str, path: str, deadline: float, **option
     """Tries until the deadline, which rides out a restart. Raises GaveUp or Refusal."""
     told = False
     while True:
-        pause, left = RETRY_SECONDS, max(deadline - time.monotonic(), 0)
+        left = max(deadline - time.monotonic(), 0)
         try:
-            response = http.request(method, path, timeout=min(left, POLL_SECONDS) + SLACK_SECONDS, **options)
+            response = http.request(method, path, timeout=min(left, POLL_SECONDS) + ANSWER_SECONDS, **options)
         except httpx2.RequestError as error:
-            trouble = f"{http.base_url} cannot be reached: {str(error) or type(error).__name__}."
+            cause = str(error).rstrip(".") or type(error).__name__
+            trouble, pause = f"{http.base_url} cannot be reached: {cause}.", RETRY_SECONDS
         else:
-            if response.status_code not in _TRY_AGAIN:
+            after = response.headers.get("retry-after", "")
+            pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
+            if response.status_code not in _TRY_AGAIN or pause > left:
                 return _answer_in(response)
             trouble = f"The API answered {response.status_code}: {response.text[:200].strip()}"
-            with suppress(KeyError, ValueError):
-                pause = max(pause, int(response.headers["retry-after"]))
-        if time.monotonic() + pause > deadline:
+        if pause > left:
             raise GaveUp(trouble)
         if not told:
             print(f"{trouble} Trying again.", file=sys.stderr)
@@ -121,7 +123,7 @@ def _answer_in(response: httpx2.Response) -> Json:
                 return dict(answer)
             case 202, {"id": str(), "status": "pending"} as answer:
                 return dict(answer)
-            case _, {"ok": False, "error": {}} as envelope:
+            case _, {"ok": False, "error": {"message": str()}} as envelope:
                 raise Refusal(dict(envelope))
     raise GaveUp(f"The answer, with status {response.status_code}, is not Sayso's. Check SAYSO_URL.")
 

@@ -26,7 +26,8 @@ def create(name: str, user: str, tools: list[str], expires: str | None) -> int:
     if tools and not globs:
         raise ConfigError("--tools is empty. Give a glob, such as 'get_*', or leave it out for every tool.")
     with _service() as service:
-        if not look_up(service, user):
+        # With no Slack token, as beside the playground, the bot's last word on the person has to do.
+        if service.settings.get("SLACK_BOT_TOKEN") and not look_up(service, user):
             return _fail(f"{user} could not be looked up in Slack. Check the id, and run `sayso doctor`.")
         gateway = Gateway(service)
         secret = gateway.create_token(name, user, tools=globs or ["*"], lifetime=lifetime, actor=operator())

@@ -6,10 +6,12 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from sayso import tool
 from sayso.config.schema import Api
 from sayso_api.mcp_server import KEY
 from support.mcp_servers import node_packages, openai_agents_folder
@@ -39,6 +41,13 @@ def client(kind, url, secret):
 
         yield json.loads(process.stdout.readline()), call
     assert process.returncode == 0
+
+
+def call_tool(caller, name, arguments, **more):
+    """With no SDK."""
+    params = {"name": name, "arguments": arguments, **more}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    return caller.post("/mcp", json=message, headers={"Accept": "application/json"}).json()["result"]
 
 
 def text(result):
@@ -86,12 +95,7 @@ def test_the_default_hold_ends_before_the_least_patient_client_gives_up():
 
 
 def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
-    ci = start()
-
-    def call(name, arguments, **more):
-        params = {"name": name, "arguments": arguments, **more}
-        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        return ci.post("/mcp", json=message, headers={"Accept": "application/json"}).json()["result"]
+    call = partial(call_tool, start())
 
     def code(result):
         assert result["isError"]
@@ -103,3 +107,16 @@ def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
     assert code(call(*refund(1, 6), _meta={KEY: "a"})) == "duplicate_call"
     assert code(call(*refund(1, 6), _meta={KEY: 5})) == code(call("sayso_wait", {})) == "invalid_arguments"
     assert code(call("sayso_wait", {"id": "nothing"})) == "not_found"
+
+
+@pytest.mark.parametrize("kind", ["half a character", "deep"])
+def test_an_odd_result_still_reaches_its_caller(start, kind):
+    @tool(scope="read")
+    def odd() -> object:
+        """Returns what some JSON libraries cannot write."""
+        return json.loads("[" * 300 + "]" * 300) if kind == "deep" else "\ud800"
+
+    ci = start(tools=[odd])
+    outcome = ci.outcome(run := ci.start("odd", {}))
+    assert outcome["ok"]
+    assert json.loads(text(call_tool(ci, "sayso_wait", {"id": run.id}))) == outcome
