@@ -81,7 +81,9 @@ class Calls:
     async def tools(self, token: Token) -> list[ToolSpec]:
         return await _in_thread(lambda: self._gateway.tools(token))
 
-    async def make(self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None) -> Answer:
+    async def make(
+        self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None
+    ) -> Answer:
         """`seconds` is how long to wait for the outcome, if not the configured hold."""
         if not (key is None or (isinstance(key, str) and 0 < len(key.strip()) <= MAX_KEY)):
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 from jsonschema import Draft202012Validator
+from pydantic import BaseModel
 
 from sayso import tool
 from sayso.audit.verify import verify
@@ -63,6 +64,23 @@ def test_a_loop_in_a_script_gets_one_card(team, office, start):
     team.approve(card)
     assert ci.outcome(run) == ci.call(*loop) == {"ok": True, "result": "True\nTrue\nTrue\n"}
     assert (len(run.cards()), office.emailed) == (1, ["a", "b", "c"])
+
+
+def test_a_caller_is_told_what_a_tool_returns_and_its_chained_writes_share_a_card(team, office, start):
+    class Issue(BaseModel):
+        url: str
+
+    @tool(scope="write")
+    def create_issue() -> Issue:
+        """File one."""
+        return Issue(url="issues/1")
+
+    ci = start(tools=[create_issue])
+    described = {tool["name"]: tool["description"] for tool in ci.get("/v1/tools").json()["tools"]}
+    assert "url" in described["create_issue"]
+    code = "url = call('create_issue', {})['result']['url']\ncall('send_email', {'to': 'a', 'body': url})"
+    team.approve((run := ci.start("run_script", {"code": code})).card())
+    assert (ci.code(run), office.done) == ("ok", [("send_email", "a", "issues/1")])
 
 
 @on_both_databases

@@ -5,6 +5,7 @@ from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Cleared, Pending
+from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.outcomes import Outcome
@@ -36,9 +37,10 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         usable = offered(policy, People.stored(tx, policy.config), token, tools.values())
         pending = tx.where(Call, run_id=run.id, state=CallState.PENDING) if run.calls else []
         request = request_of(run.id, **tx.payload(run.id, run.submitted))
+        results = result_shapes(tx, usable) if request.name == RUN_SCRIPT.name else {}
     # A waiting call's tool stays on offer while its server is away, so that the run waits for that server.
     names = {tool.name for tool in usable} | {call.tool for call in pending if within_reach(token, call.tool)}
-    offer = Offer(names=tuple(sorted(names)))
+    offer = Offer(names=tuple(sorted(names)), results=results)
     wait_for_tool_servers(runtime, lease, offer)
     checkpoint(runtime, lease)
     gate = Gate(lease, _TokenToolbox(runtime.core.in_force, runtime.registry, runtime.core.scrubber, offer))

@@ -1,12 +1,15 @@
 """Which tools a token may call."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from sayso.gate.own_tools import OWN_TOOLS, RUN_SCRIPT
+from sayso.gate.result_shapes import described
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.tables import Token
+from sayso.tools import shapes
 from sayso.tools.definition import ToolSpec
 
 REQUEST_APPROVAL = ToolSpec(
@@ -44,3 +47,9 @@ def offered(policy: Policy, people: People, token: Token, tools: Iterable[ToolSp
         for tool in tools
         if within_reach(token, tool.name) and policy.may_ever_use(tool, people, token.user)
     ]
+
+
+def as_listed(tool: ToolSpec) -> ToolSpec:
+    """With the shape of its result, if declared. A learnt one would change under a client's cache."""
+    shape = shapes.declared(tool)
+    return replace(tool, description=described(tool, None if shapes.is_vague(shape) else shape))

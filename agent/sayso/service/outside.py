@@ -82,7 +82,8 @@ class Gateway:
     def tools(self, token: Token) -> list[ToolSpec]:
         with self._db.read() as tx:
             policy = self._core.in_force.read(tx)
-            return offer.offered(policy, People.stored(tx, policy.config), token, self._tools(tx).values())
+            usable = offer.offered(policy, People.stored(tx, policy.config), token, self._tools(tx).values())
+        return [offer.as_listed(tool) for tool in usable]
 
     def submit(self, token: Token, submission: Submission) -> Submitted | Refused:
         with self._db.read() as tx:
