@@ -7,8 +7,12 @@ from sayso.approvals.lifecycle import Effect, Move
 from sayso.store.states import TURNED_DOWN, ProposalState
 
 
-def test_nothing_comes_back_from_being_used_or_turned_down():
-    assert not {source for move in Move for source in move.sources} & {*TURNED_DOWN, ProposalState.USED}
+def test_nothing_comes_back_from_being_turned_down():
+    assert not {source for move in Move for source in move.sources} & {*TURNED_DOWN}
+
+
+def test_a_used_proposal_can_only_be_withdrawn_so_its_votes_never_count_twice():
+    assert [move.target for move in Move if ProposalState.USED in move.sources] == [ProposalState.WITHDRAWN]
 
 
 def test_only_an_approved_proposal_can_be_used():

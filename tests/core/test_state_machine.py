@@ -50,7 +50,7 @@ lines = st.builds(
     st.sampled_from([None, True, False]),
     st.sampled_from([False, False, True]),
 )
-fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks"])
+fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks", "stale"])
 approvers = st.sampled_from(APPROVERS)
 picks = st.integers(0, 5)
 

@@ -46,6 +46,7 @@ class Move(Enum):
     REOPEN = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_REOPENED, Effect.ASK | Effect.REMIND
     HOLD = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_HELD, Effect.ASK
     USE = (State.APPROVED,), State.USED, EventKind.PROPOSAL_USED, Effect.NONE
+    RETURN = (State.USED,), State.WITHDRAWN, EventKind.PROPOSAL_RETURNED, Effect.CLOSE | Effect.WAKE
     REPLACE = (State.OPEN, State.WITHDRAWN), State.REPLACED, EventKind.PROPOSAL_REPLACED, Effect.ASK
     DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
     RESTORE = (State.REPLACED,), State.OPEN, EventKind.PROPOSAL_RESTORED, Effect.ASK

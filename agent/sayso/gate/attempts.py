@@ -14,7 +14,7 @@ from sayso.canonical import digest
 from sayso.gate.finish import unknown_outcome
 from sayso.outcomes import Code, Outcome
 from sayso.scrubbing import Scrubber
-from sayso.tools.definition import Accompanied, Context, Invoke, ToolError
+from sayso.tools.definition import Accompanied, Context, Invoke, PreviewChanged, ToolError
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 MAX_SCRUB_SECONDS = 30
@@ -43,6 +43,7 @@ class Attempt:
         self._started = time.perf_counter()
         self._outcome: Future[Outcome] = Future()
         self.overran = False
+        self.preview_changed = False
         background.start_in_thread(partial(self._run, invoke, copy.deepcopy(arguments), context))
 
     @property
@@ -63,6 +64,7 @@ class Attempt:
         try:
             outcome = self._success(invoke(arguments, context))
         except ToolError as error:
+            self.preview_changed = self._writes and isinstance(error, PreviewChanged)
             outcome = Outcome.error(Code.TOOL_FAILED, self._words(error))
         except BaseException as error:  # Even sys.exit() in a tool is only that tool's failure.
             log.warning("tool_raised", run_id=self._run_id, exc_info=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
+from sayso.approvals.lifecycle import Move
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
 from sayso.gate.holding import Held, is_frozen
@@ -26,6 +27,10 @@ from sayso.store.tables import Call
 
 MAX_ATTEMPTS = 3
 """Of an idempotent write, all with one key."""
+
+
+class Returned(Exception):
+    """The write changed nothing, and is pending again. Its run has been woken, to present it anew."""
 
 
 def begin(
@@ -62,6 +67,7 @@ def begin(
 
 
 def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
+    """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
     call, spec = cleared.call, cleared.tool
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
@@ -76,7 +82,8 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
             attempts.append(attempt)
             outcome = _after_doubt(call, attempt.outcome(toolbox.timeout(spec)))
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
-                return _record(lease, call, outcome, attempts[0].milliseconds)
+                outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
+                return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
             with lease.ledger() as ledger:
                 if (call := ledger.tx.get(Call, call.id)).state == CallState.FINISHED:
                     return stored_outcome(ledger, call)
@@ -126,7 +133,9 @@ def _after_doubt(call: Call, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _record(lease: Lease, attempted: Call, outcome: Outcome, duration_ms: float | None) -> Outcome:
+def _record(
+    lease: Lease, attempted: Call, outcome: Outcome, duration_ms: float | None, *, outdated: bool = False
+) -> Outcome:
     """Needs no lease: what happened is worth recording whoever holds the run by now."""
 
     def record() -> Outcome:
@@ -137,9 +146,24 @@ def _record(lease: Lease, attempted: Call, outcome: Outcome, duration_ms: float 
                 return stored_outcome(ledger, call)
             if call.attempts != attempted.attempts and outcome.code not in RAN:
                 raise LeaseLost  # The worker that took over is trying again, and will say how that went.
-            return finish(ledger, call, outcome, duration_ms)
+            if not (outdated and _return_to_approvers(ledger, call)):
+                return finish(ledger, call, outcome, duration_ms)
+        raise Returned
 
     return see_through(lease, record)
+
+
+def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
+    """Undo `begin`. False if a rule had allowed the call, or if they have been asked again once already."""
+    if not (proposal := proposals.latest(ledger.tx, call.lineage)) or proposal.preview_changed:
+        return False
+    with ledger.changing(call, EventKind.CALL_RETURNED):
+        call.state, call.attempts = CallState.PENDING, 0
+        call.executed_at = call.executed_arguments = call.edited_fingerprint = None
+        call.tool_digest = call.idempotent = None
+    why = "What it would do changed just as it began, so it changed nothing."
+    lifecycle.move(ledger, proposal, Move.RETURN, why, Code.PREVIEW_CHANGED)
+    return True
 
 
 def _record_straggler(lease: Lease, call: Call, outcome: Outcome) -> None:

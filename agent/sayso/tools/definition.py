@@ -14,6 +14,13 @@ class ToolError(Exception):
     """Raise this from a tool to say that the call failed and that nothing was changed."""
 
 
+class PreviewChanged(ToolError):
+    """Raise this from a write that finds `ctx.preview` out of date, and so changes nothing.
+
+    Its approvers are shown a new dry run, and asked again.
+    """
+
+
 @dataclass(frozen=True)
 class Context:
     """What a tool may know about the call that it serves."""

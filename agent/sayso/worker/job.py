@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from sayso.agent import loop
+from sayso.gate.execute import Returned
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, see_through
 from sayso.outside import driver as outside
@@ -70,6 +71,8 @@ def _work(runtime: Runtime, lease: Lease, drive: Driver) -> None:
     except Park as park:
         claiming.release(lease, park.until)
         log.info("run_parked")
+    except Returned:
+        claiming.release(lease)
 
 
 def _fail(lease: Lease, error: Exception) -> None:

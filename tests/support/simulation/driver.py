@@ -10,6 +10,7 @@ from sayso.approvals import sweeps
 from sayso.approvals.views import Status
 from sayso.gate import plans
 from sayso.gate.attempts import context_of
+from sayso.gate.execute import Returned
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.rehearsal import Ended
@@ -252,14 +253,20 @@ class Driver:
             self._leave_line(succeeded=passed.code == Code.OK, in_doubt=passed.code == Code.OUTCOME_UNKNOWN)
 
     def _execute(self, cleared, fate):
-        """None if the worker did not live to record the outcome."""
-        self.site.fate, self.site.received = fate if fate in ("fails", "breaks") else "ok", []
+        """None if the worker did not live to record the outcome, or the call is to be asked about again."""
+        self.site.fate, self.site.received = fate if fate in ("fails", "breaks", "stale") else "ok", []
         if fate == "killed":
             context = context_of(self.run_id, CAT, cleared.call.id)
             self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
             outcome = self._lease = None
         else:
-            outcome = self._gate.execute(cleared)
+            try:
+                outcome = self._gate.execute(cleared)
+            except Returned:
+                claiming.release(self._lease)
+                self._lease = None
+                self.oracle.check(*self.site.received)  # It counts as no attempt: the next needs new votes.
+                return None
         assert self.site.received, "a call that was cleared never reached its tool"
         for delivery in self.site.received:
             self.oracle.judge(delivery)

@@ -7,7 +7,7 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from sayso import Context, ToolError, tool
+from sayso import Context, PreviewChanged, ToolError, tool
 from sayso.config import load_settings
 from sayso.policy.in_force import PolicyInForce
 from sayso.runs.core import Core
@@ -37,7 +37,10 @@ class Installation:
         self.balance = 0
         """What dry runs report."""
         self.fate = "ok"
-        """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change."""
+        """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change.
+
+        A "stale" one finds that its dry run no longer holds, if it has one.
+        """
         self.received = []
         self._folder = folder
         self._refs = itertools.count()
@@ -71,13 +74,25 @@ class Installation:
 
         def write(ctx, said, options, **arguments):
             fate, self.fate = self.fate, "ok"
+            if fate == "stale":
+                self.balance += 1
             arguments["options"] = options.model_dump()
             made = f"id-{next(self._refs)}"
             self.received.append(
-                Delivery(arguments, said, ctx.idempotency_key, idempotent, fate != "fails", self.now, made)
+                Delivery(
+                    arguments,
+                    said,
+                    ctx.idempotency_key,
+                    idempotent,
+                    fate not in ("fails", "stale"),
+                    self.now,
+                    made,
+                )
             )
+            if fate == "stale" and said:
+                raise PreviewChanged("The balance has changed.")
             if fate != "ok":
-                raise ToolError("Nothing was changed.") if fate == "fails" else ConnectionError("Cut off.")
+                raise ToolError("Nothing was changed.") if fate != "breaks" else ConnectionError("Cut off.")
             return {"id": made}
 
         @tool(scope="write", idempotent=idempotent, preview=dry_run)

@@ -134,12 +134,15 @@ class Oracle:
 
     def judge(self, delivery):
         """Call this before anything else has changed."""
+        self.check(delivery)
+        self.deliveries.append(delivery)
+        self.batch.deliveries.append(delivery)
+
+    def check(self, delivery):
         self.check_not_turned_down(delivery)
         self.check_runs_once(delivery)
         if need := self.policy.need(delivery.arguments):
             self.check_approved(delivery, need)
-        self.deliveries.append(delivery)
-        self.batch.deliveries.append(delivery)
 
     def check_not_turned_down(self, delivery):
         assert not any(each.has(each.declined, delivery) for each in self.batches), "a declined call ran"
