@@ -21,3 +21,7 @@ def builtin_tools(settings: Settings) -> Iterator[Tool]:
         from sayso.tools.builtins.http_tool import http_tool
 
         yield http_tool(name, declared, settings)
+    for name in config.sql:
+        from sayso.tools.sql.tools import sql_tools
+
+        yield from sql_tools(name, settings)

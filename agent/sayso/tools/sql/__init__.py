@@ -1,0 +1,1 @@
+"""`[sql.NAME]`: reading a database, and changing it with the rows on the card."""

@@ -1,0 +1,63 @@
+"""What the tools need of a database, and what PostgreSQL's and SQLite's sides share."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from typing_extensions import TypedDict
+
+from sayso import ToolError
+from sayso.tools.sql.changes import Change, Values
+
+MAX_BYTES = 4 * 1024**2
+"""Of the rows of one query, or of one change."""
+
+
+class Table(TypedDict):
+    name: str
+    columns: dict[str, str]
+    keys: list[str]
+
+
+class Found(TypedDict):
+    rows: list[dict[str, Any]]
+    truncated: bool
+
+
+class Conflict(ToolError):
+    """Another transaction changed one of the rows meanwhile."""
+
+
+class TooManyRows(ToolError):
+    def __init__(self, most: int) -> None:
+        super().__init__(f"It would change more than {most:,} rows, the most that one statement may.")
+
+
+class Database(Protocol):
+    """Each use has a connection of its own. ToolError means that nothing has changed."""
+
+    def tables(self) -> list[Table]: ...
+
+    def query(self, sql: str) -> list[Values]:
+        """One more than `max_rows`, where there are more."""
+
+    def changing(self, sql: str, *, commit: bool) -> AbstractContextManager[Change]:
+        """Runs the statement, and holds its transaction open for the block. An exception rolls it back."""
+
+    def ways_to_write(self) -> list[str]:
+        """What its role may do besides reading."""
+
+
+def too_large() -> ToolError:
+    return ToolError(f"The rows hold more than {MAX_BYTES >> 20} MB. Take fewer at a time.")
+
+
+def named(pairs: Iterable[tuple[str, Any]]) -> Values:
+    """A column whose name is taken, as in a join of two tables with an id, gets a number."""
+    values: Values = {}
+    for name, value in pairs:
+        free, number = name, 1
+        while free in values:
+            free = f"{name}_{(number := number + 1)}"
+        values[free] = value
+    return values

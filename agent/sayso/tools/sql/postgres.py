@@ -1,0 +1,201 @@
+"""PostgreSQL. Every statement of a caller's goes by the extended protocol, which takes only one."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.rows import dict_row, kwargs_row
+from psycopg.sql import SQL, Composable, Identifier
+
+from sayso import ToolError
+from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
+from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, named, too_large
+from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
+
+Connection = psycopg.Connection[Values]
+
+_OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
+_LIMITS = """
+    SELECT set_config('statement_timeout', %(ms)s, true),
+           set_config('idle_in_transaction_session_timeout', '30s', true)"""
+_USERS_TABLES = """
+    pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname !~ '^(pg_|information_schema$)'
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+      AND has_schema_privilege(n.oid, 'USAGE')"""
+_TABLES = f"""
+    SELECT c.oid::regclass::text AS name,
+      (SELECT json_object_agg(attname, format_type(atttypid, atttypmod)
+                || CASE WHEN attnotnull THEN ' NOT NULL' ELSE '' END ORDER BY attnum)
+       FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+         AND has_column_privilege(c.oid, attnum, 'SELECT')) AS columns,
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
+            WHERE conrelid = c.oid AND contype IN ('p', 'f') ORDER BY contype DESC, conname) AS keys
+    FROM {_USERS_TABLES} AND has_any_column_privilege(c.oid, 'SELECT') ORDER BY 1"""
+_WAYS_TO_WRITE = f"""
+    SELECT 0 AS rank, 'act as ' || rolname AS way FROM pg_roles WHERE pg_has_role(oid, 'MEMBER') AND (
+      rolsuper OR rolname IN ('pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))
+    UNION ALL
+    SELECT 1, 'write to ' || c.oid::regclass FROM {_USERS_TABLES} AND (
+      has_table_privilege(c.oid, 'DELETE, TRUNCATE') OR has_any_column_privilege(c.oid, 'INSERT, UPDATE'))
+    ORDER BY 1, 2"""
+_COLUMNS = """
+    SELECT attrelid::regclass::text AS table, attname AS name, EXISTS (
+      SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)
+    ) AS is_key
+    FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_COUNTS = """
+    SELECT coalesce(pg_partition_root(relid), relid)::regclass::text AS table,
+           n_tup_ins AS insert, n_tup_upd AS update, n_tup_del AS delete
+    FROM pg_stat_xact_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0"""
+# The server withholds what is past the limit on size, so a huge value never reaches the worker.
+_BOUNDED = """
+    SELECT CASE WHEN sum(octet_length(json)) OVER (ROWS UNBOUNDED PRECEDING) <= {bytes} THEN json END AS json
+    FROM ({rows} LIMIT {most}) AS limited (json)"""
+_QUERY = "SELECT to_json(query.*)::text FROM (\n{}\n) AS query"
+_CHANGE = "WITH sayso_changed AS (\n{statement}\nRETURNING {alias}.*) {rows}"
+_CHANGED_ROWS = "SELECT json_build_array({before}, {after})::text FROM sayso_changed AS changed"
+# The rest of a statement sees a table as it was before the statement.
+_AS_IT_WAS = "(SELECT to_json(earlier.*) FROM {table} AS earlier WHERE {same_key})"
+
+
+@dataclass(frozen=True)
+class Postgres:
+    url: str = field(repr=False)
+    timeout: float
+    max_rows: int
+
+    def tables(self) -> list[Table]:
+        with self._transaction(read_only=True) as connection:
+            return connection.cursor(row_factory=kwargs_row(Table)).execute(_TABLES).fetchall()
+
+    def ways_to_write(self) -> list[str]:
+        with self._transaction(read_only=True) as connection:
+            return [row["way"] for row in connection.execute(_WAYS_TO_WRITE)]
+
+    def query(self, sql: str) -> list[Values]:
+        """A cursor takes only a query, so this also rules out COPY, DO and SET."""
+        with self._transaction(read_only=True) as connection, connection.cursor("sayso") as cursor:
+            try:
+                cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql)))))
+            except errors.SyntaxError as error:
+                raise ToolError(f"{_words(error)} Give one SELECT.") from None
+            return [_parsed(row["json"]) for row in cursor.fetchmany(self.max_rows + 1)]
+
+    @contextmanager
+    def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
+        statement = Statement(sql, "postgres")
+        with self._transaction(read_only=False) as connection:
+            yield self._change(connection, statement)
+            if commit:
+                _commit(connection)
+
+    @contextmanager
+    def _transaction(self, *, read_only: bool) -> Iterator[Connection]:
+        """Closing rolls back, and drops whatever else the session took, such as an advisory lock."""
+        options: Any = {"connect_timeout": 5, "client_encoding": "utf8", "fallback_application_name": "sayso"}
+        try:
+            opened = psycopg.connect(self.url, row_factory=dict_row, prepare_threshold=None, **options)
+            with closing(opened) as connection:
+                connection.read_only = read_only
+                # A row that changes after the snapshot is then an error, and is never overwritten.
+                connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+                connection.execute(_LIMITS, {"ms": str(round(self.timeout * 1000))})
+                yield connection
+        except errors.SerializationFailure:
+            raise Conflict("Someone else changed one of the rows at the same moment.") from None
+        except psycopg.Error as error:
+            raise ToolError(_words(error)) from None
+
+    def _bounded(self, rows: Composable) -> Any:
+        return SQL(_BOUNDED).format(bytes=MAX_BYTES, rows=rows, most=self.max_rows + 1)
+
+    def _change(self, connection: Connection, statement: Statement) -> Change:
+        plan = _plan(connection, statement)
+        operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
+        columns = connection.execute(_COLUMNS, [target.as_string(connection)]).fetchall()
+        table, key = columns[0]["table"], [each["name"] for each in columns if each["is_key"]]
+        returned: Composable = SQL("to_json(changed.*)")
+        before, after = (returned, SQL("NULL")) if operation == "delete" else (SQL("NULL"), returned)
+        if operation == "update" or plan.get("Conflict Resolution") == "UPDATE":
+            if not key or statement.updated_columns & {column.lower() for column in key}:
+                raise _cannot_pair(table)
+            same = (SQL("earlier.{0} = changed.{0}").format(Identifier(column)) for column in key)
+            before = SQL(_AS_IT_WAS).format(table=target, same_key=SQL(" AND ").join(same))
+        selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after))
+        whole = SQL(_CHANGE).format(
+            statement=SQL(statement.text), alias=Identifier(plan["Alias"]), rows=selection
+        )
+        earlier = _counts(connection)  # Behind a pooler, the session has a past.
+        try:
+            rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
+        except errors.UndefinedTable:  # The plan, which was sound, names the table behind the view.
+            raise ToolError(f"Change the table {table} itself, and not a view of it.") from None
+        if operation == "update" and any(row.before is None for row in rows):
+            raise _cannot_pair(table)
+        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        indirect = _counts(connection) - earlier - Counter((table, row.operation) for row in rows)
+        if len(rows) + indirect.total() > self.max_rows:
+            raise TooManyRows(self.max_rows)
+        generated = statement.generated_columns([each["name"] for each in columns])
+        return Change(table, operation, key, rows, generated, indirect)
+
+
+def _plan(connection: Connection, statement: Statement) -> Values:
+    """The server's word that this is one statement, which writes to one table."""
+    explain = SQL("EXPLAIN (VERBOSE, FORMAT JSON)\n{}").format(SQL(statement.text))
+    plans = connection.execute(explain, binary=True).fetchall()[0]["QUERY PLAN"]
+    top: Values = plans[0]["Plan"] if len(plans) == 1 and isinstance(plans[0], dict) else {}
+    if top.get("Operation", "").lower() not in _OPERATIONS or _writes_in(top) != 1:
+        raise ToolError(ONE_CHANGE)
+    return top
+
+
+def _writes_in(plan: Values) -> int:
+    return int(plan["Node Type"] == "ModifyTable") + sum(map(_writes_in, plan.get("Plans", [])))
+
+
+def _counts(connection: Connection) -> Counts:
+    counts: Counts = Counter()
+    for row in connection.execute(_COUNTS):
+        counts.update({(row["table"], operation): row[operation] for operation in _OPERATIONS})
+    return counts
+
+
+def _cannot_pair(table: str) -> ToolError:
+    return ToolError(
+        f"Rows are shown before and after by their primary key, so {table} needs one, "
+        "and an update must leave it alone. Insert the new rows and delete the old ones instead."
+    )
+
+
+def _commit(connection: Connection) -> None:
+    try:
+        connection.commit()
+    except psycopg.Error as error:
+        if connection.broken:
+            raise ConnectionError(f"The connection broke during the commit: {_words(error)}") from None
+        raise
+
+
+def _parsed(text: str | None) -> Any:
+    if text is None:
+        raise too_large()
+    return json.loads(text, object_pairs_hook=named, parse_float=_number)
+
+
+def _number(text: str) -> float | str:
+    """Text where a float would lose digits."""
+    return number if Decimal(repr(number := float(text))) == Decimal(text) else text
+
+
+def _words(error: psycopg.Error) -> str:
+    """Without the quoted line, which would show the statement around the caller's."""
+    diagnosis = error.diag
+    parts = [diagnosis.message_primary or str(error), diagnosis.message_detail, diagnosis.message_hint]
+    return " ".join(f"{' '.join(part.split()).rstrip('.')}." for part in parts if part)

@@ -1,0 +1,223 @@
+"""SQLite. It has no roles, so its authorizer decides what a caller's statement may do."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sayso import ToolError
+from sayso.canonical import encode
+from sayso.tools.results import to_data
+from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
+from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, named, too_large
+from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
+
+_READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+_WRITES: dict[int, Operation] = {
+    sqlite3.SQLITE_INSERT: "insert",
+    sqlite3.SQLITE_UPDATE: "update",
+    sqlite3.SQLITE_DELETE: "delete",
+}
+_STEPS_BETWEEN_CLOCKS = 10_000
+_TABLES = (
+    "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+)
+_ORDINARY_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_info(?)'
+_FOREIGN_KEYS = """
+    SELECT 'FOREIGN KEY (' || group_concat("from", ', ') || ') REFERENCES ' || "table"
+           || coalesce('(' || group_concat("to", ', ') || ')', '')
+           || iif(on_delete = 'NO ACTION', '', ' ON DELETE ' || on_delete)
+    FROM pragma_foreign_key_list(?) GROUP BY id"""
+
+
+@dataclass(frozen=True)
+class Sqlite:
+    file: Path
+    timeout: float
+    max_rows: int
+
+    def tables(self) -> list[Table]:
+        with self._connection("ro") as connection:
+            return [_described(connection, name) for (name,) in connection.execute(_TABLES).fetchall()]
+
+    def ways_to_write(self) -> list[str]:
+        self.tables()  # It must open.
+        return []
+
+    def query(self, sql: str) -> list[Values]:
+        """Read-only mode alone would still let ATTACH and VACUUM INTO create files."""
+        rows, room = [], MAX_BYTES
+        with self._connection("ro") as connection, _authorized(connection, writes=None):
+            cursor = connection.execute(bare(sql))
+            names = [column[0] for column in cursor.description or []]
+            for values in islice(cursor, self.max_rows + 1):
+                rows.append(named(zip(names, map(_plain, values), strict=True)))
+                if (room := room - len(encode(rows[-1]))) < 0:
+                    raise too_large()
+        return rows
+
+    @contextmanager
+    def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
+        statement = Statement(sql, "sqlite")
+        with self._connection("rw") as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("BEGIN IMMEDIATE")  # Python would open none for WITH ... UPDATE.
+            yield self._change(connection, statement)
+            if commit:
+                connection.set_progress_handler(None, 0)
+                connection.execute("COMMIT")
+
+    @contextmanager
+    def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:
+        """Closing rolls back."""
+        deadline, address = time.monotonic() + self.timeout, f"{self.file.as_uri()}?mode={mode}"
+        try:
+            with closing(
+                sqlite3.connect(address, self.timeout, uri=True, isolation_level=None)
+            ) as connection:
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
+                connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCKS)
+                yield connection
+        except sqlite3.Error as error:
+            explained = {
+                sqlite3.SQLITE_INTERRUPT: f"It was stopped by the timeout of {self.timeout:g} s",
+                sqlite3.SQLITE_AUTH: "The database does not allow that here",
+            }
+            code = getattr(error, "sqlite_errorcode", 0)
+            raise ToolError(f"{explained.get(code, str(error).rstrip('.'))}.") from None
+
+    def _change(self, connection: sqlite3.Connection, statement: Statement) -> Change:
+        writes: list[tuple[str, Operation]] = []
+        # The recorder's functions do not exist yet, so a statement that calls them fails here.
+        with _authorized(connection, writes):
+            connection.execute(f"EXPLAIN {statement.text}").fetchall()
+        ordinary = {name for (name,) in connection.execute(_ORDINARY_TABLES)}
+        if not writes or writes[0][0] not in ordinary:
+            raise ToolError(f"{ONE_CHANGE} A view or a virtual table will not do.")
+        table, operation = writes[0]
+        described = connection.execute(_COLUMNS, [table]).fetchall()
+        columns = [name for name, *_ in described]
+        key = [name for name, *_, in_key in described if in_key] or ["rowid"]
+        recorder = _Recorder(connection, table, [*dict.fromkeys([*columns, *key])], self.max_rows)
+        for name in ordinary & {name for name, _ in writes}:
+            recorder.watch(name)
+        size = _size(connection, table)
+        try:
+            with _authorized(connection, []):
+                connection.execute(statement.text)
+        except sqlite3.OperationalError as error:
+            raise recorder.refusal or error from None
+        done = Counter(row.operation for row in recorder.rows)
+        if _size(connection, table) != size + done["insert"] - done["delete"]:  # REPLACE fires no trigger.
+            raise ToolError("It would replace rows that cannot be shown. Use ON CONFLICT ... DO UPDATE.")
+        generated = statement.generated_columns(columns) | ({*key} - {*columns})
+        return Change(table, operation, key, recorder.rows, generated, recorder.indirect)
+
+
+class _Recorder:
+    """Temporary triggers tell it the changed rows of one table, and how many change in the others."""
+
+    def __init__(self, connection: sqlite3.Connection, table: str, columns: list[str], max_rows: int) -> None:
+        self._connection, self._table, self._columns, self._max_rows = connection, table, columns, max_rows
+        self._cells: dict[str, Values] = {}
+        self._position_of: dict[str, int] = {}
+        self._room = MAX_BYTES
+        self.rows: list[Row] = []
+        self.indirect: Counts = Counter()
+        self.refusal: ToolError | None = None
+        """Why it stopped the statement. SQLite does not pass a function's exception on."""
+        connection.create_function("sayso_cell", 3, self._note_cell)
+        connection.create_function("sayso_row", 2, self._note_row)
+
+    def watch(self, table: str) -> None:
+        literal = _quoted(table, "'")
+        for operation, sides in (("insert", ["new"]), ("update", ["old", "new"]), ("delete", ["old"])):
+            selects = [
+                ", ".join(
+                    f"sayso_cell('{side}', {n}, {side}.{_quoted(c)})" for n, c in enumerate(self._columns)
+                )
+                for side in (sides if table == self._table else [])
+            ]
+            selects.append(f"sayso_row({literal}, '{operation}')")
+            self._connection.execute(
+                f"CREATE TEMP TRIGGER {_quoted(f'sayso_{operation}_{table}')} AFTER {operation} "
+                f"ON main.{_quoted(table)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
+            )
+
+    def _note_cell(self, side: str, number: int, value: Any) -> None:
+        self._cells.setdefault(side, {})[self._columns[number]] = _plain(value)
+
+    def _note_row(self, table: str, operation: Operation) -> None:
+        if table == self._table:
+            self._add(self._cells.pop("old", None), self._cells.pop("new", None))
+        else:
+            self.indirect[table, operation] += 1
+        if len(self.rows) + self.indirect.total() > self._max_rows:
+            self.refusal = TooManyRows(self._max_rows)
+        elif self._room < 0:
+            self.refusal = too_large()
+        if self.refusal:
+            raise self.refusal
+
+    def _add(self, before: Values | None, after: Values | None) -> None:
+        """A row that a trigger changes again, as for `updated_at`, is still one row."""
+        self._room -= len(encode([before, after]))
+        if (position := self._position_of.pop(encode(before), None)) is None:
+            position = len(self.rows)
+            self.rows.append(Row(before, after))
+        else:
+            self.rows[position] = Row(self.rows[position].before, after)
+        if after:
+            self._position_of[encode(after)] = position
+
+
+@contextmanager
+def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operation]] | None) -> Iterator[None]:
+    """Allows reading. With a list it also allows changing rows, and notes there each table that is."""
+
+    def authorize(action: int, subject: str | None, *_: object) -> int:
+        if action in _WRITES and str(subject).startswith("sqlite_"):
+            # Opening a table such as json_each asks for this, and does without it.
+            return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_UPDATE else sqlite3.SQLITE_DENY
+        if action in _WRITES and writes is not None:
+            writes.append((str(subject), _WRITES[action]))
+            allowed = True
+        else:  # Full-text search asks for data_version.
+            allowed = action in _READS or (action, subject) == (sqlite3.SQLITE_PRAGMA, "data_version")
+        return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+    connection.set_authorizer(authorize)
+    try:
+        yield
+    finally:
+        connection.set_authorizer(None)
+
+
+def _described(connection: sqlite3.Connection, table: str) -> Table:
+    columns = connection.execute(_COLUMNS, [table]).fetchall()
+    key = ", ".join(name for name, *_, in_key in columns if in_key)
+    keys = [f"PRIMARY KEY ({key})"] if key else []
+    return {
+        "name": table,
+        "columns": {name: f"{kind}{' NOT NULL' * required}".strip() for name, kind, required, _ in columns},
+        "keys": keys + [text for (text,) in connection.execute(_FOREIGN_KEYS, [table])],
+    }
+
+
+def _size(connection: sqlite3.Connection, table: str) -> int:
+    return int(connection.execute(f"SELECT count(*) FROM main.{_quoted(table)}").fetchone()[0])
+
+
+def _quoted(name: str, mark: str = '"') -> str:
+    return mark + name.replace(mark, mark * 2) + mark
+
+
+def _plain(value: Any) -> Any:
+    """Bytes are written as PostgreSQL writes them."""
+    return f"\\x{value.hex()}" if isinstance(value, bytes) else to_data(value)

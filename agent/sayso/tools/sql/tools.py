@@ -1,0 +1,100 @@
+"""A database's three tools, written as a plugin would write them."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from sayso import Context, Preview, PreviewChanged, ToolError, tool
+from sayso.config import ConfigError, Settings
+from sayso.tools.definition import Tool
+from sayso.tools.functions import as_tool
+from sayso.tools.sql.changes import Changed
+from sayso.tools.sql.database import Conflict, Database, Found, Table
+from sayso.tools.sql.postgres import Postgres
+from sayso.tools.sql.sqlite import Sqlite
+from sayso.tools.targets import fingerprint
+
+Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
+
+_DIALECTS = {"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "sqlite": "SQLite"}
+
+
+class Source:
+    """One of a section's two addresses. It may be unset where tools are only listed, as by `sayso check`."""
+
+    def __init__(self, name: str, variable: str, settings: Settings) -> None:
+        declared = settings.config.sql[name]
+        settings.require(variable, f"sql.{name}")
+        address = settings.get(variable) or "postgresql://"
+        url = _parsed(address, variable)
+        self.dialect = _DIALECTS[url.get_backend_name()]
+        place = fingerprint(url.username, url.host, url.port, url.database, url.query.get("host"))
+        self.target = f"sql:{self.dialect} {url.host or 'local'} {place}"
+        self.database: Database
+        if self.dialect == "SQLite":
+            self.database = Sqlite(
+                settings.directory / str(url.database), declared.timeout, declared.max_rows
+            )
+        else:
+            address = f"postgresql://{address.partition('://')[2]}"
+            self.database = Postgres(address, declared.timeout, declared.max_rows)
+
+
+def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
+    declared = settings.config.sql[name]
+    patience = 3 * declared.timeout + 10  # The database gives up first, so its answer is known.
+    reader = Source(name, declared.read_url_env, settings)
+
+    def tables() -> list[Table]:
+        return reader.database.tables()
+
+    def query(sql: Sql) -> Found:
+        rows = reader.database.query(sql)
+        return {"rows": rows[: declared.max_rows], "truncated": len(rows) > declared.max_rows}
+
+    about = f"the {name} database ({reader.dialect})"
+    tables.__doc__ = f"List the tables of {about}, with their columns and keys."
+    query.__doc__ = f"Run one SELECT on {about}. At most {declared.max_rows:,} rows come back."
+    for read in (tables, query):
+        declare = tool(scope="read", name=f"{name}_{read.__name__}", timeout=patience)
+        yield as_tool(declare(read), reader.target)
+    if not declared.write_url_env:
+        return
+    writer = Source(name, declared.write_url_env, settings)
+
+    def dry_run(sql: str) -> Preview:
+        with writer.database.changing(sql, commit=False) as made:
+            return made.preview()
+
+    def change(sql: Sql, ctx: Context) -> Changed:
+        shown = (ctx.preview or {}).get("digest")
+        try:
+            with writer.database.changing(sql, commit=True) as made:
+                if shown and made.digest != shown:
+                    raise Conflict("The rows are no longer as they were shown.")
+        except Conflict as conflict:
+            raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
+        return made.result()
+
+    change.__doc__ = (
+        f"Run one INSERT, UPDATE or DELETE on {about}, changing at most {declared.max_rows:,} rows. "
+        "Leave out RETURNING: the result has each row before and after."
+    )
+    preview = dry_run if declared.dry_run else None
+    declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
+    yield as_tool(declare(change), writer.target)
+
+
+def _parsed(address: str, variable: str) -> URL:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() not in _DIALECTS or (url.get_backend_name() == "sqlite" and not url.database):
+        raise ConfigError(
+            f"{variable} must look like postgresql://user:password@host/name or sqlite:///file.db."
+        )
+    return url
