@@ -11,6 +11,7 @@ from benchmarks.report import hardware, table
 BENCHMARKS = {
     "speed": ("Calls and resumes, beside the peers", "speed:rows"),
     "growth": ("Longer scripts", "growth:rows"),
+    "lists": ("Longer lists on one card", "lists:rows"),
     "waiting": ("Many runs waiting for approval", "waiting:rows"),
     "burst": ("A burst from Slack", "burst:rows"),
     "gateway": ("An outside call, beside mcp-proxy", "gateway:rows"),

@@ -30,7 +30,7 @@ class Tools:
         return "ok"
 
     @tool(scope="write")
-    def send(self, n: int) -> str:
+    def send(self, n: int, after: str = "") -> str:
         """Do nothing, once approved."""
         self.sent_at.append(time.perf_counter())
         return "ok"
@@ -75,6 +75,15 @@ class Stopwatch:
         self.rig.approve(ticket)
         self._finish(run_id, steps, sends=1)
         return (self.tools.sent_at[0] - began) * 1000
+
+    def listed_cpu_ms(self, code: str, sends: int) -> float:
+        """This process's CPU time per call, for a script whose calls one click approves."""
+        began = time.process_time()
+        run_id = self._start(script(code))
+        until(lambda: self.rig.run(run_id).state == RunState.WAITING, "a card", every=0.05)
+        self.rig.approve(self.rig.ticket(self.rig.undecided(run_id)[0]))
+        self._finish(run_id, 0, sends)
+        return (time.process_time() - began) * 1000 / sends
 
     def _start(self, plan: list[Step]) -> str:
         self._plans["Do the task"] = plan

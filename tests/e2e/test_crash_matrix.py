@@ -25,7 +25,15 @@ from support.waiting import until
 from support.witness import Witness, step
 
 STEPS = [step("lookup", "ticket"), step("note", "begun"), step("send_email", "owner"), step("charge", "fee")]
-JOBS = {"direct": Calls(*STEPS), "script": script(f"for each in {STEPS!r}: print(call(*each))")}
+CHAIN = f"""
+*_, sent = [call(*each) for each in {STEPS[:-1]!r}]
+call("charge", {{"subject": "fee for " + sent["result"] if sent["ok"] else "fee"}})
+"""
+JOBS = {
+    "direct": Calls(*STEPS),
+    "script": script(f"for each in {STEPS!r}: print(call(*each))"),
+    "chain": script(CHAIN),
+}
 PLAYBOOK = f"for each in {STEPS!r}: call(*each)\nprint('All done.')"
 NEVER = ("never", 1)
 
@@ -82,11 +90,16 @@ def kill_at(choose, play, at_once):
 
 
 def check(record, run):
-    approved = {(run.id, "send_email", "owner"), (run.id, "charge", "fee")}
+    approved = {
+        (run.id, "send_email", "owner"),
+        (run.id, "charge", "fee"),
+        (run.id, "charge", "fee for owner"),
+    }
     assert record.violations([run.id], approved) == []
     assert run.ended().answer == "All done."
     # Only a write that was under way, and that cannot safely be tried again, may end in doubt.
     outcomes = {call.tool: call.outcome for call in run.calls()}
+    assert len(run.cards()) == 1 or outcomes["send_email"] == "outcome_unknown"
     assert {outcomes.pop("note"), outcomes.pop("send_email")} in ({"ok"}, {"ok", "outcome_unknown"})
     assert set(outcomes.values()) == {"ok"}
 
@@ -96,7 +109,7 @@ def check(record, run):
     ("job", "warm_wait", "database_url"),
     [
         ("direct", "0s", "postgresql"),
-        ("script", "0s", "sqlite"),
+        ("chain", "0s", "sqlite"),
         ("script", "5m", "postgresql"),
         pytest.param("scheduled playbook", "0s", "sqlite", marks=pytest.mark.crashes),
     ],

@@ -132,10 +132,11 @@ def test_sqlite_sorts_more_than_fits_its_cache(sandbox):
 
 
 def test_the_guides_example_runs(sandbox):
-    orders = [{"id": 7, "owner": "ann"}]
-    calls, end = sandbox.run(SCRIPT_GUIDE.split("\n\n")[-1], lambda call: {"ok": True, "result": orders})
-    assert [call.name for call in calls] == ["list_orders", "notify"]
-    assert end.output == "7 sent\n"
+    results = {"list_tickets": [{"id": 7, "subject": "Export fails"}], "create_issue": {"url": "issues/1"}}
+    example = SCRIPT_GUIDE.split("\n\n")[-1]
+    calls, end = sandbox.run(example, lambda call: {"ok": True, "result": results.get(call.name)})
+    assert [call.name for call in calls] == ["list_tickets", "create_issue", "comment"]
+    assert end.output == "7 filed\n"
 
 
 @pytest.mark.parametrize(
