@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from redis import Redis
 from slack_sdk import WebClient
 from websockets.sync.client import connect
 
@@ -32,8 +33,9 @@ def approve_all(slack):
 
 
 @pytest.fixture
-def check_cards(folder, slack):
+def check_cards(folder, slack, redis_server):
     folder.configure()
+    folder.environ["REDIS_URL"] = redis_server.url
 
     def check(act):
         def person():
@@ -47,6 +49,8 @@ def check_cards(folder, slack):
             acting = pool.submit(person)
             result = folder.run("doctor", "--cards", ANN)
             acting.result()
+        with Redis.from_url(redis_server.url) as the_teams_own:
+            assert the_teams_own.keys() == []
         return result
 
     return check
