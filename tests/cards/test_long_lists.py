@@ -65,11 +65,19 @@ def test_review_counts_the_unticked_as_they_are_unticked(desk, untouched_come_ba
     assert "No call is unticked, of 25." in desk.open(ANN, card, "sayso_review").plain
     for number, count in ((2, "1 call"), (3, "2 calls"), (25, "3 calls")):
         untick(desk.slack, ANN, number)
-        review = desk.modal_says(ANN, f"{count} unticked")
+        review = desk.modal_says(ANN, f"*{count} unticked")
     assert "of 25: calls 2–3, 25." in review.plain
     desk.slack.click(ANN, review, "sayso_approve")
     assert [n for n, outcome in enumerate(run.outcomes(), 1) if outcome != "ok"] == [2, 3, 25]
     desk.card_says(card, "Declined: calls 2–3, 25")
+
+
+def test_an_untick_that_never_reached_the_bot_still_counts(desk):
+    run, card = desk.ask(Calls(*map(email, "abc")))
+    review = desk.open(ANN, card, "sayso_review")
+    desk.slack.fill(ANN, {review.inputs[1].block_id: []})
+    desk.slack.click(ANN, review, "sayso_approve")
+    assert run.outcomes() == ["ok", "declined", "ok"]
 
 
 def test_review_keeps_its_ticks_and_its_page_unless_an_earlier_call_has_changed(desk):

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-from sayso_bot.cards import ticks
+from sayso_bot.cards import controls, ticks
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.replies import ReplyAddress
+
+_BITS = ("unticked", "touched")
 
 
 def lane_of(ticket: str) -> str:
@@ -34,6 +36,8 @@ class Bookmark:
     page: int = 0
     unticked: int = 0
     """One bit for each call on the card, as this window shows them. The core keeps the person's draft."""
+    touched: int = 0
+    """Likewise, for the calls whose boxes have been clicked, or stand with one that has."""
     proposal: str = ""
     """The call being edited."""
     form: str = ""
@@ -47,7 +51,7 @@ class Bookmark:
     thread_ts: str | None = None
 
     def pack(self) -> str:
-        return json.dumps(asdict(self) | {"unticked": f"{self.unticked:x}"})
+        return json.dumps(asdict(self) | {name: f"{getattr(self, name):x}" for name in _BITS})
 
     @classmethod
     def of(cls, body: Json) -> Self:
@@ -56,9 +60,13 @@ class Bookmark:
             where = ReplyAddress.of(body)
             return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
         fields = json.loads(modal["private_metadata"])
-        shown = cls(**fields | {"unticked": int(fields["unticked"], 16)})
-        # A window that 1.0.0 opened has no such field.
-        return shown.ticking(ticks.standing(modal, stores_ticks="passed" in fields))
+        shown = cls(**fields | {name: int(fields.get(name, "0"), 16) for name in _BITS})
+        for action in body.get("actions", ()):
+            if action["action_id"] == controls.TICK:
+                shown = replace(shown, touched=shown.touched | bits_of(ticks.clicked(modal, action)))
+        return shown.ticking(
+            ticks.standing(modal, numbers_in(shown.touched) if "touched" in fields else None)
+        )
 
     def ticking(self, ticked: Mapping[int, bool]) -> Self:
         """By the calls' numbers."""

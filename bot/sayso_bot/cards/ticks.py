@@ -36,18 +36,20 @@ def clicked(modal: Json, action: Json) -> dict[int, bool]:
     return _ticks(modal, action["block_id"], action)
 
 
-def standing(modal: Json, *, stores_ticks: bool) -> dict[int, bool]:
+def standing(modal: Json, touched: Collection[int] | None) -> dict[int, bool]:
     """Whether each call on the page is ticked, as far as the modal's state can be believed.
 
-    Slack may report the elements that nobody touched as empty. Where each tick was stored as it was made,
-    the state is only a second witness, and its empty elements count only if most are not empty.
+    Each tick is stored as it is made, and the state only catches one that never arrived. But Slack may
+    report the elements that nobody touched as empty, so those count only if most of them are not.
+    `touched` has the calls in the others. It is None for a window of 1.0.0's, which stored no ticks.
     """
-    states = {
-        id: each[controls.TICK] for id, each in modal["state"]["values"].items() if controls.TICK in each
-    }
-    filled = {id: state for id, state in states.items() if state.get("selected_options")}
-    believed = filled if stores_ticks and 2 * len(filled) <= len(states) else states
-    return {n: ticked for id, state in believed.items() for n, ticked in _ticks(modal, id, state).items()}
+    states = modal["state"]["values"].items()
+    elements = [_ticks(modal, id, state[controls.TICK]) for id, state in states if controls.TICK in state]
+    if touched is not None:
+        filled = [any(each.values()) for each in elements if each.keys().isdisjoint(touched)]
+        if 2 * sum(filled) <= len(filled):
+            elements = [each for each in elements if any(each.values())]
+    return {number: ticked for each in elements for number, ticked in each.items()}
 
 
 def _ticks(modal: Json, block_id: str, state: Json) -> dict[int, bool]:
