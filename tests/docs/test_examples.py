@@ -10,6 +10,7 @@ from sayso import tool
 from sayso.config import Config
 from sayso.runs.views import saved_files
 from support.model_server import Calls
+from support.playbooks import do
 from support.team import script
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +75,23 @@ def test_the_tools_pages_built_ins_load(team):
         "send_email",
         "post_to_slack",
     }
+
+
+def test_the_playbooks_pages_example_runs_as_its_rule_allows(team):
+    @tool(scope="read")
+    def list_orders(days_late: int) -> list:
+        """List orders."""
+        return [{"id": days_late, "owner": "ann"}]
+
+    @tool(scope="write")
+    def notify(to: str, text: str) -> None:
+        """Notify someone."""
+
+    (team.folder / "playbooks").mkdir()
+    (team.folder / "playbooks/chase.py").write_text(examples("docs/playbooks.md", "python")[0])
+    sections = "".join(examples("docs/playbooks.md", "toml"))
+    team.start(f'{sections}[groups]\nfinance = ["U0CAT"]', tools=[list_orders, notify])
+    assert do(team, days="7").ended().answer == "- Order 7: sent"
 
 
 def test_the_scripts_pages_example_takes_one_card_and_saves_its_file(team):

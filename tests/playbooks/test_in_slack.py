@@ -30,7 +30,7 @@ def test_with_no_model_a_schedule_runs_a_playbook_through_a_card_to_its_answer(t
     backdate()
     start(team, slack, office, sections)
     card = slack.card("C0APPROVALS")
-    assert office.done == []
+    assert ("The schedule regular asked, for Cat" in card.plain, office.done) == (True, [])
     slack.click(ANN, card, "sayso_approve")
     slack.message("Sent: True", "C0SUPPORT")
     slack.message("Sayso's record: 1 change made.")
@@ -128,3 +128,5 @@ def test_a_playbook_reads_the_file_that_came_with_the_message(team, slack, offic
     slack.told(CAT, "Send it again, with the file")
     slack.say(CAT, slack.dm(CAT), "do chase to=ann", files=files)
     slack.message("Rows: ['007', '8'] ann")
+    slack.say(CAT, "C0SUPPORT", "@Sayso do chase to=bob", files=files)
+    slack.message("Rows: ['007', '8'] bob", "C0SUPPORT")

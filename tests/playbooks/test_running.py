@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sayso.runs import scripting
 from sayso.runs.views import saved_files
 from sayso.service.audit import verify
 from support.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
@@ -34,6 +35,20 @@ def test_a_script_that_breaks_fails_the_run_with_its_line(team, office):
     ended = do(team).ended()
     assert ended.run.state == "failed"
     assert all(words in ended.reason for words in ("line 2", "ZeroDivisionError", "so far"))
+
+
+def test_one_that_is_too_big_changes_nothing_and_names_the_limit(team, office):
+    team.start(playbook(team.folder, EMAIL_TWO, "limits.script_calls = 1"), tools=office.tools)
+    run = do(team)
+    assert "raise script_calls in its limits" in run.ended().reason
+    assert (run.cards(), office.done) == ([], [])
+
+
+def test_with_no_sandbox_it_fails_and_says_so(team, monkeypatch):
+    monkeypatch.setattr(scripting, "SIDECAR_PATIENCE_BEFORE_ANY_CALL", 0)
+    team.sandbox_url = None
+    team.start(playbook(team.folder, "print(1)"))
+    assert do(team).ended().reason.startswith("The sandbox is not available. An admin")
 
 
 def test_only_its_users_can_start_it(team):

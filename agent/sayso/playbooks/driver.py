@@ -20,7 +20,11 @@ from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Run
 
 _EDITED = "Its script was edited on a card. A playbook runs only as it is written, so nothing was run."
-_NO_SANDBOX = "The sandbox is busy or not available, so nothing was run. An admin can try `sayso doctor`."
+_LIMITS = {
+    Code.SCRIPT_CALL_LIMIT: "script_calls",
+    Code.RUN_CALL_LIMIT: "run_calls",
+    Code.APPROVAL_LIMIT: "run_approvals",
+}
 
 
 def drive(runtime: Runtime, lease: Lease) -> None:
@@ -31,8 +35,17 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         if outcome.code == Code.OK:
             end_run(ledger, RunState.DONE, answer=scrub(json.loads(outcome.envelope)["result"].rstrip()))
         else:
-            reason = _NO_SANDBOX if outcome.code == Code.SANDBOX_BUSY else outcome.message
-            end_run(ledger, RunState.FAILED, reason=scrub(reason))
+            end_run(ledger, RunState.FAILED, reason=scrub(_reason(outcome)))
+
+
+def _reason(outcome: Outcome) -> str:
+    """What a script that is too big says is advice for a model, so a person is given other words."""
+    if limit := _LIMITS.get(outcome.code):
+        return (
+            "The playbook is too big to finish, so it was stopped before its first write. "
+            f"Give it less to do, or ask an admin to raise {limit} in its limits."
+        )
+    return outcome.message
 
 
 def _run_script(runtime: Runtime, lease: Lease) -> Outcome:

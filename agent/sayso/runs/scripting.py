@@ -24,15 +24,16 @@ def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     lease = gate.lease
     with lease.db.read() as tx:
         run = tx.get(Run, lease.run_id)
-    limits, patient = runtime.config.limits.overridden(run.limits), run.kind == RunKind.PLAYBOOK
+    limits, is_playbook = runtime.config.limits.overridden(run.limits), run.kind == RunKind.PLAYBOOK
     try:
         if not runtime.sidecar:
             raise SidecarError("This worker has no sandbox.")
-        host = ScriptHost(lease, runtime.sidecar, limits, partial(checkpoint, runtime, lease), patient)
+        host = ScriptHost(lease, runtime.sidecar, limits, partial(checkpoint, runtime, lease), is_playbook)
         return run_script(host, gate, cleared, partial(wait_warm, runtime, lease))
     except SidecarError:
         begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))
-        worth_waiting = begun or (patient and runtime.sidecar)
+        worth_waiting = begun or (is_playbook and runtime.sidecar)
         retry_later(lease, SIDECAR_PATIENCE if worth_waiting else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
-        end = End("failed", "", "The sandbox is not available. Make the remaining calls directly.", ())
+        advice = "An admin can try `sayso doctor`." if is_playbook else "Make the remaining calls directly."
+        end = End("failed", "", f"The sandbox is not available. {advice}", ())
         return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)

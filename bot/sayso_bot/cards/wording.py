@@ -78,9 +78,12 @@ def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
         return blocks.line(
             "The token ", blocks.text(view.run.caller or "", bold=True), " asked, for ", name, "."
         )
+    asked: list[blocks.Inline] = [name, " started a playbook" if view.run.source else " asked"]
+    if view.run.schedule:
+        asked = ["The schedule ", blocks.text(view.run.schedule, bold=True), " asked, for ", name]
     if not quoted:
-        return blocks.line(name, " asked in private." + (" Review shows the task." if view.waiting else ""))
-    return blocks.line(name, f" asked: “{blocks.shorten(view.task, most)}”")
+        return blocks.line(*asked, " in private." + (" Review shows the task." if view.waiting else ""))
+    return blocks.line(*asked, f": “{blocks.shorten(view.task, most)}”")
 
 
 def pointers(links: Links) -> list[str]:
