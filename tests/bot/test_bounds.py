@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, post
+from sayso.rich_text.markdown import MAX_MESSAGES
 from sayso.store.tables import people
 from sayso_bot import cards
 from sayso_bot.delivery import outbox
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
-from sayso_bot.render.markdown import MAX_MESSAGES
 from support.model_server import Calls, Say
 from support.office import email
 from support.team import CAT, DAN

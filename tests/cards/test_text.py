@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso.rich_text.hidden_characters import visible
+from sayso.rich_text.markdown import MAX_MESSAGES, render_markdown
 from sayso_bot.render import blocks
-from sayso_bot.render.hidden_characters import visible
-from sayso_bot.render.markdown import MAX_MESSAGES, render_markdown
 from sayso_playground.block_kit import accept_blocks
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes
@@ -188,6 +188,6 @@ def test_a_table_of_empty_cells_is_shown_as_it_was_written():
     ids=["long", "labels", "brackets", "items"],
 )
 def test_a_huge_answer_is_a_few_messages(markdown, monkeypatch):
-    monkeypatch.setattr("sayso_bot.render.markdown.MAX_SECONDS", 0.2)
+    monkeypatch.setattr("sayso.rich_text.markdown.MAX_SECONDS", 0.2)
     formatted = render_markdown(markdown)
     assert (len(formatted.messages), formatted.whole) == (MAX_MESSAGES, False)

@@ -4,6 +4,7 @@ from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.tools.arguments import InvalidArguments
 from sayso_playground import Live, Playground
+from support.model_server import Calls
 
 TOML = '[slack_post]\nchannels = ["C0SUPPORT"]\n'
 
@@ -25,6 +26,27 @@ def test_text_is_posted_as_written_with_no_mention_link_or_unfurl(load, call):
         message = slack.messages("C0SUPPORT")[-1]
     assert result == {"channel": "C0SUPPORT", "ts": message.ts}
     assert (message.plain, message.live) == (text, Live())
+
+
+def test_markdown_is_formatted_with_no_live_mention_or_disguised_link(load, call):
+    text = "**Done** <!channel> @here <@U0ANN>\n\n- [Safe](https://example.com/x)"
+    with Playground() as slack:
+        tools = load(TOML, **slack.environment()).tools()
+        call(tools["post_to_slack"], channel="C0SUPPORT", text=text, format="markdown")
+        message = slack.messages("C0SUPPORT")[-1]
+    assert message.plain == "Done <!channel> @here <@U0ANN>\nSafe (https://example.com/x)"
+    assert message.blocks[0]["elements"][0]["elements"][0]["style"] == {"bold": True}
+    assert message.live == Live(links=frozenset({"https://example.com/x"}))
+
+
+def test_markdown_too_long_for_one_message_is_refused_before_anyone_is_asked(team):
+    team.environ["SLACK_BOT_TOKEN"] = "xoxb-example"
+    team.environ["SLACK_API_URL"] = team.model.url
+    team.start(TOML)
+    arguments = {"channel": "C0SUPPORT", "text": "*a* b " * 600, "format": "markdown"}
+    run = team.ask(Calls(("post_to_slack", arguments)))
+    assert (run.outcomes(), run.cards()) == (["invalid_arguments"], [])
+    assert "does not fit one message" in run.calls()[0].envelope["error"]["message"]
 
 
 def test_an_unlisted_channel_is_refused(post, web_server):

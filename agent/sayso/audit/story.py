@@ -99,6 +99,11 @@ class Story:
             yield Entry(event.at, "Script run by the model's provider", depth=1, lines=[source])
         elif kind == EventKind.PROPOSAL_OPENED and data["version"] == 1 and data["lineage"] not in made:
             yield from self._listed(data["lineage"])
+        elif kind == EventKind.ATTACHMENT_STORED:
+            yield Entry(event.at, "Given a file", lines=[self._passage("File", data["description"])])
+        elif kind == EventKind.RUN_BRIEFED and data.get("instructions"):
+            text = self._passage("Instructions", data["instructions"])
+            yield Entry(event.at, "Given the admins' instructions", lines=[text])
         elif kind == EventKind.FILE_SAVED:
             yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
         elif kind in _REFUSALS:
@@ -119,6 +124,8 @@ class Story:
             entry.lines.append(f"The schedule {run.schedule} was due at {self._time(run.slot)}")
         if run.context:
             entry.lines.append(self._passage("The thread above it", run.context))
+        if run.shared:
+            entry.lines.append(self._passage("Shared with it", run.shared))
         return entry
 
     def _step(self, event: Event, number: int, reply: Any) -> Entry:

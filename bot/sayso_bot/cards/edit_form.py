@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+from sayso.rich_text.hidden_characters import visible
 from sayso.service import CardView, InvalidArguments, Item, fingerprint
 from sayso_bot.cards import controls, notation
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.fields import ABSENT, Field, field_for
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
-from sayso_bot.render.hidden_characters import visible
 from sayso_bot.slack import modals
 
 _MOST_INPUTS = 90

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from sayso.rich_text.hidden_characters import visible
 from sayso.service import InvalidArguments, parse
 from sayso_bot.cards import notation
 from sayso_bot.cards.values import as_json
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
-from sayso_bot.render.hidden_characters import visible
 
 ABSENT: Any = object()
 """The value of an argument that is not given."""

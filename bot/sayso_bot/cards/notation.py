@@ -15,10 +15,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sayso.rich_text.hidden_characters import visible
 from sayso.service import CardView, InvalidArguments, Reference, references
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
-from sayso_bot.render.hidden_characters import visible
 
 MARK = r"⟨U\+[0-9A-F]+⟩|⟦[^⟧]*⟧|‹[^›]*›"
 Labels = Mapping[Reference, str]

@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import structlog
 
+from sayso.rich_text.markdown import Formatted, people_in, render_markdown
 from sayso.service import Kind, QuestionState, RunView
 from sayso.store.tables import Notice, Post
 from sayso_bot import cards
@@ -16,7 +17,6 @@ from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.priorities import Priority, edits_left
 from sayso_bot.delivery.thread import Moved, RunThread
-from sayso_bot.render.markdown import Formatted, people_in, render_markdown
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 PROGRESS_GAP = 2

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sayso.rich_text.markdown import Formatted
 from sayso.service import (
     LATE_AFTER,
     RAN,
@@ -35,7 +36,6 @@ from sayso_bot.render.blocks import (
     shorten,
     text,
 )
-from sayso_bot.render.markdown import Formatted
 
 CANCEL = "sayso_cancel"
 TASK_SHOWN = 600

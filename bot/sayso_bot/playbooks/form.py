@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from sayso.config.schema import Playbook
+from sayso.rich_text.hidden_characters import visible
 from sayso.service import InvalidArguments, encode
 from sayso.service.playbooks import as_words, check_inputs
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
-from sayso_bot.render.hidden_characters import visible
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 

@@ -1,11 +1,14 @@
-"""`[slack_post]`: plain text, to listed channels only."""
+"""`[slack_post]`: plain text or Markdown, to listed channels only."""
 
 import html
+from dataclasses import replace
 from typing import Any
 
 from sayso import ToolError, tool
 from sayso.config import Settings
 from sayso.config.schema import SlackPost
+from sayso.rich_text.markdown import render_markdown
+from sayso.tools.arguments import InvalidArguments
 from sayso.tools.builtins.exchange import Body, Reply, exchange
 from sayso.tools.credentials import expand_headers
 from sayso.tools.definition import Tool
@@ -36,18 +39,36 @@ def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
         "properties": {
             "channel": {"type": "string", "enum": list(declared.channels)},
             "text": {"type": "string", "minLength": 1, "maxLength": _LONGEST_TEXT},
+            # No default is filled in, so a call without it is the same call as it always was.
+            "format": {"type": "string", "enum": ["plain", "markdown"]},
         },
         "required": ["channel", "text"],
         "additionalProperties": False,
     }
 
     @tool(scope="write", schema=schema)
-    def post_to_slack(channel: str, text: str) -> dict[str, Any]:
-        """Post a message to a Slack channel. It appears as plain text: no formatting and no mentions."""
-        message = Body.of_json({"channel": channel, "text": html.escape(text, quote=False), **_AS_WRITTEN})
+    def post_to_slack(channel: str, text: str, format: str = "plain") -> dict[str, Any]:
+        """Post a message to a Slack channel, with no mentions. It is plain text unless format is markdown."""
+        message = Body.of_json({"channel": channel, **_content(text, format), **_AS_WRITTEN})
         return {"channel": channel, "ts": _posted(exchange("POST", url, headers, message, timeout))}
 
-    return as_tool(post_to_slack, f"slack:{host_of(url)}")
+    return replace(as_tool(post_to_slack, f"slack:{host_of(url)}"), check=_check)
+
+
+def _check(arguments: dict[str, Any]) -> None:
+    """What could not be posted is refused before anyone is asked about it."""
+    _content(arguments["text"], arguments.get("format", "plain"))
+
+
+def _content(text: str, format: str) -> dict[str, Any]:
+    if format == "plain":
+        return {"text": html.escape(text, quote=False)}
+    match render_markdown(text).messages:
+        case [message]:
+            return {"text": message.text, "blocks": message.blocks}
+        case []:
+            raise InvalidArguments("text: as Markdown, it shows nothing.")
+    raise InvalidArguments("text: once formatted, it does not fit one message. Post it in parts.")
 
 
 def _posted(reply: Reply) -> Any:
