@@ -14,6 +14,7 @@ BENCHMARKS = {
     "lists": ("Longer lists on one card", "lists:rows"),
     "waiting": ("Many runs waiting for approval", "waiting:rows"),
     "burst": ("A burst from Slack", "burst:rows"),
+    "neighbours": ("A task beside runs that cost too much", "neighbours:rows"),
     "gateway": ("An outside call, beside mcp-proxy", "gateway:rows"),
     "demo": ("The demo's main task", "demo:rows"),
     "startup": ("Starting the command", "startup:rows"),
