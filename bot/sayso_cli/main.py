@@ -148,6 +148,20 @@ def explain(
 
 
 @app.command()
+def login(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The server, as in [mcp.NAME].")],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="Where the browser comes back to; 0 for any.")
+    ] = 8976,
+    paste: Annotated[bool, typer.Option("--paste", help="Use a browser on another machine.")] = False,
+) -> None:
+    """Sign in to an MCP server that uses OAuth, once for all workers."""
+    from sayso_cli.login import run
+
+    raise typer.Exit(run(name, port, paste=paste))
+
+
+@app.command()
 def doctor(
     cards: Annotated[
         str | None,

@@ -1,0 +1,52 @@
+import io
+import re
+import webbrowser
+
+import httpx2
+import pytest
+import typer
+
+from support.asgi import serving
+from support.oauth_server import OAuthServer
+
+
+@pytest.fixture
+def notes(folder, monkeypatch):
+    server = OAuthServer()
+    monkeypatch.setattr(webbrowser, "open", lambda address: httpx2.get(address, follow_redirects=True))
+    with serving(server.app) as url:
+        folder.configure(f'[mcp.notes]\nurl = "{url}/mcp"\noauth = {{}}\n[mcp.plain]\nurl = "{url}/none"')
+        folder.run("migrate")
+        yield server
+
+
+def test_login_makes_a_key_and_signs_in_and_doctor_says_how_to_renew(folder, notes):
+    (folder.path / ".env").write_text("KEPT=yes")
+    assert folder.run("login", "notes", "--port", "0").status == 0
+    assert re.fullmatch(r"KEPT=yes\nSAYSO_OAUTH_KEY=\w{64}\n", (folder.path / ".env").read_text())
+    assert "notes_add" in folder.run("check").out
+    notes.access_tokens.clear()
+    notes.refresh_tokens.clear()
+    expired = (
+        "FAIL  mcp.notes cannot be reached: its sign-in has expired. To renew it, run `sayso login notes`.\n"
+    )
+    assert expired in folder.run("doctor").out
+
+
+def test_login_works_where_there_is_no_browser(folder, notes, monkeypatch, capsys):
+    def paste(_):
+        return httpx2.get(re.search(r"http\S+/authorize\S+", capsys.readouterr().out)[0]).headers["location"]
+
+    monkeypatch.setattr(typer, "prompt", paste)
+    assert folder.run("login", "notes", "--paste").status == 0
+    assert notes.grants == ["authorization_code"]
+
+
+def test_a_sign_in_that_fails_says_why(folder, notes, monkeypatch):
+    notes.denies = True
+    denied = folder.run("login", "notes", "--port", "0")
+    assert (denied.status, "access_denied" in denied.err) == (1, True)
+    monkeypatch.setattr("sys.stdin", io.StringIO("yes\n"))
+    assert "Not signed in to notes" in folder.run("login", "notes", "--paste").err
+    assert "Servers with oauth: notes." in folder.run("login", "note").err
+    assert "does not use OAuth" in folder.run("login", "plain").err
