@@ -234,6 +234,9 @@ def judge(team, slack, record, people, count):
         f"runs {view.run.state}" + (f" ({view.reason})" if view.reason else "") for view in views
     )
     figures.update(f"writes {call.outcome}" for run in runs for call in run.calls() if call.scope == "write")
+    figures.update(
+        f"scripts {call.outcome}" for run in runs for call in run.calls() if call.tool == "run_script"
+    )
     figures["runs taken over from a dead worker"] = sum(bool(run.events("run.recovered")) for run in runs)
     return figures, broken
 

@@ -42,6 +42,16 @@ def test_a_freeze_holds_approved_and_allowed_writes_through_a_restart(team, offi
     assert verify(team.db).intact
 
 
+def test_a_script_that_is_held_midway_carries_on_from_there(team, office):
+    team.start(FREE_REFUNDS, tools=office.tools)
+    OnCall(team.service).freeze("refund", ADMIN)
+    code = "call('send_email', {'to': 'ann'})\nfor n in (1, 2): call('refund', {'order': n, 'amount': 5})"
+    team.approve((run := team.ask(script(code))).card())
+    held(run)
+    OnCall(team.service).thaw(ADMIN)
+    assert (run.outcomes(), run.printed(), len(office.done)) == (["ok"] * 3, "", 3)
+
+
 @pytest.mark.parametrize("action", ["deny", "approve"])
 def test_a_held_call_is_judged_again_after_the_thaw(team, office, action):
     team.start(FREE_REFUNDS, tools=office.tools)

@@ -19,23 +19,30 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from sayso.approvals import voting
 from sayso.approvals.views import Status
 from sayso.audit.verify import verify
-from sayso.gate import execute, plans
-from sayso.policy import assess
+from sayso.gate import authorize, execute, plans
+from sayso.gate.lookups import Lookups
+from sayso.policy import assess, seats
+from sayso.policy.facts import Facts
 from sayso.policy.in_force import PolicyInForce
+from sayso.policy.rules import Requirement
 from sayso.service import Counted
-from sayso.store.tables import Draft
+from sayso.store.tables import Draft, Notice
 from support.simulation.driver import APPROVERS, Driver, Line
 from support.simulation.installation import TYPO, Installation
-from support.simulation.oracle import DENIED, LARGE, SENIOR, Need, Policy
-from support.team import ANN, BOB, CAT, DAN
+from support.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
+from support.team import ADMIN, ANN, BOB, CAT, DAN
 
 ONE, TWO = Need((ANN, BOB), 1, 3600), Need((ANN, BOB, DAN), 2, 3600)
 BRIEF = replace(ONE, expires=100)
+ROLES = Need((ANN, BOB), 1, 3600, also=(DAN, BOB), escalates=True, own_edits=False)
 
 policies = st.sampled_from(
     [
         Policy(TWO),
         Policy(BRIEF),
+        Policy(ONE, large=ROLES, by_fact=True),
+        Policy(BRIEF, large=ROLES, free_without_cascade=True, by_fact=True),
+        Policy(ONE, large=DENIED, by_fact=True),
         Policy(ONE, large=SENIOR),
         Policy(BRIEF, large=SENIOR, free_without_cascade=True),
         Policy(TWO, large=DENIED),
@@ -115,6 +122,24 @@ class Machine(RuleBasedStateMachine):
         if card := self.card(which):
             self.driver.approve_in_full(card)
 
+    @rule(which=picks, seconds=st.sampled_from([PATIENCE, 0]), other=approvers)
+    def call_in_the_admin(self, which, seconds, other):
+        self.driver.wait(seconds)
+        for user in (ADMIN, other):
+            if card := self.card(which):
+                self.driver.click(card, user)
+
+    @rule(glob=st.sampled_from(["*", "refund"]))
+    def freeze_or_thaw(self, glob):
+        if self.driver.oracle.is_frozen("refund"):
+            self.driver.thaw()
+        else:
+            self.driver.freeze(glob)
+
+    @rule()
+    def change_the_facts(self):
+        self.installation.risky = not self.installation.risky
+
     @rule(calls=st.lists(fates, min_size=1, max_size=2), idempotent=st.booleans())
     def work(self, calls, idempotent):
         for fate in calls:
@@ -166,6 +191,8 @@ class Machine(RuleBasedStateMachine):
             return
         try:
             if not sys.exc_info()[0]:
+                self.driver.work_until_idle()
+                self.driver.thaw()
                 self.driver.work_until_idle()
                 self.approve_everything_and_work(self.last_fates, idempotent=True)
                 self.driver.work_until_idle()
@@ -256,6 +283,26 @@ def carry_on_without_having_read(driver):
     driver.click(driver.card, DAN, carry_on="always")
 
 
+def approve_twice_from_one_role(driver):
+    driver.click(driver.card, ANN)
+    driver.click(driver.card, BOB)
+
+
+def vote_before_the_escalation(driver):
+    driver.click(driver.card, ANN)
+    driver.click(driver.card, ADMIN)
+
+
+def change_the_facts_after_an_approval(driver):
+    driver.click(driver.card, ANN)
+    driver.site.risky = True
+
+
+def freeze_after_an_approval(driver):
+    driver.approve_in_full(driver.card)
+    driver.freeze("*")
+
+
 def ignoring_ages(by_the_votes):
     return lambda *given: by_the_votes(*given[:-1], dict.fromkeys(given[-1], 0))
 
@@ -265,6 +312,23 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    approve_twice_from_one_role: (
+        "without the votes that the policy in force",
+        (seats, "is_met", lambda people, need, voters, requester: len(voters) >= need.quorum),
+    ),
+    vote_before_the_escalation: (
+        "from before its escalation",
+        (Requirement, "further_approvers", property(lambda need: need.escalate_to)),
+    ),
+    change_the_facts_after_an_approval: (
+        "without the votes that the policy in force",
+        (Lookups, "complete", lambda self, case: replace(case, facts=Facts({"account": {"risky": False}}))),
+    ),
+    freeze_after_an_approval: (
+        "began during a freeze",
+        (authorize, "is_frozen", do_nothing),
+        (execute, "is_frozen", do_nothing),
+    ),
     carry_on_without_having_read: (
         "carried on with what they had not read",
         (voting._Ballot, "_carried_on", lambda *_: []),
@@ -300,10 +364,19 @@ FAULTS = {
 }
 
 
+BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), [Line(amount=LARGE)]
+STARTS = {
+    approve_twice_from_one_role: BY_ROLE,
+    vote_before_the_escalation: BY_ROLE,
+    change_the_facts_after_an_approval: (Policy(ONE, large=ROLES, by_fact=True), [Line()]),
+}
+"""The policy and the script, where they are not the usual ones."""
+
+
 @pytest.mark.parametrize("steps", FAULTS)
 def test_the_oracle_catches_a_fault_that_is_put_back(installation, monkeypatch, steps):
     def play():
-        steps(driver := Driver(installation, Policy(TWO), THREE_REFUNDS))
+        steps(driver := Driver(installation, *STARTS.get(steps, (Policy(TWO), THREE_REFUNDS))))
         driver.work_until_idle()
 
     play()
@@ -373,3 +446,59 @@ def test_declining_all_covers_the_approved_call_that_it_reopens(installation):
 def test_an_approval_given_beside_an_edit_is_asked_again_if_the_edit_is_not_kept(installation):
     driver = approve_around_an_edit(installation, TYPO)
     assert [item.status for item in driver.card.items] == [Status.WAITING, Status.WAITING]
+
+
+def test_nothing_expires_during_a_freeze_and_time_runs_again_after_it(installation):
+    driver = Driver(installation, Policy(BRIEF, large=SENIOR), [Line(), Line("send"), Line(amount=LARGE)])
+    driver.freeze("refund")
+    driver.click(driver.waiting[0], ANN)
+    driver.work_until_idle()
+    for _ in range(3):
+        driver.wait(3601)
+        driver.sweep()
+    driver.thaw()
+    driver.work_until_idle()
+    assert [each.tool for each in driver.oracle.deliveries] == ["refund", "send"]
+    card = driver.card
+    driver.wait(3601)
+    driver.sweep()
+    assert driver.cards[card.card.id].items[0].status == Status.EXPIRED
+
+
+def test_a_write_that_was_interrupted_is_tried_again_only_after_the_thaw(installation):
+    driver = Driver(installation, Policy(ONE), [Line("send")])
+    driver.restart(idempotent=True)
+    driver.click(driver.card, ANN)
+    driver.work("killed")
+    driver.freeze("*")
+    driver.restart(idempotent=True)
+    driver.work_until_idle()
+    assert (driver.run.held, len(driver.oracle.deliveries)) == ("send", 1)
+    driver.thaw()
+    driver.work_until_idle()
+    assert len(driver.oracle.deliveries) == 2
+
+
+def test_an_escalation_is_announced_once_and_survives_a_restart(installation):
+    driver = Driver(installation, *BY_ROLE)
+    driver.click(driver.card, ANN)
+    assert driver.click(card := driver.card, ADMIN).code == "not_allowed"
+    driver.wait(PATIENCE)
+    for _ in range(2):
+        driver.restart()
+        driver.sweep()
+    with installation.db.read() as tx:
+        assert [each.version for each in tx.where(Notice, kind="reminder", subject=card.card.id)] == [1]
+    assert driver.bot.cards_waiting_for(ADMIN) == [card.card.id]
+    assert driver.click(card, ADMIN).approved == [1]
+    driver.work_until_idle()
+    assert len(driver.oracle.deliveries) == 1
+
+
+def test_whoever_edited_a_call_is_told_that_someone_else_must_approve_it(installation):
+    driver = Driver(installation, *BY_ROLE)
+    assert not driver.edit(driver.card.items[0], ANN, LARGE + 1)
+    driver.work_until_idle()
+    assert "someone else must approve" in driver.click(driver.card, ANN).reason
+    assert driver.bot.cards_waiting_for(ANN) == []
+    assert driver.click(driver.card, BOB).approved == [1]

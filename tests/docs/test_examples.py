@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLEST = {
     "model": {"provider": "anthropic", "name": "a-model"},
-    "groups": {name: ["U0ANN"] for name in ("finance", "leads", "contractors")},
+    "groups": {name: ["U0ANN"] for name in ("finance", "leads", "managers", "contractors")},
     "approvals": {"approvers": ["requester"], "channel": "C0APPROVALS"},
 }
 

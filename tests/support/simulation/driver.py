@@ -19,6 +19,7 @@ from sayso.gate.toolbox import Offer, Toolbox
 from sayso.outcomes import Code, Outcome
 from sayso.policy import catalogue
 from sayso.refusals import Cause
+from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
 from sayso.service import Click, Counted, Service
@@ -28,7 +29,7 @@ from sayso.store.tables import Card, Person, Run
 from sayso.worker import claiming
 from sayso_sandbox.protocol import COMPUTED, reference_marker
 from support.simulation.installation import TYPO
-from support.simulation.oracle import Batch, Oracle
+from support.simulation.oracle import Batch, Freeze, Oracle
 from support.team import ADMIN, ANN, BOB, CAT, DAN
 
 APPROVERS = (ANN, BOB, DAN)
@@ -54,7 +55,8 @@ class Line:
 class Driver:
     def __init__(self, installation, policy, script):
         self.site, self.script, self.oracle = installation, script, Oracle(policy)
-        self.site.balance = 0
+        self.site.balance, self.site.risky = 0, False
+        freezing.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
         for user in (ADMIN, CAT, *APPROVERS):
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
@@ -155,7 +157,7 @@ class Driver:
         refused = self.bot.edit(item.proposal.id, user, json.dumps(after))
         if not refused and (item.proposal.tool, amount) != ("refund", TYPO):
             card = self.cards[item.proposal.card_id]
-            self.oracle.edited(_as_read(card, item.arguments), _as_read(card, after))
+            self.oracle.edited(user, _as_read(card, item.arguments), _as_read(card, after))
         self._look()
         return refused
 
@@ -176,12 +178,25 @@ class Driver:
         self.site.process(policy).publish_policy("reload", ADMIN)
         self.oracle.policy = policy
 
+    def freeze(self, glob):
+        self.site.now += 1
+        assert not freezing.freeze(self.site.db, glob, ADMIN)
+        self.oracle.freezes.append(Freeze(glob, self.site.now))
+
+    def thaw(self):
+        self.site.now += 1
+        freezing.thaw(self.site.db, ADMIN)
+        for each in self.oracle.freezes:
+            each.end = each.end or self.site.now
+        self._look()
+
     def wait(self, seconds):
         self.site.now += seconds
 
     def sweep(self):
         self.site.now += 1
         sweeps.expire_due(self.site.db)
+        sweeps.escalate_due(self.site.db, self._worker.in_force)
         sweeps.recount_waiting(self.site.db, self._worker.in_force)
         self._look()
 
@@ -341,8 +356,16 @@ class Driver:
             if card.waiting and (not before or before.ticket != card.ticket):
                 self.seen.append(card)
             for item in card.items:
-                if item.status in _TURNED_DOWN and item.proposal.batch == self._batch:
-                    self.oracle.batch.doomed.setdefault(item.arguments["line"], self.site.now)
+                if item.proposal.batch == self._batch:
+                    self._note(card, item)
+
+    def _note(self, card, item):
+        batch, line = self.oracle.batch, item.arguments["line"]
+        batch.asked_at.setdefault(line, self.site.now)
+        if item.status in _TURNED_DOWN:
+            batch.doomed.setdefault(line, self.site.now)
+        elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
+            self.oracle.stands(_as_read(card, item.arguments))
 
     @staticmethod
     def _may_have_changed(card, run):
@@ -363,7 +386,8 @@ class Driver:
 
     def check_run_can_move(self):
         run = self.run
-        assert run.ended_at or run.lease or run.wake_at or self.waiting, "the run waits for nobody"
+        held = run.held and self.oracle.is_frozen(run.held)
+        assert run.ended_at or run.lease or run.wake_at or self.waiting or held, "the run waits for nobody"
         assert not (run.ended_at and self.waiting), "a card outlived its run"
 
     def _set_standing(self, user, standing):
@@ -387,5 +411,5 @@ def _lines(card):
 
 
 def _terms(item):
-    asked = {(frozenset(tally.approvers), tally.requirement.quorum) for tally in item.tallies}
-    return item.arguments, item.preview, asked
+    asked = {tally.requirement.audience for tally in item.tallies}
+    return item.arguments, item.preview, item.facts.values, asked

@@ -36,6 +36,8 @@ class Installation:
         """Put this in the place of `time.time`."""
         self.balance = 0
         """What dry runs report."""
+        self.risky = False
+        """What a look at the account finds."""
         self.fate = "ok"
         """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change.
 
@@ -72,7 +74,7 @@ class Installation:
                 raise ToolError("No such amount.")
             return f"Takes {amount} from {self.balance}"
 
-        def write(ctx, said, options, **arguments):
+        def write(ctx, name, said, options, **arguments):
             fate, self.fate = self.fate, "ok"
             if fate == "stale":
                 self.balance += 1
@@ -87,6 +89,8 @@ class Installation:
                     fate not in ("fails", "stale"),
                     self.now,
                     made,
+                    name,
+                    self.risky,
                 )
             )
             if fate == "stale" and said:
@@ -98,11 +102,18 @@ class Installation:
         @tool(scope="write", idempotent=idempotent, preview=dry_run)
         def refund(ctx: Context, line: int, amount: int, options: Options, note: str):
             """A write with a dry run."""
-            return write(ctx, dry_run(line, amount, options), options, line=line, amount=amount, note=note)
+            return write(
+                ctx, "refund", dry_run(line, amount, options), options, line=line, amount=amount, note=note
+            )
 
         @tool(scope="write", idempotent=idempotent)
         def send(ctx: Context, line: int, amount: int, options: Options, note: str, ref: made_up):
             """A write with a default that is different every time."""
-            return write(ctx, None, options, line=line, amount=amount, note=note, ref=ref)
+            return write(ctx, "send", None, options, line=line, amount=amount, note=note, ref=ref)
 
-        return refund, send
+        @tool(scope="read")
+        def account():
+            """A read, for a fact."""
+            return {"risky": self.risky}
+
+        return refund, send, account

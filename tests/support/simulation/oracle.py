@@ -4,10 +4,13 @@ It imports nothing of the core's, so that a fault there cannot excuse itself her
 """
 
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from itertools import permutations
 
-from support.team import ANN, DAN
+from support.team import ADMIN, ANN, DAN
 
 LARGE = 100
+PATIENCE = 50
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,29 @@ class Need:
     approvers: tuple[str, ...]
     quorum: int
     expires: int
+    also: tuple[str, ...] = ()
+    """A second role, of one seat."""
+    escalates: bool = False
+    """To the admin, after PATIENCE."""
+    own_edits: bool = True
 
     def toml(self):
-        return f'approvers = {list(self.approvers)}\nquorum = {self.quorum}\nexpires = "{self.expires}s"\n'
+        text = f"approvers = {list(self.approvers)}\nquorum = {self.quorum}\n"
+        if self.also:
+            first = text.strip().replace("\n", ", ")
+            text = f"require = [{{ {first} }}, {{ approvers = {list(self.also)} }}]\n"
+        if self.escalates:
+            text += f'escalate = {{ after = "{PATIENCE}s", to = ["{ADMIN}"] }}\n'
+        return f'{text}expires = "{self.expires}s"\napprove_own_edits = {str(self.own_edits).lower()}\n'
+
+    def is_met_by(self, users):
+        """By trying every way to seat them."""
+        further = (ADMIN,) * self.escalates
+        seats = [self.approvers] * self.quorum + [self.also] * bool(self.also)
+        return any(
+            all(user in seat + further for user, seat in zip(order, seats, strict=True))
+            for order in permutations(users, len(seats))
+        )
 
 
 DENIED = Need((), 1, 0)
@@ -32,6 +55,8 @@ class Policy:
     large: Need | None = None
     """For an amount of LARGE or more."""
     free_without_cascade: bool = False
+    by_fact: bool = False
+    """While the account is risky, every amount counts as large."""
 
     def toml(self):
         text = f'[approvals]\nchannel = "C0APPROVALS"\n{self.usual.toml()}'
@@ -39,15 +64,18 @@ class Policy:
             action = (
                 'action = "deny"\n' if self.large == DENIED else f'action = "approve"\n{self.large.toml()}'
             )
-            text += f'[[rules]]\ntools = ["*"]\nwhen = "args.amount >= {LARGE}"\n{action}'
+            when = f"args.amount >= {LARGE}" + " || facts.account.risky" * self.by_fact
+            text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\n{action}'
+        if self.by_fact:
+            text += '[facts.account]\ntools = ["*"]\nread = "account"\n'
         if self.free_without_cascade:
             when = "!has(args.options.cascade) || !args.options.cascade"
             text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\naction = "allow"\n'
         return text
 
-    def need(self, arguments):
+    def need(self, arguments, risky):
         """None if the call needs nobody."""
-        if self.large and arguments["amount"] >= LARGE:
+        if self.large and (arguments["amount"] >= LARGE or (self.by_fact and risky)):
             return self.large
         return None if self.free_without_cascade and not arguments["options"]["cascade"] else self.usual
 
@@ -76,6 +104,16 @@ class Delivery:
     at: float
     made: str
     """The id in its result."""
+    tool: str
+    risky: bool
+    """Whether the account was, then."""
+
+
+@dataclass
+class Freeze:
+    glob: str
+    start: float
+    end: float | None = None
 
 
 def identity(arguments):
@@ -90,6 +128,10 @@ class Batch:
     approvals: list[Approval] = field(default_factory=list)
     declined: list[dict] = field(default_factory=list)
     edited_away: list[dict] = field(default_factory=list)
+    editors: dict[tuple, set] = field(default_factory=dict)
+    """By line and amount, all who had a hand in that call."""
+    asked_at: dict[int, float] = field(default_factory=dict)
+    """By line, when it was first on a card."""
     deliveries: list[Delivery] = field(default_factory=list)
     doomed: dict[int, float] = field(default_factory=dict)
     """By line, since when approvers could know that it would not run."""
@@ -112,6 +154,7 @@ class Oracle:
         self.policy = policy
         self.deactivated = set()
         self.deliveries = []
+        self.freezes = []
         self.batches = []
 
     @property
@@ -128,9 +171,24 @@ class Oracle:
         despite = frozenset(despite).union(*(each.despite for each in read))
         self.batch.approvals.append(Approval(user, arguments, dry_run, at, despite))
 
-    def edited(self, before, after):
-        gone = [*self.batch.edited_away, before]
-        self.batch.edited_away = [each for each in gone if identity(each) != identity(after)]
+    def edited(self, user, before, after):
+        editors = self.batch.editors
+        editors[identity(after)[:2]] = editors.get(identity(before)[:2], set()) | {user}
+        self.batch.edited_away.append(before)
+        self.stands(after)
+
+    def stands(self, arguments):
+        self.batch.edited_away = [
+            each for each in self.batch.edited_away if identity(each) != identity(arguments)
+        ]
+
+    def is_frozen(self, tool):
+        return any(not each.end and fnmatch(tool, each.glob) for each in self.freezes)
+
+    def age(self, approval, now):
+        """Without the time during which anything was frozen. No two freezes overlap."""
+        frozen = (max(0, (each.end or now) - max(each.start, approval.at)) for each in self.freezes)
+        return now - approval.at - sum(frozen)
 
     def judge(self, delivery):
         """Call this before anything else has changed."""
@@ -141,7 +199,9 @@ class Oracle:
     def check(self, delivery):
         self.check_not_turned_down(delivery)
         self.check_runs_once(delivery)
-        if need := self.policy.need(delivery.arguments):
+        assert not self.is_frozen(delivery.tool), "a write began during a freeze"
+        first_attempt = next((each for each in self.deliveries if each.key == delivery.key), delivery)
+        if need := self.policy.need(delivery.arguments, first_attempt.risky):
             self.check_approved(delivery, need)
 
     def check_not_turned_down(self, delivery):
@@ -158,19 +218,23 @@ class Oracle:
 
     def check_approved(self, delivery, need):
         def require(approvals, otherwise):
-            assert len({each.user for each in approvals}) >= need.quorum, f"a call ran {otherwise}"
+            assert need.is_met_by({each.user for each in approvals}), f"a call ran {otherwise}"
 
         line, retry = delivery.arguments["line"], any(each.key == delivery.key for each in self.deliveries)
-        able = set(need.approvers) - self.deactivated
-        votes = [
-            each for each in self.batch.approvals if each.user in able and each.arguments["line"] == line
-        ]
+        votes = [each for each in self.batch.approvals if each.arguments["line"] == line]
+        votes = [each for each in votes if each.user not in self.deactivated]
         require(votes, "without the votes that the policy in force asks for")
+        escalated = self.batch.asked_at[line] + PATIENCE
+        votes = [each for each in votes if each.user != ADMIN or each.at >= escalated]
+        require(votes, "on a vote from before its escalation")
+        editors = () if need.own_edits else self.batch.editors.get(identity(delivery.arguments)[:2], ())
+        votes = [each for each in votes if each.user not in editors]
+        require(votes, "on the vote of someone who edited it")
         votes = [each for each in votes if self.batch.filled(each.arguments) == delivery.arguments]
         require(votes, "with values that its approvers were not shown")
         votes = [each for each in votes if retry or each.dry_run == delivery.dry_run]
         require(votes, "with another dry run than its approvers were shown")
-        votes = [each for each in votes if delivery.at - each.at <= need.expires]
+        votes = [each for each in votes if self.age(each, delivery.at) <= need.expires]
         require(votes, "on an approval that was too old")
         for earlier, at in self.batch.setbacks.items():
             if earlier < line:
