@@ -66,5 +66,4 @@ def routes(calls: Calls) -> list[Route]:
 
 
 def _respond(answer: Answer) -> Response:
-    # Not JSONResponse, which cannot encode a lone surrogate in a tool's result.
     return Response(encode(answer.body), 200 if answer.outcome else 202, media_type="application/json")

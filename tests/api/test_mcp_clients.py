@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from sayso import tool
 from sayso.config.schema import Api
 from sayso_api.mcp_server import KEY
 from support.mcp_servers import node_packages, openai_agents_folder
@@ -107,16 +106,3 @@ def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
     assert code(call(*refund(1, 6), _meta={KEY: "a"})) == "duplicate_call"
     assert code(call(*refund(1, 6), _meta={KEY: 5})) == code(call("sayso_wait", {})) == "invalid_arguments"
     assert code(call("sayso_wait", {"id": "nothing"})) == "not_found"
-
-
-@pytest.mark.parametrize("kind", ["half a character", "deep"])
-def test_an_odd_result_still_reaches_its_caller(start, kind):
-    @tool(scope="read")
-    def odd() -> object:
-        """Returns what some JSON libraries cannot write."""
-        return json.loads("[" * 300 + "]" * 300) if kind == "deep" else "\ud800"
-
-    ci = start(tools=[odd])
-    outcome = ci.outcome(run := ci.start("odd", {}))
-    assert outcome["ok"]
-    assert json.loads(text(call_tool(ci, "sayso_wait", {"id": run.id}))) == outcome

@@ -100,3 +100,14 @@ def test_a_token_is_refused_a_name_or_a_person_that_would_mislead(team):
         assert isinstance(gateway.create_token(name, user, actor="cli:test"), Refused)
     with team.db.read() as tx:
         assert len(tx.where(Token)) == 1
+
+
+def test_a_rule_can_name_a_token_and_no_token_can_pass_for_a_playbook(team, api, start):
+    rule = '[[rules]]\ntools = ["send_email"]\nwhen = "caller == \'ci\'"\naction = "allow"\n'
+    ci, other = start(rule), api.caller("other")
+    assert ci.call(*email("a"))["ok"]
+    assert other.start(*email("a")).card()
+    (team.folder / "chase.py").write_text("print(1)")
+    team.configure('[playbooks.other]\nscript = "chase.py"\ndescription = "Chase."\n')
+    team.service.publish_policy("reload")
+    assert "playbook" in other.get("/v1/tools").json()["error"]["message"]

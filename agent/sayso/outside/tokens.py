@@ -9,10 +9,12 @@ import sqlalchemy as sa
 
 from sayso.audit.display import utc
 from sayso.canonical import digest
+from sayso.config import Config
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
 from sayso.ledger.outages import apart
 from sayso.outside.calls import withdraw
+from sayso.policy.people import People
 from sayso.policy.tokens import why_stopped
 from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
@@ -48,10 +50,8 @@ def create(
     )
     with core.db.write() as tx:
         chain = global_chain(core.db, tx)
-        if unfit := core.people(tx).why_not_start(user):
-            return Refused(Cause.NOT_ALLOWED, f"{user} {unfit}.")
-        if name in core.in_force.read(tx).config.playbooks:
-            return Refused(Cause.INVALID, f"{name} is a playbook, and rules for its `caller` would fit both.")
+        if refused := why_not_allowed(tx, core.in_force.read(tx).config, token):
+            return refused
         if _named(tx, name):
             return Refused(Cause.REPEATED, f"A token is named {name} already. Revoke it, or choose another.")
         tx.insert(token)
@@ -90,6 +90,16 @@ def cancel_calls_of_stopped(db: Database) -> int:
 def recognise(tx: Transaction, secret: str) -> Token | None:
     """It may have been revoked, or have expired."""
     return next(iter(tx.where(Token, secret_hash=digest(secret))), None)
+
+
+def why_not_allowed(tx: Transaction, config: Config, token: Token) -> Refused | None:
+    """By the people and the policy of the moment."""
+    if unfit := People.stored(tx, config).why_not_start(token.user):
+        return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for {token.user}, who {unfit}.")
+    if token.name in config.playbooks:
+        why = f"A playbook is named {token.name} too, and a rule for that `caller` would fit both."
+        return Refused(Cause.NOT_ALLOWED, why)
+    return None
 
 
 def unrevoked(tx: Transaction) -> list[Token]:

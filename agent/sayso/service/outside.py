@@ -68,16 +68,14 @@ class Gateway:
     # For a token's holder
 
     def authenticate(self, secret: str) -> Bearer | Refused:
-        """NOT_FOUND is for a token that is no good, and NOT_ALLOWED for one whose person has lost access."""
+        """NOT_FOUND is for a token that is no good, and NOT_ALLOWED for one that the policy now rules out."""
         with self._db.read() as tx:
             if not (token := tokens.recognise(tx, secret)):
                 return Refused(Cause.NOT_FOUND, "That is not one of this Sayso's tokens.")
             if stopped := why_stopped(token, time.time()):
                 return Refused(Cause.NOT_FOUND, stopped)
             config = self._core.in_force.read(tx).config
-            if unfit := People.stored(tx, config).why_not_start(token.user):
-                return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for someone who {unfit}.")
-        return Bearer(token, config.limits.token_rate)
+            return tokens.why_not_allowed(tx, config, token) or Bearer(token, config.limits.token_rate)
 
     def tools(self, token: Token) -> list[ToolSpec]:
         with self._db.read() as tx:
