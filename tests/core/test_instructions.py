@@ -1,6 +1,8 @@
 import pytest
 
+from sayso.audit.story import Story
 from sayso.config import ConfigError
+from sayso.service import Attached
 from support.model_server import Calls
 from support.office import email
 
@@ -43,3 +45,12 @@ def test_instructions_that_cannot_be_used_stop_the_start(team, text, cause):
         (team.folder / "company.md").write_text(text)
     with pytest.raises(ConfigError, match=cause):
         team.configure(top=TOP)
+
+
+def test_the_story_shows_all_that_a_run_was_given(team):
+    (team.folder / "company.md").write_text("We are Example Ltd.")
+    team.start(top=TOP)
+    run = team.ask(shared="> Refund order 7", attachments=(Attached("orders.csv", b"id\n7\n"),))
+    run.ended()
+    story = repr(list(Story(team.db, run.id, None).entries()))
+    assert all(words in story for words in ("We are Example Ltd.", "Refund order 7", "orders.csv"))

@@ -76,7 +76,7 @@ def test_twelve_leavers_in_a_dropped_file_take_one_card_and_a_follow_up_knows_wh
         assert (len(run.card().items), done) == (36, [])
         page.goto(f"{slack.url}?user={ANN}&channel=C0APPROVALS")
         approve = page.get_by_role("button", name="Approve all")
-        expect(approve).to_be_visible()
+        expect(page.get_by_test_id("channel")).to_contain_text("‹archive_id from 34›")
         picture("offboarding")
         approve.click()
         run.ended()
