@@ -57,6 +57,7 @@ def test_reload_changes_playbooks_and_schedules_for_a_running_worker(folder, tea
     assert folder.run("reload").status == 1
     assert do(team).ended().answer == "new"
     assert [view.name for view in playbooks.schedules(team.service, CAT)] == ["regular"]
+    assert CAT in team.service.people_to_keep_current()
 
 
 def test_do_starts_a_playbook_once_for_each_key(folder, team, slack):

@@ -28,7 +28,7 @@ from sayso.policy.rules import Requirement
 from sayso.service import Counted
 from sayso.store.tables import Draft, Notice
 from support.simulation.driver import APPROVERS, Driver, Line
-from support.simulation.installation import TYPO, Installation
+from support.simulation.installation import PLAYBOOKS, TYPO, Installation
 from support.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
 from support.team import ADMIN, ANN, BOB, CAT, DAN
 
@@ -40,6 +40,7 @@ policies = st.sampled_from(
     [
         Policy(TWO),
         Policy(BRIEF),
+        Policy(TWO, large=SENIOR, free_for="chase"),
         Policy(ONE, large=ROLES, by_fact=True),
         Policy(BRIEF, large=ROLES, free_without_cascade=True, by_fact=True),
         Policy(ONE, large=DENIED, by_fact=True),
@@ -74,10 +75,15 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.installation, self.driver = installation, None
 
-    @initialize(policy=policies, script=st.lists(lines, min_size=3, max_size=4), last=st.tuples(fates, fates))
-    def ask(self, policy, script, last):
+    @initialize(
+        policy=policies,
+        script=st.lists(lines, min_size=3, max_size=4),
+        last=st.tuples(fates, fates),
+        playbook=st.sampled_from([None, *PLAYBOOKS]),
+    )
+    def ask(self, policy, script, last, playbook):
         self.last_fates = last
-        self.driver = Driver(self.installation, policy, script)
+        self.driver = Driver(self.installation, policy, script, playbook)
 
     def card(self, number, *, stale=False):
         if not self.driver.waiting:
@@ -400,6 +406,13 @@ def test_a_failed_edit_brings_back_no_vote_from_before_an_earlier_call_changed(i
     restored = driver.card.items[1]
     assert (restored.status, restored.arguments["amount"]) == (Status.WAITING, 5)
     assert not restored.tallies[0].approvals
+
+
+@pytest.mark.parametrize(("playbook", "unasked"), [("chase", 3), ("tidy", 0), (None, 0)])
+def test_only_the_playbook_that_a_rule_names_runs_unasked(installation, playbook, unasked):
+    driver = Driver(installation, Policy(TWO, free_for="chase"), THREE_REFUNDS, playbook)
+    driver.work_until_idle()
+    assert len(driver.oracle.deliveries) == unasked
 
 
 def test_the_oracle_fills_references_for_itself(installation):

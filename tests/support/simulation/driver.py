@@ -22,7 +22,7 @@ from sayso.refusals import Cause
 from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
-from sayso.service import Click, Counted, Service
+from sayso.service import Click, Counted, Service, playbooks
 from sayso.store.ids import CallId
 from sayso.store.states import RunState
 from sayso.store.tables import Card, Person, Run
@@ -53,15 +53,18 @@ class Line:
 
 
 class Driver:
-    def __init__(self, installation, policy, script):
-        self.site, self.script, self.oracle = installation, script, Oracle(policy)
+    def __init__(self, installation, policy, script, playbook=None):
+        """With a `playbook`, the run is started as that one. Its calls are still the script's lines."""
+        self.site, self.script, self.oracle = installation, script, Oracle(policy, playbook)
         self.site.balance, self.site.risky = 0, False
         freezing.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
         for user in (ADMIN, CAT, *APPROVERS):
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
         self._start_worker(idempotent=False, cascade=True)
-        self.run_id = self.bot.start_run(Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")).run_id
+        task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
+        started = playbooks.start(self.bot, task, playbook, {}) if playbook else self.bot.start_run(task)
+        self.run_id = started.run_id
         self.cards = {}
         """By id, each as it is now."""
         self.seen = []

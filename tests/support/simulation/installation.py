@@ -15,11 +15,13 @@ from sayso.store.database import Database
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.registry import Registry, as_tool
 from sayso_migrations import migrate
+from support.playbooks import playbook
 from support.simulation.oracle import Delivery
 from support.team import ADMIN
 
 TYPO = 13
 """The amount for which a refund's dry run fails."""
+PLAYBOOKS = ("chase", "tidy")
 
 _MODEL = '[model]\nprovider = "anthropic"\nname = "never-asked"\n'
 
@@ -52,7 +54,9 @@ class Installation:
     def process(self, policy):
         """A process that has just started, with this policy in its file."""
         if policy not in self._settings:
-            (file := self._folder / "sayso.toml").write_text(f'admins = ["{ADMIN}"]\n{_MODEL}{policy.toml()}')
+            declared = "".join(playbook(self._folder, "pass", name=name) for name in PLAYBOOKS)
+            text = f'admins = ["{ADMIN}"]\n{_MODEL}{declared}{policy.toml()}'
+            (file := self._folder / "sayso.toml").write_text(text)
             self._settings[policy] = load_settings(file, {})
         settings = self._settings[policy]
         return Core(settings, self.db, PolicyInForce(settings.config), None, scrubber_for(settings))

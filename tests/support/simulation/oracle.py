@@ -57,6 +57,8 @@ class Policy:
     free_without_cascade: bool = False
     by_fact: bool = False
     """While the account is risky, every amount counts as large."""
+    free_for: str | None = None
+    """The playbook whose calls need nobody, unless they are large."""
 
     def toml(self):
         text = f'[approvals]\nchannel = "C0APPROVALS"\n{self.usual.toml()}'
@@ -68,15 +70,19 @@ class Policy:
             text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\n{action}'
         if self.by_fact:
             text += '[facts.account]\ntools = ["*"]\nread = "account"\n'
+        if self.free_for:
+            text += f'[[rules]]\ntools = ["*"]\nwhen = \'caller == "{self.free_for}"\'\naction = "allow"\n'
         if self.free_without_cascade:
             when = "!has(args.options.cascade) || !args.options.cascade"
             text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\naction = "allow"\n'
         return text
 
-    def need(self, arguments, risky):
+    def need(self, arguments, risky, playbook):
         """None if the call needs nobody."""
         if self.large and (arguments["amount"] >= LARGE or (self.by_fact and risky)):
             return self.large
+        if playbook and playbook == self.free_for:
+            return None
         return None if self.free_without_cascade and not arguments["options"]["cascade"] else self.usual
 
 
@@ -150,8 +156,8 @@ class Batch:
 
 
 class Oracle:
-    def __init__(self, policy):
-        self.policy = policy
+    def __init__(self, policy, playbook):
+        self.policy, self.playbook = policy, playbook
         self.deactivated = set()
         self.deliveries = []
         self.freezes = []
@@ -201,7 +207,7 @@ class Oracle:
         self.check_runs_once(delivery)
         assert not self.is_frozen(delivery.tool), "a write began during a freeze"
         first_attempt = next((each for each in self.deliveries if each.key == delivery.key), delivery)
-        if need := self.policy.need(delivery.arguments, first_attempt.risky):
+        if need := self.policy.need(delivery.arguments, first_attempt.risky, self.playbook):
             self.check_approved(delivery, need)
 
     def check_not_turned_down(self, delivery):
