@@ -3,6 +3,7 @@
 All of it follows from the card's ticket, so Review's pages cannot shift while someone reads them.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -106,10 +107,18 @@ class Calls:
 
 def table(rows: list[list[str]]) -> Iterator[Block]:
     """In a code block, since Slack's own tables take several times the room, and no modal can hold one."""
-    widths = [min(max(map(len, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
-    lines = (values.RULE.join(map(str.ljust, row, widths)).rstrip(" ") for row in rows)
+    widths = [min(max(map(_width, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
+    lines = (values.RULE.join(map(_padded, row, widths)).rstrip(" ") for row in rows)
     for piece in blocks.split("\n".join(lines), values.PART_ROOM):
         yield blocks.code_block(blocks.revealed(piece))
+
+
+def _width(cell: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in cell)
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - _width(cell))
 
 
 def shown_of(view: CardView, item: Item) -> Shown:

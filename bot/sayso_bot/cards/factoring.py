@@ -25,6 +25,8 @@ _TOKEN = re.compile(rf"{notation.MARK}|{_LETTERS}(?:[-.,:+'@]{_LETTERS})*|\s|.")
 _LEAST_SHARED = 20
 _LEAST_SAVED = 60
 _MOST_GAPS = 12
+_MOST_SEARCHED = 2_000_000
+"""Characters, in one argument of all the calls. It keeps the search for a template to a second or two."""
 _LONG_TEXT = 100
 _MOST_TEMPLATES = 6
 _LEAST_ALIKE = 4
@@ -152,17 +154,22 @@ def _part(values: list[Any]) -> _Shape:
 
 
 def _template(texts: list[str]) -> _Template | None:
+    if (total := sum(map(len, texts))) > _MOST_SEARCHED:
+        return None
     pieces = _tidied(_align([_TOKEN.findall(text) for text in texts]))
     shared = sum(len(piece) for piece in pieces if isinstance(piece, str))
     gaps = {tuple(piece) for piece in pieces if isinstance(piece, list)}
     worthwhile = shared >= _LEAST_SHARED and shared * (len(texts) - 1) >= _LEAST_SAVED
     # Texts that merely have some words in common read better whole.
-    mostly_shared = 3 * shared * len(texts) >= sum(map(len, texts))
+    mostly_shared = 3 * shared * len(texts) >= total
     return _Template(pieces) if worthwhile and mostly_shared and len(gaps) <= _MOST_GAPS else None
 
 
 def _align(texts: list[_Tokens], depth: int = 3) -> Iterator[_Piece]:
     """Pieces that add up to each text. Like a patience diff, it takes linear time, however many texts."""
+    if texts.count(texts[0]) == len(texts):  # As between most neighbouring anchors.
+        yield "".join(texts[0])
+        return
     start = _common_start(texts)
     end = _common_start([text[start:][::-1] for text in texts])
     middles = [text[start : len(text) - end] for text in texts]
@@ -173,7 +180,7 @@ def _align(texts: list[_Tokens], depth: int = 3) -> Iterator[_Piece]:
             between = zip(middles, before, after, strict=True)
             yield from _align([middle[left + 1 : right] for middle, left, right in between], depth - 1)
             yield "".join(middles[0][after[0] : after[0] + 1])
-    elif any(middles):
+    else:
         yield ["".join(middle) for middle in middles]
     yield "".join(texts[0][len(texts[0]) - end :])
 

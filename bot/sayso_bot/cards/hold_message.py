@@ -47,7 +47,7 @@ def _what_went_wrong(title: str, held: HoldView) -> Block:
 def _buttons(held: HoldView) -> list[Block]:
     buttons = [blocks.button("Carry on", controls.CARRY_ON, held.ticket, "primary")]
     if tools := held.hold.tools:
-        label = f"Carry on, even if {' or '.join(tools)} fails again"
+        label = f"Carry on, even if {tools[0] if len(tools) == 1 else 'one of those tools'} fails again"
         buttons.append(blocks.button(label, controls.CARRY_ON_ALWAYS, held.ticket))
     return [*buttons, blocks.button("Stop", controls.STOP, held.ticket, "danger")]
 
