@@ -197,6 +197,7 @@ def test_a_section_offers_only_what_it_has_addresses_for(load, settings_for, cal
     with pytest.raises(ToolError, match="unable to open"):
         call(loaded["shop_tables"])
     assert not (tmp_path / "gone.db").exists()
+    assert "truncated" in loaded["shop_query"].spec.returns["properties"]
     assert load(SECTION.replace("true", "false"), SHOP="sqlite:///a").tools()["shop_change"].preview is None
     assert len(take_inventory(settings_for(SECTION)).tools) == 3
     with pytest.raises(ConfigError, match="SHOP must look like"):
@@ -232,6 +233,19 @@ def test_a_dry_run_shows_rows_before_and_after_and_changes_nothing(tools, shop):
         "after": {"id": 1, "status": "closed", "total": 10, "seen": "a"},
     }
     assert shop.statuses() == ["closed", "closed", "paid"]
+
+
+def test_a_long_change_is_summed_up_and_shown_whole_or_not_at_all(tools, shop):
+    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 997)"
+    shop.run(f"{numbers} INSERT INTO orders (status, seen) SELECT 'open', hex(zeroblob(200)) FROM n")
+    change = tools()[2]
+    text = dry_run(change, "UPDATE orders SET status = 'x'").text
+    assert text.startswith(
+        'Updates 1,000 rows in orders.\n  status: "open" → "x" in 999 rows\n  status: "paid" → "x" in 1 row\n'
+    )
+    assert text.count("Update id") == 1000
+    with pytest.raises(ToolError, match="too much to show"):
+        dry_run(change, "UPDATE orders SET seen = ''")
 
 
 @on_both

@@ -1,6 +1,5 @@
 """What one statement did, for the card, for rules, and for telling whether a second run did the same."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -9,16 +8,18 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from sayso import Preview
-from sayso.canonical import fingerprint
+from sayso import Preview, ToolError
+from sayso.canonical import encode, fingerprint
 
 Values = dict[str, Any]
 Operation = Literal["insert", "update", "delete"]
 Counts = Counter[tuple[str, Operation]]
 """Rows, by table and operation."""
 
-_LONGEST_TEXT = 100_000
-_LONGEST_VALUE = 500
+_FEW = 5
+_LONGEST_TEXT = 250_000
+"""The gate takes a dry run of 256 KB."""
+_LONGEST_VALUE = 2000
 _LONGEST_UNCHANGED_VALUE = 60
 
 
@@ -84,8 +85,13 @@ class Change:
         }
 
     def preview(self) -> Preview:
+        """Every row is in it. Where room is short, the columns that stay as they are go first."""
         facts = {"rows": self.count, "table": self.table, "operation": self.operation, "digest": self.digest}
-        return Preview("\n\n".join(self._paragraphs()), facts)
+        for whole in (True, False):
+            rows = ("\n  ".join(self._lines(row, whole=whole)) for row in self.rows)
+            if len(encode(text := "\n\n".join(["\n".join(self._summary()), *rows]))) <= _LONGEST_TEXT:
+                return Preview(text, facts)
+        raise ToolError(f"Its {len(self.rows):,} rows are too much to show. Change fewer at a time.")
 
     def _place(self, row: Row) -> list[tuple[float, str]]:
         """By key, since a database gives rows in any order."""
@@ -95,19 +101,24 @@ class Change:
     def _chosen(self, values: Values) -> Values:
         return {column: value for column, value in values.items() if column not in self.generated}
 
-    def _paragraphs(self) -> Iterator[str]:
-        own: Counts = Counter((self.table, row.operation) for row in self.rows)
-        heading = [f"{sentence.capitalize()} in {table}." for sentence, table in _counted(own)]
-        also = [f"Also {sentence} in {table}, not shown." for sentence, table in _counted(self.indirect)]
-        yield "\n".join([*(heading or [f"Changes no row in {self.table}."]), *also])
-        room = _LONGEST_TEXT
-        for shown, row in enumerate(self.rows):
-            if (room := room - len(text := "\n  ".join(self._lines(row)))) < 0:
-                yield f"{len(self.rows) - shown:,} more rows are not shown."
-                return
-            yield text
+    def _summary(self) -> Iterator[str]:
+        if not self.rows:
+            yield f"Changes no row in {self.table}."
+        for operation, count in sorted(Counter(row.operation for row in self.rows).items()):
+            yield f"{operation.capitalize()}s {_rows(count)} in {self.table}."
+        for (table, operation), count in sorted(self.indirect.items()):
+            yield f"Also {operation}s {_rows(count)} in {table}, not shown."
+        # The one row that is unlike the others would be hard to find among hundreds.
+        alike = Counter(
+            line
+            for row in self.rows
+            for column, line in self._updates(row).items()
+            if column not in self.generated
+        )
+        if len(alike) <= _FEW < len(self.rows):
+            yield from (f"  {line} in {_rows(count)}" for line, count in alike.most_common())
 
-    def _lines(self, row: Row) -> Iterator[str]:
+    def _lines(self, row: Row, *, whole: bool) -> Iterator[str]:
         if row.before is None:
             yield "Insert"
             yield from (
@@ -116,33 +127,32 @@ class Change:
             return
         name = ", ".join(f"{column} {_shown(row.before[column])}" for column in self.key)
         yield f"{row.operation.capitalize()} {name}".rstrip()
-        others = {column: value for column, value in row.before.items() if column not in self.key}
+        updates = self._updates(row)
+        yield from updates.values()
+        rest = {column: value for column, value in row.before.items() if column not in {*self.key, *updates}}
         if row.after is None:
-            yield from (f"{column}: {_shown(value)}" for column, value in others.items())
-            return
-        changed = {column: new for column, new in row.after.items() if _differ(new, row.before[column])}
-        for column, value in changed.items():
-            yield f"{column}: {_shown(row.before[column])} → {self._new(column, value)}"
-        if kept := [
-            f"{c} {_shown(v, _LONGEST_UNCHANGED_VALUE)}" for c, v in others.items() if c not in changed
-        ]:
+            yield from (f"{column}: {_shown(value)}" for column, value in rest.items())
+        elif rest and whole:
+            kept = (f"{column} {_shown(value, _LONGEST_UNCHANGED_VALUE)}" for column, value in rest.items())
             yield f"unchanged: {', '.join(kept)}"
+
+    def _updates(self, row: Row) -> dict[str, str]:
+        """By column. They are compared as JSON, since to Python 1 and true are equal."""
+        return {
+            column: f"{column}: {_shown(old)} → {self._new(column, row.after[column])}"
+            for column, old in (row.before or {}).items()
+            if row.after and encode(old) != encode(row.after[column])
+        }
 
     def _new(self, column: str, value: Any) -> str:
         return _shown(value) + (" (generated)" if column in self.generated and value is not None else "")
 
 
-def _counted(counts: Counts) -> Iterator[tuple[str, str]]:
-    for (table, operation), count in sorted(counts.items()):
-        yield f"{operation}s {count:,} {'row' if count == 1 else 'rows'}", table
-
-
-def _differ(one: Any, other: Any) -> bool:
-    """To Python, 1 and true are equal."""
-    return json.dumps(one) != json.dumps(other)
+def _rows(count: int) -> str:
+    return f"{count:,} {'row' if count == 1 else 'rows'}"
 
 
 def _shown(value: Any, longest: int = _LONGEST_VALUE) -> str:
     """As JSON, so that no value can pass for another line or column."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = encode(value)
     return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"

@@ -69,7 +69,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         with writer.database.changing(sql, commit=False) as made:
             return made.preview()
 
-    def change(sql: Sql, ctx: Context) -> Changed:
+    def change(sql: Annotated[Sql, Field(description="With no RETURNING.")], ctx: Context) -> Changed:
         shown = (ctx.preview or {}).get("digest")
         try:
             with writer.database.changing(sql, commit=True) as made:
@@ -79,10 +79,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
             raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
         return made.result()
 
-    change.__doc__ = (
-        f"Run one INSERT, UPDATE or DELETE on {about}, changing at most {declared.max_rows:,} rows. "
-        "Leave out RETURNING: the result has each row before and after."
-    )
+    change.__doc__ = f"Run one INSERT, UPDATE or DELETE on {about}, for at most {declared.max_rows:,} rows."
     preview = dry_run if declared.dry_run else None
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
     yield as_tool(declare(change), writer.target)
