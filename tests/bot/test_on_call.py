@@ -124,3 +124,15 @@ def test_home_has_a_total_pages_and_the_arguments_that_tell_cards_apart(team, sl
     assert [shown.count(f"order: {order},") for order in range(1001, 1027)] == [1] * 26
     slack.command(ANN, "C0GENERAL", "/sayso", "pending")
     slack.told(ANN, "of 26. Sayso's Home tab has them all")
+
+
+def test_an_escalation_mentions_the_further_people_under_the_card(team, slack, office):
+    rule = '[[rules]]\ntools = ["refund"]\naction = "approve"\nescalate = { after = "1ms", to = ["U0DAN"] }'
+    team.start(rule, tools=office.tools)
+    slack.start_bot()
+    run = team.ask(Calls(refund(7, 5)))
+    reminder = slack.message("Still waiting", "C0APPROVALS")
+    assert f"<@{DAN}>" in reminder.text
+    assert "@Dan Diaz may now decide too" in reminder.plain
+    slack.click(DAN, slack.card(), "sayso_approve")
+    assert run.outcomes() == ["ok"]

@@ -11,6 +11,7 @@ from sayso.policy.cases import Case
 from sayso.policy.facts import Facts
 from sayso.policy.rules import Policy
 from sayso.tools.definition import ToolSpec
+from sayso.tools.registry import Registry
 from support.model_server import Calls
 from support.office import refund
 from support.shop import PEOPLE, REFUND_RECIPE, Shop
@@ -206,3 +207,15 @@ def test_a_budget_has_one_account_for_each_order_however_it_is_written():
     assert len(set(accounts[:3])) == 1
     assert accounts[3] != accounts[0]
     assert "neither text nor a number" in first_match(rule, {"order": [7]}).error
+
+
+def test_an_approved_call_waits_for_the_server_that_has_its_facts(team, shop, monkeypatch):
+    team.start(BY_SIZE + '[[rules]]\ntools = ["get_order"]\naction = "deny"', tools=shop.tools)
+    card = (run := team.ask(Calls(refund(8, 50)))).card()
+    run.parked()
+    with monkeypatch.context() as patch:
+        patch.setattr(Registry, "is_waiting_for", lambda _, name: name == "get_order")
+        team.approve(card)
+        until(lambda: run.row.stalled_since, "the run to wait for the server")
+        assert shop.reads == [8]
+    assert run.outcomes() == ["ok"]

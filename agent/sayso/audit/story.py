@@ -33,6 +33,8 @@ _ENDINGS = {
 _REFUSALS = {EventKind.CLICK_REFUSED: "Click refused", EventKind.CANCEL_REFUSED: "Cancellation refused"}
 _ASIDES = {
     EventKind.RUN_RECOVERED: "Its worker stopped, and another took over",
+    EventKind.RUN_HELD: "Held, because writes were frozen",
+    EventKind.RUN_RELEASED: "No longer held",
     EventKind.RUN_ERASED: "Its text was erased by the retention setting",
 }
 

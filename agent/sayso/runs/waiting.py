@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 
 from sayso.gate.holding import Held
 from sayso.gate.requests import Cleared, Pending
@@ -54,11 +55,13 @@ def wait_warm(
 
 
 def wait_for_tool_servers(runtime: Runtime, lease: Lease, offer: Offer) -> None:
-    """After a deploy, an MCP server may be slower to return than an approval that needs it."""
-    if away := set(filter(runtime.registry.is_waiting_for, offer.names)):
+    """After a deploy, an MCP server may be slower to return than a call that needs it, or its facts."""
+    is_away = runtime.registry.is_waiting_for
+    unread = (glob for fact in runtime.config.facts.values() if is_away(fact.read) for glob in fact.tools)
+    if away := {*filter(is_away, offer.names), *unread}:
         with lease.db.read() as tx:
             pending = tx.where(Call, run_id=lease.run_id, state=CallState.PENDING)
-        if any(call.tool in away for call in pending):
+        if any(fnmatchcase(call.tool, glob) for call in pending for glob in away):
             retry_later(lease, TOOL_SERVER_PATIENCE)
 
 

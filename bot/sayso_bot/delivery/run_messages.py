@@ -110,7 +110,7 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
         case RunState.QUEUED:
             return "⏳ *Queued*"
     if run.held:
-        return f"❄️ *Held*: an admin has frozen `{run.held}`. It carries on after the thaw."
+        return f"❄️ *Held*: an admin has frozen `{run.held}`, so it waits for the thaw"
     if run.stalled_since:
         return f"🔄 *Held up* since {blocks.when(run.stalled_since)}, retrying"
     if view.waiting_question:
