@@ -21,7 +21,8 @@ from sayso.approvals.views import Status
 from sayso.audit.verify import verify
 from sayso.gate import authorize, execute, plans
 from sayso.gate.lookups import Lookups
-from sayso.policy import assess, seats
+from sayso.outside import calls
+from sayso.policy import assess, seats, tokens
 from sayso.policy.facts import Facts
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
@@ -80,10 +81,11 @@ class Machine(RuleBasedStateMachine):
         script=st.lists(lines, min_size=3, max_size=4),
         last=st.tuples(fates, fates),
         playbook=st.sampled_from([None, *PLAYBOOKS]),
+        token_lifetime=st.sampled_from([None, 100, 3600]),
     )
-    def ask(self, policy, script, last, playbook):
+    def ask(self, policy, script, last, playbook, token_lifetime):
         self.last_fates = last
-        self.driver = Driver(self.installation, policy, script, playbook)
+        self.driver = Driver(self.installation, policy, script, playbook, token_lifetime)
 
     def card(self, number, *, stale=False):
         if not self.driver.waiting:
@@ -182,6 +184,14 @@ class Machine(RuleBasedStateMachine):
             self.driver.deactivate(leaver)
         else:
             self.installation.balance += 1
+
+    @rule(revoked=st.sampled_from([False, False, True]))
+    def use_the_token(self, revoked):
+        if revoked:
+            self.driver.revoke_token()
+        else:
+            self.driver.send_again()
+        self.driver.work()
 
     @invariant()
     def cards_tell_the_truth(self):
@@ -309,6 +319,15 @@ def freeze_after_an_approval(driver):
     driver.freeze("*")
 
 
+def let_the_token_expire(driver):
+    driver.approve_in_full(driver.card)
+    driver.wait(101)
+
+
+def send_the_call_again(driver):
+    driver.send_again()
+
+
 def ignoring_ages(by_the_votes):
     return lambda *given: by_the_votes(*given[:-1], dict.fromkeys(given[-1], 0))
 
@@ -318,6 +337,8 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    let_the_token_expire: ("outlived its token", (tokens, "why_stopped", do_nothing)),
+    send_the_call_again: ("a second run", (calls, "_by_likeness", do_nothing)),
     approve_twice_from_one_role: (
         "without the votes that the policy in force",
         (seats, "is_met", lambda people, need, voters, requester: len(voters) >= need.quorum),
@@ -372,6 +393,7 @@ FAULTS = {
 
 BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), [Line(amount=LARGE)]
 STARTS = {
+    **dict.fromkeys([let_the_token_expire, send_the_call_again], (Policy(TWO), THREE_REFUNDS, None, 100)),
     approve_twice_from_one_role: BY_ROLE,
     vote_before_the_escalation: BY_ROLE,
     change_the_facts_after_an_approval: (Policy(ONE, large=ROLES, by_fact=True), [Line()]),

@@ -23,6 +23,7 @@ from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
 from sayso.service import Click, Counted, Service, playbooks
+from sayso.service.outside import Gateway, Submission
 from sayso.store.ids import CallId
 from sayso.store.states import RunState
 from sayso.store.tables import Card, Person, Run
@@ -36,6 +37,7 @@ APPROVERS = (ANN, BOB, DAN)
 LEASE = 15
 PASSES = 2
 """The model sends the whole script again, as a stubborn one would, whatever came of it."""
+SUBMISSION = Submission("run_script", '{"code": "pass"}')
 
 _TURNED_DOWN = (Status.DECLINED, Status.EXPIRED, Status.REFUSED)
 
@@ -53,8 +55,8 @@ class Line:
 
 
 class Driver:
-    def __init__(self, installation, policy, script, playbook=None):
-        """With a `playbook`, the run is started as that one. Its calls are still the script's lines."""
+    def __init__(self, installation, policy, script, playbook=None, token_lifetime=None):
+        """It starts as a `playbook`, with a token, or as a task. Its calls are the script's lines."""
         self.site, self.script, self.oracle = installation, script, Oracle(policy, playbook)
         self.site.balance, self.site.risky = 0, False
         freezing.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
@@ -62,9 +64,19 @@ class Driver:
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
         self._start_worker(idempotent=False, cascade=True)
+        self._api, self._token = Gateway(self.bot), None
         task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
-        started = playbooks.start(self.bot, task, playbook, {}) if playbook else self.bot.start_run(task)
-        self.run_id = started.run_id
+        if playbook:
+            self.run_id = playbooks.start(self.bot, task, playbook, {}).run_id
+        elif token_lifetime:
+            secret = self._api.create_token(task.key, CAT, lifetime=token_lifetime, actor=ADMIN)
+            self._token, self.oracle.token_ends_at = (
+                self._api.authenticate(secret).token,
+                self.site.now + token_lifetime,
+            )
+            self.run_id = self._api.submit(self._token, SUBMISSION).id
+        else:
+            self.run_id = self.bot.start_run(task).run_id
         self.cards = {}
         """By id, each as it is now."""
         self.seen = []
@@ -172,6 +184,20 @@ class Driver:
         self.bot.cancel_run(self.run_id, CAT)
         self._lease = None
         self._look()
+
+    # An outside caller
+
+    def send_again(self):
+        """As a client that has timed out does."""
+        if self._token and not self.run.ended_at:
+            assert self._api.submit(self._token, SUBMISSION).id == self.run_id, "a retry began a second run"
+
+    def revoke_token(self):
+        if self._token:
+            self._api.revoke_token(self._token.name, actor=ADMIN)
+            self.oracle.token_ends_at = min(self.oracle.token_ends_at, self.site.now)
+            self._lease = None if self.run.ended_at else self._lease
+            self._look()
 
     # The admin, and time
 

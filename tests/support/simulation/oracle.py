@@ -3,6 +3,7 @@
 It imports nothing of the core's, so that a fault there cannot excuse itself here.
 """
 
+import math
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from itertools import permutations
@@ -161,6 +162,7 @@ class Oracle:
         self.deactivated = set()
         self.deliveries = []
         self.freezes = []
+        self.token_ends_at = math.inf
         self.batches = []
 
     @property
@@ -206,6 +208,7 @@ class Oracle:
         self.check_not_turned_down(delivery)
         self.check_runs_once(delivery)
         assert not self.is_frozen(delivery.tool), "a write began during a freeze"
+        assert delivery.at < self.token_ends_at, "a call outlived its token"
         first_attempt = next((each for each in self.deliveries if each.key == delivery.key), delivery)
         if need := self.policy.need(delivery.arguments, first_attempt.risky, self.playbook):
             self.check_approved(delivery, need)
