@@ -4,6 +4,9 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
+from sayso.tools.arguments import InvalidArguments
 from support.mcp_servers import typescript_server_command
 from support.programs import free_port
 
@@ -33,3 +36,12 @@ def test_a_restarted_server_that_answers_400_is_reconnected_at_once(load, call):
         assert call(tools["maps_shorten"], text="Go \N{ROCKET}") == "Go \ufffd"
     with serving(port):
         assert call(tools["maps_pin"], at=[1, 2]).result == {"at": [1, 2]}
+
+
+def test_a_pattern_in_javascripts_dialect_is_applied(load, call):
+    tools = load(
+        f'[mcp.maps]\ncommand = {json.dumps(typescript_server_command())}\nconnect_timeout = "2m"'
+    ).tools()
+    assert call(tools["maps_rename"], name="Zoë") == "Zoë"
+    with pytest.raises(InvalidArguments, match="does not match"):
+        call(tools["maps_rename"], name="Z0")
