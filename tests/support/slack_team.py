@@ -42,6 +42,8 @@ class SlackTeam(Playground):
             (call.method, call.error, call.detail)
             for call in self.calls
             if call.error and not call.injected and call.error not in self._expected
+            # Review is drawn again after a tick, on condition that the person has not moved on since.
+            if not (call.method == "views.update" and "hash" in call.args)
         ]
         assert kind or not refused, f"Slack refused these calls: {refused}"
 
