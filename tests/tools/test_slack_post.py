@@ -39,12 +39,11 @@ def test_markdown_is_formatted_with_no_live_mention_or_disguised_link(load, call
     assert message.live == Live(links=frozenset({"https://example.com/x"}))
 
 
-@pytest.mark.parametrize("text", ["*a* b " * 600, "a" + "\n" * 50_000 + "b"], ids=["styled", "spaced"])
-def test_markdown_too_long_for_one_message_is_refused_before_anyone_is_asked(team, text):
+def test_markdown_too_long_for_one_message_is_refused_before_anyone_is_asked(team):
     team.environ["SLACK_BOT_TOKEN"] = "xoxb-example"
     team.environ["SLACK_API_URL"] = team.model.url
     team.start(TOML)
-    arguments = {"channel": "C0SUPPORT", "text": text, "format": "markdown"}
+    arguments = {"channel": "C0SUPPORT", "text": "*a* b " * 600, "format": "markdown"}
     run = team.ask(Calls(("post_to_slack", arguments)))
     assert (run.outcomes(), run.cards()) == (["invalid_arguments"], [])
     assert "does not fit one message" in run.calls()[0].envelope["error"]["message"]

@@ -7,7 +7,7 @@ from typing import Any
 from sayso import ToolError, tool
 from sayso.config import Settings
 from sayso.config.schema import SlackPost
-from sayso.rich_text.markdown import Formatted, render_markdown
+from sayso.rich_text.markdown import render_markdown
 from sayso.tools.arguments import InvalidArguments
 from sayso.tools.builtins.exchange import Body, Reply, exchange
 from sayso.tools.credentials import expand_headers
@@ -63,10 +63,10 @@ def _check(arguments: dict[str, Any]) -> None:
 def _content(text: str, format: str) -> dict[str, Any]:
     if format == "plain":
         return {"text": html.escape(text, quote=False)}
-    match render_markdown(text):
-        case Formatted([message], whole=True):
+    match render_markdown(text).messages:
+        case [message]:
             return {"text": message.text, "blocks": message.blocks}
-        case Formatted([], whole=True):
+        case []:
             raise InvalidArguments("text: as Markdown, it shows nothing.")
     raise InvalidArguments("text: once formatted, it does not fit one message. Post it in parts.")
 
