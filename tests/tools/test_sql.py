@@ -331,7 +331,7 @@ def test_the_database_holds_a_change_to_one_statement_even_if_the_parser_is_fool
     shop, tmp_path, monkeypatch
 ):
     innocent = sqlglot.parse("DELETE FROM prices")
-    monkeypatch.setattr(sqlglot, "parse", lambda *_: innocent)
+    monkeypatch.setattr("sayso.tools.sql.statement._parse", lambda *_: innocent)
     database = Sqlite(tmp_path / "shop.db", 10, 100) if shop.is_sqlite else Postgres(shop.url, 10, 100)
     before = shop.contents()
     for sql in [
@@ -364,6 +364,12 @@ def test_the_database_holds_a_change_to_one_statement_even_if_the_parser_is_fool
 )
 def test_only_the_clock_chance_sequences_and_unset_columns_count_as_generated(dialect, sql, generated):
     assert Statement(sql, dialect).generated_columns("abc") == set(generated)
+
+
+def test_a_statement_that_would_take_hours_to_parse_is_refused(monkeypatch):
+    monkeypatch.setattr("sayso.tools.sql.statement._PARSE_SECONDS", 0.05)
+    with pytest.raises(ToolError, match="takes too long to read"):
+        Statement(f"UPDATE t SET a = {'date(' * 30}1{')' * 30}", "postgres")
 
 
 # Through the gate

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from sayso import ToolError
+from sayso import ToolError, cpu
 
 ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table."
 
 _GENERATORS = frozenset({"nextval", "rand", "random", "randomblob", "gen_random_bytes", "gen_salt"})
 """Besides these, any function without arguments generates its value, as now() and gen_random_uuid() do."""
+
+_PARSE_SECONDS = 2
 
 _Assignment = tuple[str, exp.Expr]
 
@@ -28,7 +29,9 @@ class Statement:
     def __init__(self, sql: str, dialect: str) -> None:
         self.text = bare(sql)
         try:
-            trees = sqlglot.parse(self.text, dialect)
+            trees = _parse(self.text, dialect)
+        except cpu.Overrun:
+            raise ToolError("The statement takes too long to read. Nest it less deeply.") from None
         except (SqlglotError, RecursionError) as error:
             near = error.errors[0]["highlight"] if isinstance(error, ParseError) and error.errors else ""
             raise ToolError(
@@ -79,6 +82,19 @@ class Statement:
         yield from zip(names, known, strict=False)
         if len(known) < len(getattr(source, "selects", [])) or not known:
             yield from ((name, exp.Star()) for name in names[len(known) :])
+
+
+def _parse(text: str, name: str) -> list[exp.Expr | None]:
+    dialect = Dialect.get_or_raise(name)
+
+    class Parser(dialect.parser_class):  # type: ignore[name-defined,misc]
+        def _retreat(self, index: int) -> None:
+            """Backtracking would take hours over date(date(...)) at a depth of 30."""
+            cpu.check()
+            super()._retreat(index)
+
+    with cpu.limit(_PARSE_SECONDS):
+        return list(Parser(dialect=dialect).parse(dialect.tokenize(text), text))
 
 
 def _items(node: exp.Expr) -> list[exp.Expr]:
