@@ -8,7 +8,9 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
+from sayso.config import ConfigError, load_settings
 from sayso.store.tables import runs
+from sayso_api.app import api_section
 from sayso_cli import api_client
 from support.api import API, api, create_token  # noqa: F401
 from support.office import Office
@@ -100,8 +102,8 @@ def test_a_200_from_something_else_is_no_approval(body):
 
 def test_the_api_is_off_unless_configured(folder):
     folder.configure()
-    off = folder.start("api")
-    assert (off.ended(), "[api]" in off.output) == (2, True)
+    with pytest.raises(ConfigError, match="The API is off"):
+        api_section(load_settings(folder.path / "sayso.toml", {}))
 
 
 def test_an_admin_makes_a_token_that_works_under_sayso_up_until_it_is_revoked(folder, slack):
