@@ -6,6 +6,7 @@ from sayso.audit import query
 from sayso.audit.filters import Filter
 from sayso.audit.verify import verify
 from sayso.service.metrics import read_figures
+from sayso.service.on_call import OnCall, Resolution
 from sayso_bot.home import tab
 from support.model_server import Calls, Say
 from support.office import email, refund
@@ -136,3 +137,12 @@ def test_an_escalation_mentions_the_further_people_under_the_card(team, slack, o
     assert "@Dan Diaz may now decide too" in reminder.plain
     slack.click(DAN, slack.card(), "sayso_approve")
     assert run.outcomes() == ["ok"]
+
+
+def test_an_unknown_outcome_that_nobody_approved_is_left_to_the_admins(team, office):
+    team.start(FREE_REFUNDS.replace("refund", "send_email"), tools=office.tools)
+    run = team.ask(Calls(email("flaky")))
+    assert run.outcomes() == ["outcome_unknown"]
+    on_call, call = OnCall(team.service), run.calls()[0].id
+    assert [on_call.unknown_outcomes(user) for user in (ADMIN, ANN, CAT)] == [[call], [], []]
+    assert on_call.resolve(call, ANN, Resolution.HAPPENED).code == "not_allowed"

@@ -8,7 +8,6 @@ from sayso.notices import Kind
 from sayso.outcomes import RAN, Code
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
-from sayso.policy.rules import Policy
 from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.states import EventKind, Resolution
@@ -35,11 +34,11 @@ def resolve(
     if not known or known.outcome != Code.OUTCOME_UNKNOWN:
         return voting.refuse_click(db, "", user, voting.UNKNOWN_CARD)
     with open_ledger(db, known.run_id) as ledger:
-        call, policy = ledger.tx.get(Call, call_id), in_force.read(ledger.tx)
-        people = People.stored(ledger.tx, policy.config)
+        call = ledger.tx.get(Call, call_id)
+        people = People.stored(ledger.tx, in_force.read(ledger.tx).config)
         if (call.resolved_by, call.resolution) == (user, found):
             return None  # The same click, twice.
-        if refused := _why_not(ledger.tx, policy, people, call, user):
+        if refused := _why_not(ledger.tx, people, call, user):
             ledger.append(EventKind.CLICK_REFUSED, {"call": call.id, "reason": refused.reason}, actor=user)
             return refused
         with ledger.changing(call, EventKind.CALL_RESOLVED, actor=user):
@@ -54,18 +53,17 @@ def resolve(
 def open_for(db: Database, in_force: PolicyInForce, user: str) -> list[str]:
     """The ids of the calls whose outcome this person may settle, the latest first."""
     with db.read() as tx:
-        policy = in_force.read(tx)
-        people = People.stored(tx, policy.config)
+        people = People.stored(tx, in_force.read(tx).config)
         found = tx.select(Call, sa.select(calls).where(STILL_UNKNOWN).order_by(calls.c.requested_at.desc()))
-        return [call.id for call in found if not _why_not(tx, policy, people, call, user)]
+        return [call.id for call in found if not _why_not(tx, people, call, user)]
 
 
-def _why_not(tx: Transaction, policy: Policy, people: People, call: Call, user: str) -> Refused | None:
+def _why_not(tx: Transaction, people: People, call: Call, user: str) -> Refused | None:
     if not people.is_admin(user):
-        # A call that a rule allowed has the approvers who are asked about its tool from then on.
         proposal = proposals.latest(tx, call.lineage)
-        needed = proposals.requirements(proposal) if proposal else [policy.default_requirement]
-        if voting.why_not_vote(people, needed, user, call.requester):
+        if not proposal or voting.why_not_vote(
+            people, proposals.requirements(proposal), user, call.requester
+        ):
             return Refused(
                 Cause.NOT_ALLOWED, "Only this call's approvers, or an admin, can say how it ended."
             )

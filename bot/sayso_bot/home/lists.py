@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sayso.service import CardView, Refused, count
+from sayso.service import CardView, Refused, count, references
 from sayso.service.on_call import OnCall
 from sayso_bot import cards
 from sayso_bot.bot import Bot
@@ -105,7 +105,10 @@ def _first_call(view: CardView, among: list[CardView]) -> str:
     """Its arguments, with those first that tell it from the other cards' calls."""
     first, *rest = view.waiting
     alike = (i.arguments for card in among for i in card.waiting if i.proposal.tool == first.proposal.tool)
-    said = summary({**what_differs(first.arguments, alike), **first.arguments}) or "No arguments"
+    arguments = {**what_differs(first.arguments, alike), **first.arguments}
+    if first.templated:
+        arguments = references.substitute(arguments, lambda reference: f"‹{view.label_of(reference)}›")
+    said = summary(arguments) or "No arguments"
     return said + (f", and {count(len(rest), 'more call')}" if rest else "")
 
 
