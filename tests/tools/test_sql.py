@@ -1,6 +1,5 @@
 """The SQL tools on real databases. The role may write, so that nothing leans on a careful admin."""
 
-import contextlib
 import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -165,13 +164,25 @@ def test_no_statement_makes_a_query_change_anything(tools, call, shop, tmp_path)
 @on_postgres
 def test_what_a_read_only_transaction_allows_does_not_outlast_the_query(tools, call, shop):
     query, before = tools()[1], shop.contents()
-    call(query, sql="SELECT pg_advisory_lock(7), lo_create(4242), set_config('search_path', '', false)")
+    call(query, sql="SELECT pg_advisory_lock(7), lo_create(4242)")
     until(lambda: shop.run("SELECT pg_try_advisory_lock(7)").fetchone()[0], "the lock to be dropped")
     assert not shop.run("SELECT FROM pg_largeobject_metadata").fetchall()
-    assert call(query, sql="SELECT count(*) FROM lines")["rows"] == [{"count": 2}]
-    with contextlib.suppress(ToolError):  # Before version 16, this switches read-only off.
-        call(query, sql="SELECT set_config('transaction_read_only', NULL, true), wipe()")
     assert shop.contents() == before
+
+
+@on_postgres
+def test_a_query_cannot_switch_read_only_off_to_move_a_sequence(tools, call, shop):
+    query, arguments = tools()[1], "('transaction_read_only', NULL, true)"
+    hidden = f"'select set_' || $$config{arguments}::tsvector$$"
+    for lift in (
+        f"SET_CONFIG{arguments}",
+        f'U&"set\\005fconfig"{arguments}',
+        f"query_to_xml({hidden}, true, true, '')",
+        f"ts_stat({hidden})",
+    ):
+        with pytest.raises(ToolError, match="could switch read-only off"):
+            call(query, sql=f"SELECT setval('orders_id_seq', 99) FROM {lift}")
+    assert shop.run("SELECT last_value FROM orders_id_seq").fetchone() == (3,)
 
 
 @on_postgres

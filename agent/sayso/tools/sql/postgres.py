@@ -1,6 +1,7 @@
 """PostgreSQL. Every statement of a caller's goes by the extended protocol, which takes only one."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -21,6 +22,9 @@ from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
 Connection = psycopg.Connection[Values]
 
 _OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
+# PostgreSQL 15 lets set_config reset a transaction to read-write, and what setval then does is never rolled
+# back. The others are the built-in ways to call it without writing its name.
+_LIFTS_READ_ONLY = re.compile(r'\b(set_config\b|query_to_xml|ts_stat\b|ts_rewrite\b)|u&"', re.IGNORECASE)
 _LIMITS = """
     SELECT set_config('statement_timeout', %(ms)s, true),
            set_config('idle_in_transaction_session_timeout', '30s', true)"""
@@ -80,6 +84,8 @@ class Postgres:
 
     def query(self, sql: str) -> list[Values]:
         """A cursor takes only a query, so this also rules out COPY, DO and SET."""
+        if found := _LIFTS_READ_ONLY.search(sql):
+            raise ToolError(f"A query cannot hold {found[0]}, which could switch read-only off.")
         with self._transaction(read_only=True) as connection, connection.cursor("sayso") as cursor:
             try:
                 cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql)))))
