@@ -6,8 +6,13 @@ import httpx2
 import pytest
 import typer
 
+from sayso.config import load_settings
+from sayso.service.setup import take_inventory
+from sayso_cli.doctor.results import failed
+from sayso_cli.doctor.services import check_tools
 from support.asgi import serving
 from support.oauth_server import OAuthServer
+from support.team import APPROVALS
 
 
 @pytest.fixture
@@ -15,7 +20,8 @@ def notes(folder, monkeypatch):
     server = OAuthServer()
     monkeypatch.setattr(webbrowser, "open", lambda address: httpx2.get(address, follow_redirects=True))
     with serving(server.app) as url:
-        folder.configure(f'[mcp.notes]\nurl = "{url}/mcp"\noauth = {{}}\n[mcp.plain]\nurl = "{url}/none"')
+        servers = f'[mcp.notes]\nurl = "{url}/mcp"\noauth = {{}}\n[mcp.plain]\nurl = "{url}/none"\n'
+        (folder.path / "sayso.toml").write_text(servers + APPROVALS)
         folder.run("migrate")
         yield server
 
@@ -27,10 +33,9 @@ def test_login_makes_a_key_and_signs_in_and_doctor_says_how_to_renew(folder, not
     assert "notes_add" in folder.run("check").out
     notes.access_tokens.clear()
     notes.refresh_tokens.clear()
-    expired = (
-        "FAIL  mcp.notes cannot be reached: its sign-in has expired. To renew it, run `sayso login notes`.\n"
-    )
-    assert expired in folder.run("doctor").out
+    settings = load_settings(folder.path / "sayso.toml", folder.environ)
+    expired = "mcp.notes cannot be reached: its sign-in has expired. To renew it, run `sayso login notes`."
+    assert failed(expired) in check_tools(settings, take_inventory(settings))
 
 
 def test_login_works_where_there_is_no_browser(folder, notes, monkeypatch, capsys):
