@@ -12,6 +12,8 @@ from support.team import ANN, BOB, DAN, on_both_databases, script
 from support.waiting import until
 
 SAMPLES = Path(__file__).with_name("plans")
+COLD = '[limits]\nwarm_wait = "0s"\n'
+FIRST = 'a = call("send_email", {"to": "a"})["result"]["id"]\n'
 CHAIN = """
 for to in "ab":
     sent = call("send_email", {"to": to})
@@ -57,7 +59,7 @@ def test_a_chained_task_takes_one_card_and_one_click(team, name):
 
 @on_both_databases
 def test_a_reference_is_shown_as_one_and_the_settled_card_has_the_real_value(team, office):
-    team.start('[limits]\nwarm_wait = "0s"', tools=office.tools)
+    team.start(COLD, tools=office.tools)
     run = team.ask(script(CHAIN))
     card = run.card()
     assert shown(card)[1::2] == [["boss of a", "See ‹id from 1›"], ["boss of b", "See ‹id from 3›"]]
@@ -177,7 +179,7 @@ def test_the_calls_that_reference_a_failed_one_lapse_and_the_rest_wait_for_one_c
     ("how", "middle", "clicks"), [("once", "bounce", 3), ("always", "bounce", 2), ("always", "flaky", 3)]
 )
 def test_two_bounces_in_a_list_cost_one_click_and_a_doubt_always_costs_one(team, office, how, middle, clicks):
-    team.start('[limits]\nwarm_wait = "0s"', tools=office.tools)
+    team.start(COLD, tools=office.tools)
     people = [{7: "bounce", 20: middle}.get(n, f"p{n}") for n in range(40)]
     run = team.ask(
         script(f'for n, to in enumerate({people}): call("send_email", {{"to": to, "body": str(n)}})')
@@ -241,3 +243,80 @@ for key in "abcdef":
 """
     run = team.ask(script(code))
     assert (approve_to_the_end(team, run), len(office.reads)) == (7, 12)
+
+
+@pytest.mark.parametrize("toml", ["", COLD], ids=["warm", "cold"])
+@pytest.mark.parametrize(("body", "real"), [("{a}", "m1"), ("{a} {c}", "m1 m3")])
+def test_a_second_card_leaves_the_references_of_the_first_as_they_were(team, office, toml, body, real):
+    team.start(toml, tools=office.tools)
+    code = f"""{FIRST}
+call("send_email", {{"to": "a"}})
+call("send_email", {{"to": "b", "body": a.upper()}})
+c = call("send_email", {{"to": "c"}})["result"]["id"]
+call("send_email", {{"to": "d", "body": f"{body}"}})
+"""
+    run = team.ask(script(code))
+    assert (approve_to_the_end(team, run), office.done[-1]) == (2, ("send_email", "d", real))
+
+
+def test_allowed_calls_with_references_share_one_card_once_they_must_be_asked_about(team, office):
+    rule = "[[rules]]\ntools = ['send_email']\nwhen = 'args.to != \"a\"'\naction = 'allow'"
+    team.start(rule, tools=office.tools)
+    code = f"""{FIRST}
+call("send_email", {{"to": "flaky"}})
+for to in "bcd":
+    a = call("send_email", {{"to": to, "body": a}})["result"]["id"]
+"""
+    run = team.ask(script(code))
+    team.approve(run.card())
+    assert shown(run.card()) == [["b", "m1"], ["c", "‹id from 1›"], ["d", "‹id from 2›"]]
+    assert (approve_to_the_end(team, run), office.emailed) == (1, ["a", "flaky", *"bcd"])
+
+
+def test_a_dry_run_that_is_new_since_the_list_was_made_gets_real_values_and_is_shown(team, office):
+    def recall(id: str) -> None:
+        """Recall an email."""
+
+    team.start(COLD, tools=[*office.tools, tool(scope="write")(recall)])
+    run = team.ask(script(FIRST + 'call("recall", {"id": a})'))
+    run.parked()
+    seen = []
+    previewed = tool(scope="write", preview=lambda id: seen.append(id) or "One email")(recall)
+    team.start(COLD, tools=[*office.tools, previewed])
+    team.approve(run.card())
+    (item,) = run.card().items
+    assert (item.preview, seen) == ("One email", ["m1"])
+    assert item.asked_again == "It now has a dry run, which was not shown."
+
+
+def test_carrying_on_revives_no_approval_that_an_edit_had_voided(team, office):
+    team.start(
+        f'[approvals]\napprovers = {[ANN, BOB]}\nchannel = "C0APPROVALS"\nquorum = 2', tools=office.tools
+    )
+    run = team.ask(Calls(email("bounce"), email("b"), email("backup"), email("delete")))
+    team.approve(run.card(), ANN)
+    team.edit(run.card().items[2], BOB, to="nowhere")
+    team.approve(run.card(), BOB)
+    until(lambda: run.card().holds)
+    counted = team.click(run.card(), ANN, carry_on="once")
+    assert (counted.approved, sorted(counted.missed)) == ([2], [3, 4])
+
+
+def test_a_script_that_was_too_big_uses_up_no_approval(team, office):
+    team.start("[limits]\nrun_approvals = 3", tools=office.tools)
+    code = 'for to in "{}": call("send_email", {{"to": to}})'
+    run = team.ask(script(code.format("abcd")), script(code.format("abc")))
+    assert (approve_to_the_end(team, run), office.emailed) == (1, [*"abc"])
+
+
+def test_a_card_shows_a_referenced_call_as_edited_even_if_a_rule_was_to_allow_it(team, office):
+    rule = "[[rules]]\ntools = ['send_email']\nwhen = 'args.to in [\"flaky\", \"b\"]'\naction = 'allow'"
+    team.start(rule, tools=office.tools)
+    code = """
+call("send_email", {"to": "flaky"})
+call("send_email", {"to": "c", "body": call("send_email", {"to": "b"})["result"]["id"]})
+"""
+    run = team.ask(script(FIRST + code))
+    team.approve(first := run.card())
+    team.edit(run.card().items[0], to="z")
+    assert [(each.arguments["to"], each.status) for each in team.card(first).sources] == [("z", "waiting")]

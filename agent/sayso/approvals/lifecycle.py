@@ -173,6 +173,8 @@ class Candidate:
     call_id: CallId | None = None
     earlier: Proposal | None = None
     """The version that it replaces."""
+    key: str | None = None
+    """Of its step. It is not the case's fingerprint if an earlier plan had it with references."""
 
 
 def open_cards(
@@ -227,7 +229,7 @@ def open_proposal(
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
         templated=bool(case.unknown) or None,
-        asked_fingerprint=case.asked_fingerprint,
+        asked_fingerprint=candidate.key or case.asked_fingerprint,
         fingerprint=case.fingerprint,
         requirements=[],
         facts=put_facts(ledger, case.facts),

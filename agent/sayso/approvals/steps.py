@@ -21,6 +21,13 @@ class Step:
     """False for a later step that no rule would ask about."""
     dropped_by: int | None = None
     """The position of a call whose rehearsal no longer expected it."""
+    first_listed: dict[str, Any] | None = None
+    """Its template in an earlier plan, where results have since filled some or all of the references."""
+
+    @property
+    def template(self) -> dict[str, Any] | None:
+        """The one that its key stands for, and that its proposal may hold. None if it has no references."""
+        return self.first_listed or (self.arguments if self.templated else None)
 
 
 def load(tx: Transaction, run_id: str, plan: str | None) -> list[Step]:

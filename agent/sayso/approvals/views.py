@@ -198,13 +198,13 @@ def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
             HoldView(hold, tx.payload(run.id, hold.reason) or "", f"{card.id}.{hold.revision}")
             for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
         ]
-        sources = _sources(tx, run, items, planned)
+        sources = _sources(tx, run, card, items, planned)
         return CardView(
             card, voting.ticket_of(card), run, task, items, people.name(run.requester), sources, later, holds
         )
 
 
-def _sources(tx: Transaction, run: Run, items: list[Item], planned: list[Step]) -> list[Source]:
+def _sources(tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step]) -> list[Source]:
     wanted = {key for item in items if item.templated for key in references.sources(item.arguments)}
     here = {item.proposal.asked_fingerprint for item in items if item.status != Status.MOVED}
     found = []
@@ -213,8 +213,10 @@ def _sources(tx: Transaction, run: Run, items: list[Item], planned: list[Step]) 
             continue
         asked = tx.where(Proposal, run_id=run.id, asked_fingerprint=step.key, batch=items[0].proposal.batch)
         source = Source(step.key, step.tool, step.arguments or {}, step.templated, None, None)
-        if asked and step.role == "asked":
-            last = versions(tx, max(asked, key=lambda each: each.created_at).lineage)[-1]
+        newest = max(asked, key=lambda each: each.created_at, default=None)
+        # A call that a rule was to allow may have been asked about since, and edited.
+        if newest and (step.role == "asked" or newest.created_at > card.created_at):
+            last = versions(tx, newest.lineage)[-1]
             source = Source(
                 step.key, step.tool, *_arguments(tx, last), _status(tx, run, last)[0], last.card_id
             )

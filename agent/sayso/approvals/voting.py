@@ -30,7 +30,8 @@ UNKNOWN_CARD = Refused(
 _STALE = Refused(Cause.STALE, "This card has changed since you saw it. Read it again, then decide.")
 _REPEATED = Refused(Cause.REPEATED, "You have already approved this request.")
 _UNREAD = Refused(
-    Cause.NOT_ALLOWED, "You had not approved this before. Read it on its card, and decide there."
+    Cause.NOT_ALLOWED,
+    "Your approval of this did not stand when it was held. Read it on its card, and decide there.",
 )
 _OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else must approve it.")
 _NOT_OPEN = {
@@ -236,6 +237,7 @@ class _Ballot:
         self._card_id = card_id
         self._click = click
         self._shown = proposals.on_card(self._ledger.tx, card_id)
+        self._holds = self._ledger.tx.where(Hold, card_id=card_id)
         self._counted = Counted()
 
     def cast(self, draft: Draft) -> Counted | Refused:
@@ -257,11 +259,11 @@ class _Ballot:
         wanted = [each for each in self._open() if each.position not in unwanted]
         self._decline_open(unwanted.values())
         if counted.declined:
-            ask_again_after(self._ledger, unwanted[counted.declined[0]], self._shown, "declined")
+            ask_again_after(self._ledger, unwanted[min(counted.declined)], self._shown, "declined")
             self._decline_open(unwanted.values())  # Approved ones that have just been reopened.
             counted.declined.sort()
         # What was approved before the last hold was shown as settled, so the click was not meant for it.
-        held_at = max((hold.at for hold in self._ledger.tx.where(Hold, card_id=self._card_id)), default=0)
+        held_at = max((hold.at for hold in self._holds), default=0)
         for each in unwanted.values():
             if (
                 each.state in (ProposalState.APPROVED, ProposalState.USED)
@@ -318,15 +320,16 @@ class _Ballot:
             self._counted.approved.append(proposal.position)
 
     def _carried_on(self, proposal: Proposal) -> list[str] | None:
-        """The tools whose mishaps this approval will outlast. None if its person has never read the call."""
-        tx, click = self._ledger.tx, self._click
-        if not (
-            earlier := tx.where(Vote, proposal_id=proposal.id, voter=click.user, decision=Decision.APPROVE)
-        ):
-            return None
-        holds = tx.where(Hold, card_id=self._card_id) if click.carry_on == "always" else []
-        tools = [tool for hold in holds if click.ticket.endswith(f".{hold.revision}") for tool in hold.tools]
-        return sorted({*tools, *(tool for vote in earlier for tool in vote.despite or ())})
+        """The tools whose mishaps this approval will outlast. None unless it renews one that the hold voided.
+
+        The hold's message says nothing of an edit or a decline that may have voided another.
+        """
+        click = self._click
+        hold = next((each for each in self._holds if click.ticket == f"{each.card_id}.{each.revision}"), None)
+        for vote in self._ledger.tx.where(Vote, proposal_id=proposal.id, voter=click.user):
+            if hold and vote.id in hold.voided:
+                return sorted({*(hold.tools if click.carry_on == "always" else ()), *(vote.despite or ())})
+        return None
 
     def _decline_open(self, unwanted: Iterable[Proposal]) -> None:
         for each in unwanted:

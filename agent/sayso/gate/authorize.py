@@ -78,7 +78,9 @@ def authorize(
             ledger.run.approvals += 1
         # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
         budgets.hold(ledger.tx, call.lineage, verdict.charge)
-        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
+        candidate = Candidate(
+            case, verdict.requirements, verdict.charge, previewed, call.id, proposal, call.listed_as
+        )
         return Unasked(candidate, verdict.rule.rehearse)
     if proposal.state == ProposalState.PREPARING:
         return Pending()
@@ -132,6 +134,10 @@ def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case:
 
 def _confirm(ledger: Ledger, call: Call, proposal: Proposal, dry_run: DryRun | None) -> Step | None:
     """None if a fresh dry run says what was shown. If it has changed, people are asked again, once."""
+    if not proposal.preview:
+        why = "It now has a dry run, which was not shown."
+        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+        return Changed()
     if not dry_run or dry_run.proposal_id != proposal.id:
         return Unconfirmed(proposal)
     if not dry_run.record(ledger):

@@ -55,10 +55,11 @@ def check(
         return replace(checked, case=replace(case, facts=facts), stored_facts=True)
     with lease.db.read() as tx:
         limits = case.policy.config.limits.overridden(tx.get(Run, lease.run_id).limits)
-    # A retry goes by the facts of its first attempt, and the other two are refused whatever the facts.
+    if call and call.attempts:
+        return checked  # A retry goes by the facts of its first attempt.
     past_cap = request.script_id and request.position > limits.script_calls
-    if call.attempts if call else past_cap or case.tool.name not in toolbox.offer.names:
-        return checked
+    if not call and (past_cap or case.tool.name not in toolbox.offer.names):
+        return checked  # It is refused whatever the facts.
     return replace(checked, case=(lookups or Lookups(lease, toolbox)).complete(case))
 
 
@@ -84,7 +85,10 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
                     )
             if not proposal:
                 return Checked(_case(lease, toolbox, tool, sent, request.templated), None, sent, key)
-        return Checked(_shown(lease, toolbox, tool, proposal, journal), proposal, sent, key)
+        case = _shown(lease, toolbox, tool, proposal, journal)
+        if case.unknown and not request.templated:  # Whatever else goes wrong, no tool is handed a marker.
+            raise InvalidArguments("a reference in them could not be filled.")
+        return Checked(case, proposal, sent, key)
     except InvalidArguments as error:
         prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)

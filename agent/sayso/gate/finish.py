@@ -38,6 +38,8 @@ def finish(
         ledger.notify(Kind.CARD_PROGRESS if more and outcome.code in RAN else Kind.CARD, proposal.card_id)
         if proposal.edited_by:
             outcome = outcome.adding(edited=editing.describe(ledger, proposal))
+    elif call.lineage and call.script_id:
+        run.approvals -= 1  # Nobody was asked after all, as when its script was too big to finish.
     with ledger.changing(call, EventKind.CALL_FINISHED):
         call.state, call.outcome, call.duration_ms = CallState.FINISHED, outcome.code, duration_ms
         call.result, call.rule = ledger.put_text(outcome.envelope), rule or call.rule

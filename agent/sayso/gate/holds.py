@@ -7,7 +7,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
 from sayso.gate.own_tools import RUN_SCRIPT
-from sayso.gate.plans import Plan
+from sayso.gate.plans import Plan, was_listed
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.store.ids import new_id
@@ -30,7 +30,7 @@ class _Mishap:
 
 def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
     """If the pending call is listed and a step before it went wrong, hold the rest. False if none did."""
-    ledger, listed = assessor.ledger, call.lineage != call.id
+    ledger, listed = assessor.ledger, was_listed(call)
     skipped = plan.skipped_before(call.listed_as or call.fingerprint or "") if listed else []
     if not skipped and not plan.unconfirmed:
         return False
@@ -115,7 +115,7 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
         ]
         lost = [vote for vote in votes if not (tools and set(tools) <= set(vote.despite or ()))]
         lifecycle.void(ledger, lost, card.id)
-        voided += lost
+        voided += [vote for vote in lost if vote.proposal_id == proposal.id]
         if (lost or not votes) and proposal.state != ProposalState.PREPARING:
             lifecycle.move(ledger, proposal, Move.HOLD, why)
             held.append(proposal)
@@ -132,6 +132,7 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
             reason=ledger.put(why),
             tools=tools,
             approvers=sorted({vote.voter for vote in voided}),
+            voided=[vote.id for vote in voided],
             at=ledger.now,
         )
         ledger.insert(hold, EventKind.HOLD_OPENED)

@@ -102,7 +102,7 @@ class Lookups:
         if not (previewer := self._toolbox.previewer(case.tool.name, needs)):
             raise _Missing(f"A rule reads the dry run of {case.tool.name}, and it has none.")
         if case.unknown:
-            raise _Missing("A dry run cannot use a value that is still to come.")
+            raise _Missing(previews.TAKES_NO_REFERENCE)
         dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
         self._audit(dry_run.record)
         if dry_run.outcome.code != Code.OK:

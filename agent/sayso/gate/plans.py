@@ -72,6 +72,9 @@ class Plan:
         keys = (key for key in self._expected.get(fingerprint, ()) if key not in self.made)
         return min(keys, key=self._numbers.__getitem__, default=None)
 
+    def template_of(self, key: str) -> dict[str, Any] | None:
+        return self.steps[self._numbers[key]].template if key in self._numbers else None
+
     def fill(self, template: dict[str, Any]) -> dict[str, Any]:
         """As far as it can be, from the gate's own record of results."""
         filled: dict[str, Any] = references.substitute(template, self._value)
@@ -126,7 +129,7 @@ class Plan:
         self._referencing, self._expected = {}, defaultdict(list)
         for step in planned:
             self.made.pop(step.key, None)  # A call that failed may be made again.
-            for source in references.sources(step.arguments) if step.templated else ():
+            for source in references.sources(step.template):
                 self._referencing.setdefault(source, []).append(step)
         for source in self._referencing.keys() & self.made.keys():
             self._keep_result(tx, source)
@@ -137,14 +140,15 @@ class Plan:
         key = call.listed_as or call.fingerprint
         if key not in self._numbers and (step := self._place_for(call)):
             self.made[step.key], self._next = None, self._next + 1
-        if key and self.made.get(key, call) is not None and key not in self._results:
+        # A failure gives way to a later try. A success does not give way to a refused repeat.
+        if key and (earlier := self.made.get(key, call)) and (earlier is call or earlier.outcome not in RAN):
             self.made[key] = call
             self._next = max(self._next, self._numbers.get(key, -1) + 1)
             if key in self._referencing:
                 self._keep_result(tx, key)
                 for step in self._referencing[key]:
                     self._expect(step)
-        if call.executed_at and call.lineage not in (None, call.id):
+        if call.executed_at and was_listed(call):
             self.unconfirmed, self._confirmed = [], max(self._confirmed, self._numbers.get(key or "", 0))
         if call.tool == RUN_SCRIPT.name or (call.scope == "write" and call.outcome not in RAN):
             self.unconfirmed.append(call)
@@ -163,13 +167,18 @@ class Plan:
 
     def _expect(self, step: Step) -> None:
         fingerprint = step.key
-        if step.templated and step.arguments:
-            filled = self.fill(step.arguments)
+        if step.template:
+            filled = self.fill(step.template)
             fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.holders(filled)))
         self._expected[fingerprint].append(step.key)
 
     def _value(self, reference: Reference) -> str | int | None:
         return reference.value_in(self._results.get(reference.source))
+
+
+def was_listed(call: Call) -> bool:
+    """Whether people were asked about it before it was made."""
+    return call.lineage not in (None, call.id)
 
 
 def _listed_steps(tx: Transaction, run_id: str, batch: str) -> list[Step]:

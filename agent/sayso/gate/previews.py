@@ -18,6 +18,8 @@ from sayso.tools.arguments import MAX_BYTES
 from sayso.tools.definition import Context, Invoke, Preview, ToolSpec
 from sayso.tools.results import to_data
 
+TAKES_NO_REFERENCE = "A dry run cannot use a value that is still to come."
+
 
 @dataclass(frozen=True)
 class DryRun:
@@ -60,6 +62,8 @@ def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
         )
     if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
         return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."))
+    if proposal.templated:
+        return DryRun(proposal.id, Outcome.error(Code.NOT_PERMITTED, TAKES_NO_REFERENCE))
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
     # Its key is not the call's, or a dry run at a real API could use the key up.

@@ -129,6 +129,8 @@ class Rehearsal:
         if key in self._keys:
             return Outcome.error((again := duplicate(Code.OK, None)).code, again.reason)
         step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
+        if (template := self._journal.plan.template_of(key)) != checked.sent:
+            step.first_listed = template
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
@@ -150,7 +152,7 @@ class Rehearsal:
                 return self._later(assessor, request)
             self._approvals += 1
             self.candidates.append(
-                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
+                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed, key)
             )
         elif not step.write:
             return self._read(assessor, request, case, verdict)
@@ -218,8 +220,9 @@ class TooBig(Exception):
         super().__init__(
             f"This script is too big to finish, so it was stopped before its first write. {limit}, "
             f"and it would meet that limit after call {rehearsal.position}, having made {counted}. "
-            "Split the work by whole items, so that each script finishes every item that it begins, "
-            "and say in your answer what is left over."
+            "Split the work by whole items, with room to spare, so that each script finishes every item "
+            "that it begins, and say in your answer what is left over. If it loops until a write's result "
+            "says to stop, bound the loop: that result cannot be foreseen."
         )
 
 

@@ -323,6 +323,8 @@ class Hold(OfRun):
     """Those of the steps that went wrong. Empty if nobody may choose to carry on past more like them."""
     approvers: list[str]
     """Those whose approvals were voided."""
+    voided: list[str]
+    """The ids of those approvals. Carrying on renews these, and no others."""
     at: float
 
 

@@ -98,6 +98,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.String(), nullable=False),
         sa.Column("tools", sa.JSON(), nullable=False),
         sa.Column("approvers", sa.JSON(), nullable=False),
+        sa.Column("voided", sa.JSON(), nullable=False),
         sa.Column("at", sa.Float(), nullable=False),
     )
 
