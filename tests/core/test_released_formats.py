@@ -9,13 +9,21 @@ import json
 import runpy
 import sqlite3
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import psycopg
 import pytest
 
+from sayso import tool
 from sayso.audit.verify import verify
+from sayso.config import Settings, parse_config
+from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
 from sayso.store.tables import Run
+from sayso.tools.functions import as_tool
+from sayso.tools.registry import Registry
+from sayso.tools.targets import host_of
 from support.model_server import Calls
 from support.slack_team import slack  # noqa: F401
 from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_databases
@@ -205,6 +213,66 @@ def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, 
     assert (run.outcomes(), len(run.cards()), office.reads) == (["ok"] * 4, 1, ["b"])
     assert office.done == [("send_email", *item.arguments.values()) for item in card.items]
     assert verify(team.db).intact
+
+
+BUILT_INS = """
+slack_post = { channels = ["C0SUPPORT"] }
+email = { host = "smtp.example.com", sender = "sayso@example.com" }
+
+[http.close]
+description = "Close a ticket."
+method = "POST"
+url = "https://example.com/t/{id}"
+scope = "write"
+schema = { type = "object", properties = { id = { type = "string" } }, required = ["id"] }
+"""
+RELEASED_DIGESTS = {
+    "post_to_slack": "0b16664cd336c0cf9fe15a2fe3af552d3665cd78b717309a1585fa67388cd09b",
+    "send_email": "8858c07f8725edbeb66c80a82161cd7acbbb3d084d80996eb027f73947282867",
+    "close": "c73a05a8f1400ccbb4827c1cba23af38bb6f83559a60e016b1a341e0f63a5df2",
+    "run_script": "4cf24fd49ed779d6581025597964981e33c020dabe60c6ab7c0464f0cd2040f7",
+    "ask_user": "2498e8b6a9d4673e9b2e68e76d27c94a32e86c71c4194351c914818cf1c45798",
+    "activate_tools": "18a19bc53251346e758c975f5045f97185812eea283e9f3aee2a213b513e1767",
+}
+"""What 1.0.0 bound approvals to, under that configuration. With another digest, people are asked again."""
+
+
+def test_approvals_of_saysos_own_tools_are_bound_to_what_they_were(tmp_path):
+    config = parse_config('approvals = { approvers = ["requester"] }' + BUILT_INS)
+    with contextlib.closing(
+        Registry.load(Settings(config, tmp_path, {"SLACK_BOT_TOKEN": "xoxb-example"}))
+    ) as tools:
+        specs = [*(each.spec for each in tools.tools().values()), RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS]
+        assert not any(each.make_defaults for each in tools.tools().values()), "Old cards showed no defaults."
+    assert {spec.name: spec.digest for spec in specs} == RELEASED_DIGESTS
+
+
+def test_a_post_that_waited_from_before_it_had_a_format_runs_on_its_posted_button(team, slack):  # noqa: F811
+    channel = {"type": "string", "enum": ["C0SUPPORT"]}
+    schema = {
+        "type": "object",
+        "properties": {"channel": channel, "text": {"type": "string", "minLength": 1, "maxLength": 4000}},
+        "required": ["channel", "text"],
+        "additionalProperties": False,
+    }
+
+    @tool(scope="write", schema=schema)
+    def post_to_slack(channel: str, text: str) -> None:
+        """As 1.0.0 declared it."""
+
+    team.environ |= slack.environment()
+    target = f"slack:{host_of(team.environ['SLACK_API_URL'])}"
+    with mock.patch("support.team.as_tool", partial(as_tool, target=target)):
+        team.start(tools=[post_to_slack])
+    slack.start_bot()
+    run = team.ask(Calls(("post_to_slack", {"channel": "C0SUPPORT", "text": "We are *back*"})))
+    card = slack.card()
+    team.start('[slack_post]\nchannels = ["C0SUPPORT"]', tools=())
+    slack.click(ANN, card, "sayso_approve")
+    until(lambda: run.row.ended_at or len(run.cards()) > 1)
+    assert len(run.cards()) == 1
+    assert run.outcomes() == ["ok"]
+    assert "We are *back*" in [message.plain for message in slack.messages("C0SUPPORT")]
 
 
 def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):

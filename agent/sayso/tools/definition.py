@@ -75,11 +75,13 @@ class ToolSpec:
     direct_only: bool = False
     returns: dict[str, Any] | None = None
     """A JSON Schema of its result, where it declares one."""
+    released_schema: dict[str, Any] | None = None
+    """For a built-in that has only gained optional arguments since. Waiting approvals then still hold."""
 
     @cached_property
     def digest(self) -> str:
         """What an approval is bound to, besides the arguments."""
-        return fingerprint([self.schema, self.scope, self.target])
+        return fingerprint([self.released_schema or self.schema, self.scope, self.target])
 
 
 @dataclass(frozen=True)

@@ -34,17 +34,18 @@ def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
     headers = expand_headers({"Authorization": f"Bearer ${{{declared.token_env}}}"}, settings, "slack_post")
     headers["Content-Type"] = "application/json; charset=utf-8"
     timeout = settings.config.limits.tool_timeout
-    schema = {
+    properties = {
+        "channel": {"type": "string", "enum": list(declared.channels)},
+        "text": {"type": "string", "minLength": 1, "maxLength": _LONGEST_TEXT},
+    }
+    released = {
         "type": "object",
-        "properties": {
-            "channel": {"type": "string", "enum": list(declared.channels)},
-            "text": {"type": "string", "minLength": 1, "maxLength": _LONGEST_TEXT},
-            # No default is filled in, so a call without it is the same call as it always was.
-            "format": {"type": "string", "enum": ["plain", "markdown"]},
-        },
+        "properties": properties,
         "required": ["channel", "text"],
         "additionalProperties": False,
     }
+    formats = {"type": "string", "enum": ["plain", "markdown"]}
+    schema = released | {"properties": properties | {"format": formats}}
 
     @tool(scope="write", schema=schema)
     def post_to_slack(channel: str, text: str, format: str = "plain") -> dict[str, Any]:
@@ -52,7 +53,9 @@ def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
         message = Body.of_json({"channel": channel, **_content(text, format), **_AS_WRITTEN})
         return {"channel": channel, "ts": _posted(exchange("POST", url, headers, message, timeout))}
 
-    return replace(as_tool(post_to_slack, f"slack:{host_of(url)}"), check=_check)
+    made = as_tool(post_to_slack, f"slack:{host_of(url)}")
+    # No default is filled in, so a call without a format is the same call as it always was.
+    return replace(made, spec=replace(made.spec, released_schema=released), make_defaults=None, check=_check)
 
 
 def _check(arguments: dict[str, Any]) -> None:
