@@ -1,6 +1,8 @@
 import threading
 
-from sayso import tool
+import pytest
+
+from sayso import ToolError, tool
 from sayso.approvals import sweeps
 from sayso.ledger.ledger import open_ledger
 from sayso.notices import Kind, post
@@ -171,6 +173,42 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     for to_requester, to_approver in (doubt, told("This call did run")):
         assert (to_requester.thread_ts, to_requester.live.mentions) == (run.row.thread_ts, {CAT})
         assert (to_approver.thread_ts, to_approver.live.mentions) == (card.ts, {ANN})
+
+
+@pytest.mark.parametrize(
+    ("news", "corrected"),
+    [
+        ("the tool fails", "nothing was changed"),
+        ("sayso_did_not_happen", "nothing was changed"),
+        ("sayso_happened", "1 change made"),
+    ],
+)
+def test_a_posted_record_follows_what_is_learnt_of_an_unknown_outcome(team, slack, news, corrected):
+    finish = threading.Event()
+
+    @tool(scope="write", timeout=0.1)
+    def pay(invoice: int) -> str:
+        """Pay an invoice."""
+        finish.wait(60)
+        raise ToolError("No such invoice.")
+
+    team.start(tools=[pay])
+    slack.start_bot()
+    team.ask(Calls(("pay", {"invoice": 7})))
+    slack.click(ANN, slack.card(), "sayso_approve")
+    record = slack.message("May have run: pay invoice: 7")
+    try:
+        if news == "the tool fails":
+            finish.set()
+            slack.message("This call did not run")
+        else:
+            slack.click(ANN, slack.card("C0APPROVALS", news), news)
+            slack.message("Checked:")
+        slack.settle()
+        assert corrected in slack.latest(record).plain
+        assert "May have run" not in slack.latest(record).plain
+    finally:
+        finish.set()
 
 
 def test_the_first_message_says_when_the_run_is_retrying(team, slack):

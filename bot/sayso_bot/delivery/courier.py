@@ -156,7 +156,6 @@ class Courier:
             for notice in await self._poster.posted(Kind.UNKNOWN, call_id):
                 with suppress(SlackRefused):
                     await self._poster.edit(notice, run_messages.unknown_outcome(call, arguments, []))
-        if kind == Kind.LATE:
             await self._thread.show_progress()  # It may have been warning of this call.
             await self._correct_record()
 
