@@ -147,7 +147,10 @@ def as_shown(shown):
 
 @pytest.mark.parametrize(
     "markdown",
-    ["1041. Acme\n1077. Globex", "0.", "42.", "007. Bond", "0. a\n1. b\n2. c", "1. a\n   1. b\n   9. c"],
+    [
+        *("1041. Acme\n1077. Globex", "0.", "42.", "007. Bond", "0. a\n1. b\n2. c", "1. a\n   1. b\n   9. c"),
+        *("12*5*3 = 180", "2**10 and 3**2", "3*$5 and 2*€7", "(1+2)*3*(4+5)", "1.5*2*.5"),
+    ],
 )
 def test_no_number_ever_changes(markdown):
     assert as_shown(parts(markdown)).split() == markdown.split()
@@ -157,6 +160,7 @@ def test_no_number_ever_changes(markdown):
     ("markdown", "shown"),
     [
         ("```\nall:\n\tmake\n```", "all:\n\tmake"),
+        ("**12** of *3*, **$5**. (**7**) and **8 (net)**.", "12 of 3, $5. (7) and 8 (net)."),
         ("| Name | Roles |\n|-|-|\n| Ann | a<br>b `<br>` |", "Name: Ann\nRoles: a\nb <br>"),
         ("שלום\u200f (Ann)\u200e", "שלום\u200f (Ann)\u200e"),
         ("a\u202eb `c\u200f`", "a⟨U+202E⟩b c⟨U+200F⟩"),

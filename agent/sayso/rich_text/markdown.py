@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -35,6 +36,7 @@ _ADDRESS = re.compile(
 )
 _DIRECTION_MARKS = "\u200e\u200f\u061c"
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+_TIMES = re.compile(r"(?<=[\d)])\*++(?=[($€£]|\.?\d)|(?<=\d)\*(?=[a-zA-Z])")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
@@ -74,12 +76,21 @@ def _table_or_code(state: StateBlock, start: int, end: int, silent: bool) -> boo
     return True
 
 
+def _multiplication(state: StateInline, silent: bool) -> bool:
+    """Taken for emphasis, the stars would vanish, and 12*5*3 would be shown as 1253."""
+    if stars := _TIMES.match(state.src, state.pos, state.posMax):
+        state.pending += "" if silent else stars[0]
+        state.pos = stars.end()
+    return bool(stars)
+
+
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
 # Otherwise a definition that nothing refers to would vanish.
 _parser.disable("reference")
 _parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
 _parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
 _parser.inline.ruler.before("text", "time", _checking_time)
+_parser.inline.ruler.before("emphasis", "multiplication", _multiplication)
 
 
 def people_in(text: str) -> set[str]:
