@@ -1,5 +1,6 @@
 import datetime
 import io
+import sys
 import zipfile
 
 import openpyxl
@@ -44,11 +45,34 @@ def saved(book):
         CSV.replace("\n", ",,\n"),
         CSV.replace("012", "id,name,note\n012"),
         CSV.replace("id,name", "id , name"),
+        f"```csv\n{CSV}```\n",
+        f"\n~~~\n{CSV}~~~".replace("\n", "\r\n"),
+        "|id|name|note|\n|:--|---|--:|\n| 007 | José Müller | Moved, abroad |\n| 012 | Zoë Brandt | |\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(content):
     found = read("leavers.csv", content)
     assert (found.sheets, found.note) == ({"": TABLE}, "")
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "rows"),
+    [
+        ("```\nemail\na@example.com\n```", ["email"], [["a@example.com"]]),
+        ('id,note\n1,"Run:\n```\nls\n```\n"\n', ["id", "note"], [["1", "Run:\n```\nls\n```"]]),
+        (",email\n0,a@example.com\n", ["", "email"], [["0", "a@example.com"]]),
+        (",Leavers\n,id,name\n,1,Ann\n", ["id", "name"], [["1", "Ann"]]),
+        ("id,name\n--,Ann\n-,-\n", ["id", "name"], [["--", "Ann"], ["-", "-"]]),
+    ],
+)
+def test_no_row_is_lost_and_none_is_made_up(content, columns, rows):
+    assert read("a.csv", content).sheets == {"": Table(columns, rows)}
+
+
+@pytest.mark.parametrize("text", ["id;preis\n1;5 €\n2;½\n", "p\n½\n", "id,n\n1,ÅÄÖ\n2,😀🎉\n"])
+def test_a_file_that_is_valid_utf8_is_never_read_as_anything_else(text):
+    found = read("a.csv", text)
+    assert (found.encoding, found.note) == ("utf_8", "")
 
 
 def test_excels_own_encoding_is_read_and_the_guess_is_told():
@@ -66,6 +90,8 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", "email\na@example.com\nStone, Al\nb@example.com\n", "row 3 has a value in column 2"),
         ("a.csv", "id,id\n1,2\n", "two columns in row 1 are named 'id'"),
         ("a.csv", 'id,name\n1,"Ann\n2,Al\n', "row 2 is not valid CSV"),
+        ("a.csv", f"Here it is:\n```csv\n{CSV}```\nAnything else?", "row 2 is a Markdown fence"),
+        ("a.csv", f"```\n{CSV}```\n```\n{CSV}```\n", "row 5 is a Markdown fence"),
         ("a.csv", "Leavers\n\nemail\na@example.com\n", "could be a title or its heading"),
         ("a.csv", "имя;город\nИван;Москва\nОльга;Казань\n".encode("cp1251"), "CSV UTF-8"),
         ("a.csv", "a,b\n" + "1,2\n" * tables.MAX_CELLS, "more than 200,000 cells"),
@@ -104,6 +130,28 @@ def test_a_small_workbook_that_is_vast_inside_is_refused():
     for row in range(1, 15):
         book.active[f"XFD{row}"] = "far"
     assert "more than 200,000 cells" in read("a.xlsx", saved(book)).note
+
+
+def test_a_workbook_with_too_much_text_is_refused():
+    book, longest = openpyxl.Workbook(), 32_767
+    for _ in range(workbook.MAX_CHARACTERS // longest + 1):
+        book.active.append(["x" * longest])
+    assert "more than 5,000,000 characters" in read("a.xlsx", saved(book)).note
+
+
+def test_a_workbook_with_too_many_cells_is_refused_before_it_is_parsed():
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", "<c></c>" * (tables.MAX_CELLS + 1))
+    assert "more than 200,000 cells" in read("a.xlsx", file.getvalue()).note
+
+
+@pytest.mark.parametrize("limit", ["CPU_SECONDS", *["MEMORY_BYTES"] * (sys.platform == "linux")])
+def test_a_workbook_is_opened_within_limits_on_time_and_memory(limit, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active.append(["id"])
+    assert not read("a.xlsx", saved(book)).note
+    monkeypatch.setattr(workbook, limit, 0)
+    assert "Sayso cannot read a.xlsx" in read("a.xlsx", saved(book)).note
 
 
 def test_files_get_names_of_their_own_up_to_the_limit():

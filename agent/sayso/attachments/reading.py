@@ -1,5 +1,6 @@
 """Reading a task's files. It is done once, before the run starts, so that every replay sees the same."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,8 @@ TOO_MANY = f"a task can have at most {MAX_FILES} files"
 
 _GUESSED_ENCODING = "cp1252"
 _ENCODINGS = ["utf_8", "utf_16", _GUESSED_ENCODING]
+_GARBLED = 0.2
+"""The share of unlikely characters at which charset_normalizer, by default, rejects an encoding."""
 _TEXT_TABLES = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _NOT_TEXT = "it is neither text in UTF-8 nor an xlsx workbook. Save a spreadsheet as xlsx or as CSV UTF-8"
@@ -84,8 +87,12 @@ def _read_workbook(name: str, content: bytes, scrubber: Scrubber) -> Reading:
 
 
 def _read_text(name: str, content: bytes, scrubber: Scrubber, *, is_table: bool) -> Reading:
-    match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # The library's own ranking can put Windows-1252 above valid UTF-8, so it only says which ones decode.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
+        raise Unreadable(_NOT_TEXT)
+    if match.encoding == _GUESSED_ENCODING and match.chaos >= _GARBLED:
         raise Unreadable(_NOT_TEXT)
     if (scrubbed := scrubber.text(text)) != text:
         content = scrubbed.encode(match.encoding)

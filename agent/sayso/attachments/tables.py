@@ -12,7 +12,9 @@ MAX_CELLS = 200_000
 TOO_MANY_CELLS = f"it has more than {MAX_CELLS:,} cells, which is the limit"
 
 _DELIMITERS = "\t;,|"
-_DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\r*\n')
+_DECLARED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?\r*\n')
+_FENCE = re.compile(r"(```+|~~~+) ?\w*")
+_UNDERLINE = re.compile(r":?-+:?")
 _SAMPLE_ROWS = 200
 
 Line = tuple[int, list[str]]
@@ -36,8 +38,8 @@ def from_csv(text: str) -> Table:
 
 
 def from_lines(lines: Iterable[Line]) -> Table:
-    """Leaves out titles above the header, empty rows and columns, and repeats of the header."""
-    filled = _filled(lines)
+    """Leaves out titles above the header, empty rows and columns, and the header's underline and repeats."""
+    filled = _unfenced(_filled(lines))
     if not filled:
         raise Unreadable("it is empty")
     (number, header), *body = filled[_header_at(filled) :]
@@ -59,7 +61,9 @@ def from_lines(lines: Iterable[Line]) -> Table:
             )
     if repeated := [name for name, times in Counter(columns).items() if times > 1]:
         raise Unreadable(f"two columns in row {number} are named {repeated[0][:80]!r}. Rename one")
-    return Table(columns, [row for _, cells in body if (row := pick(cells)) != columns])
+    rows = [row for _, cells in body if (row := pick(cells)) != columns]
+    is_underlined = rows and all(map(_UNDERLINE.fullmatch, rows[0]))
+    return Table(columns, rows[1:] if is_underlined else rows)
 
 
 def _split(text: str, delimiter: str) -> Iterator[Line]:
@@ -95,6 +99,16 @@ def _filled(lines: Iterable[Line]) -> list[Line]:
     return filled
 
 
+def _unfenced(lines: list[Line]) -> list[Line]:
+    """Without a Markdown fence round the whole, as a table has when it is copied from a chat."""
+    fences = [number for number, (first, *rest) in lines if _FENCE.fullmatch(first) and not any(rest)]
+    if fences and (fences[0], fences[-1]) == (lines[0][0], lines[-1][0]):
+        lines, fences = lines[1:-1], fences[1:-1]
+    if fences:
+        raise Unreadable(f"row {fences[0]} is a Markdown fence. Keep only the table that is inside it")
+    return lines
+
+
 def _header_at(lines: list[Line]) -> int:
     """The place of the first line that is no title."""
     sample = lines[:_SAMPLE_ROWS]
@@ -112,4 +126,10 @@ def _header_at(lines: list[Line]) -> int:
     first_full = next(at for at, size in enumerate(sizes) if size >= usual)
     # What is narrower than the table, and set apart from it by an empty row, is a block of titles.
     start = max((gap + 1 for gap in gaps if gap < first_full), default=0)
-    return next(at for at in range(start, len(sizes)) if sizes[at] > max(1, usual // 2))
+    header = next(at for at in range(start, len(sizes)) if sizes[at] > max(1, usual // 2))
+    if usual == 2 and header > start:
+        # Above labelled values, as pandas writes one column, the heading is the only cell of its row.
+        above, below = sample[header - 1][1], sample[header][1]
+        if any(above[1:2]) and all(below[:2]):
+            return header - 1
+    return header

@@ -30,9 +30,8 @@ def read_sheets(content: bytes) -> dict[str, list[Line]]:
         raise Unreadable(f"{_DAMAGED}, with no password") from None
     if unpacked > MAX_UNPACKED_BYTES:
         raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES // 1024**2} MB, which is the limit")
-    ended = subprocess.run(
-        [sys.executable, "-P", "-m", __name__], input=content, capture_output=True, env={}, check=False
-    )
+    command = [sys.executable, "-P", "-m", __name__, str(CPU_SECONDS), str(MEMORY_BYTES)]
+    ended = subprocess.run(command, input=content, capture_output=True, env={}, check=False)
     if ended.returncode:
         raise Unreadable(_TOO_COSTLY)
     answer = json.loads(ended.stdout)
@@ -83,10 +82,10 @@ def _as_text(value: object, number_format: str | None) -> str:
     return str(value)
 
 
-def _main() -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+def _main(cpu_seconds: int, memory_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
     if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     answer: object
     try:
         answer = _open_sheets(sys.stdin.buffer.read())
@@ -100,4 +99,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    _main(*map(int, sys.argv[1:]))
