@@ -1,9 +1,11 @@
 """What a person can see in a message reaches the model, and what cannot be read is named."""
 
 import asyncio
+import ssl
 import threading
 from types import SimpleNamespace
 
+import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -19,6 +21,7 @@ from sayso_playground import Channel
 from sayso_playground.methods import METHODS
 from support.model_server import Calls, Say, playing
 from support.team import CAT, DAN
+from support.tls import self_signed
 from support.waiting import until
 
 CSV = b"id,name\n007,Ann\n"
@@ -285,28 +288,37 @@ def test_a_sign_in_page_or_another_server_is_never_taken_for_the_file(team, slac
     assert "first_lines" not in opening(team)
 
 
-@pytest.mark.parametrize("host", ["own", "other"])
-def test_a_redirect_is_followed_with_the_token_only_within_slack(host):
-    seen = []
+@pytest.mark.parametrize(
+    ("host", "tokens_there"), [("own", ["Bearer xoxb-example"]), ("other", []), ("other, over TLS", [None])]
+)
+def test_a_redirect_takes_the_token_only_within_slack_and_leaves_it_only_over_tls(
+    host, tokens_there, tmp_path, monkeypatch
+):
+    certificate, tls = self_signed(tmp_path)
+    trusting, session, seen = ssl.create_default_context(cafile=certificate), aiohttp.ClientSession, []
+    monkeypatch.setattr(
+        aiohttp, "ClientSession", lambda **more: session(connector=aiohttp.TCPConnector(ssl=trusting), **more)
+    )
 
     async def serve(request):
-        seen.append((request.url.port, request.path, request.headers.get("Authorization")))
-        if request.path == "/moved":
-            return web.Response(body=CSV)
-        raise web.HTTPFound(servers[host].make_url("/moved"))
+        if request.path == "/file":
+            raise web.HTTPFound((own if host == "own" else other).make_url("/moved"))
+        seen.append(request.headers.get("Authorization"))
+        return web.Response(body=CSV)
 
     async def call(method, file):
-        return {"file": {"size": len(CSV), "url_private_download": str(servers["own"].make_url("/file"))}}
+        return {"file": {"size": len(CSV), "url_private_download": str(own.make_url("/file"))}}
 
     async def fetch():
-        async with RawTestServer(serve) as servers["own"], RawTestServer(serve) as servers["other"]:
-            client = SimpleNamespace(base_url=str(servers["own"].make_url("/api/")), token="xoxb-example")
+        await other.start_server(ssl=tls if "TLS" in host else None)
+        async with own, other:
+            client = SimpleNamespace(base_url=str(own.make_url("/api/")), token="xoxb-example")
             return await download(SimpleNamespace(call=call, client=client), "F1", "a.csv")
 
-    servers = {}
+    own, other = RawTestServer(serve), RawTestServer(serve)
     fetched = asyncio.run(fetch())
-    assert (fetched.content, bool(fetched.problem)) == ((CSV, False) if host == "own" else (b"", True))
-    assert len({(port, token) for port, _, token in seen}) == 1
+    assert seen == tokens_there
+    assert (fetched.content, bool(fetched.problem)) == ((CSV, False) if seen else (b"", True))
 
 
 @pytest.mark.usefixtures("started")

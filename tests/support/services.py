@@ -13,6 +13,7 @@ import redis
 from psycopg.conninfo import conninfo_to_dict
 
 from support.programs import find, free_port, require
+from support.tls import self_signed
 from support.waiting import until
 
 
@@ -73,13 +74,9 @@ class TlsRedisServer(RedisServer):
     """As on Heroku: it also listens for TLS, with a certificate that signs itself."""
 
     def start(self):
-        port, self.certificate = free_port(), self.folder / "certificate.pem"
+        port, (self.certificate, _) = free_port(), self_signed(self.folder)
         self.tls_url = f"rediss://127.0.0.1:{port}"
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-        more = "-keyout key.pem -out certificate.pem -addext subjectAltName=IP:127.0.0.1"
-        command = [require("openssl"), *request.split(), *more.split()]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
-        files = "--tls-cert-file certificate.pem --tls-key-file key.pem --tls-auth-clients no"
+        files = "--tls-cert-file server.pem --tls-key-file server.pem --tls-auth-clients no"
         super().start("--bind", "127.0.0.1", "--tls-port", str(port), *files.split())
 
 

@@ -1,14 +1,12 @@
 import smtplib
-import ssl
-import subprocess
 
 import pytest
 
 from sayso import Context, ToolError
 from sayso.config import ConfigError
 from sayso.tools.arguments import InvalidArguments
-from support.programs import require
 from support.smtp import smtp_server
+from support.tls import self_signed
 
 LETTER = {"to": "ann@example.com", "subject": "Hello", "body": "Hi"}
 LOGIN = 'username_env = "MAIL_USER"\npassword_env = "MAIL_PASSWORD"\n'
@@ -27,13 +25,7 @@ def send_email(load, mailbox):
 
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tls") / "server.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    command = [require("openssl"), *request.split(), "subjectAltName=IP:127.0.0.1", "-keyout", "-"]
-    path.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return path, context
+    return self_signed(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.mark.parametrize(
