@@ -30,6 +30,18 @@ def test_cancel_or_stop_alone_cancels_the_run_of_its_thread_and_elsewhere_asks_w
     assert (len(slack.runs()), office.done) == (2, [])
 
 
+def test_a_task_that_may_mean_to_cancel_a_waiting_run_is_told_how_to(team, slack, office):
+    team.model.brain = playing(Calls(email("ann")), Say("Done."))
+    team.start(tools=office.tools)
+    slack.start_bot()
+    asked = slack.say(CAT, "C0SUPPORT", "@Sayso email Ann").message
+    slack.card()
+    (waiting,) = slack.runs()
+    slack.say(CAT, "C0SUPPORT", "@Sayso oops, please cancel that", asked.ts)
+    assert waiting.id in slack.told(CAT, "reply with only").plain
+    assert not waiting.row.ended_at
+
+
 def test_a_dms_main_box_answers_the_one_open_question_or_sayso_asks_which(team, slack):
     team.model.brain = playing(ASK, Say("Thanks."))
     team.start()

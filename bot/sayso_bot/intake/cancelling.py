@@ -9,6 +9,8 @@ from sayso_bot.slack.directory import LOOKUP_FAILED
 
 COMMAND = re.compile(rf"(?:cancel|stop)(?:\s+`?({RUN_ID.pattern})`?)?[.!]*", re.IGNORECASE | re.ASCII)
 
+_MAY_MEAN_IT = re.compile(r"\b(cancel|stop|abort|never ?mind)\b", re.IGNORECASE)
+
 
 async def cancel(bot: Bot, user: str, run_id: str) -> str:
     requester = await bot.run(bot.service.requester_of, run_id)
@@ -26,3 +28,15 @@ async def cancel_in_thread(bot: Bot, request: Request) -> list[str]:
     unfinished = await bot.run(bot.service.unfinished_in, request.channel, request.thread_ts)
     meant = [run for run in unfinished if run.requester == request.user] or unfinished[-1:]
     return [await cancel(bot, request.user, run.id) for run in meant]
+
+
+async def advice(bot: Bot, request: Request, text: str, new_run_id: str) -> list[str]:
+    """For a task such as "cancel that", which may be about an order, or about the person's earlier run."""
+    if not (request.channel and request.thread_ts and _MAY_MEAN_IT.search(text)):
+        return []
+    unfinished = await bot.run(bot.service.unfinished_in, request.channel, request.thread_ts)
+    return [
+        f"Sayso took that as a new task, and `{run.id}` goes on. To stop it, reply with only `cancel`."
+        for run in unfinished
+        if run.requester == request.user and run.id != new_run_id
+    ][-1:]

@@ -110,7 +110,7 @@ async def _start(
         started = await bot.run(bot.service.start_run, task)
     if isinstance(started, Refused):
         return [started.reason]
-    notes = [*given.notes, *started.notes]
+    notes = [*given.notes, *started.notes, *await cancelling.advice(bot, request, text, started.run_id)]
     return ["\n".join(notes)] if notes else []
 
 
