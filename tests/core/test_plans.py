@@ -320,3 +320,21 @@ call("send_email", {"to": "c", "body": call("send_email", {"to": "b"})["result"]
     team.approve(first := run.card())
     team.edit(run.card().items[0], to="z")
     assert [(each.arguments["to"], each.status) for each in team.card(first).sources] == [("z", "waiting")]
+
+
+def test_calls_that_are_asked_again_with_a_real_value_are_not_taken_for_skipped(team, office):
+    @tool(scope="write")
+    def make() -> dict:
+        """Make something."""
+        return {"id": 1.5}
+
+    team.start(tools=[*office.tools, make])
+    code = """
+id = call("make")["result"]["id"]
+for to in "ab":
+    id = call("send_email", {"to": to, "body": f"{id}"})["result"]["id"]
+call("send_email", {"to": "c"})
+"""
+    run = team.ask(script(code))
+    clicks = approve_to_the_end(team, run)
+    assert (clicks, [card.holds for card in run.cards()], office.emailed) == (2, [[], []], [*"abc"])

@@ -1,7 +1,7 @@
 """Following a batch through its plan: which step a call is, and what fills the references of the rest."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
@@ -105,7 +105,7 @@ class Plan:
         People approved the rest trusting in these, so it must still be noticed if they are skipped.
         """
         found = {step.key for step in rehearsed}
-        gone, replaced = self.orphans(), self._place_for(asking)
+        gone = self.orphans() | self._replaced(asking, rehearsed)
         before: dict[str, list[Step]] = {}
         missing: list[Step] = []
         for step in self.steps[self._confirmed :]:
@@ -114,14 +114,21 @@ class Plan:
                     replace(each, dropped_by=each.dropped_by or asking.position) for each in missing
                 ]
                 missing = []
-            elif (
-                step.key not in self.made
-                and step.key not in gone
-                and step is not replaced
-                and step.role != "later"
-            ):
+            elif step.key not in self.made and step.key not in gone and step.role != "later":
                 missing.append(step)
         return [each for step in rehearsed for each in (*before.get(step.key, ()), step)] + missing
+
+    def _replaced(self, asking: Call, rehearsed: list[Step]) -> set[str]:
+        """The step whose place this call takes, and those that referenced it and are now listed anew."""
+        if not (place := self._place_for(asking)):
+            return set()
+        keys, referencing = {place.key}, self.orphans([place])
+        anew = Counter((step.tool, step.role) for step in rehearsed[1:] if step.key not in self._numbers)
+        for step in self.steps:
+            if step.key in referencing and anew[step.tool, step.role]:
+                anew[step.tool, step.role] -= 1
+                keys.add(step.key)
+        return keys
 
     def _follow(self, tx: Transaction, planned: list[Step]) -> None:
         self.steps, self._next, self._confirmed = planned, 0, 0
