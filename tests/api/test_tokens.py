@@ -7,6 +7,7 @@ from sayso.service import Refused
 from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
 from support.office import email, lookup, refund
+from support.playbooks import do, playbook
 from support.team import ANN, BOB, CAT, on_both_databases
 
 
@@ -111,3 +112,17 @@ def test_a_rule_can_name_a_token_and_no_token_can_pass_for_a_playbook(team, api,
     team.configure('[playbooks.other]\nscript = "chase.py"\ndescription = "Chase."\n')
     team.service.publish_policy("reload")
     assert "playbook" in other.get("/v1/tools").json()["error"]["message"]
+
+
+def test_a_token_and_a_playbook_never_get_the_rules_of_a_name_that_they_share(team, office, start):
+    rule = '[[rules]]\ntools = ["send_email"]\nwhen = "caller == \'ci\'"\naction = "allow"\n'
+    source = "call('send_email', {'to': 'a'})"
+    run = start().start("run_script", {"code": f"call{refund(1, 50)}\n{source}"})
+    card = run.card()
+    team.configure(playbook(team.folder, source, name="ci") + rule)
+    team.service.publish_policy("reload")
+    team.click(card)
+    assert (run.outcomes(), office.done) == (["not_permitted"] * 2, [])
+    assert ("both named ci" in do(team, "ci").ended().reason, office.done) == (True, [])
+    Gateway(team.service).revoke_token("ci", actor="cli:test")
+    assert do(team, "ci").outcomes() == ["ok"]

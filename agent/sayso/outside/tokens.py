@@ -15,7 +15,7 @@ from sayso.ledger.ledger import open_ledger
 from sayso.ledger.outages import apart
 from sayso.outside.calls import withdraw
 from sayso.policy.people import People
-from sayso.policy.tokens import why_stopped
+from sayso.policy.tokens import name_clash, why_stopped
 from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
 from sayso.store.database import Database
@@ -97,8 +97,7 @@ def why_not_allowed(tx: Transaction, config: Config, token: Token) -> Refused | 
     if unfit := People.stored(tx, config).why_not_start(token.user):
         return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for {token.user}, who {unfit}.")
     if token.name in config.playbooks:
-        why = f"A playbook is named {token.name} too, and a rule for that `caller` would fit both."
-        return Refused(Cause.NOT_ALLOWED, why)
+        return Refused(Cause.NOT_ALLOWED, name_clash(token.name))
     return None
 
 

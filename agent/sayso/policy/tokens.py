@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.policy.cases import Case
-from sayso.store.states import ProposalState
+from sayso.store.states import ProposalState, RunKind
 from sayso.store.tables import TOKEN_ASKED, Run, Token, proposals, runs
 from sayso.store.transaction import Transaction
 
@@ -15,7 +15,7 @@ HOUR = 3600
 @dataclass(frozen=True)
 class TokenHistory:
     stopped: str | None = None
-    """See `why_stopped`."""
+    """See `why_stopped` and `name_clash`."""
     declined: bool = False
     """The same call of this token's was declined within `limits.token_repeats`."""
     approvals: int = 0
@@ -31,11 +31,24 @@ def why_stopped(token: Token, now: float) -> str | None:
     return None
 
 
+def name_clash(name: str) -> str:
+    """Neither is served, since nothing says which of them a rule was written for."""
+    return (
+        f"A token and a playbook are both named {name}, so a rule for that `caller` would fit both. "
+        "An admin must give one of them another name."
+    )
+
+
 def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool) -> TokenHistory:
     """`asked` says that people already have this call before them, so that it can cost them no new card."""
     if not run.token:
-        return TokenHistory()
-    stopped = why_stopped(tx.get(Token, run.token), now)
+        namesakes = tx.where(Token, name=run.caller) if run.kind == RunKind.PLAYBOOK else []
+        clash = next((name_clash(each.name) for each in namesakes if each.revoked_at is None), None)
+        return TokenHistory(clash)
+    token = tx.get(Token, run.token)
+    stopped = why_stopped(token, now)
+    if not stopped and token.name in case.policy.config.playbooks:
+        stopped = name_clash(token.name)
     if asked or not any(match.rule.requirement for match in case.matches):
         return TokenHistory(stopped)
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token == run.token, runs.c.id != run.id)
