@@ -124,7 +124,7 @@ def test_a_list_shows_shared_values_once_and_takes_one_click(desk, office):
     assert all(f"p{number}@example.com" in card.plain for number in range(12))
     desk.slack.click(ANN, card, "sayso_approve")
     assert run.outcomes() == ["ok"] * 12
-    assert not desk.card_says(card, "Done: Send email × 12").buttons
+    assert [*desk.card_says(card, "Done: Send email × 12").action_ids] == ["sayso_csv"]
     assert len(office.emailed) == 12
 
 

@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from sayso_bot.cards import pages
 from support.model_server import Calls
 from support.office import email
 from support.team import ANN, BOB, CAT, DAN, script
@@ -113,3 +114,25 @@ def test_approving_with_every_call_unticked_says_that_nothing_was_approved(desk)
     desk.slack.click(ANN, desk.slack.modal(ANN), "sayso_approve")
     until(lambda: "You approved nothing" in desk.slack.modal(ANN).plain, "the receipt")
     assert run.outcomes() == ["declined"] * 2
+
+
+def test_a_short_list_can_be_had_as_a_csv_once_it_is_settled(desk):
+    _, card = desk.ask(Calls(email("ada"), email("ben")))
+    desk.slack.click(ANN, card, "sayso_approve")
+    settled = desk.card_says(card, "Done: Send email × 2")
+    assert "in your direct messages" in desk.open(BOB, settled, "sayso_csv").plain
+    (file,) = desk.slack.files()
+    assert b'"2","send_email","done","ben"' in file.content
+
+
+def test_no_call_is_skipped_when_an_upgrade_puts_more_on_a_page(desk, monkeypatch):
+    slack = desk.slack
+    with monkeypatch.context() as older:
+        older.setattr(pages, "_PASSAGES_PER_PAGE", 2)
+        older.setattr(pages.Layouts, "of", lambda _, view: pages.Layout(view))
+        _, card = desk.ask(script(LONG))
+        desk.open(ANN, card, "sayso_review")
+    slack.submit(ANN)
+    assert "has changed since you saw it" in slack.modal(ANN).plain
+    slack.submit(ANN)
+    assert "Page 1 of" in slack.modal(ANN).plain

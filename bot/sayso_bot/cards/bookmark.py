@@ -34,6 +34,8 @@ class Bookmark:
     ticket: str
     """The version of the card that it was opened on, and the only one that it can decide."""
     page: int = 0
+    breaks: str = ""
+    """The `Layout.breaks` that `page` counts by."""
     unticked: int = 0
     """One bit for each call on the card, as this window shows them. The core keeps the person's draft."""
     touched: int = 0

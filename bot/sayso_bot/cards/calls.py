@@ -16,7 +16,7 @@ from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline
 
 LONG_LIST = 20
-"""From so many calls on, Review packs its rows closer, and the card offers a CSV."""
+"""From so many calls on, Review packs its rows closer, and an open card offers a CSV."""
 
 _DRY_RUN = "🔍 Dry run"
 _LEAST_ROWS = 4

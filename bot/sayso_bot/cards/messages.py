@@ -116,7 +116,7 @@ class _Card:
         small_print = [wording.expiry(view)] if view.waiting else []
         small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
         buttons = list(self._buttons(whole=whole)) if view.waiting else []
-        if len(view.items) >= (LONG_LIST if whole else 2):
+        if len(view.items) >= (LONG_LIST if whole and view.waiting else 2):
             buttons.append(csv_button(view))
         if not whole and view.waiting:
             standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")

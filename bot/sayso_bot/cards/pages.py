@@ -44,6 +44,8 @@ class Layout:
         self._add_parts([], [*self._sources, *shared])
         for number in range(1, len(view.items) + 1):
             self._add_call(number)
+        self.breaks = fingerprint([[each.numbers for each in page] for page in self.pages])[:16]
+        """A digest of which calls are on which page. An upgrade can change that under an open window."""
 
     def page_of(self, number: int) -> int:
         return next(n for n, page in enumerate(self.pages) if any(number in each.numbers for each in page))

@@ -124,14 +124,15 @@ class Reviewing:
         view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
         if any(item.status == Status.PREPARING for item in view.items):
             return review.start_again(_PREPARING, bookmark)
-        if bookmark.page and view.ticket != bookmark.ticket:
-            return review.start_again("This request has changed since you saw it.", bookmark)
         layout, number = self._layouts.of(view), bookmark.resume_at
+        if bookmark.page and (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
+            return review.start_again("This request has changed since you saw it.", bookmark)
         resumes = number and layout.digest_before(number) == bookmark.passed
         bookmark = replace(
             self._with_draft(bookmark, view, user),
             ticket=view.ticket,
             page=layout.page_of(number) if resumes else bookmark.page,
+            breaks=layout.breaks,
             resume_at=0,
         )
         return review.review_modal(view, layout, access, bookmark)
@@ -139,10 +140,11 @@ class Reviewing:
     def _same_page(self, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> Block | None:
         """None if the card has changed, since a tick must never put a new version under someone's cursor."""
         view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
-        if view.ticket != bookmark.ticket:
+        layout = self._layouts.of(view)
+        if (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
             return None
         bookmark = self._with_draft(bookmark, view, user).ticking(ticked)
-        return review.review_modal(view, self._layouts.of(view), access, bookmark)
+        return review.review_modal(view, layout, access, bookmark)
 
     def _with_draft(self, bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
         return replace(bookmark, unticked=bookmark.unticked | bits_of(self._service.draft_of(view, user)[0]))
