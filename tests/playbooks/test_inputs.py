@@ -4,7 +4,7 @@ import pytest
 
 from sayso.config.schema import Playbook
 from sayso.service import InvalidArguments
-from sayso.service.playbooks import check_inputs
+from sayso.service.playbooks import as_words, check_inputs
 from sayso_bot.playbooks.words import Unreadable, read_inputs, split_command
 
 PROPERTIES = {
@@ -48,6 +48,11 @@ def values(typed):
         ("text=<mailto:a@example.com|a@example.com>", {"text": "a@example.com"}),
         ("<mailto:text=a@example.com|text=a@example.com>", {"text": "a@example.com"}),
         ("ids=1,2, 3, days=1", {"ids": [1, 2, 3], "days": 1}),
+        ("text= <@U0BOB> , days=1, dry=no", {"text": "U0BOB", "days": 1, "dry": False}),
+        ("text=ann, days=1", {"text": "ann", "days": 1}),
+        ('text="a, b", level="low",days=1', {"text": "a, b", "level": "Low", "days": 1}),
+        ("text=a,days=1", {"text": "a,days=1"}),
+        ("ids=[1, 2], days=1", {"ids": [1, 2], "days": 1}),
         ("ids=[1, 2] extra={“a”: 1}", {"ids": [1, 2], "extra": {"a": 1}}),
     ],
 )
@@ -91,3 +96,9 @@ def test_what_cannot_be_meant_is_refused_with_the_cause(typed, says):
 )
 def test_the_word_after_do_is_found(message, command):
     assert split_command(message, "U0SAYSO") == command
+
+
+@pytest.mark.parametrize("schema", [{"default": 30}, {"type": ["string", "boolean"], "default": False}])
+def test_a_default_that_is_left_as_the_form_shows_it_keeps_its_type(schema):
+    playbook = Playbook(script="chase.py", description="Chase.", schema={"properties": {"it": schema}})
+    assert check_inputs("chase", playbook, {"it": as_words(schema["default"])}) == {"it": schema["default"]}

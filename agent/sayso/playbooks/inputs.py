@@ -43,6 +43,8 @@ def _value(given: Any, schema: Any) -> Any:
     """Text that cannot be read as its type stays text, so that the schema's check says what is wrong."""
     if not isinstance(given, str) or not isinstance(schema, dict):
         return given
+    if "default" in schema and given == as_words(schema["default"]):  # As the form had filled it in.
+        return schema["default"]
     choices, declared = schema.get("enum", []), schema.get("type", [])
     types, words = {declared} if isinstance(declared, str) else set(declared), given.strip()
     if len(same := [each for each in choices if as_words(each).casefold() == words.casefold()]) == 1:
