@@ -93,3 +93,22 @@ def test_save_makes_a_playbook_that_does_the_same_and_says_what_to_look_over(fol
     assert "ran no script" in folder.run("save", without.id, "--as", "other").err
     team.start(allowed + saved.out, provider=None)
     assert (do(team, "weekly").ended().answer, office.done[-1]) == ("Sent", office.done[0])
+
+
+def test_save_says_what_only_that_run_had(team):
+    source = "call('send_email', {'to': 'ann'})\nrows('late.csv')\nload('r1')\nattachment('a.txt')"
+    team.start(playbook(team.folder, source), tools=Office().tools)
+    run = do(team)
+    team.edit(run.card().items[0], to="bob")
+    team.approve(run.card())
+    run.ended()
+    draft = playbooks.draft_from(team.db, run.id)
+    assert draft.source == source
+    assert [note.partition(".")[0].partition(",")[0] for note in draft.notes] == [
+        "The script did not succeed in that run (script_failed)",
+        "Someone edited a call on its card",
+        "It ran as the playbook chase",
+        "Line 3 loads a result of that run",
+        "Line 4 reads an attached file",
+        "Line 2 reads an attached file",
+    ]

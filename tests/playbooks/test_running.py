@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from sayso import tool
 from sayso.runs import scripting
 from sayso.runs.views import saved_files
 from sayso.service.audit import verify
 from support.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
+from support.sidecar import running_sidecar
 from support.team import ANN, on_both_databases, script
 from support.waiting import until
 
@@ -49,6 +51,37 @@ def test_with_no_sandbox_it_fails_and_says_so(team, monkeypatch):
     team.sandbox_url = None
     team.start(playbook(team.folder, "print(1)"))
     assert do(team).ended().reason.startswith("The sandbox is not available. An admin")
+
+
+def held_up(run):
+    until(lambda: (row := run.row).stalled_since or row.ended_at, "the run to be held up")
+    assert not run.row.ended_at
+    return run
+
+
+def test_it_waits_for_a_sandbox_that_is_late_or_full(team, office):
+    team.sandbox_url = url = f"unix://{team.folder}/late.sock"
+    team.start(playbook(team.folder, "print(call('lookup', {'key': 'a'})['ok'])"), tools=office.tools)
+    early = held_up(do(team))
+    with running_sidecar(url=url, max_waiting=1):
+        assert early.ended().answer == "True"
+        card = team.ask(script('call("send_email", {"to": "a"})')).card()
+        crowded_out = held_up(do(team))
+        team.approve(card)
+        assert (crowded_out.ended().answer, crowded_out.outcomes()) == ("True", ["ok"])
+
+
+def test_it_waits_for_a_tool_server_that_is_late(team):
+    @tool(scope="read")
+    def crm_echo() -> str:
+        """Answer."""
+        return "hello"
+
+    section = playbook(team.folder, "print(call('crm_echo', {})['result'])")
+    team.start(f'{section}[mcp.crm]\ncommand = ["false"]\n')
+    run = held_up(do(team))
+    team.start(section, tools=[crm_echo])
+    assert run.ended().answer == "hello"
 
 
 def test_only_its_users_can_start_it(team):

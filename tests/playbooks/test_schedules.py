@@ -161,3 +161,11 @@ def test_after_an_outage_nothing_starts_until_a_bot_has_seen_whether_its_person_
     assert calendar.slots == []
     calendar.tick("06-03T10:01Z", "deactivated")
     assert calendar.last.run.state == "failed"
+
+
+def test_a_person_whom_slack_never_knew_fails_even_a_schedule_of_every_minute(calendar):
+    calendar.publish("06-01T08:00Z", schedule("* * * * *", user="U0NOBODY"))
+    calendar.tick("06-01T08:01Z")
+    calendar.tick("06-01T08:03Z")
+    assert calendar.slots == [at("06-01T08:03Z")]
+    assert "could not be looked up" in calendar.last.reason

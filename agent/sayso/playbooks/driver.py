@@ -10,10 +10,11 @@ from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease
 from sayso.outcomes import Code, Outcome
+from sayso.playbooks.lint import tools_named
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripting import perform_script
-from sayso.runs.waiting import Park, wait_for_tool_servers
+from sayso.runs.waiting import TOOL_SERVER_PATIENCE, Park, retry_later, wait_for_tool_servers
 from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
@@ -54,7 +55,7 @@ def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
         run = tx.get(Run, lease.run_id)
         source = tx.payload(run.id, run.source)
         kept = Offer.model_validate(snapshots.load(tx, run.offer)) if run.offer else None
-    offer = kept or _make_offer(runtime, lease)
+    offer = kept or _make_offer(runtime, lease, source)
     wait_for_tool_servers(runtime, lease, offer)
     gate, batch = runtime.gate(lease, offer), CallId(lease.run_id).child(1)
     request = Request(batch.child(1), batch, 1, 1, RUN_SCRIPT.name, encode({"code": source}))
@@ -70,12 +71,16 @@ def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
             return outcome
 
 
-def _make_offer(runtime: Runtime, lease: Lease) -> Offer:
+def _make_offer(runtime: Runtime, lease: Lease, source: str) -> Offer:
     """Every tool that there is when the run begins. The rules decide each call."""
+    # After an outage, a missed slot starts at once, and an MCP server may be slower to return.
+    if any(runtime.registry.is_waiting_for(name) for _, name in tools_named(source)):
+        retry_later(lease, TOOL_SERVER_PATIENCE)
     tools = runtime.registry.tools()
     with lease.db.read() as tx:
         results = result_shapes(tx, (tool.spec for tool in tools.values()))
     offer = Offer(names=(RUN_SCRIPT.name, *tools), results=results)
     with lease.ledger() as ledger, ledger.changing(ledger.run, EventKind.RUN_BRIEFED):
         ledger.run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
+        ledger.run.stalled_since = None
     return offer

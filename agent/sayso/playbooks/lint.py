@@ -30,16 +30,24 @@ def lint_playbooks(
         yield from _schedule(f"schedules.{name}", schedule, config)
 
 
-def calls_of(function: str, tree: ast.AST) -> list[ast.Call]:
-    """In the order of their lines."""
+def calls_of(function: str, source: str) -> list[ast.Call]:
+    """In the order of their lines. A source that does not compile has none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     named = (call for call in calls if isinstance(call.func, ast.Name) and call.func.id == function)
     return sorted(named, key=lambda call: call.lineno)
 
 
-def parsed(source: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(source)
+def tools_named(source: str) -> Iterator[tuple[int, str]]:
+    """The line and the tool of each `call("name", ...)`."""
+    for call in calls_of("call", source):
+        match call.args:
+            case [ast.Constant(str(name)), *_]:
+                yield call.lineno, name
 
 
 def _why_they_cannot_start(sources: list[str]) -> list[str | None]:
@@ -55,14 +63,13 @@ def _script_problems(
     if not 0 < len(playbook.script.text.strip().encode()) <= MAX_SCRIPT_BYTES:
         yield f"A script cannot be empty, or larger than {MAX_SCRIPT_BYTES // 1024} KB."
     unlisted = tuple(f"{server}_" for server in unreached)
-    for call in calls_of("call", parsed(playbook.script.text)):
-        match call.args:
-            case [ast.Constant(str(name)), *_] if name in tools:
-                if tools[name].direct_only:
-                    yield f"Line {call.lineno}: {name} cannot be called from a script."
-            case [ast.Constant(str(name)), *_] if not name.startswith(unlisted):
-                hint = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, tools, 1))
-                yield f"Line {call.lineno}: there is no tool named {name!r}.{hint}"
+    for line, name in tools_named(playbook.script.text):
+        if name in tools:
+            if tools[name].direct_only:
+                yield f"Line {line}: {name} cannot be called from a script."
+        elif not name.startswith(unlisted):
+            hint = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, tools, 1))
+            yield f"Line {line}: there is no tool named {name!r}.{hint}"
 
 
 def _schedule(key: str, schedule: Schedule, config: Config) -> Iterator[Finding]:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sayso.audit.display import count
 from sayso.outcomes import Code
-from sayso.playbooks.lint import calls_of, parsed
+from sayso.playbooks.lint import calls_of
 from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.tables import Call, Proposal, Run, Script
@@ -74,7 +73,5 @@ def _about_the_source(source: str) -> Iterator[str]:
     for number, line in enumerate(source.split("\n"), 1):
         if _FIXED_DATE.search(line):
             yield f"Line {number} has a fixed date. Compute it from date.today(), or make it an input."
-    with suppress(SyntaxError, ValueError, RecursionError):  # Then it did not succeed, which has been said.
-        tree = parsed(source)
-        for function, note in _OF_THAT_RUN.items():
-            yield from (f"Line {call.lineno} {note}." for call in calls_of(function, tree))
+    for function, note in _OF_THAT_RUN.items():
+        yield from (f"Line {call.lineno} {note}." for call in calls_of(function, source))

@@ -17,8 +17,9 @@ from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
+from sayso.scripts.client import SidecarError
 from sayso.scripts.rehearsal import rehearse
-from sayso.scripts.session import Program, ScriptHost
+from sayso.scripts.session import Program, ScriptHost, Session
 from sayso.store.states import EventKind
 from sayso.store.tables import Call, File, Script
 from sayso_sandbox.protocol import End
@@ -39,7 +40,7 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
     refusal = ""
     try:
         with host.start(program, journal) as session:
-            while isinstance(move := session.next(), Request):
+            while isinstance(move := _next_move(host, session), Request):
                 passed = wait(partial(gate.present, move, journal, partial(rehearse, host, program)))
                 outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
                 session.connection.answer(outcome.envelope)
@@ -54,6 +55,14 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
         return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
     end = replace(move, error=move.error + refusal)
     return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
+
+
+def _next_move(host: ScriptHost, session: Session) -> Request | End:
+    """For a patient script, a sandbox that is full is as one that is away: nothing is journalled."""
+    move = session.next()
+    if host.patient and (move.busy if isinstance(move, Request) else move.status == "busy"):
+        raise SidecarError("The sandbox is full.")
+    return move
 
 
 def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:

@@ -43,7 +43,7 @@ def start_due(core: Core) -> None:
     for name, schedule in schedules.items():
         if slot := schedule.timing.latest_slot(stored[name].since, now):
             with apart(name):
-                _deal_with(core, schedule, Slot(name, slot), now)
+                _deal_with(core, schedule, Slot(name, slot), stored[name].since, now)
 
 
 def _holds(timing: Timing, schedule: Schedule, now: float) -> bool:
@@ -66,14 +66,14 @@ def _store_timings(
     return current
 
 
-def _deal_with(core: Core, schedule: Schedule, slot: Slot, now: float) -> None:
+def _deal_with(core: Core, schedule: Schedule, slot: Slot, since: float, now: float) -> None:
     name = slot.schedule
     own = sa.select(runs.c.id).where(runs.c.schedule == name).limit(1)
     with core.db.read() as tx:
         # A worker whose clock is ahead may have dealt with a later slot already.
         if tx.execute(own.where(runs.c.slot.between(slot.at, now + CLOCK_SKEW))).first():
             return
-        if not _is_person_known(tx, schedule.user, slot, now):
+        if not _is_person_known(tx, schedule.user, since, now):
             log.warning("schedule_waits_for_a_bot", schedule=name, user=schedule.user)
             return
         unfinished = tx.execute(own.where(runs.c.state.in_(UNFINISHED), runs.c.slot != slot.at)).scalar()
@@ -94,8 +94,8 @@ def _deal_with(core: Core, schedule: Schedule, slot: Slot, now: float) -> None:
         record_unstarted(core, task, RunState.FAILED, reason)
 
 
-def _is_person_known(tx: Transaction, user: str, slot: Slot, now: float) -> bool:
+def _is_person_known(tx: Transaction, user: str, since: float, now: float) -> bool:
     """After an outage, a worker may be back before a bot has learnt who has left."""
     if person := tx.find(Person, user):
         return now - person.refreshed_at <= PERSON_TRUSTED_FOR
-    return now - slot.at > LATE_AFTER  # By then, a bot has tried. The slot is refused.
+    return now - since > LATE_AFTER  # The schedule is old enough for a bot to have tried. It is refused.
