@@ -76,7 +76,7 @@ def test_ctrl_c_stops_it_cleanly_and_removes_its_folder():
             while "Ctrl-C" not in said:
                 said += (line := process.stdout.readline())
                 assert line, process.stderr.read()
-            folder = Path(re.search(r"tools\.py, in (.*)\.", said)[1])
+            folder = Path(re.search(r"\.py, in (.*)\.", said)[1])
             assert (folder / "sayso.toml").exists()
             assert "The model is scripted" in page_state(re.search(r"Open (\S+)", said)[1])
         finally:
