@@ -90,7 +90,7 @@ def test_the_server_receives_paths_queries_headers_json_and_forms_as_meant(billi
         body("get_order", id=101)
 
 
-@pytest.mark.parametrize("id", ["purge", "purge/", "acme/close", "../orders", ""])
+@pytest.mark.parametrize("id", ["purge", "Purge", "purge/", "acme/close", "../orders", ""])
 def test_a_value_in_the_path_cannot_reach_another_operation(billing, call, id):
     with pytest.raises(ToolError, match=r"was not sent|goes in the URL's path"):
         call(billing["get_customer"], id=id)
@@ -195,6 +195,23 @@ def test_a_parameter_is_written_in_its_style(api, call, parameter, argument, val
     registry = api({"/a": {"parameters": [{"in": "query", "name": "q"} | parameter], "get": {}}})
     call(registry.tools()["x_get_a"], **{argument: value})
     assert unquote(registry.requests[0].path) == f"/v1/a?{sent}"
+
+
+@pytest.mark.parametrize("key", ["amount", "mode"])
+def test_the_keys_of_an_object_cannot_pass_for_another_parameter(api, call, key):
+    parameters = [{"in": "query", "name": name} for name in ("amount", "filter")]
+    registry = api({"/a?mode=test": {"post": {"operationId": "op", "parameters": parameters}}})
+    with pytest.raises(ToolError, match=f"filter cannot hold {key}"):
+        call(registry.tools()["x_op"], amount=5, filter={key: 5000})
+    call(registry.tools()["x_op"], amount=5, filter={"colour": "red"})
+    assert [each.path for each in registry.requests] == ["/v1/a?mode=test&amount=5&colour=red"]
+
+
+def test_the_keys_of_an_object_cannot_pass_for_another_field_of_a_form(api, call):
+    schema, form = {"properties": {"amount": {}, "extra": {}}}, "application/x-www-form-urlencoded"
+    registry = api({"/a": posting(schema, form, encoding={"extra": {"explode": True}})})
+    with pytest.raises(ToolError, match="extra cannot hold amount"):
+        call(registry.tools()["x_op"], extra={"amount": 5000})
 
 
 def test_yaml_is_read_as_version_1_2(load):

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+from sayso import ToolError
 from sayso.config.schema import OWN_HEADERS
 from sayso.tools.builtins.exchange import Body
 from sayso.tools.builtins.templates import in_header, in_path
@@ -33,6 +34,17 @@ def json_type(content: Node) -> str | None:
     return next((each for each in content if _JSON.match(each)), None)
 
 
+def _pairs(given: list[tuple[str, Style, Any]], names: Collection[str]) -> list[tuple[str, str]]:
+    """An exploded object's keys stand beside `names`, and could override a value that a rule has read."""
+    pairs = []
+    for name, style, value in given:
+        for key, text in style.pairs(name, value):
+            if key != name and key in names:
+                raise ToolError(f"The request was not sent: {name} cannot hold {key}, another parameter.")
+            pairs.append((key, text))
+    return pairs
+
+
 class Layout:
     """The fields of a body are arguments like any other. Where they cannot be, the body is one argument."""
 
@@ -46,6 +58,7 @@ class Layout:
         self._check_path()
         self.media_type: str | None = None
         self._body_argument: str | None = None
+        self._field_names: Collection[str] = ()
         self._field_styles: dict[str, Style] = {}
         if "requestBody" in operation.node:
             # A default that was filled in and sent would overwrite what a PATCH meant to leave alone.
@@ -65,8 +78,10 @@ class Layout:
         return PLACEHOLDER.sub(lambda match: values.get(match[1]) or in_path(match[1], ""), self._path)
 
     def query(self, arguments: Node) -> str:
-        given = self._given("query", arguments)
-        pairs = [pair for each, value in given for pair in each.style.pairs(each.name, value)]
+        given = [(each.name, each.style, value) for each, value in self._given("query", arguments)]
+        names = {each.name for each in self.parameters if each.place == "query"}
+        fixed = dict(parse_qsl(self._fixed_query, keep_blank_values=True))
+        pairs = _pairs(given, {*names, *fixed})
         return "&".join(filter(None, [self._fixed_query, urlencode(pairs, quote_via=quote)]))
 
     def headers(self, arguments: Node) -> dict[str, str]:
@@ -83,8 +98,8 @@ class Layout:
         value = fields[self._body_argument] if self._body_argument else fields
         if not self.media_type.startswith(_FORM):
             return Body.of_json(value, self.media_type)
-        pairs = [pair for name, item in value.items() for pair in self._style(name, item).pairs(name, item)]
-        return Body(self.media_type, urlencode(pairs).encode())
+        given = [(name, self._style(name, item), item) for name, item in value.items()]
+        return Body(self.media_type, urlencode(_pairs(given, {*value, *self._field_names})).encode())
 
     def _style(self, field: str, value: Any) -> Style:
         usual = Style("json") if isinstance(value, dict) else Style("form", explode=True)
@@ -125,6 +140,7 @@ class Layout:
         media = content[self.media_type]
         self._field_styles = {name: Style.of(how, "form") for name, how in media.get("encoding", {}).items()}
         schema = self._schemas.convert(self._document.resolve(media.get("schema", {})), defaults=defaults)
+        self._field_names = list(schema.get("properties", {}))
         if self._can_be_spread(schema):
             self._properties |= schema["properties"]
             self._required += [name for name in schema.get("required", []) if name in schema["properties"]]

@@ -105,7 +105,7 @@ class Api:
 
     def _refuse_another_operation(self, operation: Operation, path: str) -> None:
         """To the server, /users/{name} with the name "logout" or "ann/ban" may be another operation."""
-        reached, own = unquote(path).rstrip("/"), _fixed_parts(operation)
+        reached, own = unquote(path).rstrip("/").lower(), _fixed_parts(operation)
         for other in self._operations:
             parts = _fixed_parts(other)
             is_preferred = other.method == operation.method and len("".join(parts)) > len("".join(own))
@@ -114,7 +114,9 @@ class Api:
 
 
 def _fixed_parts(operation: Operation) -> list[str]:
-    return PLACEHOLDER.split(operation.path.rstrip("/"))[::2]
+    """In lower case, since many servers route without regard to case."""
+    path = re.split("[?#]", operation.path)[0]
+    return PLACEHOLDER.split(path.rstrip("/").lower())[::2]
 
 
 def _description(operation: Operation) -> str:
