@@ -4,6 +4,7 @@ import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.parse import quote
 
 import psycopg
 import pytest
@@ -215,6 +216,14 @@ def test_a_section_offers_only_what_it_has_addresses_for(load, settings_for, cal
         load(SECTION, SHOP="mysql://app:hunter2222@localhost/shop")
 
 
+@pytest.mark.parametrize("password", ["first@second-half", "first/second-half", "50%second"])
+def test_an_address_whose_password_would_be_misread_is_refused_without_quoting_it(load, password):
+    with pytest.raises(ConfigError, match="%40") as refusal:
+        load(SECTION, SHOP=f"postgresql://app:{password}@127.0.0.1/shop")
+    assert "second" not in str(refusal.value)
+    assert load(SECTION, SHOP=f"postgresql://app:{quote(password, safe='')}@127.0.0.1/shop").tools()
+
+
 # Changing
 
 
@@ -244,6 +253,33 @@ def test_a_dry_run_shows_rows_before_and_after_and_changes_nothing(tools, shop):
         "after": {"id": 1, "status": "closed", "total": 10, "seen": "a"},
     }
     assert shop.statuses() == ["closed", "closed", "paid"]
+
+
+@on_postgres
+def test_a_dry_run_shows_the_rows_of_the_table_that_changes_and_of_no_other(tools, shop):
+    change = tools()[2]
+    with pytest.raises(ToolError, match="not a view"):
+        dry_run(change, "DELETE FROM open_orders USING (SELECT 99 AS id) AS orders")
+    for sql in (
+        'UPDATE ONLY public."orders" AS o SET total = 0 WHERE id = 3',
+        "INSERT INTO Orders AS o (status) VALUES ('new')",
+        "DELETE FROM ONLY prices",
+    ):
+        assert dry_run(change, sql).facts["rows"] == 1
+
+
+@on_postgres
+def test_a_dry_run_cannot_set_a_sequence(tools, shop):
+    with pytest.raises(ToolError, match="cannot hold setval"):
+        dry_run(tools()[2], "UPDATE orders SET total = setval('orders_id_seq', 1) WHERE id = 3")
+    assert shop.run("SELECT last_value FROM orders_id_seq").fetchone() == (3,)
+
+
+def test_a_secret_in_a_row_is_scrubbed_before_its_value_is_cut(load, shop):
+    shop.run("UPDATE orders SET seen = ?", [token := "example-token-" * 6])
+    change = load(SECTION, SHOP=shop.url, BILLING_TOKEN=token).tools()["shop_change"]
+    assert 'seen "[secret BILLING_TOKEN]"' in (shown := dry_run(change, CLOSE)).text
+    assert commit(change, CLOSE, shown)["count"] == 2
 
 
 def test_a_long_change_is_summed_up_and_shown_whole_or_not_at_all(tools, shop):

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
 from sayso import Preview, ToolError
 from sayso.canonical import encode, fingerprint
+from sayso.scrubbing import Scrubber
 
 Values = dict[str, Any]
 Operation = Literal["insert", "update", "delete"]
@@ -49,6 +50,10 @@ class Row:
     def operation(self) -> Operation:
         return "insert" if self.before is None else "delete" if self.after is None else "update"
 
+    def scrubbed(self, scrubber: Scrubber) -> "Row":
+        sides = (self.before, self.after)
+        return Row(*(side and {name: scrubber.data(value) for name, value in side.items()} for side in sides))
+
 
 @dataclass(frozen=True)
 class Change:
@@ -84,12 +89,14 @@ class Change:
             ],
         }
 
-    def preview(self) -> Preview:
+    def preview(self, scrubber: Scrubber) -> Preview:
         """Every row is in it. Where room is short, the columns that stay as they are go first."""
         facts = {"rows": self.count, "table": self.table, "operation": self.operation, "digest": self.digest}
+        # Scrubbed before a value is cut: half of a secret would no longer be recognised.
+        shown = replace(self, rows=[row.scrubbed(scrubber) for row in self.rows])
         for whole in (True, False):
-            rows = ("\n  ".join(self._lines(row, whole=whole)) for row in self.rows)
-            if len(encode(text := "\n\n".join(["\n".join(self._summary()), *rows]))) <= _LONGEST_TEXT:
+            rows = ("\n  ".join(shown._lines(row, whole=whole)) for row in shown.rows)
+            if len(encode(text := "\n\n".join(["\n".join(shown._summary()), *rows]))) <= _LONGEST_TEXT:
                 return Preview(text, facts)
         raise ToolError(f"Its {len(self.rows):,} rows are too much to show. Change fewer at a time.")
 

@@ -25,6 +25,7 @@ _OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
 # PostgreSQL 15 lets set_config reset a transaction to read-write, and what setval then does is never rolled
 # back. The others are the built-in ways to call it without writing its name.
 _LIFTS_READ_ONLY = re.compile(r'\b(set_config\b|query_to_xml|ts_stat\b|ts_rewrite\b)|u&"', re.IGNORECASE)
+_SETS_A_SEQUENCE = re.compile(rf"\bsetval\b|{_LIFTS_READ_ONLY.pattern}", re.IGNORECASE)
 _LIMITS = """
     SELECT set_config('statement_timeout', %(ms)s, true),
            set_config('idle_in_transaction_session_timeout', '30s', true)"""
@@ -53,6 +54,7 @@ _COLUMNS = """
       SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)
     ) AS is_key
     FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_SAME_TABLE = "SELECT true WHERE %s::regclass = %s::regclass"
 _COUNTS = """
     SELECT coalesce(pg_partition_root(relid), relid)::regclass::text AS table,
            n_tup_ins AS insert, n_tup_upd AS update, n_tup_del AS delete
@@ -95,6 +97,8 @@ class Postgres:
 
     @contextmanager
     def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
+        if found := _SETS_A_SEQUENCE.search(sql):
+            raise ToolError(f"A change cannot hold {found[0]}, which could do what no rollback undoes.")
         statement = Statement(sql, "postgres")
         with self._transaction(read_only=False) as connection:
             yield self._change(connection, statement)
@@ -126,6 +130,9 @@ class Postgres:
         operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
         columns = connection.execute(_COLUMNS, [target.as_string(connection)]).fetchall()
         table, key = columns[0]["table"], [each["name"] for each in columns if each["is_key"]]
+        # The plan names the table behind a view, and RETURNING would take that name for any other source's.
+        if not connection.execute(_SAME_TABLE, [statement.table, table]).fetchall():
+            raise ToolError(f"Change the table {table} itself, and not a view of it.")
         returned: Composable = SQL("to_json(changed.*)")
         before, after = (returned, SQL("NULL")) if operation == "delete" else (SQL("NULL"), returned)
         if operation == "update" or plan.get("Conflict Resolution") == "UPDATE":
@@ -138,10 +145,7 @@ class Postgres:
             statement=SQL(statement.text), alias=Identifier(plan["Alias"]), rows=selection
         )
         earlier = _counts(connection)  # Behind a pooler, the session has a past.
-        try:
-            rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
-        except errors.UndefinedTable:  # The plan, which was sound, names the table behind the view.
-            raise ToolError(f"Change the table {table} itself, and not a view of it.") from None
+        rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
         if operation == "update" and any(row.before is None for row in rows):
             raise _cannot_pair(table)
         connection.execute("SET CONSTRAINTS ALL IMMEDIATE")

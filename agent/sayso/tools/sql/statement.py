@@ -44,6 +44,13 @@ class Statement:
         self._tree = tree
 
     @property
+    def table(self) -> str:
+        """The table or view that it changes, quoted where it was, without an alias."""
+        if not (table := self._tree.this and self._tree.this.find(exp.Table)):
+            raise ToolError(ONE_CHANGE)
+        return ".".join(part.sql() for part in table.parts)
+
+    @property
     def updated_columns(self) -> set[str]:
         """Those after SET, in lower case."""
         return {column for column, _ in self._after_set()}
@@ -68,9 +75,8 @@ class Statement:
         tree = self._tree
         if not isinstance(tree, exp.Insert) or not (source := tree.expression):
             return
-        alias = tree.this.args.get(
-            "alias"
-        )  # In `INTO t AS a (x, y)`, the parser gives the list to the alias.
+        # In `INTO t AS a (x, y)`, the parser gives the list to the alias.
+        alias = tree.this.args.get("alias")
         listed = tree.this.expressions or (alias and alias.columns) or []
         names = [each.name.lower() for each in listed] or [each.lower() for each in columns]
         if isinstance(source, exp.Values):

@@ -1,5 +1,6 @@
 """A database's three tools, written as a plugin would write them."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from sqlalchemy.exc import ArgumentError
 
 from sayso import Context, Preview, PreviewChanged, ToolError, tool
 from sayso.config import ConfigError, Settings
+from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool
 from sayso.tools.functions import as_tool
 from sayso.tools.sql.changes import Changed
@@ -20,6 +22,8 @@ from sayso.tools.targets import fingerprint
 Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
 
 _DIALECTS = {"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "sqlite": "SQLite"}
+_MISREAD_LOGIN = re.compile(r"postgres[^:]*://.*([@/]|%(?![0-9A-Fa-f]{2})).*@")
+"""Part of such a password would be taken for the host or the port, and so be quoted in errors."""
 
 
 class Source:
@@ -63,11 +67,11 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         yield as_tool(declare(read), reader.target)
     if not declared.write_url_env:
         return
-    writer = Source(name, declared.write_url_env, settings)
+    writer, scrubber = Source(name, declared.write_url_env, settings), scrubber_for(settings)
 
     def dry_run(sql: str) -> Preview:
         with writer.database.changing(sql, commit=False) as made:
-            return made.preview()
+            return made.preview(scrubber)
 
     def change(sql: Annotated[Sql, Field(description="With no RETURNING.")], ctx: Context) -> Changed:
         shown = (ctx.preview or {}).get("digest")
@@ -86,6 +90,8 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
 
 
 def _parsed(address: str, variable: str) -> URL:
+    if _MISREAD_LOGIN.match(address):
+        raise ConfigError(f"{variable}: in a user or a password, write @ as %40, / as %2F and % as %25.")
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):
