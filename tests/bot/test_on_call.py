@@ -52,15 +52,20 @@ def test_an_admin_freezes_sees_everyones_runs_cancels_one_and_thaws(team, slack,
     home_says(slack, ADMIN, "Writes are not frozen")
 
 
-def test_freezing_something_that_is_no_tool_is_a_task(team, slack, office):
+def test_an_admins_freeze_takes_effect_or_they_are_told_that_it_is_a_task(team, slack, office):
     team.start(tools=office.tools)
     slack.start_bot()
     team.model.brain = lambda seen: Say("Done.")
-    for words in ("freeze the Acme account", "freeze refunds"):
+    for words in ("freeze the Acme account", "freeze refunds", "thaw refund"):
         slack.command(ADMIN, "C0GENERAL", "/sayso", words)
-    slack.told(ADMIN, "Nothing was frozen")
-    until(lambda: len(slack.runs()) == 2, "two runs")
+    until(lambda: len(slack.runs()) == 3, "three runs")
+    told = [each.plain.partition(":")[0] for each in slack.ephemerals(ADMIN) if "Nothing was" in each.plain]
+    assert sorted(told) == ["Nothing was frozen", "Nothing was frozen", "Nothing was thawed"]
     assert read_figures(team.db).freezes == 0
+
+    for words, freezes in (("Freeze all writes now!", 1), ("freeze refund.", 2), ("thaw all", 0)):
+        slack.command(ADMIN, "C0GENERAL", "/sayso", words)
+        until(lambda freezes=freezes: read_figures(team.db).freezes == freezes, words)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,15 @@ from sayso_bot.render.blocks import Block, Rendered, line, text
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.replies import ReplyAddress
 
-_COMMAND = re.compile(
-    r"(?:thaw|unfreeze|(?P<freeze>freeze)(?:\s+`?(?P<glob>[^\s`]+)`?)?)[.!]?", re.IGNORECASE
-)
-_ALL = ("all", "everything", "writes")
+_VERB = re.compile(r"(?:thaw|unfreeze|(?P<freeze>freeze))\b", re.IGNORECASE)
+_ALL = r"(?:\s+(?:all|everything|writes|tools|now|please))*"
+_COMMAND = re.compile(rf"{_VERB.pattern}(?:{_ALL}|(?(freeze)\s+`?(?P<glob>[^\s`]+?)`?))[.!]?", re.IGNORECASE)
 _FREEZES_SHOWN = 10
+_NOT_FROZEN = (
+    "Nothing was frozen: this is taken as a task. `/sayso freeze` holds every write, "
+    "and may be followed by one glob that matches a tool that writes."
+)
+_NOT_THAWED = "Nothing was thawed: this is taken as a task. `/sayso thaw` alone ends every freeze."
 
 
 def may_be_command(words: str) -> bool:
@@ -24,18 +28,18 @@ def may_be_command(words: str) -> bool:
 
 async def obey(bot: Bot, where: ReplyAddress, words: str) -> bool:
     """False if the words are a task, as "freeze Acme" is unless Acme is a tool."""
-    if not (command := _COMMAND.fullmatch(words)):
+    if not (verb := _VERB.match(words)):
         return False
-    on_call, glob = OnCall(bot.service), command["glob"] or EVERYTHING
-    if glob != EVERYTHING and not await bot.run(on_call.writes_matching, glob):
-        if glob.lower() not in _ALL:
-            if await bot.run(on_call.is_admin, where.user):
-                why = f"`{glob[:100]}` matches no tool that writes, so this is taken as a task."
-                await bot.tell(where, f"Nothing was frozen. {why}")
-            return False
-        glob = EVERYTHING
-    await bot.tell(where, await _change(bot, where.user, glob if command["freeze"] else None))
-    return True
+    on_call = OnCall(bot.service)
+    if command := _COMMAND.fullmatch(words):
+        glob = command["glob"] or EVERYTHING
+        if glob == EVERYTHING or await bot.run(on_call.writes_matching, glob):
+            await bot.tell(where, await _change(bot, where.user, glob if verb["freeze"] else None))
+            return True
+    # An admin who meant the command must not be left thinking that it took effect.
+    if await bot.run(on_call.is_admin, where.user):
+        await bot.tell(where, _NOT_FROZEN if verb["freeze"] else _NOT_THAWED)
+    return False
 
 
 async def _change(bot: Bot, user: str, glob: str | None) -> str | Rendered:
