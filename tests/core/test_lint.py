@@ -32,9 +32,11 @@ def balance() -> None:
     """Look up the balance."""
 
 
-def findings(toml):
+def findings(toml, previewed=()):
     start = '[approvals]\napprovers = ["requester"]\n[model]\nprovider = "anthropic"\nname = "example"\n'
-    return lint(Policy(parse_config(start + toml)), [as_tool(credit).spec, as_tool(balance).spec], [])
+    return lint(
+        Policy(parse_config(start + toml)), [as_tool(credit).spec, as_tool(balance).spec], [], (), previewed
+    )
 
 
 def errors(when):
@@ -92,6 +94,8 @@ ONE_LEAD = '{ approvers = ["U0ANN"] }'
         (FACT + "show.Funds = 'facts.fund'", "facts.funds.show.Funds", "Did you mean funds?"),
         (FACT + RULE + "when = 'facts.fnds > 0'", "rules[1].when", "Did you mean funds?"),
         (FACT + RULE.replace("credit", "*") + "when = 'facts.funds > 0'", "rules[1].when", "not looked up"),
+        (RULE + "when = 'preview.rows > 1'", "rules[1].when", "no dry run of credit"),
+        (RULE + "budget = { max = 1, sum = 'preview.rows' }", "rules[1].budget.sum", "no dry run of credit"),
         (RULE + "budget = { max = 1, by = 'args.site.countri' }", "rules[1].budget.by", "mean country?"),
         (RULE + "require = [{ approvers = ['U0ANN'], quorum = 2 }]", "rules[1].require[1]", "nothing can be"),
         (RULE + f"require = [{ONE_LEAD}, {ONE_LEAD}]", "rules[1]", "nothing can be approved"),
@@ -105,4 +109,8 @@ def test_a_fact_or_a_role_that_cannot_work_is_an_error(toml, key, message):
 
 def test_facts_the_caller_the_time_and_the_channel_are_known_to_a_check():
     when = "facts.funds > 0 && preview.rows < 5 && caller == '' && now.getHours() < 17"
-    assert findings(f'{FACT}{RULE}channels = ["C0ONE"]\n{RULE}when = "{when}"\n{RULE}') == []
+    assert findings(f'{FACT}{RULE}channels = ["C0ONE"]\n{RULE}when = "{when}"\n{RULE}', ["credit"]) == []
+
+
+def test_a_rule_may_read_the_dry_run_that_another_rule_attaches():
+    assert findings(f'{RULE}when = "preview.rows > 1"\n{RULE}preview = "count_rows"') == []

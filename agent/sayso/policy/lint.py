@@ -23,9 +23,13 @@ class Finding:
 
 
 def lint(
-    policy: Policy, tools: Sequence[ToolSpec], own_tools: Sequence[ToolSpec], unreached: Collection[str] = ()
+    policy: Policy,
+    tools: Sequence[ToolSpec],
+    own_tools: Sequence[ToolSpec],
+    unreached: Collection[str] = (),
+    previewed: Collection[str] = (),
 ) -> list[Finding]:
-    """`unreached` names the MCP servers whose tools could not be listed."""
+    """`unreached` names the MCP servers that did not answer, and `previewed` the tools with a dry run."""
     config = policy.config
     findings = [*_quorum("approvals", config.approvals.approvers, config.approvals.quorum, config)]
     for number, rule in enumerate(policy.rules, 1):
@@ -43,6 +47,7 @@ def lint(
             if expression:
                 findings += _expression(f"{key}.{name}", expression, use, rule.condition, decided, all_known)
                 findings += _facts_read(f"{key}.{name}", expression, policy, decided)
+                findings += _preview_read(f"{key}.{name}", expression, policy, decided, previewed)
         if rule.requirement:
             findings += _approvers(key, rule.settings, rule.requirement, config)
     for fact in policy.facts:
@@ -152,6 +157,21 @@ def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[To
             lacking := [tool.name for tool in tools if not known[name].covers(tool)]
         ):
             yield Finding(key, f"facts.{name} is not looked up for {_listed(lacking)}. Add to its tools.")
+
+
+def _preview_read(
+    key: str, expression: Expression, policy: Policy, tools: list[ToolSpec], previewed: Collection[str]
+) -> Iterator[Finding]:
+    """The dry run is made before the expression is evaluated, so a test of `tool` spares no tool."""
+    lacking = [
+        tool.name
+        for tool in tools
+        if tool.name not in previewed
+        and not any(rule.requirement and rule.requirement.preview for rule in policy.covering(tool))
+    ]
+    if lacking and "preview" in expression.variables:
+        fate = f"there is no dry run of {_listed(lacking)}, so a call that reaches this rule is refused"
+        yield Finding(key, f"{fate}. Add a preview, or narrow the rule's tools.")
 
 
 def _expression(

@@ -54,9 +54,11 @@ class Inventory:
     """The MCP servers whose tools could not be listed."""
     problems: list[str]
     """What the worker would lack: credentials, servers, and tools that are left out."""
+    previewed: list[str]
+    """The tools that have a dry run of their own."""
 
     def findings(self, policy: Policy) -> list[Finding]:
-        of_rules = lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached)
+        of_rules = lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached, self.previewed)
         return [*of_rules, *lint_playbooks(policy.config, self.tools, self.unreached)]
 
 
@@ -82,4 +84,5 @@ def take_inventory(settings: Settings) -> Inventory:
             tools=sorted(tools, key=lambda spec: spec.name),
             unreached=[name for name in settings.config.mcp if registry.is_waiting_for(f"{name}_tool")],
             problems=[*unset, *registry.problems],
+            previewed=[name for name, tool in registry.tools().items() if tool.preview],
         )
