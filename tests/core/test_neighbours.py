@@ -188,7 +188,8 @@ def test_one_run_that_cannot_be_swept_holds_up_no_other(team, office, monkeypatc
 
 
 def test_no_loop_of_a_rule_runs_under_the_lock(team, office, monkeypatch):
-    rule = '[[rules]]\ntools = ["refund"]\nwhen = "[1, 2].all(n, args.amount > n)"\naction = "approve"'
+    when = "[1, 2].all(n, args.amount > n && now.getHours() < 24)"
+    rule = f'[[rules]]\ntools = ["refund"]\nwhen = "{when}"\naction = "approve"'
     team.start(rule, tools=office.tools)
     run = team.ask(Calls(refund(1, 10), refund(2, 20)))
     run.parked()

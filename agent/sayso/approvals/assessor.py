@@ -42,8 +42,10 @@ _SAME_PROPOSALS = sa.select(tables.proposals.c.id).where(
 class Assessor:
     """Lives for one transaction."""
 
-    def __init__(self, ledger: Ledger, in_force: PolicyInForce) -> None:
+    def __init__(self, ledger: Ledger, in_force: PolicyInForce, at: float | None = None) -> None:
+        """`at` is the time that `warm` returned, so that the results which it remembered are found."""
         self.ledger = ledger
+        self._at = at
         self.policy = in_force.read(ledger.tx)
         self.limits = self.policy.config.limits.overridden(ledger.run.limits)
         self.people = People.stored(ledger.tx, self.policy.config)
@@ -74,6 +76,7 @@ class Assessor:
             channel=run.origin_channel,
             caller=run.caller or "",
             facts=Facts.of(self.ledger.value(facts)),
+            at=self._at,
         )
 
     def _case_of(self, tool: ToolSpec, proposal: Proposal) -> Case:

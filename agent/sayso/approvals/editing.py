@@ -38,10 +38,10 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         arguments = _template(tool, parse(text), before) if found.templated else validate(tool, parse(text))
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
-    warm(db, in_force, found.run_id, (found, arguments))
+    at = warm(db, in_force, found.run_id, (found, arguments))
     with open_ledger(db, found.run_id) as ledger:
         sweeps.expire(ledger)
-        assessor, proposal = Assessor(ledger, in_force), ledger.tx.get(Proposal, proposal_id)
+        assessor, proposal = Assessor(ledger, in_force, at), ledger.tx.get(Proposal, proposal_id)
         refused = _why_not_edit(assessor, proposal, user) or _replace(
             assessor, proposal, tool, arguments, user
         )

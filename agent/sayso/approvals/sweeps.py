@@ -64,10 +64,10 @@ def remind_due(db: Database) -> None:
 
 
 def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
-    warm(db, in_force, run_id)
+    at = warm(db, in_force, run_id)
     with open_ledger(db, run_id) as ledger:
         expire(ledger)
-        assessor = Assessor(ledger, in_force)
+        assessor = Assessor(ledger, in_force, at)
         for proposal in () if assessor.policy.fault else _open(ledger):
             assessor.recount(proposal)
 

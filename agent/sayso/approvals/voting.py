@@ -90,13 +90,13 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
     """Vote on all that is open on the card."""
     if not (card := find_card(db, click.ticket)):
         return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
-    warm(db, in_force, card.run_id)
+    at = warm(db, in_force, card.run_id)
     with open_ledger(db, card.run_id) as ledger:
         if counted := _counted_before(ledger, click):
             return counted
         sweeps.expire(ledger)
         draft = draft_of(ledger.tx, card.run_id, click.user)
-        result = _Ballot(Assessor(ledger, in_force), card.id, click).cast(draft)
+        result = _Ballot(Assessor(ledger, in_force, at), card.id, click).cast(draft)
         if isinstance(result, Refused):
             record_refusal(ledger, card.id, click.user, result.reason)
         elif result.missed:
