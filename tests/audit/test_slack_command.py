@@ -144,8 +144,10 @@ def test_an_export_is_a_file_in_the_readers_dm(team, slack, audit, monkeypatch):
     [file] = slack.files()
     [row] = csv.DictReader(io.StringIO(file.content.decode("utf-8-sig")))
     assert (file.channel, row["task"], row["arguments"]) == (slack.dm(ADMIN), "'=1+1", '{"to": "Zoë"}')
+    monkeypatch.setattr(reader, "MAX_EXPORT_SECONDS", -1)
+    assert "takes too long" in press(slack, ADMIN, page, "sayso_audit_csv").plain
     monkeypatch.setattr(reader, "MAX_EXPORT_BYTES", 100)
-    assert "Narrow it" in press(slack, ADMIN, page, "sayso_audit_csv").plain
+    assert "is larger than" in press(slack, ADMIN, page, "sayso_audit_csv").plain
     assert len(slack.files()) == 1
 
 

@@ -52,6 +52,14 @@ def test_a_card_that_cannot_be_drawn_is_given_up_and_its_run_goes_on(
     assert slack.message("could not be posted")
 
 
+def test_a_card_is_given_up_if_slack_stays_away(team, slack, office, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_ATTEMPTS_IN_OUTAGE", 1)
+    team.start(tools=office.tools)
+    slack.start_bot()
+    slack.fail("chat.postMessage", 500, times=1000)
+    assert team.ask(Calls(email("a"))).outcomes() == ["undeliverable"]
+
+
 def test_a_run_that_cannot_be_read_is_given_up_and_the_next_is_delivered(team, slack, monkeypatch, two_tries):
     team.configure()
     bad = team.ask()

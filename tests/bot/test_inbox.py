@@ -89,6 +89,26 @@ def test_a_stuck_row_is_given_up_aloud_and_its_lane_moves_on(team, monkeypatch, 
     assert seen == ["gave up stuck", "handled next"]
 
 
+def test_an_outage_is_waited_out_for_longer_than_an_error_but_not_for_ever(team, monkeypatch):
+    team.configure()
+    monkeypatch.setattr(inbox, "MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(inbox, "MAX_ATTEMPTS_IN_OUTAGE", 3)
+    tries = []
+
+    async def handle(body):
+        tries.append(body)
+        raise SlackUnavailable("away")
+
+    async def play():
+        given_up = asyncio.Queue()
+        async with bots(team, 1, handle, give_up=lambda body, _: given_up.put(body)) as (bot,):
+            await bot.put("click", "a", {"name": "stuck"})
+            return await asyncio.wait_for(given_up.get(), 60)
+
+    assert asyncio.run(play()) == {"name": "stuck"}
+    assert len(tries) == 1 + 3
+
+
 def test_an_acknowledged_click_is_never_forgotten_before_it_is_handled(team):
     team.configure()
     with team.db.write() as tx:

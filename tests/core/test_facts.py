@@ -209,6 +209,29 @@ def test_a_budget_has_one_account_for_each_order_however_it_is_written():
     assert "neither text nor a number" in first_match(rule, {"order": [7]}).error
 
 
+def test_a_budget_can_add_up_one_fact_for_each_value_of_another(team, shop):
+    shop.orders |= {9: {"customer": "Acme", "total": 70}, 10: {"customer": "Acme", "total": 60}}
+    shop.orders[8]["total"] = 100
+    rules = """
+[facts.order]
+tools = ["refund"]
+read = "get_order"
+arguments.id = "args.order"
+
+[[rules]]
+tools = ["refund"]
+action = "allow"
+budget = { sum = "facts.order.total", max = 100, by = "facts.order.customer" }
+
+[[rules]]
+tools = ["refund"]
+action = "deny"
+"""
+    team.start(rules, tools=shop.tools)
+    run = team.ask(Calls(*(refund(order, 1) for order in (7, 9, 8, 10))))
+    assert run.outcomes() == ["ok", "not_permitted", "ok", "ok"]
+
+
 def test_an_approved_call_waits_for_the_server_that_has_its_facts(team, shop, monkeypatch):
     team.start(BY_SIZE + '[[rules]]\ntools = ["get_order"]\naction = "deny"', tools=shop.tools)
     card = (run := team.ask(Calls(refund(8, 50)))).card()

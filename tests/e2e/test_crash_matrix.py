@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sayso.service.on_call import EVERYTHING, OnCall
 from sayso.store.tables import Run
 from sayso_cli.api_client import see_through
 from support import witness
@@ -20,7 +21,7 @@ from support.processes import Process
 from support.programs import free_port
 from support.services import RedisServer
 from support.slack_team import SlackTeam
-from support.team import ANN, CAT, RunHandle, Team, script
+from support.team import ADMIN, ANN, CAT, RunHandle, Team, script
 from support.waiting import until
 from support.witness import Witness, step
 
@@ -35,6 +36,17 @@ JOBS = {
     "chain": script(CHAIN),
 }
 PLAYBOOK = f"for each in {STEPS!r}: call(*each)\nprint('All done.')"
+FACTS = """
+[facts.subject]
+tools = ["note", "send_email", "charge"]
+read = "lookup"
+arguments.subject = "args.subject"
+
+[[rules]]
+tools = ["note", "send_email", "charge"]
+when = "facts.subject != args.subject"
+action = "deny"
+"""
 NEVER = ("never", 1)
 
 pytestmark = pytest.mark.timeout(900)
@@ -46,7 +58,7 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
     postgres = request.getfixturevalue("postgres") if database_url.startswith("postgresql") else None
 
     @contextlib.contextmanager
-    def new_team(case, warm_wait, *, scheduled=False):
+    def new_team(case, warm_wait, *, scheduled=False, rules=""):
         (folder := tmp_path / "{} {}".format(*case)).mkdir()
         sqlite = contextlib.nullcontext(f"sqlite:///{folder}/sayso.db")
         with (
@@ -58,7 +70,7 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
             limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
             schedule, backdate = yearly_schedule_just_missed(team)
             due = playbook(folder, PLAYBOOK) + schedule if scheduled else ""
-            team.configure(witness.RULES + limits + API + due, top=witness.TOP)
+            team.configure(rules + witness.RULES + limits + API + due, top=witness.TOP)
             if scheduled:
                 backdate()
             yield team, record
@@ -147,6 +159,47 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
             return victim.boundaries()
 
     killed_at = kill_at(choose, play, at_once=6)
+    assert killed_at >= {"committed", "committed, not published", "published"}
+    assert killed_at >= {f"executed {name}" for name, _ in STEPS}
+
+
+@pytest.mark.crashes
+@at_both_breadths
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, model, choose):
+    """One freeze holds a write that a rule allows, and the next holds one that a person approved."""
+    model.brain = playing(JOBS["script"], Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, "0s", rules=FACTS) as (team, record), contextlib.ExitStack() as processes:
+            on_call, held = OnCall(team.service), []
+            on_call.freeze(EVERYTHING, ADMIN)
+            victim = worker = processes.enter_context(
+                Process("worker", team.folder, team.environ, die_at=die_at)
+            )
+            run = team.ask()
+
+            def tend():
+                nonlocal worker
+                if not worker.alive:
+                    assert worker is victim, worker.log.read_text()
+                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                if card := run.waiting_card():
+                    on_call.freeze(EVERYTHING, ADMIN)
+                    team.approve(card)
+                if tool := run.row.held:
+                    assert not record.seen(tool), "it ran during a freeze"
+                    held.append(tool)
+                    on_call.thaw(ADMIN)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}", timeout=120)
+            check(record, run)
+            assert held[:2] == ["note", "send_email"]
+            assert all(call.facts for call in run.calls() if call.scope == "write")
+            return victim.boundaries()
+
+    killed_at = kill_at(choose, play, at_once=3)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
