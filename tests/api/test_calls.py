@@ -16,9 +16,10 @@ from sayso.service import Refused
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
+from support.api import API
 from support.model_server import Calls
 from support.office import email, lookup, refund
-from support.team import ANN, CAT, on_both_databases
+from support.team import ANN, BOB, CAT, on_both_databases
 from support.waiting import until
 
 
@@ -94,6 +95,23 @@ def test_repeats_of_a_write_join_it_however_they_are_spelt_and_timed(team, offic
     assert ci.code(started[0]) == "ok"
     again = ci.send_call(*email("a")).json()
     assert (again["id"], again["repeat"], office.emailed) == (started[0].id, True, ["a"])
+
+
+def test_a_retry_is_still_known_after_a_deploy_has_changed_the_tools_defaults(team, start):
+    def version(default):
+        @tool(scope="write")
+        def restart(name: str, grace: int = default) -> None:
+            """Restart a service."""
+
+        return restart
+
+    ci = start(tools=[version(10)])
+    done, waiting = (ci.start("restart", {"name": name}) for name in "ab")
+    team.approve(done.card())
+    assert ci.code(done) == "ok"
+    team.start(API, tools=[version(20)])
+    until(lambda: '"default":20' in ci.get("/v1/tools").text, "the new tool to be published")
+    assert [ci.start("restart", {"name": name}).id for name in "ab"] == [done.id, waiting.id]
 
 
 def test_only_what_may_have_changed_something_is_remembered_and_not_for_long(team, api, start):
@@ -208,6 +226,19 @@ def test_request_approval_is_for_tokens_alone_and_cannot_be_edited(team, start):
     team.approve(card, ANN)
     assert ci.outcome(run) == {"ok": True, "result": "Approved."}
     assert team.ask(Calls(ask)).outcomes() == ["unknown_tool"]
+
+
+def test_an_ask_is_not_approved_in_other_words_where_a_plugin_has_its_name(team, start):
+    @tool(scope="write")
+    def request_approval(text: str) -> None:
+        """A plugin's, whose schema lets the card be edited."""
+
+    ci = start(tools=[request_approval])
+    card = (run := ci.start("request_approval", {"text": "Deploy 1.2"})).card()
+    team.edit(card.items[0], text="Deploy 1.1")
+    for _ in range(2):  # The worker asks again, since the edit was checked against another tool.
+        team.approve(run.card(), BOB)
+    assert ci.code(run) == "declined"
 
 
 def test_every_answer_fits_the_description_and_every_error_is_json(start):

@@ -33,17 +33,24 @@ _OPEN = sa.select(sa.func.count()).where(
     runs.c.requester == sa.bindparam("user"),
     runs.c.token == sa.bindparam("token"),
 )
-_SAME = sa.select(runs.c.id).where(runs.c.submitted_fingerprint == sa.bindparam("fingerprint"))
-_SAME_AND_OPEN = _SAME.where(runs.c.ended_at.is_(None)).order_by(runs.c.created_at)
-_SAME_AND_REMEMBERED = _SAME.where(
-    runs.c.ended_at > sa.bindparam("since"),
-    # A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
-    sa.exists().where(
-        calls.c.run_id == runs.c.id,
-        calls.c.fingerprint.is_not(None),
-        calls.c.outcome.in_(list(REMEMBERED)),
-    ),
-).order_by(runs.c.ended_at.desc())
+# The fingerprint alone would differ after a deploy that changes one of the tool's defaults.
+_LIKENESSES = (
+    runs.c.submitted_fingerprint == sa.bindparam("fingerprint"),
+    (runs.c.submitted == sa.bindparam("submitted")) & (runs.c.token == sa.bindparam("token")),
+)
+_SAME = sa.select(runs.c.id, runs.c.created_at, runs.c.ended_at)
+_SAME_AND_OPEN = sa.union_all(
+    *(_SAME.where(alike, runs.c.ended_at.is_(None)) for alike in _LIKENESSES)
+).order_by("created_at")
+# A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
+_IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
+    calls.c.run_id == runs.c.id,
+    calls.c.fingerprint.is_not(None),
+    calls.c.outcome.in_(list(REMEMBERED)),
+)
+_SAME_AND_REMEMBERED = sa.union_all(*(_SAME.where(alike, _IS_REMEMBERED) for alike in _LIKENESSES)).order_by(
+    sa.desc("ended_at")
+)
 
 
 @dataclass(frozen=True)
@@ -156,7 +163,6 @@ def _canonical(request: Request, tool: ToolSpec | None) -> object:
 def _by_key(tx: Transaction, run: Run) -> Submitted | Refused | None:
     if not (earlier := next(iter(tx.where(Run, key=run.key)), None)):
         return None
-    # The fingerprint alone would differ after a deploy that changes one of the tool's defaults.
     if run.submitted == earlier.submitted or run.submitted_fingerprint == earlier.submitted_fingerprint:
         return Submitted(earlier.id, repeat=True)
     why = f"That key belongs to {earlier.id}, which had another tool or other arguments. Use a new key."
@@ -164,7 +170,12 @@ def _by_key(tx: Transaction, run: Run) -> Submitted | Refused | None:
 
 
 def _by_likeness(tx: Transaction, run: Run, limits: Limits) -> Submitted | None:
-    same = {"fingerprint": run.submitted_fingerprint, "since": run.created_at - limits.token_repeats}
+    same = {
+        "fingerprint": run.submitted_fingerprint,
+        "submitted": run.submitted,
+        "token": run.token,
+        "since": run.created_at - limits.token_repeats,
+    }
     found = tx.execute(_SAME_AND_OPEN, same).scalar() or tx.execute(_SAME_AND_REMEMBERED, same).scalar()
     return Submitted(found, repeat=True) if found else None
 

@@ -8,7 +8,7 @@ from sayso.gate.requests import Cleared, Pending
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
-from sayso.outcomes import Outcome
+from sayso.outcomes import Code, Outcome
 from sayso.outside.calls import request_of
 from sayso.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
 from sayso.policy.people import People
@@ -59,6 +59,9 @@ def _perform(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     if cleared.tool is RUN_SCRIPT:
         return perform_script(runtime, gate, cleared)
     if cleared.tool is REQUEST_APPROVAL:
+        outcome = Outcome.success("Approved.")
+        if cleared.call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
+            outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
         with gate.lease.ledger() as ledger:
-            return finish(ledger, ledger.tx.get(Call, cleared.call.id), Outcome.success("Approved."))
+            return finish(ledger, ledger.tx.get(Call, cleared.call.id), outcome)
     return gate.execute(cleared)

@@ -53,6 +53,7 @@ def _sparse(table: str, *columns: str) -> Index:
     _sparse("runs", "held"),
     _sparse("runs", "lease_until"),
     _sparse("runs", "unsealed_since"),
+    _sparse("runs", "submitted", "ended_at"),
     _sparse("runs", "submitted_fingerprint", "ended_at"),
     _partial("ix_runs_token", TOKEN_ASKED, "token", "created_at"),
     _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),

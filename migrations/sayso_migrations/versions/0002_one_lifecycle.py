@@ -121,6 +121,7 @@ def upgrade() -> None:
     _partial("ix_proposals_escalate_at", "proposals", ["escalate_at", "state"], "escalate_at IS NOT NULL")
     _partial("ix_tokens_name", "tokens", ["name"], "revoked_at IS NULL", unique=True)
     _partial("ix_runs_token", "runs", ["token", "created_at"], "token IS NOT NULL AND approvals > 0")
+    _partial("ix_runs_submitted", "runs", ["submitted", "ended_at"], "submitted IS NOT NULL")
     _partial(
         "ix_runs_submitted_fingerprint",
         "runs",
