@@ -20,7 +20,7 @@ CANCEL_SECONDS = 10.0
 UNKEYED_PATIENCE = 120.0
 """A call with no key is sent again only this long, which is well within the API's memory of repeats."""
 
-_TRY_AGAIN = (429, 502, 503, 504)
+_TRY_AGAIN = (429, 500, 502, 503, 504)
 
 Json = dict[str, Any]
 
@@ -39,7 +39,10 @@ class Refusal(Exception):
 
 
 def run(tool: str, arguments: object, key: str | None, timeout: float) -> int:
+    key = key and key.strip()
     try:
+        if key and not key.isprintable():
+            raise BadSetUp("--key must be one line of printable text.")
         with _connected() as http, _interrupted_by_sigterm():
             envelope = see_through(http, tool, arguments, key, timeout)
     except BadSetUp as error:
@@ -61,7 +64,7 @@ def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | No
             deadline if key else min(deadline, started + UNKEYED_PATIENCE),
             params={"wait": 0},  # Until its id is known, the call cannot be cancelled.
             content=json.dumps({"tool": tool, "arguments": arguments}),
-            headers={"Idempotency-Key": key.encode(errors="surrogateescape")} if key else {},
+            headers={"Idempotency-Key": key.encode()} if key else {},
         )
         id = answer["id"]
         if answer.get("repeat"):
@@ -105,7 +108,8 @@ def _send(http: httpx2.Client, method: str, path: str, deadline: float, **option
         else:
             after = response.headers.get("retry-after", "")
             pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
-            if response.status_code not in _TRY_AGAIN or pause > left:
+            # A 429 made no call, so it can be the last word. After a 5xx, the call may have been stored.
+            if response.status_code not in _TRY_AGAIN or (response.status_code == 429 and pause > left):
                 return _answer_in(response)
             trouble = f"The API answered {response.status_code}: {response.text[:200].strip()}"
         if pause > left:

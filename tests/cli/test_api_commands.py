@@ -79,6 +79,7 @@ def test_every_error_fails_the_job(api, job):  # noqa: F811
         (["lookups"], {}, 1, "unknown_tool"),
         (["lookup", "{"], {}, 2, "not valid JSON"),
         (["lookup", "--key", " "], {}, 2, "empty"),
+        (["lookup", "--key", "a\nb", "--timeout", "0"], {}, 2, "--key"),
         (["lookup"], {"SAYSO_TOKEN": "wrong"}, 1, "not_permitted"),
         (["lookup"], {"SAYSO_TOKEN": ""}, 2, "SAYSO_TOKEN"),
         (["lookup"], {"SAYSO_URL": "sayso"}, 2, "SAYSO_URL"),
@@ -93,11 +94,33 @@ def test_every_error_fails_the_job(api, job):  # noqa: F811
     assert (result.status, "cannot be reached" in result.out) == (1, True)
 
 
+def through_a_stand_in(answer, timeout=60):
+    with httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer)) as http:
+        return api_client.see_through(http, "refund", {}, "key", timeout)
+
+
 @pytest.mark.parametrize("body", ["<h1>Sign in</h1>", '{"ok": true}', '{"id": "x", "status": "done"}', "[]"])
 def test_a_200_from_something_else_is_no_approval(body):
-    impostor = httpx2.MockTransport(lambda _: httpx2.Response(200, text=body))
-    with httpx2.Client(base_url="http://127.0.0.1", transport=impostor) as http:
-        assert api_client.see_through(http, "request_approval", {"text": "Go"}, "key", 60)["ok"] is False
+    assert through_a_stand_in(lambda _: httpx2.Response(200, text=body))["ok"] is False
+
+
+def test_an_error_of_the_apis_own_does_not_cancel_a_waiting_call(monkeypatch):
+    monkeypatch.setattr(api_client, "RETRY_SECONDS", 0)
+    methods = []
+    answers = [
+        httpx2.Response(202, json={"id": "x", "status": "pending"}),
+        httpx2.Response(500, text="Internal Server Error"),  # uvicorn's, when a stop cuts a request off.
+        httpx2.Response(200, json={"id": "x", "status": "done", "outcome": {"ok": True}}),
+    ]
+    assert through_a_stand_in(lambda request: methods.append(request.method) or answers.pop(0))["ok"]
+    assert methods == ["POST", "GET", "GET"]
+
+
+@pytest.mark.parametrize("status", [500, 502, 503])
+def test_a_job_is_told_that_a_call_may_run_if_the_api_failed_while_taking_it(status):
+    failure = {"ok": False, "error": {"code": "unavailable", "message": "Away."}}
+    envelope = through_a_stand_in(lambda _: httpx2.Response(status, json=failure), timeout=0)
+    assert envelope["error"]["code"] == "outcome_unknown"
 
 
 def test_the_api_is_off_unless_configured(folder):
