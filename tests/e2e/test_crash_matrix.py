@@ -204,6 +204,41 @@ def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, mo
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
 
+@pytest.mark.crashes
+@at_both_breadths
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_again(
+    new_team, model, choose
+):
+    model.brain = playing(Calls(step("amend", "order")), Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, "0s") as (team, record), contextlib.ExitStack() as processes:
+            victim = worker = processes.enter_context(
+                Process("worker", team.folder, team.environ, die_at=die_at)
+            )
+            run, approved = team.ask(), set()
+
+            def tend():
+                nonlocal worker
+                if not worker.alive:
+                    assert worker is victim, worker.log.read_text()
+                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                if card := run.waiting_card():
+                    assert not record.seen("amend"), "it ran before it was approved"
+                    approved.add(card.waiting[0].proposal.id)
+                    team.approve(card)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            assert record.violations([run.id], set()) == []
+            assert run.outcomes() in (["ok"], ["outcome_unknown"])
+            assert len(approved) == 2 or not record.seen("amend")
+            return victim.boundaries()
+
+    assert kill_at(choose, play, at_once=6) >= {"committed", "found changed", "executed amend"}
+
+
 @at_both_breadths
 @pytest.mark.parametrize(
     ("job", "database_url"), [("direct", "sqlite"), ("script", "postgresql")], indirect=["database_url"]

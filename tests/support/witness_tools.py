@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from sayso import Context, tool
+from sayso import Context, Preview, PreviewChanged, tool
 from support.processes import boundary
 
 
@@ -41,6 +41,24 @@ def send_email(subject: str, ctx: Context) -> str:
 def charge(subject: str, ctx: Context) -> str:
     """An idempotent write that needs approval."""
     return _witness(ctx, "charge", subject)
+
+
+def _mark_of_change() -> Path:
+    return Path(os.environ["WITNESS_FILE"]).with_name("changed")
+
+
+def _look(subject: str) -> Preview:
+    return Preview(subject, {"changed": _mark_of_change().exists()})
+
+
+@tool(scope="write", preview=_look)
+def amend(subject: str, ctx: Context) -> str:
+    """A write whose first dry run is out of date when it begins."""
+    if not ctx.preview["changed"]:
+        _mark_of_change().touch()
+        boundary("found changed")
+        raise PreviewChanged("It has changed.")
+    return _witness(ctx, "amend", subject)
 
 
 @tool(scope="write")
