@@ -2,7 +2,7 @@
 
 import sys
 
-from sayso.config.schema import USER_GROUP_ID
+from sayso.config.values import USER_GROUP_ID
 from sayso.service import Service
 from sayso_bot.slack.directory import look_up_groups
 from sayso_cli.check import examine

@@ -8,7 +8,7 @@ from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.warming import warm
-from sayso.config.schema import USER_GROUP_ID
+from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import apart
 from sayso.notices import Kind

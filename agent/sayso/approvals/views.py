@@ -18,7 +18,7 @@ from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.resolving import FINDINGS, known_outcome
 from sayso.approvals.steps import Step
-from sayso.config.schema import REQUESTER
+from sayso.config.values import REQUESTER
 from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue, seats
 from sayso.policy.facts import Facts

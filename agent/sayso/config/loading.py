@@ -18,7 +18,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from sayso.config.errors import ConfigError
-from sayso.config.schema import Config, Section
+from sayso.config.schema import Config
+from sayso.config.values import Section
 
 _INVISIBLE = "[\u00a0\u200b\u200e\u200f\u2060\ufeff]"
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")

@@ -1,86 +1,46 @@
-"""The shape of `sayso.toml`."""
+"""The shape of `sayso.toml`: the whole file, and the sections that have no module of their own."""
 
 import re
 from collections.abc import Iterator
-from email.utils import getaddresses
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from sayso.config.cron import Cron, check_expression, check_zone
-from sayso.config.units import STORED, Duration, Size, refuse_months
+from sayso.config.cron import Cron, check_expression
+from sayso.config.policy_sections import Approvals, Fact, Rule
+from sayso.config.tool_sections import (
+    Email,
+    HttpTool,
+    McpServer,
+    OpenApi,
+    SlackPost,
+    SqlDatabase,
+)
+from sayso.config.units import Duration, Size
+from sayso.config.values import (
+    REQUESTER,
+    USER_GROUP_ID,
+    USER_ID,
+    Channel,
+    Count,
+    LongPeriod,
+    Names,
+    Period,
+    Section,
+    TextFile,
+    TimeZone,
+    ToolName,
+    Variable,
+)
 
 MAX_INSTRUCTIONS = 20_000
-REQUESTER = "requester"
-USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
-USER_GROUP_ID = re.compile(r"S[A-Z0-9]{2,}")
-CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]{2,}")
-
-
-def _channel(value: str) -> str:
-    if not CHANNEL_ID.fullmatch(value):
-        raise ValueError(
-            f"{value!r} is not a channel id such as C0123ABCD; Slack shows it in the channel's details"
-        )
-    return value
-
-
-def _variable(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
-        # The value is not repeated: it is often the secret itself.
-        raise ValueError("give the name of an environment variable, and keep its value in .env")
-    return value
-
-
-def _time_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise ValueError(f'{name!r} is not a time zone such as "Europe/Berlin"') from None
-    return name
-
-
-TimeZone = Annotated[str, AfterValidator(_time_zone)]
-Channel = Annotated[str, AfterValidator(_channel)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
-Period = Annotated[Duration, Field(gt=0)]
-LongPeriod = Annotated[Period, BeforeValidator(refuse_months)]
-Names = Annotated[list[str], Field(min_length=1)]
-ToolName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class TextFile(BaseModel, frozen=True):
-    """Written as a path. It is read with sayso.toml, so the policy in force holds its text."""
-
-    path: str
-    text: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read(cls, value: object, info: ValidationInfo) -> object:
-        """The context is a function from a path to its text. With none, only the syntax is checked."""
-        if info.context == STORED:
-            return value
-        if not isinstance(value, str):
-            raise ValueError("write the path of a file, in quotes")
-        return {"path": value, "text": info.context(value) if info.context else ""}
 
 
 class ModelConfig(Section):
@@ -102,234 +62,6 @@ class ModelConfig(Section):
             raise ValueError('openai-compatible needs base_url, such as "http://127.0.0.1:11434/v1"')
         if self.hosted_scripts and self.provider != "anthropic":
             raise ValueError("hosted_scripts works only with the anthropic provider")
-        return self
-
-
-class Approvals(Section):
-    approvers: Names
-    channel: Channel | None = None
-    quorum: Count = 1
-    expires: Period = 72 * 3600
-    editable: bool = True
-    approve_own_edits: bool = True
-    rehearse: bool = True
-
-
-class Budget(Section):
-    sum: str | None = None
-    max: float = Field(ge=0)
-    per: Literal["requester", "run", "everyone"] = "requester"
-    by: str | None = None
-    """One total is kept for each value of this expression."""
-    window: LongPeriod = 24 * 3600
-
-
-class Role(Section):
-    approvers: Names
-    quorum: Count = 1
-
-
-class Escalation(Section):
-    after: Period
-    to: Names
-
-
-class Fact(Section):
-    tools: Names
-    read: ToolName
-    arguments: dict[str, str] = {}
-    show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
-
-
-_OF_APPROVAL = frozenset(
-    {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
-    | {"editable", "approve_own_edits"}
-)
-
-
-class Rule(Section):
-    name: str | None = Field(None, min_length=1, max_length=80)
-    tools: Names
-    scope: Literal["read", "write"] | None = None
-    users: Names | None = None
-    channels: Annotated[list[Channel], Field(min_length=1)] | None = None
-    """Where the task was asked."""
-    when: str | None = None
-    action: Literal["allow", "approve", "deny"]
-    approvers: Names | None = None
-    quorum: Count | None = None
-    require: Annotated[list[Role], Field(min_length=1)] | None = None
-    escalate: Escalation | None = None
-    approve_own_edits: bool | None = None
-    channel: Channel | None = None
-    expires: Period | None = None
-    editable: bool | None = None
-    repeatable: bool = True
-    rehearse: bool | None = None
-    references: bool = True
-    """Whether a call may be approved while a value in it is still to come."""
-    preview: str | None = None
-    budget: Budget | None = None
-
-    @model_validator(mode="after")
-    def _fits_action(self) -> Self:
-        ignored = self.model_fields_set & _OF_APPROVAL
-        if self.action != "approve" and ignored:
-            raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
-        if self.action == "deny" and self.budget:
-            raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
-        if self.require and (self.approvers or self.quorum):
-            raise ValueError("with require, give approvers and quorum inside each of its entries")
-        return self
-
-    def approver_lists(self) -> Iterator[tuple[str, list[str]]]:
-        """Each with its key inside the rule."""
-        yield "approvers", self.approvers or []
-        for number, role in enumerate(self.require or [], 1):
-            yield f"require[{number}].approvers", role.approvers
-        yield "escalate.to", self.escalate.to if self.escalate else []
-
-
-def _address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError('write a whole address, such as "https://api.example.com/path"')
-    if "@" in parts.netloc or "${" in url:
-        raise ValueError('credentials go in headers, such as { Authorization = "Bearer ${API_TOKEN}" }')
-    if "{" in parts.netloc:
-        raise ValueError("the host is fixed; an argument can go in the path or the query")
-    if re.search(r"[\s#]", url):
-        raise ValueError("write a space as %20 and # as %23")
-    return url
-
-
-OWN_HEADERS = ("host", "content-length", "transfer-encoding", "idempotency-key")
-
-
-def _headers(headers: dict[str, str]) -> dict[str, str]:
-    for name in headers:
-        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
-            raise ValueError(f"{name!r} is not the name of a header")
-        if name.lower() in OWN_HEADERS:
-            raise ValueError(f"remove {name}, which Sayso sets itself")
-    return headers
-
-
-Address = Annotated[str, AfterValidator(_address)]
-Headers = Annotated[dict[str, str], AfterValidator(_headers)]
-
-
-class OAuth(Section):
-    client_id: str | None = Field(None, min_length=1)
-    client_secret_env: Variable | None = None
-    scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] | None = None
-    issuer: Address | None = None
-    login: bool = False
-    """A person signs in, although the client has a secret."""
-
-    @property
-    def needs_login(self) -> bool:
-        return self.login or not self.client_secret_env
-
-    @model_validator(mode="after")
-    def _names_the_client(self) -> Self:
-        if self.client_secret_env and not self.client_id:
-            raise ValueError("client_secret_env needs client_id")
-        return self
-
-
-class McpServer(Section):
-    command: Names | None = None
-    env: list[Variable] = []
-    url: Address | None = None
-    headers: Headers = {}
-    oauth: OAuth | None = None
-    reads: list[str] = []
-    timeout: Period | None = None
-    connect_timeout: Period = 30
-    """How long it may take to start, or to list its tools."""
-
-    @model_validator(mode="after")
-    def _has_one_transport(self) -> Self:
-        if (self.command is None) == (self.url is None):
-            raise ValueError("give either command or url")
-        if self.url and self.env:
-            raise ValueError("env goes with command; a server at a url takes headers")
-        if self.command and self.headers:
-            raise ValueError("headers go with url; a command takes env")
-        if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
-            raise ValueError("oauth goes with url, and takes the place of an Authorization header")
-        return self
-
-
-class SlackPost(Section):
-    channels: list[Channel] = Field(min_length=1)
-    token_env: Variable = "SLACK_BOT_TOKEN"
-
-
-class Email(Section):
-    ADDRESS: ClassVar[str] = r"^[A-Za-z0-9_'+=&-]+(\.[A-Za-z0-9_'+=&-]+)*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$"
-
-    host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
-    port: int = Field(587, ge=1, le=65535)
-    sender: str
-    security: Literal["starttls", "tls", "none"] = "starttls"
-    username_env: Variable | None = None
-    password_env: Variable | None = None
-
-    @model_validator(mode="after")
-    def _can_send(self) -> Self:
-        senders = [address for _, address in getaddresses([self.sender])]
-        if not (self.sender.isprintable() and len(senders) == 1 and re.fullmatch(self.ADDRESS, senders[0])):
-            raise ValueError('sender is one address, such as "Support <support@example.com>"')
-        if (self.username_env is None) != (self.password_env is None):
-            raise ValueError("give both username_env and password_env, or neither")
-        is_local = self.host in ("localhost", "127.0.0.1", "::1")
-        if self.password_env and self.security == "none" and not is_local:
-            raise ValueError('the password would travel unprotected: set security to "starttls" or "tls"')
-        return self
-
-
-class HttpTool(Section):
-    description: str = Field(pattern=r"\S")
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
-    url: Address
-    scope: Literal["read", "write"]
-    arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
-    headers: Headers = {}
-    idempotent: bool = False
-    timeout: Period | None = None
-
-
-class OpenApi(Section):
-    spec: str = Field(min_length=1)
-    url: Address
-    operations: Names
-    reads: list[str] = []
-    headers: Headers = {}
-    timeout: Period | None = None
-
-    @model_validator(mode="after")
-    def _has_a_file_and_a_base(self) -> Self:
-        if "://" in self.spec:
-            raise ValueError("spec is a file, and nothing is fetched: save the document beside sayso.toml")
-        if re.search(r"[?{}]", self.url):
-            raise ValueError("url is what the document's paths are added to, with no ? or {variable}")
-        return self
-
-
-class SqlDatabase(Section):
-    read_url_env: Variable
-    write_url_env: Variable | None = None
-    dry_run: bool = False
-    max_rows: int = Field(1000, ge=1, le=100_000)
-    timeout: Annotated[Duration, Field(ge=0.001, le=3600)] = 10
-    """How long the database may spend on one statement, waiting for locks included."""
-
-    @model_validator(mode="after")
-    def _has_a_change_to_try(self) -> Self:
-        if self.dry_run and not self.write_url_env:
-            raise ValueError("dry_run needs write_url_env")
         return self
 
 
@@ -363,15 +95,14 @@ class Limits(Section):
     user_runs: Count = 20
     listed_tools: Count = 40
     """With more tools than this, the model sees names only and activates what it needs."""
-
-    def overridden(self, own: dict[str, Any] | None) -> Self:
-        """`own` are the limits that a run has from its playbook."""
-        return self.model_copy(update=own) if own else self
-
     token_rate: Count = 600
     token_open_calls: Count = 10
     token_approvals: Count = 60
     token_repeats: Period = 600
+
+    def overridden(self, own: dict[str, Any] | None) -> Self:
+        """`own` are the limits that a run has from its playbook."""
+        return self.model_copy(update=own) if own else self
 
 
 class Worker(Section):
@@ -433,7 +164,7 @@ _OF_A_PLAYBOOK = ("run_calls", "run_approvals", "script_calls", "script_cpu", "s
 
 class Schedule(Section):
     cron: Annotated[str, AfterValidator(check_expression)]
-    time_zone: Annotated[str, AfterValidator(check_zone)]
+    time_zone: TimeZone
     playbook: str | None = None
     inputs: dict[str, JsonValue] = {}
     task: str | None = Field(None, pattern=r"\S")

@@ -9,7 +9,7 @@ from typing import Any
 
 from sayso import references
 from sayso.canonical import digest
-from sayso.config.schema import Budget
+from sayso.config.policy_sections import Budget
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.facts import Facts

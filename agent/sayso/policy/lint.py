@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from sayso.config import Config
-from sayso.config.schema import REQUESTER, USER_GROUP_ID, Rule
+from sayso.config.policy_sections import Rule
+from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.facts import CompiledFact

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from sayso.config import Config
-from sayso.config.schema import REQUESTER, USER_GROUP_ID
+from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.store.records import Row
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict
 
 from sayso.canonical import fingerprint
 from sayso.config import Config, ConfigError
-from sayso.config.schema import REQUESTER, Rule
+from sayso.config.policy_sections import Rule
 from sayso.config.units import describe_duration
+from sayso.config.values import REQUESTER
 from sayso.policy.expressions import Expression
 from sayso.policy.facts import CompiledFact
 from sayso.policy.people import People

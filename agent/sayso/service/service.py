@@ -13,7 +13,7 @@ from sayso.approvals.related import Related, related_cards
 from sayso.approvals.views import Access, CardView
 from sayso.approvals.voting import Click, Counted
 from sayso.config import Settings
-from sayso.config.schema import USER_GROUP_ID, USER_ID
+from sayso.config.values import USER_GROUP_ID, USER_ID
 from sayso.notices import Kind
 from sayso.policy.rules import Policy
 from sayso.refusals import Refused

@@ -1,6 +1,6 @@
 """Whose approval a call still needs, and which seats are filled, in mrkdwn that notifies people."""
 
-from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.service import CardView, Seats, Tally
 from sayso_bot.render import blocks
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from sayso.config.schema import REQUESTER
+from sayso.config.values import REQUESTER
 from sayso.service import Refused, Term, ToolSpec, ToolTerms
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, shorten, text

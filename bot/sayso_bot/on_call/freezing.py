@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.config.schema import USER_ID
+from sayso.config.values import USER_ID
 from sayso.service import count
 from sayso.service.on_call import EVERYTHING, Freeze, FreezeState, OnCall
 from sayso_bot.bot import Bot

@@ -17,7 +17,7 @@ import typer
 
 from sayso import tool
 from sayso.config import ConfigError, Settings, parse_config
-from sayso.config.schema import USER_ID
+from sayso.config.values import USER_ID
 from sayso.service import CardView, Refused, Service, Status, Task, encode
 from sayso.service.hosting import Prompt, Registry, Reply, Stop, ToolRequest, Turn, UserText, Worker, as_tool
 from sayso.service.metrics import read_figures

@@ -9,7 +9,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
 from sayso.config import Config, ConfigError, Settings
-from sayso.config.schema import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.service import count
 from sayso.service.setup import Policy
 from sayso_bot.slack.api import proxy_for

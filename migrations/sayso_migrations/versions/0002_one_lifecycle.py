@@ -1,4 +1,4 @@
-"""Kinds of run, what a list rests on, votes that stop counting, and drafts."""
+"""Kinds of run, plans and holds, drafts, facts, freezes, attachments, tokens and sign-ins."""
 
 import sqlalchemy as sa
 from alembic import op

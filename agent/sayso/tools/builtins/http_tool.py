@@ -4,7 +4,7 @@ from typing import Any
 
 from sayso import Context, tool
 from sayso.config import ConfigError, Settings
-from sayso.config.schema import HttpTool
+from sayso.config.tool_sections import HttpTool
 from sayso.tools.arguments import check_schema
 from sayso.tools.builtins.sending import Sender
 from sayso.tools.builtins.templates import RequestTemplate

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso import ToolError, tool
 from sayso.config import Settings
-from sayso.config.schema import SlackPost
+from sayso.config.tool_sections import SlackPost
 from sayso.rich_text.markdown import render_markdown
 from sayso.tools.arguments import InvalidArguments
 from sayso.tools.builtins.exchange import Body, Reply, exchange

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from sayso import Context, ToolError, tool
 from sayso.config import ConfigError, Settings
-from sayso.config.schema import Email
+from sayso.config.tool_sections import Email
 from sayso.tools.definition import Tool
 from sayso.tools.functions import as_tool
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 from sayso import ToolError
 from sayso.config import Settings
-from sayso.config.schema import HttpTool
+from sayso.config.tool_sections import HttpTool
 from sayso.tools.builtins.exchange import Body
 from sayso.tools.credentials import expand_variables
 

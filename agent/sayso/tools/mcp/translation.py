@@ -10,7 +10,7 @@ from typing import Any
 from mcp import types
 
 from sayso import canonical
-from sayso.config.schema import McpServer
+from sayso.config.tool_sections import McpServer
 from sayso.tools.definition import Accompanied, ToolSpec
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.listing import Listed

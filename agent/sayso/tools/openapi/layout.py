@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from sayso import ToolError
-from sayso.config.schema import OWN_HEADERS
+from sayso.config.tool_sections import OWN_HEADERS
 from sayso.tools.builtins.exchange import Body
 from sayso.tools.builtins.templates import in_header, in_path
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable

@@ -1,0 +1,96 @@
+"""The sections of `sayso.toml` that decide calls: approvals, facts and rules."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    model_validator,
+)
+
+from sayso.config.values import Channel, Count, LongPeriod, Names, Period, Section, ToolName
+
+
+class Approvals(Section):
+    approvers: Names
+    channel: Channel | None = None
+    quorum: Count = 1
+    expires: Period = 72 * 3600
+    editable: bool = True
+    approve_own_edits: bool = True
+    rehearse: bool = True
+
+
+class Budget(Section):
+    sum: str | None = None
+    max: float = Field(ge=0)
+    per: Literal["requester", "run", "everyone"] = "requester"
+    by: str | None = None
+    """One total is kept for each value of this expression."""
+    window: LongPeriod = 24 * 3600
+
+
+class Role(Section):
+    approvers: Names
+    quorum: Count = 1
+
+
+class Escalation(Section):
+    after: Period
+    to: Names
+
+
+class Fact(Section):
+    tools: Names
+    read: ToolName
+    arguments: dict[str, str] = {}
+    show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
+
+
+_OF_APPROVAL = frozenset(
+    {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
+    | {"editable", "approve_own_edits"}
+)
+
+
+class Rule(Section):
+    name: str | None = Field(None, min_length=1, max_length=80)
+    tools: Names
+    scope: Literal["read", "write"] | None = None
+    users: Names | None = None
+    channels: Annotated[list[Channel], Field(min_length=1)] | None = None
+    """Where the task was asked."""
+    when: str | None = None
+    action: Literal["allow", "approve", "deny"]
+    approvers: Names | None = None
+    quorum: Count | None = None
+    require: Annotated[list[Role], Field(min_length=1)] | None = None
+    escalate: Escalation | None = None
+    approve_own_edits: bool | None = None
+    channel: Channel | None = None
+    expires: Period | None = None
+    editable: bool | None = None
+    repeatable: bool = True
+    rehearse: bool | None = None
+    references: bool = True
+    """Whether a call may be approved while a value in it is still to come."""
+    preview: str | None = None
+    budget: Budget | None = None
+
+    @model_validator(mode="after")
+    def _fits_action(self) -> Self:
+        ignored = self.model_fields_set & _OF_APPROVAL
+        if self.action != "approve" and ignored:
+            raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
+        if self.action == "deny" and self.budget:
+            raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
+        if self.require and (self.approvers or self.quorum):
+            raise ValueError("with require, give approvers and quorum inside each of its entries")
+        return self
+
+    def approver_lists(self) -> Iterator[tuple[str, list[str]]]:
+        """Each with its key inside the rule."""
+        yield "approvers", self.approvers or []
+        for number, role in enumerate(self.require or [], 1):
+            yield f"require[{number}].approvers", role.approvers
+        yield "escalate.to", self.escalate.to if self.escalate else []

@@ -1,0 +1,164 @@
+"""The sections of `sayso.toml` that add tools."""
+
+import re
+from email.utils import getaddresses
+from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    model_validator,
+)
+
+from sayso.config.units import Duration
+from sayso.config.values import (
+    Channel,
+    Names,
+    Period,
+    Section,
+    Variable,
+)
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError('write a whole address, such as "https://api.example.com/path"')
+    if "@" in parts.netloc or "${" in url:
+        raise ValueError('credentials go in headers, such as { Authorization = "Bearer ${API_TOKEN}" }')
+    if "{" in parts.netloc:
+        raise ValueError("the host is fixed; an argument can go in the path or the query")
+    if re.search(r"[\s#]", url):
+        raise ValueError("write a space as %20 and # as %23")
+    return url
+
+
+OWN_HEADERS = ("host", "content-length", "transfer-encoding", "idempotency-key")
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name in headers:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise ValueError(f"{name!r} is not the name of a header")
+        if name.lower() in OWN_HEADERS:
+            raise ValueError(f"remove {name}, which Sayso sets itself")
+    return headers
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+
+
+class OAuth(Section):
+    client_id: str | None = Field(None, min_length=1)
+    client_secret_env: Variable | None = None
+    scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] | None = None
+    issuer: Address | None = None
+    login: bool = False
+    """A person signs in, although the client has a secret."""
+
+    @property
+    def needs_login(self) -> bool:
+        return self.login or not self.client_secret_env
+
+    @model_validator(mode="after")
+    def _names_the_client(self) -> Self:
+        if self.client_secret_env and not self.client_id:
+            raise ValueError("client_secret_env needs client_id")
+        return self
+
+
+class McpServer(Section):
+    command: Names | None = None
+    env: list[Variable] = []
+    url: Address | None = None
+    headers: Headers = {}
+    oauth: OAuth | None = None
+    reads: list[str] = []
+    timeout: Period | None = None
+    connect_timeout: Period = 30
+    """How long it may take to start, or to list its tools."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either command or url")
+        if self.url and self.env:
+            raise ValueError("env goes with command; a server at a url takes headers")
+        if self.command and self.headers:
+            raise ValueError("headers go with url; a command takes env")
+        if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
+            raise ValueError("oauth goes with url, and takes the place of an Authorization header")
+        return self
+
+
+class SlackPost(Section):
+    channels: list[Channel] = Field(min_length=1)
+    token_env: Variable = "SLACK_BOT_TOKEN"
+
+
+class Email(Section):
+    ADDRESS: ClassVar[str] = r"^[A-Za-z0-9_'+=&-]+(\.[A-Za-z0-9_'+=&-]+)*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$"
+
+    host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
+    port: int = Field(587, ge=1, le=65535)
+    sender: str
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username_env: Variable | None = None
+    password_env: Variable | None = None
+
+    @model_validator(mode="after")
+    def _can_send(self) -> Self:
+        senders = [address for _, address in getaddresses([self.sender])]
+        if not (self.sender.isprintable() and len(senders) == 1 and re.fullmatch(self.ADDRESS, senders[0])):
+            raise ValueError('sender is one address, such as "Support <support@example.com>"')
+        if (self.username_env is None) != (self.password_env is None):
+            raise ValueError("give both username_env and password_env, or neither")
+        is_local = self.host in ("localhost", "127.0.0.1", "::1")
+        if self.password_env and self.security == "none" and not is_local:
+            raise ValueError('the password would travel unprotected: set security to "starttls" or "tls"')
+        return self
+
+
+class HttpTool(Section):
+    description: str = Field(pattern=r"\S")
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    url: Address
+    scope: Literal["read", "write"]
+    arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
+    headers: Headers = {}
+    idempotent: bool = False
+    timeout: Period | None = None
+
+
+class OpenApi(Section):
+    spec: str = Field(min_length=1)
+    url: Address
+    operations: Names
+    reads: list[str] = []
+    headers: Headers = {}
+    timeout: Period | None = None
+
+    @model_validator(mode="after")
+    def _has_a_file_and_a_base(self) -> Self:
+        if "://" in self.spec:
+            raise ValueError("spec is a file, and nothing is fetched: save the document beside sayso.toml")
+        if re.search(r"[?{}]", self.url):
+            raise ValueError("url is what the document's paths are added to, with no ? or {variable}")
+        return self
+
+
+class SqlDatabase(Section):
+    read_url_env: Variable
+    write_url_env: Variable | None = None
+    dry_run: bool = False
+    max_rows: int = Field(1000, ge=1, le=100_000)
+    timeout: Annotated[Duration, Field(ge=0.001, le=3600)] = 10
+    """How long the database may spend on one statement, waiting for locks included."""
+
+    @model_validator(mode="after")
+    def _has_a_change_to_try(self) -> Self:
+        if self.dry_run and not self.write_url_env:
+            raise ValueError("dry_run needs write_url_env")
+        return self
