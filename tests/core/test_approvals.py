@@ -313,7 +313,7 @@ def test_an_edit_gets_its_own_dry_run_before_it_can_be_approved(team, office, pu
     team.stop()
     team.edit(card.items[0], folder="logs")
     unprepared = team.card(card)
-    assert "dry run" in team.click(unprepared).reason
+    assert "being prepared" in team.click(unprepared).reason
     team.start()
     assert run.card().items[0].preview == "Deletes 3 files from logs"
     assert "changed since you saw it" in team.click(unprepared).reason

@@ -21,7 +21,9 @@ def test_a_hosted_script_may_have_any_id(team, office, monkeypatch):
     call = ToolRequest(id="1", name="lookup", arguments='{"key": "k"}', hosted_script=id)
     hosted = Reply(stop=Stop.CALLS, calls=(call,), hosted_scripts={id: "await lookup(...)"})
     done = Reply(stop=Stop.FINISHED, text="Done.")
-    monkeypatch.setattr(team.worker.runtime.model, "reply", lambda _, turns: done if turns[2:] else hosted)
+    monkeypatch.setattr(
+        team.worker.runtime.model, "reply", lambda _, turns, __: done if turns[2:] else hosted
+    )
     assert team.ask().outcomes() == ["ok"]
 
 
