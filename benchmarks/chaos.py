@@ -22,6 +22,7 @@ import sqlalchemy as sa
 from sayso.runs.views import view_run
 from sayso.service.on_call import OnCall
 from sayso.store import tables
+from sayso_bot.cards.controls import CSV
 from sayso_bot.on_call.outcomes import DID_NOT_HAPPEN, HAPPENED
 from support import witness
 from support.model_server import Calls, ModelServer, Say
@@ -228,7 +229,7 @@ def judge(team, slack, record, people, count):
     broken += [
         f"a message still has buttons: {each.plain[:200]}"
         for each in slack.messages()
-        if set(each.action_ids) - {HAPPENED, DID_NOT_HAPPEN}
+        if set(each.action_ids) - {CSV, HAPPENED, DID_NOT_HAPPEN}
     ]
     figures = Counter(
         f"runs {view.run.state}" + (f" ({view.reason})" if view.reason else "") for view in views
