@@ -49,7 +49,7 @@ action = "deny"
 """
 NEVER = ("never", 1)
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(1800)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """An RQ worker that lives in a thread, and hands each job on."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +16,8 @@ from rq.serializers import JSONSerializer
 
 from sayso.store.ids import RUN_ID
 from sayso.wakeups import JOB, QUEUES, Wakeups
+
+HEARTBEAT_SECONDS = 10
 
 log = structlog.get_logger()
 
@@ -32,6 +36,7 @@ class _ThreadWorker(SimpleWorker):
     start: Callable[[str], None]
     stopping: threading.Event
     max_connection_wait_time = 1.0
+    _beat_at = -math.inf
 
     @property
     def dequeue_timeout(self) -> int:
@@ -49,7 +54,10 @@ class _ThreadWorker(SimpleWorker):
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
         if self.stopping.is_set():
             raise StopRequested
-        super().heartbeat(*arguments, **options)
+        # RQ beats four times a job, and the job's own thread would wait for those trips to Redis.
+        if time.monotonic() - self._beat_at > HEARTBEAT_SECONDS:
+            self._beat_at = time.monotonic()
+            super().heartbeat(*arguments, **options)
 
     def _install_signal_handlers(self) -> None:
         """Only the main thread may."""
