@@ -120,7 +120,7 @@ def check(record, run):
 @pytest.mark.parametrize(
     ("job", "warm_wait", "database_url"),
     [
-        ("direct", "0s", "postgresql"),
+        pytest.param("direct", "0s", "postgresql", marks=pytest.mark.crashes),
         ("chain", "0s", "sqlite"),
         ("script", "5m", "postgresql"),
         pytest.param("scheduled playbook", "0s", "sqlite", marks=pytest.mark.crashes),
@@ -241,7 +241,9 @@ def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_
 
 @at_both_breadths
 @pytest.mark.parametrize(
-    ("job", "database_url"), [("direct", "sqlite"), ("script", "postgresql")], indirect=["database_url"]
+    ("job", "database_url"),
+    [("direct", "sqlite"), pytest.param("script", "postgresql", marks=pytest.mark.crashes)],
+    indirect=["database_url"],
 )
 def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_team, model, job, choose):
     model.brain = playing(JOBS[job], Say("All done."))
