@@ -18,7 +18,7 @@ _KEY = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 _STEP = re.compile(rf"\.({_KEY})|\[(-?[0-9]{{1,6}})\]")
 _MARKER = re.compile(rf"⟦=?[0-9a-f]{{64}}(?:\.{_KEY}|\[-?[0-9]{{1,6}}\]){{0,8}}⟧")
 # Unicode counts these as letters, marks or symbols, and they have no shape.
-_BLANK = re.compile(
+BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
 )
@@ -54,7 +54,7 @@ class Reference:
             except (LookupError, TypeError):
                 return None
         if isinstance(result, str):
-            visible = result.isprintable() and not _BLANK.search(result) and OPEN not in result
+            visible = result.isprintable() and not BLANK.search(result) and OPEN not in result
             return result if visible and 0 < len(result) <= MAX_CHARACTERS else None
         return result if type(result) is int else None
 

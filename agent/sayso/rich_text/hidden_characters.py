@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from sayso.references import BLANK
+
 _PICTURE = "[\u00a9\u00ae\u203c\u2049\u2122-\u27bf\u2934-\u2b55\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
 _JOINING_SCRIPT = "[\u0620-\u06d3\u0900-\u0dff]"
 _REGIONAL_FLAGS = "|".join(
@@ -14,11 +16,6 @@ _SUSPECT = re.compile(
     f"|{_PICTURE}\ufe0f?(?:\u200d{_PICTURE}\ufe0f?)*"
     f"|{_JOINING_SCRIPT}[\u200c\u200d](?={_JOINING_SCRIPT}))"
     r"|(?P<imitation>⟨(?=U\+))|[^\n -~]"
-)
-# Unicode counts these as letters, marks or symbols, and they have no shape.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
-    "\U0001d159\U000e0100-\U000e01ef]"
 )
 
 
@@ -35,5 +32,5 @@ def _reveal(match: re.Match[str]) -> str:
     found = match[0]
     if match["spelling"]:
         return found
-    hidden = match["imitation"] or unicodedata.category(found)[0] in "CZ" or _BLANK.match(found)
+    hidden = match["imitation"] or unicodedata.category(found)[0] in "CZ" or BLANK.match(found)
     return f"⟨U+{ord(found):04X}⟩" if hidden else found
