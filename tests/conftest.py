@@ -8,6 +8,7 @@ from support.quick import is_quick
 from support.services import PostgresServer, RedisServer
 from support.sidecar import running_sidecar
 from support.team import Team
+from support.tls import NOBODY
 
 
 def pytest_addoption(parser):
@@ -28,6 +29,18 @@ def pytest_collection_modifyitems(config, items):
         items[:] = filter(is_quick, items)
     # The longest tests go first, or one worker would still be at them when the others have finished.
     items.sort(key=lambda item: item.path.parent.name != "e2e")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays, so no later search for garbage need look at it.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_certificates():
+    """Each HTTP client would spend 50 ms on reading the machine's list, and no test leaves the machine."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(NOBODY))
+        yield
 
 
 @pytest.fixture
@@ -57,11 +70,11 @@ def model():
 @pytest.fixture
 def database_url(request, tmp_path):
     """SQLite, unless the test is marked with `support.team.on_both_databases`."""
-    if getattr(request, "param", "sqlite") == "postgresql":
-        with request.getfixturevalue("postgres").temporary_database() as url:
-            yield url
-    else:
+    if (kind := getattr(request, "param", "sqlite")) == "sqlite":
         yield f"sqlite:///{tmp_path}/sayso.db"
+    else:
+        with request.getfixturevalue("postgres").temporary_database(empty=kind == "empty postgresql") as url:
+            yield url
 
 
 @pytest.fixture

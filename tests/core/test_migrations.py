@@ -10,17 +10,17 @@ from sayso.config import ConfigError
 from sayso.store.database import Database
 from sayso.store.tables import runs
 from sayso_migrations import migrate, require_current
-from support.team import on_both_databases
+from support.team import on_both_empty_databases
 
 
-@on_both_databases
+@on_both_empty_databases
 def test_the_migrations_add_up_to_the_declared_tables(team):
     team.configure()
     with team.db.read() as tx:
         assert compare_metadata(MigrationContext.configure(tx.connection), runs.metadata) == []
 
 
-@on_both_databases
+@on_both_empty_databases
 def test_two_releases_may_migrate_at_once(team):
     url = team.environ["DATABASE_URL"].replace("postgresql:", "postgresql+psycopg:")
     with pytest.raises(ConfigError, match="sayso migrate"):

@@ -26,7 +26,7 @@ from sayso.tools.registry import Registry
 from sayso.tools.targets import host_of
 from support.model_server import Calls
 from support.slack_team import slack  # noqa: F401
-from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_databases
+from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases
 from support.waiting import until
 
 RELEASED = Path(__file__).with_name("released")
@@ -118,7 +118,7 @@ def upgrade(request, team, slack):  # noqa: F811
     return Upgrade(request.param, team, slack)
 
 
-@on_both_databases
+@on_both_empty_databases
 def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     playground = upgrade.slack
     assert upgrade.approve("half-voted", BOB) == ["ok"]
@@ -155,7 +155,7 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     upgrade.assert_verifies()
 
 
-@on_both_databases
+@on_both_empty_databases
 def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
     playground = upgrade.slack
     playground.message("The unposted answer.")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from support.programs import require, unavailable
+from support.tls import OUTSIDE_ENVIRON
 
 CACHE = Path(__file__).parents[2] / "build" / "mcp-servers"
 GIT_SERVER = "2026.10.19"
@@ -91,7 +92,7 @@ def _installed(name, commands):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             for command in commands(folder):
-                done = subprocess.run(command, capture_output=True, text=True)
+                done = subprocess.run(command, capture_output=True, text=True, env=OUTSIDE_ENVIRON)
                 if done.returncode:
                     unavailable(f"{name} could not be installed:\n{done.stderr[-2000:]}")
             (folder / "complete").touch()

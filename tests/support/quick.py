@@ -21,7 +21,7 @@ def is_quick(test):
     parameters = test.callspec.params if hasattr(test, "callspec") else {}
     return not (
         SERVER_FIXTURES.intersection(test.fixturenames)
-        or parameters.get("database_url") == "postgresql"
+        or "postgresql" in parameters.get("database_url", "")
         or PROGRAM_MODULES & _imports(test.module)
     )
 

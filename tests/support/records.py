@@ -8,7 +8,7 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.tables import Call, Person, Run
-from sayso_migrations import migrate
+from support.databases import create_tables, speed_up
 from support.team import ANN, CAT
 
 NAMES = {ANN: "Ann Archer", CAT: "Cat Chen", "U0ANNE": "Ann Lee", "U0ZOE": "Zoë Öztürk"}
@@ -18,7 +18,8 @@ NAMES = {ANN: "Ann Archer", CAT: "Cat Chen", "U0ANNE": "Ann Lee", "U0ZOE": "Zoë
 def new_database(url, key=None):
     db = Database(url.replace("postgresql://", "postgresql+psycopg://"), audit_key=key)
     with contextlib.closing(db):
-        migrate(db)
+        speed_up(db)
+        create_tables(db)
         with db.write() as tx:
             for id, name in NAMES.items():
                 tx.insert(Person(id=id, name=name, standing="member", refreshed_at=0))

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import psycopg
 import redis
 from psycopg.conninfo import conninfo_to_dict
 
+from sayso.store.database import Database
+from support.databases import create_tables
 from support.programs import find, free_port, require
 from support.tls import self_signed
 from support.waiting import until
@@ -110,6 +113,7 @@ class PostgresServer(Service):
         super().__init__()
         self._fsync = "on" if durable else "off"
         self._as = self._unprivileged()
+        self._template, self._making_template = None, threading.Lock()
         initdb = [
             self._programs / "initdb",
             "-D",
@@ -134,13 +138,25 @@ class PostgresServer(Service):
         return self.url(name)
 
     @contextlib.contextmanager
-    def temporary_database(self):
-        """Dropped at once: its hundreds of files are slow to delete after they have reached the disk."""
-        url = self.create_database()
+    def temporary_database(self, *, empty=False):
+        """With Sayso's tables, unless `empty`.
+
+        Dropped at once: its hundreds of files are slow to delete after they have reached the disk.
+        """
+        url = self.create_database() if empty else self.create_database(self._migrated_template())
         try:
             yield url
         finally:
             self._execute(f"DROP DATABASE {conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
+    def _migrated_template(self):
+        with self._making_template:
+            if not self._template:
+                url = self.create_database()
+                with contextlib.closing(Database(url.replace("postgresql:", "postgresql+psycopg:"))) as db:
+                    create_tables(db)
+                self._template = conninfo_to_dict(url)["dbname"]
+            return self._template
 
     def start(self):
         settings = ["listen_addresses=", f"fsync={self._fsync}", "max_connections=300"]

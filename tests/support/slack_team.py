@@ -19,6 +19,7 @@ from sayso.store.tables import inbox, notices, runs
 from sayso_bot.app import serving
 from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
+from support.databases import speed_up
 from support.team import RunHandle
 from support.waiting import until
 
@@ -56,6 +57,7 @@ class SlackTeam(Playground):
             load_settings(self.team.folder / "sayso.toml", self.bot_environment(transport) | environ)
         )
         self._bots.callback(service.db.close)
+        speed_up(service.db)
         before = self.connections
         bot = self._bots.enter_context(serving(service))
         if transport == "http":

@@ -20,11 +20,14 @@ from sayso.service import Click, Counted, Service
 from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
-from support.databases import create_tables
+from support.databases import create_tables, speed_up
 from support.model_server import Calls, Say, playing
 from support.waiting import until
 
 on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+on_both_empty_databases = pytest.mark.parametrize(
+    "database_url", ["sqlite", "empty postgresql"], indirect=True
+)
 
 # Example people. The playground's default workspace has the same ids.
 ADMIN, ANN, BOB, CAT, DAN = "U0ADMIN", "U0ANN", "U0BOB", "U0CAT", "U0DAN"
@@ -70,6 +73,7 @@ class Team:
         first = self.core is None
         self.core = Core.open(load_settings(self.folder / "sayso.toml", self.environ))
         self._running.callback(self.core.db.close)
+        speed_up(self.db)
         if first:
             create_tables(self.db)
             for id, standing in PEOPLE.items():

@@ -1,9 +1,16 @@
 """A certificate for 127.0.0.1 that signs itself."""
 
+import os
 import ssl
 import subprocess
+from pathlib import Path
 
 from support.programs import require
+
+NOBODY = Path(__file__).with_name("nobody.crt")
+"""What SSL_CERT_FILE names during tests."""
+OUTSIDE_ENVIRON = dict(os.environ)
+"""From before that, for installers, which do leave the machine."""
 
 
 def self_signed(folder):

@@ -55,7 +55,7 @@ class Shop:
 
 @pytest.fixture(scope="module")
 def shared_database(postgres):
-    with postgres.temporary_database() as url:
+    with postgres.temporary_database(empty=True) as url:
         yield url
 
 

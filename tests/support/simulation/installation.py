@@ -4,7 +4,6 @@ import itertools
 import time
 from typing import Annotated
 
-import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from sayso import Context, PreviewChanged, ToolError, tool
@@ -14,7 +13,7 @@ from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.registry import Registry, as_tool
-from sayso_migrations import migrate
+from support.databases import create_tables, speed_up
 from support.playbooks import playbook
 from support.simulation.oracle import Delivery
 from support.team import ADMIN
@@ -31,9 +30,8 @@ class Installation:
 
     def __init__(self, folder):
         self.db = Database(f"sqlite:///{folder}/sayso.db", audit_key="an example key, long enough to be one")
-        # Nothing here outlives the process, so commits need not wait for the disk.
-        sa.event.listen(self.db.engine, "connect", lambda made, _: made.execute("PRAGMA synchronous = OFF"))
-        migrate(self.db)
+        speed_up(self.db)
+        create_tables(self.db)
         self.now = float(int(time.time()))
         """Put this in the place of `time.time`."""
         self.balance = 0
