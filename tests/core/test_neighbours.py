@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from contextlib import contextmanager
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -15,6 +16,7 @@ from sayso.gate import admit
 from sayso.ledger import outages
 from sayso.policy.expressions import Expression
 from sayso.runs.ending import cancel_run
+from sayso.store.database import Database
 from sayso.store.tables import proposals, runs
 from sayso.worker.claiming import Keeper
 from support.model_server import INPUT_TOKENS, Calls, Say, Trickle
@@ -187,26 +189,66 @@ def test_one_run_that_cannot_be_swept_holds_up_no_other(team, office, monkeypatc
     assert sum(bool(run.waiting_card()) for run in three) == 1
 
 
-def test_no_loop_of_a_rule_runs_under_the_lock(team, office, monkeypatch):
-    when = "[1, 2].all(n, args.amount > n && now.getHours() < 24)"
-    rule = f'[[rules]]\ntools = ["refund"]\nwhen = "{when}"\naction = "approve"'
-    team.start(rule, tools=office.tools)
+LOOPING = """
+[[rules]]
+tools = ["refund"]
+when = "[1, 2].all(n, args.amount > n && now.getHours() < 24)"
+action = "{}"
+"""
+"""It reads `now`, so no result that is remembered will do."""
+
+
+@pytest.fixture
+def loops(team, monkeypatch):
+    """For each loop that is evaluated, whether its thread was in a transaction that writes."""
+    here, locked, loop, write = threading.local(), [], Expression._loop, Database.write
+
+    @contextmanager
+    def writing(db):
+        with write(db) as tx, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(here, "writing", True, raising=False)
+            yield tx
+
+    monkeypatch.setattr(Database, "write", writing)
+    monkeypatch.setattr(
+        Expression, "_loop", lambda *all: locked.append(hasattr(here, "writing")) or loop(*all)
+    )
+    return locked
+
+
+def test_no_loop_runs_under_the_lock_for_a_recount_an_edit_a_click_or_the_edited_call(team, office, loops):
+    team.start(LOOPING.format("approve"), tools=office.tools)
+    run = team.ask(Calls(refund(1, 10), refund(2, 20)))
+    run.parked()
+    sweeps.recount_run(team.db, team.core.in_force, run.id)
+    team.edit(run.card().items[0], amount=30)
+    team.approve(run.card())
+    assert (run.outcomes(), set(loops)) == (["ok", "ok"], {False})
+    assert len(run.events("proposal.approved")) == 2  # What was rolled back has left nothing.
+
+
+def test_no_loop_runs_under_the_lock_for_a_write_that_is_tried_again(team, loops):
+    tries = itertools.count(1)
+
+    @tool(scope="write", idempotent=True)
+    def refund(amount: int) -> int:
+        """Its first attempt ends in doubt."""
+        return 1 // (next(tries) - 1)
+
+    team.start(LOOPING.format("allow"), tools=[refund])
+    run = team.ask(Calls(("refund", {"amount": 10})))
+    assert (run.outcomes(), run.calls()[0].attempts, set(loops)) == (["ok"], 2, {False})
+
+
+def test_no_loop_runs_under_the_lock_for_a_card_that_is_reopened(team, office, loops):
+    team.start(LOOPING.format("approve"), tools=office.tools)
     run = team.ask(Calls(refund(1, 10), refund(2, 20)))
     run.parked()
     team.stop()
-    locked, loop = [], Expression._loop
-    monkeypatch.setattr(
-        Expression, "_loop", lambda *all: locked.append(team.db._writing.locked()) or loop(*all)
-    )
-    for act in (
-        lambda: sweeps.recount_run(team.db, team.core.in_force, run.id),
-        lambda: team.edit(run.card().items[0], amount=30),
-        lambda: team.approve(run.card()),
-    ):
-        team.configure(rule)  # As a bot that has just started, and remembers nothing.
-        locked.clear()
-        act()
-        assert set(locked) == {False}
+    team.approve(run.card())
+    team.start(LOOPING.format("approve") + 'approvers = ["U0ANN", "U0BOB"]\nquorum = 2', tools=office.tools)
+    until(lambda: len(run.events("proposal.reopened")) == 2)
+    assert set(loops) == {False}
 
 
 def test_a_dry_run_that_hangs_costs_a_list_one_timeout(team):

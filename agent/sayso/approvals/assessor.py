@@ -1,14 +1,16 @@
 """Gathering from a run's ledger what `assess` needs, and keeping proposals in step with its verdicts."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
+from sayso.canonical import digest
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code
 from sayso.policy import budgets, catalogue, freezes, tokens
@@ -39,13 +41,24 @@ _SAME_PROPOSALS = sa.select(tables.proposals.c.id).where(
 )
 
 
-class Assessor:
-    """Lives for one transaction."""
+Matched = dict[Hashable, Case]
+"""The cases that were made outside the lock, because a rule for their tool loops."""
 
-    def __init__(self, ledger: Ledger, in_force: PolicyInForce, at: float | None = None) -> None:
-        """`at` is the time that `warm` returned, so that the results which it remembered are found."""
+
+class Unmatched(Exception):
+    """A case is needed that may not be made under the lock."""
+
+    def __init__(self, match: Callable[[], object]) -> None:
+        self.match = match
+        """Makes it, and keeps it for the next assessor."""
+
+
+class Assessor:
+    """Lives for one transaction, which `assessing` opens."""
+
+    def __init__(self, ledger: Ledger, in_force: PolicyInForce, matched: Matched) -> None:
         self.ledger = ledger
-        self._at = at
+        self._matched = matched
         self.policy = in_force.read(ledger.tx)
         self.limits = self.policy.config.limits.overridden(ledger.run.limits)
         self.people = People.stored(ledger.tx, self.policy.config)
@@ -66,7 +79,8 @@ class Assessor:
     ) -> Case:
         """`facts` is the digest of those that were stored for these arguments."""
         run = self.ledger.run
-        return Case(
+        make = partial(
+            Case,
             self.policy,
             tool,
             arguments,
@@ -76,10 +90,20 @@ class Assessor:
             channel=run.origin_channel,
             caller=run.caller or "",
             facts=Facts.of(self.ledger.value(facts)),
-            at=self._at,
         )
+        return self._match(tool, (arguments, bool(templated), facts), make)
 
-    def _case_of(self, tool: ToolSpec, proposal: Proposal) -> Case:
+    def _match(self, tool: ToolSpec, call: object, make: Callable[[], Case]) -> Case:
+        """`call` is whatever else the case depends on. Raises Unmatched."""
+        if not any(rule.loops for rule in self.policy.covering(tool)):
+            return make()
+        if (key := (self.policy, digest(repr((tool, call))))) not in self._matched:
+            raise Unmatched(lambda: self._matched.update({key: make()}))
+        return self._matched[key]
+
+    def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
+        """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
+        tool = tool or self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
         return self.case(tool, self.ledger.value(proposal.arguments), proposal.templated, proposal.facts)
 
     def assess(
@@ -95,7 +119,7 @@ class Assessor:
         """Give the proposal and the stored call where it has them, so that it is not held against itself."""
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
-            case = replace(case, policy=self.policy)
+            case = self._match(case.tool, id(case), partial(replace, case, policy=self.policy))
         if proposal and call and call.attempts:
             case.fills = proposal.fingerprint  # That was settled when it began.
         asked = self._asked(case, proposal, editor) if proposal else None
@@ -116,9 +140,7 @@ class Assessor:
         return assess(case, self.people, history, spent)
 
     def reassess(self, proposal: Proposal) -> Verdict:
-        """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
-        tool = self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
-        return self.assess(self._case_of(tool, proposal), proposal)
+        return self.assess(self.case_of(proposal), proposal)
 
     def recount(self, proposal: Proposal, verdict: Verdict | None = None, facts: Facts | None = None) -> None:
         """Move an open or approved proposal to the state that the rules and its votes now earn it.
@@ -161,7 +183,7 @@ class Assessor:
         votes = proposals.approvals(ledger.tx, proposal) if live else []
         return Asked(
             proposals.requirements(proposal),
-            [self._case_of(case.tool, each) for each in others.values()],
+            [self.case_of(each, case.tool) for each in others.values()],
             {vote.voter: self._age(proposal, vote) for vote in votes},
             ledger.now - proposal.created_at,
             set(filter(None, [editor, *(each.edited_by for each in history)])),

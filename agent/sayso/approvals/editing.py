@@ -4,10 +4,10 @@ from typing import Any
 
 from sayso import references
 from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
-from sayso.approvals.warming import warm
-from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger
 from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets, catalogue
@@ -38,16 +38,18 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         arguments = _template(tool, parse(text), before) if found.templated else validate(tool, parse(text))
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
-    at = warm(db, in_force, found.run_id, (found, arguments))
-    with open_ledger(db, found.run_id) as ledger:
-        sweeps.expire(ledger)
-        assessor, proposal = Assessor(ledger, in_force, at), ledger.tx.get(Proposal, proposal_id)
+
+    def save(assessor: Assessor) -> Refused | None:
+        sweeps.expire(ledger := assessor.ledger)
+        proposal = ledger.tx.get(Proposal, proposal_id)
         refused = _why_not_edit(assessor, proposal, user) or _replace(
             assessor, proposal, tool, arguments, user
         )
         if refused and refused.code != Cause.INVALID:
             voting.record_refusal(ledger, proposal.card_id, user, refused.reason)
         return refused
+
+    return assessing(db, in_force, found.run_id, save)
 
 
 def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:

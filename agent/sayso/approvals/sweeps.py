@@ -5,9 +5,9 @@ import time
 import sqlalchemy as sa
 
 from sayso.approvals import lifecycle
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.warming import warm
 from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import apart
@@ -64,12 +64,12 @@ def remind_due(db: Database) -> None:
 
 
 def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
-    at = warm(db, in_force, run_id)
-    with open_ledger(db, run_id) as ledger:
-        expire(ledger)
-        assessor = Assessor(ledger, in_force, at)
-        for proposal in () if assessor.policy.fault else _open(ledger):
+    def recount(assessor: Assessor) -> None:
+        expire(assessor.ledger)
+        for proposal in () if assessor.policy.fault else _open(assessor.ledger):
             assessor.recount(proposal)
+
+    assessing(db, in_force, run_id, recount)
 
 
 def recount_waiting(db: Database, in_force: PolicyInForce) -> None:

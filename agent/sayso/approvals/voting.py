@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.approvals import lifecycle, proposals, sweeps
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.warming import warm
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.notices import Kind
@@ -90,13 +90,14 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
     """Vote on all that is open on the card."""
     if not (card := find_card(db, click.ticket)):
         return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
-    at = warm(db, in_force, card.run_id)
-    with open_ledger(db, card.run_id) as ledger:
+
+    def count(assessor: Assessor) -> Counted | Refused:
+        ledger = assessor.ledger
         if counted := _counted_before(ledger, click):
             return counted
         sweeps.expire(ledger)
         draft = draft_of(ledger.tx, card.run_id, click.user)
-        result = _Ballot(Assessor(ledger, in_force, at), card.id, click).cast(draft)
+        result = _Ballot(assessor, card.id, click).cast(draft)
         if isinstance(result, Refused):
             record_refusal(ledger, card.id, click.user, result.reason)
         elif result.missed:
@@ -104,6 +105,8 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
         if click.reason:
             _keep_reason(ledger, click.user, click.reason if isinstance(result, Refused) else "")
         return result
+
+    return assessing(db, in_force, card.run_id, count)
 
 
 def draft_of(tx: Transaction, run_id: str, user: str) -> Draft:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from sayso.approvals import lifecycle, proposals
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.gate.attempts import Attempt, context_of
@@ -84,17 +85,25 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
                 return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
-            with lease.ledger() as ledger:
-                if (call := ledger.tx.get(Call, call.id)).state == CallState.FINISHED:
-                    return stored_outcome(ledger, call)
-                if isinstance(again := try_again(Assessor(ledger, toolbox.in_force), toolbox, call), Outcome):
-                    return again
-                if isinstance(again, Held):  # Its caller is waiting for an outcome, and this is the true one.
-                    return finish(ledger, call, outcome, attempts[0].milliseconds)
+            retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)
+            if isinstance(again := assessing(lease.db, toolbox.in_force, lease, retry), Outcome):
+                return again
+            call = again.call
     finally:
         for attempt in attempts:
             if attempt.overran:
                 attempt.when_done(partial(_record_straggler, lease, call))
+
+
+def _retry_or_finish(
+    toolbox: Toolbox, call_id: str, unknown: Outcome, milliseconds: float | None, assessor: Assessor
+) -> Outcome | Cleared:
+    ledger = assessor.ledger
+    if (call := ledger.tx.get(Call, call_id)).state == CallState.FINISHED:
+        return stored_outcome(ledger, call)
+    again = try_again(assessor, toolbox, call)
+    # If it is held, its caller is still waiting for an outcome, and this is the true one.
+    return finish(ledger, call, unknown, milliseconds) if isinstance(again, Held) else again
 
 
 def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared | Held:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sayso.approvals import lifecycle
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.gate import admit, execute, preparing, previews
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
@@ -45,16 +46,20 @@ class Gate:
         lease, toolbox = self.lease, self.toolbox
         checked = check(lease, toolbox, request, journal)
         dry_run: DryRun | None = None
+
+        def look(assessor: Assessor) -> tuple[Call | None, Step, list[Proposal]]:
+            ledger = assessor.ledger
+            if along_with:
+                along_with(ledger)
+            call, step = self._next_step(assessor, request, journal, checked, dry_run)
+            set_held(ledger, request.tool if isinstance(step, Held) else None)
+            unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
+            set_waiting(ledger, isinstance(step, Pending) and not unprepared)
+            return call, step, unprepared
+
         # Schemas, tools and scripts never run under the lock, so each such job means another transaction.
         while True:
-            with lease.ledger() as ledger:
-                if along_with:
-                    along_with(ledger)
-                assessor = Assessor(ledger, toolbox.in_force)
-                call, step = self._next_step(assessor, request, journal, checked, dry_run)
-                set_held(ledger, request.tool if isinstance(step, Held) else None)
-                unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
-                set_waiting(ledger, isinstance(step, Pending) and not unprepared)
+            call, step, unprepared = assessing(lease.db, toolbox.in_force, lease, look)
             if call:
                 journal.add(call)
             along_with, dry_run = None, None  # A dry run is good only for the very next look.

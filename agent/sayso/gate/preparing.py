@@ -1,6 +1,9 @@
 """Opening the proposals that wait for a worker: for their dry runs, or for the facts of an edit."""
 
+from functools import partial
+
 from sayso.approvals import editing, lifecycle, proposals
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.gate import previews
@@ -13,21 +16,26 @@ from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Refuse
+from sayso.policy.cases import Case
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 
 
 def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
     dry_runs = _compute_all(lease, toolbox, unprepared)
-    with lease.ledger() as ledger:
+
+    def show(assessor: Assessor) -> None:
+        ledger = assessor.ledger
         for id, dry_run in dry_runs.items():
             shown = dry_run.record(ledger)
             if (proposal := ledger.tx.get(Proposal, id)).state != ProposalState.PREPARING:
                 continue
             if shown:
                 lifecycle.move(ledger, proposal, Move.PREPARE, preview=shown)
-            elif not editing.undo(Assessor(ledger, toolbox.in_force), proposal, dry_run.outcome):
+            elif not editing.undo(assessor, proposal, dry_run.outcome):
                 lifecycle.move(ledger, proposal, Move.REFUSE, dry_run.refusal.message, dry_run.refusal.code)
+
+    assessing(lease.db, toolbox.in_force, lease, show)
 
 
 def _compute_all(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> dict[str, DryRun]:
@@ -56,18 +64,21 @@ def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
     if not (case := new_case(lease, toolbox, tool, arguments, bool(proposal.templated))).lacks_facts:
         return proposal
     case = Lookups(lease, toolbox).complete(case)
-    with lease.ledger() as ledger:
-        if (proposal := ledger.tx.get(Proposal, proposal.id)).state != ProposalState.PREPARING:
-            return proposal
-        assessor = Assessor(ledger, toolbox.in_force)
-        if isinstance(verdict := assessor.assess(case, proposal), Refuse):
-            if not editing.undo(assessor, proposal, Outcome.error(verdict.code, verdict.reason)):
-                lifecycle.move(ledger, proposal, Move.REFUSE, verdict.reason, verdict.code)
-            return proposal
-        if proposals.audience(verdict.requirements) != proposals.audience(proposals.requirements(proposal)):
-            ledger.notify(Kind.REMINDER, proposal.card_id)
-        lifecycle.amend(ledger, proposal, verdict.requirements, case.facts)
-        budgets.hold(ledger.tx, proposal.lineage, verdict.charge)
-        if not toolbox.previewer(tool.name, verdict.requirements):
-            lifecycle.move(ledger, proposal, Move.PREPARE)
+    return assessing(lease.db, toolbox.in_force, lease, partial(_assess_edit, toolbox, proposal.id, case))
+
+
+def _assess_edit(toolbox: Toolbox, proposal_id: str, case: Case, assessor: Assessor) -> Proposal:
+    ledger = assessor.ledger
+    if (proposal := ledger.tx.get(Proposal, proposal_id)).state != ProposalState.PREPARING:
+        return proposal
+    if isinstance(verdict := assessor.assess(case, proposal), Refuse):
+        if not editing.undo(assessor, proposal, Outcome.error(verdict.code, verdict.reason)):
+            lifecycle.move(ledger, proposal, Move.REFUSE, verdict.reason, verdict.code)
+        return proposal
+    if proposals.audience(verdict.requirements) != proposals.audience(proposals.requirements(proposal)):
+        ledger.notify(Kind.REMINDER, proposal.card_id)
+    lifecycle.amend(ledger, proposal, verdict.requirements, case.facts)
+    budgets.hold(ledger.tx, proposal.lineage, verdict.charge)
+    if not toolbox.previewer(case.tool.name, verdict.requirements):
+        lifecycle.move(ledger, proposal, Move.PREPARE)
     return proposal

@@ -7,6 +7,7 @@ from typing import Self
 
 from sayso import references
 from sayso.approvals import lifecycle, proposals
+from sayso.approvals.assessing import assessing
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate
 from sayso.approvals.steps import Step
@@ -98,13 +99,16 @@ class Rehearsal:
         checked = None
         if declared := self._with_references(request):
             checked = check(self._lease, self.toolbox, request := declared, self._journal, self._lookups)
-        with self._lease.ledger() as ledger:
-            assessor = Assessor(ledger, self.toolbox.in_force)
-            earlier = ledger.run.calls + self.position - self._asking.position
+        position = self.position
+
+        def judge(assessor: Assessor) -> Answer | Cleared:
+            earlier = assessor.ledger.run.calls + position - self._asking.position
             if cap := admit.past_cap(assessor.limits, request, earlier):
                 return self._end("the limit on calls was reached", cap)
-            self.position += 1
-            passed = self._consider(assessor, request, checked) if checked else self._later(assessor, request)
+            self.position = position + 1
+            return self._consider(assessor, request, checked) if checked else self._later(assessor, request)
+
+        passed = assessing(self._lease.db, self.toolbox.in_force, self._lease, judge)
         if isinstance(passed, Cleared):
             passed = execute.execute(self._lease, self.toolbox, passed)
             self._reads[request.tool, digest(request.payload)] = passed

@@ -57,8 +57,6 @@ class Case:
     """Where the task was asked."""
     caller: str = ""
     facts: Facts = field(default_factory=Facts)
-    at: float | None = None
-    """What conditions see as `now`, if not the moment at which they are evaluated."""
     unknown: frozenset[str] = field(init=False)
     """The arguments that hold a reference. No condition, budget, fact or dry run may be fed one."""
     matches: list[Match] = field(init=False)
@@ -90,7 +88,7 @@ class Case:
             "requester": self.requester,
             "caller": self.caller,
             "channel": self.channel,
-            "now": self.policy.local_time(self.at or time.time()),
+            "now": self.policy.local_time(time.time()),
             "facts": self.facts.values,
             "preview": self.facts.preview or {},
         }

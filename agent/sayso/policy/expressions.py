@@ -75,7 +75,7 @@ class Expression:
         return to_data(self._evaluate(variables))
 
     def _evaluate(self, variables: dict[str, Any]) -> Any:
-        """A loop's result is remembered, so that it can be worked out before a lock is taken."""
+        """A loop's result is remembered, since each click and each stage of the gate asks for it again."""
         if not self._looping:
             return self._execute(self.program, variables)
         named = {name: value for name, value in variables.items() if name in self.variables}

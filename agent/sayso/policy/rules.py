@@ -96,6 +96,10 @@ class CompiledRule:
         what |= self.settings.model_dump(include={"channels"}, exclude_none=True)
         return self.settings.name or fingerprint([what, self.amount and self.amount.source])[:16]
 
+    @property
+    def loops(self) -> bool:
+        return any(each and each.loops for each in (self.condition, self.amount, self.by))
+
     def covers(self, tool: ToolSpec) -> bool:
         in_scope = self.settings.scope in (None, tool.scope)
         return in_scope and any(fnmatchcase(tool.name, glob) for glob in self.settings.tools)
