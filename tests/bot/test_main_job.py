@@ -7,6 +7,7 @@ from support.waiting import until
 EMAIL_OWNER = script('print(call("send_email", {"to": call("lookup", {"key": "owner"})["result"]}))')
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     ("transport", "button", "emailed", "record"),
     [

@@ -240,6 +240,7 @@ def search(installation, examples, *, seeded=True, shrink=False):
     run_state_machine_as_test(seed(1)(machine) if seeded else machine, settings=limits)
 
 
+@pytest.mark.slow
 def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installation):
     longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
     search(installation, longer or 40, seeded=not longer, shrink=bool(longer))
@@ -401,6 +402,7 @@ STARTS = {
 """The policy and the script, where they are not the usual ones."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", FAULTS)
 def test_the_oracle_catches_a_fault_that_is_put_back(installation, monkeypatch, steps):
     def play():

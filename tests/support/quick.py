@@ -1,13 +1,20 @@
-"""Which tests `make quick` runs: those that start no server or program, and those marked `smoke`."""
+"""`make quick` runs the tests marked `smoke`, and those that start no server or program.
+
+Property tests and tests marked `slow` are left to `make test`.
+"""
 
 import inspect
+
+from hypothesis import is_hypothesis_test
 
 SERVER_FIXTURES = {"redis_server", "postgres", "shared_sidecar", "sandbox"}
 # A test file that imports one of these, or a name from one, is taken to run programs.
 PROGRAM_MODULES = {
+    "sayso_cli.demo.setup",
     "sayso_cli.demo.stage",
     "signal",
     "subprocess",
+    "support.asgi",
     "support.browser",
     "support.mcp_servers",
     "support.processes",
@@ -20,7 +27,9 @@ def is_quick(test):
         return True
     parameters = test.callspec.params if hasattr(test, "callspec") else {}
     return not (
-        SERVER_FIXTURES.intersection(test.fixturenames)
+        test.get_closest_marker("slow")
+        or is_hypothesis_test(test.function)
+        or SERVER_FIXTURES.intersection(test.fixturenames)
         or "postgresql" in parameters.get("database_url", "")
         or PROGRAM_MODULES & _imports(test.module)
     )
