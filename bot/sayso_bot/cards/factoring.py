@@ -11,6 +11,7 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import Any
 
+from sayso.service import cpu
 from sayso_bot.cards import notation
 from sayso_bot.cards.values import NAME, as_json, is_short
 
@@ -100,6 +101,7 @@ def by_template(calls: Sequence[Shown]) -> list[list[int]]:
     """The calls' indexes, in sets whose long texts are alike. Those that are like too few make one set."""
     sets: list[tuple[set[str], list[int]]] = []
     for index, call in enumerate(calls):
+        cpu.check()
         texts = (value for value in call.values() if isinstance(value, str) and len(value) > _LONG_TEXT)
         words = {word for text in texts for word in text.split()}
         alike = (members for first, members in sets if 2 * len(words & first) >= len(words | first))
@@ -132,6 +134,7 @@ _Shape = _Same | _Differs | _Template | dict[str, "_Shape"] | list["_Shape"]
 
 def _shape(values: list[Any]) -> _Shape | None:
     """What the values share, or None if it is too little to be worth a reader's while."""
+    cpu.check()
     first = values[0]
     # Compared as JSON, because Python takes 1, 1.0 and True to be equal.
     if len(set(map(as_json, values))) == 1:
@@ -167,6 +170,7 @@ def _template(texts: list[str]) -> _Template | None:
 
 def _align(texts: list[_Tokens], depth: int = 3) -> Iterator[_Piece]:
     """Pieces that add up to each text. Like a patience diff, it takes linear time, however many texts."""
+    cpu.check()
     if texts.count(texts[0]) == len(texts):  # As between most neighbouring anchors.
         yield "".join(texts[0])
         return
@@ -194,6 +198,7 @@ def _anchors(texts: list[_Tokens]) -> list[list[int]]:
     """Where each text has the tokens that all have equally often, and in the same order."""
     places: list[dict[str, list[int]]] = [{} for _ in texts]
     for text, found in zip(texts, places, strict=True):
+        cpu.check()
         for index, token in enumerate(text):
             found.setdefault(token, []).append(index)
     candidates = {
@@ -204,6 +209,7 @@ def _anchors(texts: list[_Tokens]) -> list[list[int]]:
     anchors: list[list[int]] = []
     seen: Counter[str] = Counter()
     for token in filter(candidates.__contains__, texts[0]):
+        cpu.check()
         anchor = [found[token][seen[token]] for found in places]
         seen[token] += 1
         if not anchors or all(last < here for last, here in zip(anchors[-1], anchor, strict=True)):
@@ -253,12 +259,14 @@ class _Gaps:
 
     def _in_text(self, fills: list[str], before: str) -> str:
         for column in self._columns:
+            cpu.check()
             as_text = [str(value) if type(value) is int else value for value in column.values]
             if as_text == fills and NAME.fullmatch(column.name):
                 return notation.gap(column.name)
         return self._add(_name_for(fills, before), fills, Holds.TEXT)
 
     def _add(self, name: str, values: list[Any], holds: Holds) -> str:
+        cpu.check()
         names = (name if number == 1 else f"{name}{number}" for number in range(1, len(self._taken) + 2))
         free = next(each for each in names if each not in self._taken)
         self._taken.add(free)

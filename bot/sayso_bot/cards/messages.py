@@ -1,10 +1,11 @@
 """The card, its reminder, its entry in a list, and word of an edit that failed."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from sayso.service import CardView, FailedEdit, Item, Status
+from sayso.service import CardView, FailedEdit, Item, Status, cpu
 from sayso_bot.cards import controls, facts, values, wording
 from sayso_bot.cards.calls import LONG_LIST, Calls
 from sayso_bot.cards.listing import Listing, sources_listed
@@ -12,6 +13,8 @@ from sayso_bot.cards.wording import Links
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
 
+MAX_SECONDS = 3
+"""Of processor time, after which a card shows no calls, and leaves them to Review."""
 _CALLS_ROOM = 7_000
 """For the calls on an open card. The rest is for the votes and outcomes that are yet to come."""
 _CEILING = 10_000
@@ -26,17 +29,11 @@ def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendere
 
     `quoted` is whether those who can see this copy may read the task.
     """
-    text, room = _notification(view), _CALLS_ROOM if view.waiting else _CEILING
-    calls, card = Calls.on(view), _Card(view, links, quoted)
-    listing = Listing(calls)
+    text, card = _notification(view), _Card(view, links, quoted)
     versions = [card.showing([], whole=False, numbered=True)]
-    choices = [(chain(sources_listed(view), listing.whole()), True)] if len(view.items) <= _MOST_CALLS else []
-    for listed, whole in [*choices, *((listing.start(most), False) for most in _STARTS)]:
-        if parts := _within(room, listed):
-            fullest = card.showing(parts, whole=whole, numbered=bool(calls.rows) or not whole)
-            if blocks.fits(fullest, _CEILING):
-                versions.append(fullest)
-                break
+    with suppress(cpu.Overrun), cpu.limit(MAX_SECONDS):
+        if fullest := card.fullest():
+            versions.append(fullest)
     message = Rendered(text, card.bare())
     for version in versions:
         if blocks.fits(version, _CEILING):
@@ -89,6 +86,20 @@ class _Card:
     view: CardView
     links: Links
     quoted: bool
+
+    def fullest(self) -> list[Block] | None:
+        """With all of its calls, or else the longest start of them that fits."""
+        view, calls = self.view, Calls.on(self.view)
+        listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
+        choices = [(listing.start(most), False) for most in _STARTS]
+        if len(view.items) <= _MOST_CALLS:
+            choices.insert(0, (chain(sources_listed(view), listing.whole()), True))
+        for listed, whole in choices:
+            if parts := _within(room, listed):
+                shown = self.showing(parts, whole=whole, numbered=bool(calls.rows) or not whole)
+                if blocks.fits(shown, _CEILING):
+                    return shown
+        return None
 
     def showing(self, calls: list[Block], *, whole: bool, numbered: bool) -> list[Block]:
         view = self.view

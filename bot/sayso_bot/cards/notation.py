@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.rich_text.hidden_characters import visible
-from sayso.service import CardView, InvalidArguments, Reference, references
+from sayso.service import CardView, InvalidArguments, Reference, cpu, references
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 
@@ -47,6 +47,7 @@ def labels_in(view: CardView, template: Any) -> Labels:
 
 def written(value: Any, labels: Labels | None = None) -> Any:
     """The JSON value with every key and text in the card's notation. Different values stay different."""
+    cpu.check()
     if isinstance(value, list):
         return [written(member, labels) for member in value]
     if isinstance(value, dict):

@@ -4,13 +4,16 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from sayso.service import CardView, fingerprint
+from sayso.service import CardView, cpu, fingerprint
 from sayso_bot.cards import ticks, values
 from sayso_bot.cards.calls import LONG_LIST, Calls
 from sayso_bot.cards.listing import sources_listed
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
+from sayso_bot.slack.modals import CannotShow
 
+MAX_SECONDS = 15
+"""Of processor time, for all of a card's pages, or for its CSV."""
 _PAGE_ROOM = 21_000
 _PASSAGES_PER_PAGE = 42
 """Each takes up to two of a modal's hundred blocks."""
@@ -75,6 +78,7 @@ class Layout:
         self._used += size
 
     def _add_parts(self, numbers: list[int], parts: list[Block]) -> None:
+        cpu.check()
         sizes = list(map(blocks.size, parts))
         for index, (part, size) in enumerate(zip(parts, sizes, strict=True)):
             if index == 0:
@@ -99,13 +103,31 @@ class Layouts:
     """A cache of page layouts. A large card is slow to lay out, and one version's pages never change."""
 
     def __init__(self) -> None:
-        self._kept: dict[Hashable, Layout] = {}
+        self._kept: dict[Hashable, Layout | None] = {}
+        """None for one that took too long, so that another click does not cost as much again."""
 
     def of(self, view: CardView) -> Layout:
-        if not view.waiting:
-            return Layout(view)  # Retention may have erased its arguments since.
+        """Raises CannotShow. There are never only some of the pages, since the last one has Approve."""
         version = view.ticket, *((item.proposal.id, item.proposal.preview) for item in view.items)
-        layout = self._kept.get(version) or Layout(view)
-        # Replaced and never changed, since several threads come here.
-        self._kept = dict([*self._kept.items(), (version, layout)][-_LAYOUTS_KEPT:])
+        kept = self._kept if view.waiting else {}  # Retention may have erased a settled card's arguments.
+        layout = kept[version] if version in kept else _in_time(view)
+        if view.waiting:  # Replaced and never changed, since several threads come here.
+            self._kept = dict([*self._kept.items(), (version, layout)][-_LAYOUTS_KEPT:])
+        if not layout:
+            raise too_large(view)
         return layout
+
+
+def too_large(view: CardView) -> CannotShow:
+    advice = f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`"
+    if view.waiting:
+        advice = "Nothing can be approved unseen, so decline it, and ask for the work in smaller parts."
+    return CannotShow(f"This request is too large to show in full. {advice}")
+
+
+def _in_time(view: CardView) -> Layout | None:
+    try:
+        with cpu.limit(MAX_SECONDS):
+            return Layout(view)
+    except cpu.Overrun:
+        return None

@@ -5,8 +5,8 @@ import io
 import re
 from typing import Any
 
-from sayso.service import CardView
-from sayso_bot.cards import notation, values
+from sayso.service import CardView, cpu
+from sayso_bot.cards import notation, pages, values
 from sayso_bot.cards.calls import Calls
 
 _PLAIN_START = re.compile(r"[^\W\d]|‹")
@@ -16,12 +16,21 @@ _COULD_START_A_FORMULA = re.compile(r"""[;\n](?=[\s"]*[-=+@＝＋－＠])""")
 
 def as_csv(view: CardView) -> bytes:
     """A row for each call, and for each that they reference. An empty cell is an argument that is absent."""
+    try:
+        with cpu.limit(pages.MAX_SECONDS):
+            return _written(view)
+    except cpu.Overrun:
+        raise pages.too_large(view) from None
+
+
+def _written(view: CardView) -> bytes:
     calls = [*Calls.referenced_from(view).entries.values(), *Calls.on(view).entries.values()]
     labels = list(dict.fromkeys(label for call in calls for label in call.shown))
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)
     writer.writerow(["call", "tool", "status", *map(_heading, labels)])
     for call in calls:
+        cpu.check()
         cells = (_cell(call.shown[label]) if label in call.shown else "" for label in labels)
         writer.writerow([call.name, _cell(call.tool), call.status, *cells])
     return file.getvalue().encode("utf-8-sig")  # Without the mark, Excel guesses at the encoding.

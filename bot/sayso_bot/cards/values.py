@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
+from sayso.service import cpu
 from sayso_bot.cards import notation
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline
@@ -55,6 +56,7 @@ def inline(value: Any) -> list[Block]:
 
 def cell(value: Any, *, in_text: bool = False) -> str | None:
     """The value for a row, if it is short. `in_text` says that it can only be text, even if it is digits."""
+    cpu.check()
     bare = is_plain(value) or (in_text and _NUMBER.fullmatch(value))
     shown = notation.escaped(_LIKE_A_RULE, value if bare else as_json(value))
     if len(shown) > _SHORT:
@@ -70,6 +72,7 @@ def labelled(
     """Rich-text parts that show each value after its label. `abridged` gives only the start of a long one."""
     pending, count = list(lead), 0
     for label, value in shown.items():
+        cpu.check()
         pending += [between if count else "", blocks.text(f"{label}: ", bold=True)]
         count += 1
         if short := inline(value):
@@ -97,6 +100,7 @@ def _long(heading: list[Inline], value: Any, abridged: bool) -> Iterator[Block]:
     shown = "\n".join(next(blocks.split(whole, _START)).split("\n")[:_START_LINES]) if abridged else whole
     yield blocks.line(*heading)
     for piece in blocks.split(shown, PART_ROOM):
+        cpu.check()
         if isinstance(value, str):
             yield blocks.quote(*notation.elements(piece))
         else:
@@ -113,6 +117,7 @@ def _has_gap(value: Any) -> bool:
 
 def _outline(value: Any) -> list[str]:
     """Indented like YAML. Strings are in quotes, or behind a bar if they have several lines."""
+    cpu.check()
     if isinstance(value, notation.Gap):
         return [value]
     if isinstance(value, str) and "\n" in value:

@@ -61,7 +61,7 @@ class CardCopies:
         if delays:
             raise delays[0]
         for reminder in await self._reminders(view):
-            await self._update(reminder, cards.render_reminder(view))
+            await self._update(reminder, await self._bot.run(cards.render_reminder, view))
         for held in view.holds:
             await self._show_hold(view, held)
         return view
@@ -79,9 +79,8 @@ class CardCopies:
             raise SlackUnavailable("a dry run is being computed", retry_after=1)
         if view.waiting:
             copies = await self._poster.posted(Kind.CARD, card_id)
-            await self.reply_under(
-                copies, Kind.REMINDER, f"{card_id} {occasion}", cards.render_reminder(view)
-            )
+            reminder = await self._bot.run(cards.render_reminder, view)
+            await self.reply_under(copies, Kind.REMINDER, f"{card_id} {occasion}", reminder)
 
     async def reply_under(self, copies: list[Post], kind: str, subject: str, message: Rendered) -> None:
         for copy in copies:
@@ -91,7 +90,7 @@ class CardCopies:
                     await self._poster.post(slot, message)
 
     async def _show_hold(self, view: CardView, held: HoldView) -> None:
-        message = cards.render_hold(view, held)
+        message = await self._bot.run(cards.render_hold, view, held)
         for post in await self._poster.posted(_HOLD, held.hold.id):
             await self._update(post, message)
         if held.hold.approvers and cards.is_open(view, held):
