@@ -5,6 +5,7 @@ from threading import Thread
 
 import pytest
 
+from sayso.runs.starting import MAX_CONTEXT
 from sayso_cli.doctor import slack as slack_checks
 from sayso_cli.doctor.results import warned
 from sayso_playground import Channel
@@ -111,6 +112,18 @@ def test_the_model_is_sent_every_tool_that_anyone_may_use_and_none_of_them_runs(
     assert first.tools == ["ask_user", "ping", "refund", "run_script", "send_email"]
     assert first.system.startswith("You are Sayso")
     assert (len(first.user_texts), len(second.results)) == (2, 2)
+
+
+def test_the_model_is_sent_a_runs_own_instructions_and_opening_in_the_longest_thread(clinic):
+    (clinic.path / "house.md").write_text("Sign every email as Acme.")
+    clinic.configure(top='instructions = "house.md"')
+    assert failures(clinic) == []
+    seen = clinic.model.requests[0].seen
+    setting, task = seen.user_texts
+    assert seen.system.endswith("Sign every email as Acme.")
+    assert setting.startswith("The requester is An admin (Slack id U0ADMIN). For them it is ")
+    assert "The thread that they asked in" in setting
+    assert (len(setting) > MAX_CONTEXT, task[:9]) == (True, "Call ping")
 
 
 def reading(tokens):

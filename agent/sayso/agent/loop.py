@@ -6,7 +6,7 @@ from functools import partial
 import structlog
 
 from sayso.agent import follow_ups, history
-from sayso.agent.prompt import brief, opening_turns
+from sayso.agent.prompt import brief, opening_of, opening_turns
 from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.gate import plans
 from sayso.gate.gate import Change
@@ -195,7 +195,7 @@ class _Agent:
                 run.briefing = snapshots.keep(ledger.tx, "briefing", {"prompt": self._prompt.model_dump()})
                 run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
                 run.instructions = ledger.put(instructions) if instructions else None
-            self._history = opening_turns(ledger, people, earlier)
+            self._history = opening_turns(opening_of(ledger, people, earlier))
             history.append(ledger, 0, self._history)
         return offer
 

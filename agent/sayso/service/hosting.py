@@ -1,6 +1,9 @@
 """Running a worker, and trying its services. Importing this loads the tools' libraries."""
 
-from sayso.agent.prompt import brief
+from datetime import UTC, datetime
+
+from sayso.agent.prompt import Opening, brief, opening_turns
+from sayso.canonical import encode
 from sayso.config import Settings
 from sayso.models.conversation import (
     Model,
@@ -18,6 +21,7 @@ from sayso.models.conversation import (
 from sayso.models.providers import USUAL_KEY_VARIABLES, connect
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
+from sayso.runs.starting import MAX_CONTEXT
 from sayso.scripts.client import Sidecar, SidecarError
 from sayso.scripts.private_sidecar import PrivateSidecar
 from sayso.tools.builtins.smtp import try_mail_server
@@ -46,10 +50,18 @@ __all__ = [
     "Worker",
     "as_tool",
     "connect",
+    "opening_in_long_thread",
     "try_mail_server",
     "widest_prompt",
     "working",
 ]
+
+
+def opening_in_long_thread(task: str) -> list[Turn]:
+    """The turns that a run would begin with, if it were asked in as long a thread as Sayso reads."""
+    line = "Someone: This line stands for an earlier message in the thread.\n"
+    thread = encode(line * (MAX_CONTEXT // len(line)))
+    return opening_turns(Opening(task, "U0ADMIN", "An admin", datetime.now(UTC), "a direct message", thread))
 
 
 def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:

@@ -14,9 +14,8 @@ from sayso.service.hosting import (
     ToolDefinition,
     ToolResult,
     ToolResults,
-    Turn,
-    UserText,
     connect,
+    opening_in_long_thread,
     widest_prompt,
 )
 from sayso_cli.doctor.results import Result, failed, passed, warned
@@ -26,10 +25,7 @@ MODEL_SECONDS = 120.0
 _PING = ToolDefinition(
     name="ping", description="Shows that tool calls work.", parameters={"type": "object", "properties": {}}
 )
-_OPENING = [
-    UserText(text="The requester is an admin who is testing the set-up.\nTheir task follows."),
-    UserText(text="Call ping once, and no other tool. Then say OK."),
-]
+_TASK = "Call ping once, and no other tool. Then say OK."
 _RESULT_TOKENS = 4000
 _RESULT = encode({"ok": True, "result": "the red dog ran " * (_RESULT_TOKENS // 4)})
 """About as large as a result that a model is shown can be. Each word is a token in every vocabulary."""
@@ -58,9 +54,12 @@ def check(settings: Settings, tools: list[ToolSpec]) -> Iterator[Result]:
 
 
 def _round_trip(model: Model, name: str, prompt: Prompt) -> Iterator[Result]:
-    first = model.reply(prompt, _OPENING)
+    opening = opening_in_long_thread(_TASK)
+    first = model.reply(prompt, opening)
     if first.stop == Stop.CONTEXT_FULL:
-        yield failed(f"The instructions and the tools do not fit the context of {name}. {_MORE_CONTEXT}")
+        yield failed(
+            f"A long thread, the instructions and the tools do not fit the context of {name}. {_MORE_CONTEXT}"
+        )
         return
     yield passed(f"{name} takes a run's opening, with {count(len(prompt.tools) - 1, 'tool', zero='no')}.")
     if first.stop == Stop.CUT_OFF:
@@ -68,13 +67,13 @@ def _round_trip(model: Model, name: str, prompt: Prompt) -> Iterator[Result]:
     elif first.stop != Stop.CALLS:
         yield warned("It called no tool when asked. Check that tool calling is on.")
     else:
-        yield _judge(first, model.reply(prompt, _with_results(first)))
+        yield _judge(first, model.reply(prompt, [*opening, first, _results(first)]))
 
 
-def _with_results(reply: Reply) -> list[Turn]:
+def _results(reply: Reply) -> ToolResults:
     first, *others = reply.calls
     unasked = (ToolResult(id=call.id, content="Not run: this is a test.", is_error=True) for call in others)
-    return [*_OPENING, reply, ToolResults(results=(ToolResult(id=first.id, content=_RESULT), *unasked))]
+    return ToolResults(results=(ToolResult(id=first.id, content=_RESULT), *unasked))
 
 
 def _judge(first: Reply, second: Reply) -> Result:
