@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso import cpu
 from sayso.tools import arguments as checking
+from sayso.tools import patterns
 from sayso.tools.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
 from sayso.tools.definition import ToolSpec
 
@@ -194,3 +196,21 @@ def test_arguments_that_would_take_years_to_check_are_refused(part, value, monke
     monkeypatch.setattr(checking, "MAX_SECONDS", 0.1)
     with pytest.raises(InvalidArguments, match=r"too long|does not match"):
         validate(spec({"a": part}), {"a": value})
+
+
+def test_a_slow_match_gets_its_answer_from_a_process_whose_time_no_other_thread_uses_up(monkeypatch):
+    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
+    monkeypatch.setattr(cpu, "spend", (spent := []).append)
+    tool, text = spec({"a": {"pattern": r"^(?:(a|aa)+b|a+\p{Lu}$)"}}), "a" * 20
+    assert validate(tool, {"a": f"{text}É"})
+    with pytest.raises(InvalidArguments, match="does not match"):
+        validate(tool, {"a": f"{text}é"})
+    assert len(spent) >= 2
+
+
+def test_slow_matches_together_are_held_to_the_bound_on_checking(monkeypatch):
+    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
+    monkeypatch.setattr(patterns.subprocess, "check_output", lambda *_, **__: "[true, 0.2]")
+    with pytest.raises(InvalidArguments, match="too long to check"):
+        validate(spec({"a": {"items": {"pattern": "^(a|aa)+$"}}}), {"a": ["a" * 80 + "!"] * 20})

@@ -12,9 +12,7 @@ from jsonschema.validators import extend
 
 from sayso import cpu
 from sayso.canonical import fingerprint
-
-PATTERN_SECONDS = 0.25
-"""For one pattern on one text."""
+from sayso.tools.patterns import search
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, dict[str, Any]], Errors]
@@ -38,11 +36,9 @@ class SlowPattern(Exception):
 
 def matches(pattern: str, text: str) -> bool:
     """Raises SlowPattern."""
-    cpu.check()
-    try:
-        return bool(_compiled(pattern).search(text, timeout=PATTERN_SECONDS, concurrent=len(text) > 16))
-    except TimeoutError:
-        raise SlowPattern(pattern) from None
+    if (found := search(_compiled(pattern), text)) is None:
+        raise SlowPattern(pattern)
+    return found
 
 
 @functools.lru_cache(maxsize=2048)
