@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
+from markdown_it.rules_core import StateCore, inline, text_join
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -55,6 +56,10 @@ class _Place:
     """How many lists it is inside."""
 
 
+class _TooDeep(Exception):
+    """The parser drops what is nested past its limit."""
+
+
 def _checking_time(*_state: object) -> bool:
     cpu.check()
     return False
@@ -87,6 +92,8 @@ def _multiplication(state: StateInline, silent: bool) -> bool:
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
 # Otherwise a definition that nothing refers to would vanish.
 _parser.disable("reference")
+# `_parsed` runs these two on one block at a time.
+_parser.disable(["inline", "text_join"])
 _parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
 _parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
 _parser.inline.ruler.before("text", "time", _checking_time)
@@ -105,21 +112,32 @@ def render_markdown(text: str, names: Mapping[str, str] | None = None) -> Format
     try:
         with cpu.limit(MAX_SECONDS):
             pages = _pages(_parsed(start, names or {}))
-    except cpu.Overrun:
+    except (cpu.Overrun, _TooDeep):
         pages = _pages([_code(start)])
     return Formatted([*map(_message, pages[:MAX_MESSAGES])], start == text and len(pages) <= MAX_MESSAGES)
 
 
-def _parsed(text: str, names: Mapping[str, str]) -> Iterable[Block]:
+def _parsed(text: str, names: Mapping[str, str]) -> Iterator[Block]:
+    """A block's words are parsed when it is asked for, since most of a long text is never shown."""
+
     def named(person: re.Match[str]) -> str:
         return f"@{names[person['id']]}" if person["id"] in names else person[0]
 
-    tokens = _parser.parse(text)
-    if any(_too_deep(token) for token in tokens):
-        return [_code(text)]
-    for piece in (piece for token in tokens for piece in token.children or () if piece.type == "text"):
-        piece.content = _PERSON.sub(named, piece.content)
-    return _parts(Node(tokens).children, _Place())
+    for tokens in _outermost_blocks(_parser.parse(text)):
+        inline(state := StateCore("", _parser, {}, tokens))
+        text_join(state)
+        pieces = [piece for token in tokens for piece in token.children or ()]
+        if any(each.level >= _DEEPEST - 2 for each in (*tokens, *pieces)):
+            raise _TooDeep
+        for piece in pieces:
+            if piece.type == "text":
+                piece.content = _PERSON.sub(named, piece.content)
+        yield from _parts(Node(tokens).children, _Place())
+
+
+def _outermost_blocks(tokens: list[Token]) -> Iterator[list[Token]]:
+    ends = (index for index, token in enumerate(tokens, 1) if token.level == 0 and token.nesting <= 0)
+    return (tokens[start:end] for start, end in itertools.pairwise([0, *ends]))
 
 
 def _pages(parts: Iterable[Block]) -> list[list[Block]]:
@@ -133,11 +151,6 @@ def _message(parts: list[Block]) -> Rendered:
     text = elements.fallback(re.sub(f"[{_DIRECTION_MARKS}]", "", words))
     unformatted = Rendered(text, [elements.rich(elements.line(elements.revealed(words)))])
     return Rendered(text, [elements.rich(*_join(parts))], unformatted)
-
-
-def _too_deep(token: Token) -> bool:
-    """The parser drops what is nested past its limit."""
-    return any(each.level >= _DEEPEST - 2 for each in (token, *(token.children or ())))
 
 
 def _parts(nodes: Iterable[Node], place: _Place) -> Iterator[Block]:
