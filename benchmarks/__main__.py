@@ -29,15 +29,23 @@ def main() -> None:
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {names} (default: every one)")
     parser.add_argument("--quick", action="store_true", help="small sizes and few rounds, as a check")
+    parser.add_argument(
+        "--inputs", nargs="+", metavar="INPUT", help="only these inputs of neighbours, such as pattern"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark named {unknown[0]}; choose from {names}")
+    if options.inputs:
+        parts = resolve_name("benchmarks.neighbours:PARTS")
+        if options.names != ["neighbours"] or not set(options.inputs) <= set(parts):
+            parser.error(f"--inputs goes after neighbours alone, with any of {', '.join(parts)}")
 
     print(hardware() + (" A quick run: do not quote its figures." if options.quick else ""), flush=True)
     for name in options.names or BENCHMARKS:
         title, function = BENCHMARKS[name]
         began = time.monotonic()
-        rows = resolve_name(f"benchmarks.{function}")(options.quick)
+        measure = resolve_name(f"benchmarks.{function}")
+        rows = measure(options.quick, options.inputs) if options.inputs else measure(options.quick)
         print(f"\n## {title}\n\n{table(rows)}", flush=True)
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 

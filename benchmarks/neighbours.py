@@ -4,7 +4,7 @@ import re
 import statistics
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +44,7 @@ SPARSE_TABLE = "|a" * 250 + "|\n" + "|-" * 250 + "|\n" + "x\n" * 250 + "\n"
 
 
 class Hostile(NamedTuple):
+    description: str
     reply: object
     """The model's first."""
     requesters: tuple[str, ...] = (CAT,)
@@ -51,21 +52,28 @@ class Hostile(NamedTuple):
 
 
 HOSTILE = {
-    "four tables of 250 headings and 250 one-cell rows": Hostile(Say(SPARSE_TABLE * 4)),
-    "an answer of 1 MB": Hostile(Say("A line of the *report*.\n\n" * 40_000)),
-    "an address pattern on 40 letters": Hostile(Calls(("find", {"address": "a" * 40}))),
-    "a pattern that backtracks without end": Hostile(Calls(("find", {"code": "a" * 80 + "!"}))),
-    "uniqueItems over 2,000 objects": Hostile(Calls(("find", {"items": [{"n": n} for n in range(2000)]}))),
-    "a rule that filters 20,000 items": Hostile(Calls(("count", {"ids": list(range(20_000))}))),
-    "a dry run that hangs": Hostile(Calls(("purge", {}))),
-    "an async tool that exits": Hostile(Calls(("leave", {}))),
-    "eight model calls that trickle": Hostile(Trickle(), (CAT, DAN) * 4),
+    "tables": Hostile("four tables of 250 headings and 250 one-cell rows", Say(SPARSE_TABLE * 4)),
+    "answer": Hostile("an answer of 1 MB", Say("A line of the *report*.\n\n" * 40_000)),
+    "address": Hostile("an address pattern on 40 letters", Calls(("find", {"address": "a" * 40}))),
+    "pattern": Hostile("a pattern that backtracks without end", Calls(("find", {"code": "a" * 80 + "!"}))),
+    "unique": Hostile(
+        "uniqueItems over 2,000 objects", Calls(("find", {"items": [{"n": n} for n in range(2000)]}))
+    ),
+    "rule": Hostile("a rule that filters 20,000 items", Calls(("count", {"ids": list(range(20_000))}))),
+    "dry-run": Hostile("a dry run that hangs", Calls(("purge", {}))),
+    "exit": Hostile("an async tool that exits", Calls(("leave", {}))),
+    "trickle": Hostile("eight model calls that trickle", Trickle(), (CAT, DAN) * 4),
 }
+AT_REST = "rest"
+PARTS = (*HOSTILE, AT_REST)
 
 
-def rows(quick: bool) -> list[Row]:
+def rows(quick: bool, parts: Sequence[str] = PARTS) -> Iterator[Row]:
     log_warnings_only()
-    return [*_beside_hostile_runs(3 if quick else 21), *_at_rest(60 if quick else 200, 3 if quick else 20)]
+    if names := [name for name in parts if name != AT_REST]:
+        yield from _beside_hostile_runs(names, 3 if quick else 21)
+    if AT_REST in parts:
+        yield from _at_rest(60 if quick else 200, 3 if quick else 20)
 
 
 def _brain(seen: Any) -> object:
@@ -87,7 +95,7 @@ def _installed() -> Iterator[tuple[Team, SlackTeam]]:
         yield team, slack
 
 
-def _beside_hostile_runs(rounds: int) -> Iterator[Row]:
+def _beside_hostile_runs(names: list[str], rounds: int) -> Iterator[Row]:
     with _installed() as (team, slack):
         team.configure(SETTINGS, top=PLUGINS)
         environ = slack.bot_environment() | {"SAYSO_SANDBOX_URL": team.sandbox_url}
@@ -97,10 +105,16 @@ def _beside_hostile_runs(rounds: int) -> Iterator[Row]:
             acks: list[Ack] = []
             _ordinary_ms(slack, acks)
             quiet_mib = {role: _memory_mib(process, "VmRSS") for role, process in processes.items()}
-            for name in HOSTILE:
+            for name in names:
                 quiet = statistics.median(_ordinary_ms(slack, acks) for _ in range(rounds))
                 beside = statistics.median(_times_beside(name, rounds, slack, acks))
-                yield at_most(f"A task beside {name}", ms(beside), beside / quiet, ms(quiet), MOST_GROWTH)
+                yield at_most(
+                    f"A task beside {HOSTILE[name].description}",
+                    ms(beside),
+                    beside / quiet,
+                    ms(quiet),
+                    MOST_GROWTH,
+                )
             for role, process in processes.items():
                 peak = _memory_mib(process, "VmHWM")
                 growth = peak / quiet_mib[role]
