@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its own code when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from enum import StrEnum
@@ -28,6 +30,10 @@ class Format(StrEnum):
 
 
 def main() -> None:
+    # Left alone, Python spends a quarter of a command's time searching the libraries' classes for garbage:
+    # again and again while they are imported, and once more on the way out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Cron's locale is often plain ASCII.
     try:

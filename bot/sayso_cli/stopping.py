@@ -1,5 +1,6 @@
 """How a long-running process learns that it should stop, and makes sure that it does."""
 
+import gc
 import os
 import signal
 import socket
@@ -50,6 +51,7 @@ def serve_until_stopped(supervisor: int | None, grace: float, failed: Future[Non
         threading.Thread(target=_attend, args=(supervisor, reasons), daemon=True).start()
     if failed:
         failed.add_done_callback(lambda _: reasons.put("it has failed"))
+    gc.freeze()  # What it started with stays. Searching all that for garbage would stop every thread.
     log.info("ready", pid=os.getpid())
     reason = reasons.get()
     _exit_after(grace + STOP_SECONDS, 1)
