@@ -31,6 +31,8 @@ quick: $(TOOLS) programs ## Run the tests that need no server, and the main task
 test: $(TOOLS) programs ## Run the tests
 	$(PYTEST) $(ARGS)
 
+# Each test plays several cases side by side, so fewer tests at once fill the machine.
+crashes: JOBS = 2
 crashes: $(TOOLS) programs ## Kill a worker or a bot at every step of a task; `make test` tries a sample
 	$(PYTEST) -m crashes $(ARGS)
 

@@ -48,6 +48,8 @@ when = "facts.subject != args.subject"
 action = "deny"
 """
 NEVER = ("never", 1)
+AT_ONCE = 4
+"""Cases in each of pytest's workers. A case spends half its time waiting for a lease to run out."""
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -87,15 +89,18 @@ def one_of_each_kind(counts):
     return [(name, (count + 1) // 2) for name, count in counts.items()]
 
 
-at_both_breadths = pytest.mark.parametrize(
-    "choose", [one_of_each_kind, pytest.param(every_boundary, marks=pytest.mark.crashes)]
-)
+def sample(*variant):
+    return pytest.param(one_of_each_kind, *variant)
 
 
-def kill_at(choose, play, at_once):
+def in_full(*variant):
+    return pytest.param(every_boundary, *variant, marks=pytest.mark.crashes)
+
+
+def kill_at(choose, play):
     """`play(die_at)` returns the boundaries that its victim reached. Returns those where one was killed."""
     cases = choose(Counter(play(NEVER)))
-    with ThreadPoolExecutor(at_once) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         played = list(pool.map(play, cases))
     print(f"{len(cases)} boundaries")
     return {name for (name, nth), reached in zip(cases, played, strict=True) if reached.count(name) >= nth}
@@ -116,14 +121,14 @@ def check(record, run):
     assert set(outcomes.values()) == {"ok"}
 
 
-@at_both_breadths
 @pytest.mark.parametrize(
-    ("job", "warm_wait", "database_url"),
+    ("choose", "job", "warm_wait", "database_url"),
     [
-        pytest.param("direct", "0s", "postgresql", marks=pytest.mark.crashes),
-        ("chain", "0s", "sqlite"),
-        ("script", "5m", "postgresql"),
-        pytest.param("scheduled playbook", "0s", "sqlite", marks=pytest.mark.crashes),
+        sample("chain", "0s", "sqlite"),
+        in_full("chain", "0s", "sqlite"),
+        in_full("direct", "0s", "postgresql"),
+        in_full("script", "5m", "postgresql"),
+        in_full("scheduled playbook", "0s", "sqlite"),
     ],
     indirect=["database_url"],
 )
@@ -158,15 +163,14 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
             assert len(scheduled_runs(team)) == scheduled, "the next worker started the slot again"
             return victim.boundaries()
 
-    killed_at = kill_at(choose, play, at_once=6)
+    killed_at = kill_at(choose, play)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
 
 @pytest.mark.crashes
-@at_both_breadths
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
-def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, model, choose):
+def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, model):
     """One freeze holds a write that a rule allows, and the next holds one that a person approved."""
     model.brain = playing(JOBS["script"], Say("All done."))
 
@@ -199,17 +203,14 @@ def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, mo
             assert all(call.facts for call in run.calls() if call.scope == "write")
             return victim.boundaries()
 
-    killed_at = kill_at(choose, play, at_once=3)
+    killed_at = kill_at(every_boundary, play)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
 
 @pytest.mark.crashes
-@at_both_breadths
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_again(
-    new_team, model, choose
-):
+def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_again(new_team, model):
     model.brain = playing(Calls(step("amend", "order")), Say("All done."))
 
     def play(die_at):
@@ -236,13 +237,12 @@ def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_
             assert len(approved) == 2 or not record.seen("amend")
             return victim.boundaries()
 
-    assert kill_at(choose, play, at_once=6) >= {"committed", "found changed", "executed amend"}
+    assert kill_at(every_boundary, play) >= {"committed", "found changed", "executed amend"}
 
 
-@at_both_breadths
 @pytest.mark.parametrize(
-    ("job", "database_url"),
-    [("direct", "sqlite"), pytest.param("script", "postgresql", marks=pytest.mark.crashes)],
+    ("choose", "job", "database_url"),
+    [sample("direct", "sqlite"), in_full("direct", "sqlite"), in_full("script", "postgresql")],
     indirect=["database_url"],
 )
 def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_team, model, job, choose):
@@ -287,7 +287,7 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
             assert {id for message in slack.messages() for id in message.action_ids} == {"sayso_csv"}
             return victim.boundaries()
 
-    killed_at = kill_at(choose, play, at_once=8)
+    killed_at = kill_at(choose, play)
     assert killed_at >= {
         "committed",
         "committed, not published",
@@ -297,13 +297,13 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
     }
 
 
-@at_both_breadths
 @pytest.mark.parametrize(
-    ("doomed", "keyed", "database_url"),
+    ("choose", "doomed", "keyed", "database_url"),
     [
-        ("api", False, "sqlite"),
-        pytest.param("api", True, "postgresql", marks=pytest.mark.crashes),
-        pytest.param("worker", False, "postgresql", marks=pytest.mark.crashes),
+        sample("api", False, "sqlite"),
+        in_full("api", False, "sqlite"),
+        in_full("api", True, "postgresql"),
+        in_full("worker", False, "postgresql"),
     ],
     indirect=["database_url"],
 )
@@ -356,7 +356,7 @@ def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker
             assert in_doubt in ([[]] if doomed == "api" else [[], ["note"], ["send_email"]])
             return victim.boundaries()
 
-    killed_at = kill_at(choose, play, at_once=4)
+    killed_at = kill_at(choose, play)
     assert killed_at >= {"committed, not published", "published"}
     assert killed_at >= (
         {"found pending", "outcome read, not sent"} if doomed == "api" else {"executed note"}

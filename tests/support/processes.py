@@ -5,6 +5,7 @@ wrapped around it here, inside the doomed process.
 """
 
 import contextlib
+import gc
 import itertools
 import multiprocessing
 import os
@@ -13,18 +14,22 @@ import sys
 import threading
 from collections import defaultdict
 
+from support.tls import NOBODY
 from support.waiting import until
 
 _forking = multiprocessing.get_context("forkserver")
 _forking.set_forkserver_preload(
     [
+        "anyio._backends._asyncio",
         "httpcore2",
         "openai",
         "psycopg",
+        "pytest",  # Each child runs the imports of the program that started it.
         "sayso.models.chat_completions",
-        "sayso.worker.process",
+        "sayso.service.hosting",
         "sayso_api.app",
         "sayso_bot.app",
+        "sayso_cli.main",
         "sayso_cli.metrics",
         "sayso_cli.processes",
     ]
@@ -39,7 +44,7 @@ class Process:
         """With a `die_at` such as ("published", 2), it is killed when it reaches that boundary that often."""
         self.log = folder / f"{role}-{next(_numbers)}.log"
         self.log.touch()
-        environ = {**environ, "SAYSO_CONFIG": str(folder / "sayso.toml")}
+        environ = {"SSL_CERT_FILE": str(NOBODY), **environ, "SAYSO_CONFIG": str(folder / "sayso.toml")}
         self._process = _forking.Process(target=_serve, args=(role, environ, self.log, die_at), daemon=True)
         with _starting:
             self._process.start()
@@ -77,6 +82,12 @@ class Process:
         self.send(signal.SIGKILL)
         until(lambda: not self.alive, "the process to die")
 
+    def stop(self):
+        """As a platform would. Returns the exit status."""
+        self.send(signal.SIGTERM)
+        until(lambda: not self.alive, "the process to stop")
+        return self.exitcode
+
     def boundaries(self):
         """Those that it has reached, where it was given a `die_at`."""
         lines = self.log.read_text().splitlines()
@@ -90,14 +101,16 @@ def boundary(name):
 
 
 def _serve(role, environ, log, die_at):
+    gc.freeze()  # A collection would copy every page that it shares with the server.
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
     os.environ.clear()
     os.environ.update(environ)
     if die_at is not None:
         _lay_tripwires(die_at)
-    from sayso_cli import processes
+    from sayso_cli.main import main
 
-    getattr(processes, f"run_{role}")(wait=30, supervisor=None)
+    sys.argv = ["sayso", role, "--wait", "30"]
+    main()
 
 
 def _lay_tripwires(die_at):
