@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from sayso.store.tables import Vote
+from sayso_bot.queues import claims, inbox
 from support.model_server import Calls
 from support.office import email
 from support.slack_team import on_both_transports
@@ -36,8 +37,14 @@ def test_twenty_mixed_clicks_through_two_bots_give_one_decision(team, slack, off
 
 
 @on_both_transports
-def test_a_burst_is_acknowledged_while_slack_is_down_and_none_is_lost(team, slack, office, transport):
-    size = 200 if transport == "socket" else 10
+def test_a_burst_is_acknowledged_while_slack_is_down_and_none_is_lost(
+    team, slack, office, transport, monkeypatch
+):
+    """It is more than the bot handles at once. The `burst` benchmark sends 400 against the real limit."""
+    size = 10
+    monkeypatch.setattr(claims, "MAX_AT_ONCE", 8)
+    monkeypatch.setattr(inbox, "MAX_AT_ONCE", 8)
+    monkeypatch.setattr(inbox, "KEPT_FREE", 2)
     team.start("[limits]\nuser_runs = 1000", tools=office.tools)
     run = team.ask(Calls(email("ann")))
     run.card()

@@ -1,6 +1,3 @@
-import signal
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -8,18 +5,8 @@ import pytest
 from sayso_bot.queues import claims
 from support.model_server import Calls, Say, playing
 from support.office import email
-from support.team import ANN, CAT, DAN, on_both_databases
+from support.team import CAT, DAN, on_both_databases
 from support.waiting import until
-
-A_BOT = """
-import threading
-from sayso.config import load_settings
-from sayso.service import Service
-from sayso_bot.app import serving
-
-with serving(Service.open(load_settings())):
-    threading.Event().wait()
-"""
 
 
 @pytest.mark.parametrize(
@@ -119,26 +106,6 @@ def test_a_change_during_delivery_is_delivered_too(team, slack):
     slack.start_bot()
     slack.settle()
     assert "Cancelled" in slack.messages()[0].plain
-
-
-def test_a_bot_killed_just_after_posting_a_card_is_followed_by_no_second_card(team, slack, office):
-    team.start('[worker]\nlease = "2s"', tools=office.tools)
-    team.ask(Calls(email("ann"))).card()
-    slack.on_call(
-        "chat.postMessage",
-        lambda call: call.args["channel"] == "C0APPROVALS" and (doomed.kill(), doomed.wait()),
-        "after",
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", A_BOT], cwd=team.folder, env=slack.bot_environment()
-    ) as doomed:
-        assert doomed.wait(60) == -signal.SIGKILL
-    until(lambda: not slack.connections)
-    slack.start_bot()
-    slack.settle()
-    [card] = slack.messages("C0APPROVALS")
-    slack.click(ANN, card, "sayso_approve")
-    until(lambda: office.emailed and "sayso_approve" not in slack.latest(card).action_ids)
 
 
 @on_both_databases

@@ -120,7 +120,6 @@ def test_a_bot_whose_chore_dies_says_why_and_exits_with_a_failure(team, slack):
         env={"PATH": os.environ["PATH"]} | slack.bot_environment(),
         capture_output=True,
         text=True,
-        timeout=60,
     )
     assert ended.returncode == 1
     assert "bot_failed" in ended.stdout + ended.stderr

@@ -12,6 +12,7 @@ import structlog
 
 from sayso_cli.main import main
 from sayso_playground import Playground
+from support.tls import NOBODY
 from support.waiting import until
 
 PLUGIN = '''
@@ -39,6 +40,8 @@ def refund(order: int, amount: float) -> float:
     """Refund an order."""
     return amount
 '''
+PATIENCE = 180
+"""Seconds. `up` starts several Pythons at once, which takes a busy machine more than a minute."""
 APPROVALS = '[approvals]\napprovers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"\n'
 
 
@@ -48,7 +51,8 @@ class Folder:
     def __init__(self, path, model, capsys):
         self.path, self.model, self._capsys = path, model, capsys
         programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        self.environ = {"PATH": programs, "HOME": str(path), "PORT": "0", **model.environ}
+        self.environ = {"PATH": programs, "HOME": str(path), "PORT": "0", "SSL_CERT_FILE": str(NOBODY)}
+        self.environ |= model.environ
         self.started = []
 
     def configure(self, toml="", *, top="", plugin=""):
@@ -117,11 +121,11 @@ class Process(subprocess.Popen):
             assert len(lines) >= times or not ended, f"It ended without saying {text!r}:\n{self.output}"
             return len(lines) >= times and lines
 
-        return until(found, f"{self.args} to say {text!r}")
+        return until(found, f"{self.args} to say {text!r}", timeout=PATIENCE)
 
     def ended(self):
         """Its status, once everything that shares its output has gone."""
-        self._reader.join(60)
+        self._reader.join(PATIENCE)
         assert not self._reader.is_alive(), self.output
         return self.wait()
 

@@ -129,9 +129,9 @@ def test_the_api_is_off_unless_configured(folder):
         api_section(load_settings(folder.path / "sayso.toml", {}))
 
 
-def test_an_admin_makes_a_token_that_works_under_sayso_up_until_it_is_revoked(folder, slack):
-    folder.configure(API.replace(":0", f":{(port := free_port())}"))
-    folder.start("up").says("Sayso is running")
+def test_an_admin_makes_a_token_that_works_until_it_is_revoked(folder, slack, team, api):  # noqa: F811
+    team.configure(API)
+    folder.environ |= team.environ
     made = folder.run("token", "create", "ci", "--user", CAT, "--tools", "look*", "--expires", "90d")
     assert (made.status, len(made.out.split())) == (0, 1)
     listed = folder.run("token", "list").out
@@ -139,8 +139,9 @@ def test_an_admin_makes_a_token_that_works_under_sayso_up_until_it_is_revoked(fo
     for mistake in (["ci"], ["new", "--expires", "6m"], ["new", "--tools", ""]):
         refused = folder.run("token", "create", *mistake, "--user", CAT)
         assert (bool(refused.status), refused.out) == (True, "")
-    folder.environ |= {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": made.out}
-    assert json.loads(folder.run("call", "lookup", '{"key": "a"}').out) == {"ok": True, "result": "a"}
+    team.start(API, tools=Office().tools)
+    folder.environ |= {"SAYSO_URL": api.start().url, "SAYSO_TOKEN": made.out}
+    assert '{"ok": true, "result": "a"}' in folder.run("call", "lookup", '{"key": "a"}').out
     assert [folder.run("token", "revoke", "ci").status for _ in range(2)] == [0, 1]
     assert "revoked" in folder.run("call", "lookup", '{"key": "a"}').out
     assert "token.revoked" in folder.run("audit", "events").out

@@ -14,6 +14,7 @@ import redis
 
 from sayso.config import ConfigError
 from sayso_cli.private_redis import NoRedisServer, private_redis
+from support.api import API
 from support.model_server import Calls, Say, playing
 from support.programs import free_port, require
 from support.team import script
@@ -65,22 +66,26 @@ def test_the_procfile_runs_an_approved_task_under_honcho_on_postgresql(folder, s
     until(lambda: not any(map(is_running, started)), "every process to end")
 
 
-def test_up_restarts_a_killed_worker_takes_a_task_from_cron_and_stops_in_order(folder, slack):
+def test_up_restarts_a_killed_worker_takes_work_from_cron_and_the_api_and_stops_in_order(folder, slack):
     require("redis-server")
-    folder.configure("[worker]\nlease = '2s'", plugin=STUBBORN)
+    port = free_port()
+    folder.configure(API.replace(":0", f":{port}") + "[worker]\nlease = '2s'", plugin=STUBBORN)
     folder.model.brain = playing(Calls(("send_email", {"to": "ann"})), Say("All sent."))
     up = folder.start("up")
     up.says("Sayso is running")
-    [worker] = [line for line in map(json.loads, up.says('"ready"', 2)) if line["process"] == "worker"]
+    [worker] = [line for line in map(json.loads, up.says('"ready"', 3)) if line["process"] == "worker"]
     os.kill(worker["pid"], signal.SIGKILL)
-    up.says('"ready"', times=3)
+    up.says('"ready"', times=4)
     assert folder.run("run", "Email Ann", "--user", "U0CAT", "--channel", "C0SUPPORT").status == 0
     approve_one_email(folder, slack)
+    token = folder.run("token", "create", "ci", "--user", "U0CAT").out
+    folder.environ |= {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": token}
+    assert json.loads(folder.run("call", "lookup", '{"key": "a"}').out) == {"ok": True, "result": "a"}
 
     started = up.descendants()
     up.send_signal(signal.SIGINT)
     assert up.ended() == 0
-    assert [json.loads(line)["process"] for line in up.says('"stopping"')] == ["worker", "bot"]
+    assert [json.loads(line)["process"] for line in up.says('"stopping"')] == ["api", "worker", "bot"]
     until(lambda: not any(map(is_running, started)), "every process to end")
 
 

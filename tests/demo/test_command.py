@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -26,6 +26,12 @@ from support.model_server import KEY, Say, playing
 from support.programs import free_port
 
 DEMO = [sys.executable, "-m", "sayso_cli", "demo"]
+
+
+@pytest.fixture
+def lent_sidecar(monkeypatch, shared_sidecar):
+    """Starting one of its own is most of what a demo costs."""
+    monkeypatch.setattr(setup, "PrivateSidecar", lambda: nullcontext(shared_sidecar))
 
 
 def page_state(url):
@@ -97,7 +103,7 @@ def test_with_no_redis_and_no_sandbox_it_still_works_and_says_how(monkeypatch, t
         assert play(demo)
 
 
-def test_auto_fails_when_an_email_goes_to_the_wrong_person(capsys):
+def test_auto_fails_when_an_email_goes_to_the_wrong_person(lent_sidecar, capsys):
     def careless(request):
         message = reply(request)
         for call in message.get("tool_calls", []):
@@ -111,7 +117,7 @@ def test_auto_fails_when_an_email_goes_to_the_wrong_person(capsys):
 
 
 @pytest.mark.parametrize(("provider", "path"), [("anthropic", ""), ("openai", "/v1")])
-def test_a_key_in_the_environment_selects_that_model(monkeypatch, model, provider, path):
+def test_a_key_in_the_environment_selects_that_model(lent_sidecar, monkeypatch, model, provider, path):
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv(f"{provider.upper()}_BASE_URL", model.url + path)
@@ -142,7 +148,7 @@ def test_redis_url_is_used_only_while_no_other_sayso_is_on_it(monkeypatch, tmp_p
     assert "another Sayso is using" in remark()
 
 
-def test_a_port_that_is_taken_is_named():
+def test_a_port_that_is_taken_is_named(lent_sidecar):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with pytest.raises(ConfigError, match=f"Port {port} cannot be used"), running_demo({}, port=port):

@@ -5,14 +5,14 @@ import json
 import subprocess
 import sys
 
-import pytest
-
 from support import witness
 from support.model_server import Say, playing
+from support.processes import Process
 from support.team import ADMIN, ANN, BOB, CAT, DAN, script
 from support.waiting import until
 from support.witness import Witness
 
+SAYSO = [sys.executable, "-m", "sayso_cli"]
 TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"
 SCRIPT = """
 owner = call("lookup", {"subject": "owner@example.com"})["result"]
@@ -22,8 +22,8 @@ print("Sent it." if sent["ok"] else f"Not sent: {sent['error']['code']}.")
 
 
 @contextlib.contextmanager
-def command(name, environ):
-    with subprocess.Popen([sys.executable, "-m", "sayso_cli", name], env=environ) as process:
+def sandbox_command(url):
+    with subprocess.Popen([*SAYSO, "sandbox"], env={"SAYSO_SANDBOX_URL": url}) as process:
         try:
             yield
         finally:
@@ -31,7 +31,6 @@ def command(name, environ):
     assert process.returncode == 0
 
 
-@pytest.mark.smoke
 def test_a_task_is_approved_and_declined_from_slack_and_the_audit_log_says_by_whom(team, slack, redis_server):
     socket = redis_server.folder / "sandbox.sock"
     team.sandbox_url = f"unix://{socket}"
@@ -40,9 +39,9 @@ def test_a_task_is_approved_and_declined_from_slack_and_the_audit_log_says_by_wh
     team.model.brain = playing(script(SCRIPT), lambda seen: Say(seen.results[0]["result"]))
     environ = slack.bot_environment() | {"SAYSO_CONFIG": str(team.folder / "sayso.toml")}
     with (
-        command("sandbox", {"SAYSO_SANDBOX_URL": team.sandbox_url}),
-        command("worker", environ),
-        command("bot", environ),
+        sandbox_command(team.sandbox_url),
+        Process("worker", team.folder, environ) as worker,
+        Process("bot", team.folder, environ) as bot,
     ):
         until(lambda: slack.connected and socket.exists())
         assert slack.command(CAT, "C0SUPPORT", "/sayso", TASK).ok
@@ -61,12 +60,13 @@ def test_a_task_is_approved_and_declined_from_slack_and_the_audit_log_says_by_wh
 
         slack.command(ADMIN, "C0GENERAL", "/sayso-audit", "tool:send_email")
         assert all(name in slack.told(ADMIN, "send_email").plain for name in ("Ann", "Bob"))
+        assert (bot.stop(), worker.stop()) == (0, 0)
 
     assert (record.seen("lookup"), record.seen("send_email")) == (
         ["owner@example.com"] * 2,
         ["owner@example.com"],
     )
-    audit = [sys.executable, "-m", "sayso_cli", "audit", "tool:send_email", "--format", "jsonl"]
+    audit = [*SAYSO, "audit", "tool:send_email", "--format", "jsonl"]
     lines = subprocess.run(audit, env=environ, check=True, capture_output=True, text=True).stdout.splitlines()
     decided = [(call["outcome"], call["decisions"][0]["user"]) for call in map(json.loads, lines)]
     assert decided == [("ok", ANN), ("declined", BOB)]

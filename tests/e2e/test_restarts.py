@@ -1,4 +1,4 @@
-"""Workers that are killed, frozen, stopped and replaced."""
+"""Workers and bots that are killed, frozen, stopped and replaced."""
 
 import contextlib
 import signal
@@ -7,6 +7,7 @@ import pytest
 
 from support import witness
 from support.model_server import Calls, Say, playing
+from support.office import Office, email
 from support.processes import Process
 from support.sidecar import running_sidecar
 from support.team import ANN, CAT, DAN, on_both_databases, script
@@ -76,6 +77,23 @@ def test_a_worker_killed_just_after_the_email_went_out_sends_no_second_and_every
         assert any(
             person in str(each.live.mentions) and "may or may not" in each.plain for each in slack.messages()
         )
+
+
+def test_a_bot_killed_just_after_posting_a_card_is_followed_by_no_second_card(team, slack):
+    office = Office()
+    team.start('[worker]\nlease = "2s"', tools=office.tools)
+    team.ask(Calls(email("ann"))).card()
+    slack.on_call(
+        "chat.postMessage", lambda call: call.args["channel"] == "C0APPROVALS" and doomed.kill(), "after"
+    )
+    with Process("bot", team.folder, slack.bot_environment()) as doomed:
+        assert until(lambda: doomed.exitcode, "the bot to be killed") == -signal.SIGKILL
+    until(lambda: not slack.connections)
+    slack.start_bot()
+    slack.settle()
+    [card] = slack.messages("C0APPROVALS")
+    slack.click(ANN, card, "sayso_approve")
+    until(lambda: office.emailed and "sayso_approve" not in slack.latest(card).action_ids)
 
 
 @on_both_databases

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from support.programs import require
+from support.programs import find, require
 
 QUIET = [
     "--disable-gpu",
@@ -19,7 +19,7 @@ QUIET = [
 @contextmanager
 def browser_page(width=1440, height=900, scale=1):
     """Yield a Playwright page. An uncaught error in its scripts fails the test."""
-    chromium = require("chromium")
+    chromium = find("chromium-headless-shell") or require("chromium")  # The shell draws no window of its own.
     expect.set_options(timeout=30_000)  # The default of 5 s is too short for a loaded machine.
     errors = []
     with sync_playwright() as playwright:
