@@ -3,6 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
+from sayso.outside.tokens import cancel_calls_of_stopped
 from sayso.service import Refused
 from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
@@ -57,6 +58,16 @@ def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, a
     successor = api.caller("ci")
     assert successor.get(f"/v1/calls/{run.id}").status_code == 404
     assert successor.start(*email("a"), key="k").id != run.id
+
+
+def test_revoking_counts_a_call_that_a_worker_cancelled_first(team, start, monkeypatch):
+    def after_a_worker(db):
+        cancel_calls_of_stopped(team.db)
+        return cancel_calls_of_stopped(db)
+
+    start().start(*email("a")).card()
+    monkeypatch.setattr("sayso.outside.tokens.cancel_calls_of_stopped", after_a_worker)
+    assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
 
 
 @pytest.mark.parametrize("swept", [True, False])

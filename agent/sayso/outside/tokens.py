@@ -20,7 +20,7 @@ from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.ids import new_id
-from sayso.store.states import UNFINISHED, EventKind
+from sayso.store.states import UNFINISHED, EventKind, RunState
 from sayso.store.tables import Token, runs, tokens
 from sayso.store.transaction import Transaction
 
@@ -70,21 +70,28 @@ def revoke(db: Database, name: str, actor: str) -> int | Refused:
         tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
         chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
         chain.flush()
-    return cancel_calls_of_stopped(db)
+        cancelled_before = _count_cancelled(tx, token)
+    cancel_calls_of_stopped(db)
+    with db.read() as tx:  # A worker's sweep may have reached some of them first.
+        return _count_cancelled(tx, token) - cancelled_before
 
 
-def cancel_calls_of_stopped(db: Database) -> int:
+def _count_cancelled(tx: Transaction, token: Token) -> int:
+    cancelled = sa.select(sa.func.count()).where(runs.c.token == token.id, runs.c.state == RunState.CANCELLED)
+    count: int = tx.execute(cancelled).scalar_one()
+    return count
+
+
+def cancel_calls_of_stopped(db: Database) -> None:
     """Of revoked and expired tokens. This takes their cards down; `assess` refuses the calls in any case."""
     stopped = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= time.time())
     theirs = sa.select(runs.c.id, runs.c.token).join(tokens, tokens.c.id == runs.c.token)
     with db.read() as tx:
         found = tx.execute(theirs.where(runs.c.state.in_(UNFINISHED), stopped)).all()
-    cancelled = 0
     for run_id, token_id in found:
         with apart(run_id), open_ledger(db, run_id) as ledger:
             if why := why_stopped(ledger.tx.get(Token, token_id), ledger.now):
-                cancelled += withdraw(ledger, why)
-    return cancelled
+                withdraw(ledger, why)
 
 
 def recognise(tx: Transaction, secret: str) -> Token | None:
