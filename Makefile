@@ -9,7 +9,7 @@ JOBS ?= 4
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
-PYTEST := $(BIN)/pytest -n $(JOBS) --dist worksteal
+PYTEST = $(BIN)/pytest -n $(JOBS) --dist worksteal
 # Files that record an install. The demo needs no development tools, so it does not wait for them.
 PRODUCT := $(VENV)/.product-installed
 TOOLS := $(VENV)/.tools-installed
