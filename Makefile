@@ -25,6 +25,8 @@ help: ## List the targets
 demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 	@$(BIN)/sayso demo $(ARGS)
 
+# These tests hardly wait, and each worker spends seconds on imports.
+quick: JOBS = 2
 quick: $(TOOLS) programs ## Run the tests that need no server, and the main task once
 	$(PYTEST) --quick $(ARGS)
 
