@@ -102,8 +102,7 @@ def check_schema(schema: object) -> str | None:
     if combined := [keyword for keyword in ("oneOf", "anyOf", "allOf", "not", "enum") if keyword in schema]:
         return f"providers reject {combined[0]} at the top level"
     try:
-        json.dumps(schema, allow_nan=False, ensure_ascii=False).encode()
-        _draft(schema).check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
+        _check_against_draft(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
         root = Resource.from_contents(schema, default_specification=DRAFT202012)
         problems = [*_problems_in(root, Registry().resolver_with_root(root))]
     except SchemaError as error:
@@ -135,6 +134,13 @@ def _problems_in(resource: Resource[Any], resolver: Any) -> Iterator[str]:
 
 def _draft(schema: dict[str, Any]) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator)
+
+
+@functools.lru_cache(maxsize=512)
+def _check_against_draft(schema_text: bytes) -> None:
+    """It takes milliseconds, and every reload and refresh brings the same schemas again."""
+    schema = json.loads(schema_text)
+    _draft(schema).check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
 
 
 @functools.lru_cache(maxsize=2048)
