@@ -43,10 +43,16 @@ def few_certificates():
         yield
 
 
-@pytest.fixture
-def redis_server():
+@pytest.fixture(scope="session")
+def shared_redis():
     with RedisServer() as server:
         yield server
+
+
+@pytest.fixture
+def redis_server(shared_redis):
+    yield shared_redis
+    shared_redis.renew()
 
 
 @pytest.fixture(scope="session")

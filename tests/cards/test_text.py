@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sayso.rich_text.hidden_characters import visible
@@ -102,7 +102,11 @@ PIECES = [
 
 
 @quick
-@given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from([1, 1, 5, 200]))
+@given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from([1, 1, 5, 10]))
+@example(PIECES, 20)  # Several messages, with nothing left out. The next three are too long to show whole.
+@example(PIECES[0::3], 200)
+@example(PIECES[1::3], 200)
+@example(PIECES[2::3], 200)
 def test_any_answer_fits_loses_nothing_and_is_inert(pieces, repeats):
     markdown = "".join(f"{piece}w{number}w " for number, piece in enumerate(pieces * repeats))
     formatted = render_markdown(markdown)

@@ -24,7 +24,7 @@ class Service:
     """Can be stopped and started again at the same address."""
 
     def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="sayso-", dir="/tmp"))
+        self.folder = _new_folder()
         self.process = None
 
     def __enter__(self):
@@ -64,6 +64,18 @@ class RedisServer(Service):
         self._spawn(
             [program, "--port", "0", "--unixsocket", f"{self.folder}/redis.sock", "--save", "", *more]
         )
+
+    def renew(self):
+        """As good as a new server, and quicker: empty, and at an address that no earlier client knows."""
+        old, self.folder = self.folder, _new_folder()
+        if self.process.poll() is None:
+            (old / "redis.sock").rename(self.folder / "redis.sock")
+            with redis.Redis.from_url(self.url) as client:
+                client.client_kill_filter(skipme=True)
+                client.flushall()
+        else:
+            self.start()
+        shutil.rmtree(old, ignore_errors=True)
 
     def _answers(self):
         try:
@@ -173,6 +185,10 @@ class PostgresServer(Service):
 
     def _answers(self):
         return _accepts(self.url("postgres"))
+
+
+def _new_folder():
+    return Path(tempfile.mkdtemp(prefix="sayso-", dir="/tmp"))
 
 
 def _accepts(url):

@@ -17,7 +17,8 @@ from sayso.runs.starting import Task, start_run
 from sayso.runs.views import view_run
 from sayso.scripts.client import Sidecar
 from sayso.service import Click, Counted, Service
-from sayso.store.tables import Call, Card, Event, Notice, Person, Run, UserGroup, events
+from sayso.store.states import ProposalState
+from sayso.store.tables import Call, Card, Event, Notice, Person, Proposal, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
 from support.databases import create_tables, speed_up
@@ -171,13 +172,21 @@ class RunHandle:
             "the run to park",
         )
 
-    def cards(self):
+    def _card_ids(self):
         with self.team.db.read() as tx:
-            found = sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
-        return [self.team.service.view_card(card.id) for card in found]
+            return [
+                card.id for card in sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
+            ]
+
+    def cards(self):
+        return [*map(self.team.service.view_card, self._card_ids())]
 
     def waiting_card(self):
-        return next((card for card in self.cards() if card.waiting), None)
+        """Views are costly and this is polled, so it views only cards with an open proposal."""
+        with self.team.db.read() as tx:
+            live = {each.card_id for each in tx.where(Proposal, run_id=self.id, state=ProposalState.OPEN)}
+        views = (self.team.service.view_card(id) for id in self._card_ids() if id in live)
+        return next((card for card in views if card.waiting), None)
 
     def card(self):
         """Wait for a card that can be decided."""
