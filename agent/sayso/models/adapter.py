@@ -111,7 +111,8 @@ def output_tokens(usage: Json, input_field: str, output_field: str) -> int:
 
 def _without_thinking(text: str) -> str:
     """A server with no reasoning parser leaves the model's thinking at the start of its text."""
-    thinking = _THINKING.match(text)
+    may_have_some = text.lstrip().startswith(("<", "[")) or "</think>" in text  # The pattern is far slower.
+    thinking = may_have_some and _THINKING.match(text)
     return text[thinking.end() :] if thinking else text
 
 

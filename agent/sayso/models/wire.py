@@ -26,4 +26,4 @@ def storable(value: Json) -> Json:
 
 def readable(text: str) -> str:
     """Without what UTF-8 or PostgreSQL cannot hold."""
-    return _SURROGATE.sub("\ufffd", text).replace("\0", "\ufffd")
+    return (text if text.isascii() else _SURROGATE.sub("\ufffd", text)).replace("\0", "\ufffd")
