@@ -43,3 +43,18 @@ def test_a_card_outlives_an_edit_that_failed_once(slack, card):
 def test_a_card_that_is_withheld_loses_its_arguments(slack, card):
     withheld = settle_failing(slack, card, ["restricted_action"])
     assert withheld.plain.strip() == "Sayso can no longer show this here."
+
+
+def test_a_simpler_version_with_no_rich_text_can_still_replace_one_that_has_some(slack, card):
+    [first] = [each for each in slack.messages() if "sayso_cancel" in each.action_ids]
+    refusals = ["invalid_blocks"]
+
+    def fail(call):
+        if call.args["ts"] == first.ts and "*Done*" in str(call.args) and refusals:
+            slack.fail("chat.update", refusals.pop())
+
+    slack.on_call("chat.update", fail)
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("Sent.")
+    slack.settle()
+    assert (refusals, "Done" in slack.latest(first).plain) == ([], True)
