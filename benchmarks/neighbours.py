@@ -73,7 +73,7 @@ def rows(quick: bool, parts: Sequence[str] = PARTS) -> Iterator[Row]:
     if names := [name for name in parts if name != AT_REST]:
         yield from _beside_hostile_runs(names, 3 if quick else 21)
     if AT_REST in parts:
-        yield from _at_rest(60 if quick else 200, 3 if quick else 20)
+        yield from _at_rest(60 if quick else 200, 3 if quick else 10)
 
 
 def _brain(seen: Any) -> object:
@@ -142,7 +142,8 @@ def _times_beside(name: str, rounds: int, slack: SlackTeam, acks: list[Ack]) -> 
     for run in under_way.values():
         team.service.cancel_run(run.id, ADMIN)
     _wait_for_answers(team)
-    time.sleep(1.5)  # A cancelled run's rule may still be at work.
+    if name == "rule":
+        time.sleep(1.5)  # It may still be at work for a run that is cancelled.
 
 
 def _wait_for_answers(team: Team) -> None:
