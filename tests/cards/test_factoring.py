@@ -62,6 +62,7 @@ def same(one, other):
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
+@pytest.mark.slow
 def test_every_call_can_be_read_back_from_the_words_on_its_card():
     read = []
 

@@ -91,6 +91,7 @@ def test_an_event_can_come_again_under_the_same_id_or_another(slack, app):
     assert (ack.event_id, ack.message.ts, "1") in seen
 
 
+@pytest.mark.slow
 def test_an_unacknowledged_event_is_sent_three_more_times(transport, start_bolt):
     attempts = set()
     with Playground(ack_timeout=0.6, retry_delays=(0, 0, 0), channel_messages=False) as slack:

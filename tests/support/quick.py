@@ -1,6 +1,6 @@
 """`make quick` runs the tests marked `smoke`, and those that start no server or program.
 
-Property tests and tests marked `slow` are left to `make test`.
+Property tests, cases on PostgreSQL and tests marked `slow` are left to `make test`.
 """
 
 import inspect
@@ -23,14 +23,14 @@ PROGRAM_MODULES = {
 
 
 def is_quick(test):
+    if hasattr(test, "callspec") and "postgresql" in test.callspec.id:
+        return False
     if test.get_closest_marker("smoke"):
         return True
-    parameters = test.callspec.params if hasattr(test, "callspec") else {}
     return not (
         test.get_closest_marker("slow")
         or is_hypothesis_test(test.function)
         or SERVER_FIXTURES.intersection(test.fixturenames)
-        or "postgresql" in parameters.get("database_url", "")
         or PROGRAM_MODULES & _imports(test.module)
     )
 
