@@ -150,14 +150,14 @@ def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch, tm
         with sidecar.start(SPIN) as beating, sidecar.start(SPIN) as silent:
             assert beating.receive(60)
             assert silent.receive(60)
-            with silent._wire.protocol_mutex:  # which holds back its pings
+            with silent._wire_lock:  # which holds back its pings
                 until(lambda: sidecar.health()["waiting"] == 1, "the silent worker to be dropped")
             assert beating.receive(0.5) is None
 
-            beating._wire.ping_timeout = 0.5
+            monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.5)
             process.send_signal(signal.SIGSTOP)
             try:
-                with pytest.raises(SidecarError, match="ping timeout"):
+                with pytest.raises(SidecarError, match="stopped answering"):
                     beating.receive(60)
             finally:
                 process.send_signal(signal.SIGCONT)

@@ -1,23 +1,31 @@
-"""The worker's end of a script's WebSocket."""
+"""The worker's end of a script's WebSocket.
+
+The calling thread reads and writes the socket itself: the library's own client reads on another thread,
+which adds more than a tenth to the processor time of a call.
+"""
 
 import contextlib
 import logging
-import math
+import select
 import socket
-import struct
+import threading
+import time
+from collections import deque
 from http import HTTPStatus
 from typing import Self
 
-from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidStatus
-from websockets.sync.client import ClientConnection, connect
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.protocol import State
+from websockets.uri import parse_uri
 
 from sayso_sandbox import protocol
 from sayso_sandbox.protocol import Call, End, Load, Start
 
 CONNECT_SECONDS = 15.0
 
-# At DEBUG the library would log the token and every result. Its errors are raised as well as logged.
-_wire_log = logging.Logger("sayso.sandbox.wire", logging.CRITICAL)
+# At DEBUG the library would log the token and every result.
+_wire_log = logging.Logger("sayso.sandbox.wire", logging.WARNING)
 
 
 class SidecarError(Exception):
@@ -46,7 +54,7 @@ class Sidecar:
         # JSON spells one byte of output in at most six.
         connection = self._connect(6 * start.limits.output_bytes + 2 * protocol.MAX_FILE_BYTES)
         try:
-            connection._send(protocol.encode_start(start))
+            connection._begin(start)
         except BaseException:
             connection.close()
             raise
@@ -59,31 +67,19 @@ class Sidecar:
 
     def _connect(self, max_message: int) -> "ScriptConnection":
         origin = "ws://sidecar" if isinstance(self._address, str) else "ws" + self.url[4:].rstrip("/")
+        uri = parse_uri(origin + protocol.SCRIPTS_PATH)
+        wire = ClientProtocol(uri, max_size=max_message, logger=_wire_log)
         try:
-            wire = connect(
-                origin + protocol.SCRIPTS_PATH,
-                sock=self._open_socket(),
-                additional_headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
-                compression=None,
-                open_timeout=CONNECT_SECONDS,
-                ping_interval=protocol.HEARTBEAT_SECONDS,
-                ping_timeout=protocol.SILENCE_SECONDS,
-                close_timeout=0,
-                max_size=max_message,
-                max_queue=2,
-                logger=_wire_log,
-            ).__enter__()  # It outlives this method. `ScriptConnection.close` ends it.
-        except InvalidHandshake as error:
-            raise SidecarError(f"The sandbox at {self.url} {_why_refused(error)}") from None
-        except (OSError, ConnectionClosed) as error:
+            with contextlib.ExitStack() as on_failure:
+                sock = on_failure.enter_context(self._open_socket())
+                self._shake_hands(sock, wire)
+                on_failure.pop_all()
+        except OSError as error:
             raise SidecarError(
-                f"Cannot reach the sandbox at {self.url} ({getattr(error, 'strerror', None) or error}). "
+                f"Cannot reach the sandbox at {self.url} ({error.strerror or error}). "
                 "Start it with `sayso sandbox`, or correct SAYSO_SANDBOX_URL."
             ) from None
-        # The library's pings wait behind a send, so one to a sidecar that is frozen must time out by itself.
-        patience = struct.pack("ll", math.ceil(protocol.SILENCE_SECONDS), 0)
-        wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
-        return ScriptConnection(self.url, wire, self._connections)
+        return ScriptConnection(self.url, sock, wire, self._connections)
 
     def _open_socket(self) -> socket.socket:
         if isinstance(self._address, tuple):
@@ -99,26 +95,51 @@ class Sidecar:
             raise
         return sock
 
-
-def _why_refused(error: InvalidHandshake) -> str:
-    match error.response.status_code if isinstance(error, InvalidStatus) else None:
-        case HTTPStatus.UNAUTHORIZED:
-            return "refused the token. Give it and the worker the same SAYSO_SANDBOX_TOKEN."
-        case HTTPStatus.SERVICE_UNAVAILABLE:
-            return "cannot run scripts at the moment. Its log says why."
-    return (
-        f"did not answer as a sidecar does ({error}). "
-        "Check SAYSO_SANDBOX_URL, and that both run the same version of Sayso."
-    )
+    def _shake_hands(self, sock: socket.socket, wire: ClientProtocol) -> None:
+        request = wire.connect()
+        if self._token:
+            request.headers["Authorization"] = f"Bearer {self._token}"
+        wire.send_request(request)
+        sock.sendall(b"".join(wire.data_to_send()))
+        while wire.state is State.CONNECTING and wire.handshake_exc is None:
+            if not (data := sock.recv(4096)):
+                raise ConnectionError("it closed the connection")
+            wire.receive_data(data)
+        wire.events_received()
+        if wire.handshake_exc is None:
+            return
+        response = getattr(wire.handshake_exc, "response", None)
+        status = response and response.status_code
+        if status == HTTPStatus.UNAUTHORIZED:
+            problem = "refused the token. Give it and the worker the same SAYSO_SANDBOX_TOKEN."
+        elif status == HTTPStatus.SERVICE_UNAVAILABLE:
+            problem = "cannot run scripts at the moment. Its log says why."
+        else:
+            problem = (
+                f"did not answer as a sidecar does ({wire.handshake_exc}). "
+                "Check SAYSO_SANDBOX_URL, and that both run the same version of Sayso."
+            )
+        raise SidecarError(f"The sandbox at {self.url} {problem}")
 
 
 class ScriptConnection:
     """One running script. One thread converses with it; any thread may close it."""
 
-    def __init__(self, url: str, wire: ClientConnection, registry: set["ScriptConnection"]) -> None:
+    def __init__(
+        self, url: str, sock: socket.socket, wire: ClientProtocol, registry: set["ScriptConnection"]
+    ) -> None:
         self._url = url
+        self._socket = sock
         self._wire = wire
+        self._wire_lock = threading.Lock()
+        self._readable = select.poll()
+        self._readable.register(sock, select.POLLIN)
+        self._fragments: list[bytes] = []
+        self._messages: deque[bytes] = deque()
+        self._last_heard = time.monotonic()
+        self._closed = threading.Event()
         self._registry = registry
+        sock.settimeout(protocol.SILENCE_SECONDS)
         registry.add(self)
 
     def __enter__(self) -> Self:
@@ -129,11 +150,20 @@ class ScriptConnection:
 
     def receive(self, timeout: float) -> Call | Load | End | None:
         """The script's next move, or None if it makes none in time."""
+        deadline = time.monotonic() + timeout
         try:
-            return protocol.decode_event(self._wire.recv(max(timeout, 0), decode=False))
-        except TimeoutError:
-            return None
-        except (ConnectionClosed, protocol.ProtocolError) as error:
+            while not self._messages:
+                if self._closed.is_set() or self._wire.state is not State.OPEN:
+                    raise ConnectionError("it was closed")
+                wait = min(max(deadline - time.monotonic(), 0), protocol.HEARTBEAT_SECONDS)
+                if self._readable.poll(wait * 1000):
+                    self._read()
+                elif time.monotonic() - self._last_heard > protocol.SILENCE_SECONDS:
+                    raise ConnectionError("it stopped answering")
+                elif time.monotonic() >= deadline:
+                    return None
+            return protocol.decode_event(self._messages.popleft())
+        except (OSError, protocol.ProtocolError) as error:
             raise self._lost(error) from None
 
     def answer(self, envelope: str) -> None:
@@ -146,16 +176,54 @@ class ScriptConnection:
 
     def close(self) -> None:
         """Drop the connection, which kills the script."""
+        self._closed.set()
         self._registry.discard(self)
         with contextlib.suppress(OSError):
-            self._wire.socket.shutdown(socket.SHUT_RDWR)  # First, since a closing handshake could block.
-        self._wire.close()
+            self._socket.shutdown(socket.SHUT_RDWR)
+        with self._wire_lock:
+            self._socket.close()
+
+    def _begin(self, start: Start) -> None:
+        self._send(protocol.encode_start(start))
+        threading.Thread(target=self._keep_alive, name="sayso-script-heartbeat", daemon=True).start()
+
+    def _keep_alive(self) -> None:
+        # A failure here is reported by the next receive or answer.
+        with contextlib.suppress(OSError):
+            while not self._closed.wait(protocol.HEARTBEAT_SECONDS):
+                with self._wire_lock:
+                    if self._wire.state is State.OPEN:
+                        self._wire.send_ping(b"")
+                        self._flush()
 
     def _send(self, message: bytes) -> None:
         try:
-            self._wire.send(message)
-        except ConnectionClosed as error:
+            with self._wire_lock:
+                if self._wire.state is not State.OPEN:
+                    raise ConnectionError("it was closed")
+                self._wire.send_binary(message)
+                self._flush()
+        except OSError as error:
             raise self._lost(error) from None
+
+    def _read(self) -> None:
+        with self._wire_lock:
+            if not (data := self._socket.recv(65536)):
+                raise ConnectionError("it was closed")
+            self._wire.receive_data(data)
+            events = self._wire.events_received()
+            self._flush()
+        self._last_heard = time.monotonic()
+        for event in events:
+            if isinstance(event, Frame) and event.opcode in (Opcode.BINARY, Opcode.CONT):
+                self._fragments.append(bytes(event.data))
+                if event.fin:
+                    self._messages.append(b"".join(self._fragments))
+                    self._fragments.clear()
+
+    def _flush(self) -> None:
+        for data in self._wire.data_to_send():
+            self._socket.sendall(data)
 
     def _lost(self, error: Exception) -> SidecarError:
         self.close()
