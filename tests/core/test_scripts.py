@@ -3,6 +3,7 @@
 import pytest
 
 from sayso import tool
+from sayso.gate import execute
 from sayso.runs.views import saved_files
 from support.model_server import Calls
 from support.office import email, lookup
@@ -30,6 +31,17 @@ def test_a_script_goes_on_from_the_line_that_waited(team, office, limits):
     team.approve(card)
     assert run.printed() == "{'ok': True, 'result': {'id': 'm1'}} b\n"
     assert (office.reads, office.emailed, run.row.calls) == (["a", "b"], ["a"], 4)
+
+
+def test_nothing_follows_in_a_script_from_a_result_that_is_not_on_record(team, office, monkeypatch):
+    def fail_to_record(*_):
+        raise OSError("The disk is full")
+
+    monkeypatch.setattr(execute, "finish", fail_to_record)
+    team.start(tools=office.tools)
+    run = team.ask(script('print(call("lookup", {"key": "a"}), call("lookup", {"key": "b"}))'))
+    assert run.ended().run.state == "failed"
+    assert (office.reads, run.outcomes()) == (["a"], ["cancelled"])
 
 
 def test_a_warm_script_keeps_its_worker_and_a_parked_one_holds_nothing(team, office):

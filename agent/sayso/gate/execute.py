@@ -1,6 +1,6 @@
 """Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -67,7 +67,9 @@ def begin(
     return Cleared(call, tool, case.arguments, preview or case.facts.preview or None)
 
 
-def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
+def execute(
+    lease: Lease, toolbox: Toolbox, cleared: Cleared, foretell: Callable[[Outcome], None] | None = None
+) -> Outcome:
     """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
     call, spec = cleared.call, cleared.tool
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
@@ -83,6 +85,9 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
             attempts.append(attempt)
             outcome = _after_doubt(call, attempt.outcome(toolbox.timeout(spec)))
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
+                # Then `_record` returns just this, unless the lease is lost and the caller can do no more.
+                if foretell and not call.lineage:
+                    foretell(outcome)
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
                 return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
             retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)

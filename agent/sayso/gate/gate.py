@@ -75,8 +75,9 @@ class Gate:
             else:
                 return step
 
-    def execute(self, cleared: Cleared) -> Outcome:
-        return execute.execute(self.lease, self.toolbox, cleared)
+    def execute(self, cleared: Cleared, foretell: Callable[[Outcome], None] | None = None) -> Outcome:
+        """`foretell` may be given the outcome just before it is recorded. It must neither block nor raise."""
+        return execute.execute(self.lease, self.toolbox, cleared, foretell)
 
     def _next_step(
         self, assessor: Assessor, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None

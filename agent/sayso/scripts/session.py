@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from sayso.config.schema import Limits
@@ -10,12 +10,15 @@ from sayso.gate import handles
 from sayso.gate.journal import Journal
 from sayso.gate.requests import Request
 from sayso.ledger.lease import Lease
-from sayso.scripts.client import ScriptConnection, Sidecar
+from sayso.outcomes import Outcome
+from sayso.scripts.client import ScriptConnection, Sidecar, SidecarError
 from sayso.store.tables import Call
 from sayso_sandbox import protocol
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 CHECKPOINT_SECONDS = 0.5
+MAX_FORETOLD = 2000
+"""Characters. An empty socket takes that many at once, even if the sidecar is frozen."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Session:
         self._call = program.call
         self.connection = connection
         self.position = 0
+        self._foretold = 0
         self.guesses = 0
         """How many a rehearsal had made by its latest call."""
 
@@ -91,6 +95,20 @@ class Session:
                         loaded = handles.load(tx, self._call.run_id, handle)
                     self.connection.answer(loaded.envelope)
         raise TimeoutError
+
+    def foretell(self, outcome: Outcome) -> None:
+        """Answer ahead of the record, so that the script works while that is committed.
+
+        Nothing can come of it sooner: a script acts only through `next`, and dies with its worker.
+        """
+        if len(outcome.envelope) <= MAX_FORETOLD:
+            with suppress(SidecarError):  # `answer` then raises it, once the outcome is on record.
+                self.connection.answer(outcome.envelope)
+                self._foretold = self.position
+
+    def answer(self, outcome: Outcome) -> None:
+        if self._foretold != self.position:
+            self.connection.answer(outcome.envelope)
 
     def _request(self, call: protocol.Call) -> Request:
         self.position += 1
