@@ -236,8 +236,14 @@ def test_an_ask_is_not_approved_in_other_words_where_a_plugin_has_its_name(team,
     ci = start(tools=[request_approval])
     card = (run := ci.start("request_approval", {"text": "Deploy 1.2"})).card()
     team.edit(card.items[0], text="Deploy 1.1")
-    for _ in range(2):  # The worker asks again, since the edit was checked against another tool.
-        team.approve(run.card(), BOB)
+
+    def approve_until_it_ends():
+        """The edit was checked against another tool, so the worker asks again, before or after a click."""
+        if card := run.waiting_card():
+            team.click(card, BOB)
+        return run.row.ended_at
+
+    until(approve_until_it_ends, "the call to end")
     assert ci.code(run) == "declined"
 
 
