@@ -3,6 +3,7 @@
 import secrets
 import threading
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 import structlog
@@ -19,6 +20,7 @@ QUEUES = {Signal.RESUME: "sayso-resume", Signal.START: "sayso-start"}
 """In the order in which workers take from them."""
 CHANNEL = "sayso:signals"
 
+_JOB_OPTIONS: dict[str, Any] = {"job_timeout": -1, "result_ttl": 0, "failure_ttl": 3600}
 _UNTRUSTED = (
     "Add ?ssl_ca_certs=FILE to REDIS_URL or, where the certificate is self-signed as on Heroku, "
     "set SAYSO_REDIS_VERIFY_TLS=false."
@@ -61,7 +63,9 @@ class Wakeups:
         try:
             if queue := self._queues.get(signal):
                 job_id = f"{subject}-{secrets.token_hex(4)}"
-                queue.enqueue(JOB, subject, job_id=job_id, job_timeout=-1, result_ttl=0, failure_ttl=3600)
+                with self._redis.pipeline() as one_trip:
+                    queue.enqueue(JOB, subject, job_id=job_id, pipeline=one_trip, **_JOB_OPTIONS)
+                    one_trip.execute()
             else:
                 self._redis.publish(CHANNEL, f"{signal} {subject}")
         except RedisError as error:

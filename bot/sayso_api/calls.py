@@ -89,9 +89,12 @@ class Calls:
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
         deadline = time.monotonic() + (self.hold if seconds is None else seconds)
         submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
-        submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
-        if isinstance(submitted, Refused):
-            raise ApiError.of(submitted)
+        with self._watching(submission.id) as ended:
+            submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
+            if isinstance(submitted, Refused):
+                raise ApiError.of(submitted)
+            if not submitted.repeat:
+                await self._pause(ended, deadline)  # A look now would only take time from its worker.
         return Answer(submitted.id, await self._outcome(token, submitted.id, deadline), submitted.repeat)
 
     async def watch(self, token: Token, id: str, seconds: float) -> Answer:
@@ -108,10 +111,14 @@ class Calls:
                 outcome = await _in_thread(lambda: self._gateway.outcome(token, id))
                 if isinstance(outcome, Refused):
                     raise ApiError.of(outcome)
-                if outcome or (left := deadline - time.monotonic()) <= 0 or self._stopping.is_set():
+                if outcome or time.monotonic() >= deadline or self._stopping.is_set():
                     return outcome
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), min(left, LOOK_SECONDS))
+                await self._pause(ended, deadline)
+
+    async def _pause(self, ended: asyncio.Event, deadline: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(deadline - time.monotonic(), LOOK_SECONDS)):
+                await ended.wait()
 
     @contextmanager
     def _watching(self, id: str) -> Iterator[asyncio.Event]:

@@ -9,6 +9,7 @@ from sayso.gate import handles
 from sayso.gate.journal import Journal
 from sayso.gate.lookups import Lookups
 from sayso.gate.own_tools import MAX_SCRIPT_BYTES, RUN_SCRIPT
+from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
@@ -18,7 +19,7 @@ from sayso.policy.cases import Case
 from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.facts import Facts
 from sayso.store.states import ProposalState
-from sayso.store.tables import Proposal, Run
+from sayso.store.tables import Proposal
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.templates import validate_template
@@ -53,10 +54,9 @@ def check(
         with lease.db.read() as tx:
             facts = Facts.of(tx.payload(lease.run_id, proposal.facts))
         return replace(checked, case=replace(case, facts=facts), stored_facts=True)
-    with lease.db.read() as tx:
-        limits = case.policy.config.limits.overridden(tx.get(Run, lease.run_id).limits)
     if call and call.attempts:
         return checked  # A retry goes by the facts of its first attempt.
+    limits = case.policy.config.limits.overridden(lease.claimed.limits)
     past_cap = request.script_id and request.position > limits.script_calls
     if not call and (past_cap or case.tool.name not in toolbox.offer.names):
         return checked  # It is refused whatever the facts.
@@ -64,25 +64,18 @@ def check(
 
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
-    call, plan, proposal, sent, key = journal.get(request), journal.plan, None, None, None
+    """As people were shown it, if they were, and otherwise as it was sent."""
+    call, proposal, sent, key = journal.get(request), None, None, None
     if journal.has_asked:
         with lease.db.read() as tx:
-            plan.catch_up(tx)
+            journal.plan.catch_up(tx)
             proposal = proposals.latest(tx, call.lineage) if call else None
     if not (tool := toolbox.spec(request.name)):
         return Checked(toolbox.no_such_tool(request.tool), proposal)
     try:
         if not proposal:
             sent = _sent(lease, tool, request)
-            if (
-                plan.steps
-                and not call
-                and (key := plan.key_of(call_fingerprint(tool.name, sent, request.templated)))
-            ):
-                with lease.db.read() as tx:
-                    proposal = next(
-                        iter(proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)), None
-                    )
+            key, proposal = (None, None) if call else _listing(lease, journal.plan, request, sent)
             if not proposal:
                 return Checked(_case(lease, toolbox, tool, sent, request.templated), None, sent, key)
         case = _shown(lease, toolbox, tool, proposal, journal)
@@ -92,6 +85,17 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
     except InvalidArguments as error:
         prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)
+
+
+def _listing(
+    lease: Lease, plan: Plan, request: Request, sent: dict[str, Any]
+) -> tuple[str | None, Proposal | None]:
+    """The key of the step in the plan that a new call is, and the proposal that lists that step."""
+    if not plan.steps or not (key := plan.key_of(call_fingerprint(request.name, sent, request.templated))):
+        return None, None
+    with lease.db.read() as tx:
+        listed = proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)
+    return key, next(iter(listed), None)
 
 
 def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
@@ -140,7 +144,6 @@ def new_case(
     given: dict[str, Any] | None = None,
 ) -> Case:
     """With no facts yet."""
-    channel, caller = lease.origin
     return Case(
         toolbox.in_force.last_seen,
         tool,
@@ -149,6 +152,6 @@ def new_case(
         lease.run_id,
         given,
         templated,
-        channel=channel,
-        caller=caller,
+        channel=lease.claimed.origin_channel,
+        caller=lease.claimed.caller or "",
     )

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
@@ -15,22 +14,22 @@ class LeaseLost(Exception):
 
 
 class Lease:
-    def __init__(self, db: Database, run_id: str, requester: str, token: str) -> None:
+    def __init__(self, db: Database, run: Run) -> None:
+        """`run` has just been claimed."""
+        assert run.lease
         self.db = db
-        self.run_id = run_id
-        self.requester = requester
-        self.token = token
+        self.token = run.lease
+        self.run_id = run.id
+        self.claimed = run
+        """The run as it was then. Who asked for it, where and how never change."""
         self.bell = threading.Event()
         """Rung when the run may have something to act on."""
         self.lost = False
         self._on_loss: list[Callable[[], object]] = []
 
-    @cached_property
-    def origin(self) -> tuple[str, str]:
-        """The channel that the task was asked in, and its caller. Neither ever changes."""
-        with self.db.read() as tx:
-            run = tx.get(Run, self.run_id)
-        return run.origin_channel, run.caller or ""
+    @property
+    def requester(self) -> str:
+        return self.claimed.requester
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:

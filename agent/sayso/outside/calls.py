@@ -2,7 +2,8 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -22,14 +23,14 @@ from sayso.store.database import Database
 from sayso.store.ids import RUN_ID, CallId, new_id
 from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
 from sayso.store.tables import Call, Run, Token, calls, runs
-from sayso.store.transaction import Signal, Transaction
+from sayso.store.transaction import Signal, Transaction, among
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 
 NO_SUCH_CALL = Refused(Cause.NOT_FOUND, "This token has made no call with that id.")
 
-_OPEN = sa.select(sa.func.count()).where(
-    runs.c.state.in_(UNFINISHED),
+_OPEN = sa.select(sa.func.count().label("open")).where(
+    among(runs.c.state, UNFINISHED),
     runs.c.requester == sa.bindparam("user"),
     runs.c.token == sa.bindparam("token"),
 )
@@ -46,7 +47,7 @@ _SAME_AND_OPEN = sa.union_all(
 _IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
     calls.c.run_id == runs.c.id,
     calls.c.fingerprint.is_not(None),
-    calls.c.outcome.in_(list(REMEMBERED)),
+    among(calls.c.outcome, REMEMBERED),
 )
 _SAME_AND_REMEMBERED = sa.union_all(*(_SAME.where(alike, _IS_REMEMBERED) for alike in _LIKENESSES)).order_by(
     sa.desc("ended_at")
@@ -60,6 +61,8 @@ class Submission:
     """JSON text, as it was sent. The gate judges it."""
     key: str | None = None
     """With one, it is a retry of just the call that had this key."""
+    id: str = field(default_factory=partial(new_id, "run"))
+    """What its run will be called, unless it is a retry. So it can be watched from before it is stored."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def request_of(run_id: str, tool: str, arguments: str) -> Request:
 
 def submit(core: Core, token: Token, submission: Submission, tool: ToolSpec | None) -> Submitted | Refused:
     """`tool` is the submitted one, if a worker has published it."""
-    request = request_of(run_id := new_id("run"), submission.tool, submission.arguments)
+    request = request_of(run_id := submission.id, submission.tool, submission.arguments)
     task = encode(f"Call {request.tool}, with the token {token.name}")
     sent = encode({"tool": submission.tool, "arguments": submission.arguments})
     run = Run(
@@ -176,12 +179,12 @@ def _by_likeness(tx: Transaction, run: Run, limits: Limits) -> Submitted | None:
         "token": run.token,
         "since": run.created_at - limits.token_repeats,
     }
-    found = tx.execute(_SAME_AND_OPEN, same).scalar() or tx.execute(_SAME_AND_REMEMBERED, same).scalar()
-    return Submitted(found, repeat=True) if found else None
+    found = tx.fetch(_SAME_AND_OPEN, same) or tx.fetch(_SAME_AND_REMEMBERED, same)
+    return Submitted(found[0]["id"], repeat=True) if found else None
 
 
 def _past_limit(tx: Transaction, token: Token, limits: Limits) -> Refused | None:
-    if tx.execute(_OPEN, {"user": token.user, "token": token.id}).scalar_one() < limits.token_open_calls:
+    if tx.fetch(_OPEN, {"user": token.user, "token": token.id})[0]["open"] < limits.token_open_calls:
         return None
     why = f"A token may have {limits.token_open_calls} unfinished calls. Wait for one, or cancel one."
     return Refused(Cause.LIMIT, why)

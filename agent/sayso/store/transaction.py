@@ -127,6 +127,11 @@ class Transaction:
         return self.execute(statement, rows).rowcount
 
 
+def among(column: sa.ColumnElement[Any], states: Iterable[StrEnum]) -> sa.ColumnElement[bool]:
+    """`in_`, for `fetch`: the values are in the statement's text."""
+    return column.in_([sa.literal_column(f"'{state}'") for state in states])
+
+
 # Building a statement costs more than running it, so each shape is built once.
 
 

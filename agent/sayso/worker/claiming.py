@@ -49,10 +49,9 @@ def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
             reason = f"Its worker stopped unexpectedly {MAX_CRASHES} times, so the run was not tried again."
             end_run(ledger, RunState.FAILED, reason=reason)
             return None
-        token = secrets.token_hex(16)
-        run.lease, run.lease_until, run.wake_at = token, ledger.now + seconds, None
+        run.lease, run.lease_until, run.wake_at = secrets.token_hex(16), ledger.now + seconds, None
         set_waiting(ledger, False)
-    return Lease(db, run_id, run.requester, token)
+    return Lease(db, run)
 
 
 def release(lease: Lease, until: float | None = None) -> None:

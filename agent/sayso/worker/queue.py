@@ -59,6 +59,12 @@ class _ThreadWorker(SimpleWorker):
             self._beat_at = time.monotonic()
             super().heartbeat(*arguments, **options)
 
+    def check_for_suspension(self, burst: bool) -> None:
+        """`sayso freeze` is the way to hold work, and this would cost each job a trip to Redis."""
+
+    def set_state(self, *arguments: Any, **options: Any) -> None:
+        """It is only ever idle, since it hands each job on."""
+
     def _install_signal_handlers(self) -> None:
         """Only the main thread may."""
 

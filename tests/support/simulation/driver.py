@@ -37,7 +37,7 @@ APPROVERS = (ANN, BOB, DAN)
 LEASE = 15
 PASSES = 2
 """The model sends the whole script again, as a stubborn one would, whatever came of it."""
-SUBMISSION = Submission("run_script", '{"code": "pass"}')
+SCRIPT_CALL = ("run_script", '{"code": "pass"}')
 
 _TURNED_DOWN = (Status.DECLINED, Status.EXPIRED, Status.REFUSED)
 
@@ -74,7 +74,7 @@ class Driver:
                 self._api.authenticate(secret).token,
                 self.site.now + token_lifetime,
             )
-            self.run_id = self._api.submit(self._token, SUBMISSION).id
+            self.run_id = self._api.submit(self._token, Submission(*SCRIPT_CALL)).id
         else:
             self.run_id = self.bot.start_run(task).run_id
         self.cards = {}
@@ -190,7 +190,9 @@ class Driver:
     def send_again(self):
         """As a client that has timed out does."""
         if self._token and not self.run.ended_at:
-            assert self._api.submit(self._token, SUBMISSION).id == self.run_id, "a retry began a second run"
+            assert self._api.submit(self._token, Submission(*SCRIPT_CALL)).id == self.run_id, (
+                "a retry began a second run"
+            )
 
     def revoke_token(self):
         if self._token:
