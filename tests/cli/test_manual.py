@@ -1,4 +1,4 @@
-"""The manual's pages on configuration, policy and operations say what is so."""
+"""The manual's pages on configuration, policy and monitoring say what is so."""
 
 import re
 import shlex
@@ -59,5 +59,5 @@ def test_the_reference_names_every_key():
 
 def test_the_manual_names_every_metric(team):
     team.configure()
-    named = set(re.findall(r"^\| `(sayso_\w+)`", page("operations.md"), re.MULTILINE))
+    named = set(re.findall(r"^\| `(sayso_\w+)`", page("monitoring.md"), re.MULTILINE))
     assert {metric.name for metric in Deployment(team.service).collect()} == named

@@ -49,9 +49,9 @@ def test_the_readmes_tool_and_rule_let_small_refunds_run_and_ask_about_the_rest(
     assert run.calls()[0].envelope["result"] == {"order": 1, "refunded": 200}
 
 
-def test_the_tools_pages_plugin_reads_previews_and_writes(team):
-    (team.folder / "manual_tools.py").write_text("\n".join(examples("docs/tools.md", "python")))
-    rule = next(each for each in examples("docs/tools.md", "toml") if "describe_overwrite" in each)
+def test_the_plugins_pages_example_reads_previews_and_writes(team):
+    (team.folder / "manual_tools.py").write_text("\n".join(examples("docs/plugins.md", "python")))
+    rule = next(each for each in examples("docs/plugins.md", "toml") if "describe_overwrite" in each)
     team.start(rule, top='plugins = ["manual_tools.py"]')
     run = team.ask(
         Calls(("find_orders", {"since": "2026-01-01"}), ("refund", {"order_id": "A-1", "amount": 20}))
