@@ -54,7 +54,7 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
 
 
 class _LeftToTheSweeper(Wakeups):
-    """Under `sayso up`, Redis is private. The worker finds what has changed in SQL within seconds."""
+    """For a command that does without Redis. A worker finds what has changed in SQL within seconds."""
 
     def __init__(self) -> None:
         super().__init__(Redis)  # Never used, so it never connects.
@@ -67,11 +67,10 @@ class _LeftToTheSweeper(Wakeups):
 
 
 @contextmanager
-def service_for_command(settings: Settings) -> Iterator[Service]:
+def service_for_command(settings: Settings, *, use_redis: bool = True) -> Iterator[Service]:
     """For a command that changes something and returns. It works without REDIS_URL."""
-    with closing(
-        Service.open(settings, None if settings.get("REDIS_URL") else _LeftToTheSweeper())
-    ) as service:
+    wakeups = None if use_redis and settings.get("REDIS_URL") else _LeftToTheSweeper()
+    with closing(Service.open(settings, wakeups)) as service:
         require_current(service.db)
         require_audit_key(service.db)
         yield service

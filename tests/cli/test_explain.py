@@ -105,6 +105,7 @@ def test_explain_and_check_know_about_facts_roles_and_channels(folder):
 
 def test_freeze_and_thaw_need_only_the_database(folder):
     folder.configure(RULES)
+    folder.environ["REDIS_URL"] = f"unix://{folder.path}/absent.sock"
     folder.run("migrate")
     assert folder.run("freeze", "nothing_*").status == 1
     assert folder.run("freeze").out.startswith("Frozen.")
