@@ -81,19 +81,20 @@ def start_run(core: Core, task: Task) -> Started | Refused:
     with core.db.write() as tx:
         if earlier := _earlier(tx, task):
             return Started(earlier.id, new=False)
+        if task.slot and (last := _unfinished_run(tx, task.slot.schedule)):
+            reason = f"This slot was skipped, because the schedule's last run, `{last}`, has not finished."
+            return Started(_store_ended(core, tx, task, RunState.CANCELLED, reason), new=True)
         if not (refused := _why_not(core, tx, task)):
             return Started(_store(core, tx, task, readings), new=True, notes=_notes(task, readings))
     record_refusal(core.db, task.requester, task.channel, refused.reason)
     return refused
 
 
-def record_unstarted(core: Core, task: Task, state: RunState, reason: str) -> None:
-    """For a task that nobody is present to be refused. It becomes a run that has ended, and says why."""
+def record_failed(core: Core, task: Task, reason: str) -> None:
+    """For a task that nobody is present to be refused. It becomes a failed run, which says why."""
     with core.db.write() as tx:
         if not _earlier(tx, task):
-            ledger = Ledger(core.db, tx, tx.get(Run, _store(core, tx, task, [])))
-            end_run(ledger, state, reason=reason)
-            ledger.flush()
+            _store_ended(core, tx, task, RunState.FAILED, reason)
 
 
 def record_refusal(db: Database, user: str, channel: str | None, reason: str) -> None:
@@ -122,6 +123,13 @@ def _earlier(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
     return next(iter(tx.where(Run, key=_key(task))), None)
+
+
+def _unfinished_run(tx: Transaction, schedule: str) -> str | None:
+    """No other run of the schedule starts until the transaction ends, whichever slot it is for."""
+    tx.lock(f"runs of schedule {schedule}")
+    unfinished = sa.select(runs.c.id).where(runs.c.schedule == schedule, runs.c.state.in_(UNFINISHED))
+    return tx.execute(unfinished.limit(1)).scalar()
 
 
 def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
@@ -186,6 +194,13 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
     ledger.flush()
     tx.signal(Signal.START, run.id)
     return run.id
+
+
+def _store_ended(core: Core, tx: Transaction, task: Task, state: RunState, reason: str) -> str:
+    ledger = Ledger(core.db, tx, tx.get(Run, _store(core, tx, task, [])))
+    end_run(ledger, state, reason=reason)
+    ledger.flush()
+    return ledger.run.id
 
 
 def _both_ends(text: str) -> str:

@@ -15,8 +15,8 @@ from sayso.ledger.outages import apart
 from sayso.playbooks.starting import start_playbook, task_of
 from sayso.refusals import Refused
 from sayso.runs.core import Core
-from sayso.runs.starting import LATE_AFTER, Slot, Task, record_unstarted, start_run
-from sayso.store.states import UNFINISHED, RunKind, RunState
+from sayso.runs.starting import LATE_AFTER, Slot, Task, record_failed, start_run
+from sayso.store.states import RunKind
 from sayso.store.tables import Person, Timing, runs, timings
 from sayso.store.transaction import Transaction
 
@@ -37,16 +37,16 @@ def start_due(core: Core) -> None:
         return
     schedules = policy.config.schedules
     if stored.keys() != schedules.keys() or not all(
-        _holds(stored[name], schedules[name], now) for name in stored
+        _is_current(stored[name], schedules[name], now) for name in stored
     ):
         stored = _store_timings(core, schedules, stored, now)
     for name, schedule in schedules.items():
         if slot := schedule.timing.latest_slot(stored[name].since, now):
             with apart(name):
-                _deal_with(core, schedule, Slot(name, slot), stored[name].since, now)
+                _start_slot(core, schedule, Slot(name, slot), stored[name].since, now)
 
 
-def _holds(timing: Timing, schedule: Schedule, now: float) -> bool:
+def _is_current(timing: Timing, schedule: Schedule, now: float) -> bool:
     same = (timing.cron, timing.time_zone) == (schedule.cron, schedule.time_zone)
     return same and timing.since <= now + CLOCK_SKEW
 
@@ -60,13 +60,13 @@ def _store_timings(
         tx.lock("timings")
         tx.execute(sa.delete(timings).where(timings.c.id.not_in(schedules)))
         for name, schedule in schedules.items():
-            if name not in stored or not _holds(stored[name], schedule, now):
+            if name not in stored or not _is_current(stored[name], schedule, now):
                 current[name] = Timing(id=name, cron=schedule.cron, time_zone=schedule.time_zone, since=now)
                 tx.upsert(current[name])
     return current
 
 
-def _deal_with(core: Core, schedule: Schedule, slot: Slot, since: float, now: float) -> None:
+def _start_slot(core: Core, schedule: Schedule, slot: Slot, since: float, now: float) -> None:
     name = slot.schedule
     own = sa.select(runs.c.id).where(runs.c.schedule == name).limit(1)
     with core.db.read() as tx:
@@ -76,22 +76,17 @@ def _deal_with(core: Core, schedule: Schedule, slot: Slot, since: float, now: fl
         if not _is_person_known(tx, schedule.user, since, now):
             log.warning("schedule_waits_for_a_bot", schedule=name, user=schedule.user)
             return
-        unfinished = tx.execute(own.where(runs.c.state.in_(UNFINISHED), runs.c.slot != slot.at)).scalar()
         person = core.people(tx).name(schedule.user)
     key = f"schedule {name} {slot.at:.0f}"
     task = Task(key, schedule.user, task_of(schedule), "schedule", schedule.channel, slot=slot)
     if playbook := schedule.playbook:
         task = replace(task, kind=RunKind.PLAYBOOK, caller=playbook)
-    if unfinished:
-        reason = f"This slot was skipped, because the schedule's last run, `{unfinished}`, has not finished."
-        record_unstarted(core, task, RunState.CANCELLED, reason)
-        return
     started = start_playbook(core, task, playbook, schedule.inputs) if playbook else start_run(core, task)
     if isinstance(started, Refused):
         log.warning("schedule_refused", schedule=name, why=started.reason)
         advice = f"An admin can change [schedules.{name}] in sayso.toml."
         reason = f"The schedule runs as {person}, who was refused: “{started.reason}” {advice}"
-        record_unstarted(core, task, RunState.FAILED, reason)
+        record_failed(core, task, reason)
 
 
 def _is_person_known(tx: Transaction, user: str, since: float, now: float) -> bool:
