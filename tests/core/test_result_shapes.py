@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from sayso import tool
+from sayso.gate import result_shapes
 from sayso.tools import shapes
 from sayso.tools.definition import ToolSpec
 from sayso.tools.functions import as_tool
@@ -99,6 +100,16 @@ def test_earlier_results_teach_later_runs_and_a_run_keeps_what_it_was_told(team,
     team.ask(Calls(lookup("a"))).ended()
     assert told(team)["lookup"] == 'Look up one value.\nEarlier results had: {"owner":"string"}'
     assert told(team)["make"].endswith('Its result is: {"number":"integer","due":"string","error":"string"}')
+
+
+def test_no_result_is_read_of_a_tool_that_the_requester_may_not_use(team, office, monkeypatch):
+    read = []
+    monkeypatch.setattr(result_shapes, "_seen", lambda tx, tool: read.append(tool.name) or shapes.ANY)
+    rule = '[[rules]]\ntools = ["lookup"]\naction = "deny"'
+    team.start(rule, tools=[*office.tools, returning(dict)])
+    team.ask().ended()
+    assert "make" in read
+    assert "lookup" not in read
 
 
 def test_an_activated_tool_comes_with_its_shape(team, office):

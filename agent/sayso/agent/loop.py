@@ -11,7 +11,7 @@ from sayso.agent.tool_calls import Caller, hosted_script_id
 from sayso.gate import plans
 from sayso.gate.gate import Change
 from sayso.gate.result_shapes import result_shapes
-from sayso.gate.toolbox import Offer
+from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.outages import see_through
@@ -181,9 +181,9 @@ class _Agent:
         tools = [tool.spec for tool in self._runtime.registry.tools().values()]
         core = self._runtime.core
         with self._lease.db.read() as tx:
-            earlier = follow_ups.earlier_runs(tx, core.people(tx), self._run)
-        with self._lease.db.read() as tx:
-            results = result_shapes(tx, tools)
+            policy, people = core.in_force.read(tx), core.people(tx)
+            earlier = follow_ups.earlier_runs(tx, people, self._run)
+            results = result_shapes(tx, usable(tools, policy, people, self._run.requester))
         with self._lease.ledger() as ledger:
             self._run = run = ledger.run
             policy, people = core.in_force.read(ledger.tx), core.people(ledger.tx)

@@ -10,7 +10,7 @@ from sayso.attachments import stored
 from sayso.canonical import encode
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, USE_TOOL
 from sayso.gate.result_shapes import described
-from sayso.gate.toolbox import Offer
+from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.ledger import Ledger
 from sayso.models.conversation import Prompt, ToolDefinition, Turn, UserText
 from sayso.models.schemas import has_ref_cycle
@@ -63,28 +63,26 @@ def brief(
     scripts: bool,
     instructions: str,
 ) -> tuple[Prompt, Offer]:
-    """It holds no names or clocks, so that people with the same tools share one cached prompt."""
-
-    def usable(candidates: list[ToolSpec]) -> list[ToolSpec]:
-        return sorted(
-            (tool for tool in candidates if policy.may_ever_use(tool, people, requester)), key=_name
-        )
+    """The prompt names no person and no time, so that people with the same tools share one cached prompt."""
 
     def is_hosted(tool: ToolSpec) -> bool:
         # The provider waits only minutes for a result, which is too short for a person.
         never_asks = all(not rule.requirement for rule in policy.outlook(tool, people, requester))
         return never_asks and not tool.direct_only and not has_ref_cycle(tool.schema)
 
-    config, tools = policy.config, usable(tools)
+    config, tools = policy.config, usable(tools, policy, people, requester)
     on_demand = len(tools) > config.limits.listed_tools
-    own = usable([ASK_USER, *[RUN_SCRIPT] * scripts, *[ACTIVATE_TOOLS] * on_demand]) + [USE_TOOL] * on_demand
+    wanted = ((ASK_USER, True), (RUN_SCRIPT, scripts), (ACTIVATE_TOOLS, on_demand))
+    own = usable((tool for tool, is_wanted in wanted if is_wanted), policy, people, requester)
+    if on_demand:
+        own.append(USE_TOOL)  # No rule sees it: the gate assesses the call inside it.
     defined = own if on_demand else tools + own
     hosted = [tool.name for tool in defined if config.hosted_scripts and is_hosted(tool)]
     system = _SYSTEM
     if RUN_SCRIPT in own:
         system += _SCRIPTS.format(calls=config.limits.script_calls)
     if on_demand:
-        system += _ON_DEMAND.format(names=", ".join(map(_name, tools)))
+        system += _ON_DEMAND.format(names=", ".join(tool.name for tool in tools))
     if instructions:
         system += _INSTRUCTIONS.format(text=instructions)
     definitions = [
@@ -97,7 +95,10 @@ def brief(
         for tool in defined
     ]
     offer = Offer(
-        names=tuple(map(_name, tools + own)), on_demand=on_demand, hosted=tuple(hosted), results=results
+        names=tuple(tool.name for tool in tools + own),
+        on_demand=on_demand,
+        hosted=tuple(hosted),
+        results=results,
     )
     return Prompt(system=system, tools=tuple(definitions)), offer
 
@@ -162,7 +163,3 @@ def _zone(name: str) -> tzinfo:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         return UTC
-
-
-def _name(tool: ToolSpec) -> str:
-    return tool.name

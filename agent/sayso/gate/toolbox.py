@@ -12,7 +12,8 @@ from sayso.gate.own_tools import OWN_TOOLS
 from sayso.outcomes import Code
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
-from sayso.policy.rules import Requirement
+from sayso.policy.people import People
+from sayso.policy.rules import Policy, Requirement
 from sayso.scrubbing import Scrubber
 from sayso.tools.arguments import InvalidArguments
 from sayso.tools.definition import Invoke, ToolSpec
@@ -31,6 +32,12 @@ class Offer(BaseModel):
     """The tools that are open to the provider's own scripts."""
     results: dict[str, Any] = {}
     """By tool, the shape of its results, where that is known."""
+
+
+def usable(tools: Iterable[ToolSpec], policy: Policy, people: People, user: str) -> list[ToolSpec]:
+    """Those that the person may ever use, in the order of their names."""
+    allowed = (tool for tool in tools if policy.may_ever_use(tool, people, user))
+    return sorted(allowed, key=lambda tool: tool.name)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.result_shapes import result_shapes
-from sayso.gate.toolbox import Offer
+from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease
 from sayso.outcomes import Code, Outcome
 from sayso.playbooks.lint import tools_named
@@ -78,7 +78,9 @@ def _make_offer(runtime: Runtime, lease: Lease, source: str) -> Offer:
         retry_later(lease, TOOL_SERVER_PATIENCE)
     tools = runtime.registry.tools()
     with lease.db.read() as tx:
-        results = result_shapes(tx, (tool.spec for tool in tools.values()))
+        policy, people = runtime.core.in_force.read(tx), runtime.core.people(tx)
+        specs = (tool.spec for tool in tools.values())
+        results = result_shapes(tx, usable(specs, policy, people, lease.requester))
     offer = Offer(names=(RUN_SCRIPT.name, *tools), results=results)
     with lease.ledger() as ledger, ledger.changing(ledger.run, EventKind.RUN_BRIEFED):
         ledger.run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
