@@ -121,6 +121,16 @@ def test_a_query_returns_rows_up_to_its_limits(tools, call, shop):
         call(tools('timeout = "200ms"')[1], sql=endless.format("count(*)"))
 
 
+@on_both
+def test_a_comment_may_follow_the_final_semicolon(tools, call, shop):
+    _, query, change = tools()
+    for ending in ("", "; -- it's done", ";\r\n/* a; b */ ;\n-- c\n", " -- a; b"):
+        assert call(query, sql=f"SELECT 'é; -- x' AS a{ending}")["rows"] == [{"a": "é; -- x"}]
+        sql = f"UPDATE orders SET status = '; -- x' WHERE id = 1{ending}"
+        assert commit(change, sql, dry_run(change, sql))["count"] == 1
+    assert shop.statuses() == ["; -- x", "open", "paid"]
+
+
 def test_sqlite_can_still_use_json_and_full_text_search(tools, call, shop):
     shop.run("CREATE VIRTUAL TABLE notes USING fts5(body)")
     shop.run("INSERT INTO notes VALUES ('late order')")

@@ -90,7 +90,7 @@ class Postgres:
             raise ToolError(f"A query cannot hold {found[0]}, which could switch read-only off.")
         with self._transaction(read_only=True) as connection, connection.cursor("sayso") as cursor:
             try:
-                cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql)))))
+                cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql, "postgres")))))
             except errors.SyntaxError as error:
                 raise ToolError(f"{_words(error)} Give one SELECT.") from None
             return [_parsed(row["json"]) for row in cursor.fetchmany(self.max_rows + 1)]

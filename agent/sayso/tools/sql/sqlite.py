@@ -54,7 +54,7 @@ class Sqlite:
         """Read-only mode alone would still let ATTACH and VACUUM INTO create files."""
         rows, room = [], MAX_BYTES
         with self._connection("ro") as connection, _authorized(connection, writes=None):
-            cursor = connection.execute(bare(sql))
+            cursor = connection.execute(bare(sql, "sqlite"))
             names = [column[0] for column in cursor.description or []]
             for values in islice(cursor, self.max_rows + 1):
                 rows.append(named(zip(names, map(_plain, values), strict=True)))

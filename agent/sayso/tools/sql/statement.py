@@ -1,10 +1,11 @@
 """Reading a change, to label it. What a statement may do is for the database to enforce."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 
-from sqlglot import Dialect, exp
-from sqlglot.errors import ParseError, SqlglotError
+from sqlglot import Dialect, TokenType, exp, tokenize
+from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from sayso import ToolError, cpu
 
@@ -18,16 +19,21 @@ _PARSE_SECONDS = 2
 _Assignment = tuple[str, exp.Expr]
 
 
-def bare(sql: str) -> str:
-    """Without its final semicolon, so that it can stand inside another statement."""
+def bare(sql: str, dialect: str) -> str:
+    """Without its final semicolon and any comment after that, so that it can stand inside another."""
     if "\0" in sql:
         raise ToolError("A statement cannot hold a NUL character.")
-    return sql.rstrip("; \t\r\n")
+    sql = sql.rstrip("; \t\r\n")
+    with suppress(TokenError):  # The parser or the database says what is wrong with it.
+        tokens = tokenize(sql, dialect) if ";" in sql else []
+        while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+            sql = sql[: tokens.pop().start]
+    return sql
 
 
 class Statement:
     def __init__(self, sql: str, dialect: str) -> None:
-        self.text = bare(sql)
+        self.text = bare(sql, dialect)
         try:
             trees = _parse(self.text, dialect)
         except cpu.Overrun:
