@@ -34,6 +34,8 @@ def saved(book):
     [
         CSV,
         CSV.encode("utf-8-sig"),
+        f"{CSV}\x1a",
+        f"{CSV.rstrip()}\x1a\r\n",
         CSV.replace("\n", "\r\n"),
         CSV.replace("\n", "\r"),
         "id;name;note\n007;José Müller;Moved, abroad\n012;Zoë Brandt;\n",
@@ -60,6 +62,8 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     [
         ("```\nemail\na@example.com\n```", ["email"], [["a@example.com"]]),
         ('id,note\n1,"Run:\n```\nls\n```\n"\n', ["id", "note"], [["1", "Run:\n```\nls\n```"]]),
+        ("Leavers\n\nname,team\nAnn,Sales\n", ["name", "team"], [["Ann", "Sales"]]),
+        ("Leavers,\nname,team\nAnn,Sales\n", ["name", "team"], [["Ann", "Sales"]]),
         (",email\n0,a@example.com\n", ["", "email"], [["0", "a@example.com"]]),
         (",Leavers\n,id,name\n,1,Ann\n", ["id", "name"], [["1", "Ann"]]),
         ("id,name\n--,Ann\n-,-\n", ["id", "name"], [["--", "Ann"], ["-", "-"]]),
@@ -88,6 +92,9 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", "id,name\n1,Ann\n2,Stone, Al\n3,Bea\n", "row 3 has a value in column 3"),
         ("a.csv", "id,name,\n1,Ann,x\n2,Al,y\n", "no heading in row 1"),
         ("a.csv", "email\na@example.com\nStone, Al\nb@example.com\n", "row 3 has a value in column 2"),
+        ("a.csv", "name\nStone, Al\nBrandt,Zoë\n", "row 1 could be a title, or the heading"),
+        ("a.csv", "name\nAnn\nStone, Al\nBrandt, Zoë\n", "row 2 could be a title, or the heading"),
+        ("a.csv", "amount\n1,200\n3,400\n", "row 1 could be a title, or the heading"),
         ("a.csv", "id,id\n1,2\n", "two columns in row 1 are named 'id'"),
         ("a.csv", 'id,name\n1,"Ann\n2,Al\n', "row 2 is not valid CSV"),
         ("a.csv", f"Here it is:\n```csv\n{CSV}```\nAnything else?", "row 2 is a Markdown fence"),

@@ -16,6 +16,9 @@ _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?\r*\n')
 _FENCE = re.compile(r"(```+|~~~+) ?\w*")
 _UNDERLINE = re.compile(r":?-+:?")
 _SAMPLE_ROWS = 200
+_END_OF_FILE = "\x1a"
+"""Ctrl-Z, with which DOS programs and `copy` end a file."""
+_SIGN_OF_DATA = re.compile(r"[\d@]")
 
 Line = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells."""
@@ -67,12 +70,11 @@ def from_lines(lines: Iterable[Line]) -> Table:
 
 
 def _split(text: str, delimiter: str) -> Iterator[Line]:
-    lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None)
+    lines = io.StringIO(text.rstrip(f"\r\n{_END_OF_FILE}").replace("\r\r\n", "\n"), newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 0
     try:
-        for number, cells in enumerate(
-            csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1
-        ):
+        for number, cells in enumerate(reader, 1):
             yield number, cells
     except csv.Error as error:
         raise Unreadable(f"row {number + 1} is not valid CSV ({error}). Check its quotes") from None
@@ -132,4 +134,19 @@ def _header_at(lines: list[Line]) -> int:
         above, below = sample[header - 1][1], sample[header][1]
         if any(above[1:2]) and all(below[:2]):
             return header - 1
+    if header > start and len(sample[header - 1][1]) == 1 and not _is_unlike_its_rows(sample[header:]):
+        raise Unreadable(
+            f"row {sample[header - 1][0]} could be a title, or the heading of a single column. Put an empty "
+            "row below a title, and quotes round a value that holds the separator"
+        )
     return header
+
+
+def _is_unlike_its_rows(lines: list[Line]) -> bool:
+    """Whether a column has a digit or an @ in all of its values, and none in the first line."""
+    header, *body = (cells for _, cells in lines)
+    for at, name in enumerate(header):
+        values = [cells[at] for cells in body if at < len(cells) and cells[at] not in ("", name)]
+        if values and all(map(_SIGN_OF_DATA.search, values)) and not _SIGN_OF_DATA.search(name):
+            return True
+    return False
