@@ -10,7 +10,7 @@ import typer
 from sayso.config import ConfigError, Settings
 from sayso.service import scrubber_for
 from sayso.service.login import KEY_VARIABLE, require_login, sign_in
-from sayso_cli.startup import configured, reachable_database
+from sayso_cli.startup import configured, operator, reachable_database
 from sayso_migrations import require_current
 
 
@@ -19,7 +19,8 @@ def run(name: str, port: int, *, paste: bool) -> int:
         require_login(settings, name)
         with reachable_database(settings) as db:
             require_current(db)
-        if failure := sign_in(_with_key(settings), name, port, _ask_to_paste if paste else None):
+        relay = _ask_to_paste if paste else None
+        if failure := sign_in(_with_key(settings), name, port, relay, actor=operator()):
             print(f"Not signed in to {name}: {scrubber_for(settings).text(failure)}", file=sys.stderr)
             return 1
     print(f"Signed in to {name}. Every run now uses that account there, whoever asks.")

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import webbrowser
 
@@ -45,6 +46,14 @@ def test_login_works_where_there_is_no_browser(folder, notes, monkeypatch, capsy
     monkeypatch.setattr(typer, "prompt", paste)
     assert folder.run("login", "notes", "--paste").status == 0
     assert notes.grants == ["authorization_code"]
+
+
+def test_a_sign_in_goes_on_the_record_and_one_that_failed_does_not(folder, notes):
+    for notes.denies in (True, False):
+        folder.run("login", "notes", "--port", "0")
+    listed = folder.run("audit", "events", "signed_in", "--format", "jsonl").out
+    [event] = (each for each in map(json.loads, listed.splitlines()) if each["kind"] == "mcp.signed_in")
+    assert (event["actor"][:4], event["data"]["server"]) == ("cli:", "notes")
 
 
 def test_a_sign_in_that_fails_says_why(folder, notes, monkeypatch):

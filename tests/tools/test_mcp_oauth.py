@@ -43,7 +43,9 @@ def environ(settings_for, database_url):
 
 @pytest.fixture
 def log_in(settings_for, environ, notes):
-    return lambda oauth="": sign_in(settings_for(section(notes, oauth), **environ), "notes", 8976, browse)
+    return lambda oauth="": sign_in(
+        settings_for(section(notes, oauth), **environ), "notes", 8976, browse, actor="cli:ann"
+    )
 
 
 @on_both_databases

@@ -8,8 +8,12 @@ from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, UserAuth,
 
 from sayso import background
 from sayso.config import ConfigError, Settings
+from sayso.ledger.chain import record_global
+from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso.tools.mcp.oauth import OAuthClient
 from sayso.tools.mcp.token_store import KEY_VARIABLE
+from sayso.tools.targets import host_of
 
 __all__ = ["KEY_VARIABLE", "require_login", "sign_in"]
 
@@ -31,7 +35,9 @@ def require_login(settings: Settings, name: str) -> None:
         )
 
 
-def sign_in(settings: Settings, name: str, port: int, relay: Relay | None = None) -> str | None:
+def sign_in(
+    settings: Settings, name: str, port: int, relay: Relay | None = None, *, actor: str
+) -> str | None:
     """Through this machine's browser, unless there is a relay. Returns why it failed, if it did."""
     with closing(OAuthClient(name, settings, f"http://127.0.0.1:{port}/{{issuer_hash}}/callback")) as client:
         try:
@@ -47,6 +53,9 @@ def sign_in(settings: Settings, name: str, port: int, relay: Relay | None = None
             )
         except OAuthError as error:
             return f"{error}." + (" Choose another --port." if error.reason == "port_unavailable" else "")
+    server = {"server": name, "host": host_of(str(settings.config.mcp[name].url))}
+    with closing(Database.of(settings)) as db:
+        record_global(db, EventKind.MCP_SIGNED_IN, server, actor=actor)
     return None
 
 

@@ -173,5 +173,6 @@ class EventKind(StrEnum):
     FREEZE_REFUSED = "freeze.refused"
     TOKEN_CREATED = "token.created"
     TOKEN_REVOKED = "token.revoked"
+    MCP_SIGNED_IN = "mcp.signed_in"
     AUDIT_QUERIED = "audit.queried"
     SEAL = "seal"
