@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -207,6 +208,13 @@ def test_a_slow_match_gets_its_answer_from_a_process_whose_time_no_other_thread_
     with pytest.raises(InvalidArguments, match="does not match"):
         validate(tool, {"a": f"{text}é"})
     assert len(spent) >= 2
+
+
+def test_a_slow_match_works_after_a_plugin_has_put_a_path_object_on_the_import_path(monkeypatch, tmp_path):
+    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
+    monkeypatch.setattr("sys.path", [*sys.path, tmp_path])
+    assert validate(spec({"a": {"pattern": r"^(?:(a|aa)+b|a+$)"}}), {"a": "a" * 20})
 
 
 def test_slow_matches_together_are_held_to_the_bound_on_checking(monkeypatch):

@@ -35,7 +35,7 @@ def search(pattern: regex.Pattern[str], text: str) -> bool | None:
     try:
         return bool(pattern.search(text, timeout=_IN_PROCESS_SECONDS, concurrent=False))
     except TimeoutError:
-        job = json.dumps([sys.path, pattern.pattern, text, MAX_SECONDS]).encode()
+        job = json.dumps([[*map(str, sys.path)], pattern.pattern, text, MAX_SECONDS]).encode()
     found, seconds = json.loads(
         subprocess.check_output([sys.executable, "-IS", "-c", _PROGRAM], input=job, env={})
     )
