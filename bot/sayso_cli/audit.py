@@ -56,7 +56,7 @@ def run(words: list[str], *, format: str, seal: str | None) -> int:
 
 
 def _calls(db: Database, words: list[str], format: str) -> None:
-    wanted = _begin(db, "query" if format == "table" else "export", words, "Calls")
+    wanted = begin_query(db, "query" if format == "table" else "export", words, "Calls")
     with Meter(beside_output=True) as meter:
         records = query.matching(db, wanted, lambda searched: meter.update("calls", searched))
         if format == "table":
@@ -66,7 +66,7 @@ def _calls(db: Database, words: list[str], format: str) -> None:
 
 
 def _events(db: Database, words: list[str], format: str) -> None:
-    records = matching_events(db, _begin(db, "events", words, "Events"))
+    records = matching_events(db, begin_query(db, "events", words, "Events"))
     if format == "table":
         show(layout.event_table(records))
     else:
@@ -101,7 +101,7 @@ def _verify(db: Database, words: list[str], format: str, seal: str | None) -> in
     return 0 if report.intact else 1
 
 
-def _begin(db: Database, action: str, words: Iterable[str], noun: str) -> Filter:
+def begin_query(db: Database, action: str, words: Iterable[str], noun: str) -> Filter:
     text = filters.from_shell(list(words))
     wanted = filters.parse(db, text, zone=None, now=time.time())
     _record(db, action, text)

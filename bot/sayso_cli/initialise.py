@@ -33,6 +33,7 @@ def run(request_url: str | None) -> None:
     contents = {
         config.name: _starter("sayso.toml"),
         "tools.py": _starter("tools.py"),
+        "policy-tests.toml": _starter("policy-tests.toml"),
         ".env.example": _starter("env.example"),
         ".gitignore": _starter("gitignore"),
         MANIFEST: json.dumps(manifest(request_url), indent=2, ensure_ascii=False) + "\n",

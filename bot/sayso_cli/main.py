@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sayso_cli import api_commands, playbook_commands
+from sayso_cli import api_commands, playbook_commands, what_if_commands
 from sayso_cli.options import Channel, Key, Supervisor, User, Wait, not_blank
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(what_if_commands.app)
 app.add_typer(playbook_commands.app)
 app.add_typer(api_commands.app)
 
@@ -86,7 +87,7 @@ def init(
         str | None, typer.Option(metavar="URL", help="Have Slack call this address, in place of Socket Mode.")
     ] = None,
 ) -> None:
-    """Write a configuration, example tools and a Slack app manifest.
+    """Write a configuration, example tools and tests, and a Slack app manifest.
 
     A file that is already there is kept.
     """

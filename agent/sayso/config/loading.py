@@ -21,6 +21,9 @@ from sayso.config.errors import ConfigError
 from sayso.config.schema import Config
 from sayso.config.values import Section
 
+Root = typing.TypeVar("Root", bound=Section)
+"""The model of a whole file."""
+
 _INVISIBLE = "[\u00a0\u200b\u200e\u200f\u2060\ufeff]"
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _HOW_TO_WRITE = {
@@ -106,12 +109,22 @@ def parse_config(text: str, source: str = "sayso.toml", directory: Path = Path()
         except ConfigError as error:
             raise ValueError(str(error).removesuffix(".")) from None
 
+    return _parse(Config, text, source, read_named)
+
+
+def load_file(model: type[Root], path: Path) -> Root:
+    """Any other TOML file, with the same care and the same messages."""
+    return _parse(model, _read(path), str(path))
+
+
+def _parse(model: type[Root], text: str, source: str, context: object = None) -> Root:
     try:
-        return Config.model_validate(tomllib.loads(text), context=read_named)
+        return model.model_validate(tomllib.loads(text), context=context)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{source} is not valid TOML: {error}.{_typing_hint(text, str(error))}") from None
     except ValidationError as error:
-        raise ConfigError("\n".join(f"{source}: {_explain(problem)}" for problem in error.errors())) from None
+        problems = (f"{source}: {_explain(model, problem)}" for problem in error.errors())
+        raise ConfigError("\n".join(problems)) from None
 
 
 def _read(path: Path) -> str:
@@ -169,28 +182,27 @@ def _typing_hint(text: str, error: str) -> str:
     return ""
 
 
-def _explain(problem: ErrorDetails) -> str:
+def _explain(root: type[Section], problem: ErrorDetails) -> str:
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])[1:]
     if problem["type"] == "missing":
         return f"{key} is required. Add it."
     if problem["type"] == "extra_forbidden":
         name = str(problem["loc"][-1])
-        known = _keys_at(problem["loc"][:-1])
-        if name in Config.model_fields and len(problem["loc"]) > 1:
+        known = _keys_at(root, problem["loc"][:-1])
+        if name in root.model_fields and len(problem["loc"]) > 1:
             return f"{key} is not a setting. Move {name} above the first [section]."
         if close := difflib.get_close_matches(name.lower(), known, 1):
             return f"{key} is not a setting. Did you mean {close[0]}?"
         return f"{key} is not a setting. Remove it; the settings here are {', '.join(known)}."
     if problem["type"] == "literal_error":
         return f"{key}: {problem['input']!r} is not a choice. Write {problem['ctx']['expected']}."
-    if problem["type"] == "list_type" and key == "rules":
-        return "rules: begin each rule with [[rules]], in double brackets."
+    if problem["type"] == "list_type" and key in ("rules", "tests"):
+        return f"{key}: begin each {key[:-1]} with [[{key}]], in double brackets."
     message = _HOW_TO_WRITE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}." if key else f"{message}."
 
 
-def _keys_at(location: tuple[int | str, ...]) -> list[str]:
-    section: type[Section] = Config
+def _keys_at(section: type[Section], location: tuple[int | str, ...]) -> list[str]:
     for part in location:
         if isinstance(part, str) and part in section.model_fields:
             annotation = section.model_fields[part].annotation

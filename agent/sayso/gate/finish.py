@@ -11,7 +11,7 @@ from sayso.store.tables import Call, Proposal
 
 INTERRUPTED = "It was interrupted after it had begun"
 
-_TOOK_NO_EFFECT = (Code.TOOL_FAILED, Code.UNKNOWN_TOOL, Code.SANDBOX_BUSY)
+TOOK_NO_EFFECT = (Code.TOOL_FAILED, Code.UNKNOWN_TOOL, Code.SANDBOX_BUSY)
 """Of a call that has begun. Any other may have done its work, and keeps its share of a budget."""
 
 
@@ -47,7 +47,7 @@ def finish(
         with ledger.changing(run, EventKind.RUN_DOUBTED):
             run.doubted_tools = sorted({*run.doubted_tools, call.tool})
         ledger.notify(Kind.UNKNOWN, call.id)
-    elif not call.executed_at or outcome.code in _TOOK_NO_EFFECT:
+    elif not call.executed_at or outcome.code in TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
     return outcome
 
@@ -56,7 +56,7 @@ def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
     """A result that came after the caller was told otherwise. What the caller read stays in the journal."""
     with ledger.changing(call, EventKind.CALL_LATE):
         call.late_outcome, call.late_result = outcome.code, ledger.put_text(outcome.envelope)
-    if outcome.code in _TOOK_NO_EFFECT:
+    if outcome.code in TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
     if call.scope == "write":
         ledger.notify(Kind.LATE, call.id)

@@ -57,6 +57,8 @@ class Case:
     """Where the task was asked."""
     caller: str = ""
     facts: Facts = field(default_factory=Facts)
+    at: float | None = None
+    """The time that conditions see, if that is not the present."""
     unknown: frozenset[str] = field(init=False)
     """The arguments that hold a reference. No condition, budget, fact or dry run may be fed one."""
     matches: list[Match] = field(init=False)
@@ -88,7 +90,7 @@ class Case:
             "requester": self.requester,
             "caller": self.caller,
             "channel": self.channel,
-            "now": self.policy.local_time(time.time()),
+            "now": self.policy.local_time(time.time() if self.at is None else self.at),
             "facts": self.facts.values,
             "preview": self.facts.preview or {},
         }

@@ -1,6 +1,7 @@
 """The tools and rules of a configuration, for commands that look at them and write nothing."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
@@ -62,10 +63,16 @@ class Inventory:
         return [*of_rules, *lint_playbooks(policy.config, self.tools, self.unreached)]
 
 
+@contextmanager
+def open_toolbox(settings: Settings) -> Iterator[Toolbox]:
+    """The tools as the gate has them, outside any run."""
+    with closing(Registry.load(_Lenient(settings.config, settings.directory, settings.environ))) as registry:
+        yield Toolbox(PolicyInForce(settings.config), registry, scrubber_for(settings), Offer(names=()))
+
+
 def look_up_facts(settings: Settings, case: Case) -> Case:
     """With the real read tools and dry runs, as a worker would."""
-    with closing(Registry.load(_Lenient(settings.config, settings.directory, settings.environ))) as registry:
-        toolbox = Toolbox(PolicyInForce(settings.config), registry, scrubber_for(settings), Offer(names=()))
+    with open_toolbox(settings) as toolbox:
         return Lookups(None, toolbox).complete(case)
 
 

@@ -1,0 +1,145 @@
+"""Calls as the record has them: what was asked, what the gate said, and how long each held a budget."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.approvals.proposals import requirements
+from sayso.audit.reading import Found, pages, start_of_payload, whole
+from sayso.gate.finish import TOOK_NO_EFFECT
+from sayso.outcomes import Code
+from sayso.policy.facts import Facts
+from sayso.store.database import Database
+from sayso.store.states import UNUSED, ProposalState
+from sayso.store.tables import Proposal, Run, calls, cards, payloads, proposals, runs
+from sayso.store.transaction import Transaction
+from sayso.what_if.rulings import ALLOW, APPROVE, Ruling
+
+_REFUSALS = (Code.NOT_PERMITTED, Code.DUPLICATE_CALL, Code.APPROVAL_LIMIT, Code.NO_APPROVER)
+
+_ARGUMENTS = sa.func.coalesce(calls.c.executed_arguments, calls.c.arguments)
+_CALLS = sa.select(
+    calls,
+    sa.select(start_of_payload())
+    .where(payloads.c.chain == calls.c.run_id, payloads.c.digest == _ARGUMENTS)
+    .scalar_subquery()
+    .label("arguments_text"),
+).where(~calls.c.rehearsal)
+
+
+@dataclass(frozen=True)
+class PastCall:
+    row: Found
+    """Of `calls`."""
+    run: Run
+    versions: Sequence[Proposal]
+    """Of its proposal, in order. There are none if nobody was asked."""
+
+    @property
+    def was_listed(self) -> bool:
+        """People were asked about it along with an earlier call of its batch."""
+        return self.row.lineage not in (None, self.row.id)
+
+    @property
+    def edit(self) -> Proposal | None:
+        return self.versions[-1] if self.versions and self.versions[-1].edited_by else None
+
+    @property
+    def ruling(self) -> Ruling | None:
+        """None if it was refused before any rule was read."""
+        row = self.row
+        if self.versions:
+            need = requirements(self.versions[0])[-1]
+            return Ruling(APPROVE, need.rule, need)
+        if not row.rule:
+            return None
+        if row.lineage or row.outcome == Code.DIRECT_ONLY:  # It needed approval, and got no card.
+            return Ruling(APPROVE, row.rule)
+        return Ruling(row.outcome if row.outcome in _REFUSALS and not row.executed_at else ALLOW, row.rule)
+
+    @property
+    def failed(self) -> bool:
+        """It began, and its tool said that nothing was changed."""
+        return bool(self.row.executed_at) and (self.row.late_outcome or self.row.outcome) in TOOK_NO_EFFECT
+
+    def held_until(self, window: float) -> float:
+        """When it stopped counting against a budget with this window."""
+        row = self.row
+        if row.executed_at:
+            return float(row.executed_at + ((row.duration_ms or 0) / 1000 if self.failed else window))
+        if self.versions:
+            return closed_at(self.versions[-1])
+        return math.inf if row.outcome == Code.PENDING else float(row.requested_at)
+
+    def arguments(self, db: Database) -> tuple[Any, bool]:
+        """As first asked, and whether the gate had checked them and filled in their defaults."""
+        row = self.row
+        if self.versions and not self.versions[0].templated:
+            return stored(db, row.run_id, self.versions[0].arguments), True
+        text = whole(db, row.run_id, row.executed_arguments or row.arguments, row.arguments_text)
+        return json.loads(text or "null"), bool(row.executed_arguments)
+
+    def facts(self, db: Database) -> Facts:
+        if self.versions:
+            return facts_of(db, self.versions[0], self.row.facts)
+        return Facts.of(stored(db, self.run.id, self.row.facts))
+
+
+def closed_at(proposal: Proposal) -> float:
+    """Of one whose call never began."""
+    return math.inf if proposal.state in UNUSED else proposal.decided_at or proposal.created_at
+
+
+def facts_of(db: Database, proposal: Proposal, otherwise: str | None = None) -> Facts:
+    """With those of its card's dry run, which no rule may have read at the time."""
+    facts = stored(db, proposal.run_id, proposal.facts or otherwise) or {}
+    preview = facts.get("preview") or stored(db, proposal.run_id, proposal.preview_facts)
+    return Facts.of(facts if preview is None else facts | {"preview": preview})
+
+
+def stored(db: Database, run_id: str, digest: str | None) -> Any:
+    if not digest:
+        return None
+    with db.read() as tx:
+        return tx.payload(run_id, digest)
+
+
+def past_calls(db: Database, *conditions: sa.ColumnElement[bool]) -> Iterator[PastCall]:
+    """Oldest first, without rehearsals."""
+    for rows in pages(db, _CALLS.where(*conditions), (calls.c.requested_at, calls.c.id)):
+        with db.read() as tx:
+            found = tx.select(Run, sa.select(runs).where(runs.c.id.in_({row.run_id for row in rows})))
+            versions = _versions(tx, [row.lineage for row in rows if row.lineage])
+        by_id = {run.id: run for run in found}
+        yield from (PastCall(row, by_id[row.run_id], versions.get(row.lineage, ())) for row in rows)
+
+
+def listed_with(db: Database, asking: PastCall) -> dict[str, Proposal]:
+    """By lineage and in order, the later calls that were first put to people along with this one."""
+    row = asking.row
+    its_cards = sa.select(cards.c.id).where(
+        cards.c.run_id == row.run_id, cards.c.asked_by == row.position, cards.c.plan.is_not(None)
+    )
+    first_versions = sa.select(proposals).where(
+        proposals.c.card_id.in_(its_cards),
+        proposals.c.batch == row.batch,
+        proposals.c.lineage == proposals.c.id,
+    )
+    with db.read() as tx:
+        found = tx.select(Proposal, first_versions.order_by(proposals.c.position))
+    return {each.lineage: each for each in found}
+
+
+def _versions(tx: Transaction, lineages: Sequence[str]) -> dict[str, list[Proposal]]:
+    kept = sa.select(proposals).where(
+        proposals.c.lineage.in_(lineages), proposals.c.state != ProposalState.DISCARDED
+    )
+    versions = defaultdict(list)
+    for proposal in tx.select(Proposal, kept.order_by(proposals.c.version)) if lineages else ():
+        versions[proposal.lineage].append(proposal)
+    return versions

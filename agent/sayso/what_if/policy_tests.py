@@ -1,0 +1,184 @@
+"""Checking the verdicts that `policy-tests.toml` expects. No tool, dry run or server is called."""
+
+import difflib
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from zoneinfo import ZoneInfo
+
+from sayso.config import Config, ConfigError
+from sayso.config.policy_tests import PolicyTest, PolicyTests
+from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.gate.toolbox import Toolbox
+from sayso.outcomes import Code
+from sayso.outside.offer import REQUEST_APPROVAL
+from sayso.policy.assess import History, assess
+from sayso.policy.cases import Case
+from sayso.policy.facts import Facts
+from sayso.policy.people import People
+from sayso.policy.rules import Policy
+from sayso.store.states import Standing
+from sayso.store.tables import Person, UserGroup
+from sayso.tools.arguments import InvalidArguments, check_schema, parse, validate
+from sayso.tools.definition import Scope, ToolSpec
+from sayso.tools.naming import could_name_a_tool_of, tool_name
+from sayso.what_if.rulings import UNKNOWN, Ruling
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    expected: str
+    got: Ruling
+    passed: bool
+
+
+class Tester:
+    def __init__(self, file: PolicyTests, source: str, config: Config, toolbox: Toolbox) -> None:
+        """`source` names the file. Raises ConfigError with everything in it that cannot be meant."""
+        self._policy, self._toolbox, self._file = Policy(config), toolbox, file
+        defaults = {key: value for key, value in file.defaults if value is not None}
+        self._tests = [
+            test.model_copy(update={key: defaults[key] for key in defaults.keys() - test.model_fields_set})
+            for test in file.tests
+        ]
+        own = [*OWN_TOOLS.values(), *[REQUEST_APPROVAL] * bool(config.api)]
+        specs = [*own, *(tool.spec for tool in toolbox.registry.tools().values()), *self._mcp_tools()]
+        self._tools = {spec.name: spec for spec in specs if spec is not USE_TOOL}
+        persons = {
+            id: Person(id=id, name=id, standing=Standing(standing), refreshed_at=0)
+            for id, standing in file.people.items()
+        }
+        groups = {id: UserGroup(id=id, members=each, refreshed_at=0) for id, each in file.user_groups.items()}
+        self._people = People(config, persons.get, groups.get).assuming_members()
+        if problems := [f"{source}: {problem}" for problem in self._problems()]:
+            raise ConfigError("\n".join(problems))
+
+    def results(self) -> Iterator[Result]:
+        for number, test in enumerate(self._tests, 1):
+            got = self._ruling(test)
+            name = test.name or f"tests[{number}]: {test.tool}"
+            yield Result(name, _expectation(test), got, self._meets(test, got))
+
+    def _ruling(self, test: PolicyTest) -> Ruling:
+        """As the first call of a new run."""
+        policy, tool = self._policy, self._tools[test.tool]
+        try:
+            arguments = validate(tool, parse(json.dumps(test.arguments, ensure_ascii=False)))
+            self._toolbox.check(tool, arguments := self._toolbox.with_made_defaults(tool, arguments))
+        except InvalidArguments as error:
+            return Ruling(Code.INVALID_ARGUMENTS, why=str(error))
+        time = test.time and test.time.replace(tzinfo=test.time.tzinfo or ZoneInfo(policy.config.time_zone))
+        case = Case(
+            policy,
+            tool,
+            arguments,
+            test.user or "",
+            channel=test.channel or "",
+            caller=test.caller or "",
+            facts=Facts(test.facts, test.preview),
+            at=time.timestamp() if time else None,
+        )
+        spent = {
+            each.charge.account: test.spent.get(each.rule.label, 0) for each in case.matches if each.charge
+        }
+        ruling = Ruling.of(case, assess(case, self._people, History(), spent))
+        if ruling.verdict == UNKNOWN:
+            return Ruling(UNKNOWN, why=f"{ruling.why} Give that in the test.")
+        if lacking := self._lacking(test, tool, ruling):
+            return Ruling(UNKNOWN, why=lacking)
+        return ruling
+
+    def _lacking(self, test: PolicyTest, tool: ToolSpec, ruling: Ruling) -> str | None:
+        """What the verdict rests on and the file does not say. A test must not pass by luck."""
+        deciding = self._policy.config.users
+        for rule in self._policy.covering(tool) if ruling.rule else ():
+            deciding = rule.settings.users
+            reads = [each.variables for each in (rule.condition, rule.amount, rule.by) if each]
+            if not test.time and any("now" in variables for variables in reads):
+                return f"The rule “{rule.label}” reads the time. Give `time` in the test or in [defaults]."
+            if rule.label == ruling.rule:
+                break
+        unread = self._people.unread_groups(deciding or ())
+        if ruling.verdict == Code.NOT_PERMITTED and unread and test.user not in self._file.people:
+            return f"The members of {unread[0]} are not known. List them in [user_groups]."
+        return None
+
+    def _meets(self, test: PolicyTest, got: Ruling) -> bool:
+        if got.verdict != test.expect or test.rule not in (None, got.rule):
+            return False
+        if not (need := got.requirement):
+            return True
+
+        def who(entries: Collection[str]) -> list[str]:
+            return sorted(self._people.ids(entries))
+
+        roles = sorted((who(role.approvers), role.quorum) for role in need.all_roles)
+        return (
+            (not test.approvers or who(test.approvers) == who(need.approvers))
+            and test.quorum in (None, need.quorum)
+            and (not test.require or sorted((who(r.approvers), r.quorum) for r in test.require) == roles)
+        )
+
+    def _mcp_tools(self) -> Iterator[ToolSpec]:
+        servers = self._policy.config.mcp
+        for server, tools in self._file.mcp.items():
+            for name, tool in tools.items() if server in servers else ():
+                is_read = any(fnmatchcase(name, glob) for glob in servers[server].reads)
+                scope: Scope = "read" if is_read else "write"
+                yield ToolSpec(tool_name(server, name, servers), "", scope, tool.declared, "")
+
+    def _problems(self) -> Iterator[str]:
+        if not self._tests:
+            yield "there are no tests. Begin each with [[tests]]."
+        for server, tools in self._file.mcp.items():
+            if server not in self._policy.config.mcp:
+                yield f"mcp.{server}: sayso.toml has no such server.{_hint(server, self._policy.config.mcp)}"
+            for name, tool in tools.items():
+                if problem := check_schema({"type": "object"} | tool.declared):
+                    yield f"mcp.{server}.{name}.schema: {problem}."
+        for number, test in enumerate(self._tests, 1):
+            yield from (f"tests[{number}].{problem}" for problem in self._problems_of(test))
+
+    def _problems_of(self, test: PolicyTest) -> Iterator[str]:
+        policy = self._policy
+        if not test.user:
+            yield "user is required. Add it, here or in [defaults]."
+        if not (tool := self._tools.get(test.tool)):
+            yield f"tool: there is no tool named {test.tool}.{self._advice_on(test.tool)}"
+            return
+        rules = policy.covering(tool)
+        known = {
+            "rule": ("rule", [test.rule] if test.rule is not None else [], [rule.label for rule in rules]),
+            "spent": (
+                "rule with a budget",
+                test.spent,
+                [rule.label for rule in rules if rule.settings.budget],
+            ),
+            "facts": ("fact", test.facts, [fact.name for fact in policy.facts_for(tool)]),
+        }
+        for key, (what, given, names) in known.items():
+            for name in given:
+                if name not in names:
+                    yield f"{key}: {tool.name} has no {what} named “{name}”.{_hint(name, names)}"
+
+    def _advice_on(self, tool: str) -> str:
+        for server in sorted(self._policy.config.mcp, key=len, reverse=True):
+            if could_name_a_tool_of(server, tool):
+                section = f"[mcp.{server}.{tool.removeprefix(f'{server}_')}]"
+                return f"{_hint(tool, self._tools)} No MCP server is asked, so declare it here: {section}."
+        return _hint(tool, self._tools) or " `sayso check` lists the tools."
+
+
+def _hint(name: str, names: Collection[str]) -> str:
+    return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, names, 1))
+
+
+def _expectation(test: PolicyTest) -> str:
+    roles = [f"{role.quorum} of {', '.join(role.approvers)}" for role in test.require or ()]
+    if test.approvers or test.quorum:
+        who = ", ".join(test.approvers or ["its approvers"])
+        roles.append(f"{test.quorum} of {who}" if test.quorum else who)
+    by = f" by {' and '.join(roles)}" if roles else ""
+    return test.expect + by + (f" (rule: {test.rule})" if test.rule else "")

@@ -1,0 +1,279 @@
+"""Putting past calls through `assess` under another configuration. It only reads the database."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.audit import query
+from sayso.audit.filters import Filter
+from sayso.config import Config
+from sayso.gate import handles
+from sayso.gate.own_tools import OWN_TOOLS
+from sayso.outcomes import Code
+from sayso.outside.offer import REQUEST_APPROVAL
+from sayso.policy import catalogue
+from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict, assess, runs_once
+from sayso.policy.cases import Case
+from sayso.policy.facts import Facts
+from sayso.policy.people import People
+from sayso.policy.rules import Policy
+from sayso.policy.tokens import TokenHistory
+from sayso.store.database import Database
+from sayso.store.states import RunKind, Standing
+from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
+from sayso.tools.arguments import InvalidArguments, validate
+from sayso.tools.definition import ToolSpec
+from sayso.what_if.past_calls import PastCall, closed_at, facts_of, listed_with, past_calls, stored
+from sayso.what_if.rulings import UNKNOWN, Ruling
+from sayso.what_if.scratch import Scratch
+
+
+class Caveat(Enum):
+    """Why a call was left out, or what had to be assumed of it."""
+
+    BEFORE_THE_RULES = auto()
+    ERASED = auto()
+    NO_FACTS = auto()
+    EDITED = auto()
+    FIRST_RELEASE = auto()
+    TOOL_MISSING = auto()
+    DEACTIVATED = auto()
+
+
+@dataclass(frozen=True)
+class Difference:
+    call_id: str
+    run_id: str
+    requester: str
+    """Their name."""
+    at: float
+    tool: str
+    arguments: dict[str, Any]
+    was: Ruling
+    would_be: Ruling
+
+
+class Replay:
+    """Its counts are of the calls that the filter picks, and are whole once `differences` has ended."""
+
+    def __init__(self, db: Database, config: Config, tools: Iterable[ToolSpec] = ()) -> None:
+        """`tools` are the configuration's. Any other has the scope that it had. Raises ConfigError."""
+        self.judged = 0
+        self.caveats: Counter[Caveat] = Counter()
+        self._db = db
+        self._policy = Policy(config)
+        self._budgeted = [rule for rule in self._policy.rules if rule.settings.budget]
+        self._tools = {tool.name: tool for tool in (*OWN_TOOLS.values(), REQUEST_APPROVAL, *tools)}
+        with db.read() as tx:
+            self._published = catalogue.published(tx)
+            self._persons = {each.id: each for each in tx.where(Person)}
+            self._groups = {each.id: each for each in tx.where(UserGroup)}
+
+    def differences(
+        self, wanted: Filter | None = None, progress: Callable[[int], object] = lambda read: None
+    ) -> Iterator[Difference]:
+        """In the order in which the calls were judged. Those that the filter leaves out spend as well."""
+        self._filtered = wanted not in (None, Filter())
+        with closing(Scratch()) as self._scratch:
+            needed = self._pick(wanted) if wanted and self._filtered else sa.true()
+            for read, past in enumerate(past_calls(self._db, needed), 1):
+                progress(read)
+                now = past.row.requested_at
+                if not (past.was_listed and self._scratch.is_marked("judged", past.row.id)):
+                    yield from self._judge(past, now, Counter())
+                if past.row.plan:
+                    yield from self._judge_list(past, now)
+                if past.row.outcome == Code.OUTCOME_UNKNOWN:
+                    self._scratch.mark("doubted", past.run.id, past.row.tool)
+
+    def _pick(self, wanted: Filter) -> sa.ColumnElement[bool]:
+        """Mark the filter's calls. Returns a condition for all the calls that can bear on them."""
+        span: list[float] = []
+        for record in query.matching(self._db, wanted):
+            self._scratch.mark("wanted", record["call_id"])
+            at = datetime.fromisoformat(record["requested_at"]).timestamp()
+            span = [min([at, *span]), max([at, *span])]
+        if not span:
+            return sa.false()
+        under_way = runs.c.ended_at.is_(None) | (runs.c.ended_at >= span[0])
+        with self._db.read() as tx:
+            start = tx.execute(sa.select(sa.func.min(runs.c.created_at)).where(under_way)).scalar()
+            names = tx.execute(sa.select(calls.c.tool).distinct()).scalars().all()
+        globs = [glob for rule in self._budgeted for glob in rule.settings.tools]
+        spending = calls.c.tool.in_([name for name in names if any(fnmatchcase(name, g) for g in globs)])
+        since = calls.c.requested_at >= min(start or span[0], span[0])
+        return (since | spending) & (calls.c.requested_at <= span[1] + 1)  # A record's time is rounded down.
+
+    def _judge_list(self, asking: PastCall, now: float) -> Iterator[Difference]:
+        """A listed call is judged when it is listed, as if the calls before it had succeeded."""
+        if not (listed := listed_with(self._db, asking)):
+            return
+        row, supposed = asking.row, Counter[str]()
+        later = calls.c.run_id == row.run_id, calls.c.batch == row.batch, calls.c.position > row.position
+        for past in past_calls(self._db, *later):
+            if listed.pop(past.row.lineage, None):
+                self._scratch.mark("judged", past.row.id)
+                yield from self._judge(past, now, supposed)
+            elif self._budgeted and isinstance(case := self._case_of(past, now), Case):
+                verdict = self._assess(case, History(), now, supposed)
+                if isinstance(verdict, Allow) and verdict.charge:
+                    supposed.update({verdict.charge.account: verdict.charge.amount})
+            if not listed:
+                return
+        # The rest have not been made. Each still took its share of a budget while it waited.
+        for proposal in listed.values() if self._budgeted and not asking.run.erased_at else ():
+            verdict = self._assess(self._case_shown(asking.run, proposal, now), History(), now, supposed)
+            if isinstance(verdict, Ask) and (charge := verdict.charge):
+                self._scratch.spend(charge.account, charge.amount, now, closed_at(proposal))
+
+    def _judge(self, past: PastCall, now: float, supposed: Counter[str]) -> Iterator[Difference]:
+        row, run = past.row, past.run
+        wanted = not self._filtered or self._scratch.is_marked("wanted", row.id)
+        was, case = past.ruling, self._case_of(past, now)
+        if not was or isinstance(case, Caveat):
+            self._spend_as_recorded(past, now)
+            self.caveats[case if was and isinstance(case, Caveat) else Caveat.BEFORE_THE_RULES] += wanted
+            return
+        verdict = self._assess(case, self._history(past, case), now, supposed)
+        ruling = Ruling.of(case, verdict)
+        if ruling.verdict == UNKNOWN:
+            self._spend_as_recorded(past, now)
+            self.caveats[Caveat.NO_FACTS] += wanted
+            return
+        if not isinstance(verdict, Refuse):
+            self._follow(past, case, verdict, now, as_it_was=ruling.verdict == was.verdict)
+        if wanted:
+            self.judged += 1
+            self.caveats.update(self._assumed(past))
+            if ruling.differs_from(was):
+                name = self._people(run.requester).name(run.requester)
+                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, was, ruling)
+
+    def _follow(
+        self, past: PastCall, case: Case, verdict: Allow | Ask, now: float, *, as_it_was: bool
+    ) -> None:
+        """Note what the call means for later ones. Under another verdict, it is taken to run at once."""
+        scratch, run, asks = self._scratch, past.run, isinstance(verdict, Ask)
+        if asks and (past.versions or not as_it_was):
+            scratch.add(f"approvals {run.id}", 1)
+        remembered = past.row.outcome in REMEMBERED if as_it_was else not past.failed
+        if remembered and (asks or runs_once(case, verdict.rule)):
+            scratch.mark("made", run.id, case.fingerprint)
+        edit = past.edit if as_it_was and self._budgeted else None
+        # Assessed before the first version spends, so that the call is not held against itself.
+        edited = edit and self._assess(self._case_shown(run, edit, now), History(), now, Counter())
+        if charge := verdict.charge:
+            window = charge.budget.window
+            end = past.held_until(window) if as_it_was or past.failed else now + window
+            scratch.spend(charge.account, charge.amount, now, edit.created_at if edit else end)
+        if edit and isinstance(edited, Allow | Ask) and (charge := edited.charge):
+            scratch.spend(
+                charge.account, charge.amount, edit.created_at, past.held_until(charge.budget.window)
+            )
+
+    def _spend_as_recorded(self, past: PastCall, now: float) -> None:
+        """A call that cannot be judged keeps what it really took, if that budget still has its name."""
+        if not self._budgeted or not past.row.valid:
+            return
+        with self._db.read() as tx:
+            spends = tx.where(Spend, holder=past.row.lineage or past.row.id)
+        for spend in spends:
+            for rule in self._budgeted:
+                if (budget := rule.settings.budget) and spend.account.startswith(f"{rule.identity}/"):
+                    self._scratch.spend(spend.account, spend.amount, now, past.held_until(budget.window))
+
+    def _assess(self, case: Case, history: History, now: float, supposed: Counter[str]) -> Verdict:
+        spent = {name: total + supposed[name] for name, total in self._scratch.spent(case, now).items()}
+        return assess(case, self._people(case.requester), history, spent)
+
+    def _history(self, past: PastCall, case: Case) -> History:
+        """What a token did in its other runs is taken from how this call ended."""
+        scratch, run = self._scratch, past.run
+        refusal = None if past.versions else past.row.outcome
+        repeated = refusal == Code.DUPLICATE_CALL
+        token = TokenHistory()
+        if run.token and not past.row.script_id:
+            worn_out = self._policy.config.limits.token_approvals * (refusal == Code.APPROVAL_LIMIT)
+            token, repeated = TokenHistory(declined=repeated, approvals=worn_out), False
+        playbook = (
+            self._policy.config.playbooks.get(run.caller or "") if run.kind == RunKind.PLAYBOOK else None
+        )
+        return History(
+            doubted=scratch.is_marked("doubted", run.id, case.tool.name),
+            repeat=Code.OK if repeated or scratch.is_marked("made", run.id, case.fingerprint) else None,
+            approvals=int(scratch.total(f"approvals {run.id}")),
+            own_limits=playbook.limits.model_dump(exclude_unset=True) if playbook else run.limits,
+            token=token,
+        )
+
+    def _people(self, requester: str) -> People:
+        """Today's, except that a requester who has left was there at the time."""
+
+        def person(id: str) -> Person | None:
+            found = self._persons.get(id)
+            gone = found and id == requester and found.standing == Standing.DEACTIVATED
+            return replace(found, standing=Standing.MEMBER) if found and gone else found
+
+        return People(self._policy.config, person, self._groups.get).assuming_members()
+
+    def _assumed(self, past: PastCall) -> Iterator[Caveat]:
+        person = self._persons.get(past.run.requester)
+        if person and person.standing == Standing.DEACTIVATED:
+            yield Caveat.DEACTIVATED
+        if past.edit:
+            yield Caveat.EDITED
+        if past.run.briefing and not past.run.offer:
+            yield Caveat.FIRST_RELEASE
+        if past.row.tool not in self._tools:
+            yield Caveat.TOOL_MISSING
+
+    def _case_of(self, past: PastCall, now: float) -> Case | Caveat:
+        if not past.row.rule:
+            return Caveat.BEFORE_THE_RULES
+        tool = self._tool(past.row.tool, past.row.scope == "read")
+        arguments, checked = past.arguments(self._db)
+        if arguments is None:
+            return Caveat.ERASED
+        if not isinstance(arguments, dict):
+            return Caveat.BEFORE_THE_RULES
+        if not checked:
+            try:
+                with self._db.read() as tx:
+                    arguments = validate(tool, handles.resolve(tx, past.run.id, arguments))
+            except InvalidArguments:
+                if not past.row.valid:  # Otherwise it is the schema that has changed since.
+                    return Caveat.BEFORE_THE_RULES
+        return self._case(past.run, tool, arguments, past.facts(self._db), now)
+
+    def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
+        arguments, facts = stored(self._db, run.id, proposal.arguments), facts_of(self._db, proposal)
+        return self._case(run, self._tool(proposal.tool), arguments, facts, now, bool(proposal.templated))
+
+    def _case(
+        self, run: Run, tool: ToolSpec, arguments: Any, facts: Facts, now: float, templated: bool = False
+    ) -> Case:
+        return Case(
+            self._policy,
+            tool,
+            arguments,
+            run.requester,
+            run.id,
+            templated=templated,
+            channel=run.origin_channel,
+            caller=run.caller or "",
+            facts=facts,
+            at=now,
+        )
+
+    def _tool(self, name: str, was_read: bool = False) -> ToolSpec:
+        if tool := self._tools.get(name):
+            return tool
+        schema = self._published[name].schema if name in self._published else {"type": "object"}
+        return ToolSpec(name, "", "read" if was_read else "write", schema, "")

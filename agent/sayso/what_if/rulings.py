@@ -1,0 +1,59 @@
+"""A verdict in the words that `sayso test` and `sayso replay` compare and print."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from sayso.policy.assess import Allow, Ask, Verdict, denial
+from sayso.policy.cases import Case
+from sayso.policy.rules import Requirement, describe_approvers
+
+ALLOW, APPROVE, DENY = "allow", "approve", "deny"
+UNKNOWN = "unknown"
+"""The rules need something that was not given, or not stored."""
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: str
+    """One of the words above, or the code of a refusal."""
+    rule: str | None = None
+    requirement: Requirement | None = None
+    why: str = ""
+
+    @classmethod
+    def of(cls, case: Case, verdict: Verdict) -> "Ruling":
+        if isinstance(verdict, Allow):
+            label = verdict.rule.label
+            return cls(ALLOW, label, why=f"The rule “{label}” is the first that matches.")
+        if isinstance(verdict, Ask):
+            return cls(APPROVE, verdict.rule.label, verdict.requirements[0], verdict.requirements[0].why)
+        if not (rule := verdict.rule):
+            return cls(verdict.code, why=verdict.reason)
+        if any(match.lacks_facts and match.rule is rule for match in case.matches):
+            return cls(UNKNOWN, rule.label, why=f"The rule “{rule.label}” needs {_lacking(case)}.")
+        denied = verdict.reason.endswith(denial(rule).reason)
+        return cls(DENY if denied else verdict.code, rule.label, why=verdict.reason)
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.verdict not in (ALLOW, APPROVE, UNKNOWN)
+
+    def differs_from(self, other: "Ruling") -> bool:
+        """In what becomes of the call, or in who decides. The rule's name does not count."""
+        if self.requirement and other.requirement:
+            return _deciders(self.requirement) != _deciders(other.requirement)
+        return self.verdict != other.verdict and not (self.is_refusal and other.is_refusal)
+
+    def __str__(self) -> str:
+        approvers = f" by {describe_approvers(self.requirement)}" if self.requirement else ""
+        return self.verdict + approvers + (f" (rule: {self.rule})" if self.rule else "")
+
+
+def _lacking(case: Case) -> str:
+    names = [fact.name for fact in case.policy.facts_for(case.tool) if fact.name not in case.facts.values]
+    return " and ".join(f"facts.{name}" for name in names) or "preview"
+
+
+def _deciders(need: Requirement) -> Hashable:
+    roles = sorted((tuple(sorted(role.approvers)), role.quorum) for role in need.all_roles)
+    return tuple(roles), need.escalate_after, frozenset(need.escalate_to)

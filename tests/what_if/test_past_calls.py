@@ -1,0 +1,215 @@
+"""Replaying histories that a real worker made."""
+
+import time
+
+import sqlalchemy as sa
+
+from sayso import ToolError, tool
+from sayso.audit import filters
+from sayso.config import parse_config
+from sayso.ledger.retention import erase_older_than
+from sayso.store.tables import Run, calls
+from sayso.tools.registry import as_tool
+from sayso.what_if.replay import Caveat, Replay
+from support.api import API, api  # noqa: F401
+from support.model_server import Calls
+from support.playbooks import do, playbook
+from support.shop import Shop
+from support.team import ANN, BOB, CAT, DAN, on_both_databases, script
+
+
+@tool(scope="write")
+def pay(amount: float, to: str = "acme") -> dict:
+    """Pay someone."""
+    if to == "nobody":
+        raise ToolError("No such payee.")
+    if to == "flaky":
+        raise ConnectionError
+    return {"receipt": f"r{amount}"}
+
+
+@tool(scope="write")
+def order(amount: float) -> None:
+    """Order supplies."""
+
+
+@tool(scope="write")
+def wipe(disk: str = "a") -> None:
+    """Wipe a disk."""
+
+
+PAY = """
+[[rules]]
+name = "small"
+tools = ["pay"]
+action = "allow"
+budget = { sum = "args.amount", max = 100, window = "1h" }
+"""
+VARIED = f"""{PAY}
+[facts.order]
+tools = ["refund"]
+read = "get_order"
+arguments = {{ id = "args.order" }}
+
+[[rules]]
+tools = ["refund"]
+when = "args.amount > facts.order.total"
+action = "deny"
+
+[[rules]]
+tools = ["refund"]
+channels = ["C0SUPPORT"]
+when = "caller == ''"
+action = "allow"
+
+[[rules]]
+tools = ["purge"]
+when = "preview.rows < 10"
+action = "allow"
+
+[[rules]]
+tools = ["order"]
+action = "approve"
+budget = {{ sum = "args.amount", max = 1000, per = "everyone" }}
+
+[[rules]]
+name = "never"
+tools = ["order", "wipe"]
+action = "deny"
+
+[limits]
+run_approvals = 3
+"""
+
+
+def paying(*amounts, name="pay", **more):
+    return Calls(*((name, {"amount": amount, **more}) for amount in amounts))
+
+
+def replayed(team, old="", new="", words="", tools=(pay, order, wipe)):
+    """Under the configuration in force, with one piece of its text changed."""
+    text = (team.folder / "sayso.toml").read_text()
+    assert old in text
+    config = parse_config(text.replace(old, new, 1), directory=team.folder)
+    replay = Replay(team.db, config, [as_tool(each).spec for each in tools])
+    replay.found = list(replay.differences(filters.parse(team.db, words, zone=None, now=time.time())))
+    replay.changes = [(each.arguments.get("amount"), each.would_be.verdict) for each in replay.found]
+    return replay
+
+
+def dump(team):
+    with team.db.read() as tx:
+        return [tx.execute(sa.select(table)).all() for table in Run.table.metadata.sorted_tables]
+
+
+@on_both_databases
+def test_the_configuration_that_was_in_force_decides_nothing_differently(team, api):  # noqa: F811
+    shop = Shop()
+    tools = [pay, order, wipe, *shop.tools]
+    refund = ("refund", {"order": 7, "amount": 30})
+    chase = playbook(team.folder, "call('refund', {'order': 8, 'amount': 5})")
+    team.start(VARIED + chase + API, tools=tools)
+
+    facts = Calls(
+        refund, refund, ("refund", {"order": 7, "amount": 90}), ("refund", {"order": 1, "amount": 1})
+    )
+    odd = Calls(
+        ("purge", {"table": "a"}), ("wipe", {}), ("nothing", {}), ("pay", {}), ("get_order", {"id": 7})
+    )
+    assert team.ask(facts, odd).outcomes() == [
+        *("ok", "duplicate_call", "not_permitted", "not_permitted"),
+        *("ok", "not_permitted", "unknown_tool", "invalid_arguments", "ok"),
+    ]
+    team.decline((elsewhere := team.ask(Calls(refund), Calls(refund), channel="C0GENERAL")).card())
+    assert elsewhere.outcomes() == ["declined", "duplicate_call"]
+
+    # A failure gives its share back. An unknown outcome keeps it, and makes the next call ask.
+    run = team.ask(paying(90, to="nobody"), paying(60, to="flaky"), paying(1))
+    team.approve(run.card())
+    assert run.outcomes() == ["tool_failed", "outcome_unknown", "ok"]
+
+    # An edit brings a call within the budget, and so uses that up.
+    team.edit((run := team.ask(paying(500))).card().items[0], amount=39)
+    team.approve(run.card(), BOB)
+    assert run.outcomes() == ["ok"]
+    run = team.ask(paying(1, 2, 3, 4))
+    team.approve(run.card())
+    assert run.outcomes() == ["ok", "ok", "ok", "approval_limit"]
+
+    # The last is listed as past the budget, though the call before it then fails.
+    source = "call('pay', {'amount': 200})\ncall('pay', {'amount': 70, 'to': 'nobody'})\ncall('pay', {'amount': 71})"
+    team.approve((run := team.ask(script(source), user=DAN)).card())
+    team.approve(run.card())  # The failure has held the rest.
+    assert run.outcomes() == ["ok", "tool_failed", "ok"]
+
+    # Listed calls hold their share while they wait, whether or not they are ever made.
+    for decide in team.decline, team.approve:
+        card = (waiting := team.ask(paying(300, 301, 302, name="order"))).card()
+        assert team.ask(paying(200, name="order"), user=DAN).outcomes() == ["not_permitted"]
+        decide(card)
+        waiting.ended()
+
+    team.approve((run := do(team)).card())
+    assert run.outcomes() == ["ok"]
+    caller = api.start().caller()
+    team.decline((run := caller.start(*refund)).card())
+    assert (caller.code(run), caller.code(caller.start(*refund))) == ("declined", "duplicate_call")
+    team.ask(paying(40, 41, name="order")).card()
+    assert team.ask(paying(42, name="order")).outcomes() == ["not_permitted"]
+    team.stop()
+    team.configure(VARIED + chase + API)
+
+    before = dump(team), list(shop.reads), shop.dry_runs, list(shop.done)
+    replay = replayed(team, tools=tools)
+    assert replay.found == []
+    assert +replay.caveats == {Caveat.BEFORE_THE_RULES: 3, Caveat.EDITED: 1}
+    with team.db.read() as tx:
+        assert replay.judged == tx.execute(sa.select(sa.func.count()).where(~calls.c.rehearsal)).scalar() - 3
+    assert replayed(team, words="user:Dan", tools=tools).found == []
+
+    [freed] = replayed(team, '"order", "wipe"', '"order"', tools=tools).found
+    assert (freed.arguments, freed.would_be.verdict) == ({"disk": "a"}, "approve")
+    assert replayed(team, "facts.order.total", "facts.order.total * 3", tools=tools).changes == [
+        (90, "allow")
+    ]
+    [purge] = replayed(team, "rows < 10", "rows < 3", tools=tools).found
+    assert str(purge.would_be) == "approve by 1 of U0ANN, U0BOB (rule: default)"
+    assert replayed(team, "approvals = 3", "approvals = 4", tools=tools).changes == [(4, "approve")]
+    assert (dump(team), shop.reads, shop.dry_runs, shop.done) == before
+
+
+def test_budgets_are_counted_in_order_by_the_clock_of_the_time_and_whatever_the_filter(team):
+    team.start(PAY, tools=[pay])
+    runs = [team.ask(paying(amount)).ended().run.id for amount in (10, 20, 30)]
+    team.decline((last := team.ask(paying(50))).card())
+    last.ended()
+    assert replayed(team, "max = 100", "max = 45").changes == [(30, "approve")]
+    assert replayed(team, "max = 100", "max = 45", runs[2]).changes == [(30, "approve")]
+    assert (replay := replayed(team, "max = 100", "max = 45", runs[1])).changes == []
+    assert replay.judged == 1
+    assert replayed(team, "max = 100", "max = 45", "tool:other").judged == 0
+    assert replayed(team, "max = 100", "max = 110").changes == [(50, "allow")]
+    assert replayed(team, '"small"', '"renamed"').changes == []
+    assert replayed(team, f'["{ANN}", "{BOB}"]', f'["{BOB}", "{ANN}"]').changes == []
+    assert replayed(team, f'["{ANN}", "{BOB}"]', f'["{BOB}"]').changes == [(50, "approve")]
+
+    with team.db.write() as tx:
+        tx.execute(sa.update(calls).where(calls.c.run_id == runs[0]).values(requested_at=1, executed_at=1))
+    assert replayed(team).changes == [(50, "allow")]
+    in_1970 = 'when = "now.getFullYear() > 1970"\naction'
+    assert replayed(team, "action", in_1970, "until:2000-01-01").changes == [(10, "approve")]
+
+
+def test_what_cannot_be_judged_is_counted_and_still_spends(team):
+    team.start(PAY, tools=[pay])
+    team.ask(paying(90)).ended()
+    assert erase_older_than(team.db, 0) == 1
+    team.ask(paying(20)).card()
+    team.set_person(CAT, "deactivated")
+    replay = replayed(team, tools=[])
+    assert (replay.found, replay.judged) == ([], 1)
+    assert +replay.caveats == {Caveat.ERASED: 1, Caveat.DEACTIVATED: 1, Caveat.TOOL_MISSING: 1}
+
+    fact = '[facts.payee]\ntools = ["pay"]\nread = "x"\n[[rules]]\nwhen = "facts.payee.known"'
+    replay = replayed(team, "[[rules]]", fact)
+    assert (replay.found, replay.judged, replay.caveats[Caveat.NO_FACTS]) == ([], 0, 1)
