@@ -70,7 +70,8 @@ def tree_pss_mib(root: int) -> float:
 
 
 def measure() -> dict[str, float]:
-    with PrivateSidecar() as private, contextlib.closing(Sidecar(private.url)) as sidecar:
+    with PrivateSidecar() as private, contextlib.ExitStack() as waiting:
+        sidecar = Sidecar(private.url)
         warm, cold = [], []
         for _ in range(STARTS):
             cold.append(cold_python_ms())
@@ -82,7 +83,7 @@ def measure() -> dict[str, float]:
         time.sleep(PAUSE_SECONDS)
         idle = tree_pss_mib(private.process.pid)
         for _ in range(WAITING_SCRIPTS):
-            start(sidecar, FIRST_CALL)
+            waiting.enter_context(start(sidecar, FIRST_CALL))
         loaded = tree_pss_mib(private.process.pid)
     return {
         "first_call_ms": statistics.median(warm),

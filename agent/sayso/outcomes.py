@@ -64,6 +64,11 @@ class Outcome:
         return type(self)(self.code, encode(json.loads(self.envelope) | fields))
 
     @property
+    def result(self) -> Any:
+        """What a call that succeeded has returned."""
+        return json.loads(self.envelope)["result"]
+
+    @property
     def message(self) -> str:
         """Why the call failed; empty if it did not."""
         return "" if self.code == Code.OK else str(json.loads(self.envelope)["error"]["message"])

@@ -92,17 +92,17 @@ def substitute(template: Any, value_of: Callable[[Reference], str | int | None])
 
     def filled(marker: str) -> str | int:
         value = value_of(reference := Reference.of(marker))
-        return marker if value is None else value if reference.whole else str(value)
+        if value is None:
+            return marker
+        return value if reference.whole else str(value)
 
-    return (
-        filled(template)
-        if _MARKER.fullmatch(template)
-        else _MARKER.sub(lambda found: str(filled(found[0])), template)
-    )
+    if _MARKER.fullmatch(template):
+        return filled(template)
+    return _MARKER.sub(lambda found: str(filled(found[0])), template)
 
 
 def readable(text: str) -> str:
-    """For a reader who has no card to tell the calls apart by."""
+    """The text with each marker put in words, for a reader who has no card that numbers the calls."""
     return _MARKER.sub(lambda found: f"‹{Reference.of(found[0]).name} from an earlier call›", text)
 
 
@@ -121,9 +121,8 @@ def declared_in(arguments: str, steps: Mapping[int, str]) -> str | None:
         if not isinstance(path, list) or not all(type(key) is int or re.fullmatch(_KEY, key) for key in path):
             raise ValueError
         written = "".join(f"[{key}]" if type(key) is int else f".{key}" for key in path)
-        if not _MARKER.fullmatch(
-            marker := Reference(steps[int(found[1])], written, found[2] == "whole").marker
-        ):
+        marker = Reference(steps[int(found[1])], written, found[2] == "whole").marker
+        if not _MARKER.fullmatch(marker):
             raise ValueError
         return marker
 

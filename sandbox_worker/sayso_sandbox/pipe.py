@@ -52,11 +52,8 @@ def encode_frame(frame: Frame) -> bytes:
     if isinstance(frame, SavedFile):
         return framed(FILE + frame.name.encode() + b"\0" + frame.content)
     if isinstance(frame, Exit):
-        return framed(
-            _EXIT_KINDS[frame.status]
-            + bytes([frame.guesses])
-            + frame.error.encode("utf-8", "backslashreplace")
-        )
+        error = frame.error.encode("utf-8", "backslashreplace")
+        return framed(_EXIT_KINDS[frame.status] + bytes([frame.guesses]) + error)
     return framed(protocol.encode_event(frame))
 
 

@@ -101,7 +101,7 @@ class Supervisor:
 
     async def _answer_call(self, call: Call, clock: asyncio.Timeout) -> bytes:
         self._calls += 1
-        if self._calls > self._limits.calls + 1:
+        if self._calls > self._limits.calls + 1:  # The worker refuses one past the cap, and hears of no more.
             await asyncio.sleep(0)
             return self._last_answer
         busy = self._calls > self._start.replayed and self._capacity.waiting >= self._capacity.max_waiting

@@ -21,7 +21,7 @@ ROOM = 40_000
 """The characters of whole records that the model is given. The latest runs get theirs first."""
 SUMMARY_CHARACTERS = 1500
 VALUE_CHARACTERS = 4000
-"""Of one write's arguments, or its result."""
+"""The most that is told of one write's arguments, or of its result."""
 
 Record = dict[str, Any]
 
@@ -40,7 +40,9 @@ def earlier_runs(tx: Transaction, people: People, run: Run) -> list[Record]:
     )
     found = tx.select(Run, before.order_by(runs.c.created_at.desc()).limit(EARLIER_RUNS + 1))
     records = [_record(tx, people, earlier, run.requester) for earlier in found[:EARLIER_RUNS]]
-    return records + [{"cut": "Still earlier runs are left out."}] * len(found[EARLIER_RUNS:])
+    if len(found) > EARLIER_RUNS:
+        records.append({"cut": "Still earlier runs are left out."})
+    return records
 
 
 def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:

@@ -91,11 +91,13 @@ class _Agent:
                     with self._lease.ledger() as ledger:
                         if store:
                             store(ledger)
-                    follow_up += [] if reply.stop == Stop.PAUSED else [NUDGE]
+                    if reply.stop != Stop.PAUSED:
+                        follow_up.append(NUDGE)
                 if reply.stop in _DEAD_ENDS:
                     raise Failure(f"{_DEAD_ENDS[reply.stop]} {reply.text[:1000]}".strip())
             reply = self._ask_model(follow_up)
-            self._run.steps += bool(reply.hosted_scripts) or not self._is_mid_script(reply)
+            if reply.hosted_scripts or not self._is_mid_script(reply):
+                self._run.steps += 1
             store = self._store_last_reply = partial(self._store, len(self._history), follow_up, reply)
             self._history += [*follow_up, reply]
 

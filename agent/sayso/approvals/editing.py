@@ -40,11 +40,11 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         return Refused(Cause.INVALID, str(error), error.field)
 
     def save(assessor: Assessor) -> Refused | None:
-        sweeps.expire(ledger := assessor.ledger)
+        ledger = assessor.ledger
+        sweeps.expire(ledger)
         proposal = ledger.tx.get(Proposal, proposal_id)
-        refused = _why_not_edit(assessor, proposal, user) or _replace(
-            assessor, proposal, tool, arguments, user
-        )
+        refused = _why_not_edit(assessor, proposal, user)
+        refused = refused or _replace(assessor, proposal, tool, arguments, user)
         if refused and refused.code != Cause.INVALID:
             voting.record_refusal(ledger, proposal.card_id, user, refused.reason)
         return refused
@@ -122,7 +122,7 @@ def _ask_other_cards_again(ledger: Ledger, changed: Proposal, how: str) -> None:
 
 
 def _overtaken(ledger: Ledger, restored: Proposal, shown: list[Proposal]) -> list[Vote]:
-    """Its approvals from before an earlier call was edited or turned down. While replaced, it kept them."""
+    """Its approvals that predate an edit or a refusal of an earlier call. It was not open to lose them."""
     changes = [
         each.decided_at if each.state in TURNED_DOWN else each.created_at
         for each in shown
@@ -144,9 +144,9 @@ def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused 
         unfit = people.why_not_start(user)
     else:
         unfit = voting.why_not_vote(people, verdict.requirements, user, requester)
-    return (
-        Refused(Cause.NOT_ALLOWED, f"You cannot edit this request: {said_to_them(unfit)}.") if unfit else None
-    )
+    if unfit:
+        return Refused(Cause.NOT_ALLOWED, f"You cannot edit this request: {said_to_them(unfit)}.")
+    return None
 
 
 def _replace(

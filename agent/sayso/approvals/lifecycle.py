@@ -18,7 +18,10 @@ from sayso.store.states import ProposalState as State
 from sayso.store.tables import Card, Proposal, Vote
 
 REMIND_AFTER = 0.75
-"""Of a card's lifetime."""
+"""The share of a card's lifetime after which its approvers are reminded."""
+
+
+_UNDECIDED = (State.PREPARING, State.OPEN)
 
 
 class Effect(Flag):
@@ -53,7 +56,7 @@ class Move(Enum):
     WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE | Effect.WAKE
     DECLINE = (State.OPEN,), State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
     EXPIRE = (State.OPEN,), State.EXPIRED, EventKind.PROPOSAL_EXPIRED, Effect.CLOSE | Effect.WAKE
-    BOUNCE = UNUSED[:2], State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
+    BOUNCE = _UNDECIDED, State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
     REFUSE = UNSETTLED, State.REFUSED, EventKind.PROPOSAL_REFUSED, Effect.CLOSE | Effect.WAKE
     CANCEL = UNSETTLED, State.CANCELLED, EventKind.PROPOSAL_CANCELLED, Effect.CLOSE
     LAPSE = UNSETTLED, State.LAPSED, EventKind.PROPOSAL_LAPSED, Effect.CLOSE
@@ -94,7 +97,7 @@ def move(
             proposal.decided_at = ledger.now
             proposal.refusal, proposal.refusal_code = ledger.put(why) if why else None, code
         if how in (Move.REOPEN, Move.HOLD):
-            proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
+            _restart_clock(ledger, proposal)
     if Effect.RELEASE in how.effects:
         budgets.release(ledger.tx, proposal.lineage)
     if Effect.REVISE in how.effects and ledger.first_time((Effect.REVISE, proposal.card_id)):
@@ -134,8 +137,12 @@ def amend(
 def extend(ledger: Ledger, proposal: Proposal) -> None:
     """Give it its whole time again."""
     with ledger.changing(proposal, EventKind.PROPOSAL_EXTENDED):
-        proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
+        _restart_clock(ledger, proposal)
     ledger.notify(Kind.CARD, proposal.card_id)
+
+
+def _restart_clock(ledger: Ledger, proposal: Proposal) -> None:
+    proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
 
 
 def put_facts(ledger: Ledger, facts: Facts) -> str | None:
@@ -174,7 +181,7 @@ class Candidate:
     earlier: Proposal | None = None
     """The version that it replaces."""
     key: str | None = None
-    """Of its step. It is not the case's fingerprint if an earlier plan had it with references."""
+    """Its step's key, which is not the case's fingerprint if an earlier plan had it with references."""
 
 
 def open_cards(
@@ -209,12 +216,7 @@ def open_cards(
 
 
 def open_proposal(
-    ledger: Ledger,
-    candidate: Candidate,
-    card_id: str,
-    position: int,
-    batch: CallId,
-    expires_at: float,
+    ledger: Ledger, candidate: Candidate, card_id: str, position: int, batch: CallId, expires_at: float
 ) -> None:
     case, id = candidate.case, new_id("prop")
     proposal = Proposal(

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
 from sayso.approvals import steps
 from sayso.store.database import Database
 from sayso.store.states import ProposalState
-from sayso.store.tables import Card, Proposal, cards
+from sayso.store.tables import Card, Proposal
 
 
 @dataclass(frozen=True)
@@ -25,11 +23,9 @@ class Related:
 def related_cards(db: Database, card_id: str) -> Related:
     with db.snapshot() as tx:
         run_id = tx.get(Card, card_id).run_id
-        if not tx.execute(
-            sa.select(cards.c.id).where(cards.c.run_id == run_id, cards.c.id != card_id)
-        ).first():
-            return Related(None, [], [])
         plans = {card.id: card.plan for card in tx.where(Card, run_id=run_id)}
+        if len(plans) == 1:
+            return Related(None, [], [])
         order = {step.key: number for number, step in enumerate(steps.load(tx, run_id, plans[card_id]))}
         everything = tx.where(Proposal, run_id=run_id)
 

@@ -61,9 +61,8 @@ def open_for(db: Database, in_force: PolicyInForce, user: str) -> list[str]:
 def _why_not(tx: Transaction, people: People, call: Call, user: str) -> Refused | None:
     if not people.is_admin(user):
         proposal = proposals.latest(tx, call.lineage)
-        if not proposal or voting.why_not_vote(
-            people, proposals.requirements(proposal), user, call.requester
-        ):
+        needed = proposals.requirements(proposal) if proposal else []
+        if not proposal or voting.why_not_vote(people, needed, user, call.requester):
             return Refused(
                 Cause.NOT_ALLOWED, "Only this call's approvers, or an admin, can say how it ended."
             )

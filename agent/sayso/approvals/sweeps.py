@@ -66,8 +66,9 @@ def remind_due(db: Database) -> None:
 def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
     def recount(assessor: Assessor) -> None:
         expire(assessor.ledger)
-        for proposal in () if assessor.policy.fault else _open(assessor.ledger):
-            assessor.recount(proposal)
+        if not assessor.policy.fault:
+            for proposal in _open(assessor.ledger):
+                assessor.recount(proposal)
 
     assessing(db, in_force, run_id, recount)
 

@@ -65,7 +65,7 @@ _RENAMED = {
 
 @dataclass(frozen=True)
 class Seats:
-    """One role's."""
+    """Who may fill one role's seats, and who has."""
 
     role: Role
     approvers: list[str]
@@ -166,9 +166,8 @@ class CardView:
         """These calls, and those that reference them, directly or through others."""
         found, keys = set(numbers), set[str]()
         for item in self.items:
-            if item.proposal.position in found or (
-                item.templated and keys & references.sources(item.arguments)
-            ):
+            refers = item.templated and keys & references.sources(item.arguments)
+            if refers or item.proposal.position in found:
                 found.add(item.proposal.position)
                 keys.add(item.proposal.asked_fingerprint)
         return found
@@ -195,7 +194,7 @@ def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
         planned = steps.load(tx, run.id, card.plan)
         later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
         holds = [
-            HoldView(hold, tx.payload(run.id, hold.reason) or "", f"{card.id}.{hold.revision}")
+            HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
             for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
         ]
         sources = _sources(tx, run, card, items, planned)
@@ -228,9 +227,8 @@ def _sources(tx: Transaction, run: Run, card: Card, items: list[Item], planned: 
 def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], bool]:
     """As they were shown, or with the real values once it has run; and whether they hold references."""
     if proposal.templated and proposal.state == ProposalState.USED:
-        return tx.payload(
-            proposal.run_id, tx.get(Call, proposal.call_id or "").executed_arguments
-        ) or {}, False
+        call = tx.get(Call, proposal.call_id or "")
+        return tx.payload(call.run_id, call.executed_arguments) or {}, False
     return tx.payload(proposal.run_id, proposal.arguments) or {}, bool(proposal.templated)
 
 
@@ -297,7 +295,6 @@ def _tally(people: People, need: Requirement, approving: dict[str, Vote], reques
 
 def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
     arguments, templated = _arguments(tx, proposal)
-    original = versions(tx, proposal.lineage)[0] if proposal.edited_by else None
     cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
@@ -309,11 +306,7 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         status=status,
         detail=detail,
         asked_again=tx.payload(run.id, proposal.asked_again),
-        changes=differences(
-            tx.payload(run.id, original.arguments) or {}, tx.payload(run.id, proposal.arguments) or {}
-        )
-        if original
-        else {},
+        changes=_edits(tx, proposal) if proposal.edited_by else {},
         tallies=[_tally(people, each, approving, run.requester) for each in requirements(proposal)],
         votes=cast,
         ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
@@ -322,6 +315,12 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         templated=templated,
         facts=Facts.of(tx.payload(run.id, proposal.facts)),
     )
+
+
+def _edits(tx: Transaction, proposal: Proposal) -> dict[str, dict[str, Any]]:
+    original = versions(tx, proposal.lineage)[0]
+    before, after = (tx.payload(each.run_id, each.arguments) or {} for each in (original, proposal))
+    return differences(before, after)
 
 
 def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]:

@@ -35,10 +35,7 @@ _UNREAD = Refused(
 )
 _OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else must approve it.")
 _NOT_OPEN = {
-    ProposalState.PREPARING: (
-        Cause.UNAVAILABLE,
-        "It is still being prepared. Try again in a moment.",
-    ),
+    ProposalState.PREPARING: (Cause.UNAVAILABLE, "It is still being prepared. Try again in a moment."),
     ProposalState.EXPIRED: (Cause.TOO_LATE, "This request has expired."),
     ProposalState.CANCELLED: (Cause.TOO_LATE, "This request was closed, because its run has ended."),
     ProposalState.LAPSED: (Cause.TOO_LATE, "This request is no longer needed."),
@@ -64,7 +61,7 @@ class Click:
     key: str | None = None
     """A click that is handled again with the same key is counted once."""
     carry_on: Literal["once", "always"] | None = None
-    """It approves from a hold's message, which shows no calls. "always" is also past more such mishaps."""
+    """Set for a click on a hold's message. With "always", the same tools' next mishaps cause no hold."""
 
 
 @dataclass
@@ -79,6 +76,11 @@ class Counted:
 def ticket_of(card: Card) -> str:
     """What a card's buttons carry. It names exactly the proposals that the card showed."""
     return f"{card.id}.{card.revision}"
+
+
+def ticket_of_hold(hold: Hold) -> str:
+    """What the buttons of a hold's message carry: its card's ticket, as the hold left that card."""
+    return f"{hold.card_id}.{hold.revision}"
 
 
 def find_card(db: Database, ticket: str) -> Card | None:
@@ -110,7 +112,7 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
 
 
 def draft_of(tx: Transaction, run_id: str, user: str) -> Draft:
-    return next(iter(tx.where(Draft, run_id=run_id, user=user)), None) or Draft(run_id=run_id, user=user)
+    return tx.first(Draft, run_id=run_id, user=user) or Draft(run_id=run_id, user=user)
 
 
 def set_ticks(db: Database, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
@@ -224,9 +226,8 @@ def _counted_before(ledger: Ledger, click: Click) -> Counted | None:
     if not click.key or not (votes := ledger.tx.where(Vote, run_id=ledger.run.id, click=click.key)):
         return None
     counted = Counted()
-    for number, decision in sorted(
-        (ledger.tx.get(Proposal, v.proposal_id).position, v.decision) for v in votes
-    ):
+    numbered = [(ledger.tx.get(Proposal, vote.proposal_id).position, vote.decision) for vote in votes]
+    for number, decision in sorted(numbered):
         (counted.approved if decision == Decision.APPROVE else counted.declined).append(number)
     return counted
 
@@ -254,10 +255,8 @@ class _Ballot:
             for each in self._shown
             if not click.approve or each.position in click.unticked or each.lineage in drafted
         }
-        unwanted |= {
-            each.position: each
-            for each in proposals.referencing(self._ledger.tx, self._shown, unwanted.values())
-        }
+        dependent = proposals.referencing(self._ledger.tx, self._shown, unwanted.values())
+        unwanted |= {each.position: each for each in dependent}
         # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
         wanted = [each for each in self._open() if each.position not in unwanted]
         self._decline_open(unwanted.values())
@@ -268,10 +267,8 @@ class _Ballot:
         # What was approved before the last hold was shown as settled, so the click was not meant for it.
         held_at = max((hold.at for hold in self._holds), default=0)
         for each in unwanted.values():
-            if (
-                each.state in (ProposalState.APPROVED, ProposalState.USED)
-                and (each.decided_at or 0) >= held_at
-            ):
+            is_approved = each.state in (ProposalState.APPROVED, ProposalState.USED)
+            if is_approved and (each.decided_at or 0) >= held_at:
                 counted.missed[each.position] = why_closed(self._ledger.tx, each)
         for each in filter(self._may_vote, wanted):
             self._approve(each)
@@ -328,7 +325,7 @@ class _Ballot:
         The hold's message says nothing of an edit or a decline that may have voided another.
         """
         click = self._click
-        hold = next((each for each in self._holds if click.ticket == f"{each.card_id}.{each.revision}"), None)
+        hold = next((each for each in self._holds if click.ticket == ticket_of_hold(each)), None)
         for vote in self._ledger.tx.where(Vote, proposal_id=proposal.id, voter=click.user):
             if hold and vote.id in hold.voided:
                 return sorted({*(hold.tools if click.carry_on == "always" else ()), *(vote.despite or ())})

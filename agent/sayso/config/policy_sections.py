@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from sayso.config.values import Channel, Count, LongPeriod, Names, Period, Section, ToolName
 
@@ -47,7 +44,7 @@ class Fact(Section):
     show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
 
 
-_OF_APPROVAL = frozenset(
+_APPROVAL_KEYS = frozenset(
     {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
     | {"editable", "approve_own_edits"}
 )
@@ -79,7 +76,7 @@ class Rule(Section):
 
     @model_validator(mode="after")
     def _fits_action(self) -> Self:
-        ignored = self.model_fields_set & _OF_APPROVAL
+        ignored = self.model_fields_set & _APPROVAL_KEYS
         if self.action != "approve" and ignored:
             raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
         if self.action == "deny" and self.budget:

@@ -1,28 +1,15 @@
 """The shape of `sayso.toml`: the whole file, and the sections that have no module of their own."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    JsonValue,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from sayso.config.cron import Cron, check_expression
 from sayso.config.policy_sections import Approvals, Fact, Rule
-from sayso.config.tool_sections import (
-    Email,
-    HttpTool,
-    McpServer,
-    OpenApi,
-    SlackPost,
-    SqlDatabase,
-)
+from sayso.config.tool_sections import Email, HttpTool, McpServer, OpenApi, SlackPost, SqlDatabase
 from sayso.config.units import Duration, Size
 from sayso.config.values import (
     REQUESTER,
@@ -51,7 +38,7 @@ class ModelConfig(Section):
     max_tokens: Count = 16_000
     """The longest reply, thinking included."""
     timeout: Period = 900
-    """Of a whole attempt. It fits the default `max_tokens` at 18 tokens a second."""
+    """For one whole attempt. It fits the default `max_tokens` at 18 tokens a second."""
     retry_for: Duration = 300
     """How long an outage or a rate limit is ridden out before the run fails."""
     hosted_scripts: bool = False
@@ -149,9 +136,9 @@ class Playbook(Section, serialize_by_alias=True):
 
     @field_validator("limits")
     @classmethod
-    def _of_one_script(cls, limits: Limits) -> Limits:
-        if others := sorted(limits.model_fields_set - set(_OF_A_PLAYBOOK)):
-            raise ValueError(f"a playbook can set {', '.join(_OF_A_PLAYBOOK)}, and not {others[0]}")
+    def _sets_only_playbook_limits(cls, limits: Limits) -> Limits:
+        if others := sorted(limits.model_fields_set - set(_PLAYBOOK_LIMITS)):
+            raise ValueError(f"a playbook can set {', '.join(_PLAYBOOK_LIMITS)}, and not {others[0]}")
         return limits
 
     @property
@@ -159,7 +146,14 @@ class Playbook(Section, serialize_by_alias=True):
         return {"type": "object", "properties": {}, "additionalProperties": False} | self.declared
 
 
-_OF_A_PLAYBOOK = ("run_calls", "run_approvals", "script_calls", "script_cpu", "script_time", "script_memory")
+_PLAYBOOK_LIMITS = (
+    "run_calls",
+    "run_approvals",
+    "script_calls",
+    "script_cpu",
+    "script_time",
+    "script_memory",
+)
 
 
 class Schedule(Section):
@@ -198,7 +192,7 @@ class Config(Section):
     auditors: list[str] = []
     users: list[str] | None = None
     time_zone: TimeZone = "UTC"
-    """Of `now` in conditions."""
+    """The zone of `now` in conditions."""
     plugins: list[str] = []
     instructions: Instructions | None = None
     channels: dict[Channel, ChannelConfig] = {}
@@ -242,6 +236,10 @@ class Config(Section):
         yield from ((f"playbooks.{name}.users", each.users or []) for name, each in self.playbooks.items())
         yield from ((f"schedules.{name}.user", [each.user]) for name, each in self.schedules.items())
 
+    def ids_in(self, entries: Iterable[str]) -> list[str]:
+        """A list of people with its group names replaced by their user and user-group ids."""
+        return list(dict.fromkeys(id for entry in entries for id in self.groups.get(entry, [entry])))
+
     def named_ids(self, kind: re.Pattern[str]) -> set[str]:
         """The ids of one kind (`USER_ID` or `USER_GROUP_ID`) that the file names anywhere."""
         return {entry for _, entries in self.people_lists() for entry in entries if kind.fullmatch(entry)}
@@ -284,6 +282,10 @@ class Config(Section):
                 raise ValueError(
                     f"{key}.channel: set the id of the channel where these approvers get their cards"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _names_rules_apart(self) -> Self:
         names = [rule.name for rule in self.rules if rule.name]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise ValueError(f"rules: two rules are named {min(repeated)!r}; give each its own name")

@@ -5,20 +5,10 @@ from email.utils import getaddresses
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, model_validator
 
 from sayso.config.units import Duration
-from sayso.config.values import (
-    Channel,
-    Names,
-    Period,
-    Section,
-    Variable,
-)
+from sayso.config.values import Channel, Names, Period, Section, Variable
 
 
 def _address(url: str) -> str:

@@ -18,7 +18,7 @@ from sayso.tools.definition import Accompanied, Context, Invoke, PreviewChanged,
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 MAX_SCRUB_SECONDS = 30
-"""Of processor time, which only a result far past MAX_RESULT_BYTES needs."""
+"""Processor time, which only a result far past MAX_RESULT_BYTES needs."""
 MAX_ERROR_CHARACTERS = 2000
 
 _TOO_LARGE = Outcome.error(

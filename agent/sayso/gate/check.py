@@ -8,7 +8,7 @@ from sayso.approvals import proposals
 from sayso.gate import handles
 from sayso.gate.journal import Journal
 from sayso.gate.lookups import Lookups
-from sayso.gate.own_tools import MAX_SCRIPT_BYTES, RUN_SCRIPT
+from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
@@ -23,17 +23,18 @@ from sayso.store.tables import Proposal
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.templates import validate_template
+from sayso_sandbox.protocol import MAX_CODE_BYTES
 
 
 @dataclass(frozen=True)
 class Checked:
     case: Case | Refuse
     proposal: Proposal | None = None
-    """Where people have been asked about the call. The case then has the arguments that they were shown."""
+    """Set if people have been asked about the call. The case then has the arguments that they were shown."""
     sent: dict[str, Any] | None = None
     """The arguments of a new call as its caller sent them, with the schema's defaults."""
     key: str | None = None
-    """Of the step in the batch's plan that a new call is."""
+    """If a new call is a step of its batch's plan, that step's key."""
     stored_facts: bool = False
     """Its facts were not looked up just now, so they will do for waiting and not for running."""
 
@@ -64,7 +65,7 @@ def check(
 
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
-    """As people were shown it, if they were, and otherwise as it was sent."""
+    """The call with the arguments that people were shown, or as it was sent if nobody was asked."""
     call, proposal, sent, key = journal.get(request), None, None, None
     if journal.has_asked:
         with lease.db.read() as tx:
@@ -110,8 +111,8 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
     arguments = (validate_template if request.templated else validate)(tool, arguments)
-    if tool is RUN_SCRIPT and len(arguments["code"].encode()) > MAX_SCRIPT_BYTES:
-        raise InvalidArguments(f"code: a script can be at most {MAX_SCRIPT_BYTES // 1024} KB.")
+    if tool is RUN_SCRIPT and len(arguments["code"].encode()) > MAX_CODE_BYTES:
+        raise InvalidArguments(f"code: a script can be at most {MAX_CODE_BYTES // 1024} KB.")
     return arguments
 
 
@@ -143,7 +144,7 @@ def new_case(
     templated: bool,
     given: dict[str, Any] | None = None,
 ) -> Case:
-    """With no facts yet."""
+    """A case of this run, whose facts have not been looked up."""
     return Case(
         toolbox.in_force.last_seen,
         tool,

@@ -18,7 +18,7 @@ KEY = "$handle"
 
 _PREFIX = "result"
 _ENDINGS = {"result": "", "text": "/text", "media": "/media"}
-"""Of the handles of an envelope's fields."""
+"""By an envelope's field, how its handle ends."""
 _MAY_HOLD_MEDIA = re.compile(r'"type":"(image|audio)"|"blob":"')
 _HOW = f'Too large to show. In a script, load(handle) returns it; as an argument, pass {{"{KEY}": handle}}.'
 
@@ -102,6 +102,6 @@ def resolve(tx: Transaction, run_id: str, arguments: dict[str, Any]) -> dict[str
             raise InvalidArguments(
                 f"With their handles, the arguments are larger than {MAX_BYTES // 1024} KB."
             )
-        return json.loads(outcome.envelope)["result"]
+        return outcome.result
 
     return parse(encode(resolved(arguments)))

@@ -1,4 +1,7 @@
-"""A delete must not outlive its backup: a list is approved trusting that its earlier writes happen."""
+"""Holding the rest of a list, and asking whether to carry on, when an earlier step has gone wrong.
+
+People approve a list trusting that its earlier writes happen: a delete must not run if its backup failed.
+"""
 
 from dataclasses import dataclass
 
@@ -6,16 +9,16 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
+from sayso.gate.finish import stored_outcome
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.plans import Plan, was_listed
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import RAN, Code, Outcome
+from sayso.outcomes import RAN, Code
 from sayso.store.ids import new_id
 from sayso.store.states import TURNED_DOWN, UNUSED, EventKind, ProposalState
 from sayso.store.tables import Call, Card, Hold, Proposal, Vote
 
-_TOLD = 3
-"""How many mishaps a hold spells out."""
+_MAX_MISHAPS_TOLD = 3
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,10 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
     mishaps += [_skip(ledger, call, step) for step in skipped if step.key not in orphans]
     for key in sorted(orphans.union(step.key for step in skipped)):
         lifecycle.move_all(ledger, _listed(ledger, call, key), Move.LAPSE)
-    for card in ledger.tx.where(Card, run_id=ledger.run.id) if listed and mishaps else ():
-        if news := [mishap for mishap in mishaps if not _is_known(ledger, card, mishap)]:
-            _hold(assessor, card, call, news)
+    if listed and mishaps:
+        for card in ledger.tx.where(Card, run_id=ledger.run.id):
+            if news := [mishap for mishap in mishaps if not _is_known(ledger, card, mishap)]:
+                _hold(assessor, card, call, news)
     return True
 
 
@@ -57,7 +61,7 @@ def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
         if failed.outcome not in RAN and not _is_expected_refusal(ledger, failed):
             in_doubt = failed.outcome == Code.OUTCOME_UNKNOWN
             fate = "may not have gone through" if in_doubt else "did not go through"
-            said = Outcome(failed.outcome, ledger.text(failed.result) or "").message.partition("\n")[0]
+            said = stored_outcome(ledger, failed).message.partition("\n")[0]
             proposal = proposals.latest(ledger.tx, failed.lineage)
             turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
             what = f"An earlier call, {failed.tool}, {fate}: {said[:200]}"
@@ -105,22 +109,21 @@ def _remaining(ledger: Ledger, card: Card) -> list[Proposal]:
 def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) -> None:
     ledger = assessor.ledger
     tools = [] if any(each.in_doubt for each in mishaps) else sorted({each.tool for each in mishaps})
-    why, voided, held = _describe(ledger, call, card, mishaps), list[Vote](), list[Proposal]()
+    why = _describe(ledger, call, card, mishaps)
+    voided: list[Vote] = []
+    held: list[Proposal] = []
     for proposal in (each for each in _remaining(ledger, card) if each.batch == call.batch):
         # Every version's, since the one before an edit comes back if the edit's dry run fails.
-        votes = [
-            v
-            for each in proposals.versions(ledger.tx, proposal.lineage)
-            for v in proposals.approvals(ledger.tx, each)
-        ]
+        versions = proposals.versions(ledger.tx, proposal.lineage)
+        votes = [vote for version in versions for vote in proposals.approvals(ledger.tx, version)]
         lost = [vote for vote in votes if not (tools and set(tools) <= set(vote.despite or ()))]
         lifecycle.void(ledger, lost, card.id)
         voided += [vote for vote in lost if vote.proposal_id == proposal.id]
         if (lost or not votes) and proposal.state != ProposalState.PREPARING:
             lifecycle.move(ledger, proposal, Move.HOLD, why)
             held.append(proposal)
-    for proposal in held if tools else ():
-        if proposals.approvals(ledger.tx, proposal):
+    for proposal in held:
+        if tools and proposals.approvals(ledger.tx, proposal):
             assessor.recount(proposal)
     if held or voided:
         hold = Hold(
@@ -139,10 +142,10 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
 
 
 def _describe(ledger: Ledger, call: Call, card: Card, mishaps: list[_Mishap]) -> str:
-    """It also tells of calls that were turned down and have yet to come, so that they cost no second hold."""
+    """What went wrong, and which calls on other cards were turned down, so those cause no second hold."""
     told = [*dict.fromkeys(each.what for each in mishaps)]
-    if len(told) > _TOLD:
-        told[_TOLD:] = [f"{len(mishaps) - _TOLD} more went wrong too."]
+    if len(told) > _MAX_MISHAPS_TOLD:
+        told[_MAX_MISHAPS_TOLD:] = [f"{len(mishaps) - _MAX_MISHAPS_TOLD} more went wrong too."]
     ahead = [
         each.tool
         for state in TURNED_DOWN

@@ -1,6 +1,5 @@
 """Looking up a call's facts, outside the lock. Each read is audited, and its caller sees none of them."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,7 +49,7 @@ class Lookups:
         """The case with all that its rules and its card need, or with why that cannot be had."""
         try:
             answers = {fact.name: self._answer(case, fact) for fact in case.policy.facts_for(case.tool)}
-            values = {name: json.loads(each.outcome.envelope)["result"] for name, each in answers.items()}
+            values = {name: each.outcome.result for name, each in answers.items()}
             oldest = min((each.at for each in answers.values()), default=time.time())
             case = replace(case, facts=Facts(values, fetched_at=oldest))
             # Only now is it known whether a rule that reads the dry run is reached.

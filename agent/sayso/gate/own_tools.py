@@ -3,9 +3,7 @@
 from typing import Any
 
 from sayso.tools.definition import ToolSpec
-from sayso_sandbox.protocol import SCRIPT_GUIDE
-
-MAX_SCRIPT_BYTES = 64 * 1024
+from sayso_sandbox.protocol import MAX_CODE_BYTES, SCRIPT_GUIDE
 
 
 def _own(name: str, description: str, /, **properties: dict[str, Any]) -> ToolSpec:
@@ -21,7 +19,7 @@ def _own(name: str, description: str, /, **properties: dict[str, Any]) -> ToolSp
 RUN_SCRIPT = _own(
     "run_script",
     f"Run a script that calls your other tools.\n\n{SCRIPT_GUIDE}",
-    code={"type": "string", "minLength": 1, "maxLength": MAX_SCRIPT_BYTES},
+    code={"type": "string", "minLength": 1, "maxLength": MAX_CODE_BYTES},
 )
 ASK_USER = _own(
     "ask_user",

@@ -21,7 +21,7 @@ from sayso.store.transaction import Transaction
 
 
 class Plan:
-    """All of it follows from the batch's stored calls, so a replay arrives at the same."""
+    """Its state follows from the batch's stored calls alone, so a replay arrives at the same."""
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
@@ -31,7 +31,7 @@ class Plan:
         self._results: dict[str, Any] = {}
         self._referencing: dict[str, list[Step]] = {}
         self._expected: dict[str, list[str]] = defaultdict(list)
-        """By the fingerprint that their calls would have, as far as results have filled them, steps' keys."""
+        """Steps' keys, by the fingerprint that each call would have with the results known so far."""
         self._next = 0
         self._confirmed = 0
         self.steps: list[Step] = []
@@ -68,7 +68,7 @@ class Plan:
                 self._take(tx, call)
 
     def key_of(self, fingerprint: str) -> str | None:
-        """Of the first step still to come that a call with this fingerprint would be."""
+        """The key of the first step still to come that has this fingerprint."""
         keys = (key for key in self._expected.get(fingerprint, ()) if key not in self.made)
         return min(keys, key=self._numbers.__getitem__, default=None)
 
@@ -76,7 +76,7 @@ class Plan:
         return self.steps[self._numbers[key]].template if key in self._numbers else None
 
     def fill(self, template: dict[str, Any]) -> dict[str, Any]:
-        """As far as it can be, from the gate's own record of results."""
+        """The template, with each reference filled whose result the gate has on record."""
         filled: dict[str, Any] = references.substitute(template, self._value)
         return filled
 
@@ -148,7 +148,8 @@ class Plan:
         if key not in self._numbers and (step := self._place_for(call)):
             self.made[step.key], self._next = None, self._next + 1
         # A failure gives way to a later try. A success does not give way to a refused repeat.
-        if key and (earlier := self.made.get(key, call)) and (earlier is call or earlier.outcome not in RAN):
+        earlier = self.made.get(key, call) if key else None
+        if key and earlier and (earlier is call or earlier.outcome not in RAN):
             self.made[key] = call
             self._next = max(self._next, self._numbers.get(key, -1) + 1)
             if key in self._referencing:

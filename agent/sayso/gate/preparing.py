@@ -72,7 +72,7 @@ def _assess_edit(toolbox: Toolbox, proposal_id: str, case: Case, assessor: Asses
     if (proposal := ledger.tx.get(Proposal, proposal_id)).state != ProposalState.PREPARING:
         return proposal
     if isinstance(verdict := assessor.assess(case, proposal), Refuse):
-        if not editing.undo(assessor, proposal, Outcome.error(verdict.code, verdict.reason)):
+        if not editing.undo(assessor, proposal, verdict.outcome):
             lifecycle.move(ledger, proposal, Move.REFUSE, verdict.reason, verdict.code)
         return proposal
     if proposals.audience(verdict.requirements) != proposals.audience(proposals.requirements(proposal)):

@@ -1,6 +1,5 @@
 """Dry runs. Each is computed for the card, and again just before the call runs."""
 
-import json
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -34,19 +33,18 @@ class DryRun:
     def record(self, ledger: Ledger) -> tuple[str, str | None] | None:
         """Audit it. Returns the digests of its text and of its facts, or None if it failed."""
         failed = self.outcome.code != Code.OK
-        said = ledger.put(self.outcome.message if failed else json.loads(self.outcome.envelope)["result"])
+        said = ledger.put(self.outcome.message if failed else self.outcome.result)
         facts = None if self.facts is None else ledger.put(self.facts)
         data = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
-        ledger.append(
-            EventKind.PREVIEW_COMPUTED, data | {"result": said} | ({"facts": facts} if facts else {})
-        )
+        digests = {"result": said, "facts": facts} if facts else {"result": said}
+        ledger.append(EventKind.PREVIEW_COMPUTED, data | digests)
         return None if failed else (said, facts)
 
     def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
-        """Where it gave facts then and now, its text may differ."""
+        """As the dry run that was shown. If both gave facts, only those are compared."""
         if self.facts is not None and proposal.preview_facts:
             return fingerprint(self.facts) == fingerprint(ledger.value(proposal.preview_facts))
-        return digest(encode(json.loads(self.outcome.envelope)["result"])) == proposal.preview
+        return digest(encode(self.outcome.result)) == proposal.preview
 
     @property
     def refusal(self) -> Outcome:
@@ -57,9 +55,7 @@ class DryRun:
 
 def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
     if not (tool := toolbox.spec(proposal.tool)):
-        return DryRun(
-            proposal.id, Outcome.error(Code.UNKNOWN_TOOL, toolbox.no_such_tool(proposal.tool).reason)
-        )
+        return DryRun(proposal.id, toolbox.no_such_tool(proposal.tool).outcome)
     if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
         return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."))
     if proposal.templated:
@@ -77,7 +73,7 @@ def run(
     outcome, duration_ms = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
     if outcome.code != Code.OK:
         return DryRun(None, outcome, duration_ms)
-    text, facts = json.loads(outcome.envelope)["result"]
+    text, facts = outcome.result
     return DryRun(None, Outcome.success(text), duration_ms, facts)
 
 

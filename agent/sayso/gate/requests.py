@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from sayso.canonical import encode
 from sayso.store.ids import CallId
@@ -30,6 +30,12 @@ class Request:
     """The model's reply did not end properly, so the arguments cannot be trusted to be whole."""
     templated: bool = False
     """It is rehearsed, and its arguments hold references."""
+
+    @classmethod
+    def sole(cls, run_id: str, tool: str, arguments: str) -> Self:
+        """The one call that a run without a model makes itself."""
+        batch = CallId(run_id).child(1)
+        return cls(id=batch.child(1), batch=batch, step=1, position=1, name=tool, arguments=arguments)
 
     @cached_property
     def tool(self) -> str:

@@ -19,9 +19,8 @@ class Write:
     """False if it only may have run."""
 
     def __str__(self) -> str:
-        return f"{self.call.tool} {encode(self.arguments)[:150]}" + (
-            "" if self.certain else " (may have run)"
-        )
+        doubt = "" if self.certain else " (may have run)"
+        return f"{self.call.tool} {encode(self.arguments)[:150]}{doubt}"
 
 
 def writes_of(tx: Transaction, run_id: str, **which: str) -> list[Write]:
@@ -33,10 +32,6 @@ def writes_of(tx: Transaction, run_id: str, **which: str) -> list[Write]:
     ]
     texts = tx.payload_texts(run_id, (call.executed_arguments for call in begun)) if begun else {}
     return [
-        Write(
-            call,
-            json.loads(texts.get(call.executed_arguments or "", "{}")),
-            known_outcome(call) in RAN,
-        )
+        Write(call, json.loads(texts.get(call.executed_arguments or "", "{}")), known_outcome(call) in RAN)
         for call in sorted(begun, key=lambda call: call.executed_at or 0)
     ]

@@ -162,10 +162,6 @@ def _replayable(blocks: list[Json], stop: Stop) -> list[Json]:
 
 def _usage(usage: Json) -> Usage:
     cached = usage.get("cache_read_input_tokens") or 0
-    return Usage(
-        input_tokens=(usage.get("input_tokens") or 0)
-        + (usage.get("cache_creation_input_tokens") or 0)
-        + cached,
-        output_tokens=usage.get("output_tokens") or 0,
-        cached_tokens=cached,
-    )
+    fresh = (usage.get("input_tokens") or 0) + (usage.get("cache_creation_input_tokens") or 0)
+    output = usage.get("output_tokens") or 0
+    return Usage(input_tokens=fresh + cached, output_tokens=output, cached_tokens=cached)

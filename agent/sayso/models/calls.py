@@ -1,10 +1,10 @@
 """Tool calls: as the model made them, for the gate, and in a form that a provider will take back."""
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
 
+from sayso.canonical import digest
 from sayso.models.conversation import Reply, ToolRequest, Turn
 from sayso.models.wire import Json, readable
 
@@ -69,7 +69,7 @@ def portable_id(id: str) -> str:
     """One provider's call id, in a form that every other accepts."""
     if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", id):
         return id
-    return "call_" + hashlib.sha256(id.encode()).hexdigest()[:24]
+    return "call_" + digest(id)[:24]
 
 
 def _is_shallow(value: Json) -> bool:

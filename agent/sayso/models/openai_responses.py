@@ -121,9 +121,8 @@ def _said(items: list[Json], kind: str, field: str) -> str:
 def _stop(response: Json, has_calls: bool) -> Stop:
     if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
         return Stop.REFUSED
-    if response["status"] != "completed" or any(
-        item.get("status") == "incomplete" for item in response["output"]
-    ):
+    unfinished = any(item.get("status") == "incomplete" for item in response["output"])
+    if unfinished or response["status"] != "completed":
         return Stop.CUT_OFF
     return Stop.CALLS if has_calls else Stop.FINISHED
 

@@ -20,7 +20,7 @@ from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.runs.starting import record_refusal
 from sayso.store.database import Database
-from sayso.store.ids import RUN_ID, CallId, new_id
+from sayso.store.ids import RUN_ID, new_id
 from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
 from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Signal, Transaction, among
@@ -35,13 +35,13 @@ _OPEN = sa.select(sa.func.count().label("open")).where(
     runs.c.token == sa.bindparam("token"),
 )
 # The fingerprint alone would differ after a deploy that changes one of the tool's defaults.
-_LIKENESSES = (
+_WAYS_TO_BE_ALIKE = (
     runs.c.submitted_fingerprint == sa.bindparam("fingerprint"),
     (runs.c.submitted == sa.bindparam("submitted")) & (runs.c.token == sa.bindparam("token")),
 )
 _SAME = sa.select(runs.c.id, runs.c.created_at, runs.c.ended_at)
 _SAME_AND_OPEN = sa.union_all(
-    *(_SAME.where(alike, runs.c.ended_at.is_(None)) for alike in _LIKENESSES)
+    *(_SAME.where(alike, runs.c.ended_at.is_(None)) for alike in _WAYS_TO_BE_ALIKE)
 ).order_by("created_at")
 # A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
 _IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
@@ -49,9 +49,9 @@ _IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
     calls.c.fingerprint.is_not(None),
     among(calls.c.outcome, REMEMBERED),
 )
-_SAME_AND_REMEMBERED = sa.union_all(*(_SAME.where(alike, _IS_REMEMBERED) for alike in _LIKENESSES)).order_by(
-    sa.desc("ended_at")
-)
+_SAME_AND_REMEMBERED = sa.union_all(
+    *(_SAME.where(alike, _IS_REMEMBERED) for alike in _WAYS_TO_BE_ALIKE)
+).order_by(sa.desc("ended_at"))
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,9 @@ class Submitted:
     repeat: bool
 
 
-def request_of(run_id: str, tool: str, arguments: str) -> Request:
-    """The one call that an outside run makes itself."""
-    batch = CallId(run_id).child(1)
-    return Request(id=batch.child(1), batch=batch, step=1, position=1, name=tool, arguments=arguments)
-
-
 def submit(core: Core, token: Token, submission: Submission, tool: ToolSpec | None) -> Submitted | Refused:
     """`tool` is the submitted one, if a worker has published it."""
-    request = request_of(run_id := submission.id, submission.tool, submission.arguments)
+    request = Request.sole(run_id := submission.id, submission.tool, submission.arguments)
     task = encode(f"Call {request.tool}, with the token {token.name}")
     sent = encode({"tool": submission.tool, "arguments": submission.arguments})
     run = Run(
@@ -164,7 +158,7 @@ def _canonical(request: Request, tool: ToolSpec | None) -> object:
 
 
 def _by_key(tx: Transaction, run: Run) -> Submitted | Refused | None:
-    if not (earlier := next(iter(tx.where(Run, key=run.key)), None)):
+    if not (earlier := tx.first(Run, key=run.key)):
         return None
     if run.submitted == earlier.submitted or run.submitted_fingerprint == earlier.submitted_fingerprint:
         return Submitted(earlier.id, repeat=True)
@@ -205,4 +199,4 @@ def _own_run(tx: Transaction, token: Token, run_id: str) -> Run | None:
 
 
 def _call_of(tx: Transaction, run_id: str) -> Call | None:
-    return tx.find(Call, request_of(run_id, "", "").id)
+    return tx.find(Call, Request.sole(run_id, "", "").id)

@@ -4,12 +4,11 @@ from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
-from sayso.gate.requests import Cleared, Pending
+from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.outcomes import Code, Outcome
-from sayso.outside.calls import request_of
 from sayso.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
 from sayso.policy.people import People
 from sayso.runs.ending import end_run
@@ -36,7 +35,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         tools = for_tokens(tool.spec for tool in runtime.registry.tools().values())
         usable = offered(policy, People.stored(tx, policy.config), token, tools.values())
         pending = tx.where(Call, run_id=run.id, state=CallState.PENDING) if run.calls else []
-        request = request_of(run.id, **tx.payload(run.id, run.submitted))
+        request = Request.sole(run.id, **tx.payload(run.id, run.submitted))
         results = result_shapes(tx, usable) if request.name == RUN_SCRIPT.name else {}
     # A waiting call's tool stays on offer while its server is away, so that the run waits for that server.
     names = {tool.name for tool in usable} | {call.tool for call in pending if within_reach(token, call.tool)}

@@ -83,7 +83,7 @@ def _count_cancelled(tx: Transaction, token: Token) -> int:
 
 
 def cancel_calls_of_stopped(db: Database) -> None:
-    """Of revoked and expired tokens. This takes their cards down; `assess` refuses the calls in any case."""
+    """Take down the cards of revoked and expired tokens. `assess` refuses their calls in any case."""
     stopped = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= time.time())
     theirs = sa.select(runs.c.id, runs.c.token).join(tokens, tokens.c.id == runs.c.token)
     with db.read() as tx:
@@ -96,7 +96,7 @@ def cancel_calls_of_stopped(db: Database) -> None:
 
 def recognise(tx: Transaction, secret: str) -> Token | None:
     """It may have been revoked, or have expired."""
-    return next(iter(tx.where(Token, secret_hash=digest(secret))), None)
+    return tx.first(Token, secret_hash=digest(secret))
 
 
 def why_not_allowed(tx: Transaction, config: Config, token: Token) -> Refused | None:

@@ -1,7 +1,5 @@
 """The driver of a playbook's run: one `run_script` call, whose output is the answer."""
 
-import json
-
 from sayso.canonical import encode
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
@@ -16,7 +14,6 @@ from sayso.runs.runtime import Runtime
 from sayso.runs.scripting import perform_script
 from sayso.runs.waiting import TOOL_SERVER_PATIENCE, Park, retry_later, wait_for_tool_servers
 from sayso.store import snapshots
-from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Run
 
@@ -34,7 +31,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     scrub = runtime.core.scrubber.text
     with lease.ledger() as ledger:
         if outcome.code == Code.OK:
-            end_run(ledger, RunState.DONE, answer=scrub(json.loads(outcome.envelope)["result"].rstrip()))
+            end_run(ledger, RunState.DONE, answer=scrub(outcome.result.rstrip()))
         else:
             end_run(ledger, RunState.FAILED, reason=scrub(_reason(outcome)))
 
@@ -57,9 +54,9 @@ def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
         kept = Offer.model_validate(snapshots.load(tx, run.offer)) if run.offer else None
     offer = kept or _make_offer(runtime, lease, source)
     wait_for_tool_servers(runtime, lease, offer)
-    gate, batch = runtime.gate(lease, offer), CallId(lease.run_id).child(1)
-    request = Request(batch.child(1), batch, 1, 1, RUN_SCRIPT.name, encode({"code": source}))
-    match gate.present(request, Journal.load(lease.db, lease.run_id, batch), lambda rehearsal: None):
+    gate = runtime.gate(lease, offer)
+    request = Request.sole(lease.run_id, RUN_SCRIPT.name, encode({"code": source}))
+    match gate.present(request, Journal.load(lease.db, lease.run_id, request.batch), lambda rehearsal: None):
         case Pending():
             raise Park
         case Cleared() as cleared if cleared.arguments["code"] == source:

@@ -10,11 +10,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from sayso.config import Config
 from sayso.config.schema import Playbook, Schedule
-from sayso.gate.own_tools import MAX_SCRIPT_BYTES, OWN_TOOLS
+from sayso.gate.own_tools import OWN_TOOLS
 from sayso.playbooks import inputs
 from sayso.policy.lint import Finding
 from sayso.tools.arguments import InvalidArguments
 from sayso.tools.definition import ToolSpec
+from sayso_sandbox.protocol import MAX_CODE_BYTES
 
 
 def lint_playbooks(
@@ -60,8 +61,8 @@ def _why_they_cannot_start(sources: list[str]) -> list[str | None]:
 def _script_problems(
     playbook: Playbook, tools: dict[str, ToolSpec], unreached: Collection[str]
 ) -> Iterator[str]:
-    if not 0 < len(playbook.script.text.strip().encode()) <= MAX_SCRIPT_BYTES:
-        yield f"A script cannot be empty, or larger than {MAX_SCRIPT_BYTES // 1024} KB."
+    if not 0 < len(playbook.script.text.strip().encode()) <= MAX_CODE_BYTES:
+        yield f"A script cannot be empty, or larger than {MAX_CODE_BYTES // 1024} KB."
     unlisted = tuple(f"{server}_" for server in unreached)
     for line, name in tools_named(playbook.script.text):
         if name in tools:

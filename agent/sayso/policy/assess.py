@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.config.units import describe_duration
-from sayso.outcomes import RAN, Code
+from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import seats
 from sayso.policy.cases import Case, Charge
 from sayso.policy.people import People
@@ -57,6 +57,10 @@ class Refuse:
     code: Code
     reason: str
     rule: CompiledRule | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.error(self.code, self.reason)
 
 
 @dataclass(frozen=True)
@@ -168,7 +172,7 @@ def _why_not_ask(case: Case, history: History) -> tuple[Code, str] | None:
 
 
 def _by_now(need: Requirement, asked: Asked) -> Requirement:
-    """With who has come to be able to approve since it was asked, and who no longer is."""
+    """The requirement, escalated if its time has come, and with editors barred if it says so."""
     was = any(each.escalated and each.audience == need.audience for each in asked.requirements)
     escalated = was or (need.escalate_after is not None and asked.waited >= need.escalate_after)
     barred = () if need.approve_own_edits else tuple(sorted(asked.editors))

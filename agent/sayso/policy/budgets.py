@@ -8,6 +8,8 @@ from sayso.policy.cases import Case, Charge
 from sayso.store.tables import Spend, spends
 from sayso.store.transaction import Transaction
 
+_RELEASE = sa.delete(spends).where(spends.c.holder == sa.bindparam("holder"))
+
 
 def spent(tx: Transaction, cases: Iterable[Case], now: float, *, except_for: str = "") -> dict[str, float]:
     """By account, for the budgets that the cases could draw on. It stays true until the transaction ends."""
@@ -32,6 +34,3 @@ def hold(tx: Transaction, holder: str, charge: Charge | None, *, spent_at: float
 
 def release(tx: Transaction, holder: str) -> None:
     tx.execute(_RELEASE, {"holder": holder})
-
-
-_RELEASE = sa.delete(spends).where(spends.c.holder == sa.bindparam("holder"))

@@ -13,7 +13,7 @@ from sayso.tools.results import to_data
 
 VARIABLES = ("args", "tool", "requester", "caller", "channel", "now", "facts", "preview")
 MAX_SECONDS = 1
-"""Of processor time, for an expression that loops. Any other is linear in the size of its variables."""
+"""Processor time for an expression that loops. Any other is linear in the size of its variables."""
 
 TEXT = "|".join(
     [r"//[^\n]*", '"{3}(?s:.*?)"{3}', "'{3}(?s:.*?)'{3}"]
@@ -34,9 +34,8 @@ class Expression:
         try:
             self.program = cel.compile(source)
         except ValueError as error:
-            cause = str(error).partition("ERROR: ")[2].partition(" expecting")[0].partition("\n")[0] or str(
-                error
-            )
+            gist = str(error).partition("ERROR: ")[2].partition(" expecting")[0].partition("\n")[0]
+            cause = gist or str(error)
             raise ConfigError(f"sayso.toml: {key}: {source!r} is not valid CEL: {cause}.") from None
         self.variables = frozenset(self.program.variables())
         # The library cannot be interrupted, and holds Python's lock, except while it calls our function.

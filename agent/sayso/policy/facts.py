@@ -33,11 +33,9 @@ class Facts:
     @property
     def stored(self) -> dict[str, Any] | None:
         """None if there is nothing to store."""
-        return (
-            {name: value for name, value in vars(self).items() if name != "failure"}
-            if self.fetched_at
-            else None
-        )
+        if not self.fetched_at:
+            return None
+        return {name: value for name, value in vars(self).items() if name != "failure"}
 
     def differ_from(self, other: "Facts") -> bool:
         return (self.values, self.preview) != (other.values, other.preview)

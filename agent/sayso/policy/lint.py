@@ -62,13 +62,12 @@ def reachable(policy: Policy, tool: ToolSpec) -> list[CompiledRule]:
 
 
 def _hidden_by(policy: Policy, tool: ToolSpec, rule: CompiledRule) -> CompiledRule | None:
+    ids_in = policy.config.ids_in
     for earlier in policy.covering(tool):
         if earlier is rule:
             break
         users, its_users = rule.settings.users, earlier.settings.users
-        same_people = not its_users or (
-            users and _ids(users, policy.config) <= _ids(its_users, policy.config)
-        )
+        same_people = not its_users or (users and set(ids_in(users)) <= set(ids_in(its_users)))
         same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
         channels, its_channels = rule.settings.channels, earlier.settings.channels
         same_place = not its_channels or (channels and set(channels) <= set(its_channels))
@@ -184,8 +183,13 @@ def _expression(
     all_known: bool,
 ) -> Iterator[Finding]:
     """`condition` is what must hold before it is evaluated."""
-    yield from [*_names(key, expression)] or _arguments(key, expression, use, condition, tools, all_known)
-    yield from _fields(key, expression, tools) if all_known else ()
+    if unknown := list(_names(key, expression)):
+        yield from unknown
+    else:
+        yield from _arguments(key, expression, condition, tools, all_known)
+        yield from _types(key, expression, use, tools)
+    if all_known:
+        yield from _fields(key, expression, tools)
 
 
 def _names(key: str, expression: Expression) -> Iterator[Finding]:
@@ -198,12 +202,7 @@ def _names(key: str, expression: Expression) -> Iterator[Finding]:
 
 
 def _arguments(
-    key: str,
-    expression: Expression,
-    use: inspection.Use,
-    condition: Expression | None,
-    tools: list[ToolSpec],
-    all_known: bool,
+    key: str, expression: Expression, condition: Expression | None, tools: list[ToolSpec], all_known: bool
 ) -> Iterator[Finding]:
     guarded = inspection.tested_for(expression) | inspection.tested_for(condition)
     # An expression that looks at the tool's name may well keep each argument to its own tool.
@@ -221,6 +220,9 @@ def _arguments(
         elif optional and name not in guarded:
             fate = f"a call of {_listed(optional)} may leave out {name}, and would then be refused"
             yield Finding(key, f"{fate}. {guard}.", False)
+
+
+def _types(key: str, expression: Expression, use: inspection.Use, tools: list[ToolSpec]) -> Iterator[Finding]:
     for tool in tools:
         if problem := inspection.type_problem(expression, tool, use):
             yield Finding(key, f"with {tool.name}'s types of argument, {problem}.")
@@ -248,7 +250,7 @@ def _approvers(key: str, rule: Rule, need: Requirement, config: Config) -> Itera
 
 
 def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> Iterator[Finding]:
-    ids = _ids(approvers, config)
+    ids = set(config.ids_in(approvers))
     if any(map(USER_GROUP_ID.fullmatch, ids)):
         return  # Only Slack knows its size; `sayso doctor` asks.
     size = f"{len(ids)} {'person' if len(ids) == 1 else 'people'} can approve, and the quorum is {quorum}"
@@ -273,10 +275,6 @@ def _hosted_scripts(config: Config, tools: int) -> Iterator[Finding]:
     if config.hosted_scripts and tools > config.limits.listed_tools:
         fate = f"with {tools} tools the model gets only their names, so its hosted scripts can call none"
         yield Finding("model.hosted_scripts", f"{fate}. Raise limits.listed_tools to {tools}.", False)
-
-
-def _ids(entries: Iterable[str], config: Config) -> set[str]:
-    return {id for entry in entries for id in config.groups.get(entry, [entry])}
 
 
 def _advice(name: str, known: list[str]) -> str:

@@ -48,8 +48,7 @@ class People:
         return person.name if person else user
 
     def ids(self, entries: Iterable[str]) -> list[str]:
-        """A list of people with its group names replaced by their user and user-group ids."""
-        return list(dict.fromkeys(id for entry in entries for id in self._config.groups.get(entry, [entry])))
+        return self._config.ids_in(entries)
 
     def users(self, entries: Iterable[str]) -> Iterator[str]:
         for id in self.ids(entries):
@@ -97,6 +96,8 @@ class People:
 
 
 class _Found(dict[str, Row | None]):
+    """Rows by id, each read once."""
+
     def __init__(self, tx: Transaction, model: type[Row]) -> None:
         self._find = partial(tx.find, model)
 

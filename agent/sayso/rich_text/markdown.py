@@ -21,7 +21,7 @@ from sayso.rich_text.hidden_characters import visible
 MAX_MESSAGES = 5
 MAX_CHARACTERS = MAX_MESSAGES * elements.MESSAGE_SIZE
 MAX_SECONDS = 2
-"""Of processor time, after which the text is shown unformatted."""
+"""Processor time after which the text is shown unformatted."""
 _PERSON = re.compile(r"(<)?(?<![\w.])@(?P<id>[UW][A-Z0-9]{2,})\b(?(1)(?:\|[^<>]*)?>)")
 """A Slack id, as a model writes it when it means a mention."""
 
@@ -276,7 +276,9 @@ def _inline(parent: Node, style: dict[str, bool]) -> Iterator[Block]:
 def _label(node: Node) -> str:
     """A link's words, with no styling."""
     if not node.children:
-        return " " if node.type.endswith("break") else node.content if node.token else ""
+        if node.type.endswith("break"):
+            return " "
+        return node.content if node.token else ""
     inner = "".join(_label(child) for child in node.children)
     nested = node.type == "image" and node.parent and node.parent.type == "link"
     return f"{inner} {node.attrs['src']}" if nested else inner

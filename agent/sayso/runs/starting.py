@@ -122,7 +122,7 @@ def _key(task: Task) -> str:
 def _earlier(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
-    return next(iter(tx.where(Run, key=_key(task))), None)
+    return tx.first(Run, key=_key(task))
 
 
 def _unfinished_run(tx: Transaction, schedule: str) -> str | None:

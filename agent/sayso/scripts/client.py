@@ -44,7 +44,6 @@ class Sidecar:
             raise SidecarError("SAYSO_SANDBOX_TOKEN must be printable ASCII, on one line.")
         self.url = url
         self._token = token
-        self._connections: set[ScriptConnection] = set()
 
     def check(self) -> None:
         """Raise SidecarError unless the sidecar is ready to run a script for us."""
@@ -60,11 +59,6 @@ class Sidecar:
             raise
         return connection
 
-    def close(self) -> None:
-        """Kill every script that was started here and is still going."""
-        for connection in self._connections.copy():
-            connection.close()
-
     def _connect(self, max_message: int) -> "ScriptConnection":
         origin = "ws://sidecar" if isinstance(self._address, str) else "ws" + self.url[4:].rstrip("/")
         uri = parse_uri(origin + protocol.SCRIPTS_PATH)
@@ -79,7 +73,7 @@ class Sidecar:
                 f"Cannot reach the sandbox at {self.url} ({error.strerror or error}). "
                 "Start it with `sayso sandbox`, or correct SAYSO_SANDBOX_URL."
             ) from None
-        return ScriptConnection(self.url, sock, wire, self._connections)
+        return ScriptConnection(self.url, sock, wire)
 
     def _open_socket(self) -> socket.socket:
         if isinstance(self._address, tuple):
@@ -125,9 +119,7 @@ class Sidecar:
 class ScriptConnection:
     """One running script. One thread converses with it; any thread may close it."""
 
-    def __init__(
-        self, url: str, sock: socket.socket, wire: ClientProtocol, registry: set["ScriptConnection"]
-    ) -> None:
+    def __init__(self, url: str, sock: socket.socket, wire: ClientProtocol) -> None:
         self._url = url
         self._socket = sock
         self._wire = wire
@@ -138,9 +130,7 @@ class ScriptConnection:
         self._messages: deque[bytes] = deque()
         self._last_heard = time.monotonic()
         self._closed = threading.Event()
-        self._registry = registry
         sock.settimeout(protocol.SILENCE_SECONDS)
-        registry.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -177,7 +167,6 @@ class ScriptConnection:
     def close(self) -> None:
         """Drop the connection, which kills the script."""
         self._closed.set()
-        self._registry.discard(self)
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         with self._wire_lock:

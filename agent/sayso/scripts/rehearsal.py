@@ -1,6 +1,5 @@
 """Playing the rest of a script without its writes, to find the calls that will need approval."""
 
-import json
 import time
 from typing import Any
 
@@ -75,7 +74,7 @@ def _answer(
         return False
     if isinstance(answer, Outcome):
         if answer.code == Code.OK and len(answer.envelope) <= MAX_EXAMPLE:
-            examples[request.name] = json.loads(answer.envelope)["result"]
+            examples[request.name] = answer.result
         session.connection.answer(answer.envelope)
     else:
         known = {"example": examples[request.name]} if request.name in examples else {}

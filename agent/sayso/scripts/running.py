@@ -32,7 +32,7 @@ _CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
 
 
 def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
-    """Raises SidecarError if the sidecar is lost; nothing is, and the script can be run again."""
+    """Raises SidecarError if the sidecar goes away. The script can then be run again from its journal."""
     lease = host.lease
     program = _program(lease, cleared)
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
@@ -58,7 +58,7 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
 
 
 def _next_move(host: ScriptHost, session: Session) -> Request | End:
-    """For a patient script, a sandbox that is full is as one that is away: nothing is journalled."""
+    """A patient script treats a full sandbox as one that is away, so it is tried again and not refused."""
     move = session.next()
     if host.patient and (move.busy if isinstance(move, Request) else move.status == "busy"):
         raise SidecarError("The sandbox is full.")

@@ -205,9 +205,8 @@ class Service:
         """The ids of those whom the policy names, and of those with an unfinished run."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self.db.read() as tx:
-            return (
-                self.core.in_force.read(tx).config.named_ids(USER_ID).union(tx.execute(requesters).scalars())
-            )
+            named = self.core.in_force.read(tx).config.named_ids(USER_ID)
+            return named.union(tx.execute(requesters).scalars())
 
     def people_with_tokens(self) -> set[str]:
         with self.db.read() as tx:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -162,13 +162,10 @@ def _create_engine(address: str, connections: int) -> sa.Engine:
         hide_parameters=True,
         connect_args={"timeout": 30, "isolation_level": None},
     )
-    _on_connect(engine, "PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA foreign_keys = ON")
+    sa.event.listen(engine, "connect", _set_pragmas)
     return engine
 
 
-def _on_connect(engine: sa.Engine, *statements: str) -> None:
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: Any) -> None:
-        for statement in statements:
-            connection.execute(statement)
-        connection.commit()
+def _set_pragmas(connection: sqlite3.Connection, _record: object) -> None:
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -58,6 +58,10 @@ class Transaction:
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
         return [load(model, row) for row in self.fetch(_select(model.table, tuple(equal), False), equal)]
 
+    def first(self, model: type[Row], **equal: Any) -> Row | None:
+        """For columns that at most one row has."""
+        return next(iter(self.where(model, **equal)), None)
+
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
         rows = self.fetch(_select(model.table, ("id",), lock), {"id": id})
         return load(model, rows[0]) if rows else None

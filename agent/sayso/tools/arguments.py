@@ -18,13 +18,14 @@ from referencing.jsonschema import DRAFT202012
 
 from sayso import cpu
 from sayso.tools.definition import ToolSpec
+from sayso.tools.patterns import SlowPattern
 from sayso.tools.schema_defaults import SchemaDefaults, TooLarge
-from sayso.tools.schema_keywords import SCHEMA_FORMATS, SlowPattern, with_own_keywords
+from sayso.tools.schema_keywords import SCHEMA_FORMATS, with_own_keywords
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_SECONDS = 3
-"""Of processor time, to check one call and fill in its defaults."""
+"""Processor time to check one call and fill in its defaults."""
 
 _INTEGERS = range(-(2**63), 2**63)
 _ERRORS_WEIGHED = 20
@@ -56,8 +57,7 @@ def parse(text: str) -> dict[str, Any]:
         raise _too_deep() from None
     if not isinstance(arguments, dict):
         raise InvalidArguments(f"The arguments must be a JSON object, not {_short(text.strip(), 40)}.")
-    if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(arguments):
-        raise _too_deep()
+    _check_depth(text, arguments)
     if "\\u" in text:
         _encoded(json.dumps(arguments, ensure_ascii=False))
     return arguments
@@ -161,8 +161,7 @@ def _check_limits(arguments: dict[str, Any]) -> None:
     text = _ENCODER.encode(arguments)
     if len(_encoded(text)) > MAX_BYTES:
         raise _too_large()
-    if text.count("{") + text.count("[") > MAX_DEPTH and _is_too_deep(arguments):
-        raise _too_deep()
+    _check_depth(text, arguments)
 
 
 def _explain(error: Any) -> InvalidArguments:
@@ -204,12 +203,15 @@ def _too_deep() -> InvalidArguments:
     return InvalidArguments(f"The arguments are nested more than {MAX_DEPTH} levels deep.")
 
 
-def _is_too_deep(arguments: dict[str, Any]) -> bool:
+def _check_depth(text: str, arguments: dict[str, Any]) -> None:
+    if text.count("{") + text.count("[") <= MAX_DEPTH:
+        return
     level: list[Any] = [arguments]
     for _ in range(MAX_DEPTH):
         children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
         level = [child for child in children if isinstance(child, dict | list)]
-    return bool(level)
+    if level:
+        raise _too_deep()
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

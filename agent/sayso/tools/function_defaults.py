@@ -159,12 +159,9 @@ class FunctionDefaults:
             if by_name := (place.config or {}).get("validate_by_name", False):
                 keys.append(name)
             key = next((key for key in keys if key in filled), keys[0])
-            if (
-                place.is_made
-                and key not in filled
-                and (out := each.get("serialization_alias", name)) in filled
-            ):
-                filled[key] = filled.pop(out)
+            written_as = each.get("serialization_alias", name)
+            if place.is_made and key not in filled and written_as in filled:
+                filled[key] = filled.pop(written_as)
             node, here = each["schema"], place.at(int(key) if by_position else key)
             if not _can_be_given(each, by_name=by_name):
                 if place.is_made:

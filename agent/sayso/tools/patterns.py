@@ -1,9 +1,10 @@
-"""Matching a pattern in bounded processor time.
+"""Matching a JSON Schema's patterns in bounded processor time.
 
 `regex` counts a timeout in the whole process's time, so other threads would use it up. And a long match
 cannot be made to take turns with them. So one that is not over at once gets a low-priority process.
 """
 
+import functools
 import json
 import subprocess
 import sys
@@ -29,15 +30,49 @@ print(json.dumps([found, time.process_time()]))
 """
 
 
-def search(pattern: regex.Pattern[str], text: str) -> bool | None:
-    """None if it takes too long. The time counts towards the caller's `cpu.limit`."""
+_PATTERN_PIECE = regex.compile(
+    r"\\u\{(?P<point>[0-9A-Fa-f]+)\}|\\k(?P<group><\w+>)|\\c(?P<control>[A-Za-z])|\\."
+    r"|\[\^\]|\[(?P<members>(?:\\.|[^\]\\])+)\]|\$",
+    regex.DOTALL,
+)
+_SPELLINGS = {"$": r"\Z", "[^]": r"[\s\S]"}
+"""Python's `$` also matches before a final line break."""
+
+
+class SlowPattern(Exception):
+    """The argument is the pattern."""
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Raises SlowPattern. The time counts towards the caller's `cpu.limit`."""
     cpu.check()
+    expression = compiled(pattern)
     try:
-        return bool(pattern.search(text, timeout=_IN_PROCESS_SECONDS, concurrent=False))
+        return bool(expression.search(text, timeout=_IN_PROCESS_SECONDS, concurrent=False))
     except TimeoutError:
-        job = json.dumps([[*map(str, sys.path)], pattern.pattern, text, MAX_SECONDS]).encode()
+        job = json.dumps([[*map(str, sys.path)], expression.pattern, text, MAX_SECONDS]).encode()
     found, seconds = json.loads(
         subprocess.check_output([sys.executable, "-IS", "-c", _PROGRAM], input=job, env={})
     )
     cpu.spend(seconds)
-    return None if found is None else bool(found)
+    if found is None:
+        raise SlowPattern(pattern)
+    return bool(found)
+
+
+@functools.lru_cache(maxsize=2048)
+def compiled(pattern: str) -> regex.Pattern[str]:
+    """It may be JavaScript's, as the standard says, or Python's, as plugins write it."""
+    return regex.compile(_PATTERN_PIECE.sub(_respell, pattern))
+
+
+def _respell(piece: regex.Match[str]) -> str:
+    if piece["point"]:
+        return rf"\U{int(piece['point'], 16):08x}"
+    if piece["group"]:
+        return rf"\g{piece['group']}"
+    if piece["control"]:
+        return rf"\x{ord(piece['control']) % 32:02x}"
+    if members := piece["members"]:
+        return "[" + "$".join(_PATTERN_PIECE.sub(_respell, part) for part in members.split("$")) + "]"
+    return _SPELLINGS.get(piece[0], piece[0])

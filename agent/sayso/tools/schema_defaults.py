@@ -10,7 +10,7 @@ from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from sayso import cpu
-from sayso.tools.schema_keywords import matches
+from sayso.tools.patterns import matches
 
 _ANY_VALUE = object()
 _ABOUT_THE_WHOLE = frozenset(
@@ -53,9 +53,9 @@ class SchemaDefaults:
         text = json.dumps(schema)
         self._flat: dict[str, str] | None = None
         """The defaults as JSON, where all are at the top level and none depends on another argument."""
-        if text.count('"default":') == len(top) and not (
-            top and (re.search(r'"\$(dynamicR|r)ef":', text) or schema.keys() & {*_ABOUT_THE_WHOLE, "allOf"})
-        ):
+        all_at_top = text.count('"default":') == len(top)
+        entangled = re.search(r'"\$(dynamicR|r)ef":', text) or schema.keys() & {*_ABOUT_THE_WHOLE, "allOf"}
+        if all_at_top and not (top and entangled):
             self._flat = {
                 name: json.dumps(part["default"])
                 for name, part in top.items()
@@ -111,7 +111,8 @@ class SchemaDefaults:
             if isinstance(value[key], dict | list):
                 filled[key] = self._fill(self._inside(applying, key), value[key], progress)
         for key in _declared(applying, value):
-            if key in filled if isinstance(value, dict) else key != len(filled):
+            is_missing = key not in filled if isinstance(value, dict) else key == len(filled)
+            if not is_missing:
                 continue
             for default in self._default(self._inside(applying, key), progress):
                 longer = {**filled, key: default} if isinstance(value, dict) else [*filled, default]

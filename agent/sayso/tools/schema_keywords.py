@@ -12,56 +12,19 @@ from jsonschema.validators import extend
 
 from sayso import cpu
 from sayso.canonical import fingerprint
-from sayso.tools.patterns import search
+from sayso.tools.patterns import compiled, matches
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, dict[str, Any]], Errors]
 """Takes the validator, the keyword's value, the instance, and the schema that holds the keyword."""
 
-_PATTERN_PIECE = regex.compile(
-    r"\\u\{(?P<point>[0-9A-Fa-f]+)\}|\\k(?P<group><\w+>)|\\c(?P<control>[A-Za-z])|\\."
-    r"|\[\^\]|\[(?P<members>(?:\\.|[^\]\\])+)\]|\$",
-    regex.DOTALL,
-)
-_SPELLINGS = {"$": r"\Z", "[^]": r"[\s\S]"}
-"""Python's `$` also matches before a final line break."""
-
 SCHEMA_FORMATS = FormatChecker([])
 """For checking a schema itself."""
 
 
-class SlowPattern(Exception):
-    """The argument is the pattern."""
-
-
-def matches(pattern: str, text: str) -> bool:
-    """Raises SlowPattern."""
-    if (found := search(_compiled(pattern), text)) is None:
-        raise SlowPattern(pattern)
-    return found
-
-
-@functools.lru_cache(maxsize=2048)
-def _compiled(pattern: str) -> regex.Pattern[str]:
-    """It may be JavaScript's, as the standard says, or Python's, as plugins write it."""
-    return regex.compile(_PATTERN_PIECE.sub(_respell, pattern))
-
-
-def _respell(piece: regex.Match[str]) -> str:
-    if piece["point"]:
-        return rf"\U{int(piece['point'], 16):08x}"
-    if piece["group"]:
-        return rf"\g{piece['group']}"
-    if piece["control"]:
-        return rf"\x{ord(piece['control']) % 32:02x}"
-    if members := piece["members"]:
-        return "[" + "$".join(_PATTERN_PIECE.sub(_respell, part) for part in members.split("$")) + "]"
-    return _SPELLINGS.get(piece[0], piece[0])
-
-
 @SCHEMA_FORMATS.checks("regex", raises=regex.error)
 def _is_pattern(value: object) -> bool:
-    return not isinstance(value, str) or bool(_compiled(value))
+    return not isinstance(value, str) or bool(compiled(value))
 
 
 @functools.cache

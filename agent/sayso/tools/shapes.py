@@ -96,8 +96,10 @@ def _both(one: Shape, other: Shape) -> Shape:
 
 
 def _few(shape: Shape, room: Iterator[int]) -> Shape:
-    """Outer keys come first."""
+    """With one key kept for each item that `room` still yields, outer keys first."""
     if isinstance(shape, dict):
         kept = [key for key, _ in zip(shape, room, strict=False)]
         return {key: _few(shape[key], room) for key in kept} or OBJECT
-    return [_few(shape[0], room)] if isinstance(shape, list) else ANY if shape == NULL else shape
+    if isinstance(shape, list):
+        return [_few(shape[0], room)]
+    return ANY if shape == NULL else shape

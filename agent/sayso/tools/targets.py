@@ -5,7 +5,8 @@ import json
 from urllib.parse import urlsplit
 
 
-def fingerprint(*parts: object) -> str:
+def short_hash(*parts: object) -> str:
+    """It goes into tools' names and targets, so how it is computed is part of the stored format."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -33,7 +33,7 @@ def is_last_try(run: Run) -> bool:
 
 
 def _has_crashed(run: Run) -> bool:
-    """Of a run that is due."""
+    """Whether the last worker of a run that is due died while it was running."""
     return bool(run.lease) and run.state == RunState.RUNNING
 
 

@@ -207,11 +207,9 @@ def _convert(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return guessing.guess(not issubclass(type(None), arguments[1]))
     if function is int and value.origin.kind in (int, None):
         return value
-    return (
-        value._derived()
-        if function in (int, float, len, decimal.Decimal)
-        else function(*arguments, **options)
-    )
+    if function in (int, float, len, decimal.Decimal):
+        return value._derived()
+    return function(*arguments, **options)
 
 
 def _among(value: Any, container: Any) -> bool:

@@ -11,7 +11,7 @@ from sayso.tools.builtins.templates import RequestTemplate
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool
 from sayso.tools.functions import as_tool
-from sayso.tools.targets import fingerprint, host_of
+from sayso.tools.targets import host_of, short_hash
 
 
 def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
@@ -33,7 +33,7 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
         timeout=declared.timeout,
         idempotent=declared.idempotent,
     )
-    place = fingerprint(declared.url, declared.headers)
+    place = short_hash(declared.url, declared.headers)
     return as_tool(declare(request), f"http:{declared.method} {host_of(declared.url)} {place}")
 
 

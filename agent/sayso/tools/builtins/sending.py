@@ -18,7 +18,7 @@ _LONGEST_QUOTE = 1000
 
 
 def result_schema(body: dict[str, Any]) -> dict[str, Any]:
-    """Of what `Sender.send` returns."""
+    """The schema of what `Sender.send` returns."""
     properties = {"status": {"type": "integer"}, "body": body}
     return {"type": "object", "properties": properties, "required": list(properties)}
 

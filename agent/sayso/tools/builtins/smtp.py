@@ -1,7 +1,6 @@
 """`[email]`: one plain-text message to one address, over SMTP."""
 
 import contextlib
-import hashlib
 import smtplib
 import ssl
 from email import policy
@@ -13,6 +12,7 @@ from typing import Annotated
 from pydantic import Field
 
 from sayso import Context, ToolError, tool
+from sayso.canonical import digest
 from sayso.config import ConfigError, Settings
 from sayso.config.tool_sections import Email
 from sayso.tools.definition import Tool
@@ -34,7 +34,7 @@ def email_tool(declared: Email, settings: Settings) -> Tool:
     @tool(scope="write")
     def send_email(to: _Address, subject: _OneLine, body: str, ctx: Context) -> dict[str, str]:
         """Send one plain-text email to one address."""
-        message_id = f"<{hashlib.sha256(ctx.idempotency_key.encode()).hexdigest()[:32]}@{domain}>"
+        message_id = f"<{digest(ctx.idempotency_key)[:32]}@{domain}>"
         message = _compose(declared.sender, to, subject, body, message_id)
         try:
             with contextlib.ExitStack() as cleanup:

@@ -126,9 +126,8 @@ class Connection:
         """The SDK has the same words for a refused token as for an outage."""
         if response.request.method == "POST" and not (self._endpoint.auth and response.status_code == 401):
             status = f"HTTP {response.status_code} {response.reason_phrase}"
-            if not self._endpoint.auth and "resource_metadata=" in response.headers.get(
-                "www-authenticate", ""
-            ):
+            wants_oauth = "resource_metadata=" in response.headers.get("www-authenticate", "")
+            if wants_oauth and not self._endpoint.auth:
                 name = self._endpoint.name
                 status += (
                     f". It wants OAuth: set `oauth = {{}}` in [mcp.{name}], and run `sayso login {name}`."

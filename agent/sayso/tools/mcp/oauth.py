@@ -60,9 +60,8 @@ class OAuthClient:
         if declared.client_id:
             issuer = await self._find_issuer()
             client = RegisteredClient(issuer=issuer, client_id=declared.client_id, client_secret=self._secret)
-        grant, scopes = (
-            (None, declared.scopes) if declared.needs_login else (client_credentials, declared.scopes or [])
-        )
+        grant = None if declared.needs_login else client_credentials
+        scopes = declared.scopes if declared.needs_login else declared.scopes or []
         return ServerSettings(client=client, issuer=self._issuer, grant=grant, scopes=scopes)
 
     async def _find_issuer(self) -> str:
@@ -100,15 +99,10 @@ class _Scrubbing:
         return await self.store.compare_and_set(key, expected, self._noted(key, value), ttl)
 
     def _noted(self, key: StoreKey, value: str | None) -> str | None:
-        if (
-            value
-            and key.kind.endswith("tokens")
-            and (tokens := StoredTokens.model_validate_json(value).tokens)
-        ):
-            secrets = (
-                tokens.access_token,
-                tokens.refresh_token,
-                tokens.client.client_secret if tokens.client else None,
-            )
+        if not value or not key.kind.endswith("tokens"):
+            return value
+        if tokens := StoredTokens.model_validate_json(value).tokens:
+            client_secret = tokens.client.client_secret if tokens.client else None
+            secrets = tokens.access_token, tokens.refresh_token, client_secret
             Scrubber.add_issued(self.owner, filter(None, secrets))
         return value

@@ -57,11 +57,8 @@ class TokenStore:
             tx.lock("oauth")
             if self._value(tx, id) != expected:
                 return False
-            tx.execute(
-                sa.delete(oauth_entries).where(
-                    (oauth_entries.c.id == id) | (oauth_entries.c.expires_at <= now)
-                )
-            )
+            outdated = (oauth_entries.c.id == id) | (oauth_entries.c.expires_at <= now)
+            tx.execute(sa.delete(oauth_entries).where(outdated))
             if value is not None:
                 encrypted = self._cipher.encrypt(value.encode()).decode()
                 tx.insert(OAuthEntry(id=id, encrypted=encrypted, expires_at=ttl and now + ttl))

@@ -9,14 +9,14 @@ from typing import Any
 
 from mcp import types
 
-from sayso import canonical
+from sayso.canonical import fingerprint
 from sayso.config.tool_sections import McpServer
 from sayso.tools.definition import Accompanied, ToolSpec
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.listing import Listed
 from sayso.tools.naming import tool_name
 from sayso.tools.results import parsed_if_json, to_data
-from sayso.tools.targets import fingerprint, host_of
+from sayso.tools.targets import host_of, short_hash
 
 
 def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolSpec:
@@ -59,11 +59,9 @@ def _not_repeating(structured: Any, pieces: list[types.ContentBlock]) -> list[ty
     """Most servers repeat their structured content: whole, without its wrapper, or item by item."""
     members = list(structured.values()) if isinstance(structured, dict) else [structured]
     items = [item for member in members if isinstance(member, list) for item in member]
-    known = set(map(canonical.fingerprint, [structured, *members, *items]))
+    known = set(map(fingerprint, [structured, *members, *items]))
     known.update(
-        canonical.fingerprint(json.dumps(each))
-        for each in [*members, *items]
-        if isinstance(each, int | float)
+        fingerprint(json.dumps(each)) for each in [*members, *items] if isinstance(each, int | float)
     )
 
     def forms(piece: types.ContentBlock) -> list[Any]:
@@ -71,7 +69,7 @@ def _not_repeating(structured: Any, pieces: list[types.ContentBlock]) -> list[ty
             return [piece.text, parsed_if_json(piece.text)]
         return [piece.model_dump(mode="json", exclude_none=True, by_alias=True)]
 
-    return [piece for piece in pieces if known.isdisjoint(map(canonical.fingerprint, forms(piece)))]
+    return [piece for piece in pieces if known.isdisjoint(map(fingerprint, forms(piece)))]
 
 
 def error_of(result: types.CallToolResult) -> str:
@@ -83,7 +81,7 @@ def error_of(result: types.CallToolResult) -> str:
 
 def _target(declared: McpServer, directory: Path) -> str:
     if declared.command is None:
-        return f"mcp:{host_of(str(declared.url))} {fingerprint(declared.url)}"
+        return f"mcp:{host_of(str(declared.url))} {short_hash(declared.url)}"
     inside = re.compile(rf"^{re.escape(str(directory))}(?=/|$)")
     command = [inside.sub(".", word) for word in declared.command]
-    return f"mcp:{Path(command[0]).name} {fingerprint(command)}"
+    return f"mcp:{Path(command[0]).name} {short_hash(command)}"

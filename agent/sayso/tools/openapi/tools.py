@@ -17,7 +17,7 @@ from sayso.tools.naming import tool_name
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
 from sayso.tools.openapi.schemas import result_shape
-from sayso.tools.targets import fingerprint, host_of
+from sayso.tools.targets import host_of, short_hash
 
 _LONGEST_DESCRIPTION = 1000
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration, RecursionError)
@@ -72,7 +72,7 @@ class Api:
             return sender.send(operation.method, url, sent, layout.body(arguments), context)
 
         places = [(each.argument, each.place, each.name) for each in layout.parameters]
-        place = fingerprint(declared.url, operation.path, declared.headers, places, layout.media_type)
+        place = short_hash(declared.url, operation.path, declared.headers, places, layout.media_type)
         spec = ToolSpec(
             name=tool_name(self._name, operation.id, config.openapi),
             description=_description(operation),

@@ -78,9 +78,8 @@ class Sqlite:
         """Closing rolls back."""
         deadline, address = time.monotonic() + self.timeout, f"{self.file.as_uri()}?mode={mode}"
         try:
-            with closing(
-                sqlite3.connect(address, self.timeout, uri=True, isolation_level=None)
-            ) as connection:
+            opened = sqlite3.connect(address, self.timeout, uri=True, isolation_level=None)
+            with closing(opened) as connection:
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
                 connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCKS)
                 yield connection

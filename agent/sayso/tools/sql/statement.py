@@ -40,9 +40,8 @@ class Statement:
             raise ToolError("The statement takes too long to read. Nest it less deeply.") from None
         except (SqlglotError, RecursionError) as error:
             near = error.errors[0]["highlight"] if isinstance(error, ParseError) and error.errors else ""
-            raise ToolError(
-                f"The statement cannot be read{near and f' near {near!r}'}. {ONE_CHANGE}"
-            ) from None
+            place = f" near {near!r}" if near else ""
+            raise ToolError(f"The statement cannot be read{place}. {ONE_CHANGE}") from None
         if len(trees) != 1 or not isinstance(tree := trees[0], exp.Insert | exp.Update | exp.Delete):
             raise ToolError(ONE_CHANGE)
         if tree.args.get("returning"):

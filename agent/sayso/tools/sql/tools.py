@@ -17,7 +17,7 @@ from sayso.tools.sql.changes import Changed
 from sayso.tools.sql.database import Conflict, Database, Found, Table
 from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.sqlite import Sqlite
-from sayso.tools.targets import fingerprint
+from sayso.tools.targets import short_hash
 
 Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
 
@@ -35,7 +35,7 @@ class Source:
         address = settings.get(variable) or "postgresql://"
         url = _parsed(address, variable)
         self.dialect = _DIALECTS[url.get_backend_name()]
-        place = fingerprint(url.username, url.host, url.port, url.database, url.query.get("host"))
+        place = short_hash(url.username, url.host, url.port, url.database, url.query.get("host"))
         self.target = f"sql:{self.dialect} {url.host or 'local'} {place}"
         self.database: Database
         if self.dialect == "SQLite":
