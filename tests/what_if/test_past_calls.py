@@ -137,9 +137,9 @@ def test_the_configuration_that_was_in_force_decides_nothing_differently(team, a
     assert run.outcomes() == ["ok", "ok", "ok", "approval_limit"]
 
     # The last is listed as past the budget, though the call before it then fails.
-    source = "call('pay', {'amount': 200})\ncall('pay', {'amount': 70, 'to': 'nobody'})\ncall('pay', {'amount': 71})"
+    source = "for n, to in (200, 'a'), (70, 'nobody'), (71, 'b'): call('pay', {'amount': n, 'to': to})"
     team.approve((run := team.ask(script(source), user=DAN)).card())
-    team.approve(run.card())  # The failure has held the rest.
+    team.approve(run.card(), carry_on="once")  # The failure has held the rest.
     assert run.outcomes() == ["ok", "tool_failed", "ok"]
 
     # Listed calls hold their share while they wait, whether or not they are ever made.
@@ -153,7 +153,8 @@ def test_the_configuration_that_was_in_force_decides_nothing_differently(team, a
     assert run.outcomes() == ["ok"]
     caller = api.start().caller()
     team.decline((run := caller.start(*refund)).card())
-    assert (caller.code(run), caller.code(caller.start(*refund))) == ("declined", "duplicate_call")
+    assert caller.code(run) == "declined"
+    assert caller.code(caller.start(*refund, key="again")) == "duplicate_call"
     team.ask(paying(40, 41, name="order")).card()
     assert team.ask(paying(42, name="order")).outcomes() == ["not_permitted"]
     team.stop()
