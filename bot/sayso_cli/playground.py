@@ -38,7 +38,7 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
         except OSError as error:
             raise ConfigError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from None
         variables = slack.environment() | {"DATABASE_URL": database, "REDIS_URL": redis}
-        # A real Sayso may have its ports on this machine. A blank, unlike an empty value, overrides .env.
+        # A real Sayso may have its ports on this machine. A space, unlike an empty value, overrides .env.
         variables |= {"SAYSO_HOST": "127.0.0.1", "PORT": "0", "SAYSO_METRICS_PORT": " "}
         if config.slack_post:
             variables[config.slack_post.token_env] = variables["SLACK_BOT_TOKEN"]
@@ -56,7 +56,9 @@ def _workspace(config: Config) -> Workspace:
     for key, entries in config.people_lists():
         for id in filter(USER_ID.fullmatch, entries):
             people.setdefault(id, f"{id} ({key.rpartition('.')[2]})")
-    channels = {config.approvals.channel, *(rule.channel for rule in config.rules), *config.channels}
+    channels = {config.approvals.channel, *config.channels}
+    channels |= {id for rule in config.rules for id in (rule.channel, *(rule.channels or ()))}
+    channels |= {schedule.channel for schedule in config.schedules.values()}
     channels |= set(config.slack_post.channels if config.slack_post else ())
     return Workspace.with_ids(people, sorted(filter(None, channels)), sorted(config.named_ids(USER_GROUP_ID)))
 

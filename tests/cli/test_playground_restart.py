@@ -1,7 +1,10 @@
+from slack_sdk import WebClient
+
 from sayso.service import Database
 from sayso.store.tables import Run
 from sayso_cli.playground import running_playground
 from support.databases import create_tables
+from support.playbooks import schedule
 
 
 def test_a_restarted_playground_says_what_it_discarded(team):
@@ -16,3 +19,12 @@ def test_a_restarted_playground_says_what_it_discarded(team):
         db.close()
     with running_playground(team.core.settings, 0) as (_, welcome):
         assert "discarded 1 unfinished run" in welcome
+
+
+def test_the_playground_has_the_channels_that_rules_and_schedules_name(team):
+    rule = '[[rules]]\ntools = ["*"]\nchannels = ["C0OPS"]\naction = "allow"\n'
+    team.configure(rule + schedule("0 9 * * 1", 'task = "Count the tickets"'))
+    with running_playground(team.core.settings, 0) as (variables, _):
+        slack = WebClient(variables["SLACK_BOT_TOKEN"], variables["SLACK_API_URL"])
+        for channel in ("C0OPS", "C0SUPPORT"):
+            assert slack.conversations_info(channel=channel)["channel"]["is_member"]
