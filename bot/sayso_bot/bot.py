@@ -7,11 +7,11 @@ from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.queues.retries import describe_failure
 from sayso_bot.queues.threads import Threads
-from sayso_bot.render.blocks import Rendered, said
+from sayso_bot.render.blocks import said
 from sayso_bot.slack.api import Json, Slack
 from sayso_bot.slack.channel_names import ChannelNames
 from sayso_bot.slack.directory import Directory
-from sayso_bot.slack.replies import Replies, ReplyAddress
+from sayso_bot.slack.replies import Replies, Reply, ReplyAddress
 
 READING_AT_ONCE = 2
 """Requests whose files are in memory or being parsed. The other core threads stay free for clicks."""
@@ -31,7 +31,7 @@ class Bot:
         self.inbox = Inbox(service, threads)
         self._replies = Replies(slack, self.inbox)
 
-    async def tell(self, where: ReplyAddress, what: str | Rendered) -> None:
+    async def tell(self, where: ReplyAddress, what: Reply) -> None:
         """Reply privately: by the response URL, else in the channel, else by DM."""
         await self._replies.send(where, said(what) if isinstance(what, str) else what)
 

@@ -48,7 +48,7 @@ def serve_until_stopped(supervisor: int | None, grace: float, failed: Future[Non
     for number in STOP_SIGNALS:
         signal.signal(number, lambda received, _: reasons.put(signal.Signals(received).name))
     if supervisor is not None:
-        threading.Thread(target=_attend, args=(supervisor, reasons), daemon=True).start()
+        threading.Thread(target=_watch_supervisor, args=(supervisor, reasons), daemon=True).start()
     if failed:
         failed.add_done_callback(lambda _: reasons.put("it has failed"))
     gc.freeze()  # What it started with stays. Searching all that for garbage would stop every thread.
@@ -60,7 +60,7 @@ def serve_until_stopped(supervisor: int | None, grace: float, failed: Future[Non
         raise SystemExit(1)
 
 
-def _attend(supervisor: int, reasons: SimpleQueue[str]) -> None:
+def _watch_supervisor(supervisor: int, reasons: SimpleQueue[str]) -> None:
     with suppress(OSError), socket.socket(fileno=supervisor) as line:
         line.sendall(READY)
         line.recv(1)

@@ -1,8 +1,6 @@
 """Carrying events, commands and clicks to the bot, over Socket Mode or signed HTTP."""
 
 import asyncio
-import hashlib
-import hmac
 import itertools
 import json
 import time
@@ -15,6 +13,7 @@ from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp import web
+from slack_sdk.signature import SignatureVerifier
 
 from sayso_playground.errors import Json
 from sayso_playground.state import State
@@ -152,11 +151,12 @@ class Delivery:
             form = payload if kind == "slash_commands" else {"payload": json.dumps(payload)}
             content_type, body = "application/x-www-form-urlencoded", urlencode(form)
         now = str(int(time.time()))
-        signature = hmac.new(self._state.signing_secret.encode(), f"v0:{now}:{body}".encode(), hashlib.sha256)
+        signature = SignatureVerifier(self._state.signing_secret).generate_signature(timestamp=now, body=body)
+        assert signature
         headers = {
             "Content-Type": content_type,
             "X-Slack-Request-Timestamp": now,
-            "X-Slack-Signature": f"v0={signature.hexdigest()}",
+            "X-Slack-Signature": signature,
         }
         if attempt:
             headers |= {"X-Slack-Retry-Num": str(attempt), "X-Slack-Retry-Reason": reason}

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from xml.sax.saxutils import unescape
 
 from sayso_playground.errors import Json
-from sayso_playground.markup import BROADCASTS, TOKEN, URL, nodes, unescape
+from sayso_playground.markup import BROADCASTS, TOKEN, URL, nodes
 from sayso_playground.workspace import Workspace
 
 _MARKDOWN_LINK = re.compile(r"\[([^\]]*)\]\(([^)\s]+)\)")

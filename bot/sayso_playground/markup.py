@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from xml.sax.saxutils import escape, unescape
 
 from sayso_playground.errors import Json
 from sayso_playground.workspace import Workspace
@@ -12,19 +13,16 @@ URL = r"https?://[^\s<>|`]*[^\s<>|`.,;:!?)'\"*_~]"
 ADDRESS = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 DOMAIN = r"(?<![\w@./-])(?:[a-z0-9-]+\.)+(?:com|org|net|io|dev)\b(?![\w@-])"
 BROADCASTS = ("here", "channel", "everyone")
+_SHOWN = (
+    *("label", "text", "description", "fields", "accessory"),
+    *("element", "elements", "options", "rows", "hint"),
+)
+"""Where blocks keep what they show, in reading order."""
 
 
 def length(text: str) -> int:
     """UTF-16 units, the stricter of the two ways in which Slack may count."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
-
-
-def escape(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def unescape(text: str) -> str:
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def from_typed(text: str, workspace: Workspace, *, labels: bool) -> str:
@@ -88,20 +86,6 @@ def visible_text(node: Any, workspace: Workspace) -> Iterator[str]:
                 yield node["initial_value"]
             for key in _SHOWN:
                 yield from visible_text(node.get(key), workspace)
-
-
-_SHOWN = (
-    "label",
-    "text",
-    "description",
-    "fields",
-    "accessory",
-    "element",
-    "elements",
-    "options",
-    "rows",
-    "hint",
-)
 
 
 def _inline_text(element: Json, workspace: Workspace) -> str:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from sayso_bot.cards import seats, wording
+from support.card_views import view_of
 from support.model_server import Calls, Say, playing
 from support.office import email, refund
 from support.team import ANN, CAT, DAN
@@ -9,6 +11,12 @@ from support.waiting import until
 
 LARGE = '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'
 TASK = "Dismiss Dan, keep it quiet"
+
+
+@pytest.mark.parametrize(("unnamed", "ending"), [(1, " or 1 other"), (2, " or 2 others")])
+def test_approvers_past_those_that_are_mentioned_are_counted(unnamed, ending):
+    [need] = wording.needs(view_of({}, approvers=[f"U{n}" for n in range(seats.MENTIONS + unnamed)]))
+    assert need.endswith(ending)
 
 
 @pytest.mark.parametrize("place", ["a DM", "a private channel"])

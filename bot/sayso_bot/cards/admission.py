@@ -8,7 +8,6 @@ from sayso_bot.cards.bookmark import Bookmark, lane_of
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.modals import CannotShow
 
 _CATCH_UP_SECONDS = 5
@@ -19,8 +18,7 @@ async def open_modal(bot: Bot, click: Json, title: str, build: Callable[[str, Bo
     user, bookmark = click["user"]["id"], Bookmark.of(click)
 
     async def look_up_and_build() -> Block:
-        if not await bot.directory.refresh(user):
-            raise CannotShow(LOOKUP_FAILED)
+        await modals.require_lookup(bot, user)
         # The person's last ticks, or their refused decline, may still be waiting their turn.
         await bot.inbox.drained(lane_of(bookmark.ticket), at_most=_CATCH_UP_SECONDS)
         return await bot.run(build, user, bookmark)

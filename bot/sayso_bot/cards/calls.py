@@ -100,7 +100,8 @@ class Calls:
         if shown := {column.heading: column.values[index] for column in group.columns}:
             yield from values.labelled(shown, lead=lead, between=between, abridged=abridged)
         else:
-            yield blocks.line(*lead, blocks.text(f"No {'other ' * bool(group.shared)}arguments", italic=True))
+            nothing = "No other arguments" if group.shared else "No arguments"
+            yield blocks.line(*lead, blocks.text(nothing, italic=True))
         if edit := self.entries[number].edit:
             yield edit
 
@@ -139,7 +140,7 @@ def _source_entry(view: CardView, source: Source) -> Entry:
 
 
 def _arguments(view: CardView, call: Item | Source) -> Shown:
-    """A name that could pass for something else is no label. It is shown in quotes, in an outline."""
+    """By name. Names that could pass for something else are gathered, in quotes, under one label."""
     labels = notation.labels_in(view, call.arguments) if call.templated else {}
     arguments = notation.written(call.arguments, labels)
     shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
@@ -179,7 +180,7 @@ def _edit(view: CardView, item: Item) -> Block:
         if "from" not in sides:
             pieces.append(" was added")
         else:
-            # A call whose references were all removed does not say that it had any. This is only a pointer.
+            # Not by `item.templated`, which is false once an edit has removed every reference.
             before = notation.written(sides["from"], notation.labels_in(view, sides["from"]))
             pieces.append(" was " if "to" in sides else " was removed, and had been ")
             pieces += values.inline(before) or [_excerpt(before)]

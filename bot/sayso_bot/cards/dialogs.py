@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import replace
 from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -16,6 +15,7 @@ from sayso_bot.cards.edit_form import EditForm
 from sayso_bot.cards.messages import editable
 from sayso_bot.cards.reason_form import reason_modal
 from sayso_bot.cards.reviewing import Reviewing
+from sayso_bot.render import inputs
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
@@ -42,8 +42,7 @@ class Dialogs:
 
     async def on_edit(self, ack: AsyncAck, body: Json, action: Json) -> None:
         await ack()
-        proposal_id = (action.get("selected_option") or action).get("value", "")
-        await open_modal(self._bot, body, "Edit", partial(self._form, proposal_id))
+        await open_modal(self._bot, body, "Edit", partial(self._form, inputs.value_of(action)))
 
     async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -54,8 +53,8 @@ class Dialogs:
         bookmark = Bookmark.of(body)
         try:
             errors = await bot.run(self._save, user, bookmark, modal, await self._known_in_time(user))
-        except CannotShow as refusal:
-            await ack(response_action="update", view=modals.notice("Edit", str(refusal)))
+        except CannotShow as why:
+            await ack(response_action="update", view=modals.notice("Edit", str(why)))
             return
         await (ack(response_action="errors", errors=errors) if errors else ack())
         if not errors and (beneath := modal.get("previous_view_id")):
@@ -81,9 +80,7 @@ class Dialogs:
 
     def _form(self, proposal_id: str, user: str, bookmark: Bookmark) -> Block:
         view, item = self._to_edit(user, proposal_id)
-        return EditForm(view, item).modal(
-            replace(self._reviewing.marking(bookmark, view, item), ticket=view.ticket)
-        )
+        return EditForm(view, item).modal(self._reviewing.bookmark_for_edit(bookmark, view, item))
 
     def _save(self, user: str, bookmark: Bookmark, modal: Json, known: bool) -> dict[str, str]:
         """Returns the form's errors."""

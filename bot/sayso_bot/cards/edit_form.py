@@ -8,7 +8,7 @@ from sayso.service import CardView, InvalidArguments, Item, fingerprint
 from sayso_bot.cards import controls, notation
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.fields import ABSENT, Field, field_for
-from sayso_bot.render import blocks
+from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 
@@ -31,13 +31,11 @@ class EditForm:
         self._kept: dict[str, str] = {}
         used = 0
         for number, name in enumerate(dict.fromkeys([*schema.get("properties", {}), *item.arguments])):
-            field, block_id = (
-                field_for(name, item.arguments.get(name, ABSENT), schema, labels),
-                f"field.{number}",
-            )
+            field = field_for(name, item.arguments.get(name, ABSENT), schema, labels)
             if field.too_long:
                 self._kept[name] = "too long to edit here"
                 continue
+            block_id = f"field.{number}"
             block = field.input(block_id)
             if len(self._inputs) == _MOST_INPUTS or used + blocks.size(block) > _ROOM:
                 self._kept[name] = "the form has no room for it"
@@ -51,14 +49,14 @@ class EditForm:
         content = [blocks.rich(blocks.line("The arguments of ", blocks.text(proposal.tool, code=True)))]
         content += self._inputs
         if any(field.can_be_emptied for field in self._fields.values()):
-            content.append(_leave_to_empty())
+            content.append(_emptying_box())
         if self._kept:
             lines = [
                 blocks.line(blocks.text(blocks.shorten(name, 64), bold=True), f" stays as it is: {why}.")
                 for name, why in list(self._kept.items())[:_KEPT_NAMED]
             ]
             if (more := len(self._kept) - _KEPT_NAMED) > 0:
-                lines.append(blocks.line(f"So do {more} more."))
+                lines.append(blocks.line(f"So {'does' if more == 1 else 'do'} {more} more."))
             content.append(blocks.rich(*lines))
         if not self._inputs:
             return modals.modal(
@@ -72,10 +70,10 @@ class EditForm:
         """From a submission's `state.values`: the new arguments, and any errors by block id."""
         arguments = dict(self._item.arguments)
         errors: dict[str, str] = {}
-        may_empty = _EMPTYING not in state or bool(state[_EMPTYING]["value"].get("selected_options"))
+        may_empty = _EMPTYING not in state or bool(state[_EMPTYING][inputs.ACTION_ID].get("selected_options"))
         for block_id, field in self._fields.items():
             try:
-                arguments[field.name] = field.read(state[block_id]["value"], may_empty=may_empty)
+                arguments[field.name] = field.read(state[block_id][inputs.ACTION_ID], may_empty=may_empty)
             except InvalidArguments as error:
                 errors |= self.error(str(error), field.name)
         return {name: value for name, value in arguments.items() if value is not ABSENT}, errors
@@ -87,9 +85,11 @@ class EditForm:
         return {own or next(iter(self._fields)): visible(blocks.shorten(message, 300))}
 
 
-def _leave_to_empty() -> Block:
-    """If Slack reports untouched inputs as empty, it does so for this too, and their values are kept."""
+def _emptying_box() -> Block:
+    """Ticked from the start, so that it shows whether an empty input was really emptied.
+
+    Slack may report untouched inputs as empty. It then reports this box as unticked, and nothing is cleared.
+    """
     option = {"text": blocks.plain("Clear the arguments whose fields I have emptied"), "value": "yes"}
-    box = {"type": "checkboxes", "action_id": "value", "options": [option], "initial_options": [option]}
-    label = blocks.plain("Empty fields")
-    return {"type": "input", "block_id": _EMPTYING, "label": label, "optional": True, "element": box}
+    box = {"type": "checkboxes", "options": [option], "initial_options": [option]}
+    return inputs.block(_EMPTYING, "Empty fields", box, optional=True)

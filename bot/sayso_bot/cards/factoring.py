@@ -38,19 +38,7 @@ _GAP_KINDS = {
     "amount": r"[$€£]?\d[\d,]*\.\d\d",
 }
 _GREETINGS = {"hi", "hello", "dear"}
-_NAMES_NOTHING = {
-    "about",
-    "after",
-    "before",
-    "from",
-    "have",
-    "since",
-    "that",
-    "this",
-    "until",
-    "with",
-    "your",
-}
+_STOP_WORDS = {"about", "after", "before", "from", "have", "since", "that", "this", "until", "with", "your"}
 
 
 class Holds(Enum):
@@ -285,6 +273,6 @@ def _name_for(fills: list[str], before: str) -> str:
     word = found[1] if found else ""
     if word in _GREETINGS:
         return "name"
-    if len(word) > 3 and word not in _NAMES_NOTHING:
+    if len(word) > 3 and word not in _STOP_WORDS:
         return word
     return "number" if all(fill.isdecimal() for fill in fills) else "text"

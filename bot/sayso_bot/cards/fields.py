@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from sayso.rich_text.hidden_characters import visible
 from sayso.service import InvalidArguments, parse
 from sayso_bot.cards import notation
 from sayso_bot.cards.values import as_json
-from sayso_bot.render import blocks
+from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
 
 ABSENT: Any = object()
 """The value of an argument that is not given."""
 
-_INPUT_LENGTH = 3000
 _PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 # Slack may hand an emoji back as its :name:.
 _EMOJI = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\u200d\ufe0f\U0001f000-\U0001faff]")
@@ -47,34 +45,31 @@ class Field:
 
     @property
     def too_long(self) -> bool:
-        return blocks.units(self.initial) > _INPUT_LENGTH
+        return blocks.units(self.initial) > inputs.MAX_LENGTH
 
     @property
     def can_be_emptied(self) -> bool:
         return bool(self.initial) and (self.nullable or not self.required)
 
     def input(self, block_id: str) -> Block:
-        hints = [self.description, "Written as JSON." if self.kind is Kind.JSON else ""]
-        hints += (
-            ["Each code in ⟨⟩ is one character that a form could change."] if "⟨U+" in self.initial else []
-        )
-        hints += ["Keep a ‹reference› as it is, or remove it."] * ("‹" in self.initial and bool(self.labels))
-        hint = " ".join(filter(None, hints))
-        return {
-            "type": "input",
-            "block_id": block_id,
-            "label": blocks.plain(self.name if self.name.strip() else as_json(self.name), 150),
-            "optional": self.can_be_emptied or not self.initial,
-            "element": self._element() | {"action_id": "value"},
-        } | ({"hint": blocks.plain(hint, 500)} if hint else {})
+        hints = [self.description] if self.description else []
+        if self.kind is Kind.JSON:
+            hints.append("Written as JSON.")
+        if "⟨U+" in self.initial:
+            hints.append("Each code in ⟨⟩ is one character that a form could change.")
+        if "‹" in self.initial and self.labels:
+            hints.append("Keep a ‹reference› as it is, or remove it.")
+        label = self.name if self.name.strip() else as_json(self.name)
+        optional = self.can_be_emptied or not self.initial
+        return inputs.block(block_id, label, self._element(), optional=optional, hint=" ".join(hints))
 
     def read(self, state: Block, *, may_empty: bool) -> Any:
         """The argument's value, or ABSENT. Raises InvalidArguments."""
-        entered = (state.get("selected_option") or state).get("value") or ""
-        if entered == self.initial or not (entered or (may_empty and self.can_be_emptied)):
+        entered = inputs.value_of(state)
+        if entered == self.initial:
             return self.value
         if not entered:
-            return None if self.nullable else "" if self.kind is Kind.TEXT else ABSENT
+            return self._emptied() if may_empty and self.can_be_emptied else self.value
         if self.kind is Kind.CHOICE:
             return self.choices[int(entered)]
         if self.kind is Kind.TEXT:
@@ -82,14 +77,14 @@ class Field:
             return notation.read(entered, self.labels) + before[len(before.rstrip("\n")) :]
         return notation.read(_from_json(entered), self.labels) if self.kind is Kind.JSON else _number(entered)
 
+    def _emptied(self) -> Any:
+        if self.nullable:
+            return None
+        return "" if self.kind is Kind.TEXT else ABSENT
+
     def _element(self) -> Block:
         if self.kind is Kind.CHOICE:
-            options = [
-                {"text": blocks.plain(label), "value": str(number)}
-                for number, label in enumerate(_labels(self.choices))
-            ]
-            chosen = {"initial_option": options[int(self.initial)]} if self.initial else {}
-            return {"type": "static_select", "options": options} | chosen
+            return inputs.menu({str(n): label for n, label in enumerate(_labels(self.choices))}, self.initial)
         filled = {"initial_value": self.initial} if self.initial else {}
         if self.kind in (Kind.INTEGER, Kind.NUMBER):
             return {"type": "number_input", "is_decimal_allowed": self.kind is Kind.NUMBER} | filled
@@ -110,7 +105,7 @@ def field_for(name: str, value: Any, schema: dict[str, Any], labels: notation.La
 
     shown = notation.written(value, labels)
     written = [as_json(choice) for choice in choices]
-    if closed and _fit_a_menu(choices) and (value is ABSENT or as_json(value) in written):
+    if closed and inputs.fit_a_menu(_labels(choices)) and (value is ABSENT or as_json(value) in written):
         kind, initial = Kind.CHOICE, "" if value is ABSENT else str(written.index(as_json(value)))
     elif (types == {"string"} and unset) or (types in ({"string"}, {"any"}) and isinstance(value, str)):
         # An input may drop closing line breaks, so they are set aside and put back.
@@ -153,10 +148,6 @@ def _labels(choices: tuple[Any, ...]) -> list[str]:
     return [choice if words else as_json(choice) for choice in choices]
 
 
-def _fit_a_menu(choices: tuple[Any, ...]) -> bool:
-    return len(choices) <= 100 and all(blocks.units(visible(each)) <= 75 for each in _labels(choices))
-
-
 def _to_text(shown: str) -> str:
     return notation.with_edges(notation.escaped(_EMOJI, shown))
 
@@ -164,7 +155,7 @@ def _to_text(shown: str) -> str:
 def _to_json(shown: Any) -> str:
     for indent in (2, None):
         text = notation.escaped(_EMOJI, json.dumps(shown, indent=indent, ensure_ascii=False))
-        if blocks.units(text) <= _INPUT_LENGTH:
+        if blocks.units(text) <= inputs.MAX_LENGTH:
             break
     return text
 

@@ -30,12 +30,13 @@ class Listing:
         return self._listed(self._calls.groups, len(self._entries), abridged=False)
 
     def start(self, most: int) -> Iterator[Block]:
-        """The count by tool. Then at `most` so many groups, each with the start of so many calls."""
+        """The count by tool, then the first `most` calls of each of the first `most` groups, abridged."""
         total, groups = len(self._entries), self._calls.groups[:most]
         if total > 1:
             tools = Counter(entry.tool for entry in self._entries.values())
             counts = [f"{tool} × {count}" for tool, count in tools.most_common(_TOOLS_COUNTED)]
-            counts += ["other tools"] * (len(tools) > _TOOLS_COUNTED)
+            if len(tools) > _TOOLS_COUNTED:
+                counts.append("other tools")
             yield blocks.line(blocks.text(f"{total} calls: ", bold=True), ", ".join(counts))
         yield from self._listed(groups, most, abridged=True)
         left = total - sum(len(group.numbers[:most]) for group in groups)

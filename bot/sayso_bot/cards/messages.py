@@ -44,7 +44,7 @@ def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendere
 def render_reminder(view: CardView) -> Rendered:
     """It stands under its card, and is kept up to date with it."""
     if not view.waiting:
-        title = blocks.text(f"{wording.state(view)}: {wording.subject(view)}", bold=True)
+        title = blocks.text(wording.title(view), bold=True)
         return Rendered(
             _notification(view), [blocks.rich(blocks.line(title, "\nThis no longer waits for you."))]
         )
@@ -104,7 +104,7 @@ class _Card:
     def showing(self, calls: list[Block], *, whole: bool, numbered: bool) -> list[Block]:
         view = self.view
         card = [
-            self._title(),
+            blocks.header(wording.title(view)),
             blocks.rich(wording.request(view, quoted=self.quoted)),
             wording.background(view),
         ]
@@ -114,12 +114,9 @@ class _Card:
 
     def bare(self) -> list[Block]:
         """With none of anyone's text, so it always fits. Slack may refuse to replace rich text with none."""
-        title = blocks.text(f"{wording.state(self.view)}: {wording.subject(self.view)}", bold=True)
+        title = blocks.text(wording.title(self.view), bold=True)
         votes = map(blocks.section, wording.votes(self.view))
         return [blocks.rich(blocks.line(title)), *votes, *self._foot(whole=False)]
-
-    def _title(self) -> Block:
-        return blocks.header(f"{wording.state(self.view)}: {wording.subject(self.view)}")
 
     def _foot(self, *, whole: bool) -> list[Block]:
         view = self.view
@@ -132,15 +129,16 @@ class _Card:
         if not whole and view.waiting:
             standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
         elif not whole and not buttons:
-            small_print.append(f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`")
+            small_print.append(wording.in_the_audit_log(view))
         foot = [blocks.section("\n".join(standing))] if standing else []
         foot += [blocks.actions(*buttons)] if buttons else []
         return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])
 
     def _buttons(self, *, whole: bool) -> Iterator[Block]:
         view = self.view
-        count, listed = len(view.waiting), len(view.items) > 1
-        which = "" if not listed else " all" if count == len(view.items) else f" the remaining {count}"
+        listed, which = len(view.items) > 1, ""
+        if listed:
+            which = " all" if len(view.waiting) == len(view.items) else f" the remaining {len(view.waiting)}"
         if whole:
             yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
         else:

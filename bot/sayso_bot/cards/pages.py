@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from sayso.service import CardView, cpu, fingerprint
-from sayso_bot.cards import ticks, values
+from sayso_bot.cards import ticks, values, wording
 from sayso_bot.cards.calls import LONG_LIST, Calls
 from sayso_bot.cards.listing import sources_listed
 from sayso_bot.render import blocks
@@ -61,7 +61,8 @@ class Layout:
     def _add_call(self, number: int) -> None:
         calls = self.calls
         name, cells = calls.group_of(number).name, calls.rows.get(number)
-        row = f"{number}. {f'{name}: ' if calls.mixed else ''}{values.RULE.join(cells or ())}"
+        lead = f"{number}. {name}: " if calls.mixed else f"{number}. "
+        row = lead + values.RULE.join(cells or ())
         if cells and blocks.units(row) <= ticks.LABEL_LENGTH and not _UNFIT_FOR_A_LABEL.search(row):
             self.labels[number] = row
             self._add_row(number, len(row.encode()))
@@ -119,7 +120,7 @@ class Layouts:
 
 
 def too_large(view: CardView) -> CannotShow:
-    advice = f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`"
+    advice = wording.in_the_audit_log(view)
     if view.waiting:
         advice = "Nothing can be approved unseen, so decline it, and ask for the work in smaller parts."
     return CannotShow(f"This request is too large to show in full. {advice}")

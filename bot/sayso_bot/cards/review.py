@@ -8,7 +8,7 @@ from sayso_bot.cards import controls, ticks, values, wording
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.messages import csv_button, editable, history
 from sayso_bot.cards.pages import Layout, Passage
-from sayso_bot.render import blocks
+from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
 
 
@@ -69,7 +69,7 @@ class _Page:
 
     def _opening(self, last: int) -> Iterator[Block]:
         view = self._view
-        title = blocks.line(blocks.text(f"{wording.state(view)}: {wording.subject(view)}", bold=True))
+        title = blocks.line(blocks.text(wording.title(view), bold=True))
         yield blocks.rich(title, wording.request(view, 600))
         yield wording.background(view)
         if self._access.decide and view.waiting:
@@ -124,9 +124,8 @@ class _Page:
         }
         if len(numbers) == 1 or not ids:
             return [blocks.button("Edit…", controls.EDIT, id) for id in ids.values()]
-        options = [{"text": blocks.plain(f"Call {number}"), "value": id} for number, id in ids.items()]
-        menu = {"type": "static_select", "action_id": controls.EDIT, "options": options}
-        return [menu | {"placeholder": blocks.plain("Edit…")}]
+        menu = inputs.menu({id: f"Call {number}" for number, id in ids.items()})
+        return [menu | {"action_id": controls.EDIT, "placeholder": blocks.plain("Edit…")}]
 
     def _tally(self) -> str:
         if not self._unticked:
@@ -153,9 +152,7 @@ class _Page:
             buttons += self._edit_control([1])
         if buttons:
             yield blocks.actions(*buttons)
+        note = "Unticked calls are declined. " if listed else ""
         if not access.decide:
-            yield blocks.context(f"You are not one of its approvers. {wording.expiry(view)}.")
-        else:
-            yield blocks.context(
-                ("Unticked calls are declined. " if listed else "") + f"{wording.expiry(view)}."
-            )
+            note = "You are not one of its approvers. "
+        yield blocks.context(f"{note}{wording.expiry(view)}.")

@@ -17,7 +17,6 @@ from sayso_bot.cards.spreadsheet import as_csv
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
-from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.modals import CannotShow
 
 _TICK = "tick"
@@ -72,8 +71,7 @@ class Reviewing:
         bot, user, bookmark = self._bot, body["user"]["id"], Bookmark.of(body)
 
         async def send() -> Block:
-            if not await bot.directory.refresh(user):
-                raise CannotShow(LOOKUP_FAILED)
+            await modals.require_lookup(bot, user)
             name, content = await bot.run(self._spreadsheet, user, bookmark.ticket)
             dm = await bot.slack.open_dm(user)
             await bot.slack.share_file(await bot.slack.upload_file(name, content), name, dm, None)
@@ -81,10 +79,10 @@ class Reviewing:
 
         await modals.open_for(bot, body, bookmark.reply_address(body), "CSV", send)
 
-    def marking(self, bookmark: Bookmark, view: CardView, item: Item) -> Bookmark:
-        """The bookmark for an edit of that call, from which Review can go on where it was."""
+    def bookmark_for_edit(self, bookmark: Bookmark, view: CardView, item: Item) -> Bookmark:
+        """It lets Review go on at that call afterwards, unless the card has changed since it was opened."""
         if bookmark.ticket != view.ticket:
-            return replace(bookmark, resume_at=0)
+            return replace(bookmark, ticket=view.ticket, resume_at=0)
         number = item.proposal.position
         return replace(bookmark, resume_at=number, passed=self._layouts.of(view).digest_before(number))
 

@@ -1,7 +1,7 @@
 """Whose approval a call still needs, and which seats are filled, in mrkdwn that notifies people."""
 
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
-from sayso.service import CardView, Seats, Tally
+from sayso.service import CardView, Seats, Tally, count
 from sayso_bot.render import blocks
 
 MENTIONS = 40
@@ -15,7 +15,8 @@ def need(view: CardView, tally: Tally) -> str:
         most = _MENTIONS_OF_ROLES // min(len(tally.roles), _ROLES)
         lines = ["Needs approval in each role, from different people:"]
         lines += [_role(view, tally, seats, most) for seats in tally.roles[:_ROLES]]
-        lines += [f"… and {len(tally.roles) - _ROLES} more roles"] * (len(tally.roles) > _ROLES)
+        if more := tally.roles[_ROLES:]:
+            lines.append(f"… and {count(len(more), 'more role')}")
     else:
         lines = [_quorum(view, tally)]
     if further := still_able(view, tally, tally.escalated_to):
@@ -24,6 +25,7 @@ def need(view: CardView, tally: Tally) -> str:
 
 
 def still_able(view: CardView, tally: Tally, among: list[str]) -> list[str]:
+    """Those who have not yet approved. The requester counts only by the word "requester", not by their id."""
     requester, voted = view.run.requester, {vote.voter for vote in tally.approvals}
     ids = (requester if id == REQUESTER else id for id in among if id != requester)
     return [id for id in ids if id not in voted]
@@ -33,7 +35,7 @@ def _quorum(view: CardView, tally: Tally) -> str:
     people = still_able(view, tally, tally.approvers)
     quorum, given = tally.requirement.quorum, len(tally.approvals)
     missing = quorum - given
-    counted = f"*{missing}{' more' if given else ''} approval{'s' if missing > 1 else ''}*"
+    counted = f"*{count(missing, 'more approval' if given else 'approval')}*"
     word = "and" if len(people) == missing else "or"
     progress = f" ({given} of {quorum} so far)" if given else ""
     return f"Needs {counted if quorum > 1 else 'approval'} from {_listed(people, word)}{progress}"
@@ -49,7 +51,7 @@ def _role(view: CardView, tally: Tally, seats: Seats, most: int) -> str:
     filled = [vote.voter for vote in seats.approvals]
     said = [f"{_listed(filled, 'and', most)} approved"] if filled else []
     if missing := seats.role.quorum - len(filled):
-        how_many = f"{missing}{' more' * bool(filled)} of " if seats.role.quorum > 1 else ""
+        how_many = f"{missing}{' more' if filled else ''} of " if seats.role.quorum > 1 else ""
         said.append(f"needs {how_many}{_listed(still_able(view, tally, seats.approvers), 'or', most)}")
     return f"{'⬜' if missing else '✅'} {name}{'; '.join(said)}"
 
@@ -57,5 +59,6 @@ def _role(view: CardView, tally: Tally, seats: Seats, most: int) -> str:
 def _listed(ids: list[str], word: str, most: int = MENTIONS) -> str:
     names = [blocks.who(id) for id in ids[:most]]
     if len(ids) > most:
-        names.append(f"{len(ids) - most} others")
-    return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "another approver"
+        names.append(count(len(ids) - most, "other"))
+    *first, last = names or ["another approver"]
+    return f"{', '.join(first)} {word} {last}" if first else last

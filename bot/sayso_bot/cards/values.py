@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.service import cpu
+from sayso.service import count, cpu
 from sayso_bot.cards import notation
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline
@@ -70,19 +70,19 @@ def labelled(
     shown: dict[str, Any], *, lead: tuple[Inline, ...] = (), between: str = "\n", abridged: bool = False
 ) -> Iterator[Block]:
     """Rich-text parts that show each value after its label. `abridged` gives only the start of a long one."""
-    pending, count = list(lead), 0
+    pending, taken = list(lead), 0
     for label, value in shown.items():
         cpu.check()
-        pending += [between if count else "", blocks.text(f"{label}: ", bold=True)]
-        count += 1
+        pending += [between if taken else "", blocks.text(f"{label}: ", bold=True)]
+        taken += 1
         if short := inline(value):
             pending += short
         else:
             yield from _long(pending, value, abridged)
-            pending, count = [], 0
-        if count == _PER_PART:
+            pending, taken = [], 0
+        if taken == _PER_PART:
             yield blocks.line(*pending)
-            pending, count = [], 0
+            pending, taken = [], 0
     if pending:
         yield blocks.line(*pending)
 
@@ -106,7 +106,7 @@ def _long(heading: list[Inline], value: Any, abridged: bool) -> Iterator[Block]:
         else:
             yield blocks.code_block(blocks.revealed(piece))
     if left := len(whole) - len(shown):
-        yield blocks.line(blocks.text(f"… and {left:,} more characters, not shown here", italic=True))
+        yield blocks.line(blocks.text(f"… and {count(left, 'more character')}, not shown here", italic=True))
 
 
 def _has_gap(value: Any) -> bool:

@@ -63,12 +63,18 @@ def state(view: CardView) -> str:
         statuses.discard(Status.NOT_NEEDED)
     if len(statuses) == 1:
         return STATUSES[statuses.pop()]
-    urgent = (Status.PREPARING, Status.UNKNOWN, Status.RUNNING)
-    if first := next((status for status in urgent if status in statuses), None):
-        return STATUSES[first]
-    if Status.APPROVED in statuses:
-        return STATUSES[Status.APPROVED]
+    for status in (Status.PREPARING, Status.UNKNOWN, Status.RUNNING, Status.APPROVED):
+        if status in statuses:
+            return STATUSES[status]
     return "☑️ Partly done" if Status.DONE in statuses else "⏹️ Not done"
+
+
+def title(view: CardView) -> str:
+    return f"{state(view)}: {subject(view)}"
+
+
+def in_the_audit_log(view: CardView) -> str:
+    return f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`"
 
 
 def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
@@ -95,12 +101,9 @@ def pointers(links: Links) -> list[str]:
 
 
 def held(view: CardView) -> list[str]:
-    approved = any(item.status == Status.APPROVED for item in view.items)
-    return (
-        ["❄️ *Held:* an admin has frozen writes. It carries on after the thaw."]
-        if approved and view.run.held
-        else []
-    )
+    if view.run.held and any(item.status == Status.APPROVED for item in view.items):
+        return ["❄️ *Held:* an admin has frozen writes. It carries on after the thaw."]
+    return []
 
 
 def background(view: CardView) -> Block:
@@ -131,12 +134,13 @@ def warnings(view: CardView) -> Iterator[Block]:
                 ".",
             )
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
-    for why, numbers in itertools.islice(((k, v) for k, v in again.items() if k), _REMARKS):
+    for why, numbers in [(why, numbers) for why, numbers in again.items() if why][:_REMARKS]:
         what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
         yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
-    if example := next(
-        (each for item in view.waiting if item.templated for each in references.within(item.arguments)), None
-    ):
+    referenced = (
+        each for item in view.waiting if item.templated for each in references.within(item.arguments)
+    )
+    if example := next(referenced, None):
         yield blocks.line(
             "🔗 A value such as ",
             blocks.text(f"‹{view.label_of(example)}›", bold=True, code=True),
@@ -214,7 +218,7 @@ def _unmet(items: Iterable[Item]) -> list[Tally]:
 
 
 def _ran_before(item: Item) -> bool | None:
-    """True if it ran, and False if it may have."""
+    """True if the same call ran before, False if it may have, and None if it did not."""
     return (call.late_outcome or call.outcome) in RAN if (call := item.ran_before) else None
 
 

@@ -13,9 +13,10 @@ ARCHIVED = "it is archived"
 CLOSED = "Sayso is not allowed to post there"
 
 _CAUSES = {"channel_not_found": NOT_INVITED, "not_in_channel": NOT_INVITED, "is_archived": ARCHIVED}
-_AMPLE = 25
-"""Half of the lookups that Slack allows in a minute."""
+_BUSY_FROM = 25
+"""Lookups in the last minute: half of what Slack allows."""
 _TRUSTED_WHEN_BUSY = 30
+"""Seconds for which a channel that was fit is then not looked up again."""
 
 
 def cause_of(refusal: SlackRefused) -> str:
@@ -37,7 +38,7 @@ class Channels:
         asked_at = time.time()
         async with self._turns[channel]:
             at, cause = self._latest.get(channel, (0, None))
-            busy = self._slack.calls_in_last_minute("conversations.info") >= _AMPLE
+            busy = self._slack.calls_in_last_minute("conversations.info") >= _BUSY_FROM
             if at <= asked_at - (_TRUSTED_WHEN_BUSY if busy and not cause else 0):
                 self._latest[channel] = time.time(), await self._look_up(channel)
             return self._latest[channel][1]
@@ -55,8 +56,10 @@ class Channels:
         except SlackRefused as refusal:
             self._public.discard(channel)
             return cause_of(refusal)
-        private = any(found.get(flag) for flag in ("is_private", "is_im", "is_mpim"))
-        (self._public.discard if private else self._public.add)(channel)
+        if any(found.get(flag) for flag in ("is_private", "is_im", "is_mpim")):
+            self._public.discard(channel)
+        else:
+            self._public.add(channel)
         if found.get("is_ext_shared") or found.get("is_pending_ext_shared"):
             return SHARED
         if found.get("is_archived"):

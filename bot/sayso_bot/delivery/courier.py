@@ -165,7 +165,7 @@ class Courier:
         parts = [post for post in await self._poster.posted(Kind.ANSWER, run_id) if " writes " in post.id]
         if not parts:
             return
-        messages = run_messages.writes(self._view)
+        messages = await self._bot.run(run_messages.writes, self._view)
         spare = run_messages.NO_MORE_WRITES if messages else run_messages.NO_WRITES
         with suppress(SlackRefused):
             for number, (post, message) in enumerate(zip_longest(parts, messages)):

@@ -30,8 +30,8 @@ from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 CALLS_PER_CHANNEL = 4
 
-_LAST: dict[str, int] = {Kind.RUN: 1, Kind.CARD_PROGRESS: 2, Kind.PROGRESS: 2}
-"""Progress follows the other edits of its message, which often leave it nothing to change."""
+_ORDER: dict[str, int] = {Kind.RUN: 1, Kind.CARD_PROGRESS: 2, Kind.PROGRESS: 2}
+"""Other kinds are 0. Progress follows the other edits of its message, which may make it needless."""
 _HELD_BACK = sa.and_(
     notices.c.kind == Kind.RUN,
     notices.c.attempts > 0,
@@ -114,7 +114,7 @@ class Outbox(Claimer[str]):
         if not any(notice.claim == claim for notice in waiting):
             return
         # The first message is posted as soon as anything needs its thread. Its edits come last.
-        waiting.sort(key=lambda notice: (_LAST.get(notice.kind, 0), notice.created_at))
+        waiting.sort(key=lambda notice: (_ORDER.get(notice.kind, 0), notice.created_at))
         try:
             # After the notices: whatever changes from here on leaves a newer version of its notice.
             view = await self._bot.run(self._bot.service.view_run, work)
@@ -145,7 +145,7 @@ class Outbox(Claimer[str]):
         return None
 
     async def _after_failure(self, notice: Notice, error: Exception) -> float | None:
-        """The same, for a notice that has failed. Its run does not go on waiting for one that is given up."""
+        """The wait before the next try, or None to give up, in which case its run stops waiting for it."""
         priority, key = priority_of(notice.kind), (notice.kind, notice.subject)
         about = {"kind": notice.kind, "run_id": notice.run_id}
         if not isinstance(error, OUTAGES):
@@ -161,7 +161,7 @@ class Outbox(Claimer[str]):
             return None
         if isinstance(error, SlackUnavailable) and error.code == "ratelimited":
             # When the limit lifts, cards and decisions are first in line.
-            return error.retry_after + (backoff(notice.attempts) if priority else 0)
+            return error.retry_after + (backoff(notice.attempts) if priority != Priority.DECISION else 0)
         return retry_delay(error, notice.attempts)
 
     def _mark_undeliverable(self, notice: Notice) -> None:

@@ -41,7 +41,7 @@ CANCEL = "sayso_cancel"
 TASK_SHOWN = 600
 WRITES_SHOWN = 40
 
-WITHHELD = blocks.said("Sayso can no longer show this here.")
+WITHHELD = said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
 NO_MORE_WRITES = said("Sayso's record has been corrected, and now ends above.")
 
@@ -66,7 +66,7 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
     if moved_because:
         origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
         shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
-    shown.append(context(f"{_effort(run)}`{run.id}`"))
+    shown.append(context(f"{count(run.calls, 'call')} · `{run.id}`" if run.calls else f"`{run.id}`"))
     notification = fallback(f"Task: {view.task}", 200)
     return Rendered(notification, shown, simpler=Rendered(notification, shown[1:]))
 
@@ -76,15 +76,9 @@ def _who_asked(run: Run) -> Block:
         return line("A program asked, for ", mention(run.requester), ":")
     if not (run.schedule and run.slot):
         return line(mention(run.requester), " started a playbook:" if run.source else " asked:")
-    due: list[blocks.Inline] = [
-        "The schedule ",
-        text(run.schedule, code=True),
-        " was due ",
-        blocks.date(run.slot),
-        ". ",
-    ]
+    name, due = text(run.schedule, code=True), blocks.date(run.slot)
     late = text("It is late. " if run.created_at - run.slot > LATE_AFTER else "", bold=True)
-    return line(*due, late, "For ", mention(run.requester), ":")
+    return line("The schedule ", name, " was due ", due, ". ", late, "For ", mention(run.requester), ":")
 
 
 def cancel_button(run: Run) -> Block:
@@ -168,14 +162,12 @@ def question(run: Run, asked: Question, formatted: Formatted) -> list[Rendered]:
 def unknown_outcome(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
     if call.resolution and call.resolved_by:
         heading = f"☑️ Checked: {FINDINGS[call.resolution]}."
-        said = "found this. Sayso has recorded it, and has run nothing."
-        return _about_call(heading, said, call, arguments, [call.resolved_by])
+        finding = "found this. Sayso has recorded it, and has run nothing."
+        return _about_call(heading, finding, call, arguments, [call.resolved_by])
     advice = "Please check whether it took effect. Sayso never learnt how it ended, and will not repeat it."
     notice = _about_call("⚠️ This call may or may not have run.", advice, call, arguments, readers)
-    return _framed(
-        notice,
-        below=[context("The tool has since answered.") if call.late_outcome else outcomes.buttons(call)],
-    )
+    ending = context("The tool has since answered.") if call.late_outcome else outcomes.buttons(call)
+    return _framed(notice, below=[ending])
 
 
 def late_result(call: Call, arguments: Mapping[str, object], readers: list[str]) -> Rendered:
@@ -221,7 +213,3 @@ def _with_footer(parts: list[Rendered], footer: str) -> list[Rendered]:
 def _framed(message: Rendered, *, above: Sequence[Block] = (), below: Sequence[Block] = ()) -> Rendered:
     simpler = message.simpler and _framed(message.simpler, above=above, below=below)
     return Rendered(message.text, [*above, *message.blocks, *below], simpler)
-
-
-def _effort(run: Run) -> str:
-    return f"{count(run.calls, 'call')} · " if run.calls else ""

@@ -46,14 +46,12 @@ def tool_pages(tools: list[ToolTerms] | Refused) -> list[Rendered]:
         groups[each.terms].append(each.tool)
     if not groups:
         return [said("There are no tools that you can use yet. An admin adds them in sayso.toml.")]
-    described = sum(map(len, groups.values())) <= DESCRIBED_TOOLS
-    parts = [
-        rich(*([] if start else [line(*_terms(key))]), _tool_list(groups[key][start : start + 20], described))
-        for key in sorted(groups, key=lambda terms: len(_terms(terms)))
-        for start in range(0, len(groups[key]), 20)
-    ]
-    pages = blocks.pages([blocks.header("Your tools"), *parts], most=blocks.MESSAGE_BLOCKS)
-    return [Rendered("Your tools", page) for page in pages]
+    parts = []
+    for terms in sorted(groups, key=lambda terms: len(_terms(terms))):
+        alike, described = groups[terms], len(tools) <= DESCRIBED_TOOLS
+        first, *rest = (_tool_list(alike[n : n + 20], described) for n in range(0, len(alike), 20))
+        parts += [rich(line(*_terms(terms)), first), *map(rich, rest)]
+    return blocks.titled("Your tools", parts)
 
 
 def _tool_list(tools: list[ToolSpec], described: bool) -> Block:
@@ -74,7 +72,7 @@ def _terms(terms: Iterable[Term]) -> list[Inline]:
         if term.budget:
             conditions.append(f"within a budget of {term.budget}")
         if lead := " and ".join(conditions) or ("otherwise" if number else ""):
-            pieces.append(f"{chr(10) if number else ''}{lead[0].upper()}{lead[1:]}: ")
+            pieces.append(("\n" if number else "") + f"{lead[0].upper()}{lead[1:]}: ")
         pieces += _verdict(term)
     return pieces
 
@@ -84,11 +82,11 @@ def _verdict(term: Term) -> Iterable[Inline]:
         return [text("No approval needed" if term.action == "allow" else "Not allowed", bold=True)]
     if not term.roles:
         return [text("Needs approval", bold=True), ", and too few people can give it"]
-    each = [piece for role in term.roles for piece in ("; and", *_from(role.approvers, role.quorum))]
+    each = [piece for role in term.roles for piece in ("; and", *_from_whom(role.approvers, role.quorum))]
     return [text("Needs approval", bold=True), *each[1:]]
 
 
-def _from(ids: Sequence[str], quorum: int) -> list[Inline]:
+def _from_whom(ids: Sequence[str], quorum: int) -> list[Inline]:
     named: list[Inline] = [
         piece for id in ids[:10] for piece in (", ", "you" if id == REQUESTER else blocks.mention(id))
     ]

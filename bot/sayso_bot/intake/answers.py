@@ -7,6 +7,7 @@ from sayso_bot.intake import handover
 from sayso_bot.intake.events import Request
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Rendered
+from sayso_bot.slack.replies import Reply
 
 _NEW_TASK = "To start a new task, use /sayso."
 
@@ -14,16 +15,15 @@ _NEW_TASK = "To start a new task, use /sayso."
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """What to tell the person of their files, or None if the message answers nothing."""
     user, channel = request.user, request.channel or ""
-    is_asked = any(
-        thread == thread_ts for _, thread in await bot.run(bot.service.questions_awaiting, user, channel)
-    )
+    waiting = await bot.run(bot.service.questions_awaiting, user, channel)
+    is_asked = any(thread == thread_ts for _, thread in waiting)
     async with handover.collect(bot, request, with_thread=False) if is_asked else handover.NOTHING as given:
         answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
         answered = await bot.run(bot.service.answer, answer)
     return [*given.notes, *answered.notes] if answered else None
 
 
-async def in_main_box(bot: Bot, request: Request, text: str) -> list[str | Rendered] | None:
+async def in_main_box(bot: Bot, request: Request, text: str) -> list[Reply] | None:
     """For a DM outside any thread. The private replies, or None if no question waits there."""
     ts = request.ts or ""
     waiting = await bot.run(_asked_before, bot, request.user, request.channel or "", ts)

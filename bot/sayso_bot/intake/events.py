@@ -64,14 +64,7 @@ def _request(event: Json, bot_user: str) -> Request | None:
     else:
         return None
     # One message can arrive as several events, so the key is the message's own.
-    key = f"{event['channel']} {event['ts']}"
+    channel, ts = event["channel"], event["ts"]
     return Request(
-        key,
-        origin,
-        event["user"],
-        text,
-        event["channel"],
-        event["ts"],
-        thread_ts,
-        extras=beyond_words(event),
+        f"{channel} {ts}", origin, event["user"], text, channel, ts, thread_ts, extras=beyond_words(event)
     )

@@ -54,7 +54,9 @@ async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> As
         handover.notes.append(f"Sayso cannot read these parts of the messages: {', '.join(reader.unread)}.")
     files = _files_of([request.extras, *reversed(above)])
     async with bot.reading_files if files else nullcontext():
-        handover.attachments = (*await _fetch(bot, files), *[_NOT_KEPT] * request.has_files)
+        handover.attachments = tuple(await _fetch(bot, files))
+        if request.has_files:
+            handover.attachments += (_NOT_KEPT,)
         yield handover
 
 

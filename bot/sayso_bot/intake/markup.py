@@ -1,6 +1,7 @@
 """From the text that Slack sends back to the text that was typed."""
 
 import re
+from xml.sax.saxutils import unescape
 
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 
@@ -18,9 +19,7 @@ def as_typed(text: str, bot_user: str) -> str:
     """People and channels keep their ids, which tools need, and a link never hides its address."""
     mention = mention_of(bot_user).pattern
     text = re.sub(mention, "@Sayso", re.sub(rf"^\s*{mention}[\s,:]*|{mention}\s*$", "", text))
-    return (
-        _TOKEN.sub(_spell_out, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
-    )
+    return unescape(_TOKEN.sub(_spell_out, text)).strip()
 
 
 def _spell_out(token: re.Match[str]) -> str:

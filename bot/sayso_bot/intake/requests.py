@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 
 from sayso.service import Refused, Task
 from sayso_bot.bot import Bot
@@ -11,11 +12,10 @@ from sayso_bot.intake.events import Request
 from sayso_bot.intake.markup import as_typed, mentioned
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
-from sayso_bot.playbooks.starting import Command, command_in, obey
-from sayso_bot.render.blocks import Rendered
+from sayso_bot.playbooks.starting import Command, command_in, start_command
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import ReplyAddress
+from sayso_bot.slack.replies import Reply, ReplyAddress
 
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
 
@@ -29,18 +29,17 @@ async def handle(bot: Bot, body: Json) -> None:
         await bot.tell(ReplyAddress.stored_in(body), reply)
 
 
-async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
+async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     """Returns the private replies."""
     user = request.user
     if request.origin == "button":
         return [await cancelling.cancel(bot, user, text)]
     if command := cancelling.COMMAND.fullmatch(text):
         return await _cancel(bot, request, command[1])
-    if (
-        request.thread_ts
-        and (notes := await answers.in_thread(bot, request, text, request.thread_ts)) is not None
-    ):
-        return [*notes]
+    if request.thread_ts:
+        notes = await answers.in_thread(bot, request, text, request.thread_ts)
+        if notes is not None:
+            return notes
     if request.origin == "reply":
         return []
     if text.lower() == "help" or not (text or request.extras):
@@ -59,11 +58,11 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
         case "pending":
             return [await (await lists.waiting(bot, user)).message()]
         case "tools":
-            return [*overviews.tool_pages(await bot.run(bot.service.tools_of, user))]
+            return overviews.tool_pages(await bot.run(bot.service.tools_of, user))
         case "playbooks":
-            return [*await playbook_messages(bot, user, request.channel)]
+            return await playbook_messages(bot, user, request.channel)
         case "schedules":
-            return [*await schedule_messages(bot, user)]
+            return await schedule_messages(bot, user)
     if playbook := await command_in(bot, request.text):
         return await _start(bot, request, text, playbook)
     if request.origin == "dm" and not request.thread_ts:
@@ -73,19 +72,17 @@ async def _act(bot: Bot, request: Request, text: str) -> list[str | Rendered]:
     return await _start(bot, request, text) if text else [NO_WORDS]
 
 
-async def _cancel(bot: Bot, request: Request, run_id: str | None) -> list[str | Rendered]:
+async def _cancel(bot: Bot, request: Request, run_id: str | None) -> Sequence[Reply]:
     user, is_for_sayso = request.user, request.origin != "reply"
     if run_id:
         return [await cancelling.cancel(bot, user, run_id.lower())] if is_for_sayso else []
     replies = await cancelling.cancel_in_thread(bot, request)
     if replies or not is_for_sayso:
-        return [*replies]
+        return replies
     return [await (await lists.stoppable_runs(bot, user)).message()]
 
 
-async def _start(
-    bot: Bot, request: Request, text: str, playbook: Command | None = None
-) -> list[str | Rendered]:
+async def _start(bot: Bot, request: Request, text: str, playbook: Command | None = None) -> Sequence[Reply]:
     assert request.origin in ("command", "mention", "dm")
     channel = request.channel or ""
     # Nothing is fetched for someone whom the core is about to refuse.
@@ -106,7 +103,7 @@ async def _start(
             attachments=given.attachments,
         )
         if playbook:
-            return await obey(bot, task, playbook)
+            return await start_command(bot, task, playbook)
         started = await bot.run(bot.service.start_run, task)
     if isinstance(started, Refused):
         return [started.reason]

@@ -9,7 +9,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered, line, text
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import ReplyAddress
+from sayso_bot.slack.replies import Reply, ReplyAddress
 
 _VERB = re.compile(r"(?:thaw|unfreeze|(?P<freeze>freeze))\b", re.IGNORECASE)
 _ALL = r"(?:\s+(?:all|everything|writes|tools|now|please))*"
@@ -42,7 +42,7 @@ async def obey(bot: Bot, where: ReplyAddress, words: str) -> bool:
     return False
 
 
-async def _change(bot: Bot, user: str, glob: str | None) -> str | Rendered:
+async def _change(bot: Bot, user: str, glob: str | None) -> Reply:
     """With no glob, it thaws."""
     on_call = OnCall(bot.service)
     if not await bot.directory.refresh(user):
@@ -50,12 +50,9 @@ async def _change(bot: Bot, user: str, glob: str | None) -> str | Rendered:
     if refused := await bot.run(on_call.admit, user):
         return refused.reason
     if not glob:
-        ended = await bot.run(on_call.thaw, user)
-        return (
-            "Writes are thawed. Held calls are judged again, and carry on."
-            if ended
-            else "Nothing was frozen."
-        )
+        if await bot.run(on_call.thaw, user):
+            return "Writes are thawed. Held calls are judged again, and carry on."
+        return "Nothing was frozen."
     if refused := await bot.run(on_call.freeze, glob, user):
         return refused.reason
     return Rendered("Writes are frozen.", state_blocks(await bot.run(on_call.freeze_state)))

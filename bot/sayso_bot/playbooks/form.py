@@ -9,7 +9,7 @@ from sayso.config.schema import Playbook
 from sayso.rich_text.hidden_characters import visible
 from sayso.service import InvalidArguments, encode
 from sayso.service.playbooks import as_words, check_inputs
-from sayso_bot.render import blocks
+from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
@@ -19,8 +19,6 @@ SUBMIT = "sayso_playbook_run"
 TITLE = "Run a playbook"
 BUTTON_VALUE = 2000
 """The most that Slack lets a button carry."""
-
-_INPUT_LENGTH = 3000
 
 
 @dataclass(frozen=True)
@@ -68,8 +66,7 @@ def modal(order: Order, playbook: Playbook) -> Block:
 
 def entered(view: Json) -> dict[str, str]:
     """An input that is left empty is left out, and so gets its default."""
-    states = {name: block["value"] for name, block in view["state"]["values"].items()}
-    words = {name: (state.get("selected_option") or state).get("value") for name, state in states.items()}
+    words = {name: inputs.value_of(each[inputs.ACTION_ID]) for name, each in view["state"]["values"].items()}
     return {name: value for name, value in words.items() if value}
 
 
@@ -78,10 +75,10 @@ def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
     try:
         check_inputs(order.playbook, playbook, order.words)
     except InvalidArguments as error:
-        inputs = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
-        if error.field and error.field in inputs:
+        names = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
+        if error.field and error.field in names:
             return {error.field: visible(str(error).removeprefix(f"{error.field}: "))}
-        return dict.fromkeys(inputs[:1], visible(str(error)))
+        return dict.fromkeys(names[:1], visible(str(error)))
     return {}
 
 
@@ -89,25 +86,14 @@ def _input(name: str, schema: dict[str, Any], order: Order, required: bool) -> B
     initial = order.words.get(name, as_words(schema["default"]) if "default" in schema else "")
     advice = "Separate them with commas." if schema.get("type") == "array" else ""
     hint = f"{schema.get('description', '')} {advice}".strip()
-    return {
-        "type": "input",
-        "block_id": name,
-        "label": blocks.plain(schema.get("title") or name, 150),
-        "optional": not required,
-        "element": _element(schema, initial) | {"action_id": "value"},
-    } | ({"hint": blocks.plain(hint, 500)} if hint else {})
+    label = schema.get("title") or name
+    return inputs.block(name, label, _element(schema, initial), optional=not required, hint=hint)
 
 
 def _element(schema: dict[str, Any], initial: str) -> Block:
     choices = [*map(as_words, schema.get("enum", [True, False] if schema.get("type") == "boolean" else []))]
-    options = {each: {"text": blocks.plain(each), "value": each} for each in choices}
     # What was typed for a choice, such as "yes", is kept as text rather than lost.
-    if (
-        0 < len(options) <= 100
-        and all(0 < blocks.units(each) <= 75 for each in options)
-        and initial in ("", *options)
-    ):
-        chosen = {"initial_option": options[initial]} if initial else {}
-        return {"type": "static_select", "options": [*options.values()]} | chosen
-    filled = {"initial_value": initial} if 0 < blocks.units(initial) <= _INPUT_LENGTH else {}
+    if inputs.fit_a_menu(choices) and initial in ("", *choices):
+        return inputs.menu({each: each for each in choices}, initial)
+    filled = {"initial_value": initial} if 0 < blocks.units(initial) <= inputs.MAX_LENGTH else {}
     return {"type": "plain_text_input", "multiline": "\n" in initial} | filled

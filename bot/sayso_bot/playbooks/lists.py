@@ -16,7 +16,7 @@ _FATES = {RunState.DONE: "✅ done", RunState.FAILED: "❌ failed", RunState.CAN
 async def playbook_messages(bot: Bot, user: str, channel: str | None) -> list[Rendered]:
     if not (offered := await bot.run(playbooks.open_to, bot.service, user)):
         return [blocks.said("There are no playbooks that you can run. An admin adds them in sayso.toml.")]
-    return _messages("Your playbooks", [_playbook(name, each, channel) for name, each in offered.items()])
+    return blocks.titled("Your playbooks", [_playbook(name, each, channel) for name, each in offered.items()])
 
 
 async def on_home(bot: Bot, user: str) -> list[Block]:
@@ -34,18 +34,12 @@ async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:
         return [blocks.said(views.reason)]
     if not views:
         return [blocks.said("There are no schedules. An admin adds them in sayso.toml.")]
-    return _messages("Schedules", [_schedule(view) for view in views])
-
-
-def _messages(title: str, entries: list[Block]) -> list[Rendered]:
-    pages = blocks.pages([blocks.header(title), *entries], most=blocks.MESSAGE_BLOCKS)
-    return [Rendered(title, page) for page in pages]
+    return blocks.titled("Schedules", [_schedule(view) for view in views])
 
 
 def _playbook(name: str, playbook: Playbook, channel: str | None) -> Block:
-    usage = shorten(
-        " ".join(["do", name, *(f"{key}=…" for key in playbook.inputs_schema["properties"])]), 200
-    )
+    keys = (f"{key}=…" for key in playbook.inputs_schema["properties"])
+    usage = shorten(" ".join(["do", name, *keys]), 200)
     button = blocks.button("Run…", form.OPEN, str(form.Order(name, channel)))
     return blocks.section(f"`/sayso {blocks.escape(usage)}`\n{blocks.escape(playbook.description)}", button)
 

@@ -1,5 +1,6 @@
 """Starting a playbook from a command, a message or the form."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -16,7 +17,7 @@ from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import ReplyAddress
+from sayso_bot.slack.replies import Reply, ReplyAddress
 
 _SUBMITTED = "playbook"
 
@@ -39,10 +40,8 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
     @app.view(form.SUBMIT)
     async def submit(ack: AsyncAck, body: Json, view: Json) -> None:
-        user, order = (
-            body["user"]["id"],
-            replace(Order.read(view["private_metadata"]), words=form.entered(view)),
-        )
+        user = body["user"]["id"]
+        order = replace(Order.read(view["private_metadata"]), words=form.entered(view))
         playbook = await _open_to(bot, user, order.playbook)
         if playbook and (errors := await bot.run(form.errors, order, playbook, view)):
             await ack(response_action="errors", errors=errors)
@@ -60,7 +59,7 @@ async def command_in(bot: Bot, message: str) -> Command | None:
     return Command(name, split[1]) if name else None
 
 
-async def obey(bot: Bot, task: Task, command: Command) -> list[str | Rendered]:
+async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Reply]:
     """`task` says who asked and where, and has their files. Returns the private replies."""
     try:
         order = Order(command.playbook, task.channel, task.thread_ts, words.read_inputs(command.inputs))
@@ -71,9 +70,8 @@ async def obey(bot: Bot, task: Task, command: Command) -> list[str | Rendered]:
         return await _start(bot, replace(task, context="", shared=""), order)
     needs = f"The playbook `{order.playbook}` needs {', '.join(f'`{name}`' for name in missing)}."
     if task.attachments or blocks.units(str(order)) > form.BUTTON_VALUE:  # A form would lose them.
-        return [
-            f"{needs} Send it again{', with the file,' if task.attachments else ''} and add `{missing[0]}=…`."
-        ]
+        with_file = ", with the file," if task.attachments else ""
+        return [f"{needs} Send it again{with_file} and add `{missing[0]}=…`."]
     # A command's key is its trigger, which opens a window for three seconds. A message has none.
     if task.origin == "command":
         with suppress(SlackRefused, SlackUnavailable):
@@ -84,8 +82,7 @@ async def obey(bot: Bot, task: Task, command: Command) -> list[str | Rendered]:
 
 
 async def _form_for(bot: Bot, user: str, order: Order) -> Block:
-    if not await bot.directory.refresh(user):
-        raise modals.CannotShow(LOOKUP_FAILED)
+    await modals.require_lookup(bot, user)
     if not (playbook := await _open_to(bot, user, order.playbook)):
         raise modals.CannotShow(f"`{order.playbook}` is no longer among the playbooks that you can run.")
     return form.modal(order, playbook)
@@ -93,7 +90,7 @@ async def _form_for(bot: Bot, user: str, order: Order) -> Block:
 
 async def _start_submitted(bot: Bot, body: Json) -> None:
     order, user = Order.read(body["order"]), body["user"]
-    replies: list[str | Rendered] = [LOOKUP_FAILED]
+    replies: Sequence[Reply] = [LOOKUP_FAILED]
     if await bot.directory.refresh(user):
         channel = order.channel or await bot.slack.open_dm(user)
         replies = await _start(bot, Task(body["key"], user, "", "form", channel, order.thread_ts), order)
@@ -101,9 +98,9 @@ async def _start_submitted(bot: Bot, body: Json) -> None:
         await bot.tell(ReplyAddress.stored_in(body), reply)
 
 
-async def _start(bot: Bot, task: Task, order: Order) -> list[str | Rendered]:
+async def _start(bot: Bot, task: Task, order: Order) -> Sequence[Reply]:
     started = await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
-    return [started.reason] if isinstance(started, Refused) else [*started.notes]
+    return [started.reason] if isinstance(started, Refused) else started.notes
 
 
 async def _open_to(bot: Bot, user: str, name: str) -> Playbook | None:

@@ -68,7 +68,7 @@ class Claimer(ABC, Generic[Work]):
                 await asyncio.wait(self._working.values(), timeout=GRACE)
             for task in (renewing, *self._working.values()):
                 task.cancel()
-            await self._hold(self.table.c.claim.startswith(self._name), until=0)
+            await self._set_expiry(self.table.c.claim.startswith(self._name), until=0)
             self._own_thread.shutdown(wait=False)
 
     async def _start_due(self) -> None:
@@ -97,9 +97,11 @@ class Claimer(ABC, Generic[Work]):
         while True:
             await asyncio.sleep(self._lease / 3)
             if self._working:
-                await self._hold(self.table.c.claim.in_(list(self._working)), until=time.time() + self._lease)
+                await self._set_expiry(
+                    self.table.c.claim.in_(list(self._working)), until=time.time() + self._lease
+                )
 
-    async def _hold(self, which: sa.ColumnElement[bool], until: float) -> None:
+    async def _set_expiry(self, which: sa.ColumnElement[bool], until: float) -> None:
         def update() -> None:
             with logging_failures(self.table.name), self._db.write() as tx:
                 tx.execute(self._update_unlocked(which).values(claimed_until=until))

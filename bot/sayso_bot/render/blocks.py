@@ -110,6 +110,11 @@ def said(words: str) -> Rendered:
     return Rendered(fallback(words), [rich(line(*pieces))])
 
 
+def titled(title: str, entries: list[Block]) -> list[Rendered]:
+    """A list under a header, in as many messages as it takes."""
+    return [Rendered(title, page) for page in pages([header(title), *entries], most=MESSAGE_BLOCKS)]
+
+
 def _utc(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 

@@ -37,7 +37,7 @@ _BAD_TOKEN = {
     "token_revoked",
 }
 # A bad token counts here so that messages wait for a new one instead of being dropped.
-_PASSING = {
+_TRANSIENT = {
     *("ratelimited", "rate_limited", "org_login_required", "team_added_to_org"),
     *("update_failed", "external_channel_migrating", *_BAD_TOKEN),
 }
@@ -91,7 +91,7 @@ class Slack:
         except SlackApiError as error:
             response = error.response
             status = getattr(response, "status_code", None) or response.status
-            failure = _sort(status, getattr(response, "data", None), response.headers)
+            failure = _classify(status, getattr(response, "data", None), response.headers)
             if isinstance(failure, SlackUnavailable) and failure.retry_after:
                 self._paused_until[limit] = time.monotonic() + failure.retry_after
             raise failure from None
@@ -99,6 +99,7 @@ class Slack:
             raise _unreachable(error) from None
 
     def check_allowed(self, method: str, channel: str | None = None) -> None:
+        """Raises SlackUnavailable while a 429's wait lasts."""
         if wait := self.pause_left(method, channel):
             raise SlackUnavailable("ratelimited", retry_after=wait)
 
@@ -123,6 +124,13 @@ class Slack:
     async def open_dm(self, user: str) -> str:
         return str((await self.call("conversations.open", users=user))["channel"]["id"])
 
+    async def socket_url(self, app_token: str) -> str:
+        """An address for one Socket Mode connection. Raises ConfigError."""
+        link = await _first_contact(
+            "SLACK_APP_TOKEN", lambda: self.call("apps.connections.open", token=app_token)
+        )
+        return str(link["url"])
+
     async def respond(self, response_url: str, message: Json) -> None:
         await self._post(response_url, json=message)
 
@@ -142,7 +150,7 @@ class Slack:
                 url, proxy=proxy_for(url), allow_redirects=False, **request
             ) as response:
                 if response.status != 200:
-                    raise _sort(response.status, {"error": f"http_{response.status}"}, response.headers)
+                    raise _classify(response.status, {"error": f"http_{response.status}"}, response.headers)
         except (aiohttp.ClientError, OSError) as error:
             raise _unreachable(error) from None
 
@@ -151,19 +159,23 @@ class Slack:
 async def connected(settings: Settings) -> AsyncIterator[Slack]:
     """Raises ConfigError if the bot token is missing or rejected, or Slack cannot be reached."""
     token = require_token(settings, "SLACK_BOT_TOKEN")
-    base_url = (settings.get("SLACK_API_URL") or AsyncWebClient.BASE_URL).rstrip("/") + "/"
+    base_url = api_url(settings)
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT)) as session:
         # The SDK's own retry sends a message again after a dropped connection, which can post it twice.
         client = AsyncWebClient(token, base_url, TIMEOUT, session=session, retry_handlers=[])
         client.proxy = proxy_for(base_url)
         slack = Slack(client, session)
-        me = await first_contact("SLACK_BOT_TOKEN", lambda: slack.call("auth.test"))
+        me = await _first_contact("SLACK_BOT_TOKEN", lambda: slack.call("auth.test"))
         if not me.get("bot_id"):
             raise ConfigError("SLACK_BOT_TOKEN is not a bot's token. Use the one that starts with xoxb-.")
         slack.identity = Identity(
             me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"].rstrip("/") + "/"
         )
         yield slack
+
+
+def api_url(settings: Settings) -> str:
+    return (settings.get("SLACK_API_URL") or AsyncWebClient.BASE_URL).rstrip("/") + "/"
 
 
 def proxy_for(url: str) -> str | None:
@@ -184,7 +196,7 @@ def require_token(settings: Settings, variable: str) -> str:
     return token
 
 
-async def first_contact(variable: str, call: Callable[[], Awaitable[Json]]) -> Json:
+async def _first_contact(variable: str, call: Callable[[], Awaitable[Json]]) -> Json:
     """Make the first call with a token, riding out a short outage."""
     for pause in (0, 0.25, 0.5, 1, 2, 4):
         await asyncio.sleep(pause)
@@ -203,7 +215,7 @@ def _limit_of(method: str, channel: str | None) -> str:
     return f"{method} {channel}" if method == "chat.postMessage" else method
 
 
-def _sort(status: int, body: object, headers: Mapping[str, str]) -> SlackRefused | SlackUnavailable:
+def _classify(status: int, body: object, headers: Mapping[str, str]) -> SlackRefused | SlackUnavailable:
     code = body.get("error") if isinstance(body, dict) else None
     if status == 429:
         wait = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
@@ -212,7 +224,7 @@ def _sort(status: int, body: object, headers: Mapping[str, str]) -> SlackRefused
         return SlackUnavailable(
             code if code in _SLACKS_OWN_FAULT else f"http_{status}", may_have_happened=True
         )
-    return SlackUnavailable(code) if code in _PASSING else SlackRefused(code)
+    return SlackUnavailable(code) if code in _TRANSIENT else SlackRefused(code)
 
 
 def _unreachable(error: Exception) -> SlackUnavailable:

@@ -19,8 +19,7 @@ class ChannelNames:
         if not channel.startswith("D") and at < time.time() - KEPT_SECONDS:
             self._known[channel] = time.time(), name  # One lookup serves a burst of tasks.
             with suppress(SlackRefused, SlackUnavailable):
-                name = (await self._slack.call("conversations.info", channel=channel))["channel"].get(
-                    "name", ""
-                )
+                found = await self._slack.call("conversations.info", channel=channel)
+                name = found["channel"].get("name", "")
                 self._known[channel] = time.time(), name
         return name

@@ -12,6 +12,7 @@ from sayso_bot.queues.retries import describe_failure, retry_delay
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
+from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.replies import ReplyAddress
 
 Build = Callable[[], Awaitable[Block]]
@@ -44,6 +45,12 @@ def clicked_in(click: Json) -> Json | None:
     """The modal in which a button was clicked. The Home tab is a view too."""
     view: Json = click.get("view") or {}
     return view if view.get("type") == "modal" else None
+
+
+async def require_lookup(bot: Bot, user: str) -> None:
+    """Raises CannotShow unless Slack has just said who the person is."""
+    if not await bot.directory.refresh(user):
+        raise CannotShow(LOOKUP_FAILED)
 
 
 async def built(title: str, build: Build) -> Block:

@@ -11,6 +11,8 @@ from sayso_bot.queues.inbox import Inbox
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import INERT, Json, Slack, SlackRefused, SlackUnavailable
 
+Reply = str | Rendered
+
 log = structlog.get_logger()
 
 

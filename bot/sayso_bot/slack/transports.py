@@ -14,7 +14,7 @@ from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, Settings
 from sayso_bot.bot import Bot
-from sayso_bot.slack.api import first_contact, proxy_for, require_token
+from sayso_bot.slack.api import proxy_for, require_token
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,10 @@ def _is_signed(secret: str, body: bytes, request: web.Request) -> bool:
 @asynccontextmanager
 async def _socket_mode(token: str, app: AsyncApp, bot: Bot) -> AsyncIterator[None]:
     # The SDK would try a rejected token for ever, so the first address is asked for here.
-    link = await first_contact(
-        "SLACK_APP_TOKEN", lambda: bot.slack.call("apps.connections.open", token=token)
-    )
+    url = await bot.slack.socket_url(token)
     handler = AsyncSocketModeHandler(app, token, web_client=bot.slack.client, ping_interval=5)
-    handler.client.wss_uri = link["url"]
-    handler.client.proxy = proxy_for(link["url"])
+    handler.client.wss_uri = url
+    handler.client.proxy = proxy_for(url)
     try:
         await handler.connect_async()  # type: ignore[no-untyped-call]
         yield

@@ -27,7 +27,7 @@ def run(cards_for: str | None = None) -> int:
         )
         for title, check in checks.items():
             typer.secho(title, bold=True)
-            for result in _carrying_on(check):
+            for result in _catching_errors(check):
                 seen[result.status] += 1
                 status = typer.style(f"{result.status:<4}", fg=_COLOURS[result.status])
                 typer.echo(f"  {status}  {scrubber.text(result.text)}")
@@ -57,7 +57,7 @@ def _checks(settings: Settings) -> dict[str, Check]:
     }
 
 
-def _carrying_on(check: Check) -> Iterator[Result]:
+def _catching_errors(check: Check) -> Iterator[Result]:
     try:
         yield from check()
     except ConfigError as error:

@@ -23,7 +23,7 @@ from sayso.service.hosting import Prompt, Registry, Reply, Stop, ToolRequest, Tu
 from sayso.service.metrics import read_figures
 from sayso.store.tables import Card
 from sayso_bot.app import serving
-from sayso_bot.slack.api import SlackRefused, connected, first_contact, proxy_for
+from sayso_bot.slack.api import SlackRefused, connected, proxy_for
 from sayso_bot.slack.directory import look_up
 from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.doctor.results import Result, failed, passed
@@ -94,12 +94,10 @@ async def _prepare(settings: Settings, user: str) -> str:
     """Returns the person's DM. Slack gives each click to any one connected bot, so there may be no other."""
     async with connected(settings) as slack:
         if token := settings.get("SLACK_APP_TOKEN"):
-            link = await first_contact(
-                "SLACK_APP_TOKEN", lambda: slack.call("apps.connections.open", token=token)
-            )
+            url = await slack.socket_url(token)
             async with (
                 aiohttp.ClientSession() as session,
-                session.ws_connect(link["url"], proxy=proxy_for(link["url"])) as socket,
+                session.ws_connect(url, proxy=proxy_for(url)) as socket,
             ):
                 if (await socket.receive_json(timeout=30)).get("num_connections", 1) > 1:
                     raise ConfigError(

@@ -1,4 +1,4 @@
-"""The checks of everything but Slack and the model."""
+"""The checks of Sayso's database, Redis, the tools, email and the sandbox."""
 
 from collections.abc import Iterator
 

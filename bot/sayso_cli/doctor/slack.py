@@ -12,7 +12,7 @@ from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.service import count
 from sayso.service.setup import Policy
-from sayso_bot.slack.api import proxy_for
+from sayso_bot.slack.api import api_url, proxy_for, require_token
 from sayso_bot.slack.manifest import OPTIONAL_SCOPES, SCOPES
 from sayso_cli.doctor.results import Result, failed, passed, warned
 
@@ -22,32 +22,25 @@ MOST_NAMED = 5
 
 def check(settings: Settings) -> Iterator[Result]:
     client = WebClient(
-        base_url=(settings.get("SLACK_API_URL") or WebClient.BASE_URL).rstrip("/") + "/",
+        base_url=api_url(settings),
         timeout=TIMEOUT_SECONDS,
         retry_handlers=[RateLimitErrorRetryHandler(max_retry_count=2)],
     )
     client.proxy = proxy_for(client.base_url)
     try:
         yield from _transport(settings, client)
-        client.token = _token(settings, "SLACK_BOT_TOKEN")
+        client.token = require_token(settings, "SLACK_BOT_TOKEN")
         yield from _Workspace(client, settings.config).check()
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         yield failed(f"{client.base_url} cannot be reached: {cause}. Check the network and SLACK_API_URL.")
 
 
-def _token(settings: Settings, variable: str) -> str:
-    token = settings.require(variable, "the bot")
-    if not (token.isascii() and token.isprintable()):
-        raise ConfigError(f"{variable} holds a line break or a character that no token has. Copy it again.")
-    return token
-
-
 def _transport(settings: Settings, client: WebClient) -> Iterator[Result]:
     if settings.get("SLACK_APP_TOKEN"):
         try:
             # This returns an address. Not connecting to it takes no event away from a running bot.
-            client.apps_connections_open(app_token=_token(settings, "SLACK_APP_TOKEN"))
+            client.apps_connections_open(app_token=require_token(settings, "SLACK_APP_TOKEN"))
             yield passed("SLACK_APP_TOKEN can open a Socket Mode connection.")
         except SlackApiError as error:
             yield failed(
@@ -136,9 +129,8 @@ class _Workspace:
     def _check_approvals(self) -> Iterator[Result]:
         policy = Policy(self._config)
         readers: dict[str, set[str]] = {}
-        for needed in filter(
-            None, [policy.default_requirement, *(rule.requirement for rule in policy.rules)]
-        ):
+        requirements = [policy.default_requirement, *(rule.requirement for rule in policy.rules)]
+        for needed in filter(None, requirements):
             for role in needed.all_roles:
                 people = self._approvers(role.approvers)
                 if len(people) + (REQUESTER in role.approvers) < role.quorum:
