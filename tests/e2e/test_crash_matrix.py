@@ -80,6 +80,21 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
     return new_team
 
 
+class Doomed(contextlib.ExitStack):
+    """A process that is killed at one boundary, and the one that takes its place."""
+
+    def __init__(self, role, folder, environ, die_at):
+        super().__init__()
+        self._arguments = role, folder, environ
+        self._first = self._latest = self.enter_context(Process(*self._arguments, die_at=die_at))
+        self.boundaries = self._first.boundaries
+
+    def replace_if_dead(self):
+        if not self._latest.alive:
+            assert self._latest is self._first, self._latest.log.read_text()
+            self._latest = self.enter_context(Process(*self._arguments))
+
+
 def every_boundary(counts):
     return [(name, nth + 1) for name, count in counts.items() for nth in range(count)]
 
@@ -141,18 +156,12 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
     def play(die_at):
         with (
             new_team(die_at, warm_wait, scheduled=scheduled) as (team, record),
-            contextlib.ExitStack() as processes,
+            Doomed("worker", team.folder, team.environ, die_at) as victim,
         ):
-            victim = worker = processes.enter_context(
-                Process("worker", team.folder, team.environ, die_at=die_at)
-            )
             (run,) = until(lambda: scheduled_runs(team), "the slot to start") if scheduled else [team.ask()]
 
             def tend():
-                nonlocal worker
-                if not worker.alive:
-                    assert worker is victim, worker.log.read_text()
-                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                victim.replace_if_dead()
                 if card := run.waiting_card():
                     assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
                     team.approve(card)
@@ -178,16 +187,11 @@ def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, mo
         with new_team(die_at, "0s", rules=FACTS) as (team, record), contextlib.ExitStack() as processes:
             on_call, held = OnCall(team.service), []
             on_call.freeze(EVERYTHING, ADMIN)
-            victim = worker = processes.enter_context(
-                Process("worker", team.folder, team.environ, die_at=die_at)
-            )
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
             run = team.ask()
 
             def tend():
-                nonlocal worker
-                if not worker.alive:
-                    assert worker is victim, worker.log.read_text()
-                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                victim.replace_if_dead()
                 if card := run.waiting_card():
                     on_call.freeze(EVERYTHING, ADMIN)
                     team.approve(card)
@@ -215,16 +219,11 @@ def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_
 
     def play(die_at):
         with new_team(die_at, "0s") as (team, record), contextlib.ExitStack() as processes:
-            victim = worker = processes.enter_context(
-                Process("worker", team.folder, team.environ, die_at=die_at)
-            )
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
             run, approved = team.ask(), set()
 
             def tend():
-                nonlocal worker
-                if not worker.alive:
-                    assert worker is victim, worker.log.read_text()
-                    worker = processes.enter_context(Process("worker", team.folder, team.environ))
+                victim.replace_if_dead()
                 if card := run.waiting_card():
                     assert not record.seen("amend"), "it ran before it was approved"
                     approved.add(card.waiting[0].proposal.id)
@@ -252,19 +251,13 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
         with (
             new_team(die_at, "5m") as (team, record),
             SlackTeam(team, ack_timeout=3) as slack,  # Slack's own wait, which a dead bot uses up.
-            contextlib.ExitStack() as processes,
+            Process("worker", team.folder, team.environ),
+            Doomed("bot", team.folder, slack.bot_environment(), die_at) as victim,
         ):
-            processes.enter_context(Process("worker", team.folder, team.environ))
-            victim = bot = processes.enter_context(
-                Process("bot", team.folder, slack.bot_environment(), die_at=die_at)
-            )
 
             def eventually(condition, what):
                 def tend():
-                    nonlocal bot
-                    if not bot.alive:
-                        assert bot is victim, bot.log.read_text()
-                        bot = processes.enter_context(Process("bot", team.folder, slack.bot_environment()))
+                    victim.replace_if_dead()
                     return slack.connected and condition()
 
                 return until(tend, f"{what}, after boundary {die_at}", timeout=90)
@@ -313,19 +306,14 @@ def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker
     def play(die_at):
         with new_team(die_at, "0s") as (team, record), contextlib.ExitStack() as stack:
             address = f"127.0.0.1:{free_port()}"
-
-            def start(role, **options):
-                environ = team.environ | {"SAYSO_API_LISTEN": address}
-                return stack.enter_context(Process(role, team.folder, environ, **options))
+            environ = team.environ | {"SAYSO_API_LISTEN": address}
 
             def runs():
                 with team.db.read() as tx:
                     return [RunHandle(team, run.id) for run in tx.where(Run)]
 
             def tend():
-                if not running[doomed].alive:
-                    assert running[doomed] is victim, running[doomed].log.read_text()
-                    running[doomed] = start(doomed)
+                victim.replace_if_dead()
                 for card in filter(None, (run.waiting_card() for run in runs())):
                     assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
                     team.approve(card)
@@ -340,10 +328,9 @@ def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker
 
             caller = stack.enter_context(Caller(team, f"http://{address}", create_token(team)))
             job = stack.enter_context(ThreadPoolExecutor(1))
-            running = {
-                role: start(role, die_at=die_at if role == doomed else None) for role in ("worker", "api")
-            }
-            victim, told = running[doomed], job.submit(make_calls)
+            stack.enter_context(Process("worker" if doomed == "api" else "api", team.folder, environ))
+            victim = stack.enter_context(Doomed(doomed, team.folder, environ, die_at))
+            told = job.submit(make_calls)
             until(tend, f"the calls to end, after boundary {die_at}", timeout=90)
 
             approved = {(run.id, name, arguments["subject"]) for run in runs() for name, arguments in STEPS}
