@@ -1,9 +1,11 @@
 import gc
 
 import pytest
+import sqlalchemy as sa
 import structlog
 
-from support.model_server import ModelServer, Say, playing
+from support.model_server import ModelServer
+from support.office import Office
 from support.quick import is_quick
 from support.services import PostgresServer, RedisServer
 from support.sidecar import running_sidecar
@@ -68,17 +70,24 @@ def shared_sidecar():
 
 
 @pytest.fixture
+def office():
+    return Office()
+
+
+@pytest.fixture
 def model():
-    with ModelServer(playing(Say("Done."))) as server:
+    with ModelServer() as server:
         yield server
 
 
 @pytest.fixture
-def database_url(request, tmp_path):
+def database_url(request, tmp_path, monkeypatch):
     """SQLite, unless the test is marked with `support.team.on_both_databases`."""
     if (kind := getattr(request, "param", "sqlite")) == "sqlite":
         yield f"sqlite:///{tmp_path}/sayso.db"
     else:
+        # PostgreSQL would end the transaction of a test that stood still. Child processes keep the limit.
+        monkeypatch.setattr("sayso.store.database._END_IF_FROZEN", sa.text("SELECT 1"))
         with request.getfixturevalue("postgres").temporary_database(empty=kind == "empty postgresql") as url:
             yield url
 

@@ -1,7 +1,6 @@
 import pytest
 
 from support.api import API, api  # noqa: F401
-from support.office import Office
 from support.slack_team import slack  # noqa: F401
 
 RULES = """
@@ -15,11 +14,6 @@ tools = ["send_email"]
 when = "args.to in ['bounce', 'flaky']"
 action = "allow"
 """
-
-
-@pytest.fixture
-def office():
-    return Office()
 
 
 @pytest.fixture

@@ -5,13 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from sayso_cli import audit
-from support.office import Office
 from support.slack_team import slack  # noqa: F401
-
-
-@pytest.fixture
-def office():
-    return Office()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import pytest
 
-from support.office import Office
 from support.slack_team import slack  # noqa: F401
 from support.waiting import until
 
@@ -31,11 +30,6 @@ class Desk:
         return until(
             lambda: (now := self.slack.modal(user)) and "Loading…" not in now.plain and now, "a modal"
         )
-
-
-@pytest.fixture
-def office():
-    return Office()
 
 
 @pytest.fixture

@@ -146,7 +146,7 @@ def folder(tmp_path, model, capsys):
 
 @pytest.fixture
 def slack(folder):
-    with Playground() as slack:
+    with Playground(ack_timeout=30) as slack:
         folder.environ |= slack.environment()
         yield slack
         for process in folder.started:

@@ -3,10 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 
 from sayso import ToolError, tool
 from sayso.config import ConfigError, parse_config
 from sayso.service import Click, Counted
+from sayso.store.tables import cards, proposals
 from support.model_server import Calls
 from support.office import email, refund
 from support.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
@@ -331,8 +333,18 @@ def test_a_card_warns_when_the_same_write_ran_in_the_past_day(team, office):
 
 
 def test_approvers_are_reminded_once_and_then_the_card_expires(team, office):
-    team.start(approvals([ANN], 'expires = "4s"\n[worker]\nlease = "1s"'), tools=office.tools)
+    def skip(minutes):
+        with team.db.write() as tx:
+            for due in (cards.c.remind_at, proposals.c.expires_at):
+                tx.execute(sa.update(due.table).values({due: due - 60 * minutes}))
+
+    team.start(approvals([ANN], 'expires = "1h"\n[worker]\nlease = "1s"'), tools=office.tools)
     run = team.ask(Calls(email("a")))
+    run.parked()
+    skip(50)
+    until(lambda: run.events("card.reminder_due"), "the reminder")
+    assert run.waiting_card()
+    skip(10)
     assert run.outcomes() == ["expired"]
     assert [notice.version for notice in run.notices() if notice.kind == "reminder"] == [1]
     assert "expired" in team.click(run.cards()[0]).reason

@@ -60,7 +60,7 @@ def huge() -> str:
 @tool(scope="read", timeout=0.05)
 def stuck() -> None:
     """Overruns."""
-    threading.Event().wait(5)
+    threading.Event().wait(120)
 
 
 def decline(team, run):

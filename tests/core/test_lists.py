@@ -2,7 +2,6 @@
 
 import pytest
 
-from sayso import ToolError, tool
 from support.model_server import Calls
 from support.office import email, refund
 from support.team import ADMIN, ANN, BOB, DAN, on_both_databases, script
@@ -76,17 +75,7 @@ def test_an_edit_does_not_hide_that_the_backup_was_declined_on_another_card(team
 
 
 def test_calls_whose_dry_runs_fail_cost_the_rest_of_the_list_no_card(team, office):
-    def describe(folder: str) -> str:
-        if folder.startswith("missing"):
-            raise ToolError("No such folder.")
-        return f"Empties {folder}"
-
-    @tool(scope="write", preview=describe)
-    def purge(folder: str) -> None:
-        """Empty a folder."""
-        office.done.append(folder)
-
-    team.start(tools=[purge])
+    team.start(tools=[office.purge])
     run = team.ask(Calls(*[("purge", {"folder": name}) for name in ("a", "missing1", "b", "missing2", "c")]))
     team.approve(run.card())
     assert (next_card(run), office.done) == (None, ["a", "b", "c"])

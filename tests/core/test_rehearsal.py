@@ -196,9 +196,9 @@ def test_calls_that_use_an_earlier_result_stop_at_the_caps_too(team, office, lim
     assert (team.ask(script(code)).outcomes(), office.done) == (["cancelled"], [])
 
 
-@pytest.mark.parametrize("rest", ["1 / 0", "import threading; threading.Event().wait()"])
+@pytest.mark.parametrize("rest", ["1 / 0", "while True: pass"])
 def test_if_the_rehearsal_fails_the_single_card_appears(team, office, rest):
-    team.start('[limits]\nscript_time = "2s"', tools=office.tools)
+    team.start('[limits]\nscript_cpu = "1s"', tools=office.tools)
     card = team.ask(script(f'call("send_email", {{"to": "a"}})\n{rest}')).card()
     assert (listed(card), card.card.incomplete) == (["a"], None)
 

@@ -1,4 +1,4 @@
-"""A transaction that fails leaves nothing behind: no row, no lock and no signal."""
+"""A commit is on disk, and a transaction that fails leaves no row, no lock and no signal."""
 
 import pytest
 
@@ -6,6 +6,14 @@ from sayso.store.database import Database
 from sayso.store.tables import UserGroup
 from sayso.store.transaction import Signal
 from support.team import on_both_databases
+
+
+def test_a_commit_on_sqlite_waits_for_the_disk(tmp_path):
+    """Most other tests turn that off."""
+    db = Database(f"sqlite:///{tmp_path}/sayso.db")
+    with db.write() as tx:
+        assert tx.connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2  # FULL
+    db.close()
 
 
 @on_both_databases

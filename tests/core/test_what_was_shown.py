@@ -9,7 +9,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field
 
-from sayso import ToolError, tool
+from sayso import tool
 from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store import snapshots
@@ -182,19 +182,10 @@ def test_a_button_from_before_a_change_of_rules_approves_nothing(team, office):
 
 @pytest.mark.parametrize("typo", ["missing", "missing elsewhere"], ids=["same card", "another card"])
 def test_an_edit_whose_dry_run_fails_leaves_the_earlier_version_standing(team, office, typo):
-    def describe(folder: str) -> str:
-        if folder.startswith("missing"):
-            raise ToolError("No such folder.")
-        return f"Empties {folder}"
-
-    @tool(scope="write", preview=describe)
-    def purge(folder: str) -> None:
-        """Empty a folder."""
-        office.done.append(folder)
-
     elsewhere = "when = 'args.folder.endsWith(\"elsewhere\")'"
     team.start(
-        f'[[rules]]\ntools = ["purge"]\n{elsewhere}\naction = "approve"\napprovers = ["U0DAN"]', tools=[purge]
+        f'[[rules]]\ntools = ["purge"]\n{elsewhere}\naction = "approve"\napprovers = ["U0DAN"]',
+        tools=[office.purge],
     )
     run = team.ask(Calls(("purge", {"folder": "tmp"})))
     for _ in range(2):

@@ -1,9 +1,11 @@
 """An unchanged Bolt app, over both transports."""
 
 import asyncio
+import socket
 import threading
 
 import pytest
+from slack_bolt import BoltResponse
 from slack_sdk.errors import SlackApiError
 
 from sayso_playground import Playground
@@ -91,18 +93,28 @@ def test_an_event_can_come_again_under_the_same_id_or_another(slack, app):
     assert (ack.event_id, ack.message.ts, "1") in seen
 
 
-@pytest.mark.slow
-def test_an_unacknowledged_event_is_sent_three_more_times(transport, start_bolt):
+@pytest.mark.parametrize(
+    ("transport", "ack_timeout", "failure"),
+    # Over a socket, an event has been sent before its time can run out. Over HTTP it may not have been.
+    [("socket", 0.05, "http_timeout"), ("http", 60, "http_error")],
+)
+def test_an_unacknowledged_event_is_sent_three_more_times(transport, ack_timeout, failure, start_bolt):
     attempts = set()
-    with Playground(ack_timeout=0.6, retry_delays=(0, 0, 0), channel_messages=False) as slack:
+    with Playground(ack_timeout=ack_timeout, retry_delays=(0, 0, 0), channel_messages=False) as slack:
 
         @start_bolt(slack, transport).middleware
-        async def stall(request):
+        async def fail(request):
             attempts.add(request.headers.get("x-slack-retry-num", ["0"])[0])
-            await asyncio.Event().wait()
+            return BoltResponse(status=500)
 
-        assert slack.say("U0ANN", "C0GENERAL", "@Sayso hello").failure == "http_timeout"
+        assert slack.say("U0ANN", "C0GENERAL", "@Sayso hello").failure == failure
         until(lambda: attempts >= {"1", "2", "3"})
+
+
+def test_a_request_url_that_never_answers_times_out():
+    with Playground(ack_timeout=0.05) as slack, socket.create_server(("127.0.0.1", 0)) as silent:
+        slack.deliver_to(f"http://127.0.0.1:{silent.getsockname()[1]}/")
+        assert slack.command("U0ANN", "C0GENERAL", "/form").failure == "http_timeout"
 
 
 def test_a_response_url_replaces_the_original_unless_told_not_to_and_works_five_times(slack, client, app):

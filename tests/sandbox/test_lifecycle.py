@@ -17,7 +17,7 @@ from sayso_sandbox import protocol
 from sayso_sandbox.processes import Zygote
 from sayso_sandbox.server import serve
 from support.programs import free_port
-from support.sidecar import RunningSidecar, alive, children, descendants, running_sidecar
+from support.sidecar import SILENCE_SECONDS, alive, children, descendants, running_sidecar
 from support.waiting import until
 
 OK = '{"ok": true, "result": null}'
@@ -136,31 +136,34 @@ def test_an_absent_sidecar_is_named_with_the_fix(tmp_path):
         Sidecar(f"unix://{tmp_path}/absent").check()
 
 
-def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch, tmp_path_factory):
-    url = f"unix://{tmp_path_factory.mktemp('s')}/s"
-    impatient = (
-        "from sayso_sandbox import protocol, server; protocol.SILENCE_SECONDS = 1.5;"
-        f"server.serve({url!r}, None, exit_with_stdin=True)"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", impatient], **pipes) as process:
-        process.stdout.readline()
-        sidecar = RunningSidecar(url, process)
-        monkeypatch.setattr(protocol, "HEARTBEAT_SECONDS", 0.1)
-        with sidecar.start(SPIN) as beating, sidecar.start(SPIN) as silent:
-            assert beating.receive(60)
-            assert silent.receive(60)
-            with silent._wire_lock:  # which holds back its pings
-                until(lambda: sidecar.health()["waiting"] == 1, "the silent worker to be dropped")
-            assert beating.receive(0.5) is None
+def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch):
+    monkeypatch.setattr(protocol, "HEARTBEAT_SECONDS", 0.02)
+    with (
+        running_sidecar(movable_clock=True) as sidecar,
+        sidecar.start(SPIN) as beating,
+        sidecar.start(SPIN) as silent,
+    ):
 
-            monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.5)
-            process.send_signal(signal.SIGSTOP)
-            try:
-                with pytest.raises(SidecarError, match="stopped answering"):
-                    beating.receive(60)
-            finally:
-                process.send_signal(signal.SIGCONT)
+        def waiting_after_a_heartbeat():
+            waiting = sidecar.skip(SILENCE_SECONDS * 2 // 3)["waiting"]
+            assert beating.receive(0) is None  # which reads the answers to its earlier pings
+            heard = beating._last_heard
+            until(lambda: not beating.receive(0) and beating._last_heard > heard, "a ping to be answered")
+            return waiting
+
+        assert beating.receive(60)
+        assert silent.receive(60)
+        with silent._wire_lock:  # which holds back its pings
+            until(lambda: waiting_after_a_heartbeat() == 1, "the silent worker to be dropped")
+        assert waiting_after_a_heartbeat() == 1
+
+        monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.1)
+        sidecar.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(SidecarError, match="stopped answering"):
+                beating.receive(60)
+        finally:
+            sidecar.process.send_signal(signal.SIGCONT)
 
 
 def test_a_private_sidecar_is_private_comes_back_and_cleans_up():

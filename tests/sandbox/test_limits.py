@@ -3,7 +3,7 @@
 import pytest
 
 from sayso_sandbox.protocol import Call
-from support.sidecar import running_sidecar
+from support.sidecar import LIMITS, running_sidecar
 from support.waiting import until
 
 OK = '{"ok": true, "result": null}'
@@ -14,14 +14,13 @@ BLOCK = "import threading; threading.Event().wait()"
     ("code", "limit", "status", "words"),
     [
         ("while True:\n try: 9**9**9\n except BaseException: pass", {"cpu_seconds": 1}, "timeout", "CPU"),
-        (BLOCK, {"wall_seconds": 1}, "timeout", "more than 1 s"),
         ("bytes(2**30)", {}, "failed", "limit is 256 MB"),
         ("x = []\nwhile True: x.append([len(x)])", {"memory_bytes": 2**24}, "failed", "limit is 16 MB"),
         ("while True:\n try: print('x')\n except OSError: pass", {"output_bytes": 99}, "failed", "99 bytes"),
         ("import sys; sys.stderr.write('x' * 999); call('t')", {"output_bytes": 99}, "failed", "99 bytes"),
         ("__import__('ctypes').string_at(0)", {}, "failed", "Segmentation fault"),
     ],
-    ids=["cpu", "wall clock", "one allocation", "many allocations", "stdout", "stderr", "crash"],
+    ids=["cpu", "one allocation", "many allocations", "stdout", "stderr", "crash"],
 )
 def test_a_limit_ends_the_script_and_keeps_its_output(sandbox, code, limit, status, words):
     calls, end = sandbox.run(f"print('so far', end='')\n{code}", **limit)
@@ -36,12 +35,17 @@ def test_a_script_may_use_its_limits_to_the_full(sandbox):
     assert (end.status, len(end.output)) == ("ok", 99)
 
 
-def test_the_wall_clock_stops_while_the_worker_is_awaited(sandbox):
-    with sandbox.start("call('t'); print('done')", wall_seconds=1) as script:
-        assert isinstance(script.receive(60), Call)
-        assert script.receive(1.2) is None
-        script.answer(OK)
-        assert script.receive(60).status == "ok"
+def test_the_wall_clock_stops_while_the_worker_is_awaited_and_then_ends_the_script(small):
+    with small.start(f"call('t'); print('so far'); call('t'); {BLOCK}", wall_seconds=100) as script:
+        for _ in range(2):
+            assert isinstance(script.receive(60), Call)
+            small.skip(200)
+            script.answer(OK)
+        until(lambda: small.health()["running"])
+        small.skip(100)
+        end = script.receive(60)
+    assert (end.status, end.output) == ("timeout", "so far\n")
+    assert "more than 100 s" in end.error
 
 
 def test_calls_past_the_cap_get_one_answer_and_one_trip(sandbox):
@@ -84,7 +88,7 @@ def test_garbage_on_the_pipe_ends_that_script_alone(sandbox, garbage):
 
 @pytest.fixture(scope="module")
 def _small_sidecar():
-    with running_sidecar(slots=1, max_waiting=1, slot_wait=0.3) as sidecar:
+    with running_sidecar(slots=1, max_waiting=1, slot_wait=0.3, movable_clock=True) as sidecar:
         yield sidecar
 
 
@@ -103,15 +107,15 @@ def test_with_one_slot_a_waiting_script_delays_no_other(small):
 
 
 def test_with_no_slot_free_a_new_script_gives_up_and_the_others_wait(small):
-    with small.start("call('t')", wall_seconds=1) as answered:
+    with small.start("call('t')") as answered:
         answered.receive(60)
-        with small.start(BLOCK) as hog:
+        with small.start(BLOCK, wall_seconds=3600) as hog:
             until(lambda: small.health()["running"] == 1)
             answered.answer(OK)
-            with small.start("print(1)", resume=True, wall_seconds=1) as resumed:
+            with small.start("print(1)", resume=True) as resumed:
                 assert small.run("print(1)")[1].status == "busy"
-                assert resumed.receive(1) is None
-                assert small.health()["queued"] == 2
+                until(lambda: small.health()["queued"] == 2)
+                small.skip(2 * LIMITS.wall_seconds)
                 hog.close()
                 assert (answered.receive(60).status, resumed.receive(60).status) == ("ok", "ok")
 

@@ -52,19 +52,8 @@ def openai_agents_folder():
     """For PYTHONPATH."""
 
     def install(folder):
-        return [
-            [
-                sys.executable,
-                "-m",
-                "pip",
-                "install",
-                "--quiet",
-                "--no-deps",
-                "--target",
-                folder,
-                *OPENAI_AGENTS,
-            ]
-        ]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
+        return [[*pip, "--no-deps", "--target", folder, *OPENAI_AGENTS]]
 
     return _installed("-".join([*OPENAI_AGENTS, sys.implementation.cache_tag]), install)
 

@@ -34,7 +34,19 @@ class Office:
             self.done.append(("refund", order, amount))
             return {"refunded": amount}
 
+        def describe(folder: str) -> str:
+            if folder.startswith("missing"):
+                raise ToolError("No such folder.")
+            return f"Empties {folder}"
+
+        @tool(scope="write", preview=describe)
+        def purge(folder: str) -> None:
+            """Empty a folder."""
+            self.done.append(folder)
+
         self.tools = [lookup, send_email, refund]
+        self.purge = purge
+        """A write with a dry run, which a test adds if it needs one."""
 
     @property
     def emailed(self):

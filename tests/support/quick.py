@@ -11,7 +11,6 @@ SERVER_FIXTURES = {"redis_server", "postgres", "shared_sidecar", "sandbox"}
 # A test file that imports one of these, or a name from one, is taken to run programs.
 PROGRAM_MODULES = {
     "sayso_cli.demo.setup",
-    "sayso_cli.demo.stage",
     "signal",
     "subprocess",
     "support.asgi",

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -126,19 +127,9 @@ class PostgresServer(Service):
         self._fsync = "on" if durable else "off"
         self._as = self._unprivileged()
         self._template, self._making_template = None, threading.Lock()
-        initdb = [
-            self._programs / "initdb",
-            "-D",
-            "data",
-            "-U",
-            "sayso",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        ]
-        subprocess.run([*initdb, "--no-locale"], cwd=self.folder, check=True, capture_output=True, **self._as)
+        options = "-D data -U sayso -A trust -E UTF8 --no-sync --no-locale"
+        initdb = [self._programs / "initdb", *options.split()]
+        subprocess.run(initdb, cwd=self.folder, check=True, capture_output=True, **self._as)
 
     def url(self, name):
         return f"postgresql://sayso@/{name}?host={self.folder}"
@@ -176,7 +167,7 @@ class PostgresServer(Service):
         self._spawn([self._programs / "postgres", "-D", "data", "-k", self.folder, *options], **self._as)
 
     def stop(self):
-        self.process.send_signal(2)  # A fast shutdown, which cuts every connection.
+        self.process.send_signal(signal.SIGINT)  # A fast shutdown, which cuts every connection.
         self.process.wait()
 
     def _execute(self, statement):

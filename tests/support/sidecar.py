@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -17,12 +18,31 @@ from sayso_sandbox.protocol import End, Limits, Start, parse_address
 LIMITS = Limits(calls=50, cpu_seconds=20, wall_seconds=60, memory_bytes=256 * 2**20, output_bytes=2**20)
 STARTED_AT = 1_773_241_200.0  # 2026-03-11 15:00 UTC
 
+SILENCE_SECONDS = 3600
+"""How long a sidecar with a movable clock waits for a ping."""
+_WITH_MOVABLE_CLOCK = f"""
+import os, runpy, sys, time
+from sayso_sandbox import protocol
+
+real, skipped = time.monotonic, sys.argv.pop(1)
+time.monotonic = lambda: real() + os.path.getsize(skipped)
+protocol.SILENCE_SECONDS = {SILENCE_SECONDS}
+runpy.run_module("sayso_sandbox", run_name="__main__")
+"""
+
 
 @dataclass
 class RunningSidecar:
     url: str
     process: subprocess.Popen
     token: str | None = None
+    skipped: Path | None = None
+    """A file whose length is the seconds by which a movable clock is ahead."""
+
+    def skip(self, seconds):
+        """Move its clock on, so that a test of a timeout needs no short one. Returns its health."""
+        os.truncate(self.skipped, self.skipped.stat().st_size + seconds)
+        return self.health()  # This also wakes it, to find what is now due.
 
     def start(self, code, *, seed="seed", replayed=0, resume=False, rehearsal=False, flipped=(), **limits):
         limits = replace(LIMITS, **limits)
@@ -52,10 +72,14 @@ class RunningSidecar:
 
 
 @contextlib.contextmanager
-def running_sidecar(slots=None, max_waiting=None, *, slot_wait=None, url=None, token=None):
+def running_sidecar(
+    slots=None, max_waiting=None, *, slot_wait=None, url=None, token=None, movable_clock=False
+):
     with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
         url = url or f"unix://{folder}/sandbox.sock"
-        command = [sys.executable, "-m", "sayso_sandbox", "--listen", url, "--exit-with-stdin"]
+        (skipped := Path(folder, "skipped")).touch()
+        program = ["-c", _WITH_MOVABLE_CLOCK, skipped] if movable_clock else ["-m", "sayso_sandbox"]
+        command = [sys.executable, *program, "--listen", url, "--exit-with-stdin"]
         for flag, value in {"--slots": slots, "--max-waiting": max_waiting, "--slot-wait": slot_wait}.items():
             if value is not None:
                 command += [flag, str(value)]
@@ -64,7 +88,7 @@ def running_sidecar(slots=None, max_waiting=None, *, slot_wait=None, url=None, t
         with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
             try:
                 assert url in process.stdout.readline(), "the sidecar did not start"
-                yield RunningSidecar(url, process, token)
+                yield RunningSidecar(url, process, token, skipped if movable_clock else None)
             finally:
                 process.terminate()
 

@@ -17,6 +17,7 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import inbox, notices, runs
 from sayso_bot.app import serving
+from sayso_bot.cards import dialogs
 from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
 from support.databases import speed_up
@@ -91,9 +92,8 @@ class SlackTeam(Playground):
 
     def told(self, user, text=""):
         """Wait for a private reply that shows this text."""
-        return until(lambda: [m for m in self.ephemerals(user) if text in m.plain], f"a reply with {text!r}")[
-            -1
-        ]
+        found = until(lambda: [m for m in self.ephemerals(user) if text in m.plain], f"a reply with {text!r}")
+        return found[-1]
 
     def runs(self):
         """Every run so far, oldest first."""
@@ -113,7 +113,8 @@ class SlackTeam(Playground):
 
 
 @pytest.fixture
-def slack(team):
+def slack(team, monkeypatch):
     """Call `slack.start_bot()` after `team.start(...)`."""
+    monkeypatch.setattr(dialogs, "_LOOKUP_SECONDS", 25)  # It may wait as much longer as this Slack does.
     with SlackTeam(team) as playground:
         yield playground

@@ -112,14 +112,12 @@ class Team:
         return Service(self.core)
 
     def set_person(self, id, standing):
-        row = {"id": id, "name": id[2:].title(), "standing": standing, "refreshed_at": time.time()}
         with self.db.write() as tx:
-            tx.upsert(Person(**row))
+            tx.upsert(Person(id=id, name=id[2:].title(), standing=standing, refreshed_at=time.time()))
 
     def set_group(self, id, members):
-        row = {"id": id, "members": members, "refreshed_at": time.time()}
         with self.db.write() as tx:
-            tx.upsert(UserGroup(**row))
+            tx.upsert(UserGroup(id=id, members=members, refreshed_at=time.time()))
 
     def ask(self, *turns, user=CAT, text="Do the task", **task):
         """Start a run. With `turns`, the model plays them and then says "Done."."""
@@ -174,9 +172,8 @@ class RunHandle:
 
     def _card_ids(self):
         with self.team.db.read() as tx:
-            return [
-                card.id for card in sorted(tx.where(Card, run_id=self.id), key=lambda card: card.created_at)
-            ]
+            found = tx.where(Card, run_id=self.id)
+        return [card.id for card in sorted(found, key=lambda card: card.created_at)]
 
     def cards(self):
         return [*map(self.team.service.view_card, self._card_ids())]
@@ -220,9 +217,8 @@ class RunHandle:
     def printed(self):
         """Once the run has ended, what its last script printed."""
         self.ended()
-        envelope = [call for call in self.calls() if call.tool == "run_script" and not call.script_id][
-            -1
-        ].envelope
+        scripts = [call for call in self.calls() if call.tool == "run_script" and not call.script_id]
+        envelope = scripts[-1].envelope
         assert envelope["ok"], envelope["error"]["message"]
         return envelope["result"]
 

@@ -1,4 +1,4 @@
-"""Arguments: `mcp` or `openai-agents`, the API's address, and a token. Each keeps its default limits.
+"""Arguments: `mcp` or `openai-agents`, the API's address, and a token.
 
 Prints the tools' names, then the result of each call that it reads, all as lines of JSON.
 """
@@ -34,8 +34,9 @@ async def with_openai_agents():
     from agents.mcp import MCPServerStreamableHttp
 
     set_tracing_disabled(True)
-    async with MCPServerStreamableHttp({"url": f"{url}/mcp", "headers": headers}) as server:
-        assert server.client_session_timeout_seconds == 5
+    assert MCPServerStreamableHttp({"url": url}).client_session_timeout_seconds == 5  # The hold is shorter.
+    address = {"url": f"{url}/mcp", "headers": headers, "timeout": 90}
+    async with MCPServerStreamableHttp(address, client_session_timeout_seconds=90) as server:
         await serve(await server.list_tools(), server.call_tool)
 
 

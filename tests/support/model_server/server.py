@@ -9,10 +9,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support.model_server.anthropic_protocol import Messages
-from support.model_server.checks import (
-    Rejected,
-    need,
-)
+from support.model_server.checks import Rejected, need
 from support.model_server.openai_protocols import Chat, Responses
 from support.model_server.turns import (
     KEY,
@@ -170,11 +167,8 @@ class Handler(BaseHTTPRequestHandler):
         status, headers, body = answer
         payload = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(payload),
-            **headers,
-        }.items():
+        usual = {"Content-Type": "application/json", "Content-Length": len(payload)}
+        for name, value in (usual | headers).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(payload)
