@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from sayso.audit import export, filters, query
+from sayso.audit import conditions, export, filters, query
 from sayso.audit.filters import Filter
 from sayso.audit.reading import INLINE
 from support.model_server import Calls
@@ -53,7 +53,7 @@ def test_each_filter_finds_its_calls_with_everything_on_record(team, office, mon
         "result": [],
     }
     for few_votes in (500, 1):
-        monkeypatch.setattr(query, "_FEW_VOTES", few_votes)
+        monkeypatch.setattr(conditions, "_FEW_VOTES", few_votes)
         assert {text: [call["tool"] for call in find(team.db, text)] for text in expected} == expected
 
     [sent] = find(team.db, "tool:send_email")

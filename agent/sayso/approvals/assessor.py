@@ -21,7 +21,7 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 from sayso.store import tables
-from sayso.store.states import ProposalState
+from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Call, Proposal, Vote, calls
 from sayso.tools.definition import ToolSpec
 
@@ -139,6 +139,12 @@ class Assessor:
             spent = {account: total + rehearsed_spend[account] for account, total in spent.items()}
         return assess(case, self.people, history, spent)
 
+    def note_policy(self, call: Call, verdict: Verdict) -> None:
+        """Record that a stored call has been judged again, if the policy has changed in between."""
+        if call.policy != self.policy.digest:
+            with self.ledger.changing(call, EventKind.CALL_ASSESSED):
+                call.policy, call.rule = self.policy.digest, verdict.rule.label if verdict.rule else None
+
     def reassess(self, proposal: Proposal) -> Verdict:
         return self.assess(self.case_of(proposal), proposal)
 
@@ -148,7 +154,8 @@ class Assessor:
         `facts` are those of the verdict, where they are not the stored ones.
         """
         ledger = self.ledger
-        match verdict or self.reassess(proposal):
+        verdict, before = verdict or self.reassess(proposal), (proposal.state, proposal.requirements)
+        match verdict:
             case Refuse(code, reason) if proposal.templated:  # The real values may fare better.
                 lifecycle.move(ledger, proposal, Move.WITHDRAW, reason, code)
             case Refuse(code, reason):
@@ -173,6 +180,10 @@ class Assessor:
                     lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
                 elif _who_may_vote(needed) != _who_may_vote(asked):
                     lifecycle.amend(ledger, proposal, needed)
+        # An approved call is judged again at the gate. One that is refused or declined is not.
+        moved = before != (proposal.state, proposal.requirements)
+        if moved and proposal.call_id and not isinstance(verdict, Allow):
+            self.note_policy(ledger.tx.get(Call, proposal.call_id), verdict)
 
     def _asked(self, case: Case, proposal: Proposal, editor: str | None) -> Asked:
         ledger = self.ledger

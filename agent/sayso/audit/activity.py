@@ -36,7 +36,9 @@ def recall_query(db: Database, reader: str, number: int) -> tuple[str, float] | 
 
 def matching_events(db: Database, wanted: Filter) -> Iterator[Record]:
     """Oldest first. Raises BadFilter at once if the filter is about calls."""
-    if wanted.approvers or wanted.tools or wanted.outcomes or wanted.decisions or wanted.rehearsal:
+    if wanted != Filter(
+        wanted.runs, wanted.users, since=wanted.since, until=wanted.until, words=wanted.words
+    ):
         raise BadFilter("Events can be filtered only by run:, user:, since:, until: and words.")
     return _matching(db, wanted)
 

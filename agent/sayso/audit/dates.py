@@ -1,7 +1,7 @@
 """The times that people type after `since:` and `until:`."""
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from sayso.audit.display import Zone
 from sayso.config.units import parse_duration
@@ -30,6 +30,14 @@ def moment(text: str, zone: Zone, now: float, *, end: bool) -> float:
         return _timestamp(datetime.combine(day + timedelta(days=end), time(), zone))
     except (ValueError, OverflowError, OSError):
         raise BadDate(f"is not a date that Sayso can read. {_ADVICE}") from None
+
+
+def is_date(text: str) -> bool:
+    try:
+        moment(text, UTC, datetime.now(UTC).timestamp(), end=False)
+    except BadDate:
+        return False
+    return True
 
 
 def _day(typed: str, today: date) -> date:

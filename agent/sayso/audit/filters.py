@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sayso.audit import dates
 from sayso.audit.display import Zone, local
 from sayso.audit.words import fold
+from sayso.config.values import CHANNEL_ID
 from sayso.outcomes import Code
 from sayso.store.database import Database
 from sayso.store.ids import RUN_ID
@@ -18,9 +19,15 @@ from sayso.store.states import Decision
 from sayso.store.tables import people
 
 MAX_LENGTH = 500
-NAMES = ("run", "user", "approver", "tool", "outcome", "decision", "since", "until", "rehearsal")
+NAMES = (
+    *("run", "user", "approver", "tool", "outcome", "decision", "rule", "scope", "channel", "caller"),
+    *("since", "until", "time", "rehearsal"),
+)
+_TIMES = {"requested": "", "decided": "decided ", "ran": "ran ", "any": "requested, decided or ran "}
+"""The choices for `time:`, and how each is described."""
 
 _DECISIONS = {form: each for each in Decision for form in (each, each.removesuffix("e") + "ed")}
+_BOUNDS = dict.fromkeys(("after", "from", "date", "on"), "since") | dict.fromkeys(("before", "to"), "until")
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _QUOTES = '"“”„«»'
 # After a space, these still belong to the filter. As words to search for, they would quietly match nothing.
@@ -35,6 +42,8 @@ _TERM = re.compile(
 )
 _NAMED = re.compile(rf"(?<!\S)(?:{'|'.join(NAMES)}):", re.IGNORECASE)
 _SLACK_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_PICKED_CHANNEL = re.compile(r"<#(\w+)(?:\|[^<>]*)?>")
+_CHANNEL_FILTER = re.compile(r"(?<!\S)channel:(?:[\s,]*<#[^<>]*>)+", re.IGNORECASE)
 _MENTION = re.compile(r"<@(\w+)>")
 
 
@@ -54,12 +63,18 @@ class Filter:
     """Globs, in lower case."""
     outcomes: list[str] = field(default_factory=list)
     decisions: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)
+    scopes: list[str] = field(default_factory=list)
+    channels: list[str] = field(default_factory=list)
+    callers: list[str] = field(default_factory=list)
     since: float | None = None
     until: float | None = None
+    time: str = "requested"
+    """Which of a call's times must be in that range: "requested", "decided", "ran" or "any"."""
     rehearsal: bool = False
     words: list[str] = field(default_factory=list)
-    owner: str | None = None
-    """Set for a reader who may see only their own runs."""
+    reader: str | None = None
+    """Set for someone who may see only their own runs, and the calls that they decided."""
 
     def describe(self, zone: Zone) -> str:
         """How the filter was understood, always with its range of time."""
@@ -70,6 +85,10 @@ class Filter:
             "tool": self.tools,
             "outcome": self.outcomes,
             "decision": self.decisions,
+            "rule": self.rules,
+            "scope": self.scopes,
+            "asked in": self.channels,
+            "via": self.callers,
         }
         parts = [f"{label} {' or '.join(values)}" for label, values in listed.items() if values]
         if self.words:
@@ -77,8 +96,8 @@ class Filter:
         if self.rehearsal:
             parts.append("rehearsals included")
         since, until = (at if at is None else local(at, zone, "%Y-%m-%d %H:%M %Z") for at in self.range)
-        span = f"from {since or 'the beginning'} up to {until or 'now'}" if since or until else "all dates"
-        return " · ".join([*parts, span])
+        span = f"{_TIMES[self.time]}from {since or 'the beginning'} up to {until or 'now'}"
+        return " · ".join([*parts, span if since or until else "all dates"])
 
     @property
     def range(self) -> tuple[float | None, float | None]:
@@ -94,6 +113,7 @@ def from_slack(text: str) -> str:
             f"<{target}>" if target.startswith("@") else label or target.removeprefix("mailto:").lstrip("#")
         )
 
+    text = _CHANNEL_FILTER.sub(lambda picked: _PICKED_CHANNEL.sub(r"\1", picked[0]), text)
     return _SLACK_TOKEN.sub(typed, text).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
@@ -110,14 +130,24 @@ def from_shell(words: Sequence[str]) -> str:
     return " ".join(map(quoted, words))
 
 
-def parse(db: Database, text: str, *, zone: Zone, now: float, reader: str | None = None) -> Filter:
-    """`reader` is who `me` stands for. Raises BadFilter."""
-    found = Filter()
-    for name, value in _terms(text):
+def parse(
+    db: Database, text: str, *, zone: Zone, now: float, reader: str | None = None, time: str = "requested"
+) -> Filter:
+    """`reader` is who `me` stands for, and `time` the default for `time:`. Raises BadFilter."""
+    found, given = Filter(time=time), set()
+    for name, value, quoted in _terms(text):
+        if name in given:
+            raise BadFilter(f"{name}: is given twice. Keep one.")
+        if name in ("since", "until", "time"):
+            given.add(name)
         if not name:
             found.words.append(fold(value))
         elif name in ("since", "until"):
             _set_bound(found, name, value, zone, now)
+        elif name == "time":
+            found.time = _one_of(value, list(_TIMES), "a choice for time:")
+        elif name == "rule" and quoted:  # A rule's name may hold a comma.
+            _add(db, found, name, value, reader)
         elif name == "rehearsal":
             found.rehearsal = _YES_OR_NO[_one_of(value, ("yes", "no"), "a choice for rehearsal:", _YES_OR_NO)]
         elif values := [each.strip() for each in value.split(",") if each.strip()]:
@@ -137,8 +167,8 @@ def run_id(text: str) -> str:
     return id
 
 
-def _terms(text: str) -> Iterator[tuple[str, str]]:
-    """Each is a filter's name and its value, or no name and a word or phrase."""
+def _terms(text: str) -> Iterator[tuple[str, str, bool]]:
+    """Each is a filter's name (or none, for a word or phrase), its value, and whether that was quoted."""
     if len(text) > MAX_LENGTH:
         raise BadFilter(f"That query is {len(text):,} characters long, and the limit is {MAX_LENGTH}.")
     text = " ".join(text.split())
@@ -150,8 +180,7 @@ def _terms(text: str) -> Iterator[tuple[str, str]]:
         if bare.startswith(tuple(_QUOTES)):
             raise BadFilter(f"The quote before {bare[1:] or 'the end'} is never closed.")
         if name and name not in NAMES:
-            advice = _advice(f"{name}:", [f"{each}:" for each in NAMES])
-            raise BadFilter(f"{name}: is not a filter. {advice} To search for it, put it in double quotes.")
+            raise BadFilter(f"{name}: is not a filter. {_instead_of(name, value)}")
         if name and (not value or _NAMED.match(bare)):
             raise BadFilter(f"{name}: needs a value after it.")
         if not name and _MENTION.fullmatch(bare):
@@ -159,12 +188,24 @@ def _terms(text: str) -> Iterator[tuple[str, str]]:
         elif not name and RUN_ID.fullmatch(bare.strip("`").lower()):
             name = "run"
         if value:
-            yield name, value
+            yield name, value, not bare
+
+
+def _instead_of(name: str, value: str) -> str:
+    """Advice on a filter that does not exist. Its name is most often that of an argument."""
+    written = f'"{value}"' if " " in value or ":" in value else value
+    if name in _BOUNDS and dates.is_date(value):
+        return f"Did you mean {_BOUNDS[name]}:{written}?"
+    if close := difflib.get_close_matches(name, NAMES, 1, 0.75):
+        return f"Did you mean {close[0]}:{written}?"
+    search = f"To search for the value, leave out the name: {written}. " if value else ""
+    names = ", ".join(f"{each}:" for each in NAMES)
+    return (
+        f"{search}To search for it as typed, put it in double quotes. The filters are {names}."
+    )
 
 
 def _set_bound(found: Filter, name: str, value: str, zone: Zone, now: float) -> None:
-    if getattr(found, name) is not None:
-        raise BadFilter(f"{name}: is given twice. Keep one.")
     try:
         setattr(found, name, dates.moment(value, zone, now, end=name == "until"))
     except dates.BadDate as why:
@@ -180,9 +221,28 @@ def _add(db: Database, found: Filter, name: str, value: str, reader: str | None)
         found.outcomes.append(_one_of(value, list(Code), "an outcome"))
     elif name == "decision":
         found.decisions.append(_DECISIONS[_one_of(value, list(Decision), "a decision", _DECISIONS)])
+    elif name == "rule":
+        found.rules.append(f"rules[{value}]" if value.isdecimal() else value.strip("`"))
+    elif name == "scope":
+        found.scopes.append(_one_of(value, ("read", "write"), "a scope"))
+    elif name == "channel":
+        found.channels.append(_channel(value))
+    elif name == "caller":
+        found.callers.append(value.strip("`"))
     else:
         who = reader if reader and value.lower() in ("me", "@me") else value
         (found.users if name == "user" else found.approvers).update(_person(db, who))
+
+
+def _channel(typed: str) -> str:
+    # In capitals, "general" would pass for an id.
+    id = typed if typed.isalpha() else typed.upper()
+    if not CHANNEL_ID.fullmatch(id):
+        raise BadFilter(
+            f"“{typed}” is not a channel's id, such as C0123ABCD. "
+            "Slack shows it in the channel's details, and fills it in if you type # and pick the channel."
+        )
+    return id
 
 
 def _person(db: Database, typed: str) -> dict[str, str]:

@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import sqlalchemy as sa
 
 from sayso import cpu
+from sayso.audit.conditions import Route, conditions, routes, routes_outside_range
 from sayso.audit.filters import Filter
-from sayso.audit.reading import pages
+from sayso.audit.reading import Found, Selection, past
 from sayso.audit.records import CALLS, Record, records_of
 from sayso.audit.words import has_all
 from sayso.store.database import Database
-from sayso.store.tables import calls, votes
+from sayso.store.tables import calls
 from sayso.store.transaction import Transaction
 
 SCAN_LIMIT = 50_000
-"""How many calls one page searches for words before it reports how far it got."""
+"""How many calls one page reads, for words or a filter with no index, before it reports how far it got."""
 SCAN_SECONDS = 10
 """And how much processor time it takes at most, since one call's result may be megabytes long."""
 
 _BATCH = 500
-_FEW_VOTES = 500
+_LONGEST_STEP = 2000
+_BY_ID = CALLS.where(calls.c.id.in_(sa.bindparam("ids")))
 
 Position = tuple[float, str]
 """A call's place in the order: when it was requested, and its id."""
@@ -40,12 +42,22 @@ def matching(
     db: Database, wanted: Filter, progress: Callable[[int], object] = lambda searched: None
 ) -> Iterator[Record]:
     """Oldest first. Inside a `cpu.limit`, it may raise Overrun."""
-    for searched, (_, record) in enumerate(_candidates(db, wanted, _BATCH, None, descending=False), 1):
+    for searched, (_, record) in enumerate(_search(db, wanted, routes, _BATCH, None, descending=False), 1):
         cpu.check()
         if searched % _BATCH == 0:
             progress(searched)
-        if _has_words(record, wanted):
+        if record:
             yield record
+
+
+def left_out(db: Database, wanted: Filter) -> int:
+    """How many more calls would match with `time:any` than match by their time of request."""
+
+    def outside(_: Transaction, wider: Filter) -> list[list[Route]]:
+        return [group for group in routes_outside_range(wider) if group]
+
+    found = _search(db, replace(wanted, time="any"), outside, _BATCH, None, descending=False)
+    return sum(record is not None for _, record in found)
 
 
 def page(
@@ -58,13 +70,12 @@ def page(
     scan_limit: int = SCAN_LIMIT,
 ) -> Page:
     found: list[tuple[Position, Record]] = []
-    candidates = _candidates(db, wanted, _BATCH if wanted.words else size + 1, after, descending=newest_first)
+    search = _search(db, wanted, routes, _BATCH if wanted.words else size + 1, after, descending=newest_first)
     with suppress(cpu.Overrun), cpu.limit(SCAN_SECONDS):
-        for searched, (position, record) in enumerate(candidates):
-            matches = _has_words(record, wanted)
-            if searched == scan_limit or (matches and len(found) == size):
+        for searched, (position, record) in enumerate(search):
+            if searched == scan_limit or (record and len(found) == size):
                 break
-            if matches:
+            if record:
                 found.append((position, record))
             after = position
             cpu.check()
@@ -73,17 +84,67 @@ def page(
     return Page(found, after)
 
 
-def _candidates(
-    db: Database, wanted: Filter, size: int, after: Position | None, *, descending: bool
-) -> Iterator[tuple[Position, Record]]:
+def _search(
+    db: Database,
+    wanted: Filter,
+    routes_to: Callable[[Transaction, Filter], list[list[Route]]],
+    size: int,
+    after: Position | None,
+    *,
+    descending: bool,
+) -> Iterator[tuple[Position, Record | None]]:
+    """Every call that the indexes lead to, with its record if it matches. So all that is read is counted."""
     with db.read() as tx:
-        selection = CALLS.where(*_conditions(tx, wanted))
-    keys = (calls.c.requested_at, calls.c.id)
-    for rows in pages(db, selection, keys, size=size, after=after, descending=descending):
-        yield from zip(((row.requested_at, row.id) for row in rows), records_of(db, rows), strict=True)
+        passes = sa.case((sa.and_(sa.true(), *conditions(tx, wanted)), True), else_=False).label("passes")
+        groups = routes_to(tx, wanted)[:: -1 if descending else 1]
+    reached = (row for group in groups for row in _follow(db, group, passes, size, after, descending))
+    while batch := list(islice(reached, size)):
+        records = _records(db, [id for _, id, passed in batch if passed])
+        for at, id, passed in batch:
+            record = _as_shown(next(records), wanted.reader) if passed else None
+            yield (at, id), record if record and has_words(record, wanted) else None
 
 
-def _has_words(record: Record, wanted: Filter) -> bool:
+def _follow(
+    db: Database,
+    group: list[Route],
+    passes: sa.Label[bool],
+    size: int,
+    after: Position | None,
+    descending: bool,
+) -> Iterator[Found]:
+    """The position of each call on these routes, once and in order, and whether it meets the conditions."""
+    direction = sa.desc if descending else sa.asc
+
+    def next_on(route: Route) -> Selection:
+        keys = (route.requested_at, calls.c.id)
+        where = [*route.where, *(past(keys, after, descending) if after else ())]
+        found = sa.select(calls.c.requested_at, calls.c.id, passes).where(*where)
+        return found.order_by(*map(direction, keys)).limit(size).subquery().select()
+
+    while True:
+        merged = sa.union(*map(next_on, group)).subquery()
+        ordered = merged.select().order_by(direction(merged.c.requested_at), direction(merged.c.id))
+        with db.read() as tx:
+            rows = tx.execute(ordered.limit(size)).all()
+        yield from rows
+        if len(rows) < size:
+            return
+        after, size = (rows[-1].requested_at, rows[-1].id), min(size * 4, _LONGEST_STEP)
+
+
+def _records(db: Database, ids: list[str]) -> Iterator[Record]:
+    with db.read() as tx:
+        rows = {row.id: row for row in tx.execute(_BY_ID, {"ids": ids})}
+    yield from records_of(db, [rows[id] for id in ids])
+
+
+def _as_shown(record: Record, reader: str | None) -> Record:
+    """Deciding a call opens that call. Its run's task may be private, and so may the place it came from."""
+    return record | {"task": None, "channel": None} if reader and record["requester"] != reader else record
+
+
+def has_words(record: Record, wanted: Filter) -> bool:
     if not wanted.words:
         return True
     values = [record["arguments"], record["executed_arguments"], record["task"]]
@@ -92,59 +153,3 @@ def _has_words(record: Record, wanted: Filter) -> bool:
         if isinstance(envelope, dict):
             values += [envelope.get("result"), envelope.get("text"), *envelope.get("error", {}).values()]
     return has_all(wanted.words, values)
-
-
-def _conditions(tx: Transaction, wanted: Filter) -> Iterator[sa.ColumnElement[bool]]:
-    narrowed = bool(wanted.runs)
-    if wanted.runs:
-        yield calls.c.run_id.in_(wanted.runs)
-    if wanted.approvers or wanted.decisions:
-        # Few votes lead straight to their calls. With many, the newest calls soon fill a page.
-        lineages = tx.execute(_votes(wanted, votes.c.voter).limit(_FEW_VOTES)).scalars().all()
-        if len(lineages) < _FEW_VOTES:
-            narrowed = True
-            yield calls.c.lineage.in_(lineages)
-        else:
-            # Not EXISTS, which PostgreSQL would turn into a join that starts from all of those votes.
-            on_this_call = _votes(wanted, _unindexed(votes.c.voter)).where(votes.c.lineage == calls.c.lineage)
-            yield calls.c.lineage.is_not(None)
-            yield on_this_call.limit(1).scalar_subquery().is_not(None)
-
-    def among(column: sa.Column[str], values: list[str]) -> sa.ColumnElement[bool]:
-        return (_unindexed(column) if narrowed else column).in_(values)
-
-    if wanted.owner:
-        yield among(calls.c.requester, [wanted.owner])
-    if wanted.users:
-        yield among(calls.c.requester, list(wanted.users))
-    if wanted.tools:
-        fits = [name for name in _tools(tx) if any(fnmatchcase(name.lower(), glob) for glob in wanted.tools)]
-        yield among(calls.c.tool, fits)
-    if wanted.outcomes:
-        yield among(calls.c.outcome, wanted.outcomes)
-    if wanted.since is not None:
-        yield calls.c.requested_at >= wanted.since
-    if wanted.until is not None:
-        yield calls.c.requested_at < wanted.until
-    if not wanted.rehearsal:
-        yield ~calls.c.rehearsal
-
-
-def _votes(wanted: Filter, voter: sa.ColumnElement[str]) -> sa.Select[str]:
-    found = sa.select(votes.c.lineage)
-    found = found.where(voter.in_(wanted.approvers)) if wanted.approvers else found
-    return found.where(votes.c.decision.in_(wanted.decisions)) if wanted.decisions else found
-
-
-def _unindexed(column: sa.Column[str]) -> sa.ColumnElement[str]:
-    """SQLite keeps no statistics here, and would take this column's index over a far more selective one."""
-    return column.concat("")
-
-
-def _tools(tx: Transaction) -> list[str]:
-    """Every name that was ever called, found with one step through the index for each."""
-    first = sa.select(sa.func.min(calls.c.tool).label("name"))
-    names = first.cte(recursive=True)
-    following = first.where(calls.c.tool > names.c.name).scalar_subquery()
-    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
-    return list(tx.execute(sa.select(names.c.name).where(names.c.name.is_not(None))).scalars())

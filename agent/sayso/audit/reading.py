@@ -28,7 +28,7 @@ def pages(
     ordered = selection.order_by(*(key.desc() if descending else key for key in keys)).limit(size)
     while True:
         with db.read() as tx:
-            rows = tx.execute(ordered.where(*_past(keys, after, descending)) if after else ordered).all()
+            rows = tx.execute(ordered.where(*past(keys, after, descending)) if after else ordered).all()
         if rows:
             yield rows
         if len(rows) < size:
@@ -36,9 +36,10 @@ def pages(
         after = [getattr(rows[-1], key.name) for key in keys]
 
 
-def _past(
-    keys: Sequence[sa.Column[Any]], values: Sequence[Any], descending: bool
+def past(
+    keys: Sequence[sa.ColumnElement[Any]], values: Sequence[Any], descending: bool
 ) -> tuple[sa.ColumnElement[bool], ...]:
+    """The conditions for the rows that follow the one with these values."""
     # The bound on the first key repeats the other, for the sake of indexes that hold only that key.
     if descending:
         return keys[0] <= values[0], sa.tuple_(*keys) < tuple(values)

@@ -18,7 +18,7 @@ CALL_FIELDS = (
     *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
     *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
     *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
-    *("caller", "facts", "resolution"),
+    *("caller", "facts", "resolution", "channel", "policy"),
 )
 _TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
@@ -39,7 +39,7 @@ CALLS: Selection = sa.select(
 """Select from this, and pass the rows to `records_of`."""
 
 _RUNS = (
-    sa.select(runs.c.id, runs.c.task, runs.c.caller, runs.c.erased_at, people.c.name)
+    sa.select(runs.c.id, runs.c.task, runs.c.caller, runs.c.origin_channel, runs.c.erased_at, people.c.name)
     .add_columns(_payload(runs.c.id, runs.c.task).label("text"))
     .outerjoin(people, people.c.id == runs.c.requester)
     .where(runs.c.id.in_(sa.bindparam("ids")))
@@ -59,6 +59,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         run.id: {
             "requester_name": run.name,
             "caller": run.caller,
+            "channel": run.origin_channel or None,
             "task": _value(db, run.id, run.task, run.text),
             "erased": run.erased_at is not None,
         }

@@ -25,7 +25,7 @@ def admit(
 ) -> tuple[Call, Outcome | Cleared | Held | None]:
     """The stored call, and what came of it, unless people must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
-    call = new_call(ledger, toolbox, request)
+    call = new_call(assessor, toolbox, request)
     case = past_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
     run.calls += 1
     if isinstance(case, Refuse):
@@ -75,8 +75,8 @@ def screen(assessor: Assessor, toolbox: Toolbox, request: Request, checked: Chec
     return checked.case
 
 
-def new_call(ledger: Ledger, toolbox: Toolbox, request: Request, *, rehearsal: bool = False) -> Call:
-    tool = toolbox.spec(request.name)
+def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsal: bool = False) -> Call:
+    ledger, tool = assessor.ledger, toolbox.spec(request.name)
     return Call(
         id=request.id,
         run_id=ledger.run.id,
@@ -89,6 +89,7 @@ def new_call(ledger: Ledger, toolbox: Toolbox, request: Request, *, rehearsal: b
         tool=request.tool,
         scope=tool.scope if tool else None,
         arguments=ledger.put_text(request.payload),
+        policy=assessor.policy.digest,
         requested_at=ledger.now,
     )
 

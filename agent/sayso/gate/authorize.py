@@ -59,12 +59,14 @@ def authorize(
     if (proposal and proposal.id) != (checked.proposal and checked.proposal.id):
         return Changed()
     if isinstance(case, Refuse):
+        assessor.note_policy(call, case)
         return _refuse(ledger, call, case)
     if holds.hold_if_off_plan(assessor, journal.plan, call):
         proposal = proposals.latest(ledger.tx, call.lineage)
     if proposal and proposal.state in UNUSED:
         _withdraw_if_not_as_shown(ledger, proposal, case)
-    if isinstance(verdict := assessor.assess(case, proposal, call), Refuse):
+    assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
+    if isinstance(verdict, Refuse):
         return _refuse(ledger, call, verdict, case)
     if not proposal and isinstance(verdict, Allow):
         return execute.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)

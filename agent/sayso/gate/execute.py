@@ -126,7 +126,7 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
             assessor.case(tool, arguments, facts=call.facts),
             proposals.latest(ledger.tx, call.lineage),
         )
-        verdict = assessor.assess(case, proposal, call)
+        assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
         if isinstance(verdict, Allow) and not case.lacks_facts:
             preview = ledger.value(proposal.preview_facts) if proposal else None
             return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED, preview)

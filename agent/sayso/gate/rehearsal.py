@@ -201,7 +201,7 @@ class Rehearsal:
     def _record(
         self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse
     ) -> Outcome | Cleared:
-        call = admit.new_call(assessor.ledger, self.toolbox, request, rehearsal=True)
+        call = admit.new_call(assessor, self.toolbox, request, rehearsal=True)
         passed = admit.record(assessor.ledger, call, case, verdict)
         assert isinstance(passed, Outcome | Cleared), "only reads and refusals are recorded"
         return passed

@@ -19,18 +19,18 @@ class PolicyInForce:
     def __init__(self, config: Config) -> None:
         """`config` is the process's own. Raises ConfigError if a rule does not compile."""
         self._own = config
-        self._cached: tuple[str | None, Policy] = (None, Policy(config))
+        self._cached = Policy(config)
 
     @property
     def last_seen(self) -> Policy:
         """For work outside a transaction. Whatever allows a call goes by `read`."""
-        return self._cached[1]
+        return self._cached
 
     def read(self, tx: Transaction) -> Policy:
         """Until a policy has been published, it is the process's own."""
-        digest, policy = self._cached
-        if (latest := snapshots.latest_digest(tx, _KIND)) and latest != digest:
-            self._cached = latest, (policy := self._compile(snapshots.load(tx, latest)[_KIND]))
+        policy = self._cached
+        if (latest := snapshots.latest_digest(tx, _KIND)) and latest != policy.digest:
+            self._cached = policy = self._compile(latest, snapshots.load(tx, latest)[_KIND])
         return policy
 
     def digest(self, tx: Transaction) -> str | None:
@@ -41,9 +41,9 @@ class PolicyInForce:
         policy = self._own.model_dump(include=set(POLICY_KEYS), exclude_unset=True)
         snapshots.set_latest(tx, _KIND, {_KIND: policy})
 
-    def _compile(self, stored: dict[str, Any]) -> Policy:
+    def _compile(self, digest: str, stored: dict[str, Any]) -> Policy:
         rest = {key: getattr(self._own, key) for key in Config.model_fields.keys() - POLICY_KEYS}
         try:
-            return Policy(Config.model_validate(rest | stored, context=STORED))
+            return Policy(Config.model_validate(rest | stored, context=STORED), digest=digest)
         except (ValidationError, ConfigError):  # A newer release has published it.
-            return Policy(self._own, fault=_CANNOT_APPLY)
+            return Policy(self._own, digest=digest, fault=_CANNOT_APPLY)

@@ -176,6 +176,9 @@ class Script(OfRun):
     _sparse("calls", "fingerprint", "run_id"),
     _sparse("calls", "edited_fingerprint", "run_id"),
     _sparse("calls", "lineage"),
+    _sparse("calls", "late_outcome", "requested_at"),
+    # Only calls that waited: one that runs at once has the same two times.
+    _partial("ix_calls_waited", text("executed_at > requested_at"), "executed_at", "requested_at"),
 )
 class Call(OfRun):
     """The audit record of a call, the journal that a replay reads, and the memory of repeats."""
@@ -197,6 +200,8 @@ class Call(OfRun):
     """What Sayso had looked up when it last assessed the call."""
     valid: bool = False
     rule: str | None = None
+    policy: str | None = None
+    """The snapshot that holds the policy that last judged it."""
     fingerprint: str | None = None
     """Of the tool and its arguments; null where the call may repeat."""
     edited_fingerprint: str | None = None
@@ -291,6 +296,7 @@ class Proposal(OfRun):
 @table(
     "votes",
     Index("ix_votes_voter", "voter", "at"),
+    Index("ix_votes_at", "at", "lineage"),
     _partial("ix_votes_once", text("void IS NULL"), "proposal_id", "voter", "decision", unique=True),
     Index("ix_votes_proposal_id", "proposal_id"),
 )

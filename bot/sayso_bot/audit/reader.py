@@ -80,8 +80,8 @@ class Reader:
         return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
 
     def _filter(self, text: str, now: float) -> Filter:
-        wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user)
-        wanted.owner = None if self._sees_all else self._user
+        wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user, time="any")
+        wanted.reader = None if self._sees_all else self._user
         return wanted
 
     def _recall(self, number: int) -> tuple[str, float]:

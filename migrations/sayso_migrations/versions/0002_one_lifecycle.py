@@ -25,6 +25,7 @@ def upgrade() -> None:
         ("runs", "submitted", sa.String()),
         ("runs", "submitted_fingerprint", sa.String()),
         ("calls", "facts", sa.String()),
+        ("calls", "policy", sa.String()),
         ("calls", "resolution", sa.String()),
         ("calls", "resolved_by", sa.String()),
         ("calls", "resolved_at", sa.Float()),
@@ -115,6 +116,7 @@ def upgrade() -> None:
     op.create_index("ix_proposals_run_state", "proposals", ["run_id", "state"])
     op.create_index("ix_proposals_asked", "proposals", ["run_id", "asked_fingerprint"])
     op.create_index("ix_votes_proposal_id", "votes", ["proposal_id"])
+    op.create_index("ix_votes_at", "votes", ["at", "lineage"])
     op.drop_index("ix_votes_once")
     _partial("ix_votes_once", "votes", ["proposal_id", "voter", "decision"], "void IS NULL", unique=True)
     _partial("ix_runs_held", "runs", ["held"], "held IS NOT NULL")
@@ -129,6 +131,8 @@ def upgrade() -> None:
         "submitted_fingerprint IS NOT NULL",
     )
     _partial("ix_runs_schedule", "runs", ["schedule", "slot"], "schedule IS NOT NULL")
+    _partial("ix_calls_late_outcome", "calls", ["late_outcome", "requested_at"], "late_outcome IS NOT NULL")
+    _partial("ix_calls_waited", "calls", ["executed_at", "requested_at"], "executed_at > requested_at")
     _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
 
 
