@@ -8,6 +8,7 @@ import pytest
 
 from sayso import tool
 from sayso.config import Config
+from sayso.config.policy_tests import PolicyTests
 from sayso.runs.views import saved_files
 from support.model_server import Calls
 from support.playbooks import do
@@ -38,15 +39,18 @@ def test_every_link_leads_somewhere_and_every_setting_shown_is_valid(page):
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for example in examples(page, "toml"):
-        Config.model_validate(SMALLEST | tomllib.loads(example))
+        if (keys := tomllib.loads(example)).keys() & {"tests", "people"}:
+            PolicyTests.model_validate(keys)
+        else:
+            Config.model_validate(SMALLEST | keys)
 
 
-def test_the_readmes_tool_and_rule_let_small_refunds_run_and_ask_about_the_rest(team):
+def test_the_readmes_tool_and_rule_let_small_credits_run_and_ask_about_the_rest(team):
     (team.folder / "readme_tools.py").write_text(examples("README.md", "python")[0])
     team.start(examples("README.md", "toml")[0], top='plugins = ["readme_tools.py"]')
-    run = team.ask(Calls(*(("refund", {"order": order, "amount": 200}) for order in (1, 2))))
-    assert [item.arguments["order"] for item in run.card().items] == [2]
-    assert run.calls()[0].envelope["result"] == {"order": 1, "refunded": 200}
+    run = team.ask(Calls(*(("credit", {"account": id, "amount": 200}) for id in (1, 2))))
+    assert [item.arguments["account"] for item in run.card().items] == [2]
+    assert run.calls()[0].envelope["result"] == {"account": 1, "credited": 200}
 
 
 def test_the_plugins_pages_example_reads_previews_and_writes(team):
