@@ -23,6 +23,11 @@ def fingerprint(value: Any) -> str:
     return digest(_encode_sorted(_whole_numbers(value)))
 
 
+def call_fingerprint(tool: str, arguments: object, templated: bool = False) -> str:
+    """A template's differs from that of a call whose text merely looks like its references."""
+    return fingerprint([tool, arguments, "template"] if templated else [tool, arguments])
+
+
 def _whole_numbers(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _whole_numbers(item) for key, item in value.items()}

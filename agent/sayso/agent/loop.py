@@ -14,7 +14,7 @@ from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
-from sayso.ledger.outages import see_through
+from sayso.ledger.outages import retry_in_outage
 from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn, UserText
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
@@ -52,7 +52,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     except (Park, LeaseLost):
         raise
     except Exception:
-        see_through(lease, agent.keep_last_reply, lambda: lease.lost)
+        retry_in_outage(lease, agent.keep_last_reply, lambda: lease.lost)
         raise
 
 

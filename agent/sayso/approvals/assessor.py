@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.canonical import digest
-from sayso.ledger.ledger import Ledger
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.outcomes import Code
 from sayso.policy import budgets, catalogue, freezes, tokens
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
@@ -21,10 +22,14 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 from sayso.store import tables
+from sayso.store.database import Database
 from sayso.store.states import EventKind, ProposalState
-from sayso.store.tables import Call, Proposal, Vote, calls
+from sayso.store.tables import Call, Proposal, Run, Vote, calls
 from sayso.tools.definition import ToolSpec
 
+T = TypeVar("T")
+
+_ASSESSED_AGAIN = (ProposalState.OPEN, ProposalState.APPROVED, ProposalState.REPLACED)
 _RUN, _FINGERPRINT = sa.bindparam("run_id", type_=sa.String), sa.bindparam("fingerprint", type_=sa.String)
 _SAME_CALLS = sa.union_all(
     *(
@@ -41,22 +46,22 @@ _SAME_PROPOSALS = sa.select(tables.proposals.c.id).where(
 )
 
 
-Matched = dict[Hashable, Case]
+_Matched = dict[Hashable, Case]
 """The cases that were made outside the lock, because a rule for their tool loops."""
 
 
-class Unmatched(Exception):
-    """A case is needed that may not be made under the lock."""
+class _Unmatched(Exception):
+    """A case is needed whose rules loop, so it must be made outside the lock."""
 
     def __init__(self, match: Callable[[], object]) -> None:
         self.match = match
-        """Makes it, and keeps it for the next assessor."""
+        """Makes the case, and keeps it for the transaction's next try."""
 
 
 class Assessor:
     """Lives for one transaction, which `assessing` opens."""
 
-    def __init__(self, ledger: Ledger, in_force: PolicyInForce, matched: Matched) -> None:
+    def __init__(self, ledger: Ledger, in_force: PolicyInForce, matched: _Matched) -> None:
         self.ledger = ledger
         self._matched = matched
         self.policy = in_force.read(ledger.tx)
@@ -94,11 +99,11 @@ class Assessor:
         return self._match(tool, (arguments, bool(templated), facts), make)
 
     def _match(self, tool: ToolSpec, call: object, make: Callable[[], Case]) -> Case:
-        """`call` is whatever else the case depends on. Raises Unmatched."""
+        """`call` is whatever else the case depends on. Raises _Unmatched."""
         if not any(rule.loops for rule in self.policy.covering(tool)):
             return make()
         if (key := (self.policy, digest(repr((tool, call))))) not in self._matched:
-            raise Unmatched(lambda: self._matched.update({key: make()}))
+            raise _Unmatched(lambda: self._matched.update({key: make()}))
         return self._matched[key]
 
     def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
@@ -220,6 +225,39 @@ class Assessor:
                 if tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
                     return Code(state)
         return None
+
+
+def assessing(db: Database, in_force: PolicyInForce, run: Lease | str, work: Callable[[Assessor], T]) -> T:
+    """Do the work under the run's lock. A worker gives its lease, and anyone else the run's id.
+
+    A rule that loops can take a second. If the work needs one, it is rolled back and done again once the
+    rule has been evaluated. So it must change nothing outside the database until it has assessed.
+    """
+    if isinstance(run, Lease):
+        run_id, lock = run.run_id, run.ledger
+    else:
+        run_id, lock = run, partial(open_ledger, db, run)
+    matched: _Matched = {}
+    while True:
+        try:
+            with lock() as ledger:
+                return work(Assessor(ledger, in_force, matched))
+        except _Unmatched as unmatched:
+            if not matched:
+                _match_proposals(db, in_force, run_id, matched)
+            unmatched.match()
+
+
+def _match_proposals(db: Database, in_force: PolicyInForce, run_id: str, matched: _Matched) -> None:
+    """All at once, or a card would cost a transaction for each of its calls."""
+    with db.read() as tx:
+        assessor = Assessor(Ledger(db, tx, tx.get(Run, run_id)), in_force, matched)
+        for proposal in tx.where(Proposal, run_id=run_id):
+            if proposal.state in _ASSESSED_AGAIN:
+                try:
+                    assessor.case_of(proposal)
+                except _Unmatched as unmatched:
+                    unmatched.match()
 
 
 def _who_may_vote(needed: Iterable[Requirement]) -> set[object]:

@@ -4,8 +4,7 @@ from typing import Any
 
 from sayso import references
 from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.ledger.ledger import Ledger
 from sayso.notices import Kind

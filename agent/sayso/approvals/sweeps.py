@@ -5,12 +5,11 @@ import time
 import sqlalchemy as sa
 
 from sayso.approvals import lifecycle
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.notices import Kind
 from sayso.outcomes import Code
 from sayso.policy import freezes
@@ -38,7 +37,7 @@ def expire_due(db: Database) -> None:
     with db.read() as tx:
         due = tx.execute(_WAITING_RUNS.where(proposals.c.expires_at <= time.time())).scalars().all()
     for run_id in due:
-        with apart(run_id), open_ledger(db, run_id) as ledger:
+        with skipping_on_error(run_id), open_ledger(db, run_id) as ledger:
             expire(ledger)
 
 
@@ -46,7 +45,7 @@ def escalate_due(db: Database, in_force: PolicyInForce) -> None:
     with db.read() as tx:
         due = tx.execute(_WAITING_RUNS.where(proposals.c.escalate_at <= time.time())).scalars().all()
     for run_id in due:
-        with apart(run_id):
+        with skipping_on_error(run_id):
             recount_run(db, in_force, run_id)
 
 
@@ -54,7 +53,7 @@ def remind_due(db: Database) -> None:
     with db.read() as tx:
         due = tx.select(Card, sa.select(cards).where(cards.c.remind_at <= time.time()).limit(500))
     for found in due:
-        with apart(found.run_id), open_ledger(db, found.run_id) as ledger:
+        with skipping_on_error(found.run_id), open_ledger(db, found.run_id) as ledger:
             if (card := ledger.tx.get(Card, found.id)).remind_at is None:
                 continue
             with ledger.changing(card, EventKind.CARD_REMINDER_DUE):
@@ -84,7 +83,7 @@ def recount_waiting(db: Database, in_force: PolicyInForce) -> None:
             return
         run_ids = tx.execute(_WAITING_RUNS).scalars().all()
     for run_id in run_ids:
-        with apart(run_id):
+        with skipping_on_error(run_id):
             recount_run(db, in_force, run_id)
     with db.write() as tx:
         snapshots.set_latest(tx, "recounted", done)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.approvals import lifecycle, proposals, sweeps
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger

@@ -200,9 +200,7 @@ def _instead_of(name: str, value: str) -> str:
         return f"Did you mean {close[0]}:{written}?"
     search = f"To search for the value, leave out the name: {written}. " if value else ""
     names = ", ".join(f"{each}:" for each in NAMES)
-    return (
-        f"{search}To search for it as typed, put it in double quotes. The filters are {names}."
-    )
+    return f"{search}To search for it as typed, put it in double quotes. The filters are {names}."
 
 
 def _set_bound(found: Filter, name: str, value: str, zone: Zone, now: float) -> None:

@@ -2,20 +2,19 @@
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
+from sayso.canonical import call_fingerprint
 from sayso.config.schema import Limits
 from sayso.gate import execute
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
-from sayso.gate.holding import Held
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.gate.requests import Cleared, Request
+from sayso.gate.requests import Cleared, Held, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
 from sayso.policy.cases import Case
-from sayso.policy.catalogue import call_fingerprint
 from sayso.store.states import EventKind
 from sayso.store.tables import Call
 
@@ -59,7 +58,7 @@ def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | N
 
 
 def screen(assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked) -> Case | Refuse:
-    """Whether this caller may use the tool comes before what is wrong with the arguments."""
+    """Refuses a caller who may not use the tool, before anything is said about the arguments."""
     offer, policy, run = toolbox.offer, assessor.policy, assessor.ledger.run
     if not (tool := toolbox.spec(request.name)) or tool.name not in offer.names:
         if tool and not policy.may_ever_use(tool, assessor.people, run.requester):
@@ -100,13 +99,9 @@ def record(
     """Store a new call as refused, as executing, or as pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
     call.facts = lifecycle.put_facts(ledger, case.facts) if case else None
-    if (
-        case
-        and verdict.rule
-        and not call.rehearsal
-        and (isinstance(verdict, Ask) or runs_once(case, verdict.rule))
-    ):
-        call.fingerprint = case.asked_fingerprint
+    if case and verdict.rule and not call.rehearsal:
+        is_remembered = isinstance(verdict, Ask) or runs_once(case, verdict.rule)
+        call.fingerprint = case.asked_fingerprint if is_remembered else None
     match verdict:
         case Allow():
             assert case
@@ -119,7 +114,7 @@ def record(
             return None
         case Refuse():
             ledger.insert(call, EventKind.CALL_REQUESTED)
-            return finish(ledger, call, Outcome.error(verdict.code, verdict.reason))
+            return finish(ledger, call, verdict.outcome)
 
 
 def _direct_only(request: Request) -> str:

@@ -7,11 +7,11 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.gate import execute, holds
 from sayso.gate.check import Checked
+from sayso.gate.execute import is_frozen
 from sayso.gate.finish import finish
-from sayso.gate.holding import Held, is_frozen
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
-from sayso.gate.requests import Cleared, Pending
+from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
@@ -110,7 +110,7 @@ def _refuse(ledger: Ledger, call: Call, refusal: Refuse, case: Case | None = Non
         with ledger.changing(call, EventKind.CALL_ASSESSED):
             call.facts = lifecycle.put_facts(ledger, case.facts)
     rule = refusal.rule.label if refusal.rule else None
-    return finish(ledger, call, Outcome.error(refusal.code, refusal.reason), rule=rule)
+    return finish(ledger, call, refusal.outcome, rule=rule)
 
 
 def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) -> None:
@@ -128,9 +128,8 @@ def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case:
     reopens = proposal.state == ProposalState.APPROVED and isinstance(verdict, Ask)
     assessor.recount(proposal, verdict, case.facts)
     if reopens:
-        for other in assessor.ledger.tx.where(
-            Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED
-        ):
+        rest = assessor.ledger.tx.where(Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED)
+        for other in rest:
             assessor.recount(other)
 
 

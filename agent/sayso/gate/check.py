@@ -5,6 +5,7 @@ from typing import Any
 
 from sayso import references
 from sayso.approvals import proposals
+from sayso.canonical import call_fingerprint
 from sayso.gate import handles
 from sayso.gate.journal import Journal
 from sayso.gate.lookups import Lookups
@@ -16,7 +17,6 @@ from sayso.ledger.lease import Lease
 from sayso.outcomes import Code
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Case
-from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.facts import Facts
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal

@@ -7,27 +7,26 @@ from functools import partial
 from typing import Any
 
 from sayso.approvals import lifecycle, proposals
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
-from sayso.gate.holding import Held, is_frozen
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.gate.requests import Cleared
+from sayso.gate.requests import Cleared, Held
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.ledger.outages import see_through
+from sayso.ledger.outages import retry_in_outage
 from sayso.outcomes import RAN, Code, Outcome
-from sayso.policy import budgets
+from sayso.policy import budgets, freezes
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
+from sayso.tools.definition import ToolSpec
 
 MAX_ATTEMPTS = 3
-"""Of an idempotent write, all with one key."""
+"""How often an idempotent write is tried, always with the same key."""
 
 
 class Returned(Exception):
@@ -67,15 +66,23 @@ def begin(
     return Cleared(call, tool, case.arguments, preview or case.facts.preview or None)
 
 
+def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
+    """The answer stays true until the transaction ends."""
+    if tool.scope != "write":
+        return False
+    ledger.tx.lock(freezes.LOCK, shared=True)
+    return bool(freezes.holding(ledger.tx, tool.name))
+
+
 def execute(
-    lease: Lease, toolbox: Toolbox, cleared: Cleared, foretell: Callable[[Outcome], None] | None = None
+    lease: Lease, toolbox: Toolbox, cleared: Cleared, answer_early: Callable[[Outcome], None] | None = None
 ) -> Outcome:
     """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
     call, spec = cleared.call, cleared.tool
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
-        return _record(lease, call, _after_doubt(call, gone), None)
+        return _record(lease, call, _given_earlier_attempts(call, gone), None)
     attempts: list[Attempt] = []
     try:
         while True:
@@ -83,11 +90,11 @@ def execute(
                 tool.invoke, cleared.arguments, context, toolbox.scrubber, writes=spec.scope == "write"
             )
             attempts.append(attempt)
-            outcome = _after_doubt(call, attempt.outcome(toolbox.timeout(spec)))
+            outcome = _given_earlier_attempts(call, attempt.outcome(toolbox.timeout(spec)))
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
-                # Then `_record` returns just this, unless the lease is lost and the caller can do no more.
-                if foretell and not call.lineage:
-                    foretell(outcome)
+                # With no proposal, `_record` returns this same outcome, unless the lease has been lost.
+                if answer_early and not call.lineage:
+                    answer_early(outcome)
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
                 return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
             retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)
@@ -97,7 +104,7 @@ def execute(
     finally:
         for attempt in attempts:
             if attempt.overran:
-                attempt.when_done(partial(_record_straggler, lease, call))
+                attempt.when_done(partial(_record_overrun, lease, call))
 
 
 def _retry_or_finish(
@@ -122,10 +129,8 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
     same = tool and tool.scope == call.scope and call.tool_digest in (None, tool.digest)
     if tool and same and (tool.scope == "read" or (tool.idempotent and _may_try_again(call))):
         # By the facts of the first attempt, since new ones could show that attempt's own effect.
-        case, proposal = (
-            assessor.case(tool, arguments, facts=call.facts),
-            proposals.latest(ledger.tx, call.lineage),
-        )
+        case = assessor.case(tool, arguments, facts=call.facts)
+        proposal = proposals.latest(ledger.tx, call.lineage)
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
         if isinstance(verdict, Allow) and not case.lacks_facts:
             preview = ledger.value(proposal.preview_facts) if proposal else None
@@ -133,15 +138,15 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
         refusal = verdict if isinstance(verdict, Refuse) else refusal
     if call.scope == "write":
         return finish(ledger, call, unknown_outcome(INTERRUPTED))
-    return finish(ledger, call, Outcome.error(refusal.code, refusal.reason))
+    return finish(ledger, call, refusal.outcome)
 
 
 def _may_try_again(write: Call) -> bool:
     return bool(write.idempotent) and write.attempts < MAX_ATTEMPTS
 
 
-def _after_doubt(call: Call, outcome: Outcome) -> Outcome:
-    """A retry's word that it changed nothing says nothing of the attempt before it."""
+def _given_earlier_attempts(call: Call, outcome: Outcome) -> Outcome:
+    """A write's retry that fails leaves its outcome unknown, since the first attempt may have worked."""
     if call.scope == "write" and call.attempts > 1 and outcome.code not in (*RAN, Code.OUTCOME_UNKNOWN):
         return unknown_outcome(f"A first attempt was interrupted, and the next one failed: {outcome.message}")
     return outcome
@@ -164,7 +169,7 @@ def _record(
                 return finish(ledger, call, outcome, duration_ms)
         raise Returned
 
-    return see_through(lease, record)
+    return retry_in_outage(lease, record)
 
 
 def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
@@ -180,9 +185,9 @@ def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
     return True
 
 
-def _record_straggler(lease: Lease, call: Call, outcome: Outcome) -> None:
+def _record_overrun(lease: Lease, call: Call, outcome: Outcome) -> None:
     with suppress(LeaseLost):
-        _record(lease, call, _after_doubt(call, outcome), None)
+        _record(lease, call, _given_earlier_attempts(call, outcome), None)
 
 
 def _keep_if_news(ledger: Ledger, call: Call, outcome: Outcome) -> None:

@@ -3,24 +3,22 @@
 from collections.abc import Callable
 
 from sayso.approvals import lifecycle
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.gate import admit, execute, preparing, previews
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check
 from sayso.gate.finish import stored_outcome
-from sayso.gate.holding import Held, set_held
 from sayso.gate.journal import Journal
 from sayso.gate.previews import DryRun
 from sayso.gate.rehearsal import Rehearsal, TooBig, earlier_reads
-from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.requests import Cleared, Held, Pending, Request
+from sayso.gate.run_state import set_held, set_waiting
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
-from sayso.notices import Kind
 from sayso.outcomes import Outcome
 from sayso.policy.cases import Case
-from sayso.store.states import CallState, EventKind, ProposalState, RunState
+from sayso.store.states import CallState, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 
 Rehearse = Callable[[Rehearsal], Rehearsal | None]
@@ -75,9 +73,9 @@ class Gate:
             else:
                 return step
 
-    def execute(self, cleared: Cleared, foretell: Callable[[Outcome], None] | None = None) -> Outcome:
-        """`foretell` may be given the outcome just before it is recorded. It must neither block nor raise."""
-        return execute.execute(self.lease, self.toolbox, cleared, foretell)
+    def execute(self, cleared: Cleared, answer_early: Callable[[Outcome], None] | None = None) -> Outcome:
+        """`answer_early` may be given the outcome just before it is recorded. It must neither block nor raise."""
+        return execute.execute(self.lease, self.toolbox, cleared, answer_early)
 
     def _next_step(
         self, assessor: Assessor, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None
@@ -121,14 +119,3 @@ class Gate:
 
 def _unprepared(ledger: Ledger) -> list[Proposal]:
     return ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.PREPARING)
-
-
-def set_waiting(ledger: Ledger, waiting: bool) -> None:
-    """Call this in the transaction that looked for a decision, so that no wake-up falls between the two."""
-    run = ledger.run
-    if waiting:
-        run.wake_at = run.stalled_since = None
-    if run.state != (state := RunState.WAITING if waiting else RunState.RUNNING):
-        ledger.notify(Kind.PROGRESS if run.state == RunState.QUEUED else Kind.RUN, run.id)
-        with ledger.changing(run, EventKind.RUN_WAITING if waiting else EventKind.RUN_RUNNING):
-            run.state = state

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sayso.canonical import call_fingerprint
 from sayso.gate import previews
 from sayso.gate.attempts import context_of
 from sayso.gate.toolbox import Toolbox
@@ -12,7 +13,6 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.policy.cases import Case
-from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.expressions import Unevaluable
 from sayso.policy.facts import CompiledFact, Facts
 from sayso.store.ids import new_id

@@ -3,8 +3,7 @@
 from functools import partial
 
 from sayso.approvals import editing, lifecycle, proposals
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.gate import previews
 from sayso.gate.check import new_case

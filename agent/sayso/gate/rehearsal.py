@@ -1,4 +1,4 @@
-"""The gate as it looks to calls that have not been made yet. It lists those that would need approval."""
+"""Putting calls that have not been made yet through the gate, to list those that would need approval."""
 
 import secrets
 from collections import Counter
@@ -7,8 +7,7 @@ from typing import Self
 
 from sayso import references
 from sayso.approvals import lifecycle, proposals
-from sayso.approvals.assessing import assessing
-from sayso.approvals.assessor import Assessor
+from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate
 from sayso.approvals.steps import Step
 from sayso.canonical import digest
@@ -131,7 +130,7 @@ class Rehearsal:
             return self._record(assessor, request, None, case)
         key, ledger = checked.key or case.asked_fingerprint, assessor.ledger
         if key in self._keys:
-            return Outcome.error((again := duplicate(Code.OK, None)).code, again.reason)
+            return duplicate(Code.OK, None).outcome
         step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
         if (template := self._journal.plan.template_of(key)) != checked.sent:
             step.first_listed = template

@@ -67,3 +67,7 @@ class Cleared:
 
 class Pending:
     """People must decide first. Present the request again when the run is woken."""
+
+
+class Held(Pending):
+    """It may run, but writes are frozen. A thaw wakes its run, and it is then assessed again."""

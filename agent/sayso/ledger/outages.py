@@ -24,7 +24,7 @@ class KeepsFailing(Exception):
     """The database takes other writes and not this one, as when PostgreSQL cuts off a slow transaction."""
 
 
-def see_through(lease: Lease, work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
+def retry_in_outage(lease: Lease, work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
     """Repeat the work for as long as the database is away, and a few times if it is not.
 
     Raises KeepsFailing, or DatabaseUnavailable on giving up.
@@ -59,7 +59,7 @@ def _probe(lease: Lease) -> int | None:
 
 
 @contextmanager
-def apart(subject: str) -> Iterator[None]:
+def skipping_on_error(subject: str) -> Iterator[None]:
     """Around one run's part in a sweep over many. If it fails, that is logged and the sweep goes on."""
     try:
         yield

@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.store.tables import payloads, runs
@@ -21,7 +21,7 @@ def erase_older_than(db: Database, seconds: float) -> int:
             run_ids = tx.execute(old.order_by(runs.c.ended_at).limit(1000)).scalars().all()
         before = erased
         for run_id in run_ids:
-            with apart(run_id):
+            with skipping_on_error(run_id):
                 erased += _erase(db, run_id)
         if erased == before:
             return erased

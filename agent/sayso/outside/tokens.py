@@ -12,7 +12,7 @@ from sayso.canonical import digest
 from sayso.config import Config
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.outside.calls import withdraw
 from sayso.policy.people import People
 from sayso.policy.tokens import name_clash, why_stopped
@@ -89,7 +89,7 @@ def cancel_calls_of_stopped(db: Database) -> None:
     with db.read() as tx:
         found = tx.execute(theirs.where(runs.c.state.in_(UNFINISHED), stopped)).all()
     for run_id, token_id in found:
-        with apart(run_id), open_ledger(db, run_id) as ledger:
+        with skipping_on_error(run_id), open_ledger(db, run_id) as ledger:
             if why := why_stopped(ledger.tx.get(Token, token_id), ledger.now):
                 withdraw(ledger, why)
 

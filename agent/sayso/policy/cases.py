@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from sayso import references
-from sayso.canonical import digest
+from sayso.canonical import call_fingerprint, digest
 from sayso.config.policy_sections import Budget
-from sayso.policy.catalogue import call_fingerprint
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.facts import Facts
 from sayso.policy.inspection import arguments_of

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 
-from sayso.canonical import fingerprint
 from sayso.store import snapshots
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -18,8 +17,3 @@ def published(tx: Transaction) -> dict[str, ToolSpec]:
 
 def published_digest(tx: Transaction) -> str | None:
     return snapshots.latest_digest(tx, "catalogue")
-
-
-def call_fingerprint(tool: str, arguments: object, templated: bool = False) -> str:
-    """A template's differs from that of a call whose text merely looks like its references."""
-    return fingerprint([tool, arguments, "template"] if templated else [tool, arguments])

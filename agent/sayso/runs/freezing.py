@@ -4,10 +4,10 @@ from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
-from sayso.gate.holding import set_held
+from sayso.gate.run_state import set_held
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.policy import catalogue, freezes
 from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
@@ -60,6 +60,6 @@ def release_held(db: Database) -> None:
         held = tx.execute(sa.select(runs.c.id, runs.c.held).where(runs.c.held.is_not(None))).all()
         free = {tool for tool in {run.held for run in held} if not freezes.holding(tx, tool)}
     for run in (run for run in held if run.held in free):
-        with apart(run.id), open_ledger(db, run.id) as ledger:
+        with skipping_on_error(run.id), open_ledger(db, run.id) as ledger:
             set_held(ledger, None)
             ledger.wake()

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached, read_all
 from sayso.gate.finish import finish
-from sayso.gate.gate import set_waiting
 from sayso.gate.requests import Cleared, Pending
+from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.notices import Kind
 from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
@@ -115,7 +115,7 @@ def expire_due(db: Database) -> None:
     with db.read() as tx:
         found = tx.select(Question, due.limit(500))
     for question in found:
-        with apart(question.run_id):
+        with skipping_on_error(question.run_id):
             _close_if_open(db, question, QuestionState.EXPIRED)
 
 

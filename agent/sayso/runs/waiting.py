@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from sayso.gate.holding import Held
-from sayso.gate.requests import Cleared, Pending
+from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.outcomes import Outcome

@@ -17,7 +17,7 @@ from sayso_sandbox import protocol
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 CHECKPOINT_SECONDS = 0.5
-MAX_FORETOLD = 2000
+MAX_EARLY_ANSWER = 2000
 """Characters. An empty socket takes that many at once, even if the sidecar is frozen."""
 
 
@@ -77,7 +77,8 @@ class Session:
         self._call = program.call
         self.connection = connection
         self.position = 0
-        self._foretold = 0
+        self._answered_early = 0
+        """The position of the last call whose answer went ahead of its record."""
         self.guesses = 0
         """How many a rehearsal had made by its latest call."""
 
@@ -96,18 +97,18 @@ class Session:
                     self.connection.answer(loaded.envelope)
         raise TimeoutError
 
-    def foretell(self, outcome: Outcome) -> None:
+    def answer_early(self, outcome: Outcome) -> None:
         """Answer ahead of the record, so that the script works while that is committed.
 
         Nothing can come of it sooner: a script acts only through `next`, and dies with its worker.
         """
-        if len(outcome.envelope) <= MAX_FORETOLD:
+        if len(outcome.envelope) <= MAX_EARLY_ANSWER:
             with suppress(SidecarError):  # `answer` then raises it, once the outcome is on record.
                 self.connection.answer(outcome.envelope)
-                self._foretold = self.position
+                self._answered_early = self.position
 
     def answer(self, outcome: Outcome) -> None:
-        if self._foretold != self.position:
+        if self._answered_early != self.position:
             self.connection.answer(outcome.envelope)
 
     def _request(self, call: protocol.Call) -> Request:

@@ -7,7 +7,7 @@ import time
 import sqlalchemy as sa
 
 from sayso import notices
-from sayso.gate.gate import set_waiting
+from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run

@@ -9,7 +9,7 @@ import structlog
 from sayso.agent import loop
 from sayso.gate.execute import Returned
 from sayso.ledger.lease import Lease, LeaseLost
-from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, see_through
+from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, retry_in_outage
 from sayso.outside import driver as outside
 from sayso.playbooks import driver as playbook
 from sayso.runs.ending import end_run
@@ -56,12 +56,12 @@ def advance(runtime: Runtime, capacity: Capacity, keeper: claiming.Keeper, run_i
 def _work_or_fail(runtime: Runtime, lease: Lease, drive: Driver) -> None:
     stopping = runtime.threads.stopping.is_set
     try:
-        see_through(lease, partial(_work, runtime, lease, drive), stopping)
+        retry_in_outage(lease, partial(_work, runtime, lease, drive), stopping)
     except (LeaseLost, DatabaseUnavailable):
         raise
     except Exception as error:
         log.exception("run_broke")
-        see_through(lease, partial(_fail, lease, error), stopping)
+        retry_in_outage(lease, partial(_fail, lease, error), stopping)
 
 
 def _work(runtime: Runtime, lease: Lease, drive: Driver) -> None:

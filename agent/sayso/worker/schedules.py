@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.config.schema import Schedule
-from sayso.ledger.outages import apart
+from sayso.ledger.outages import skipping_on_error
 from sayso.playbooks.starting import start_playbook, task_of
 from sayso.refusals import Refused
 from sayso.runs.core import Core
@@ -42,7 +42,7 @@ def start_due(core: Core) -> None:
         stored = _store_timings(core, schedules, stored, now)
     for name, schedule in schedules.items():
         if slot := schedule.timing.latest_slot(stored[name].since, now):
-            with apart(name):
+            with skipping_on_error(name):
                 _start_slot(core, schedule, Slot(name, slot), stored[name].since, now)
 
 
