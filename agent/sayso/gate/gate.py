@@ -74,7 +74,7 @@ class Gate:
                 return step
 
     def execute(self, cleared: Cleared, answer_early: Callable[[Outcome], None] | None = None) -> Outcome:
-        """`answer_early` may be given the outcome just before it is recorded. It must neither block nor raise."""
+        """`answer_early` may get the outcome just before it is recorded. It must not block or raise."""
         return execute.execute(self.lease, self.toolbox, cleared, answer_early)
 
     def _next_step(
