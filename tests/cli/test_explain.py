@@ -114,3 +114,16 @@ def test_freeze_and_thaw_need_only_the_database(folder):
     events = folder.run("audit", "events").out
     assert "writes.frozen" in events
     assert "writes.thawed" in events
+
+
+def test_a_rule_sees_the_defaults_that_the_plugin_makes_as_it_does_at_the_gate(folder):
+    plugin = """
+from pydantic import Field
+
+@tool(scope="write")
+def invite(guests: list[str] = Field(default_factory=list)) -> None:
+    "Invite people."
+"""
+    rule = '[[rules]]\ntools = ["invite"]\nwhen = "args.guests.size() == 0"\naction = "allow"'
+    folder.configure(rule, plugin=plugin)
+    assert "runs without approval" in folder.run("explain", "invite", "{}", "--user", "U0CAT").out

@@ -15,7 +15,7 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.scrubbing import Scrubber
-from sayso.tools.arguments import InvalidArguments
+from sayso.tools.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Invoke, ToolSpec
 from sayso.tools.registry import Registry
 
@@ -59,6 +59,12 @@ class Toolbox:
         close = difflib.get_close_matches(name, [other for other in self.offer.names if other != name], 1)
         hint = f" Did you mean {close[0]}?" if close else ""
         return Refuse(Code.UNKNOWN_TOOL, f"There is no tool named {name}.{hint}")
+
+    def arguments_from(self, spec: ToolSpec, text: str) -> dict[str, Any]:
+        """As the rules would see them, for a call that belongs to no run. Raises InvalidArguments."""
+        arguments = self.with_made_defaults(spec, validate(spec, parse(text)))
+        self.check(spec, arguments)
+        return arguments
 
     def with_made_defaults(self, spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
         """With the defaults that only the tool's own code can make. Raises InvalidArguments."""

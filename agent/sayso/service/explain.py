@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.config import Settings
+from sayso.gate.lookups import Lookups
 from sayso.outcomes import Code
 from sayso.policy import budgets, freezes
 from sayso.policy.assess import Ask, History, Refuse, assess
@@ -13,10 +14,9 @@ from sayso.policy.cases import Case
 from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement, describe_budget
-from sayso.service.setup import look_up_facts
+from sayso.service.setup import open_toolbox
 from sayso.store.database import Database
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.arguments import parse, validate
 from sayso.tools.definition import ToolSpec
 
 
@@ -49,8 +49,13 @@ def explain(
 ) -> Explanation:
     """With no database, nobody is known and no budget is spent. Raises InvalidArguments."""
     policy = Policy(settings.config)
-    case = Case(policy, tool, validate(tool, parse(arguments)), user, channel=channel, caller=caller)
-    case, rules = look_up_facts(settings, case) if case.lacks_facts else case, policy.covering(tool)
+    rules = policy.covering(tool)
+    with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
+        case = Case(
+            policy, tool, toolbox.arguments_from(tool, arguments), user, channel=channel, caller=caller
+        )
+        if case.lacks_facts:
+            case = Lookups(None, toolbox).complete(case)
     named = [*(policy.config.users or [])]
     for rule in rules:
         named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]

@@ -5,12 +5,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
-from sayso.gate.lookups import Lookups
 from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.playbooks.lint import lint_playbooks
-from sayso.policy.cases import Case
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
@@ -64,16 +62,11 @@ class Inventory:
 
 
 @contextmanager
-def open_toolbox(settings: Settings) -> Iterator[Toolbox]:
-    """The tools as the gate has them, outside any run."""
-    with closing(Registry.load(_Lenient(settings.config, settings.directory, settings.environ))) as registry:
+def open_toolbox(settings: Settings, *, mcp: bool) -> Iterator[Toolbox]:
+    """The tools as the gate has them, outside any run. Without `mcp`, no MCP server is started or asked."""
+    config = settings.config if mcp else settings.config.model_copy(update={"mcp": {}})
+    with closing(Registry.load(_Lenient(config, settings.directory, settings.environ))) as registry:
         yield Toolbox(PolicyInForce(settings.config), registry, scrubber_for(settings), Offer(names=()))
-
-
-def look_up_facts(settings: Settings, case: Case) -> Case:
-    """With the real read tools and dry runs, as a worker would."""
-    with open_toolbox(settings) as toolbox:
-        return Lookups(None, toolbox).complete(case)
 
 
 def take_inventory(settings: Settings) -> Inventory:

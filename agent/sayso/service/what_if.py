@@ -1,6 +1,5 @@
 """Trying a configuration on calls that are not made: for `sayso test` and `sayso replay`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from sayso.config import Settings
@@ -16,5 +15,5 @@ __all__ = ["Caveat", "Difference", "Replay", "Result", "run_policy_tests"]
 def run_policy_tests(settings: Settings, path: Path) -> list[Result]:
     """It imports the plugins, and starts no MCP server. Raises ConfigError."""
     file = load_file(PolicyTests, path)
-    with open_toolbox(replace(settings, config=settings.config.model_copy(update={"mcp": {}}))) as toolbox:
+    with open_toolbox(settings, mcp=False) as toolbox:
         return list(Tester(file, str(path), settings.config, toolbox).results())

@@ -20,7 +20,7 @@ from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.arguments import InvalidArguments, check_schema, parse, validate
+from sayso.tools.arguments import InvalidArguments, check_schema
 from sayso.tools.definition import Scope, ToolSpec
 from sayso.tools.naming import could_name_a_tool_of, tool_name
 from sayso.what_if.rulings import UNKNOWN, Ruling
@@ -65,8 +65,7 @@ class Tester:
         """As the first call of a new run."""
         policy, tool = self._policy, self._tools[test.tool]
         try:
-            arguments = validate(tool, parse(json.dumps(test.arguments, ensure_ascii=False)))
-            self._toolbox.check(tool, arguments := self._toolbox.with_made_defaults(tool, arguments))
+            arguments = self._toolbox.arguments_from(tool, json.dumps(test.arguments, ensure_ascii=False))
         except InvalidArguments as error:
             return Ruling(Code.INVALID_ARGUMENTS, why=str(error))
         time = test.time and test.time.replace(tzinfo=test.time.tzinfo or ZoneInfo(policy.config.time_zone))
@@ -101,7 +100,8 @@ class Tester:
             if rule.label == ruling.rule:
                 break
         unread = self._people.unread_groups(deciding or ())
-        if ruling.verdict == Code.NOT_PERMITTED and unread and test.user not in self._file.people:
+        is_member = self._file.people.get(test.user or "", Standing.MEMBER) == Standing.MEMBER
+        if ruling.verdict == Code.NOT_PERMITTED and unread and is_member:
             return f"The members of {unread[0]} are not known. List them in [user_groups]."
         return None
 
