@@ -83,7 +83,7 @@ def _check_global_chain(db: Database, report: Report, progress: Progress) -> Non
         if GLOBAL not in report.faults:
             report.add(GLOBAL, first_break(db.audit_key, chain, length, head))
         length, head = rows[-1].seq, rows[-1].hash
-        heads = _sealed_heads(chain)
+        heads = sealed_heads(chain)
         while some := list(islice(heads, 500)):
             _check_heads(db, report, some)
         report.events += len(rows)
@@ -91,7 +91,8 @@ def _check_global_chain(db: Database, report: Report, progress: Progress) -> Non
         progress("events", report.events)
 
 
-def _sealed_heads(chain: Iterable[Stored]) -> Iterator[tuple[int, str, int, str]]:
+def sealed_heads(chain: Iterable[Stored]) -> Iterator[tuple[int, str, int, str]]:
+    """Each is a seal's number, then a run's id with the length and the last hash of its chain."""
     for event in chain:
         if event["kind"] == "seal" and isinstance(heads := decoded(event["data"]), dict):
             for run_id, end in heads.items():

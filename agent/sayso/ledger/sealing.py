@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from sayso.ledger.chain import global_chain
 from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import runs
+from sayso.store.tables import SealedLength, runs
 
 RUNS_PER_SEAL = 500
 
@@ -25,7 +25,14 @@ def seal(db: Database) -> int:
             chain = global_chain(db, tx)
             chain.append(EventKind.SEAL, {run_id: [length, head] for run_id, length, head in changed})
             chain.flush()
+            tx.insert_missing(*(SealedLength(run_id=run.id, length=run.chain_length) for run in changed))
             tx.execute(
                 sa.update(runs).where(runs.c.id.in_([run.id for run in changed])).values(unsealed_since=None)
             )
         return len(changed)
+
+
+def seal_all(db: Database) -> None:
+    """Every run that has changed, except one that is in the middle of a transaction."""
+    while seal(db) == RUNS_PER_SEAL:
+        pass
