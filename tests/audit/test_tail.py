@@ -1,9 +1,11 @@
 import contextlib
+import fcntl
 import json
 import os
 import signal
 import subprocess
 import sys
+import termios
 
 import psycopg
 import pytest
@@ -15,6 +17,7 @@ from sayso.config import ConfigError
 from sayso.ledger.sealing import seal_all
 from support.records import new_database, write_run
 from support.team import ANN
+from support.waiting import until
 
 
 def lines(output):
@@ -42,6 +45,10 @@ def outage(postgres, url):
         admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
         yield
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def read_up_to(process, kind):
@@ -84,7 +91,10 @@ def test_following_stops_cleanly(team, stop):
     team.configure()
     write_run(team.db, *({} for _ in range(200 if "slow" in stop else 1)))
     with following(team.folder, team.environ["DATABASE_URL"]) as process:
-        read_up_to(process, "call.finished" if "slow" in stop else "audit.queried")
+        if "slow" in stop:
+            until(lambda: unread_bytes(process.stdout) > 40_000, "the pipe to fill")
+        else:
+            read_up_to(process, "audit.queried")
         if stop == "close":
             process.stdout.close()
         else:
