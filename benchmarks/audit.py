@@ -1,7 +1,9 @@
-"""How the audit log scales: a query's first page, and the memory of export and verify, at two sizes."""
+"""How the audit log scales: a query's first page, and the memory of each long command, at two sizes."""
 
 import argparse
 import contextlib
+import gc
+import itertools
 import multiprocessing
 import os
 import random
@@ -20,7 +22,8 @@ from sayso.audit import filters, query
 from sayso.audit.display import utc
 from sayso.canonical import digest, encode
 from sayso.ledger.chain import link
-from sayso.ledger.sealing import seal
+from sayso.ledger.sealing import seal_all
+from sayso.policy.rules import Requirement
 from sayso.store import tables
 from sayso.store.database import Database
 from sayso_migrations import migrate
@@ -36,22 +39,50 @@ TOOLS = [f"tool_{number}" for number in range(30)]
 FIRST_RUN_AT = 1_700_000_000.0
 PAGE, REPEATS = 20, 30
 
-CONFIG = '[model]\nprovider = "anthropic"\nname = "unused"\n[approvals]\napprovers = ["requester"]\n'
+# The record's refunds were all asked about. Here most would be allowed, so a replay has a budget to keep.
+CONFIG = """
+plugins = ["tools.py"]
+[approvals]
+approvers = ["requester"]
+[[rules]]
+tools = ["refund"]
+action = "allow"
+budget = { max = 5, per = "requester" }
+"""
+PLUGIN = "from sayso import tool\n" + "".join(
+    f'@tool(scope="{scope}")\ndef {name}(customer: int, note: str) -> None:\n    "An example."\n'
+    for name, scope in (dict.fromkeys(TOOLS, "read") | {"refund": "write"}).items()
+)
+ASKED = Requirement(
+    rule="default", why="", approvers=("requester",), quorum=1, channel=None, expires=3600, editable=True
+).model_dump(mode="json")
 # A child's `ru_maxrss` starts at its parent's, so it reports its own high-water mark.
 COMMAND = """
 import sys
-from sayso_cli.audit import run
-status = run(sys.argv[2:], format=sys.argv[1], seal=None)
-print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")), file=sys.stderr)
-sys.exit(status)
+from sayso_cli.main import main
+try:
+    main()
+finally:
+    print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")), file=sys.stderr)
 """
-JOBS = {"verify": ["table", "verify"], "export": ["jsonl"]}
+JOBS = {
+    "replay": ["replay", "--config", "sayso.toml"],
+    "verify": ["audit", "verify"],
+    "export": ["audit", "--format", "jsonl"],
+    "tail": ["audit", "tail"],
+    "summary": ["audit", "summary", "--by", "user"],
+}
+"""The slowest first, so that both cores are busy until the end."""
 
 Rows = dict[str, list[dict[str, Any]]]
 
 
 def run_id(number: int) -> str:
     return f"run_{number:016}"
+
+
+def example_arguments(position: int) -> dict[str, Any]:
+    return {"customer": position, "note": "An example of a call's arguments"}
 
 
 class ExampleRun:
@@ -96,12 +127,13 @@ class ExampleRun:
 
     def call(self, position: int, outcome: str, **more: str) -> None:
         self.at += 1
-        arguments = self.put({"customer": position, "note": "An example of a call's arguments"})
+        arguments = self.put(example_arguments(position))
         call = self.insert(
             "calls",
             {"id": f"{self.id}.{position}", "run_id": self.id, "requester": self.requester, "step": 1}
             | {"batch": self.id, "position": position, "rehearsal": False, "tool": self.random.choice(TOOLS)}
             | {"arguments": arguments, "executed_arguments": arguments, "valid": True, "state": "executing"}
+            | {"scope": "read", "rule": "default"}
             | {"outcome": "pending", "attempts": 1, "requested_at": self.at, "executed_at": self.at, **more},
         )
         ending = {
@@ -119,10 +151,12 @@ class ExampleRun:
         self.insert(
             "proposals",
             ours
-            | dict.fromkeys(["card_id", "lineage", "batch", "tool", "tool_digest", "fingerprint"], self.id)
-            | {"asked_fingerprint": self.id, "arguments": self.put({}), "requirements": [], "state": "used"}
-            | {"position": 1, "version": 1, "preview_changed": False, "created_at": 1.0, "expires_at": 2.0},
-        )["requirements"] = "[]"
+            | dict.fromkeys(["card_id", "lineage", "batch", "tool_digest", "fingerprint"], self.id)
+            | {"asked_fingerprint": self.id, "tool": "refund", "requirements": [ASKED], "state": "used"}
+            | {"arguments": digest(encode(example_arguments(CALLS_PER_RUN)))}
+            | {"position": 1, "version": 1, "preview_changed": False}
+            | {"created_at": self.at - self.random.randrange(3600), "expires_at": self.at + 3600},
+        )["requirements"] = encode([ASKED])
         vote = {
             "voter": voter,
             "name": voter,
@@ -130,7 +164,7 @@ class ExampleRun:
             "at": self.at,
         }
         self.insert("votes", ours | {"proposal_id": self.id, "lineage": self.id} | vote)
-        self.call(CALLS_PER_RUN, "declined" if declined else "ok", lineage=self.id)
+        self.call(CALLS_PER_RUN, "declined" if declined else "ok", lineage=self.id, tool="refund", scope="write")
 
     def put(self, value: object) -> str:
         name = digest(body := encode(value))
@@ -151,27 +185,41 @@ class ExampleRun:
         self.rows["events"].append(event)
 
 
-def build(url: str, runs: int) -> None:
-    """Fill a new database, by its own way of loading in bulk."""
-    with contextlib.closing(Database(url, audit_key=KEY)) as db:
-        migrate(db)
-        with db.write() as tx:
-            for id in PEOPLE:
-                tx.insert(tables.Person(id=id, name=id, standing="member", refreshed_at=0))
-        for start in range(0, runs, RUNS_PER_COMMIT):
-            rows: Rows = defaultdict(list)
-            for number in range(start, min(start + RUNS_PER_COMMIT, runs)):
-                ExampleRun(rows, number)
+def build(runs: dict[str, int]) -> None:
+    """Fill new databases with so many runs each. A run is generated once, for all that hold it."""
+    for url in runs:
+        with contextlib.closing(Database(url)) as db:
+            migrate(db)
             with db.write() as tx:
-                for table in (each for each in tables.runs.metadata.sorted_tables if each.name in rows):
-                    load(tx.connection, table.name, table.c.keys(), rows[table.name])
-            seal(db)
+                tx.insert(*(tables.Person(id=id, name=id, standing="member", refreshed_at=0) for id in PEOPLE))
+    edges = sorted({*range(0, max(runs.values()), RUNS_PER_COMMIT), *runs.values()})
+    batches = [range(*pair) for pair in itertools.pairwise(edges)]
+    urls = [[url for url, size in runs.items() if batch.stop <= size] for batch in batches]
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork"), gc.disable) as builders:
+        list(builders.map(add_runs, batches, urls))
+        list(builders.map(finish, runs))
+
+
+def add_runs(numbers: range, urls: list[str]) -> None:
+    rows: Rows = defaultdict(list)
+    for number in numbers:
+        ExampleRun(rows, number)
+    for url in urls:
+        with contextlib.closing(Database(url)) as db, db.write() as tx:
+            for table in (each for each in tables.runs.metadata.sorted_tables if each.name in rows):
+                load(tx.connection, table.name, table.c.keys(), rows[table.name])
+
+
+def finish(url: str) -> None:
+    with contextlib.closing(Database(url, audit_key=KEY)) as db:
+        seal_all(db)
         if db.engine.dialect.name == "postgresql":
             with db.write() as tx:
                 tx.connection.exec_driver_sql("ANALYZE")  # As autovacuum would have done by now.
 
 
 def load(connection: Any, table: str, names: list[str], rows: list[dict[str, Any]]) -> None:
+    """By the database's own way of loading in bulk."""
     values, target = (tuple(map(row.get, names)) for row in rows), f"{table} ({', '.join(names)})"
     cursor = connection.connection.cursor()
     if connection.dialect.name == "sqlite":
@@ -216,6 +264,7 @@ def command(folder: Path, url: str, job: str) -> dict[str, float]:
     began = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", COMMAND, *JOBS[job]],
+        cwd=folder,
         env=os.environ | environ,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -237,23 +286,21 @@ def measure(
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "sayso.toml").write_text(CONFIG)
+        (folder / "tools.py").write_text(PLUGIN)
         urls = {"sqlite": {size: f"sqlite:///{folder}/{size}.db" for size in runs}}
         if "postgresql" in databases:
             server = stack.enter_context(PostgresServer())
             urls["postgresql"] = {
                 size: server.create_database().replace(":", "+psycopg:", 1) for size in runs
             }
-        with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as builders:
-            for building in [builders.submit(build, urls[name][size], runs[size]) for name, size in cases]:
-                building.result()
+        build({urls[name][size]: runs[size] for name, size in cases})
         for name in databases:
             for size, times in first_pages(urls[name], runs).items():
                 results[name][size]["first_page_ms"] = times
         with ThreadPoolExecutor(2) as pair:
             jobs = {
                 (name, size, job): pair.submit(command, folder, urls[name][size], job)
-                for name, size in cases
-                for job in JOBS
+                for size, job, name in itertools.product(runs, JOBS, databases)
             }
         for (name, size, job), done in jobs.items():
             results[name][size][job] = done.result()
