@@ -164,7 +164,9 @@ class ExampleRun:
             "at": self.at,
         }
         self.insert("votes", ours | {"proposal_id": self.id, "lineage": self.id} | vote)
-        self.call(CALLS_PER_RUN, "declined" if declined else "ok", lineage=self.id, tool="refund", scope="write")
+        self.call(
+            CALLS_PER_RUN, "declined" if declined else "ok", lineage=self.id, tool="refund", scope="write"
+        )
 
     def put(self, value: object) -> str:
         name = digest(body := encode(value))
@@ -191,7 +193,9 @@ def build(runs: dict[str, int]) -> None:
         with contextlib.closing(Database(url)) as db:
             migrate(db)
             with db.write() as tx:
-                tx.insert(*(tables.Person(id=id, name=id, standing="member", refreshed_at=0) for id in PEOPLE))
+                tx.insert(
+                    *(tables.Person(id=id, name=id, standing="member", refreshed_at=0) for id in PEOPLE)
+                )
     edges = sorted({*range(0, max(runs.values()), RUNS_PER_COMMIT), *runs.values()})
     batches = [range(*pair) for pair in itertools.pairwise(edges)]
     urls = [[url for url, size in runs.items() if batch.stop <= size] for batch in batches]
@@ -223,6 +227,7 @@ def load(connection: Any, table: str, names: list[str], rows: list[dict[str, Any
     values, target = (tuple(map(row.get, names)) for row in rows), f"{table} ({', '.join(names)})"
     cursor = connection.connection.cursor()
     if connection.dialect.name == "sqlite":
+        cursor.execute("PRAGMA cache_size = -200000")  # A batch's pages are then written once.
         cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})", values)
         return
     connection.exec_driver_sql("SET LOCAL synchronous_commit = off")  # Begins the transaction, too.
@@ -275,7 +280,10 @@ def command(folder: Path, url: str, job: str) -> dict[str, float]:
 
 
 def measure(
-    small: int = 100_000, large: int = 1_000_000, databases: Sequence[str] = ("sqlite", "postgresql")
+    small: int = 100_000,
+    large: int = 1_000_000,
+    databases: Sequence[str] = ("sqlite", "postgresql"),
+    jobs: Sequence[str] = tuple(JOBS),
 ) -> dict[str, Any]:
     """By database: "small" and "large" figures, and each first page's "ratio" of large to small."""
     runs = {"large": large // CALLS_PER_RUN, "small": small // CALLS_PER_RUN}
@@ -298,11 +306,11 @@ def measure(
             for size, times in first_pages(urls[name], runs).items():
                 results[name][size]["first_page_ms"] = times
         with ThreadPoolExecutor(2) as pair:
-            jobs = {
+            started = {
                 (name, size, job): pair.submit(command, folder, urls[name][size], job)
-                for size, job, name in itertools.product(runs, JOBS, databases)
+                for size, job, name in itertools.product(runs, jobs, databases)
             }
-        for (name, size, job), done in jobs.items():
+        for (name, size, job), done in started.items():
             results[name][size][job] = done.result()
     for figures in results.values():
         before, after = (figures[size]["first_page_ms"] for size in ("small", "large"))
@@ -318,7 +326,7 @@ def report(results: dict[str, Any]) -> None:
             f"first page by {name}, ms": (before, large["first_page_ms"][name])
             for name, before in small["first_page_ms"].items()
         }
-        for job in JOBS:
+        for job in (job for job in JOBS if job in small):
             lines[f"{job}, peak MB"] = small[job]["peak_mb"], large[job]["peak_mb"]
             lines[f"{job}, seconds"] = small[job]["seconds"], large[job]["seconds"]
         for label, (before, after) in lines.items():
@@ -330,6 +338,7 @@ if __name__ == "__main__":
     parser.add_argument("--small", type=int, default=100_000, help="calls at the first measurement")
     parser.add_argument("--large", type=int, default=1_000_000, help="calls at the second")
     parser.add_argument("--database", choices=["sqlite", "postgresql"], help="default: both")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS), help="default: all")
     options = parser.parse_args()
     chosen = [options.database] if options.database else ["sqlite", "postgresql"]
-    report(measure(options.small, options.large, chosen))
+    report(measure(options.small, options.large, chosen, options.jobs))

@@ -159,7 +159,9 @@ def test_waits_are_said_in_a_fitting_unit():
     assert said == ["-", "0 s", "90 s", "2.5 min", "60 min", "2.5 h", "10 d"]
 
 
-def test_an_admin_reads_the_summary_in_a_browser_and_others_are_refused(team, office, slack, cli, monkeypatch):
+def test_an_admin_reads_the_summary_in_a_browser_and_others_are_refused(
+    team, office, slack, cli, monkeypatch
+):
     a_quarter(team, office)
     assert "  emails: 3 clicks for 4 approved calls, 1 edited\n" in (table := cli("summary").out)
     assert "refunds:" not in table

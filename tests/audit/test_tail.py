@@ -106,7 +106,11 @@ def test_following_stops_cleanly(team, stop):
 
 def test_following_rides_out_an_outage_and_records_itself_once(team, postgres):
     team.configure()
-    with postgres.temporary_database() as url, new_database(url) as db, following(team.folder, url) as process:
+    with (
+        postgres.temporary_database() as url,
+        new_database(url) as db,
+        following(team.folder, url) as process,
+    ):
         seen = read_up_to(process, "audit.queried")
         with outage(postgres, url):
             assert "database is away" in process.stderr.readline()

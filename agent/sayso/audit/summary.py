@@ -268,7 +268,9 @@ def _fits(wanted: Filter, listed: _Approval) -> bool:
 
 
 def _only_about_runs(wanted: Filter) -> bool:
-    rest = replace(wanted, runs=[], users={}, channels=[], callers=[], since=None, until=None, rehearsal=False)
+    rest = replace(
+        wanted, runs=[], users={}, channels=[], callers=[], since=None, until=None, rehearsal=False
+    )
     return rest in (Filter(), Filter(time="any"))
 
 

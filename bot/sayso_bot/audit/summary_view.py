@@ -42,7 +42,9 @@ def render(summary: Summary, description: str, query: int) -> Rendered:
     rows = [_figures(_label(summary, group), group) for group in summary.groups[:GROUPS_SHOWN]]
     while not blocks.fits([*top, *rows], blocks.MESSAGE_SIZE - 1500):
         rows.pop()
-    others = (blocks.button(f"By {by}", f"{REGROUP}_{by}", str(query)) for by in GROUPINGS if by != summary.by)
+    others = (
+        blocks.button(f"By {by}", f"{REGROUP}_{by}", str(query)) for by in GROUPINGS if by != summary.by
+    )
     note = "The most clicks first. A click on a list is one click."
     if summary.by in ("rule", "tool"):
         note += f" A click, and a run's tokens, count for each {summary.by} that they involve."
