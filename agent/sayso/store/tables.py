@@ -385,6 +385,14 @@ class Event(Record):
     hash: str
 
 
+@table("sealed_lengths", sqlite_with_rowid=False)
+class SealedLength(Record):
+    """How long a run's chain was at one of its seals, and so where its next seal's events begin."""
+
+    run_id: str = column(primary_key=True)
+    length: int = column(primary_key=True, type_=BigInteger)
+
+
 @table("payloads")
 class Payload(Record):
     chain: str = column(primary_key=True)
@@ -557,6 +565,7 @@ questions = Question.table
 files = File.table
 attachments = Attachment.table
 events = Event.table
+sealed_lengths = SealedLength.table
 payloads = Payload.table
 snapshots = Snapshot.table
 spends = Spend.table

@@ -1,7 +1,11 @@
 """Kinds of run, plans and holds, drafts, facts, freezes, attachments, tokens and sign-ins."""
 
+import json
+from contextlib import suppress
+
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects import postgresql, sqlite
 
 revision = "0002"
 down_revision = "0001"
@@ -110,6 +114,14 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.Float()),
     )
 
+    sealed_lengths = op.create_table(
+        "sealed_lengths",
+        sa.Column("run_id", sa.String(), primary_key=True),
+        sa.Column("length", sa.BigInteger(), primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    _fill_from_seals(sealed_lengths)
+
     op.drop_index("ix_notices_priority")
     op.drop_column("notices", "priority")
     op.create_index("ix_notices_due_at", "notices", ["due_at"])
@@ -134,6 +146,24 @@ def upgrade() -> None:
     _partial("ix_calls_late_outcome", "calls", ["late_outcome", "requested_at"], "late_outcome IS NOT NULL")
     _partial("ix_calls_waited", "calls", ["executed_at", "requested_at"], "executed_at > requested_at")
     _partial("ix_inbox_lane", "inbox", ["lane"], "lane IS NOT NULL")
+
+
+def _fill_from_seals(sealed_lengths: sa.Table) -> None:
+    connection, seq = op.get_bind(), 0
+    seals = sa.text(
+        "SELECT seq, data FROM events WHERE chain = 'global' AND kind = 'seal' AND seq > :seq "
+        "ORDER BY seq LIMIT 200"
+    )
+    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
+    while found := connection.execute(seals, {"seq": seq}).all():
+        rows = []
+        for seal in found:
+            # A damaged seal is for `sayso audit verify` to report, and must not stop an upgrade.
+            with suppress(ValueError, TypeError, AttributeError):
+                rows += [{"run_id": id, "length": int(n)} for id, (n, _) in json.loads(seal.data).items()]
+        if rows:
+            connection.execute(insert(sealed_lengths).on_conflict_do_nothing(), rows)
+        seq = found[-1].seq
 
 
 def _partial(name: str, table: str, columns: list[str], condition: str, *, unique: bool = False) -> None:
