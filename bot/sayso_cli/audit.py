@@ -1,4 +1,4 @@
-"""`sayso audit`: query the record, tell one run's story, list other events, and verify it all."""
+"""`sayso audit`: query, summarise and follow the record, tell one run's story, and verify it all."""
 
 import sys
 import time
@@ -9,6 +9,7 @@ from sayso.service import Database
 from sayso.service.audit import (
     CALL_FIELDS,
     EVENT_FIELDS,
+    BadCursor,
     BadFilter,
     Filter,
     NoSuchRow,
@@ -20,11 +21,13 @@ from sayso.service.audit import (
     query,
     record_query,
     run_record,
+    summary,
     verify,
     visible,
     why_key_is_wrong,
 )
 from sayso_cli import audit_layout as layout
+from sayso_cli import audit_summary, audit_tail
 from sayso_cli.audit_terminal import Meter, show, write
 from sayso_cli.startup import configured, operator, reachable_database
 from sayso_migrations import require_current
@@ -32,13 +35,27 @@ from sayso_migrations import require_current
 FORMATS = ("table", *export.FORMATS)
 
 
-def run(words: list[str], *, format: str, seal: str | None) -> int:
+def run(
+    words: list[str],
+    *,
+    format: str,
+    seal: str | None,
+    by: str | None = None,
+    after: str | None = None,
+    follow: bool = False,
+) -> int:
     """Returns the exit status. Raises ConfigError for bad usage."""
     verb, format = words[0].lower() if words else "", format.lower()
     if format not in FORMATS:
         raise ConfigError(f"--format takes {', '.join(FORMATS)}, not {format!r}.")
-    if seal is not None and verb != "verify":
-        raise ConfigError("--seal goes only with `sayso audit verify`.")
+    for option, given, its_verb in (
+        ("--seal", seal is not None, "verify"),
+        ("--by", by is not None, "summary"),
+        ("--after", after is not None, "tail"),
+        ("--follow", follow, "tail"),
+    ):
+        if given and verb != its_verb:
+            raise ConfigError(f"{option} goes only with `sayso audit {its_verb}`.")
     with configured(level="warning") as settings, reachable_database(settings) as db:
         require_current(db)
         try:
@@ -48,9 +65,13 @@ def run(words: list[str], *, format: str, seal: str | None) -> int:
                 _show(db, words[1:], format)
             elif verb == "events":
                 _events(db, words[1:], format)
+            elif verb == "summary":
+                _summary(db, words[1:], format, by)
+            elif verb == "tail":
+                _tail(db, words[1:], format, after, follow=follow)
             else:
                 _calls(db, words, format)
-        except BadFilter as error:
+        except (BadFilter, BadCursor) as error:
             raise ConfigError(visible(str(error))) from None
     return 0
 
@@ -71,6 +92,26 @@ def _events(db: Database, words: list[str], format: str) -> None:
         show(layout.event_table(records))
     else:
         write(export.lines(records, format, EVENT_FIELDS))
+
+
+def _summary(db: Database, words: list[str], format: str, by: str | None) -> None:
+    by = summary.grouping(by)
+    wanted = begin_query(db, "summary", words, "Summary")
+    with Meter() as meter:
+        found = summary.summarise(db, wanted, by, lambda read: meter.update("calls", read))
+    if format == "table":
+        show(audit_summary.table(found))
+    else:
+        write(export.lines(found.groups, format, found.fields))
+
+
+def _tail(db: Database, words: list[str], format: str, after: str | None, *, follow: bool) -> None:
+    if words or format == "csv":
+        raise ConfigError(
+            "`sayso audit tail` prints every event as JSON Lines, and takes only --after and --follow. "
+            """To search for the word: sayso audit '"tail"'"""
+        )
+    audit_tail.run(db, after, lambda: _record(db, "tail", after or ""), follow=follow)
 
 
 def _show(db: Database, words: list[str], format: str) -> None:

@@ -28,8 +28,8 @@ def show(lines: Iterable[Line]) -> None:
     write(("".join(painted(*piece) for piece in line) + "\n" for line in lines), encoding=None)
 
 
-def write(lines: Iterable[str], encoding: str | None = "utf-8") -> None:
-    """Stops quietly when the reader has had enough, as `head` does."""
+def write(lines: Iterable[str], encoding: str | None = "utf-8") -> bool:
+    """Stops quietly, and returns false, when the reader has had enough, as `head` does."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
@@ -40,6 +40,8 @@ def write(lines: Iterable[str], encoding: str | None = "utf-8") -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
             raise ConfigError(f"The output is incomplete: {error.strerror}. Send it elsewhere.") from None
+        return False
+    return True
 
 
 class Meter:

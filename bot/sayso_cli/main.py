@@ -224,18 +224,28 @@ def audit(
     seal: Annotated[
         str | None, typer.Option("--seal", metavar="SEAL", help="With verify: a seal kept elsewhere.")
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="WHAT", help="With summary: rule (default), tool, user or channel.")
+    ] = None,
+    after: Annotated[
+        str | None, typer.Option(metavar="CURSOR", help="With tail: start after the event with this cursor.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="With tail: wait for new events.")] = False,
 ) -> None:
-    """Search, export or verify the audit log.
+    """Search, summarise, export or verify the audit log.
 
     \b
     sayso audit tool:refund since:7d   the calls that match
     sayso audit show RUN               the whole story of one run
     sayso audit events                 refused clicks, configuration changes and the like
+    sayso audit summary since:90d      counts, decisions, waiting times and tokens
+    sayso audit tail --follow          every event as JSON Lines, for a SIEM
+    sayso audit '"summary"'            the calls with one of these commands' words in them
     sayso audit verify                 whether anything was changed or removed
     """
     from sayso_cli.audit import run
 
-    raise typer.Exit(run(words or [], format=format.value, seal=seal))
+    raise typer.Exit(run(words or [], format=format.value, seal=seal, by=by, after=after, follow=follow))
 
 
 @app.command()

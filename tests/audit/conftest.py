@@ -12,11 +12,11 @@ from support.slack_team import slack  # noqa: F401
 def cli(team, monkeypatch, capsys):
     """`sayso audit WORDS`, in this process, for an operator in Berlin who has no Redis."""
 
-    def run(*words, format="table", seal=None):
+    def run(*words, format="table", seal=None, **options):
         monkeypatch.setenv("SAYSO_CONFIG", str(team.folder / "sayso.toml"))
         monkeypatch.setenv("DATABASE_URL", team.environ["DATABASE_URL"])
         capsys.readouterr()
-        status = audit.run(list(words), format=format, seal=seal)
+        status = audit.run(list(words), format=format, seal=seal, **options)
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)
 

@@ -1,24 +1,30 @@
 """Reading and verifying the record. It needs a database, and no Redis or policy."""
 
-from sayso.audit import export, filters, query
+from sayso.audit import export, feed, filters, query, summary
 from sayso.audit.activity import EVENT_FIELDS, matching_events, recall_query, record_query
 from sayso.audit.display import Zone, gist, local, visible
+from sayso.audit.feed import BadCursor, Cursor
 from sayso.audit.filters import BadFilter, Filter, from_slack
 from sayso.audit.keys import why_key_is_wrong
 from sayso.audit.query import Page, Position
 from sayso.audit.records import CALL_FIELDS, Record, gist_of_arguments, run_record
 from sayso.audit.story import VERBS, Entry, Passage, Story
+from sayso.audit.summary import GROUPINGS, Summary, waited
 from sayso.audit.verify import MAX_FAULTS, Report, Seal, verify
 from sayso.ledger.chain import GLOBAL
+from sayso.ledger.sealing import seal_all
 from sayso.store.transaction import NoSuchRow
 
 __all__ = [
     "CALL_FIELDS",
     "EVENT_FIELDS",
     "GLOBAL",
+    "GROUPINGS",
     "MAX_FAULTS",
     "VERBS",
+    "BadCursor",
     "BadFilter",
+    "Cursor",
     "Entry",
     "Filter",
     "NoSuchRow",
@@ -29,8 +35,10 @@ __all__ = [
     "Report",
     "Seal",
     "Story",
+    "Summary",
     "Zone",
     "export",
+    "feed",
     "filters",
     "from_slack",
     "gist",
@@ -41,7 +49,10 @@ __all__ = [
     "recall_query",
     "record_query",
     "run_record",
+    "seal_all",
+    "summary",
     "verify",
     "visible",
+    "waited",
     "why_key_is_wrong",
 ]

@@ -9,13 +9,13 @@ import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service.audit import BadFilter, from_slack
-from sayso_bot.audit import results, story_view
+from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place
 from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import OUTAGES, describe_failure
 from sayso_bot.queues.threads import Threads
-from sayso_bot.render.blocks import Block
+from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import INERT, Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -38,6 +38,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
         app.action(action_id)(on.answered(on.export))
     app.action(results.STORY)(on.answered(on.open_story))
     app.action(re.compile(f"^{story_view.TURN}_"))(on.answered(on.turn_story))
+    app.action(re.compile(f"^{summary_view.REGROUP}_"))(on.answered(on.regroup))
 
 
 class _Listeners:
@@ -69,12 +70,22 @@ class _Listeners:
         if text.lower() == "help":
             await self._bot.tell(where, results.HELP)
             return
+        if asked := summary_view.asked_for(text):
+            await self._bot.tell(where, await self._read(where.user, lambda reader: reader.summarise(*asked)))
+            return
         text = re.sub(r"^show\s+(?=`?run_\w+`?$)", "", text, flags=re.IGNORECASE)
         await self._bot.tell(where, await self._read(where.user, lambda reader: reader.search(text)))
 
     async def turn_results(self, where: ReplyAddress, click: Json) -> None:
         place = Place.of(click["actions"][0]["value"])
-        page = await self._read(where.user, lambda reader: reader.turn_to(place))
+        await self._replace(click, await self._read(where.user, lambda reader: reader.turn_to(place)))
+
+    async def regroup(self, where: ReplyAddress, click: Json) -> None:
+        button = click["actions"][0]
+        number, by = int(button["value"]), button["action_id"].rpartition("_")[2]
+        await self._replace(click, await self._read(where.user, lambda reader: reader.regroup(number, by)))
+
+    async def _replace(self, click: Json, page: Rendered) -> None:
         private = {"response_type": "ephemeral", "replace_original": True}
         message = {"text": page.text, "blocks": page.blocks} | private | INERT
         await self._bot.slack.respond(click["response_url"], message)

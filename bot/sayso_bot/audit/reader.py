@@ -15,15 +15,19 @@ from sayso.service.audit import (
     query,
     recall_query,
     record_query,
+    summary,
 )
 from sayso.store.tables import Person
-from sayso_bot.audit import results, story_view
+from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.slack.modals import CannotShow
 
 MAX_EXPORT_BYTES = 50 * 2**20
 MAX_EXPORT_SECONDS = 60
+"""Of processor time."""
+MAX_SUMMARY_CALLS = 200_000
+MAX_SUMMARY_SECONDS = 20
 """Of processor time."""
 
 
@@ -70,6 +74,13 @@ class Reader:
             raise CannotShow("No calls match, so there is nothing to export.")
         return f"sayso-audit-{local(time.time(), self._zone, '%Y-%m-%d-%H%M')}.{format}", content.getvalue()
 
+    def summarise(self, text: str, by: str | None) -> Rendered:
+        wanted, by = self._summary_filter(text, time.time()), summary.grouping(by)
+        return self._summary(wanted, by, record_query(self._db, self._user, "slack", "summary", text))
+
+    def regroup(self, number: int, by: str) -> Rendered:
+        return self._summary(self._summary_filter(*self._recall(number)), summary.grouping(by), number)
+
     def story(self, run_id: str, page: int, *, first_view: bool) -> Block:
         if not self._may_see(run_id):
             reason = "That run does not exist, or is not yours to see."
@@ -83,6 +94,25 @@ class Reader:
         wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user, time="any")
         wanted.reader = None if self._sees_all else self._user
         return wanted
+
+    def _summary_filter(self, text: str, now: float) -> Filter:
+        if not self._sees_all:
+            raise CannotShow(
+                'Only admins and auditors can see a summary. To search for the word: `/sayso-audit "summary"`'
+            )
+        # By the time of request, as in a terminal, so that no call is in two quarters.
+        return filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user)
+
+    def _summary(self, wanted: Filter, by: str, number: int) -> Rendered:
+        advice = "Narrow it with since: and until:, or ask an operator to run: sayso audit summary"
+        if summary.covers_more_than(self._db, wanted, MAX_SUMMARY_CALLS):
+            raise CannotShow(f"That summary covers more than {MAX_SUMMARY_CALLS:,} calls. {advice}")
+        try:
+            with cpu.limit(MAX_SUMMARY_SECONDS):
+                found = summary.summarise(self._db, wanted, by)
+        except cpu.Overrun:
+            raise CannotShow(f"That summary takes too long to add up. {advice}") from None
+        return summary_view.render(found, wanted.describe(self._zone), number)
 
     def _recall(self, number: int) -> tuple[str, float]:
         if not (asked := recall_query(self._db, self._user, number)):

@@ -36,6 +36,10 @@ HELP = Rendered(
             "*Search the audit log* with `/sayso-audit` and any of these:\n"
             + "\n".join(f"• `{example}`  {meaning}" for example, meaning in _FILTERS.items())
         ),
+        blocks.section(
+            "*Add it up* with `/sayso-audit summary since:90d by rule`, or by `tool`, `user` or `channel`. "
+            "That is for admins and auditors."
+        ),
         blocks.context("Only you see the results. Admins and auditors see every run, and others their own."),
     ],
 )
