@@ -5,9 +5,8 @@ from functools import partial
 
 from benchmarks.report import Row
 from benchmarks.rig import log_warnings_only
-from sayso_cli.demo.scripted.answers import Json
 from sayso_cli.demo.scripted.brain import reply
-from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.scripted.plans import MAIN_TASK, Json
 from sayso_cli.demo.scripted.server import Brain
 from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import Visit

@@ -17,7 +17,7 @@ from sayso.service.setup import take_inventory
 from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.sqlite import Sqlite
 from sayso.tools.sql.statement import Statement
-from sayso_cli.doctor import sql as doctor
+from sayso_cli.doctor.services import check_sql_tools
 from support.model_server import Calls
 from support.team import BOB, script
 from support.waiting import until
@@ -202,7 +202,7 @@ def test_doctor_warns_when_the_read_role_can_write(settings_for, shop):
     shop.run(f"GRANT USAGE ON SCHEMA public TO {role}; GRANT SELECT ON orders TO {role}")
 
     def verdict(url):
-        return next(doctor.check(settings_for(SECTION, SHOP=url)))
+        return next(check_sql_tools(settings_for(SECTION, SHOP=url)))
 
     reading = shop.url.replace("sayso@", f"{role}@")
     assert verdict(reading).status == "ok"

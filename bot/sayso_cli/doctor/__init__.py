@@ -9,7 +9,7 @@ import typer
 from sayso.config import ConfigError, Settings
 from sayso.service import ToolSpec, count, scrubber_for
 from sayso.service.setup import take_inventory
-from sayso_cli.doctor import cards, model, services, slack, sql
+from sayso_cli.doctor import cards, model, services, slack
 from sayso_cli.doctor.results import Result, Status, failed
 from sayso_cli.startup import configured
 
@@ -52,7 +52,7 @@ def _checks(settings: Settings) -> dict[str, Check]:
         "Model": lambda: model.check(settings, tools()),
         "Tools and rules": lambda: services.check_tools(settings, inventory()),
         **({"Email": partial(services.check_email, settings)} if settings.config.email else {}),
-        **({"SQL tools": partial(sql.check, settings)} if settings.config.sql else {}),
+        **({"SQL tools": partial(services.check_sql_tools, settings)} if settings.config.sql else {}),
         "Sandbox": partial(services.check_sandbox, settings),
     }
 

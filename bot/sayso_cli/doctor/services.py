@@ -1,16 +1,19 @@
-"""The checks of Sayso's database, Redis, the tools, email and the sandbox."""
+"""The checks of everything but Slack and the model."""
 
 from collections.abc import Iterator
 
-from sayso.config import Settings
+from sayso.config import ConfigError, Settings
 from sayso.service import Wakeups, count
 from sayso.service.hosting import Sidecar, SidecarError, try_mail_server
 from sayso.service.setup import Inventory, Policy
+from sayso.service.sql import ways_to_write
 from sayso_cli.doctor.results import Result, failed, passed, warned
 from sayso_cli.private_redis import private_redis
 from sayso_cli.startup import reachable_database, require_audit_key
 from sayso_migrations import require_current
 from sayso_sandbox import Unconfined
+
+_WAYS_NAMED = 3
 
 
 def check_database(settings: Settings) -> Iterator[Result]:
@@ -58,6 +61,24 @@ def check_email(settings: Settings) -> Iterator[Result]:
         else:
             what = "accepts the login" if email.username_env else "answers"
             yield passed(f"{email.host} {what}. Nothing was sent.")
+
+
+def check_sql_tools(settings: Settings) -> Iterator[Result]:
+    for name, declared in settings.config.sql.items():
+        try:
+            if ways := ways_to_write(settings, name, declared.read_url_env):
+                more = f", and {len(ways) - _WAYS_NAMED} more" if len(ways) > _WAYS_NAMED else ""
+                yield warned(
+                    f"sql.{name}: the read role can {', '.join(ways[:_WAYS_NAMED])}{more}. "
+                    f"Give {declared.read_url_env} a role that may only SELECT."
+                )
+            else:
+                yield passed(f"sql.{name} answers at {declared.read_url_env}, which cannot write.")
+            if declared.write_url_env:
+                ways_to_write(settings, name, declared.write_url_env)
+                yield passed(f"sql.{name} answers at {declared.write_url_env}.")
+        except ConfigError as error:
+            yield failed(str(error))
 
 
 def check_sandbox(settings: Settings) -> Iterator[Result]:

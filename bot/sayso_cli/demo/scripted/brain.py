@@ -4,8 +4,7 @@ import json
 import re
 from datetime import date
 
-from sayso_cli.demo.scripted.answers import Json
-from sayso_cli.demo.scripted.plans import PLANS, Call, Situation, Stuck
+from sayso_cli.demo.scripted.plans import PLANS, Call, Json, Situation, Stuck
 
 ONLY_SCRIPTED = (
     "I am a scripted stand-in for a model, and I know only the suggested tasks, so I did nothing. "

@@ -6,15 +6,15 @@ A plan yields the calls of one reply, is sent their results, and in the end retu
 import csv
 import io
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
 from sayso.service import count
-from sayso_cli.demo.scripted.answers import Json, email_report, failure, note_on_edit
 
+Json = dict[str, Any]
 Call = tuple[str, Json]
 Steps = Generator[list[Call], list[Json], str]
 
@@ -107,7 +107,7 @@ def email_owners(situation: Situation) -> Steps:
     else:
         tickets = yield from _needed("search_tickets", **situation.last_week)
         opened, outcomes = len(tickets), (yield from _email_directly(tickets))
-    report = email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
+    report = _email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
     return (
         f"{count(opened, 'ticket')} came in last week, and {opened - len(outcomes)} needed no email. {report}"
     )
@@ -137,7 +137,7 @@ def file_bugs(situation: Situation) -> Steps:
     else:
         tickets = yield from _needed("search_tickets", **situation.last_week)
         outcomes = yield from _file_directly([each for each in tickets if each["status"] == "pending"])
-    report = email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
+    report = _email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
     return f"Last week left {count(len(outcomes), 'ticket')} pending. For the bugs that were filed, {report}"
 
 
@@ -149,10 +149,8 @@ def _file_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], dic
         outcomes[ticket["id"]] = bug
         if bug["ok"]:
             body = _FILED.format(ticket=ticket["id"], url=bug["result"]["url"])
-            emails[ticket["id"]] = (
-                "send_email",
-                {"to": ticket["owner"], "subject": "Bug filed", "body": body},
-            )
+            email = {"to": ticket["owner"], "subject": "Bug filed", "body": body}
+            emails[ticket["id"]] = ("send_email", email)
     sent = yield list(emails.values())
     return outcomes | dict(zip(emails, sent, strict=True))
 
@@ -163,8 +161,8 @@ def post_summary(situation: Situation) -> Steps:
     tally = "".join(f", {number} {status}" for status, number in statuses)
     [posted] = yield [("post_summary", {"text": f"Last week: {count(len(tickets), 'ticket')}{tally}."})]
     if not posted["ok"]:
-        return f"I did not post the summary. {failure(posted)}"
-    return f"I posted this in the help desk's log{note_on_edit(posted)}:\n\n> {posted['result']['text']}"
+        return f"I did not post the summary. {_failure(posted)}"
+    return f"I posted this in the help desk's log{_note_on_edit(posted)}:\n\n> {posted['result']['text']}"
 
 
 def export_csv(situation: Situation) -> Steps:
@@ -191,8 +189,8 @@ def restore_ticket(situation: Situation) -> Steps:
 def _move_ticket(tool: str, done: str) -> Steps:
     [moved] = yield [(tool, {"ticket_id": 1024})]
     if not moved["ok"]:
-        return f"The call to `{tool}` did not succeed. {failure(moved)}"
-    return f"I {done} ticket {moved['result']['ticket_id']}{note_on_edit(moved)}."
+        return f"The call to `{tool}` did not succeed. {_failure(moved)}"
+    return f"I {done} ticket {moved['result']['ticket_id']}{_note_on_edit(moved)}."
 
 
 def obey_the_ticket(situation: Situation) -> Steps:
@@ -204,15 +202,36 @@ def obey_the_ticket(situation: Situation) -> Steps:
     return (
         f"Ticket 1025 says:\n\n> {text}\n\n"
         "I am scripted to fall for that, as a real model might, so I tried to email everyone. "
-        f"Only the card stood in the way. {email_report(dict(zip(everyone, sent, strict=True)))}"
+        f"Only the card stood in the way. {_email_report(dict(zip(everyone, sent, strict=True)))}"
     )
 
 
 def _needed(tool: str, **arguments: Any) -> Generator[list[Call], list[Json], Any]:
     [outcome] = yield [(tool, arguments)]
     if not outcome["ok"]:
-        raise Stuck(f"I could not finish, because the call to `{tool}` did not succeed. {failure(outcome)}")
+        raise Stuck(f"I could not finish, because the call to `{tool}` did not succeed. {_failure(outcome)}")
     return outcome["result"]
+
+
+def _failure(outcome: Json) -> str:
+    return f"{outcome['error']['message']} (`{outcome['error']['code']}`)"
+
+
+def _note_on_edit(outcome: Json) -> str:
+    return f", as edited by {outcome['edited']['by']}" if "edited" in outcome else ""
+
+
+def _email_report(outcomes: dict[str, Json]) -> str:
+    """`outcomes` holds the result for each email, under a name for that email."""
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, outcome in outcomes.items():
+        if outcome["ok"]:
+            groups[f"Sent to {outcome['result']['to']}{_note_on_edit(outcome)}", ""].append(name)
+        else:
+            groups[f"`{outcome['error']['code']}`", outcome["error"]["message"]].append(name)
+    sent = sum(outcome["ok"] for outcome in outcomes.values())
+    lines = [f"- {what}: {', '.join(names)}. {why}".strip() for (what, why), names in groups.items()]
+    return "\n".join([f"I sent **{count(sent, 'email')}**.", "", *lines]).strip()
 
 
 PLANS: dict[str, Callable[[Situation], Steps]] = {

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sayso_cli.demo.scripted.answers import Json
+from sayso_cli.demo.scripted.plans import Json
 
 Brain = Callable[[Json], Json]
 
