@@ -214,3 +214,13 @@ def test_what_cannot_be_judged_is_counted_and_still_spends(team):
     fact = '[facts.payee]\ntools = ["pay"]\nread = "x"\n[[rules]]\nwhen = "facts.payee.known"'
     replay = replayed(team, "[[rules]]", fact)
     assert (replay.found, replay.judged, replay.caveats[Caveat.NO_FACTS]) == ([], 0, 1)
+
+
+def test_approvers_differ_when_the_people_do_whatever_their_groups_are_called(team):
+    groups = f'[groups]\nleads = ["{ANN}"]\nsame = ["{ANN}"]\n'
+    team.start(f'{groups}[approvals]\napprovers = ["leads"]\nchannel = "C0APPROVALS"', tools=[pay])
+    team.ask(paying(5)).card()
+    assert replayed(team, '["leads"]', '["same"]').found == []
+    [changed] = replayed(team, f'leads = ["{ANN}"]', f'leads = ["{BOB}"]').found
+    assert str(changed.was) == f"approve by 1 of {ANN} (rule: default)"
+    assert str(changed.would_be) == f"approve by 1 of {BOB} (rule: default)"

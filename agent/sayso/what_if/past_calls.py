@@ -16,7 +16,7 @@ from sayso.outcomes import Code
 from sayso.policy.facts import Facts
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, ProposalState
-from sayso.store.tables import Proposal, Run, calls, cards, payloads, proposals, runs
+from sayso.store.tables import Proposal, Run, Snapshot, calls, cards, payloads, proposals, runs
 from sayso.store.transaction import Transaction
 from sayso.what_if.rulings import ALLOW, APPROVE, Ruling
 
@@ -107,6 +107,13 @@ def stored(db: Database, run_id: str, digest: str | None) -> Any:
         return None
     with db.read() as tx:
         return tx.payload(run_id, digest)
+
+
+def groups_of(db: Database, policy: str | None) -> dict[str, list[str]] | None:
+    """The `[groups]` of the policy with this digest. None if it is not on record."""
+    with db.read() as tx:
+        found = tx.where(Snapshot, digest=policy) if policy else []
+    return json.loads(found[0].body)["policy"].get("groups", {}) if found else None
 
 
 def past_calls(db: Database, *conditions: sa.ColumnElement[bool]) -> Iterator[PastCall]:

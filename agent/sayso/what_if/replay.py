@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,7 +31,7 @@ from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
-from sayso.what_if.past_calls import PastCall, closed_at, facts_of, listed_with, past_calls, stored
+from sayso.what_if.past_calls import PastCall, closed_at, facts_of, groups_of, listed_with, past_calls, stored
 from sayso.what_if.rulings import UNKNOWN, Ruling
 from sayso.what_if.scratch import Scratch
 
@@ -69,12 +70,13 @@ class Replay:
         self.caveats: Counter[Caveat] = Counter()
         self._db = db
         self._policy = Policy(config)
+        self._groups_of = cache(partial(groups_of, db))
         self._budgeted = [rule for rule in self._policy.rules if rule.settings.budget]
         self._tools = {tool.name: tool for tool in (*OWN_TOOLS.values(), REQUEST_APPROVAL, *tools)}
         with db.read() as tx:
             self._published = catalogue.published(tx)
             self._persons = {each.id: each for each in tx.where(Person)}
-            self._groups = {each.id: each for each in tx.where(UserGroup)}
+            self._user_groups = {each.id: each for each in tx.where(UserGroup)}
 
     def differences(
         self, wanted: Filter | None = None, progress: Callable[[int], object] = lambda read: None
@@ -152,9 +154,19 @@ class Replay:
         if wanted:
             self.judged += 1
             self.caveats.update(self._assumed(past))
-            if ruling.differs_from(was):
+            if differing := self._if_different(past, was, ruling):
                 name = self._people(run.requester).name(run.requester)
-                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, was, ruling)
+                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, *differing)
+
+    def _if_different(self, past: PastCall, was: Ruling, ruling: Ruling) -> tuple[Ruling, Ruling] | None:
+        """Approvers are compared by id, and shown by id where the same names now mean other people."""
+        if not (was.requirement and ruling.requirement):
+            return (was, ruling) if ruling.differs_from(was) else None
+        groups, then = self._policy.config.groups, self._groups_of(past.row.policy)
+        by_id = was.with_members(groups if then is None else then), ruling.with_members(groups)
+        if not by_id[1].differs_from(by_id[0]):
+            return None
+        return (was, ruling) if ruling.differs_from(was) else by_id
 
     def _follow(
         self, past: PastCall, case: Case, verdict: Allow | Ask, now: float, *, as_it_was: bool
@@ -221,7 +233,7 @@ class Replay:
             gone = found and id == requester and found.standing == Standing.DEACTIVATED
             return replace(found, standing=Standing.MEMBER) if found and gone else found
 
-        return People(self._policy.config, person, self._groups.get).assuming_members()
+        return People(self._policy.config, person, self._user_groups.get).assuming_members()
 
     def _assumed(self, past: PastCall) -> Iterator[Caveat]:
         person = self._persons.get(past.run.requester)

@@ -1,11 +1,11 @@
 """A verdict in the words that `sayso test` and `sayso replay` compare and print."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 
 from sayso.policy.assess import Allow, Ask, Verdict, denial
 from sayso.policy.cases import Case
-from sayso.policy.rules import Requirement, describe_approvers
+from sayso.policy.rules import Requirement, Role, describe_approvers
 
 ALLOW, APPROVE, DENY = "allow", "approve", "deny"
 UNKNOWN = "unknown"
@@ -37,6 +37,18 @@ class Ruling:
     @property
     def is_refusal(self) -> bool:
         return self.verdict not in (ALLOW, APPROVE, UNKNOWN)
+
+    def with_members(self, groups: Mapping[str, list[str]]) -> "Ruling":
+        """With ids in place of the names from `[groups]`."""
+
+        def ids(entries: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(id for entry in entries for id in groups.get(entry, [entry])))
+
+        if not (need := self.requirement):
+            return self
+        roles = tuple(Role(approvers=ids(role.approvers), quorum=role.quorum) for role in need.all_roles)
+        changes = {"roles": roles, "escalate_to": ids(need.escalate_to)}
+        return replace(self, requirement=need.model_copy(update=changes))
 
     def differs_from(self, other: "Ruling") -> bool:
         """In what becomes of the call, or in who decides. The rule's name does not count."""
