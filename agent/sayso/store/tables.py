@@ -88,7 +88,7 @@ class Run(Record):
     shared: Digest | None = None
     """What came with the task's message, besides its words and files."""
     channel_name: Digest | None = None
-    """Of the channel that it was asked in."""
+    """The name of the channel that it was asked in."""
     instructions: Digest | None = None
     """The admins' instructions, as its model was given them."""
     state: RunState
@@ -203,9 +203,9 @@ class Call(OfRun):
     policy: str | None = None
     """The snapshot that holds the policy that last judged it."""
     fingerprint: str | None = None
-    """Of the tool and its arguments; null where the call may repeat."""
+    """A hash of the tool and its arguments; null where the call may repeat."""
     edited_fingerprint: str | None = None
-    """Of what ran, where an edit or a made default makes that differ from what was asked."""
+    """The fingerprint of what ran, if an edit or a made default makes that differ from what was asked."""
     lineage: str | None = None
     """Names its proposals and their votes; null where it needed no approval."""
     plan: Digest | None = None
@@ -322,12 +322,12 @@ class Hold(OfRun):
 
     card_id: str = column(references="cards.id", index=True)
     revision: int
-    """Of the card, as the hold left it."""
+    """The card's revision, as the hold left it."""
     position: int
-    """Of the call that had come to the gate."""
+    """The position of the call that had come to the gate."""
     reason: Digest
     tools: list[str]
-    """Those of the steps that went wrong. Empty if nobody may choose to carry on past more like them."""
+    """The tools of the steps that went wrong. Empty if nobody may choose to carry on past more like them."""
     approvers: list[str]
     """Those whose approvals were voided."""
     voided: list[str]
@@ -455,7 +455,7 @@ class Draft(Record):
     unticked: list[str] = field(default_factory=list)
     """Lineages, so that an untick outlives an edit."""
     reason: Digest | None = None
-    """From a decline that was refused."""
+    """What they wrote with a decline that was refused."""
 
 
 @table("notices", Index("ix_notices_due_at", "due_at"))
