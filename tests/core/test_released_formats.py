@@ -20,6 +20,8 @@ from sayso import tool
 from sayso.audit.verify import verify
 from sayso.config import Settings, parse_config
 from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
+from sayso.service.on_call import OnCall
+from sayso.service.outside import Gateway, Submission
 from sayso.store.tables import Run
 from sayso.tools.functions import as_tool
 from sayso.tools.registry import Registry
@@ -30,6 +32,7 @@ from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_database
 from support.waiting import until
 
 RELEASED = Path(__file__).with_name("released")
+RELEASES = sorted(path.parent for path in RELEASED.glob("*/policy.toml"))
 DUMPS = sorted(RELEASED.glob("*.sql"))
 AUDIT_KEY = "example-audit-key-of-the-released-databases"
 CLICKED = [("send_email", "clicked", "Hello"), ("send_email", "ticked", "Hello")]
@@ -111,9 +114,7 @@ class Upgrade:
         assert report.runs >= len(self._saved["runs"])
 
 
-@pytest.fixture(
-    params=sorted(path.parent for path in RELEASED.glob("*/policy.toml")), ids=lambda path: path.name
-)
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def upgrade(request, team, slack):  # noqa: F811
     return Upgrade(request.param, team, slack)
 
@@ -199,6 +200,38 @@ def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
     upgrade.assert_verifies()
 
 
+@on_both_empty_databases
+@pytest.mark.parametrize("upgrade", RELEASES[1:], ids=lambda path: path.name, indirect=True)
+def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
+    assert upgrade.approve("chain") == ["ok", "ok"]
+    assert upgrade.newly_done() == [
+        ("open_ticket", "Export fails"),
+        ("send_email", "owner", "See https://tickets.example.com/7"),
+    ]
+
+    assert upgrade.slack.click(ANN, upgrade.card("carry on"), "sayso_carry_on").ok
+    assert upgrade.run("carry on").outcomes() == ["tool_failed", "ok"]
+    assert upgrade.newly_done() == [("send_email", "next", "Hello")]
+
+    assert upgrade.approve("roles", BOB) == ["ok"]
+    assert upgrade.newly_done() == [("credit", 7, 30)]
+
+    # The playbook is no longer configured. Its run has kept the source, the inputs and the file.
+    assert upgrade.approve("playbook") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "late", "Overdue")]
+
+    gateway = Gateway(upgrade.team.service)
+    retry = Submission("send_email", '{"to": "outside"}', "deploy-1")
+    assert gateway.submit(gateway.authenticate("sayso_example").token, retry).id == upgrade.run("outside").id
+    assert upgrade.approve("outside") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "outside", "Hello")]
+
+    OnCall(upgrade.team.service).thaw(ADMIN)
+    assert upgrade.run("frozen").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("archive", "old")]
+    upgrade.assert_verifies()
+
+
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
 def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, office, dump):
     with contextlib.closing(sqlite3.connect(team.folder / "sayso.db")) as stored:
@@ -275,6 +308,7 @@ def test_a_post_that_waited_from_before_it_had_a_format_runs_on_its_posted_butto
     assert "We are *back*" in [message.plain for message in slack.messages("C0SUPPORT")]
 
 
+@pytest.mark.parametrize("upgrade", [RELEASED / "1.0.0"], ids=["1.0.0"], indirect=True)
 def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
     playground, run = upgrade.slack, upgrade.run("unshown defaults")
     playground.click(ANN, upgrade.card("unshown defaults"), "sayso_approve")
