@@ -3,9 +3,11 @@
 import sys
 import time
 from collections.abc import Iterable
+from functools import partial
+from itertools import chain, islice
 
 from sayso.config import ConfigError
-from sayso.service import Database
+from sayso.service import Database, count
 from sayso.service.audit import (
     CALL_FIELDS,
     EVENT_FIELDS,
@@ -15,6 +17,7 @@ from sayso.service.audit import (
     NoSuchRow,
     Seal,
     Story,
+    better_query,
     export,
     filters,
     matching_events,
@@ -80,10 +83,17 @@ def _calls(db: Database, words: list[str], format: str) -> None:
     wanted = begin_query(db, "query" if format == "table" else "export", words, "Calls")
     with Meter(beside_output=True) as meter:
         records = query.matching(db, wanted, lambda searched: meter.update("calls", searched))
+        first = list(islice(records, 1))
         if format == "table":
-            show(layout.call_table(records))
+            show(layout.call_table(chain(first, records)))
         else:
-            write(export.lines(records, format, CALL_FIELDS))
+            write(export.lines(chain(first, records), format, CALL_FIELDS))
+    parse = partial(filters.parse, db, zone=None, now=time.time())
+    if wanted.time == "requested" and (more := query.left_out(db, wanted)):
+        why = "decided or run in this range, but requested outside it"
+        print(f"Left out: {count(more, 'call')} {why}. Add time:any to include such calls.", file=sys.stderr)
+    elif not first and (hint := better_query(db, filters.from_shell(words), parse)):
+        print(f"This finds some: sayso audit {visible(hint)}", file=sys.stderr)
 
 
 def _events(db: Database, words: list[str], format: str) -> None:

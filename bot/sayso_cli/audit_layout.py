@@ -1,11 +1,13 @@
 """How `sayso audit` lays out calls, events, stories and verdicts for a person."""
 
+import json
 import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
+from typing import Any
 
 from rich.cells import cell_len
 
@@ -56,10 +58,22 @@ def event_table(records: Iterable[Record]) -> Iterator[Line]:
             (event["kind"], "bold"),
             (event["actor_name"] or event["actor"] or "", ""),
             (event["run_id"] or "", "cyan"),
-            (gist(event["data"], 1000), ""),
+            (_details(event["data"]), ""),
         ]
 
     return _table(("Event", "Who", "Run", "Details"), map(row, records), "event", clip=False)
+
+
+def _details(data: Any) -> str:
+    match data:
+        case {"process": process, "changes": [*changes]} if changes:
+            return f"{process}: " + "; ".join(map(_change, changes))
+    return gist(data, 1000)
+
+
+def _change(change: Record) -> str:
+    values = (json.dumps(change[side], ensure_ascii=False) for side in ("from", "to") if side in change)
+    return f"{change['setting']} {change['change']} {' → '.join(values)}".rstrip()
 
 
 def story(told: Story) -> Iterator[Line]:

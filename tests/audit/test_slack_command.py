@@ -2,18 +2,20 @@ import csv
 import io
 import json
 import re
+import time
 
 import pytest
 
 from sayso.audit.activity import matching_events
 from sayso.audit.filters import Filter
+from sayso.store.tables import calls
 from sayso_bot.audit import reader
 from sayso_bot.render import blocks
-from support.model_server import Calls
-from support.office import email
+from support.model_server import Calls, Say
+from support.office import email, lookup
 from support.records import write_run
 from support.slack_team import on_both_transports
-from support.team import ADMIN, ANN, CAT, DAN
+from support.team import ADMIN, ANN, BOB, CAT, DAN
 from support.waiting import until
 
 
@@ -168,3 +170,51 @@ def test_a_made_up_tool_name_cannot_forge_a_line_of_the_story(team, slack):
     told = story(slack, ADMIN, slack.told(ADMIN, "Audit log")).plain
     assert "Approved by Ann Archer" in told
     assert "\nApproved by" not in told
+
+
+def test_people_read_the_calls_that_they_decided_and_no_more_of_the_run(team, office, slack):
+    team.start(tools=office.tools)
+    turns = Calls(lookup("salary")), Calls(email("dan@acme.test")), Calls(email("lawyer@acme.test"))
+    run = team.ask(*turns, text="Dismiss Dan, keep it quiet", origin="dm", channel=slack.dm(CAT))
+    team.approve(run.card(), BOB)
+    team.decline(run.card(), ANN)
+    run.ended()
+    slack.start_bot()
+
+    def audit(user, text):
+        return reply(slack, user, lambda: slack.command(user, "C0SUPPORT", "/sayso-audit", text))
+
+    pages = [audit(BOB, text) for text in ("approver:me", f"run:{run.id}", "")]
+    told = story(slack, BOB, pages[0]).plain
+    press(slack, BOB, pages[1], "sayso_audit_jsonl")
+    [file] = slack.files()
+    for shown in (*(page.plain for page in pages), told, file.content.decode()):
+        assert "dan@acme.test" in shown
+        assert not re.search(f"quiet|salary|lawyer|Done|{slack.dm(CAT)}", shown)
+    for text in ("quiet", "salary", "lawyer", f"channel:{slack.dm(CAT)}", "approver:@ann"):
+        assert "No calls match" in audit(BOB, text).plain
+    assert not audit(DAN, run.id).buttons
+
+
+def test_slack_finds_a_call_by_when_it_ran_and_offers_a_query_that_works(team, slack, audit):
+    write_run(team.db, {"n": 1, "to": "xena@example.com"}, at=time.time() - 3 * 86400)
+    with team.db.write() as tx:
+        tx.execute(calls.update().values(executed_at=time.time()))
+    assert "/sayso-audit xena since:yesterday" in audit(ADMIN, "xena yesterday").plain
+    assert numbers(audit(ADMIN, "xena since:yesterday")) == [1]
+    assert numbers(audit(ADMIN, "xena since:yesterday time:requested")) == []
+
+
+def test_the_story_of_a_follow_up_labels_its_context_and_links_to_that_run(team, slack):
+    team.start()
+    thread = slack.say(CAT, "C0SUPPORT", "Invoices").message.ts
+    team.ask(Say("Acme owes 40."), text="Who owes?", thread_ts=thread).ended()
+    (run := team.ask(Say("Since May."), thread_ts=thread)).ended()
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso-audit", run.id)
+    told = story(slack, CAT, slack.told(CAT, "Audit log"))
+    assert re.findall(r"Context: an earlier run|Step \d|The model said", told.plain) == [
+        "Context: an earlier run",
+        "Step 1",
+    ]
+    assert "Acme owes 40." in story(slack, CAT, told, "sayso_audit_turn_to_run").plain

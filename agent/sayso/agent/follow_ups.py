@@ -1,6 +1,7 @@
 """What a run is told of the earlier runs in its thread. It comes from Sayso's record, not the model's."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -13,10 +14,10 @@ from sayso.attachments.reading import Reading
 from sayso.canonical import encode
 from sayso.ledger.ledger import Ledger
 from sayso.policy.people import People
-from sayso.store.tables import Call, Question, Run, payloads, runs
+from sayso.store.tables import Call, Question, Run, payloads
+from sayso.store.threads import EARLIER_RUNS, runs_before
 from sayso.store.transaction import Transaction
 
-EARLIER_RUNS = 10
 ROOM = 40_000
 """The characters of whole records that the model is given. The latest runs get theirs first."""
 SUMMARY_CHARACTERS = 1500
@@ -30,15 +31,7 @@ _CUT = "… (cut)"
 
 def earlier_runs(tx: Transaction, people: People, run: Run) -> list[Record]:
     """The latest first. Past `EARLIER_RUNS`, one more entry says that there are others."""
-    if not run.thread_ts:
-        return []
-    before = sa.select(runs).where(
-        runs.c.channel == run.channel,
-        runs.c.thread_ts == run.thread_ts,
-        runs.c.created_at < run.created_at,
-        runs.c.erased_at.is_(None),
-    )
-    found = tx.select(Run, before.order_by(runs.c.created_at.desc()).limit(EARLIER_RUNS + 1))
+    found = runs_before(tx, run, EARLIER_RUNS + 1, time.time())
     records = [_record(tx, people, earlier, run.requester) for earlier in found[:EARLIER_RUNS]]
     if len(found) > EARLIER_RUNS:
         records.append({"cut": "Still earlier runs are left out."})

@@ -12,6 +12,7 @@ Zone = tzinfo | None
 """None is this machine's zone."""
 
 _HIDDEN = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_LONGEST_ID = 80
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -58,6 +59,17 @@ def readable(value: Any) -> str:
         return value
     line = _encode(value)
     return line if len(line) <= 90 else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def identifying_first(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Addresses, ids and numbers, then the rest from the shortest, so that prose cannot crowd them out."""
+
+    def place(name: str) -> int:
+        text = _encode(value := arguments[name])
+        is_flag = value is None or isinstance(value, bool)
+        return len(text) if is_flag or " " in text or len(text) > _LONGEST_ID else 0
+
+    return {name: arguments[name] for name in sorted(arguments, key=place)}
 
 
 def gist(value: Any, length: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit.display import ERASED, gist, utc
+from sayso.audit.display import ERASED, gist, identifying_first, utc
 from sayso.audit.reading import Found, Selection, start_of_payload, whole
 from sayso.store.database import Database
 from sayso.store.tables import Run, calls, payloads, people, runs, votes
@@ -125,6 +125,8 @@ def run_record(db: Database, run: Run) -> Record:
 def gist_of_arguments(call: Record, length: int) -> str:
     """What it ran with, or if it never ran, what it asked for."""
     arguments = call["arguments"] if call["executed_arguments"] is None else call["executed_arguments"]
+    if isinstance(arguments, dict):
+        arguments = identifying_first(arguments)
     return ERASED if call["erased"] else gist(arguments, length) or "no arguments"
 
 

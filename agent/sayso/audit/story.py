@@ -1,8 +1,8 @@
 """The whole story of one run, in the order of its chain, for any front to lay out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, islice, repeat
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from sayso.audit.records import decoded
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
 from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
+from sayso.store.threads import EARLIER_RUNS, runs_before
 
 VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
 
@@ -55,27 +56,47 @@ class Entry:
     depth: int = 0
     """1 for what the model did in a step, and 2 for what a script did."""
     lines: list[str | Passage] = field(default_factory=list)
+    other_run: str | None = None
+    """The id of a run that it is about, to link to."""
 
 
 class Story:
-    def __init__(self, db: Database, run_id: str, zone: Zone) -> None:
-        """Raises NoSuchRow. Texts are read as the entries are."""
+    def __init__(self, db: Database, run_id: str, zone: Zone, decided_by: str | None = None) -> None:
+        """With `decided_by`, it tells only of the calls that this person decided. Raises NoSuchRow."""
+        self.decided_by = decided_by
         self._db = db
         self._zone = zone
         with db.snapshot() as tx:
             self.run = tx.get(Run, run_id)
-            chain = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
-            self._events = tx.select(Event, chain)
+            its_events = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
+            self._events = tx.select(Event, its_events)
             self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
             self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.created_at)
             self._votes = sorted(tx.where(Vote, run_id=run_id), key=lambda vote: vote.at)
-            actors = people.c.id.in_({event.actor for event in self._events if event.actor})
+            briefed = next((event.at for event in self._events if event.kind == EventKind.RUN_BRIEFED), None)
+            self._earlier = runs_before(tx, self.run, EARLIER_RUNS, briefed)[::-1] if briefed else []
+            named = {event.actor for event in self._events} | {run.requester for run in self._earlier}
+            actors = people.c.id.in_(named - {None})
             self._names = {person.id: person.name for person in tx.execute(people.select().where(actors))}
 
     def entries(self) -> Iterator[Entry]:
-        stepped = (decoded(event.data) for event in self._events if event.kind == EventKind.RUN_STEPPED)
+        """Texts are read as the entries are."""
+        return self._decided() if self.decided_by else self._all()
+
+    def _decided(self) -> Iterator[Entry]:
+        made = {call.lineage: call for call in self._calls.values()}
+        for lineage in dict.fromkeys(vote.lineage for vote in self._votes if vote.voter == self.decided_by):
+            for entry in [self._call(made[lineage])] if lineage in made else self._listed(lineage):
+                yield replace(entry, depth=0)
+
+    def _all(self) -> Iterator[Entry]:
+        stepped = [decoded(event.data) for event in self._events if event.kind == EventKind.RUN_STEPPED]
+        # Release 1.0.0 began a follow-up's history with earlier answers, stored as replies that took no step.
+        replies = sum(event.kind == EventKind.MESSAGE_REPLY for event in self._events)
+        context = repeat(None, replies - len(stepped))
         # An event holds only what changed, and a hosted script's replies are all of one step.
-        steps = islice(accumulate(stepped, lambda step, data: data.get("steps", step), initial=0), 1, None)
+        numbers = islice(accumulate(stepped, lambda step, data: data.get("steps", step), initial=0), 1, None)
+        steps = chain(context, numbers)
         made = {call.lineage for call in self._calls.values()}
         for event in self._events:
             try:
@@ -88,7 +109,9 @@ class Story:
             latest = max((event.at for event in self._events), default=self.run.created_at)
             yield Entry(latest, f"Still {self.run.state}", lines=[self._cost()])
 
-    def _entries_of(self, event: Event, steps: Iterator[int], made: set[str | None]) -> Iterator[Entry]:
+    def _entries_of(
+        self, event: Event, steps: Iterator[int | None], made: set[str | None]
+    ) -> Iterator[Entry]:
         data, kind = decoded(event.data), event.kind
         if kind == EventKind.RUN_REQUESTED:
             yield self._request(event)
@@ -103,9 +126,8 @@ class Story:
             yield from self._listed(data["lineage"])
         elif kind == EventKind.ATTACHMENT_STORED:
             yield Entry(event.at, "Given a file", lines=[self._passage("File", data["description"])])
-        elif kind == EventKind.RUN_BRIEFED and data.get("instructions"):
-            text = self._passage("Instructions", data["instructions"])
-            yield Entry(event.at, "Given the admins' instructions", lines=[text])
+        elif kind == EventKind.RUN_BRIEFED:
+            yield from self._briefing(event, data.get("instructions"))
         elif kind == EventKind.FILE_SAVED:
             yield Entry(event.at, f"Saved the file {data['name']}", depth=2)
         elif kind in _REFUSALS:
@@ -130,7 +152,20 @@ class Story:
             entry.lines.append(self._passage("Shared with it", run.shared))
         return entry
 
-    def _step(self, event: Event, number: int, reply: Any) -> Entry:
+    def _briefing(self, event: Event, instructions: str | None) -> Iterator[Entry]:
+        if instructions:
+            text = self._passage("Instructions", instructions)
+            yield Entry(event.at, "Given the admins' instructions", lines=[text])
+        for run in self._earlier:
+            asked = f"{run.id}, asked by {self._who(run.requester)} at {self._time(run.created_at)}"
+            yield Entry(event.at, "Context: an earlier run in this thread", lines=[asked], other_run=run.id)
+
+    def _step(self, event: Event, number: int | None, reply: Any) -> Entry:
+        if number is None:
+            told = reply["text"] if isinstance(reply, dict) else reply
+            return Entry(
+                event.at, "Context: how an earlier run ended", lines=[Passage("Sayso told the model", told)]
+            )
         entry = Entry(event.at, f"Step {number}")
         if isinstance(reply, dict):
             entry.lines.append(_tokens(**reply["usage"]))

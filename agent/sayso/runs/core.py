@@ -5,6 +5,7 @@ from typing import Self
 
 from sayso.canonical import fingerprint
 from sayso.config import Settings
+from sayso.config.changes import changes, outline
 from sayso.config.schema import POLICY_KEYS
 from sayso.ledger.chain import global_chain
 from sayso.policy.in_force import PolicyInForce
@@ -40,15 +41,18 @@ class Core:
         return People.stored(tx, self.in_force.read(tx).config)
 
     def publish_policy(self, process: str, actor: str | None = None) -> None:
-        """Put this process's policy in force, and audit the configuration's digest if it is a new one."""
+        """Put this process's policy in force, and record how its configuration differs from the last."""
         with self.db.write() as tx:
             chain = global_chain(self.db, tx)
             self.in_force.publish(tx)
             if process == "worker":
                 snapshots.set_latest(tx, "started", self._read_at_start())
+            before = snapshots.latest(tx, "outline")
+            snapshots.set_latest(tx, "outline", after := self.scrubber.data(outline(self.settings.config)))
             if (previous := snapshots.latest(tx, "configuration")) != self.settings.digest:
                 snapshots.set_latest(tx, "configuration", self.settings.digest)
                 facts = {"digest": self.settings.digest, "previous": previous, "process": process}
+                facts |= {"policy": self.in_force.digest(tx), "changes": before and changes(before, after)}
                 chain.append(EventKind.CONFIGURATION_CHANGED, facts, actor=actor)
                 chain.flush()
 

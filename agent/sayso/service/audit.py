@@ -5,6 +5,7 @@ from sayso.audit.activity import EVENT_FIELDS, matching_events, recall_query, re
 from sayso.audit.display import Zone, gist, local, visible
 from sayso.audit.feed import BadCursor, Cursor
 from sayso.audit.filters import BadFilter, Filter, from_slack
+from sayso.audit.hints import better_query
 from sayso.audit.keys import why_key_is_wrong
 from sayso.audit.query import Page, Position
 from sayso.audit.records import CALL_FIELDS, Record, gist_of_arguments, run_record
@@ -37,6 +38,7 @@ __all__ = [
     "Story",
     "Summary",
     "Zone",
+    "better_query",
     "export",
     "feed",
     "filters",

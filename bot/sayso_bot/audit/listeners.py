@@ -103,8 +103,11 @@ class _Listeners:
         await modals.open_for(self._bot, click, where, story_view.TITLE, story)
 
     async def turn_story(self, where: ReplyAddress, click: Json) -> None:
-        run_id, page = click["actions"][0]["value"].split()
-        story = partial(self._story, where.user, run_id, int(page), first_view=False)
+        button = click["actions"][0]
+        run_id, page = button["value"].split()
+        story = partial(
+            self._story, where.user, run_id, int(page), first_view=button["action_id"] == story_view.OTHER_RUN
+        )
         await modals.show(self._bot, click["view"]["id"], await modals.built(story_view.TITLE, story))
 
     async def _story(self, user: str, run_id: str, page: int, *, first_view: bool) -> Block:

@@ -2,6 +2,7 @@
 
 import io
 import time
+from functools import partial
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sayso.service import Cause, Refused, Service, Standing, cpu
@@ -9,6 +10,7 @@ from sayso.service.audit import (
     CALL_FIELDS,
     Filter,
     Story,
+    better_query,
     export,
     filters,
     local,
@@ -17,7 +19,7 @@ from sayso.service.audit import (
     record_query,
     summary,
 )
-from sayso.store.tables import Person
+from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.render.blocks import Block, Rendered
@@ -47,11 +49,15 @@ class Reader:
             self._zone = ZoneInfo("UTC")
 
     def search(self, text: str) -> Rendered:
-        wanted = self._filter(text, time.time())
-        return self._listing(wanted, Place(record_query(self._db, self._user, "slack", "query", text)))
+        parse = partial(self._filter, now=time.time())
+        listing = self._listing(
+            parse(text), Place(record_query(self._db, self._user, "slack", "query", text))
+        )
+        hint = None if listing.page.found else better_query(self._db, text, parse)
+        return results.render(listing, hint)
 
     def turn_to(self, place: Place) -> Rendered:
-        return self._listing(self._filter(*self._recall(place.query)), place)
+        return results.render(self._listing(self._filter(*self._recall(place.query)), place))
 
     def export(self, number: int, format: str) -> tuple[str, bytes]:
         """The file's name and content."""
@@ -88,7 +94,8 @@ class Reader:
             raise CannotShow(reason)
         if first_view:
             record_query(self._db, self._user, "slack", "show", run_id)
-        return story_view.page_of(Story(self._db, run_id, self._zone), page, self._zone)
+        decided_by = None if self._sees_whole(run_id) else self._user
+        return story_view.page_of(Story(self._db, run_id, self._zone, decided_by), page, self._zone)
 
     def _filter(self, text: str, now: float) -> Filter:
         wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user, time="any")
@@ -119,12 +126,17 @@ class Reader:
             raise CannotShow("These results are not from a query of yours. Run /sayso-audit again.")
         return asked
 
-    def _listing(self, wanted: Filter, place: Place) -> Rendered:
+    def _listing(self, wanted: Filter, place: Place) -> Listing:
         page = query.page(self._db, wanted, results.PAGE_SIZE, after=place.after, newest_first=place.older)
         # A run that made no calls has no row to hold its button.
         bare_run = next((id for id in wanted.runs if not page.found and self._may_see(id)), None)
-        return results.render(Listing(page, place, wanted.describe(self._zone), self._sees_all, bare_run))
+        return Listing(page, place, wanted.describe(self._zone), self._sees_all, bare_run)
 
     def _may_see(self, run_id: str) -> bool:
+        with self._db.read() as tx:
+            decided = tx.exists(Vote, run_id=run_id, voter=self._user)
+        return decided or self._sees_whole(run_id)
+
+    def _sees_whole(self, run_id: str) -> bool:
         requester = self._service.requester_of(run_id)
         return requester is not None and (self._sees_all or requester == self._user)

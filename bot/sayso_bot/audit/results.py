@@ -18,6 +18,7 @@ EXPORTS = {"sayso_audit_csv": "csv", "sayso_audit_jsonl": "jsonl"}
 
 _MARKS: dict[str, str] = {Code.OK: "✅", Code.PENDING: "⏳", Code.OUTCOME_UNKNOWN: "⚠️"}
 _VOTES_SHOWN = 3
+_NOTABLE_WAIT = 60
 _FILTERS = {
     "invoice “late fee”": "words and phrases in the arguments, the result or the task",
     "user:@name": "who asked; `user:me` is you",
@@ -26,6 +27,11 @@ _FILTERS = {
     "tool:send_email": "or a pattern, such as `files_*`",
     "outcome:ok": "or `pending`, or an error code such as `outcome_unknown`",
     "since:7d until:yesterday": "also `today`, `24h` and `2026-03-14`, in your time zone",
+    "time:ran": "what that range applies to: `requested`, `decided`, `ran` or, by default, `any`",
+    "rule:“Big refunds”": "the rule that judged it, by name or number",
+    "scope:write": "or `read`",
+    "channel:#support": "where it was asked",
+    "caller:ci": "the API token or the playbook that it came by",
     "run:run_…": "one run",
     "rehearsal:yes": "include the reads that were made to prepare a card",
 }
@@ -40,7 +46,10 @@ HELP = Rendered(
             "*Add it up* with `/sayso-audit summary since:90d by rule`, or by `tool`, `user` or `channel`. "
             "That is for admins and auditors."
         ),
-        blocks.context("Only you see the results. Admins and auditors see every run, and others their own."),
+        blocks.context(
+            "Only you see the results. Admins and auditors see every run. "
+            "Others see their own, and the calls that they decided."
+        ),
     ],
 )
 
@@ -72,9 +81,12 @@ class Listing:
     bare_run: str | None
 
 
-def render(listing: Listing) -> Rendered:
+def render(listing: Listing, hint: str | None = None) -> Rendered:
+    """`hint` is a query that finds something, where this one does not."""
     page, place = listing.page, listing.place
-    heading = blocks.text("Audit log" if listing.sees_all else "Audit log of your own runs", bold=True)
+    heading = blocks.text(
+        "Audit log" if listing.sees_all else "Audit log of your own runs and decisions", bold=True
+    )
     shown = [blocks.rich(blocks.line(heading, " · ", blocks.clip(listing.description, 1200)))]
     for _, call in page.found if place.older else reversed(page.found):
         shown += _row(call)
@@ -83,6 +95,9 @@ def render(listing: Listing) -> Rendered:
         shown.append(blocks.section(f"Searched {so_far}. There may be more beyond that."))
     elif not page.found:
         shown.append(blocks.section("No more calls match." if place.after else "No calls match."))
+    if hint:
+        command = blocks.text(f"/sayso-audit {hint}", code=True)
+        shown.append(blocks.rich(blocks.line("This finds some: ", command)))
     if buttons := list(_buttons(listing)):
         shown.append(blocks.actions(*buttons))
     shown.append(blocks.context("Newest first. `/sayso-audit help` lists the filters."))
@@ -114,7 +129,11 @@ def _row(call: Record) -> list[Block]:
         status.append("rehearsal")
     for vote in call["decisions"][-_VOTES_SHOWN:]:
         status.append(f"{VERBS.get(vote['decision'], 'decided')} by {blocks.who(vote['user'])}")
-    at = datetime.fromisoformat(call["requested_at"]).timestamp()
+    at, ran = (
+        datetime.fromisoformat(call[name] or call["requested_at"]).timestamp()
+        for name in ("requested_at", "executed_at")
+    )
+    times = blocks.when(at) + (f" · ran {blocks.when(ran)}" if ran - at >= _NOTABLE_WAIT else "")
     who = blocks.who(call["requester"]) + (
         f" via `{blocks.escape(call['caller'])}`" if call["caller"] else ""
     )
@@ -122,5 +141,5 @@ def _row(call: Record) -> list[Block]:
         blocks.divider(),
         blocks.section(" · ".join(status), blocks.button("Story", STORY, call["run_id"])),
         blocks.rich(blocks.code_block(blocks.clip(gist_of_arguments(call, 160), 300))),
-        blocks.context(f"{blocks.when(at)} · asked by {who} · `{call['run_id']}`"),
+        blocks.context(f"{times} · asked by {who} · `{call['run_id']}`"),
     ]

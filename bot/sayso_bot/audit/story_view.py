@@ -10,6 +10,7 @@ from sayso_bot.slack.modals import modal
 TITLE = "Story of a run"
 TURN = "sayso_audit_turn"
 """The start of the action ids of the paging buttons."""
+OTHER_RUN = f"{TURN}_to_run"
 
 _PAGE_SIZE = 24_000
 _PAGE_BLOCKS = 80
@@ -24,7 +25,8 @@ def page_of(story: Story, number: int, zone: Zone) -> Block:
         if last <= number:
             shown = page
     number = min(number, last)
-    facts = [f"`{story.run.id}`", story.run.state, local(story.run.created_at, zone, "times in %Z")]
+    extent = "only the calls that you decided" if story.decided_by else story.run.state
+    facts = [f"`{story.run.id}`", extent, local(story.run.created_at, zone, "times in %Z")]
     if last == 1:
         return modal(TITLE, [blocks.context(" · ".join(facts)), *shown])
     moves = {"First": 1, "Previous": number - 1} if number > 1 else {}
@@ -58,6 +60,8 @@ def _blocks(story: Story, zone: Zone) -> Iterator[Block]:
                     parts = []
         if parts:
             yield blocks.rich(*parts)
+        if entry.other_run:
+            yield blocks.actions(blocks.button("Open its story", OTHER_RUN, f"{entry.other_run} 1"))
 
 
 def _title(entry: Entry, time: str) -> Block:
