@@ -102,14 +102,15 @@ def boundary(name):
 
 def _serve(role, environ, log, die_at):
     gc.freeze()  # A collection would copy every page that it shares with the server.
-    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream.fileno())
     os.environ.clear()
     os.environ.update(environ)
     if die_at is not None:
         _lay_tripwires(die_at)
     from sayso_cli.main import main
 
-    sys.argv = ["sayso", role, "--wait", "30"]
+    sys.argv = ["sayso", role] if role == "reload" else ["sayso", role, "--wait", "30"]
     main()
 
 

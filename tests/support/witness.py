@@ -19,13 +19,13 @@ def step(name, subject):
 class Witness:
     def __init__(self, team):
         self._team = team
-        self._file = team.folder / "witness.jsonl"
-        self._file.touch()
+        self.file = team.folder / "witness.jsonl"
+        self.file.touch()
         team.environ["PYTHONPATH"] = str(Path(__file__).parent.parent)
-        team.environ |= {"WITNESS_FILE": str(self._file), "SAYSO_SANDBOX_URL": team.sandbox_url}
+        team.environ |= {"WITNESS_FILE": str(self.file), "SAYSO_SANDBOX_URL": team.sandbox_url}
 
     def entries(self):
-        return [json.loads(line) for line in self._file.read_text().splitlines()]
+        return [json.loads(line) for line in self.file.read_text().splitlines()]
 
     def seen(self, tool):
         return [entry["subject"] for entry in self.entries() if entry["tool"] == tool]

@@ -12,7 +12,7 @@ from support.processes import boundary
 def _witness(ctx, name, subject):
     entry = {"run": ctx.run_id, "tool": name, "subject": subject, "key": ctx.idempotency_key}
     with Path(os.environ["WITNESS_FILE"]).open("a") as file:
-        file.write(json.dumps(entry) + "\n")
+        file.write(json.dumps(entry | {"at": time.time(), "pid": os.getpid()}) + "\n")
     boundary(f"executed {name}")
     # A real system takes a moment to answer, which is when a kill does the most harm.
     time.sleep(float(os.environ.get("WITNESS_LATENCY", 0)))

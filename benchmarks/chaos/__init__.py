@@ -1,0 +1,1 @@
+"""Hundreds of runs on PostgreSQL while processes are killed, Redis is emptied and Slack misbehaves."""

@@ -1,0 +1,78 @@
+"""The work that is asked for. A job is one run, and every call that it makes names the job."""
+
+import re
+from dataclasses import dataclass
+
+from support.model_server import Calls, Say
+from support.team import script
+from support.witness import step
+
+KINDS = ("direct", "script", "chain", "playbook", "outside")
+TOOLS = ("lookup", "note", "send_email", "send_email", "charge")
+"""Of a job's parts, in order."""
+
+PLAYBOOK = f"""
+for part, tool in enumerate({TOOLS!r}):
+    call(tool, {{"subject": f"{{inputs['job']}} part {{part}}"}})
+print(f"Finished {{inputs['job']}}.")
+"""
+PLAYBOOK_INPUTS = 'schema.properties.job = { type = "string" }'
+_CHAIN = """
+*_, sent = [call(*each) for each in {steps!r}]
+if sent["ok"]:
+    call("charge", {{"subject": "{last} after " + sent["result"]}})
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+
+    @classmethod
+    def named_in(cls, text):
+        return cls(int(re.search(r"job (\d+)", text)[1]))
+
+    def __str__(self):
+        return f"job {self.number}"
+
+    @property
+    def kind(self):
+        return KINDS[self.number % len(KINDS)]
+
+    @property
+    def steps(self):
+        """As they should reach the tools. In a chain, the last holds the result of the one before."""
+        subjects = [f"{self} part {part}" for part in range(len(TOOLS))]
+        if self.kind == "chain":
+            subjects[-1] += f" after {subjects[-2]}"
+        return [*map(step, TOOLS, subjects)]
+
+    @property
+    def code(self):
+        if self.kind == "chain":
+            return _CHAIN.format(steps=self.steps[:-1], last=f"{self} part {len(TOOLS) - 1}")
+        return f"for each in {self.steps!r}: call(*each)"
+
+    @property
+    def mention(self):
+        return f'@Sayso do chores job="{self}"' if self.kind == "playbook" else f"@Sayso work on {self}"
+
+    @property
+    def outside_call(self):
+        """The tool, arguments and key. In turn: each write with no key, each with one, and a script."""
+        writes = [self.steps[part] for part in (1, 2, 4)]
+        calls = [(*write, key) for key in (None, str(self)) for write in writes]
+        calls.append(("run_script", {"code": self.code}, str(self)))
+        return calls[self.number // len(KINDS) % len(calls)]
+
+    def shown_on(self, card):
+        """The tool and subject of each call that the card lists."""
+        parts = re.findall(rf"subject: {self} part (\d)", card.plain)
+        return {(tool, arguments["subject"]) for tool, arguments in (self.steps[int(n)] for n in parts)}
+
+
+def brain(seen):
+    job = Job.named_in(seen.task)
+    if seen.step:
+        return Say(f"Finished {job}.")
+    return Calls(*job.steps) if job.kind == "direct" else script(job.code)
