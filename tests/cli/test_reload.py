@@ -35,6 +35,16 @@ def test_a_running_worker_follows_the_reloaded_policy_and_the_reload_is_on_recor
     assert change["actor"].startswith("cli:")
 
 
+def test_a_process_that_was_starting_does_not_undo_a_reload_but_a_later_start_does(team, reload):
+    team.start(ALLOW, tools=Office().tools)
+    assert reload(DENY).status == 0
+    team.core.publish_policy("bot")
+    assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
+    team.configure(ALLOW)
+    team.core.publish_policy("bot")
+    assert team.ask(Calls(email("ada"))).outcomes() == ["ok"]
+
+
 @pytest.mark.parametrize(
     ("mistake", "status", "named"),
     [

@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import re
+import time
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -44,6 +45,8 @@ class Settings:
     """Where `sayso.toml` is; its paths are relative to this."""
     environ: Mapping[str, str] = field(repr=False)
     """The process's environment, over `.env`."""
+    read_at: float = field(default_factory=time.time, kw_only=True, compare=False)
+    """Just before `sayso.toml` was read."""
 
     def get(self, variable: str) -> str | None:
         value = self.environ.get(variable, "").strip()
@@ -95,9 +98,10 @@ def load_settings(path: Path | None = None, environ: Mapping[str, str] = os.envi
     path = (path or Path(environ.get("SAYSO_CONFIG") or "sayso.toml")).absolute()
     if not path.exists():
         raise ConfigError(f"{path} does not exist. Run `sayso init` to write one, or set SAYSO_CONFIG.")
+    read_at = time.time()
     config = parse_config(_read(path), str(path), path.parent)
     exported = {name: value for name, value in environ.items() if value}
-    return Settings(config, path.parent, {**_read_dotenv(path.parent / ".env"), **exported})
+    return Settings(config, path.parent, {**_read_dotenv(path.parent / ".env"), **exported}, read_at=read_at)
 
 
 def parse_config(text: str, source: str = "sayso.toml", directory: Path = Path()) -> Config:

@@ -1,5 +1,6 @@
 """What the bot and the worker both stand on."""
 
+import time
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,9 +45,13 @@ class Core:
         """Put this process's policy in force, and record how its configuration differs from the last."""
         with self.db.write() as tx:
             chain = global_chain(self.db, tx)
-            self.in_force.publish(tx)
             if process == "worker":
                 snapshots.set_latest(tx, "started", self._read_at_start())
+            if process == "reload":
+                snapshots.set_latest(tx, "reloaded", time.time())
+            elif (snapshots.latest(tx, "reloaded") or 0) > self.settings.read_at:
+                return  # A start can take many seconds, and must not undo a reload that came meanwhile.
+            self.in_force.publish(tx)
             before = snapshots.latest(tx, "outline")
             snapshots.set_latest(tx, "outline", after := self.scrubber.data(outline(self.settings.config)))
             if (previous := snapshots.latest(tx, "configuration")) != self.settings.digest:
