@@ -21,6 +21,8 @@ from sayso_playground.surfaces import Message
 from sayso_playground.workspace import APP_ID
 
 MAX_CONNECTIONS = 10
+DISCONNECT_SECONDS = 10
+"""How long a connection stays open after its bot has been told that it will close."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,15 @@ class Delivery:
             with suppress(ConnectionError):
                 if reason:
                     await socket.send_json({"type": "disconnect", "reason": reason})
+                    await self._wait_for_hang_up(socket)
                 await socket.close()
+
+    async def _wait_for_hang_up(self, socket: web.WebSocketResponse) -> None:
+        """Closed at once, Slack's SDK may reconnect twice, and lose what was sent in between."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DISCONNECT_SECONDS):
+                while not socket.closed:
+                    await self._state.next_change.wait()
 
     async def send_event(self, payload: Json) -> Ack:
         """Return the first attempt's result; if it failed, go on trying in the background."""

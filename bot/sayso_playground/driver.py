@@ -313,7 +313,10 @@ class Playground:
         return self._run(self._acting.redeliver(event_id))
 
     def drop_connections(self, reason: str | None = None) -> None:
-        """Close every Socket Mode connection; with a `reason` ("refresh_requested"), say so first."""
+        """Close every Socket Mode connection.
+
+        With a `reason` ("refresh_requested"), say so first, and give the bot time to hang up.
+        """
         self._run(self._delivery.drop_connections(reason))
 
     async def _serve(self, started: Future[asyncio.AbstractEventLoop]) -> None:

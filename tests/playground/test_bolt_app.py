@@ -222,4 +222,6 @@ def test_each_payload_goes_to_one_connection_and_bots_come_back_after_a_drop(sla
 
     assert sorted(slack.command("U0ANN", "C0GENERAL", "/who").body["text"] for _ in range(4)) == list("aabb")
     slack.drop_connections("refresh_requested")
-    until(lambda: slack.connections >= 2 and slack.command("U0ANN", "C0GENERAL", "/who").ok)
+    until(lambda: slack.connections == 2)
+    assert sorted(slack.command("U0ANN", "C0GENERAL", "/who").body["text"] for _ in range(2)) == list("ab")
+    assert sum(call.method == "apps.connections.open" for call in slack.calls) == 4
