@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -56,7 +57,7 @@ class Installation:
             text = f'admins = ["{ADMIN}"]\n{_MODEL}{declared}{policy.toml()}'
             (file := self._folder / "sayso.toml").write_text(text)
             self._settings[policy] = load_settings(file, {})
-        settings = self._settings[policy]
+        settings = replace(self._settings[policy], read_at=self.now)
         return Core(settings, self.db, PolicyInForce(settings.config), None, scrubber_for(settings))
 
     def registry(self, idempotent, cascade):
