@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sayso.config import parse_config, schema
+from sayso.config import parse_config, policy_tests, schema
 from sayso_cli.metrics import Deployment
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -52,7 +52,8 @@ def test_the_smallest_configuration_is_valid():
 
 def test_the_reference_names_every_key():
     named = set(re.findall(r"`\[*(\w+)(?:\.NAME)?\]*`", page("configuration.md")))
-    sections = schema.Section.__subclasses__()
+    # policy-tests.toml is another file, with a page of its own.
+    sections = [each for each in schema.Section.__subclasses__() if each.__module__ != policy_tests.__name__]
     keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
     assert keys - named == set()
 
