@@ -98,9 +98,8 @@ def test_a_slow_commit_is_not_missed_by_a_reader_who_has_passed_later_ones(db):
             return tx.execute(sa.text("SELECT count(*) FROM pg_locks WHERE NOT granted")).scalar()
 
     with ThreadPoolExecutor(1) as pool, db.write() as tx:
-        chain = global_chain(db, tx)
-        chain.append("writes.frozen", {"tools": "*"})
-        chain.flush()
+        with global_chain(db, tx) as chain:
+            chain.append("writes.frozen", {"tools": "*"})
         pool.submit(sealing.seal_all, db)
         until(someone_waits, "the seal to queue behind the slow global event")
         assert after(db, seen[-1]) == []

@@ -35,7 +35,7 @@ def resolve(
         return voting.refuse_click(db, "", user, voting.UNKNOWN_CARD)
     with open_ledger(db, known.run_id) as ledger:
         call = ledger.tx.get(Call, call_id)
-        people = People.stored(ledger.tx, in_force.read(ledger.tx).config)
+        people = in_force.people(ledger.tx)
         if (call.resolved_by, call.resolution) == (user, found):
             return None  # The same click, twice.
         if refused := _why_not(ledger.tx, people, call, user):
@@ -53,7 +53,7 @@ def resolve(
 def open_for(db: Database, in_force: PolicyInForce, user: str) -> list[str]:
     """The ids of the calls whose outcome this person may settle, the latest first."""
     with db.read() as tx:
-        people = People.stored(tx, in_force.read(tx).config)
+        people = in_force.people(tx)
         found = tx.select(Call, sa.select(calls).where(STILL_UNKNOWN).order_by(calls.c.requested_at.desc()))
         return [call.id for call in found if not _why_not(tx, people, call, user)]
 

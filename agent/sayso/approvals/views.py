@@ -188,7 +188,7 @@ def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
         card = tx.get(Card, card_id)
         run = tx.get(Run, card.run_id)
         shown = on_card(tx, card_id)
-        people, tools = People.stored(tx, in_force.read(tx).config), catalogue.published(tx)
+        people, tools = in_force.people(tx), catalogue.published(tx)
         items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
         task = tx.payload(run.id, run.task) or ""
         planned = steps.load(tx, run.id, card.plan)
@@ -250,7 +250,7 @@ class Access:
 def access_to(db: Database, in_force: PolicyInForce, view: CardView, user: str) -> Access:
     requester = view.run.requester
     with db.read() as tx:
-        people = People.stored(tx, in_force.read(tx).config)
+        people = in_force.people(tx)
         asked = [tally.requirement for item in view.items for tally in item.tallies]
         decide = bool(asked) and not voting.why_not_vote(people, asked, user, requester)
         own = user == requester and not people.why_not_start(user)
@@ -271,7 +271,7 @@ def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str) -> list[
     )
     found: dict[str, None] = {}
     with db.read() as tx:
-        people = People.stored(tx, in_force.read(tx).config)
+        people = in_force.people(tx)
         for card_id, stored, requester in tx.execute(undecided).all():
             needed = map(Requirement.model_validate, stored)
             if card_id not in found and voting.may_approve(people, needed, user, requester):

@@ -20,10 +20,8 @@ _OF_A_CALL = (EventKind.PREVIEW_COMPUTED, EventKind.FACT_FETCHED)
 
 def record_query(db: Database, reader: str, via: str, action: str, query: str) -> int:
     """Reading the record goes on the record, before anything is shown. Returns the event's number."""
-    with db.write() as tx:
-        chain = global_chain(db, tx)
+    with db.write() as tx, global_chain(db, tx) as chain:
         chain.append(EventKind.AUDIT_QUERIED, {"via": via, "action": action, "query": query}, actor=reader)
-        chain.flush()
     return chain.length
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -76,17 +77,18 @@ class Chain:
             self.tx.insert(*self._events)
 
 
-def global_chain(db: Database, tx: Transaction) -> Chain:
-    """Lock the global chain. Call `flush` before the transaction ends."""
+@contextmanager
+def global_chain(db: Database, tx: Transaction) -> Iterator[Chain]:
+    """Locks the global chain until the transaction ends, and stores what the block appends."""
     tx.lock("global chain")
     newest = sa.select(events).where(events.c.chain == GLOBAL).order_by(events.c.seq.desc()).limit(1)
     last = next(iter(tx.select(Event, newest)), None)
-    return Chain(tx, db.audit_key, GLOBAL, last.seq if last else 0, last.hash if last else "")
+    chain = Chain(tx, db.audit_key, GLOBAL, last.seq if last else 0, last.hash if last else "")
+    yield chain
+    chain.flush()
 
 
 def record_global(db: Database, kind: EventKind, data: dict[str, Any], *, actor: str | None = None) -> None:
     """Record something that belongs to no run."""
-    with db.write() as tx:
-        chain = global_chain(db, tx)
+    with db.write() as tx, global_chain(db, tx) as chain:
         chain.append(kind, data, actor=actor)
-        chain.flush()

@@ -22,9 +22,8 @@ def seal(db: Database) -> int:
     with db.write() as tx:
         changed = tx.execute(_UNSEALED.with_for_update(key_share=True, skip_locked=True)).all()
         if changed:
-            chain = global_chain(db, tx)
-            chain.append(EventKind.SEAL, {run_id: [length, head] for run_id, length, head in changed})
-            chain.flush()
+            with global_chain(db, tx) as chain:
+                chain.append(EventKind.SEAL, {run_id: [length, head] for run_id, length, head in changed})
             tx.insert_missing(*(SealedLength(run_id=run.id, length=run.chain_length) for run in changed))
             tx.execute(
                 sa.update(runs).where(runs.c.id.in_([run.id for run in changed])).values(unsealed_since=None)

@@ -48,8 +48,7 @@ def create(
         created_at=now,
         expires_at=None if lifetime is None else now + lifetime,
     )
-    with core.db.write() as tx:
-        chain = global_chain(core.db, tx)
+    with core.db.write() as tx, global_chain(core.db, tx) as chain:
         if refused := why_not_allowed(tx, core.in_force.read(tx).config, token):
             return refused
         if _named(tx, name):
@@ -57,19 +56,16 @@ def create(
         tx.insert(token)
         terms = {"tools": token.tools, "expires_at": utc(token.expires_at)}
         chain.append(EventKind.TOKEN_CREATED, _identity(token) | terms, actor=actor)
-        chain.flush()
     return secret
 
 
 def revoke(db: Database, name: str, actor: str) -> int | Refused:
     """Returns how many of its calls were cancelled."""
-    with db.write() as tx:
-        chain = global_chain(db, tx)
+    with db.write() as tx, global_chain(db, tx) as chain:
         if not (token := _named(tx, name)):
             return Refused(Cause.NOT_FOUND, f"No token is named {name}. `sayso token list` has the names.")
         tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
         chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
-        chain.flush()
         cancelled_before = _count_cancelled(tx, token)
     cancel_calls_of_stopped(db)
     with db.read() as tx:  # A worker's sweep may have reached some of them first.

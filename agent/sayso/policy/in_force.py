@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from sayso.config import Config, ConfigError
 from sayso.config.schema import POLICY_KEYS
 from sayso.config.units import STORED
+from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store import snapshots
 from sayso.store.transaction import Transaction
@@ -32,6 +33,9 @@ class PolicyInForce:
         if (latest := snapshots.latest_digest(tx, _KIND)) and latest != policy.digest:
             self._cached = policy = self._compile(latest, snapshots.load(tx, latest)[_KIND])
         return policy
+
+    def people(self, tx: Transaction) -> People:
+        return People.stored(tx, self.read(tx).config)
 
     def digest(self, tx: Transaction) -> str | None:
         return snapshots.latest_digest(tx, _KIND)

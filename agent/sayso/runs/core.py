@@ -39,12 +39,11 @@ class Core:
         return cls(settings, db, in_force, wakeups, scrubber_for(settings))
 
     def people(self, tx: Transaction) -> People:
-        return People.stored(tx, self.in_force.read(tx).config)
+        return self.in_force.people(tx)
 
     def publish_policy(self, process: str, actor: str | None = None) -> None:
         """Put this process's policy in force, and record how its configuration differs from the last."""
-        with self.db.write() as tx:
-            chain = global_chain(self.db, tx)
+        with self.db.write() as tx, global_chain(self.db, tx) as chain:
             if process == "worker":
                 snapshots.set_latest(tx, "started", self._read_at_start())
             if process == "reload":
@@ -59,7 +58,6 @@ class Core:
                 facts = {"digest": self.settings.digest, "previous": previous, "process": process}
                 facts |= {"policy": self.in_force.digest(tx), "changes": before and changes(before, after)}
                 chain.append(EventKind.CONFIGURATION_CHANGED, facts, actor=actor)
-                chain.flush()
 
     def needing_restart(self) -> list[str]:
         """The settings in which this process's file differs from the one that a worker last started with."""

@@ -33,10 +33,9 @@ def freeze(db: Database, glob: str, actor: str) -> Refused | None:
     with db.write() as tx:
         tx.lock(freezes.LOCK)  # Waits for the writes that are beginning at this moment.
         if all(each.tools != glob for each in freezes.in_force(tx)):
-            chain = global_chain(db, tx)
-            tx.insert(Freeze(id=new_id("freeze"), tools=glob, actor=actor, frozen_at=chain.now))
-            chain.append(EventKind.WRITES_FROZEN, {"tools": glob}, actor=actor)
-            chain.flush()
+            with global_chain(db, tx) as chain:
+                tx.insert(Freeze(id=new_id("freeze"), tools=glob, actor=actor, frozen_at=chain.now))
+                chain.append(EventKind.WRITES_FROZEN, {"tools": glob}, actor=actor)
     return None
 
 
@@ -45,11 +44,10 @@ def thaw(db: Database, actor: str) -> list[Freeze]:
     with db.write() as tx:
         tx.lock(freezes.LOCK)  # So that every run that is being held is on record as held.
         if ended := freezes.in_force(tx):
-            chain = global_chain(db, tx)
-            for each in ended:
-                tx.update(Freeze, {"id": each.id}, {"thawed_at": chain.now})
-            chain.append(EventKind.WRITES_THAWED, {"tools": [each.tools for each in ended]}, actor=actor)
-            chain.flush()
+            with global_chain(db, tx) as chain:
+                for each in ended:
+                    tx.update(Freeze, {"id": each.id}, {"thawed_at": chain.now})
+                chain.append(EventKind.WRITES_THAWED, {"tools": [each.tools for each in ended]}, actor=actor)
     release_held(db)
     return ended
 
