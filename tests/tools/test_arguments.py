@@ -202,12 +202,14 @@ def test_arguments_that_would_take_years_to_check_are_refused(part, value, monke
 def test_a_slow_match_gets_its_answer_from_a_process_whose_time_no_other_thread_uses_up(monkeypatch):
     monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
     monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
+    monkeypatch.setattr(patterns, "_PATIENCE", 600)
     monkeypatch.setattr(cpu, "spend", (spent := []).append)
     tool, text = spec({"a": {"pattern": r"^(?:(a|aa)+b|a+\p{Lu}$)"}}), "a" * 20
     assert validate(tool, {"a": f"{text}É"})
     with pytest.raises(InvalidArguments, match="does not match"):
         validate(tool, {"a": f"{text}é"})
     assert len(spent) >= 2
+    assert patterns.MAX_SECONDS not in spent
 
 
 def test_a_slow_match_works_after_a_plugin_has_put_a_path_object_on_the_import_path(monkeypatch, tmp_path):
@@ -222,3 +224,22 @@ def test_slow_matches_together_are_held_to_the_bound_on_checking(monkeypatch):
     monkeypatch.setattr(patterns.subprocess, "check_output", lambda *_, **__: "[true, 0.2]")
     with pytest.raises(InvalidArguments, match="too long to check"):
         validate(spec({"a": {"items": {"pattern": "^(a|aa)+$"}}}), {"a": ["a" * 80 + "!"] * 20})
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (patterns.sys, "executable", "/nonexistent"),
+        (patterns, "_PROGRAM", "raise SystemExit(1)"),
+        (patterns, "_PATIENCE", 0),
+    ],
+    ids=["cannot start", "dies", "gets no time"],
+)
+def test_a_match_whose_process_fails_still_gets_its_answer_within_the_bound(fault, monkeypatch):
+    monkeypatch.setattr(*fault)
+    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
+    assert patterns.matches("^(?:(a|aa)+b|a+!)", "a" * 20 + "!")
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.01)
+    with pytest.raises(patterns.SlowPattern):
+        patterns.matches("^(a|aa)+$", "a" * 80 + "!")

@@ -10,12 +10,17 @@ import subprocess
 import sys
 
 import regex
+import structlog
 
 from sayso import cpu
+
+log = structlog.get_logger(__name__)
 
 MAX_SECONDS = 0.25
 """For one pattern on one text."""
 _IN_PROCESS_SECONDS = 0.004
+_PATIENCE = 3
+"""Seconds to wait for the other process. A busy machine gives it almost no time, and a thread is waiting."""
 
 _PROGRAM = """
 import json, os, sys, time
@@ -47,17 +52,32 @@ def matches(pattern: str, text: str) -> bool:
     """Raises SlowPattern. The time counts towards the caller's `cpu.limit`."""
     cpu.check()
     expression = compiled(pattern)
-    try:
-        return bool(expression.search(text, timeout=_IN_PROCESS_SECONDS, concurrent=False))
-    except TimeoutError:
-        job = json.dumps([[*map(str, sys.path)], expression.pattern, text, MAX_SECONDS]).encode()
-    found, seconds = json.loads(
-        subprocess.check_output([sys.executable, "-IS", "-c", _PROGRAM], input=job, env={})
-    )
-    cpu.spend(seconds)
+    if (found := _search(expression, text, _IN_PROCESS_SECONDS, concurrent=False)) is None:
+        try:
+            found = _search_in_a_process(expression, text)
+        except (OSError, subprocess.SubprocessError) as error:  # That is no fault of the arguments.
+            log.warning("pattern_process_failed", error=type(error).__name__)
+            cpu.spend(MAX_SECONDS)
+            found = _search(expression, text, MAX_SECONDS, concurrent=True)
     if found is None:
         raise SlowPattern(pattern)
-    return bool(found)
+    return found
+
+
+def _search(expression: regex.Pattern[str], text: str, seconds: float, *, concurrent: bool) -> bool | None:
+    """None if it takes longer than that."""
+    try:
+        return bool(expression.search(text, timeout=seconds, concurrent=concurrent))
+    except (TimeoutError, MemoryError):
+        return None
+
+
+def _search_in_a_process(expression: regex.Pattern[str], text: str) -> bool | None:
+    job = json.dumps([[*map(str, sys.path)], expression.pattern, text, MAX_SECONDS]).encode()
+    command = [sys.executable, "-IS", "-c", _PROGRAM]
+    found, seconds = json.loads(subprocess.check_output(command, input=job, timeout=_PATIENCE))
+    cpu.spend(seconds)
+    return None if found is None else bool(found)
 
 
 @functools.lru_cache(maxsize=2048)
