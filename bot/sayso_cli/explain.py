@@ -67,6 +67,8 @@ def _assumptions(found: Explanation, user: str, why_no_database: str | None) -> 
         notes.append("Every budget is taken to be unspent.")
     if unread := found.unread_groups:
         notes.append(f"The members of {', '.join(unread)} are not known yet, and may change the verdict.")
+    if found.lacks_channel:
+        notes.append("Rules that name channels are passed over, and may change the verdict. Give --channel.")
     if found.frozen and not found.refusal:
         notes.append("The tool is frozen, so the call would be held until `sayso thaw`.")
     return [("Note", note) for note in notes]

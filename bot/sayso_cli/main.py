@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from sayso_cli import api_commands, playbook_commands, what_if_commands
-from sayso_cli.options import Channel, Key, Supervisor, User, Wait, not_blank
+from sayso_cli.options import AskedIn, Channel, Key, Supervisor, User, Wait, not_blank
 
 app = typer.Typer(
     add_completion=False,
@@ -142,7 +142,7 @@ def explain(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments, as one object.")],
     user: User,
-    channel: Annotated[str, typer.Option(metavar="ID", help="Where the task is asked.")] = "",
+    channel: AskedIn = None,
     caller: Annotated[str, typer.Option(metavar="NAME", help="The token or playbook that it comes by.")] = "",
 ) -> None:
     """Say what the gate would do with a call, and by which rule.
@@ -151,7 +151,7 @@ def explain(
     """
     from sayso_cli.explain import run
 
-    run(tool, arguments, user, channel, caller)
+    run(tool, arguments, user, channel or "", caller)
 
 
 @app.command()

@@ -12,8 +12,8 @@ def _user_id(value: str) -> str:
     return value
 
 
-def _channel_id(value: str) -> str:
-    if not re.fullmatch(r"[CGD][A-Z0-9]{2,}", value):
+def _channel_id(value: str | None) -> str | None:
+    if value is not None and not re.fullmatch(r"[CGD][A-Z0-9]{2,}", value):
         raise typer.BadParameter("give a Slack channel id, such as C0123ABCD, from the channel's details.")
     return value
 
@@ -26,6 +26,9 @@ def not_blank(value: str | None) -> str | None:
 
 User = Annotated[str, typer.Option(metavar="ID", callback=_user_id, help="The requester's Slack member id.")]
 Channel = Annotated[str, typer.Option(metavar="ID", callback=_channel_id, help="Where its thread goes.")]
+AskedIn = Annotated[
+    str | None, typer.Option(metavar="ID", callback=_channel_id, help="Where the task is asked.")
+]
 Key = Annotated[
     str | None,
     typer.Option("--key", metavar="KEY", callback=not_blank, help="The same key starts nothing twice."),

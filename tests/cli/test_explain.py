@@ -103,6 +103,13 @@ def test_explain_and_check_know_about_facts_roles_and_channels(folder):
     assert "is looked up first, with get_order" in folder.run("check").out
 
 
+def test_a_rule_for_a_channel_is_never_passed_over_in_silence(folder):
+    folder.configure(RULES + 'channels = ["C0SUPPORT"]')
+    assert "Give --channel" in explain(folder, 10)
+    by_name = folder.run("explain", "refund", "{}", "--user", "U0CAT", "--channel", "#support")
+    assert (by_name.status, by_name.out) == (2, "")
+
+
 def test_freeze_and_thaw_need_only_the_database(folder):
     folder.configure(RULES)
     folder.environ["REDIS_URL"] = f"unix://{folder.path}/absent.sock"

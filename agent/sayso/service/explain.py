@@ -34,6 +34,8 @@ class Explanation:
     has_budget: bool
     unread_groups: list[str]
     """User groups whose members are not known, and could change the verdict."""
+    lacks_channel: bool
+    """None was given, and a rule for the tool holds only in some."""
     facts: Facts
     frozen: bool
 
@@ -79,6 +81,7 @@ def explain(
         assumed_member=user not in persons,
         has_budget=any(rule.settings.budget for rule in rules),
         unread_groups=people.unread_groups(named),
+        lacks_channel=not channel and any(rule.settings.channels for rule in rules),
         facts=case.facts,
         frozen=frozen,
     )
