@@ -198,3 +198,11 @@ def test_a_missing_file_is_a_message(folder):
     folder.configure()
     assert "`sayso init` writes an example" in folder.run("test").err
     assert folder.run("test", "other.toml").status == 2
+
+
+@pytest.mark.parametrize("expression", ["args.order.id", "string(args.order)"])
+def test_a_fact_that_the_gate_could_not_look_up_refuses_whatever_the_file_gives(check, folder, expression):
+    config = folder.path / "sayso.toml"
+    config.write_text(config.read_text().replace('id = "args.order"', f'id = "{expression}"'))
+    result = check(f'{REFUND}; channel = "C0SUPPORT"; expect = "allow"')
+    assert (result.status, "could not look up “order”" in result.out) == (1, True), result

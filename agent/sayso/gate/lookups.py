@@ -64,11 +64,11 @@ class Lookups:
         for fact in case.policy.facts_for(case.tool):
             if fact.name in case.facts.values:
                 answer = _Answer(Outcome.success(case.facts.values[fact.name]), case.facts.fetched_at or 0)
-                self._answers[call_fingerprint(fact.settings.read, _arguments(case, fact))] = answer
+                self._answers[call_fingerprint(fact.settings.read, read_arguments(case, fact))] = answer
 
     def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
         try:
-            arguments = _arguments(case, fact)
+            arguments = read_arguments(case, fact)
             if (key := call_fingerprint(fact.settings.read, arguments)) not in self._answers:
                 self._answers[key] = self._read(case, fact, arguments)
         except (Unevaluable, InvalidArguments) as error:
@@ -77,7 +77,7 @@ class Lookups:
             if self._answers[key].outcome.code == Code.OK:
                 return self._answers[key]
             cause = self._answers[key].outcome.message
-        raise _Missing(f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}.")
+        raise _Missing(not_looked_up(fact, cause))
 
     def _read(self, case: Case, fact: CompiledFact, arguments: dict[str, Any]) -> _Answer:
         toolbox, name = self._toolbox, fact.settings.read
@@ -119,7 +119,12 @@ def _context(case: Case) -> Context:
     return context_of(case.run_id, case.requester, new_id("lookup"))
 
 
-def _arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:
+def not_looked_up(fact: CompiledFact, cause: str) -> str:
+    return f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}."
+
+
+def read_arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:
+    """Raises Unevaluable."""
     variables = {name: value for name, value in case.variables.items() if name not in ("facts", "preview")}
     return {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
 

@@ -37,3 +37,5 @@ USE_TOOL = _own(
 )
 
 OWN_TOOLS = {tool.name: tool for tool in (RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS, USE_TOOL)}
+JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
+"""No rule sees `use_tool`: the gate assesses the call inside it."""

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
-from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.playbooks.lint import lint_playbooks
@@ -29,9 +29,6 @@ __all__ = [
     "shapes",
     "take_inventory",
 ]
-
-JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
-"""No rule sees `use_tool`: the gate assesses the call inside it."""
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,26 @@
 import difflib
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
-from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
+from sayso.gate.lookups import not_looked_up, read_arguments
+from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import Code
 from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.policy.assess import History, assess
 from sayso.policy.cases import Case
+from sayso.policy.expressions import Unevaluable
 from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.arguments import InvalidArguments, check_schema
+from sayso.tools.arguments import InvalidArguments, check_schema, validate
 from sayso.tools.definition import Scope, ToolSpec
 from sayso.tools.naming import could_name_a_tool_of, tool_name
 from sayso.what_if.rulings import UNKNOWN, Ruling
@@ -43,9 +45,9 @@ class Tester:
             test.model_copy(update={key: defaults[key] for key in defaults.keys() - test.model_fields_set})
             for test in file.tests
         ]
-        own = [*OWN_TOOLS.values(), *[REQUEST_APPROVAL] * bool(config.api)]
+        own = [*JUDGED_OWN_TOOLS, *[REQUEST_APPROVAL] * bool(config.api)]
         specs = [*own, *(tool.spec for tool in toolbox.registry.tools().values()), *self._mcp_tools()]
-        self._tools = {spec.name: spec for spec in specs if spec is not USE_TOOL}
+        self._tools = {spec.name: spec for spec in specs}
         persons = {
             id: Person(id=id, name=id, standing=Standing(standing), refreshed_at=0)
             for id, standing in file.people.items()
@@ -79,6 +81,8 @@ class Tester:
             facts=Facts(test.facts, test.preview),
             at=time.timestamp() if time else None,
         )
+        if why := self._why_no_lookup(case):
+            return Ruling(Code.NOT_PERMITTED, why=why)
         spent = {
             each.charge.account: test.spent.get(each.rule.label, 0) for each in case.matches if each.charge
         }
@@ -88,6 +92,18 @@ class Tester:
         if lacking := self._lacking(test, tool, ruling):
             return Ruling(UNKNOWN, why=lacking)
         return ruling
+
+    def _why_no_lookup(self, case: Case) -> str | None:
+        """The file says what a fact's read returns, but the gate must be able to make that read."""
+        looks_up = replace(case, facts=Facts()).lacks_facts
+        for fact in self._policy.facts_for(case.tool) if looks_up else ():
+            try:
+                arguments = read_arguments(case, fact)
+                if read := self._tools.get(fact.settings.read):
+                    validate(read, arguments)
+            except (Unevaluable, InvalidArguments) as error:
+                return not_looked_up(fact, str(error))
+        return None
 
     def _lacking(self, test: PolicyTest, tool: ToolSpec, ruling: Ruling) -> str | None:
         """What the verdict rests on and the file does not say. A test must not pass by luck."""
