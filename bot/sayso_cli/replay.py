@@ -23,11 +23,16 @@ _ASSUMED = {
     Caveat.EDITED: "edited by an approver. Judged as first asked, with the edit spending the budget",
     Caveat.FIRST_RELEASE: "made by release 1.0.0, which stored no facts and no caller",
     Caveat.TOOL_MISSING: "the tool is gone, or its server is down. Judged by its name and its scope then",
+    Caveat.SCHEMA_CHANGED: "the tool no longer takes these arguments. Judged as if it did",
     Caveat.DEACTIVATED: "the requester is deactivated now, and is taken to have been a full member",
+    Caveat.JUDGED_AGAIN: "judged again while it waited. “Was” is the later verdict, and “Would be” the first",
 }
 _ALWAYS_ASSUMED = (
     "People and Slack user groups are as they are today.",
     "The same calls are made whatever the verdicts. One that gets a new verdict runs at once unless refused.",
+    "A call is judged as when it was first asked. The gate would also judge it after any wait.",
+    "A stored fact still means the same under its name.",
+    "The caps on calls, a token's limits and a playbook's users stop the same calls as they did.",
 )
 
 
@@ -57,6 +62,7 @@ def _lines(replay: Replay, differences: Iterable[Difference]) -> Iterator[Line]:
         yield [(f"  Was:       {each.was}", "")]
         yield [(f"  Would be:  {each.would_be}", "bold")]
         yield [(f"  Why:       {each.would_be.why}", "")]
+        yield from ([(f"  Note:      {_ASSUMED[caveat]}.", "")] for caveat in each.caveats)
         yield []
     judged = count(replay.judged, "call")
     yield [(f"{kinds.total():,} of {judged} would be decided differently.", "bold")]

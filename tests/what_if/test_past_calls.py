@@ -224,3 +224,33 @@ def test_approvers_differ_when_the_people_do_whatever_their_groups_are_called(te
     [changed] = replayed(team, f'leads = ["{ANN}"]', f'leads = ["{BOB}"]').found
     assert str(changed.was) == f"approve by 1 of {ANN} (rule: default)"
     assert str(changed.would_be) == f"approve by 1 of {BOB} (rule: default)"
+
+
+def test_past_arguments_meet_the_tool_as_it_is_now(team):
+    team.start(PAY, tools=[pay])
+    team.ask(paying(5)).ended()
+
+    def changed(function):
+        function.__name__, function.__doc__ = "pay", "Pay someone."
+        return [tool(scope="write")(function)]
+
+    def with_a_default(amount: float, to: str = "acme", currency: str = "usd") -> None: ...
+    def with_no_payee(amount: float) -> None: ...
+
+    in_dollars = "when = \"args.currency == 'usd'\"\naction"
+    assert replayed(team, "action", in_dollars, tools=changed(with_a_default)).found == []
+    assert +replayed(team, tools=changed(with_no_payee)).caveats == {Caveat.SCHEMA_CHANGED: 1}
+
+
+def test_a_difference_says_if_the_verdict_changed_while_its_card_waited(team):
+    asking = f'[[rules]]\ntools = ["pay"]\naction = "approve"\napprovers = ["{ANN}"]\n'
+    team.start(asking, tools=[pay])
+    team.decline((settled := team.ask(paying(1))).card())
+    settled.ended()
+    (waiting := team.ask(paying(2))).card()
+    team.start(asking.replace(ANN, BOB))
+    team.click(waiting.card(), ANN)  # It reopens the card, unless the worker has done that.
+    team.approve(waiting.card(), BOB)
+    waiting.ended()
+    found = replayed(team, f'approvers = ["{BOB}"]', f'approvers = ["{DAN}"]').found
+    assert [each.caveats for each in found] == [[], [Caveat.JUDGED_AGAIN]]

@@ -15,12 +15,18 @@ from sayso.gate.finish import TOOK_NO_EFFECT
 from sayso.outcomes import Code
 from sayso.policy.facts import Facts
 from sayso.store.database import Database
-from sayso.store.states import UNUSED, ProposalState
-from sayso.store.tables import Proposal, Run, Snapshot, calls, cards, payloads, proposals, runs
+from sayso.store.states import UNUSED, EventKind, ProposalState
+from sayso.store.tables import Proposal, Run, Snapshot, calls, cards, events, payloads, proposals, runs
 from sayso.store.transaction import Transaction
 from sayso.what_if.rulings import ALLOW, APPROVE, Ruling
 
 _REFUSALS = (Code.NOT_PERMITTED, Code.DUPLICATE_CALL, Code.APPROVAL_LIMIT, Code.NO_APPROVER)
+_VERDICT_CHANGES = (
+    EventKind.CALL_ASSESSED,
+    EventKind.CALL_ASKED,
+    EventKind.PROPOSAL_REOPENED,
+    EventKind.PROPOSAL_AMENDED,
+)
 
 _ARGUMENTS = sa.func.coalesce(calls.c.executed_arguments, calls.c.arguments)
 _CALLS = sa.select(
@@ -76,8 +82,19 @@ class PastCall:
             return closed_at(self.versions[-1])
         return math.inf if row.outcome == Code.PENDING else float(row.requested_at)
 
+    def was_judged_again(self, db: Database) -> bool:
+        """While it waited. `ruling` is then the later verdict, since the record's rows keep only that."""
+        if self.row.executed_at == self.row.requested_at and not self.versions:
+            return False
+        subjects = [f"{calls.name}:{self.row.id}", *(f"{proposals.name}:{each.id}" for each in self.versions)]
+        found = sa.exists().where(
+            events.c.chain == self.run.id, events.c.kind.in_(_VERDICT_CHANGES), events.c.subject.in_(subjects)
+        )
+        with db.read() as tx:
+            return bool(tx.execute(sa.select(found)).scalar())
+
     def arguments(self, db: Database) -> tuple[Any, bool]:
-        """As first asked, and whether the gate had checked them and filled in their defaults."""
+        """As first asked, and whether the gate had loaded their handles."""
         row = self.row
         if self.versions and not self.versions[0].templated:
             return stored(db, row.run_id, self.versions[0].arguments), True

@@ -45,7 +45,10 @@ class Caveat(Enum):
     EDITED = auto()
     FIRST_RELEASE = auto()
     TOOL_MISSING = auto()
+    SCHEMA_CHANGED = auto()
     DEACTIVATED = auto()
+    JUDGED_AGAIN = auto()
+    """It is looked for only in calls that differ, and is not counted."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Difference:
     arguments: dict[str, Any]
     was: Ruling
     would_be: Ruling
+    caveats: list[Caveat]
 
 
 class Replay:
@@ -123,7 +127,7 @@ class Replay:
             if listed.pop(past.row.lineage, None):
                 self._scratch.mark("judged", past.row.id)
                 yield from self._judge(past, now, supposed)
-            elif self._budgeted and isinstance(case := self._case_of(past, now), Case):
+            elif self._budgeted and (case := self._case_of(past, now)[0]):
                 verdict = self._assess(case, History(), now, supposed)
                 if isinstance(verdict, Allow) and verdict.charge:
                     supposed.update({verdict.charge.account: verdict.charge.amount})
@@ -138,10 +142,10 @@ class Replay:
     def _judge(self, past: PastCall, now: float, supposed: Counter[str]) -> Iterator[Difference]:
         row, run = past.row, past.run
         wanted = not self._filtered or self._scratch.is_marked("wanted", row.id)
-        was, case = past.ruling, self._case_of(past, now)
-        if not was or isinstance(case, Caveat):
+        was, (case, caveats) = past.ruling, self._case_of(past, now)
+        if not was or not case:
             self._spend_as_recorded(past, now)
-            self.caveats[case if was and isinstance(case, Caveat) else Caveat.BEFORE_THE_RULES] += wanted
+            self.caveats.update(caveats if wanted else ())
             return
         verdict = self._assess(case, self._history(past, case), now, supposed)
         ruling = Ruling.of(case, verdict)
@@ -153,10 +157,12 @@ class Replay:
             self._follow(past, case, verdict, now, as_it_was=ruling.verdict == was.verdict)
         if wanted:
             self.judged += 1
-            self.caveats.update(self._assumed(past))
+            caveats += self._assumed(past)
+            self.caveats.update(caveats)
             if differing := self._if_different(past, was, ruling):
                 name = self._people(run.requester).name(run.requester)
-                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, *differing)
+                caveats += [Caveat.JUDGED_AGAIN] * past.was_judged_again(self._db)
+                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, *differing, caveats)
 
     def _if_different(self, past: PastCall, was: Ruling, ruling: Ruling) -> tuple[Ruling, Ruling] | None:
         """Approvers are compared by id, and shown by id where the same names now mean other people."""
@@ -246,23 +252,25 @@ class Replay:
         if past.row.tool not in self._tools:
             yield Caveat.TOOL_MISSING
 
-    def _case_of(self, past: PastCall, now: float) -> Case | Caveat:
-        if not past.row.rule:
-            return Caveat.BEFORE_THE_RULES
+    def _case_of(self, past: PastCall, now: float) -> tuple[Case | None, list[Caveat]]:
+        """With what had to be assumed of its arguments, or with why there is no case."""
+        if not past.ruling:
+            return None, [Caveat.BEFORE_THE_RULES]
         tool = self._tool(past.row.tool, past.row.scope == "read")
-        arguments, checked = past.arguments(self._db)
-        if arguments is None:
-            return Caveat.ERASED
+        arguments, loaded = past.arguments(self._db)
         if not isinstance(arguments, dict):
-            return Caveat.BEFORE_THE_RULES
-        if not checked:
-            try:
+            return None, [Caveat.ERASED if arguments is None else Caveat.BEFORE_THE_RULES]
+        caveats = []
+        try:
+            if not loaded:
                 with self._db.read() as tx:
-                    arguments = validate(tool, handles.resolve(tx, past.run.id, arguments))
-            except InvalidArguments:
-                if not past.row.valid:  # Otherwise it is the schema that has changed since.
-                    return Caveat.BEFORE_THE_RULES
-        return self._case(past.run, tool, arguments, past.facts(self._db), now)
+                    arguments = handles.resolve(tx, past.run.id, arguments)
+            arguments = validate(tool, arguments)  # A rule may read a default that the tool has gained.
+        except InvalidArguments:
+            if not past.row.valid:
+                return None, [Caveat.BEFORE_THE_RULES]
+            caveats.append(Caveat.SCHEMA_CHANGED)
+        return self._case(past.run, tool, arguments, past.facts(self._db), now), caveats
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments, facts = stored(self._db, run.id, proposal.arguments), facts_of(self._db, proposal)
