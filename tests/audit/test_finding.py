@@ -19,7 +19,7 @@ from sayso.store.tables import Card, Proposal, Vote, calls, runs
 from support.model_server import Calls
 from support.office import email, lookup
 from support.records import new_database, write_run
-from support.team import ANN, BOB, on_both_databases
+from support.team import ANN, BOB, CAT, on_both_databases
 
 DAY = 86400
 NOW = 1_800_000_000
@@ -129,6 +129,19 @@ def test_the_terminal_says_what_its_default_left_out(team, cli):
     assert "Left out: 1 call decided or run in this range" in cli("since:yesterday").err
     assert "sayso audit xena since:yesterday time:any" in cli("xena", "yesterday").err
     assert "xena@example.com" in cli("xena", "since:yesterday", "time:any").out
+
+
+def test_only_auditors_read_more_of_a_fact_than_their_card_showed(database_url):
+    facts = {"values": {"order": "iban"}, "preview": {"rows": "iban"}, "shown": {"Total": "ninety"}}
+    with new_database(database_url) as db:
+        add(db, 1, voted=0)
+        [run] = (call["run_id"] for call in query.matching(db, Filter()))
+        with open_ledger(db, run) as ledger:
+            ledger.tx.execute(calls.update().values(facts=ledger.put(facts)))
+        for reader, seen in {None: (True, None), ANN: (False, True), CAT: (False, False)}.items():
+            for read in (query.matching(db, Filter(reader=reader)), Story(db, run, None, reader).entries()):
+                assert "lookup" in (text := repr(list(read)))
+                assert ("iban" in text, reader and "ninety" in text) == seen
 
 
 def test_a_row_leads_with_what_identifies_the_call():

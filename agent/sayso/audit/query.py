@@ -11,7 +11,7 @@ from sayso import cpu
 from sayso.audit.conditions import Route, conditions, routes, routes_outside_range
 from sayso.audit.filters import Filter
 from sayso.audit.reading import Found, Selection, past
-from sayso.audit.records import CALLS, Record, records_of
+from sayso.audit.records import CALLS, Record, as_on_card, records_of
 from sayso.audit.words import has_all
 from sayso.store.database import Database
 from sayso.store.tables import calls
@@ -140,8 +140,13 @@ def _records(db: Database, ids: list[str]) -> Iterator[Record]:
 
 
 def _as_shown(record: Record, reader: str | None) -> Record:
-    """Deciding a call opens that call. Its run's task may be private, and so may the place it came from."""
-    return record | {"task": None, "channel": None} if reader and record["requester"] != reader else record
+    """Without what someone who is no auditor may not read."""
+    if not reader:
+        return record
+    decided = any(vote["user"] == reader for vote in record["decisions"])
+    record = record | {"facts": as_on_card(record["facts"]) if decided else None}
+    # Deciding a call opens that call. Its run's task may be private, and so may the place it came from.
+    return record if record["requester"] == reader else record | {"task": None, "channel": None}
 
 
 def has_words(record: Record, wanted: Filter) -> bool:

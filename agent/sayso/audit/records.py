@@ -130,6 +130,11 @@ def gist_of_arguments(call: Record, length: int) -> str:
     return ERASED if call["erased"] else gist(arguments, length) or "no arguments"
 
 
+def as_on_card(facts: Any) -> Record | None:
+    """A call's facts with only what its card showed. They may come from a tool that is denied to everyone."""
+    return facts | {"values": None, "preview": None} if isinstance(facts, dict) else None
+
+
 def decoded(text: str | None) -> Any:
     """A payload that has been damaged is shown as it is. Saying so is `verify`'s job."""
     try:

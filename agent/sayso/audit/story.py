@@ -61,9 +61,9 @@ class Entry:
 
 
 class Story:
-    def __init__(self, db: Database, run_id: str, zone: Zone, decided_by: str | None = None) -> None:
-        """With `decided_by`, it tells only of the calls that this person decided. Raises NoSuchRow."""
-        self.decided_by = decided_by
+    def __init__(self, db: Database, run_id: str, zone: Zone, reader: str | None = None) -> None:
+        """`reader` is set for someone who is no auditor. Raises NoSuchRow."""
+        self._reader = reader
         self._db = db
         self._zone = zone
         with db.snapshot() as tx:
@@ -79,13 +79,21 @@ class Story:
             actors = people.c.id.in_(named - {None})
             self._names = {person.id: person.name for person in tx.execute(people.select().where(actors))}
 
+    @property
+    def is_whole(self) -> bool:
+        """Of someone else's run, a reader is told only the calls that they decided."""
+        return self._reader in (None, self.run.requester)
+
     def entries(self) -> Iterator[Entry]:
         """Texts are read as the entries are."""
-        return self._decided() if self.decided_by else self._all()
+        return self._all() if self.is_whole else self._decided()
+
+    def _decided_lineages(self) -> list[str]:
+        return list(dict.fromkeys(vote.lineage for vote in self._votes if vote.voter == self._reader))
 
     def _decided(self) -> Iterator[Entry]:
         made = {call.lineage: call for call in self._calls.values()}
-        for lineage in dict.fromkeys(vote.lineage for vote in self._votes if vote.voter == self.decided_by):
+        for lineage in self._decided_lineages():
             for entry in [self._call(made[lineage])] if lineage in made else self._listed(lineage):
                 yield replace(entry, depth=0)
 
@@ -194,8 +202,8 @@ class Story:
         first = next((each for each in self._proposals if each.lineage == call.lineage), None)
         if first and first.templated:
             entry.lines.append(self._as_shown("Shown beforehand as", first))
-        if call.facts:
-            entry.lines.append(self._facts(call.facts))
+        if facts_read := self._facts(call):
+            entry.lines.append(Passage("Looked up by Sayso", readable(facts_read)))
         entry.lines += self._approval(call.lineage)
         if call.executed_arguments and self._value(call.executed_arguments) != self._last_shown(call):
             entry.lines.append(self._passage("Arguments as executed", call.executed_arguments))
@@ -212,11 +220,16 @@ class Story:
             )
         return entry
 
-    def _facts(self, digest: str) -> Passage:
-        match found := self._value(digest):
+    def _facts(self, call: Call) -> Any:
+        """Facts may come from a tool that is denied to all, so a reader gets only what their card showed."""
+        if not call.facts or (self._reader and call.lineage not in self._decided_lineages()):
+            return None
+        match found := self._value(call.facts):
+            case {"shown": shown} if self._reader:
+                return shown
             case {"values": dict(values), "preview": preview}:
-                found = values | ({"preview": preview} if preview else {})
-        return Passage("Looked up by Sayso", readable(found))
+                return values | ({"preview": preview} if preview else {})
+        return found
 
     def _last_shown(self, call: Call) -> Any:
         """The call's arguments as produced or, if they were edited, after the last edit."""

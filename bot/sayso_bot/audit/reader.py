@@ -94,8 +94,8 @@ class Reader:
             raise CannotShow(reason)
         if first_view:
             record_query(self._db, self._user, "slack", "show", run_id)
-        decided_by = None if self._sees_whole(run_id) else self._user
-        return story_view.page_of(Story(self._db, run_id, self._zone, decided_by), page, self._zone)
+        story = Story(self._db, run_id, self._zone, reader=None if self._sees_all else self._user)
+        return story_view.page_of(story, page, self._zone)
 
     def _filter(self, text: str, now: float) -> Filter:
         wanted = filters.parse(self._db, text, zone=self._zone, now=now, reader=self._user, time="any")
@@ -135,8 +135,5 @@ class Reader:
     def _may_see(self, run_id: str) -> bool:
         with self._db.read() as tx:
             decided = tx.exists(Vote, run_id=run_id, voter=self._user)
-        return decided or self._sees_whole(run_id)
-
-    def _sees_whole(self, run_id: str) -> bool:
         requester = self._service.requester_of(run_id)
-        return requester is not None and (self._sees_all or requester == self._user)
+        return requester is not None and (self._sees_all or decided or requester == self._user)

@@ -25,7 +25,7 @@ def page_of(story: Story, number: int, zone: Zone) -> Block:
         if last <= number:
             shown = page
     number = min(number, last)
-    extent = "only the calls that you decided" if story.decided_by else story.run.state
+    extent = story.run.state if story.is_whole else "only the calls that you decided"
     facts = [f"`{story.run.id}`", extent, local(story.run.created_at, zone, "times in %Z")]
     if last == 1:
         return modal(TITLE, [blocks.context(" · ".join(facts)), *shown])
