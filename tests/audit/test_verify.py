@@ -52,6 +52,7 @@ TAMPERING = {
     ],
     " was changed": [f"""UPDATE payloads SET body = '"Something else"' {IN_RUN} body = '"Done."'"""],
     "is missing": [f"""DELETE FROM payloads {IN_RUN} body = '"Done."'"""],
+    "sealed_lengths lacks its length of 6": ["DELETE FROM sealed_lengths WHERE run_id = :run"],
     "has erased_at = ": [
         "DELETE FROM payloads WHERE chain = :run",
         "UPDATE runs SET erased_at = 1 WHERE id = :run",
@@ -120,6 +121,7 @@ def test_a_kept_seal_exposes_a_record_that_was_rolled_back(db):
         db,
         *TAMPERING["the run was removed"],
         "DELETE FROM events WHERE chain = 'global' AND seq = 2",
+        "DELETE FROM sealed_lengths WHERE run_id = :run",
         run=run,
     )
     assert verify(db).intact
@@ -133,9 +135,16 @@ def test_only_a_kept_seal_exposes_a_global_chain_that_was_removed(db):
     write_run(db, {})
     seal(db)
     kept = verify(db).seal
-    alter(db, "DELETE FROM events WHERE chain = 'global'")
+    alter(db, "DELETE FROM events WHERE chain = 'global'", "DELETE FROM sealed_lengths")
     assert verify(db).intact
     assert "its tail was cut" in verify(db, kept).faults["global"]
+
+
+def test_a_row_that_would_hide_events_from_the_feed_is_reported(db):
+    run = write_run(db, {})
+    seal(db)
+    alter(db, "INSERT INTO sealed_lengths (run_id, length) VALUES (:run, 3)", run=run)
+    assert "1 row that no seal names" in verify(db).faults["sealed_lengths"]
 
 
 def test_a_changed_global_event_is_named(db):

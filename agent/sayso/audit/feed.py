@@ -36,10 +36,10 @@ _BETWEEN = _OF_CHAIN.where(events.c.seq > sa.bindparam("after"), events.c.seq <=
 _SEALED_BEFORE = sa.select(sa.func.max(sealed_lengths.c.length)).where(
     sealed_lengths.c.run_id == sa.bindparam("chain"), sealed_lengths.c.length < sa.bindparam("last")
 )
-# Literals, since `fetch` takes only named parameters.
+# `fetch` takes only named parameters, so the limit is a literal. So is the offset that SQLite's dialect adds.
 _NEWLY_SEALED = (
     _BETWEEN.where(events.c.seq > sa.func.coalesce(_SEALED_BEFORE.scalar_subquery(), sa.literal_column("0")))
-    .limit(sa.literal_column("1000"))
+    .limit(sa.literal_column(str(PAGE_SIZE)))
     .offset(sa.literal_column("0"))
 )
 

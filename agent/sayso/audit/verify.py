@@ -9,6 +9,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from sayso.audit import evidence
+from sayso.audit.display import count
 from sayso.audit.keys import why_key_is_wrong
 from sayso.audit.links import Stored, first_break
 from sayso.audit.reading import pages, start_of_payload, whole
@@ -17,7 +18,7 @@ from sayso.canonical import digest
 from sayso.config import ConfigError
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
-from sayso.store.tables import events, payloads, runs, snapshots
+from sayso.store.tables import events, payloads, runs, sealed_lengths, snapshots
 
 MAX_FAULTS = 100
 
@@ -78,6 +79,10 @@ def verify(db: Database, kept: Seal | None = None, progress: Progress = lambda w
 
 def _check_global_chain(db: Database, report: Report, progress: Progress) -> None:
     length, head = 0, ""
+    # Each head in a seal has one row in `sealed_lengths`. Seals made after this count are left out of it.
+    with db.snapshot() as tx:
+        counted_at = tx.execute(sa.select(sa.func.max(events.c.seq)).where(events.c.chain == GLOBAL)).scalar()
+        spare_rows = tx.execute(sa.select(sa.func.count()).select_from(sealed_lengths)).scalar_one()
     for rows in pages(db, sa.select(events).where(events.c.chain == GLOBAL), [events.c.seq], size=100):
         chain = [row._asdict() for row in rows]
         if GLOBAL not in report.faults:
@@ -86,9 +91,13 @@ def _check_global_chain(db: Database, report: Report, progress: Progress) -> Non
         heads = sealed_heads(chain)
         while some := list(islice(heads, 500)):
             _check_heads(db, report, some)
+            spare_rows -= sum(seal <= (counted_at or 0) for seal, *_ in some)
         report.events += len(rows)
         report.seal = Seal(length, head)
         progress("events", report.events)
+    if spare_rows > 0 and GLOBAL not in report.faults:
+        fault = f"it has {count(spare_rows, 'row')} that no seal names, so `sayso audit tail` may miss events"
+        report.add(sealed_lengths.name, fault)
 
 
 def sealed_heads(chain: Iterable[Stored]) -> Iterator[tuple[int, str, int, str]]:
@@ -107,12 +116,18 @@ def _check_heads(db: Database, report: Report, heads: list[tuple[int, str, int, 
     ends = sa.select(events.c.chain, events.c.seq, events.c.hash).where(
         events.c.chain.in_(run_ids), events.c.seq.in_({1, *lengths})
     )
+    rows = sa.select(sealed_lengths.c.run_id, sealed_lengths.c.length).where(
+        sealed_lengths.c.run_id.in_(run_ids), sealed_lengths.c.length.in_(lengths)
+    )
     with db.read() as tx:
         stored = {(chain, seq): hash for chain, seq, hash in tx.execute(ends)}
+        noted = set(map(tuple, tx.execute(rows)))
     for seal, run_id, length, head in heads:
         if stored.get((run_id, length)) == head:
-            continue
-        if (run_id, length) in stored:
+            if (run_id, length) in noted:
+                continue
+            fault = f"`sayso audit tail` may repeat its events: sealed_lengths lacks its length of {length}"
+        elif (run_id, length) in stored:
             fault = f"its chain was rewritten: event {length} is not the one that was sealed"
         elif (run_id, 1) in stored:
             fault = f"its tail was cut: it had {length} events when it was sealed"
