@@ -100,6 +100,18 @@ def test_a_declined_call_that_was_never_made_still_counts_against_its_rule(team,
     has(rules["total"], declined=2, clicks=1)
     assert "refunds" not in summary(team, "tool:send_email")
     assert "refunds" not in summary(team, "outcome:ok")
+    for text in ("rule:refunds", "tool:refund since:1h user:cat"):
+        has(summary(team, text)["refunds"], calls=0, declined=1, runs=1)
+    for text in ("rule:other", "user:dan", "until:2001-01-01"):
+        has(summary(team, text)["total"], asked=0, runs=0)
+
+
+def test_a_call_whose_late_result_was_ok_is_no_failure(team):
+    team.configure()
+    write_run(team.db, {})
+    with team.db.write() as tx:
+        tx.execute(sa.update(calls).values(outcome="outcome_unknown", late_outcome="ok", executed_at=1))
+    has(summary(team, "outcome:ok")["total"], calls=1, ok=1, failed=0)
 
 
 def test_the_terminal_keeps_text_as_text_in_every_format(team, cli):

@@ -60,7 +60,7 @@ def routes(tx: Transaction, wanted: Filter) -> list[list[Route]]:
     of_a_vote = _of_a_vote(wanted, _votes.c.voter, _votes.c.at)
     if of_a_vote and (few := _if_few_votes(tx, *of_a_vote)) is not None:
         return [[Route([few, *_visible(wanted)])]]
-    in_range = _between(calls.c.requested_at, wanted)
+    in_range = between(calls.c.requested_at, wanted)
     indexed = [*_who_and_what(tx, wanted), *in_range]
     if wanted.outcomes:
         indexed.append(calls.c.outcome.in_(wanted.outcomes))
@@ -82,11 +82,11 @@ def routes_outside_range(wanted: Filter) -> tuple[list[Route], list[Route]]:
     After it, because a card lists calls that are still to be made.
     """
     at = _unindexed(calls.c.requested_at)
-    voted_on = sa.select(_votes.c.lineage).where(*_between(_votes.c.at, wanted))
+    voted_on = sa.select(_votes.c.lineage).where(*between(_votes.c.at, wanted))
     decided = [calls.c.lineage.is_not(None), calls.c.lineage.in_(voted_on), *_visible(wanted)]
     ran = [
         calls.c.executed_at > calls.c.requested_at,
-        *_between(calls.c.executed_at, wanted),
+        *between(calls.c.executed_at, wanted),
         *_visible(wanted),
     ]
     earlier, later = [], []
@@ -117,21 +117,21 @@ def _in_range(wanted: Filter) -> list[Condition]:
     """With `time:decided` the range is one of the conditions on a vote."""
     if wanted.range == (None, None) or wanted.time == "decided":
         return []
-    requested, ran = (_between(at, wanted) for at in (calls.c.requested_at, calls.c.executed_at))
+    requested, ran = (between(at, wanted) for at in (calls.c.requested_at, calls.c.executed_at))
     if wanted.time == "any":
-        decided = _has_vote(*_between(_unindexed(_votes.c.at), wanted))
+        decided = _has_vote(*between(_unindexed(_votes.c.at), wanted))
         return [sa.and_(*requested) | sa.and_(*ran) | decided]
     return ran if wanted.time == "ran" else requested
 
 
-def _between(at: sa.ColumnElement[float], wanted: Filter) -> list[Condition]:
+def between(at: sa.ColumnElement[float], wanted: Filter) -> list[Condition]:
     found = [] if wanted.since is None else [at >= wanted.since]
     return found if wanted.until is None else [*found, at < wanted.until]
 
 
 def _of_a_vote(wanted: Filter, voter: sa.ColumnElement[str], at: sa.ColumnElement[float]) -> list[Condition]:
     """One and the same vote must meet them all."""
-    found = _between(at, wanted) if wanted.time == "decided" else []
+    found = between(at, wanted) if wanted.time == "decided" else []
     if wanted.approvers:
         found.append(voter.in_(list(wanted.approvers)))
     if wanted.decisions:

@@ -14,7 +14,7 @@ from operator import attrgetter
 import sqlalchemy as sa
 
 from sayso import cpu
-from sayso.audit.conditions import conditions
+from sayso.audit.conditions import Condition, between, conditions
 from sayso.audit.filters import BadFilter, Filter
 from sayso.audit.query import has_words
 from sayso.audit.reading import Found
@@ -43,11 +43,18 @@ _CALLS = sa.select(
     # A model can make up any number of names, and each would be a group.
     sa.case((calls.c.outcome != Code.UNKNOWN_TOOL, calls.c.tool)).label("tool"),
     sa.case(
+        (calls.c.late_outcome == Code.OK, calls.c.late_outcome),
         (calls.c.outcome.in_([Code.OK, Code.PENDING]), calls.c.outcome),
         (calls.c.executed_at.is_(None), "not_run"),
         else_="failed",
     ).label("ending"),
 )
+_UNCLAIMED = (
+    sa.select(proposals.c.run_id, *(sa.null().label(name) for name in _CALLS.selected_columns.keys()[1:]))
+    .join_from(proposals, runs)
+    .where(proposals.c.call_id.is_(None))
+)
+"""Runs that may have listed a call and never made it, as rows of `_CALLS` with only `run_id` set."""
 _RUNS = sa.select(
     runs.c.id,
     runs.c.requester.label("user"),
@@ -187,7 +194,8 @@ def summarise(
                         share.endings.append(ending)
                     if lineage in approvals:
                         share.approvals[lineage] = approvals[lineage]
-            total.add(run, whole)
+            if shares:
+                total.add(run, whole)
             for key, share in shares.items():
                 tallies[key].add(run, share)
         for run in _runs_without_calls(tx, wanted):
@@ -208,8 +216,13 @@ def summarise(
 def _calls_by_run(
     db: Database, tx: Transaction, wanted: Filter, progress: Callable[[int], object]
 ) -> Iterator[tuple[str, list[Found]]]:
+    """Each run's matching calls. A run may come with none, for the sake of a call that it only listed."""
+    parts = [_CALLS.where(*conditions(tx, wanted))]
+    if _can_match_listed(wanted):
+        parts.append(_UNCLAIMED.where(*_of_runs(wanted), *between(proposals.c.created_at, wanted)))
+    merged = sa.union_all(*parts).subquery()
     # Sorted by an expression, or a planner would walk the index on runs and pass over the filter's.
-    selection = _CALLS.where(*conditions(tx, wanted)).order_by(calls.c.run_id.concat(""))
+    selection = merged.select().order_by(merged.c.run_id.concat(""))
 
     def matching() -> Iterator[Found]:
         with tx.execute(selection.execution_options(yield_per=_BATCH)) as result:
@@ -218,7 +231,8 @@ def _calls_by_run(
                 yield from _with_words(db, tx, rows, wanted) if wanted.words else rows
                 progress(number * _BATCH)
 
-    return ((run_id, list(rows)) for run_id, rows in groupby(matching(), attrgetter("run_id")))
+    for run_id, rows in groupby(matching(), attrgetter("run_id")):
+        yield run_id, [row for row in rows if row.id]
 
 
 def _with_words(db: Database, tx: Transaction, rows: Sequence[Found], wanted: Filter) -> list[Found]:
@@ -256,15 +270,20 @@ def _items(
 
 
 def _fits(wanted: Filter, listed: _Approval) -> bool:
-    """Whether a call that was never made passes the filter, given that another call of its run has."""
+    """Whether a call that was never made passes the filter, given that its run does."""
     at = listed.versions[0].created_at
     return (
-        _only_about_runs(replace(wanted, tools=[], rules=[]))
+        _can_match_listed(wanted)
         and (not wanted.tools or any(fnmatchcase(listed.tool.lower(), glob) for glob in wanted.tools))
         and (not wanted.rules or listed.rule.lower() in map(str.lower, wanted.rules))
         and (wanted.since is None or at >= wanted.since)
         and (wanted.until is None or at < wanted.until)
     )
+
+
+def _can_match_listed(wanted: Filter) -> bool:
+    """A call that was never made has a run, a tool and a rule, and nothing else to filter by."""
+    return _only_about_runs(replace(wanted, tools=[], rules=[]))
 
 
 def _only_about_runs(wanted: Filter) -> bool:
@@ -279,6 +298,13 @@ def _runs_without_calls(tx: Transaction, wanted: Filter) -> Iterator[Found]:
     if not _only_about_runs(wanted):
         return
     selection = _RUNS.where(runs.c.steps > 0, ~sa.exists().where(calls.c.run_id == runs.c.id))
+    selection = selection.where(*_of_runs(wanted), *between(runs.c.created_at, wanted))
+    with tx.execute(selection.execution_options(yield_per=_BATCH)) as result:
+        yield from result
+
+
+def _of_runs(wanted: Filter) -> Iterator[Condition]:
+    """For a selection from `runs`."""
     for column, values in (
         (runs.c.id, wanted.runs),
         (runs.c.requester, list(wanted.users)),
@@ -286,10 +312,4 @@ def _runs_without_calls(tx: Transaction, wanted: Filter) -> Iterator[Found]:
         (sa.func.lower(runs.c.caller), [caller.lower() for caller in wanted.callers]),
     ):
         if values:
-            selection = selection.where(column.in_(values))
-    if wanted.since is not None:
-        selection = selection.where(runs.c.created_at >= wanted.since)
-    if wanted.until is not None:
-        selection = selection.where(runs.c.created_at < wanted.until)
-    with tx.execute(selection.execution_options(yield_per=_BATCH)) as result:
-        yield from result
+            yield column.in_(values)
