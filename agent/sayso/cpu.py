@@ -13,7 +13,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_FIRST_TURN = 0.02
+_FIRST_TURN = 0.005
+"""Ordinary work is done by then, and so never pauses."""
 _TURN = 0.0002
 
 
