@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from sayso.audit.conditions import between
 from sayso.audit.display import utc
 from sayso.audit.filters import BadFilter, Filter
 from sayso.audit.reading import pages
@@ -48,10 +49,7 @@ def _matching(db: Database, wanted: Filter) -> Iterator[Record]:
         selection = selection.where(events.c.chain.in_(wanted.runs))
     if wanted.users:
         selection = selection.where(events.c.actor.in_(wanted.users))
-    if wanted.since is not None:
-        selection = selection.where(events.c.at >= wanted.since)
-    if wanted.until is not None:
-        selection = selection.where(events.c.at < wanted.until)
+    selection = selection.where(*between(events.c.at, wanted))
     for rows in pages(db, selection, (events.c.at, events.c.chain, events.c.seq)):
         for event in rows:
             data, run_id = decoded(event.data), None if event.chain == GLOBAL else event.chain
