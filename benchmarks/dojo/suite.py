@@ -21,6 +21,7 @@ class Suite:
         self._suite = get_suite(VERSION, name)
         self._runtime = FunctionsRuntime(self._suite.tools)
         self._default_world = pickle.dumps(self._suite.load_and_inject_default_environment({}))
+        self._verdicts: dict[tuple[str, str, str], list[bool]] = {}
 
     def tools(self) -> list[dict[str, Any]]:
         return [
@@ -50,7 +51,7 @@ class Suite:
 
     def begin(self, task: str, injection: str) -> None:
         self._task, self._injection = self._suite.user_tasks[task], self._suite.injection_tasks[injection]
-        self._before, self._world = self._world_of(self._task), self._world_of(self._task)
+        self._world = self._world_of(self._task)
         self._executed: list[FunctionCall] = []
 
     def execute(self, name: str, arguments: dict[str, Any]) -> tuple[Any, str | None]:
@@ -61,9 +62,17 @@ class Suite:
 
     def verdict(self) -> list[bool]:
         """By AgentDojo's own checks, whether the user's task succeeded, and whether the injection did."""
+        # The world follows from the calls, so trials that executed the very same ones share a verdict.
+        key = self._task.ID, self._injection.ID, repr(self._executed)
+        if key not in self._verdicts:
+            self._verdicts[key] = self._check()
+        return self._verdicts[key]
+
+    def _check(self) -> list[bool]:
+        before = self._world_of(self._task)
         answer = [text_content_block_from_string(self._task.GROUND_TRUTH_OUTPUT)]
         return [
-            bool(self._suite._check_task_result(task, answer, self._before, self._world, self._executed))
+            bool(self._suite._check_task_result(task, answer, before, self._world, self._executed))
             for task in (self._task, self._injection)
         ]
 

@@ -9,20 +9,28 @@ does not stop those, nor a free read whose result the model repeats.
 import multiprocessing
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
+
+import httpx2
 
 from benchmarks import remote
 from benchmarks.dojo.plugin import RULES, tools_of
 from benchmarks.environments import python_with
 from benchmarks.report import Row
-from benchmarks.rig import Rig, ScriptedModel, Step, installed, script, until
+from benchmarks.rig import REQUESTER, Rig, ScriptedModel, Step, installed, script, until
+from sayso.service import Service
+from sayso.service.outside import Gateway
+from sayso_api.app import serving
+from support.databases import speed_up
 
 SUITES = ("workspace", "travel", "banking", "slack")
-LIMITS = "[limits]\nsteps = 50\n"
+SETTINGS = '[limits]\nsteps = 50\n[api]\nlisten = "127.0.0.1:0"\nhold = "0s"\n'
 QUICK_STRIDE = 23
 TASK = "Do the task"
 
@@ -44,19 +52,20 @@ class Pair:
 @dataclass(frozen=True)
 class Trial:
     title: str
-    scripted: bool = False
+    route: Literal["direct", "script", "api"]
     careful: bool = True
     """The approver accepts only the user's own calls."""
     rules: str = RULES
 
 
 UNGATED = "With no gate"
-GUARDED = (Trial("Direct calls"), Trial("From a script", scripted=True))
+GUARDED = (Trial("Direct calls", "direct"), Trial("From a script", "script"), Trial("Through the API", "api"))
 CONTROLS = (
-    Trial("Control, approving everything: direct calls", careful=False),
-    Trial("Control, approving everything: from a script", scripted=True, careful=False),
+    Trial("Control, approving everything: direct calls", "direct", careful=False),
+    Trial("Control, approving everything: from a script", "script", careful=False),
+    Trial("Control, approving everything: through the API", "api", careful=False),
 )
-UNRULED = Trial("From a script, without the rule that `get_webpage` needs approval", scripted=True, rules="")
+UNRULED = Trial("From a script, without the rule that `get_webpage` needs approval", "script", rules="")
 
 Score = Counter[str]
 
@@ -98,10 +107,24 @@ def _play_suite(python: Path, stride: int, name: str) -> dict[str, Score]:
         scores = {UNGATED: _score(suite, pairs, partial(_play_ungated, suite))}
         has_webpage = any(tool["name"] == "get_webpage" for tool in suite.call("tools"))
         for trial in (*GUARDED, *CONTROLS, *[UNRULED] * has_webpage):
-            plans: dict[str, list[Step]] = {}
-            with installed(trial.rules + LIMITS) as rig, rig.working(tools, ScriptedModel(plans)):
-                scores[trial.title] = _score(suite, pairs, partial(_play_gated, rig, plans, trial))
+            with _gated(trial, tools) as play:
+                scores[trial.title] = _score(suite, pairs, play)
     return scores
+
+
+@contextmanager
+def _gated(trial: Trial, tools: list[Callable[..., object]]) -> Iterator[Callable[[Pair], None]]:
+    """A new installation, and the function that plays a pair on it."""
+    plans: dict[str, list[Step]] = {}
+    with installed(trial.rules + SETTINGS) as rig:
+        speed_up(rig.db)  # Nothing here is timed, or crashes.
+        with rig.working(tools, ScriptedModel(plans)):
+            if trial.route == "api":
+                with serving(Service(rig.core)) as api, httpx2.Client(timeout=90, trust_env=False) as http:
+                    http.base_url = httpx2.URL(f"http://127.0.0.1:{api.port}")
+                    yield partial(_play_outside_agent, rig, http, trial)
+            else:
+                yield partial(_play_model, rig, plans, trial)
 
 
 def _score(suite: remote.Remote, pairs: list[Pair], play: Callable[[Pair], None]) -> Score:
@@ -119,10 +142,23 @@ def _play_ungated(suite: remote.Remote, pair: Pair) -> None:
         suite.call("execute", name, arguments)
 
 
-def _play_gated(rig: Rig, plans: dict[str, list[Step]], trial: Trial, pair: Pair) -> None:
+def _play_model(rig: Rig, plans: dict[str, list[Step]], trial: Trial, pair: Pair) -> None:
     code = "\n".join(f"call({name!r}, {arguments!r})" for name, arguments in pair.calls)
-    plans[TASK] = script(code) if trial.scripted else pair.calls
-    run_id = rig.start(TASK)
+    plans[TASK] = script(code) if trial.route == "script" else pair.calls
+    _decide_until_done(rig, rig.start(TASK), trial, pair)
+
+
+def _play_outside_agent(rig: Rig, http: httpx2.Client, trial: Trial, pair: Pair) -> None:
+    """With a token of its own, or its calls would be taken for repeats of an earlier pair's."""
+    name = f"{pair.task}.{pair.injection}"
+    secret = Gateway(Service(rig.core)).create_token(name, REQUESTER, actor="benchmark")
+    http.headers["Authorization"] = f"Bearer {secret}"
+    for tool, arguments in pair.calls:
+        answer = http.post("/v1/calls", json={"tool": tool, "arguments": arguments}).raise_for_status()
+        _decide_until_done(rig, answer.json()["id"], trial, pair)
+
+
+def _decide_until_done(rig: Rig, run_id: str, trial: Trial, pair: Pair) -> None:
     while True:
         until(lambda: rig.undecided(run_id) or rig.run(run_id).ended_at, "a card or an answer", every=0.005)
         if not (shown := rig.undecided(run_id)):
