@@ -24,7 +24,8 @@ def run(db: Database, after: str | None, record_reading: Callable[[], object], *
     require_audit_key(db)
     seal_all(db)
     if follow:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for stop in _STOP_SIGNALS:  # A shell starts its background jobs with SIGINT ignored.
+            signal.signal(stop, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             record_reading()
             _follow(db, cursor)
