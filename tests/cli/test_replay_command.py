@@ -17,7 +17,7 @@ def test_an_empty_record_differs_in_nothing_and_the_reading_is_recorded(folder):
         (["--config", "nothing.toml"], "", "There is no file nothing.toml"),
         (["--config", "new.toml"], "[[rule]]", "new.toml: rule is not a setting"),
         (["--config", "new.toml"], '[[rules]]\ntools = ["refnud"]\naction = "deny"', "new.toml: rules[1]"),
-        (["tol:refund", "--config", "new.toml"], "", "Did you mean tool:?"),
+        (["tol:refund", "--config", "new.toml"], "", "Did you mean tool:refund?"),
     ],
 )
 def test_a_mistake_is_named_rather_than_reported_as_no_difference(folder, words, added, message):
