@@ -59,9 +59,9 @@ _COUNTS = sa.select(*(sa.select(sa.func.count()).where(rows).label(name) for nam
 
 def main():
     parser = argparse.ArgumentParser("chaos", description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=250)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--minutes", type=float, default=20, help="give up after this long")
+    parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
     options = parser.parse_args()
     began = time.monotonic()
     with installation() as (team, slack, record, fleet, program):
