@@ -1,9 +1,11 @@
 """An ordinary task from Slack, timed alone and then beside each input that could stall it."""
 
 import re
+import signal
 import statistics
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +18,7 @@ from benchmarks.environments import scratch
 from benchmarks.report import Row, at_most, ms, number
 from benchmarks.rig import log_warnings_only, until
 from sayso.notices import Kind
-from sayso.store.tables import Notice
+from sayso.store.tables import Notice, notices
 from sayso_playground import Ack
 from support.model_server import Calls, ModelServer, Say, Trickle
 from support.office import Office, email
@@ -99,28 +101,39 @@ def _beside_hostile_runs(names: list[str], rounds: int) -> Iterator[Row]:
     with _installed() as (team, slack):
         team.configure(SETTINGS, top=PLUGINS)
         environ = slack.bot_environment() | {"SAYSO_SANDBOX_URL": team.sandbox_url}
-        with Process("worker", team.folder, environ) as worker, Process("bot", team.folder, environ) as bot:
-            processes = {"worker": worker.ready(), "bot": bot.ready()}
-            until(lambda: slack.connections, "the bot to connect")
-            acks: list[Ack] = []
-            _ordinary_ms(slack, acks)
-            quiet_mib = {role: _memory_mib(process, "VmRSS") for role, process in processes.items()}
+        acks: list[Ack] = []
+        quiet_mib, peak_mib = {}, Counter[str]()
+
+        @contextmanager
+        def new_bot() -> Iterator[None]:
+            """One for each series: after 75 tasks in a minute, a bot waits to keep within Slack's limits."""
+            until(lambda: not slack.connections, "the last bot to go")
+            with Process("bot", team.folder, environ) as bot:
+                until(lambda: slack.connections, "the bot to connect")
+                _ordinary_ms(slack, acks)
+                processes = {"worker": worker, "bot": bot}
+                for role, process in processes.items():
+                    quiet_mib.setdefault(role, _memory_mib(process, "VmRSS"))
+                yield
+                for role, process in processes.items():
+                    peak_mib[role] = max(peak_mib[role], _memory_mib(process, "VmHWM"))
+                bot.send(signal.SIGTERM)
+                until(lambda: not bot.alive, "the bot to stop")
+            with team.db.write() as tx:  # Edits that it held back would be the next bot's first work.
+                tx.execute(sa.delete(notices))
+
+        with Process("worker", team.folder, environ) as worker:
+            worker.ready()
             for name in names:
-                quiet = statistics.median(_ordinary_ms(slack, acks) for _ in range(rounds))
-                beside = statistics.median(_times_beside(name, rounds, slack, acks))
-                yield at_most(
-                    f"A task beside {HOSTILE[name].description}",
-                    ms(beside),
-                    beside / quiet,
-                    ms(quiet),
-                    MOST_GROWTH,
-                )
-            for role, process in processes.items():
-                peak = _memory_mib(process, "VmHWM")
-                growth = peak / quiet_mib[role]
-                yield at_most(
-                    f"The {role}'s peak memory", f"{number(peak)} MiB", growth, "quiet", MOST_GROWTH
-                )
+                with new_bot():
+                    quiet = statistics.median(_ordinary_ms(slack, acks) for _ in range(rounds))
+                with new_bot():
+                    beside = statistics.median(_times_beside(name, rounds, slack, acks))
+                measure = f"A task beside {HOSTILE[name].description}"
+                yield at_most(measure, ms(beside), beside / quiet, ms(quiet), MOST_GROWTH)
+    for role, peak in peak_mib.items():
+        growth = peak / quiet_mib[role]
+        yield at_most(f"The {role}'s peak memory", f"{number(peak)} MiB", growth, "quiet", MOST_GROWTH)
     in_time = sum(ack.ok and ack.seconds < SLACK_WAITS_SECONDS for ack in acks)
     figure = f"{in_time} of {len(acks)}; slowest {ms(max(ack.seconds for ack in acks) * 1000)}"
     yield Row("Commands acknowledged in time", figure, target="all", met=in_time == len(acks))
