@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import random
 import shutil
@@ -79,6 +80,22 @@ def test_a_run_longer_than_a_page_comes_whole(db):
     sealing.seal_all(db)
     assert len(feed.page(db, None, 5000)) == len(stored(db))
     assert_whole(db, after(db))
+
+
+@on_both_databases
+def test_reading_leaves_nothing_for_the_garbage_collector(db):
+    """The command collects so seldom that each page's leavings would add up over a long record."""
+    write_run(db, {}, {})
+    sealing.seal_all(db)
+    first, *_ = after(db)
+    after(db, first)  # By now each statement is compiled.
+    gc.collect()
+    gc.disable()
+    try:
+        assert after(db, first)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
 
 
 @on_postgresql

@@ -43,12 +43,16 @@ _NEWLY_SEALED = (
     .offset(sa.literal_column("0"))
 )
 
-_RUNS = sa.select(runs.c.id, runs.c.requester, runs.c.caller, runs.c.origin_channel)
-_NAMES = sa.select(people.c.id, people.c.name)
-_CALLS = sa.select(calls.c.id, calls.c.tool, calls.c.rule)
+# Not `in_(ids)` for each page: that holds the ids in a reference cycle, and the collector seldom runs.
+_IDS = sa.bindparam("ids", expanding=True)
+_RUNS = sa.select(runs.c.id, runs.c.requester, runs.c.caller, runs.c.origin_channel).where(
+    runs.c.id.in_(_IDS)
+)
+_NAMES = sa.select(people.c.id, people.c.name).where(people.c.id.in_(_IDS))
+_CALLS = sa.select(calls.c.id, calls.c.tool, calls.c.rule).where(calls.c.id.in_(_IDS))
 _PROPOSED = (proposals.c.call_id, proposals.c.tool, sa.cast(proposals.c.requirements, sa.Text))
-_PROPOSALS = sa.select(proposals.c.id, *_PROPOSED)
-_VOTES = sa.select(votes.c.id, *_PROPOSED).join_from(votes, proposals)
+_PROPOSALS = sa.select(proposals.c.id, *_PROPOSED).where(proposals.c.id.in_(_IDS))
+_VOTES = sa.select(votes.c.id, *_PROPOSED).join_from(votes, proposals).where(votes.c.id.in_(_IDS))
 
 
 class BadCursor(Exception):
@@ -211,5 +215,5 @@ def _calls_of(tx: Transaction, rows: Sequence[tuple[str, str]]) -> dict[tuple[st
 
 def _by_id(tx: Transaction, selection: Selection, ids: set[str]) -> dict[str, Sequence[Any]]:
     """The first column is the id."""
-    rows = tx.execute(selection.where(selection.selected_columns[0].in_(ids))).all() if ids else ()
+    rows = tx.execute(selection, {"ids": list(ids)}).all() if ids else ()
     return {id: rest for id, *rest in rows}
