@@ -89,15 +89,15 @@ def test_a_stuck_row_is_given_up_aloud_and_its_lane_moves_on(team, monkeypatch, 
     assert seen == ["gave up stuck", "handled next"]
 
 
-def test_an_outage_is_waited_out_for_longer_than_an_error_but_not_for_ever(team, monkeypatch):
+@pytest.mark.parametrize(("error", "most"), [(KeyError, 10), (SlackUnavailable, 12)])
+def test_an_error_gets_ten_tries_and_an_outage_more_but_not_for_ever(team, monkeypatch, error, most):
     team.configure()
-    monkeypatch.setattr(inbox, "MAX_ATTEMPTS", 1)
-    monkeypatch.setattr(inbox, "MAX_ATTEMPTS_IN_OUTAGE", 3)
+    monkeypatch.setattr(inbox, "MAX_ATTEMPTS_IN_OUTAGE", 12)
     tries = []
 
     async def handle(body):
         tries.append(body)
-        raise SlackUnavailable("away")
+        raise error("away")
 
     async def play():
         given_up = asyncio.Queue()
@@ -106,7 +106,7 @@ def test_an_outage_is_waited_out_for_longer_than_an_error_but_not_for_ever(team,
             return await asyncio.wait_for(given_up.get(), 60)
 
     assert asyncio.run(play()) == {"name": "stuck"}
-    assert len(tries) == 1 + 3
+    assert len(tries) == most
 
 
 def test_an_acknowledged_click_is_never_forgotten_before_it_is_handled(team):

@@ -166,9 +166,9 @@ class Inbox(Claimer[Arrival]):
             outage = isinstance(error, OUTAGES)
             log.warning("handling_failed", kind=work.kind, error=repr(error), exc_info=not outage)
             most = MAX_ATTEMPTS_IN_OUTAGE if outage and not work.lane else MAX_ATTEMPTS
-            if work.attempts < most and not limit.expired():
+            if (attempts := work.attempts + 1) < most and not limit.expired():
                 due_at = time.time() + retry_delay(error, work.attempts)
-                changes = {"due_at": due_at, "attempts": work.attempts + 1}
+                changes = {"due_at": due_at, "attempts": attempts}
             elif handling.give_up:
                 with logging_failures(work.kind):
                     await handling.give_up(body, error)
