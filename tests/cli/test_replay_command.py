@@ -2,6 +2,9 @@
 
 import pytest
 
+from sayso.store.tables import calls
+from support.records import write_run
+
 
 def test_an_empty_record_differs_in_nothing_and_the_reading_is_recorded(folder):
     folder.configure()
@@ -9,6 +12,22 @@ def test_an_empty_record_differs_in_nothing_and_the_reading_is_recorded(folder):
     result = folder.run("replay", "tool:refund", "--config", "sayso.toml")
     assert (result.status, result.out) == (0, "0 of 0 calls would be decided differently.\n")
     assert '"action": "replay"' in folder.run("audit", "events", "--format", "jsonl").out
+
+
+def test_the_report_says_what_it_left_out_and_what_it_assumed(folder, team):
+    team.configure()
+    write_run(team.db, {"key": "judged"}, {"key": "reached no rule"})
+    with team.db.write() as tx:
+        tx.execute(calls.update().where(calls.c.position == 1).values(rule="default", scope="read"))
+    team.set_person("U0CAT", "deactivated")
+    folder.environ["DATABASE_URL"] = team.environ["DATABASE_URL"]
+    folder.configure('[[rules]]\ntools = ["lookup"]\naction = "deny"')
+    difference, totals, left_out, assumed = folder.run("replay", "--config", "sayso.toml").out.split("\n\n")
+    assert "Note:      the requester is deactivated now" in difference
+    assert totals.endswith("1 call of lookup: allow (rule: default) -> deny (rule: rules[1])")
+    assert left_out.startswith("Left out:\n  1 call: refused before the rules")
+    assert assumed.startswith("Assumed:\n  People and Slack user groups are as they are today.")
+    assert "1 call: the requester is deactivated now" in assumed
 
 
 @pytest.mark.parametrize(
