@@ -35,8 +35,6 @@ from sayso_cli.audit_terminal import Meter, show, write
 from sayso_cli.startup import configured, operator, reachable_database
 from sayso_migrations import require_current
 
-FORMATS = ("table", *export.FORMATS)
-
 
 def run(
     words: list[str],
@@ -48,9 +46,7 @@ def run(
     follow: bool = False,
 ) -> int:
     """Returns the exit status. Raises ConfigError for bad usage."""
-    verb, format = words[0].lower() if words else "", format.lower()
-    if format not in FORMATS:
-        raise ConfigError(f"--format takes {', '.join(FORMATS)}, not {format!r}.")
+    verb = words[0].lower() if words else ""
     for option, given, its_verb in (
         ("--seal", seal is not None, "verify"),
         ("--by", by is not None, "summary"),

@@ -66,8 +66,7 @@ def _workspace(config: Config) -> Workspace:
 def _first_requester(config: Config) -> str | None:
     if config.users is None:
         return "U0MEMBER"
-    ids = (id for entry in config.users for id in config.groups.get(entry, [entry]))
-    return next(filter(USER_ID.fullmatch, ids), None)
+    return next(filter(USER_ID.fullmatch, config.ids_in(config.users)), None)
 
 
 @contextmanager

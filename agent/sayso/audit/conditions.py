@@ -77,9 +77,9 @@ def routes(tx: Transaction, wanted: Filter) -> list[list[Route]]:
 
 
 def routes_outside_range(wanted: Filter) -> tuple[list[Route], list[Route]]:
-    """To calls that were decided or ran in the range, and were requested before it, and after it.
+    """Routes to calls that were decided or ran in the range: those requested before it, and those after.
 
-    After it, because a card lists calls that are still to be made.
+    A call can be requested after its vote, because a card lists calls that are still to be made.
     """
     at = _unindexed(calls.c.requested_at)
     voted_on = sa.select(_votes.c.lineage).where(*between(_votes.c.at, wanted))

@@ -9,13 +9,11 @@ from typing import Any
 from sayso.audit.display import json_line, visible
 from sayso.audit.records import Record
 
-FORMATS = ("jsonl", "csv")
-
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def lines(records: Iterable[Record], format: str, fields: Sequence[str]) -> Iterator[str]:
-    """Each comes with its line ending."""
+    """`format` is "jsonl" or "csv". Each line comes with its ending."""
     if format == "jsonl":
         yield from (json_line(record) + "\n" for record in records)
         return

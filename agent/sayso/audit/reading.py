@@ -16,24 +16,19 @@ Selection = sa.Select[*tuple[Any, ...]]
 
 
 def pages(
-    db: Database,
-    selection: Selection,
-    keys: Sequence[sa.Column[Any]],
-    *,
-    size: int = 500,
-    after: Sequence[Any] | None = None,
-    descending: bool = False,
+    db: Database, selection: Selection, keys: Sequence[sa.Column[Any]], *, size: int = 500
 ) -> Iterator[Sequence[Found]]:
     """The selection in the order of `keys`, which it must include and which must be unique together."""
-    ordered = selection.order_by(*(key.desc() if descending else key for key in keys)).limit(size)
+    ordered = remaining = selection.order_by(*keys).limit(size)
     while True:
         with db.read() as tx:
-            rows = tx.execute(ordered.where(*past(keys, after, descending)) if after else ordered).all()
+            rows = tx.execute(remaining).all()
         if rows:
             yield rows
         if len(rows) < size:
             return
-        after = [getattr(rows[-1], key.name) for key in keys]
+        last = [getattr(rows[-1], key.name) for key in keys]
+        remaining = ordered.where(*past(keys, last, descending=False))
 
 
 def past(

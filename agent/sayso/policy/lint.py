@@ -162,7 +162,7 @@ def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[To
 def _preview_read(
     key: str, expression: Expression, policy: Policy, tools: list[ToolSpec], previewed: Collection[str]
 ) -> Iterator[Finding]:
-    """The dry run is made before the expression is evaluated, so a test of `tool` spares no tool."""
+    """Each tool needs a dry run even if the expression tests `tool`, since the dry run is made first."""
     lacking = [
         tool.name
         for tool in tools

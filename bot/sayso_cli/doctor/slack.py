@@ -173,8 +173,7 @@ class _Workspace:
         return passed(f"The bot can post in {name}, and its approvers are there.")
 
     def _approvers(self, entries: tuple[str, ...]) -> set[str]:
-        ids = [id for entry in entries for id in self._config.groups.get(entry, [entry])]
-        people = {member for id in ids for member in self._groups.get(id, [id])}
+        people = {member for id in self._config.ids_in(entries) for member in self._groups.get(id, [id])}
         return set(filter(USER_ID.fullmatch, people)) - self._absent
 
     def _key_of(self, id: str) -> str:
