@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
-from markdown_it.rules_core import StateCore, inline, normalize, text_join
+from markdown_it.rules_core import StateCore, inline, text_join
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -65,13 +65,6 @@ def _checking_time(*_state: object) -> bool:
     return False
 
 
-def _pausing(state: StateBlock, start: int, end: int, _silent: bool) -> bool:
-    """Stops the parser where the next outermost block starts."""
-    if pause := bool(state.tokens and not state.level):
-        state.env["next"], state.line = start, end
-    return pause
-
-
 def _table_or_code(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A table stays as it was written if the parser would drop cells, or make up more than it was given."""
     if not (is_table := table(state, start, end, True)) or silent:
@@ -99,9 +92,10 @@ def _multiplication(state: StateInline, silent: bool) -> bool:
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
 # Otherwise a definition that nothing refers to would vanish.
 _parser.disable("reference")
+# `_parsed` runs these two on one block at a time.
+_parser.disable(["inline", "text_join"])
 _parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
 _parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
-_parser.block.ruler.before("time", "pause", _pausing)
 _parser.inline.ruler.before("text", "time", _checking_time)
 _parser.inline.ruler.before("emphasis", "multiplication", _multiplication)
 
@@ -124,12 +118,12 @@ def render_markdown(text: str, names: Mapping[str, str] | None = None) -> Format
 
 
 def _parsed(text: str, names: Mapping[str, str]) -> Iterator[Block]:
-    """A block is parsed when it is asked for, since most of a long text is never shown."""
+    """A block's words are parsed when it is asked for, since most of a long text is never shown."""
 
     def named(person: re.Match[str]) -> str:
         return f"@{names[person['id']]}" if person["id"] in names else person[0]
 
-    for tokens in _outermost_blocks(text):
+    for tokens in _outermost_blocks(_parser.parse(text)):
         inline(state := StateCore("", _parser, {}, tokens))
         text_join(state)
         pieces = [piece for token in tokens for piece in token.children or ()]
@@ -141,13 +135,9 @@ def _parsed(text: str, names: Mapping[str, str]) -> Iterator[Block]:
         yield from _parts(Node(tokens).children, _Place())
 
 
-def _outermost_blocks(text: str) -> Iterator[list[Token]]:
-    normalize(whole := StateCore(text, _parser, {"next": 0}))
-    state = StateBlock(whole.src, _parser, whole.env, [])
-    while "next" in state.env:
-        state.tokens = []
-        _parser.block.tokenize(state, state.env.pop("next"), state.lineMax)
-        yield state.tokens
+def _outermost_blocks(tokens: list[Token]) -> Iterator[list[Token]]:
+    ends = (index for index, token in enumerate(tokens, 1) if token.level == 0 and token.nesting <= 0)
+    return (tokens[start:end] for start, end in itertools.pairwise([0, *ends]))
 
 
 def _pages(parts: Iterable[Block]) -> list[list[Block]]:
