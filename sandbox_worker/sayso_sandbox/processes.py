@@ -11,7 +11,7 @@ import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-from sayso_sandbox import Unconfined, pipe
+from sayso_sandbox import Unconfined, bare_environment, pipe
 from sayso_sandbox.confinement import check_host
 from sayso_sandbox.protocol import Limits
 
@@ -109,7 +109,7 @@ class Zygote:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-S", "-P", "-X", "utf8", "-c", _BOOTSTRAP),
                 *map(os.path.abspath, sys.path),
-                env=ZYGOTE_ENVIRONMENT,
+                env=bare_environment() | ZYGOTE_ENVIRONMENT,
                 cwd="/",
                 stdin=theirs.fileno(),
                 start_new_session=True,

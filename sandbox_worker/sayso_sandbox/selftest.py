@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from sayso_sandbox import Unconfined
+from sayso_sandbox import Unconfined, bare_environment
 from sayso_sandbox.processes import Zygote
 from sayso_sandbox.protocol import Call, Limits, Load, Start
 from sayso_sandbox.supervisor import Capacity, Supervisor
@@ -96,7 +96,9 @@ def probe() -> Iterator[str]:
         socket.socket(type=socket.SOCK_DGRAM) as udp,
         socket.create_server("", family=socket.AF_UNIX) as unix,
         subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE, env={}
+            [sys.executable, "-I", "-S", "-c", "import sys; sys.stdin.read()"],
+            stdin=subprocess.PIPE,
+            env=bare_environment(),
         ) as process,
     ):
         udp.bind(("127.0.0.1", 0))

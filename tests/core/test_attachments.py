@@ -1,5 +1,6 @@
 import datetime
 import io
+import os
 import sys
 import zipfile
 
@@ -159,6 +160,20 @@ def test_a_workbook_is_opened_within_limits_on_time_and_memory(limit, monkeypatc
     assert not read("a.xlsx", saved(book)).note
     monkeypatch.setattr(workbook, limit, 0)
     assert "Sayso cannot read a.xlsx" in read("a.xlsx", saved(book)).note
+
+
+def test_a_workbook_is_opened_with_the_library_path_and_no_secret(monkeypatch, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(
+        f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" ] && [ ! "$API_KEY" ] && exec "{sys.executable}" "$@"\n'
+    )
+    python.chmod(0o700)
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH") or "/opt/python/lib")
+    monkeypatch.setenv("API_KEY", "canary")
+    book = openpyxl.Workbook()
+    book.active.append(["id"])
+    assert not read("a.xlsx", saved(book)).note
 
 
 def test_files_get_names_of_their_own_up_to_the_limit():

@@ -107,7 +107,8 @@ def test_a_script_has_no_secret_privilege_or_spare_descriptor():
         running_sidecar(token="canary-token") as sidecar,
         sidecar.start("import os; call('t', dict(os.environ))") as script,
     ):
-        assert set(json.loads(script.receive(60).arguments)) <= {"PYTHONHASHSEED", "TZ", "LC_CTYPE"}
+        variables = set(json.loads(script.receive(60).arguments))
+        assert variables <= {"PYTHONHASHSEED", "TZ", "LC_CTYPE", "LD_LIBRARY_PATH"}
         (zygote,) = children(sidecar.process.pid)
         assert b"canary-token" in Path(f"/proc/{sidecar.process.pid}/environ").read_bytes()
         assert b"canary-token" not in Path(f"/proc/{zygote}/environ").read_bytes()

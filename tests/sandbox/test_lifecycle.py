@@ -166,11 +166,15 @@ def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch):
             sidecar.process.send_signal(signal.SIGCONT)
 
 
-def test_a_private_sidecar_is_private_comes_back_and_cleans_up():
+def test_a_private_sidecar_is_private_comes_back_and_cleans_up(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", libraries := os.environ.get("LD_LIBRARY_PATH") or "/opt/python/lib")
+    needed = f"LD_LIBRARY_PATH={libraries}\0".encode()
     with PrivateSidecar() as private:
         folder, first = Path(protocol.parse_address(private.url)).parent, private.process
         assert folder.stat().st_mode & 0o777 == 0o700
-        assert Path(f"/proc/{first.pid}/environ").read_bytes() == b""
+        assert Path(f"/proc/{first.pid}/environ").read_bytes() == needed
+        (zygote,) = children(first.pid)
+        assert needed in Path(f"/proc/{zygote}/environ").read_bytes()
         first.kill()
         until(lambda: private.process is not first, "a restart")
         Sidecar(private.url).check()

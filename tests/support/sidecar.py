@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sayso.scripts.client import Sidecar
+from sayso_sandbox import bare_environment
 from sayso_sandbox.protocol import End, Limits, Start, parse_address
 
 LIMITS = Limits(calls=50, cpu_seconds=20, wall_seconds=60, memory_bytes=256 * 2**20, output_bytes=2**20)
@@ -83,7 +84,7 @@ def running_sidecar(
         for flag, value in {"--slots": slots, "--max-waiting": max_waiting, "--slot-wait": slot_wait}.items():
             if value is not None:
                 command += [flag, str(value)]
-        environment = {"SAYSO_SANDBOX_TOKEN": token} if token else {}
+        environment = bare_environment() | ({"SAYSO_SANDBOX_TOKEN": token} if token else {})
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
             try:

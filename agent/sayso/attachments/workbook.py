@@ -11,6 +11,7 @@ import zipfile
 from typing import Any
 
 from sayso.attachments.tables import MAX_CELLS, TOO_MANY_CELLS, Line, Unreadable
+from sayso_sandbox import bare_environment
 
 MAX_UNPACKED_BYTES = 50 * 1024**2
 MAX_CHARACTERS = 5_000_000
@@ -31,7 +32,7 @@ def read_sheets(content: bytes) -> dict[str, list[Line]]:
     if unpacked > MAX_UNPACKED_BYTES:
         raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES // 1024**2} MB, which is the limit")
     command = [sys.executable, "-P", "-m", __name__, str(CPU_SECONDS), str(MEMORY_BYTES)]
-    ended = subprocess.run(command, input=content, capture_output=True, env={}, check=False)
+    ended = subprocess.run(command, input=content, capture_output=True, env=bare_environment(), check=False)
     if ended.returncode:
         raise Unreadable(_TOO_COSTLY)
     answer = json.loads(ended.stdout)

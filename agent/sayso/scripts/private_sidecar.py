@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from sayso.scripts.client import SidecarError
+from sayso_sandbox import bare_environment
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class PrivateSidecar:
         self._folder.mkdir(mode=0o700, exist_ok=True)  # a cleaner of temporary files may have been by
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "sayso_sandbox", "--listen", self.url, "--exit-with-stdin"],
-            env={},
+            env=bare_environment(),
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
