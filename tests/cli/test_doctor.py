@@ -187,6 +187,16 @@ def test_an_unreachable_slack_is_one_failure(clinic):
     assert_each_once(["Check the network and SLACK_API_URL"], failures(clinic))
 
 
+def test_it_tries_the_model_where_a_worker_would_whatever_loading_plugins_exports(clinic):
+    url, path = clinic.model.url, clinic.path / "sayso.toml"
+    clinic.environ["OPENAI_BASE_URL"] = f"{url}/v1"
+    clinic.configure(plugin=f'import os\nos.environ["OPENAI_BASE_URL"] = "{url}/elsewhere"')
+    text = path.read_text().replace(f'base_url = "{url}/v1"', "")
+    path.write_text(text.replace("openai-compatible", "openai"))
+    assert failures(clinic) == []
+    assert {request.path for request in clinic.model.requests} == {"/v1/responses"}
+
+
 def test_doctor_and_check_pass_with_no_model(clinic):
     path = clinic.path / "sayso.toml"
     path.write_text(path.read_text().replace(clinic.model.config("openai-compatible"), ""))

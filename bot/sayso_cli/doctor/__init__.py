@@ -49,7 +49,7 @@ def _checks(settings: Settings) -> dict[str, Check]:
         "Slack": partial(slack.check, settings),
         "Database": partial(services.check_database, settings),
         "Redis": partial(services.check_redis, settings),
-        "Model": lambda: model.check(settings, tools()),
+        "Model": partial(model.check, settings, tools),
         "Tools and rules": lambda: services.check_tools(settings, inventory()),
         **({"Email": partial(services.check_email, settings)} if settings.config.email else {}),
         **({"SQL tools": partial(services.check_sql_tools, settings)} if settings.config.sql else {}),

@@ -1,6 +1,6 @@
 """The check of the model: a short run's two requests, with the real tools. None of those tools is run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from sayso.config import Settings
@@ -36,14 +36,15 @@ _MORE_CONTEXT = (
 )
 
 
-def check(settings: Settings, tools: list[ToolSpec]) -> Iterator[Result]:
+def check(settings: Settings, load_tools: Callable[[], list[ToolSpec]]) -> Iterator[Result]:
     if not (chosen := settings.config.model):
         yield passed("sayso.toml has no [model], so tasks in words are refused.")
         return
     impatient = chosen.model_copy(update={"timeout": min(chosen.timeout, MODEL_SECONDS)})
     model = connect(replace(settings, config=settings.config.model_copy(update={"model": impatient})))
     assert model
-    real = widest_prompt(settings, tools)
+    # In a worker's order. Loading plugins exports .env, whose ANTHROPIC_BASE_URL the SDK would then follow.
+    real = widest_prompt(settings, load_tools())
     prompt = Prompt(
         system=real.system, tools=(*(each for each in real.tools if each.name != _PING.name), _PING)
     )
