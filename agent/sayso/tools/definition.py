@@ -76,7 +76,7 @@ class ToolSpec:
     returns: dict[str, Any] | None = None
     """A JSON Schema of its result, where it declares one."""
     released_schema: dict[str, Any] | None = None
-    """For a built-in that has only gained optional arguments since. Waiting approvals then still hold."""
+    """A built-in's schema before it gained optional arguments. `digest` uses it, so approvals still hold."""
 
     @cached_property
     def digest(self) -> str:

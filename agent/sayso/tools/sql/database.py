@@ -39,7 +39,7 @@ class Database(Protocol):
     def tables(self) -> list[Table]: ...
 
     def query(self, sql: str) -> list[Values]:
-        """One more than `max_rows`, where there are more."""
+        """Up to `max_rows` + 1 rows. The extra one tells the caller that there are more."""
 
     def changing(self, sql: str, *, commit: bool) -> AbstractContextManager[Change]:
         """Runs the statement, and holds its transaction open for the block. An exception rolls it back."""
