@@ -1,9 +1,12 @@
 """The migrations and the tables agree."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 
 from sayso.config import ConfigError
@@ -27,6 +30,16 @@ def test_two_releases_may_migrate_at_once(team):
         require_current(Database(url))
     with ThreadPoolExecutor(2) as pool:
         assert len(set(pool.map(migrate, [Database(url), Database(url)]))) == 1
+
+
+@on_both_empty_databases
+def test_alembics_own_commands_work_for_whoever_writes_a_revision(team, monkeypatch):
+    url = team.environ["DATABASE_URL"].replace("postgresql:", "postgresql+psycopg:")
+    monkeypatch.setenv("DATABASE_URL", url)
+    config = Config(toml_file=Path(__file__).parents[2] / "pyproject.toml")
+    command.upgrade(config, "head")
+    command.check(config)
+    assert require_current(Database(url))
 
 
 def test_a_database_from_a_newer_release_is_left_alone(team):
