@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from redis import Redis
-from rq import Queue
+from rq import Queue, Worker, suspension
 from rq.serializers import JSONSerializer
 
 from sayso import tool
@@ -182,6 +182,18 @@ def test_the_model_is_not_asked_over_and_over_while_the_database_takes_no_writes
     until(lambda: refused.count("sayso-work") >= 2)
     monkeypatch.undo()
     assert (run.ended().answer, len(team.model.requests)) == ("Ok", 1)
+
+
+def test_rq_suspend_holds_jobs_until_rq_resume(team, redis_server):
+    redis = Redis.from_url(redis_server.url)
+    suspension.suspend(redis)
+    team.start()
+    until(lambda: "suspended" in [each.get_state() for each in Worker.all(redis)], "the worker to pause")
+    run = team.ask()
+    assert run.row.state == "queued"
+    suspension.resume(redis)
+    run.ended()
+    assert run.row.state == "done"
 
 
 def test_a_job_that_names_another_function_is_never_run(team, redis_server):

@@ -36,7 +36,7 @@ class _ThreadWorker(SimpleWorker):
     start: Callable[[str], None]
     stopping: threading.Event
     max_connection_wait_time = 1.0
-    _beat_at = -math.inf
+    _beat_at = _checked_at = -math.inf
 
     @property
     def dequeue_timeout(self) -> int:
@@ -60,10 +60,13 @@ class _ThreadWorker(SimpleWorker):
             super().heartbeat(*arguments, **options)
 
     def check_for_suspension(self, burst: bool) -> None:
-        """`sayso freeze` is the way to hold work, and this would cost each job a trip to Redis."""
+        if time.monotonic() - self._checked_at > 1:  # Or `rq suspend` would cost each job a trip to Redis.
+            super().check_for_suspension(burst)
+            self._checked_at = time.monotonic()
 
-    def set_state(self, *arguments: Any, **options: Any) -> None:
-        """It is only ever idle, since it hands each job on."""
+    def set_state(self, state: str, pipeline: Any = None) -> None:
+        if state != self._state:  # RQ stores "idle" again before every job.
+            super().set_state(state, pipeline)
 
     def _install_signal_handlers(self) -> None:
         """Only the main thread may."""
