@@ -89,8 +89,8 @@ class Calls:
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
         deadline = time.monotonic() + (self.hold if seconds is None else seconds)
         submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
-        with self._watching(submission.id) as ended:
-            submitted = await _in_thread(lambda: self._gateway.submit(token, submission))
+        with self._watching(id := Gateway.new_id()) as ended:
+            submitted = await _in_thread(lambda: self._gateway.submit(token, submission, id))
             if isinstance(submitted, Refused):
                 raise ApiError.of(submitted)
             if not submitted.repeat:

@@ -13,13 +13,14 @@ from sayso import tool
 from sayso.audit.verify import verify
 from sayso.ledger.retention import erase_older_than
 from sayso.service import Refused
+from sayso.service.on_call import OnCall
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
 from support.api import API
 from support.model_server import Calls
 from support.office import email, lookup, refund
-from support.team import ANN, BOB, CAT, on_both_databases
+from support.team import ADMIN, ANN, BOB, CAT, on_both_databases
 from support.waiting import until
 
 
@@ -55,6 +56,25 @@ def test_an_approved_call_runs_once_after_its_client_and_the_api_have_gone(team,
 def test_a_call_that_ends_within_the_hold_is_answered_in_one_request(start):
     response = start('[api]\nlisten = "127.0.0.1:0"\nhold = "60s"\n').send_call(*lookup("a"))
     assert (response.status_code, response.json()["outcome"]) == (200, {"ok": True, "result": "a"})
+
+
+def test_a_run_ends_in_the_commit_that_records_its_calls_result(start):
+    run = start().start(*refund(1, 5))
+    assert run.outcomes() == ["ok"]
+    [finished], [done] = run.events("call.finished"), run.events("run.done")
+    assert finished.at == done.at
+
+
+def test_a_run_ends_when_a_freeze_stops_its_writes_second_attempt(team, start):
+    @tool(scope="write", idempotent=True)
+    def charge() -> None:
+        """Charge a card."""
+        OnCall(team.service).freeze("*", ADMIN)
+        raise ConnectionError("The connection dropped.")
+
+    run = start('[[rules]]\ntools = ["charge"]\naction = "allow"\n', tools=[charge]).start("charge", {})
+    assert run.outcomes() == ["outcome_unknown"]
+    assert (run.row.state, run.row.crashes, run.calls()[0].attempts) == ("done", 0, 1)
 
 
 def test_a_loop_in_a_script_gets_one_card(team, office, start):

@@ -222,7 +222,8 @@ def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
 
     gateway = Gateway(upgrade.team.service)
     retry = Submission("send_email", '{"to": "outside"}', "deploy-1")
-    assert gateway.submit(gateway.authenticate("sayso_example").token, retry).id == upgrade.run("outside").id
+    token = gateway.authenticate("sayso_example").token
+    assert gateway.submit(token, retry, gateway.new_id()).id == upgrade.run("outside").id
     assert upgrade.approve("outside") == ["ok"]
     assert upgrade.newly_done() == [("send_email", "outside", "Hello")]
 

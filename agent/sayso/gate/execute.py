@@ -28,6 +28,9 @@ from sayso.tools.definition import ToolSpec
 MAX_ATTEMPTS = 3
 """How often an idempotent write is tried, always with the same key."""
 
+Recorded = Callable[[Ledger, Outcome], None]
+"""What follows from a call's outcome, and is committed with it."""
+
 
 class Returned(Exception):
     """The write changed nothing, and is pending again. Its run has been woken, to present it anew."""
@@ -75,14 +78,19 @@ def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
 
 
 def execute(
-    lease: Lease, toolbox: Toolbox, cleared: Cleared, answer_early: Callable[[Outcome], None] | None = None
+    lease: Lease,
+    toolbox: Toolbox,
+    cleared: Cleared,
+    answer_early: Callable[[Outcome], None] | None = None,
+    along_with: Recorded | None = None,
 ) -> Outcome:
     """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
     call, spec = cleared.call, cleared.tool
+    record = partial(_record, lease, along_with)
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
-        return _record(lease, call, _given_earlier_attempts(call, gone), None)
+        return record(call, _given_earlier_attempts(call, gone))
     attempts: list[Attempt] = []
     try:
         while True:
@@ -96,10 +104,10 @@ def execute(
                 if answer_early and not call.lineage:
                     answer_early(outcome)
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
-                return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
+                return record(call, outcome, attempts[0].milliseconds, outdated=outdated)
             retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)
             if isinstance(again := assessing(lease.db, toolbox.in_force, lease, retry), Outcome):
-                return again
+                return record(call, again) if along_with else again
             call = again.call
     finally:
         for attempt in attempts:
@@ -153,23 +161,35 @@ def _given_earlier_attempts(call: Call, outcome: Outcome) -> Outcome:
 
 
 def _record(
-    lease: Lease, attempted: Call, outcome: Outcome, duration_ms: float | None, *, outdated: bool = False
+    lease: Lease,
+    along_with: Recorded | None,
+    attempted: Call,
+    outcome: Outcome,
+    duration_ms: float | None = None,
+    *,
+    outdated: bool = False,
 ) -> Outcome:
-    """Needs no lease: what happened is worth recording whoever holds the run by now."""
+    """Only `along_with` needs the lease: what happened is worth recording whoever holds the run by now."""
 
-    def record() -> Outcome:
+    def record() -> Outcome | None:
         with open_ledger(lease.db, lease.run_id) as ledger:
             call = ledger.tx.get(Call, attempted.id)
             if call.state == CallState.FINISHED:
                 _keep_if_news(ledger, call, outcome)
-                return stored_outcome(ledger, call)
-            if call.attempts != attempted.attempts and outcome.code not in RAN:
+                stored = stored_outcome(ledger, call)
+            elif call.attempts != attempted.attempts and outcome.code not in RAN:
                 raise LeaseLost  # The worker that took over is trying again, and will say how that went.
-            if not (outdated and _return_to_approvers(ledger, call)):
-                return finish(ledger, call, outcome, duration_ms)
-        raise Returned
+            elif outdated and _return_to_approvers(ledger, call):
+                return None
+            else:
+                stored = finish(ledger, call, outcome, duration_ms)
+            if along_with and ledger.run.lease == lease.token:
+                along_with(ledger, stored)
+            return stored
 
-    return retry_in_outage(lease, record)
+    if not (stored := retry_in_outage(lease, record)):
+        raise Returned
+    return stored
 
 
 def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
@@ -187,7 +207,7 @@ def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
 
 def _record_overrun(lease: Lease, call: Call, outcome: Outcome) -> None:
     with suppress(LeaseLost):
-        _record(lease, call, _given_earlier_attempts(call, outcome), None)
+        _record(lease, None, call, _given_earlier_attempts(call, outcome))
 
 
 def _keep_if_news(ledger: Ledger, call: Call, outcome: Outcome) -> None:

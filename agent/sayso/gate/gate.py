@@ -1,6 +1,7 @@
 """The order of the stages. Every call of a run comes through here, whoever made it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
@@ -44,19 +45,9 @@ class Gate:
         lease, toolbox = self.lease, self.toolbox
         checked = check(lease, toolbox, request, journal)
         dry_run: DryRun | None = None
-
-        def look(assessor: Assessor) -> tuple[Call | None, Step, list[Proposal]]:
-            ledger = assessor.ledger
-            if along_with:
-                along_with(ledger)
-            call, step = self._next_step(assessor, request, journal, checked, dry_run)
-            set_held(ledger, request.tool if isinstance(step, Held) else None)
-            unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
-            set_waiting(ledger, isinstance(step, Pending) and not unprepared)
-            return call, step, unprepared
-
         # Schemas, tools and scripts never run under the lock, so each such job means another transaction.
         while True:
+            look = partial(self._look, request, journal, checked, dry_run, along_with)
             call, step, unprepared = assessing(lease.db, toolbox.in_force, lease, look)
             if call:
                 journal.add(call)
@@ -73,9 +64,37 @@ class Gate:
             else:
                 return step
 
-    def execute(self, cleared: Cleared, answer_early: Callable[[Outcome], None] | None = None) -> Outcome:
-        """`answer_early` may get the outcome just before it is recorded. It must not block or raise."""
-        return execute.execute(self.lease, self.toolbox, cleared, answer_early)
+    def execute(
+        self,
+        cleared: Cleared,
+        answer_early: Callable[[Outcome], None] | None = None,
+        *,
+        along_with: execute.Recorded | None = None,
+    ) -> Outcome:
+        """`answer_early` may get the outcome just before it is recorded. It must not block or raise.
+
+        `along_with` is committed with the outcome, unless the lease has been lost.
+        """
+        return execute.execute(self.lease, self.toolbox, cleared, answer_early, along_with)
+
+    def _look(
+        self,
+        request: Request,
+        journal: Journal,
+        checked: Checked,
+        dry_run: DryRun | None,
+        along_with: Change | None,
+        assessor: Assessor,
+    ) -> tuple[Call | None, Step, list[Proposal]]:
+        """One transaction of `present`: the call, its next step, and the proposals that need a dry run."""
+        ledger = assessor.ledger
+        if along_with:
+            along_with(ledger)
+        call, step = self._next_step(assessor, request, journal, checked, dry_run)
+        set_held(ledger, request.tool if isinstance(step, Held) else None)
+        unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
+        set_waiting(ledger, isinstance(step, Pending) and not unprepared)
+        return call, step, unprepared
 
     def _next_step(
         self, assessor: Assessor, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None

@@ -2,8 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -20,7 +19,7 @@ from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.runs.starting import record_refusal
 from sayso.store.database import Database
-from sayso.store.ids import RUN_ID, new_id
+from sayso.store.ids import RUN_ID
 from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
 from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Signal, Transaction, among
@@ -61,8 +60,6 @@ class Submission:
     """JSON text, as it was sent. The gate judges it."""
     key: str | None = None
     """With one, it is a retry of just the call that had this key."""
-    id: str = field(default_factory=partial(new_id, "run"))
-    """What its run will be called, unless it is a retry. So it can be watched from before it is stored."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +69,11 @@ class Submitted:
     repeat: bool
 
 
-def submit(core: Core, token: Token, submission: Submission, tool: ToolSpec | None) -> Submitted | Refused:
+def submit(
+    core: Core, token: Token, submission: Submission, tool: ToolSpec | None, run_id: str
+) -> Submitted | Refused:
     """`tool` is the submitted one, if a worker has published it."""
-    request = Request.sole(run_id := submission.id, submission.tool, submission.arguments)
+    request = Request.sole(run_id, submission.tool, submission.arguments)
     task = encode(f"Call {request.tool}, with the token {token.name}")
     sent = encode({"tool": submission.tool, "arguments": submission.arguments})
     run = Run(

@@ -4,10 +4,11 @@ from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.own_tools import RUN_SCRIPT
-from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.requests import Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
 from sayso.policy.people import People
@@ -47,20 +48,26 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     passed = gate.present(request, journal, lambda _: None)
     if isinstance(passed, Pending):
         raise Park
-    outcome = _perform(runtime, gate, passed) if isinstance(passed, Cleared) else passed
-    with lease.ledger() as ledger:
-        end_run(
-            ledger, RunState.DONE, answer=f"The outcome, which its caller can collect, is `{outcome.code}`."
-        )
+    if isinstance(passed, Outcome):
+        with lease.ledger() as ledger:
+            _end(ledger, passed)
+    elif passed.tool is RUN_SCRIPT:
+        outcome = perform_script(runtime, gate, passed)
+        with lease.ledger() as ledger:
+            _end(ledger, outcome)
+    elif passed.tool is REQUEST_APPROVAL:
+        with lease.ledger() as ledger:
+            _end(ledger, _answer_request_for_approval(ledger, ledger.tx.get(Call, passed.call.id)))
+    else:
+        gate.execute(passed, along_with=_end)
 
 
-def _perform(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
-    if cleared.tool is RUN_SCRIPT:
-        return perform_script(runtime, gate, cleared)
-    if cleared.tool is REQUEST_APPROVAL:
-        outcome = Outcome.success("Approved.")
-        if cleared.call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
-            outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
-        with gate.lease.ledger() as ledger:
-            return finish(ledger, ledger.tx.get(Call, cleared.call.id), outcome)
-    return gate.execute(cleared)
+def _answer_request_for_approval(ledger: Ledger, call: Call) -> Outcome:
+    outcome = Outcome.success("Approved.")
+    if call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
+        outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
+    return finish(ledger, call, outcome)
+
+
+def _end(ledger: Ledger, outcome: Outcome) -> None:
+    end_run(ledger, RunState.DONE, answer=f"The outcome, which its caller can collect, is `{outcome.code}`.")

@@ -12,6 +12,7 @@ from sayso.policy.people import People
 from sayso.policy.tokens import why_stopped
 from sayso.refusals import Cause, Refused
 from sayso.service.service import Service
+from sayso.store import ids
 from sayso.store.tables import Token
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -83,10 +84,15 @@ class Gateway:
             usable = offer.offered(policy, People.stored(tx, policy.config), token, self._tools(tx).values())
         return [offer.as_listed(tool) for tool in usable]
 
-    def submit(self, token: Token, submission: Submission) -> Submitted | Refused:
+    @staticmethod
+    def new_id() -> str:
+        return ids.new_id("run")
+
+    def submit(self, token: Token, submission: Submission, id: str) -> Submitted | Refused:
+        """Unless it is a retry, the call gets this `id`, which can thus be watched before it is stored."""
         with self._db.read() as tx:
             tool = self._tools(tx).get(submission.tool)
-        return calls.submit(self._core, token, submission, tool)
+        return calls.submit(self._core, token, submission, tool, id)
 
     def outcome(self, token: Token, id: str) -> Outcome | Refused | None:
         """None while the call is under way."""

@@ -74,7 +74,7 @@ class Driver:
                 self._api.authenticate(secret).token,
                 self.site.now + token_lifetime,
             )
-            self.run_id = self._api.submit(self._token, Submission(*SCRIPT_CALL)).id
+            self.run_id = self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id()).id
         else:
             self.run_id = self.bot.start_run(task).run_id
         self.cards = {}
@@ -190,9 +190,8 @@ class Driver:
     def send_again(self):
         """As a client that has timed out does."""
         if self._token and not self.run.ended_at:
-            assert self._api.submit(self._token, Submission(*SCRIPT_CALL)).id == self.run_id, (
-                "a retry began a second run"
-            )
+            again = self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id())
+            assert again.id == self.run_id, "a retry began a second run"
 
     def revoke_token(self):
         if self._token:
