@@ -21,7 +21,7 @@ from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import UNFINISHED, EventKind, RunState
-from sayso.store.tables import Token, runs, tokens
+from sayso.store.tables import Run, Token, runs, tokens
 from sayso.store.transaction import Transaction
 
 PREFIX = "sayso_"
@@ -36,7 +36,10 @@ def create(
 ) -> str | Refused:
     """Returns the secret, which cannot be had again. `tools` are globs, and `lifetime` is in seconds."""
     if not _NAME.fullmatch(name):
-        why = "A token's name is up to 40 lower-case letters, digits, dots, dashes and underscores."
+        why = (
+            "A token's name is up to 40 lower-case letters, digits, dots, dashes and underscores, "
+            "and starts with a letter or a digit."
+        )
         return Refused(Cause.INVALID, why)
     secret, now = PREFIX + secrets.token_hex(32), time.time()
     token = Token(
@@ -66,16 +69,13 @@ def revoke(db: Database, name: str, actor: str) -> int | Refused:
             return Refused(Cause.NOT_FOUND, f"No token is named {name}. `sayso token list` has the names.")
         tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
         chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
-        cancelled_before = _count_cancelled(tx, token)
+        unfinished = sa.select(runs.c.id).where(
+            runs.c.state.in_(UNFINISHED), runs.c.requester == token.user, runs.c.token == token.id
+        )
+        ids = tx.execute(unfinished).scalars().all()
     cancel_calls_of_stopped(db)
     with db.read() as tx:  # A worker's sweep may have reached some of them first.
-        return _count_cancelled(tx, token) - cancelled_before
-
-
-def _count_cancelled(tx: Transaction, token: Token) -> int:
-    cancelled = sa.select(sa.func.count()).where(runs.c.token == token.id, runs.c.state == RunState.CANCELLED)
-    count: int = tx.execute(cancelled).scalar_one()
-    return count
+        return sum(tx.get(Run, id).state == RunState.CANCELLED for id in ids)
 
 
 def cancel_calls_of_stopped(db: Database) -> None:
