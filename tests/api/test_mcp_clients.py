@@ -55,7 +55,8 @@ def text(result):
 
 @pytest.mark.parametrize("kind", ["mcp", "typescript", "openai-agents"])
 def test_a_real_client_makes_a_read_an_approved_write_and_a_declined_one(team, api, office, start, kind):
-    secret = start().secret
+    usual_hold = '[api]\nlisten = "127.0.0.1:0"\n'
+    secret = start(usual_hold if kind == "openai-agents" else "").secret
     with client(kind, api.url, secret) as (tools, call):
 
         def to_the_end(result):
@@ -91,6 +92,10 @@ def test_the_manuals_client_works(api, start):
 
 def test_the_default_hold_ends_before_the_least_patient_client_gives_up():
     assert Api().hold <= 5 - 1
+
+
+def test_only_this_machine_reaches_the_api_by_default():
+    assert Api().listen.startswith("127.0.0.1:")
 
 
 def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):

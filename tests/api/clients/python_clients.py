@@ -4,6 +4,7 @@ Prints the tools' names, then the result of each call that it reads, all as line
 """
 
 import asyncio
+import contextlib
 import json
 import sys
 
@@ -34,10 +35,15 @@ async def with_openai_agents():
     from agents.mcp import MCPServerStreamableHttp
 
     set_tracing_disabled(True)
-    assert MCPServerStreamableHttp({"url": url}).client_session_timeout_seconds == 5  # The hold is shorter.
-    address = {"url": f"{url}/mcp", "headers": headers, "timeout": 90}
-    async with MCPServerStreamableHttp(address, client_session_timeout_seconds=90) as server:
-        await serve(await server.list_tools(), server.call_tool)
+    # Its limit of 5 s stands. Trying again gets past a stalled machine, but never past a longer hold.
+    server = MCPServerStreamableHttp({"url": f"{url}/mcp", "headers": headers}, max_retry_attempts=4)
+    assert server.client_session_timeout_seconds == 5
+    for _ in range(4):
+        with contextlib.suppress(Exception):
+            await server.connect()
+            break
+    await serve(await server.list_tools(), server.call_tool)
+    await server.cleanup()
 
 
 asyncio.run({"mcp": with_mcp, "openai-agents": with_openai_agents}[kind]())
