@@ -167,5 +167,7 @@ def _create_engine(address: str, connections: int) -> sa.Engine:
 
 
 def _set_pragmas(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    # A call writes some 30 pages, so the usual checkpoint after 1,000 would hold up too many calls.
+    checkpoints = "wal_autocheckpoint = 4000"
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", checkpoints):
         connection.execute(f"PRAGMA {pragma}")
