@@ -167,11 +167,11 @@ class Policy:
             condition=compiled(rule.when, "when"),
             amount=compiled(budget.sum or None if budget else None, "budget.sum"),
             by=compiled(budget.by if budget else None, "budget.by"),
-            requirement=self._requirement(rule, label) if rule.action == "approve" else None,
+            requirement=self._requirement(rule, key) if rule.action == "approve" else None,
             rehearse=self.config.approvals.rehearse and rule.rehearse is not False,
         )
 
-    def _requirement(self, rule: Rule, label: str) -> Requirement:
+    def _requirement(self, rule: Rule, key: str) -> Requirement:
         defaults = self.config.approvals
         roles = tuple(
             Role(approvers=tuple(each.approvers), quorum=each.quorum) for each in rule.require or ()
@@ -180,13 +180,13 @@ class Policy:
         approvers = tuple(of_roles or rule.approvers or defaults.approvers)
         escalate_to = tuple(rule.escalate.to) if rule.escalate else ()
         alone = {*approvers, *escalate_to} == {REQUESTER}
-        if label == DEFAULT:
+        if key == DEFAULT:
             why = "It changes something, and no rule allows that without approval."
         else:
-            name = f"The rule “{rule.name}”" if rule.name else f"Rule {label.removeprefix('rules[')[:-1]}"
+            name = f"The rule “{rule.name}”" if rule.name else f"Rule {key.removeprefix('rules[')[:-1]}"
             why = f"{name} asks for approval" + (f" when {rule.when}." if rule.when else ".")
         return Requirement(
-            rule=label,
+            rule=rule.name or key,
             why=why,
             approvers=approvers,
             quorum=sum(role.quorum for role in roles) or rule.quorum or defaults.quorum,
