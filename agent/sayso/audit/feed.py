@@ -44,7 +44,7 @@ _NEWLY_SEALED = (
 )
 
 # Not `in_(ids)` for each page: that holds the ids in a reference cycle, and the collector seldom runs.
-_IDS = sa.bindparam("ids", expanding=True)
+_IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
 _RUNS = sa.select(runs.c.id, runs.c.requester, runs.c.caller, runs.c.origin_channel).where(
     runs.c.id.in_(_IDS)
 )
