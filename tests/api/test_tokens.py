@@ -16,6 +16,12 @@ def names(caller):
     return [tool["name"] for tool in caller.get("/v1/tools").json()["tools"]]
 
 
+def parked_card(run):
+    """Until it has parked, the gate itself may notice a stopped token, and refuse the call."""
+    run.parked()
+    return run.card()
+
+
 def test_a_secret_is_stored_nowhere(team, start):
     ci = start()
     assert ci.call(*lookup("a"))["ok"]
@@ -49,7 +55,7 @@ def test_a_token_reaches_only_its_own_calls(team, api, start):
 @on_both_databases
 def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, api, office, start):
     ci = start()
-    card = (run := ci.start(*email("a"), key="k")).card()
+    card = parked_card(run := ci.start(*email("a"), key="k"))
     assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
     assert (refused := ci.get("/v1/tools")).status_code == 401
     assert "revoked" in refused.text
@@ -65,7 +71,7 @@ def test_revoking_counts_a_call_that_a_worker_cancelled_first(team, start, monke
         cancel_calls_of_stopped(team.db)
         return cancel_calls_of_stopped(db)
 
-    start().start(*email("a")).card()
+    parked_card(start().start(*email("a")))
     monkeypatch.setattr("sayso.outside.tokens.cancel_calls_of_stopped", after_a_worker)
     assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
 
@@ -73,7 +79,7 @@ def test_revoking_counts_a_call_that_a_worker_cancelled_first(team, start, monke
 @pytest.mark.parametrize("swept", [True, False])
 def test_a_call_does_not_outlive_its_token(team, office, start, swept):
     ci = start(f'[worker]\nlease = "{"5s" if swept else "1h"}"\n', lifetime=3600)
-    card = (run := ci.start(*email("a"))).card()
+    card = parked_card(run := ci.start(*email("a")))
     with team.db.write() as tx:
         tx.execute(sa.update(tokens).values(expires_at=tokens.c.expires_at - 3600))
     assert ci.get("/v1/tools").status_code == 401
