@@ -263,6 +263,38 @@ def test_a_tool_whose_schema_states_every_default_makes_none(declared):
 
 
 @pytest.mark.parametrize(
+    ("declared", "received"),
+    [
+        ((Annotated[int, Field(ge=1)], 0), 0),
+        ((Annotated[str, Field(min_length=1)], ""), ""),
+        ((Literal["a", "b"], ""), ""),
+        ((list[str], Field(default_factory=list, min_length=1)), []),
+    ],
+)
+def test_a_default_that_only_says_not_given_reaches_the_function(declared, received):
+    plugin = taking(*declared)
+    assert shown(plugin, {}) == {}
+    assert plugin.invoke({}, CONTEXT) == received
+
+
+def test_a_field_that_an_update_leaves_out_is_not_cleared():
+    class Changes(BaseModel):
+        title: str | None = None
+        owner: str | None = None
+
+    plugin = taking(Changes)
+    for given in ({"title": "New"}, {"owner": None}):
+        received = plugin.check(validate(plugin.spec, {"a": given}))["a"]
+        assert received.model_dump(exclude_unset=True) == given
+
+
+class Gapped(NamedTuple):
+    first: int
+    second: Annotated[int, Field(gt=0)] = 0
+    third: int = 3
+
+
+@pytest.mark.parametrize(
     ("declared", "given", "reason"),
     [
         ((int, Field(default_factory=lambda: 1 // 0)), {}, "ZeroDivisionError"),
@@ -271,7 +303,9 @@ def test_a_tool_whose_schema_states_every_default_makes_none(declared):
         ((float, Field(default_factory=lambda: float("inf"))), {}, "defaults filled in"),
         ((str, Field(default_factory=lambda: "x" * 300_000)), {}, "larger than"),
         ((SecretStr, SecretStr("example")), {}, "is a secret"),
-        ((Annotated[int, Field(gt=0)], -1), {}, "minimum"),
+        ((Annotated[int, Field(gt=0)], Field(default_factory=lambda: -1)), {}, "minimum"),
+        ((Annotated[list[int], Field(max_length=1)], [1, 2]), {}, "too long"),
+        ((Gapped,), {"a": [1]}, "others follow it"),
         ((Json[Ticket],), {"a": "{}"}, "JSON text"),
     ],
 )

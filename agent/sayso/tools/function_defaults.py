@@ -134,7 +134,10 @@ class FunctionDefaults:
                 str(index): {"schema": each["schema"]} for index, each in enumerate(fields.values())
             }
             given = dict(zip(by_position, value, strict=False))
-            return [*self._fill_fields(by_position, given, place, by_position=True).values()]
+            items = self._fill_fields(by_position, given, place, by_position=True)
+            if [*items] != [*by_position][: len(items)]:
+                raise place.refusal("of one item cannot be shown, and others follow it")
+            return [*items.values()]
         if not isinstance(value, dict):  # One of the plugin's validators builds the record from this.
             if self._defaults_in(node):
                 raise place.refusal("of a field cannot be added unless this is an object")
@@ -173,12 +176,17 @@ class FunctionDefaults:
             elif key in filled:
                 filled[key] = self._fill(node, filled[key], here)
             elif (default := _default_of(node)) and self._stated.has_place_for(here.path):
-                made = self._made(default, earlier, filled, here)
-                filled[key] = self._fill(
-                    node, self._written(default, made, here), replace(here, is_made=True)
-                )
+                made = self._written(default, self._made(default, earlier, filled, here), here)
+                if not self._means_not_given(default, made, here):
+                    filled[key] = self._fill(node, made, replace(here, is_made=True))
             earlier[name] = core.typed_dict_field(node, required=False, validation_alias=key)
         return filled
+
+    def _means_not_given(self, default: _Node, value: Any, place: _Place) -> bool:
+        """As 0 does for a number that must be positive: a bare constant that no caller could send."""
+        is_constant = "default" in default or default["default_factory"] in (list, dict, set, tuple, str)
+        is_bare = not (value and isinstance(value, dict | list))
+        return is_constant and is_bare and not self._stated.has_place_for(place.path, value)
 
     def _is_fixed_default(self, node: _Node, value: Any, place: _Place) -> bool:
         return "default" in node and bool(self._written(node, node["default"], place) == value)

@@ -88,8 +88,8 @@ class SchemaDefaults:
             resource: Resource[Any] = self._draft.create_resource(part.schema)
             pending += [self._child(part, each.contents) for each in resource.subresources()]
 
-    def has_place_for(self, path: Sequence[str | int]) -> bool:
-        """False if no branch of the schema lets a caller give a value there."""
+    def has_place_for(self, path: Sequence[str | int], value: Any = _ANY_VALUE) -> bool:
+        """False if no branch of the schema lets a caller give the value there."""
         parts = [self._root]
         for key in path:
             shapes = [each for each in self._applying(parts, _ANY_VALUE) if _describes_members(each.schema)]
@@ -99,13 +99,15 @@ class SchemaDefaults:
             parts = [part for each in inside for part in each if part.schema is not False]
             if not parts:
                 return False
-        return True
+        return value is _ANY_VALUE or any(self._all_accept([part], value) for part in parts)
 
     def _fill(self, parts: list[_Part], value: Any, progress: _Progress) -> Any:
         if not parts or not isinstance(value, dict | list):
             return value
         applying = self._applying(parts, value)
         is_delicate = any(each.schema.keys() & _ABOUT_THE_WHOLE for each in applying)
+        # To a tool that updates a record, a null field means "clear it", and a missing one "leave it".
+        takes_null = parts[0] is self._root or isinstance(value, list)
         filled: Any = value.copy()
         for key in value if isinstance(value, dict) else range(len(value)):
             if isinstance(value[key], dict | list):
@@ -115,6 +117,8 @@ class SchemaDefaults:
             if not is_missing:
                 continue
             for default in self._default(self._inside(applying, key), progress):
+                if default is None and not takes_null:
+                    continue
                 longer = {**filled, key: default} if isinstance(value, dict) else [*filled, default]
                 if not is_delicate or self._all_accept(parts, longer):
                     filled = longer
