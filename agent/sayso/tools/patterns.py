@@ -36,12 +36,17 @@ print(json.dumps([found, time.process_time()]))
 
 
 _PATTERN_PIECE = regex.compile(
-    r"\\u\{(?P<point>[0-9A-Fa-f]+)\}|\\k(?P<group><\w+>)|\\c(?P<control>[A-Za-z])|\\."
-    r"|\[\^\]|\[(?P<members>(?:\\.|[^\]\\])+)\]|\$",
-    regex.DOTALL,
+    r"""\\u\{(?P<point>[0-9A-Fa-f]+)\} | \\k(?P<group><\w+>) | \\c(?P<control>[A-Za-z])
+    | \\[pPN]\{[^}]*\} | \\.
+    | \[\^\](?![^\[]*\])  # Unless a bracket is left to close it, as in Python's [^]].
+    | \[(?P<members>\^?\]?(?:\\.|[^\]\\])*)\]
+    | \{(?!\d*,?\d*\})
+    | \$""",
+    regex.DOTALL | regex.VERBOSE,
 )
-_SPELLINGS = {"$": r"\Z", "[^]": r"[\s\S]"}
-"""Python's `$` also matches before a final line break."""
+_SPELLINGS = {"$": r"\Z", "[^]": r"[\s\S]", "{": r"\{"}
+"""Python's `$` also matches before a final line break, and `regex` reads `{id}` as a fuzzy match."""
+_MULTILINE = regex.compile(r"\(\?[a-zA-Z]*m[a-zA-Z]*[:)]")
 
 
 class SlowPattern(Exception):
@@ -93,6 +98,8 @@ def _respell(piece: regex.Match[str]) -> str:
         return rf"\g{piece['group']}"
     if piece["control"]:
         return rf"\x{ord(piece['control']) % 32:02x}"
+    if piece[0] == "$" and piece.end() < len(piece.string) and _MULTILINE.search(piece.string):
+        return "$"
     if members := piece["members"]:
         return "[" + "$".join(_PATTERN_PIECE.sub(_respell, part) for part in members.split("$")) + "]"
     return _SPELLINGS.get(piece[0], piece[0])
