@@ -21,3 +21,8 @@ def test_the_words_around_a_large_file_still_reach_the_model():
     file = {"type": "resource", "resource": {"uri": "file:///a.pdf", "blob": "QUJD" * MAX_MODEL_BYTES}}
     said, piece = json.loads(for_model(CALL, Outcome.success(["Exported.", file])))["result"]
     assert (said, piece["resource"]["blob"]["handle"]) == ("Exported.", "result.2.1")
+
+
+def test_an_images_address_is_not_taken_for_its_bytes():
+    outcome = Outcome.success({"type": "image", "data": "https://example.com/chart.png"})
+    assert for_model(CALL, outcome) == outcome.envelope

@@ -20,6 +20,7 @@ _PREFIX = "result"
 _ENDINGS = {"result": "", "text": "/text", "media": "/media"}
 """By an envelope's field, how its handle ends."""
 _MAY_HOLD_MEDIA = re.compile(r'"type":"(image|audio)"|"blob":"')
+_BASE64 = re.compile(r"[\w+/=\r\n-]+", re.ASCII)
 _HOW = f'Too large to show. In a script, load(handle) returns it; as an argument, pass {{"{KEY}": handle}}.'
 
 
@@ -63,7 +64,7 @@ def _without_media(value: Any, handle: str) -> Any:
     if not isinstance(value, dict):
         return value
     field = "data" if value.get("type") in ("image", "audio") else "blob" if "uri" in value else None
-    if field and isinstance(data := value.get(field), str):
+    if field and isinstance(data := value.get(field), str) and _BASE64.fullmatch(data):
         note = f"{len(data):,} characters of base64, left out. A script gets them with load(handle)."
         return value | {field: {"handle": handle, "note": note}}
     return {name: _without_media(item, handle) for name, item in value.items()}
