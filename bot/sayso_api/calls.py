@@ -95,7 +95,13 @@ class Calls:
                 raise ApiError.of(submitted)
             if not submitted.repeat:
                 await self._pause(ended, deadline)  # A look now would only take time from its worker.
-        return Answer(submitted.id, await self._outcome(token, submitted.id, deadline), submitted.repeat)
+        try:
+            outcome = await self._outcome(token, submitted.id, deadline)
+        except ApiError as error:
+            if error.status != 503:
+                raise
+            outcome = None  # The call is stored and will go on, so its caller must learn its id.
+        return Answer(submitted.id, outcome, submitted.repeat)
 
     async def watch(self, token: Token, id: str, seconds: float) -> Answer:
         return Answer(id, await self._outcome(token, id, time.monotonic() + seconds))

@@ -97,7 +97,7 @@ def _give_up(http: httpx2.Client, id: str | None, why: str) -> Json:
 
 def _send(http: httpx2.Client, method: str, path: str, deadline: float, **options: Any) -> Json:
     """Tries until the deadline, which rides out a restart. Raises GaveUp or Refusal."""
-    told = False
+    told = in_doubt = False
     while True:
         left = max(deadline - time.monotonic(), 0)
         try:
@@ -105,12 +105,14 @@ def _send(http: httpx2.Client, method: str, path: str, deadline: float, **option
         except httpx2.RequestError as error:
             cause = str(error).rstrip(".") or type(error).__name__
             trouble, pause = f"{http.base_url} cannot be reached: {cause}.", RETRY_SECONDS
+            in_doubt |= not isinstance(error, httpx2.ConnectError)
         else:
             after = response.headers.get("retry-after", "")
             pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
             # A 429 made no call, so it can be the last word. After a 5xx, the call may have been stored.
             if response.status_code not in _TRY_AGAIN or (response.status_code == 429 and pause > left):
-                return _answer_in(response)
+                return _answer_in(response, in_doubt)
+            in_doubt |= response.status_code != 429
             trouble = f"The API answered {response.status_code}: {response.text[:200].strip()}"
         if pause > left:
             raise GaveUp(trouble)
@@ -120,15 +122,16 @@ def _send(http: httpx2.Client, method: str, path: str, deadline: float, **option
         time.sleep(pause)
 
 
-def _answer_in(response: httpx2.Response) -> Json:
+def _answer_in(response: httpx2.Response, in_doubt: bool) -> Json:
+    """`in_doubt` says that an earlier try may have been stored, which a refusal of this one does not undo."""
     with suppress(ValueError):
         match response.status_code, response.json():
             case 200, {"id": str(), "status": "done", "outcome": {"ok": bool()}} as answer:
                 return dict(answer)
             case 202, {"id": str(), "status": "pending"} as answer:
                 return dict(answer)
-            case _, {"ok": False, "error": {"message": str()}} as envelope:
-                raise Refusal(dict(envelope))
+            case _, {"ok": False, "error": {"message": str(message)}} as envelope:
+                raise GaveUp(message) if in_doubt else Refusal(dict(envelope))
     raise GaveUp(f"The answer, with status {response.status_code}, is not Sayso's. Check SAYSO_URL.")
 
 

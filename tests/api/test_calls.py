@@ -12,8 +12,9 @@ from pydantic import BaseModel
 from sayso import tool
 from sayso.audit.verify import verify
 from sayso.ledger.retention import erase_older_than
-from sayso.service import Refused
+from sayso.service import DatabaseUnavailable, Refused
 from sayso.service.on_call import OnCall
+from sayso.service.outside import Gateway
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
@@ -223,6 +224,21 @@ def test_a_looping_caller_cannot_flood_the_approvers_or_lock_its_person_out(team
     assert api.caller("other").start(*email("d")).card()
     age(team, runs.c.created_at, 3601)
     assert ci.start(*email("d")).card()
+
+
+def test_cards_that_follow_an_unknown_outcome_count_towards_a_tokens_limit(start):
+    ci = start("[limits]\ntoken_approvals = 1\n")
+    first, second = (script(email("flaky", body=body), email("bounce", body=body)) for body in "ab")
+    assert ci.start(*first).card()
+    assert ci.start(*second).outcomes() == ["outcome_unknown", "approval_limit"]
+
+
+def test_a_caller_learns_its_calls_id_though_the_database_fails_once_it_is_stored(start, monkeypatch):
+    def away(*_):
+        raise DatabaseUnavailable("It is restarting.")
+
+    monkeypatch.setattr(Gateway, "outcome", away)
+    assert start().start(*email("a")).card()
 
 
 def test_each_token_has_a_rate_of_its_own(api, start):

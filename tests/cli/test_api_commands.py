@@ -123,6 +123,21 @@ def test_a_job_is_told_that_a_call_may_run_if_the_api_failed_while_taking_it(sta
     assert envelope["error"]["code"] == "outcome_unknown"
 
 
+@pytest.mark.parametrize(
+    ("first", "code"), [(httpx2.ReadError, "outcome_unknown"), (httpx2.ConnectError, "not_permitted")]
+)
+def test_a_refused_retry_does_not_hide_that_the_first_try_may_have_been_stored(monkeypatch, first, code):
+    monkeypatch.setattr(api_client, "RETRY_SECONDS", 0)
+    failures = [first("Lost.")]
+
+    def answer(_):
+        if failures:
+            raise failures.pop()
+        return httpx2.Response(403, json={"ok": False, "error": {"code": "not_permitted", "message": "No."}})
+
+    assert through_a_stand_in(answer)["error"]["code"] == code
+
+
 def test_the_api_is_off_unless_configured(folder):
     folder.configure()
     with pytest.raises(ConfigError, match="The API is off"):

@@ -185,6 +185,8 @@ def _record(
                 stored = finish(ledger, call, outcome, duration_ms)
             if along_with and ledger.run.lease == lease.token:
                 along_with(ledger, stored)
+            elif along_with:
+                lease.lose()
             return stored
 
     if not (stored := retry_in_outage(lease, record)):

@@ -7,7 +7,7 @@ from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
-from sayso.ledger.lease import Lease
+from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import Code, Outcome
 from sayso.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
@@ -60,6 +60,8 @@ def drive(runtime: Runtime, lease: Lease) -> None:
             _end(ledger, _answer_request_for_approval(ledger, ledger.tx.get(Call, passed.call.id)))
     else:
         gate.execute(passed, along_with=_end)
+        if lease.lost:
+            raise LeaseLost
 
 
 def _answer_request_for_approval(ledger: Ledger, call: Call) -> Outcome:

@@ -49,7 +49,8 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     stopped = why_stopped(token, now)
     if not stopped and token.name in case.policy.config.playbooks:
         stopped = name_clash(token.name)
-    if asked or not any(match.rule.requirement for match in case.matches):
+    may_ask = case.tool.name in run.doubted_tools or any(match.rule.requirement for match in case.matches)
+    if asked or not may_ask:
         return TokenHistory(stopped)
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token == run.token, runs.c.id != run.id)
     same = {case.fingerprint, case.asked_fingerprint}
