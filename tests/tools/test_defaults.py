@@ -268,6 +268,7 @@ def test_a_tool_whose_schema_states_every_default_makes_none(declared):
         ((Annotated[int, Field(ge=1)], 0), 0),
         ((Annotated[str, Field(min_length=1)], ""), ""),
         ((Literal["a", "b"], ""), ""),
+        ((SecretStr, SecretStr("example")), "**********"),
         ((list[str], Field(default_factory=list, min_length=1)), []),
     ],
 )
@@ -275,6 +276,16 @@ def test_a_default_that_only_says_not_given_reaches_the_function(declared, recei
     plugin = taking(*declared)
     assert shown(plugin, {}) == {}
     assert plugin.invoke({}, CONTEXT) == received
+
+
+def test_a_default_record_is_shown_without_its_markers_for_not_given():
+    class Search(BaseModel):
+        limit: int = Field(0, gt=0)
+        owner: str | None = None
+        deep: bool = True
+
+    for default in (Search(), Field(default_factory=Search)):
+        assert shown(taking(Search, default), {}) == {"a": {"deep": True}}
 
 
 def test_a_field_that_an_update_leaves_out_is_not_cleared():
@@ -302,7 +313,7 @@ class Gapped(NamedTuple):
         ((Any, Field(default_factory=object)), {}, "cannot be written as JSON"),
         ((float, Field(default_factory=lambda: float("inf"))), {}, "defaults filled in"),
         ((str, Field(default_factory=lambda: "x" * 300_000)), {}, "larger than"),
-        ((SecretStr, SecretStr("example")), {}, "is a secret"),
+        ((list[SecretStr], [SecretStr("example")]), {}, "is a secret"),
         ((Annotated[int, Field(gt=0)], Field(default_factory=lambda: -1)), {}, "minimum"),
         ((Annotated[list[int], Field(max_length=1)], [1, 2]), {}, "too long"),
         ((Gapped,), {"a": [1]}, "others follow it"),

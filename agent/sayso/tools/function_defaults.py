@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pydantic import SecretBytes, SecretStr
 from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, to_jsonable_python
 from pydantic_core import core_schema as core
 
@@ -173,12 +174,21 @@ class FunctionDefaults:
                     raise InvalidArguments(
                         f"{here}: leave it out, since the tool would ignore it.", here.argument
                     )
+            elif (
+                key in filled
+                and place.is_made
+                and not by_position
+                and self._is_unset(node, filled[key], here)
+            ):
+                del filled[key]
             elif key in filled:
                 filled[key] = self._fill(node, filled[key], here)
             elif (default := _default_of(node)) and self._stated.has_place_for(here.path):
-                made = self._written(default, self._made(default, earlier, filled, here), here)
-                if not self._means_not_given(default, made, here):
-                    filled[key] = self._fill(node, made, replace(here, is_made=True))
+                made = self._made(default, earlier, filled, here)
+                if not isinstance(made, SecretStr | SecretBytes):  # A credential is left to the tool.
+                    written = self._written(default, made, here)
+                    if not self._means_not_given(default, written, here):
+                        filled[key] = self._fill(node, written, replace(here, is_made=True))
             earlier[name] = core.typed_dict_field(node, required=False, validation_alias=key)
         return filled
 
@@ -187,6 +197,11 @@ class FunctionDefaults:
         is_constant = "default" in default or default["default_factory"] in (list, dict, set, tuple, str)
         is_bare = not (value and isinstance(value, dict | list))
         return is_constant and is_bare and not self._stated.has_place_for(place.path, value)
+
+    def _is_unset(self, node: _Node, value: Any, place: _Place) -> bool:
+        """Whether a field of a default record holds only its own marker for "not given"."""
+        is_own = "default" in node and bool(node["default"] == value)
+        return is_own and (value is None or self._means_not_given(node, value, place))
 
     def _is_fixed_default(self, node: _Node, value: Any, place: _Place) -> bool:
         return "default" in node and bool(self._written(node, node["default"], place) == value)

@@ -38,7 +38,7 @@ print(json.dumps([found, time.process_time()]))
 _PATTERN_PIECE = regex.compile(
     r"""\\u\{(?P<point>[0-9A-Fa-f]+)\} | \\k(?P<group><\w+>) | \\c(?P<control>[A-Za-z])
     | \\[pPN]\{[^}]*\} | \\.
-    | \[\^\](?![^\[]*\])  # Unless a bracket is left to close it, as in Python's [^]].
+    | \[\^\](?!.*\])  # Unless a later bracket closes it, as in Python's [^]].
     | \[(?P<members>\^?\]?(?:\\.|[^\]\\])*)\]
     | \{(?!\d*,?\d*\})
     | \$""",

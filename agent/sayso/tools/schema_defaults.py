@@ -240,4 +240,4 @@ def _has_default(schema: Any) -> bool:
 
 def _is_masked(schema: dict[str, Any]) -> bool:
     """Pydantic writes asterisks for the default of a SecretStr. They are not the value."""
-    return bool(schema["default"] == "*" * 10)
+    return json.dumps("*" * 10) in json.dumps(schema["default"])
