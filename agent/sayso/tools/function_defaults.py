@@ -174,23 +174,27 @@ class FunctionDefaults:
                     raise InvalidArguments(
                         f"{here}: leave it out, since the tool would ignore it.", here.argument
                     )
-            elif (
-                key in filled
-                and place.is_made
-                and not by_position
-                and self._is_unset(node, filled[key], here)
-            ):
+            elif key not in filled:
+                for made in self._shown_default(node, earlier, filled, here):
+                    filled[key] = made
+            elif place.is_made and not by_position and self._is_unset(node, filled[key], here):
                 del filled[key]
-            elif key in filled:
+            else:
                 filled[key] = self._fill(node, filled[key], here)
-            elif (default := _default_of(node)) and self._stated.has_place_for(here.path):
-                made = self._made(default, earlier, filled, here)
-                if not isinstance(made, SecretStr | SecretBytes):  # A credential is left to the tool.
-                    written = self._written(default, made, here)
-                    if not self._means_not_given(default, written, here):
-                        filled[key] = self._fill(node, written, replace(here, is_made=True))
             earlier[name] = core.typed_dict_field(node, required=False, validation_alias=key)
         return filled
+
+    def _shown_default(
+        self, node: _Node, earlier: dict[str, Any], given: dict[str, Any], place: _Place
+    ) -> list[Any]:
+        """A missing field's default: a list of one, or of none if it is left to the tool."""
+        if not (default := _default_of(node)) or not self._stated.has_place_for(place.path):
+            return []
+        if isinstance(made := self._made(default, earlier, given, place), SecretStr | SecretBytes):
+            return []
+        if self._means_not_given(default, written := self._written(default, made, place), place):
+            return []
+        return [self._fill(node, written, replace(place, is_made=True))]
 
     def _means_not_given(self, default: _Node, value: Any, place: _Place) -> bool:
         """As 0 does for a number that must be positive: a bare constant that no caller could send."""
