@@ -46,6 +46,8 @@ def table(summary: Summary) -> Iterator[Line]:
     if summary.by in ("rule", "tool"):
         yield []
         yield [(f"A click, and a run's tokens, count for each {summary.by} that they involve.", "dim")]
+    if any((group.get("rule") or "").startswith("rules[") for group in summary.groups):
+        yield [("rules[N] is whichever unnamed rule had that place at the time. Name your rules.", "dim")]
 
 
 def _label(summary: Summary, group: Record) -> str:

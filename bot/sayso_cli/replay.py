@@ -16,6 +16,8 @@ from sayso_migrations import require_current
 
 _LEFT_OUT = {
     Caveat.NO_FACTS: "a rule needs facts that were never looked up, so the verdict cannot be told",
+    Caveat.UNKNOWN_GROUP: "it depends on a Slack user group that the bot has not read. Try its members' ids",
+    Caveat.NOT_MADE: "listed on a card, and not made",
     Caveat.ERASED: "the arguments have been erased",
     Caveat.BEFORE_THE_RULES: "refused before the rules, as for bad arguments, a cap or a failed look-up",
 }

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from sayso.audit import filters
 from sayso.audit.summary import summarise, waited
 from sayso.config import ConfigError
+from sayso.store.states import Resolution
 from sayso.store.tables import calls, proposals, runs, votes
 from sayso_bot.audit import reader, summary_view
 from sayso_bot.render import blocks
@@ -106,12 +107,13 @@ def test_a_declined_call_that_was_never_made_still_counts_against_its_rule(team,
         has(summary(team, text)["total"], asked=0, runs=0)
 
 
-def test_a_call_whose_late_result_was_ok_is_no_failure(team):
+@pytest.mark.parametrize("news", [{"late_outcome": "ok"}, {"resolution": Resolution.HAPPENED}])
+def test_a_call_that_is_known_by_now_to_have_worked_is_no_failure(team, news):
     team.configure()
     write_run(team.db, {})
     with team.db.write() as tx:
-        tx.execute(sa.update(calls).values(outcome="outcome_unknown", late_outcome="ok", executed_at=1))
-    has(summary(team, "outcome:ok")["total"], calls=1, ok=1, failed=0)
+        tx.execute(sa.update(calls).values(outcome="outcome_unknown", executed_at=1, **news))
+    has(summary(team)["total"], calls=1, ok=1, failed=0)
 
 
 def test_the_terminal_keeps_text_as_text_in_every_format(team, cli):
@@ -128,6 +130,9 @@ def test_the_terminal_keeps_text_as_text_in_every_format(team, cli):
     assert row["rule"].startswith("'=cmd|\\x1b")
     assert f"Cat ({CAT})" in cli("Summary", by="users").out
     assert "No calls match" in cli("summary", "tool:none").out
+    with team.db.write() as tx:
+        tx.execute(sa.update(calls).values(rule="rules[2]"))
+    assert ("Name your rules" in table, "Name your rules" in cli("summary").out) == (False, True)
     assert "1 call." in cli('"summary"').out
     assert '"action": "summary"' in cli("events", format="jsonl").out
     with pytest.raises(ConfigError, match="Choose from rule, tool, user, channel"):

@@ -163,6 +163,7 @@ def test_a_mistake_in_the_file_is_named_and_nothing_passes(check):
         'tool = "invite"; expect = "allow"; approvers = ["leads"]': ": approvers, quorum and require go only",
         'tool = "invite"; expect = "allow"; user = "ann"': "user: 'ann' is not a Slack member id",
         'tool = "invite"; expect = "allow"; time = 2026-03-02': "time: write a date and a time",
+        'tool = "invite"; expect = "allow"; time = 0001-01-01T00:00:00+05:00': "time: write a date",
         'tool = "invite"; expect = "allow"; arguments.on = 2026-03-02': "arguments: JSON has no dates",
     }
     of_names = {
@@ -200,9 +201,23 @@ def test_a_missing_file_is_a_message(folder):
     assert folder.run("test", "other.toml").status == 2
 
 
-@pytest.mark.parametrize("expression", ["args.order.id", "string(args.order)"])
-def test_a_fact_that_the_gate_could_not_look_up_refuses_whatever_the_file_gives(check, folder, expression):
+def test_a_dry_run_that_the_tool_does_not_have_refuses_whatever_the_file_gives(check, folder):
     config = folder.path / "sayso.toml"
-    config.write_text(config.read_text().replace('id = "args.order"', f'id = "{expression}"'))
+    config.write_text(config.read_text().replace('["purge", ', '["invite", '))
+    result = check('tool = "invite"; preview.rows = 3; expect = "allow"')
+    assert (result.status, "it has none" in result.out) == (1, True), result
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ('id = "args.order"', 'id = "args.order.id"'),
+        ('id = "args.order"', 'id = "string(args.order)"'),
+        ('read = "get_order"', 'read = "get_ordr"'),
+    ],
+)
+def test_a_fact_that_the_gate_could_not_look_up_refuses_whatever_the_file_gives(check, folder, change):
+    config = folder.path / "sayso.toml"
+    config.write_text(config.read_text().replace(*change))
     result = check(f'{REFUND}; channel = "C0SUPPORT"; expect = "allow"')
     assert (result.status, "could not look up “order”" in result.out) == (1, True), result

@@ -38,6 +38,11 @@ def wipe(disk: str = "a") -> None:
     """Wipe a disk."""
 
 
+@tool(scope="read")
+def payee(name: str = "acme") -> None:
+    """Look up a payee."""
+
+
 PAY = """
 [[rules]]
 name = "small"
@@ -163,7 +168,7 @@ def test_the_configuration_that_was_in_force_decides_nothing_differently(team, a
     before = dump(team), list(shop.reads), shop.dry_runs, list(shop.done)
     replay = replayed(team, tools=tools)
     assert replay.found == []
-    assert +replay.caveats == {Caveat.BEFORE_THE_RULES: 3, Caveat.EDITED: 1}
+    assert +replay.caveats == {Caveat.BEFORE_THE_RULES: 3, Caveat.EDITED: 1, Caveat.NOT_MADE: 1}
     with team.db.read() as tx:
         assert replay.judged == tx.execute(sa.select(sa.func.count()).where(~calls.c.rehearsal)).scalar() - 3
     assert replayed(team, words="user:Dan", tools=tools).found == []
@@ -211,9 +216,24 @@ def test_what_cannot_be_judged_is_counted_and_still_spends(team):
     assert (replay.found, replay.judged) == ([], 1)
     assert +replay.caveats == {Caveat.ERASED: 1, Caveat.DEACTIVATED: 1, Caveat.TOOL_MISSING: 1}
 
-    fact = '[facts.payee]\ntools = ["pay"]\nread = "x"\n[[rules]]\nwhen = "facts.payee.known"'
-    replay = replayed(team, "[[rules]]", fact)
+    fact = '[facts.payee]\ntools = ["pay"]\nread = "payee"\n[[rules]]\nwhen = "facts.payee.known"'
+    replay = replayed(team, "[[rules]]", fact, tools=[pay, payee])
     assert (replay.found, replay.judged, replay.caveats[Caveat.NO_FACTS]) == ([], 0, 1)
+
+
+def test_a_new_fact_that_could_not_have_been_looked_up_is_a_difference(team):
+    team.start(PAY, tools=[pay])
+    team.ask(paying(5)).ended()
+    fact = '[facts.payee]\ntools = ["pay"]\nread = "payee"\narguments = { name = "args.payee" }\n[[rules]]'
+    assert replayed(team, "[[rules]]", fact, tools=[pay, payee]).changes == [(5, "not_permitted")]
+
+
+def test_a_user_group_that_was_never_read_is_no_reason_to_report_a_refusal(team):
+    team.start(PAY, tools=[pay])
+    team.ask(paying(5)).ended()
+    for old, new in [("action", 'users = ["S0STAFF"]\naction'), ("", 'users = ["S0STAFF"]\n')]:
+        replay = replayed(team, old, new)
+        assert (replay.found, +replay.caveats) == ([], {Caveat.UNKNOWN_GROUP: 1})
 
 
 def test_approvers_differ_when_the_people_do_whatever_their_groups_are_called(team):

@@ -21,7 +21,7 @@ from sayso.audit.reading import Found
 from sayso.audit.records import CALLS, Record, records_of
 from sayso.outcomes import Code
 from sayso.store.database import Database
-from sayso.store.states import Decision, ProposalState
+from sayso.store.states import Decision, ProposalState, Resolution
 from sayso.store.tables import calls, people, proposals, runs, votes
 from sayso.store.transaction import Transaction
 
@@ -44,6 +44,7 @@ _CALLS = sa.select(
     sa.case((calls.c.outcome != Code.UNKNOWN_TOOL, calls.c.tool)).label("tool"),
     sa.case(
         (calls.c.late_outcome == Code.OK, calls.c.late_outcome),
+        (calls.c.late_outcome.is_(None) & (calls.c.resolution == Resolution.HAPPENED), Code.OK.value),
         (calls.c.outcome.in_([Code.OK, Code.PENDING]), calls.c.outcome),
         (calls.c.executed_at.is_(None), "not_run"),
         else_="failed",

@@ -36,7 +36,7 @@ def _json_object(value: object) -> object:
 
 
 def _moment(value: object) -> datetime:
-    if not isinstance(value, datetime):
+    if not isinstance(value, datetime) or not 1970 <= value.year < 9999:
         raise ValueError("write a date and a time without quotes, such as 2026-03-02T09:30:00")
     return value
 

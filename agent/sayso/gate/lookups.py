@@ -99,7 +99,7 @@ class Lookups:
     def _preview(self, case: Case) -> dict[str, Any]:
         needs = filter(None, (rule.requirement for rule in case.policy.covering(case.tool)))
         if not (previewer := self._toolbox.previewer(case.tool.name, needs)):
-            raise _Missing(f"A rule reads the dry run of {case.tool.name}, and it has none.")
+            raise _Missing(no_dry_run(case.tool.name))
         if case.unknown:
             raise _Missing(previews.TAKES_NO_REFERENCE)
         dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
@@ -121,6 +121,10 @@ def _context(case: Case) -> Context:
 
 def not_looked_up(fact: CompiledFact, cause: str) -> str:
     return f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}."
+
+
+def no_dry_run(tool: str) -> str:
+    return f"A rule reads the dry run of {tool}, and it has none."
 
 
 def read_arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:

@@ -9,22 +9,22 @@ from zoneinfo import ZoneInfo
 
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
-from sayso.gate.lookups import not_looked_up, read_arguments
+from sayso.gate.lookups import no_dry_run
 from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Toolbox
 from sayso.outcomes import Code
 from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.policy.assess import History, assess
 from sayso.policy.cases import Case
-from sayso.policy.expressions import Unevaluable
 from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.arguments import InvalidArguments, check_schema, validate
+from sayso.tools.arguments import InvalidArguments, check_schema
 from sayso.tools.definition import Scope, ToolSpec
 from sayso.tools.naming import could_name_a_tool_of, tool_name
+from sayso.what_if.gaps import unknown_group, with_lookups_checked
 from sayso.what_if.rulings import UNKNOWN, Ruling
 
 
@@ -81,44 +81,36 @@ class Tester:
             facts=Facts(test.facts, test.preview),
             at=time.timestamp() if time else None,
         )
-        if why := self._why_no_lookup(case):
-            return Ruling(Code.NOT_PERMITTED, why=why)
+        if self._lacks_dry_run(case):
+            return Ruling(Code.NOT_PERMITTED, why=no_dry_run(tool.name))
+        case = with_lookups_checked(case, self._tools)
         spent = {
             each.charge.account: test.spent.get(each.rule.label, 0) for each in case.matches if each.charge
         }
-        ruling = Ruling.of(case, assess(case, self._people, History(), spent))
+        ruling = Ruling.of(case, verdict := assess(case, self._people, History(), spent))
+        # A test must not pass by luck, on something that the file does not say.
         if ruling.verdict == UNKNOWN:
             return Ruling(UNKNOWN, why=f"{ruling.why} Give that in the test.")
-        if lacking := self._lacking(test, tool, ruling):
-            return Ruling(UNKNOWN, why=lacking)
+        if not test.time and (rule := self._rule_reading_time(tool, ruling)):
+            why = f"The rule “{rule}” reads the time. Give `time` in the test or in [defaults]."
+            return Ruling(UNKNOWN, why=why)
+        if group := unknown_group(case, verdict, self._people):
+            return Ruling(UNKNOWN, why=f"The members of {group} are not known. List them in [user_groups].")
         return ruling
 
-    def _why_no_lookup(self, case: Case) -> str | None:
-        """The file says what a fact's read returns, but the gate must be able to make that read."""
-        looks_up = replace(case, facts=Facts()).lacks_facts
-        for fact in self._policy.facts_for(case.tool) if looks_up else ():
-            try:
-                arguments = read_arguments(case, fact)
-                if read := self._tools.get(fact.settings.read):
-                    validate(read, arguments)
-            except (Unevaluable, InvalidArguments) as error:
-                return not_looked_up(fact, str(error))
-        return None
+    def _lacks_dry_run(self, case: Case) -> bool:
+        """The file gives a dry run's facts, and a rule reads them, but the gate could not have had them."""
+        is_read = not case.lacks_facts and replace(case, facts=Facts(case.facts.values)).lacks_facts
+        needs = filter(None, (rule.requirement for rule in self._policy.covering(case.tool)))
+        return is_read and not self._toolbox.previewer(case.tool.name, needs)
 
-    def _lacking(self, test: PolicyTest, tool: ToolSpec, ruling: Ruling) -> str | None:
-        """What the verdict rests on and the file does not say. A test must not pass by luck."""
-        deciding = self._policy.config.users
+    def _rule_reading_time(self, tool: ToolSpec, ruling: Ruling) -> str | None:
+        """Among the rules up to the one that decided."""
         for rule in self._policy.covering(tool) if ruling.rule else ():
-            deciding = rule.settings.users
-            reads = [each.variables for each in (rule.condition, rule.amount, rule.by) if each]
-            if not test.time and any("now" in variables for variables in reads):
-                return f"The rule “{rule.label}” reads the time. Give `time` in the test or in [defaults]."
+            if any("now" in each.variables for each in (rule.condition, rule.amount, rule.by) if each):
+                return rule.label
             if rule.label == ruling.rule:
                 break
-        unread = self._people.unread_groups(deciding or ())
-        is_member = self._file.people.get(test.user or "", Standing.MEMBER) == Standing.MEMBER
-        if ruling.verdict == Code.NOT_PERMITTED and unread and is_member:
-            return f"The members of {unread[0]} are not known. List them in [user_groups]."
         return None
 
     def _meets(self, test: PolicyTest, got: Ruling) -> bool:

@@ -31,6 +31,7 @@ from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
+from sayso.what_if.gaps import unknown_group, with_lookups_checked
 from sayso.what_if.past_calls import PastCall, closed_at, facts_of, groups_of, listed_with, past_calls, stored
 from sayso.what_if.rulings import UNKNOWN, Ruling
 from sayso.what_if.scratch import Scratch
@@ -42,6 +43,8 @@ class Caveat(Enum):
     BEFORE_THE_RULES = auto()
     ERASED = auto()
     NO_FACTS = auto()
+    UNKNOWN_GROUP = auto()
+    NOT_MADE = auto()
     EDITED = auto()
     FIRST_RELEASE = auto()
     TOOL_MISSING = auto()
@@ -134,6 +137,8 @@ class Replay:
             if not listed:
                 return
         # The rest have not been made. Each still took its share of a budget while it waited.
+        if self._is_wanted(asking):
+            self.caveats[Caveat.NOT_MADE] += len(listed)
         for proposal in listed.values() if self._budgeted and not asking.run.erased_at else ():
             verdict = self._assess(self._case_shown(asking.run, proposal, now), History(), now, supposed)
             if isinstance(verdict, Ask) and (charge := verdict.charge):
@@ -141,17 +146,19 @@ class Replay:
 
     def _judge(self, past: PastCall, now: float, supposed: Counter[str]) -> Iterator[Difference]:
         row, run = past.row, past.run
-        wanted = not self._filtered or self._scratch.is_marked("wanted", row.id)
+        wanted = self._is_wanted(past)
         was, (case, caveats) = past.ruling, self._case_of(past, now)
         if not was or not case:
             self._spend_as_recorded(past, now)
             self.caveats.update(caveats if wanted else ())
             return
+        case = with_lookups_checked(case, self._tools)
         verdict = self._assess(case, self._history(past, case), now, supposed)
         ruling = Ruling.of(case, verdict)
-        if ruling.verdict == UNKNOWN:
+        group = ruling.is_refusal and unknown_group(case, verdict, self._people(run.requester))
+        if group or ruling.verdict == UNKNOWN:
             self._spend_as_recorded(past, now)
-            self.caveats[Caveat.NO_FACTS] += wanted
+            self.caveats[Caveat.UNKNOWN_GROUP if group else Caveat.NO_FACTS] += wanted
             return
         if not isinstance(verdict, Refuse):
             self._follow(past, case, verdict, now, as_it_was=ruling.verdict == was.verdict)
@@ -163,6 +170,9 @@ class Replay:
                 name = self._people(run.requester).name(run.requester)
                 caveats += [Caveat.JUDGED_AGAIN] * past.was_judged_again(self._db)
                 yield Difference(row.id, run.id, name, now, row.tool, case.arguments, *differing, caveats)
+
+    def _is_wanted(self, past: PastCall) -> bool:
+        return not self._filtered or self._scratch.is_marked("wanted", past.row.id)
 
     def _if_different(self, past: PastCall, was: Ruling, ruling: Ruling) -> tuple[Ruling, Ruling] | None:
         """Approvers are compared by id, and shown by id where the same names now mean other people."""
