@@ -7,7 +7,7 @@ from sayso_cli.startup import configured, operator, service_for_command
 
 
 def freeze(glob: str) -> int:
-    with configured(level="error") as settings, service_for_command(settings, use_redis=False) as service:
+    with configured(level="error") as settings, service_for_command(settings) as service:
         on_call = OnCall(service)
         if refused := on_call.freeze(glob, operator()):
             print(f"{refused.reason} `sayso check` lists the tools.", file=sys.stderr)
@@ -18,6 +18,6 @@ def freeze(glob: str) -> int:
 
 
 def thaw() -> None:
-    with configured(level="error") as settings, service_for_command(settings, use_redis=False) as service:
+    with configured(level="error") as settings, service_for_command(settings) as service:
         ended = OnCall(service).thaw(operator())
     print("Thawed. Held calls are judged again, and carry on." if ended else "Nothing was frozen.")

@@ -28,7 +28,7 @@ def _task(text: str, user: str, channel: str, key: str | None) -> Task:
 
 def _start(task: Task, start: Callable[[Service, Task], Started | Refused]) -> int:
     user = task.requester
-    with configured(level="error") as settings, service_for_command(settings) as service:
+    with configured(level="error") as settings, service_for_command(settings, use_redis=True) as service:
         if not look_up(service, user):
             print(
                 f"Nothing was started: {user} could not be looked up in Slack. "

@@ -67,8 +67,8 @@ class _LeftToTheSweeper(Wakeups):
 
 
 @contextmanager
-def service_for_command(settings: Settings, *, use_redis: bool = True) -> Iterator[Service]:
-    """For a command that changes something and returns. It works without REDIS_URL."""
+def service_for_command(settings: Settings, *, use_redis: bool = False) -> Iterator[Service]:
+    """For a command that changes something and returns. What stops harm must work while Redis is down."""
     wakeups = None if use_redis and settings.get("REDIS_URL") else _LeftToTheSweeper()
     with closing(Service.open(settings, wakeups)) as service:
         require_current(service.db)

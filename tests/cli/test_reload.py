@@ -4,6 +4,7 @@ import pytest
 
 from sayso.service.audit import Filter, matching_events
 from sayso.store.tables import UserGroup
+from support.api import create_token
 from support.model_server import Calls
 from support.office import Office, email
 from support.team import ANN, BOB, DAN
@@ -33,6 +34,14 @@ def test_a_running_worker_follows_the_reloaded_policy_and_the_reload_is_on_recor
     events = matching_events(team.db, Filter())
     [change] = [event for event in events if event["data"].get("process") == "reload"]
     assert change["actor"].startswith("cli:")
+
+
+def test_rules_can_be_tightened_and_a_token_revoked_while_redis_is_down(team, folder, reload):
+    team.start(ALLOW, tools=Office().tools)
+    create_token(team)
+    folder.environ["REDIS_URL"] = f"unix://{folder.path}/absent.sock"
+    assert (reload(DENY).status, folder.run("token", "revoke", "ci").status) == (0, 0)
+    assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
 
 
 def test_a_process_that_was_starting_does_not_undo_a_reload_but_a_later_start_does(team, reload):
