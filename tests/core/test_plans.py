@@ -338,3 +338,35 @@ call("send_email", {"to": "c"})
     run = team.ask(script(code))
     clicks = approve_to_the_end(team, run)
     assert (clicks, [card.holds for card in run.cards()], office.emailed) == (2, [[], []], [*"abc"])
+
+
+def test_a_refusal_that_only_a_later_rehearsal_saw_holds_the_first_card(team, office):
+    denied = '[[rules]]\ntools = ["refund"]\nwhen = "args.order == 2"\naction = "deny"\n'
+    team.start(denied, tools=office.tools)
+    later = 'call("send_email", {"to": a.upper()}); call("refund", {"order": len(a[:9]), "amount": 1})\n'
+    run = team.ask(script(FIRST + later + 'call("send_email", {"to": "last"})'))
+    team.approve(first := run.card())
+    team.approve(run.card())
+    assert (run.card().card.id, bool(run.card().holds)) == (first.card.id, True)
+    assert office.emailed == ["a", "M1"]
+
+
+def test_a_step_that_repeats_a_declined_call_holds_the_rest(team, office):
+    team.start(tools=office.tools)
+    rest = 'call("send_email", {"to": a.upper()}); call("send_email", {"to": "last"})'
+    run = team.ask(Calls(email("M1")), script(FIRST + rest))
+    team.decline(run.card())
+    team.approve(run.card())
+    assert run.card().holds
+    assert office.emailed == ["a"]
+
+
+def test_a_step_whose_tool_has_gone_holds_the_rest(team, office):
+    team.start(COLD, tools=office.tools)
+    rest = 'call("refund", {"order": a.upper(), "amount": 1}); call("send_email", {"to": "last"})'
+    card = (run := team.ask(script(FIRST + rest))).card()
+    run.parked()
+    team.start(COLD, tools=office.tools[:2])
+    team.approve(card)
+    assert run.card().holds
+    assert office.emailed == ["a"]

@@ -77,7 +77,7 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
 
 def why_undone(code: Code | None) -> str:
     failed = code in (Code.TOOL_FAILED, Code.TOOL_TIMEOUT, Code.UNKNOWN_TOOL)
-    return "its dry run failed" if failed else "the rules do not allow it"
+    return "its dry run failed" if failed else "the rules do not allow it, or a fact could not be had"
 
 
 def describe(ledger: Ledger, proposal: Proposal) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
 from sayso.gate.finish import stored_outcome
 from sayso.gate.own_tools import RUN_SCRIPT
-from sayso.gate.plans import Plan, was_listed
+from sayso.gate.plans import Plan, may_be_write, was_listed
 from sayso.ledger.ledger import Ledger
 from sayso.outcomes import RAN, Code
 from sayso.store.ids import new_id
@@ -29,6 +29,8 @@ class _Mishap:
     """It was known once the call at this position had ended."""
     turned_down: Proposal | None = None
     in_doubt: bool = False
+    foreseen_at: float | None = None
+    """When a rehearsal first found that the call would be refused."""
 
 
 def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
@@ -52,29 +54,40 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
 def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
     """A script among a reply's calls has gone wrong if it failed, or if any of its writes did."""
     inside = (
-        ledger.tx.where(Call, run_id=call.run_id, batch=call.id, scope="write", rehearsal=False)
+        ledger.tx.where(Call, run_id=call.run_id, batch=call.id, rehearsal=False)
         if call.tool == RUN_SCRIPT.name
         else []
     )
     mishaps = []
-    for failed in (*inside, call):
-        if failed.outcome not in RAN and not _is_expected_refusal(ledger, failed):
+    for failed in (*filter(may_be_write, inside), call):
+        if failed.outcome not in RAN and not _is_harmless_repeat(ledger, failed):
             in_doubt = failed.outcome == Code.OUTCOME_UNKNOWN
             fate = "may not have gone through" if in_doubt else "did not go through"
             said = stored_outcome(ledger, failed).message.partition("\n")[0]
             proposal = proposals.latest(ledger.tx, failed.lineage)
             turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
             what = f"An earlier call, {failed.tool}, {fate}: {said[:200]}"
-            mishaps.append(_Mishap(failed.tool, what, call.position, turned_down, in_doubt))
+            foreseen_at = _foreseen_at(ledger, failed)
+            mishaps.append(_Mishap(failed.tool, what, call.position, turned_down, in_doubt, foreseen_at))
     return mishaps
 
 
-def _is_expected_refusal(ledger: Ledger, call: Call) -> bool:
-    """Whether the call was already known to be refused when the list was made."""
-    if call.executed_at or call.lineage:
+def _is_harmless_repeat(ledger: Ledger, call: Call) -> bool:
+    """Whether it repeats a call that ran, or one of its own batch, whose failure is a mishap already."""
+    if call.outcome != Code.DUPLICATE_CALL or not call.fingerprint:
         return False
+    same = ledger.tx.where(Call, run_id=call.run_id, fingerprint=call.fingerprint)
+    return any(
+        each.outcome in RAN or (each.batch == call.batch and each.outcome != Code.DUPLICATE_CALL)
+        for each in same
+    )
+
+
+def _foreseen_at(ledger: Ledger, call: Call) -> float | None:
+    if call.executed_at or call.lineage:
+        return None
     same = {name: getattr(call, name) for name in ("run_id", "batch", "tool", "arguments", "outcome")}
-    return call.outcome == Code.DUPLICATE_CALL or ledger.tx.exists(Call, rehearsal=True, **same)
+    return min((each.requested_at for each in ledger.tx.where(Call, rehearsal=True, **same)), default=None)
 
 
 def _skip(ledger: Ledger, call: Call, step: Step) -> _Mishap:
@@ -89,6 +102,8 @@ def _listed(ledger: Ledger, call: Call, key: str) -> list[Proposal]:
 
 def _is_known(ledger: Ledger, card: Card, mishap: _Mishap) -> bool:
     """Whether every approval that now stands on the card was given after the mishap could be seen."""
+    if mishap.foreseen_at is not None and mishap.foreseen_at <= card.created_at:
+        return True
     closed = mishap.turned_down
     if closed and closed.card_id == card.id:
         if card.plan and closed.state == ProposalState.DECLINED:
@@ -125,7 +140,7 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
     for proposal in held:
         if tools and proposals.approvals(ledger.tx, proposal):
             assessor.recount(proposal)
-    if held or voided:
+    if held:
         hold = Hold(
             id=new_id("hold"),
             run_id=ledger.run.id,

@@ -158,7 +158,7 @@ class Plan:
                     self._expect(step)
         if call.executed_at and was_listed(call):
             self.unconfirmed, self._confirmed = [], max(self._confirmed, self._numbers.get(key or "", 0))
-        if call.tool == RUN_SCRIPT.name or (call.scope == "write" and call.outcome not in RAN):
+        if call.tool == RUN_SCRIPT.name or (may_be_write(call) and call.outcome not in RAN):
             self.unconfirmed.append(call)
         self.has_written |= call.scope == "write" and call.executed_at is not None
 
@@ -182,6 +182,11 @@ class Plan:
 
     def _value(self, reference: Reference) -> str | int | None:
         return reference.value_in(self._results.get(reference.source))
+
+
+def may_be_write(call: Call) -> bool:
+    """A call whose tool has gone has no scope."""
+    return call.scope != "read"
 
 
 def was_listed(call: Call) -> bool:
