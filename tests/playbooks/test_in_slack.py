@@ -99,6 +99,18 @@ def test_a_message_gets_a_button_for_the_form_and_the_answer_in_its_thread(team,
     assert slack.message("Inputs: ann 7 False").thread_ts == asked.ts
 
 
+def test_a_form_that_is_refused_after_it_has_closed_can_be_opened_as_it_was(team, slack, office):
+    source = "call('send_email', {'to': inputs['to']})"
+    start(team, slack, office, "[limits]\nuser_runs = 1\n" + playbook(team.folder, source, SCHEMA))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do chase to=ann")
+    slack.card()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do chase")
+    form(slack)
+    slack.submit(CAT, {"to": "typed with care"})
+    slack.click(CAT, slack.told(CAT, "Cancel one"), "sayso_playbook_form")
+    assert "typed with care" in form(slack).plain
+
+
 def test_home_and_the_list_have_the_playbooks_that_i_may_run(team, slack, office):
     theirs = playbook(team.folder, "print(2)", 'users = ["S0FINANCE"]', name="payroll")
     start(

@@ -65,6 +65,7 @@ def test_inputs_are_read_as_people_type_them(typed, meant):
     [
         ("text=two words", "cannot read “words”"),
         ("text=“never closed", "quotes around a value"),
+        ('text="Last day". days=1 extra="left"', "runs on into another input"),
         ("days=1 days=2", "given twice"),
         ("dys=1", "no input named 'dys'. It takes text, days"),
         ("days=soon", "days: 'soon' is not of type 'integer'"),
@@ -76,7 +77,7 @@ def test_inputs_are_read_as_people_type_them(typed, meant):
         ("since=yesterday", "is not a 'date'"),
         ("ids=" + "[" * 5000, "ids"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_meant_is_refused_with_the_cause(typed, says):
     with pytest.raises((Unreadable, InvalidArguments), match=says):

@@ -8,7 +8,7 @@ from functools import partial
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.config.schema import Playbook
-from sayso.service import Refused, Task, playbooks
+from sayso.service import Refused, Started, Task, playbooks
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form, words
 from sayso_bot.playbooks.form import Order
@@ -16,7 +16,7 @@ from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
-from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.slack.directory import NOT_LOOKED_UP
 from sayso_bot.slack.replies import Reply, ReplyAddress
 
 _SUBMITTED = "playbook"
@@ -77,8 +77,15 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
         with suppress(SlackRefused, SlackUnavailable):
             await bot.slack.call("views.open", trigger_id=task.key, view=form.modal(order, playbook))
             return []
-    said, button = blocks.said(needs), blocks.button("Fill in the form", form.OPEN, str(order))
-    return [Rendered(said.text, [*said.blocks, blocks.actions(button)])]
+    return [_with_form(needs, order)]
+
+
+def _with_form(text: str, order: Order) -> Reply:
+    """With a button that opens the form on what was typed, if a button can carry that much."""
+    if blocks.units(str(order)) > form.BUTTON_VALUE:
+        return text
+    said, button = blocks.said(text), blocks.button("Fill in the form", form.OPEN, str(order))
+    return Rendered(said.text, [*said.blocks, blocks.actions(button)])
 
 
 async def _form_for(bot: Bot, user: str, order: Order) -> Block:
@@ -90,11 +97,13 @@ async def _form_for(bot: Bot, user: str, order: Order) -> Block:
 
 async def _start_submitted(bot: Bot, body: Json) -> None:
     order, user = Order.read(body["order"]), body["user"]
-    replies: Sequence[Reply] = [LOOKUP_FAILED]
+    started: Started | Refused = NOT_LOOKED_UP
     if await bot.directory.refresh(user):
         channel = order.channel or await bot.slack.open_dm(user)
-        replies = await _start(bot, Task(body["key"], user, "", "form", channel, order.thread_ts), order)
-    for reply in replies:
+        task = Task(body["key"], user, "", "form", channel, order.thread_ts)
+        started = await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
+    # The window has closed by now, so a refusal must not cost what was typed.
+    for reply in [_with_form(started.reason, order)] if isinstance(started, Refused) else started.notes:
         await bot.tell(ReplyAddress.stored_in(body), reply)
 
 

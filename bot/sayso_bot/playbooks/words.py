@@ -18,6 +18,11 @@ _INPUT = re.compile(
     )(?: \s*,(?=\s*{_KEY}\s*=) | (?!\S) )""",
     re.VERBOSE | re.DOTALL,
 )
+_NEXT_INPUT = {
+    "double": re.compile(rf"""\s{_KEY}\s*=\s*["“„«]"""),
+    "single": re.compile(rf"""\s{_KEY}\s*=\s*['‘‚]"""),
+}
+"""Inside such quotes, this shows that they were not closed, and have swallowed the inputs after them."""
 
 
 class Unreadable(Exception):
@@ -39,6 +44,11 @@ def read_inputs(text: str) -> dict[str, str]:
             raise Unreadable(
                 f"Sayso cannot read “{text[position:].strip()[:60]}”. Write each input as `key=value`, "
                 "with quotes around a value that has spaces."
+            )
+        if any(pattern.search(match[quotes] or "") for quotes, pattern in _NEXT_INPUT.items()):
+            raise Unreadable(
+                f"The value of `{match['key']}` runs on into another input. End it with a quote and a space, "
+                "or put it in backticks."
             )
         if match["key"] in inputs:
             raise Unreadable(f"`{match['key']}` is given twice.")
