@@ -1,8 +1,16 @@
 """Stopping a run, and answering it, in the words and places that come naturally."""
 
+import json
+import threading
+from dataclasses import asdict
+
+from sayso.service import Service
+from sayso.service.metrics import read_figures
+from sayso.store.tables import Arrival
+from sayso_bot.intake.events import Request
 from support.model_server import Calls, Say, playing
 from support.office import email
-from support.team import CAT, DAN
+from support.team import ADMIN, CAT, DAN
 from support.waiting import until
 
 ASK = Calls(("ask_user", {"question": "Which customer?"}))
@@ -28,6 +36,38 @@ def test_cancel_or_stop_alone_cancels_the_run_of_its_thread_and_elsewhere_asks_w
         assert "sayso_approve" not in slack.latest(card).action_ids
     slack.told(DAN, "Only the person who started")
     assert (len(slack.runs()), office.done) == (2, [])
+
+
+def test_a_stop_that_overtakes_its_task_still_stops_it(team, slack, office, monkeypatch):
+    has_looked, may_start, unfinished_in = threading.Event(), Service.may_start, Service.unfinished_in
+    monkeypatch.setattr(Service, "may_start", lambda *given: has_looked.wait(90) and may_start(*given))
+    monkeypatch.setattr(Service, "unfinished_in", lambda *given: (unfinished_in(*given), has_looked.set())[0])
+    team.model.brain = playing(Calls(email("ann")), Say("Done."))
+    team.start(tools=office.tools)
+    slack.start_bot()
+    slack.say(CAT, "C0SUPPORT", "stop", slack.say(CAT, "C0SUPPORT", "@Sayso email Ann").message.ts)
+    slack.told(CAT, "You have cancelled")
+    assert [run.row.state for run in slack.runs()] == ["cancelled"]
+
+
+def test_only_what_was_written_after_a_question_answers_it_and_an_answer_freezes_nothing(team, slack):
+    team.model.brain = playing(ASK, Say("Thanks."))
+    team.start()
+    slack.start_bot()
+    asked = slack.say(ADMIN, "C0SUPPORT", "@Sayso close it").message
+    slack.message("Which customer?")
+    slack.settle()
+    early = Request("early", "reply", ADMIN, "yes, go ahead", "C0SUPPORT", asked.ts, asked.ts)
+    with team.db.write() as tx:
+        tx.insert(
+            Arrival(kind="request", key="early", body=json.dumps(asdict(early)), received_at=1, due_at=1)
+        )
+    slack.settle()
+    slack.say(ADMIN, "C0SUPPORT", "@Sayso freeze", asked.ts)
+    slack.told(ADMIN, "Nothing was frozen or thawed")
+    [run] = slack.runs()
+    run.ended()
+    assert (run.calls()[0].envelope["result"], read_figures(team.db).freezes) == ("freeze", 0)
 
 
 def test_a_task_that_may_mean_to_cancel_a_waiting_run_is_told_how_to(team, slack, office):

@@ -78,7 +78,8 @@ def awaiting(db: Database, user: str, channel: str) -> list[tuple[Question, str]
 def answer(core: Core, reply: Answer) -> Answered | None:
     """None unless it is its writer's answer to a question in that thread."""
     key, user = reply.key, reply.user
-    found = [each for each, thread in awaiting(core.db, user, reply.channel) if thread == reply.thread_ts]
+    waiting = awaiting(core.db, user, reply.channel) if reply.thread_ts else []
+    found = [each for each, thread in waiting if thread == reply.thread_ts]
     with core.db.read() as tx:
         if tx.where(Question, answer_key=key):
             return Answered()

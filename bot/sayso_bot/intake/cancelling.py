@@ -1,10 +1,14 @@
 """Stopping a run: by its id, or by saying so in its thread."""
 
+import asyncio
 import re
+import time
+from functools import partial
 
 from sayso.service import RUN_ID
 from sayso_bot.bot import Bot
 from sayso_bot.intake.events import Request
+from sayso_bot.queues.inbox import LANE_TIMEOUT
 from sayso_bot.slack.directory import LOOKUP_FAILED
 
 COMMAND = re.compile(rf"(?:cancel|stop)(?:\s+`?({RUN_ID.pattern})`?)?[.!]*", re.IGNORECASE | re.ASCII)
@@ -25,9 +29,32 @@ async def cancel_in_thread(bot: Bot, request: Request) -> list[str]:
     """The person's own runs there or, if they have none, the latest of anyone's."""
     if not (request.channel and request.thread_ts):
         return []
-    unfinished = await bot.run(bot.service.unfinished_in, request.channel, request.thread_ts)
-    meant = [run for run in unfinished if run.requester == request.user] or unfinished[-1:]
-    return [await cancel(bot, request.user, run.id) for run in meant]
+    unfinished_here = partial(bot.run, bot.service.unfinished_in, request.channel, request.thread_ts)
+    replies: list[str] = []
+    has_waited = False
+    deadline = time.monotonic() + LANE_TIMEOUT
+    while True:
+        # A task that they sent a moment ago may not be a run yet, and is meant too.
+        coming = await _has_task_on_its_way(bot, request)
+        unfinished = await unfinished_here()
+        meant = [run for run in unfinished if run.requester == request.user]
+        if not (meant or coming or has_waited):
+            meant = unfinished[-1:]
+        replies += [await cancel(bot, request.user, run.id) for run in meant]
+        if not coming or time.monotonic() > deadline:
+            return replies
+        has_waited = True
+        await asyncio.sleep(0.1)
+
+
+async def _has_task_on_its_way(bot: Bot, stop: Request) -> bool:
+    others = (Request(**body) for body in await bot.inbox.unhandled("request", f"{stop.channel} "))
+    return any(
+        (each.user, each.thread_ts or each.ts) == (stop.user, stop.thread_ts)
+        and each.origin != "reply"
+        and float(each.ts or 0) < float(stop.ts or 0)
+        for each in others
+    )
 
 
 async def advice(bot: Bot, request: Request, text: str, new_run_id: str) -> list[str]:

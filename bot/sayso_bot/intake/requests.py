@@ -39,14 +39,16 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     if request.thread_ts:
         notes = await answers.in_thread(bot, request, text, request.thread_ts)
         if notes is not None:
-            return notes
+            return [*notes, *await freezing.warnings_for_answer(bot, user, text)]
     if request.origin == "reply":
         return []
     if text.lower() == "help" or not (text or request.extras):
         return [overviews.HELP]
     if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
         return []
-    if not await bot.directory.refresh_with_retries(user, patient=True):
+    # What looked like a freeze holds that lane, and a real one must not wait behind it.
+    patient = not (request.origin == "command" and freezing.may_be_command(text))
+    if not await bot.directory.refresh_with_retries(user, patient=patient):
         await bot.run(bot.service.refuse_run, user, request.channel, LOOKUP_FAILED)
         return [LOOKUP_FAILED]
     match text.lower():

@@ -20,6 +20,9 @@ _NOT_FROZEN = (
     "and may be followed by one glob that matches a tool that writes."
 )
 _NOT_THAWED = "Nothing was thawed: this is taken as a task. `/sayso thaw` alone ends every freeze."
+_TAKEN_AS_ANSWER = (
+    "Nothing was frozen or thawed: this is taken as your answer. Use `/sayso freeze` or `/sayso thaw`."
+)
 
 
 def may_be_command(words: str) -> bool:
@@ -40,6 +43,12 @@ async def obey(bot: Bot, where: ReplyAddress, words: str) -> bool:
     if await bot.run(on_call.is_admin, where.user):
         await bot.tell(where, _NOT_FROZEN if verb["freeze"] else _NOT_THAWED)
     return False
+
+
+async def warnings_for_answer(bot: Bot, user: str, words: str) -> list[str]:
+    """For words that answered a question, but that an admin may have meant as the command."""
+    may_mean_it = may_be_command(words) and await bot.run(OnCall(bot.service).is_admin, user)
+    return [_TAKEN_AS_ANSWER] if may_mean_it else []
 
 
 async def _change(bot: Bot, user: str, glob: str | None) -> Reply:

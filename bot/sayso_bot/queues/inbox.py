@@ -96,6 +96,16 @@ class Inbox(Claimer[Arrival]):
         while await self._threads.run(busy) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
 
+    async def unhandled(self, kind: str, key_prefix: str) -> list[Json]:
+        """The bodies that are waiting, or being handled."""
+
+        def read() -> list[Json]:
+            wanted = inbox.c.due_at.is_not(None), inbox.c.kind == kind, inbox.c.key.startswith(key_prefix)
+            with self._db.read() as tx:
+                return [*map(json.loads, tx.execute(sa.select(inbox.c.body).where(*wanted)).scalars())]
+
+        return await self._threads.run(read)
+
     def forget_old(self) -> None:
         """Only handled rows go: what was acknowledged outlasts any stop."""
         old = inbox.c.received_at < time.time() - REMEMBER
