@@ -207,6 +207,25 @@ def test_the_keys_of_an_object_cannot_pass_for_another_parameter(api, call, key)
     assert [each.path for each in registry.requests] == ["/v1/a?mode=test&amount=5&colour=red"]
 
 
+@pytest.mark.parametrize(
+    ("parameter", "value", "cause"),
+    [
+        ({}, [], "is empty"),
+        ({"explode": False}, ["1,2"], "arrive as two"),
+        ({"in": "path"}, "/all", "wipe's"),
+    ],
+)
+def test_a_request_that_would_reach_more_than_its_arguments_say_is_not_sent(
+    api, call, parameter, value, cause
+):
+    path = "/a/{ids}" if "in" in parameter else "/a"
+    removing = {"operationId": "op", "parameters": [{"in": "query", "name": "ids"} | parameter]}
+    registry = api({path: {"delete": removing}, "/a/all": {"delete": {"operationId": "wipe"}}})
+    with pytest.raises(ToolError, match=cause):
+        call(registry.tools()["x_op"], ids=value)
+    assert not registry.requests
+
+
 def test_the_keys_of_an_object_cannot_pass_for_another_field_of_a_form(api, call):
     schema, form = {"properties": {"amount": {}, "extra": {}}}, "application/x-www-form-urlencoded"
     registry = api({"/a": posting(schema, form, encoding={"extra": {"explode": True}})})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sayso.tools.builtins.templates import as_text
+from sayso.tools.definition import ToolError
 from sayso.tools.openapi.document import Node, Unusable
 
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|", "deepObject": ","}
@@ -41,10 +42,16 @@ class Style:
     def text(self, value: Any) -> str:
         if self.name == "json" or not isinstance(value, dict | list):
             return as_text(value)
+        separator = _SEPARATORS[self.name]
+        pieces = [*value, *value.values()] if isinstance(value, dict) else value
+        if any(separator in as_text(piece) for piece in pieces):
+            raise ToolError(
+                f"The request was not sent: an item holds {separator!r}, so it would arrive as two."
+            )
         if isinstance(value, dict):
             joint = "=" if self.explode else ","
             value = [f"{key}{joint}{as_text(item)}" for key, item in value.items()]
-        return _SEPARATORS[self.name].join(map(as_text, value))
+        return separator.join(map(as_text, value))
 
 
 def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:

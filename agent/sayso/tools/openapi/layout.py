@@ -50,6 +50,7 @@ class Layout:
 
     def __init__(self, document: Document, operation: Operation, fixed_headers: Collection[str]) -> None:
         self._document = document
+        self._method = operation.method
         self._schemas = ArgumentSchemas(document)
         self._properties: Node = {}
         self._required: list[str] = []
@@ -80,6 +81,7 @@ class Layout:
     def query(self, arguments: Node) -> str:
         given = [(each.name, each.style, value) for each, value in self._given("query", arguments)]
         names = {each.name for each in self.parameters if each.place == "query"}
+        self._refuse_vanishing_filter(arguments)
         fixed = dict(parse_qsl(self._fixed_query, keep_blank_values=True))
         pairs = _pairs(given, {*names, *fixed})
         return "&".join(filter(None, [self._fixed_query, urlencode(pairs, quote_via=quote)]))
@@ -100,6 +102,15 @@ class Layout:
             return Body.of_json(value, self.media_type)
         given = [(name, self._style(name, item), item) for name, item in value.items()]
         return Body(self.media_type, urlencode(_pairs(given, {*value, *self._field_names})).encode())
+
+    def _refuse_vanishing_filter(self, arguments: Node) -> None:
+        """An empty list has no form in a query, and a DELETE with no filter may mean every record."""
+        for each, value in self._given("query", arguments) if self._method != "GET" else ():
+            is_default = value == self._properties[each.argument].get("default")
+            if not is_default and not any(each.style.pairs(each.name, value)):
+                raise ToolError(
+                    f"The request was not sent: {each.argument} is empty, so it would be left out."
+                )
 
     def _style(self, field: str, value: Any) -> Style:
         usual = Style("json") if isinstance(value, dict) else Style("form", explode=True)

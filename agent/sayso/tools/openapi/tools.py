@@ -105,7 +105,8 @@ class Api:
 
     def _refuse_another_operation(self, operation: Operation, path: str) -> None:
         """To the server, /users/{name} with the name "logout" or "ann/ban" may be another operation."""
-        reached, own = unquote(path).rstrip("/").lower(), _fixed_parts(operation)
+        reached = re.sub(r"[/\\]+", "/", unquote(path)).rstrip("/").lower()  # As a proxy may pass it on.
+        own = _fixed_parts(operation)
         for other in self._operations:
             parts = _fixed_parts(other)
             is_preferred = other.method == operation.method and len("".join(parts)) > len("".join(own))
