@@ -138,6 +138,17 @@ def test_sqlite_can_still_use_json_and_full_text_search(tools, call, shop):
     assert call(tools()[1], sql=sql)["rows"] == [{"body": "late order", "value": 7}]
 
 
+@on_both
+def test_a_misspelt_name_in_quotes_is_an_error_and_never_text(tools, call, shop):
+    _, query, change = tools()
+    with pytest.raises(ToolError, match="state"):
+        call(query, sql="""SELECT id FROM orders WHERE "state" = 'paid' """)
+    with pytest.raises(ToolError, match="state"):
+        dry_run(change, """UPDATE orders SET total = 0 WHERE "state" <> 'paid' """)
+    sql = """SELECT "id" AS "a""b", '"state"' AS t FROM "orders" WHERE "status" = 'paid' -- "state\""""
+    assert call(query, sql=sql)["rows"] == [{'a"b': 3, "t": '"state"'}]
+
+
 ESCAPES = [
     "DELETE FROM lines",
     "commit; delete from lines",

@@ -1,5 +1,6 @@
 """SQLite. It has no roles, so its authorizer decides what a caller's statement may do."""
 
+import re
 import sqlite3
 import time
 from collections import Counter
@@ -23,6 +24,8 @@ _WRITES: dict[int, Operation] = {
     sqlite3.SQLITE_UPDATE: "update",
     sqlite3.SQLITE_DELETE: "delete",
 }
+_QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)|"((?:[^"]|"")*+)\"""", re.DOTALL)
+"""The group is what stands in double quotes, outside other quotes and comments."""
 _STEPS_BETWEEN_CLOCKS = 10_000
 _TABLES = (
     "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
@@ -54,6 +57,7 @@ class Sqlite:
         """Read-only mode alone would still let ATTACH and VACUUM INTO create files."""
         rows, room = [], MAX_BYTES
         with self._connection("ro") as connection, _authorized(connection, writes=None):
+            _check_quoted_names(connection, sql)
             cursor = connection.execute(bare(sql, "sqlite"))
             names = [column[0] for column in cursor.description or []]
             for values in islice(cursor, self.max_rows + 1):
@@ -96,6 +100,7 @@ class Sqlite:
         # The recorder's functions do not exist yet, so a statement that calls them fails here.
         with _authorized(connection, writes):
             connection.execute(f"EXPLAIN {statement.text}").fetchall()
+            _check_quoted_names(connection, statement.text)
         ordinary = {name for (name,) in connection.execute(_ORDINARY_TABLES)}
         if not writes or writes[0][0] not in ordinary:
             raise ToolError(f"{ONE_CHANGE} A view or a virtual table will not do.")
@@ -196,6 +201,22 @@ def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operatio
         yield
     finally:
         connection.set_authorizer(None)
+
+
+def _check_quoted_names(connection: sqlite3.Connection, sql: str) -> None:
+    """SQLite takes a misspelt "name" for text, which makes `"name" <> 'x'` true of every row.
+
+    It never does so in backticks. Python 3.11 cannot switch the habit off.
+    """
+    strict = _QUOTED.sub(
+        lambda found: _quoted(found[1].replace('""', '"'), "`") if found[1] else found[0], sql
+    )
+    try:
+        if strict != sql:
+            connection.execute(f"EXPLAIN {strict}")
+    except sqlite3.Error as error:  # The statement itself will meet any other.
+        if str(error).startswith("no such column"):
+            raise ToolError(f"{error}. Double quotes are for names, and single quotes for text.") from None
 
 
 def _described(connection: sqlite3.Connection, table: str) -> Table:
