@@ -96,6 +96,9 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", "name\nStone, Al\nBrandt,Zoë\n", "row 1 could be a title, or the heading"),
         ("a.csv", "name\nAnn\nStone, Al\nBrandt, Zoë\n", "row 2 could be a title, or the heading"),
         ("a.csv", "amount\n1,200\n3,400\n", "row 1 could be a title, or the heading"),
+        ("a.csv", "ann@example.com\nbob@example.com\n", "row 1 holds an address"),
+        ("a.csv", ",jan,feb\n\nAnn,1,2\nBob,3,4\n", "row 1 and row 3 could each be"),
+        ("a.csv", "id,name\n1,Ann\n\nid,name,why\n2,Al,x\n3,Bea,y\n", "row 1 and row 4 could each be"),
         ("a.csv", "id,id\n1,2\n", "two columns in row 1 are named 'id'"),
         ("a.csv", 'id,name\n1,"Ann\n2,Al\n', "row 2 is not valid CSV"),
         ("a.csv", f"Here it is:\n```csv\n{CSV}```\nAnything else?", "row 2 is a Markdown fence"),
@@ -118,16 +121,17 @@ def test_what_cannot_be_read_is_named_with_its_cause(name, content, cause):
 
 def test_a_workbook_gives_the_text_of_its_visible_sheets():
     book = openpyxl.Workbook()
-    for row in (["Leavers"], [], ["id", "days", "share", "last day", "paid", "team"]):
+    for row in (["Leavers"], [], ["id", "days", "share", "last day", "paid", "team", "hours", "mail"]):
         book.active.append(row)
     book.active.append([7, 3.0, 0.1 + 0.2, datetime.date(2026, 12, 31), True, "#N/A"])
+    book.active["G4"], book.active["H4"] = datetime.timedelta(hours=37.5), "ann@example.com_x000D_"
     book.active["A4"].number_format = "000"
     book.create_sheet("Empty")
     hidden = book.create_sheet("Hidden")
     hidden["A1"], hidden.sheet_state = "x", "hidden"
     [table] = read("leavers.xlsx", saved(book)).sheets.values()
     assert table.columns[0] == "id"
-    assert table.rows == [["007", "3", "0.3", "2026-12-31", "TRUE", "#N/A"]]
+    assert table.rows == [["007", "3", "0.3", "2026-12-31", "TRUE", "#N/A", "37:30:00", "ann@example.com"]]
 
 
 def test_a_small_workbook_that_is_vast_inside_is_refused():

@@ -19,6 +19,7 @@ _SAMPLE_ROWS = 200
 _END_OF_FILE = "\x1a"
 """Ctrl-Z, with which DOS programs and `copy` end a file."""
 _SIGN_OF_DATA = re.compile(r"[\d@]")
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
 
 Line = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells."""
@@ -45,7 +46,8 @@ def from_lines(lines: Iterable[Line]) -> Table:
     filled = _unfenced(_filled(lines))
     if not filled:
         raise Unreadable("it is empty")
-    (number, header), *body = filled[_header_at(filled) :]
+    _refuse_to_lose_rows(filled, start := _header_at(filled))
+    (number, header), *body = filled[start:]
     used = sorted({at for _, cells in [(number, header), *body] for at, cell in enumerate(cells) if cell})
     if len(used) * len(body) > MAX_CELLS:
         raise Unreadable(TOO_MANY_CELLS)
@@ -140,6 +142,20 @@ def _header_at(lines: list[Line]) -> int:
             "row below a title, and quotes round a value that holds the separator"
         )
     return header
+
+
+def _refuse_to_lose_rows(lines: list[Line], start: int) -> None:
+    """Raises Unreadable if the header at `start`, or what would be left out above it, looks like a row."""
+    number, header = lines[start]
+    # A title has one cell, or a label that ends in a colon.
+    wide = [(at, cells) for at, cells in lines[:start] if sum(map(bool, cells)) > 1 and cells[0][-1:] != ":"]
+    if len(wide) > 1 or (wide and not wide[0][1][0] and len(wide[0][1]) == len(header)):
+        raise Unreadable(
+            f"row {wide[0][0]} and row {number} could each be the headings. "
+            "Keep one table, with no empty row below its headings"
+        )
+    if any(map(_ADDRESS.fullmatch, header)):
+        raise Unreadable(f"row {number} holds an address where a heading should be. Add a row of headings")
 
 
 def _is_unlike_its_rows(lines: list[Line]) -> bool:

@@ -80,7 +80,10 @@ def _as_text(value: object, number_format: str | None) -> str:
             return text.zfill(len(number_format or "")) if re.fullmatch("0+", number_format or "") else text
         case datetime.datetime():
             return value.isoformat(" ").removesuffix(" 00:00:00")
-    return str(value)
+        case datetime.timedelta():
+            minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
+            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value).replace("_x000D_", "")  # Excel's escape for the carriage return in a pasted line.
 
 
 def _main(cpu_seconds: int, memory_bytes: int) -> None:
