@@ -18,9 +18,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sayso.audit import filters, query
 from sayso.audit.display import utc
-from sayso.canonical import digest, encode
+from sayso.audit.search import filters, query
+from sayso.base.canonical import digest, encode
 from sayso.ledger.chain import link
 from sayso.ledger.sealing import seal_all
 from sayso.policy.rules import Requirement

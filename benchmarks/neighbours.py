@@ -17,7 +17,7 @@ from benchmarks.burst import SLACK_WAITS_SECONDS
 from benchmarks.environments import scratch
 from benchmarks.report import Row, at_most, ms, number
 from benchmarks.rig import log_warnings_only, until
-from sayso.notices import Kind
+from sayso.store.notices import Kind
 from sayso.store.tables import Notice, notices
 from sayso_playground import Ack
 from support.model_server import Calls, ModelServer, Say, Trickle

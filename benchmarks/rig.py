@@ -18,9 +18,9 @@ from sayso.approvals import voting
 from sayso.config import load_settings
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, Turn, UserText
 from sayso.runs.core import Core
+from sayso.runs.scripts.client import Sidecar
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.runs.starting import Started, Task, start_run
-from sayso.scripts.client import Sidecar
-from sayso.scripts.private_sidecar import PrivateSidecar
 from sayso.store.states import ProposalState, RunState
 from sayso.store.tables import Card, Person, Proposal, Run
 from sayso.tools.registry import Registry, as_tool

@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from sayso.scripts.client import ScriptConnection, Sidecar
-from sayso.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.client import ScriptConnection, Sidecar
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso_sandbox.protocol import Call, Limits, Start
 
 STARTS = 40

@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 from sayso import tool
-from sayso.audit.verify import verify
+from sayso.audit.integrity.verify import verify
 from sayso.ledger.retention import erase_older_than
 from sayso.service import DatabaseUnavailable, Refused
 from sayso.service.on_call import OnCall

@@ -2,8 +2,8 @@
 
 import time
 
-from sayso.audit import query
-from sayso.audit.filters import Filter
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
 from sayso.store.tables import Person
 from support.office import email, lookup, refund
 from support.team import ANN, CAT

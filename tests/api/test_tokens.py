@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from sayso.outside.tokens import cancel_calls_of_stopped
+from sayso.runs.drivers.outside.tokens import cancel_calls_of_stopped
 from sayso.service import Refused
 from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
@@ -72,7 +72,7 @@ def test_revoking_counts_a_call_that_a_worker_cancelled_first(team, start, monke
         return cancel_calls_of_stopped(db)
 
     parked_card(start().start(*email("a")))
-    monkeypatch.setattr("sayso.outside.tokens.cancel_calls_of_stopped", after_a_worker)
+    monkeypatch.setattr("sayso.runs.drivers.outside.tokens.cancel_calls_of_stopped", after_a_worker)
     assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
 
 

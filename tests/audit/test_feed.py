@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from sayso.audit import feed
-from sayso.audit.activity import record_query
-from sayso.audit.feed import BadCursor, Cursor
+from sayso.audit.reports import feed
+from sayso.audit.reports.feed import BadCursor, Cursor
+from sayso.audit.search.activity import record_query
 from sayso.ledger import sealing
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import Ledger, open_ledger

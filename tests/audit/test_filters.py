@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.audit import filters, query
-from sayso.audit.filters import BadFilter, Filter
+from sayso.audit.search import filters, query
+from sayso.audit.search.filters import BadFilter, Filter
 from support.records import new_database
 from support.team import ANN, CAT
 

@@ -8,12 +8,12 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from sayso.audit import conditions, filters, query
-from sayso.audit.activity import matching_events
-from sayso.audit.filters import Filter
-from sayso.audit.hints import better_query
 from sayso.audit.records import CALL_FIELDS, gist_of_arguments
-from sayso.audit.story import Story
+from sayso.audit.reports.story import Story
+from sayso.audit.search import conditions, filters, query
+from sayso.audit.search.activity import matching_events
+from sayso.audit.search.filters import Filter
+from sayso.audit.search.hints import better_query
 from sayso.ledger.ledger import open_ledger
 from sayso.store.tables import Card, Proposal, Vote, calls, runs
 from support.model_server import Calls

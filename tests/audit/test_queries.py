@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from sayso.audit import conditions, export, filters, query
-from sayso.audit.filters import Filter
 from sayso.audit.reading import INLINE
+from sayso.audit.reports import export
+from sayso.audit.search import conditions, filters, query
+from sayso.audit.search.filters import Filter
 from support.model_server import Calls
 from support.office import email, lookup, refund
 from support.records import new_database, write_run

@@ -3,9 +3,9 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from sayso.audit import query
-from sayso.audit.filters import Filter
-from sayso.audit.verify import verify
+from sayso.audit.integrity.verify import verify
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
 from sayso.config import ConfigError, parse_config
 from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal

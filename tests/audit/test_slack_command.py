@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from sayso.audit.activity import matching_events
-from sayso.audit.filters import Filter
+from sayso.audit.search.activity import matching_events
+from sayso.audit.search.filters import Filter
 from sayso.store.tables import calls
 from sayso_bot.audit import reader
 from sayso_bot.render import blocks

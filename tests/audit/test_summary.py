@@ -7,8 +7,8 @@ import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
 
-from sayso.audit import filters
-from sayso.audit.summary import summarise, waited
+from sayso.audit.reports.summary import summarise, waited
+from sayso.audit.search import filters
 from sayso.config import ConfigError
 from sayso.store.states import Resolution
 from sayso.store.tables import calls, proposals, runs, votes

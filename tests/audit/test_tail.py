@@ -11,8 +11,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from sayso.audit import feed
-from sayso.audit.activity import record_query
+from sayso.audit.reports import feed
+from sayso.audit.search.activity import record_query
 from sayso.config import ConfigError
 from sayso.ledger.sealing import seal_all
 from support.records import new_database, write_run

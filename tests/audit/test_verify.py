@@ -5,8 +5,8 @@ import threading
 import pytest
 import sqlalchemy as sa
 
-from sayso.audit import evidence
-from sayso.audit.verify import verify
+from sayso.audit.integrity import evidence
+from sayso.audit.integrity.verify import verify
 from sayso.ledger.chain import link
 from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal

@@ -6,8 +6,8 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
-from sayso.notices import Kind, post
 from sayso.rich_text.markdown import MAX_MESSAGES, render_markdown
+from sayso.store.notices import Kind, post
 from sayso.store.tables import people
 from sayso_bot import cards
 from sayso_bot.delivery import outbox

@@ -5,7 +5,7 @@ import pytest
 from sayso import ToolError, tool
 from sayso.approvals import sweeps
 from sayso.ledger.ledger import open_ledger
-from sayso.notices import Kind, post
+from sayso.store.notices import Kind, post
 from sayso.store.tables import Card
 from sayso_bot.delivery import courier
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority

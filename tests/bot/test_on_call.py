@@ -2,9 +2,9 @@
 
 import pytest
 
-from sayso.audit import query
-from sayso.audit.filters import Filter
-from sayso.audit.verify import verify
+from sayso.audit.integrity.verify import verify
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
 from sayso.service.metrics import read_figures
 from sayso.service.on_call import OnCall, Resolution
 from sayso_bot.home import tab

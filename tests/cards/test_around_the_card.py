@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso_bot.cards import seats, wording
+from sayso_bot.cards.layout import seats, wording
 from support.card_views import view_of
 from support.model_server import Calls, Say, playing
 from support.office import email, refund

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 
 from sayso.service import InvalidArguments, Reference
-from sayso_bot.cards import notation, render_card
-from sayso_bot.cards.spreadsheet import as_csv
+from sayso_bot.cards import render_card
+from sayso_bot.cards.layout import notation
+from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
 from support.card_views import LINKS, pages_of, quick, short, view_of
 from support.team import ANN, BOB, DAN, script

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso_bot.cards import notation, render_card
-from sayso_bot.cards.calls import Calls, shown_of
-from sayso_bot.cards.spreadsheet import as_csv
+from sayso_bot.cards import render_card
+from sayso_bot.cards.layout import notation
+from sayso_bot.cards.layout.calls import Calls, shown_of
+from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
 from support.card_views import LINKS, approvable, arguments, pages_of, quick, short, view_of, words_of
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from sayso import cpu
-from sayso_bot.cards import messages, pages
+from sayso.base import cpu
+from sayso_bot.cards.layout import messages
+from sayso_bot.cards.review import pages
 from support.card_views import LINKS, approvable, versions_of, view_of, words_of
 from support.model_server import Calls
 from support.office import email

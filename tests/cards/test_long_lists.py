@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from sayso_bot.cards import pages
+from sayso_bot.cards.review import pages
 from support.model_server import Calls
 from support.office import email
 from support.team import ANN, BOB, CAT, DAN, script

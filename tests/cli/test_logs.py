@@ -10,7 +10,7 @@ SECRET = 'a "quoted" secret value'
 PROGRAM = f"""
 import logging, threading, warnings, structlog
 from sayso import logs
-from sayso.scrubbing import Scrubber
+from sayso.base.scrubbing import Scrubber
 
 secret = "".join({list(SECRET)!r})
 logs.configure(Scrubber([("MY_KEY", secret)]), level="debug", process="worker")

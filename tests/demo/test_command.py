@@ -13,9 +13,9 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from sayso.config import ConfigError
-from sayso.scripts.client import SidecarError
+from sayso.runs.scripts.client import SidecarError
 from sayso.store.transaction import Signal
-from sayso.wakeups import CHANNEL, Wakeups
+from sayso.store.wakeups import CHANNEL, Wakeups
 from sayso_cli.demo import setup
 from sayso_cli.demo.autoplay import play
 from sayso_cli.demo.redis_choice import choose_redis

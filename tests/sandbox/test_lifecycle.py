@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso.scripts.client import Sidecar, SidecarError
-from sayso.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso_sandbox import protocol
 from sayso_sandbox.processes import Zygote
 from sayso_sandbox.server import serve
@@ -184,7 +184,9 @@ def test_a_private_sidecar_is_private_comes_back_and_cleans_up(monkeypatch):
 
 
 def test_a_private_sidecar_dies_with_a_killed_parent():
-    code = "from sayso.scripts.private_sidecar import *\nwith PrivateSidecar() as p: input(p.url + '\\n')"
+    code = (
+        "from sayso.runs.scripts.private_sidecar import *\nwith PrivateSidecar() as p: input(p.url + '\\n')"
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as parent:
         folder = Path(protocol.parse_address(parent.stdout.readline())).parent

@@ -11,8 +11,8 @@ from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 from sayso_bot.cards import Links
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.pages import Layout
-from sayso_bot.cards.review import review_modal
+from sayso_bot.cards.review.pages import Layout
+from sayso_bot.cards.review.window import review_modal
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes
 from sayso_playground.workspace import Workspace

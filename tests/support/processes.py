@@ -119,7 +119,7 @@ def _lay_tripwires(die_at):
 
     from sayso.service.outside import Gateway
     from sayso.store.database import Database
-    from sayso.wakeups import Wakeups
+    from sayso.store.wakeups import Wakeups
 
     global _tripwire
     reached = defaultdict(lambda: itertools.count(1))

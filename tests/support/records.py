@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from sayso.canonical import digest, encode
+from sayso.base.canonical import digest, encode
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.ids import new_id

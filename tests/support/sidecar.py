@@ -12,7 +12,7 @@ import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sayso.scripts.client import Sidecar
+from sayso.runs.scripts.client import Sidecar
 from sayso_sandbox import bare_environment
 from sayso_sandbox.protocol import End, Limits, Start, parse_address
 

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from sayso.config import load_settings
 from sayso.models.providers import connect
 from sayso.runs.core import Core
+from sayso.runs.scripts.client import Sidecar
 from sayso.runs.starting import Task, start_run
 from sayso.runs.views import view_run
-from sayso.scripts.client import Sidecar
 from sayso.service import Click, Counted, Service
 from sayso.store.states import ProposalState
 from sayso.store.tables import Call, Card, Event, Notice, Person, Proposal, Run, UserGroup, events

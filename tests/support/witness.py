@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from sayso.audit.verify import verify
+from sayso.audit.integrity.verify import verify
 from support.team import RunHandle
 
 TOP = 'plugins = ["support.witness_tools"]'

@@ -12,7 +12,7 @@ import pytest
 
 from sayso import Context
 from sayso.config import Settings, parse_config
-from sayso.tools.arguments import parse, validate
+from sayso.schemas.arguments import parse, validate
 from sayso.tools.registry import Registry
 
 REQUIRED = '\n[model]\nprovider = "anthropic"\nname = "any"\n[approvals]\napprovers = ["requester"]\n'

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso import cpu
-from sayso.tools import arguments as checking
-from sayso.tools import patterns
-from sayso.tools.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
+from sayso.base import cpu
+from sayso.schemas import arguments as checking
+from sayso.schemas import patterns
+from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
 from sayso.tools.definition import ToolSpec
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"

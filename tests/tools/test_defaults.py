@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
 from sayso import Context, tool
-from sayso.tools.arguments import MAX_DEPTH, InvalidArguments, check_schema, validate
+from sayso.schemas.arguments import MAX_DEPTH, InvalidArguments, check_schema, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import as_tool
 

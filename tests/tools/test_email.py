@@ -4,7 +4,7 @@ import pytest
 
 from sayso import Context, ToolError
 from sayso.config import ConfigError
-from sayso.tools.arguments import InvalidArguments
+from sayso.schemas.arguments import InvalidArguments
 from support.smtp import smtp_server
 from support.tls import self_signed
 

@@ -17,8 +17,9 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from sayso import Context, ToolError, background, tool
-from sayso.tools.arguments import InvalidArguments
+from sayso import Context, ToolError, tool
+from sayso.base import background
+from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.registry import as_tool
 
 CONTEXT = Context("run-1", "U0ANN", "key-1")

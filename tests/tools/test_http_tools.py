@@ -5,8 +5,8 @@ import pytest
 
 from sayso import ToolError
 from sayso.config import ConfigError
-from sayso.tools.arguments import InvalidArguments
-from sayso.tools.builtins.exchange import MAX_RESPONSE_BYTES
+from sayso.schemas.arguments import InvalidArguments
+from sayso.tools.http.exchange import MAX_RESPONSE_BYTES
 
 
 @pytest.fixture

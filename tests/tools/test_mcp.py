@@ -16,9 +16,9 @@ from structlog.testing import capture_logs
 
 from sayso import ToolError
 from sayso.config import ConfigError
-from sayso.tools.declaration import TOOL_NAME
 from sayso.tools.definition import Accompanied
 from sayso.tools.naming import tool_name
+from sayso.tools.python.declaration import TOOL_NAME
 from support.mcp_servers import filesystem_server_command, git_server_command
 from support.waiting import until
 

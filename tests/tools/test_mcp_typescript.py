@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sayso.tools.arguments import InvalidArguments
+from sayso.schemas.arguments import InvalidArguments
 from support.mcp_servers import typescript_server_command
 from support.programs import free_port
 

@@ -5,7 +5,7 @@ import pytest
 
 from sayso import ToolError
 from sayso.config import ConfigError
-from sayso.tools.arguments import InvalidArguments
+from sayso.schemas.arguments import InvalidArguments
 from support import billing_api
 from support.asgi import serving
 from support.model_server import Calls

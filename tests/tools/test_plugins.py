@@ -183,8 +183,8 @@ def test_a_rules_preview_must_be_one_plain_function(load, first, second, message
 def test_what_is_not_configured_is_not_imported():
     code = """
 import sys
-import sayso.tools.arguments
-assert not {"sayso.tools.plugins", "sayso.tools.registry", "pydantic"} & set(sys.modules)
+import sayso.schemas.arguments
+assert not {"sayso.tools.python.plugins", "sayso.tools.registry", "pydantic"} & set(sys.modules)
 import sayso.tools.registry
 assert not {"mcp", "httpx2", "smtplib"} & set(sys.modules)
 """

@@ -6,8 +6,8 @@ from urllib.parse import quote, quote_plus
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from sayso.base.scrubbing import Scrubber
 from sayso.gate import attempts
-from sayso.scrubbing import Scrubber
 from sayso.tools.credentials import scrubber_for
 
 SECRET = 'pä/ss "word"+?>~12'

@@ -2,7 +2,7 @@ import pytest
 
 from sayso import ToolError
 from sayso.config import ConfigError
-from sayso.tools.arguments import InvalidArguments
+from sayso.schemas.arguments import InvalidArguments
 from sayso_playground import Live, Playground
 from support.model_server import Calls
 

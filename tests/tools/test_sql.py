@@ -11,7 +11,7 @@ import pytest
 import sqlglot
 
 from sayso import Context, PreviewChanged, ToolError
-from sayso.audit.verify import verify
+from sayso.audit.integrity.verify import verify
 from sayso.config import ConfigError
 from sayso.service.setup import take_inventory
 from sayso.tools.sql.postgres import Postgres

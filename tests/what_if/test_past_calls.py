@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 
 from sayso import ToolError, tool
-from sayso.audit import filters
+from sayso.audit.search import filters
 from sayso.config import parse_config
 from sayso.ledger.retention import erase_older_than
 from sayso.store.tables import Run, calls

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
-from sayso.canonical import digest
+from sayso.base.canonical import digest
+from sayso.base.outcomes import Code
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.outcomes import Code
 from sayso.policy import budgets, catalogue, freezes, tokens
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
 from sayso.policy.cases import Case

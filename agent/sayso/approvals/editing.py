@@ -6,18 +6,18 @@ from sayso import references
 from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate, Move
+from sayso.base.outcomes import Code, Outcome
+from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import Ledger
-from sayso.notices import Kind
-from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets, catalogue
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
-from sayso.refusals import Cause, Refused
+from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.store.database import Database
+from sayso.store.notices import Kind
 from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, Vote
-from sayso.tools.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.templates import validate_template
 

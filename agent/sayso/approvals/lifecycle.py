@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 
 from sayso.approvals import proposals
+from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
-from sayso.notices import Kind
-from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.cases import Case, Charge
 from sayso.policy.facts import Facts
 from sayso.policy.rules import Requirement
 from sayso.store.ids import CallId, new_id
+from sayso.store.notices import Kind
 from sayso.store.states import TURNED_DOWN, UNSETTLED, UNUSED, EventKind
 from sayso.store.states import ProposalState as State
 from sayso.store.tables import Card, Proposal, Vote

@@ -3,13 +3,13 @@
 import sqlalchemy as sa
 
 from sayso.approvals import proposals, voting
+from sayso.base.outcomes import RAN, Code
+from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import open_ledger
-from sayso.notices import Kind
-from sayso.outcomes import RAN, Code
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
-from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, Resolution
 from sayso.store.tables import Call, calls
 from sayso.store.transaction import Transaction

@@ -7,16 +7,16 @@ import sqlalchemy as sa
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
+from sayso.base.outcomes import Code
 from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
-from sayso.notices import Kind
-from sayso.outcomes import Code
 from sayso.policy import freezes
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.store import snapshots
 from sayso.store.database import Database
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, cards, proposals
 

@@ -18,8 +18,8 @@ from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.resolving import FINDINGS, known_outcome
 from sayso.approvals.steps import Step
+from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
-from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import catalogue, seats
 from sayso.policy.facts import Facts
 from sayso.policy.in_force import PolicyInForce

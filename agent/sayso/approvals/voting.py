@@ -7,16 +7,16 @@ from typing import Literal
 from sayso.approvals import lifecycle, proposals, sweeps
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
+from sayso.base.outcomes import Code
+from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.notices import Kind
-from sayso.outcomes import Code
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import Requirement
-from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.ids import new_id
+from sayso.store.notices import Kind
 from sayso.store.states import Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Draft, Hold, Proposal, Vote
 from sayso.store.transaction import Transaction

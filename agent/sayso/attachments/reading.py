@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 
 from sayso.attachments import tables, workbook
 from sayso.attachments.tables import Table, Unreadable
-from sayso.scrubbing import Scrubber
+from sayso.base.scrubbing import Scrubber
 
 MAX_FILES = 10
 MAX_FILE_BYTES = 5 * 1024**2

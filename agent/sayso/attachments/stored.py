@@ -5,9 +5,9 @@ from typing import Any
 
 from sayso.attachments.reading import Reading
 from sayso.attachments.tables import Table, Unreadable
-from sayso.canonical import encode
+from sayso.base.canonical import encode
+from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import Code, Outcome
 from sayso.store.states import EventKind
 from sayso.store.tables import Attachment
 from sayso.store.transaction import Transaction

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from sayso.canonical import encode, fingerprint
+from sayso.base.canonical import encode, fingerprint
 from sayso.config.schema import Config
 
 _SHOWN = re.compile(

@@ -2,7 +2,8 @@
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
-from sayso.canonical import call_fingerprint
+from sayso.base.canonical import call_fingerprint
+from sayso.base.outcomes import Code, Outcome
 from sayso.config.schema import Limits
 from sayso.gate import execute
 from sayso.gate.check import Checked
@@ -11,7 +12,6 @@ from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.requests import Cleared, Held, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
 from sayso.policy.cases import Case

@@ -9,11 +9,11 @@ from typing import Any
 
 import structlog
 
-from sayso import background, cpu
-from sayso.canonical import digest
+from sayso.base import background, cpu
+from sayso.base.canonical import digest
+from sayso.base.outcomes import Code, Outcome
+from sayso.base.scrubbing import Scrubber
 from sayso.gate.finish import unknown_outcome
-from sayso.outcomes import Code, Outcome
-from sayso.scrubbing import Scrubber
 from sayso.tools.definition import Accompanied, Context, Invoke, PreviewChanged, ToolError
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024

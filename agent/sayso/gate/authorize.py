@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate import execute, holds
 from sayso.gate.check import Checked
+from sayso.gate.evidence.previews import DryRun
 from sayso.gate.execute import is_frozen
 from sayso.gate.finish import finish
 from sayso.gate.journal import Journal
-from sayso.gate.previews import DryRun
 from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import Code, Outcome
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse
 from sayso.policy.cases import Case

@@ -5,22 +5,22 @@ from typing import Any
 
 from sayso import references
 from sayso.approvals import proposals
-from sayso.canonical import call_fingerprint
+from sayso.base.canonical import call_fingerprint
+from sayso.base.outcomes import Code
 from sayso.gate import handles
+from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
-from sayso.gate.lookups import Lookups
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
-from sayso.outcomes import Code
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Case
 from sayso.policy.facts import Facts
+from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
-from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.templates import validate_template
 from sayso_sandbox.protocol import MAX_CODE_BYTES

@@ -9,6 +9,7 @@ from typing import Any
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
+from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
 from sayso.gate.own_tools import OWN_TOOLS
@@ -17,7 +18,6 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import retry_in_outage
-from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets, freezes
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case

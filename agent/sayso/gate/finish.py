@@ -2,10 +2,10 @@
 
 from sayso.approvals import editing, lifecycle, proposals
 from sayso.approvals.lifecycle import Move
+from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.ledger.ledger import Ledger
-from sayso.notices import Kind
-from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import budgets
+from sayso.store.notices import Kind
 from sayso.store.states import CallState, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 

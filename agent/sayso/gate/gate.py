@@ -5,19 +5,20 @@ from functools import partial
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
-from sayso.gate import admit, execute, preparing, previews
+from sayso.base.outcomes import Outcome
+from sayso.gate import admit, execute
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check
+from sayso.gate.evidence import preparing, previews
+from sayso.gate.evidence.previews import DryRun
 from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
-from sayso.gate.previews import DryRun
 from sayso.gate.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.gate.requests import Cleared, Held, Pending, Request
 from sayso.gate.run_state import set_held, set_waiting
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import Outcome
 from sayso.policy.cases import Case
 from sayso.store.states import CallState, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal

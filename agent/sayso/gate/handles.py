@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from sayso.attachments import stored
-from sayso.canonical import encode
-from sayso.outcomes import Code, Outcome
+from sayso.base.canonical import encode
+from sayso.base.outcomes import Code, Outcome
+from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.store.ids import CallId
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
-from sayso.tools.arguments import MAX_BYTES, InvalidArguments, parse
 
 MAX_MODEL_BYTES = 16 * 1024
 PREVIEW_CHARACTERS = 2000

@@ -2,10 +2,10 @@
 
 from typing import Self
 
-from sayso.canonical import digest
+from sayso.base.canonical import digest
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
-from sayso.outcomes import Code, Outcome
 from sayso.store.database import Database
 from sayso.store.states import CallState
 from sayso.store.tables import Call

@@ -10,10 +10,10 @@ from sayso import references
 from sayso.approvals import lifecycle, proposals, steps
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
-from sayso.canonical import call_fingerprint
+from sayso.base.canonical import call_fingerprint
+from sayso.base.outcomes import RAN, Code
 from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.ledger.ledger import Ledger
-from sayso.outcomes import RAN, Code
 from sayso.references import Reference
 from sayso.store.states import TURNED_DOWN, CallState, EventKind
 from sayso.store.tables import Call

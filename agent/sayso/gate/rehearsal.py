@@ -10,15 +10,15 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate
 from sayso.approvals.steps import Step
-from sayso.canonical import digest
+from sayso.base.canonical import digest
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate import admit, execute
 from sayso.gate.check import Checked, check
+from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
-from sayso.gate.lookups import Lookups
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
-from sayso.outcomes import Code, Outcome
 from sayso.policy.assess import Allow, Ask, Refuse, duplicate
 from sayso.policy.cases import Case
 from sayso.store.states import ProposalState

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from sayso.canonical import encode
+from sayso.base.canonical import encode
+from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.store.ids import CallId
 from sayso.store.tables import Call
-from sayso.tools.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.tools.definition import ToolSpec
 
 

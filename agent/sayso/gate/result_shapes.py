@@ -6,13 +6,13 @@ from contextlib import suppress
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from sayso.canonical import encode
-from sayso.outcomes import Code
+from sayso.base.canonical import encode
+from sayso.base.outcomes import Code
+from sayso.schemas import shapes
+from sayso.schemas.shapes import Shape
 from sayso.store.tables import calls, payloads
 from sayso.store.transaction import Transaction
-from sayso.tools import shapes
 from sayso.tools.definition import ToolSpec
-from sayso.tools.shapes import Shape
 
 RESULTS_READ = 8
 CHARACTERS_READ = 8000

@@ -1,7 +1,7 @@
 """Recording that a run waits: for people, or for a freeze to end."""
 
 from sayso.ledger.ledger import Ledger
-from sayso.notices import Kind
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, ProposalState, RunState
 from sayso.store.tables import Proposal
 

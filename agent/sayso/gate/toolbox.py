@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from sayso.base.outcomes import Code
+from sayso.base.scrubbing import Scrubber
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.outcomes import Code
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
-from sayso.scrubbing import Scrubber
-from sayso.tools.arguments import InvalidArguments, parse, validate
+from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Invoke, ToolSpec
 from sayso.tools.registry import Registry
 

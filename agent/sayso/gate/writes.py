@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.approvals.resolving import known_outcome
-from sayso.canonical import encode
-from sayso.outcomes import RAN, Code
+from sayso.base.canonical import encode
+from sayso.base.outcomes import RAN, Code
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.canonical import digest, encode
+from sayso.base.canonical import digest, encode
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.store.tables import Event, Payload, events

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from sayso import notices
 from sayso.ledger.chain import Chain
+from sayso.store import notices
 from sayso.store.database import Database
 from sayso.store.records import Record
 from sayso.store.states import EventKind

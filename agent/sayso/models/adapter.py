@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import httpx2
 
-from sayso import background
+from sayso.base import background
 from sayso.config.schema import ModelConfig
 from sayso.config.units import describe_duration
 from sayso.models import failures

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from sayso.canonical import digest
+from sayso.base.canonical import digest
 from sayso.models.conversation import Reply, ToolRequest, Turn
 from sayso.models.wire import Json, readable
 

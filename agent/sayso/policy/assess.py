@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.units import describe_duration
-from sayso.outcomes import RAN, Code, Outcome
 from sayso.policy import seats
 from sayso.policy.cases import Case, Charge
 from sayso.policy.people import People

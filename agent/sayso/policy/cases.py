@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from sayso import references
-from sayso.canonical import call_fingerprint, digest
+from sayso.base.canonical import call_fingerprint, digest
 from sayso.config.policy_sections import Budget
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.facts import Facts

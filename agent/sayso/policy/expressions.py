@@ -6,8 +6,8 @@ from typing import Any
 
 import cel
 
-from sayso import cpu
-from sayso.canonical import digest
+from sayso.base import cpu
+from sayso.base.canonical import digest
 from sayso.config import ConfigError
 from sayso.tools.results import to_data
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from sayso.base.outcomes import Code
 from sayso.config.policy_sections import Fact
-from sayso.outcomes import Code
 from sayso.policy.expressions import Expression
 from sayso.tools.definition import ToolSpec
 

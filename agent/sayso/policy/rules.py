@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
-from sayso.canonical import fingerprint
+from sayso.base.canonical import fingerprint
 from sayso.config import Config, ConfigError
 from sayso.config.policy_sections import Rule
 from sayso.config.units import describe_duration
@@ -16,7 +16,7 @@ from sayso.config.values import REQUESTER
 from sayso.policy.expressions import Expression
 from sayso.policy.facts import CompiledFact
 from sayso.policy.people import People
-from sayso.tools.arguments import check_schema
+from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 
 DEFAULT = "default"

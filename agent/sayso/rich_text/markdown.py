@@ -13,7 +13,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from sayso import cpu
+from sayso.base import cpu
 from sayso.rich_text import elements
 from sayso.rich_text.elements import Block, Rendered
 from sayso.rich_text.hidden_characters import visible

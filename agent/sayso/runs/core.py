@@ -4,20 +4,20 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
-from sayso.canonical import fingerprint
+from sayso.base.canonical import fingerprint
+from sayso.base.scrubbing import Scrubber
 from sayso.config import Settings
 from sayso.config.changes import changes, outline
 from sayso.config.schema import POLICY_KEYS
 from sayso.ledger.chain import global_chain
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
-from sayso.scrubbing import Scrubber
 from sayso.store import snapshots
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.store.transaction import Transaction
+from sayso.store.wakeups import Wakeups
 from sayso.tools.credentials import scrubber_for
-from sayso.wakeups import Wakeups
 
 
 @dataclass(frozen=True)

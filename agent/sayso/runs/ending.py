@@ -2,14 +2,14 @@
 
 from sayso.approvals import lifecycle
 from sayso.approvals.lifecycle import Move
+from sayso.base.outcomes import Code
+from sayso.base.refusals import Cause, Refused
 from sayso.gate.finish import abandon
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.notices import Kind
-from sayso.outcomes import Code
-from sayso.refusals import Cause, Refused
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.store.ids import RUN_ID
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Proposal
 from sayso.store.transaction import NoSuchRow, Signal

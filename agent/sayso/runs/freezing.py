@@ -4,12 +4,12 @@ from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
+from sayso.base.refusals import Cause, Refused
 from sayso.gate.run_state import set_held
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
 from sayso.ledger.outages import skipping_on_error
 from sayso.policy import catalogue, freezes
-from sayso.refusals import Cause, Refused
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind

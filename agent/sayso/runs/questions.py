@@ -7,16 +7,16 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached, read_all
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
 from sayso.gate.requests import Cleared, Pending
 from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
-from sayso.notices import Kind
-from sayso.outcomes import Code, Outcome
 from sayso.runs.core import Core
 from sayso.store.database import Database
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, QuestionState
 from sayso.store.tables import Question, Run, questions, runs
 

@@ -11,7 +11,7 @@ from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
 from sayso.runs.core import Core
-from sayso.scripts.client import Sidecar
+from sayso.runs.scripts.client import Sidecar
 from sayso.tools.registry import Registry
 
 

@@ -2,15 +2,15 @@
 
 from functools import partial
 
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.requests import Cleared
-from sayso.outcomes import Code, Outcome
 from sayso.runs.runtime import Runtime
+from sayso.runs.scripts.client import SidecarError
+from sayso.runs.scripts.running import end_script, run_script
+from sayso.runs.scripts.session import ScriptHost
 from sayso.runs.waiting import checkpoint, retry_later, wait_warm
-from sayso.scripts.client import SidecarError
-from sayso.scripts.running import end_script, run_script
-from sayso.scripts.session import ScriptHost
 from sayso.store.states import RunKind
 from sayso.store.tables import Run
 from sayso_sandbox.protocol import End

@@ -8,16 +8,16 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached, Reading, read_all
-from sayso.canonical import digest, encode
+from sayso.base.canonical import digest, encode
+from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.notices import Kind
 from sayso.policy.people import said_to_them
-from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
 from sayso.store.ids import new_id
+from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, ProposalState, QuestionState, RunKind, RunState
 from sayso.store.tables import Proposal, Question, Run, runs
 from sayso.store.transaction import Signal, Transaction

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.base.outcomes import Code
 from sayso.gate.writes import Write, writes_of
-from sayso.outcomes import Code
 from sayso.store.database import Database
 from sayso.store.states import ProposalState, QuestionState
 from sayso.store.tables import Call, File, Proposal, Question, Run, calls, runs

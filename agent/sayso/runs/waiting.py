@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
+from sayso.base.outcomes import Outcome
 from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
-from sayso.outcomes import Outcome
 from sayso.runs.runtime import Runtime
 from sayso.store.states import CallState
 from sayso.store.tables import Call

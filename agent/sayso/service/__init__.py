@@ -11,33 +11,34 @@
 | `service.hosting` | running a worker, and trying its model and sidecar |
 """
 
-from sayso import cpu, logs, references
+from sayso import references
 from sayso.approvals.related import Related
 from sayso.approvals.views import Access, CardView, HoldView, Item, Seats, Source, Status, Tally
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.attachments.reading import MAX_FILE_BYTES, MAX_FILES, TOO_LARGE, TOO_MANY, Attached
 from sayso.audit.display import count
-from sayso.canonical import encode, fingerprint
+from sayso.base import cpu, logs
+from sayso.base.canonical import encode, fingerprint
+from sayso.base.outcomes import RAN, Code
+from sayso.base.refusals import Cause, Refused
+from sayso.base.scrubbing import Scrubber
 from sayso.gate.writes import Write
-from sayso.notices import Kind
-from sayso.outcomes import RAN, Code
 from sayso.references import Reference
-from sayso.refusals import Cause, Refused
 from sayso.runs.questions import Answer
 from sayso.runs.starting import LATE_AFTER, Started, Task
 from sayso.runs.views import RunView
-from sayso.scrubbing import Scrubber
+from sayso.schemas.arguments import InvalidArguments, parse
 from sayso.service.service import Service, check_rules
 from sayso.service.views import CallView, FailedEdit, Term, ToolTerms
 from sayso.store.database import Database, DatabaseUnavailable
 from sayso.store.ids import RUN_ID
+from sayso.store.notices import Kind
 from sayso.store.states import Decision, QuestionState, RunState, Standing
 from sayso.store.tables import Call, Question, Run, Vote
 from sayso.store.transaction import Signal
-from sayso.tools.arguments import InvalidArguments, parse
+from sayso.store.wakeups import CHANNEL, Wakeups
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
-from sayso.wakeups import CHANNEL, Wakeups
 
 __all__ = [
     "CHANNEL",

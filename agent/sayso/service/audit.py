@@ -1,17 +1,18 @@
 """Reading and verifying the record. It needs a database, and no Redis or policy."""
 
-from sayso.audit import export, feed, filters, query, summary
-from sayso.audit.activity import EVENT_FIELDS, matching_events, recall_query, record_query
 from sayso.audit.display import Zone, gist, local, visible
-from sayso.audit.feed import BadCursor, Cursor
-from sayso.audit.filters import BadFilter, Filter, from_slack
-from sayso.audit.hints import better_query
-from sayso.audit.keys import why_key_is_wrong
-from sayso.audit.query import Page, Position
+from sayso.audit.integrity.keys import why_key_is_wrong
+from sayso.audit.integrity.verify import MAX_FAULTS, Report, Seal, verify
 from sayso.audit.records import CALL_FIELDS, Record, gist_of_arguments, run_record
-from sayso.audit.story import VERBS, Entry, Passage, Story
-from sayso.audit.summary import GROUPINGS, Summary, waited
-from sayso.audit.verify import MAX_FAULTS, Report, Seal, verify
+from sayso.audit.reports import export, feed, summary
+from sayso.audit.reports.feed import BadCursor, Cursor
+from sayso.audit.reports.story import VERBS, Entry, Passage, Story
+from sayso.audit.reports.summary import GROUPINGS, Summary, waited
+from sayso.audit.search import filters, query
+from sayso.audit.search.activity import EVENT_FIELDS, matching_events, recall_query, record_query
+from sayso.audit.search.filters import BadFilter, Filter, from_slack
+from sayso.audit.search.hints import better_query
+from sayso.audit.search.query import Page, Position
 from sayso.ledger.chain import GLOBAL
 from sayso.ledger.sealing import seal_all
 from sayso.store.transaction import NoSuchRow

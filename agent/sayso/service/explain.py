@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.base.outcomes import Code
 from sayso.config import Settings
-from sayso.gate.lookups import Lookups
-from sayso.outcomes import Code
+from sayso.gate.evidence.lookups import Lookups
 from sayso.policy import budgets, freezes
 from sayso.policy.assess import Ask, History, Refuse, assess
 from sayso.policy.cases import Case

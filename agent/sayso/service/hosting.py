@@ -2,8 +2,7 @@
 
 from datetime import UTC, datetime
 
-from sayso.agent.prompt import Opening, brief, opening_turns
-from sayso.canonical import encode
+from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.models.conversation import (
     Model,
@@ -21,9 +20,10 @@ from sayso.models.conversation import (
 from sayso.models.providers import USUAL_KEY_VARIABLES, connect
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
+from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns
+from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.runs.starting import MAX_CONTEXT
-from sayso.scripts.client import Sidecar, SidecarError
-from sayso.scripts.private_sidecar import PrivateSidecar
 from sayso.tools.builtins.smtp import try_mail_server
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec

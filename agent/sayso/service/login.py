@@ -6,7 +6,7 @@ from contextlib import closing
 
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, UserAuth, authorize_in_browser
 
-from sayso import background
+from sayso.base import background
 from sayso.config import ConfigError, Settings
 from sayso.ledger.chain import record_global
 from sayso.store.database import Database

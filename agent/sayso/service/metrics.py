@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.approvals.resolving import STILL_UNKNOWN
-from sayso.outcomes import Code
+from sayso.base.outcomes import Code
 from sayso.policy import freezes
 from sayso.service.on_call import HELD_RUNS
 from sayso.store.database import Database

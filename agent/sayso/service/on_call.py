@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from sayso.approvals import resolving
 from sayso.approvals.resolving import FINDINGS
+from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.policy import freezes
-from sayso.refusals import Cause, Refused
 from sayso.runs import freezing
 from sayso.runs.freezing import EVERYTHING
 from sayso.service.service import Service

@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.outcomes import Outcome
-from sayso.outside import calls, offer, tokens
-from sayso.outside.calls import Submission, Submitted
+from sayso.base.outcomes import Outcome
+from sayso.base.refusals import Cause, Refused
 from sayso.policy import catalogue
 from sayso.policy.people import People
 from sayso.policy.tokens import why_stopped
-from sayso.refusals import Cause, Refused
+from sayso.runs.drivers.outside import calls, offer, tokens
+from sayso.runs.drivers.outside.calls import Submission, Submitted
 from sayso.service.service import Service
 from sayso.store import ids
 from sayso.store.tables import Token

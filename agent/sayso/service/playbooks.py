@@ -7,13 +7,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Playbook, Schedule
-from sayso.playbooks import inputs, starting
-from sayso.playbooks.inputs import as_words
-from sayso.playbooks.saving import Draft, draft_from
-from sayso.playbooks.starting import task_of
 from sayso.policy.people import said_to_them
-from sayso.refusals import Cause, Refused
+from sayso.runs.drivers.playbooks import inputs, starting
+from sayso.runs.drivers.playbooks.inputs import as_words
+from sayso.runs.drivers.playbooks.saving import Draft, draft_from
+from sayso.runs.drivers.playbooks.starting import task_of
 from sayso.runs.starting import Started, Task
 from sayso.service.service import Service
 from sayso.store.tables import Run, runs

@@ -6,17 +6,15 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from sayso import notices
 from sayso.approvals import editing, sweeps, voting
 from sayso.approvals import views as card_views
 from sayso.approvals.related import Related, related_cards
 from sayso.approvals.views import Access, CardView
 from sayso.approvals.voting import Click, Counted
+from sayso.base.refusals import Refused
 from sayso.config import Settings
 from sayso.config.values import USER_GROUP_ID, USER_ID
-from sayso.notices import Kind
 from sayso.policy.rules import Policy
-from sayso.refusals import Refused
 from sayso.runs import ending, questions, starting
 from sayso.runs import views as run_views
 from sayso.runs.core import Core
@@ -25,11 +23,13 @@ from sayso.runs.starting import Started, Task
 from sayso.runs.views import RunView
 from sayso.service import views
 from sayso.service.views import CallView, FailedEdit, ToolTerms
+from sayso.store import notices
 from sayso.store.ids import RUN_ID
+from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED
 from sayso.store.tables import Question, Run, runs, tokens
 from sayso.store.transaction import Transaction
-from sayso.wakeups import Wakeups
+from sayso.store.wakeups import Wakeups
 
 
 def check_rules(settings: Settings) -> None:

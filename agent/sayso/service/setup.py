@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from sayso.config import Settings
 from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Offer, Toolbox
-from sayso.outside.offer import REQUEST_APPROVAL
-from sayso.playbooks.lint import lint_playbooks
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.lint import Finding, lint, reachable
 from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
-from sayso.tools import shapes
+from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
+from sayso.runs.drivers.playbooks.lint import lint_playbooks
+from sayso.schemas import shapes
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry

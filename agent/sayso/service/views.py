@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.approvals import editing, proposals
+from sayso.base.refusals import Cause, Refused
 from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue, seats
 from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, Role, describe_budget
-from sayso.refusals import Cause, Refused
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState

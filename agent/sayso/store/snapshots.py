@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.canonical import digest, encode
+from sayso.base.canonical import digest, encode
 from sayso.store.tables import Snapshot, snapshots
 from sayso.store.transaction import Transaction
 

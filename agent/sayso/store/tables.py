@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, TextClause, text
 
-from sayso.outcomes import Code
+from sayso.base.outcomes import Code
 from sayso.store.ids import CallId
 from sayso.store.records import Record, column, table
 from sayso.store.states import (

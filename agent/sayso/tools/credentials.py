@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
+from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
-from sayso.scrubbing import Scrubber
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _MISWRITTEN_VARIABLE = re.compile(r"\$\{|(^|\s)\$[A-Z_]")

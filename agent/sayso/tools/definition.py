@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from sayso.canonical import fingerprint
+from sayso.base.canonical import fingerprint
 
 Scope = Literal["read", "write"]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sayso.tools.declaration import TOOL_NAME
+from sayso.tools.python.declaration import TOOL_NAME
 from sayso.tools.targets import short_hash
 
 _STEM = 55

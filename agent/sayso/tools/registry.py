@@ -6,12 +6,12 @@ from concurrent.futures import as_completed, wait
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Self
 
-from sayso import background
+from sayso.base import background
 from sayso.config import ConfigError, Settings
 from sayso.tools.builtins import builtin_tools
 from sayso.tools.definition import Invoke, Tool, ToolError
-from sayso.tools.functions import as_tool
-from sayso.tools.plugins import Plugins
+from sayso.tools.python.functions import as_tool
+from sayso.tools.python.plugins import Plugins
 
 if TYPE_CHECKING:
     from sayso.tools.mcp.server import Server

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso import references
-from sayso.tools.arguments import InvalidArguments, validate
+from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 
 _STAND_IN = 1_935_766_905_000_000

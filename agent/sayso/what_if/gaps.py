@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sayso.gate.lookups import not_looked_up, read_arguments
-from sayso.outcomes import Code
+from sayso.base.outcomes import Code
+from sayso.gate.evidence.lookups import not_looked_up, read_arguments
 from sayso.policy.assess import Refuse, Verdict
 from sayso.policy.cases import Case
 from sayso.policy.expressions import Unevaluable
 from sayso.policy.facts import Facts
 from sayso.policy.people import People
+from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import Standing
-from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.tools.naming import could_name_a_tool_of
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from sayso.approvals.proposals import requirements
 from sayso.audit.reading import Found, pages, start_of_payload, whole
+from sayso.base.outcomes import Code
 from sayso.gate.finish import TOOK_NO_EFFECT
-from sayso.outcomes import Code
 from sayso.policy.facts import Facts
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, EventKind, ProposalState

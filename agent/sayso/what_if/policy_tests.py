@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
+from sayso.base.outcomes import Code
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
-from sayso.gate.lookups import no_dry_run
+from sayso.gate.evidence.lookups import no_dry_run
 from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Toolbox
-from sayso.outcomes import Code
-from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.policy.assess import History, assess
 from sayso.policy.cases import Case
 from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
+from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
+from sayso.schemas.arguments import InvalidArguments, check_schema
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.arguments import InvalidArguments, check_schema
 from sayso.tools.definition import Scope, ToolSpec
 from sayso.tools.naming import could_name_a_tool_of, tool_name
 from sayso.what_if.gaps import unknown_group, with_lookups_checked

@@ -12,13 +12,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit import query
-from sayso.audit.filters import Filter
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
+from sayso.base.outcomes import Code
 from sayso.config import Config
 from sayso.gate import handles
 from sayso.gate.own_tools import OWN_TOOLS
-from sayso.outcomes import Code
-from sayso.outside.offer import REQUEST_APPROVAL
 from sayso.policy import catalogue
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict, assess, runs_once
 from sayso.policy.cases import Case
@@ -26,10 +25,11 @@ from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
+from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
+from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.database import Database
 from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
-from sayso.tools.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 from sayso.what_if.gaps import unknown_group, with_lookups_checked
 from sayso.what_if.past_calls import PastCall, closed_at, facts_of, groups_of, listed_with, past_calls, stored

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sayso import background
+from sayso.base import background
 from sayso.ledger.lease import Lease
 from sayso.store.states import RunState
 from sayso.store.tables import Run

@@ -6,11 +6,11 @@ import time
 
 import sqlalchemy as sa
 
-from sayso import notices
 from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run
+from sayso.store import notices
 from sayso.store.database import Database
 from sayso.store.states import EventKind, RunKind, RunState
 from sayso.store.tables import Run, runs

@@ -6,12 +6,12 @@ from functools import partial
 
 import structlog
 
-from sayso.agent import loop
 from sayso.gate.execute import Returned
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.outages import MAX_FAILURES, KeepsFailing, retry_in_outage
-from sayso.outside import driver as outside
-from sayso.playbooks import driver as playbook
+from sayso.runs.drivers.agent import loop
+from sayso.runs.drivers.outside import driver as outside
+from sayso.runs.drivers.playbooks import driver as playbook
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park

@@ -19,8 +19,8 @@ from sayso.models.providers import connect
 from sayso.policy import catalogue
 from sayso.runs.core import Core
 from sayso.runs.runtime import Runtime
-from sayso.scripts.client import Sidecar, SidecarError
-from sayso.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool

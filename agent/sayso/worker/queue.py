@@ -15,7 +15,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from sayso.store.ids import RUN_ID
-from sayso.wakeups import JOB, QUEUES, Wakeups
+from sayso.store.wakeups import JOB, QUEUES, Wakeups
 
 HEARTBEAT_SECONDS = 10
 

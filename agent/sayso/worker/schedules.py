@@ -10,11 +10,11 @@ from dataclasses import replace
 import sqlalchemy as sa
 import structlog
 
+from sayso.base.refusals import Refused
 from sayso.config.schema import Schedule
 from sayso.ledger.outages import skipping_on_error
-from sayso.playbooks.starting import start_playbook, task_of
-from sayso.refusals import Refused
 from sayso.runs.core import Core
+from sayso.runs.drivers.playbooks.starting import start_playbook, task_of
 from sayso.runs.starting import LATE_AFTER, Slot, Task, record_failed, start_run
 from sayso.store.states import RunKind
 from sayso.store.tables import Person, Timing, runs, timings

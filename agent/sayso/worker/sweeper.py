@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from sayso.approvals import sweeps
 from sayso.ledger import sealing
-from sayso.outside import tokens
 from sayso.runs import freezing, questions
 from sayso.runs.core import Core
+from sayso.runs.drivers.outside import tokens
 from sayso.store.states import RunState
 from sayso.store.tables import runs
 from sayso.store.transaction import Signal

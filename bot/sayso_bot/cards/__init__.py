@@ -5,10 +5,10 @@ from slack_bolt.async_app import AsyncApp
 from sayso_bot.bot import Bot
 from sayso_bot.cards.decisions import Decisions
 from sayso_bot.cards.dialogs import Dialogs
-from sayso_bot.cards.hold_message import is_open, render_hold
-from sayso_bot.cards.messages import render_card, render_failed_edit, render_reminder, summary_blocks
-from sayso_bot.cards.reviewing import Reviewing
-from sayso_bot.cards.wording import Links
+from sayso_bot.cards.layout.hold_message import is_open, render_hold
+from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder, summary_blocks
+from sayso_bot.cards.layout.wording import Links
+from sayso_bot.cards.review.reviewing import Reviewing
 
 __all__ = [
     "Links",

@@ -11,9 +11,10 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.service import Cause, Click, Counted, Refused, fingerprint
 from sayso_bot.bot import Bot
-from sayso_bot.cards import controls, receipts, review
+from sayso_bot.cards import controls, receipts
 from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
 from sayso_bot.cards.reason_form import NO_REASON, reason_in
+from sayso_bot.cards.review import window as review
 from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import NOT_LOOKED_UP

@@ -11,10 +11,10 @@ from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
 from sayso_bot.cards.admission import admit, open_modal, refusal
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.edit_form import EditForm
-from sayso_bot.cards.messages import editable
+from sayso_bot.cards.editing.edit_form import EditForm
+from sayso_bot.cards.layout.messages import editable
 from sayso_bot.cards.reason_form import reason_modal
-from sayso_bot.cards.reviewing import Reviewing
+from sayso_bot.cards.review.reviewing import Reviewing
 from sayso_bot.render import inputs
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals

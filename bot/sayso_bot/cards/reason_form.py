@@ -1,8 +1,9 @@
 """The modal for declining with a reason."""
 
 from sayso.service import MAX_REASON, CardView
-from sayso_bot.cards import controls, wording
+from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards.layout import wording
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json

@@ -5,5 +5,5 @@
 
 1. Give the driver a step that does it, and that tells the oracle what was seen and done.
 2. Give the oracle a check, in `judge`. A new kind of rule goes in its `Policy`, as TOML and as Python.
-3. In tests/core/test_state_machine.py, give the machine a rule for the step, and put a fault in `FAULTS`.
+3. In tests/gate/test_state_machine.py, give the machine a rule for the step, and put a fault in `FAULTS`.
 """

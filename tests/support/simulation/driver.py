@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from sayso import references
 from sayso.approvals import sweeps
 from sayso.approvals.views import Status
+from sayso.base.outcomes import Code, Outcome
+from sayso.base.refusals import Cause
 from sayso.gate import plans
 from sayso.gate.attempts import context_of
 from sayso.gate.execute import Returned
@@ -16,9 +18,7 @@ from sayso.gate.journal import Journal
 from sayso.gate.rehearsal import Ended
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.toolbox import Offer, Toolbox
-from sayso.outcomes import Code, Outcome
 from sayso.policy import catalogue
-from sayso.refusals import Cause
 from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task

@@ -18,7 +18,7 @@ def builtin_tools(settings: Settings) -> Iterator[Tool]:
 
         yield email_tool(config.email, settings)
     for name, declared in config.http.items():
-        from sayso.tools.builtins.http_tool import http_tool
+        from sayso.tools.http.tool import http_tool
 
         yield http_tool(name, declared, settings)
     for name in config.sql:

@@ -8,11 +8,11 @@ from sayso import ToolError, tool
 from sayso.config import Settings
 from sayso.config.tool_sections import SlackPost
 from sayso.rich_text.markdown import render_markdown
-from sayso.tools.arguments import InvalidArguments
-from sayso.tools.builtins.exchange import Body, Reply, exchange
+from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.credentials import expand_headers
 from sayso.tools.definition import Tool
-from sayso.tools.functions import as_tool
+from sayso.tools.http.exchange import Body, Reply, exchange
+from sayso.tools.python.functions import as_tool
 from sayso.tools.results import parsed_if_json
 from sayso.tools.targets import host_of
 

@@ -12,11 +12,11 @@ from typing import Annotated
 from pydantic import Field
 
 from sayso import Context, ToolError, tool
-from sayso.canonical import digest
+from sayso.base.canonical import digest
 from sayso.config import ConfigError, Settings
 from sayso.config.tool_sections import Email
 from sayso.tools.definition import Tool
-from sayso.tools.functions import as_tool
+from sayso.tools.python.functions import as_tool
 
 # One bare address, with none of the old routing signs (% and !), so that a rule about
 # the end of `to` is a rule about where the message goes.

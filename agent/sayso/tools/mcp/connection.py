@@ -16,8 +16,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from sayso.base.scrubbing import Scrubber
 from sayso.config.tool_sections import McpServer
-from sayso.scrubbing import Scrubber
 from sayso.tools.mcp.listing import tolerate_odd_tools
 from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content
 

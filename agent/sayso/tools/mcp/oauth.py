@@ -17,8 +17,8 @@ from mcp.client.oauth import (
     client_credentials,
 )
 
+from sayso.base.scrubbing import Scrubber
 from sayso.config import Settings
-from sayso.scrubbing import Scrubber
 from sayso.tools.mcp.token_store import KEY_VARIABLE, TokenStore
 
 _CLIENT_NAME = "Sayso"

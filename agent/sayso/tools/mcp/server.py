@@ -8,9 +8,9 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from sayso import background
+from sayso.base import background
 from sayso.config import Settings
-from sayso.tools.arguments import check_schema
+from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import expand_headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Tool, ToolError
 from sayso.tools.mcp.connection import Connection, Endpoint, describe

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp import types
 
-from sayso.canonical import fingerprint
+from sayso.base.canonical import fingerprint
 from sayso.config.tool_sections import McpServer
 from sayso.tools.definition import Accompanied, ToolSpec
 from sayso.tools.mcp.connection import Endpoint

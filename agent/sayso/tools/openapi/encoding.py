@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sayso.tools.builtins.templates import as_text
 from sayso.tools.definition import ToolError
+from sayso.tools.http.placeholders import as_text
 from sayso.tools.openapi.document import Node, Unusable
 
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|", "deepObject": ","}

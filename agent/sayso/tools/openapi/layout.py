@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from sayso import ToolError
 from sayso.config.tool_sections import OWN_HEADERS
-from sayso.tools.builtins.exchange import Body
-from sayso.tools.builtins.templates import in_header, in_path
+from sayso.tools.http.exchange import Body
+from sayso.tools.http.placeholders import in_header, in_path
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.encoding import Style
 from sayso.tools.openapi.schemas import ArgumentSchemas, unique_name

@@ -7,12 +7,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from sayso import Context, ToolError
-from sayso.canonical import encode
+from sayso.base.canonical import encode
 from sayso.config import Settings
-from sayso.tools.arguments import check_schema
-from sayso.tools.builtins.sending import Sender, result_schema
+from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import expand_headers, scrubber_for
 from sayso.tools.definition import Scope, Tool, ToolSpec
+from sayso.tools.http.sending import Sender, result_schema
 from sayso.tools.naming import tool_name
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type

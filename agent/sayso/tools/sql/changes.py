@@ -9,8 +9,8 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from sayso import Preview, ToolError
-from sayso.canonical import encode, fingerprint
-from sayso.scrubbing import Scrubber
+from sayso.base.canonical import encode, fingerprint
+from sayso.base.scrubbing import Scrubber
 
 Values = dict[str, Any]
 Operation = Literal["insert", "update", "delete"]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso import ToolError
-from sayso.canonical import encode
+from sayso.base.canonical import encode
 from sayso.tools.results import to_data
 from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
 from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, named, too_large

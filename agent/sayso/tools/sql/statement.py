@@ -7,7 +7,8 @@ from itertools import takewhile
 from sqlglot import Dialect, TokenType, exp, tokenize
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 
-from sayso import ToolError, cpu
+from sayso import ToolError
+from sayso.base import cpu
 
 ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table."
 

@@ -12,7 +12,7 @@ from sayso import Context, Preview, PreviewChanged, ToolError, tool
 from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool
-from sayso.tools.functions import as_tool
+from sayso.tools.python.functions import as_tool
 from sayso.tools.sql.changes import Changed
 from sayso.tools.sql.database import Conflict, Database, Found, Table
 from sayso.tools.sql.postgres import Postgres

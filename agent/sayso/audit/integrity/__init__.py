@@ -1,0 +1,1 @@
+"""Checking that the record has not been tampered with."""

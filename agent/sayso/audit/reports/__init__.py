@@ -1,0 +1,1 @@
+"""The record as others read it: stories, summaries, exports and the feed."""

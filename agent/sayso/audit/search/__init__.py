@@ -1,0 +1,1 @@
+"""Finding calls and events by the filter language."""

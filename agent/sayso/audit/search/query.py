@@ -1,0 +1,160 @@
+"""The calls that match a filter: all of them as a stream, or one page."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import sqlalchemy as sa
+
+from sayso.audit.reading import Found, Selection, past
+from sayso.audit.records import CALLS, Record, as_on_card, records_of
+from sayso.audit.search.conditions import Route, conditions, routes, routes_outside_range
+from sayso.audit.search.filters import Filter
+from sayso.audit.search.words import has_all
+from sayso.base import cpu
+from sayso.store.database import Database
+from sayso.store.tables import calls
+from sayso.store.transaction import Transaction
+
+SCAN_LIMIT = 50_000
+"""How many calls one page reads, for words or a filter with no index, before it reports how far it got."""
+SCAN_SECONDS = 10
+"""And how much processor time it takes at most, since one call's result may be megabytes long."""
+
+_BATCH = 500
+_LONGEST_STEP = 2000
+_BY_ID = CALLS.where(calls.c.id.in_(sa.bindparam("ids")))
+
+Position = tuple[float, str]
+"""A call's place in the order: when it was requested, and its id."""
+
+
+@dataclass(frozen=True)
+class Page:
+    found: list[tuple[Position, Record]]
+    """In the order of the search."""
+    more: Position | None
+    """Where to carry on from, unless the search reached the end."""
+
+
+def matching(
+    db: Database, wanted: Filter, progress: Callable[[int], object] = lambda searched: None
+) -> Iterator[Record]:
+    """Oldest first. Inside a `cpu.limit`, it may raise Overrun."""
+    for searched, (_, record) in enumerate(_search(db, wanted, routes, _BATCH, None, descending=False), 1):
+        cpu.check()
+        if searched % _BATCH == 0:
+            progress(searched)
+        if record:
+            yield record
+
+
+def left_out(db: Database, wanted: Filter) -> int:
+    """How many more calls would match with `time:any` than match by their time of request."""
+
+    def outside(_: Transaction, wider: Filter) -> list[list[Route]]:
+        return [group for group in routes_outside_range(wider) if group]
+
+    found = _search(db, replace(wanted, time="any"), outside, _BATCH, None, descending=False)
+    return sum(record is not None for _, record in found)
+
+
+def page(
+    db: Database,
+    wanted: Filter,
+    size: int,
+    *,
+    after: Position | None = None,
+    newest_first: bool = True,
+    scan_limit: int = SCAN_LIMIT,
+) -> Page:
+    found: list[tuple[Position, Record]] = []
+    search = _search(db, wanted, routes, _BATCH if wanted.words else size + 1, after, descending=newest_first)
+    with suppress(cpu.Overrun), cpu.limit(SCAN_SECONDS):
+        for searched, (position, record) in enumerate(search):
+            if searched == scan_limit or (record and len(found) == size):
+                break
+            if record:
+                found.append((position, record))
+            after = position
+            cpu.check()
+        else:
+            return Page(found, None)
+    return Page(found, after)
+
+
+def _search(
+    db: Database,
+    wanted: Filter,
+    routes_to: Callable[[Transaction, Filter], list[list[Route]]],
+    size: int,
+    after: Position | None,
+    *,
+    descending: bool,
+) -> Iterator[tuple[Position, Record | None]]:
+    """Every call that the indexes lead to, with its record if it matches. So all that is read is counted."""
+    with db.read() as tx:
+        passes = sa.case((sa.and_(sa.true(), *conditions(tx, wanted)), True), else_=False).label("passes")
+        groups = routes_to(tx, wanted)[:: -1 if descending else 1]
+    reached = (row for group in groups for row in _follow(db, group, passes, size, after, descending))
+    while batch := list(islice(reached, size)):
+        records = _records(db, [id for _, id, passed in batch if passed])
+        for at, id, passed in batch:
+            record = _as_shown(next(records), wanted.reader) if passed else None
+            yield (at, id), record if record and has_words(record, wanted) else None
+
+
+def _follow(
+    db: Database,
+    group: list[Route],
+    passes: sa.Label[bool],
+    size: int,
+    after: Position | None,
+    descending: bool,
+) -> Iterator[Found]:
+    """The position of each call on these routes, once and in order, and whether it meets the conditions."""
+    direction = sa.desc if descending else sa.asc
+
+    def next_on(route: Route) -> Selection:
+        keys = (route.requested_at, calls.c.id)
+        where = [*route.where, *(past(keys, after, descending) if after else ())]
+        found = sa.select(calls.c.requested_at, calls.c.id, passes).where(*where)
+        return found.order_by(*map(direction, keys)).limit(size).subquery().select()
+
+    while True:
+        merged = sa.union(*map(next_on, group)).subquery()
+        ordered = merged.select().order_by(direction(merged.c.requested_at), direction(merged.c.id))
+        with db.read() as tx:
+            rows = tx.execute(ordered.limit(size)).all()
+        yield from rows
+        if len(rows) < size:
+            return
+        after, size = (rows[-1].requested_at, rows[-1].id), min(size * 4, _LONGEST_STEP)
+
+
+def _records(db: Database, ids: list[str]) -> Iterator[Record]:
+    with db.read() as tx:
+        rows = {row.id: row for row in tx.execute(_BY_ID, {"ids": ids})}
+    yield from records_of(db, [rows[id] for id in ids])
+
+
+def _as_shown(record: Record, reader: str | None) -> Record:
+    """Without what someone who is no auditor may not read."""
+    if not reader:
+        return record
+    decided = any(vote["user"] == reader for vote in record["decisions"])
+    record = record | {"facts": as_on_card(record["facts"]) if decided else None}
+    # Deciding a call opens that call. Its run's task may be private, and so may the place it came from.
+    return record if record["requester"] == reader else record | {"task": None, "channel": None}
+
+
+def has_words(record: Record, wanted: Filter) -> bool:
+    if not wanted.words:
+        return True
+    values = [record["arguments"], record["executed_arguments"], record["task"]]
+    for envelope in (record["result"], record["late_result"]):
+        # The envelope's own keys are in every result, so they are no evidence.
+        if isinstance(envelope, dict):
+            values += [envelope.get("result"), envelope.get("text"), *envelope.get("error", {}).values()]
+    return has_all(wanted.words, values)

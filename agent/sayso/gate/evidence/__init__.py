@@ -1,0 +1,1 @@
+"""What Sayso finds out about a call before it runs: its facts and its dry run."""

@@ -1,0 +1,93 @@
+"""Dry runs. Each is computed for the card, and again just before the call runs."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sayso.approvals import proposals
+from sayso.base.canonical import digest, encode, fingerprint
+from sayso.base.outcomes import Code, Outcome
+from sayso.gate.attempts import Attempt, context_of
+from sayso.gate.toolbox import Toolbox
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
+from sayso.schemas.arguments import MAX_BYTES
+from sayso.store.states import EventKind
+from sayso.store.tables import Proposal
+from sayso.tools.definition import Context, Invoke, Preview, ToolSpec
+from sayso.tools.results import to_data
+
+TAKES_NO_REFERENCE = "A dry run cannot use a value that is still to come."
+
+
+@dataclass(frozen=True)
+class DryRun:
+    proposal_id: str | None
+    """None where it was computed for a rule to read."""
+    outcome: Outcome
+    """Its result is what approvers read."""
+    duration_ms: float = 0
+    facts: dict[str, Any] | None = None
+    """Where it returned a `Preview`."""
+
+    def record(self, ledger: Ledger) -> tuple[str, str | None] | None:
+        """Audit it. Returns the digests of its text and of its facts, or None if it failed."""
+        failed = self.outcome.code != Code.OK
+        said = ledger.put(self.outcome.message if failed else self.outcome.result)
+        facts = None if self.facts is None else ledger.put(self.facts)
+        data = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
+        digests = {"result": said, "facts": facts} if facts else {"result": said}
+        ledger.append(EventKind.PREVIEW_COMPUTED, data | digests)
+        return None if failed else (said, facts)
+
+    def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
+        """As the dry run that was shown. If both gave facts, only those are compared."""
+        if self.facts is not None and proposal.preview_facts:
+            return fingerprint(self.facts) == fingerprint(ledger.value(proposal.preview_facts))
+        return digest(encode(self.outcome.result)) == proposal.preview
+
+    @property
+    def refusal(self) -> Outcome:
+        return Outcome.error(
+            self.outcome.code, f"Its dry run failed, so it did not run: {self.outcome.message}"
+        )
+
+
+def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
+    if not (tool := toolbox.spec(proposal.tool)):
+        return DryRun(proposal.id, toolbox.no_such_tool(proposal.tool).outcome)
+    if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
+        return DryRun(proposal.id, Outcome.success("This tool no longer has a dry run."))
+    if proposal.templated:
+        return DryRun(proposal.id, Outcome.error(Code.NOT_PERMITTED, TAKES_NO_REFERENCE))
+    with lease.db.read() as tx:
+        arguments = tx.payload(lease.run_id, proposal.arguments)
+    # Its key is not the call's, or a dry run at a real API could use the key up.
+    context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
+    return replace(run(toolbox, tool, previewer, arguments, context), proposal_id=proposal.id)
+
+
+def run(
+    toolbox: Toolbox, tool: ToolSpec, previewer: Invoke, arguments: dict[str, Any], context: Context
+) -> DryRun:
+    outcome, duration_ms = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
+    if outcome.code != Code.OK:
+        return DryRun(None, outcome, duration_ms)
+    text, facts = outcome.result
+    return DryRun(None, Outcome.success(text), duration_ms, facts)
+
+
+def bounded_read(
+    toolbox: Toolbox, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
+) -> tuple[Outcome, float]:
+    """An outcome that is small enough for a rule or a card, and how many milliseconds it took."""
+    attempt = Attempt(invoke, arguments, context, toolbox.scrubber, writes=False)
+    outcome = attempt.outcome(toolbox.timeout(tool))
+    if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
+        outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
+    return outcome, attempt.milliseconds
+
+
+def _in_parts(previewer: Invoke, arguments: dict[str, Any], context: Context) -> Any:
+    said = previewer(arguments, context)
+    return to_data([said.text, said.facts] if isinstance(said, Preview) else [said, None])

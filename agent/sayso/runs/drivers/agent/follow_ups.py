@@ -1,0 +1,112 @@
+"""What a run is told of the earlier runs in its thread. It comes from Sayso's record, not the model's."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.approvals.resolving import known_outcome
+from sayso.attachments import stored
+from sayso.attachments.reading import Reading
+from sayso.base.canonical import encode
+from sayso.ledger.ledger import Ledger
+from sayso.policy.people import People
+from sayso.store.tables import Call, Question, Run, payloads
+from sayso.store.threads import EARLIER_RUNS, runs_before
+from sayso.store.transaction import Transaction
+
+ROOM = 40_000
+"""The characters of whole records that the model is given. The latest runs get theirs first."""
+SUMMARY_CHARACTERS = 1500
+VALUE_CHARACTERS = 4000
+"""The most that is told of one write's arguments, or of its result."""
+
+Record = dict[str, Any]
+
+_CUT = "… (cut)"
+
+
+def earlier_runs(tx: Transaction, people: People, run: Run) -> list[Record]:
+    """The latest first. Past `EARLIER_RUNS`, one more entry says that there are others."""
+    found = runs_before(tx, run, EARLIER_RUNS + 1, time.time())
+    records = [_record(tx, people, earlier, run.requester) for earlier in found[:EARLIER_RUNS]]
+    if len(found) > EARLIER_RUNS:
+        records.append({"cut": "Still earlier runs are left out."})
+    return records
+
+
+def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:
+    """The oldest first. One that does not fit is summed up, and stored whole as a file of this run."""
+    room, told = ROOM, []
+    for record in records:
+        if len(text := encode(record)) <= max(room, SUMMARY_CHARACTERS):
+            room -= len(text)
+            told.append(record)
+        else:
+            name = f"{record['run']}.json"
+            stored.keep(ledger, Reading(name, text.encode(), "utf_8"))
+            told.append(_summary(record, stored.TEXT + name, max(room // 4, SUMMARY_CHARACTERS)))
+            room -= len(encode(told[-1]))
+    return told[::-1]
+
+
+def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
+    questions = sorted(tx.where(Question, run_id=run.id), key=lambda question: question.expires_at)
+    writes = sorted(
+        tx.where(Call, run_id=run.id, scope="write", rehearsal=False), key=lambda call: call.id.order
+    )
+    # As in the audit log, a call's values are for the person who asked and for auditors.
+    is_open = reader == run.requester or people.may_audit(reader)
+    record = {
+        "run": run.id,
+        "requester": people.name(run.requester),
+        "state": run.state,
+        "task": tx.payload(run.id, run.task),
+        "shared": tx.payload(run.id, run.shared),
+        "questions": [
+            {"question": tx.payload(run.id, each.question), "answer": tx.payload(run.id, each.answer)}
+            for each in questions
+        ],
+        "writes": _in_full(tx, run, writes) if is_open else _counted(map(_outcome, writes)),
+        "withheld": "The values of someone else's writes." if writes and not is_open else None,
+        "answer": tx.payload(run.id, run.answer),
+        "why_it_stopped": tx.payload(run.id, run.reason),
+    }
+    return {key: value for key, value in record.items() if value or key == "writes"}
+
+
+def _outcome(call: Call) -> Record:
+    return {"tool": call.tool, "outcome": known_outcome(call)}
+
+
+def _in_full(tx: Transaction, run: Run, writes: list[Call]) -> list[Record]:
+    named = [(call.executed_arguments or call.arguments, call.late_result or call.result) for call in writes]
+    starts = sa.select(payloads.c.digest, sa.func.substr(payloads.c.body, 1, VALUE_CHARACTERS + 1)).where(
+        payloads.c.chain == run.id, payloads.c.digest.in_({digest for pair in named for digest in pair})
+    )
+    values = {
+        digest: json.loads(text) if len(text) <= VALUE_CHARACTERS else text + _CUT
+        for digest, text in tx.execute(starts)
+    }
+    return [
+        _outcome(call) | {"arguments": values.get(arguments), "returned": values.get(result)}
+        for call, (arguments, result) in zip(writes, named, strict=True)
+    ]
+
+
+def _counted(writes: Iterable[Record]) -> list[Record]:
+    times: Counter[tuple[str, str]] = Counter()
+    for write in writes:
+        times[write["tool"], write["outcome"]] += write.get("times", 1)
+    return [{"tool": tool, "outcome": outcome, "times": each} for (tool, outcome), each in times.items()]
+
+
+def _summary(record: Record, handle: str, length: int) -> Record:
+    summary = record | {"writes": _counted(record["writes"])}
+    for key, value in summary.items():
+        if len(text := value if isinstance(value, str) else encode(value)) > length:
+            summary[key] = text[:length] + _CUT
+    return summary | {"cut": f"This is a summary. In a script, json.loads(load({handle!r})) is all of it."}

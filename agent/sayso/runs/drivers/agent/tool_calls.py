@@ -1,0 +1,124 @@
+"""Answering the calls in one of the model's replies, in order."""
+
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+
+from sayso.base.outcomes import Code, Outcome
+from sayso.gate import handles
+from sayso.gate.gate import Change, Gate
+from sayso.gate.journal import Journal
+from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
+from sayso.gate.rehearsal import Ended, Rehearsal
+from sayso.gate.requests import Cleared, Pending, Request
+from sayso.models.calls import portable_id
+from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
+from sayso.models.wire import readable
+from sayso.runs import questions
+from sayso.runs.drivers.agent import activation
+from sayso.runs.runtime import Runtime
+from sayso.runs.scripting import perform_script
+from sayso.runs.waiting import Park, checkpoint
+from sayso.store.ids import CallId
+
+CONCURRENT_READS = 8
+
+
+def hosted_script_id(run_id: str, provider_id: str) -> str:
+    """Fit to be a key, and unlike the ids of our own scripts, whatever the provider sent."""
+    return f"{run_id}.{portable_id(readable(provider_id))}"
+
+
+class Caller:
+    def __init__(self, runtime: Runtime, gate: Gate) -> None:
+        self._runtime = runtime
+        self._gate = gate
+        self._lease = gate.lease
+
+    def answer(self, history: list[Turn], reply: Reply, step: int, store: Change | None) -> ToolResults:
+        """`reply` is the last turn of the history. Raises Park if a call has to wait.
+
+        `store` saves a reply that is new, and is committed with its first call.
+        """
+        lease = self._lease
+        requests = self._requests(history, reply, step)
+        journal = (
+            Journal(lease.db, lease.run_id)
+            if store
+            else Journal.load(lease.db, lease.run_id, requests[0].batch)
+        )
+        outcomes: list[Outcome | Future[Outcome]] = []
+        with ThreadPoolExecutor(CONCURRENT_READS, "sayso-read") as readers:
+            for index, request in enumerate(requests):
+                if not store:  # A reply that has been paid for is saved even by a worker that is stopping.
+                    checkpoint(self._runtime, lease)
+                if not (is_read := self._is_read(request)):
+                    wait([each for each in outcomes if isinstance(each, Future)])
+                passed = self._gate.present(
+                    request, journal, partial(_rehearse, requests[index + 1 :]), store
+                )
+                store = None
+                if isinstance(passed, Pending):
+                    raise Park
+                if isinstance(passed, Outcome):
+                    outcomes.append(passed)
+                elif is_read and len(requests) > 1:
+                    outcomes.append(readers.submit(self._gate.execute, passed))
+                else:
+                    outcomes.append(self._perform(passed))
+        settled = [each.result() if isinstance(each, Future) else each for each in outcomes]
+        return ToolResults(results=tuple(map(_result, (call.id for call in reply.calls), requests, settled)))
+
+    def _requests(self, history: list[Turn], reply: Reply, step: int) -> list[Request]:
+        run_id = self._lease.run_id
+        batch = CallId(run_id).child(len(history) - 1)
+        hosted_calls: Counter[str | None] = Counter()
+        if any(call.hosted_script for call in reply.calls):
+            earlier = (turn for turn in history[:-1] if isinstance(turn, Reply))
+            hosted_calls.update(call.hosted_script for turn in earlier for call in turn.calls)
+        requests = []
+        for number, call in enumerate(reply.calls, 1):
+            hosted_calls[call.hosted_script] += 1
+            request = Request(
+                id=batch.child(number),
+                batch=batch,
+                step=step,
+                position=hosted_calls[call.hosted_script] if call.hosted_script else number,
+                name=call.name,
+                arguments=call.arguments,
+                caller="hosted script" if call.hosted_script else "model",
+                script_id=call.hosted_script and hosted_script_id(run_id, call.hosted_script),
+                cut_off=reply.stop != Stop.CALLS,
+            )
+            requests.append(
+                request if call.hosted_script else activation.unwrap(request, self._gate.toolbox.offer)
+            )
+        return requests
+
+    def _is_read(self, request: Request) -> bool:
+        tool = self._gate.toolbox.spec(request.name)
+        return tool is not None and tool.scope == "read" and tool.name not in OWN_TOOLS
+
+    def _perform(self, cleared: Cleared) -> Outcome:
+        if cleared.tool is RUN_SCRIPT:
+            return perform_script(self._runtime, self._gate, cleared)
+        if cleared.tool is ACTIVATE_TOOLS:
+            return activation.activate(self._gate, cleared)
+        if cleared.tool is not ASK_USER:
+            return self._gate.execute(cleared)
+        answer = questions.ask(self._lease, cleared, self._runtime.config.approvals.expires)
+        if isinstance(answer, Pending):
+            raise Park
+        return answer
+
+
+def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:
+    for request in later:
+        if isinstance(rehearsal.consider(request), Ended):
+            return
+
+
+def _result(provider_id: str, request: Request, outcome: Outcome) -> ToolResult:
+    # A hosted script's results go to that script, and not into the model's context.
+    content = outcome.envelope if request.script_id else handles.for_model(request.id, outcome)
+    return ToolResult(id=provider_id, content=content, is_error=outcome.code != Code.OK)

@@ -1,0 +1,201 @@
+"""Storing an outside call for a worker, knowing a retry of it, and telling how it stands."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from sayso.base.canonical import digest, encode, fingerprint
+from sayso.base.outcomes import Code, Outcome
+from sayso.base.refusals import Cause, Refused
+from sayso.config.schema import Limits
+from sayso.gate.own_tools import RUN_SCRIPT
+from sayso.gate.requests import Request
+from sayso.gate.writes import writes_of
+from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.policy.assess import REMEMBERED
+from sayso.runs.core import Core
+from sayso.runs.ending import end_run
+from sayso.runs.starting import record_refusal
+from sayso.schemas.arguments import InvalidArguments, validate
+from sayso.store.database import Database
+from sayso.store.ids import RUN_ID
+from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
+from sayso.store.tables import Call, Run, Token, calls, runs
+from sayso.store.transaction import Signal, Transaction, among
+from sayso.tools.definition import ToolSpec
+
+NO_SUCH_CALL = Refused(Cause.NOT_FOUND, "This token has made no call with that id.")
+
+_OPEN = sa.select(sa.func.count().label("open")).where(
+    among(runs.c.state, UNFINISHED),
+    runs.c.requester == sa.bindparam("user"),
+    runs.c.token == sa.bindparam("token"),
+)
+# The fingerprint alone would differ after a deploy that changes one of the tool's defaults.
+_WAYS_TO_BE_ALIKE = (
+    runs.c.submitted_fingerprint == sa.bindparam("fingerprint"),
+    (runs.c.submitted == sa.bindparam("submitted")) & (runs.c.token == sa.bindparam("token")),
+)
+_SAME = sa.select(runs.c.id, runs.c.created_at, runs.c.ended_at)
+_SAME_AND_OPEN = sa.union_all(
+    *(_SAME.where(alike, runs.c.ended_at.is_(None)) for alike in _WAYS_TO_BE_ALIKE)
+).order_by("created_at")
+# A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
+_IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
+    calls.c.run_id == runs.c.id,
+    calls.c.fingerprint.is_not(None),
+    among(calls.c.outcome, REMEMBERED),
+)
+_SAME_AND_REMEMBERED = sa.union_all(
+    *(_SAME.where(alike, _IS_REMEMBERED) for alike in _WAYS_TO_BE_ALIKE)
+).order_by(sa.desc("ended_at"))
+
+
+@dataclass(frozen=True)
+class Submission:
+    tool: str
+    arguments: str
+    """JSON text, as it was sent. The gate judges it."""
+    key: str | None = None
+    """With one, it is a retry of just the call that had this key."""
+
+
+@dataclass(frozen=True)
+class Submitted:
+    id: str
+    """Its run's."""
+    repeat: bool
+
+
+def submit(
+    core: Core, token: Token, submission: Submission, tool: ToolSpec | None, run_id: str
+) -> Submitted | Refused:
+    """`tool` is the submitted one, if a worker has published it."""
+    request = Request.sole(run_id, submission.tool, submission.arguments)
+    task = encode(f"Call {request.tool}, with the token {token.name}")
+    sent = encode({"tool": submission.tool, "arguments": submission.arguments})
+    run = Run(
+        id=run_id,
+        key=digest(encode([token.id, submission.key])) if submission.key else run_id,
+        kind=RunKind.OUTSIDE,
+        requester=token.user,
+        caller=token.name,
+        token=token.id,
+        submitted=digest(sent),
+        submitted_fingerprint=fingerprint([token.id, request.tool, _canonical(request, tool)]),
+        origin="api",
+        origin_channel="",
+        channel="",
+        task=digest(task),
+        state=RunState.QUEUED,
+        created_at=(now := time.time()),
+        wake_at=now,
+    )
+    with core.db.write() as tx:
+        tx.lock(f"calls of {token.id}")
+        policy = core.in_force.read(tx)
+        limits = policy.config.limits
+        if submission.key:
+            answer = _by_key(tx, run)
+        elif tool and tool.scope == "read" and tool.name != RUN_SCRIPT.name:
+            free = all(not rule.requirement for rule in policy.covering(tool))
+            answer = None if free else _by_likeness(tx, run, limits)
+        else:
+            answer = _by_likeness(tx, run, limits)
+        answer = answer or _past_limit(tx, token, limits) or _store(core.db, tx, run, task, sent)
+    if isinstance(answer, Refused):
+        record_refusal(core.db, token.user, None, f"Token {token.name}: {answer.reason}")
+    return answer
+
+
+def outcome_of(db: Database, token: Token, run_id: str) -> Outcome | Refused | None:
+    """None while the call is under way."""
+    with db.read() as tx:
+        if not (run := _own_run(tx, token, run_id)):
+            return NO_SUCH_CALL
+        if not run.ended_at:
+            return None
+        if run.erased_at:
+            return Refused(Cause.TOO_LATE, "That call ended long ago, and its outcome has been erased.")
+        if not (call := _call_of(tx, run_id)):
+            return Outcome.error(Code.CANCELLED, tx.payload(run_id, run.reason) or "")
+        envelope = tx.payload_text(run_id, call.late_result or call.result) or ""
+        outcome = Outcome(call.late_outcome or call.outcome, envelope)
+        if outcome.code == Code.CANCELLED and (writes := writes_of(tx, run_id)):
+            return outcome.adding(writes=[str(write) for write in writes])  # A script had got this far.
+        return outcome
+
+
+def cancel(db: Database, token: Token, run_id: str) -> None:
+    with db.read() as tx:
+        if not _own_run(tx, token, run_id):
+            return
+    with open_ledger(db, run_id) as ledger:
+        withdraw(ledger, f"The token {token.name} cancelled its call.")
+
+
+def withdraw(ledger: Ledger, why: str) -> bool:
+    """Cancel the run, unless its write has begun: to stop watching that would only lose its outcome."""
+    run = ledger.run
+    call = _call_of(ledger.tx, run.id)
+    if run.ended_at or (call and call.scope == "write" and call.state != CallState.PENDING):
+        return False
+    end_run(ledger, RunState.CANCELLED, reason=why)
+    ledger.tx.signal(Signal.STOP, run.id)
+    return True
+
+
+def _canonical(request: Request, tool: ToolSpec | None) -> object:
+    """With the defaults filled in, so that spelling one out makes no new call."""
+    if isinstance(request.parsed, InvalidArguments):
+        return request.payload
+    with suppress(InvalidArguments):
+        return validate(tool, request.parsed) if tool else request.parsed
+    return request.parsed
+
+
+def _by_key(tx: Transaction, run: Run) -> Submitted | Refused | None:
+    if not (earlier := tx.first(Run, key=run.key)):
+        return None
+    if run.submitted == earlier.submitted or run.submitted_fingerprint == earlier.submitted_fingerprint:
+        return Submitted(earlier.id, repeat=True)
+    why = f"That key belongs to {earlier.id}, which had another tool or other arguments. Use a new key."
+    return Refused(Cause.REPEATED, why)
+
+
+def _by_likeness(tx: Transaction, run: Run, limits: Limits) -> Submitted | None:
+    same = {
+        "fingerprint": run.submitted_fingerprint,
+        "submitted": run.submitted,
+        "token": run.token,
+        "since": run.created_at - limits.token_repeats,
+    }
+    found = tx.fetch(_SAME_AND_OPEN, same) or tx.fetch(_SAME_AND_REMEMBERED, same)
+    return Submitted(found[0]["id"], repeat=True) if found else None
+
+
+def _past_limit(tx: Transaction, token: Token, limits: Limits) -> Refused | None:
+    if tx.fetch(_OPEN, {"user": token.user, "token": token.id})[0]["open"] < limits.token_open_calls:
+        return None
+    why = f"A token may have {limits.token_open_calls} unfinished calls. Wait for one, or cancel one."
+    return Refused(Cause.LIMIT, why)
+
+
+def _store(db: Database, tx: Transaction, run: Run, *payloads: str) -> Submitted:
+    ledger = Ledger.of_new_run(db, tx, run)
+    for payload in payloads:
+        ledger.put_text(payload)
+    ledger.flush()
+    tx.signal(Signal.START, run.id)
+    return Submitted(run.id, repeat=False)
+
+
+def _own_run(tx: Transaction, token: Token, run_id: str) -> Run | None:
+    run = tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None
+    return run if run and run.token == token.id else None
+
+
+def _call_of(tx: Transaction, run_id: str) -> Call | None:
+    return tx.find(Call, Request.sole(run_id, "", "").id)

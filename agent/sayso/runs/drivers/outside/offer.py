@@ -1,0 +1,55 @@
+"""Which tools a token may call."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from sayso.gate.own_tools import OWN_TOOLS, RUN_SCRIPT
+from sayso.gate.result_shapes import described
+from sayso.policy.people import People
+from sayso.policy.rules import Policy
+from sayso.schemas import shapes
+from sayso.store.tables import Token
+from sayso.tools.definition import ToolSpec
+
+REQUEST_APPROVAL = ToolSpec(
+    "request_approval",
+    "Ask people to approve something that you will then do yourself. It does nothing else.\n\n"
+    "Go ahead only if the result is ok. Sayso's other tools ask for approval by themselves.",
+    "write",
+    {
+        "type": "object",
+        "properties": {"text": {"type": "string", "minLength": 1, "maxLength": 10_000}},
+        "required": ["text"],
+        "additionalProperties": False,
+    },
+    target="sayso",
+    idempotent=True,
+    direct_only=True,
+)
+"""It is in no worker's catalogue, so its card cannot be edited: the caller would not act on the edit."""
+
+
+def within_reach(token: Token, name: str) -> bool:
+    """A script is held to the token's globs call by call, so `run_script` need not be among them."""
+    return name == RUN_SCRIPT.name or any(fnmatchcase(name, glob) for glob in token.tools)
+
+
+def for_tokens(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
+    """By name: a worker's tools, with those of Sayso's own that serve an outside caller."""
+    theirs = [tool for tool in tools if tool.name not in OWN_TOOLS]
+    return {tool.name: tool for tool in (*theirs, RUN_SCRIPT, REQUEST_APPROVAL)}
+
+
+def offered(policy: Policy, people: People, token: Token, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
+    return [
+        tool
+        for tool in tools
+        if within_reach(token, tool.name) and policy.may_ever_use(tool, people, token.user)
+    ]
+
+
+def as_listed(tool: ToolSpec) -> ToolSpec:
+    """With the shape of its result, if declared. A learnt one would change under a client's cache."""
+    shape = shapes.declared(tool)
+    return replace(tool, description=described(tool, None if shapes.is_vague(shape) else shape))

@@ -1,0 +1,116 @@
+"""Making, recognising and revoking tokens. Only the hash of a token's secret is stored."""
+
+import re
+import secrets
+import time
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sayso.audit.display import utc
+from sayso.base.canonical import digest
+from sayso.base.refusals import Cause, Refused
+from sayso.config import Config
+from sayso.ledger.chain import global_chain
+from sayso.ledger.ledger import open_ledger
+from sayso.ledger.outages import skipping_on_error
+from sayso.policy.people import People
+from sayso.policy.tokens import name_clash, why_stopped
+from sayso.runs.core import Core
+from sayso.runs.drivers.outside.calls import withdraw
+from sayso.store.database import Database
+from sayso.store.ids import new_id
+from sayso.store.states import UNFINISHED, EventKind, RunState
+from sayso.store.tables import Run, Token, runs, tokens
+from sayso.store.transaction import Transaction
+
+PREFIX = "sayso_"
+"""So that a secret scanner can find a token."""
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
+_UNREVOKED = sa.select(tokens).where(tokens.c.revoked_at.is_(None))
+
+
+def create(
+    core: Core, name: str, user: str, tools: Sequence[str], lifetime: float | None, actor: str
+) -> str | Refused:
+    """Returns the secret, which cannot be had again. `tools` are globs, and `lifetime` is in seconds."""
+    if not _NAME.fullmatch(name):
+        why = (
+            "A token's name is up to 40 lower-case letters, digits, dots, dashes and underscores, "
+            "and starts with a letter or a digit."
+        )
+        return Refused(Cause.INVALID, why)
+    secret, now = PREFIX + secrets.token_hex(32), time.time()
+    token = Token(
+        id=new_id("token"),
+        name=name,
+        secret_hash=digest(secret),
+        user=user,
+        tools=list(tools),
+        created_at=now,
+        expires_at=None if lifetime is None else now + lifetime,
+    )
+    with core.db.write() as tx, global_chain(core.db, tx) as chain:
+        if refused := why_not_allowed(tx, core.in_force.read(tx).config, token):
+            return refused
+        if _named(tx, name):
+            return Refused(Cause.REPEATED, f"A token is named {name} already. Revoke it, or choose another.")
+        tx.insert(token)
+        terms = {"tools": token.tools, "expires_at": utc(token.expires_at)}
+        chain.append(EventKind.TOKEN_CREATED, _identity(token) | terms, actor=actor)
+    return secret
+
+
+def revoke(db: Database, name: str, actor: str) -> int | Refused:
+    """Returns how many of its calls were cancelled."""
+    with db.write() as tx, global_chain(db, tx) as chain:
+        if not (token := _named(tx, name)):
+            return Refused(Cause.NOT_FOUND, f"No token is named {name}. `sayso token list` has the names.")
+        tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
+        chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
+        unfinished = sa.select(runs.c.id).where(
+            runs.c.state.in_(UNFINISHED), runs.c.requester == token.user, runs.c.token == token.id
+        )
+        ids = tx.execute(unfinished).scalars().all()
+    cancel_calls_of_stopped(db)
+    with db.read() as tx:  # A worker's sweep may have reached some of them first.
+        return sum(tx.get(Run, id).state == RunState.CANCELLED for id in ids)
+
+
+def cancel_calls_of_stopped(db: Database) -> None:
+    """Take down the cards of revoked and expired tokens. `assess` refuses their calls in any case."""
+    stopped = tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= time.time())
+    theirs = sa.select(runs.c.id, runs.c.token).join(tokens, tokens.c.id == runs.c.token)
+    with db.read() as tx:
+        found = tx.execute(theirs.where(runs.c.state.in_(UNFINISHED), stopped)).all()
+    for run_id, token_id in found:
+        with skipping_on_error(run_id), open_ledger(db, run_id) as ledger:
+            if why := why_stopped(ledger.tx.get(Token, token_id), ledger.now):
+                withdraw(ledger, why)
+
+
+def recognise(tx: Transaction, secret: str) -> Token | None:
+    """It may have been revoked, or have expired."""
+    return tx.first(Token, secret_hash=digest(secret))
+
+
+def why_not_allowed(tx: Transaction, config: Config, token: Token) -> Refused | None:
+    """By the people and the policy of the moment."""
+    if unfit := People.stored(tx, config).why_not_start(token.user):
+        return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for {token.user}, who {unfit}.")
+    if token.name in config.playbooks:
+        return Refused(Cause.NOT_ALLOWED, name_clash(token.name))
+    return None
+
+
+def unrevoked(tx: Transaction) -> list[Token]:
+    return tx.select(Token, _UNREVOKED.order_by(tokens.c.name))
+
+
+def _named(tx: Transaction, name: str) -> Token | None:
+    return next((token for token in unrevoked(tx) if token.name == name), None)
+
+
+def _identity(token: Token) -> dict[str, object]:
+    return {"token": token.id, "name": token.name, "user": token.user}

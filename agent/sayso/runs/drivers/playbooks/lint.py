@@ -1,0 +1,83 @@
+"""What would go wrong in a playbook or a schedule, found without running it."""
+
+import ast
+import difflib
+import json
+import subprocess
+import sys
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+
+from sayso.config import Config
+from sayso.config.schema import Playbook, Schedule
+from sayso.gate.own_tools import OWN_TOOLS
+from sayso.policy.lint import Finding
+from sayso.runs.drivers.playbooks import inputs
+from sayso.schemas.arguments import InvalidArguments
+from sayso.tools.definition import ToolSpec
+from sayso_sandbox.protocol import MAX_CODE_BYTES
+
+
+def lint_playbooks(
+    config: Config, tools: Sequence[ToolSpec], unreached: Collection[str]
+) -> Iterator[Finding]:
+    """`unreached` names the MCP servers whose tools could not be listed."""
+    playbooks, known = config.playbooks, OWN_TOOLS | {tool.name: tool for tool in tools}
+    faults = _why_they_cannot_start([each.script.text for each in playbooks.values()]) if playbooks else []
+    for (name, playbook), fault in zip(playbooks.items(), faults, strict=True):
+        for problem in [fault] if fault else _script_problems(playbook, known, unreached):
+            yield Finding(f"playbooks.{name}.script", f"{playbook.script.path}: {problem}")
+    for name, schedule in config.schedules.items():
+        yield from _schedule(f"schedules.{name}", schedule, config)
+
+
+def calls_of(function: str, source: str) -> list[ast.Call]:
+    """In the order of their lines. A source that does not compile has none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    named = (call for call in calls if isinstance(call.func, ast.Name) and call.func.id == function)
+    return sorted(named, key=lambda call: call.lineno)
+
+
+def tools_named(source: str) -> Iterator[tuple[int, str]]:
+    """The line and the tool of each `call("name", ...)`."""
+    for call in calls_of("call", source):
+        match call.args:
+            case [ast.Constant(str(name)), *_]:
+                yield call.lineno, name
+
+
+def _why_they_cannot_start(sources: list[str]) -> list[str | None]:
+    """In another process, because loading the sandbox's library changes the interpreter that does it."""
+    command = [sys.executable, "-P", "-m", "sayso_sandbox.preflight"]
+    done = subprocess.run(command, input=json.dumps(sources), stdout=subprocess.PIPE, text=True, check=True)
+    return list(json.loads(done.stdout))
+
+
+def _script_problems(
+    playbook: Playbook, tools: dict[str, ToolSpec], unreached: Collection[str]
+) -> Iterator[str]:
+    if not 0 < len(playbook.script.text.strip().encode()) <= MAX_CODE_BYTES:
+        yield f"A script cannot be empty, or larger than {MAX_CODE_BYTES // 1024} KB."
+    unlisted = tuple(f"{server}_" for server in unreached)
+    for line, name in tools_named(playbook.script.text):
+        if name in tools:
+            if tools[name].direct_only:
+                yield f"Line {line}: {name} cannot be called from a script."
+        elif not name.startswith(unlisted):
+            hint = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, tools, 1))
+            yield f"Line {line}: there is no tool named {name!r}.{hint}"
+
+
+def _schedule(key: str, schedule: Schedule, config: Config) -> Iterator[Finding]:
+    if schedule.playbook:
+        try:
+            inputs.checked(schedule.playbook, config.playbooks[schedule.playbook], schedule.inputs)
+        except InvalidArguments as error:
+            yield Finding(f"{key}.inputs", f"they do not fit the playbook {schedule.playbook}. {error}")
+    elif not config.model:
+        yield Finding(f"{key}.task", "a task in words needs [model]. Add that, or schedule a playbook.")

@@ -1,0 +1,130 @@
+"""Performing `run_script`. A resume differs from a fresh start only in what the journal holds."""
+
+import base64
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from sayso.attachments import stored
+from sayso.base.outcomes import Code, Outcome
+from sayso.gate import plans
+from sayso.gate.finish import abandon, finish
+from sayso.gate.gate import Gate
+from sayso.gate.journal import Diverged, Journal
+from sayso.gate.rehearsal import TooBig
+from sayso.gate.requests import Cleared, Pending, Request
+from sayso.gate.writes import writes_of
+from sayso.ledger.lease import Lease
+from sayso.ledger.ledger import Ledger
+from sayso.runs.scripts.client import SidecarError
+from sayso.runs.scripts.rehearsal import rehearse
+from sayso.runs.scripts.session import Program, ScriptHost, Session
+from sayso.store.states import EventKind
+from sayso.store.tables import Call, File, Script
+from sayso_sandbox.protocol import End
+
+Wait = Callable[[Callable[[], Outcome | Cleared | Pending]], Outcome | Cleared]
+"""Presents a call until it is no longer pending."""
+
+LISTED_WRITES = 30
+_CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
+
+
+def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
+    """Raises SidecarError if the sidecar goes away. The script can then be run again from its journal."""
+    lease = host.lease
+    program = _program(lease, cleared)
+    journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
+    replayed = len(journal)
+    refusal = ""
+    try:
+        with host.start(program, journal) as session:
+            while isinstance(move := _next_move(host, session), Request):
+                passed = wait(partial(gate.present, move, journal, partial(rehearse, host, program)))
+                outcome = (
+                    gate.execute(passed, session.answer_early) if isinstance(passed, Cleared) else passed
+                )
+                session.answer(outcome)
+                if outcome.code != Code.OK:
+                    refusal = _refusal(move, outcome)
+        if session.position < replayed and move.status in ("ok", "failed"):
+            raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
+    except TooBig as why:
+        return end_script(lease, cleared.call, End("failed", "", str(why), ()), why.code)
+    except Diverged as how:
+        error = f"The script was resumed and took another path: {how}."
+        return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
+    end = replace(move, error=move.error + refusal)
+    return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
+
+
+def _next_move(host: ScriptHost, session: Session) -> Request | End:
+    """A patient script treats a full sandbox as one that is away, so it is tried again and not refused."""
+    move = session.next()
+    if host.patient and (move.busy if isinstance(move, Request) else move.status == "busy"):
+        raise SidecarError("The sandbox is full.")
+    return move
+
+
+def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
+    with lease.ledger() as ledger:
+        abandon(ledger, "Its script ended first.", batch=call.id)
+        plans.lapse(ledger, call.id)
+        for number, file in enumerate(end.files, 1):
+            content = ledger.put(base64.b64encode(file.content).decode())
+            saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
+            ledger.insert(saved, EventKind.FILE_SAVED)
+        if end.status == "ok":
+            outcome = Outcome.success(end.output)
+        else:
+            writes = [str(write) for write in writes_of(ledger.tx, call.run_id, batch=call.id)]
+            outcome = Outcome.error(failure, _report(end, writes))
+        ledger.run.stalled_since = None
+        return finish(ledger, call, outcome, round((ledger.now - (call.executed_at or 0)) * 1000, 3))
+
+
+def _program(lease: Lease, cleared: Cleared) -> Program:
+    source = cleared.arguments["code"]
+    with lease.ledger() as ledger:
+        if not (script := ledger.tx.find(Script, cleared.call.id)):
+            script = Script(
+                id=cleared.call.id,
+                run_id=lease.run_id,
+                source=ledger.put(source),
+                seed=secrets.token_hex(16),
+                started_at=ledger.now,
+            )
+            ledger.insert(script, EventKind.SCRIPT_STARTED)
+        return Program(cleared.call, source, script.seed or "", script.started_at, _variables(ledger))
+
+
+def _variables(ledger: Ledger) -> dict[str, object]:
+    if not (run := ledger.run).inputs:
+        return {}
+    names = [description["name"] for description in stored.descriptions(ledger.tx, run.id)]
+    return {"inputs": ledger.value(run.inputs), "attachments": names}
+
+
+def _refusal(request: Request, outcome: Outcome) -> str:
+    """A script that does not check "ok" fails with KeyError: 'result', which hides the cause."""
+    call = f"call {request.position}, {request.tool}"
+    return f"\n\nThe last call that did not succeed was {call} ({outcome.code}): {outcome.message[:500]}"
+
+
+def _report(end: End, writes: list[str]) -> str:
+    parts = [_tail(end.error, 3000)]
+    if len(writes) > LISTED_WRITES:
+        writes = [f"({len(writes) - LISTED_WRITES} earlier ones)", *writes[-LISTED_WRITES:]]
+    parts.append(
+        "\n".join(["These writes ran, and must not be repeated:", *writes]) if writes else "No write ran."
+    )
+    if names := ", ".join(file.name for file in end.files):
+        parts.append(f"It saved {names}, which the requester gets marked as incomplete unless saved again.")
+    if end.output:
+        parts.append(f"Output so far:\n{_tail(end.output, 3000)}")
+    return "\n\n".join(parts)
+
+
+def _tail(text: str, length: int) -> str:
+    return text.rstrip() if len(text) <= length else f"…{text[-length:].rstrip()}"

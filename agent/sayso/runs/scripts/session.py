@@ -1,0 +1,127 @@
+"""One copy of a script, real or rehearsed, as a stream of requests."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from sayso.base.outcomes import Outcome
+from sayso.config.schema import Limits
+from sayso.gate import handles
+from sayso.gate.journal import Journal
+from sayso.gate.requests import Request
+from sayso.ledger.lease import Lease
+from sayso.runs.scripts.client import ScriptConnection, Sidecar, SidecarError
+from sayso.store.tables import Call
+from sayso_sandbox import protocol
+
+MAX_OUTPUT_BYTES = 1024 * 1024
+CHECKPOINT_SECONDS = 0.5
+MAX_EARLY_ANSWER = 2000
+"""Characters. An empty socket takes that many at once, even if the sidecar is frozen."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """All that a script's behaviour depends on, besides the answers to its calls."""
+
+    call: Call
+    source: str
+    seed: str
+    started_at: float
+    variables: dict[str, object]
+    """A playbook's `inputs` and `attachments`. A model's script has none."""
+
+
+@dataclass(frozen=True)
+class ScriptHost:
+    """What one run needs in order to start scripts."""
+
+    lease: Lease
+    sidecar: Sidecar
+    limits: Limits
+    checkpoint: Callable[[], None]
+    """Raises if the run should go no further in this worker."""
+    patient: bool = False
+    """It waits for a busy sandbox, because no model could carry on without the script."""
+
+    @contextmanager
+    def start(
+        self, program: Program, journal: Journal, *, rehearsal: bool = False, flipped: tuple[int, ...] = ()
+    ) -> Iterator["Session"]:
+        limits, replayed = self.limits, len(journal)
+        start = protocol.Start(
+            code=program.source,
+            seed=program.seed,
+            started_at=program.started_at,
+            limits=protocol.Limits(
+                max(limits.script_calls, journal.within_cap),  # The cap may have been lowered since.
+                limits.script_cpu,
+                limits.script_time,
+                limits.script_memory,
+                MAX_OUTPUT_BYTES,
+            ),
+            replayed=replayed,
+            resume=replayed > 0 or self.patient,
+            rehearsal=rehearsal,
+            flipped=flipped,
+            variables=program.variables,
+        )
+        with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
+            yield Session(self, program, connection)
+
+
+class Session:
+    def __init__(self, host: ScriptHost, program: Program, connection: ScriptConnection) -> None:
+        self._host = host
+        self._call = program.call
+        self.connection = connection
+        self.position = 0
+        self._answered_early = 0
+        """The position of the last call whose answer went ahead of its record."""
+        self.guesses = 0
+        """How many a rehearsal had made by its latest call."""
+
+    def next(self, deadline: float = float("inf")) -> Request | protocol.End:
+        """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
+        while time.monotonic() < deadline:
+            self._host.checkpoint()
+            match self.connection.receive(CHECKPOINT_SECONDS):
+                case protocol.End() as end:
+                    return end
+                case protocol.Call() as call:
+                    return self._request(call)
+                case protocol.Load(handle=handle):
+                    with self._host.lease.db.read() as tx:
+                        loaded = handles.load(tx, self._call.run_id, handle)
+                    self.connection.answer(loaded.envelope)
+        raise TimeoutError
+
+    def answer_early(self, outcome: Outcome) -> None:
+        """Answer ahead of the record, so that the script works while that is committed.
+
+        Nothing can come of it sooner: a script acts only through `next`, and dies with its worker.
+        """
+        if len(outcome.envelope) <= MAX_EARLY_ANSWER:
+            with suppress(SidecarError):  # `answer` then raises it, once the outcome is on record.
+                self.connection.answer(outcome.envelope)
+                self._answered_early = self.position
+
+    def answer(self, outcome: Outcome) -> None:
+        if self._answered_early != self.position:
+            self.connection.answer(outcome.envelope)
+
+    def _request(self, call: protocol.Call) -> Request:
+        self.position += 1
+        self.guesses = call.guesses
+        return Request(
+            id=self._call.id.child(self.position),
+            batch=self._call.id,
+            step=self._call.step,
+            position=self.position,
+            name=call.name,
+            arguments=call.arguments,
+            caller="script",
+            script_id=self._call.id,
+            busy=call.busy,
+        )

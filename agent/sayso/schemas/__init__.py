@@ -1,0 +1,1 @@
+"""JSON Schema: validating arguments, filling in defaults, and the shapes of results."""

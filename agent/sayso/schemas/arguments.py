@@ -1,0 +1,245 @@
+"""Reading a call's arguments and checking them against the tool's schema. Nothing is repaired or coerced."""
+
+import functools
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, Never
+
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from sayso.base import cpu
+from sayso.schemas.defaults import SchemaDefaults, TooLarge
+from sayso.schemas.keywords import SCHEMA_FORMATS, with_own_keywords
+from sayso.schemas.patterns import SlowPattern
+from sayso.tools.definition import ToolSpec
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_SECONDS = 3
+"""Processor time to check one call and fill in its defaults."""
+
+_INTEGERS = range(-(2**63), 2**63)
+_ERRORS_WEIGHED = 20
+_NOT_JSON = "<not JSON: "
+_PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_FORMATS = FormatChecker(["date", "uuid"])
+"""The formats that every tool reads alike. Checked here, a mistake costs no approver's time."""
+
+
+class InvalidArguments(Exception):
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+        """The top-level argument at fault, where there is one."""
+
+
+def parse(text: str) -> dict[str, Any]:
+    """The JSON object in this text, if every reader of it would see the same values."""
+    if len(text) > MAX_BYTES or len(_encoded(text)) > MAX_BYTES:
+        raise _too_large()
+    if text.startswith(_NOT_JSON):
+        reason = text.removeprefix(_NOT_JSON).removesuffix(">")
+        raise InvalidArguments(f"The arguments cannot be sent as JSON: {_short(reason, 200)}")
+    try:
+        arguments = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise InvalidArguments(f"The arguments are not valid JSON: {error}.") from None
+    except RecursionError:
+        raise _too_deep() from None
+    if not isinstance(arguments, dict):
+        raise InvalidArguments(f"The arguments must be a JSON object, not {_short(text.strip(), 40)}.")
+    _check_depth(text, arguments)
+    if "\\u" in text:
+        _encoded(json.dumps(arguments, ensure_ascii=False))
+    return arguments
+
+
+def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments with the schema's defaults filled in at every depth, so that what is shown runs."""
+    try:
+        validator, defaults = _prepared(json.dumps(spec.schema))
+        with cpu.limit(MAX_SECONDS):
+            _check(validator, arguments)
+            filled = defaults.fill(arguments, MAX_BYTES)
+            if filled != arguments:
+                _check_limits(filled)
+                if not defaults.is_flat:  # Defaults can make two items equal where they must be unique.
+                    _check(validator, filled)
+        return filled
+    except cpu.Overrun:
+        raise InvalidArguments("The arguments take too long to check. Send fewer or simpler ones.") from None
+    except SlowPattern as slow:
+        raise InvalidArguments(
+            f"A text takes too long to match against {_short(str(slow), 100)!r}, so it probably does not fit."
+        ) from None
+    except TooLarge:
+        raise _too_large() from None
+    except Unresolvable as error:
+        raise InvalidArguments(f"The tool's schema refers to {_short(error.ref)}, which it lacks.") from None
+    except RecursionError:
+        raise InvalidArguments("The tool's schema refers to itself without end.") from None
+    except (re.error, OverflowError) as error:
+        raise InvalidArguments(f"The tool's schema cannot be applied to them: {error}.") from None
+
+
+def defaults_of(spec: ToolSpec) -> SchemaDefaults:
+    return _prepared(json.dumps(spec.schema))[1]
+
+
+def check_schema(schema: object) -> str | None:
+    """Why this schema is invalid, or why a model provider would reject it. None if it is fine."""
+    if not isinstance(schema, dict) or schema.get("type") != "object":
+        return 'its top level must have type = "object"'
+    if combined := [keyword for keyword in ("oneOf", "anyOf", "allOf", "not", "enum") if keyword in schema]:
+        return f"providers reject {combined[0]} at the top level"
+    try:
+        _check_against_draft(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
+        root = Resource.from_contents(schema, default_specification=DRAFT202012)
+        problems = [*_problems_in(root, Registry().resolver_with_root(root))]
+    except SchemaError as error:
+        return f"it is not valid JSON Schema at {error.json_path}: {_short(error.message, 200)}"
+    except RecursionError:
+        return "it is nested too deeply"
+    except (TypeError, ValueError, AttributeError) as error:
+        return f"it is not valid JSON Schema: {_short(str(error), 200)}"
+    problems += [
+        f"the argument name {_short(name)!r} must be 1 to 64 ASCII letters, digits, _, . or -"
+        for name in schema.get("properties", {})
+        if not _PROPERTY_NAME.fullmatch(name)
+    ]
+    return problems[0] if problems else None
+
+
+def _problems_in(resource: Resource[Any], resolver: Any) -> Iterator[str]:
+    if not isinstance(resource.contents, dict):
+        return
+    for keyword in ("$ref", "$dynamicRef"):
+        if reference := resource.contents.get(keyword):
+            try:
+                resolver.lookup(reference)
+            except Unresolvable:
+                yield f"{keyword} {_short(reference)!r} is not in the schema, and nothing is fetched"
+    for part in resource.subresources():
+        yield from _problems_in(part, resolver.in_subresource(part))
+
+
+def _draft(schema: dict[str, Any]) -> type[Validator]:
+    return validator_for(schema, default=Draft202012Validator)
+
+
+@functools.lru_cache(maxsize=512)
+def _check_against_draft(schema_text: bytes) -> None:
+    """It takes milliseconds, and every reload and refresh brings the same schemas again."""
+    schema = json.loads(schema_text)
+    _draft(schema).check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
+
+
+@functools.lru_cache(maxsize=2048)
+def _prepared(schema_text: str) -> tuple[Validator, SchemaDefaults]:
+    """Keyed by text, since the same schema comes back from storage as a new object for each run."""
+    schema = json.loads(schema_text)
+    # An empty registry has no way to retrieve, so a $ref can reach only the schema itself.
+    validator = with_own_keywords(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
+    return validator, SchemaDefaults(validator)
+
+
+def _check(validator: Validator, arguments: dict[str, Any]) -> None:
+    if errors := list(itertools.islice(validator.iter_errors(arguments), _ERRORS_WEIGHED)):
+        raise _explain(best_match(errors))
+
+
+def _check_limits(arguments: dict[str, Any]) -> None:
+    text = _ENCODER.encode(arguments)
+    if len(_encoded(text)) > MAX_BYTES:
+        raise _too_large()
+    _check_depth(text, arguments)
+
+
+def _explain(error: Any) -> InvalidArguments:
+    path = [str(part) for part in error.absolute_path]
+    message = error.message
+    if len(shown := repr(error.instance)) > 60:
+        message = message.replace(shown, _short(shown), 1)
+    place = f"{_short('.'.join(path), 100)}: " if path else ""
+    return InvalidArguments(place + _short(message, 300), path[0] if path else _named_by(error))
+
+
+def _named_by(error: ValidationError) -> str | None:
+    """The missing or unexpected argument that an error about the whole object is about."""
+    schema: Any = error.schema
+    given: Any = error.instance
+    if error.validator == "required":
+        return next((name for name in schema["required"] if name not in given), None)
+    if error.validator == "additionalProperties" and "patternProperties" not in schema:
+        return next((name for name in given if name not in schema.get("properties", {})), None)
+    return None
+
+
+def _short(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InvalidArguments("The arguments hold half of a surrogate pair, which is not text.") from None
+
+
+def _too_large() -> InvalidArguments:
+    return InvalidArguments(f"The arguments are larger than {MAX_BYTES // 1024} KB.")
+
+
+def _too_deep() -> InvalidArguments:
+    return InvalidArguments(f"The arguments are nested more than {MAX_DEPTH} levels deep.")
+
+
+def _check_depth(text: str, arguments: dict[str, Any]) -> None:
+    if text.count("{") + text.count("[") <= MAX_DEPTH:
+        return
+    level: list[Any] = [arguments]
+    for _ in range(MAX_DEPTH):
+        children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise _too_deep()
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise InvalidArguments(f"The key {_short(key)!r} appears twice in one object.")
+        members[key] = value
+    return members
+
+
+def _integer(text: str) -> int:
+    if len(text) > 20 or int(text) not in _INTEGERS:
+        raise InvalidArguments(
+            f"The integer {_short(text, 24)} does not fit in 64 bits. Send it as a string."
+        )
+    return int(text)
+
+
+def _float(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _not_finite(text)
+
+
+def _not_finite(text: str) -> Never:
+    raise InvalidArguments(f"{_short(text, 24)} is not a finite number.")
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_integer, parse_float=_float, parse_constant=_not_finite
+)

@@ -1,0 +1,95 @@
+"""JSON Schema's keywords, where jsonschema's own take unbounded time or differ from what servers mean."""
+
+import functools
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+
+import regex
+from jsonschema import FormatChecker, ValidationError
+from jsonschema.protocols import Validator
+from jsonschema.validators import extend
+
+from sayso.base import cpu
+from sayso.base.canonical import fingerprint
+from sayso.schemas.patterns import compiled, matches
+
+Errors = Iterator[ValidationError]
+Keyword = Callable[[Any, Any, Any, dict[str, Any]], Errors]
+"""Takes the validator, the keyword's value, the instance, and the schema that holds the keyword."""
+
+SCHEMA_FORMATS = FormatChecker([])
+"""For checking a schema itself."""
+
+
+@SCHEMA_FORMATS.checks("regex", raises=regex.error)
+def _is_pattern(value: object) -> bool:
+    return not isinstance(value, str) or bool(compiled(value))
+
+
+@functools.cache
+def with_own_keywords(draft: type[Validator]) -> Any:
+    """The draft's validator class, with these keywords, and with `cpu.check` before every keyword."""
+    own: dict[str, Any] = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": functools.partial(_additional, draft.VALIDATORS["additionalProperties"]),
+        "uniqueItems": _unique_items,
+        "multipleOf": _multiple_of,
+    }
+    keywords = {name: _checking(keyword) for name, keyword in (dict(draft.VALIDATORS) | own).items()}
+    extended = extend(draft, keywords)  # type: ignore[no-untyped-call]
+    evolve = extended.evolve
+
+    def keeping_class(validator: Validator, *, schema: Any, **changes: Any) -> Any:
+        # jsonschema goes back to its own class at a subschema that names a draft, as "#" often does.
+        if isinstance(schema, dict) and "$schema" in schema:
+            schema = {name: value for name, value in schema.items() if name != "$schema"}
+        return evolve(validator, schema=schema, **changes)
+
+    extended.evolve = keeping_class
+    return extended
+
+
+def _checking(keyword: Keyword) -> Keyword:
+    def checked(validator: Any, value: Any, instance: Any, schema: dict[str, Any]) -> Errors:
+        cpu.check()
+        return keyword(validator, value, instance, schema)
+
+    return checked
+
+
+def _pattern(_validator: Any, pattern: str, instance: Any, _schema: object) -> Errors:
+    if isinstance(instance, str) and not matches(pattern, instance):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _pattern_properties(validator: Any, parts: dict[str, Any], instance: Any, _schema: object) -> Errors:
+    for name in instance if isinstance(instance, dict) else ():
+        for pattern, part in parts.items():
+            if matches(pattern, name):
+                yield from validator.descend(instance[name], part, path=name, schema_path=pattern)
+
+
+def _additional(theirs: Keyword, validator: Any, part: Any, instance: Any, schema: dict[str, Any]) -> Errors:
+    """jsonschema's keyword, with the patterns replaced by the names that they match."""
+    if isinstance(instance, dict) and (patterns := schema.get("patternProperties")):
+        matched = [name for name in instance if any(matches(pattern, name) for pattern in patterns)]
+        schema = {"properties": {*schema.get("properties", ()), *matched}}
+    return theirs(validator, part, instance, schema)
+
+
+def _unique_items(_validator: Any, unique: bool, instance: Any, _schema: object) -> Errors:
+    if unique and isinstance(instance, list) and len({*map(_identity, instance)}) < len(instance):
+        yield ValidationError(f"{instance!r} has non-unique elements")
+
+
+def _identity(item: Any) -> str:
+    cpu.check()
+    return fingerprint(item)
+
+
+def _multiple_of(validator: Any, step: float, instance: Any, _schema: object) -> Errors:
+    """By the decimals as they are written. In binary, 19.99 is no multiple of 0.01."""
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(step)):
+        yield ValidationError(f"{instance!r} is not a multiple of {step}")

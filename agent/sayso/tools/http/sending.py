@@ -1,0 +1,78 @@
+"""Sending a tool's HTTP request, and what its answer means for the call."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from sayso import Context, ToolError
+from sayso.base.scrubbing import Scrubber
+from sayso.tools.definition import Scope
+from sayso.tools.http.exchange import Body, Reply, exchange
+from sayso.tools.results import parsed_if_json
+from sayso.tools.targets import host_of
+
+_MOST_REDIRECTS = 5
+_SEE_OTHER = 303
+_CONFLICT = 409
+_LONGEST_QUOTE = 1000
+
+
+def result_schema(body: dict[str, Any]) -> dict[str, Any]:
+    """The schema of what `Sender.send` returns."""
+    properties = {"status": {"type": "integer"}, "body": body}
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+@dataclass(frozen=True)
+class Sender:
+    scope: Scope
+    timeout: float
+    scrubber: Scrubber
+    idempotent: bool = False
+
+    def send(
+        self, method: str, url: str, headers: dict[str, str], body: Body | None, context: Context
+    ) -> dict[str, Any]:
+        if self.scope == "read":
+            reply = self._read(method, url, headers, body)
+        else:
+            keyed = headers | {"Idempotency-Key": context.idempotency_key}
+            reply = exchange(method, url, keyed, body, self.timeout)
+        if failure := self._failure(reply.status):
+            said = f"a redirect to {reply.location}, not followed" if reply.location else reply.text
+            # Scrubbed before it is cut: half of a secret would no longer be recognised.
+            detail = self.scrubber.text(said)[:_LONGEST_QUOTE]
+            raise failure(f"{host_of(url)} answered {reply.status}: {detail}")
+        if reply.unread and self.scope == "read":
+            raise ToolError(reply.unread)
+        result = {"status": reply.status, "body": parsed_if_json(reply.text) if reply.text else None}
+        return result | {k: v for k, v in (("location", reply.location), ("note", reply.unread)) if v}
+
+    def _read(self, method: str, url: str, headers: dict[str, str], body: Body | None) -> Reply:
+        """Only reads follow redirects, and only within one scheme, host and port."""
+        for _ in range(_MOST_REDIRECTS + 1):
+            try:
+                reply = exchange(method, url, headers, body, self.timeout)
+            except ConnectionError as error:
+                raise ToolError(str(error)) from None
+            if not (300 <= reply.status < 400 and reply.location):
+                break
+            following = urljoin(url, reply.location)
+            if urlsplit(following)[:2] != urlsplit(url)[:2]:
+                break
+            url = following
+            if reply.status not in (307, 308):
+                method, body = "GET", None
+        return reply
+
+    def _failure(self, status: int) -> type[Exception] | None:
+        """What to raise for this status: ToolError only where nothing can have changed."""
+        if 200 <= status < 300:
+            return None
+        if self.scope == "read":
+            return ToolError
+        if status == _SEE_OTHER:  # "Done, and the result is over there."
+            return None
+        # To a repeated key, a conflict means that the first attempt is still under way.
+        refused = 400 <= status < 500 and not (status == _CONFLICT and self.idempotent)
+        return ToolError if refused else RuntimeError

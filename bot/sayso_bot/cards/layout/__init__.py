@@ -1,0 +1,1 @@
+"""How a card looks. Nothing here talks to Slack."""

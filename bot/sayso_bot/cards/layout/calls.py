@@ -1,0 +1,195 @@
+"""The calls on a card, in groups: what a group shares is shown once, and each call by what differs.
+
+All of it follows from the card's ticket, so Review's pages cannot shift while someone reads them.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sayso.service import CardView, Item, Source, Status
+from sayso_bot.cards.layout import facts, notation, values
+from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline
+
+LONG_LIST = 20
+"""From so many calls on, Review packs its rows closer, and an open card offers a CSV."""
+
+_DRY_RUN = "🔍 Dry run"
+_LEAST_ROWS = 4
+_MOST_COLUMNS = 8
+_WIDEST_PADDED = 32
+_CHANGES_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A call to show: one of the card's own, or one that they reference."""
+
+    name: str
+    """Its number on the card, or else its letter."""
+    tool: str
+    shown: Shown
+    status: Status | None = None
+    edit: Block | None = None
+    """What to say of its edits."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Calls of one tool that are alike."""
+
+    name: str
+    numbers: list[int]
+    shared: Shown
+    columns: list[Column]
+
+    @property
+    def headings(self) -> list[str]:
+        return [column.heading for column in self.columns]
+
+    def row(self, index: int) -> list[str] | None:
+        """The cells of its call at that index. None for a call that a table would not suit."""
+        if len(self.numbers) < _LEAST_ROWS or not 0 < len(self.columns) <= _MOST_COLUMNS:
+            return None
+        cells = [values.cell(each.values[index], in_text=each.holds is Holds.TEXT) for each in self.columns]
+        return [cell for cell in cells if cell] if all(cells) else None
+
+
+class Calls:
+    """Its methods take a call's number, counted from 1."""
+
+    def __init__(self, entries: list[Entry], *, always_named: bool = False) -> None:
+        self.entries = dict(enumerate(entries, 1))
+        self.groups = _groups(self.entries)
+        self.mixed = always_named or len(self.groups) > 1
+        """Whether each call must say what its tool is."""
+        self._places = {n: (group, index) for group in self.groups for index, n in enumerate(group.numbers)}
+        self.rows = {n: row for n, (group, index) in self._places.items() if (row := group.row(index))}
+        """The cells of the calls that can be rows of a table."""
+
+    @classmethod
+    def on(cls, view: CardView) -> Self:
+        return cls([_entry(view, number, item) for number, item in enumerate(view.items, 1)])
+
+    @classmethod
+    def referenced_from(cls, view: CardView) -> Self:
+        """Those that are not on the card."""
+        return cls([_source_entry(view, source) for source in view.sources], always_named=True)
+
+    def group_of(self, number: int) -> Group:
+        return self._places[number][0]
+
+    def shared(self, group: Group, *, abridged: bool = False) -> Iterator[Block]:
+        count = len(group.numbers)
+        which = "both" if count == 2 else f"all {count}"
+        kind = f"{group.name} calls" if self.mixed else "calls"
+        gaps = ", but for the ⟦gaps⟧" if "⟦" in values.as_json(group.shared) else ""
+        if group.shared:
+            lead = (blocks.text(f"The same in {which} {kind}{gaps}", italic=True), "\n")
+            yield from values.labelled(group.shared, lead=lead, abridged=abridged)
+
+    def own(
+        self, number: int, *, lead: tuple[Inline, ...] = (), between: str = "\n", abridged: bool = False
+    ) -> Iterator[Block]:
+        """What is particular to one call, under labels."""
+        group, index = self._places[number]
+        if shown := {column.heading: column.values[index] for column in group.columns}:
+            yield from values.labelled(shown, lead=lead, between=between, abridged=abridged)
+        else:
+            nothing = "No other arguments" if group.shared else "No arguments"
+            yield blocks.line(*lead, blocks.text(nothing, italic=True))
+        if edit := self.entries[number].edit:
+            yield edit
+
+
+def table(rows: list[list[str]]) -> Iterator[Block]:
+    """In a code block, since Slack's own tables take several times the room, and no modal can hold one."""
+    widths = [min(max(map(_width, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
+    lines = (values.RULE.join(map(_padded, row, widths)).rstrip(" ") for row in rows)
+    for piece in blocks.split("\n".join(lines), values.PART_ROOM):
+        yield blocks.code_block(blocks.revealed(piece))
+
+
+def _width(cell: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in cell)
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - _width(cell))
+
+
+def shown_of(view: CardView, item: Item) -> Shown:
+    shown = _arguments(view, item) | facts.labelled(item)
+    if item.proposal.preview:
+        shown[_DRY_RUN] = notation.written(item.preview)
+    return shown
+
+
+def _entry(view: CardView, number: int, item: Item) -> Entry:
+    edit = _edit(view, item) if item.editor else None
+    return Entry(str(number), item.proposal.tool, shown_of(view, item), item.status, edit)
+
+
+def _source_entry(view: CardView, source: Source) -> Entry:
+    decided = {"decided by": "another card" if source.card_id else "a rule, which allows it"}
+    return Entry(view.names[source.key], source.tool, _arguments(view, source) | decided)
+
+
+def _arguments(view: CardView, call: Item | Source) -> Shown:
+    """By name. Names that could pass for something else are gathered, in quotes, under one label."""
+    labels = notation.labels_in(view, call.arguments) if call.templated else {}
+    arguments = notation.written(call.arguments, labels)
+    shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
+    if others := {name: value for name, value in arguments.items() if name not in shown}:
+        shown["other arguments"] = others
+    return shown
+
+
+def _groups(entries: dict[int, Entry]) -> list[Group]:
+    shown = {number: entry.shown for number, entry in entries.items()}
+    kinds: dict[Hashable, list[int]] = {}
+    for number, entry in entries.items():
+        # An edited call stands alone, so that its edit is seen and the others' template is not spoilt.
+        kinds.setdefault(number if entry.edit else (entry.tool, frozenset(entry.shown)), []).append(number)
+    sets = sorted(
+        [numbers[index] for index in alike]
+        for numbers in kinds.values()
+        for alike in by_template([shown[number] for number in numbers])
+    )
+    sets_of_tool = Counter(entries[numbers[0]].tool for numbers in sets)
+    named: Counter[str] = Counter()
+    groups = []
+    for numbers in sets:
+        name, factored = entries[numbers[0]].tool, factor([shown[number] for number in numbers])
+        if sets_of_tool[name] > 1 and len(numbers) > 1:
+            named[name] += 1
+            name = f"{name} (set {named[name]})"
+        groups.append(Group(name, numbers, factored.shared, factored.columns))
+    return groups
+
+
+def _edit(view: CardView, item: Item) -> Block:
+    """A pointer to what changed. The values being approved are above it, in full."""
+    pieces: list[Inline] = [blocks.text(f"✏️ Edited by {blocks.shorten(item.editor or '', 40)}", italic=True)]
+    for number, (name, sides) in enumerate(list(item.changes.items())[:_CHANGES_LISTED]):
+        pieces += ["; " if number else ": ", blocks.text(blocks.shorten(name, 40), bold=True)]
+        if "from" not in sides:
+            pieces.append(" was added")
+        else:
+            # Not by `item.templated`, which is false once an edit has removed every reference.
+            before = notation.written(sides["from"], notation.labels_in(view, sides["from"]))
+            pieces.append(" was " if "to" in sides else " was removed, and had been ")
+            pieces += values.inline(before) or [_excerpt(before)]
+    if (more := len(item.changes) - _CHANGES_LISTED) > 0:
+        pieces.append(f"; and {more} more")
+    return blocks.line(*pieces)
+
+
+def _excerpt(value: Any) -> Block:
+    return blocks.revealed(
+        f"“{blocks.shorten(value if isinstance(value, str) else values.as_json(value), 100)}”"
+    )

@@ -1,0 +1,61 @@
+"""The small message that asks those who approved a list whether to carry on, after a step went wrong."""
+
+from sayso.service import CardView, Decision, HoldView, Vote, count
+from sayso_bot.cards import controls
+from sayso_bot.cards.layout import wording
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Rendered
+
+
+def is_open(view: CardView, held: HoldView) -> bool:
+    return bool(view.waiting) and held.ticket == view.ticket
+
+
+def render_hold(view: CardView, held: HoldView) -> Rendered:
+    """It stands under its card. It shows no calls, so only someone who had approved them can carry on."""
+    votes = _votes_since(view, held)
+    went_on = list(dict.fromkeys(vote.voter for vote in votes if vote.decision == Decision.APPROVE))
+    stopped = list(dict.fromkeys(vote.voter for vote in votes if vote.voter not in went_on))
+    said = [
+        f"{verb} by {', '.join(map(blocks.who, voters))}"
+        for verb, voters in (("▶️ Carried on", went_on), ("⏹️ Stopped", stopped))
+        if voters
+    ]
+    if not is_open(view, held):
+        title = f"Was held: {wording.subject(view)}"
+        ending = blocks.section("\n".join(said) or "This no longer waits here. The card has the latest.")
+        return Rendered(blocks.fallback(title), [_what_went_wrong(title, held), ending])
+    title = f"⏸️ Held: {wording.subject(view)}"
+    asked = " ".join(blocks.who(voter) for voter in held.hold.approvers if voter not in went_on)
+    left = len(view.waiting)
+    question = f"{count(left, 'call')} that you approved {'remains' if left == 1 else 'remain'}, unchanged."
+    said += [f"{asked} {question} Carry on?"] if asked else wording.needs(view)
+    shown = [
+        _what_went_wrong(title, held),
+        blocks.section("\n".join(said)),
+        blocks.actions(*_buttons(held)),
+        blocks.context(f"Stop declines all that remain. {wording.expiry(view)}."),
+    ]
+    return Rendered(f"{blocks.fallback(title)} {asked}".strip(), shown)
+
+
+def _what_went_wrong(title: str, held: HoldView) -> Block:
+    return blocks.rich(
+        blocks.line(blocks.text(title, bold=True)), blocks.quote(blocks.shorten(held.reason, 900))
+    )
+
+
+def _buttons(held: HoldView) -> list[Block]:
+    buttons = [blocks.button("Carry on", controls.CARRY_ON, held.ticket, "primary")]
+    if tools := held.hold.tools:
+        label = f"Carry on, even if {tools[0] if len(tools) == 1 else 'one of those tools'} fails again"
+        buttons.append(blocks.button(label, controls.CARRY_ON_ALWAYS, held.ticket))
+    return [*buttons, blocks.button("Stop", controls.STOP, held.ticket, "danger")]
+
+
+def _votes_since(view: CardView, held: HoldView) -> list[Vote]:
+    """Up to the next hold."""
+    later = (each.hold.at for each in view.holds if each.hold.revision > held.hold.revision)
+    until = min(later, default=float("inf"))
+    votes = (vote for item in view.items for vote in item.votes if vote.decision != Decision.EDIT)
+    return [vote for vote in votes if held.hold.at < vote.at < until]

@@ -1,0 +1,93 @@
+"""Calls as the card itself lists them: all of them, or the start of a list that is too long."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sayso.service import CardView
+from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout.calls import Calls, Group, table
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Inline
+
+_TOOLS_COUNTED = 10
+
+
+def sources_listed(view: CardView) -> Iterator[Block]:
+    """In full, since whoever approves a reference must know what it refers to."""
+    if view.sources:
+        yield _note("These earlier calls are not decided here, but their results are used")
+        yield from Listing(Calls.referenced_from(view)).whole()
+        yield _note("\nTo be decided here" if view.waiting else "\nDecided here")
+
+
+class Listing:
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self._entries = calls.entries
+        self._marked = len({entry.status for entry in calls.entries.values()}) > 1
+
+    def whole(self) -> Iterator[Block]:
+        return self._listed(self._calls.groups, len(self._entries), abridged=False)
+
+    def start(self, most: int) -> Iterator[Block]:
+        """The count by tool, then the first `most` calls of each of the first `most` groups, abridged."""
+        total, groups = len(self._entries), self._calls.groups[:most]
+        if total > 1:
+            tools = Counter(entry.tool for entry in self._entries.values())
+            counts = [f"{tool} × {count}" for tool, count in tools.most_common(_TOOLS_COUNTED)]
+            if len(tools) > _TOOLS_COUNTED:
+                counts.append("other tools")
+            yield blocks.line(blocks.text(f"{total} calls: ", bold=True), ", ".join(counts))
+        yield from self._listed(groups, most, abridged=True)
+        left = total - sum(len(group.numbers[:most]) for group in groups)
+        if left and groups:
+            yield _note(f"… and {left} more, not shown here")
+
+    def _listed(self, groups: list[Group], most: int, *, abridged: bool) -> Iterator[Block]:
+        calls = self._calls
+        if groups and len(self._entries) == 1 and not calls.mixed:
+            yield from calls.own(1, abridged=abridged)
+        elif calls.rows:
+            if len(groups) > 1:
+                yield _note("Grouped here by tool. They run in the order of their numbers.")
+            for group in groups:
+                yield from self._group(group, group.numbers[:most], abridged)
+        else:
+            for group in groups:
+                yield from calls.shared(group, abridged=abridged)
+            if any(group.shared for group in groups):
+                yield _note("\nCall by call")
+            for number in sorted(number for group in groups for number in group.numbers[:most]):
+                yield from self._call(number, abridged)
+
+    def _group(self, group: Group, numbers: list[int], abridged: bool) -> Iterator[Block]:
+        calls = self._calls
+        yield from calls.shared(group, abridged=abridged)
+        if rows := [[self._row_name(n), *calls.rows[n]] for n in numbers if n in calls.rows]:
+            if not group.shared and calls.mixed:
+                yield _note(f"The {len(group.numbers)} {group.name} calls")
+            yield from table([["#", *group.headings], *rows])
+        for number in numbers:
+            if number not in calls.rows:
+                yield from self._call(number, abridged)
+
+    def _row_name(self, number: int) -> str:
+        icon = self._status(number).partition(" ")[0]
+        return f"{icon} {self._entries[number].name}".lstrip()
+
+    def _call(self, number: int, abridged: bool) -> Iterator[Block]:
+        lead: list[Inline] = [blocks.text(f"{self._entries[number].name}.  ", bold=True)]
+        if status := self._status(number):
+            lead.append(status + values.BESIDE)
+        if self._calls.mixed:
+            lead += [blocks.text(self._calls.group_of(number).name, code=True), " "]
+        return self._calls.own(number, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
+
+    def _status(self, number: int) -> str:
+        """Empty where all of the calls stand alike."""
+        status = self._entries[number].status
+        return wording.STATUSES[status] if status and self._marked else ""
+
+
+def _note(words: str) -> Block:
+    return blocks.line(blocks.text(words, italic=True))

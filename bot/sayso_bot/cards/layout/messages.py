@@ -1,0 +1,204 @@
+"""The card, its reminder, its entry in a list, and word of an edit that failed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+
+from sayso.service import CardView, FailedEdit, Item, Status, cpu
+from sayso_bot.cards import controls
+from sayso_bot.cards.layout import facts, values, wording
+from sayso_bot.cards.layout.calls import LONG_LIST, Calls
+from sayso_bot.cards.layout.listing import Listing, sources_listed
+from sayso_bot.cards.layout.wording import Links
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block, Rendered
+
+MAX_SECONDS = 3
+"""Of processor time, after which a card shows no calls, and leaves them to Review."""
+_CALLS_ROOM = 7_000
+"""For the calls on an open card. The rest is for the votes and outcomes that are yet to come."""
+_CEILING = 10_000
+_MOST_CALLS = 100
+"""A longer list would bury the channel, even if it fitted."""
+_STARTS = (10, 3, 1, 0)
+"""How many calls to show of a list that is too long: the first number that fits."""
+
+
+def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendered:
+    """The fullest version that fits, with simpler ones behind it. Only a whole one can be approved.
+
+    `quoted` is whether those who can see this copy may read the task.
+    """
+    text, card = _notification(view), _Card(view, links, quoted)
+    versions = [card.showing([], whole=False, numbered=True)]
+    with suppress(cpu.Overrun), cpu.limit(MAX_SECONDS):
+        if fullest := card.fullest():
+            versions.append(fullest)
+    message = Rendered(text, card.bare())
+    for version in versions:
+        if blocks.fits(version, _CEILING):
+            message = Rendered(text, version, simpler=message)
+    return message
+
+
+def render_reminder(view: CardView) -> Rendered:
+    """It stands under its card, and is kept up to date with it."""
+    if not view.waiting:
+        title = blocks.text(wording.title(view), bold=True)
+        return Rendered(
+            _notification(view), [blocks.rich(blocks.line(title, "\nThis no longer waits for you."))]
+        )
+    title = blocks.line(blocks.text(f"⏰ Still waiting: {wording.subject(view)}", bold=True))
+    shown = [
+        blocks.section("\n".join(wording.needs(view)) or "Needs approval", _review_button(view)),
+        blocks.context(wording.expiry(view)),
+    ]
+    text = f"Reminder: {_notification(view)}"
+    fullest = [blocks.rich(*_joined([title, *wording.warnings(view)])), *shown]
+    return Rendered(text, fullest, simpler=Rendered(text, [blocks.rich(title), *shown]))
+
+
+def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
+    heading = f"Your edit was not kept, because {failed.cause}."
+    shown = [
+        blocks.rich(
+            blocks.line(blocks.text(f"⚠️ {heading}", bold=True)),
+            blocks.quote(blocks.text(failed.tool, code=True), " ", blocks.shorten(failed.why, 1000)),
+        ),
+        blocks.context(
+            "The earlier version stands." + (f" <{card_link}|View the card>" if card_link else "")
+        ),
+    ]
+    return Rendered(heading, shown)
+
+
+def summary_blocks(view: CardView, link: str | None) -> list[Block]:
+    """Two blocks. `link` leads to the card."""
+    notes = [wording.expiry(view) if view.waiting else wording.state(view)]
+    notes += [f"<{link}|View the card>"] if link else []
+    title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(notes)}"
+    asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
+    return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
+
+
+@dataclass(frozen=True)
+class _Card:
+    view: CardView
+    links: Links
+    quoted: bool
+
+    def fullest(self) -> list[Block] | None:
+        """With all of its calls, or else the longest start of them that fits."""
+        view, calls = self.view, Calls.on(self.view)
+        listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
+        choices = [(listing.start(most), False) for most in _STARTS]
+        if len(view.items) <= _MOST_CALLS:
+            choices.insert(0, (chain(sources_listed(view), listing.whole()), True))
+        for listed, whole in choices:
+            if parts := _within(room, listed):
+                shown = self.showing(parts, whole=whole, numbered=bool(calls.rows) or not whole)
+                if blocks.fits(shown, _CEILING):
+                    return shown
+        return None
+
+    def showing(self, calls: list[Block], *, whole: bool, numbered: bool) -> list[Block]:
+        view = self.view
+        card = [
+            blocks.header(wording.title(view)),
+            blocks.rich(wording.request(view, quoted=self.quoted)),
+            wording.background(view),
+        ]
+        if calls:
+            card += [blocks.divider(), blocks.rich(*_joined(calls)), blocks.divider()]
+        return [*card, *history(view, numbered=numbered), *self._foot(whole=whole)]
+
+    def bare(self) -> list[Block]:
+        """With none of anyone's text, so it always fits. Slack may refuse to replace rich text with none."""
+        title = blocks.text(wording.title(self.view), bold=True)
+        votes = map(blocks.section, wording.votes(self.view))
+        return [blocks.rich(blocks.line(title)), *votes, *self._foot(whole=False)]
+
+    def _foot(self, *, whole: bool) -> list[Block]:
+        view = self.view
+        standing = [*wording.held(view), *wording.pointers(self.links), *wording.needs(view)]
+        small_print = [wording.expiry(view)] if view.waiting else []
+        small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
+        buttons = list(self._buttons(whole=whole)) if view.waiting else []
+        if len(view.items) >= (LONG_LIST if whole and view.waiting else 2):
+            buttons.append(csv_button(view))
+        if not whole and view.waiting:
+            standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
+        elif not whole and not buttons:
+            small_print.append(wording.in_the_audit_log(view))
+        foot = [blocks.section("\n".join(standing))] if standing else []
+        foot += [blocks.actions(*buttons)] if buttons else []
+        return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])
+
+    def _buttons(self, *, whole: bool) -> Iterator[Block]:
+        view = self.view
+        listed, which = len(view.items) > 1, ""
+        if listed:
+            which = " all" if len(view.waiting) == len(view.items) else f" the remaining {len(view.waiting)}"
+        if whole:
+            yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
+        else:
+            yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
+        yield blocks.button(f"Decline{which}", controls.DECLINE, view.ticket, "danger")
+        yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
+        if not listed and editable(item := view.items[0]):
+            yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
+        if whole and not self.quoted:
+            yield _review_button(view)
+        elif whole and listed:
+            label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"
+            yield blocks.button(label, controls.REVIEW, view.ticket)
+
+
+def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
+    """When its facts were fetched, the votes, what came of them, and last, by the buttons, the warnings."""
+    yield from facts.provenance(view)
+    if votes := wording.votes(view):
+        yield blocks.section("\n".join(votes))
+    if remarks := [*wording.outcomes(view, numbered=numbered), *wording.warnings(view)]:
+        yield blocks.rich(*_joined(remarks))
+
+
+def editable(item: Item) -> bool:
+    allowed = all(tally.requirement.editable for tally in item.tallies)
+    return item.status == Status.WAITING and allowed and item.tool is not None
+
+
+def _review_button(view: CardView) -> Block:
+    return blocks.button("Review", controls.REVIEW, view.ticket)
+
+
+def csv_button(view: CardView) -> Block:
+    return blocks.button("Get as CSV", controls.CSV, view.ticket)
+
+
+def _within(room: int, parts: Iterable[Block]) -> list[Block] | None:
+    """All of the parts or none. It stops reading once they are far too large."""
+    taken, used = [], 0
+    for part in parts:
+        taken.append(part)
+        if (used := used + blocks.size(part)) > 2 * room:
+            return None
+    return taken if blocks.size(_joined(taken)) <= room else None
+
+
+def _joined(parts: list[Block]) -> list[Block]:
+    """Neighbouring lines as one part, which takes less room."""
+    joined: list[Block] = []
+    for part in parts:
+        if joined and part["type"] == joined[-1]["type"] == "rich_text_section":
+            joined[-1] = blocks.line(*joined[-1]["elements"], "\n", *part["elements"])
+        else:
+            joined.append(part)
+    return joined
+
+
+def _notification(view: CardView) -> str:
+    state = wording.state(view).partition(" ")[2]
+    said = blocks.fallback(f"{state}: {wording.subject(view)}, for {view.requester_name}")
+    return " ".join([said, *map(blocks.who, wording.approvers(view))])

@@ -1,0 +1,248 @@
+"""What a card says about its calls: who asked, why, what to watch for, who may decide, and how it went."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote, references
+from sayso_bot.cards.layout import seats
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+
+K = TypeVar("K", bound=Hashable)
+
+STATUSES = {
+    Status.PREPARING: "🔍 Preparing",
+    Status.WAITING: "✋ Waiting",
+    Status.APPROVED: "👍 Approved",
+    Status.RUNNING: "⏳ Running",
+    Status.DONE: "✅ Done",
+    Status.FAILED: "❌ Failed",
+    Status.UNKNOWN: "⚠️ Outcome unknown",
+    Status.DECLINED: "🚫 Declined",
+    Status.EXPIRED: "⌛ Expired",
+    Status.CANCELLED: "⏹️ Cancelled",
+    Status.UNDELIVERABLE: "❌ Undeliverable",
+    Status.REFUSED: "⛔ Refused",
+    Status.WITHDRAWN: "↩️ Withdrawn",
+    Status.MOVED: "➡️ Moved to a new card",
+    Status.NOT_NEEDED: "➖ Not needed",
+}
+_REMARKS = 4
+
+
+@dataclass(frozen=True)
+class Links:
+    """The messages that a card points to. Each is missing until it has been posted."""
+
+    run: str | None = None
+    waits_for: str | None = None
+    """The card that must be decided before this one's approved calls can run."""
+    moved_to: tuple[str, ...] = ()
+
+
+def subject(view: CardView) -> str:
+    """For example "Send email", or "Send email × 12"."""
+    tools = _numbers_by(view, lambda item: item.proposal.tool)
+    if len(tools) > 3:
+        return f"{len(view.items)} calls of {len(tools)} tools"
+    words = ", ".join(
+        tool.replace("_", " ") + (f" × {len(numbers)}" if len(numbers) > 1 else "")
+        for tool, numbers in tools.items()
+    )
+    return words[:1].upper() + words[1:]
+
+
+def state(view: CardView) -> str:
+    """The card as a whole, in a word or two."""
+    statuses = {item.status for item in view.items}
+    if Status.WAITING in statuses:
+        return "✋ Approval needed"
+    if len(statuses) > 1:
+        statuses.discard(Status.NOT_NEEDED)
+    if len(statuses) == 1:
+        return STATUSES[statuses.pop()]
+    for status in (Status.PREPARING, Status.UNKNOWN, Status.RUNNING, Status.APPROVED):
+        if status in statuses:
+            return STATUSES[status]
+    return "☑️ Partly done" if Status.DONE in statuses else "⏹️ Not done"
+
+
+def title(view: CardView) -> str:
+    return f"{state(view)}: {subject(view)}"
+
+
+def in_the_audit_log(view: CardView) -> str:
+    return f"The audit log has the arguments: `/sayso-audit run:{view.run.id}`"
+
+
+def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
+    # By name, since a mention would call the requester to a card that is not theirs to decide.
+    name = blocks.text(blocks.shorten(view.requester_name, 40), bold=True)
+    if view.run.token:
+        return blocks.line(
+            "The token ", blocks.text(view.run.caller or "", bold=True), " asked, for ", name, "."
+        )
+    asked: list[blocks.Inline] = [name, " started a playbook" if view.run.source else " asked"]
+    if view.run.schedule:
+        asked = ["The schedule ", blocks.text(view.run.schedule, bold=True), " asked, for ", name]
+    if not quoted:
+        return blocks.line(*asked, " in private." + (" Review shows the task." if view.waiting else ""))
+    return blocks.line(*asked, f": “{blocks.shorten(view.task, most)}”")
+
+
+def pointers(links: Links) -> list[str]:
+    """The other cards that this one depends on or has led to, in mrkdwn."""
+    said = [f"➡️ Moved to <{link}|a new card>." for link in links.moved_to[:_REMARKS]]
+    if links.waits_for:
+        said.append(f"⏸️ Its approved calls wait until <{links.waits_for}|an earlier call> is decided.")
+    return said
+
+
+def held(view: CardView) -> list[str]:
+    if view.run.held and any(item.status == Status.APPROVED for item in view.items):
+        return ["❄️ *Held:* an admin has frozen writes. It carries on after the thaw."]
+    return []
+
+
+def background(view: CardView) -> Block:
+    """What the tools do, and why they need approval."""
+    tools = {item.proposal.tool: item.tool.description if item.tool else "" for item in view.items}
+    said = [
+        f"{name}: {blocks.shorten(summary, 140)}" if (summary := about.strip().split("\n\n")[0]) else name
+        for name, about in list(tools.items())[:3]
+    ]
+    whys = dict.fromkeys(tally.requirement.why for item in view.items for tally in item.tallies)
+    reasons = " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
+    why = f"Why it {'needs' if view.waiting else 'needed'} approval: {reasons}"
+    return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why)))
+
+
+def warnings(view: CardView) -> Iterator[Block]:
+    """Lines for someone who is about to decide."""
+    repeats = _numbers_by(view, _ran_before)
+    for certain, numbers in repeats.items():
+        if certain is not None:
+            earlier = [view.items[number - 1].ran_before for number in numbers]
+            ran = "already ran" if certain else "may already have run"
+            what = "This same call" if len(view.items) == 1 else calls_named(numbers)
+            yield blocks.line(
+                blocks.text(f"⚠️ {what} {ran}", bold=True),
+                " in the past day, most recently ",
+                blocks.date(max(call.executed_at or 0 for call in earlier if call)),
+                ".",
+            )
+    again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
+    for why, numbers in [(why, numbers) for why, numbers in again.items() if why][:_REMARKS]:
+        what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
+        yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
+    referenced = (
+        each for item in view.waiting if item.templated for each in references.within(item.arguments)
+    )
+    if example := next(referenced, None):
+        yield blocks.line(
+            "🔗 A value such as ",
+            blocks.text(f"‹{view.label_of(example)}›", bold=True, code=True),
+            " is not known yet. Sayso fills it in from that call's result.",
+        )
+    if view.later and view.waiting:
+        later = ", ".join(f"{tool} × {count}" for tool, count in view.later.items())
+        yield blocks.line(
+            blocks.text("🕓 Asked later: ", bold=True),
+            f"{blocks.shorten(later, 200)}. Those depend on results, and this does not approve them.",
+        )
+    if view.card.incomplete and view.waiting:
+        yield blocks.line(
+            blocks.text("ℹ️ More calls may follow", bold=True),
+            f", because {view.card.incomplete}. They would be asked about on a new card.",
+        )
+
+
+def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
+    """Lines on what became of the calls. `numbered` is for a card with no room to mark each one."""
+    statuses = _numbers_by(view, lambda item: item.status)
+    if len(statuses) > 1:
+        counts = (
+            f"{STATUSES[status]}: {calls_named(numbers).lower() if numbered else len(numbers)}"
+            for status, numbers in statuses.items()
+        )
+        yield blocks.line(("\n" if numbered else "   ").join(counts))
+    remarks = [(remark, numbers) for remark, numbers in _numbers_by(view, _remark).items() if remark]
+    for remark, numbers in remarks[:_REMARKS]:
+        which = "" if len(numbers) == len(view.items) else f"{calls_named(numbers)}: "
+        yield blocks.line(blocks.text(which, bold=True), blocks.shorten(remark, 300))
+    if len(remarks) > _REMARKS:
+        yield blocks.line(blocks.text("The audit log has the other reasons.", italic=True))
+
+
+def votes(view: CardView) -> list[str]:
+    """Who decided what and when, in mrkdwn."""
+    cast: dict[tuple[str, str], list[Vote]] = {}
+    for vote in sorted((vote for item in view.items for vote in item.votes), key=lambda vote: vote.at):
+        if vote.decision != Decision.EDIT:
+            cast.setdefault((vote.decision, vote.voter), []).append(vote)
+    said = []
+    for (decision, voter), each in list(cast.items())[-8:]:
+        verb = "Approved" if decision == Decision.APPROVE else "Declined"
+        share = "" if len(each) == len(view.items) else f" ({len(each)} of {len(view.items)} calls)"
+        said.append(f"{verb} by {blocks.who(voter)}{share} · {blocks.when(each[-1].at)}")
+    return said
+
+
+def needs(view: CardView) -> list[str]:
+    """Whose approval is still missing, in mrkdwn that notifies them."""
+    said: dict[str, list[int]] = {}
+    for number, item in enumerate(view.items, 1):
+        for need in dict.fromkeys(seats.need(view, tally) for tally in _unmet([item])):
+            said.setdefault(need, []).append(number)
+    return [
+        need if len(numbers) == len(view.waiting) else f"{calls_named(numbers)}: {need}"
+        for need, numbers in list(said.items())[:3]
+    ]
+
+
+def approvers(view: CardView) -> list[str]:
+    """The ids of the people and groups who may still approve."""
+    ids = (id for tally in _unmet(view.items) for id in seats.still_able(view, tally, tally.approvers))
+    return list(dict.fromkeys(ids))[: seats.MENTIONS]
+
+
+def expiry(view: CardView) -> str:
+    return f"Expires {blocks.when(min(item.proposal.expires_at for item in view.waiting))}"
+
+
+def _unmet(items: Iterable[Item]) -> list[Tally]:
+    tallies = (tally for item in items if item.status == Status.WAITING for tally in item.tallies)
+    return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
+
+
+def _ran_before(item: Item) -> bool | None:
+    """True if the same call ran before, False if it may have, and None if it did not."""
+    return (call.late_outcome or call.outcome) in RAN if (call := item.ran_before) else None
+
+
+def _remark(item: Item) -> str:
+    if item.status == Status.DECLINED:
+        return item.reason and f"Reason: “{item.reason}”"
+    if item.status == Status.NOT_NEEDED:
+        return "Never called, so nothing ran."
+    return item.detail
+
+
+def _numbers_by(view: CardView, key: Callable[[Item], K]) -> dict[K, list[int]]:
+    groups: dict[K, list[int]] = {}
+    for number, item in enumerate(view.items, 1):
+        groups.setdefault(key(item), []).append(number)
+    return groups
+
+
+def calls_named(numbers: list[int]) -> str:
+    """For example "Calls 1–4, 7"."""
+    return f"Call{'s' if len(numbers) > 1 else ''} {blocks.shorten(', '.join(_ranges(numbers)), 250)}"
+
+
+def _ranges(numbers: Iterable[int]) -> Iterator[str]:
+    for _, pairs in itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in pairs)
+        yield f"{first}–{rest[-1]}" if rest else str(first)

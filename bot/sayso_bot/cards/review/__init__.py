@@ -1,0 +1,1 @@
+"""The Review window, which shows every call in full."""

@@ -1,0 +1,135 @@
+"""Which calls are on which page of Review. It is the same for every reader, however the calls stand."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from sayso.service import CardView, cpu, fingerprint
+from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout.calls import LONG_LIST, Calls
+from sayso_bot.cards.layout.listing import sources_listed
+from sayso_bot.cards.review import ticks
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack.modals import CannotShow
+
+MAX_SECONDS = 15
+"""Of processor time, for all of a card's pages, or for its CSV."""
+_PAGE_ROOM = 21_000
+_PASSAGES_PER_PAGE = 42
+"""Each takes up to two of a modal's hundred blocks."""
+_LAYOUTS_KEPT = 8
+# Slack does not say that a label keeps entities or runs of spaces as they are.
+_UNFIT_FOR_A_LABEL = re.compile("[&<>]|  ")
+
+
+@dataclass
+class Passage:
+    """Calls that are a row each; or as much of one call, or of the shared values, as is on one page."""
+
+    numbers: list[int]
+    """Empty for what comes first: the referenced calls that are not on the card, and the shared values."""
+    parts: list[Block] = field(default_factory=list)
+    """Empty for rows."""
+    continued: bool = False
+
+
+class Layout:
+    def __init__(self, view: CardView) -> None:
+        self.calls = Calls.on(view)
+        self.pages: list[list[Passage]] = [[]]
+        self.labels: dict[int, str] = {}
+        """What stands beside each call's box: its row, or else its name."""
+        self._ids = [item.proposal.id for item in view.items]
+        self._used = 0
+        self._rows_together = 1 if len(view.items) < LONG_LIST else ticks.MOST_BOXES
+        self._sources = list(sources_listed(view))
+        shared = (part for group in self.calls.groups for part in self.calls.shared(group))
+        self._add_parts([], [*self._sources, *shared])
+        for number in range(1, len(view.items) + 1):
+            self._add_call(number)
+        self.breaks = fingerprint([[each.numbers for each in page] for page in self.pages])[:16]
+        """A digest of which calls are on which page. An upgrade can change that under an open window."""
+
+    def page_of(self, number: int) -> int:
+        return next(n for n, page in enumerate(self.pages) if any(number in each.numbers for each in page))
+
+    def digest_before(self, number: int) -> str:
+        """Of all that a reader has passed on the way to that call. Editing that call seldom changes it."""
+        shared = sorted(values.as_json(group.shared) for group in self.calls.groups if group.shared)
+        return fingerprint([self._sources, shared, self._ids[: number - 1]])[:16]
+
+    def _add_call(self, number: int) -> None:
+        calls = self.calls
+        name, cells = calls.group_of(number).name, calls.rows.get(number)
+        lead = f"{number}. {name}: " if calls.mixed else f"{number}. "
+        row = lead + values.RULE.join(cells or ())
+        if cells and blocks.units(row) <= ticks.LABEL_LENGTH and not _UNFIT_FOR_A_LABEL.search(row):
+            self.labels[number] = row
+            self._add_row(number, len(row.encode()))
+        else:
+            self.labels[number] = blocks.plain(f"{number}. {name}")["text"]
+            self._add_parts([number], list(calls.own(number, between=values.BESIDE if cells else "\n")))
+
+    def _add_row(self, number: int, size: int) -> None:
+        last = self.pages[-1][-1] if self.pages[-1] else None
+        if last and not last.parts and len(last.numbers) < self._rows_together and self._has_room(size):
+            last.numbers.append(number)
+        else:
+            self._begin(Passage([number]), size)
+        self._used += size
+
+    def _add_parts(self, numbers: list[int], parts: list[Block]) -> None:
+        cpu.check()
+        sizes = list(map(blocks.size, parts))
+        for index, (part, size) in enumerate(zip(parts, sizes, strict=True)):
+            if index == 0:
+                # What could have a page to itself is not split over two.
+                self._begin(Passage(numbers), sum(sizes) if sum(sizes) <= _PAGE_ROOM else size)
+            elif not self._has_room(size):
+                self._begin(Passage(numbers, continued=True), size)
+            self.pages[-1][-1].parts.append(part)
+            self._used += size
+
+    def _begin(self, passage: Passage, size: int) -> None:
+        if self.pages[-1] and (len(self.pages[-1]) == _PASSAGES_PER_PAGE or not self._has_room(size)):
+            self.pages.append([])
+            self._used = 0
+        self.pages[-1].append(passage)
+
+    def _has_room(self, size: int) -> bool:
+        return self._used + size <= _PAGE_ROOM
+
+
+class Layouts:
+    """A cache of page layouts. A large card is slow to lay out, and one version's pages never change."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Layout | None] = {}
+        """None for one that took too long, so that another click does not cost as much again."""
+
+    def of(self, view: CardView) -> Layout:
+        """Raises CannotShow. There are never only some of the pages, since the last one has Approve."""
+        version = view.ticket, *((item.proposal.id, item.proposal.preview) for item in view.items)
+        kept = self._kept if view.waiting else {}  # Retention may have erased a settled card's arguments.
+        layout = kept[version] if version in kept else _in_time(view)
+        if view.waiting:  # Replaced and never changed, since several threads come here.
+            self._kept = dict([*self._kept.items(), (version, layout)][-_LAYOUTS_KEPT:])
+        if not layout:
+            raise too_large(view)
+        return layout
+
+
+def too_large(view: CardView) -> CannotShow:
+    advice = wording.in_the_audit_log(view)
+    if view.waiting:
+        advice = "Nothing can be approved unseen, so decline it, and ask for the work in smaller parts."
+    return CannotShow(f"This request is too large to show in full. {advice}")
+
+
+def _in_time(view: CardView) -> Layout | None:
+    try:
+        with cpu.limit(MAX_SECONDS):
+            return Layout(view)
+    except cpu.Overrun:
+        return None

@@ -1,0 +1,156 @@
+"""What a reader does in Review: opening it, turning its pages, unticking calls and taking the list away."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import asdict, replace
+from weakref import WeakValueDictionary
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.service import CardView, Item, Status
+from sayso_bot.bot import Bot
+from sayso_bot.cards import controls
+from sayso_bot.cards.admission import admit, open_modal
+from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of, numbers_in
+from sayso_bot.cards.review import ticks
+from sayso_bot.cards.review import window as review
+from sayso_bot.cards.review.pages import Layouts
+from sayso_bot.cards.review.spreadsheet import as_csv
+from sayso_bot.render.blocks import Block
+from sayso_bot.slack import modals
+from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
+from sayso_bot.slack.modals import CannotShow
+
+_TICK = "tick"
+_PREPARING = "🔍 A new dry run is being computed. Give it a moment."
+_BEFORE_ACK = 1
+"""Seconds for which an acknowledgement may be held back, of the three that Slack allows."""
+_REDRAWS_KEPT = 200
+
+
+class Reviewing:
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+        self._service = bot.service
+        self._layouts = Layouts()
+        self._drawing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._redrawn: dict[str, str] = {}
+        """For a window that was drawn again after a tick, its hash before and after."""
+
+    def register(self, app: AsyncApp) -> None:
+        app.action(controls.REVIEW)(self.on_review)
+        app.action(controls.PREVIOUS_PAGE)(self.on_previous_page)
+        app.action(controls.TICK)(self.on_tick)
+        app.action(controls.CSV)(self.on_csv)
+        app.view(controls.REVIEW_MODAL)(self.on_next_page)
+        self._bot.inbox.handle(_TICK, self._store_ticks, give_up=self._bot.apologise)
+
+    async def on_review(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await open_modal(self._bot, body, "Review", self._page)
+
+    async def on_previous_page(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await modals.show(self._bot, body["view"]["id"], await self._turn(body, -1))
+
+    async def on_next_page(self, ack: AsyncAck, body: Json) -> None:
+        await ack(response_action="update", view=await self._turn(body, +1))
+
+    async def on_tick(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        bookmark, modal = Bookmark.of(body), body["view"]
+        # With all of the window's unticks, since one that was opened under 1.0.0 has stored none.
+        now = dict.fromkeys(numbers_in(bookmark.unticked), False) | ticks.clicked(modal, action)
+        row = asdict(bookmark.reply_address(body)) | {"ticket": bookmark.ticket, "ticks": [*now.items()]}
+        await self._bot.inbox.put(_TICK, body["trigger_id"], row, lane=lane_of(bookmark.ticket))
+        # The box is busy until it is acknowledged, so the next click is usually on the new page.
+        redraw = asyncio.create_task(self._redraw(modal, body["user"]["id"], bookmark, now))
+        await asyncio.wait([redraw], timeout=_BEFORE_ACK)
+        await ack()
+        await redraw
+
+    async def on_csv(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        bot, user, bookmark = self._bot, body["user"]["id"], Bookmark.of(body)
+
+        async def send() -> Block:
+            await modals.require_lookup(bot, user)
+            name, content = await bot.run(self._spreadsheet, user, bookmark.ticket)
+            dm = await bot.slack.open_dm(user)
+            await bot.slack.share_file(await bot.slack.upload_file(name, content), name, dm, None)
+            return modals.notice("CSV", f"The list is in your direct messages with Sayso, as `{name}`.")
+
+        await modals.open_for(bot, body, bookmark.reply_address(body), "CSV", send)
+
+    def bookmark_for_edit(self, bookmark: Bookmark, view: CardView, item: Item) -> Bookmark:
+        """It lets Review go on at that call afterwards, unless the card has changed since it was opened."""
+        if bookmark.ticket != view.ticket:
+            return replace(bookmark, ticket=view.ticket, resume_at=0)
+        number = item.proposal.position
+        return replace(bookmark, resume_at=number, passed=self._layouts.of(view).digest_before(number))
+
+    async def show_after_edit(self, view_id: str, user: str, bookmark: Bookmark) -> None:
+        await modals.show(self._bot, view_id, await self._built(user, replace(bookmark, page=0)))
+
+    async def _turn(self, body: Json, by: int) -> Block:
+        bookmark = Bookmark.of(body)
+        await self._bot.inbox.drained(lane_of(bookmark.ticket), at_most=_BEFORE_ACK)
+        return await self._built(body["user"]["id"], replace(bookmark, page=bookmark.page + by))
+
+    async def _built(self, user: str, bookmark: Bookmark) -> Block:
+        return await modals.built("Review", lambda: self._bot.run(self._page, user, bookmark))
+
+    async def _store_ticks(self, row: Json) -> None:
+        """A draft can only narrow its owner's approval, so this needs no lookup."""
+        await self._bot.run(self._service.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
+
+    async def _redraw(self, modal: Json, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> None:
+        """Slack refuses it, by the hash, if the person has gone to another page since."""
+        async with self._drawing.setdefault(modal["id"], asyncio.Lock()):
+            before = modal["hash"]
+            while before in self._redrawn:
+                before = self._redrawn[before]
+            with suppress(CannotShow, SlackRefused, SlackUnavailable):
+                if page := await self._bot.run(self._same_page, user, bookmark, ticked):
+                    done = await self._bot.slack.call(
+                        "views.update", view_id=modal["id"], hash=before, view=page
+                    )
+                    if (after := done["view"]["hash"]) != before:
+                        self._redrawn = dict([*self._redrawn.items(), (before, after)][-_REDRAWS_KEPT:])
+
+    # The rest blocks, and runs off the event loop.
+
+    def _page(self, user: str, bookmark: Bookmark) -> Block:
+        """The first page is of the card as it is now, however old the button. The others follow from it."""
+        view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
+        if any(item.status == Status.PREPARING for item in view.items):
+            return review.start_again(_PREPARING, bookmark)
+        layout, number = self._layouts.of(view), bookmark.resume_at
+        if bookmark.page and (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
+            return review.start_again("This request has changed since you saw it.", bookmark)
+        resumes = number and layout.digest_before(number) == bookmark.passed
+        bookmark = replace(
+            self._with_draft(bookmark, view, user),
+            ticket=view.ticket,
+            page=layout.page_of(number) if resumes else bookmark.page,
+            breaks=layout.breaks,
+            resume_at=0,
+        )
+        return review.review_modal(view, layout, access, bookmark)
+
+    def _same_page(self, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> Block | None:
+        """None if the card has changed, since a tick must never put a new version under someone's cursor."""
+        view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
+        layout = self._layouts.of(view)
+        if (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
+            return None
+        bookmark = self._with_draft(bookmark, view, user).ticking(ticked)
+        return review.review_modal(view, layout, access, bookmark)
+
+    def _with_draft(self, bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
+        return replace(bookmark, unticked=bookmark.unticked | bits_of(self._service.draft_of(view, user)[0]))
+
+    def _spreadsheet(self, user: str, ticket: str) -> tuple[str, bytes]:
+        view, _ = admit(self._service, user, self._service.card_of_ticket(ticket))
+        if view.run.erased_at:
+            raise CannotShow("This run's arguments have been erased, so there is no list to give.")
+        return f"calls-{view.card.id}.csv", as_csv(view)

@@ -1,0 +1,160 @@
+"""The Review modal: every call in full, a page at a time, with Approve at the end of the last."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sayso.service import Access, CardView, Status, count, references
+from sayso_bot.cards import controls
+from sayso_bot.cards.bookmark import Bookmark, numbers_in
+from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout.messages import csv_button, editable, history
+from sayso_bot.cards.review import ticks
+from sayso_bot.cards.review.pages import Layout, Passage
+from sayso_bot.render import blocks, inputs
+from sayso_bot.render.blocks import Block
+
+
+def start_again(words: str, bookmark: Bookmark) -> Block:
+    """A modal with a message, whose button opens Review afresh."""
+    content = blocks.said(words).blocks
+    return replace(bookmark, page=-1).modal("Review", content, controls.REVIEW_MODAL, "Review again")
+
+
+def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> Block:
+    return _Page(view, layout, access, bookmark).modal()
+
+
+def _referencing(view: CardView, numbers: set[int]) -> set[int]:
+    """The calls that hold a reference to one of these."""
+    keys = {view.items[number - 1].proposal.asked_fingerprint for number in numbers}
+    templated = (item for item in view.items if item.templated)
+    return {item.proposal.position for item in templated if keys & references.sources(item.arguments)}
+
+
+class _Page:
+    def __init__(self, view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> None:
+        self._view = view
+        self._layout = layout
+        self._access = access
+        self._bookmark = bookmark
+        self._items = dict(enumerate(view.items, 1))
+        self._listed = len(view.items) > 1
+        waiting = (n for n, item in self._items.items() if item.status == Status.WAITING)
+        self._tickable = set(waiting) if access.decide and self._listed else set()
+        self._unticked = self._tickable & view.with_referencing(numbers_in(bookmark.unticked))
+        # They have no box, since ticking one could not make it run.
+        self._unticked_with = self._tickable & _referencing(view, self._unticked)
+
+    def modal(self) -> Block:
+        page, last = self._bookmark.page, len(self._layout.pages) - 1
+        passages = self._layout.pages[page]
+        content = [blocks.context(f"*Page {page + 1} of {last + 1}*")] if last else []
+        if page == 0:
+            content += self._opening(last)
+        elif passages[0].numbers and not self._layout.pages[0][0].numbers:
+            content.append(blocks.context("What these calls share, or refer to, begins on page 1."))
+        first_call = next((each for each in passages if each.numbers), None)
+        for passage in passages:
+            if passage is first_call:
+                content += [blocks.divider(), *self._legend(passages)]
+            content += self._passage(passage)
+        content.append(blocks.divider())
+        if self._tickable:
+            content.append(blocks.section(self._tally()))
+        content += self._ending() if page == last else [blocks.context("Continued on the next page.")]
+        if page:
+            back = blocks.button("← Previous page", controls.PREVIOUS_PAGE, self._view.ticket)
+            content.append(blocks.actions(back))
+        # Approve is never the submit button, or one click too many on "Next page" would approve.
+        submit = "Next page" if page < last else None
+        return self._bookmark.modal("Review", content, controls.REVIEW_MODAL, submit)
+
+    def _opening(self, last: int) -> Iterator[Block]:
+        view = self._view
+        title = blocks.line(blocks.text(wording.title(view), bold=True))
+        yield blocks.rich(title, wording.request(view, 600))
+        yield wording.background(view)
+        if self._access.decide and view.waiting:
+            untick = "Untick any call that should not run. " if self._listed else ""
+            advice = f"{untick}Approve is at the end{' of the last page' if last else ''}."
+            yield blocks.section(advice, csv_button(view) if self._listed else None)
+        elif self._listed:
+            yield blocks.actions(csv_button(view))
+
+    def _legend(self, passages: list[Passage]) -> Iterator[Block]:
+        """The headings of the rows on this page."""
+        calls = self._layout.calls
+        groups = (calls.group_of(n) for passage in passages if not passage.parts for n in passage.numbers)
+        lines = {group.name: values.RULE.join(group.headings) for group in groups}
+        if lines:
+            yield blocks.rich(
+                *(
+                    blocks.line(blocks.text(f"Each {name} row: ", italic=True), blocks.text(row, bold=True))
+                    for name, row in lines.items()
+                )
+            )
+
+    def _passage(self, passage: Passage) -> Iterator[Block]:
+        """Two blocks at most."""
+        if passage.continued:
+            what = f"Call {passage.numbers[0]}, continued" if passage.numbers else "Shared values, continued"
+            yield blocks.context(what if self._listed else "Continued from the previous page.")
+        elif self._listed:
+            labels = {number: self._layout.labels[number] for number in passage.numbers}
+            editing = self._edit_control(passage.numbers)
+            free = self._tickable - self._unticked_with
+            if tickable := {number: label for number, label in labels.items() if number in free}:
+                yield ticks.boxes(self._view.ticket, tickable, self._unticked, *editing)
+                editing = []
+            lines = [self._line(number, label) for number, label in labels.items() if number not in tickable]
+            if parts := [*lines, *passage.parts]:
+                yield blocks.rich(*parts)
+            if editing:
+                yield blocks.actions(*editing)
+            return
+        yield blocks.rich(*passage.parts)
+
+    def _line(self, number: int, label: str) -> Block:
+        status = wording.STATUSES[self._items[number].status]
+        if number in self._unticked_with:
+            label, status = f"☐ {label}", "Unticked, because it uses the result of an unticked call"
+        return blocks.line(blocks.revealed(label), blocks.text(values.BESIDE + status, italic=True))
+
+    def _edit_control(self, numbers: list[int]) -> list[Block]:
+        ids = {
+            n: self._items[n].proposal.id for n in numbers if self._access.edit and editable(self._items[n])
+        }
+        if len(numbers) == 1 or not ids:
+            return [blocks.button("Edit…", controls.EDIT, id) for id in ids.values()]
+        menu = inputs.menu({id: f"Call {number}" for number, id in ids.items()})
+        return [menu | {"action_id": controls.EDIT, "placeholder": blocks.plain("Edit…")}]
+
+    def _tally(self) -> str:
+        if not self._unticked:
+            return f"No call is unticked, of {len(self._tickable)}."
+        which = wording.calls_named(sorted(self._unticked)).lower()
+        return f"*{count(len(self._unticked), 'call')} unticked, of {len(self._tickable)}: {which}.*"
+
+    def _ending(self) -> Iterator[Block]:
+        view, access, listed = self._view, self._access, self._listed
+        yield from history(view)
+        if needs := wording.needs(view):
+            yield blocks.section("\n".join(needs))
+        if not view.waiting:
+            return
+        buttons = []
+        if access.decide:
+            approve, decline = ("Approve ticked calls", "Decline all") if listed else ("Approve", "Decline")
+            buttons = [
+                blocks.button(approve, controls.APPROVE, view.ticket, "primary"),
+                blocks.button(decline, controls.DECLINE, view.ticket, "danger"),
+                blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket),
+            ]
+        if not listed:
+            buttons += self._edit_control([1])
+        if buttons:
+            yield blocks.actions(*buttons)
+        note = "Unticked calls are declined. " if listed else ""
+        if not access.decide:
+            note = "You are not one of its approvers. "
+        yield blocks.context(f"{note}{wording.expiry(view)}.")

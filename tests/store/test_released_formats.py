@@ -1,0 +1,322 @@
+"""What an earlier release stored still opens, and its waiting approvals still work.
+
+Each release that adds a revision adds a folder to `released/`: its database on SQLite and on PostgreSQL, what
+Slack showed at that moment, and the plugin and policy in use.
+"""
+
+import contextlib
+import json
+import runpy
+import sqlite3
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import psycopg
+import pytest
+
+from sayso import tool
+from sayso.audit.integrity.verify import verify
+from sayso.config import Settings, parse_config
+from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
+from sayso.service.on_call import OnCall
+from sayso.service.outside import Gateway, Submission
+from sayso.store.tables import Run
+from sayso.tools.python.functions import as_tool
+from sayso.tools.registry import Registry
+from sayso.tools.targets import host_of
+from support.model_server import Calls
+from support.slack_team import slack  # noqa: F401
+from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases
+from support.waiting import until
+
+RELEASED = Path(__file__).with_name("released")
+RELEASES = sorted(path.parent for path in RELEASED.glob("*/policy.toml"))
+DUMPS = sorted(RELEASED.glob("*.sql"))
+AUDIT_KEY = "example-audit-key-of-the-released-databases"
+CLICKED = [("send_email", "clicked", "Hello"), ("send_email", "ticked", "Hello")]
+"""What two clicks approve that the release had stored and not yet handled. One of them unticks a call."""
+
+
+class Upgrade:
+    """Today's bot and worker, on a release's database and with its messages still in Slack."""
+
+    def __init__(self, folder, team, playground):
+        self.team, self.slack = team, playground
+        url = team.environ["DATABASE_URL"]
+        kind = "sqlite" if url.startswith("sqlite") else "postgresql"
+        self._load(url, (folder / f"{kind}.sql").read_text("utf-8"))
+        self._saved = json.loads((folder / f"{kind}.slack.json").read_text("utf-8"))
+        self._messages = {each["ts"]: self._restore(each) for each in self._saved["messages"]}
+        plugin = runpy.run_path(str(folder / "example_tools.py"), run_name="example_tools")
+        self.done = plugin["DONE"]
+        team.environ["SAYSO_AUDIT_KEY"] = AUDIT_KEY
+        team.start((folder / "policy.toml").read_text("utf-8"), tools=plugin["TOOLS"])
+        playground.expect_refusal("not_found")  # The window of a stored click has been closed since.
+        playground.start_bot()
+        assert self.run("clicked").outcomes() == ["declined", "ok"]
+        assert self.run("clicked on the card").outcomes() == ["ok"]
+        assert sorted(self.newly_done()) == CLICKED
+
+    def _load(self, url, dump):
+        dump = dump.replace("https://slack.example/", self.slack.url)
+        if url.startswith("sqlite"):
+            with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as stored:
+                stored.executescript(dump)
+        else:
+            with psycopg.connect(url) as stored:
+                stored.execute(dump)
+
+    def _restore(self, saved):
+        """The playground has no public way to post under a given timestamp. No bot is connected yet."""
+        state = self.slack._state
+        posted = state.post(saved["channel"], saved, user=saved["user"])
+        state.messages[saved["ts"]] = replace(state.messages.pop(posted.ts), id=saved["ts"])
+        return state.messages[saved["ts"]]
+
+    def run(self, name):
+        return RunHandle(self.team, self._saved["runs"][name])
+
+    def card(self, name):
+        """As the release posted it, whatever today's bot has made of it since."""
+        return self._messages[self._saved["cards"][name]]
+
+    def card_before_edit(self):
+        return replace(self.card("edited"), blocks=self._saved["card_before_edit"]["blocks"])
+
+    def status(self, name):
+        return self._messages[self.run(name).row.thread_ts]
+
+    def window(self, name):
+        """Put back a modal that somebody had open."""
+        saved, state = self._saved["modals"][name], self.slack._state
+        view = self.slack._call(lambda: state.push_modal(saved["user"], saved["view"]))
+        state.entered[view.user, view.id] = {
+            (block, action): value for block, action, value in saved["entered"]
+        }
+        return view
+
+    def approve(self, name, user=ANN):
+        assert self.slack.click(user, self.card(name), "sayso_approve").ok
+        return self.run(name).outcomes()
+
+    def newly_done(self):
+        done, self.done[:] = list(self.done), []
+        return done
+
+    def assert_verifies(self):
+        self.slack.settle()
+        assert self.newly_done() == []
+        assert self.team.db.audit_key
+        report = verify(self.team.db)
+        assert report.intact, report
+        assert report.runs >= len(self._saved["runs"])
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def upgrade(request, team, slack):  # noqa: F811
+    return Upgrade(request.param, team, slack)
+
+
+@on_both_empty_databases
+def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
+    playground = upgrade.slack
+    assert upgrade.approve("half-voted", BOB) == ["ok"]
+    assert upgrade.newly_done() == [("pay", 900)]
+
+    assert upgrade.approve("script") == ["ok"] * 4
+    assert upgrade.newly_done() == [
+        ("send_email", "a", "Hello"),
+        ("send_email", "b", "Hello"),
+        ("note", "after"),
+    ]
+
+    playground.click(BOB, upgrade.card_before_edit(), "sayso_approve")
+    playground.told(BOB, "changed")
+    assert upgrade.newly_done() == []
+    assert upgrade.approve("edited") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "edited", "Hello")]
+
+    assert upgrade.approve("direct") == ["ok"]
+    playground.click(BOB, upgrade.card("direct"), "sayso_approve")
+    playground.settle()
+    assert upgrade.newly_done() == [("send_email", "direct", "Hello")]
+
+    # Of 500, 200 is spent and 250 is held by a waiting call.
+    assert upgrade.team.ask(Calls(("refund", {"amount": 51}))).outcomes() == ["not_permitted"]
+    assert upgrade.approve("held") == ["ok"]
+    assert upgrade.newly_done() == [("refund", 250)]
+    assert upgrade.team.ask(Calls(("refund", {"amount": 50}))).card()
+
+    playground.settle()
+    for name in ("half-voted", "script", "edited", "direct", "held"):
+        assert len(upgrade.run(name).cards()) == 1
+        assert "sayso_approve" not in playground.latest(upgrade.card(name)).action_ids
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
+    playground = upgrade.slack
+    playground.message("The unposted answer.")
+    playground.click(ANN, playground.message("to: unposted", "C0APPROVALS"), "sayso_approve")
+    assert upgrade.run("unposted").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "unposted", "Hello")]
+
+    playground.say(CAT, "C0SUPPORT", "Order 7", upgrade.status("question").ts)
+    assert upgrade.run("question").outcomes() == ["ok"]
+    assert "Order 7" in json.dumps(upgrade.run("question").calls()[0].envelope)
+
+    playground.click(BOB, upgrade.window("review"), "sayso_approve")
+    assert upgrade.run("script").outcomes() == ["ok", "declined", "ok", "ok"]
+    assert upgrade.newly_done() == [("send_email", "b", "Hello"), ("note", "after")]
+
+    upgrade.window("edit")
+    playground.submit(ANN, {"to": "another"})
+    playground.click(BOB, playground.message("to was direct"), "sayso_approve")
+    assert upgrade.run("direct").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "another", "Hello")]
+
+    upgrade.window("reason")
+    playground.submit(ANN, {"reason": "Too late"})
+    assert upgrade.run("edited").outcomes() == ["declined"]
+    assert "Too late" in json.dumps(upgrade.run("edited").calls()[0].envelope)
+
+    for action, name in [
+        ("sayso_review", "unshown defaults"),
+        ("sayso_edit", "held"),
+        ("sayso_decline_reason", "held"),
+    ]:
+        playground.click(ANN, upgrade.card(name), action)
+        until(lambda: (window := playground.modal(ANN)) and window.inputs, f"the window of {action}")
+        playground.close_modal(ANN)
+
+    playground.click(BOB, upgrade.card("half-voted"), "sayso_decline")
+    assert upgrade.run("half-voted").outcomes() == ["declined"]
+    playground.click(ADMIN, upgrade.status("held"), "sayso_cancel")
+    upgrade.run("held").ended()
+    assert upgrade.run("held").row.state == "cancelled"
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@pytest.mark.parametrize("upgrade", RELEASES[1:], ids=lambda path: path.name, indirect=True)
+def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
+    assert upgrade.approve("chain") == ["ok", "ok"]
+    assert upgrade.newly_done() == [
+        ("open_ticket", "Export fails"),
+        ("send_email", "owner", "See https://tickets.example.com/7"),
+    ]
+
+    assert upgrade.slack.click(ANN, upgrade.card("carry on"), "sayso_carry_on").ok
+    assert upgrade.run("carry on").outcomes() == ["tool_failed", "ok"]
+    assert upgrade.newly_done() == [("send_email", "next", "Hello")]
+
+    assert upgrade.approve("roles", BOB) == ["ok"]
+    assert upgrade.newly_done() == [("credit", 7, 30)]
+
+    # The playbook is no longer configured. Its run has kept the source, the inputs and the file.
+    assert upgrade.approve("playbook") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "late", "Overdue")]
+
+    gateway = Gateway(upgrade.team.service)
+    retry = Submission("send_email", '{"to": "outside"}', "deploy-1")
+    token = gateway.authenticate("sayso_example").token
+    assert gateway.submit(token, retry, gateway.new_id()).id == upgrade.run("outside").id
+    assert upgrade.approve("outside") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "outside", "Hello")]
+
+    OnCall(upgrade.team.service).thaw(ADMIN)
+    assert upgrade.run("frozen").outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("archive", "old")]
+    upgrade.assert_verifies()
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
+def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, office, dump):
+    with contextlib.closing(sqlite3.connect(team.folder / "sayso.db")) as stored:
+        stored.executescript(dump.read_text("utf-8"))
+    # The policy that the dump was written under. Another would revise the card.
+    policy = '[approvals]\napprovers = ["U0ANN"]\nchannel = "C0APPROVALS"\nexpires = "35000d"'
+    team.start(policy, tools=office.tools)
+    with team.db.read() as tx:
+        (run,) = [RunHandle(team, row.id) for row in tx.where(Run, state="waiting")]
+    card = run.card()
+    team.approve(card)
+    assert (run.outcomes(), len(run.cards()), office.reads) == (["ok"] * 4, 1, ["b"])
+    assert office.done == [("send_email", *item.arguments.values()) for item in card.items]
+    assert verify(team.db).intact
+
+
+BUILT_INS = """
+slack_post = { channels = ["C0SUPPORT"] }
+email = { host = "smtp.example.com", sender = "sayso@example.com" }
+
+[http.close]
+description = "Close a ticket."
+method = "POST"
+url = "https://example.com/t/{id}"
+scope = "write"
+schema = { type = "object", properties = { id = { type = "string" } }, required = ["id"] }
+"""
+RELEASED_DIGESTS = {
+    "post_to_slack": "0b16664cd336c0cf9fe15a2fe3af552d3665cd78b717309a1585fa67388cd09b",
+    "send_email": "8858c07f8725edbeb66c80a82161cd7acbbb3d084d80996eb027f73947282867",
+    "close": "c73a05a8f1400ccbb4827c1cba23af38bb6f83559a60e016b1a341e0f63a5df2",
+    "run_script": "4cf24fd49ed779d6581025597964981e33c020dabe60c6ab7c0464f0cd2040f7",
+    "ask_user": "2498e8b6a9d4673e9b2e68e76d27c94a32e86c71c4194351c914818cf1c45798",
+    "activate_tools": "18a19bc53251346e758c975f5045f97185812eea283e9f3aee2a213b513e1767",
+}
+"""What 1.0.0 bound approvals to, under that configuration. With another digest, people are asked again."""
+
+
+def test_approvals_of_saysos_own_tools_are_bound_to_what_they_were(tmp_path):
+    config = parse_config('approvals = { approvers = ["requester"] }' + BUILT_INS)
+    with contextlib.closing(
+        Registry.load(Settings(config, tmp_path, {"SLACK_BOT_TOKEN": "xoxb-example"}))
+    ) as tools:
+        specs = [*(each.spec for each in tools.tools().values()), RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS]
+        assert not any(each.make_defaults for each in tools.tools().values()), "Old cards showed no defaults."
+    assert {spec.name: spec.digest for spec in specs} == RELEASED_DIGESTS
+
+
+def test_a_post_that_waited_from_before_it_had_a_format_runs_on_its_posted_button(team, slack):  # noqa: F811
+    channel = {"type": "string", "enum": ["C0SUPPORT"]}
+    schema = {
+        "type": "object",
+        "properties": {"channel": channel, "text": {"type": "string", "minLength": 1, "maxLength": 4000}},
+        "required": ["channel", "text"],
+        "additionalProperties": False,
+    }
+
+    @tool(scope="write", schema=schema)
+    def post_to_slack(channel: str, text: str) -> None:
+        """As 1.0.0 declared it."""
+
+    team.environ |= slack.environment()
+    target = f"slack:{host_of(team.environ['SLACK_API_URL'])}"
+    with mock.patch("support.team.as_tool", partial(as_tool, target=target)):
+        team.start(tools=[post_to_slack])
+    slack.start_bot()
+    run = team.ask(Calls(("post_to_slack", {"channel": "C0SUPPORT", "text": "We are *back*"})))
+    card = slack.card()
+    team.start('[slack_post]\nchannels = ["C0SUPPORT"]', tools=())
+    slack.click(ANN, card, "sayso_approve")
+    until(lambda: run.row.ended_at or len(run.cards()) > 1)
+    assert len(run.cards()) == 1
+    assert run.outcomes() == ["ok"]
+    assert "We are *back*" in [message.plain for message in slack.messages("C0SUPPORT")]
+
+
+@pytest.mark.parametrize("upgrade", [RELEASED / "1.0.0"], ids=["1.0.0"], indirect=True)
+def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
+    playground, run = upgrade.slack, upgrade.run("unshown defaults")
+    playground.click(ANN, upgrade.card("unshown defaults"), "sayso_approve")
+    for shown, call in [("cascade", ("delete", True)), ("all@example.com", ("announce", "all@example.com"))]:
+        card = playground.message(shown, "C0APPROVALS")
+        assert call not in upgrade.done
+        playground.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok", "ok"]
+    assert upgrade.newly_done() == [("delete", True), ("announce", "all@example.com")]
+    upgrade.assert_verifies()
