@@ -15,7 +15,7 @@ from support.playbooks import do
 from support.team import script
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALLEST = {
     "model": {"provider": "anthropic", "name": "a-model"},
     "groups": {name: ["U0ANN"] for name in ("finance", "leads", "managers", "contractors")},
