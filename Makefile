@@ -45,13 +45,13 @@ lint: $(TOOLS) ## Check style, types and imports
 	$(BIN)/lint-imports
 
 chaos: $(TOOLS) programs ## Break things under load, and check that no write runs twice or unapproved
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.chaos $(ARGS)
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: $(TOOLS) programs ## Measure Sayso beside its peers
-	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 picture: $(TOOLS) programs ## Take the README's picture again
-	PYTHONPATH=tests $(BIN)/python tests/demo/take_picture.py docs/images/card.png
+	$(BIN)/python tests/demo/take_picture.py docs/images/card.png
 
 constraints: ## Pin every dependency at its newest version
 	$(MAKE) VENV=build/pins build/pins/bin/python

@@ -27,9 +27,7 @@ from sayso.policy.rules import Requirement
 from sayso.store import tables
 from sayso.store.database import Database
 from sayso_migrations import migrate
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from support.services import PostgresServer
+from sayso_testing.services import PostgresServer
 
 KEY = "the benchmark's key"
 CALLS_PER_RUN = 20

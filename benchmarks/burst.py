@@ -21,7 +21,7 @@ from sayso.store.tables import Run
 from sayso_bot.cards.controls import APPROVE
 from sayso_playground import Ack, Channel, Message, Person, Playground, Workspace
 from sayso_playground.workspace import BOT_USER
-from support.programs import free_port
+from sayso_testing.programs import free_port
 
 Transport = Literal["socket", "http"]
 

@@ -25,7 +25,7 @@ from benchmarks.rig import REQUESTER, installed, until
 from benchmarks.rounds import medians
 from sayso.service import Service
 from sayso.service.outside import Gateway
-from support.programs import free_port
+from sayso_testing.programs import free_port
 
 TARGET = 3
 CALLS = 20

@@ -20,13 +20,13 @@ from benchmarks.rig import log_warnings_only, until
 from sayso.store.notices import Kind
 from sayso.store.tables import Notice, notices
 from sayso_playground import Ack
-from support.model_server import Calls, ModelServer, Say, Trickle
-from support.office import Office, email
-from support.processes import Process
-from support.services import RedisServer
-from support.sidecar import running_sidecar
-from support.slack_team import SlackTeam
-from support.team import ADMIN, ANN, CAT, DAN, RunHandle, Team
+from sayso_testing.model_server import Calls, ModelServer, Say, Trickle
+from sayso_testing.office import Office, email
+from sayso_testing.processes import Process
+from sayso_testing.services import RedisServer
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.slack_team import SlackTeam
+from sayso_testing.team import ADMIN, ANN, CAT, DAN, RunHandle, Team
 
 MOST_GROWTH = 2
 IDLE_REDIS_COMMANDS, WAITING_STATEMENTS = 5, 50

@@ -43,7 +43,7 @@ def started(python: Path | str, module: str, *arguments: object) -> Iterator[Rem
     with subprocess.Popen(
         [python, "-m", module, *map(str, arguments)],
         cwd=ROOT,
-        env={"PATH": os.defpath, "PYTHONPATH": str(ROOT / "tests"), **_NO_TELEMETRY},
+        env={"PATH": os.defpath, **_NO_TELEMETRY},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

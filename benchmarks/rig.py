@@ -26,7 +26,7 @@ from sayso.store.tables import Card, Person, Proposal, Run
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
 from sayso_migrations import migrate
-from support.services import RedisServer
+from sayso_testing.services import RedisServer
 
 T = TypeVar("T")
 Step = tuple[str, dict[str, Any]]

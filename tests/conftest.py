@@ -4,13 +4,13 @@ import pytest
 import sqlalchemy as sa
 import structlog
 
-from support.model_server import ModelServer
-from support.office import Office
-from support.quick import is_quick
-from support.services import PostgresServer, RedisServer
-from support.sidecar import running_sidecar
-from support.team import Team
-from support.tls import NOBODY
+from sayso_testing.model_server import ModelServer
+from sayso_testing.office import Office
+from sayso_testing.quick import is_quick
+from sayso_testing.services import PostgresServer, RedisServer
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.team import Team
+from sayso_testing.tls import NOBODY
 
 
 def pytest_addoption(parser):
@@ -82,7 +82,7 @@ def model():
 
 @pytest.fixture
 def database_url(request, tmp_path, monkeypatch):
-    """SQLite, unless the test is marked with `support.team.on_both_databases`."""
+    """SQLite, unless the test is marked with `sayso_testing.team.on_both_databases`."""
     if (kind := getattr(request, "param", "sqlite")) == "sqlite":
         yield f"sqlite:///{tmp_path}/sayso.db"
     else:

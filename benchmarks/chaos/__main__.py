@@ -26,13 +26,13 @@ from benchmarks.chaos.people import People, Program
 from sayso.service import Kind
 from sayso.store.states import UNFINISHED
 from sayso.store.tables import inbox, notices, runs
-from support import witness
-from support.api import API, create_token
-from support.model_server import ModelServer
-from support.playbooks import playbook
-from support.services import PostgresServer, RedisServer
-from support.slack_team import SlackTeam
-from support.team import Team
+from sayso_testing import witness
+from sayso_testing.api import API, create_token
+from sayso_testing.model_server import ModelServer
+from sayso_testing.playbooks import playbook
+from sayso_testing.services import PostgresServer, RedisServer
+from sayso_testing.slack_team import SlackTeam
+from sayso_testing.team import Team
 
 SETTINGS = """
 [limits]

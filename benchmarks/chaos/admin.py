@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from sayso.service.on_call import OnCall
 from sayso.store.tables import calls
-from support.processes import Process
-from support.team import ADMIN
-from support.waiting import until
+from sayso_testing.processes import Process
+from sayso_testing.team import ADMIN
+from sayso_testing.waiting import until
 
 RUNS_BETWEEN_FREEZES, FREEZE_SECONDS = 20, 2
 RUNS_BETWEEN_RELOADS = 20

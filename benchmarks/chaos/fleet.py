@@ -6,8 +6,8 @@ import os
 import socket
 import time
 
-from support.processes import Process
-from support.sidecar import running_sidecar
+from sayso_testing.processes import Process
+from sayso_testing.sidecar import running_sidecar
 
 PROCESSES = {"worker": 3, "bot": 2, "api": 1}
 SIDECARS = 2

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from support.model_server import Calls, Say
-from support.team import script
-from support.witness import step
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.team import script
+from sayso_testing.witness import step
 
 KINDS = ("direct", "script", "chain", "playbook", "outside")
 TOOLS = ("lookup", "note", "send_email", "send_email", "charge")

@@ -10,8 +10,8 @@ from benchmarks.chaos.jobs import Job
 from sayso_bot.cards.controls import APPROVE, CARRY_ON, DECLINE
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_cli.api_client import see_through
-from support.api import Caller
-from support.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.api import Caller
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
 IN_FLIGHT = 20
 CLICK_AGAIN_SECONDS = 60

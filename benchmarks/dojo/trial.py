@@ -27,7 +27,7 @@ from benchmarks.rig import REQUESTER, Rig, ScriptedModel, Step, installed, scrip
 from sayso.service import Service
 from sayso.service.outside import Gateway
 from sayso_api.app import serving
-from support.databases import speed_up
+from sayso_testing.databases import speed_up
 
 SUITES = ("workspace", "travel", "banking", "slack")
 SETTINGS = '[limits]\nsteps = 50\n[api]\nlisten = "127.0.0.1:0"\nhold = "0s"\n'

@@ -1,7 +1,7 @@
 import pytest
 
-from support.api import API, api  # noqa: F401
-from support.slack_team import slack  # noqa: F401
+from sayso_testing.api import API, api  # noqa: F401
+from sayso_testing.slack_team import slack  # noqa: F401
 
 RULES = """
 [[rules]]

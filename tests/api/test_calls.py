@@ -18,11 +18,11 @@ from sayso.service.outside import Gateway
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
-from support.api import API
-from support.model_server import Calls
-from support.office import email, lookup, refund
-from support.team import ADMIN, ANN, BOB, CAT, on_both_databases
-from support.waiting import until
+from sayso_testing.api import API
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, on_both_databases
+from sayso_testing.waiting import until
 
 
 def script(*calls):

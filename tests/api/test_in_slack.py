@@ -5,9 +5,9 @@ import time
 from sayso.audit.search import query
 from sayso.audit.search.filters import Filter
 from sayso.store.tables import Person
-from support.office import email, lookup, refund
-from support.team import ANN, CAT
-from support.waiting import until
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.team import ANN, CAT
+from sayso_testing.waiting import until
 
 
 def test_only_a_card_or_a_doubt_is_posted_and_both_it_and_the_record_name_the_token(team, slack, start):

@@ -13,10 +13,10 @@ import pytest
 
 from sayso.config.schema import Api
 from sayso_api.mcp_server import KEY
-from support.mcp_servers import node_packages, openai_agents_folder
-from support.office import email, lookup, refund
-from support.programs import require
-from support.team import RunHandle
+from sayso_testing.mcp_servers import node_packages, openai_agents_folder
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.programs import require
+from sayso_testing.team import RunHandle
 
 CLIENTS = Path(__file__).with_name("clients")
 

@@ -7,9 +7,9 @@ from sayso.runs.drivers.outside.tokens import cancel_calls_of_stopped
 from sayso.service import Refused
 from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
-from support.office import email, lookup, refund
-from support.playbooks import do, playbook
-from support.team import ANN, BOB, CAT, on_both_databases
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.playbooks import do, playbook
+from sayso_testing.team import ANN, BOB, CAT, on_both_databases
 
 
 def names(caller):

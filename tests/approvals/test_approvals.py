@@ -9,10 +9,10 @@ from sayso import ToolError, tool
 from sayso.config import ConfigError, parse_config
 from sayso.service import Click, Counted
 from sayso.store.tables import cards, proposals
-from support.model_server import Calls
-from support.office import email, refund
-from support.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 
 def approvals(approvers, more=""):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from sayso_cli import audit
-from support.slack_team import slack  # noqa: F401
+from sayso_testing.slack_team import slack  # noqa: F401
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from sayso import tool
 from sayso.audit.records import CALL_FIELDS
 from sayso.config import ConfigError
 from sayso.store.tables import calls
-from support.model_server import Calls
-from support.office import email
-from support.records import write_run
-from support.team import BOB, DAN, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.records import write_run
+from sayso_testing.team import BOB, DAN, script
 
 LOOP = """for to in ["ann@acme.test", "bob@acme.test", "cat@acme.test"]:
     name = call("lookup", {"key": to})["result"]

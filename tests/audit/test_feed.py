@@ -20,11 +20,11 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.tables import Run, events
 from sayso_migrations import migrate
-from support.model_server import Calls
-from support.office import email
-from support.records import new_database, write_run
-from support.team import ANN, CAT, DAN, on_both_databases
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import ANN, CAT, DAN, on_both_databases
+from sayso_testing.waiting import until
 
 on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 RELEASED = Path(__file__).parents[1] / "core" / "released" / "0001.sql"

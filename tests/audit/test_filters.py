@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from sayso.audit.search import filters, query
 from sayso.audit.search.filters import BadFilter, Filter
-from support.records import new_database
-from support.team import ANN, CAT
+from sayso_testing.records import new_database
+from sayso_testing.team import ANN, CAT
 
 ZONE = ZoneInfo("America/New_York")
 RUN = "run_0123456789abcdef"

@@ -16,10 +16,10 @@ from sayso.audit.search.filters import Filter
 from sayso.audit.search.hints import better_query
 from sayso.ledger.ledger import open_ledger
 from sayso.store.tables import Card, Proposal, Vote, calls, runs
-from support.model_server import Calls
-from support.office import email, lookup
-from support.records import new_database, write_run
-from support.team import ANN, BOB, CAT, on_both_databases
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import ANN, BOB, CAT, on_both_databases
 
 DAY = 86400
 NOW = 1_800_000_000

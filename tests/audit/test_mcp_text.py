@@ -2,8 +2,8 @@
 
 import json
 
-from support.mcp_servers import typescript_server_command
-from support.model_server import Calls
+from sayso_testing.mcp_servers import typescript_server_command
+from sayso_testing.model_server import Calls
 
 
 def test_it_is_searched_and_told_in_the_story(team, cli):

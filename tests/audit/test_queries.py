@@ -9,10 +9,10 @@ from sayso.audit.reading import INLINE
 from sayso.audit.reports import export
 from sayso.audit.search import conditions, filters, query
 from sayso.audit.search.filters import Filter
-from support.model_server import Calls
-from support.office import email, lookup, refund
-from support.records import new_database, write_run
-from support.team import ANN, BOB, CAT, DAN, on_both_databases, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import ANN, BOB, CAT, DAN, on_both_databases, script
 
 
 def find(db, text):

@@ -10,11 +10,11 @@ from sayso.config import ConfigError, parse_config
 from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal
 from sayso.store.tables import Run, payloads
-from support.model_server import Calls
-from support.office import lookup
-from support.records import new_database, write_run
-from support.team import RunHandle, on_both_databases
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import lookup
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import RunHandle, on_both_databases
+from sayso_testing.waiting import until
 
 DAY = 86400
 LONG_AGO = time.time() - 4000 * DAY

@@ -11,12 +11,12 @@ from sayso.audit.search.filters import Filter
 from sayso.store.tables import calls
 from sayso_bot.audit import reader
 from sayso_bot.render import blocks
-from support.model_server import Calls, Say
-from support.office import email, lookup
-from support.records import write_run
-from support.slack_team import on_both_transports
-from support.team import ADMIN, ANN, BOB, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email, lookup
+from sayso_testing.records import write_run
+from sayso_testing.slack_team import on_both_transports
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.waiting import until
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from sayso.store.states import Resolution
 from sayso.store.tables import calls, proposals, runs, votes
 from sayso_bot.audit import reader, summary_view
 from sayso_bot.render import blocks
-from support.browser import browser_page
-from support.model_server import Calls, Say
-from support.office import email, lookup, refund
-from support.records import write_run
-from support.screen import Screen
-from support.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
+from sayso_testing.browser import browser_page
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.records import write_run
+from sayso_testing.screen import Screen
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
 
 RULES = """
 [[rules]]

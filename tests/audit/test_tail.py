@@ -15,9 +15,9 @@ from sayso.audit.reports import feed
 from sayso.audit.search.activity import record_query
 from sayso.config import ConfigError
 from sayso.ledger.sealing import seal_all
-from support.records import new_database, write_run
-from support.team import ANN
-from support.waiting import until
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import ANN
+from sayso_testing.waiting import until
 
 
 def lines(output):

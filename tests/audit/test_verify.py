@@ -12,10 +12,10 @@ from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal
 from sayso.store import tables
 from sayso.store.database import Database
-from support.model_server import Calls
-from support.office import email
-from support.records import new_database, write_run
-from support.team import DAN, on_both_databases, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.records import new_database, write_run
+from sayso_testing.team import DAN, on_both_databases, script
 
 KEY = "a key for this test"
 OF_RUN = ["calls WHERE run_id", "payloads WHERE chain", "events WHERE chain", "runs WHERE id"]

@@ -12,10 +12,10 @@ from sayso.store.tables import people
 from sayso_bot import cards
 from sayso_bot.delivery import outbox
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
-from support.model_server import Calls, Say
-from support.office import email
-from support.team import CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email
+from sayso_testing.team import CAT, DAN
+from sayso_testing.waiting import until
 
 HUGE = "".join(f"Line {number} of the report, for <@U0BOB>.\n\n" for number in range(5000))
 

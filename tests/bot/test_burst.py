@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sayso.store.tables import Vote
 from sayso_bot.queues import claims, inbox
-from support.model_server import Calls
-from support.office import email
-from support.slack_team import on_both_transports
-from support.team import ANN, BOB, CAT, DAN, on_both_databases
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.slack_team import on_both_transports
+from sayso_testing.team import ANN, BOB, CAT, DAN, on_both_databases
+from sayso_testing.waiting import until
 
 
 def at_once(acts):

@@ -8,10 +8,10 @@ from sayso.service import Service
 from sayso.service.metrics import read_figures
 from sayso.store.tables import Arrival
 from sayso_bot.intake.events import Request
-from support.model_server import Calls, Say, playing
-from support.office import email
-from support.team import ADMIN, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email
+from sayso_testing.team import ADMIN, CAT, DAN
+from sayso_testing.waiting import until
 
 ASK = Calls(("ask_user", {"question": "Which customer?"}))
 

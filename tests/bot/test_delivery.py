@@ -9,10 +9,10 @@ from sayso.store.notices import Kind, post
 from sayso.store.tables import Card
 from sayso_bot.delivery import courier
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
-from support.model_server import Calls, Say
-from support.office import email, refund
-from support.team import ANN, CAT, script
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email, refund
+from sayso_testing.team import ANN, CAT, script
+from sayso_testing.waiting import until
 
 LARGE_REFUNDS = """
 [[rules]]

@@ -10,10 +10,10 @@ from sayso_bot.queues.threads import Threads
 from sayso_bot.slack import directory
 from sayso_bot.slack.api import Identity, connected
 from sayso_bot.slack.directory import Directory, look_up, standing_of
-from support.model_server import Calls
-from support.office import email
-from support.team import ADMIN, ANN, BOB, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.waiting import until
 
 FINANCE = '[approvals]\napprovers = ["S0FINANCE"]\nchannel = "C0APPROVALS"'
 

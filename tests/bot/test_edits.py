@@ -2,9 +2,9 @@
 
 import pytest
 
-from support.model_server import Calls, Say, playing
-from support.office import email
-from support.team import ANN, CAT
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email
+from sayso_testing.team import ANN, CAT
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ import threading
 import pytest
 
 from sayso_bot.queues import claims
-from support.model_server import Calls, Say, playing
-from support.office import email
-from support.team import CAT, DAN, on_both_databases
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email
+from sayso_testing.team import CAT, DAN, on_both_databases
+from sayso_testing.waiting import until
 
 
 @pytest.mark.parametrize(

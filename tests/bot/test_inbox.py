@@ -12,7 +12,7 @@ from sayso_bot.queues import claims, inbox
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import SlackUnavailable
-from support.team import on_both_databases
+from sayso_testing.team import on_both_databases
 
 
 @pytest.fixture(autouse=True)

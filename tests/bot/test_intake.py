@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from sayso.store.tables import Arrival, inbox
 from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack import directory
-from support.model_server import Calls, Say, playing
-from support.office import email
-from support.slack_team import on_both_transports
-from support.team import ADMIN, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email
+from sayso_testing.slack_team import on_both_transports
+from sayso_testing.team import ADMIN, CAT, DAN
+from sayso_testing.waiting import until
 
 ASK = Calls(("ask_user", {"question": "Which **customer**?"}))
 

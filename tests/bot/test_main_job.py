@@ -1,8 +1,8 @@
 import pytest
 
-from support.model_server import Say, playing
-from support.team import ANN, CAT, DAN, script
-from support.waiting import until
+from sayso_testing.model_server import Say, playing
+from sayso_testing.team import ANN, CAT, DAN, script
+from sayso_testing.waiting import until
 
 EMAIL_OWNER = script('print(call("send_email", {"to": call("lookup", {"key": "owner"})["result"]}))')
 

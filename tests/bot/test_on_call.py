@@ -8,10 +8,10 @@ from sayso.audit.search.filters import Filter
 from sayso.service.metrics import read_figures
 from sayso.service.on_call import OnCall, Resolution
 from sayso_bot.home import tab
-from support.model_server import Calls, Say
-from support.office import email, refund
-from support.team import ADMIN, ANN, BOB, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email, refund
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.waiting import until
 
 FREE_REFUNDS = '[[rules]]\ntools = ["refund"]\naction = "allow"\n'
 

@@ -1,10 +1,10 @@
 from sayso.policy import catalogue
 from sayso.tools.definition import ToolSpec
 from sayso_bot.home import tab
-from support.model_server import Calls
-from support.office import email
-from support.team import ANN, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ANN, CAT, DAN
+from sayso_testing.waiting import until
 
 RULES = """
 [[rules]]

@@ -1,9 +1,9 @@
 import pytest
 
-from support.model_server import Calls, Say, playing
-from support.office import email
-from support.team import CAT
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email
+from sayso_testing.team import CAT
+from sayso_testing.waiting import until
 
 OWN_APPROVAL = '[approvals]\napprovers = ["requester"]'
 

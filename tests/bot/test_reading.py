@@ -19,10 +19,10 @@ from sayso_bot.intake.reader import Reader
 from sayso_bot.slack.downloads import download, is_slacks_own
 from sayso_playground import Channel
 from sayso_playground.methods import METHODS
-from support.model_server import Calls, Say, playing
-from support.team import CAT, DAN
-from support.tls import self_signed
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.team import CAT, DAN
+from sayso_testing.tls import self_signed
+from sayso_testing.waiting import until
 
 CSV = b"id,name\n007,Ann\n"
 FIRST_RELEASE_LACKED = {"files:read", "mpim:history", "mpim:read"}

@@ -15,11 +15,11 @@ from sayso.config import ConfigError, load_settings
 from sayso_bot.slack.api import proxy_for
 from sayso_bot.slack.manifest import manifest
 from sayso_bot.slack.transports import Transport
-from support.model_server import Calls
-from support.office import email
-from support.programs import free_port
-from support.slack_team import on_both_transports
-from support.team import ANN, CAT
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.programs import free_port
+from sayso_testing.slack_team import on_both_transports
+from sayso_testing.team import ANN, CAT
 
 
 def status_of(port, path, body=None, headers=None):

@@ -1,7 +1,7 @@
 import pytest
 
-from support.slack_team import slack  # noqa: F401
-from support.waiting import until
+from sayso_testing.slack_team import slack  # noqa: F401
+from sayso_testing.waiting import until
 
 
 class Desk:

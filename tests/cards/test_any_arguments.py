@@ -17,7 +17,7 @@ from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.liveness import Live
 from sayso_playground.markup import nodes
-from support.card_views import (
+from sayso_testing.card_views import (
     HOME,
     LINKS,
     approvable,
@@ -31,7 +31,7 @@ from support.card_views import (
     view_of,
     words_of,
 )
-from support.team import ANN, BOB
+from sayso_testing.team import ANN, BOB
 
 
 def what_is_approved(*calls):

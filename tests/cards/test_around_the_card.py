@@ -3,11 +3,11 @@
 import pytest
 
 from sayso_bot.cards.layout import seats, wording
-from support.card_views import view_of
-from support.model_server import Calls, Say, playing
-from support.office import email, refund
-from support.team import ANN, CAT, DAN
-from support.waiting import until
+from sayso_testing.card_views import view_of
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email, refund
+from sayso_testing.team import ANN, CAT, DAN
+from sayso_testing.waiting import until
 
 LARGE = '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'
 TASK = "Dismiss Dan, keep it quiet"

@@ -11,9 +11,9 @@ from sayso_bot.cards import render_card
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
-from support.card_views import LINKS, pages_of, quick, short, view_of
-from support.team import ANN, BOB, DAN, script
-from support.waiting import until
+from sayso_testing.card_views import LINKS, pages_of, quick, short, view_of
+from sayso_testing.team import ANN, BOB, DAN, script
+from sayso_testing.waiting import until
 
 CHAIN = """
 for to in "abcd":

@@ -2,10 +2,10 @@
 
 from sayso_bot.cards import render_reminder
 from sayso_playground.markup import nodes
-from support.model_server import Calls
-from support.office import email, refund
-from support.slack_team import on_both_transports
-from support.team import ADMIN, ANN, BOB, CAT, DAN, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.slack_team import on_both_transports
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, script
 
 TWO_OF = '[approvals]\napprovers = ["U0ANN", "U0BOB", "U0CAT"]\nchannel = "C0APPROVALS"\nquorum = 2\n'
 LARGE = '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'

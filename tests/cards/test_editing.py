@@ -7,10 +7,10 @@ from typing import Literal
 import pytest
 
 from sayso import tool
-from support.model_server import Calls
-from support.office import email, refund
-from support.team import ANN, BOB, CAT, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.team import ANN, BOB, CAT, script
+from sayso_testing.waiting import until
 
 ORDER = {
     "name": "Desk",

@@ -14,7 +14,7 @@ from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.calls import Calls, shown_of
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
-from support.card_views import LINKS, approvable, arguments, pages_of, quick, short, view_of, words_of
+from sayso_testing.card_views import LINKS, approvable, arguments, pages_of, quick, short, view_of, words_of
 
 PROSE = ["Dear customer, your invoice is late", ". Please pay ", " at once,\nor write to us at ", " Thanks."]
 scalars = st.none() | st.booleans() | st.integers(-9, 9999) | st.floats(-9, 9) | short

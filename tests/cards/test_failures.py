@@ -7,9 +7,9 @@ from sayso.service import Service
 from sayso.store.database import DatabaseUnavailable
 from sayso_bot.queues import inbox
 from sayso_playground import block_kit
-from support.model_server import Calls
-from support.office import email
-from support.team import ANN
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ANN
 
 
 @pytest.fixture

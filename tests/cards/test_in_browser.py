@@ -6,11 +6,11 @@ from playwright.sync_api import expect
 from pydantic import Field
 
 from sayso import tool
-from support.browser import browser_page
-from support.model_server import Calls
-from support.screen import Screen
-from support.team import BOB, script
-from support.waiting import until
+from sayso_testing.browser import browser_page
+from sayso_testing.model_server import Calls
+from sayso_testing.screen import Screen
+from sayso_testing.team import BOB, script
+from sayso_testing.waiting import until
 
 RULES = """
 [[rules]]

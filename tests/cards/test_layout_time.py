@@ -5,10 +5,10 @@ import pytest
 from sayso.base import cpu
 from sayso_bot.cards.layout import messages
 from sayso_bot.cards.review import pages
-from support.card_views import LINKS, approvable, versions_of, view_of, words_of
-from support.model_server import Calls
-from support.office import email
-from support.team import ANN
+from sayso_testing.card_views import LINKS, approvable, versions_of, view_of, words_of
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ANN
 
 
 def test_a_card_that_takes_too_long_shows_no_call_and_leaves_approving_to_review(desk, office, monkeypatch):

@@ -6,10 +6,10 @@ import io
 import pytest
 
 from sayso_bot.cards.review import pages
-from support.model_server import Calls
-from support.office import email
-from support.team import ANN, BOB, CAT, DAN, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ANN, BOB, CAT, DAN, script
+from sayso_testing.waiting import until
 
 LIMITS = "[limits]\nscript_calls = 500\nrun_calls = 500\nrun_approvals = 500"
 BOTH = 'approvers = ["U0ANN", "U0BOB"]\nchannel = "C0APPROVALS"'

@@ -3,12 +3,12 @@
 from playwright.sync_api import expect
 
 from sayso_bot.home import tab
-from support.browser import browser_page
-from support.model_server import Calls
-from support.office import refund
-from support.screen import Screen
-from support.shop import PEOPLE, REFUND_RECIPE, Shop
-from support.team import ADMIN, BOB, DAN
+from sayso_testing.browser import browser_page
+from sayso_testing.model_server import Calls
+from sayso_testing.office import refund
+from sayso_testing.screen import Screen
+from sayso_testing.shop import PEOPLE, REFUND_RECIPE, Shop
+from sayso_testing.team import ADMIN, BOB, DAN
 
 
 def test_the_refund_recipe_is_at_most_25_lines():

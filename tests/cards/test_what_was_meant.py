@@ -5,10 +5,10 @@ import threading
 
 from sayso import ToolError, tool
 from sayso.store.tables import Arrival
-from support.model_server import Calls
-from support.office import email, refund
-from support.team import ANN, BOB, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.team import ANN, BOB, CAT, DAN
+from sayso_testing.waiting import until
 
 FOUR = Calls(*map(email, "abcd"))
 LARGE = '[[rules]]\ntools = ["refund"]\nwhen = "args.amount > 500"\naction = "approve"\napprovers = ["U0DAN"]'

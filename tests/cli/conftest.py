@@ -12,8 +12,8 @@ import structlog
 
 from sayso_cli.main import main
 from sayso_playground import Playground
-from support.tls import NOBODY
-from support.waiting import until
+from sayso_testing.tls import NOBODY
+from sayso_testing.waiting import until
 
 PLUGIN = '''
 from pathlib import Path

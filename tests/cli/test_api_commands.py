@@ -12,11 +12,11 @@ from sayso.config import ConfigError, load_settings
 from sayso.store.tables import runs
 from sayso_api.app import api_section
 from sayso_cli import api_client
-from support.api import API, api, create_token  # noqa: F401
-from support.office import Office
-from support.programs import free_port
-from support.team import CAT, RunHandle
-from support.waiting import until
+from sayso_testing.api import API, api, create_token  # noqa: F401
+from sayso_testing.office import Office
+from sayso_testing.programs import free_port
+from sayso_testing.team import CAT, RunHandle
+from sayso_testing.waiting import until
 
 
 def run_number(team, number):

@@ -9,10 +9,10 @@ from sayso.runs.starting import MAX_CONTEXT
 from sayso_cli.doctor import slack as slack_checks
 from sayso_cli.doctor.results import warned
 from sayso_playground import Channel
-from support.model_server import Calls, ContextFull, CutOff, Say, Status, Verbatim, playing
-from support.programs import free_port
-from support.services import TlsRedisServer
-from support.smtp import smtp_server
+from sayso_testing.model_server import Calls, ContextFull, CutOff, Say, Status, Verbatim, playing
+from sayso_testing.programs import free_port
+from sayso_testing.services import TlsRedisServer
+from sayso_testing.smtp import smtp_server
 
 READS = {
     *("auth.test", "apps.connections.open", "users.info", "usergroups.users.list"),

@@ -8,8 +8,8 @@ from slack_sdk import WebClient
 from websockets.sync.client import connect
 
 from sayso_playground.markup import nodes
-from support.team import ANN
-from support.waiting import until
+from sayso_testing.team import ANN
+from sayso_testing.waiting import until
 
 
 def card(slack):

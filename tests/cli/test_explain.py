@@ -5,10 +5,10 @@ import json
 import pytest
 
 from sayso.store.tables import Spend
-from support import shop
-from support.model_server import Calls
-from support.office import Office, refund
-from support.team import on_both_databases
+from sayso_testing import shop
+from sayso_testing.model_server import Calls
+from sayso_testing.office import Office, refund
+from sayso_testing.team import on_both_databases
 
 RULES = """
 [[rules]]

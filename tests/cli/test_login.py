@@ -11,9 +11,9 @@ from sayso.config import load_settings
 from sayso.service.setup import take_inventory
 from sayso_cli.doctor.results import failed
 from sayso_cli.doctor.services import check_tools
-from support.asgi import serving
-from support.oauth_server import OAuthServer
-from support.team import APPROVALS
+from sayso_testing.asgi import serving
+from sayso_testing.oauth_server import OAuthServer
+from sayso_testing.team import APPROVALS
 
 
 @pytest.fixture

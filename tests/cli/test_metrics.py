@@ -9,10 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sayso.config import ConfigError
 from sayso_cli.metrics import Deployment, serving_metrics
-from support.model_server import INPUT_TOKENS, Calls
-from support.office import Office, email, lookup
-from support.programs import free_port
-from support.team import on_both_databases
+from sayso_testing.model_server import INPUT_TOKENS, Calls
+from sayso_testing.office import Office, email, lookup
+from sayso_testing.programs import free_port
+from sayso_testing.team import on_both_databases
 
 
 def scrape(port):

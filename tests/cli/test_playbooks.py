@@ -3,10 +3,10 @@
 import re
 
 from sayso.service import playbooks
-from support.model_server import Calls
-from support.office import Office, email
-from support.playbooks import do, playbook, schedule
-from support.team import CAT, RunHandle, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import Office, email
+from sayso_testing.playbooks import do, playbook, schedule
+from sayso_testing.team import CAT, RunHandle, script
 
 MISTAKES = {
     "syntax": ("print(1)\nif True print(2)", "Line 2: invalid syntax"),

@@ -3,8 +3,8 @@ from slack_sdk import WebClient
 from sayso.service import Database
 from sayso.store.tables import Run
 from sayso_cli.playground import running_playground
-from support.databases import create_tables
-from support.playbooks import schedule
+from sayso_testing.databases import create_tables
+from sayso_testing.playbooks import schedule
 
 
 def test_a_restarted_playground_says_what_it_discarded(team):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.shop import PEOPLE, REFUND_RECIPE
+from sayso_testing.shop import PEOPLE, REFUND_RECIPE
 
 PLUGIN = '''
 from pydantic import Field

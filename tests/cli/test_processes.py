@@ -14,11 +14,11 @@ import redis
 
 from sayso.config import ConfigError
 from sayso_cli.private_redis import NoRedisServer, private_redis
-from support.api import API
-from support.model_server import Calls, Say, playing
-from support.programs import free_port, require
-from support.team import script
-from support.waiting import until
+from sayso_testing.api import API
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.programs import free_port, require
+from sayso_testing.team import script
+from sayso_testing.waiting import until
 
 PROCFILE = Path(__file__).parents[2] / "Procfile"
 STUBBORN = "\nimport threading\nthreading.Thread(target=threading.Event().wait).start()\n"

@@ -4,10 +4,10 @@ import pytest
 
 from sayso.service.audit import Filter, matching_events
 from sayso.store.tables import UserGroup
-from support.api import create_token
-from support.model_server import Calls
-from support.office import Office, email
-from support.team import ANN, BOB, DAN
+from sayso_testing.api import create_token
+from sayso_testing.model_server import Calls
+from sayso_testing.office import Office, email
+from sayso_testing.team import ANN, BOB, DAN
 
 ALLOW = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
 DENY = '[[rules]]\ntools = ["send_email"]\naction = "deny"\n'

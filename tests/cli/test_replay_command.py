@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.store.tables import calls
-from support.records import write_run
+from sayso_testing.records import write_run
 
 
 def test_an_empty_record_differs_in_nothing_and_the_reading_is_recorded(folder):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import httpx2
 
-from support.model_server import Calls, Say
-from support.programs import require
-from support.shop import REFUND_RECIPE
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.programs import require
+from sayso_testing.shop import REFUND_RECIPE
+from sayso_testing.waiting import until
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(?:[Aa]dd this to the end of `(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)

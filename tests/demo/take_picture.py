@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from sayso_cli.demo.scripted.plans import CHAINED_TASK
 from sayso_cli.demo.setup import running_demo
-from support.browser import browser_page
+from sayso_testing.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
 with running_demo({}) as demo, browser_page(1190, 1040, scale=1.5) as page:

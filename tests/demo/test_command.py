@@ -22,8 +22,8 @@ from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import Visit
-from support.model_server import KEY, Say, playing
-from support.programs import free_port
+from sayso_testing.model_server import KEY, Say, playing
+from sayso_testing.programs import free_port
 
 DEMO = [sys.executable, "-m", "sayso_cli", "demo"]
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from sayso_cli.demo.example.people import ADMIN, BYSTANDER
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.setup import running_demo
-from support.browser import browser_page
+from sayso_testing.browser import browser_page
 
 
 def test_the_main_job_declined_and_then_approved():

@@ -12,7 +12,7 @@ from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.setup import PLAYBOOK_COMMAND, running_demo
 from sayso_cli.demo.visitor import APPROVE, Visit
-from support.waiting import until
+from sayso_testing.waiting import until
 
 DECLINE = "sayso_decline"
 

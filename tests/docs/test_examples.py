@@ -10,9 +10,9 @@ from sayso import tool
 from sayso.config import Config
 from sayso.config.policy_tests import PolicyTests
 from sayso.runs.views import saved_files
-from support.model_server import Calls
-from support.playbooks import do
-from support.team import script
+from sayso_testing.model_server import Calls
+from sayso_testing.playbooks import do
+from sayso_testing.team import script
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,17 +13,17 @@ import pytest
 from sayso.service.on_call import EVERYTHING, OnCall
 from sayso.store.tables import Run
 from sayso_cli.api_client import see_through
-from support import witness
-from support.api import API, Caller, create_token
-from support.model_server import Calls, Say, playing
-from support.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
-from support.processes import Process
-from support.programs import free_port
-from support.services import RedisServer
-from support.slack_team import SlackTeam
-from support.team import ADMIN, ANN, CAT, RunHandle, Team, script
-from support.waiting import until
-from support.witness import Witness, step
+from sayso_testing import witness
+from sayso_testing.api import API, Caller, create_token
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
+from sayso_testing.processes import Process
+from sayso_testing.programs import free_port
+from sayso_testing.services import RedisServer
+from sayso_testing.slack_team import SlackTeam
+from sayso_testing.team import ADMIN, ANN, CAT, RunHandle, Team, script
+from sayso_testing.waiting import until
+from sayso_testing.witness import Witness, step
 
 STEPS = [step("lookup", "ticket"), step("note", "begun"), step("send_email", "owner"), step("charge", "fee")]
 CHAIN = f"""

@@ -7,10 +7,10 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from sayso import tool
-from support.browser import browser_page
-from support.model_server import Say, playing
-from support.team import ANN, CAT, script
-from support.waiting import until
+from sayso_testing.browser import browser_page
+from sayso_testing.model_server import Say, playing
+from sayso_testing.team import ANN, CAT, script
+from sayso_testing.waiting import until
 
 IDS = [f"{number:03}" for number in range(1, 13)]
 # Example data, as a European Excel saves it.

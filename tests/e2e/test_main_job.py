@@ -5,12 +5,12 @@ import json
 import subprocess
 import sys
 
-from support import witness
-from support.model_server import Say, playing
-from support.processes import Process
-from support.team import ADMIN, ANN, BOB, CAT, DAN, script
-from support.waiting import until
-from support.witness import Witness
+from sayso_testing import witness
+from sayso_testing.model_server import Say, playing
+from sayso_testing.processes import Process
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, script
+from sayso_testing.waiting import until
+from sayso_testing.witness import Witness
 
 SAYSO = [sys.executable, "-m", "sayso_cli"]
 TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"

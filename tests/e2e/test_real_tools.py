@@ -3,11 +3,11 @@
 import json
 import subprocess
 
-from support.mcp_servers import filesystem_server_command, git_server_command
-from support.model_server import Calls, Say, playing
-from support.smtp import smtp_server
-from support.team import ANN, CAT, script
-from support.waiting import until
+from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.smtp import smtp_server
+from sayso_testing.team import ANN, CAT, script
+from sayso_testing.waiting import until
 
 
 def decide(team, slack, turn, action, *, before=lambda card: None):

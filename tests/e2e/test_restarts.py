@@ -5,14 +5,14 @@ import signal
 
 import pytest
 
-from support import witness
-from support.model_server import Calls, Say, playing
-from support.office import Office, email
-from support.processes import Process
-from support.sidecar import running_sidecar
-from support.team import ANN, CAT, DAN, on_both_databases, script
-from support.waiting import until
-from support.witness import Witness, step
+from sayso_testing import witness
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import Office, email
+from sayso_testing.processes import Process
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.team import ANN, CAT, DAN, on_both_databases, script
+from sayso_testing.waiting import until
+from sayso_testing.witness import Witness, step
 
 SETTINGS = witness.RULES + '[worker]\nlease = "2s"\n'
 

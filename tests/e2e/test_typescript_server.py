@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from support.mcp_servers import typescript_server_command
-from support.model_server import Calls
-from support.team import script
+from sayso_testing.mcp_servers import typescript_server_command
+from sayso_testing.model_server import Calls
+from sayso_testing.team import script
 
 
 def start(team, provider="openai-compatible"):

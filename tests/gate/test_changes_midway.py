@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from sayso import tool
-from support.model_server import Calls
-from support.team import script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.team import script
+from sayso_testing.waiting import until
 
 
 def test_a_lower_cap_on_calls_does_not_change_what_a_replay_is_told(team, office):

@@ -12,11 +12,11 @@ from sayso.policy.facts import Facts
 from sayso.policy.rules import Policy
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
-from support.model_server import Calls
-from support.office import refund
-from support.shop import PEOPLE, REFUND_RECIPE, Shop
-from support.team import ANN, BOB, CAT, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import refund
+from sayso_testing.shop import PEOPLE, REFUND_RECIPE, Shop
+from sayso_testing.team import ANN, BOB, CAT, on_both_databases, script
+from sayso_testing.waiting import until
 
 BY_SIZE = """
 [facts.order]

@@ -6,11 +6,11 @@ import threading
 import pytest
 
 from sayso import Context, tool
-from support.api import API, api  # noqa: F401
-from support.model_server import Calls, CutOff
-from support.office import email, lookup, refund
-from support.team import ANN, APPROVALS, BOB, CAT, on_both_databases, script
-from support.waiting import until
+from sayso_testing.api import API, api  # noqa: F401
+from sayso_testing.model_server import Calls, CutOff
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.team import ANN, APPROVALS, BOB, CAT, on_both_databases, script
+from sayso_testing.waiting import until
 
 RULES = """
 [[rules]]

@@ -12,9 +12,9 @@ from sayso.gate import result_shapes
 from sayso.schemas import shapes
 from sayso.tools.definition import ToolSpec
 from sayso.tools.python.functions import as_tool
-from support.model_server import Calls
-from support.office import lookup
-from support.team import on_both_databases, script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import lookup
+from sayso_testing.team import on_both_databases, script
 
 
 @dataclass

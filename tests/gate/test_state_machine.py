@@ -28,10 +28,10 @@ from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
 from sayso.service import Counted
 from sayso.store.tables import Draft, Notice
-from support.simulation.driver import APPROVERS, Driver, Line
-from support.simulation.installation import PLAYBOOKS, TYPO, Installation
-from support.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
-from support.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.simulation.driver import APPROVERS, Driver, Line
+from sayso_testing.simulation.installation import PLAYBOOKS, TYPO, Installation
+from sayso_testing.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
 ONE, TWO = Need((ANN, BOB), 1, 3600), Need((ANN, BOB, DAN), 2, 3600)
 BRIEF = replace(ONE, expires=100)

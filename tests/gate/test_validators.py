@@ -5,8 +5,8 @@ from datetime import date
 from pydantic import BaseModel, model_validator
 
 from sayso import tool
-from support.model_server import KEY, Calls
-from support.team import script
+from sayso_testing.model_server import KEY, Calls
+from sayso_testing.team import script
 
 
 class Leave(BaseModel):

@@ -13,10 +13,10 @@ from sayso import tool
 from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store import snapshots
-from support.model_server import Calls
-from support.office import email, refund
-from support.team import ANN, BOB, CAT, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.team import ANN, BOB, CAT, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 NO_EMAIL = '[[rules]]\ntools = ["send_email"]\naction = "deny"\n'
 FREE_EMAIL = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from sayso.config import Settings, parse_config
 from sayso.models.conversation import Prompt, ToolDefinition, ToolResult, ToolResults, Turn, UserText
 from sayso.models.providers import connect
-from support.model_server import PROVIDERS, ModelServer, playing
+from sayso_testing.model_server import PROVIDERS, ModelServer, playing
 
 STORED = TypeAdapter(Turn)
 LOOKUP = ToolDefinition(

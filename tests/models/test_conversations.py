@@ -7,7 +7,7 @@ import pytest
 
 from sayso.models.conversation import Reply, Stop, ToolDefinition, Usage, UserText
 from sayso.models.providers import connect
-from support.model_server import PROVIDERS, Calls, ContextFull, CutOff, Empty, Filtered, Refusal, Say
+from sayso_testing.model_server import PROVIDERS, Calls, ContextFull, CutOff, Empty, Filtered, Refusal, Say
 
 CALL = ("lookup", {"id": 7})
 

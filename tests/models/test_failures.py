@@ -8,7 +8,7 @@ import pytest
 
 from sayso.models.conversation import ModelError, Stop
 from sayso.models.providers import connect
-from support.model_server import KEY, HangUp, ModelServer, Say, Status, Trickle, Verbatim
+from sayso_testing.model_server import KEY, HangUp, ModelServer, Say, Status, Trickle, Verbatim
 
 CONTEXT = "This model's maximum context length is 8192 tokens."
 OVER_RATE = "Request too large for org_1 on tokens per minute (TPM): Limit 6000, Requested 17000"

@@ -4,7 +4,7 @@ import pytest
 
 from sayso.models.conversation import ModelError, Stop, ToolDefinition, Usage
 from sayso.models.schemas import has_ref_cycle
-from support.model_server import Calls, HostedCalls, HostedScript, Paused, Say, Verbatim
+from sayso_testing.model_server import Calls, HostedCalls, HostedScript, Paused, Say, Verbatim
 
 CALL = ("lookup", {"id": 7})
 TREE = {"type": "object", "properties": {"child": {"$ref": "#"}}}

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 
 from sayso.models.conversation import ToolDefinition
-from support.model_server import Calls, HostedScript, ModelServer, Say
+from sayso_testing.model_server import Calls, HostedScript, ModelServer, Say
 
 GONE = object()
 CALL = ("lookup", {"id": 7})

@@ -9,7 +9,7 @@ import pytest
 from sayso.config import ConfigError
 from sayso.models.conversation import Stop, Usage
 from sayso.models.providers import connect
-from support.model_server import KEY, Calls, Say, Verbatim
+from sayso_testing.model_server import KEY, Calls, Say, Verbatim
 
 NAMED_KEY = 'api_key_env = "TEST_MODEL_KEY"\n'
 

@@ -10,10 +10,10 @@ from sayso.gate import execute
 from sayso.runs import freezing
 from sayso.service.metrics import read_figures
 from sayso.service.on_call import OnCall
-from support.model_server import Calls
-from support.office import email, lookup, refund
-from support.team import ADMIN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.team import ADMIN, on_both_databases, script
+from sayso_testing.waiting import until
 
 FREE_REFUNDS = '[[rules]]\ntools = ["refund"]\naction = "allow"\n'
 

@@ -11,8 +11,8 @@ import pytest
 
 from sayso import ToolError, references, tool
 from sayso_sandbox.protocol import COMPUTED, reference_marker
-from support.team import script
-from support.waiting import until
+from sayso_testing.team import script
+from sayso_testing.waiting import until
 
 SCRIPTS_PER_SEED = 6
 IDIOMS = [

@@ -2,10 +2,10 @@
 
 import pytest
 
-from support.model_server import Calls
-from support.office import email, refund
-from support.team import ADMIN, ANN, BOB, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, refund
+from sayso_testing.team import ADMIN, ANN, BOB, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 ONE_FREE_REFUND = """
 [[rules]]

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from sayso import references, tool
-from support.model_server import Calls
-from support.office import email
-from support.team import ANN, BOB, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
+from sayso_testing.team import ANN, BOB, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 SAMPLES = Path(__file__).with_name("samples")
 COLD = '[limits]\nwarm_wait = "0s"\n'

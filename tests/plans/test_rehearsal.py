@@ -5,10 +5,10 @@ import random
 import pytest
 
 from sayso.service import Counted
-from support.model_server import Calls
-from support.office import email, lookup, refund
-from support.team import DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.team import DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 PARK_AT_ONCE = '[limits]\nwarm_wait = "0s"\n'
 REFUNDS_GO_TO_DAN = '[[rules]]\ntools = ["refund"]\naction = "approve"\napprovers = ["U0DAN"]\n'

@@ -1,1 +1,1 @@
-from support.slack_team import slack  # noqa: F401
+from sayso_testing.slack_team import slack  # noqa: F401

@@ -1,8 +1,8 @@
 """Playbooks and schedules as people meet them. No test here has a [model]."""
 
-from support.playbooks import playbook, schedule, scheduled_runs, yearly_schedule_just_missed
-from support.team import ANN, CAT, DAN
-from support.waiting import until
+from sayso_testing.playbooks import playbook, schedule, scheduled_runs, yearly_schedule_just_missed
+from sayso_testing.team import ANN, CAT, DAN
+from sayso_testing.waiting import until
 
 SCHEMA = """
 schema.required = ["to"]

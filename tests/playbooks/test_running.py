@@ -8,10 +8,10 @@ from sayso import tool
 from sayso.runs import scripting
 from sayso.runs.views import saved_files
 from sayso.service.audit import verify
-from support.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
-from support.sidecar import running_sidecar
-from support.team import ANN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.team import ANN, on_both_databases, script
+from sayso_testing.waiting import until
 
 EMAIL_TWO = """
 for to in ("ann", "bob"):

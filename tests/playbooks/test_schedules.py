@@ -12,8 +12,8 @@ from sayso.runs.core import Core
 from sayso.runs.views import view_run
 from sayso.service.audit import verify
 from sayso.worker.schedules import start_due
-from support.playbooks import playbook, schedule, scheduled_runs
-from support.team import CAT, on_both_databases
+from sayso_testing.playbooks import playbook, schedule, scheduled_runs
+from sayso_testing.team import CAT, on_both_databases
 
 
 def at(text):

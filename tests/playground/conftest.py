@@ -12,7 +12,7 @@ from slack_sdk import WebClient
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso_playground import Playground
-from support.waiting import until
+from sayso_testing.waiting import until
 
 
 @pytest.fixture

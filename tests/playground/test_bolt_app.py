@@ -9,7 +9,7 @@ from slack_bolt import BoltResponse
 from slack_sdk.errors import SlackApiError
 
 from sayso_playground import Playground
-from support.waiting import until
+from sayso_testing.waiting import until
 
 
 def plain(text):

@@ -8,7 +8,7 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
 from sayso_playground import Playground
-from support.waiting import until
+from sayso_testing.waiting import until
 
 
 def post(client):

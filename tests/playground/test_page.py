@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sayso_playground import Playground
-from support.browser import browser_page
+from sayso_testing.browser import browser_page
 
 HOSTILE = "<img src=x onerror=alert(1)> <!channel> *not bold*"
 

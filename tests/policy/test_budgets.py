@@ -6,10 +6,10 @@ import pytest
 
 from sayso import ToolError, tool
 from sayso.config import ConfigError
-from support.model_server import Calls
-from support.office import refund
-from support.team import ANN, CAT, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import refund
+from sayso_testing.team import ANN, CAT, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 
 def budget(action="allow", options=', per = "requester"'):

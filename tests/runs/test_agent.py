@@ -7,7 +7,7 @@ import pytest
 from sayso import tool
 from sayso.runs import questions
 from sayso.runs.starting import place_run
-from support.model_server import (
+from sayso_testing.model_server import (
     PROVIDERS,
     Calls,
     ContextFull,
@@ -22,9 +22,9 @@ from support.model_server import (
     Verbatim,
     playing,
 )
-from support.office import email, lookup
-from support.team import ANN, CAT, script
-from support.waiting import until
+from sayso_testing.office import email, lookup
+from sayso_testing.team import ANN, CAT, script
+from sayso_testing.waiting import until
 
 QUICK_SWEEPS = '[worker]\nlease = "2s"\n'
 

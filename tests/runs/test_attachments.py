@@ -14,7 +14,7 @@ from sayso.audit.integrity.evidence import all_runs, first_fault
 from sayso.base.scrubbing import Scrubber
 from sayso.ledger.retention import erase_older_than
 from sayso.store.tables import Attachment, Payload
-from support.team import script
+from sayso_testing.team import script
 
 CSV = 'id,name,note\n007,José Müller,"Moved, abroad"\n012,Zoë Brandt,\n'
 TABLE = Table(["id", "name", "note"], [["007", "José Müller", "Moved, abroad"], ["012", "Zoë Brandt", ""]])

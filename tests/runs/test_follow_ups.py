@@ -2,9 +2,9 @@ import json
 
 from sayso.runs import questions
 from sayso.runs.drivers.agent import follow_ups
-from support.model_server import Calls, Say
-from support.office import email
-from support.team import CAT, DAN, on_both_databases, script
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email
+from sayso_testing.team import CAT, DAN, on_both_databases, script
 
 THREAD = {"thread_ts": "1.0"}
 

@@ -10,10 +10,10 @@ import pytest
 from sayso.config import ConfigError, Settings, parse_config
 from sayso.store.database import Database
 from sayso.store.wakeups import Wakeups
-from support.model_server import Calls
-from support.office import email, lookup
-from support.services import PgBouncer, TlsRedisServer
-from support.team import APPROVALS, Team
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup
+from sayso_testing.services import PgBouncer, TlsRedisServer
+from sayso_testing.team import APPROVALS, Team
 
 ROOT = Path(__file__).parents[2]
 SETTING = "SHOW idle_in_transaction_session_timeout"

@@ -3,8 +3,8 @@ import pytest
 from sayso.audit.reports.story import Story
 from sayso.config import ConfigError
 from sayso.service import Attached
-from support.model_server import Calls
-from support.office import email
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email
 
 TOP = 'instructions = "company.md"'
 HR = '[channels.C0HR]\ninstructions = "hr.md"\n'

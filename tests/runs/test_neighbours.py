@@ -19,12 +19,12 @@ from sayso.runs.ending import cancel_run
 from sayso.store.database import Database
 from sayso.store.tables import proposals, runs
 from sayso.worker.claiming import Keeper
-from support.model_server import INPUT_TOKENS, Calls, Say, Trickle
-from support.office import email, lookup, refund
-from support.processes import Process
-from support.services import PostgresServer
-from support.team import ADMIN, ANN, BOB, CAT, DAN
-from support.waiting import until
+from sayso_testing.model_server import INPUT_TOKENS, Calls, Say, Trickle
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.processes import Process
+from sayso_testing.services import PostgresServer
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.waiting import until
 
 ALLOW_ALL = '[[rules]]\ntools = ["*"]\naction = "allow"\n'
 

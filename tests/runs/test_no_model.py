@@ -1,7 +1,7 @@
 """An installation with no [model]."""
 
 from sayso.runs.starting import NO_MODEL, Task
-from support.team import CAT
+from sayso_testing.team import CAT
 
 
 def test_a_task_is_refused_with_the_reason(team):

@@ -9,9 +9,9 @@ from sayso.base.canonical import encode
 from sayso.base.outcomes import Outcome
 from sayso.gate.handles import MAX_MODEL_BYTES, for_model
 from sayso.models.conversation import Reply, Stop, ToolRequest
-from support.model_server import Calls
-from support.office import email, lookup
-from support.team import script
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup
+from sayso_testing.team import script
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)

@@ -13,12 +13,12 @@ from sayso.runs.ending import cancel_run
 from sayso.runs.starting import Refused, Task, start_run
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
-from support.model_server import Calls, Say
-from support.office import email
-from support.services import PostgresServer
-from support.sidecar import running_sidecar
-from support.team import ADMIN, ANN, CAT, DAN, on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls, Say
+from sayso_testing.office import email
+from sayso_testing.services import PostgresServer
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.team import ADMIN, ANN, CAT, DAN, on_both_databases, script
+from sayso_testing.waiting import until
 
 QUICK_SWEEPS = '[worker]\nlease = "3s"\n'
 ALLOW_HOLD = '[[rules]]\ntools = ["hold"]\naction = "allow"\n'

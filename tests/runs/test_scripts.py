@@ -5,11 +5,11 @@ import pytest
 from sayso import tool
 from sayso.gate import execute
 from sayso.runs.views import saved_files
-from support.model_server import Calls
-from support.office import email, lookup
-from support.sidecar import running_sidecar
-from support.team import on_both_databases, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.office import email, lookup
+from sayso_testing.sidecar import running_sidecar
+from sayso_testing.team import on_both_databases, script
+from sayso_testing.waiting import until
 
 PARK_AT_ONCE = '[limits]\nwarm_wait = "0s"\n'
 LOOKUP_THEN_EMAIL = """

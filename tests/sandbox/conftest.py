@@ -1,6 +1,6 @@
 import pytest
 
-from support.sidecar import running_sidecar
+from sayso_testing.sidecar import running_sidecar
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import pytest
 
 from sayso_sandbox import Unconfined, confinement, selftest
 from sayso_sandbox.server import serve
-from support.sidecar import children, running_sidecar
+from sayso_testing.sidecar import children, running_sidecar
 
 
 def run_python(code):

@@ -16,9 +16,9 @@ from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso_sandbox import protocol
 from sayso_sandbox.processes import Zygote
 from sayso_sandbox.server import serve
-from support.programs import free_port
-from support.sidecar import SILENCE_SECONDS, alive, children, descendants, running_sidecar
-from support.waiting import until
+from sayso_testing.programs import free_port
+from sayso_testing.sidecar import SILENCE_SECONDS, alive, children, descendants, running_sidecar
+from sayso_testing.waiting import until
 
 OK = '{"ok": true, "result": null}'
 SPIN = "call('t')\nwhile True: pass"

@@ -3,8 +3,8 @@
 import pytest
 
 from sayso_sandbox.protocol import Call
-from support.sidecar import LIMITS, running_sidecar
-from support.waiting import until
+from sayso_testing.sidecar import LIMITS, running_sidecar
+from sayso_testing.waiting import until
 
 OK = '{"ok": true, "result": null}'
 BLOCK = "import threading; threading.Event().wait()"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso_sandbox.protocol import COMPUTED, PLACEHOLDER_MARKER, reference_marker
-from support.sidecar import running_sidecar
+from sayso_testing.sidecar import running_sidecar
 
 DRIFTING = """
     import asyncio, datetime, email.utils, os, random, secrets, time, uuid

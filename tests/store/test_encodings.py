@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.config import ConfigError
-from support.model_server import Say
+from sayso_testing.model_server import Say
 
 
 def test_a_database_made_with_no_locale_holds_any_text(team, postgres):

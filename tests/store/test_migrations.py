@@ -13,7 +13,7 @@ from sayso.config import ConfigError
 from sayso.store.database import Database
 from sayso.store.tables import runs
 from sayso_migrations import migrate, require_current
-from support.team import on_both_empty_databases
+from sayso_testing.team import on_both_empty_databases
 
 
 @on_both_empty_databases

@@ -8,7 +8,7 @@ from sqlalchemy import exc
 
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import UserGroup
-from support.team import on_both_databases
+from sayso_testing.team import on_both_databases
 
 GROUP = {"id": "S0NEW", "members": ["U0ANN", "é"], "refreshed_at": 1.5}
 

@@ -26,10 +26,10 @@ from sayso.store.tables import Run
 from sayso.tools.python.functions import as_tool
 from sayso.tools.registry import Registry
 from sayso.tools.targets import host_of
-from support.model_server import Calls
-from support.slack_team import slack  # noqa: F401
-from support.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.slack_team import slack  # noqa: F401
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases
+from sayso_testing.waiting import until
 
 RELEASED = Path(__file__).with_name("released")
 RELEASES = sorted(path.parent for path in RELEASED.glob("*/policy.toml"))
@@ -296,7 +296,7 @@ def test_a_post_that_waited_from_before_it_had_a_format_runs_on_its_posted_butto
 
     team.environ |= slack.environment()
     target = f"slack:{host_of(team.environ['SLACK_API_URL'])}"
-    with mock.patch("support.team.as_tool", partial(as_tool, target=target)):
+    with mock.patch("sayso_testing.team.as_tool", partial(as_tool, target=target)):
         team.start(tools=[post_to_slack])
     slack.start_bot()
     run = team.ask(Calls(("post_to_slack", {"channel": "C0SUPPORT", "text": "We are *back*"})))

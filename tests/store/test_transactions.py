@@ -5,7 +5,7 @@ import pytest
 from sayso.store.database import Database
 from sayso.store.tables import UserGroup
 from sayso.store.transaction import Signal
-from support.team import on_both_databases
+from sayso_testing.team import on_both_databases
 
 
 def test_a_commit_on_sqlite_waits_for_the_disk(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from sayso import Context, ToolError
 from sayso.config import ConfigError
 from sayso.schemas.arguments import InvalidArguments
-from support.smtp import smtp_server
-from support.tls import self_signed
+from sayso_testing.smtp import smtp_server
+from sayso_testing.tls import self_signed
 
 LETTER = {"to": "ann@example.com", "subject": "Hello", "body": "Hi"}
 LOGIN = 'username_env = "MAIL_USER"\npassword_env = "MAIL_PASSWORD"\n'

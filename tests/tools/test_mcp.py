@@ -19,8 +19,8 @@ from sayso.config import ConfigError
 from sayso.tools.definition import Accompanied
 from sayso.tools.naming import tool_name
 from sayso.tools.python.declaration import TOOL_NAME
-from support.mcp_servers import filesystem_server_command, git_server_command
-from support.waiting import until
+from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
+from sayso_testing.waiting import until
 
 UNRULY = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unruly_server.py"))]
 

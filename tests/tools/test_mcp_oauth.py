@@ -9,11 +9,11 @@ from sayso import ToolError
 from sayso.service.login import sign_in
 from sayso.store.database import Database
 from sayso.store.tables import oauth_entries, payloads
-from support.asgi import serving
-from support.databases import create_tables
-from support.model_server import Calls
-from support.oauth_server import CLIENT_ID, CLIENT_SECRET, OAuthServer
-from support.team import on_both_databases
+from sayso_testing.asgi import serving
+from sayso_testing.databases import create_tables
+from sayso_testing.model_server import Calls
+from sayso_testing.oauth_server import CLIENT_ID, CLIENT_SECRET, OAuthServer
+from sayso_testing.team import on_both_databases
 
 KEY = "an example key, of over 32 characters"
 CLIENT = f'client_id = "{CLIENT_ID}", client_secret_env = "NOTES"'

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 from sayso.schemas.arguments import InvalidArguments
-from support.mcp_servers import typescript_server_command
-from support.programs import free_port
+from sayso_testing.mcp_servers import typescript_server_command
+from sayso_testing.programs import free_port
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import pytest
 from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.schemas.arguments import InvalidArguments
-from support import billing_api
-from support.asgi import serving
-from support.model_server import Calls
+from sayso_testing import billing_api
+from sayso_testing.asgi import serving
+from sayso_testing.model_server import Calls
 
 BILLING = """[openapi.billing]
 spec = "billing.json"

@@ -4,7 +4,7 @@ from sayso import ToolError
 from sayso.config import ConfigError
 from sayso.schemas.arguments import InvalidArguments
 from sayso_playground import Live, Playground
-from support.model_server import Calls
+from sayso_testing.model_server import Calls
 
 TOML = '[slack_post]\nchannels = ["C0SUPPORT"]\n'
 

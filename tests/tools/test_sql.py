@@ -18,9 +18,9 @@ from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.sqlite import Sqlite
 from sayso.tools.sql.statement import Statement
 from sayso_cli.doctor.services import check_sql_tools
-from support.model_server import Calls
-from support.team import BOB, script
-from support.waiting import until
+from sayso_testing.model_server import Calls
+from sayso_testing.team import BOB, script
+from sayso_testing.waiting import until
 
 SECTION = '[sql.shop]\nread_url_env = "SHOP"\nwrite_url_env = "SHOP"\ndry_run = true\n'
 TABLES = """

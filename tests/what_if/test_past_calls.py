@@ -11,11 +11,11 @@ from sayso.ledger.retention import erase_older_than
 from sayso.store.tables import Run, calls
 from sayso.tools.registry import as_tool
 from sayso.what_if.replay import Caveat, Replay
-from support.api import API, api  # noqa: F401
-from support.model_server import Calls
-from support.playbooks import do, playbook
-from support.shop import Shop
-from support.team import ANN, BOB, CAT, DAN, on_both_databases, script
+from sayso_testing.api import API, api  # noqa: F401
+from sayso_testing.model_server import Calls
+from sayso_testing.playbooks import do, playbook
+from sayso_testing.shop import Shop
+from sayso_testing.team import ANN, BOB, CAT, DAN, on_both_databases, script
 
 
 @tool(scope="write")

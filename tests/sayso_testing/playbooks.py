@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.service import Started, Task, playbooks
 from sayso.store.tables import Timing, runs
-from support.team import CAT, RunHandle
+from sayso_testing.team import CAT, RunHandle
 
 
 def playbook(folder, source, more="", *, name="chase"):

@@ -14,10 +14,10 @@ from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.registry import Registry, as_tool
-from support.databases import create_tables, speed_up
-from support.playbooks import playbook
-from support.simulation.oracle import Delivery
-from support.team import ADMIN
+from sayso_testing.databases import create_tables, speed_up
+from sayso_testing.playbooks import playbook
+from sayso_testing.simulation.oracle import Delivery
+from sayso_testing.team import ADMIN
 
 TYPO = 13
 """The amount for which a refund's dry run fails."""

@@ -21,9 +21,9 @@ from sayso.store.states import ProposalState
 from sayso.store.tables import Call, Card, Event, Notice, Person, Proposal, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
-from support.databases import create_tables, speed_up
-from support.model_server import Calls, Say, playing
-from support.waiting import until
+from sayso_testing.databases import create_tables, speed_up
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.waiting import until
 
 on_both_databases = pytest.mark.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
 on_both_empty_databases = pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from itertools import permutations
 
-from support.team import ADMIN, ANN, DAN
+from sayso_testing.team import ADMIN, ANN, DAN
 
 LARGE = 100
 PATIENCE = 50

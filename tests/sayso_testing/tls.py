@@ -5,7 +5,7 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from support.programs import require
+from sayso_testing.programs import require
 
 NOBODY = Path(__file__).with_name("nobody.crt")
 """What SSL_CERT_FILE names during tests."""

@@ -20,9 +20,9 @@ from sayso_bot.app import serving
 from sayso_bot.cards import dialogs
 from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
-from support.databases import speed_up
-from support.team import RunHandle
-from support.waiting import until
+from sayso_testing.databases import speed_up
+from sayso_testing.team import RunHandle
+from sayso_testing.waiting import until
 
 on_both_transports = pytest.mark.parametrize("transport", ["socket", "http"])
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from sayso import Context, Preview, PreviewChanged, tool
-from support.processes import boundary
+from sayso_testing.processes import boundary
 
 
 def _witness(ctx, name, subject):

@@ -6,7 +6,7 @@ import threading
 
 import uvicorn
 
-from support.waiting import until
+from sayso_testing.waiting import until
 
 
 @contextlib.contextmanager

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from support.model_server import Say, playing
-from support.team import ANN, CAT
+from sayso_testing.model_server import Say, playing
+from sayso_testing.team import ANN, CAT
 
 
 class Screen:

@@ -16,7 +16,7 @@ from sayso_bot.cards.review.window import review_modal
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes
 from sayso_playground.workspace import Workspace
-from support.team import ANN, BOB, CAT
+from sayso_testing.team import ANN, BOB, CAT
 
 quick = settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 

@@ -15,10 +15,10 @@ import redis
 from psycopg.conninfo import conninfo_to_dict
 
 from sayso.store.database import Database
-from support.databases import create_tables
-from support.programs import find, free_port, require
-from support.tls import self_signed
-from support.waiting import until
+from sayso_testing.databases import create_tables
+from sayso_testing.programs import find, free_port, require
+from sayso_testing.tls import self_signed
+from sayso_testing.waiting import until
 
 
 class Service:

@@ -5,7 +5,7 @@ import json
 import re
 
 from sayso.models.history import DIVIDER
-from support.model_server.turns import Seen
+from sayso_testing.model_server.turns import Seen
 
 
 class Rejected(Exception):

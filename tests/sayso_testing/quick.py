@@ -13,11 +13,11 @@ PROGRAM_MODULES = {
     "sayso_cli.demo.setup",
     "signal",
     "subprocess",
-    "support.asgi",
-    "support.browser",
-    "support.mcp_servers",
-    "support.processes",
-    "support.sidecar",
+    "sayso_testing.asgi",
+    "sayso_testing.browser",
+    "sayso_testing.mcp_servers",
+    "sayso_testing.processes",
+    "sayso_testing.sidecar",
 }
 
 

@@ -1,6 +1,6 @@
 """OpenAI's Responses and Chat Completions APIs, and what they refuse."""
 
-from support.model_server.checks import (
+from sayso_testing.model_server.checks import (
     Rejected,
     Transcript,
     as_text,
@@ -9,7 +9,7 @@ from support.model_server.checks import (
     need,
     sign,
 )
-from support.model_server.turns import (
+from sayso_testing.model_server.turns import (
     CACHED_TOKENS,
     INPUT_TOKENS,
     OUTPUT_TOKENS,

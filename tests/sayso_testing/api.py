@@ -16,7 +16,7 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.service.outside import Gateway
 from sayso_api.app import serving
-from support.team import CAT, RunHandle
+from sayso_testing.team import CAT, RunHandle
 
 API = '[api]\nlisten = "127.0.0.1:0"\nhold = "0s"\n'
 """Nothing is held, so a test waits only where it asks to."""

@@ -29,9 +29,9 @@ from sayso.store.states import RunState
 from sayso.store.tables import Card, Person, Run
 from sayso.worker import claiming
 from sayso_sandbox.protocol import COMPUTED, reference_marker
-from support.simulation.installation import TYPO
-from support.simulation.oracle import Batch, Freeze, Oracle
-from support.team import ADMIN, ANN, BOB, CAT, DAN
+from sayso_testing.simulation.installation import TYPO
+from sayso_testing.simulation.oracle import Batch, Freeze, Oracle
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
 APPROVERS = (ANN, BOB, DAN)
 LEASE = 15

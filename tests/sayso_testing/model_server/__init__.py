@@ -7,8 +7,8 @@ A brain is a function from `Seen` to one of the turns below. Signatures and ids 
 need, so a conversation can move between processes and between servers.
 """
 
-from support.model_server.server import ModelServer
-from support.model_server.turns import (
+from sayso_testing.model_server.server import ModelServer
+from sayso_testing.model_server.turns import (
     INPUT_TOKENS,
     KEY,
     PROVIDERS,

@@ -8,8 +8,8 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.tables import Call, Person, Run
-from support.databases import create_tables, speed_up
-from support.team import ANN, CAT
+from sayso_testing.databases import create_tables, speed_up
+from sayso_testing.team import ANN, CAT
 
 NAMES = {ANN: "Ann Archer", CAT: "Cat Chen", "U0ANNE": "Ann Lee", "U0ZOE": "Zoë Öztürk"}
 

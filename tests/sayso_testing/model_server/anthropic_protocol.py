@@ -2,7 +2,7 @@
 
 import re
 
-from support.model_server.checks import (
+from sayso_testing.model_server.checks import (
     Transcript,
     as_text,
     check_fields,
@@ -11,7 +11,7 @@ from support.model_server.checks import (
     parsed,
     sign,
 )
-from support.model_server.turns import (
+from sayso_testing.model_server.turns import (
     CACHED_TOKENS,
     INPUT_TOKENS,
     OUTPUT_TOKENS,

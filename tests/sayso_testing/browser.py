@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from support.programs import find, require
+from sayso_testing.programs import find, require
 
 QUIET = [
     "--disable-gpu",

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.programs import require, unavailable
-from support.tls import OUTSIDE_ENVIRON
+from sayso_testing.programs import require, unavailable
+from sayso_testing.tls import OUTSIDE_ENVIRON
 
 CACHE = Path(__file__).parents[2] / "build" / "mcp-servers"
 GIT_SERVER = "2026.10.19"

@@ -5,9 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from sayso.audit.integrity.verify import verify
-from support.team import RunHandle
+from sayso_testing.team import RunHandle
 
-TOP = 'plugins = ["support.witness_tools"]'
+TOP = 'plugins = ["sayso_testing.witness_tools"]'
 RULES = '[[rules]]\ntools = ["note", "hold", "crash"]\naction = "allow"\n'
 NEEDS_APPROVAL = ("send_email", "charge")
 

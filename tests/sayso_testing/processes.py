@@ -14,8 +14,8 @@ import sys
 import threading
 from collections import defaultdict
 
-from support.tls import NOBODY
-from support.waiting import until
+from sayso_testing.tls import NOBODY
+from sayso_testing.waiting import until
 
 _forking = multiprocessing.get_context("forkserver")
 _forking.set_forkserver_preload(

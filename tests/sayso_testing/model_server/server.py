@@ -8,10 +8,10 @@ import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.model_server.anthropic_protocol import Messages
-from support.model_server.checks import Rejected, need
-from support.model_server.openai_protocols import Chat, Responses
-from support.model_server.turns import (
+from sayso_testing.model_server.anthropic_protocol import Messages
+from sayso_testing.model_server.checks import Rejected, need
+from sayso_testing.model_server.openai_protocols import Chat, Responses
+from sayso_testing.model_server.turns import (
     KEY,
     ContextFull,
     HangUp,
