@@ -23,7 +23,7 @@ from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.oracle import Oracle
 from benchmarks.chaos.pace import Pace
 from benchmarks.chaos.people import People, Program
-from sayso.service import Kind
+from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED
 from sayso.store.tables import inbox, notices, runs
 from sayso_testing import witness

@@ -11,8 +11,14 @@ from typing import Any, TypeVar
 
 import structlog
 
-from sayso.service import Cause, DatabaseUnavailable, Refused, Service, Signal, ToolSpec
-from sayso.service.outside import Bearer, Gateway, Outcome, Submission, Token
+from sayso.base.outcomes import Outcome
+from sayso.base.refusals import Cause, Refused
+from sayso.service import Service
+from sayso.service.outside import Bearer, Gateway, Submission
+from sayso.store.database import DatabaseUnavailable
+from sayso.store.tables import Token
+from sayso.store.transaction import Signal
+from sayso.tools.definition import ToolSpec
 from sayso_api.errors import ApiError
 
 T = TypeVar("T")

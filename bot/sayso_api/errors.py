@@ -6,7 +6,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from sayso.service import Cause, Code, Refused
+from sayso.base.outcomes import Code
+from sayso.base.refusals import Cause, Refused
 
 _OF_CAUSE = {
     Cause.INVALID: (400, Code.INVALID_ARGUMENTS),

@@ -7,8 +7,8 @@ from contextlib import suppress
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sayso.service import Cause
-from sayso.service.outside import Token
+from sayso.base.refusals import Cause
+from sayso.store.tables import Token
 from sayso_api.calls import Calls
 from sayso_api.errors import ApiError
 

@@ -10,9 +10,10 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 
+from sayso.base.canonical import encode
+from sayso.base.outcomes import Code
 from sayso.config.schema import Api
-from sayso.service import Code, encode
-from sayso.service.outside import Token
+from sayso.store.tables import Token
 from sayso_api.calls import Answer, Calls
 from sayso_api.errors import ApiError
 from sayso_api.guard import token_of

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from sayso.base.canonical import encode
 from sayso.config.schema import Api
-from sayso.service import encode
 from sayso_api.calls import Answer, Calls
 from sayso_api.guard import token_of
 

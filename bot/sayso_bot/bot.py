@@ -2,7 +2,8 @@
 
 import asyncio
 
-from sayso.service import Kind, Service
+from sayso.service import Service
+from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.queues.retries import describe_failure

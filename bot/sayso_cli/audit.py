@@ -6,29 +6,20 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
 
+from sayso.audit.display import count, visible
+from sayso.audit.integrity.keys import why_key_is_wrong
+from sayso.audit.integrity.verify import Seal, verify
+from sayso.audit.records import CALL_FIELDS, run_record
+from sayso.audit.reports import export, summary
+from sayso.audit.reports.feed import BadCursor
+from sayso.audit.reports.story import Story
+from sayso.audit.search import filters, query
+from sayso.audit.search.activity import EVENT_FIELDS, matching_events, record_query
+from sayso.audit.search.filters import BadFilter, Filter
+from sayso.audit.search.hints import better_query
 from sayso.config import ConfigError
-from sayso.service import Database, count
-from sayso.service.audit import (
-    CALL_FIELDS,
-    EVENT_FIELDS,
-    BadCursor,
-    BadFilter,
-    Filter,
-    NoSuchRow,
-    Seal,
-    Story,
-    better_query,
-    export,
-    filters,
-    matching_events,
-    query,
-    record_query,
-    run_record,
-    summary,
-    verify,
-    visible,
-    why_key_is_wrong,
-)
+from sayso.store.database import Database
+from sayso.store.transaction import NoSuchRow
 from sayso_cli import audit_layout as layout
 from sayso_cli import audit_summary, audit_tail
 from sayso_cli.audit_terminal import Meter, show, write

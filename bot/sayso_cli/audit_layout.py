@@ -11,21 +11,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from sayso.service import Code, count
-from sayso.service.audit import (
-    GLOBAL,
-    MAX_FAULTS,
-    VERBS,
-    Passage,
-    Record,
-    Report,
-    Seal,
-    Story,
-    gist,
-    gist_of_arguments,
-    local,
-    visible,
-)
+from sayso.audit.display import count, gist, local, visible
+from sayso.audit.integrity.verify import MAX_FAULTS, Report, Seal
+from sayso.audit.records import Record, gist_of_arguments
+from sayso.audit.reports.story import VERBS, Passage, Story
+from sayso.base.outcomes import Code
+from sayso.ledger.chain import GLOBAL
 from sayso_cli.audit_terminal import Line
 
 _MEASURED_ROWS = 200

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from sayso.service import count
-from sayso.service.audit import Record, Summary, gist, visible, waited
+from sayso.audit.display import count, gist, visible
+from sayso.audit.records import Record
+from sayso.audit.reports.summary import Summary, waited
 from sayso_cli.audit_terminal import Line
 
 _COUNTS = {

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sayso.service import Database, DatabaseUnavailable
-from sayso.service.audit import Cursor, export, feed, seal_all
+from sayso.audit.reports import export, feed
+from sayso.audit.reports.feed import Cursor
+from sayso.ledger.sealing import seal_all
+from sayso.store.database import Database, DatabaseUnavailable
 from sayso_cli.audit_terminal import write
 from sayso_cli.startup import require_audit_key
 

@@ -10,8 +10,8 @@ from typing import Self
 from rich.console import Console
 from rich.style import Style
 
+from sayso.audit.display import visible
 from sayso.config import ConfigError
-from sayso.service.audit import visible
 
 Line = Sequence[tuple[str, str]]
 """Pieces of untrusted text, each with a rich style. Nothing in them is ever read as markup."""

@@ -8,19 +8,16 @@ from itertools import islice
 
 from rich.cells import cell_len, set_cell_size
 
+from sayso.audit.display import count
+from sayso.base.canonical import encode
 from sayso.config import Config, Settings
-from sayso.service import ToolSpec, count, encode
+from sayso.gate.own_tools import JUDGED_OWN_TOOLS
+from sayso.policy.lint import reachable
+from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
+from sayso.schemas import shapes
 from sayso.service.playbooks import task_of
-from sayso.service.setup import (
-    JUDGED_OWN_TOOLS,
-    CompiledRule,
-    Policy,
-    describe_approvers,
-    describe_budget,
-    reachable,
-    shapes,
-    take_inventory,
-)
+from sayso.service.setup import take_inventory
+from sayso.tools.definition import ToolSpec
 from sayso_cli.startup import configured
 
 Row = tuple[str, str, str, str]

@@ -5,8 +5,9 @@ import sys
 
 from sqlalchemy.exc import DatabaseError
 
+from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError
-from sayso.service import DatabaseUnavailable, Scrubber
+from sayso.store.database import DatabaseUnavailable
 
 BAD_SET_UP = 2
 

@@ -8,8 +8,9 @@ import dotenv
 import typer
 
 from sayso.config import ConfigError, Settings
-from sayso.service import scrubber_for
-from sayso.service.login import KEY_VARIABLE, require_login, sign_in
+from sayso.service.login import require_login, sign_in
+from sayso.tools.credentials import scrubber_for
+from sayso.tools.mcp.token_store import KEY_VARIABLE
 from sayso_cli.startup import configured, operator, reachable_database
 from sayso_migrations import require_current
 

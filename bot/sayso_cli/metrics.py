@@ -10,8 +10,9 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from sayso.config import ConfigError
-from sayso.service import DatabaseUnavailable, Service
+from sayso.service import Service
 from sayso.service.metrics import Figures, read_figures
+from sayso.store.database import DatabaseUnavailable
 
 QUANTILES = (0.5, 0.95, 1)
 

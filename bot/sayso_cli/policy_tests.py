@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from sayso.audit.display import count
 from sayso.config import ConfigError
-from sayso.service import count
 from sayso.service.what_if import run_policy_tests
 from sayso_cli.startup import configured
 

@@ -22,7 +22,7 @@ def run_bot(wait: float, supervisor: int | None) -> None:
 
 def run_worker(wait: float, supervisor: int | None) -> None:
     with prompt_exit(), configured("worker") as settings:
-        from sayso.service.hosting import working
+        from sayso.worker.process import working
 
         with working(open_service(settings, wait).core):
             serve_until_stopped(supervisor, settings.config.worker.grace)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from sayso.audit.display import count, gist, local, visible
+from sayso.audit.search.filters import BadFilter
 from sayso.config import ConfigError, load_settings
-from sayso.service import count
-from sayso.service.audit import BadFilter, gist, local, visible
-from sayso.service.what_if import Caveat, Difference, Replay
+from sayso.what_if.replay import Caveat, Difference, Replay
 from sayso_cli.audit import begin_query
 from sayso_cli.audit_terminal import Line, Meter, show
 from sayso_cli.check import examine

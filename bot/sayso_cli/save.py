@@ -3,10 +3,14 @@
 import sys
 import textwrap
 
+from sayso.audit.display import visible
+from sayso.audit.search import filters
+from sayso.audit.search.activity import record_query
+from sayso.audit.search.filters import BadFilter
+from sayso.base.canonical import encode
+from sayso.base.refusals import Refused
 from sayso.config import ConfigError
-from sayso.service import Refused, encode
-from sayso.service.audit import BadFilter, filters, record_query, visible
-from sayso.service.playbooks import draft_from
+from sayso.runs.drivers.playbooks.saving import draft_from
 from sayso_cli.startup import configured, operator, reachable_database, require_audit_key
 from sayso_migrations import require_current
 

@@ -5,8 +5,9 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 
+from sayso.base.refusals import Refused
 from sayso.config import ConfigError
-from sayso.service import Refused, Service, Started, Task, playbooks
+from sayso.service import Service, Started, Task, playbooks
 from sayso_bot.slack.directory import look_up
 from sayso_cli.startup import configured, service_for_command
 

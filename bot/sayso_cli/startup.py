@@ -9,9 +9,14 @@ from contextlib import closing, contextmanager
 import structlog
 from redis import Redis
 
+from sayso.audit.integrity.keys import why_key_is_wrong
+from sayso.base import logs
 from sayso.config import ConfigError, Settings, load_settings
-from sayso.service import Database, Service, Signal, Wakeups, check_rules, logs, scrubber_for
-from sayso.service.audit import why_key_is_wrong
+from sayso.service import Service, check_rules
+from sayso.store.database import Database
+from sayso.store.transaction import Signal
+from sayso.store.wakeups import Wakeups
+from sayso.tools.credentials import scrubber_for
 from sayso_migrations import require_current
 
 RETRY_SECONDS = 1.0

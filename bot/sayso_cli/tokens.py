@@ -9,10 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sayso.audit.display import count
+from sayso.base.refusals import Refused
 from sayso.config import ConfigError
 from sayso.config.units import parse_duration, refuse_months
-from sayso.service import Refused, Service, count
-from sayso.service.outside import Gateway, Token
+from sayso.service import Service
+from sayso.service.outside import Gateway
+from sayso.store.tables import Token
 from sayso_bot.slack.directory import look_up
 from sayso_cli.startup import configured, operator, service_for_command
 

@@ -11,10 +11,11 @@ from pydantic import BaseModel
 
 from sayso import tool
 from sayso.audit.integrity.verify import verify
+from sayso.base.refusals import Refused
 from sayso.ledger.retention import erase_older_than
-from sayso.service import DatabaseUnavailable, Refused
 from sayso.service.on_call import OnCall
 from sayso.service.outside import Gateway
+from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes

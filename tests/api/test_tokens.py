@@ -3,8 +3,8 @@
 import pytest
 import sqlalchemy as sa
 
+from sayso.base.refusals import Refused
 from sayso.runs.drivers.outside.tokens import cancel_calls_of_stopped
-from sayso.service import Refused
 from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
 from sayso_testing.office import email, lookup, refund

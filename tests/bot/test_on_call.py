@@ -6,7 +6,8 @@ from sayso.audit.integrity.verify import verify
 from sayso.audit.search import query
 from sayso.audit.search.filters import Filter
 from sayso.service.metrics import read_figures
-from sayso.service.on_call import OnCall, Resolution
+from sayso.service.on_call import OnCall
+from sayso.store.states import Resolution
 from sayso_bot.home import tab
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.office import email, refund

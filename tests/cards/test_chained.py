@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
-from sayso.service import InvalidArguments, Reference
+from sayso.references import Reference
+from sayso.schemas.arguments import InvalidArguments
 from sayso_bot.cards import render_card
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.review.spreadsheet import as_csv

@@ -1,6 +1,6 @@
 from slack_sdk import WebClient
 
-from sayso.service import Database
+from sayso.store.database import Database
 from sayso.store.tables import Run
 from sayso_cli.playground import running_playground
 from sayso_testing.databases import create_tables

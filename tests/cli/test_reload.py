@@ -2,7 +2,8 @@
 
 import pytest
 
-from sayso.service.audit import Filter, matching_events
+from sayso.audit.search.activity import matching_events
+from sayso.audit.search.filters import Filter
 from sayso.store.tables import UserGroup
 from sayso_testing.api import create_token
 from sayso_testing.model_server import Calls

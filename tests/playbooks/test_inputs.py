@@ -3,8 +3,9 @@
 import pytest
 
 from sayso.config.schema import Playbook
-from sayso.service import InvalidArguments
-from sayso.service.playbooks import as_words, check_inputs
+from sayso.runs.drivers.playbooks.inputs import as_words
+from sayso.schemas.arguments import InvalidArguments
+from sayso.service.playbooks import check_inputs
 from sayso_bot.playbooks.words import Unreadable, read_inputs, split_command
 
 PROPERTIES = {

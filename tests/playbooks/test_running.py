@@ -5,9 +5,9 @@ import json
 import pytest
 
 from sayso import tool
+from sayso.audit.integrity.verify import verify
 from sayso.runs import scripting
 from sayso.runs.views import saved_files
-from sayso.service.audit import verify
 from sayso_testing.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
 from sayso_testing.sidecar import running_sidecar
 from sayso_testing.team import ANN, on_both_databases, script

@@ -7,10 +7,10 @@ from threading import Barrier
 
 import pytest
 
+from sayso.audit.integrity.verify import verify
 from sayso.runs import starting
 from sayso.runs.core import Core
 from sayso.runs.views import view_run
-from sayso.service.audit import verify
 from sayso.worker.schedules import start_due
 from sayso_testing.playbooks import playbook, schedule, scheduled_runs
 from sayso_testing.team import CAT, on_both_databases

@@ -1,8 +1,8 @@
 import pytest
 
+from sayso.attachments.reading import Attached
 from sayso.audit.reports.story import Story
 from sayso.config import ConfigError
-from sayso.service import Attached
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 

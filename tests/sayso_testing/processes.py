@@ -26,7 +26,7 @@ _forking.set_forkserver_preload(
         "psycopg",
         "pytest",  # Each child runs the imports of the program that started it.
         "sayso.models.chat_completions",
-        "sayso.service.hosting",
+        "sayso.worker.process",
         "sayso_api.app",
         "sayso_bot.app",
         "sayso_cli.main",

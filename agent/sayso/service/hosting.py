@@ -1,60 +1,19 @@
-"""Running a worker, and trying its services. Importing this loads the tools' libraries."""
+"""The largest prompt that a run could begin with, which `sayso doctor` tries on the model."""
 
 from datetime import UTC, datetime
 
 from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.models.conversation import (
-    Model,
-    ModelError,
     Prompt,
-    Reply,
-    Stop,
-    ToolDefinition,
-    ToolRequest,
-    ToolResult,
-    ToolResults,
     Turn,
-    UserText,
 )
-from sayso.models.providers import USUAL_KEY_VARIABLES, connect
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns
-from sayso.runs.scripts.client import Sidecar, SidecarError
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.runs.starting import MAX_CONTEXT
-from sayso.tools.builtins.smtp import try_mail_server
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
-from sayso.tools.registry import Registry, as_tool
-from sayso.worker.process import Worker, working
-
-__all__ = [
-    "USUAL_KEY_VARIABLES",
-    "Model",
-    "ModelError",
-    "PrivateSidecar",
-    "Prompt",
-    "Registry",
-    "Reply",
-    "Sidecar",
-    "SidecarError",
-    "Stop",
-    "ToolDefinition",
-    "ToolRequest",
-    "ToolResult",
-    "ToolResults",
-    "Turn",
-    "UserText",
-    "Worker",
-    "as_tool",
-    "connect",
-    "opening_in_long_thread",
-    "try_mail_server",
-    "widest_prompt",
-    "working",
-]
 
 
 def opening_in_long_thread(task: str) -> list[Turn]:

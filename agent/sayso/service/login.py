@@ -12,10 +12,7 @@ from sayso.ledger.chain import record_global
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.tools.mcp.oauth import OAuthClient
-from sayso.tools.mcp.token_store import KEY_VARIABLE
 from sayso.tools.targets import host_of
-
-__all__ = ["KEY_VARIABLE", "require_login", "sign_in"]
 
 Relay = Callable[[str], str]
 """Has a person open this address elsewhere, and returns the address at which their browser ended up."""

@@ -15,7 +15,7 @@ from sayso.service.service import Service
 from sayso.store.states import UNFINISHED, EventKind, Resolution
 from sayso.store.tables import Freeze, runs
 
-__all__ = ["EVERYTHING", "FINDINGS", "Freeze", "FreezeState", "OnCall", "Resolution"]
+__all__ = ["EVERYTHING", "FINDINGS", "FreezeState", "OnCall"]
 
 HELD_RUNS = sa.select(sa.func.count()).where(runs.c.held.is_not(None), runs.c.ended_at.is_(None))
 

@@ -17,14 +17,7 @@ from sayso.store.tables import Token
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
-__all__ = [
-    "Bearer",
-    "Gateway",
-    "Outcome",
-    "Submission",
-    "Submitted",
-    "Token",
-]
+__all__ = ["Bearer", "Gateway", "Submission", "Submitted"]
 
 
 @dataclass(frozen=True)

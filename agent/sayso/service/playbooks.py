@@ -11,8 +11,6 @@ from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Playbook, Schedule
 from sayso.policy.people import said_to_them
 from sayso.runs.drivers.playbooks import inputs, starting
-from sayso.runs.drivers.playbooks.inputs import as_words
-from sayso.runs.drivers.playbooks.saving import Draft, draft_from
 from sayso.runs.drivers.playbooks.starting import task_of
 from sayso.runs.starting import Started, Task
 from sayso.service.service import Service
@@ -20,18 +18,7 @@ from sayso.store.tables import Run, runs
 
 check_inputs = inputs.checked
 
-__all__ = [
-    "Draft",
-    "ScheduleView",
-    "as_words",
-    "check_inputs",
-    "draft_from",
-    "find",
-    "open_to",
-    "schedules",
-    "start",
-    "task_of",
-]
+__all__ = ["ScheduleView", "check_inputs", "find", "open_to", "schedules", "start", "task_of"]
 
 
 @dataclass(frozen=True)

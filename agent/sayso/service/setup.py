@@ -8,27 +8,13 @@ from sayso.config import Settings
 from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.policy.in_force import PolicyInForce
-from sayso.policy.lint import Finding, lint, reachable
-from sayso.policy.rules import CompiledRule, Policy, Requirement, describe_approvers, describe_budget
+from sayso.policy.lint import Finding, lint
+from sayso.policy.rules import Policy
 from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.runs.drivers.playbooks.lint import lint_playbooks
-from sayso.schemas import shapes
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
-
-__all__ = [
-    "JUDGED_OWN_TOOLS",
-    "CompiledRule",
-    "Inventory",
-    "Policy",
-    "Requirement",
-    "describe_approvers",
-    "describe_budget",
-    "reachable",
-    "shapes",
-    "take_inventory",
-]
 
 
 @dataclass(frozen=True)

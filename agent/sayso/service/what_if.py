@@ -7,9 +7,6 @@ from sayso.config.loading import load_file
 from sayso.config.policy_tests import PolicyTests
 from sayso.service.setup import open_toolbox
 from sayso.what_if.policy_tests import Result, Tester
-from sayso.what_if.replay import Caveat, Difference, Replay
-
-__all__ = ["Caveat", "Difference", "Replay", "Result", "run_policy_tests"]
 
 
 def run_policy_tests(settings: Settings, path: Path) -> list[Result]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service.audit import BadFilter, from_slack
+from sayso.audit.search.filters import BadFilter, from_slack
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place

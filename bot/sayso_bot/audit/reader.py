@@ -5,20 +5,18 @@ import time
 from functools import partial
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sayso.service import Cause, Refused, Service, Standing, cpu
-from sayso.service.audit import (
-    CALL_FIELDS,
-    Filter,
-    Story,
-    better_query,
-    export,
-    filters,
-    local,
-    query,
-    recall_query,
-    record_query,
-    summary,
-)
+from sayso.audit.display import local
+from sayso.audit.records import CALL_FIELDS
+from sayso.audit.reports import export, summary
+from sayso.audit.reports.story import Story
+from sayso.audit.search import filters, query
+from sayso.audit.search.activity import recall_query, record_query
+from sayso.audit.search.filters import Filter
+from sayso.audit.search.hints import better_query
+from sayso.base import cpu
+from sayso.base.refusals import Cause, Refused
+from sayso.service import Service
+from sayso.store.states import Standing
 from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.results import Listing, Place

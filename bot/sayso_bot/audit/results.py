@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from sayso.service import Code
-from sayso.service.audit import VERBS, Page, Position, Record, gist_of_arguments
+from sayso.audit.records import Record, gist_of_arguments
+from sayso.audit.reports.story import VERBS
+from sayso.audit.search.query import Page, Position
+from sayso.base.outcomes import Code
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from sayso.service.audit import Entry, Passage, Story, Zone, local
+from sayso.audit.display import Zone, local
+from sayso.audit.reports.story import Entry, Passage, Story
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack.modals import modal

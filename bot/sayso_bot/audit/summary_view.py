@@ -2,8 +2,9 @@
 
 import re
 
-from sayso.service import count
-from sayso.service.audit import GROUPINGS, Record, Summary, gist, waited
+from sayso.audit.display import count, gist
+from sayso.audit.records import Record
+from sayso.audit.reports.summary import GROUPINGS, Summary, waited
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline, Rendered
 

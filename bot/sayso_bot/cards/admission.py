@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from sayso.service import UNKNOWN_CARD, Access, CardView, Cause, Refused, Service
+from sayso.approvals.views import Access, CardView
+from sayso.base.refusals import Cause, Refused
+from sayso.service import UNKNOWN_CARD, Service
 from sayso_bot.bot import Bot
 from sayso_bot.cards.bookmark import Bookmark, lane_of
 from sayso_bot.render.blocks import Block

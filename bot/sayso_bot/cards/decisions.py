@@ -9,7 +9,9 @@ from typing import Literal
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import Cause, Click, Counted, Refused, fingerprint
+from sayso.base.canonical import fingerprint
+from sayso.base.refusals import Cause, Refused
+from sayso.service import Click, Counted
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, receipts
 from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in

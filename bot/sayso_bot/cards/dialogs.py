@@ -6,7 +6,7 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import CardView, Item
+from sayso.approvals.views import CardView, Item
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
 from sayso_bot.cards.admission import admit, open_modal, refusal

@@ -1,6 +1,7 @@
 """The modal for declining with a reason."""
 
-from sayso.service import MAX_REASON, CardView
+from sayso.approvals.views import CardView
+from sayso.service import MAX_REASON
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.layout import wording

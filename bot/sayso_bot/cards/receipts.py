@@ -1,6 +1,7 @@
 """What a person is told of their own click. It says only what the core counted."""
 
-from sayso.service import Counted, Refused, call_by_call
+from sayso.base.refusals import Refused
+from sayso.service import Counted, call_by_call
 from sayso_bot.cards.layout.wording import calls_named
 
 REASON_KEPT = "Nothing was declined. Your reason is kept: press “Decline with reason…” again to send it."

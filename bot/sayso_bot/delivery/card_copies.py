@@ -3,7 +3,9 @@
 from contextlib import suppress
 from functools import partial
 
-from sayso.service import CardView, HoldView, Kind, Related, Status
+from sayso.approvals.views import CardView, HoldView, Status
+from sayso.service import Related
+from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.bot import Bot

@@ -7,7 +7,9 @@ from itertools import zip_longest
 import structlog
 
 from sayso.rich_text.markdown import Formatted, people_in, render_markdown
-from sayso.service import Kind, QuestionState, RunView
+from sayso.service import RunView
+from sayso.store.notices import Kind
+from sayso.store.states import QuestionState
 from sayso.store.tables import Notice, Post
 from sayso_bot import cards
 from sayso_bot.bot import Bot

@@ -9,9 +9,9 @@ from contextlib import suppress
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Kind, Signal
+from sayso.store.notices import Kind
 from sayso.store.tables import Notice, Post, notices, posts, runs
-from sayso.store.transaction import Transaction
+from sayso.store.transaction import Signal, Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier

@@ -15,7 +15,7 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import fingerprint
+from sayso.base.canonical import fingerprint
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot

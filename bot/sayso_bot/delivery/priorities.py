@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from sayso.service import Kind
+from sayso.store.notices import Kind
 from sayso_bot.slack.api import Slack
 
 

@@ -4,21 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sayso.audit.display import count
+from sayso.base.outcomes import RAN, Code
+from sayso.gate.writes import Write
 from sayso.rich_text.markdown import Formatted
-from sayso.service import (
-    LATE_AFTER,
-    RAN,
-    Call,
-    Code,
-    Question,
-    QuestionState,
-    Run,
-    RunState,
-    RunView,
-    Write,
-    count,
-)
+from sayso.service import LATE_AFTER, RunView
 from sayso.service.on_call import FINDINGS
+from sayso.store.states import QuestionState, RunState
+from sayso.store.tables import Call, Question, Run
 from sayso_bot.on_call import outcomes
 from sayso_bot.render import blocks
 from sayso_bot.render.arguments import summary, what_differs

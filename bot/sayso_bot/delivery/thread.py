@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sayso.service import Kind, RunView
+from sayso.service import RunView
+from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.channels import Channels, cause_of

@@ -5,7 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sayso.service import CardView, Refused, count, references
+from sayso import references
+from sayso.approvals.views import CardView
+from sayso.audit.display import count
+from sayso.base.refusals import Refused
 from sayso.service.on_call import OnCall
 from sayso_bot import cards
 from sayso_bot.bot import Bot

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import Refused
+from sayso.base.refusals import Refused
 from sayso.service.on_call import OnCall
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews

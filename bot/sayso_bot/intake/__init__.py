@@ -7,7 +7,7 @@ from functools import partial
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import DatabaseUnavailable
+from sayso.store.database import DatabaseUnavailable
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.run_messages import CANCEL
 from sayso_bot.home import overviews

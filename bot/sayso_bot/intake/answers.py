@@ -1,7 +1,8 @@
 """Taking a message as the answer to a run's question."""
 
-from sayso.service import Answer, Kind, Question
-from sayso.store.tables import Post
+from sayso.service import Answer
+from sayso.store.notices import Kind
+from sayso.store.tables import Post, Question
 from sayso_bot.bot import Bot
 from sayso_bot.intake import handover
 from sayso_bot.intake.events import Request

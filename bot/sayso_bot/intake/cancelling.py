@@ -5,7 +5,7 @@ import re
 import time
 from functools import partial
 
-from sayso.service import RUN_ID
+from sayso.store.ids import RUN_ID
 from sayso_bot.bot import Bot
 from sayso_bot.intake.events import Request
 from sayso_bot.queues.inbox import LANE_TIMEOUT

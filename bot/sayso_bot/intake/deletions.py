@@ -1,6 +1,6 @@
 """Noting that one of the bot's messages was deleted, so that one which is still needed comes back."""
 
-from sayso.service import Kind
+from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.slack.api import Json

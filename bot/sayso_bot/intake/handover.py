@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from sayso.service import MAX_FILES, TOO_MANY, Attached, Kind
+from sayso.attachments.reading import MAX_FILES, TOO_MANY, Attached
+from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.intake.events import Request

@@ -4,7 +4,8 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from sayso.service import Refused, Task
+from sayso.base.refusals import Refused
+from sayso.service import Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import answers, cancelling, handover

@@ -2,9 +2,10 @@
 
 import re
 
+from sayso.audit.display import count
 from sayso.config.values import USER_ID
-from sayso.service import count
-from sayso.service.on_call import EVERYTHING, Freeze, FreezeState, OnCall
+from sayso.service.on_call import EVERYTHING, FreezeState, OnCall
+from sayso.store.tables import Freeze
 from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered, line, text

@@ -5,8 +5,9 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import Call
-from sayso.service.on_call import OnCall, Resolution
+from sayso.service.on_call import OnCall
+from sayso.store.states import Resolution
+from sayso.store.tables import Call
 from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
 from sayso_bot.slack.api import Json

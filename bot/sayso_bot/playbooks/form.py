@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from sayso.base.canonical import encode
 from sayso.config.schema import Playbook
 from sayso.rich_text.hidden_characters import visible
-from sayso.service import InvalidArguments, encode
-from sayso.service.playbooks import as_words, check_inputs
+from sayso.runs.drivers.playbooks.inputs import as_words
+from sayso.schemas.arguments import InvalidArguments
+from sayso.service.playbooks import check_inputs
 from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
 from sayso_bot.slack import modals

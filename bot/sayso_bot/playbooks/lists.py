@@ -1,8 +1,10 @@
 """The playbooks that a person may run, and the schedules with their next times."""
 
+from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
-from sayso.service import Refused, RunState, playbooks
+from sayso.service import playbooks
 from sayso.service.playbooks import ScheduleView
+from sayso.store.states import RunState
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form
 from sayso_bot.render import blocks

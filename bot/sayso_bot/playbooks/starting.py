@@ -7,8 +7,9 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
-from sayso.service import Refused, Started, Task, playbooks
+from sayso.service import Started, Task, playbooks
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form, words
 from sayso_bot.playbooks.form import Order

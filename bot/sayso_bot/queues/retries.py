@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import structlog
 
-from sayso.service import DatabaseUnavailable
+from sayso.store.database import DatabaseUnavailable
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 OUTAGES = (DatabaseUnavailable, SlackUnavailable)

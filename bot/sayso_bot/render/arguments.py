@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from sayso.service import encode
+from sayso.base.canonical import encode
 from sayso_bot.render.blocks import shorten
 
 Arguments = Mapping[str, object]

@@ -10,7 +10,9 @@ from typing import TypeVar
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Cause, Refused, Service, Standing
+from sayso.base.refusals import Cause, Refused
+from sayso.service import Service
+from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
 from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected

@@ -3,7 +3,7 @@
 import aiohttp
 from yarl import URL
 
-from sayso.service import MAX_FILE_BYTES, TOO_LARGE, Attached
+from sayso.attachments.reading import MAX_FILE_BYTES, TOO_LARGE, Attached
 from sayso_bot.slack.api import Json, Slack, SlackRefused, SlackUnavailable, proxy_for
 
 MOST_REDIRECTS = 3

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from sayso.service import DatabaseUnavailable
+from sayso.store.database import DatabaseUnavailable
 from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import describe_failure, retry_delay
 from sayso_bot.render import blocks

@@ -6,8 +6,11 @@ from rich.console import Console, RenderableType
 from rich.panel import Panel
 from rich.table import Column, Table
 
-from sayso.service import RunState
-from sayso.service.audit import VERBS, Filter, gist, query
+from sayso.audit.display import gist
+from sayso.audit.reports.story import VERBS
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
+from sayso.store.states import RunState
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.setup import Demo
 from sayso_cli.demo.visitor import Visit

@@ -7,7 +7,8 @@ import threading
 import webbrowser
 from contextlib import ExitStack, suppress
 
-from sayso.service import Scrubber, logs
+from sayso.base import logs
+from sayso.base.scrubbing import Scrubber
 
 INTERRUPTED = 130
 

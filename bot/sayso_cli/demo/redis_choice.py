@@ -7,7 +7,7 @@ from typing import Any, cast
 from redis import RedisError
 
 from sayso.config import ConfigError
-from sayso.service import CHANNEL, Wakeups
+from sayso.store.wakeups import CHANNEL, Wakeups
 from sayso_cli.private_redis import NoRedisServer, private_redis
 
 

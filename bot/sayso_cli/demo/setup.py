@@ -10,16 +10,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from sayso.config import ConfigError, load_settings
+from sayso.models.providers import USUAL_KEY_VARIABLES, connect
+from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.service import Service
-from sayso.service.hosting import (
-    USUAL_KEY_VARIABLES,
-    PrivateSidecar,
-    Registry,
-    Sidecar,
-    SidecarError,
-    Worker,
-    connect,
-)
+from sayso.tools.registry import Registry
+from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_cli.demo import example
 from sayso_cli.demo.example import people

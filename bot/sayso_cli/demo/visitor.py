@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sayso.service import Kind, RunView
+from sayso.service import RunView
+from sayso.store.notices import Kind
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
 from sayso_cli.demo.setup import Demo

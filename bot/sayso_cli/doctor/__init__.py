@@ -6,9 +6,11 @@ from functools import cache, partial
 
 import typer
 
+from sayso.audit.display import count
 from sayso.config import ConfigError, Settings
-from sayso.service import ToolSpec, count, scrubber_for
 from sayso.service.setup import take_inventory
+from sayso.tools.credentials import scrubber_for
+from sayso.tools.definition import ToolSpec
 from sayso_cli.doctor import cards, model, services, slack
 from sayso_cli.doctor.results import Result, Status, failed
 from sayso_cli.startup import configured

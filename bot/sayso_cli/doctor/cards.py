@@ -16,12 +16,17 @@ import aiohttp
 import typer
 
 from sayso import tool
+from sayso.approvals.views import CardView, Status
+from sayso.base.canonical import encode
+from sayso.base.refusals import Refused
 from sayso.config import ConfigError, Settings, parse_config
 from sayso.config.values import USER_ID
-from sayso.service import CardView, Refused, Service, Status, Task, encode
-from sayso.service.hosting import Prompt, Registry, Reply, Stop, ToolRequest, Turn, UserText, Worker, as_tool
+from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, Turn, UserText
+from sayso.service import Service, Task
 from sayso.service.metrics import read_figures
 from sayso.store.tables import Card
+from sayso.tools.registry import Registry, as_tool
+from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_bot.slack.api import SlackRefused, connected, proxy_for
 from sayso_bot.slack.directory import look_up

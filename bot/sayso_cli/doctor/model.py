@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from sayso.audit.display import count
+from sayso.base.canonical import encode
 from sayso.config import Settings
-from sayso.service import ToolSpec, count, encode
-from sayso.service.hosting import (
+from sayso.models.conversation import (
     Model,
     ModelError,
     Prompt,
@@ -14,10 +15,10 @@ from sayso.service.hosting import (
     ToolDefinition,
     ToolResult,
     ToolResults,
-    connect,
-    opening_in_long_thread,
-    widest_prompt,
 )
+from sayso.models.providers import connect
+from sayso.service.hosting import opening_in_long_thread, widest_prompt
+from sayso.tools.definition import ToolSpec
 from sayso_cli.doctor.results import Result, failed, passed, warned
 
 MODEL_SECONDS = 120.0

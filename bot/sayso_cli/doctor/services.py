@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from sayso.audit.display import count
 from sayso.config import ConfigError, Settings
-from sayso.service import Wakeups, count
-from sayso.service.hosting import Sidecar, SidecarError, try_mail_server
-from sayso.service.setup import Inventory, Policy
+from sayso.policy.rules import Policy
+from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.service.setup import Inventory
 from sayso.service.sql import ways_to_write
+from sayso.store.wakeups import Wakeups
+from sayso.tools.builtins.smtp import try_mail_server
 from sayso_cli.doctor.results import Result, failed, passed, warned
 from sayso_cli.private_redis import private_redis
 from sayso_cli.startup import reachable_database, require_audit_key

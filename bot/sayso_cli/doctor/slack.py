@@ -8,10 +8,10 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
+from sayso.audit.display import count
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
-from sayso.service import count
-from sayso.service.setup import Policy
+from sayso.policy.rules import Policy
 from sayso_bot.slack.api import api_url, proxy_for, require_token
 from sayso_bot.slack.manifest import OPTIONAL_SCOPES, SCOPES
 from sayso_cli.doctor.results import Result, failed, passed, warned

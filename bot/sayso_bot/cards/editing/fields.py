@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from sayso.service import InvalidArguments, parse
+from sayso.schemas.arguments import InvalidArguments, parse
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.values import as_json
 from sayso_bot.render import blocks, inputs

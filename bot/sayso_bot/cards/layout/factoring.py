@@ -11,7 +11,7 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import Any
 
-from sayso.service import cpu
+from sayso.base import cpu
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.values import NAME, as_json, is_short
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.service import CardView, Item
+from sayso.approvals.views import CardView, Item
 from sayso_bot.cards.layout import notation
 from sayso_bot.render import blocks
 

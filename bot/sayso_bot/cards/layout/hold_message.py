@@ -1,6 +1,9 @@
 """The small message that asks those who approved a list whether to carry on, after a step went wrong."""
 
-from sayso.service import CardView, Decision, HoldView, Vote, count
+from sayso.approvals.views import CardView, HoldView
+from sayso.audit.display import count
+from sayso.store.states import Decision
+from sayso.store.tables import Vote
 from sayso_bot.cards import controls
 from sayso_bot.cards.layout import wording
 from sayso_bot.render import blocks

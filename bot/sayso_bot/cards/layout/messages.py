@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from sayso.service import CardView, FailedEdit, Item, Status, cpu
+from sayso.approvals.views import CardView, Item, Status
+from sayso.base import cpu
+from sayso.service import FailedEdit
 from sayso_bot.cards import controls
 from sayso_bot.cards.layout import facts, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls

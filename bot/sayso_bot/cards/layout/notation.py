@@ -15,8 +15,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sayso import references
+from sayso.approvals.views import CardView
+from sayso.base import cpu
+from sayso.references import Reference
 from sayso.rich_text.hidden_characters import visible
-from sayso.service import CardView, InvalidArguments, Reference, cpu, references
+from sayso.schemas.arguments import InvalidArguments
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.service import count, cpu
+from sayso.audit.display import count
+from sayso.base import cpu
 from sayso_bot.cards.layout import notation
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline

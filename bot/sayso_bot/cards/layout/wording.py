@@ -5,7 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sayso.service import RAN, CardView, Decision, Item, Status, Tally, Vote, references
+from sayso import references
+from sayso.approvals.views import CardView, Item, Status, Tally
+from sayso.base.outcomes import RAN
+from sayso.store.states import Decision
+from sayso.store.tables import Vote
 from sayso_bot.cards.layout import seats
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block

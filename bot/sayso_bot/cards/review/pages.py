@@ -4,7 +4,9 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from sayso.service import CardView, cpu, fingerprint
+from sayso.approvals.views import CardView
+from sayso.base import cpu
+from sayso.base.canonical import fingerprint
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import sources_listed

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service import CardView, Item, Status
+from sayso.approvals.views import CardView, Item, Status
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
 from sayso_bot.cards.admission import admit, open_modal

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sayso.service import Access, CardView, Status, count, references
+from sayso import references
+from sayso.approvals.views import Access, CardView, Status
+from sayso.audit.display import count
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording
