@@ -11,13 +11,13 @@ from rich.cells import cell_len, set_cell_size
 from sayso.audit.display import count
 from sayso.base.canonical import encode
 from sayso.config import Config, Settings
-from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.policy.lint import reachable
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
 from sayso.schemas import shapes
 from sayso.service.playbooks import task_of
 from sayso.service.setup import take_inventory
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import JUDGED_OWN_TOOLS
 from sayso_cli.startup import configured
 
 Row = tuple[str, str, str, str]

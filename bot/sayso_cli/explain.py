@@ -9,13 +9,13 @@ from pathlib import Path
 from sayso.base.outcomes import Code
 from sayso.config import ConfigError, Settings
 from sayso.config.units import describe_duration
-from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.policy.rules import describe_approvers
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service import check_rules
 from sayso.service.explain import Explanation, explain
 from sayso.service.setup import Inventory, take_inventory
 from sayso.store.database import Database
+from sayso.tools.own import JUDGED_OWN_TOOLS
 from sayso_cli.startup import configured, reachable_database
 from sayso_migrations import require_current
 

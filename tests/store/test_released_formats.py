@@ -19,13 +19,13 @@ import pytest
 from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.config import Settings, parse_config
-from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
 from sayso.service.on_call import OnCall
 from sayso.service.outside import Gateway, Submission
 from sayso.store.tables import Run
+from sayso.tools.definition import host_of
+from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
 from sayso.tools.python.functions import as_tool
 from sayso.tools.registry import Registry
-from sayso.tools.targets import host_of
 from sayso_testing.model_server import Calls
 from sayso_testing.slack_team import slack  # noqa: F401
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases

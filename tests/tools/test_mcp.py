@@ -16,9 +16,7 @@ from structlog.testing import capture_logs
 
 from sayso import ToolError
 from sayso.config import ConfigError
-from sayso.tools.definition import Accompanied
-from sayso.tools.naming import tool_name
-from sayso.tools.python.declaration import TOOL_NAME
+from sayso.tools.definition import TOOL_NAME, Accompanied, tool_name
 from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
 from sayso_testing.waiting import until
 

@@ -8,7 +8,6 @@ from sayso.config.schema import Limits
 from sayso.gate import execute
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.requests import Cleared, Held, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
@@ -17,6 +16,7 @@ from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
 from sayso.policy.cases import Case
 from sayso.store.states import EventKind
 from sayso.store.tables import Call
+from sayso.tools.own import OWN_TOOLS
 
 
 def admit(

@@ -10,7 +10,6 @@ from sayso.base.outcomes import Code
 from sayso.gate import handles
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.plans import Plan
 from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
@@ -22,6 +21,7 @@ from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import RUN_SCRIPT
 from sayso.tools.templates import validate_template
 from sayso_sandbox.protocol import MAX_CODE_BYTES
 

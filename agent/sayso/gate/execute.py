@@ -12,7 +12,6 @@ from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.gate.requests import Cleared, Held
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
@@ -24,6 +23,7 @@ from sayso.policy.cases import Case
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS
 
 MAX_ATTEMPTS = 3
 """How often an idempotent write is tried, always with the same key."""

@@ -11,12 +11,12 @@ from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.finish import stored_outcome
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.plans import Plan, may_be_write, was_listed
 from sayso.ledger.ledger import Ledger
 from sayso.store.ids import new_id
 from sayso.store.states import TURNED_DOWN, UNUSED, EventKind, ProposalState
 from sayso.store.tables import Call, Card, Hold, Proposal, Vote
+from sayso.tools.own import RUN_SCRIPT
 
 _MAX_MISHAPS_TOLD = 3
 

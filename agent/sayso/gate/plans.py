@@ -12,12 +12,12 @@ from sayso.approvals.lifecycle import Move
 from sayso.approvals.steps import Step
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import RAN, Code
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.ledger.ledger import Ledger
 from sayso.references import Reference
 from sayso.store.states import TURNED_DOWN, CallState, EventKind
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
+from sayso.tools.own import RUN_SCRIPT
 
 
 class Plan:

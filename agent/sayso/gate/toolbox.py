@@ -10,13 +10,13 @@ from pydantic import BaseModel, ConfigDict
 
 from sayso.base.outcomes import Code
 from sayso.base.scrubbing import Scrubber
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Invoke, ToolSpec
+from sayso.tools.own import OWN_TOOLS
 from sayso.tools.registry import Registry
 
 _LONGEST_OBJECTION = 400

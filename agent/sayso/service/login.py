@@ -11,8 +11,8 @@ from sayso.config import ConfigError, Settings
 from sayso.ledger.chain import record_global
 from sayso.store.database import Database
 from sayso.store.states import EventKind
+from sayso.tools.definition import host_of
 from sayso.tools.mcp.oauth import OAuthClient
-from sayso.tools.targets import host_of
 
 Relay = Callable[[str], str]
 """Has a person open this address elsewhere, and returns the address at which their browser ended up."""

@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from sayso.config import Settings
-from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.lint import Finding, lint
@@ -14,6 +13,7 @@ from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.runs.drivers.playbooks.lint import lint_playbooks
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import JUDGED_OWN_TOOLS
 from sayso.tools.registry import Registry
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from sayso.approvals import editing, proposals
 from sayso.base.refusals import Cause, Refused
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue, seats
 from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, Role, describe_budget
@@ -14,6 +13,7 @@ from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Call, Proposal, Vote
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,23 @@
-"""What a tool is, to its author and to the gate."""
+"""What a tool is, to its author and to the gate, and how its name and target are made."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from sayso.base.canonical import fingerprint
 
 Scope = Literal["read", "write"]
+
+TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+"""The names that every model provider accepts."""
+OWN_TARGET = "sayso"
+_STEM = 55
+"""What is left of a name's 64 characters after `_` and eight of a hash."""
 
 
 class ToolError(Exception):
@@ -83,17 +93,48 @@ class ToolSpec:
         """What an approval is bound to, besides the arguments."""
         return fingerprint([self.released_schema or self.schema, self.scope, self.target])
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is one of Sayso's own tools, which the run performs itself."""
+        return self.target == OWN_TARGET
+
 
 @dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
     invoke: Invoke
     preview: Invoke | None = None
-    """It may also return a Preview."""
+    """Its dry run, which returns text or a Preview."""
     make_defaults: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Adds to validated arguments the defaults that the schema cannot state, such as a `default_factory`'s.
 
-    It runs the plugin's code and may raise InvalidArguments. Its own output comes back unchanged.
+    It runs the plugin's code and may raise InvalidArguments. Applying it twice adds nothing more.
     """
     check: Callable[[dict[str, Any]], object] | None = None
     """Raises InvalidArguments for what fits the schema and not the plugin's own types and validators."""
+
+
+def tool_name(server: str, tool: str, servers: Iterable[str] = ()) -> str:
+    """`<server>_<tool>`, with a hash if it had to be altered or could be another server's.
+
+    It never depends on which other tools exist, so a rule cannot come to mean a different tool.
+    """
+    name = f"{server}_{tool}"
+    shadowed = any(len(other) > len(server) and name.startswith(f"{other}_") for other in servers)
+    if TOOL_NAME.fullmatch(name) and not shadowed:
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:_STEM]}_{short_hash(server, tool)[:8]}"
+
+
+def could_name_a_tool_of(server: str, name: str) -> bool:
+    return name.startswith(f"{server}_"[:_STEM])
+
+
+def short_hash(*parts: object) -> str:
+    """Stands in a name or a target for text that may hold a secret. Approvals depend on its exact value."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def host_of(url: str) -> str:
+    """The host and its port, without any login."""
+    return urlsplit(url).netloc.rpartition("@")[2]

@@ -12,8 +12,7 @@ from sayso.policy.facts import Facts
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import Standing
-from sayso.tools.definition import ToolSpec
-from sayso.tools.naming import could_name_a_tool_of
+from sayso.tools.definition import ToolSpec, could_name_a_tool_of
 
 
 def with_lookups_checked(case: Case, tools: Mapping[str, ToolSpec]) -> Case:

@@ -11,7 +11,6 @@ from sayso.base.outcomes import Code
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
 from sayso.gate.evidence.lookups import no_dry_run
-from sayso.gate.own_tools import JUDGED_OWN_TOOLS
 from sayso.gate.toolbox import Toolbox
 from sayso.policy.assess import History, assess
 from sayso.policy.cases import Case
@@ -22,8 +21,8 @@ from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.schemas.arguments import InvalidArguments, check_schema
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.definition import Scope, ToolSpec
-from sayso.tools.naming import could_name_a_tool_of, tool_name
+from sayso.tools.definition import Scope, ToolSpec, could_name_a_tool_of, tool_name
+from sayso.tools.own import JUDGED_OWN_TOOLS
 from sayso.what_if.gaps import unknown_group, with_lookups_checked
 from sayso.what_if.rulings import UNKNOWN, Ruling
 

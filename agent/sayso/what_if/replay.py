@@ -17,7 +17,6 @@ from sayso.audit.search.filters import Filter
 from sayso.base.outcomes import Code
 from sayso.config import Config
 from sayso.gate import handles
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy import catalogue
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict, assess, runs_once
 from sayso.policy.cases import Case
@@ -31,6 +30,7 @@ from sayso.store.database import Database
 from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS
 from sayso.what_if.gaps import unknown_group, with_lookups_checked
 from sayso.what_if.past_calls import PastCall, closed_at, facts_of, groups_of, listed_with, past_calls, stored
 from sayso.what_if.rulings import UNKNOWN, Ruling

@@ -11,7 +11,6 @@ from redis import RedisError
 
 from sayso.approvals import sweeps
 from sayso.config import ConfigError, Settings
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.ledger.lease import LeaseLost
 from sayso.ledger.retention import erase_older_than
 from sayso.models.conversation import Model
@@ -24,6 +23,7 @@ from sayso.runs.scripts.private_sidecar import PrivateSidecar
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool
+from sayso.tools.own import OWN_TOOLS
 from sayso.tools.registry import Registry
 from sayso.worker import claiming, sweeper
 from sayso.worker.capacity import Capacity

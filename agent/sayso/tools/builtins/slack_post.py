@@ -10,11 +10,10 @@ from sayso.config.tool_sections import SlackPost
 from sayso.rich_text.markdown import render_markdown
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.credentials import expand_headers
-from sayso.tools.definition import Tool
+from sayso.tools.definition import Tool, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.python.functions import as_tool
 from sayso.tools.results import parsed_if_json
-from sayso.tools.targets import host_of
 
 _LONGEST_TEXT = 4000
 _AS_WRITTEN = {

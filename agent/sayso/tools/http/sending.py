@@ -6,10 +6,9 @@ from urllib.parse import urljoin, urlsplit
 
 from sayso import Context, ToolError
 from sayso.base.scrubbing import Scrubber
-from sayso.tools.definition import Scope
+from sayso.tools.definition import Scope, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.results import parsed_if_json
-from sayso.tools.targets import host_of
 
 _MOST_REDIRECTS = 5
 _SEE_OTHER = 303

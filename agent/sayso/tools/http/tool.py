@@ -7,11 +7,10 @@ from sayso.config import ConfigError, Settings
 from sayso.config.tool_sections import HttpTool
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import scrubber_for
-from sayso.tools.definition import Tool
+from sayso.tools.definition import Tool, host_of, short_hash
 from sayso.tools.http.placeholders import RequestTemplate
 from sayso.tools.http.sending import Sender
 from sayso.tools.python.functions import as_tool
-from sayso.tools.targets import host_of, short_hash
 
 
 def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:

@@ -12,12 +12,11 @@ from sayso.base import background
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import expand_headers, scrubber_for
-from sayso.tools.definition import Context, Scope, Tool, ToolError
+from sayso.tools.definition import Context, Scope, Tool, ToolError, could_name_a_tool_of
 from sayso.tools.mcp.connection import Connection, Endpoint, describe
 from sayso.tools.mcp.listing import Listed, list_tools
 from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
-from sayso.tools.naming import could_name_a_tool_of
 
 _LONGEST_ERROR = 2000
 _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)

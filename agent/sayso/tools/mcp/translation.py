@@ -11,12 +11,10 @@ from mcp import types
 
 from sayso.base.canonical import fingerprint
 from sayso.config.tool_sections import McpServer
-from sayso.tools.definition import Accompanied, ToolSpec
+from sayso.tools.definition import Accompanied, ToolSpec, host_of, short_hash, tool_name
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.listing import Listed
-from sayso.tools.naming import tool_name
 from sayso.tools.results import parsed_if_json, to_data
-from sayso.tools.targets import host_of, short_hash
 
 
 def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolSpec:

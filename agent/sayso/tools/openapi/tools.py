@@ -11,13 +11,11 @@ from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import expand_headers, scrubber_for
-from sayso.tools.definition import Scope, Tool, ToolSpec
+from sayso.tools.definition import Scope, Tool, ToolSpec, host_of, short_hash, tool_name
 from sayso.tools.http.sending import Sender, result_schema
-from sayso.tools.naming import tool_name
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
 from sayso.tools.openapi.schemas import result_shape
-from sayso.tools.targets import host_of, short_hash
 
 _LONGEST_DESCRIPTION = 1000
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration, RecursionError)

@@ -2,20 +2,16 @@
 
 import inspect
 import math
-import re
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, Never, TypeVar
 
-from sayso.tools.definition import Scope
+from sayso.tools.definition import TOOL_NAME, Scope
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
-
-TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
-"""What every model provider accepts."""
 
 _MARK = "__sayso_tool__"
 

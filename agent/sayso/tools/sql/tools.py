@@ -11,13 +11,12 @@ from sqlalchemy.exc import ArgumentError
 from sayso import Context, Preview, PreviewChanged, ToolError, tool
 from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import scrubber_for
-from sayso.tools.definition import Tool
+from sayso.tools.definition import Tool, short_hash
 from sayso.tools.python.functions import as_tool
 from sayso.tools.sql.changes import Changed
 from sayso.tools.sql.database import Conflict, Database, Found, Table
 from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.sqlite import Sqlite
-from sayso.tools.targets import short_hash
 
 Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
 

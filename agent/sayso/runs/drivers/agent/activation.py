@@ -8,12 +8,12 @@ from sayso.gate import result_shapes
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
-from sayso.gate.own_tools import OWN_TOOLS, USE_TOOL
 from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Offer
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import EventKind
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS, USE_TOOL
 
 
 def activate(gate: Gate, cleared: Cleared) -> Outcome:

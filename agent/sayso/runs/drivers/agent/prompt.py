@@ -7,7 +7,6 @@ from zoneinfo import ZoneInfo
 
 from sayso.attachments import stored
 from sayso.base.canonical import encode
-from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, USE_TOOL
 from sayso.gate.result_shapes import described
 from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.ledger import Ledger
@@ -18,6 +17,7 @@ from sayso.policy.rules import Policy
 from sayso.runs.drivers.agent import follow_ups
 from sayso.schemas.shapes import Shape
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, USE_TOOL
 
 _SYSTEM = """\
 You are Sayso, an agent that does tasks for a team, from Slack, on their real systems.

@@ -8,7 +8,6 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.gate import handles
 from sayso.gate.gate import Change, Gate
 from sayso.gate.journal import Journal
-from sayso.gate.own_tools import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
 from sayso.gate.rehearsal import Ended, Rehearsal
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.models.calls import portable_id
@@ -20,6 +19,7 @@ from sayso.runs.runtime import Runtime
 from sayso.runs.scripting import perform_script
 from sayso.runs.waiting import Park, checkpoint
 from sayso.store.ids import CallId
+from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
 
 CONCURRENT_READS = 8
 

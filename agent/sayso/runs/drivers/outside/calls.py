@@ -10,7 +10,6 @@ from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Limits
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.ledger import Ledger, open_ledger
@@ -25,6 +24,7 @@ from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
 from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Signal, Transaction, among
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import RUN_SCRIPT
 
 NO_SUCH_CALL = Refused(Cause.NOT_FOUND, "This token has made no call with that id.")
 

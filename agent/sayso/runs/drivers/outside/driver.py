@@ -4,7 +4,6 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
@@ -19,6 +18,7 @@ from sayso.runs.waiting import Park, checkpoint, wait_for_tool_servers
 from sayso.store.states import CallState, RunState
 from sayso.store.tables import Call, Run, Token
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import RUN_SCRIPT
 
 
 class _TokenToolbox(Toolbox):

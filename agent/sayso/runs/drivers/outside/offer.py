@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from sayso.gate.own_tools import OWN_TOOLS, RUN_SCRIPT
 from sayso.gate.result_shapes import described
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.schemas import shapes
 from sayso.store.tables import Token
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS, RUN_SCRIPT
 
 REQUEST_APPROVAL = ToolSpec(
     "request_approval",

@@ -3,7 +3,6 @@
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.journal import Journal
-from sayso.gate.own_tools import RUN_SCRIPT
 from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, usable
@@ -16,6 +15,7 @@ from sayso.runs.waiting import TOOL_SERVER_PATIENCE, Park, retry_later, wait_for
 from sayso.store import snapshots
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Run
+from sayso.tools.own import RUN_SCRIPT
 
 _EDITED = "Its script was edited on a card. A playbook runs only as it is written, so nothing was run."
 _LIMITS = {

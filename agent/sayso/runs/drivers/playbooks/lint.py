@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from sayso.config import Config
 from sayso.config.schema import Playbook, Schedule
-from sayso.gate.own_tools import OWN_TOOLS
 from sayso.policy.lint import Finding
 from sayso.runs.drivers.playbooks import inputs
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS
 from sayso_sandbox.protocol import MAX_CODE_BYTES
 
 
