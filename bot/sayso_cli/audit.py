@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
 
-from sayso.audit.display import count, visible
-from sayso.audit.integrity.keys import why_key_is_wrong
+from sayso.audit.display import visible
+from sayso.audit.integrity.links import why_key_is_wrong
 from sayso.audit.integrity.verify import Seal, verify
 from sayso.audit.records import CALL_FIELDS, run_record
 from sayso.audit.reports import export, summary
@@ -16,7 +16,8 @@ from sayso.audit.reports.story import Story
 from sayso.audit.search import filters, query
 from sayso.audit.search.activity import EVENT_FIELDS, matching_events, record_query
 from sayso.audit.search.filters import BadFilter, Filter
-from sayso.audit.search.hints import better_query
+from sayso.audit.search.query import better_query
+from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.store.database import Database
 from sayso.store.transaction import NoSuchRow

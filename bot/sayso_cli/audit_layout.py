@@ -11,11 +11,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from sayso.audit.display import count, gist, local, visible
+from sayso.audit.display import gist, local, visible
 from sayso.audit.integrity.verify import MAX_FAULTS, Report, Seal
 from sayso.audit.records import Record, gist_of_arguments
 from sayso.audit.reports.story import VERBS, Passage, Story
 from sayso.base.outcomes import Code
+from sayso.base.wording import count
 from sayso.ledger.chain import GLOBAL
 from sayso_cli.audit_terminal import Line
 

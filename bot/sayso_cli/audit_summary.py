@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from sayso.audit.display import count, gist, visible
+from sayso.audit.display import gist, visible
 from sayso.audit.records import Record
 from sayso.audit.reports.summary import Summary, waited
+from sayso.base.wording import count
 from sayso_cli.audit_terminal import Line
 
 _COUNTS = {

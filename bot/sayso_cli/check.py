@@ -8,8 +8,8 @@ from itertools import islice
 
 from rich.cells import cell_len, set_cell_size
 
-from sayso.audit.display import count
 from sayso.base.canonical import encode
+from sayso.base.wording import count
 from sayso.config import Config, Settings
 from sayso.policy.lint import reachable
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import USER_GROUP_ID, USER_ID
 from sayso_cli.private_redis import NoRedisServer, private_redis

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.service.what_if import run_policy_tests
 from sayso_cli.startup import configured

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sayso.audit.display import count, gist, local, visible
+from sayso.audit.display import gist, local, visible
 from sayso.audit.search.filters import BadFilter
+from sayso.base.wording import count
 from sayso.config import ConfigError, load_settings
 from sayso.what_if.replay import Caveat, Difference, Replay
 from sayso_cli.audit import begin_query

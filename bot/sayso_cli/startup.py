@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import structlog
 from redis import Redis
 
-from sayso.audit.integrity.keys import why_key_is_wrong
+from sayso.audit.integrity.links import why_key_is_wrong
 from sayso.base import logs
 from sayso.config import ConfigError, Settings, load_settings
 from sayso.service import Service, check_rules

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sayso.audit.display import count
 from sayso.base.refusals import Refused
+from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.config.units import parse_duration, refuse_months
 from sayso.service import Service

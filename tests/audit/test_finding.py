@@ -13,7 +13,7 @@ from sayso.audit.reports.story import Story
 from sayso.audit.search import conditions, filters, query
 from sayso.audit.search.activity import matching_events
 from sayso.audit.search.filters import Filter
-from sayso.audit.search.hints import better_query
+from sayso.audit.search.query import better_query
 from sayso.ledger.ledger import open_ledger
 from sayso.store.tables import Card, Proposal, Vote, calls, runs
 from sayso_testing.model_server import Calls

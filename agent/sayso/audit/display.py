@@ -32,11 +32,6 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds / 1000:.1f} s" if milliseconds < 120_000 else f"{milliseconds / 60_000:,.0f} min"
 
 
-def count(number: int, noun: str, *, zero: str = "0") -> str:
-    """For example "1 call" or "1,200 calls"."""
-    return f"{f'{number:,}' if number else zero} {noun}" + ("" if number == 1 else "s")
-
-
 def visible(text: str) -> str:
     """Characters that would steer a terminal or hide text become escapes. Newlines and tabs stay."""
     if text.isprintable():

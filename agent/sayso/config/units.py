@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, ValidationInfo
 
+from sayso.base.wording import count
+
 STORED = "stored"
 """The context for validating a dump of a configuration, whose amounts are plain numbers."""
 
@@ -45,8 +47,7 @@ def parse_size(value: object) -> int:
 def describe_duration(seconds: float) -> str:
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
         if seconds >= length and seconds % length == 0:
-            count = int(seconds // length)
-            return f"{count} {unit}" + ("" if count == 1 else "s")
+            return count(int(seconds // length), unit)
     return f"{seconds:g} seconds"
 
 

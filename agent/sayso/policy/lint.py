@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from sayso.base.wording import count
 from sayso.config import Config
 from sayso.config.policy_sections import Rule
 from sayso.config.values import REQUESTER, USER_GROUP_ID
@@ -253,7 +254,7 @@ def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> 
     ids = set(config.ids_in(approvers))
     if any(map(USER_GROUP_ID.fullmatch, ids)):
         return  # Only Slack knows its size; `sayso doctor` asks.
-    size = f"{len(ids)} {'person' if len(ids) == 1 else 'people'} can approve, and the quorum is {quorum}"
+    size = f"{count(len(ids), 'person', plural='people')} can approve, and the quorum is {quorum}"
     if len(ids) < quorum:
         yield Finding(key, f"{size}, so nothing can be approved. Name more approvers.")
     elif len(ids) == quorum and ids != {REQUESTER}:

@@ -12,7 +12,7 @@ from sayso.audit.reports.story import Story
 from sayso.audit.search import filters, query
 from sayso.audit.search.activity import recall_query, record_query
 from sayso.audit.search.filters import Filter
-from sayso.audit.search.hints import better_query
+from sayso.audit.search.query import better_query
 from sayso.base import cpu
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service

@@ -2,9 +2,10 @@
 
 import re
 
-from sayso.audit.display import count, gist
+from sayso.audit.display import gist
 from sayso.audit.records import Record
 from sayso.audit.reports.summary import GROUPINGS, Summary, waited
+from sayso.base.wording import count
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline, Rendered
 

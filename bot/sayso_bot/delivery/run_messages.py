@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.audit.display import count
 from sayso.base.outcomes import RAN, Code
+from sayso.base.wording import count
 from sayso.gate.writes import Write
 from sayso.rich_text.markdown import Formatted
 from sayso.service import LATE_AFTER, RunView

@@ -7,8 +7,8 @@ from functools import partial
 
 from sayso import references
 from sayso.approvals.views import CardView
-from sayso.audit.display import count
 from sayso.base.refusals import Refused
+from sayso.base.wording import count
 from sayso.service.on_call import OnCall
 from sayso_bot import cards
 from sayso_bot.bot import Bot

@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config.values import USER_ID
 from sayso.service.on_call import EVERYTHING, FreezeState, OnCall
 from sayso.store.tables import Freeze

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import typer
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config import ConfigError, Settings
 from sayso.service.setup import take_inventory
 from sayso.tools.credentials import scrubber_for

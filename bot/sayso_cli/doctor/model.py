@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from sayso.audit.display import count
 from sayso.base.canonical import encode
+from sayso.base.wording import count
 from sayso.config import Settings
 from sayso.models.conversation import (
     Model,

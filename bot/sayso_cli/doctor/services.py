@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config import ConfigError, Settings
 from sayso.policy.rules import Policy
 from sayso.runs.scripts.client import Sidecar, SidecarError

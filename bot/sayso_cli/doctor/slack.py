@@ -8,7 +8,7 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.policy.rules import Policy

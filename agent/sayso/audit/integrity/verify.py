@@ -8,13 +8,12 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from sayso.audit.display import count
 from sayso.audit.integrity import evidence
-from sayso.audit.integrity.keys import why_key_is_wrong
-from sayso.audit.integrity.links import Stored, first_break
+from sayso.audit.integrity.links import Stored, first_break, why_key_is_wrong
 from sayso.audit.reading import pages, start_of_payload, whole
 from sayso.audit.records import decoded
 from sayso.base.canonical import digest
+from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database

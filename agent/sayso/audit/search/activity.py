@@ -8,8 +8,7 @@ from sayso.audit.display import utc
 from sayso.audit.reading import pages
 from sayso.audit.records import Record, decoded
 from sayso.audit.search.conditions import between
-from sayso.audit.search.filters import BadFilter, Filter
-from sayso.audit.search.words import has_all
+from sayso.audit.search.filters import BadFilter, Filter, has_all
 from sayso.ledger.chain import GLOBAL, global_chain
 from sayso.store.database import Database
 from sayso.store.states import EventKind

@@ -1,16 +1,17 @@
 """The filter language of `/sayso-audit` and `sayso audit`."""
 
 import difflib
+import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.audit.display import Zone, local
 from sayso.audit.search import dates
-from sayso.audit.search.words import fold
 from sayso.base.outcomes import Code
 from sayso.config.values import CHANNEL_ID
 from sayso.store.database import Database
@@ -44,6 +45,8 @@ _SLACK_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _PICKED_CHANNEL = re.compile(r"<#(\w+)(?:\|[^<>]*)?>")
 _CHANNEL_FILTER = re.compile(r"(?<!\S)channel:(?:[\s,]*<#[^<>]*>)+", re.IGNORECASE)
 _MENTION = re.compile(r"<@(\w+)>")
+
+_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 
 
 class BadFilter(Exception):
@@ -272,3 +275,34 @@ def _one_of(typed: str, choices: Sequence[str], what: str, also: Collection[str]
 def _advice(typed: str, choices: Sequence[str]) -> str:
     close = difflib.get_close_matches(typed, choices, 1, 0.75) or [each for each in choices if typed in each]
     return f"Did you mean {' or '.join(close)}?" if close else f"Choose from {', '.join(choices)}."
+
+
+def fold(text: str) -> str:
+    """Without the differences that a reader overlooks: case, spacing, composition and the style of quotes."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    return " ".join(text.casefold().split())
+
+
+def has_all(words: Iterable[str], values: Iterable[Any]) -> bool:
+    """Whether each folded word or phrase is somewhere in the JSON values.
+
+    This is not left to SQL, because the two databases disagree on case beyond ASCII.
+    """
+    text = fold("\0".join(_texts(list(values))))
+    return all(word in text for word in words)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    unread = [value]
+    while unread:
+        item = unread.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            yield from item
+            unread += item.values()
+        elif isinstance(item, list):
+            unread += item
+        elif item is not None:
+            yield json.dumps(item)

@@ -1,5 +1,6 @@
-"""The calls that match a filter: all of them as a stream, or one page."""
+"""The calls that match a filter: as a stream or one page, and what to try if there are none."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,9 +10,9 @@ import sqlalchemy as sa
 
 from sayso.audit.reading import Found, Selection, past
 from sayso.audit.records import CALLS, Record, as_on_card, records_of
+from sayso.audit.search import dates
 from sayso.audit.search.conditions import Route, conditions, routes, routes_outside_range
-from sayso.audit.search.filters import Filter
-from sayso.audit.search.words import has_all
+from sayso.audit.search.filters import BadFilter, Filter, has_all
 from sayso.base import cpu
 from sayso.store.database import Database
 from sayso.store.tables import calls
@@ -28,6 +29,10 @@ _BY_ID = CALLS.where(calls.c.id.in_(sa.bindparam("ids")))
 
 Position = tuple[float, str]
 """A call's place in the order: when it was requested, and its id."""
+
+_MOST_GUESSES = 4
+_GUESS_SCAN_LIMIT = 5000
+_BARE_WORD = re.compile(r"""(?<!\S)(?<!: )[^\s:"'“”‘’]+(?!\S)""")
 
 
 @dataclass(frozen=True)
@@ -158,3 +163,33 @@ def has_words(record: Record, wanted: Filter) -> bool:
         if isinstance(envelope, dict):
             values += [envelope.get("result"), envelope.get("text"), *envelope.get("error", {}).values()]
     return has_all(wanted.words, values)
+
+
+def better_query(db: Database, text: str, parse: Callable[[str], Filter]) -> str | None:
+    """A query that does find a call, made by reading a word of `text` as a filter.
+
+    `parse` must apply the reader's own limits.
+    """
+    for guess in islice(_guesses(text, parse), _MOST_GUESSES):
+        if page(db, parse(guess), 1, scan_limit=_GUESS_SCAN_LIMIT).found:
+            return guess
+    return None
+
+
+def _guesses(text: str, parse: Callable[[str], Filter]) -> Iterator[str]:
+    """First with a date as the range, and then also with one other word as a filter."""
+    words = parse(text).words
+
+    def rewritten(text: str, word: re.Match[str], name: str) -> Iterator[str]:
+        guess = f"{text[: word.start()]}{name}:{text[word.start() :]}"
+        with suppress(BadFilter):
+            if word[0].casefold() in words and parse(guess):
+                yield guess
+
+    dated = (word for word in _BARE_WORD.finditer(text) if dates.is_date(word[0]))
+    if guess := next((each for word in dated for each in rewritten(text, word, "since")), None):
+        text = guess if parse(guess).time != "requested" or "time:" in guess.lower() else f"{guess} time:any"
+        yield text
+    for name in ("decision", "outcome", "user", "tool"):
+        for word in _BARE_WORD.finditer(text):
+            yield from rewritten(text, word, name)

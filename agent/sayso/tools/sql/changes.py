@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from sayso import Preview, ToolError
 from sayso.base.canonical import encode, fingerprint
 from sayso.base.scrubbing import Scrubber
+from sayso.base.wording import count
 
 Values = dict[str, Any]
 Operation = Literal["insert", "update", "delete"]
@@ -84,8 +85,8 @@ class Change:
             "count": self.count,
             "rows": [{"before": row.before, "after": row.after} for row in self.rows],
             "indirect": [
-                {"table": table, "operation": operation, "count": count}
-                for (table, operation), count in sorted(self.indirect.items())
+                {"table": table, "operation": operation, "count": rows}
+                for (table, operation), rows in sorted(self.indirect.items())
             ],
         }
 
@@ -111,10 +112,10 @@ class Change:
     def _summary(self) -> Iterator[str]:
         if not self.rows:
             yield f"Changes no row in {self.table}."
-        for operation, count in sorted(Counter(row.operation for row in self.rows).items()):
-            yield f"{operation.capitalize()}s {_rows(count)} in {self.table}."
-        for (table, operation), count in sorted(self.indirect.items()):
-            yield f"Also {operation}s {_rows(count)} in {table}, not shown."
+        for operation, rows in sorted(Counter(row.operation for row in self.rows).items()):
+            yield f"{operation.capitalize()}s {count(rows, 'row')} in {self.table}."
+        for (table, operation), rows in sorted(self.indirect.items()):
+            yield f"Also {operation}s {count(rows, 'row')} in {table}, not shown."
         # The one row that is unlike the others would be hard to find among hundreds.
         alike = Counter(
             line
@@ -123,7 +124,7 @@ class Change:
             if column not in self.generated
         )
         if len(alike) <= _FEW < len(self.rows):
-            yield from (f"  {line} in {_rows(count)}" for line, count in alike.most_common())
+            yield from (f"  {line} in {count(rows, 'row')}" for line, rows in alike.most_common())
 
     def _lines(self, row: Row, *, whole: bool) -> Iterator[str]:
         if row.before is None:
@@ -153,10 +154,6 @@ class Change:
 
     def _new(self, column: str, value: Any) -> str:
         return _shown(value) + (" (generated)" if column in self.generated and value is not None else "")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} {'row' if count == 1 else 'rows'}"
 
 
 def _shown(value: Any, longest: int = _LONGEST_VALUE) -> str:

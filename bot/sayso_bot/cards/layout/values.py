@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from sayso.audit.display import count
 from sayso.base import cpu
+from sayso.base.wording import count
 from sayso_bot.cards.layout import notation
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline

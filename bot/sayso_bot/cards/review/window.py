@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sayso import references
 from sayso.approvals.views import Access, CardView, Status
-from sayso.audit.display import count
+from sayso.base.wording import count
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording

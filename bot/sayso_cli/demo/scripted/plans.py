@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sayso.audit.display import count
+from sayso.base.wording import count
 
 Json = dict[str, Any]
 Call = tuple[str, Json]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sayso.audit.display import count
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
+from sayso.base.wording import count
 from sayso.runs.drivers.playbooks.lint import calls_of
 from sayso.store.database import Database
 from sayso.store.tables import Call, Proposal, Run, Script
