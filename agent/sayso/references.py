@@ -76,8 +76,8 @@ def sources(template: Any) -> set[str]:
     return {reference.source for reference in within(template)}
 
 
-def holders(template: Mapping[str, Any]) -> frozenset[str]:
-    """The names of the arguments that hold a reference."""
+def unfilled(template: Mapping[str, Any]) -> frozenset[str]:
+    """The names of the arguments that still contain a reference."""
     return frozenset(name for name, value in template.items() if any(within(value)))
 
 

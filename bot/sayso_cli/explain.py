@@ -57,8 +57,8 @@ def _verdict(found: Explanation) -> Lines:
     if found.charge:
         amount, budget = found.charge
         lines.append(("Budget", f"takes {amount:g}, of {budget}"))
-    facts = {f"facts.{name}": value for name, value in found.facts.values.items()}
-    facts |= {} if found.facts.preview is None else {"preview": found.facts.preview}
+    facts = {f"facts.{name}": value for name, value in found.evidence.facts.items()}
+    facts |= {} if found.evidence.preview is None else {"preview": found.evidence.preview}
     lines += [("Fact", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in facts.items()]
     return [*lines, ("Arguments", json.dumps(found.arguments, ensure_ascii=False))]
 

@@ -7,8 +7,8 @@ import pytest
 
 from sayso.audit.integrity.verify import verify
 from sayso.config import parse_config
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.policy.rules import Policy
 from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import Registry
@@ -177,10 +177,11 @@ def test_a_preview_whose_facts_change_is_shown_again(team, shop, rows, quorum):
     assert (item.tallies[0].requirement.quorum, item.tallies[0].approvals, shop.done) == (quorum, [], [])
 
 
-def first_match(rule, arguments=None, **case):
+def first_match(rule, arguments=None, evidence=None, **where):
     toml = f'time_zone = "Pacific/Auckland"\n{PEOPLE}[[rules]]\ntools = ["*"]\naction = "allow"\n{rule}'
     tool = ToolSpec("refund", "", "write", {}, "")
-    return Case(Policy(parse_config(toml)), tool, arguments or {}, CAT, **case).matches[0]
+    call, asker = Identity(tool, arguments or {}), Asker(CAT, **where)
+    return Case(Policy(parse_config(toml)), call, asker, evidence or Evidence()).matches[0]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +193,7 @@ def first_match(rule, arguments=None, **case):
         ("when = \"caller == 'ci'\"", {}, False),
         ('when = "now.getHours() == 9 && now.getDayOfWeek() == 1"', {}, True),
         ('when = "now.getHours() == 20"', {}, False),
-        ('when = "preview.rows == 1"', {"facts": Facts(preview={"rows": 1})}, True),
+        ('when = "preview.rows == 1"', {"evidence": Evidence(preview={"rows": 1})}, True),
     ],
 )
 def test_a_rule_can_go_by_the_channel_the_caller_and_the_local_time(monkeypatch, rule, case, matches):

@@ -22,7 +22,7 @@ from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute, plans
 from sayso.gate.evidence.lookups import Lookups
 from sayso.policy import assess, seats, tokens
-from sayso.policy.facts import Facts
+from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
@@ -350,7 +350,11 @@ FAULTS = {
     ),
     change_the_facts_after_an_approval: (
         "without the votes that the policy in force",
-        (Lookups, "complete", lambda self, case: replace(case, facts=Facts({"account": {"risky": False}}))),
+        (
+            Lookups,
+            "complete",
+            lambda self, case: replace(case, evidence=Evidence({"account": {"risky": False}})),
+        ),
     ),
     freeze_after_an_approval: (
         "began during a freeze",

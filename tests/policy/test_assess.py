@@ -5,7 +5,7 @@ import pytest
 from sayso.base.outcomes import Code
 from sayso.config import parse_config
 from sayso.policy.assess import Allow, Ask, Asked, History, assess
-from sayso.policy.cases import Case
+from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.tables import Person, UserGroup
@@ -43,7 +43,7 @@ PEOPLE = People(
 
 def case(name, user="U0CAT", **arguments):
     scope = "read" if name in ("lookup", "reveal") else "write"
-    return Case(POLICY, ToolSpec(name, "", scope, {}, ""), arguments, user)
+    return Case(POLICY, Identity(ToolSpec(name, "", scope, {}, ""), arguments), Asker(user))
 
 
 def asked(*earlier, **ages):

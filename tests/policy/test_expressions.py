@@ -18,13 +18,13 @@ from sayso.policy.expressions import Expression, Unevaluable
 )
 def test_a_loop_gives_its_result_for_each_call(source):
     expression = Expression(f"args.on && {source}", "when")
-    answers = [expression.holds({"args": {"a": [1, 2, 3], "on": on}}) for on in (True, False, True)]
+    answers = [expression.is_true({"args": {"a": [1, 2, 3], "on": on}}) for on in (True, False, True)]
     assert answers == [True, False, True]
 
 
 def test_a_loop_that_calls_its_item_preview_asks_for_no_dry_run():
     expression = Expression("args.a.all(preview, preview != 'x')", "when")
-    assert (expression.variables, expression.holds({"args": {"a": ["y"]}})) == ({"args"}, True)
+    assert (expression.variables, expression.is_true({"args": {"a": ["y"]}})) == ({"args"}, True)
     assert "preview" in Expression("preview.rows > 1 || args.a == '.all(preview,'", "when").variables
 
 
@@ -39,4 +39,4 @@ def test_a_loop_that_calls_its_item_preview_asks_for_no_dry_run():
 def test_a_loop_that_takes_too_long_says_neither_yes_nor_no(source, monkeypatch):
     monkeypatch.setattr(expressions, "MAX_SECONDS", 0.05)
     with pytest.raises(Unevaluable, match="too long"):
-        Expression(source, "when").holds({"args": {"a": list(range(40_000))}})
+        Expression(source, "when").is_true({"args": {"a": list(range(40_000))}})

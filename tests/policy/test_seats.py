@@ -6,7 +6,7 @@ import pytest
 
 from sayso.config import ConfigError, parse_config
 from sayso.policy.assess import Allow, Ask, Asked, History, assess
-from sayso.policy.cases import Case
+from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.tables import Person
@@ -43,7 +43,7 @@ def ids(names):
 
 
 def judge(tool, voters="", waited=0, editors="", before=()):
-    case = Case(POLICY, ToolSpec(tool, "", "write", {}, ""), {}, "U0CAT")
+    case = Case(POLICY, Identity(ToolSpec(tool, "", "write", {}, ""), {}), Asker("U0CAT"))
     asked = Asked(before, (), dict.fromkeys(ids(voters), 1), waited, ids(editors))
     return assess(case, PEOPLE, History(asked=asked), {})
 

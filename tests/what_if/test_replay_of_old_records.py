@@ -7,7 +7,7 @@ from sayso.store.database import Database
 from sayso.what_if.replay import Caveat, Replay
 from sayso_migrations import migrate
 
-RELEASE = Path(__file__).parents[1] / "core" / "released" / "1.0.0"
+RELEASE = Path(__file__).parents[1] / "store" / "released" / "1.0.0"
 
 
 def test_calls_of_the_first_release_are_replayed_and_said_to_be_so(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,8 +15,8 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.policy import budgets, catalogue, freezes, tokens
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement
@@ -82,27 +81,15 @@ class Assessor:
         templated: bool | None = False,
         facts: str | None = None,
     ) -> Case:
-        """`facts` is the digest of those that were stored for these arguments."""
-        run = self.ledger.run
-        make = partial(
-            Case,
-            self.policy,
-            tool,
-            arguments,
-            run.requester,
-            run.id,
-            templated=bool(templated),
-            channel=run.origin_channel,
-            caller=run.caller or "",
-            facts=Facts.of(self.ledger.value(facts)),
-        )
-        return self._match(tool, (arguments, bool(templated), facts), make)
+        """`facts` is the digest of the evidence that was stored for these arguments."""
+        return self._case(Identity(tool, arguments, bool(templated)), Evidence.of(self.ledger.value(facts)))
 
-    def _match(self, tool: ToolSpec, call: object, make: Callable[[], Case]) -> Case:
-        """`call` is whatever else the case depends on. Raises _Unmatched."""
-        if not any(rule.loops for rule in self.policy.covering(tool)):
+    def _case(self, call: Identity, evidence: Evidence) -> Case:
+        """Raises _Unmatched."""
+        make = partial(Case, self.policy, call, Asker.of(self.ledger.run), evidence)
+        if not any(rule.loops for rule in self.policy.covering(call.tool)):
             return make()
-        if (key := (self.policy, digest(repr((tool, call))))) not in self._matched:
+        if (key := (self.policy, digest(repr((call, evidence))))) not in self._matched:
             raise _Unmatched(lambda: self._matched.update({key: make()}))
         return self._matched[key]
 
@@ -124,10 +111,8 @@ class Assessor:
         """Give the proposal and the stored call where it has them, so that it is not held against itself."""
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
-            case = self._match(case.tool, id(case), partial(replace, case, policy=self.policy))
-        if proposal and call and call.attempts:
-            case.fills = proposal.fingerprint  # That was settled when it began.
-        asked = self._asked(case, proposal, editor) if proposal else None
+            case = self._case(case.call, case.evidence)
+        asked = self._asked(case, proposal, editor, begun=bool(call and call.attempts)) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,
             repeat=self._repeat(case, proposal, call),
@@ -137,9 +122,10 @@ class Assessor:
             token=tokens.history_of(ledger.tx, run, case, ledger.now, asked=asked is not None),
         )
         holder = proposal.lineage if proposal else call.id if call else ""
-        spent = budgets.spent(
-            ledger.tx, [case, *(asked.earlier if asked else ())], ledger.now, except_for=holder
-        )
+        charges = [charge for each in (case, *(asked.earlier if asked else ())) for charge in each.charges]
+        spent = {
+            each.account: budgets.spent(ledger.tx, each, ledger.now, except_for=holder) for each in charges
+        }
         if rehearsed_spend:
             spent = {account: total + rehearsed_spend[account] for account, total in spent.items()}
         return assess(case, self.people, history, spent)
@@ -153,10 +139,12 @@ class Assessor:
     def reassess(self, proposal: Proposal) -> Verdict:
         return self.assess(self.case_of(proposal), proposal)
 
-    def recount(self, proposal: Proposal, verdict: Verdict | None = None, facts: Facts | None = None) -> None:
+    def recount(
+        self, proposal: Proposal, verdict: Verdict | None = None, evidence: Evidence | None = None
+    ) -> None:
         """Move an open or approved proposal to the state that the rules and its votes now earn it.
 
-        `facts` are those of the verdict, where they are not the stored ones.
+        `evidence` is what the verdict went by, if that is newer than what is stored.
         """
         ledger = self.ledger
         verdict, before = verdict or self.reassess(proposal), (proposal.state, proposal.requirements)
@@ -177,11 +165,11 @@ class Assessor:
                     lifecycle.void(ledger, old, proposal.card_id)
                 asked = proposals.requirements(proposal)
                 changed = proposals.audience(needed) != proposals.audience(asked)
-                if changed and facts and facts.differ_from(Facts.of(ledger.value(proposal.facts))):
+                if changed and evidence and evidence.differs_from(Evidence.of(ledger.value(proposal.facts))):
                     why = "What Sayso looked up has changed, and it now needs other approvals."
                 if changed or proposal.state == ProposalState.APPROVED:
-                    if facts and facts.fetched_at:
-                        lifecycle.amend(ledger, proposal, needed, facts)
+                    if evidence and evidence.fetched_at:
+                        lifecycle.amend(ledger, proposal, needed, evidence)
                     lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
                 elif _who_may_vote(needed) != _who_may_vote(asked):
                     lifecycle.amend(ledger, proposal, needed)
@@ -190,12 +178,14 @@ class Assessor:
         if moved and proposal.call_id and not isinstance(verdict, Allow):
             self.note_policy(ledger.tx.get(Call, proposal.call_id), verdict)
 
-    def _asked(self, case: Case, proposal: Proposal, editor: str | None) -> Asked:
+    def _asked(self, case: Case, proposal: Proposal, editor: str | None, *, begun: bool) -> Asked:
         ledger = self.ledger
+        # A call that has begun was compared with its proposal then.
+        shown = proposal.fingerprint if begun else case.call.as_shown
         history = proposals.versions(ledger.tx, proposal.lineage) if proposal.version > 1 else [proposal]
-        others = {each.arguments: each for each in history if each.fingerprint != case.shown_fingerprint}
+        others = {each.arguments: each for each in history if each.fingerprint != shown}
         # Votes are on exact arguments, and a proposal that was withdrawn has lost them.
-        live = proposal.fingerprint == case.shown_fingerprint and proposal.state != ProposalState.WITHDRAWN
+        live = proposal.fingerprint == shown and proposal.state != ProposalState.WITHDRAWN
         votes = proposals.approvals(ledger.tx, proposal) if live else []
         return Asked(
             proposals.requirements(proposal),
@@ -215,7 +205,7 @@ class Assessor:
         if free and case.tool.scope == "read" and not proposal:
             return None
         own = call.id if call else proposal.call_id if proposal else None
-        for fingerprint in {case.fingerprint, case.asked_fingerprint}:
+        for fingerprint in case.call.fingerprints:
             same = {"run_id": run.id, "fingerprint": fingerprint}
             for found in tx.fetch(_SAME_CALLS, same):
                 if found["id"] != own and found["outcome"] in REMEMBERED:

@@ -70,7 +70,7 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
         with ledger.changing(earlier, EventKind.PROPOSAL_CLAIMED):
             earlier.call_id = edited.call_id
     if not isinstance(verdict := assessor.reassess(earlier), Refuse):
-        budgets.hold(ledger.tx, earlier.lineage, verdict.charge)
+        budgets.reserve(ledger.tx, earlier.lineage, verdict.charge)
     ledger.notify(Kind.EDIT_FAILED, edited.id)
     return True
 
@@ -152,17 +152,17 @@ def _replace(
     assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
 ) -> Refused | None:
     ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated)
-    if case.fingerprint == proposal.fingerprint:
+    if case.call.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
     if isinstance(verdict := assessor.assess(case, proposal, editor=user), Refuse):
         return Refused(Cause.NOT_ALLOWED, verdict.reason)
     needed = verdict.requirements
     previewed = bool(proposal.preview) or any(requirement.preview for requirement in needed)
-    if previewed and case.unknown:
+    if previewed and case.call.unfilled:
         return Refused(
             Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
         )
-    unprepared = previewed or case.lacks_facts
+    unprepared = previewed or case.lacks_evidence
     candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
     lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)

@@ -8,8 +8,9 @@ from sayso.approvals import proposals
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
 from sayso.policy import budgets
-from sayso.policy.cases import Case, Charge
-from sayso.policy.facts import Facts
+from sayso.policy.budgets import Charge
+from sayso.policy.cases import Case
+from sayso.policy.evidence import Evidence
 from sayso.policy.rules import Requirement
 from sayso.store.ids import CallId, new_id
 from sayso.store.notices import Kind
@@ -121,7 +122,7 @@ def move_all(
 
 
 def amend(
-    ledger: Ledger, proposal: Proposal, needed: Sequence[Requirement], facts: Facts | None = None
+    ledger: Ledger, proposal: Proposal, needed: Sequence[Requirement], facts: Evidence | None = None
 ) -> None:
     """Bring who may vote, and the facts on its card, up to date. Its state and its buttons stay."""
     were = {each.audience for each in proposals.requirements(proposal) if each.escalated}
@@ -145,7 +146,7 @@ def _restart_clock(ledger: Ledger, proposal: Proposal) -> None:
     proposal.expires_at = ledger.now + min(each.expires for each in proposals.requirements(proposal))
 
 
-def put_facts(ledger: Ledger, facts: Facts) -> str | None:
+def put_facts(ledger: Ledger, facts: Evidence) -> str | None:
     return ledger.put(facts.stored) if facts.stored else None
 
 
@@ -230,11 +231,11 @@ def open_proposal(
         tool=case.tool.name,
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
-        templated=bool(case.unknown) or None,
-        asked_fingerprint=candidate.key or case.asked_fingerprint,
-        fingerprint=case.fingerprint,
+        templated=bool(case.call.unfilled) or None,
+        asked_fingerprint=candidate.key or case.call.as_sent,
+        fingerprint=case.call.fingerprint,
         requirements=[],
-        facts=put_facts(ledger, case.facts),
+        facts=put_facts(ledger, case.evidence),
         state=State.PREPARING if candidate.previewed else State.OPEN,
         created_at=ledger.now,
         expires_at=expires_at,
@@ -248,4 +249,4 @@ def open_proposal(
         proposal.preview_changed = earlier.preview_changed or earlier.refusal_code == Code.PREVIEW_CHANGED
         move_all(ledger, [earlier], Move.REPLACE)
     ledger.insert(proposal, EventKind.PROPOSAL_OPENED)
-    budgets.hold(ledger.tx, proposal.lineage, candidate.charge)
+    budgets.reserve(ledger.tx, proposal.lineage, candidate.charge)

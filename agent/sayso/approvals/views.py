@@ -21,7 +21,7 @@ from sayso.approvals.steps import Step
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.policy import catalogue, seats
-from sayso.policy.facts import Facts
+from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
@@ -111,7 +111,7 @@ class Item:
     """What the person who declined it wrote."""
     templated: bool = False
     """Its arguments hold references; see `references.pieces`. Once it has run, they are the real values."""
-    facts: Facts = field(default_factory=Facts)
+    facts: Evidence = field(default_factory=Evidence)
     """As they were when people were last asked."""
 
 
@@ -313,7 +313,7 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
         reason=next((tx.payload(run.id, vote.reason) or "" for vote in cast if vote.reason), ""),
         templated=templated,
-        facts=Facts.of(tx.payload(run.id, proposal.facts)),
+        facts=Evidence.of(tx.payload(run.id, proposal.facts)),
     )
 
 

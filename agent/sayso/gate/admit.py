@@ -98,10 +98,10 @@ def record(
 ) -> Outcome | Cleared | Held | None:
     """Store a new call as refused, as executing, or as pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
-    call.facts = lifecycle.put_facts(ledger, case.facts) if case else None
+    call.facts = lifecycle.put_facts(ledger, case.evidence) if case else None
     if case and verdict.rule and not call.rehearsal:
         is_remembered = isinstance(verdict, Ask) or runs_once(case, verdict.rule)
-        call.fingerprint = case.asked_fingerprint if is_remembered else None
+        call.fingerprint = case.call.as_sent if is_remembered else None
     match verdict:
         case Allow():
             assert case
@@ -110,7 +110,7 @@ def record(
             call.lineage = call.id
             ledger.run.approvals += 1
             ledger.insert(call, EventKind.CALL_REQUESTED)
-            budgets.hold(ledger.tx, call.id, verdict.charge)
+            budgets.reserve(ledger.tx, call.id, verdict.charge)
             return None
         case Refuse():
             ledger.insert(call, EventKind.CALL_REQUESTED)

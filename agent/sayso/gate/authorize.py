@@ -79,7 +79,7 @@ def authorize(
                 call.lineage, call.rule = call.id, verdict.rule.label
             ledger.run.approvals += 1
         # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
-        budgets.hold(ledger.tx, call.lineage, verdict.charge)
+        budgets.reserve(ledger.tx, call.lineage, verdict.charge)
         candidate = Candidate(
             case, verdict.requirements, verdict.charge, previewed, call.id, proposal, call.listed_as
         )
@@ -87,7 +87,7 @@ def authorize(
     if proposal.state == ProposalState.PREPARING:
         return Pending()
     # If a changed dry run is why it needs more, people must see the new one.
-    outgrown = isinstance(verdict, Ask) and proposal.state == ProposalState.APPROVED and case.facts.preview
+    outgrown = isinstance(verdict, Ask) and proposal.state == ProposalState.APPROVED and case.evidence.preview
     if outgrown and proposal.preview and (obstacle := _confirm(ledger, call, proposal, dry_run)):
         return obstacle
     _recount(assessor, proposal, verdict, case)
@@ -106,9 +106,9 @@ def authorize(
 
 
 def _refuse(ledger: Ledger, call: Call, refusal: Refuse, case: Case | None = None) -> Outcome:
-    if case and case.facts.stored:
+    if case and case.evidence.stored:
         with ledger.changing(call, EventKind.CALL_ASSESSED):
-            call.facts = lifecycle.put_facts(ledger, case.facts)
+            call.facts = lifecycle.put_facts(ledger, case.evidence)
     rule = refusal.rule.label if refusal.rule else None
     return finish(ledger, call, refusal.outcome, rule=rule)
 
@@ -118,7 +118,7 @@ def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) ->
         alike = proposals.listed(ledger.tx, ledger.run.id, proposal.batch, tool_digest=proposal.tool_digest)
         why = "The tool's definition or target has changed since this was first asked."
         lifecycle.move_all(ledger, [proposal, *alike], Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-    elif proposal.fingerprint != case.shown_fingerprint:
+    elif proposal.fingerprint != case.call.as_shown:
         why = "The tool would have used defaults that were not shown. They are shown here."
         lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
 
@@ -126,7 +126,7 @@ def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) ->
 def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case: Case) -> None:
     """Where an approval no longer suffices, the rest of its card is likely to need the same click."""
     reopens = proposal.state == ProposalState.APPROVED and isinstance(verdict, Ask)
-    assessor.recount(proposal, verdict, case.facts)
+    assessor.recount(proposal, verdict, case.evidence)
     if reopens:
         rest = assessor.ledger.tx.where(Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED)
         for other in rest:

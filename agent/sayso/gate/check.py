@@ -15,8 +15,8 @@ from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.policy.assess import Refuse
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
@@ -49,12 +49,12 @@ def check(
     """`lookups` holds the facts that other calls of a list have had fetched."""
     checked = _validated(lease, toolbox, request, journal)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
-    if isinstance(case, Refuse) or not case.lacks_facts:
+    if isinstance(case, Refuse) or not case.lacks_evidence:
         return checked
     if proposal and proposal.state not in (ProposalState.APPROVED, ProposalState.WITHDRAWN):
         with lease.db.read() as tx:
-            facts = Facts.of(tx.payload(lease.run_id, proposal.facts))
-        return replace(checked, case=replace(case, facts=facts), stored_facts=True)
+            facts = Evidence.of(tx.payload(lease.run_id, proposal.facts))
+        return replace(checked, case=replace(case, evidence=facts), stored_facts=True)
     if call and call.attempts:
         return checked  # A retry goes by the facts of its first attempt.
     limits = case.policy.config.limits.overridden(lease.claimed.limits)
@@ -78,9 +78,12 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             sent = _sent(lease, tool, request)
             key, proposal = (None, None) if call else _listing(lease, journal.plan, request, sent)
             if not proposal:
-                return Checked(_case(lease, toolbox, tool, sent, request.templated), None, sent, key)
-        case = _shown(lease, toolbox, tool, proposal, journal)
-        if case.unknown and not request.templated:  # Whatever else goes wrong, no tool is handed a marker.
+                case = new_case(lease, toolbox, _identify(toolbox, tool, sent, request.templated))
+                return Checked(case, None, sent, key)
+        case = new_case(lease, toolbox, _shown(lease, toolbox, tool, proposal, journal))
+        if (
+            case.call.unfilled and not request.templated
+        ):  # Whatever else goes wrong, no tool is handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
         return Checked(case, proposal, sent, key)
     except InvalidArguments as error:
@@ -116,43 +119,26 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     return arguments
 
 
-def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Case:
+def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:
     """The proposal's arguments, with the references filled from the gate's own journal."""
     with lease.db.read() as tx:
         shown = tx.payload(lease.run_id, proposal.arguments)
     if proposal.templated:
         shown = journal.plan.fill(shown)
-    unfilled = bool(proposal.templated and references.holders(shown))
-    case = _case(lease, toolbox, tool, (validate_template if unfilled else validate)(tool, shown), unfilled)
-    if proposal.templated and case.fingerprint == call_fingerprint(tool.name, shown, unfilled):
-        case.fills = proposal.fingerprint
-    return case
+    unfilled = bool(proposal.templated and references.unfilled(shown))
+    call = _identify(toolbox, tool, (validate_template if unfilled else validate)(tool, shown), unfilled)
+    if proposal.templated and call.fingerprint == call_fingerprint(tool.name, shown, unfilled):
+        return replace(call, filled_from=proposal.fingerprint)
+    return call
 
 
-def _case(lease: Lease, toolbox: Toolbox, tool: ToolSpec, given: dict[str, Any], templated: bool) -> Case:
-    arguments = toolbox.with_made_defaults(tool, given)
+def new_case(lease: Lease, toolbox: Toolbox, call: Identity) -> Case:
+    """A case of this run, whose evidence has not been looked up."""
+    return Case(toolbox.in_force.last_seen, call, Asker.of(lease.claimed))
+
+
+def _identify(toolbox: Toolbox, tool: ToolSpec, sent: dict[str, Any], templated: bool) -> Identity:
+    arguments = toolbox.with_made_defaults(tool, sent)
     if not templated:
         toolbox.check(tool, arguments)
-    return new_case(lease, toolbox, tool, arguments, templated, None if arguments is given else given)
-
-
-def new_case(
-    lease: Lease,
-    toolbox: Toolbox,
-    tool: ToolSpec,
-    arguments: dict[str, Any],
-    templated: bool,
-    given: dict[str, Any] | None = None,
-) -> Case:
-    """A case of this run, whose facts have not been looked up."""
-    return Case(
-        toolbox.in_force.last_seen,
-        tool,
-        arguments,
-        lease.requester,
-        lease.run_id,
-        given,
-        templated,
-        channel=lease.claimed.origin_channel,
-        caller=lease.claimed.caller or "",
-    )
+    return Identity(tool, arguments, templated, sent)

@@ -49,24 +49,24 @@ def begin(
     if is_frozen(ledger, tool):
         if new:
             ledger.insert(call, event)
-            budgets.hold(ledger.tx, call.id, allowed.charge)
+            budgets.reserve(ledger.tx, call.id, allowed.charge)
         return Held()
     with nullcontext() if new else ledger.changing(call, event):
         if not call.attempts:
             call.state, call.executed_at = CallState.EXECUTING, ledger.now
             call.executed_arguments = ledger.put(case.arguments)
             call.rule = allowed.requirements[-1].rule if allowed.requirements else allowed.rule.label
-            call.scope, call.facts = tool.scope, lifecycle.put_facts(ledger, case.facts)
+            call.scope, call.facts = tool.scope, lifecycle.put_facts(ledger, case.evidence)
             if tool.idempotent or allowed.requirements:  # Only then could a change to it matter to a retry.
                 call.tool_digest, call.idempotent = tool.digest, tool.idempotent
-            if call.fingerprint and call.fingerprint != case.fingerprint:
-                call.edited_fingerprint = case.fingerprint
+            if call.fingerprint and call.fingerprint != case.call.fingerprint:
+                call.edited_fingerprint = case.call.fingerprint
         call.attempts += 1
     if new:
         ledger.insert(call, event)
     if allowed.charge or call.lineage:
-        budgets.hold(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
-    return Cleared(call, tool, case.arguments, preview or case.facts.preview or None)
+        budgets.reserve(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
+    return Cleared(call, tool, case.arguments, preview or case.evidence.preview or None)
 
 
 def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
@@ -140,7 +140,7 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
         case = assessor.case(tool, arguments, facts=call.facts)
         proposal = proposals.latest(ledger.tx, call.lineage)
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
-        if isinstance(verdict, Allow) and not case.lacks_facts:
+        if isinstance(verdict, Allow) and not case.lacks_evidence:
             preview = ledger.value(proposal.preview_facts) if proposal else None
             return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED, preview)
         refusal = verdict if isinstance(verdict, Refuse) else refusal

@@ -177,7 +177,7 @@ class Plan:
         fingerprint = step.key
         if step.template:
             filled = self.fill(step.template)
-            fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.holders(filled)))
+            fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.unfilled(filled)))
         self._expected[fingerprint].append(step.key)
 
     def _value(self, reference: Reference) -> str | int | None:

@@ -128,7 +128,7 @@ class Rehearsal:
             return self._later(assessor, request)
         if isinstance(case, Refuse):
             return self._record(assessor, request, None, case)
-        key, ledger = checked.key or case.asked_fingerprint, assessor.ledger
+        key, ledger = checked.key or case.call.as_sent, assessor.ledger
         if key in self._keys:
             return duplicate(Code.OK, None).outcome
         step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
@@ -146,12 +146,12 @@ class Rehearsal:
             if verdict.code == Code.APPROVAL_LIMIT:
                 self.position -= 1
                 return self._end("the limit on approvals was reached", verdict)
-            if case.unknown:
+            if case.call.unfilled:
                 return self._later(assessor, request)
             return self._record(assessor, request, case, verdict)
         if isinstance(verdict, Ask):
             previewed = self.toolbox.previewer(case.tool.name, verdict.requirements) is not None
-            if not verdict.rule.rehearse or (previewed and case.unknown):
+            if not verdict.rule.rehearse or (previewed and case.call.unfilled):
                 return self._later(assessor, request)
             self._approvals += 1
             self.candidates.append(
@@ -189,7 +189,7 @@ class Rehearsal:
 
     def _read(self, assessor: Assessor, request: Request, case: Case, allow: Allow) -> Answer | Cleared:
         # A reply's later calls cannot depend on a read, and one that holds a reference cannot be made yet.
-        if request.caller != "script" or case.unknown:
+        if request.caller != "script" or case.call.unfilled:
             return Supposed()
         # A budgeted read would be paid for twice.
         if not allow.rule.settings.repeatable or not allow.rule.rehearse or allow.charge:

@@ -7,7 +7,8 @@ from typing import Any
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.units import describe_duration
 from sayso.policy import seats
-from sayso.policy.cases import Case, Charge
+from sayso.policy.budgets import Charge
+from sayso.policy.cases import Case
 from sayso.policy.people import People
 from sayso.policy.rules import CompiledRule, Requirement, describe_approvers, describe_budget
 from sayso.policy.tokens import TokenHistory
@@ -88,12 +89,12 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
     """`spent` has, by account, what other calls have taken from each budget that the cases could draw on."""
     if fault := case.policy.fault:
         return Refuse(Code.NOT_PERMITTED, fault)
-    if unfit := people.why_not_start(case.requester):
+    if unfit := people.why_not_start(case.asker.requester):
         return Refuse(Code.NOT_PERMITTED, f"The requester {unfit}.")
     if history.token.stopped:
         return Refuse(Code.NOT_PERMITTED, history.token.stopped)
-    if case.facts.failure:
-        return Refuse(*case.facts.failure)
+    if case.evidence.failure:
+        return Refuse(*case.evidence.failure)
     ruling = _by_the_rules(case, people, history, spent)
     if isinstance(ruling, Refuse):
         return ruling
@@ -131,11 +132,11 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
     past_budget = ""
     for match in case.matches:
         rule, charge, error = match.rule, match.charge, match.error
-        if (users := rule.settings.users) and not people.lists(users, case.requester):
+        if (users := rule.settings.users) and not people.lists(users, case.asker.requester):
             if not (unread := people.unread_groups(users)):
                 continue
             error = f"the members of {unread[0]} are not known"
-        elif match.lacks_facts and history.asked:
+        elif match.lacks_evidence and history.asked:
             # Only a worker can look things up, and it does before the call runs. Until then, this stands.
             return Ask(rule, None, history.asked.requirements)
         if error:
@@ -183,10 +184,10 @@ def _by_the_votes(case: Case, people: People, ask: Ask, approvals: Mapping[str, 
     needed = ask.requirements
     good_for = min(need.expires for need in needed)
     voters = [voter for voter, age in approvals.items() if age <= good_for]
-    if all(seats.is_met(people, need, voters, case.requester) for need in needed):
+    if all(seats.is_met(people, need, voters, case.asker.requester) for need in needed):
         return Allow(ask.rule, ask.charge, needed)
     for need in needed:
-        if not seats.could_be_met(people, need, case.requester):
+        if not seats.could_be_met(people, need, case.asker.requester):
             why = ", since nobody may approve their own edit" if need.barred else ""
             reason = (
                 f"The rule “{need.rule}” needs {describe_approvers(need)} to approve, "

@@ -1,4 +1,4 @@
-"""A call, with the rules whose conditions hold for it. Making one runs the CEL, and needs no lock."""
+"""All that the rules know of one call. Making a case evaluates their conditions, and needs no lock."""
 
 import re
 import time
@@ -9,11 +9,12 @@ from typing import Any
 
 from sayso import references
 from sayso.base.canonical import call_fingerprint, digest
-from sayso.config.policy_sections import Budget
+from sayso.policy.budgets import Charge
+from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable
-from sayso.policy.facts import Facts
 from sayso.policy.inspection import arguments_of
 from sayso.policy.rules import CompiledRule, Policy
+from sayso.store.tables import Run
 from sayso.tools.definition import ToolSpec
 
 _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^"'\\]+["']\s*\])""")
@@ -21,12 +22,60 @@ _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^
 
 
 @dataclass(frozen=True)
-class Charge:
-    """What a call would take from a budget."""
+class Identity:
+    """Which call this is: its tool, its arguments, and the fingerprints by which it is recognised."""
 
-    account: str
-    amount: float
-    budget: Budget
+    tool: ToolSpec
+    arguments: dict[str, Any]
+    """As the tool would receive them."""
+    templated: bool = False
+    """The arguments may contain references to earlier calls' results."""
+    sent: dict[str, Any] | None = None
+    """The arguments before the tool's own code made defaults for them."""
+    filled_from: str | None = None
+    """The fingerprint of the proposal whose references were filled to give these arguments."""
+
+    @cached_property
+    def unfilled(self) -> frozenset[str]:
+        """The arguments that still contain a reference. No condition, budget or lookup may read one."""
+        return references.unfilled(self.arguments) if self.templated else frozenset()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the call as it would run."""
+        return call_fingerprint(self.tool.name, self.arguments, bool(self.unfilled))
+
+    @property
+    def as_sent(self) -> str:
+        """The fingerprint that is the same each time the call is sent, whatever defaults are made for it."""
+        if self.sent is None or self.sent is self.arguments:
+            return self.fingerprint
+        return call_fingerprint(self.tool.name, self.sent, bool(self.unfilled))
+
+    @property
+    def as_shown(self) -> str:
+        """The fingerprint that a proposal must have for its votes to count for this call."""
+        return self.filled_from or self.fingerprint
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """An earlier call with either of these is the same call."""
+        return {self.fingerprint, self.as_sent}
+
+
+@dataclass(frozen=True)
+class Asker:
+    """Who asks for a call, and where."""
+
+    requester: str
+    channel: str = ""
+    caller: str = ""
+    """The name of the token or the playbook."""
+    run_id: str = ""
+
+    @classmethod
+    def of(cls, run: Run) -> "Asker":
+        return cls(run.requester, run.origin_channel, run.caller or "", run.id)
 
 
 @dataclass(frozen=True)
@@ -35,97 +84,84 @@ class Match:
     charge: Charge | None = None
     error: str | None = None
     """Why the rule can say neither yes nor no."""
-    lacks_facts: bool = False
-    """It reads something that has yet to be looked up."""
+    lacks_evidence: bool = False
+    """The rule reads something that has yet to be looked up."""
 
 
 @dataclass
 class Case:
+    """A new input to decisions belongs in `call`, `asker` or `evidence`, which callers pass on whole."""
+
     policy: Policy
-    tool: ToolSpec
-    arguments: dict[str, Any]
-    """As the tool would receive them."""
-    requester: str
-    run_id: str = ""
-    given: dict[str, Any] | None = None
-    """The arguments as they were sent, where the tool has made defaults for them since."""
-    templated: bool = False
-    fills: str | None = None
-    """The fingerprint of the proposal whose references were filled to give these arguments."""
-    channel: str = ""
-    """Where the task was asked."""
-    caller: str = ""
-    facts: Facts = field(default_factory=Facts)
+    call: Identity
+    asker: Asker
+    evidence: Evidence = field(default_factory=Evidence)
     at: float | None = None
     """The time that conditions see, if that is not the present."""
-    unknown: frozenset[str] = field(init=False)
-    """The arguments that hold a reference. No condition, budget, fact or dry run may be fed one."""
     matches: list[Match] = field(init=False)
+    """The rules that could decide the call, in order."""
 
     def __post_init__(self) -> None:
-        self.unknown = references.holders(self.arguments) if self.templated else frozenset()
         self.matches = list(self._match())
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return call_fingerprint(self.tool.name, self.arguments, bool(self.unknown))
+    @property
+    def tool(self) -> ToolSpec:
+        return self.call.tool
 
     @property
-    def asked_fingerprint(self) -> str:
-        """The same whenever the same call is sent, whatever defaults are made for it."""
-        if self.given is None:
-            return self.fingerprint
-        return call_fingerprint(self.tool.name, self.given, bool(self.unknown))
+    def arguments(self) -> dict[str, Any]:
+        return self.call.arguments
 
     @property
-    def shown_fingerprint(self) -> str:
-        return self.fills or self.fingerprint
+    def charges(self) -> list[Charge]:
+        return [match.charge for match in self.matches if match.charge]
 
     @cached_property
     def variables(self) -> dict[str, Any]:
         return {
             "args": self.arguments,
             "tool": self.tool.name,
-            "requester": self.requester,
-            "caller": self.caller,
-            "channel": self.channel,
+            "requester": self.asker.requester,
+            "caller": self.asker.caller,
+            "channel": self.asker.channel,
             "now": self.policy.local_time(time.time() if self.at is None else self.at),
-            "facts": self.facts.values,
-            "preview": self.facts.preview or {},
+            "facts": self.evidence.facts,
+            "preview": self.evidence.preview or {},
         }
 
     @property
-    def lacks_facts(self) -> bool:
+    def lacks_evidence(self) -> bool:
         """Whether something must be looked up for its rules or its card. Nothing is for a plain denial."""
         first = self.matches[0]
         denied = first.rule.settings.action == "deny" and not first.rule.settings.users and not first.error
-        lacking = self._unfetched or any(match.lacks_facts for match in self.matches)
-        return lacking and not denied and not self.facts.failure
+        lacking = self._unfetched or any(match.lacks_evidence for match in self.matches)
+        return lacking and not denied and not self.evidence.failure
 
     @property
     def _unfetched(self) -> bool:
-        return any(fact.name not in self.facts.values for fact in self.policy.facts_for(self.tool))
+        return any(fact.name not in self.evidence.facts for fact in self.policy.facts_for(self.tool))
 
     def known(self, expression: Expression) -> Expression:
-        """Raises Unevaluable if the expression could read an argument that holds a reference."""
-        if self.unknown and (
-            self.unknown & set(arguments_of(expression)) or _ALL_ARGUMENTS.search(expression.source)
+        """Raises Unevaluable if the expression could read an argument that contains a reference."""
+        unfilled = self.call.unfilled
+        if unfilled and (
+            unfilled & set(arguments_of(expression)) or _ALL_ARGUMENTS.search(expression.source)
         ):
             raise Unevaluable(f"{expression.source} needs a value that is still to come")
         return expression
 
     def _match(self) -> Iterator[Match]:
         for rule in self.policy.covering(self.tool):
-            if rule.settings.channels and self.channel not in rule.settings.channels:
+            if rule.settings.channels and self.asker.channel not in rule.settings.channels:
                 continue
             try:
-                if rule.condition and not self._ready(rule.condition).holds(self.variables):
+                if rule.condition and not self._ready(rule.condition).is_true(self.variables):
                     continue
-                if self.unknown and not rule.settings.references:
+                if self.call.unfilled and not rule.settings.references:
                     raise Unevaluable("it approves no value that is still to come")
                 match = Match(rule, self._charge(rule))
             except _Unfetched:
-                match = Match(rule, error="its facts have not been looked up", lacks_facts=True)
+                match = Match(rule, error="its facts have not been looked up", lacks_evidence=True)
             except Unevaluable as error:
                 match = Match(rule, error=str(error))
             yield match
@@ -135,7 +171,7 @@ class Case:
     def _charge(self, rule: CompiledRule) -> Charge | None:
         if not (budget := rule.settings.budget):
             return None
-        owner = {"requester": self.requester, "run": self.run_id, "everyone": ""}[budget.per]
+        owner = {"requester": self.asker.requester, "run": self.asker.run_id, "everyone": ""}[budget.per]
         # A negative amount earns nothing back.
         amount = max(0.0, self._ready(rule.amount).amount(self.variables)) if rule.amount else 1.0
         # A digest, since an account outlives the erasure of its run's text.
@@ -144,7 +180,7 @@ class Case:
 
     def _ready(self, expression: Expression) -> Expression:
         reads = expression.variables
-        if ("facts" in reads and self._unfetched) or ("preview" in reads and self.facts.preview is None):
+        if ("facts" in reads and self._unfetched) or ("preview" in reads and self.evidence.preview is None):
             raise _Unfetched
         return self.known(expression)
 

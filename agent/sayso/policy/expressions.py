@@ -53,7 +53,7 @@ class Expression:
     def loops(self) -> bool:
         return self._looping is not None
 
-    def holds(self, variables: dict[str, Any]) -> bool:
+    def is_true(self, variables: dict[str, Any]) -> bool:
         value = self._evaluate(variables)
         if not isinstance(value, bool):
             raise Unevaluable(f"{self.source} is neither true nor false")

@@ -12,7 +12,7 @@ from sayso.policy.expressions import LOOP, TEXT, VARIABLES, Expression, Unevalua
 from sayso.tools.definition import ToolSpec
 
 Use = Callable[[Expression, dict[str, Any]], object]
-"""The method by which an expression is evaluated, such as `Expression.holds`."""
+"""The method by which an expression is evaluated, such as `Expression.is_true`."""
 
 _ARGUMENT = re.compile(
     rf"""(?<![\w.])args\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"']+)["']\s*\])"""

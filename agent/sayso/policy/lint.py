@@ -11,8 +11,8 @@ from sayso.config import Config
 from sayso.config.policy_sections import Rule
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
+from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
-from sayso.policy.facts import CompiledFact
 from sayso.policy.rules import CompiledRule, Policy, Requirement
 from sayso.tools.definition import ToolSpec
 
@@ -42,7 +42,7 @@ def lint(
         findings += _own_tools(f"{key}.tools", rule, [tool for tool in own_tools if tool in decided])
         all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
         for name, expression, use in (
-            ("when", rule.condition, Expression.holds),
+            ("when", rule.condition, Expression.is_true),
             ("budget.sum", rule.amount, Expression.amount),
             ("budget.by", rule.by, Expression.key),
         ):

@@ -13,8 +13,8 @@ from sayso.config import Config, ConfigError
 from sayso.config.policy_sections import Rule
 from sayso.config.units import describe_duration
 from sayso.config.values import REQUESTER
+from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
-from sayso.policy.facts import CompiledFact
 from sayso.policy.people import People
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec

@@ -53,7 +53,7 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     if asked or not may_ask:
         return TokenHistory(stopped)
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token == run.token, runs.c.id != run.id)
-    same = {case.fingerprint, case.asked_fingerprint}
+    same = case.call.fingerprints
     declined = sa.exists().where(
         proposals.c.run_id.in_(others),
         proposals.c.state == ProposalState.DECLINED,

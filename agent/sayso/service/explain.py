@@ -10,8 +10,8 @@ from sayso.config import Settings
 from sayso.gate.evidence.lookups import Lookups
 from sayso.policy import budgets, freezes
 from sayso.policy.assess import Ask, History, Refuse, assess
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement, describe_budget
 from sayso.service.setup import open_toolbox
@@ -36,7 +36,7 @@ class Explanation:
     """User groups whose members are not known, and could change the verdict."""
     lacks_channel: bool
     """None was given, and a rule for the tool holds only in some."""
-    facts: Facts
+    evidence: Evidence
     frozen: bool
 
 
@@ -54,9 +54,9 @@ def explain(
     rules = policy.covering(tool)
     with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
         case = Case(
-            policy, tool, toolbox.arguments_from(tool, arguments), user, channel=channel, caller=caller
+            policy, Identity(tool, toolbox.arguments_from(tool, arguments)), Asker(user, channel, caller)
         )
-        if case.lacks_facts:
+        if case.lacks_evidence:
             case = Lookups(None, toolbox).complete(case)
     named = [*(policy.config.users or [])]
     for rule in rules:
@@ -64,7 +64,7 @@ def explain(
     with db.read() if db else nullcontext() as tx:
         persons = {each.id: each for each in tx.where(Person)} if tx else {}
         groups = {each.id: each for each in tx.where(UserGroup)} if tx else {}
-        spent = budgets.spent(tx, [case], time.time()) if tx else {}
+        spent = {each.account: budgets.spent(tx, each, time.time()) for each in case.charges} if tx else {}
         frozen = bool(tx and tool.scope == "write" and freezes.holding(tx, tool.name))
     # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
     people = People(policy.config, persons.get, groups.get).assuming_members()
@@ -82,6 +82,6 @@ def explain(
         has_budget=any(rule.settings.budget for rule in rules),
         unread_groups=people.unread_groups(named),
         lacks_channel=not channel and any(rule.settings.channels for rule in rules),
-        facts=case.facts,
+        evidence=case.evidence,
         frozen=frozen,
     )

@@ -20,7 +20,7 @@ def validate_template(spec: ToolSpec, template: dict[str, Any]) -> dict[str, Any
         filled = validate(spec, references.substitute(template, numbers.get))
         return dict(_put_back(filled, template))
     properties = spec.schema.get("properties", {})
-    anything: dict[str, Any] = {name: {} for name in references.holders(template) if name in properties}
+    anything: dict[str, Any] = {name: {} for name in references.unfilled(template) if name in properties}
     return validate(replace(spec, schema=spec.schema | {"properties": properties | anything}), template)
 
 

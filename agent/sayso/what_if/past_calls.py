@@ -13,7 +13,7 @@ from sayso.approvals.proposals import requirements
 from sayso.audit.reading import Found, pages, start_of_payload, whole
 from sayso.base.outcomes import Code
 from sayso.gate.finish import TOOK_NO_EFFECT
-from sayso.policy.facts import Facts
+from sayso.policy.evidence import Evidence
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, EventKind, ProposalState
 from sayso.store.tables import Proposal, Run, Snapshot, calls, cards, events, payloads, proposals, runs
@@ -101,10 +101,10 @@ class PastCall:
         text = whole(db, row.run_id, row.executed_arguments or row.arguments, row.arguments_text)
         return json.loads(text or "null"), bool(row.executed_arguments)
 
-    def facts(self, db: Database) -> Facts:
+    def facts(self, db: Database) -> Evidence:
         if self.versions:
             return facts_of(db, self.versions[0], self.row.facts)
-        return Facts.of(stored(db, self.run.id, self.row.facts))
+        return Evidence.of(stored(db, self.run.id, self.row.facts))
 
 
 def closed_at(proposal: Proposal) -> float:
@@ -112,11 +112,11 @@ def closed_at(proposal: Proposal) -> float:
     return math.inf if proposal.state in UNUSED else proposal.decided_at or proposal.created_at
 
 
-def facts_of(db: Database, proposal: Proposal, otherwise: str | None = None) -> Facts:
+def facts_of(db: Database, proposal: Proposal, otherwise: str | None = None) -> Evidence:
     """With those of its card's dry run, which no rule may have read at the time."""
     facts = stored(db, proposal.run_id, proposal.facts or otherwise) or {}
     preview = facts.get("preview") or stored(db, proposal.run_id, proposal.preview_facts)
-    return Facts.of(facts if preview is None else facts | {"preview": preview})
+    return Evidence.of(facts if preview is None else facts | {"preview": preview})
 
 
 def stored(db: Database, run_id: str, digest: str | None) -> Any:

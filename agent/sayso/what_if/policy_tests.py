@@ -13,8 +13,8 @@ from sayso.config.policy_tests import PolicyTest, PolicyTests
 from sayso.gate.evidence.lookups import no_dry_run
 from sayso.gate.toolbox import Toolbox
 from sayso.policy.assess import History, assess
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
@@ -70,16 +70,9 @@ class Tester:
         except InvalidArguments as error:
             return Ruling(Code.INVALID_ARGUMENTS, why=str(error))
         time = test.time and test.time.replace(tzinfo=test.time.tzinfo or ZoneInfo(policy.config.time_zone))
-        case = Case(
-            policy,
-            tool,
-            arguments,
-            test.user or "",
-            channel=test.channel or "",
-            caller=test.caller or "",
-            facts=Facts(test.facts, test.preview),
-            at=time.timestamp() if time else None,
-        )
+        asker = Asker(test.user or "", test.channel or "", test.caller or "")
+        at = time.timestamp() if time else None
+        case = Case(policy, Identity(tool, arguments), asker, Evidence(test.facts, test.preview), at)
         if self._lacks_dry_run(case):
             return Ruling(Code.NOT_PERMITTED, why=no_dry_run(tool.name))
         case = with_lookups_checked(case, self._tools)
@@ -99,7 +92,9 @@ class Tester:
 
     def _lacks_dry_run(self, case: Case) -> bool:
         """The file gives a dry run's facts, and a rule reads them, but the gate could not have had them."""
-        is_read = not case.lacks_facts and replace(case, facts=Facts(case.facts.values)).lacks_facts
+        is_read = (
+            not case.lacks_evidence and replace(case, evidence=Evidence(case.evidence.facts)).lacks_evidence
+        )
         needs = filter(None, (rule.requirement for rule in self._policy.covering(case.tool)))
         return is_read and not self._toolbox.previewer(case.tool.name, needs)
 

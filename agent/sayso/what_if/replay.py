@@ -19,8 +19,7 @@ from sayso.config import Config
 from sayso.gate import handles
 from sayso.policy import catalogue
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict, assess, runs_once
-from sayso.policy.cases import Case
-from sayso.policy.facts import Facts
+from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
@@ -193,7 +192,7 @@ class Replay:
             scratch.add(f"approvals {run.id}", 1)
         remembered = past.row.outcome in REMEMBERED if as_it_was else not past.failed
         if remembered and (asks or runs_once(case, verdict.rule)):
-            scratch.mark("made", run.id, case.fingerprint)
+            scratch.mark("made", run.id, case.call.fingerprint)
         edit = past.edit if as_it_was and self._budgeted else None
         # Assessed before the first version spends, so that the call is not held against itself.
         edited = edit and self._assess(self._case_shown(run, edit, now), History(), now, Counter())
@@ -219,7 +218,7 @@ class Replay:
 
     def _assess(self, case: Case, history: History, now: float, supposed: Counter[str]) -> Verdict:
         spent = {name: total + supposed[name] for name, total in self._scratch.spent(case, now).items()}
-        return assess(case, self._people(case.requester), history, spent)
+        return assess(case, self._people(case.asker.requester), history, spent)
 
     def _history(self, past: PastCall, case: Case) -> History:
         """What a token did in its other runs is taken from how this call ended."""
@@ -235,7 +234,7 @@ class Replay:
         )
         return History(
             doubted=scratch.is_marked("doubted", run.id, case.tool.name),
-            repeat=Code.OK if repeated or scratch.is_marked("made", run.id, case.fingerprint) else None,
+            repeat=Code.OK if repeated or scratch.is_marked("made", run.id, case.call.fingerprint) else None,
             approvals=int(scratch.total(f"approvals {run.id}")),
             own_limits=playbook.limits.model_dump(exclude_unset=True) if playbook else run.limits,
             token=token,
@@ -280,27 +279,13 @@ class Replay:
             if not past.row.valid:
                 return None, [Caveat.BEFORE_THE_RULES]
             caveats.append(Caveat.SCHEMA_CHANGED)
-        return self._case(past.run, tool, arguments, past.facts(self._db), now), caveats
+        call = Identity(tool, arguments)
+        return Case(self._policy, call, Asker.of(past.run), past.facts(self._db), now), caveats
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
-        arguments, facts = stored(self._db, run.id, proposal.arguments), facts_of(self._db, proposal)
-        return self._case(run, self._tool(proposal.tool), arguments, facts, now, bool(proposal.templated))
-
-    def _case(
-        self, run: Run, tool: ToolSpec, arguments: Any, facts: Facts, now: float, templated: bool = False
-    ) -> Case:
-        return Case(
-            self._policy,
-            tool,
-            arguments,
-            run.requester,
-            run.id,
-            templated=templated,
-            channel=run.origin_channel,
-            caller=run.caller or "",
-            facts=facts,
-            at=now,
-        )
+        arguments = stored(self._db, run.id, proposal.arguments)
+        call = Identity(self._tool(proposal.tool), arguments, bool(proposal.templated))
+        return Case(self._policy, call, Asker.of(run), facts_of(self._db, proposal), now)
 
     def _tool(self, name: str, was_read: bool = False) -> ToolSpec:
         if tool := self._tools.get(name):

@@ -29,7 +29,7 @@ class Ruling:
             return cls(APPROVE, verdict.rule.label, verdict.requirements[0], verdict.requirements[0].why)
         if not (rule := verdict.rule):
             return cls(verdict.code, why=verdict.reason)
-        if any(match.lacks_facts and match.rule is rule for match in case.matches):
+        if any(match.lacks_evidence and match.rule is rule for match in case.matches):
             return cls(UNKNOWN, rule.label, why=f"The rule “{rule.label}” needs {_lacking(case)}.")
         denied = verdict.reason.endswith(denial(rule).reason)
         return cls(DENY if denied else verdict.code, rule.label, why=verdict.reason)
@@ -62,7 +62,7 @@ class Ruling:
 
 
 def _lacking(case: Case) -> str:
-    names = [fact.name for fact in case.policy.facts_for(case.tool) if fact.name not in case.facts.values]
+    names = [fact.name for fact in case.policy.facts_for(case.tool) if fact.name not in case.evidence.facts]
     return " and ".join(f"facts.{name}" for name in names) or "preview"
 
 

@@ -442,4 +442,4 @@ def _lines(card):
 
 def _terms(item):
     asked = {tally.requirement.audience for tally in item.tallies}
-    return item.arguments, item.preview, item.facts.values, asked
+    return item.arguments, item.preview, item.facts.facts, asked

@@ -13,8 +13,8 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.policy.cases import Case
+from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
-from sayso.policy.facts import CompiledFact, Facts
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
@@ -51,19 +51,21 @@ class Lookups:
             answers = {fact.name: self._answer(case, fact) for fact in case.policy.facts_for(case.tool)}
             values = {name: each.outcome.result for name, each in answers.items()}
             oldest = min((each.at for each in answers.values()), default=time.time())
-            case = replace(case, facts=Facts(values, fetched_at=oldest))
+            case = replace(case, evidence=Evidence(values, fetched_at=oldest))
             # Only now is it known whether a rule that reads the dry run is reached.
-            if case.lacks_facts:
-                case = replace(case, facts=replace(case.facts, preview=self._preview(case)))
+            if case.lacks_evidence:
+                case = replace(case, evidence=replace(case.evidence, preview=self._preview(case)))
         except _Missing as missing:
-            return replace(case, facts=Facts(failure=missing.failure))
-        return replace(case, facts=replace(case.facts, shown=_shown(case)))
+            return replace(case, evidence=Evidence(failure=missing.failure))
+        return replace(case, evidence=replace(case.evidence, shown=_shown(case)))
 
     def remember(self, case: Case) -> None:
         """Make none of this case's reads again."""
         for fact in case.policy.facts_for(case.tool):
-            if fact.name in case.facts.values:
-                answer = _Answer(Outcome.success(case.facts.values[fact.name]), case.facts.fetched_at or 0)
+            if fact.name in case.evidence.facts:
+                answer = _Answer(
+                    Outcome.success(case.evidence.facts[fact.name]), case.evidence.fetched_at or 0
+                )
                 self._answers[call_fingerprint(fact.settings.read, read_arguments(case, fact))] = answer
 
     def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
@@ -100,7 +102,7 @@ class Lookups:
         needs = filter(None, (rule.requirement for rule in case.policy.covering(case.tool)))
         if not (previewer := self._toolbox.previewer(case.tool.name, needs)):
             raise _Missing(no_dry_run(case.tool.name))
-        if case.unknown:
+        if case.call.unfilled:
             raise _Missing(previews.TAKES_NO_REFERENCE)
         dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
         self._audit(dry_run.record)
@@ -116,7 +118,7 @@ class Lookups:
 
 def _context(case: Case) -> Context:
     """With a key of its own, so that no API answers from what it remembers of an earlier look."""
-    return context_of(case.run_id, case.requester, new_id("lookup"))
+    return context_of(case.asker.run_id, case.asker.requester, new_id("lookup"))
 
 
 def not_looked_up(fact: CompiledFact, cause: str) -> str:

@@ -14,7 +14,7 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.policy import budgets
 from sayso.policy.assess import Refuse
-from sayso.policy.cases import Case
+from sayso.policy.cases import Case, Identity
 from sayso.store.notices import Kind
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
@@ -60,7 +60,9 @@ def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
         return proposal
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
-    if not (case := new_case(lease, toolbox, tool, arguments, bool(proposal.templated))).lacks_facts:
+    if not (
+        case := new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated)))
+    ).lacks_evidence:
         return proposal
     case = Lookups(lease, toolbox).complete(case)
     return assessing(lease.db, toolbox.in_force, lease, partial(_assess_edit, toolbox, proposal.id, case))
@@ -76,8 +78,8 @@ def _assess_edit(toolbox: Toolbox, proposal_id: str, case: Case, assessor: Asses
         return proposal
     if proposals.audience(verdict.requirements) != proposals.audience(proposals.requirements(proposal)):
         ledger.notify(Kind.REMINDER, proposal.card_id)
-    lifecycle.amend(ledger, proposal, verdict.requirements, case.facts)
-    budgets.hold(ledger.tx, proposal.lineage, verdict.charge)
+    lifecycle.amend(ledger, proposal, verdict.requirements, case.evidence)
+    budgets.reserve(ledger.tx, proposal.lineage, verdict.charge)
     if not toolbox.previewer(case.tool.name, verdict.requirements):
         lifecycle.move(ledger, proposal, Move.PREPARE)
     return proposal

@@ -1,4 +1,4 @@
-"""Facts: what Sayso itself looks up about a call, with a read tool that the admin chose."""
+"""What Sayso finds out about a call for its rules and its card, as opposed to what the caller says."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,10 +12,10 @@ from sayso.tools.definition import ToolSpec
 
 
 @dataclass(frozen=True)
-class Facts:
-    """What has been looked up for one call. It is stored with the call and its proposal."""
+class Evidence:
+    """It is stored with the call and its proposal, in their `facts` column."""
 
-    values: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
     """By the fact's name, the result of its read."""
     preview: Mapping[str, Any] | None = None
     """The facts of the call's dry run, where a rule reads them."""
@@ -24,21 +24,21 @@ class Facts:
     fetched_at: float | None = None
     """None if nothing has been looked up."""
     failure: tuple[Code, str] | None = None
-    """Why one could not be had."""
+    """Why a lookup failed, which refuses the call."""
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any] | None) -> "Facts":
-        return cls(**stored or {})
+    def of(cls, stored: Mapping[str, Any] | None) -> "Evidence":
+        fields = dict(stored or {})
+        return cls(fields.pop("values", {}), **fields)
 
     @property
     def stored(self) -> dict[str, Any] | None:
         """None if there is nothing to store."""
-        if not self.fetched_at:
-            return None
-        return {name: value for name, value in vars(self).items() if name != "failure"}
+        found = {"values": self.facts, "preview": self.preview, "shown": self.shown}
+        return found | {"fetched_at": self.fetched_at} if self.fetched_at else None
 
-    def differ_from(self, other: "Facts") -> bool:
-        return (self.values, self.preview) != (other.values, other.preview)
+    def differs_from(self, other: "Evidence") -> bool:
+        return (self.facts, self.preview) != (other.facts, other.preview)
 
 
 class CompiledFact:
