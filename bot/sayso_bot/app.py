@@ -13,16 +13,17 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
-from sayso_bot import audit, cards, intake
+from sayso_bot import cards, intake
+from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
 from sayso_bot.on_call import outcomes
 from sayso_bot.playbooks import starting as playbook_starting
 from sayso_bot.queues.retries import logging_failures
-from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import connected
 from sayso_bot.slack.transports import Transport, listening
+from sayso_bot.threads import Threads
 
 CORE_THREADS = 4
 HOUSEKEEPING_INTERVAL = 60
@@ -86,13 +87,13 @@ async def _running(
             bot = Bot(service, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (intake, playbook_starting, cards, outcomes, audit):
+            for part in (intake, playbook_starting, cards, outcomes, audit_listeners):
                 part.register(app, bot)
             await bot.run(service.publish_policy, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
-                async with listening(transport, app, bot) as port:
+                async with listening(transport, app, slack) as port:
                     log.info("bot_started", socket_mode=bool(transport.app_token), port=port)
                     yield port, tasks
             finally:

@@ -7,12 +7,12 @@ from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.queues.retries import describe_failure
-from sayso_bot.queues.threads import Threads
 from sayso_bot.render.blocks import said
+from sayso_bot.replies import Replies, Reply, ReplyAddress
 from sayso_bot.slack.api import Json, Slack
-from sayso_bot.slack.channel_names import ChannelNames
+from sayso_bot.slack.channels import ChannelNames
 from sayso_bot.slack.directory import Directory
-from sayso_bot.slack.replies import Replies, Reply, ReplyAddress
+from sayso_bot.threads import Threads
 
 READING_AT_ONCE = 2
 """Requests whose files are in memory or being parsed. The other core threads stay free for clicks."""

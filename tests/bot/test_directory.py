@@ -6,10 +6,10 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import Person, UserGroup
 from sayso_bot.queues import inbox
-from sayso_bot.queues.threads import Threads
 from sayso_bot.slack import directory
 from sayso_bot.slack.api import Identity, connected
 from sayso_bot.slack.directory import Directory, look_up, standing_of
+from sayso_bot.threads import Threads
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN

@@ -10,8 +10,8 @@ import pytest
 from sayso.store.tables import Arrival
 from sayso_bot.queues import claims, inbox
 from sayso_bot.queues.inbox import Inbox
-from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import SlackUnavailable
+from sayso_bot.threads import Threads
 from sayso_testing.team import on_both_databases
 
 

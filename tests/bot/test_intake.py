@@ -5,8 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.store.tables import Arrival, inbox
-from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack import directory
+from sayso_bot.slack.markup import as_typed
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email
 from sayso_testing.slack_team import on_both_transports

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from sayso.approvals.views import Status
 from sayso_bot.cards import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.editing.edit_form import EditForm
-from sayso_bot.cards.reason_form import reason_modal
+from sayso_bot.cards.clicks import reason_modal
+from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks, accept_view

@@ -17,7 +17,6 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import inbox, notices, runs
 from sayso_bot.app import serving
-from sayso_bot.cards import dialogs
 from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
 from sayso_testing.databases import speed_up
@@ -115,6 +114,7 @@ class SlackTeam(Playground):
 @pytest.fixture
 def slack(team, monkeypatch):
     """Call `slack.start_bot()` after `team.start(...)`."""
-    monkeypatch.setattr(dialogs, "_LOOKUP_SECONDS", 25)  # It may wait as much longer as this Slack does.
+    # This Slack waits 30 s for an acknowledgement, not 3, so a lookup may take longer too.
+    monkeypatch.setattr("sayso_bot.cards.editing.listeners._LOOKUP_SECONDS", 25)
     with SlackTeam(team) as playground:
         yield playground

@@ -9,18 +9,18 @@ import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.audit.search.filters import BadFilter, from_slack
+from sayso_bot import modals
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place
 from sayso_bot.bot import Bot
+from sayso_bot.modals import CannotShow
 from sayso_bot.queues.retries import OUTAGES, describe_failure
-from sayso_bot.queues.threads import Threads
 from sayso_bot.render.blocks import Block, Rendered
-from sayso_bot.slack import modals
+from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import INERT, Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.modals import CannotShow
-from sayso_bot.slack.replies import ReplyAddress
+from sayso_bot.threads import Threads
 
 T = TypeVar("T")
 

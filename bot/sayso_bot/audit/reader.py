@@ -20,8 +20,8 @@ from sayso.store.states import Standing
 from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.results import Listing, Place
+from sayso_bot.modals import CannotShow
 from sayso_bot.render.blocks import Block, Rendered
-from sayso_bot.slack.modals import CannotShow
 
 MAX_EXPORT_BYTES = 50 * 2**20
 MAX_EXPORT_SECONDS = 60

@@ -3,12 +3,12 @@
 from slack_bolt.async_app import AsyncApp
 
 from sayso_bot.bot import Bot
-from sayso_bot.cards.decisions import Decisions
-from sayso_bot.cards.dialogs import Dialogs
+from sayso_bot.cards.clicks import Clicks
+from sayso_bot.cards.editing.listeners import Editing
 from sayso_bot.cards.layout.hold_message import is_open, render_hold
 from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder, summary_blocks
 from sayso_bot.cards.layout.wording import Links
-from sayso_bot.cards.review.reviewing import Reviewing
+from sayso_bot.cards.review.listeners import Reviewing
 
 __all__ = [
     "Links",
@@ -23,7 +23,7 @@ __all__ = [
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    Decisions(bot).register(app)
+    Clicks(bot).register(app)
     reviewing = Reviewing(bot)
     reviewing.register(app)
-    Dialogs(bot, reviewing).register(app)
+    Editing(bot, reviewing).register(app)

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from sayso.approvals.views import Access, CardView
 from sayso.base.refusals import Cause, Refused
 from sayso.service import UNKNOWN_CARD, Service
+from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards.bookmark import Bookmark, lane_of
+from sayso_bot.modals import CannotShow
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.modals import CannotShow
+
+CHANGED = "This request has changed since you saw it. Close this, and look at its card again."
+CLOSED = "This request is no longer waiting for a decision. Its card says why."
 
 _CATCH_UP_SECONDS = 5
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-from sayso_bot.cards import controls
-from sayso_bot.cards.review import ticks
+from sayso_bot import modals
+from sayso_bot.cards import controls, ticks
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
+from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.replies import ReplyAddress
 
 _BITS = ("unticked", "touched")
 

@@ -9,12 +9,12 @@ from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot import cards
 from sayso_bot.bot import Bot
-from sayso_bot.delivery.channels import Channels, cause_of
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.run_messages import WITHHELD
 from sayso_bot.delivery.thread import RunThread
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
+from sayso_bot.slack.channels import Channels, cause_of
 
 _HOLD = "hold"
 """The kind of a post that asks whether to carry on."""

@@ -15,11 +15,11 @@ from sayso_bot import cards
 from sayso_bot.bot import Bot
 from sayso_bot.delivery import run_messages
 from sayso_bot.delivery.card_copies import CardCopies
-from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.priorities import Priority, edits_left
 from sayso_bot.delivery.thread import Moved, RunThread
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
+from sayso_bot.slack.channels import Channels
 
 PROGRESS_GAP = 2
 """Seconds between two progress edits of one message."""

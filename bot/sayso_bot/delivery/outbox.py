@@ -13,7 +13,6 @@ from sayso.store.notices import Kind
 from sayso.store.tables import Notice, Post, notices, posts, runs
 from sayso.store.transaction import Signal, Transaction
 from sayso_bot.bot import Bot
-from sayso_bot.delivery.channels import Channels
 from sayso_bot.delivery.courier import Courier
 from sayso_bot.delivery.posting import Poster
 from sayso_bot.delivery.priorities import ALLOWANCES, PRIORITIES, Priority, edits_left, priority_of
@@ -27,6 +26,7 @@ from sayso_bot.queues.retries import (
     retry_delay,
 )
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
+from sayso_bot.slack.channels import Channels
 
 CALLS_PER_CHANNEL = 4
 

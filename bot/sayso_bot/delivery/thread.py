@@ -8,11 +8,11 @@ from sayso.service import RunView
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
-from sayso_bot.delivery.channels import Channels, cause_of
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.run_messages import WITHHELD, first_message
 from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
+from sayso_bot.slack.channels import Channels, cause_of
 
 
 class Moved(Exception):

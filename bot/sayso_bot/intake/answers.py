@@ -8,18 +8,22 @@ from sayso_bot.intake import handover
 from sayso_bot.intake.events import Request
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Rendered
-from sayso_bot.slack.replies import Reply
+from sayso_bot.replies import Reply
 
 _NEW_TASK = "To start a new task, use /sayso."
 
 
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """What to tell the person of their files, or None if the message answers nothing."""
+    waiting = await bot.run(_asked_before, bot, request)
+    is_asked = any(thread == thread_ts for _, thread in waiting)
+    return await _answer(bot, request, text, thread_ts if is_asked else "")
+
+
+async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
+    """With no thread, the core only recognises an answer that it has already taken, as after a crash."""
     user, channel = request.user, request.channel or ""
-    waiting = await bot.run(_asked_before, bot, user, channel, request.ts or "")
-    if not (is_asked := any(thread == thread_ts for _, thread in waiting)):
-        thread_ts = ""  # With no thread, this finds only an answer that is being handled again.
-    async with handover.collect(bot, request, with_thread=False) if is_asked else handover.NOTHING as given:
+    async with handover.collect(bot, request, with_thread=False) if thread_ts else handover.NOTHING as given:
         answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
         answered = await bot.run(bot.service.answer, answer)
     return [*given.notes, *answered.notes] if answered else None
@@ -27,9 +31,8 @@ async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> li
 
 async def in_main_box(bot: Bot, request: Request, text: str) -> list[Reply] | None:
     """For a DM outside any thread. The private replies, or None if no question waits there."""
-    ts = request.ts or ""
-    waiting = await bot.run(_asked_before, bot, request.user, request.channel or "", ts)
-    notes = await in_thread(bot, request, text, waiting[0][1] if len(waiting) == 1 else "")
+    waiting = await bot.run(_asked_before, bot, request)
+    notes = await _answer(bot, request, text, waiting[0][1] if len(waiting) == 1 else "")
     if notes is not None:
         return [f"Sayso took that as your answer to its open question. {_NEW_TASK}", *notes]
     if len(waiting) < 2:
@@ -39,18 +42,18 @@ async def in_main_box(bot: Bot, request: Request, text: str) -> list[Reply] | No
     return [Rendered(which, [blocks.rich(blocks.line(which), blocks.bullets(entries))])]
 
 
-def _asked_before(bot: Bot, user: str, channel: str, ts: str) -> list[tuple[Question, str]]:
-    """A message cannot be the answer to a question that its writer had not yet seen.
+def _asked_before(bot: Bot, request: Request) -> list[tuple[Question, str]]:
+    """The person's open questions, with their threads, that were posted before they wrote this message.
 
     A post with no `ts` is on its way, or Slack has not confirmed it, so it may have been seen.
     """
-    waiting = bot.service.questions_awaiting(user, channel)
+    waiting = bot.service.questions_awaiting(request.user, request.channel or "")
     with bot.db.read() as tx:
         return [
             (question, thread)
             for question, thread in waiting
             if any(
-                not post.ts or float(post.ts) < float(ts)
+                not post.ts or float(post.ts) < float(request.ts or "")
                 for post in tx.where(Post, run_id=question.run_id, kind=Kind.QUESTION, subject=question.id)
             )
         ]

@@ -3,9 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from sayso_bot.intake.markup import mention_of
+from sayso.store.notices import Kind
+from sayso.store.tables import Post
+from sayso_bot.bot import Bot
 from sayso_bot.intake.reader import beyond_words
 from sayso_bot.slack.api import Json
+from sayso_bot.slack.markup import mention_of
 
 Origin = Literal["command", "mention", "dm", "reply", "button"]
 """A reply is a message in a thread with no mention. A button's text is the id of the run to cancel."""
@@ -68,3 +71,18 @@ def _request(event: Json, bot_user: str) -> Request | None:
     return Request(
         f"{channel} {ts}", origin, event["user"], text, channel, ts, thread_ts, extras=beyond_words(event)
     )
+
+
+async def note_deletion(bot: Bot, body: Json) -> None:
+    """Someone deleted a message of the bot's. It is posted again if it is still needed."""
+
+    def note() -> None:
+        with bot.db.write() as tx:
+            found = tx.where(Post, ts=body["ts"], channel=body["channel"])
+            needed = [post for post in found if post.kind in (Kind.CARD, Kind.QUESTION, Kind.RUN)]
+            for post in needed:
+                tx.update(Post, {"id": post.id, "ts": post.ts}, {"deleted": True})
+        for post in needed:
+            bot.service.announce_again(post.run_id, Kind(post.kind), post.subject)
+
+    await bot.run(note)

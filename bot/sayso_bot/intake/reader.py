@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from textwrap import indent
 from typing import Any
 
-from sayso_bot.intake.markup import as_typed
 from sayso_bot.slack.api import Json
+from sayso_bot.slack.markup import as_typed
 
 _PARTS = (
     *("title", "subtitle", "caption", "label", "text", "description", "body", "details", "output"),

@@ -10,13 +10,13 @@ from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import answers, cancelling, handover
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.markup import as_typed, mentioned
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
+from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import Reply, ReplyAddress
+from sayso_bot.slack.markup import as_typed, mentioned
 
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
 

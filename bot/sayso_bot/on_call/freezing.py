@@ -9,8 +9,8 @@ from sayso.store.tables import Freeze
 from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered, line, text
+from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import Reply, ReplyAddress
 
 _VERB = re.compile(r"(?:thaw|unfreeze|(?P<freeze>freeze))\b", re.IGNORECASE)
 _ALL = r"(?:\s+(?:all|everything|writes|tools|now|please))*"

@@ -10,9 +10,9 @@ from sayso.store.states import Resolution
 from sayso.store.tables import Call
 from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
+from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import ReplyAddress
 
 HAPPENED = "sayso_happened"
 DID_NOT_HAPPEN = "sayso_did_not_happen"

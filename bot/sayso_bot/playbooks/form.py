@@ -11,16 +11,14 @@ from sayso.rich_text.hidden_characters import visible
 from sayso.runs.drivers.playbooks.inputs import as_words
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service.playbooks import check_inputs
+from sayso_bot import modals
 from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 
 OPEN = "sayso_playbook_form"
 SUBMIT = "sayso_playbook_run"
 TITLE = "Run a playbook"
-BUTTON_VALUE = 2000
-"""The most that Slack lets a button carry."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,10 @@ class Order:
 
     def __str__(self) -> str:
         return encode(asdict(self))
+
+    @property
+    def fits_a_button(self) -> bool:
+        return blocks.units(str(self)) <= 2000  # Slack's limit on a button's value.
 
 
 def missing(playbook: Playbook, words: Mapping[str, str]) -> list[str]:

@@ -10,15 +10,15 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
 from sayso.service import Started, Task, playbooks
+from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form, words
 from sayso_bot.playbooks.form import Order
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Rendered
-from sayso_bot.slack import modals
+from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import NOT_LOOKED_UP
-from sayso_bot.slack.replies import Reply, ReplyAddress
 
 _SUBMITTED = "playbook"
 
@@ -68,9 +68,10 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
         return [f"The playbook `{command.playbook}` was not started. {why}"]
     playbook = await _open_to(bot, task.requester, order.playbook)
     if not playbook or not (missing := form.missing(playbook, order.words)):
-        return await _start(bot, replace(task, context="", shared=""), order)
+        started = await _start(bot, replace(task, context="", shared=""), order)
+        return [started.reason] if isinstance(started, Refused) else started.notes
     needs = f"The playbook `{order.playbook}` needs {', '.join(f'`{name}`' for name in missing)}."
-    if task.attachments or blocks.units(str(order)) > form.BUTTON_VALUE:  # A form would lose them.
+    if task.attachments or not order.fits_a_button:  # A form would lose them.
         with_file = ", with the file," if task.attachments else ""
         return [f"{needs} Send it again{with_file} and add `{missing[0]}=…`."]
     # A command's key is its trigger, which opens a window for three seconds. A message has none.
@@ -83,7 +84,7 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
 
 def _with_form(text: str, order: Order) -> Reply:
     """With a button that opens the form on what was typed, if a button can carry that much."""
-    if blocks.units(str(order)) > form.BUTTON_VALUE:
+    if not order.fits_a_button:
         return text
     said, button = blocks.said(text), blocks.button("Fill in the form", form.OPEN, str(order))
     return Rendered(said.text, [*said.blocks, blocks.actions(button)])
@@ -102,15 +103,14 @@ async def _start_submitted(bot: Bot, body: Json) -> None:
     if await bot.directory.refresh(user):
         channel = order.channel or await bot.slack.open_dm(user)
         task = Task(body["key"], user, "", "form", channel, order.thread_ts)
-        started = await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
+        started = await _start(bot, task, order)
     # The window has closed by now, so a refusal must not cost what was typed.
     for reply in [_with_form(started.reason, order)] if isinstance(started, Refused) else started.notes:
         await bot.tell(ReplyAddress.stored_in(body), reply)
 
 
-async def _start(bot: Bot, task: Task, order: Order) -> Sequence[Reply]:
-    started = await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
-    return [started.reason] if isinstance(started, Refused) else started.notes
+async def _start(bot: Bot, task: Task, order: Order) -> Started | Refused:
+    return await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
 
 
 async def _open_to(bot: Bot, user: str, name: str) -> Playbook | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from sayso_bot.intake.markup import as_typed
+from sayso_bot.slack.markup import as_typed
 
 _COMMAND = re.compile(r"(`?)do\s+`?([\w-]+)`?[.:,]?(?!\S(?<!`))(.*)\1", re.IGNORECASE | re.DOTALL)
 _MENTION = r"<(?:[@#]|!subteam\^)(\w+)(?:\|[^<>]*)?>"

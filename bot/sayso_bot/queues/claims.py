@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sayso.service import Service
 from sayso.store.transaction import Transaction
 from sayso_bot.queues.retries import logging_failures
-from sayso_bot.queues.threads import Threads
+from sayso_bot.threads import Threads
 
 Work = TypeVar("Work")
 

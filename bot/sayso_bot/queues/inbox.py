@@ -24,8 +24,8 @@ from sayso_bot.queues.retries import (
     logging_failures,
     retry_delay,
 )
-from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import Json
+from sayso_bot.threads import Threads
 
 Handler = Callable[[Json], Awaitable[object]]
 LastResort = Callable[[Json, Exception], Awaitable[object]]

@@ -14,8 +14,8 @@ from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
-from sayso_bot.queues.threads import Threads
 from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
+from sayso_bot.threads import Threads
 
 T = TypeVar("T")
 

@@ -13,8 +13,7 @@ from slack_bolt.async_app import AsyncApp
 from slack_sdk.signature import SignatureVerifier
 
 from sayso.config import ConfigError, Settings
-from sayso_bot.bot import Bot
-from sayso_bot.slack.api import proxy_for, require_token
+from sayso_bot.slack.api import Slack, proxy_for, require_token
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,11 @@ class Transport:
 
 
 @asynccontextmanager
-async def listening(transport: Transport, app: AsyncApp, bot: Bot) -> AsyncIterator[int]:
+async def listening(transport: Transport, app: AsyncApp, slack: Slack) -> AsyncIterator[int]:
     """Yields the port."""
     async with _http(transport, app) as port:
         if transport.app_token:
-            async with _socket_mode(transport.app_token, app, bot):
+            async with _socket_mode(transport.app_token, app, slack):
                 yield port
         else:
             yield port
@@ -92,10 +91,10 @@ def _is_signed(secret: str, body: bytes, request: web.Request) -> bool:
 
 
 @asynccontextmanager
-async def _socket_mode(token: str, app: AsyncApp, bot: Bot) -> AsyncIterator[None]:
+async def _socket_mode(token: str, app: AsyncApp, slack: Slack) -> AsyncIterator[None]:
     # The SDK would try a rejected token for ever, so the first address is asked for here.
-    url = await bot.slack.socket_url(token)
-    handler = AsyncSocketModeHandler(app, token, web_client=bot.slack.client, ping_interval=5)
+    url = await slack.socket_url(token)
+    handler = AsyncSocketModeHandler(app, token, web_client=slack.client, ping_interval=5)
     handler.client.wss_uri = url
     handler.client.proxy = proxy_for(url)
     try:

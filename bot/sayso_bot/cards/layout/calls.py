@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sayso.approvals.views import CardView, Item, Source, Status
-from sayso_bot.cards.layout import facts, notation, values
+from sayso_bot.cards.layout import notation, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline
@@ -123,7 +123,8 @@ def _padded(cell: str, width: int) -> str:
 
 
 def shown_of(view: CardView, item: Item) -> Shown:
-    shown = _arguments(view, item) | facts.labelled(item)
+    facts = {f"{notation.FACT} {name}": notation.written(value) for name, value in item.facts.shown.items()}
+    shown = _arguments(view, item) | facts
     if item.proposal.preview:
         shown[_DRY_RUN] = notation.written(item.preview)
     return shown

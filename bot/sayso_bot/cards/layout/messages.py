@@ -9,7 +9,7 @@ from sayso.approvals.views import CardView, Item, Status
 from sayso.base import cpu
 from sayso.service import FailedEdit
 from sayso_bot.cards import controls
-from sayso_bot.cards.layout import facts, values, wording
+from sayso_bot.cards.layout import notation, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing, sources_listed
 from sayso_bot.cards.layout.wording import Links
@@ -158,8 +158,11 @@ class _Card:
 
 
 def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
-    """When its facts were fetched, the votes, what came of them, and last, by the buttons, the warnings."""
-    yield from facts.provenance(view)
+    """When the oldest fact was fetched, the votes and their outcome. Warnings come last, by the buttons."""
+    if times := [item.facts.fetched_at or 0 for item in view.items if item.facts.shown]:
+        source = f"{notation.FACT} Looked up by Sayso, not written by the model"
+        again = " It looks again before a call runs." if view.waiting else ""
+        yield blocks.context(f"{source} · {blocks.when(min(times))}.{again}")
     if votes := wording.votes(view):
         yield blocks.section("\n".join(votes))
     if remarks := [*wording.outcomes(view, numbered=numbered), *wording.warnings(view)]:

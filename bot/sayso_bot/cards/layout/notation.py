@@ -25,6 +25,8 @@ from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 
 MARK = r"⟨U\+[0-9A-F]+⟩|⟦[^⟧]*⟧|‹[^›]*›"
+FACT = "📌"
+"""Begins the label of a fact, which Sayso looked up itself. No argument's label can begin with it."""
 Labels = Mapping[Reference, str]
 """What the card calls each reference in a value. Where there are none, nothing is taken for one."""
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from sayso.approvals.views import CardView
 from sayso.base import cpu
 from sayso.base.canonical import fingerprint
+from sayso_bot.cards import ticks
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import sources_listed
-from sayso_bot.cards.review import ticks
+from sayso_bot.modals import CannotShow
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack.modals import CannotShow
 
 MAX_SECONDS = 15
 """Of processor time, for all of a card's pages, or for its CSV."""

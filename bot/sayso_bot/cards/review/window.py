@@ -6,11 +6,10 @@ from dataclasses import replace
 from sayso import references
 from sayso.approvals.views import Access, CardView, Status
 from sayso.base.wording import count
-from sayso_bot.cards import controls
+from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.messages import csv_button, editable, history
-from sayso_bot.cards.review import ticks
 from sayso_bot.cards.review.pages import Layout, Passage
 from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block

@@ -11,9 +11,9 @@ from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import describe_failure, retry_delay
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
+from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.slack.replies import ReplyAddress
 
 Build = Callable[[], Awaitable[Block]]
 

@@ -7,13 +7,13 @@ from sayso.approvals.views import CardView, Item
 from sayso.base.canonical import fingerprint
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
+from sayso_bot import modals
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.editing.fields import ABSENT, Field, field_for
 from sayso_bot.cards.layout import notation
 from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
 
 _MOST_INPUTS = 90
 _ROOM = 70_000

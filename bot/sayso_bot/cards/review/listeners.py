@@ -8,18 +8,17 @@ from weakref import WeakValueDictionary
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.approvals.views import CardView, Item, Status
+from sayso_bot import modals
 from sayso_bot.bot import Bot
-from sayso_bot.cards import controls
+from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.admission import admit, open_modal
 from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of, numbers_in
-from sayso_bot.cards.review import ticks
-from sayso_bot.cards.review import window as review
 from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.cards.review.spreadsheet import as_csv
+from sayso_bot.cards.review.window import review_modal, start_again
+from sayso_bot.modals import CannotShow
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
-from sayso_bot.slack.modals import CannotShow
 
 _TICK = "tick"
 _PREPARING = "🔍 A new dry run is being computed. Give it a moment."
@@ -123,10 +122,10 @@ class Reviewing:
         """The first page is of the card as it is now, however old the button. The others follow from it."""
         view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
         if any(item.status == Status.PREPARING for item in view.items):
-            return review.start_again(_PREPARING, bookmark)
+            return start_again(_PREPARING, bookmark)
         layout, number = self._layouts.of(view), bookmark.resume_at
         if bookmark.page and (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
-            return review.start_again("This request has changed since you saw it.", bookmark)
+            return start_again("This request has changed since you saw it.", bookmark)
         resumes = number and layout.digest_before(number) == bookmark.passed
         bookmark = replace(
             self._with_draft(bookmark, view, user),
@@ -135,7 +134,7 @@ class Reviewing:
             breaks=layout.breaks,
             resume_at=0,
         )
-        return review.review_modal(view, layout, access, bookmark)
+        return review_modal(view, layout, access, bookmark)
 
     def _same_page(self, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> Block | None:
         """None if the card has changed, since a tick must never put a new version under someone's cursor."""
@@ -144,7 +143,7 @@ class Reviewing:
         if (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
             return None
         bookmark = self._with_draft(bookmark, view, user).ticking(ticked)
-        return review.review_modal(view, layout, access, bookmark)
+        return review_modal(view, layout, access, bookmark)
 
     def _with_draft(self, bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
         return replace(bookmark, unticked=bookmark.unticked | bits_of(self._service.draft_of(view, user)[0]))

@@ -1,4 +1,4 @@
-"""Whether a channel is a fit place for Sayso's messages."""
+"""Looking up channels: their names, and whether Sayso may post in them."""
 
 import asyncio
 import time
@@ -17,6 +17,8 @@ _BUSY_FROM = 25
 """Lookups in the last minute: half of what Slack allows."""
 _TRUSTED_WHEN_BUSY = 30
 """Seconds for which a channel that was fit is then not looked up again."""
+_NAMES_KEPT = 3600
+"""Seconds."""
 
 
 def cause_of(refusal: SlackRefused) -> str:
@@ -65,3 +67,22 @@ class Channels:
         if found.get("is_archived"):
             return ARCHIVED
         return None if found.get("is_member") else NOT_INVITED
+
+
+class ChannelNames:
+    """A task starts without its channel's name rather than wait for a failing lookup."""
+
+    def __init__(self, slack: Slack) -> None:
+        self._slack = slack
+        self._known: dict[str, tuple[float, str]] = {}
+
+    async def of(self, channel: str) -> str:
+        """Empty for a DM, and where Slack does not say."""
+        at, name = self._known.get(channel, (0, ""))
+        if not channel.startswith("D") and at < time.time() - _NAMES_KEPT:
+            self._known[channel] = time.time(), name  # One lookup serves a burst of tasks.
+            with suppress(SlackRefused, SlackUnavailable):
+                found = await self._slack.call("conversations.info", channel=channel)
+                name = found["channel"].get("name", "")
+                self._known[channel] = time.time(), name
+        return name

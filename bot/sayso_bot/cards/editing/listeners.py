@@ -1,4 +1,4 @@
-"""The two forms: opening the one for a reason, and opening and saving an edit."""
+"""Opening the Edit form, and saving it."""
 
 import asyncio
 import json
@@ -7,28 +7,25 @@ from functools import partial
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.approvals.views import CardView, Item
+from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
-from sayso_bot.cards.admission import admit, open_modal, refusal
+from sayso_bot.cards.admission import CHANGED, CLOSED, admit, open_modal, refusal
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.editing.edit_form import EditForm
+from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.layout.messages import editable
-from sayso_bot.cards.reason_form import reason_modal
-from sayso_bot.cards.review.reviewing import Reviewing
+from sayso_bot.cards.review.listeners import Reviewing
+from sayso_bot.modals import CannotShow
 from sayso_bot.render import inputs
 from sayso_bot.render.blocks import Block
-from sayso_bot.slack import modals
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import NOT_LOOKED_UP
-from sayso_bot.slack.modals import CannotShow
 
 _LOOKUP_SECONDS = 2
 """A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
-_CHANGED = "This request has changed since you saw it. Close this, and look at its card again."
-_CLOSED = "This request is no longer waiting for a decision. Its card says why."
 
 
-class Dialogs:
+class Editing:
     def __init__(self, bot: Bot, reviewing: Reviewing) -> None:
         self._bot = bot
         self._service = bot.service
@@ -37,16 +34,11 @@ class Dialogs:
 
     def register(self, app: AsyncApp) -> None:
         app.action(controls.EDIT)(self.on_edit)
-        app.action(controls.DECLINE_WITH_REASON)(self.on_decline_with_reason)
         app.view(controls.EDIT_MODAL)(self.on_save)
 
     async def on_edit(self, ack: AsyncAck, body: Json, action: Json) -> None:
         await ack()
         await open_modal(self._bot, body, "Edit", partial(self._form, inputs.value_of(action)))
-
-    async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
-        await ack()
-        await open_modal(self._bot, body, "Decline", self._reason)
 
     async def on_save(self, ack: AsyncAck, body: Json) -> None:
         bot, user, modal = self._bot, body["user"]["id"], body["view"]
@@ -69,14 +61,6 @@ class Dialogs:
         return bool(done) and lookup.result()
 
     # The rest blocks, and runs off the event loop.
-
-    def _reason(self, user: str, bookmark: Bookmark) -> Block:
-        view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
-        if not access.decide:
-            raise refusal(self._service, view, user, "Only its approvers can decline this request.")
-        if not view.waiting or view.ticket != bookmark.ticket:
-            raise CannotShow(_CHANGED if view.waiting else _CLOSED)
-        return reason_modal(view, bookmark, self._service.draft_of(view, user)[1])
 
     def _form(self, proposal_id: str, user: str, bookmark: Bookmark) -> Block:
         view, item = self._to_edit(user, proposal_id)
@@ -104,7 +88,7 @@ class Dialogs:
                 self._service, view, user, "Only its approvers and its requester can edit this request."
             )
         if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
-            raise CannotShow(_CHANGED)
+            raise CannotShow(CHANGED)
         if not editable(item):
-            raise CannotShow("This call cannot be edited." if item in view.waiting else _CLOSED)
+            raise CannotShow("This call cannot be edited." if item in view.waiting else CLOSED)
         return view, item

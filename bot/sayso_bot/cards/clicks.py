@@ -1,0 +1,204 @@
+"""Approving and declining, and telling the person what their click counted for.
+
+Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
+count in the order of their arrival, however long anyone's lookup takes.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.approvals.views import CardView
+from sayso.base.canonical import fingerprint
+from sayso.base.refusals import Cause, Refused
+from sayso.service import MAX_REASON, Click, Counted, call_by_call
+from sayso_bot import modals
+from sayso_bot.bot import Bot
+from sayso_bot.cards import controls
+from sayso_bot.cards.admission import CHANGED, CLOSED, admit, open_modal, refusal
+from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
+from sayso_bot.cards.layout import wording
+from sayso_bot.cards.review.window import start_again
+from sayso_bot.modals import CannotShow
+from sayso_bot.render import blocks
+from sayso_bot.render.blocks import Block
+from sayso_bot.replies import ReplyAddress
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import NOT_LOOKED_UP
+
+_DECISION = "decision"
+_CarryOn = Literal["once", "always"]
+_CARRY_ON: dict[str, _CarryOn] = {controls.CARRY_ON: "once", controls.CARRY_ON_ALWAYS: "always"}
+_APPROVING = (controls.APPROVE, *_CARRY_ON)
+_REASON = "reason"
+_NO_REASON = "Write a reason. To decline without one, cancel this and press Decline."
+_REASON_KEPT = "Nothing was declined. Your reason is kept: press “Decline with reason…” again to send it."
+
+
+@dataclass(frozen=True)
+class StoredClick:
+    """The body of a row in the inbox."""
+
+    user: str
+    ticket: str
+    approve: bool
+    reason: str = ""
+    unticked: int = 0
+    """As in `Bookmark`."""
+    modal: str | None = None
+    """The id of the Review modal, if the button was there."""
+    channel: str | None = None
+    thread_ts: str | None = None
+    response_url: str | None = None
+    key: str = ""
+    """Empty in a row that 1.0.0 stored."""
+    carry_on: _CarryOn | None = None
+
+
+class Clicks:
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+
+    def register(self, app: AsyncApp) -> None:
+        for action_id in (*_APPROVING, controls.DECLINE, controls.STOP):
+            app.action(action_id)(self.on_button)
+        app.action(controls.DECLINE_WITH_REASON)(self.on_decline_with_reason)
+        app.view(controls.REASON_MODAL)(self.on_reason)
+        self._bot.inbox.handle(_DECISION, self._decide, give_up=self._bot.apologise)
+
+    async def on_button(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        pressed = action["action_id"]
+        await self._queue(body, approve=pressed in _APPROVING, carry_on=_CARRY_ON.get(pressed))
+        await ack()
+
+    async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await open_modal(self._bot, body, "Decline", self._reason_form)
+
+    async def on_reason(self, ack: AsyncAck, body: Json) -> None:
+        if not (reason := _reason_in(body["view"])):
+            await ack(response_action="errors", errors={_REASON: _NO_REASON})
+            return
+        await self._queue(body, approve=False, reason=reason)
+        await ack(response_action="clear")
+
+    async def _queue(
+        self, body: Json, *, approve: bool, reason: str = "", carry_on: _CarryOn | None = None
+    ) -> None:
+        bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
+        click = StoredClick(
+            ticket=bookmark.ticket,
+            approve=approve,
+            reason=reason,
+            unticked=bookmark.unticked,
+            modal=modal["id"] if modal and modal["callback_id"] == controls.REVIEW_MODAL else None,
+            key=body["trigger_id"],
+            carry_on=carry_on,
+            **asdict(bookmark.reply_address(body)),
+        )
+        await self._bot.inbox.put(_DECISION, click.key, asdict(click), lane=lane_of(click.ticket))
+
+    async def _decide(self, row: Json) -> None:
+        bot, stored = self._bot, StoredClick(**row)
+        unticked, key = numbers_in(stored.unticked), stored.key or fingerprint(row)
+        click = Click(
+            stored.ticket, stored.user, stored.approve, stored.reason, unticked, key, stored.carry_on
+        )
+        result: Counted | Refused
+        # A click that was counted just before a crash must not be refused now. `decide` only recalls it.
+        if await bot.directory.refresh(click.user) or await bot.run(self._was_counted, click):
+            result = await bot.run(bot.service.decide, click)
+        else:
+            result = await bot.run(
+                bot.service.refuse_click, click.ticket, click.user, NOT_LOOKED_UP, click.reason
+            )
+        if isinstance(result, Counted):
+            listed = bool(stored.modal) and await bot.run(self._is_a_list, click.ticket)
+            window = modals.notice("Review", _receipt(result, approve=click.approve, listed=listed))
+            # The card shows the result, so a private reply is needed only if the result is unexpected.
+            private = _surprise(result, approve=click.approve)
+        else:
+            private = result.reason
+            if click.reason and result.code in (Cause.STALE, Cause.UNAVAILABLE):
+                private += f"\n{_REASON_KEPT}"
+            bookmark = Bookmark(
+                stored.ticket, unticked=stored.unticked, channel=stored.channel, thread_ts=stored.thread_ts
+            )
+            window = start_again(private, bookmark)
+        shown = stored.modal and await modals.show(bot, stored.modal, window)
+        if private and not shown:
+            await bot.tell(ReplyAddress.stored_in(row), private)
+
+    def _reason_form(self, user: str, bookmark: Bookmark) -> Block:
+        service = self._bot.service
+        view, access = admit(service, user, service.card_of_ticket(bookmark.ticket))
+        if not access.decide:
+            raise refusal(service, view, user, "Only its approvers can decline this request.")
+        if not view.waiting or view.ticket != bookmark.ticket:
+            raise CannotShow(CHANGED if view.waiting else CLOSED)
+        return reason_modal(view, bookmark, service.draft_of(view, user)[1])
+
+    def _was_counted(self, click: Click) -> bool:
+        view = self._bot.service.card_of_ticket(click.ticket)
+        return bool(view and any(vote.click == click.key for item in view.items for vote in item.votes))
+
+    def _is_a_list(self, ticket: str) -> bool:
+        view = self._bot.service.card_of_ticket(ticket)
+        return bool(view and len(view.items) > 1)
+
+
+def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
+    """`kept` is the reason of a decline that was refused, offered for a second try."""
+    count = len(view.waiting)
+    element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
+    content = [
+        blocks.rich(blocks.line(blocks.text(wording.subject(view), bold=True)), wording.request(view)),
+        {
+            "type": "input",
+            "block_id": _REASON,
+            "label": blocks.plain("Reason"),
+            "element": element | {"focus_on_load": True} | ({"initial_value": kept} if kept else {}),
+            "hint": blocks.plain("The agent reads this. It also goes on the card and in the audit log.", 150),
+        },
+    ]
+    if kept:
+        content.append(blocks.context("This is the reason from your last try, which did not count."))
+    submit = f"Decline all {count}" if count > 1 else "Decline"
+    return bookmark.modal("Decline", content, controls.REASON_MODAL, submit)
+
+
+def _reason_in(submitted: Json) -> str:
+    """Slack may report an untouched input as empty, so an empty one means the reason that was offered."""
+    offered = next(block["element"] for block in submitted["blocks"] if block.get("block_id") == _REASON)
+    entered = submitted["state"]["values"].get(_REASON, {}).get("text", {}).get("value")
+    return str(entered or offered.get("initial_value", "")).strip()
+
+
+def _receipt(result: Counted, *, approve: bool, listed: bool) -> str:
+    """What the core counted for a click, in words. `listed` is whether the card has several calls."""
+    if not listed:
+        return "👍 Your approval is recorded." if result.approved else "🚫 You declined this request."
+    verbs = {"👍 You approved": result.approved, "🚫 You declined": result.declined}
+    lines = [f"{verb} {wording.calls_named(numbers).lower()}." for verb, numbers in verbs.items() if numbers]
+    if approve and not result.approved:
+        lines.insert(0, "You approved nothing, because the calls were unticked.")
+    return "\n".join([*lines, *_missed(result)])
+
+
+def _surprise(result: Counted, *, approve: bool) -> str:
+    """Empty if the click did just what its button said."""
+    if approve and result.declined:
+        account = _receipt(result, approve=True, listed=True)
+        return f"Calls that you had unticked in Review were not approved.\n{account}"
+    return "\n".join(_missed(result))
+
+
+def _missed(result: Counted) -> list[str]:
+    if not result.missed:
+        return []
+    done = len(result.approved) + len(result.declined)
+    return [
+        f"Your click counted for {done} of {done + len(result.missed)} calls.",
+        call_by_call(result.missed),
+    ]
