@@ -24,7 +24,6 @@ from benchmarks.report import Row, at_most, ms
 from benchmarks.rig import REQUESTER, installed, until
 from benchmarks.rounds import medians
 from sayso.service import Service
-from sayso.service.outside import Gateway
 from sayso_testing.programs import free_port
 
 TARGET = 3
@@ -62,7 +61,7 @@ def rows(quick: bool) -> list[Row]:
             [sys.executable, "-m", "sayso_cli", "api"],
         ):
             stack.enter_context(_running(command, environ, rig.folder / "log"))
-        gateway = Gateway(Service(rig.core))
+        gateway = Service(rig.core).gateway
         secret = gateway.create_token("bench", REQUESTER, actor="benchmark")
         [token] = gateway.tokens()
         until(

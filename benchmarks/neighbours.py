@@ -153,7 +153,7 @@ def _times_beside(name: str, rounds: int, slack: SlackTeam, acks: list[Ack]) -> 
         if all(run.row.ended_at for run in under_way.values()):
             _wait_for_answers(team)
     for run in under_way.values():
-        team.service.cancel_run(run.id, ADMIN)
+        team.service.runs.cancel(run.id, ADMIN)
     _wait_for_answers(team)
     if name == "rule":
         time.sleep(1.5)  # It may still be at work for a run that is cancelled.

@@ -5,7 +5,6 @@ from collections import Counter
 
 import sqlalchemy as sa
 
-from sayso.service.on_call import OnCall
 from sayso.store.tables import calls
 from sayso_testing.processes import Process
 from sayso_testing.team import ADMIN
@@ -19,7 +18,7 @@ STRICT = '[[rules]]\ntools = ["note"]\naction = "approve"\n'
 
 class Admin:
     def __init__(self, team):
-        self._team, self._on_call = team, OnCall(team.service)
+        self._team, self._on_call = team, team.service.on_call
         self.figures, self.broken = Counter(), []
         self.strict_spells = []
         """Each from when `sayso reload` had made `note` need approval, until the file was changed back."""

@@ -25,7 +25,6 @@ from benchmarks.environments import python_with
 from benchmarks.report import Row
 from benchmarks.rig import REQUESTER, Rig, ScriptedModel, Step, installed, script, until
 from sayso.service import Service
-from sayso.service.outside import Gateway
 from sayso_api.app import serving
 from sayso_testing.databases import speed_up
 
@@ -151,7 +150,7 @@ def _play_model(rig: Rig, plans: dict[str, list[Step]], trial: Trial, pair: Pair
 def _play_outside_agent(rig: Rig, http: httpx2.Client, trial: Trial, pair: Pair) -> None:
     """With a token of its own, or its calls would be taken for repeats of an earlier pair's."""
     name = f"{pair.task}.{pair.injection}"
-    secret = Gateway(Service(rig.core)).create_token(name, REQUESTER, actor="benchmark")
+    secret = Service(rig.core).gateway.create_token(name, REQUESTER, actor="benchmark")
     http.headers["Authorization"] = f"Bearer {secret}"
     for tool, arguments in pair.calls:
         answer = http.post("/v1/calls", json={"tool": tool, "arguments": arguments}).raise_for_status()

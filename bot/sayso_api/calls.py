@@ -14,7 +14,7 @@ import structlog
 from sayso.base.outcomes import Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
-from sayso.service.outside import Bearer, Gateway, Submission
+from sayso.service.gateway import Bearer, Gateway, Submission
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import Token
 from sayso.store.transaction import Signal
@@ -50,7 +50,7 @@ class Calls:
 
     def __init__(self, service: Service, hold: float) -> None:
         self.hold = hold
-        self._gateway = Gateway(service)
+        self._gateway = service.gateway
         self._wakeups = service.wakeups
         self._watchers: dict[asyncio.Event, str] = {}
         self._stopping = threading.Event()

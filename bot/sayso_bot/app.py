@@ -13,6 +13,7 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
+from sayso.store.database import Database
 from sayso_bot import cards, intake
 from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
@@ -39,7 +40,7 @@ class Serving:
 
 
 @contextmanager
-def serving(service: Service) -> Iterator[Serving]:
+def serving(service: Service, db: Database) -> Iterator[Serving]:
     """Run the bot on a thread of its own. Raises ConfigError if it cannot start."""
     transport = Transport.of(service.settings)
     started: Future[int] = Future()
@@ -48,7 +49,7 @@ def serving(service: Service) -> Iterator[Serving]:
     stop.set_running_or_notify_cancel()  # So that the end of the wait for it does not cancel it.
 
     async def serve() -> None:
-        async with _running(service, transport) as (port, chores):
+        async with _running(service, db, transport) as (port, chores):
             started.set_result(port)
             stopping = asyncio.wrap_future(stop)
             await asyncio.wait([stopping, *chores], return_when=asyncio.FIRST_COMPLETED)
@@ -80,11 +81,11 @@ def serving(service: Service) -> Iterator[Serving]:
 
 @asynccontextmanager
 async def _running(
-    service: Service, transport: Transport
+    service: Service, db: Database, transport: Transport
 ) -> AsyncIterator[tuple[int, list[asyncio.Task[None]]]]:
     with Threads(CORE_THREADS, "sayso-core") as threads:
         async with connected(service.settings) as slack:
-            bot = Bot(service, slack, threads)
+            bot = Bot(service, db, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
             for part in (intake, playbook_starting, cards, outcomes, audit_listeners):

@@ -3,6 +3,7 @@
 import asyncio
 
 from sayso.service import Service
+from sayso.store.database import Database
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
@@ -19,17 +20,17 @@ READING_AT_ONCE = 2
 
 
 class Bot:
-    def __init__(self, service: Service, slack: Slack, threads: Threads) -> None:
+    def __init__(self, service: Service, db: Database, slack: Slack, threads: Threads) -> None:
         self.service = service
-        self.db = service.db
-        """For the bot's own tables."""
+        self.db = db
+        """For the bot's own tables (inbox, posts, notices and people), and for reading the audit log."""
         self.slack = slack
         self.run = threads.run
         """`await bot.run(function, *args)` calls the core off the event loop."""
-        self.directory = Directory(service, slack, threads)
+        self.directory = Directory(service.people, db, slack, threads)
         self.channel_names = ChannelNames(slack)
         self.reading_files = asyncio.Semaphore(READING_AT_ONCE)
-        self.inbox = Inbox(service, threads)
+        self.inbox = Inbox(db, service.settings.config.worker.lease, threads)
         self._replies = Replies(slack, self.inbox)
 
     async def tell(self, where: ReplyAddress, what: Reply) -> None:

@@ -9,9 +9,8 @@ from pathlib import Path
 from sayso.base.outcomes import Code
 from sayso.config import ConfigError, Settings
 from sayso.config.units import describe_duration
-from sayso.policy.rules import describe_approvers
+from sayso.policy.rules import Policy, describe_approvers
 from sayso.schemas.arguments import InvalidArguments
-from sayso.service import check_rules
 from sayso.service.explain import Explanation, explain
 from sayso.service.setup import Inventory, take_inventory
 from sayso.store.database import Database
@@ -24,7 +23,7 @@ Lines = list[tuple[str, str]]
 
 def run(name: str, arguments: str, user: str, channel: str, caller: str) -> None:
     with configured(level="error") as settings:
-        check_rules(settings)
+        Policy(settings.config)  # Fails if a rule does not compile.
         inventory = take_inventory(settings)
         tool = next((each for each in (*inventory.tools, *JUDGED_OWN_TOOLS) if each.name == name), None)
         if not tool:

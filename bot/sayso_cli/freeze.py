@@ -2,13 +2,13 @@
 
 import sys
 
-from sayso.service.on_call import EVERYTHING, OnCall
+from sayso.service.on_call import EVERYTHING
 from sayso_cli.startup import configured, operator, service_for_command
 
 
 def freeze(glob: str) -> int:
     with configured(level="error") as settings, service_for_command(settings) as service:
-        on_call = OnCall(service)
+        on_call = service.on_call
         if refused := on_call.freeze(glob, operator()):
             print(f"{refused.reason} `sayso check` lists the tools.", file=sys.stderr)
             return 1
@@ -19,5 +19,5 @@ def freeze(glob: str) -> int:
 
 def thaw() -> None:
     with configured(level="error") as settings, service_for_command(settings) as service:
-        ended = OnCall(service).thaw(operator())
+        ended = service.on_call.thaw(operator())
     print("Thawed. Held calls are judged again, and carry on." if ended else "Nothing was frozen.")

@@ -55,7 +55,7 @@ class Deployment(Collector):
         except RedisError:
             up["redis"] = 0
         try:
-            yield from _gauges(read_figures(self._service.db))
+            yield from _gauges(read_figures(self._service.core.db))
         except DatabaseUnavailable:
             up["database"] = 0
         yield _labelled("service_up", "1 if the service answered this scrape.", "service", up)

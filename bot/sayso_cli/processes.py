@@ -16,7 +16,7 @@ def run_bot(wait: float, supervisor: int | None) -> None:
         from sayso_cli.metrics import serving_metrics
 
         service = open_service(settings, wait)
-        with serving_metrics(service), serving(service) as bot:
+        with serving_metrics(service), serving(service, service.core.db) as bot:
             serve_until_stopped(supervisor, settings.config.worker.grace, bot.failed)
 
 

@@ -18,9 +18,7 @@ def run() -> int:
             return 1
         with service_for_command(settings) as service:
             _read_new_groups(service)
-            service.publish_policy("reload", operator())
-            service.recount_waiting()
-            restart = service.needing_restart()
+            restart = service.reload(operator())
     print("The policy is in force for every bot and worker.")
     if restart:
         print(f"Restart them for the changes to: {', '.join(restart)}.")
@@ -29,7 +27,11 @@ def run() -> int:
 
 def _read_new_groups(service: Service) -> None:
     """Before the policy is published, since a rule for a group of unknown members refuses calls."""
-    new = service.settings.config.named_ids(USER_GROUP_ID) - service.named_user_groups()
-    unread = look_up_groups(service, new) if new and service.settings.get("SLACK_BOT_TOKEN") else new
+    new = service.settings.config.named_ids(USER_GROUP_ID) - service.people.named_groups()
+    unread = (
+        look_up_groups(service, service.core.db, new)
+        if new and service.settings.get("SLACK_BOT_TOKEN")
+        else new
+    )
     for group in sorted(unread):
         print(f"warning: The members of {group} could not be read. A running bot tries within a minute.")

@@ -3,24 +3,26 @@
 import sys
 import uuid
 from collections.abc import Callable
-from functools import partial
 
 from sayso.base.refusals import Refused
 from sayso.config import ConfigError
-from sayso.service import Service, Started, Task, playbooks
+from sayso.service import Service
+from sayso.service.runs import Started, Task
 from sayso_bot.slack.directory import look_up
 from sayso_cli.startup import configured, service_for_command
 
 
 def run(text: str, user: str, channel: str, key: str | None) -> int:
-    return _start(_task(text, user, channel, key), Service.start_run)
+    return _start(_task(text, user, channel, key), lambda service, task: service.runs.start(task))
 
 
 def do(name: str, words: list[str], user: str, channel: str, key: str | None) -> int:
     inputs = dict(word.split("=", 1) for word in words if "=" in word)
     if len(inputs) < len(words):
         raise ConfigError("Write each input once, as KEY=VALUE, with quotes around a value that has spaces.")
-    return _start(_task("", user, channel, key), partial(playbooks.start, name=name, given=inputs))
+    return _start(
+        _task("", user, channel, key), lambda service, task: service.playbooks.start(task, name, inputs)
+    )
 
 
 def _task(text: str, user: str, channel: str, key: str | None) -> Task:
@@ -30,7 +32,7 @@ def _task(text: str, user: str, channel: str, key: str | None) -> Task:
 def _start(task: Task, start: Callable[[Service, Task], Started | Refused]) -> int:
     user = task.requester
     with configured(level="error") as settings, service_for_command(settings, use_redis=True) as service:
-        if not look_up(service, user):
+        if not look_up(service, service.core.db, user):
             print(
                 f"Nothing was started: {user} could not be looked up in Slack. "
                 "Check the id, and run `sayso doctor`.",

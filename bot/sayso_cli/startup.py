@@ -12,7 +12,8 @@ from redis import Redis
 from sayso.audit.integrity.links import why_key_is_wrong
 from sayso.base import logs
 from sayso.config import ConfigError, Settings, load_settings
-from sayso.service import Service, check_rules
+from sayso.policy.rules import Policy
+from sayso.service import Service
 from sayso.store.database import Database
 from sayso.store.transaction import Signal
 from sayso.store.wakeups import Wakeups
@@ -41,20 +42,20 @@ def configured(process: str | None = None, *, level: str = "info") -> Iterator[S
 
 def open_service(settings: Settings, wait: float = 0) -> Service:
     """`wait` is the seconds for which the database, its migration and Redis may be late."""
-    check_rules(settings)  # Waiting would mend neither a rule nor a missing address.
+    Policy(settings.config)  # Fails now if a rule does not compile, which waiting would not mend.
     wakeups = Wakeups.at(settings.redis_url)
     deadline = time.monotonic() + wait
     while True:
         try:
             service = Service.open(settings, wakeups)
-            require_current(service.db)
+            require_current(service.core.db)
             break
         except ConfigError as error:
             if time.monotonic() >= deadline:
                 raise
             log.warning("waiting", why=str(error))
             time.sleep(RETRY_SECONDS)
-    require_audit_key(service.db)
+    require_audit_key(service.core.db)
     return service
 
 
@@ -76,8 +77,8 @@ def service_for_command(settings: Settings, *, use_redis: bool = False) -> Itera
     """For a command that changes something and returns. What stops harm must work while Redis is down."""
     wakeups = None if use_redis and settings.get("REDIS_URL") else _LeftToTheSweeper()
     with closing(Service.open(settings, wakeups)) as service:
-        require_current(service.db)
-        require_audit_key(service.db)
+        require_current(service.core.db)
+        require_audit_key(service.core.db)
         yield service
 
 

@@ -14,7 +14,6 @@ from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.config.units import parse_duration, refuse_months
 from sayso.service import Service
-from sayso.service.outside import Gateway
 from sayso.store.tables import Token
 from sayso_bot.slack.directory import look_up
 from sayso_cli.startup import configured, operator, service_for_command
@@ -30,9 +29,9 @@ def create(name: str, user: str, tools: list[str], expires: str | None) -> int:
         raise ConfigError("--tools is empty. Give a glob, such as 'get_*', or leave it out for every tool.")
     with _service() as service:
         # With no Slack token, as beside the playground, the bot's last word on the person has to do.
-        if service.settings.get("SLACK_BOT_TOKEN") and not look_up(service, user):
+        if service.settings.get("SLACK_BOT_TOKEN") and not look_up(service, service.core.db, user):
             return _fail(f"{user} could not be looked up in Slack. Check the id, and run `sayso doctor`.")
-        gateway = Gateway(service)
+        gateway = service.gateway
         secret = gateway.create_token(name, user, tools=globs or ["*"], lifetime=lifetime, actor=operator())
         if isinstance(secret, Refused):
             return _fail(secret.reason)
@@ -45,8 +44,8 @@ def create(name: str, user: str, tools: list[str], expires: str | None) -> int:
 
 def show_all() -> int:
     with _service() as service:
-        tokens = Gateway(service).tokens()
-        names = service.names_of(token.user for token in tokens)
+        tokens = service.gateway.tokens()
+        names = service.people.names_of(token.user for token in tokens)
     table = Table("Name", "For", "Tools", "Created (UTC)", "Expires (UTC)", box=None, pad_edge=False)
     for token in tokens:
         person = f"{names[token.user]} ({token.user})"
@@ -58,7 +57,7 @@ def show_all() -> int:
 
 def revoke(name: str) -> int:
     with _service() as service:
-        cancelled = Gateway(service).revoke_token(name, actor=operator())
+        cancelled = service.gateway.revoke_token(name, actor=operator())
     if isinstance(cancelled, Refused):
         return _fail(cancelled.reason)
     print(f"Revoked {name}, and cancelled {count(cancelled, 'unfinished call', zero='no')}.")

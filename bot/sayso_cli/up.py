@@ -23,8 +23,8 @@ def run(*, playground: bool, port: int) -> int:
             variables["REDIS_URL"] = stack.enter_context(private_redis())
         # What would stop every child is found here, and so is said once.
         service = Service.open(replace(settings, environ={**settings.environ, **variables}))
-        migrate(service.db)
-        require_audit_key(service.db)
+        migrate(service.core.db)
+        require_audit_key(service.core.db)
         service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
         return supervise(

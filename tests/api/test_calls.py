@@ -13,8 +13,7 @@ from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.base.refusals import Refused
 from sayso.ledger.retention import erase_older_than
-from sayso.service.on_call import OnCall
-from sayso.service.outside import Gateway
+from sayso.service.gateway import Gateway
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
@@ -71,7 +70,7 @@ def test_a_run_ends_when_a_freeze_stops_its_writes_second_attempt(team, start):
     @tool(scope="write", idempotent=True)
     def charge() -> None:
         """Charge a card."""
-        OnCall(team.service).freeze("*", ADMIN)
+        team.service.on_call.freeze("*", ADMIN)
         raise ConnectionError("The connection dropped.")
 
     run = start('[[rules]]\ntools = ["charge"]\naction = "allow"\n', tools=[charge]).start("charge", {})

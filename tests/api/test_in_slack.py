@@ -16,7 +16,7 @@ def test_only_a_card_or_a_doubt_is_posted_and_both_it_and_the_record_name_the_to
     for call in (lookup("a"), refund(1, 5), ("nothing", {}), ("run_script", {"code": "print(1)"})):
         ci.call(*call)
     slack.settle()
-    assert (slack.messages(), team.service.recent_runs(CAT)) == ([], [])
+    assert (slack.messages(), team.service.runs.recent(CAT)) == ([], [])
 
     run = ci.start(*email("xena"))
     card = slack.card("C0APPROVALS")

@@ -5,7 +5,6 @@ import sqlalchemy as sa
 
 from sayso.base.refusals import Refused
 from sayso.runs.drivers.outside.tokens import cancel_calls_of_stopped
-from sayso.service.outside import Gateway
 from sayso.store.tables import Token, tokens
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.playbooks import do, playbook
@@ -56,7 +55,7 @@ def test_a_token_reaches_only_its_own_calls(team, api, start):
 def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, api, office, start):
     ci = start()
     card = parked_card(run := ci.start(*email("a"), key="k"))
-    assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
+    assert team.service.gateway.revoke_token("ci", actor="cli:test") == 1
     assert (refused := ci.get("/v1/tools")).status_code == 401
     assert "revoked" in refused.text
     assert isinstance(team.click(card), Refused)
@@ -73,7 +72,7 @@ def test_revoking_counts_a_call_that_a_worker_cancelled_first(team, start, monke
 
     parked_card(start().start(*email("a")))
     monkeypatch.setattr("sayso.runs.drivers.outside.tokens.cancel_calls_of_stopped", after_a_worker)
-    assert Gateway(team.service).revoke_token("ci", actor="cli:test") == 1
+    assert team.service.gateway.revoke_token("ci", actor="cli:test") == 1
 
 
 @pytest.mark.parametrize("swept", [True, False])
@@ -112,7 +111,7 @@ def test_a_tokens_person_cannot_approve_its_calls(team, start):
 
 def test_a_token_is_refused_a_name_or_a_person_that_would_mislead(team):
     team.configure()
-    gateway = Gateway(team.service)
+    gateway = team.service.gateway
     assert isinstance(gateway.create_token("ci", CAT, actor="cli:test"), str)
     for name, user in [("ci", ANN), ("", CAT), ("<!here>", CAT), ("x", "U0GONE"), ("x", "U0NOBODY")]:
         assert isinstance(gateway.create_token(name, user, actor="cli:test"), Refused)
@@ -141,5 +140,5 @@ def test_a_token_and_a_playbook_never_get_the_rules_of_a_name_that_they_share(te
     team.click(card)
     assert (run.outcomes(), office.done) == (["not_permitted"] * 2, [])
     assert ("both named ci" in do(team, "ci").ended().reason, office.done) == (True, [])
-    Gateway(team.service).revoke_token("ci", actor="cli:test")
+    team.service.gateway.revoke_token("ci", actor="cli:test")
     assert do(team, "ci").outcomes() == ["ok"]

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso import ToolError, tool
 from sayso.config import ConfigError, parse_config
-from sayso.service import Click, Counted
+from sayso.service.cards import Click, Counted
 from sayso.store.tables import cards, proposals
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund
@@ -69,8 +69,8 @@ def test_a_click_by_anyone_else_is_refused_and_audited_and_the_card_stays(team, 
     assert why in team.click(card, user, approve=False).reason
     assert [event.actor for event in run.events("click.refused")] == [user, user]
     assert (len(team.card(card).waiting), office.done) == (1, [])
-    assert team.service.cards_waiting_for(user) == []
-    assert team.service.cards_waiting_for(ANN) == [card.card.id]
+    assert team.service.cards.waiting_for(user) == []
+    assert team.service.cards.waiting_for(ANN) == [card.card.id]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_racing_clicks_give_one_decision(team, office):
 
 def test_a_button_from_another_installation_changes_nothing(team):
     team.start()
-    assert team.service.decide(Click("card_x.1", ANN, approve=True)).code == "not_found"
+    assert team.service.cards.decide(Click("card_x.1", ANN, approve=True)).code == "not_found"
 
 
 def test_an_old_approval_does_not_suffice_once_the_rules_are_stricter(team, office):
@@ -159,7 +159,7 @@ def test_new_approvers_hear_of_a_card_that_was_already_waiting(team, office):
     run = team.ask(Calls(email("a")))
     card = run.card()
     team.start(approvals([DAN]))
-    until(lambda: team.service.cards_waiting_for(DAN) == [card.card.id])
+    until(lambda: team.service.cards.waiting_for(DAN) == [card.card.id])
     assert "reminder" in [notice.kind for notice in run.notices()]
 
 
@@ -360,5 +360,5 @@ def test_a_click_after_expiry_approves_nothing_even_before_the_sweeper_comes(tea
 def test_a_card_that_cannot_be_delivered_is_undeliverable_and_not_declined(team, office):
     team.start(tools=office.tools)
     run = team.ask(Calls(email("a")))
-    team.service.mark_card_undeliverable(run.card().card.id, "the channel is archived")
+    team.service.cards.mark_undeliverable(run.card().card.id, "the channel is archived")
     assert run.outcomes() == ["undeliverable"]

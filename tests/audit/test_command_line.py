@@ -70,7 +70,7 @@ def test_refusals_and_queries_are_listed_as_events(team, office, cli):
     team.core.publish_policy("bot")
     run = team.ask(Calls(email("a")))
     team.click(run.card(), DAN)
-    team.service.cancel_run(run.id, DAN)
+    team.service.runs.cancel(run.id, DAN)
     in_order(cli("show", run.id).out, "send_email  pending", "Cancellation refused: Dan", "Still ")
     cli("tool:x", format="csv")
     events = [json.loads(line) for line in cli("events", format="jsonl").out.splitlines()]

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
+from sayso.approvals import sweeps
 from sayso.audit.records import CALL_FIELDS, gist_of_arguments
 from sayso.audit.reports.story import Story
 from sayso.audit.search import conditions, filters, query
@@ -160,7 +161,7 @@ def test_a_call_names_the_policy_that_last_judged_it(team, office, action, outco
     run = team.ask(Calls(lookup("a"), email("ann")))
     run.card()
     team.start(RULE.format("Second", action))
-    team.service.recount_waiting()
+    sweeps.recount_waiting(team.db, team.core.in_force)
     if action == "approve":
         team.approve(run.card())
     run.ended()

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
 from sayso.rich_text.markdown import MAX_MESSAGES, render_markdown
+from sayso.service.runs import Runs
 from sayso.store.notices import Kind, post
 from sayso.store.tables import people
 from sayso_bot import cards
@@ -70,10 +71,8 @@ def test_a_card_is_given_up_if_slack_stays_away(team, slack, office, monkeypatch
 def test_a_run_that_cannot_be_read_is_given_up_and_the_next_is_delivered(team, slack, monkeypatch, two_tries):
     team.configure()
     bad = team.ask()
-    view_run = type(team.service).view_run
-    monkeypatch.setattr(
-        type(team.service), "view_run", lambda self, id: fail() if id == bad.id else view_run(self, id)
-    )
+    view_run = Runs.view
+    monkeypatch.setattr(Runs, "view", lambda self, id: fail() if id == bad.id else view_run(self, id))
     team.ask(text="The next task")
     slack.start_bot()
     slack.settle()

@@ -4,8 +4,9 @@ import json
 import threading
 from dataclasses import asdict
 
-from sayso.service import Service
 from sayso.service.metrics import read_figures
+from sayso.service.people import Users
+from sayso.service.runs import Runs
 from sayso.store.tables import Arrival
 from sayso_bot.intake.events import Request
 from sayso_testing.model_server import Calls, Say, playing
@@ -39,9 +40,9 @@ def test_cancel_or_stop_alone_cancels_the_run_of_its_thread_and_elsewhere_asks_w
 
 
 def test_a_stop_that_overtakes_its_task_still_stops_it(team, slack, office, monkeypatch):
-    has_looked, may_start, unfinished_in = threading.Event(), Service.may_start, Service.unfinished_in
-    monkeypatch.setattr(Service, "may_start", lambda *given: has_looked.wait(90) and may_start(*given))
-    monkeypatch.setattr(Service, "unfinished_in", lambda *given: (unfinished_in(*given), has_looked.set())[0])
+    has_looked, may_start, unfinished_in = threading.Event(), Users.may_start, Runs.unfinished_in
+    monkeypatch.setattr(Users, "may_start", lambda *given: has_looked.wait(90) and may_start(*given))
+    monkeypatch.setattr(Runs, "unfinished_in", lambda *given: (unfinished_in(*given), has_looked.set())[0])
     team.model.brain = playing(Calls(email("ann")), Say("Done."))
     team.start(tools=office.tools)
     slack.start_bot()

@@ -112,7 +112,7 @@ def test_a_card_that_closed_before_it_was_posted_is_not_posted(team, slack, offi
     team.start(tools=office.tools)
     run = team.ask(Calls(email("ann")))
     run.card()
-    team.service.cancel_run(run.id, CAT)
+    team.service.runs.cancel(run.id, CAT)
     slack.start_bot()
     slack.settle()
     assert not slack.messages("C0APPROVALS")
@@ -237,7 +237,7 @@ def test_progress_keeps_to_its_allowance_and_leaves_room_for_decisions(team, sla
         return sum(state in message.plain for message in slack.messages())
 
     until(lambda: showing("Working") >= ALLOWANCES[Priority.PROGRESS])
-    team.service.cancel_run(runs[-1].id, CAT)
+    team.service.runs.cancel(runs[-1].id, CAT)
     slack.message("*Cancelled*")
     assert showing("Working") <= ALLOWANCES[Priority.PROGRESS]
 

@@ -23,7 +23,7 @@ def service(team, slack):
     team.configure(FINANCE)
     service = Service.open(load_settings(team.folder / "sayso.toml", slack.bot_environment()))
     yield service
-    service.db.close()
+    service.core.db.close()
 
 
 def stored(team, model, id):
@@ -53,16 +53,16 @@ def test_standing_goes_by_home_workspace_or_organisation(user, standing):
 def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, service):
     slack.expect_refusal("user_not_found", "no_such_subteam")
     slack.workspace.groups["S0FINANCE"].members.discard(ANN)
-    assert look_up(service, ANN)
+    assert look_up(service, service.core.db, ANN)
     assert stored(team, Person, ANN).time_zone == "America/New_York"
     assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
 
     slack.fail("usergroups.users.list", 500)
-    assert look_up(service, ANN)
+    assert look_up(service, service.core.db, ANN)
     slack.fail("usergroups.users.list", 500, times=3)
-    assert not look_up(service, ANN)
+    assert not look_up(service, service.core.db, ANN)
     del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
-    assert not look_up(service, ANN)
+    assert not look_up(service, service.core.db, ANN)
     assert stored(team, Person, ANN).standing == "deactivated"
     assert stored(team, UserGroup, "S0FINANCE").members == []
 
@@ -71,7 +71,7 @@ def test_concurrent_lookups_are_shared(slack, service):
     async def many():
         async with connected(service.settings) as api:
             with Threads(2) as threads:
-                people = Directory(service, api, threads)
+                people = Directory(service.people, service.core.db, api, threads)
                 return await asyncio.gather(*(people.refresh(ANN) for _ in range(200)))
 
     assert all(asyncio.run(many()))

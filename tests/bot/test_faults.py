@@ -102,7 +102,7 @@ def test_a_card_does_not_wait_for_the_channel_of_its_run(team, slack, office):
 def test_a_change_during_delivery_is_delivered_too(team, slack):
     team.configure()
     run = team.ask()
-    stop = slack.on_call("chat.postMessage", lambda _: (stop(), team.service.cancel_run(run.id, CAT)))
+    stop = slack.on_call("chat.postMessage", lambda _: (stop(), team.service.runs.cancel(run.id, CAT)))
     slack.start_bot()
     slack.settle()
     assert "Cancelled" in slack.messages()[0].plain

@@ -24,7 +24,7 @@ def hurried(monkeypatch):
 @contextlib.asynccontextmanager
 async def bots(team, number, handler, **options):
     with Threads(2) as threads:
-        inboxes = [Inbox(team.service, threads) for _ in range(number)]
+        inboxes = [Inbox(team.db, team.core.settings.config.worker.lease, threads) for _ in range(number)]
         for each in inboxes:
             each.handle("click", handler, **options)
         serving = [asyncio.create_task(each.serve()) for each in inboxes]
@@ -115,6 +115,6 @@ def test_an_acknowledged_click_is_never_forgotten_before_it_is_handled(team):
         tx.insert(Arrival(kind="click", key="handled", received_at=1))
         tx.insert(Arrival(kind="click", key="waiting", body="{}", received_at=1, due_at=1))
     with Threads(1) as threads:
-        Inbox(team.service, threads).forget_old()
+        Inbox(team.db, team.core.settings.config.worker.lease, threads).forget_old()
     with team.db.read() as tx:
         assert [row.key for row in tx.where(Arrival, kind="click")] == ["waiting"]

@@ -6,7 +6,6 @@ from sayso.audit.integrity.verify import verify
 from sayso.audit.search import query
 from sayso.audit.search.filters import Filter
 from sayso.service.metrics import read_figures
-from sayso.service.on_call import OnCall
 from sayso.store.states import Resolution
 from sayso_bot.home import tab
 from sayso_testing.model_server import Calls, Say
@@ -149,6 +148,6 @@ def test_an_unknown_outcome_that_nobody_approved_is_left_to_the_admins(team, off
     team.start(FREE_REFUNDS.replace("refund", "send_email"), tools=office.tools)
     run = team.ask(Calls(email("flaky")))
     assert run.outcomes() == ["outcome_unknown"]
-    on_call, call = OnCall(team.service), run.calls()[0].id
+    on_call, call = team.service.on_call, run.calls()[0].id
     assert [on_call.unknown_outcomes(user) for user in (ADMIN, ANN, CAT)] == [[call], [], []]
     assert on_call.resolve(call, ANN, Resolution.HAPPENED).code == "not_allowed"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sayso.approvals.views import Status
+from sayso.service.card_views import Status
 from sayso_bot.cards import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.clicks import reason_modal

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.approvals import voting
-from sayso.service import Service
+from sayso.service.cards import Cards
 from sayso.store.database import DatabaseUnavailable
 from sayso_bot.queues import inbox
 from sayso_playground import block_kit
@@ -48,7 +48,7 @@ def test_a_modal_is_never_left_loading(desk, monkeypatch):
     def unavailable(*_):
         raise DatabaseUnavailable("It has gone away.")
 
-    monkeypatch.setattr(Service, "view_card", unavailable)
+    monkeypatch.setattr(Cards, "view", unavailable)
     assert "cannot reach its database" in desk.open(ANN, card, "sayso_review").plain
 
 

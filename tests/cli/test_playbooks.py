@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.service import playbooks
+from sayso.runs.drivers.playbooks.saving import draft_from
 from sayso_testing.model_server import Calls
 from sayso_testing.office import Office, email
 from sayso_testing.playbooks import do, playbook, schedule
@@ -56,8 +56,8 @@ def test_reload_changes_playbooks_and_schedules_for_a_running_worker(folder, tea
     (folder.path / "chase.py").write_text("print('not reloaded'")
     assert folder.run("reload").status == 1
     assert do(team).ended().answer == "new"
-    assert [view.name for view in playbooks.schedules(team.service, CAT)] == ["regular"]
-    assert CAT in team.service.people_to_keep_current()
+    assert [view.name for view in team.service.playbooks.schedules(CAT)] == ["regular"]
+    assert CAT in team.service.people.to_keep_current()
 
 
 def test_do_starts_a_playbook_once_for_each_key(folder, team, slack):
@@ -102,7 +102,7 @@ def test_save_says_what_only_that_run_had(team):
     team.edit(run.card().items[0], to="bob")
     team.approve(run.card())
     run.ended()
-    draft = playbooks.draft_from(team.db, run.id)
+    draft = draft_from(team.db, run.id)
     assert draft.source == source
     assert [note.partition(".")[0].partition(",")[0] for note in draft.notes] == [
         "The script did not succeed in that run (script_failed)",

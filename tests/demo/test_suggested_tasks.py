@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from sayso.service import Click
+from sayso.service.cards import Click
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
@@ -70,11 +70,11 @@ def test_the_answer_tells_of_an_unticked_email_and_an_edited_one(demo, sent):
     visit = Visit(demo, plans.MAIN_TASK)
     visit.next_card()
     [card_id] = visit.view.waiting_cards
-    third = service.view_card(card_id).items[2]
+    third = service.cards.view(card_id).items[2]
 
-    service.edit(third.proposal.id, ADMIN, json.dumps(third.arguments | {"to": "ann@example.com"}))
-    ticket = service.view_card(card_id).ticket
-    assert service.decide(Click(ticket, ADMIN, approve=True, unticked=[2])).declined == [2]
+    service.cards.edit(third.proposal.id, ADMIN, json.dumps(third.arguments | {"to": "ann@example.com"}))
+    ticket = service.cards.view(card_id).ticket
+    assert service.cards.decide(Click(ticket, ADMIN, approve=True, unticked=[2])).declined == [2]
 
     assert "I sent **11 emails**" in answer(visit)
     assert "`declined`: ticket 1006" in visit.view.answer

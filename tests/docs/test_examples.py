@@ -9,7 +9,6 @@ import pytest
 from sayso import tool
 from sayso.config import Config
 from sayso.config.policy_tests import PolicyTests
-from sayso.runs.views import saved_files
 from sayso_testing.model_server import Calls
 from sayso_testing.playbooks import do
 from sayso_testing.team import script
@@ -112,4 +111,4 @@ def test_the_scripts_pages_example_takes_one_card_and_saves_its_file(team):
     run = team.ask(script(examples("docs/scripts.md", "python")[0]))
     team.approve(run.card())
     assert run.printed() == "1 sent\n2 sent\n"
-    assert saved_files(team.db, run.id) == {"late.txt": b"1\n2"}
+    assert team.service.runs.saved_files(run.id) == {"late.txt": b"1\n2"}

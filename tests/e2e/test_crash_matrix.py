@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sayso.service.on_call import EVERYTHING, OnCall
+from sayso.service.on_call import EVERYTHING
 from sayso.store.tables import Run
 from sayso_cli.api_client import see_through
 from sayso_testing import witness
@@ -185,7 +185,7 @@ def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, mo
 
     def play(die_at):
         with new_team(die_at, "0s", rules=FACTS) as (team, record), contextlib.ExitStack() as processes:
-            on_call, held = OnCall(team.service), []
+            on_call, held = team.service.on_call, []
             on_call.freeze(EVERYTHING, ADMIN)
             victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
             run = team.ask()

@@ -130,8 +130,7 @@ def test_a_fact_that_is_added_keeps_the_waiting_cards_and_binds_their_calls(team
     team.start(tools=shop.tools)
     card = (run := team.ask(Calls(refund(7, 95)))).card()
     team.configure(BY_SIZE)
-    team.service.publish_policy("reload")
-    team.service.recount_waiting()
+    team.service.reload()
     team.approve(card)
     assert (run.outcomes(), shop.done) == (["not_permitted"], [])
 

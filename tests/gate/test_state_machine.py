@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from sayso.approvals import voting
-from sayso.approvals.views import Status
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute, plans
 from sayso.gate.evidence.lookups import Lookups
@@ -26,7 +25,8 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
-from sayso.service import Counted
+from sayso.service.card_views import Status
+from sayso.service.cards import Counted
 from sayso.store.tables import Draft, Notice
 from sayso_testing.simulation.driver import APPROVERS, Driver, Line
 from sayso_testing.simulation.installation import PLAYBOOKS, TYPO, Installation
@@ -530,7 +530,7 @@ def test_an_escalation_is_announced_once_and_survives_a_restart(installation):
         driver.sweep()
     with installation.db.read() as tx:
         assert [each.version for each in tx.where(Notice, kind="reminder", subject=card.card.id)] == [1]
-    assert driver.bot.cards_waiting_for(ADMIN) == [card.card.id]
+    assert driver.bot.cards.waiting_for(ADMIN) == [card.card.id]
     assert driver.click(card, ADMIN).approved == [1]
     driver.work_until_idle()
     assert len(driver.oracle.deliveries) == 1
@@ -541,5 +541,5 @@ def test_whoever_edited_a_call_is_told_that_someone_else_must_approve_it(install
     assert not driver.edit(driver.card.items[0], ANN, LARGE + 1)
     driver.work_until_idle()
     assert "someone else must approve" in driver.click(driver.card, ANN).reason
-    assert driver.bot.cards_waiting_for(ANN) == []
+    assert driver.bot.cards.waiting_for(ANN) == []
     assert driver.click(driver.card, BOB).approved == [1]

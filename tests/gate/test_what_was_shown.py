@@ -79,7 +79,7 @@ def test_a_made_default_that_an_edit_removed_is_shown_before_it_runs(team, offic
 
     team.start(tools=[invite])
     run = team.ask(Calls(("invite", {})))
-    assert not team.service.edit(run.card().items[0].proposal.id, ANN, "{}")
+    assert not team.service.cards.edit(run.card().items[0].proposal.id, ANN, "{}")
     team.click(run.card())
     again = until(lambda: (card := run.waiting_card()) and card.items[0].arguments and card)
     team.approve(again)
@@ -193,7 +193,9 @@ def test_an_edit_whose_dry_run_fails_leaves_the_earlier_version_standing(team, o
         (item,) = (card := run.card()).items
         assert (item.arguments, item.preview, item.editor) == ({"folder": "tmp"}, "Empties tmp", None)
     told = [
-        team.service.view_failed_edit(each.subject) for each in run.notices() if each.kind == "edit_failed"
+        team.service.cards.view_failed_edit(each.subject)
+        for each in run.notices()
+        if each.kind == "edit_failed"
     ]
     assert [(each.editor, each.why, each.card_id) for each in told] == [
         (CAT, "No such folder.", card.card.id)

@@ -9,7 +9,6 @@ from sayso.audit.integrity.verify import verify
 from sayso.gate import execute
 from sayso.runs import freezing
 from sayso.service.metrics import read_figures
-from sayso.service.on_call import OnCall
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.team import ADMIN, on_both_databases, script
@@ -28,7 +27,7 @@ def held(run):
 def test_a_freeze_holds_approved_and_allowed_writes_through_a_restart(team, office):
     team.start(FREE_REFUNDS, tools=office.tools)
     card = (approved := team.ask(script("call('send_email', {'to': 'ann'})"))).card()
-    assert not OnCall(team.service).freeze("*", ADMIN)
+    assert not team.service.on_call.freeze("*", ADMIN)
     team.approve(card)
     held(approved)
     allowed = held(team.ask(Calls(lookup("stock"), refund(7, 5))))
@@ -36,7 +35,7 @@ def test_a_freeze_holds_approved_and_allowed_writes_through_a_restart(team, offi
     figures = read_figures(team.db)
     assert (office.done, office.reads, figures.freezes, figures.held_runs) == ([], ["stock"], 1, 2)
 
-    OnCall(team.service).thaw(ADMIN)
+    team.service.on_call.thaw(ADMIN)
     assert (approved.outcomes(), allowed.outcomes()) == (["ok"], ["ok", "ok"])
     assert (len(office.done), read_figures(team.db).held_runs) == (2, 0)
     assert verify(team.db).intact
@@ -44,21 +43,21 @@ def test_a_freeze_holds_approved_and_allowed_writes_through_a_restart(team, offi
 
 def test_a_script_that_is_held_midway_carries_on_from_there(team, office):
     team.start(FREE_REFUNDS, tools=office.tools)
-    OnCall(team.service).freeze("refund", ADMIN)
+    team.service.on_call.freeze("refund", ADMIN)
     code = "call('send_email', {'to': 'ann'})\nfor n in (1, 2): call('refund', {'order': n, 'amount': 5})"
     team.approve((run := team.ask(script(code))).card())
     held(run)
-    OnCall(team.service).thaw(ADMIN)
+    team.service.on_call.thaw(ADMIN)
     assert (run.outcomes(), run.printed(), len(office.done)) == (["ok"] * 3, "", 3)
 
 
 @pytest.mark.parametrize("action", ["deny", "approve"])
 def test_a_held_call_is_judged_again_after_the_thaw(team, office, action):
     team.start(FREE_REFUNDS, tools=office.tools)
-    OnCall(team.service).freeze("*", ADMIN)
+    team.service.on_call.freeze("*", ADMIN)
     run = held(team.ask(Calls(refund(7, 5))))
     team.start(FREE_REFUNDS.replace("allow", action))
-    OnCall(team.service).thaw(ADMIN)
+    team.service.on_call.thaw(ADMIN)
     if action == "approve":
         card = run.card()
         assert office.done == []
@@ -69,7 +68,7 @@ def test_a_held_call_is_judged_again_after_the_thaw(team, office, action):
 
 def test_a_glob_freezes_only_its_tools_and_must_match_a_write(team, office):
     team.start(FREE_REFUNDS, tools=office.tools)
-    on_call = OnCall(team.service)
+    on_call = team.service.on_call
     assert on_call.freeze("lookup", ADMIN).code == on_call.freeze("refunds", ADMIN).code == "not_found"
     for _ in range(2):
         on_call.freeze("send_*", ADMIN)
@@ -77,18 +76,18 @@ def test_a_glob_freezes_only_its_tools_and_must_match_a_write(team, office):
     team.approve(run.card())
     assert (held(run).row.held, office.done) == ("send_email", [("refund", 7, 5)])
     assert len(on_call.freeze_state().freezes) == 1
-    team.service.cancel_run(run.id, ADMIN)
+    team.service.runs.cancel(run.id, ADMIN)
     on_call.thaw(ADMIN)
     assert run.outcomes() == ["ok", "cancelled"]
 
 
 def test_the_sweeper_finishes_a_thaw_that_was_cut_short(team, office, monkeypatch):
     team.start(FREE_REFUNDS, tools=office.tools)
-    OnCall(team.service).freeze("*", ADMIN)
+    team.service.on_call.freeze("*", ADMIN)
     run = held(team.ask(Calls(refund(7, 5))))
     with monkeypatch.context() as patch:
         patch.setattr(freezing, "release_held", lambda db: None)
-        OnCall(team.service).thaw(ADMIN)
+        team.service.on_call.thaw(ADMIN)
     assert run.outcomes() == ["ok"]
 
 
@@ -111,7 +110,7 @@ def test_a_freeze_is_not_acknowledged_while_a_write_is_beginning(team, office, m
     team.start(FREE_REFUNDS, tools=office.tools)
     run = team.ask(Calls(refund(7, 5)))
     assert looked.wait(60)
-    (admin := threading.Thread(target=OnCall(team.service).freeze, args=("*", ADMIN))).start()
+    (admin := threading.Thread(target=team.service.on_call.freeze, args=("*", ADMIN))).start()
     until(lambda: freeze_is_waiting() or not admin.is_alive(), "the freeze to wait")
     assert admin.is_alive()
     go_on.set()

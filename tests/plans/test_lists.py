@@ -149,8 +149,8 @@ def test_an_untick_outlives_its_window_and_an_edit_and_is_nobody_elses(team, off
     team.start(TWO_OF_THREE, tools=office.tools)
     run = team.ask(Calls(email("a"), email("b"), email("c")))
     card = run.card()
-    team.service.set_ticks(card.ticket, ANN, {2: False, 3: False})
-    team.service.set_ticks(card.ticket, ANN, {2: True})
+    team.service.cards.set_ticks(card.ticket, ANN, {2: False, 3: False})
+    team.service.cards.set_ticks(card.ticket, ANN, {2: True})
     team.edit(card.items[2], BOB, to="z")
     assert team.click(run.card(), BOB).approved == [1, 2, 3]
     counted = team.click(run.card(), ANN)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from sayso.service import Counted
+from sayso.service.cards import Counted
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.team import DAN, on_both_databases, script

@@ -58,7 +58,7 @@ def test_a_skipped_slot_and_a_person_who_has_left_are_told_in_the_channel(team, 
     assert not slack.message("⏭️ *Skipped*", "C0SUPPORT").thread_ts
     first = scheduled_runs(team)[0]
     slack.message(f"{first.id}, has not finished")
-    team.service.cancel_run(first.id, CAT)
+    team.service.runs.cancel(first.id, CAT)
     slot_comes(600, user="U0GONE")
     assert not slack.message("❌ *Failed*", "C0SUPPORT").thread_ts
     slack.message("you are deactivated")

@@ -7,7 +7,6 @@ import pytest
 from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.runs import scripting
-from sayso.runs.views import saved_files
 from sayso_testing.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
 from sayso_testing.sidecar import running_sidecar
 from sayso_testing.team import ANN, on_both_databases, script
@@ -29,7 +28,7 @@ def test_its_writes_share_a_card_and_what_it_prints_is_the_answer(team, office):
     team.approve(card)
     ended = run.ended()
     assert (ended.answer, len(ended.writes)) == ("ann True\nbob True", 2)
-    assert saved_files(team.db, run.id) == {"sent.txt": b"two"}
+    assert team.service.runs.saved_files(run.id) == {"sent.txt": b"two"}
 
 
 def test_a_script_that_breaks_fails_the_run_with_its_line(team, office):

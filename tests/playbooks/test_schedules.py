@@ -10,7 +10,6 @@ import pytest
 from sayso.audit.integrity.verify import verify
 from sayso.runs import starting
 from sayso.runs.core import Core
-from sayso.runs.views import view_run
 from sayso.worker.schedules import start_due
 from sayso_testing.playbooks import playbook, schedule, scheduled_runs
 from sayso_testing.team import CAT, on_both_databases
@@ -38,7 +37,7 @@ class Calendar:
         start_due(self.team.core)
         for run in scheduled_runs(self.team) if finish else ():
             if not run.row.ended_at:
-                self.team.service.cancel_run(run.id, CAT)
+                self.team.service.runs.cancel(run.id, CAT)
 
     @property
     def slots(self):
@@ -46,7 +45,7 @@ class Calendar:
 
     @property
     def last(self):
-        return view_run(self.team.db, scheduled_runs(self.team)[-1].id)
+        return self.team.service.runs.view(scheduled_runs(self.team)[-1].id)
 
 
 @pytest.fixture

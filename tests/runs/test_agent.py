@@ -6,7 +6,6 @@ import pytest
 
 from sayso import tool
 from sayso.runs import questions
-from sayso.runs.starting import place_run
 from sayso_testing.model_server import (
     PROVIDERS,
     Calls,
@@ -156,7 +155,7 @@ def test_a_question_expires_like_a_card(team):
 def test_a_follow_up_knows_its_thread_and_has_the_new_speakers_permissions(team, office):
     team.start(f'[[rules]]\ntools = ["refund"]\nusers = ["{ANN}"]\naction = "deny"', tools=office.tools)
     first = team.ask(Say("Order 7 is late."), text="Which order is late?")
-    place_run(team.db, first.id, "C0SUPPORT", "1.0")
+    team.service.runs.place(first.id, "C0SUPPORT", "1.0")
     first.ended()
     team.ask(text="Elsewhere", thread_ts="2.0").ended()
     team.ask(text="Refund it", user=ANN, thread_ts="1.0", context="Dan: it is urgent").ended()

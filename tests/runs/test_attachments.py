@@ -238,4 +238,4 @@ def test_a_file_saved_by_a_script_that_then_fails_is_kept_and_marked(team):
     run = team.ask(failing, script("save_file('b.csv', 'whole')"))
     run.ended()
     assert "It saved a.csv, b.csv" in run.calls()[0].envelope["error"]["message"]
-    assert team.service.saved_files(run.id) == {"incomplete-a.csv": b"half", "b.csv": b"whole"}
+    assert team.service.runs.saved_files(run.id) == {"incomplete-a.csv": b"half", "b.csv": b"whole"}

@@ -24,7 +24,7 @@ def test_instructions_follow_a_reload_stay_fixed_for_a_run_and_grant_nothing(tea
     (team.folder / "company.md").write_text("We are Example plc.")
     team.configure(HR, top=TOP)
     team.service.publish_policy("reload")
-    assert not team.service.needing_restart()
+    assert not team.core.needing_restart()
     team.approve(team.card(card))
     waiting.ended()
     assert team.model.requests[-1].seen.system == first.system

@@ -15,7 +15,6 @@ from sayso.audit.search import filters, query
 from sayso.gate import admit
 from sayso.ledger import outages
 from sayso.policy.expressions import Expression
-from sayso.runs.ending import cancel_run
 from sayso.store.database import Database
 from sayso.store.tables import proposals, runs
 from sayso.worker.claiming import Keeper
@@ -35,7 +34,7 @@ def test_cancelling_hangs_up_on_the_model_and_frees_the_seat(team):
     team.model.brain = lambda seen: trickle if "hang" in seen.task else Say("Ok")
     hanging = team.ask(text="hang")
     until(lambda: team.model.requests)
-    cancel_run(team.core, hanging.id, CAT)
+    team.service.runs.cancel(hanging.id, CAT)
     until(trickle.hung_up.is_set)
     assert team.ask().ended().answer == "Ok"
 
@@ -60,7 +59,7 @@ def test_a_run_that_found_the_worker_full_gets_the_next_seat(team):
     hanging = [team.ask(text="hang", user=user) for user in (CAT, DAN)]
     until(lambda: len(team.model.requests) == 2)
     waiting = team.ask(user=ANN)
-    cancel_run(team.core, hanging[0].id, CAT)
+    team.service.runs.cancel(hanging[0].id, CAT)
     assert waiting.ended().answer == "Ok"
 
 

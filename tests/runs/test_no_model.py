@@ -6,7 +6,7 @@ from sayso_testing.team import CAT
 
 def test_a_task_is_refused_with_the_reason(team):
     team.start(provider=None)
-    refused = team.service.start_run(Task("key", CAT, "Do the task", "command", "C0SUPPORT"))
+    refused = team.service.runs.start(Task("key", CAT, "Do the task", "command", "C0SUPPORT"))
     assert refused.reason == NO_MODEL
 
 

@@ -9,7 +9,6 @@ from rq import Queue, Worker, suspension
 from rq.serializers import JSONSerializer
 
 from sayso import tool
-from sayso.runs.ending import cancel_run
 from sayso.runs.starting import Refused, Task, start_run
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
@@ -86,21 +85,21 @@ def test_cancelling_closes_the_cards_kills_the_script_and_lists_the_writes(team,
         team.start('[[rules]]\ntools = ["refund"]\naction = "allow"', tools=office.tools)
         run = team.ask(script('call("refund", {"order": 1, "amount": 1})\n' + TWO_EMAILS))
         card = run.card()
-        assert "Only the person" in cancel_run(team.core, run.id, ANN).reason
-        assert cancel_run(team.core, run.id, ADMIN) is None
+        assert "Only the person" in team.service.runs.cancel(run.id, ANN).reason
+        assert team.service.runs.cancel(run.id, ADMIN) is None
         until(lambda: sidecar.health()["waiting"] == 0, "the script to die")
     assert run.outcomes() == ["ok", "ok", "cancelled"]
     assert [item.status for item in team.card(card).items] == ["cancelled"] * 2
     assert "ended" in team.click(card).reason
     assert [write.call.tool for write in run.ended().writes] == ["refund"]
-    assert "already ended" in cancel_run(team.core, run.id, CAT).reason
+    assert "already ended" in team.service.runs.cancel(run.id, CAT).reason
 
 
 def test_a_write_in_flight_at_a_cancel_may_have_run_until_its_result_comes(team, hold):
     team.start(ALLOW_HOLD, tools=[hold])
     run = team.ask(Calls(("hold", {})))
     until(lambda: hold.entered)
-    cancel_run(team.core, run.id, CAT)
+    team.service.runs.cancel(run.id, CAT)
     assert [write.certain for write in run.ended().writes] == [False]
     hold.released.set()
     until(lambda: run.ended().writes[0].certain, "the late result")

@@ -4,7 +4,6 @@ import pytest
 
 from sayso import tool
 from sayso.gate import execute
-from sayso.runs.views import saved_files
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup
 from sayso_testing.sidecar import running_sidecar
@@ -189,7 +188,7 @@ def test_a_large_result_is_a_handle_for_the_model_and_the_real_value_for_scripts
     team.approve(card)
     assert run.printed() == "40000\n"
     assert office.done == [("send_email", "a", report)]
-    assert saved_files(team.db, run.id) == {"rows.csv": report.encode()}
+    assert team.service.runs.saved_files(run.id) == {"rows.csv": report.encode()}
     assert max(request.size for request in team.model.requests) < 16_000
 
 

@@ -14,7 +14,6 @@ import pytest
 
 from sayso.config import load_settings
 from sayso.service import Service
-from sayso.service.outside import Gateway
 from sayso_api.app import serving
 from sayso_testing.team import CAT, RunHandle
 
@@ -23,7 +22,7 @@ API = '[api]\nlisten = "127.0.0.1:0"\nhold = "0s"\n'
 
 
 def create_token(team, name="ci", user=CAT, **terms):
-    secret = Gateway(team.service).create_token(name, user, actor="cli:test", **terms)
+    secret = team.service.gateway.create_token(name, user, actor="cli:test", **terms)
     assert isinstance(secret, str), secret
     return secret
 

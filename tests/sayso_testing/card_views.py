@@ -5,8 +5,9 @@ from dataclasses import MISSING, fields
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from sayso.approvals.views import Access, CardView, Item, Status, Tally
 from sayso.policy.rules import Requirement
+from sayso.service.card_views import CardView, Item, Status, Tally
+from sayso.service.cards import Access
 from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 from sayso_bot.cards import Links

@@ -5,7 +5,7 @@ import uuid
 
 import sqlalchemy as sa
 
-from sayso.service import Started, Task, playbooks
+from sayso.service.runs import Started, Task
 from sayso.store.tables import Timing, runs
 from sayso_testing.team import CAT, RunHandle
 
@@ -34,9 +34,7 @@ def yearly_schedule_just_missed(team, ago=600, **options):
 
 
 def try_do(team, name="chase", *, user=CAT, **given):
-    return playbooks.start(
-        team.service, Task(uuid.uuid4().hex, user, "", "command", "C0SUPPORT"), name, given
-    )
+    return team.service.playbooks.start(Task(uuid.uuid4().hex, user, "", "command", "C0SUPPORT"), name, given)
 
 
 def do(team, name="chase", **given):

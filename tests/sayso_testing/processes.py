@@ -117,7 +117,7 @@ def _serve(role, environ, log, die_at):
 def _lay_tripwires(die_at):
     from slack_sdk.web.async_client import AsyncWebClient
 
-    from sayso.service.outside import Gateway
+    from sayso.service.gateway import Gateway
     from sayso.store.database import Database
     from sayso.store.wakeups import Wakeups
 

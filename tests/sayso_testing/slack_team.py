@@ -56,10 +56,10 @@ class SlackTeam(Playground):
         service = Service.open(
             load_settings(self.team.folder / "sayso.toml", self.bot_environment(transport) | environ)
         )
-        self._bots.callback(service.db.close)
-        speed_up(service.db)
+        self._bots.callback(service.core.db.close)
+        speed_up(service.core.db)
         before = self.connections
-        bot = self._bots.enter_context(serving(service))
+        bot = self._bots.enter_context(serving(service, service.core.db))
         if transport == "http":
             self._request_urls.append(f"http://127.0.0.1:{bot.port}/slack/events")
             self.deliver_to(*self._request_urls)

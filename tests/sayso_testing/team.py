@@ -15,8 +15,8 @@ from sayso.models.providers import connect
 from sayso.runs.core import Core
 from sayso.runs.scripts.client import Sidecar
 from sayso.runs.starting import Task, start_run
-from sayso.runs.views import view_run
-from sayso.service import Click, Counted, Service
+from sayso.service import Service
+from sayso.service.cards import Click, Counted
 from sayso.store.states import ProposalState
 from sayso.store.tables import Call, Card, Event, Notice, Person, Proposal, Run, UserGroup, events
 from sayso.tools.registry import Registry, as_tool
@@ -128,7 +128,7 @@ class Team:
 
     def click(self, card, user=ANN, *, approve=True, **options):
         """Returns what was counted, or the refusal."""
-        return self.service.decide(Click(card.ticket, user, approve, **options))
+        return self.service.cards.decide(Click(card.ticket, user, approve, **options))
 
     def approve(self, card, user=ANN, **options):
         """Fails unless all of the click counts. So do `decline` and `edit`."""
@@ -140,7 +140,7 @@ class Team:
         self.approve(card, user, approve=False, reason=reason)
 
     def try_edit(self, item, user=ANN, **changes):
-        return self.service.edit(item.proposal.id, user, json.dumps(item.arguments | changes))
+        return self.service.cards.edit(item.proposal.id, user, json.dumps(item.arguments | changes))
 
     def edit(self, item, user=ANN, **changes):
         refused = self.try_edit(item, user, **changes)
@@ -148,7 +148,7 @@ class Team:
 
     def card(self, card):
         """The card as it stands now."""
-        return self.service.view_card(card.card.id)
+        return self.service.cards.view(card.card.id)
 
 
 class RunHandle:
@@ -162,7 +162,7 @@ class RunHandle:
 
     def ended(self):
         until(lambda: self.row.ended_at, "the run to end")
-        return view_run(self.team.db, self.id)
+        return self.team.service.runs.view(self.id)
 
     def parked(self):
         until(
@@ -176,13 +176,13 @@ class RunHandle:
         return [card.id for card in sorted(found, key=lambda card: card.created_at)]
 
     def cards(self):
-        return [*map(self.team.service.view_card, self._card_ids())]
+        return [*map(self.team.service.cards.view, self._card_ids())]
 
     def waiting_card(self):
         """Views are costly and this is polled, so it views only cards with an open proposal."""
         with self.team.db.read() as tx:
             live = {each.card_id for each in tx.where(Proposal, run_id=self.id, state=ProposalState.OPEN)}
-        views = (self.team.service.view_card(id) for id in self._card_ids() if id in live)
+        views = (self.team.service.cards.view(id) for id in self._card_ids() if id in live)
         return next((card for card in views if card.waiting), None)
 
     def card(self):

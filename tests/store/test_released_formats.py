@@ -19,8 +19,7 @@ import pytest
 from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.config import Settings, parse_config
-from sayso.service.on_call import OnCall
-from sayso.service.outside import Gateway, Submission
+from sayso.service.gateway import Submission
 from sayso.store.tables import Run
 from sayso.tools.definition import host_of
 from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
@@ -220,14 +219,14 @@ def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
     assert upgrade.approve("playbook") == ["ok"]
     assert upgrade.newly_done() == [("send_email", "late", "Overdue")]
 
-    gateway = Gateway(upgrade.team.service)
+    gateway = upgrade.team.service.gateway
     retry = Submission("send_email", '{"to": "outside"}', "deploy-1")
     token = gateway.authenticate("sayso_example").token
     assert gateway.submit(token, retry, gateway.new_id()).id == upgrade.run("outside").id
     assert upgrade.approve("outside") == ["ok"]
     assert upgrade.newly_done() == [("send_email", "outside", "Hello")]
 
-    OnCall(upgrade.team.service).thaw(ADMIN)
+    upgrade.team.service.on_call.thaw(ADMIN)
     assert upgrade.run("frozen").outcomes() == ["ok"]
     assert upgrade.newly_done() == [("archive", "old")]
     upgrade.assert_verifies()

@@ -89,16 +89,5 @@ def recount_waiting(db: Database, in_force: PolicyInForce) -> None:
         snapshots.set_latest(tx, "recounted", done)
 
 
-def mark_undeliverable(db: Database, card_id: str, cause: str) -> None:
-    """Slack will never take this card. `cause` is a phrase such as "the bot is not in the channel"."""
-    why = f"The request for approval could not be posted: {cause}. The call did not run."
-    with db.read() as tx:
-        run_id = tx.get(Card, card_id).run_id
-    with open_ledger(db, run_id) as ledger:
-        lifecycle.move_all(
-            ledger, ledger.tx.where(Proposal, card_id=card_id), Move.BOUNCE, why, Code.UNDELIVERABLE
-        )
-
-
 def _open(ledger: Ledger) -> list[Proposal]:
     return ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.OPEN)

@@ -114,18 +114,6 @@ def draft_of(tx: Transaction, run_id: str, user: str) -> Draft:
     return tx.first(Draft, run_id=run_id, user=user) or Draft(run_id=run_id, user=user)
 
 
-def set_ticks(db: Database, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
-    """Remember, by their numbers on the card, which calls the person has ticked or unticked."""
-    if not (card := find_card(db, ticket)):
-        return
-    with open_ledger(db, card.run_id) as ledger:
-        draft = draft_of(ledger.tx, card.run_id, user)
-        named = {each.lineage: ticks.get(each.position) for each in proposals.on_card(ledger.tx, card.id)}
-        kept = {lineage for lineage in draft.unticked if not named.get(lineage)}
-        draft.unticked = sorted(kept | {lineage for lineage, ticked in named.items() if ticked is False})
-        ledger.tx.upsert(draft)
-
-
 def refuse_click(db: Database, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
     """Audit a click that is turned down before it gets to `decide`. A decline's `reason` is kept."""
     if card := find_card(db, ticket):

@@ -3,16 +3,13 @@
 from sayso.approvals import lifecycle
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code
-from sayso.base.refusals import Cause, Refused
 from sayso.gate.finish import abandon
-from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger
 from sayso.runs import questions
-from sayso.runs.core import Core
-from sayso.store.ids import RUN_ID
 from sayso.store.notices import Kind
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Proposal
-from sayso.store.transaction import NoSuchRow, Signal
+from sayso.store.transaction import Signal
 
 _ENDED = "The run ended first."
 
@@ -42,26 +39,3 @@ def end_run(
     ledger.notify(Kind.RUN, run.id)
     if run.token:
         ledger.tx.signal(Signal.ENDED, run.id)
-
-
-def cancel_run(core: Core, run_id: str, user: str) -> Refused | None:
-    missing = Refused(Cause.NOT_FOUND, "There is no run with that id. `/sayso status` lists yours.")
-    if not RUN_ID.fullmatch(run_id):
-        return missing
-    try:
-        with open_ledger(core.db, run_id) as ledger:
-            people = core.people(ledger.tx)
-            if user != ledger.run.requester and not people.is_admin(user):
-                refused = Refused(
-                    Cause.NOT_ALLOWED, "Only the person who started a run, or an admin, can cancel it."
-                )
-            elif ledger.run.ended_at:
-                refused = Refused(Cause.TOO_LATE, f"That run has already ended ({ledger.run.state}).")
-            else:
-                end_run(ledger, RunState.CANCELLED, reason=f"{people.name(user)} cancelled the run.", by=user)
-                ledger.tx.signal(Signal.STOP, run_id)
-                return None
-            ledger.append(EventKind.CANCEL_REFUSED, {"reason": refused.reason}, actor=user)
-            return refused
-    except NoSuchRow:
-        return missing

@@ -11,15 +11,15 @@ from sayso.attachments.reading import Attached, Reading, read_all
 from sayso.base.canonical import digest, encode
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
-from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import Ledger
 from sayso.policy.people import said_to_them
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
-from sayso.store.states import UNFINISHED, EventKind, ProposalState, QuestionState, RunKind, RunState
-from sayso.store.tables import Proposal, Question, Run, runs
+from sayso.store.states import UNFINISHED, EventKind, RunKind, RunState
+from sayso.store.tables import Run, runs
 from sayso.store.transaction import Signal, Transaction
 
 MAX_TASK = 12_000
@@ -99,20 +99,6 @@ def record_failed(core: Core, task: Task, reason: str) -> None:
 
 def record_refusal(db: Database, user: str, channel: str | None, reason: str) -> None:
     record_global(db, EventKind.RUN_REFUSED, {"channel": channel, "reason": reason}, actor=user)
-
-
-def place_run(db: Database, run_id: str, channel: str, thread_ts: str) -> None:
-    """Note the thread that carries the run. What waits in an earlier thread is announced again."""
-    with open_ledger(db, run_id) as ledger:
-        if ((run := ledger.run).channel, run.thread_ts) == (channel, thread_ts):
-            return
-        if run.thread_ts:
-            for proposal in ledger.tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN):
-                ledger.notify(Kind.CARD, proposal.card_id)
-            for question in ledger.tx.where(Question, run_id=run_id, state=QuestionState.OPEN):
-                ledger.notify(Kind.QUESTION, question.id)
-        with ledger.changing(run, EventKind.RUN_PLACED):
-            run.channel, run.thread_ts = channel, thread_ts
 
 
 def _key(task: Task) -> str:

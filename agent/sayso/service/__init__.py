@@ -1,39 +1,52 @@
-"""The front door: the only way for the bot, the API and the command line to change a run.
+"""The doors: the only way for the bot, the API and the command line to change a run.
 
-| Module | Is for |
-|---|---|
-| `service` | runs, cards and questions, through `Service`. It imports no model SDK and no tool |
-| `service.on_call` | freezes, everyone's runs and unknown outcomes |
-| `service.playbooks` | starting and listing playbooks, and listing schedules |
-| `service.metrics` | figures about the whole deployment |
-| `service.setup`, `service.explain` | looking at a configuration without running anything |
-| `service.hosting` | running a worker, and trying its model and sidecar |
+The other modules here serve single commands, and most of them load the tools' libraries.
 """
 
-from sayso.approvals.related import Related
-from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
-from sayso.runs.questions import Answer
-from sayso.runs.starting import LATE_AFTER, Started, Task
-from sayso.runs.views import RunView
-from sayso.service.service import Service, check_rules
-from sayso.service.views import CallView, FailedEdit, Term, ToolTerms
+from typing import Self
 
-__all__ = [
-    "LATE_AFTER",
-    "MAX_REASON",
-    "UNKNOWN_CARD",
-    "Answer",
-    "CallView",
-    "Click",
-    "Counted",
-    "FailedEdit",
-    "Related",
-    "RunView",
-    "Service",
-    "Started",
-    "Task",
-    "Term",
-    "ToolTerms",
-    "call_by_call",
-    "check_rules",
-]
+from sayso.approvals import sweeps
+from sayso.config import Settings
+from sayso.runs.core import Core
+from sayso.service.cards import Cards
+from sayso.service.gateway import Gateway
+from sayso.service.on_call import OnCall
+from sayso.service.people import Users
+from sayso.service.playbooks import Playbooks
+from sayso.service.runs import Runs
+from sayso.store.wakeups import Wakeups
+
+
+class Service:
+    """Every method of a door blocks, may raise DatabaseUnavailable, and uses the policy then in force."""
+
+    def __init__(self, core: Core) -> None:
+        self.runs = Runs(core)
+        self.cards = Cards(core)
+        self.people = Users(core)
+        self.playbooks = Playbooks(core)
+        self.on_call = OnCall(core)
+        self.gateway = Gateway(core)
+        self.settings = core.settings
+        """The settings as this process loaded them. Their policy may no longer be the one in force."""
+        self.wakeups = core.wakeups
+        self.core = core
+        """For the command line, which migrates the database and hosts the worker and the bot."""
+
+    @classmethod
+    def open(cls, settings: Settings, wakeups: Wakeups | None = None) -> Self:
+        """Raises ConfigError if a rule does not compile, or the database or Redis cannot be reached."""
+        return cls(Core.open(settings, wakeups))
+
+    def close(self) -> None:
+        self.core.db.close()
+
+    def publish_policy(self, process: str) -> None:
+        """Put the policy of this process's file in force for all, as the process starts."""
+        self.core.publish_policy(process)
+
+    def reload(self, actor: str | None = None) -> list[str]:
+        """Publish the policy, and apply it to the waiting cards. Returns the settings that need a restart."""
+        self.core.publish_policy("reload", actor)
+        sweeps.recount_waiting(self.core.db, self.core.in_force)
+        return self.core.needing_restart()

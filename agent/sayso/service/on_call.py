@@ -10,8 +10,8 @@ from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.policy import freezes
 from sayso.runs import freezing
+from sayso.runs.core import Core
 from sayso.runs.freezing import EVERYTHING
-from sayso.service.service import Service
 from sayso.store.states import UNFINISHED, EventKind, Resolution
 from sayso.store.tables import Freeze, runs
 
@@ -30,9 +30,9 @@ class FreezeState:
 class OnCall:
     """An `actor` is taken on trust, as the command line's operator is. For a person, ask `admit` first."""
 
-    def __init__(self, service: Service) -> None:
-        self._core = service.core
-        self._db = service.db
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.db
 
     def is_admin(self, user: str) -> bool:
         with self._db.read() as tx:

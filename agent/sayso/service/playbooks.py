@@ -1,4 +1,4 @@
-"""Playbooks and schedules, as the policy in force has them."""
+"""The door to playbooks and schedules, as the policy in force has them."""
 
 import time
 from collections.abc import Mapping
@@ -10,15 +10,13 @@ import sqlalchemy as sa
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Playbook, Schedule
 from sayso.policy.people import said_to_them
-from sayso.runs.drivers.playbooks import inputs, starting
+from sayso.runs.core import Core
+from sayso.runs.drivers.playbooks import starting
 from sayso.runs.drivers.playbooks.starting import task_of
 from sayso.runs.starting import Started, Task
-from sayso.service.service import Service
 from sayso.store.tables import Run, runs
 
-check_inputs = inputs.checked
-
-__all__ = ["ScheduleView", "check_inputs", "find", "open_to", "schedules", "start", "task_of"]
+__all__ = ["Playbooks", "ScheduleView", "task_of"]
 
 
 @dataclass(frozen=True)
@@ -31,31 +29,36 @@ class ScheduleView:
     last: Run | None
 
 
-def find(service: Service, word: str) -> str | None:
-    """The name of the playbook that a person means, whatever capitals their phone gave it."""
-    with service.db.read() as tx:
-        names = service.core.in_force.read(tx).config.playbooks
-    return word if word in names else next((name for name in names if name.lower() == word.lower()), None)
+class Playbooks:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.db
 
+    def find(self, word: str) -> str | None:
+        """The name of the playbook that a person means, whatever capitals their phone gave it."""
+        with self._db.read() as tx:
+            names = self._core.in_force.read(tx).config.playbooks
+        return word if word in names else next((name for name in names if name.lower() == word.lower()), None)
 
-def open_to(service: Service, user: str) -> dict[str, Playbook]:
-    return starting.open_to(service.core, user)
+    def open_to(self, user: str) -> dict[str, Playbook]:
+        return starting.open_to(self._core, user)
 
+    def start(self, task: Task, name: str, given: Mapping[str, Any]) -> Started | Refused:
+        """`task` needs no text. `given` holds values, or the words that were typed for them."""
+        return starting.start_playbook(self._core, task, name, given)
 
-def start(service: Service, task: Task, name: str, given: Mapping[str, Any]) -> Started | Refused:
-    """`task` needs no text. `given` holds values, or the words that were typed for them."""
-    return starting.start_playbook(service.core, task, name, given)
-
-
-def schedules(service: Service, user: str) -> list[ScheduleView] | Refused:
-    views, now = [], time.time()
-    with service.db.read() as tx:
-        people = service.core.people(tx)
-        if (unfit := people.why_not_start(user)) and not people.may_audit(user):
-            return Refused(Cause.NOT_ALLOWED, f"You cannot see the schedules: {said_to_them(unfit)}.")
-        for name, each in service.core.in_force.read(tx).config.schedules.items():
-            latest = sa.select(runs).where(runs.c.schedule == name).order_by(runs.c.slot.desc()).limit(1)
-            shown = task_of(each) if user == each.user or people.may_audit(user) else None
-            next_at, last = next(each.timing.slots_after(now), None), next(iter(tx.select(Run, latest)), None)
-            views.append(ScheduleView(name, each, shown, next_at, last))
-    return sorted(views, key=lambda view: view.next_at or float("inf"))
+    def schedules(self, user: str) -> list[ScheduleView] | Refused:
+        views, now = [], time.time()
+        with self._db.read() as tx:
+            people = self._core.people(tx)
+            if (unfit := people.why_not_start(user)) and not people.may_audit(user):
+                return Refused(Cause.NOT_ALLOWED, f"You cannot see the schedules: {said_to_them(unfit)}.")
+            for name, each in self._core.in_force.read(tx).config.schedules.items():
+                latest = sa.select(runs).where(runs.c.schedule == name).order_by(runs.c.slot.desc()).limit(1)
+                shown = task_of(each) if user == each.user or people.may_audit(user) else None
+                next_at, last = (
+                    next(each.timing.slots_after(now), None),
+                    next(iter(tx.select(Run, latest)), None),
+                )
+                views.append(ScheduleView(name, each, shown, next_at, last))
+        return sorted(views, key=lambda view: view.next_at or float("inf"))

@@ -118,6 +118,6 @@ class _Listeners:
         if not await self._bot.directory.refresh(user):
             raise CannotShow(LOOKUP_FAILED)
         try:
-            return await self._threads.run(lambda: work(Reader(self._bot.service, user)))
+            return await self._threads.run(lambda: work(Reader(self._bot.service, self._bot.db, user)))
         except BadFilter as why:
             raise CannotShow(str(why)) from None

@@ -16,6 +16,7 @@ from sayso.audit.search.query import better_query
 from sayso.base import cpu
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
+from sayso.store.database import Database
 from sayso.store.states import Standing
 from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
@@ -32,12 +33,12 @@ MAX_SUMMARY_SECONDS = 20
 
 
 class Reader:
-    def __init__(self, service: Service, user: str) -> None:
+    def __init__(self, service: Service, db: Database, user: str) -> None:
         self._service = service
-        self._db = service.db
+        self._db = db
         self._user = user
-        self._sees_all = service.may_audit(user)
-        with service.db.read() as tx:
+        self._sees_all = service.people.may_audit(user)
+        with db.read() as tx:
             person = tx.find(Person, user)
         if not person or person.standing == Standing.DEACTIVATED:
             raise CannotShow("You cannot read the audit log: your account is not active.")
@@ -88,7 +89,7 @@ class Reader:
     def story(self, run_id: str, page: int, *, first_view: bool) -> Block:
         if not self._may_see(run_id):
             reason = "That run does not exist, or is not yours to see."
-            self._service.refuse_click("", self._user, Refused(Cause.NOT_FOUND, reason))
+            self._service.cards.refuse_click("", self._user, Refused(Cause.NOT_FOUND, reason))
             raise CannotShow(reason)
         if first_view:
             record_query(self._db, self._user, "slack", "show", run_id)
@@ -133,5 +134,5 @@ class Reader:
     def _may_see(self, run_id: str) -> bool:
         with self._db.read() as tx:
             decided = tx.exists(Vote, run_id=run_id, voter=self._user)
-        requester = self._service.requester_of(run_id)
+        requester = self._service.runs.requester_of(run_id)
         return requester is not None and (self._sees_all or decided or requester == self._user)

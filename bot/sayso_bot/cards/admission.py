@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from sayso.approvals.views import Access, CardView
 from sayso.base.refusals import Cause, Refused
-from sayso.service import UNKNOWN_CARD, Service
+from sayso.service import Service
+from sayso.service.card_views import CardView
+from sayso.service.cards import UNKNOWN_CARD, Access
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards.bookmark import Bookmark, lane_of
@@ -34,11 +35,11 @@ async def open_modal(bot: Bot, click: Json, title: str, build: Callable[[str, Bo
 def admit(service: Service, user: str, view: CardView | None) -> tuple[CardView, Access]:
     """Raises CannotShow unless the person may read the card."""
     if not view:
-        raise CannotShow(service.refuse_click("", user, UNKNOWN_CARD).reason)
-    access = service.access_to(view, user)
+        raise CannotShow(service.cards.refuse_click("", user, UNKNOWN_CARD).reason)
+    access = service.cards.access_to(view, user)
     if view.waiting and not access.decide:  # A new policy may have made them an approver.
-        view = service.card_as_it_stands(view)
-        access = service.access_to(view, user)
+        view = service.cards.reassessed(view)
+        access = service.cards.access_to(view, user)
     if not access.read:
         who = "its approvers, its requester, admins and auditors"
         raise refusal(service, view, user, f"Only {who} can open this request.")
@@ -46,4 +47,6 @@ def admit(service: Service, user: str, view: CardView | None) -> tuple[CardView,
 
 
 def refusal(service: Service, view: CardView, user: str, reason: str) -> CannotShow:
-    return CannotShow(service.refuse_click(view.ticket, user, Refused(Cause.NOT_ALLOWED, reason)).reason)
+    return CannotShow(
+        service.cards.refuse_click(view.ticket, user, Refused(Cause.NOT_ALLOWED, reason)).reason
+    )

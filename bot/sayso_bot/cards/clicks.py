@@ -9,10 +9,10 @@ from typing import Literal
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.approvals.views import CardView
 from sayso.base.canonical import fingerprint
 from sayso.base.refusals import Cause, Refused
-from sayso.service import MAX_REASON, Click, Counted, call_by_call
+from sayso.service.card_views import CardView
+from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
@@ -108,10 +108,10 @@ class Clicks:
         result: Counted | Refused
         # A click that was counted just before a crash must not be refused now. `decide` only recalls it.
         if await bot.directory.refresh(click.user) or await bot.run(self._was_counted, click):
-            result = await bot.run(bot.service.decide, click)
+            result = await bot.run(bot.service.cards.decide, click)
         else:
             result = await bot.run(
-                bot.service.refuse_click, click.ticket, click.user, NOT_LOOKED_UP, click.reason
+                bot.service.cards.refuse_click, click.ticket, click.user, NOT_LOOKED_UP, click.reason
             )
         if isinstance(result, Counted):
             listed = bool(stored.modal) and await bot.run(self._is_a_list, click.ticket)
@@ -132,19 +132,19 @@ class Clicks:
 
     def _reason_form(self, user: str, bookmark: Bookmark) -> Block:
         service = self._bot.service
-        view, access = admit(service, user, service.card_of_ticket(bookmark.ticket))
+        view, access = admit(service, user, service.cards.of_ticket(bookmark.ticket))
         if not access.decide:
             raise refusal(service, view, user, "Only its approvers can decline this request.")
         if not view.waiting or view.ticket != bookmark.ticket:
             raise CannotShow(CHANGED if view.waiting else CLOSED)
-        return reason_modal(view, bookmark, service.draft_of(view, user)[1])
+        return reason_modal(view, bookmark, service.cards.draft_of(view, user)[1])
 
     def _was_counted(self, click: Click) -> bool:
-        view = self._bot.service.card_of_ticket(click.ticket)
+        view = self._bot.service.cards.of_ticket(click.ticket)
         return bool(view and any(vote.click == click.key for item in view.items for vote in item.votes))
 
     def _is_a_list(self, ticket: str) -> bool:
-        view = self._bot.service.card_of_ticket(ticket)
+        view = self._bot.service.cards.of_ticket(ticket)
         return bool(view and len(view.items) > 1)
 
 

@@ -3,8 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
-from sayso.approvals.views import CardView, HoldView, Status
-from sayso.service import Related
+from sayso.service.card_views import CardView, HoldView, Related, Status
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot import cards
@@ -29,10 +28,10 @@ class CardCopies:
 
     async def show(self, card_id: str) -> CardView:
         """Show the card, and then those that point to it."""
-        related = await self._bot.run(self._bot.service.related_cards, card_id)
+        related = await self._bot.run(self._bot.service.cards.related, card_id)
         view = await self._show(card_id, related)
         for other in related.pointing_here:
-            await self._show(other, await self._bot.run(self._bot.service.related_cards, other))
+            await self._show(other, await self._bot.run(self._bot.service.cards.related, other))
         return view
 
     async def _show(self, card_id: str, related: Related) -> CardView:
@@ -46,7 +45,7 @@ class CardCopies:
         except SlackRefused:
             pass
         service = self._bot.service
-        view = await self._bot.run(service.view_card, card_id)
+        view = await self._bot.run(service.cards.view, card_id)
         links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
@@ -56,7 +55,7 @@ class CardCopies:
         for channel in view.channels if view.waiting else ():
             try:
                 if cause := await self._post(view, links, channel):
-                    await self._bot.run(service.mark_card_undeliverable, card_id, cause)
+                    await self._bot.run(service.cards.mark_undeliverable, card_id, cause)
                     break
             except SlackUnavailable as error:
                 delays.append(error)

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import structlog
 
 from sayso.rich_text.markdown import Formatted, people_in, render_markdown
-from sayso.service import RunView
+from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.states import QuestionState
 from sayso.store.tables import Notice, Post
@@ -78,7 +78,7 @@ class Courier:
 
     async def _tell_editor(self, proposal_id: str) -> None:
         """By DM, since their window has closed, and an ephemeral message would not last."""
-        failed = await self._bot.run(self._service.view_failed_edit, proposal_id)
+        failed = await self._bot.run(self._service.cards.view_failed_edit, proposal_id)
         message = cards.render_failed_edit(
             failed, await self._bot.card_link(self._view.run.id, failed.card_id)
         )
@@ -86,7 +86,8 @@ class Courier:
         await self._poster.post(Slot(Kind.EDIT_FAILED, proposal_id, dm, None), message)
 
     async def _ask(self, question_id: str) -> None:
-        question, text = await self._bot.run(self._service.view_question, question_id)
+        view = await self._bot.run(self._service.runs.view_question, question_id)
+        question, text = view.question, view.text
         formatted = await self._bot.run(self._format, text)
         parts = run_messages.question(self._view.run, question, formatted)
         try:
@@ -100,7 +101,7 @@ class Courier:
                     )
                 return
         except SlackRefused:
-            await self._bot.run(self._service.mark_question_undeliverable, question_id)
+            await self._bot.run(self._service.runs.mark_question_undeliverable, question_id)
             return
         last = Slot(Kind.QUESTION, question_id, place.channel, None, f"{place.thread_ts} {len(parts) - 1}")
         for post in await self._poster.posted(Kind.QUESTION, question_id):
@@ -124,12 +125,12 @@ class Courier:
                     await self._thread.say(Kind.ANSWER, run_id, f"{section} {number}", apology)
         if not formatted.whole:
             await self._attach("whole answer", "answer.md", view.answer.encode(errors="replace"))
-        saved = await self._bot.run(self._service.saved_files, run_id)
+        saved = await self._bot.run(self._service.runs.saved_files, run_id)
         for number, (name, content) in enumerate(saved.items()):
             await self._attach(f"file {number}", name, content)
 
     def _format(self, markdown: str) -> Formatted:
-        return render_markdown(markdown, self._service.names_of(people_in(markdown)))
+        return render_markdown(markdown, self._service.people.names_of(people_in(markdown)))
 
     async def _attach(self, part: str, name: str, content: bytes) -> None:
         place, run_id = await self._thread.place(), self._view.run.id
@@ -144,7 +145,7 @@ class Courier:
             await self._thread.say(Kind.ANSWER, run_id, part, apology)
 
     async def _tell_of_outcome(self, kind: Kind, call_id: str) -> None:
-        view = await self._bot.run(self._service.view_call, call_id)
+        view = await self._bot.run(self._service.runs.view_call, call_id)
         call, arguments = view.call, view.arguments
         render = run_messages.unknown_outcome if kind == Kind.UNKNOWN else run_messages.late_result
         try:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.store.notices import Kind
-from sayso.store.tables import Notice, Post, notices, posts, runs
+from sayso.store.tables import Notice, Post, Run, notices, posts, runs
 from sayso.store.transaction import Signal, Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.courier import Courier
@@ -61,7 +61,7 @@ class Outbox(Claimer[str]):
     table = notices
 
     def __init__(self, bot: Bot) -> None:
-        super().__init__(bot.service)
+        super().__init__(bot.db, bot.service.settings.config.worker.lease)
         self._bot = bot
         self._channels = Channels(bot.slack)
         self._channel_limits: defaultdict[str, asyncio.Semaphore] = defaultdict(
@@ -117,7 +117,7 @@ class Outbox(Claimer[str]):
         waiting.sort(key=lambda notice: (_ORDER.get(notice.kind, 0), notice.created_at))
         try:
             # After the notices: whatever changes from here on leaves a newer version of its notice.
-            view = await self._bot.run(self._bot.service.view_run, work)
+            view = await self._bot.run(self._bot.service.runs.view, work)
         except Exception as error:
             outcomes = [(notice, await self._after_failure(notice, error)) for notice in waiting]
         else:
@@ -166,12 +166,13 @@ class Outbox(Claimer[str]):
 
     def _mark_undeliverable(self, notice: Notice) -> None:
         if notice.kind == Kind.CARD:
-            self._bot.service.mark_card_undeliverable(notice.subject, "Sayso failed to show it")
+            self._bot.service.cards.mark_undeliverable(notice.subject, "Sayso failed to show it")
         elif notice.kind == Kind.QUESTION:
-            self._bot.service.mark_question_undeliverable(notice.subject)
+            self._bot.service.runs.mark_question_undeliverable(notice.subject)
 
     def _release(self, run_id: str, claim: str, outcomes: list[tuple[Notice, float | None]]) -> None:
-        with self._bot.service.locking_run(run_id) as tx:
+        with self._db.write() as tx:
+            tx.get(Run, run_id, lock=True)  # The core writes a run's notices under this lock.
             if not tx.update(
                 Notice, {"run_id": run_id, "claim": claim}, {"claim": None, "claimed_until": None}
             ):

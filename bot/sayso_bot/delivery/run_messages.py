@@ -8,8 +8,8 @@ from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
 from sayso.gate.writes import Write
 from sayso.rich_text.markdown import Formatted
-from sayso.service import LATE_AFTER, RunView
 from sayso.service.on_call import FINDINGS
+from sayso.service.runs import LATE_AFTER, RunView
 from sayso.store.states import QuestionState, RunState
 from sayso.store.tables import Call, Question, Run
 from sayso_bot.on_call import outcomes

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sayso.service import RunView
+from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
@@ -61,7 +61,9 @@ class RunThread:
 
     async def _render(self, moved_because: str = "") -> Rendered:
         waits = self._view.waiting_cards
-        card_channels = await self._bot.run(self._bot.service.card_channels, self._run.id) if waits else []
+        card_channels = (
+            await self._bot.run(self._bot.service.cards.channels_of, self._run.id) if waits else []
+        )
         return first_message(self._view, moved_because, card_channels)
 
     async def _first_message(self) -> Post:
@@ -100,7 +102,7 @@ class RunThread:
     async def _settle_in(self, first: Post) -> Post:
         thread_ts = first.thread_ts or first.ts or ""
         if (self._run.channel, self._run.thread_ts) != (first.channel, thread_ts):
-            await self._bot.run(self._bot.service.place_run, self._run.id, first.channel, thread_ts)
+            await self._bot.run(self._bot.service.runs.place, self._run.id, first.channel, thread_ts)
             self._run.channel, self._run.thread_ts = first.channel, thread_ts
         self._first = first
         return first

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from sayso import references
-from sayso.approvals.views import CardView
 from sayso.base.refusals import Refused
 from sayso.base.wording import count
-from sayso.service.on_call import OnCall
+from sayso.service.card_views import CardView
 from sayso_bot import cards
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.run_messages import cancel_button, progress
@@ -67,36 +66,36 @@ class Listing:
 
 
 async def waiting(bot: Bot, user: str) -> Listing:
-    ids = await bot.run(bot.service.cards_waiting_for, user)
+    ids = await bot.run(bot.service.cards.waiting_for, user)
     empty = "Nothing is waiting for your decision."
     return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot))
 
 
 async def own_runs(bot: Bot, user: str) -> Listing:
-    ids = await bot.run(bot.service.recent_runs, user, limit=5)
+    ids = await bot.run(bot.service.runs.recent, user, limit=5)
     empty = "You have no runs yet. Start one with `/sayso` and a task."
     return Listing("own", "Your runs", empty, 8, ids, partial(_run_entries, bot, user))
 
 
 async def stoppable_runs(bot: Bot, user: str) -> Listing:
-    ids = await bot.run(bot.service.recent_runs, user, limit=0)
+    ids = await bot.run(bot.service.runs.recent, user, limit=0)
     empty = "You have no unfinished runs, so there is nothing to stop."
     return Listing("own", "Choose the run to cancel", empty, 8, ids, partial(_run_entries, bot, user))
 
 
 async def everyones_runs(bot: Bot, user: str) -> Listing | Refused:
-    if isinstance(ids := await bot.run(OnCall(bot.service).everyones_runs, user), Refused):
+    if isinstance(ids := await bot.run(bot.service.on_call.everyones_runs, user), Refused):
         return ids
     return Listing("all", "Everyone's runs", "No run is under way.", 8, ids, partial(_run_entries, bot, user))
 
 
 async def unknown_outcomes(bot: Bot, user: str) -> Listing:
-    ids = await bot.run(OnCall(bot.service).unknown_outcomes, user)
+    ids = await bot.run(bot.service.on_call.unknown_outcomes, user)
     return Listing("unknown", "Outcomes to check", "There are none.", 5, ids, partial(_call_entries, bot))
 
 
 async def _card_entries(bot: Bot, ids: list[str]) -> list[Entry]:
-    views = [await bot.run(bot.service.view_card, id) for id in ids]
+    views = [await bot.run(bot.service.cards.view, id) for id in ids]
     entries = []
     for view in (view for view in views if view.waiting):
         title, asked = cards.summary_blocks(view, await bot.card_link(view.run.id, view.card.id))
@@ -118,7 +117,7 @@ def _first_call(view: CardView, among: list[CardView]) -> str:
 async def _run_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
     entries = []
     for id in ids:
-        run = (view := await bot.run(bot.service.view_run, id)).run
+        run = (view := await bot.run(bot.service.runs.view, id)).run
         facts = [] if run.requester == reader else [blocks.who(run.requester)]
         facts += [progress(view), blocks.when(run.created_at), *await _run_links(bot, id)]
         task = {"type": "section", "text": plain(shorten(view.task, 150) or "(erased)", 400)}
@@ -131,7 +130,7 @@ async def _run_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
 async def _call_entries(bot: Bot, ids: list[str]) -> list[Entry]:
     entries = []
     for id in ids:
-        call = (view := await bot.run(bot.service.view_call, id)).call
+        call = (view := await bot.run(bot.service.runs.view_call, id)).call
         what = blocks.line("⚠️ ", blocks.text(call.tool, code=True), f" {summary(view.arguments)}")
         facts = [blocks.who(call.requester), blocks.when(call.executed_at or call.requested_at)]
         facts += await _run_links(bot, call.run_id)

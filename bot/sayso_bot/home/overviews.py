@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sayso.base.refusals import Refused
 from sayso.config.values import REQUESTER
-from sayso.service import Term, ToolTerms
+from sayso.service.people import Term, ToolTerms
 from sayso.tools.definition import ToolSpec
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, shorten, text

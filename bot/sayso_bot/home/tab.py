@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
-from sayso.service.on_call import OnCall
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
@@ -69,7 +68,7 @@ class Home:
         await self._publish(user, visit)
 
     async def _publish(self, user: str, visit: _Visit) -> None:
-        bot, on_call = self._bot, OnCall(self._bot.service)
+        bot, on_call = self._bot, self._bot.service.on_call
         listings = [await lists.waiting(bot, user), await lists.own_runs(bot, user)]
         if (unknown := await lists.unknown_outcomes(bot, user)).ids:
             listings.insert(1, unknown)

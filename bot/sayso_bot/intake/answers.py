@@ -1,8 +1,8 @@
 """Taking a message as the answer to a run's question."""
 
-from sayso.service import Answer
+from sayso.service.runs import Answer, QuestionView
 from sayso.store.notices import Kind
-from sayso.store.tables import Post, Question
+from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.intake import handover
 from sayso_bot.intake.events import Request
@@ -16,7 +16,7 @@ _NEW_TASK = "To start a new task, use /sayso."
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """What to tell the person of their files, or None if the message answers nothing."""
     waiting = await bot.run(_asked_before, bot, request)
-    is_asked = any(thread == thread_ts for _, thread in waiting)
+    is_asked = any(each.thread_ts == thread_ts for each in waiting)
     return await _answer(bot, request, text, thread_ts if is_asked else "")
 
 
@@ -25,41 +25,44 @@ async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list
     user, channel = request.user, request.channel or ""
     async with handover.collect(bot, request, with_thread=False) if thread_ts else handover.NOTHING as given:
         answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
-        answered = await bot.run(bot.service.answer, answer)
+        answered = await bot.run(bot.service.runs.answer, answer)
     return [*given.notes, *answered.notes] if answered else None
 
 
 async def in_main_box(bot: Bot, request: Request, text: str) -> list[Reply] | None:
     """For a DM outside any thread. The private replies, or None if no question waits there."""
     waiting = await bot.run(_asked_before, bot, request)
-    notes = await _answer(bot, request, text, waiting[0][1] if len(waiting) == 1 else "")
+    notes = await _answer(bot, request, text, waiting[0].thread_ts if len(waiting) == 1 else "")
     if notes is not None:
         return [f"Sayso took that as your answer to its open question. {_NEW_TASK}", *notes]
     if len(waiting) < 2:
         return None
     which = f"{len(waiting)} questions are open. Reply in the thread of the one that you mean. {_NEW_TASK}"
-    entries = [await _entry(bot, question) for question, _ in waiting[:10]]
+    entries = [await _entry(bot, each) for each in waiting[:10]]
     return [Rendered(which, [blocks.rich(blocks.line(which), blocks.bullets(entries))])]
 
 
-def _asked_before(bot: Bot, request: Request) -> list[tuple[Question, str]]:
+def _asked_before(bot: Bot, request: Request) -> list[QuestionView]:
     """The person's open questions, with their threads, that were posted before they wrote this message.
 
     A post with no `ts` is on its way, or Slack has not confirmed it, so it may have been seen.
     """
-    waiting = bot.service.questions_awaiting(request.user, request.channel or "")
+    waiting = bot.service.runs.questions_awaiting(request.user, request.channel or "")
     with bot.db.read() as tx:
         return [
-            (question, thread)
-            for question, thread in waiting
+            each
+            for each in waiting
             if any(
                 not post.ts or float(post.ts) < float(request.ts or "")
-                for post in tx.where(Post, run_id=question.run_id, kind=Kind.QUESTION, subject=question.id)
+                for post in tx.where(
+                    Post, run_id=each.question.run_id, kind=Kind.QUESTION, subject=each.question.id
+                )
             )
         ]
 
 
-async def _entry(bot: Bot, question: Question) -> blocks.Block:
-    _, words = await bot.run(bot.service.view_question, question.id)
-    link = await bot.run_link(question.run_id)
-    return blocks.line(blocks.shorten(words, 100), " ", blocks.link(link, "Open the thread") if link else "")
+async def _entry(bot: Bot, view: QuestionView) -> blocks.Block:
+    link = await bot.run_link(view.question.run_id)
+    return blocks.line(
+        blocks.shorten(view.text, 100), " ", blocks.link(link, "Open the thread") if link else ""
+    )

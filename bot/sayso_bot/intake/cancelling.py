@@ -17,11 +17,11 @@ _MAY_MEAN_IT = re.compile(r"\b(cancel|stop|abort|never ?mind)\b", re.IGNORECASE)
 
 
 async def cancel(bot: Bot, user: str, run_id: str) -> str:
-    requester = await bot.run(bot.service.requester_of, run_id)
+    requester = await bot.run(bot.service.runs.requester_of, run_id)
     # Stopping one's own run takes no standing, so it does not wait on a lookup.
     if requester not in (None, user) and not await bot.directory.refresh_with_retries(user, patient=False):
         return LOOKUP_FAILED
-    refused = await bot.run(bot.service.cancel_run, run_id, user)
+    refused = await bot.run(bot.service.runs.cancel, run_id, user)
     return refused.reason if refused else f"You have cancelled `{run_id}`."
 
 
@@ -29,7 +29,7 @@ async def cancel_in_thread(bot: Bot, request: Request) -> list[str]:
     """The person's own runs there or, if they have none, the latest of anyone's."""
     if not (request.channel and request.thread_ts):
         return []
-    unfinished_here = partial(bot.run, bot.service.unfinished_in, request.channel, request.thread_ts)
+    unfinished_here = partial(bot.run, bot.service.runs.unfinished_in, request.channel, request.thread_ts)
     replies: list[str] = []
     has_waited = False
     deadline = time.monotonic() + LANE_TIMEOUT
@@ -61,7 +61,7 @@ async def advice(bot: Bot, request: Request, text: str, new_run_id: str) -> list
     """For a task such as "cancel that", which may be about an order, or about the person's earlier run."""
     if not (request.channel and request.thread_ts and _MAY_MEAN_IT.search(text)):
         return []
-    unfinished = await bot.run(bot.service.unfinished_in, request.channel, request.thread_ts)
+    unfinished = await bot.run(bot.service.runs.unfinished_in, request.channel, request.thread_ts)
     return [
         f"Sayso took that as a new task, and `{run.id}` goes on. To stop it, reply with only `cancel`."
         for run in unfinished

@@ -83,6 +83,6 @@ async def note_deletion(bot: Bot, body: Json) -> None:
             for post in needed:
                 tx.update(Post, {"id": post.id, "ts": post.ts}, {"deleted": True})
         for post in needed:
-            bot.service.announce_again(post.run_id, Kind(post.kind), post.subject)
+            bot.service.runs.announce_again(post.run_id, Kind(post.kind), post.subject)
 
     await bot.run(note)

@@ -79,7 +79,7 @@ async def _thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> tupl
 
 
 def _transcript(bot: Bot, reader: Reader, messages: list[Json], left_out: int) -> str:
-    names = bot.service.names_of({each["user"] for each in messages if "user" in each})
+    names = bot.service.people.names_of({each["user"] for each in messages if "user" in each})
     # Later lines are indented, so that nobody can write a line that passes for someone else's message.
     lines = [f"{_author(each, names)}: {reader.whole(each)}".replace("\n", "\n  ") for each in messages]
     if left_out:

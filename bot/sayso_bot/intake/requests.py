@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from sayso.base.refusals import Refused
-from sayso.service import Task
+from sayso.service.runs import Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import answers, cancelling, handover
@@ -50,7 +50,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     # What looked like a freeze holds that lane, and a real one must not wait behind it.
     patient = not (request.origin == "command" and freezing.may_be_command(text))
     if not await bot.directory.refresh_with_retries(user, patient=patient):
-        await bot.run(bot.service.refuse_run, user, request.channel, LOOKUP_FAILED)
+        await bot.run(bot.service.runs.refuse, user, request.channel, LOOKUP_FAILED)
         return [LOOKUP_FAILED]
     match text.lower():
         case "status":
@@ -61,7 +61,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         case "pending":
             return [await (await lists.waiting(bot, user)).message()]
         case "tools":
-            return overviews.tool_pages(await bot.run(bot.service.tools_of, user))
+            return overviews.tool_pages(await bot.run(bot.service.people.tools_of, user))
         case "playbooks":
             return await playbook_messages(bot, user, request.channel)
         case "schedules":
@@ -89,7 +89,7 @@ async def _start(bot: Bot, request: Request, text: str, playbook: Command | None
     assert request.origin in ("command", "mention", "dm")
     channel = request.channel or ""
     # Nothing is fetched for someone whom the core is about to refuse.
-    may_start = await bot.run(bot.service.may_start, request.user)
+    may_start = await bot.run(bot.service.people.may_start, request.user)
     if may_start:
         text = await _with_names(bot, request, text)
     async with handover.collect(bot, request) if may_start else handover.NOTHING as given:
@@ -107,7 +107,7 @@ async def _start(bot: Bot, request: Request, text: str, playbook: Command | None
         )
         if playbook:
             return await start_command(bot, task, playbook)
-        started = await bot.run(bot.service.start_run, task)
+        started = await bot.run(bot.service.runs.start, task)
     if isinstance(started, Refused):
         return [started.reason]
     notes = [*given.notes, *started.notes, *await cancelling.advice(bot, request, text, started.run_id)]
@@ -118,8 +118,8 @@ async def _with_names(bot: Bot, request: Request, text: str) -> str:
     """Each "@U0BOB" becomes "@Bob (U0BOB)": people read the name, and tools need the id."""
     if not (people := [each for each in mentioned(request.text) if f"@{each}" in text][:MOST_NAMES]):
         return text
-    names = await bot.run(bot.service.names_of, people)
+    names = await bot.run(bot.service.people.names_of, people)
     await asyncio.gather(*(bot.directory.refresh(id, patient=True) for id in people if names[id] == id))
-    names = await bot.run(bot.service.names_of, people)
+    names = await bot.run(bot.service.people.names_of, people)
     spelt = {id: f"@{name} ({id})" for id, name in names.items() if name != id}
     return re.sub(r"@(\w+)", lambda found: spelt.get(found[1], found[0]), text)

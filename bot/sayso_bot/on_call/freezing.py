@@ -4,7 +4,7 @@ import re
 
 from sayso.base.wording import count
 from sayso.config.values import USER_ID
-from sayso.service.on_call import EVERYTHING, FreezeState, OnCall
+from sayso.service.on_call import EVERYTHING, FreezeState
 from sayso.store.tables import Freeze
 from sayso_bot.bot import Bot
 from sayso_bot.render import blocks
@@ -34,7 +34,7 @@ async def obey(bot: Bot, where: ReplyAddress, words: str) -> bool:
     """False if the words are a task, as "freeze Acme" is unless Acme is a tool."""
     if not (verb := _VERB.match(words)):
         return False
-    on_call = OnCall(bot.service)
+    on_call = bot.service.on_call
     if command := _COMMAND.fullmatch(words):
         glob = command["glob"] or EVERYTHING
         if glob == EVERYTHING or await bot.run(on_call.writes_matching, glob):
@@ -48,13 +48,13 @@ async def obey(bot: Bot, where: ReplyAddress, words: str) -> bool:
 
 async def warnings_for_answer(bot: Bot, user: str, words: str) -> list[str]:
     """For words that answered a question, but that an admin may have meant as the command."""
-    may_mean_it = may_be_command(words) and await bot.run(OnCall(bot.service).is_admin, user)
+    may_mean_it = may_be_command(words) and await bot.run(bot.service.on_call.is_admin, user)
     return [_TAKEN_AS_ANSWER] if may_mean_it else []
 
 
 async def _change(bot: Bot, user: str, glob: str | None) -> Reply:
     """With no glob, it thaws."""
-    on_call = OnCall(bot.service)
+    on_call = bot.service.on_call
     if not await bot.directory.refresh(user):
         return LOOKUP_FAILED
     if refused := await bot.run(on_call.admit, user):

@@ -5,7 +5,6 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.service.on_call import OnCall
 from sayso.store.states import Resolution
 from sayso.store.tables import Call
 from sayso_bot.bot import Bot
@@ -43,6 +42,6 @@ async def _resolve(bot: Bot, row: Json) -> None:
     if not await bot.directory.refresh(where.user):
         await bot.tell(where, LOOKUP_FAILED)
     elif refused := await bot.run(
-        OnCall(bot.service).resolve, row["call"], where.user, Resolution(row["found"])
+        bot.service.on_call.resolve, row["call"], where.user, Resolution(row["found"])
     ):
         await bot.tell(where, refused.reason)

@@ -8,9 +8,8 @@ from typing import Any, Self
 from sayso.base.canonical import encode
 from sayso.config.schema import Playbook
 from sayso.rich_text.hidden_characters import visible
-from sayso.runs.drivers.playbooks.inputs import as_words
+from sayso.runs.drivers.playbooks.inputs import as_words, checked
 from sayso.schemas.arguments import InvalidArguments
-from sayso.service.playbooks import check_inputs
 from sayso_bot import modals
 from sayso_bot.render import blocks, inputs
 from sayso_bot.render.blocks import Block
@@ -77,7 +76,7 @@ def entered(view: Json) -> dict[str, str]:
 def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
     """By block id. Slack shows an error only by an input, so one about them all goes by the first."""
     try:
-        check_inputs(order.playbook, playbook, order.words)
+        checked(order.playbook, playbook, order.words)
     except InvalidArguments as error:
         names = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
         if error.field and error.field in names:

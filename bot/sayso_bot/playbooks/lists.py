@@ -2,7 +2,6 @@
 
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
-from sayso.service import playbooks
 from sayso.service.playbooks import ScheduleView
 from sayso.store.states import RunState
 from sayso_bot.bot import Bot
@@ -16,13 +15,13 @@ _FATES = {RunState.DONE: "✅ done", RunState.FAILED: "❌ failed", RunState.CAN
 
 
 async def playbook_messages(bot: Bot, user: str, channel: str | None) -> list[Rendered]:
-    if not (offered := await bot.run(playbooks.open_to, bot.service, user)):
+    if not (offered := await bot.run(bot.service.playbooks.open_to, user)):
         return [blocks.said("There are no playbooks that you can run. An admin adds them in sayso.toml.")]
     return blocks.titled("Your playbooks", [_playbook(name, each, channel) for name, each in offered.items()])
 
 
 async def on_home(bot: Bot, user: str) -> list[Block]:
-    if not (offered := [*(await bot.run(playbooks.open_to, bot.service, user)).items()]):
+    if not (offered := [*(await bot.run(bot.service.playbooks.open_to, user)).items()]):
         return []
     shown = [_playbook(name, each, None) for name, each in offered[:ON_HOME]]
     if rest := [name for name, _ in offered[ON_HOME:]]:
@@ -31,7 +30,7 @@ async def on_home(bot: Bot, user: str) -> list[Block]:
 
 
 async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:
-    views = await bot.run(playbooks.schedules, bot.service, user)
+    views = await bot.run(bot.service.playbooks.schedules, user)
     if isinstance(views, Refused):
         return [blocks.said(views.reason)]
     if not views:

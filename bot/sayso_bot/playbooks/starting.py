@@ -9,7 +9,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
-from sayso.service import Started, Task, playbooks
+from sayso.service.runs import Started, Task
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form, words
@@ -56,7 +56,7 @@ async def command_in(bot: Bot, message: str) -> Command | None:
     """`do` is a command only before a playbook's name, so "do the usual" stays a task."""
     if not (split := words.split_command(message, bot.slack.identity.user_id)):
         return None
-    name = await bot.run(playbooks.find, bot.service, split[0])
+    name = await bot.run(bot.service.playbooks.find, split[0])
     return Command(name, split[1]) if name else None
 
 
@@ -110,8 +110,8 @@ async def _start_submitted(bot: Bot, body: Json) -> None:
 
 
 async def _start(bot: Bot, task: Task, order: Order) -> Started | Refused:
-    return await bot.run(playbooks.start, bot.service, task, order.playbook, order.words)
+    return await bot.run(bot.service.playbooks.start, task, order.playbook, order.words)
 
 
 async def _open_to(bot: Bot, user: str, name: str) -> Playbook | None:
-    return (await bot.run(playbooks.open_to, bot.service, user)).get(name)
+    return (await bot.run(bot.service.playbooks.open_to, user)).get(name)

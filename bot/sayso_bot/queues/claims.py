@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from sayso.service import Service
+from sayso.store.database import Database
 from sayso.store.transaction import Transaction
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.threads import Threads
@@ -28,9 +28,9 @@ class Claimer(ABC, Generic[Work]):
 
     table: ClassVar[sa.Table]
 
-    def __init__(self, service: Service) -> None:
-        self._db = service.db
-        self._lease = service.settings.config.worker.lease
+    def __init__(self, db: Database, lease: float) -> None:
+        self._db = db
+        self._lease = lease
         self._name = f"{secrets.token_hex(8)}-"
         self._numbers = itertools.count()
         self._bell = asyncio.Event()

@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 import structlog
 
-from sayso.service import Service
+from sayso.store.database import Database
 from sayso.store.tables import Arrival, inbox
 from sayso.store.transaction import Transaction
 from sayso_bot.queues.claims import MAX_AT_ONCE, Claimer
@@ -58,8 +58,8 @@ class _Handling:
 class Inbox(Claimer[Arrival]):
     table = inbox
 
-    def __init__(self, service: Service, threads: Threads) -> None:
-        super().__init__(service)
+    def __init__(self, db: Database, lease: float, threads: Threads) -> None:
+        super().__init__(db, lease)
         self._threads = threads
         self._handlers: dict[str, _Handling] = {}
         self._unwritten: list[tuple[Arrival, asyncio.Future[None]]] = []

@@ -12,6 +12,8 @@ import structlog
 
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
+from sayso.service.people import Users
+from sayso.store.database import Database
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
 from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
@@ -33,8 +35,9 @@ log = structlog.get_logger()
 
 
 class Directory:
-    def __init__(self, service: Service, slack: Slack, threads: Threads) -> None:
-        self._service = service
+    def __init__(self, people: Users, db: Database, slack: Slack, threads: Threads) -> None:
+        self._people = people
+        self._db = db
         self._slack = slack
         self._threads = threads
         self._person_lookups = _Lookups(
@@ -50,7 +53,7 @@ class Directory:
         A patient lookup lets all others go first, and waits for as long as the rate limit requires.
         """
         asked_at = time.monotonic()
-        named = await self._threads.run(self._service.named_user_groups)
+        named = await self._threads.run(self._people.named_groups)
         groups = (self._group_lookups.fresh(group, asked_at, patient=patient) for group in named)
         return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
 
@@ -75,18 +78,18 @@ class Directory:
 
     def _stale_groups(self) -> set[str]:
         recent = sa.select(user_groups.c.id).where(user_groups.c.refreshed_at > time.time() - STALE_GROUP)
-        named = self._service.named_user_groups()
-        with self._service.db.read() as tx:
+        named = self._people.named_groups()
+        with self._db.read() as tx:
             return named - set(tx.execute(recent).scalars())
 
     def _stale_people(self) -> list[str]:
-        named, wanted = self._service.named_user_groups(), self._service.people_to_keep_current()
+        named, wanted = self._people.named_groups(), self._people.to_keep_current()
         members = sa.select(user_groups.c.members).where(user_groups.c.id.in_(named))
-        with self._service.db.read() as tx:
+        with self._db.read() as tx:
             wanted = wanted.union(*tx.execute(members).scalars())
             seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
         ages = dict.fromkeys(wanted, STALE_PERSON)
-        ages |= dict.fromkeys(self._service.people_with_tokens(), STALE_TOKEN_HOLDER)
+        ages |= dict.fromkeys(self._people.with_tokens(), STALE_TOKEN_HOLDER)
         stale = [user for user, age in ages.items() if seen.get(user, 0) < time.time() - age]
         return sorted(stale, key=lambda user: seen.get(user, 0))
 
@@ -116,11 +119,11 @@ class Directory:
         await self._threads.run(self._store, UserGroup(id=id, members=members, refreshed_at=time.time()))
 
     def _store(self, row: Person | UserGroup) -> None:
-        with self._service.db.write() as tx:
+        with self._db.write() as tx:
             tx.upsert(row)
 
     def _mark_deactivated(self, user: str) -> None:
-        with self._service.db.write() as tx:
+        with self._db.write() as tx:
             tx.update(Person, {"id": user}, {"standing": Standing.DEACTIVATED, "refreshed_at": time.time()})
 
 
@@ -200,24 +203,24 @@ def standing_of(user: Json, home: Identity) -> Standing:
     return Standing.GUEST if user.get("is_restricted") or user.get("is_ultra_restricted") else Standing.MEMBER
 
 
-def look_up(service: Service, user: str) -> bool:
+def look_up(service: Service, db: Database, user: str) -> bool:
     """`Directory.refresh`, from outside a bot. Raises ConfigError if the token is missing or rejected."""
-    return _outside_a_bot(service, lambda directory: directory.refresh(user))
+    return _outside_a_bot(service, db, lambda directory: directory.refresh(user))
 
 
-def look_up_groups(service: Service, groups: Iterable[str]) -> set[str]:
+def look_up_groups(service: Service, db: Database, groups: Iterable[str]) -> set[str]:
     """Read these user groups, from outside a bot. Returns those that could not be read."""
 
     async def refresh(directory: Directory) -> set[str]:
         return {group for group in groups if not await directory.refresh_group(group)}
 
-    return _outside_a_bot(service, refresh)
+    return _outside_a_bot(service, db, refresh)
 
 
-def _outside_a_bot(service: Service, work: Callable[[Directory], Awaitable[T]]) -> T:
+def _outside_a_bot(service: Service, db: Database, work: Callable[[Directory], Awaitable[T]]) -> T:
     async def connect_and_work() -> T:
         async with connected(service.settings) as slack:
             with Threads(1) as threads:
-                return await work(Directory(service, slack, threads))
+                return await work(Directory(service.people, db, slack, threads))
 
     return asyncio.run(connect_and_work())

@@ -59,7 +59,7 @@ def _audit_trail(demo: Demo, run_id: str) -> Table:
     table = Table(
         "Tool", "Outcome", "Decision", Column("Arguments", ratio=1, no_wrap=True), box=None, expand=True
     )
-    for call in query.matching(demo.service.db, Filter(runs=[run_id])):
+    for call in query.matching(demo.service.core.db, Filter(runs=[run_id])):
         votes = ", ".join(f"{vote['name']} {VERBS[vote['decision']]}" for vote in call["decisions"])
         table.add_row(gist(call["tool"], 40), call["outcome"], votes, gist(call["arguments"], 200))
     return table

@@ -74,12 +74,12 @@ def running_demo(
         settings = load_settings(folder / "sayso.toml", own)
         service = Service.open(settings, wakeups)
         stack.callback(service.close)
-        migrate(service.db)
+        migrate(service.core.db)
         registry = Registry.load(settings)
         stack.callback(registry.close)
         with nullcontext() if model.key else _without_proxies():
             stack.enter_context(Worker(service.core, registry, connect(settings), sidecar))
-        stack.enter_context(serving(service))
+        stack.enter_context(serving(service, service.core.db))
         scripts_remark = "Scripts run in the real sandbox." if sidecar else f"{_NO_SCRIPTS} {no_sidecar}"
         yield Demo(slack, desk, service, [model.remark, queue_remark, scripts_remark])
 

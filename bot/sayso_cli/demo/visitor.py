@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from sayso.service import RunView
+from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.tables import Notice
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
@@ -24,14 +24,14 @@ class Visit:
 
     def __init__(self, demo: Demo, task: str) -> None:
         self._slack, self._service = demo.slack, demo.service
-        earlier = set(self._service.recent_runs(ADMIN))
+        earlier = set(self._service.runs.recent(ADMIN))
         _wait(lambda: self._slack.connected, "The bot did not connect")
         self._slack.command(ADMIN, SUPPORT, "/sayso", task)
-        [self.run_id] = _wait(lambda: set(self._service.recent_runs(ADMIN)) - earlier, "No run started")
+        [self.run_id] = _wait(lambda: set(self._service.runs.recent(ADMIN)) - earlier, "No run started")
 
     @property
     def view(self) -> RunView:
-        return self._service.view_run(self.run_id)
+        return self._service.runs.view(self.run_id)
 
     def next_card(self) -> Message | None:
         """A card that waits for a decision, or None once the run has ended and its answer is in Slack."""
@@ -59,7 +59,7 @@ class Visit:
 
     def _is_delivered(self) -> bool:
         """All but the status line, which the bot may hold back to stay within Slack's rate limits."""
-        with self._service.db.read() as tx:
+        with self._service.core.db.read() as tx:
             return all(notice.kind in _STATUS for notice in tx.where(Notice, run_id=self.run_id))
 
 

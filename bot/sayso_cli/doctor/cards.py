@@ -16,14 +16,15 @@ import aiohttp
 import typer
 
 from sayso import tool
-from sayso.approvals.views import CardView, Status
 from sayso.base.canonical import encode
 from sayso.base.refusals import Refused
 from sayso.config import ConfigError, Settings, parse_config
 from sayso.config.values import USER_ID
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, Turn, UserText
-from sayso.service import Service, Task
+from sayso.service import Service
+from sayso.service.card_views import CardView, Status
 from sayso.service.metrics import read_figures
+from sayso.service.runs import Task
 from sayso.store.tables import Card
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
@@ -76,21 +77,23 @@ def check(settings: Settings, user: str) -> Iterator[Result]:
     channel = asyncio.run(_prepare(settings, user))
     with ExitStack() as stack:
         service = _start_sayso(settings, user, stack)
-        look_up(service, user)
-        started = service.start_run(Task("sample", user, f"A test of Sayso's cards. {STEPS}", "cli", channel))
+        look_up(service, service.core.db, user)
+        started = service.runs.start(
+            Task("sample", user, f"A test of Sayso's cards. {STEPS}", "cli", channel)
+        )
         if isinstance(started, Refused):
             raise ConfigError(f"No sample was sent to {user}. {started.reason}")
         run_id = started.run_id
         try:
             typer.echo(f"  {user} has ten minutes, in a direct message from Sayso:\n  {STEPS}")
-            _wait(lambda: service.view_run(run_id).run.ended_at)
+            _wait(lambda: service.runs.view(run_id).run.ended_at)
         finally:
-            service.cancel_run(run_id, user)  # After Ctrl-C, no live button is left behind.
-            delivered = _wait(lambda: not read_figures(service.db).notices_waiting, DELIVERY_SECONDS)
-        with service.db.read() as tx:
+            service.runs.cancel(run_id, user)  # After Ctrl-C, no live button is left behind.
+            delivered = _wait(lambda: not read_figures(service.core.db).notices_waiting, DELIVERY_SECONDS)
+        with service.core.db.read() as tx:
             cards = tx.where(Card, run_id=run_id)
-        ran = {write.arguments["to"]: write.arguments for write in service.view_run(run_id).writes}
-        yield from _judge(service.view_card(cards[0].id) if cards else None, ran)
+        ran = {write.arguments["to"]: write.arguments for write in service.runs.view(run_id).writes}
+        yield from _judge(service.cards.view(cards[0].id) if cards else None, ran)
     if not delivered:
         yield failed("Slack did not take the last messages and edits. SAYSO_LOG_LEVEL=info shows why.")
 
@@ -121,9 +124,9 @@ def _start_sayso(settings: Settings, user: str, stack: ExitStack) -> Service:
     environ = {name: value for name, value in settings.environ.items() if name.startswith(_SHARED_VARIABLES)}
     own = Settings(parse_config(_CONFIG.format(user=user)), folder, environ)
     service = stack.enter_context(closing(Service.open(own, choose_redis({}, stack)[0])))
-    migrate(service.db)
+    migrate(service.core.db)
     stack.enter_context(Worker(service.core, Registry([as_tool(sample_note)]), _SampleModel(), None))
-    stack.enter_context(serving(service))
+    stack.enter_context(serving(service, service.core.db))
     return service
 
 

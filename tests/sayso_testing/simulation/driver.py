@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from sayso import references
 from sayso.approvals import sweeps
-from sayso.approvals.views import Status
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause
 from sayso.gate import plans
@@ -22,8 +21,10 @@ from sayso.policy import catalogue
 from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
-from sayso.service import Click, Counted, Service, playbooks
-from sayso.service.outside import Gateway, Submission
+from sayso.service import Service
+from sayso.service.card_views import Status
+from sayso.service.cards import Click, Counted
+from sayso.service.gateway import Gateway, Submission
 from sayso.store.ids import CallId
 from sayso.store.states import RunState
 from sayso.store.tables import Card, Person, Run
@@ -64,10 +65,10 @@ class Driver:
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
         self._start_worker(idempotent=False, cascade=True)
-        self._api, self._token = Gateway(self.bot), None
+        self._api, self._token = self.bot.gateway, None
         task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
         if playbook:
-            self.run_id = playbooks.start(self.bot, task, playbook, {}).run_id
+            self.run_id = self.bot.playbooks.start(task, playbook, {}).run_id
         elif token_lifetime:
             secret = self._api.create_token(task.key, CAT, lifetime=token_lifetime, actor=ADMIN)
             self._token, self.oracle.token_ends_at = (
@@ -76,7 +77,7 @@ class Driver:
             )
             self.run_id = self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id()).id
         else:
-            self.run_id = self.bot.start_run(task).run_id
+            self.run_id = self.bot.runs.start(task).run_id
         self.cards = {}
         """By id, each as it is now."""
         self.seen = []
@@ -118,7 +119,7 @@ class Driver:
             if not approve or item.proposal.position in untick or item.proposal.lineage in drafted
         }
         unwanted = card.with_referencing(unwanted)
-        receipt = self.bot.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
+        receipt = self.bot.cards.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
         self._look()
         if isinstance(receipt, Counted):
             self._take_receipt(receipt, user, card, unwanted, carry_on)
@@ -161,7 +162,7 @@ class Driver:
 
     def tick(self, card, user, item, ticked):
         """In Review, which is then closed."""
-        self.bot.set_ticks(card.ticket, user, {item.proposal.position: ticked})
+        self.bot.cards.set_ticks(card.ticket, user, {item.proposal.position: ticked})
         (self._unticked[user].discard if ticked else self._unticked[user].add)(item.proposal.lineage)
 
     def edit(self, item, user, amount, *, drop_made_default=False):
@@ -169,7 +170,7 @@ class Driver:
         after = item.arguments | {"amount": amount}
         if drop_made_default:
             after.pop("ref", None)
-        refused = self.bot.edit(item.proposal.id, user, json.dumps(after))
+        refused = self.bot.cards.edit(item.proposal.id, user, json.dumps(after))
         if not refused and (item.proposal.tool, amount) != ("refund", TYPO):
             card = self.cards[item.proposal.card_id]
             self.oracle.edited(user, _as_read(card, item.arguments), _as_read(card, after))
@@ -181,7 +182,7 @@ class Driver:
         self.oracle.deactivated.add(user)
 
     def cancel(self):
-        self.bot.cancel_run(self.run_id, CAT)
+        self.bot.runs.cancel(self.run_id, CAT)
         self._lease = None
         self._look()
 
@@ -377,7 +378,7 @@ class Driver:
         with self.site.db.read() as tx:
             ids = [card.id for card in tx.where(Card, run_id=run.id)]
         changed = [
-            self.bot.view_card(id)
+            self.bot.cards.view(id)
             for id in ids
             if id not in self.cards or self._may_have_changed(self.cards[id], run)
         ]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from sayso.approvals.views import CardView, Item
 from sayso.base.canonical import fingerprint
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
+from sayso.service.card_views import CardView, Item
 from sayso_bot import modals
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark

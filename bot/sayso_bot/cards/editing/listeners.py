@@ -6,7 +6,7 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.approvals.views import CardView, Item
+from sayso.service.card_views import CardView, Item
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
@@ -73,16 +73,16 @@ class Editing:
         if form.digest != bookmark.form:
             raise CannotShow("The tool or the list has changed since you opened this, so nothing was saved.")
         if not known:
-            return form.error(self._service.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason)
+            return form.error(self._service.cards.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason)
         arguments, errors = form.read(modal["state"]["values"])
         if errors:
             return errors
         text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
-        refused = self._service.edit(item.proposal.id, user, text)
+        refused = self._service.cards.edit(item.proposal.id, user, text)
         return form.error(refused.reason, refused.field) if refused else {}
 
     def _to_edit(self, user: str, proposal_id: str) -> tuple[CardView, Item]:
-        view, access = admit(self._service, user, self._service.card_of_proposal(proposal_id))
+        view, access = admit(self._service, user, self._service.cards.of_proposal(proposal_id))
         if not access.edit:
             raise refusal(
                 self._service, view, user, "Only its approvers and its requester can edit this request."

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sayso.approvals.views import CardView, Item, Source, Status
+from sayso.service.card_views import CardView, Item, Source, Status
 from sayso_bot.cards.layout import notation, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 from sayso_bot.render import blocks

@@ -1,7 +1,7 @@
 """The small message that asks those who approved a list whether to carry on, after a step went wrong."""
 
-from sayso.approvals.views import CardView, HoldView
 from sayso.base.wording import count
+from sayso.service.card_views import CardView, HoldView
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards import controls

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sayso.approvals.views import CardView
+from sayso.service.card_views import CardView
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import Calls, Group, table
 from sayso_bot.render import blocks

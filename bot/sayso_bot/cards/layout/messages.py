@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from sayso.approvals.views import CardView, Item, Status
 from sayso.base import cpu
-from sayso.service import FailedEdit
+from sayso.service.card_views import CardView, Item, Status
+from sayso.service.cards import FailedEdit
 from sayso_bot.cards import controls
 from sayso_bot.cards.layout import notation, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls

@@ -16,11 +16,11 @@ from dataclasses import replace
 from typing import Any
 
 from sayso import references
-from sayso.approvals.views import CardView
 from sayso.base import cpu
 from sayso.references import Reference
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
+from sayso.service.card_views import CardView
 from sayso_bot.render import blocks
 from sayso_bot.render.blocks import Block
 

@@ -1,8 +1,8 @@
 """Whose approval a call still needs, and which seats are filled, in mrkdwn that notifies people."""
 
-from sayso.approvals.views import CardView, Seats, Tally
 from sayso.base.wording import count
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.service.card_views import CardView, Seats, Tally
 from sayso_bot.render import blocks
 
 MENTIONS = 40

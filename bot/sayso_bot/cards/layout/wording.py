@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from sayso import references
-from sayso.approvals.views import CardView, Item, Status, Tally
 from sayso.base.outcomes import RAN
+from sayso.service.card_views import CardView, Item, Status, Tally
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards.layout import seats

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.approvals.views import CardView, Item, Status
+from sayso.service.card_views import CardView, Item, Status
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, ticks
@@ -100,7 +100,7 @@ class Reviewing:
 
     async def _store_ticks(self, row: Json) -> None:
         """A draft can only narrow its owner's approval, so this needs no lookup."""
-        await self._bot.run(self._service.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
+        await self._bot.run(self._service.cards.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
 
     async def _redraw(self, modal: Json, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> None:
         """Slack refuses it, by the hash, if the person has gone to another page since."""
@@ -120,7 +120,7 @@ class Reviewing:
 
     def _page(self, user: str, bookmark: Bookmark) -> Block:
         """The first page is of the card as it is now, however old the button. The others follow from it."""
-        view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
+        view, access = admit(self._service, user, self._service.cards.of_ticket(bookmark.ticket))
         if any(item.status == Status.PREPARING for item in view.items):
             return start_again(_PREPARING, bookmark)
         layout, number = self._layouts.of(view), bookmark.resume_at
@@ -138,7 +138,7 @@ class Reviewing:
 
     def _same_page(self, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> Block | None:
         """None if the card has changed, since a tick must never put a new version under someone's cursor."""
-        view, access = admit(self._service, user, self._service.card_of_ticket(bookmark.ticket))
+        view, access = admit(self._service, user, self._service.cards.of_ticket(bookmark.ticket))
         layout = self._layouts.of(view)
         if (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
             return None
@@ -146,10 +146,12 @@ class Reviewing:
         return review_modal(view, layout, access, bookmark)
 
     def _with_draft(self, bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
-        return replace(bookmark, unticked=bookmark.unticked | bits_of(self._service.draft_of(view, user)[0]))
+        return replace(
+            bookmark, unticked=bookmark.unticked | bits_of(self._service.cards.draft_of(view, user)[0])
+        )
 
     def _spreadsheet(self, user: str, ticket: str) -> tuple[str, bytes]:
-        view, _ = admit(self._service, user, self._service.card_of_ticket(ticket))
+        view, _ = admit(self._service, user, self._service.cards.of_ticket(ticket))
         if view.run.erased_at:
             raise CannotShow("This run's arguments have been erased, so there is no list to give.")
         return f"calls-{view.card.id}.csv", as_csv(view)

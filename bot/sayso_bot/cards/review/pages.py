@@ -4,9 +4,9 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from sayso.approvals.views import CardView
 from sayso.base import cpu
 from sayso.base.canonical import fingerprint
+from sayso.service.card_views import CardView
 from sayso_bot.cards import ticks
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls

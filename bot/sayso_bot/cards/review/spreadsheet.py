@@ -5,8 +5,8 @@ import io
 import re
 from typing import Any
 
-from sayso.approvals.views import CardView
 from sayso.base import cpu
+from sayso.service.card_views import CardView
 from sayso_bot.cards.layout import notation, values
 from sayso_bot.cards.layout.calls import Calls
 from sayso_bot.cards.review import pages

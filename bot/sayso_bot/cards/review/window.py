@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sayso import references
-from sayso.approvals.views import Access, CardView, Status
 from sayso.base.wording import count
+from sayso.service.card_views import CardView, Status
+from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording

@@ -22,13 +22,11 @@ from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
-from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
 from sayso.references import Reference
-from sayso.store.database import Database
 from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote, calls, proposals, runs, votes
+from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote, calls
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
@@ -78,9 +76,9 @@ class Tally:
     approvers: list[str]
     """User ids, user-group ids and "requester", with the configuration's group names resolved."""
     approvals: list[Vote]
-    """Those that fill a seat."""
+    """The approvals that count towards the quorum."""
     roles: list[Seats] = field(default_factory=list)
-    """Where the rule has `require`."""
+    """Empty unless the rule has `require`."""
     escalated_to: list[str] = field(default_factory=list)
 
 
@@ -96,12 +94,12 @@ class Item:
     """What the dry run said, where `proposal.preview` is set."""
     status: Status
     detail: str
-    """For a call that did not succeed, why not. It may hold a tool's or a person's words."""
+    """For a call that did not succeed, why not. It may quote a tool's or a person's words."""
     asked_again: str | None
     changes: dict[str, dict[str, Any]]
     """What edits changed; see `differences`."""
     tallies: list[Tally]
-    """Every one must reach its quorum."""
+    """One for each requirement. The call is approved when all have reached their quorum."""
     votes: list[Vote]
     ran_before: Call | None
     """The same call, if it ran or may have run in the past day."""
@@ -110,9 +108,9 @@ class Item:
     reason: str
     """What the person who declined it wrote."""
     templated: bool = False
-    """Its arguments hold references; see `references.pieces`. Once it has run, they are the real values."""
+    """Whether `arguments` contain references (see `references.pieces`). False once the call has run."""
     facts: Evidence = field(default_factory=Evidence)
-    """As they were when people were last asked."""
+    """The facts as they were when people were last asked."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ class Source:
     arguments: dict[str, Any]
     templated: bool
     status: Status | None
-    """On its own card. None if a rule allows it."""
+    """Its status on the card that shows it, or None if a rule allows it."""
     card_id: str | None
 
 
@@ -132,9 +130,9 @@ class Source:
 class HoldView:
     hold: Hold
     reason: str
-    """What went wrong. It may hold a tool's or a person's words."""
+    """What went wrong. It may quote a tool's or a person's words."""
     ticket: str
-    """It counts only while it is also the card's."""
+    """What the hold's buttons carry. A click counts only while the card has the same ticket."""
 
 
 @dataclass(frozen=True)
@@ -182,25 +180,23 @@ class CardView:
         return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
 
 
-def view_card(db: Database, in_force: PolicyInForce, card_id: str) -> CardView:
-    """Raises LookupError if there is no such card."""
-    with db.snapshot() as tx:
-        card = tx.get(Card, card_id)
-        run = tx.get(Run, card.run_id)
-        shown = on_card(tx, card_id)
-        people, tools = in_force.people(tx), catalogue.published(tx)
-        items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
-        task = tx.payload(run.id, run.task) or ""
-        planned = steps.load(tx, run.id, card.plan)
-        later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
-        holds = [
-            HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
-            for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
-        ]
-        sources = _sources(tx, run, card, items, planned)
-        return CardView(
-            card, voting.ticket_of(card), run, task, items, people.name(run.requester), sources, later, holds
-        )
+def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
+    card = tx.get(Card, card_id)
+    run = tx.get(Run, card.run_id)
+    shown = on_card(tx, card_id)
+    tools = catalogue.published(tx)
+    items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
+    task = tx.payload(run.id, run.task) or ""
+    planned = steps.load(tx, run.id, card.plan)
+    later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
+    holds = [
+        HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
+        for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
+    ]
+    sources = _sources(tx, run, card, items, planned)
+    return CardView(
+        card, voting.ticket_of(card), run, task, items, people.name(run.requester), sources, later, holds
+    )
 
 
 def _sources(tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step]) -> list[Source]:
@@ -225,58 +221,11 @@ def _sources(tx: Transaction, run: Run, card: Card, items: list[Item], planned: 
 
 
 def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], bool]:
-    """As they were shown, or with the real values once it has run; and whether they hold references."""
+    """The arguments as shown, or as sent once the call has run; and whether they contain references."""
     if proposal.templated and proposal.state == ProposalState.USED:
         call = tx.get(Call, proposal.call_id or "")
         return tx.payload(call.run_id, call.executed_arguments) or {}, False
     return tx.payload(proposal.run_id, proposal.arguments) or {}, bool(proposal.templated)
-
-
-def card_of_proposal(db: Database, proposal_id: str) -> Card | None:
-    with db.read() as tx:
-        proposal = tx.find(Proposal, proposal_id) if proposal_id.isprintable() else None
-        return tx.get(Card, proposal.card_id) if proposal else None
-
-
-@dataclass(frozen=True)
-class Access:
-    """What to offer one person. A vote or an edit is checked again when it is made."""
-
-    read: bool
-    decide: bool
-    edit: bool
-
-
-def access_to(db: Database, in_force: PolicyInForce, view: CardView, user: str) -> Access:
-    requester = view.run.requester
-    with db.read() as tx:
-        people = in_force.people(tx)
-        asked = [tally.requirement for item in view.items for tally in item.tallies]
-        decide = bool(asked) and not voting.why_not_vote(people, asked, user, requester)
-        own = user == requester and not people.why_not_start(user)
-        audits = people.may_audit(user)
-    return Access(read=decide or own or audits, decide=decide, edit=decide or own)
-
-
-def cards_waiting_for(db: Database, in_force: PolicyInForce, user: str) -> list[str]:
-    """The ids of the cards that this person may approve and has not, the most urgent first."""
-    approved = sa.exists().where(
-        votes.c.proposal_id == proposals.c.id, votes.c.voter == user, votes.c.void.is_(None)
-    )
-    undecided = (
-        sa.select(proposals.c.card_id, proposals.c.requirements, runs.c.requester)
-        .join(runs, runs.c.id == proposals.c.run_id)
-        .where(proposals.c.state == ProposalState.OPEN, ~approved)
-        .order_by(proposals.c.expires_at, proposals.c.card_id)
-    )
-    found: dict[str, None] = {}
-    with db.read() as tx:
-        people = in_force.people(tx)
-        for card_id, stored, requester in tx.execute(undecided).all():
-            needed = map(Requirement.model_validate, stored)
-            if card_id not in found and voting.may_approve(people, needed, user, requester):
-                found[card_id] = None
-    return list(found)
 
 
 def _tally(people: People, need: Requirement, approving: dict[str, Vote], requester: str) -> Tally:
@@ -349,3 +298,48 @@ def _ran_before(tx: Transaction, proposal: Proposal) -> Call | None:
     recent = tx.select(Call, sa.select(calls).where(same, calls.c.executed_at >= time.time() - DAY))
     ran = [call for call in recent if call.scope == "write" and known_outcome(call) != Code.TOOL_FAILED]
     return max(ran, key=lambda call: call.executed_at or 0, default=None)
+
+
+@dataclass(frozen=True)
+class Related:
+    """The ids of the other cards of a run that bear on one card."""
+
+    waits_for: str | None
+    """The card with an undecided call that comes before this card's approved calls."""
+    moved_to: list[str]
+    """The cards with the next versions of calls that were on this card."""
+    pointing_here: list[str]
+    """The cards that may wait for this one, or whose calls moved to it. They are redrawn along with it."""
+
+
+def related_cards(tx: Transaction, card_id: str) -> Related:
+    run_id = tx.get(Card, card_id).run_id
+    plans = {card.id: card.plan for card in tx.where(Card, run_id=run_id)}
+    if len(plans) == 1:
+        return Related(None, [], [])
+    order = {step.key: number for number, step in enumerate(steps.load(tx, run_id, plans[card_id]))}
+    everything = tx.where(Proposal, run_id=run_id)
+
+    def place(proposal: Proposal) -> int:
+        return order.get(proposal.asked_fingerprint, 0)
+
+    def precedes(one: Proposal, other: Proposal) -> bool:
+        if plans[one.card_id] == plans[other.card_id] and one.batch == other.batch:
+            return place(one) < place(other)
+        return one.call_id is not None  # The run has stopped at that call, so it comes first.
+
+    everything.sort(key=lambda each: (place(each), each.id))
+    here = [each for each in everything if each.card_id == card_id]
+    elsewhere = [each for each in everything if each.card_id != card_id]
+    approved = [each for each in here if each.state == ProposalState.APPROVED]
+    undecided = (each for each in elsewhere if each.state in (ProposalState.OPEN, ProposalState.PREPARING))
+    waits_for = next((each.card_id for each in undecided if approved and precedes(each, approved[-1])), None)
+    may_wait = [each.card_id for each in elsewhere if each.state == ProposalState.APPROVED]
+    moved_to, moved_from = _cards_with(elsewhere, here, +1), _cards_with(elsewhere, here, -1)
+    return Related(waits_for, moved_to, list(dict.fromkeys(may_wait + moved_from)))
+
+
+def _cards_with(elsewhere: list[Proposal], here: list[Proposal], later_by: int) -> list[str]:
+    versions = {(each.lineage, each.version + later_by) for each in here}
+    found = (each for each in elsewhere if (each.lineage, each.version) in versions)
+    return list(dict.fromkeys(each.card_id for each in found if each.state != ProposalState.DISCARDED))

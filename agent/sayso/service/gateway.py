@@ -1,4 +1,4 @@
-"""Tokens, and what an outside program can do with one. Nothing here runs a tool: a worker does."""
+"""The door for outside programs: their tokens and their calls. Nothing here runs a tool: a worker does."""
 
 import time
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from sayso.base.refusals import Cause, Refused
 from sayso.policy import catalogue
 from sayso.policy.people import People
 from sayso.policy.tokens import why_stopped
+from sayso.runs.core import Core
 from sayso.runs.drivers.outside import calls, offer, tokens
 from sayso.runs.drivers.outside.calls import Submission, Submitted
-from sayso.service.service import Service
 from sayso.store import ids
 from sayso.store.tables import Token
 from sayso.store.transaction import Transaction
@@ -30,11 +30,9 @@ class Bearer:
 
 
 class Gateway:
-    """As with `Service`, every method blocks and may raise DatabaseUnavailable."""
-
-    def __init__(self, service: Service) -> None:
-        self._core = service.core
-        self._db = service.db
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.db
         self._catalogue: tuple[str | None, dict[str, ToolSpec]] = (None, offer.for_tokens([]))
 
     # For an admin
@@ -82,7 +80,7 @@ class Gateway:
         return ids.new_id("run")
 
     def submit(self, token: Token, submission: Submission, id: str) -> Submitted | Refused:
-        """Unless it is a retry, the call gets this `id`, which can thus be watched before it is stored."""
+        """A new call gets this `id`, so that the caller can watch for it first. A retry keeps its old id."""
         with self._db.read() as tx:
             tool = self._tools(tx).get(submission.tool)
         return calls.submit(self._core, token, submission, tool, id)
@@ -92,7 +90,7 @@ class Gateway:
         return calls.outcome_of(self._db, token, id)
 
     def cancel(self, token: Token, id: str) -> None:
-        """`outcome` then says what came of it."""
+        """The call may already have run: `outcome` says how it ended."""
         calls.cancel(self._db, token, id)
 
     def _tools(self, tx: Transaction) -> dict[str, ToolSpec]:

@@ -1,0 +1,166 @@
+"""The door to cards: finding and showing them, and deciding and editing their calls."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from sayso.approvals import editing, lifecycle, sweeps, voting
+from sayso.approvals.lifecycle import Move
+from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
+from sayso.base.outcomes import Code
+from sayso.base.refusals import Refused
+from sayso.ledger.ledger import open_ledger
+from sayso.policy.rules import Requirement
+from sayso.runs.core import Core
+from sayso.service.card_views import CardView, Related, related_cards, view_card
+from sayso.store.states import ProposalState
+from sayso.store.tables import Card, Proposal, proposals, runs, votes
+
+__all__ = ["MAX_REASON", "UNKNOWN_CARD", "Access", "Cards", "Click", "Counted", "FailedEdit", "call_by_call"]
+
+
+@dataclass(frozen=True)
+class Access:
+    """What to offer one person. A vote or an edit is checked again when it is made."""
+
+    read: bool
+    decide: bool
+    edit: bool
+
+
+@dataclass(frozen=True)
+class FailedEdit:
+    editor: str
+    tool: str
+    cause: str
+    """A phrase, such as "its dry run failed"."""
+    why: str
+    """What its dry run or the rules said."""
+    card_id: str
+    """The card that shows the call as it now stands."""
+
+
+class Cards:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.db
+
+    # Showing
+
+    def view(self, card_id: str) -> CardView:
+        """Raises LookupError if there is no such card."""
+        with self._db.snapshot() as tx:
+            return view_card(tx, self._core.people(tx), card_id)
+
+    def of_ticket(self, ticket: str) -> CardView | None:
+        """The card as it is now, however old the ticket."""
+        card = voting.find_card(self._db, ticket)
+        return self.view(card.id) if card else None
+
+    def of_proposal(self, proposal_id: str) -> CardView | None:
+        with self._db.read() as tx:
+            proposal = tx.find(Proposal, proposal_id) if proposal_id.isprintable() else None
+        return self.view(proposal.card_id) if proposal else None
+
+    def reassessed(self, view: CardView) -> CardView:
+        """The card under the policy now in force, which the sweeper may not have applied to it yet."""
+        sweeps.recount_run(self._db, self._core.in_force, view.run.id)
+        return self.view(view.card.id)
+
+    def related(self, card_id: str) -> Related:
+        with self._db.snapshot() as tx:
+            return related_cards(tx, card_id)
+
+    def access_to(self, view: CardView, user: str) -> Access:
+        requester = view.run.requester
+        with self._db.read() as tx:
+            people = self._core.people(tx)
+            asked = [tally.requirement for item in view.items for tally in item.tallies]
+            decide = bool(asked) and not voting.why_not_vote(people, asked, user, requester)
+            own = user == requester and not people.why_not_start(user)
+            audits = people.may_audit(user)
+        return Access(read=decide or own or audits, decide=decide, edit=decide or own)
+
+    def waiting_for(self, user: str) -> list[str]:
+        """The ids of the cards that this person may approve and has not, the most urgent first."""
+        approved = sa.exists().where(
+            votes.c.proposal_id == proposals.c.id, votes.c.voter == user, votes.c.void.is_(None)
+        )
+        undecided = (
+            sa.select(proposals.c.card_id, proposals.c.requirements, runs.c.requester)
+            .join(runs, runs.c.id == proposals.c.run_id)
+            .where(proposals.c.state == ProposalState.OPEN, ~approved)
+            .order_by(proposals.c.expires_at, proposals.c.card_id)
+        )
+        found: dict[str, None] = {}
+        with self._db.read() as tx:
+            people = self._core.people(tx)
+            for card_id, stored, requester in tx.execute(undecided).all():
+                needed = map(Requirement.model_validate, stored)
+                if card_id not in found and voting.may_approve(people, needed, user, requester):
+                    found[card_id] = None
+        return list(found)
+
+    def channels_of(self, run_id: str) -> list[str]:
+        """The channels, besides the run's thread, in which its cards wait."""
+        with self._db.read() as tx:
+            waiting = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
+        return sorted({need.channel for each in waiting for need in requirements(each) if need.channel})
+
+    def view_failed_edit(self, proposal_id: str) -> FailedEdit:
+        with self._db.read() as tx:
+            edited = tx.get(Proposal, proposal_id)
+            standing = versions(tx, edited.lineage)[-1]
+            why = tx.payload(edited.run_id, edited.refusal) or ""
+            return FailedEdit(
+                edited.edited_by or "",
+                edited.tool,
+                editing.why_undone(edited.refusal_code),
+                why,
+                standing.card_id,
+            )
+
+    # Deciding
+
+    def decide(self, click: Click) -> Counted | Refused:
+        return voting.decide(self._db, self._core.in_force, click)
+
+    def edit(self, proposal_id: str, user: str, arguments: str) -> Refused | None:
+        """`arguments` is the whole new object, as JSON text."""
+        return editing.edit(self._db, self._core.in_force, proposal_id, user, arguments)
+
+    def refuse_click(self, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
+        """Audit a click that the caller turned down before `decide`. A decline's `reason` is kept."""
+        return voting.refuse_click(self._db, ticket, user, refused, reason)
+
+    def set_ticks(self, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
+        """Remember, by their numbers on the card, which calls the person has ticked or unticked."""
+        if not (card := voting.find_card(self._db, ticket)):
+            return
+        with open_ledger(self._db, card.run_id) as ledger:
+            draft = voting.draft_of(ledger.tx, card.run_id, user)
+            named = {each.lineage: ticks.get(each.position) for each in on_card(ledger.tx, card.id)}
+            kept = {lineage for lineage in draft.unticked if not named.get(lineage)}
+            draft.unticked = sorted(kept | {lineage for lineage, ticked in named.items() if ticked is False})
+            ledger.tx.upsert(draft)
+
+    def draft_of(self, view: CardView, user: str) -> tuple[list[int], str]:
+        """The numbers of the calls that the person has unticked, and the reason of a refused decline."""
+        with self._db.read() as tx:
+            draft = voting.draft_of(tx, view.run.id, user)
+            reason = tx.payload(view.run.id, draft.reason) or ""
+        return [
+            each.proposal.position for each in view.items if each.proposal.lineage in draft.unticked
+        ], reason
+
+    def mark_undeliverable(self, card_id: str, cause: str) -> None:
+        """Slack will never take this card. `cause` is a phrase such as "the bot is not in the channel"."""
+        why = f"The request for approval could not be posted: {cause}. The call did not run."
+        with self._db.read() as tx:
+            run_id = tx.get(Card, card_id).run_id
+        with open_ledger(self._db, run_id) as ledger:
+            lifecycle.move_all(
+                ledger, ledger.tx.where(Proposal, card_id=card_id), Move.BOUNCE, why, Code.UNDELIVERABLE
+            )

@@ -1,0 +1,100 @@
+"""The door to people: what each may do, and whom the bot must keep looking up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from sayso.base.refusals import Cause, Refused
+from sayso.config.values import USER_GROUP_ID, USER_ID
+from sayso.policy import catalogue, seats
+from sayso.policy.people import People, said_to_them
+from sayso.policy.rules import CompiledRule, Role, describe_budget
+from sayso.runs.core import Core
+from sayso.store.states import UNFINISHED
+from sayso.store.tables import runs, tokens
+from sayso.tools.definition import ToolSpec
+from sayso.tools.own import OWN_TOOLS
+
+
+@dataclass(frozen=True)
+class Term:
+    """What one rule would do with one person's call."""
+
+    action: str
+    when: str | None
+    budget: str | None
+    channels: tuple[str, ...]
+    roles: tuple[Role, ...] = ()
+    """Who would be asked: user ids, user-group ids and "requester". Empty if too few could approve."""
+
+
+@dataclass(frozen=True)
+class ToolTerms:
+    tool: ToolSpec
+    terms: tuple[Term, ...]
+    """The first term that fits a call decides it."""
+
+
+class Users:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._db = core.db
+
+    def may_start(self, user: str) -> bool:
+        with self._db.read() as tx:
+            return not self._core.people(tx).why_not_start(user)
+
+    def may_audit(self, user: str) -> bool:
+        """Whether the person may read everyone's runs."""
+        with self._db.read() as tx:
+            return self._core.people(tx).may_audit(user)
+
+    def names_of(self, users: Iterable[str]) -> dict[str, str]:
+        """Someone who has not been looked up is named by their id."""
+        with self._db.read() as tx:
+            people = self._core.people(tx)
+            return {user: people.name(user) for user in users}
+
+    def tools_of(self, user: str) -> list[ToolTerms] | Refused:
+        with self._db.read() as tx:
+            policy, people = self._core.in_force.read(tx), self._core.people(tx)
+            if unfit := people.why_not_start(user):
+                return Refused(Cause.NOT_ALLOWED, f"You cannot use Sayso's tools: {said_to_them(unfit)}.")
+            return [
+                ToolTerms(
+                    tool, tuple(_term(rule, people, user) for rule in policy.outlook(tool, people, user))
+                )
+                for name, tool in sorted(catalogue.published(tx).items())
+                if name not in OWN_TOOLS and policy.may_ever_use(tool, people, user)
+            ]
+
+    def named_groups(self) -> set[str]:
+        """The ids of the user groups that the policy names."""
+        with self._db.read() as tx:
+            return self._core.in_force.read(tx).config.named_ids(USER_GROUP_ID)
+
+    def to_keep_current(self) -> set[str]:
+        """The ids of the people whom the policy names, and of those with an unfinished run."""
+        requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
+        with self._db.read() as tx:
+            named = self._core.in_force.read(tx).config.named_ids(USER_ID)
+            return named.union(tx.execute(requesters).scalars())
+
+    def with_tokens(self) -> set[str]:
+        with self._db.read() as tx:
+            return set(tx.execute(sa.select(tokens.c.user).where(tokens.c.revoked_at.is_(None))).scalars())
+
+
+def _term(rule: CompiledRule, people: People, user: str) -> Term:
+    settings, needs = rule.settings, rule.requirement
+    budget = describe_budget(settings) if settings.budget else None
+    term = Term(settings.action, settings.when, budget, tuple(settings.channels or ()))
+    if not needs or not seats.could_be_met(people, needs, user):
+        return term
+    # Being listed by id does not let people approve their own calls. Only "requester" does.
+    roles = (
+        Role(approvers=tuple(id for id in people.ids(role.approvers) if id != user), quorum=role.quorum)
+        for role in needs.all_roles
+    )
+    return replace(term, roles=tuple(roles))
