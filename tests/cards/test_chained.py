@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 
-from sayso.references import Reference
+from sayso.plans.references import Reference
 from sayso.schemas.arguments import InvalidArguments
 from sayso_bot.cards import render_card
 from sayso_bot.cards.layout import notation

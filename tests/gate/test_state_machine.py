@@ -18,8 +18,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from sayso.approvals import voting
 from sayso.audit.integrity.verify import verify
-from sayso.gate import authorize, execute, plans
+from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
+from sayso.plans import following
 from sayso.policy import assess, seats, tokens
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
@@ -371,7 +372,7 @@ FAULTS = {
     ),
     skip_the_second_write: (
         "unconfirmed after an earlier write",
-        (plans.Plan, "skipped_before", lambda *_: []),
+        (following.Plan, "skipped_before", lambda *_: []),
     ),
     make_the_tool_idempotent_after_a_crash: (
         "a call ran twice",

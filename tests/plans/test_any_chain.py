@@ -9,7 +9,8 @@ import re
 
 import pytest
 
-from sayso import ToolError, references, tool
+from sayso import ToolError, tool
+from sayso.plans import references
 from sayso_sandbox.protocol import COMPUTED, reference_marker
 from sayso_testing.team import script
 from sayso_testing.waiting import until

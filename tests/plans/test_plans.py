@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sayso import references, tool
+from sayso import tool
+from sayso.plans import references
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 from sayso_testing.team import ANN, BOB, DAN, on_both_databases, script

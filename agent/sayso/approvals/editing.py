@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sayso import references
-from sayso.approvals import lifecycle, proposals, steps, sweeps, voting
+from sayso.approvals import lifecycle, proposals, sweeps, voting
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import Ledger
+from sayso.plans import references, steps
 from sayso.policy import budgets, catalogue
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce

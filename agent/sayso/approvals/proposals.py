@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sayso import references
+from sayso.plans import references
 from sayso.policy.rules import Requirement
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Proposal, Vote

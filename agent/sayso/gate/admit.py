@@ -8,12 +8,12 @@ from sayso.config.schema import Limits
 from sayso.gate import execute
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
-from sayso.gate.requests import Cleared, Held, Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
 from sayso.policy.cases import Case
+from sayso.requests import Cleared, Frozen, Request
 from sayso.store.states import EventKind
 from sayso.store.tables import Call
 from sayso.tools.own import OWN_TOOLS
@@ -21,7 +21,7 @@ from sayso.tools.own import OWN_TOOLS
 
 def admit(
     assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked
-) -> tuple[Call, Outcome | Cleared | Held | None]:
+) -> tuple[Call, Outcome | Cleared | Frozen | None]:
     """The stored call, and what came of it, unless people must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(assessor, toolbox, request)
@@ -95,7 +95,7 @@ def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsa
 
 def record(
     ledger: Ledger, call: Call, case: Case | None, verdict: Verdict
-) -> Outcome | Cleared | Held | None:
+) -> Outcome | Cleared | Frozen | None:
     """Store a new call as refused, as executing, or as pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
     call.facts = lifecycle.put_facts(ledger, case.evidence) if case else None

@@ -6,18 +6,19 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import execute, holds
+from sayso.gate import execute
 from sayso.gate.check import Checked
 from sayso.gate.evidence.previews import DryRun
 from sayso.gate.execute import is_frozen
 from sayso.gate.finish import finish
 from sayso.gate.journal import Journal
-from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
+from sayso.plans import holds
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse
 from sayso.policy.cases import Case
+from sayso.requests import Cleared, Frozen, Pending
 from sayso.store.states import UNUSED, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 
@@ -74,7 +75,7 @@ def authorize(
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
         if checked.stored_facts:
             return Changed()
-        if not call.lineage:  # A rule had allowed it, and it was then held.
+        if not call.lineage:  # A rule had allowed it, and a freeze then stopped it.
             with ledger.changing(call, EventKind.CALL_ASKED):
                 call.lineage, call.rule = call.id, verdict.rule.label
             ledger.run.approvals += 1
@@ -96,7 +97,7 @@ def authorize(
     if checked.stored_facts:
         return Changed()
     if is_frozen(ledger, case.tool):  # Before the approval is used up. `begin` then gets the same answer.
-        return Held()
+        return Frozen()
     if (previewed or proposal.preview) and (obstacle := _confirm(ledger, call, proposal, dry_run)):
         return obstacle
     lifecycle.move(ledger, proposal, Move.USE)

@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso import references
 from sayso.approvals import proposals
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
 from sayso.gate import handles
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
-from sayso.gate.plans import Plan
-from sayso.gate.requests import Request
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
+from sayso.plans import references
+from sayso.plans.following import Plan
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
+from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal

@@ -12,7 +12,6 @@ from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
-from sayso.gate.requests import Cleared, Held
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
@@ -20,6 +19,7 @@ from sayso.ledger.outages import retry_in_outage
 from sayso.policy import budgets, freezes
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
+from sayso.requests import Cleared, Frozen
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
 from sayso.tools.definition import ToolSpec
@@ -43,14 +43,14 @@ def begin(
     allowed: Allow,
     event: EventKind,
     preview: Mapping[str, Any] | None = None,
-) -> Cleared | Held:
+) -> Cleared | Frozen:
     """Every attempt at every call begins here. The first pins on the call what is true of its tool."""
     tool, new = case.tool, event == EventKind.CALL_REQUESTED
     if is_frozen(ledger, tool):
         if new:
             ledger.insert(call, event)
             budgets.reserve(ledger.tx, call.id, allowed.charge)
-        return Held()
+        return Frozen()
     with nullcontext() if new else ledger.changing(call, event):
         if not call.attempts:
             call.state, call.executed_at = CallState.EXECUTING, ledger.now
@@ -74,7 +74,7 @@ def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
     if tool.scope != "write":
         return False
     ledger.tx.lock(freezes.LOCK, shared=True)
-    return bool(freezes.holding(ledger.tx, tool.name))
+    return bool(freezes.covering(ledger.tx, tool.name))
 
 
 def execute(
@@ -122,11 +122,11 @@ def _retry_or_finish(
     if (call := ledger.tx.get(Call, call_id)).state == CallState.FINISHED:
         return stored_outcome(ledger, call)
     again = try_again(assessor, toolbox, call)
-    # If it is held, its caller is still waiting for an outcome, and this is the true one.
-    return finish(ledger, call, unknown, milliseconds) if isinstance(again, Held) else again
+    # If a freeze stops the retry, the caller still needs an outcome, and "unknown" is the true one.
+    return finish(ledger, call, unknown, milliseconds) if isinstance(again, Frozen) else again
 
 
-def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared | Held:
+def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared | Frozen:
     """For a call whose attempt was interrupted. Another attempt needs what a first one would need now."""
     ledger, tool = assessor.ledger, toolbox.spec(call.tool)
     arguments = ledger.value(call.executed_arguments)

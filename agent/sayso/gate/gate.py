@@ -13,13 +13,14 @@ from sayso.gate.evidence import preparing, previews
 from sayso.gate.evidence.previews import DryRun
 from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
-from sayso.gate.rehearsal import Rehearsal, TooBig, earlier_reads
-from sayso.gate.requests import Cleared, Held, Pending, Request
-from sayso.gate.run_state import set_held, set_waiting
+from sayso.gate.rehearsing import RehearsalStages
+from sayso.gate.run_state import set_frozen, set_waiting
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.plans.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.policy.cases import Case
+from sayso.requests import Cleared, Frozen, Pending, Request
 from sayso.store.states import CallState, EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 
@@ -92,7 +93,7 @@ class Gate:
         if along_with:
             along_with(ledger)
         call, step = self._next_step(assessor, request, journal, checked, dry_run)
-        set_held(ledger, request.tool if isinstance(step, Held) else None)
+        set_frozen(ledger, request.tool if isinstance(step, Frozen) else None)
         unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
         set_waiting(ledger, isinstance(step, Pending) and not unprepared)
         return call, step, unprepared
@@ -122,9 +123,9 @@ class Gate:
         lease, plan = self.lease, journal.plan
         with lease.db.read() as tx:
             plan.catch_up(tx)
-        rehearsal = Rehearsal(
-            lease, self.toolbox, journal, call, unasked.candidate, earlier_reads(lease, journal, call)
-        )
+            reads = earlier_reads(tx, plan, call)
+        stages = RehearsalStages(lease, self.toolbox, journal, unasked.candidate.case)
+        rehearsal = Rehearsal(stages, plan, call, unasked.candidate, reads)
         if unasked.rehearse:
             rehearsal = rehearse(rehearsal) or rehearsal
         if rehearsal.cap and call.script_id and not plan.has_written:

@@ -4,8 +4,8 @@ from typing import Self
 
 from sayso.base.canonical import digest
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate.plans import Plan
-from sayso.gate.requests import Request
+from sayso.plans.following import Plan
+from sayso.requests import Request
 from sayso.store.database import Database
 from sayso.store.states import CallState
 from sayso.store.tables import Call

@@ -17,7 +17,7 @@ def set_waiting(ledger: Ledger, waiting: bool) -> None:
             run.state = state
 
 
-def set_held(ledger: Ledger, tool: str | None) -> None:
+def set_frozen(ledger: Ledger, tool: str | None) -> None:
     """Record which tool's freeze the run is waiting out, if any, and have Slack say so."""
     run = ledger.run
     if run.held == tool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sayso import references
 from sayso.base.canonical import call_fingerprint, digest
+from sayso.plans import references
 from sayso.policy.budgets import Charge
 from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable

@@ -23,7 +23,7 @@ def in_force(tx: Transaction) -> list[Freeze]:
     return [load(Freeze, row) for row in tx.fetch(_IN_FORCE, {})]
 
 
-def holding(tx: Transaction, tool: str) -> Freeze | None:
+def covering(tx: Transaction, tool: str) -> Freeze | None:
     return next((each for each in in_force(tx) if fnmatchcase(tool, each.tools)), None)
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from sayso.references import BLANK
+from sayso.plans.references import BLANK
 
 _PICTURE = "[\u00a9\u00ae\u203c\u2049\u2122-\u27bf\u2934-\u2b55\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
 _JOINING_SCRIPT = "[\u0620-\u06d3\u0900-\u0dff]"

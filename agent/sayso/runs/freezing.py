@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 import sqlalchemy as sa
 
 from sayso.base.refusals import Cause, Refused
-from sayso.gate.run_state import set_held
+from sayso.gate.run_state import set_frozen
 from sayso.ledger.chain import global_chain
 from sayso.ledger.ledger import open_ledger
 from sayso.ledger.outages import skipping_on_error
@@ -56,8 +56,8 @@ def release_held(db: Database) -> None:
     """Wake the runs that no freeze holds any longer. The sweeper does too, in case a thaw was cut short."""
     with db.read() as tx:
         held = tx.execute(sa.select(runs.c.id, runs.c.held).where(runs.c.held.is_not(None))).all()
-        free = {tool for tool in {run.held for run in held} if not freezes.holding(tx, tool)}
+        free = {tool for tool in {run.held for run in held} if not freezes.covering(tx, tool)}
     for run in (run for run in held if run.held in free):
         with skipping_on_error(run.id), open_ledger(db, run.id) as ledger:
-            set_held(ledger, None)
+            set_frozen(ledger, None)
             ledger.wake()

@@ -9,11 +9,11 @@ from sayso.attachments import stored
 from sayso.attachments.reading import Attached, read_all
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
-from sayso.gate.requests import Cleared, Pending
 from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
+from sayso.requests import Cleared, Pending
 from sayso.runs.core import Core
 from sayso.store.database import Database
 from sayso.store.notices import Kind

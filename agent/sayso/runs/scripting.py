@@ -5,7 +5,7 @@ from functools import partial
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
-from sayso.gate.requests import Cleared
+from sayso.requests import Cleared
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.running import end_script, run_script
@@ -28,7 +28,8 @@ def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     try:
         if not runtime.sidecar:
             raise SidecarError("This worker has no sandbox.")
-        host = ScriptHost(lease, runtime.sidecar, limits, partial(checkpoint, runtime, lease), is_playbook)
+        may_go_on, shapes = partial(checkpoint, runtime, lease), gate.toolbox.offer.results
+        host = ScriptHost(lease, runtime.sidecar, limits, may_go_on, shapes, patient=is_playbook)
         return run_script(host, gate, cleared, partial(wait_warm, runtime, lease))
     except SidecarError:
         begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from sayso.base.outcomes import Outcome
-from sayso.gate.requests import Cleared, Held, Pending
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
+from sayso.requests import Cleared, Frozen, Pending
 from sayso.runs.runtime import Runtime
 from sayso.store.states import CallState
 from sayso.store.tables import Call
@@ -41,7 +41,7 @@ def wait_warm(
         # A freeze may last for hours, and a replay costs little.
         while (
             kept
-            and not isinstance(passed, Held)
+            and not isinstance(passed, Frozen)
             and not runtime.threads.crowded
             and (left := deadline - time.monotonic()) > 0
         ):

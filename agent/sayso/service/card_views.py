@@ -12,19 +12,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso import references
-from sayso.approvals import steps, voting
+from sayso.approvals import voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.resolving import FINDINGS, known_outcome
-from sayso.approvals.steps import Step
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
+from sayso.plans import references, steps
+from sayso.plans.references import Reference
+from sayso.plans.steps import Step
 from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
-from sayso.references import Reference
 from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote, calls
 from sayso.store.transaction import Transaction

@@ -65,7 +65,7 @@ def explain(
         persons = {each.id: each for each in tx.where(Person)} if tx else {}
         groups = {each.id: each for each in tx.where(UserGroup)} if tx else {}
         spent = {each.account: budgets.spent(tx, each, time.time()) for each in case.charges} if tx else {}
-        frozen = bool(tx and tool.scope == "write" and freezes.holding(tx, tool.name))
+        frozen = bool(tx and tool.scope == "write" and freezes.covering(tx, tool.name))
     # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
     people = People(policy.config, persons.get, groups.get).assuming_members()
     verdict = assess(case, people, History(), spent)

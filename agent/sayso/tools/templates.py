@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sayso import references
+from sayso.plans import references
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.tools.definition import ToolSpec
 

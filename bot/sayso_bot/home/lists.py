@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sayso import references
 from sayso.base.refusals import Refused
 from sayso.base.wording import count
+from sayso.plans import references
 from sayso.service.card_views import CardView
 from sayso_bot import cards
 from sayso_bot.bot import Bot

@@ -5,19 +5,18 @@ import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sayso import references
 from sayso.approvals import sweeps
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause
-from sayso.gate import plans
 from sayso.gate.attempts import context_of
 from sayso.gate.execute import Returned
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
-from sayso.gate.rehearsal import Ended
-from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.toolbox import Offer, Toolbox
+from sayso.plans import following, references
+from sayso.plans.rehearsal import Ended
 from sayso.policy import catalogue
+from sayso.requests import Cleared, Pending, Request
 from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
@@ -354,7 +353,7 @@ class Driver:
 
     def _end_pass(self):
         with self._lease.ledger() as ledger:
-            plans.lapse(ledger, self._batch)
+            following.lapse(ledger, self._batch)
             if last := self._pass == PASSES:
                 end_run(ledger, RunState.DONE, answer="Done.")
         if last:

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso import references
 from sayso.audit import display
 from sayso.audit.display import Zone, readable
 from sayso.audit.records import decoded
 from sayso.base.wording import count
+from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
 from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people

@@ -5,8 +5,8 @@ from typing import Any
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.journal import Diverged, Journal
-from sayso.gate.rehearsal import Ended, Rehearsal
-from sayso.gate.requests import Request
+from sayso.plans.rehearsal import Ended, Rehearsal
+from sayso.requests import Request
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.session import Program, ScriptHost, Session
 
@@ -78,7 +78,7 @@ def _answer(
         session.connection.answer(answer.envelope)
     else:
         known = {"example": examples[request.name]} if request.name in examples else {}
-        shape = rehearsal.toolbox.offer.results.get(request.name)
+        shape = session.host.result_shapes.get(request.name)
         session.connection.answer_with_placeholder(
             call=request.position if answer.referable else None, shape=shape, **known
         )

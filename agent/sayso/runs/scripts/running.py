@@ -8,15 +8,15 @@ from functools import partial
 
 from sayso.attachments import stored
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import plans
 from sayso.gate.finish import abandon, finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Diverged, Journal
-from sayso.gate.rehearsal import TooBig
-from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.plans import following
+from sayso.plans.rehearsal import TooBig
+from sayso.requests import Cleared, Pending, Request
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.rehearsal import rehearse
 from sayso.runs.scripts.session import Program, ScriptHost, Session
@@ -70,7 +70,7 @@ def _next_move(host: ScriptHost, session: Session) -> Request | End:
 def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
     with lease.ledger() as ledger:
         abandon(ledger, "Its script ended first.", batch=call.id)
-        plans.lapse(ledger, call.id)
+        following.lapse(ledger, call.id)
         for number, file in enumerate(end.files, 1):
             content = ledger.put(base64.b64encode(file.content).decode())
             saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)

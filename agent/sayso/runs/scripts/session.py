@@ -1,7 +1,7 @@
 """One copy of a script, real or rehearsed, as a stream of requests."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from sayso.base.outcomes import Outcome
 from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.journal import Journal
-from sayso.gate.requests import Request
 from sayso.ledger.lease import Lease
+from sayso.requests import Request
 from sayso.runs.scripts.client import ScriptConnection, Sidecar, SidecarError
 from sayso.store.tables import Call
 from sayso_sandbox import protocol
@@ -42,6 +42,8 @@ class ScriptHost:
     limits: Limits
     checkpoint: Callable[[], None]
     """Raises if the run should go no further in this worker."""
+    result_shapes: Mapping[str, object]
+    """By tool, the shape of its results, from which a rehearsal makes placeholders."""
     patient: bool = False
     """It waits for a busy sandbox, because no model could carry on without the script."""
 
@@ -73,7 +75,7 @@ class ScriptHost:
 
 class Session:
     def __init__(self, host: ScriptHost, program: Program, connection: ScriptConnection) -> None:
-        self._host = host
+        self.host = host
         self._call = program.call
         self.connection = connection
         self.position = 0
@@ -85,14 +87,14 @@ class Session:
     def next(self, deadline: float = float("inf")) -> Request | protocol.End:
         """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
         while time.monotonic() < deadline:
-            self._host.checkpoint()
+            self.host.checkpoint()
             match self.connection.receive(CHECKPOINT_SECONDS):
                 case protocol.End() as end:
                     return end
                 case protocol.Call() as call:
                     return self._request(call)
                 case protocol.Load(handle=handle):
-                    with self._host.lease.db.read() as tx:
+                    with self.host.lease.db.read() as tx:
                         loaded = handles.load(tx, self._call.run_id, handle)
                     self.connection.answer(loaded.envelope)
         raise TimeoutError

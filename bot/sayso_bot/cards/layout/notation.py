@@ -15,9 +15,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sayso import references
 from sayso.base import cpu
-from sayso.references import Reference
+from sayso.plans import references
+from sayso.plans.references import Reference
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service.card_views import CardView

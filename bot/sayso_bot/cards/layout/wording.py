@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sayso import references
 from sayso.base.outcomes import RAN
+from sayso.plans import references
 from sayso.service.card_views import CardView, Item, Status, Tally
 from sayso.store.states import Decision
 from sayso.store.tables import Vote

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sayso import references
 from sayso.base.wording import count
+from sayso.plans import references
 from sayso.service.card_views import CardView, Status
 from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks

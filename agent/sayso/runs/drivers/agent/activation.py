@@ -8,8 +8,8 @@ from sayso.gate import result_shapes
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
-from sayso.gate.requests import Cleared, Request
 from sayso.gate.toolbox import Offer
+from sayso.requests import Cleared, Request
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import EventKind
 from sayso.tools.definition import ToolSpec

@@ -5,7 +5,6 @@ from functools import partial
 
 import structlog
 
-from sayso.gate import plans
 from sayso.gate.gate import Change
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, usable
@@ -13,6 +12,7 @@ from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.outages import retry_in_outage
 from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn, UserText
+from sayso.plans import following
 from sayso.runs.drivers.agent import follow_ups, history
 from sayso.runs.drivers.agent.prompt import brief, opening_of, opening_turns
 from sayso.runs.drivers.agent.tool_calls import Caller, hosted_script_id
@@ -165,7 +165,7 @@ class _Agent:
 
     def _store(self, position: int, follow_up: list[Turn], reply: Reply, ledger: Ledger) -> None:
         run = ledger.run
-        plans.lapse(ledger, CallId(run.id).child(position - 1))
+        following.lapse(ledger, CallId(run.id).child(position - 1))
         history.append(ledger, position, [*follow_up, reply])
         for provider_id, source in reply.hosted_scripts.items():
             if not ledger.tx.find(Script, id := hosted_script_id(run.id, provider_id)):

@@ -8,11 +8,11 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.gate import handles
 from sayso.gate.gate import Change, Gate
 from sayso.gate.journal import Journal
-from sayso.gate.rehearsal import Ended, Rehearsal
-from sayso.gate.requests import Cleared, Pending, Request
 from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
 from sayso.models.wire import readable
+from sayso.plans.rehearsal import Ended, Rehearsal
+from sayso.requests import Cleared, Pending, Request
 from sayso.runs import questions
 from sayso.runs.drivers.agent import activation
 from sayso.runs.runtime import Runtime

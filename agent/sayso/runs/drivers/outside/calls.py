@@ -10,10 +10,10 @@ from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Limits
-from sayso.gate.requests import Request
 from sayso.gate.writes import writes_of
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.policy.assess import REMEMBERED
+from sayso.requests import Request
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.runs.starting import record_refusal

@@ -4,12 +4,12 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
-from sayso.gate.requests import Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
 from sayso.policy.people import People
+from sayso.requests import Pending, Request
 from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime

@@ -3,10 +3,10 @@
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.journal import Journal
-from sayso.gate.requests import Cleared, Pending, Request
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease
+from sayso.requests import Cleared, Pending, Request
 from sayso.runs.drivers.playbooks.lint import tools_named
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime

@@ -2,27 +2,28 @@
 
 import secrets
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Protocol, Self, TypeVar
 
-from sayso import references
 from sayso.approvals import lifecycle, proposals
-from sayso.approvals.assessor import Assessor, assessing
+from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate
-from sayso.approvals.steps import Step
 from sayso.base.canonical import digest
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import admit, execute
-from sayso.gate.check import Checked, check
-from sayso.gate.evidence.lookups import Lookups
-from sayso.gate.journal import Journal
-from sayso.gate.requests import Cleared, Request
-from sayso.gate.toolbox import Toolbox
-from sayso.ledger.lease import Lease
+from sayso.plans import references
+from sayso.plans.following import Plan
+from sayso.plans.steps import Step
 from sayso.policy.assess import Allow, Ask, Refuse, duplicate
 from sayso.policy.cases import Case
+from sayso.policy.rules import Requirement
+from sayso.requests import Cleared, Request
 from sayso.store.states import ProposalState
 from sayso.store.tables import Call
+from sayso.store.transaction import Transaction
+from sayso.tools.definition import ToolSpec
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,52 @@ Reads = dict[tuple[str, str], Outcome]
 """By tool and the digest of its arguments."""
 
 
+@dataclass(frozen=True)
+class Screened:
+    """What the gate found out about a call before assessing it."""
+
+    case: Case | Refuse
+    may_use_tool: bool
+    sent: dict[str, Any] | None
+    """The arguments as the caller sent them, with the schema's defaults."""
+    key: str | None
+    """The key of its step, if an earlier plan has the call."""
+    lineage: str | None
+    """Set if people have already been asked about it."""
+
+
+class Stages(Protocol):
+    """What a rehearsal needs of the gate."""
+
+    def tool(self, name: str) -> ToolSpec | None: ...
+
+    def has_dry_run(self, name: str, requirements: Iterable[Requirement]) -> bool: ...
+
+    def check(self, request: Request) -> Callable[[Assessor], Screened]:
+        """Check the call outside the lock. Returns the part of the checks that needs the lock."""
+
+    def assessing(self, judge: Callable[[Assessor], T]) -> T:
+        """Run `judge` under the run's lock."""
+
+    def past_cap(self, assessor: Assessor, request: Request, supposed: int) -> Refuse | None:
+        """The limit on calls that it would meet, if the run had made `supposed` more calls than it has."""
+
+    def record(
+        self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse
+    ) -> Outcome | Cleared:
+        """Audit a refusal or an allowed read, marked as rehearsed."""
+
+    def execute(self, read: Cleared) -> Outcome: ...
+
+
 class Rehearsal:
-    def __init__(
-        self, lease: Lease, toolbox: Toolbox, journal: Journal, asking: Call, first: Candidate, reads: Reads
-    ) -> None:
-        """`reads` were made by earlier rehearsals, and are not made again."""
-        self._lease = lease
-        self.toolbox = toolbox
-        self._journal = journal
+    def __init__(self, gate: Stages, plan: Plan, asking: Call, first: Candidate, reads: Reads) -> None:
+        """It starts at `asking`, which needs approval. `reads` were made before, and are reused."""
+        self._gate = gate
+        self._plan = plan
         self._asking = asking
         self._earlier_reads = reads
         self._reads: Reads = {}
-        self._lookups = Lookups(lease, toolbox)
-        self._lookups.remember(first.case)
         self._approvals = 0
         self._spent: Counter[str] = Counter()
         key, write = asking.listed_as or asking.fingerprint or "", first.case.tool.scope == "write"
@@ -72,9 +106,7 @@ class Rehearsal:
     def afresh(self) -> Self:
         """Another rehearsal from the same place."""
         reads = self._earlier_reads | self._reads
-        other = type(self)(self._lease, self.toolbox, self._journal, self._asking, self.candidates[0], reads)
-        other._lookups = self._lookups
-        return other
+        return type(self)(self._gate, self._plan, self._asking, self.candidates[0], reads)
 
     def fall_short(self, why: str) -> None:
         self.incomplete = self.incomplete or why
@@ -95,45 +127,47 @@ class Rehearsal:
             return Supposed(request.position in self._sources)
         # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
         request = replace(request, id=request.id.child(f"r{secrets.token_hex(4)}"), busy=False)
-        checked = None
+        screen = None
         if declared := self._with_references(request):
-            checked = check(self._lease, self.toolbox, request := declared, self._journal, self._lookups)
+            screen = self._gate.check(request := declared)
         position = self.position
 
         def judge(assessor: Assessor) -> Answer | Cleared:
-            earlier = assessor.ledger.run.calls + position - self._asking.position
-            if cap := admit.past_cap(assessor.limits, request, earlier):
+            if cap := self._gate.past_cap(assessor, request, position - self._asking.position):
                 return self._end("the limit on calls was reached", cap)
             self.position = position + 1
-            return self._consider(assessor, request, checked) if checked else self._later(assessor, request)
+            return (
+                self._list(assessor, request, screen(assessor)) if screen else self._later(assessor, request)
+            )
 
-        passed = assessing(self._lease.db, self.toolbox.in_force, self._lease, judge)
+        passed = self._gate.assessing(judge)
         if isinstance(passed, Cleared):
-            passed = execute.execute(self._lease, self.toolbox, passed)
+            passed = self._gate.execute(passed)
             self._reads[request.tool, digest(request.payload)] = passed
         return passed
 
     def _with_references(self, request: Request) -> Request | None:
-        """None if it holds a value that was computed from a result."""
+        """The request with its placeholders as references. None if it uses a value computed from one."""
         if request.caller != "script" or not references.has_placeholder(request.name + request.arguments):
             return request
         if not isinstance(request.parsed, dict) or references.has_placeholder(request.name):
             return None
-        template = references.declared_in(request.payload, self._sources)
-        return replace(request, arguments=template, templated=True) if template else None
+        arguments = references.declared_in(request.payload, self._sources)
+        return replace(request, arguments=arguments, templated=True) if arguments else None
 
-    def _consider(self, assessor: Assessor, request: Request, checked: Checked) -> Answer | Cleared:
-        case = admit.screen(assessor, self.toolbox, request, checked)
-        if request.templated and (case is checked.case and not self._can_show(case)):
+    def _list(self, assessor: Assessor, request: Request, checked: Screened) -> Answer | Cleared:
+        """Assess the call, and add it to the steps if it is a write or needs approval."""
+        case = checked.case
+        if request.templated and checked.may_use_tool and not self._can_show(case):
             return self._later(assessor, request)
         if isinstance(case, Refuse):
-            return self._record(assessor, request, None, case)
+            return self._gate.record(assessor, request, None, case)
         key, ledger = checked.key or case.call.as_sent, assessor.ledger
         if key in self._keys:
             return duplicate(Code.OK, None).outcome
         step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
-        if (template := self._journal.plan.template_of(key)) != checked.sent:
-            step.first_listed = template
+        if (first_listed := self._plan.unfilled_arguments(key)) != checked.sent:
+            step.first_listed = first_listed
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
@@ -148,9 +182,9 @@ class Rehearsal:
                 return self._end("the limit on approvals was reached", verdict)
             if case.call.unfilled:
                 return self._later(assessor, request)
-            return self._record(assessor, request, case, verdict)
+            return self._gate.record(assessor, request, case, verdict)
         if isinstance(verdict, Ask):
-            previewed = self.toolbox.previewer(case.tool.name, verdict.requirements) is not None
+            previewed = self._gate.has_dry_run(case.tool.name, verdict.requirements)
             if not verdict.rule.rehearse or (previewed and case.call.unfilled):
                 return self._later(assessor, request)
             self._approvals += 1
@@ -177,8 +211,8 @@ class Rehearsal:
         return Supposed(step.write)
 
     def _later(self, assessor: Assessor, request: Request) -> Answer:
-        """It is assessed when it is really made. The card names it if that may mean asking again."""
-        tool, run = self.toolbox.spec(request.name), assessor.ledger.run
+        """Note a call that cannot be assessed until it is made. The card names it if it may need approval."""
+        tool, run = self._gate.tool(request.name), assessor.ledger.run
         rules = assessor.policy.outlook(tool, assessor.people, run.requester) if tool else []
         if not tool:
             self.fall_short("some calls use the result of an earlier one")
@@ -195,15 +229,7 @@ class Rehearsal:
         if not allow.rule.settings.repeatable or not allow.rule.rehearse or allow.charge:
             return self._end(f"{case.tool.name} may not be rehearsed")
         earlier = self._earlier_reads.get((request.tool, digest(request.payload)))
-        return earlier or self._record(assessor, request, case, allow)
-
-    def _record(
-        self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse
-    ) -> Outcome | Cleared:
-        call = admit.new_call(assessor, self.toolbox, request, rehearsal=True)
-        passed = admit.record(assessor.ledger, call, case, verdict)
-        assert isinstance(passed, Outcome | Cleared), "only reads and refusals are recorded"
-        return passed
+        return earlier or self._gate.record(assessor, request, case, allow)
 
     def _end(self, why: str, cap: Refuse | None = None) -> Ended:
         self.fall_short(why)
@@ -229,21 +255,23 @@ class TooBig(Exception):
         )
 
 
-def earlier_reads(lease: Lease, journal: Journal, asking: Call) -> Reads:
-    """What this batch's rehearsals have read, unless the script has left its plan because that changed."""
-    if not journal.plan.steps:
+def earlier_reads(tx: Transaction, plan: Plan, asking: Call) -> Reads:
+    """What the batch's rehearsals have read so far.
+
+    Nothing is reused if a real read has since differed, since that may be why the script has left its plan.
+    """
+    if not plan.steps:
         return {}
-    with lease.db.read() as tx:
-        found = tx.where(Call, run_id=lease.run_id, batch=asking.batch, scope="read", outcome=Code.OK)
-        found.sort(key=lambda call: call.requested_at)
-        rehearsed = {(call.tool, call.arguments): call for call in found if call.rehearsal}
-        changed = any(
-            (old := rehearsed.get((call.tool, call.arguments)))
-            and old.requested_at < call.requested_at
-            and old.result != call.result
-            for call in found
-        )
-        if changed and not journal.plan.expects_later(asking):
-            return {}
-        texts = tx.payload_texts(lease.run_id, (call.result for call in rehearsed.values()))
+    found = tx.where(Call, run_id=asking.run_id, batch=asking.batch, scope="read", outcome=Code.OK)
+    found.sort(key=lambda call: call.requested_at)
+    rehearsed = {(call.tool, call.arguments): call for call in found if call.rehearsal}
+    changed = any(
+        (old := rehearsed.get((call.tool, call.arguments)))
+        and old.requested_at < call.requested_at
+        and old.result != call.result
+        for call in found
+    )
+    if changed and not plan.expects_later(asking):
+        return {}
+    texts = tx.payload_texts(asking.run_id, (call.result for call in rehearsed.values()))
     return {read: Outcome(Code.OK, texts[call.result or ""]) for read, call in rehearsed.items()}

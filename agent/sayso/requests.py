@@ -69,5 +69,5 @@ class Pending:
     """People must decide first. Present the request again when the run is woken."""
 
 
-class Held(Pending):
+class Frozen(Pending):
     """It may run, but writes are frozen. A thaw wakes its run, and it is then assessed again."""

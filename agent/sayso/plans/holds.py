@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.steps import Step
-from sayso.base.outcomes import RAN, Code
-from sayso.gate.finish import stored_outcome
-from sayso.gate.plans import Plan, may_be_write, was_listed
+from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.ledger.ledger import Ledger
+from sayso.plans.following import Plan, may_be_write, was_listed
+from sayso.plans.steps import Step
 from sayso.store.ids import new_id
 from sayso.store.states import TURNED_DOWN, UNUSED, EventKind, ProposalState
 from sayso.store.tables import Call, Card, Hold, Proposal, Vote
@@ -34,7 +33,10 @@ class _Mishap:
 
 
 def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
-    """If the pending call is listed and a step before it went wrong, hold the rest. False if none did."""
+    """If a step before this pending call went wrong, close the steps that needed it and hold the others.
+
+    Returns whether the call's proposal may have changed.
+    """
     ledger, listed = assessor.ledger, was_listed(call)
     skipped = plan.skipped_before(call.listed_as or call.fingerprint or "") if listed else []
     if not skipped and not plan.unconfirmed:
@@ -63,7 +65,7 @@ def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
         if failed.outcome not in RAN and not _is_harmless_repeat(ledger, failed):
             in_doubt = failed.outcome == Code.OUTCOME_UNKNOWN
             fate = "may not have gone through" if in_doubt else "did not go through"
-            said = stored_outcome(ledger, failed).message.partition("\n")[0]
+            said = Outcome(failed.outcome, ledger.text(failed.result) or "").message.partition("\n")[0]
             proposal = proposals.latest(ledger.tx, failed.lineage)
             turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
             what = f"An earlier call, {failed.tool}, {fate}: {said[:200]}"
@@ -101,7 +103,7 @@ def _listed(ledger: Ledger, call: Call, key: str) -> list[Proposal]:
 
 
 def _is_known(ledger: Ledger, card: Card, mishap: _Mishap) -> bool:
-    """Whether every approval that now stands on the card was given after the mishap could be seen."""
+    """Whether everyone who has approved the card's remaining calls could already see the mishap."""
     if mishap.foreseen_at is not None and mishap.foreseen_at <= card.created_at:
         return True
     closed = mishap.turned_down

@@ -1,6 +1,6 @@
 """References: places in a listed call's arguments that part of an earlier call's result will fill.
 
-They are stored as markers inside strings. Only arguments that are known to be a template are read for them.
+They are stored as markers inside strings. Only arguments that are flagged as holding references are searched.
 """
 
 import json
@@ -72,23 +72,23 @@ def within(value: Any) -> Iterator[Reference]:
             yield from within(item)
 
 
-def sources(template: Any) -> set[str]:
-    return {reference.source for reference in within(template)}
+def sources(arguments: Any) -> set[str]:
+    return {reference.source for reference in within(arguments)}
 
 
-def unfilled(template: Mapping[str, Any]) -> frozenset[str]:
+def unfilled(arguments: Mapping[str, Any]) -> frozenset[str]:
     """The names of the arguments that still contain a reference."""
-    return frozenset(name for name, value in template.items() if any(within(value)))
+    return frozenset(name for name, value in arguments.items() if any(within(value)))
 
 
-def substitute(template: Any, value_of: Callable[[Reference], str | int | None]) -> Any:
+def substitute(arguments: Any, value_of: Callable[[Reference], str | int | None]) -> Any:
     """In one pass, so that a value is never read for references. One with no value stays as it is."""
-    if isinstance(template, dict):
-        return {name: substitute(item, value_of) for name, item in template.items()}
-    if isinstance(template, list):
-        return [substitute(item, value_of) for item in template]
-    if not isinstance(template, str):
-        return template
+    if isinstance(arguments, dict):
+        return {name: substitute(item, value_of) for name, item in arguments.items()}
+    if isinstance(arguments, list):
+        return [substitute(item, value_of) for item in arguments]
+    if not isinstance(arguments, str):
+        return arguments
 
     def filled(marker: str) -> str | int:
         value = value_of(reference := Reference.of(marker))
@@ -96,9 +96,9 @@ def substitute(template: Any, value_of: Callable[[Reference], str | int | None])
             return marker
         return value if reference.whole else str(value)
 
-    if _MARKER.fullmatch(template):
-        return filled(template)
-    return _MARKER.sub(lambda found: str(filled(found[0])), template)
+    if _MARKER.fullmatch(arguments):
+        return filled(arguments)
+    return _MARKER.sub(lambda found: str(filled(found[0])), arguments)
 
 
 def readable(text: str) -> str:
@@ -113,7 +113,7 @@ def has_placeholder(text: str) -> bool:
 def declared_in(arguments: str, steps: Mapping[int, str]) -> str | None:
     """A rehearsed call's JSON, with its placeholders as references to the `steps` at their positions.
 
-    None if one cannot be a reference. A script can write any marker it likes: that only declares a template.
+    None if one cannot be a reference. A script may forge a marker, but that only declares a reference.
     """
 
     def as_reference(found: re.Match[str]) -> str:
@@ -127,9 +127,9 @@ def declared_in(arguments: str, steps: Mapping[int, str]) -> str | None:
         return marker
 
     try:
-        template = REFERENCE_MARKER.sub(as_reference, arguments)
+        declared = REFERENCE_MARKER.sub(as_reference, arguments)
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
     # A marker that was in the text already, or that is in a key, would be shown as something that it is not.
-    as_values = template.count(OPEN) == sum(1 for _ in within(json.loads(template)))
-    return template if OPEN not in arguments and as_values and not has_placeholder(template) else None
+    as_values = declared.count(OPEN) == sum(1 for _ in within(json.loads(declared)))
+    return declared if OPEN not in arguments and as_values and not has_placeholder(declared) else None

@@ -17,16 +17,17 @@ class Step:
     arguments: dict[str, Any] | None = None
     """Kept where they hold references, or where no proposal has them and a card must show them."""
     templated: bool = False
+    """Its arguments hold references. The name is stored."""
     may_ask: bool = True
     """False for a later step that no rule would ask about."""
     dropped_by: int | None = None
     """The position of a call whose rehearsal no longer expected it."""
     first_listed: dict[str, Any] | None = None
-    """Its template in an earlier plan, where results have since filled some or all of the references."""
+    """Its arguments in an earlier plan, if results have since filled some or all of their references."""
 
     @property
-    def template(self) -> dict[str, Any] | None:
-        """The one that its key stands for, and that its proposal may hold. None if it has no references."""
+    def unfilled(self) -> dict[str, Any] | None:
+        """Its arguments as they were first listed, with every reference in place. None if it had none."""
         return self.first_listed or (self.arguments if self.templated else None)
 
 

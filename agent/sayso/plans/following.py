@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
-from sayso import references
-from sayso.approvals import lifecycle, proposals, steps
+from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.steps import Step
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import RAN, Code
 from sayso.ledger.ledger import Ledger
-from sayso.references import Reference
+from sayso.plans import references, steps
+from sayso.plans.references import Reference
+from sayso.plans.steps import Step
 from sayso.store.states import TURNED_DOWN, CallState, EventKind
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
@@ -21,19 +21,23 @@ from sayso.tools.own import RUN_SCRIPT
 
 
 class Plan:
-    """Its state follows from the batch's stored calls alone, so a replay arrives at the same."""
+    """How far a batch has come through its steps. It is built from stored calls, so a replay agrees."""
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
         self._digest: str | None = None
         self._unread: dict[str, Call] = {}
         self._numbers: dict[str, int] = {}
+        """By key, each step's index."""
         self._results: dict[str, Any] = {}
         self._referencing: dict[str, list[Step]] = {}
+        """By key, the steps that reference that step's result."""
         self._expected: dict[str, list[str]] = defaultdict(list)
         """Steps' keys, by the fingerprint that each call would have with the results known so far."""
         self._next = 0
+        """The index of the step that is expected next."""
         self._confirmed = 0
+        """The index of the last listed step that ran. Whatever went wrong before it has been dealt with."""
         self.steps: list[Step] = []
         self.made: dict[str, Call | None] = {}
         """By key, the calls that have ended. None where another call took that step's place."""
@@ -72,12 +76,12 @@ class Plan:
         keys = (key for key in self._expected.get(fingerprint, ()) if key not in self.made)
         return min(keys, key=self._numbers.__getitem__, default=None)
 
-    def template_of(self, key: str) -> dict[str, Any] | None:
-        return self.steps[self._numbers[key]].template if key in self._numbers else None
+    def unfilled_arguments(self, key: str) -> dict[str, Any] | None:
+        return self.steps[self._numbers[key]].unfilled if key in self._numbers else None
 
-    def fill(self, template: dict[str, Any]) -> dict[str, Any]:
-        """The template, with each reference filled whose result the gate has on record."""
-        filled: dict[str, Any] = references.substitute(template, self._value)
+    def fill(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments, with each reference filled whose result the gate has on record."""
+        filled: dict[str, Any] = references.substitute(arguments, self._value)
         return filled
 
     def skipped_before(self, key: str) -> list[Step]:
@@ -136,7 +140,7 @@ class Plan:
         self._referencing, self._expected = {}, defaultdict(list)
         for step in planned:
             self.made.pop(step.key, None)  # A call that failed may be made again.
-            for source in references.sources(step.template):
+            for source in references.sources(step.unfilled):
                 self._referencing.setdefault(source, []).append(step)
         for source in self._referencing.keys() & self.made.keys():
             self._keep_result(tx, source)
@@ -147,7 +151,7 @@ class Plan:
         key = call.listed_as or call.fingerprint
         if key not in self._numbers and (step := self._place_for(call)):
             self.made[step.key], self._next = None, self._next + 1
-        # A failure gives way to a later try. A success does not give way to a refused repeat.
+        # A later try replaces a call that failed, but a refused repeat does not replace one that ran.
         earlier = self.made.get(key, call) if key else None
         if key and earlier and (earlier is call or earlier.outcome not in RAN):
             self.made[key] = call
@@ -163,7 +167,10 @@ class Plan:
         self.has_written |= call.scope == "write" and call.executed_at is not None
 
     def _place_for(self, call: Call) -> Step | None:
-        """The next step, if this call is that step with a value which no reference could stand for."""
+        """The step that this call replaces, though its arguments do not match.
+
+        That can only be the next step, of the same tool, if its arguments were waiting for an earlier result.
+        """
         step = self.steps[self._next] if self._next < len(self.steps) else None
         if not step or step.tool != call.tool or (step.role == "asked" and not call.lineage):
             return None
@@ -175,8 +182,8 @@ class Plan:
 
     def _expect(self, step: Step) -> None:
         fingerprint = step.key
-        if step.template:
-            filled = self.fill(step.template)
+        if step.unfilled:
+            filled = self.fill(step.unfilled)
             fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.unfilled(filled)))
         self._expected[fingerprint].append(step.key)
 
@@ -185,7 +192,7 @@ class Plan:
 
 
 def may_be_write(call: Call) -> bool:
-    """A call whose tool has gone has no scope."""
+    """True too for a call of a tool that has gone, whose scope is not known."""
     return call.scope != "read"
 
 
@@ -201,7 +208,7 @@ def _listed_steps(tx: Transaction, run_id: str, batch: str) -> list[Step]:
 
 
 def lapse(ledger: Ledger, batch: str) -> None:
-    """The batch is over, so what it listed and never called is not needed."""
+    """Close the proposals for calls that a batch listed and never made, now that it has ended."""
     listed = proposals.listed(ledger.tx, ledger.run.id, batch) if ledger.run.approvals else []
     lifecycle.move_all(ledger, listed, Move.LAPSE)
     if refused := [each for each in listed if each.templated and each.state in TURNED_DOWN]:
