@@ -1,16 +1,22 @@
 """Alembic's entry point, for `sayso migrate` and for `alembic revision --autogenerate`."""
 
 import os
+from typing import Literal
 
 from alembic import context
-from sqlalchemy import Connection
+from sqlalchemy import Connection, TypeDecorator
 
 from sayso.store.database import Database
-from sayso.store.tables import runs
+from sayso.store.tables import Run
+
+
+def _render(_kind: str, item: object, _context: object) -> str | Literal[False]:
+    """A revision never changes, so it names SQLAlchemy's plain types, and not SQLModel's or Sayso's."""
+    return f"sa.{item.impl_instance!r}" if isinstance(item, TypeDecorator) else False
 
 
 def _run(connection: Connection) -> None:
-    context.configure(connection, target_metadata=runs.metadata, render_as_batch=True)
+    context.configure(connection, target_metadata=Run.metadata, render_as_batch=True, render_item=_render)
     with context.begin_transaction():
         context.run_migrations()
 

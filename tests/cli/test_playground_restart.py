@@ -1,7 +1,6 @@
 from slack_sdk import WebClient
 
 from sayso.store.database import Database
-from sayso.store.tables import Run
 from sayso_cli.playground import running_playground
 from sayso_testing.databases import create_tables
 from sayso_testing.playbooks import schedule
@@ -15,7 +14,7 @@ def test_a_restarted_playground_says_what_it_discarded(team):
         assert "discarded" not in welcome
         create_tables(db := Database(variables["DATABASE_URL"]))
         with db.write() as tx:
-            tx.insert(Run(**vars(waiting)))
+            tx.insert(waiting)
         db.close()
     with running_playground(team.core.settings, 0) as (_, welcome):
         assert "discarded 1 unfinished run" in welcome

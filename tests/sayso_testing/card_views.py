@@ -1,7 +1,5 @@
 """Cards made without a run, and values of every awkward kind to put on them."""
 
-from dataclasses import MISSING, fields
-
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
@@ -41,7 +39,7 @@ arguments = st.dictionaries(st.sampled_from(["to", "body", "n"]) | texts, values
 
 def row(model, **columns):
     """A record with only the columns that a card shows."""
-    return model(**{each.name: None for each in fields(model) if each.default is MISSING} | columns)
+    return model(**{name: None for name, field in model.model_fields.items() if field.is_required()} | columns)
 
 
 def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, approvers=(ANN, BOB)):

@@ -202,7 +202,7 @@ class RunHandle:
             )
             return [
                 SimpleNamespace(
-                    **vars(call),
+                    **call.columns(),
                     envelope=tx.payload(self.id, call.result),
                     ran_with=tx.payload(self.id, call.executed_arguments),
                 )

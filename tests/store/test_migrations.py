@@ -1,5 +1,6 @@
 """The migrations and the tables agree."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,6 +41,20 @@ def test_alembics_own_commands_work_for_whoever_writes_a_revision(team, monkeypa
     command.upgrade(config, "head")
     command.check(config)
     assert require_current(Database(url))
+
+
+def test_a_generated_revision_runs_as_it_was_written(tmp_path, monkeypatch):
+    folder = shutil.copytree(
+        Path(__file__).parents[2] / "migrations" / "sayso_migrations",
+        tmp_path / "revisions",
+        ignore=shutil.ignore_patterns("0*"),
+    )
+    monkeypatch.setenv("DATABASE_URL", f"sqlite:///{tmp_path}/scratch.db")
+    config = Config()
+    config.set_main_option("script_location", str(folder))
+    command.revision(config, "Every table.", autogenerate=True)
+    command.upgrade(config, "head")
+    command.check(config)
 
 
 def test_a_database_from_a_newer_release_is_left_alone(team):

@@ -21,7 +21,7 @@ def test_values_come_back_as_they_were_stored(team):
         assert tx.update(UserGroup, {"id": "S0NEW"}, {"members": ["U0BOB"]})
         assert not tx.update(UserGroup, {"id": "S0NONE"}, {"members": []})
     with team.db.read() as tx:
-        assert vars(tx.get(UserGroup, "S0NEW")) == GROUP | {"members": ["U0BOB"]}
+        assert tx.get(UserGroup, "S0NEW").columns() == GROUP | {"members": ["U0BOB"]}
 
 
 @on_both_databases

@@ -104,7 +104,7 @@ def replayed(team, old="", new="", words="", tools=(pay, order, wipe)):
 
 def dump(team):
     with team.db.read() as tx:
-        return [tx.execute(sa.select(table)).all() for table in Run.table.metadata.sorted_tables]
+        return [tx.execute(sa.select(table)).all() for table in Run.metadata.sorted_tables]
 
 
 @on_both_databases

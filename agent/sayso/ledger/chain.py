@@ -53,7 +53,7 @@ class Chain:
             data=encode(data),
             hash="",
         )
-        event.hash = self.head = link(self._key, self.head, vars(event))
+        event.hash = self.head = link(self._key, self.head, event.columns())
         self._events.append(event)
 
     def put(self, value: Any) -> str:

@@ -24,7 +24,7 @@ class Ledger(Chain):
     def __init__(self, db: Database, tx: Transaction, run: Run) -> None:
         super().__init__(tx, db.audit_key, run.id, run.chain_length, run.chain_head)
         self.run = run
-        self._stored = vars(run).copy()
+        self._stored = run.columns()
         self._done: set[Hashable] = set()
 
     @classmethod
@@ -32,7 +32,7 @@ class Ledger(Chain):
         """Call `flush` before the transaction ends."""
         tx.insert(run)
         ledger = cls(db, tx, run)
-        ledger._record(EventKind.RUN_REQUESTED, run, vars(run), run.requester)
+        ledger._record(EventKind.RUN_REQUESTED, run, run.columns(), run.requester)
         return ledger
 
     def value(self, name: str | None) -> Any:
@@ -42,13 +42,13 @@ class Ledger(Chain):
     def insert(self, row: OfRun, kind: EventKind, *, actor: str | None = None) -> None:
         self.tx.insert(row)
         self._record(
-            kind, row, {name: value for name, value in vars(row).items() if value is not None}, actor
+            kind, row, {name: value for name, value in row.columns().items() if value is not None}, actor
         )
 
     @contextmanager
     def changing(self, row: Run | OfRun, kind: EventKind, *, actor: str | None = None) -> Iterator[None]:
         """Store what the block assigns to the row's fields, as one event."""
-        before = vars(row).copy()
+        before = row.columns()
         yield
         changes = _changes(before, row)
         if row is not self.run:
@@ -87,11 +87,11 @@ class Ledger(Chain):
     def _record(self, kind: EventKind, row: Run | OfRun, columns: dict[str, Any], actor: str | None) -> None:
         if row is self.run:
             columns = {name: value for name, value in columns.items() if name not in RUN_BOOKKEEPING}
-        self.append(kind, columns, actor=actor, subject=f"{row.table.name}:{row.id}")
+        self.append(kind, columns, actor=actor, subject=f"{row.__tablename__}:{row.id}")
 
 
 def _changes(before: dict[str, Any], row: Record) -> dict[str, Any]:
-    return {name: value for name, value in vars(row).items() if value != before[name]}
+    return {name: value for name, value in row.columns().items() if value != before[name]}
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
 
-from sayso.store.records import load
 from sayso.store.states import EventKind
 from sayso.store.tables import Event, Freeze, Proposal, freezes
 from sayso.store.transaction import Transaction
@@ -20,7 +19,7 @@ _SINCE = _IN_ORDER.where(freezes.c.thawed_at.is_(None) | (freezes.c.thawed_at > 
 
 def in_force(tx: Transaction) -> list[Freeze]:
     """The oldest first."""
-    return [load(Freeze, row) for row in tx.fetch(_IN_FORCE, {})]
+    return tx.select(Freeze, _IN_FORCE)
 
 
 def covering(tx: Transaction, tool: str) -> Freeze | None:
@@ -29,7 +28,7 @@ def covering(tx: Transaction, tool: str) -> Freeze | None:
 
 def seconds_frozen(tx: Transaction, proposal: Proposal, since: float, until: float) -> float:
     """How much of that time a freeze covered the proposal's tool, or one for which its run has been held."""
-    if not (found := [load(Freeze, row) for row in tx.fetch(_SINCE, {"since": since})]):
+    if not (found := tx.select(Freeze, _SINCE, {"since": since})):
         return 0
     holds = tx.where(Event, chain=proposal.run_id, kind=EventKind.RUN_HELD)
     tools = {proposal.tool, *(json.loads(event.data)["held"] for event in holds)}

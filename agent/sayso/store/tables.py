@@ -4,14 +4,14 @@ Times are seconds since the epoch. Text from people, models and tools is never i
 digest of a payload, so that retention can erase the text and leave the audit chain whole.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, TextClause, text
+from sqlalchemy import JSON, BigInteger, Index, String, TextClause, text
+from sqlmodel import Field
 
 from sayso.base.outcomes import Code
 from sayso.store.ids import CallId
-from sayso.store.records import Record, column, table
+from sayso.store.records import Record, StoredText
 from sayso.store.states import (
     CallState,
     Decision,
@@ -32,6 +32,7 @@ STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
 """An event that changes no row, such as a refused click. A query needs these very words to use its index."""
 TOKEN_ASKED = text("token IS NOT NULL AND approvals > 0")
 """A token's run that has asked for approval. These words too pick an index."""
+_WITHOUT_ROWID = {"sqlite_with_rowid": False}
 
 
 def _partial(name: str, condition: TextClause, *columns: str, unique: bool = False) -> Index:
@@ -43,28 +44,29 @@ def _sparse(table: str, *columns: str) -> Index:
     return _partial(f"ix_{table}_{columns[0]}", text(f"{columns[0]} IS NOT NULL"), *columns)
 
 
-@table(
-    "runs",
-    Index("ix_runs_requester", "requester", "created_at"),
-    Index("ix_runs_state", "state", "requester"),
-    Index("ix_runs_thread", "channel", "thread_ts"),
-    _sparse("runs", "wake_at"),
-    _sparse("runs", "schedule", "slot"),
-    _sparse("runs", "held"),
-    _sparse("runs", "lease_until"),
-    _sparse("runs", "unsealed_since"),
-    _sparse("runs", "submitted", "ended_at"),
-    _sparse("runs", "submitted_fingerprint", "ended_at"),
-    _partial("ix_runs_token", TOKEN_ASKED, "token", "created_at"),
-    _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
-)
-class Run(Record):
+class Run(Record, table=True):
     """One request and its answer. Its row is also the lock on everything that belongs to it."""
 
-    id: str = column(primary_key=True)
-    key: str = column(unique=True)
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index("ix_runs_requester", "requester", "created_at"),
+        Index("ix_runs_state", "state", "requester"),
+        Index("ix_runs_thread", "channel", "thread_ts"),
+        _sparse("runs", "wake_at"),
+        _sparse("runs", "schedule", "slot"),
+        _sparse("runs", "held"),
+        _sparse("runs", "lease_until"),
+        _sparse("runs", "unsealed_since"),
+        _sparse("runs", "submitted", "ended_at"),
+        _sparse("runs", "submitted_fingerprint", "ended_at"),
+        _partial("ix_runs_token", TOKEN_ASKED, "token", "created_at"),
+        _partial("ix_runs_unerased", text("ended_at IS NOT NULL AND erased_at IS NULL"), "ended_at"),
+    )
+
+    id: str = Field(primary_key=True)
+    key: str = Field(unique=True)
     """The same key starts nothing twice."""
-    kind: RunKind = RunKind.AGENT
+    kind: RunKind = Field(default=RunKind.AGENT, sa_type=StoredText(RunKind))
     requester: str
     caller: str | None = None
     """The name of the token or the playbook that it came by."""
@@ -80,7 +82,7 @@ class Run(Record):
     context: Digest | None = None
     source: Digest | None = None
     inputs: Digest | None = None
-    limits: dict[str, Any] | None = column(default=None, type_=JSON)
+    limits: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     """These three are a playbook's, as they were when it was started."""
     schedule: str | None = None
     slot: float | None = None
@@ -91,20 +93,20 @@ class Run(Record):
     """The name of the channel that it was asked in."""
     instructions: Digest | None = None
     """The admins' instructions, as its model was given them."""
-    state: RunState
+    state: RunState = Field(sa_type=StoredText(RunState))
     briefing: str | None = None
     """The snapshot that holds its prompt."""
     offer: str | None = None
     """The snapshot that holds the tools that it may call. Revision 0001 kept them in the briefing."""
-    active_tools: list[str] = field(default_factory=list)
-    doubted_tools: list[str] = field(default_factory=list)
+    active_tools: list[str] = Field(default_factory=list, sa_type=JSON)
+    doubted_tools: list[str] = Field(default_factory=list, sa_type=JSON)
     """Each had a call whose outcome is unknown, and needs approval from then on."""
     held: str | None = None
     """The tool whose call a freeze is holding."""
     steps: int = 0
-    input_tokens: int = column(default=0, type_=BigInteger)
-    output_tokens: int = column(default=0, type_=BigInteger)
-    cached_tokens: int = column(default=0, type_=BigInteger)
+    input_tokens: int = Field(default=0, sa_type=BigInteger)
+    output_tokens: int = Field(default=0, sa_type=BigInteger)
+    cached_tokens: int = Field(default=0, sa_type=BigInteger)
     answer: Digest | None = None
     reason: Digest | None = None
     """Why it failed or was cancelled."""
@@ -143,56 +145,58 @@ RUN_BOOKKEEPING = frozenset(
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
 
 
-@dataclass(kw_only=True)
 class OfRun(Record):
-    id: str = column(primary_key=True)
-    run_id: str = column(references="runs.id", index=True)
+    id: str = Field(primary_key=True)
+    run_id: str = Field(foreign_key="runs.id", index=True)
 
 
-@table("messages")
-class Message(OfRun):
+class Message(OfRun, table=True):
     """One turn of the model's history."""
+
+    __tablename__ = "messages"
 
     position: int
     turn: Digest
     created_at: float
 
 
-@table("scripts")
-class Script(OfRun):
+class Script(OfRun, table=True):
     """A script of ours has the id of its `run_script` call. A provider-hosted one has no seed."""
+
+    __tablename__ = "scripts"
 
     source: Digest
     seed: str | None = None
     started_at: float
 
 
-@table(
-    "calls",
-    Index("ix_calls_requested_at", "requested_at"),
-    Index("ix_calls_requester", "requester", "requested_at"),
-    Index("ix_calls_tool", "tool", "requested_at"),
-    Index("ix_calls_outcome", "outcome", "requested_at"),
-    _sparse("calls", "fingerprint", "run_id"),
-    _sparse("calls", "edited_fingerprint", "run_id"),
-    _sparse("calls", "lineage"),
-    _sparse("calls", "late_outcome", "requested_at"),
-    # Only calls that waited: one that runs at once has the same two times.
-    _partial("ix_calls_waited", text("executed_at > requested_at"), "executed_at", "requested_at"),
-)
-class Call(OfRun):
+class Call(OfRun, table=True):
     """The audit record of a call, the journal that a replay reads, and the memory of repeats."""
 
-    id: CallId = column(primary_key=True)
+    __tablename__ = "calls"
+    __table_args__ = (
+        Index("ix_calls_requested_at", "requested_at"),
+        Index("ix_calls_requester", "requester", "requested_at"),
+        Index("ix_calls_tool", "tool", "requested_at"),
+        Index("ix_calls_outcome", "outcome", "requested_at"),
+        _sparse("calls", "fingerprint", "run_id"),
+        _sparse("calls", "edited_fingerprint", "run_id"),
+        _sparse("calls", "lineage"),
+        _sparse("calls", "late_outcome", "requested_at"),
+        # Only calls that waited: one that runs at once has the same two times.
+        _partial("ix_calls_waited", text("executed_at > requested_at"), "executed_at", "requested_at"),
+    )
+
+    id: CallId = Field(primary_key=True, sa_type=StoredText(CallId))
     requester: str
     step: int
-    batch: CallId
+    batch: CallId = Field(sa_type=StoredText(CallId))
     """The script or the model reply that it came from."""
     script_id: str | None = None
     position: int
     rehearsal: bool = False
     tool: str
-    scope: Scope | None = None
+    scope: Scope | None = Field(default=None, sa_type=String)
     arguments: Digest
     """As produced: an object, or the text itself where it was not one."""
     executed_arguments: Digest | None = None
@@ -212,14 +216,14 @@ class Call(OfRun):
     """What its batch was expected to do from here on, if people were asked about it."""
     listed_as: str | None = None
     """The key of its step in a plan, where references make that differ from its fingerprint."""
-    state: CallState = CallState.PENDING
-    outcome: Code = Code.PENDING
+    state: CallState = Field(default=CallState.PENDING, sa_type=StoredText(CallState))
+    outcome: Code = Field(default=Code.PENDING, sa_type=StoredText(Code))
     result: Digest | None = None
     """The envelope that the caller read."""
-    late_outcome: Code | None = None
+    late_outcome: Code | None = Field(default=None, sa_type=StoredText(Code))
     late_result: Digest | None = None
     """The envelope that came after the caller had been told that the outcome was unknown."""
-    resolution: Resolution | None = None
+    resolution: Resolution | None = Field(default=None, sa_type=StoredText(Resolution))
     """What a person found, where the outcome was unknown."""
     resolved_by: str | None = None
     resolved_at: float | None = None
@@ -232,8 +236,10 @@ class Call(OfRun):
     executed_at: float | None = None
 
 
-@table("cards", _sparse("cards", "remind_at"))
-class Card(OfRun):
+class Card(OfRun, table=True):
+    __tablename__ = "cards"
+    __table_args__ = (_sparse("cards", "remind_at"),)
+
     revision: int = 1
     """Grows whenever what a click would mean changes. A click names the revision that it saw."""
     incomplete: str | None = None
@@ -245,23 +251,24 @@ class Card(OfRun):
     remind_at: float | None = None
 
 
-@table(
-    "proposals",
-    Index("ix_proposals_state", "state", "expires_at"),
-    Index("ix_proposals_run_state", "run_id", "state"),
-    Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
-    _sparse("proposals", "escalate_at", "state"),
-)
-class Proposal(OfRun):
+class Proposal(OfRun, table=True):
     """A request for approval. Its tool, arguments and dry run never change; an edit makes a new one."""
 
-    card_id: str = column(references="cards.id", index=True)
+    __tablename__ = "proposals"
+    __table_args__ = (
+        Index("ix_proposals_state", "state", "expires_at"),
+        Index("ix_proposals_run_state", "run_id", "state"),
+        Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
+        _sparse("proposals", "escalate_at", "state"),
+    )
+
+    card_id: str = Field(foreign_key="cards.id", index=True)
     position: int
-    lineage: str = column(index=True)
+    lineage: str = Field(index=True)
     """Shared by every version of one request."""
     version: int = 1
-    batch: CallId
-    call_id: CallId | None = None
+    batch: CallId = Field(sa_type=StoredText(CallId))
+    call_id: CallId | None = Field(default=None, sa_type=StoredText(CallId))
     """Null while the call is only listed."""
     tool: str
     tool_digest: str
@@ -274,7 +281,7 @@ class Proposal(OfRun):
     edited_by: str | None = None
     replaced_by: str | None = None
     """The person whose edit made the next version."""
-    requirements: list[dict[str, Any]]
+    requirements: list[dict[str, Any]] = Field(sa_type=JSON)
     preview: Digest | None = None
     preview_facts: Digest | None = None
     """Where its dry run gave facts, only they must stay the same."""
@@ -283,82 +290,88 @@ class Proposal(OfRun):
     preview_changed: bool = False
     asked_again: Digest | None = None
     """Why people are being asked a second time."""
-    state: ProposalState
+    state: ProposalState = Field(sa_type=StoredText(ProposalState))
     refusal: Digest | None = None
     """Why it was refused, withdrawn or undeliverable."""
-    refusal_code: Code | None = None
+    refusal_code: Code | None = Field(default=None, sa_type=StoredText(Code))
     created_at: float
     expires_at: float
     escalate_at: float | None = None
     decided_at: float | None = None
 
 
-@table(
-    "votes",
-    Index("ix_votes_voter", "voter", "at"),
-    Index("ix_votes_at", "at", "lineage"),
-    _partial("ix_votes_once", text("void IS NULL"), "proposal_id", "voter", "decision", unique=True),
-    Index("ix_votes_proposal_id", "proposal_id"),
-)
-class Vote(OfRun):
-    proposal_id: str = column(references="proposals.id")
-    lineage: str = column(index=True)
+class Vote(OfRun, table=True):
+    __tablename__ = "votes"
+    __table_args__ = (
+        Index("ix_votes_voter", "voter", "at"),
+        Index("ix_votes_at", "at", "lineage"),
+        _partial("ix_votes_once", text("void IS NULL"), "proposal_id", "voter", "decision", unique=True),
+        Index("ix_votes_proposal_id", "proposal_id"),
+    )
+
+    proposal_id: str = Field(foreign_key="proposals.id")
+    lineage: str = Field(index=True)
     voter: str
     name: str
-    decision: Decision
+    decision: Decision = Field(sa_type=StoredText(Decision))
     reason: Digest | None = None
     at: float
     click: str | None = None
     """The key of the click that cast it."""
     void: bool | None = None
     """Set once it no longer counts."""
-    despite: list[str] | None = None
+    despite: list[str] | None = Field(default=None, sa_type=JSON)
     """The tools whose calls may fail or be skipped without this approval being asked for again."""
 
 
-@table("holds")
-class Hold(OfRun):
+class Hold(OfRun, table=True):
     """A card's remaining calls were held, because an earlier step did not go as planned."""
 
-    card_id: str = column(references="cards.id", index=True)
+    __tablename__ = "holds"
+
+    card_id: str = Field(foreign_key="cards.id", index=True)
     revision: int
     """The card's revision, as the hold left it."""
     position: int
     """The position of the call that had come to the gate."""
     reason: Digest
-    tools: list[str]
+    tools: list[str] = Field(sa_type=JSON)
     """The tools of the steps that went wrong. Empty if nobody may choose to carry on past more like them."""
-    approvers: list[str]
+    approvers: list[str] = Field(sa_type=JSON)
     """Those whose approvals were voided."""
-    voided: list[str]
+    voided: list[str] = Field(sa_type=JSON)
     """The ids of those approvals. Carrying on renews these, and no others."""
     at: float
 
 
-@table("questions", Index("ix_questions_state", "state", "expires_at"), _sparse("questions", "answer_key"))
-class Question(OfRun):
+class Question(OfRun, table=True):
     """It has the id of its `ask_user` call."""
 
+    __tablename__ = "questions"
+    __table_args__ = (Index("ix_questions_state", "state", "expires_at"), _sparse("questions", "answer_key"))
+
     question: Digest
-    state: QuestionState
+    state: QuestionState = Field(sa_type=StoredText(QuestionState))
     answer: Digest | None = None
     answer_key: str | None = None
     expires_at: float
 
 
-@table("files")
-class File(OfRun):
+class File(OfRun, table=True):
     """A file that a script saved."""
 
-    id: CallId = column(primary_key=True)
+    __tablename__ = "files"
+
+    id: CallId = Field(primary_key=True, sa_type=StoredText(CallId))
     name: str
     content: Digest
     """In base64."""
 
 
-@table("attachments")
-class Attachment(OfRun):
+class Attachment(OfRun, table=True):
     """A file that came with a run's task."""
+
+    __tablename__ = "attachments"
 
     position: int
     description: Digest
@@ -371,13 +384,15 @@ class Attachment(OfRun):
     """The tables that were found in it."""
 
 
-@table("events", _partial("ix_events_standalone", STANDALONE_EVENT, "at"), sqlite_with_rowid=False)
-class Event(Record):
-    chain: str = column(primary_key=True)
+class Event(Record, table=True):
+    __tablename__ = "events"
+    __table_args__ = (_partial("ix_events_standalone", STANDALONE_EVENT, "at"), _WITHOUT_ROWID)
+
+    chain: str = Field(primary_key=True)
     """A run's id, or "global"."""
-    seq: int = column(primary_key=True, type_=BigInteger)
+    seq: int = Field(primary_key=True, sa_type=BigInteger)
     at: float
-    kind: EventKind
+    kind: EventKind = Field(sa_type=StoredText(EventKind))
     actor: str | None = None
     subject: str | None = None
     """The row that it made or changed, as "table:id". `data` is then the columns that it set."""
@@ -385,37 +400,44 @@ class Event(Record):
     hash: str
 
 
-@table("sealed_lengths", sqlite_with_rowid=False)
-class SealedLength(Record):
+class SealedLength(Record, table=True):
     """How long a run's chain was at one of its seals, and so where its next seal's events begin."""
 
-    run_id: str = column(primary_key=True)
-    length: int = column(primary_key=True, type_=BigInteger)
+    __tablename__ = "sealed_lengths"
+    __table_args__ = _WITHOUT_ROWID
+
+    run_id: str = Field(primary_key=True)
+    length: int = Field(primary_key=True, sa_type=BigInteger)
 
 
-@table("payloads")
-class Payload(Record):
-    chain: str = column(primary_key=True)
-    digest: str = column(primary_key=True)
+class Payload(Record, table=True):
+    __tablename__ = "payloads"
+
+    chain: str = Field(primary_key=True)
+    digest: str = Field(primary_key=True)
     body: str
     """JSON text."""
 
 
-@table("snapshots", Index("ix_snapshots_kind", "kind", "stored_at"))
-class Snapshot(Record):
+class Snapshot(Record, table=True):
     """Something that many runs share, such as a prompt or the tool catalogue."""
 
-    digest: str = column(primary_key=True)
+    __tablename__ = "snapshots"
+    __table_args__ = (Index("ix_snapshots_kind", "kind", "stored_at"),)
+
+    digest: str = Field(primary_key=True)
     kind: str
     body: str
     stored_at: float
 
 
-@table("spends", Index("ix_spends_account", "account", "at"))
-class Spend(Record):
+class Spend(Record, table=True):
     """What one call takes from a rule's budget."""
 
-    holder: str = column(primary_key=True)
+    __tablename__ = "spends"
+    __table_args__ = (Index("ix_spends_account", "account", "at"),)
+
+    holder: str = Field(primary_key=True)
     """The call's lineage, or else its id."""
     account: str
     amount: float
@@ -423,11 +445,12 @@ class Spend(Record):
     """Null while the call waits, so that it cannot age out of the window."""
 
 
-@table("freezes")
-class Freeze(Record):
+class Freeze(Record, table=True):
     """A time during which writes are held. It is kept afterwards, since approvals do not age meanwhile."""
 
-    id: str = column(primary_key=True)
+    __tablename__ = "freezes"
+
+    id: str = Field(primary_key=True)
     tools: str
     """A glob."""
     actor: str
@@ -435,36 +458,40 @@ class Freeze(Record):
     thawed_at: float | None = None
 
 
-@table("timings")
-class Timing(Record):
+class Timing(Record, table=True):
     """Since when a schedule has had its present times. No earlier slot counts as missed."""
 
-    id: str = column(primary_key=True)
+    __tablename__ = "timings"
+
+    id: str = Field(primary_key=True)
     """The schedule's name."""
     cron: str
     time_zone: str
     since: float
 
 
-@table("drafts")
-class Draft(Record):
+class Draft(Record, table=True):
     """What one person has entered about a run's cards, and has not yet had counted."""
 
-    run_id: str = column(primary_key=True)
-    user: str = column(primary_key=True)
-    unticked: list[str] = field(default_factory=list)
+    __tablename__ = "drafts"
+
+    run_id: str = Field(primary_key=True)
+    user: str = Field(primary_key=True)
+    unticked: list[str] = Field(default_factory=list, sa_type=JSON)
     """Lineages, so that an untick outlives an edit."""
     reason: Digest | None = None
     """What they wrote with a decline that was refused."""
 
 
-@table("notices", Index("ix_notices_due_at", "due_at"))
-class Notice(Record):
+class Notice(Record, table=True):
     """Something that Slack should show. A second notice of the same thing merges with the first."""
 
-    kind: str = column(primary_key=True)
-    subject: str = column(primary_key=True)
-    run_id: str = column(index=True)
+    __tablename__ = "notices"
+    __table_args__ = (Index("ix_notices_due_at", "due_at"),)
+
+    kind: str = Field(primary_key=True)
+    subject: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
     version: int = 1
     created_at: float
     due_at: float
@@ -473,12 +500,14 @@ class Notice(Record):
     claimed_until: float | None = None
 
 
-@table("posts", _sparse("posts", "ts", "channel"))
-class Post(Record):
+class Post(Record, table=True):
     """A message that the bot has posted, or has begun to post."""
 
-    id: str = column(primary_key=True)
-    run_id: str = column(index=True)
+    __tablename__ = "posts"
+    __table_args__ = (_sparse("posts", "ts", "channel"),)
+
+    id: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
     kind: str
     subject: str
     channel: str
@@ -497,87 +526,94 @@ class Post(Record):
     """On a run's first message, why the run is not where it was asked for."""
 
 
-@table("inbox", _sparse("inbox", "due_at"), _sparse("inbox", "claim"), _sparse("inbox", "lane"))
-class Arrival(Record):
+class Arrival(Record, table=True):
     """Something that the bot has acknowledged to Slack. Once it is handled, only its key is kept."""
 
-    kind: str = column(primary_key=True)
-    key: str = column(primary_key=True)
+    __tablename__ = "inbox"
+    __table_args__ = (_sparse("inbox", "due_at"), _sparse("inbox", "claim"), _sparse("inbox", "lane"))
+
+    kind: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
     body: str | None = None
     lane: str | None = None
     """Those in one lane are handled in the order in which they arrived."""
-    received_at: float = column(index=True)
+    received_at: float = Field(index=True)
     due_at: float | None = None
     attempts: int = 0
     claim: str | None = None
     claimed_until: float | None = None
 
 
-@table("tokens", _partial("ix_tokens_name", text("revoked_at IS NULL"), "name", unique=True))
-class Token(Record):
+class Token(Record, table=True):
     """What lets an outside program make calls for one person. A revoked token's name may be used again."""
 
-    id: str = column(primary_key=True)
+    __tablename__ = "tokens"
+    __table_args__ = (_partial("ix_tokens_name", text("revoked_at IS NULL"), "name", unique=True),)
+
+    id: str = Field(primary_key=True)
     name: str
-    secret_hash: str = column(unique=True)
+    secret_hash: str = Field(unique=True)
     user: str
-    tools: list[str]
+    tools: list[str] = Field(sa_type=JSON)
     """Globs."""
     created_at: float
     expires_at: float | None = None
     revoked_at: float | None = None
 
 
-@table("oauth_entries")
-class OAuthEntry(Record):
+class OAuthEntry(Record, table=True):
     """One value of the MCP SDK's OAuth store, such as a server's tokens."""
 
-    id: str = column(primary_key=True)
+    __tablename__ = "oauth_entries"
+
+    id: str = Field(primary_key=True)
     encrypted: str
     expires_at: float | None = None
 
 
-@table("people")
-class Person(Record):
-    id: str = column(primary_key=True)
+class Person(Record, table=True):
+    __tablename__ = "people"
+
+    id: str = Field(primary_key=True)
     name: str
-    standing: Standing
+    standing: Standing = Field(sa_type=StoredText(Standing))
     time_zone: str = "UTC"
     refreshed_at: float
 
 
-@table("user_groups")
-class UserGroup(Record):
-    id: str = column(primary_key=True)
-    members: list[str]
+class UserGroup(Record, table=True):
+    __tablename__ = "user_groups"
+
+    id: str = Field(primary_key=True)
+    members: list[str] = Field(sa_type=JSON)
     refreshed_at: float
 
 
-runs = Run.table
-messages = Message.table
-scripts = Script.table
-calls = Call.table
-cards = Card.table
-proposals = Proposal.table
-votes = Vote.table
-holds = Hold.table
-questions = Question.table
-files = File.table
-attachments = Attachment.table
-events = Event.table
-sealed_lengths = SealedLength.table
-payloads = Payload.table
-snapshots = Snapshot.table
-spends = Spend.table
-freezes = Freeze.table
-timings = Timing.table
-notices = Notice.table
-posts = Post.table
-inbox = Arrival.table
-tokens = Token.table
-oauth_entries = OAuthEntry.table
-people = Person.table
-user_groups = UserGroup.table
+runs = Run.__table__
+messages = Message.__table__
+scripts = Script.__table__
+calls = Call.__table__
+cards = Card.__table__
+proposals = Proposal.__table__
+votes = Vote.__table__
+holds = Hold.__table__
+questions = Question.__table__
+files = File.__table__
+attachments = Attachment.__table__
+events = Event.__table__
+sealed_lengths = SealedLength.__table__
+payloads = Payload.__table__
+snapshots = Snapshot.__table__
+spends = Spend.__table__
+freezes = Freeze.__table__
+timings = Timing.__table__
+notices = Notice.__table__
+posts = Post.__table__
+inbox = Arrival.__table__
+tokens = Token.__table__
+oauth_entries = OAuthEntry.__table__
+people = Person.__table__
+user_groups = UserGroup.__table__
 
 CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, holds, questions, files, attachments)
 """Each row of these is what its events add up to."""

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sayso.store.prepared import prepared
-from sayso.store.records import Record, Row, load
+from sayso.store.records import Record, Row
 from sayso.store.tables import payloads
 
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -53,18 +53,21 @@ class Transaction:
     def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
         result = self.execute(statement, parameters)
         names = tuple(result.keys())
-        return [load(model, dict(zip(names, row, strict=True))) for row in result]
+        return [model.loaded(zip(names, row, strict=True)) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return [load(model, row) for row in self.fetch(_select(model.table, tuple(equal), False), equal)]
+        return [
+            model.loaded(row.items())
+            for row in self.fetch(_select(model.__table__, tuple(equal), False), equal)
+        ]
 
     def first(self, model: type[Row], **equal: Any) -> Row | None:
         """For columns that at most one row has."""
         return next(iter(self.where(model, **equal)), None)
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
-        rows = self.fetch(_select(model.table, ("id",), lock), {"id": id})
-        return load(model, rows[0]) if rows else None
+        rows = self.fetch(_select(model.__table__, ("id",), lock), {"id": id})
+        return model.loaded(rows[0].items()) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
         if (row := self.find(model, id, lock=lock)) is None:
@@ -72,28 +75,28 @@ class Transaction:
         return row
 
     def exists(self, model: type[Record], **equal: Any) -> bool:
-        return bool(self.fetch(_exists(model.table, tuple(equal)), equal)[0]["found"])
+        return bool(self.fetch(_exists(model.__table__, tuple(equal)), equal)[0]["found"])
 
     def insert(self, *rows: Record) -> None:
         """The rows are of one table."""
-        self._change(_insert(rows[0].table), [vars(row) for row in rows])
+        self._change(_insert(rows[0].__table__), [row.columns() for row in rows])
 
     def insert_missing(self, *rows: Record) -> None:
         self._change(
-            _insert_missing(rows[0].table, self.connection.dialect.name), [vars(row) for row in rows]
+            _insert_missing(rows[0].__table__, self.connection.dialect.name), [row.columns() for row in rows]
         )
 
     def upsert(self, row: Record, changes: Mapping[str, Any] | None = None) -> None:
         """Insert the row. If its primary key is taken, make the changes there, or else replace that row."""
-        statement = _dialect_insert(row.table, self.connection.dialect.name).on_conflict_do_update(
-            index_elements=list(row.table.primary_key), set_=changes or vars(row)
+        statement = _dialect_insert(row.__table__, self.connection.dialect.name).on_conflict_do_update(
+            index_elements=list(row.__table__.primary_key), set_=changes or row.columns()
         )
-        self.execute(statement, vars(row))
+        self.execute(statement, row.columns())
 
     def update(self, model: type[Record], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
         """A guarded update: true if a row had the expected values."""
         guards = {f"expected_{name}": value for name, value in expect.items()}
-        return self._change(_update(model.table, tuple(expect)), [guards | dict(changes)]) > 0
+        return self._change(_update(model.__table__, tuple(expect)), [guards | dict(changes)]) > 0
 
     def payload_text(self, chain: str, digest: str | None) -> str | None:
         """None where there is no digest, or retention has erased the payload."""

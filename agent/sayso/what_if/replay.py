@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -246,7 +246,7 @@ class Replay:
         def person(id: str) -> Person | None:
             found = self._persons.get(id)
             gone = found and id == requester and found.standing == Standing.DEACTIVATED
-            return replace(found, standing=Standing.MEMBER) if found and gone else found
+            return Person.model_validate(found, update={"standing": Standing.MEMBER}) if found and gone else found
 
         return People(self._policy.config, person, self._user_groups.get).assuming_members()
 

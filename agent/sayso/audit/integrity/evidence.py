@@ -113,6 +113,7 @@ def _disagreement(expected: dict[str, Stored], rows: dict[str, Stored]) -> str |
         columns = ADDED_LATER.get(table, {}) | columns
         for name, value in row.items():
             if value != columns.get(name) and name not in unchained:
+                value = str(value) if isinstance(value, str) else value  # Not an enum's repr.
                 return f"{subject} has {name} = {value!r:.100}, and the chain says {columns.get(name)!r:.100}"
     return next((f"the row {subject} has no events" for subject in rows if subject not in expected), None)
 

@@ -165,7 +165,7 @@ def _in_any_case(column: sa.ColumnElement[str], names: Iterable[str]) -> Conditi
 
 def _unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     """The same value, for where a planner would take this column's index over a far more selective one."""
-    return column.concat("") if isinstance(column.type, sa.String) else column + 0
+    return column + 0 if isinstance(column.type, sa.Float) else column.concat("")
 
 
 def _tools(tx: Transaction) -> list[str]:
