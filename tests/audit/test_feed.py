@@ -27,7 +27,7 @@ from sayso_testing.team import ANN, CAT, DAN, on_both_databases
 from sayso_testing.waiting import until
 
 on_postgresql = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
-RELEASED = Path(__file__).parents[1] / "core" / "released" / "0001.sql"
+RELEASED = Path(__file__).parents[1] / "store" / "released" / "0001.sql"
 
 
 @pytest.fixture

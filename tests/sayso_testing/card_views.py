@@ -39,7 +39,9 @@ arguments = st.dictionaries(st.sampled_from(["to", "body", "n"]) | texts, values
 
 def row(model, **columns):
     """A record with only the columns that a card shows."""
-    return model(**{name: None for name, field in model.model_fields.items() if field.is_required()} | columns)
+    return model(
+        **{name: None for name, field in model.model_fields.items() if field.is_required()} | columns
+    )
 
 
 def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, approvers=(ANN, BOB)):

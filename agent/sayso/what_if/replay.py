@@ -246,7 +246,11 @@ class Replay:
         def person(id: str) -> Person | None:
             found = self._persons.get(id)
             gone = found and id == requester and found.standing == Standing.DEACTIVATED
-            return Person.model_validate(found, update={"standing": Standing.MEMBER}) if found and gone else found
+            return (
+                Person.model_validate(found, update={"standing": Standing.MEMBER})
+                if found and gone
+                else found
+            )
 
         return People(self._policy.config, person, self._user_groups.get).assuming_members()
 
