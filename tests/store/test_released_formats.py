@@ -238,7 +238,9 @@ def test_a_script_that_was_waiting_goes_on_with_the_calls_that_were_shown(team, 
         stored.executescript(dump.read_text("utf-8"))
     # The policy that the dump was written under. Another would revise the card.
     policy = '[approvals]\napprovers = ["U0ANN"]\nchannel = "C0APPROVALS"\nexpires = "35000d"'
-    team.start(policy, tools=office.tools)
+    # An approval is bound to its tool's module, which had this name.
+    with mock.patch("sayso_testing.team.as_tool", partial(as_tool, target="plugin:support.office")):
+        team.start(policy, tools=office.tools)
     with team.db.read() as tx:
         (run,) = [RunHandle(team, row.id) for row in tx.where(Run, state="waiting")]
     card = run.card()
