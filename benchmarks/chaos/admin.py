@@ -30,7 +30,7 @@ class Admin:
             pace.calm.wait(FREEZE_SECONDS)
             if more := self._attempts() - begun:
                 self.broken.append(f"{more} writes began during a freeze")
-            held = self._on_call.freeze_state().held_runs
+            held = self._on_call.freeze_state().frozen_runs
             self.figures.update({"freezes": 1, "runs held by a freeze": held})
             self._on_call.thaw(ADMIN)
 

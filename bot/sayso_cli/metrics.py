@@ -71,7 +71,7 @@ def _gauges(figures: Figures) -> Iterator[Metric]:
         "messages_waiting", "Messages and updates not yet delivered to Slack.", figures.notices_waiting
     )
     yield _gauge("frozen", "1 while any writes are frozen.", bool(figures.freezes))
-    yield _gauge("runs_held", "Runs that wait for a thaw.", figures.held_runs)
+    yield _gauge("runs_held", "Runs that wait for a thaw.", figures.frozen_runs)
     yield _gauge("unknown_outcomes", "Unknown outcomes that nobody has closed.", figures.unknown_outcomes)
     yield _labelled("calls_last_hour", "Tool calls made in the last hour.", "outcome", figures.calls)
     yield _labelled("runs_ended_last_hour", "Runs that ended in the last hour.", "state", figures.ended_runs)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.audit.integrity.verify import verify
 from sayso.gate import execute
-from sayso.runs import freezing
+from sayso.on_call import freezes
 from sayso.service.metrics import read_figures
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup, refund
@@ -33,11 +33,11 @@ def test_a_freeze_holds_approved_and_allowed_writes_through_a_restart(team, offi
     allowed = held(team.ask(Calls(lookup("stock"), refund(7, 5))))
     team.start(FREE_REFUNDS)
     figures = read_figures(team.db)
-    assert (office.done, office.reads, figures.freezes, figures.held_runs) == ([], ["stock"], 1, 2)
+    assert (office.done, office.reads, figures.freezes, figures.frozen_runs) == ([], ["stock"], 1, 2)
 
     team.service.on_call.thaw(ADMIN)
     assert (approved.outcomes(), allowed.outcomes()) == (["ok"], ["ok", "ok"])
-    assert (len(office.done), read_figures(team.db).held_runs) == (2, 0)
+    assert (len(office.done), read_figures(team.db).frozen_runs) == (2, 0)
     assert verify(team.db).intact
 
 
@@ -86,7 +86,7 @@ def test_the_sweeper_finishes_a_thaw_that_was_cut_short(team, office, monkeypatc
     team.service.on_call.freeze("*", ADMIN)
     run = held(team.ask(Calls(refund(7, 5))))
     with monkeypatch.context() as patch:
-        patch.setattr(freezing, "release_held", lambda db: None)
+        patch.setattr(freezes, "wake_thawed_runs", lambda db: None)
         team.service.on_call.thaw(ADMIN)
     assert run.outcomes() == ["ok"]
 

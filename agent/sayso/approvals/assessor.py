@@ -13,7 +13,8 @@ from sayso.base.canonical import digest
 from sayso.base.outcomes import Code
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
-from sayso.policy import budgets, catalogue, freezes, tokens
+from sayso.on_call import freezes
+from sayso.policy import budgets, catalogue, tokens
 from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence

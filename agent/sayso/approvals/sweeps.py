@@ -11,7 +11,7 @@ from sayso.base.outcomes import Code
 from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
-from sayso.policy import freezes
+from sayso.on_call import freezes
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.store import snapshots

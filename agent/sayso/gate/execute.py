@@ -16,7 +16,8 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import retry_in_outage
-from sayso.policy import budgets, freezes
+from sayso.on_call import freezes
+from sayso.policy import budgets
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen

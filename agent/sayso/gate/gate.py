@@ -14,10 +14,11 @@ from sayso.gate.evidence.previews import DryRun
 from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
 from sayso.gate.rehearsing import RehearsalStages
-from sayso.gate.run_state import set_frozen, set_waiting
+from sayso.gate.run_state import set_waiting
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.on_call.freezes import set_frozen
 from sayso.plans.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Pending, Request

@@ -1,9 +1,8 @@
-"""Recording that a run waits: for people, or for a freeze to end."""
+"""Recording that a run waits."""
 
 from sayso.ledger.ledger import Ledger
 from sayso.store.notices import Kind
-from sayso.store.states import EventKind, ProposalState, RunState
-from sayso.store.tables import Proposal
+from sayso.store.states import EventKind, RunState
 
 
 def set_waiting(ledger: Ledger, waiting: bool) -> None:
@@ -15,15 +14,3 @@ def set_waiting(ledger: Ledger, waiting: bool) -> None:
         ledger.notify(Kind.PROGRESS if run.state == RunState.QUEUED else Kind.RUN, run.id)
         with ledger.changing(run, EventKind.RUN_WAITING if waiting else EventKind.RUN_RUNNING):
             run.state = state
-
-
-def set_frozen(ledger: Ledger, tool: str | None) -> None:
-    """Record which tool's freeze the run is waiting out, if any, and have Slack say so."""
-    run = ledger.run
-    if run.held == tool:
-        return
-    with ledger.changing(run, EventKind.RUN_HELD if tool else EventKind.RUN_RELEASED):
-        run.held = tool
-    ledger.notify(Kind.RUN, run.id)
-    for approved in ledger.tx.where(Proposal, run_id=run.id, state=ProposalState.APPROVED):
-        ledger.notify(Kind.CARD, approved.card_id)

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from sayso.approvals.resolving import known_outcome
 from sayso.base.canonical import encode
 from sayso.base.outcomes import RAN, Code
+from sayso.on_call.resolving import known_outcome
 from sayso.store.tables import Call
 from sayso.store.transaction import Transaction
 

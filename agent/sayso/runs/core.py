@@ -1,4 +1,4 @@
-"""What the bot and the worker both stand on."""
+"""`Core`: the settings, the database, the policy in force and Redis, which every process needs."""
 
 import time
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class Core:
         return [key for key in ours if theirs and theirs.get(key) != ours[key]]
 
     def _read_at_start(self) -> dict[str, str]:
-        """Fingerprints, since a section may hold a secret."""
+        """The settings that only a restart applies. They are hashed, since a section may contain a secret."""
         config = self.settings.config
         sections = config.model_dump(exclude=set(POLICY_KEYS))
         previews = {f"the preview {rule.preview}": True for rule in config.rules if rule.preview}

@@ -8,7 +8,8 @@ from typing import Any
 from sayso.base.outcomes import Code
 from sayso.config import Settings
 from sayso.gate.evidence.lookups import Lookups
-from sayso.policy import budgets, freezes
+from sayso.on_call import freezes
+from sayso.policy import budgets
 from sayso.policy.assess import Ask, History, Refuse, assess
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence

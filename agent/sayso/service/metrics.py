@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.approvals.resolving import STILL_UNKNOWN
 from sayso.base.outcomes import Code
-from sayso.policy import freezes
-from sayso.service.on_call import HELD_RUNS
+from sayso.on_call import freezes
+from sayso.on_call.resolving import STILL_UNKNOWN
 from sayso.store.database import Database
 from sayso.store.states import UNFINISHED, ProposalState, RunState
 from sayso.store.tables import calls, notices, proposals, runs
@@ -29,7 +28,7 @@ class Figures:
     oldest_approval_seconds: float
     notices_waiting: int
     freezes: int
-    held_runs: int
+    frozen_runs: int
     unknown_outcomes: int
     """That nobody has closed."""
     calls: dict[str, int]
@@ -54,7 +53,7 @@ def read_figures(db: Database) -> Figures:
             oldest_approval_seconds=now - (since or now),
             notices_waiting=tx.execute(sa.select(sa.func.count()).select_from(notices)).scalar_one(),
             freezes=len(freezes.in_force(tx)),
-            held_runs=tx.execute(HELD_RUNS).scalar_one(),
+            frozen_runs=freezes.count_frozen_runs(tx),
             unknown_outcomes=tx.execute(sa.select(sa.func.count()).where(STILL_UNKNOWN)).scalar_one(),
             calls=_calls(tx, now - HOUR),
             ended_runs=ended,

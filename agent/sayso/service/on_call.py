@@ -1,34 +1,36 @@
-"""For whoever is on call: freezes, everyone's runs, and outcomes that are unknown."""
+"""The door for whoever is on call: freezes, everyone's runs, and outcomes that are unknown."""
 
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.approvals import resolving
-from sayso.approvals.resolving import FINDINGS
+from sayso.approvals import proposals, voting
+from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
-from sayso.policy import freezes
-from sayso.runs import freezing
+from sayso.ledger.ledger import open_ledger
+from sayso.on_call import freezes, resolving
+from sayso.on_call.freezes import EVERYTHING
+from sayso.on_call.resolving import FINDINGS
+from sayso.policy.people import People
 from sayso.runs.core import Core
-from sayso.runs.freezing import EVERYTHING
+from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, Resolution
-from sayso.store.tables import Freeze, runs
+from sayso.store.tables import Call, Freeze, calls, runs
+from sayso.store.transaction import Transaction
 
 __all__ = ["EVERYTHING", "FINDINGS", "FreezeState", "OnCall"]
-
-HELD_RUNS = sa.select(sa.func.count()).where(runs.c.held.is_not(None), runs.c.ended_at.is_(None))
 
 
 @dataclass(frozen=True)
 class FreezeState:
     freezes: list[Freeze]
     """Those in force, the oldest first."""
-    held_runs: int
+    frozen_runs: int
 
 
 class OnCall:
-    """An `actor` is taken on trust, as the command line's operator is. For a person, ask `admit` first."""
+    """`freeze` and `thaw` trust their `actor`. For someone in Slack, call `admit` first."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -47,18 +49,18 @@ class OnCall:
         return refused
 
     def writes_matching(self, glob: str) -> list[str]:
-        return freezing.writes_matching(self._db, glob)
+        return freezes.writes_matching(self._db, glob)
 
     def freeze(self, glob: str, actor: str) -> Refused | None:
-        return freezing.freeze(self._db, glob, actor)
+        return freezes.freeze(self._db, glob, actor)
 
     def thaw(self, actor: str) -> list[Freeze]:
         """Returns the freezes that it ended."""
-        return freezing.thaw(self._db, actor)
+        return freezes.thaw(self._db, actor)
 
     def freeze_state(self) -> FreezeState:
         with self._db.read() as tx:
-            return FreezeState(freezes.in_force(tx), tx.execute(HELD_RUNS).scalar_one())
+            return FreezeState(freezes.in_force(tx), freezes.count_frozen_runs(tx))
 
     def everyones_runs(self, user: str) -> list[str] | Refused:
         """The ids of all the runs that have not ended, the latest first."""
@@ -71,7 +73,37 @@ class OnCall:
             return [*tx.execute(unfinished.order_by(runs.c.created_at.desc())).scalars()]
 
     def unknown_outcomes(self, user: str) -> list[str]:
-        return resolving.open_for(self._db, self._core.in_force, user)
+        """The ids of the calls whose outcome this person may settle, the latest first."""
+        unknown = sa.select(calls).where(resolving.STILL_UNKNOWN).order_by(calls.c.requested_at.desc())
+        with self._db.read() as tx:
+            people = self._core.people(tx)
+            return [call.id for call in tx.select(Call, unknown) if not _why_not(tx, people, call, user)]
 
     def resolve(self, call_id: str, user: str, found: Resolution) -> Refused | None:
-        return resolving.resolve(self._db, self._core.in_force, call_id, user, found)
+        with self._db.read() as tx:
+            known = tx.find(Call, call_id) if call_id.isprintable() else None
+        if not known or known.outcome != Code.OUTCOME_UNKNOWN:
+            return voting.refuse_click(self._db, "", user, voting.UNKNOWN_CARD)
+        with open_ledger(self._db, known.run_id) as ledger:
+            call = ledger.tx.get(Call, call_id)
+            if (call.resolved_by, call.resolution) == (user, found):
+                return None  # The same click, twice.
+            people = self._core.people(ledger.tx)
+            if refused := _why_not(ledger.tx, people, call, user) or resolving.already_known(people, call):
+                ledger.append(
+                    EventKind.CLICK_REFUSED, {"call": call.id, "reason": refused.reason}, actor=user
+                )
+                return refused
+            resolving.resolve(ledger, call, user, found)
+            if proposal := proposals.latest(ledger.tx, call.lineage):
+                ledger.notify(Kind.CARD, proposal.card_id)
+        return None
+
+
+def _why_not(tx: Transaction, people: People, call: Call, user: str) -> Refused | None:
+    if people.is_admin(user):
+        return None
+    proposal = proposals.latest(tx, call.lineage)
+    if proposal and not voting.why_not_vote(people, proposals.requirements(proposal), user, call.requester):
+        return None
+    return Refused(Cause.NOT_ALLOWED, "Only this call's approvers, or an admin, can say how it ended.")

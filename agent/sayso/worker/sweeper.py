@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from sayso.approvals import sweeps
 from sayso.ledger import sealing
-from sayso.runs import freezing, questions
+from sayso.on_call import freezes
+from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.runs.drivers.outside import tokens
 from sayso.store.states import RunState
@@ -25,7 +26,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: enqueue_stalled(core),
         lambda: sweeps.remind_due(core.db),
         lambda: sweeps.escalate_due(core.db, core.in_force),
-        lambda: freezing.release_held(core.db),
+        lambda: freezes.wake_thawed_runs(core.db),
         lambda: schedules.start_due(core),
         lambda: sealing.seal(core.db),
     ]

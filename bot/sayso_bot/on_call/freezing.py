@@ -72,7 +72,7 @@ def state_blocks(state: FreezeState) -> list[Block]:
     if not state.freezes:
         return [blocks.context("Writes are not frozen. `/sayso freeze` holds them all at once.")]
     heading = line(text("❄️ Writes are frozen", bold=True))
-    held = f"Holding {count(state.held_runs, 'run')}. " if state.held_runs else ""
+    held = f"Holding {count(state.frozen_runs, 'run')}. " if state.frozen_runs else ""
     return [
         blocks.rich(heading, blocks.bullets(map(_freeze, state.freezes[-_FREEZES_SHOWN:]))),
         blocks.context(

@@ -13,11 +13,11 @@ from sayso.gate.execute import Returned
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Offer, Toolbox
+from sayso.on_call import freezes
 from sayso.plans import following, references
 from sayso.plans.rehearsal import Ended
 from sayso.policy import catalogue
 from sayso.requests import Cleared, Pending, Request
-from sayso.runs import freezing
 from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
 from sayso.service import Service
@@ -59,7 +59,7 @@ class Driver:
         """It starts as a `playbook`, with a token, or as a task. Its calls are the script's lines."""
         self.site, self.script, self.oracle = installation, script, Oracle(policy, playbook)
         self.site.balance, self.site.risky = 0, False
-        freezing.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
+        freezes.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
         for user in (ADMIN, CAT, *APPROVERS):
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
@@ -210,12 +210,12 @@ class Driver:
 
     def freeze(self, glob):
         self.site.now += 1
-        assert not freezing.freeze(self.site.db, glob, ADMIN)
+        assert not freezes.freeze(self.site.db, glob, ADMIN)
         self.oracle.freezes.append(Freeze(glob, self.site.now))
 
     def thaw(self):
         self.site.now += 1
-        freezing.thaw(self.site.db, ADMIN)
+        freezes.thaw(self.site.db, ADMIN)
         for each in self.oracle.freezes:
             each.end = each.end or self.site.now
         self._look()

@@ -1,0 +1,1 @@
+"""The controls for whoever is on call: freezing writes, and settling outcomes that are unknown."""
