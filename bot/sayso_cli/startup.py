@@ -1,20 +1,25 @@
-"""The first steps of most commands: settings, logs, and the service on a current database."""
+"""How most commands begin (settings, logs, the database and the service), and how they fail."""
 
 import getpass
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import NoReturn
 
 import structlog
+import typer
 from redis import Redis
+from sqlalchemy.exc import DatabaseError
 
 from sayso.audit.integrity.links import why_key_is_wrong
 from sayso.base import logs
+from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings, load_settings
 from sayso.policy.rules import Policy
 from sayso.service import Service
-from sayso.store.database import Database
+from sayso.store.database import Database, DatabaseUnavailable
 from sayso.store.transaction import Signal
 from sayso.store.wakeups import Wakeups
 from sayso.tools.credentials import scrubber_for
@@ -23,6 +28,8 @@ from sayso_migrations import require_current
 RETRY_SECONDS = 1.0
 
 log = structlog.get_logger()
+
+BAD_SET_UP = 2
 
 
 @contextmanager
@@ -82,6 +89,12 @@ def service_for_command(settings: Settings, *, use_redis: bool = False) -> Itera
         yield service
 
 
+def fail(message: str) -> NoReturn:
+    """End the command with status 1."""
+    print(message, file=sys.stderr)
+    raise typer.Exit(1)
+
+
 def operator() -> str:
     """Who is running this command, as the audit log names them."""
     try:
@@ -105,3 +118,30 @@ def reachable_database(settings: Settings) -> Iterator[Database]:
         yield db
     finally:
         db.close()
+
+
+@contextmanager
+def current_database(settings: Settings) -> Iterator[Database]:
+    """Raises ConfigError if it needs `sayso migrate`."""
+    with reachable_database(settings) as db:
+        require_current(db)
+        yield db
+
+
+def report_failure(error: Exception) -> int:
+    """Print what is wrong with the set-up, and return the exit status. Any other error is raised again."""
+    if isinstance(error, ConfigError):
+        message = str(error)
+    elif isinstance(error, DatabaseUnavailable):
+        cause = str(error).partition("\n")[0].rstrip(".")
+        message = f"The database failed: {cause}. Check it and DATABASE_URL, then run `sayso doctor`."
+    elif isinstance(error, DatabaseError):
+        cause = str(error.orig).partition("\n")[0].rstrip(".")
+        message = (
+            f"The database refused: {cause}. Check that DATABASE_URL names a database of Sayso's own, "
+            "and a user who may write to it."
+        )
+    else:
+        raise error
+    print(Scrubber.of_environment(os.environ).text(message), file=sys.stderr)
+    return BAD_SET_UP

@@ -3,8 +3,9 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import typer
 
-from sayso_cli import audit
+from sayso_cli.commands.audit import Format, audit
 from sayso_testing.slack_team import slack  # noqa: F401
 
 
@@ -16,7 +17,11 @@ def cli(team, monkeypatch, capsys):
         monkeypatch.setenv("SAYSO_CONFIG", str(team.folder / "sayso.toml"))
         monkeypatch.setenv("DATABASE_URL", team.environ["DATABASE_URL"])
         capsys.readouterr()
-        status = audit.run(list(words), format=format, seal=seal, **options)
+        status = 0
+        try:
+            audit(list(words), format=Format(format), seal=seal, **options)
+        except typer.Exit as exit:
+            status = exit.exit_code
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err)
 

@@ -102,13 +102,13 @@ def test_the_manifest_has_urls_only_for_http():
 
 BROKEN_BOT = """
 from sayso_bot.home.tab import Home
-from sayso_cli.processes import run_bot
+from sayso_cli.commands.serving import bot
 
 async def broken(self):
     raise RuntimeError("The chore broke.")
 
 Home.keep_current = broken
-run_bot(0, None)
+bot()
 """
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sayso.config import ConfigError, load_settings
 from sayso.store.tables import runs
 from sayso_api.app import api_section
-from sayso_cli import api_client
+from sayso_cli.commands import calls
 from sayso_testing.api import API, api, create_token  # noqa: F401
 from sayso_testing.office import Office
 from sayso_testing.programs import free_port
@@ -96,7 +96,7 @@ def test_every_error_fails_the_job(api, job):  # noqa: F811
 
 def through_a_stand_in(answer, timeout=60):
     with httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer)) as http:
-        return api_client.see_through(http, "refund", {}, "key", timeout)
+        return calls.see_through(http, "refund", {}, "key", timeout)
 
 
 @pytest.mark.parametrize("body", ["<h1>Sign in</h1>", '{"ok": true}', '{"id": "x", "status": "done"}', "[]"])
@@ -105,7 +105,7 @@ def test_a_200_from_something_else_is_no_approval(body):
 
 
 def test_an_error_of_the_apis_own_does_not_cancel_a_waiting_call(monkeypatch):
-    monkeypatch.setattr(api_client, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(calls, "RETRY_SECONDS", 0)
     methods = []
     answers = [
         httpx2.Response(202, json={"id": "x", "status": "pending"}),
@@ -127,7 +127,7 @@ def test_a_job_is_told_that_a_call_may_run_if_the_api_failed_while_taking_it(sta
     ("first", "code"), [(httpx2.ReadError, "outcome_unknown"), (httpx2.ConnectError, "not_permitted")]
 )
 def test_a_refused_retry_does_not_hide_that_the_first_try_may_have_been_stored(monkeypatch, first, code):
-    monkeypatch.setattr(api_client, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(calls, "RETRY_SECONDS", 0)
     failures = [first("Lost.")]
 
     def answer(_):

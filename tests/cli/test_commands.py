@@ -8,8 +8,10 @@ from importlib.metadata import version
 import psycopg
 import pytest
 import sqlalchemy as sa
+import typer
 
 from sayso_bot.slack.manifest import SCOPES
+from sayso_cli.main import COMMANDS, app_for
 
 HEAVY = {
     "aiohttp",
@@ -41,6 +43,19 @@ def test_help_imports_no_sdk():
     assert "doctor" in done.stdout
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_list_of_commands_has_the_first_line_of_each_commands_help(name):
+    command = typer.main.get_command(app_for(name)).commands[name]
+    assert command.help.splitlines()[0] == COMMANDS[name][1]
+
+
+@pytest.mark.parametrize("words", [("call", "lookup"), ("ask", "May I?")])
+def test_an_outside_caller_loads_nothing_of_the_core(words):
+    done, imported = imports_of(*words)
+    assert "Set SAYSO_TOKEN" in done.stderr
+    assert not imported & {"sayso", "dotenv"}
 
 
 def test_the_sandbox_loads_nothing_of_the_core():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sayso.config import parse_config, policy_tests, schema
-from sayso_cli.metrics import Deployment
+from sayso_cli.processes.metrics import Deployment
 
 DOCS = Path(__file__).parents[2] / "docs"
 FETCH_PAGE = '''

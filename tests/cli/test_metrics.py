@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso.config import ConfigError
-from sayso_cli.metrics import Deployment, serving_metrics
+from sayso_cli.processes.metrics import Deployment, serving_metrics
 from sayso_testing.model_server import INPUT_TOKENS, Calls
 from sayso_testing.office import Office, email, lookup
 from sayso_testing.programs import free_port

@@ -1,7 +1,7 @@
 from slack_sdk import WebClient
 
 from sayso.store.database import Database
-from sayso_cli.playground import running_playground
+from sayso_cli.processes.playground import running_playground
 from sayso_testing.databases import create_tables
 from sayso_testing.playbooks import schedule
 

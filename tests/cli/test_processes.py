@@ -13,7 +13,7 @@ import pytest
 import redis
 
 from sayso.config import ConfigError
-from sayso_cli.private_redis import NoRedisServer, private_redis
+from sayso_cli.processes.private_redis import NoRedisServer, private_redis
 from sayso_testing.api import API
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.programs import free_port, require

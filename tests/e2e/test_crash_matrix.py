@@ -12,7 +12,7 @@ import pytest
 
 from sayso.service.on_call import EVERYTHING
 from sayso.store.tables import Run
-from sayso_cli.api_client import see_through
+from sayso_cli.commands.calls import see_through
 from sayso_testing import witness
 from sayso_testing.api import API, Caller, create_token
 from sayso_testing.model_server import Calls, Say, playing

@@ -30,8 +30,8 @@ _forking.set_forkserver_preload(
         "sayso_api.app",
         "sayso_bot.app",
         "sayso_cli.main",
-        "sayso_cli.metrics",
-        "sayso_cli.processes",
+        "sayso_cli.processes.metrics",
+        "sayso_cli.commands.serving",
     ]
 )
 _numbers = itertools.count(1)

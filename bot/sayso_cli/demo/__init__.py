@@ -1,5 +1,1 @@
 """`sayso demo`: the whole product in one process, with example data and a local stand-in for Slack."""
-
-from sayso_cli.demo.command import run
-
-__all__ = ["run"]

@@ -1,4 +1,4 @@
-"""The demo as its user meets it: what the terminal says, the browser, and Ctrl-C."""
+"""`sayso demo` as its user meets it: what the terminal says, the browser, and Ctrl-C."""
 
 import logging
 import os
@@ -6,6 +6,9 @@ import signal
 import threading
 import webbrowser
 from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
 
 from sayso.base import logs
 from sayso.base.scrubbing import Scrubber
@@ -22,9 +25,19 @@ As Cat, type /sayso-audit to see what happened and who allowed it.
 The policy, the plugin and a playbook are sayso.toml, tools.py and playbooks/weekly.py, in {folder}.
 Press Ctrl-C to stop. That folder is then removed."""
 
+app = typer.Typer()
 
-def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
-    """Returns the exit status. Raises ConfigError if the demo cannot start."""
+
+@app.command("demo")
+def run_demo(
+    auto: Annotated[bool, typer.Option("--auto", help="Play one task through in the terminal.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The page's port; 0 for any.")] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    scripted: Annotated[
+        bool, typer.Option("--scripted", help="Use the scripted model even if a model key is set.")
+    ] = False,
+) -> None:
+    """Try Sayso in a browser, with no Slack app or model key."""
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
@@ -39,14 +52,13 @@ def run(*, auto: bool, port: int, browser: bool, scripted: bool) -> int:
             stack.callback(logging.disable, logging.WARNING)  # As the parts stop, each may miss another.
             print(*demo.remarks, sep="\n", flush=True)
             if auto:
-                return 0 if play(demo) else 1
+                raise typer.Exit(0 if play(demo) else 1)
             with suppress(KeyboardInterrupt):
                 print(_WELCOME.format(url=demo.slack.url, folder=demo.service.settings.directory), flush=True)
-                if browser:
+                if not no_browser:
                     # Some browsers hold their caller until they are closed.
                     threading.Thread(target=webbrowser.open, args=[demo.slack.url], daemon=True).start()
                 threading.Event().wait()
             print("\nStopping.", flush=True)
     except KeyboardInterrupt:
-        return INTERRUPTED
-    return 0
+        raise typer.Exit(INTERRUPTED) from None

@@ -8,7 +8,7 @@ from redis import RedisError
 
 from sayso.config import ConfigError
 from sayso.store.wakeups import CHANNEL, Wakeups
-from sayso_cli.private_redis import NoRedisServer, private_redis
+from sayso_cli.processes.private_redis import NoRedisServer, private_redis
 
 
 def choose_redis(environ: Mapping[str, str], stack: ExitStack) -> tuple[Wakeups, str]:

@@ -11,7 +11,7 @@ from sayso.service.sql import ways_to_write
 from sayso.store.wakeups import Wakeups
 from sayso.tools.builtins.smtp import try_mail_server
 from sayso_cli.doctor.results import Result, failed, passed, warned
-from sayso_cli.private_redis import private_redis
+from sayso_cli.processes.private_redis import private_redis
 from sayso_cli.startup import reachable_database, require_audit_key
 from sayso_migrations import require_current
 from sayso_sandbox import Unconfined

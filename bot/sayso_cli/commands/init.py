@@ -4,6 +4,9 @@ import json
 import os
 from importlib.resources import files
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from sayso.config import ConfigError
 from sayso_bot.slack.manifest import manifest
@@ -25,8 +28,19 @@ Then in your workspace:
 _SOCKET_MODE = "Under Basic Information, make an app-level token with connections:write: SLACK_APP_TOKEN."
 _HTTP = "From Basic Information, copy the Signing Secret to .env as SLACK_SIGNING_SECRET."
 
+app = typer.Typer()
 
-def run(request_url: str | None) -> None:
+
+@app.command()
+def init(
+    request_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Have Slack call this address, in place of Socket Mode.")
+    ] = None,
+) -> None:
+    """Write a configuration, example tools and tests, and a Slack app manifest.
+
+    A file that is already there is kept.
+    """
     if request_url and not (request_url.startswith("https://") and request_url.endswith("/slack/events")):
         raise ConfigError("--request-url must look like https://sayso.example.com/slack/events.")
     config = Path(os.environ.get("SAYSO_CONFIG") or "sayso.toml")

@@ -10,7 +10,7 @@ from pathlib import Path
 from sayso.base.wording import count
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import USER_GROUP_ID, USER_ID
-from sayso_cli.private_redis import NoRedisServer, private_redis
+from sayso_cli.processes.private_redis import NoRedisServer, private_redis
 from sayso_playground import Playground, Workspace
 
 NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that runs here runs for real."

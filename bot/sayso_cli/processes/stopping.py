@@ -14,7 +14,7 @@ from queue import SimpleQueue
 import structlog
 
 from sayso.config import ConfigError
-from sayso_cli.failures import BAD_SET_UP
+from sayso_cli.startup import BAD_SET_UP
 
 STOP_SECONDS = 4.0
 """How long a process has to stop, once `worker.grace` has passed."""

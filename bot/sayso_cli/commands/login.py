@@ -1,8 +1,8 @@
 """`sayso login`: sign the installation in to an MCP server that uses OAuth."""
 
 import secrets
-import sys
 from dataclasses import replace
+from typing import Annotated
 
 import dotenv
 import typer
@@ -11,21 +11,29 @@ from sayso.config import ConfigError, Settings
 from sayso.service.login import require_login, sign_in
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.mcp.token_store import KEY_VARIABLE
-from sayso_cli.startup import configured, operator, reachable_database
+from sayso_cli.startup import configured, fail, operator, reachable_database
 from sayso_migrations import require_current
 
+app = typer.Typer()
 
-def run(name: str, port: int, *, paste: bool) -> int:
+
+@app.command()
+def login(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The server, as in [mcp.NAME].")],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="Where the browser comes back to; 0 for any.")
+    ] = 8976,
+    paste: Annotated[bool, typer.Option("--paste", help="Use a browser on another machine.")] = False,
+) -> None:
+    """Sign in to an MCP server that uses OAuth, once for all workers."""
     with configured(level="error") as settings:
         require_login(settings, name)
         with reachable_database(settings) as db:
             require_current(db)
         relay = _ask_to_paste if paste else None
         if failure := sign_in(_with_key(settings), name, port, relay, actor=operator()):
-            print(f"Not signed in to {name}: {scrubber_for(settings).text(failure)}", file=sys.stderr)
-            return 1
+            fail(f"Not signed in to {name}: {scrubber_for(settings).text(failure)}")
     print(f"Signed in to {name}. Every run now uses that account there, whoever asks.")
-    return 0
 
 
 def _with_key(settings: Settings) -> Settings:

@@ -1,26 +1,33 @@
-"""`sayso check`: each tool with its policy, the playbooks and schedules, and what is wrong with any."""
+"""`sayso check` lists each tool with its policy and finds mistakes. `sayso reload` puts it in force."""
 
 import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from itertools import islice
+from typing import Annotated
 
-from rich.cells import cell_len, set_cell_size
+import typer
 
 from sayso.base.canonical import encode
 from sayso.base.wording import count
 from sayso.config import Config, Settings
+from sayso.config.values import USER_GROUP_ID
 from sayso.policy.lint import reachable
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
 from sayso.schemas import shapes
+from sayso.service import Service
 from sayso.service.playbooks import task_of
 from sayso.service.setup import take_inventory
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import JUDGED_OWN_TOOLS
-from sayso_cli.startup import configured
+from sayso_bot.slack.directory import look_up_groups
+from sayso_cli.startup import configured, fail, operator, service_for_command
+from sayso_cli.terminal import show, table
 
 Row = tuple[str, str, str, str]
+
+app = typer.Typer()
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,12 @@ def examine(settings: Settings) -> Report:
     return Report(policy, inventory.tools, errors, warnings)
 
 
-def run(*, strict: bool) -> int:
+@app.command()
+def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False) -> None:
+    """Check the configuration, and list each tool with its policy.
+
+    It imports the plugins and lists the MCP servers' tools. It needs no Slack, database, Redis or model.
+    """
     with configured(level="error") as settings:
         report = examine(settings)
     policy, errors, warnings = report.policy, report.errors, report.warnings
@@ -65,7 +77,8 @@ def run(*, strict: bool) -> int:
     }
     summary = ", ".join(count(len(each), noun, zero="no") for noun, each in totals.items()).capitalize()
     print(f"\n{summary}." if errors or warnings else f"{summary}.")
-    return 1 if errors or (strict and warnings) else 0
+    if errors or (strict and warnings):
+        raise typer.Exit(1)
 
 
 def _tool_rows(policy: Policy, tools: list[ToolSpec]) -> Iterator[Row]:
@@ -90,13 +103,9 @@ def _schedule_rows(config: Config) -> Iterator[Row]:
         yield name, task, str(timing), ", ".join(f"{slot:%a %Y-%m-%d %H:%M %Z}" for slot in coming) or "never"
 
 
-def _print_table(heading: Row, body: Iterable[Row]) -> None:
-    if len(rows := [heading, *body]) == 1:
-        return
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(set_cell_size(cell, width) for cell, width in zip(row, widths, strict=True)).rstrip())
-    print()
+def _print_table(headings: Row, body: Iterable[Row]) -> None:
+    if rows := list(body):
+        show([*table(headings, rows), []])
 
 
 def _print_results(tools: list[ToolSpec]) -> None:
@@ -105,7 +114,7 @@ def _print_results(tools: list[ToolSpec]) -> None:
     lines = [f"  {name}: {encode(shape)}" for name, shape in known.items() if name not in vague]
     if vague:
         lines.append(
-            f"  {', '.join(vague)}: no keys are declared, so it is told those that earlier results share"
+            f"  {', '.join(vague)}: no keys are declared, so it is told the keys that earlier results share"
         )
     if lines:
         print("What the model is told of each tool's result:", *lines, "", sep="\n")
@@ -128,3 +137,34 @@ def _describe(rule: CompiledRule) -> str:
     if settings.budget:
         parts.append(f"within a budget of {describe_budget(settings)}")
     return " ".join(filter(None, parts))
+
+
+@app.command()
+def reload() -> None:
+    """Check sayso.toml, and put its policy in force for every process.
+
+    People, rules, limits, playbooks and schedules change at once. It names the settings that need a restart.
+    """
+    with configured(level="error") as settings:
+        report = examine(settings)
+        report.print_findings()
+        if report.errors:
+            fail("Nothing was reloaded, and the earlier policy stays in force.")
+        with service_for_command(settings) as service:
+            _read_new_groups(service)
+            restart = service.reload(operator())
+    print("The policy is in force for every bot and worker.")
+    if restart:
+        print(f"Restart them for the changes to: {', '.join(restart)}.")
+
+
+def _read_new_groups(service: Service) -> None:
+    """Do this before publishing the policy: a rule refuses calls while its group is unread."""
+    new = service.settings.config.named_ids(USER_GROUP_ID) - service.people.named_groups()
+    unread = (
+        look_up_groups(service, service.core.db, new)
+        if new and service.settings.get("SLACK_BOT_TOKEN")
+        else new
+    )
+    for group in sorted(unread):
+        print(f"warning: The members of {group} could not be read. A running bot tries within a minute.")

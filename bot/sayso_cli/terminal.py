@@ -1,20 +1,57 @@
-"""Output for `sayso audit`: results on stdout and progress on stderr, whatever the text holds."""
+"""Tables and results on stdout, and progress on stderr. No text in them can steer the terminal."""
 
 import io
 import os
+import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Self
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.style import Style
 
-from sayso.audit.display import visible
+from sayso.audit.display import gist, visible
 from sayso.config import ConfigError
 
-Line = Sequence[tuple[str, str]]
-"""Pieces of untrusted text, each with a rich style. Nothing in them is ever read as markup."""
+Piece = tuple[str, str]
+"""Untrusted text, and its rich style. The text is never read as markup."""
+Line = Sequence[Piece]
+
+_MEASURED_ROWS = 200
+
+
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[str | Piece]],
+    *,
+    figures: bool = False,
+    clip: bool = False,
+) -> Iterator[Line]:
+    """Rows in columns. Those from an iterator are sized by the first few, so that any number can stream.
+
+    `figures` aligns every column but the first to the right. `clip` cuts the last one to fit a terminal.
+    """
+    lines = ([(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows)
+    measured = [[(text, "bold") for text in headings]]
+    measured += islice(lines, _MEASURED_ROWS if isinstance(rows, Iterator) else None)
+    widths = [max(cell_len(visible(text)) for text, _ in column) for column in zip(*measured, strict=True)]
+    last = len(widths) - 1
+    room = max(30, shutil.get_terminal_size().columns - sum(width + 2 for width in widths[:last]))
+    clip = clip and sys.stdout.isatty()
+
+    def fitted(column: int, text: str) -> str:
+        padding = " " * (widths[column] - cell_len(visible(text)))
+        if figures:
+            return f"  {padding}{text}" if column else text + padding
+        if column < last:
+            return f"{text}{padding}  "
+        return gist(text, room) if clip else text
+
+    for line in chain(measured, lines):
+        yield [(fitted(column, text), style) for column, (text, style) in enumerate(line)]
 
 
 def show(lines: Iterable[Line]) -> None:

@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 
 import structlog
 
-from sayso_cli.failures import BAD_SET_UP
-from sayso_cli.stopping import STOP_SECONDS, STOP_SIGNALS
+from sayso_cli.processes.stopping import STOP_SECONDS, STOP_SIGNALS
+from sayso_cli.startup import BAD_SET_UP
 
 POLL_SECONDS = 0.1
 FIRST_PAUSE = 0.5

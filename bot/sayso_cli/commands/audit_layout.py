@@ -1,27 +1,36 @@
-"""How `sayso audit` lays out calls, events, stories and verdicts for a person."""
+"""How `sayso audit` lays out calls, events, stories, verdicts and summaries for a person."""
 
 import json
-import shutil
-import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
-
-from rich.cells import cell_len
 
 from sayso.audit.display import gist, local, visible
 from sayso.audit.integrity.verify import MAX_FAULTS, Report, Seal
 from sayso.audit.records import Record, gist_of_arguments
 from sayso.audit.reports.story import VERBS, Passage, Story
+from sayso.audit.reports.summary import Summary, waited
 from sayso.base.outcomes import Code
 from sayso.base.wording import count
 from sayso.ledger.chain import GLOBAL
-from sayso_cli.audit_terminal import Line
+from sayso_cli.terminal import Line, table
 
-_MEASURED_ROWS = 200
 _COLOURS: dict[str, str] = {Code.OK: "green", Code.PENDING: "yellow", Code.OUTCOME_UNKNOWN: "bold red"}
+
+_COUNTS = {
+    "calls": "Calls",
+    "ok": "OK",
+    "failed": "Failed",
+    "not_run": "Not run",
+    "asked": "Asked",
+    "approved": "Approved",
+    "declined": "Declined",
+    "edited": "Edited",
+    "expired": "Expired",
+    "clicks": "Clicks",
+}
 
 
 def call_table(records: Iterable[Record]) -> Iterator[Line]:
@@ -123,23 +132,54 @@ def verdict(report: Report, kept: Seal | None, *, keyed: bool) -> Iterator[Line]
 def _table(
     headings: Sequence[str], rows: Iterator[Line], noun: str, advice: str = "", *, clip: bool = True
 ) -> Iterator[Line]:
-    """Columns are sized by the first rows, so that a table of any length streams."""
-    if not (first := list(islice(rows, _MEASURED_ROWS))):
+    """With the time as its first column, and the number of rows below it."""
+    if not (first := next(rows, None)):
         yield [(f"No {noun}s match.", "")]
         return
-    header: Line = [(text, "bold") for text in (f"Time ({local(time.time(), None, '%Z')})", *headings)]
-    widths = [max(cell_len(visible(text)) for text, _ in each) for each in zip(header, *first, strict=True)]
-    room = shutil.get_terminal_size().columns - sum(width + 2 for width in widths[:-1])
-    total = -1
-    for *cells, (last, last_style) in chain([header], first, rows):
+    total = -1  # The headings are no row.
+    for line in table(
+        (f"Time ({local(time.time(), None, '%Z')})", *headings), chain([first], rows), clip=clip
+    ):
         total += 1
-        padded = [
-            (text + " " * (2 + max(0, width - cell_len(visible(text)))), style)
-            for (text, style), width in zip(cells, widths, strict=False)
-        ]
-        yield [*padded, (gist(last, max(room, 30)) if clip and sys.stdout.isatty() else last, last_style)]
+        yield line
     yield [(f"{count(total, noun)}.{advice}", "dim")]
 
 
 def _time(utc: str) -> str:
     return local(datetime.fromisoformat(utc).timestamp(), None)
+
+
+def summary_table(summary: Summary) -> Iterator[Line]:
+    if not summary.total["runs"]:
+        yield [("No calls match.", "")]
+        return
+    headings = [summary.by.capitalize(), *_COUNTS.values(), "Median wait", "Longest", "Tokens"]
+    rows = [[_label(summary, group), *_figures(group)] for group in summary.groups]
+    total = [(text, "bold") for text in ("Total", *_figures(summary.total))]
+    yield from table(headings, [*rows, total], figures=True)
+    if summary.by == "rule" and summary.never_declined:
+        yield []
+        yield [("Never declined, the most clicks first:", "bold")]
+        for group in summary.never_declined:
+            cost = f"{count(group['clicks'], 'click')} for {count(group['approved'], 'approved call')}"
+            edits = f", {group['edited']:,} edited" if group["edited"] else ""
+            yield [(f"  {_label(summary, group)}", "cyan"), (f": {cost}{edits}", "")]
+    if summary.by in ("rule", "tool"):
+        yield []
+        yield [(f"A click, and a run's tokens, count for each {summary.by} that they involve.", "dim")]
+    if any((group.get("rule") or "").startswith("rules[") for group in summary.groups):
+        yield [("rules[N] is whichever unnamed rule had that place at the time. Name your rules.", "dim")]
+
+
+def _label(summary: Summary, group: Record) -> str:
+    key = group[summary.by] or f"(no {summary.by})"
+    return visible(gist(f"{group['name']} ({key})" if group.get("name") else key, 60))
+
+
+def _figures(group: Record) -> list[str]:
+    return [
+        *(f"{group[name]:,}" for name in _COUNTS),
+        waited(group["median_wait_seconds"]),
+        waited(group["longest_wait_seconds"]),
+        f"{group['input_tokens'] + group['output_tokens']:,}",
+    ]

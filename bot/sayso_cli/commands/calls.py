@@ -1,20 +1,26 @@
-"""`sayso call` and `sayso ask`: one call through the API, seen to its end. They read no configuration."""
+"""`sayso call` and `ask`: one call through the API, seen to its end. They load nothing of the core."""
 
 import json
 import os
 import signal
 import sys
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Annotated, Any
 
 import httpx2
+import typer
+
+from sayso_cli.commands.options import Key, not_blank
+
+Timeout = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Then cancel the call, and fail.")]
 
 POLL_SECONDS = 30.0
 """The longest that one request waits, which is within what proxies allow."""
 ANSWER_SECONDS = 15.0
-"""Beyond that, for the answer to arrive."""
+"""How much longer than that the answer may take to arrive."""
 RETRY_SECONDS = 1.0
 CANCEL_SECONDS = 10.0
 UNKEYED_PATIENCE = 120.0
@@ -23,6 +29,8 @@ UNKEYED_PATIENCE = 120.0
 _TRY_AGAIN = (429, 500, 502, 503, 504)
 
 Json = dict[str, Any]
+
+app = typer.Typer()
 
 
 class BadSetUp(Exception):
@@ -38,7 +46,41 @@ class Refusal(Exception):
         self.envelope = envelope
 
 
-def run(tool: str, arguments: object, key: str | None, timeout: float) -> int:
+@app.command()
+def call(
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
+    arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments; - reads stdin.")] = "{}",
+    key: Key = None,
+    timeout: Timeout = 3600,
+) -> None:
+    """Call a tool through the API, and wait for the outcome.
+
+    It needs only SAYSO_URL and SAYSO_TOKEN. It prints the outcome as JSON, and exits 0 only if that is ok.
+    """
+    try:
+        parsed = json.loads(sys.stdin.read() if arguments == "-" else arguments)
+    except (ValueError, RecursionError) as error:
+        raise typer.BadParameter(f"it is not valid JSON: {error}.", param_hint="JSON") from None
+    raise typer.Exit(_call_and_print(tool, parsed, key, timeout))
+
+
+@app.command()
+def ask(
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", callback=not_blank, help="What you are about to do.")
+    ],
+    key: Key = None,
+    timeout: Timeout = 3600,
+) -> None:
+    """Ask for approval through the API, and exit 0 only if it is given.
+
+    It needs only SAYSO_URL and SAYSO_TOKEN.
+    """
+    # The caller acts on each answer, so a second job must not be handed the first one's approval.
+    raise typer.Exit(_call_and_print("request_approval", {"text": text}, key or uuid.uuid4().hex, timeout))
+
+
+def _call_and_print(tool: str, arguments: object, key: str | None, timeout: float) -> int:
     key = key and key.strip()
     try:
         if key and not key.isprintable():
@@ -109,7 +151,7 @@ def _send(http: httpx2.Client, method: str, path: str, deadline: float, **option
         else:
             after = response.headers.get("retry-after", "")
             pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
-            # A 429 made no call, so it can be the last word. After a 5xx, the call may have been stored.
+            # A 429 made no call, so it is safe to report. After a 5xx, the call may have been stored.
             if response.status_code not in _TRY_AGAIN or (response.status_code == 429 and pause > left):
                 return _answer_in(response, in_doubt)
             in_doubt |= response.status_code != 429

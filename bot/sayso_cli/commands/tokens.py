@@ -4,10 +4,9 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated, NoReturn
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import typer
 
 from sayso.base.refusals import Refused
 from sayso.base.wording import count
@@ -16,52 +15,78 @@ from sayso.config.units import parse_duration, refuse_months
 from sayso.service import Service
 from sayso.store.tables import Token
 from sayso_bot.slack.directory import look_up
-from sayso_cli.startup import configured, operator, service_for_command
+from sayso_cli.commands.options import User
+from sayso_cli.startup import configured, fail, operator, service_for_command
+from sayso_cli.terminal import show, table
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="What cards and the audit log call it.")]
+
+app = typer.Typer()
+token = typer.Typer(no_args_is_help=True, help="Create, list and revoke the tokens of outside callers.")
+app.add_typer(token, name="token")
 
 
-def create(name: str, user: str, tools: list[str], expires: str | None) -> int:
+@token.command()
+def create(
+    name: Name,
+    user: User,
+    tools: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Only these tools. It may be given again.")
+    ] = None,
+    expires: Annotated[str | None, typer.Option(metavar="90d", help="How long it is good for.")] = None,
+) -> None:
+    """Make a token that acts for a person, and print it, once."""
     try:
         lifetime = None if expires is None else parse_duration(refuse_months(expires))
     except ValueError as error:
         raise ConfigError(f"--expires: {error}.") from None
-    globs = [glob for each in tools for glob in each.replace(",", " ").split()]
+    globs = [glob for each in tools or [] for glob in each.replace(",", " ").split()]
     if tools and not globs:
         raise ConfigError("--tools is empty. Give a glob, such as 'get_*', or leave it out for every tool.")
     with _service() as service:
-        # With no Slack token, as beside the playground, the bot's last word on the person has to do.
+        # With no Slack token, as beside the playground, what the bot last stored about the person is used.
         if service.settings.get("SLACK_BOT_TOKEN") and not look_up(service, service.core.db, user):
-            return _fail(f"{user} could not be looked up in Slack. Check the id, and run `sayso doctor`.")
+            _fail(f"{user} could not be looked up in Slack. Check the id, and run `sayso doctor`.")
         gateway = service.gateway
         secret = gateway.create_token(name, user, tools=globs or ["*"], lifetime=lifetime, actor=operator())
         if isinstance(secret, Refused):
-            return _fail(secret.reason)
+            _fail(secret.reason)
         print(secret)
         print("Keep it now: it cannot be shown again.", file=sys.stderr)
         if not service.settings.config.api:
             print("It is of no use until sayso.toml has an [api] section.", file=sys.stderr)
-    return 0
 
 
-def show_all() -> int:
+@token.command("list")
+def list_tokens() -> None:
+    """List the tokens that have not been revoked."""
     with _service() as service:
         tokens = service.gateway.tokens()
         names = service.people.names_of(token.user for token in tokens)
-    table = Table("Name", "For", "Tools", "Created (UTC)", "Expires (UTC)", box=None, pad_edge=False)
-    for token in tokens:
-        person = f"{names[token.user]} ({token.user})"
-        cells = token.name, person, " ".join(token.tools), _when(token.created_at), _expiry(token)
-        table.add_row(*map(Text, cells))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table if tokens else "There are no tokens.")
-    return 0
+    rows = [
+        (
+            each.name,
+            f"{names[each.user]} ({each.user})",
+            " ".join(each.tools),
+            _when(each.created_at),
+            _expiry(each),
+        )
+        for each in tokens
+    ]
+    if rows:
+        show(table(("Name", "For", "Tools", "Created (UTC)", "Expires (UTC)"), rows))
+    else:
+        print("There are no tokens.")
 
 
-def revoke(name: str) -> int:
+@token.command()
+def revoke(name: Name) -> None:
+    """Stop a token at once, and cancel its waiting calls."""
     with _service() as service:
         cancelled = service.gateway.revoke_token(name, actor=operator())
     if isinstance(cancelled, Refused):
-        return _fail(cancelled.reason)
+        _fail(cancelled.reason)
     print(f"Revoked {name}, and cancelled {count(cancelled, 'unfinished call', zero='no')}.")
-    return 0
 
 
 @contextmanager
@@ -80,6 +105,5 @@ def _when(at: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.gmtime(at))
 
 
-def _fail(why: str) -> int:
-    print(f"Nothing was changed. {why}", file=sys.stderr)
-    return 1
+def _fail(why: str) -> NoReturn:
+    fail(f"Nothing was changed. {why}")

@@ -1,0 +1,38 @@
+"""`sayso sandbox`: the sidecar, in a process that has loaded nothing of the core."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sayso_sandbox import Unconfined
+from sayso_sandbox.server import serve
+
+app = typer.Typer()
+
+
+@app.command()
+def sandbox(
+    listen: Annotated[
+        str,
+        typer.Option(envvar="SAYSO_SANDBOX_URL", metavar="URL", help="unix:///path or http://host:port."),
+    ],
+    slots: Annotated[int | None, typer.Option(metavar="N", help="Scripts that may execute at once.")] = None,
+    max_waiting: Annotated[
+        int | None, typer.Option(metavar="N", help="Scripts that may wait for an answer.")
+    ] = None,
+    slot_wait: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long a new script waits for a slot.")
+    ] = None,
+) -> None:
+    """Run the sidecar that confines scripts.
+
+    It reads neither sayso.toml nor .env. Over TCP, workers must present SAYSO_SANDBOX_TOKEN.
+    """
+    token = os.environ.get("SAYSO_SANDBOX_TOKEN", "").strip() or None
+    try:
+        serve(listen, token, slots, max_waiting, slot_wait=slot_wait)
+    except (Unconfined, ValueError) as error:
+        print(error, file=sys.stderr)
+        raise typer.Exit(1 if isinstance(error, Unconfined) else 2) from None

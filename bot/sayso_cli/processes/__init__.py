@@ -1,0 +1,1 @@
+"""What the long-running commands need: supervision, stopping, metrics, a Redis and the playground."""
