@@ -56,9 +56,7 @@ class Playbooks:
             for name, each in self._core.in_force.read(tx).config.schedules.items():
                 latest = sa.select(runs).where(runs.c.schedule == name).order_by(runs.c.slot.desc()).limit(1)
                 shown = task_of(each) if user == each.user or people.may_audit(user) else None
-                next_at, last = (
-                    next(each.timing.slots_after(now), None),
-                    next(iter(tx.select(Run, latest)), None),
-                )
+                next_at = next(each.timing.slots_after(now), None)
+                last = next(iter(tx.select(Run, latest)), None)
                 views.append(ScheduleView(name, each, shown, next_at, last))
         return sorted(views, key=lambda view: view.next_at or float("inf"))

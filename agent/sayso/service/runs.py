@@ -47,7 +47,6 @@ class CallView:
     cards: list[str]
     """The ids of the cards that showed it."""
     approvers: list[str]
-    """Those who approved it."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,8 @@ class Runs:
                 elif ledger.run.ended_at:
                     refused = Refused(Cause.TOO_LATE, f"That run has already ended ({ledger.run.state}).")
                 else:
-                    end_run(
-                        ledger, RunState.CANCELLED, reason=f"{people.name(user)} cancelled the run.", by=user
-                    )
+                    reason = f"{people.name(user)} cancelled the run."
+                    end_run(ledger, RunState.CANCELLED, reason=reason, by=user)
                     ledger.tx.signal(Signal.STOP, run_id)
                     return None
                 ledger.append(EventKind.CANCEL_REFUSED, {"reason": refused.reason}, actor=user)
@@ -120,10 +118,8 @@ class Runs:
         theirs = theirs.where(runs.c.token.is_(None) | runs.c.thread_ts.is_not(None))
         with self._db.read() as tx:
             unfinished = tx.execute(theirs.where(runs.c.ended_at.is_(None))).scalars().all()
-            return [
-                *unfinished,
-                *tx.execute(theirs.where(runs.c.ended_at.is_not(None)).limit(limit)).scalars(),
-            ]
+            finished = tx.execute(theirs.where(runs.c.ended_at.is_not(None)).limit(limit)).scalars().all()
+        return [*unfinished, *finished]
 
     def unfinished_in(self, channel: str, thread_ts: str) -> list[Run]:
         """The thread's runs that have not ended, the oldest first."""

@@ -17,7 +17,7 @@ from sayso.models.conversation import (
     ToolResults,
 )
 from sayso.models.providers import connect
-from sayso.service.hosting import opening_in_long_thread, widest_prompt
+from sayso.service.doctor import opening_in_long_thread, widest_prompt
 from sayso.tools.definition import ToolSpec
 from sayso_cli.doctor.results import Result, failed, passed, warned
 

@@ -6,8 +6,8 @@ from sayso.base.wording import count
 from sayso.config import ConfigError, Settings
 from sayso.policy.rules import Policy
 from sayso.runs.scripts.client import Sidecar, SidecarError
+from sayso.service.doctor import ways_to_write
 from sayso.service.setup import Inventory
-from sayso.service.sql import ways_to_write
 from sayso.store.wakeups import Wakeups
 from sayso.tools.builtins.smtp import try_mail_server
 from sayso_cli.doctor.results import Result, failed, passed, warned

@@ -1,9 +1,9 @@
-"""The largest prompt that a run could begin with, which `sayso doctor` tries on the model."""
+"""What `sayso doctor` tries: the largest prompt that a run could begin with, and each SQL role."""
 
 from datetime import UTC, datetime
 
 from sayso.base.canonical import encode
-from sayso.config import Settings
+from sayso.config import ConfigError, Settings
 from sayso.models.conversation import (
     Prompt,
     Turn,
@@ -13,7 +13,8 @@ from sayso.policy.rules import Policy
 from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns
 from sayso.runs.starting import MAX_CONTEXT
 from sayso.tools.credentials import scrubber_for
-from sayso.tools.definition import ToolSpec
+from sayso.tools.definition import ToolError, ToolSpec
+from sayso.tools.sql.tools import Source
 
 
 def opening_in_long_thread(task: str) -> list[Turn]:
@@ -37,3 +38,11 @@ def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
     return brief(
         policy, nobody, "", tools, {}, scripts=True, instructions=scrubber_for(settings).text(longest)
     )[0]
+
+
+def ways_to_write(settings: Settings, name: str, variable: str) -> list[str]:
+    """What the role in this variable's URL may do besides reading. Raises ConfigError if unreachable."""
+    try:
+        return Source(name, variable, settings).database.ways_to_write()
+    except ToolError as error:
+        raise ConfigError(f"sql.{name} cannot be reached: {error} Start it, or correct {variable}.") from None
