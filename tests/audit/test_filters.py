@@ -128,7 +128,7 @@ def test_a_phrase_keeps_its_meaning_after_a_shell_has_taken_its_quotes(db):
     assert parse(db, filters.from_shell(words)) == parse(db, '"re: late fee" user:U0ANN tool:a outcome:ok')
     assert parse(db, filters.from_shell(["tool:a late fee"])) == parse(db, "tool:a late fee")
     phrases = ["response time: slow", "channel: general"]
-    assert parse(db, filters.from_shell([*phrases, "rule:big refunds"])) == Filter(
+    assert parse(db, filters.from_shell([*(f'"{each}"' for each in phrases), "rule:big refunds"])) == Filter(
         words=phrases, rules=["big refunds"]
     )
 

@@ -163,7 +163,7 @@ def test_a_mistake_in_the_file_is_named_and_nothing_passes(check):
         'tool = "invite"; expect = "allow"; approvers = ["leads"]': ": approvers, quorum and require go only",
         'tool = "invite"; expect = "allow"; user = "ann"': "user: 'ann' is not a Slack member id",
         'tool = "invite"; expect = "allow"; time = 2026-03-02': "time: write a date and a time",
-        'tool = "invite"; expect = "allow"; time = 0001-01-01T00:00:00+05:00': "time: write a date",
+        'tool = "invite"; expect = "allow"; time = 0001-01-01T00:00:00+05:00': "time: the year must be",
         'tool = "invite"; expect = "allow"; arguments.on = 2026-03-02': "arguments: JSON has no dates",
     }
     of_names = {

@@ -22,12 +22,6 @@ def test_a_loop_gives_its_result_for_each_call(source):
     assert answers == [True, False, True]
 
 
-def test_a_loop_that_calls_its_item_preview_asks_for_no_dry_run():
-    expression = Expression("args.a.all(preview, preview != 'x')", "when")
-    assert (expression.variables, expression.is_true({"args": {"a": ["y"]}})) == ({"args"}, True)
-    assert "preview" in Expression("preview.rows > 1 || args.a == '.all(preview,'", "when").variables
-
-
 @pytest.mark.parametrize(
     "source",
     [

@@ -5,46 +5,28 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
-import sqlalchemy as sa
-
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.base.canonical import digest
-from sayso.base.outcomes import Code
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.on_call import freezes
 from sayso.policy import budgets, catalogue, tokens
-from sayso.policy.assess import REMEMBERED, Allow, Ask, Asked, History, Refuse, Verdict, assess
+from sayso.policy.assess import Allow, Ask, Asked, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
+from sayso.policy.history import ending_in, judge
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement
-from sayso.store import tables
 from sayso.store.database import Database
 from sayso.store.states import EventKind, ProposalState
-from sayso.store.tables import Call, Proposal, Run, Vote, calls
+from sayso.store.tables import Call, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 
 T = TypeVar("T")
 
 _ASSESSED_AGAIN = (ProposalState.OPEN, ProposalState.APPROVED, ProposalState.REPLACED)
-_RUN, _FINGERPRINT = sa.bindparam("run_id", type_=sa.String), sa.bindparam("fingerprint", type_=sa.String)
-_SAME_CALLS = sa.union_all(
-    *(
-        sa.select(calls.c.id, calls.c.outcome).where(column == _FINGERPRINT, calls.c.run_id == _RUN)
-        for column in (calls.c.fingerprint, calls.c.edited_fingerprint)
-    )
-)
-_SAME_PROPOSALS = sa.select(tables.proposals.c.id).where(
-    tables.proposals.c.run_id == _RUN,
-    tables.proposals.c.state == sa.bindparam("state"),
-    sa.or_(
-        tables.proposals.c.asked_fingerprint == _FINGERPRINT, tables.proposals.c.fingerprint == _FINGERPRINT
-    ),
-)
-
 
 _Matched = dict[Hashable, Case]
 """The cases that were made outside the lock, because a rule for their tool loops."""
@@ -71,7 +53,7 @@ class Assessor:
 
     @property
     def tools(self) -> dict[str, ToolSpec]:
-        """As a worker last published them."""
+        """The tools that a worker last published."""
         self._tools = self._tools or catalogue.published(self.ledger.tx)
         return self._tools
 
@@ -95,7 +77,7 @@ class Assessor:
         return self._matched[key]
 
     def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
-        """With its stored arguments. If its tool is away for the moment, the rules go by the name."""
+        """From what is stored. If the tool is unavailable, it is taken for a write of that name."""
         tool = tool or self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
         return self.case(tool, self.ledger.value(proposal.arguments), proposal.templated, proposal.facts)
 
@@ -109,27 +91,23 @@ class Assessor:
         rehearsed_approvals: int = 0,
         editor: str | None = None,
     ) -> Verdict:
-        """Give the proposal and the stored call where it has them, so that it is not held against itself."""
+        """Pass the call's own proposal and row, if any, or it would count as a repeat of itself."""
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
             case = self._case(case.call, case.evidence)
         asked = self._asked(case, proposal, editor, begun=bool(call and call.attempts)) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,
-            repeat=self._repeat(case, proposal, call),
             approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
             asked=asked,
             own_limits=run.limits,
             token=tokens.history_of(ledger.tx, run, case, ledger.now, asked=asked is not None),
         )
-        holder = proposal.lineage if proposal else call.id if call else ""
-        charges = [charge for each in (case, *(asked.earlier if asked else ())) for charge in each.charges]
-        spent = {
-            each.account: budgets.spent(ledger.tx, each, ledger.now, except_for=holder) for each in charges
-        }
-        if rehearsed_spend:
-            spent = {account: total + rehearsed_spend[account] for account, total in spent.items()}
-        return assess(case, self.people, history, spent)
+        own_call = call.id if call else proposal.call_id if proposal else None
+        holder = proposal.lineage if proposal else own_call or ""
+        spent = partial(budgets.spent, ledger.tx, now=ledger.now, except_for=holder)
+        ending = partial(ending_in, ledger.tx, run, except_for=own_call)
+        return judge(case, self.people, history, spent=spent, ending=ending, supposed=rehearsed_spend)
 
     def note_policy(self, call: Call, verdict: Verdict) -> None:
         """Record that a stored call has been judged again, if the policy has changed in between."""
@@ -200,23 +178,6 @@ class Assessor:
         now = self.ledger.now
         return now - vote.at - freezes.seconds_frozen(self.ledger.tx, proposal, vote.at, now)
 
-    def _repeat(self, case: Case, proposal: Proposal | None, call: Call | None) -> Code | None:
-        tx, run = self.ledger.tx, self.ledger.run
-        free = all(not each.rule.requirement and each.rule.settings.repeatable for each in case.matches)
-        if free and case.tool.scope == "read" and not proposal:
-            return None
-        own = call.id if call else proposal.call_id if proposal else None
-        for fingerprint in case.call.fingerprints:
-            same = {"run_id": run.id, "fingerprint": fingerprint}
-            for found in tx.fetch(_SAME_CALLS, same):
-                if found["id"] != own and found["outcome"] in REMEMBERED:
-                    return Code(found["outcome"])
-            # A listed call may have been turned down although its script never got that far.
-            for state in (ProposalState.DECLINED, ProposalState.EXPIRED) if run.approvals else ():
-                if tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
-                    return Code(state)
-        return None
-
 
 def assessing(db: Database, in_force: PolicyInForce, run: Lease | str, work: Callable[[Assessor], T]) -> T:
     """Do the work under the run's lock. A worker gives its lease, and anyone else the run's id.
@@ -240,7 +201,7 @@ def assessing(db: Database, in_force: PolicyInForce, run: Lease | str, work: Cal
 
 
 def _match_proposals(db: Database, in_force: PolicyInForce, run_id: str, matched: _Matched) -> None:
-    """All at once, or a card would cost a transaction for each of its calls."""
+    """Make the cases of all the run's proposals, or each call of a card would cost a rollback."""
     with db.read() as tx:
         assessor = Assessor(Ledger(db, tx, tx.get(Run, run_id)), in_force, matched)
         for proposal in tx.where(Proposal, run_id=run_id):

@@ -36,8 +36,10 @@ def _json_object(value: object) -> object:
 
 
 def _moment(value: object) -> datetime:
-    if not isinstance(value, datetime) or not 1970 <= value.year < 9999:
+    if not isinstance(value, datetime):
         raise ValueError("write a date and a time without quotes, such as 2026-03-02T09:30:00")
+    if not 1970 <= value.year < 9999:
+        raise ValueError(f"the year must be from 1970 to 9998, and this is {value.year}")
     return value
 
 

@@ -11,18 +11,18 @@ from sayso.gate.finish import finish
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
 from sayso.policy import budgets
-from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, runs_once
+from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, past_limit
 from sayso.policy.cases import Case
+from sayso.policy.history import is_remembered
 from sayso.requests import Cleared, Frozen, Request
 from sayso.store.states import EventKind
 from sayso.store.tables import Call
-from sayso.tools.own import OWN_TOOLS
 
 
 def admit(
     assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked
 ) -> tuple[Call, Outcome | Cleared | Frozen | None]:
-    """The stored call, and what came of it, unless people must decide."""
+    """Returns the stored call and what came of it, which is None if people must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(assessor, toolbox, request)
     case = past_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
@@ -31,7 +31,7 @@ def admit(
         return call, record(ledger, call, None, case)
     sent = call_fingerprint(case.tool.name, checked.sent) if checked.key else None
     call.listed_as = checked.key if checked.key != sent else None
-    # What people were asked about goes by their answer, even if a rule would now let it through.
+    # A call that is already on a card waits for that answer, even if a rule would now let it through.
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
         call.lineage, call.fingerprint = listed.lineage, sent
@@ -49,11 +49,11 @@ def admit(
 def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
     """`earlier_calls` are those of the whole run."""
     if request.script_id and request.position > limits.script_calls:
-        message = f"A script may make {limits.script_calls} calls. Do the rest in another script."
-        return Refuse(Code.SCRIPT_CALL_LIMIT, message)
+        limit = f"A script may make {limits.script_calls} calls"
+        return past_limit(Code.SCRIPT_CALL_LIMIT, limit, "Do the rest in another script.")
     if earlier_calls >= limits.run_calls:
-        message = f"A run may make {limits.run_calls} calls. Stop, and report what is left to do."
-        return Refuse(Code.RUN_CALL_LIMIT, message)
+        limit = f"A run may make {limits.run_calls} calls"
+        return past_limit(Code.RUN_CALL_LIMIT, limit, "Stop, and report what is left to do.")
     return None
 
 
@@ -64,7 +64,7 @@ def screen(assessor: Assessor, toolbox: Toolbox, request: Request, checked: Chec
         if tool and not policy.may_ever_use(tool, assessor.people, run.requester):
             return denial(policy.outlook(tool, assessor.people, run.requester)[-1])
         return toolbox.no_such_tool(request.tool)
-    if offer.on_demand and tool.name not in OWN_TOOLS and tool.name not in run.active_tools:
+    if offer.on_demand and not tool.is_own and tool.name not in run.active_tools:
         return Refuse(Code.NOT_ACTIVE, f"{tool.name} is not active. Call activate_tools first.")
     hosted_and_closed = request.caller == "hosted script" and tool.name not in offer.hosted
     if hosted_and_closed or (request.caller == "script" and tool.direct_only):
@@ -99,9 +99,8 @@ def record(
     """Store a new call as refused, as executing, or as pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
     call.facts = lifecycle.put_facts(ledger, case.evidence) if case else None
-    if case and verdict.rule and not call.rehearsal:
-        is_remembered = isinstance(verdict, Ask) or runs_once(case, verdict.rule)
-        call.fingerprint = case.call.as_sent if is_remembered else None
+    if case and not call.rehearsal and is_remembered(case, verdict):
+        call.fingerprint = case.call.as_sent
     match verdict:
         case Allow():
             assert case

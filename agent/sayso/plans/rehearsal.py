@@ -245,10 +245,10 @@ class TooBig(Exception):
         self.code = rehearsal.cap.code
         writes = Counter(step.tool for step in rehearsal.steps if step.write)
         counted = ", ".join(f"{number} of {tool}" for tool, number in writes.items()) or "no write"
-        limit = rehearsal.cap.reason.partition(". ")[0]
         super().__init__(
-            f"This script is too big to finish, so it was stopped before its first write. {limit}, "
-            f"and it would meet that limit after call {rehearsal.position}, having made {counted}. "
+            f"This script is too big to finish, so it was stopped before its first write. "
+            f"{rehearsal.cap.limit}, and it would meet that limit after call {rehearsal.position}, "
+            f"having made {counted}. "
             "Split the work by whole items, with room to spare, so that each script finishes every item "
             "that it begins, and say in your answer what is left over. If it loops until a write's result "
             "says to stop, bound the loop: that result cannot be foreseen."

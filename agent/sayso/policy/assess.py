@@ -1,7 +1,7 @@
 """May this call run now? This is the only answer, and it is computed from plain values alone."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sayso.base.outcomes import RAN, Code, Outcome
@@ -46,10 +46,10 @@ class History:
     repeat: Code | None = None
     """How the same call ended, if that is remembered."""
     approvals: int = 0
-    """How many the run has asked for. Zero for a call that is already among them."""
+    """How many approvals the run has asked for. Zero if this call is one of them."""
     asked: Asked | None = None
     own_limits: dict[str, Any] | None = None
-    """Those that the run has from its playbook."""
+    """The limits that the run's playbook sets."""
     token: TokenHistory = field(default_factory=TokenHistory)
 
 
@@ -58,6 +58,10 @@ class Refuse:
     code: Code
     reason: str
     rule: CompiledRule | None = None
+    denied: bool = False
+    """The rule's action is "deny". Other refusals have the same code."""
+    limit: str = ""
+    """The limit that the call met, as a sentence without its full stop."""
 
     @property
     def outcome(self) -> Outcome:
@@ -69,7 +73,7 @@ class Allow:
     rule: CompiledRule
     charge: Charge | None
     requirements: Sequence[Requirement] = ()
-    """Those that its votes meet. There are none if the rule alone allows it."""
+    """The requirements that its votes meet. There are none if the rule alone allows it."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
     if not needed:
         return ruling
     if too_much := _why_not_ask(case, history):
-        return Refuse(*too_much, rule)
+        return replace(too_much, rule=rule)
     return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
 
 
@@ -124,7 +128,12 @@ def duplicate(earlier: Code, rule: CompiledRule | None) -> Refuse:
 
 
 def denial(rule: CompiledRule, past_budget: str = "") -> Refuse:
-    return Refuse(Code.NOT_PERMITTED, f"{past_budget}The rule “{rule.label}” denies this call.", rule)
+    reason = f"{past_budget}The rule “{rule.label}” denies this call."
+    return Refuse(Code.NOT_PERMITTED, reason, rule, denied=True)
+
+
+def past_limit(code: Code, limit: str, advice: str = "") -> Refuse:
+    return Refuse(code, f"{limit}. {advice}".rstrip(), limit=limit)
 
 
 def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[str, float]) -> Verdict:
@@ -137,7 +146,7 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
                 continue
             error = f"the members of {unread[0]} are not known"
         elif match.lacks_evidence and history.asked:
-            # Only a worker can look things up, and it does before the call runs. Until then, this stands.
+            # A worker will look it up before the call runs. Until then, ask the same people.
             return Ask(rule, None, history.asked.requirements)
         if error:
             return Refuse(
@@ -158,17 +167,19 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
     raise AssertionError("A default rule matches every call")
 
 
-def _why_not_ask(case: Case, history: History) -> tuple[Code, str] | None:
+def _why_not_ask(case: Case, history: History) -> Refuse | None:
     """What keeps a run, or a token over many runs, from wearing the approvers down."""
     limits = case.policy.config.limits.overridden(history.own_limits)
     if history.token.declined:
         lately = describe_duration(limits.token_repeats)
-        return Code.DUPLICATE_CALL, f"The same call was declined in the past {lately}. Do not repeat it."
+        reason = f"The same call was declined in the past {lately}. Do not repeat it."
+        return Refuse(Code.DUPLICATE_CALL, reason)
     if history.approvals >= limits.run_approvals:
-        reason = f"A run may ask for {limits.run_approvals} approvals. Stop, and report what is left."
-        return Code.APPROVAL_LIMIT, reason
+        limit = f"A run may ask for {limits.run_approvals} approvals"
+        return past_limit(Code.APPROVAL_LIMIT, limit, "Stop, and report what is left.")
     if history.token.approvals >= limits.token_approvals:
-        return Code.APPROVAL_LIMIT, f"A token may ask for approval {limits.token_approvals} times an hour."
+        limit = f"A token may ask for approval {limits.token_approvals} times an hour"
+        return past_limit(Code.APPROVAL_LIMIT, limit)
     return None
 
 

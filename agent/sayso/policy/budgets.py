@@ -15,6 +15,7 @@ _RELEASE = sa.delete(spends).where(spends.c.holder == sa.bindparam("holder"))
 class Charge:
     """What a call would take from a budget."""
 
+    rule: str
     account: str
     amount: float
     budget: Budget

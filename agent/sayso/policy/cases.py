@@ -176,7 +176,7 @@ class Case:
         amount = max(0.0, self._ready(rule.amount).amount(self.variables)) if rule.amount else 1.0
         # A digest, since an account outlives the erasure of its run's text.
         each = f"/{digest(self._ready(rule.by).key(self.variables))[:32]}" if rule.by else ""
-        return Charge(f"{rule.identity}/{owner}{each}", amount, budget)
+        return Charge(rule.label, f"{rule.identity}/{owner}{each}", amount, budget)
 
     def _ready(self, expression: Expression) -> Expression:
         reads = expression.variables

@@ -37,9 +37,7 @@ class Expression:
             gist = str(error).partition("ERROR: ")[2].partition(" expecting")[0].partition("\n")[0]
             cause = gist or str(error)
             raise ConfigError(f"sayso.toml: {key}: {source!r} is not valid CEL: {cause}.") from None
-        # A rule that is older than these two variables may use their names for a loop's own.
-        own = {"facts", "preview"}.intersection(re.findall(f"{LOOP.pattern}|{TEXT}", source))
-        self.variables = frozenset(self.program.variables()) - own
+        self.variables = frozenset(self.program.variables())
         # The library cannot be interrupted, and holds Python's lock, except while it calls our function.
         checking = re.sub(
             f"{LOOP.pattern}|{TEXT}",

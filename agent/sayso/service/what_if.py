@@ -1,12 +1,33 @@
-"""Trying a configuration on calls that are not made: for `sayso test` and `sayso replay`."""
+"""Trying a configuration on calls that are not made: for `sayso explain` and `sayso test`."""
 
 from pathlib import Path
 
 from sayso.config import Settings
 from sayso.config.loading import load_file
 from sayso.config.policy_tests import PolicyTests
+from sayso.policy.cases import Asker, Identity
+from sayso.policy.rules import Policy
 from sayso.service.setup import open_toolbox
+from sayso.store.database import Database
+from sayso.tools.definition import ToolSpec
+from sayso.what_if.explain import Explanation, explain
 from sayso.what_if.policy_tests import Result, Tester
+
+
+def run_explain(
+    db: Database | None,
+    settings: Settings,
+    tool: ToolSpec,
+    arguments: str,
+    user: str,
+    channel: str,
+    caller: str,
+) -> Explanation:
+    """It makes the reads and the dry run that the rules need. Raises InvalidArguments."""
+    policy = Policy(settings.config)
+    with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
+        call = Identity(tool, toolbox.arguments_from(tool, arguments))
+        return explain(db, policy, toolbox, call, Asker(user, channel, caller))
 
 
 def run_policy_tests(settings: Settings, path: Path) -> list[Result]:

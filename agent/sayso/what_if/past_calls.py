@@ -1,4 +1,4 @@
-"""Calls as the record has them: what was asked, what the gate said, and how long each held a budget."""
+"""Calls as the record has them: what was asked, what the gate said, and how long each used a budget."""
 
 import json
 import math
@@ -41,10 +41,10 @@ _CALLS = sa.select(
 @dataclass(frozen=True)
 class PastCall:
     row: Found
-    """Of `calls`."""
+    """A row of `calls`."""
     run: Run
     versions: Sequence[Proposal]
-    """Of its proposal, in order. There are none if nobody was asked."""
+    """The versions of its proposal, in order. There are none if nobody was asked."""
 
     @property
     def was_listed(self) -> bool:
@@ -54,6 +54,16 @@ class PastCall:
     @property
     def edit(self) -> Proposal | None:
         return self.versions[-1] if self.versions and self.versions[-1].edited_by else None
+
+    @property
+    def is_of_a_token(self) -> bool:
+        """An outside caller made it directly, and not from a script."""
+        return bool(self.run.token) and not self.row.script_id
+
+    @property
+    def refusal(self) -> str | None:
+        """Its outcome, if nobody was asked."""
+        return None if self.versions else self.row.outcome
 
     @property
     def ruling(self) -> Ruling | None:
@@ -73,7 +83,7 @@ class PastCall:
         """It began, and its tool said that nothing was changed."""
         return bool(self.row.executed_at) and (self.row.late_outcome or self.row.outcome) in TOOK_NO_EFFECT
 
-    def held_until(self, window: float) -> float:
+    def reserved_until(self, window: float) -> float:
         """When it stopped counting against a budget with this window."""
         row = self.row
         if row.executed_at:
@@ -83,7 +93,7 @@ class PastCall:
         return math.inf if row.outcome == Code.PENDING else float(row.requested_at)
 
     def was_judged_again(self, db: Database) -> bool:
-        """While it waited. `ruling` is then the later verdict, since the record's rows keep only that."""
+        """Whether its verdict changed while it waited. `ruling` is then the later one."""
         if self.row.executed_at == self.row.requested_at and not self.versions:
             return False
         subjects = [f"{calls.name}:{self.row.id}", *(f"{proposals.name}:{each.id}" for each in self.versions)]
@@ -94,26 +104,26 @@ class PastCall:
             return bool(tx.execute(sa.select(found)).scalar())
 
     def arguments(self, db: Database) -> tuple[Any, bool]:
-        """As first asked, and whether the gate had loaded their handles."""
+        """The arguments as first asked, and whether the gate had loaded their handles."""
         row = self.row
         if self.versions and not self.versions[0].templated:
             return stored(db, row.run_id, self.versions[0].arguments), True
         text = whole(db, row.run_id, row.executed_arguments or row.arguments, row.arguments_text)
         return json.loads(text or "null"), bool(row.executed_arguments)
 
-    def facts(self, db: Database) -> Evidence:
+    def evidence(self, db: Database) -> Evidence:
         if self.versions:
-            return facts_of(db, self.versions[0], self.row.facts)
+            return evidence_of(db, self.versions[0], self.row.facts)
         return Evidence.of(stored(db, self.run.id, self.row.facts))
 
 
 def closed_at(proposal: Proposal) -> float:
-    """Of one whose call never began."""
+    """When a proposal whose call never began gave up its share of a budget."""
     return math.inf if proposal.state in UNUSED else proposal.decided_at or proposal.created_at
 
 
-def facts_of(db: Database, proposal: Proposal, otherwise: str | None = None) -> Evidence:
-    """With those of its card's dry run, which no rule may have read at the time."""
+def evidence_of(db: Database, proposal: Proposal, otherwise: str | None = None) -> Evidence:
+    """The proposal's evidence, with its card's dry run even if no rule read that at the time."""
     facts = stored(db, proposal.run_id, proposal.facts or otherwise) or {}
     preview = facts.get("preview") or stored(db, proposal.run_id, proposal.preview_facts)
     return Evidence.of(facts if preview is None else facts | {"preview": preview})

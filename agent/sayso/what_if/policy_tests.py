@@ -3,18 +3,19 @@
 import difflib
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
 from sayso.base.outcomes import Code
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
-from sayso.gate.evidence.lookups import no_dry_run
+from sayso.gate.evidence.lookups import as_if_looked_up
 from sayso.gate.toolbox import Toolbox
-from sayso.policy.assess import History, assess
+from sayso.policy.assess import History
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
+from sayso.policy.history import judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
@@ -23,8 +24,7 @@ from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
 from sayso.tools.definition import Scope, ToolSpec, could_name_a_tool_of, tool_name
 from sayso.tools.own import JUDGED_OWN_TOOLS
-from sayso.what_if.gaps import unknown_group, with_lookups_checked
-from sayso.what_if.rulings import UNKNOWN, Ruling
+from sayso.what_if.rulings import UNKNOWN, Ruling, unknown_group
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Result:
 
 class Tester:
     def __init__(self, file: PolicyTests, source: str, config: Config, toolbox: Toolbox) -> None:
-        """`source` names the file. Raises ConfigError with everything in it that cannot be meant."""
+        """`source` names the file. Raises ConfigError with every mistake in it."""
         self._policy, self._toolbox, self._file = Policy(config), toolbox, file
         defaults = {key: value for key, value in file.defaults if value is not None}
         self._tests = [
@@ -63,7 +63,7 @@ class Tester:
             yield Result(name, _expectation(test), got, self._meets(test, got))
 
     def _ruling(self, test: PolicyTest) -> Ruling:
-        """As the first call of a new run."""
+        """The test's call is judged as the first of a new run."""
         policy, tool = self._policy, self._tools[test.tool]
         try:
             arguments = self._toolbox.arguments_from(tool, json.dumps(test.arguments, ensure_ascii=False))
@@ -73,13 +73,9 @@ class Tester:
         asker = Asker(test.user or "", test.channel or "", test.caller or "")
         at = time.timestamp() if time else None
         case = Case(policy, Identity(tool, arguments), asker, Evidence(test.facts, test.preview), at)
-        if self._lacks_dry_run(case):
-            return Ruling(Code.NOT_PERMITTED, why=no_dry_run(tool.name))
-        case = with_lookups_checked(case, self._tools)
-        spent = {
-            each.charge.account: test.spent.get(each.rule.label, 0) for each in case.matches if each.charge
-        }
-        ruling = Ruling.of(case, verdict := assess(case, self._people, History(), spent))
+        case = as_if_looked_up(case, self._tools, self._toolbox)
+        verdict = judge(case, self._people, History(), spent=lambda charge: test.spent.get(charge.rule, 0))
+        ruling = Ruling.of(case, verdict)
         # A test must not pass by luck, on something that the file does not say.
         if ruling.verdict == UNKNOWN:
             return Ruling(UNKNOWN, why=f"{ruling.why} Give that in the test.")
@@ -90,16 +86,8 @@ class Tester:
             return Ruling(UNKNOWN, why=f"The members of {group} are not known. List them in [user_groups].")
         return ruling
 
-    def _lacks_dry_run(self, case: Case) -> bool:
-        """The file gives a dry run's facts, and a rule reads them, but the gate could not have had them."""
-        is_read = (
-            not case.lacks_evidence and replace(case, evidence=Evidence(case.evidence.facts)).lacks_evidence
-        )
-        needs = filter(None, (rule.requirement for rule in self._policy.covering(case.tool)))
-        return is_read and not self._toolbox.previewer(case.tool.name, needs)
-
     def _rule_reading_time(self, tool: ToolSpec, ruling: Ruling) -> str | None:
-        """Among the rules up to the one that decided."""
+        """The first rule that reads `now`, up to the one that decided."""
         for rule in self._policy.covering(tool) if ruling.rule else ():
             if any("now" in each.variables for each in (rule.condition, rule.amount, rule.by) if each):
                 return rule.label

@@ -17,9 +17,11 @@ from sayso.audit.search.filters import Filter
 from sayso.base.outcomes import Code
 from sayso.config import Config
 from sayso.gate import handles
+from sayso.gate.evidence.lookups import as_if_looked_up
 from sayso.policy import catalogue
-from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict, assess, runs_once
+from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.history import is_remembered, judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
@@ -30,9 +32,16 @@ from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import OWN_TOOLS
-from sayso.what_if.gaps import unknown_group, with_lookups_checked
-from sayso.what_if.past_calls import PastCall, closed_at, facts_of, groups_of, listed_with, past_calls, stored
-from sayso.what_if.rulings import UNKNOWN, Ruling
+from sayso.what_if.past_calls import (
+    PastCall,
+    closed_at,
+    evidence_of,
+    groups_of,
+    listed_with,
+    past_calls,
+    stored,
+)
+from sayso.what_if.rulings import UNKNOWN, Ruling, unknown_group
 from sayso.what_if.scratch import Scratch
 
 
@@ -50,7 +59,7 @@ class Caveat(Enum):
     SCHEMA_CHANGED = auto()
     DEACTIVATED = auto()
     JUDGED_AGAIN = auto()
-    """It is looked for only in calls that differ, and is not counted."""
+    """Set only on a difference, and left out of the counts."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +77,10 @@ class Difference:
 
 
 class Replay:
-    """Its counts are of the calls that the filter picks, and are whole once `differences` has ended."""
+    """`judged` and `caveats` count the calls that the filter picks, once `differences` has ended."""
 
     def __init__(self, db: Database, config: Config, tools: Iterable[ToolSpec] = ()) -> None:
-        """`tools` are the configuration's. Any other has the scope that it had. Raises ConfigError."""
+        """`tools` are the configuration's. Other tools keep their recorded scope. Raises ConfigError."""
         self.judged = 0
         self.caveats: Counter[Caveat] = Counter()
         self._db = db
@@ -130,7 +139,7 @@ class Replay:
                 self._scratch.mark("judged", past.row.id)
                 yield from self._judge(past, now, supposed)
             elif self._budgeted and (case := self._case_of(past, now)[0]):
-                verdict = self._assess(case, History(), now, supposed)
+                verdict = self._assess(case, now, supposed)
                 if isinstance(verdict, Allow) and verdict.charge:
                     supposed.update({verdict.charge.account: verdict.charge.amount})
             if not listed:
@@ -139,7 +148,7 @@ class Replay:
         if self._is_wanted(asking):
             self.caveats[Caveat.NOT_MADE] += len(listed)
         for proposal in listed.values() if self._budgeted and not asking.run.erased_at else ():
-            verdict = self._assess(self._case_shown(asking.run, proposal, now), History(), now, supposed)
+            verdict = self._assess(self._case_shown(asking.run, proposal, now), now, supposed)
             if isinstance(verdict, Ask) and (charge := verdict.charge):
                 self._scratch.spend(charge.account, charge.amount, now, closed_at(proposal))
 
@@ -151,8 +160,8 @@ class Replay:
             self._spend_as_recorded(past, now)
             self.caveats.update(caveats if wanted else ())
             return
-        case = with_lookups_checked(case, self._tools)
-        verdict = self._assess(case, self._history(past, case), now, supposed)
+        case = as_if_looked_up(case, self._tools)
+        verdict = self._assess(case, now, supposed, past)
         ruling = Ruling.of(case, verdict)
         group = ruling.is_refusal and unknown_group(case, verdict, self._people(run.requester))
         if group or ruling.verdict == UNKNOWN:
@@ -187,22 +196,22 @@ class Replay:
         self, past: PastCall, case: Case, verdict: Allow | Ask, now: float, *, as_it_was: bool
     ) -> None:
         """Note what the call means for later ones. Under another verdict, it is taken to run at once."""
-        scratch, run, asks = self._scratch, past.run, isinstance(verdict, Ask)
-        if asks and (past.versions or not as_it_was):
+        scratch, run = self._scratch, past.run
+        if isinstance(verdict, Ask) and (past.versions or not as_it_was):
             scratch.add(f"approvals {run.id}", 1)
-        remembered = past.row.outcome in REMEMBERED if as_it_was else not past.failed
-        if remembered and (asks or runs_once(case, verdict.rule)):
+        counts = past.row.outcome in REMEMBERED if as_it_was else not past.failed
+        if counts and is_remembered(case, verdict):
             scratch.mark("made", run.id, case.call.fingerprint)
         edit = past.edit if as_it_was and self._budgeted else None
-        # Assessed before the first version spends, so that the call is not held against itself.
-        edited = edit and self._assess(self._case_shown(run, edit, now), History(), now, Counter())
+        # Assessed before the first version spends, so that the call does not count against itself.
+        edited = edit and self._assess(self._case_shown(run, edit, now), now, Counter())
         if charge := verdict.charge:
             window = charge.budget.window
-            end = past.held_until(window) if as_it_was or past.failed else now + window
+            end = past.reserved_until(window) if as_it_was or past.failed else now + window
             scratch.spend(charge.account, charge.amount, now, edit.created_at if edit else end)
         if edit and isinstance(edited, Allow | Ask) and (charge := edited.charge):
             scratch.spend(
-                charge.account, charge.amount, edit.created_at, past.held_until(charge.budget.window)
+                charge.account, charge.amount, edit.created_at, past.reserved_until(charge.budget.window)
             )
 
     def _spend_as_recorded(self, past: PastCall, now: float) -> None:
@@ -214,34 +223,38 @@ class Replay:
         for spend in spends:
             for rule in self._budgeted:
                 if (budget := rule.settings.budget) and spend.account.startswith(f"{rule.identity}/"):
-                    self._scratch.spend(spend.account, spend.amount, now, past.held_until(budget.window))
+                    self._scratch.spend(spend.account, spend.amount, now, past.reserved_until(budget.window))
 
-    def _assess(self, case: Case, history: History, now: float, supposed: Counter[str]) -> Verdict:
-        spent = {name: total + supposed[name] for name, total in self._scratch.spent(case, now).items()}
-        return assess(case, self._people(case.asker.requester), history, spent)
+    def _assess(
+        self, case: Case, now: float, supposed: Counter[str], past: PastCall | None = None
+    ) -> Verdict:
+        """As the gate would, with the scratch file for a ledger. Without `past`, only budgets count."""
 
-    def _history(self, past: PastCall, case: Case) -> History:
-        """What a token did in its other runs is taken from how this call ended."""
-        scratch, run = self._scratch, past.run
-        refusal = None if past.versions else past.row.outcome
-        repeated = refusal == Code.DUPLICATE_CALL
-        token = TokenHistory()
-        if run.token and not past.row.script_id:
-            worn_out = self._policy.config.limits.token_approvals * (refusal == Code.APPROVAL_LIMIT)
-            token, repeated = TokenHistory(declined=repeated, approvals=worn_out), False
-        playbook = (
-            self._policy.config.playbooks.get(run.caller or "") if run.kind == RunKind.PLAYBOOK else None
-        )
+        def ending(fingerprint: str) -> Code | None:
+            if not past:
+                return None
+            refused = past.refusal == Code.DUPLICATE_CALL and not past.is_of_a_token
+            return Code.OK if refused or self._scratch.is_marked("made", past.run.id, fingerprint) else None
+
+        history, people = self._history(past) if past else History(), self._people(case.asker.requester)
+        spent = partial(self._scratch.spent, now=now)
+        return judge(case, people, history, spent=spent, ending=ending, supposed=supposed)
+
+    def _history(self, past: PastCall) -> History:
+        config, run, token = self._policy.config, past.run, TokenHistory()
+        if past.is_of_a_token:  # What the token did in its other runs is inferred from how this call ended.
+            approvals = config.limits.token_approvals if past.refusal == Code.APPROVAL_LIMIT else 0
+            token = TokenHistory(declined=past.refusal == Code.DUPLICATE_CALL, approvals=approvals)
+        playbook = config.playbooks.get(run.caller or "") if run.kind == RunKind.PLAYBOOK else None
         return History(
-            doubted=scratch.is_marked("doubted", run.id, case.tool.name),
-            repeat=Code.OK if repeated or scratch.is_marked("made", run.id, case.call.fingerprint) else None,
-            approvals=int(scratch.total(f"approvals {run.id}")),
+            doubted=self._scratch.is_marked("doubted", run.id, past.row.tool),
+            approvals=int(self._scratch.total(f"approvals {run.id}")),
             own_limits=playbook.limits.model_dump(exclude_unset=True) if playbook else run.limits,
             token=token,
         )
 
     def _people(self, requester: str) -> People:
-        """Today's, except that a requester who has left was there at the time."""
+        """People as they are today, except that a deactivated requester is taken for a member."""
 
         def person(id: str) -> Person | None:
             found = self._persons.get(id)
@@ -266,7 +279,7 @@ class Replay:
             yield Caveat.TOOL_MISSING
 
     def _case_of(self, past: PastCall, now: float) -> tuple[Case | None, list[Caveat]]:
-        """With what had to be assumed of its arguments, or with why there is no case."""
+        """The case and what had to be assumed for it, or None and the reason."""
         if not past.ruling:
             return None, [Caveat.BEFORE_THE_RULES]
         tool = self._tool(past.row.tool, past.row.scope == "read")
@@ -284,12 +297,12 @@ class Replay:
                 return None, [Caveat.BEFORE_THE_RULES]
             caveats.append(Caveat.SCHEMA_CHANGED)
         call = Identity(tool, arguments)
-        return Case(self._policy, call, Asker.of(past.run), past.facts(self._db), now), caveats
+        return Case(self._policy, call, Asker.of(past.run), past.evidence(self._db), now), caveats
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)
         call = Identity(self._tool(proposal.tool), arguments, bool(proposal.templated))
-        return Case(self._policy, call, Asker.of(run), facts_of(self._db, proposal), now)
+        return Case(self._policy, call, Asker.of(run), evidence_of(self._db, proposal), now)
 
     def _tool(self, name: str, was_read: bool = False) -> ToolSpec:
         if tool := self._tools.get(name):

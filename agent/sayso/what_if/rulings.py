@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
-from sayso.policy.assess import Allow, Ask, Verdict, denial
+from sayso.policy.assess import Allow, Ask, Refuse, Verdict
 from sayso.policy.cases import Case
+from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role, describe_approvers
+from sayso.store.states import Standing
 
 ALLOW, APPROVE, DENY = "allow", "approve", "deny"
 UNKNOWN = "unknown"
@@ -31,8 +33,7 @@ class Ruling:
             return cls(verdict.code, why=verdict.reason)
         if any(match.lacks_evidence and match.rule is rule for match in case.matches):
             return cls(UNKNOWN, rule.label, why=f"The rule “{rule.label}” needs {_lacking(case)}.")
-        denied = verdict.reason.endswith(denial(rule).reason)
-        return cls(DENY if denied else verdict.code, rule.label, why=verdict.reason)
+        return cls(DENY if verdict.denied else verdict.code, rule.label, why=verdict.reason)
 
     @property
     def is_refusal(self) -> bool:
@@ -59,6 +60,15 @@ class Ruling:
     def __str__(self) -> str:
         approvers = f" by {describe_approvers(self.requirement)}" if self.requirement else ""
         return self.verdict + approvers + (f" (rule: {self.rule})" if self.rule else "")
+
+
+def unknown_group(case: Case, verdict: Verdict, people: People) -> str | None:
+    """The Slack user group whose members are not known, if that is why the call is refused."""
+    person = people.person(case.asker.requester)
+    if not isinstance(verdict, Refuse) or not person or person.standing != Standing.MEMBER:
+        return None
+    users = (verdict.rule.settings.users if verdict.rule else case.policy.config.users) or ()
+    return None if people.lists(users, person.id) else next(iter(people.unread_groups(users)), None)
 
 
 def _lacking(case: Case) -> str:

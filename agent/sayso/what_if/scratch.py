@@ -4,7 +4,7 @@ import math
 import sqlite3
 from decimal import Decimal
 
-from sayso.policy.cases import Case
+from sayso.policy.budgets import Charge
 
 _TABLES = """
 CREATE TABLE changes (at REAL, account TEXT, amount TEXT);
@@ -41,11 +41,9 @@ class Scratch:
         changes = [(start, account, repr(amount)), (end, account, repr(-amount))]
         self._db.executemany("INSERT INTO changes VALUES (?, ?, ?)", changes[: 1 + (end < math.inf)])
 
-    def spent(self, case: Case, now: float) -> dict[str, float]:
-        """As `assess` takes it. `now` may never go back."""
-        if not (accounts := [match.charge.account for match in case.matches if match.charge]):
-            return {}
+    def spent(self, charge: Charge, now: float) -> float:
+        """What has been taken from the charge's account. `now` may never go back."""
         for account, amount in self._db.execute("SELECT account, amount FROM changes WHERE at <= ?", [now]):
             self.add(account, Decimal(amount))
         self._db.execute("DELETE FROM changes WHERE at <= ?", [now])
-        return {account: float(self.total(account)) for account in accounts}
+        return float(self.total(charge.account))

@@ -18,11 +18,11 @@ from sayso.config import ConfigError, Settings, load_settings
 from sayso.config.units import describe_duration
 from sayso.policy.rules import Policy, describe_approvers
 from sayso.schemas.arguments import InvalidArguments
-from sayso.service.explain import Explanation, explain
 from sayso.service.setup import Inventory, take_inventory
-from sayso.service.what_if import run_policy_tests
+from sayso.service.what_if import run_explain, run_policy_tests
 from sayso.store.database import Database
 from sayso.tools.own import JUDGED_OWN_TOOLS
+from sayso.what_if.explain import Explanation
 from sayso.what_if.replay import Caveat, Difference, Replay
 from sayso_cli.commands.audit import begin_query
 from sayso_cli.commands.options import AskedIn, User
@@ -79,7 +79,7 @@ def explain_call(
             return
         with _database(settings) as (db, why_none):
             try:
-                found = explain(db, settings, tool, arguments, user, channel or "", caller)
+                found = run_explain(db, settings, tool, arguments, user, channel or "", caller)
             except InvalidArguments as error:
                 _print_labelled(_refusal(Code.INVALID_ARGUMENTS, str(error)))
             else:

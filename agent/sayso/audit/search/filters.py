@@ -20,8 +20,10 @@ from sayso.store.states import Decision
 from sayso.store.tables import people
 
 MAX_LENGTH = 500
-_FIRST_NAMES = ("run", "user", "approver", "tool", "outcome", "decision", "since", "until", "rehearsal")
-NAMES = (*_FIRST_NAMES, "rule", "scope", "channel", "caller", "time")
+NAMES = (
+    *("run", "user", "approver", "tool", "outcome", "decision", "since", "until"),
+    *("rehearsal", "rule", "scope", "channel", "caller", "time"),
+)
 _TIMES = {"requested": "", "decided": "decided ", "ran": "ran ", "any": "requested, decided or ran "}
 """The choices for `time:`, and how each is described."""
 
@@ -39,8 +41,7 @@ _TERM = re.compile(
      | (?P<bare>\S+(?(bound){_REST_OF_TIME}|(?(name){_REST_OF_LIST}))) | $)""",
     re.IGNORECASE | re.VERBOSE,
 )
-# "response time: slow" was a phrase before `time:` was a filter, and stays one.
-_NAMED = re.compile(rf"(?<!\S)(?:(?:{'|'.join(_FIRST_NAMES)}):|(?:{'|'.join(NAMES)}):(?=\S))", re.IGNORECASE)
+_NAMED = re.compile(rf"(?<!\S)(?:{'|'.join(NAMES)}):", re.IGNORECASE)
 _SLACK_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _PICKED_CHANNEL = re.compile(r"<#(\w+)(?:\|[^<>]*)?>")
 _CHANNEL_FILTER = re.compile(r"(?<!\S)channel:(?:[\s,]*<#[^<>]*>)+", re.IGNORECASE)

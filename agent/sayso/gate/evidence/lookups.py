@@ -1,24 +1,24 @@
 """Looking up a call's facts, outside the lock. Each read is audited, and its caller sees none of them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.attempts import context_of
 from sayso.gate.evidence import previews
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
-from sayso.policy.cases import Case
+from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
-from sayso.tools.definition import Context
+from sayso.tools.definition import Context, Invoke, ToolSpec, could_name_a_tool_of
 
 NOT_AVAILABLE = "(not available)"
 
@@ -33,11 +33,11 @@ class _Missing(Exception):
     """A fact cannot be had, which refuses the call."""
 
     def __init__(self, reason: str, code: Code = Code.NOT_PERMITTED) -> None:
-        self.failure = code, reason
+        self.evidence = Evidence(failure=(code, reason))
 
 
 class Lookups:
-    """Makes each distinct read once. One serves a single look at a call, or the listing of one plan."""
+    """Makes each distinct read once. It lasts for one check of a call, or for the listing of one plan."""
 
     def __init__(self, lease: Lease | None, toolbox: Toolbox) -> None:
         """With no lease there is no run, and nothing is audited."""
@@ -49,49 +49,49 @@ class Lookups:
         """The case with all that its rules and its card need, or with why that cannot be had."""
         try:
             answers = {fact.name: self._answer(case, fact) for fact in case.policy.facts_for(case.tool)}
-            values = {name: each.outcome.result for name, each in answers.items()}
+            facts = {name: each.outcome.result for name, each in answers.items()}
             oldest = min((each.at for each in answers.values()), default=time.time())
-            case = replace(case, evidence=Evidence(values, fetched_at=oldest))
+            case = replace(case, evidence=Evidence(facts, fetched_at=oldest))
             # Only now is it known whether a rule that reads the dry run is reached.
             if case.lacks_evidence:
                 case = replace(case, evidence=replace(case.evidence, preview=self._preview(case)))
         except _Missing as missing:
-            return replace(case, evidence=Evidence(failure=missing.failure))
+            return replace(case, evidence=missing.evidence)
         return replace(case, evidence=replace(case.evidence, shown=_shown(case)))
 
     def remember(self, case: Case) -> None:
-        """Make none of this case's reads again."""
+        """Reuse this case's facts for later calls that need the same reads."""
+        facts, at = case.evidence.facts, case.evidence.fetched_at or 0
         for fact in case.policy.facts_for(case.tool):
-            if fact.name in case.evidence.facts:
-                answer = _Answer(
-                    Outcome.success(case.evidence.facts[fact.name]), case.evidence.fetched_at or 0
-                )
-                self._answers[call_fingerprint(fact.settings.read, read_arguments(case, fact))] = answer
+            if fact.name in facts:
+                with suppress(_Missing):
+                    read = _read_for(case, fact, self._spec)
+                    self._answers[read.fingerprint] = _Answer(Outcome.success(facts[fact.name]), at)
+
+    def _spec(self, name: str) -> ToolSpec | None:
+        spec = self._toolbox.spec(name)
+        return None if spec and spec.is_own else spec
 
     def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
-        try:
-            arguments = read_arguments(case, fact)
-            if (key := call_fingerprint(fact.settings.read, arguments)) not in self._answers:
-                self._answers[key] = self._read(case, fact, arguments)
-        except (Unevaluable, InvalidArguments) as error:
-            cause = str(error)
-        else:
-            if self._answers[key].outcome.code == Code.OK:
-                return self._answers[key]
-            cause = self._answers[key].outcome.message
-        raise _Missing(not_looked_up(fact, cause))
+        read = _read_for(case, fact, self._spec)
+        if read.fingerprint not in self._answers:
+            self._answers[read.fingerprint] = self._fetch(case, fact, read)
+        if (answer := self._answers[read.fingerprint]).outcome.code != Code.OK:
+            raise _not_looked_up(fact, answer.outcome.message)
+        return answer
 
-    def _read(self, case: Case, fact: CompiledFact, arguments: dict[str, Any]) -> _Answer:
-        toolbox, name = self._toolbox, fact.settings.read
-        if not (tool := toolbox.registry.tools().get(name)) or tool.spec.scope != "read":
-            raise Unevaluable(f"no read tool named {name} is available")
-        arguments, at = validate(tool.spec, arguments), time.time()
+    def _fetch(self, case: Case, fact: CompiledFact, read: Identity) -> _Answer:
+        toolbox, at = self._toolbox, time.time()
+
+        def invoke(arguments: dict[str, Any], context: Context) -> Any:
+            return toolbox.registry.tools()[read.tool.name].invoke(arguments, context)
+
         outcome, duration_ms = previews.bounded_read(
-            toolbox, tool.spec, tool.invoke, arguments, _context(case)
+            toolbox, read.tool, invoke, read.arguments, _context(case)
         )
 
         def record(ledger: Ledger) -> None:
-            asked = {"fact": fact.name, "tool": name, "arguments": ledger.put(arguments)}
+            asked = {"fact": fact.name, "tool": read.tool.name, "arguments": ledger.put(read.arguments)}
             said = {"outcome": outcome.code, "result": ledger.put_text(outcome.envelope)}
             ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
 
@@ -99,11 +99,7 @@ class Lookups:
         return _Answer(outcome, at)
 
     def _preview(self, case: Case) -> dict[str, Any]:
-        needs = filter(None, (rule.requirement for rule in case.policy.covering(case.tool)))
-        if not (previewer := self._toolbox.previewer(case.tool.name, needs)):
-            raise _Missing(no_dry_run(case.tool.name))
-        if case.call.unfilled:
-            raise _Missing(previews.TAKES_NO_REFERENCE)
+        previewer = _previewer_for(case, self._toolbox)
         dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
         self._audit(dry_run.record)
         if dry_run.outcome.code != Code.OK:
@@ -116,27 +112,62 @@ class Lookups:
                 record(ledger)
 
 
+def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox | None = None) -> Case:
+    """For evidence from a test or a record: the case is refused if the gate could not have looked that up.
+
+    No tool is called. Without a toolbox, every tool is taken to have a dry run.
+    """
+
+    def spec_of(name: str) -> ToolSpec | None:
+        # No MCP server is asked for its tools, so a name that could be one of them is taken for a read.
+        from_mcp = any(could_name_a_tool_of(server, name) for server in case.policy.config.mcp)
+        return tools.get(name) or (ToolSpec(name, "", "read", {"type": "object"}, "") if from_mcp else None)
+
+    try:
+        if (facts := case.policy.facts_for(case.tool)) and replace(case, evidence=Evidence()).lacks_evidence:
+            for fact in facts:
+                _read_for(case, fact, spec_of)
+        without_preview = Evidence(case.evidence.facts)
+        if toolbox and not case.lacks_evidence and replace(case, evidence=without_preview).lacks_evidence:
+            _previewer_for(case, toolbox)
+    except _Missing as missing:
+        return replace(case, evidence=missing.evidence)
+    return case
+
+
 def _context(case: Case) -> Context:
-    """With a key of its own, so that no API answers from what it remembers of an earlier look."""
+    """Each lookup has its own idempotency key, so that no API repeats an earlier answer."""
     return context_of(case.asker.run_id, case.asker.requester, new_id("lookup"))
 
 
-def not_looked_up(fact: CompiledFact, cause: str) -> str:
-    return f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}."
-
-
-def no_dry_run(tool: str) -> str:
-    return f"A rule reads the dry run of {tool}, and it has none."
-
-
-def read_arguments(case: Case, fact: CompiledFact) -> dict[str, Any]:
-    """Raises Unevaluable."""
+def _read_for(case: Case, fact: CompiledFact, spec_of: Callable[[str], ToolSpec | None]) -> Identity:
+    """The call that would fetch the fact. Raises _Missing."""
     variables = {name: value for name, value in case.variables.items() if name not in ("facts", "preview")}
-    return {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
+    try:
+        arguments = {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
+        if not (tool := spec_of(fact.settings.read)) or tool.scope != "read":
+            raise _not_looked_up(fact, f"no read tool named {fact.settings.read} is available")
+        return Identity(tool, validate(tool, arguments))
+    except (Unevaluable, InvalidArguments) as error:
+        raise _not_looked_up(fact, str(error)) from None
+
+
+def _previewer_for(case: Case, toolbox: Toolbox) -> Invoke:
+    """Raises _Missing."""
+    needs = filter(None, (rule.requirement for rule in case.policy.covering(case.tool)))
+    if not (previewer := toolbox.previewer(case.tool.name, needs)):
+        raise _Missing(f"A rule reads the dry run of {case.tool.name}, and it has none.")
+    if case.call.unfilled:
+        raise _Missing(previews.TAKES_NO_REFERENCE)
+    return previewer
+
+
+def _not_looked_up(fact: CompiledFact, cause: str) -> _Missing:
+    return _Missing(f"Sayso could not look up “{fact.name}”, which its rules need: {cause.rstrip('.')}.")
 
 
 def _shown(case: Case) -> dict[str, Any]:
-    """What a card cannot show refuses nothing: it is the rules that decide."""
+    """The facts' `show` values. One that cannot be computed is marked so, and refuses nothing."""
     shown = {}
     for fact in case.policy.facts_for(case.tool):
         for label, expression in fact.show.items():

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.base.outcomes import Code
-from sayso.config import Settings
 from sayso.gate.evidence.lookups import Lookups
+from sayso.gate.toolbox import Toolbox
 from sayso.on_call import freezes
 from sayso.policy import budgets
-from sayso.policy.assess import Ask, History, Refuse, assess
+from sayso.policy.assess import Ask, History, Refuse
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
+from sayso.policy.history import judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement, describe_budget
-from sayso.service.setup import open_toolbox
 from sayso.store.database import Database
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.definition import ToolSpec
 
 
 @dataclass(frozen=True)
@@ -36,40 +35,30 @@ class Explanation:
     unread_groups: list[str]
     """User groups whose members are not known, and could change the verdict."""
     lacks_channel: bool
-    """None was given, and a rule for the tool holds only in some."""
+    """No channel was given, and a rule for the tool applies only in some."""
     evidence: Evidence
     frozen: bool
 
 
 def explain(
-    db: Database | None,
-    settings: Settings,
-    tool: ToolSpec,
-    arguments: str,
-    user: str,
-    channel: str = "",
-    caller: str = "",
+    db: Database | None, policy: Policy, toolbox: Toolbox, call: Identity, asker: Asker
 ) -> Explanation:
-    """With no database, nobody is known and no budget is spent. Raises InvalidArguments."""
-    policy = Policy(settings.config)
-    rules = policy.covering(tool)
-    with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
-        case = Case(
-            policy, Identity(tool, toolbox.arguments_from(tool, arguments)), Asker(user, channel, caller)
-        )
-        if case.lacks_evidence:
-            case = Lookups(None, toolbox).complete(case)
+    """With no database, nobody is known and no budget is spent."""
+    tool, rules = call.tool, policy.covering(call.tool)
+    if (case := Case(policy, call, asker)).lacks_evidence:
+        case = Lookups(None, toolbox).complete(case)
     named = [*(policy.config.users or [])]
     for rule in rules:
         named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]
     with db.read() if db else nullcontext() as tx:
         persons = {each.id: each for each in tx.where(Person)} if tx else {}
         groups = {each.id: each for each in tx.where(UserGroup)} if tx else {}
-        spent = {each.account: budgets.spent(tx, each, time.time()) for each in case.charges} if tx else {}
+        # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
+        people = People(policy.config, persons.get, groups.get).assuming_members()
+        verdict = judge(
+            case, people, History(), spent=lambda charge: budgets.spent(tx, charge, time.time()) if tx else 0
+        )
         frozen = bool(tx and tool.scope == "write" and freezes.covering(tx, tool.name))
-    # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
-    people = People(policy.config, persons.get, groups.get).assuming_members()
-    verdict = assess(case, people, History(), spent)
     charge = None
     if not isinstance(verdict, Refuse) and verdict.charge:
         charge = verdict.charge.amount, describe_budget(verdict.rule.settings)
@@ -79,10 +68,10 @@ def explain(
         refusal=(verdict.code, verdict.reason) if isinstance(verdict, Refuse) else None,
         requirement=verdict.requirements[0] if isinstance(verdict, Ask) else None,
         charge=charge,
-        assumed_member=user not in persons,
+        assumed_member=asker.requester not in persons,
         has_budget=any(rule.settings.budget for rule in rules),
         unread_groups=people.unread_groups(named),
-        lacks_channel=not channel and any(rule.settings.channels for rule in rules),
+        lacks_channel=not asker.channel and any(rule.settings.channels for rule in rules),
         evidence=case.evidence,
         frozen=frozen,
     )
