@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.ledger.ledger import open_ledger
-from sayso.rich_text.markdown import MAX_MESSAGES, render_markdown
+from sayso.rich_text.markdown import MAX_MESSAGES
 from sayso.service.runs import Runs
 from sayso.store.notices import Kind, post
 from sayso.store.tables import people
@@ -31,13 +31,6 @@ def test_a_huge_answer_is_a_few_messages_and_a_file(team, slack):
     [file] = [file for message in slack.messages() for file in message.files]
     assert (file.name, file.content.decode()) == ("answer.md", HUGE.strip())
     assert len(slack.messages()) == 1 + MAX_MESSAGES + 2
-
-
-def test_the_words_of_a_huge_answer_are_parsed_only_as_far_as_they_are_shown(monkeypatch):
-    monkeypatch.setattr("sayso.rich_text.markdown.text_join", (parsed := []).append)
-    formatted = render_markdown("A line of the *report*.\n\n" * 40_000)
-    shown = sum(str(message.blocks).count("report") for message in formatted.messages)
-    assert shown < len(parsed) < 1.5 * shown
 
 
 def fail(*_):

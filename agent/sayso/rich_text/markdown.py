@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, table
-from markdown_it.rules_core import StateCore, inline, text_join
 from markdown_it.rules_inline import StateInline
-from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from sayso.base import cpu
@@ -92,8 +90,6 @@ def _multiplication(state: StateInline, silent: bool) -> bool:
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
 # Otherwise a definition that nothing refers to would vanish.
 _parser.disable("reference")
-# `_parsed` runs these two on one block at a time.
-_parser.disable(["inline", "text_join"])
 _parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
 _parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
 _parser.inline.ruler.before("text", "time", _checking_time)
@@ -118,30 +114,21 @@ def render_markdown(text: str, names: Mapping[str, str] | None = None) -> Format
 
 
 def _parsed(text: str, names: Mapping[str, str]) -> Iterator[Block]:
-    """A block's words are parsed when it is asked for, since most of a long text is never shown."""
-
     def named(person: re.Match[str]) -> str:
         return f"@{names[person['id']]}" if person["id"] in names else person[0]
 
-    for tokens in _outermost_blocks(_parser.parse(text)):
-        inline(state := StateCore("", _parser, {}, tokens))
-        text_join(state)
-        pieces = [piece for token in tokens for piece in token.children or ()]
-        if any(each.level >= _DEEPEST - 2 for each in (*tokens, *pieces)):
-            raise _TooDeep
-        for piece in pieces:
-            if piece.type == "text":
-                piece.content = _PERSON.sub(named, piece.content)
-        yield from _parts(Node(tokens).children, _Place())
-
-
-def _outermost_blocks(tokens: list[Token]) -> Iterator[list[Token]]:
-    ends = (index for index, token in enumerate(tokens, 1) if token.level == 0 and token.nesting <= 0)
-    return (tokens[start:end] for start, end in itertools.pairwise([0, *ends]))
+    tokens = _parser.parse(text)
+    pieces = [piece for token in tokens for piece in token.children or ()]
+    if any(each.level >= _DEEPEST - 2 for each in (*tokens, *pieces)):
+        raise _TooDeep
+    for piece in pieces:
+        if piece.type == "text":
+            piece.content = _PERSON.sub(named, piece.content)
+    return _parts(Node(tokens).children, _Place())
 
 
 def _pages(parts: Iterable[Block]) -> list[list[Block]]:
-    """At most one more than can be shown. The parts after that are never made."""
+    """The parts, grouped into messages. One more than MAX_MESSAGES shows that some are left out."""
     pieces = (piece for whole in parts if whole["elements"] for piece in _cut(whole))
     return [*itertools.islice(elements.pages(pieces, _ROOM, gap=40), MAX_MESSAGES + 1)]  # `_join` adds gaps.
 
