@@ -1,10 +1,9 @@
 import json
-import time
 
 import pytest
 import sqlalchemy as sa
 
-from sayso.store.tables import Arrival, inbox
+from sayso.store.tables import inbox
 from sayso_bot.slack import directory
 from sayso_bot.slack.markup import as_typed
 from sayso_testing.model_server import Calls, Say, playing
@@ -169,17 +168,3 @@ def test_only_the_requester_or_an_admin_can_cancel(team, slack, office):
 )
 def test_slacks_escaping_is_decoded_once(sent, typed):
     assert as_typed(sent, "U0SAYSO") == typed
-
-
-def test_a_task_whose_file_the_first_release_did_not_keep_starts_and_says_so(team, slack):
-    team.configure()
-    asked = slack.say(CAT, "C0SUPPORT", "@Sayso sum this up").message
-    kind, key = "request", f"C0SUPPORT {asked.ts}"
-    body = {"key": key, "origin": "mention", "user": CAT, "text": asked.text, "channel": "C0SUPPORT"}
-    body |= {"ts": asked.ts, "thread_ts": None, "response_url": None, "has_files": True}
-    with team.db.write() as tx:
-        now = time.time()
-        tx.insert(Arrival(kind=kind, key=key, body=json.dumps(body), received_at=now, due_at=now))
-    slack.start_bot()
-    slack.told(CAT, "Send it again")
-    assert len(slack.runs()) == 1

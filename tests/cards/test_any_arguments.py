@@ -74,11 +74,6 @@ def test_different_arguments_never_give_the_same_blocks(rest, one, other):
     assert (what_is_approved(rest, first, first) == what_is_approved(rest, first, second)) == same
 
 
-def test_an_argument_that_an_older_window_had_no_input_for_stays_as_it_was():
-    view = view_of(given := {"body": "Thanks 🙂 "})
-    assert EditForm(view, view.items[0]).read({}) == (given, {})
-
-
 def test_values_that_are_easily_confused_read_differently():
     alike = [
         5,

@@ -155,8 +155,28 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     upgrade.assert_verifies()
 
 
+def test_a_window_that_was_open_during_the_upgrade_does_nothing_until_it_is_opened_again(upgrade):
+    playground = upgrade.slack
+
+    def is_turned_away(user):
+        until(lambda: "open it again" in playground.modal(user).plain, "the window to say so")
+        playground.close_modal(user)
+
+    playground.click(BOB, upgrade.window("review"), "sayso_approve")
+    is_turned_away(BOB)
+    for window, typed in [("edit", {"to": "another"}), ("reason", {"reason": "Too late"})]:
+        upgrade.window(window)
+        playground.submit(ANN, typed)
+        is_turned_away(ANN)
+    upgrade.assert_verifies()
+
+    assert upgrade.approve("script") == ["ok"] * 4
+    assert upgrade.approve("edited") == upgrade.approve("direct") == ["ok"]
+    assert upgrade.newly_done()[-1] == ("send_email", "direct", "Hello")
+
+
 @on_both_empty_databases
-def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
+def test_old_questions_buttons_and_undelivered_messages_carry_on(upgrade):
     playground = upgrade.slack
     playground.message("The unposted answer.")
     playground.click(ANN, playground.message("to: unposted", "C0APPROVALS"), "sayso_approve")
@@ -166,21 +186,6 @@ def test_old_windows_questions_and_undelivered_messages_carry_on(upgrade):
     playground.say(CAT, "C0SUPPORT", "Order 7", upgrade.status("question").ts)
     assert upgrade.run("question").outcomes() == ["ok"]
     assert "Order 7" in json.dumps(upgrade.run("question").calls()[0].envelope)
-
-    playground.click(BOB, upgrade.window("review"), "sayso_approve")
-    assert upgrade.run("script").outcomes() == ["ok", "declined", "ok", "ok"]
-    assert upgrade.newly_done() == [("send_email", "b", "Hello"), ("note", "after")]
-
-    upgrade.window("edit")
-    playground.submit(ANN, {"to": "another"})
-    playground.click(BOB, playground.message("to was direct"), "sayso_approve")
-    assert upgrade.run("direct").outcomes() == ["ok"]
-    assert upgrade.newly_done() == [("send_email", "another", "Hello")]
-
-    upgrade.window("reason")
-    playground.submit(ANN, {"reason": "Too late"})
-    assert upgrade.run("edited").outcomes() == ["declined"]
-    assert "Too late" in json.dumps(upgrade.run("edited").calls()[0].envelope)
 
     for action, name in [
         ("sayso_review", "unshown defaults"),

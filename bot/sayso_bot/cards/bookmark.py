@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
 from typing import Self
 
 from sayso_bot import modals
@@ -12,6 +13,7 @@ from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 
 _BITS = ("unticked", "touched")
+_RELEASE = version("sayso")
 
 
 def lane_of(ticket: str) -> str:
@@ -32,46 +34,46 @@ class Bookmark:
     """It is kept in the modal's private metadata, where only the bot can write."""
 
     ticket: str
-    """The version of the card that it was opened on, and the only one that it can decide."""
+    """The version of the card that the window was opened on. The window can decide no other."""
     page: int = 0
     breaks: str = ""
     """The `Layout.breaks` that `page` counts by."""
     unticked: int = 0
     """One bit for each call on the card, as this window shows them. The core keeps the person's draft."""
     touched: int = 0
-    """Likewise, for the calls whose boxes have been clicked, or stand with one that has."""
+    """One bit for each call in a group of checkboxes that the person has clicked in."""
     proposal: str = ""
     """The call being edited."""
     form: str = ""
     """The digest of the inputs that were shown for it."""
     resume_at: int = 0
-    """The number of the call at which Review goes on after the edit, if `passed` is still true of it."""
+    """The call at which Review resumes after the edit, provided that the pages before it are unchanged."""
     passed: str = ""
-    """See `Layout.digest_before`."""
+    """The digest of those pages, from `Layout.digest_before`."""
     channel: str | None = None
     """Where the button was, for a private reply."""
     thread_ts: str | None = None
+    release: str = _RELEASE
+    """The release that opened the window. No other reads the rest, so the fields may change freely."""
 
     def pack(self) -> str:
         return json.dumps(asdict(self) | {name: f"{getattr(self, name):x}" for name in _BITS})
 
     @classmethod
     def of(cls, body: Json) -> Self:
-        """From a click or a submission. In a modal, it has the ticks as they now stand on that page."""
+        """Read it from a click or a submission, and add the ticks that the open page now shows."""
         if not (modal := modals.clicked_in(body)):
             where = ReplyAddress.of(body)
             return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
         fields = json.loads(modal["private_metadata"])
-        shown = cls(**fields | {name: int(fields.get(name, "0"), 16) for name in _BITS})
+        shown = cls(**fields | {name: int(fields[name], 16) for name in _BITS})
         for action in body.get("actions", ()):
             if action["action_id"] == controls.TICK:
                 shown = replace(shown, touched=shown.touched | bits_of(ticks.clicked(modal, action)))
-        return shown.ticking(
-            ticks.standing(modal, numbers_in(shown.touched) if "touched" in fields else None)
-        )
+        return shown.ticking(ticks.standing(modal, numbers_in(shown.touched)))
 
     def ticking(self, ticked: Mapping[int, bool]) -> Self:
-        """By the calls' numbers."""
+        """A copy with these ticks, which are keyed by the calls' numbers."""
         others = self.unticked & ~bits_of(ticked)
         return replace(self, unticked=others | bits_of(number for number in ticked if not ticked[number]))
 
@@ -80,3 +82,11 @@ class Bookmark:
 
     def modal(self, title: str, content: list[Block], callback_id: str, submit: str | None) -> Block:
         return modals.modal(title, content, callback_id=callback_id, metadata=self.pack(), submit=submit)
+
+
+async def is_from_another_release(body: Json) -> bool:
+    """Whether a click or a submission comes from a card's window that was open during an upgrade."""
+    modal = modals.clicked_in(body)
+    if not modal or modal.get("callback_id") not in controls.MODALS:
+        return False
+    return bool(json.loads(modal["private_metadata"]).get("release") != _RELEASE)

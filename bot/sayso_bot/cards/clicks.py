@@ -9,7 +9,6 @@ from typing import Literal
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from sayso.base.canonical import fingerprint
 from sayso.base.refusals import Cause, Refused
 from sayso.service.card_views import CardView
 from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
@@ -43,6 +42,7 @@ class StoredClick:
     user: str
     ticket: str
     approve: bool
+    key: str
     reason: str = ""
     unticked: int = 0
     """As in `Bookmark`."""
@@ -51,8 +51,6 @@ class StoredClick:
     channel: str | None = None
     thread_ts: str | None = None
     response_url: str | None = None
-    key: str = ""
-    """Empty in a row that 1.0.0 stored."""
     carry_on: _CarryOn | None = None
 
 
@@ -101,9 +99,9 @@ class Clicks:
 
     async def _decide(self, row: Json) -> None:
         bot, stored = self._bot, StoredClick(**row)
-        unticked, key = numbers_in(stored.unticked), stored.key or fingerprint(row)
+        unticked = numbers_in(stored.unticked)
         click = Click(
-            stored.ticket, stored.user, stored.approve, stored.reason, unticked, key, stored.carry_on
+            stored.ticket, stored.user, stored.approve, stored.reason, unticked, stored.key, stored.carry_on
         )
         result: Counted | Refused
         # A click that was counted just before a crash must not be refused now. `decide` only recalls it.

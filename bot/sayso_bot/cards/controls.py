@@ -15,3 +15,4 @@ STOP = "sayso_stop"
 REVIEW_MODAL = "sayso_review"
 EDIT_MODAL = "sayso_edit"
 REASON_MODAL = "sayso_decline_reason"
+MODALS = (REVIEW_MODAL, EDIT_MODAL, REASON_MODAL)

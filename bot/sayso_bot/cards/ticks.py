@@ -36,19 +36,17 @@ def clicked(modal: Json, action: Json) -> dict[int, bool]:
     return _ticks(modal, action["block_id"], action)
 
 
-def standing(modal: Json, touched: Collection[int] | None) -> dict[int, bool]:
-    """Whether each call on the page is ticked, as far as the modal's state can be believed.
+def standing(modal: Json, touched: Collection[int]) -> dict[int, bool]:
+    """Whether each call on the page is ticked, going by the modal's state. This catches a lost click.
 
-    Each tick is stored as it is made, and the state only catches one that never arrived. But Slack may
-    report the elements that nobody touched as empty, so those count only if most of them are not.
-    `touched` has the calls in the others. It is None for a window of 1.0.0's, which stored no ticks.
+    Slack may report a group of boxes that nobody clicked in as empty. So empty groups are believed only if
+    most of the unclicked groups came back with ticks. `touched` has the calls in the clicked groups.
     """
     states = modal["state"]["values"].items()
     elements = [_ticks(modal, id, state[controls.TICK]) for id, state in states if controls.TICK in state]
-    if touched is not None:
-        filled = [any(each.values()) for each in elements if each.keys().isdisjoint(touched)]
-        if 2 * sum(filled) <= len(filled):
-            elements = [each for each in elements if any(each.values())]
+    filled = [any(each.values()) for each in elements if each.keys().isdisjoint(touched)]
+    if 2 * sum(filled) <= len(filled):
+        elements = [each for each in elements if any(each.values())]
     return {number: ticked for each in elements for number, ticked in each.items()}
 
 

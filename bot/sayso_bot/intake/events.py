@@ -28,8 +28,6 @@ class Request:
     response_url: str | None = None
     extras: Json = field(default_factory=dict)
     """The rest of the message, as Slack sent it."""
-    has_files: bool = False
-    """Set only by release 1.0.0, which kept nothing else of them."""
 
 
 def to_arrival(envelope: Json, bot_user: str) -> tuple[str, str, Json] | None:

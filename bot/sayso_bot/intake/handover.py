@@ -17,7 +17,6 @@ from sayso_bot.slack.downloads import download
 LATEST_REPLIES = 100
 
 _MEDIA = ("image/", "video/", "audio/")
-_NOT_KEPT = Attached("the attached file", problem="it came during an upgrade. Send it again")
 
 
 @dataclass
@@ -56,8 +55,6 @@ async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> As
     files = _files_of([request.extras, *reversed(above)])
     async with bot.reading_files if files else nullcontext():
         handover.attachments = tuple(await _fetch(bot, files))
-        if request.has_files:
-            handover.attachments += (_NOT_KEPT,)
         yield handover
 
 

@@ -1,8 +1,29 @@
 """What has changed since 1.1.0. Each subject has one function, which `upgrade` calls."""
 
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    _inbox_bodies()
+
+
+def _inbox_bodies() -> None:
+    """Give the tasks and clicks that the bot has not yet handled the fields that it now reads."""
+    inbox = sa.table("inbox", sa.column("kind"), sa.column("key"), sa.column("body"))
+    unhandled = sa.select(inbox).where(inbox.c.body.is_not(None))
+    for kind, key, text in op.get_bind().execute(unhandled).all():
+        body = json.loads(text)
+        if kind == "decision":
+            body["key"] = body.get("key") or key
+        if body.pop("has_files", False):
+            # 1.0.0 kept nothing else of a file. The bot tells the person and the model that it is unread.
+            body["extras"] = {"blocks": [{"type": "file"}]}
+        op.execute(
+            inbox.update().where(inbox.c.kind == kind, inbox.c.key == key).values(body=json.dumps(body))
+        )

@@ -75,8 +75,6 @@ class EditForm:
         errors: dict[str, str] = {}
         may_empty = _EMPTYING not in state or bool(state[_EMPTYING][inputs.ACTION_ID].get("selected_options"))
         for block_id, field in self._fields.items():
-            if block_id not in state:  # An earlier release opened the window, and offered fewer inputs.
-                continue
             try:
                 arguments[field.name] = field.read(state[block_id][inputs.ACTION_ID], may_empty=may_empty)
             except InvalidArguments as error:

@@ -12,7 +12,7 @@ from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.admission import admit, open_modal
-from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of, numbers_in
+from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of
 from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_bot.cards.review.window import review_modal, start_again
@@ -57,8 +57,7 @@ class Reviewing:
 
     async def on_tick(self, ack: AsyncAck, body: Json, action: Json) -> None:
         bookmark, modal = Bookmark.of(body), body["view"]
-        # With all of the window's unticks, since one that was opened under 1.0.0 has stored none.
-        now = dict.fromkeys(numbers_in(bookmark.unticked), False) | ticks.clicked(modal, action)
+        now = ticks.clicked(modal, action)
         row = asdict(bookmark.reply_address(body)) | {"ticket": bookmark.ticket, "ticks": [*now.items()]}
         await self._bot.inbox.put(_TICK, body["trigger_id"], row, lane=lane_of(bookmark.ticket))
         # The box is busy until it is acknowledged, so the next click is usually on the new page.

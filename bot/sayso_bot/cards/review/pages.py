@@ -51,7 +51,7 @@ class Layout:
         for number in range(1, len(view.items) + 1):
             self._add_call(number)
         self.breaks = fingerprint([[each.numbers for each in page] for page in self.pages])[:16]
-        """A digest of which calls are on which page. An upgrade can change that under an open window."""
+        """A digest of which calls are on which page. If it changes, Review starts again at page 1."""
 
     def page_of(self, number: int) -> int:
         return next(n for n, page in enumerate(self.pages) if any(number in each.numbers for each in page))
