@@ -1,6 +1,7 @@
 """Finding proposals, and reading what they hold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from sayso.plans import references
 from sayso.policy.rules import Requirement
@@ -30,11 +31,13 @@ def listed(tx: Transaction, run_id: str, batch: str, **which: str) -> list[Propo
     return [proposal for proposal in found if not proposal.call_id and proposal.state not in gone]
 
 
-def referencing(tx: Transaction, shown: Iterable[Proposal], sources: Iterable[Proposal]) -> list[Proposal]:
+def referencing(
+    shown: Iterable[Proposal], sources: Iterable[Proposal], arguments_of: Callable[[Proposal], Any]
+) -> list[Proposal]:
     """Those of a card's proposals that reference one of the sources, directly or through others."""
     keys, found = {each.asked_fingerprint for each in sources}, []
     for each in shown if keys else ():
-        if each.templated and keys & references.sources(tx.payload(each.run_id, each.arguments)):
+        if each.templated and keys & references.sources(arguments_of(each)):
             keys.add(each.asked_fingerprint)
             found.append(each)
     return found

@@ -242,7 +242,9 @@ class _Ballot:
             for each in self._shown
             if not click.approve or each.position in click.unticked or each.lineage in drafted
         }
-        dependent = proposals.referencing(self._ledger.tx, self._shown, unwanted.values())
+        dependent = proposals.referencing(
+            self._shown, unwanted.values(), lambda each: self._ledger.value(each.arguments)
+        )
         unwanted |= {each.position: each for each in dependent}
         # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
         wanted = [each for each in self._open() if each.position not in unwanted]

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import voting
 from sayso.approvals.editing import differences
-from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.proposals import on_card, referencing, requirements, versions
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS, known_outcome
@@ -162,13 +162,11 @@ class CardView:
 
     def with_referencing(self, numbers: Iterable[int]) -> set[int]:
         """These calls, and those that reference them, directly or through others."""
-        found, keys = set(numbers), set[str]()
-        for item in self.items:
-            refers = item.templated and keys & references.sources(item.arguments)
-            if refers or item.proposal.position in found:
-                found.add(item.proposal.position)
-                keys.add(item.proposal.asked_fingerprint)
-        return found
+        chosen, shown = set(numbers), [item.proposal for item in self.items]
+        arguments = {item.proposal.id: item.arguments for item in self.items if item.templated}
+        sources = [each for each in shown if each.position in chosen]
+        dependent = referencing(shown, sources, lambda each: arguments.get(each.id, {}))
+        return chosen | {each.position for each in dependent}
 
     @property
     def waiting(self) -> list[Item]:

@@ -60,9 +60,9 @@ def take_inventory(settings: Settings) -> Inventory:
             f"{variable} is not set, and {purpose} needs it. Put it in the worker's environment or in .env."
             for variable, purpose in lenient.missing.items()
         ]
-        tools = [tool.spec for tool in registry.tools().values()] + [REQUEST_APPROVAL] * bool(
-            settings.config.api
-        )
+        tools = [tool.spec for tool in registry.tools().values()]
+        if settings.config.api:
+            tools.append(REQUEST_APPROVAL)
         return Inventory(
             tools=sorted(tools, key=lambda spec: spec.name),
             unreached=[name for name in settings.config.mcp if registry.is_waiting_for(f"{name}_tool")],
