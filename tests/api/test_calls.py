@@ -13,6 +13,8 @@ from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.base.refusals import Refused
 from sayso.ledger.retention import erase_older_than
+from sayso.runs.drivers.outside.calls import withdraw
+from sayso.runs.ending import end_run
 from sayso.service.gateway import Gateway
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import proposals, runs
@@ -59,11 +61,14 @@ def test_a_call_that_ends_within_the_hold_is_answered_in_one_request(start):
     assert (response.status_code, response.json()["outcome"]) == (200, {"ok": True, "result": "a"})
 
 
-def test_a_run_ends_in_the_commit_that_records_its_calls_result(start):
+def test_cancelling_between_a_writes_result_and_the_end_of_its_run_loses_nothing(start, monkeypatch):
+    def cancel_then_end(ledger, *how, **words):
+        withdraw(ledger, "Too late.")
+        end_run(ledger, *how, **words)
+
+    monkeypatch.setattr("sayso.runs.drivers.outside.driver.end_run", cancel_then_end)
     run = start().start(*refund(1, 5))
-    assert run.outcomes() == ["ok"]
-    [finished], [done] = run.events("call.finished"), run.events("run.done")
-    assert finished.at == done.at
+    assert (run.outcomes(), run.events("run.cancelled"), run.row.state) == (["ok"], [], "done")
 
 
 def test_a_run_ends_when_a_freeze_stops_its_writes_second_attempt(team, start):

@@ -136,7 +136,7 @@ def test_an_absent_sidecar_is_named_with_the_fix(tmp_path):
         Sidecar(f"unix://{tmp_path}/absent").check()
 
 
-def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch):
+def test_the_sidecar_keeps_an_idle_script_only_while_its_worker_pings(monkeypatch):
     monkeypatch.setattr(protocol, "HEARTBEAT_SECONDS", 0.02)
     with (
         running_sidecar(movable_clock=True) as sidecar,
@@ -146,24 +146,40 @@ def test_heartbeats_keep_an_idle_script_and_expose_a_silent_peer(monkeypatch):
 
         def waiting_after_a_heartbeat():
             waiting = sidecar.skip(SILENCE_SECONDS * 2 // 3)["waiting"]
-            assert beating.receive(0) is None  # which reads the answers to its earlier pings
-            heard = beating._last_heard
-            until(lambda: not beating.receive(0) and beating._last_heard > heard, "a ping to be answered")
+            for _ in range(2):  # The first may have been sent before the clock moved.
+                last = beating._websocket.latency
+                until(lambda last=last: beating._websocket.latency != last, "a ping to be answered")
             return waiting
 
         assert beating.receive(60)
         assert silent.receive(60)
-        with silent._wire_lock:  # which holds back its pings
+        with silent._websocket.protocol_mutex:  # which holds back its pings
             until(lambda: waiting_after_a_heartbeat() == 1, "the silent worker to be dropped")
         assert waiting_after_a_heartbeat() == 1
 
-        monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.1)
+
+@contextlib.contextmanager
+def script_in_a_frozen_sidecar():
+    with running_sidecar() as sidecar, sidecar.start(SPIN) as script:
+        assert script.receive(60)
         sidecar.process.send_signal(signal.SIGSTOP)
         try:
-            with pytest.raises(SidecarError, match="stopped answering"):
-                beating.receive(60)
+            yield script
         finally:
             sidecar.process.send_signal(signal.SIGCONT)
+
+
+def test_a_worker_gives_up_on_a_sidecar_that_answers_no_ping(monkeypatch):
+    monkeypatch.setattr(protocol, "HEARTBEAT_SECONDS", 0.02)
+    monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.2)
+    with pytest.raises(SidecarError, match="stopped answering"), script_in_a_frozen_sidecar() as script:
+        script.receive(60)
+
+
+def test_a_worker_gives_up_on_a_sidecar_that_reads_no_answer(monkeypatch):
+    monkeypatch.setattr(protocol, "SILENCE_SECONDS", 0.2)
+    with script_in_a_frozen_sidecar() as script, pytest.raises(SidecarError, match="Lost the connection"):
+        script.answer(f'{{"ok": true, "result": "{"x" * 4_000_000}"}}')
 
 
 def test_a_private_sidecar_is_private_comes_back_and_cleans_up(monkeypatch):

@@ -1,6 +1,6 @@
 """Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -29,9 +29,6 @@ from sayso.tools.own import OWN_TOOLS
 MAX_ATTEMPTS = 3
 """How often an idempotent write is tried, always with the same key."""
 
-Recorded = Callable[[Ledger, Outcome], None]
-"""What follows from a call's outcome, and is committed with it."""
-
 
 class Returned(Exception):
     """The write changed nothing, and is pending again. Its run has been woken, to present it anew."""
@@ -45,7 +42,7 @@ def begin(
     event: EventKind,
     preview: Mapping[str, Any] | None = None,
 ) -> Cleared | Frozen:
-    """Every attempt at every call begins here. The first pins on the call what is true of its tool."""
+    """Every attempt at every call begins here. The first stores the arguments, rule and tool that it used."""
     tool, new = case.tool, event == EventKind.CALL_REQUESTED
     if is_frozen(ledger, tool):
         if new:
@@ -71,27 +68,20 @@ def begin(
 
 
 def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
-    """The answer stays true until the transaction ends."""
+    """Whether a freeze covers the tool. None can begin or end until this transaction does."""
     if tool.scope != "write":
         return False
     ledger.tx.lock(freezes.LOCK, shared=True)
     return bool(freezes.covering(ledger.tx, tool.name))
 
 
-def execute(
-    lease: Lease,
-    toolbox: Toolbox,
-    cleared: Cleared,
-    answer_early: Callable[[Outcome], None] | None = None,
-    along_with: Recorded | None = None,
-) -> Outcome:
+def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
     """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
     call, spec = cleared.call, cleared.tool
-    record = partial(_record, lease, along_with)
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
-        return record(call, _given_earlier_attempts(call, gone))
+        return _record(lease, call, _given_earlier_attempts(call, gone))
     attempts: list[Attempt] = []
     try:
         while True:
@@ -101,14 +91,11 @@ def execute(
             attempts.append(attempt)
             outcome = _given_earlier_attempts(call, attempt.outcome(toolbox.timeout(spec)))
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
-                # With no proposal, `_record` returns this same outcome, unless the lease has been lost.
-                if answer_early and not call.lineage:
-                    answer_early(outcome)
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
-                return record(call, outcome, attempts[0].milliseconds, outdated=outdated)
+                return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
             retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)
             if isinstance(again := assessing(lease.db, toolbox.in_force, lease, retry), Outcome):
-                return record(call, again) if along_with else again
+                return again
             call = again.call
     finally:
         for attempt in attempts:
@@ -128,7 +115,7 @@ def _retry_or_finish(
 
 
 def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cleared | Frozen:
-    """For a call whose attempt was interrupted. Another attempt needs what a first one would need now."""
+    """Retry an interrupted call if that is safe and the rules still allow it. Otherwise end it."""
     ledger, tool = assessor.ledger, toolbox.spec(call.tool)
     arguments = ledger.value(call.executed_arguments)
     if tool and tool.name in OWN_TOOLS:
@@ -163,32 +150,25 @@ def _given_earlier_attempts(call: Call, outcome: Outcome) -> Outcome:
 
 def _record(
     lease: Lease,
-    along_with: Recorded | None,
     attempted: Call,
     outcome: Outcome,
     duration_ms: float | None = None,
     *,
     outdated: bool = False,
 ) -> Outcome:
-    """Only `along_with` needs the lease: what happened is worth recording whoever holds the run by now."""
+    """Store the outcome, even if the lease has been lost: it is true whichever worker has the run by now."""
 
     def record() -> Outcome | None:
         with open_ledger(lease.db, lease.run_id) as ledger:
             call = ledger.tx.get(Call, attempted.id)
             if call.state == CallState.FINISHED:
                 _keep_if_news(ledger, call, outcome)
-                stored = stored_outcome(ledger, call)
-            elif call.attempts != attempted.attempts and outcome.code not in RAN:
+                return stored_outcome(ledger, call)
+            if call.attempts != attempted.attempts and outcome.code not in RAN:
                 raise LeaseLost  # The worker that took over is trying again, and will say how that went.
-            elif outdated and _return_to_approvers(ledger, call):
+            if outdated and _return_to_approvers(ledger, call):
                 return None
-            else:
-                stored = finish(ledger, call, outcome, duration_ms)
-            if along_with and ledger.run.lease == lease.token:
-                along_with(ledger, stored)
-            elif along_with:
-                lease.lose()
-            return stored
+            return finish(ledger, call, outcome, duration_ms)
 
     if not (stored := retry_in_outage(lease, record)):
         raise Returned
@@ -210,7 +190,7 @@ def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
 
 def _record_overrun(lease: Lease, call: Call, outcome: Outcome) -> None:
     with suppress(LeaseLost):
-        _record(lease, None, call, _given_earlier_attempts(call, outcome))
+        _record(lease, call, _given_earlier_attempts(call, outcome))
 
 
 def _keep_if_news(ledger: Ledger, call: Call, outcome: Outcome) -> None:

@@ -27,7 +27,6 @@ from sayso.store.tables import Call, Proposal
 
 Rehearse = Callable[[Rehearsal], Rehearsal | None]
 """Shows the rehearsal the calls that are expected after this one. It may return a better one instead."""
-Change = Callable[[Ledger], None]
 
 
 class Gate:
@@ -35,12 +34,9 @@ class Gate:
         self.lease = lease
         self.toolbox = toolbox
 
-    def present(
-        self, request: Request, journal: Journal, rehearse: Rehearse, along_with: Change | None = None
-    ) -> Outcome | Cleared | Pending:
+    def present(self, request: Request, journal: Journal, rehearse: Rehearse) -> Outcome | Cleared | Pending:
         """Take a call as far as it can go now, short of executing. Presenting it again repeats nothing.
 
-        `along_with` is committed with the call's first record, which saves it a commit of its own.
         Raises TooBig for a call of a script that could not finish, and has changed nothing yet.
         """
         if outcome := journal.outcome(request):
@@ -50,11 +46,11 @@ class Gate:
         dry_run: DryRun | None = None
         # Schemas, tools and scripts never run under the lock, so each such job means another transaction.
         while True:
-            look = partial(self._look, request, journal, checked, dry_run, along_with)
+            look = partial(self._look, request, journal, checked, dry_run)
             call, step, unprepared = assessing(lease.db, toolbox.in_force, lease, look)
             if call:
                 journal.add(call)
-            along_with, dry_run = None, None  # A dry run is good only for the very next look.
+            dry_run = None  # A dry run is good only for the very next look.
             if unprepared:
                 preparing.prepare(lease, toolbox, unprepared)
             elif isinstance(step, Changed):
@@ -67,32 +63,15 @@ class Gate:
             else:
                 return step
 
-    def execute(
-        self,
-        cleared: Cleared,
-        answer_early: Callable[[Outcome], None] | None = None,
-        *,
-        along_with: execute.Recorded | None = None,
-    ) -> Outcome:
-        """`answer_early` may get the outcome just before it is recorded. It must not block or raise.
-
-        `along_with` is committed with the outcome, unless the lease has been lost.
-        """
-        return execute.execute(self.lease, self.toolbox, cleared, answer_early, along_with)
+    def execute(self, cleared: Cleared) -> Outcome:
+        """Run the tool. The outcome is on record before it is returned."""
+        return execute.execute(self.lease, self.toolbox, cleared)
 
     def _look(
-        self,
-        request: Request,
-        journal: Journal,
-        checked: Checked,
-        dry_run: DryRun | None,
-        along_with: Change | None,
-        assessor: Assessor,
+        self, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None, assessor: Assessor
     ) -> tuple[Call | None, Step, list[Proposal]]:
         """One transaction of `present`: the call, its next step, and the proposals that need a dry run."""
         ledger = assessor.ledger
-        if along_with:
-            along_with(ledger)
         call, step = self._next_step(assessor, request, journal, checked, dry_run)
         set_frozen(ledger, request.tool if isinstance(step, Frozen) else None)
         unprepared = _unprepared(ledger) if isinstance(step, Pending) else []

@@ -1,8 +1,6 @@
 """An RQ worker that lives in a thread, and hands each job on."""
 
-import math
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,8 +14,6 @@ from rq.serializers import JSONSerializer
 
 from sayso.store.ids import RUN_ID
 from sayso.store.wakeups import JOB, QUEUES, Wakeups
-
-HEARTBEAT_SECONDS = 10
 
 log = structlog.get_logger()
 
@@ -36,7 +32,6 @@ class _ThreadWorker(SimpleWorker):
     start: Callable[[str], None]
     stopping: threading.Event
     max_connection_wait_time = 1.0
-    _beat_at = _checked_at = -math.inf
 
     @property
     def dequeue_timeout(self) -> int:
@@ -52,21 +47,10 @@ class _ThreadWorker(SimpleWorker):
                 log.warning("foreign_job_dropped", job_id=job.id)
 
     def heartbeat(self, *arguments: Any, **options: Any) -> None:
+        """RQ calls this between its waits for a job, which is the one place where a thread can stop it."""
         if self.stopping.is_set():
             raise StopRequested
-        # RQ beats four times a job, and the job's own thread would wait for those trips to Redis.
-        if time.monotonic() - self._beat_at > HEARTBEAT_SECONDS:
-            self._beat_at = time.monotonic()
-            super().heartbeat(*arguments, **options)
-
-    def check_for_suspension(self, burst: bool) -> None:
-        if time.monotonic() - self._checked_at > 1:  # Or `rq suspend` would cost each job a trip to Redis.
-            super().check_for_suspension(burst)
-            self._checked_at = time.monotonic()
-
-    def set_state(self, state: str, pipeline: Any = None) -> None:
-        if state != self._state:  # RQ stores "idle" again before every job.
-            super().set_state(state, pipeline)
+        super().heartbeat(*arguments, **options)
 
     def _install_signal_handlers(self) -> None:
         """Only the main thread may."""

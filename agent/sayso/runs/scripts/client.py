@@ -1,23 +1,14 @@
-"""The worker's end of a script's WebSocket.
+"""The worker's end of a script's WebSocket."""
 
-The calling thread reads and writes the socket itself: the library's own client reads on another thread,
-which adds more than a tenth to the processor time of a call.
-"""
-
-import contextlib
 import logging
-import select
 import socket
-import threading
-import time
-from collections import deque
+from contextlib import suppress
 from http import HTTPStatus
-from typing import Self
+from typing import Any, Self
 
-from websockets.client import ClientProtocol
-from websockets.frames import Frame, Opcode
-from websockets.protocol import State
-from websockets.uri import parse_uri
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode
+from websockets.sync.client import ClientConnection, connect
 
 from sayso_sandbox import protocol
 from sayso_sandbox.protocol import Call, End, Load, Start
@@ -26,6 +17,11 @@ CONNECT_SECONDS = 15.0
 
 # At DEBUG the library would log the token and every result.
 _wire_log = logging.Logger("sayso.sandbox.wire", logging.WARNING)
+
+_REFUSALS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "refused the token. Give it and the worker the same SAYSO_SANDBOX_TOKEN.",
+    HTTPStatus.SERVICE_UNAVAILABLE: "cannot run scripts at the moment. Its log says why.",
+}
 
 
 class SidecarError(Exception):
@@ -50,87 +46,56 @@ class Sidecar:
         self._connect(max_message=1024).close()
 
     def start(self, start: Start) -> "ScriptConnection":
+        first = protocol.encode_start(start)
         # JSON spells one byte of output in at most six.
         connection = self._connect(6 * start.limits.output_bytes + 2 * protocol.MAX_FILE_BYTES)
-        try:
-            connection._begin(start)
-        except BaseException:
-            connection.close()
-            raise
+        connection.send(first)
         return connection
 
     def _connect(self, max_message: int) -> "ScriptConnection":
-        origin = "ws://sidecar" if isinstance(self._address, str) else "ws" + self.url[4:].rstrip("/")
-        uri = parse_uri(origin + protocol.SCRIPTS_PATH)
-        wire = ClientProtocol(uri, max_size=max_message, logger=_wire_log)
+        where: dict[str, Any]
+        if isinstance(self._address, str):
+            origin, where = "ws://sidecar", {"unix": True, "path": self._address}
+        else:  # Given an address, the library follows no redirect to another.
+            origin, where = "ws" + self.url[4:].rstrip("/"), {"address": self._address}
         try:
-            with contextlib.ExitStack() as on_failure:
-                sock = on_failure.enter_context(self._open_socket())
-                self._shake_hands(sock, wire)
-                on_failure.pop_all()
+            websocket = connect(
+                origin + protocol.SCRIPTS_PATH,
+                additional_headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
+                proxy=None,
+                compression=None,
+                open_timeout=CONNECT_SECONDS,
+                ping_interval=protocol.HEARTBEAT_SECONDS,
+                ping_timeout=protocol.SILENCE_SECONDS,
+                close_timeout=0,
+                max_size=max_message,
+                logger=_wire_log,
+                legacy=True,  # Connect now, outside a `with` block.
+                **where,
+            )
+            # A send that blocks also blocks the pings, so it needs a timeout of its own.
+            websocket.socket.settimeout(protocol.SILENCE_SECONDS)
         except OSError as error:
             raise SidecarError(
                 f"Cannot reach the sandbox at {self.url} ({error.strerror or error}). "
                 "Start it with `sayso sandbox`, or correct SAYSO_SANDBOX_URL."
             ) from None
-        return ScriptConnection(self.url, sock, wire)
-
-    def _open_socket(self) -> socket.socket:
-        if isinstance(self._address, tuple):
-            sock = socket.create_connection(self._address, CONNECT_SECONDS)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return sock
-        sock = socket.socket(socket.AF_UNIX)
-        try:
-            sock.settimeout(CONNECT_SECONDS)
-            sock.connect(self._address)
-        except OSError:
-            sock.close()
-            raise
-        return sock
-
-    def _shake_hands(self, sock: socket.socket, wire: ClientProtocol) -> None:
-        request = wire.connect()
-        if self._token:
-            request.headers["Authorization"] = f"Bearer {self._token}"
-        wire.send_request(request)
-        sock.sendall(b"".join(wire.data_to_send()))
-        while wire.state is State.CONNECTING and wire.handshake_exc is None:
-            if not (data := sock.recv(4096)):
-                raise ConnectionError("it closed the connection")
-            wire.receive_data(data)
-        wire.events_received()
-        if wire.handshake_exc is None:
-            return
-        response = getattr(wire.handshake_exc, "response", None)
-        status = response and response.status_code
-        if status == HTTPStatus.UNAUTHORIZED:
-            problem = "refused the token. Give it and the worker the same SAYSO_SANDBOX_TOKEN."
-        elif status == HTTPStatus.SERVICE_UNAVAILABLE:
-            problem = "cannot run scripts at the moment. Its log says why."
-        else:
-            problem = (
-                f"did not answer as a sidecar does ({wire.handshake_exc}). "
+        except (WebSocketException, ValueError) as error:
+            status = error.response.status_code if isinstance(error, InvalidStatus) else 0
+            problem = _REFUSALS.get(status) or (
+                f"did not answer as a sidecar does ({error}). "
                 "Check SAYSO_SANDBOX_URL, and that both run the same version of Sayso."
             )
-        raise SidecarError(f"The sandbox at {self.url} {problem}")
+            raise SidecarError(f"The sandbox at {self.url} {problem}") from None
+        return ScriptConnection(self.url, websocket)
 
 
 class ScriptConnection:
     """One running script. One thread converses with it; any thread may close it."""
 
-    def __init__(self, url: str, sock: socket.socket, wire: ClientProtocol) -> None:
+    def __init__(self, url: str, websocket: ClientConnection) -> None:
         self._url = url
-        self._socket = sock
-        self._wire = wire
-        self._wire_lock = threading.Lock()
-        self._readable = select.poll()
-        self._readable.register(sock, select.POLLIN)
-        self._fragments: list[bytes] = []
-        self._messages: deque[bytes] = deque()
-        self._last_heard = time.monotonic()
-        self._closed = threading.Event()
-        sock.settimeout(protocol.SILENCE_SECONDS)
+        self._websocket = websocket
 
     def __enter__(self) -> Self:
         return self
@@ -140,82 +105,39 @@ class ScriptConnection:
 
     def receive(self, timeout: float) -> Call | Load | End | None:
         """The script's next move, or None if it makes none in time."""
-        deadline = time.monotonic() + timeout
         try:
-            while not self._messages:
-                if self._closed.is_set() or self._wire.state is not State.OPEN:
-                    raise ConnectionError("it was closed")
-                wait = min(max(deadline - time.monotonic(), 0), protocol.HEARTBEAT_SECONDS)
-                if self._readable.poll(wait * 1000):
-                    self._read()
-                elif time.monotonic() - self._last_heard > protocol.SILENCE_SECONDS:
-                    raise ConnectionError("it stopped answering")
-                elif time.monotonic() >= deadline:
-                    return None
-            return protocol.decode_event(self._messages.popleft())
-        except (OSError, protocol.ProtocolError) as error:
+            return protocol.decode_event(self._websocket.recv(timeout, decode=False))
+        except TimeoutError:
+            return None
+        except (ConnectionClosed, protocol.ProtocolError) as error:
             raise self._lost(error) from None
 
     def answer(self, envelope: str) -> None:
         """Answer the last Call or Load with an envelope, as JSON text."""
-        self._send(protocol.encode_answer(envelope))
+        self.send(protocol.encode_answer(envelope))
 
     def answer_with_placeholder(self, **description: object) -> None:
         """In a rehearsal, answer the last Call with a success whose result is unknown."""
-        self._send(protocol.encode_placeholder(**description))
+        self.send(protocol.encode_placeholder(**description))
 
-    def close(self) -> None:
-        """Drop the connection, which kills the script."""
-        self._closed.set()
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        with self._wire_lock:
-            self._socket.close()
-
-    def _begin(self, start: Start) -> None:
-        self._send(protocol.encode_start(start))
-        threading.Thread(target=self._keep_alive, name="sayso-script-heartbeat", daemon=True).start()
-
-    def _keep_alive(self) -> None:
-        # A failure here is reported by the next receive or answer.
-        with contextlib.suppress(OSError):
-            while not self._closed.wait(protocol.HEARTBEAT_SECONDS):
-                with self._wire_lock:
-                    if self._wire.state is State.OPEN:
-                        self._wire.send_ping(b"")
-                        self._flush()
-
-    def _send(self, message: bytes) -> None:
+    def send(self, message: bytes) -> None:
         try:
-            with self._wire_lock:
-                if self._wire.state is not State.OPEN:
-                    raise ConnectionError("it was closed")
-                self._wire.send_binary(message)
-                self._flush()
-        except OSError as error:
+            self._websocket.send(message)
+        except ConnectionClosed as error:
             raise self._lost(error) from None
 
-    def _read(self) -> None:
-        with self._wire_lock:
-            if not (data := self._socket.recv(65536)):
-                raise ConnectionError("it was closed")
-            self._wire.receive_data(data)
-            events = self._wire.events_received()
-            self._flush()
-        self._last_heard = time.monotonic()
-        for event in events:
-            if isinstance(event, Frame) and event.opcode in (Opcode.BINARY, Opcode.CONT):
-                self._fragments.append(bytes(event.data))
-                if event.fin:
-                    self._messages.append(b"".join(self._fragments))
-                    self._fragments.clear()
-
-    def _flush(self) -> None:
-        for data in self._wire.data_to_send():
-            self._socket.sendall(data)
+    def close(self) -> None:
+        """Drop the connection, which kills the script. It never waits for the sidecar."""
+        with suppress(OSError):
+            self._websocket.socket.shutdown(socket.SHUT_RDWR)  # This also ends a send that is blocked.
+        self._websocket.close()
 
     def _lost(self, error: Exception) -> SidecarError:
         self.close()
+        why = str(error)
+        if isinstance(error, ConnectionClosed):
+            ping_unanswered = error.sent and error.sent.code == CloseCode.INTERNAL_ERROR
+            why = "it stopped answering" if ping_unanswered else "it was closed"
         return SidecarError(
-            f"Lost the connection to the sandbox at {self._url} ({error}). Check that it is running."
+            f"Lost the connection to the sandbox at {self._url} ({why}). Check that it is running."
         )

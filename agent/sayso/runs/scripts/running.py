@@ -42,10 +42,8 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
         with host.start(program, journal) as session:
             while isinstance(move := _next_move(host, session), Request):
                 passed = wait(partial(gate.present, move, journal, partial(rehearse, host, program)))
-                outcome = (
-                    gate.execute(passed, session.answer_early) if isinstance(passed, Cleared) else passed
-                )
-                session.answer(outcome)
+                outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
+                session.connection.answer(outcome.envelope)
                 if outcome.code != Code.OK:
                     refusal = _refusal(move, outcome)
         if session.position < replayed and move.status in ("ok", "failed"):

@@ -2,23 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sayso.base.outcomes import Outcome
 from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.journal import Journal
 from sayso.ledger.lease import Lease
 from sayso.requests import Request
-from sayso.runs.scripts.client import ScriptConnection, Sidecar, SidecarError
+from sayso.runs.scripts.client import ScriptConnection, Sidecar
 from sayso.store.tables import Call
 from sayso_sandbox import protocol
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 CHECKPOINT_SECONDS = 0.5
-MAX_EARLY_ANSWER = 2000
-"""Characters. An empty socket takes that many at once, even if the sidecar is frozen."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +76,6 @@ class Session:
         self._call = program.call
         self.connection = connection
         self.position = 0
-        self._answered_early = 0
-        """The position of the last call whose answer went ahead of its record."""
         self.guesses = 0
         """How many a rehearsal had made by its latest call."""
 
@@ -98,20 +93,6 @@ class Session:
                         loaded = handles.load(tx, self._call.run_id, handle)
                     self.connection.answer(loaded.envelope)
         raise TimeoutError
-
-    def answer_early(self, outcome: Outcome) -> None:
-        """Answer ahead of the record, so that the script works while that is committed.
-
-        Nothing can come of it sooner: a script acts only through `next`, and dies with its worker.
-        """
-        if len(outcome.envelope) <= MAX_EARLY_ANSWER:
-            with suppress(SidecarError):  # `answer` then raises it, once the outcome is on record.
-                self.connection.answer(outcome.envelope)
-                self._answered_early = self.position
-
-    def answer(self, outcome: Outcome) -> None:
-        if self._answered_early != self.position:
-            self.connection.answer(outcome.envelope)
 
     def _request(self, call: protocol.Call) -> Request:
         self.position += 1

@@ -5,7 +5,6 @@ from functools import partial
 
 import structlog
 
-from sayso.gate.gate import Change
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease, LeaseLost
@@ -20,7 +19,7 @@ from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.starting import NO_MODEL
-from sayso.runs.waiting import Park, checkpoint, retry_later, wait_for_tool_servers
+from sayso.runs.waiting import checkpoint, retry_later, wait_for_tool_servers
 from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
@@ -43,24 +42,17 @@ class Failure(Exception):
 
 def drive(runtime: Runtime, lease: Lease) -> None:
     """Returns when the run has ended. Raises Park or LeaseLost if it has not."""
-    agent = _Agent(runtime, lease)
     try:
-        agent.converse()
+        _Agent(runtime, lease).converse()
     except Failure as failure:
         with lease.ledger() as ledger:
             end_run(ledger, RunState.FAILED, reason=str(failure))
-    except (Park, LeaseLost):
-        raise
-    except Exception:
-        retry_in_outage(lease, agent.keep_last_reply, lambda: lease.lost)
-        raise
 
 
 class _Agent:
     def __init__(self, runtime: Runtime, lease: Lease) -> None:
         self._runtime = runtime
         self._lease = lease
-        self._store_last_reply: Change | None = None
         with lease.db.read() as tx:
             self._run = run = tx.get(Run, lease.run_id)
             runtime.core.in_force.read(tx)
@@ -77,47 +69,34 @@ class _Agent:
         wait_for_tool_servers(runtime, lease, offer)
 
     def converse(self) -> None:
-        store: Change | None = None
         while True:
             # What follows a reply can be rebuilt from the journal, so it is stored with the next reply.
             follow_up: list[Turn] = []
             if isinstance(reply := self._history[-1], Reply):
                 if reply.calls:
-                    follow_up.append(self._caller.answer(self._history, reply, self._run.steps, store))
+                    follow_up.append(self._caller.answer(self._history, reply, self._run.steps))
                 elif self._is_answer(reply):
-                    self._end(reply, store)
+                    self._end(reply)
                     return
-                else:
-                    with self._lease.ledger() as ledger:
-                        if store:
-                            store(ledger)
-                    if reply.stop != Stop.PAUSED:
-                        follow_up.append(NUDGE)
+                elif reply.stop != Stop.PAUSED:
+                    follow_up.append(NUDGE)
                 if reply.stop in _DEAD_ENDS:
                     raise Failure(f"{_DEAD_ENDS[reply.stop]} {reply.text[:1000]}".strip())
             reply = self._ask_model(follow_up)
             if reply.hosted_scripts or not self._is_mid_script(reply):
                 self._run.steps += 1
-            store = self._store_last_reply = partial(self._store, len(self._history), follow_up, reply)
+            # The reply has been paid for, so an outage is waited out here and the model is not asked again.
+            retry_in_outage(self._lease, partial(self._store, follow_up, reply), lambda: self._lease.lost)
             self._history += [*follow_up, reply]
-
-    def keep_last_reply(self) -> None:
-        """If the transaction that was to store it has failed, store it alone: it has been paid for."""
-        if self._store_last_reply:
-            with self._lease.ledger() as ledger:
-                if not ledger.tx.exists(Message, run_id=self._run.id, position=len(self._history) - 1):
-                    self._store_last_reply(ledger)
 
     def _is_answer(self, reply: Reply) -> bool:
         if reply.stop == Stop.PAUSED or reply.stop in _DEAD_ENDS:
             return False
         return bool(reply.text.strip()) or not self._may_nudge()
 
-    def _end(self, reply: Reply, store: Change | None) -> None:
+    def _end(self, reply: Reply) -> None:
         answer = self._runtime.core.scrubber.text(_answer_in(reply))
         with self._lease.ledger() as ledger:
-            if store:
-                store(ledger)
             if answer:
                 end_run(ledger, RunState.DONE, answer=answer)
             elif reply.stop == Stop.CUT_OFF:
@@ -163,19 +142,20 @@ class _Agent:
         )
         return hosted and self._run.calls < self._runtime.config.limits.run_calls
 
-    def _store(self, position: int, follow_up: list[Turn], reply: Reply, ledger: Ledger) -> None:
-        run = ledger.run
-        following.lapse(ledger, CallId(run.id).child(position - 1))
-        history.append(ledger, position, [*follow_up, reply])
-        for provider_id, source in reply.hosted_scripts.items():
-            if not ledger.tx.find(Script, id := hosted_script_id(run.id, provider_id)):
-                script = Script(id=id, run_id=run.id, source=ledger.put(source), started_at=ledger.now)
-                ledger.insert(script, EventKind.SCRIPT_STARTED)
-        with ledger.changing(run, EventKind.RUN_STEPPED):
-            run.steps, run.stalled_since = self._run.steps, None
-            run.input_tokens += reply.usage.input_tokens
-            run.output_tokens += reply.usage.output_tokens
-            run.cached_tokens += reply.usage.cached_tokens
+    def _store(self, follow_up: list[Turn], reply: Reply) -> None:
+        position = len(self._history)
+        with self._lease.ledger() as ledger:
+            run = ledger.run
+            # An earlier try may have committed just as its connection broke.
+            if not ledger.tx.exists(Message, run_id=run.id, position=position):
+                following.lapse(ledger, CallId(run.id).child(position - 1))
+                history.append(ledger, position, [*follow_up, reply])
+                _store_hosted_scripts(ledger, reply)
+                with ledger.changing(run, EventKind.RUN_STEPPED):
+                    run.steps, run.stalled_since = self._run.steps, None
+                    run.input_tokens += reply.usage.input_tokens
+                    run.output_tokens += reply.usage.output_tokens
+                    run.cached_tokens += reply.usage.cached_tokens
         self._run = run
 
     def _brief(self) -> Offer:
@@ -209,6 +189,13 @@ class _Agent:
             log.warning("scripts_not_offered", why=str(error))
             return False
         return self._runtime.sidecar is not None
+
+
+def _store_hosted_scripts(ledger: Ledger, reply: Reply) -> None:
+    for provider_id, source in reply.hosted_scripts.items():
+        if not ledger.tx.find(Script, id := hosted_script_id(ledger.run.id, provider_id)):
+            script = Script(id=id, run_id=ledger.run.id, source=ledger.put(source), started_at=ledger.now)
+            ledger.insert(script, EventKind.SCRIPT_STARTED)
 
 
 def _answer_in(reply: Reply) -> str:

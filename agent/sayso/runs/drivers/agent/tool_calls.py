@@ -6,7 +6,7 @@ from functools import partial
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import handles
-from sayso.gate.gate import Change, Gate
+from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
@@ -35,29 +35,18 @@ class Caller:
         self._gate = gate
         self._lease = gate.lease
 
-    def answer(self, history: list[Turn], reply: Reply, step: int, store: Change | None) -> ToolResults:
-        """`reply` is the last turn of the history. Raises Park if a call has to wait.
-
-        `store` saves a reply that is new, and is committed with its first call.
-        """
+    def answer(self, history: list[Turn], reply: Reply, step: int) -> ToolResults:
+        """`reply` is the last turn of the history. Raises Park if a call has to wait."""
         lease = self._lease
         requests = self._requests(history, reply, step)
-        journal = (
-            Journal(lease.db, lease.run_id)
-            if store
-            else Journal.load(lease.db, lease.run_id, requests[0].batch)
-        )
+        journal = Journal.load(lease.db, lease.run_id, requests[0].batch)
         outcomes: list[Outcome | Future[Outcome]] = []
         with ThreadPoolExecutor(CONCURRENT_READS, "sayso-read") as readers:
             for index, request in enumerate(requests):
-                if not store:  # A reply that has been paid for is saved even by a worker that is stopping.
-                    checkpoint(self._runtime, lease)
+                checkpoint(self._runtime, lease)
                 if not (is_read := self._is_read(request)):
                     wait([each for each in outcomes if isinstance(each, Future)])
-                passed = self._gate.present(
-                    request, journal, partial(_rehearse, requests[index + 1 :]), store
-                )
-                store = None
+                passed = self._gate.present(request, journal, partial(_rehearse, requests[index + 1 :]))
                 if isinstance(passed, Pending):
                     raise Park
                 if isinstance(passed, Outcome):

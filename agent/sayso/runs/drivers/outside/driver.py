@@ -6,7 +6,7 @@ from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.result_shapes import result_shapes
 from sayso.gate.toolbox import Offer, Toolbox
-from sayso.ledger.lease import Lease, LeaseLost
+from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.policy.people import People
 from sayso.requests import Pending, Request
@@ -59,9 +59,9 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         with lease.ledger() as ledger:
             _end(ledger, _answer_request_for_approval(ledger, ledger.tx.get(Call, passed.call.id)))
     else:
-        gate.execute(passed, along_with=_end)
-        if lease.lost:
-            raise LeaseLost
+        outcome = gate.execute(passed)
+        with lease.ledger() as ledger:
+            _end(ledger, outcome)
 
 
 def _answer_request_for_approval(ledger: Ledger, call: Call) -> Outcome:
