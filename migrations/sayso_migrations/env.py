@@ -25,7 +25,4 @@ if given := context.config.attributes.get("connection"):
     _run(given)
 else:
     with Database(os.environ["DATABASE_URL"]).write() as tx:
-        # On SQLite it was begun on the driver, so Alembic would not see it, and would commit by itself.
-        if not tx.connection.in_transaction():
-            tx.connection.begin()
         _run(tx.connection)

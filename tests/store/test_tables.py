@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from sqlmodel import SQLModel
 
 from sayso.store.ids import CallId
@@ -14,6 +15,11 @@ from sayso_testing.model_server import Calls
 
 def test_a_plugin_that_uses_sqlmodel_does_not_see_saysos_tables():
     assert not SQLModel.metadata.tables.keys() & Person.metadata.tables.keys()
+
+
+def test_a_misspelt_column_is_refused():
+    with pytest.raises(TypeError, match="Person has no column timezone"):
+        Person(id="U0NEW", name="New", standing=Standing.GUEST, timezone="Asia/Tokyo", refreshed_at=0)
 
 
 def test_a_loaded_row_equals_the_one_that_was_stored(team):

@@ -6,10 +6,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.store.database import Database
-from sayso.store.tables import payloads
+from sayso.store.tables import Run, payloads, runs
+from sayso.store.transaction import Transaction
 
 INLINE = 8192
 """A payload of this many characters or more is read by itself, since one may be megabytes long."""
+EARLIER_RUNS = 10
+"""How many of a thread's earlier runs a model is told of, and a run's story links to."""
 
 Found = sa.Row[*tuple[Any, ...]]
 Selection = sa.Select[*tuple[Any, ...]]
@@ -51,3 +54,16 @@ def whole(db: Database, chain: str, digest: str | None, start: str | None) -> st
         return start
     with db.read() as tx:
         return tx.payload_text(chain, digest)
+
+
+def runs_before(tx: Transaction, run: Run, most: int, as_of: float) -> list[Run]:
+    """Earlier runs in its thread, the latest first, without those that retention had erased by `as_of`."""
+    if not run.thread_ts:
+        return []
+    before = sa.select(runs).where(
+        runs.c.channel == run.channel,
+        runs.c.thread_ts == run.thread_ts,
+        runs.c.created_at < run.created_at,
+        runs.c.erased_at.is_(None) | (runs.c.erased_at > as_of),
+    )
+    return tx.select(Run, before.order_by(runs.c.created_at.desc()).limit(most))

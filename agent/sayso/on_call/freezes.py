@@ -29,7 +29,7 @@ _SINCE = _IN_ORDER.where(freezes.c.thawed_at.is_(None) | (freezes.c.thawed_at > 
 
 def in_force(tx: Transaction) -> list[Freeze]:
     """The oldest first."""
-    return tx.select(Freeze, _IN_FORCE)
+    return [Freeze(**row) for row in tx.fetch(_IN_FORCE, {})]
 
 
 def covering(tx: Transaction, tool: str) -> Freeze | None:

@@ -6,9 +6,8 @@ from typing import Self
 
 from sayso.config import Config
 from sayso.config.values import REQUESTER, USER_GROUP_ID
-from sayso.store.records import Row
 from sayso.store.states import Standing
-from sayso.store.tables import Person, UserGroup
+from sayso.store.tables import Person, Row, UserGroup
 from sayso.store.transaction import Transaction
 
 _NOT_A_MEMBER = {

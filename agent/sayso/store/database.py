@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +13,6 @@ from sqlalchemy import exc
 from sayso.config import ConfigError, Settings
 from sayso.store.transaction import Signal, Transaction
 
-_BEGIN_IMMEDIATE = sa.text("BEGIN IMMEDIATE")
-_COMMIT = sa.text("COMMIT")
 # A frozen process must not keep a run's row locked. Behind a pooler, the session is not ours to set.
 _END_IF_FROZEN = sa.text("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 _ENCODING = sa.text("SHOW server_encoding")
@@ -42,8 +40,7 @@ class Database:
         self._ring = ring
         self._sqlite = self.engine.dialect.name == "sqlite"
         # SQLite's own busy handler sleeps and polls; this process's threads can simply queue.
-        self._writing = threading.Lock()
-        self._writer: sa.Connection | None = None
+        self._writing = threading.Lock() if self._sqlite else nullcontext()
 
     @classmethod
     def of(cls, settings: Settings, ring: Callable[[Signal, str], None] | None = None) -> Self:
@@ -70,15 +67,16 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Transaction]:
         """Commits durably, or rolls back on an exception. Never nest two."""
-        with self._sole_writer() if self._sqlite else self.read() as transaction:
+        with self._writing, self.read() as transaction:
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
-                transaction.fetch(_BEGIN_IMMEDIATE, {})
+                transaction.connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 transaction.execute(_END_IF_FROZEN)
             yield transaction
             if self._sqlite:
-                transaction.fetch(_COMMIT, {})
+                # If a statement fails, the connection is rolled back. If `commit()` fails, it may not be.
+                transaction.connection.exec_driver_sql("COMMIT")
             transaction.connection.commit()
         if self._ring:
             for signal, subject in transaction.signals:
@@ -102,30 +100,7 @@ class Database:
             )
 
     def close(self) -> None:
-        with self._writing:
-            self._drop_writer()
         self.engine.dispose()
-
-    @contextmanager
-    def _sole_writer(self) -> Iterator[Transaction]:
-        """SQLite has one writer at a time, so one connection is kept for them all."""
-        with self._writing:
-            try:
-                self._writer = self._writer or self.engine.connect()
-                yield Transaction(self._writer)
-            except BaseException as error:
-                self._drop_writer()  # A failed commit can leave it in any state.
-                if isinstance(error, _OUTAGES):
-                    raise DatabaseUnavailable(_cause(error)) from error
-                raise
-
-    def _drop_writer(self) -> None:
-        writer, self._writer = self._writer, None
-        if writer:
-            with suppress(sqlite3.Error, exc.SQLAlchemyError):
-                writer.connection.rollback()
-            writer.invalidate()
-            writer.close()
 
 
 def _cause(error: Exception) -> str:

@@ -1,17 +1,17 @@
-"""The tables.
+"""The tables. Their rows are read and written by Core statements, with no Session.
 
 Times are seconds since the epoch. Text from people, models and tools is never in a row: the row holds the
 digest of a payload, so that retention can erase the text and leave the audit chain whole.
 """
 
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import JSON, BigInteger, Index, String, TextClause, text
-from sqlmodel import Field
+from sqlalchemy import JSON, BigInteger, Dialect, Index, String, Table, TextClause, TypeDecorator, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
 
 from sayso.base.outcomes import Code
 from sayso.store.ids import CallId
-from sayso.store.records import Record, StoredText
 from sayso.store.states import (
     CallState,
     Decision,
@@ -33,6 +33,48 @@ STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
 TOKEN_ASKED = text("token IS NOT NULL AND approvals > 0")
 """A token's run that has asked for approval. These words too pick an index."""
 _WITHOUT_ROWID = {"sqlite_with_rowid": False}
+
+
+# A registry of Sayso's own, because a plugin in the same process may declare SQLModel tables too.
+class Record(SQLModel, registry=registry()):
+    model_config = {"arbitrary_types_allowed": True, "defer_build": True}
+
+    __table__: ClassVar[Table]
+
+    def __init__(self, **columns: Any) -> None:
+        """SQLModel's own constructor ignores a misspelt name, and takes five times as long."""
+        fields = type(self).model_fields
+        if unknown := columns.keys() - fields.keys():
+            raise TypeError(f"{type(self).__name__} has no column {min(unknown)}")
+        for name in fields.keys() - columns.keys():
+            if not fields[name].is_required():
+                columns[name] = fields[name].get_default(call_default_factory=True)
+        vars(self).update(columns)
+
+    def columns(self) -> dict[str, Any]:
+        """The row's values by name. `vars(row)` has SQLAlchemy's own state as well."""
+        values = vars(self)
+        return {name: values[name] for name in type(self).model_fields}
+
+
+Row = TypeVar("Row", bound=Record)
+
+
+class StoredText(TypeDecorator[str]):
+    """A text column whose values are read as a subclass of `str`, such as a `StrEnum`."""
+
+    impl = String
+    cache_ok = True
+
+    def __init__(self, kind: type[str]) -> None:
+        super().__init__()
+        self.kind = kind
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        try:
+            return self.kind(value) if isinstance(value, str) else value
+        except ValueError:
+            return value  # A row that was tampered with must still be shown.
 
 
 def _partial(name: str, condition: TextClause, *columns: str, unique: bool = False) -> Index:

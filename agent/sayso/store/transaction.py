@@ -5,19 +5,20 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy import exc
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
-from sayso.store.prepared import prepared
-from sayso.store.records import Record, Row
-from sayso.store.tables import payloads
+from sayso.store.tables import Record, Row, payloads
 
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
-Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]] | sa.TextClause
+Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]]
 
+_SQLITE = sqlite.dialect()
 _PAYLOAD = sa.select(payloads.c.body).where(
     payloads.c.chain == sa.bindparam("chain"), payloads.c.digest == sa.bindparam("digest")
 )
@@ -53,13 +54,10 @@ class Transaction:
     def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
         result = self.execute(statement, parameters)
         names = tuple(result.keys())
-        return [model.loaded(zip(names, row, strict=True)) for row in result]
+        return [model(**dict(zip(names, row, strict=True))) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return [
-            model.loaded(row.items())
-            for row in self.fetch(_select(model.__table__, tuple(equal), False), equal)
-        ]
+        return [model(**row) for row in self.fetch(_select(model.__table__, tuple(equal), False), equal)]
 
     def first(self, model: type[Row], **equal: Any) -> Row | None:
         """For columns that at most one row has."""
@@ -67,7 +65,7 @@ class Transaction:
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
         rows = self.fetch(_select(model.__table__, ("id",), lock), {"id": id})
-        return model.loaded(rows[0].items()) if rows else None
+        return model(**rows[0]) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
         if (row := self.find(model, id, lock=lock)) is None:
@@ -125,12 +123,12 @@ class Transaction:
     def fetch(self, statement: Query, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Faster than `execute`, for a statement that is built once and has only named parameters."""
         if self._sqlite:
-            return prepared(statement, ()).fetch(self._sqlite, parameters)
+            return _prepared(statement, ()).fetch(self._sqlite, parameters)
         return [row._asdict() for row in self.execute(statement, parameters)]
 
     def _change(self, statement: sa.UpdateBase, rows: Sequence[Mapping[str, Any]]) -> int:
         if self._sqlite:
-            return prepared(statement, tuple(rows[0])).change(self._sqlite, rows)
+            return _prepared(statement, tuple(rows[0])).change(self._sqlite, rows)
         return self.execute(statement, rows).rowcount
 
 
@@ -171,3 +169,57 @@ def _update(table: sa.Table, names: tuple[str, ...]) -> sa.Update:
 
 def _dialect_insert(table: sa.Table, dialect: str) -> postgresql.Insert | sqlite.Insert:
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+class _Prepared:
+    """A statement that runs straight on SQLite's driver, which saves about a fifth of a call's CPU time.
+
+    SQLAlchemy still writes the SQL, converts the values and names the errors.
+    """
+
+    def __init__(self, statement: sa.ClauseElement, parameters: tuple[str, ...]) -> None:
+        compiled = statement.compile(dialect=_SQLITE, column_keys=list(parameters))
+        assert isinstance(compiled, SQLCompiler)
+        columns = list(statement.selected_columns) if isinstance(statement, sa.SelectBase) else []
+        self._sql = compiled.string
+        self._parameters = compiled.positiontup or []
+        self._writers = [
+            (index, write)
+            for index, name in enumerate(self._parameters)
+            if (write := compiled.binds[name].type.dialect_impl(_SQLITE).bind_processor(_SQLITE))
+        ]
+        self._columns = [column.name for column in columns]
+        self._readers = {
+            column.name: read
+            for column in columns
+            if (read := column.type.dialect_impl(_SQLITE).result_processor(_SQLITE, None))
+        }
+
+    def fetch(self, driver: sqlite3.Connection, parameters: Mapping[str, Any]) -> list[dict[str, Any]]:
+        try:
+            found = driver.execute(self._sql, self._values(parameters)).fetchall()
+        except sqlite3.Error as error:
+            raise self._translated(error) from error
+        rows = [dict(zip(self._columns, values, strict=True)) for values in found]
+        for row in rows:
+            for name, read in self._readers.items():
+                row[name] = read(row[name])
+        return rows
+
+    def change(self, driver: sqlite3.Connection, rows: Iterable[Mapping[str, Any]]) -> int:
+        try:
+            return driver.executemany(self._sql, map(self._values, rows)).rowcount
+        except sqlite3.Error as error:
+            raise self._translated(error) from error
+
+    def _values(self, parameters: Mapping[str, Any]) -> Sequence[Any]:
+        values = [*map(parameters.__getitem__, self._parameters)]
+        for index, write in self._writers:
+            values[index] = write(values[index])
+        return values
+
+    def _translated(self, error: sqlite3.Error) -> Exception:
+        return exc.DBAPIError.instance(self._sql, None, error, sqlite3.Error)
+
+
+_prepared = lru_cache(maxsize=1024)(_Prepared)

@@ -9,13 +9,13 @@ import sqlalchemy as sa
 
 from sayso.audit import display
 from sayso.audit.display import Zone, readable
+from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.audit.records import decoded
 from sayso.base.wording import count
 from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
 from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
-from sayso.store.threads import EARLIER_RUNS, runs_before
 
 VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
 

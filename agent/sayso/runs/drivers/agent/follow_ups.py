@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Reading
+from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.base.canonical import encode
 from sayso.ledger.ledger import Ledger
 from sayso.on_call.resolving import known_outcome
 from sayso.policy.people import People
 from sayso.store.tables import Call, Question, Run, payloads
-from sayso.store.threads import EARLIER_RUNS, runs_before
 from sayso.store.transaction import Transaction
 
 ROOM = 40_000
