@@ -100,7 +100,7 @@ class Rig:
     def working(self, tools: Iterable[Callable[..., Any]], model: ScriptedModel) -> Iterator[None]:
         with (
             PrivateSidecar() as sidecar,
-            Worker(self.core, Registry(map(as_tool, tools)), model, Sidecar(sidecar.url)),
+            Worker(self.core, Registry.of(map(as_tool, tools)), model, Sidecar(sidecar.url)),
         ):
             yield
 

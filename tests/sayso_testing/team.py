@@ -87,7 +87,7 @@ class Team:
         self.configure(toml, **options)
         self._tools = self._tools if tools is None else tools
         settings = self.core.settings
-        registry = Registry(map(as_tool, self._tools)) if self._tools else Registry.load(settings)
+        registry = Registry.of(map(as_tool, self._tools)) if self._tools else Registry.load(settings)
         self._running.callback(registry.close)
         sidecar = self.sandbox_url and Sidecar(self.sandbox_url)
         self.worker = self._running.enter_context(Worker(self.core, registry, connect(settings), sidecar))

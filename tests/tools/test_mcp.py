@@ -14,8 +14,9 @@ import uvicorn
 from mcp.server.mcpserver import MCPServer
 from structlog.testing import capture_logs
 
-from sayso import ToolError
+from sayso import Context, ToolError
 from sayso.config import ConfigError
+from sayso.tools.credentials import Headers
 from sayso.tools.definition import TOOL_NAME, Accompanied, tool_name
 from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
 from sayso_testing.waiting import until
@@ -288,7 +289,7 @@ def test_a_target_follows_the_command_without_repeating_it(load):
 
 
 @contextmanager
-def http_server(listener, seen):
+def http_server(listener, seen, on_headers=lambda headers: None):
     server = MCPServer("billing", log_level="CRITICAL")
 
     @server.tool()
@@ -302,6 +303,7 @@ def http_server(listener, seen):
     async def app(scope, receive, send):
         if scope["type"] == "http":
             assert dict(scope["headers"])[b"authorization"] == b"Bearer letmein-please"
+            on_headers(dict(scope["headers"]))
         await inner(scope, receive, send)
 
     running = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
@@ -351,3 +353,18 @@ def test_a_server_at_a_url_gets_its_headers_and_may_restart(load, call):
         with http_server(listener, seen):
             assert call(refund, amount=2) == {"refunded": 2}
     assert seen == [1, 2]
+
+
+def test_calls_that_share_a_connection_each_carry_their_own_headers(load, monkeypatch):
+    monkeypatch.setattr(Headers, "for_call", lambda _, context: {"X-For": context.requester})
+    people, heard = [f"U{number}" for number in range(8)], []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        http_server(listener, [], lambda headers: heard.append(headers.get(b"x-for", b"").decode())),
+        ThreadPoolExecutor(len(people)) as pool,
+    ):
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        toml = f'[mcp.billing]\nurl = "{url}"\nheaders.Authorization = "Bearer letmein-please"'
+        refund = load(toml).tools()["billing_refund"]
+        list(pool.map(lambda person: refund.invoke({"amount": 1}, Context("run", person, person)), people))
+    assert sorted(filter(None, heard)) == people

@@ -21,9 +21,7 @@ from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import RUN_SCRIPT
 from sayso.tools.templates import validate_template
-from sayso_sandbox.protocol import MAX_CODE_BYTES
 
 
 @dataclass(frozen=True)
@@ -113,10 +111,7 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     if handles.KEY in request.payload:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
-    arguments = (validate_template if request.templated else validate)(tool, arguments)
-    if tool is RUN_SCRIPT and len(arguments["code"].encode()) > MAX_CODE_BYTES:
-        raise InvalidArguments(f"code: a script can be at most {MAX_CODE_BYTES // 1024} KB.")
-    return arguments
+    return (validate_template if request.templated else validate)(tool, arguments)
 
 
 def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:

@@ -24,7 +24,6 @@ from sayso.requests import Cleared, Frozen
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS
 
 MAX_ATTEMPTS = 3
 """How often an idempotent write is tried, always with the same key."""
@@ -118,8 +117,8 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
     """Retry an interrupted call if that is safe and the rules still allow it. Otherwise end it."""
     ledger, tool = assessor.ledger, toolbox.spec(call.tool)
     arguments = ledger.value(call.executed_arguments)
-    if tool and tool.name in OWN_TOOLS:
-        return Cleared(call, tool, arguments)  # These carry on from where they were.
+    if tool and tool.is_own and tool.scope == "read":
+        return Cleared(call, tool, arguments)  # A script or a question carries on from where it was.
     changed = f"{INTERRUPTED}, and its tool or its rules have changed since. Make the call again."
     refusal = Refuse(Code.TOOL_FAILED, changed) if tool else toolbox.no_such_tool(call.tool)
     same = tool and tool.scope == call.scope and call.tool_digest in (None, tool.digest)

@@ -15,8 +15,7 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
-from sayso.tools.definition import Invoke, ToolSpec
-from sayso.tools.own import OWN_TOOLS
+from sayso.tools.definition import Invoke, Tool, ToolSpec
 from sayso.tools.registry import Registry
 
 _LONGEST_OBJECTION = 400
@@ -35,7 +34,7 @@ class Offer(BaseModel):
 
 
 def usable(tools: Iterable[ToolSpec], policy: Policy, people: People, user: str) -> list[ToolSpec]:
-    """Those that the person may ever use, in the order of their names."""
+    """The tools that some rule lets this person use, sorted by name."""
     allowed = (tool for tool in tools if policy.may_ever_use(tool, people, user))
     return sorted(allowed, key=lambda tool: tool.name)
 
@@ -46,10 +45,14 @@ class Toolbox:
     registry: Registry
     scrubber: Scrubber
     offer: Offer
+    extra: tuple[Tool, ...] = ()
+    """Tools that only this kind of run has. They come before the registry's."""
+
+    def _tool(self, name: str) -> Tool | None:
+        return next((each for each in self.extra if each.spec.name == name), None) or self.registry.find(name)
 
     def spec(self, name: str) -> ToolSpec | None:
-        tool = self.registry.tools().get(name)
-        return tool.spec if tool else OWN_TOOLS.get(name)
+        return tool.spec if (tool := self._tool(name)) else None
 
     def no_such_tool(self, name: str) -> Refuse:
         if self.registry.is_waiting_for(name):
@@ -61,14 +64,14 @@ class Toolbox:
         return Refuse(Code.UNKNOWN_TOOL, f"There is no tool named {name}.{hint}")
 
     def arguments_from(self, spec: ToolSpec, text: str) -> dict[str, Any]:
-        """As the rules would see them, for a call that belongs to no run. Raises InvalidArguments."""
+        """The arguments as rules would see them, for a call outside any run. Raises InvalidArguments."""
         arguments = self.with_made_defaults(spec, validate(spec, parse(text)))
         self.check(spec, arguments)
         return arguments
 
     def with_made_defaults(self, spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
         """With the defaults that only the tool's own code can make. Raises InvalidArguments."""
-        tool = self.registry.tools().get(spec.name)
+        tool = self._tool(spec.name)
         if not tool or not tool.make_defaults:
             return arguments
         with self._quoting_plugin():
@@ -77,13 +80,13 @@ class Toolbox:
 
     def check(self, spec: ToolSpec, arguments: dict[str, Any]) -> None:
         """Raises InvalidArguments if the plugin's own validators object, so that nobody is asked in vain."""
-        if (tool := self.registry.tools().get(spec.name)) and tool.check:
+        if (tool := self._tool(spec.name)) and tool.check:
             with self._quoting_plugin():
                 tool.check(arguments)
 
     @contextmanager
     def _quoting_plugin(self) -> Iterator[None]:
-        """Its words are scrubbed before they are cut: half of a secret would no longer be recognised."""
+        """Scrubs a plugin's objection before shortening it, since half a secret would not be recognised."""
         try:
             yield
         except InvalidArguments as error:
@@ -110,5 +113,5 @@ class Toolbox:
         if attached := next((each.preview for each in requirements if each.preview), None):
             # Looked up when called, so that one which has gone fails as a dry run does.
             return lambda arguments, context: self.registry.preview(attached)(arguments, context)
-        tool = self.registry.tools().get(name)
+        tool = self._tool(name)
         return tool.preview if tool else None

@@ -12,6 +12,7 @@ from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
 from sayso.runs.core import Core
 from sayso.runs.scripts.client import Sidecar
+from sayso.tools.definition import Tool
 from sayso.tools.registry import Registry
 
 
@@ -42,8 +43,8 @@ class Runtime:
         """The process's own, with the policy that it last saw in force."""
         return self.core.in_force.last_seen.config
 
-    def gate(self, lease: Lease, offer: Offer) -> Gate:
-        return Gate(lease, Toolbox(self.core.in_force, self.registry, self.core.scrubber, offer))
+    def gate(self, lease: Lease, offer: Offer, extra: tuple[Tool, ...] = ()) -> Gate:
+        return Gate(lease, Toolbox(self.core.in_force, self.registry, self.core.scrubber, offer, extra))
 
     @property
     def lease_seconds(self) -> float:

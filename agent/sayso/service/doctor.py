@@ -14,7 +14,7 @@ from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns
 from sayso.runs.starting import MAX_CONTEXT
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolError, ToolSpec
-from sayso.tools.sql.tools import Source
+from sayso.tools.sql.tools import Login
 
 
 def opening_in_long_thread(task: str) -> list[Turn]:
@@ -43,6 +43,6 @@ def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
 def ways_to_write(settings: Settings, name: str, variable: str) -> list[str]:
     """What the role in this variable's URL may do besides reading. Raises ConfigError if unreachable."""
     try:
-        return Source(name, variable, settings).database.ways_to_write()
+        return Login(name, variable, settings).database.ways_to_write()
     except ToolError as error:
         raise ConfigError(f"sql.{name} cannot be reached: {error} Start it, or correct {variable}.") from None

@@ -14,7 +14,6 @@ from sayso.runs.core import Core
 from sayso.store.states import UNFINISHED
 from sayso.store.tables import runs, tokens
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Users:
                     tool, tuple(_term(rule, people, user) for rule in policy.outlook(tool, people, user))
                 )
                 for name, tool in sorted(catalogue.published(tx).items())
-                if name not in OWN_TOOLS and policy.may_ever_use(tool, people, user)
+                if not tool.is_own and policy.may_ever_use(tool, people, user)
             ]
 
     def named_groups(self) -> set[str]:

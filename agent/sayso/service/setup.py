@@ -9,11 +9,10 @@ from sayso.gate.toolbox import Offer, Toolbox
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.lint import Finding, lint
 from sayso.policy.rules import Policy
-from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.runs.drivers.playbooks.lint import lint_playbooks
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import JUDGED_OWN_TOOLS
+from sayso.tools.own import JUDGED_OWN_TOOLS, REQUEST_APPROVAL
 from sayso.tools.registry import Registry
 
 

@@ -1,1 +1,1 @@
-"""Where tools come from: plugins, MCP servers and built-ins."""
+"""Tools and their sources. `definition` has the interface, and `registry` lists the sources."""

@@ -1,4 +1,4 @@
-"""Which variables the configuration hands to whom."""
+"""Credentials: which variables each source is given, and the headers that carry them."""
 
 import os
 import re
@@ -6,14 +6,31 @@ from collections.abc import Iterator, Mapping
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
+from sayso.tools.definition import Context
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _MISWRITTEN_VARIABLE = re.compile(r"\$\{|(^|\s)\$[A-Z_]")
 _SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPENAI)_API_KEY|PORT")
 
 
+class Headers:
+    """The headers of one section. HTTP, OpenAPI and MCP tools ask for them here at every call."""
+
+    def __init__(self, declared: Mapping[str, str], settings: Settings, key: str) -> None:
+        """`key` is their place in the configuration. Raises ConfigError if a variable is not set."""
+        self.shared = {
+            name: expand_variables(value, settings, f"{key}.{name}").strip()
+            for name, value in declared.items()
+        }
+        """For requests that serve no call, such as listing a server's tools."""
+
+    def for_call(self, context: Context, *, with_key: bool = False) -> dict[str, str]:
+        """`with_key` adds the call's idempotency key, by which a server can recognise a second attempt."""
+        return self.shared | ({"Idempotency-Key": context.idempotency_key} if with_key else {})
+
+
 def scrubber_for(settings: Settings) -> Scrubber:
-    """Covers what looks secret, and every variable that a tool or the model is given."""
+    """Hides every variable whose name looks secret, and every one that a tool or the model is given."""
     return Scrubber.of_environment(settings.environ, also=_handed_out(settings))
 
 
@@ -24,20 +41,16 @@ def export_for_plugins(settings: Settings) -> None:
             os.environ[name] = value
 
 
-def expand_variables(template: str, settings: Settings, key: str) -> str:
+def expand_variables(text: str, settings: Settings, key: str) -> str:
     """A header's text with each `${NAME}` replaced. `key` is its place in the configuration."""
-    if _MISWRITTEN_VARIABLE.search(_VARIABLE.sub("", template)):
+    if _MISWRITTEN_VARIABLE.search(_VARIABLE.sub("", text)):
         raise ConfigError(f"{key}: write a variable as ${{NAME}}, with only its name in the braces.")
-    expanded = _VARIABLE.sub(lambda match: settings.require(match[1], key), template)
+    expanded = _VARIABLE.sub(lambda match: settings.require(match[1], key), text)
     if not re.fullmatch(r"[ -~]*", expanded):
         raise ConfigError(
             f"{key}: a header takes one line of ASCII. Check it and the variables that it names."
         )
     return expanded
-
-
-def expand_headers(headers: Mapping[str, str], settings: Settings, key: str) -> dict[str, str]:
-    return {name: expand_variables(value, settings, f"{key}.{name}") for name, value in headers.items()}
 
 
 def _handed_out(settings: Settings) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a tool is, to its author and to the gate, and how its name and target are made."""
+"""What a tool is, what a source of tools is, and how tools' names and targets are made."""
 
 import hashlib
 import json
@@ -112,6 +112,30 @@ class Tool:
     """
     check: Callable[[dict[str, Any]], object] | None = None
     """Raises InvalidArguments for what fits the schema and not the plugin's own types and validators."""
+
+
+class Source:
+    """Where tools come from. Each tool is given the call's `Context` when it is invoked.
+
+    This class holds a fixed list. A source whose tools can change overrides the methods.
+    """
+
+    def __init__(self, key: str, tools: Iterable[Tool] = (), problems: Iterable[str] = ()) -> None:
+        self.key = key
+        """Its place in the configuration, such as `mcp.crm`."""
+        self.tools = list(tools)
+        self.problems = list(problems)
+        """Why it cannot be reached, and why any of its tools was left out."""
+
+    def may_yet_offer(self, name: str) -> bool:
+        """Whether a tool of this name could appear once the source has been reached."""
+        return False
+
+    async def refresh(self) -> None:
+        """Bring `tools` and `problems` up to date."""
+
+    async def close(self) -> None:
+        """Disconnect, and stop any process that was started."""
 
 
 def tool_name(server: str, tool: str, servers: Iterable[str] = ()) -> str:

@@ -1,8 +1,10 @@
-"""Sayso's own tools. They pass the gate like any other, and the run then performs them itself."""
+"""Sayso's own tools. They pass the gate like any other, and `runs/drivers/performing.py` performs them."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn
 
-from sayso.tools.definition import ToolSpec
+from sayso.schemas.arguments import InvalidArguments
+from sayso.tools.definition import OWN_TARGET, Context, Source, Tool, ToolError, ToolSpec
 from sayso_sandbox.protocol import MAX_CODE_BYTES, SCRIPT_GUIDE
 
 
@@ -13,7 +15,7 @@ def _own(name: str, description: str, /, **properties: dict[str, Any]) -> ToolSp
         "required": [*properties],
         "additionalProperties": False,
     }
-    return ToolSpec(name, description, "read", schema, target="sayso", direct_only=True)
+    return ToolSpec(name, description, "read", schema, target=OWN_TARGET, direct_only=True)
 
 
 RUN_SCRIPT = _own(
@@ -35,7 +37,36 @@ ACTIVATE_TOOLS = _own(
 USE_TOOL = _own(
     "use_tool", "Call a tool that you have activated.", name={"type": "string"}, arguments={"type": "object"}
 )
+REQUEST_APPROVAL = replace(
+    _own(
+        "request_approval",
+        "Ask people to approve something that you will then do yourself. It does nothing else.\n\n"
+        "Go ahead only if the result is ok. Sayso's other tools ask for approval by themselves.",
+        text={"type": "string", "minLength": 1, "maxLength": 10_000},
+    ),
+    scope="write",
+    idempotent=True,
+)
+"""It is in no worker's catalogue, so its card cannot be edited: the caller would not act on the edit."""
 
 OWN_TOOLS = {tool.name: tool for tool in (RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS, USE_TOOL)}
 JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
 """No rule sees `use_tool`: the gate assesses the call inside it."""
+
+
+def _outside_a_run(arguments: dict[str, Any], context: Context) -> NoReturn:
+    raise ToolError("Only a run can perform one of Sayso's own tools.")
+
+
+def _check_size(arguments: dict[str, Any]) -> None:
+    """The schema counts characters, and the sidecar counts bytes."""
+    if len(arguments["code"].encode()) > MAX_CODE_BYTES:
+        raise InvalidArguments(f"code: a script can be at most {MAX_CODE_BYTES // 1024} KB.")
+
+
+_CHECKS = {RUN_SCRIPT.name: _check_size}
+OWN = Source(
+    OWN_TARGET, (Tool(spec, _outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items())
+)
+FOR_TOKENS = (Tool(REQUEST_APPROVAL, _outside_a_run),)
+"""Only a token's run has these, so in other runs a plugin may use their names."""

@@ -1,64 +1,52 @@
-"""Every tool of one process, by name."""
+"""Every tool of one process, gathered by name from a list of sources."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import as_completed, wait
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from sayso.base import background
 from sayso.config import ConfigError, Settings
-from sayso.tools.builtins import builtin_tools
-from sayso.tools.definition import Invoke, Tool, ToolError
+from sayso.tools.definition import Invoke, Source, Tool, ToolError
+from sayso.tools.own import OWN
 from sayso.tools.python.functions import as_tool
 from sayso.tools.python.plugins import Plugins
 
-if TYPE_CHECKING:
-    from sayso.tools.mcp.server import Server
-    from sayso.tools.openapi.tools import Api
-
-__all__ = ["RESERVED_NAMES", "Registry", "as_tool"]
-
-RESERVED_NAMES = frozenset({"run_script", "ask_user", "activate_tools", "use_tool"})
+__all__ = ["Registry", "as_tool"]
 
 
 class Registry:
-    """Plugins and built-ins are fixed at the start. An MCP server's tools follow its latest listing."""
+    """Two tools with one name are a ConfigError at the start. If a clash arises later, the first wins."""
 
-    def __init__(
-        self,
-        tools: Iterable[Tool] = (),
-        previews: Mapping[str, Invoke] | None = None,
-        servers: Sequence["Server"] = (),
-        left_out: Sequence[str] = (),
-    ) -> None:
-        self._fixed = _by_name(tools)
+    def __init__(self, sources: Iterable[Source], previews: Mapping[str, Invoke] | None = None) -> None:
+        self._sources = [OWN, *sources]
         self._previews = previews or {}
-        self._servers = servers
-        self._left_out = left_out
         self._publishing = threading.Lock()
-        self._tools: Mapping[str, Tool] = MappingProxyType(self._fixed)
+        self._all: dict[str, Tool] = {}
+        self._configured: Mapping[str, Tool] = MappingProxyType({})
         self._clashes: list[str] = []
+        self._publish(strict=True)
+
+    @classmethod
+    def of(cls, tools: Iterable[Tool]) -> Self:
+        return cls([Source("plugins", tools)])
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
         """Import the plugins and try each MCP server. A server that is down is no ConfigError."""
         plugins = Plugins(settings)
-        previews = {
-            rule.preview: plugins.preview(rule.preview, f"rules[{number}].preview")
-            for number, rule in enumerate(settings.config.rules, 1)
-            if rule.preview
-        }
-        apis = _apis(settings)
-        tools = [*plugins.tools(), *builtin_tools(settings), *(tool for api in apis for tool in api.tools)]
-        left_out = [*plugins.hidden_tools(), *(problem for api in apis for problem in api.problems)]
-        registry = cls(tools, previews, _servers(settings), left_out)
+        registry = cls([plugins, *_configured_sources(settings)], plugins.previews)
         registry.refresh()
         return registry
 
+    def find(self, name: str) -> Tool | None:
+        """The tool of this name, which may be one of Sayso's own."""
+        return self._all.get(name)
+
     def tools(self) -> Mapping[str, Tool]:
-        """A snapshot. It is the same object until a tool comes, goes or changes."""
-        return self._tools
+        """All but Sayso's own. It is the same object until a tool comes, goes or changes."""
+        return self._configured
 
     def preview(self, name: str) -> Invoke:
         """The function that a rule names as its `preview`."""
@@ -69,63 +57,68 @@ class Registry:
     @property
     def problems(self) -> list[str]:
         """The servers that are down and the tools that were left out, each with the reason."""
-        of_servers = [problem for server in self._servers for problem in server.problems]
-        return [*of_servers, *self._clashes, *self._left_out]
+        return [*(problem for source in self._sources for problem in source.problems), *self._clashes]
 
-    def is_waiting_for(self, tool_name: str) -> bool:
+    def is_waiting_for(self, name: str) -> bool:
         """Whether this name may belong to a server that has not been reached yet."""
-        return tool_name not in self._tools and any(each.may_yet_offer(tool_name) for each in self._servers)
+        return name not in self._configured and any(each.may_yet_offer(name) for each in self._sources)
 
     def refresh(self) -> None:
-        """List every server's tools again, all at once, reconnecting where need be."""
-        for listing in as_completed([background.submit(server.refresh()) for server in self._servers]):
+        """Have all sources list their tools again, side by side, reconnecting where need be."""
+        for listing in as_completed([background.submit(source.refresh()) for source in self._sources]):
             listing.result()
             self._publish()
 
     def close(self) -> None:
-        """Disconnect, and stop the servers that were started here."""
-        wait([background.submit(server.close()) for server in self._servers])
+        wait([background.submit(source.close()) for source in self._sources])
 
-    def _publish(self) -> None:
+    def _publish(self, *, strict: bool = False) -> None:
         with self._publishing:
-            tools = dict(self._fixed)
+            named: dict[str, Tool] = {}
             clashes = []
-            for server in self._servers:
-                for tool in server.tools:
-                    if tool.spec.name in tools or tool.spec.name in RESERVED_NAMES:
-                        clashes.append(f"{server.key}: {tool.spec.name} is left out: that name is taken.")
-                    else:
-                        tools[tool.spec.name] = tool
+            for source in self._sources:
+                for tool in source.tools:
+                    if (first := named.setdefault(tool.spec.name, tool)) is not tool:
+                        if strict:
+                            raise _clash(first, tool)
+                        clashes.append(f"{source.key}: {tool.spec.name} is left out: that name is taken.")
             self._clashes = clashes
-            if [each.spec for each in tools.values()] != [each.spec for each in self._tools.values()]:
-                self._tools = MappingProxyType(tools)
+            if [each.spec for each in named.values()] != [each.spec for each in self._all.values()]:
+                self._all = named
+                self._configured = MappingProxyType({n: t for n, t in named.items() if not t.spec.is_own})
 
 
-def _by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
-    named: dict[str, Tool] = {}
-    for tool in tools:
-        name, target = tool.spec.name, tool.spec.target
-        if name in RESERVED_NAMES:
-            raise ConfigError(f"{name} ({target}) has the name of one of Sayso's own tools. Rename it.")
-        if name in named:
-            raise ConfigError(
-                f"Two tools are named {name} ({named[name].spec.target}, {target}). Rename one."
-            )
-        named[name] = tool
-    return named
+def _clash(first: Tool, second: Tool) -> ConfigError:
+    name, target = second.spec.name, second.spec.target
+    if first.spec.is_own:
+        return ConfigError(f"{name} ({target}) has the name of one of Sayso's own tools. Rename it.")
+    return ConfigError(f"Two tools are named {name} ({first.spec.target}, {target}). Rename one.")
 
 
-def _apis(settings: Settings) -> list["Api"]:
-    if not settings.config.openapi:
-        return []
-    from sayso.tools.openapi.tools import Api
+def _configured_sources(settings: Settings) -> Iterator[Source]:
+    """A source for each section. Their libraries are slow to import, so only those in use are."""
+    config = settings.config
+    if config.slack_post:
+        from sayso.tools.builtins.slack_post import slack_post_tool
 
-    return [Api(name, settings) for name in settings.config.openapi]
+        yield Source("slack_post", [slack_post_tool(config.slack_post, settings)])
+    if config.email:
+        from sayso.tools.builtins.smtp import email_tool
 
+        yield Source("email", [email_tool(config.email, settings)])
+    if config.http:
+        from sayso.tools.http.tool import http_tool
 
-def _servers(settings: Settings) -> list["Server"]:
-    if not settings.config.mcp:
-        return []
-    from sayso.tools.mcp.server import Server  # The SDK is slow to import.
+        yield Source("http", (http_tool(name, each, settings) for name, each in config.http.items()))
+    for name in config.sql:
+        from sayso.tools.sql.tools import sql_tools
 
-    return [Server(name, settings) for name in settings.config.mcp]
+        yield Source(f"sql.{name}", sql_tools(name, settings))
+    for name in config.openapi:
+        from sayso.tools.openapi.tools import Api
+
+        yield Api(name, settings)
+    for name in config.mcp:
+        from sayso.tools.mcp.server import Server
+
+        yield Server(name, settings)

@@ -18,12 +18,11 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.history import judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
-from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.schemas.arguments import InvalidArguments, check_schema
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
 from sayso.tools.definition import Scope, ToolSpec, could_name_a_tool_of, tool_name
-from sayso.tools.own import JUDGED_OWN_TOOLS
+from sayso.tools.own import JUDGED_OWN_TOOLS, REQUEST_APPROVAL
 from sayso.what_if.rulings import UNKNOWN, Ruling, unknown_group
 
 

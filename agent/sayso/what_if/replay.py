@@ -25,13 +25,12 @@ from sayso.policy.history import is_remembered, judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
-from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.database import Database
 from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS
+from sayso.tools.own import OWN_TOOLS, REQUEST_APPROVAL
 from sayso.what_if.past_calls import (
     PastCall,
     closed_at,

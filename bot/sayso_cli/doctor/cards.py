@@ -125,7 +125,7 @@ def _start_sayso(settings: Settings, user: str, stack: ExitStack) -> Service:
     own = Settings(parse_config(_CONFIG.format(user=user)), folder, environ)
     service = stack.enter_context(closing(Service.open(own, choose_redis({}, stack)[0])))
     migrate(service.core.db)
-    stack.enter_context(Worker(service.core, Registry([as_tool(sample_note)]), _SampleModel(), None))
+    stack.enter_context(Worker(service.core, Registry.of([as_tool(sample_note)]), _SampleModel(), None))
     stack.enter_context(serving(service, service.core.db))
     return service
 

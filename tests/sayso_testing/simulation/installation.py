@@ -63,7 +63,9 @@ class Installation:
     def registry(self, idempotent, cascade):
         """The tools of one release."""
         if (idempotent, cascade) not in self._registries:
-            self._registries[idempotent, cascade] = Registry(map(as_tool, self._tools(idempotent, cascade)))
+            self._registries[idempotent, cascade] = Registry.of(
+                map(as_tool, self._tools(idempotent, cascade))
+            )
         return self._registries[idempotent, cascade]
 
     def _tools(self, idempotent, cascade_by_default):

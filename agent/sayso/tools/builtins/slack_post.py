@@ -9,7 +9,7 @@ from sayso.config import Settings
 from sayso.config.tool_sections import SlackPost
 from sayso.rich_text.markdown import render_markdown
 from sayso.schemas.arguments import InvalidArguments
-from sayso.tools.credentials import expand_headers
+from sayso.tools.credentials import expand_variables
 from sayso.tools.definition import Tool, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.python.functions import as_tool
@@ -30,8 +30,8 @@ _MAY_HAVE_POSTED = {"internal_error", "fatal_error", "request_timeout", "service
 def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
     url = (settings.get("SLACK_API_URL") or "https://slack.com/api").rstrip("/") + "/chat.postMessage"
     settings.require(declared.token_env, "slack_post")
-    headers = expand_headers({"Authorization": f"Bearer ${{{declared.token_env}}}"}, settings, "slack_post")
-    headers["Content-Type"] = "application/json; charset=utf-8"
+    bearer = expand_variables(f"Bearer ${{{declared.token_env}}}", settings, "slack_post.Authorization")
+    headers = {"Authorization": bearer, "Content-Type": "application/json; charset=utf-8"}
     timeout = settings.config.limits.tool_timeout
     properties = {
         "channel": {"type": "string", "enum": list(declared.channels)},
@@ -58,7 +58,7 @@ def slack_post_tool(declared: SlackPost, settings: Settings) -> Tool:
 
 
 def _check(arguments: dict[str, Any]) -> None:
-    """What could not be posted is refused before anyone is asked about it."""
+    """Refuses a message that could not be posted, before anyone is asked to approve it."""
     _content(arguments["text"], arguments.get("format", "plain"))
 
 

@@ -9,15 +9,15 @@ from urllib.parse import parse_qsl, quote, urlencode
 from sayso import ToolError
 from sayso.config import Settings
 from sayso.config.tool_sections import HttpTool
-from sayso.tools.credentials import expand_variables
+from sayso.tools.credentials import Headers, expand_variables
 from sayso.tools.http.exchange import Body
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z0-9_.-]+)\}")
 _METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")
 
 
-class _Template:
-    """Split once, so that neither an argument nor a secret is ever read as a template."""
+class _Text:
+    """Text with placeholders. It is split once, so braces in an argument or a secret mean nothing."""
 
     def __init__(self, text: str, expand: Callable[[str], str] = str) -> None:
         parts = _PLACEHOLDER.split(text)
@@ -29,19 +29,25 @@ class _Template:
         return "".join(literal + value for literal, value in zip(self._literals, [*values, ""], strict=True))
 
 
-class RequestTemplate:
+class Placeholders:
+    """Where each argument of an `[http.NAME]` tool goes in its request."""
+
     def __init__(self, declared: HttpTool, settings: Settings, key: str) -> None:
         path, _, query = declared.url.partition("?")
-        self._path, self._query = _Template(path), _Template(query)
+        self._path, self._query = _Text(path), _Text(query)
         self._fixed_parameters = {name.lower() for name, _ in parse_qsl(query, keep_blank_values=True)}
         self._has_body = declared.method in _METHODS_WITH_A_BODY
 
-        def header(name: str, value: str) -> _Template:
-            return _Template(value, lambda text: expand_variables(text, settings, f"{key}.headers.{name}"))
+        def header(name: str, value: str) -> _Text:
+            return _Text(value, lambda text: expand_variables(text, settings, f"{key}.headers.{name}"))
 
-        self._headers = {name: header(name, value) for name, value in declared.headers.items()}
+        plain = {name: value for name, value in declared.headers.items() if not _PLACEHOLDER.search(value)}
+        self.plain_headers = Headers(plain, settings, f"{key}.headers")
+        self._headers = {
+            name: header(name, text) for name, text in declared.headers.items() if name not in plain
+        }
         self.names = {n for each in (self._path, self._query, *self._headers.values()) for n in each.names}
-        """The arguments that have a place of their own. The rest go in the body or the query."""
+        """The arguments that a placeholder names. The rest go in the body or the query."""
 
     def url(self, arguments: dict[str, Any]) -> str:
         path = self._path.fill(arguments, in_path)

@@ -6,6 +6,7 @@ from urllib.parse import urljoin, urlsplit
 
 from sayso import Context, ToolError
 from sayso.base.scrubbing import Scrubber
+from sayso.tools.credentials import Headers
 from sayso.tools.definition import Scope, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.results import parsed_if_json
@@ -27,16 +28,18 @@ class Sender:
     scope: Scope
     timeout: float
     scrubber: Scrubber
+    headers: Headers
     idempotent: bool = False
 
     def send(
         self, method: str, url: str, headers: dict[str, str], body: Body | None, context: Context
     ) -> dict[str, Any]:
+        """`headers` are those of this one request. The section's are added, and win."""
+        headers = headers | self.headers.for_call(context, with_key=self.scope == "write")
         if self.scope == "read":
             reply = self._read(method, url, headers, body)
         else:
-            keyed = headers | {"Idempotency-Key": context.idempotency_key}
-            reply = exchange(method, url, keyed, body, self.timeout)
+            reply = exchange(method, url, headers, body, self.timeout)
         if failure := self._failure(reply.status):
             said = f"a redirect to {reply.location}, not followed" if reply.location else reply.text
             # Scrubbed before it is cut: half of a secret would no longer be recognised.
@@ -72,6 +75,6 @@ class Sender:
             return ToolError
         if status == _SEE_OTHER:  # "Done, and the result is over there."
             return None
-        # To a repeated key, a conflict means that the first attempt is still under way.
+        # When an idempotency key is sent again, a conflict means that the first attempt is still under way.
         refused = 400 <= status < 500 and not (status == _CONFLICT and self.idempotent)
         return ToolError if refused else RuntimeError

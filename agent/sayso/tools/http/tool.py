@@ -8,20 +8,22 @@ from sayso.config.tool_sections import HttpTool
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool, host_of, short_hash
-from sayso.tools.http.placeholders import RequestTemplate
+from sayso.tools.http.placeholders import Placeholders
 from sayso.tools.http.sending import Sender
 from sayso.tools.python.functions import as_tool
 
 
 def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
     key = f"http.{name}"
-    template = RequestTemplate(declared, settings, key)
-    schema = _checked_schema(declared, template, key)
+    places = Placeholders(declared, settings, key)
+    schema = _checked_schema(declared, places, key)
     timeout = declared.timeout or settings.config.limits.tool_timeout
-    sender = Sender(declared.scope, timeout, scrubber_for(settings), declared.idempotent)
+    sender = Sender(
+        declared.scope, timeout, scrubber_for(settings), places.plain_headers, declared.idempotent
+    )
 
     def request(ctx: Context, **arguments: Any) -> dict[str, Any]:
-        url, headers, body = template.url(arguments), template.headers(arguments), template.body(arguments)
+        url, headers, body = places.url(arguments), places.headers(arguments), places.body(arguments)
         return sender.send(declared.method, url, headers, body, ctx)
 
     request.__doc__ = declared.description
@@ -32,11 +34,11 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
         timeout=declared.timeout,
         idempotent=declared.idempotent,
     )
-    place = short_hash(declared.url, declared.headers)
-    return as_tool(declare(request), f"http:{declared.method} {host_of(declared.url)} {place}")
+    address = short_hash(declared.url, declared.headers)
+    return as_tool(declare(request), f"http:{declared.method} {host_of(declared.url)} {address}")
 
 
-def _checked_schema(declared: HttpTool, template: RequestTemplate, key: str) -> dict[str, Any]:
+def _checked_schema(declared: HttpTool, places: Placeholders, key: str) -> dict[str, Any]:
     schema = {"type": "object", "additionalProperties": False, **declared.arguments}
     if problem := check_schema(schema):
         raise ConfigError(f"{key}.schema: {problem}.")
@@ -44,7 +46,7 @@ def _checked_schema(declared: HttpTool, template: RequestTemplate, key: str) -> 
     if "ctx" in properties:
         raise ConfigError(f"{key}.schema: an argument cannot be named ctx.")
     defaulted = {name for name, part in properties.items() if isinstance(part, dict) and "default" in part}
-    if missing := template.names - defaulted - (properties.keys() & set(schema.get("required", []))):
+    if missing := places.names - defaulted - (properties.keys() & set(schema.get("required", []))):
         raise ConfigError(
             f"{key}: {{{min(missing)}}} needs a value in every call. "
             "Add it to schema.properties, and list it in schema.required or give it a default."

@@ -1,1 +1,1 @@
-"""Tools from MCP servers. Importing the modules here loads the SDK."""
+"""`[mcp.NAME]`: the tools of an MCP server. Importing the modules here loads the SDK."""

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,14 @@ from typing import Any
 import anyio
 import httpx2
 import structlog
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config.tool_sections import McpServer
+from sayso.tools.credentials import Headers
+from sayso.tools.definition import Context
 from sayso.tools.mcp.listing import tolerate_odd_tools
 from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content
 
@@ -26,6 +29,8 @@ log = structlog.get_logger(__name__)
 _LARGEST_EVENT = 32 * 1024**2
 _LONGEST_LINE_READ = 64 * 1024
 _LONGEST_LINE_LOGGED = 2000
+_CALL_HEADERS: ContextVar[dict[str, str]] = ContextVar("call_headers")
+"""The SDK takes no headers for one call, but it builds each request in the context of the task that asked."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,23 @@ class Endpoint:
     declared: McpServer
     directory: Path
     environ: dict[str, str] = field(repr=False)
-    headers: dict[str, str] = field(repr=False)
+    headers: Headers
     scrubber: Scrubber
     auth: httpx2.Auth | None
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: dict[str, Any]
+    context: Context
+
+
+class _HttpClient(httpx2.AsyncClient):
+    def build_request(self, *arguments: Any, headers: Any = None, **options: Any) -> httpx2.Request:
+        merged = httpx2.Headers(_CALL_HEADERS.get({}))
+        merged.update(headers)
+        return super().build_request(*arguments, headers=merged, **options)
 
 
 class Connection:
@@ -65,6 +84,16 @@ class Connection:
         if self._client is None:
             raise ConnectionError(self._failure)
         return self._client
+
+    async def send(self, call: Call) -> types.CallToolResult:
+        before = _CALL_HEADERS.set(self._endpoint.headers.for_call(call.context))
+        self.calls += 1
+        try:
+            # The session sends once. The client's own call_tool may send again.
+            return await (await self.client()).session.call_tool(call.name, call.arguments)
+        finally:
+            self.calls -= 1
+            _CALL_HEADERS.reset(before)
 
     def close(self) -> None:
         """`task` ends when the connection, and any child process, is gone."""
@@ -103,15 +132,18 @@ class Connection:
                 async with stdio_client(child, errlog=stderr) as streams:
                     yield streams
         finally:
-            await asyncio.to_thread(relay.join, 1)  # For its last words.
+            await asyncio.to_thread(relay.join, 1)  # So that its last output is logged.
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         hooks = {"response": [self._note_status, _notice_lost_session]}
         # Every request has a deadline of its own, so the client sets none.
         async with (
-            httpx2.AsyncClient(
-                headers=self._endpoint.headers, auth=self._endpoint.auth, timeout=None, event_hooks=hooks
+            _HttpClient(
+                headers=self._endpoint.headers.shared,
+                auth=self._endpoint.auth,
+                timeout=None,
+                event_hooks=hooks,
             ) as http,
             streamable_http_client(
                 str(self._endpoint.declared.url),
@@ -123,7 +155,7 @@ class Connection:
             yield streams
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK has the same words for a refused token as for an outage."""
+        """Keeps the HTTP status for error messages: the SDK describes a refused token and an outage alike."""
         if response.request.method == "POST" and not (self._endpoint.auth and response.status_code == 401):
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             wants_oauth = "resource_metadata=" in response.headers.get("www-authenticate", "")

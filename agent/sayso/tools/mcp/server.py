@@ -11,9 +11,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from sayso.base import background
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
-from sayso.tools.credentials import expand_headers, scrubber_for
-from sayso.tools.definition import Context, Scope, Tool, ToolError, could_name_a_tool_of
-from sayso.tools.mcp.connection import Connection, Endpoint, describe
+from sayso.tools.credentials import Headers, scrubber_for
+from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, could_name_a_tool_of
+from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe
 from sayso.tools.mcp.listing import Listed, list_tools
 from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
@@ -22,20 +22,19 @@ _LONGEST_ERROR = 2000
 _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)
 
 
-class Server:
+class Server(Source):
     """Its coroutines run on the background loop. Any thread may read `tools` and `problems`."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         declared = settings.config.mcp[name]
-        self.key = f"mcp.{name}"
-        self.tools: list[Tool] = []
+        super().__init__(f"mcp.{name}")
         self._oauth = OAuthClient(name, settings) if declared.oauth else None
         self._endpoint = Endpoint(
             name,
             declared,
             settings.directory,
             environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
-            headers=expand_headers(declared.headers, settings, f"{self.key}.headers"),
+            headers=Headers(declared.headers, settings, f"{self.key}.headers"),
             scrubber=scrubber_for(settings),
             auth=self._oauth.auth if self._oauth else None,
         )
@@ -46,14 +45,9 @@ class Server:
         self._closed = False
         self._listing: list[Listed] | None = None
         self._left_out: list[str] = []
-        self._down: str | None = None
 
-    @property
-    def problems(self) -> list[str]:
-        return [*filter(None, [self._down]), *self._left_out]
-
-    def may_yet_offer(self, tool_name: str) -> bool:
-        return self._listing is None and could_name_a_tool_of(self._endpoint.name, tool_name)
+    def may_yet_offer(self, name: str) -> bool:
+        return self._listing is None and could_name_a_tool_of(self._endpoint.name, name)
 
     async def refresh(self) -> None:
         """A server that is down keeps the tools that it last listed."""
@@ -64,7 +58,7 @@ class Server:
         if listing != self._listing:
             # Checking hundreds of schemas would hold up everything else on the loop.
             self.tools, self._left_out = await asyncio.to_thread(self._offer, listing)
-            self._listing = listing
+            self._listing, self.problems = listing, self._left_out
 
     async def close(self) -> None:
         self._closed = True
@@ -85,7 +79,7 @@ class Server:
         return tools, left_out
 
     async def _reach(self) -> tuple[Connection, list[Listed]]:
-        """A connection that has just answered, and its answer. Raises ToolError if there is none."""
+        """Lists the tools, connecting if need be. Raises ToolError if the server does not answer."""
         if self._closed:
             raise ToolError(f"{self.key} is shut down.")
         connection = self._connection or self._connect()
@@ -103,9 +97,10 @@ class Server:
                 return await self._reach()
             reason = f"no answer in {patience:g} s" if isinstance(error, TimeoutError) else describe(error)
             output = f" Its last output: {connection.last_output}" if connection.last_output else ""
-            self._down = self._quote(f"{self.key} cannot be reached: {reason}.{output}")
-            raise ToolError(self._down) from None
-        self._down = None
+            down = self._quote(f"{self.key} cannot be reached: {reason}.{output}")
+            self.problems = [down, *self._left_out]
+            raise ToolError(down) from None
+        self.problems = self._left_out
         return connection, listing
 
     def _connect(self) -> Connection:
@@ -119,28 +114,30 @@ class Server:
         if self._connection is connection:
             self._connection = None
 
-    def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], _: Context) -> Any:
-        call = self._read(listed.name, arguments) if scope == "read" else self._write(listed, arguments)
-        result = background.submit(call).result()
+    def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], context: Context) -> Any:
+        call = Call(listed.name, arguments, context)
+        result = background.submit(
+            self._read(call) if scope == "read" else self._write(listed, call)
+        ).result()
         if result.is_error:
             # Unlike a plugin, a server makes no promise that its failed write changed nothing.
             raise (ToolError if scope == "read" else RuntimeError)(self._quote(error_of(result)))
         return data_of(result)
 
-    async def _read(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def _read(self, call: Call) -> types.CallToolResult:
         try:
             if self._connection and self._connection.is_open:
                 with contextlib.suppress(*_LOST):
-                    return await self._send(self._connection, name, arguments, self._timeout)
+                    return await self._send(self._connection, call, self._timeout)
             connection, _ = await self._reach()
-            return await self._send(connection, name, arguments, self._timeout)
+            return await self._send(connection, call, self._timeout)
         except (ToolError, TimeoutError):
             raise
         except Exception as error:
             raise ToolError(self._quote(f"{self.key}: {describe(error)}")) from None
 
-    async def _write(self, listed: Listed, arguments: dict[str, Any]) -> types.CallToolResult:
-        """Sent once, and only to a server that has just shown that it is there."""
+    async def _write(self, listed: Listed, call: Call) -> types.CallToolResult:
+        """A write is sent once, and only to a server that has just listed its tool unchanged."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self._timeout
         connection, listing = await self._reach()
@@ -149,7 +146,7 @@ class Server:
         if clock() >= deadline:
             raise ToolError(f"{self.key} took too long to connect, so the call was not sent.")
         try:
-            return await self._send(connection, listed.name, arguments, deadline - clock())
+            return await self._send(connection, call, deadline - clock())
         except TimeoutError:
             raise
         except SignInNeeded as error:
@@ -157,18 +154,12 @@ class Server:
         except Exception as error:
             raise RuntimeError(self._quote(f"{self.key}: {describe(error)}")) from None
 
-    async def _send(
-        self, connection: Connection, name: str, arguments: dict[str, Any], timeout: float
-    ) -> types.CallToolResult:
-        connection.calls += 1
+    async def _send(self, connection: Connection, call: Call, timeout: float) -> types.CallToolResult:
         try:
             async with asyncio.timeout(timeout):
-                # The session sends once. The client's own call_tool may send again.
-                return await (await connection.client()).session.call_tool(name, arguments)
+                return await connection.send(call)
         except TimeoutError:
             raise TimeoutError(f"{self.key} did not answer within {self._timeout:g} s.") from None
-        finally:
-            connection.calls -= 1
 
     def _quote(self, text: str) -> str:
         """Scrubbed before it is cut: half of a secret would no longer be recognised."""

@@ -10,8 +10,8 @@ from sayso import Context, ToolError
 from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
-from sayso.tools.credentials import expand_headers, scrubber_for
-from sayso.tools.definition import Scope, Tool, ToolSpec, host_of, short_hash, tool_name
+from sayso.tools.credentials import Headers, scrubber_for
+from sayso.tools.definition import Scope, Source, Tool, ToolSpec, host_of, short_hash, tool_name
 from sayso.tools.http.sending import Sender, result_schema
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
@@ -19,27 +19,27 @@ from sayso.tools.openapi.schemas import result_shape
 
 _LONGEST_DESCRIPTION = 1000
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration, RecursionError)
-"""What comes of reading a part of the document that has the wrong shape."""
+"""The errors that reading a wrongly shaped part of the document can raise."""
 
 
-class Api:
-    """`problems` are the operations that were left out, and the globs that match none."""
+class Api(Source):
+    """Its `problems` are the operations that were left out, and the globs that match none."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._name, self._settings, key = name, settings, f"openapi.{name}"
         self._declared = declared = settings.config.openapi[name]
-        self._headers = expand_headers(declared.headers, settings, f"{key}.headers")
+        self._headers = Headers(declared.headers, settings, f"{key}.headers")
         self._scrubber = scrubber_for(settings)
         self._document = Document(settings.directory / declared.spec, f"{key}.spec")
         self._operations = list(self._document.operations())
         uses = Counter(each.id for each in self._operations)
         self._checked: set[str] = set()
-        self.tools: list[Tool] = []
-        self.problems = [
+        unmatched = [
             f"{key}.operations: {glob!r} matches no operationId in {declared.spec}."
             for glob in declared.operations
             if not any(fnmatchcase(id, glob) for id in uses)
         ]
+        super().__init__(key, problems=unmatched)
         for operation in self._operations:
             if not any(fnmatchcase(operation.id, glob) for glob in declared.operations):
                 continue
@@ -57,16 +57,16 @@ class Api:
         layout = Layout(self._document, operation, declared.headers)
         self._check(layout.schema)
         scope: Scope = "read" if any(fnmatchcase(operation.id, glob) for glob in declared.reads) else "write"
-        sender = Sender(scope, declared.timeout or config.limits.tool_timeout, self._scrubber)
+        sender = Sender(scope, declared.timeout or config.limits.tool_timeout, self._scrubber, self._headers)
         accepted, shape = self._success(operation)
-        has_accept = "accept" in map(str.lower, self._headers)
-        headers = self._headers | ({"Accept": accepted} if accepted and not has_accept else {})
+        has_accept = "accept" in map(str.lower, declared.headers)
+        accept = {"Accept": accepted} if accepted and not has_accept else {}
 
         def invoke(arguments: dict[str, Any], context: Context) -> Any:
             path, query = layout.path(arguments), layout.query(arguments)
             self._refuse_another_operation(operation, path)
             url = declared.url.rstrip("/") + path + (f"?{query}" if query else "")
-            sent = layout.headers(arguments) | headers
+            sent = layout.headers(arguments) | accept
             return sender.send(operation.method, url, sent, layout.body(arguments), context)
 
         places = [(each.argument, each.place, each.name) for each in layout.parameters]

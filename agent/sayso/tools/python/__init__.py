@@ -1,1 +1,1 @@
-"""Tools that are Python functions in a plugin."""
+"""`plugins`: tools that are Python functions."""

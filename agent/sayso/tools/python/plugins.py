@@ -14,13 +14,13 @@ from types import ModuleType
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import export_for_plugins, scrubber_for
-from sayso.tools.definition import Invoke, Tool
+from sayso.tools.definition import Invoke, Source, Tool
 from sayso.tools.python.declaration import DECLARED, Function, declaration_of
 from sayso.tools.python.functions import as_preview, as_tool
 
 
-class Plugins:
-    """The modules that `plugins` lists, imported."""
+class Plugins(Source):
+    """The tools of the modules that `plugins` lists, and the functions there that rules name as previews."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -29,8 +29,14 @@ class Plugins:
         self._imported_before = set(sys.modules)
         self._modules = {entry: self._import(entry) for entry in settings.config.plugins}
         self._brought_in = [sys.modules[name] for name in sys.modules.keys() - self._imported_before]
+        self.previews = {
+            rule.preview: self._preview(rule.preview, f"rules[{number}].preview")
+            for number, rule in enumerate(settings.config.rules, 1)
+            if rule.preview
+        }
+        super().__init__("plugins", self._tools(), self._hidden_tools())
 
-    def tools(self) -> Iterator[Tool]:
+    def _tools(self) -> Iterator[Tool]:
         scrubber = scrubber_for(self._settings)
         for entry, function in self._members():
             if declaration_of(function):
@@ -41,7 +47,7 @@ class Plugins:
                 except (TypeError, ValueError) as error:
                     raise ConfigError(f"{_place_of(function, entry)}: {error}.") from None
 
-    def hidden_tools(self) -> list[str]:
+    def _hidden_tools(self) -> list[str]:
         """A problem for each function with `@tool` that is not loaded, such as a method."""
         modules = [*self._modules.values(), *self._brought_in]
         homes = {id(vars(module)) for module in modules if type(module) is ModuleType}
@@ -62,7 +68,7 @@ class Plugins:
             problems.append(f"{_place_of(function, name)}: the tool {declared.name} is not loaded. {fix}")
         return problems
 
-    def preview(self, name: str, key: str) -> Invoke:
+    def _preview(self, name: str, key: str) -> Invoke:
         """The plain function of this name. `key` is the setting that asks for it."""
         candidates = {entry: vars(module).get(name) for entry, module in self._modules.items()}
         found = {each: entry for entry, each in candidates.items() if inspect.isfunction(each)}

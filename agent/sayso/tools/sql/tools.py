@@ -25,8 +25,8 @@ _MISREAD_LOGIN = re.compile(r"postgres[^:]*://.*([@/]|%(?![0-9A-Fa-f]{2})).*@")
 """Part of such a password would be taken for the host or the port, and so be quoted in errors."""
 
 
-class Source:
-    """One of a section's two addresses. It may be unset where tools are only listed, as by `sayso check`."""
+class Login:
+    """A section's address for reading or for writing. It may be unset when tools are only listed."""
 
     def __init__(self, name: str, variable: str, settings: Settings) -> None:
         declared = settings.config.sql[name]
@@ -49,7 +49,7 @@ class Source:
 def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     declared = settings.config.sql[name]
     patience = 3 * declared.timeout + 10  # The database gives up first, so its answer is known.
-    reader = Source(name, declared.read_url_env, settings)
+    reader = Login(name, declared.read_url_env, settings)
 
     def tables() -> list[Table]:
         return reader.database.tables()
@@ -66,7 +66,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         yield as_tool(declare(read), reader.target)
     if not declared.write_url_env:
         return
-    writer, scrubber = Source(name, declared.write_url_env, settings), scrubber_for(settings)
+    writer, scrubber = Login(name, declared.write_url_env, settings), scrubber_for(settings)
 
     def dry_run(sql: str) -> Preview:
         with writer.database.changing(sql, commit=False) as made:

@@ -10,18 +10,19 @@ from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
 from sayso.gate.toolbox import Offer
 from sayso.requests import Cleared, Request
+from sayso.runs.runtime import Runtime
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import EventKind
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS, USE_TOOL
+from sayso.tools.own import USE_TOOL
 
 
-def activate(gate: Gate, cleared: Cleared) -> Outcome:
+def activate(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     toolbox = gate.toolbox
     described: dict[str, object] = {}
     wanted: list[ToolSpec] = []
     for name in cleared.arguments["names"]:
-        if name in toolbox.offer.names and name not in OWN_TOOLS and (tool := toolbox.spec(name)):
+        if name in toolbox.offer.names and (tool := toolbox.spec(name)) and not tool.is_own:
             wanted.append(tool)
             described[name] = {"error": "No room here. Activate it in another call."}
         else:

@@ -12,14 +12,12 @@ from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
 from sayso.models.wire import readable
 from sayso.plans.rehearsal import Ended, Rehearsal
-from sayso.requests import Cleared, Pending, Request
-from sayso.runs import questions
+from sayso.requests import Pending, Request
 from sayso.runs.drivers.agent import activation
+from sayso.runs.drivers.performing import perform
 from sayso.runs.runtime import Runtime
-from sayso.runs.scripting import perform_script
 from sayso.runs.waiting import Park, checkpoint
 from sayso.store.ids import CallId
-from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, OWN_TOOLS, RUN_SCRIPT
 
 CONCURRENT_READS = 8
 
@@ -54,7 +52,7 @@ class Caller:
                 elif is_read and len(requests) > 1:
                     outcomes.append(readers.submit(self._gate.execute, passed))
                 else:
-                    outcomes.append(self._perform(passed))
+                    outcomes.append(perform(self._runtime, self._gate, passed))
         settled = [each.result() if isinstance(each, Future) else each for each in outcomes]
         return ToolResults(results=tuple(map(_result, (call.id for call in reply.calls), requests, settled)))
 
@@ -86,19 +84,7 @@ class Caller:
 
     def _is_read(self, request: Request) -> bool:
         tool = self._gate.toolbox.spec(request.name)
-        return tool is not None and tool.scope == "read" and tool.name not in OWN_TOOLS
-
-    def _perform(self, cleared: Cleared) -> Outcome:
-        if cleared.tool is RUN_SCRIPT:
-            return perform_script(self._runtime, self._gate, cleared)
-        if cleared.tool is ACTIVATE_TOOLS:
-            return activation.activate(self._gate, cleared)
-        if cleared.tool is not ASK_USER:
-            return self._gate.execute(cleared)
-        answer = questions.ask(self._lease, cleared, self._runtime.config.approvals.expires)
-        if isinstance(answer, Pending):
-            raise Park
-        return answer
+        return tool is not None and tool.scope == "read" and not tool.is_own
 
 
 def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:

@@ -1,31 +1,20 @@
 """The driver of an outside call: it presents that one call to the gate, and ends the run."""
 
-from sayso.base.outcomes import Code, Outcome
-from sayso.gate.finish import finish
-from sayso.gate.gate import Gate
+from sayso.base.outcomes import Outcome
 from sayso.gate.journal import Journal
 from sayso.gate.result_shapes import result_shapes
-from sayso.gate.toolbox import Offer, Toolbox
+from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease
-from sayso.ledger.ledger import Ledger
 from sayso.policy.people import People
 from sayso.requests import Pending, Request
-from sayso.runs.drivers.outside.offer import REQUEST_APPROVAL, for_tokens, offered, within_reach
+from sayso.runs.drivers.outside.offer import for_tokens, offered, within_reach
+from sayso.runs.drivers.performing import perform
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
-from sayso.runs.scripting import perform_script
 from sayso.runs.waiting import Park, checkpoint, wait_for_tool_servers
 from sayso.store.states import CallState, RunState
 from sayso.store.tables import Call, Run, Token
-from sayso.tools.definition import ToolSpec
-from sayso.tools.own import RUN_SCRIPT
-
-
-class _TokenToolbox(Toolbox):
-    """Only a token's run has `request_approval`, so elsewhere a plugin may go on using that name."""
-
-    def spec(self, name: str) -> ToolSpec | None:
-        return REQUEST_APPROVAL if name == REQUEST_APPROVAL.name else super().spec(name)
+from sayso.tools.own import FOR_TOKENS, RUN_SCRIPT
 
 
 def drive(runtime: Runtime, lease: Lease) -> None:
@@ -43,33 +32,13 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     offer = Offer(names=tuple(sorted(names)), results=results)
     wait_for_tool_servers(runtime, lease, offer)
     checkpoint(runtime, lease)
-    gate = Gate(lease, _TokenToolbox(runtime.core.in_force, runtime.registry, runtime.core.scrubber, offer))
+    gate = runtime.gate(lease, offer, FOR_TOKENS)
     journal = Journal.load(lease.db, run.id, request.batch) if run.calls else Journal(lease.db, run.id)
     passed = gate.present(request, journal, lambda _: None)
     if isinstance(passed, Pending):
         raise Park
-    if isinstance(passed, Outcome):
-        with lease.ledger() as ledger:
-            _end(ledger, passed)
-    elif passed.tool is RUN_SCRIPT:
-        outcome = perform_script(runtime, gate, passed)
-        with lease.ledger() as ledger:
-            _end(ledger, outcome)
-    elif passed.tool is REQUEST_APPROVAL:
-        with lease.ledger() as ledger:
-            _end(ledger, _answer_request_for_approval(ledger, ledger.tx.get(Call, passed.call.id)))
-    else:
-        outcome = gate.execute(passed)
-        with lease.ledger() as ledger:
-            _end(ledger, outcome)
-
-
-def _answer_request_for_approval(ledger: Ledger, call: Call) -> Outcome:
-    outcome = Outcome.success("Approved.")
-    if call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
-        outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
-    return finish(ledger, call, outcome)
-
-
-def _end(ledger: Ledger, outcome: Outcome) -> None:
-    end_run(ledger, RunState.DONE, answer=f"The outcome, which its caller can collect, is `{outcome.code}`.")
+    outcome = passed if isinstance(passed, Outcome) else perform(runtime, gate, passed)
+    with lease.ledger() as ledger:
+        end_run(
+            ledger, RunState.DONE, answer=f"The outcome, which its caller can collect, is `{outcome.code}`."
+        )

@@ -10,24 +10,7 @@ from sayso.policy.rules import Policy
 from sayso.schemas import shapes
 from sayso.store.tables import Token
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS, RUN_SCRIPT
-
-REQUEST_APPROVAL = ToolSpec(
-    "request_approval",
-    "Ask people to approve something that you will then do yourself. It does nothing else.\n\n"
-    "Go ahead only if the result is ok. Sayso's other tools ask for approval by themselves.",
-    "write",
-    {
-        "type": "object",
-        "properties": {"text": {"type": "string", "minLength": 1, "maxLength": 10_000}},
-        "required": ["text"],
-        "additionalProperties": False,
-    },
-    target="sayso",
-    idempotent=True,
-    direct_only=True,
-)
-"""It is in no worker's catalogue, so its card cannot be edited: the caller would not act on the edit."""
+from sayso.tools.own import REQUEST_APPROVAL, RUN_SCRIPT
 
 
 def within_reach(token: Token, name: str) -> bool:
@@ -37,7 +20,7 @@ def within_reach(token: Token, name: str) -> bool:
 
 def for_tokens(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
     """By name: a worker's tools, with those of Sayso's own that serve an outside caller."""
-    theirs = [tool for tool in tools if tool.name not in OWN_TOOLS]
+    theirs = [tool for tool in tools if not tool.is_own]
     return {tool.name: tool for tool in (*theirs, RUN_SCRIPT, REQUEST_APPROVAL)}
 
 

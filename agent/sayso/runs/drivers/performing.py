@@ -1,0 +1,46 @@
+"""Performing a call that the gate has cleared. Sayso's own tools need the run, so each has a handler."""
+
+from collections.abc import Callable
+
+from sayso.base.outcomes import Code, Outcome
+from sayso.gate.finish import finish
+from sayso.gate.gate import Gate
+from sayso.requests import Cleared, Pending
+from sayso.runs import questions
+from sayso.runs.drivers.agent.activation import activate
+from sayso.runs.runtime import Runtime
+from sayso.runs.scripting import perform_script
+from sayso.runs.waiting import Park
+from sayso.store.tables import Call
+from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, REQUEST_APPROVAL, RUN_SCRIPT
+
+
+def perform(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    """Raises Park if the call has to wait."""
+    if cleared.tool.is_own and (handler := _HANDLERS.get(cleared.tool.name)):
+        return handler(runtime, gate, cleared)
+    return gate.execute(cleared)
+
+
+def _ask_user(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    answer = questions.ask(gate.lease, cleared, runtime.config.approvals.expires)
+    if isinstance(answer, Pending):
+        raise Park
+    return answer
+
+
+def _report_approval(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    with gate.lease.ledger() as ledger:
+        call, outcome = ledger.tx.get(Call, cleared.call.id), Outcome.success("Approved.")
+        if call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
+            outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
+        return finish(ledger, call, outcome)
+
+
+_HANDLERS: dict[str, Callable[[Runtime, Gate, Cleared], Outcome]] = {
+    RUN_SCRIPT.name: perform_script,
+    ASK_USER.name: _ask_user,
+    ACTIVATE_TOOLS.name: activate,
+    REQUEST_APPROVAL.name: _report_approval,
+}
+"""`use_tool` needs none: the call inside it is taken out before the gate sees it."""
