@@ -149,6 +149,11 @@ def test_a_misspelt_name_in_quotes_is_an_error_and_never_text(tools, call, shop)
     assert call(query, sql=sql)["rows"] == [{'a"b': 3, "t": '"state"'}]
 
 
+def test_an_unclosed_comment_does_not_hide_a_misspelt_name_from_sqlite(tools, call):
+    with pytest.raises(ToolError, match="no such column: state"):
+        call(tools()[1], sql="""SELECT id FROM orders WHERE "state" <> 'paid' /* unpaid""")
+
+
 ESCAPES = [
     "DELETE FROM lines",
     "commit; delete from lines",

@@ -1,6 +1,6 @@
 """Reading a task's files. It is done once, before the run starts, so that every replay sees the same."""
 
-import math
+import codecs
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,9 +19,6 @@ TOO_LARGE = f"it is larger than {MAX_FILE_BYTES // 1024**2} MB, which is the lim
 TOO_MANY = f"a task can have at most {MAX_FILES} files"
 
 _GUESSED_ENCODING = "cp1252"
-_ENCODINGS = ["utf_8", "utf_16", _GUESSED_ENCODING]
-_GARBLED = 0.2
-"""The share of unlikely characters at which charset_normalizer, by default, rejects an encoding."""
 _TEXT_TABLES = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _NOT_TEXT = "it is neither text in UTF-8 nor an xlsx workbook. Save a spreadsheet as xlsx or as CSV UTF-8"
@@ -87,24 +84,31 @@ def _read_workbook(name: str, content: bytes, scrubber: Scrubber) -> Reading:
 
 
 def _read_text(name: str, content: bytes, scrubber: Scrubber, *, is_table: bool) -> Reading:
-    # The library's own ranking can put Windows-1252 above valid UTF-8, so it only says which ones decode.
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if match is None or "\0" in (text := str(match)):
-        raise Unreadable(_NOT_TEXT)
-    if match.encoding == _GUESSED_ENCODING and match.chaos >= _GARBLED:
+    text, encoding = _decode(content)
+    if "\0" in text:
         raise Unreadable(_NOT_TEXT)
     if (scrubbed := scrubber.text(text)) != text:
-        content = scrubbed.encode(match.encoding)
+        content = scrubbed.encode(encoding)
     table, note = _table(partial(tables.from_csv, scrubbed)), ""
     if is_table and isinstance(table, str):
         note = _cannot_read(f"the rows of {name}", table)
-    elif match.encoding == _GUESSED_ENCODING:
+    elif encoding == _GUESSED_ENCODING:
         note = (
             f"{name} is not in UTF-8, so Sayso read it as Western European (Windows-1252). "
             "If its accented letters come out wrong, save it as UTF-8 and send it again."
         )
-    return Reading(name, content, match.encoding, {"": table}, note)
+    return Reading(name, content, encoding, {"": table}, note)
+
+
+def _decode(content: bytes) -> tuple[str, str]:
+    """The text and its encoding. Anything but Unicode is read as Windows-1252, or refused if garbled."""
+    encoding = "utf_16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf_8"
+    try:
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}"), encoding
+    except UnicodeDecodeError:
+        if (guess := from_bytes(content, cp_isolation=[_GUESSED_ENCODING]).best()) is None:
+            raise Unreadable(_NOT_TEXT) from None
+        return str(guess), guess.encoding
 
 
 def _table(find: Callable[[], Table]) -> Table | str:

@@ -123,7 +123,7 @@ def _sample(sheet: Table | str) -> dict[str, Any]:
 
 
 def _shape(table: Table) -> dict[str, Any]:
-    """It includes the last row, so that the model notices if that is a total."""
+    """The sample includes the last row, so that the model notices if that is a total."""
     last = {"last_row": _cut(encode(table.rows[-1]))} if table.rows else {}
     return {"columns": _cut(encode(table.columns), 2000), "rows": len(table.rows), **last}
 

@@ -76,7 +76,7 @@ class Change:
 
     @property
     def digest(self) -> str:
-        """The same if the same rows held the same values, and were given the same ones."""
+        """Two runs have one digest if they changed the same rows, from and to the same values."""
         rows = sorted(fingerprint([row.before, row.after and self._chosen(row.after)]) for row in self.rows)
         return fingerprint([self.table, rows, sorted(self.indirect.items())])
 
@@ -91,7 +91,7 @@ class Change:
         }
 
     def preview(self, scrubber: Scrubber) -> Preview:
-        """Every row is in it. Where room is short, the columns that stay as they are go first."""
+        """Shows every row. If room is short, unchanged columns are the first to be left out."""
         facts = {"rows": self.count, "table": self.table, "operation": self.operation, "digest": self.digest}
         # Scrubbed before a value is cut: half of a secret would no longer be recognised.
         shown = replace(self, rows=[row.scrubbed(scrubber) for row in self.rows])

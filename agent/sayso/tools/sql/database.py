@@ -10,7 +10,7 @@ from sayso import ToolError
 from sayso.tools.sql.changes import Change, Values
 
 MAX_BYTES = 4 * 1024**2
-"""Of the rows of one query, or of one change."""
+"""The most that the rows of one query, or of one change, may hold."""
 
 
 class Table(TypedDict):

@@ -157,7 +157,7 @@ class Postgres:
 
 
 def _plan(connection: Connection, statement: Statement) -> Values:
-    """The server's word that this is one statement, which writes to one table."""
+    """Has the server confirm that this is one statement, which writes to one table."""
     explain = SQL("EXPLAIN (VERBOSE, FORMAT JSON)\n{}").format(SQL(statement.text))
     plans = connection.execute(explain, binary=True).fetchall()[0]["QUERY PLAN"]
     top: Values = plans[0]["Plan"] if len(plans) == 1 and isinstance(plans[0], dict) else {}
@@ -205,7 +205,7 @@ def _number(text: str) -> float | str:
 
 
 def _words(error: psycopg.Error) -> str:
-    """Without the quoted line, which would show the statement around the caller's."""
+    """The error without its quoted line, which would show the SQL that Sayso wraps round the caller's."""
     diagnosis = error.diag
     parts = [diagnosis.message_primary or str(error), diagnosis.message_detail, diagnosis.message_hint]
     return " ".join(f"{' '.join(part.split()).rstrip('.')}." for part in parts if part)

@@ -1,6 +1,5 @@
 """SQLite. It has no roles, so its authorizer decides what a caller's statement may do."""
 
-import re
 import sqlite3
 import time
 from collections import Counter
@@ -16,7 +15,7 @@ from sayso.base.canonical import encode
 from sayso.tools.results import to_data
 from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
 from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, named, too_large
-from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
+from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare, double_quoted
 
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _WRITES: dict[int, Operation] = {
@@ -24,8 +23,6 @@ _WRITES: dict[int, Operation] = {
     sqlite3.SQLITE_UPDATE: "update",
     sqlite3.SQLITE_DELETE: "delete",
 }
-_QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]?|--[^\n]*|/\*.*?(?:\*/|\Z)|"((?:[^"]|"")*+)\"""", re.DOTALL)
-"""The group is what stands in double quotes, outside other quotes and comments."""
 _STEPS_BETWEEN_CLOCKS = 10_000
 _TABLES = (
     "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
@@ -125,7 +122,7 @@ class Sqlite:
 
 
 class _Recorder:
-    """Temporary triggers tell it the changed rows of one table, and how many change in the others."""
+    """Records, through temporary triggers, the changed rows of one table and counts those of the others."""
 
     def __init__(self, connection: sqlite3.Connection, table: str, columns: list[str], max_rows: int) -> None:
         self._connection, self._table, self._columns, self._max_rows = connection, table, columns, max_rows
@@ -183,7 +180,7 @@ class _Recorder:
 
 @contextmanager
 def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operation]] | None) -> Iterator[None]:
-    """Allows reading. With a list it also allows changing rows, and notes there each table that is."""
+    """Allows reading. Given a list, it also allows changing rows, and adds each changed table to the list."""
 
     def authorize(action: int, subject: str | None, *_: object) -> int:
         if action in _WRITES and str(subject).startswith("sqlite_"):
@@ -206,15 +203,15 @@ def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operatio
 def _check_quoted_names(connection: sqlite3.Connection, sql: str) -> None:
     """SQLite takes a misspelt "name" for text, which makes `"name" <> 'x'` true of every row.
 
-    It never does so in backticks. Python 3.11 cannot switch the habit off.
+    Python 3.11 cannot switch that off, so the statement is compiled with backticks, which always mark names.
     """
-    strict = _QUOTED.sub(
-        lambda found: _quoted(found[1].replace('""', '"'), "`") if found[1] else found[0], sql
-    )
+    strict = sql
+    for token in reversed(double_quoted(sql, "sqlite")):
+        strict = strict[: token.start] + _quoted(token.text, "`") + strict[token.end + 1 :]
     try:
         if strict != sql:
             connection.execute(f"EXPLAIN {strict}")
-    except sqlite3.Error as error:  # The statement itself will meet any other.
+    except sqlite3.Error as error:  # Any other error is reported when the statement itself runs.
         if str(error).startswith("no such column"):
             raise ToolError(f"{error}. Double quotes are for names, and single quotes for text.") from None
 

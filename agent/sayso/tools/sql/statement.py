@@ -1,10 +1,10 @@
-"""Reading a change, to label it. What a statement may do is for the database to enforce."""
+"""Parsing a statement, to describe its change on a card. The database enforces what it may do."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
-from sqlglot import Dialect, TokenType, exp, tokenize
+from sqlglot import Dialect, Token, TokenType, exp, tokenize
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from sayso import ToolError
@@ -30,6 +30,15 @@ def bare(sql: str, dialect: str) -> str:
         while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
             sql = sql[: tokens.pop().start]
     return sql
+
+
+def double_quoted(sql: str, dialect: str) -> list[Token]:
+    """The names that stand in double quotes, in order."""
+    with suppress(TokenError):  # The database says what is wrong with it.
+        # SQLite lets a comment run to the end unclosed, and the tokenizer does not.
+        tokens = tokenize(f"{sql}\n*/", dialect) if '"' in sql else []
+        return [t for t in tokens if t.token_type is TokenType.IDENTIFIER and t.text and sql[t.start] == '"']
+    return []
 
 
 class Statement:

@@ -39,7 +39,7 @@ def earlier_runs(tx: Transaction, people: People, run: Run) -> list[Record]:
 
 
 def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:
-    """The oldest first. One that does not fit is summed up, and stored whole as a file of this run."""
+    """Earlier runs, oldest first. One that is too long is summed up, and stored whole as a file."""
     room, told = ROOM, []
     for record in records:
         if len(text := encode(record)) <= max(room, SUMMARY_CHARACTERS):

@@ -1,4 +1,4 @@
-"""The step loop. It starts from whatever SQL holds, so a resume and a recovery need nothing of their own."""
+"""The loop that asks the model and answers its calls. A start, a resume and a recovery begin from SQL."""
 
 from concurrent.futures import CancelledError
 from functools import partial
@@ -107,7 +107,7 @@ class _Agent:
                 end_run(ledger, RunState.DONE, answer="")
 
     def _may_nudge(self) -> bool:
-        """Once only, and never after an approved call: a model that starts over would ask for it again."""
+        """Retry an empty reply once, but never after an approved call: the model might ask for it again."""
         with self._lease.db.read() as tx:
             calls = tx.where(Call, run_id=self._run.id)
         return NUDGE not in self._history and not any(call.lineage and call.executed_at for call in calls)
@@ -136,7 +136,7 @@ class _Agent:
             raise Failure(self._runtime.core.scrubber.text(f"The model could not be used. {error}")) from None
 
     def _is_mid_script(self, turn: Turn) -> bool:
-        """A hosted script's calls count against the caps on calls, and are no steps of the model's."""
+        """Whether a hosted script made all the turn's calls. Such a turn is not counted as a step."""
         hosted = (
             isinstance(turn, Reply) and bool(turn.calls) and all(call.hosted_script for call in turn.calls)
         )

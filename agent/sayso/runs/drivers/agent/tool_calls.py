@@ -23,7 +23,7 @@ CONCURRENT_READS = 8
 
 
 def hosted_script_id(run_id: str, provider_id: str) -> str:
-    """Fit to be a key, and unlike the ids of our own scripts, whatever the provider sent."""
+    """A key for a provider's script, which cannot clash with the id of one of Sayso's own."""
     return f"{run_id}.{portable_id(readable(provider_id))}"
 
 
