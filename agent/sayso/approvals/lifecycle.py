@@ -181,8 +181,6 @@ class Candidate:
     call_id: CallId | None = None
     earlier: Proposal | None = None
     """The version that it replaces."""
-    key: str | None = None
-    """Its step's key, which is not the case's fingerprint if an earlier plan had it with references."""
 
 
 def open_cards(
@@ -232,7 +230,7 @@ def open_proposal(
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
         templated=bool(case.call.unfilled) or None,
-        asked_fingerprint=candidate.key or case.call.as_sent,
+        asked_fingerprint=case.call.key,
         fingerprint=case.call.fingerprint,
         requirements=[],
         facts=put_facts(ledger, case.evidence),

@@ -29,8 +29,8 @@ def admit(
     run.calls += 1
     if isinstance(case, Refuse):
         return call, record(ledger, call, None, case)
-    sent = call_fingerprint(case.tool.name, checked.sent) if checked.key else None
-    call.listed_as = checked.key if checked.key != sent else None
+    sent = call_fingerprint(case.tool.name, checked.sent) if case.call.listed_as else None
+    call.listed_as = case.call.listed_as if case.call.listed_as != sent else None
     # A call that is already on a card waits for that answer, even if a rule would now let it through.
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule

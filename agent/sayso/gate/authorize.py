@@ -1,4 +1,4 @@
-"""Stage 3: what a pending call's proposal amounts to, under the policy and the tool as they are now."""
+"""Stage 3: decide whether a pending call may run, from its votes and today's policy and tool."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Unconfirmed:
 
 
 class Changed:
-    """Its proposal or the policy is not as it was when the call was checked."""
+    """The proposal or the policy has changed since the call was checked, so check it again."""
 
 
 Step = Outcome | Cleared | Pending | Unasked | Unconfirmed | Changed
@@ -79,11 +79,9 @@ def authorize(
             with ledger.changing(call, EventKind.CALL_ASKED):
                 call.lineage, call.rule = call.id, verdict.rule.label
             ledger.run.approvals += 1
-        # A withdrawn proposal gave its share back, and the calls listed after it must not take that.
+        # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
         budgets.reserve(ledger.tx, call.lineage, verdict.charge)
-        candidate = Candidate(
-            case, verdict.requirements, verdict.charge, previewed, call.id, proposal, call.listed_as
-        )
+        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
         return Unasked(candidate, verdict.rule.rehearse)
     if proposal.state == ProposalState.PREPARING:
         return Pending()
@@ -125,7 +123,7 @@ def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) ->
 
 
 def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case: Case) -> None:
-    """Where an approval no longer suffices, the rest of its card is likely to need the same click."""
+    """If this approval no longer suffices, recount the rest of its card too, so that one click will do."""
     reopens = proposal.state == ProposalState.APPROVED and isinstance(verdict, Ask)
     assessor.recount(proposal, verdict, case.evidence)
     if reopens:

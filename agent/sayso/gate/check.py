@@ -31,10 +31,8 @@ class Checked:
     """Set if people have been asked about the call. The case then has the arguments that they were shown."""
     sent: dict[str, Any] | None = None
     """The arguments of a new call as its caller sent them, with the schema's defaults."""
-    key: str | None = None
-    """If a new call is a step of its batch's plan, that step's key."""
     stored_facts: bool = False
-    """Its facts were not looked up just now, so they will do for waiting and not for running."""
+    """The evidence is the proposal's stored copy. It must be looked up afresh before the call can run."""
 
     @property
     def lineage(self) -> str | None:
@@ -44,7 +42,7 @@ class Checked:
 def check(
     lease: Lease, toolbox: Toolbox, request: Request, journal: Journal, lookups: Lookups | None = None
 ) -> Checked:
-    """`lookups` holds the facts that other calls of a list have had fetched."""
+    """Pass `lookups` to share reads among the calls of a list."""
     checked = _validated(lease, toolbox, request, journal)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
     if isinstance(case, Refuse) or not case.lacks_evidence:
@@ -64,7 +62,8 @@ def check(
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
     """The call with the arguments that people were shown, or as it was sent if nobody was asked."""
-    call, proposal, sent, key = journal.get(request), None, None, None
+    call, proposal, sent = journal.get(request), None, None
+    key = call.listed_as if call else None
     if journal.has_asked:
         with lease.db.read() as tx:
             journal.plan.catch_up(tx)
@@ -74,16 +73,15 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
     try:
         if not proposal:
             sent = _sent(lease, tool, request)
-            key, proposal = (None, None) if call else _listing(lease, journal.plan, request, sent)
-            if not proposal:
-                case = new_case(lease, toolbox, _identify(toolbox, tool, sent, request.templated))
-                return Checked(case, None, sent, key)
-        case = new_case(lease, toolbox, _shown(lease, toolbox, tool, proposal, journal))
-        if (
-            case.call.unfilled and not request.templated
-        ):  # Whatever else goes wrong, no tool is handed a marker.
+            key, proposal = (key, None) if call else _listing(lease, journal.plan, request, sent)
+        if proposal:
+            identity = _shown(lease, toolbox, tool, proposal, journal)
+        else:
+            assert sent is not None
+            identity = _identify(toolbox, tool, sent, request.templated)
+        if identity.unfilled and not request.templated:  # No tool is ever handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
-        return Checked(case, proposal, sent, key)
+        return Checked(new_case(lease, toolbox, replace(identity, listed_as=key)), proposal, sent)
     except InvalidArguments as error:
         prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)

@@ -42,7 +42,7 @@ class RehearsalStages:
 
         def screen(assessor: Assessor) -> Screened:
             case = admit.screen(assessor, self._toolbox, request, checked)
-            return Screened(case, case is checked.case, checked.sent, checked.key, checked.lineage)
+            return Screened(case, case is checked.case, checked.sent, checked.lineage)
 
         return screen
 

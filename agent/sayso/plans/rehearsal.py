@@ -51,8 +51,6 @@ class Screened:
     may_use_tool: bool
     sent: dict[str, Any] | None
     """The arguments as the caller sent them, with the schema's defaults."""
-    key: str | None
-    """The key of its step, if an earlier plan has the call."""
     lineage: str | None
     """Set if people have already been asked about it."""
 
@@ -162,7 +160,7 @@ class Rehearsal:
             return self._later(assessor, request)
         if isinstance(case, Refuse):
             return self._gate.record(assessor, request, None, case)
-        key, ledger = checked.key or case.call.as_sent, assessor.ledger
+        key, ledger = case.call.key, assessor.ledger
         if key in self._keys:
             return duplicate(Code.OK, None).outcome
         step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
@@ -189,7 +187,7 @@ class Rehearsal:
                 return self._later(assessor, request)
             self._approvals += 1
             self.candidates.append(
-                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed, key)
+                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
             )
         elif not step.write:
             return self._read(assessor, request, case, verdict)

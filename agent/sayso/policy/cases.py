@@ -34,6 +34,8 @@ class Identity:
     """The arguments before the tool's own code made defaults for them."""
     filled_from: str | None = None
     """The fingerprint of the proposal whose references were filled to give these arguments."""
+    listed_as: str | None = None
+    """The key of the step that this call is, if its batch has a plan that lists it."""
 
     @cached_property
     def unfilled(self) -> frozenset[str]:
@@ -56,6 +58,11 @@ class Identity:
     def as_shown(self) -> str:
         """The fingerprint that a proposal must have for its votes to count for this call."""
         return self.filled_from or self.fingerprint
+
+    @property
+    def key(self) -> str:
+        """What a plan knows the call by. A step keeps its key when its references are filled."""
+        return self.listed_as or self.as_sent
 
     @property
     def fingerprints(self) -> set[str]:

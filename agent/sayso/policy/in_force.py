@@ -24,7 +24,7 @@ class PolicyInForce:
 
     @property
     def last_seen(self) -> Policy:
-        """For work outside a transaction. Whatever allows a call goes by `read`."""
+        """It may be out of date, so code that allows a call must use `read`."""
         return self._cached
 
     def read(self, tx: Transaction) -> Policy:

@@ -1,4 +1,4 @@
-"""Rules that are valid, and that cannot mean what their author meant."""
+"""Finding rules that are valid but probably mistaken, for `sayso check`."""
 
 import difflib
 import re
@@ -99,7 +99,7 @@ def _glob(
 
 
 def _servers_for(glob: str, servers: Collection[str]) -> list[str]:
-    """Those that may have a tool which the glob matches."""
+    """The servers that may have a tool which the glob matches."""
     start = re.split(r"[*?\[]", glob)[0]
     return [s for s in servers if start.startswith(f"{s}_") or (start != glob and f"{s}_".startswith(start))]
 
@@ -183,7 +183,7 @@ def _expression(
     tools: list[ToolSpec],
     all_known: bool,
 ) -> Iterator[Finding]:
-    """`condition` is what must hold before it is evaluated."""
+    """`condition` is what must be true before the expression is evaluated."""
     if unknown := list(_names(key, expression)):
         yield from unknown
     else:

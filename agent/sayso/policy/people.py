@@ -1,13 +1,13 @@
 """Who is who, as the bot last stored it. Someone who is not stored may do nothing."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 from sayso.config import Config
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.store.states import Standing
-from sayso.store.tables import Person, Row, UserGroup
+from sayso.store.tables import Person, UserGroup
 from sayso.store.transaction import Transaction
 
 _NOT_A_MEMBER = {
@@ -32,10 +32,10 @@ class People:
     @classmethod
     def stored(cls, tx: Transaction, config: Config) -> Self:
         """Lives for one transaction."""
-        return cls(config, _Found(tx, Person).__getitem__, _Found(tx, UserGroup).__getitem__)
+        return cls(config, cache(partial(tx.find, Person)), cache(partial(tx.find, UserGroup)))
 
     def assuming_members(self) -> Self:
-        """With whoever has not been looked up taken for a full member."""
+        """The same people, with anyone who has not been looked up taken for a full member."""
 
         def person(id: str) -> Person:
             return self.person(id) or Person(id=id, name=id, standing=Standing.MEMBER, refreshed_at=0)
@@ -92,16 +92,6 @@ class People:
         if person.standing == Standing.DEACTIVATED:
             return "is deactivated"
         return None if named or person.standing == Standing.MEMBER else _NOT_A_MEMBER[person.standing]
-
-
-class _Found(dict[str, Row | None]):
-    """Rows by id, each read once."""
-
-    def __init__(self, tx: Transaction, model: type[Row]) -> None:
-        self._find = partial(tx.find, model)
-
-    def __missing__(self, id: str) -> Row | None:
-        return self.setdefault(id, self._find(id))
 
 
 def said_to_them(phrase: str) -> str:

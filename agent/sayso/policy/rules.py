@@ -109,7 +109,7 @@ class Policy:
     def __init__(self, config: Config, *, digest: str | None = None, fault: str | None = None) -> None:
         """Raises ConfigError for an invalid expression or schema. With a `fault`, it refuses every call."""
         self.digest = digest
-        """Of its snapshot, if it has been published."""
+        """The digest of its snapshot, if it has been published."""
         self.fault = fault
         self.config = config
         self.rules = [self._compile(rule, f"rules[{number}]") for number, rule in enumerate(config.rules, 1)]

@@ -15,7 +15,7 @@ HOUR = 3600
 @dataclass(frozen=True)
 class TokenHistory:
     stopped: str | None = None
-    """See `why_stopped` and `name_clash`."""
+    """Why the caller may make no more calls."""
     declined: bool = False
     """The same call of this token's was declined within `limits.token_repeats`."""
     approvals: int = 0
@@ -32,7 +32,7 @@ def why_stopped(token: Token, now: float) -> str | None:
 
 
 def name_clash(name: str) -> str:
-    """Neither is served, since nothing says which of them a rule was written for."""
+    """Both are refused, since nothing says which of them a rule was written for."""
     return (
         f"A token and a playbook are both named {name}, so a rule for that `caller` would fit both. "
         "An admin must give one of them another name."
@@ -40,7 +40,7 @@ def name_clash(name: str) -> str:
 
 
 def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool) -> TokenHistory:
-    """`asked` says that people already have this call before them, so that it can cost them no new card."""
+    """`asked` means that the call is already on a card, so the token's limits on new cards do not apply."""
     if not run.token:
         namesakes = tx.where(Token, name=run.caller) if run.kind == RunKind.PLAYBOOK else []
         clash = next((name_clash(each.name) for each in namesakes if each.revoked_at is None), None)

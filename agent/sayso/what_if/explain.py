@@ -3,32 +3,24 @@
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
 
-from sayso.base.outcomes import Code
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.toolbox import Toolbox
 from sayso.on_call import freezes
 from sayso.policy import budgets
-from sayso.policy.assess import Ask, History, Refuse
+from sayso.policy.assess import History, Verdict
 from sayso.policy.cases import Asker, Case, Identity
-from sayso.policy.evidence import Evidence
 from sayso.policy.history import judge
 from sayso.policy.people import People
-from sayso.policy.rules import Policy, Requirement, describe_budget
+from sayso.policy.rules import Policy
 from sayso.store.database import Database
 from sayso.store.tables import Person, UserGroup
 
 
 @dataclass(frozen=True)
 class Explanation:
-    arguments: dict[str, Any]
-    """With their defaults filled in."""
-    rule: str | None
-    refusal: tuple[Code, str] | None
-    requirement: Requirement | None
-    charge: tuple[float, str] | None
-    """How much it would take, and of which budget."""
+    case: Case
+    verdict: Verdict
     assumed_member: bool
     """The requester has not been looked up, and was taken for a full member."""
     has_budget: bool
@@ -36,7 +28,6 @@ class Explanation:
     """User groups whose members are not known, and could change the verdict."""
     lacks_channel: bool
     """No channel was given, and a rule for the tool applies only in some."""
-    evidence: Evidence
     frozen: bool
 
 
@@ -59,19 +50,12 @@ def explain(
             case, people, History(), spent=lambda charge: budgets.spent(tx, charge, time.time()) if tx else 0
         )
         frozen = bool(tx and tool.scope == "write" and freezes.covering(tx, tool.name))
-    charge = None
-    if not isinstance(verdict, Refuse) and verdict.charge:
-        charge = verdict.charge.amount, describe_budget(verdict.rule.settings)
     return Explanation(
-        arguments=case.arguments,
-        rule=verdict.rule.label if verdict.rule else None,
-        refusal=(verdict.code, verdict.reason) if isinstance(verdict, Refuse) else None,
-        requirement=verdict.requirements[0] if isinstance(verdict, Ask) else None,
-        charge=charge,
+        case,
+        verdict,
         assumed_member=asker.requester not in persons,
         has_budget=any(rule.settings.budget for rule in rules),
         unread_groups=people.unread_groups(named),
         lacks_channel=not asker.channel and any(rule.settings.channels for rule in rules),
-        evidence=case.evidence,
         frozen=frozen,
     )

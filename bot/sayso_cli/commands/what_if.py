@@ -16,7 +16,8 @@ from sayso.base.outcomes import Code
 from sayso.base.wording import count
 from sayso.config import ConfigError, Settings, load_settings
 from sayso.config.units import describe_duration
-from sayso.policy.rules import Policy, describe_approvers
+from sayso.policy.assess import Ask, Refuse
+from sayso.policy.rules import Policy, describe_approvers, describe_budget
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service.setup import Inventory, take_inventory
 from sayso.service.what_if import run_explain, run_policy_tests
@@ -87,9 +88,11 @@ def explain_call(
 
 
 def _verdict(found: Explanation) -> Labelled:
-    if found.refusal:
-        lines = _refusal(*found.refusal)
-    elif needed := found.requirement:
+    verdict, evidence = found.verdict, found.case.evidence
+    if isinstance(verdict, Refuse):
+        lines = _refusal(verdict.code, verdict.reason)
+    elif isinstance(verdict, Ask):
+        needed = verdict.requirements[0]
         place = f"in {needed.channel}" if needed.channel else "in the run's thread"
         lines = [
             ("Verdict", "needs approval"),
@@ -99,15 +102,14 @@ def _verdict(found: Explanation) -> Labelled:
         ]
     else:
         lines = [("Verdict", "runs without approval")]
-    if found.rule:
-        lines.insert(1, ("Rule", found.rule))
-    if found.charge:
-        amount, budget = found.charge
-        lines.append(("Budget", f"takes {amount:g}, of {budget}"))
-    facts = {f"facts.{name}": value for name, value in found.evidence.facts.items()}
-    facts |= {} if found.evidence.preview is None else {"preview": found.evidence.preview}
+    if verdict.rule:
+        lines.insert(1, ("Rule", verdict.rule.label))
+    if not isinstance(verdict, Refuse) and (charge := verdict.charge):
+        lines.append(("Budget", f"takes {charge.amount:g}, of {describe_budget(verdict.rule.settings)}"))
+    facts = {f"facts.{name}": value for name, value in evidence.facts.items()}
+    facts |= {} if evidence.preview is None else {"preview": evidence.preview}
     lines += [("Fact", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in facts.items()]
-    return [*lines, ("Arguments", json.dumps(found.arguments, ensure_ascii=False))]
+    return [*lines, ("Arguments", json.dumps(found.case.arguments, ensure_ascii=False))]
 
 
 def _assumptions(found: Explanation, user: str, why_no_database: str | None) -> Labelled:
@@ -121,7 +123,7 @@ def _assumptions(found: Explanation, user: str, why_no_database: str | None) -> 
         notes.append(f"The members of {', '.join(unread)} are not known yet, and may change the verdict.")
     if found.lacks_channel:
         notes.append("Rules that name channels are passed over, and may change the verdict. Give --channel.")
-    if found.frozen and not found.refusal:
+    if found.frozen and not isinstance(found.verdict, Refuse):
         notes.append("The tool is frozen, so the call would be held until `sayso thaw`.")
     return [("Note", note) for note in notes]
 

@@ -38,7 +38,7 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
 
 
 def _compute_all(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> dict[str, DryRun]:
-    """By proposal. A tool that hangs costs a whole list one timeout, and not one for each call."""
+    """By proposal id. A tool that hangs costs a whole list one timeout, and not one for each call."""
     dry_runs: dict[str, DryRun] = {}
     timed_out: set[str] = set()
     for proposal in unprepared:

@@ -28,7 +28,7 @@ class DryRun:
     """Its result is what approvers read."""
     duration_ms: float = 0
     facts: dict[str, Any] | None = None
-    """Where it returned a `Preview`."""
+    """Set if the dry run returned a `Preview`."""
 
     def record(self, ledger: Ledger) -> tuple[str, str | None] | None:
         """Audit it. Returns the digests of its text and of its facts, or None if it failed."""
@@ -41,7 +41,7 @@ class DryRun:
         return None if failed else (said, facts)
 
     def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
-        """As the dry run that was shown. If both gave facts, only those are compared."""
+        """Whether it agrees with the dry run that was shown. If both gave facts, only those are compared."""
         if self.facts is not None and proposal.preview_facts:
             return fingerprint(self.facts) == fingerprint(ledger.value(proposal.preview_facts))
         return digest(encode(self.outcome.result)) == proposal.preview
@@ -62,7 +62,7 @@ def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
         return DryRun(proposal.id, Outcome.error(Code.NOT_PERMITTED, TAKES_NO_REFERENCE))
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
-    # Its key is not the call's, or a dry run at a real API could use the key up.
+    # Not the call's own idempotency key, which a dry run at a real API could use up.
     context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
     return replace(run(toolbox, tool, previewer, arguments, context), proposal_id=proposal.id)
 
