@@ -51,6 +51,10 @@ class Record(SQLModel, registry=registry()):
                 columns[name] = fields[name].get_default(call_default_factory=True)
         vars(self).update(columns)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """No Session watches a row, so the ORM need not hear of a change."""
+        vars(self)[name] = value
+
     def columns(self) -> dict[str, Any]:
         """The row's values by name. `vars(row)` has SQLAlchemy's own state as well."""
         values = vars(self)
