@@ -28,8 +28,8 @@ class Request:
     """The sidecar has no room for one more waiting script."""
     cut_off: bool = False
     """The model's reply did not end properly, so the arguments cannot be trusted to be whole."""
-    templated: bool = False
-    """It is rehearsed, and its arguments hold references."""
+    has_references: bool = False
+    """Only a rehearsed call can have references to earlier results in its arguments."""
 
     @classmethod
     def sole(cls, run_id: str, tool: str, arguments: str) -> Self:

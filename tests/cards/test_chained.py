@@ -111,7 +111,7 @@ def test_two_bounces_cost_one_click_and_its_message_settles(desk, office):
     assert "send_email, did not go through: No such mailbox." in hold.plain
     assert "3 calls that you approved remain, unchanged" in hold.plain
     slack.click(BOB, hold, "sayso_carry_on")
-    slack.told(BOB, "Read it on its card")
+    slack.told(BOB, "Read the call on its card")
 
     slack.click(ANN, hold, "sayso_carry_on_always")
     assert run.outcomes() == ["ok", "tool_failed", "ok", "tool_failed", "ok"]

@@ -145,9 +145,7 @@ def test_a_card_shows_the_calls_that_it_references_and_does_not_hold(team, offic
 def test_unticking_a_call_unticks_those_that_reference_it(team, office):
     team.start(tools=office.tools)
     run = team.ask(script(CHAIN), Calls(email("boss of b", body="See m1")))
-    assert (
-        team.click(card := run.card(), unticked={1}).declined == sorted(card.with_referencing({1})) == [1, 2]
-    )
+    assert team.click(card := run.card(), unticked={1}).declined == [1, *card.referencing({1})] == [1, 2]
     assert (run.outcomes(), office.emailed) == (
         ["declined", "ok", "ok", "duplicate_call"],
         ["b", "boss of b"],

@@ -6,7 +6,7 @@ import pytest
 
 from sayso import tool
 from sayso.audit.integrity.verify import verify
-from sayso.runs import scripting
+from sayso.runs.scripts import running
 from sayso_testing.playbooks import do, playbook, scheduled_runs, try_do, yearly_schedule_just_missed
 from sayso_testing.sidecar import running_sidecar
 from sayso_testing.team import ANN, on_both_databases, script
@@ -46,7 +46,7 @@ def test_one_that_is_too_big_changes_nothing_and_names_the_limit(team, office):
 
 
 def test_with_no_sandbox_it_fails_and_says_so(team, monkeypatch):
-    monkeypatch.setattr(scripting, "SIDECAR_PATIENCE_BEFORE_ANY_CALL", 0)
+    monkeypatch.setattr(running, "SIDECAR_PATIENCE_BEFORE_ANY_CALL", 0)
     team.sandbox_url = None
     team.start(playbook(team.folder, "print(1)"))
     assert do(team).ended().reason.startswith("The sandbox is not available. An admin")

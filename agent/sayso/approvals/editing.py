@@ -34,7 +34,9 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         why = f"The tool {found.tool} is not available at the moment, so an edit cannot be checked."
         return Refused(Cause.UNAVAILABLE, why)
     try:
-        arguments = _template(tool, parse(text), before) if found.templated else validate(tool, parse(text))
+        arguments = (
+            _with_references(tool, parse(text), before) if found.templated else validate(tool, parse(text))
+        )
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
 
@@ -99,7 +101,7 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict
     }
 
 
-def _template(tool: ToolSpec, edited: dict[str, Any], before: Any) -> dict[str, Any]:
+def _with_references(tool: ToolSpec, edited: dict[str, Any], before: Any) -> dict[str, Any]:
     had = {(each.source, each.path) for each in references.within(before)}
     if not had.issuperset((each.source, each.path) for each in references.within(edited)):
         raise InvalidArguments("An edit can keep or remove a reference, and cannot add one.")
@@ -107,7 +109,7 @@ def _template(tool: ToolSpec, edited: dict[str, Any], before: Any) -> dict[str, 
 
 
 def _ask_other_cards_again(ledger: Ledger, changed: Proposal, how: str) -> None:
-    """The later calls of its plan rest on it, and may reference it, whichever card they are on."""
+    """Void the approvals of the later steps that are on other cards, since they depend on `changed` too."""
     tx, key = ledger.tx, changed.asked_fingerprint
     planned = [step.key for step in steps.load(tx, changed.run_id, tx.get(Card, changed.card_id).plan)]
     earlier = set(planned[: planned.index(key) + 1]) if key in planned else {key}
@@ -121,7 +123,10 @@ def _ask_other_cards_again(ledger: Ledger, changed: Proposal, how: str) -> None:
 
 
 def _overtaken(ledger: Ledger, restored: Proposal, shown: list[Proposal]) -> list[Vote]:
-    """Its approvals that predate an edit or a refusal of an earlier call. It was not open to lose them."""
+    """The restored version's approvals that were given before an earlier call was edited or turned down.
+
+    That change would have voided them, had this version not been replaced at the time.
+    """
     changes = [
         each.decided_at if each.state in TURNED_DOWN else each.created_at
         for each in shown

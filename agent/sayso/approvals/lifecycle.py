@@ -30,7 +30,7 @@ class Effect(Flag):
     SHOW = auto()
     """The card in Slack is brought up to date."""
     REVISE = auto()
-    """The buttons and windows that are already out there stop counting."""
+    """The card gets a new revision, so clicks on older buttons and windows no longer count."""
     REMIND = auto()
     """The approvers are notified, which a change to a message does not do."""
     WAKE = auto()
@@ -77,7 +77,7 @@ def move(
     requirements: Sequence[Requirement] = (),
     preview: tuple[str, str | None] | None = None,
 ) -> None:
-    """Where it opens, people are told `why`. Where it closes, its call is told `why` and `code`.
+    """If the move opens the proposal, its card shows `why`. Otherwise the caller gets `why` and `code`.
 
     `preview` is the digests of a dry run's text and of its facts.
     """
@@ -136,7 +136,7 @@ def amend(
 
 
 def extend(ledger: Ledger, proposal: Proposal) -> None:
-    """Give it its whole time again."""
+    """Restart the time until the proposal expires."""
     with ledger.changing(proposal, EventKind.PROPOSAL_EXTENDED):
         _restart_clock(ledger, proposal)
     ledger.notify(Kind.CARD, proposal.card_id)

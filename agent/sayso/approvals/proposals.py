@@ -1,6 +1,6 @@
-"""Finding proposals, and reading what they hold."""
+"""Finding proposals, and reading their votes and requirements."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from sayso.plans import references
@@ -31,26 +31,29 @@ def listed(tx: Transaction, run_id: str, batch: str, **which: str) -> list[Propo
     return [proposal for proposal in found if not proposal.call_id and proposal.state not in gone]
 
 
-def referencing(
-    shown: Iterable[Proposal], sources: Iterable[Proposal], arguments_of: Callable[[Proposal], Any]
-) -> list[Proposal]:
-    """Those of a card's proposals that reference one of the sources, directly or through others."""
-    keys, found = {each.asked_fingerprint for each in sources}, []
-    for each in shown if keys else ():
-        if each.templated and keys & references.sources(arguments_of(each)):
-            keys.add(each.asked_fingerprint)
-            found.append(each)
+def referencing(listed: Iterable[tuple[Proposal, Any]], numbers: Collection[int]) -> set[int]:
+    """The numbers of a card's calls that use a result of these ones, directly or through others.
+
+    `listed` is the card's calls in order, each with its arguments if they contain references.
+    """
+    keys: set[str] = set()
+    found: set[int] = set()
+    for proposal, arguments in listed:
+        if keys & references.sources(arguments):
+            found.add(proposal.position)
+        if proposal.position in found or proposal.position in numbers:
+            keys.add(proposal.asked_fingerprint)
     return found
 
 
 def approvals(tx: Transaction, proposal: Proposal) -> list[Vote]:
-    """Those that have not been voided."""
+    """The votes to approve it that still count."""
     votes = tx.where(Vote, proposal_id=proposal.id)
     return [vote for vote in votes if vote.decision == Decision.APPROVE and not vote.void]
 
 
 def requirements(proposal: Proposal) -> list[Requirement]:
-    """As they were when it was last assessed."""
+    """Whose approval it needed when it was last assessed."""
     return [Requirement.model_validate(requirement) for requirement in proposal.requirements]
 
 

@@ -28,9 +28,10 @@ UNKNOWN_CARD = Refused(
 
 _STALE = Refused(Cause.STALE, "This card has changed since you saw it. Read it again, then decide.")
 _REPEATED = Refused(Cause.REPEATED, "You have already approved this request.")
-_UNREAD = Refused(
+_NOTHING_TO_RENEW = Refused(
     Cause.NOT_ALLOWED,
-    "Your approval of this did not stand when it was held. Read it on its card, and decide there.",
+    "Carry on only renews the approvals that this hold paused, and yours is not among them. "
+    "Read the call on its card, and decide there.",
 )
 _OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else must approve it.")
 _NOT_OPEN = {
@@ -56,11 +57,11 @@ class Click:
     approve: bool
     reason: str = ""
     unticked: Collection[int] = ()
-    """The numbers of the calls to decline, besides those that the person's draft holds."""
+    """The numbers of the calls to decline, besides those that the person unticked earlier."""
     key: str | None = None
     """A click that is handled again with the same key is counted once."""
     carry_on: Literal["once", "always"] | None = None
-    """Set for a click on a hold's message. With "always", the same tools' next mishaps cause no hold."""
+    """Set for a click on a hold's message. With "always", those tools may fail again with no new hold."""
 
 
 @dataclass
@@ -158,7 +159,7 @@ def record_vote(
 
 
 def ask_again_after(ledger: Ledger, changed: Proposal, shown: Iterable[Proposal], how: str) -> None:
-    """Whoever approved the later calls of a list did so trusting that this one would run as it was."""
+    """Void the approvals of the calls after `changed`: they assumed that it would run as it was shown."""
     for later in shown:
         follows = later.position > changed.position and later.state in Move.REOPEN.sources
         if follows and (votes := proposals.approvals(ledger.tx, later)):
@@ -173,7 +174,7 @@ def why_not_vote(people: People, needed: Iterable[Requirement], user: str, reque
 
 
 def may_approve(people: People, needed: Iterable[Requirement], user: str, requester: str) -> bool:
-    """Someone whom their own edit bars from approving may still decline, or edit again."""
+    """False too for a person who edited the call and may not approve their own edit. They may decline."""
     return any(
         user not in each.barred and not people.why_not_approve(each.voters, user, requester)
         for each in needed
@@ -242,10 +243,7 @@ class _Ballot:
             for each in self._shown
             if not click.approve or each.position in click.unticked or each.lineage in drafted
         }
-        dependent = proposals.referencing(
-            self._shown, unwanted.values(), lambda each: self._ledger.value(each.arguments)
-        )
-        unwanted |= {each.position: each for each in dependent}
+        unwanted |= self._referencing(unwanted) if unwanted else {}
         # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
         wanted = [each for each in self._open() if each.position not in unwanted]
         self._decline_open(unwanted.values())
@@ -253,7 +251,7 @@ class _Ballot:
             ask_again_after(self._ledger, unwanted[min(counted.declined)], self._shown, "declined")
             self._decline_open(unwanted.values())  # Approved ones that have just been reopened.
             counted.declined.sort()
-        # What was approved before the last hold was shown as settled, so the click was not meant for it.
+        # Say which declines came too late. Calls approved before the last hold were not on offer to decline.
         held_at = max((hold.at for hold in self._holds), default=0)
         for each in unwanted.values():
             is_approved = each.state in (ProposalState.APPROVED, ProposalState.USED)
@@ -264,6 +262,12 @@ class _Ballot:
         if counted.approved or counted.declined:
             return counted
         return _as_one(counted.missed) if counted.missed else _REPEATED
+
+    def _referencing(self, numbers: Collection[int]) -> dict[int, Proposal]:
+        """By number, the calls that cannot run without these."""
+        listed = ((each, each.templated and self._ledger.value(each.arguments)) for each in self._shown)
+        found = proposals.referencing(listed, numbers)
+        return {each.position: each for each in self._shown if each.position in found}
 
     def _why_not_now(self) -> Refused | None:
         tx = self._ledger.tx
@@ -300,7 +304,7 @@ class _Ballot:
             self._counted.missed[proposal.position] = _OWN_EDIT
         elif all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
             if (despite := self._carried_on(proposal) if click.carry_on else []) is None:
-                self._counted.missed[proposal.position] = _UNREAD
+                self._counted.missed[proposal.position] = _NOTHING_TO_RENEW
                 return
             record_vote(
                 self._assessor, proposal, click.user, Decision.APPROVE, "", click.key, despite or None
@@ -309,9 +313,10 @@ class _Ballot:
             self._counted.approved.append(proposal.position)
 
     def _carried_on(self, proposal: Proposal) -> list[str] | None:
-        """The tools whose mishaps this approval will outlast. None unless it renews one that the hold voided.
+        """The tools whose failures will not void this approval again.
 
-        The hold's message says nothing of an edit or a decline that may have voided another.
+        None unless the hold voided an approval by this person. If an edit or a decline did, they must read
+        the card, since the hold's message shows neither.
         """
         click = self._click
         hold = next((each for each in self._holds if click.ticket == ticket_of_hold(each)), None)

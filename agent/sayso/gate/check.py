@@ -78,8 +78,8 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             identity = _shown(lease, toolbox, tool, proposal, journal)
         else:
             assert sent is not None
-            identity = _identify(toolbox, tool, sent, request.templated)
-        if identity.unfilled and not request.templated:  # No tool is ever handed a marker.
+            identity = _identify(toolbox, tool, sent, request.has_references)
+        if identity.unfilled and not request.has_references:  # No tool is ever handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
         return Checked(new_case(lease, toolbox, replace(identity, listed_as=key)), proposal, sent)
     except InvalidArguments as error:
@@ -91,7 +91,9 @@ def _listing(
     lease: Lease, plan: Plan, request: Request, sent: dict[str, Any]
 ) -> tuple[str | None, Proposal | None]:
     """The key of the step in the plan that a new call is, and the proposal that lists that step."""
-    if not plan.steps or not (key := plan.key_of(call_fingerprint(request.name, sent, request.templated))):
+    if not plan.steps or not (
+        key := plan.key_of(call_fingerprint(request.name, sent, request.has_references))
+    ):
         return None, None
     with lease.db.read() as tx:
         listed = proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)
@@ -109,7 +111,7 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     if handles.KEY in request.payload:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
-    return (validate_template if request.templated else validate)(tool, arguments)
+    return (validate_template if request.has_references else validate)(tool, arguments)
 
 
 def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:

@@ -12,7 +12,7 @@ from sayso.store.tables import Call, Proposal
 INTERRUPTED = "It was interrupted after it had begun"
 
 TOOK_NO_EFFECT = (Code.TOOL_FAILED, Code.UNKNOWN_TOOL, Code.SANDBOX_BUSY)
-"""Of a call that has begun. Any other may have done its work, and keeps its share of a budget."""
+"""The outcomes by which a call that began is known to have done nothing, so its budget is given back."""
 
 
 def unknown_outcome(cause: str) -> Outcome:

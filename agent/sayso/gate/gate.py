@@ -34,7 +34,9 @@ class Gate:
         self.lease = lease
         self.toolbox = toolbox
 
-    def present(self, request: Request, journal: Journal, rehearse: Rehearse) -> Outcome | Cleared | Pending:
+    def present(
+        self, request: Request, journal: Journal, rehearse: Rehearse | None = None
+    ) -> Outcome | Cleared | Pending:
         """Take a call as far as it can go now, short of executing. Presenting it again repeats nothing.
 
         Raises TooBig for a call of a script that could not finish, and has changed nothing yet.
@@ -99,14 +101,14 @@ class Gate:
             case CallState.FINISHED:
                 return call, stored_outcome(ledger, call)
 
-    def _ask(self, call: Call, journal: Journal, unasked: Unasked, rehearse: Rehearse) -> None:
+    def _ask(self, call: Call, journal: Journal, unasked: Unasked, rehearse: Rehearse | None) -> None:
         lease, plan = self.lease, journal.plan
         with lease.db.read() as tx:
             plan.catch_up(tx)
             reads = earlier_reads(tx, plan, call)
         stages = RehearsalStages(lease, self.toolbox, journal, unasked.candidate.case)
         rehearsal = Rehearsal(stages, plan, call, unasked.candidate, reads)
-        if unasked.rehearse:
+        if rehearse and unasked.rehearse:
             rehearsal = rehearse(rehearsal) or rehearsal
         if rehearsal.cap and call.script_id and not plan.has_written:
             raise TooBig(rehearsal)

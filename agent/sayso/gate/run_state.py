@@ -1,4 +1,4 @@
-"""Recording that a run waits."""
+"""Recording that a run waits. It is apart from `gate` so that the bot can import it and load no tool."""
 
 from sayso.ledger.ledger import Ledger
 from sayso.store.notices import Kind

@@ -75,7 +75,7 @@ def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
 
 
 def _is_harmless_repeat(ledger: Ledger, call: Call) -> bool:
-    """Whether it repeats a call that ran, or one of its own batch, whose failure is a mishap already."""
+    """Whether it was refused for repeating a call that ran, or one whose failure is already reported."""
     if call.outcome != Code.DUPLICATE_CALL or not call.fingerprint:
         return False
     same = ledger.tx.where(Call, run_id=call.run_id, fingerprint=call.fingerprint)

@@ -120,7 +120,7 @@ class Rehearsal:
         ]
 
     def consider(self, request: Request) -> Answer:
-        """Refusals are audited as a rehearsal, and so are a script's free reads. Nothing else is executed."""
+        """Answer a call that has not been made yet. Only a script's reads that need no approval are run."""
         if request.id == self._asking.id:
             return Supposed(request.position in self._sources)
         # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
@@ -151,19 +151,21 @@ class Rehearsal:
         if not isinstance(request.parsed, dict) or references.has_placeholder(request.name):
             return None
         arguments = references.declared_in(request.payload, self._sources)
-        return replace(request, arguments=arguments, templated=True) if arguments else None
+        return replace(request, arguments=arguments, has_references=True) if arguments else None
 
     def _list(self, assessor: Assessor, request: Request, checked: Screened) -> Answer | Cleared:
         """Assess the call, and add it to the steps if it is a write or needs approval."""
         case = checked.case
-        if request.templated and checked.may_use_tool and not self._can_show(case):
+        if request.has_references and checked.may_use_tool and not self._can_show(case):
             return self._later(assessor, request)
         if isinstance(case, Refuse):
             return self._gate.record(assessor, request, None, case)
         key, ledger = case.call.key, assessor.ledger
         if key in self._keys:
             return duplicate(Code.OK, None).outcome
-        step = Step(key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.templated)
+        step = Step(
+            key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.has_references
+        )
         if (first_listed := self._plan.unfilled_arguments(key)) != checked.sent:
             step.first_listed = first_listed
         listed = proposals.latest(ledger.tx, checked.lineage)
@@ -198,7 +200,7 @@ class Rehearsal:
         return self._suppose(request, step)
 
     def _can_show(self, case: Case | Refuse) -> bool:
-        """A handle or a default could have brought in a marker that names no step."""
+        """Whether every reference names a known step. A handle or a default could bring in another."""
         return isinstance(case, Case) and references.sources(case.arguments) <= self._keys
 
     def _suppose(self, request: Request, step: Step) -> Supposed:

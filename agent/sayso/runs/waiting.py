@@ -1,4 +1,4 @@
-"""Waiting: warm, with the script alive and its thread held, or parked, with nothing held at all."""
+"""Waiting: warm, with the script alive on its thread, or parked, with no thread and no lease."""
 
 import time
 from collections.abc import Callable

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -12,9 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.approvals import voting
+from sayso.approvals import proposals, voting
 from sayso.approvals.editing import differences
-from sayso.approvals.proposals import on_card, referencing, requirements, versions
+from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS, known_outcome
@@ -160,13 +160,10 @@ class CardView:
         letters = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
         return numbers | dict(zip((source.key for source in self.sources), letters, strict=False))
 
-    def with_referencing(self, numbers: Iterable[int]) -> set[int]:
-        """These calls, and those that reference them, directly or through others."""
-        chosen, shown = set(numbers), [item.proposal for item in self.items]
-        arguments = {item.proposal.id: item.arguments for item in self.items if item.templated}
-        sources = [each for each in shown if each.position in chosen]
-        dependent = referencing(shown, sources, lambda each: arguments.get(each.id, {}))
-        return chosen | {each.position for each in dependent}
+    def referencing(self, numbers: Collection[int]) -> set[int]:
+        """The calls that cannot run without these, because they use their results."""
+        listed = ((item.proposal, item.arguments if item.templated else None) for item in self.items)
+        return proposals.referencing(listed, numbers)
 
     @property
     def waiting(self) -> list[Item]:

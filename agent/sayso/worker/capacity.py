@@ -15,7 +15,7 @@ from sayso.store.tables import Run
 from sayso.worker.claiming import is_last_try
 
 RUNS_PER_THREAD = 2
-"""No new run starts in a worker that holds this many, which bounds its model calls."""
+"""No new run starts in a worker that has this many for each thread, which bounds its model calls."""
 
 
 class Capacity:
@@ -25,15 +25,15 @@ class Capacity:
         self._jobs = 0
         self._seated: Counter[str] = Counter()
         """By requester, the runs in this worker."""
-        self._held: set[Lease] = set()
+        self._leases: set[Lease] = set()
         self._warm: set[Lease] = set()
-        """The held leases whose scripts are only waiting."""
+        """The leases whose scripts are only waiting."""
         self._asking: set[Lease] = set()
-        """The held leases that wait for the model."""
+        """The leases of runs that wait for the model."""
         self._suspect: Run | None = None
-        """Runs on their last try go one by one, so one that kills the worker takes no other down for good."""
+        """The run that is on its last try. Only one may be, so that its crash fails no other for good."""
         self._turned_away: dict[str, None] = {}
-        """Requesters, in order."""
+        """The requesters whose runs found no seat, in order."""
         self.stopping = threading.Event()
 
     def start(self, job: Callable[[], None]) -> None:
@@ -91,7 +91,7 @@ class Capacity:
         return self._seated[requester] - sum(lease.requester == requester for lease in without)
 
     def call_back(self, requester: str, enqueue_next: Callable[[str], bool]) -> None:
-        """Offer the seat that a person has left to whoever has waited longest for room, and then to them."""
+        """When a run leaves, queue the next run of whoever has waited longest, and then of its requester."""
         with self._changed:
             others = [
                 each for each in self._turned_away if each != requester and self._has_room_to_start(each)
@@ -104,12 +104,12 @@ class Capacity:
                 self._turned_away[each] = None
 
     @contextmanager
-    def holding(self, lease: Lease) -> Iterator[None]:
-        self._held.add(lease)
+    def working_on(self, lease: Lease) -> Iterator[None]:
+        self._leases.add(lease)
         try:
             yield
         finally:
-            self._held.discard(lease)
+            self._leases.discard(lease)
 
     @contextmanager
     def warm_place(self, lease: Lease) -> Iterator[bool]:
@@ -141,9 +141,9 @@ class Capacity:
             seated = self._seated.total()
             return seated - len(self._asking) >= self._threads or seated >= RUNS_PER_THREAD * self._threads
 
-    def held(self, run_id: str | None = None) -> list[Lease]:
-        return [lease for lease in self._held.copy() if run_id in (None, lease.run_id)]
+    def leases(self, run_id: str | None = None) -> list[Lease]:
+        return [lease for lease in self._leases.copy() if run_id in (None, lease.run_id)]
 
     def ring_all(self) -> None:
-        for lease in self.held():
+        for lease in self.leases():
             lease.bell.set()

@@ -23,7 +23,7 @@ def is_due(run: Run, now: float) -> bool:
     """Whether the run should be moving and is not."""
     if run.lease_until:
         return run.lease_until < now
-    # Only a retry is ever set for later, so a wake-up from a host whose clock is ahead is not put off.
+    # Only a retry waits for its time. Any other wake-up is due at once, even if its host's clock is ahead.
     return run.wake_at is not None and (run.stalled_since is None or run.wake_at <= now)
 
 
@@ -80,7 +80,7 @@ class Keeper:
 
     @property
     def may_take_over(self) -> bool:
-        """False just after an outage, which ends healthy workers' leases too. They need time to renew."""
+        """False just after a database outage, so that healthy workers can renew their leases first."""
         return not self._has_missed_renewals and time.monotonic() - self._back_at > self._seconds / 2
 
     @property

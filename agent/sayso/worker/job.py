@@ -39,13 +39,13 @@ def advance(runtime: Runtime, capacity: Capacity, keeper: claiming.Keeper, run_i
         run = tx.find(Run, run_id)
     if not run or not claiming.is_due(run, time.time()):
         return
-    if run.lease and (capacity.held(run_id) or not keeper.may_take_over):
+    if run.lease and (capacity.leases(run_id) or not keeper.may_take_over):
         return  # The sweeper offers it again if its lease is not renewed.
     with capacity.seat(run) as seated:
         if not seated:
             return
         if lease := claiming.claim(db, run_id, runtime.lease_seconds):
-            with capacity.holding(lease), structlog.contextvars.bound_contextvars(run_id=run_id):
+            with capacity.working_on(lease), structlog.contextvars.bound_contextvars(run_id=run_id):
                 try:
                     _work_or_fail(runtime, lease, DRIVERS[run.kind])
                 except LeaseLost:

@@ -52,7 +52,7 @@ class Worker:
         core.publish_policy("worker")
         self._publish_tools()
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
-        self._repeat("leases", runtime.tick, [lambda: self._keeper.renew(capacity.held())])
+        self._repeat("leases", runtime.tick, [lambda: self._keeper.renew(capacity.leases())])
         self._repeat("sweeper", runtime.tick, sweeper.chores(core))
         self._repeat("recount", runtime.tick, [lambda: sweeps.recount_waiting(core.db, core.in_force)])
         self._repeat("tools", TOOL_REFRESH_SECONDS, [self._refresh_tools], at_once=False)
@@ -76,7 +76,7 @@ class Worker:
         log.info("worker_stopped")
 
     def _release_all(self) -> None:
-        for lease in self.capacity.held():
+        for lease in self.capacity.leases():
             with suppress(LeaseLost, DatabaseUnavailable):
                 claiming.release(lease)
             lease.lose()
@@ -86,7 +86,7 @@ class Worker:
         self.capacity.start(partial(_survive, job))
 
     def _hear(self, signal: str, run_id: str) -> None:
-        for lease in self.capacity.held(run_id):
+        for lease in self.capacity.leases(run_id):
             if signal == Signal.STOP:
                 lease.lose()
             else:

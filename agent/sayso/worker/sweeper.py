@@ -33,7 +33,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
 
 
 def enqueue_stalled(core: Core) -> None:
-    """Dead leases, lost jobs, lost wake-ups, and retries whose time has come."""
+    """Queue the runs whose worker died, whose job or wake-up was lost, or whose retry is due."""
     now = time.time()
     abandoned = sa.select(runs.c.id, runs.c.state).where(runs.c.lease_until < now)
     with core.db.read() as tx:
@@ -45,7 +45,7 @@ def enqueue_stalled(core: Core) -> None:
 
 
 def enqueue_next_of(core: Core, requester: str) -> bool:
-    """Whether the person has a run that is waiting for a thread."""
+    """Queue one of the person's runs that wait for a thread. False if there is none."""
     with core.db.read() as tx:
         due = tx.execute(_woken(time.time()).where(runs.c.requester == requester)).all()
     if due:

@@ -117,7 +117,7 @@ class Driver:
             for item in card.items
             if not approve or item.proposal.position in untick or item.proposal.lineage in drafted
         }
-        unwanted = card.with_referencing(unwanted)
+        unwanted |= card.referencing(unwanted)
         receipt = self.bot.cards.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
         self._look()
         if isinstance(receipt, Counted):

@@ -9,7 +9,7 @@ from sayso.requests import Cleared, Pending
 from sayso.runs import questions
 from sayso.runs.drivers.agent.activation import activate
 from sayso.runs.runtime import Runtime
-from sayso.runs.scripting import perform_script
+from sayso.runs.scripts.running import perform_script
 from sayso.runs.waiting import Park
 from sayso.store.tables import Call
 from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, REQUEST_APPROVAL, RUN_SCRIPT

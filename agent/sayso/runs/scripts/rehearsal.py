@@ -18,7 +18,11 @@ _DEPENDS = "what the script does next depends on the result of an earlier call"
 
 
 def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehearsal:
-    """Where a test of a result could go either way, success is taken to be the way that gets more done."""
+    """Play the script to its end, and return the rehearsal that lists the most steps.
+
+    Where the script branches on a result that is not known yet, the sandbox guesses. The first few guesses
+    are also tried the other way.
+    """
     journal = Journal.load(host.lease.db, host.lease.run_id, program.call.id)
     deadline = time.monotonic() + host.limits.script_time
     flipped: tuple[int, ...] = ()

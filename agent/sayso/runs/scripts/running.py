@@ -2,7 +2,6 @@
 
 import base64
 import secrets
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -16,22 +15,42 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import following
 from sayso.plans.rehearsal import TooBig
-from sayso.requests import Cleared, Pending, Request
+from sayso.requests import Cleared, Request
+from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.rehearsal import rehearse
 from sayso.runs.scripts.session import Program, ScriptHost, Session
-from sayso.store.states import EventKind
+from sayso.runs.waiting import checkpoint, retry_later, wait_warm
+from sayso.store.states import EventKind, RunKind
 from sayso.store.tables import Call, File, Script
 from sayso_sandbox.protocol import End
 
-Wait = Callable[[Callable[[], Outcome | Cleared | Pending]], Outcome | Cleared]
-"""Presents a call until it is no longer pending."""
-
+SIDECAR_PATIENCE = 300.0
+SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
 LISTED_WRITES = 30
 _CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
 
 
-def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Outcome:
+def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    """Raises Park if the script has to wait for long, for people or for a sidecar that is away."""
+    lease, run = gate.lease, gate.lease.claimed
+    limits, is_playbook = runtime.config.limits.overridden(run.limits), run.kind == RunKind.PLAYBOOK
+    try:
+        if not runtime.sidecar:
+            raise SidecarError("This worker has no sandbox.")
+        may_go_on, shapes = partial(checkpoint, runtime, lease), gate.toolbox.offer.results
+        host = ScriptHost(lease, runtime.sidecar, limits, may_go_on, shapes, patient=is_playbook)
+        return _run(runtime, host, gate, cleared)
+    except SidecarError:
+        begun = len(Journal.load(lease.db, lease.run_id, cleared.call.id))
+        worth_waiting = begun or (is_playbook and runtime.sidecar)
+        retry_later(lease, SIDECAR_PATIENCE if worth_waiting else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
+        advice = "An admin can try `sayso doctor`." if is_playbook else "Make the remaining calls directly."
+        end = End("failed", "", f"The sandbox is not available. {advice}", ())
+        return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)
+
+
+def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Outcome:
     """Raises SidecarError if the sidecar goes away. The script can then be run again from its journal."""
     lease = host.lease
     program = _program(lease, cleared)
@@ -41,7 +60,8 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
     try:
         with host.start(program, journal) as session:
             while isinstance(move := _next_move(host, session), Request):
-                passed = wait(partial(gate.present, move, journal, partial(rehearse, host, program)))
+                present = partial(gate.present, move, journal, partial(rehearse, host, program))
+                passed = wait_warm(runtime, lease, present)
                 outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
                 session.connection.answer(outcome.envelope)
                 if outcome.code != Code.OK:
@@ -58,7 +78,7 @@ def run_script(host: ScriptHost, gate: Gate, cleared: Cleared, wait: Wait) -> Ou
 
 
 def _next_move(host: ScriptHost, session: Session) -> Request | End:
-    """A patient script treats a full sandbox as one that is away, so it is tried again and not refused."""
+    """If the sandbox is full, a patient script is tried again later, as when the sandbox is away."""
     move = session.next()
     if host.patient and (move.busy if isinstance(move, Request) else move.status == "busy"):
         raise SidecarError("The sandbox is full.")

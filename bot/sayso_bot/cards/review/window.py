@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sayso.base.wording import count
-from sayso.plans import references
 from sayso.service.card_views import CardView, Status
 from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
@@ -26,13 +25,6 @@ def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookm
     return _Page(view, layout, access, bookmark).modal()
 
 
-def _referencing(view: CardView, numbers: set[int]) -> set[int]:
-    """The calls that hold a reference to one of these."""
-    keys = {view.items[number - 1].proposal.asked_fingerprint for number in numbers}
-    templated = (item for item in view.items if item.templated)
-    return {item.proposal.position for item in templated if keys & references.sources(item.arguments)}
-
-
 class _Page:
     def __init__(self, view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> None:
         self._view = view
@@ -43,9 +35,10 @@ class _Page:
         self._listed = len(view.items) > 1
         waiting = (n for n, item in self._items.items() if item.status == Status.WAITING)
         self._tickable = set(waiting) if access.decide and self._listed else set()
-        self._unticked = self._tickable & view.with_referencing(numbers_in(bookmark.unticked))
+        unticked = set(numbers_in(bookmark.unticked))
+        self._unticked = self._tickable & (unticked | view.referencing(unticked))
         # They have no box, since ticking one could not make it run.
-        self._unticked_with = self._tickable & _referencing(view, self._unticked)
+        self._unticked_with = self._tickable & view.referencing(self._unticked)
 
     def modal(self) -> Block:
         page, last = self._bookmark.page, len(self._layout.pages) - 1

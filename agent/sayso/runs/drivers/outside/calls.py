@@ -28,7 +28,7 @@ from sayso.tools.own import RUN_SCRIPT
 
 NO_SUCH_CALL = Refused(Cause.NOT_FOUND, "This token has made no call with that id.")
 
-_OPEN = sa.select(sa.func.count().label("open")).where(
+_OPEN = sa.select(runs.c.id).where(
     among(runs.c.state, UNFINISHED),
     runs.c.requester == sa.bindparam("user"),
     runs.c.token == sa.bindparam("token"),
@@ -59,13 +59,13 @@ class Submission:
     arguments: str
     """JSON text, as it was sent. The gate judges it."""
     key: str | None = None
-    """With one, it is a retry of just the call that had this key."""
+    """An idempotency key. If one is given, only an earlier call with the same key counts as a repeat."""
 
 
 @dataclass(frozen=True)
 class Submitted:
     id: str
-    """Its run's."""
+    """The id of the call's run."""
     repeat: bool
 
 
@@ -110,6 +110,11 @@ def submit(
     return answer
 
 
+def open_calls(tx: Transaction, token: Token) -> list[str]:
+    """The ids of the token's runs that have not ended."""
+    return [row["id"] for row in tx.fetch(_OPEN, {"user": token.user, "token": token.id})]
+
+
 def outcome_of(db: Database, token: Token, run_id: str) -> Outcome | Refused | None:
     """None while the call is under way."""
     with db.read() as tx:
@@ -137,7 +142,7 @@ def cancel(db: Database, token: Token, run_id: str) -> None:
 
 
 def withdraw(ledger: Ledger, why: str) -> bool:
-    """Cancel the run, unless its write has begun: to stop watching that would only lose its outcome."""
+    """Cancel the run, unless its write has begun. That cannot be stopped, and its outcome would be lost."""
     run = ledger.run
     call = _call_of(ledger.tx, run.id)
     if run.ended_at or (call and call.scope == "write" and call.state != CallState.PENDING):
@@ -177,7 +182,7 @@ def _by_likeness(tx: Transaction, run: Run, limits: Limits) -> Submitted | None:
 
 
 def _past_limit(tx: Transaction, token: Token, limits: Limits) -> Refused | None:
-    if tx.fetch(_OPEN, {"user": token.user, "token": token.id})[0]["open"] < limits.token_open_calls:
+    if len(open_calls(tx, token)) < limits.token_open_calls:
         return None
     why = f"A token may have {limits.token_open_calls} unfinished calls. Wait for one, or cancel one."
     return Refused(Cause.LIMIT, why)

@@ -24,7 +24,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         token, policy = tx.get(Token, run.token or ""), runtime.core.in_force.read(tx)
         tools = for_tokens(tool.spec for tool in runtime.registry.tools().values())
         usable = offered(policy, People.stored(tx, policy.config), token, tools.values())
-        pending = tx.where(Call, run_id=run.id, state=CallState.PENDING) if run.calls else []
+        pending = tx.where(Call, run_id=run.id, state=CallState.PENDING)
         request = Request.sole(run.id, **tx.payload(run.id, run.submitted))
         results = result_shapes(tx, usable) if request.name == RUN_SCRIPT.name else {}
     # A waiting call's tool stays on offer while its server is away, so that the run waits for that server.
@@ -33,8 +33,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     wait_for_tool_servers(runtime, lease, offer)
     checkpoint(runtime, lease)
     gate = runtime.gate(lease, offer, FOR_TOKENS)
-    journal = Journal.load(lease.db, run.id, request.batch) if run.calls else Journal(lease.db, run.id)
-    passed = gate.present(request, journal, lambda _: None)
+    passed = gate.present(request, Journal.load(lease.db, run.id, request.batch))
     if isinstance(passed, Pending):
         raise Park
     outcome = passed if isinstance(passed, Outcome) else perform(runtime, gate, passed)

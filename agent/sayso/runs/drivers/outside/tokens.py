@@ -17,7 +17,7 @@ from sayso.ledger.outages import skipping_on_error
 from sayso.policy.people import People
 from sayso.policy.tokens import name_clash, why_stopped
 from sayso.runs.core import Core
-from sayso.runs.drivers.outside.calls import withdraw
+from sayso.runs.drivers.outside.calls import open_calls, withdraw
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import UNFINISHED, EventKind, RunState
@@ -69,10 +69,7 @@ def revoke(db: Database, name: str, actor: str) -> int | Refused:
             return Refused(Cause.NOT_FOUND, f"No token is named {name}. `sayso token list` has the names.")
         tx.update(Token, {"id": token.id}, {"revoked_at": chain.now})
         chain.append(EventKind.TOKEN_REVOKED, _identity(token), actor=actor)
-        unfinished = sa.select(runs.c.id).where(
-            runs.c.state.in_(UNFINISHED), runs.c.requester == token.user, runs.c.token == token.id
-        )
-        ids = tx.execute(unfinished).scalars().all()
+        ids = open_calls(tx, token)
     cancel_calls_of_stopped(db)
     with db.read() as tx:  # A worker's sweep may have reached some of them first.
         return sum(tx.get(Run, id).state == RunState.CANCELLED for id in ids)
@@ -91,12 +88,12 @@ def cancel_calls_of_stopped(db: Database) -> None:
 
 
 def recognise(tx: Transaction, secret: str) -> Token | None:
-    """It may have been revoked, or have expired."""
+    """The token with this secret, even if it has been revoked or has expired."""
     return tx.first(Token, secret_hash=digest(secret))
 
 
 def why_not_allowed(tx: Transaction, config: Config, token: Token) -> Refused | None:
-    """By the people and the policy of the moment."""
+    """Why the token cannot be used under the present policy, if it cannot."""
     if unfit := People.stored(tx, config).why_not_start(token.user):
         return Refused(Cause.NOT_ALLOWED, f"The token {token.name} is for {token.user}, who {unfit}.")
     if token.name in config.playbooks:

@@ -10,7 +10,7 @@ from sayso.requests import Cleared, Pending, Request
 from sayso.runs.drivers.playbooks.lint import tools_named
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
-from sayso.runs.scripting import perform_script
+from sayso.runs.scripts.running import perform_script
 from sayso.runs.waiting import TOOL_SERVER_PATIENCE, Park, retry_later, wait_for_tool_servers
 from sayso.store import snapshots
 from sayso.store.states import EventKind, RunState
@@ -37,7 +37,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
 
 
 def _reason(outcome: Outcome) -> str:
-    """What a script that is too big says is advice for a model, so a person is given other words."""
+    """Why the playbook failed. The message for a script that is too big is meant for a model."""
     if limit := _LIMITS.get(outcome.code):
         return (
             "The playbook is too big to finish, so it was stopped before its first write. "
@@ -56,7 +56,7 @@ def _run_script(runtime: Runtime, lease: Lease) -> Outcome:
     wait_for_tool_servers(runtime, lease, offer)
     gate = runtime.gate(lease, offer)
     request = Request.sole(lease.run_id, RUN_SCRIPT.name, encode({"code": source}))
-    match gate.present(request, Journal.load(lease.db, lease.run_id, request.batch), lambda rehearsal: None):
+    match gate.present(request, Journal.load(lease.db, lease.run_id, request.batch)):
         case Pending():
             raise Park
         case Cleared() as cleared if cleared.arguments["code"] == source:
