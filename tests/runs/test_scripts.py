@@ -200,3 +200,9 @@ def test_a_handle_reaches_no_other_run(team, office):
     handles = [team.model.requests[-1].seen.results[0]["result"]["handle"], first.calls()[0].id]
     run = team.ask(Calls(*(email("a", body={"$handle": handle}) for handle in handles)))
     assert run.outcomes() == ["invalid_arguments"] * 2
+
+
+def test_a_script_is_measured_in_bytes_before_it_reaches_the_sidecar(team, office):
+    team.start(tools=office.tools)
+    (run := team.ask(script("# " + "é" * 40_000))).ended()
+    assert [call.outcome for call in run.calls()] == ["invalid_arguments"]

@@ -21,8 +21,7 @@ from sayso.base.scrubbing import Scrubber
 from sayso.config.tool_sections import McpServer
 from sayso.tools.credentials import Headers
 from sayso.tools.definition import Context
-from sayso.tools.mcp.listing import tolerate_odd_tools
-from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content
+from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content, tolerate_odd_tools
 
 log = structlog.get_logger(__name__)
 

@@ -14,8 +14,8 @@ from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, could_name_a_tool_of
 from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe
-from sayso.tools.mcp.listing import Listed, list_tools
 from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
+from sayso.tools.mcp.tolerance import Listed, list_tools
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
 
 _LONGEST_ERROR = 2000

@@ -13,7 +13,7 @@ from sayso.base.canonical import fingerprint
 from sayso.config.tool_sections import McpServer
 from sayso.tools.definition import Accompanied, ToolSpec, host_of, short_hash, tool_name
 from sayso.tools.mcp.connection import Endpoint
-from sayso.tools.mcp.listing import Listed
+from sayso.tools.mcp.tolerance import Listed
 from sayso.tools.results import parsed_if_json, to_data
 
 
