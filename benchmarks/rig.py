@@ -19,7 +19,7 @@ from sayso.config import load_settings
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, Turn, UserText
 from sayso.runs.core import Core
 from sayso.runs.scripts.client import Sidecar
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso.runs.starting import Started, Task, start_run
 from sayso.store.states import ProposalState, RunState
 from sayso.store.tables import Card, Person, Proposal, Run
@@ -99,7 +99,7 @@ class Rig:
     @contextmanager
     def working(self, tools: Iterable[Callable[..., Any]], model: ScriptedModel) -> Iterator[None]:
         with (
-            PrivateSidecar() as sidecar,
+            private_sidecar() as sidecar,
             Worker(self.core, Registry.of(map(as_tool, tools)), model, Sidecar(sidecar.url)),
         ):
             yield

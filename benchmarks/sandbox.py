@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from sayso.runs.scripts.client import ScriptConnection, Sidecar
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso_sandbox.protocol import Call, Limits, Start
 
 STARTS = 40
@@ -70,7 +70,7 @@ def tree_pss_mib(root: int) -> float:
 
 
 def measure() -> dict[str, float]:
-    with PrivateSidecar() as private, contextlib.ExitStack() as waiting:
+    with private_sidecar() as private, contextlib.ExitStack() as waiting:
         sidecar = Sidecar(private.url)
         warm, cold = [], []
         for _ in range(STARTS):
@@ -81,10 +81,10 @@ def measure() -> dict[str, float]:
         back_to_back = [first_call_ms(sidecar) for _ in range(STARTS)]
         trips = round_trips_ms(sidecar)
         time.sleep(PAUSE_SECONDS)
-        idle = tree_pss_mib(private.process.pid)
+        idle = tree_pss_mib(private.supervisor.process.pid)
         for _ in range(WAITING_SCRIPTS):
             waiting.enter_context(start(sidecar, FIRST_CALL))
-        loaded = tree_pss_mib(private.process.pid)
+        loaded = tree_pss_mib(private.supervisor.process.pid)
     return {
         "first_call_ms": statistics.median(warm),
         "first_call_back_to_back_ms": statistics.median(back_to_back),

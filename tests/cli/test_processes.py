@@ -6,6 +6,8 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 
@@ -141,6 +143,19 @@ def test_the_private_redis_comes_back_after_a_crash_and_leaves_nothing():
         os.kill(first := server_pid(), signal.SIGKILL)
         second = until(lambda: (pid := server_pid()) != first and pid, "a new server")
     assert not is_running(second)
+    assert not Path(url.removeprefix("unix://")).parent.exists()
+
+
+def test_the_private_redis_dies_with_a_killed_parent_and_leaves_nothing():
+    require("redis-server")
+    code = f"from {private_redis.__module__} import *\nwith private_redis() as url: input(url + '\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as parent:
+        url = parent.stdout.readline().strip()
+        with redis.Redis.from_url(url) as client:
+            pid = client.info()["process_id"]
+        parent.kill()
+        until(lambda: not is_running(pid), "Redis to end")
     assert not Path(url.removeprefix("unix://")).parent.exists()
 
 

@@ -31,7 +31,7 @@ DEMO = [sys.executable, "-m", "sayso_cli", "demo"]
 @pytest.fixture
 def lent_sidecar(monkeypatch, shared_sidecar):
     """Starting one of its own is most of what a demo costs."""
-    monkeypatch.setattr(setup, "PrivateSidecar", lambda: nullcontext(shared_sidecar))
+    monkeypatch.setattr(setup, "private_sidecar", lambda: nullcontext(shared_sidecar))
 
 
 def page_state(url):
@@ -96,7 +96,7 @@ def test_with_no_redis_and_no_sandbox_it_still_works_and_says_how(monkeypatch, t
         raise SidecarError("This is not Linux.")
 
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(setup, "PrivateSidecar", no_sandbox)
+    monkeypatch.setattr(setup, "private_sidecar", no_sandbox)
     with running_demo({}) as demo:
         assert "fakeredis" in " ".join(demo.remarks)
         assert "tasks use direct calls" in page_state(demo.slack.url)

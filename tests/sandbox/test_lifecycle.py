@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from sayso.runs.scripts.client import Sidecar, SidecarError
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso_sandbox import protocol
 from sayso_sandbox.processes import Zygote
 from sayso_sandbox.server import serve
@@ -185,23 +185,23 @@ def test_a_worker_gives_up_on_a_sidecar_that_reads_no_answer(monkeypatch):
 def test_a_private_sidecar_is_private_comes_back_and_cleans_up(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", libraries := os.environ.get("LD_LIBRARY_PATH") or "/opt/python/lib")
     needed = f"LD_LIBRARY_PATH={libraries}\0".encode()
-    with PrivateSidecar() as private:
-        folder, first = Path(protocol.parse_address(private.url)).parent, private.process
+    with private_sidecar() as private:
+        folder, first = Path(protocol.parse_address(private.url)).parent, private.supervisor.process
         assert folder.stat().st_mode & 0o777 == 0o700
         assert Path(f"/proc/{first.pid}/environ").read_bytes() == needed
         (zygote,) = children(first.pid)
         assert needed in Path(f"/proc/{zygote}/environ").read_bytes()
         first.kill()
-        until(lambda: private.process is not first, "a restart")
+        until(lambda: private.supervisor.process is not first, "a restart")
         Sidecar(private.url).check()
-        processes = [private.process.pid, *descendants(private.process.pid)]
+        processes = [private.supervisor.process.pid, *descendants(private.supervisor.process.pid)]
     assert not any(map(alive, processes))
     assert not folder.exists()
 
 
 def test_a_private_sidecar_dies_with_a_killed_parent():
     code = (
-        "from sayso.runs.scripts.private_sidecar import *\nwith PrivateSidecar() as p: input(p.url + '\\n')"
+        "from sayso.runs.scripts.private_sidecar import *\nwith private_sidecar() as p: input(p.url + '\\n')"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], text=True, **pipes) as parent:
@@ -219,4 +219,4 @@ def test_a_private_sidecar_that_cannot_confine_gives_its_own_reason(monkeypatch,
     python.chmod(0o700)
     monkeypatch.setattr(sys, "executable", str(python))
     with pytest.raises(SidecarError, match="could not start: Scripts can be confined only on Linux"):
-        PrivateSidecar().__enter__()
+        private_sidecar().__enter__()

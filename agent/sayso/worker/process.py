@@ -19,7 +19,7 @@ from sayso.policy import catalogue
 from sayso.runs.core import Core
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import Sidecar, SidecarError
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool
@@ -136,7 +136,7 @@ def _sidecar(settings: Settings, stack: ExitStack) -> Sidecar | None:
         except SidecarError as error:
             raise ConfigError(str(error)) from None
     try:
-        return Sidecar(stack.enter_context(PrivateSidecar()).url)
+        return Sidecar(stack.enter_context(private_sidecar()).url)
     except SidecarError as error:
         log.warning("scripts_not_offered", why=str(error))
         return None

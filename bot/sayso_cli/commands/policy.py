@@ -114,7 +114,7 @@ def _print_results(tools: list[ToolSpec]) -> None:
     lines = [f"  {name}: {encode(shape)}" for name, shape in known.items() if name not in vague]
     if vague:
         lines.append(
-            f"  {', '.join(vague)}: no keys are declared, so it is told the keys that earlier results share"
+            f"  {', '.join(vague)}: no keys are declared, so the model gets those that past results share"
         )
     if lines:
         print("What the model is told of each tool's result:", *lines, "", sep="\n")

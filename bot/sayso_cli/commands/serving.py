@@ -9,9 +9,8 @@ import typer
 
 from sayso.service import Service
 from sayso_cli.commands.options import Supervisor, Wait
+from sayso_cli.processes.lifetime import prompt_exit, serve_until_stopped, supervise
 from sayso_cli.processes.private_redis import private_redis
-from sayso_cli.processes.stopping import prompt_exit, serve_until_stopped
-from sayso_cli.processes.supervision import supervise
 from sayso_cli.startup import (
     configured,
     open_service,

@@ -12,7 +12,7 @@ from pathlib import Path
 from sayso.config import ConfigError, load_settings
 from sayso.models.providers import USUAL_KEY_VARIABLES, connect
 from sayso.runs.scripts.client import Sidecar, SidecarError
-from sayso.runs.scripts.private_sidecar import PrivateSidecar
+from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso.service import Service
 from sayso.tools.registry import Registry
 from sayso.worker.process import Worker
@@ -101,7 +101,7 @@ def _scripted_model(brain: Brain, stack: ExitStack) -> _Model:
 def _sidecar(stack: ExitStack) -> tuple[Sidecar | None, str]:
     """The sidecar, or why there is none."""
     try:
-        return Sidecar(stack.enter_context(PrivateSidecar()).url), ""
+        return Sidecar(stack.enter_context(private_sidecar()).url), ""
     except SidecarError as error:
         return None, str(error)
 

@@ -1,30 +1,24 @@
 """A Redis server for one `sayso up` or `sayso demo`, on a socket that only its user can reach."""
 
 import shutil
-import subprocess
-import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from redis import Redis, RedisError
-
+from sayso.base.supervision import NotStarted, private_server
 from sayso.config import ConfigError
 
-START_SECONDS = 30.0
-LONGEST_TEMP_PATH = 70  # A socket's whole path must fit in about 100 bytes.
-
-# Redis cannot be told to follow its parent, so a shell does it. The shell has a process group of its own,
-# which it stops when its standard input closes, however this process ends. A socket left behind
-# means that Redis ran and crashed; it held nothing that SQL lacks, so it is started again.
-_KEEPER = """
+# Redis does not stop when its standard input closes, so a shell watches that on its behalf.
+_STOP_WITH_STDIN = """
 folder=$1; shift
-trap 'rm -rf "$folder"' EXIT
-trap exit TERM
+cd "$folder" || exit
 exec 3<&0
-{ read -r _ <&3; kill 0; } &
-while "$@"; [ -S "$folder/redis.sock" ]; do sleep 1; done
+"$@" & server=$!
+{ read -r _ <&3; rm -rf "$folder"; kill 0; } & watcher=$!
+trap 'kill $server $watcher; wait; exit' TERM
+wait $server; status=$?
+kill $watcher
+exit $status
 """
 
 
@@ -41,35 +35,15 @@ def private_redis() -> Iterator[str]:
             "REDIS_URL is not set, and there is no redis-server or valkey-server on PATH. "
             "Install one (apt-get install redis-server, or brew install redis), or set REDIS_URL."
         )
-    parent = None if len(tempfile.gettempdir().encode()) <= LONGEST_TEMP_PATH else "/tmp"
-    folder = tempfile.mkdtemp(prefix="sayso-", dir=parent)
-    address = f"{folder}/redis.sock"
-    options = ["--port", "0", "--unixsocket", address, "--save", "", "--loglevel", "warning"]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as output,
-        subprocess.Popen(
-            ["/bin/sh", "-c", _KEEPER, "sayso-redis", folder, Path(program).absolute(), *options],
-            cwd=folder,
-            env={"PATH": "/usr/bin:/bin"},
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        ) as keeper,
-    ):
-        deadline = time.monotonic() + START_SECONDS
-        while not _answers(address):
-            if keeper.poll() is not None or time.monotonic() > deadline:
-                output.seek(0)
-                cause = output.read().strip().rpartition("\n")[2].rstrip(".") or "it gave no reason"
-                raise ConfigError(f"{program} did not start: {cause}. Mend it, or set REDIS_URL.")
-            time.sleep(0.02)
-        yield f"unix://{address}"
 
+    def command(address: Path) -> list[str]:
+        # It saves nothing, because it holds nothing that SQL lacks.
+        redis = [str(Path(program).absolute()), "--port", "0", "--unixsocket", str(address), "--save", ""]
+        return ["/bin/sh", "-c", _STOP_WITH_STDIN, "sayso-redis", str(address.parent), *redis]
 
-def _answers(address: str) -> bool:
     try:
-        with Redis.from_url(f"unix://{address}", socket_timeout=2) as client:
-            return bool(client.ping())
-    except RedisError:
-        return False
+        with private_server("redis", command, {"PATH": "/usr/bin:/bin"}, "ready to accept") as server:
+            yield server.url
+    except NotStarted as error:
+        cause = str(error).rstrip(".")
+        raise ConfigError(f"{program} did not start: {cause}. Mend it, or set REDIS_URL.") from None
