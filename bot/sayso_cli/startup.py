@@ -26,10 +26,10 @@ from sayso.tools.credentials import scrubber_for
 from sayso_migrations import require_current
 
 RETRY_SECONDS = 1.0
+BAD_SET_UP = 2
+"""The exit status for bad usage or configuration."""
 
 log = structlog.get_logger()
-
-BAD_SET_UP = 2
 
 
 @contextmanager
@@ -81,7 +81,7 @@ class _LeftToTheSweeper(Wakeups):
 
 @contextmanager
 def service_for_command(settings: Settings, *, use_redis: bool = False) -> Iterator[Service]:
-    """For a command that changes something and returns. What stops harm must work while Redis is down."""
+    """For a command that changes something and returns. A freeze must work while Redis is down."""
     wakeups = None if use_redis and settings.get("REDIS_URL") else _LeftToTheSweeper()
     with closing(Service.open(settings, wakeups)) as service:
         require_current(service.core.db)

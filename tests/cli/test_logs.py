@@ -9,7 +9,7 @@ import pytest
 SECRET = 'a "quoted" secret value'
 PROGRAM = f"""
 import logging, threading, warnings, structlog
-from sayso import logs
+from sayso.base import logs
 from sayso.base.scrubbing import Scrubber
 
 secret = "".join({list(SECRET)!r})

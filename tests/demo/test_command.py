@@ -18,10 +18,10 @@ from sayso.store.transaction import Signal
 from sayso.store.wakeups import CHANNEL, Wakeups
 from sayso_cli.demo import setup
 from sayso_cli.demo.autoplay import play
-from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.setup import running_demo
 from sayso_cli.demo.visitor import Visit
+from sayso_cli.processes.private_redis import choose_redis
 from sayso_testing.model_server import KEY, Say, playing
 from sayso_testing.programs import free_port
 

@@ -52,7 +52,7 @@ _VOTES = (
 
 
 def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
-    """One for each row, made as it is asked for."""
+    """One record for each row, made lazily."""
     with db.read() as tx:
         their_runs = tx.execute(_RUNS, {"ids": list({row.run_id for row in rows})}).all()
     of_run = {
@@ -123,7 +123,7 @@ def run_record(db: Database, run: Run) -> Record:
 
 
 def gist_of_arguments(call: Record, length: int) -> str:
-    """What it ran with, or if it never ran, what it asked for."""
+    """The arguments that the call ran with or, if it never ran, those that it asked for."""
     arguments = call["arguments"] if call["executed_arguments"] is None else call["executed_arguments"]
     if isinstance(arguments, dict):
         arguments = identifying_first(arguments)
@@ -136,7 +136,7 @@ def as_on_card(facts: Any) -> Record | None:
 
 
 def decoded(text: str | None) -> Any:
-    """A payload that has been damaged is shown as it is. Saying so is `verify`'s job."""
+    """A stored payload as a value. A damaged one is returned as text, and `verify` reports it."""
     try:
         return None if text is None else json.loads(text)
     except ValueError:

@@ -20,10 +20,10 @@ from sayso_bot.app import serving
 from sayso_cli.demo import example
 from sayso_cli.demo.example import people
 from sayso_cli.demo.example.helpdesk import HelpDesk
-from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.scripted.plans import PLANS
 from sayso_cli.demo.scripted.server import Brain, serving_model
+from sayso_cli.processes.private_redis import choose_redis
 from sayso_migrations import migrate
 from sayso_playground import Playground
 

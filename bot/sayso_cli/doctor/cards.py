@@ -31,8 +31,8 @@ from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_bot.slack.api import SlackRefused, connected, proxy_for
 from sayso_bot.slack.directory import look_up
-from sayso_cli.demo.redis_choice import choose_redis
 from sayso_cli.doctor.results import Result, failed, passed
+from sayso_cli.processes.private_redis import choose_redis
 from sayso_migrations import migrate
 
 STEPS = "In the thread, press “Untick or edit”. Untick call 2. Edit call 3: set copies to 7. Then approve."

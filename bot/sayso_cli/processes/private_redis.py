@@ -1,12 +1,16 @@
 """A Redis server for one `sayso up` or `sayso demo`, on a socket that only its user can reach."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, cast
+
+from redis import RedisError
 
 from sayso.base.supervision import NotStarted, private_server
 from sayso.config import ConfigError
+from sayso.store.wakeups import CHANNEL, Wakeups
 
 # Redis does not stop when its standard input closes, so a shell watches that on its behalf.
 _STOP_WITH_STDIN = """
@@ -47,3 +51,28 @@ def private_redis() -> Iterator[str]:
     except NotStarted as error:
         cause = str(error).rstrip(".")
         raise ConfigError(f"{program} did not start: {cause}. Mend it, or set REDIS_URL.") from None
+
+
+def choose_redis(environ: Mapping[str, str], stack: ExitStack) -> tuple[Wakeups, str]:
+    """For the demo: a Redis that no team's Sayso is using, and a sentence that says which it is."""
+    try:
+        return Wakeups.at(stack.enter_context(private_redis())), "The queue is on a private Redis server."
+    except NoRedisServer:
+        why = "there is no redis-server on PATH"
+    if url := environ.get("REDIS_URL", "").strip():
+        try:
+            if not _is_in_use(wakeups := Wakeups.at(url)):
+                return wakeups, "The queue is on the Redis server that REDIS_URL names."
+            why += ", and another Sayso is using the one at REDIS_URL"
+        except (ConfigError, RedisError):
+            why += ", and the one at REDIS_URL cannot be reached"
+    from fakeredis import FakeRedis, FakeServer
+
+    server = FakeServer()
+    return Wakeups(lambda: FakeRedis(server=server)), f"The queue is on fakeredis, an imitation: {why}."
+
+
+def _is_in_use(wakeups: Wakeups) -> bool:
+    with wakeups.connect() as client:
+        [(_, listeners)] = cast(Any, client.pubsub_numsub(CHANNEL))
+    return bool(listeners) or any(wakeups.depths().values())

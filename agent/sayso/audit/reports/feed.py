@@ -28,7 +28,7 @@ from sayso.store.transaction import Transaction
 PAGE_SIZE = 1000
 
 _GLOBAL_EVENTS_PER_READ = 20
-"""Few, since a seal can be 50 KB."""
+"""Kept small, because one seal can be 50 KB."""
 _CURSOR = re.compile(r"([0-9]{1,15})-([0-9]{1,15})-([0-9]{1,15})-([0-9a-f]{16})")
 
 _OF_CHAIN = sa.select(events).where(events.c.chain == sa.bindparam("chain")).order_by(events.c.seq)
@@ -64,7 +64,7 @@ class Cursor:
     """The place of one event. Other systems store these, so their form never changes."""
 
     global_seq: int
-    """The global event that it is, or that sealed it."""
+    """The number of the global event that sealed this event, or its own if it is global."""
     part: int
     """Which of that seal's runs it belongs to. The global event itself is the last part."""
     seq: int

@@ -1,4 +1,4 @@
-"""The whole story of one run, in the order of its chain, for any front to lay out."""
+"""The whole story of one run, in the order of its chain, for Slack or the terminal to lay out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -86,7 +86,7 @@ class Story:
         return self._reader in (None, self.run.requester)
 
     def entries(self) -> Iterator[Entry]:
-        """Texts are read as the entries are."""
+        """Each entry's texts are read from the database only when it is reached."""
         return self._all() if self.is_whole else self._decided()
 
     def _decided_lineages(self) -> list[str]:
@@ -111,7 +111,7 @@ class Story:
             try:
                 yield from self._entries_of(event, steps, made)
             except (KeyError, TypeError, AttributeError):
-                # The run that `verify` blames is the one that people open next.
+                # People open a run because `verify` found it altered, so a damaged event must not crash.
                 advice = "It may have been altered. Run `sayso audit verify`."
                 yield Entry(event.at, f"Event {event.seq} ({event.kind}) cannot be read", lines=[advice])
         if self.run.ended_at is None:

@@ -183,7 +183,7 @@ def covers_more_than(db: Database, wanted: Filter, most: int) -> bool:
 def summarise(
     db: Database, wanted: Filter, by: str, progress: Callable[[int], object] = lambda read: None
 ) -> Summary:
-    """It is for those who may see every run. Inside a `cpu.limit`, it may raise Overrun."""
+    """Only for readers who may see every run. Inside a `cpu.limit`, it may raise Overrun."""
     tallies: dict[str | None, _Tally] = defaultdict(_Tally)
     total = _Tally()
     with db.snapshot() as tx:
@@ -295,7 +295,7 @@ def _only_about_runs(wanted: Filter) -> bool:
 
 
 def _runs_without_calls(tx: Transaction, wanted: Filter) -> Iterator[Found]:
-    """A task that was simply answered has still cost tokens."""
+    """Runs that made no call are counted too, because they still cost tokens."""
     if not _only_about_runs(wanted):
         return
     selection = _RUNS.where(runs.c.steps > 0, ~sa.exists().where(calls.c.run_id == runs.c.id))

@@ -98,7 +98,7 @@ def _search(
     *,
     descending: bool,
 ) -> Iterator[tuple[Position, Record | None]]:
-    """Every call that the indexes lead to, with its record if it matches. So all that is read is counted."""
+    """Each call that the indexes lead to. One that does not match has no record, but counts as read."""
     with db.read() as tx:
         passes = sa.case((sa.and_(sa.true(), *conditions(tx, wanted)), True), else_=False).label("passes")
         groups = routes_to(tx, wanted)[:: -1 if descending else 1]
