@@ -92,7 +92,7 @@ def test_a_card_does_not_wait_for_the_channel_of_its_run(team, slack, office):
         lambda call: call.args["channel"] == "C0SUPPORT" and slack.fail("chat.postMessage", 429),
     )
     slack.start_bot()
-    card = slack.card()
+    card = slack.message("Approval needed")  # It is not at rest: its link to the run is still to come.
     assert not slack.messages("C0SUPPORT")
     stop()
     slack.settle()

@@ -80,8 +80,10 @@ def test_a_made_default_that_an_edit_removed_is_shown_before_it_runs(team, offic
     team.start(tools=[invite])
     run = team.ask(Calls(("invite", {})))
     assert not team.service.cards.edit(run.card().items[0].proposal.id, ANN, "{}")
-    team.click(run.card())
-    again = until(lambda: (card := run.waiting_card()) and card.items[0].arguments and card)
+    edited = run.card()
+    assert edited.items[0].arguments == {}
+    team.approve(edited)
+    again = run.card()
     team.approve(again)
     assert (run.outcomes(), office.done) == (["ok"], [again.items[0].arguments["code"]])
 

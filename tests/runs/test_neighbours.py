@@ -185,7 +185,7 @@ def test_one_run_that_cannot_be_swept_holds_up_no_other(team, office, monkeypatc
     expire, turns = sweeps.expire, itertools.count()
     monkeypatch.setattr(sweeps, "expire", lambda ledger: expire(ledger) if next(turns) else 1 / 0)
     sweeps.expire_due(team.db)
-    assert sum(bool(run.waiting_card()) for run in three) == 1
+    assert sum(bool(card.waiting) for run in three for card in run.cards()) == 1
 
 
 LOOPING = """

@@ -15,7 +15,8 @@ import sqlalchemy as sa
 
 from sayso.config import load_settings
 from sayso.service import Service
-from sayso.store.tables import inbox, notices, runs
+from sayso.store.notices import Kind
+from sayso.store.tables import Post, inbox, notices, runs
 from sayso_bot.app import serving
 from sayso_bot.slack.manifest import SCOPES
 from sayso_playground import Playground
@@ -86,8 +87,24 @@ class SlackTeam(Playground):
         return until(shown, f"a message with {text!r}")[-1]
 
     def card(self, channel=None, action_id="sayso_decline"):
-        """Wait for a message with this button, and return the newest."""
-        return until(lambda: [m for m in self.messages(channel) if action_id in m.action_ids], "a card")[-1]
+        """Wait for a message with this button, and return the newest, once nothing is about to change it."""
+
+        def newest():
+            return next((m for m in reversed(self.messages(channel)) if action_id in m.action_ids), None)
+
+        def at_rest():
+            # It is read again, since the bot may have edited it just before all came to rest.
+            return (card := newest()) and self._is_at_rest(card) and newest() == card and card
+
+        return until(at_rest, "a card whose run is at rest")
+
+    def _is_at_rest(self, message):
+        """Whether the message's run is at rest, and the bot has drawn its cards as they now stand."""
+        with self.team.db.read() as tx:
+            posts = tx.where(Post, ts=message.ts, channel=message.channel)
+        if not (posts and (run := RunHandle(self.team, posts[0].run_id)).at_rest):
+            return False
+        return not any(notice.kind == Kind.CARD for notice in run.notices())
 
     def told(self, user, text=""):
         """Wait for a private reply that shows this text."""

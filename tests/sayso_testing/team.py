@@ -170,6 +170,15 @@ class RunHandle:
             "the run to park",
         )
 
+    @property
+    def at_rest(self):
+        """Whether it has ended, or waits for people and its worker has nothing left to do.
+
+        Until then the worker may still add to a card, or replace a call on it.
+        """
+        row = self.row
+        return bool(row.ended_at) or (row.state == "waiting" and not row.wake_at)
+
     def _card_ids(self):
         with self.team.db.read() as tx:
             found = tx.where(Card, run_id=self.id)
@@ -179,7 +188,10 @@ class RunHandle:
         return [*map(self.team.service.cards.view, self._card_ids())]
 
     def waiting_card(self):
-        """Views are costly and this is polled, so it views only cards with an open proposal."""
+        """A card that can be decided, if there is one and the run is at rest."""
+        if not self.at_rest:
+            return None
+        # Views are costly and this is polled, so it views only cards with an open proposal.
         with self.team.db.read() as tx:
             live = {each.card_id for each in tx.where(Proposal, run_id=self.id, state=ProposalState.OPEN)}
         views = (self.team.service.cards.view(id) for id in self._card_ids() if id in live)
