@@ -2,13 +2,13 @@
 
 import asyncio
 
+from sayso.rich_text.blocks import said
 from sayso.service import Service
 from sayso.store.database import Database
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.queues.retries import describe_failure
-from sayso_bot.render.blocks import said
 from sayso_bot.replies import Replies, Reply, ReplyAddress
 from sayso_bot.slack.api import Json, Slack
 from sayso_bot.slack.channels import ChannelNames

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import structlog
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.store.database import DatabaseUnavailable
 from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import describe_failure, retry_delay
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import LOOKUP_FAILED

@@ -7,8 +7,8 @@ from typing import Self
 
 import structlog
 
+from sayso.rich_text.blocks import Rendered
 from sayso_bot.queues.inbox import Inbox
-from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import INERT, Json, Slack, SlackRefused, SlackUnavailable
 
 Reply = str | Rendered

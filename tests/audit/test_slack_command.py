@@ -8,9 +8,9 @@ import pytest
 
 from sayso.audit.search.activity import matching_events
 from sayso.audit.search.filters import Filter
+from sayso.rich_text import blocks
 from sayso.store.tables import calls
 from sayso_bot.audit import reader
-from sayso_bot.render import blocks
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.office import email, lookup
 from sayso_testing.records import write_run

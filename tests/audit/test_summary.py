@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 from sayso.audit.reports.summary import summarise, waited
 from sayso.audit.search import filters
 from sayso.config import ConfigError
+from sayso.rich_text import blocks
 from sayso.store.states import Resolution
 from sayso.store.tables import calls, proposals, runs, votes
 from sayso_bot.audit import reader, summary_view
-from sayso_bot.render import blocks
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.office import email, lookup, refund

@@ -10,8 +10,7 @@ from sayso.rich_text.markdown import MAX_MESSAGES
 from sayso.service.runs import Runs
 from sayso.store.notices import Kind, post
 from sayso.store.tables import people
-from sayso_bot import cards
-from sayso_bot.delivery import outbox
+from sayso_bot.delivery import card_copies, outbox
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.office import email
@@ -45,7 +44,7 @@ def two_tries(monkeypatch):
 def test_a_card_that_cannot_be_drawn_is_given_up_and_its_run_goes_on(
     team, slack, office, monkeypatch, two_tries
 ):
-    monkeypatch.setattr(cards, "render_card", fail)
+    monkeypatch.setattr(card_copies, "render_card", fail)
     team.start(tools=office.tools)
     slack.start_bot()
     assert team.ask(Calls(email("a"))).outcomes() == ["undeliverable"]

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from sayso.rich_text import blocks
 from sayso.service.card_views import Status
-from sayso_bot.cards import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.clicks import reason_modal
 from sayso_bot.cards.editing.form import EditForm
+from sayso_bot.cards.layout.messages import render_card, render_reminder, summary_blocks
 from sayso_bot.cards.review.pages import Layouts
-from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.liveness import Live
 from sayso_playground.markup import nodes

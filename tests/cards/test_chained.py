@@ -8,8 +8,8 @@ from hypothesis import given
 
 from sayso.plans.references import Reference
 from sayso.schemas.arguments import InvalidArguments
-from sayso_bot.cards import render_card
 from sayso_bot.cards.layout import notation
+from sayso_bot.cards.layout.messages import render_card
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
 from sayso_testing.card_views import LINKS, pages_of, quick, short, view_of

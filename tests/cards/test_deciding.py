@@ -1,6 +1,6 @@
 """Cards in Slack, from the real core through the real bot."""
 
-from sayso_bot.cards import render_reminder
+from sayso_bot.cards.layout.messages import render_reminder
 from sayso_playground.markup import nodes
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso_bot.cards import render_card
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.calls import Calls, shown_of
+from sayso_bot.cards.layout.messages import render_card
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
 from sayso_testing.card_views import LINKS, approvable, arguments, pages_of, quick, short, view_of, words_of

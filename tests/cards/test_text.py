@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from sayso.rich_text import blocks
 from sayso.rich_text.hidden_characters import visible
 from sayso.rich_text.markdown import MAX_MESSAGES, render_markdown
-from sayso_bot.render import blocks
 from sayso_playground.block_kit import accept_blocks
 from sayso_playground.liveness import find_live
 from sayso_playground.markup import nodes

@@ -8,8 +8,8 @@ from sayso.service.card_views import CardView, Item, Status, Tally
 from sayso.service.cards import Access
 from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
-from sayso_bot.cards import Links
 from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards.layout.wording import Links
 from sayso_bot.cards.review.pages import Layout
 from sayso_bot.cards.review.window import review_modal
 from sayso_playground.liveness import find_live

@@ -12,18 +12,18 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from sayso.base import cpu
-from sayso.rich_text import elements
-from sayso.rich_text.elements import Block, Rendered
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.rich_text.hidden_characters import visible
 
 MAX_MESSAGES = 5
-MAX_CHARACTERS = MAX_MESSAGES * elements.MESSAGE_SIZE
+MAX_CHARACTERS = MAX_MESSAGES * blocks.MESSAGE_SIZE
 MAX_SECONDS = 2
 """Processor time after which the text is shown unformatted."""
 _PERSON = re.compile(r"(<)?(?<![\w.])@(?P<id>[UW][A-Z0-9]{2,})\b(?(1)(?:\|[^<>]*)?>)")
 """A Slack id, as a model writes it when it means a mention."""
 
-_ROOM = elements.MESSAGE_SIZE - 200
+_ROOM = blocks.MESSAGE_SIZE - 200
 """For a message's paragraphs, which leaves some for the block around them."""
 _PART_ROOM = _ROOM - 300
 _WIDEST_TABLE = 72
@@ -130,18 +130,18 @@ def _parsed(text: str, names: Mapping[str, str]) -> Iterator[Block]:
 def _pages(parts: Iterable[Block]) -> list[list[Block]]:
     """The parts, grouped into messages. One more than MAX_MESSAGES shows that some are left out."""
     pieces = (piece for whole in parts if whole["elements"] for piece in _cut(whole))
-    return [*itertools.islice(elements.pages(pieces, _ROOM, gap=40), MAX_MESSAGES + 1)]  # `_join` adds gaps.
+    return [*itertools.islice(blocks.pages(pieces, _ROOM, gap=40), MAX_MESSAGES + 1)]  # `_join` adds gaps.
 
 
 def _message(parts: list[Block]) -> Rendered:
     words = _words(parts, "\n")
-    text = elements.fallback(re.sub(f"[{_DIRECTION_MARKS}]", "", words))
-    unformatted = Rendered(text, [elements.rich(elements.line(elements.revealed(words)))])
-    return Rendered(text, [elements.rich(*_join(parts))], unformatted)
+    text = blocks.fallback(re.sub(f"[{_DIRECTION_MARKS}]", "", words))
+    unformatted = Rendered(text, [blocks.rich(blocks.line(blocks.revealed(words)))])
+    return Rendered(text, [blocks.rich(*_join(parts))], unformatted)
 
 
 def _parts(nodes: Iterable[Node], place: _Place) -> Iterator[Block]:
-    paragraph = elements.quote if place.quoted else elements.line
+    paragraph = blocks.quote if place.quoted else blocks.line
     for node in nodes:
         cpu.check()
         match node.type:
@@ -177,10 +177,10 @@ def _entry(item: Node, words: list[Block], place: _Place) -> Block:
     if number and not place.depth and not number.startswith("0"):
         shape |= {"style": "ordered", "offset": int(number) - 1}
     elif number:
-        words = [elements.text(f"{number}{item.markup} "), *words]
+        words = [blocks.text(f"{number}{item.markup} "), *words]
         if not place.depth:
-            return (elements.quote if place.quoted else elements.line)(*words)
-    return elements.bullets([elements.line(*words or [elements.text(" ")])]) | shape
+            return (blocks.quote if place.quoted else blocks.line)(*words)
+    return blocks.bullets([blocks.line(*words or [blocks.text(" ")])]) | shape
 
 
 def _table(node: Node) -> Iterator[Block]:
@@ -193,10 +193,10 @@ def _table(node: Node) -> Iterator[Block]:
         yield from _aligned(texts, widths)
         return
     for row in rows[1:]:
-        pieces: list[elements.Inline] = []
+        pieces: list[blocks.Inline] = []
         for label, cell in zip(texts[0], row, strict=True):
-            pieces += ["\n", elements.revealed(label and f"{label}: ") | {"style": {"bold": True}}, *cell]
-        yield elements.bullets([elements.line(*pieces[1:])])
+            pieces += ["\n", blocks.revealed(label and f"{label}: ") | {"style": {"bold": True}}, *cell]
+        yield blocks.bullets([blocks.line(*pieces[1:])])
 
 
 def _cell(cell: Node) -> list[Block]:
@@ -216,10 +216,10 @@ def _aligned(texts: list[list[str]], widths: list[int]) -> Iterator[Block]:
         return "  ".join(padded).rstrip()
 
     heading = f"{line(texts[0])}\n{line('─' * width for width in widths)}"
-    rows = (elements.revealed(line(row)) for row in texts[1:])
-    around = elements.size(elements.revealed("")) - 2  # A row costs only its text and a line break.
-    for page in [*elements.pages(rows, _PART_ROOM - elements.size(heading) - 200, gap=-around)] or [[]]:
-        yield elements.code_block(elements.revealed("\n".join([heading, *(row["text"] for row in page)])))
+    rows = (blocks.revealed(line(row)) for row in texts[1:])
+    around = blocks.size(blocks.revealed("")) - 2  # A row costs only its text and a line break.
+    for page in [*blocks.pages(rows, _PART_ROOM - blocks.size(heading) - 200, gap=-around)] or [[]]:
+        yield blocks.code_block(blocks.revealed("\n".join([heading, *(row["text"] for row in page)])))
 
 
 def _width(text: str) -> int:
@@ -244,7 +244,7 @@ def _inline(parent: Node, style: dict[str, bool]) -> Iterator[Block]:
                     yield from _with_links(label or address, style)
                 else:
                     yield _styled(f"{label} (", style)
-                    yield elements.link(address) if _ADDRESS.fullmatch(address) else _styled(address, style)
+                    yield blocks.link(address) if _ADDRESS.fullmatch(address) else _styled(address, style)
                     yield _styled(f" {node.attrs['title']})" if "title" in node.attrs else ")", style)
             case kind:
                 yield from _inline(node, style | ({_STYLES[kind]: True} if kind in _STYLES else {}))
@@ -266,7 +266,7 @@ def _with_links(text: str, style: dict[str, bool]) -> Iterator[Block]:
     for match in _ADDRESS.finditer(text):
         address = match[0].rstrip(".,:;!?" if "(" in match[0] else ".,:;!?)")
         yield _styled(text[done : match.start()], style)
-        yield elements.link(address)
+        yield blocks.link(address)
         done = match.start() + len(address)
     yield _styled(text[done:], style)
 
@@ -279,12 +279,12 @@ def _styled(text: str, style: dict[str, bool]) -> Block:
 
 
 def _code(text: str) -> Block:
-    return elements.code_block(_text(text, "\t"))
+    return blocks.code_block(_text(text, "\t"))
 
 
 def _text(text: str, kept: str) -> Block:
     """Hidden characters are revealed, except those that are kept."""
-    return elements.revealed(re.sub(f"[^{kept}]+", lambda piece: visible(piece[0]), text))
+    return blocks.revealed(re.sub(f"[^{kept}]+", lambda piece: visible(piece[0]), text))
 
 
 def _words(parts: Iterable[Block], between: str) -> str:
@@ -297,23 +297,23 @@ def _words(parts: Iterable[Block], between: str) -> str:
 def _cut(part: Block) -> Iterator[Block]:
     """The part, or pieces of it if it is too long for one message."""
     room = _PART_ROOM
-    if elements.size(part) <= room:
+    if blocks.size(part) <= room:
         yield part
         return
     listed = part["type"] == "rich_text_list"
     runs: list[list[Block]] = [[]]
     used = 0
     for element in part["elements"][0]["elements"] if listed else part["elements"]:
-        texts = elements.split(element["text"], room - 200) if element["type"] == "text" else None
+        texts = blocks.split(element["text"], room - 200) if element["type"] == "text" else None
         for piece in [element] if texts is None else (element | {"text": text} for text in texts):
-            if used + elements.size(piece) > room:
+            if used + blocks.size(piece) > room:
                 runs.append([])
                 used = 0
             runs[-1].append(piece)
-            used += elements.size(piece) + 1
+            used += blocks.size(piece) + 1
     if listed:
-        yield part | {"elements": [elements.line(*runs.pop(0))]}
-    yield from ((elements.line() if listed else part) | {"elements": run} for run in runs)
+        yield part | {"elements": [blocks.line(*runs.pop(0))]}
+    yield from ((blocks.line() if listed else part) | {"elements": run} for run in runs)
 
 
 def _join(parts: list[Block]) -> list[Block]:
@@ -323,7 +323,7 @@ def _join(parts: list[Block]) -> list[Block]:
         last = joined[-1] if joined else {}
         kind = part["type"] if part["type"] == last.get("type") else None
         if kind in ("rich_text_section", "rich_text_quote"):
-            last["elements"] += [elements.text("\n\n"), *part["elements"]]
+            last["elements"] += [blocks.text("\n\n"), *part["elements"]]
         elif kind == "rich_text_list" and _continues(last, part):
             last["elements"] += part["elements"]
         else:

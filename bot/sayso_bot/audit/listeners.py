@@ -9,6 +9,7 @@ import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.audit.search.filters import BadFilter, from_slack
+from sayso.rich_text.blocks import Block, Rendered
 from sayso_bot import modals
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.reader import Reader
@@ -16,7 +17,6 @@ from sayso_bot.audit.results import Place
 from sayso_bot.bot import Bot
 from sayso_bot.modals import CannotShow
 from sayso_bot.queues.retries import OUTAGES, describe_failure
-from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import INERT, Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -91,11 +91,10 @@ class _Listeners:
         await self._bot.slack.respond(click["response_url"], message)
 
     async def export(self, where: ReplyAddress, click: Json) -> None:
-        slack, button = self._bot.slack, click["actions"][0]
+        button = click["actions"][0]
         number, format = int(button["value"]), results.EXPORTS[button["action_id"]]
         name, content = await self._read(where.user, lambda reader: reader.export(number, format))
-        dm = await slack.open_dm(where.user)
-        await slack.share_file(await slack.upload_file(name, content), name, dm, None)
+        await self._bot.slack.send_file(where.user, name, content)
         await self._bot.tell(where, f"The export is in your direct messages with Sayso, as `{name}`.")
 
     async def open_story(self, where: ReplyAddress, click: Json) -> None:

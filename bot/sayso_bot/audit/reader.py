@@ -15,6 +15,7 @@ from sayso.audit.search.filters import Filter
 from sayso.audit.search.query import better_query
 from sayso.base import cpu
 from sayso.base.refusals import Cause, Refused
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.service import Service
 from sayso.store.database import Database
 from sayso.store.states import Standing
@@ -22,7 +23,6 @@ from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.results import Listing, Place
 from sayso_bot.modals import CannotShow
-from sayso_bot.render.blocks import Block, Rendered
 
 MAX_EXPORT_BYTES = 50 * 2**20
 MAX_EXPORT_SECONDS = 60

@@ -11,8 +11,8 @@ from sayso.audit.records import Record, gist_of_arguments
 from sayso.audit.reports.story import VERBS
 from sayso.audit.search.query import Page, Position
 from sayso.base.outcomes import Code
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered
 
 PAGE_SIZE = 5
 OLDER, NEWER, STORY = "sayso_audit_older", "sayso_audit_newer", "sayso_audit_story"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from sayso.audit.display import Zone, local
 from sayso.audit.reports.story import Entry, Passage, Story
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso_bot.modals import modal
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 
 TITLE = "Story of a run"
 TURN = "sayso_audit_turn"

@@ -6,8 +6,8 @@ from sayso.audit.display import gist
 from sayso.audit.records import Record
 from sayso.audit.reports.summary import GROUPINGS, Summary, waited
 from sayso.base.wording import count
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline, Rendered
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline, Rendered
 
 REGROUP = "sayso_audit_summary_by"
 """The start of the action ids of the buttons."""

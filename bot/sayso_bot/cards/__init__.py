@@ -9,22 +9,8 @@ from sayso_bot.bot import Bot
 from sayso_bot.cards.bookmark import is_from_another_release
 from sayso_bot.cards.clicks import Clicks
 from sayso_bot.cards.editing.listeners import Editing
-from sayso_bot.cards.layout.hold_message import is_open, render_hold
-from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder, summary_blocks
-from sayso_bot.cards.layout.wording import Links
 from sayso_bot.cards.review.listeners import Reviewing
 from sayso_bot.slack.api import Json
-
-__all__ = [
-    "Links",
-    "is_open",
-    "register",
-    "render_card",
-    "render_failed_edit",
-    "render_hold",
-    "render_reminder",
-    "summary_blocks",
-]
 
 _UPGRADED = "Sayso was upgraded while this window was open, so nothing was done. Close it, and open it again."
 

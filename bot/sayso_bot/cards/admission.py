@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sayso.base.refusals import Cause, Refused
+from sayso.rich_text.blocks import Block
 from sayso.service import Service
 from sayso.service.card_views import CardView
 from sayso.service.cards import UNKNOWN_CARD, Access
@@ -10,7 +11,6 @@ from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards.bookmark import Bookmark, lane_of
 from sayso_bot.modals import CannotShow
-from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json
 
 CHANGED = "This request has changed since you saw it. Close this, and look at its card again."

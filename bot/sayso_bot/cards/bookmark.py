@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Self
 
+from sayso.rich_text.blocks import Block
 from sayso_bot import modals
 from sayso_bot.cards import controls, ticks
-from sayso_bot.render.blocks import Block
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 

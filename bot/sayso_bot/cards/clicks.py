@@ -10,6 +10,8 @@ from typing import Literal
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Cause, Refused
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView
 from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
 from sayso_bot import modals
@@ -20,8 +22,6 @@ from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
 from sayso_bot.cards.layout import wording
 from sayso_bot.cards.review.window import start_again
 from sayso_bot.modals import CannotShow
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import NOT_LOOKED_UP

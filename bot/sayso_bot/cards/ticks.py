@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso_bot.cards import controls
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json
 
 MOST_BOXES = 10

@@ -3,15 +3,17 @@
 from contextlib import suppress
 from functools import partial
 
+from sayso.rich_text.blocks import Rendered
 from sayso.service.card_views import CardView, HoldView, Related, Status
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
-from sayso_bot import cards
 from sayso_bot.bot import Bot
+from sayso_bot.cards.layout import hold_message
+from sayso_bot.cards.layout.messages import render_card, render_reminder
+from sayso_bot.cards.layout.wording import Links
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.run_messages import WITHHELD
 from sayso_bot.delivery.thread import RunThread
-from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 from sayso_bot.slack.channels import Channels, cause_of
 
@@ -62,7 +64,7 @@ class CardCopies:
         if delays:
             raise delays[0]
         for reminder in await self._reminders(view):
-            await self._update(reminder, await self._bot.run(cards.render_reminder, view))
+            await self._update(reminder, await self._bot.run(render_reminder, view))
         for held in view.holds:
             await self._show_hold(view, held)
         return view
@@ -80,7 +82,7 @@ class CardCopies:
             raise SlackUnavailable("a dry run is being computed", retry_after=1)
         if view.waiting:
             copies = await self._poster.posted(Kind.CARD, card_id)
-            reminder = await self._bot.run(cards.render_reminder, view)
+            reminder = await self._bot.run(render_reminder, view)
             await self.reply_under(copies, Kind.REMINDER, f"{card_id} {occasion}", reminder)
 
     async def reply_under(self, copies: list[Post], kind: str, subject: str, message: Rendered) -> None:
@@ -91,22 +93,22 @@ class CardCopies:
                     await self._poster.post(slot, message)
 
     async def _show_hold(self, view: CardView, held: HoldView) -> None:
-        message = await self._bot.run(cards.render_hold, view, held)
+        message = await self._bot.run(hold_message.render_hold, view, held)
         for post in await self._poster.posted(_HOLD, held.hold.id):
             await self._update(post, message)
-        if held.hold.approvers and cards.is_open(view, held):
+        if held.hold.approvers and hold_message.is_open(view, held):
             copies = await self._poster.posted(Kind.CARD, view.card.id)
             await self.reply_under(copies, _HOLD, held.hold.id, message)
 
-    async def _render(self, view: CardView, links: cards.Links, channel: str) -> Rendered:
+    async def _render(self, view: CardView, links: Links, channel: str) -> Rendered:
         """A task from a private place is quoted only there, and in its requester's DM."""
         origin = view.run.origin_channel  # Empty for a run that came through the API.
         quoted = origin in ("", channel) or channel.startswith("D") or await self._channels.is_public(origin)
-        return await self._bot.run(lambda: cards.render_card(view, links, quoted=quoted))
+        return await self._bot.run(lambda: render_card(view, links, quoted=quoted))
 
-    async def _links(self, view: CardView, related: Related) -> cards.Links:
+    async def _links(self, view: CardView, related: Related) -> Links:
         link_to = partial(self._bot.card_link, view.run.id)
-        return cards.Links(
+        return Links(
             run=await self._bot.run_link(view.run.id),
             waits_for=await link_to(related.waits_for) if related.waits_for else None,
             moved_to=tuple([link for other in related.moved_to if (link := await link_to(other))]),
@@ -127,7 +129,7 @@ class CardCopies:
             await self._poster.edit(copy, WITHHELD)
         await self._poster.mark_deleted(copy)
 
-    async def _post(self, view: CardView, links: cards.Links, channel: str | None) -> str | None:
+    async def _post(self, view: CardView, links: Links, channel: str | None) -> str | None:
         """Returns why not, if Slack will never take it."""
         try:
             if not channel:

@@ -11,8 +11,8 @@ from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.states import QuestionState
 from sayso.store.tables import Notice, Post
-from sayso_bot import cards
 from sayso_bot.bot import Bot
+from sayso_bot.cards.layout.messages import render_failed_edit
 from sayso_bot.delivery import run_messages
 from sayso_bot.delivery.card_copies import CardCopies
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
@@ -79,9 +79,7 @@ class Courier:
     async def _tell_editor(self, proposal_id: str) -> None:
         """By DM, since their window has closed, and an ephemeral message would not last."""
         failed = await self._bot.run(self._service.cards.view_failed_edit, proposal_id)
-        message = cards.render_failed_edit(
-            failed, await self._bot.card_link(self._view.run.id, failed.card_id)
-        )
+        message = render_failed_edit(failed, await self._bot.card_link(self._view.run.id, failed.card_id))
         dm = await self._bot.slack.open_dm(failed.editor)
         await self._poster.post(Slot(Kind.EDIT_FAILED, proposal_id, dm, None), message)
 

@@ -16,10 +16,10 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.base.canonical import fingerprint
+from sayso.rich_text.blocks import Rendered, line, rich
 from sayso.store.tables import Post, notices, posts
 from sayso.store.transaction import Transaction
 from sayso_bot.bot import Bot
-from sayso_bot.render.blocks import Rendered, line, rich
 from sayso_bot.slack.api import INERT, NO_AUTOLINK, TIMEOUT, Json, SlackRefused, SlackUnavailable
 
 CLOCK_SKEW = 300

@@ -7,15 +7,8 @@ from dataclasses import replace
 from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
 from sayso.gate.writes import Write
-from sayso.rich_text.markdown import Formatted
-from sayso.service.on_call import FINDINGS
-from sayso.service.runs import LATE_AFTER, RunView
-from sayso.store.states import QuestionState, RunState
-from sayso.store.tables import Call, Question, Run
-from sayso_bot.on_call import outcomes
-from sayso_bot.render import blocks
-from sayso_bot.render.arguments import summary, what_differs
-from sayso_bot.render.blocks import (
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import (
     Block,
     Rendered,
     clip,
@@ -29,6 +22,13 @@ from sayso_bot.render.blocks import (
     shorten,
     text,
 )
+from sayso.rich_text.markdown import Formatted
+from sayso.service.on_call import FINDINGS
+from sayso.service.runs import LATE_AFTER, RunView
+from sayso.store.states import QuestionState, RunState
+from sayso.store.tables import Call, Question, Run
+from sayso_bot.on_call import outcomes
+from sayso_bot.render.arguments import summary, what_differs
 
 CANCEL = "sayso_cancel"
 TASK_SHOWN = 600

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sayso.rich_text.blocks import Rendered
 from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.run_messages import WITHHELD, first_message
-from sayso_bot.render.blocks import Rendered
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 from sayso_bot.slack.channels import Channels, cause_of
 

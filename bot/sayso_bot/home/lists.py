@@ -8,14 +8,14 @@ from functools import partial
 from sayso.base.refusals import Refused
 from sayso.base.wording import count
 from sayso.plans import references
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered, context, plain, section, shorten
 from sayso.service.card_views import CardView
-from sayso_bot import cards
 from sayso_bot.bot import Bot
+from sayso_bot.cards.layout.messages import summary_blocks
 from sayso_bot.delivery.run_messages import cancel_button, progress
 from sayso_bot.on_call import outcomes
-from sayso_bot.render import blocks
 from sayso_bot.render.arguments import summary, what_differs
-from sayso_bot.render.blocks import Block, Rendered, context, plain, section, shorten
 
 PREVIOUS, NEXT = "sayso_home_previous", "sayso_home_next"
 
@@ -98,7 +98,7 @@ async def _card_entries(bot: Bot, ids: list[str]) -> list[Entry]:
     views = [await bot.run(bot.service.cards.view, id) for id in ids]
     entries = []
     for view in (view for view in views if view.waiting):
-        title, asked = cards.summary_blocks(view, await bot.card_link(view.run.id, view.card.id))
+        title, asked = summary_blocks(view, await bot.card_link(view.run.id, view.card.id))
         entries.append([title, context(plain(_first_call(view, views), 600), *asked["elements"])])
     return entries
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from sayso.base.refusals import Refused
 from sayso.config.values import REQUESTER
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline, Rendered, context, line, rich, said, shorten, text
 from sayso.service.people import Term, ToolTerms
 from sayso.tools.definition import ToolSpec
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline, Rendered, context, line, rich, said, shorten, text
 
 DESCRIBED_TOOLS = 40
 """With more tools than this, only their names are listed."""

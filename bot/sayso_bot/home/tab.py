@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
+from sayso.rich_text import blocks
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import on_home
 from sayso_bot.queues.retries import logging_failures
-from sayso_bot.render import blocks
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
 

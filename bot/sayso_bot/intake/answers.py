@@ -1,13 +1,13 @@
 """Taking a message as the answer to a run's question."""
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Rendered
 from sayso.service.runs import Answer, QuestionView
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.intake import handover
 from sayso_bot.intake.events import Request
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Rendered
 from sayso_bot.replies import Reply
 
 _NEW_TASK = "To start a new task, use /sayso."

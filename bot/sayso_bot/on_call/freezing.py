@@ -4,11 +4,11 @@ import re
 
 from sayso.base.wording import count
 from sayso.config.values import USER_ID
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered, line, text
 from sayso.service.on_call import EVERYTHING, FreezeState
 from sayso.store.tables import Freeze
 from sayso_bot.bot import Bot
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered, line, text
 from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.directory import LOOKUP_FAILED
 

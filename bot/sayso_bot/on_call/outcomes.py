@@ -5,10 +5,10 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from sayso.rich_text import blocks
 from sayso.store.states import Resolution
 from sayso.store.tables import Call
 from sayso_bot.bot import Bot
-from sayso_bot.render import blocks
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 from sayso.base.canonical import encode
 from sayso.config.schema import Playbook
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.rich_text.hidden_characters import visible
 from sayso.runs.drivers.playbooks.inputs import as_words, checked
 from sayso.schemas.arguments import InvalidArguments
 from sayso_bot import modals
-from sayso_bot.render import blocks, inputs
-from sayso_bot.render.blocks import Block
+from sayso_bot.render import inputs
 from sayso_bot.slack.api import Json
 
 OPEN = "sayso_playbook_form"

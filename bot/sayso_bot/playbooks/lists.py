@@ -2,12 +2,12 @@
 
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered, context, line, rich, shorten, text
 from sayso.service.playbooks import ScheduleView
 from sayso.store.states import RunState
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered, context, line, rich, shorten, text
 
 ON_HOME = 6
 

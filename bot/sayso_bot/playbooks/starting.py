@@ -9,13 +9,13 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.runs import Started, Task
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.playbooks import form, words
 from sayso_bot.playbooks.form import Order
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered
 from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import NOT_LOOKED_UP

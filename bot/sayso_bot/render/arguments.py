@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from sayso.base.canonical import encode
-from sayso_bot.render.blocks import shorten
+from sayso.rich_text.blocks import shorten
 
 Arguments = Mapping[str, object]
 

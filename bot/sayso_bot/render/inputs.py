@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from sayso.rich_text.blocks import Block, plain, units
 from sayso.rich_text.hidden_characters import visible
-from sayso_bot.render.blocks import Block, plain, units
 
 MAX_LENGTH = 3000
 """Of the text in one input."""

@@ -144,6 +144,11 @@ class Slack:
         files = [{"id": file_id, "title": name}]
         await self.call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread_ts)
 
+    async def send_file(self, user: str, name: str, content: bytes) -> None:
+        """By DM."""
+        dm = await self.open_dm(user)
+        await self.share_file(await self.upload_file(name, content), name, dm, None)
+
     async def _post(self, url: str, **request: Any) -> None:
         try:
             async with self._session.post(

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.schemas.arguments import InvalidArguments, parse
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.values import as_json
-from sayso_bot.render import blocks, inputs
-from sayso_bot.render.blocks import Block
+from sayso_bot.render import inputs
 
 ABSENT: Any = object()
 """The value of an argument that is not given."""

@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from sayso.base.canonical import fingerprint
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service.card_views import CardView, Item
@@ -12,8 +14,7 @@ from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.editing.fields import ABSENT, Field, field_for
 from sayso_bot.cards.layout import notation
-from sayso_bot.render import blocks, inputs
-from sayso_bot.render.blocks import Block
+from sayso_bot.render import inputs
 
 _MOST_INPUTS = 90
 _ROOM = 70_000

@@ -6,6 +6,7 @@ from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item
 from sayso_bot import modals
 from sayso_bot.bot import Bot
@@ -17,7 +18,6 @@ from sayso_bot.cards.layout.messages import editable
 from sayso_bot.cards.review.listeners import Reviewing
 from sayso_bot.modals import CannotShow
 from sayso_bot.render import inputs
-from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import NOT_LOOKED_UP
 

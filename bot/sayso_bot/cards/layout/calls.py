@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, Source, Status
 from sayso_bot.cards.layout import notation, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline
 
 LONG_LIST = 20
 """From so many calls on, Review packs its rows closer, and an open card offers a CSV."""

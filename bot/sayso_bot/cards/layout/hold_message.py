@@ -1,13 +1,13 @@
 """The small message that asks those who approved a list whether to carry on, after a step went wrong."""
 
 from sayso.base.wording import count
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, HoldView
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards import controls
 from sayso_bot.cards.layout import wording
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered
 
 
 def is_open(view: CardView, held: HoldView) -> bool:

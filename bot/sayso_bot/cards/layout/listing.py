@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import Calls, Group, table
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline
 
 _TOOLS_COUNTED = 10
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 from sayso.base import cpu
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
 from sayso_bot.cards import controls
@@ -13,8 +15,6 @@ from sayso_bot.cards.layout import notation, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing, sources_listed
 from sayso_bot.cards.layout.wording import Links
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Rendered
 
 MAX_SECONDS = 3
 """Of processor time, after which a card shows no calls, and leaves them to Review."""

@@ -18,11 +18,11 @@ from typing import Any
 from sayso.base import cpu
 from sayso.plans import references
 from sayso.plans.references import Reference
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.rich_text.hidden_characters import visible
 from sayso.schemas.arguments import InvalidArguments
 from sayso.service.card_views import CardView
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 
 MARK = r"⟨U\+[0-9A-F]+⟩|⟦[^⟧]*⟧|‹[^›]*›"
 FACT = "📌"

@@ -2,8 +2,8 @@
 
 from sayso.base.wording import count
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
+from sayso.rich_text import blocks
 from sayso.service.card_views import CardView, Seats, Tally
-from sayso_bot.render import blocks
 
 MENTIONS = 40
 _ROLES = 6

@@ -8,9 +8,9 @@ from typing import Any
 
 from sayso.base import cpu
 from sayso.base.wording import count
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline
 from sayso_bot.cards.layout import notation
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block, Inline
 
 PART_ROOM = 6_500
 """No part is much larger than this, so a page can always take one."""

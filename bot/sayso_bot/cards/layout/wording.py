@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from sayso.base.outcomes import RAN
 from sayso.plans import references
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards.layout import seats
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 
 K = TypeVar("K", bound=Hashable)
 

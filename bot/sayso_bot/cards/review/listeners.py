@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status
 from sayso_bot import modals
 from sayso_bot.bot import Bot
@@ -17,7 +18,6 @@ from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_bot.cards.review.window import review_modal, start_again
 from sayso_bot.modals import CannotShow
-from sayso_bot.render.blocks import Block
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 
 _TICK = "tick"
@@ -73,8 +73,7 @@ class Reviewing:
         async def send() -> Block:
             await modals.require_lookup(bot, user)
             name, content = await bot.run(self._spreadsheet, user, bookmark.ticket)
-            dm = await bot.slack.open_dm(user)
-            await bot.slack.share_file(await bot.slack.upload_file(name, content), name, dm, None)
+            await bot.slack.send_file(user, name, content)
             return modals.notice("CSV", f"The list is in your direct messages with Sayso, as `{name}`.")
 
         await modals.open_for(bot, body, bookmark.reply_address(body), "CSV", send)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from sayso.base import cpu
 from sayso.base.canonical import fingerprint
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView
 from sayso_bot.cards import ticks
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import sources_listed
 from sayso_bot.modals import CannotShow
-from sayso_bot.render import blocks
-from sayso_bot.render.blocks import Block
 
 MAX_SECONDS = 15
 """Of processor time, for all of a card's pages, or for its CSV."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sayso.base.wording import count
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Status
 from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
@@ -11,8 +13,7 @@ from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.messages import csv_button, editable, history
 from sayso_bot.cards.review.pages import Layout, Passage
-from sayso_bot.render import blocks, inputs
-from sayso_bot.render.blocks import Block
+from sayso_bot.render import inputs
 
 
 def start_again(words: str, bookmark: Bookmark) -> Block:

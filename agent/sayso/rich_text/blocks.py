@@ -1,17 +1,25 @@
-"""The elements of rich text, where markup means nothing, and their sizes."""
+"""Builders for Slack's Block Kit, which keep other people's text from being read as markup.
+
+Anything from a person, a model or a tool goes through `text`, `code_block`, `plain` or `fallback`.
+`section` and `context` take mrkdwn, and are for Sayso's own words.
+"""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Literal
 
 from sayso.rich_text.hidden_characters import visible
 
 Block = dict[str, Any]
 """A block, or an element of one."""
 
+MESSAGE_BLOCKS = 50
 MESSAGE_SIZE = 8_000
 """Slack's total for a message's blocks is undocumented, and has been met at about 11,000."""
+DATE_FORMAT = "{date_short_pretty} at {time}"
 
 Inline = Block | str
 """A string stands for `text(string)`."""
@@ -27,17 +35,7 @@ class Rendered:
     """What to send instead if Slack refuses these blocks, by a limit that it does not document."""
 
 
-def shorten(value: str, most: int) -> str:
-    """On one line, with an ellipsis if cut. Never for something that is being approved."""
-    flat = " ".join(value.split())
-    return clip(flat if len(flat) <= most else flat[: most - 1].rstrip() + "…", 2 * most + 2)
-
-
-def clip(value: str, room: int) -> str:
-    """Cut to a `size`, counting the escapes that can make a text many times longer."""
-    while len(value) > 1 and size(visible(value)) > room:
-        value = value[: (len(value) - 1) * 3 // 4].rstrip() + "…"
-    return value
+# Rich text, where markup means nothing: `rich(line("Asked by ", mention(user)), quote(task))`
 
 
 def text(value: str, *, bold: bool = False, italic: bool = False, code: bool = False) -> Block:
@@ -46,13 +44,25 @@ def text(value: str, *, bold: bool = False, italic: bool = False, code: bool = F
 
 
 def revealed(shown: str) -> Block:
-    """`text`, for what has been through `visible` already."""
+    """Like `text`, for a string whose hidden characters `visible` has already written out."""
     return {"type": "text", "text": shown}
 
 
 def link(url: str, label: str | None = None) -> Block:
     """Give a label only to an address that Sayso made."""
     return {"type": "link", "url": url} | ({"text": label} if label else {})
+
+
+def mention(id: str) -> Block:
+    """A user or a user group. In a new message, it notifies them."""
+    if id.startswith("S"):
+        return {"type": "usergroup", "usergroup_id": id}
+    return {"type": "user", "user_id": id}
+
+
+def date(at: float) -> Block:
+    """In the reader's time zone."""
+    return {"type": "date", "timestamp": int(at), "format": DATE_FORMAT, "fallback": _utc(at)}
 
 
 def line(*pieces: Inline) -> Block:
@@ -98,6 +108,101 @@ def fallback(value: str, most: int = 300) -> str:
     """Any text, made short and inert for `Rendered.text`."""
     # The word joiner stops Slack from taking it for an address, and fetching it.
     return escape(shorten(value, most)).replace("://", ":\u2060//")
+
+
+# Sayso's own words, in mrkdwn: `context(f"Expires {when(at)}")`
+
+
+def section(words: str, accessory: Block | None = None) -> Block:
+    return {"type": "section", "text": mrkdwn(words)} | ({"accessory": accessory} if accessory else {})
+
+
+def context(*words: str | Block) -> Block:
+    """Small, grey print. Other people's words go in as `plain`."""
+    return {
+        "type": "context",
+        "elements": [mrkdwn(each) if isinstance(each, str) else each for each in words],
+    }
+
+
+def mrkdwn(words: str) -> Block:
+    return {"type": "mrkdwn", "text": words, "verbatim": True}
+
+
+def who(id: str) -> str:
+    """`mention`, for mrkdwn."""
+    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+
+
+def when(at: float) -> str:
+    """`date`, for mrkdwn."""
+    return f"<!date^{int(at)}^{DATE_FORMAT}|{_utc(at)}>"
+
+
+def said(words: str) -> Rendered:
+    """A sentence or two as a whole message. They may hold anyone's text; backticks mark code."""
+    pieces = (text(piece, code=bool(n % 2)) for n, piece in enumerate(re.split(r"`([^`\n]+)`", words)))
+    return Rendered(fallback(words), [rich(line(*pieces))])
+
+
+def titled(title: str, entries: list[Block]) -> list[Rendered]:
+    """A list under a header, in as many messages as it takes."""
+    return [Rendered(title, page) for page in pages([header(title), *entries], most=MESSAGE_BLOCKS)]
+
+
+def _utc(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+# Labels and controls
+
+
+def plain(value: str, most: int = 75) -> Block:
+    """A label, cut to Slack's limit for the place where it goes."""
+    shown = visible(value)
+    if units(shown) > most:
+        shown = shown.encode("utf-16-le")[: 2 * (most - 1)].decode("utf-16-le", errors="ignore") + "…"
+    return {"type": "plain_text", "text": shown, "emoji": False}
+
+
+def header(words: str) -> Block:
+    return {"type": "header", "text": plain(words, 150)}
+
+
+def divider() -> Block:
+    return {"type": "divider"}
+
+
+def button(
+    label: str, action_id: str, value: str, style: Literal["primary", "danger"] | None = None
+) -> Block:
+    """`value` comes back with the click. Look it up, and never trust it as permission."""
+    element = {"type": "button", "text": plain(label), "action_id": action_id, "value": value}
+    return element | ({"style": style} if style else {})
+
+
+def actions(*elements: Block) -> Block:
+    return {"type": "actions", "elements": list(elements)}
+
+
+# Sizes
+
+
+def shorten(value: str, most: int) -> str:
+    """On one line, with an ellipsis if cut. Never for something that is being approved."""
+    flat = " ".join(value.split())
+    return clip(flat if len(flat) <= most else flat[: most - 1].rstrip() + "…", 2 * most + 2)
+
+
+def clip(value: str, room: int) -> str:
+    """Cut to a `size`, counting the escapes that can make a text many times longer."""
+    while len(value) > 1 and size(visible(value)) > room:
+        value = value[: (len(value) - 1) * 3 // 4].rstrip() + "…"
+    return value
+
+
+def fits(blocks: list[Block], room: int = MESSAGE_SIZE) -> bool:
+    return len(blocks) <= MESSAGE_BLOCKS and size(blocks) <= room
 
 
 def units(value: str) -> int:
