@@ -37,7 +37,7 @@ class CardCopies:
         return view
 
     async def _show(self, card_id: str, related: Related) -> CardView:
-        """Bring every message about it up to date, and post any missing copy if something waits."""
+        """Update every message about the card. If it still needs a decision, post any missing copy."""
         delays: list[SlackUnavailable] = []
         try:
             await self._thread.place()
@@ -71,7 +71,7 @@ class CardCopies:
 
     async def remind(self, card_id: str, occasion: str) -> None:
         for copy in await self._poster.posted(Kind.CARD, card_id):
-            # Word of a deletion can be lost, and a reminder must have a card above it.
+            # Slack's deletion event can be lost, so check that the card is still there.
             try:
                 await self._bot.slack.call("chat.getPermalink", channel=copy.channel, message_ts=copy.ts)
             except SlackRefused as refusal:
@@ -115,7 +115,7 @@ class CardCopies:
         )
 
     async def _reminders(self, view: CardView) -> list[Post]:
-        """The subject of each is the card's id, and then its occasion."""
+        """A reminder's subject is the card's id, a space, and the time of its notice."""
         subjects = (each for each in self._poster.subjects(Kind.REMINDER) if each.split()[0] == view.card.id)
         return [post for subject in subjects for post in await self._poster.posted(Kind.REMINDER, subject)]
 
@@ -130,7 +130,7 @@ class CardCopies:
         await self._poster.mark_deleted(copy)
 
     async def _post(self, view: CardView, links: Links, channel: str | None) -> str | None:
-        """Returns why not, if Slack will never take it."""
+        """Post a copy of the card. Returns the reason if Slack will never accept it."""
         try:
             if not channel:
                 place = await self._thread.place()

@@ -1,4 +1,4 @@
-"""The core's notices, claimed a run at a time: a run's messages keep their order, and wait for no other's."""
+"""Delivering the core's notices. Each run's messages go in order, and no run waits for another."""
 
 import asyncio
 import threading
@@ -116,7 +116,7 @@ class Outbox(Claimer[str]):
         # The first message is posted as soon as anything needs its thread. Its edits come last.
         waiting.sort(key=lambda notice: (_ORDER.get(notice.kind, 0), notice.created_at))
         try:
-            # After the notices: whatever changes from here on leaves a newer version of its notice.
+            # Read the run after its notices, so that a later change leaves a newer notice behind.
             view = await self._bot.run(self._bot.service.runs.view, work)
         except Exception as error:
             outcomes = [(notice, await self._after_failure(notice, error)) for notice in waiting]
@@ -180,7 +180,7 @@ class Outbox(Claimer[str]):
             for notice, delay in outcomes:
                 which = {"kind": notice.kind, "subject": notice.subject}
                 if delay is None:
-                    # One that has grown since it was read stays, and is delivered again.
+                    # A notice that was posted again since it was read stays, for another delivery.
                     tx.execute(sa.delete(notices).filter_by(**which, version=notice.version))
                     tx.update(Notice, which, {"due_at": time.time(), "attempts": 0})
                 else:

@@ -36,7 +36,7 @@ WRITES_SHOWN = 40
 
 WITHHELD = said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
-NO_MORE_WRITES = said("Sayso's record has been corrected, and now ends above.")
+NO_MORE_WRITES = said("Sayso has corrected its record. All of the changes are listed above.")
 
 _NO_ANSWER = "The run finished, and the model gave no answer."
 _PRINTED_NOTHING = "The playbook finished, and printed nothing."
@@ -123,7 +123,7 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
 
 
 def writes(view: RunView) -> list[Rendered]:
-    """Sayso's own account of what changed. A write in doubt is never left to a count."""
+    """Sayso's own list of what changed. A long list is cut short, but every doubtful write is shown."""
     certain = [write for write in view.writes if write.certain]
     doubtful = [write for write in view.writes if not write.certain]
     lines = []

@@ -16,7 +16,7 @@ from sayso_bot.slack.channels import Channels, cause_of
 
 
 class Moved(Exception):
-    """The run has a new thread, so what was being said must be said there from its start."""
+    """The run has moved to a new thread, so the notice must be delivered again from its start."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Place:
 
 
 class RunThread:
-    """Its methods raise SlackRefused when even the requester's DM will not do."""
+    """Its methods raise SlackRefused if Sayso cannot post even in the requester's DM."""
 
     def __init__(self, bot: Bot, view: RunView, poster: Poster, channels: Channels) -> None:
         self._view = view

@@ -18,7 +18,7 @@ _MAY_MEAN_IT = re.compile(r"\b(cancel|stop|abort|never ?mind)\b", re.IGNORECASE)
 
 async def cancel(bot: Bot, user: str, run_id: str) -> str:
     requester = await bot.run(bot.service.runs.requester_of, run_id)
-    # Stopping one's own run takes no standing, so it does not wait on a lookup.
+    # Anyone may stop their own run, so that needs no lookup in Slack.
     if requester not in (None, user) and not await bot.directory.refresh_with_retries(user, patient=False):
         return LOOKUP_FAILED
     refused = await bot.run(bot.service.runs.cancel, run_id, user)

@@ -47,7 +47,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         return [overviews.HELP]
     if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
         return []
-    # What looked like a freeze holds that lane, and a real one must not wait behind it.
+    # A task that looks like a freeze is in the inbox's freeze lane, so it must not hold that up.
     patient = not (request.origin == "command" and freezing.may_be_command(text))
     if not await bot.directory.refresh_with_retries(user, patient=patient):
         await bot.run(bot.service.runs.refuse, user, request.channel, LOOKUP_FAILED)

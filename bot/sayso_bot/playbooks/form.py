@@ -23,7 +23,7 @@ TITLE = "Run a playbook"
 
 @dataclass(frozen=True)
 class Order:
-    """What someone has asked for so far. It allows nothing: whoever submits it is checked then."""
+    """A playbook and the inputs typed so far. Permission is checked only when it is submitted."""
 
     playbook: str
     channel: str | None = None
@@ -44,7 +44,7 @@ class Order:
 
 
 def missing(playbook: Playbook, words: Mapping[str, str]) -> list[str]:
-    """The required inputs that are left out. There are none where a name is mistyped, which is said first."""
+    """The required inputs that are left out. Empty if a name is mistyped, so that is reported first."""
     schema = playbook.inputs_schema
     if words.keys() - schema["properties"].keys():
         return []

@@ -128,7 +128,7 @@ class Directory:
 
 
 class _Lookups:
-    """Callers share a lookup only if it begins after they asked, so none of them gets an old answer."""
+    """Rate-limited lookups. Callers share one only if it begins after they asked, so none is stale."""
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ class EditForm:
             return modals.modal(
                 "Edit", [*content, blocks.context("Nothing in this call can be edited here.")]
             )
-        content.append(blocks.context("Saving approves nothing. The call needs approval afresh, as edited."))
+        content.append(blocks.context("Saving does not approve the call. It still needs approval."))
         bookmark = replace(bookmark, proposal=proposal.id, form=self.digest)
         return bookmark.modal("Edit", content, controls.EDIT_MODAL, "Save")
 
@@ -90,7 +90,7 @@ class EditForm:
 
 
 def _emptying_box() -> Block:
-    """Ticked from the start, so that it shows whether an empty input was really emptied.
+    """A checkbox, ticked at first, which tells an input that was emptied from one that Slack lost.
 
     Slack may report untouched inputs as empty. It then reports this box as unticked, and nothing is cleared.
     """

@@ -15,7 +15,7 @@ def is_open(view: CardView, held: HoldView) -> bool:
 
 
 def render_hold(view: CardView, held: HoldView) -> Rendered:
-    """It stands under its card. It shows no calls, so only someone who had approved them can carry on."""
+    """A reply under the card. It shows no calls, so only someone who approved them can carry on."""
     votes = _votes_since(view, held)
     went_on = list(dict.fromkeys(vote.voter for vote in votes if vote.decision == Decision.APPROVE))
     stopped = list(dict.fromkeys(vote.voter for vote in votes if vote.voter not in went_on))
@@ -26,7 +26,7 @@ def render_hold(view: CardView, held: HoldView) -> Rendered:
     ]
     if not is_open(view, held):
         title = f"Was held: {wording.subject(view)}"
-        ending = blocks.section("\n".join(said) or "This no longer waits here. The card has the latest.")
+        ending = blocks.section("\n".join(said) or "There is nothing to decide here any more. See the card.")
         return Rendered(blocks.fallback(title), [_what_went_wrong(title, held), ending])
     title = f"⏸️ Held: {wording.subject(view)}"
     asked = " ".join(blocks.who(voter) for voter in held.hold.approvers if voter not in went_on)
@@ -57,7 +57,7 @@ def _buttons(held: HoldView) -> list[Block]:
 
 
 def _votes_since(view: CardView, held: HoldView) -> list[Vote]:
-    """Up to the next hold."""
+    """The votes cast between this hold and the next."""
     later = (each.hold.at for each in view.holds if each.hold.revision > held.hold.revision)
     until = min(later, default=float("inf"))
     votes = (vote for item in view.items for vote in item.votes if vote.decision != Decision.EDIT)

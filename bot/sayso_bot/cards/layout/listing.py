@@ -13,7 +13,7 @@ _TOOLS_COUNTED = 10
 
 
 def sources_listed(view: CardView) -> Iterator[Block]:
-    """In full, since whoever approves a reference must know what it refers to."""
+    """The earlier calls whose results this card's calls use. An approver must see them in full."""
     if view.sources:
         yield _note("These earlier calls are not decided here, but their results are used")
         yield from Listing(Calls.referenced_from(view)).whole()
@@ -84,7 +84,7 @@ class Listing:
         return self._calls.own(number, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
 
     def _status(self, number: int) -> str:
-        """Empty where all of the calls stand alike."""
+        """Empty if all of the calls have the same status."""
         status = self._entries[number].status
         return wording.STATUSES[status] if status and self._marked else ""
 

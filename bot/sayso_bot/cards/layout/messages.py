@@ -1,4 +1,4 @@
-"""The card, its reminder, its entry in a list, and word of an edit that failed."""
+"""The card, its reminder, its entry in a list, and the message that says an edit failed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -28,7 +28,7 @@ _STARTS = (10, 3, 1, 0)
 
 
 def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendered:
-    """The fullest version that fits, with simpler ones behind it. Only a whole one can be approved.
+    """The fullest card that fits, with simpler fallbacks. Only one that shows every call has Approve.
 
     `quoted` is whether those who can see this copy may read the task.
     """
@@ -45,7 +45,7 @@ def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendere
 
 
 def render_reminder(view: CardView) -> Rendered:
-    """It stands under its card, and is kept up to date with it."""
+    """A reply in the card's thread, which is edited whenever the card changes."""
     if not view.waiting:
         title = blocks.text(wording.title(view), bold=True)
         return Rendered(
@@ -68,9 +68,7 @@ def render_failed_edit(failed: FailedEdit, card_link: str | None) -> Rendered:
             blocks.line(blocks.text(f"⚠️ {heading}", bold=True)),
             blocks.quote(blocks.text(failed.tool, code=True), " ", blocks.shorten(failed.why, 1000)),
         ),
-        blocks.context(
-            "The earlier version stands." + (f" <{card_link}|View the card>" if card_link else "")
-        ),
+        blocks.context("The call is unchanged." + (f" <{card_link}|View the card>" if card_link else "")),
     ]
     return Rendered(heading, shown)
 
@@ -91,7 +89,7 @@ class _Card:
     quoted: bool
 
     def fullest(self) -> list[Block] | None:
-        """With all of its calls, or else the longest start of them that fits."""
+        """The card with all of its calls, or else with as many of the first as fit."""
         view, calls = self.view, Calls.on(self.view)
         listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
         choices = [(listing.start(most), False) for most in _STARTS]
@@ -116,7 +114,7 @@ class _Card:
         return [*card, *history(view, numbered=numbered), *self._foot(whole=whole)]
 
     def bare(self) -> list[Block]:
-        """With none of anyone's text, so it always fits. Slack may refuse to replace rich text with none."""
+        """The last fallback: only the title, votes and buttons, so it always fits."""
         title = blocks.text(wording.title(self.view), bold=True)
         votes = map(blocks.section, wording.votes(self.view))
         return [blocks.rich(blocks.line(title)), *votes, *self._foot(whole=False)]
@@ -161,7 +159,7 @@ def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
     """When the oldest fact was fetched, the votes and their outcome. Warnings come last, by the buttons."""
     if times := [item.facts.fetched_at or 0 for item in view.items if item.facts.shown]:
         source = f"{notation.FACT} Looked up by Sayso, not written by the model"
-        again = " It looks again before a call runs." if view.waiting else ""
+        again = " Sayso checks these again before a call runs." if view.waiting else ""
         yield blocks.context(f"{source} · {blocks.when(min(times))}.{again}")
     if votes := wording.votes(view):
         yield blocks.section("\n".join(votes))

@@ -154,7 +154,7 @@ def warnings(view: CardView) -> Iterator[Block]:
         later = ", ".join(f"{tool} × {count}" for tool, count in view.later.items())
         yield blocks.line(
             blocks.text("🕓 Asked later: ", bold=True),
-            f"{blocks.shorten(later, 200)}. Those depend on results, and this does not approve them.",
+            f"{blocks.shorten(later, 200)}. These need earlier results, so this card does not approve them.",
         )
     if view.card.incomplete and view.waiting:
         yield blocks.line(

@@ -79,7 +79,7 @@ class Reviewing:
         await modals.open_for(bot, body, bookmark.reply_address(body), "CSV", send)
 
     def bookmark_for_edit(self, bookmark: Bookmark, view: CardView, item: Item) -> Bookmark:
-        """It lets Review go on at that call afterwards, unless the card has changed since it was opened."""
+        """A bookmark that resumes Review at the edited call, unless the card changed while it was open."""
         if bookmark.ticket != view.ticket:
             return replace(bookmark, ticket=view.ticket, resume_at=0)
         number = item.proposal.position
@@ -101,7 +101,7 @@ class Reviewing:
         await self._bot.run(self._service.cards.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
 
     async def _redraw(self, modal: Json, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> None:
-        """Slack refuses it, by the hash, if the person has gone to another page since."""
+        """Draw the page again after a tick. If the person has turned the page, Slack refuses the hash."""
         async with self._drawing.setdefault(modal["id"], asyncio.Lock()):
             before = modal["hash"]
             while before in self._redrawn:
@@ -117,7 +117,7 @@ class Reviewing:
     # The rest blocks, and runs off the event loop.
 
     def _page(self, user: str, bookmark: Bookmark) -> Block:
-        """The first page is of the card as it is now, however old the button. The others follow from it."""
+        """Page 1 shows the card as it is now. A later page is shown only if the card has not changed."""
         view, access = admit(self._service, user, self._service.cards.of_ticket(bookmark.ticket))
         if any(item.status == Status.PREPARING for item in view.items):
             return start_again(_PREPARING, bookmark)

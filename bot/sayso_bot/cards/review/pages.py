@@ -27,7 +27,7 @@ _UNFIT_FOR_A_LABEL = re.compile("[&<>]|  ")
 
 @dataclass
 class Passage:
-    """Calls that are a row each; or as much of one call, or of the shared values, as is on one page."""
+    """A part of a page: some one-row calls, or one long call, or the values that the calls share."""
 
     numbers: list[int]
     """Empty for what comes first: the referenced calls that are not on the card, and the shared values."""
@@ -57,7 +57,7 @@ class Layout:
         return next(n for n, page in enumerate(self.pages) if any(number in each.numbers for each in page))
 
     def digest_before(self, number: int) -> str:
-        """Of all that a reader has passed on the way to that call. Editing that call seldom changes it."""
+        """A digest of everything that Review shows before that call."""
         shared = sorted(values.as_json(group.shared) for group in self.calls.groups if group.shared)
         return fingerprint([self._sources, shared, self._ids[: number - 1]])[:16]
 
@@ -111,7 +111,7 @@ class Layouts:
         """None for one that took too long, so that another click does not cost as much again."""
 
     def of(self, view: CardView) -> Layout:
-        """Raises CannotShow. There are never only some of the pages, since the last one has Approve."""
+        """All of the pages, or CannotShow: nobody may reach Approve with a page missing."""
         version = view.ticket, *((item.proposal.id, item.proposal.preview) for item in view.items)
         kept = self._kept if view.waiting else {}  # Retention may have erased a settled card's arguments.
         layout = kept[version] if version in kept else _in_time(view)
