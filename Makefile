@@ -28,7 +28,7 @@ demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 # These tests hardly wait, and each worker spends seconds on imports.
 quick: JOBS = 2
 quick: $(TOOLS) programs ## Run the tests that need no server, and the main task once
-	$(PYTEST) --quick $(ARGS)
+	$(PYTEST) -m 'smoke or not (slow or hypothesis or crashes)' -k 'not postgresql' $(ARGS)
 
 test: $(TOOLS) programs ## Run the tests
 	$(PYTEST) $(ARGS)

@@ -6,15 +6,12 @@ import structlog
 
 from sayso_testing.model_server import ModelServer
 from sayso_testing.office import Office
-from sayso_testing.quick import is_quick
 from sayso_testing.services import PostgresServer, RedisServer
 from sayso_testing.sidecar import running_sidecar
 from sayso_testing.team import Team
 from sayso_testing.tls import NOBODY
 
-
-def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="only the tests that support/quick.py chooses")
+SERVER_FIXTURES = {"redis_server", "postgres", "shared_sidecar", "sandbox"}
 
 
 def pytest_configure():
@@ -25,10 +22,11 @@ def pytest_configure():
     structlog.configure(processors=[*structlog.get_config()["processors"][:-1], plain])
 
 
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("quick"):
-        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
-        items[:] = filter(is_quick, items)
+@pytest.hookimpl(tryfirst=True)  # Before -m chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVER_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
     # The longest tests go first, or one worker would still be at them when the others have finished.
     items.sort(key=lambda item: item.path.parent.name != "e2e")
 

@@ -18,6 +18,8 @@ from sayso_testing.office import email, lookup, refund
 from sayso_testing.programs import require
 from sayso_testing.team import RunHandle
 
+pytestmark = pytest.mark.slow
+
 CLIENTS = Path(__file__).with_name("clients")
 
 

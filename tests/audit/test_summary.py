@@ -21,6 +21,8 @@ from sayso_testing.records import write_run
 from sayso_testing.screen import Screen
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
 
+pytestmark = pytest.mark.slow
+
 RULES = """
 [[rules]]
 name = "emails"

@@ -21,6 +21,8 @@ from sayso_testing.programs import free_port
 from sayso_testing.slack_team import on_both_transports
 from sayso_testing.team import ANN, CAT
 
+pytestmark = pytest.mark.slow
+
 
 def status_of(port, path, body=None, headers=None):
     try:

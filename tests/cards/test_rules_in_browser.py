@@ -1,5 +1,6 @@
 """The manual's refund recipe, played in Chromium. With SAYSO_SCREENSHOTS set, each screen is saved there."""
 
+import pytest
 from playwright.sync_api import expect
 
 from sayso_bot.home import tab
@@ -9,6 +10,8 @@ from sayso_testing.office import refund
 from sayso_testing.screen import Screen
 from sayso_testing.shop import PEOPLE, REFUND_RECIPE, Shop
 from sayso_testing.team import ADMIN, BOB, DAN
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_refund_recipe_is_at_most_25_lines():

@@ -18,6 +18,8 @@ from sayso_testing.programs import free_port
 from sayso_testing.team import CAT, RunHandle
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def run_number(team, number):
     def ids():

@@ -13,6 +13,8 @@ import typer
 from sayso_bot.slack.manifest import SCOPES
 from sayso_cli.main import COMMANDS, app_for
 
+pytestmark = pytest.mark.slow
+
 HEAVY = {
     "aiohttp",
     "anthropic",

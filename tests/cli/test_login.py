@@ -15,6 +15,8 @@ from sayso_testing.asgi import serving
 from sayso_testing.oauth_server import OAuthServer
 from sayso_testing.team import APPROVALS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def notes(folder, monkeypatch):

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SECRET = 'a "quoted" secret value'
 PROGRAM = f"""
 import logging, threading, warnings, structlog

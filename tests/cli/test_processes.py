@@ -22,6 +22,8 @@ from sayso_testing.programs import free_port, require
 from sayso_testing.team import script
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 PROCFILE = Path(__file__).parents[2] / "Procfile"
 STUBBORN = "\nimport threading\nthreading.Thread(target=threading.Event().wait).start()\n"
 

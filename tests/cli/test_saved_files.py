@@ -7,6 +7,8 @@ import pytest
 
 from sayso.config import ConfigError, load_settings
 
+pytestmark = pytest.mark.slow
+
 TOML = """\
 [model]
 provider = "anthropic"

@@ -8,11 +8,14 @@ import subprocess
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.programs import require
 from sayso_testing.shop import REFUND_RECIPE
 from sayso_testing.waiting import until
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(?:[Aa]dd this to the end of `(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)

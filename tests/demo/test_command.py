@@ -25,6 +25,8 @@ from sayso_cli.processes.private_redis import choose_redis
 from sayso_testing.model_server import KEY, Say, playing
 from sayso_testing.programs import free_port
 
+pytestmark = pytest.mark.slow
+
 DEMO = [sys.executable, "-m", "sayso_cli", "demo"]
 
 

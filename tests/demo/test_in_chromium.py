@@ -1,11 +1,14 @@
 """The main job as a newcomer does it, in a browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from sayso_cli.demo.example.people import ADMIN, BYSTANDER
 from sayso_cli.demo.scripted.plans import MAIN_TASK
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_main_job_declined_and_then_approved():

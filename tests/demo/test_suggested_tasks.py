@@ -14,6 +14,8 @@ from sayso_cli.demo.setup import PLAYBOOK_COMMAND, running_demo
 from sayso_cli.demo.visitor import APPROVE, Visit
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 DECLINE = "sayso_decline"
 
 

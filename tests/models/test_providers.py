@@ -11,6 +11,8 @@ from sayso.models.conversation import Stop, Usage
 from sayso.models.providers import connect
 from sayso_testing.model_server import KEY, Calls, Say, Verbatim
 
+pytestmark = pytest.mark.slow
+
 NAMED_KEY = 'api_key_env = "TEST_MODEL_KEY"\n'
 
 

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from sayso_playground import Playground
 from sayso_testing.browser import browser_page
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)> <!channel> *not bold*"
 
 

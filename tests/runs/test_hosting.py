@@ -15,6 +15,8 @@ from sayso_testing.office import email, lookup
 from sayso_testing.services import PgBouncer, TlsRedisServer
 from sayso_testing.team import APPROVALS, Team
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SETTING = "SHOW idle_in_transaction_session_timeout"
 

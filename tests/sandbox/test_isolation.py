@@ -12,6 +12,8 @@ from sayso_sandbox import Unconfined, confinement, selftest
 from sayso_sandbox.server import serve
 from sayso_testing.sidecar import children, running_sidecar
 
+pytestmark = pytest.mark.slow
+
 
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

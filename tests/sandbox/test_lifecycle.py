@@ -20,6 +20,8 @@ from sayso_testing.programs import free_port
 from sayso_testing.sidecar import SILENCE_SECONDS, alive, children, descendants, running_sidecar
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 OK = '{"ok": true, "result": null}'
 SPIN = "call('t')\nwhile True: pass"
 

@@ -6,6 +6,8 @@ from sayso_sandbox.protocol import Call
 from sayso_testing.sidecar import LIMITS, running_sidecar
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 OK = '{"ok": true, "result": null}'
 BLOCK = "import threading; threading.Event().wait()"
 

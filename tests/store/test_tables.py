@@ -12,6 +12,8 @@ from sayso.store.states import Standing
 from sayso.store.tables import CHAINED, Call, Event, Person
 from sayso_testing.model_server import Calls
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_plugin_that_uses_sqlmodel_does_not_see_saysos_tables():
     assert not SQLModel.metadata.tables.keys() & Person.metadata.tables.keys()

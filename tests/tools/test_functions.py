@@ -22,6 +22,8 @@ from sayso.base import background
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.registry import as_tool
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = Context("run-1", "U0ANN", "key-1")
 
 

@@ -21,6 +21,8 @@ from sayso.tools.definition import TOOL_NAME, Accompanied, tool_name
 from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
 from sayso_testing.waiting import until
 
+pytestmark = pytest.mark.slow
+
 UNRULY = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unruly_server.py"))]
 
 

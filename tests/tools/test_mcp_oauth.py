@@ -15,6 +15,8 @@ from sayso_testing.model_server import Calls
 from sayso_testing.oauth_server import CLIENT_ID, CLIENT_SECRET, OAuthServer
 from sayso_testing.team import on_both_databases
 
+pytestmark = pytest.mark.slow
+
 KEY = "an example key, of over 32 characters"
 CLIENT = f'client_id = "{CLIENT_ID}", client_secret_env = "NOTES"'
 

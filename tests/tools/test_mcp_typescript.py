@@ -10,6 +10,8 @@ from sayso.schemas.arguments import InvalidArguments
 from sayso_testing.mcp_servers import typescript_server_command
 from sayso_testing.programs import free_port
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def serving(port):

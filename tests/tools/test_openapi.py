@@ -10,6 +10,8 @@ from sayso_testing import billing_api
 from sayso_testing.asgi import serving
 from sayso_testing.model_server import Calls
 
+pytestmark = pytest.mark.slow
+
 BILLING = """[openapi.billing]
 spec = "billing.json"
 url = "URL"

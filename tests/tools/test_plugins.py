@@ -6,6 +6,8 @@ import pytest
 from sayso import Context
 from sayso.config import ConfigError
 
+pytestmark = pytest.mark.slow
+
 RULE = '[[rules]]\ntools = ["*"]\naction = "approve"\npreview = "describe"\n'
 
 
