@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 from sayso import tool
 from sayso.gate import result_shapes
 from sayso.schemas import shapes
-from sayso.tools.definition import ToolSpec
 from sayso.tools.python.functions import as_tool
 from sayso_testing.model_server import Calls
 from sayso_testing.office import lookup
@@ -50,7 +49,7 @@ def returning(annotation):
     ],
 )
 def test_a_return_annotation_gives_the_shape_and_never_stops_a_tool_from_loading(annotation, shape):
-    assert shapes.declared(as_tool(returning(annotation)).spec) == shape
+    assert shapes.declared(as_tool(returning(annotation)).spec.returns) == shape
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,7 @@ def test_a_return_annotation_gives_the_shape_and_never_stops_a_tool_from_loading
     ],
 )
 def test_any_schema_gives_a_short_shape(schema):
-    assert len(json.dumps(shapes.declared(ToolSpec("t", "", "read", {}, "", returns=schema)))) < 2000
+    assert len(json.dumps(shapes.declared(schema))) < 2000
 
 
 @pytest.mark.parametrize(

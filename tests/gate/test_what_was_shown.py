@@ -71,6 +71,27 @@ def test_a_made_default_is_made_once_and_shown_and_a_repeat_is_still_a_repeat(te
     assert office.done == [item.arguments for item in card.items] == made
 
 
+def test_a_made_default_beside_a_reference_that_its_type_rejects_is_shown_before_it_runs(team, office):
+    @tool(scope="write")
+    def create() -> dict[str, int]:
+        """Create a ticket."""
+        return {"id": 7}
+
+    @tool(scope="write")
+    def label(ticket: int, labels: Annotated[list[str], Field(default_factory=lambda: ["new"])]) -> None:
+        """Label a ticket."""
+        office.done.append(labels)
+
+    team.start(tools=[create, label])
+    run = team.ask(script('call("label", {"ticket": call("create", {})["result"]["id"]})'))
+    team.approve(run.card())
+    until(lambda: len(run.cards()) == 2)
+    card = run.card()
+    assert ([item.arguments for item in card.items], office.done) == ([{"ticket": 7, "labels": ["new"]}], [])
+    team.approve(card)
+    assert (run.outcomes(), office.done) == (["ok", "ok"], [["new"]])
+
+
 def test_a_made_default_that_an_edit_removed_is_shown_before_it_runs(team, office):
     @tool(scope="write")
     def invite(code: Annotated[str, Field(default_factory=lambda: uuid.uuid4().hex)]) -> None:

@@ -22,7 +22,7 @@ PLAYBOOK = Playbook(script="chase.py", description="Chase.", schema={"properties
 
 
 def values(typed):
-    return checked("chase", PLAYBOOK, read_inputs(split_command(f"do chase {typed}", "U0SAYSO")[1]))
+    return checked(PLAYBOOK, read_inputs(split_command(f"do chase {typed}", "U0SAYSO")[1]))
 
 
 @pytest.mark.parametrize(
@@ -102,4 +102,4 @@ def test_the_word_after_do_is_found(message, command):
 @pytest.mark.parametrize("schema", [{"default": 30}, {"type": ["string", "boolean"], "default": False}])
 def test_a_default_that_is_left_as_the_form_shows_it_keeps_its_type(schema):
     playbook = Playbook(script="chase.py", description="Chase.", schema={"properties": {"it": schema}})
-    assert checked("chase", playbook, {"it": as_words(schema["default"])}) == {"it": schema["default"]}
+    assert checked(playbook, {"it": as_words(schema["default"])}) == {"it": schema["default"]}

@@ -49,7 +49,7 @@ def call():
     """Call a tool as the gate does: parse, validate, invoke."""
 
     def invoke(tool, /, **arguments):
-        checked = validate(tool.spec, parse(json.dumps(arguments)))
+        checked = validate(tool.spec.schema, parse(json.dumps(arguments)))
         return tool.invoke(checked, Context("run-1", "U0ANN", "key-1"))
 
     return invoke

@@ -14,12 +14,12 @@ from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
 from sayso.schemas.arguments import InvalidArguments, parse, validate
+from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.database import Database
 from sayso.store.notices import Kind
 from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, Vote
 from sayso.tools.definition import ToolSpec
-from sayso.tools.templates import validate_template
 
 
 def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, text: str) -> Refused | None:
@@ -34,9 +34,8 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         why = f"The tool {found.tool} is not available at the moment, so an edit cannot be checked."
         return Refused(Cause.UNAVAILABLE, why)
     try:
-        arguments = (
-            _with_references(tool, parse(text), before) if found.templated else validate(tool, parse(text))
-        )
+        new = parse(text)
+        arguments = _with_references(tool, new, before) if found.templated else validate(tool.schema, new)
     except InvalidArguments as error:
         return Refused(Cause.INVALID, str(error), error.field)
 
@@ -105,7 +104,7 @@ def _with_references(tool: ToolSpec, edited: dict[str, Any], before: Any) -> dic
     had = {(each.source, each.path) for each in references.within(before)}
     if not had.issuperset((each.source, each.path) for each in references.within(edited)):
         raise InvalidArguments("An edit can keep or remove a reference, and cannot add one.")
-    return validate_template(tool, edited)
+    return validate_incomplete(tool.schema, edited, references.stand_ins(edited))
 
 
 def _ask_other_cards_again(ledger: Ledger, changed: Proposal, how: str) -> None:

@@ -41,11 +41,6 @@ def limit(seconds: float) -> Iterator[None]:
         _clock.deadline, _clock.turn_ends = outer
 
 
-def spend(seconds: float) -> None:
-    """Count time that another process has taken for this work, against the innermost limit."""
-    _clock.deadline -= seconds
-
-
 def check() -> None:
     """Raises Overrun if the limit has passed. Call it at each step of the work."""
     if (now := time.thread_time()) > _clock.deadline:

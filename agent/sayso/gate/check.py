@@ -1,5 +1,6 @@
 """Stage 1, outside the lock: check a call's arguments, look up its facts, and match the rules."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,10 +19,10 @@ from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
 from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
+from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools.definition import ToolSpec
-from sayso.tools.templates import validate_template
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     if handles.KEY in request.payload:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
-    return (validate_template if request.has_references else validate)(tool, arguments)
+    return _fitted(tool, arguments, request.has_references)
 
 
 def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:
@@ -121,7 +122,7 @@ def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, j
     if proposal.templated:
         shown = journal.plan.fill(shown)
     unfilled = bool(proposal.templated and references.unfilled(shown))
-    call = _identify(toolbox, tool, (validate_template if unfilled else validate)(tool, shown), unfilled)
+    call = _identify(toolbox, tool, _fitted(tool, shown, unfilled), unfilled)
     if proposal.templated and call.fingerprint == call_fingerprint(tool.name, shown, unfilled):
         return replace(call, filled_from=proposal.fingerprint)
     return call
@@ -132,8 +133,19 @@ def new_case(lease: Lease, toolbox: Toolbox, call: Identity) -> Case:
     return Case(toolbox.in_force.last_seen, call, Asker.of(lease.claimed))
 
 
+def _fitted(tool: ToolSpec, arguments: dict[str, Any], templated: bool) -> dict[str, Any]:
+    if templated:
+        return validate_incomplete(tool.schema, arguments, references.stand_ins(arguments))
+    return validate(tool.schema, arguments)
+
+
 def _identify(toolbox: Toolbox, tool: ToolSpec, sent: dict[str, Any], templated: bool) -> Identity:
-    arguments = toolbox.with_made_defaults(tool, sent)
-    if not templated:
+    arguments = sent
+    if templated:
+        # The plugin's types may reject a reference. Its defaults are then shown with the real value.
+        with suppress(InvalidArguments):
+            arguments = toolbox.with_made_defaults(tool, sent)
+    else:
+        arguments = toolbox.with_made_defaults(tool, sent)
         toolbox.check(tool, arguments)
     return Identity(tool, arguments, templated, sent)

@@ -38,7 +38,7 @@ def result_shapes(tx: Transaction, tools: Iterable[ToolSpec]) -> dict[str, Shape
     """By tool, where anything useful is known."""
     known = {}
     for tool in tools:
-        shape = shapes.declared(tool)
+        shape = shapes.declared(tool.returns)
         if shapes.is_vague(shape):
             shape = _seen(tx, tool)
         if not shapes.is_vague(shape):
@@ -61,5 +61,5 @@ def described(tool: ToolSpec, shape: Shape | None) -> str:
     """The tool's description, as the model reads it."""
     if shape is None:
         return tool.description
-    lead = "Earlier results had" if shapes.is_vague(shapes.declared(tool)) else "Its result is"
+    lead = "Earlier results had" if shapes.is_vague(shapes.declared(tool.returns)) else "Its result is"
     return f"{tool.description}\n{lead}: {encode(shape)}"

@@ -65,7 +65,7 @@ class Toolbox:
 
     def arguments_from(self, spec: ToolSpec, text: str) -> dict[str, Any]:
         """The arguments as rules would see them, for a call outside any run. Raises InvalidArguments."""
-        arguments = self.with_made_defaults(spec, validate(spec, parse(text)))
+        arguments = self.with_made_defaults(spec, validate(spec.schema, parse(text)))
         self.check(spec, arguments)
         return arguments
 

@@ -14,6 +14,7 @@ from sayso_sandbox.protocol import PLACEHOLDER_MARKER, REFERENCE_MARKER
 MAX_CHARACTERS = 500
 OPEN = "⟦"
 
+_STAND_IN = 1_935_766_905_000_000
 _KEY = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 _STEP = re.compile(rf"\.({_KEY})|\[(-?[0-9]{{1,6}})\]")
 _MARKER = re.compile(rf"⟦=?[0-9a-f]{{64}}(?:\.{_KEY}|\[-?[0-9]{{1,6}}\]){{0,8}}⟧")
@@ -79,6 +80,12 @@ def sources(arguments: Any) -> set[str]:
 def unfilled(arguments: Mapping[str, Any]) -> frozenset[str]:
     """The names of the arguments that still contain a reference."""
     return frozenset(name for name, value in arguments.items() if any(within(value)))
+
+
+def stand_ins(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that contain a reference, with an integer for each reference that is a whole value."""
+    numbers = {each: _STAND_IN + n for n, each in enumerate(within(arguments)) if each.whole}
+    return {name: substitute(arguments[name], numbers.get) for name in unfilled(arguments)}
 
 
 def substitute(arguments: Any, value_of: Callable[[Reference], str | int | None]) -> Any:

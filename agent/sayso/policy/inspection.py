@@ -9,6 +9,7 @@ from typing import Any
 import cel
 
 from sayso.policy.expressions import LOOP, TEXT, VARIABLES, Expression, Unevaluable
+from sayso.schemas.walker import Part, applying
 from sayso.tools.definition import ToolSpec
 
 Use = Callable[[Expression, dict[str, Any]], object]
@@ -41,7 +42,6 @@ _TYPE_FAULT = re.compile(
     r"neither true nor false|is not a number|neither text|overload|Unsupported operation|compared"
 )
 _MOST_SAMPLES = 64
-_DEEPEST_REFERENCE = 4
 
 
 def arguments_of(expression: Expression) -> list[str]:
@@ -96,26 +96,22 @@ def may_take(tool: ToolSpec, argument: str) -> bool:
 
 def missing_field(tool: ToolSpec, path: list[str]) -> tuple[str, list[str]] | None:
     """The first name on the path that the schema rules out, and the names that it has there instead."""
-    shapes = [tool.schema]
+    shapes = [Part.root(tool.schema)]
     for name in path:
-        if not shapes or any(map(_takes_others, shapes)):
+        if not shapes or any("allOf" in each.schema or _takes_others(each.schema) for each in shapes):
             break
-        fields = [shape.get("properties", {}) for shape in shapes]
-        if not (parts := [each[name] for each in fields if name in each]):
-            return name, [other for each in fields for other in each]
-        shapes = [shape for part in parts for shape in _alternatives(part, tool.schema)]
+        fields = [field for each in shapes for field in each.schema.get("properties", {})]
+        if name not in fields:
+            return name, fields
+        parts = [part for each in shapes for part in each.members(name)]
+        shapes = [each for each in applying(parts) if _describes_a_value(each.schema)]
     return None
 
 
-def _alternatives(part: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
-    """The shapes that a value may have besides null. One that is too hard to read allows any field."""
-    if not isinstance(part, dict) or depth > _DEEPEST_REFERENCE or "allOf" in part:
-        return [{}]
-    options = [*part.get("anyOf", ()), *part.get("oneOf", ())]
-    if "$ref" in part:
-        options.append(root.get("$defs", {}).get(part["$ref"].removeprefix("#/$defs/")))
-    own = [part] if "properties" in part or not (options or part.get("type") == "null") else []
-    return own + [shape for option in options for shape in _alternatives(option, root, depth + 1)]
+def _describes_a_value(schema: dict[str, Any]) -> bool:
+    """False for null, and for a part that only leads to others."""
+    leads_on = schema.keys() & {"$ref", "anyOf", "oneOf"}
+    return "properties" in schema or "allOf" in schema or not (leads_on or schema.get("type") == "null")
 
 
 def _takes_others(schema: dict[str, Any]) -> bool:

@@ -5,22 +5,18 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
 from typing import Any, Never
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.exceptions import best_match
-from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
-from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from sayso.base import cpu
 from sayso.schemas.defaults import SchemaDefaults, TooLarge
-from sayso.schemas.keywords import SCHEMA_FORMATS, with_own_keywords
+from sayso.schemas.keywords import SCHEMA_FORMATS
 from sayso.schemas.patterns import SlowPattern
-from sayso.tools.definition import ToolSpec
+from sayso.schemas.walker import Part
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -31,8 +27,6 @@ _INTEGERS = range(-(2**63), 2**63)
 _ERRORS_WEIGHED = 20
 _NOT_JSON = "<not JSON: "
 _PROPERTY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_FORMATS = FormatChecker(["date", "uuid"])
-"""The formats that every tool reads alike. Checked here, a mistake costs no approver's time."""
 
 
 class InvalidArguments(Exception):
@@ -43,7 +37,7 @@ class InvalidArguments(Exception):
 
 
 def parse(text: str) -> dict[str, Any]:
-    """The JSON object in this text, if every reader of it would see the same values."""
+    """The JSON object in this text. What parsers may read differently, like a repeated key, is refused."""
     if len(text) > MAX_BYTES or len(_encoded(text)) > MAX_BYTES:
         raise _too_large()
     if text.startswith(_NOT_JSON):
@@ -63,17 +57,17 @@ def parse(text: str) -> dict[str, Any]:
     return arguments
 
 
-def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
+def validate(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments with the schema's defaults filled in at every depth, so that what is shown runs."""
     try:
-        validator, defaults = _prepared(json.dumps(spec.schema))
+        root, defaults = _prepared(json.dumps(schema))
         with cpu.limit(MAX_SECONDS):
-            _check(validator, arguments)
+            _check(root, arguments)
             filled = defaults.fill(arguments, MAX_BYTES)
             if filled != arguments:
                 _check_limits(filled)
                 if not defaults.is_flat:  # Defaults can make two items equal where they must be unique.
-                    _check(validator, filled)
+                    _check(root, filled)
         return filled
     except cpu.Overrun:
         raise InvalidArguments("The arguments take too long to check. Send fewer or simpler ones.") from None
@@ -91,10 +85,6 @@ def validate(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:
         raise InvalidArguments(f"The tool's schema cannot be applied to them: {error}.") from None
 
 
-def defaults_of(spec: ToolSpec) -> SchemaDefaults:
-    return _prepared(json.dumps(spec.schema))[1]
-
-
 def check_schema(schema: object) -> str | None:
     """Why this schema is invalid, or why a model provider would reject it. None if it is fine."""
     if not isinstance(schema, dict) or schema.get("type") != "object":
@@ -103,8 +93,12 @@ def check_schema(schema: object) -> str | None:
         return f"providers reject {combined[0]} at the top level"
     try:
         _check_against_draft(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
-        root = Resource.from_contents(schema, default_specification=DRAFT202012)
-        problems = [*_problems_in(root, Registry().resolver_with_root(root))]
+        problems = [
+            f"$ref {_short(reference)!r} is not in the schema, and nothing is fetched"
+            for part in Part.root(schema).walk()
+            for reference, target in part.references().items()
+            if target is None
+        ]
     except SchemaError as error:
         return f"it is not valid JSON Schema at {error.json_path}: {_short(error.message, 200)}"
     except RecursionError:
@@ -119,41 +113,23 @@ def check_schema(schema: object) -> str | None:
     return problems[0] if problems else None
 
 
-def _problems_in(resource: Resource[Any], resolver: Any) -> Iterator[str]:
-    if not isinstance(resource.contents, dict):
-        return
-    for keyword in ("$ref", "$dynamicRef"):
-        if reference := resource.contents.get(keyword):
-            try:
-                resolver.lookup(reference)
-            except Unresolvable:
-                yield f"{keyword} {_short(reference)!r} is not in the schema, and nothing is fetched"
-    for part in resource.subresources():
-        yield from _problems_in(part, resolver.in_subresource(part))
-
-
-def _draft(schema: dict[str, Any]) -> type[Validator]:
-    return validator_for(schema, default=Draft202012Validator)
-
-
 @functools.lru_cache(maxsize=512)
 def _check_against_draft(schema_text: bytes) -> None:
-    """It takes milliseconds, and every reload and refresh brings the same schemas again."""
+    """Cached, since it takes milliseconds and every reload and refresh brings the same schemas again."""
     schema = json.loads(schema_text)
-    _draft(schema).check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
+    draft = validator_for(schema, default=Draft202012Validator)
+    draft.check_schema(schema, format_checker=SCHEMA_FORMATS)  # type: ignore[call-arg]
 
 
 @functools.lru_cache(maxsize=2048)
-def _prepared(schema_text: str) -> tuple[Validator, SchemaDefaults]:
+def _prepared(schema_text: str) -> tuple[Part, SchemaDefaults]:
     """Keyed by text, since the same schema comes back from storage as a new object for each run."""
-    schema = json.loads(schema_text)
-    # An empty registry has no way to retrieve, so a $ref can reach only the schema itself.
-    validator = with_own_keywords(_draft(schema))(schema, registry=Registry(), format_checker=_FORMATS)
-    return validator, SchemaDefaults(validator)
+    root = Part.root(json.loads(schema_text))
+    return root, SchemaDefaults(root)
 
 
-def _check(validator: Validator, arguments: dict[str, Any]) -> None:
-    if errors := list(itertools.islice(validator.iter_errors(arguments), _ERRORS_WEIGHED)):
+def _check(root: Part, arguments: dict[str, Any]) -> None:
+    if errors := list(itertools.islice(root.errors(arguments), _ERRORS_WEIGHED)):
         raise _explain(best_match(errors))
 
 
@@ -174,7 +150,7 @@ def _explain(error: Any) -> InvalidArguments:
 
 
 def _named_by(error: ValidationError) -> str | None:
-    """The missing or unexpected argument that an error about the whole object is about."""
+    """The argument that is missing or unexpected, if that is the error."""
     schema: Any = error.schema
     given: Any = error.instance
     if error.validator == "required":

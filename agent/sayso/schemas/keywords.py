@@ -6,9 +6,9 @@ from fractions import Fraction
 from typing import Any
 
 import regex
-from jsonschema import FormatChecker, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.protocols import Validator
-from jsonschema.validators import extend
+from jsonschema.validators import extend, validator_for
 
 from sayso.base import cpu
 from sayso.base.canonical import fingerprint
@@ -18,6 +18,8 @@ Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, dict[str, Any]], Errors]
 """Takes the validator, the keyword's value, the instance, and the schema that holds the keyword."""
 
+VALUE_FORMATS = FormatChecker(["date", "uuid"])
+"""The formats that every tool reads alike. Checked here, a mistake costs no approver's time."""
 SCHEMA_FORMATS = FormatChecker([])
 """For checking a schema itself."""
 
@@ -27,8 +29,13 @@ def _is_pattern(value: object) -> bool:
     return not isinstance(value, str) or bool(compiled(value))
 
 
+def validator_class(dialect: str) -> Any:
+    """For a schema with this `$schema`, which may be empty."""
+    return _with_own_keywords(validator_for({"$schema": dialect}, default=Draft202012Validator))
+
+
 @functools.cache
-def with_own_keywords(draft: type[Validator]) -> Any:
+def _with_own_keywords(draft: type[Validator]) -> Any:
     """The draft's validator class, with these keywords, and with `cpu.check` before every keyword."""
     own: dict[str, Any] = {
         "pattern": _pattern,

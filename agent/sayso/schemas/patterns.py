@@ -1,39 +1,13 @@
-"""Matching a JSON Schema's patterns in bounded processor time.
-
-`regex` counts a timeout in the whole process's time, so other threads would use it up. And a long match
-cannot be made to take turns with them. So one that is not over at once gets a low-priority process.
-"""
+"""Matching a JSON Schema's patterns in bounded time."""
 
 import functools
-import json
-import subprocess
-import sys
 
 import regex
-import structlog
 
 from sayso.base import cpu
 
-log = structlog.get_logger(__name__)
-
 MAX_SECONDS = 0.25
-"""For one pattern on one text."""
-_IN_PROCESS_SECONDS = 0.004
-_PATIENCE = 3
-"""Seconds to wait for the other process. A busy machine gives it almost no time, and a thread is waiting."""
-
-_PROGRAM = """
-import json, os, sys, time
-os.nice(10)
-sys.path, pattern, text, seconds = json.load(sys.stdin)
-import regex
-try:
-    found = bool(regex.search(pattern, text, timeout=seconds))
-except (TimeoutError, MemoryError):
-    found = None
-print(json.dumps([found, time.process_time()]))
-"""
-
+"""For one pattern on one text. `regex` counts the processor time of the whole process."""
 
 _PATTERN_PIECE = regex.compile(
     r"""\\u\{(?P<point>[0-9A-Fa-f]+)\} | \\k(?P<group><\w+>) | \\c(?P<control>[A-Za-z])
@@ -50,44 +24,21 @@ _MULTILINE = regex.compile(r"\(\?[a-zA-Z]*m[a-zA-Z]*[:)]")
 
 
 class SlowPattern(Exception):
-    """The argument is the pattern."""
+    """A match ran out of time. The exception's text is the pattern."""
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Raises SlowPattern. The time counts towards the caller's `cpu.limit`."""
+    """Raises SlowPattern. Other threads go on meanwhile, and the time counts towards `cpu.limit`."""
     cpu.check()
-    expression = compiled(pattern)
-    if (found := _search(expression, text, _IN_PROCESS_SECONDS, concurrent=False)) is None:
-        try:
-            found = _search_in_a_process(expression, text)
-        except (OSError, subprocess.SubprocessError) as error:  # That is no fault of the arguments.
-            log.warning("pattern_process_failed", error=type(error).__name__)
-            cpu.spend(MAX_SECONDS)
-            found = _search(expression, text, MAX_SECONDS, concurrent=True)
-    if found is None:
-        raise SlowPattern(pattern)
-    return found
-
-
-def _search(expression: regex.Pattern[str], text: str, seconds: float, *, concurrent: bool) -> bool | None:
-    """None if it takes longer than that."""
     try:
-        return bool(expression.search(text, timeout=seconds, concurrent=concurrent))
+        return bool(compiled(pattern).search(text, timeout=MAX_SECONDS, concurrent=True))
     except (TimeoutError, MemoryError):
-        return None
-
-
-def _search_in_a_process(expression: regex.Pattern[str], text: str) -> bool | None:
-    job = json.dumps([[*map(str, sys.path)], expression.pattern, text, MAX_SECONDS]).encode()
-    command = [sys.executable, "-IS", "-c", _PROGRAM]
-    found, seconds = json.loads(subprocess.check_output(command, input=job, timeout=_PATIENCE))
-    cpu.spend(seconds)
-    return None if found is None else bool(found)
+        raise SlowPattern(pattern) from None
 
 
 @functools.lru_cache(maxsize=2048)
 def compiled(pattern: str) -> regex.Pattern[str]:
-    """It may be JavaScript's, as the standard says, or Python's, as plugins write it."""
+    """The pattern may be JavaScript's, as the standard says, or Python's, as plugins write it."""
     return regex.compile(_PATTERN_PIECE.sub(_respell, pattern))
 
 

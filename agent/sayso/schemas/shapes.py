@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from sayso.base.canonical import encode
-from sayso.tools.definition import ToolSpec
+from sayso.schemas.walker import Part
 
 Shape = str | list["Shape"] | dict[str, "Shape"]
 
@@ -20,14 +20,15 @@ MOST_SEEN_KEYS = 20
 
 _NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): NULL}
 _FIELD_NAME = re.compile(r"(?=.{1,30}$)_?[a-z][a-z0-9]*([A-Z_][A-Za-z0-9]*){0,3}")
-"""Too short for a sentence, since whoever writes a result must not write other people's prompts."""
+"""Keys go into other people's prompts, so a key that could be a sentence is left out."""
 
 
-def declared(tool: ToolSpec) -> Shape:
-    """As deep as there is room for."""
+def declared(schema: dict[str, Any] | None) -> Shape:
+    """The shape that a result's schema states, as deep as fits in MOST_CHARACTERS."""
+    root = Part.root(schema or {})
     fitting: Shape = ANY
     for levels in range(1, DEEPEST + 1):
-        shape = _of_schema(tool.returns, tool.returns or {}, levels)
+        shape = _of_schema(root, levels)
         if len(encode(shape)) > MOST_CHARACTERS:
             break
         fitting = shape
@@ -35,38 +36,28 @@ def declared(tool: ToolSpec) -> Shape:
 
 
 def shared_by(results: Sequence[Any]) -> Shape:
-    """What all of these have. A key that only some have may be data, such as a customer's name."""
+    """The shape of all these results. A key that only some have may be data, such as a customer's name."""
     return _few(_common([_of_value(each, DEEPEST - 1) for each in results]), iter(range(MOST_SEEN_KEYS)))
 
 
 def is_vague(shape: Shape) -> bool:
-    """Whether it leaves a script's author guessing at keys."""
+    """Whether the shape names no keys, so that a script's author would have to guess them."""
     return is_vague(shape[0]) if isinstance(shape, list) else shape in (ANY, OBJECT)
 
 
-def _of_schema(part: Any, root: dict[str, Any], levels: int) -> Shape:
-    part = _plain(part, root)
-    if (kind := part.get("type")) == "array":
-        return [_of_schema(part.get("items"), root, levels - 1)] if levels > 0 else ANY
-    if isinstance(fields := part.get("properties"), dict) and fields and levels > 0:
-        return {key: _of_schema(field, root, levels - 1) for key, field in fields.items()}
+def _of_schema(part: Part, levels: int) -> Shape:
+    part = part.resolved()
+    match part.keywords:
+        case {"anyOf": [only, {"type": "null"}]} | {"anyOf": [{"type": "null"}, only]}:
+            part = part.child(only).resolved()
+    match kind := part.keywords.get("type"):
+        case [only, "null"] | ["null", only]:
+            kind = only
+    if kind == "array":
+        return [_of_schema(part.child(part.keywords.get("items")), levels - 1)] if levels > 0 else ANY
+    if isinstance(fields := part.keywords.get("properties"), dict) and fields and levels > 0:
+        return {key: _of_schema(part.child(field), levels - 1) for key, field in fields.items()}
     return kind if kind in (OBJECT, *_NAMES.values()) else ANY
-
-
-def _plain(part: Any, root: dict[str, Any]) -> dict[str, Any]:
-    """With references followed and "or null" left out. Empty where there are still several choices."""
-    for _ in range(5):
-        match part:
-            case {"$ref": str(reference)}:
-                section, _, name = reference.removeprefix("#/").partition("/")
-                part = root[section].get(name) if isinstance(root.get(section), dict) else None
-            case {"anyOf": [only, {"type": "null"}]} | {"anyOf": [{"type": "null"}, only]}:
-                part = only
-            case {"type": [kind, "null"] | ["null", kind]}:
-                part = part | {"type": kind}
-            case dict():
-                return part
-    return {}
 
 
 def _of_value(value: Any, levels: int) -> Shape:
@@ -83,7 +74,7 @@ def _common(shapes: list[Shape]) -> Shape:
 
 
 def _both(one: Shape, other: Shape) -> Shape:
-    """Null says nothing about what stands there at other times."""
+    """What two shapes have in common. A null gives way to the other shape."""
     if NULL in (one, other):
         return other if one == NULL else one
     if isinstance(one, list) and isinstance(other, list):
@@ -96,7 +87,7 @@ def _both(one: Shape, other: Shape) -> Shape:
 
 
 def _few(shape: Shape, room: Iterator[int]) -> Shape:
-    """With one key kept for each item that `room` still yields, outer keys first."""
+    """The shape cut down to as many keys as `room` has items. Outer keys are kept first."""
     if isinstance(shape, dict):
         kept = [key for key, _ in zip(shape, room, strict=False)]
         return {key: _few(shape[key], room) for key in kept} or OBJECT

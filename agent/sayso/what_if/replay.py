@@ -290,7 +290,8 @@ class Replay:
             if not loaded:
                 with self._db.read() as tx:
                     arguments = handles.resolve(tx, past.run.id, arguments)
-            arguments = validate(tool, arguments)  # A rule may read a default that the tool has gained.
+            # A rule may read a default that the tool has gained.
+            arguments = validate(tool.schema, arguments)
         except InvalidArguments:
             if not past.row.valid:
                 return None, [Caveat.BEFORE_THE_RULES]

@@ -77,7 +77,7 @@ def entered(view: Json) -> dict[str, str]:
 def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
     """By block id. Slack shows an error only by an input, so one about them all goes by the first."""
     try:
-        checked(order.playbook, playbook, order.words)
+        checked(playbook, order.words)
     except InvalidArguments as error:
         names = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
         if error.field and error.field in names:

@@ -109,7 +109,7 @@ def _print_table(headings: Row, body: Iterable[Row]) -> None:
 
 
 def _print_results(tools: list[ToolSpec]) -> None:
-    known = {tool.name: shapes.declared(tool) for tool in tools}
+    known = {tool.name: shapes.declared(tool.returns) for tool in tools}
     vague = [name for name, shape in known.items() if shapes.is_vague(shape)]
     lines = [f"  {name}: {encode(shape)}" for name, shape in known.items() if name not in vague]
     if vague:

@@ -147,7 +147,7 @@ def _read_for(case: Case, fact: CompiledFact, spec_of: Callable[[str], ToolSpec 
         arguments = {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
         if not (tool := spec_of(fact.settings.read)) or tool.scope != "read":
             raise _not_looked_up(fact, f"no read tool named {fact.settings.read} is available")
-        return Identity(tool, validate(tool, arguments))
+        return Identity(tool, validate(tool.schema, arguments))
     except (Unevaluable, InvalidArguments) as error:
         raise _not_looked_up(fact, str(error)) from None
 

@@ -36,7 +36,7 @@ class ArgumentSchemas:
             elif keyword in _ONE_SCHEMA:
                 converted[keyword] = self.convert(value, defaults=defaults)
             elif keyword in _SCHEMA_LISTS:
-                # Documents lean on a discriminator to tell apart branches that would both fit.
+                # oneOf would refuse a value that fits two branches which only a discriminator tells apart.
                 lenient = "anyOf" if keyword == "oneOf" and "anyOf" not in schema else keyword
                 converted[lenient] = [self.convert(each, defaults=defaults) for each in value]
             elif keyword in ("properties", "patternProperties"):
@@ -67,7 +67,7 @@ class ArgumentSchemas:
 
 
 def unique_name(wanted: str, taken: Node) -> str:
-    """Made of what model providers accept in a name. A clash gets a number."""
+    """The wanted name in characters that model providers accept, with a number if it is taken."""
     spelt = wanted.replace("<", "_lt").replace(">", "_gt")
     name = stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", spelt.strip("[]$"))[:60] or "_"
     number = 1

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import SchemaValidator
 
 from sayso.schemas.arguments import InvalidArguments
 
@@ -15,8 +14,8 @@ _NOT_IN_JSON = {
 """Strict mode's objections to a value that had to be written as text, an array or an object."""
 
 
-def convert(validator: TypeAdapter[Any] | SchemaValidator, value: Any) -> Any:
-    """Fresh values of the annotated types. Raises InvalidArguments."""
+def convert(validator: TypeAdapter[Any], value: Any) -> Any:
+    """The JSON value as new objects of the annotated types. Raises InvalidArguments."""
     try:
         return _convert(validator, json.dumps(value))
     except ValidationError as error:
@@ -28,8 +27,8 @@ def convert(validator: TypeAdapter[Any] | SchemaValidator, value: Any) -> Any:
         raise InvalidArguments(f"The arguments could not be converted: {error!r}") from error
 
 
-def _convert(validator: TypeAdapter[Any] | SchemaValidator, text: str) -> Any:
-    """Strictly where that is possible, so that each value still means what was approved."""
+def _convert(validator: TypeAdapter[Any], text: str) -> Any:
+    """Converts in strict mode where that is possible, so that each value still means what was approved."""
     try:
         return validator.validate_json(text, strict=True)
     except ValidationError as error:

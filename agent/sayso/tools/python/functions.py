@@ -45,10 +45,9 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
         returns=signature.result_schema(),
     )
 
-    defaults = signature.defaults(spec)
-    make_defaults = (
-        None if defaults.are_all_stated(schema_is_generated=declared.schema is None) else defaults.make
-    )
+    defaults = signature.defaults(schema)
+    all_stated = defaults.are_all_stated(schema_is_generated=declared.schema is None)
+    make_defaults = None if all_stated else defaults.make
 
     def invoke(arguments: dict[str, Any], context: Context) -> Any:
         return signature.call(signature.convert(arguments), context)
@@ -169,8 +168,8 @@ class _Signature:
         except InvalidArguments as error:
             raise ToolError(str(error)) from None
 
-    def defaults(self, spec: ToolSpec) -> FunctionDefaults:
-        return FunctionDefaults(spec, self._adapter.core_schema)
+    def defaults(self, schema: dict[str, Any]) -> FunctionDefaults:
+        return FunctionDefaults(self._adapter, schema)
 
     def call(self, keywords: dict[str, Any], context: Context) -> Any:
         if self._takes_context:

@@ -13,6 +13,7 @@ from types import ModuleType
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
+from sayso.schemas.walker import Part
 from sayso.tools.credentials import export_for_plugins, scrubber_for
 from sayso.tools.definition import Invoke, Source, Tool
 from sayso.tools.python.declaration import DECLARED, Function, declaration_of
@@ -124,9 +125,8 @@ class Plugins(Source):
 
 
 def _without_secret_defaults(tool: Tool, scrubber: Scrubber) -> Tool:
-    schema = tool.spec.schema
-    for part in (schema, *schema.get("$defs", {}).values()):
-        for name, each in part.get("properties", {}).items() if isinstance(part, dict) else ():
+    for part in Part.root(tool.spec.schema).walk():
+        for name, each in part.keywords.get("properties", {}).items():
             default = json.dumps(each.get("default")) if isinstance(each, dict) else ""
             if (shown := scrubber.text(default)) != default:
                 raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
 from sayso.schemas.arguments import InvalidArguments, parse
+from sayso.schemas.walker import Part
 from sayso_bot.cards.layout import notation
 from sayso_bot.cards.layout.values import as_json
 from sayso_bot.render import inputs
@@ -95,8 +96,10 @@ class Field:
 
 def field_for(name: str, value: Any, schema: dict[str, Any], labels: notation.Labels) -> Field:
     """`schema` is the tool's."""
-    own = _resolved(schema.get("properties", {}).get(name), schema)
-    branches = [_resolved(each, schema) for each in own.get("anyOf") or own.get("oneOf") or [own]]
+    part = Part.root(schema).child(schema.get("properties", {}).get(name)).resolved()
+    own = part.keywords
+    options = own.get("anyOf") or own.get("oneOf") or [own]
+    branches = [part.child(each).resolved().keywords for each in options]
     types = {kind for branch in branches for kind in _types(branch)}
     nullable = "null" in types
     choices = tuple(choice for branch in branches for choice in _choices(branch))
@@ -120,14 +123,6 @@ def field_for(name: str, value: Any, schema: dict[str, Any], labels: notation.La
     return Field(
         name, value, kind, initial, name in schema.get("required", ()), nullable, description, choices, labels
     )
-
-
-def _resolved(part: Any, schema: dict[str, Any]) -> dict[str, Any]:
-    """With its reference followed, if that is to one of the schema's own definitions."""
-    if not isinstance(part, dict):
-        return {}
-    target = schema.get("$defs", {}).get(str(part.get("$ref")).removeprefix("#/$defs/"))
-    return target | part if isinstance(target, dict) else part
 
 
 def _types(schema: dict[str, Any]) -> list[str]:

@@ -45,7 +45,7 @@ def unwrap(request: Request, offer: Offer) -> Request:
     """The call inside a `use_tool`. A wrapper that is itself malformed goes to the gate as it is."""
     while offer.on_demand and request.name == USE_TOOL.name and isinstance(request.parsed, dict):
         try:
-            inner = validate(USE_TOOL, request.parsed)
+            inner = validate(USE_TOOL.schema, request.parsed)
         except InvalidArguments:
             break
         request = replace(request, name=inner["name"], arguments=encode(inner["arguments"]))

@@ -157,7 +157,7 @@ def _canonical(request: Request, tool: ToolSpec | None) -> object:
     if isinstance(request.parsed, InvalidArguments):
         return request.payload
     with suppress(InvalidArguments):
-        return validate(tool, request.parsed) if tool else request.parsed
+        return validate(tool.schema, request.parsed) if tool else request.parsed
     return request.parsed
 
 

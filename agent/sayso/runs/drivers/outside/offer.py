@@ -34,5 +34,5 @@ def offered(policy: Policy, people: People, token: Token, tools: Iterable[ToolSp
 
 def as_listed(tool: ToolSpec) -> ToolSpec:
     """With the shape of its result, if declared. A learnt one would change under a client's cache."""
-    shape = shapes.declared(tool)
+    shape = shapes.declared(tool.returns)
     return replace(tool, description=described(tool, None if shapes.is_vague(shape) else shape))

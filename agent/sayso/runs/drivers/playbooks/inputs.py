@@ -9,7 +9,6 @@ from typing import Any
 from sayso.base.canonical import encode
 from sayso.config.schema import Playbook
 from sayso.schemas.arguments import InvalidArguments, parse, validate
-from sayso.tools.definition import ToolSpec
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
@@ -17,7 +16,7 @@ _DECIMAL = re.compile(r"[+-]?[0-9]{0,30}\.[0-9]{1,30}")
 _STRAIGHT_QUOTES = str.maketrans("“”„", '"""')
 
 
-def checked(name: str, playbook: Playbook, given: Mapping[str, Any]) -> dict[str, Any]:
+def checked(playbook: Playbook, given: Mapping[str, Any]) -> dict[str, Any]:
     """With text read as the type that the schema names, and defaults filled in. Raises InvalidArguments."""
     schema = playbook.inputs_schema
     known = schema["properties"]
@@ -31,7 +30,7 @@ def checked(name: str, playbook: Playbook, given: Mapping[str, Any]) -> dict[str
         raise InvalidArguments(
             "An input holds a number that is not finite, or is nested too deeply."
         ) from None
-    return validate(ToolSpec(name, playbook.description, "read", schema, ""), parse(text))
+    return validate(schema, parse(text))
 
 
 def as_words(value: Any) -> str:

@@ -76,7 +76,7 @@ def _script_problems(
 def _schedule(key: str, schedule: Schedule, config: Config) -> Iterator[Finding]:
     if schedule.playbook:
         try:
-            inputs.checked(schedule.playbook, config.playbooks[schedule.playbook], schedule.inputs)
+            inputs.checked(config.playbooks[schedule.playbook], schedule.inputs)
         except InvalidArguments as error:
             yield Finding(f"{key}.inputs", f"they do not fit the playbook {schedule.playbook}. {error}")
     elif not config.model:

@@ -32,7 +32,7 @@ def start_playbook(core: Core, task: Task, name: str, given: Mapping[str, Any]) 
         record_refusal(core.db, task.requester, task.channel, reason)
         return Refused(Cause.NOT_ALLOWED, reason)
     try:
-        values = core.scrubber.data(inputs.checked(name, playbook, given))
+        values = core.scrubber.data(inputs.checked(playbook, given))
     except InvalidArguments as error:
         return Refused(Cause.INVALID, f"The playbook {name} was not started. {error}", error.field)
     pinned = Pinned(playbook.script.text, values, playbook.limits.model_dump(exclude_unset=True))

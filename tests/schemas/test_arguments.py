@@ -1,22 +1,19 @@
 import json
-import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.base import cpu
 from sayso.schemas import arguments as checking
 from sayso.schemas import patterns
 from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, check_schema, parse, validate
-from sayso.tools.definition import ToolSpec
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
-def spec(properties, **more):
-    return ToolSpec("t", "A tool.", "read", {"type": "object", "properties": properties, **more}, "test")
+def taking(properties, **more):
+    return {"type": "object", "properties": properties, **more}
 
 
 def nested(levels):
@@ -81,14 +78,14 @@ def test_sound_arguments_come_through_unchanged(arguments):
 def test_a_misfit_is_named_briefly_and_nothing_is_coerced(arguments, field):
     properties = {"n": {"type": "integer"}, "code": {"pattern": "^[a-z]+$"}, "day": {"format": "date"}}
     with pytest.raises(InvalidArguments) as raised:
-        validate(spec(properties, required=["n"], additionalProperties=False), arguments)
+        validate(taking(properties, required=["n"], additionalProperties=False), arguments)
     assert raised.value.field == field
     assert field in str(raised.value)
     assert len(str(raised.value)) < 150
 
 
 def test_defaults_that_fit_are_filled_in_afresh():
-    tool = spec({"tags": {"default": []}, "n": {"default": 1}, "bad": {"type": "string", "default": None}})
+    tool = taking({"tags": {"default": []}, "n": {"default": 1}, "bad": {"type": "string", "default": None}})
     given = {"n": 2}
     validate(tool, given)["tags"].append("changed")
     assert validate(tool, given) == {"n": 2, "tags": []}
@@ -96,7 +93,7 @@ def test_defaults_that_fit_are_filled_in_afresh():
 
 
 def test_a_default_that_would_break_the_whole_is_skipped():
-    tool = spec({"a": {"default": 1}, "b": {}}, dependentRequired={"a": ["b"]})
+    tool = taking({"a": {"default": 1}, "b": {}}, dependentRequired={"a": ["b"]})
     assert validate(tool, {}) == {}
     assert validate(tool, {"b": 2}) == {"a": 1, "b": 2}
 
@@ -109,41 +106,40 @@ def test_a_default_that_would_break_the_whole_is_skipped():
     ],
 )
 def test_the_declared_draft_is_honoured(draft, part, good, bad):
-    tool = spec({"a": part}, **{"$schema": draft})
-    assert check_schema(tool.schema) is None
+    tool = taking({"a": part}, **{"$schema": draft})
+    assert check_schema(tool) is None
     assert validate(tool, {"a": good}) == {"a": good}
     with pytest.raises(InvalidArguments):
         validate(tool, {"a": bad})
 
 
-def test_a_reference_fetches_nothing(web_server):
-    server = web_server()
-    tool = spec({"a": {"$ref": f"{server.url}/schema.json"}})
-    assert "nothing is fetched" in check_schema(tool.schema)
-    with pytest.raises(InvalidArguments):
+def test_a_reference_fetches_nothing(tmp_path):
+    (other := tmp_path / "schema.json").write_text("{}")
+    tool = taking({"a": {"$ref": other.as_uri()}})
+    assert "nothing is fetched" in check_schema(tool)
+    with pytest.raises(InvalidArguments, match="which it lacks"):
         validate(tool, {"a": 1})
-    assert server.requests == []
 
 
 def test_a_schema_may_refer_to_itself_but_not_without_end():
-    tree = spec({"child": {"$ref": "#"}})
-    assert check_schema(tree.schema) is None
+    tree = taking({"child": {"$ref": "#"}})
+    assert check_schema(tree) is None
     assert validate(tree, {"child": {"child": {}}})
     with pytest.raises(InvalidArguments, match="without end"):
-        validate(spec({"a": {"$ref": "#/properties/a"}}), {"a": 1})
+        validate(taking({"a": {"$ref": "#/properties/a"}}), {"a": 1})
 
 
 @pytest.mark.parametrize(
     ("schema", "reason"),
     [
         ({"type": "string"}, "top level"),
-        (spec({}, oneOf=[{}]).schema, "oneOf"),
-        (spec({"first name": {}}).schema, "first name"),
-        (spec({"a": {"type": "text"}}).schema, r"$.properties.a.type"),
-        (spec({"a": {"pattern": "("}}).schema, "regex"),
-        (spec({"a": {"$ref": "#/$defs/gone"}}).schema, "gone"),
-        (spec({"a": {"maximum": float("nan")}}).schema, "not valid"),
-        (spec({}, **{"$schema": []}).schema, "not valid"),
+        (taking({}, oneOf=[{}]), "oneOf"),
+        (taking({"first name": {}}), "first name"),
+        (taking({"a": {"type": "text"}}), r"$.properties.a.type"),
+        (taking({"a": {"pattern": "("}}), "regex"),
+        (taking({"a": {"$ref": "#/$defs/gone"}}), "gone"),
+        (taking({"a": {"maximum": float("nan")}}), "not valid"),
+        (taking({}, **{"$schema": []}), "not valid"),
     ],
 )
 def test_a_schema_that_cannot_be_offered_says_why(schema, reason):
@@ -178,8 +174,8 @@ def test_a_schema_that_cannot_be_offered_says_why(schema, reason):
     ],
 )
 def test_keywords_mean_what_the_standard_says_at_every_depth(part, good, bad):
-    tool = spec({"a": part, "child": {"$ref": "#"}}, **{"$schema": DRAFT_7})
-    assert check_schema(tool.schema) is None
+    tool = taking({"a": part, "child": {"$ref": "#"}}, **{"$schema": DRAFT_7})
+    assert check_schema(tool) is None
     assert validate(tool, {"child": {"a": good}}) == {"child": {"a": good}}
     with pytest.raises(InvalidArguments, match=r"^child\.a"):
         validate(tool, {"child": {"a": bad}})
@@ -202,50 +198,18 @@ TWO_WAYS = {"anyOf": [{"items": {"$ref": "#/properties/a"}, "type": "array", "mi
 def test_arguments_that_would_take_years_to_check_are_refused(part, value, monkeypatch):
     monkeypatch.setattr(checking, "MAX_SECONDS", 0.1)
     with pytest.raises(InvalidArguments, match=r"too long|does not match"):
-        validate(spec({"a": part}), {"a": value})
+        validate(taking({"a": part}), {"a": value})
 
 
-def test_a_slow_match_gets_its_answer_from_a_process_whose_time_no_other_thread_uses_up(monkeypatch):
-    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
-    monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
-    monkeypatch.setattr(patterns, "_PATIENCE", 600)
-    monkeypatch.setattr(cpu, "spend", (spent := []).append)
-    tool, text = spec({"a": {"pattern": r"^(?:(a|aa)+b|a+\p{Lu}$)"}}), "a" * 20
-    assert validate(tool, {"a": f"{text}É"})
-    with pytest.raises(InvalidArguments, match="does not match"):
-        validate(tool, {"a": f"{text}é"})
-    assert len(spent) >= 2
-    assert patterns.MAX_SECONDS not in spent
-
-
-def test_a_slow_match_works_after_a_plugin_has_put_a_path_object_on_the_import_path(monkeypatch, tmp_path):
-    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
-    monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
-    monkeypatch.setattr("sys.path", [*sys.path, tmp_path])
-    assert validate(spec({"a": {"pattern": r"^(?:(a|aa)+b|a+$)"}}), {"a": "a" * 20})
+def test_a_slow_pattern_is_named_in_its_refusal(monkeypatch):
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.01)
+    with pytest.raises(InvalidArguments, match=r"too long to match against '\^\(a\|aa\)"):
+        validate(taking({"a": {"pattern": "^(a|aa)+$"}}), {"a": "a" * 80 + "!"})
 
 
 def test_slow_matches_together_are_held_to_the_bound_on_checking(monkeypatch):
-    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
-    monkeypatch.setattr(patterns.subprocess, "check_output", lambda *_, **__: "[true, 0.2]")
-    with pytest.raises(InvalidArguments, match="too long to check"):
-        validate(spec({"a": {"items": {"pattern": "^(a|aa)+$"}}}), {"a": ["a" * 80 + "!"] * 20})
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        (patterns.sys, "executable", "/nonexistent"),
-        (patterns, "_PROGRAM", "raise SystemExit(1)"),
-        (patterns, "_PATIENCE", 0),
-    ],
-    ids=["cannot start", "dies", "gets no time"],
-)
-def test_a_match_whose_process_fails_still_gets_its_answer_within_the_bound(fault, monkeypatch):
-    monkeypatch.setattr(*fault)
-    monkeypatch.setattr(patterns, "_IN_PROCESS_SECONDS", 1e-6)
     monkeypatch.setattr(patterns, "MAX_SECONDS", 60)
-    assert patterns.matches("^(?:(a|aa)+b|a+!)", "a" * 20 + "!")
-    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.01)
-    with pytest.raises(patterns.SlowPattern):
-        patterns.matches("^(a|aa)+$", "a" * 80 + "!")
+    monkeypatch.setattr(checking, "MAX_SECONDS", 0.05)
+    tool = taking({"a": {"items": {"pattern": "^(?:(a|aa)+b|a+$)"}}})
+    with pytest.raises(InvalidArguments, match="too long to check"):
+        validate(tool, {"a": ["a" * 20] * 1000})

@@ -7,14 +7,13 @@ from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 import pytest
-from pydantic import AliasPath, BaseModel, Field, Json, SecretStr
+from pydantic import AfterValidator, AliasPath, BaseModel, Field, Json, SecretStr, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
 from sayso import Context, tool
 from sayso.schemas.arguments import MAX_DEPTH, InvalidArguments, check_schema, validate
-from sayso.tools.definition import ToolSpec
 from sayso.tools.registry import as_tool
 
 CONTEXT = Context("run-1", "U0ANN", "key-1")
@@ -28,7 +27,7 @@ def spec(part, **more):
     definitions = {"options": OPTIONS, "level": {"default": 3}}
     schema = {"type": "object", "properties": {"a": part}, "$defs": definitions, **more}
     assert check_schema(schema) is None
-    return ToolSpec("t", "A tool.", "write", schema, "test")
+    return schema
 
 
 def kind(name, **properties):
@@ -175,7 +174,8 @@ def taking(annotation, *default, **options):
 
 
 def shown(plugin, arguments):
-    return plugin.make_defaults(validate(plugin.spec, arguments))
+    arguments = validate(plugin.spec.schema, arguments)
+    return plugin.make_defaults(arguments) if plugin.make_defaults else arguments
 
 
 @pytest.mark.parametrize(
@@ -226,10 +226,37 @@ def test_a_factory_in_a_plain_union_is_shown():
 
 def test_a_made_value_is_written_under_the_names_that_the_tool_reads():
     class Mail(BaseModel):
-        to: str = Field("ann", validation_alias="recipient")
+        to: str = Field("ann", alias="recipient")
 
     assert shown(taking(Mail, Field(default_factory=Mail)), {}) == {"a": {"recipient": "ann"}}
     assert shown(taking(Mail, Mail(recipient="bob")), {}) == {"a": {"recipient": "bob"}}
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        Annotated[Plain, WithJsonSchema({"type": "object"})],
+        Annotated[Ticket, WithJsonSchema({"type": "object"})],
+    ],
+)
+def test_a_default_that_a_customised_schema_hides_is_shown(annotation):
+    plugin = taking(annotation)
+    arguments = shown(plugin, {"a": {}})
+    received = plugin.invoke(arguments, CONTEXT)
+    assert arguments["a"] == {name: value for name, value in received.items() if value is not None}
+
+
+def test_a_given_value_is_shown_as_it_was_sent():
+    class Meeting(BaseModel):
+        at: datetime
+        guests: set[int] = Field(default_factory=lambda: {16, 8, 0})
+
+    given = {"at": "2026-01-02T03:04+00:00"}
+    assert shown(taking(Meeting), {"a": given}) == {"a": {**given, "guests": [0, 16, 8]}}
+
+
+def test_json_text_that_lacks_no_default_is_taken():
+    assert shown(taking(Json[Ticket]), {"a": '{"n": 7}'}) == {"a": '{"n": 7}'}
 
 
 def test_a_default_that_a_written_schema_omits_is_shown():
@@ -295,8 +322,16 @@ def test_a_field_that_an_update_leaves_out_is_not_cleared():
 
     plugin = taking(Changes)
     for given in ({"title": "New"}, {"owner": None}):
-        received = plugin.check(validate(plugin.spec, {"a": given}))["a"]
+        received = plugin.check(validate(plugin.spec.schema, {"a": given}))["a"]
         assert received.model_dump(exclude_unset=True) == given
+
+
+class Excluded(BaseModel):
+    cc: list[str] = Field(default_factory=lambda: ["all@example.com"], exclude=True)
+
+
+class ReadUnderAnotherName(BaseModel):
+    to: str = Field(default_factory=lambda: "ann", validation_alias="recipient")
 
 
 class Gapped(NamedTuple):
@@ -316,6 +351,13 @@ class Gapped(NamedTuple):
         ((list[SecretStr], [SecretStr("example")]), {}, "is a secret"),
         ((Annotated[int, Field(gt=0)], Field(default_factory=lambda: -1)), {}, "minimum"),
         ((Annotated[list[int], Field(max_length=1)], [1, 2]), {}, "too long"),
+        ((Excluded,), {"a": {}}, r"a\.cc: give a value"),
+        ((ReadUnderAnotherName,), {"a": {}}, r"a\.recipient: give a value"),
+        (
+            (Annotated[int, AfterValidator(lambda n: n + 1)], Field(default_factory=lambda: 1)),
+            {},
+            "read back",
+        ),
         ((Gapped,), {"a": [1]}, "others follow it"),
         ((Json[Ticket],), {"a": "{}"}, "JSON text"),
     ],
@@ -334,7 +376,7 @@ def test_a_factory_leaves_the_schema_as_approvals_know_it():
 
 
 class Pathed(BaseModel):
-    n: int = Field(default_factory=serial, validation_alias=AliasPath("p", "q"))
+    n: int = Field(default_factory=lambda: 3, validation_alias=AliasPath("p", "q"))
 
 
 @dataclasses.dataclass
