@@ -62,8 +62,8 @@ def rows(quick: bool) -> list[Row]:
         )
 
     return [
-        against("call", f"A gated, audited call from a script, in a chain of {CHAIN}", "script", 0.25),
-        against("call", "A direct call with its model round", "direct", 0.5),
+        against("call", f"A gated, audited call from a script, in a chain of {CHAIN}", "script", 0.75),
+        against("call", "A direct call with its model round", "direct", 0.75),
         *(Row(f"A call with its model round: {name}", ms(took[f"call {name}"])) for name in peers),
         context(f"A call from a script: {unrecorded}", "code mode"),
         context("One durable commit of one row, with bare sqlite3", "commit"),
