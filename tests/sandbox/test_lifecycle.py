@@ -7,6 +7,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -136,6 +138,46 @@ def test_a_second_sidecar_does_not_take_over_a_live_socket(sandbox):
 def test_an_absent_sidecar_is_named_with_the_fix(tmp_path):
     with pytest.raises(SidecarError, match=r"Cannot reach.*sayso sandbox"):
         Sidecar(f"unix://{tmp_path}/absent").check()
+
+
+@contextlib.contextmanager
+def web_server(status, **headers):
+    """Answers every request alike. Yields its address, and the list of the requests that it got."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            seen.append(self.path)
+            self.send_response(status)
+            for header in {"Content-Length": "0", "Connection": "close", **headers}.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        do_CONNECT = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(("status", "words"), [(404, "as a sidecar does"), (503, "cannot run scripts")])
+def test_a_server_that_will_not_take_a_script_is_named(status, words):
+    with web_server(status) as (address, _), pytest.raises(SidecarError, match=words):
+        Sidecar(f"http://{address}", "token").check()
+
+
+def test_a_script_goes_to_no_proxy_or_redirect_but_only_to_the_configured_address(monkeypatch):
+    with web_server(404) as (other, seen), web_server(302, Location=f"ws://{other}/") as (address, asked):
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("ws_proxy", f"http://{other}")
+        with pytest.raises(SidecarError, match="did not answer as a sidecar"):
+            Sidecar(f"http://{address}", "token").check()
+    assert (len(asked), seen) == (1, [])
 
 
 def test_the_sidecar_keeps_an_idle_script_only_while_its_worker_pings(monkeypatch):
