@@ -296,6 +296,7 @@ def test_a_tool_whose_schema_states_every_default_makes_none(declared):
         ((Annotated[str, Field(min_length=1)], ""), ""),
         ((Literal["a", "b"], ""), ""),
         ((SecretStr, SecretStr("example")), "**********"),
+        ((SecretStr, Field(default_factory=lambda: SecretStr("example"))), "**********"),
         ((list[str], Field(default_factory=list, min_length=1)), []),
     ],
 )
@@ -358,6 +359,7 @@ class Gapped(NamedTuple):
             {},
             "read back",
         ),
+        ((str, "*" * 10), {}, "give a value"),
         ((Gapped,), {"a": [1]}, "others follow it"),
         ((Json[Ticket],), {"a": "{}"}, "JSON text"),
     ],

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import SecretBytes, SecretStr, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_jsonable_python
 
@@ -20,6 +20,7 @@ from sayso.tools.python.conversion import convert
 Path = tuple[Key, ...]
 
 _CONSTANT, _FACTORY, _IGNORED = "x-constant", "x-factory", "x-ignored"
+"""The keywords that `_MarkedSchema` adds. No model or person sees them."""
 _NO_JSON = "<no JSON form>"
 
 
@@ -91,7 +92,8 @@ class FunctionDefaults:
                 continue
             if key not in received:
                 raise _refusal(here, "cannot be written as JSON under that name")
-            if received[key] == MASK or self._means_not_given(received[key], field, here):
+            is_made_secret = received[key] == MASK and any(_FACTORY in part.keywords for part in field)
+            if is_made_secret or self._means_not_given(received[key], field, here):
                 continue
             if isinstance(key, int) and key != len(filled):
                 raise _refusal(path, "of one item cannot be shown, and others follow it")
@@ -164,7 +166,8 @@ class _MarkedSchema(GenerateJsonSchema):
         generated = super().default_schema(schema)
         if "default_factory" in schema:
             return generated | {_FACTORY: True}
-        return generated | {_CONSTANT: generated.get("default", _NO_JSON)}
+        is_secret = isinstance(schema.get("default"), SecretStr | SecretBytes)
+        return generated | {_CONSTANT: _NO_JSON if is_secret else generated.get("default", _NO_JSON)}
 
     def model_field_schema(self, schema: Any) -> JsonSchemaValue:
         return super().model_field_schema(schema) | _mark_if_ignored(schema)
@@ -194,7 +197,7 @@ def _is_ignored(field: list[Part]) -> bool:
 
 
 def _has_default(part: Part) -> bool:
-    """None, and a constant with no JSON form, only say "not given", so they do not count."""
+    """Whether the field has a default to show. None, a secret and a constant with no JSON form are not."""
     return _FACTORY in part.keywords or part.keywords.get(_CONSTANT) not in (None, _NO_JSON)
 
 
