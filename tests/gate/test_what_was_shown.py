@@ -109,6 +109,19 @@ def test_a_made_default_that_an_edit_removed_is_shown_before_it_runs(team, offic
     assert (run.outcomes(), office.done) == (["ok"], [again.items[0].arguments["code"]])
 
 
+def test_a_waiting_script_puts_back_on_the_card_a_made_default_that_an_edit_removed(team, office):
+    @tool(scope="write")
+    def invite(code: Annotated[str, Field(default_factory=lambda: uuid.uuid4().hex)]) -> None:
+        """Invite someone."""
+        office.done.append(code)
+
+    team.start(tools=[invite])
+    run = team.ask(script("call('invite', {})"))
+    assert not team.service.cards.edit(run.card().items[0].proposal.id, ANN, "{}")
+    team.approve(again := run.card())
+    assert (run.outcomes(), office.done) == (["ok"], [again.items[0].arguments["code"]])
+
+
 def test_a_made_default_that_holds_a_credential_is_not_put_on_a_card(team, office):
     secret = team.environ["BILLING_TOKEN"] = "not-for-any-card-1234"
 

@@ -52,7 +52,7 @@ class Team:
     def __init__(self, folder, database_url, redis_url, sandbox_url, model):
         self.folder, self.model, self.sandbox_url = folder, model, sandbox_url
         self.environ = {"DATABASE_URL": database_url, "REDIS_URL": redis_url, **model.environ}
-        self.core = None
+        self.core = self.worker = None
         self._tools = ()
         self._running = contextlib.ExitStack()
 
@@ -176,8 +176,24 @@ class RunHandle:
 
         Until then the worker may still add to a card, or replace a call on it.
         """
-        row = self.row
-        return bool(row.ended_at) or (row.state == "waiting" and not row.wake_at)
+        if self._waits() and self.team.worker:
+            for lease in self.team.worker.capacity.leases(self.id):
+                self._let_it_look_again(lease)
+        return self._waits() or bool(self.row.ended_at)
+
+    def _waits(self):
+        return (row := self.row).state == "waiting" and not row.wake_at
+
+    def _let_it_look_again(self, lease):
+        """A live script looks at its card on a timer, and may then act on an edit. Have it look now."""
+
+        def heard():
+            held = lease in self.team.worker.capacity.leases(self.id)
+            return not (held and lease.bell.is_set() and self._waits())
+
+        for _ in range(2):  # It hears the second ring only when it has finished the first look.
+            lease.bell.set()
+            until(heard, "the worker to look at the run, or to park it")
 
     def _card_ids(self):
         with self.team.db.read() as tx:
