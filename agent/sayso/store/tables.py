@@ -4,7 +4,7 @@ Times are seconds since the epoch. Text from people, models and tools is never i
 digest of a payload, so that retention can erase the text and leave the audit chain whole.
 """
 
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import JSON, BigInteger, Dialect, Index, String, Table, TextClause, TypeDecorator, text
 from sqlalchemy.orm import registry
@@ -50,13 +50,6 @@ class Record(SQLModel, registry=registry()):
             if not fields[name].is_required():
                 columns[name] = fields[name].get_default(call_default_factory=True)
         vars(self).update(columns)
-
-    @classmethod
-    def loaded(cls, columns: dict[str, Any]) -> Self:
-        """A row as it was read, with all its columns. It needs no defaults, and none of the ORM's state."""
-        row = object.__new__(cls)
-        vars(row).update(columns)
-        return row
 
     def __setattr__(self, name: str, value: Any) -> None:
         """No Session watches a row, so the ORM need not hear of a change."""
