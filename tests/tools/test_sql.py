@@ -1,5 +1,6 @@
-"""The SQL tools on real databases. The role may write, so that nothing leans on a careful admin."""
+"""The SQL tools on real databases. On PostgreSQL, one role reads and another changes."""
 
+import re
 import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,7 @@ from sayso_testing.model_server import Calls
 from sayso_testing.team import BOB, script
 from sayso_testing.waiting import until
 
-SECTION = '[sql.shop]\nread_url_env = "SHOP"\nwrite_url_env = "SHOP"\ndry_run = true\n'
+SECTION = '[sql.shop]\nread_url_env = "SHOP"\nwrite_url_env = "SHOP_WRITE"\ndry_run = true\n'
 TABLES = """
     CREATE TABLE orders (
       id {serial} PRIMARY KEY, status text NOT NULL, total numeric, seen text DEFAULT ({random}));
@@ -33,8 +34,15 @@ TABLES = """
     INSERT INTO lines VALUES (1, 'pen'), (1, 'ink');
     INSERT INTO prices VALUES (5);
 """
-WIPE = "CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM lines; SELECT 1'"
+ROLES = """
+    CREATE ROLE {reader} LOGIN; CREATE ROLE {writer} LOGIN; GRANT USAGE ON SCHEMA public TO PUBLIC;
+    ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO {reader};
+    ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON TABLES TO {writer};
+    ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT ALL ON SEQUENCES TO {reader}, {writer};
+"""
+WIPE = "CREATE FUNCTION wipe() RETURNS int LANGUAGE sql SECURITY DEFINER AS 'DELETE FROM lines; SELECT 1'"
 CLOSE = "UPDATE orders SET status = 'closed' WHERE status = 'open';"
+UPSERT = "INSERT INTO orders (id, status) VALUES {} ON CONFLICT (id) DO UPDATE SET status = excluded.status"
 
 on_both = pytest.mark.parametrize("shop", ["sqlite", "postgresql"], indirect=True)
 on_postgres = pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
@@ -43,8 +51,22 @@ on_postgres = pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
 class Shop:
     """An example database, and someone else's connection to it."""
 
-    def __init__(self, url, connection):
+    def __init__(self, url, connection, reader="", writer=""):
         self.url, self.run, self.is_sqlite = url, connection.execute, url.startswith("sqlite")
+        self.reader, self.writer = reader, writer
+        self.environ = {"SHOP": self.url_of(reader), "SHOP_WRITE": self.url_of(writer)}
+
+    def url_of(self, role):
+        return self.url.replace("sayso@", f"{role}@")
+
+    def add_trigger(self, event, body, name="extra"):
+        if self.is_sqlite:
+            self.run(f"CREATE TRIGGER {name} AFTER {event} ON orders BEGIN {body}; END")
+            return
+        # The handler makes it a subtransaction, whose rows carry another transaction id.
+        block = f"BEGIN {body}; RETURN NULL; EXCEPTION WHEN division_by_zero THEN RETURN NULL; END"
+        self.run(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $${block}$$")
+        self.run(f"CREATE TRIGGER {name} AFTER {event} ON orders FOR EACH ROW EXECUTE FUNCTION {name}()")
 
     def contents(self):
         return [sorted(self.run(f"SELECT * FROM {table}").fetchall()) for table in ("orders", "lines")]
@@ -68,14 +90,16 @@ def shop(request, tmp_path):
         return
     with psycopg.connect(url := request.getfixturevalue("shared_database"), autocommit=True) as connection:
         connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        reader, writer = (f"{role}_{uuid.uuid4().hex}" for role in ("reader", "writer"))
+        connection.execute(ROLES.format(reader=reader, writer=writer))
         connection.execute(TABLES.format(serial="serial", random="gen_random_uuid()") + WIPE)
-        yield Shop(url, connection)
+        yield Shop(url, connection, reader, writer)
 
 
 @pytest.fixture
 def tools(load, shop):
-    def build(more=""):
-        loaded = load(SECTION + more, SHOP=shop.url).tools()
+    def build(more="", **environ):
+        loaded = load(SECTION + more, **shop.environ | environ).tools()
         return [loaded[f"shop_{name}"] for name in ("tables", "query", "change")]
 
     return build
@@ -112,7 +136,9 @@ def test_a_query_returns_rows_up_to_its_limits(tools, call, shop):
         "truncated": False,
     }
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n;"
-    assert call(query, sql=endless.format("i")) == {"rows": [{"i": 1}, {"i": 2}], "truncated": True}
+    assert call(query, sql="SELECT id FROM orders ORDER BY id LIMIT 2")["rows"] == [{"id": 1}, {"id": 2}]
+    with pytest.raises(ToolError, match="more than 2 rows"):
+        call(query, sql=endless.format("i"))
     with pytest.raises(ToolError, match="more than 4 MB"):
         call(
             query, sql=endless.format("hex(zeroblob(1500000))" if shop.is_sqlite else "repeat('x', 3000000)")
@@ -213,20 +239,45 @@ def test_a_query_cannot_switch_read_only_off_to_move_a_sequence(tools, call, sho
 
 
 @on_postgres
-def test_doctor_warns_when_the_read_role_can_write(settings_for, shop):
-    shop.run(f"CREATE ROLE {(role := f'reader_{uuid.uuid4().hex}')} LOGIN")
-    shop.run(f"GRANT USAGE ON SCHEMA public TO {role}; GRANT SELECT ON orders TO {role}")
+@pytest.mark.parametrize(
+    ("grant", "way"),
+    [
+        ("ALTER ROLE {} SUPERUSER", "act as"),
+        ("ALTER ROLE {} REPLICATION", "act as"),
+        ("GRANT pg_signal_backend TO {}", "act as pg_signal_backend"),
+        ("GRANT EXECUTE ON FUNCTION pg_stat_reset TO {}", "call pg_stat_reset"),
+        ("GRANT UPDATE (total) ON orders TO {}", "write to orders"),
+    ],
+)
+def test_a_read_role_that_can_do_more_than_read_is_refused(tools, call, shop, grant, way):
+    query = tools()[1]
+    shop.run(f"GRANT pg_monitor TO {shop.reader}")
+    assert call(query, sql="SELECT 1 AS one")["rows"] == [{"one": 1}]
+    shop.run(grant.format(shop.reader))
+    with pytest.raises(ToolError, match=f"its role can {way}.*may only SELECT"):
+        call(query, sql="SELECT pg_create_physical_replication_slot('x')")
+    assert not shop.run("SELECT FROM pg_replication_slots").fetchall()
 
-    def verdict(url):
-        return next(check_sql_tools(settings_for(SECTION, SHOP=url)))
 
-    reading = shop.url.replace("sayso@", f"{role}@")
-    assert verdict(reading).status == "ok"
-    shop.run(f"GRANT UPDATE (total) ON orders TO {role}")
-    warning = "sql.shop: the read role can write to orders. Give SHOP a role that may only SELECT."
-    assert (verdict(reading).status, verdict(reading).text) == ("warn", warning)
-    assert "act as" in verdict(shop.url).text
-    assert verdict(shop.url.replace("sayso@", "nobody@")).status == "FAIL"
+@on_postgres
+def test_a_superuser_makes_no_dry_run(tools, shop):
+    sql = "UPDATE orders SET seen = pg_create_physical_replication_slot('x')::text WHERE id = 1"
+    with pytest.raises(ToolError, match="its role can act as"):
+        dry_run(tools(SHOP_WRITE=shop.url)[2], sql)
+    assert not shop.run("SELECT FROM pg_replication_slots").fetchall()
+
+
+@on_postgres
+def test_doctor_fails_a_role_that_would_be_refused(settings_for, shop):
+    def verdicts(**environ):
+        return list(check_sql_tools(settings_for(SECTION, **shop.environ | environ)))
+
+    assert [each.status for each in verdicts()] == ["ok", "ok"]
+    assert [each.status for each in verdicts(SHOP_WRITE=shop.url)] == ["ok", "FAIL"]
+    assert [each.status for each in verdicts(SHOP=shop.url_of("nobody"))] == ["FAIL"]
+    [refusal] = verdicts(SHOP=shop.url_of(shop.writer))
+    assert refusal.status == "FAIL"
+    assert "can write to lines, write to open_orders, write to orders, and 1 more" in refusal.text
 
 
 def test_a_section_offers_only_what_it_has_addresses_for(load, settings_for, call, tmp_path):
@@ -235,8 +286,9 @@ def test_a_section_offers_only_what_it_has_addresses_for(load, settings_for, cal
     with pytest.raises(ToolError, match="unable to open"):
         call(loaded["shop_tables"])
     assert not (tmp_path / "gone.db").exists()
-    assert "truncated" in loaded["shop_query"].spec.returns["properties"]
-    assert load(SECTION.replace("true", "false"), SHOP="sqlite:///a").tools()["shop_change"].preview is None
+    untried = SECTION.replace("true", "false")
+    assert "rows" in loaded["shop_query"].spec.returns["properties"]
+    assert load(untried, SHOP="sqlite:///a", SHOP_WRITE="sqlite:///a").tools()["shop_change"].preview is None
     assert len(take_inventory(settings_for(SECTION)).tools) == 3
     with pytest.raises(ConfigError, match="SHOP must look like"):
         load(SECTION, SHOP="mysql://app:hunter2222@localhost/shop")
@@ -247,7 +299,8 @@ def test_an_address_whose_password_would_be_misread_is_refused_without_quoting_i
     with pytest.raises(ConfigError, match="%40") as refusal:
         load(SECTION, SHOP=f"postgresql://app:{password}@127.0.0.1/shop")
     assert "second" not in str(refusal.value)
-    assert load(SECTION, SHOP=f"postgresql://app:{quote(password, safe='')}@127.0.0.1/shop").tools()
+    escaped = f"postgresql://app:{quote(password, safe='')}@127.0.0.1/shop"
+    assert load(SECTION, SHOP=escaped, SHOP_WRITE=escaped).tools()
 
 
 # Changing
@@ -263,10 +316,13 @@ def test_a_dry_run_shows_rows_before_and_after_and_changes_nothing(tools, shop):
         'Update id 2\n  status: "open" → "closed"\n  unchanged: total 20.5, seen "b"'
     )
     deleting = dry_run(change, "WITH one AS (SELECT 1) DELETE FROM orders AS o WHERE o.id = 1 -- the first")
-    assert deleting.text == (
-        "Deletes 1 row in orders.\nAlso deletes 2 rows in lines, not shown.\n\n"
-        'Delete id 1\n  status: "open"\n  total: 10\n  seen: "a"'
-    )
+    first, second = ("rowid 1 ", "rowid 2 ") if shop.is_sqlite else ("", "")
+    assert set(deleting.text.split("\n\n")) == {
+        "Deletes 1 row in orders.\nAlso deletes 2 rows in lines.",
+        'Delete id 1\n  status: "open"\n  total: 10\n  seen: "a"',
+        f'Delete {first}in lines\n  order_id: 1\n  item: "pen"',
+        f'Delete {second}in lines\n  order_id: 1\n  item: "ink"',
+    }
     assert (shown.facts["rows"], deleting.facts["rows"]) == (2, 3)
     assert dry_run(change, "DELETE FROM lines WHERE item = 'x'").text == "Changes no row in lines."
     upsert = (
@@ -303,7 +359,7 @@ def test_a_dry_run_cannot_set_a_sequence(tools, shop):
 
 def test_a_secret_in_a_row_is_scrubbed_before_its_value_is_cut(load, shop):
     shop.run("UPDATE orders SET seen = ?", [token := "example-token-" * 6])
-    change = load(SECTION, SHOP=shop.url, BILLING_TOKEN=token).tools()["shop_change"]
+    change = load(SECTION, **shop.environ, BILLING_TOKEN=token).tools()["shop_change"]
     assert 'seen "[secret BILLING_TOKEN]"' in (shown := dry_run(change, CLOSE)).text
     assert commit(change, CLOSE, shown)["count"] == 2
 
@@ -331,11 +387,133 @@ def test_generated_values_are_no_difference(tools, shop):
         assert commit(change, sql, shown)["count"] == 1
 
 
+@on_both
 def test_a_row_that_a_trigger_stamps_is_still_one_row(tools, shop):
-    stamp = "UPDATE orders SET seen = random() WHERE id = NEW.id"
-    shop.run(f"CREATE TRIGGER stamp AFTER UPDATE ON orders BEGIN {stamp}; END")
+    shop.add_trigger("UPDATE OF status", "UPDATE orders SET seen = random() WHERE id = NEW.id")
     change = tools()[2]
-    assert commit(change, CLOSE, dry_run(change, CLOSE))["count"] == 2
+    result = commit(change, CLOSE, dry_run(change, CLOSE))
+    assert (result["count"], result["indirect"]) == (2, [])
+    assert [row["after"]["seen"] for row in result["rows"]] == [row[3] for row in shop.contents()[0][:2]]
+
+
+@on_both
+def test_a_value_that_only_consults_the_clock_is_compared(tools, shop):
+    """The row falls due without changing, as it would with time."""
+    shop.run("CREATE TABLE terms (due timestamp)")
+    shop.run("INSERT INTO terms VALUES ('2999-01-01')")
+    overdue = "(SELECT due FROM terms) < current_timestamp"
+    change, sql = tools()[2], f"UPDATE orders SET status = CASE WHEN {overdue} THEN 'void' ELSE status END"
+    shown = dry_run(change, sql)
+    shop.run("UPDATE terms SET due = '2000-01-01'")
+    with pytest.raises(PreviewChanged):
+        commit(change, sql, shown)
+    assert shop.statuses() == ["open", "open", "paid"]
+
+
+@on_both
+@pytest.mark.parametrize(
+    "body",
+    [
+        "UPDATE orders SET total = (SELECT total FROM prices) WHERE id = NEW.id",
+        "INSERT INTO lines SELECT NEW.id, total FROM prices",
+    ],
+)
+def test_a_value_that_a_trigger_looks_up_is_compared(tools, shop, body):
+    shop.add_trigger("UPDATE OF status", body)
+    change = tools()[2]
+    shown = dry_run(change, CLOSE)
+    shop.run("UPDATE prices SET total = 6")
+    with pytest.raises(PreviewChanged):
+        commit(change, CLOSE, shown)
+    assert commit(change, CLOSE, dry_run(change, CLOSE))
+
+
+@on_both
+def test_the_ids_and_times_in_a_triggers_log_are_no_difference(tools, shop):
+    serial = "integer" if shop.is_sqlite else "serial"
+    shop.run(f"CREATE TABLE log (id {serial} PRIMARY KEY, order_id integer, status text, at timestamp(0))")
+    shop.add_trigger(
+        "INSERT", "INSERT INTO log (order_id, status, at) VALUES (NEW.id, NEW.status, current_timestamp)"
+    )
+    change, sql = tools()[2], "INSERT INTO orders (status) VALUES ('new')"
+    shown = dry_run(change, sql)
+    assert re.search(r'Insert in log\n.*\n.*\n  status: "new"\n  at: ".*" \(generated\)', shown.text)
+    shop.run("INSERT INTO log (status) VALUES ('other')")
+    assert dry_run(change, sql).facts == shown.facts
+    [logged] = commit(change, sql, shown)["indirect"]
+    assert logged["rows"][0]["after"]["order_id"] == shop.contents()[0][-1][0]
+
+
+@on_both
+def test_a_cascade_does_not_delete_a_row_that_took_the_place_of_one_shown(tools, shop):
+    change, sql = tools()[2], "DELETE FROM orders WHERE id = 1"
+    shown = dry_run(change, sql)
+    shop.run("UPDATE lines SET item = 'gold' WHERE item = 'pen'")
+    with pytest.raises(PreviewChanged):
+        commit(change, sql, shown)
+    assert shop.contents()[1] == [(1, "gold"), (1, "ink")]
+
+
+@on_both
+def test_rows_that_change_indirectly_are_in_the_result(tools, call, shop):
+    shop.run(
+        "CREATE TABLE notes (id integer PRIMARY KEY, about integer REFERENCES orders ON DELETE SET NULL)"
+    )
+    shop.run("INSERT INTO notes VALUES (7, 1), (8, 2)")
+    lines, notes = call(tools()[2], sql="DELETE FROM orders WHERE id = 1")["indirect"]
+    assert sorted(row["before"]["item"] for row in lines["rows"]) == ["ink", "pen"]
+    updated = {"before": {"id": 7, "about": 1}, "after": {"id": 7, "about": None}}
+    assert notes == {"table": "notes", "operation": "update", "count": 1, "rows": [updated]}
+
+
+@on_postgres
+def test_a_cascade_into_partitions_shows_no_row_that_is_only_locked(tools, shop):
+    shop.run("""
+        CREATE TABLE "Parts" (id integer PRIMARY KEY, o integer REFERENCES orders ON DELETE CASCADE)
+          PARTITION BY LIST (id);
+        CREATE TABLE low PARTITION OF "Parts" FOR VALUES IN (1, 2); CREATE TABLE high PARTITION OF "Parts" DEFAULT;
+        INSERT INTO "Parts" VALUES (1, 2), (2, 3), (3, 3), (4, 2); SELECT FROM "Parts" FOR SHARE""")
+    shown = dry_run(tools()[2], "DELETE FROM orders WHERE id = 2")
+    assert re.findall(r'Delete id (.) in "Parts"', shown.text) == ["1", "4"]
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    "hide", ["REVOKE ALL ON lines FROM {}", "ALTER TABLE lines ENABLE ROW LEVEL SECURITY"]
+)
+def test_a_cascade_to_rows_that_the_role_cannot_see_is_refused(tools, call, shop, hide):
+    shop.run(hide.format(shop.writer))
+    with pytest.raises(ToolError, match="It also changes lines, whose rows must be read"):
+        call(tools()[2], sql="DELETE FROM orders WHERE id = 1")
+    assert len(shop.contents()[1]) == 2
+
+
+@on_postgres
+def test_a_trigger_that_truncates_is_refused(tools, call, shop):
+    shop.add_trigger("UPDATE", "TRUNCATE prices")
+    with pytest.raises(ToolError, match="truncate or alter prices"):
+        call(tools()[2], sql=CLOSE)
+    assert shop.run("SELECT * FROM prices").fetchall() == [(5,)]
+
+
+@on_postgres
+def test_no_change_is_made_while_the_server_does_not_count_rows(tools, call, shop):
+    shop.run(f"ALTER ROLE {shop.writer} SET track_counts = off")
+    with pytest.raises(ToolError, match="track_counts"):
+        call(tools()[2], sql=CLOSE)
+
+
+@on_both
+def test_the_operation_is_the_gravest_thing_that_happens_to_a_row(tools, shop):
+    def operations(values):
+        facts = dry_run(tools()[2], UPSERT.format(values)).facts
+        return facts["operation"], facts["operations"]
+
+    assert operations("(9, 'x')") == ("insert", ["insert"])
+    assert operations("(3, 'x')") == ("update", ["update"])
+    assert operations("(3, 'x'), (9, 'x')") == ("update", ["insert", "update"])
+    shop.add_trigger("INSERT", "DELETE FROM prices")
+    assert operations("(9, 'x')") == ("delete", ["insert", "delete"])
 
 
 @on_both
@@ -386,7 +564,7 @@ def test_change_takes_one_statement_within_max_rows(tools, call, shop, tmp_path)
     }
     if shop.is_sqlite:
         refused["INSERT OR REPLACE INTO orders VALUES (3, 'x', 0, '')"] = "replace rows that cannot be shown"
-        refused["DELETE FROM lines WHERE sayso_row('lines', 'delete')"] = "no such function"
+        refused["DELETE FROM lines WHERE sayso_row('lines')"] = "no such function"
     else:
         refused["UPDATE orders SET id = 9 WHERE id = 3"] = refused["UPDATE lines SET item = ''"] = (
             "primary key"
@@ -423,20 +601,36 @@ def test_the_database_holds_a_change_to_one_statement_even_if_the_parser_is_fool
 @pytest.mark.parametrize(
     ("dialect", "sql", "generated"),
     [
-        ("postgres", "UPDATE t SET A = 1, b = now() + interval '1 day', c = DEFAULT", "bc"),
+        ("postgres", "UPDATE t SET A = 1, b = now() + interval '1 day', c = current_timestamp(3)", "bc"),
         ("postgres", "UPDATE t SET (a, b) = (current_date, 'now'), c[1] = c[2]", "a"),
-        ("postgres", "UPDATE t SET a = (SELECT max(x) FROM u WHERE y < now()), b.x = 'call now()'", "c"),
-        ("postgres", "INSERT INTO t AS n (c, a) VALUES (lower('X'), nextval('s'))", "ab"),
-        ("postgres", "INSERT INTO t SELECT gen_random_uuid(), u.* FROM u", "a"),
-        ("postgres", "INSERT INTO t (SELECT x, now() FROM u UNION SELECT y, now() FROM v)", "bc"),
+        ("postgres", "UPDATE t SET a = (SELECT max(x) FROM u WHERE y < now()), b.x = 'call now()'", ""),
+        ("postgres", "UPDATE t SET a = CASE WHEN due < now() THEN 'void' ELSE a END, b = due < now()", ""),
+        ("postgres", "UPDATE t SET a = now() - due, b = coalesce(b, now()), c = current_price()", ""),
+        ("postgres", "UPDATE t SET a = now() > '2030-01-01', b = nextval(c), c = DEFAULT", ""),
+        (
+            "postgres",
+            "UPDATE t SET a = now()::date, b = now() AT TIME ZONE 'utc', c = localtimestamp(0)",
+            "abc",
+        ),
+        ("postgres", "UPDATE t SET a = date_trunc('second', now()), b = nextval('s'::regclass)", "ab"),
+        ("postgres", "INSERT INTO t AS n (c, a) VALUES (lower('X'), nextval('s'))", "a"),
+        ("postgres", "INSERT INTO t VALUES (now(), now()), (NULL, (SELECT x FROM u))", "a"),
+        ("postgres", "INSERT INTO t SELECT gen_random_uuid() AS id, u.* FROM u", "a"),
+        ("postgres", "INSERT INTO t (SELECT x, now(), now() FROM u UNION SELECT y, now(), z FROM v)", "b"),
         ("postgres", "INSERT INTO t (a) VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 2, c = random()", "c"),
-        ("postgres", "INSERT INTO t DEFAULT VALUES", "abc"),
+        ("postgres", "INSERT INTO t VALUES (x, now()) ON CONFLICT (a) DO UPDATE SET c = excluded.b", "bc"),
         ("sqlite", "UPDATE t SET a = datetime('now'), b = date('2026-01-01'), c = unixepoch()", "ac"),
         ("sqlite", "UPDATE t SET a = strftime('%s', 'now'), b = CURRENT_TIMESTAMP, c = date()", "abc"),
+        (
+            "sqlite",
+            "UPDATE t SET a = date('now', b), b = iif(b < date(), 1, 0), c = lower(hex(randomblob(8)))",
+            "c",
+        ),
     ],
 )
-def test_only_the_clock_chance_sequences_and_unset_columns_count_as_generated(dialect, sql, generated):
-    assert Statement(sql, dialect).generated_columns("abc") == set(generated)
+def test_only_a_value_that_is_wholly_a_generator_counts_as_generated(dialect, sql, generated):
+    assigned = Statement(sql, dialect).assigned("abc").values()
+    assert {column for columns in assigned for column in columns if columns[column]} == set(generated)
 
 
 def test_a_statement_that_would_take_hours_to_parse_is_refused(monkeypatch):
@@ -449,7 +643,7 @@ def test_a_statement_that_would_take_hours_to_parse_is_refused(monkeypatch):
 
 
 def start(team, shop, rules=""):
-    team.environ["SHOP"] = shop.url
+    team.environ |= shop.environ
     team.start(SECTION + rules)
 
 
@@ -520,3 +714,22 @@ def test_rules_see_the_number_of_rows_and_what_they_allowed_is_what_commits(team
     run = team.ask(Calls(one), Calls(one), Calls(("shop_change", {"sql": CLOSE})))
     team.decline(run.card())
     assert run.outcomes() == ["tool_failed", "ok", "declined"]
+
+
+@on_both
+def test_a_rule_that_allows_inserts_does_not_allow_an_upsert_that_overwrites(team, shop):
+    rule = """[[rules]]\ntools = ["shop_change"]\nwhen = "preview.operation == 'insert'"\naction = "allow" """
+    start(team, shop, rule)
+    new, overwriting = (("shop_change", {"sql": UPSERT.format(row)}) for row in ("(9, 'x')", "(3, 'x')"))
+    run = team.ask(Calls(new), Calls(overwriting))
+    team.decline(run.card())
+    assert run.outcomes() == ["ok", "declined"]
+    assert shop.statuses() == ["open", "open", "paid", "x"]
+
+
+@on_both
+def test_a_script_is_never_given_part_of_a_querys_rows(team, shop):
+    start(team, shop)
+    sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1500) SELECT i FROM n"
+    run = team.ask(script(f"print(call('shop_query', {{'sql': {sql!r}}}))"))
+    assert run.outcomes() == ["tool_failed"]

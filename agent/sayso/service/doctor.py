@@ -14,6 +14,7 @@ from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns
 from sayso.runs.starting import MAX_CONTEXT
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import ToolError, ToolSpec
+from sayso.tools.sql.database import Use
 from sayso.tools.sql.tools import Login
 
 
@@ -40,9 +41,9 @@ def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
     )[0]
 
 
-def ways_to_write(settings: Settings, name: str, variable: str) -> list[str]:
-    """What the role in this variable's URL may do besides reading. Raises ConfigError if unreachable."""
+def check_sql_login(settings: Settings, name: str, variable: str, use: Use) -> None:
+    """Raises ConfigError if the database at this variable's URL is unreachable, or refuses this use."""
     try:
-        return Login(name, variable, settings).database.ways_to_write()
+        Login(name, variable, settings).database.check_role(use)
     except ToolError as error:
-        raise ConfigError(f"sql.{name} cannot be reached: {error} Start it, or correct {variable}.") from None
+        raise ConfigError(f"sql.{name} cannot be used at {variable}: {error}") from None

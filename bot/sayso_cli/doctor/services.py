@@ -6,7 +6,7 @@ from sayso.base.wording import count
 from sayso.config import ConfigError, Settings
 from sayso.policy.rules import Policy
 from sayso.runs.scripts.client import Sidecar, SidecarError
-from sayso.service.doctor import ways_to_write
+from sayso.service.doctor import check_sql_login
 from sayso.service.setup import Inventory
 from sayso.store.wakeups import Wakeups
 from sayso.tools.builtins.smtp import try_mail_server
@@ -15,8 +15,6 @@ from sayso_cli.processes.private_redis import private_redis
 from sayso_cli.startup import reachable_database, require_audit_key
 from sayso_migrations import require_current
 from sayso_sandbox import Unconfined
-
-_WAYS_NAMED = 3
 
 
 def check_database(settings: Settings) -> Iterator[Result]:
@@ -69,16 +67,12 @@ def check_email(settings: Settings) -> Iterator[Result]:
 def check_sql_tools(settings: Settings) -> Iterator[Result]:
     for name, declared in settings.config.sql.items():
         try:
-            if ways := ways_to_write(settings, name, declared.read_url_env):
-                more = f", and {len(ways) - _WAYS_NAMED} more" if len(ways) > _WAYS_NAMED else ""
-                yield warned(
-                    f"sql.{name}: the read role can {', '.join(ways[:_WAYS_NAMED])}{more}. "
-                    f"Give {declared.read_url_env} a role that may only SELECT."
-                )
-            else:
-                yield passed(f"sql.{name} answers at {declared.read_url_env}, which cannot write.")
+            check_sql_login(settings, name, declared.read_url_env, "query")
+            yield passed(f"sql.{name} answers at {declared.read_url_env}, which cannot write.")
             if declared.write_url_env:
-                ways_to_write(settings, name, declared.write_url_env)
+                check_sql_login(
+                    settings, name, declared.write_url_env, "dry run" if declared.dry_run else "change"
+                )
                 yield passed(f"sql.{name} answers at {declared.write_url_env}.")
         except ConfigError as error:
             yield failed(str(error))

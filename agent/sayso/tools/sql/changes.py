@@ -1,28 +1,27 @@
-"""What one statement did, for the card, for rules, and for telling whether a second run did the same."""
+"""What one statement did to the rows, for its result and for telling whether a second run did the same."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from sayso import Preview, ToolError
 from sayso.base.canonical import encode, fingerprint
-from sayso.base.scrubbing import Scrubber
-from sayso.base.wording import count
 
 Values = dict[str, Any]
 Operation = Literal["insert", "update", "delete"]
-Counts = Counter[tuple[str, Operation]]
-"""Rows, by table and operation."""
+OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
+"""From the mildest to the gravest."""
+Place = tuple[str, Operation, str]
+"""A table, an operation and a column: where new values are written."""
 
-_FEW = 5
-_LONGEST_TEXT = 250_000
-"""The gate takes a dry run of 256 KB."""
-_LONGEST_VALUE = 2000
-_LONGEST_UNCHANGED_VALUE = 60
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d")
+_DAY = 86_400
 
 
 class ChangedRow(TypedDict):
@@ -34,6 +33,7 @@ class Indirect(TypedDict):
     table: str
     operation: Operation
     count: int
+    rows: list[ChangedRow]
 
 
 class Changed(TypedDict):
@@ -51,112 +51,136 @@ class Row:
     def operation(self) -> Operation:
         return "insert" if self.before is None else "delete" if self.after is None else "update"
 
-    def scrubbed(self, scrubber: Scrubber) -> "Row":
-        sides = (self.before, self.after)
-        return Row(*(side and {name: scrubber.data(value) for name, value in side.items()} for side in sides))
+    @property
+    def written(self) -> Values:
+        """Its new values. They are compared as JSON, since to Python 1 and true are equal."""
+        return {
+            column: value
+            for column, value in (self.after or {}).items()
+            if self.before is None or encode(self.before[column]) != encode(value)
+        }
+
+
+@dataclass
+class TableChange:
+    """The rows that changed in one table."""
+
+    name: str
+    columns: list[str]
+    key: list[str]
+    generated_defaults: set[str]
+    """The columns whose default is a generator."""
+    rows: list[Row] = field(default_factory=list)
+
+    def in_order(self) -> list[Row]:
+        """By key, and then by value, since a database gives rows in any order."""
+
+        def position(row: Row) -> tuple[list[tuple[float, str]], str]:
+            key = [(row.before or row.after or {}).get(column) for column in self.key]
+            parts = [(part, "") if isinstance(part, int | float) else (math.inf, str(part)) for part in key]
+            return parts, encode([row.before, row.after])
+
+        return sorted(self.rows, key=position)
+
+    def by_operation(self) -> dict[Operation, list[Row]]:
+        rows = self.in_order()
+        grouped = {each: [row for row in rows if row.operation == each] for each in OPERATIONS}
+        return {operation: group for operation, group in grouped.items() if group}
 
 
 @dataclass(frozen=True)
 class Change:
-    table: str
-    operation: Operation
-    key: list[str]
-    rows: list[Row]
-    generated: frozenset[str]
-    """The columns whose new values may differ from one run to the next."""
-    indirect: Counts
-    """What foreign keys, triggers and functions changed besides."""
+    target: TableChange
+    """In the table that the statement names."""
+    indirect: list[TableChange]
+    """What foreign keys, triggers and functions changed in other tables."""
+    verb: Operation
+    """What the statement calls itself. An upsert says insert, whatever it does."""
+    assigned: dict[Operation, dict[str, bool]]
+    """The columns that the statement sets, in lower case, and whether a generator gives each value."""
 
-    def __post_init__(self) -> None:
-        self.rows.sort(key=self._place)
+    @property
+    def tables(self) -> list[TableChange]:
+        return [self.target, *sorted((each for each in self.indirect if each.rows), key=lambda t: t.name)]
 
     @property
     def count(self) -> int:
-        return len(self.rows) + self.indirect.total()
+        return sum(len(table.rows) for table in self.tables)
 
     @property
-    def digest(self) -> str:
-        """Two runs have one digest if they changed the same rows, from and to the same values."""
-        rows = sorted(fingerprint([row.before, row.after and self._chosen(row.after)]) for row in self.rows)
-        return fingerprint([self.table, rows, sorted(self.indirect.items())])
+    def operations(self) -> list[Operation]:
+        """All that happened to any row, with the gravest last."""
+        done = {row.operation for table in self.tables for row in table.rows}
+        return [operation for operation in OPERATIONS if operation in done]
 
     def result(self) -> Changed:
+        def listed(rows: list[Row]) -> list[ChangedRow]:
+            return [{"before": row.before, "after": row.after} for row in rows]
+
         return {
             "count": self.count,
-            "rows": [{"before": row.before, "after": row.after} for row in self.rows],
+            "rows": listed(self.target.in_order()),
             "indirect": [
-                {"table": table, "operation": operation, "count": rows}
-                for (table, operation), rows in sorted(self.indirect.items())
+                {"table": table.name, "operation": operation, "count": len(rows), "rows": listed(rows)}
+                for table in self.tables[1:]
+                for operation, rows in table.by_operation().items()
             ],
         }
 
-    def preview(self, scrubber: Scrubber) -> Preview:
-        """Shows every row. If room is short, unchanged columns are the first to be left out."""
-        facts = {"rows": self.count, "table": self.table, "operation": self.operation, "digest": self.digest}
-        # Scrubbed before a value is cut: half of a secret would no longer be recognised.
-        shown = replace(self, rows=[row.scrubbed(scrubber) for row in self.rows])
-        for whole in (True, False):
-            rows = ("\n  ".join(shown._lines(row, whole=whole)) for row in shown.rows)
-            if len(encode(text := "\n\n".join(["\n".join(shown._summary()), *rows]))) <= _LONGEST_TEXT:
-                return Preview(text, facts)
-        raise ToolError(f"Its {len(self.rows):,} rows are too much to show. Change fewer at a time.")
+    def digest(self, generated: Collection[Place]) -> str:
+        """Two runs have one digest if they changed the same rows, from and to the same values.
 
-    def _place(self, row: Row) -> list[tuple[float, str]]:
-        """By key, since a database gives rows in any order."""
-        key = [(row.before or row.after or {}).get(column) for column in self.key]
-        return [(part, "") if isinstance(part, int | float) else (math.inf, str(part)) for part in key]
+        Of a generated value, it holds only whether there is one.
+        """
 
-    def _chosen(self, values: Values) -> Values:
-        return {column: value for column, value in values.items() if column not in self.generated}
+        def compared(table: str, row: Row) -> str:
+            after = row.after and {
+                column: value is None if (table, row.operation, column) in generated else value
+                for column, value in row.after.items()
+            }
+            return fingerprint([table, row.before, after])
 
-    def _summary(self) -> Iterator[str]:
-        if not self.rows:
-            yield f"Changes no row in {self.table}."
-        for operation, rows in sorted(Counter(row.operation for row in self.rows).items()):
-            yield f"{operation.capitalize()}s {count(rows, 'row')} in {self.table}."
-        for (table, operation), rows in sorted(self.indirect.items()):
-            yield f"Also {operation}s {count(rows, 'row')} in {table}, not shown."
-        # The one row that is unlike the others would be hard to find among hundreds.
-        alike = Counter(
-            line
-            for row in self.rows
-            for column, line in self._updates(row).items()
-            if column not in self.generated
-        )
-        if len(alike) <= _FEW < len(self.rows):
-            yield from (f"  {line} in {count(rows, 'row')}" for line, rows in alike.most_common())
+        return fingerprint(sorted(compared(table.name, row) for table in self.tables for row in table.rows))
 
-    def _lines(self, row: Row, *, whole: bool) -> Iterator[str]:
-        if row.before is None:
-            yield "Insert"
-            yield from (
-                f"{column}: {self._new(column, value)}" for column, value in (row.after or {}).items()
-            )
-            return
-        name = ", ".join(f"{column} {_shown(row.before[column])}" for column in self.key)
-        yield f"{row.operation.capitalize()} {name}".rstrip()
-        updates = self._updates(row)
-        yield from updates.values()
-        rest = {column: value for column, value in row.before.items() if column not in {*self.key, *updates}}
-        if row.after is None:
-            yield from (f"{column}: {_shown(value)}" for column, value in rest.items())
-        elif rest and whole:
-            kept = (f"{column} {_shown(value, _LONGEST_UNCHANGED_VALUE)}" for column, value in rest.items())
-            yield f"unchanged: {', '.join(kept)}"
+    def generated(self) -> set[Place]:
+        """Where the statement or a column's default is a generator, or a trigger has written the time."""
+        places = set()
+        for table in self.tables:
+            for operation in table.by_operation():
+                assigned = self._assigned(table, operation)
+                by_default = table.generated_defaults if operation == "insert" else set()
+                places |= {
+                    (table.name, operation, column)
+                    for column in table.columns
+                    if assigned.get(column.lower(), column in by_default)
+                }
+        # Two runs within a second would not tell a clock of whole seconds from a constant.
+        return places | {place for place, value in self._written_by_database() if _holds_the_time(value)}
 
-    def _updates(self, row: Row) -> dict[str, str]:
-        """By column. They are compared as JSON, since to Python 1 and true are equal."""
-        return {
-            column: f"{column}: {_shown(old)} → {self._new(column, row.after[column])}"
-            for column, old in (row.before or {}).items()
-            if row.after and encode(old) != encode(row.after[column])
-        }
+    def unexplained(self) -> dict[Place, list[str]]:
+        """The other values that defaults and triggers wrote. A second run tells which are generated."""
+        generated, values = self.generated(), defaultdict(list)
+        for place, value in self._written_by_database():
+            if place not in generated and value is not None:
+                values[place].append(encode(value))
+        return {place: sorted(written) for place, written in values.items()}
 
-    def _new(self, column: str, value: Any) -> str:
-        return _shown(value) + (" (generated)" if column in self.generated and value is not None else "")
+    def _assigned(self, table: TableChange, operation: Operation) -> dict[str, bool]:
+        return self.assigned.get(operation, {}) if table is self.target else {}
+
+    def _written_by_database(self) -> Iterator[tuple[Place, Any]]:
+        for table in self.tables:
+            for row in table.rows:
+                assigned = self._assigned(table, row.operation)
+                for column, value in row.written.items():
+                    if column.lower() not in assigned:
+                        yield (table.name, row.operation, column), value
 
 
-def _shown(value: Any, longest: int = _LONGEST_VALUE) -> str:
-    """As JSON, so that no value can pass for another line or column."""
-    text = encode(value)
-    return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"
+def _holds_the_time(value: Any) -> bool:
+    """Whether it has a time within a day of now, which allows for any time zone."""
+    now = time.time()
+    if isinstance(value, int | float):
+        return any(abs(value - now * per_second) < _DAY * per_second for per_second in (1, 1000))
+    days = {date.fromtimestamp(now + shift).isoformat() for shift in (-_DAY, 0, _DAY)}
+    return not days.isdisjoint(_TIME.findall(encode(value)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from typing_extensions import TypedDict
 
@@ -11,6 +11,8 @@ from sayso.tools.sql.changes import Change, Values
 
 MAX_BYTES = 4 * 1024**2
 """The most that the rows of one query, or of one change, may hold."""
+
+Use = Literal["query", "dry run", "change"]
 
 
 class Table(TypedDict):
@@ -21,7 +23,7 @@ class Table(TypedDict):
 
 class Found(TypedDict):
     rows: list[dict[str, Any]]
-    truncated: bool
+    truncated: Literal[False]
 
 
 class Conflict(ToolError):
@@ -39,13 +41,13 @@ class Database(Protocol):
     def tables(self) -> list[Table]: ...
 
     def query(self, sql: str) -> list[Values]:
-        """Up to `max_rows` + 1 rows. The extra one tells the caller that there are more."""
+        """Up to `max_rows` + 1 rows. The extra one tells the caller that there are too many."""
 
     def changing(self, sql: str, *, commit: bool) -> AbstractContextManager[Change]:
         """Runs the statement, and holds its transaction open for the block. An exception rolls it back."""
 
-    def ways_to_write(self) -> list[str]:
-        """What its role may do besides reading."""
+    def check_role(self, use: Use) -> None:
+        """Raises ToolError if the database cannot be reached, or if its role can do too much for this use."""
 
 
 def too_large() -> ToolError:

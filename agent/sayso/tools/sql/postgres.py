@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -15,20 +15,21 @@ from psycopg.rows import dict_row, kwargs_row
 from psycopg.sql import SQL, Composable, Identifier
 
 from sayso import ToolError
-from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
-from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, named, too_large
+from sayso.base.canonical import encode
+from sayso.tools.sql.changes import OPERATIONS, Change, Operation, Row, TableChange, Values
+from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, Use, named, too_large
+from sayso.tools.sql.generators import default_is_generator
+from sayso.tools.sql.postgres_versions import Connection, Versions
 from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
 
-Connection = psycopg.Connection[Values]
+Counts = Counter[tuple[str, int, Operation]]
+"""Rows, by table, partition and operation."""
 
-_OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
 # PostgreSQL 15 lets set_config reset a transaction to read-write, and what setval then does is never rolled
 # back. The others are the built-in ways to call it without writing its name.
 _LIFTS_READ_ONLY = re.compile(r'\b(set_config\b|query_to_xml|ts_stat\b|ts_rewrite\b)|u&"', re.IGNORECASE)
 _SETS_A_SEQUENCE = re.compile(rf"\bsetval\b|{_LIFTS_READ_ONLY.pattern}", re.IGNORECASE)
-_LIMITS = """
-    SELECT set_config('statement_timeout', %(ms)s, true),
-           set_config('idle_in_transaction_session_timeout', '30s', true)"""
+_LIMITS = "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}"
 _USERS_TABLES = """
     pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname !~ '^(pg_|information_schema$)'
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
@@ -42,23 +43,45 @@ _TABLES = f"""
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
             WHERE conrelid = c.oid AND contype IN ('p', 'f') ORDER BY contype DESC, conname) AS keys
     FROM {_USERS_TABLES} AND has_any_column_privilege(c.oid, 'SELECT') ORDER BY 1"""
-_WAYS_TO_WRITE = f"""
-    SELECT 0 AS rank, 'act as ' || rolname AS way FROM pg_roles WHERE pg_has_role(oid, 'MEMBER') AND (
-      rolsuper OR rolname IN ('pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))
-    UNION ALL
-    SELECT 1, 'write to ' || c.oid::regclass FROM {_USERS_TABLES} AND (
+# What a role does with these is done at once, in a read-only transaction too, and no rollback undoes it.
+_POWERS = """
+    SELECT 'act as ' || rolname AS way FROM pg_roles WHERE pg_has_role(oid, 'MEMBER') AND (
+      rolsuper OR rolreplication
+      OR rolname IN ('pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend'))
+    UNION
+    SELECT 'call ' || proname FROM pg_proc
+    WHERE proacl IS NOT NULL AND pronamespace = 'pg_catalog'::regnamespace AND provolatile = 'v'
+      AND proname !~ '^pg_(ls_|read_|get_|show_|stat_(file|get_|have_)|current_|hba_|ident_|config)'
+      AND has_function_privilege(oid, 'EXECUTE')
+    ORDER BY 1"""
+_WRITABLE = f"""
+    SELECT 'write to ' || c.oid::regclass AS way FROM {_USERS_TABLES} AND (
       has_table_privilege(c.oid, 'DELETE, TRUNCATE') OR has_any_column_privilege(c.oid, 'INSERT, UPDATE'))
-    ORDER BY 1, 2"""
+    ORDER BY 1"""
+_TOO_MUCH: dict[Use, tuple[list[str], str]] = {
+    "query": ([_POWERS, _WRITABLE], "Give read_url_env a role that may only SELECT."),
+    "dry run": ([_POWERS], "Give write_url_env a role that may only read and change tables."),
+    "change": ([], ""),
+}
+"""For each use, what its role must not be able to do, and the remedy. A change has been approved."""
+_WAYS_NAMED = 3
 _COLUMNS = """
-    SELECT attrelid::regclass::text AS table, attname AS name, EXISTS (
-      SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)
-    ) AS is_key
+    SELECT attrelid::regclass::text AS table, attname AS name, attidentity <> '' AS is_identity,
+      (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
+       WHERE adrelid = attrelid AND adnum = attnum) AS default,
+      EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))
+        AS is_key
     FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 _SAME_TABLE = "SELECT true WHERE %s::regclass = %s::regclass"
 _COUNTS = """
-    SELECT coalesce(pg_partition_root(relid), relid)::regclass::text AS table,
+    SELECT coalesce(pg_partition_root(relid), relid)::regclass::text AS table, relid::bigint AS partition,
            n_tup_ins AS insert, n_tup_upd AS update, n_tup_del AS delete
-    FROM pg_stat_xact_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0"""
+    FROM pg_stat_xact_user_tables WHERE n_tup_ins + n_tup_upd + n_tup_del > 0 AND schemaname !~ '^pg_temp'"""
+_IS_COUNTING = "SELECT true WHERE current_setting('track_counts')::boolean"
+_TRUNCATED_OR_ALTERED = """
+    SELECT relation::regclass::text AS table FROM pg_locks LEFT JOIN pg_class ON oid = relation
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
+      AND relpersistence <> 't' ORDER BY 1"""
 # The server withholds what is past the limit on size, so a huge value never reaches the worker.
 _BOUNDED = """
     SELECT CASE WHEN sum(octet_length(json)) OVER (ROWS UNBOUNDED PRECEDING) <= {bytes} THEN json END AS json
@@ -80,20 +103,25 @@ class Postgres:
         with self._transaction(read_only=True) as connection:
             return connection.cursor(row_factory=kwargs_row(Table)).execute(_TABLES).fetchall()
 
-    def ways_to_write(self) -> list[str]:
+    def check_role(self, use: Use) -> None:
         with self._transaction(read_only=True) as connection:
-            return [row["way"] for row in connection.execute(_WAYS_TO_WRITE)]
+            _check_role(connection, use)
 
     def query(self, sql: str) -> list[Values]:
         """A cursor takes only a query, so this also rules out COPY, DO and SET."""
         if found := _LIFTS_READ_ONLY.search(sql):
             raise ToolError(f"A query cannot hold {found[0]}, which could switch read-only off.")
-        with self._transaction(read_only=True) as connection, connection.cursor("sayso") as cursor:
+        with self._transaction(read_only=True) as connection:
+            _check_role(connection, "query")
             try:
-                cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql, "postgres")))))
+                with connection.transaction(force_rollback=True), connection.cursor("sayso") as cursor:
+                    cursor.execute(self._bounded(SQL(_QUERY).format(SQL(bare(sql, "postgres")))))
+                    return [_parsed(row["json"]) for row in cursor.fetchmany(self.max_rows + 1)]
             except errors.SyntaxError as error:
                 raise ToolError(f"{_words(error)} Give one SELECT.") from None
-            return [_parsed(row["json"]) for row in cursor.fetchmany(self.max_rows + 1)]
+            finally:
+                if not connection.broken:  # Behind a pooler, the session outlives this connection.
+                    connection.execute("SELECT pg_advisory_unlock_all()")
 
     @contextmanager
     def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
@@ -101,6 +129,7 @@ class Postgres:
             raise ToolError(f"A change cannot hold {found[0]}, which could do what no rollback undoes.")
         statement = Statement(sql, "postgres")
         with self._transaction(read_only=False) as connection:
+            _check_role(connection, "change" if commit else "dry run")
             yield self._change(connection, statement)
             if commit:
                 _commit(connection)
@@ -115,7 +144,8 @@ class Postgres:
                 connection.read_only = read_only
                 # A row that changes after the snapshot is then an error, and is never overwritten.
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-                connection.execute(_LIMITS, {"ms": str(round(self.timeout * 1000))})
+                milliseconds = round(self.timeout * 1000)
+                connection.execute(SQL(_LIMITS).format(milliseconds, milliseconds + 30_000))
                 yield connection
         except errors.SerializationFailure:
             raise Conflict("Someone else changed one of the rows at the same moment.") from None
@@ -128,8 +158,8 @@ class Postgres:
     def _change(self, connection: Connection, statement: Statement) -> Change:
         plan = _plan(connection, statement)
         operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
-        columns = connection.execute(_COLUMNS, [target.as_string(connection)]).fetchall()
-        table, key = columns[0]["table"], [each["name"] for each in columns if each["is_key"]]
+        changed = _unchanged(connection, target.as_string(connection))
+        table, key = changed.name, changed.key
         # The plan names the table behind a view, and RETURNING would take that name for any other source's.
         if not connection.execute(_SAME_TABLE, [statement.table, table]).fetchall():
             raise ToolError(f"Change the table {table} itself, and not a view of it.")
@@ -144,16 +174,73 @@ class Postgres:
         whole = SQL(_CHANGE).format(
             statement=SQL(statement.text), alias=Identifier(plan["Alias"]), rows=selection
         )
+        if not connection.execute(_IS_COUNTING).fetchall():
+            raise ToolError("Switch track_counts on in PostgreSQL. Without it, changed rows could be missed.")
         earlier = _counts(connection)  # Behind a pooler, the session has a past.
-        rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
-        if operation == "update" and any(row.before is None for row in rows):
+        changed.rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
+        if operation == "update" and any(row.before is None for row in changed.rows):
             raise _cannot_pair(table)
         connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        indirect = _counts(connection) - earlier - Counter((table, row.operation) for row in rows)
-        if len(rows) + indirect.total() > self.max_rows:
+        if altered := connection.execute(_TRUNCATED_OR_ALTERED).fetchone():
+            raise ToolError(f"It would truncate or alter {altered['table']}, which cannot be shown as rows.")
+        others = self._changed_indirectly(connection, changed, _counts(connection) - earlier)
+        changed = others.pop(table, changed)
+        return Change(changed, list(others.values()), operation, statement.assigned(changed.columns))
+
+    def _changed_indirectly(
+        self, connection: Connection, direct: TableChange, counts: Counts
+    ) -> dict[str, TableChange]:
+        """All that changed in each table where more did than the statement itself returned."""
+        totals: Counter[tuple[str, Operation]] = Counter()
+        for (table, _, operation), rows in counts.items():
+            totals[table, operation] += rows
+        indirect = totals - Counter((direct.name, row.operation) for row in direct.rows)
+        if len(direct.rows) + indirect.total() > self.max_rows:
             raise TooManyRows(self.max_rows)
-        generated = statement.generated_columns([each["name"] for each in columns])
-        return Change(table, operation, key, rows, generated, indirect)
+        tables = {table: _unchanged(connection, table) for table, _ in indirect}
+        if not tables:
+            return {}
+        with self._transaction(read_only=True) as other:
+            versions = Versions(connection, other, self.timeout)
+            for name, table in tables.items():
+                done = {(part, operation) for each, part, operation in counts if each == name}
+                try:
+                    old, new = versions.changed(name, done)
+                except (errors.InsufficientPrivilege, errors.QueryCanceled) as error:
+                    why = f"It also changes {name}, whose rows must be read to be shown: {_words(error)}"
+                    raise ToolError(why) from None
+                table.rows = _paired(map(_parsed, old), map(_parsed, new), table.key)
+        return tables
+
+
+def _check_role(connection: Connection, use: Use) -> None:
+    """A role is refused and not dropped, since any function that runs SQL from text could take it back."""
+    queries, remedy = _TOO_MUCH[use]
+    if ways := [row["way"] for query in queries for row in connection.execute(query)]:
+        more = f", and {len(ways) - _WAYS_NAMED} more" if len(ways) > _WAYS_NAMED else ""
+        raise ToolError(
+            f"A {use} needs no approval, and its role can {', '.join(ways[:_WAYS_NAMED])}{more}. {remedy}"
+        )
+
+
+def _unchanged(connection: Connection, table: str) -> TableChange:
+    """The table's columns and key, with no rows yet."""
+    columns = connection.execute(_COLUMNS, [table]).fetchall()
+    generated = [c for c in columns if c["is_identity"] or default_is_generator(c["default"], "postgres")]
+    return TableChange(
+        name=columns[0]["table"],
+        columns=[each["name"] for each in columns],
+        key=[each["name"] for each in columns if each["is_key"]],
+        generated_defaults={each["name"] for each in generated},
+    )
+
+
+def _paired(old: Iterable[Values], new: Iterable[Values], key: list[str]) -> list[Row]:
+    """Without a key, an updated row can only be shown as one deleted and one inserted."""
+    if not key:
+        return [*(Row(values, None) for values in old), *(Row(None, values) for values in new)]
+    before, after = ({encode([row[column] for column in key]): row for row in rows} for rows in (old, new))
+    return [Row(before.get(each), after.get(each)) for each in before | after]
 
 
 def _plan(connection: Connection, statement: Statement) -> Values:
@@ -161,7 +248,7 @@ def _plan(connection: Connection, statement: Statement) -> Values:
     explain = SQL("EXPLAIN (VERBOSE, FORMAT JSON)\n{}").format(SQL(statement.text))
     plans = connection.execute(explain, binary=True).fetchall()[0]["QUERY PLAN"]
     top: Values = plans[0]["Plan"] if len(plans) == 1 and isinstance(plans[0], dict) else {}
-    if top.get("Operation", "").lower() not in _OPERATIONS or _writes_in(top) != 1:
+    if top.get("Operation", "").lower() not in OPERATIONS or _writes_in(top) != 1:
         raise ToolError(ONE_CHANGE)
     return top
 
@@ -173,7 +260,7 @@ def _writes_in(plan: Values) -> int:
 def _counts(connection: Connection) -> Counts:
     counts: Counts = Counter()
     for row in connection.execute(_COUNTS):
-        counts.update({(row["table"], operation): row[operation] for operation in _OPERATIONS})
+        counts.update({(row["table"], row["partition"], each): row[each] for each in OPERATIONS})
     return counts
 
 

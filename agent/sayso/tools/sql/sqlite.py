@@ -13,8 +13,9 @@ from typing import Any
 from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.results import to_data
-from sayso.tools.sql.changes import Change, Counts, Operation, Row, Values
-from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, named, too_large
+from sayso.tools.sql.changes import Change, Operation, Row, TableChange, Values
+from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, Use, named, too_large
+from sayso.tools.sql.generators import default_is_generator
 from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare, double_quoted
 
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -29,6 +30,7 @@ _TABLES = (
 )
 _ORDINARY_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
 _COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_info(?)'
+_DEFAULTS = "SELECT name, dflt_value FROM pragma_table_info(?)"
 _FOREIGN_KEYS = """
     SELECT 'FOREIGN KEY (' || group_concat("from", ', ') || ') REFERENCES ' || "table"
            || coalesce('(' || group_concat("to", ', ') || ')', '')
@@ -46,9 +48,8 @@ class Sqlite:
         with self._connection("ro") as connection:
             return [_described(connection, name) for (name,) in connection.execute(_TABLES).fetchall()]
 
-    def ways_to_write(self) -> list[str]:
-        self.tables()  # It must open.
-        return []
+    def check_role(self, use: Use) -> None:
+        self.tables()  # It has no roles, and need only open.
 
     def query(self, sql: str) -> list[Values]:
         """Read-only mode alone would still let ATTACH and VACUUM INTO create files."""
@@ -102,80 +103,85 @@ class Sqlite:
         if not writes or writes[0][0] not in ordinary:
             raise ToolError(f"{ONE_CHANGE} A view or a virtual table will not do.")
         table, operation = writes[0]
-        described = connection.execute(_COLUMNS, [table]).fetchall()
-        columns = [name for name, *_ in described]
-        key = [name for name, *_, in_key in described if in_key] or ["rowid"]
-        recorder = _Recorder(connection, table, [*dict.fromkeys([*columns, *key])], self.max_rows)
+        recorder = _Recorder(connection, self.max_rows)
         for name in ordinary & {name for name, _ in writes}:
-            recorder.watch(name)
-        size = _size(connection, table)
+            recorder.watch(_unchanged(connection, name))
+        sizes = {name: _size(connection, name) for name in recorder.tables}
         try:
             with _authorized(connection, []):
                 connection.execute(statement.text)
         except sqlite3.OperationalError as error:
             raise recorder.refusal or error from None
-        done = Counter(row.operation for row in recorder.rows)
-        if _size(connection, table) != size + done["insert"] - done["delete"]:  # REPLACE fires no trigger.
-            raise ToolError("It would replace rows that cannot be shown. Use ON CONFLICT ... DO UPDATE.")
-        generated = statement.generated_columns(columns) | ({*key} - {*columns})
-        return Change(table, operation, key, recorder.rows, generated, recorder.indirect)
+        for name, changed in recorder.tables.items():
+            changed.rows = [row for row in changed.rows if row.before or row.after]
+            done = Counter(row.operation for row in changed.rows)
+            # REPLACE deletes a row without firing a trigger.
+            if _size(connection, name) != sizes[name] + done["insert"] - done["delete"]:
+                raise ToolError(
+                    f"It would replace rows that cannot be shown, in {name}. Use ON CONFLICT ... DO UPDATE."
+                )
+        target = recorder.tables.pop(table)
+        declared = [name for name, *_ in connection.execute(_COLUMNS, [table])]
+        return Change(target, list(recorder.tables.values()), operation, statement.assigned(declared))
 
 
 class _Recorder:
-    """Records, through temporary triggers, the changed rows of one table and counts those of the others."""
+    """Records, through temporary triggers, the rows that change in the tables that it watches."""
 
-    def __init__(self, connection: sqlite3.Connection, table: str, columns: list[str], max_rows: int) -> None:
-        self._connection, self._table, self._columns, self._max_rows = connection, table, columns, max_rows
-        self._cells: dict[str, Values] = {}
-        self._position_of: dict[str, int] = {}
+    def __init__(self, connection: sqlite3.Connection, max_rows: int) -> None:
+        self._connection, self._max_rows = connection, max_rows
+        self._cells: dict[str, dict[int, Any]] = {}
+        self._position_of: dict[tuple[str, str], int] = {}
         self._room = MAX_BYTES
-        self.rows: list[Row] = []
-        self.indirect: Counts = Counter()
+        self.tables: dict[str, TableChange] = {}
         self.refusal: ToolError | None = None
         """Why it stopped the statement. SQLite does not pass a function's exception on."""
         connection.create_function("sayso_cell", 3, self._note_cell)
-        connection.create_function("sayso_row", 2, self._note_row)
+        connection.create_function("sayso_row", 1, self._note_row)
 
-    def watch(self, table: str) -> None:
-        literal = _quoted(table, "'")
+    def watch(self, table: TableChange) -> None:
+        self.tables[table.name] = table
+        literal = _quoted(table.name, "'")
         for operation, sides in (("insert", ["new"]), ("update", ["old", "new"]), ("delete", ["old"])):
             selects = [
                 ", ".join(
-                    f"sayso_cell('{side}', {n}, {side}.{_quoted(c)})" for n, c in enumerate(self._columns)
+                    f"sayso_cell('{side}', {n}, {side}.{_quoted(c)})" for n, c in enumerate(table.columns)
                 )
-                for side in (sides if table == self._table else [])
+                for side in sides
             ]
-            selects.append(f"sayso_row({literal}, '{operation}')")
+            selects.append(f"sayso_row({literal})")
             self._connection.execute(
-                f"CREATE TEMP TRIGGER {_quoted(f'sayso_{operation}_{table}')} AFTER {operation} "
-                f"ON main.{_quoted(table)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
+                f"CREATE TEMP TRIGGER {_quoted(f'sayso_{operation}_{table.name}')} AFTER {operation} "
+                f"ON main.{_quoted(table.name)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
             )
 
     def _note_cell(self, side: str, number: int, value: Any) -> None:
-        self._cells.setdefault(side, {})[self._columns[number]] = _plain(value)
+        self._cells.setdefault(side, {})[number] = _plain(value)
 
-    def _note_row(self, table: str, operation: Operation) -> None:
-        if table == self._table:
-            self._add(self._cells.pop("old", None), self._cells.pop("new", None))
-        else:
-            self.indirect[table, operation] += 1
-        if len(self.rows) + self.indirect.total() > self._max_rows:
+    def _note_row(self, name: str) -> None:
+        table = self.tables[name]
+        self._add(table, self._take("old", table), self._take("new", table))
+        if sum(len(each.rows) for each in self.tables.values()) > self._max_rows:
             self.refusal = TooManyRows(self._max_rows)
         elif self._room < 0:
             self.refusal = too_large()
         if self.refusal:
             raise self.refusal
 
-    def _add(self, before: Values | None, after: Values | None) -> None:
+    def _take(self, side: str, table: TableChange) -> Values | None:
+        cells = self._cells.pop(side, {})
+        return {table.columns[number]: value for number, value in cells.items()} or None
+
+    def _add(self, table: TableChange, before: Values | None, after: Values | None) -> None:
         """A row that a trigger changes again, as for `updated_at`, is still one row."""
         self._room -= len(encode([before, after]))
-        if (position := self._position_of.pop(encode(before), None)) is None:
-            position = len(self.rows)
-            self.rows.append(Row(before, after))
+        if (position := self._position_of.pop((table.name, encode(before)), None)) is None:
+            position = len(table.rows)
+            table.rows.append(Row(before, after))
         else:
-            self.rows[position] = Row(self.rows[position].before, after)
+            table.rows[position] = Row(table.rows[position].before, after)
         if after:
-            self._position_of[encode(after)] = position
+            self._position_of[table.name, encode(after)] = position
 
 
 @contextmanager
@@ -225,6 +231,18 @@ def _described(connection: sqlite3.Connection, table: str) -> Table:
         "columns": {name: f"{kind}{' NOT NULL' * required}".strip() for name, kind, required, _ in columns},
         "keys": keys + [text for (text,) in connection.execute(_FOREIGN_KEYS, [table])],
     }
+
+
+def _unchanged(connection: sqlite3.Connection, table: str) -> TableChange:
+    """The table's columns and key, with no rows yet."""
+    described = connection.execute(_COLUMNS, [table]).fetchall()
+    columns = [name for name, *_ in described]
+    kinds = {name: kind.upper() for name, kind, _, in_key in described if in_key} or {"rowid": "INTEGER"}
+    defaults = connection.execute(_DEFAULTS, [table])
+    generated = {name for name, default in defaults if default_is_generator(default, "sqlite")}
+    if list(kinds.values()) == ["INTEGER"]:  # SQLite numbers the rows of such a key itself.
+        generated |= kinds.keys()
+    return TableChange(table, list(dict.fromkeys([*columns, *kinds])), list(kinds), generated)
 
 
 def _size(connection: sqlite3.Connection, table: str) -> int:

@@ -1,6 +1,7 @@
 """Parsing a statement, to describe its change on a card. The database enforces what it may do."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
@@ -9,11 +10,10 @@ from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from sayso import ToolError
 from sayso.base import cpu
+from sayso.tools.sql.changes import Operation
+from sayso.tools.sql.generators import is_constant, is_default, is_generator
 
 ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table."
-
-_GENERATORS = frozenset({"nextval", "rand", "random", "randomblob", "gen_random_bytes", "gen_salt"})
-"""Besides these, any function without arguments generates its value, as now() and gen_random_uuid() do."""
 
 _PARSE_SECONDS = 2
 
@@ -70,12 +70,16 @@ class Statement:
         """Those after SET, in lower case."""
         return {column for column, _ in self._after_set()}
 
-    def generated_columns(self, columns: Sequence[str]) -> frozenset[str]:
-        """Those whose new value is left to the clock, chance, a sequence, a default or a trigger."""
-        assignments = [*self._after_set(), *self._inserted(columns)]
-        chosen = {column for column, _ in assignments}
-        chosen -= {column for column, value in assignments if _is_generated(value)}
-        return frozenset(column for column in columns if column.lower() not in chosen)
+    def assigned(self, columns: Sequence[str]) -> dict[Operation, dict[str, bool]]:
+        """The columns that it sets, in lower case, and whether a generator gives each value."""
+        inserted, updated = list(self._inserted(columns)), []
+        for column, value in self._after_set():
+            # In an upsert, `excluded.x` is what would have been inserted in x.
+            if self._tree.args.get("conflict") and value.text("table").lower() == "excluded":
+                updated += [(column, each) for name, each in inserted if name == value.name.lower()]
+            else:
+                updated.append((column, value))
+        return {"insert": _generated_by_column(inserted), "update": _generated_by_column(updated)}
 
     def _after_set(self) -> Iterator[_Assignment]:
         holder = self._tree.args.get("conflict") or self._tree
@@ -94,15 +98,12 @@ class Statement:
         alias = tree.this.args.get("alias")
         listed = tree.this.expressions or (alias and alias.columns) or []
         names = [each.name.lower() for each in listed] or [each.lower() for each in columns]
-        if isinstance(source, exp.Values):
-            for row in source.expressions:
-                yield from zip(names, _items(row), strict=False)
-            return
-        # From a * on, positions are unknown, so those columns count as chosen.
-        known = list(takewhile(lambda each: not each.is_star, getattr(source, "selects", [])))
-        yield from zip(names, known, strict=False)
-        if len(known) < len(getattr(source, "selects", [])) or not known:
-            yield from ((name, exp.Star()) for name in names[len(known) :])
+        for values in _rows_of(source):
+            # From a * on, positions are unknown, so each remaining column is taken to be read from a table.
+            known = list(takewhile(lambda each: not each.is_star, values))
+            yield from zip(names, known, strict=False)
+            if len(known) < len(values):
+                yield from ((name, exp.Star()) for name in names[len(known) :])
 
 
 def _parse(text: str, name: str) -> list[exp.Expr | None]:
@@ -122,15 +123,26 @@ def _items(node: exp.Expr) -> list[exp.Expr]:
     return node.expressions if isinstance(node, exp.Tuple) else [node]
 
 
-def _is_generated(value: exp.Expr) -> bool:
-    if isinstance(value, exp.Var | exp.Column) and value.name.upper() == "DEFAULT":
-        return True
-    # A subquery reads rows, and what it finds there must be what was shown.
-    for node in value.walk(prune=lambda each: isinstance(each, exp.Query)):
-        if isinstance(node, exp.Literal) and node is not value and node.name.lower() == "now":
-            return True
-        if isinstance(node, exp.Func):
-            name = node.name if isinstance(node, exp.Anonymous) else node.sql_name()
-            if name.lower() in _GENERATORS or not any(node.iter_expressions()):
-                return True
-    return False
+def _rows_of(source: exp.Expr) -> list[list[exp.Expr]]:
+    """The expressions of each row of a VALUES, or of each branch of a query."""
+    if isinstance(source, exp.Subquery):
+        return _rows_of(source.this)
+    if isinstance(source, exp.SetOperation):
+        return _rows_of(source.left) + _rows_of(source.right)
+    if isinstance(source, exp.Values):
+        return [_items(row) for row in source.expressions]
+    return [source.selects if isinstance(source, exp.Select) else [exp.Star()]]
+
+
+def _generated_by_column(assignments: Iterable[_Assignment]) -> dict[str, bool]:
+    """A column that is set to DEFAULT is left out, like one that is not set."""
+    values = defaultdict(list)
+    for column, value in assignments:
+        values[column].append(value)
+    generated = {}
+    for column, given in values.items():
+        varying = [value for value in given if is_generator(value) or not is_constant(value)]
+        explicit = [value for value in varying if not is_default(value)]
+        if explicit or not varying:
+            generated[column] = bool(explicit) and all(map(is_generator, explicit))
+    return generated

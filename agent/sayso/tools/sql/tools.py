@@ -13,9 +13,10 @@ from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool, short_hash
 from sayso.tools.python.functions import as_tool
-from sayso.tools.sql.changes import Changed
+from sayso.tools.sql.changes import Change, Changed
 from sayso.tools.sql.database import Conflict, Database, Found, Table
 from sayso.tools.sql.postgres import Postgres
+from sayso.tools.sql.preview import preview_of
 from sayso.tools.sql.sqlite import Sqlite
 
 Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
@@ -56,11 +57,16 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
 
     def query(sql: Sql) -> Found:
         rows = reader.database.query(sql)
-        return {"rows": rows[: declared.max_rows], "truncated": len(rows) > declared.max_rows}
+        if len(rows) > declared.max_rows:
+            raise ToolError(
+                f"The query finds more than {declared.max_rows:,} rows, so none is returned. "
+                "Count or sum in SQL, or take a page at a time with ORDER BY and LIMIT."
+            )
+        return {"rows": rows, "truncated": False}
 
     about = f"the {name} database ({reader.dialect})"
     tables.__doc__ = f"List the tables of {about}, with their columns and keys."
-    query.__doc__ = f"Run one SELECT on {about}. At most {declared.max_rows:,} rows come back."
+    query.__doc__ = f"Run one SELECT on {about}. It fails if it finds over {declared.max_rows:,} rows."
     for read in (tables, query):
         declare = tool(scope="read", name=f"{name}_{read.__name__}", timeout=patience)
         yield as_tool(declare(read), reader.target)
@@ -68,15 +74,24 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         return
     writer, scrubber = Login(name, declared.write_url_env, settings), scrubber_for(settings)
 
-    def dry_run(sql: str) -> Preview:
+    def tried(sql: str) -> Change:
         with writer.database.changing(sql, commit=False) as made:
-            return made.preview(scrubber)
+            return made
+
+    def dry_run(sql: str) -> Preview:
+        made = tried(sql)
+        generated = made.generated()
+        if first := made.unexplained():
+            second = tried(sql).unexplained()
+            generated |= {place for place, values in first.items() if second.get(place) != values}
+        return preview_of(made, generated, scrubber)
 
     def change(sql: Annotated[Sql, Field(description="With no RETURNING.")], ctx: Context) -> Changed:
-        shown = (ctx.preview or {}).get("digest")
+        facts = ctx.preview or {}
+        shown = facts.get("digest")
         try:
             with writer.database.changing(sql, commit=True) as made:
-                if shown and made.digest != shown:
+                if shown and made.digest(set(map(tuple, facts.get("generated", [])))) != shown:
                     raise Conflict("The rows are no longer as they were shown.")
         except Conflict as conflict:
             raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
