@@ -18,6 +18,7 @@ def main() -> int:
     parser.add_argument("--slots", type=int, metavar="N", help="scripts that may execute at once")
     parser.add_argument("--max-waiting", type=int, metavar="N", help="scripts that may wait for an answer")
     parser.add_argument("--slot-wait", type=float, metavar="SECONDS", help="a new script's wait for a slot")
+    parser.add_argument("--allow-unencrypted", action="store_true", help="take plain TCP from other hosts")
     parser.add_argument("--exit-with-stdin", action="store_true", help="exit when this pipe closes")
     options = vars(parser.parse_args())
     try:

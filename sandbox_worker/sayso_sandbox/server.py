@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hmac
+import ipaddress
 import logging
 import os
 import resource
@@ -34,11 +35,17 @@ def serve(
     *,
     slot_wait: float | None = None,
     exit_with_stdin: bool = False,
+    allow_unencrypted: bool = False,
 ) -> None:
     """Serve until SIGTERM or SIGINT. Raises Unconfined, or ValueError for a bad setting."""
     address = protocol.parse_address(url)
     if isinstance(address, tuple) and not token:
         raise ValueError("A sandbox on TCP needs a token. Set SAYSO_SANDBOX_TOKEN, here and for the worker.")
+    if isinstance(address, tuple) and not (allow_unencrypted or _is_loopback(address[0])):
+        raise ValueError(
+            f"At {url}, the token, scripts and results would cross the network unencrypted. Listen on a Unix "
+            "socket or on 127.0.0.1, or pass --allow-unencrypted if the network itself is encrypted or trusted."
+        )
     if token and not (token.isascii() and token.isprintable()):
         raise ValueError("SAYSO_SANDBOX_TOKEN must be printable ASCII, on one line.")
     check_host()
@@ -53,6 +60,13 @@ def serve(
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_descriptors, 65536), most_descriptors))
     server = _Server(token, Capacity(slots, max_waiting, slot_wait))
     asyncio.run(server.serve(url, exit_with_stdin))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class _Server:

@@ -127,6 +127,26 @@ def test_a_bad_setting_is_named(url, options, words):
         serve(url, None, **options)
 
 
+@pytest.mark.parametrize(
+    ("host", "options", "starts"),
+    [
+        ("0.0.0.0", {}, False),
+        ("[::]", {}, False),
+        ("sidecar.example.com", {}, False),
+        ("localhost", {}, True),
+        ("[::1]", {}, True),
+        ("0.0.0.0", {"allow_unencrypted": True}, True),
+    ],
+)
+def test_other_hosts_get_plain_tcp_only_if_that_is_allowed(monkeypatch, host, options, starts):
+    def stop_before_listening():
+        raise ValueError("it would start")
+
+    monkeypatch.setattr("sayso_sandbox.server.check_host", stop_before_listening)
+    with pytest.raises(ValueError, match="it would start" if starts else "--allow-unencrypted"):
+        serve(f"http://{host}:8700", "token", **options)
+
+
 def test_a_second_sidecar_does_not_take_over_a_live_socket(sandbox):
     command = [sys.executable, "-m", "sayso_sandbox", "--listen", sandbox.url]
     result = subprocess.run(command, capture_output=True, text=True)

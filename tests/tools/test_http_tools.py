@@ -66,6 +66,7 @@ def test_an_argument_in_a_header_names_no_variable(declare, web_server, call):
         *({"id": value} for value in ("..", ".", "", "/", "../admin", "a\\..\\b", None, ["a"])),
         {"id": 1, "reason": "x\r\nX-Admin: 1"},
         {"id": 1, "status": "closed"},
+        {"id": 1, "tags": []},
         {"id": "x" * 100_000},
     ],
     ids=lambda arguments: str(arguments)[:40],
@@ -105,6 +106,7 @@ def test_a_redirect_loop_ends(declare, web_server, call):
         ((409, "still in progress", {}), RuntimeError),
         ((500, "oops", {}), RuntimeError),
         ((307, "", {"Location": "/again"}), RuntimeError),
+        ((303, "", {"Location": "/login"}), RuntimeError),
         ("hang up", ConnectionError),
     ],
 )
@@ -115,9 +117,9 @@ def test_a_write_is_sent_once_and_fails_for_certain_only_if_refused(declare, web
     assert len(server.requests) == 1
 
 
-def test_a_write_that_points_to_its_result_has_run(declare, web_server, call):
+def test_a_write_that_is_declared_to_point_to_its_result_has_run(declare, web_server, call):
     server = web_server((303, "", {"Location": "/orders/8"}))
-    assert call(declare(server.url, "POST"), id=1)["location"] == "/orders/8"
+    assert call(declare(server.url, "POST", more="see_other = true"), id=1)["location"] == "/orders/8"
 
 
 def test_a_silent_server_is_a_timeout(declare, web_server, call):

@@ -96,6 +96,20 @@ def test_only_the_admins_list_makes_a_tool_a_read(load):
     assert [name for name, tool in tools.items() if tool.spec.scope == "read"] == ["crm_echo"]
 
 
+def test_only_its_exact_name_makes_a_read_of_what_the_server_calls_a_write(load):
+    hints = {
+        "get_plain": {},
+        "get_safe": {"readOnlyHint": True, "destructiveHint": True},
+        "get_or_create": {"readOnlyHint": False},
+        "get_and_clear": {"destructiveHint": True},
+        "get_named": {"readOnlyHint": False},
+    }
+    extra = [{"name": name, "inputSchema": {"type": "object"}, "annotations": hints[name]} for name in hints]
+    tools = load(section(reads=["get_*", "get_named"]), files={"extra.json": json.dumps(extra)}).tools()
+    reads = {name for name, tool in tools.items() if tool.spec.scope == "read"}
+    assert reads == {"crm_get_plain", "crm_get_safe", "crm_get_named"}
+
+
 def test_results_are_parsed_where_they_are_data(load, call):
     tools = load(section()).tools()
     echo = tools["crm_echo"]

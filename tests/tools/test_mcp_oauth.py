@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso import ToolError
+from sayso.config import ConfigError
 from sayso.service.login import sign_in
 from sayso.store.database import Database
 from sayso.store.tables import oauth_entries, payloads
@@ -30,6 +31,10 @@ def notes():
 
 def section(notes, oauth=""):
     return f'[mcp.notes]\nurl = "{notes.url}/mcp"\nreads = ["whoami"]\noauth = {{ {oauth} }}\n'
+
+
+def client_of(issuer):
+    return f'{CLIENT}, issuer = "{issuer.url}"'
 
 
 def browse(address):
@@ -108,17 +113,24 @@ def test_a_database_that_cannot_be_read_costs_only_that_server(load, notes):
 
 
 def test_client_credentials_need_no_sign_in_and_no_database(load, call, notes, tmp_path):
-    tool = load(section(notes, CLIENT), NOTES=CLIENT_SECRET).tools()["notes_add"]
+    tool = load(section(notes, client_of(notes)), NOTES=CLIENT_SECRET).tools()["notes_add"]
     notes.access_tokens.clear()
     call(tool, text="once")
     assert (notes.notes, notes.grants) == (["once"], ["client_credentials"] * 2)
     assert not (tmp_path / ".sayso").exists()
-    assert "invalid_client" in load(section(notes, CLIENT), NOTES="another secret").problems[0]
+    assert "invalid_client" in load(section(notes, client_of(notes)), NOTES="another secret").problems[0]
+
+
+@pytest.mark.parametrize("more", ["", ", login = true"])
+def test_a_client_secret_needs_an_issuer(load, notes, more):
+    with pytest.raises(ConfigError, match="client_secret_env needs issuer"):
+        load(section(notes, CLIENT + more), NOTES=CLIENT_SECRET)
+    assert notes.grants == []
 
 
 def test_a_client_secret_goes_only_to_the_issuer_that_is_named(load, notes, web_server):
     named = web_server()
-    assert load(section(notes, f'{CLIENT}, issuer = "{named.url}"'), NOTES=CLIENT_SECRET).problems
+    assert load(section(notes, client_of(named)), NOTES=CLIENT_SECRET).problems
     assert named.requests
     assert notes.grants == []
 
@@ -126,5 +138,5 @@ def test_a_client_secret_goes_only_to_the_issuer_that_is_named(load, notes, web_
 def test_a_server_that_registers_no_clients_takes_one_made_by_hand(load, notes, environ, log_in):
     notes.registers = False
     assert "redirect address http://127.0.0.1:8976/" in log_in()
-    assert log_in(f"{CLIENT}, login = true") is None
-    assert load(section(notes, f"{CLIENT}, login = true"), **environ).problems == []
+    assert log_in(f"{client_of(notes)}, login = true") is None
+    assert load(section(notes, f"{client_of(notes)}, login = true"), **environ).problems == []

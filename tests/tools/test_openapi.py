@@ -40,11 +40,11 @@ def billing(load, billing_url):
 def api(load, web_server):
     """Loads these paths as a 3.0 document. The registry's `requests` are what the configured url received."""
 
-    def build(paths, operations='["*"]', **more):
-        server = web_server()
+    def build(paths, operations='["*"]', reads=(), replies=(), **more):
+        server = web_server(*replies)
         document = json.dumps({"openapi": "3.0.3", "paths": paths, **more})
         section = f'[openapi.x]\nspec = "x.json"\nurl = "{server.url}/v1/"\noperations = {operations}'
-        registry = load(section, files={"x.json": document})
+        registry = load(f"{section}\nreads = {json.dumps(reads)}", files={"x.json": document})
         registry.requests = server.requests
         return registry
 
@@ -116,6 +116,28 @@ def test_only_chosen_operations_load_and_a_glob_that_matches_none_is_reported(ap
     registry = api(paths, '["get*", "lsit*"]')
     assert list(registry.tools()) == ["x_getA", "x_get_b_c"]
     assert registry.problems == ["openapi.x.operations: 'lsit*' matches no operationId in x.json."]
+
+
+@pytest.mark.parametrize("method", ["post", "put", "patch", "delete"])
+def test_only_its_exact_name_makes_a_read_of_an_unsafe_method(api, method):
+    paths = {"/a": {"get": {"operationId": "getA"}, method: {"operationId": "getOrCreateA"}}}
+
+    def scopes(*reads):
+        return [tool.spec.scope for tool in api(paths, reads=reads).tools().values()]
+
+    assert scopes("get*") == ["read", "write"]
+    assert scopes("get*", "getOrCreateA") == ["read", "read"]
+
+
+def test_a_303_is_a_success_only_where_the_operation_declares_it(api, call):
+    paths = {
+        "/backup": {"post": {"operationId": "backup", "responses": {"200": {}, "3XX": {}, "default": {}}}},
+        "/export": {"post": {"operationId": "export", "responses": {"303": {}}}},
+    }
+    tools = api(paths, replies=[(303, "", {"Location": "/there"})] * 2).tools()
+    with pytest.raises(RuntimeError, match="answered 303"):
+        call(tools["x_backup"])
+    assert call(tools["x_export"])["location"] == "/there"
 
 
 def test_the_document_cannot_send_a_request_elsewhere_or_fetch(api, web_server, call):

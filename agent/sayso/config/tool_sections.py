@@ -119,6 +119,8 @@ class HttpTool(Section):
     arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
     headers: Headers = {}
     idempotent: bool = False
+    see_other: bool = False
+    """The server answers 303 to a write that has succeeded."""
     timeout: Period | None = None
 
 

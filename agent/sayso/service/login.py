@@ -46,7 +46,7 @@ def sign_in(
             return (
                 f"{error.issuer} does not let clients register themselves. Register one there with the "
                 f"redirect address {error.redirect_uri}, and set oauth.client_id. "
-                "If it has a secret, set oauth.client_secret_env and oauth.login = true."
+                "If it has a secret, set oauth.client_secret_env, oauth.issuer and oauth.login = true."
             )
         except OAuthError as error:
             return f"{error}." + (" Choose another --port." if error.reason == "port_unavailable" else "")

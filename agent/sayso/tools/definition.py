@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -136,6 +137,12 @@ class Source:
 
     async def close(self) -> None:
         """Disconnect, and stop any process that was started."""
+
+
+def scope_of(name: str, reads: Collection[str], *, source_says_write: bool) -> Scope:
+    """Only the admin's `reads` makes a read. Of what its source calls a write, that takes the exact name."""
+    by_glob = not source_says_write and any(fnmatchcase(name, glob) for glob in reads)
+    return "read" if by_glob or name in reads else "write"
 
 
 def tool_name(server: str, tool: str, servers: Iterable[str] = ()) -> str:

@@ -25,6 +25,9 @@ def sandbox(
     slot_wait: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="How long a new script waits for a slot.")
     ] = None,
+    allow_unencrypted: Annotated[
+        bool, typer.Option("--allow-unencrypted", help="Take plain TCP from other hosts.")
+    ] = False,
 ) -> None:
     """Run the sidecar that confines scripts.
 
@@ -32,7 +35,7 @@ def sandbox(
     """
     token = os.environ.get("SAYSO_SANDBOX_TOKEN", "").strip() or None
     try:
-        serve(listen, token, slots, max_waiting, slot_wait=slot_wait)
+        serve(listen, token, slots, max_waiting, slot_wait=slot_wait, allow_unencrypted=allow_unencrypted)
     except (Unconfined, ValueError) as error:
         print(error, file=sys.stderr)
         raise typer.Exit(1 if isinstance(error, Unconfined) else 2) from None

@@ -37,6 +37,7 @@ class Placeholders:
         self._path, self._query = _Text(path), _Text(query)
         self._fixed_parameters = {name.lower() for name, _ in parse_qsl(query, keep_blank_values=True)}
         self._has_body = declared.method in _METHODS_WITH_A_BODY
+        self._writes = declared.scope == "write"
 
         def header(name: str, value: str) -> _Text:
             return _Text(value, lambda text: expand_variables(text, settings, f"{key}.headers.{name}"))
@@ -71,7 +72,10 @@ class Placeholders:
             if name.lower() in self._fixed_parameters:
                 raise ToolError(f"{name} is already set in this tool's URL.")
             items = value if isinstance(value, list) else [value]
-            pairs += [(name, as_text(item)) for item in items if item is not None]
+            texts = [as_text(item) for item in items if item is not None]
+            if self._writes and value is not None and not texts:
+                raise ToolError(f"{name} is an empty list, so the request would be sent without that filter.")
+            pairs += [(name, text) for text in texts]
         return urlencode(pairs, quote_via=quote)
 
 

@@ -30,6 +30,8 @@ class Sender:
     scrubber: Scrubber
     headers: Headers
     idempotent: bool = False
+    see_other: bool = False
+    """Whether the operation declares that it answers 303 when it has succeeded."""
 
     def send(
         self, method: str, url: str, headers: dict[str, str], body: Body | None, context: Context
@@ -73,7 +75,7 @@ class Sender:
             return None
         if self.scope == "read":
             return ToolError
-        if status == _SEE_OTHER:  # "Done, and the result is over there."
+        if status == _SEE_OTHER and self.see_other:  # Otherwise it may as well lead to a login page.
             return None
         # When an idempotency key is sent again, a conflict means that the first attempt is still under way.
         refused = 400 <= status < 500 and not (status == _CONFLICT and self.idempotent)

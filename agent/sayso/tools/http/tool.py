@@ -19,7 +19,12 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
     schema = _checked_schema(declared, places, key)
     timeout = declared.timeout or settings.config.limits.tool_timeout
     sender = Sender(
-        declared.scope, timeout, scrubber_for(settings), places.plain_headers, declared.idempotent
+        declared.scope,
+        timeout,
+        scrubber_for(settings),
+        places.plain_headers,
+        declared.idempotent,
+        declared.see_other,
     )
 
     def request(ctx: Context, **arguments: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from mcp.client.oauth import (
 )
 
 from sayso.base.scrubbing import Scrubber
-from sayso.config import Settings
+from sayso.config import ConfigError, Settings
 from sayso.tools.mcp.token_store import KEY_VARIABLE, TokenStore
 
 _CLIENT_NAME = "Sayso"
@@ -38,6 +38,11 @@ class OAuthClient:
         self._name, self._declared, self._url = name, server.oauth, str(server.url)
         self._issuer = server.oauth.issuer
         variable = server.oauth.client_secret_env
+        if variable and not self._issuer:
+            raise ConfigError(
+                f"mcp.{name}.oauth: client_secret_env needs issuer, the address of the authorization server. "
+                "Without it, the MCP server would choose where the secret is sent."
+            )
         self._secret = variable and settings.require(variable, f"mcp.{name}.oauth")
         # With client credentials each process gets its own token, so nothing needs to be stored.
         key = server.oauth.needs_login and settings.get(KEY_VARIABLE)

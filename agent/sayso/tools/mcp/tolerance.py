@@ -26,6 +26,7 @@ class Listed:
     description: str
     schema: Any
     returns: dict[str, Any] | None
+    says_it_writes: bool
 
 
 async def list_tools(client: Client) -> list[Listed]:
@@ -53,10 +54,15 @@ def _acceptable_tool(tool: dict[str, Any]) -> dict[str, Any]:
     description = to_data(str(tool.get("description") or tool.get("title") or tool["name"]))
     # From the properties the SDK learns which arguments to repeat in HTTP headers.
     properties = {name: _mapping(part) for name, part in _mapping(_mapping(schema).get("properties")).items()}
+    hints = _mapping(tool.get("annotations"))
+    writes = hints.get("readOnlyHint") is False or (
+        hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True
+    )
+    listed = {"description": description, "schema": schema, "returns": returns, "says_it_writes": writes}
     return {
         "name": tool["name"],
         "inputSchema": {"type": "object", "properties": properties},
-        "_meta": {_AS_LISTED: {"description": description, "schema": schema, "returns": returns}},
+        "_meta": {_AS_LISTED: listed},
     }
 
 

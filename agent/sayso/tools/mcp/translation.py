@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from mcp import types
 
 from sayso.base.canonical import fingerprint
 from sayso.config.tool_sections import McpServer
-from sayso.tools.definition import Accompanied, ToolSpec, host_of, short_hash, tool_name
+from sayso.tools.definition import Accompanied, ToolSpec, host_of, scope_of, short_hash, tool_name
 from sayso.tools.mcp.connection import Endpoint
 from sayso.tools.mcp.tolerance import Listed
 from sayso.tools.results import parsed_if_json, to_data
@@ -19,12 +18,10 @@ from sayso.tools.results import parsed_if_json, to_data
 
 def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolSpec:
     declared = endpoint.declared
-    # The server's read-only hint is its own claim. Only the admin's list makes a tool a read.
-    is_read = any(fnmatchcase(listed.name, pattern) for pattern in declared.reads)
     return ToolSpec(
         name=tool_name(endpoint.name, listed.name, servers),
         description=endpoint.scrubber.text(listed.description),
-        scope="read" if is_read else "write",
+        scope=scope_of(listed.name, declared.reads, source_says_write=listed.says_it_writes),
         schema=endpoint.scrubber.data(listed.schema),
         target=_target(declared, endpoint.directory),
         timeout=declared.timeout,

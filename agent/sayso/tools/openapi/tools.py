@@ -11,13 +11,14 @@ from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
-from sayso.tools.definition import Scope, Source, Tool, ToolSpec, host_of, short_hash, tool_name
+from sayso.tools.definition import Source, Tool, ToolSpec, host_of, scope_of, short_hash, tool_name
 from sayso.tools.http.sending import Sender, result_schema
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
 from sayso.tools.openapi.schemas import result_shape
 
 _LONGEST_DESCRIPTION = 1000
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration, RecursionError)
 """The errors that reading a wrongly shaped part of the document can raise."""
 
@@ -56,8 +57,12 @@ class Api(Source):
         declared, config = self._declared, self._settings.config
         layout = Layout(self._document, operation, declared.headers)
         self._check(layout.schema)
-        scope: Scope = "read" if any(fnmatchcase(operation.id, glob) for glob in declared.reads) else "write"
-        sender = Sender(scope, declared.timeout or config.limits.tool_timeout, self._scrubber, self._headers)
+        scope = scope_of(
+            operation.id, declared.reads, source_says_write=operation.method not in _SAFE_METHODS
+        )
+        timeout = declared.timeout or config.limits.tool_timeout
+        see_other = _declares_see_other(operation)
+        sender = Sender(scope, timeout, self._scrubber, self._headers, see_other=see_other)
         accepted, shape = self._success(operation)
         has_accept = "accept" in map(str.lower, declared.headers)
         accept = {"Accept": accepted} if accepted and not has_accept else {}
@@ -110,6 +115,11 @@ class Api(Source):
             is_preferred = other.method == operation.method and len("".join(parts)) > len("".join(own))
             if is_preferred and re.fullmatch("[^/]+".join(map(re.escape, parts)), reached):
                 raise ToolError(f"The request was not sent: with these values, its path is {other.id}'s.")
+
+
+def _declares_see_other(operation: Operation) -> bool:
+    responses = operation.node.get("responses")
+    return isinstance(responses, dict) and "303" in map(str, responses)
 
 
 def _fixed_parts(operation: Operation) -> list[str]:
