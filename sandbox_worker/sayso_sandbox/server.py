@@ -44,7 +44,7 @@ def serve(
     if isinstance(address, tuple) and not (allow_unencrypted or _is_loopback(address[0])):
         raise ValueError(
             f"At {url}, the token, scripts and results would cross the network unencrypted. Listen on a Unix "
-            "socket or on 127.0.0.1, or pass --allow-unencrypted if the network itself is encrypted or trusted."
+            "socket or on 127.0.0.1, or pass --allow-unencrypted on a network that is encrypted or trusted."
         )
     if token and not (token.isascii() and token.isprintable()):
         raise ValueError("SAYSO_SANDBOX_TOKEN must be printable ASCII, on one line.")

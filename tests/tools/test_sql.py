@@ -471,7 +471,8 @@ def test_a_cascade_into_partitions_shows_no_row_that_is_only_locked(tools, shop)
     shop.run("""
         CREATE TABLE "Parts" (id integer PRIMARY KEY, o integer REFERENCES orders ON DELETE CASCADE)
           PARTITION BY LIST (id);
-        CREATE TABLE low PARTITION OF "Parts" FOR VALUES IN (1, 2); CREATE TABLE high PARTITION OF "Parts" DEFAULT;
+        CREATE TABLE low PARTITION OF "Parts" FOR VALUES IN (1, 2);
+        CREATE TABLE high PARTITION OF "Parts" DEFAULT;
         INSERT INTO "Parts" VALUES (1, 2), (2, 3), (3, 3), (4, 2); SELECT FROM "Parts" FOR SHARE""")
     shown = dry_run(tools()[2], "DELETE FROM orders WHERE id = 2")
     assert re.findall(r'Delete id (.) in "Parts"', shown.text) == ["1", "4"]

@@ -202,14 +202,14 @@ class Postgres:
             return {}
         with self._transaction(read_only=True) as other:
             versions = Versions(connection, other, self.timeout)
-            for name, table in tables.items():
+            for name, changed in tables.items():
                 done = {(part, operation) for each, part, operation in counts if each == name}
                 try:
                     old, new = versions.changed(name, done)
                 except (errors.InsufficientPrivilege, errors.QueryCanceled) as error:
                     why = f"It also changes {name}, whose rows must be read to be shown: {_words(error)}"
                     raise ToolError(why) from None
-                table.rows = _paired(map(_parsed, old), map(_parsed, new), table.key)
+                changed.rows = _paired(map(_parsed, old), map(_parsed, new), changed.key)
         return tables
 
 
