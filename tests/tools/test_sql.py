@@ -364,6 +364,10 @@ def test_a_secret_in_a_row_is_scrubbed_before_its_value_is_cut(load, shop):
     assert commit(change, CLOSE, shown)["count"] == 2
 
 
+def test_a_long_value_is_shown_whole_while_there_is_room(tools):
+    assert "x" * 5000 in dry_run(tools()[2], f"UPDATE orders SET seen = '{'x' * 5000}' WHERE id = 1").text
+
+
 def test_a_long_change_is_summed_up_and_shown_whole_or_not_at_all(tools, shop):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 997)"
     shop.run(f"{numbers} INSERT INTO orders (status, seen) SELECT 'open', hex(zeroblob(200)) FROM n")
@@ -487,6 +491,12 @@ def test_a_cascade_to_rows_that_the_role_cannot_see_is_refused(tools, call, shop
     with pytest.raises(ToolError, match="It also changes lines, whose rows must be read"):
         call(tools()[2], sql="DELETE FROM orders WHERE id = 1")
     assert len(shop.contents()[1]) == 2
+
+
+def test_a_trigger_that_replaces_a_row_is_refused(tools, call, shop):
+    shop.add_trigger("UPDATE", "INSERT OR REPLACE INTO prices (rowid, total) VALUES (1, 0)")
+    with pytest.raises(ToolError, match="replace rows that cannot be shown, in prices"):
+        call(tools()[2], sql=CLOSE)
 
 
 @on_postgres

@@ -181,6 +181,6 @@ def _holds_the_time(value: Any) -> bool:
     """Whether it has a time within a day of now, which allows for any time zone."""
     now = time.time()
     if isinstance(value, int | float):
-        return any(abs(value - now * per_second) < _DAY * per_second for per_second in (1, 1000))
+        return any((now - _DAY) * ticks < value < (now + _DAY) * ticks for ticks in (1, 1000))  # s or ms
     days = {date.fromtimestamp(now + shift).isoformat() for shift in (-_DAY, 0, _DAY)}
     return not days.isdisjoint(_TIME.findall(encode(value)))
