@@ -44,6 +44,12 @@ def test_every_link_leads_somewhere_and_every_setting_shown_is_valid(page):
             Config.model_validate(SMALLEST | keys)
 
 
+def test_every_file_that_the_architecture_page_names_exists():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    folders = [ROOT, ROOT / "agent" / "sayso", ROOT / "bot" / "sayso_bot", ROOT / "bot" / "sayso_cli"]
+    assert [name for name in named if not any((folder / name).exists() for folder in folders)] == []
+
+
 def test_the_readmes_tool_and_rule_let_small_credits_run_and_ask_about_the_rest(team):
     (team.folder / "readme_tools.py").write_text(examples("README.md", "python")[0])
     team.start(examples("README.md", "toml")[0], top='plugins = ["readme_tools.py"]')
