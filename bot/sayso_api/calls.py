@@ -6,11 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import structlog
 
+from sayso.audit.jobs import Ending
 from sayso.base.outcomes import Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
@@ -36,12 +37,22 @@ class Answer:
     outcome: Outcome | None
     repeat: bool = False
     """The request was taken for a retry, and made no new call."""
+    reason: str | None = None
+    """Why a pending call is held up."""
+
+    @property
+    def is_done_as_asked(self) -> bool:
+        """A script can end well although a write in it did not run, and an edited call is another call."""
+        outcome = self.body.get("outcome", {})
+        return bool(outcome.get("ok")) and outcome.get("writes", {}).get("ending", Ending.DONE) == Ending.DONE
 
     @property
     def body(self) -> dict[str, Any]:
         body: dict[str, Any] = {"id": self.id, "status": "done" if self.outcome else "pending"}
         if self.outcome:
             body["outcome"] = json.loads(self.outcome.envelope)
+        if self.reason:
+            body["reason"] = self.reason
         return body | ({"repeat": True} if self.repeat else {})
 
 
@@ -102,29 +113,33 @@ class Calls:
             if not submitted.repeat:
                 await self._pause(ended, deadline)  # A look now would only take time from its worker.
         try:
-            outcome = await self._outcome(token, submitted.id, deadline)
+            answer = await self._answer(token, submitted.id, deadline)
         except ApiError as error:
             if error.status != 503:
                 raise
-            outcome = None  # The call is stored and will go on, so its caller must learn its id.
-        return Answer(submitted.id, outcome, submitted.repeat)
+            # The call is stored and will go on, so its caller must learn its id.
+            answer = Answer(submitted.id, None)
+        return replace(answer, repeat=submitted.repeat)
 
     async def watch(self, token: Token, id: str, seconds: float) -> Answer:
-        return Answer(id, await self._outcome(token, id, time.monotonic() + seconds))
+        return await self._answer(token, id, time.monotonic() + seconds)
 
     async def cancel(self, token: Token, id: str) -> Answer:
         await _in_thread(lambda: self._gateway.cancel(token, id))
         return await self.watch(token, id, 0)
 
-    async def _outcome(self, token: Token, id: str, deadline: float) -> Outcome | None:
+    async def _answer(self, token: Token, id: str, deadline: float) -> Answer:
         with self._watching(id) as ended:
             while True:
                 ended.clear()
                 outcome = await _in_thread(lambda: self._gateway.outcome(token, id))
                 if isinstance(outcome, Refused):
                     raise ApiError.of(outcome)
-                if outcome or time.monotonic() >= deadline or self._stopping.is_set():
-                    return outcome
+                if outcome:
+                    return Answer(id, outcome)
+                if time.monotonic() >= deadline or self._stopping.is_set():
+                    reason = await _in_thread(lambda: self._gateway.why_waiting(token, id))
+                    return Answer(id, None, reason=reason)
                 await self._pause(ended, deadline)
 
     async def _pause(self, ended: asyncio.Event, deadline: float) -> None:

@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 
 from sayso.base.canonical import encode
-from sayso.base.outcomes import Code
 from sayso.config.schema import Api
 from sayso.store.tables import Token
 from sayso_api.calls import Answer, Calls
@@ -29,8 +28,9 @@ starts "Not done yet", call sayso_wait with its id until it is done. An approved
 you wait. If a call is declined, expired or not permitted, do not repeat it or look for another way to the \
 same end. For a loop of writes use run_script, so that the approvers get one card."""
 _PENDING = """\
-Not done yet. It is waiting for a person's approval, or is still running, and will go on without you. \
+Not done yet. {reason} It will go on without you. \
 Call sayso_wait with {{"id": "{id}"}} for its outcome, or sayso_cancel to withdraw it."""
+_UNDER_WAY = "It is waiting for a person's approval, or is still running."
 _REPEAT = "This is the outcome of the same call, made earlier. Nothing was done again."
 
 
@@ -116,14 +116,14 @@ def _token(context: Context) -> Token:
 def _result(answer: Answer) -> types.CallToolResult:
     if not answer.outcome:
         # It is no error, or agents would make the call again. Some show a model only the structured part.
-        advice = _PENDING.format(id=answer.id)
+        advice = _PENDING.format(id=answer.id, reason=answer.reason or _UNDER_WAY)
         return types.CallToolResult(
             content=[_text(advice)], structured_content=answer.body | {"next": advice}
         )
     return types.CallToolResult(
         content=[_text(answer.outcome.envelope), *([_text(_REPEAT)] if answer.repeat else [])],
         structured_content=answer.body,
-        is_error=answer.outcome.code != Code.OK,
+        is_error=not answer.is_done_as_asked,
     )
 
 

@@ -31,6 +31,8 @@ class Code(StrEnum):
     UNDELIVERABLE = "undeliverable"
     CANCELLED = "cancelled"
     PREVIEW_CHANGED = "preview_changed"
+    NOT_REACHED = "not_reached"
+    """A card listed the call, and it was never made. So no caller is told this."""
 
     TOOL_FAILED = "tool_failed"
     TOOL_TIMEOUT = "tool_timeout"

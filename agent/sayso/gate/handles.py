@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import accumulate
 from typing import Any
 
 from sayso.attachments import stored
@@ -41,6 +42,8 @@ def for_model(call_id: CallId, outcome: Outcome) -> str:
         return encode(envelope)
     if edited := envelope.get("edited"):
         edited["changes"] = encode(edited["changes"])[:500]
+    if writes := envelope.get("writes"):
+        _shorten(writes)
     if outcome.code != Code.OK:
         error = envelope["error"]
         while error["message"] and not _fits(envelope):
@@ -51,6 +54,14 @@ def for_model(call_id: CallId, outcome: Outcome) -> str:
             size = len(outcome.envelope.encode())
             envelope[field] = {"handle": handle, "bytes": size, "preview": text[:characters], "note": _HOW}
     return encode(envelope)
+
+
+def _shorten(writes: dict[str, Any]) -> None:
+    """Keep the first of a script's writes that did not run. The counts still cover them all."""
+    sizes = accumulate(len(encode(each).encode()) for each in writes["not_run"])
+    kept = sum(size <= MAX_MODEL_BYTES // 2 for size in sizes)
+    if left_out := len(writes["not_run"]) - kept:
+        writes |= {"not_run": writes["not_run"][:kept], "left_out": left_out}
 
 
 def _fits(envelope: dict[str, Any]) -> bool:

@@ -16,12 +16,6 @@ STILL_UNKNOWN = sa.and_(
 FINDINGS = {Resolution.HAPPENED: "it happened", Resolution.DID_NOT_HAPPEN: "it did not happen"}
 
 
-def known_outcome(call: Call) -> Code:
-    """The call's outcome as now known. A late result from the tool outranks what a person found."""
-    found = {Resolution.HAPPENED: Code.OK, Resolution.DID_NOT_HAPPEN: Code.TOOL_FAILED}
-    return call.late_outcome or (found[call.resolution] if call.resolution else call.outcome)
-
-
 def resolve(ledger: Ledger, call: Call, user: str, found: Resolution) -> None:
     with ledger.changing(call, EventKind.CALL_RESOLVED, actor=user):
         call.resolution, call.resolved_by, call.resolved_at = found, user, ledger.now

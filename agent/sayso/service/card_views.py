@@ -15,9 +15,10 @@ import sqlalchemy as sa
 from sayso.approvals import proposals, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.audit.jobs import known_outcome
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
-from sayso.on_call.resolving import FINDINGS, known_outcome
+from sayso.on_call.resolving import FINDINGS
 from sayso.plans import references, steps
 from sayso.plans.references import Reference
 from sayso.plans.steps import Step

@@ -89,6 +89,9 @@ class Gateway:
         """None while the call is under way."""
         return calls.outcome_of(self._db, token, id)
 
+    def why_waiting(self, token: Token, id: str) -> str | None:
+        return calls.why_waiting(self._db, token, id)
+
     def cancel(self, token: Token, id: str) -> None:
         """The call may already have run: `outcome` says how it ended."""
         calls.cancel(self._db, token, id)

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.audit.jobs import Ending, job_of
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Playbook, Schedule
 from sayso.policy.people import said_to_them
@@ -27,6 +28,8 @@ class ScheduleView:
     """What it starts. None where the reader is neither its person nor an auditor."""
     next_at: float | None
     last: Run | None
+    ending: Ending | None
+    """How its last run ended."""
 
 
 class Playbooks:
@@ -58,5 +61,6 @@ class Playbooks:
                 shown = task_of(each) if user == each.user or people.may_audit(user) else None
                 next_at = next(each.timing.slots_after(now), None)
                 last = next(iter(tx.select(Run, latest)), None)
-                views.append(ScheduleView(name, each, shown, next_at, last))
+                ending = job_of(tx, last.id).ending if last and last.ended_at else None
+                views.append(ScheduleView(name, each, shown, next_at, last, ending))
         return sorted(views, key=lambda view: view.next_at or float("inf"))

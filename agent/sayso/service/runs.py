@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.audit.jobs import Job, Write, job_of
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
-from sayso.gate.writes import Write, writes_of
 from sayso.ledger.ledger import open_ledger
 from sayso.runs import questions, starting
 from sayso.runs.core import Core
@@ -36,7 +36,12 @@ class RunView:
     latest_tool: str | None
     waiting_cards: list[str]
     waiting_question: bool
-    writes: list[Write]
+    job: Job
+
+    @property
+    def writes(self) -> list[Write]:
+        """Those that ran, or may have."""
+        return self.job.changes
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class Runs:
                 latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
                 waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
                 waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
-                writes=writes_of(tx, run_id),
+                job=job_of(tx, run_id),
             )
 
     def recent(self, requester: str, *, limit: int = 10) -> list[str]:

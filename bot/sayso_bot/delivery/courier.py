@@ -161,7 +161,7 @@ class Courier:
             await self._correct_record()
 
     async def _correct_record(self) -> None:
-        """Bring the list of the run's writes up to date, if it has been posted."""
+        """Bring the record of the run's writes up to date, if it has been posted."""
         run_id = self._view.run.id
         parts = [post for post in await self._poster.posted(Kind.ANSWER, run_id) if " writes " in post.id]
         if not parts:

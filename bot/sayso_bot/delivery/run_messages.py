@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sayso.audit.jobs import Ending, Fate, Job, Write
 from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
-from sayso.gate.writes import Write
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import (
     Block,
@@ -38,6 +38,8 @@ WITHHELD = said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
 NO_MORE_WRITES = said("Sayso has corrected its record. All of the changes are listed above.")
 
+_MARKS = {Ending.PARTLY_DONE: "⚠️", Ending.NOT_DONE: "🚫", Ending.UNKNOWN: "⚠️"}
+_LABELS = {Fate.EDITED: "Edited", Fate.UNKNOWN: "May have run", Fate.NOT_REACHED: "Never reached"}
 _NO_ANSWER = "The run finished, and the model gave no answer."
 _PRINTED_NOTHING = "The playbook finished, and printed nothing."
 _QUESTION_CLOSED = {
@@ -81,19 +83,17 @@ def cancel_button(run: Run) -> Block:
 def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     """In mrkdwn."""
     run = view.run
+    so_far = f" · {view.job.ending.in_words.capitalize()}: {view.job.tally}" if view.job.writes else ""
     match run.state:
         case RunState.DONE:
-            if doubtful := sum(not write.certain for write in view.writes):
-                return f"⚠️ *Done*, but {count(doubtful, 'change')} may or may not have been made"
-            if run.approvals and not view.writes:
-                return "➖ *Done*, but nothing was changed"
-            return "✅ *Done*"
+            return _heading(view.job)
         case RunState.FAILED:
-            return "❌ *Failed*"
+            return f"❌ *Failed*{so_far}"
         case RunState.CANCELLED if run.was_skipped:
             return "⏭️ *Skipped*, because its last run has not finished"
         case RunState.CANCELLED:
-            return "⏹️ *Cancelled*" + (f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else "")
+            by = f" by {blocks.who(run.cancelled_by)}" if run.cancelled_by else ""
+            return f"⏹️ *Cancelled*{by}{so_far}"
         case RunState.QUEUED:
             return "⏳ *Queued*"
     if run.held:
@@ -111,6 +111,15 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     return "⏳ *Working*" + (f", last used `{tool}`" if is_a_name else "")
 
 
+def _heading(job: Job) -> str:
+    if job.ending == Ending.DONE:
+        return "✅ *Done*"
+    if job.differs_only_by_edits:
+        return f"✏️ *Ran with edits*: {job.tally}"
+    cut_short = ", and it ended in an error" if job.cut_short else ""
+    return f"{_MARKS[job.ending]} *{job.ending.in_words.capitalize()}*: {job.tally}{cut_short}"
+
+
 def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     if view.run.state == RunState.DONE:
         parts = _messages(formatted) or [said(_PRINTED_NOTHING if view.run.source else _NO_ANSWER)]
@@ -119,27 +128,36 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     else:
         shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
         parts = [Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
-    return parts if view.writes else _with_footer(parts, NO_WRITES.text)
+    return parts if view.job.writes else _with_footer(parts, NO_WRITES.text)
 
 
 def writes(view: RunView) -> list[Rendered]:
-    """Sayso's own list of what changed. A long list is cut short, but every doubtful write is shown."""
-    certain = [write for write in view.writes if write.certain]
-    doubtful = [write for write in view.writes if not write.certain]
-    lines = []
-    for write in certain[:WRITES_SHOWN]:
-        alike = (other.arguments for other in certain if other.call.tool == write.call.tool)
-        lines.append(_write(write, what_differs(write.arguments, alike)))
-    lines += [_write(write, write.arguments) for write in doubtful]
-    rest = Counter(write.call.tool for write in certain[WRITES_SHOWN:])
-    lines += [line(text(tool, code=True), f" ran {count(more, 'more time')}") for tool, more in rest.items()]
-    counts = [
-        f"{count(len(each), 'change')} {verb}"
-        for each, verb in ((certain, "made"), (doubtful, "that may or may not have been made"))
-        if each
-    ]
-    heading = f"Sayso's record: {', and '.join(counts)}."
+    """Sayso's own record. What needs attention comes first, and every doubtful write is shown."""
+    job = view.job
+    lines = [_write(write, write.arguments) for write in job.writes if write.fate == Fate.UNKNOWN]
+    lines += _listed(job.not_run, job) + _listed([write for write in job.writes if write.certain], job)
+    falls_short = job.ending == Ending.PARTLY_DONE and not job.differs_only_by_edits
+    verdict = " The job is only partly done." if falls_short else ""
+    heading = f"Sayso's record: {job.tally}.{verdict}"
     return [Rendered(heading, [context(heading), rich(blocks.bullets(page))]) for page in pages(lines)]
+
+
+def _listed(some: list[Write], job: Job) -> list[Block]:
+    """A line for each of the first, and counts of the rest."""
+    told = [write for write in some if write.call or write.arguments][:WRITES_SHOWN]
+    lines = []
+    for write in told:
+        alike = (other.arguments for other in job.writes if other.tool == write.tool and other.arguments)
+        lines.append(_write(write, what_differs(write.arguments, alike)))
+    rest = Counter((write.tool, write.certain or write.fate) for write in some if write not in told)
+    for (tool, fate), more in rest.items():
+        words = (
+            f": {more:,} more {fate.in_words}"
+            if isinstance(fate, Fate)
+            else f" ran {count(more, 'more time')}"
+        )
+        lines.append(line(text(tool, code=True), words))
+    return lines
 
 
 def question(run: Run, asked: Question, formatted: Formatted) -> list[Rendered]:
@@ -190,8 +208,12 @@ def _about_call(
 
 
 def _write(write: Write, arguments: Mapping[str, object]) -> Block:
-    doubt = [] if write.certain else [text("May have run: ", bold=True)]
-    return line(*doubt, text(write.call.tool, code=True), f" {summary(arguments)}")
+    label = _LABELS.get(write.fate, write.fate.capitalize())
+    fate = [] if write.fate == Fate.RAN else [text(f"{label}: ", bold=True)]
+    # What was said of a call that had a card stays with that card.
+    is_open = write.call and not write.call.lineage and not write.may_have_run
+    why = f" ({shorten(' '.join(write.why.split()), 160)})" if is_open and write.why else ""
+    return line(*fate, text(write.tool or "(no name)", code=True), f" {summary(arguments)}{why}")
 
 
 def _messages(formatted: Formatted) -> list[Rendered]:

@@ -1,5 +1,6 @@
 """The playbooks that a person may run, and the schedules with their next times."""
 
+from sayso.audit.jobs import Ending
 from sayso.base.refusals import Refused
 from sayso.config.schema import Playbook
 from sayso.rich_text import blocks
@@ -11,7 +12,7 @@ from sayso_bot.playbooks import form
 
 ON_HOME = 6
 
-_FATES = {RunState.DONE: "✅ done", RunState.FAILED: "❌ failed", RunState.CANCELLED: "⏹️ cancelled"}
+_FATES = {RunState.FAILED: "❌ failed", RunState.CANCELLED: "⏹️ cancelled"}
 
 
 async def playbook_messages(bot: Bot, user: str, channel: str | None) -> list[Rendered]:
@@ -54,6 +55,9 @@ def _schedule(view: ScheduleView) -> Block:
         line("Runs as ", blocks.mention(schedule.user), " in ", place),
     ]
     if last and last.slot:
-        fate = "⏭️ skipped" if last.was_skipped else _FATES.get(last.state, "⏳ not finished")
+        ended = (
+            f"{'✅' if view.ending == Ending.DONE else '⚠️'} {view.ending.in_words}" if view.ending else None
+        )
+        fate = "⏭️ skipped" if last.was_skipped else _FATES.get(last.state) or ended or "⏳ not finished"
         parts.insert(2, line("Last: ", blocks.date(last.slot), f", {fate}"))
     return rich(*parts, *([blocks.quote(shorten(view.task, 200))] if view.task else []))

@@ -17,6 +17,8 @@ from sayso_cli.commands.options import Key, not_blank
 
 Timeout = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Then cancel the call, and fail.")]
 
+FIRST_POLL_SECONDS = 2.0
+"""Short, so that the job's log soon says if the call is held up."""
 POLL_SECONDS = 30.0
 """The longest that one request waits, which is within what proxies allow."""
 ANSWER_SECONDS = 15.0
@@ -46,16 +48,30 @@ class Refusal(Exception):
         self.envelope = envelope
 
 
-@app.command()
+def _show_help(context: typer.Context, asked: bool) -> None:
+    """Exit 0 means "go ahead" here, and text from a variable may happen to be `-h`."""
+    if asked:
+        print(context.get_help())
+        raise typer.Exit(2)
+
+
+Help = Annotated[
+    bool, typer.Option("-h", "--help", callback=_show_help, is_eager=True, help="Show this, and exit 2.")
+]
+
+
+@app.command(add_help_option=False)
 def call(
     tool: Annotated[str, typer.Argument(metavar="TOOL", help="The tool's name.")],
     arguments: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments; - reads stdin.")] = "{}",
     key: Key = None,
     timeout: Timeout = 3600,
+    _: Help = False,
 ) -> None:
     """Call a tool through the API, and wait for the outcome.
 
-    It needs only SAYSO_URL and SAYSO_TOKEN. It prints the outcome as JSON, and exits 0 only if that is ok.
+    It needs only SAYSO_URL and SAYSO_TOKEN. It prints the outcome as JSON, and exits 0 only if every
+    write ran as it was asked.
     """
     try:
         parsed = json.loads(sys.stdin.read() if arguments == "-" else arguments)
@@ -64,13 +80,14 @@ def call(
     raise typer.Exit(_call_and_print(tool, parsed, key, timeout))
 
 
-@app.command()
+@app.command(add_help_option=False)
 def ask(
     text: Annotated[
         str, typer.Argument(metavar="TEXT", callback=not_blank, help="What you are about to do.")
     ],
     key: Key = None,
     timeout: Timeout = 3600,
+    _: Help = False,
 ) -> None:
     """Ask for approval through the API, and exit 0 only if it is given.
 
@@ -91,7 +108,13 @@ def _call_and_print(tool: str, arguments: object, key: str | None, timeout: floa
         print(error, file=sys.stderr)
         return 2
     print(json.dumps(envelope))
-    return 0 if envelope.get("ok") is True else 1
+    if envelope.get("ok") is not True:
+        return 1
+    if (writes := envelope.get("writes")) and writes["ending"] != "done":
+        counts = ", ".join(f"{number} {outcome}" for outcome, number in writes["counts"].items())
+        print(f"Not every write ran as it was asked: {counts}.", file=sys.stderr)
+        return 1
+    return 0
 
 
 def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | None, timeout: float) -> Json:
@@ -113,10 +136,14 @@ def see_through(http: httpx2.Client, tool: str, arguments: object, key: str | No
             print(f"This repeats {id}, so no new call was made.", file=sys.stderr)
         if answer["status"] == "pending":
             print(f"Waiting for {id}.", file=sys.stderr)
+        told, poll = None, FIRST_POLL_SECONDS
         while answer["status"] == "pending":
+            if (reason := answer.get("reason")) and reason != told:
+                print(reason, file=sys.stderr)
             if (left := deadline - time.monotonic()) <= 0:
                 raise GaveUp(f"It had no outcome after {timeout:g} s.")
-            answer = _send(http, "GET", f"v1/calls/{id}", deadline, params={"wait": min(left, POLL_SECONDS)})
+            answer = _send(http, "GET", f"v1/calls/{id}", deadline, params={"wait": min(left, poll)})
+            told, poll = reason, POLL_SECONDS
     except Refusal as refusal:
         return _give_up(http, id, refusal.envelope["error"]["message"]) if id else refusal.envelope
     except (GaveUp, KeyboardInterrupt) as error:

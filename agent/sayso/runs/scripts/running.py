@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from sayso.attachments import stored
+from sayso.audit.jobs import job_of
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import abandon, finish
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Diverged, Journal
-from sayso.gate.writes import writes_of
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import following
@@ -93,11 +93,13 @@ def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
             content = ledger.put(base64.b64encode(file.content).decode())
             saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
             ledger.insert(saved, EventKind.FILE_SAVED)
+        job = job_of(ledger.tx, call.run_id, call.id, failed=end.status != "ok")
         if end.status == "ok":
             outcome = Outcome.success(end.output)
         else:
-            writes = [str(write) for write in writes_of(ledger.tx, call.run_id, batch=call.id)]
-            outcome = Outcome.error(failure, _report(end, writes))
+            outcome = Outcome.error(failure, _report(end, [str(write) for write in job.changes]))
+        if job.writes:
+            outcome = outcome.adding(writes=job.report)
         ledger.run.stalled_since = None
         return finish(ledger, call, outcome, round((ledger.now - (call.executed_at or 0)) * 1000, 3))
 

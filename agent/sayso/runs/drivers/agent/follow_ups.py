@@ -10,12 +10,12 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Reading
+from sayso.audit.jobs import Fate, Write, job_of
 from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.base.canonical import encode
 from sayso.ledger.ledger import Ledger
-from sayso.on_call.resolving import known_outcome
 from sayso.policy.people import People
-from sayso.store.tables import Call, Question, Run, payloads
+from sayso.store.tables import Question, Run, payloads
 from sayso.store.transaction import Transaction
 
 ROOM = 40_000
@@ -55,15 +55,14 @@ def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:
 
 def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     questions = sorted(tx.where(Question, run_id=run.id), key=lambda question: question.expires_at)
-    writes = sorted(
-        tx.where(Call, run_id=run.id, scope="write", rehearsal=False), key=lambda call: call.id.order
-    )
+    writes = (job := job_of(tx, run.id)).writes
     # As in the audit log, a call's values are for the person who asked and for auditors.
     is_open = reader == run.requester or people.may_audit(reader)
     record = {
         "run": run.id,
         "requester": people.name(run.requester),
         "state": run.state,
+        "ending": job.ending if run.ended_at else None,
         "task": tx.payload(run.id, run.task),
         "shared": tx.payload(run.id, run.shared),
         "questions": [
@@ -78,23 +77,28 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     return {key: value for key, value in record.items() if value or key == "writes"}
 
 
-def _outcome(call: Call) -> Record:
-    return {"tool": call.tool, "outcome": known_outcome(call)}
-
-
-def _in_full(tx: Transaction, run: Run, writes: list[Call]) -> list[Record]:
-    named = [(call.executed_arguments or call.arguments, call.late_result or call.result) for call in writes]
-    starts = sa.select(payloads.c.digest, sa.func.substr(payloads.c.body, 1, VALUE_CHARACTERS + 1)).where(
-        payloads.c.chain == run.id, payloads.c.digest.in_({digest for pair in named for digest in pair})
+def _outcome(write: Write) -> Record:
+    return {"tool": write.tool, "outcome": write.outcome} | (
+        {"edited": True} if write.fate == Fate.EDITED else {}
     )
-    values = {
-        digest: json.loads(text) if len(text) <= VALUE_CHARACTERS else text + _CUT
-        for digest, text in tx.execute(starts)
-    }
+
+
+def _in_full(tx: Transaction, run: Run, writes: list[Write]) -> list[Record]:
+    results = {write: write.call.late_result or write.call.result for write in writes if write.call}
+    starts = sa.select(payloads.c.digest, sa.func.substr(payloads.c.body, 1, VALUE_CHARACTERS + 1)).where(
+        payloads.c.chain == run.id, payloads.c.digest.in_(set(results.values()))
+    )
+    values = {digest: _value(text) for digest, text in tx.execute(starts)}
     return [
-        _outcome(call) | {"arguments": values.get(arguments), "returned": values.get(result)}
-        for call, (arguments, result) in zip(writes, named, strict=True)
+        _outcome(write)
+        | {"arguments": _value(encode(write.arguments))}
+        | ({"returned": values.get(results[write])} if write.call else {"why": write.why or None})
+        for write in writes
     ]
+
+
+def _value(text: str) -> Any:
+    return json.loads(text) if len(text) <= VALUE_CHARACTERS else text[: VALUE_CHARACTERS + 1] + _CUT
 
 
 def _counted(writes: Iterable[Record]) -> list[Record]:

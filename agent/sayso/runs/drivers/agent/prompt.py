@@ -37,6 +37,7 @@ _SCRIPTS = """
 
 Use run_script when a task loops over items, chains three or more calls, or filters or totals a lot of \
 data. It saves steps, and the approvers get one card for the whole task. A script may make {calls} calls. \
+Its result's "writes" is Sayso's own record of what ran and what did not: trust that over what it printed. \
 A tool's description ends with the shape of its result, where that is known, so you need not look first. For \
 one or two calls, call the tool directly."""
 

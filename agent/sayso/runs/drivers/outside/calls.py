@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.audit.jobs import KNOWN_OUTCOME, Ending, job_of, known_outcome
 from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Limits
-from sayso.gate.writes import writes_of
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.on_call.resolving import FINDINGS
 from sayso.policy.assess import REMEMBERED
 from sayso.requests import Request
 from sayso.runs.core import Core
@@ -20,7 +21,7 @@ from sayso.runs.starting import record_refusal
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.database import Database
 from sayso.store.ids import RUN_ID
-from sayso.store.states import UNFINISHED, CallState, RunKind, RunState
+from sayso.store.states import UNFINISHED, CallState, Resolution, RunKind, RunState
 from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Signal, Transaction, among
 from sayso.tools.definition import ToolSpec
@@ -46,7 +47,7 @@ _SAME_AND_OPEN = sa.union_all(
 _IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
     calls.c.run_id == runs.c.id,
     calls.c.fingerprint.is_not(None),
-    among(calls.c.outcome, REMEMBERED),
+    among(KNOWN_OUTCOME, REMEMBERED),
 )
 _SAME_AND_REMEMBERED = sa.union_all(
     *(_SAME.where(alike, _IS_REMEMBERED) for alike in _WAYS_TO_BE_ALIKE)
@@ -126,11 +127,35 @@ def outcome_of(db: Database, token: Token, run_id: str) -> Outcome | Refused | N
             return Refused(Cause.TOO_LATE, "That call ended long ago, and its outcome has been erased.")
         if not (call := _call_of(tx, run_id)):
             return Outcome.error(Code.CANCELLED, tx.payload(run_id, run.reason) or "")
-        envelope = tx.payload_text(run_id, call.late_result or call.result) or ""
-        outcome = Outcome(call.late_outcome or call.outcome, envelope)
-        if outcome.code == Code.CANCELLED and (writes := writes_of(tx, run_id)):
-            return outcome.adding(writes=[str(write) for write in writes])  # A script had got this far.
+        outcome = _as_now_known(tx, call)
+        if call.tool == RUN_SCRIPT.name or (call.lineage and outcome.code == Code.OK):
+            # The report is made afresh, since a script's unknown outcome may have been closed by now.
+            job = job_of(tx, run_id)
+            if job.writes and (call.tool == RUN_SCRIPT.name or job.ending != Ending.DONE):
+                return outcome.adding(writes=job.report)
         return outcome
+
+
+def _as_now_known(tx: Transaction, call: Call) -> Outcome:
+    if call.late_outcome or not call.resolution:
+        return Outcome(
+            known_outcome(call), tx.payload_text(call.run_id, call.late_result or call.result) or ""
+        )
+    found = f"Its outcome was unknown, and a person found that {FINDINGS[call.resolution]}."
+    if call.resolution == Resolution.HAPPENED:
+        return Outcome.success(None, text=found)
+    return Outcome.error(Code.TOOL_FAILED, found)
+
+
+def why_waiting(db: Database, token: Token, run_id: str) -> str | None:
+    """What an unfinished call is waiting for, unless it is simply under way."""
+    with db.read() as tx:
+        run = _own_run(tx, token, run_id)
+    if run and run.held:
+        return f"An admin has frozen {run.held}, so it waits for the thaw."
+    if run and run.stalled_since:
+        return "Something that it needs cannot be reached, so Sayso is retrying."
+    return None
 
 
 def cancel(db: Database, token: Token, run_id: str) -> None:

@@ -36,8 +36,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     passed = gate.present(request, Journal.load(lease.db, run.id, request.batch))
     if isinstance(passed, Pending):
         raise Park
-    outcome = passed if isinstance(passed, Outcome) else perform(runtime, gate, passed)
+    if not isinstance(passed, Outcome):
+        perform(runtime, gate, passed)
     with lease.ledger() as ledger:
-        end_run(
-            ledger, RunState.DONE, answer=f"The outcome, which its caller can collect, is `{outcome.code}`."
-        )
+        end_run(ledger, RunState.DONE, answer="The call has ended, and its caller can collect the outcome.")

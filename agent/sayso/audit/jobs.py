@@ -1,0 +1,378 @@
+"""How a job ended, by Sayso's own record, whatever a script printed or a model said.
+
+A job is the writes of a run, or of one script. Every heading, record, exit status and follow-up comes from
+`job_of`, so that they all agree.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.base.canonical import encode
+from sayso.base.outcomes import RAN, Code, Outcome
+from sayso.base.wording import count
+from sayso.plans import references, steps
+from sayso.store.ids import CallId
+from sayso.store.states import UNSETTLED, ProposalState, Resolution, RunKind, RunState
+from sayso.store.tables import Call, Proposal, Run, calls
+from sayso.store.transaction import Transaction
+
+FOUND = {Resolution.HAPPENED: Code.OK, Resolution.DID_NOT_HAPPEN: Code.TOOL_FAILED}
+"""The outcome that a person's finding stands for."""
+KNOWN_OUTCOME = sa.func.coalesce(
+    calls.c.late_outcome, sa.case(FOUND, value=calls.c.resolution), calls.c.outcome
+)
+"""`known_outcome`, in SQL."""
+
+_SLIPS = (Code.INVALID_ARGUMENTS, Code.NOT_ACTIVE, Code.DIRECT_ONLY)
+"""The refusals of a call that was badly made, which a model can put right."""
+
+
+def known_outcome(call: Call) -> Code:
+    """The call's outcome as now known. A late result from the tool outranks what a person found."""
+    return call.late_outcome or (FOUND[call.resolution] if call.resolution else call.outcome)
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    """Every write ran as it was asked. So it is with a job that needed none."""
+    PARTLY_DONE = "partly_done"
+    NOT_DONE = "not_done"
+    UNKNOWN = "unknown"
+    """A write may or may not have run, or the job has not ended."""
+
+    @property
+    def in_words(self) -> str:
+        return "outcome unknown" if self is Ending.UNKNOWN else self.replace("_", " ")
+
+
+class Fate(StrEnum):
+    """What became of one write."""
+
+    RAN = "ran"
+    EDITED = "edited"
+    """It ran, with arguments that a person had changed."""
+    UNKNOWN = "unknown"
+    FAILED = "failed"
+    DECLINED = "declined"
+    REFUSED = "refused"
+    EXPIRED = "expired"
+    STOPPED = "stopped"
+    NOT_REACHED = "not_reached"
+    """A card listed it, and the call was never made."""
+    WAITING = "waiting"
+
+    @property
+    def in_words(self) -> str:
+        return _WORDS.get(self, self)
+
+
+_WORDS = {
+    Fate.RAN: "made",
+    Fate.EDITED: "made after an edit",
+    Fate.UNKNOWN: "that may or may not have been made",
+    Fate.NOT_REACHED: "listed and never reached",
+}
+_FATES = {
+    **dict.fromkeys(RAN, Fate.RAN),
+    Code.PENDING: Fate.WAITING,
+    Code.OUTCOME_UNKNOWN: Fate.UNKNOWN,
+    Code.TOOL_FAILED: Fate.FAILED,
+    Code.TOOL_TIMEOUT: Fate.FAILED,
+    Code.DECLINED: Fate.DECLINED,
+    Code.EXPIRED: Fate.EXPIRED,
+    Code.CANCELLED: Fate.STOPPED,
+    Code.NOT_REACHED: Fate.NOT_REACHED,
+}
+"""Any other outcome is a refusal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """One write of a job. A read counts as one too if people were asked about it and it never began."""
+
+    tool: str
+    arguments: dict[str, Any]
+    """As it ran, or else as it was asked. Empty where they were erased, or never stored."""
+    outcome: Code
+    fate: Fate
+    batch: str
+    why: str = ""
+    """Why it did not run. It may quote a tool or a person."""
+    call: Call | None = None
+    """None if it was only listed."""
+    names: frozenset[str] = frozenset()
+    """Two writes that share one of these are the same call."""
+
+    @property
+    def certain(self) -> bool:
+        """Whether it is known to have run."""
+        return self.fate in (Fate.RAN, Fate.EDITED)
+
+    @property
+    def may_have_run(self) -> bool:
+        return self.certain or self.fate == Fate.UNKNOWN
+
+    def __str__(self) -> str:
+        doubt = " (may have run)" if self.fate == Fate.UNKNOWN else ""
+        return f"{self.tool} {encode(self.arguments)[:150]}{doubt}"
+
+
+@dataclass(frozen=True)
+class Job:
+    ending: Ending
+    writes: list[Write]
+    """In order. A write that was tried more than once is here once, with its last outcome."""
+    cut_short: bool = False
+    """Its run or its script did not reach its end, so there may have been more to do."""
+
+    @property
+    def changes(self) -> list[Write]:
+        """The writes that ran, or may have."""
+        return [write for write in self.writes if write.may_have_run]
+
+    @property
+    def not_run(self) -> list[Write]:
+        return [write for write in self.writes if not write.may_have_run]
+
+    @property
+    def differs_only_by_edits(self) -> bool:
+        """It is not done as it was asked, and yet nothing went wrong."""
+        return self.ending == Ending.PARTLY_DONE and not (self.not_run or self.cut_short)
+
+    @property
+    def counts(self) -> dict[Fate, int]:
+        return _counts(self.writes)
+
+    @property
+    def by_tool(self) -> dict[str, dict[Fate, int]]:
+        tools = dict.fromkeys(write.tool for write in self.writes)
+        return {tool: _counts(write for write in self.writes if write.tool == tool) for tool in tools}
+
+    @property
+    def tally(self) -> str:
+        """Such as "38 changes made, 2 failed". It holds no text from outside Sayso."""
+        counted = [(number, fate.in_words) for fate, number in self.counts.items()]
+        first = f"{count(counted[0][0], 'change')} {counted.pop(0)[1]}" if self.changes else None
+        return ", ".join([first or "nothing was changed", *(f"{n:,} {words}" for n, words in counted)])
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The `writes` of an envelope, for a model or a program."""
+        not_run = [
+            {"tool": each.tool, "arguments": encode(each.arguments)[:200], "outcome": each.fate}
+            | ({"why": each.why[:200]} if each.why else {})
+            for each in self.not_run
+        ]
+        return {"ending": self.ending, "counts": self.counts, "by_tool": self.by_tool, "not_run": not_run}
+
+
+def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: bool = False) -> Job:
+    """The job of a whole run, or of the `script` with that call id, which has just ended or `failed`."""
+    run = tx.get(Run, run_id)
+    made = sorted(tx.where(Call, run_id=run_id, rehearsal=False), key=lambda call: call.id.order)
+    versions: dict[str | None, list[Proposal]] = defaultdict(list)
+    for proposal in sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.version):
+        if proposal.state != ProposalState.DISCARDED:
+            versions[proposal.lineage].append(proposal)
+    every = [
+        *_made(tx, run, made, versions),
+        *_listed(tx, run, made, versions),
+        *_allowed_and_unreached(tx, run, made, script),
+    ]
+    every.sort(key=_place)
+    failed_scripts = _failed_scripts(made, every)
+    writes = _standing(run, every, failed_scripts, script)
+    cut_short = failed if script else _was_cut_short(run, made, failed_scripts)
+    fates = {write.fate for write in writes}
+    if Fate.UNKNOWN in fates or not (script or run.ended_at):
+        ending = Ending.UNKNOWN
+    elif fates <= {Fate.RAN} and not cut_short:
+        ending = Ending.DONE
+    else:
+        ending = Ending.PARTLY_DONE if fates & {Fate.RAN, Fate.EDITED} else Ending.NOT_DONE
+    return Job(ending, writes, cut_short)
+
+
+def _counts(writes: Iterable[Write]) -> dict[Fate, int]:
+    counted = Counter(write.fate for write in writes)
+    return {fate: counted[fate] for fate in Fate if counted[fate]}
+
+
+# Every write that was made or listed
+
+
+def _made(
+    tx: Transaction, run: Run, made: list[Call], versions: dict[str | None, list[Proposal]]
+) -> Iterator[Write]:
+    # A tool that does not exist has no scope. It may have been meant to write, unless the model found another.
+    last_good_step = max((call.step for call in made if call.outcome in RAN), default=0)
+    writes = [
+        call
+        for call in made
+        if call.scope == "write"
+        or (call.lineage and not call.executed_at)
+        or (not call.scope and call.step >= last_good_step)
+    ]
+    errors = {call.id: call.late_result or call.result for call in writes if known_outcome(call) not in RAN}
+    digests = [*(call.executed_arguments or call.arguments for call in writes), *errors.values()]
+    texts = tx.payload_texts(run.id, digests) if writes else {}
+    for call in writes:
+        fate = _FATES.get(outcome := known_outcome(call), Fate.REFUSED)
+        why = Outcome(outcome, text).message if (text := texts.get(errors.get(call.id) or "")) else ""
+        if fate == Fate.RAN and _was_edited(versions.get(call.lineage, [])):
+            fate = Fate.EDITED
+        elif fate == Fate.WAITING and call.executed_at:
+            fate = Fate.UNKNOWN
+        elif fate == Fate.FAILED and call.resolution and not call.late_outcome:
+            why = "Its outcome was unknown, and a person found that it did not happen."
+        names = {call.tool + call.arguments, call.fingerprint, call.edited_fingerprint}
+        arguments = _arguments(texts.get(call.executed_arguments or call.arguments))
+        yield Write(
+            call.tool, arguments, outcome, fate, call.batch, why, call, frozenset(filter(None, names))
+        )
+
+
+def _was_edited(versions: list[Proposal]) -> bool:
+    return bool(versions and versions[-1].edited_by) and versions[-1].arguments != versions[0].arguments
+
+
+def _listed(
+    tx: Transaction, run: Run, made: list[Call], versions: dict[str | None, list[Proposal]]
+) -> Iterator[Write]:
+    """The calls that people were asked about, and that have not been made."""
+    claimed = {call.lineage for call in made}
+    listed = [each[-1] for lineage, each in versions.items() if lineage not in claimed]
+    digests = [digest for each in listed for digest in (each.arguments, each.refusal)]
+    texts = tx.payload_texts(run.id, digests) if listed else {}
+    # A call that has a result in its arguments can come with another value than its reference stood for.
+    # It is then asked about again, and takes the listed call's place.
+    asked_at = {lineage: each[0].created_at for lineage, each in versions.items()}
+    spare = [call for call in made if call.lineage]
+    for each in sorted(listed, key=lambda each: (asked_at[each.lineage], each.position)):
+        if each.templated and each.state == ProposalState.LAPSED:
+            alike = (call for call in spare if (call.batch, call.tool) == (each.batch, each.tool))
+            later = (call for call in alike if asked_at.get(call.lineage, 0) > asked_at[each.lineage])
+            if stand_in := next(later, None):
+                spare.remove(stand_in)
+                continue
+        outcome = Code.PENDING if each.state in UNSETTLED else each.refusal_code or Code.NOT_REACHED
+        arguments = _arguments(texts.get(each.arguments))
+        yield Write(
+            each.tool,
+            references.substitute(arguments, lambda _: "‹an earlier result›")
+            if each.templated
+            else arguments,
+            outcome,
+            _FATES.get(outcome, Fate.REFUSED),
+            each.batch,
+            json.loads(texts.get(each.refusal or "", '""')),
+            names=frozenset({each.asked_fingerprint, each.fingerprint}),
+        )
+
+
+def _allowed_and_unreached(
+    tx: Transaction, run: Run, made: list[Call], script: str | None
+) -> Iterator[Write]:
+    """The writes of each batch's last plan that needed no approval, and that have not been made."""
+    ended = {call.id for call in made if call.outcome != Code.PENDING} | {script}
+    for asking in {call.batch: call for call in made if call.plan}.values():
+        planned = [step for step in steps.load(tx, run.id, asking.plan) if step.role == "allowed"]
+        since = Counter(
+            call.tool
+            for call in made
+            if call.batch == asking.batch and call.position > asking.position and not call.lineage
+        )
+        outcome = Code.NOT_REACHED if run.ended_at or asking.batch in ended else Code.PENDING
+        for step in planned:
+            since[step.tool] -= 1
+            if since[step.tool] < 0:
+                yield Write(
+                    step.tool, {}, outcome, _FATES[outcome], asking.batch, names=frozenset({step.key})
+                )
+
+
+def _arguments(text: str | None) -> dict[str, Any]:
+    value = json.loads(text or "{}")
+    return value if isinstance(value, dict) else {"arguments": value}
+
+
+def _place(write: Write) -> tuple[float, ...]:
+    """What a batch only listed comes after all that it did."""
+    return (*write.call.id.order,) if write.call else (*CallId(write.batch).order, float("inf"))
+
+
+# Which of them count
+
+
+def _standing(run: Run, every: list[Write], failed_scripts: list[Call], script: str | None) -> list[Write]:
+    """The job's writes, less the tries that a later one replaced, and less harmless repeats."""
+    unfinished = {call.id for call in failed_scripts} | {each.batch for each in every if not each.certain}
+    standing: dict[Write, None] = {}
+    latest: dict[str, Write] = {}
+    """By name, the last try of each call."""
+    changes_until: dict[Write, int] = {}
+    slips: list[Write] = []
+    changes = 0
+    for write in every:
+        earlier = next((latest[name] for name in sorted(write.names) if name in latest), None)
+        adjacent = earlier is not None and changes_until[earlier] == changes
+        if earlier and write.outcome == Code.DUPLICATE_CALL:
+            # After another write, a repeat may have been needed: think of pause, resume and pause again.
+            # A script that is run to finish an earlier one meets that one's writes on its way.
+            resumes = _in_script(write) and earlier.batch != write.batch and earlier.batch in unfinished
+            if (adjacent or resumes) if earlier.certain else script in (None, earlier.batch):
+                continue
+        elif earlier and not earlier.may_have_run and (adjacent or run.kind == RunKind.AGENT):
+            # In other runs the same write may be wanted twice, so only the very next one is a retry.
+            standing.pop(earlier, None)
+        elif slip := next((each for each in slips if each in standing and _corrects(write, each)), None):
+            del standing[slip]
+        changes += write.may_have_run
+        standing[write], changes_until[write] = None, changes
+        if not (earlier and write.outcome == Code.DUPLICATE_CALL):
+            latest |= dict.fromkeys(write.names, write)
+        if write.outcome in _SLIPS:
+            slips.append(write)
+    return [write for write in standing if script in (None, write.batch)]
+
+
+def _in_script(write: Write) -> bool:
+    return bool(write.call and write.call.script_id)
+
+
+def _corrects(write: Write, slip: Write) -> bool:
+    """Whether the model, having read why `slip` was refused, sent that call again with most of its values."""
+    if not (write.call and slip.call and write.tool == slip.tool and write.call.step > slip.call.step):
+        return False
+    kept = {str(value) for value in write.arguments.values()}
+    changed = sum(str(value) not in kept for value in slip.arguments.values())
+    return changed <= max(1, len(slip.arguments) // 2)
+
+
+def _failed_scripts(made: list[Call], every: list[Write]) -> list[Call]:
+    """The scripts that failed after they had come to a write."""
+    batches = {write.batch for write in every}
+    return [call for call in made if call.id in batches and call.outcome not in (*RAN, Code.PENDING)]
+
+
+def _was_cut_short(run: Run, made: list[Call], failed_scripts: list[Call]) -> bool:
+    if run.state in (RunState.FAILED, RunState.CANCELLED):
+        return True
+    if run.kind == RunKind.OUTSIDE:
+        return bool(made) and made[0].scope == "read" and made[0].outcome not in (*RAN, Code.PENDING)
+    # A model may finish what a failed script began, with another script or by writing directly.
+    return any(
+        not any(
+            call.step > failed.step
+            and known_outcome(call) in RAN
+            and (call.scope == "write" or call.tool == failed.tool)
+            for call in made
+        )
+        for failed in failed_scripts
+    )
