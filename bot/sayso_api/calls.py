@@ -44,7 +44,8 @@ class Answer:
     def is_done_as_asked(self) -> bool:
         """A script can end well although a write in it did not run, and an edited call is another call."""
         outcome = self.body.get("outcome", {})
-        return bool(outcome.get("ok")) and outcome.get("writes", {}).get("ending", Ending.DONE) == Ending.DONE
+        ending = outcome.get("writes", {}).get("ending", Ending.DONE)
+        return bool(outcome.get("ok")) and ending == Ending.DONE and "edited" not in outcome
 
     @property
     def body(self) -> dict[str, Any]:

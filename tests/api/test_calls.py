@@ -17,6 +17,7 @@ from sayso.runs.drivers.outside.calls import withdraw
 from sayso.runs.ending import end_run
 from sayso.service.gateway import Gateway
 from sayso.store.database import DatabaseUnavailable
+from sayso.store.states import Resolution
 from sayso.store.tables import proposals, runs
 from sayso_api.guard import MAX_BODY, Rates
 from sayso_api.routes import routes
@@ -186,11 +187,11 @@ def test_a_declined_call_brings_no_new_card_by_any_route_until_some_time_has_pas
 
 def test_cancelling_withdraws_a_waiting_call_and_says_what_a_script_had_done(team, office, start):
     ci = start()
-    for call, writes in ((email("a"), None), (script(refund(1, 5), email("b")), 1)):
+    for call, writes in ((email("a"), None), (script(refund(1, 5), email("b")), {"ran": 1, "stopped": 1})):
         card = (run := ci.start(*call)).card()
         outcome = ci.delete(f"/v1/calls/{run.id}").json()["outcome"]
         assert outcome["error"]["code"] == "cancelled"
-        assert (outcome.get("writes") and len(outcome["writes"])) == writes
+        assert outcome.get("writes", {}).get("counts") == writes
         assert ci.delete(f"/v1/calls/{run.id}").json()["outcome"] == outcome
         assert isinstance(team.click(card), Refused)
     assert office.emailed == []
@@ -316,3 +317,44 @@ def test_every_answer_fits_the_description_and_every_error_is_json(start):
         assert response.status_code == status, response.text
         check(response, "Failure")
     assert ci.get("/healthz", headers={"Authorization": ""}).text == "ok\n"
+
+
+def closed_as(team, ci, found, call):
+    (run := ci.start(*call)).ended()
+    assert not team.service.on_call.resolve(run.calls()[-1].id, ADMIN, found)
+    return run
+
+
+@on_both_databases
+def test_a_retry_succeeds_once_a_person_has_found_that_the_call_happened(team, office, start):
+    closed_as(team, ci := start(), Resolution.HAPPENED, email("flaky"))
+    assert (ci.call(*email("flaky"))["ok"], office.emailed) == (True, ["flaky"])
+
+
+def test_a_retry_is_a_new_call_once_a_person_has_found_that_the_call_did_not_happen(team, start):
+    run = closed_as(team, ci := start(), Resolution.DID_NOT_HAPPEN, email("flaky"))
+    assert ci.code(run) == "tool_failed"
+    assert ci.start(*email("flaky")).id != run.id
+
+
+def test_a_scripts_report_follows_what_a_person_has_found(team, start):
+    run = closed_as(team, ci := start(), Resolution.HAPPENED, script(email("flaky")))
+    assert ci.outcome(run)["writes"]["ending"] == "done"
+
+
+def test_over_mcp_a_script_whose_write_failed_is_an_error(start):
+    ci = start('[api]\nlisten = "127.0.0.1:0"\nhold = "60s"\n')
+    name, arguments = script(refund(1, 5), email("bounce"))
+    call = {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": {"name": name, "arguments": arguments},
+    }
+    result = ci.post("/mcp", json=call, headers={"Accept": "application/json, text/event-stream"}).json()[
+        "result"
+    ]
+    assert (result["isError"], result["structuredContent"]["outcome"]["writes"]["ending"]) == (
+        True,
+        "partly_done",
+    )

@@ -16,11 +16,12 @@ from sayso.audit.search.activity import matching_events
 from sayso.audit.search.filters import Filter
 from sayso.audit.search.query import better_query
 from sayso.ledger.ledger import open_ledger
+from sayso.store.states import Resolution
 from sayso.store.tables import Card, Proposal, Vote, calls, runs
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup
 from sayso_testing.records import new_database, write_run
-from sayso_testing.team import ANN, BOB, CAT, on_both_databases
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, on_both_databases, script
 
 DAY = 86400
 NOW = 1_800_000_000
@@ -218,3 +219,31 @@ def test_an_earlier_answer_stored_by_the_first_release_is_context_and_no_step(te
         "Step 1",
     )
     assert (told.lines[0].text, step.lines[1].text) == ("The earlier answer", "Its own words")
+
+
+def records(team, text, **options):
+    return list(query.matching(team.db, filters.parse(team.db, text, zone=None, now=time.time(), **options)))
+
+
+@on_both_databases
+def test_a_call_that_was_declined_and_never_reached_is_found(team, office):
+    team.start(RULE.format("Mail", "approve"), tools=office.tools)
+    code = "for to in ('ann', 'bob', 'xena'):\n    if not call('send_email', {'to': to})['ok']: break"
+    team.approve((run := team.ask(script(code))).card(), unticked=[2, 3])
+    run.ended()
+    narrowings = ("", "decision:declined", "outcome:declined", "approver:U0ANN", "tool:send_* scope:write")
+    for narrowing in (*narrowings, "rule:mail", "since:1d time:any", f"run:{run.id}", "user:U0CAT"):
+        (found,) = records(team, f"xena tool:send_email {narrowing}")
+        assert (found["call_id"], found["outcome"], found["arguments"]["to"]) == (None, "declined", "xena")
+    assert [len(records(team, "xena tool:send_email", reader=reader)) for reader in (ANN, BOB)] == [1, 0]
+    assert len(records(team, "tool:send_email")) == 3
+
+
+@on_both_databases
+@pytest.mark.parametrize(("found", "outcome"), [("happened", "ok"), ("did_not_happen", "tool_failed")])
+def test_an_unknown_outcome_is_listed_as_a_person_found_it(team, office, cli, found, outcome):
+    team.start(RULE.format("Mail", "allow"), tools=office.tools)
+    (run := team.ask(Calls(email("flaky")))).ended()
+    assert not team.service.on_call.resolve(run.calls()[0].id, ADMIN, Resolution(found))
+    assert f"{outcome} (found by a person" in cli(f"outcome:{outcome}").out
+    assert run.ended().job.ending == ("done" if outcome == "ok" else "not_done")

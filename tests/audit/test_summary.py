@@ -201,3 +201,14 @@ def test_an_admin_reads_the_summary_in_a_browser_and_others_are_refused(
         monkeypatch.setattr(reader, f"MAX_SUMMARY_{limit}", value)
         slack.command(ADMIN, "C0SUPPORT", "/sayso-audit", "summary")
         slack.told(ADMIN, said)
+
+
+def test_the_median_of_two_waits_lies_between_them(team, office):
+    team.start(RULES, tools=office.tools)
+    for order, wait in ((1, 4), (2, 77)):
+        team.approve((run := team.ask(Calls(refund(order, 5)))).card())
+        run.ended()
+        with team.db.write() as tx:
+            tx.execute(sa.update(proposals).values(created_at=1000))
+            tx.execute(sa.update(votes).where(votes.c.run_id == run.id).values(at=1000 + wait))
+    has(summary(team)["total"], median_wait_seconds=40)

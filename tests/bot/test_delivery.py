@@ -161,7 +161,7 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     slack.message("Waiting for approval* in #approvals")
     slack.click(ANN, card, "sayso_approve")
     record = slack.message("May have run: pay invoice: 7")
-    first = slack.message("but 1 change may or may not have been made")
+    first = slack.message("*Outcome unknown*: 1 change that may or may not have been made")
 
     def told(news):
         return slack.message(news, "C0SUPPORT"), slack.message(news, "C0APPROVALS")
@@ -281,7 +281,7 @@ def test_a_run_whose_writes_were_all_declined_does_not_look_like_a_success(team,
     team.start(tools=office.tools)
     slack.start_bot()
     team.decline(team.ask(Calls(email("ann"))).card())
-    assert "✅" not in slack.message("*Done*, but nothing was changed").plain
+    assert "✅" not in slack.message("*Not done*: nothing was changed, 1 declined").plain
 
 
 def test_an_edit_brings_a_reminder_only_if_it_voids_votes(team, slack, office):

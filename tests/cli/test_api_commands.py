@@ -15,7 +15,7 @@ from sayso_cli.commands import calls
 from sayso_testing.api import API, api, create_token  # noqa: F401
 from sayso_testing.office import Office
 from sayso_testing.programs import free_port
-from sayso_testing.team import CAT, RunHandle
+from sayso_testing.team import ADMIN, CAT, RunHandle
 from sayso_testing.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -162,3 +162,34 @@ def test_an_admin_makes_a_token_that_works_until_it_is_revoked(folder, slack, te
     assert [folder.run("token", "revoke", "ci").status for _ in range(2)] == [0, 1]
     assert "revoked" in folder.run("call", "lookup", '{"key": "a"}').out
     assert "token.revoked" in folder.run("audit", "events").out
+
+
+def test_a_script_whose_write_was_declined_fails_the_job(team, job):
+    code = "call('send_email', {'to': 'xena'})\nprint('Sent')"
+    command = job.start("call", "run_script", json.dumps({"code": code}))
+    team.decline(run_number(team, 1).card())
+    assert command.ended() == 1
+    command.says("Not every write ran as it was asked: 1 declined.")
+
+
+def test_a_call_that_was_edited_fails_the_job(team, job):
+    team.start(f'{API}[[rules]]\ntools = ["refund"]\naction = "approve"\neditable = true\n')
+    command = job.start("call", "refund", '{"order": 1, "amount": 900}')
+    team.edit((run := run_number(team, 1)).card().items[0], CAT, amount=90)
+    team.approve(run.card())
+    assert (command.ended(), job.office.done) == (1, [("refund", 1, 90)])
+
+
+@pytest.mark.parametrize("words", [("ask", "-h"), ("ask", "--help"), ("call", "-h")])
+def test_text_that_looks_like_a_request_for_help_is_no_approval(folder, words):
+    result = folder.run(*words)
+    assert (result.status, "Usage" in result.out) == (2, True)
+
+
+def test_a_job_that_a_freeze_holds_says_why(team, job):
+    team.start(f'{API}[[rules]]\ntools = ["refund"]\naction = "allow"\n')
+    team.service.on_call.freeze("*", ADMIN)
+    command = job.start("call", "refund", '{"order": 1, "amount": 5}')
+    command.says("An admin has frozen refund")
+    team.service.on_call.thaw(ADMIN)
+    assert command.ended() == 0

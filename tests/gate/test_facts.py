@@ -1,10 +1,12 @@
 """Rules go by what Sayso looked up, and not by what the model says."""
 
+import threading
 import time
 from datetime import UTC, datetime
 
 import pytest
 
+from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.config import parse_config
 from sayso.policy.cases import Asker, Case, Identity
@@ -242,3 +244,34 @@ def test_an_approved_call_waits_for_the_server_that_has_its_facts(team, shop, mo
         until(lambda: run.row.stalled_since, "the run to wait for the server")
         assert shop.reads == [8]
     assert run.outcomes() == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "call", "event"),
+    [(BY_SIZE, refund(7, 5), "fact.fetched"), ("", ("purge", {"table": "logs"}), "preview.computed")],
+    ids=["a fact's read", "a dry run"],
+)
+def test_a_lookup_that_is_under_way_when_its_run_is_cancelled_is_recorded(team, shop, rules, call, event):
+    begun, go_on = threading.Event(), threading.Event()
+
+    def slowly():
+        begun.set()
+        go_on.wait(60)
+        return {"total": 40}
+
+    @tool(scope="read")
+    def get_order(id: int) -> dict:
+        """Look up an order."""
+        return slowly()
+
+    @tool(scope="write", preview=lambda table: slowly())
+    def purge(table: str) -> None:
+        """Delete old rows."""
+
+    team.start(rules, tools=[get_order, shop.tools[1], purge])
+    run = team.ask(Calls(call))
+    assert begun.wait(60)
+    assert not team.service.runs.cancel(run.id, CAT)
+    go_on.set()
+    until(lambda: run.events(event), "the lookup's event")
+    assert verify(team.db).intact

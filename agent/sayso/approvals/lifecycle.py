@@ -227,6 +227,7 @@ def open_proposal(
         batch=batch,
         call_id=candidate.call_id,
         tool=case.tool.name,
+        scope=case.tool.scope,
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
         templated=bool(case.call.unfilled) or None,

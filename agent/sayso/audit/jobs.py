@@ -20,14 +20,16 @@ from sayso.plans import references, steps
 from sayso.store.ids import CallId
 from sayso.store.states import UNSETTLED, ProposalState, Resolution, RunKind, RunState
 from sayso.store.tables import Call, Proposal, Run, calls
-from sayso.store.transaction import Transaction
+from sayso.store.transaction import Transaction, among
 
 FOUND = {Resolution.HAPPENED: Code.OK, Resolution.DID_NOT_HAPPEN: Code.TOOL_FAILED}
 """The outcome that a person's finding stands for."""
 KNOWN_OUTCOME = sa.func.coalesce(
-    calls.c.late_outcome, sa.case(FOUND, value=calls.c.resolution), calls.c.outcome
+    calls.c.late_outcome,
+    sa.case(*((among(calls.c.resolution, [how]), sa.literal_column(f"'{FOUND[how]}'")) for how in FOUND)),
+    calls.c.outcome,
 )
-"""`known_outcome`, in SQL."""
+"""`known_outcome`, in SQL, with no parameters."""
 
 _SLIPS = (Code.INVALID_ARGUMENTS, Code.NOT_ACTIVE, Code.DIRECT_ONLY)
 """The refusals of a call that was badly made, which a model can put right."""
@@ -210,7 +212,7 @@ def _counts(writes: Iterable[Write]) -> dict[Fate, int]:
 def _made(
     tx: Transaction, run: Run, made: list[Call], versions: dict[str | None, list[Proposal]]
 ) -> Iterator[Write]:
-    # A tool that does not exist has no scope. It may have been meant to write, unless the model found another.
+    # A tool that does not exist has no scope. It counts as a write, unless the model found another.
     last_good_step = max((call.step for call in made if call.outcome in RAN), default=0)
     writes = [
         call
@@ -265,9 +267,7 @@ def _listed(
         arguments = _arguments(texts.get(each.arguments))
         yield Write(
             each.tool,
-            references.substitute(arguments, lambda _: "‹an earlier result›")
-            if each.templated
-            else arguments,
+            references.in_words(arguments) if each.templated else arguments,
             outcome,
             _FATES.get(outcome, Fate.REFUSED),
             each.batch,

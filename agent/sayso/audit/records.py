@@ -8,9 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.display import ERASED, gist, identifying_first, utc
+from sayso.audit.jobs import FOUND, job_of
 from sayso.audit.reading import Found, Selection, start_of_payload, whole
+from sayso.base.outcomes import Code
+from sayso.plans import references
 from sayso.store.database import Database
-from sayso.store.tables import Run, calls, payloads, people, runs, votes
+from sayso.store.states import TURNED_DOWN, ProposalState
+from sayso.store.tables import Run, calls, payloads, people, proposals, runs, votes
 
 Record = dict[str, Any]
 
@@ -23,20 +27,46 @@ CALL_FIELDS = (
 _TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
 
-def _payload(chain: sa.Column[str], digest: sa.Column[str]) -> sa.ScalarSelect[str]:
+def _payload(chain: sa.ColumnElement[str], digest: sa.ColumnElement[str]) -> sa.ScalarSelect[str]:
     found = sa.select(start_of_payload()).where(payloads.c.chain == chain, payloads.c.digest == digest)
     return found.scalar_subquery()
 
 
-CALLS: Selection = sa.select(
-    *(calls.c[name] for name in CALL_FIELDS if name in calls.c),
-    calls.c.id,
-    calls.c.lineage,
-    calls.c.resolved_by,
-    calls.c.resolved_at,
-    *(_payload(calls.c.run_id, calls.c[name]).label(f"{name}_text") for name in _TEXTS),
-)
-"""Select from this, and pass the rows to `records_of`."""
+def _never_made() -> sa.Subquery:
+    known: dict[str, sa.ColumnElement[Any]] = {
+        **{
+            name: proposals.c[name]
+            for name in ("id", "run_id", "tool", "scope", "arguments", "facts", "lineage")
+        },
+        "requester": runs.c.requester,
+        "rehearsal": sa.literal(False),
+        "valid": sa.literal(True),
+        "rule": proposals.c.requirements[0]["rule"].as_string(),
+        "outcome": sa.func.coalesce(proposals.c.refusal_code, Code.NOT_REACHED),
+        "attempts": sa.literal(0),
+        "requested_at": proposals.c.created_at,
+    }
+    columns = (known.get(each.name, sa.cast(sa.null(), each.type)).label(each.name) for each in calls.c)
+    closed = proposals.c.state.in_([*TURNED_DOWN, ProposalState.LAPSED])
+    found = sa.select(*columns, proposals.c.templated).join_from(proposals, runs)
+    return found.where(proposals.c.call_id.is_(None), closed).subquery("never_made")
+
+
+NEVER_MADE = _never_made()
+"""The calls that a card listed and that will not be made, with the columns of `calls`."""
+
+
+def selection_from(source: sa.FromClause) -> Selection:
+    """Select from `calls` or `NEVER_MADE` with this, and pass the rows to `records_of`."""
+    names = (*CALL_FIELDS, "id", "lineage", "resolved_by", "resolved_at", "templated")
+    return sa.select(
+        *(source.c[name] for name in names if name in source.c),
+        (source.c.id if source is calls else sa.null()).label("call_id"),
+        *(_payload(source.c.run_id, source.c[name]).label(f"{name}_text") for name in _TEXTS),
+    )
+
+
+CALLS = selection_from(calls)
 
 _RUNS = (
     sa.select(runs.c.id, runs.c.task, runs.c.caller, runs.c.origin_channel, runs.c.erased_at, people.c.name)
@@ -66,9 +96,8 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         for run in their_runs
     }
     decisions = _decisions(db, [row.lineage for row in rows if row.lineage])
-    names = rows[0]._fields if rows else ()
     for row in rows:
-        call = dict(zip(names, row, strict=True))
+        call = row._asdict()
         call |= of_run.get(call["run_id"], {})
         for name in _TEXTS:
             call[name] = _value(db, call["run_id"], call[name], call[f"{name}_text"])
@@ -77,7 +106,8 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
             call["resolution"] = found
         if isinstance(facts := call["facts"], dict):
             facts["fetched_at"] = utc(facts.get("fetched_at"))
-        call["call_id"] = call["id"]
+        if call.get("templated"):
+            call["arguments"] = references.in_words(call["arguments"])
         call["decisions"] = decisions.get(call["lineage"], [])
         call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])
         yield {name: call.get(name) for name in CALL_FIELDS}
@@ -100,6 +130,7 @@ def _decisions(db: Database, lineages: Sequence[str]) -> dict[str, list[Record]]
 def run_record(db: Database, run: Run) -> Record:
     with db.read() as tx:
         texts = [tx.payload_text(run.id, name) for name in (run.task, run.answer, run.reason)]
+        ending = job_of(tx, run.id).ending if run.ended_at else None
     task, answer, reason = map(decoded, texts)
     return {
         "run_id": run.id,
@@ -109,6 +140,7 @@ def run_record(db: Database, run: Run) -> Record:
         "channel": run.origin_channel or None,
         "task": task,
         "status": run.state,
+        "ending": ending,
         "answer": answer,
         "reason": reason,
         "cancelled_by": run.cancelled_by,
@@ -120,6 +152,15 @@ def run_record(db: Database, run: Run) -> Record:
         "ended_at": utc(run.ended_at),
         "erased": run.erased_at is not None,
     }
+
+
+def known_outcome_of(call: Record) -> tuple[str, str]:
+    """A record's outcome as now known and, if its caller was told another, how that came to be known."""
+    if call["late_outcome"]:
+        return call["late_outcome"], f"came late, after {call['outcome']}"
+    if resolution := call["resolution"]:
+        return FOUND[resolution["found"]], f"found by a person, after {call['outcome']}"
+    return call["outcome"], ""
 
 
 def gist_of_arguments(call: Record, length: int) -> str:

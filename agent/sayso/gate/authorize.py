@@ -140,7 +140,7 @@ def _confirm(ledger: Ledger, call: Call, proposal: Proposal, dry_run: DryRun | N
         return Changed()
     if not dry_run or dry_run.proposal_id != proposal.id:
         return Unconfirmed(proposal)
-    if not dry_run.record(ledger):
+    if dry_run.outcome.code != Code.OK:
         return finish(ledger, call, dry_run.refusal)
     if dry_run.says_the_same(ledger, proposal):
         return None

@@ -38,6 +38,13 @@ class Lease:
                 raise LeaseLost
             yield ledger
 
+    def record(self, audit: Callable[[Ledger], object]) -> None:
+        """Put on record what has already happened. Only after that is LeaseLost raised, if it applies."""
+        with open_ledger(self.db, self.run_id) as ledger:
+            audit(ledger)
+        if ledger.run.lease != self.token:
+            raise LeaseLost
+
     def lose(self) -> None:
         """Stop the holder sooner than its next transaction would."""
         self.lost = True

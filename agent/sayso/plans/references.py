@@ -113,6 +113,11 @@ def readable(text: str) -> str:
     return _MARKER.sub(lambda found: f"‹{Reference.of(found[0]).name} from an earlier call›", text)
 
 
+def in_words(arguments: Any) -> Any:
+    """`readable`, for every value of the arguments."""
+    return substitute(arguments, lambda reference: readable(reference.marker))
+
+
 def has_placeholder(text: str) -> bool:
     return PLACEHOLDER_MARKER in text.lower()
 

@@ -306,6 +306,7 @@ class Proposal(OfRun, table=True):
         Index("ix_proposals_run_state", "run_id", "state"),
         Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
         _sparse("proposals", "escalate_at", "state"),
+        _partial("ix_proposals_unclaimed", text("call_id IS NULL"), "created_at"),
     )
 
     card_id: str = Field(foreign_key="cards.id", index=True)
@@ -317,6 +318,8 @@ class Proposal(OfRun, table=True):
     call_id: CallId | None = Field(default=None, sa_type=StoredText(CallId))
     """Null while the call is only listed."""
     tool: str
+    scope: Scope | None = Field(default=None, sa_type=String)
+    """Null where release 1.1.0 or an earlier one stored it."""
     tool_digest: str
     arguments: Digest
     templated: bool | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from sayso.audit.records import Record, gist_of_arguments
+from sayso.audit.records import Record, gist_of_arguments, known_outcome_of
 from sayso.audit.reports.story import VERBS
 from sayso.audit.search.query import Page, Position
 from sayso.base.outcomes import Code
@@ -124,9 +124,12 @@ def _buttons(listing: Listing) -> Iterator[Block]:
 def _row(call: Record) -> list[Block]:
     # A model can make up any name, and only a tidy one is safe inside mrkdwn.
     tool = f"`{call['tool']}`" if re.fullmatch(r"[\w.-]+", call["tool"], re.ASCII) else "An oddly named tool"
-    status = [f"{_MARKS.get(call['outcome'], '🚫')} {tool}  *{blocks.escape(call['outcome'])}*"]
-    if call["late_outcome"]:
-        status.append(f"later *{blocks.escape(call['late_outcome'])}*")
+    outcome, how_known = known_outcome_of(call)
+    status = [f"{_MARKS.get(outcome, '🚫')} {tool}  *{blocks.escape(outcome)}*"]
+    if how_known:
+        status.append(blocks.escape(how_known))
+    if not call["call_id"]:
+        status.append("listed, never made")
     if call["rehearsal"]:
         status.append("rehearsal")
     for vote in call["decisions"][-_VOTES_SHOWN:]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from sayso.audit.display import gist, local, visible
 from sayso.audit.integrity.verify import MAX_FAULTS, Report, Seal
-from sayso.audit.records import Record, gist_of_arguments
+from sayso.audit.records import Record, gist_of_arguments, known_outcome_of
 from sayso.audit.reports.story import VERBS, Passage, Story
 from sayso.audit.reports.summary import Summary, waited
 from sayso.base.outcomes import Code
@@ -36,14 +36,14 @@ _COUNTS = {
 def call_table(records: Iterable[Record]) -> Iterator[Line]:
     def row(call: Record) -> Line:
         votes = (f"{each['name']} {VERBS.get(each['decision'], '')}" for each in call["decisions"])
-        late = f", later {call['late_outcome']}" if call["late_outcome"] else ""
+        outcome, how_known = known_outcome_of(call)
         via = f" via {call['caller']}" if call["caller"] else ""
         return [
             (_time(call["requested_at"]), "dim"),
             (call["run_id"], "cyan"),
             ((call["requester_name"] or call["requester"]) + via, ""),
             (gist(call["tool"], 40) + (" (rehearsal)" if call["rehearsal"] else ""), "bold"),
-            (call["outcome"] + late, _COLOURS.get(call["outcome"], "red")),
+            (f"{outcome} ({how_known})" if how_known else outcome, _COLOURS.get(outcome, "red")),
             (", ".join(votes), ""),
             (gist_of_arguments(call, 200), "dim"),
         ]

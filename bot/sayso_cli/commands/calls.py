@@ -110,6 +110,9 @@ def _call_and_print(tool: str, arguments: object, key: str | None, timeout: floa
     print(json.dumps(envelope))
     if envelope.get("ok") is not True:
         return 1
+    if "edited" in envelope:
+        print("It ran with other arguments, because a person edited it.", file=sys.stderr)
+        return 1
     if (writes := envelope.get("writes")) and writes["ending"] != "done":
         counts = ", ".join(f"{number} {outcome}" for outcome, number in writes["counts"].items())
         print(f"Not every write ran as it was asked: {counts}.", file=sys.stderr)

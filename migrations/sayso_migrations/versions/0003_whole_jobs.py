@@ -10,7 +10,21 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _listed_calls()
     _inbox_bodies()
+
+
+def _listed_calls() -> None:
+    """Let the audit log be searched for calls that a card listed, and that were never made."""
+    op.add_column("proposals", sa.Column("scope", sa.String(), nullable=True))
+    unclaimed = sa.text("call_id IS NULL")
+    op.create_index(
+        "ix_proposals_unclaimed",
+        "proposals",
+        ["created_at"],
+        sqlite_where=unclaimed,
+        postgresql_where=unclaimed,
+    )
 
 
 def _inbox_bodies() -> None:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from sayso.audit import display
 from sayso.audit.display import Zone, readable
+from sayso.audit.jobs import job_of, known_outcome
 from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.audit.records import decoded
 from sayso.base.wording import count
@@ -110,7 +111,7 @@ class Story:
         for event in self._events:
             try:
                 yield from self._entries_of(event, steps, made)
-            except (KeyError, TypeError, AttributeError):
+            except (KeyError, TypeError, AttributeError, ValueError):
                 # People open a run because `verify` found it altered, so a damaged event must not crash.
                 advice = "It may have been altered. Run `sayso audit verify`."
                 yield Entry(event.at, f"Event {event.seq} ({event.kind}) cannot be read", lines=[advice])
@@ -185,7 +186,7 @@ class Story:
 
     def _call(self, call: Call) -> Entry:
         title = f"{call.tool} (rehearsal)" if call.rehearsal else call.tool
-        entry = Entry(call.requested_at, title, call.outcome, depth=2 if call.script_id else 1)
+        entry = Entry(call.requested_at, title, known_outcome(call), depth=2 if call.script_id else 1)
         facts = [
             call.tool != "run_script" and call.scope,
             call.rule and f"rule: {call.rule}",
@@ -273,6 +274,10 @@ class Story:
     def _ending(self, event: Event) -> Entry:
         by = f" by {self._who(event.actor)}" if event.actor else ""
         entry = Entry(event.at, _ENDINGS[event.kind] + by, lines=[self._cost()])
+        with self._db.read() as tx:
+            job = job_of(tx, self.run.id)
+        if job.writes or job.cut_short:
+            entry.lines.insert(0, f"{job.ending.in_words.capitalize()}: {job.tally}")
         for label, digest in (("Answer", self.run.answer), ("Reason", self.run.reason)):
             if digest:
                 entry.lines.append(self._passage(label, digest))

@@ -8,20 +8,22 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice
 from operator import attrgetter
+from statistics import median
 
 import sqlalchemy as sa
 
+from sayso.audit.jobs import KNOWN_OUTCOME
 from sayso.audit.reading import Found
 from sayso.audit.records import CALLS, Record, records_of
 from sayso.audit.search.conditions import Condition, between, conditions
 from sayso.audit.search.filters import BadFilter, Filter
 from sayso.audit.search.query import has_words
 from sayso.base import cpu
-from sayso.base.outcomes import Code
+from sayso.base.outcomes import RAN, Code
 from sayso.store.database import Database
-from sayso.store.states import Decision, ProposalState, Resolution
+from sayso.store.states import Decision, ProposalState
 from sayso.store.tables import calls, people, proposals, runs, votes
 from sayso.store.transaction import Transaction
 
@@ -43,9 +45,8 @@ _CALLS = sa.select(
     # A model can make up any number of names, and each would be a group.
     sa.case((calls.c.outcome != Code.UNKNOWN_TOOL, calls.c.tool)).label("tool"),
     sa.case(
-        (calls.c.late_outcome == Code.OK, calls.c.late_outcome),
-        (calls.c.late_outcome.is_(None) & (calls.c.resolution == Resolution.HAPPENED), Code.OK.value),
-        (calls.c.outcome.in_([Code.OK, Code.PENDING]), calls.c.outcome),
+        (KNOWN_OUTCOME.in_(RAN), Code.OK.value),
+        (calls.c.outcome == Code.PENDING, Code.PENDING.value),
         (calls.c.executed_at.is_(None), "not_run"),
         else_="failed",
     ).label("ending"),
@@ -147,11 +148,9 @@ class _Tally:
             self._waits[round(float(f"{wait:.3g}"))] += 1
 
     def figures(self) -> Record:
-        waits = sorted(self._waits)
-        so_far = zip(waits, accumulate(self._waits[wait] for wait in waits), strict=True)
-        half = self._waits.total() / 2
+        waits = self._waits
         return {name: self.counts[name] for name in _COUNTS} | {
-            "median_wait_seconds": next((wait for wait, number in so_far if number >= half), None),
+            "median_wait_seconds": round(median(waits.elements())) if waits else None,
             "longest_wait_seconds": max(waits, default=None),
             "never_declined": bool(self.counts["approved"] and not self.counts["declined"]),
         }

@@ -9,13 +9,12 @@ from itertools import islice
 import sqlalchemy as sa
 
 from sayso.audit.reading import Found, Selection, past
-from sayso.audit.records import CALLS, Record, as_on_card, records_of
+from sayso.audit.records import Record, as_on_card, records_of, selection_from
 from sayso.audit.search import dates
-from sayso.audit.search.conditions import Route, conditions, routes, routes_outside_range
+from sayso.audit.search.conditions import SOURCES, Route, Source, conditions, routes, routes_outside_range
 from sayso.audit.search.filters import BadFilter, Filter, has_all
 from sayso.base import cpu
 from sayso.store.database import Database
-from sayso.store.tables import calls
 from sayso.store.transaction import Transaction
 
 SCAN_LIMIT = 50_000
@@ -25,7 +24,7 @@ SCAN_SECONDS = 10
 
 _BATCH = 500
 _LONGEST_STEP = 2000
-_BY_ID = CALLS.where(calls.c.id.in_(sa.bindparam("ids")))
+_BY_ID = [selection_from(source).where(source.c.id.in_(sa.bindparam("ids"))) for source in SOURCES]
 
 Position = tuple[float, str]
 """A call's place in the order: when it was requested, and its id."""
@@ -57,11 +56,7 @@ def matching(
 
 def left_out(db: Database, wanted: Filter) -> int:
     """How many more calls would match with `time:any` than match by their time of request."""
-
-    def outside(_: Transaction, wider: Filter) -> list[list[Route]]:
-        return [group for group in routes_outside_range(wider) if group]
-
-    found = _search(db, replace(wanted, time="any"), outside, _BATCH, None, descending=False)
+    found = _search(db, replace(wanted, time="any"), routes_outside_range, _BATCH, None, descending=False)
     return sum(record is not None for _, record in found)
 
 
@@ -100,7 +95,7 @@ def _search(
 ) -> Iterator[tuple[Position, Record | None]]:
     """Each call that the indexes lead to. One that does not match has no record, but counts as read."""
     with db.read() as tx:
-        passes = sa.case((sa.and_(sa.true(), *conditions(tx, wanted)), True), else_=False).label("passes")
+        passes = {source: sa.and_(sa.true(), *conditions(tx, wanted, source)) for source in SOURCES}
         groups = routes_to(tx, wanted)[:: -1 if descending else 1]
     reached = (row for group in groups for row in _follow(db, group, passes, size, after, descending))
     while batch := list(islice(reached, size)):
@@ -113,7 +108,7 @@ def _search(
 def _follow(
     db: Database,
     group: list[Route],
-    passes: sa.Label[bool],
+    passes: dict[Source, sa.ColumnElement[bool]],
     size: int,
     after: Position | None,
     descending: bool,
@@ -122,9 +117,11 @@ def _follow(
     direction = sa.desc if descending else sa.asc
 
     def next_on(route: Route) -> Selection:
-        keys = (route.requested_at, calls.c.id)
+        columns = route.source.c
+        keys = (columns.requested_at if route.requested_at is None else route.requested_at, columns.id)
         where = [*route.where, *(past(keys, after, descending) if after else ())]
-        found = sa.select(calls.c.requested_at, calls.c.id, passes).where(*where)
+        passed = sa.case((passes[route.source], True), else_=False).label("passes")
+        found = sa.select(columns.requested_at, columns.id, passed).where(*where)
         return found.order_by(*map(direction, keys)).limit(size).subquery().select()
 
     while True:
@@ -140,7 +137,7 @@ def _follow(
 
 def _records(db: Database, ids: list[str]) -> Iterator[Record]:
     with db.read() as tx:
-        rows = {row.id: row for row in tx.execute(_BY_ID, {"ids": ids})}
+        rows = {row.id: row for by_id in _BY_ID for row in tx.execute(by_id, {"ids": ids})}
     yield from records_of(db, [rows[id] for id in ids])
 
 

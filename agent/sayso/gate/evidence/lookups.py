@@ -101,15 +101,14 @@ class Lookups:
     def _preview(self, case: Case) -> dict[str, Any]:
         previewer = _previewer_for(case, self._toolbox)
         dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
-        self._audit(dry_run.record)
+        self._audit(dry_run.audit)
         if dry_run.outcome.code != Code.OK:
             raise _Missing(dry_run.refusal.message, dry_run.refusal.code)
         return dry_run.facts or {}
 
     def _audit(self, record: Callable[[Ledger], object]) -> None:
         if self._lease:
-            with self._lease.ledger() as ledger:
-                record(ledger)
+            self._lease.record(record)
 
 
 def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox | None = None) -> Case:

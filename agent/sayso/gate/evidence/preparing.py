@@ -26,7 +26,7 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
     def show(assessor: Assessor) -> None:
         ledger = assessor.ledger
         for id, dry_run in dry_runs.items():
-            shown = dry_run.record(ledger)
+            shown = dry_run.stored(ledger)
             if (proposal := ledger.tx.get(Proposal, id)).state != ProposalState.PREPARING:
                 continue
             if shown:

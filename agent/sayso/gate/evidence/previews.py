@@ -30,15 +30,17 @@ class DryRun:
     facts: dict[str, Any] | None = None
     """Set if the dry run returned a `Preview`."""
 
-    def record(self, ledger: Ledger) -> tuple[str, str | None] | None:
-        """Audit it. Returns the digests of its text and of its facts, or None if it failed."""
-        failed = self.outcome.code != Code.OK
-        said = ledger.put(self.outcome.message if failed else self.outcome.result)
-        facts = None if self.facts is None else ledger.put(self.facts)
+    def audit(self, ledger: Ledger) -> None:
+        said, facts = self.stored(ledger) or (ledger.put(self.outcome.message), None)
         data = {"proposal": self.proposal_id, "outcome": self.outcome.code, "duration_ms": self.duration_ms}
         digests = {"result": said, "facts": facts} if facts else {"result": said}
         ledger.append(EventKind.PREVIEW_COMPUTED, data | digests)
-        return None if failed else (said, facts)
+
+    def stored(self, ledger: Ledger) -> tuple[str, str | None] | None:
+        """The digests of its text and of its facts, or None if it failed."""
+        if self.outcome.code != Code.OK:
+            return None
+        return ledger.put(self.outcome.result), None if self.facts is None else ledger.put(self.facts)
 
     def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
         """Whether it agrees with the dry run that was shown. If both gave facts, only those are compared."""
@@ -54,6 +56,13 @@ class DryRun:
 
 
 def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
+    """It is audited at once, whatever then becomes of its call or its run."""
+    dry_run = _compute(lease, toolbox, proposal)
+    lease.record(dry_run.audit)
+    return dry_run
+
+
+def _compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
     if not (tool := toolbox.spec(proposal.tool)):
         return DryRun(proposal.id, toolbox.no_such_tool(proposal.tool).outcome)
     if not (previewer := toolbox.previewer(tool.name, proposals.requirements(proposal))):
