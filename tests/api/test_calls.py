@@ -90,7 +90,8 @@ def test_a_loop_in_a_script_gets_one_card(team, office, start):
     card = run.card()
     assert ci.start(*loop).id == run.id
     team.approve(card)
-    assert ci.outcome(run) == ci.call(*loop) == {"ok": True, "result": "True\nTrue\nTrue\n"}
+    writes = {"ending": "done", "counts": {"ran": 3}, "by_tool": {"send_email": {"ran": 3}}, "not_run": []}
+    assert ci.outcome(run) == ci.call(*loop) == {"ok": True, "result": "True\nTrue\nTrue\n", "writes": writes}
     assert (len(run.cards()), office.emailed) == (1, ["a", "b", "c"])
 
 

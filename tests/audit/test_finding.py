@@ -221,8 +221,9 @@ def test_an_earlier_answer_stored_by_the_first_release_is_context_and_no_step(te
     assert (told.lines[0].text, step.lines[1].text) == ("The earlier answer", "Its own words")
 
 
-def records(team, text, **options):
-    return list(query.matching(team.db, filters.parse(team.db, text, zone=None, now=time.time(), **options)))
+def records(team, text, reader=None):
+    wanted = filters.parse(team.db, text, zone=None, now=time.time())
+    return list(query.matching(team.db, replace(wanted, reader=reader)))
 
 
 @on_both_databases

@@ -1,11 +1,10 @@
 """A job is done only if Sayso's own record shows that every write ran as it was asked."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from sayso import ToolError, tool
+from sayso.base.canonical import encode
 from sayso.gate import handles
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say
@@ -42,7 +41,7 @@ def carry_on(team, run):
 
 def told(team):
     """The last result that the model was given."""
-    return json.loads(team.model.requests[-1].seen.results[-1])
+    return team.model.requests[-1].seen.results[-1]
 
 
 def test_the_model_is_told_of_failed_writes_whatever_its_script_printed(team, office):
@@ -71,7 +70,7 @@ def test_a_long_report_is_cut_for_the_model_and_keeps_its_counts(team, office):
     ).ended()
     writes = told(team)["writes"]
     assert writes["counts"] == {"failed": 50} == {"failed": len(writes["not_run"]) + writes["left_out"]}
-    assert len(team.model.requests[-1].seen.results[-1].encode()) <= handles.MAX_MODEL_BYTES
+    assert len(encode(told(team)).encode()) <= handles.MAX_MODEL_BYTES
 
 
 JOBS = {
@@ -149,7 +148,7 @@ def test_a_follow_up_is_told_of_the_calls_that_were_only_listed(team, office):
     team.approve(first.card(), unticked=[2, 3])
     first.ended()
     team.ask(Say("One went."), thread_ts="1.0").ended()
-    told = team.model.requests[-1].seen.task
+    told = team.model.requests[-1].seen.user_texts[0]
     assert '"ending":"partly_done"' in told
     assert '"outcome":"declined","arguments":{"to":"c"' in told
 

@@ -33,6 +33,8 @@ from sayso_bot.render.arguments import summary, what_differs
 CANCEL = "sayso_cancel"
 TASK_SHOWN = 600
 WRITES_SHOWN = 40
+SUCCESSES_BESIDE_TROUBLE = 10
+"""Few enough that they do not push what went wrong off the screen."""
 
 WITHHELD = said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
@@ -135,16 +137,18 @@ def writes(view: RunView) -> list[Rendered]:
     """Sayso's own record. What needs attention comes first, and every doubtful write is shown."""
     job = view.job
     lines = [_write(write, write.arguments) for write in job.writes if write.fate == Fate.UNKNOWN]
-    lines += _listed(job.not_run, job) + _listed([write for write in job.writes if write.certain], job)
+    lines += _listed(job.not_run, job, WRITES_SHOWN)
+    ran = [write for write in job.writes if write.certain]
+    lines += _listed(ran, job, SUCCESSES_BESIDE_TROUBLE if lines else WRITES_SHOWN)
     falls_short = job.ending == Ending.PARTLY_DONE and not job.differs_only_by_edits
     verdict = " The job is only partly done." if falls_short else ""
     heading = f"Sayso's record: {job.tally}.{verdict}"
     return [Rendered(heading, [context(heading), rich(blocks.bullets(page))]) for page in pages(lines)]
 
 
-def _listed(some: list[Write], job: Job) -> list[Block]:
+def _listed(some: list[Write], job: Job, most: int) -> list[Block]:
     """A line for each of the first, and counts of the rest."""
-    told = [write for write in some if write.call or write.arguments][:WRITES_SHOWN]
+    told = [write for write in some if write.call or write.arguments][:most]
     lines = []
     for write in told:
         alike = (other.arguments for other in job.writes if other.tool == write.tool and other.arguments)
