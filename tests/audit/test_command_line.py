@@ -62,7 +62,8 @@ def test_a_word_from_the_email_leads_to_the_whole_story(team, office, cli):
     )
     whole = json.loads(cli("show", run.id, format="jsonl").out)
     assert (whole["origin"], whole["task"], whole["status"]) == ("command", "Tell the owners", "done")
-    assert (whole["answer"], whole["input_tokens"], len(whole["calls"])) == ("Done.", run.row.input_tokens, 5)
+    assert (whole["answer"], whole["input_tokens"], len(whole["calls"])) == ("Done.", run.row.input_tokens, 6)
+    assert whole["ending"] == "partly_done"
 
 
 def test_refusals_and_queries_are_listed_as_events(team, office, cli):

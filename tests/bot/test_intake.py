@@ -141,7 +141,8 @@ def test_only_the_requester_or_an_admin_can_cancel(team, slack, office):
     slack.click(DAN, first, "sayso_cancel")
     slack.told(DAN, "Only the person who started")
     slack.click(CAT, first, "sayso_cancel")
-    assert "nothing was changed" in slack.message("Cat Chen cancelled the run", "C0SUPPORT").plain
+    slack.message("Cat Chen cancelled the run", "C0SUPPORT")
+    slack.message("Sayso's record: nothing was changed, 1 stopped.", "C0SUPPORT")
     slack.settle()
     assert not slack.latest(first).buttons
     assert "sayso_decline" not in slack.latest(card).action_ids

@@ -37,7 +37,7 @@ def test_a_command_becomes_a_thread_a_card_and_an_answer(
     slack.settle()
     assert office.emailed == emailed
     assert "Finished." in slack.messages("C0SUPPORT", first.ts)[1].plain
-    until(lambda: "Done" in slack.latest(first).plain)
+    until(lambda: ("*Done*" if emailed else "*Not done*") in slack.latest(first).plain)
     assert not slack.latest(first).buttons
     assert button not in slack.latest(card).action_ids
     assert slack.runs()[0].row.thread_ts == first.ts

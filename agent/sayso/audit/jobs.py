@@ -4,7 +4,6 @@ A job is the writes of a run, or of one script. Every heading, record, exit stat
 `job_of`, so that they all agree.
 """
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.audit.reading import decoded
 from sayso.base.canonical import encode
-from sayso.base.outcomes import RAN, Code, Outcome
+from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
 from sayso.plans import references, steps
 from sayso.store.ids import CallId
@@ -226,7 +226,7 @@ def _made(
     texts = tx.payload_texts(run.id, digests) if writes else {}
     for call in writes:
         fate = _FATES.get(outcome := known_outcome(call), Fate.REFUSED)
-        why = Outcome(outcome, text).message if (text := texts.get(errors.get(call.id) or "")) else ""
+        why = _why(texts.get(errors.get(call.id) or ""))
         if fate == Fate.RAN and _was_edited(versions.get(call.lineage, [])):
             fate = Fate.EDITED
         elif fate == Fate.WAITING and call.executed_at:
@@ -271,7 +271,7 @@ def _listed(
             outcome,
             _FATES.get(outcome, Fate.REFUSED),
             each.batch,
-            json.loads(texts.get(each.refusal or "", '""')),
+            _why(texts.get(each.refusal or "")),
             names=frozenset({each.asked_fingerprint, each.fingerprint}),
         )
 
@@ -298,8 +298,16 @@ def _allowed_and_unreached(
 
 
 def _arguments(text: str | None) -> dict[str, Any]:
-    value = json.loads(text or "{}")
+    value = decoded(text or "{}")
     return value if isinstance(value, dict) else {"arguments": value}
+
+
+def _why(text: str | None) -> str:
+    """The words of a stored error or refusal. There are none if it was erased."""
+    match decoded(text):
+        case {"error": {"message": str(words)}} | str(words):
+            return words
+    return ""
 
 
 def _place(write: Write) -> tuple[float, ...]:

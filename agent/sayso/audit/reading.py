@@ -1,5 +1,6 @@
 """Reading a record of any size in short transactions and little memory."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -54,6 +55,14 @@ def whole(db: Database, chain: str, digest: str | None, start: str | None) -> st
         return start
     with db.read() as tx:
         return tx.payload_text(chain, digest)
+
+
+def decoded(text: str | None) -> Any:
+    """A stored payload as a value. A damaged one is returned as text, and `verify` reports it."""
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError:
+        return text
 
 
 def runs_before(tx: Transaction, run: Run, most: int, as_of: float) -> list[Run]:

@@ -1,6 +1,5 @@
 """Audit records: calls and runs as plain JSON. Their field names are public, and never change."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 
 from sayso.audit.display import ERASED, gist, identifying_first, utc
 from sayso.audit.jobs import FOUND, job_of
-from sayso.audit.reading import Found, Selection, start_of_payload, whole
+from sayso.audit.reading import Found, Selection, decoded, start_of_payload, whole
 from sayso.base.outcomes import Code
 from sayso.plans import references
 from sayso.store.database import Database
@@ -174,14 +173,6 @@ def gist_of_arguments(call: Record, length: int) -> str:
 def as_on_card(facts: Any) -> Record | None:
     """A call's facts with only what its card showed. They may come from a tool that is denied to everyone."""
     return facts | {"values": None, "preview": None} if isinstance(facts, dict) else None
-
-
-def decoded(text: str | None) -> Any:
-    """A stored payload as a value. A damaged one is returned as text, and `verify` reports it."""
-    try:
-        return None if text is None else json.loads(text)
-    except ValueError:
-        return text
 
 
 def _value(db: Database, chain: str, digest: str | None, start: str | None) -> Any:

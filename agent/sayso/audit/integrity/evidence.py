@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.integrity.links import Stored, first_break, named
-from sayso.audit.records import decoded
+from sayso.audit.reading import decoded
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
 from sayso.store.states import EventKind

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from sayso.audit.integrity import evidence
 from sayso.audit.integrity.links import Stored, first_break, why_key_is_wrong
-from sayso.audit.reading import pages, start_of_payload, whole
-from sayso.audit.records import decoded
+from sayso.audit.reading import decoded, pages, start_of_payload, whole
 from sayso.base.canonical import digest
 from sayso.base.wording import count
 from sayso.config import ConfigError

@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from sayso.audit.display import utc
 from sayso.audit.integrity.links import Stored
 from sayso.audit.integrity.verify import Seal, sealed_heads
-from sayso.audit.reading import Selection
-from sayso.audit.records import Record, decoded
+from sayso.audit.reading import Selection, decoded
+from sayso.audit.records import Record
 from sayso.base.canonical import digest
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database

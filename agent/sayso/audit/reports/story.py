@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from sayso.audit import display
 from sayso.audit.display import Zone, readable
 from sayso.audit.jobs import job_of, known_outcome
-from sayso.audit.reading import EARLIER_RUNS, runs_before
-from sayso.audit.records import decoded
+from sayso.audit.reading import EARLIER_RUNS, decoded, runs_before
 from sayso.base.wording import count
 from sayso.plans import references
 from sayso.store.database import Database
@@ -111,7 +110,7 @@ class Story:
         for event in self._events:
             try:
                 yield from self._entries_of(event, steps, made)
-            except (KeyError, TypeError, AttributeError, ValueError):
+            except (KeyError, TypeError, AttributeError):
                 # People open a run because `verify` found it altered, so a damaged event must not crash.
                 advice = "It may have been altered. Run `sayso audit verify`."
                 yield Entry(event.at, f"Event {event.seq} ({event.kind}) cannot be read", lines=[advice])

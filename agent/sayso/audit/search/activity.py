@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from sayso.audit.display import utc
-from sayso.audit.reading import pages
-from sayso.audit.records import Record, decoded
+from sayso.audit.reading import decoded, pages
+from sayso.audit.records import Record
 from sayso.audit.search.conditions import between
 from sayso.audit.search.filters import BadFilter, Filter, has_all
 from sayso.ledger.chain import GLOBAL, global_chain
