@@ -1,5 +1,6 @@
 """Which slots start. The clock is the test's, and each `tick` is one look by a worker's sweeper."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -10,6 +11,7 @@ import pytest
 from sayso.audit.integrity.verify import verify
 from sayso.runs import starting
 from sayso.runs.core import Core
+from sayso.store.wakeups import Wakeups
 from sayso.worker.schedules import start_due
 from sayso_testing.playbooks import playbook, schedule, scheduled_runs
 from sayso_testing.team import CAT, on_both_databases
@@ -110,6 +112,16 @@ def test_after_an_outage_only_the_latest_missed_slot_runs(calendar):
     calendar.tick("06-05T11:00Z")
     calendar.tick("06-05T11:01Z")
     assert calendar.slots == [at("06-05T09:00Z")]
+
+
+def test_missed_slots_start_in_the_order_of_their_times(calendar, monkeypatch):
+    started = []
+    monkeypatch.setattr(Wakeups, "ring", lambda _, __, run: started.append(run))
+    later = re.sub(r"schedules\.\w+", "schedules.close", schedule("0 10 * * *"))
+    calendar.publish("06-01T08:00Z", later + schedule("0 9 * * *"))
+    calendar.tick("06-01T11:00Z", finish=False)
+    slots = {run.id: run.row.slot for run in scheduled_runs(calendar.team)}
+    assert [slots[run] for run in started if run] == [at("06-01T09:00Z"), at("06-01T10:00Z")]
 
 
 def test_a_clock_that_is_set_back_or_lags_repeats_nothing(calendar):

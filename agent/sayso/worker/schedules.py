@@ -40,10 +40,14 @@ def start_due(core: Core) -> None:
         _is_current(stored[name], schedules[name], now) for name in stored
     ):
         stored = _store_timings(core, schedules, stored, now)
-    for name, schedule in schedules.items():
-        if slot := schedule.timing.latest_slot(stored[name].since, now):
-            with skipping_on_error(name):
-                _start_slot(core, schedule, Slot(name, slot), stored[name].since, now)
+    due = [
+        Slot(name, at)
+        for name, schedule in schedules.items()
+        if (at := schedule.timing.latest_slot(stored[name].since, now))
+    ]
+    for slot in sorted(due, key=lambda slot: slot.at):
+        with skipping_on_error(slot.schedule):
+            _start_slot(core, schedules[slot.schedule], slot, stored[slot.schedule].since, now)
 
 
 def _is_current(timing: Timing, schedule: Schedule, now: float) -> bool:
