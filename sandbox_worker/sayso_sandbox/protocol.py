@@ -42,7 +42,8 @@ itself for any approval. Every call counts toward the script's limit, reads incl
 - rows(name) returns a CSV, TSV or xlsx file that came with the task as a list of dicts of text, keyed by \
 its headings; of several sheets, name one: rows(name, sheet). attachment(name) returns any such file's bytes.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
-Only what you print comes back, so print a short summary. The clock is UTC, and sleep does not really wait. \
+Only what you print comes back, so print a short summary. The clock is in the team's time zone, and sleep \
+does not really wait. \
 Do a whole task in one script, which the approvers then get as one card. Use a write's result as you would \
 in any program: test it, pass a part of it to a later call, or put it in an f-string. Never retype an id or \
 a link. Example, with made-up tools:
@@ -76,6 +77,7 @@ class Start:
     rehearsal: bool = False
     flipped: tuple[int, ...] = ()  # in a rehearsal, the guesses to make the other way
     variables: dict[str, object] = field(default_factory=dict)  # globals that the script begins with
+    time_zone: str = "UTC"
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def decode_start(message: bytes) -> Start:
         numbers = (start.started_at, start.replayed, *vars(start.limits).values())
         if not all(0 <= number < 2**53 for number in numbers):
             raise ValueError("a number is out of range")
-        if not (isinstance(start.code, str) and isinstance(start.seed, str)):
+        if not all(isinstance(text, str) for text in (start.code, start.seed, start.time_zone)):
             raise ValueError("the code and the seed must be text")
         if not isinstance(start.variables, dict):
             raise ValueError("the variables must be an object")

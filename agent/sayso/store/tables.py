@@ -214,6 +214,8 @@ class Script(OfRun, table=True):
     source: Digest
     seed: str | None = None
     started_at: float
+    time_zone: str | None = None
+    """Its local zone. Null, for a script that began under 1.1.0 or earlier, means UTC."""
 
 
 class Call(OfRun, table=True):

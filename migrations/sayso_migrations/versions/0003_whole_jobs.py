@@ -12,6 +12,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _listed_calls()
     _inbox_bodies()
+    _script_time_zones()
 
 
 def _listed_calls() -> None:
@@ -41,3 +42,7 @@ def _inbox_bodies() -> None:
         op.execute(
             inbox.update().where(inbox.c.kind == kind, inbox.c.key == key).values(body=json.dumps(body))
         )
+
+
+def _script_time_zones() -> None:
+    op.add_column("scripts", sa.Column("time_zone", sa.String))

@@ -11,6 +11,7 @@ import random
 import time
 import uuid
 import weakref
+import zoneinfo
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -58,6 +59,7 @@ class _Entropy:
 
 clock = _Clock()
 _entropy = _Entropy()
+_tzset = time.tzset
 _hashes: dict[int, tuple[int, object]] = {}
 _next_hash = itertools.count(1)
 
@@ -69,7 +71,9 @@ def install() -> None:
     _install_class_hashes()
 
 
-def begin(seed: str, started_at: float) -> None:
+def begin(seed: str, started_at: float, time_zone: str) -> None:
+    if time_zone != "UTC":
+        _set_local_zone(time_zone, started_at)
     clock.started_ns, clock.elapsed_ns = round(started_at * 10**6) * 1000, 0
     _entropy.key, _entropy.draws = hashlib.sha256(seed.encode("utf-8", "surrogatepass")).digest(), 0
     random.seed(int.from_bytes(_entropy.urandom(32)))
@@ -92,6 +96,18 @@ def replace(owner: object, **attributes: object) -> None:
         setattr(owner, name, value)
 
 
+def _set_local_zone(name: str, started_at: float) -> None:
+    """The C library cannot open the zone's file, so it is given the rule in that file's last line."""
+    os.environ["TZ"] = vars(zoneinfo)["_common"].load_tzdata(name).read().splitlines()[-1].decode()
+    _tzset()
+    # A few zones, such as Morocco's, change by a list of dates. Those keep the offset of the script's start.
+    start = datetime.datetime.fromtimestamp(started_at, zoneinfo.ZoneInfo(name))
+    if start.utcoffset() != datetime.timedelta(seconds=time.localtime(started_at).tm_gmtoff):
+        offset = f"{start:%z}"
+        os.environ["TZ"] = f"<{start.tzname()}>{'-' if offset[0] == '+' else '+'}{offset[1:3]}:{offset[3:5]}"
+        _tzset()
+
+
 def _install_clock() -> None:
     for name in ("monotonic", "perf_counter", "process_time", "thread_time"):
         replace(time, **{name: clock.monotonic, f"{name}_ns": clock.monotonic_ns})
@@ -102,7 +118,7 @@ def _install_clock() -> None:
     def tzset() -> NoReturn:
         # Unable to read the zone's file, the C library would silently go on in UTC.
         # strptime calls this too, and expects AttributeError of a platform that cannot do it.
-        raise AttributeError("A script's local zone is always UTC. Use zoneinfo.ZoneInfo for any other.")
+        raise AttributeError("A script cannot change its local zone. Use zoneinfo.ZoneInfo for any other.")
 
     strftime, asctime = time.strftime, time.asctime
     replace(
@@ -126,8 +142,11 @@ def _install_clock() -> None:
     def today(cls: type[datetime.date]) -> datetime.date:
         return cls.fromtimestamp(clock.time())
 
+    def utcnow(cls: type[datetime.datetime]) -> datetime.datetime:
+        return now(cls, datetime.UTC).replace(tzinfo=None)
+
     # These read the system's clock from C. A subclass would show in repr, isinstance and pickle.
-    _add_class_methods(datetime.datetime, now=now, utcnow=today)  # the local zone is UTC
+    _add_class_methods(datetime.datetime, now=now, utcnow=utcnow)
     _add_class_methods(datetime.date, today=today)
 
 

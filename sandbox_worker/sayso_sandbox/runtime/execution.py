@@ -51,7 +51,7 @@ def prepare() -> None:
 
 def run_next_script() -> NoReturn:
     start = protocol.decode_start(bytes(channel.receive()))
-    determinism.begin(start.seed, start.started_at)
+    determinism.begin(start.seed, start.started_at, start.time_zone)
     guessing.begin(start.flipped)
     try:
         ending = _execute(start)

@@ -53,7 +53,7 @@ def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
 def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Outcome:
     """Raises SidecarError if the sidecar goes away. The script can then be run again from its journal."""
     lease = host.lease
-    program = _program(lease, cleared)
+    program = _program(lease, cleared, runtime.config.time_zone)
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
     replayed = len(journal)
     refusal = ""
@@ -104,7 +104,7 @@ def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
         return finish(ledger, call, outcome, round((ledger.now - (call.executed_at or 0)) * 1000, 3))
 
 
-def _program(lease: Lease, cleared: Cleared) -> Program:
+def _program(lease: Lease, cleared: Cleared, time_zone: str) -> Program:
     source = cleared.arguments["code"]
     with lease.ledger() as ledger:
         if not (script := ledger.tx.find(Script, cleared.call.id)):
@@ -114,9 +114,11 @@ def _program(lease: Lease, cleared: Cleared) -> Program:
                 source=ledger.put(source),
                 seed=secrets.token_hex(16),
                 started_at=ledger.now,
+                time_zone=time_zone,
             )
             ledger.insert(script, EventKind.SCRIPT_STARTED)
-        return Program(cleared.call, source, script.seed or "", script.started_at, _variables(ledger))
+        seed, zone = script.seed or "", script.time_zone or "UTC"
+        return Program(cleared.call, source, seed, script.started_at, zone, _variables(ledger))
 
 
 def _variables(ledger: Ledger) -> dict[str, object]:

@@ -26,6 +26,7 @@ class Program:
     source: str
     seed: str
     started_at: float
+    time_zone: str
     variables: dict[str, object]
     """A playbook's `inputs` and `attachments`. A model's script has none."""
 
@@ -53,6 +54,7 @@ class ScriptHost:
             code=program.source,
             seed=program.seed,
             started_at=program.started_at,
+            time_zone=program.time_zone,
             limits=protocol.Limits(
                 max(limits.script_calls, journal.within_cap),  # The cap may have been lowered since.
                 limits.script_cpu,
