@@ -105,7 +105,7 @@ def test_the_verdict(promise):
         (0, 300, "allow"),
         (0.1, 300, "ask default"),
         (299.9, 0.1, "allow"),
-        (300, -5, "allow"),
+        (0, -5, "ask default"),
         (301, 0, "ask default"),
     ],
 )

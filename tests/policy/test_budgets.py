@@ -1,11 +1,15 @@
 """Splitting a payment gains nothing."""
 
+import re
 import threading
+from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 from sayso import ToolError, tool
 from sayso.config import ConfigError
+from sayso.store.tables import spends
 from sayso_testing.model_server import Calls
 from sayso_testing.office import refund
 from sayso_testing.team import ANN, CAT, DAN, on_both_databases, script
@@ -33,10 +37,63 @@ def test_fifteen_concurrent_refunds_of_100_do_not_slip_under_500(team, office):
     assert len(office.done) == 5
 
 
-def test_a_negative_amount_earns_no_budget_back(team, office):
+def test_a_negative_amount_is_not_allowed_by_a_budget_and_earns_nothing_back(team, office):
     team.start(budget(), tools=office.tools)
-    run = team.ask(Calls(refund(1, -1000), refund(2, 500), refund(3, 1)))
-    assert run.outcomes() == ["ok", "ok", "not_permitted"]
+    run = team.ask(Calls(refund(1, -50_000)), Calls(refund(2, 500)), Calls(refund(3, 1)))
+    assert run.outcomes() == ["not_permitted", "ok", "not_permitted"]
+    assert "A negative amount" in run.calls()[0].envelope["error"]["message"]
+
+
+def named(name, rules=None, more=""):
+    return (rules or budget()).replace("[[rules]]", f'[[rules]]\nname = "{name}"\n{more}', 1)
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [budget(), named("small"), named("petty"), budget()],
+        [named("small"), named("petty", more='when = "args.order > 0"')],
+        [budget(), budget().replace("action", 'when = "args.order > 0"\naction', 1)],
+    ],
+    ids=["renamed", "renamed and edited", "unnamed and edited"],
+)
+def test_a_rule_keeps_its_total_when_it_is_renamed_or_edited(team, office, versions):
+    team.start(versions[0], tools=office.tools)
+    assert team.ask(Calls(refund(1, 500))).outcomes() == ["ok"]
+    for version in versions[1:]:
+        team.start(version)
+        assert team.ask(Calls(refund(2, 1))).outcomes() == ["not_permitted"]
+
+
+def test_a_new_rule_does_not_get_the_total_of_the_rule_that_once_had_its_name(team, office):
+    team.start(named("small"), tools=office.tools)
+    assert team.ask(Calls(refund(1, 500))).outcomes() == ["ok"]
+    team.start(named("small", more='when = "args.order == 2"').rpartition("[[rules]]")[0] + named("petty"))
+    assert team.ask(Calls(refund(2, 1)), Calls(refund(3, 1))).outcomes() == ["ok", "not_permitted"]
+
+
+@on_both_databases
+def test_the_manuals_recipe_never_refunds_more_than_an_orders_total_unasked(team, office):
+    @tool(scope="read")
+    def get_order(id: int) -> dict:
+        """Look up an order."""
+        return {"customer": "Acme", "total": 40}
+
+    page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text()
+    people, *recipes = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    recipe = next(each for each in recipes if "[facts.order]" in each)
+    team.start(people + recipe, tools=[*office.tools, get_order])
+    assert team.ask(Calls(refund(1, 40))).outcomes() == ["ok"]
+    with team.db.write() as tx:
+        tx.execute(sa.update(spends).values(at=1))
+    assert "past the budget" in team.ask(Calls(refund(1, 40))).card().items[0].tallies[0].requirement.why
+    assert team.ask(Calls(refund(2, 40))).outcomes() == ["ok"]
+
+
+@pytest.mark.parametrize("most", ["-1", "true", "inf", '"facts."'])
+def test_a_cap_is_a_number_or_an_expression(team, most):
+    with pytest.raises(ConfigError, match=r"rules\[1\]\.budget\.max: "):
+        team.configure(budget().replace("500", most))
 
 
 def test_each_requester_has_their_own_budget_and_it_outlives_a_restart(team, office):

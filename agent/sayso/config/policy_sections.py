@@ -1,9 +1,10 @@
 """The sections of `sayso.toml` that decide calls: approvals, facts and rules."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from sayso.config.values import Channel, Count, LongPeriod, Names, Period, Section, ToolName
 
@@ -20,11 +21,31 @@ class Approvals(Section):
 
 class Budget(Section):
     sum: str | None = None
-    max: float = Field(ge=0)
+    max: float | str
+    """A number, or an expression."""
     per: Literal["requester", "run", "everyone"] = "requester"
     by: str | None = None
     """One total is kept for each value of this expression."""
-    window: LongPeriod = 24 * 3600
+    window: LongPeriod | None = 24 * 3600
+    """None is written as "forever"."""
+
+    @field_validator("max", mode="before")
+    @classmethod
+    def _number_or_expression(cls, value: object) -> object:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
+        if not is_number and not isinstance(value, str):
+            raise ValueError('write a number from 0 up, or an expression such as "facts.order.total"')
+        return value
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _forever(cls, value: object) -> object:
+        return None if value == "forever" else value
+
+    @property
+    def seconds(self) -> float:
+        """For how long a call counts."""
+        return self.window or math.inf
 
 
 class Role(Section):

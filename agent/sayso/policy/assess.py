@@ -152,7 +152,9 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
             return Refuse(
                 Code.NOT_PERMITTED, f"The rule “{rule.label}” could not be evaluated: {error}.", rule
             )
-        if charge and round(spent.get(charge.account, 0) + charge.amount, 9) > charge.budget.max:
+        if charge and charge.amount < 0:
+            past_budget = f"A negative amount is outside the budget of {describe_budget(rule.settings)}. "
+        elif charge and round(spent.get(charge.account, 0) + charge.amount, 9) > charge.cap:
             past_budget = f"It is past the budget of {describe_budget(rule.settings)}. "
         elif rule.settings.action == "deny":
             return denial(rule, past_budget)

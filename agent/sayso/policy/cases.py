@@ -179,11 +179,11 @@ class Case:
         if not (budget := rule.settings.budget):
             return None
         owner = {"requester": self.asker.requester, "run": self.asker.run_id, "everyone": ""}[budget.per]
-        # A negative amount earns nothing back.
-        amount = max(0.0, self._ready(rule.amount).amount(self.variables)) if rule.amount else 1.0
+        amount = self._ready(rule.amount).amount(self.variables) if rule.amount else 1.0
+        cap = self._ready(rule.cap).amount(self.variables) if rule.cap else float(budget.max)
         # A digest, since an account outlives the erasure of its run's text.
         each = f"/{digest(self._ready(rule.by).key(self.variables))[:32]}" if rule.by else ""
-        return Charge(rule.label, f"{rule.identity}/{owner}{each}", amount, budget)
+        return Charge(rule.label, f"{rule.account}/{owner}{each}", amount, cap, budget)
 
     def _ready(self, expression: Expression) -> Expression:
         reads = expression.variables

@@ -44,6 +44,7 @@ def lint(
         for name, expression, use in (
             ("when", rule.condition, Expression.is_true),
             ("budget.sum", rule.amount, Expression.amount),
+            ("budget.max", rule.cap, Expression.amount),
             ("budget.by", rule.by, Expression.key),
         ):
             if expression:

@@ -1,6 +1,6 @@
 """The configured rules, compiled, with the defaults filled in."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from fnmatch import fnmatchcase
@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
-from sayso.base.canonical import fingerprint
 from sayso.config import Config, ConfigError
 from sayso.config.policy_sections import Rule
 from sayso.config.units import describe_duration
 from sayso.config.values import REQUESTER
+from sayso.policy import budgets
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
 from sayso.policy.people import People
@@ -80,7 +80,10 @@ class CompiledRule:
     settings: Rule
     condition: Expression | None
     amount: Expression | None
+    cap: Expression | None
     by: Expression | None
+    account: str
+    """The name under which its budget's spending is stored."""
     requirement: Requirement | None
     """Set where the action is "approve"."""
     rehearse: bool
@@ -90,15 +93,12 @@ class CompiledRule:
         return bool(self.condition or self.settings.budget or self.settings.channels)
 
     @property
-    def identity(self) -> str:
-        """Names the rule's budget. Moving the rule, or changing the budget's size, keeps what was spent."""
-        what = self.settings.model_dump(include={"tools", "scope", "users", "when", "action"})
-        what |= self.settings.model_dump(include={"channels"}, exclude_none=True)
-        return self.settings.name or fingerprint([what, self.amount and self.amount.source])[:16]
+    def expressions(self) -> list[Expression]:
+        return [each for each in (self.condition, self.amount, self.cap, self.by) if each]
 
     @property
     def loops(self) -> bool:
-        return any(each and each.loops for each in (self.condition, self.amount, self.by))
+        return any(each.loops for each in self.expressions)
 
     def covers(self, tool: ToolSpec) -> bool:
         in_scope = self.settings.scope in (None, tool.scope)
@@ -106,13 +106,26 @@ class CompiledRule:
 
 
 class Policy:
-    def __init__(self, config: Config, *, digest: str | None = None, fault: str | None = None) -> None:
-        """Raises ConfigError for an invalid expression or schema. With a `fault`, it refuses every call."""
+    def __init__(
+        self,
+        config: Config,
+        *,
+        digest: str | None = None,
+        fault: str | None = None,
+        accounts: Mapping[int, str] | None = None,
+    ) -> None:
+        """Raises ConfigError for an invalid expression or schema. With a `fault`, it refuses every call.
+
+        `accounts` is what `budgets.carry_over` gave for these rules.
+        """
         self.digest = digest
         """The digest of its snapshot, if it has been published."""
         self.fault = fault
         self.config = config
-        self.rules = [self._compile(rule, f"rules[{number}]") for number, rule in enumerate(config.rules, 1)]
+        self.rules = [
+            self._compile(rule, f"rules[{position + 1}]", (accounts or {}).get(position))
+            for position, rule in enumerate(config.rules)
+        ]
         self.facts = [CompiledFact(name, fact) for name, fact in config.facts.items()]
         for name, playbook in config.playbooks.items():
             if problem := check_schema(playbook.inputs_schema):
@@ -156,7 +169,7 @@ class Policy:
     def may_ever_use(self, tool: ToolSpec, people: People, user: str) -> bool:
         return any(rule.settings.action != "deny" for rule in self.outlook(tool, people, user))
 
-    def _compile(self, rule: Rule, key: str) -> CompiledRule:
+    def _compile(self, rule: Rule, key: str, account: str | None = None) -> CompiledRule:
         def compiled(source: str | None, name: str) -> Expression | None:
             return None if source is None else Expression(source, f"{key}.{name}")
 
@@ -166,7 +179,9 @@ class Policy:
             settings=rule,
             condition=compiled(rule.when, "when"),
             amount=compiled(budget.sum or None if budget else None, "budget.sum"),
+            cap=compiled(budget.max if budget and isinstance(budget.max, str) else None, "budget.max"),
             by=compiled(budget.by if budget else None, "budget.by"),
+            account=account or budgets.first_account(rule),
             requirement=self._requirement(rule, key) if rule.action == "approve" else None,
             rehearse=self.config.approvals.rehearse and rule.rehearse is not False,
         )
@@ -206,10 +221,12 @@ class Policy:
 def describe_budget(rule: Rule) -> str:
     """For example "args.amount up to 300 per requester in 1 day"."""
     assert rule.budget
-    size = f"{rule.budget.sum} up to {rule.budget.max:g}" if rule.budget.sum else f"{rule.budget.max:g} calls"
+    most = rule.budget.max if isinstance(rule.budget.max, str) else f"{rule.budget.max:g}"
+    size = f"{rule.budget.sum} up to {most}" if rule.budget.sum else f"{most} calls"
     share = "for everyone together" if rule.budget.per == "everyone" else f"per {rule.budget.per}"
     share += f", for each {rule.budget.by}," if rule.budget.by else ""
-    return f"{size} {share} in {describe_duration(rule.budget.window)}"
+    period = f"in {describe_duration(rule.budget.window)}" if rule.budget.window else "for ever"
+    return f"{size} {share} {period}"
 
 
 def describe_approvers(need: Requirement) -> str:

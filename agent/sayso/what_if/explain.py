@@ -11,6 +11,7 @@ from sayso.policy import budgets
 from sayso.policy.assess import History, Verdict
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.history import judge
+from sayso.policy.in_force import as_if_published
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.database import Database
@@ -35,6 +36,9 @@ def explain(
     db: Database | None, policy: Policy, toolbox: Toolbox, call: Identity, asker: Asker
 ) -> Explanation:
     """With no database, nobody is known and no budget is spent."""
+    if db:
+        with db.read() as stored:
+            policy = as_if_published(stored, policy.config)
     tool, rules = call.tool, policy.covering(call.tool)
     if (case := Case(policy, call, asker)).lacks_evidence:
         case = Lookups(None, toolbox).complete(case)

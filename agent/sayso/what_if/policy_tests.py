@@ -88,7 +88,7 @@ class Tester:
     def _rule_reading_time(self, tool: ToolSpec, ruling: Ruling) -> str | None:
         """The first rule that reads `now`, up to the one that decided."""
         for rule in self._policy.covering(tool) if ruling.rule else ():
-            if any("now" in each.variables for each in (rule.condition, rule.amount, rule.by) if each):
+            if any("now" in each.variables for each in rule.expressions):
                 return rule.label
             if rule.label == ruling.rule:
                 break

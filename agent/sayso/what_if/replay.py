@@ -205,24 +205,24 @@ class Replay:
         # Assessed before the first version spends, so that the call does not count against itself.
         edited = edit and self._assess(self._case_shown(run, edit, now), now, Counter())
         if charge := verdict.charge:
-            window = charge.budget.window
+            window = charge.budget.seconds
             end = past.reserved_until(window) if as_it_was or past.failed else now + window
             scratch.spend(charge.account, charge.amount, now, edit.created_at if edit else end)
         if edit and isinstance(edited, Allow | Ask) and (charge := edited.charge):
             scratch.spend(
-                charge.account, charge.amount, edit.created_at, past.reserved_until(charge.budget.window)
+                charge.account, charge.amount, edit.created_at, past.reserved_until(charge.budget.seconds)
             )
 
     def _spend_as_recorded(self, past: PastCall, now: float) -> None:
-        """A call that cannot be judged keeps what it really took, if that budget still has its name."""
+        """A call that cannot be judged keeps what it really took, if that budget still exists."""
         if not self._budgeted or not past.row.valid:
             return
         with self._db.read() as tx:
             spends = tx.where(Spend, holder=past.row.lineage or past.row.id)
         for spend in spends:
             for rule in self._budgeted:
-                if (budget := rule.settings.budget) and spend.account.startswith(f"{rule.identity}/"):
-                    self._scratch.spend(spend.account, spend.amount, now, past.reserved_until(budget.window))
+                if (budget := rule.settings.budget) and spend.account.startswith(f"{rule.account}/"):
+                    self._scratch.spend(spend.account, spend.amount, now, past.reserved_until(budget.seconds))
 
     def _assess(
         self, case: Case, now: float, supposed: Counter[str], past: PastCall | None = None
