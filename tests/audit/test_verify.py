@@ -1,17 +1,22 @@
 import ast
 import inspect
 import threading
+from copy import copy
 
 import pytest
 import sqlalchemy as sa
 
 from sayso.audit.integrity import evidence
+from sayso.audit.integrity.keying import add_key
 from sayso.audit.integrity.verify import verify
+from sayso.config import ConfigError
 from sayso.ledger.chain import link
+from sayso.ledger.ledger import open_ledger
 from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal
 from sayso.store import tables
 from sayso.store.database import Database
+from sayso.store.states import EventKind
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 from sayso_testing.records import new_database, write_run
@@ -176,6 +181,42 @@ def test_a_wrong_or_missing_key_is_not_called_tampering(db, database_url, key, m
     report = verify(Database(database_url, audit_key=key))
     assert (report.intact, report.faults) == (False, {})
     assert f"SAYSO_AUDIT_KEY {message}" in report.wrong_key
+
+
+@pytest.fixture
+def unkeyed(db):
+    same = copy(db)
+    same.audit_key = None
+    return same
+
+
+@on_both_databases
+def test_a_key_that_is_added_later_covers_runs_from_before_and_after(db, unkeyed):
+    earlier = write_run(unkeyed, {})
+    add_key(db, "cli:test")
+    with open_ledger(db, earlier) as ledger:
+        ledger.append(EventKind.CLICK_REFUSED, {})
+    write_run(db, {})
+    seal(db)
+    assert verify(db).intact
+    alter(db, f"UPDATE events SET actor = 'U0ANN' {IN_RUN} seq = 1", run=earlier)
+    assert earlier in verify(db).faults
+    rehash(db, None)
+    assert not verify(db).intact
+
+
+def test_once_a_key_is_added_no_run_may_lack_it(db, unkeyed):
+    write_run(unkeyed, {})
+    add_key(db, "cli:test")
+    forged = write_run(unkeyed, {})
+    seal(db)
+    assert "without the key" in verify(db).faults[forged]
+
+
+def test_a_key_is_not_added_to_a_record_that_was_changed(db, unkeyed):
+    alter(db, f"UPDATE events SET actor = 'U0ANN' {IN_RUN} seq = 1", run=write_run(unkeyed, {}))
+    with pytest.raises(ConfigError, match="not intact"):
+        add_key(db, "cli:test")
 
 
 @on_both_databases

@@ -1,6 +1,7 @@
 """The command line itself, `init` and `run`."""
 
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -10,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 import typer
 
+from sayso.config import load_settings
 from sayso_bot.slack.manifest import SCOPES
 from sayso_cli.main import COMMANDS, app_for
 
@@ -125,10 +127,15 @@ def test_a_database_user_without_rights_is_one_message(folder, postgres):
 
 def test_what_init_writes_passes_a_strict_check(folder):
     assert "sayso up --playground" in folder.run("init").out
-    (folder.path / ".env").write_text((folder.path / ".env.example").read_text())
     assert folder.run("check", "--strict").status == 0
     manifest = json.loads((folder.path / "slack-manifest.json").read_text())
     assert manifest["oauth_config"]["scopes"]["bot"] == list(SCOPES)
+
+
+def test_init_makes_an_audit_key_that_only_its_user_can_read(folder):
+    assert not re.search("[0-9a-f]{64}", folder.run("init").out + (folder.path / ".env.example").read_text())
+    assert len(load_settings(folder.path / "sayso.toml", {}).get("SAYSO_AUDIT_KEY")) == 64
+    assert (folder.path / ".env").stat().st_mode & 0o077 == 0
 
 
 def test_init_overwrites_nothing(folder):
@@ -174,5 +181,20 @@ def test_nothing_is_written_with_another_audit_key(folder, slack):
     folder.environ["SAYSO_AUDIT_KEY"] = "a-key-that-came-later"
     result = folder.run(*words)
     assert result.status == 2
-    assert "SAYSO_AUDIT_KEY" in result.err
+    assert "sayso audit add-key" in result.err
     assert len(stored_runs(folder)) == 1
+
+
+def test_an_audit_key_can_be_added_later_and_is_then_needed(folder, slack):
+    folder.configure()
+    folder.run("migrate")
+    words = ["run", "Do it", "--user", "U0CAT", "--channel", "C0SUPPORT"]
+    folder.run(*words)
+    assert "Set SAYSO_AUDIT_KEY first" in folder.run("audit", "add-key").err
+    folder.environ["SAYSO_AUDIT_KEY"] = "a-key-that-came-later"
+    assert [folder.run(*each).status for each in (["audit", "add-key"], words, ["audit", "verify"])] == [
+        0
+    ] * 3
+    assert "has a key already" in folder.run("audit", "add-key").err
+    del folder.environ["SAYSO_AUDIT_KEY"]
+    assert "SAYSO_AUDIT_KEY is not set" in folder.run(*words).err

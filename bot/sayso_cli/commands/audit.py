@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from sayso.audit.display import visible
+from sayso.audit.integrity.keying import add_key
 from sayso.audit.integrity.links import why_key_is_wrong
 from sayso.audit.integrity.verify import Seal, verify
 from sayso.audit.records import CALL_FIELDS, run_record
@@ -71,6 +72,7 @@ def audit(
     sayso audit tail --follow          every event as JSON Lines, for a SIEM
     sayso audit '"summary"'            the calls with one of these commands' words in them
     sayso audit verify                 whether anything was changed or removed
+    sayso audit add-key                give SAYSO_AUDIT_KEY to a log that began without one
     """
     words = words or []
     verb = words[0].lower() if words else ""
@@ -86,6 +88,8 @@ def audit(
         try:
             if verb == "verify":
                 _verify(db, words[1:], format, seal)
+            elif words == ["add-key"]:
+                _add_key(db)
             elif verb == "show":
                 _show(db, words[1:], format)
             elif verb == "events":
@@ -215,6 +219,12 @@ def _verify(db: Database, words: list[str], format: Format, seal: str | None) ->
     show(layout.verdict(report, kept, keyed=bool(db.audit_key)))
     if not report.intact:
         raise typer.Exit(1)
+
+
+def _add_key(db: Database) -> None:
+    with Meter() as meter:
+        add_key(db, operator(), meter.update)
+    print("The key now covers the whole record. Give SAYSO_AUDIT_KEY to every process before it starts.")
 
 
 def begin_query(db: Database, action: str, words: Iterable[str], noun: str) -> Filter:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import secrets
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +17,7 @@ MANIFEST = "slack-manifest.json"
 
 _NEXT_STEPS = """
 Try it, with no Slack app:
-  1. cp .env.example .env, and put your model's key in it.
+  1. Put your model's key in .env.
   2. sayso up --playground, and ask it: /sayso refund order A-2 in full
 
 Then in your workspace:
@@ -48,6 +50,9 @@ def init(
         config.name: _starter("sayso.toml"),
         "tools.py": _starter("tools.py"),
         "policy-tests.toml": _starter("policy-tests.toml"),
+        ".env": _starter("env.example").replace(
+            "# SAYSO_AUDIT_KEY=", f"SAYSO_AUDIT_KEY={secrets.token_hex(32)}"
+        ),
         ".env.example": _starter("env.example"),
         ".gitignore": _starter("gitignore"),
         MANIFEST: json.dumps(manifest(request_url), indent=2, ensure_ascii=False) + "\n",
@@ -66,7 +71,8 @@ def _starter(name: str) -> str:
 def _create(path: Path, text: str) -> bool:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
+        mode = 0o600 if path.name == ".env" else 0o666
+        with open(path, "x", encoding="utf-8", opener=partial(os.open, mode=mode)) as file:
             file.write(text)
     except FileExistsError:
         return False

@@ -62,9 +62,9 @@ def all_runs(db: Database) -> Iterator[dict[str, Evidence]]:
         low = high
 
 
-def first_fault(key: str | None, run_id: str, evidence: Evidence) -> str | None:
+def first_fault(key: str | None, run_id: str, evidence: Evidence, unkeyed: int) -> str | None:
     run, chain = evidence.rows.get(f"runs:{run_id}"), evidence.events
-    if broken := first_break(key, chain):
+    if broken := first_break(key, chain, unkeyed=unkeyed):
         return broken
     if not chain:
         return "all of its events were removed, or it never had any" if run else "its run was removed"

@@ -6,9 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.display import utc
-from sayso.ledger.chain import link
+from sayso.ledger.chain import GLOBAL, link
 from sayso.store.database import Database
-from sayso.store.tables import events
+from sayso.store.states import EventKind
+from sayso.store.tables import STANDALONE_EVENT, events
 
 Stored = dict[str, Any]
 """A row as it was found, which may hold anything."""
@@ -23,14 +24,29 @@ def fits(key: str | None, previous: str, event: Stored) -> bool:
         return False
 
 
-def first_break(key: str | None, events: Sequence[Stored], length: int = 0, head: str = "") -> str | None:
-    """What is wrong with the first event that does not continue a chain of this length and head."""
+def first_break(
+    key: str | None, events: Sequence[Stored], length: int = 0, head: str = "", *, unkeyed: int = 0
+) -> str | None:
+    """What is wrong with the first event that does not continue a chain of this length and head.
+
+    The chain's first `unkeyed` events were written before the key was added.
+    """
     for index, event in enumerate(events):
         length += 1
-        if event["seq"] != length or not fits(key, head, event):
-            return _explain(key, events[index:], length, head)
+        its_key = key if length > unkeyed else None
+        if event["seq"] != length or not fits(its_key, head, event):
+            return _explain(its_key, events[index:], length, head)
         head = event["hash"]
     return None
+
+
+def key_added_at(db: Database) -> int:
+    """The number of the global event that added the key, or 0 if there is none."""
+    added = sa.select(sa.func.min(events.c.seq)).where(
+        STANDALONE_EVENT, events.c.chain == GLOBAL, events.c.kind == EventKind.AUDIT_KEY_ADDED
+    )
+    with db.read() as tx:
+        return tx.execute(added).scalar() or 0
 
 
 def named(event: Stored) -> str:
@@ -64,7 +80,8 @@ def why_key_is_wrong(db: Database) -> str | None:
     if any(fits(None, previous, event) for previous, event in sample):
         return (
             "SAYSO_AUDIT_KEY is set, but the audit record was written without a key. If Sayso has always "
-            "run without one, unset it. If Sayso ran with it, someone has rewritten the record."
+            "run without one, stop it and run `sayso audit add-key`. If Sayso ran with it, someone has "
+            "rewritten the record."
         )
     return (
         "SAYSO_AUDIT_KEY is not the key that the audit record was written with. "
@@ -73,7 +90,13 @@ def why_key_is_wrong(db: Database) -> str | None:
 
 
 def _sample(db: Database) -> Iterator[tuple[str, Stored]]:
-    """Events from both ends of the table, each with the hash before it."""
+    """The event that added the key, or else some from both ends of the table. Each has the hash before it."""
+    if added_at := key_added_at(db):
+        pair = sa.select(events).where(events.c.chain == GLOBAL, events.c.seq.in_([added_at - 1, added_at]))
+        with db.read() as tx:
+            *before_it, added = tx.execute(pair.order_by(events.c.seq)).all()
+        yield before_it[0].hash if before_it else "", added._asdict()
+        return
     first = sa.select(events).order_by(events.c.chain, events.c.seq).limit(_SAMPLE)
     last = sa.select(events).order_by(events.c.chain.desc(), events.c.seq.desc()).limit(_SAMPLE)
     with db.read() as tx:

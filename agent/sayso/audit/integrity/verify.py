@@ -9,7 +9,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from sayso.audit.integrity import evidence
-from sayso.audit.integrity.links import Stored, first_break, why_key_is_wrong
+from sayso.audit.integrity.links import Stored, first_break, key_added_at, why_key_is_wrong
 from sayso.audit.reading import decoded, pages, start_of_payload, whole
 from sayso.base.canonical import digest
 from sayso.base.wording import count
@@ -67,16 +67,18 @@ class Report:
 def verify(db: Database, kept: Seal | None = None, progress: Progress = lambda what, done: None) -> Report:
     report = Report(wrong_key=why_key_is_wrong(db))
     if not report.wrong_key:
-        _check_global_chain(db, report, progress)
+        unkeyed = _check_global_chain(db, report, progress)
         if kept:
             report.add(GLOBAL, _why_not_kept(db, kept))
-        _check_runs(db, report, progress)
+        _check_runs(db, report, progress, unkeyed)
         _check_texts(db, report, progress)
     return report
 
 
-def _check_global_chain(db: Database, report: Report, progress: Progress) -> None:
-    length, head = 0, ""
+def _check_global_chain(db: Database, report: Report, progress: Progress) -> dict[str, int]:
+    """Returns, by run, how many events were sealed before the key was added. Only those may lack it."""
+    length, head, added_at = 0, "", key_added_at(db)
+    unkeyed: dict[str, int] = {}
     # Each head in a seal has one row in `sealed_lengths`. Seals made after this count are left out of it.
     with db.snapshot() as tx:
         counted_at = tx.execute(sa.select(sa.func.max(events.c.seq)).where(events.c.chain == GLOBAL)).scalar()
@@ -84,11 +86,12 @@ def _check_global_chain(db: Database, report: Report, progress: Progress) -> Non
     for rows in pages(db, sa.select(events).where(events.c.chain == GLOBAL), [events.c.seq], size=100):
         chain = [row._asdict() for row in rows]
         if GLOBAL not in report.faults:
-            report.add(GLOBAL, first_break(db.audit_key, chain, length, head))
+            report.add(GLOBAL, first_break(db.audit_key, chain, length, head, unkeyed=added_at - 1))
         length, head = rows[-1].seq, rows[-1].hash
         heads = sealed_heads(chain)
         while some := list(islice(heads, 500)):
             _check_heads(db, report, some)
+            unkeyed |= {run_id: sealed for seal, run_id, sealed, _ in some if seal < added_at}
             spare_rows -= sum(seal <= (counted_at or 0) for seal, *_ in some)
         report.events += len(rows)
         report.seal = Seal(length, head)
@@ -96,6 +99,7 @@ def _check_global_chain(db: Database, report: Report, progress: Progress) -> Non
     if spare_rows > 0 and GLOBAL not in report.faults:
         fault = f"it has {count(spare_rows, 'row')} that no seal names, so `sayso audit tail` may miss events"
         report.add(sealed_lengths.name, fault)
+    return unkeyed
 
 
 def sealed_heads(chain: Iterable[Stored]) -> Iterator[tuple[int, str, int, str]]:
@@ -145,11 +149,12 @@ def _why_not_kept(db: Database, kept: Seal) -> str | None:
     return None
 
 
-def _check_runs(db: Database, report: Report, progress: Progress) -> None:
+def _check_runs(db: Database, report: Report, progress: Progress, unkeyed: dict[str, int]) -> None:
     for batch in evidence.all_runs(db):
         for run_id, found in batch.items():
             # A run's own chain can name the very event, where a seal knows only that something is wrong.
-            report.add(run_id, evidence.first_fault(db.audit_key, run_id, found), overrule=True)
+            fault = evidence.first_fault(db.audit_key, run_id, found, unkeyed.get(run_id, 0))
+            report.add(run_id, fault, overrule=True)
             report.runs += 1
             report.events += len(found.events)
         progress("events", report.events)
