@@ -5,4 +5,4 @@ web: env SAYSO_HOST="${SAYSO_HOST:-0.0.0.0}" sayso bot --wait 60
 worker: sayso worker --wait 60
 api: sayso api --wait 60 --or-idle
 sandbox: env -i PATH="$PATH" SAYSO_SANDBOX_URL="$SAYSO_SANDBOX_URL" SAYSO_SANDBOX_TOKEN="$SAYSO_SANDBOX_TOKEN" sayso sandbox
-release: sayso migrate && while [ "$HONCHO_PROCESS_NAME" ]; do sleep 3600; done
+release: sayso migrate && sayso reload && while [ "$HONCHO_PROCESS_NAME" ]; do sleep 3600; done

@@ -19,7 +19,7 @@ from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
-from sayso_bot.on_call import outcomes
+from sayso_bot.on_call import alerts, outcomes
 from sayso_bot.playbooks import starting as playbook_starting
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import connected
@@ -90,8 +90,8 @@ async def _running(
             home.register(app)
             for part in (intake, playbook_starting, cards, outcomes, audit_listeners):
                 part.register(app, bot)
-            await bot.run(service.publish_policy, "bot")
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]
+            chores.append(alerts.serve(bot))
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 async with listening(transport, app, slack) as port:

@@ -1,11 +1,16 @@
 """How most commands begin (settings, logs, the database and the service), and how they fail."""
 
+import fcntl
 import getpass
+import json
 import os
+import shlex
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import NoReturn
 
 import structlog
@@ -28,14 +33,20 @@ from sayso_migrations import require_current
 RETRY_SECONDS = 1.0
 BAD_SET_UP = 2
 """The exit status for bad usage or configuration."""
+PLAYGROUND_VARIABLES = Path(".sayso", "playground", "variables.json")
+"""Beside sayso.toml. A running playground keeps it locked."""
 
 log = structlog.get_logger()
 
 
 @contextmanager
-def configured(process: str | None = None, *, level: str = "info") -> Iterator[Settings]:
+def configured(
+    process: str | None = None, *, level: str = "info", find_playground: bool = True
+) -> Iterator[Settings]:
     """The settings. Inside the block, neither a log line nor a ConfigError shows one of their secrets."""
     settings = load_settings()
+    if find_playground and not process:
+        settings = _beside_playground(settings)
     scrubber = scrubber_for(settings)
     level = (settings.get("SAYSO_LOG_LEVEL") or level).lower()
     if level not in logs.LEVELS:
@@ -45,6 +56,33 @@ def configured(process: str | None = None, *, level: str = "info") -> Iterator[S
         yield settings
     except ConfigError as error:
         raise ConfigError(scrubber.text(str(error))) from None
+
+
+def _beside_playground(settings: Settings) -> Settings:
+    """Point a command at the playground that runs in this folder, unless there is a real database too."""
+    if not (variables := _playground_variables(settings.directory)):
+        return settings
+    ours, theirs = settings.get("DATABASE_URL"), variables["DATABASE_URL"]
+    if not ours and not Path(settings.database_url.removeprefix("sqlite:///")).exists():
+        print("Using the playground that is running here.", file=sys.stderr)
+    elif ours != theirs:
+        how = f"For that, put DATABASE_URL={shlex.quote(theirs)} before the command."
+        print(f"This command is not using the playground that is running here. {how}", file=sys.stderr)
+        return settings
+    return replace(settings, environ={**settings.environ, **variables})
+
+
+def _playground_variables(directory: Path) -> dict[str, str]:
+    try:
+        file = (directory / PLAYGROUND_VARIABLES).open()
+    except OSError:
+        return {}
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return dict(json.loads(file.read() or "{}"))
+    return {}  # The playground that wrote it has ended.
 
 
 def open_service(settings: Settings, wait: float = 0) -> Service:
@@ -63,6 +101,7 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
             log.warning("waiting", why=str(error))
             time.sleep(RETRY_SECONDS)
     require_audit_key(service.core.db)
+    service.on_call.look_for_restore()
     return service
 
 

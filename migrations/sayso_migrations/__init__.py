@@ -8,6 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from sayso.config import ConfigError
+from sayso.store import stamps
 from sayso.store.database import Database
 
 
@@ -18,7 +19,8 @@ def migrate(db: Database) -> str:
         tx.lock("migrations")
         _refuse_newer(MigrationContext.configure(tx.connection).get_current_revision())
         config.attributes["connection"] = tx.connection
-        command.upgrade(config, "head")
+        with stamps.kept_valid(tx):
+            command.upgrade(config, "head")
     return require_current(db)
 
 

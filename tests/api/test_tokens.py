@@ -91,7 +91,7 @@ def test_a_token_has_its_persons_permissions_of_the_moment(team, office, start):
     ci = start()
     assert ci.call(*refund(1, 5))["ok"]
     team.configure('[[rules]]\ntools = ["refund"]\nusers = ["U0CAT"]\naction = "deny"\n')
-    team.service.publish_policy("reload")
+    team.core.publish_policy("reload")
     assert "refund" not in names(ci)
     assert ci.code(ci.start(*refund(2, 5))) == "not_permitted"
     card = (run := ci.start(*email("a"))).card()
@@ -126,7 +126,7 @@ def test_a_rule_can_name_a_token_and_no_token_can_pass_for_a_playbook(team, api,
     assert other.start(*email("a")).card()
     (team.folder / "chase.py").write_text("print(1)")
     team.configure('[playbooks.other]\nscript = "chase.py"\ndescription = "Chase."\n')
-    team.service.publish_policy("reload")
+    team.core.publish_policy("reload")
     assert "playbook" in other.get("/v1/tools").json()["error"]["message"]
 
 
@@ -136,7 +136,7 @@ def test_a_token_and_a_playbook_never_get_the_rules_of_a_name_that_they_share(te
     run = start().start("run_script", {"code": f"call{refund(1, 50)}\n{source}"})
     card = run.card()
     team.configure(playbook(team.folder, source, name="ci") + rule)
-    team.service.publish_policy("reload")
+    team.core.publish_policy("reload")
     team.click(card)
     assert (run.outcomes(), office.done) == (["not_permitted"] * 2, [])
     assert ("both named ci" in do(team, "ci").ended().reason, office.done) == (True, [])

@@ -4,7 +4,9 @@ import pytest
 
 from sayso.audit.search.activity import matching_events
 from sayso.audit.search.filters import Filter
+from sayso.config import ConfigError
 from sayso.store.tables import UserGroup
+from sayso_cli.commands import serving
 from sayso_testing.api import create_token
 from sayso_testing.model_server import Calls
 from sayso_testing.office import Office, email
@@ -45,13 +47,55 @@ def test_rules_can_be_tightened_and_a_token_revoked_while_redis_is_down(team, fo
     assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
 
 
-def test_a_process_that_was_starting_does_not_undo_a_reload_but_a_later_start_does(team, reload):
-    team.start(ALLOW, tools=Office().tools)
-    assert reload(DENY).status == 0
-    team.core.publish_policy("bot")
-    assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
+def ignored(team):
+    events = matching_events(team.db, Filter())
+    return [event["data"]["reason"] for event in events if event["kind"] == "configuration.ignored"]
+
+
+def test_a_worker_that_was_starting_does_not_undo_a_reload(team, reload):
     team.configure(ALLOW)
-    team.core.publish_policy("bot")
+    assert reload(DENY).status == 0
+    team.core.offer_policy(list)
+    with team.db.read() as tx:
+        assert team.core.in_force.read(tx).rules[0].settings.action == "deny"
+
+
+def test_a_worker_puts_a_new_file_in_force(team):
+    team.start(DENY, tools=Office().tools, reload=False)
+    team.start(ALLOW, reload=False)
+    team.start(ALLOW, reload=False)
+    assert (team.ask(Calls(email("ada"))).outcomes(), ignored(team)) == (["ok"], [])
+
+
+def test_only_a_reload_goes_back_to_an_old_file(team, reload):
+    team.start(ALLOW, tools=Office().tools, reload=False)
+    team.start(DENY, reload=False)
+    team.start(ALLOW, reload=False)
+    assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
+    assert ignored(team) == ["A later policy has replaced it."]
+    assert reload(ALLOW).status == 0
+    assert team.ask(Calls(email("ada"))).outcomes() == ["ok"]
+
+
+def test_a_restart_does_not_put_in_force_a_file_that_fails_the_check(team):
+    team.start(DENY, tools=Office().tools)
+    team.start(DENY.replace("send_email", "send_mail") + ALLOW, reload=False)
+    assert team.ask(Calls(email("ada"))).outcomes() == ["not_permitted"]
+    assert '"send_mail" matches no tool' in ignored(team)[0]
+
+
+def test_a_first_file_that_fails_the_check_starts_no_worker(team):
+    with pytest.raises(ConfigError, match='"send_mail" matches no tool'):
+        team.start(DENY.replace("send_email", "send_mail"), tools=Office().tools, reload=False)
+
+
+def test_up_goes_back_to_an_old_file(team, folder, reload, monkeypatch):
+    team.start(tools=Office().tools)
+    assert (reload(ALLOW).status, reload(DENY).status) == (0, 0)
+    folder.configure(ALLOW)
+    folder.environ["REDIS_URL"] = team.environ["REDIS_URL"]
+    monkeypatch.setattr(serving, "supervise", lambda *_: 0)
+    assert folder.run("up").status == 0
     assert team.ask(Calls(email("ada"))).outcomes() == ["ok"]
 
 

@@ -23,7 +23,7 @@ def test_instructions_follow_a_reload_stay_fixed_for_a_run_and_grant_nothing(tea
 
     (team.folder / "company.md").write_text("We are Example plc.")
     team.configure(HR, top=TOP)
-    team.service.publish_policy("reload")
+    team.core.publish_policy("reload")
     assert not team.core.needing_restart()
     team.approve(team.card(card))
     waiting.ended()

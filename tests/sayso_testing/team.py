@@ -81,8 +81,11 @@ class Team:
                 self.set_person(id, standing)
             self.set_group("S0FINANCE", [ANN, BOB])
 
-    def start(self, toml="", *, tools=None, **options):
-        """Start a worker, or restart it with this configuration. `tools` are @tool functions."""
+    def start(self, toml="", *, tools=None, reload=True, **options):
+        """Start a worker, or restart it with this configuration. `tools` are @tool functions.
+
+        With `reload`, the policy goes into force whatever `sayso check` would say of it.
+        """
         self.stop()
         self.configure(toml, **options)
         self._tools = self._tools if tools is None else tools
@@ -90,6 +93,8 @@ class Team:
         registry = Registry.of(map(as_tool, self._tools)) if self._tools else Registry.load(settings)
         self._running.callback(registry.close)
         sidecar = self.sandbox_url and Sidecar(self.sandbox_url)
+        if reload:
+            self.core.publish_policy("worker")
         self.worker = self._running.enter_context(Worker(self.core, registry, connect(settings), sidecar))
         self._running.callback(self._hurry_worker)
 

@@ -41,10 +41,6 @@ class Service:
     def close(self) -> None:
         self.core.db.close()
 
-    def publish_policy(self, process: str) -> None:
-        """Put the policy of this process's file in force for all, as the process starts."""
-        self.core.publish_policy(process)
-
     def reload(self, actor: str | None = None) -> list[str]:
         """Publish the policy, and apply it to the waiting cards. Returns the settings that need a restart."""
         self.core.publish_policy("reload", actor)

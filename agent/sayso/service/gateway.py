@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sayso.base.outcomes import Outcome
 from sayso.base.refusals import Cause, Refused
+from sayso.on_call import restores
 from sayso.policy import catalogue
 from sayso.policy.people import People
 from sayso.policy.tokens import why_stopped
@@ -66,6 +67,8 @@ class Gateway:
                 return Refused(Cause.NOT_FOUND, "That is not one of this Sayso's tokens.")
             if stopped := why_stopped(token, time.time()):
                 return Refused(Cause.NOT_FOUND, stopped)
+            if restores.is_unreviewed(tx):
+                return Refused(Cause.NOT_ALLOWED, restores.SUSPENDED)
             config = self._core.in_force.read(tx).config
             return tokens.why_not_allowed(tx, config, token) or Bearer(token, config.limits.token_rate)
 

@@ -9,17 +9,18 @@ from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import open_ledger
-from sayso.on_call import freezes, resolving
+from sayso.on_call import alerts, freezes, resolving, restores
 from sayso.on_call.freezes import EVERYTHING
 from sayso.on_call.resolving import FINDINGS
+from sayso.on_call.restores import RESTORE
 from sayso.policy.people import People
 from sayso.runs.core import Core
 from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, Resolution
-from sayso.store.tables import Call, Freeze, calls, runs
+from sayso.store.tables import Alert, Call, Freeze, calls, runs
 from sayso.store.transaction import Transaction
 
-__all__ = ["EVERYTHING", "FINDINGS", "FreezeState", "OnCall"]
+__all__ = ["EVERYTHING", "FINDINGS", "RESTORE", "FreezeState", "OnCall"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,23 @@ class OnCall:
     def is_admin(self, user: str) -> bool:
         with self._db.read() as tx:
             return self._core.people(tx).is_admin(user)
+
+    def admins(self) -> list[str]:
+        with self._db.read() as tx:
+            people, listed = self._core.people(tx), self._core.in_force.read(tx).config.admins
+            return [*filter(people.is_admin, dict.fromkeys(people.users(listed)))]
+
+    def claim_alerts(self) -> list[Alert]:
+        """Those that are due, once there is an admin to tell."""
+        claimed = alerts.claim_due(self._db)
+        return claimed if claimed and self.admins() else []
+
+    def mark_alert_sent(self, id: str) -> None:
+        alerts.mark_sent(self._db, id)
+
+    def look_for_restore(self) -> None:
+        """Freeze, if the database has been restored from a back-up. Call it before serving anyone."""
+        restores.look(self._db, self._core.wakeups)
 
     def admit(self, user: str) -> Refused | None:
         """Whether the person may freeze and thaw. A refusal is audited."""

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sayso.config import Settings
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.policy.in_force import PolicyInForce
-from sayso.policy.lint import Finding, lint
-from sayso.policy.rules import Policy
-from sayso.runs.drivers.playbooks.lint import lint_playbooks
 from sayso.tools.credentials import scrubber_for
-from sayso.tools.definition import ToolSpec
-from sayso.tools.own import JUDGED_OWN_TOOLS, REQUEST_APPROVAL
 from sayso.tools.registry import Registry
+from sayso.worker.inventory import Inventory
+
+__all__ = ["Inventory", "open_toolbox", "take_inventory"]
 
 
 @dataclass(frozen=True)
@@ -26,21 +24,6 @@ class _Lenient(Settings):
         if not self.get(variable):
             self.missing.setdefault(variable, purpose)
         return self.get(variable) or "unset"
-
-
-@dataclass(frozen=True)
-class Inventory:
-    tools: list[ToolSpec]
-    unreached: list[str]
-    """The MCP servers whose tools could not be listed."""
-    problems: list[str]
-    """What the worker would lack: credentials, servers, and tools that are left out."""
-    previewed: list[str]
-    """The tools that have a dry run of their own."""
-
-    def findings(self, policy: Policy) -> list[Finding]:
-        of_rules = lint(policy, self.tools, JUDGED_OWN_TOOLS, self.unreached, self.previewed)
-        return [*of_rules, *lint_playbooks(policy.config, self.tools, self.unreached)]
 
 
 @contextmanager
@@ -59,12 +42,5 @@ def take_inventory(settings: Settings) -> Inventory:
             f"{variable} is not set, and {purpose} needs it. Put it in the worker's environment or in .env."
             for variable, purpose in lenient.missing.items()
         ]
-        tools = [tool.spec for tool in registry.tools().values()]
-        if settings.config.api:
-            tools.append(REQUEST_APPROVAL)
-        return Inventory(
-            tools=sorted(tools, key=lambda spec: spec.name),
-            unreached=[name for name in settings.config.mcp if registry.is_waiting_for(f"{name}_tool")],
-            problems=[*unset, *registry.problems],
-            previewed=[name for name, tool in registry.tools().items() if tool.preview],
-        )
+        inventory = Inventory.of(settings.config, registry)
+        return replace(inventory, problems=[*unset, *inventory.problems])

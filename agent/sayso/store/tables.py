@@ -509,6 +509,27 @@ class Freeze(Record, table=True):
     thawed_at: float | None = None
 
 
+class Alert(Record, table=True):
+    """Something that the admins must hear of, and that belongs to no run."""
+
+    __tablename__ = "alerts"
+
+    id: str = Field(primary_key=True)
+    """Names what happened, so that it is told once however many processes meet it."""
+    text: str
+    due_at: float | None
+    """Null once the admins have been told."""
+
+
+class Stamp(Record, table=True):
+    """The one row by which Sayso tells its database from a restored copy: see `store/stamps.py`."""
+
+    __tablename__ = "stamps"
+
+    id: str = Field(primary_key=True)
+    value: int = Field(sa_type=BigInteger)
+
+
 class Timing(Record, table=True):
     """Since when a schedule has had its present times. No earlier slot counts as missed."""
 
@@ -657,6 +678,8 @@ payloads = Payload.__table__
 snapshots = Snapshot.__table__
 spends = Spend.__table__
 freezes = Freeze.__table__
+alerts = Alert.__table__
+stamps = Stamp.__table__
 timings = Timing.__table__
 notices = Notice.__table__
 posts = Post.__table__

@@ -1,4 +1,4 @@
-"""Redis: the queue and the doorbell. Both carry ids only, and the sweeper makes up for whatever is lost."""
+"""Redis: the queue and the doorbell. They carry no text, and the sweeper makes up for whatever is lost."""
 
 import secrets
 import threading
@@ -75,6 +75,14 @@ class Wakeups:
         return {
             job_id.rpartition("-")[0] for queue in self._queues.values() for job_id in queue.get_job_ids()
         }
+
+    def high_water(self, stamp: str) -> int:
+        """The length that the global audit chain reached under this stamp. 0 if Redis has lost it."""
+        stored = self._redis.get(f"sayso:high-water:{stamp}")
+        return int(stored) if isinstance(stored, bytes) and stored.isdigit() else 0
+
+    def set_high_water(self, stamp: str, length: int) -> None:
+        self._redis.set(f"sayso:high-water:{stamp}", length)
 
     def depths(self) -> dict[str, int]:
         return {queue.name: queue.count for queue in self._queues.values()}

@@ -16,6 +16,7 @@ from sayso.ledger.retention import erase_older_than
 from sayso.models.conversation import Model
 from sayso.models.providers import connect
 from sayso.policy import catalogue
+from sayso.policy.rules import Policy
 from sayso.runs.core import Core
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import Sidecar, SidecarError
@@ -27,6 +28,7 @@ from sayso.tools.own import OWN_TOOLS
 from sayso.tools.registry import Registry
 from sayso.worker import claiming, sweeper
 from sayso.worker.capacity import Capacity
+from sayso.worker.inventory import Inventory
 from sayso.worker.job import advance
 from sayso.worker.queue import take_jobs
 
@@ -49,7 +51,7 @@ class Worker:
     def __enter__(self) -> "Worker":
         runtime = self.runtime
         core, capacity, config = runtime.core, self.capacity, runtime.core.settings.config
-        core.publish_policy("worker")
+        core.offer_policy(lambda: Inventory.of(config, runtime.registry).errors(Policy(config)))
         self._publish_tools()
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
         self._repeat("leases", runtime.tick, [lambda: self._keeper.renew(capacity.leases())])

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import sweeps
 from sayso.ledger import sealing
-from sayso.on_call import freezes
+from sayso.on_call import freezes, restores
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.runs.drivers.outside import tokens
@@ -20,6 +20,7 @@ from sayso.worker import schedules
 def chores(core: Core) -> list[Callable[[], object]]:
     """Separate, so that one which fails does not hold up the others."""
     return [
+        lambda: restores.look(core.db, core.wakeups),
         lambda: sweeps.expire_due(core.db),
         lambda: questions.expire_due(core.db),
         lambda: tokens.cancel_calls_of_stopped(core.db),

@@ -6,7 +6,7 @@ from sayso.base.wording import count
 from sayso.config.values import USER_ID
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered, line, text
-from sayso.service.on_call import EVERYTHING, FreezeState
+from sayso.service.on_call import EVERYTHING, RESTORE, FreezeState
 from sayso.store.tables import Freeze
 from sayso_bot.bot import Bot
 from sayso_bot.replies import Reply, ReplyAddress
@@ -83,5 +83,7 @@ def state_blocks(state: FreezeState) -> list[Block]:
 
 def _freeze(freeze: Freeze) -> Block:
     tools = text("Every tool") if freeze.tools == EVERYTHING else text(freeze.tools, code=True)
+    if freeze.actor == RESTORE:
+        return line(tools, " and every token, since a back-up was restored · ", blocks.date(freeze.frozen_at))
     actor = blocks.mention(freeze.actor) if USER_ID.fullmatch(freeze.actor) else freeze.actor
     return line(tools, ", by ", actor, " · ", blocks.date(freeze.frozen_at))

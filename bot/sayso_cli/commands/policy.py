@@ -60,7 +60,7 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
 
     It imports the plugins and lists the MCP servers' tools. It needs no Slack, database, Redis or model.
     """
-    with configured(level="error") as settings:
+    with configured(level="error", find_playground=False) as settings:
         report = examine(settings)
     policy, errors, warnings = report.policy, report.errors, report.warnings
     ruled = [tool for tool in JUDGED_OWN_TOOLS if any(rule.covers(tool) for rule in policy.rules)]

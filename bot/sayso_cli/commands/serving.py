@@ -14,6 +14,7 @@ from sayso_cli.processes.private_redis import private_redis
 from sayso_cli.startup import (
     configured,
     open_service,
+    operator,
     reachable_database,
     require_audit_key,
 )
@@ -47,6 +48,8 @@ def up(
         service = Service.open(replace(settings, environ={**settings.environ, **variables}))
         migrate(service.core.db)
         require_audit_key(service.core.db)
+        if service.core.is_policy_superseded():  # The worker will publish any other that passes the check.
+            _go_back(service)
         service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
         status = supervise(
@@ -58,10 +61,17 @@ def up(
     raise typer.Exit(status)
 
 
+def _go_back(service: Service) -> None:
+    from sayso_cli.commands.policy import examine
+
+    if not examine(service.settings).errors:
+        service.reload(operator())
+
+
 @app.command("migrate")
 def migrate_database() -> None:
     """Create the database's tables, or bring them up to date."""
-    with configured() as settings, reachable_database(settings) as db:
+    with configured(find_playground=False) as settings, reachable_database(settings) as db:
         print(f"The database is up to date, at revision {migrate(db)}.")
 
 

@@ -37,7 +37,7 @@ def doctor(
     It sends the model two requests, runs no tool and, without --cards, posts nothing to Slack.
     """
     seen: Counter[Status] = Counter()
-    with configured(level="error") as settings:
+    with configured(level="error", find_playground=False) as settings:
         scrubber = scrubber_for(settings)
         checks = (
             _checks(settings) if cards_for is None else {"Cards": partial(cards.check, settings, cards_for)}

@@ -1,7 +1,7 @@
 """For `sayso up --playground`: a stand-in for the team's own workspace, with data of its own."""
 
 import fcntl
-import shlex
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,6 +11,7 @@ from sayso.base.wording import count
 from sayso.config import Config, ConfigError, Settings
 from sayso.config.values import USER_GROUP_ID, USER_ID
 from sayso_cli.processes.private_redis import NoRedisServer, private_redis
+from sayso_cli.startup import PLAYGROUND_VARIABLES
 from sayso_playground import Playground, Workspace
 
 NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that runs here runs for real."
@@ -19,9 +20,9 @@ NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that 
 @contextmanager
 def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]:
     """Yields the variables that point Sayso at the stand-in, and the words that tell a person where it is."""
-    config = settings.config
+    config, variables_file = settings.config, settings.directory / PLAYGROUND_VARIABLES
     with ExitStack() as stack:
-        database, lost = stack.enter_context(_new_database(settings.directory / ".sayso" / "playground"))
+        database, lost = stack.enter_context(_new_database(variables_file.parent))
         notice = NOTICE
         if lost:
             notice += f" The restart discarded {count(lost, 'unfinished run')}, with any cards that waited."
@@ -42,9 +43,12 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
         variables |= {"SAYSO_HOST": "127.0.0.1", "PORT": "0", "SAYSO_METRICS_PORT": " "}
         if config.slack_post:
             variables[config.slack_post.token_env] = variables["SLACK_BOT_TOKEN"]
+        for_commands = stack.enter_context(variables_file.open("w"))
+        fcntl.flock(for_commands, fcntl.LOCK_EX)
+        print(json.dumps(variables), file=for_commands, flush=True)
         welcome = (
             f"\nThe playground is at {slack.url}\n{notice}\n"
-            f"Its audit log: DATABASE_URL={shlex.quote(database)} sayso audit\n"
+            "In another terminal here, try `sayso audit`, or change a rule and run `sayso reload`.\n"
             "Press Ctrl-C to stop. The next start is empty: cards that still wait, and this log, are lost.\n"
         )
         yield variables, welcome

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _listed_calls()
     _inbox_bodies()
     _script_time_zones()
+    _alerts_and_stamps()
 
 
 def _listed_calls() -> None:
@@ -46,3 +47,17 @@ def _inbox_bodies() -> None:
 
 def _script_time_zones() -> None:
     op.add_column("scripts", sa.Column("time_zone", sa.String))
+
+
+def _alerts_and_stamps() -> None:
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("text", sa.String, nullable=False),
+        sa.Column("due_at", sa.Float),
+    )
+    op.create_table(
+        "stamps",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("value", sa.BigInteger, nullable=False),
+    )

@@ -1,0 +1,37 @@
+"""Sending the core's alerts to each admin, by DM."""
+
+import asyncio
+
+import structlog
+
+from sayso.rich_text.blocks import said
+from sayso.store.tables import Alert
+from sayso_bot.bot import Bot
+from sayso_bot.queues.retries import logging_failures
+from sayso_bot.slack.api import INERT, SlackRefused
+
+POLL_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+async def serve(bot: Bot) -> None:
+    while True:
+        with logging_failures("alerts"):
+            for alert in await bot.run(bot.service.on_call.claim_alerts):
+                await _send(bot, alert)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _send(bot: Bot, alert: Alert) -> None:
+    """If Slack fails half-way, the alert is sent again, and some admins get it twice."""
+    on_call, message = bot.service.on_call, said(alert.text)
+    for admin in await bot.run(on_call.admins):
+        try:
+            dm = await bot.slack.open_dm(admin)
+            await bot.slack.call(
+                "chat.postMessage", channel=dm, text=message.text, blocks=message.blocks, **INERT
+            )
+        except SlackRefused as refusal:
+            log.warning("admin_unreachable", user=admin, error=refusal.code)
+    await bot.run(on_call.mark_alert_sent, alert.id)
