@@ -106,7 +106,8 @@ class Assessor:
         own_call = call.id if call else proposal.call_id if proposal else None
         holder = proposal.lineage if proposal else own_call or ""
         spent = partial(budgets.spent, ledger.tx, now=ledger.now, except_for=holder)
-        ending = partial(ending_in, ledger.tx, run, except_for=own_call)
+        foreseen = not own_call and (proposal is not None or rehearsed_spend is not None)
+        ending = partial(ending_in, ledger.tx, run, except_for=own_call, proposal=proposal, foreseen=foreseen)
         return judge(case, self.people, history, spent=spent, ending=ending, supposed=rehearsed_spend)
 
     def note_policy(self, call: Call, verdict: Verdict) -> None:

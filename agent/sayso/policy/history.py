@@ -6,27 +6,47 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from sayso.base.outcomes import Code
+from sayso.base.outcomes import RAN, Code
 from sayso.policy.assess import REMEMBERED, Ask, History, Verdict, assess, runs_once
 from sayso.policy.budgets import Charge
 from sayso.policy.cases import Case
 from sayso.policy.people import People
-from sayso.store.states import ProposalState
-from sayso.store.tables import Run, calls, proposals
-from sayso.store.transaction import Transaction
+from sayso.store.states import ProposalState, RunKind
+from sayso.store.tables import Proposal, Run, calls, proposals
+from sayso.store.transaction import Transaction, among
+
+_TURNED_DOWN = (Code.DECLINED, Code.EXPIRED)
 
 _RUN, _FINGERPRINT = sa.bindparam("run_id", type_=sa.String), sa.bindparam("fingerprint", type_=sa.String)
+_CALLS = sa.select(calls.c.id, calls.c.outcome, calls.c.scope, calls.c.position, calls.c.lineage)
 _SAME_CALLS = sa.union_all(
     *(
-        sa.select(calls.c.id, calls.c.outcome).where(column == _FINGERPRINT, calls.c.run_id == _RUN)
+        _CALLS.where(column == _FINGERPRINT, calls.c.run_id == _RUN)
         for column in (calls.c.fingerprint, calls.c.edited_fingerprint)
     )
 )
-_SAME_PROPOSALS = sa.select(proposals.c.id).where(
+_SAME_PROPOSALS = sa.select(proposals.c.lineage).where(
     proposals.c.run_id == _RUN,
     proposals.c.state == sa.bindparam("state"),
     sa.or_(proposals.c.asked_fingerprint == _FINGERPRINT, proposals.c.fingerprint == _FINGERPRINT),
 )
+_LATER_WRITE = sa.exists().where(
+    calls.c.run_id == _RUN,
+    calls.c.position > sa.bindparam("position"),
+    calls.c.scope == sa.literal_column("'write'"),
+    among(calls.c.outcome, [*RAN, Code.OUTCOME_UNKNOWN]),
+)
+_WROTE_AFTER = sa.select(_LATER_WRITE.label("found"))
+
+
+def is_repeat(kind: RunKind, earlier: Code, *, write_between: bool) -> bool:
+    """Whether a call is refused because the same call of its run ended as `earlier`.
+
+    A playbook or an outside program that pauses, resumes and pauses again means all three. A model that
+    does so is more likely going round in circles. What people turned down stays turned down for all.
+    """
+    deliberate = write_between and kind != RunKind.AGENT and earlier not in _TURNED_DOWN
+    return earlier in REMEMBERED and not deliberate
 
 
 def judge(
@@ -56,17 +76,47 @@ def is_remembered(case: Case, verdict: Verdict) -> bool:
     return isinstance(verdict, Ask) or bool(verdict.rule and runs_once(case, verdict.rule))
 
 
-def ending_in(tx: Transaction, run: Run, fingerprint: str, *, except_for: str | None) -> Code | None:
-    """How another of the run's calls with this fingerprint ended, if that forbids a repeat."""
+def ending_in(
+    tx: Transaction,
+    run: Run,
+    fingerprint: str,
+    *,
+    except_for: str | None,
+    proposal: Proposal | None = None,
+    foreseen: bool = False,
+) -> Code | None:
+    """How another of the run's calls with this fingerprint ended, if that forbids a repeat.
+
+    A `foreseen` call has not been made yet, so another write may still come before it.
+    """
     same = {"run_id": run.id, "fingerprint": fingerprint}
     for found in tx.fetch(_SAME_CALLS, same):
-        if found["id"] != except_for and found["outcome"] in REMEMBERED:
-            return Code(found["outcome"])
+        if found["id"] == except_for:
+            continue
+        earlier = Code(found["outcome"])
+        if earlier in _TURNED_DOWN and _decided_separately(tx, run, proposal, found["lineage"]):
+            continue
+        between = found["scope"] == "write" and (foreseen or _wrote_after(tx, run, found["position"]))
+        if is_repeat(run.kind, earlier, write_between=between):
+            return earlier
     # A listed call may have been turned down although its script never got that far.
     for state in (ProposalState.DECLINED, ProposalState.EXPIRED) if run.approvals else ():
-        if tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
-            return Code(state)
+        for found in tx.fetch(_SAME_PROPOSALS, same | {"state": state}):
+            if not _decided_separately(tx, run, proposal, found["lineage"]):
+                return Code(state)
     return None
+
+
+def _wrote_after(tx: Transaction, run: Run, position: int) -> bool:
+    """Whether a later write ran, or may have. A run with no model has at most one script to look in."""
+    return bool(tx.fetch(_WROTE_AFTER, {"run_id": run.id, "position": position})[0]["found"])
+
+
+def _decided_separately(tx: Transaction, run: Run, proposal: Proposal | None, lineage: str | None) -> bool:
+    """Whether the two are on one card, where people saw both and could untick just one of them."""
+    if not proposal or run.kind == RunKind.AGENT or lineage == proposal.lineage:
+        return False
+    return tx.exists(Proposal, lineage=lineage, card_id=proposal.card_id)
 
 
 def _is_free_read(case: Case) -> bool:

@@ -21,7 +21,7 @@ from sayso.gate.evidence.lookups import as_if_looked_up
 from sayso.policy import catalogue
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
-from sayso.policy.history import is_remembered, judge
+from sayso.policy.history import is_remembered, is_repeat, judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
@@ -201,6 +201,8 @@ class Replay:
         counts = past.row.outcome in REMEMBERED if as_it_was else not past.failed
         if counts and is_remembered(case, verdict):
             scratch.mark("made", run.id, case.call.fingerprint)
+            scratch.add(f"writes {run.id}", int(case.tool.scope == "write"))
+            scratch.mark("made", run.id, case.call.fingerprint, self._writes_so_far(run))
         edit = past.edit if as_it_was and self._budgeted else None
         # Assessed before the first version spends, so that the call does not count against itself.
         edited = edit and self._assess(self._case_shown(run, edit, now), now, Counter())
@@ -233,11 +235,20 @@ class Replay:
             if not past:
                 return None
             refused = past.refusal == Code.DUPLICATE_CALL and not past.is_of_a_token
-            return Code.OK if refused or self._scratch.is_marked("made", past.run.id, fingerprint) else None
+            made = partial(self._scratch.is_marked, "made", past.run.id, fingerprint)
+            # Listed calls are judged ahead of their turn, so trust the gate where it let a write through.
+            between = case.tool.scope == "write" and not (
+                past.refusal and made(self._writes_so_far(past.run))
+            )
+            repeat = made() and is_repeat(past.run.kind, Code.OK, write_between=between)
+            return Code.OK if refused or repeat else None
 
         history, people = self._history(past) if past else History(), self._people(case.asker.requester)
         spent = partial(self._scratch.spent, now=now)
         return judge(case, people, history, spent=spent, ending=ending, supposed=supposed)
+
+    def _writes_so_far(self, run: Run) -> str:
+        return str(self._scratch.total(f"writes {run.id}"))
 
     def _history(self, past: PastCall) -> History:
         config, run, token = self._policy.config, past.run, TokenHistory()

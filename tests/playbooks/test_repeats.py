@@ -1,0 +1,54 @@
+"""In a playbook, the same write is a repeat only if no other write came between."""
+
+from sayso.what_if.replay import Replay
+from sayso_testing.office import email, lookup, refund
+from sayso_testing.playbooks import do, playbook
+from sayso_testing.team import on_both_databases, script
+
+ALLOWED = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
+PAUSE, RESUME = email("pause"), email("resume")
+TWO_HOSTS = (PAUSE, email("web1"), RESUME, PAUSE, email("web2"), RESUME)
+
+
+def source(*calls):
+    return f"for each in {calls!r}: call(*each)"
+
+
+def start(team, office, *calls):
+    team.start(playbook(team.folder, source(*calls)) + ALLOWED, tools=office.tools)
+    return do(team)
+
+
+@on_both_databases
+def test_a_loop_over_two_hosts_pauses_and_resumes_for_each(team, office):
+    assert start(team, office, *TWO_HOSTS).outcomes() == ["ok"] * 6
+    assert office.emailed == ["pause", "web1", "resume", "pause", "web2", "resume"]
+
+
+def test_allowed_writes_are_made_again_round_approved_ones(team, office):
+    run = start(team, office, PAUSE, refund(1, 5), RESUME, PAUSE, refund(2, 5), RESUME)
+    team.approve(run.card())
+    assert (run.outcomes(), len(run.cards())) == (["ok"] * 6, 1)
+
+
+def test_a_write_is_a_repeat_when_nothing_has_changed_since(team, office):
+    run = start(team, office, PAUSE, lookup("a"), email("bounce"), PAUSE, RESUME, RESUME)
+    assert run.outcomes() == ["ok", "ok", "tool_failed", "duplicate_call", "ok", "duplicate_call"]
+
+
+def test_a_declined_write_stays_declined_after_another_write(team, office):
+    code = f"if not call(*{refund(1, 5)})['ok']:\n    {source(RESUME, refund(1, 5))}"
+    team.start(playbook(team.folder, code) + ALLOWED, tools=office.tools)
+    team.decline((run := do(team)).card())
+    assert run.outcomes() == ["declined", "ok", "duplicate_call"]
+
+
+def test_a_models_write_is_a_repeat_whatever_came_between(team, office):
+    team.start(ALLOWED, tools=office.tools)
+    assert team.ask(script(source(PAUSE, RESUME, PAUSE))).outcomes() == ["ok", "ok", "duplicate_call"]
+
+
+def test_a_replay_under_the_same_rules_agrees_on_what_was_a_repeat(team, office):
+    start(team, office, *TWO_HOSTS, RESUME).ended()
+    replay = Replay(team.db, team.core.settings.config)
+    assert (list(replay.differences()), replay.judged) == ([], 8)
