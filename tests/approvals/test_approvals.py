@@ -323,15 +323,6 @@ def test_an_edit_gets_its_own_dry_run_before_it_can_be_approved(team, office, pu
     assert (run.outcomes(), office.done) == (["ok"], ["logs"])
 
 
-def test_a_card_warns_when_the_same_write_ran_in_the_past_day(team, office):
-    team.start(tools=office.tools)
-    first = team.ask(Calls(email("a")))
-    assert first.card().items[0].ran_before is None
-    team.approve(first.card())
-    first.ended()
-    assert team.ask(Calls(email("a"))).card().items[0].ran_before.run_id == first.id
-
-
 def test_approvers_are_reminded_once_and_then_the_card_expires(team, office):
     def skip(minutes):
         with team.db.write() as tx:

@@ -3,10 +3,11 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from sayso.approvals.twins import Twin
 from sayso.policy.rules import Requirement
 from sayso.service.card_views import CardView, Item, Status, Tally
 from sayso.service.cards import Access
-from sayso.store.tables import Call, Card, Proposal, Run, Vote
+from sayso.store.tables import Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.layout.wording import Links
@@ -72,7 +73,7 @@ def view_of(*calls, statuses=(Status.WAITING,), words="Do it", busy=False, appro
             changes={name: {"from": value} for name, value in call.items()},
             tallies=[Tally(needed, list(approvers), votes)],
             votes=votes,
-            ran_before=row(Call, outcome="ok", executed_at=1e9) if busy else None,
+            twins=dict.fromkeys(Twin, 1e9) if busy else {},
             editor=said,
             reason=said,
         )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sayso.approvals import lifecycle, proposals, sweeps, voting
+from sayso.approvals import lifecycle, proposals, sweeps, twins, voting
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.base.outcomes import Code, Outcome
@@ -174,9 +174,10 @@ def _replace(
     _ask_other_cards_again(ledger, proposal, "edited")
     if proposals.audience(needed) == proposals.audience(proposals.requirements(proposal)):
         expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in needed))
-        lifecycle.open_proposal(
+        edited = lifecycle.open_proposal(
             ledger, candidate, proposal.card_id, proposal.position, proposal.batch, expires_at
         )
+        twins.redraw(ledger, edited)
         if proposals.approvals(ledger.tx, proposal):
             ledger.notify(Kind.REMINDER, proposal.card_id)  # Their votes were on the old version.
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
 
-from sayso.approvals import proposals
+from sayso.approvals import proposals, twins
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
 from sayso.policy import budgets
@@ -106,6 +106,7 @@ def move(
             card.revision += 1
     if Effect.SHOW in how.effects:
         ledger.notify(Kind.CARD, proposal.card_id)
+    twins.redraw(ledger, proposal)
     if Effect.REMIND in how.effects:
         ledger.notify(Kind.REMINDER, proposal.card_id)
     if Effect.WAKE in how.effects:
@@ -195,6 +196,7 @@ def open_cards(
     groups: dict[frozenset[object], list[Candidate]] = {}
     for candidate in candidates:
         groups.setdefault(proposals.audience(candidate.requirements), []).append(candidate)
+    opened = []
     for group in groups.values():
         lifetime = min(requirement.expires for candidate in group for requirement in candidate.requirements)
         card = Card(
@@ -208,15 +210,17 @@ def open_cards(
         )
         ledger.insert(card, EventKind.CARD_OPENED)
         for position, candidate in enumerate(group, 1):
-            open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime)
+            opened.append(open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime))
         # A card with dry runs is shown once they have been computed.
         if not any(candidate.previewed for candidate in group):
             ledger.notify(Kind.CARD, card.id)
+    # Last, so as to see the cards of a run that was listing the same calls at the same time.
+    twins.redraw(ledger, *opened)
 
 
 def open_proposal(
     ledger: Ledger, candidate: Candidate, card_id: str, position: int, batch: CallId, expires_at: float
-) -> None:
+) -> Proposal:
     case, id = candidate.case, new_id("prop")
     proposal = Proposal(
         id=id,
@@ -249,3 +253,4 @@ def open_proposal(
         move_all(ledger, [earlier], Move.REPLACE)
     ledger.insert(proposal, EventKind.PROPOSAL_OPENED)
     budgets.reserve(ledger.tx, proposal.lineage, candidate.charge)
+    return proposal

@@ -1,6 +1,6 @@
 """Stage 5: end a call, with everything that follows from how it ended."""
 
-from sayso.approvals import editing, lifecycle, proposals
+from sayso.approvals import editing, lifecycle, proposals, twins
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.ledger.ledger import Ledger
@@ -43,6 +43,8 @@ def finish(
     with ledger.changing(call, EventKind.CALL_FINISHED):
         call.state, call.outcome, call.duration_ms = CallState.FINISHED, outcome.code, duration_ms
         call.result, call.rule = ledger.put_text(outcome.envelope), rule or call.rule
+    if call.executed_at:
+        twins.redraw(ledger, call)
     if outcome.code == Code.OUTCOME_UNKNOWN:
         with ledger.changing(run, EventKind.RUN_DOUBTED):
             run.doubted_tools = sorted({*run.doubted_tools, call.tool})
@@ -60,6 +62,7 @@ def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
         budgets.release(ledger.tx, call.lineage or call.id)
     if call.scope == "write":
         ledger.notify(Kind.LATE, call.id)
+        twins.redraw(ledger, call)
     if proposal := proposals.latest(ledger.tx, call.lineage):
         ledger.notify(Kind.CARD, proposal.card_id)
 

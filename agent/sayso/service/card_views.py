@@ -10,11 +10,11 @@ from itertools import count, product
 from string import ascii_uppercase
 from typing import Any
 
-import sqlalchemy as sa
-
-from sayso.approvals import proposals, voting
+from sayso.approvals import proposals, twins, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.twins import Twin as Twin
+from sayso.approvals.twins import Twins
 from sayso.audit.jobs import known_outcome
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
@@ -27,11 +27,9 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
 from sayso.store.states import Decision, ProposalState
-from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote, calls
+from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
-
-DAY = 86400
 
 
 class Status(StrEnum):
@@ -102,8 +100,8 @@ class Item:
     tallies: list[Tally]
     """One for each requirement. The call is approved when all have reached their quorum."""
     votes: list[Vote]
-    ran_before: Call | None
-    """The same call, if it ran or may have run in the past day."""
+    twins: Twins
+    """While it waits, how the same call stands in other runs."""
     editor: str | None
     """The name of the last person to edit it."""
     reason: str
@@ -181,7 +179,8 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
     run = tx.get(Run, card.run_id)
     shown = on_card(tx, card_id)
     tools = catalogue.published(tx)
-    items = [_item(tx, people, run, proposal, tools.get(proposal.tool)) for proposal in shown]
+    same = twins.of(tx, [each for each in shown if each.state == ProposalState.OPEN], time.time())
+    items = [_item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {})) for each in shown]
     task = tx.payload(run.id, run.task) or ""
     planned = steps.load(tx, run.id, card.plan)
     later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
@@ -238,7 +237,9 @@ def _tally(people: People, need: Requirement, approving: dict[str, Vote], reques
     return Tally(need, ids(need.voters), approvals, roles if need.roles else [], ids(need.further_approvers))
 
 
-def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None) -> Item:
+def _item(
+    tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None, same: Twins
+) -> Item:
     arguments, templated = _arguments(tx, proposal)
     cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
@@ -254,7 +255,7 @@ def _item(tx: Transaction, people: People, run: Run, proposal: Proposal, tool: T
         changes=_edits(tx, proposal) if proposal.edited_by else {},
         tallies=[_tally(people, each, approving, run.requester) for each in requirements(proposal)],
         votes=cast,
-        ran_before=_ran_before(tx, proposal) if status == Status.WAITING else None,
+        twins=same,
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
         reason=next((tx.payload(run.id, vote.reason) or "" for vote in cast if vote.reason), ""),
         templated=templated,
@@ -284,16 +285,6 @@ def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]
     envelope = tx.payload_text(call.run_id, call.late_result or call.result)
     detail = Outcome(code, envelope).message if envelope else ""
     return Status.UNKNOWN if code == Code.OUTCOME_UNKNOWN else Status.FAILED, detail
-
-
-def _ran_before(tx: Transaction, proposal: Proposal) -> Call | None:
-    same = sa.or_(
-        sa.and_(calls.c.fingerprint == proposal.fingerprint, calls.c.edited_fingerprint.is_(None)),
-        calls.c.edited_fingerprint == proposal.fingerprint,
-    )
-    recent = tx.select(Call, sa.select(calls).where(same, calls.c.executed_at >= time.time() - DAY))
-    ran = [call for call in recent if call.scope == "write" and known_outcome(call) != Code.TOOL_FAILED]
-    return max(ran, key=lambda call: call.executed_at or 0, default=None)
 
 
 @dataclass(frozen=True)

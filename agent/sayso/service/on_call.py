@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.approvals import proposals, voting
+from sayso.approvals import proposals, twins, voting
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
@@ -113,6 +113,7 @@ class OnCall:
                 )
                 return refused
             resolving.resolve(ledger, call, user, found)
+            twins.redraw(ledger, call)
             if proposal := proposals.latest(ledger.tx, call.lineage):
                 ledger.notify(Kind.CARD, proposal.card_id)
         return None

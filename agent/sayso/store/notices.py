@@ -14,6 +14,8 @@ class Kind(StrEnum):
     """A card is new or has changed."""
     CARD_PROGRESS = "card_progress"
     """One of a card's calls has run, and more are about to."""
+    TWIN = "twin"
+    """A call on one of the run's cards was also asked about, decided or made in another run."""
     EDIT_FAILED = "edit_failed"
     """A proposal that someone made by editing was discarded, because its dry run failed."""
     REMINDER = "reminder"

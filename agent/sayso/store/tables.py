@@ -169,6 +169,8 @@ class Run(Record, table=True):
     wake_at: float | None = None
     """From when the run should be moving; null while it waits for people."""
     stalled_since: float | None = None
+    collected_at: float | None = None
+    """When an outside caller was first handed its outcome."""
     chain_length: int = 0
     chain_head: str = ""
     unsealed_since: float | None = None
@@ -185,7 +187,7 @@ class Run(Record, table=True):
 
 
 RUN_BOOKKEEPING = frozenset(
-    {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since"}
+    {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"chain_length", "chain_head", "unsealed_since"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
@@ -306,7 +308,8 @@ class Proposal(OfRun, table=True):
     __table_args__ = (
         Index("ix_proposals_state", "state", "expires_at"),
         Index("ix_proposals_run_state", "run_id", "state"),
-        Index("ix_proposals_asked", "run_id", "asked_fingerprint"),
+        Index("ix_proposals_asked", "asked_fingerprint", "run_id"),
+        Index("ix_proposals_fingerprint", "fingerprint", "state"),
         _sparse("proposals", "escalate_at", "state"),
         _partial("ix_proposals_unclaimed", text("call_id IS NULL"), "created_at"),
     )

@@ -46,7 +46,7 @@ class Courier:
 
     async def apologise(self, notice: Notice) -> None:
         """Say that a notice has been given up, unless it was only an edit."""
-        if notice.kind not in (Kind.RUN, Kind.PROGRESS, Kind.CARD_PROGRESS):
+        if notice.kind not in (Kind.RUN, Kind.PROGRESS, Kind.CARD_PROGRESS, Kind.TWIN):
             apology = run_messages.left_out("A message about this run", "Sayso's log says why")
             await self._thread.say(Kind.ANSWER, self._view.run.id, "given up", apology)
 
@@ -54,6 +54,9 @@ class Courier:
         match Kind(notice.kind):
             case Kind.CARD | Kind.CARD_PROGRESS:
                 await self._cards.show(notice.subject)
+            case Kind.TWIN:
+                for card_id in self._poster.subjects(Kind.CARD):
+                    await self._cards.show(card_id)
             case Kind.REMINDER:
                 await self._cards.remind(notice.subject, str(notice.created_at))
             case Kind.EDIT_FAILED:

@@ -10,13 +10,14 @@ class Priority(IntEnum):
     DECISION = 0
     MESSAGE = 1
     WAITING = 2
-    """An edit that says a run has begun or ceased to wait, and that has been held back once."""
+    """A card's new warning, or word that a run has begun or ceased to wait, once it has been held back."""
     PROGRESS = 3
 
 
 PRIORITIES: dict[str, Priority] = {
     Kind.CARD: Priority.DECISION,
     Kind.QUESTION: Priority.DECISION,
+    Kind.TWIN: Priority.WAITING,
     Kind.PROGRESS: Priority.PROGRESS,
     Kind.CARD_PROGRESS: Priority.PROGRESS,
 }

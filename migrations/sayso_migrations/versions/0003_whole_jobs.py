@@ -14,6 +14,16 @@ def upgrade() -> None:
     _inbox_bodies()
     _script_time_zones()
     _alerts_and_stamps()
+    _repeats()
+
+
+def _repeats() -> None:
+    """Know which outcomes their callers have had, and find the same call on other runs' cards."""
+    op.add_column("runs", sa.Column("collected_at", sa.Float()))
+    op.execute("UPDATE runs SET collected_at = ended_at WHERE token IS NOT NULL")
+    op.drop_index("ix_proposals_asked", "proposals")
+    op.create_index("ix_proposals_asked", "proposals", ["asked_fingerprint", "run_id"])
+    op.create_index("ix_proposals_fingerprint", "proposals", ["fingerprint", "state"])
 
 
 def _listed_calls() -> None:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sayso.base.outcomes import RAN
 from sayso.plans import references
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
-from sayso.service.card_views import CardView, Item, Status, Tally
+from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards.layout import seats
@@ -32,6 +31,13 @@ STATUSES = {
     Status.WITHDRAWN: "↩️ Withdrawn",
     Status.MOVED: "➡️ Moved to a new card",
     Status.NOT_NEEDED: "➖ Not needed",
+}
+_TWINS = {
+    Twin.RAN: ("already ran", "for another request"),
+    Twin.MAY_HAVE_RUN: ("may already have run", "for another request"),
+    Twin.DECLINED: ("was declined", "on another card"),
+    Twin.APPROVED: ("is approved and yet to run", "on another card"),
+    Twin.WAITING: ("is also waiting", "on another card"),
 }
 _REMARKS = 4
 
@@ -125,18 +131,7 @@ def background(view: CardView) -> Block:
 
 def warnings(view: CardView) -> Iterator[Block]:
     """Lines for someone who is about to decide."""
-    repeats = _numbers_by(view, _ran_before)
-    for certain, numbers in repeats.items():
-        if certain is not None:
-            earlier = [view.items[number - 1].ran_before for number in numbers]
-            ran = "already ran" if certain else "may already have run"
-            what = "This same call" if len(view.items) == 1 else calls_named(numbers)
-            yield blocks.line(
-                blocks.text(f"⚠️ {what} {ran}", bold=True),
-                " in the past day, most recently ",
-                blocks.date(max(call.executed_at or 0 for call in earlier if call)),
-                ".",
-            )
+    yield from _twins(view)
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
     for why, numbers in [(why, numbers) for why, numbers in again.items() if why][:_REMARKS]:
         what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
@@ -221,9 +216,18 @@ def _unmet(items: Iterable[Item]) -> list[Tally]:
     return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
 
 
-def _ran_before(item: Item) -> bool | None:
-    """True if the same call ran before, False if it may have, and None if it did not."""
-    return (call.late_outcome or call.outcome) in RAN if (call := item.ran_before) else None
+def _twins(view: CardView) -> Iterator[Block]:
+    """Nothing is said of who asked or decided in the other run, or where: these readers may not know."""
+    for twin, (words, where) in _TWINS.items():
+        times = {number: item.twins[twin] for number, item in enumerate(view.items, 1) if twin in item.twins}
+        if times:
+            which = "" if len(view.items) == 1 else f"{calls_named(list(times))}: "
+            yield blocks.line(
+                blocks.text(f"⚠️ {which}{'the' if which else 'This'} same call {words}", bold=True),
+                f" {where} (",
+                blocks.date(max(times.values())),
+                ").",
+            )
 
 
 def _remark(item: Item) -> str:
