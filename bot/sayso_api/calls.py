@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import structlog
+from starlette.requests import Request
 
 from sayso.audit.jobs import Ending
 from sayso.base.outcomes import Outcome
@@ -128,6 +129,12 @@ class Calls:
     async def cancel(self, token: Token, id: str) -> Answer:
         await _in_thread(lambda: self._gateway.cancel(token, id))
         return await self.watch(token, id, 0)
+
+    async def hand_over(self, request: Request, answer: Answer) -> Answer:
+        """The last step before any answer is sent. A client that has hung up has not had its outcome."""
+        if answer.outcome and not await request.is_disconnected():
+            await _in_thread(lambda: self._gateway.mark_collected(answer.id))
+        return answer
 
     async def _answer(self, token: Token, id: str, deadline: float) -> Answer:
         with self._watching(id) as ended:

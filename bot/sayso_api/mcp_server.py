@@ -12,7 +12,6 @@ from starlette.requests import Request
 
 from sayso.base.canonical import encode
 from sayso.config.schema import Api
-from sayso.store.tables import Token
 from sayso_api.calls import Answer, Calls
 from sayso_api.errors import ApiError
 from sayso_api.guard import token_of
@@ -76,13 +75,13 @@ def session_manager(calls: Calls) -> StreamableHTTPSessionManager:
                     read_only_hint=tool.scope == "read" and not tool.direct_only
                 ),
             )
-            for tool in await calls.tools(_token(context))
+            for tool in await calls.tools(token_of(_request(context)))
             if tool.name not in (_WAIT.name, _CANCEL.name)
         ]
         return types.ListToolsResult(tools=[*tools, _WAIT, _CANCEL])
 
     async def call_tool(context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
-        token, arguments = _token(context), call.arguments or {}
+        token, arguments = token_of(_request(context)), call.arguments or {}
         try:
             if call.name == _WAIT.name:
                 wait = _Wait.model_validate(arguments)
@@ -93,9 +92,9 @@ def session_manager(calls: Calls) -> StreamableHTTPSessionManager:
                 answer = await calls.cancel(token, _Cancel.model_validate(arguments).id)
             else:
                 answer = await calls.make(token, call.name, arguments, (call.meta or {}).get(KEY))
+            return _result(await calls.hand_over(_request(context), answer))
         except (ApiError, ValidationError) as error:
             return types.CallToolResult(content=[_text(encode(ApiError.of(error).envelope))], is_error=True)
-        return _result(answer)
 
     server: Server[Any] = Server(
         "sayso",
@@ -108,9 +107,9 @@ def session_manager(calls: Calls) -> StreamableHTTPSessionManager:
     return StreamableHTTPSessionManager(server, json_response=True, stateless=True)
 
 
-def _token(context: Context) -> Token:
+def _request(context: Context) -> Request:
     assert context.request
-    return token_of(context.request)
+    return context.request
 
 
 def _result(answer: Answer) -> types.CallToolResult:

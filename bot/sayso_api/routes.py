@@ -29,6 +29,11 @@ class _Watch(BaseModel):
 def routes(calls: Calls) -> list[Route]:
     description = files("sayso_api").joinpath("openapi.json").read_bytes()
 
+    async def respond(request: Request, answer: Answer) -> Response:
+        await request.body()  # A hang-up shows only after the body, even an empty one.
+        answer = await calls.hand_over(request, answer)
+        return Response(encode(answer.body), 200 if answer.outcome else 202, media_type="application/json")
+
     async def health(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
@@ -46,14 +51,18 @@ def routes(calls: Calls) -> list[Route]:
         call = _NewCall.model_validate_json(await request.body())
         key = request.headers.get("idempotency-key")
         seconds = _Watch.model_validate(request.query_params).wait
-        return _respond(await calls.make(token_of(request), call.tool, call.arguments, key, seconds))
+        return await respond(
+            request, await calls.make(token_of(request), call.tool, call.arguments, key, seconds)
+        )
 
     async def get_call(request: Request) -> Response:
         seconds = _Watch.model_validate(request.query_params).wait or 0
-        return _respond(await calls.watch(token_of(request), request.path_params["id"], seconds))
+        return await respond(
+            request, await calls.watch(token_of(request), request.path_params["id"], seconds)
+        )
 
     async def cancel_call(request: Request) -> Response:
-        return _respond(await calls.cancel(token_of(request), request.path_params["id"]))
+        return await respond(request, await calls.cancel(token_of(request), request.path_params["id"]))
 
     return [
         Route("/healthz", health),
@@ -63,7 +72,3 @@ def routes(calls: Calls) -> list[Route]:
         Route("/v1/calls/{id}", get_call),
         Route("/v1/calls/{id}", cancel_call, methods=["DELETE"]),
     ]
-
-
-def _respond(answer: Answer) -> Response:
-    return Response(encode(answer.body), 200 if answer.outcome else 202, media_type="application/json")

@@ -61,7 +61,7 @@ def test_revoking_stops_a_token_and_its_waiting_calls_and_frees_its_name(team, a
     assert isinstance(team.click(card), Refused)
     assert (run.outcomes(), office.done) == (["cancelled"], [])
     successor = api.caller("ci")
-    assert successor.get(f"/v1/calls/{run.id}").status_code == 404
+    assert successor.code(run) == "cancelled"
     assert successor.start(*email("a"), key="k").id != run.id
 
 

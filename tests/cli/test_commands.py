@@ -160,6 +160,8 @@ def test_the_same_key_starts_nothing_twice(folder, slack):
     first, second = folder.run(*words), folder.run(*words)
     assert (first.status, second.status) == (0, 0)
     assert first.out == second.out
+    other = folder.run("run", "Monthly summary", *words[2:])
+    assert (other.status, other.out, "another task" in other.err) == (1, "", True)
     assert stored_runs(folder) == [(first.out.strip(), "U0CAT", "cli")]
 
 

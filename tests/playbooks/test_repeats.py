@@ -1,9 +1,12 @@
 """In a playbook, the same write is a repeat only if no other write came between."""
 
+import pytest
+
+from sayso.service.runs import Started, Task
 from sayso.what_if.replay import Replay
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.playbooks import do, playbook
-from sayso_testing.team import on_both_databases, script
+from sayso_testing.team import CAT, on_both_databases, script
 
 ALLOWED = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
 PAUSE, RESUME = email("pause"), email("resume")
@@ -52,3 +55,29 @@ def test_a_replay_under_the_same_rules_agrees_on_what_was_a_repeat(team, office)
     start(team, office, *TWO_HOSTS, RESUME).ended()
     replay = Replay(team.db, team.core.settings.config)
     assert (list(replay.differences()), replay.judged) == ([], 8)
+
+
+def do_with_key(team, name="chase", channel="C0SUPPORT", **given):
+    return team.service.playbooks.start(Task("cli:monday", CAT, "", "cli", channel), name, given)
+
+
+@pytest.fixture
+def keyed(team):
+    """The run that Cat has started with the key."""
+    schema = 'schema.properties = { days.type = "integer", note.type = "string" }'
+    team.start("".join(playbook(team.folder, "print(1)", schema, name=name) for name in ("chase", "other")))
+    return do_with_key(team, days="3", note="a").run_id
+
+
+def test_a_key_with_the_same_inputs_in_another_order_is_a_retry(team, keyed):
+    assert do_with_key(team, note="a", days="3") == Started(keyed, new=False)
+
+
+def test_a_key_is_refused_for_anything_but_what_it_started(team, keyed):
+    for change, cause in (
+        ({"days": "4"}, "other inputs"),
+        ({"name": "other"}, "another task or playbook"),
+        ({"channel": "C0GENERAL"}, "another channel"),
+    ):
+        refused = do_with_key(team, **{"days": "3", "note": "a"} | change)
+        assert f"{keyed}, which had {cause}" in refused.reason

@@ -111,6 +111,10 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         needed = [_by_now(need, asked) for need in distinct.values() or asked.requirements]
     if history.repeat and (needed or runs_once(case, rule)):
         return duplicate(history.repeat, rule)
+    if history.token.declined:
+        lately = describe_duration(case.policy.config.limits.token_repeats)
+        reason = f"The same call was declined in the past {lately}. Do not repeat it."
+        return Refuse(Code.DUPLICATE_CALL, reason, rule)
     if not needed:
         return ruling
     if too_much := _why_not_ask(case, history):
@@ -172,10 +176,6 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
 def _why_not_ask(case: Case, history: History) -> Refuse | None:
     """What keeps a run, or a token over many runs, from wearing the approvers down."""
     limits = case.policy.config.limits.overridden(history.own_limits)
-    if history.token.declined:
-        lately = describe_duration(limits.token_repeats)
-        reason = f"The same call was declined in the past {lately}. Do not repeat it."
-        return Refuse(Code.DUPLICATE_CALL, reason)
     if history.approvals >= limits.run_approvals:
         limit = f"A run may ask for {limits.run_approvals} approvals"
         return past_limit(Code.APPROVAL_LIMIT, limit, "Stop, and report what is left.")

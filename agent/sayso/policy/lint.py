@@ -93,6 +93,8 @@ def _glob(
     elif covered:
         earlier = _listed(each.label for each in hiding if each)
         yield Finding(key, f'"{glob}" is hidden by an earlier rule ({earlier}). Move this rule up.')
+    elif any(rule.settings.scope in (None, tool.scope) for tool in named):
+        yield Finding(key, f'"{glob}" allows nothing: only its exact name can allow {named[0].name}.')
     elif named:
         yield Finding(key, f'"{glob}" matches no {rule.settings.scope} tool. Change or remove scope.')
     else:

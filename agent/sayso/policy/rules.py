@@ -18,6 +18,7 @@ from sayso.policy.expressions import Expression
 from sayso.policy.people import People
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
+from sayso.tools.own import REQUEST_APPROVAL
 
 DEFAULT = "default"
 
@@ -101,6 +102,9 @@ class CompiledRule:
         return any(each.loops for each in self.expressions)
 
     def covers(self, tool: ToolSpec) -> bool:
+        if tool.name == REQUEST_APPROVAL.name and self.settings.action == "allow":
+            # Its caller takes the answer for a person's, so no rule may allow it in passing.
+            return tool.name in self.settings.tools and self.settings.scope != "read"
         in_scope = self.settings.scope in (None, tool.scope)
         return in_scope and any(fnmatchcase(tool.name, glob) for glob in self.settings.tools)
 

@@ -39,20 +39,28 @@ def name_clash(name: str) -> str:
     )
 
 
+def namesakes(tx: Transaction, token: Token) -> list[Token]:
+    """It and the revoked tokens that had its name. Rotating a token must not make Sayso forget its calls."""
+    return tx.where(Token, name=token.name)
+
+
 def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool) -> TokenHistory:
     """`asked` means that the call is already on a card, so the token's limits on new cards do not apply."""
     if not run.token:
-        namesakes = tx.where(Token, name=run.caller) if run.kind == RunKind.PLAYBOOK else []
-        clash = next((name_clash(each.name) for each in namesakes if each.revoked_at is None), None)
+        named = tx.where(Token, name=run.caller) if run.kind == RunKind.PLAYBOOK else []
+        clash = next((name_clash(each.name) for each in named if each.revoked_at is None), None)
         return TokenHistory(clash)
     token = tx.get(Token, run.token)
     stopped = why_stopped(token, now)
     if not stopped and token.name in case.policy.config.playbooks:
         stopped = name_clash(token.name)
     may_ask = case.tool.name in run.doubted_tools or any(match.rule.requirement for match in case.matches)
-    if asked or not may_ask:
+    if asked or not (may_ask or case.tool.scope == "write"):
         return TokenHistory(stopped)
-    others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token == run.token, runs.c.id != run.id)
+    if may_ask and not run.approvals:
+        tx.lock(f"approvals of {token.name}")  # Or calls that come together would not count each other.
+    ids = [each.id for each in namesakes(tx, token)]
+    others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token.in_(ids), runs.c.id != run.id)
     same = case.call.fingerprints
     declined = sa.exists().where(
         proposals.c.run_id.in_(others),

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached, Reading, read_all
-from sayso.base.canonical import digest, encode
+from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger
@@ -80,6 +80,10 @@ def start_run(core: Core, task: Task) -> Started | Refused:
     readings = read_all(task.attachments, core.scrubber)  # It can take seconds, so it holds no lock.
     with core.db.write() as tx:
         if earlier := _earlier(tx, task):
+            # Sayso makes every other key, and Slack may tell of one message twice, in two forms.
+            if task.origin == "cli" and (other := _difference(core, tx, task, earlier)):
+                why = f"That key belongs to {earlier.id}, which had {other}. Use a new key."
+                return Refused(Cause.REPEATED, why)
             return Started(earlier.id, new=False)
         if task.slot and (last := _unfinished_run(tx, task.slot.schedule)):
             reason = f"This slot was skipped, because the schedule's last run, `{last}`, has not finished."
@@ -109,6 +113,20 @@ def _earlier(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
     return tx.first(Run, key=_key(task))
+
+
+def _difference(core: Core, tx: Transaction, task: Task, earlier: Run) -> str | None:
+    """What the earlier run had that the task does not, or None if the task is a retry of it."""
+    if earlier.caller != task.caller:
+        return "another task or playbook"
+    if earlier.origin_channel != task.channel:
+        return "another channel"
+    if earlier.task == digest(encode(core.scrubber.text(task.text))):
+        return None
+    if not task.playbook:
+        return "another task"
+    reordered = fingerprint(tx.payload(earlier.id, earlier.inputs)) == fingerprint(task.playbook.inputs)
+    return None if reordered else "other inputs"
 
 
 def _unfinished_run(tx: Transaction, schedule: str) -> str | None:

@@ -95,6 +95,10 @@ class Gateway:
     def why_waiting(self, token: Token, id: str) -> str | None:
         return calls.why_waiting(self._db, token, id)
 
+    def mark_collected(self, id: str) -> None:
+        """Call it just before an outcome is sent to a caller that is still listening."""
+        calls.mark_collected(self._db, id)
+
     def cancel(self, token: Token, id: str) -> None:
         """The call may already have run: `outcome` says how it ended."""
         calls.cancel(self._db, token, id)

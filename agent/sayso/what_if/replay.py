@@ -237,9 +237,8 @@ class Replay:
             refused = past.refusal == Code.DUPLICATE_CALL and not past.is_of_a_token
             made = partial(self._scratch.is_marked, "made", past.run.id, fingerprint)
             # Listed calls are judged ahead of their turn, so trust the gate where it let a write through.
-            between = case.tool.scope == "write" and not (
-                past.refusal and made(self._writes_so_far(past.run))
-            )
+            just_made = past.refusal and made(self._writes_so_far(past.run))
+            between = case.tool.scope == "write" and not just_made
             repeat = made() and is_repeat(past.run.kind, Code.OK, write_between=between)
             return Code.OK if refused or repeat else None
 

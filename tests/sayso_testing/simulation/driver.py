@@ -354,7 +354,7 @@ class Driver:
     def _end_pass(self):
         with self._lease.ledger() as ledger:
             following.lapse(ledger, self._batch)
-            if last := self._pass == PASSES:
+            if last := self._pass == PASSES or ledger.run.kind != "agent":
                 end_run(ledger, RunState.DONE, answer="Done.")
         if last:
             self._lease = None

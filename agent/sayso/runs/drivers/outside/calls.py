@@ -6,23 +6,26 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import KNOWN_OUTCOME, Ending, job_of, known_outcome
-from sayso.base.canonical import digest, encode, fingerprint
+from sayso.audit.jobs import Ending, job_of, known_outcome
+from sayso.base.canonical import digest, encode
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Limits
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.on_call.resolving import FINDINGS
-from sayso.policy.assess import REMEMBERED
+from sayso.policy.rules import Policy
+from sayso.policy.tokens import namesakes
 from sayso.requests import Request
 from sayso.runs.core import Core
+from sayso.runs.drivers.outside import retries
+from sayso.runs.drivers.outside.offer import within_reach
 from sayso.runs.ending import end_run
 from sayso.runs.starting import record_refusal
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.database import Database
 from sayso.store.ids import RUN_ID
 from sayso.store.states import UNFINISHED, CallState, Resolution, RunKind, RunState
-from sayso.store.tables import Call, Run, Token, calls, runs
+from sayso.store.tables import Call, Run, Token, runs
 from sayso.store.transaction import Signal, Transaction, among
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import RUN_SCRIPT
@@ -34,24 +37,6 @@ _OPEN = sa.select(runs.c.id).where(
     runs.c.requester == sa.bindparam("user"),
     runs.c.token == sa.bindparam("token"),
 )
-# The fingerprint alone would differ after a deploy that changes one of the tool's defaults.
-_WAYS_TO_BE_ALIKE = (
-    runs.c.submitted_fingerprint == sa.bindparam("fingerprint"),
-    (runs.c.submitted == sa.bindparam("submitted")) & (runs.c.token == sa.bindparam("token")),
-)
-_SAME = sa.select(runs.c.id, runs.c.created_at, runs.c.ended_at)
-_SAME_AND_OPEN = sa.union_all(
-    *(_SAME.where(alike, runs.c.ended_at.is_(None)) for alike in _WAYS_TO_BE_ALIKE)
-).order_by("created_at")
-# A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
-_IS_REMEMBERED = (runs.c.ended_at > sa.bindparam("since")) & sa.exists().where(
-    calls.c.run_id == runs.c.id,
-    calls.c.fingerprint.is_not(None),
-    among(KNOWN_OUTCOME, REMEMBERED),
-)
-_SAME_AND_REMEMBERED = sa.union_all(
-    *(_SAME.where(alike, _IS_REMEMBERED) for alike in _WAYS_TO_BE_ALIKE)
-).order_by(sa.desc("ended_at"))
 
 
 @dataclass(frozen=True)
@@ -76,16 +61,17 @@ def submit(
     """`tool` is the submitted one, if a worker has published it."""
     request = Request.sole(run_id, submission.tool, submission.arguments)
     task = encode(f"Call {request.tool}, with the token {token.name}")
-    sent = encode({"tool": submission.tool, "arguments": submission.arguments})
+    payload = encode({"tool": submission.tool, "arguments": submission.arguments})
+    sent = retries.Sent(request.tool, _canonical(request, tool), payload, submission.key)
     run = Run(
         id=run_id,
-        key=digest(encode([token.id, submission.key])) if submission.key else run_id,
+        key=sent.key_for(token.id) if sent.key else run_id,
         kind=RunKind.OUTSIDE,
         requester=token.user,
         caller=token.name,
         token=token.id,
-        submitted=digest(sent),
-        submitted_fingerprint=fingerprint([token.id, request.tool, _canonical(request, tool)]),
+        submitted=digest(payload),
+        submitted_fingerprint=sent.fingerprint_for(token.id),
         origin="api",
         origin_channel="",
         channel="",
@@ -95,17 +81,15 @@ def submit(
         wake_at=now,
     )
     with core.db.write() as tx:
-        tx.lock(f"calls of {token.id}")
+        tx.lock(f"calls of {token.name}")
         policy = core.in_force.read(tx)
         limits = policy.config.limits
-        if submission.key:
-            answer = _by_key(tx, run)
-        elif tool and tool.scope == "read" and tool.name != RUN_SCRIPT.name:
-            free = all(not rule.requirement for rule in policy.covering(tool))
-            answer = None if free else _by_likeness(tx, run, limits)
-        else:
-            answer = _by_likeness(tx, run, limits)
-        answer = answer or _past_limit(tx, token, limits) or _store(core.db, tx, run, task, sent)
+        answer: Submitted | Refused | None = None
+        if sent.key:
+            answer = _by_key(tx, token, sent)
+        elif not _is_free_read(policy, tool):
+            answer = _by_likeness(tx, token, sent, now - limits.token_repeats)
+        answer = answer or _past_limit(tx, token, limits) or _store(core.db, tx, run, task, payload)
     if isinstance(answer, Refused):
         record_refusal(core.db, token.user, None, f"Token {token.name}: {answer.reason}")
     return answer
@@ -158,6 +142,14 @@ def why_waiting(db: Database, token: Token, run_id: str) -> str | None:
     return None
 
 
+def mark_collected(db: Database, run_id: str) -> None:
+    """Its caller has the outcome, so the same call from now on may be meant as a new one."""
+    with db.write() as tx:
+        run = tx.get(Run, run_id)
+        if not run.collected_at:
+            tx.update(Run, {"id": run_id}, {"collected_at": time.time()})
+
+
 def cancel(db: Database, token: Token, run_id: str) -> None:
     with db.read() as tx:
         if not _own_run(tx, token, run_id):
@@ -186,24 +178,27 @@ def _canonical(request: Request, tool: ToolSpec | None) -> object:
     return request.parsed
 
 
-def _by_key(tx: Transaction, run: Run) -> Submitted | Refused | None:
-    if not (earlier := tx.first(Run, key=run.key)):
+def _is_free_read(policy: Policy, tool: ToolSpec | None) -> bool:
+    if not tool or tool.scope != "read" or tool.name == RUN_SCRIPT.name:
+        return False
+    return all(not rule.requirement for rule in policy.covering(tool))
+
+
+def _by_key(tx: Transaction, token: Token, sent: retries.Sent) -> Submitted | Refused | None:
+    if not (earlier := retries.by_key(tx, namesakes(tx, token), sent)):
         return None
-    if run.submitted == earlier.submitted or run.submitted_fingerprint == earlier.submitted_fingerprint:
+    if not _may_read(tx, token, earlier):
+        why = f"An earlier token named {token.name} has used that key, for a call that this one may not see."
+    elif not sent.is_like(earlier):
+        why = f"That key belongs to {earlier.id}, which had another tool or other arguments. Use a new key."
+    else:
         return Submitted(earlier.id, repeat=True)
-    why = f"That key belongs to {earlier.id}, which had another tool or other arguments. Use a new key."
     return Refused(Cause.REPEATED, why)
 
 
-def _by_likeness(tx: Transaction, run: Run, limits: Limits) -> Submitted | None:
-    same = {
-        "fingerprint": run.submitted_fingerprint,
-        "submitted": run.submitted,
-        "token": run.token,
-        "since": run.created_at - limits.token_repeats,
-    }
-    found = tx.fetch(_SAME_AND_OPEN, same) or tx.fetch(_SAME_AND_REMEMBERED, same)
-    return Submitted(found[0]["id"], repeat=True) if found else None
+def _by_likeness(tx: Transaction, token: Token, sent: retries.Sent, since: float) -> Submitted | None:
+    earlier = retries.by_likeness(tx, namesakes(tx, token), sent, since)
+    return Submitted(earlier.id, repeat=True) if earlier and _may_read(tx, token, earlier) else None
 
 
 def _past_limit(tx: Transaction, token: Token, limits: Limits) -> Refused | None:
@@ -224,7 +219,15 @@ def _store(db: Database, tx: Transaction, run: Run, *payloads: str) -> Submitted
 
 def _own_run(tx: Transaction, token: Token, run_id: str) -> Run | None:
     run = tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None
-    return run if run and run.token == token.id else None
+    return run if run and _may_read(tx, token, run) else None
+
+
+def _may_read(tx: Transaction, token: Token, run: Run) -> bool:
+    """A token inherits the calls of one that it replaces, if it has the same person and could make them."""
+    if run.token == token.id:
+        return True
+    replaces = run.token and (run.caller, run.requester) == (token.name, token.user)
+    return bool(replaces) and all(within_reach(token, call.tool) for call in tx.where(Call, run_id=run.id))
 
 
 def _call_of(tx: Transaction, run_id: str) -> Call | None:
