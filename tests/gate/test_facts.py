@@ -88,7 +88,7 @@ def test_a_list_fetches_each_fact_once_and_each_call_fetches_it_again_before_it_
     assert shop.reads == [8, 7] * 4
 
 
-@pytest.mark.parametrize(("total", "outcome"), [(899, "ok"), (10, "not_permitted"), (None, "not_permitted")])
+@pytest.mark.parametrize(("total", "outcome"), [(900, "ok"), (10, "not_permitted"), (None, "not_permitted")])
 def test_an_approved_call_is_judged_again_by_fresh_facts(team, shop, total, outcome):
     team.start(BY_SIZE, tools=shop.tools)
     card = (run := team.ask(Calls(refund(8, 50)))).card()
@@ -106,8 +106,20 @@ def test_people_are_asked_again_with_the_new_facts_if_their_votes_no_longer_suff
     team.approve(card)
     again = asked_again(run)
     assert (again.items[0].facts.shown["Paid"], shop.done) == (5000, [])
-    assert "looked up has changed" in again.items[0].asked_again
+    assert "“Paid” changed" in again.items[0].asked_again
     assert team.click(card, BOB).code == "stale"
+    team.approve(again, BOB)
+    team.approve(again, ANN)
+    assert run.outcomes() == ["ok"]
+
+
+def test_votes_stay_when_a_fact_that_was_not_shown_calls_for_more_of_them(team, shop):
+    team.start(BY_SIZE.replace('Paid = "facts.order.total", ', ""), tools=shop.tools)
+    card = (run := team.ask(Calls(refund(8, 50)))).card()
+    shop.orders[8] = {"total": 5000}
+    team.approve(card)
+    again = asked_again(run)
+    assert "looked up has changed" in again.items[0].asked_again
     team.approve(again, BOB)
     assert run.outcomes() == ["ok"]
 

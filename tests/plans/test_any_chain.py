@@ -46,6 +46,7 @@ FORGED = [
 PLAIN = [7, 0, -1, "T-1", "https://example.com/1"]
 HOSTILE = ["", "x" * 501, "a\nb", "a\u202eb", '", "to": "all', "\\1", " a ", 1.5, True, None, [1], *FORGED]
 UNFILLED = object()
+ID_OR_LINK = re.compile(r"[A-Za-z0-9_.:/#-]{1,500}")
 
 
 def generate(rng):
@@ -98,12 +99,16 @@ class World:
         lines |= {each.key: each.arguments["line"] for each in card.sources}
         return {item.proposal.position: Shown(item, lines) for item in card.waiting}
 
+    def shown_texts(self):
+        return [each.arguments["text"] for each in self.approved]
+
     def filled(self, shown):
         def value(marker):
             reference = references.Reference.of(marker)
             found = self.results.get(shown.lines[reference.source], {}).get(reference.name)
-            fits = type(found) is int or (type(found) is str and len(found) <= 500 and found.isprintable())
-            return found if fits else UNFILLED
+            if type(found) is not str:
+                return found if type(found) is int else UNFILLED
+            return found if ID_OR_LINK.fullmatch(found) or found in self.shown_texts() else UNFILLED
 
         def fill(part):
             if isinstance(part, dict):

@@ -78,12 +78,11 @@ def test_a_whole_reference_keeps_its_type(team, office):
 
     team.start(tools=[*office.tools, open_order])
     code = 'n = call("open_order")["result"]["items"][0]["id"]\n'
-    run = team.ask(
-        script(code + 'call("refund", {"order": n, "amount": 1}); call("send_email", {"to": str(n)})')
-    )
+    code += 'call("refund", {"order": n, "amount": 1}); call("send_email", {"to": "a", "body": str(n)})'
+    run = team.ask(script(code))
     assert shown(run.card())[1] == ["‹items[0].id from 1›", 1]
     assert approve_to_the_end(team, run) == 1
-    assert office.done == [("refund", 701, 1), ("send_email", "701", "Hello")]
+    assert office.done == [("refund", 701, 1), ("send_email", "a", "701")]
 
 
 @pytest.mark.parametrize("value", ["x" * 501, "two\nlines", "a\u202eb", "a\u3164", 1.5, True, None, ["a"]])
@@ -94,12 +93,14 @@ def test_a_value_that_no_reference_can_stand_for_is_asked_about_as_it_is(team, o
         return {"id": value}
 
     team.start(tools=[*office.tools, make])
-    run = team.ask(
-        script('id = call("make")["result"]["id"]\nfor to in (f"{id}", "c"): call("send_email", {"to": to})')
-    )
+    code = """
+call("send_email", {"to": "b", "body": f"{call('make')['result']['id']}"})
+call("send_email", {"to": "c"})
+"""
+    run = team.ask(script(code))
     team.approve(run.card())
-    assert (shown(run.card()), office.done) == ([[f"{value}", "Hello"]], [])
-    assert (approve_to_the_end(team, run), office.emailed) == (1, [f"{value}", "c"])
+    assert (shown(run.card()), office.done) == ([["b", f"{value}"]], [])
+    assert (approve_to_the_end(team, run), office.emailed) == (1, ["b", "c"])
 
 
 @pytest.mark.parametrize(
@@ -285,7 +286,7 @@ def test_a_dry_run_that_is_new_since_the_list_was_made_gets_real_values_and_is_s
     team.approve(run.card())
     (item,) = run.card().items
     assert (item.preview, seen) == ("One email", ["m1"])
-    assert item.asked_again == "It now has a dry run, which was not shown."
+    assert item.asked_again == "The dry run changed after this was first shown."
 
 
 def test_carrying_on_revives_no_approval_that_an_edit_had_voided(team, office):

@@ -151,8 +151,9 @@ class Assessor:
                     if evidence and evidence.fetched_at:
                         lifecycle.amend(ledger, proposal, needed, evidence)
                     lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
-                elif _who_may_vote(needed) != _who_may_vote(asked):
+                elif _terms(needed) != _terms(asked):
                     lifecycle.amend(ledger, proposal, needed)
+                    lifecycle.expire_if_due(ledger, proposal)
         # An approved call is judged again at the gate. One that is refused or declined is not.
         moved = before != (proposal.state, proposal.requirements)
         if moved and proposal.call_id and not isinstance(verdict, Allow):
@@ -213,5 +214,5 @@ def _match_proposals(db: Database, in_force: PolicyInForce, run_id: str, matched
                     unmatched.match()
 
 
-def _who_may_vote(needed: Iterable[Requirement]) -> set[object]:
-    return {(each.audience, each.escalated, each.barred) for each in needed}
+def _terms(needed: Iterable[Requirement]) -> set[object]:
+    return {(each.audience, each.escalated, each.barred, each.expires, each.editable) for each in needed}

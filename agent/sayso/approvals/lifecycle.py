@@ -1,16 +1,17 @@
 """A proposal's life: every move that it can make, with its effects. Nothing else sets its state."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 
-from sayso.approvals import proposals, twins
+from sayso.approvals import changing_facts, proposals, twins
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
+from sayso.on_call import freezes
 from sayso.policy import budgets
 from sayso.policy.budgets import Charge
 from sayso.policy.cases import Case
-from sayso.policy.evidence import Evidence
+from sayso.policy.evidence import Changing, Evidence
 from sayso.policy.rules import Requirement
 from sayso.store.ids import CallId, new_id
 from sayso.store.notices import Kind
@@ -125,19 +126,36 @@ def move_all(
 def amend(
     ledger: Ledger, proposal: Proposal, needed: Sequence[Requirement], facts: Evidence | None = None
 ) -> None:
-    """Bring who may vote, and the facts on its card, up to date. Its state and its buttons stay."""
+    """Bring its terms, and the facts that rules read, up to date. Its state and its buttons stay."""
     were = {each.audience for each in proposals.requirements(proposal) if each.escalated}
     escalated = any(each.escalated and each.audience not in were for each in needed)
     with ledger.changing(proposal, EventKind.PROPOSAL_ESCALATED if escalated else EventKind.PROPOSAL_AMENDED):
         _require(proposal, needed)
-        proposal.facts = put_facts(ledger, facts) if facts else proposal.facts
+        if facts:
+            changing = Evidence.of(ledger.value(proposal.facts)).changing
+            proposal.facts = put_facts(ledger, replace(facts, changing=changing))
+    _remind_in_time(ledger, proposal)
     ledger.notify(Kind.CARD, proposal.card_id)
     if escalated:
         ledger.notify(Kind.REMINDER, proposal.card_id)
 
 
-def extend(ledger: Ledger, proposal: Proposal) -> None:
-    """Restart the time until the proposal expires."""
+def _remind_in_time(ledger: Ledger, proposal: Proposal) -> None:
+    """Bring the card's reminder forward if the proposal would now expire before it."""
+    card = ledger.tx.get(Card, proposal.card_id)
+    if card.remind_at and card.remind_at > proposal.expires_at:
+        with ledger.changing(card, EventKind.CARD_REVISED):
+            card.remind_at = card.created_at + (proposal.expires_at - card.created_at) * REMIND_AFTER
+
+
+def expire_if_due(ledger: Ledger, proposal: Proposal) -> None:
+    """Close an open proposal whose time is up. If it ran out during a freeze, restart it instead."""
+    if proposal.state != State.OPEN or proposal.expires_at > ledger.now:
+        return
+    if not freezes.seconds_frozen(ledger.tx, proposal, proposal.expires_at - 1, proposal.expires_at):
+        why = "The request expired before it was approved, so it did not run."
+        move(ledger, proposal, Move.EXPIRE, why, Code.EXPIRED)
+        return
     with ledger.changing(proposal, EventKind.PROPOSAL_EXTENDED):
         _restart_clock(ledger, proposal)
     ledger.notify(Kind.CARD, proposal.card_id)
@@ -152,6 +170,11 @@ def put_facts(ledger: Ledger, facts: Evidence) -> str | None:
 
 
 def _require(proposal: Proposal, needed: Sequence[Requirement]) -> None:
+    if proposal.requirements:  # A shorter lifetime counts from when the clock last started.
+        lifetime = min(each.expires for each in proposals.requirements(proposal))
+        if (shorter := min(each.expires for each in needed)) < lifetime:
+            started = max(proposal.created_at, proposal.expires_at - lifetime)
+            proposal.expires_at = min(proposal.expires_at, started + shorter)
     proposal.requirements = [each.model_dump(mode="json") for each in needed]
     waits = [each.escalate_after for each in needed if each.escalate_after and not each.escalated]
     proposal.escalate_at = proposal.created_at + min(waits) if waits else None
@@ -193,6 +216,8 @@ def open_cards(
     incomplete: str | None,
 ) -> None:
     """Ask about the candidates, on one card for each audience."""
+    first = candidates[0]
+    running = changing_facts.with_the_list(ledger, first.earlier, first.case) if first.earlier else {}
     groups: dict[frozenset[object], list[Candidate]] = {}
     for candidate in candidates:
         groups.setdefault(proposals.audience(candidate.requirements), []).append(candidate)
@@ -210,7 +235,9 @@ def open_cards(
         )
         ledger.insert(card, EventKind.CARD_OPENED)
         for position, candidate in enumerate(group, 1):
-            opened.append(open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime))
+            opened.append(
+                open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime, running)
+            )
         # A card with dry runs is shown once they have been computed.
         if not any(candidate.previewed for candidate in group):
             ledger.notify(Kind.CARD, card.id)
@@ -219,9 +246,19 @@ def open_cards(
 
 
 def open_proposal(
-    ledger: Ledger, candidate: Candidate, card_id: str, position: int, batch: CallId, expires_at: float
+    ledger: Ledger,
+    candidate: Candidate,
+    card_id: str,
+    position: int,
+    batch: CallId,
+    expires_at: float,
+    running: Mapping[str, Changing] | None = None,
 ) -> Proposal:
+    """`running` has the labels of the facts that the list's own writes have been seen to change."""
     case, id = candidate.case, new_id("prop")
+    changing = (
+        changing_facts.marks(ledger, candidate.earlier, case, running or {}) if candidate.earlier else {}
+    )
     proposal = Proposal(
         id=id,
         run_id=ledger.run.id,
@@ -238,7 +275,7 @@ def open_proposal(
         asked_fingerprint=case.call.key,
         fingerprint=case.call.fingerprint,
         requirements=[],
-        facts=put_facts(ledger, case.evidence),
+        facts=put_facts(ledger, replace(case.evidence, changing=changing)),
         state=State.PREPARING if candidate.previewed else State.OPEN,
         created_at=ledger.now,
         expires_at=expires_at,

@@ -18,6 +18,11 @@ def latest(tx: Transaction, lineage: str | None) -> Proposal | None:
     return next(reversed(versions(tx, lineage)), None) if lineage else None
 
 
+def version_before(tx: Transaction, proposal: Proposal) -> Proposal | None:
+    earlier = versions(tx, proposal.lineage) if proposal.version > 1 else []
+    return next((each for each in reversed(earlier) if each.version < proposal.version), None)
+
+
 def on_card(tx: Transaction, card_id: str) -> list[Proposal]:
     """The card's calls in order, each in the last version that it had there."""
     last = {each.lineage: each for each in _in_order(tx.where(Proposal, card_id=card_id))}

@@ -6,12 +6,9 @@ import sqlalchemy as sa
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
-from sayso.approvals.lifecycle import Move
-from sayso.base.outcomes import Code
 from sayso.config.values import USER_GROUP_ID
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
-from sayso.on_call import freezes
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.store import snapshots
@@ -24,13 +21,8 @@ _WAITING_RUNS = sa.select(proposals.c.run_id).where(proposals.c.state == Proposa
 
 
 def expire(ledger: Ledger) -> None:
-    """Close the run's proposals whose time is up, unless it ran out during a freeze."""
-    why = "The request expired before it was approved, so it did not run."
-    for due in (each for each in _open(ledger) if each.expires_at <= ledger.now):
-        if freezes.seconds_frozen(ledger.tx, due, due.expires_at - 1, due.expires_at):
-            lifecycle.extend(ledger, due)
-        else:
-            lifecycle.move(ledger, due, Move.EXPIRE, why, Code.EXPIRED)
+    for proposal in _open(ledger):
+        lifecycle.expire_if_due(ledger, proposal)
 
 
 def expire_due(db: Database) -> None:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from sayso.approvals import lifecycle, proposals
+from sayso.approvals import changing_facts, lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
+from sayso.approvals.shown import Part, Shown, binding, unlike
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import execute
 from sayso.gate.check import Checked
@@ -14,12 +15,12 @@ from sayso.gate.finish import finish
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
-from sayso.plans import holds
+from sayso.plans import holds, references
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse
 from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Pending
-from sayso.store.states import UNUSED, EventKind, ProposalState
+from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
 
 
@@ -64,8 +65,6 @@ def authorize(
         return _refuse(ledger, call, case)
     if holds.hold_if_off_plan(assessor, journal.plan, call):
         proposal = proposals.latest(ledger.tx, call.lineage)
-    if proposal and proposal.state in UNUSED:
-        _withdraw_if_not_as_shown(ledger, proposal, case)
     assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
     if isinstance(verdict, Refuse):
         return _refuse(ledger, call, verdict, case)
@@ -83,12 +82,20 @@ def authorize(
         budgets.reserve(ledger.tx, call.lineage, verdict.charge)
         candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
         return Unasked(candidate, verdict.rule.rehearse)
+    dry_run = dry_run if dry_run and dry_run.proposal_id == proposal.id else None
+    if dry_run and dry_run.outcome.code != Code.OK:
+        return finish(ledger, call, dry_run.refusal)
+    shown = Shown.of(ledger.tx, proposal)
+    due = _as_it_would_run(proposal, shown, checked, case, dry_run, previewed=previewed)
+    if due.digest != shown.digest and (step := _ask_again(ledger, call, proposal, case, shown, due)):
+        return step
     if proposal.state == ProposalState.PREPARING:
         return Pending()
+    unconfirmed = proposal.preview and not dry_run
     # If a changed dry run is why it needs more, people must see the new one.
     outgrown = isinstance(verdict, Ask) and proposal.state == ProposalState.APPROVED and case.evidence.preview
-    if outgrown and proposal.preview and (obstacle := _confirm(ledger, call, proposal, dry_run)):
-        return obstacle
+    if outgrown and unconfirmed:
+        return Unconfirmed(proposal)
     _recount(assessor, proposal, verdict, case)
     if isinstance(verdict, Ask):
         return Pending()
@@ -96,8 +103,8 @@ def authorize(
         return Changed()
     if is_frozen(ledger, case.tool):  # Before the approval is used up. `begin` then gets the same answer.
         return Frozen()
-    if (previewed or proposal.preview) and (obstacle := _confirm(ledger, call, proposal, dry_run)):
-        return obstacle
+    if unconfirmed:
+        return Unconfirmed(proposal)
     lifecycle.move(ledger, proposal, Move.USE)
     return execute.begin(
         ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else None
@@ -112,14 +119,54 @@ def _refuse(ledger: Ledger, call: Call, refusal: Refuse, case: Case | None = Non
     return finish(ledger, call, refusal.outcome, rule=rule)
 
 
-def _withdraw_if_not_as_shown(ledger: Ledger, proposal: Proposal, case: Case) -> None:
-    if proposal.tool_digest != case.tool.digest:
-        alike = proposals.listed(ledger.tx, ledger.run.id, proposal.batch, tool_digest=proposal.tool_digest)
-        why = "The tool's definition or target has changed since this was first asked."
-        lifecycle.move_all(ledger, [proposal, *alike], Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-    elif proposal.fingerprint != case.call.as_shown:
-        why = "The tool would have used defaults that were not shown. They are shown here."
-        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+def _as_it_would_run(
+    proposal: Proposal, shown: Shown, checked: Checked, case: Case, dry_run: DryRun | None, *, previewed: bool
+) -> Shown:
+    """What a card would show now. A part that has not been looked up afresh yet is taken to be as it was."""
+    said = binding(dry_run.outcome.result, dry_run.facts) if dry_run else shown.dry_run
+    if previewed and not said and proposal.state != ProposalState.PREPARING:
+        said = "one that is still to be made"
+    evidence = shown.evidence if checked.stored_facts else case.evidence
+    return Shown(case.tool.digest, case.call.as_shown, evidence, said)
+
+
+def _ask_again(
+    ledger: Ledger, call: Call, proposal: Proposal, case: Case, shown: Shown, due: Shown
+) -> Step | None:
+    """Withdraw a proposal that is no longer as it was shown. None if its card warned of this change."""
+    excused = changing_facts.excused(ledger, proposal, case)
+    shown, due = shown.without_facts(excused), due.without_facts(excused)
+    if not (parts := shown.parts_unlike(due)):
+        return None
+    unsteady = changing_facts.unsteady(ledger, proposal, case) if Part.FACTS in parts else []
+    dry_run_changed = Part.DRY_RUN in parts and shown.dry_run is not None
+    if unsteady or (dry_run_changed and proposal.preview_changed):
+        what = _facts_named(unsteady) if unsteady else "what it would do"
+        message = f"It did not run, because {what} changed twice while it waited for approval."
+        return _refuse(ledger, call, Refuse(Code.PREVIEW_CHANGED, message), case)
+    facts = _facts_named(unlike(shown.evidence.shown, due.evidence.shown))
+    what = " and ".join(facts if part is Part.FACTS else part for part in parts)
+    why = f"{what[0].upper()}{what[1:]} changed after this was first shown."
+    others = _likely_changed_too(ledger, proposal, parts)
+    code = Code.PREVIEW_CHANGED if dry_run_changed else Code.INVALID_ARGUMENTS
+    lifecycle.move(ledger, proposal, Move.WITHDRAW, why, code)
+    lifecycle.move_all(ledger, others, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+    return Changed()
+
+
+def _likely_changed_too(ledger: Ledger, proposal: Proposal, parts: list[Part]) -> list[Proposal]:
+    """The calls to look at afresh and put on the same new card, so that one more click covers them all."""
+    listed = proposals.listed(ledger.tx, ledger.run.id, proposal.batch)
+    if proposal.templated and parts == [Part.ARGUMENTS]:  # A result that no reference may stand for.
+        results = references.sources(ledger.value(proposal.arguments))
+        templated = (each for each in listed if each.templated)
+        return [each for each in templated if results & references.sources(ledger.value(each.arguments))]
+    old_tool = proposal.tool_digest if Part.TOOL in parts else None
+    return [each for each in listed if each.card_id == proposal.card_id or each.tool_digest == old_tool]
+
+
+def _facts_named(labels: list[str]) -> str:
+    return f"the fact{'s' * (len(labels) > 1)} " + ", ".join(f"“{label}”" for label in labels)
 
 
 def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case: Case) -> None:
@@ -130,23 +177,3 @@ def _recount(assessor: Assessor, proposal: Proposal, verdict: Allow | Ask, case:
         rest = assessor.ledger.tx.where(Proposal, card_id=proposal.card_id, state=ProposalState.APPROVED)
         for other in rest:
             assessor.recount(other)
-
-
-def _confirm(ledger: Ledger, call: Call, proposal: Proposal, dry_run: DryRun | None) -> Step | None:
-    """None if a fresh dry run says what was shown. If it has changed, people are asked again, once."""
-    if not proposal.preview:
-        why = "It now has a dry run, which was not shown."
-        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-        return Changed()
-    if not dry_run or dry_run.proposal_id != proposal.id:
-        return Unconfirmed(proposal)
-    if dry_run.outcome.code != Code.OK:
-        return finish(ledger, call, dry_run.refusal)
-    if dry_run.says_the_same(ledger, proposal):
-        return None
-    if proposal.preview_changed:
-        message = "What it would do changed twice while it waited for approval, so it did not run."
-        return finish(ledger, call, Outcome.error(Code.PREVIEW_CHANGED, message))
-    why = "What it would do has changed since it was approved."
-    lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.PREVIEW_CHANGED)
-    return Changed()

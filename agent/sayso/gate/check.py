@@ -1,7 +1,9 @@
 """Stage 1, outside the lock: check a call's arguments, look up its facts, and match the rules."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 from sayso.approvals import proposals
@@ -12,8 +14,9 @@ from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
-from sayso.plans import references
+from sayso.plans import filling, references
 from sayso.plans.following import Plan
+from sayso.plans.references import Reference
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
@@ -22,6 +25,7 @@ from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
+from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
 
 
@@ -118,14 +122,27 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
 def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:
     """The proposal's arguments, with the references filled from the gate's own journal."""
     with lease.db.read() as tx:
-        shown = tx.payload(lease.run_id, proposal.arguments)
-    if proposal.templated:
-        shown = journal.plan.fill(shown)
-    unfilled = bool(proposal.templated and references.unfilled(shown))
-    call = _identify(toolbox, tool, _fitted(tool, shown, unfilled), unfilled)
-    if proposal.templated and call.fingerprint == call_fingerprint(tool.name, shown, unfilled):
-        return replace(call, filled_from=proposal.fingerprint)
+        listed = tx.payload(lease.run_id, proposal.arguments)
+    filled = journal.plan.fill(listed) if proposal.templated else listed
+    unfilled = bool(proposal.templated and references.unfilled(filled))
+    call = _identify(toolbox, tool, _fitted(tool, filled, unfilled), unfilled)
+    if proposal.templated and call.fingerprint == call_fingerprint(tool.name, filled, unfilled):
+        on_card = cache(partial(_values_on_card, lease, proposal.card_id))
+        if filling.fills_unseen(tool, listed, partial(_value, journal.plan), on_card):
+            return replace(call, filled_from=proposal.fingerprint)
     return call
+
+
+def _value(plan: Plan, reference: Reference) -> Any:
+    marker = replace(reference, whole=True).marker
+    value = plan.fill({"value": marker})["value"]
+    return None if value == marker else value
+
+
+def _values_on_card(lease: Lease, card_id: str) -> set[Any]:
+    with lease.db.read() as tx:
+        texts = tx.payload_texts(lease.run_id, (each.arguments for each in proposals.on_card(tx, card_id)))
+    return {value for text in texts.values() for _, value in roles.leaves(json.loads(text))}
 
 
 def new_case(lease: Lease, toolbox: Toolbox, call: Identity) -> Case:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from sayso.base.canonical import call_fingerprint, digest
-from sayso.plans import references
+from sayso.plans import filling, references
 from sayso.policy.budgets import Charge
 from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable
@@ -41,6 +41,10 @@ class Identity:
     def unfilled(self) -> frozenset[str]:
         """The arguments that still contain a reference. No condition, budget or lookup may read one."""
         return references.unfilled(self.arguments) if self.templated else frozenset()
+
+    @cached_property
+    def has_misplaced_reference(self) -> bool:
+        return bool(self.unfilled) and filling.has_misplaced_reference(self.tool, self.arguments)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -166,6 +170,8 @@ class Case:
                     continue
                 if self.call.unfilled and not rule.settings.references:
                     raise Unevaluable("it approves no value that is still to come")
+                if rule.requirement and self.call.has_misplaced_reference:
+                    raise Unevaluable("a value that is still to come cannot be code or choose a recipient")
                 match = Match(rule, self._charge(rule))
             except _Unfetched:
                 match = Match(rule, error="its facts have not been looked up", lacks_evidence=True)

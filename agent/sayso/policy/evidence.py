@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -9,6 +10,15 @@ from sayso.base.outcomes import Code
 from sayso.config.policy_sections import Fact
 from sayso.policy.expressions import Expression
 from sayso.tools.definition import ToolSpec
+
+
+class Changing(StrEnum):
+    """Why a card says that a fact may differ when its call runs."""
+
+    WITH_THE_LIST = "with the list"
+    """The list's own writes change it, as payments change a balance."""
+    BY_ITSELF = "by itself"
+    """It is a number or a time that was different each time it was looked up."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class Evidence:
     """None if nothing has been looked up."""
     failure: tuple[Code, str] | None = None
     """Why a lookup failed, which refuses the call."""
+    changing: Mapping[str, Changing] = field(default_factory=dict)
+    """The labels of the shown facts that the card does not promise will stay the same."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any] | None) -> "Evidence":
@@ -35,6 +47,7 @@ class Evidence:
     def stored(self) -> dict[str, Any] | None:
         """None if there is nothing to store."""
         found = {"values": self.facts, "preview": self.preview, "shown": self.shown}
+        found |= {"changing": self.changing} if self.changing else {}
         return found | {"fetched_at": self.fetched_at} if self.fetched_at else None
 
     def differs_from(self, other: "Evidence") -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 from sayso.approvals import proposals, twins, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.shown import Change, Part, changed_values, since_last_asked
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
 from sayso.audit.jobs import known_outcome
@@ -109,7 +110,9 @@ class Item:
     templated: bool = False
     """Whether `arguments` contain references (see `references.pieces`). False once the call has run."""
     facts: Evidence = field(default_factory=Evidence)
-    """The facts as they were when people were last asked."""
+    """The facts on which it ran or was refused. Until then, those that people were last asked about."""
+    differs: list[Change] = field(default_factory=list)
+    """How it differs from the card before, or from what was approved if other facts then refused it."""
 
 
 @dataclass(frozen=True)
@@ -244,6 +247,7 @@ def _item(
     cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
+    facts, differs = _facts_and_changes(tx, proposal)
     return Item(
         proposal=proposal,
         tool=tool,
@@ -259,8 +263,24 @@ def _item(
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
         reason=next((tx.payload(run.id, vote.reason) or "" for vote in cast if vote.reason), ""),
         templated=templated,
-        facts=Evidence.of(tx.payload(run.id, proposal.facts)),
+        facts=facts,
+        differs=differs,
     )
+
+
+def _facts_and_changes(tx: Transaction, proposal: Proposal) -> tuple[Evidence, list[Change]]:
+    shown = Evidence.of(tx.payload(proposal.run_id, proposal.facts))
+    earlier = proposals.version_before(tx, proposal)
+    changes = since_last_asked(tx, earlier, proposal) if earlier and not earlier.replaced_by else []
+    if not proposal.call_id or proposal.state not in (ProposalState.USED, ProposalState.REFUSED):
+        return shown, changes
+    last = Evidence.of(tx.payload(proposal.run_id, tx.get(Call, proposal.call_id).facts))
+    if (last.fetched_at or 0) <= (shown.fetched_at or 0):
+        return shown, changes
+    if proposal.state == ProposalState.USED:
+        return last, [] if shown.changing else changes
+    of_dry_run = changed_values(Part.DRY_RUN, shown.preview or {}, last.preview or shown.preview or {})
+    return last, [*changed_values(Part.FACTS, shown.shown, last.shown), *of_dry_run]
 
 
 def _edits(tx: Transaction, proposal: Proposal) -> dict[str, dict[str, Any]]:

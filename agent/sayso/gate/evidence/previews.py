@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from sayso.approvals import proposals
-from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.toolbox import Toolbox
@@ -41,12 +40,6 @@ class DryRun:
         if self.outcome.code != Code.OK:
             return None
         return ledger.put(self.outcome.result), None if self.facts is None else ledger.put(self.facts)
-
-    def says_the_same(self, ledger: Ledger, proposal: Proposal) -> bool:
-        """Whether it agrees with the dry run that was shown. If both gave facts, only those are compared."""
-        if self.facts is not None and proposal.preview_facts:
-            return fingerprint(self.facts) == fingerprint(ledger.value(proposal.preview_facts))
-        return digest(encode(self.outcome.result)) == proposal.preview
 
     @property
     def refusal(self) -> Outcome:

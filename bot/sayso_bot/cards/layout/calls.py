@@ -12,7 +12,7 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, Source, Status
-from sayso_bot.cards.layout import notation, values
+from sayso_bot.cards.layout import changes, notation, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
@@ -123,8 +123,12 @@ def _padded(cell: str, width: int) -> str:
 
 
 def shown_of(view: CardView, item: Item) -> Shown:
-    facts = {f"{notation.FACT} {name}": notation.written(value) for name, value in item.facts.shown.items()}
+    facts = {
+        changes.fact_label(item, name): notation.written(each) for name, each in item.facts.shown.items()
+    }
     shown = _arguments(view, item) | facts
+    if item.differs:
+        shown[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:
         shown[_DRY_RUN] = notation.written(item.preview)
     return shown
