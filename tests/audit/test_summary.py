@@ -212,3 +212,12 @@ def test_the_median_of_two_waits_lies_between_them(team, office):
             tx.execute(sa.update(proposals).values(created_at=1000))
             tx.execute(sa.update(votes).where(votes.c.run_id == run.id).values(at=1000 + wait))
     has(summary(team)["total"], median_wait_seconds=40)
+
+
+def test_a_summary_counts_the_listed_calls_that_a_search_finds(team, office):
+    team.start(RULES, tools=office.tools)
+    code = "for to in ('ann', 'bob', 'xena'):\n    if not call('send_email', {'to': to})['ok']: break"
+    team.approve((run := team.ask(script(code))).card(), unticked=[2, 3])
+    run.ended()
+    has(summary(team, "decision:declined")["emails"], calls=2, not_run=2, declined=2)
+    has(summary(team, "xena")["emails"], calls=1, declined=1)

@@ -178,3 +178,11 @@ def test_the_thread_says_how_the_job_ended(team, slack, office):  # noqa: F811
         screen.shows(body, "Partly done: 1 change made, 1 stopped", "endings")
         page.get_by_text("replies").first.click()
         screen.shows(body, "The job is only partly done.", "endings-record")
+
+
+def test_a_call_that_takes_the_place_of_one_with_a_reference_leaves_the_job_done(team, office):
+    team.start(tools=office.tools)
+    code = "id = call('send_email', {'to': 'a'})['result']['id']\n"
+    code += "call('send_email', {'to': 'b', 'body': f'{id}!' if id == 'm1' else f'See {id}'})"
+    carry_on(team, run := team.ask(script(code)))
+    assert (len(run.cards()), ending(run)) == (2, ("done", {"ran": 2}))

@@ -14,6 +14,7 @@ from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import TURNED_DOWN, ProposalState
 from sayso.store.tables import Run, calls, payloads, people, proposals, runs, votes
+from sayso.store.transaction import Transaction
 
 Record = dict[str, Any]
 
@@ -55,8 +56,7 @@ NEVER_MADE = _never_made()
 """The calls that a card listed and that will not be made, with the columns of `calls`."""
 
 
-def selection_from(source: sa.FromClause) -> Selection:
-    """Select from `calls` or `NEVER_MADE` with this, and pass the rows to `records_of`."""
+def _selection_from(source: sa.FromClause) -> Selection:
     names = (*CALL_FIELDS, "id", "lineage", "resolved_by", "resolved_at", "templated")
     return sa.select(
         *(source.c[name] for name in names if name in source.c),
@@ -65,7 +65,7 @@ def selection_from(source: sa.FromClause) -> Selection:
     )
 
 
-CALLS = selection_from(calls)
+_BY_ID = [_selection_from(each).where(each.c.id.in_(sa.bindparam("ids"))) for each in (calls, NEVER_MADE)]
 
 _RUNS = (
     sa.select(runs.c.id, runs.c.task, runs.c.caller, runs.c.origin_channel, runs.c.erased_at, people.c.name)
@@ -78,6 +78,15 @@ _VOTES = (
     .where(votes.c.lineage.in_(sa.bindparam("lineages")))
     .order_by(votes.c.at, votes.c.id)
 )
+
+
+def rows_by_id(tx: Transaction, ids: list[str]) -> list[Found]:
+    """The rows of `calls` or `NEVER_MADE` that `records_of` needs, in the order of their ids here.
+
+    One is missing if it was only listed when it was found, and the call has been made since.
+    """
+    rows = {row.id: row for by_id in _BY_ID for row in tx.execute(by_id, {"ids": ids})}
+    return [rows[id] for id in ids if id in rows]
 
 
 def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:

@@ -5,9 +5,8 @@ no memory of earlier runs.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from itertools import groupby, islice
 from operator import attrgetter
 from statistics import median
@@ -16,7 +15,7 @@ import sqlalchemy as sa
 
 from sayso.audit.jobs import KNOWN_OUTCOME
 from sayso.audit.reading import Found
-from sayso.audit.records import CALLS, Record, records_of
+from sayso.audit.records import NEVER_MADE, Record, records_of, rows_by_id
 from sayso.audit.search.conditions import Condition, between, conditions
 from sayso.audit.search.filters import BadFilter, Filter
 from sayso.audit.search.query import has_words
@@ -51,12 +50,10 @@ _CALLS = sa.select(
         else_="failed",
     ).label("ending"),
 )
-_UNCLAIMED = (
-    sa.select(proposals.c.run_id, *(sa.null().label(name) for name in _CALLS.selected_columns.keys()[1:]))
-    .join_from(proposals, runs)
-    .where(proposals.c.call_id.is_(None))
+_NEVER_MADE = sa.select(
+    *(NEVER_MADE.c[name] for name in ("run_id", "id", "lineage", "rule", "tool")),
+    sa.literal("not_run").label("ending"),
 )
-"""Runs that may have listed a call and never made it, as rows of `_CALLS` with only `run_id` set."""
 _RUNS = sa.select(
     runs.c.id,
     runs.c.requester.label("user"),
@@ -65,8 +62,7 @@ _RUNS = sa.select(
     runs.c.output_tokens,
 )
 _PROPOSALS = sa.select(
-    *(proposals.c[name] for name in ("run_id", "lineage", "tool", "requirements", "state", "created_at")),
-    sa.select(calls.c.id).where(calls.c.lineage == proposals.c.lineage).limit(1).label("call_id"),
+    proposals.c.run_id, proposals.c.lineage, proposals.c.state, proposals.c.created_at
 ).order_by(proposals.c.version)
 _VOTES = sa.select(votes.c.run_id, votes.c.lineage, votes.c.voter, votes.c.decision, votes.c.at)
 
@@ -93,14 +89,6 @@ class _Approval:
 
     versions: list[Found] = field(default_factory=list)
     votes: list[Found] = field(default_factory=list)
-
-    @property
-    def tool(self) -> str:
-        return str(self.versions[-1].tool)
-
-    @property
-    def rule(self) -> str:
-        return str(self.versions[-1].requirements[-1]["rule"])
 
 
 @dataclass
@@ -188,14 +176,12 @@ def summarise(
     with db.snapshot() as tx:
         for run, found, approvals in _with_approvals(tx, _calls_by_run(db, tx, wanted, progress)):
             whole, shares = _Share(), defaultdict[str | None, _Share](_Share)
-            for item, ending, lineage in _items(wanted, found, approvals):
-                for share in (whole, shares[getattr(item if by in ("tool", "rule") else run, by)]):
-                    if ending:
-                        share.endings.append(ending)
-                    if lineage in approvals:
-                        share.approvals[lineage] = approvals[lineage]
-            if shares:
-                total.add(run, whole)
+            for call in found:
+                for share in (whole, shares[getattr(call if by in ("tool", "rule") else run, by)]):
+                    share.endings.append(call.ending)
+                    if call.lineage in approvals:
+                        share.approvals[call.lineage] = approvals[call.lineage]
+            total.add(run, whole)
             for key, share in shares.items():
                 tallies[key].add(run, share)
         for run in _runs_without_calls(tx, wanted):
@@ -216,11 +202,9 @@ def summarise(
 def _calls_by_run(
     db: Database, tx: Transaction, wanted: Filter, progress: Callable[[int], object]
 ) -> Iterator[tuple[str, list[Found]]]:
-    """Each run's matching calls. A run may come with none, for the sake of a call that it only listed."""
-    parts = [_CALLS.where(*conditions(tx, wanted))]
-    if _can_match_listed(wanted):
-        parts.append(_UNCLAIMED.where(*_of_runs(wanted), *between(proposals.c.created_at, wanted)))
-    merged = sa.union_all(*parts).subquery()
+    """Each run's matching calls, with those that a card listed and that were never made."""
+    made = _CALLS.where(*conditions(tx, wanted))
+    merged = sa.union_all(made, _NEVER_MADE.where(*conditions(tx, wanted, NEVER_MADE))).subquery()
     # Sorted by an expression, or a planner would walk the index on runs and pass over the filter's.
     selection = merged.select().order_by(merged.c.run_id.concat(""))
 
@@ -232,16 +216,16 @@ def _calls_by_run(
                 progress(number * _BATCH)
 
     for run_id, rows in groupby(matching(), attrgetter("run_id")):
-        yield run_id, [row for row in rows if row.id]
+        yield run_id, list(rows)
 
 
 def _with_words(db: Database, tx: Transaction, rows: Sequence[Found], wanted: Filter) -> list[Found]:
-    kept = set()
-    for record in records_of(db, tx.execute(CALLS.where(calls.c.id.in_([row.id for row in rows]))).all()):
+    kept = []
+    for row, record in zip(rows, records_of(db, rows_by_id(tx, [row.id for row in rows])), strict=True):
         cpu.check()
         if has_words(record, wanted):
-            kept.add(record["call_id"])
-    return [row for row in rows if row.id in kept]
+            kept.append(row)
+    return kept
 
 
 def _with_approvals(
@@ -256,34 +240,6 @@ def _with_approvals(
             approvals[vote.run_id][vote.lineage].votes.append(vote)
         for run in tx.execute(_RUNS.where(runs.c.id.in_(some))).all():
             yield run, some[run.id], approvals[run.id]
-
-
-def _items(
-    wanted: Filter, found: Iterable[Found], approvals: dict[str, _Approval]
-) -> Iterator[tuple[Found | _Approval, str | None, str]]:
-    """A run's calls, then those that were listed and never made. Each has its ending, if any, and lineage."""
-    yield from ((call, call.ending, call.lineage) for call in found)
-    # A script often stops before a call that was unticked. Left out, that would pass for never declined.
-    for lineage, approval in approvals.items():
-        if approval.versions and not approval.versions[0].call_id and _fits(wanted, approval):
-            yield approval, None, lineage
-
-
-def _fits(wanted: Filter, listed: _Approval) -> bool:
-    """Whether a call that was never made passes the filter, given that its run does."""
-    at = listed.versions[0].created_at
-    return (
-        _can_match_listed(wanted)
-        and (not wanted.tools or any(fnmatchcase(listed.tool.lower(), glob) for glob in wanted.tools))
-        and (not wanted.rules or listed.rule.lower() in map(str.lower, wanted.rules))
-        and (wanted.since is None or at >= wanted.since)
-        and (wanted.until is None or at < wanted.until)
-    )
-
-
-def _can_match_listed(wanted: Filter) -> bool:
-    """A call that was never made has a run, a tool and a rule, and nothing else to filter by."""
-    return _only_about_runs(replace(wanted, tools=[], rules=[]))
 
 
 def _only_about_runs(wanted: Filter) -> bool:

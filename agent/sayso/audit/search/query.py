@@ -9,7 +9,7 @@ from itertools import islice
 import sqlalchemy as sa
 
 from sayso.audit.reading import Found, Selection, past
-from sayso.audit.records import Record, as_on_card, records_of, selection_from
+from sayso.audit.records import Record, as_on_card, records_of, rows_by_id
 from sayso.audit.search import dates
 from sayso.audit.search.conditions import SOURCES, Route, Source, conditions, routes, routes_outside_range
 from sayso.audit.search.filters import BadFilter, Filter, has_all
@@ -24,7 +24,6 @@ SCAN_SECONDS = 10
 
 _BATCH = 500
 _LONGEST_STEP = 2000
-_BY_ID = [selection_from(source).where(source.c.id.in_(sa.bindparam("ids"))) for source in SOURCES]
 
 Position = tuple[float, str]
 """A call's place in the order: when it was requested, and its id."""
@@ -99,9 +98,11 @@ def _search(
         groups = routes_to(tx, wanted)[:: -1 if descending else 1]
     reached = (row for group in groups for row in _follow(db, group, passes, size, after, descending))
     while batch := list(islice(reached, size)):
-        records = _records(db, [id for _, id, passed in batch if passed])
-        for at, id, passed in batch:
-            record = _as_shown(next(records), wanted.reader) if passed else None
+        with db.read() as tx:
+            rows = rows_by_id(tx, [id for _, id, passed in batch if passed])
+        records, found = records_of(db, rows), {row.id for row in rows}
+        for at, id, _ in batch:
+            record = _as_shown(next(records), wanted.reader) if id in found else None
             yield (at, id), record if record and has_words(record, wanted) else None
 
 
@@ -133,12 +134,6 @@ def _follow(
         if len(rows) < size:
             return
         after, size = (rows[-1].requested_at, rows[-1].id), min(size * 4, _LONGEST_STEP)
-
-
-def _records(db: Database, ids: list[str]) -> Iterator[Record]:
-    with db.read() as tx:
-        rows = {row.id: row for by_id in _BY_ID for row in tx.execute(by_id, {"ids": ids})}
-    yield from records_of(db, [rows[id] for id in ids])
 
 
 def _as_shown(record: Record, reader: str | None) -> Record:
