@@ -99,7 +99,7 @@ def test_a_declined_call_that_was_never_made_still_counts_against_its_rule(team,
     team.decline(run.card())
     run.ended()
     rules = summary(team)
-    has(rules["refunds"], calls=0, asked=1, declined=1, clicks=1)
+    has(rules["refunds"], calls=1, not_run=1, asked=1, declined=1, clicks=1)
     has(rules["total"], declined=2, clicks=1)
     assert "refunds" not in summary(team, "tool:send_email")
     assert "refunds" not in summary(team, "outcome:ok")

@@ -183,6 +183,6 @@ def test_the_thread_says_how_the_job_ended(team, slack, office):  # noqa: F811
 def test_a_call_that_takes_the_place_of_one_with_a_reference_leaves_the_job_done(team, office):
     team.start(tools=office.tools)
     code = "id = call('send_email', {'to': 'a'})['result']['id']\n"
-    code += "call('send_email', {'to': 'b', 'body': f'{id}!' if id == 'm1' else f'See {id}'})"
+    code += "call('send_email', {'to': 'b', 'body': f'{id}!' if id == 'm2' else f'See {id}'})"
     carry_on(team, run := team.ask(script(code)))
     assert (len(run.cards()), ending(run)) == (2, ("done", {"ran": 2}))
