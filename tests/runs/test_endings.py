@@ -135,6 +135,12 @@ def test_an_allowed_step_that_a_playbook_never_reached_is_counted(team, office):
     assert ending(run) == ("not_done", {"declined": 1, "not_reached": 1})
 
 
+def test_a_playbook_that_makes_a_failed_write_again_later_has_not_made_up_for_it(team, office):
+    source = loop(email("bounce"), refund(1, 5), email("bounce"))
+    team.start(FREE + playbook(team.folder, source), tools=office.tools)
+    assert ending(do(team)) == ("partly_done", {"ran": 1, "failed": 2})
+
+
 def test_a_cancelled_run_counts_what_it_had_done(team, office):
     team.start(FREE_EMAILS, tools=office.tools)
     (run := team.ask(script(loop(email("ann"), refund(1, 5), refund(2, 5))))).card()

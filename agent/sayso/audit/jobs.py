@@ -329,15 +329,16 @@ def _standing(run: Run, every: list[Write], failed_scripts: list[Call], script: 
     changes = 0
     for write in every:
         earlier = next((latest[name] for name in sorted(write.names) if name in latest), None)
-        adjacent = earlier is not None and changes_until[earlier] == changes
+        # A model never makes one write twice. Other runs may, so only the very next write is a retry.
+        is_retry = run.kind == RunKind.AGENT or earlier is next(reversed(standing), None)
         if earlier and write.outcome == Code.DUPLICATE_CALL:
             # After another write, a repeat may have been needed: think of pause, resume and pause again.
             # A script that is run to finish an earlier one meets that one's writes on its way.
             resumes = _in_script(write) and earlier.batch != write.batch and earlier.batch in unfinished
-            if (adjacent or resumes) if earlier.certain else script in (None, earlier.batch):
+            harmless = changes_until[earlier] == changes or resumes
+            if harmless if earlier.certain else script in (None, earlier.batch):
                 continue
-        elif earlier and not earlier.may_have_run and (adjacent or run.kind == RunKind.AGENT):
-            # In other runs the same write may be wanted twice, so only the very next one is a retry.
+        elif earlier and not earlier.may_have_run and is_retry:
             standing.pop(earlier, None)
         elif slip := next((each for each in slips if each in standing and _corrects(write, each)), None):
             del standing[slip]
