@@ -1,6 +1,7 @@
 """The same call from one token: a retry gets the first answer, and a call that is meant anew is made."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ import httpx2
 import pytest
 
 from sayso.policy import tokens
+from sayso.store.tables import Run
 from sayso_api.calls import Calls
 from sayso_testing.api import API
 from sayso_testing.office import email, lookup, refund
@@ -66,6 +68,15 @@ def test_a_caller_that_never_got_its_outcome_is_retrying_whatever_came_between(t
     first.ended()
     ci.call(*OLD)
     assert ci.start(*email("a")).id == first.id
+
+
+def test_an_uncollected_outcome_waits_for_its_retry_however_short_the_memory_of_repeats(team, start):
+    ci = start('[limits]\ntoken_repeats = "1s"\n')
+    team.approve((first := ci.start(*email("a"))).card())
+    first.ended()
+    with team.db.write() as tx:
+        tx.update(Run, {"id": first.id}, {"ended_at": time.time() - 120})
+    assert [ci.start(*email("a")).id == first.id for _ in range(2)] == [True, False]
 
 
 def test_a_write_that_may_have_run_is_not_made_again_after_another(office, start):

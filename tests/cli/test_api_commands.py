@@ -58,6 +58,13 @@ def test_call_rides_out_a_restart_of_the_api_and_prints_the_outcome(team, api, j
     assert job.office.emailed == ["xena"]
 
 
+def test_call_deploys_again_after_a_rollback(team, job):
+    team.start(API + '[[rules]]\ntools = ["send_email"]\naction = "allow"\n')
+    versions = ["1.2", "1.1", "1.2"]
+    assert [job.run("call", "send_email", json.dumps({"to": each})).status for each in versions] == [0, 0, 0]
+    assert job.office.emailed == versions
+
+
 def test_ask_succeeds_only_on_an_approval_of_its_own(team, job):
     with ThreadPoolExecutor() as people:
         people.submit(lambda: team.approve(run_number(team, 1).card()))

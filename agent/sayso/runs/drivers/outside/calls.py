@@ -88,7 +88,7 @@ def submit(
         if sent.key:
             answer = _by_key(tx, token, sent)
         elif not _is_free_read(policy, tool):
-            answer = _by_likeness(tx, token, sent, now - limits.token_repeats)
+            answer = _by_likeness(tx, token, sent, now, limits.token_repeats)
         answer = answer or _past_limit(tx, token, limits) or _store(core.db, tx, run, task, payload)
     if isinstance(answer, Refused):
         record_refusal(core.db, token.user, None, f"Token {token.name}: {answer.reason}")
@@ -196,8 +196,10 @@ def _by_key(tx: Transaction, token: Token, sent: retries.Sent) -> Submitted | Re
     return Refused(Cause.REPEATED, why)
 
 
-def _by_likeness(tx: Transaction, token: Token, sent: retries.Sent, since: float) -> Submitted | None:
-    earlier = retries.by_likeness(tx, namesakes(tx, token), sent, since)
+def _by_likeness(
+    tx: Transaction, token: Token, sent: retries.Sent, now: float, window: float
+) -> Submitted | None:
+    earlier = retries.by_likeness(tx, namesakes(tx, token), sent, now, window)
     return Submitted(earlier.id, repeat=True) if earlier and _may_read(tx, token, earlier) else None
 
 

@@ -13,6 +13,9 @@ from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Transaction
 from sayso.tools.own import REQUEST_APPROVAL
 
+UNCOLLECTED_SECONDS = 600
+"""An outcome that its caller never got answers retries for at least this long, whatever `token_repeats` is."""
+
 # A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
 _IS_REMEMBERED = sa.exists().where(
     calls.c.run_id == runs.c.id, calls.c.fingerprint.is_not(None), KNOWN_OUTCOME.in_(REMEMBERED)
@@ -54,8 +57,10 @@ def by_key(tx: Transaction, namesakes: Sequence[Token], sent: Sent) -> Run | Non
     return next(iter(tx.select(Run, taken.order_by(runs.c.created_at.desc()))), None)
 
 
-def by_likeness(tx: Transaction, namesakes: Sequence[Token], sent: Sent, since: float) -> Run | None:
-    """The same call, if it is under way, or has ended since then and still answers for this one."""
+def by_likeness(
+    tx: Transaction, namesakes: Sequence[Token], sent: Sent, now: float, window: float
+) -> Run | None:
+    """The same call, if it is under way, or ended within the window and still answers for this one."""
     ids = [each.id for each in namesakes]
     alike = sa.select(runs).where(
         runs.c.submitted_fingerprint.in_(map(sent.fingerprint_for, ids))
@@ -65,7 +70,9 @@ def by_likeness(tx: Transaction, namesakes: Sequence[Token], sent: Sent, since: 
         alike = alike.where(runs.c.key == runs.c.id)  # An approval that was asked with a key is that key's.
     if under_way := tx.select(Run, alike.where(runs.c.ended_at.is_(None)).order_by(runs.c.created_at)):
         return under_way[0]
-    ended = alike.where(runs.c.ended_at > since, _IS_REMEMBERED).order_by(runs.c.ended_at.desc()).limit(1)
+    uncollected = runs.c.collected_at.is_(None) & (runs.c.ended_at > now - UNCOLLECTED_SECONDS)
+    lately = (runs.c.ended_at > now - window) | uncollected
+    ended = alike.where(lately, _IS_REMEMBERED).order_by(runs.c.ended_at.desc()).limit(1)
     return next((run for run in tx.select(Run, ended) if not _is_spent(tx, run, ids)), None)
 
 
