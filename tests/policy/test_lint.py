@@ -9,6 +9,7 @@ from sayso import tool
 from sayso.config import parse_config
 from sayso.policy.lint import lint
 from sayso.policy.rules import Policy
+from sayso.tools.own import REQUEST_APPROVAL
 from sayso.tools.registry import as_tool
 
 
@@ -114,3 +115,9 @@ def test_facts_the_caller_the_time_and_the_channel_are_known_to_a_check():
 
 def test_a_rule_may_read_the_dry_run_that_another_rule_attaches():
     assert findings(f'{RULE}when = "preview.rows > 1"\n{RULE}preview = "count_rows"') == []
+
+
+def test_a_glob_that_would_allow_only_request_approval_is_an_error():
+    toml = 'approvals.approvers = ["requester"]\nrules = [{ tools = ["request_*"], action = "allow" }]'
+    [found] = lint(Policy(parse_config(toml)), [REQUEST_APPROVAL], [])
+    assert "only its exact name can allow request_approval" in found.message

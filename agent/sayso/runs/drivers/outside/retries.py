@@ -14,7 +14,7 @@ from sayso.store.transaction import Transaction
 from sayso.tools.own import REQUEST_APPROVAL
 
 UNCOLLECTED_SECONDS = 600
-"""An outcome that its caller never got answers retries for at least this long, whatever `token_repeats` is."""
+"""An outcome that its caller never got waits at least this long, whatever `token_repeats` is."""
 
 # A call has a fingerprint if it is a write, or needed approval. In a script, any such call will do.
 _IS_REMEMBERED = sa.exists().where(
