@@ -27,6 +27,8 @@ from sayso_testing.office import email, lookup, refund
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, on_both_databases
 from sayso_testing.waiting import until
 
+EDITABLE = '[[rules]]\ntools = ["*"]\naction = "approve"\neditable = true\n'
+
 
 def script(*calls):
     return "run_script", {"code": f"for each in {calls!r}: print(call(*each)['ok'])"}
@@ -186,6 +188,27 @@ def test_a_declined_call_brings_no_new_card_by_any_route_until_some_time_has_pas
     assert ci.start(*email("a")).card()
 
 
+@on_both_databases
+def test_a_deploy_does_not_bring_a_tokens_declined_call_back(team, start):
+    @tool(scope="write")
+    def send_email(to: str, body: str = "Hi", urgent: bool = False) -> None:
+        """Send one email."""
+
+    ci = start()
+    team.decline((declined := ci.start(*email("a"))).card())
+    declined.ended()
+    team.start(API, tools=[send_email])
+    assert ci.start(*email("a"), key="new").outcomes() == ["duplicate_call"]
+    assert ci.start(*email("b")).card()
+
+
+@pytest.mark.parametrize(("rules", "editable"), [("", False), (EDITABLE, True)])
+def test_a_tokens_card_is_editable_only_if_its_rule_says_so(team, start, rules, editable):
+    (item,) = start(rules).start(*email("a")).card().items
+    assert item.tallies[0].requirement.editable == editable
+    assert (team.try_edit(item, to="b") is None) == editable
+
+
 def test_cancelling_withdraws_a_waiting_call_and_says_what_a_script_had_done(team, office, start):
     ci = start()
     for call, writes in ((email("a"), None), (script(refund(1, 5), email("b")), {"ran": 1, "stopped": 1})):
@@ -276,7 +299,7 @@ def test_an_ask_is_not_approved_in_other_words_where_a_plugin_has_its_name(team,
     def request_approval(text: str) -> None:
         """A plugin's, whose schema lets the card be edited."""
 
-    ci = start(tools=[request_approval])
+    ci = start(EDITABLE, tools=[request_approval])
     card = (run := ci.start("request_approval", {"text": "Deploy 1.2"})).card()
     team.edit(card.items[0], text="Deploy 1.1")
 

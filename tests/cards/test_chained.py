@@ -13,7 +13,7 @@ from sayso_bot.cards.layout.messages import render_card
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
 from sayso_testing.card_views import LINKS, pages_of, quick, short, view_of
-from sayso_testing.team import ANN, BOB, DAN, script
+from sayso_testing.team import ANN, BOB, CAT, DAN, script
 from sayso_testing.waiting import until
 
 CHAIN = """
@@ -74,7 +74,8 @@ def test_a_chain_is_one_card_that_is_edited_unticked_and_then_shows_the_real_val
     review = desk.modal_says(ANN, "2 calls unticked, of 8: calls 3–4.")
     assert "Unticked, because it uses the result of an unticked call" in review.plain
     slack.click(ANN, review, "sayso_approve")
-    desk.modal_says(ANN, "You declined calls 3–4.")
+    desk.modal_says(ANN, "You declined calls 3–4, as unticked.")
+    slack.click(CAT, desk.card_says(card, "a second approval"), "sayso_approve")
     run.ended()
     assert office.done[1] == ("send_email", "boss of a", "Read m1 today")
     assert office.emailed[2:] == ["c", "boss of c", "d", "boss of d"]

@@ -161,10 +161,11 @@ def test_a_click_that_counts_for_part_of_a_list_says_why_not_the_rest(desk):
     card = desk.card_says(card, "Call 2: Needs approval from @Dan Diaz")
     desk.slack.click(ANN, card, "sayso_approve")
     assert desk.slack.told(ANN).plain.splitlines() == [
-        "Your click counted for 1 of 2 calls.",
+        "👍 You approved call 1.",
         "Call 2: You cannot decide this request: you are not one of its approvers.",
     ]
 
+    desk.card_says(card, "Done: 1")
     desk.slack.click(DAN, card, "sayso_decline")
     desk.slack.told(DAN, "Call 1: This request was already approved by Ann Archer.")
     assert run.outcomes() == ["ok", "declined"]
@@ -173,9 +174,10 @@ def test_a_click_that_counts_for_part_of_a_list_says_why_not_the_rest(desk):
 def test_a_late_click_is_told_how_each_call_of_a_list_was_decided(desk):
     run, card = desk.ask(Calls(email("ada"), email("ben"), email("cleo")))
     desk.team.approve(run.card(), ANN, unticked=[3])
+    run.ended()
     desk.slack.click(BOB, card, "sayso_decline")
     assert desk.slack.told(BOB).plain.replace(" Archer", "").splitlines() == [
-        "Calls 1, 2: This request was already approved by Ann.",
+        "Calls 1, 2: This request was already approved by Ann. It is too late to stop it.",
         "Call 3: This request was already declined by Ann.",
     ]
 

@@ -149,6 +149,7 @@ def test_editing_one_call_of_a_list_keeps_the_ticks(desk, office):
     slack = desk.slack
     untick_the_first_and_edit_the_third(desk, run, card)
     slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
+    slack.click(CAT, desk.card_says(card, "a second approval"), "sayso_approve")
     assert run.outcomes() == ["declined", "ok", "ok"]
     assert office.emailed == ["b", "z"]
 
@@ -175,6 +176,7 @@ def test_editing_a_call_with_a_dry_run_keeps_the_ticks(desk):
     desk.card_says(card, "Would reach z")
     slack.submit(ANN)
     slack.click(ANN, desk.modal_says(ANN, "Would reach z"), "sayso_approve")
+    slack.click(CAT, desk.card_says(card, "a second approval"), "sayso_approve")
     run.ended()
     assert sent == ["b", "z"]
 

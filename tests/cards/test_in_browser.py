@@ -9,7 +9,7 @@ from sayso import tool
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls
 from sayso_testing.screen import Screen
-from sayso_testing.team import BOB, script
+from sayso_testing.team import ANN, BOB, CAT, script
 from sayso_testing.waiting import until
 
 RULES = """
@@ -62,7 +62,7 @@ def test_people_decide_cards_in_a_browser(team, slack):
     slack.start_bot()
     with browser_page(height=1000) as page:
         screen = Screen(page, slack)
-        for scene in (an_edit_and_a_quorum, a_reasoned_decline, an_untick, a_huge_argument):
+        for scene in (an_edit_and_a_quorum, a_reasoned_decline, an_untick, an_own_edit, a_huge_argument):
             done.clear()
             scene(screen, screen.card, screen.modal, done)
             slack.runs()[-1].ended()
@@ -116,12 +116,33 @@ def an_untick(screen, card, modal, done):
     screen.shows(modal, "The same in all 12 calls", "untick")
     modal.get_by_text("Unticked calls are declined").scroll_into_view_if_needed()
     screen.shows(modal, "Approve ticked calls", "untick-end")
+    screen.press(modal.locator("footer"), "Close")
+    screen.become(ANN)
+    screen.shows(card, "Unticked by Bob Baker: call 2.", "untick-on-card")
+    screen.press(card, "Untick or edit…")
+    screen.shows(modal, "Unticked by Bob Baker", "untick-by-another")
     screen.press(modal, "Approve ticked calls")
-    screen.shows(modal, "You declined call 2.", "receipt")
+    screen.shows(modal, "Call 2 was left out", "receipt")
     screen.press(modal.locator("footer"), "Close")
     screen.shows(card, "Done: calls 1, 3–12", "list-settled")
     assert len(done) == 11
     assert "ben@example.com" not in done
+
+
+def an_own_edit(screen, card, modal, done):
+    screen.ask("Refund order 1043", Calls(("refund", {"order": 1043, "amount": 40})))
+    screen.press(card, "Edit…")
+    modal.get_by_label("amount").fill("400")
+    screen.press(modal, "Save")
+    screen.shows(card, "cannot be the only one to approve it", "own-edit")
+    screen.press(card, "Approve")
+    screen.shows(card, "needs a second approval", "own-edit-approved")
+    assert not done
+    screen.become(CAT)
+    screen.press(card, "Approve")
+    screen.shows(card, "Done: Refund")
+    assert done == [400]
+    screen.become(ANN)
 
 
 def a_huge_argument(screen, card, modal, done):

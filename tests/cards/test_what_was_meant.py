@@ -4,10 +4,11 @@ import contextlib
 import threading
 
 from sayso import ToolError, tool
+from sayso.on_call import freezes
 from sayso.store.tables import Arrival
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund
-from sayso_testing.team import ANN, BOB, CAT, DAN
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 from sayso_testing.waiting import until
 
 FOUR = Calls(*map(email, "abcd"))
@@ -51,16 +52,76 @@ def test_unticks_outlive_review_and_the_cards_approve_honours_them(desk, office)
     desk.open(ANN, card, "sayso_review")
     for place, ticked in ((0, False), (1, False), (3, False), (0, True)):
         tick(slack, ANN, place, ticked)
-    for user, ticks in ((ANN, [True, False, True, False]), (BOB, [True] * 4)):
-        assert [bool(box.value) for box in desk.open(user, card, "sayso_review").inputs] == ticks
+    assert [bool(box.value) for box in desk.open(ANN, card, "sayso_review").inputs] == [True, False] * 2
     slack.close_modal(ANN)
 
     slack.click(ANN, card, "sayso_approve")
-    assert slack.told(ANN, "unticked in Review").plain.splitlines()[1:] == [
+    assert slack.told(ANN, "as unticked").plain.splitlines() == [
         "👍 You approved calls 1, 3.",
-        "🚫 You declined calls 2, 4.",
+        "🚫 You declined calls 2, 4, as unticked.",
     ]
     assert (run.outcomes(), office.emailed) == (["ok", "declined"] * 2, ["a", "c"])
+
+
+def test_everyone_sees_an_untick_and_the_cards_approve_leaves_it_out(desk, office):
+    run, card = desk.ask(FOUR)
+    slack = desk.slack
+    desk.open(ANN, card, "sayso_review")
+    tick(slack, ANN, 1, False)
+    card = desk.card_says(card, "Unticked by Ann Archer: call 2. Approving leaves it out.")
+    review = desk.open(BOB, card, "sayso_review")
+    assert (len(review.inputs), "1 call unticked, of 4: call 2." in review.plain) == (3, True)
+    slack.close_modal(BOB)
+
+    slack.click(BOB, card, "sayso_approve")
+    assert slack.told(BOB).plain.splitlines() == [
+        "👍 You approved calls 1, 3–4.",
+        "☐ Call 2 was left out: unticked by Ann Archer.",
+    ]
+    assert (run.outcomes(), office.emailed) == (["ok", "declined", "ok", "ok"], ["a", "c", "d"])
+
+
+def test_a_window_from_before_an_untick_approves_nothing_that_follows_it(desk, office):
+    run, card = desk.ask(FOUR)
+    slack = desk.slack
+    desk.open(BOB, card, "sayso_review")
+    desk.team.service.cards.set_ticks(run.card().ticket, ANN, {2: False})
+
+    slack.click(BOB, slack.modal(BOB), "sayso_approve")
+    assert "Calls 3, 4: Not approved" in desk.modal_says(BOB, "Call 2 was left out").plain
+    slack.submit(BOB)
+    slack.click(BOB, desk.modal_says(BOB, "No call is unticked, of 2."), "sayso_approve")
+    assert (run.outcomes(), office.emailed) == (["ok", "declined", "ok", "ok"], ["a", "c", "d"])
+
+
+def test_an_untick_that_comes_after_the_approval_says_what_it_did(desk, office):
+    run, card = desk.ask(FOUR)
+    desk.open(ANN, card, "sayso_review")
+    freezes.freeze(desk.team.db, "*", ADMIN)
+    desk.team.approve(run.card(), BOB)
+    tick(desk.slack, ANN, 3, False)
+    desk.slack.told(ANN, "You declined call 4.")
+    freezes.thaw(desk.team.db, ADMIN)
+    assert (run.outcomes(), office.emailed) == (["ok", "ok", "ok", "declined"], ["a", "b", "c"])
+
+
+def test_a_decline_from_an_old_card_says_exactly_what_it_counted_for(desk):
+    run, card = desk.ask(FOUR)
+    desk.team.edit(run.card().items[1], CAT, to="eve")
+    desk.open(ANN, card, "sayso_decline_reason")
+    desk.slack.submit(ANN, {"Reason": "Not today"})
+    assert desk.slack.told(ANN).plain.splitlines()[:3] == [
+        "The card had changed since you saw it.",
+        "🚫 You declined calls 1, 3–4.",
+        "Call 2: This call has been edited since you saw it, so it was not declined. Read it, then decide.",
+    ]
+
+
+def test_a_decline_counts_while_slack_cannot_look_its_person_up(desk):
+    run, card = desk.ask(Calls(email("ada")))
+    desk.slack.fail("users.info", "internal_error", times=100)
+    desk.slack.click(ANN, card, "sayso_decline")
+    assert run.outcomes() == ["declined"]
 
 
 def test_a_click_cannot_overtake_its_persons_untick(desk, office):
@@ -127,17 +188,11 @@ def test_the_reason_of_a_refused_decline_is_offered_for_the_second_try(desk):
     desk.open(ANN, card, "sayso_decline_reason")
     desk.team.edit(run.card().items[0], CAT, to="eve")
     slack.submit(ANN, {"Reason": "She has left"})
-    assert "has changed since you saw it" in slack.told(ANN, "Your reason is kept").plain
+    assert "has been edited since you saw it" in slack.told(ANN, "Your reason is kept").plain
 
     card = desk.card_says(card, "to was ada")
     assert not desk.open(BOB, card, "sayso_decline_reason").inputs[0].value
     assert desk.open(ANN, card, "sayso_decline_reason").inputs[0].value == "She has left"
-    slack.fail("users.info", "internal_error", times=100)
-    slack.submit(ANN, {"Reason": "Both have left"})
-    assert "Your reason is kept" in slack.told(ANN, "could not look you up").plain
-    slack.heal()
-
-    desk.open(ANN, card, "sayso_decline_reason")
     slack.submit(ANN)
-    until(lambda: "Reason: “Both have left”" in slack.latest(card).plain, "the reason on the card")
+    until(lambda: "Reason: “She has left”" in slack.latest(card).plain, "the reason on the card")
     assert run.outcomes() == ["declined"]

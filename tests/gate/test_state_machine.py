@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from sayso.approvals import voting
+from sayso.approvals import unticks, voting
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
@@ -28,7 +28,7 @@ from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
 from sayso.service.card_views import Status
 from sayso.service.cards import Counted
-from sayso.store.tables import Draft, Notice
+from sayso.store.tables import Notice
 from sayso_testing.simulation.driver import APPROVERS, Driver, Line
 from sayso_testing.simulation.installation import PLAYBOOKS, TYPO, Installation
 from sayso_testing.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
@@ -366,10 +366,7 @@ FAULTS = {
         "carried on with what they had not read",
         (voting._Ballot, "_carried_on", lambda *_: []),
     ),
-    untick_close_and_approve_all: (
-        "an unticked call was approved",
-        (voting, "draft_of", lambda tx, run_id, user: Draft(run_id=run_id, user=user)),
-    ),
+    untick_close_and_approve_all: ("an unticked call was approved", (unticks.Unticks, "of", lambda *_: [])),
     skip_the_second_write: (
         "unconfirmed after an earlier write",
         (following.Plan, "skipped_before", lambda *_: []),
@@ -428,7 +425,7 @@ def test_a_failed_edit_brings_back_no_vote_from_before_an_earlier_call_changed(i
     driver.click(driver.card, ANN)
     assert not driver.edit(driver.card.items[1], CAT, TYPO)
     if change == "declined":
-        driver.click(driver.card, BOB, approve=False)
+        driver.click(driver.card, BOB, untick=[1])
     else:
         assert not driver.edit(driver.card.items[0], CAT, 7)
     driver.work_until_idle()
@@ -482,7 +479,7 @@ def test_an_untick_does_not_confirm_the_approved_call_that_it_reopens(installati
 
 def test_declining_all_covers_the_approved_call_that_it_reopens(installation):
     driver = approve_around_an_edit(installation, 7)
-    assert driver.click(driver.card, BOB, approve=False) == Counted(declined=[1, 2])
+    assert driver.click(driver.card, BOB, approve=False) == Counted(declined=[1, 2], outdated=True)
 
 
 def test_an_approval_given_beside_an_edit_is_asked_again_if_the_edit_is_not_kept(installation):
@@ -537,10 +534,11 @@ def test_an_escalation_is_announced_once_and_survives_a_restart(installation):
     assert len(driver.oracle.deliveries) == 1
 
 
-def test_whoever_edited_a_call_is_told_that_someone_else_must_approve_it(installation):
+def test_whoever_edited_a_call_can_fill_one_of_its_seats(installation):
     driver = Driver(installation, *BY_ROLE)
     assert not driver.edit(driver.card.items[0], ANN, LARGE + 1)
     driver.work_until_idle()
-    assert "someone else must approve" in driver.click(driver.card, ANN).reason
-    assert driver.bot.cards.waiting_for(ANN) == []
-    assert driver.click(driver.card, BOB).approved == [1]
+    for user in (ANN, DAN):
+        assert driver.click(driver.card, user).approved == [1]
+    driver.work_until_idle()
+    assert len(driver.oracle.deliveries) == 1

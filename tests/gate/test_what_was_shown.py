@@ -100,7 +100,7 @@ def test_a_made_default_that_an_edit_removed_is_shown_before_it_runs(team, offic
 
     team.start(tools=[invite])
     run = team.ask(Calls(("invite", {})))
-    assert not team.service.cards.edit(run.card().items[0].proposal.id, ANN, "{}")
+    assert not team.service.cards.edit(run.card().items[0].proposal.id, CAT, "{}")
     edited = run.card()
     assert edited.items[0].arguments == {}
     team.approve(edited)
@@ -117,7 +117,7 @@ def test_a_waiting_script_puts_back_on_the_card_a_made_default_that_an_edit_remo
 
     team.start(tools=[invite])
     run = team.ask(script("call('invite', {})"))
-    assert not team.service.cards.edit(run.card().items[0].proposal.id, ANN, "{}")
+    assert not team.service.cards.edit(run.card().items[0].proposal.id, CAT, "{}")
     team.approve(again := run.card())
     assert (run.outcomes(), office.done) == (["ok"], [again.items[0].arguments["code"]])
 

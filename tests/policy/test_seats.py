@@ -32,7 +32,17 @@ require = [{ approvers = ["U0BOTH"] }, { approvers = ["U0BOTH", "U0CAT"] }]
 [[rules]]
 tools = ["email"]
 action = "approve"
-approve_own_edits = false
+approve_own_edits = true
+
+[[rules]]
+tools = ["note"]
+action = "approve"
+approvers = ["requester"]
+
+[[rules]]
+tools = ["file"]
+action = "approve"
+approvers = ["requester", "U0LEA"]
 """
 POLICY = Policy(parse_config(TOML))
 PEOPLE = People(POLICY.config, lambda id: Person(id=id, name=id, standing="member", refreshed_at=0), {}.get)
@@ -79,16 +89,26 @@ def test_an_escalation_outlasts_an_edit():
     assert type(judge("refund", "max fay fin", 0, before=escalated)) is Allow
 
 
-@pytest.mark.parametrize(
-    ("tool", "editors", "expected"),
-    [("other", "lea", Allow), ("email", "lea", Ask), ("email", "lea leo", Ask), ("email", "leo", Allow)],
-)
-def test_a_rule_can_stop_people_from_approving_their_own_edits(tool, editors, expected):
-    assert type(judge(tool, "lea", editors=editors)) is expected
+EDITS = {
+    "an editor's own approval is not enough": ("other", "lea", "lea", Ask),
+    "another approver's is": ("other", "lea", "leo", Allow),
+    "the requester can be the second person": ("other", "lea", "lea cat", Allow),
+    "the requester fills no seat by that": ("other", "lea", "cat", Ask),
+    "a bystander cannot be the second person": ("other", "lea", "lea fay", Ask),
+    "an approver stands behind the requester's edit": ("other", "cat", "lea", Allow),
+    "a later edit by someone else seconds nothing": ("other", "lea leo", "lea", Ask),
+    "two editors can stand behind each other": ("other", "lea leo both", "lea leo", Allow),
+    "an editor can fill one seat of several": ("refund", "lea", "lea fay fin", Allow),
+    "a rule can trust its approvers' own edits": ("email", "lea", "lea", Allow),
+    "a requester who is the only approver needs nobody": ("note", "cat", "cat", Allow),
+    "a requester who is one of two approvers needs the other": ("file", "cat", "cat", Ask),
+}
 
 
-def test_edits_cannot_use_up_every_approver():
-    assert "nobody may approve their own edit" in judge("email", editors="lea leo both").reason
+@pytest.mark.parametrize("promise", EDITS)
+def test_a_second_person_stands_behind_an_edit(promise):
+    tool, editors, voters, expected = EDITS[promise]
+    assert type(judge(tool, voters, editors=editors)) is expected
 
 
 @pytest.mark.parametrize(

@@ -144,10 +144,10 @@ class Team:
     def decline(self, card, user=ANN, reason=""):
         self.approve(card, user, approve=False, reason=reason)
 
-    def try_edit(self, item, user=ANN, **changes):
+    def try_edit(self, item, user=CAT, **changes):
         return self.service.cards.edit(item.proposal.id, user, json.dumps(item.arguments | changes))
 
-    def edit(self, item, user=ANN, **changes):
+    def edit(self, item, user=CAT, **changes):
         refused = self.try_edit(item, user, **changes)
         assert not refused, refused
 

@@ -100,6 +100,11 @@ class Upgrade:
         assert self.slack.click(user, self.card(name), "sayso_approve").ok
         return self.run(name).outcomes()
 
+    def tick_everything(self, name, user):
+        """Take back the unticks that the release had stored."""
+        card = self.run(name).card()
+        self.team.service.cards.set_ticks(card.ticket, user, dict.fromkeys(card.unticked, True))
+
     def newly_done(self):
         done, self.done[:] = list(self.done), []
         return done
@@ -124,6 +129,7 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     assert upgrade.approve("half-voted", BOB) == ["ok"]
     assert upgrade.newly_done() == [("pay", 900)]
 
+    upgrade.tick_everything("script", BOB)
     assert upgrade.approve("script") == ["ok"] * 4
     assert upgrade.newly_done() == [
         ("send_email", "a", "Hello"),
@@ -134,7 +140,7 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     playground.click(BOB, upgrade.card_before_edit(), "sayso_approve")
     playground.told(BOB, "changed")
     assert upgrade.newly_done() == []
-    assert upgrade.approve("edited") == ["ok"]
+    assert upgrade.approve("edited", BOB) == ["ok"]
     assert upgrade.newly_done() == [("send_email", "edited", "Hello")]
 
     assert upgrade.approve("direct") == ["ok"]
@@ -155,6 +161,24 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     upgrade.assert_verifies()
 
 
+def test_an_edit_that_was_waiting_needs_a_second_person(upgrade):
+    upgrade.slack.click(ANN, upgrade.card("edited"), "sayso_approve")
+    until(lambda: "a second approval" in upgrade.slack.latest(upgrade.card("edited")).plain, "the card")
+    assert upgrade.approve("edited", upgrade.run("edited").row.requester) == ["ok"]
+
+
+@pytest.mark.parametrize("upgrade", [RELEASED / "1.1.0"], indirect=True)
+def test_a_decline_on_a_card_from_before_an_old_edit_spares_the_edited_call(upgrade):
+    upgrade.slack.click(BOB, upgrade.card_before_edit(), "sayso_decline")
+    upgrade.slack.told(BOB, "has been edited since you saw it")
+
+
+@pytest.mark.parametrize("upgrade", [RELEASED / "1.1.0"], indirect=True)
+def test_an_old_button_does_not_override_an_untick_that_was_private(upgrade):
+    upgrade.slack.click(ANN, upgrade.card("script"), "sayso_approve")
+    upgrade.slack.told(ANN, "Call 1 was left out: unticked by Bob")
+
+
 def test_a_window_that_was_open_during_the_upgrade_does_nothing_until_it_is_opened_again(upgrade):
     playground = upgrade.slack
 
@@ -170,8 +194,9 @@ def test_a_window_that_was_open_during_the_upgrade_does_nothing_until_it_is_open
         is_turned_away(ANN)
     upgrade.assert_verifies()
 
+    upgrade.tick_everything("script", BOB)
     assert upgrade.approve("script") == ["ok"] * 4
-    assert upgrade.approve("edited") == upgrade.approve("direct") == ["ok"]
+    assert upgrade.approve("edited", BOB) == upgrade.approve("direct") == ["ok"]
     assert upgrade.newly_done()[-1] == ("send_email", "direct", "Hello")
 
 

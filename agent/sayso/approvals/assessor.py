@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
+from sayso.approvals.unticks import Unticks
 from sayso.base.canonical import digest
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.on_call import freezes
-from sayso.policy import budgets, catalogue, tokens
+from sayso.policy import budgets, catalogue, declines, tokens
 from sayso.policy.assess import Allow, Ask, Asked, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
@@ -57,15 +58,22 @@ class Assessor:
         self._tools = self._tools or catalogue.published(self.ledger.tx)
         return self._tools
 
+    @cached_property
+    def unticks(self) -> Unticks:
+        return Unticks(self.ledger.tx, self.people, self.ledger.run)
+
     def case(
         self,
         tool: ToolSpec,
         arguments: dict[str, Any],
         templated: bool | None = False,
         facts: str | None = None,
+        *,
+        edited: bool = False,
     ) -> Case:
         """`facts` is the digest of the evidence that was stored for these arguments."""
-        return self._case(Identity(tool, arguments, bool(templated)), Evidence.of(self.ledger.value(facts)))
+        call = Identity(tool, arguments, bool(templated), edited=edited)
+        return self._case(call, Evidence.of(self.ledger.value(facts)))
 
     def _case(self, call: Identity, evidence: Evidence) -> Case:
         """Raises _Unmatched."""
@@ -79,7 +87,8 @@ class Assessor:
     def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
         """From what is stored. If the tool is unavailable, it is taken for a write of that name."""
         tool = tool or self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
-        return self.case(tool, self.ledger.value(proposal.arguments), proposal.templated, proposal.facts)
+        arguments = self.ledger.value(proposal.arguments)
+        return self.case(tool, arguments, proposal.templated, proposal.facts, edited=bool(proposal.edited_by))
 
     def assess(
         self,
@@ -98,6 +107,7 @@ class Assessor:
         asked = self._asked(case, proposal, editor, begun=bool(call and call.attempts)) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,
+            repeat=declines.in_run(ledger.tx, run.id, case.call, proposal) if run.approvals else None,
             approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
             asked=asked,
             own_limits=run.limits,
@@ -167,7 +177,8 @@ class Assessor:
         others = {each.arguments: each for each in history if each.fingerprint != shown}
         # Votes are on exact arguments, and a proposal that was withdrawn has lost them.
         live = proposal.fingerprint == shown and proposal.state != ProposalState.WITHDRAWN
-        votes = proposals.approvals(ledger.tx, proposal) if live else []
+        # No votes approve a call while it is unticked, even if the rules come to ask for fewer.
+        votes = proposals.approvals(ledger.tx, proposal) if live and not self.unticks.of(proposal) else []
         return Asked(
             proposals.requirements(proposal),
             [self.case_of(each, case.tool) for each in others.values()],
@@ -215,4 +226,4 @@ def _match_proposals(db: Database, in_force: PolicyInForce, run_id: str, matched
 
 
 def _terms(needed: Iterable[Requirement]) -> set[object]:
-    return {(each.audience, each.escalated, each.barred, each.expires, each.editable) for each in needed}
+    return {(each.audience, each.escalated, each.editors, each.expires, each.editable) for each in needed}

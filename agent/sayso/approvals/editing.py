@@ -9,7 +9,7 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import Ledger
 from sayso.plans import references, steps
-from sayso.policy import budgets, catalogue
+from sayso.policy import budgets, catalogue, seats
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
@@ -146,7 +146,7 @@ def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused 
     if user == requester:
         unfit = people.why_not_start(user)
     else:
-        unfit = voting.why_not_vote(people, verdict.requirements, user, requester)
+        unfit = seats.why_not_vote(people, verdict.requirements, user, requester)
     if unfit:
         return Refused(Cause.NOT_ALLOWED, f"You cannot edit this request: {said_to_them(unfit)}.")
     return None
@@ -155,7 +155,7 @@ def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused 
 def _replace(
     assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
 ) -> Refused | None:
-    ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated)
+    ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated, edited=True)
     if case.call.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
     if isinstance(verdict := assessor.assess(case, proposal, editor=user), Refuse):

@@ -56,7 +56,7 @@ class Move(Enum):
     DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
     RESTORE = (State.REPLACED,), State.OPEN, EventKind.PROPOSAL_RESTORED, Effect.ASK
     WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE | Effect.WAKE
-    DECLINE = (State.OPEN,), State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
+    DECLINE = UNSETTLED, State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
     EXPIRE = (State.OPEN,), State.EXPIRED, EventKind.PROPOSAL_EXPIRED, Effect.CLOSE | Effect.WAKE
     BOUNCE = _UNDECIDED, State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
     REFUSE = UNSETTLED, State.REFUSED, EventKind.PROPOSAL_REFUSED, Effect.CLOSE | Effect.WAKE
@@ -220,6 +220,8 @@ def open_cards(
     running = changing_facts.with_the_list(ledger, first.earlier, first.case) if first.earlier else {}
     groups: dict[frozenset[object], list[Candidate]] = {}
     for candidate in candidates:
+        if candidate.earlier and ledger.tx.get(Proposal, candidate.earlier.id).state == State.DECLINED:
+            continue  # Someone declined it on its old card during the rehearsal.
         groups.setdefault(proposals.audience(candidate.requirements), []).append(candidate)
     opened = []
     for group in groups.values():
@@ -271,6 +273,7 @@ def open_proposal(
         scope=case.tool.scope,
         tool_digest=case.tool.digest,
         arguments=ledger.put(case.arguments),
+        given=None if case.call.given is None else ledger.put(case.call.given),
         templated=bool(case.call.unfilled) or None,
         asked_fingerprint=case.call.key,
         fingerprint=case.call.fingerprint,
@@ -285,6 +288,7 @@ def open_proposal(
         proposal.lineage, proposal.asked_fingerprint = earlier.lineage, earlier.asked_fingerprint
         proposal.version = earlier.version + 1
         proposal.edited_by = earlier.replaced_by or earlier.edited_by
+        proposal.given = None if proposal.edited_by else earlier.given
         proposal.asked_again = earlier.refusal
         proposal.preview_changed = earlier.preview_changed or earlier.refusal_code == Code.PREVIEW_CHANGED
         move_all(ledger, [earlier], Move.REPLACE)

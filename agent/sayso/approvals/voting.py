@@ -1,27 +1,35 @@
-"""Approving and declining. Each click is one transaction under the run's lock, so racing clicks agree."""
+"""Approving and declining. Each click is one transaction under the run's lock, so racing clicks agree.
 
+A yes counts only for the card as it is now. A no counts wherever it can: from any screen, for every call
+that has not been edited since that screen and has not begun.
+"""
+
+import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.approvals import lifecycle, proposals, sweeps
+import sqlalchemy as sa
+
+from sayso.approvals import lifecycle, proposals, sweeps, unticks
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
 from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.policy import seats
 from sayso.policy.in_force import PolicyInForce
-from sayso.policy.people import People, said_to_them
-from sayso.policy.rules import Requirement
+from sayso.policy.people import said_to_them
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
 from sayso.store.states import Decision, EventKind, ProposalState
-from sayso.store.tables import Card, Draft, Hold, Proposal, Vote
+from sayso.store.tables import Card, Hold, Proposal, Vote, events
 from sayso.store.transaction import Transaction
 
 MAX_REASON = 3000
+"""A longer reason is cut, and its decline still counts."""
 UNKNOWN_CARD = Refused(
     Cause.NOT_FOUND, "This request is not known here. It may belong to another installation of Sayso."
 )
@@ -33,7 +41,10 @@ _NOTHING_TO_RENEW = Refused(
     "Carry on only renews the approvals that this hold paused, and yours is not among them. "
     "Read the call on its card, and decide there.",
 )
-_OWN_EDIT = Refused(Cause.NOT_ALLOWED, "You edited this call, so someone else must approve it.")
+_EDITED = Refused(
+    Cause.STALE, "This call has been edited since you saw it, so it was not declined. Read it, then decide."
+)
+_PASSED = (ProposalState.APPROVED, ProposalState.USED)
 _NOT_OPEN = {
     ProposalState.PREPARING: (Cause.UNAVAILABLE, "It is still being prepared. Try again in a moment."),
     ProposalState.EXPIRED: (Cause.TOO_LATE, "This request has expired."),
@@ -57,7 +68,7 @@ class Click:
     approve: bool
     reason: str = ""
     unticked: Collection[int] = ()
-    """The numbers of the calls to decline, besides those that the person unticked earlier."""
+    """The numbers of the calls that the person's screen showed as unticked, by them or by others."""
     key: str | None = None
     """A click that is handled again with the same key is counted once."""
     carry_on: Literal["once", "always"] | None = None
@@ -71,6 +82,10 @@ class Counted:
     approved: list[int] = field(default_factory=list)
     declined: list[int] = field(default_factory=list)
     missed: dict[int, Refused] = field(default_factory=dict)
+    left_out: dict[int, str] = field(default_factory=dict)
+    """The calls that were declined because someone else had unticked them, with that person's name."""
+    outdated: bool = False
+    """The card had changed since the person saw it, or a call that they declined had been approved."""
 
 
 def ticket_of(card: Card) -> str:
@@ -89,39 +104,46 @@ def find_card(db: Database, ticket: str) -> Card | None:
 
 
 def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Refused:
-    """Vote on all that is open on the card."""
+    """Approve the card's ticked calls and decline the others, or decline them all."""
     if not (card := find_card(db, click.ticket)):
         return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
 
     def count(assessor: Assessor) -> Counted | Refused:
         ledger = assessor.ledger
-        if counted := _counted_before(ledger, click):
+        if counted := _counted_before(ledger, card.id, click):
             return counted
         sweeps.expire(ledger)
-        draft = draft_of(ledger.tx, card.run_id, click.user)
-        result = _Ballot(assessor, card.id, click).cast(draft)
+        result = _Ballot(assessor, card.id, click).cast()
         if isinstance(result, Refused):
             record_refusal(ledger, card.id, click.user, result.reason)
         elif result.missed:
             record_refusal(ledger, card.id, click.user, call_by_call(result.missed))
         if click.reason:
-            _keep_reason(ledger, click.user, click.reason if isinstance(result, Refused) else "")
+            keep = isinstance(result, Refused) or _EDITED in result.missed.values()
+            _keep_reason(ledger, click.user, click.reason if keep else "")
         return result
 
     return assessing(db, in_force, card.run_id, count)
 
 
-def draft_of(tx: Transaction, run_id: str, user: str) -> Draft:
-    return tx.first(Draft, run_id=run_id, user=user) or Draft(run_id=run_id, user=user)
+def set_ticks(
+    db: Database, in_force: PolicyInForce, ticket: str, user: str, ticks: Mapping[int, bool]
+) -> Counted:
+    """Store which calls the person has ticked, by their numbers on the card.
+
+    A call that has been approved meanwhile waits for no further click, so unticking it declines it at once.
+    """
+    if not (card := find_card(db, ticket)):
+        return Counted()
+    click = Click(ticket, user, approve=False)
+    return assessing(db, in_force, card.run_id, lambda each: _Ballot(each, card.id, click).tick(ticks))
 
 
-def refuse_click(db: Database, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
-    """Audit a click that is turned down before it gets to `decide`. A decline's `reason` is kept."""
+def refuse_click(db: Database, ticket: str, user: str, refused: Refused) -> Refused:
+    """Audit a click that is turned down before it gets to `decide`."""
     if card := find_card(db, ticket):
         with open_ledger(db, card.run_id) as ledger:
             record_refusal(ledger, card.id, user, refused.reason)
-            if reason:
-                _keep_reason(ledger, user, reason)
     else:
         record_global(db, EventKind.CLICK_REFUSED, {"card": None, "reason": refused.reason}, actor=user)
     return refused
@@ -168,25 +190,12 @@ def ask_again_after(ledger: Ledger, changed: Proposal, shown: Iterable[Proposal]
             lifecycle.move(ledger, later, Move.REOPEN, why)
 
 
-def why_not_vote(people: People, needed: Iterable[Requirement], user: str, requester: str) -> str | None:
-    reasons = [people.why_not_approve(requirement.voters, user, requester) for requirement in needed]
-    return reasons[0] if reasons and all(reasons) else None
-
-
-def may_approve(people: People, needed: Iterable[Requirement], user: str, requester: str) -> bool:
-    """False too for a person who edited the call and may not approve their own edit. They may decline."""
-    return any(
-        user not in each.barred and not people.why_not_approve(each.voters, user, requester)
-        for each in needed
-    )
-
-
 def why_closed(tx: Transaction, proposal: Proposal) -> Refused:
     if known := _NOT_OPEN.get(proposal.state):
         return Refused(*known)
     if proposal.state == ProposalState.DECLINED:
         verb, votes = "declined", tx.where(Vote, proposal_id=proposal.id, decision=Decision.DECLINE)
-    elif proposal.state in (ProposalState.APPROVED, ProposalState.USED):
+    elif proposal.state in _PASSED:
         verb, votes = "approved", proposals.approvals(tx, proposal)
     else:
         return Refused(Cause.TOO_LATE, "This request is closed, and the call did not run.")
@@ -205,19 +214,37 @@ def call_by_call(refusals: Mapping[int, Refused]) -> str:
 
 
 def _keep_reason(ledger: Ledger, user: str, reason: str) -> None:
-    draft = draft_of(ledger.tx, ledger.run.id, user)
+    draft = unticks.draft_of(ledger.tx, ledger.run.id, user)
     draft.reason = ledger.put(reason[:MAX_REASON]) if reason and not ledger.run.erased_at else None
     ledger.tx.upsert(draft)
 
 
-def _counted_before(ledger: Ledger, click: Click) -> Counted | None:
+def _counted_before(ledger: Ledger, card_id: str, click: Click) -> Counted | None:
     if not click.key or not (votes := ledger.tx.where(Vote, run_id=ledger.run.id, click=click.key)):
         return None
-    counted = Counted()
-    numbered = [(ledger.tx.get(Proposal, vote.proposal_id).position, vote.decision) for vote in votes]
-    for number, decision in sorted(numbered):
-        (counted.approved if decision == Decision.APPROVE else counted.declined).append(number)
+    counted, cast = Counted(), {vote.lineage: vote for vote in votes}
+    for each in proposals.on_card(ledger.tx, card_id):
+        if (vote := cast.get(each.lineage)) and vote.voter != click.user:
+            counted.left_out[each.position] = vote.name
+        elif vote:
+            (counted.approved if vote.decision == Decision.APPROVE else counted.declined).append(
+                each.position
+            )
     return counted
+
+
+def _opened_since(tx: Transaction, card: Card, revision: int) -> set[str]:
+    """The ids of the run's proposals that were opened after the card had left that revision behind."""
+    of_interest = events.c.kind.in_([EventKind.CARD_REVISED, EventKind.PROPOSAL_OPENED])
+    history = sa.select(events.c.subject, events.c.data).where(events.c.chain == card.run_id, of_interest)
+    reached, opened = 1, set()
+    for subject, data in tx.execute(history.order_by(events.c.seq)):
+        table, _, id = subject.partition(":")
+        if id == card.id:
+            reached = json.loads(data).get("revision", reached)
+        elif reached > revision and table == Proposal.__tablename__:
+            opened.add(id)
+    return opened
 
 
 class _Ballot:
@@ -225,92 +252,154 @@ class _Ballot:
 
     def __init__(self, assessor: Assessor, card_id: str, click: Click) -> None:
         self._assessor = assessor
-        self._ledger = assessor.ledger
-        self._card_id = card_id
+        self._ledger = ledger = assessor.ledger
         self._click = click
-        self._shown = proposals.on_card(self._ledger.tx, card_id)
-        self._holds = self._ledger.tx.where(Hold, card_id=card_id)
-        self._counted = Counted()
+        self._shown = proposals.on_card(ledger.tx, card_id)
+        self._holds = ledger.tx.where(Hold, card_id=card_id)
+        if click.approve and len(self._shown) == 1:
+            # A card of one call has no box to tick again, so its Approve takes back the person's own untick.
+            unticks.store(ledger, click.user, {self._shown[0].lineage: True})
+        # If the rules have changed and no sweep has been by, this revises the card.
+        for each in () if assessor.policy.fault else self._open():
+            assessor.recount(each)
+        self._card = ledger.tx.get(Card, card_id)
+        self._is_stale = click.ticket != ticket_of(self._card)
+        revision = click.ticket.partition(".")[2]
+        self._revision = int(revision) if revision.isdecimal() else 1
+        self._counted = Counted(outdated=self._is_stale)
 
-    def cast(self, draft: Draft) -> Counted | Refused:
-        if refused := self._why_not_now():
-            return refused
-        click, counted = self._click, self._counted
-        # A card of one call has no box to tick again, and its Approve can mean nothing else.
-        drafted = set(draft.unticked) if len(self._shown) > 1 else set()
-        unwanted = {
-            each.position: each
-            for each in self._shown
-            if not click.approve or each.position in click.unticked or each.lineage in drafted
-        }
-        unwanted |= self._referencing(unwanted) if unwanted else {}
+    def cast(self) -> Counted | Refused:
+        click, counted, fault = self._click, self._counted, self._assessor.policy.fault
+        no_approval = Refused(Cause.UNAVAILABLE, fault) if fault else _STALE if self._is_stale else None
+        unwanted = self._unticked() if click.approve else {each.position: click.user for each in self._shown}
+        if no_approval:  # Other people's unticks stay theirs to take back, until an approval counts.
+            unwanted = {number: user for number, user in unwanted.items() if user == click.user}
         # Chosen first: a call that a decline reopens had no box to tick, so this click cannot confirm it.
         wanted = [each for each in self._open() if each.position not in unwanted]
-        self._decline_open(unwanted.values())
-        if counted.declined:
-            ask_again_after(self._ledger, unwanted[min(counted.declined)], self._shown, "declined")
-            self._decline_open(unwanted.values())  # Approved ones that have just been reopened.
-            counted.declined.sort()
-        # Say which declines came too late. Calls approved before the last hold were not on offer to decline.
-        held_at = max((hold.at for hold in self._holds), default=0)
-        for each in unwanted.values():
-            is_approved = each.state in (ProposalState.APPROVED, ProposalState.USED)
-            if is_approved and (each.decided_at or 0) >= held_at:
-                counted.missed[each.position] = why_closed(self._ledger.tx, each)
-        for each in filter(self._may_vote, wanted):
-            self._approve(each)
-        if counted.approved or counted.declined:
+        self._decline(unwanted)
+        for each in wanted:
+            if refused := no_approval or self._why_not_vote(each) or self._follows_unseen_untick(each):
+                counted.missed[each.position] = refused
+            else:
+                self._approve(each)
+        if counted.approved or counted.declined or counted.left_out:
             return counted
-        return _as_one(counted.missed) if counted.missed else _REPEATED
+        closed = () if self._open() else self._shown
+        refusals = {each.position: why_closed(self._ledger.tx, each) for each in closed} | counted.missed
+        return _as_one(refusals) if refusals else _REPEATED
 
-    def _referencing(self, numbers: Collection[int]) -> dict[int, Proposal]:
-        """By number, the calls that cannot run without these."""
-        listed = ((each, each.templated and self._ledger.value(each.arguments)) for each in self._shown)
-        found = proposals.referencing(listed, numbers)
-        return {each.position: each for each in self._shown if each.position in found}
-
-    def _why_not_now(self) -> Refused | None:
-        tx = self._ledger.tx
-        if fault := self._assessor.policy.fault:
-            return Refused(Cause.UNAVAILABLE, fault)
-        # If the rules have changed and no sweep has been by, this revises the card.
-        for each in self._open():
-            self._assessor.recount(each)
-        if not self._open():
-            return _as_one({each.position: why_closed(tx, each) for each in self._shown} or {0: _STALE})
-        if self._click.ticket != ticket_of(tx.get(Card, self._card_id)):
-            return _STALE
-        if len(self._click.reason) > MAX_REASON:
-            return Refused(Cause.LIMIT, f"A reason can be at most {MAX_REASON:,} characters long.")
-        return None
+    def tick(self, ticks: Mapping[int, bool]) -> Counted:
+        tx, user = self._ledger.tx, self._click.user
+        touched = [each for each in self._shown if each.position in ticks]
+        late = {
+            each.position
+            for each in touched
+            if not ticks[each.position] and proposals.versions(tx, each.lineage)[-1].state in _PASSED
+        }
+        kept = {each.lineage: ticks[each.position] for each in touched if each.position not in late}
+        unticks.store(self._ledger, user, kept)
+        if late:
+            self._decline(dict.fromkeys(late | self._referencing(late), user))
+        return self._counted
 
     def _open(self) -> Sequence[Proposal]:
         return [each for each in self._shown if each.state == ProposalState.OPEN]
 
-    def _may_vote(self, proposal: Proposal) -> bool:
+    def _why_not_vote(self, proposal: Proposal) -> Refused | None:
         people, requester = self._assessor.people, self._ledger.run.requester
-        if unfit := why_not_vote(people, proposals.requirements(proposal), self._click.user, requester):
-            refused = Refused(Cause.NOT_ALLOWED, f"You cannot decide this request: {said_to_them(unfit)}.")
-            self._counted.missed[proposal.position] = refused
-        return not unfit
+        if unfit := seats.why_not_vote(people, proposals.requirements(proposal), self._click.user, requester):
+            return Refused(Cause.NOT_ALLOWED, f"You cannot decide this request: {said_to_them(unfit)}.")
+        return None
 
-    def _is_barred(self, proposal: Proposal) -> bool:
-        people, user = self._assessor.people, self._click.user
-        return not may_approve(people, proposals.requirements(proposal), user, self._ledger.run.requester)
+    # Saying no
+
+    def _unticked(self) -> dict[int, str]:
+        """By number, the calls that an approval leaves out, each with the person in whose name it does."""
+        user = self._click.user
+        numbers: dict[str, set[int]] = {user: set()}
+        for each in self._shown:
+            people = self._assessor.unticks.of(each)
+            if user in people or (not people and each.position in self._click.unticked):
+                numbers[user].add(each.position)
+            elif people:
+                numbers.setdefault(people[0], set()).add(each.position)
+        unwanted: dict[int, str] = {}
+        for person, own in numbers.items():
+            unwanted = dict.fromkeys(own and own | self._referencing(own), person) | unwanted
+        return unwanted
+
+    def _referencing(self, numbers: Collection[int]) -> set[int]:
+        """The numbers of the calls that cannot run without these."""
+        listed = ((each, each.templated and self._ledger.value(each.arguments)) for each in self._shown)
+        return proposals.referencing(listed, numbers)
+
+    def _decline(self, unwanted: Mapping[int, str]) -> None:
+        """Decline each of these calls in that person's name, or note why that cannot be done."""
+        ledger, counted = self._ledger, self._counted
+        unseen = _opened_since(ledger.tx, self._card, self._revision) if unwanted and self._is_stale else ()
+        first_on_card: dict[str, Proposal] = {}
+        for each in (each for each in self._shown if each.position in unwanted):
+            versions = proposals.versions(ledger.tx, each.lineage)
+            seen, now = [one for one in versions if one.id not in unseen][-1], versions[-1]
+            if seen.card_id != self._card.id:
+                continue  # Their screen said that it had moved to another card.
+            edited = any(one.replaced_by for one in versions if one.version >= seen.version)
+            if now.state not in Move.DECLINE.sources:
+                self._note_too_late(each.position, now)
+            elif edited and now.fingerprint != seen.fingerprint:
+                counted.missed[each.position] = _EDITED
+            elif refused := self._why_not_vote(now):
+                counted.missed[each.position] = refused
+            else:
+                self._record_decline(each.position, now, unwanted[each.position])
+                first_on_card.setdefault(now.card_id, now)
+        for card_id, first in first_on_card.items():
+            ask_again_after(ledger, first, proposals.on_card(ledger.tx, card_id), "declined")
+
+    def _record_decline(self, number: int, proposal: Proposal, user: str) -> None:
+        click, counted, name = self._click, self._counted, self._assessor.people.name(user)
+        counted.outdated |= proposal.state == ProposalState.APPROVED
+        reason = click.reason.strip()[:MAX_REASON]
+        record_vote(self._assessor, proposal, user, Decision.DECLINE, reason, click.key)
+        why = f"{name} declined this call, so it did not run." + (f" Reason: {reason}" if reason else "")
+        lifecycle.move(self._ledger, proposal, Move.DECLINE, why, Code.DECLINED, actor=user)
+        if user == click.user:
+            counted.declined.append(number)
+        else:
+            counted.left_out[number] = name
+
+    def _note_too_late(self, number: int, settled: Proposal) -> None:
+        """Unless the person's screen already showed the call as settled."""
+        held_at = max((hold.at for hold in self._holds if hold.revision <= self._revision), default=0)
+        has_begun = settled.state == ProposalState.USED  # The one way to be settled with no new revision.
+        if (has_begun or self._is_stale) and (settled.decided_at or 0) >= held_at:
+            closed = why_closed(self._ledger.tx, settled)
+            too_late = Refused(closed.code, f"{closed.reason} It is too late to stop it.")
+            self._counted.missed[number] = too_late if has_begun else closed
+
+    # Saying yes
+
+    def _follows_unseen_untick(self, proposal: Proposal) -> Refused | None:
+        """Someone who approves a backup and a delete has not approved the delete alone."""
+        for number in self._counted.left_out:
+            if number < proposal.position and number not in self._click.unticked:
+                why = f"Not approved, since you expected call {number} to run first."
+                return Refused(Cause.STALE, f"{why} Approve again to go on without it.")
+        return None
 
     def _approve(self, proposal: Proposal) -> None:
         click = self._click
-        if self._is_barred(proposal):
-            self._counted.missed[proposal.position] = _OWN_EDIT
-        elif all(vote.voter != click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
-            if (despite := self._carried_on(proposal) if click.carry_on else []) is None:
-                self._counted.missed[proposal.position] = _NOTHING_TO_RENEW
-                return
-            record_vote(
-                self._assessor, proposal, click.user, Decision.APPROVE, "", click.key, despite or None
-            )
-            self._assessor.recount(proposal)
-            self._counted.approved.append(proposal.position)
+        if any(vote.voter == click.user for vote in proposals.approvals(self._ledger.tx, proposal)):
+            return
+        if (despite := self._carried_on(proposal) if click.carry_on else []) is None:
+            self._counted.missed[proposal.position] = _NOTHING_TO_RENEW
+            return
+        record_vote(self._assessor, proposal, click.user, Decision.APPROVE, "", click.key, despite or None)
+        self._assessor.recount(proposal)
+        self._counted.approved.append(proposal.position)
+        own_edit = any(click.user in need.editors for need in proposals.requirements(proposal))
+        if own_edit and proposal.state == ProposalState.OPEN:
+            self._ledger.notify(Kind.REMINDER, proposal.card_id)  # It calls in the second person.
 
     def _carried_on(self, proposal: Proposal) -> list[str] | None:
         """The tools whose failures will not void this approval again.
@@ -324,19 +413,6 @@ class _Ballot:
             if hold and vote.id in hold.voided:
                 return sorted({*(hold.tools if click.carry_on == "always" else ()), *(vote.despite or ())})
         return None
-
-    def _decline_open(self, unwanted: Iterable[Proposal]) -> None:
-        for each in unwanted:
-            if each.state == ProposalState.OPEN and self._may_vote(each):
-                self._decline(each)
-
-    def _decline(self, proposal: Proposal) -> None:
-        user, reason = self._click.user, self._click.reason.strip()
-        record_vote(self._assessor, proposal, user, Decision.DECLINE, reason, self._click.key)
-        why = f"{self._assessor.people.name(user)} declined this call, so it did not run."
-        why += f" Reason: {reason}" if reason else ""
-        lifecycle.move(self._ledger, proposal, Move.DECLINE, why, Code.DECLINED, actor=user)
-        self._counted.declined.append(proposal.position)
 
 
 def _as_one(refusals: Mapping[int, Refused]) -> Refused:

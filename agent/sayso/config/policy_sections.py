@@ -15,7 +15,7 @@ class Approvals(Section):
     quorum: Count = 1
     expires: Period = 72 * 3600
     editable: bool = True
-    approve_own_edits: bool = True
+    approve_own_edits: bool = False
     rehearse: bool = True
 
 

@@ -67,7 +67,7 @@ def check(
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:
     """The call with the arguments that people were shown, or as it was sent if nobody was asked."""
-    call, proposal, sent = journal.get(request), None, None
+    call, proposal, given, sent = journal.get(request), None, None, None
     key = call.listed_as if call else None
     if journal.has_asked:
         with lease.db.read() as tx:
@@ -77,13 +77,14 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
         return Checked(toolbox.no_such_tool(request.tool), proposal)
     try:
         if not proposal:
-            sent = _sent(lease, tool, request)
+            given = _given(lease, request)
+            sent = _fitted(tool, given, request.has_references)
             key, proposal = (key, None) if call else _listing(lease, journal.plan, request, sent)
         if proposal:
             identity = _shown(lease, toolbox, tool, proposal, journal)
         else:
             assert sent is not None
-            identity = _identify(toolbox, tool, sent, request.has_references)
+            identity = replace(_identify(toolbox, tool, sent, request.has_references), given=given)
         if identity.unfilled and not request.has_references:  # No tool is ever handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
         return Checked(new_case(lease, toolbox, replace(identity, listed_as=key)), proposal, sent)
@@ -105,7 +106,7 @@ def _listing(
     return key, next(iter(listed), None)
 
 
-def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
+def _given(lease: Lease, request: Request) -> dict[str, Any]:
     """The request's arguments, with their handles loaded. Raises InvalidArguments."""
     if request.cut_off:
         raise InvalidArguments(
@@ -116,7 +117,7 @@ def _sent(lease: Lease, tool: ToolSpec, request: Request) -> dict[str, Any]:
     if handles.KEY in request.payload:
         with lease.db.read() as tx:
             arguments = handles.resolve(tx, lease.run_id, arguments)
-    return _fitted(tool, arguments, request.has_references)
+    return arguments
 
 
 def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, journal: Journal) -> Identity:
@@ -129,8 +130,8 @@ def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, j
     if proposal.templated and call.fingerprint == call_fingerprint(tool.name, filled, unfilled):
         on_card = cache(partial(_values_on_card, lease, proposal.card_id))
         if filling.fills_unseen(tool, listed, partial(_value, journal.plan), on_card):
-            return replace(call, filled_from=proposal.fingerprint)
-    return call
+            call = replace(call, filled_from=proposal.fingerprint)
+    return replace(call, edited=bool(proposal.edited_by))
 
 
 def _value(plan: Plan, reference: Reference) -> Any:

@@ -124,8 +124,8 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
     same = tool and tool.scope == call.scope and call.tool_digest in (None, tool.digest)
     if tool and same and (tool.scope == "read" or (tool.idempotent and _may_try_again(call))):
         # By the facts of the first attempt, since new ones could show that attempt's own effect.
-        case = assessor.case(tool, arguments, facts=call.facts)
         proposal = proposals.latest(ledger.tx, call.lineage)
+        case = assessor.case(tool, arguments, facts=call.facts, edited=bool(proposal and proposal.edited_by))
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
         if isinstance(verdict, Allow) and not case.lacks_evidence:
             preview = ledger.value(proposal.preview_facts) if proposal else None

@@ -109,6 +109,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         every = (need for each in rulings if isinstance(each, Ask) for need in each.requirements)
         distinct = {(need.audience, need.preview, need.approve_own_edits): need for need in every}
         needed = [_by_now(need, asked) for need in distinct.values() or asked.requirements]
+        editors = seats.editors_to_second(people, needed, asked.editors, case.asker.requester)
+        needed = [need.model_copy(update={"editors": editors}) for need in needed]
     if history.repeat and (needed or runs_once(case, rule)):
         return duplicate(history.repeat, rule)
     if history.token.declined:
@@ -163,14 +165,20 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
         elif rule.settings.action == "deny":
             return denial(rule, past_budget)
         elif need := rule.requirement:
-            return Ask(rule, charge, [need.model_copy(update={"why": past_budget + need.why})])
+            return _ask(case, rule, charge, need.model_copy(update={"why": past_budget + need.why}))
         elif history.doubted:
             why = "The outcome of an earlier call of this tool in this run is unknown."
             need = case.policy.default_requirement.model_copy(update={"rule": rule.label, "why": why})
-            return Ask(rule, charge, [need])
+            return _ask(case, rule, charge, need)
         else:
             return Allow(rule, charge)
     raise AssertionError("A default rule matches every call")
+
+
+def _ask(case: Case, rule: CompiledRule, charge: Charge | None, need: Requirement) -> Ask:
+    if case.asker.is_token:  # A program takes success to mean that what it sent has run.
+        need = need.model_copy(update={"editable": bool(rule.settings.editable)})
+    return Ask(rule, charge, [need])
 
 
 def _why_not_ask(case: Case, history: History) -> Refuse | None:
@@ -186,25 +194,24 @@ def _why_not_ask(case: Case, history: History) -> Refuse | None:
 
 
 def _by_now(need: Requirement, asked: Asked) -> Requirement:
-    """The requirement, escalated if its time has come, and with editors barred if it says so."""
+    """The requirement, escalated if its time has come."""
     was = any(each.escalated and each.audience == need.audience for each in asked.requirements)
     escalated = was or (need.escalate_after is not None and asked.waited >= need.escalate_after)
-    barred = () if need.approve_own_edits else tuple(sorted(asked.editors))
-    return need.model_copy(update={"escalated": escalated, "barred": barred})
+    return need.model_copy(update={"escalated": escalated})
 
 
 def _by_the_votes(case: Case, people: People, ask: Ask, approvals: Mapping[str, float]) -> Verdict:
     needed = ask.requirements
     good_for = min(need.expires for need in needed)
     voters = [voter for voter, age in approvals.items() if age <= good_for]
-    if all(seats.is_met(people, need, voters, case.asker.requester) for need in needed):
+    seated = all(seats.is_met(people, need, voters, case.asker.requester) for need in needed)
+    if seated and not seats.unseconded(people, needed, voters, case.asker.requester):
         return Allow(ask.rule, ask.charge, needed)
     for need in needed:
         if not seats.could_be_met(people, need, case.asker.requester):
-            why = ", since nobody may approve their own edit" if need.barred else ""
             reason = (
                 f"The rule “{need.rule}” needs {describe_approvers(need)} to approve, "
-                f"and too few of them are able to{why}. An admin must name more approvers."
+                "and too few of them are able to. An admin must name more approvers."
             )
             return Refuse(Code.NO_APPROVER, reason, ask.rule)
     return Ask(ask.rule, ask.charge, needed, [voter for voter in approvals if voter not in voters])

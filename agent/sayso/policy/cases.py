@@ -36,6 +36,10 @@ class Identity:
     """The fingerprint of the proposal whose references were filled to give these arguments."""
     listed_as: str | None = None
     """The key of the step that this call is, if its batch has a plan that lists it."""
+    given: dict[str, Any] | None = None
+    """The arguments as the caller wrote them, with no default at all. A no is remembered by these."""
+    edited: bool = False
+    """A person has changed the arguments on a card."""
 
     @cached_property
     def unfilled(self) -> frozenset[str]:
@@ -83,10 +87,11 @@ class Asker:
     caller: str = ""
     """The name of the token or the playbook."""
     run_id: str = ""
+    is_token: bool = False
 
     @classmethod
     def of(cls, run: Run) -> "Asker":
-        return cls(run.requester, run.origin_channel, run.caller or "", run.id)
+        return cls(run.requester, run.origin_channel, run.caller or "", run.id, bool(run.token))
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,8 @@ class Case:
             "args": self.arguments,
             "tool": self.tool.name,
             "requester": self.asker.requester,
-            "caller": self.asker.caller,
+            # A rule that names a playbook trusts its code, which did not write an edit.
+            "caller": "" if self.call.edited and not self.asker.is_token else self.asker.caller,
             "channel": self.asker.channel,
             "now": self.policy.local_time(time.time() if self.at is None else self.at),
             "facts": self.evidence.facts,

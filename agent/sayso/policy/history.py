@@ -63,7 +63,7 @@ def judge(
     `ending` says how the run's earlier call with a fingerprint ended. `supposed` has, by account, what the
     earlier calls of a list would spend.
     """
-    if history.asked or not _is_free_read(case):
+    if not history.repeat and (history.asked or not _is_free_read(case)):
         history = replace(history, repeat=next(filter(None, map(ending, case.call.fingerprints)), None))
     cases = case, *(history.asked.earlier if history.asked else ())
     totals = {charge.account: spent(charge) for each in cases for charge in each.charges}

@@ -48,11 +48,11 @@ class Requirement(BaseModel):
     """Where the rule has `require`. `approvers` and `quorum` are then those of all the roles together."""
     escalate_after: float | None = None
     escalate_to: tuple[str, ...] = ()
-    approve_own_edits: bool = True
+    approve_own_edits: bool = False
 
     escalated: bool = False
-    barred: tuple[str, ...] = ()
-    """Those who edited the call, and so may not approve it. `assess` sets this and `escalated`."""
+    editors: tuple[str, ...] = ()
+    """Those who edited the call, and may not be alone in approving it. `assess` sets this and `escalated`."""
 
     @property
     def all_roles(self) -> tuple[Role, ...]:

@@ -1,9 +1,50 @@
-"""Who fills which seat of a requirement. A role has as many seats as its quorum, and nobody fills two."""
+"""Who fills which seat of a requirement. A role has as many seats as its quorum, and nobody fills two.
 
-from collections.abc import Iterable
+A second person stands behind every edit: another approver, or the requester, who needs no seat for that.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
+
+
+def why_not_vote(people: People, needed: Sequence[Requirement], user: str, requester: str) -> str | None:
+    """A phrase such as "is a guest", or None if the person may approve and decline the call."""
+    if user == requester and any(need.editors for need in needed):
+        return people.why_not_start(user)
+    return why_no_seat(people, needed, user, requester)
+
+
+def why_no_seat(people: People, needed: Sequence[Requirement], user: str, requester: str) -> str | None:
+    """None if the person is one of the call's approvers."""
+    reasons = [people.why_not_approve(need.voters, user, requester) for need in needed]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def editors_to_second(
+    people: People, needed: Sequence[Requirement], editors: Iterable[str], requester: str
+) -> tuple[str, ...]:
+    """The editors whose own approval would fill every seat, and whom the rules do not trust with that."""
+    if all(need.approve_own_edits for need in needed):
+        return ()
+    alone = {each for each in editors if all(is_met(people, need, [each], requester) for need in needed)}
+    if requester in alone:
+        named = [entry for need in needed for entry in need.voters]
+        if set(people.users(named)) <= {requester} and not people.unread_groups(named):
+            return ()  # The requester is the only approver.
+    return tuple(sorted(alone))
+
+
+def unseconded(
+    people: People, needed: Sequence[Requirement], voters: Collection[str], requester: str
+) -> list[str]:
+    """The editors who still need someone else's approval."""
+    return [
+        editor
+        for editor in dict.fromkeys(editor for need in needed for editor in need.editors)
+        if all(voter == editor or why_not_vote(people, needed, voter, requester) for voter in voters)
+    ]
 
 
 def seated(people: People, need: Requirement, voters: Iterable[str], requester: str) -> list[list[str]]:
@@ -38,7 +79,7 @@ class _Seating:
 
     def add(self, voter: str) -> bool:
         """Whether one more seat is filled."""
-        return voter not in self._need.barred and self._seat(voter, set())
+        return self._seat(voter, set())
 
     def _seat(self, voter: str, tried: set[int]) -> bool:
         """In an empty seat, or in that of someone who can move to another role."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.policy import declines
 from sayso.policy.cases import Case
 from sayso.store.states import ProposalState, RunKind
 from sayso.store.tables import TOKEN_ASKED, Run, Token, proposals, runs
@@ -62,12 +63,15 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     ids = [each.id for each in namesakes(tx, token)]
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token.in_(ids), runs.c.id != run.id)
     same = case.call.fingerprints
-    declined = sa.exists().where(
+    lately = (
         proposals.c.run_id.in_(others),
         proposals.c.state == ProposalState.DECLINED,
         proposals.c.decided_at > now - case.policy.config.limits.token_repeats,
-        proposals.c.asked_fingerprint.in_(same) | proposals.c.fingerprint.in_(same),
+    )
+    declined = sa.exists().where(
+        *lately, proposals.c.asked_fingerprint.in_(same) | proposals.c.fingerprint.in_(same)
     )
     recent = others.where(runs.c.created_at > now - HOUR).with_only_columns(sa.func.count())
     was_declined, approvals = tx.execute(sa.select(declined, recent.scalar_subquery())).one()
+    was_declined = was_declined or declines.anywhere(tx, case.call, *lately)
     return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals)

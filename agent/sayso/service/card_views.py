@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -16,6 +16,7 @@ from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.shown import Change, Part, changed_values, since_last_asked
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
+from sayso.approvals.unticks import Unticks
 from sayso.audit.jobs import known_outcome
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
@@ -27,7 +28,7 @@ from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
-from sayso.store.states import Decision, ProposalState
+from sayso.store.states import UNSETTLED, Decision, ProposalState
 from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -80,6 +81,13 @@ class Tally:
     roles: list[Seats] = field(default_factory=list)
     """Empty unless the rule has `require`."""
     escalated_to: list[str] = field(default_factory=list)
+    unseconded: list[str] = field(default_factory=list)
+    """The editors who still need someone else's approval."""
+
+    @property
+    def missing(self) -> int:
+        """How many seats are empty."""
+        return self.requirement.quorum - len(self.approvals)
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,8 @@ class Item:
     """The facts on which it ran or was refused. Until then, those that people were last asked about."""
     differs: list[Change] = field(default_factory=list)
     """How it differs from the card before, or from what was approved if other facts then refused it."""
+    unticked_by: dict[str, str] = field(default_factory=dict)
+    """The names of those who have unticked it, by their ids."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +182,18 @@ class CardView:
         return [item for item in self.items if item.status == Status.WAITING]
 
     @property
+    def unticked(self) -> set[int]:
+        """The numbers of the waiting calls that an approval would leave out."""
+        numbers = {item.proposal.position for item in self.waiting if item.unticked_by}
+        waiting = {item.proposal.position for item in self.waiting}
+        return numbers and waiting & (numbers | self.referencing(numbers))
+
+    @property
+    def declinable(self) -> list[Item]:
+        """The calls that may yet run, and have not begun."""
+        return [item for item in self.items if item.proposal.state in UNSETTLED]
+
+    @property
     def channels(self) -> list[str | None]:
         """Where its approvers look for it. None is the run's thread."""
         return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
@@ -182,8 +204,11 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
     run = tx.get(Run, card.run_id)
     shown = on_card(tx, card_id)
     tools = catalogue.published(tx)
+    unticks = Unticks(tx, people, run)
     same = twins.of(tx, [each for each in shown if each.state == ProposalState.OPEN], time.time())
-    items = [_item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {})) for each in shown]
+    items = [
+        _item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {}), unticks) for each in shown
+    ]
     task = tx.payload(run.id, run.task) or ""
     planned = steps.load(tx, run.id, card.plan)
     later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
@@ -226,28 +251,36 @@ def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], boo
     return tx.payload(proposal.run_id, proposal.arguments) or {}, bool(proposal.templated)
 
 
-def _tally(people: People, need: Requirement, approving: dict[str, Vote], requester: str) -> Tally:
-    def ids(entries: Iterable[str]) -> list[str]:
-        barred = (*need.barred, REQUESTER) if requester in need.barred else need.barred
-        return [id for id in people.ids(entries) if id not in barred]
-
+def _tally(
+    people: People, need: Requirement, approving: dict[str, Vote], requester: str, unseconded: list[str]
+) -> Tally:
     filled = seats.seated(people, need, approving, requester)
     roles = [
-        Seats(role, ids(role.approvers), [approving[id] for id in voters])
+        Seats(role, people.ids(role.approvers), [approving[id] for id in voters])
         for role, voters in zip(need.all_roles, filled, strict=True)
     ]
     approvals = [vote for role in roles for vote in role.approvals]
-    return Tally(need, ids(need.voters), approvals, roles if need.roles else [], ids(need.further_approvers))
+    approvers = people.ids([*need.voters, REQUESTER] if unseconded and approvals else need.voters)
+    further = people.ids(need.further_approvers)
+    return Tally(need, approvers, approvals, roles if need.roles else [], further, unseconded)
 
 
 def _item(
-    tx: Transaction, people: People, run: Run, proposal: Proposal, tool: ToolSpec | None, same: Twins
+    tx: Transaction,
+    people: People,
+    run: Run,
+    proposal: Proposal,
+    tool: ToolSpec | None,
+    same: Twins,
+    unticks: Unticks,
 ) -> Item:
     arguments, templated = _arguments(tx, proposal)
     cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
     facts, differs = _facts_and_changes(tx, proposal)
+    needed = requirements(proposal)
+    unseconded = seats.unseconded(people, needed, approving, run.requester)
     return Item(
         proposal=proposal,
         tool=tool,
@@ -257,7 +290,7 @@ def _item(
         detail=detail,
         asked_again=tx.payload(run.id, proposal.asked_again),
         changes=_edits(tx, proposal) if proposal.edited_by else {},
-        tallies=[_tally(people, each, approving, run.requester) for each in requirements(proposal)],
+        tallies=[_tally(people, each, approving, run.requester, unseconded) for each in needed],
         votes=cast,
         twins=same,
         editor=people.name(proposal.edited_by) if proposal.edited_by else None,
@@ -265,6 +298,7 @@ def _item(
         templated=templated,
         facts=facts,
         differs=differs,
+        unticked_by={user: people.name(user) for user in unticks.of(proposal)},
     )
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.approvals import editing, lifecycle, sweeps, voting
+from sayso.approvals import editing, lifecycle, sweeps, unticks, voting
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.proposals import requirements, versions
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Refused
 from sayso.ledger.ledger import open_ledger
+from sayso.policy import seats
 from sayso.policy.rules import Requirement
 from sayso.runs.core import Core
 from sayso.service.card_views import CardView, Related, related_cards, view_card
@@ -78,7 +79,7 @@ class Cards:
         with self._db.read() as tx:
             people = self._core.people(tx)
             asked = [tally.requirement for item in view.items for tally in item.tallies]
-            decide = bool(asked) and not voting.why_not_vote(people, asked, user, requester)
+            decide = bool(asked) and not seats.why_not_vote(people, asked, user, requester)
             own = user == requester and not people.why_not_start(user)
             audits = people.may_audit(user)
         return Access(read=decide or own or audits, decide=decide, edit=decide or own)
@@ -98,8 +99,8 @@ class Cards:
         with self._db.read() as tx:
             people = self._core.people(tx)
             for card_id, stored, requester in tx.execute(undecided).all():
-                needed = map(Requirement.model_validate, stored)
-                if card_id not in found and voting.may_approve(people, needed, user, requester):
+                needed = [Requirement.model_validate(each) for each in stored]
+                if card_id not in found and not seats.why_not_vote(people, needed, user, requester):
                     found[card_id] = None
         return list(found)
 
@@ -131,29 +132,18 @@ class Cards:
         """`arguments` is the whole new object, as JSON text."""
         return editing.edit(self._db, self._core.in_force, proposal_id, user, arguments)
 
-    def refuse_click(self, ticket: str, user: str, refused: Refused, reason: str = "") -> Refused:
-        """Audit a click that the caller turned down before `decide`. A decline's `reason` is kept."""
-        return voting.refuse_click(self._db, ticket, user, refused, reason)
+    def refuse_click(self, ticket: str, user: str, refused: Refused) -> Refused:
+        """Audit a click that the caller turned down before `decide`."""
+        return voting.refuse_click(self._db, ticket, user, refused)
 
-    def set_ticks(self, ticket: str, user: str, ticks: Mapping[int, bool]) -> None:
-        """Remember, by their numbers on the card, which calls the person has ticked or unticked."""
-        if not (card := voting.find_card(self._db, ticket)):
-            return
-        with open_ledger(self._db, card.run_id) as ledger:
-            draft = voting.draft_of(ledger.tx, card.run_id, user)
-            named = {each.lineage: ticks.get(each.position) for each in on_card(ledger.tx, card.id)}
-            kept = {lineage for lineage in draft.unticked if not named.get(lineage)}
-            draft.unticked = sorted(kept | {lineage for lineage, ticked in named.items() if ticked is False})
-            ledger.tx.upsert(draft)
+    def set_ticks(self, ticket: str, user: str, ticks: Mapping[int, bool]) -> Counted:
+        """`ticks` are by the calls' numbers. It declines an unticked call that is already approved."""
+        return voting.set_ticks(self._db, self._core.in_force, ticket, user, ticks)
 
-    def draft_of(self, view: CardView, user: str) -> tuple[list[int], str]:
-        """The numbers of the calls that the person has unticked, and the reason of a refused decline."""
+    def kept_reason(self, view: CardView, user: str) -> str:
+        """What the person wrote with a decline that did not count."""
         with self._db.read() as tx:
-            draft = voting.draft_of(tx, view.run.id, user)
-            reason = tx.payload(view.run.id, draft.reason) or ""
-        return [
-            each.proposal.position for each in view.items if each.proposal.lineage in draft.unticked
-        ], reason
+            return tx.payload(view.run.id, unticks.draft_of(tx, view.run.id, user).reason) or ""
 
     def mark_undeliverable(self, card_id: str, cause: str) -> None:
         """Slack will never take this card. `cause` is a phrase such as "the bot is not in the channel"."""

@@ -13,6 +13,7 @@ from sayso.on_call import alerts, freezes, resolving, restores
 from sayso.on_call.freezes import EVERYTHING
 from sayso.on_call.resolving import FINDINGS
 from sayso.on_call.restores import RESTORE
+from sayso.policy import seats
 from sayso.policy.people import People
 from sayso.runs.core import Core
 from sayso.store.notices import Kind
@@ -123,6 +124,6 @@ def _why_not(tx: Transaction, people: People, call: Call, user: str) -> Refused 
     if people.is_admin(user):
         return None
     proposal = proposals.latest(tx, call.lineage)
-    if proposal and not voting.why_not_vote(people, proposals.requirements(proposal), user, call.requester):
+    if proposal and not seats.why_no_seat(people, proposals.requirements(proposal), user, call.requester):
         return None
     return Refused(Cause.NOT_ALLOWED, "Only this call's approvers, or an admin, can say how it ended.")

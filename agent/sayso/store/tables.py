@@ -327,6 +327,8 @@ class Proposal(OfRun, table=True):
     """Null where release 1.1.0 or an earlier one stored it."""
     tool_digest: str
     arguments: Digest
+    given: Digest | None = None
+    """The arguments as the caller sent them, with no defaults. Null once they have been edited."""
     templated: bool | None = None
     """Its arguments hold references to results that were still to come."""
     asked_fingerprint: str

@@ -311,7 +311,9 @@ class Replay:
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)
-        call = Identity(self._tool(proposal.tool), arguments, bool(proposal.templated))
+        call = Identity(
+            self._tool(proposal.tool), arguments, bool(proposal.templated), edited=bool(proposal.edited_by)
+        )
         return Case(self._policy, call, Asker.of(run), evidence_of(self._db, proposal), now)
 
     def _tool(self, name: str, was_read: bool = False) -> ToolSpec:

@@ -1,6 +1,7 @@
 """What a card's modals remember from one click to the next."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from sayso_bot.cards import controls, ticks
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 
-_BITS = ("unticked", "touched")
+_BITS = ("unticked", "left_out", "touched")
 _RELEASE = version("sayso")
 
 
@@ -29,17 +30,24 @@ def numbers_in(bits: int) -> list[int]:
     return [index + 1 for index in range(bits.bit_length()) if bits >> index & 1]
 
 
+def button_value(ticket: str, unticked: Iterable[int]) -> str:
+    """For the Approve button of a card that shows calls as unticked. `Bookmark.of` reads it."""
+    return f"{ticket} {bits_of(unticked):x}"
+
+
 @dataclass(frozen=True)
 class Bookmark:
     """It is kept in the modal's private metadata, where only the bot can write."""
 
     ticket: str
-    """The version of the card that the window was opened on. The window can decide no other."""
+    """The version of the card that the window was opened on. The window can approve no other."""
     page: int = 0
     breaks: str = ""
     """The `Layout.breaks` that `page` counts by."""
     unticked: int = 0
     """One bit for each call on the card, as this window shows them. The core keeps the person's draft."""
+    left_out: int = 0
+    """One bit for each call that was shown as unticked, with no box for this person to tick."""
     touched: int = 0
     """One bit for each call in a group of checkboxes that the person has clicked in."""
     proposal: str = ""
@@ -64,7 +72,9 @@ class Bookmark:
         """Read it from a click or a submission, and add the ticks that the open page now shows."""
         if not (modal := modals.clicked_in(body)):
             where = ReplyAddress.of(body)
-            return cls(body["actions"][0].get("value", ""), channel=where.channel, thread_ts=where.thread_ts)
+            ticket, _, bits = body["actions"][0].get("value", "").partition(" ")
+            left_out = int(bits, 16) if re.fullmatch("[0-9a-f]+", bits) else 0
+            return cls(ticket, left_out=left_out, channel=where.channel, thread_ts=where.thread_ts)
         fields = json.loads(modal["private_metadata"])
         shown = cls(**fields | {name: int(fields[name], 16) for name in _BITS})
         for action in body.get("actions", ()):

@@ -12,12 +12,12 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from sayso.base.refusals import Cause, Refused
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
-from sayso.service.card_views import CardView
-from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
+from sayso.service.card_views import CardView, Status
+from sayso.service.cards import MAX_REASON, Click, Counted
 from sayso_bot import modals
 from sayso_bot.bot import Bot
-from sayso_bot.cards import controls
-from sayso_bot.cards.admission import CHANGED, CLOSED, admit, open_modal, refusal
+from sayso_bot.cards import controls, receipts
+from sayso_bot.cards.admission import CLOSED, admit, open_modal, refusal
 from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
 from sayso_bot.cards.layout import wording
 from sayso_bot.cards.review.window import start_again
@@ -32,7 +32,6 @@ _CARRY_ON: dict[str, _CarryOn] = {controls.CARRY_ON: "once", controls.CARRY_ON_A
 _APPROVING = (controls.APPROVE, *_CARRY_ON)
 _REASON = "reason"
 _NO_REASON = "Write a reason. To decline without one, cancel this and press Decline."
-_REASON_KEPT = "Nothing was declined. Your reason is kept: press “Decline with reason…” again to send it."
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,8 @@ class StoredClick:
     key: str
     reason: str = ""
     unticked: int = 0
-    """As in `Bookmark`."""
+    left_out: int = 0
+    """These two are as in `Bookmark`."""
     modal: str | None = None
     """The id of the Review modal, if the button was there."""
     channel: str | None = None
@@ -90,6 +90,7 @@ class Clicks:
             approve=approve,
             reason=reason,
             unticked=bookmark.unticked,
+            left_out=bookmark.left_out,
             modal=modal["id"] if modal and modal["callback_id"] == controls.REVIEW_MODAL else None,
             key=body["trigger_id"],
             carry_on=carry_on,
@@ -99,27 +100,28 @@ class Clicks:
 
     async def _decide(self, row: Json) -> None:
         bot, stored = self._bot, StoredClick(**row)
-        unticked = numbers_in(stored.unticked)
+        unticked = numbers_in(stored.unticked | stored.left_out)
         click = Click(
             stored.ticket, stored.user, stored.approve, stored.reason, unticked, stored.key, stored.carry_on
         )
         result: Counted | Refused
-        # A click that was counted just before a crash must not be refused now. `decide` only recalls it.
-        if await bot.directory.refresh(click.user) or await bot.run(self._was_counted, click):
+        looked_up = await bot.directory.refresh(click.user)
+        # If Slack cannot say who the person is, a no goes by what it last said. A click that was counted
+        # just before a crash must not be refused now either: `decide` only recalls it.
+        if looked_up or not click.approve or await bot.run(self._was_counted, click):
             result = await bot.run(bot.service.cards.decide, click)
         else:
-            result = await bot.run(
-                bot.service.cards.refuse_click, click.ticket, click.user, NOT_LOOKED_UP, click.reason
-            )
+            result = await bot.run(bot.service.cards.refuse_click, click.ticket, click.user, NOT_LOOKED_UP)
         if isinstance(result, Counted):
-            listed = bool(stored.modal) and await bot.run(self._is_a_list, click.ticket)
-            window = modals.notice("Review", _receipt(result, approve=click.approve, listed=listed))
+            listed = await bot.run(self._is_a_list, click.ticket) if stored.modal or result.outdated else True
+            receipt = receipts.of_click(click, result, listed=listed)
             # The card shows the result, so a private reply is needed only if the result is unexpected.
-            private = _surprise(result, approve=click.approve)
+            private = receipt if receipts.is_unexpected(click, result) else ""
+            window = modals.notice("Review", receipt)
+            go_on = any(each.code == Cause.STALE for each in result.missed.values())
         else:
-            private = result.reason
-            if click.reason and result.code in (Cause.STALE, Cause.UNAVAILABLE):
-                private += f"\n{_REASON_KEPT}"
+            private, go_on = receipts.of_refusal(click, result), True
+        if go_on:
             bookmark = Bookmark(
                 stored.ticket, unticked=stored.unticked, channel=stored.channel, thread_ts=stored.thread_ts
             )
@@ -133,9 +135,9 @@ class Clicks:
         view, access = admit(service, user, service.cards.of_ticket(bookmark.ticket))
         if not access.decide:
             raise refusal(service, view, user, "Only its approvers can decline this request.")
-        if not view.waiting or view.ticket != bookmark.ticket:
-            raise CannotShow(CHANGED if view.waiting else CLOSED)
-        return reason_modal(view, bookmark, service.cards.draft_of(view, user)[1])
+        if not view.declinable and all(item.status != Status.MOVED for item in view.items):
+            raise CannotShow(CLOSED)
+        return reason_modal(view, bookmark, service.cards.kept_reason(view, user))
 
     def _was_counted(self, click: Click) -> bool:
         view = self._bot.service.cards.of_ticket(click.ticket)
@@ -148,7 +150,7 @@ class Clicks:
 
 def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
     """`kept` is the reason of a decline that was refused, offered for a second try."""
-    count = len(view.waiting)
+    count = len(view.declinable)
     element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
     content = [
         blocks.rich(blocks.line(blocks.text(wording.subject(view), bold=True)), wording.request(view)),
@@ -171,32 +173,3 @@ def _reason_in(submitted: Json) -> str:
     offered = next(block["element"] for block in submitted["blocks"] if block.get("block_id") == _REASON)
     entered = submitted["state"]["values"].get(_REASON, {}).get("text", {}).get("value")
     return str(entered or offered.get("initial_value", "")).strip()
-
-
-def _receipt(result: Counted, *, approve: bool, listed: bool) -> str:
-    """What the core counted for a click, in words. `listed` is whether the card has several calls."""
-    if not listed:
-        return "👍 Your approval is recorded." if result.approved else "🚫 You declined this request."
-    verbs = {"👍 You approved": result.approved, "🚫 You declined": result.declined}
-    lines = [f"{verb} {wording.calls_named(numbers).lower()}." for verb, numbers in verbs.items() if numbers]
-    if approve and not result.approved:
-        lines.insert(0, "You approved nothing, because the calls were unticked.")
-    return "\n".join([*lines, *_missed(result)])
-
-
-def _surprise(result: Counted, *, approve: bool) -> str:
-    """Empty if the click did just what its button said."""
-    if approve and result.declined:
-        account = _receipt(result, approve=True, listed=True)
-        return f"Calls that you had unticked in Review were not approved.\n{account}"
-    return "\n".join(_missed(result))
-
-
-def _missed(result: Counted) -> list[str]:
-    if not result.missed:
-        return []
-    done = len(result.approved) + len(result.declined)
-    return [
-        f"Your click counted for {done} of {done + len(result.missed)} calls.",
-        call_by_call(result.missed),
-    ]

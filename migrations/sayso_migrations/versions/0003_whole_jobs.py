@@ -12,6 +12,7 @@ down_revision = "0002"
 def upgrade() -> None:
     _listed_calls()
     _inbox_bodies()
+    _arguments_as_given()
     _script_time_zones()
     _alerts_and_stamps()
     _repeats()
@@ -37,6 +38,10 @@ def _listed_calls() -> None:
         sqlite_where=unclaimed,
         postgresql_where=unclaimed,
     )
+
+
+def _arguments_as_given() -> None:
+    op.add_column("proposals", sa.Column("given", sa.String(), nullable=True))
 
 
 def _inbox_bodies() -> None:

@@ -111,7 +111,9 @@ class Driver:
         """`card` is as the person sees it, which may be out of date."""
         self.site.now += 1
         untick = {item.proposal.position for item in card.waiting} & set(untick)
-        drafted = self._unticked[user] if len(card.items) > 1 else ()  # One call has no box to tick again.
+        if approve and len(card.items) == 1:  # One call has no box to tick again.
+            self._unticked[user].discard(card.items[0].proposal.lineage)
+        drafted = self._unticked[user]
         unwanted = {
             item.proposal.position
             for item in card.items
@@ -130,11 +132,15 @@ class Driver:
         assert set(receipt.approved) <= waiting, "a click approved what it did not offer"
         assert not unwanted & set(receipt.approved), "an unticked call was approved"
         assert set(receipt.declined) <= unwanted, "a ticked call was declined"
-        assert unwanted & waiting <= {*receipt.declined, *receipt.missed}, "a decline was dropped in silence"
+        told = {*receipt.declined, *receipt.left_out, *receipt.missed}
+        assert unwanted & waiting <= told, "a decline was dropped in silence"
+        assert not any(now[each].unticked_by for each in receipt.approved), "an untick was overridden"
         for number in receipt.approved:
             assert _terms(shown[number]) == _terms(now[number]), "an old button approved something new"
             # A click that declines an earlier call is itself a cause for asking again.
-            same_cause = receipt.declined or shown[number].asked_again == now[number].asked_again
+            same_cause = (
+                receipt.declined or receipt.left_out or shown[number].asked_again == now[number].asked_again
+            )
             assert same_cause, "an old button approved what was asked again"
             vote = (user, _as_read(card, shown[number].arguments), shown[number].preview, self.site.now)
             if carry_on:
@@ -144,8 +150,9 @@ class Driver:
                 self.oracle.carried_on(*vote, {tool for hold in holds for tool in hold.tools})
             else:
                 self.oracle.approved(*vote)
-        for number in receipt.declined:
-            assert now[number].status == Status.DECLINED, "a receipt says declined, and the card does not"
+        for number in (*receipt.declined, *receipt.left_out):
+            closed = now[number].status in (Status.DECLINED, Status.MOVED)
+            assert closed, "a receipt says declined, and the card does not"
             self.oracle.batch.declined.append(_as_read(card, shown[number].arguments))
         for number, refused in receipt.missed.items():
             too_late = refused.code == Cause.TOO_LATE
@@ -161,8 +168,12 @@ class Driver:
 
     def tick(self, card, user, item, ticked):
         """In Review, which is then closed."""
-        self.bot.cards.set_ticks(card.ticket, user, {item.proposal.position: ticked})
+        receipt = self.bot.cards.set_ticks(card.ticket, user, {item.proposal.position: ticked})
         (self._unticked[user].discard if ticked else self._unticked[user].add)(item.proposal.lineage)
+        self._look()
+        if receipt.declined:  # It had been approved meanwhile.
+            unwanted = {item.proposal.position, *card.referencing({item.proposal.position})}
+            self._take_receipt(receipt, user, card, unwanted, None)
 
     def edit(self, item, user, amount, *, drop_made_default=False):
         self.site.now += 1

@@ -60,9 +60,8 @@ def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
         return proposal
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
-    if not (
-        case := new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated)))
-    ).lacks_evidence:
+    case = new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated), edited=True))
+    if not case.lacks_evidence:
         return proposal
     case = Lookups(lease, toolbox).complete(case)
     return assessing(lease.db, toolbox.in_force, lease, partial(_assess_edit, toolbox, proposal.id, case))

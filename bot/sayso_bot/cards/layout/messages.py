@@ -11,6 +11,7 @@ from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
 from sayso_bot.cards import controls
+from sayso_bot.cards.bookmark import button_value
 from sayso_bot.cards.layout import notation, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing, sources_listed
@@ -137,14 +138,19 @@ class _Card:
 
     def _buttons(self, *, whole: bool) -> Iterator[Block]:
         view = self.view
-        listed, which = len(view.items) > 1, ""
-        if listed:
-            which = " all" if len(view.waiting) == len(view.items) else f" the remaining {len(view.waiting)}"
-        if whole:
-            yield blocks.button(f"Approve{which}", controls.APPROVE, view.ticket, "primary")
+        listed = len(view.items) > 1
+
+        def which(items: list[Item]) -> str:
+            return f" the remaining {len(items)}" if len(items) < len(view.items) else " all" * listed
+
+        if whole and listed and view.unticked:
+            value = button_value(view.ticket, view.unticked)
+            yield blocks.button("Approve ticked calls", controls.APPROVE, value, "primary")
+        elif whole:
+            yield blocks.button(f"Approve{which(view.waiting)}", controls.APPROVE, view.ticket, "primary")
         else:
             yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
-        yield blocks.button(f"Decline{which}", controls.DECLINE, view.ticket, "danger")
+        yield blocks.button(f"Decline{which(view.declinable)}", controls.DECLINE, view.ticket, "danger")
         yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
         if not listed and editable(item := view.items[0]):
             yield blocks.button("Edit…", controls.EDIT, item.proposal.id)

@@ -12,6 +12,10 @@ _MENTIONS_OF_ROLES = 18
 
 
 def need(view: CardView, tally: Tally) -> str:
+    editors = _listed(tally.unseconded, "and")
+    if not tally.missing:
+        others = _listed(still_able(view, tally, tally.approvers), "or")
+        return f"✏️ {editors} edited this, so it needs *a second approval*, from {others}"
     if tally.roles:
         most = _MENTIONS_OF_ROLES // min(len(tally.roles), _ROLES)
         lines = ["Needs approval in each role, from different people:"]
@@ -20,6 +24,8 @@ def need(view: CardView, tally: Tally) -> str:
             lines.append(f"… and {count(len(more), 'more role')}")
     else:
         lines = [_quorum(view, tally)]
+    if tally.unseconded:
+        lines.append(f"✏️ {editors} edited this, and cannot be the only one to approve it.")
     if further := still_able(view, tally, tally.escalated_to):
         lines.append(f"⏫ *Escalated:* {_listed(further, 'and', 5)} may now decide too.")
     return "\n".join(lines)
@@ -29,7 +35,7 @@ def still_able(view: CardView, tally: Tally, among: list[str]) -> list[str]:
     """Those who have not yet approved. The requester counts only by the word "requester", not by their id."""
     requester, voted = view.run.requester, {vote.voter for vote in tally.approvals}
     ids = (requester if id == REQUESTER else id for id in among if id != requester)
-    return [id for id in ids if id not in voted]
+    return [id for id in dict.fromkeys(ids) if id not in voted]
 
 
 def _quorum(view: CardView, tally: Tally) -> str:

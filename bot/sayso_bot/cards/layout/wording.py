@@ -131,6 +131,7 @@ def background(view: CardView) -> Block:
 
 def warnings(view: CardView) -> Iterator[Block]:
     """Lines for someone who is about to decide."""
+    yield from _unticks(view)
     yield from _twins(view)
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
     for why, numbers in [(why, numbers) for why, numbers in again.items() if why][:_REMARKS]:
@@ -156,6 +157,24 @@ def warnings(view: CardView) -> Iterator[Block]:
             blocks.text("ℹ️ More calls may follow", bold=True),
             f", because {view.card.incomplete}. They would be asked about on a new card.",
         )
+
+
+def _unticks(view: CardView) -> Iterator[Block]:
+    by = _numbers_by(view, lambda item: item.status == Status.WAITING and unticked_by(item))
+    groups = [(said, numbers) for said, numbers in by.items() if said]
+    if len(groups) > _REMARKS:
+        groups = [("Unticked by several people", sorted(n for _, numbers in groups for n in numbers))]
+    for said, numbers in groups:
+        left_out = sorted({*numbers, *view.referencing(numbers)} & view.unticked)
+        what = f": {calls_named(left_out).lower()}. Approving leaves {'them' if left_out[1:] else 'it'} out."
+        alone = ". If anyone else approves it, it is declined."
+        yield blocks.line(blocks.text(f"☐ {said}", bold=True), what if len(view.items) > 1 else alone)
+
+
+def unticked_by(item: Item) -> str:
+    """For example "Unticked by Ann Archer". Empty if nobody has."""
+    names = " and ".join(item.unticked_by.values())
+    return names and f"Unticked by {blocks.shorten(names, 80)}"
 
 
 def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
@@ -213,7 +232,7 @@ def expiry(view: CardView) -> str:
 
 def _unmet(items: Iterable[Item]) -> list[Tally]:
     tallies = (tally for item in items if item.status == Status.WAITING for tally in item.tallies)
-    return [tally for tally in tallies if len(tally.approvals) < tally.requirement.quorum]
+    return [tally for tally in tallies if tally.missing or tally.unseconded]
 
 
 def _twins(view: CardView) -> Iterator[Block]:

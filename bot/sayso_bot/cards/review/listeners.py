@@ -11,13 +11,14 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status
 from sayso_bot import modals
 from sayso_bot.bot import Bot
-from sayso_bot.cards import controls, ticks
+from sayso_bot.cards import controls, receipts, ticks
 from sayso_bot.cards.admission import admit, open_modal
 from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of
 from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_bot.cards.review.window import review_modal, start_again
 from sayso_bot.modals import CannotShow
+from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 
 _TICK = "tick"
@@ -97,8 +98,11 @@ class Reviewing:
         return await modals.built("Review", lambda: self._bot.run(self._page, user, bookmark))
 
     async def _store_ticks(self, row: Json) -> None:
-        """A draft can only narrow its owner's approval, so this needs no lookup."""
-        await self._bot.run(self._service.cards.set_ticks, row["ticket"], row["user"], dict(row["ticks"]))
+        """The person was looked up when they opened Review, so an untick waits for no lookup."""
+        bot, ticks = self._bot, dict(row["ticks"])
+        counted = await bot.run(self._service.cards.set_ticks, row["ticket"], row["user"], ticks)
+        if counted.declined or counted.missed:
+            await bot.tell(ReplyAddress.stored_in(row), receipts.of_late_untick(counted))
 
     async def _redraw(self, modal: Json, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> None:
         """Draw the page again after a tick. If the person has turned the page, Slack refuses the hash."""
@@ -126,7 +130,7 @@ class Reviewing:
             return start_again("This request has changed since you saw it.", bookmark)
         resumes = number and layout.digest_before(number) == bookmark.passed
         bookmark = replace(
-            self._with_draft(bookmark, view, user),
+            _with_unticks(bookmark, view, user),
             ticket=view.ticket,
             page=layout.page_of(number) if resumes else bookmark.page,
             breaks=layout.breaks,
@@ -140,16 +144,20 @@ class Reviewing:
         layout = self._layouts.of(view)
         if (view.ticket, layout.breaks) != (bookmark.ticket, bookmark.breaks):
             return None
-        bookmark = self._with_draft(bookmark, view, user).ticking(ticked)
+        bookmark = _with_unticks(bookmark, view, user).ticking(ticked)
         return review_modal(view, layout, access, bookmark)
-
-    def _with_draft(self, bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
-        return replace(
-            bookmark, unticked=bookmark.unticked | bits_of(self._service.cards.draft_of(view, user)[0])
-        )
 
     def _spreadsheet(self, user: str, ticket: str) -> tuple[str, bytes]:
         view, _ = admit(self._service, user, self._service.cards.of_ticket(ticket))
         if view.run.erased_at:
             raise CannotShow("This run's arguments have been erased, so there is no list to give.")
         return f"calls-{view.card.id}.csv", as_csv(view)
+
+
+def _with_unticks(bookmark: Bookmark, view: CardView, user: str) -> Bookmark:
+    if len(view.items) == 1:
+        return bookmark  # It has no box.
+    own = {item.proposal.position for item in view.items if user in item.unticked_by}
+    others = {item.proposal.position for item in view.waiting if item.unticked_by} - own
+    left_out = others | view.referencing(others)
+    return replace(bookmark, unticked=bookmark.unticked | bits_of(own), left_out=bits_of(left_out))

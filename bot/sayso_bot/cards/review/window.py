@@ -36,10 +36,12 @@ class _Page:
         self._listed = len(view.items) > 1
         waiting = (n for n, item in self._items.items() if item.status == Status.WAITING)
         self._tickable = set(waiting) if access.decide and self._listed else set()
-        unticked = set(numbers_in(bookmark.unticked))
+        unticked = set(numbers_in(bookmark.unticked | bookmark.left_out))
+        unticked |= {n for n, item in self._items.items() if len(item.unticked_by) > 1}
         self._unticked = self._tickable & (unticked | view.referencing(unticked))
-        # They have no box, since ticking one could not make it run.
+        # These have no box, since this person's tick could not make them run.
         self._unticked_with = self._tickable & view.referencing(self._unticked)
+        self._left_out = self._tickable & set(numbers_in(bookmark.left_out))
 
     def modal(self) -> Block:
         page, last = self._bookmark.page, len(self._layout.pages) - 1
@@ -98,7 +100,7 @@ class _Page:
         elif self._listed:
             labels = {number: self._layout.labels[number] for number in passage.numbers}
             editing = self._edit_control(passage.numbers)
-            free = self._tickable - self._unticked_with
+            free = self._tickable - self._unticked_with - self._left_out
             if tickable := {number: label for number, label in labels.items() if number in free}:
                 yield ticks.boxes(self._view.ticket, tickable, self._unticked, *editing)
                 editing = []
@@ -114,6 +116,8 @@ class _Page:
         status = wording.STATUSES[self._items[number].status]
         if number in self._unticked_with:
             label, status = f"☐ {label}", "Unticked, because it uses the result of an unticked call"
+        elif number in self._left_out:
+            label, status = f"☐ {label}", wording.unticked_by(self._items[number])
         return blocks.line(blocks.revealed(label), blocks.text(values.BESIDE + status, italic=True))
 
     def _edit_control(self, numbers: list[int]) -> list[Block]:

@@ -1,0 +1,57 @@
+"""Telling a person exactly what their click counted for."""
+
+from sayso.base.refusals import Cause, Refused
+from sayso.rich_text import blocks
+from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
+from sayso_bot.cards.layout.wording import calls_named
+
+_REASON_KEPT = "Your reason is kept: press “Decline with reason…” on the card to send it again."
+
+
+def is_unexpected(click: Click, counted: Counted) -> bool:
+    """Whether the click did anything but what its button said."""
+    unticked = click.approve and (counted.declined or counted.left_out)
+    return bool(unticked or counted.missed or counted.outdated or len(click.reason) > MAX_REASON)
+
+
+def of_click(click: Click, counted: Counted, *, listed: bool) -> str:
+    """`listed` is whether the card has several calls."""
+    lines = ["The card had changed since you saw it."] if counted.outdated else []
+    if listed or counted.left_out:
+        lines += ["You approved nothing."] if click.approve and not counted.approved else []
+        lines += _calls(counted, unticked=click.approve)
+    else:
+        lines.append("👍 Your approval is recorded." if counted.approved else "🚫 You declined this request.")
+    if len(click.reason) > MAX_REASON:
+        lines.append(f"Only the first {MAX_REASON:,} characters of your reason were recorded.")
+    if click.reason and any(each.code == Cause.STALE for each in counted.missed.values()):
+        lines.append(_REASON_KEPT)
+    return "\n".join(lines)
+
+
+def of_refusal(click: Click, refused: Refused) -> str:
+    may_send_again = click.reason and refused.code == Cause.STALE
+    return f"{refused.reason}\n{_REASON_KEPT}" if may_send_again else refused.reason
+
+
+def of_late_untick(counted: Counted) -> str:
+    return "\n".join(["Your untick came after an approval.", *_calls(counted, unticked=False)])
+
+
+def _calls(counted: Counted, *, unticked: bool) -> list[str]:
+    """`unticked` is whether to explain the declines, which the button did not speak of."""
+    lines = []
+    if counted.approved:
+        lines.append(f"👍 You approved {_named(counted.approved)}.")
+    if counted.declined:
+        why = ", as unticked" if unticked else ""
+        lines.append(f"🚫 You declined {_named(counted.declined)}{why}.")
+    for name in dict.fromkeys(counted.left_out.values()):
+        numbers = [number for number, by in counted.left_out.items() if by == name]
+        verb = "were" if len(numbers) > 1 else "was"
+        lines.append(f"☐ {calls_named(numbers)} {verb} left out: unticked by {blocks.shorten(name, 40)}.")
+    return [*lines, call_by_call(counted.missed)] if counted.missed else lines
+
+
+def _named(numbers: list[int]) -> str:
+    return calls_named(numbers).lower()
