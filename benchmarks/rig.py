@@ -98,6 +98,7 @@ class Rig:
 
     @contextmanager
     def working(self, tools: Iterable[Callable[..., Any]], model: ScriptedModel) -> Iterator[None]:
+        self.core.publish_policy("worker")  # Unchecked, since a rule may name a tool that one suite lacks.
         with (
             private_sidecar() as sidecar,
             Worker(self.core, Registry.of(map(as_tool, tools)), model, Sidecar(sidecar.url)),

@@ -58,3 +58,14 @@ def test_a_script_that_began_before_zones_were_stored_replays_in_utc(team, offic
     team.start(PARK_AT_ONCE, top='time_zone = "Asia/Tokyo"')
     team.approve(run.card())
     assert run.printed().strip() == "+0000"
+
+
+def test_a_zone_that_changes_by_a_list_of_dates_has_the_offset_of_the_scripts_start(team, office):
+    team.start(PARK_AT_ONCE, top='time_zone = "Africa/Casablanca"', tools=office.tools)
+    code = 'import time\ncall("send_email", {"to": "ada"})\nprint(time.strftime("%z"))'
+    (run := team.ask(script(code))).parked()
+    in_ramadan = datetime(2025, 3, 15, tzinfo=UTC)
+    with team.db.write() as tx:
+        tx.execute(sa.update(scripts).values(started_at=in_ramadan.timestamp()))
+    team.approve(run.card())
+    assert run.printed().strip() == "+0000"

@@ -351,3 +351,12 @@ def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
     assert run.outcomes() == ["ok", "ok"]
     assert upgrade.newly_done() == [("delete", True), ("announce", "all@example.com")]
     upgrade.assert_verifies()
+
+
+def test_what_a_release_spent_still_counts_once_the_rule_is_renamed(upgrade):
+    policy = (upgrade.team.folder / "sayso.toml").read_text()
+    renamed = policy[policy.index("[approvals]") :].replace("budget =", 'name = "refunds"\nbudget =')
+    upgrade.team.start(renamed)
+    refused = upgrade.team.ask(Calls(("refund", {"amount": 51})))
+    assert refused.outcomes() == ["not_permitted"]
+    assert "past the budget" in refused.calls()[0].envelope["error"]["message"]

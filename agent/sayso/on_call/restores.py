@@ -76,8 +76,9 @@ def _advice(tx: Transaction, ends_at: str | None) -> str:
     unfinished = tx.execute(sa.select(sa.func.count()).where(runs.c.state.in_(UNFINISHED))).scalar_one()
     unrevoked = tx.execute(sa.select(sa.func.count()).where(tokens.c.revoked_at.is_(None))).scalar_one()
     return (
-        "Sayso's database was restored from a back-up, so writes are frozen and tokens are suspended. "
-        f"Sayso has forgotten whatever happened after {ends_at or 'the back-up'}.\n"
+        "Sayso's database seems to have been restored from a back-up, so writes are frozen and tokens are "
+        "suspended. If it was only moved or compacted, go to step 4. Otherwise Sayso has forgotten "
+        f"whatever happened after {ends_at or 'the back-up'}.\n"
         f"1. `/sayso status all` lists {count(unfinished, 'unfinished run')}. Cancel any whose writes have "
         "been made or declined since, as its thread will show. A schedule's last slot may be among them.\n"
         f"2. `sayso token list` lists {count(unrevoked, 'token')}. Revoke any that had been revoked since.\n"
