@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import uuid
 
 import pytest
 
@@ -168,8 +167,10 @@ def test_a_number_or_a_time_that_changes_on_every_look_runs_once_the_card_says_s
         ] * 2
 
 
-def test_an_account_that_changes_on_every_look_is_refused_by_name(team, bank):
-    bank.on_look = lambda vendor: vendor | {"account": f"DE-{uuid.uuid4()}"}
+@pytest.mark.parametrize("written", [int, "DE{}".format])
+def test_an_account_that_changes_on_every_look_is_refused_by_name(team, bank, written):
+    looks = itertools.count()
+    bank.on_look = lambda vendor: vendor | {"account": written(next(looks))}
     team.start(FACTS, tools=bank.tools)
     run = team.ask(Calls(pay("acme", 1)))
     assert (clicks_to_the_end(team, run), run.outcomes(), bank.paid) == (2, ["preview_changed"], [])

@@ -20,6 +20,7 @@ from sayso.policy.evidence import Changing, Evidence
 from sayso.policy.inspection import arguments_of
 from sayso.store.tables import Proposal, calls
 
+_NAMES_SOMETHING = re.compile(r"(?:\b|_)(?:account|id|number|no|iban|phone|payee|owner)\W*$", re.IGNORECASE)
 _TIME_OR_AMOUNT = re.compile(r"[\d T/-]*\d:\d\d[\d:.+ -]*[A-Za-z]{0,4}|\D{0,4}\d[\d,. ]*[.,]\d+\D{0,4}")
 
 
@@ -30,9 +31,9 @@ def excused(ledger: Ledger, proposal: Proposal, case: Case) -> set[str]:
     def as_expected(label: str) -> bool:
         how, value = shown.changing.get(label), case.evidence.shown.get(label)
         if how != Changing.WITH_THE_LIST:
-            return how == Changing.BY_ITSELF and _is_measure(value)
+            return how == Changing.BY_ITSELF and _is_measure(label, value)
         return _follows_own_write(ledger, proposal, case, label) and (
-            _is_measure(value) or _was_seen(ledger, proposal, label, shown.shown.get(label), value)
+            _is_measure(label, value) or _was_seen(ledger, proposal, label, shown.shown.get(label), value)
         )
 
     return set(filter(as_expected, unlike(shown.shown, case.evidence.shown)))
@@ -43,7 +44,7 @@ def unsteady(ledger: Ledger, proposal: Proposal, case: Case) -> list[str]:
     return [
         label
         for label in _changed_twice(ledger, proposal, case)
-        if not _is_measure(case.evidence.shown.get(label))
+        if not _is_measure(label, case.evidence.shown.get(label))
         and not _follows_own_write(ledger, proposal, case, label)
     ]
 
@@ -60,7 +61,9 @@ def marks(
 ) -> dict[str, Changing]:
     """What the next version of a proposal says of its facts, by label."""
     shown = case.evidence.shown
-    restless = (label for label in _changed_twice(ledger, earlier, case) if _is_measure(shown.get(label)))
+    restless = (
+        label for label in _changed_twice(ledger, earlier, case) if _is_measure(label, shown.get(label))
+    )
     known = {**of_list, **_evidence(ledger, earlier).changing}
     found = known | dict.fromkeys(restless, Changing.BY_ITSELF)
     return {label: how for label, how in found.items() if label in shown}
@@ -80,8 +83,10 @@ def _changed_twice(ledger: Ledger, proposal: Proposal, case: Case) -> list[str]:
     return [label for label in unlike(second, case.evidence.shown) if label in once]
 
 
-def _is_measure(value: Any) -> bool:
+def _is_measure(label: str, value: Any) -> bool:
     """A number, an amount or a time. A name or an account says who is affected, and must never drift."""
+    if _NAMES_SOMETHING.search(label):
+        return False
     if isinstance(value, str):
         return len(value) <= 40 and bool(_TIME_OR_AMOUNT.fullmatch(value))
     return type(value) in (int, float)
