@@ -31,7 +31,7 @@ def publish(team, old, new):
     path = team.folder / "other.toml"
     path.write_text((team.folder / "sayso.toml").read_text().replace(old, new))
     other = Service.open(load_settings(path, team.environ))
-    other.publish_policy("reload")
+    other.core.publish_policy("reload")
     other.close()
 
 
