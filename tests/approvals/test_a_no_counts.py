@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso import tool
+from sayso.ledger.ledger import open_ledger
 from sayso.on_call import freezes
 from sayso.service.cards import MAX_REASON
 from sayso.store import snapshots
@@ -193,6 +194,16 @@ def deployed(office, change):
     return [tool(scope="write")(function)]
 
 
+def approve_whatever_comes(team, run):
+    def has_ended():
+        if card := run.waiting_card():
+            for user in (BOB, DAN):
+                team.click(team.card(card), user)
+        return run.row.ended_at
+
+    until(has_ended, "the run to end")
+
+
 LOOP = "for to in 'abc': call('send_email', {'to': to})"
 
 
@@ -207,10 +218,53 @@ def test_a_deploy_does_not_bring_a_declined_call_back(team, office, caller, chan
         with team.db.write() as tx:
             tx.execute(sa.update(proposals).values(given=None))
     team.start(QUORUM.format(2), tools=deployed(office, change))
-    while card := until(lambda: run.waiting_card() or run.row.ended_at) and run.waiting_card():
-        for user in (BOB, DAN):
-            team.click(team.card(card), user)
+    approve_whatever_comes(team, run)
     assert office.emailed == ["a", "c"]
+
+
+def listed_anew(team, office, run):
+    """The card that a deploy brings, when the run next moves."""
+    old = run.card()
+    team.start(tools=deployed(office, "new argument"))
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.wake()
+    return until(lambda: (card := run.waiting_card()) and card.card.id != old.card.id and card)
+
+
+def test_an_untick_outlives_a_deploy(team, office):
+    team.start(tools=office.tools)
+    run = team.ask(THREE)
+    untick(team, run.card(), ANN, 2)
+    assert listed_anew(team, office, run).unticked == {2}
+
+
+def test_a_decline_on_the_card_from_before_a_deploy_stops_the_calls_on_the_new_one(team, office):
+    team.start(tools=office.tools)
+    run = team.ask(THREE)
+    old, new = run.card(), listed_anew(team, office, run)
+    team.decline(old, ANN)
+    team.click(team.card(new), BOB)
+    assert (len(run.outcomes()), office.done) == (3, [])
+
+
+@pytest.mark.parametrize("before", ["", "call('send_email', {'to': 'first'})"], ids=["first", "later"])
+def test_a_deploy_does_not_bring_back_a_declined_call_that_has_a_reference(team, office, before):
+    @tool(scope="write")
+    def send_email(to: str, body: str = "Hello", urgent: bool = False) -> dict:
+        """Send one email."""
+        office.done.append(("send_email", to, body))
+        return {"id": "m1"}
+
+    code = """
+id = call("send_email", {"to": "a"})["result"]["id"]
+call("send_email", {"to": "b", "body": f"See {id}"})
+"""
+    team.start(QUORUM.format(2), tools=office.tools)
+    run = team.ask(script(before + code))
+    team.approve(card := run.card(), ANN, unticked={len(card.items)})
+    team.start(QUORUM.format(2), tools=[send_email])
+    approve_whatever_comes(team, run)
+    assert office.emailed[-1] == "a"
 
 
 def test_after_a_deploy_a_call_that_sends_less_is_another_call(team, office):

@@ -20,7 +20,7 @@ from sayso.store.states import EventKind
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 from sayso_testing.records import new_database, write_run
-from sayso_testing.team import DAN, on_both_databases, script
+from sayso_testing.team import ANN, BOB, DAN, on_both_databases, script
 
 KEY = "a key for this test"
 OF_RUN = ["calls WHERE run_id", "payloads WHERE chain", "events WHERE chain", "runs WHERE id"]
@@ -245,8 +245,8 @@ def test_what_a_real_worker_writes_verifies(team, office):
     loop = 'for to in ["a", "flaky", "c"]:\n    call("send_email", {"to": to})'
     run = team.ask(Calls(email("first"), ("nonsense", {"a": "\ud800"})), script(loop))
     team.click(run.card(), DAN)
-    team.edit(run.card().items[0], body="Edited")
-    team.approve(run.card())
+    team.edit(run.card().items[0], ANN, body="Edited")
+    team.approve(run.card(), BOB)
     team.approve(run.card())
     assert verify(team.db).faults == {}
     team.decline(run.card(), reason="Enough")

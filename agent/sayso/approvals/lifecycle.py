@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 
-from sayso.approvals import changing_facts, proposals, twins
+from sayso.approvals import changing_facts, proposals, twins, unticks
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
 from sayso.on_call import freezes
@@ -245,6 +245,7 @@ def open_cards(
             ledger.notify(Kind.CARD, card.id)
     # Last, so as to see the cards of a run that was listing the same calls at the same time.
     twins.redraw(ledger, *opened)
+    unticks.carry_over(ledger, opened)
 
 
 def open_proposal(

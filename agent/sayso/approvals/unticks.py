@@ -1,14 +1,14 @@
 """Unticks: a no that its person can take back until someone approves the card. Everyone sees it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sayso.approvals import proposals
 from sayso.ledger.ledger import Ledger
 from sayso.policy import seats
 from sayso.policy.people import People
 from sayso.store.notices import Kind
-from sayso.store.states import UNSETTLED
+from sayso.store.states import UNSETTLED, ProposalState
 from sayso.store.tables import Draft, Proposal, Run
 from sayso.store.transaction import Transaction
 
@@ -48,3 +48,12 @@ def store(ledger: Ledger, user: str, ticks: Mapping[str, bool]) -> None:
         ledger.tx.upsert(draft)
     for lineage in after ^ before:
         ledger.notify(Kind.CARD, proposals.versions(ledger.tx, lineage)[-1].card_id)
+
+
+def carry_over(ledger: Ledger, opened: Sequence[Proposal]) -> None:
+    """Keep the unticks of withdrawn calls that are listed anew, because a deploy changed their defaults."""
+    relisted = {(each.tool, each.given): each.lineage for each in opened if each.given}
+    for draft in ledger.tx.where(Draft, run_id=ledger.run.id):
+        for old in (proposals.versions(ledger.tx, lineage)[-1] for lineage in draft.unticked):
+            if old.state == ProposalState.WITHDRAWN and (new := relisted.get((old.tool, old.given or ""))):
+                store(ledger, draft.user, {new: False})

@@ -29,6 +29,7 @@ PAYLOAD_COLUMNS = frozenset(
         "preview",
         "preview_facts",
         "facts",
+        "given",
         "asked_again",
         "refusal",
         "plan",
