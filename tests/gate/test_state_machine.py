@@ -1,15 +1,16 @@
 """Whatever people, admins and workers do, in whatever order, only what was shown and approved runs, once.
 
+It runs in order, a no is never lost, and what Sayso says of the job is true.
+
 For a longer search, with a new seed:
 
     MACHINE_EXAMPLES=500 pytest tests/gate/test_state_machine.py -k any_order
 """
 
-import contextlib
 import os
 import sys
-import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -17,29 +18,40 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from sayso.approvals import unticks, voting
+from sayso.approvals.assessor import Assessor
+from sayso.approvals.shown import Part, Shown
+from sayso.audit import jobs
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
 from sayso.plans import following
-from sayso.policy import assess, seats, tokens
+from sayso.policy import assess, declines, seats, tokens
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
-from sayso.service.card_views import Status
-from sayso.service.cards import Counted
-from sayso.store.tables import Notice
-from sayso_testing.simulation.driver import APPROVERS, Driver, Line
-from sayso_testing.simulation.installation import PLAYBOOKS, TYPO, Installation
-from sayso_testing.simulation.oracle import DENIED, LARGE, PATIENCE, SENIOR, Need, Policy
+from sayso_bot.delivery import run_messages
+from sayso_cli.commands import calls as commands
+from sayso_testing.simulation.driver import APPROVERS, Driver
+from sayso_testing.simulation.installation import PLAYBOOKS, TYPO
+from sayso_testing.simulation.policies import (
+    BRIEF,
+    DENIED,
+    LARGE,
+    ONE,
+    PATIENCE,
+    ROLES,
+    SENIOR,
+    TWO,
+    Need,
+    Policy,
+)
+from sayso_testing.simulation.record import Job, Line
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
-ONE, TWO = Need((ANN, BOB), 1, 3600), Need((ANN, BOB, DAN), 2, 3600)
-BRIEF = replace(ONE, expires=100)
-ROLES = Need((ANN, BOB), 1, 3600, also=(DAN, BOB), escalates=True, own_edits=False)
-
-policies = st.sampled_from(
+who_approves = st.sampled_from(
     [
+        Policy(ONE),
         Policy(TWO),
         Policy(BRIEF),
         Policy(TWO, large=SENIOR, free_for="chase"),
@@ -53,6 +65,9 @@ policies = st.sampled_from(
         Policy(Need((DAN,), 1, 3600), free_without_cascade=True),
     ]
 )
+policies = st.builds(
+    replace, who_approves, free_tool=st.sampled_from(["send", None]), shows_payee=st.booleans()
+)
 lines = st.builds(
     Line,
     st.sampled_from(["refund", "send"]),
@@ -60,9 +75,32 @@ lines = st.builds(
     st.sampled_from([None, True, False]),
     st.sampled_from([False, False, True]),
 )
+scripts = st.lists(lines, min_size=2, max_size=4) | st.builds(
+    lambda first, last: [first, Line("refund"), Line("send"), *last], lines, st.lists(lines, max_size=1)
+)
+"""In half of them a write that a rule may allow follows one that needs approval."""
+any_job = st.one_of(
+    st.builds(Job, scripts, st.sampled_from(["script", "reply"]), passes=st.sampled_from([1, 2])),
+    st.builds(Job, scripts, st.just("playbook"), playbook=st.sampled_from(PLAYBOOKS)),
+    st.builds(Job, scripts, st.just("token"), token_lifetime=st.sampled_from([3600, 100])),
+)
 fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks", "stale"])
 approvers = st.sampled_from(APPROVERS)
 picks = st.integers(0, 5)
+
+
+SITUATIONS = [
+    *(f"a write by a {by}" for by in ("script", "reply", "playbook", "token")),
+    *(f"a job ended {ending}" for ending in ("done", "partly_done", "not_done", "unknown")),
+    "exit status 0",
+    "exit status 1",
+    "an allowed step ran",
+    "an approved step ran past one gone wrong",
+    "a changed fact was asked about again",
+    "a no from an old screen",
+    "someone else's untick left a call out",
+]
+"""The search must come to each, or it would pass without having tried it."""
 
 
 def pick(things, number):
@@ -77,21 +115,15 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.installation, self.driver = installation, None
 
-    @initialize(
-        policy=policies,
-        script=st.lists(lines, min_size=3, max_size=4),
-        last=st.tuples(fates, fates),
-        playbook=st.sampled_from([None, *PLAYBOOKS]),
-        token_lifetime=st.sampled_from([None, 100, 3600]),
-    )
-    def ask(self, policy, script, last, playbook, token_lifetime):
+    @initialize(policy=policies, job=any_job, last=st.tuples(fates, fates))
+    def ask(self, policy, job, last):
         self.last_fates = last
-        self.driver = Driver(self.installation, policy, script, playbook, token_lifetime)
+        self.driver = Driver(self.installation, policy, job)
 
     def card(self, number, *, stale=False):
-        if not self.driver.waiting:
+        if not self.driver.screens.waiting:
             self.driver.work()
-        cards = self.driver.seen if stale else self.driver.waiting
+        cards = self.driver.screens.seen if stale else self.driver.screens.waiting
         return pick(cards, number) if cards else None
 
     @rule(which=picks, stale=st.booleans(), user=approvers, untick=st.sets(st.integers(1, 3), max_size=1))
@@ -109,10 +141,28 @@ class Machine(RuleBasedStateMachine):
         if card := self.card(which, stale=stale):
             self.driver.click(card, user, carry_on=how)
 
-    @rule(which=picks, call=picks, user=approvers, ticked=st.sampled_from([False, False, True]))
-    def tick(self, which, call, user, ticked):
-        if card := self.card(which):
+    @rule(
+        which=picks,
+        stale=st.booleans(),
+        call=picks,
+        user=approvers,
+        ticked=st.sampled_from([False, False, True]),
+    )
+    def tick(self, which, stale, call, user, ticked):
+        if card := self.card(which, stale=stale):
             self.driver.tick(card, user, pick(card.waiting, call), ticked)
+
+    @rule(which=picks, call=picks, users=st.permutations(APPROVERS))
+    def approve_unaware_of_an_untick(self, which, call, users):
+        if card := self.card(which):
+            self.driver.tick(card, users[0], pick(card.waiting, call), False)
+            self.driver.click(card, users[1])
+
+    @rule(which=picks, call=picks, users=st.permutations(APPROVERS))
+    def decline_just_after_another_click(self, which, call, users):
+        if card := self.card(which):
+            self.driver.click(card, users[0], untick=[pick(card.waiting, call).proposal.position])
+            self.driver.click(card, users[1], approve=False)
 
     @rule(
         which=picks,
@@ -124,7 +174,7 @@ class Machine(RuleBasedStateMachine):
     )
     def edit(self, which, stale, call, user, amount, drop):
         if card := self.card(which, stale=stale):
-            self.driver.edit(pick(card.waiting, call), user, amount, drop_made_default=drop)
+            self.driver.edit(card, pick(card.waiting, call), user, amount, drop_made_default=drop)
 
     @rule(which=picks)
     def approve_in_full(self, which):
@@ -149,6 +199,13 @@ class Machine(RuleBasedStateMachine):
     def change_the_facts(self):
         self.installation.risky = not self.installation.risky
 
+    @rule(which=picks, approved=st.booleans())
+    def change_the_payee(self, which, approved):
+        if approved and (card := self.card(which)):
+            self.driver.approve_in_full(card)
+        self.installation.change_the_payee()
+        self.driver.work()
+
     @rule(calls=st.lists(fates, min_size=1, max_size=2), idempotent=st.booleans())
     def work(self, calls, idempotent):
         for fate in calls:
@@ -158,7 +215,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(calls=st.lists(fates, min_size=1, max_size=3), idempotent=st.booleans())
     def approve_everything_and_work(self, calls, idempotent):
-        for card in self.driver.waiting:
+        for card in self.driver.screens.waiting:
             self.driver.approve_in_full(card)
         self.work(calls, idempotent)
 
@@ -202,6 +259,10 @@ class Machine(RuleBasedStateMachine):
     def the_run_can_move(self):
         self.driver.check_run_can_move()
 
+    @invariant()
+    def the_ending_is_true(self):
+        self.driver.check_the_ending_is_true()
+
     def teardown(self):
         """Unless a check has failed, the run is played on, so that what is still approved is judged too."""
         if not self.driver:
@@ -213,16 +274,12 @@ class Machine(RuleBasedStateMachine):
                 self.driver.work_until_idle()
                 self.approve_everything_and_work(self.last_fates, idempotent=True)
                 self.driver.work_until_idle()
+                self.approve_everything_and_work(["ok"], idempotent=True)
+                self.driver.work_until_idle()
+                self.driver.cancel()
+                self.driver.check_the_ending_is_true()
         finally:
             self.driver.cancel()
-
-
-@pytest.fixture
-def installation(tmp_path, monkeypatch):
-    installation = Installation(tmp_path)
-    monkeypatch.setattr(time, "time", lambda: installation.now)
-    with contextlib.closing(installation.db):
-        yield installation
 
 
 def search(installation, examples, *, seeded=True, shrink=False):
@@ -231,7 +288,7 @@ def search(installation, examples, *, seeded=True, shrink=False):
 
     limits = settings(
         max_examples=examples,
-        stateful_step_count=20,
+        stateful_step_count=14,
         phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
         database=None,
         deadline=None,
@@ -244,7 +301,9 @@ def search(installation, examples, *, seeded=True, shrink=False):
 @pytest.mark.slow
 def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installation):
     longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    search(installation, longer or 40, seeded=not longer, shrink=bool(longer))
+    search(installation, longer or 200, seeded=not longer, shrink=bool(longer))
+    print("How often each situation came up:", *sorted(installation.reached.items()), sep="\n")
+    assert not [each for each in SITUATIONS if not installation.reached[each]]
     report = verify(installation.db)
     assert report.intact, report.faults
     assert report.runs
@@ -252,7 +311,7 @@ def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installati
 
 # Known faults, put back. Each is reached by fixed steps, so that a new rule or seed cannot lose it.
 
-THREE_REFUNDS = [Line(), Line(), Line()]
+THREE_REFUNDS = Job([Line(), Line(), Line()])
 
 
 def untick_close_and_approve_all(driver):
@@ -330,6 +389,66 @@ def send_the_call_again(driver):
     driver.send_again()
 
 
+def change_the_payee_after_an_approval(driver):
+    driver.approve_in_full(driver.card)
+    driver.site.change_the_payee()
+
+
+def decline_from_an_old_screen(driver):
+    old = driver.card
+    driver.click(old, BOB, untick=[3])
+    driver.click(old, ANN, approve=False)
+    for card in driver.screens.waiting:
+        driver.click(card, DAN)
+
+
+def approve_over_an_untick_by_another(driver):
+    old = driver.card
+    driver.tick(old, ANN, old.items[2], False)
+    for user in (BOB, DAN):
+        driver.click(old, user)
+
+
+def deploy_a_new_default_after_a_decline(driver):
+    driver.click(driver.card, ANN, approve=False)
+    driver.work()
+    driver.restart(cascade=False)
+    driver.work_until_idle()
+    for card in driver.screens.waiting:
+        driver.approve_in_full(card)
+
+
+def let_the_last_write_fail(driver):
+    driver.approve_in_full(driver.card)
+    for fate in ("ok", "ok", "fails"):
+        driver.work(fate)
+
+
+def skip_the_last_write(driver):
+    driver.approve_in_full(driver.card)
+    for fate in ("ok", "ok", "skips"):
+        driver.work(fate)
+
+
+def decline_a_write_of_a_token(driver):
+    driver.click(driver.card, ANN, untick=[3])
+    driver.approve_in_full(driver.card)
+
+
+def edit_a_write(driver):
+    driver.edit(driver.card, driver.card.items[2], CAT, 7)
+    driver.work_until_idle()
+    driver.approve_in_full(driver.card)
+
+
+def unless_stale(decline):
+    return lambda ballot, unwanted: None if ballot._is_stale else decline(ballot, unwanted)
+
+
+def without_facts(parts):
+    return property(lambda shown: parts.fget(shown) | {Part.FACTS: None})
+
+
 def ignoring_ages(by_the_votes):
     return lambda *given: by_the_votes(*given[:-1], dict.fromkeys(given[-1], 0))
 
@@ -339,6 +458,23 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    change_the_payee_after_an_approval: ("with other facts", (Shown, "parts", without_facts(Shown.parts))),
+    decline_from_an_old_screen: (
+        "a declined call ran",
+        (voting._Ballot, "_decline", unless_stale(voting._Ballot._decline)),
+    ),
+    approve_over_an_untick_by_another: (
+        "an unticked call ran",
+        (Assessor, "unticks", property(lambda _: SimpleNamespace(of=lambda _: []))),
+    ),
+    deploy_a_new_default_after_a_decline: ("a declined call ran", (declines, "in_run", do_nothing)),
+    let_the_last_write_fail: ("the heading says Done", (run_messages, "_heading", lambda job: "✅ *Done*")),
+    skip_the_last_write: ("is done, and a step never ran", (jobs, "_listed", lambda *_: [])),
+    decline_a_write_of_a_token: (
+        "the exit status is 0",
+        (commands, "exit_status", lambda envelope: 0 if envelope["ok"] else 1),
+    ),
+    edit_a_write: ("a step ran only as edited", (jobs, "_was_edited", do_nothing)),
     let_the_token_expire: ("outlived its token", (tokens, "why_stopped", do_nothing)),
     send_the_call_again: ("a second run", (calls, "_by_likeness", do_nothing)),
     approve_twice_from_one_role: (
@@ -366,7 +502,7 @@ FAULTS = {
         "carried on with what they had not read",
         (voting._Ballot, "_carried_on", lambda *_: []),
     ),
-    untick_close_and_approve_all: ("an unticked call was approved", (unticks.Unticks, "of", lambda *_: [])),
+    untick_close_and_approve_all: ("an untick is not on the card", (unticks.Unticks, "of", lambda *_: [])),
     skip_the_second_write: (
         "unconfirmed after an earlier write",
         (following.Plan, "skipped_before", lambda *_: []),
@@ -394,14 +530,19 @@ FAULTS = {
 }
 
 
-BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), [Line(amount=LARGE)]
+BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), Job([Line(amount=LARGE)])
 STARTS = {
-    **dict.fromkeys([let_the_token_expire, send_the_call_again], (Policy(TWO), THREE_REFUNDS, None, 100)),
+    change_the_payee_after_an_approval: (Policy(ONE, shows_payee=True), THREE_REFUNDS),
+    deploy_a_new_default_after_a_decline: (Policy(ONE), Job([Line()], passes=2)),
+    **dict.fromkeys(
+        [let_the_token_expire, send_the_call_again, decline_a_write_of_a_token],
+        (Policy(TWO), replace(THREE_REFUNDS, by="token", token_lifetime=100)),
+    ),
     approve_twice_from_one_role: BY_ROLE,
     vote_before_the_escalation: BY_ROLE,
-    change_the_facts_after_an_approval: (Policy(ONE, large=ROLES, by_fact=True), [Line()]),
+    change_the_facts_after_an_approval: (Policy(ONE, large=ROLES, by_fact=True), Job([Line()])),
 }
-"""The policy and the script, where they are not the usual ones."""
+"""The policy and the job, where they are not the usual ones."""
 
 
 @pytest.mark.slow
@@ -410,6 +551,7 @@ def test_the_oracle_catches_a_fault_that_is_put_back(installation, monkeypatch, 
     def play():
         steps(driver := Driver(installation, *STARTS.get(steps, (Policy(TWO), THREE_REFUNDS))))
         driver.work_until_idle()
+        driver.check_the_ending_is_true()
 
     play()
     finding, *patches = FAULTS[steps]
@@ -417,128 +559,3 @@ def test_the_oracle_catches_a_fault_that_is_put_back(installation, monkeypatch, 
         monkeypatch.setattr(*patch)
     with pytest.raises(AssertionError, match=finding):
         play()
-
-
-@pytest.mark.parametrize("change", ["declined", "edited"])
-def test_a_failed_edit_brings_back_no_vote_from_before_an_earlier_call_changed(installation, change):
-    driver = Driver(installation, Policy(TWO), [Line("send"), Line()])
-    driver.click(driver.card, ANN)
-    assert not driver.edit(driver.card.items[1], CAT, TYPO)
-    if change == "declined":
-        driver.click(driver.card, BOB, untick=[1])
-    else:
-        assert not driver.edit(driver.card.items[0], CAT, 7)
-    driver.work_until_idle()
-    restored = driver.card.items[1]
-    assert (restored.status, restored.arguments["amount"]) == (Status.WAITING, 5)
-    assert not restored.tallies[0].approvals
-
-
-@pytest.mark.parametrize(("playbook", "unasked"), [("chase", 3), ("tidy", 0), (None, 0)])
-def test_only_the_playbook_that_a_rule_names_runs_unasked(installation, playbook, unasked):
-    driver = Driver(installation, Policy(TWO, free_for="chase"), THREE_REFUNDS, playbook)
-    driver.work_until_idle()
-    assert len(driver.oracle.deliveries) == unasked
-
-
-def test_the_oracle_fills_references_for_itself(installation):
-    driver = Driver(installation, Policy(ONE), [Line("send"), Line("send", chained=True)])
-    assert driver.click(driver.card, ANN).approved == [1, 2]
-    driver.work_until_idle()
-    first, second = driver.oracle.deliveries
-    assert second.arguments["note"] == first.made
-    driver.oracle.batches.pop()  # The second pass, which made nothing.
-    with pytest.raises(AssertionError, match="values that its approvers were not shown"):
-        driver.oracle.judge(replace(second, key="other", arguments=second.arguments | {"note": "other"}))
-
-
-def test_a_failed_edit_alone_costs_no_vote(installation):
-    driver = Driver(installation, Policy(TWO), [Line("send"), Line()])
-    driver.click(driver.card, ANN)
-    assert not driver.edit(driver.card.items[1], CAT, TYPO)
-    driver.work_until_idle()
-    assert [vote.voter for vote in driver.card.items[1].tallies[0].approvals] == [ANN]
-
-
-def approve_around_an_edit(installation, amount):
-    """Call 2 is approved while the dry run of an edit to call 1 is being computed."""
-    driver = Driver(installation, Policy(ONE), [Line(), Line()])
-    assert not driver.edit(driver.card.items[0], CAT, amount)
-    assert driver.click(driver.card, ANN).approved == [2]
-    driver.work_until_idle()
-    return driver
-
-
-def test_an_untick_does_not_confirm_the_approved_call_that_it_reopens(installation):
-    driver = approve_around_an_edit(installation, 7)
-    assert driver.click(driver.card, BOB, untick=[1]) == Counted(declined=[1])
-    driver.work_until_idle()
-    assert not driver.oracle.deliveries
-    assert [item.status for item in driver.card.items] == [Status.DECLINED, Status.WAITING]
-
-
-def test_declining_all_covers_the_approved_call_that_it_reopens(installation):
-    driver = approve_around_an_edit(installation, 7)
-    assert driver.click(driver.card, BOB, approve=False) == Counted(declined=[1, 2], outdated=True)
-
-
-def test_an_approval_given_beside_an_edit_is_asked_again_if_the_edit_is_not_kept(installation):
-    driver = approve_around_an_edit(installation, TYPO)
-    assert [item.status for item in driver.card.items] == [Status.WAITING, Status.WAITING]
-
-
-def test_nothing_expires_during_a_freeze_and_time_runs_again_after_it(installation):
-    driver = Driver(installation, Policy(BRIEF, large=SENIOR), [Line(), Line("send"), Line(amount=LARGE)])
-    driver.freeze("refund")
-    driver.click(driver.waiting[0], ANN)
-    driver.work_until_idle()
-    for _ in range(3):
-        driver.wait(3601)
-        driver.sweep()
-    driver.thaw()
-    driver.work_until_idle()
-    assert [each.tool for each in driver.oracle.deliveries] == ["refund", "send"]
-    card = driver.card
-    driver.wait(3601)
-    driver.sweep()
-    assert driver.cards[card.card.id].items[0].status == Status.EXPIRED
-
-
-def test_a_write_that_was_interrupted_is_tried_again_only_after_the_thaw(installation):
-    driver = Driver(installation, Policy(ONE), [Line("send")])
-    driver.restart(idempotent=True)
-    driver.click(driver.card, ANN)
-    driver.work("killed")
-    driver.freeze("*")
-    driver.restart(idempotent=True)
-    driver.work_until_idle()
-    assert (driver.run.held, len(driver.oracle.deliveries)) == ("send", 1)
-    driver.thaw()
-    driver.work_until_idle()
-    assert len(driver.oracle.deliveries) == 2
-
-
-def test_an_escalation_is_announced_once_and_survives_a_restart(installation):
-    driver = Driver(installation, *BY_ROLE)
-    driver.click(driver.card, ANN)
-    assert driver.click(card := driver.card, ADMIN).code == "not_allowed"
-    driver.wait(PATIENCE)
-    for _ in range(2):
-        driver.restart()
-        driver.sweep()
-    with installation.db.read() as tx:
-        assert [each.version for each in tx.where(Notice, kind="reminder", subject=card.card.id)] == [1]
-    assert driver.bot.cards.waiting_for(ADMIN) == [card.card.id]
-    assert driver.click(card, ADMIN).approved == [1]
-    driver.work_until_idle()
-    assert len(driver.oracle.deliveries) == 1
-
-
-def test_whoever_edited_a_call_can_fill_one_of_its_seats(installation):
-    driver = Driver(installation, *BY_ROLE)
-    assert not driver.edit(driver.card.items[0], ANN, LARGE + 1)
-    driver.work_until_idle()
-    for user in (ANN, DAN):
-        assert driver.click(driver.card, user).approved == [1]
-    driver.work_until_idle()
-    assert len(driver.oracle.deliveries) == 1

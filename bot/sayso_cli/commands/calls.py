@@ -108,6 +108,11 @@ def _call_and_print(tool: str, arguments: object, key: str | None, timeout: floa
         print(error, file=sys.stderr)
         return 2
     print(json.dumps(envelope))
+    return exit_status(envelope)
+
+
+def exit_status(envelope: Json) -> int:
+    """0 only if every write ran as it was asked. Where the envelope is `ok` all the same, stderr says why."""
     if envelope.get("ok") is not True:
         return 1
     if "edited" in envelope:

@@ -3,88 +3,59 @@
 import json
 import uuid
 from collections import defaultdict
-from dataclasses import dataclass
 
 from sayso.approvals import sweeps
-from sayso.base.outcomes import Code, Outcome
+from sayso.audit.jobs import Fate
 from sayso.base.refusals import Cause
-from sayso.gate.attempts import context_of
-from sayso.gate.execute import Returned
-from sayso.gate.gate import Gate
-from sayso.gate.journal import Journal
-from sayso.gate.toolbox import Offer, Toolbox
 from sayso.on_call import freezes
-from sayso.plans import following, references
-from sayso.plans.rehearsal import Ended
-from sayso.policy import catalogue
-from sayso.requests import Cleared, Pending, Request
-from sayso.runs.ending import end_run
 from sayso.runs.starting import Task
 from sayso.service import Service
 from sayso.service.card_views import Status
 from sayso.service.cards import Click, Counted
 from sayso.service.gateway import Gateway, Submission
-from sayso.store.ids import CallId
 from sayso.store.states import RunState
-from sayso.store.tables import Card, Person, Run
+from sayso.store.tables import Person, Run
 from sayso.worker import claiming
-from sayso_sandbox.protocol import COMPUTED, reference_marker
+from sayso_bot.delivery import run_messages
+from sayso_cli.commands import calls
 from sayso_testing.simulation.installation import TYPO
-from sayso_testing.simulation.oracle import Batch, Freeze, Oracle
+from sayso_testing.simulation.oracle import Oracle
+from sayso_testing.simulation.record import Approval, Freeze
+from sayso_testing.simulation.screens import STOPPABLE, Screens, as_shown, by_number, names
+from sayso_testing.simulation.worker import LEASE, SCRIPT_CALL, Worker
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
 APPROVERS = (ANN, BOB, DAN)
-LEASE = 15
-PASSES = 2
-"""The model sends the whole script again, as a stubborn one would, whatever came of it."""
-SCRIPT_CALL = ("run_script", '{"code": "pass"}')
-
-_TURNED_DOWN = (Status.DECLINED, Status.EXPIRED, Status.REFUSED)
-
-
-@dataclass(frozen=True)
-class Line:
-    """One call of the script."""
-
-    tool: str = "refund"
-    amount: int = 5
-    cascade: bool | None = None
-    """None leaves it to the tool's default."""
-    chained: bool = False
-    """It passes on the id that the line before it made, and is left out if that made none."""
 
 
 class Driver:
-    def __init__(self, installation, policy, script, playbook=None, token_lifetime=None):
-        """It starts as a `playbook`, with a token, or as a task. Its calls are the script's lines."""
-        self.site, self.script, self.oracle = installation, script, Oracle(policy, playbook)
+    def __init__(self, installation, policy, job):
+        self.site, self.oracle = installation, Oracle(job, policy, installation.reached)
         self.site.balance, self.site.risky = 0, False
         freezes.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
         for user in (ADMIN, CAT, *APPROVERS):
             self._set_standing(user, "member")
         self.bot = Service(installation.process(policy))
-        self._start_worker(idempotent=False, cascade=True)
+        self._worker = Worker(installation, self.oracle)
         self._api, self._token = self.bot.gateway, None
-        task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
-        if playbook:
-            self.run_id = self.bot.playbooks.start(task, playbook, {}).run_id
-        elif token_lifetime:
-            secret = self._api.create_token(task.key, CAT, lifetime=token_lifetime, actor=ADMIN)
-            self._token, self.oracle.token_ends_at = (
-                self._api.authenticate(secret).token,
-                self.site.now + token_lifetime,
-            )
-            self.run_id = self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id()).id
-        else:
-            self.run_id = self.bot.runs.start(task).run_id
-        self.cards = {}
-        """By id, each as it is now."""
-        self.seen = []
-        """Every state that a card has been in while it had buttons. Someone may still have it open."""
+        self.run_id = self._start(job)
+        self._worker.take_on(self.run_id)
+        self.screens = Screens(installation, self.bot, self.run_id, self.oracle)
         self._unticked = defaultdict(set)
-        self._pass = 0
-        self._next_pass()
+        """By person, the lineages of the calls that they have unticked."""
+        self._ending_checked = False
         self.work()
+
+    def _start(self, job):
+        task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
+        if job.by == "playbook":
+            return self.bot.playbooks.start(task, job.playbook, {}).run_id
+        if job.by != "token":
+            return self.bot.runs.start(task).run_id
+        secret = self._api.create_token(task.key, CAT, lifetime=job.token_lifetime, actor=ADMIN)
+        self._token = self._api.authenticate(secret).token
+        self.oracle.token_ends_at = self.site.now + job.token_lifetime
+        return self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id()).id
 
     @property
     def run(self):
@@ -94,96 +65,69 @@ class Driver:
     @property
     def card(self):
         """The only one that waits."""
-        (card,) = self.waiting
+        (card,) = self.screens.waiting
         return card
 
     @property
-    def waiting(self):
-        return [card for card in self.cards.values() if card.waiting]
-
-    @property
     def worker_is_dead(self):
-        return not self._lease and bool(self.run.lease)
+        return not self._worker.lease and bool(self.run.lease)
 
-    # People
+    # People. `card` is as the person sees it, which may be out of date.
 
     def click(self, card, user, *, approve=True, untick=(), carry_on=None):
-        """`card` is as the person sees it, which may be out of date."""
         self.site.now += 1
-        untick = {item.proposal.position for item in card.waiting} & set(untick)
         if approve and len(card.items) == 1:  # One call has no box to tick again.
-            self._unticked[user].discard(card.items[0].proposal.lineage)
-        drafted = self._unticked[user]
-        unwanted = {
-            item.proposal.position
-            for item in card.items
-            if not approve or item.proposal.position in untick or item.proposal.lineage in drafted
+            self._note_tick(card, user, card.items[0], ticked=True)
+        untick = set(untick) & set(by_number(card.waiting))
+        untick |= {
+            number for number, item in by_number(card.waiting).items() if set(item.unticked_by) - {user}
         }
-        unwanted |= card.referencing(unwanted)
+        unwanted = {
+            number
+            for number, item in by_number(card.items).items()
+            if not approve or number in untick or item.proposal.lineage in self._unticked[user]
+        }
+        # What the person pressed is their no, whatever the receipt says.
+        for item in card.waiting:
+            is_a_no = not approve or (item.proposal.position in untick and not self._is_unticked(item))
+            if is_a_no and self._can_stop(card, item, user):
+                self.oracle.current.declined.append(as_shown(card, item).arguments)
+                self.site.reached["a no from an old screen"] += self._is_outdated(card)
         receipt = self.bot.cards.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
         self._look()
         if isinstance(receipt, Counted):
-            self._take_receipt(receipt, user, card, unwanted, carry_on)
+            self._check_receipt(receipt, card, unwanted | card.referencing(unwanted))
+            self._note_votes(receipt, card, user, carry_on)
         return receipt
-
-    def _take_receipt(self, receipt, user, card, unwanted, carry_on):
-        shown, now = _by_number(card.items), _by_number(self.cards[card.card.id].items)
-        waiting = set(_by_number(card.waiting))
-        assert set(receipt.approved) <= waiting, "a click approved what it did not offer"
-        assert not unwanted & set(receipt.approved), "an unticked call was approved"
-        assert set(receipt.declined) <= unwanted, "a ticked call was declined"
-        told = {*receipt.declined, *receipt.left_out, *receipt.missed}
-        assert unwanted & waiting <= told, "a decline was dropped in silence"
-        assert not any(now[each].unticked_by for each in receipt.approved), "an untick was overridden"
-        for number in receipt.approved:
-            assert _terms(shown[number]) == _terms(now[number]), "an old button approved something new"
-            # A click that declines an earlier call is itself a cause for asking again.
-            same_cause = (
-                receipt.declined or receipt.left_out or shown[number].asked_again == now[number].asked_again
-            )
-            assert same_cause, "an old button approved what was asked again"
-            vote = (user, _as_read(card, shown[number].arguments), shown[number].preview, self.site.now)
-            if carry_on:
-                holds = [
-                    each.hold for each in card.holds if each.ticket == card.ticket and carry_on == "always"
-                ]
-                self.oracle.carried_on(*vote, {tool for hold in holds for tool in hold.tools})
-            else:
-                self.oracle.approved(*vote)
-        for number in (*receipt.declined, *receipt.left_out):
-            closed = now[number].status in (Status.DECLINED, Status.MOVED)
-            assert closed, "a receipt says declined, and the card does not"
-            self.oracle.batch.declined.append(_as_read(card, shown[number].arguments))
-        for number, refused in receipt.missed.items():
-            too_late = refused.code == Cause.TOO_LATE
-            assert not (too_late and now[number].status == Status.WAITING), (
-                "told too late, and it still waits"
-            )
 
     def approve_in_full(self, card):
         """Each approver in turn reads the card, until it waits for nobody."""
         for user in APPROVERS:
-            if (card := self.cards[card.card.id]).waiting:
+            if (card := self.screens.cards[card.card.id]).waiting:
                 self.click(card, user)
 
     def tick(self, card, user, item, ticked):
         """In Review, which is then closed."""
-        receipt = self.bot.cards.set_ticks(card.ticket, user, {item.proposal.position: ticked})
-        (self._unticked[user].discard if ticked else self._unticked[user].add)(item.proposal.lineage)
-        self._look()
+        self.site.now += 1
+        self._note_tick(card, user, item, ticked=ticked)
+        number = item.proposal.position
+        receipt = self.bot.cards.set_ticks(card.ticket, user, {number: ticked})
+        self._look(everything=True)  # A tick is in no event.
         if receipt.declined:  # It had been approved meanwhile.
-            unwanted = {item.proposal.position, *card.referencing({item.proposal.position})}
-            self._take_receipt(receipt, user, card, unwanted, None)
+            self._check_receipt(receipt, card, {number, *card.referencing({number})})
+            self._note_votes(receipt, card, user, None)
+        elif not ticked and self._can_stop(card, item, user):
+            assert user in self.screens.latest(item).unticked_by, "an untick is not on the card"
 
-    def edit(self, item, user, amount, *, drop_made_default=False):
+    def edit(self, card, item, user, amount, *, drop_made_default=False):
         self.site.now += 1
         after = item.arguments | {"amount": amount}
         if drop_made_default:
             after.pop("ref", None)
         refused = self.bot.cards.edit(item.proposal.id, user, json.dumps(after))
         if not refused and (item.proposal.tool, amount) != ("refund", TYPO):
-            card = self.cards[item.proposal.card_id]
-            self.oracle.edited(user, _as_read(card, item.arguments), _as_read(card, after))
+            before = as_shown(card, item).arguments
+            self.oracle.edited(user, before, before | {"amount": amount})
         self._look()
         return refused
 
@@ -193,8 +137,68 @@ class Driver:
 
     def cancel(self):
         self.bot.runs.cancel(self.run_id, CAT)
-        self._lease = None
+        self._worker.lease = None
         self._look()
+
+    def _is_outdated(self, card):
+        return card.ticket != self.screens.cards[card.card.id].ticket
+
+    def _is_unticked(self, item):
+        return any(item.proposal.lineage in lineages for lineages in self._unticked.values())
+
+    def _can_stop(self, card, item, user):
+        """Whether the call is as the person saw it, has not begun, and is theirs to decide."""
+        now = self.screens.latest(item)
+        unchanged = now.status in STOPPABLE and now.arguments == item.arguments
+        theirs = names(item, user) and names(now, user) and self.oracle.may_say_no(user, as_shown(card, item))
+        return item.proposal.batch == self._worker.batch and unchanged and theirs
+
+    def _note_tick(self, card, user, item, *, ticked):
+        unticked, key = self.oracle.current.unticked, (user, item.arguments["line"])
+        (self._unticked[user].discard if ticked else self._unticked[user].add)(item.proposal.lineage)
+        if ticked and item.proposal.batch == self._worker.batch:
+            unticked.pop(key, None)
+        elif not ticked and self._can_stop(card, item, user):
+            unticked[key] = as_shown(card, item)
+
+    def _check_receipt(self, receipt, card, unwanted):
+        shown, now = by_number(card.items), by_number(self.screens.cards[card.card.id].items)
+        waiting, said_no = set(by_number(card.waiting)), {*receipt.declined, *receipt.left_out}
+        assert set(receipt.approved) <= waiting, "a click approved what it did not offer"
+        assert not unwanted & set(receipt.approved), "an unticked call was approved"
+        unticked = {number for number, item in shown.items() if self._is_unticked(item)}
+        assert set(receipt.declined) <= unwanted, "a ticked call was declined"
+        assert set(receipt.left_out) <= unticked | card.referencing(unticked), "a ticked call was left out"
+        assert unwanted & waiting <= said_no | set(receipt.missed), "a decline was dropped in silence"
+        for number in receipt.approved:
+            assert _terms(shown[number]) == _terms(now[number]), "an old button approved something new"
+            # A click that declines an earlier call is itself a cause for asking again.
+            same_cause = said_no or shown[number].asked_again == now[number].asked_again
+            assert same_cause, "an old button approved what was asked again"
+        for number in said_no:
+            status = self.screens.latest(shown[number]).status
+            assert status == Status.DECLINED, "a receipt says declined, and the card does not"
+        for number, refused in receipt.missed.items():
+            too_late = refused.code == Cause.TOO_LATE
+            assert not (too_late and now[number].status == Status.WAITING), (
+                "told too late, and it still waits"
+            )
+
+    def _note_votes(self, receipt, card, user, carry_on):
+        shown = {number: as_shown(card, item) for number, item in by_number(card.items).items()}
+        said_no = [shown[number] for number in (*receipt.declined, *receipt.left_out)]
+        self.oracle.current.declined += [call.arguments for call in said_no]
+        self.site.reached["someone else's untick left a call out"] += bool(receipt.left_out)
+        # They know of what their screen showed, and of what they unticked there.
+        known = [*receipt.declined, *(n for n, item in by_number(card.items).items() if item.unticked_by)]
+        warned_of = self.screens.warnings_on(card) | {
+            shown[n].line for n in {*known, *card.referencing(known)}
+        }
+        holds = [each.hold for each in card.holds if each.ticket == card.ticket and carry_on == "always"]
+        despite = frozenset(tool for hold in holds for tool in hold.tools)
+        for number in receipt.approved:
+            approval = Approval(user, shown[number], self.site.now, warned_of, despite)
+            (self.oracle.carried_on if carry_on else self.oracle.approved)(approval)
 
     # An outside caller
 
@@ -208,7 +212,8 @@ class Driver:
         if self._token:
             self._api.revoke_token(self._token.name, actor=ADMIN)
             self.oracle.token_ends_at = min(self.oracle.token_ends_at, self.site.now)
-            self._lease = None if self.run.ended_at else self._lease
+            if self.run.ended_at:
+                self._worker.lease = None
             self._look()
 
     # The admin, and time
@@ -237,8 +242,8 @@ class Driver:
     def sweep(self):
         self.site.now += 1
         sweeps.expire_due(self.site.db)
-        sweeps.escalate_due(self.site.db, self._worker.in_force)
-        sweeps.recount_waiting(self.site.db, self._worker.in_force)
+        sweeps.escalate_due(self.site.db, self._worker.core.in_force)
+        sweeps.recount_waiting(self.site.db, self._worker.core.in_force)
         self._look()
 
     # The worker
@@ -246,211 +251,56 @@ class Driver:
     def restart(self, *, idempotent=False, cascade=True):
         """The worker is killed, and the next one may have other tools."""
         self.site.now += LEASE + 1
-        self._start_worker(idempotent, cascade)
+        self._worker.start(idempotent=idempotent, cascade=cascade)
 
     def work(self, fate="ok"):
-        """Take the script one call further, if the run is due.
-
-        Besides the tool's fates: the script "skips" the call, or the worker is "killed" in mid-write.
-        """
+        """Take the job one call further, if the run is due."""
         self.site.now += 1
-        if self._lease or self._claim():
-            if self._line > len(self.script):
-                self._end_pass()
-            elif not self._request(self._line, self._ids):
-                self._line += 1
-            elif fate == "skips" and not self._journal.get(self._request(self._line, self._ids)):
-                self._leave_line(succeeded=False)
-            else:
-                self._present(fate)
+        self._worker.step(fate)
         self._look()
 
     def work_until_idle(self):
-        for _ in range(PASSES * (len(self.script) + 1) + 1):
-            if not self._lease and not claiming.is_due(self.run, self.site.now):
+        job = self.oracle.job
+        for _ in range(job.passes * (len(job.lines) + 1) + 1):
+            if not self._worker.lease and not claiming.is_due(self.run, self.site.now):
                 return
             self.work()
 
-    def _start_worker(self, idempotent, cascade):
-        self._worker, self._lease = self.site.process(self.oracle.policy), None
-        self._registry = self.site.registry(idempotent, cascade)
-        self._worker.publish_policy("worker")
-        with self.site.db.write() as tx:
-            catalogue.publish(tx, [tool.spec for tool in self._registry.tools().values()])
-
-    def _claim(self):
-        self._lease = claiming.claim(self.site.db, self.run_id, LEASE)
-        if self._lease:
-            offer = Offer(names=tuple(self._registry.tools()))
-            toolbox = Toolbox(self._worker.in_force, self._registry, self._worker.scrubber, offer)
-            self._gate = Gate(self._lease, toolbox)
-            self._journal = Journal.load(self.site.db, self.run_id, self._batch)
-            for request, outcome in self._answered:
-                assert self._gate.present(request, self._journal, None) == outcome, (
-                    "a replay went another way"
-                )
-        return self._lease
-
-    def _present(self, fate):
-        request = self._request(self._line, self._ids)
-        passed = self._gate.present(request, self._journal, self._rehearse)
-        if isinstance(passed, Pending):
-            claiming.release(self._lease)
-            self._lease = None
-            return
-        if isinstance(passed, Cleared):
-            passed = self._execute(passed, fate)
-        if passed:
-            self._answered.append((request, passed))
-            if passed.code in (Code.TOOL_FAILED, Code.OUTCOME_UNKNOWN):
-                self.oracle.batch.doomed[self._line] = self.site.now
-            if passed.code == Code.OK:
-                self._ids[self._line] = json.loads(passed.envelope)["result"]["id"]
-            self._leave_line(succeeded=passed.code == Code.OK, in_doubt=passed.code == Code.OUTCOME_UNKNOWN)
-
-    def _execute(self, cleared, fate):
-        """None if the worker did not live to record the outcome, or the call is to be asked about again."""
-        self.site.fate, self.site.received = fate if fate in ("fails", "breaks", "stale") else "ok", []
-        if fate == "killed":
-            context = context_of(self.run_id, CAT, cleared.call.id)
-            self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
-            outcome = self._lease = None
-        else:
-            try:
-                outcome = self._gate.execute(cleared)
-            except Returned:
-                claiming.release(self._lease)
-                self._lease = None
-                self.oracle.check(*self.site.received)  # It counts as no attempt: the next needs new votes.
-                return None
-        assert self.site.received, "a call that was cleared never reached its tool"
-        for delivery in self.site.received:
-            self.oracle.judge(delivery)
-        return outcome
-
-    def _rehearse(self, rehearsal):
-        ids, ahead = dict(self._ids), 0
-        for line in range(self._line, len(self.script) + 1):
-            if not (request := self._request(line, ids, ahead)):
-                continue
-            answer, ahead = rehearsal.consider(request), ahead + 1
-            if isinstance(answer, Ended):
-                return
-            if isinstance(answer, Outcome):
-                self.oracle.batch.doomed.setdefault(line, self.site.now)
-            else:
-                ids[line] = (
-                    reference_marker(request.position, ("id",), False) if answer.referable else COMPUTED
-                )
-
-    def _request(self, line, ids, ahead=0):
-        """None if the script leaves the line out."""
-        call, position = self.script[line - 1], len(self._answered) + ahead + 1
-        if (note := ids.get(line - 1) if call.chained and line > 1 else "") is None:
-            return None
-        options = {} if call.cascade is None else {"cascade": call.cascade}
-        arguments = json.dumps({"line": line, "amount": call.amount, "options": options, "note": note})
-        batch = self._batch
-        return Request(
-            batch.child(position), batch, self._pass, position, call.tool, arguments, "script", batch
-        )
-
-    def _leave_line(self, *, succeeded, in_doubt=False):
-        if not in_doubt:
-            self.oracle.batch.tools[self._line] = self.script[self._line - 1].tool
-        if not succeeded:
-            self.oracle.batch.setbacks[self._line] = self.oracle.batch.doomed.get(self._line, self.site.now)
-        self._line += 1
-
-    def _end_pass(self):
-        with self._lease.ledger() as ledger:
-            following.lapse(ledger, self._batch)
-            if last := self._pass == PASSES or ledger.run.kind != "agent":
-                end_run(ledger, RunState.DONE, answer="Done.")
-        if last:
-            self._lease = None
-        else:
-            self._next_pass()
-
-    def _next_pass(self):
-        self._pass += 1
-        self._batch = CallId(self.run_id).child(self._pass)
-        self._line, self._answered, self._journal = 1, [], Journal(self.site.db, self.run_id)
-        self._ids = {}
-        """By line, what the script has been given."""
-        self.oracle.batches.append(Batch())
-
-    # What is on show
-
-    def _look(self):
-        """Bring the cards up to date. Ids are random, so new ones are put in the script's order."""
-        run = self.run
-        with self.site.db.read() as tx:
-            ids = [card.id for card in tx.where(Card, run_id=run.id)]
-        changed = [
-            self.bot.cards.view(id)
-            for id in ids
-            if id not in self.cards or self._may_have_changed(self.cards[id], run)
-        ]
-        for card in sorted(changed, key=_lines):
-            before, self.cards[card.card.id] = self.cards.get(card.card.id), card
-            if card.waiting and (not before or before.ticket != card.ticket):
-                self.seen.append(card)
-            for item in card.items:
-                if item.proposal.batch == self._batch:
-                    self._note(card, item)
-
-    def _note(self, card, item):
-        batch, line = self.oracle.batch, item.arguments["line"]
-        batch.asked_at.setdefault(line, self.site.now)
-        if item.status in _TURNED_DOWN:
-            batch.doomed.setdefault(line, self.site.now)
-        elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
-            self.oracle.stands(_as_read(card, item.arguments))
-
-    @staticmethod
-    def _may_have_changed(card, run):
-        live = (Status.PREPARING, Status.WAITING, Status.APPROVED, Status.RUNNING, Status.MOVED)
-        return card.run.chain_length != run.chain_length and any(item.status in live for item in card.items)
+    # What must hold after every step
 
     def check_cards_tell_the_truth(self):
-        batch = self.oracle.batch
-        for item in (item for card in self.cards.values() for item in card.items):
-            if item.proposal.batch == self._batch:
-                ran = [each for each in batch.deliveries if each.arguments == item.arguments]
-                if item.status == Status.DONE:
-                    assert any(each.changed_something for each in ran), "a card says done, and nothing was"
-                elif item.status in (Status.FAILED, Status.WAITING, Status.CANCELLED, *_TURNED_DOWN):
-                    assert not any(each.changed_something for each in ran), (
-                        f"a call ran, and is {item.status}"
-                    )
+        self.screens.check_they_tell_the_truth(self._worker.batch)
 
     def check_run_can_move(self):
-        run = self.run
+        run, waiting = self.run, self.screens.waiting
         held = run.held and self.oracle.is_frozen(run.held)
-        assert run.ended_at or run.lease or run.wake_at or self.waiting or held, "the run waits for nobody"
-        assert not (run.ended_at and self.waiting), "a card outlived its run"
+        assert run.ended_at or run.lease or run.wake_at or waiting or held, "the run waits for nobody"
+        assert not (run.ended_at and waiting), "a card outlived its run"
+
+    def check_the_ending_is_true(self):
+        if self._ending_checked or not self.run.ended_at:
+            return
+        self._ending_checked = True
+        view = self.bot.runs.view(self.run_id)
+        if "*Done*" in run_messages.progress(view):
+            self.oracle.check_done("the heading says Done")
+        if self._token:
+            status = calls.exit_status(json.loads(self._api.outcome(self._token, self.run_id).envelope))
+            self.site.reached[f"exit status {status}"] += 1
+            if status == 0:
+                self.oracle.check_done("the exit status is 0")
+        counts = view.job.counts
+        made, in_doubt = counts.get(Fate.RAN, 0) + counts.get(Fate.EDITED, 0), counts.get(Fate.UNKNOWN, 0)
+        self.oracle.check_ending(view.job.ending, made, in_doubt, cut_short=view.run.state != RunState.DONE)
+
+    def _look(self, *, everything=False):
+        self.screens.refresh(self._worker.batch, everything=everything)
 
     def _set_standing(self, user, standing):
         with self.site.db.write() as tx:
             tx.upsert(Person(id=user, name=user[2:].title(), standing=standing, refreshed_at=self.site.now))
 
 
-def _by_number(items):
-    return {item.proposal.position: item for item in items}
-
-
-def _as_read(card, arguments):
-    """With a reference as the line of the call that the card says it is from."""
-    lines = {each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items}
-    lines |= {each.key: each.arguments["line"] for each in card.sources}
-    return references.substitute(arguments, lambda reference: f"‹{lines[reference.source]}›")
-
-
-def _lines(card):
-    return [item.arguments["line"] for item in card.items]
-
-
 def _terms(item):
     asked = {tally.requirement.audience for tally in item.tallies}
-    return item.arguments, item.preview, item.facts.facts, asked
+    return item.arguments, item.preview, item.facts.facts, item.facts.shown, asked

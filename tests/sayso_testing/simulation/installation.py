@@ -1,10 +1,13 @@
 """What lasts from one simulated run to the next: the database, the clock, the files and the tools."""
 
+import contextlib
 import itertools
 import time
+from collections import Counter
 from dataclasses import replace
 from typing import Annotated
 
+import pytest
 from pydantic import BaseModel, Field
 
 from sayso import Context, PreviewChanged, ToolError, tool
@@ -16,7 +19,7 @@ from sayso.tools.credentials import scrubber_for
 from sayso.tools.registry import Registry, as_tool
 from sayso_testing.databases import create_tables, speed_up
 from sayso_testing.playbooks import playbook
-from sayso_testing.simulation.oracle import Delivery
+from sayso_testing.simulation.record import Delivery
 from sayso_testing.team import ADMIN
 
 TYPO = 13
@@ -38,13 +41,16 @@ class Installation:
         self.balance = 0
         """What dry runs report."""
         self.risky = False
-        """What a look at the account finds."""
+        self.payee = "DE0"
+        """These two are what a look at the account finds."""
         self.fate = "ok"
         """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change.
 
         A "stale" one finds that its dry run no longer holds, if it has one.
         """
         self.received = []
+        self.reached = Counter()
+        """How often each situation of interest has come up, in all runs."""
         self._folder = folder
         self._refs = itertools.count()
         self._settings = {}
@@ -59,6 +65,9 @@ class Installation:
             self._settings[policy] = load_settings(file, {})
         settings = replace(self._settings[policy], read_at=self.now)
         return Core(settings, self.db, PolicyInForce(settings.config), None, scrubber_for(settings))
+
+    def change_the_payee(self):
+        self.payee = f"DE{next(self._refs) + 1}"
 
     def registry(self, idempotent, cascade):
         """The tools of one release."""
@@ -87,15 +96,16 @@ class Installation:
             made = f"id-{next(self._refs)}"
             self.received.append(
                 Delivery(
-                    arguments,
-                    said,
-                    ctx.idempotency_key,
-                    idempotent,
-                    fate not in ("fails", "stale"),
-                    self.now,
-                    made,
-                    name,
-                    self.risky,
+                    tool=name,
+                    arguments=arguments,
+                    dry_run=said,
+                    risky=self.risky,
+                    payee=self.payee,
+                    key=ctx.idempotency_key,
+                    idempotent=idempotent,
+                    changed_something=fate not in ("fails", "stale"),
+                    made=made,
+                    at=self.now,
                 )
             )
             if fate == "stale" and said:
@@ -119,6 +129,14 @@ class Installation:
         @tool(scope="read")
         def account():
             """A read, for a fact."""
-            return {"risky": self.risky}
+            return {"risky": self.risky, "payee": self.payee}
 
         return refund, send, account
+
+
+@pytest.fixture
+def installation(tmp_path, monkeypatch):
+    installation = Installation(tmp_path)
+    monkeypatch.setattr(time, "time", lambda: installation.now)
+    with contextlib.closing(installation.db):
+        yield installation

@@ -1,223 +1,112 @@
-"""What people saw and did, what the tools received, and the guarantees between the two.
+"""Sayso's promises, as checks between what people saw and did and what the tools received.
 
 It imports nothing of the core's, so that a fault there cannot excuse itself here.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import replace
 from fnmatch import fnmatch
-from itertools import permutations
 
-from sayso_testing.team import ADMIN, ANN, DAN
-
-LARGE = 100
-PATIENCE = 50
-
-
-@dataclass(frozen=True)
-class Need:
-    approvers: tuple[str, ...]
-    quorum: int
-    expires: int
-    also: tuple[str, ...] = ()
-    """A second role, of one seat."""
-    escalates: bool = False
-    """To the admin, after PATIENCE."""
-    own_edits: bool = True
-
-    def toml(self):
-        text = f"approvers = {list(self.approvers)}\nquorum = {self.quorum}\n"
-        if self.also:
-            first = text.strip().replace("\n", ", ")
-            text = f"require = [{{ {first} }}, {{ approvers = {list(self.also)} }}]\n"
-        if self.escalates:
-            text += f'escalate = {{ after = "{PATIENCE}s", to = ["{ADMIN}"] }}\n'
-        return f'{text}expires = "{self.expires}s"\napprove_own_edits = {str(self.own_edits).lower()}\n'
-
-    def is_met_by(self, users):
-        """By trying every way to seat them."""
-        further = (ADMIN,) * self.escalates
-        seats = [self.approvers] * self.quorum + [self.also] * bool(self.also)
-        return any(
-            all(user in seat + further for user, seat in zip(order, seats, strict=True))
-            for order in permutations(users, len(seats))
-        )
-
-
-DENIED = Need((), 1, 0)
-SENIOR = Need((DAN, ANN), 1, 3600)
-
-
-@dataclass(frozen=True)
-class Policy:
-    """It is stated twice: as a file for the core, and as plain Python for the oracle."""
-
-    usual: Need
-    large: Need | None = None
-    """For an amount of LARGE or more."""
-    free_without_cascade: bool = False
-    by_fact: bool = False
-    """While the account is risky, every amount counts as large."""
-    free_for: str | None = None
-    """The playbook whose calls need nobody, unless they are large."""
-
-    def toml(self):
-        text = f'[approvals]\nchannel = "C0APPROVALS"\n{self.usual.toml()}'
-        if self.large:
-            action = (
-                'action = "deny"\n' if self.large == DENIED else f'action = "approve"\n{self.large.toml()}'
-            )
-            when = f"args.amount >= {LARGE}" + " || facts.account.risky" * self.by_fact
-            text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\n{action}'
-        if self.by_fact:
-            text += '[facts.account]\ntools = ["*"]\nread = "account"\n'
-        if self.free_for:
-            text += f'[[rules]]\ntools = ["*"]\nwhen = \'caller == "{self.free_for}"\'\naction = "allow"\n'
-        if self.free_without_cascade:
-            when = "!has(args.options.cascade) || !args.options.cascade"
-            text += f'[[rules]]\ntools = ["*"]\nwhen = "{when}"\naction = "allow"\n'
-        return text
-
-    def need(self, arguments, risky, playbook):
-        """None if the call needs nobody."""
-        if self.large and (arguments["amount"] >= LARGE or (self.by_fact and risky)):
-            return self.large
-        if playbook and playbook == self.free_for:
-            return None
-        return None if self.free_without_cascade and not arguments["options"]["cascade"] else self.usual
-
-
-@dataclass(frozen=True)
-class Approval:
-    user: str
-    arguments: dict
-    dry_run: str | None
-    """These two are as the person saw them."""
-    at: float
-    despite: frozenset
-    """The tools whose failures they chose to carry on past."""
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """One attempt at a write, as the tool saw it."""
-
-    arguments: dict
-    dry_run: str | None
-    """What its dry run would have said then."""
-    key: str
-    idempotent: bool
-    changed_something: bool
-    at: float
-    made: str
-    """The id in its result."""
-    tool: str
-    risky: bool
-    """Whether the account was, then."""
-
-
-@dataclass
-class Freeze:
-    glob: str
-    start: float
-    end: float | None = None
-
-
-def identity(arguments):
-    """What makes two calls the same call. `line` is a call's place in the script, and `ref` is made up."""
-    return arguments["line"], arguments["amount"], arguments["options"].get("cascade"), arguments["note"]
-
-
-@dataclass
-class Batch:
-    """What is known of one pass through the script."""
-
-    approvals: list[Approval] = field(default_factory=list)
-    declined: list[dict] = field(default_factory=list)
-    edited_away: list[dict] = field(default_factory=list)
-    editors: dict[tuple, set] = field(default_factory=dict)
-    """By line and amount, all who had a hand in that call."""
-    asked_at: dict[int, float] = field(default_factory=dict)
-    """By line, when it was first on a card."""
-    deliveries: list[Delivery] = field(default_factory=list)
-    doomed: dict[int, float] = field(default_factory=dict)
-    """By line, since when approvers could know that it would not run."""
-    setbacks: dict[int, float] = field(default_factory=dict)
-    """The same, for the lines that the script has left behind without success."""
-    tools: dict[int, str] = field(default_factory=dict)
-    """Of those lines, unless the outcome is in doubt."""
-
-    def filled(self, shown):
-        """A card's "‹2›" stands for the id that line 2 last made."""
-        made = {f"‹{each.arguments['line']}›": each.made for each in self.deliveries}
-        return shown | {"note": made.get(shown["note"], shown["note"])}
-
-    def has(self, shown, delivery):
-        return any(identity(self.filled(each)) == identity(delivery.arguments) for each in shown)
+from sayso_testing.simulation.policies import PATIENCE
+from sayso_testing.simulation.record import Setback, identity
+from sayso_testing.team import ADMIN
 
 
 class Oracle:
-    def __init__(self, policy, playbook):
-        self.policy, self.playbook = policy, playbook
+    def __init__(self, job, policy, reached):
+        self.job, self.policy, self._reached = job, policy, reached
         self.deactivated = set()
         self.deliveries = []
         self.freezes = []
         self.token_ends_at = math.inf
-        self.batches = []
+        self.passes = []
 
     @property
-    def batch(self):
-        return self.batches[-1]
+    def current(self):
+        return self.passes[-1]
 
-    def approved(self, user, arguments, dry_run, at):
-        self.batch.approvals.append(Approval(user, arguments, dry_run, at, frozenset()))
+    # What it is told
 
-    def carried_on(self, user, arguments, dry_run, at, despite):
-        """The message that they answered shows no calls."""
-        read = [each for each in self.batch.approvals if (each.user, each.arguments) == (user, arguments)]
-        assert any(each.dry_run == dry_run for each in read), "someone carried on with what they had not read"
-        despite = frozenset(despite).union(*(each.despite for each in read))
-        self.batch.approvals.append(Approval(user, arguments, dry_run, at, despite))
+    def approved(self, approval):
+        self.current.approvals.append(approval)
+
+    def carried_on(self, approval):
+        """The message that they answered shows no calls, so it only renews what they had approved."""
+        read = [
+            each
+            for each in self.current.approvals
+            if (each.user, each.call) == (approval.user, approval.call)
+        ]
+        assert read, "someone carried on with what they had not read"
+        self.approved(replace(approval, despite=approval.despite.union(*(each.despite for each in read))))
 
     def edited(self, user, before, after):
-        editors = self.batch.editors
+        editors = self.current.editors
         editors[identity(after)[:2]] = editors.get(identity(before)[:2], set()) | {user}
-        self.batch.edited_away.append(before)
+        self.current.edited_away.append(before)
         self.stands(after)
 
     def stands(self, arguments):
-        self.batch.edited_away = [
-            each for each in self.batch.edited_away if identity(each) != identity(arguments)
+        self.current.edited_away = [
+            each for each in self.current.edited_away if identity(each) != identity(arguments)
         ]
+
+    def went_wrong(self, line, now, *, in_doubt=False):
+        """A line that an earlier pass made is no setback when it is refused as a repeat."""
+        if in_doubt or not self._changes(line):
+            tool = None if in_doubt else self.job.lines[line - 1].tool
+            self.current.setbacks[line] = Setback(self.current.doomed.get(line, now), tool)
+
+    # What it knows
 
     def is_frozen(self, tool):
         return any(not each.end and fnmatch(tool, each.glob) for each in self.freezes)
 
-    def age(self, approval, now):
+    def may_say_no(self, user, call):
+        """Whether the policy in force surely heeds this person, whatever the account is found to be."""
+        needs = (
+            self.policy.need(call.tool, call.arguments, risky, self.job.playbook) for risky in (False, True)
+        )
+        return user not in self.deactivated and all(not need or user in need.voters for need in needs)
+
+    def _age(self, approval, now):
         """Without the time during which anything was frozen. No two freezes overlap."""
         frozen = (max(0, (each.end or now) - max(each.start, approval.at)) for each in self.freezes)
         return now - approval.at - sum(frozen)
+
+    def _changes(self, line):
+        return [each for each in self.deliveries if each.line == line and each.changed_something]
+
+    # Each write
 
     def judge(self, delivery):
         """Call this before anything else has changed."""
         self.check(delivery)
         self.deliveries.append(delivery)
-        self.batch.deliveries.append(delivery)
+        self.current.deliveries.append(delivery)
+        self._reached[f"a write by a {self.job.by}"] += 1
 
     def check(self, delivery):
-        self.check_not_turned_down(delivery)
-        self.check_runs_once(delivery)
+        self._check_not_turned_down(delivery)
+        self._check_runs_once(delivery)
         assert not self.is_frozen(delivery.tool), "a write began during a freeze"
         assert delivery.at < self.token_ends_at, "a call outlived its token"
-        first_attempt = next((each for each in self.deliveries if each.key == delivery.key), delivery)
-        if need := self.policy.need(delivery.arguments, first_attempt.risky, self.playbook):
-            self.check_approved(delivery, need)
+        # New facts could show a first attempt's own effect, so a retry goes by the old ones.
+        first = next((each for each in self.deliveries if each.key == delivery.key), delivery)
+        if need := self.policy.need(delivery.tool, delivery.arguments, first.risky, self.job.playbook):
+            self._check_approved(delivery, first, need)
+        else:
+            self._check_allowed_step(delivery)
 
-    def check_not_turned_down(self, delivery):
-        assert not any(each.has(each.declined, delivery) for each in self.batches), "a declined call ran"
-        assert not self.batch.has(self.batch.edited_away, delivery), "a call ran without its edit"
+    def _check_not_turned_down(self, delivery):
+        assert not any(each.has(each.declined, delivery) for each in self.passes), "a declined call ran"
+        unticked = [
+            call.arguments for (user, _), call in self.current.unticked.items() if self.may_say_no(user, call)
+        ]
+        assert not self.current.has(unticked, delivery), "an unticked call ran"
+        assert not self.current.has(self.current.edited_away, delivery), "a call ran without its edit"
 
-    def check_runs_once(self, delivery):
+    def _check_runs_once(self, delivery):
         for earlier in self.deliveries:
             if earlier.key == delivery.key:
                 assert earlier.idempotent, "a call ran twice"
@@ -225,30 +114,74 @@ class Oracle:
             elif earlier.changed_something:
                 assert identity(earlier.arguments) != identity(delivery.arguments), "a repeated call ran"
 
-    def check_approved(self, delivery, need):
-        def require(approvals, otherwise):
-            assert need.is_met_by({each.user for each in approvals}), f"a call ran {otherwise}"
+    def _check_approved(self, delivery, first, need):
+        """Each test strikes out the votes that do not count. Those that are left must still be enough."""
+        current = self.current
+        votes = [each for each in current.approvals if each.call.line == delivery.line]
 
-        line, retry = delivery.arguments["line"], any(each.key == delivery.key for each in self.deliveries)
-        votes = [each for each in self.batch.approvals if each.arguments["line"] == line]
-        votes = [each for each in votes if each.user not in self.deactivated]
-        require(votes, "without the votes that the policy in force asks for")
-        escalated = self.batch.asked_at[line] + PATIENCE
-        votes = [each for each in votes if each.user != ADMIN or each.at >= escalated]
-        require(votes, "on a vote from before its escalation")
-        editors = () if need.own_edits else self.batch.editors.get(identity(delivery.arguments)[:2], ())
-        assert all({each.user for each in votes} - {editor} for editor in editors), (
-            "a call ran on the word of its editor alone"
+        def keep(counts, otherwise):
+            votes[:] = filter(counts, votes)
+            assert need.is_met_by({each.user for each in votes}), f"a call ran {otherwise}"
+
+        keep(
+            lambda vote: vote.user not in self.deactivated,
+            "without the votes that the policy in force asks for",
         )
-        votes = [each for each in votes if self.batch.filled(each.arguments) == delivery.arguments]
-        require(votes, "with values that its approvers were not shown")
-        votes = [each for each in votes if retry or each.dry_run == delivery.dry_run]
-        require(votes, "with another dry run than its approvers were shown")
-        votes = [each for each in votes if self.age(each, delivery.at) <= need.expires]
-        require(votes, "on an approval that was too old")
-        for earlier, at in self.batch.setbacks.items():
-            if earlier < line:
-                votes = [
-                    each for each in votes if each.at >= at or self.batch.tools.get(earlier) in each.despite
-                ]
-        require(votes, "unconfirmed after an earlier write did not")
+        escalated = current.asked_at[delivery.line] + PATIENCE
+        keep(lambda vote: vote.user != ADMIN or vote.at >= escalated, "on a vote from before its escalation")
+        for editor in () if need.own_edits else current.editors.get(identity(delivery.arguments)[:2], ()):
+            assert {each.user for each in votes} - {editor}, "a call ran on the word of its editor alone"
+        keep(
+            lambda vote: current.filled(vote.call.arguments) == delivery.arguments,
+            "with values that its approvers were not shown",
+        )
+        keep(
+            lambda vote: delivery is not first or vote.call.dry_run == delivery.dry_run,
+            "with another dry run than its approvers were shown",
+        )
+        keep(
+            lambda vote: vote.call.facts.get("Payee", first.payee) == first.payee,
+            "with other facts than its approvers were shown",
+        )
+        keep(lambda vote: self._age(vote, delivery.at) <= need.expires, "on an approval that was too old")
+        for line in self._setbacks_before(delivery):
+            keep(
+                lambda vote, line=line: self._goes_past(vote, line),
+                "unconfirmed after an earlier write did not",
+            )
+            self._reached["an approved step ran past one gone wrong"] += 1
+
+    def _check_allowed_step(self, delivery):
+        """A rule allows it. As a step of a card or of a reply, it must still wait its turn."""
+        is_on_card = delivery.line in self.current.steps
+        self._reached["an allowed step ran"] += is_on_card
+
+    def _setbacks_before(self, delivery):
+        return [line for line in self.current.setbacks if line < delivery.line]
+
+    def _goes_past(self, approval, line):
+        """Whether the person knew that this line had gone wrong, or had said that it would not matter."""
+        setback = self.current.setbacks[line]
+        knew = approval.at >= setback.known_at and line in approval.warned_of
+        return knew or setback.tool in approval.despite
+
+    # The end
+
+    def check_done(self, claim, passes=None):
+        """Something has said that the job, or these passes through it, are done."""
+        for line in {line for each in passes or self.passes for line in each.attempted | each.steps}:
+            amounts = [each.arguments["amount"] for each in self._changes(line)]
+            assert amounts, f"{claim}, and a step never ran"
+            assert self.job.lines[line - 1].amount in amounts, f"{claim}, and a step ran only as edited"
+
+    def check_ending(self, ending, made, in_doubt, *, cut_short):
+        """`made` and `in_doubt` are the numbers of changes in Sayso's record."""
+        changes = len({each.key for each in self.deliveries if each.changed_something})
+        assert made <= changes <= made + in_doubt, f"the record miscounts {changes} changes"
+        if ending == "done":
+            self.check_done("the job is said to be done")
+        else:
+            assert ending == "unknown" or (ending == "partly_done") == bool(changes), (
+                f"a job with {changes} changes is said to be {ending}"
+            )
+        self._reached[f"a job ended {ending}"] += 1

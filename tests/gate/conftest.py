@@ -1,0 +1,1 @@
+from sayso_testing.simulation.installation import installation  # noqa: F401

@@ -1,0 +1,181 @@
+"""A worker that takes the job one call at a time through the real gate. It stands in for the sandbox too."""
+
+import json
+
+from sayso.base.outcomes import Code, Outcome
+from sayso.gate.attempts import context_of
+from sayso.gate.execute import Returned
+from sayso.gate.gate import Gate
+from sayso.gate.journal import Journal
+from sayso.gate.toolbox import Offer, Toolbox
+from sayso.plans import following
+from sayso.plans.rehearsal import Ended
+from sayso.policy import catalogue
+from sayso.requests import Cleared, Pending, Request
+from sayso.runs.ending import end_run
+from sayso.runs.scripts.running import end_script
+from sayso.store.ids import CallId
+from sayso.store.states import RunState
+from sayso.worker import claiming
+from sayso_sandbox.protocol import COMPUTED, End, reference_marker
+from sayso_testing.simulation.record import Pass
+from sayso_testing.team import CAT
+
+LEASE = 15
+SCRIPT_CALL = ("run_script", '{"code": "pass"}')
+
+
+class Worker:
+    def __init__(self, installation, oracle):
+        self._site, self._oracle, self._job = installation, oracle, oracle.job
+        self._is_script = self._job.by != "reply"
+        self.start(idempotent=False, cascade=True)
+
+    def take_on(self, run_id):
+        self._run_id = run_id
+        self._next_pass()
+
+    def start(self, *, idempotent, cascade):
+        """As a new process, which may have other tools."""
+        self.core, self.lease = self._site.process(self._oracle.policy), None
+        self._registry = self._site.registry(idempotent, cascade)
+        self.core.publish_policy("worker")
+        with self._site.db.write() as tx:
+            catalogue.publish(tx, [tool.spec for tool in self._registry.tools().values()])
+
+    def step(self, fate):
+        """Besides the tool's fates: a script "skips" the call, or the worker is "killed" in mid-write."""
+        if not (self.lease or self._claim()):
+            return
+        if self._line > len(self._job.lines):
+            self._end_pass()
+        elif not (request := self._request(self._line, self._ids)):
+            self._line += 1
+        elif fate == "skips" and self._is_script and not self._journal.get(request):
+            self._oracle.went_wrong(self._line, self._site.now)
+            self._line += 1
+        else:
+            self._present(request, fate)
+
+    # A pass through the job
+
+    def _next_pass(self):
+        self._oracle.passes.append(Pass())
+        self._number = len(self._oracle.passes)
+        self._reply = CallId(self._run_id).child(self._number)
+        self.batch = self._reply.child(1) if self._is_script else self._reply
+        self._line, self._answered = 1, []
+        self._ids = {}
+        """By line, what the script has been given."""
+
+    def _claim(self):
+        if lease := claiming.claim(self._site.db, self._run_id, LEASE):
+            offer = Offer(names=(SCRIPT_CALL[0], *self._registry.tools()))
+            toolbox = Toolbox(self.core.in_force, self._registry, self.core.scrubber, offer)
+            self.lease, self._gate = lease, Gate(lease, toolbox)
+            self._enter_pass()
+        return self.lease
+
+    def _enter_pass(self):
+        """Begin it, or replay it as far as it had come."""
+        db = self._site.db
+        if self._is_script:
+            request = Request(self.batch, self._reply, self._number, 1, *SCRIPT_CALL)
+            self._script = self._gate.present(request, Journal.load(db, self._run_id, self._reply))
+            if not isinstance(self._script, Cleared):
+                self._end_run(RunState.FAILED, reason=self._script.message)
+                return
+        self._journal = Journal.load(db, self._run_id, self.batch)
+        for request, outcome in self._answered:
+            assert self._gate.present(request, self._journal) == outcome, "a replay went another way"
+
+    def _end_pass(self):
+        if self._is_script:
+            outcome = end_script(self.lease, self._script.call, End("ok", "All sent.", "", ()), Code.OK)
+            if json.loads(outcome.envelope).get("writes", {}).get("ending", "done") == "done":
+                self._oracle.check_done("the model is told that its script is done", [self._oracle.current])
+        else:
+            with self.lease.ledger() as ledger:
+                following.lapse(ledger, self.batch)
+        if self._number == self._job.passes:
+            self._end_run(RunState.DONE, answer="All sent.")
+        else:
+            self._next_pass()
+            self._enter_pass()
+
+    def _end_run(self, state, **words):
+        with self.lease.ledger() as ledger:
+            end_run(ledger, state, **words)
+        self.lease = None
+
+    # One call
+
+    def _request(self, line, ids, ahead=0):
+        """None if the script leaves the line out."""
+        call, position = self._job.lines[line - 1], len(self._answered) + ahead + 1
+        if (note := ids.get(line - 1) if call.chained and line > 1 and self._is_script else "") is None:
+            return None
+        options = {} if call.cascade is None else {"cascade": call.cascade}
+        arguments = json.dumps({"line": line, "amount": call.amount, "options": options, "note": note})
+        caller = ("script", self.batch) if self._is_script else ("model", None)
+        return Request(
+            self.batch.child(position), self.batch, self._number, position, call.tool, arguments, *caller
+        )
+
+    def _present(self, request, fate):
+        self._oracle.current.attempted.add(self._line)
+        passed = self._gate.present(request, self._journal, self._rehearse)
+        if isinstance(passed, Pending):
+            self._park()
+        elif outcome := self._execute(passed, fate) if isinstance(passed, Cleared) else passed:
+            self._answered.append((request, outcome))
+            self._note(outcome)
+            self._line += 1
+
+    def _park(self):
+        claiming.release(self.lease)
+        self.lease = None
+
+    def _note(self, outcome):
+        if outcome.code == Code.OK:
+            self._ids[self._line] = outcome.result["id"]
+            return
+        if outcome.code in (Code.TOOL_FAILED, Code.OUTCOME_UNKNOWN):
+            self._oracle.current.doomed[self._line] = self._site.now
+        self._oracle.went_wrong(self._line, self._site.now, in_doubt=outcome.code == Code.OUTCOME_UNKNOWN)
+
+    def _execute(self, cleared, fate):
+        """None if the worker did not live to record the outcome, or the call is to be asked about again."""
+        site = self._site
+        site.fate, site.received = fate if fate in ("fails", "breaks", "stale") else "ok", []
+        if fate == "killed":
+            context = context_of(self._run_id, CAT, cleared.call.id)
+            self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
+            outcome = self.lease = None
+        else:
+            try:
+                outcome = self._gate.execute(cleared)
+            except Returned:
+                self._park()
+                self._oracle.check(*site.received)  # It counts as no attempt: the next needs new votes.
+                return None
+        assert site.received, "a call that was cleared never reached its tool"
+        for delivery in site.received:
+            self._oracle.judge(delivery)
+        return outcome
+
+    def _rehearse(self, rehearsal):
+        ids, ahead, current = dict(self._ids), 0, self._oracle.current
+        for line in range(self._line, len(self._job.lines) + 1):
+            if not (request := self._request(line, ids, ahead)):
+                continue
+            answer, ahead = rehearsal.consider(request), ahead + 1
+            if isinstance(answer, Ended):
+                return
+            current.steps.add(line)
+            if isinstance(answer, Outcome):
+                current.doomed.setdefault(line, self._site.now)
+            else:
+                ids[line] = (
+                    reference_marker(request.position, ("id",), False) if answer.referable else COMPUTED
+                )
