@@ -237,9 +237,10 @@ def _unmet(items: Iterable[Item]) -> list[Tally]:
 
 def _twins(view: CardView) -> Iterator[Block]:
     """Nothing is said of who asked or decided in the other run, or where: these readers may not know."""
+    # Each call gets one warning, so that warnings do not crowd its arguments off the card.
+    gravest = _numbers_by(view, lambda item: next((twin for twin in Twin if twin in item.twins), None))
     for twin, (words, where) in _TWINS.items():
-        times = {number: item.twins[twin] for number, item in enumerate(view.items, 1) if twin in item.twins}
-        if times:
+        if times := {number: view.items[number - 1].twins[twin] for number in gravest.get(twin, ())}:
             which = "" if len(view.items) == 1 else f"{calls_named(list(times))}: "
             yield blocks.line(
                 blocks.text(f"⚠️ {which}{'the' if which else 'This'} same call {words}", bold=True),
