@@ -1,6 +1,6 @@
 """What is brought to the gate, and what comes back short of an outcome."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -30,6 +30,8 @@ class Request:
     """The model's reply did not end properly, so the arguments cannot be trusted to be whole."""
     has_references: bool = False
     """Only a rehearsed call can have references to earlier results in its arguments."""
+    earlier_steps: Collection[str] = ()
+    """The keys of the steps that a rehearsal has listed before this call."""
 
     @classmethod
     def sole(cls, run_id: str, tool: str, arguments: str) -> Self:

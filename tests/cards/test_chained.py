@@ -94,7 +94,8 @@ call("send_email", {"to": id})
 """
     _, card = desk.ask(script(code), rules=rule)
     for shown in (card, desk.open(ANN, card, "sayso_review")):
-        assert "A.  send_email to: log · body: Noted · decided by: a rule, which allows it" in shown.plain
+        assert "to: log · body: Noted" in shown.plain
+        assert "a rule allows it" in shown.plain
         assert "See ‹id from A›" in shown.plain
         assert "Asked later: send_email × 1" in shown.plain
 

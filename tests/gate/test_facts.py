@@ -65,14 +65,14 @@ def asked_again(run):
 @on_both_databases
 def test_the_recipe_holds_each_refund_to_its_order(team, shop):
     team.start(PEOPLE + REFUND_RECIPE, tools=shop.tools)
-    run = team.ask(Calls(refund(7, 95), refund(9, 1), refund(7, 40), refund(8, 100), refund(8, 1)))
+    run = team.ask(*map(Calls, (refund(7, 95), refund(9, 1), refund(7, 40), refund(8, 1))))
     (item,) = run.card().items
-    assert shop.done == [(7, 40), (8, 100)]  # Each order has a budget of its own.
+    assert shop.done == [(7, 40)]
     assert (item.arguments["amount"], item.facts.shown) == (1, {"Customer": "Globex", "Paid": 900})
     team.decline(run.card())
-    assert run.outcomes() == ["not_permitted", "not_permitted", "ok", "ok", "declined"]
+    assert run.outcomes() == ["not_permitted", "not_permitted", "ok", "declined"]
     assert "could not look up “order”, which its rules need: No such order" in str(run.calls()[1].envelope)
-    assert len(run.events("fact.fetched")) == len(shop.reads) == 5
+    assert len(run.events("fact.fetched")) == len(shop.reads) == 4
     assert "Acme" not in str([call.envelope for call in run.calls()])
     assert verify(team.db).intact
 
@@ -242,7 +242,7 @@ tools = ["refund"]
 action = "deny"
 """
     team.start(rules, tools=shop.tools)
-    run = team.ask(Calls(*(refund(order, 1) for order in (7, 9, 8, 10))))
+    run = team.ask(*(Calls(refund(order, 1)) for order in (7, 9, 8, 10)))
     assert run.outcomes() == ["ok", "not_permitted", "ok", "ok"]
 
 

@@ -505,7 +505,7 @@ FAULTS = {
     untick_close_and_approve_all: ("an untick is not on the card", (unticks.Unticks, "of", lambda *_: [])),
     skip_the_second_write: (
         "unconfirmed after an earlier write",
-        (following.Plan, "skipped_before", lambda *_: []),
+        (following.Plan, "_passed_over", lambda *_: []),
     ),
     make_the_tool_idempotent_after_a_crash: (
         "a call ran twice",

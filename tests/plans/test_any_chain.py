@@ -96,7 +96,7 @@ class World:
 
     def read(self, card):
         lines = {each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items}
-        lines |= {each.key: each.arguments["line"] for each in card.sources}
+        lines |= {each.key: each.arguments["line"] for each in card.others if each.arguments}
         return {item.proposal.position: Shown(item, lines) for item in card.waiting}
 
     def shown_texts(self):

@@ -131,16 +131,19 @@ def test_a_reads_result_is_never_referenced(team, office):
 
 
 @pytest.mark.parametrize(
-    ("source", "status"),
-    [("action = 'allow'", None), (f"action = 'approve'\napprovers = ['{DAN}']", "waiting")],
+    ("source", "told"),
+    [
+        ("action = 'allow'", ({"to": "b", "body": "Hello"}, None)),
+        (f"action = 'approve'\napprovers = ['{DAN}']", (None, "waiting")),
+    ],
 )
-def test_a_card_shows_the_calls_that_it_references_and_does_not_hold(team, office, source, status):
+def test_a_card_shows_the_calls_that_it_references_and_does_not_hold(team, office, source, told):
     team.start(f"[[rules]]\ntools = ['send_email']\nwhen = 'args.to == \"b\"'\n{source}", tools=office.tools)
     run = team.ask(script(CHAIN))
     run.card()
     card = max(run.cards(), key=lambda card: len(card.items))
     assert shown(card)[2] == ["boss of b", "See ‹id from A›"]
-    assert [(each.arguments["to"], each.status) for each in card.sources] == [("b", status)]
+    assert [(each.arguments, each.status) for each in card.others] == [told]
 
 
 def test_unticking_a_call_unticks_those_that_reference_it(team, office):
@@ -319,7 +322,7 @@ call("send_email", {"to": "c", "body": call("send_email", {"to": "b"})["result"]
     run = team.ask(script(FIRST + code))
     team.approve(first := run.card())
     team.edit(run.card().items[0], to="z")
-    assert [(each.arguments["to"], each.status) for each in team.card(first).sources] == [("z", "waiting")]
+    assert [(each.arguments["to"], each.status) for each in team.card(first).others][1:] == [("z", "waiting")]
 
 
 def test_calls_that_are_asked_again_with_a_real_value_are_not_taken_for_skipped(team, office):

@@ -25,6 +25,7 @@ class Code(StrEnum):
     DUPLICATE_CALL = "duplicate_call"
     APPROVAL_LIMIT = "approval_limit"
     NO_APPROVER = "no_approver"
+    SKIPPED = "skipped"
 
     DECLINED = "declined"
     EXPIRED = "expired"

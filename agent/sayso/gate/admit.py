@@ -10,6 +10,8 @@ from sayso.gate.check import Checked
 from sayso.gate.finish import finish
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
+from sayso.plans import holds
+from sayso.plans.following import Plan
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, past_limit
 from sayso.policy.cases import Case
@@ -20,21 +22,20 @@ from sayso.store.tables import Call
 
 
 def admit(
-    assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked
+    assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked, plan: Plan
 ) -> tuple[Call, Outcome | Cleared | Frozen | None]:
-    """Returns the stored call and what came of it, which is None if people must decide."""
+    """Returns the stored call and what came of it, which is None if `authorize` must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(assessor, toolbox, request)
     case = past_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
     run.calls += 1
     if isinstance(case, Refuse):
         return call, record(ledger, call, None, case)
-    sent = call_fingerprint(case.tool.name, checked.sent) if case.call.listed_as else None
-    call.listed_as = case.call.listed_as if case.call.listed_as != sent else None
+    call.listed_as = case.call.listed_as
     # A call that is already on a card waits for that answer, even if a rule would now let it through.
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
-        call.lineage, call.fingerprint = listed.lineage, sent
+        call.lineage, call.fingerprint = listed.lineage, call_fingerprint(case.tool.name, checked.sent)
         run.approvals += 1
         ledger.insert(call, EventKind.CALL_REQUESTED)
         with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):
@@ -43,7 +44,9 @@ def admit(
     verdict = assessor.assess(case)
     if isinstance(verdict, Ask) and request.caller == "hosted script":
         verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
-    return call, record(ledger, call, case, verdict)
+    call.valid = True
+    held = isinstance(verdict, Allow) and holds.may_be_held(ledger, plan, call)
+    return call, record(ledger, call, case, verdict, held=held)
 
 
 def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
@@ -94,14 +97,18 @@ def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsa
 
 
 def record(
-    ledger: Ledger, call: Call, case: Case | None, verdict: Verdict
+    ledger: Ledger, call: Call, case: Case | None, verdict: Verdict, *, held: bool = False
 ) -> Outcome | Cleared | Frozen | None:
-    """Store a new call as refused, as executing, or as pending."""
+    """Store a new call as refused, as executing, or as pending. `held` keeps an allowed one pending."""
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
     call.facts = lifecycle.put_facts(ledger, case.evidence) if case else None
     if case and not call.rehearsal and is_remembered(case, verdict):
         call.fingerprint = case.call.as_sent
     match verdict:
+        case Allow() if held:
+            ledger.insert(call, EventKind.CALL_REQUESTED)
+            budgets.reserve(ledger.tx, call.id, verdict.charge)
+            return None
         case Allow():
             assert case
             return execute.begin(ledger, call, case, verdict, EventKind.CALL_REQUESTED)

@@ -66,6 +66,10 @@ def authorize(
     if holds.hold_if_off_plan(assessor, journal.plan, call):
         proposal = proposals.latest(ledger.tx, call.lineage)
     assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
+    if not proposal and isinstance(verdict, Allow):
+        if not (given_the_plan := holds.verdict_on_allowed(ledger, journal.plan, call, verdict)):
+            return Pending()
+        verdict = given_the_plan
     if isinstance(verdict, Refuse):
         return _refuse(ledger, call, verdict, case)
     if not proposal and isinstance(verdict, Allow):
@@ -74,7 +78,7 @@ def authorize(
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
         if checked.stored_facts:
             return Changed()
-        if not call.lineage:  # A rule had allowed it, and a freeze then stopped it.
+        if not call.lineage:  # A rule had allowed it, and a freeze or an earlier step then stopped it.
             with ledger.changing(call, EventKind.CALL_ASKED):
                 call.lineage, call.rule = call.id, verdict.rule.label
             ledger.run.approvals += 1

@@ -96,11 +96,12 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
 def _listing(
     lease: Lease, plan: Plan, request: Request, sent: dict[str, Any]
 ) -> tuple[str | None, Proposal | None]:
-    """The key of the step in the plan that a new call is, and the proposal that lists that step."""
-    if not plan.steps or not (
-        key := plan.key_of(call_fingerprint(request.name, sent, request.has_references))
-    ):
+    """The key by which the plan knows a new call, and the proposal that lists that step."""
+    if not plan.steps and not request.earlier_steps:
         return None, None
+    fingerprint = call_fingerprint(request.name, sent, request.has_references)
+    if not plan.step(key := plan.key_for(fingerprint, request.position, request.earlier_steps)):
+        return key, None
     with lease.db.read() as tx:
         listed = proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)
     return key, next(iter(listed), None)

@@ -19,10 +19,11 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.on_call.freezes import set_frozen
+from sayso.plans import following
 from sayso.plans.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Pending, Request
-from sayso.store.states import CallState, EventKind, ProposalState
+from sayso.store.states import CallState, ProposalState
 from sayso.store.tables import Call, Proposal
 
 Rehearse = Callable[[Rehearsal], Rehearsal | None]
@@ -90,7 +91,7 @@ class Gate:
         if journal.get(request):
             call = ledger.tx.get(Call, request.id)
         else:
-            call, passed = admit.admit(assessor, self.toolbox, request, checked)
+            call, passed = admit.admit(assessor, self.toolbox, request, checked, journal.plan)
             if passed:
                 return call, passed
         match call.state:
@@ -113,8 +114,7 @@ class Gate:
         if rehearsal.cap and call.script_id and not plan.has_written:
             raise TooBig(rehearsal)
         with lease.ledger() as ledger:
-            with ledger.changing(call, EventKind.CALL_PLANNED):
-                call.plan = ledger.put([vars(step) for step in plan.revised(call, rehearsal.planned())])
+            following.store(ledger, call, plan.revised(ledger, call, rehearsal.planned()))
             lifecycle.open_cards(
                 ledger, call.batch, rehearsal.candidates, call.plan, call.position, rehearsal.incomplete
             )

@@ -1,35 +1,31 @@
-"""Holding the rest of a list, and asking whether to carry on, when an earlier step has gone wrong.
+"""The rule for going on: a step runs only if every earlier one went as the card showed, or someone has since
+said to carry on.
 
-People approve a list trusting that its earlier writes happen: a delete must not run if its backup failed.
+People approve a list trusting in its earlier writes: a delete must not run if its backup failed. An approved
+step is held by voiding the approvals that were given before the mishap. A step that a rule allows has no
+approvals to void, so it goes by those of the next approved step, or is asked about itself.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
-from sayso.base.outcomes import RAN, Code, Outcome
+from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
-from sayso.plans.following import Plan, may_be_write, was_listed
+from sayso.plans.following import PastStep, Plan, is_held_to_the_rule, may_write, position_of
 from sayso.plans.steps import Step
+from sayso.policy.assess import Allow, Ask, Refuse, Verdict
+from sayso.policy.rules import Requirement
 from sayso.store.ids import new_id
 from sayso.store.states import TURNED_DOWN, UNUSED, EventKind, ProposalState
 from sayso.store.tables import Call, Card, Hold, Proposal, Vote
-from sayso.tools.own import RUN_SCRIPT
+from sayso.store.transaction import Transaction
 
 _MAX_MISHAPS_TOLD = 3
 
 
-@dataclass(frozen=True)
-class _Mishap:
-    tool: str
-    what: str
-    after: int
-    """It was known once the call at this position had ended."""
-    turned_down: Proposal | None = None
-    in_doubt: bool = False
-    foreseen_at: float | None = None
-    """When a rehearsal first found that the call would be refused."""
+# Approved steps
 
 
 def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
@@ -37,102 +33,52 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
 
     Returns whether the call's proposal may have changed.
     """
-    ledger, listed = assessor.ledger, was_listed(call)
-    skipped = plan.skipped_before(call.listed_as or call.fingerprint or "") if listed else []
-    if not skipped and not plan.unconfirmed:
+    ledger, tx = assessor.ledger, assessor.ledger.tx
+    step = plan.step_of(call, ledger.value)
+    if not (mishaps := plan.mishaps_before(call, step)) or not _has_unused_approvals(ledger):
         return False
-    orphans = plan.orphans(skipped)
-    mishaps = [mishap for ended in plan.unconfirmed for mishap in _failures(ledger, ended)]
-    mishaps += [_skip(ledger, call, step) for step in skipped if step.key not in orphans]
-    for key in sorted(orphans.union(step.key for step in skipped)):
-        lifecycle.move_all(ledger, _listed(ledger, call, key), Move.LAPSE)
-    if listed and mishaps:
-        for card in ledger.tx.where(Card, run_id=ledger.run.id):
-            if news := [mishap for mishap in mishaps if not _is_known(ledger, card, mishap)]:
+    lost = {mishap.key for mishap in mishaps if mishap.key}
+    for key in sorted(lost | plan.dependents(lost)):
+        lifecycle.move_all(ledger, _listed(tx, call, key), Move.LAPSE)
+    if is_held_to_the_rule(call, step):
+        for card in tx.where(Card, run_id=ledger.run.id):
+            if news := [each for each in mishaps if not _is_known(ledger, plan, call, card, each)]:
                 _hold(assessor, card, call, news)
     return True
 
 
-def _failures(ledger: Ledger, call: Call) -> list[_Mishap]:
-    """A script among a reply's calls has gone wrong if it failed, or if any of its writes did."""
-    inside = (
-        ledger.tx.where(Call, run_id=call.run_id, batch=call.id, rehearsal=False)
-        if call.tool == RUN_SCRIPT.name
-        else []
-    )
-    mishaps = []
-    for failed in (*filter(may_be_write, inside), call):
-        if failed.outcome not in RAN and not _is_harmless_repeat(ledger, failed):
-            in_doubt = failed.outcome == Code.OUTCOME_UNKNOWN
-            fate = "may not have gone through" if in_doubt else "did not go through"
-            said = Outcome(failed.outcome, ledger.text(failed.result) or "").message.partition("\n")[0]
-            proposal = proposals.latest(ledger.tx, failed.lineage)
-            turned_down = proposal if proposal and proposal.state in TURNED_DOWN else None
-            what = f"An earlier call, {failed.tool}, {fate}: {said[:200]}"
-            foreseen_at = _foreseen_at(ledger, failed)
-            mishaps.append(_Mishap(failed.tool, what, call.position, turned_down, in_doubt, foreseen_at))
-    return mishaps
-
-
-def _is_harmless_repeat(ledger: Ledger, call: Call) -> bool:
-    """Whether it was refused for repeating a call that ran, or one whose failure is already reported."""
-    if call.outcome != Code.DUPLICATE_CALL or not call.fingerprint:
-        return False
-    same = ledger.tx.where(Call, run_id=call.run_id, fingerprint=call.fingerprint)
-    return any(
-        each.outcome in RAN or (each.batch == call.batch and each.outcome != Code.DUPLICATE_CALL)
-        for each in same
-    )
-
-
-def _foreseen_at(ledger: Ledger, call: Call) -> float | None:
-    if call.executed_at or call.lineage:
-        return None
-    same = {name: getattr(call, name) for name in ("run_id", "batch", "tool", "arguments", "outcome")}
-    return min((each.requested_at for each in ledger.tx.where(Call, rehearsal=True, **same)), default=None)
-
-
-def _skip(ledger: Ledger, call: Call, step: Step) -> _Mishap:
-    turned_down = next((each for each in _listed(ledger, call, step.key) if each.state in TURNED_DOWN), None)
-    what = f"An earlier call, {step.tool}, was expected and has not been made."
-    return _Mishap(step.tool, what, (step.dropped_by or call.position) - 1, turned_down)
-
-
-def _listed(ledger: Ledger, call: Call, key: str) -> list[Proposal]:
-    return proposals.listed(ledger.tx, call.run_id, call.batch, asked_fingerprint=key)
-
-
-def _is_known(ledger: Ledger, card: Card, mishap: _Mishap) -> bool:
+def _is_known(ledger: Ledger, plan: Plan, call: Call, card: Card, mishap: PastStep) -> bool:
     """Whether everyone who has approved the card's remaining calls could already see the mishap."""
-    if mishap.foreseen_at is not None and mishap.foreseen_at <= card.created_at:
+    tx = ledger.tx
+    if (card.asked_by or 0) >= mishap.known_from or plan.foresaw(tx, card.plan, mishap):
         return True
-    closed = mishap.turned_down
-    if closed and closed.card_id == card.id:
-        if card.plan and closed.state == ProposalState.DECLINED:
-            return True  # The decline itself voided the approvals that followed it.
-        votes = (vote for each in _remaining(ledger, card) for vote in proposals.approvals(ledger.tx, each))
-        if all(vote.at >= (closed.decided_at or ledger.now) for vote in votes):
-            return True
-    return (card.asked_by or 0) > mishap.after or any(
-        hold.position > mishap.after or (closed and hold.at > (closed.decided_at or ledger.now))
-        for hold in ledger.tx.where(Hold, card_id=card.id)
-    )
+    holds = tx.where(Hold, card_id=card.id)
+    if any(hold.position >= mishap.known_from for hold in holds):
+        return True
+    # People can see that a call was turned down before the batch has come to it.
+    if not (closed := _proposal_of(tx, call, mishap)) or closed.state not in TURNED_DOWN:
+        return False
+    closed_at = closed.decided_at or ledger.now
+    if closed.card_id != card.id:
+        return any(shown_at > closed_at for shown_at in (card.created_at, *(hold.at for hold in holds)))
+    if card.plan and closed.state == ProposalState.DECLINED:
+        return True  # The decline itself voided the approvals that followed it.
+    votes = (vote for each in _remaining(tx, card) for vote in proposals.approvals(tx, each))
+    return all(vote.at >= closed_at for vote in votes)
 
 
-def _remaining(ledger: Ledger, card: Card) -> list[Proposal]:
-    return [each for state in UNUSED for each in ledger.tx.where(Proposal, card_id=card.id, state=state)]
-
-
-def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) -> None:
-    ledger = assessor.ledger
-    tools = [] if any(each.in_doubt for each in mishaps) else sorted({each.tool for each in mishaps})
-    why = _describe(ledger, call, card, mishaps)
+def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[PastStep]) -> None:
+    ledger, tx = assessor.ledger, assessor.ledger.tx
+    if not (remaining := [each for each in _remaining(tx, card) if each.batch == call.batch]):
+        return
+    tools = [] if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
+    why = _describe(ledger, call, remaining[0], mishaps)
     voided: list[Vote] = []
     held: list[Proposal] = []
-    for proposal in (each for each in _remaining(ledger, card) if each.batch == call.batch):
+    for proposal in remaining:
         # Every version's, since the one before an edit comes back if the edit's dry run fails.
-        versions = proposals.versions(ledger.tx, proposal.lineage)
-        votes = [vote for version in versions for vote in proposals.approvals(ledger.tx, version)]
+        versions = proposals.versions(tx, proposal.lineage)
+        votes = [vote for version in versions for vote in proposals.approvals(tx, version)]
         lost = [vote for vote in votes if not (tools and set(tools) <= set(vote.despite or ()))]
         lifecycle.void(ledger, lost, card.id)
         voided += [vote for vote in lost if vote.proposal_id == proposal.id]
@@ -140,15 +86,15 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
             lifecycle.move(ledger, proposal, Move.HOLD, why)
             held.append(proposal)
     for proposal in held:
-        if tools and proposals.approvals(ledger.tx, proposal):
+        if tools and proposals.approvals(tx, proposal):
             assessor.recount(proposal)
     if held:
         hold = Hold(
             id=new_id("hold"),
             run_id=ledger.run.id,
             card_id=card.id,
-            revision=ledger.tx.get(Card, card.id).revision,
-            position=call.position,
+            revision=tx.get(Card, card.id).revision,
+            position=position_of(call),
             reason=ledger.put(why),
             tools=tools,
             approvers=sorted({vote.voter for vote in voided}),
@@ -158,17 +104,136 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[_Mishap]) ->
         ledger.insert(hold, EventKind.HOLD_OPENED)
 
 
-def _describe(ledger: Ledger, call: Call, card: Card, mishaps: list[_Mishap]) -> str:
+def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep]) -> str:
     """What went wrong, and which calls on other cards were turned down, so those cause no second hold."""
-    told = [*dict.fromkeys(each.what for each in mishaps)]
-    if len(told) > _MAX_MISHAPS_TOLD:
-        told[_MAX_MISHAPS_TOLD:] = [f"{len(mishaps) - _MAX_MISHAPS_TOLD} more went wrong too."]
-    ahead = [
-        each.tool
-        for state in TURNED_DOWN
-        for each in proposals.listed(ledger.tx, call.run_id, call.batch, state=state)
-        if each.card_id != card.id
-    ]
-    if ahead:
+    told = []
+    for mishap in mishaps[:_MAX_MISHAPS_TOLD]:
+        asked = _proposal_of(ledger.tx, call, mishap)
+        if mishap.call and (not asked or proposals.same_audience(asked, held)):
+            said = Outcome(mishap.call.outcome, ledger.text(mishap.call.result) or "").message
+            first_line = said.partition("\n")[0]
+            told.append(f"{_in_brief(mishap)}: {first_line[:200]}")
+        else:
+            told.append(f"{_in_brief(mishap)}.")
+    told = [*dict.fromkeys(told)]
+    if len(mishaps) > _MAX_MISHAPS_TOLD:
+        told.append(f"{len(mishaps) - _MAX_MISHAPS_TOLD} more went wrong too.")
+    if ahead := [each.tool for each in _turned_down_ahead(ledger.tx, call) if each.card_id != held.card_id]:
         told.append(f"On other cards, {len(ahead)} more will not run: {', '.join(sorted(set(ahead)))}.")
     return " ".join(told)
+
+
+# Steps that a rule allows
+
+
+def may_be_held(ledger: Ledger, plan: Plan, call: Call) -> bool:
+    """Whether a new call that a rule allows must pass `verdict_on_allowed` first."""
+    if not may_write(call.tool, call.scope) or (call.script_id and not plan.steps):
+        return False
+    plan.catch_up(ledger.tx)
+    step = plan.step_of(call, ledger.value)
+    return bool(plan.mishaps_before(call, step) or plan.withheld or (step and step.will_not_run))
+
+
+def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -> Verdict | None:
+    """What becomes of a call that a rule allows, given the steps before it. None while a hold is open.
+
+    `hold_if_off_plan` must have come first.
+    """
+    tx = ledger.tx
+    if not may_be_held(ledger, plan, call):
+        return allowed
+    step = plan.step_of(call, ledger.value)
+    mishaps = plan.mishaps_before(call, step)
+    if call.fingerprint and call.fingerprint in plan.withheld and not step:
+        return Refuse(Code.SKIPPED, "The same call was skipped, because an earlier one did not go through.")
+    if not step or not (asking := plan.asking):
+        # A script has seen the failure and chosen this call. The model wrote it without having seen that.
+        return _skip(mishaps, allowed) if mishaps and not call.script_id else allowed
+    news = [
+        each
+        for each in mishaps
+        if each.known_from > position_of(asking) and not plan.foresaw(tx, asking.plan, each)
+    ]
+    if not news:
+        why = "An earlier card said that it would not run."
+        return ask_after(_deciders(tx, asking), allowed, why) if step.will_not_run else allowed
+    # An approval of the rest is no word on whether this step belongs to a call that was turned down.
+    turned_down = any(_was_turned_down(each.call) for each in news if each.call)
+    if approved := _next_asked(ledger, plan, call, step):
+        if approved.state != ProposalState.APPROVED:
+            return None
+        if not turned_down and not step.will_not_run:
+            return allowed
+    elif turned_down or _turned_down_ahead(tx, call):
+        return _skip(news, allowed)
+    needed = _deciders(tx, news[0].call) or _deciders(tx, asking)
+    return ask_after(needed, allowed, f"{_in_brief(news[0])}.")
+
+
+def ask_after(earlier: Sequence[Requirement], allowed: Allow, why: str) -> Ask:
+    """Put a step that a rule allows to the people who decided an earlier one."""
+    terms = {"rule": allowed.rule.label, "why": why, "preview": None, "escalated": False}
+    needed = [each.model_copy(update=terms) for each in earlier]
+    return Ask(allowed.rule, allowed.charge, needed)
+
+
+def _deciders(tx: Transaction, call: Call | None) -> list[Requirement]:
+    proposal = proposals.latest(tx, call.lineage) if call else None
+    return proposals.requirements(proposal) if proposal else []
+
+
+def _skip(mishaps: list[PastStep], allowed: Allow) -> Refuse:
+    reason = f"{_in_brief(mishaps[0])}, so this call was not made. Make it again only if it is still right."
+    return Refuse(Code.SKIPPED, reason, allowed.rule)
+
+
+def _next_asked(ledger: Ledger, plan: Plan, call: Call, step: Step) -> Proposal | None:
+    """The proposal of the next step that is approved, or may yet be."""
+    if not _has_unused_approvals(ledger):
+        return None
+    asked = (each for each in plan.after(step) if each.role == "asked")
+    listed = (proposal for each in asked for proposal in _listed(ledger.tx, call, each.key))
+    return next((proposal for proposal in listed if proposal.state in UNUSED), None)
+
+
+# Shared by both
+
+
+def _in_brief(mishap: PastStep) -> str:
+    if not mishap.call:
+        return f"An earlier call, {mishap.tool}, was expected and has not been made"
+    fate = "may not have gone through" if _is_in_doubt(mishap) else "did not go through"
+    return f"An earlier call, {mishap.tool}, {fate}"
+
+
+def _is_in_doubt(mishap: PastStep) -> bool:
+    return mishap.call is not None and mishap.call.outcome == Code.OUTCOME_UNKNOWN
+
+
+def _was_turned_down(call: Call) -> bool:
+    return call.outcome == Code.SKIPPED or bool(call.lineage and not call.executed_at)
+
+
+def _proposal_of(tx: Transaction, call: Call, mishap: PastStep) -> Proposal | None:
+    if mishap.call:
+        return proposals.latest(tx, mishap.call.lineage)
+    return next(iter(_listed(tx, call, mishap.key or "")), None)
+
+
+def _listed(tx: Transaction, call: Call, key: str) -> list[Proposal]:
+    return proposals.listed(tx, call.run_id, call.batch, asked_fingerprint=key)
+
+
+def _turned_down_ahead(tx: Transaction, call: Call) -> list[Proposal]:
+    return [
+        each for state in TURNED_DOWN for each in proposals.listed(tx, call.run_id, call.batch, state=state)
+    ]
+
+
+def _remaining(tx: Transaction, card: Card) -> list[Proposal]:
+    return [each for state in UNUSED for each in tx.where(Proposal, card_id=card.id, state=state)]
+
+
+def _has_unused_approvals(ledger: Ledger) -> bool:
+    return any(ledger.tx.exists(Proposal, run_id=ledger.run.id, state=state) for state in UNUSED)

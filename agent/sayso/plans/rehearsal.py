@@ -1,25 +1,27 @@
-"""Putting calls that have not been made yet through the gate, to list those that would need approval."""
+"""Putting calls that have not been made yet through the gate, to list the steps that a card will show."""
 
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate
-from sayso.base.canonical import digest
+from sayso.base.canonical import call_fingerprint, digest, encode
 from sayso.base.outcomes import Code, Outcome
-from sayso.plans import references
-from sayso.plans.following import Plan
+from sayso.plans import holds, references
+from sayso.plans.following import Plan, may_write
 from sayso.plans.steps import Step
 from sayso.policy.assess import Allow, Ask, Refuse, duplicate
 from sayso.policy.cases import Case
+from sayso.policy.history import is_repeat
 from sayso.policy.rules import Requirement
 from sayso.requests import Cleared, Request
 from sayso.store.states import ProposalState
-from sayso.store.tables import Call
+from sayso.store.tables import Call, Proposal
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
@@ -89,8 +91,16 @@ class Rehearsal:
         self._reads: Reads = {}
         self._approvals = 0
         self._spent: Counter[str] = Counter()
-        key, write = asking.listed_as or asking.fingerprint or "", first.case.tool.scope == "write"
+        key, write = asking.listed_as or asking.fingerprint or "", may_write(asking.tool, asking.scope)
         self._keys = {key}
+        self._fingerprints = {asking.fingerprint}
+        self._last_write = asking.fingerprint if write else None
+        self._turned_down: Proposal | None = None
+        """A step that people have turned down, if none that they will decide has come since."""
+        shown = plan.step(key)
+        self._carrying_on = bool(shown and shown.role == "allowed" and plan.mishaps_before(asking, shown))
+        """The first step is asked about because an earlier one went wrong, and so are those up to the next
+        that people decide anyway."""
         self._sources = {asking.position: key} if write else {}
         """By position, the keys of the writes that can be referenced."""
         self.position = asking.position
@@ -110,12 +120,9 @@ class Rehearsal:
         self.incomplete = self.incomplete or why
 
     def planned(self) -> list[Step]:
-        """The steps, with only the arguments that something will need."""
-        needed = {key for step in self.steps if step.templated for key in references.sources(step.arguments)}
+        """The steps, without the arguments that their proposals have."""
         return [
-            step
-            if step.templated or (step.role == "allowed" and step.key in needed)
-            else replace(step, arguments=None)
+            replace(step, arguments=None) if step.role == "asked" and not step.templated else step
             for step in self.steps
         ]
 
@@ -127,7 +134,7 @@ class Rehearsal:
         request = replace(request, id=request.id.child(f"r{secrets.token_hex(4)}"), busy=False)
         screen = None
         if declared := self._with_references(request):
-            screen = self._gate.check(request := declared)
+            screen = self._gate.check(request := replace(declared, earlier_steps=self._keys))
         position = self.position
 
         def judge(assessor: Assessor) -> Answer | Cleared:
@@ -159,20 +166,23 @@ class Rehearsal:
         if request.has_references and checked.may_use_tool and not self._can_show(case):
             return self._later(assessor, request)
         if isinstance(case, Refuse):
-            return self._gate.record(assessor, request, None, case)
+            refusal = self._gate.record(assessor, request, None, case)
+            return self._refused(request, digest(f"{request.tool} at {request.position}"), None, refusal)
         key, ledger = case.call.key, assessor.ledger
-        if key in self._keys:
-            return duplicate(Code.OK, None).outcome
-        step = Step(
-            key, case.tool.name, case.tool.scope == "write", "asked", checked.sent, request.has_references
-        )
-        if (first_listed := self._plan.unfilled_arguments(key)) != checked.sent:
-            step.first_listed = first_listed
+        fingerprint = call_fingerprint(case.tool.name, checked.sent, request.has_references)
+        step = self._step(request, key, fingerprint, checked.sent)
+        write_between = step.write and fingerprint != self._last_write
+        if fingerprint in self._fingerprints and is_repeat(
+            ledger.run.kind, Code.OK, write_between=write_between
+        ):
+            return self._refused(request, key, fingerprint, duplicate(Code.OK, None).outcome)
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
+            turned_down = lifecycle.refusal_of(ledger, listed)
+            self._turned_down, self._carrying_on = listed if turned_down else None, False
             supposed = self._suppose(request, step)
-            return lifecycle.refusal_of(ledger, listed) or supposed
+            return turned_down or supposed
         verdict = assessor.assess(
             case, listed, rehearsed_spend=self._spent, rehearsed_approvals=self._approvals
         )
@@ -182,7 +192,14 @@ class Rehearsal:
                 return self._end("the limit on approvals was reached", verdict)
             if case.call.unfilled:
                 return self._later(assessor, request)
-            return self._gate.record(assessor, request, case, verdict)
+            refusal = self._gate.record(assessor, request, case, verdict)
+            return self._refused(request, key, fingerprint, refusal)
+        if isinstance(verdict, Ask):
+            self._turned_down, self._carrying_on = None, False
+        elif not step.write:
+            return self._read(assessor, request, case, verdict)
+        else:
+            verdict = self._after_a_mishap(verdict)
         if isinstance(verdict, Ask):
             previewed = self._gate.has_dry_run(case.tool.name, verdict.requirements)
             if not verdict.rule.rehearse or (previewed and case.call.unfilled):
@@ -191,13 +208,44 @@ class Rehearsal:
             self.candidates.append(
                 Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
             )
-        elif not step.write:
-            return self._read(assessor, request, case, verdict)
         else:
             step.role = "allowed"
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
         return self._suppose(request, step)
+
+    def _step(
+        self, request: Request, key: str, fingerprint: str | None, arguments: dict[str, Any] | None
+    ) -> Step:
+        tool = self._gate.tool(request.name)
+        write = may_write(request.name, tool.scope if tool else None)
+        step = Step(key, request.tool, write, "asked", arguments, request.has_references)
+        step.fingerprint = fingerprint if fingerprint != key else None
+        if (earlier := self._plan.step(key)) and earlier.unfilled != arguments:
+            step.first_listed = earlier.unfilled
+        return step
+
+    def _refused(
+        self, request: Request, key: str, fingerprint: str | None, refusal: Outcome | Cleared
+    ) -> Outcome:
+        """List a write that will be refused, so that the card can say so."""
+        assert isinstance(refusal, Outcome)
+        step = self._step(
+            request, key, fingerprint, request.parsed if isinstance(request.parsed, dict) else {}
+        )
+        if step.write:
+            self._keys.add(key)
+            self.steps.append(replace(step, role="refused", refusal=refusal.message))
+        return refusal
+
+    def _after_a_mishap(self, allowed: Allow) -> Allow | Ask:
+        """Ask on this card about an allowed step that the rule for going on would stop later."""
+        if closed := self._turned_down:
+            return holds.ask_after(
+                proposals.requirements(closed), allowed, f"An earlier call, {closed.tool}, will not run."
+            )
+        first = self.candidates[0].requirements
+        return holds.ask_after(first, allowed, first[0].why) if self._carrying_on else allowed
 
     def _can_show(self, case: Case | Refuse) -> bool:
         """Whether every reference names a known step. A handle or a default could bring in another."""
@@ -205,8 +253,10 @@ class Rehearsal:
 
     def _suppose(self, request: Request, step: Step) -> Supposed:
         self._keys.add(step.key)
+        self._fingerprints.add(step.fingerprint or step.key)
         self.steps.append(step)
         if step.write:
+            self._last_write = step.fingerprint or step.key
             self._sources[request.position] = step.key
         return Supposed(step.write)
 
@@ -217,8 +267,8 @@ class Rehearsal:
         if not tool:
             self.fall_short("some calls use the result of an earlier one")
         elif (may_ask := any(rule.requirement for rule in rules)) or tool.scope == "write":
-            key = digest(request.id)
-            self.steps.append(Step(key, tool.name, tool.scope == "write", "later", may_ask=may_ask))
+            write, known = tool.scope == "write", _known_arguments(request)
+            self.steps.append(Step(digest(request.id), tool.name, write, "later", known, may_ask=may_ask))
         return Supposed()
 
     def _read(self, assessor: Assessor, request: Request, case: Case, allow: Allow) -> Answer | Cleared:
@@ -237,13 +287,24 @@ class Rehearsal:
         return Ended()
 
 
+def _known_arguments(request: Request) -> dict[str, Any]:
+    """Those that use no earlier result."""
+    arguments = request.parsed if isinstance(request.parsed, dict) else {}
+    unfilled = references.unfilled(arguments) if request.has_references else ()
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in unfilled and not references.has_placeholder(encode([name, value]))
+    }
+
+
 class TooBig(Exception):
     """Tells the model which limit its script would meet, and how far it would get."""
 
     def __init__(self, rehearsal: Rehearsal) -> None:
         assert rehearsal.cap
         self.code = rehearsal.cap.code
-        writes = Counter(step.tool for step in rehearsal.steps if step.write)
+        writes = Counter(step.tool for step in rehearsal.steps if step.write and not step.will_not_run)
         counted = ", ".join(f"{number} of {tool}" for tool, number in writes.items()) or "no write"
         super().__init__(
             f"This script is too big to finish, so it was stopped before its first write. "
@@ -271,7 +332,8 @@ def earlier_reads(tx: Transaction, plan: Plan, asking: Call) -> Reads:
         and old.result != call.result
         for call in found
     )
-    if changed and not plan.expects_later(asking):
+    step = plan.step_of(asking, partial(tx.payload, asking.run_id))
+    if changed and not (step and step.role == "later"):
         return {}
     texts = tx.payload_texts(asking.run_id, (call.result for call in rehearsed.values()))
     return {read: Outcome(Code.OK, texts[call.result or ""]) for read, call in rehearsed.items()}

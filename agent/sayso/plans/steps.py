@@ -9,13 +9,17 @@ from sayso.store.transaction import Transaction
 @dataclass
 class Step:
     key: str
-    """The fingerprint of the call as it was listed, which is also its proposal's `asked_fingerprint`."""
+    """Its name in references, and its proposal's `asked_fingerprint`.
+
+    That is the fingerprint of the call as it was listed. If an earlier step is the same call, it is a digest
+    of the fingerprint and this step's position.
+    """
     tool: str
     write: bool
-    role: Literal["asked", "allowed", "later"]
+    role: Literal["asked", "allowed", "refused", "later"]
     """A later step cannot be assessed until a result has come."""
     arguments: dict[str, Any] | None = None
-    """Kept where they hold references, or where no proposal has them and a card must show them."""
+    """None where a proposal has them, unless they hold references. Of a later step, those that are known."""
     templated: bool = False
     """Its arguments hold references. The name is stored."""
     may_ask: bool = True
@@ -24,11 +28,19 @@ class Step:
     """The position of a call whose rehearsal no longer expected it."""
     first_listed: dict[str, Any] | None = None
     """Its arguments in an earlier plan, if results have since filled some or all of their references."""
+    fingerprint: str | None = None
+    """Set where its key is not its fingerprint."""
+    refusal: str | None = None
+    """Why it will be refused."""
 
     @property
     def unfilled(self) -> dict[str, Any] | None:
         """Its arguments as they were first listed, with every reference in place. None if it had none."""
         return self.first_listed or (self.arguments if self.templated else None)
+
+    @property
+    def will_not_run(self) -> bool:
+        return self.role == "refused" or self.dropped_by is not None
 
 
 def load(tx: Transaction, run_id: str, plan: str | None) -> list[Step]:

@@ -2,13 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import count, product
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Literal
 
 from sayso.approvals import proposals, twins, voting
 from sayso.approvals.editing import differences
@@ -21,17 +21,21 @@ from sayso.audit.jobs import known_outcome
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
-from sayso.plans import references, steps
+from sayso.plans import steps
+from sayso.plans.following import Plan
 from sayso.plans.references import Reference
 from sayso.plans.steps import Step
 from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.policy.rules import Requirement, Role
-from sayso.store.states import UNSETTLED, Decision, ProposalState
+from sayso.store.states import UNSETTLED, UNUSED, Decision, ProposalState
 from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
+
+_RECENT_STEPS = 5
+"""Of the steps that ran before a card was made, only the last few are shown with their arguments."""
 
 
 class Status(StrEnum):
@@ -53,12 +57,20 @@ class Status(StrEnum):
     MOVED = "moved"
     """Its next version is on another card."""
     NOT_NEEDED = "not needed"
+    SKIPPED = "skipped"
+    """Only of a step that is not decided on the card."""
 
 
 _RENAMED = {
     ProposalState.OPEN: Status.WAITING,
     ProposalState.REPLACED: Status.MOVED,
     ProposalState.LAPSED: Status.NOT_NEEDED,
+}
+_NEVER_BEGUN = {
+    Code.DECLINED: Status.DECLINED,
+    Code.EXPIRED: Status.EXPIRED,
+    Code.CANCELLED: Status.CANCELLED,
+    Code.SKIPPED: Status.SKIPPED,
 }
 
 
@@ -126,16 +138,22 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Source:
-    """A call that is referenced from a card, and is not on it."""
+class OtherStep:
+    """A step of the card's reply or script that is not decided on this card."""
 
     key: str
     tool: str
-    arguments: dict[str, Any]
-    templated: bool
-    status: Status | None
-    """Its status on the card that shows it, or None if a rule allows it."""
-    card_id: str | None
+    kind: Literal["past", "allowed", "elsewhere", "later", "refused", "dropped"]
+    """A past step had ended when the card was made. A dropped one was on an earlier card's list only."""
+    after: int
+    """The number of the card's call that it follows, or 0 if it comes before them all."""
+    arguments: dict[str, Any] | None = None
+    """None where the card tells only its tool and its status."""
+    templated: bool = False
+    status: Status | None = None
+    """None while it is only expected."""
+    detail: str = ""
+    """Why it did not run, or will not. It may quote a tool's or a person's words."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +173,8 @@ class CardView:
     task: str
     items: list[Item]
     requester_name: str
-    sources: list[Source] = field(default_factory=list)
+    others: list[OtherStep] = field(default_factory=list)
+    """In order."""
     later: dict[str, int] = field(default_factory=dict)
     """By tool, how many calls of its plan will be asked about when they are made."""
     holds: list[HoldView] = field(default_factory=list)
@@ -167,10 +186,10 @@ class CardView:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """By key, what the card calls each item and source."""
+        """By key, what the card calls each of its calls and other steps."""
         numbers = {item.proposal.asked_fingerprint: str(item.proposal.position) for item in self.items}
         letters = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
-        return numbers | dict(zip((source.key for source in self.sources), letters, strict=False))
+        return numbers | dict(zip((step.key for step in self.others), letters, strict=False))
 
     def referencing(self, numbers: Collection[int]) -> set[int]:
         """The calls that cannot run without these, because they use their results."""
@@ -216,31 +235,91 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
         for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
     ]
-    sources = _sources(tx, run, card, items, planned)
+    others = _other_steps(tx, run, card, items, planned)
     return CardView(
-        card, voting.ticket_of(card), run, task, items, people.name(run.requester), sources, later, holds
+        card, voting.ticket_of(card), run, task, items, people.name(run.requester), others, later, holds
     )
 
 
-def _sources(tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step]) -> list[Source]:
-    wanted = {key for item in items if item.templated for key in references.sources(item.arguments)}
-    here = {item.proposal.asked_fingerprint for item in items if item.status != Status.MOVED}
-    found = []
-    for step in reversed(planned):  # So that the sources of a source are found too.
-        if step.key not in wanted or step.key in here:
-            continue
-        asked = tx.where(Proposal, run_id=run.id, asked_fingerprint=step.key, batch=items[0].proposal.batch)
-        source = Source(step.key, step.tool, step.arguments or {}, step.templated, None, None)
-        newest = max(asked, key=lambda each: each.created_at, default=None)
-        # A call that a rule was to allow may have been asked about since, and edited.
-        if newest and (step.role == "asked" or newest.created_at > card.created_at):
-            last = versions(tx, newest.lineage)[-1]
-            source = Source(
-                step.key, step.tool, *_arguments(tx, last), _status(tx, run, last)[0], last.card_id
+def _other_steps(
+    tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step]
+) -> list[OtherStep]:
+    here = {
+        item.proposal.asked_fingerprint: item.proposal.position
+        for item in items
+        if item.status != Status.MOVED
+    }
+    if not planned or ((card.asked_by or 0) <= 1 and all(step.key in here for step in planned)):
+        return []
+    reader = _StepReader(tx, run, card, items[0].proposal)
+    others, after = list(reader.past({step.key for step in planned})), 0
+    for step in planned:
+        if step.key in here:
+            after = here[step.key]
+        else:
+            others.append(reader.planned(step, after))
+    return others
+
+
+class _StepReader:
+    """Of a step that other approvers decide, it tells only the tool and the status."""
+
+    def __init__(self, tx: Transaction, run: Run, card: Card, own: Proposal) -> None:
+        self._tx, self._run, self._card, self._batch = tx, run, card, own.batch
+        self._plan = Plan.of(tx, run.id, own.batch)
+        asked = sorted(tx.where(Proposal, run_id=run.id), key=lambda each: (each.created_at, each.version))
+        asked = [each for each in asked if each.state != ProposalState.DISCARDED]
+        self._asked = {each.asked_fingerprint: each for each in asked if each.batch == own.batch}
+        on_a_card = {each.card_id: each for each in asked}
+        foreign = {
+            id for id, each in on_a_card.items() if id != card.id and not proposals.same_audience(each, own)
+        }
+        self._private = {
+            name
+            for each in asked
+            if each.card_id in foreign
+            for name in (each.asked_fingerprint, each.lineage)
+        }
+
+    def past(self, planned: Collection[str]) -> Iterator[OtherStep]:
+        asked_by = self._card.asked_by or 0
+        before = [each for each in self._plan.past if each.known_from <= asked_by and each.key not in planned]
+        for number, each in enumerate(before, 1):
+            step = OtherStep(f"past {number}", each.tool, "past", 0, status=Status.SKIPPED)
+            if not (call := each.call):
+                yield step
+            elif each.ran and number <= len(before) - _RECENT_STEPS:
+                yield replace(step, status=Status.DONE)
+            else:
+                yield self._told(self._as_made(step, call), call.lineage, call.fingerprint)
+
+    def planned(self, step: Step, after: int) -> OtherStep:
+        kind = "dropped" if step.dropped_by else "elsewhere" if step.role == "asked" else step.role
+        shown = OtherStep(step.key, step.tool, kind, after)
+        if kind in ("allowed", "refused"):
+            shown = replace(
+                shown, arguments=step.arguments, templated=step.templated, detail=step.refusal or ""
             )
-        found.append(source)
-        wanted |= references.sources(source.arguments) if source.templated else set()
-    return found[::-1]
+        # A call that a rule was to allow may have been asked about since, and edited.
+        if proposal := self._asked.get(step.key):
+            arguments, templated = _arguments(self._tx, proposal)
+            status, _ = _status(self._tx, self._run, proposal)
+            kind = "dropped" if step.dropped_by else "elsewhere"
+            shown = OtherStep(step.key, step.tool, kind, after, arguments, templated, status)
+        elif kind != "later" and (call := self._plan.made.get(step.key)):
+            shown = self._as_made(shown, call)
+        elif kind == "allowed" and (step.key in self._plan.made or self._run.ended_at):
+            shown = replace(shown, status=Status.NOT_NEEDED)
+        return self._told(shown, step.key, step.fingerprint)
+
+    def _as_made(self, step: OtherStep, call: Call) -> OtherStep:
+        sent = self._tx.payload(call.run_id, call.executed_arguments or call.arguments)
+        status, detail = _status_of_call(self._tx, call)
+        arguments = sent if isinstance(sent, dict) else {}
+        return replace(step, arguments=arguments, templated=False, status=status, detail=detail)
+
+    def _told(self, step: OtherStep, *names: str | None) -> OtherStep:
+        return replace(step, arguments=None, detail="") if self._private.intersection(names) else step
 
 
 def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], bool]:
@@ -328,7 +407,10 @@ def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]
         status = _RENAMED.get(proposal.state) or Status(proposal.state)
         why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
         return status, tx.payload(run.id, why) or ""
-    call = tx.get(Call, proposal.call_id or "")
+    return _status_of_call(tx, tx.get(Call, proposal.call_id or ""))
+
+
+def _status_of_call(tx: Transaction, call: Call) -> tuple[Status, str]:
     code = known_outcome(call)
     if call.resolution and call.resolved_by and not call.late_outcome:
         resolver = tx.find(Person, call.resolved_by)
@@ -338,6 +420,8 @@ def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]
         return Status.RUNNING if code == Code.PENDING else Status.DONE, ""
     envelope = tx.payload_text(call.run_id, call.late_result or call.result)
     detail = Outcome(code, envelope).message if envelope else ""
+    if not call.executed_at:
+        return _NEVER_BEGUN.get(code, Status.REFUSED), detail
     return Status.UNKNOWN if code == Code.OUTCOME_UNKNOWN else Status.FAILED, detail
 
 
@@ -350,7 +434,7 @@ class Related:
     moved_to: list[str]
     """The cards with the next versions of calls that were on this card."""
     pointing_here: list[str]
-    """The cards that may wait for this one, or whose calls moved to it. They are redrawn along with it."""
+    """The unsettled cards, and those whose calls moved to this one. They are redrawn along with it."""
 
 
 def related_cards(tx: Transaction, card_id: str) -> Related:
@@ -375,7 +459,7 @@ def related_cards(tx: Transaction, card_id: str) -> Related:
     approved = [each for each in here if each.state == ProposalState.APPROVED]
     undecided = (each for each in elsewhere if each.state in (ProposalState.OPEN, ProposalState.PREPARING))
     waits_for = next((each.card_id for each in undecided if approved and precedes(each, approved[-1])), None)
-    may_wait = [each.card_id for each in elsewhere if each.state == ProposalState.APPROVED]
+    may_wait = [each.card_id for each in elsewhere if each.state in UNUSED]
     moved_to, moved_from = _cards_with(elsewhere, here, +1), _cards_with(elsewhere, here, -1)
     return Related(waits_for, moved_to, list(dict.fromkeys(may_wait + moved_from)))
 

@@ -265,7 +265,7 @@ class Call(OfRun, table=True):
     plan: Digest | None = None
     """What its batch was expected to do from here on, if people were asked about it."""
     listed_as: str | None = None
-    """The key of its step in a plan, where references make that differ from its fingerprint."""
+    """The key by which its batch's plan knows it. Null stands for its fingerprint."""
     state: CallState = Field(default=CallState.PENDING, sa_type=StoredText(CallState))
     outcome: Code = Field(default=Code.PENDING, sa_type=StoredText(Code))
     result: Digest | None = None

@@ -59,6 +59,7 @@ class Screens:
     def _note(self, card, item):
         current, line = self._oracle.current, item.arguments["line"]
         current.asked_at.setdefault(line, self._site.now)
+        _LINES[item.proposal.asked_fingerprint] = line
         if item.status in TURNED_DOWN:
             current.doomed.setdefault(line, self._site.now)
         elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
@@ -73,10 +74,14 @@ class Screens:
                 assert item.arguments not in changes, f"a call ran, and is {item.status}"
 
 
+_LINES = {}
+"""By key, the line of every step that a card has shown. A card does not show those of other approvers."""
+
+
 def as_shown(card, item):
-    lines = {each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items}
-    lines |= {each.key: each.arguments["line"] for each in card.sources}
-    arguments = references.substitute(item.arguments, lambda reference: f"‹{lines[reference.source]}›")
+    _LINES.update({each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items})
+    _LINES.update({each.key: each.arguments["line"] for each in card.others if each.arguments})
+    arguments = references.substitute(item.arguments, lambda reference: f"‹{_LINES[reference.source]}›")
     return Shown(item.proposal.tool, arguments, item.preview, dict(item.facts.shown))
 
 

@@ -1,4 +1,4 @@
-"""Playing the rest of a script without its writes, to find the calls that will need approval."""
+"""Playing the rest of a script without its writes, to find the steps that a card will show."""
 
 import time
 from typing import Any
@@ -38,7 +38,7 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
 
 
 def _progress(rehearsal: Rehearsal) -> tuple[int, bool]:
-    return len(rehearsal.steps), not rehearsal.incomplete
+    return sum(not step.will_not_run for step in rehearsal.steps), not rehearsal.incomplete
 
 
 def _play(

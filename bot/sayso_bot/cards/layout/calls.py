@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
-from sayso.service.card_views import CardView, Item, Source, Status
+from sayso.service.card_views import CardView, Item, OtherStep, Status
 from sayso_bot.cards.layout import changes, notation, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
@@ -27,7 +27,7 @@ _CHANGES_LISTED = 6
 
 @dataclass(frozen=True)
 class Entry:
-    """A call to show: one of the card's own, or one that they reference."""
+    """A call to show: one of the card's own, or another step of their reply or script."""
 
     name: str
     """Its number on the card, or else its letter."""
@@ -72,13 +72,9 @@ class Calls:
         """The cells of the calls that can be rows of a table."""
 
     @classmethod
-    def on(cls, view: CardView) -> Self:
-        return cls([_entry(view, number, item) for number, item in enumerate(view.items, 1)])
-
-    @classmethod
-    def referenced_from(cls, view: CardView) -> Self:
-        """Those that are not on the card."""
-        return cls([_source_entry(view, source) for source in view.sources], always_named=True)
+    def on(cls, view: CardView, *, always_named: bool = False) -> Self:
+        entries = [_entry(view, number, item) for number, item in enumerate(view.items, 1)]
+        return cls(entries, always_named=always_named)
 
     def group_of(self, number: int) -> Group:
         return self._places[number][0]
@@ -126,7 +122,7 @@ def shown_of(view: CardView, item: Item) -> Shown:
     facts = {
         changes.fact_label(item, name): notation.written(each) for name, each in item.facts.shown.items()
     }
-    shown = _arguments(view, item) | facts
+    shown = arguments_of(view, item) | facts
     if item.differs:
         shown[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:
@@ -139,15 +135,10 @@ def _entry(view: CardView, number: int, item: Item) -> Entry:
     return Entry(str(number), item.proposal.tool, shown_of(view, item), item.status, edit)
 
 
-def _source_entry(view: CardView, source: Source) -> Entry:
-    decided = {"decided by": "another card" if source.card_id else "a rule, which allows it"}
-    return Entry(view.names[source.key], source.tool, _arguments(view, source) | decided)
-
-
-def _arguments(view: CardView, call: Item | Source) -> Shown:
+def arguments_of(view: CardView, call: Item | OtherStep) -> Shown:
     """By name. Names that could pass for something else are gathered, in quotes, under one label."""
     labels = notation.labels_in(view, call.arguments) if call.templated else {}
-    arguments = notation.written(call.arguments, labels)
+    arguments = notation.written(call.arguments or {}, labels)
     shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
     if others := {name: value for name, value in arguments.items() if name not in shown}:
         shown["other arguments"] = others

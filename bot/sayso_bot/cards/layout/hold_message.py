@@ -32,6 +32,8 @@ def render_hold(view: CardView, held: HoldView) -> Rendered:
     asked = " ".join(blocks.who(voter) for voter in held.hold.approvers if voter not in went_on)
     left = len(view.waiting)
     question = f"{count(left, 'call')} that you approved {'remains' if left == 1 else 'remain'}, unchanged."
+    if allowed := sum(step.kind == "allowed" and not step.status for step in view.others):
+        question += f" So {'does' if allowed == 1 else 'do'} {count(allowed, 'step')} that a rule allows."
     said += [f"{asked} {question} Carry on?"] if asked else wording.needs(view)
     shown = [
         _what_went_wrong(title, held),

@@ -5,26 +5,18 @@ from collections.abc import Iterator
 
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
-from sayso.service.card_views import CardView
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import Calls, Group, table
 
 _TOOLS_COUNTED = 10
 
 
-def sources_listed(view: CardView) -> Iterator[Block]:
-    """The earlier calls whose results this card's calls use. An approver must see them in full."""
-    if view.sources:
-        yield _note("These earlier calls are not decided here, but their results are used")
-        yield from Listing(Calls.referenced_from(view)).whole()
-        yield _note("\nTo be decided here" if view.waiting else "\nDecided here")
-
-
 class Listing:
-    def __init__(self, calls: Calls) -> None:
+    def __init__(self, calls: Calls, *, marked: bool = False) -> None:
+        """Each call has its status beside it if it is `marked`, or if the statuses differ."""
         self._calls = calls
         self._entries = calls.entries
-        self._marked = len({entry.status for entry in calls.entries.values()}) > 1
+        self._marked = marked or len({entry.status for entry in calls.entries.values()}) > 1
 
     def whole(self) -> Iterator[Block]:
         return self._listed(self._calls.groups, len(self._entries), abridged=False)
@@ -41,7 +33,7 @@ class Listing:
         yield from self._listed(groups, most, abridged=True)
         left = total - sum(len(group.numbers[:most]) for group in groups)
         if left and groups:
-            yield _note(f"… and {left} more, not shown here")
+            yield note(f"… and {left} more, not shown here")
 
     def _listed(self, groups: list[Group], most: int, *, abridged: bool) -> Iterator[Block]:
         calls = self._calls
@@ -49,33 +41,33 @@ class Listing:
             yield from calls.own(1, abridged=abridged)
         elif calls.rows:
             if len(groups) > 1:
-                yield _note("Grouped here by tool. They run in the order of their numbers.")
+                yield note("Grouped here by tool. They run in the order of their numbers.")
             for group in groups:
                 yield from self._group(group, group.numbers[:most], abridged)
         else:
             for group in groups:
                 yield from calls.shared(group, abridged=abridged)
             if any(group.shared for group in groups):
-                yield _note("\nCall by call")
+                yield note("\nCall by call")
             for number in sorted(number for group in groups for number in group.numbers[:most]):
-                yield from self._call(number, abridged)
+                yield from self.call(number, abridged=abridged)
 
     def _group(self, group: Group, numbers: list[int], abridged: bool) -> Iterator[Block]:
         calls = self._calls
         yield from calls.shared(group, abridged=abridged)
         if rows := [[self._row_name(n), *calls.rows[n]] for n in numbers if n in calls.rows]:
             if not group.shared and calls.mixed:
-                yield _note(f"The {len(group.numbers)} {group.name} calls")
+                yield note(f"The {len(group.numbers)} {group.name} calls")
             yield from table([["#", *group.headings], *rows])
         for number in numbers:
             if number not in calls.rows:
-                yield from self._call(number, abridged)
+                yield from self.call(number, abridged=abridged)
 
     def _row_name(self, number: int) -> str:
         icon = self._status(number).partition(" ")[0]
         return f"{icon} {self._entries[number].name}".lstrip()
 
-    def _call(self, number: int, abridged: bool) -> Iterator[Block]:
+    def call(self, number: int, *, abridged: bool = False) -> Iterator[Block]:
         lead: list[Inline] = [blocks.text(f"{self._entries[number].name}.  ", bold=True)]
         if status := self._status(number):
             lead.append(status + values.BESIDE)
@@ -84,10 +76,9 @@ class Listing:
         return self._calls.own(number, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
 
     def _status(self, number: int) -> str:
-        """Empty if all of the calls have the same status."""
         status = self._entries[number].status
         return wording.STATUSES[status] if status and self._marked else ""
 
 
-def _note(words: str) -> Block:
+def note(words: str) -> Block:
     return blocks.line(blocks.text(words, italic=True))

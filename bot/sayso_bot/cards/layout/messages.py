@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 
 from sayso.base import cpu
 from sayso.rich_text import blocks
@@ -14,7 +13,8 @@ from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import button_value
 from sayso_bot.cards.layout import notation, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
-from sayso_bot.cards.layout.listing import Listing, sources_listed
+from sayso_bot.cards.layout.listing import Listing
+from sayso_bot.cards.layout.steps import all_steps
 from sayso_bot.cards.layout.wording import Links
 
 MAX_SECONDS = 3
@@ -95,7 +95,7 @@ class _Card:
         listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
         choices = [(listing.start(most), False) for most in _STARTS]
         if len(view.items) <= _MOST_CALLS:
-            choices.insert(0, (chain(sources_listed(view), listing.whole()), True))
+            choices.insert(0, (all_steps(view, calls), True))
         for listed, whole in choices:
             if parts := _within(room, listed):
                 shown = self.showing(parts, whole=whole, numbered=bool(calls.rows) or not whole)

@@ -31,6 +31,7 @@ STATUSES = {
     Status.WITHDRAWN: "↩️ Withdrawn",
     Status.MOVED: "➡️ Moved to a new card",
     Status.NOT_NEEDED: "➖ Not needed",
+    Status.SKIPPED: "⏭️ Skipped",
 }
 _TWINS = {
     Twin.RAN: ("already ran", "for another request"),
@@ -38,6 +39,16 @@ _TWINS = {
     Twin.DECLINED: ("was declined", "on another card"),
     Twin.APPROVED: ("is approved and yet to run", "on another card"),
     Twin.WAITING: ("is also waiting", "on another card"),
+}
+_MISHAPS = {
+    Status.FAILED: "failed",
+    Status.UNKNOWN: "may not have run",
+    Status.DECLINED: "was declined",
+    Status.EXPIRED: "expired",
+    Status.CANCELLED: "was cancelled",
+    Status.UNDELIVERABLE: "reached no approver",
+    Status.REFUSED: "was refused",
+    Status.SKIPPED: "was skipped",
 }
 _REMARKS = 4
 
@@ -131,6 +142,8 @@ def background(view: CardView) -> Block:
 
 def warnings(view: CardView) -> Iterator[Block]:
     """Lines for someone who is about to decide."""
+    if view.waiting:
+        yield from _steps_that_do_not_run(view)
     yield from _unticks(view)
     yield from _twins(view)
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
@@ -175,6 +188,24 @@ def unticked_by(item: Item) -> str:
     """For example "Unticked by Ann Archer". Empty if nobody has."""
     names = " and ".join(item.unticked_by.values())
     return names and f"Unticked by {blocks.shorten(names, 80)}"
+
+
+def _steps_that_do_not_run(view: CardView) -> Iterator[Block]:
+    """Said beside the buttons, since a long card may not show those steps at all."""
+    foreseen = {"refused": "will be refused", "dropped": "is no longer expected"}
+    fates = [
+        (step, fate)
+        for step in view.others
+        if (fate := (step.status and _MISHAPS.get(step.status)) or foreseen.get(step.kind))
+    ]
+    for step, fate in fates[:_REMARKS]:
+        what = f"⚠️ Step {view.names[step.key]}, {blocks.shorten(step.tool, 64)}, {fate}"
+        why = f": {blocks.shorten(step.detail, 200)}" if step.detail else "."
+        yield blocks.line(blocks.text(what, bold=True), why)
+    if (more := len(fates) - _REMARKS) > 0:
+        yield blocks.line(
+            blocks.text(f"The same goes for {more} more of the steps with a letter.", italic=True)
+        )
 
 
 def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:

@@ -12,7 +12,7 @@ from sayso.service.card_views import CardView
 from sayso_bot.cards import ticks
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
-from sayso_bot.cards.layout.listing import sources_listed
+from sayso_bot.cards.layout.steps import other_steps
 from sayso_bot.modals import CannotShow
 
 MAX_SECONDS = 15
@@ -30,7 +30,7 @@ class Passage:
     """A part of a page: some one-row calls, or one long call, or the values that the calls share."""
 
     numbers: list[int]
-    """Empty for what comes first: the referenced calls that are not on the card, and the shared values."""
+    """Empty for what comes first: the steps that are not decided here, and the shared values."""
     parts: list[Block] = field(default_factory=list)
     """Empty for rows."""
     continued: bool = False
@@ -45,9 +45,9 @@ class Layout:
         self._ids = [item.proposal.id for item in view.items]
         self._used = 0
         self._rows_together = 1 if len(view.items) < LONG_LIST else ticks.MOST_BOXES
-        self._sources = list(sources_listed(view))
+        self._others = list(other_steps(view))
         shared = (part for group in self.calls.groups for part in self.calls.shared(group))
-        self._add_parts([], [*self._sources, *shared])
+        self._add_parts([], [*self._others, *shared])
         for number in range(1, len(view.items) + 1):
             self._add_call(number)
         self.breaks = fingerprint([[each.numbers for each in page] for page in self.pages])[:16]
@@ -59,7 +59,7 @@ class Layout:
     def digest_before(self, number: int) -> str:
         """A digest of everything that Review shows before that call."""
         shared = sorted(values.as_json(group.shared) for group in self.calls.groups if group.shared)
-        return fingerprint([self._sources, shared, self._ids[: number - 1]])[:16]
+        return fingerprint([self._others, shared, self._ids[: number - 1]])[:16]
 
     def _add_call(self, number: int) -> None:
         calls = self.calls

@@ -9,6 +9,7 @@ from sayso.base import cpu
 from sayso.service.card_views import CardView
 from sayso_bot.cards.layout import notation, values
 from sayso_bot.cards.layout.calls import Calls
+from sayso_bot.cards.layout.steps import entry_of
 from sayso_bot.cards.review import pages
 
 _PLAIN_START = re.compile(r"[^\W\d]|‹")
@@ -17,7 +18,7 @@ _COULD_START_A_FORMULA = re.compile(r"""[;\n](?=[\s"]*[-=+@＝＋－＠])""")
 
 
 def as_csv(view: CardView) -> bytes:
-    """A row for each call, and for each that they reference. An empty cell is an argument that is absent."""
+    """A row for each step, decided here or not. An empty cell is an argument that is absent."""
     try:
         with cpu.limit(pages.MAX_SECONDS):
             return _written(view)
@@ -26,7 +27,7 @@ def as_csv(view: CardView) -> bytes:
 
 
 def _written(view: CardView) -> bytes:
-    calls = [*Calls.referenced_from(view).entries.values(), *Calls.on(view).entries.values()]
+    calls = [*(entry_of(view, step) for step in view.others), *Calls.on(view).entries.values()]
     labels = list(dict.fromkeys(label for call in calls for label in call.shown))
     file = io.StringIO()
     writer = csv.writer(file, quoting=csv.QUOTE_ALL)

@@ -1,0 +1,91 @@
+"""The steps of a card's reply or script that are not decided on it. They go by letters."""
+
+from collections.abc import Iterator
+
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline
+from sayso.service.card_views import CardView, OtherStep, Status
+from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout.calls import Calls, Entry, arguments_of
+from sayso_bot.cards.layout.listing import Listing, note
+
+_MOST_IN_ONE_LIST = 12
+_STANDINGS = {
+    "past": "before this card",
+    "allowed": "a rule allows it",
+    "elsewhere": "on another card",
+    "later": "needs an earlier result",
+    "refused": "will be refused",
+    "dropped": "no longer expected",
+}
+
+
+def all_steps(view: CardView, calls: Calls) -> Iterator[Block]:
+    """A short job as one list, in order. A long one as two, so that each can be a table."""
+    if view.others and len(view.others) + len(view.items) <= _MOST_IN_ONE_LIST and not calls.rows:
+        yield from _in_one_list(view)
+    else:
+        yield from other_steps(view, marked=True)
+        yield from Listing(calls).whole()
+
+
+def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
+    """Each with its place among the card's calls. Unless `marked`, no status that could change is given."""
+    if not view.others:
+        return
+    yield note("These steps are not decided here")
+    untold: dict[tuple[str, str, Status | None], list[OtherStep]] = {}
+    for step in view.others:
+        if step.arguments is None:
+            untold.setdefault((step.tool, step.kind, _status(step, marked)), []).append(step)
+    for (_, _, status), alike in untold.items():
+        yield blocks.line(*_lead(view, alike, status), values.BESIDE, _place(view, alike))
+    entries = [entry_of(view, step, marked=marked) for step in view.others if step.arguments is not None]
+    yield from Listing(Calls(entries, always_named=True), marked=True).whole()
+    yield note("\nTo be decided here" if view.waiting else "\nDecided here")
+
+
+def entry_of(view: CardView, step: OtherStep, *, marked: bool = True) -> Entry:
+    about = {"its place": _place(view, [step]), "not decided here": _STANDINGS[step.kind]}
+    return Entry(view.names[step.key], step.tool, arguments_of(view, step) | about, _status(step, marked))
+
+
+def _status(step: OtherStep, marked: bool) -> Status | None:
+    return step.status if marked or step.kind == "past" else None
+
+
+def _in_one_list(view: CardView) -> Iterator[Block]:
+    calls = Calls.on(view, always_named=True)
+    for group in calls.groups:
+        yield from calls.shared(group)
+    gap = "\n" if any(group.shared for group in calls.groups) else ""
+    yield note(f"{gap}All steps, in order. Those with a letter are not decided here.")
+    listing = Listing(calls, marked=len(view.waiting) < len(view.items))
+    for number in range(len(view.items) + 1):
+        if number:
+            yield from listing.call(number)
+        for step in (each for each in view.others if each.after == number):
+            lead = _lead(view, [step], step.status)
+            if shown := arguments_of(view, step):
+                yield from values.labelled(shown, lead=(*lead, values.BESIDE), between=values.BESIDE)
+            else:
+                yield blocks.line(*lead)
+
+
+def _lead(view: CardView, alike: list[OtherStep], status: Status | None) -> tuple[Inline, ...]:
+    names = blocks.shorten(", ".join(view.names[step.key] for step in alike), 250)
+    return (
+        blocks.text(f"{names}.  ", bold=True),
+        wording.STATUSES[status] + values.BESIDE if status else "",
+        blocks.text(alike[0].tool, code=True),
+        f" × {len(alike)} " if len(alike) > 1 else " ",
+        blocks.text(f"({_STANDINGS[alike[0].kind]})", italic=True),
+    )
+
+
+def _place(view: CardView, alike: list[OtherStep]) -> str:
+    numbers = sorted({step.after for step in alike})
+    places = ["before call 1"] if numbers[0] == 0 else []
+    if after := [number for number in numbers if number]:
+        places.append(f"after {wording.calls_named(after).lower()}")
+    return ", and ".join(places)
