@@ -80,6 +80,10 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             given = _given(lease, request)
             sent = _fitted(tool, given, request.has_references)
             key, proposal = (key, None) if call else _listing(lease, journal.plan, request, sent)
+            if (step := journal.plan.step(key)) and step.role == "allowed" and step.given is not None:
+                # It runs with the defaults that its card showed, even if a deploy has changed them since.
+                shown = journal.plan.fill(step.arguments or {}) if step.templated else step.arguments or {}
+                sent = _fitted(tool, shown, request.has_references)
         if proposal:
             identity = _shown(lease, toolbox, tool, proposal, journal)
         else:
@@ -100,7 +104,8 @@ def _listing(
     if not plan.steps and not request.earlier_steps:
         return None, None
     fingerprint = call_fingerprint(request.name, sent, request.has_references)
-    if not plan.step(key := plan.key_for(fingerprint, request.position, request.earlier_steps)):
+    as_given = call_fingerprint(request.name, request.parsed, request.has_references)
+    if not plan.step(key := plan.key_for(fingerprint, as_given, request.position, request.earlier_steps)):
         return key, None
     with lease.db.read() as tx:
         listed = proposals.listed(tx, lease.run_id, request.batch, asked_fingerprint=key)

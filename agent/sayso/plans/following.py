@@ -100,13 +100,17 @@ class Plan:
 
     # Which step a call is
 
-    def key_for(self, fingerprint: str, position: int, taken: Container[str] = ()) -> str:
-        """The key of the next step that is this call, or else a key that no step has had."""
+    def key_for(self, fingerprint: str, as_given: str, position: int, taken: Container[str] = ()) -> str:
+        """The key of the next step that is this call, or else a key that no step has had.
+
+        `as_given` is its fingerprint with no defaults.
+        """
 
         def is_free(key: str) -> bool:
             return key not in self.made and key not in taken
 
-        if keys := list(filter(is_free, self._expected.get(fingerprint, ()))):
+        expected = (key for each in (fingerprint, as_given) for key in self._expected.get(each, ()))
+        if keys := list(filter(is_free, expected)):
             return min(keys, key=self._numbers.__getitem__)
         key = fingerprint
         while not is_free(key):
@@ -219,11 +223,12 @@ class Plan:
                 self._referencing.setdefault(source, []).append(step)
 
     def _expect(self, step: Step) -> None:
-        fingerprint = step.fingerprint or step.key
-        if step.unfilled:
-            filled = self.fill(step.unfilled)
-            fingerprint = call_fingerprint(step.tool, filled, templated=bool(references.unfilled(filled)))
-        self._expected[fingerprint].append(step.key)
+        if not step.unfilled:
+            self._expected[step.fingerprint or step.key].append(step.key)
+        for arguments in (each for each in (step.unfilled, step.given) if each is not None):
+            filled = self.fill(arguments) if step.unfilled else arguments
+            templated = bool(step.unfilled and references.unfilled(filled))
+            self._expected[call_fingerprint(step.tool, filled, templated)].append(step.key)
 
     def _take(self, tx: Transaction, call: Call) -> None:
         """Move past a call that has ended."""

@@ -223,6 +223,10 @@ class Rehearsal:
         step.fingerprint = fingerprint if fingerprint != key else None
         if (earlier := self._plan.step(key)) and earlier.unfilled != arguments:
             step.first_listed = earlier.unfilled
+        if earlier and earlier.given is not None:
+            step.given = earlier.given
+        elif isinstance(request.parsed, dict) and request.parsed != arguments:
+            step.given = request.parsed
         return step
 
     def _refused(

@@ -32,6 +32,8 @@ class Step:
     """Set where its key is not its fingerprint."""
     refusal: str | None = None
     """Why it will be refused."""
+    given: dict[str, Any] | None = None
+    """Its arguments as written, if defaults were added. These identify it when a deploy changes a default."""
 
     @property
     def unfilled(self) -> dict[str, Any] | None:
