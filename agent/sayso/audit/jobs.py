@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 from typing import Any
 
 import sqlalchemy as sa
@@ -185,7 +186,7 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
     every = [
         *_made(tx, run, made, versions),
         *_listed(tx, run, made, versions),
-        *_allowed_and_unreached(tx, run, made, script),
+        *_unasked_and_unreached(tx, run, made, script),
     ]
     every.sort(key=_place)
     failed_scripts = _failed_scripts(made, every)
@@ -276,25 +277,29 @@ def _listed(
         )
 
 
-def _allowed_and_unreached(
+def _unasked_and_unreached(
     tx: Transaction, run: Run, made: list[Call], script: str | None
 ) -> Iterator[Write]:
-    """The writes of each batch's last plan that needed no approval, and that have not been made."""
+    """The writes that a card showed without asking about them, and that have not been made."""
     ended = {call.id for call in made if call.outcome != Code.PENDING} | {script}
-    for asking in {call.batch: call for call in made if call.plan}.values():
-        planned = [step for step in steps.load(tx, run.id, asking.plan) if step.role == "allowed"]
-        since = Counter(
-            call.tool
-            for call in made
-            if call.batch == asking.batch and call.position > asking.position and not call.lineage
-        )
-        outcome = Code.NOT_REACHED if run.ended_at or asking.batch in ended else Code.PENDING
-        for step in planned:
-            since[step.tool] -= 1
-            if since[step.tool] < 0:
-                yield Write(
-                    step.tool, {}, outcome, _FATES[outcome], asking.batch, names=frozenset({step.key})
-                )
+    for batch in dict.fromkeys(call.batch for call in made if call.plan):
+        outcome = Code.NOT_REACHED if run.ended_at or batch in ended else Code.PENDING
+        for planned, since in _under_each_plan(tx, [call for call in made if call.batch == batch]):
+            unasked = Counter(call.tool for call in since if not call.lineage)
+            for step in (each for each in planned if each.write and each.role != "asked"):
+                unasked[step.tool] -= 1
+                if unasked[step.tool] < 0:
+                    yield Write(step.tool, {}, outcome, _FATES[outcome], batch, names=frozenset({step.key}))
+
+
+def _under_each_plan(tx: Transaction, batch: list[Call]) -> Iterator[tuple[list[steps.Step], list[Call]]]:
+    """For each of a batch's plans, its steps that the next plan did not take over, and the calls under it."""
+    plans = {n: steps.load(tx, call.run_id, call.plan) for n, call in enumerate(batch) if call.plan}
+    for start, end in pairwise(plans):
+        reached, kept = {call.listed_as for call in batch[start : end + 1]}, {step.key for step in plans[end]}
+        passed = max((n for n, step in enumerate(plans[start]) if step.key in reached), default=0)
+        yield [step for step in plans[start][:passed] if step.key not in kept], batch[start:end]
+    yield plans[max(plans)], batch[max(plans) :]
 
 
 def _arguments(text: str | None) -> dict[str, Any]:
