@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from sayso.audit.jobs import Ending
 from sayso.service.card_views import Status
 from sayso.service.cards import Counted
 from sayso.store.tables import Notice
@@ -144,3 +145,50 @@ def test_whoever_edited_a_call_can_fill_one_of_its_seats(installation):
         assert driver.click(driver.card, user).approved == [1]
     driver.work_until_idle()
     assert len(driver.oracle.deliveries) == 1
+
+
+def across_a_deploy(installation, lines, *, approve):
+    """A default changes after the card was decided. Any card that follows is approved."""
+    driver = Driver(installation, Policy(ONE, free_tool="send"), Job(lines))
+    driver.click(driver.card, ANN, approve=approve)
+    driver.restart(cascade=False)
+    driver.work_until_idle()
+    for card in driver.screens.waiting:
+        driver.approve_in_full(card)
+    driver.work_until_idle()
+    return driver
+
+
+def test_a_job_whose_steps_all_ran_across_a_deploy_is_done(installation):
+    driver = across_a_deploy(installation, [Line(), Line(), Line("send", chained=True)], approve=True)
+    assert driver.bot.runs.view(driver.run_id).job.ending == Ending.DONE
+
+
+def test_an_allowed_step_keeps_the_defaults_that_its_card_showed(installation):
+    driver = across_a_deploy(installation, [Line(), Line("send")], approve=True)
+    assert driver.oracle.deliveries[1].arguments["options"] == {"cascade": True}
+
+
+def test_a_deploy_does_not_free_an_allowed_step_from_the_decline_before_it(installation):
+    assert not across_a_deploy(installation, [Line(), Line("send")], approve=False).oracle.deliveries
+
+
+def test_a_job_is_not_done_without_a_write_that_its_card_left_for_later(installation):
+    driver = Driver(installation, Policy(ONE), Job([Line(), Line(chained=True)]))
+    driver.click(driver.card, ANN)
+    for fate in ("ok", "skips", "ok"):
+        driver.work(fate)
+    assert driver.bot.runs.view(driver.run_id).job.ending == Ending.PARTLY_DONE
+
+
+def test_a_job_is_not_done_without_an_allowed_step_that_it_skipped_before_a_second_card(installation):
+    job = Job([Line(), Line("send"), Line(), Line(chained=True)])
+    driver = Driver(installation, Policy(ONE, free_tool="send"), job)
+    driver.click(driver.card, ANN)
+    for fate in ("ok", "skips"):
+        driver.work(fate)
+    for _ in ("the hold", "the second card"):
+        driver.work_until_idle()
+        driver.click(driver.card, ANN)
+    driver.work_until_idle()
+    assert driver.bot.runs.view(driver.run_id).job.ending == Ending.PARTLY_DONE

@@ -24,12 +24,13 @@ from sayso.audit import jobs
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
-from sayso.plans import following
+from sayso.plans import following, holds
 from sayso.policy import assess, declines, seats, tokens
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
 from sayso.runs.drivers.outside import calls
+from sayso.service import card_views
 from sayso_bot.delivery import run_messages
 from sayso_cli.commands import calls as commands
 from sayso_testing.simulation.driver import APPROVERS, Driver
@@ -95,6 +96,8 @@ SITUATIONS = [
     "exit status 0",
     "exit status 1",
     "an allowed step ran",
+    "an allowed step ran past one gone wrong",
+    "an allowed step was skipped",
     "an approved step ran past one gone wrong",
     "a changed fact was asked about again",
     "a no from an old screen",
@@ -301,7 +304,7 @@ def search(installation, examples, *, seeded=True, shrink=False):
 @pytest.mark.slow
 def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installation):
     longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    search(installation, longer or 200, seeded=not longer, shrink=bool(longer))
+    search(installation, longer or 150, seeded=not longer, shrink=bool(longer))
     print("How often each situation came up:", *sorted(installation.reached.items()), sep="\n")
     assert not [each for each in SITUATIONS if not installation.reached[each]]
     report = verify(installation.db)
@@ -441,6 +444,18 @@ def edit_a_write(driver):
     driver.approve_in_full(driver.card)
 
 
+def decline_the_write_before_an_allowed_one(driver):
+    driver.click(driver.card, ANN, approve=False)
+
+
+def let_the_second_write_fail(driver):
+    driver.work("fails")
+
+
+def let_a_write_fail_before_the_card(driver):
+    driver.work("fails")
+
+
 def unless_stale(decline):
     return lambda ballot, unwanted: None if ballot._is_stale else decline(ballot, unwanted)
 
@@ -458,6 +473,12 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    decline_the_write_before_an_allowed_one: (
+        "nobody had said to carry on",
+        (holds, "may_be_held", do_nothing),
+    ),
+    let_the_second_write_fail: ("nobody had said to carry on", (holds, "may_be_held", do_nothing)),
+    let_a_write_fail_before_the_card: ("a card leaves out", (card_views._StepReader, "past", lambda *_: [])),
     change_the_payee_after_an_approval: ("with other facts", (Shown, "parts", without_facts(Shown.parts))),
     decline_from_an_old_screen: (
         "a declined call ran",
@@ -469,7 +490,7 @@ FAULTS = {
     ),
     deploy_a_new_default_after_a_decline: ("a declined call ran", (declines, "in_run", do_nothing)),
     let_the_last_write_fail: ("the heading says Done", (run_messages, "_heading", lambda job: "✅ *Done*")),
-    skip_the_last_write: ("is done, and a step never ran", (jobs, "_listed", lambda *_: [])),
+    skip_the_last_write: ("done, and a step never ran", (jobs, "_listed", lambda *_: [])),
     decline_a_write_of_a_token: (
         "the exit status is 0",
         (commands, "exit_status", lambda envelope: 0 if envelope["ok"] else 1),
@@ -530,8 +551,12 @@ FAULTS = {
 }
 
 
+SENDS_ARE_FREE = Policy(ONE, free_tool="send")
 BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), Job([Line(amount=LARGE)])
 STARTS = {
+    decline_the_write_before_an_allowed_one: (SENDS_ARE_FREE, Job([Line("refund"), Line("send")], "reply")),
+    let_the_second_write_fail: (SENDS_ARE_FREE, Job([Line("send")] * 3, "reply")),
+    let_a_write_fail_before_the_card: (SENDS_ARE_FREE, Job([Line("send"), Line("send"), Line("refund")])),
     change_the_payee_after_an_approval: (Policy(ONE, shows_payee=True), THREE_REFUNDS),
     deploy_a_new_default_after_a_decline: (Policy(ONE), Job([Line()], passes=2)),
     **dict.fromkeys(

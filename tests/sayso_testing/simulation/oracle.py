@@ -155,6 +155,13 @@ class Oracle:
         """A rule allows it. As a step of a card or of a reply, it must still wait its turn."""
         is_on_card = delivery.line in self.current.steps
         self._reached["an allowed step ran"] += is_on_card
+        if shown := self.current.allowed.get(delivery.line):
+            same = identity(self.current.filled(shown)) == identity(delivery.arguments)
+            assert same, "an allowed step ran with other values than its card showed"
+        for line in self._setbacks_before(delivery) if is_on_card or self.job.by == "reply" else ():
+            carried_on = any(self._goes_past(vote, line) for vote in self.current.approvals)
+            assert carried_on, "an allowed step ran past one gone wrong, and nobody had said to carry on"
+            self._reached["an allowed step ran past one gone wrong"] += 1
 
     def _setbacks_before(self, delivery):
         return [line for line in self.current.setbacks if line < delivery.line]
@@ -167,9 +174,9 @@ class Oracle:
 
     # The end
 
-    def check_done(self, claim, passes=None):
-        """Something has said that the job, or these passes through it, are done."""
-        for line in {line for each in passes or self.passes for line in each.attempted | each.steps}:
+    def check_done(self, claim):
+        """Something has said that the job is done."""
+        for line in {line for each in self.passes for line in each.attempted | each.steps}:
             amounts = [each.arguments["amount"] for each in self._changes(line)]
             assert amounts, f"{claim}, and a step never ran"
             assert self.job.lines[line - 1].amount in amounts, f"{claim}, and a step ran only as edited"
@@ -181,6 +188,8 @@ class Oracle:
         if ending == "done":
             self.check_done("the job is said to be done")
         else:
+            trouble = cut_short or len(self.passes) > 1 or self.current.setbacks or self.current.editors
+            assert trouble, f"all went well, and the job is said to be {ending}"
             assert ending == "unknown" or (ending == "partly_done") == bool(changes), (
                 f"a job with {changes} changes is said to be {ending}"
             )

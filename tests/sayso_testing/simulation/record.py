@@ -107,9 +107,13 @@ class Pass:
     attempted: set[int] = field(default_factory=set)
     """The lines that were brought to the gate."""
     steps: set[int] = field(default_factory=set)
-    """The lines that were still to come when people were asked, and that a card must therefore show."""
+    """The lines that were still to come at any time when people were asked."""
+    to_come: set[int] = field(default_factory=set)
+    """The same, at the last such time."""
     asked_at: dict[int, float] = field(default_factory=dict)
     """By line, when it was first put to people."""
+    allowed: dict[int, dict] = field(default_factory=dict)
+    """By line, the arguments of the steps that a card last showed as allowed by a rule."""
     approvals: list[Approval] = field(default_factory=list)
     declined: list[dict] = field(default_factory=list)
     unticked: dict[tuple[str, int], Shown] = field(default_factory=dict)

@@ -36,7 +36,28 @@ class Screens:
 
     def warnings_on(self, card):
         """The lines that the card, or a hold under it, says will not go through or have not."""
-        return frozenset(self._oracle.current.doomed) | frozenset(self._oracle.current.setbacks)
+        listed = (line for line, step in self._steps_on(card).items() if _is_bad_news(step))
+        return frozenset(listed).union(*(self._held_for[hold.ticket] for hold in card.holds))
+
+    def _steps_on(self, card):
+        """By line, the card's calls and its other steps. One with no arguments is known by its place."""
+        listed = [step for step in card.others if not step.after]
+        for number, item in by_number(card.items).items():
+            listed += [item] * (item.status != Status.MOVED)
+            listed += [step for step in card.others if step.after == number]
+        current, lines = self._oracle.current, self._oracle.job.lines
+        named = {step.arguments["line"] for step in listed if step.arguments}
+        unnamed, found, last = sorted((current.attempted | current.steps) - named), {}, 0
+        for step in listed:
+            fits = (line for line in unnamed if line > last and lines[line - 1].tool == step.tool)
+            if line := step.arguments["line"] if step.arguments else next(fits, None):
+                found[last := line] = step
+        return found
+
+    def _check_it_shows_the_whole_job(self, card):
+        current, shown = self._oracle.current, list(self._steps_on(card))
+        assert shown == sorted(shown), "a card shows its steps out of order"
+        assert current.attempted | current.to_come <= set(shown), "a card leaves out a step"
 
     def refresh(self, batch, *, everything=False):
         """Ids are random, so new cards are put in the job's order."""
@@ -52,18 +73,25 @@ class Screens:
                 self._site.reached["a changed fact was asked about again"] += any(
                     "Payee" in (item.asked_again or "") for item in card.waiting
                 )
-            for item in card.items:
-                if item.proposal.batch == batch:
-                    self._note(card, item)
+            if card.items[0].proposal.batch == batch:
+                self._note(card)
+                if not before and card.items[0].proposal.version == 1:
+                    self._check_it_shows_the_whole_job(card)
 
-    def _note(self, card, item):
-        current, line = self._oracle.current, item.arguments["line"]
-        current.asked_at.setdefault(line, self._site.now)
-        _LINES[item.proposal.asked_fingerprint] = line
-        if item.status in TURNED_DOWN:
-            current.doomed.setdefault(line, self._site.now)
-        elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
-            self._oracle.stands(as_shown(card, item).arguments)
+    def _note(self, card):
+        current = self._oracle.current
+        for item in card.items:
+            current.asked_at.setdefault(line := item.arguments["line"], self._site.now)
+            if item.status in TURNED_DOWN:
+                current.doomed.setdefault(line, self._site.now)
+            elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
+                self._oracle.stands(as_shown(card, item).arguments)
+            current.allowed.pop(line, None)
+        for step in card.others:
+            if step.kind == "allowed" and step.arguments and not step.status:
+                current.allowed[step.arguments["line"]] = _as_read(card, step.arguments)
+        for hold in card.holds:
+            self._held_for.setdefault(hold.ticket, {*current.doomed, *current.setbacks})
 
     def check_they_tell_the_truth(self, batch):
         changes = [each.arguments for each in self._oracle.current.deliveries if each.changed_something]
@@ -74,15 +102,16 @@ class Screens:
                 assert item.arguments not in changes, f"a call ran, and is {item.status}"
 
 
-_LINES = {}
-"""By key, the line of every step that a card has shown. A card does not show those of other approvers."""
-
-
 def as_shown(card, item):
-    _LINES.update({each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items})
-    _LINES.update({each.key: each.arguments["line"] for each in card.others if each.arguments})
-    arguments = references.substitute(item.arguments, lambda reference: f"‹{_LINES[reference.source]}›")
-    return Shown(item.proposal.tool, arguments, item.preview, dict(item.facts.shown))
+    return Shown(item.proposal.tool, _as_read(card, item.arguments), item.preview, dict(item.facts.shown))
+
+
+def _as_read(card, arguments):
+    lines = {each.proposal.asked_fingerprint: each.arguments["line"] for each in card.items}
+    lines |= {each.key: each.arguments["line"] for each in card.others if each.arguments}
+    # A card that withholds a step's arguments does not say which line it is. A job only uses the one before.
+    before = arguments["line"] - 1
+    return references.substitute(arguments, lambda each: f"‹{lines.get(each.source, before)}›")
 
 
 def by_number(items):
@@ -92,6 +121,11 @@ def by_number(items):
 def names(item, user):
     """Whether the card asks this person to decide the call."""
     return all(user in tally.approvers for tally in item.tallies)
+
+
+def _is_bad_news(step):
+    ended_badly = (*TURNED_DOWN, Status.FAILED, Status.UNKNOWN, Status.SKIPPED, Status.NOT_NEEDED)
+    return step.status in ended_badly or getattr(step, "kind", None) in ("refused", "dropped")
 
 
 def _may_have_changed(card, run):

@@ -52,7 +52,8 @@ class Worker:
         elif not (request := self._request(self._line, self._ids)):
             self._line += 1
         elif fate == "skips" and self._is_script and not self._journal.get(request):
-            self._oracle.went_wrong(self._line, self._site.now)
+            if self._line in self._oracle.current.steps:  # Otherwise nobody ever expected it.
+                self._oracle.went_wrong(self._line, self._site.now)
             self._line += 1
         else:
             self._present(request, fate)
@@ -92,8 +93,9 @@ class Worker:
     def _end_pass(self):
         if self._is_script:
             outcome = end_script(self.lease, self._script.call, End("ok", "All sent.", "", ()), Code.OK)
-            if json.loads(outcome.envelope).get("writes", {}).get("ending", "done") == "done":
-                self._oracle.check_done("the model is told that its script is done", [self._oracle.current])
+            ending = json.loads(outcome.envelope).get("writes", {}).get("ending", "done")
+            if ending == "done" and self._number == 1:  # A later script's report leaves out the repeats.
+                self._oracle.check_done("the script's result says done")
         else:
             with self.lease.ledger() as ledger:
                 following.lapse(ledger, self.batch)
@@ -140,6 +142,7 @@ class Worker:
         if outcome.code == Code.OK:
             self._ids[self._line] = outcome.result["id"]
             return
+        self._site.reached["an allowed step was skipped"] += outcome.code == Code.SKIPPED
         if outcome.code in (Code.TOOL_FAILED, Code.OUTCOME_UNKNOWN):
             self._oracle.current.doomed[self._line] = self._site.now
         self._oracle.went_wrong(self._line, self._site.now, in_doubt=outcome.code == Code.OUTCOME_UNKNOWN)
@@ -166,6 +169,7 @@ class Worker:
 
     def _rehearse(self, rehearsal):
         ids, ahead, current = dict(self._ids), 0, self._oracle.current
+        current.to_come = set()
         for line in range(self._line, len(self._job.lines) + 1):
             if not (request := self._request(line, ids, ahead)):
                 continue
@@ -173,6 +177,7 @@ class Worker:
             if isinstance(answer, Ended):
                 return
             current.steps.add(line)
+            current.to_come.add(line)
             if isinstance(answer, Outcome):
                 current.doomed.setdefault(line, self._site.now)
             else:
