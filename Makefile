@@ -44,7 +44,7 @@ lint: $(TOOLS) ## Check style, types and imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-chaos: $(TOOLS) programs ## Break things under load, and check that no write runs twice or unapproved
+chaos: $(TOOLS) programs ## Break things under load, and check what ran and what people were told
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: $(TOOLS) programs ## Measure Sayso beside its peers

@@ -8,8 +8,8 @@ from sayso_testing.team import script
 from sayso_testing.witness import step
 
 KINDS = ("direct", "script", "chain", "playbook", "outside")
-TOOLS = ("lookup", "note", "send_email", "send_email", "charge")
-"""Of a job's parts, in order."""
+TOOLS = ("lookup", "note", "send_email", "note", "send_email", "charge")
+"""Of a job's parts, in order. A rule allows the notes, and the second follows a write that needs approval."""
 
 PLAYBOOK = f"""
 for part, tool in enumerate({TOOLS!r}):
@@ -48,6 +48,14 @@ class Job:
         return [*map(step, TOOLS, subjects)]
 
     @property
+    def writes(self):
+        """The tool and subject of each write that the job asks for, in order."""
+        tool, arguments, _ = self.outside_call
+        is_one_call = self.kind == "outside" and tool != "run_script"
+        steps = [(tool, arguments)] if is_one_call else self.steps[1:]
+        return [(tool, arguments["subject"]) for tool, arguments in steps]
+
+    @property
     def code(self):
         if self.kind == "chain":
             return _CHAIN.format(steps=self.steps[:-1], last=f"{self} part {len(TOOLS) - 1}")
@@ -60,14 +68,14 @@ class Job:
     @property
     def outside_call(self):
         """The tool, arguments and key. In turn: each write with no key, each with one, and a script."""
-        writes = [self.steps[part] for part in (1, 2, 4)]
+        writes = [self.steps[part] for part in (1, 2, 5)]
         calls = [(*write, key) for key in (None, str(self)) for write in writes]
         calls.append(("run_script", {"code": self.code}, str(self)))
         return calls[self.number // len(KINDS) % len(calls)]
 
-    def shown_on(self, card):
-        """The tool and subject of each call that the card lists."""
-        parts = re.findall(rf"subject: {self} part (\d)", card.plain)
+    def named_by(self, text):
+        """The tool and subject of each call that a card, or a line of a record, lists."""
+        parts = re.findall(rf"subject: {self} part (\d)", text)
         return {(tool, arguments["subject"]) for tool, arguments in (self.steps[int(n)] for n in parts)}
 
 

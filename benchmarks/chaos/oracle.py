@@ -1,9 +1,12 @@
 """Judging the promises afterwards, by what the tools recorded, Slack shows and the callers were told."""
 
+import math
 from collections import Counter, defaultdict
+from itertools import combinations
 
 import sqlalchemy as sa
 
+from benchmarks.chaos import told
 from benchmarks.chaos.jobs import Job
 from sayso.store.states import EventKind
 from sayso.store.tables import Call, Run, calls, events
@@ -22,6 +25,14 @@ class Oracle:
             }
             self._reasons = {run.id: tx.payload(run.id, run.reason) for run in self.runs if run.reason}
             self._calls = tx.select(Call, sa.select(calls).where(~calls.c.rehearsal))
+            self._writes = {
+                (self._jobs[call.run_id], call.tool, tx.payload(call.run_id, call.arguments)["subject"]): call
+                for call in self._calls
+                if call.scope == "write"
+            }
+            """By job, tool and subject."""
+            ends = sa.select(events.c.subject, events.c.at).where(events.c.kind == EventKind.CALL_FINISHED)
+            self._ended_at = {subject.partition(":")[2]: at for subject, at in tx.execute(ends)}
             recovered = sa.select(events.c.chain).where(events.c.kind == EventKind.RUN_RECOVERED)
             self._recovered = set(tx.execute(recovered).scalars())
         self._ran = defaultdict(dict)
@@ -42,8 +53,13 @@ class Oracle:
                 for job, seconds, asked in self._notes_in(strict_spells)
                 if not asked
             ),
-            *self._wrong_envelopes(),
-            *self._wrong_messages(),
+            *self._wrong_order(),
+            *self._wrong_reports(),
+            *(
+                f"a message still has buttons: {message.plain[:200]}"
+                for message in self._slack.messages()
+                if set(message.action_ids) - {CSV, HAPPENED, DID_NOT_HAPPEN}
+            ),
         ]
 
     def figures(self, strict_spells):
@@ -55,6 +71,8 @@ class Oracle:
             bool(call.listed_as) and call.outcome == "ok" for call in self._calls
         )
         figures["writes that needed approval because of a reload"] = len([*self._notes_in(strict_spells)])
+        figures.update(f"headings {told.verdict(self._thread(job))}" for job in self._people.threads)
+        figures["writes that ran past one gone wrong, on someone's word"] = len([*self._past_a_mishap()])
         figures["runs taken over from a dead worker"] = len(self._recovered)
         figures["Slack calls failed"] = sum(call.injected for call in self._slack.calls)
         return figures
@@ -68,28 +86,38 @@ class Oracle:
 
     def _notes_in(self, spells):
         """For each note that began and ran in a spell: its job, how far in, and whether it was approved."""
-        for call in self._calls:
-            job = self._jobs[call.run_id]
-            note = ("note", job.steps[1][1]["subject"])
-            if call.tool == "note" and call.executed_at and (ran_at := self._ran[job].get(note)):
+        for (job, tool, subject), call in self._writes.items():
+            if tool == "note" and call.executed_at and (ran_at := self._ran[job].get((tool, subject))):
                 for start, end in spells:
                     if start < call.executed_at and ran_at < end:
-                        yield job, call.executed_at - start, (job, *note) in self._people.approved
+                        yield job, call.executed_at - start, (job, tool, subject) in self._people.approved
 
-    def _wrong_envelopes(self):
-        for job, (first, *repeats) in self._people.told.items():
-            if any(repeat != first for repeat in repeats):
-                yield f"the caller of {job} was told {first}, and then {repeats}"
-            in_doubt = not first["ok"] and first["error"]["code"] == "outcome_unknown"
-            if job.outside_call[0] != "run_script" and not in_doubt and first["ok"] != bool(self._ran[job]):
-                yield f"the caller of {job} was told {first}, and the tools saw {[*self._ran[job]]}"
+    def _past_a_mishap(self):
+        """Each job, write and later write, where the later one ran and the earlier is not known to have."""
+        for job, ran in self._ran.items():
+            for earlier, later in combinations(job.writes, 2):
+                call = self._writes.get((job, *earlier))
+                if later in ran and (earlier not in ran or not call or call.outcome != "ok"):
+                    yield job, earlier, later
 
-    def _wrong_messages(self):
-        said = (message.plain for message in self._slack.messages("C0SUPPORT"))
-        answers = Counter(Job.named_in(text) for text in said if "Finished job" in text)
-        for run in self.runs:
-            if run.state == "done" and (job := self._jobs[run.id]).kind != "outside" and answers[job] != 1:
-                yield f"{job} was answered {answers[job]} times"
-        for message in self._slack.messages():
-            if set(message.action_ids) - {CSV, HAPPENED, DID_NOT_HAPPEN}:
-                yield f"a message still has buttons: {message.plain[:200]}"
+    def _wrong_order(self):
+        for job, earlier, later in self._past_a_mishap():
+            call = self._writes.get((job, *earlier))
+            known_at = self._ended_at[call.id] if call else math.inf
+            if not any(known_at < at < self._ran[job][later] for at, _ in self._people.went_ahead[job]):
+                yield f"{job} ran {later} past {earlier}, and nobody had said to carry on"
+        for job, ran in self._ran.items():
+            if (times := [ran[write] for write in job.writes if write in ran]) != sorted(times):
+                yield f"{job} ran its writes out of order"
+
+    def _wrong_reports(self):
+        ended_well = {self._jobs[run.id] for run in self.runs if run.state == "done"}
+        for job in self._people.threads:
+            yield from told.untrue_in_thread(job, self._thread(job), self._ran[job], job in ended_well)
+        for job, envelopes in self._people.told.items():
+            yield from told.untrue_to_caller(job, envelopes, self._ran[job])
+
+    def _thread(self, job):
+        """What Sayso has posted under the message that asked for the job."""
+        _, *replies = self._slack.messages("C0SUPPORT", self._people.threads[job])
+        return [reply.plain for reply in replies]

@@ -1,7 +1,7 @@
 """Those who ask for the jobs, in Slack or through the API, and those who decide them."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -43,6 +43,10 @@ class People:
         self._read, self._buttons, self._click_at = {}, {}, {}
         self.approved = set()
         """The job, tool and subject of each call that was on a card when somebody pressed Approve."""
+        self.went_ahead = defaultdict(list)
+        """By job, the time and the message of each press of Approve or Carry on."""
+        self.threads = {}
+        """By job, the message that asked for it in Slack."""
         self.told = {}
         """By outside job, the envelopes that its caller got."""
         self.figures = Counter()
@@ -80,6 +84,7 @@ class People:
 
     def _ask(self, job):
         asked = self._slack.say((CAT, DAN, ADMIN)[job.number % 3], "C0SUPPORT", job.mention)
+        self.threads[job] = asked.message.ts
         self._insist(lambda: asked.ok or self._slack.redeliver(asked.event_id).ok)
 
     def _call(self, job):
@@ -102,10 +107,12 @@ class People:
 
     def _decide(self, message, button):
         """Two people click, and always decide a job the same way."""
-        action = button.action_id
+        card = self._read[message.thread_ts or message.ts]  # A hold is posted under its card.
+        action, job = button.action_id, Job.named_in(card.plain)
+        if action == APPROVE and not self._approves[job]:
+            action = DECLINE
+        else:
+            self.went_ahead[job].append((time.time(), message))
         if action == APPROVE:
-            if self._approves[job := Job.named_in(message.plain)]:
-                self.approved.update((job, *call) for call in job.shown_on(message))
-            else:
-                action = DECLINE
+            self.approved.update((job, *call) for call in job.named_by(message.plain))
         self._insist(lambda: sum(self._slack.click(person, message, action).ok for person in (ANN, BOB)))
