@@ -1,8 +1,11 @@
 """Every write is a step on the card, and runs only if the earlier ones went as the card showed."""
 
+import threading
+
 import pytest
 
 from sayso import tool
+from sayso.store.transaction import Transaction
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.playbooks import do, playbook
@@ -265,3 +268,29 @@ def test_unticking_after_a_hold_does_not_hold_the_list_again(team, office):
     team.approve(card)
     team.approve(run.card(), unticked={3})
     assert (next_card(run), office.emailed) == (None, ["a", "c", "d"])
+
+
+@pytest.mark.parametrize("how", ["approved", "declined", "failing"])
+def test_the_cost_of_a_list_is_linear_in_its_length(team, office, monkeypatch, how):
+    """In rows read, where every third step is allowed and every third will be refused."""
+    denied = '[[rules]]\ntools = ["refund"]\nwhen = "args.order >= 0"\naction = "deny"\n'
+    team.start("[limits]\nscript_calls = 100\n" + denied + FREE_NOTES, tools=office.tools)
+    rows, where = [], Transaction.where
+
+    def counted(*arguments, **columns):
+        found = where(*arguments, **columns)
+        if threading.current_thread() is not threading.main_thread():
+            rows.append(1 + len(found))
+        return found
+
+    def cost(length):
+        rows.clear()
+        to = "bounce" if how == "failing" else "ada"
+        steps = [(email(to, body=str(n)), refund(n, 1), email(f"note {n}")) for n in range(length)]
+        run = team.ask(script(source(*(step for three in steps for step in three), email("last"))))
+        while card := next_card(run):
+            team.click(card, approve=how != "declined", carry_on="always" if card.holds else None)
+        return sum(rows)
+
+    monkeypatch.setattr(Transaction, "where", counted)
+    assert cost(24) < 3.3 * cost(8)

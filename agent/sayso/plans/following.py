@@ -71,6 +71,8 @@ class Plan:
         self.past: list[PastStep] = []
         self.withheld: set[str | None] = set()
         """The fingerprints of the calls that were refused because of an earlier step."""
+        self.waived: set[tuple[str, int, tuple[str, ...]]] = set()
+        """Cards' ids and revisions, each with tools past whose failures all its approvers will carry on."""
         self.has_written = False
 
     @classmethod

@@ -43,7 +43,7 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
     if is_held_to_the_rule(call, step):
         for card in tx.where(Card, run_id=ledger.run.id):
             if news := [each for each in mishaps if not _is_known(ledger, plan, call, card, each)]:
-                _hold(assessor, card, call, news)
+                _hold(assessor, plan, card, call, news)
     return True
 
 
@@ -67,11 +67,13 @@ def _is_known(ledger: Ledger, plan: Plan, call: Call, card: Card, mishap: PastSt
     return all(vote.at >= closed_at for vote in votes)
 
 
-def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[PastStep]) -> None:
+def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[PastStep]) -> None:
     ledger, tx = assessor.ledger, assessor.ledger.tx
+    tools = [] if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
+    if (waiver := (card.id, card.revision, tuple(tools))) in plan.waived:
+        return  # Or each failure in a long list would read all of its votes again.
     if not (remaining := [each for each in _remaining(tx, card) if each.batch == call.batch]):
         return
-    tools = [] if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
     why = _describe(ledger, call, remaining[0], mishaps)
     voided: list[Vote] = []
     held: list[Proposal] = []
@@ -102,6 +104,8 @@ def _hold(assessor: Assessor, card: Card, call: Call, mishaps: list[PastStep]) -
             at=ledger.now,
         )
         ledger.insert(hold, EventKind.HOLD_OPENED)
+    elif all(each.state == ProposalState.APPROVED for each in remaining):
+        plan.waived.add(waiver)
 
 
 def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep]) -> str:

@@ -41,7 +41,8 @@ class Listing:
             yield from calls.own(1, abridged=abridged)
         elif calls.rows:
             if len(groups) > 1:
-                yield note("Grouped here by tool. They run in the order of their numbers.")
+                order = "numbers" if self._entries[1].name.isdigit() else "letters"
+                yield note(f"Grouped here by tool. They run in the order of their {order}.")
             for group in groups:
                 yield from self._group(group, group.numbers[:most], abridged)
         else:

@@ -46,7 +46,7 @@ def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
 
 
 def entry_of(view: CardView, step: OtherStep, *, marked: bool = True) -> Entry:
-    about = {"its place": _place(view, [step]), "not decided here": _STANDINGS[step.kind]}
+    about = {"its place": _place(view, [step]), "its standing": _STANDINGS[step.kind]}
     return Entry(view.names[step.key], step.tool, arguments_of(view, step) | about, _status(step, marked))
 
 
