@@ -192,3 +192,15 @@ def test_a_job_is_not_done_without_an_allowed_step_that_it_skipped_before_a_seco
         driver.click(driver.card, ANN)
     driver.work_until_idle()
     assert driver.bot.runs.view(driver.run_id).job.ending == Ending.PARTLY_DONE
+
+
+def test_a_step_that_needed_approval_only_while_its_worker_was_dead_counts_as_made(installation):
+    driver = Driver(installation, lenient := Policy(ONE, free_tool="send"), Job([Line(), Line("send")]))
+    driver.click(driver.card, ANN)
+    driver.work()
+    driver.publish(Policy(ONE))
+    driver.work("killed")
+    driver.publish(lenient)
+    driver.restart()
+    driver.work_until_idle()
+    assert driver.bot.runs.view(driver.run_id).job.ending == Ending.DONE

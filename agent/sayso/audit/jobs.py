@@ -186,7 +186,7 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
     every = [
         *_made(tx, run, made, versions),
         *_listed(tx, run, made, versions),
-        *_unasked_and_unreached(tx, run, made, script),
+        *_unasked_and_unreached(tx, run, made, versions, script),
     ]
     every.sort(key=_place)
     failed_scripts = _failed_scripts(made, every)
@@ -278,14 +278,19 @@ def _listed(
 
 
 def _unasked_and_unreached(
-    tx: Transaction, run: Run, made: list[Call], script: str | None
+    tx: Transaction,
+    run: Run,
+    made: list[Call],
+    versions: dict[str | None, list[Proposal]],
+    script: str | None,
 ) -> Iterator[Write]:
     """The writes that a card showed without asking about them, and that have not been made."""
     ended = {call.id for call in made if call.outcome != Code.PENDING} | {script}
     for batch in dict.fromkeys(call.batch for call in made if call.plan):
         outcome = Code.NOT_REACHED if run.ended_at or batch in ended else Code.PENDING
         for planned, since in _under_each_plan(tx, [call for call in made if call.batch == batch]):
-            unasked = Counter(call.tool for call in since if not call.lineage)
+            # A call can have a lineage and no card: its worker died first, and a rule then allowed it.
+            unasked = Counter(call.tool for call in since if call.lineage not in versions)
             for step in (each for each in planned if each.write and each.role != "asked"):
                 unasked[step.tool] -= 1
                 if unasked[step.tool] < 0:

@@ -25,6 +25,14 @@ LEASE = 15
 SCRIPT_CALL = ("run_script", '{"code": "pass"}')
 
 
+class _Killed(Exception):
+    pass
+
+
+def _die(_):
+    raise _Killed
+
+
 class Worker:
     def __init__(self, installation, oracle):
         self._site, self._oracle, self._job = installation, oracle, oracle.job
@@ -44,7 +52,7 @@ class Worker:
             catalogue.publish(tx, [tool.spec for tool in self._registry.tools().values()])
 
     def step(self, fate):
-        """Besides the tool's fates: a script "skips" the call, or the worker is "killed" in mid-write."""
+        """Besides the tool's fates: a script "skips" it, or the worker is "killed" rehearsing or writing."""
         if not (self.lease or self._claim()):
             return
         if self._line > len(self._job.lines):
@@ -126,7 +134,11 @@ class Worker:
 
     def _present(self, request, fate):
         self._oracle.current.attempted.add(self._line)
-        passed = self._gate.present(request, self._journal, self._rehearse)
+        try:
+            passed = self._gate.present(request, self._journal, _die if fate == "killed" else self._rehearse)
+        except _Killed:
+            self.lease = None
+            return
         if isinstance(passed, Pending):
             self._park()
         elif outcome := self._execute(passed, fate) if isinstance(passed, Cleared) else passed:
