@@ -68,7 +68,7 @@ class Oracle:
         figures.update(f"writes {call.outcome}" for call in self._calls if call.scope == "write")
         figures.update(f"scripts {call.outcome}" for call in self._calls if call.tool == "run_script")
         figures["writes ok, with a reference filled in"] = sum(
-            bool(call.listed_as) and call.outcome == "ok" for call in self._calls
+            " after " in subject and call.outcome == "ok" for (*_, subject), call in self._writes.items()
         )
         figures["writes that needed approval because of a reload"] = len([*self._notes_in(strict_spells)])
         figures.update(f"headings {told.verdict(self._thread(job))}" for job in self._people.threads)

@@ -88,13 +88,17 @@ class People:
         self._insist(lambda: asked.ok or self._slack.redeliver(asked.event_id).ok)
 
     def _call(self, job):
-        """As `sayso call` does. A call that succeeds is then sent again, as if its answer had been lost."""
+        """As `sayso call` does. A call with a key is then sent again, as if its answer had been lost.
+
+        One with no key would be a new call by then, since the token's other writes come between.
+        """
 
         def call():
             return see_through(self._program, *job.outside_call, self._deadline - time.monotonic())
 
+        *_, key = job.outside_call
         first = call()
-        self.told[job] = [first, call()] if first["ok"] else [first]
+        self.told[job] = [first, call()] if first["ok"] and key else [first]
 
     def _read_new_messages(self):
         for message in self._slack.messages("C0APPROVALS"):

@@ -27,7 +27,7 @@ def untrue_in_thread(job, thread, ran, ended_well):
         "missing": False,
     }
     if not fits.get(said := verdict(thread), True):
-        yield f"the heading of {job} is {said}, and the tools saw {made}"
+        yield f"the heading of {job} is {said}, and the tools saw {made}. Its thread: {thread}"
     if said not in ("Done", "missing") and _MADE.search(thread[0]) and not _counts_fit(thread[0], made):
         yield f"the heading of {job} is {thread[0]!r}, and the tools saw {made}"
     if ended_well and (answers := sum(f"Finished {job}." in text for text in thread)) != 1:
