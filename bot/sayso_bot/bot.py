@@ -13,6 +13,7 @@ from sayso_bot.replies import Replies, Reply, ReplyAddress
 from sayso_bot.slack.api import Json, Slack
 from sayso_bot.slack.channels import ChannelNames
 from sayso_bot.slack.directory import Directory
+from sayso_bot.slack.status import ThreadStatus
 from sayso_bot.threads import Threads
 
 READING_AT_ONCE = 2
@@ -29,6 +30,7 @@ class Bot:
         """`await bot.run(function, *args)` calls the core off the event loop."""
         self.directory = Directory(service.people, db, slack, threads)
         self.channel_names = ChannelNames(slack)
+        self.thread_status = ThreadStatus(slack)
         self.reading_files = asyncio.Semaphore(READING_AT_ONCE)
         self.inbox = Inbox(db, service.settings.config.worker.lease, threads)
         self._replies = Replies(slack, self.inbox)

@@ -1,13 +1,16 @@
 """What people do, turned into the payloads that Slack would send."""
 
+import html
 import secrets
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from email.utils import parseaddr
 from typing import Any
 
 from sayso_playground.delivery import Ack, Delivery
 from sayso_playground.errors import Json, SlackError
+from sayso_playground.events import NOT_SENT, Events
 from sayso_playground.faults import Call
 from sayso_playground.forms import client_errors, match_inputs, state_values
 from sayso_playground.markup import from_typed
@@ -17,16 +20,16 @@ from sayso_playground.surfaces import Control, File, Message, View
 from sayso_playground.workspace import APP_ID, BOT_USER, TEAM_ID, Channel, Person
 
 RESPONSE_URL_SECONDS = 30 * 60
-NOT_SENT = Ack(0, failure="not_sent")
 ALERTS = Person("U0ALERTS", "Alerts", is_bot=True)
+EMAIL = Person("U0EMAIL", "Email", is_bot=True)
 
 
 class Acting:
-    def __init__(self, state: State, delivery: Delivery, calls: list[Call]) -> None:
+    def __init__(self, state: State, delivery: Delivery, events: Events, calls: list[Call]) -> None:
         self._state = state
         self._delivery = delivery
         self._calls = calls
-        self._events: dict[str, Json] = {}
+        self._events = events
 
     async def command(self, user: str, channel: str, command: str, text: str) -> Ack:
         person, place = self._person(user), self._channel(user, channel)
@@ -60,6 +63,7 @@ class Acting:
         copies: int = 1,
         files: Mapping[str, bytes] | None = None,
         forward: Message | None = None,
+        through_app: bool = False,
     ) -> Ack:
         person, place = self._person(user), self._channel(user, channel)
         text = from_typed(text, self._state.workspace, labels=False)
@@ -73,14 +77,26 @@ class Acting:
             user=user,
             files=attached,
             attachments=[self._forwarded(forward)] if forward else [],
+            through_app=through_app,
         )
-        return await self._announce(person, place, message, copies)
+        return await self._events.posted(person, place, message, copies)
 
     async def alert(self, channel: str, content: Json) -> Ack:
         app = self._state.workspace.people.setdefault(ALERTS.id, replace(ALERTS))
         place = self._channel(app.id, channel)
         message = self._state.post(place.id, content, user=app.id, attachments=content["attachments"])
-        return await self._announce(app, place, message)
+        return await self._events.posted(app, place, message)
+
+    async def email(self, channel: str, sender: str, subject: str, text: str) -> Ack:
+        app = self._state.workspace.people.setdefault(EMAIL.id, replace(EMAIL))
+        place, (name, address) = self._channel(app.id, channel), parseaddr(sender)
+        page = f"<!DOCTYPE html>\n<html>\n<head></head>\n<body>{html.escape(text)}</body>\n</html>"
+        fields = {"from": [{"name": name, "address": address}], "subject": subject, "plain_text": text}
+        file = File(new_id("F"), subject, subject, page.encode(), place.id, email=fields)
+        self._state.files[file.id] = file
+        return await self._events.posted(
+            app, place, self._state.post(place.id, {}, user=app.id, files=(file,))
+        )
 
     def _forwarded(self, message: Message) -> Json:
         name_of, original = self._state.workspace.name_of, message.payload()
@@ -95,60 +111,32 @@ class Acting:
             **({"message_blocks": blocks} if message.blocks else {}),
         }
 
-    async def _announce(self, person: Person, place: Channel, message: Message, copies: int = 1) -> Ack:
-        event = message.payload() | {"channel": place.id, "event_ts": message.ts, "team": person.team_id}
-        if person.is_bot:
-            event["bot_id"] = "B" + person.id[1:]
-        if place.is_ext_shared:
-            event |= {"user_team": person.team_id, "source_team": person.team_id}
-        ack = NOT_SENT
-        for _ in range(copies):
-            ack = await self._emit_message(
-                place, event | ({"subtype": "file_share"} if message.files else {})
-            )
-            if BOT_USER in message.live.mentions & place.members and not (place.is_im or place.is_mpim):
-                ack = await self._emit(event | {"type": "app_mention"}, shared=place.is_ext_shared)
-        return replace(ack, message=message)
-
     async def edit(self, message: Message, text: str) -> Ack:
         edited = self._state.edit(message, {"text": from_typed(text, self._state.workspace, labels=False)})
-        now = edited.payload() | {"edited": {"user": message.user, "ts": self._state.new_ts()}}
-        ack = await self._emit_change(message, {"subtype": "message_changed", "message": now})
-        if BOT_USER in edited.live.mentions - message.live.mentions:
-            ack = await self._emit(now | {"type": "app_mention", "channel": message.channel})
-        return replace(ack, message=edited)
+        return await self._events.edited(self._channel(message.user, message.channel), message, edited)
 
     async def delete(self, message: Message, *, silently: bool = False) -> Ack:
         self._state.delete(message)
         if silently or message.only_for:
             return NOT_SENT
-        return await self._emit_change(message, {"subtype": "message_deleted", "deleted_ts": message.ts})
+        return await self._events.deleted(self._channel(message.user, message.channel), message)
 
-    async def _emit_change(self, message: Message, change: Json) -> Ack:
-        event = {"type": "message", "hidden": True, "channel": message.channel, "ts": self._state.new_ts()}
-        place = self._channel(message.user, message.channel)
-        return await self._emit_message(place, event | change | {"previous_message": message.payload()})
-
-    async def _emit_message(self, place: Channel, event: Json) -> Ack:
-        kind = "im" if place.is_im else "group" if place.is_private else "channel"
-        subscribed = place.is_im or self._state.channel_messages
-        if place.is_mpim:
-            kind, subscribed = "mpim", "mpim:history" in self._state.scopes
-        if BOT_USER not in place.members or not subscribed:
-            return NOT_SENT
-        return await self._emit(event | {"channel_type": kind}, shared=place.is_ext_shared)
+    async def shortcut(self, user: str, message: Message, callback_id: str) -> Ack:
+        if message.only_for:
+            raise LookupError("A message that only one person sees has no shortcuts.")
+        context = self._message_context(user, message)
+        payload = self._interaction("message_action", user) | {
+            "callback_id": callback_id,
+            "message_ts": message.ts,
+            **{key: context[key] for key in ("channel", "message", "response_url")},
+        }
+        return await self._delivery.send("interactive", payload)
 
     async def open_home(self, user: str) -> Ack:
         event: Json = {"type": "app_home_opened", "user": self._person(user).id, "channel": dm_id(user)}
         if home := self._state.homes.get(user):
             event["view"] = self._state.view_payload(home)
-        return await self._emit(event | {"tab": "home", "event_ts": self._state.new_ts()})
-
-    async def redeliver(self, event_id: str | None) -> Ack:
-        payload = self._events.get(event_id or next(reversed(self._events), ""))
-        if not payload:
-            raise LookupError("No such event has been sent.")
-        return await self._delivery.send("events_api", payload, 1, "http_timeout")
+        return await self._events.send(event | {"tab": "home", "event_ts": self._state.new_ts()})
 
     def fill(self, user: str, surface: Message | View, values: Mapping[str, Any]) -> None:
         self._state.entered[user, surface.id].update(match_inputs(surface, values))
@@ -233,20 +221,6 @@ class Acting:
             call.response = {"ok": True}
         except SlackError as error:
             call.error, call.detail = error.code, error.detail
-
-    async def _emit(self, event: Json, *, shared: bool = False) -> Ack:
-        id = new_id("Ev")
-        self._events[id] = {
-            "type": "event_callback",
-            "team_id": TEAM_ID,
-            "api_app_id": APP_ID,
-            "event": event,
-            "event_id": id,
-            "event_time": int(time.time()),
-            "is_ext_shared_channel": shared,
-            "authorizations": [{"team_id": TEAM_ID, "user_id": BOT_USER, "is_bot": True}],
-        }
-        return await self._delivery.send_event(self._events[id])
 
     def _interaction(self, kind: str, user: str) -> Json:
         person = self._person(user)

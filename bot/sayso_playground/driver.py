@@ -13,6 +13,7 @@ from aiohttp import web
 from sayso_playground.acting import Acting
 from sayso_playground.delivery import Ack, Delivery
 from sayso_playground.errors import Json
+from sayso_playground.events import Events
 from sayso_playground.faults import Call, Fault, Faults, Hook, When
 from sayso_playground.page import Page, PageOptions, Panel
 from sayso_playground.server import HOST, serve
@@ -46,6 +47,7 @@ class Playground:
         rate_limits: Apply Slack's real limits, with 429 and Retry-After.
         ack_timeout: How long the bot has to acknowledge, and to use a trigger id.
         retry_delays: The seconds before each redelivery of an unacknowledged event.
+        seed: Decides the order and the content of each mention's two events.
         notice: A banner on the page.
         suggestions: Tasks that the page offers; a click sends `/sayso <task>`.
         panels: Title -> function returning rows (dicts), shown live beside the channel, last row on top.
@@ -62,6 +64,7 @@ class Playground:
         rate_limits: bool = False,
         ack_timeout: float = 3,
         retry_delays: Sequence[float] = (0, 1, 5),
+        seed: int = 0,
         notice: str = "",
         suggestions: Sequence[str] = (),
         panels: Mapping[str, Panel] | None = None,
@@ -76,7 +79,8 @@ class Playground:
         self._state.channel_messages = channel_messages
         self._faults = Faults(rate_limits=rate_limits)
         self._delivery = Delivery(self._state, ack_timeout, retry_delays)
-        self._acting = Acting(self._state, self._delivery, self._calls)
+        self._events = Events(self._state, self._delivery, seed)
+        self._acting = Acting(self._state, self._delivery, self._events, self._calls)
         options = PageOptions(notice, suggestions, panels or {}, user, channel)
         self._page = Page(self._state, self._delivery, self._acting, options)
         self._stop = asyncio.Event()
@@ -148,15 +152,20 @@ class Playground:
         copies: int = 1,
         files: Mapping[str, bytes] | None = None,
         forward: Message | None = None,
+        through_app: bool = False,
     ) -> Ack:
         """Post a message, which is then `ack.message`. For a DM, give `dm(user)` as the channel.
 
         `text` is as typed: "@Sayso", "@Ann", "@U0ANN", "<@U0ANN>", "#support", addresses, URLs and &<>
         arrive as Slack sends them. Where the bot is a member it gets a `message` event, and for a
-        mention an `app_mention` too. `copies=2` sends each twice, with different ids. `files` are by name,
-        and `forward` is a message to send along.
+        mention an `app_mention` too, which may come first and may lack all but the words. A link to one of
+        `workspace.pages` gets its preview a second later. `copies=2` sends each event twice, with two ids.
+        `files` are by name, `forward` is a message to send along, and `through_app` posts as an app does
+        with the person's token.
         """
-        return self._run(self._acting.say(user, channel, text, thread_ts, copies, files, forward))
+        return self._run(
+            self._acting.say(user, channel, text, thread_ts, copies, files, forward, through_app)
+        )
 
     def alert(
         self, channel: str, text: str = "", *, blocks: Sequence[Json] = (), attachments: Sequence[Json] = ()
@@ -164,6 +173,18 @@ class Playground:
         """Post as another app, named Alerts. All three parts are as an app would send them to Slack."""
         content = {"text": text, "blocks": list(blocks), "attachments": attachments}
         return self._run(self._acting.alert(channel, content))
+
+    def email(self, channel: str, sender: str, subject: str, text: str) -> Ack:
+        """Send an email to a channel's address. `sender` is as in "Pat Doe <pat@example.com>"."""
+        return self._run(self._acting.email(channel, sender, subject, text))
+
+    def preview(self, message: Message, url: str, *, title: str = "", text: str = "") -> Ack:
+        """Give one of the message's links its preview now."""
+        return self._run(self._events.previewed(message, url, {"title": title, "text": text}))
+
+    def shortcut(self, user: str, message: Message, callback_id: str) -> Ack:
+        """Choose one of the app's shortcuts from a message's menu."""
+        return self._run(self._acting.shortcut(user, message, callback_id))
 
     def click(
         self,
@@ -245,6 +266,10 @@ class Playground:
     def home(self, user: str) -> View | None:
         return self._call(lambda: self._state.homes.get(user))
 
+    def status(self, channel: str, thread_ts: str) -> str:
+        """What the thread says that the app is doing, if anything."""
+        return self._call(lambda: self._state.statuses.get((channel, thread_ts), ""))
+
     def files(self) -> list[File]:
         return self._call(lambda: list(self._state.files.values()))
 
@@ -310,7 +335,7 @@ class Playground:
 
     def redeliver(self, event_id: str | None = None) -> Ack:
         """Send an event (default: the latest) again, marked as a retry."""
-        return self._run(self._acting.redeliver(event_id))
+        return self._run(self._events.redeliver(event_id))
 
     def drop_connections(self, reason: str | None = None) -> None:
         """Close every Socket Mode connection.

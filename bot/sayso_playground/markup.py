@@ -12,6 +12,7 @@ TOKEN = re.compile(r"<([^<>|\s][^<>|]*)(?:\|([^<>]*))?>")
 URL = r"https?://[^\s<>|`]*[^\s<>|`.,;:!?)'\"*_~]"
 ADDRESS = r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 DOMAIN = r"(?<![\w@./-])(?:[a-z0-9-]+\.)+(?:com|org|net|io|dev)\b(?![\w@-])"
+PHONE = r"(?<![\w-])\d{3}-\d{3}-\d{4}(?![\w-])"
 BROADCASTS = ("here", "channel", "everyone")
 _SHOWN = (
     *("label", "text", "description", "fields", "accessory"),
@@ -37,7 +38,8 @@ def from_typed(text: str, workspace: Workspace, *, labels: bool) -> str:
         for spelling in (f"@{person.name}", f"@{person.handle}", f"@{person.id}", f"<@{person.id}>"):
             tokens[spelling.lower()] = token
     names = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
-    pattern = rf"(?P<url>{URL})|(?P<address>{ADDRESS})|(?P<domain>{DOMAIN})|(?<!\w)(?:{names})(?![\w-])|[&<>]"
+    linked = rf"(?P<url>{URL})|(?P<address>{ADDRESS})|(?P<domain>{DOMAIN})|(?P<phone>{PHONE})"
+    pattern = rf"{linked}|(?<!\w)(?:{names})(?![\w-])|[&<>]"
 
     def convert(match: re.Match[str]) -> str:
         found = escape(match[0])
@@ -47,6 +49,8 @@ def from_typed(text: str, workspace: Workspace, *, labels: bool) -> str:
             return f"<mailto:{found}|{found}>"
         if match["domain"]:
             return f"<http://{found}|{found}>"
+        if match["phone"]:
+            return f"<tel:{found.replace('-', '')}|{found}>"
         return tokens.get(match[0].lower(), found)
 
     return re.sub(pattern, convert, text, flags=re.IGNORECASE)

@@ -139,6 +139,9 @@ class Page:
                 for message in state.messages.values()
                 if message.channel in channels and message.only_for in (None, user)
             ],
+            "statuses": {
+                ts: status for (channel, ts), status in state.statuses.items() if channel in channels
+            },
             "modals": [
                 view.definition | {"id": view.id, "errors": view.errors} for view in state.modals[user]
             ],
@@ -177,6 +180,8 @@ class Page:
                 )
             case "alert":
                 return await acting.alert(act["channel"], EXAMPLE_ALERT)
+            case "shortcut":
+                return await acting.shortcut(user, self._state.messages[act["ts"]], act["callback_id"])
             case "click":
                 surface = self._state.messages.get(act["surface"]) or self._state.find_view(act["surface"])
                 if not surface:

@@ -73,6 +73,7 @@ class State:
         self.app_token = f"xapp-playground-{secrets.token_hex(12)}"
         self.signing_secret = secrets.token_hex(16)
         self.messages: dict[str, Message] = {}
+        self.statuses: dict[tuple[str, str], str] = {}  # by channel and thread
         self.modals: defaultdict[str, list[View]] = defaultdict(list)
         self.homes: dict[str, View] = {}
         self.entered: defaultdict[tuple[str, str], Entered] = defaultdict(dict)  # by user and surface
@@ -128,6 +129,7 @@ class State:
         only_for: str | None = None,
         files: tuple[File, ...] = (),
         attachments: Sequence[Json] = (),
+        through_app: bool = False,
     ) -> Message:
         # A reply to a reply joins the same thread; one to a missing message lands in the channel.
         parent = self.messages.get(content.get("thread_ts") or "")
@@ -141,20 +143,23 @@ class State:
             only_for=only_for,
             files=files,
             attachments=list(attachments),
+            through_app=through_app,
             **self._rendered(content, may_be_empty=bool(files or attachments)),
         )
-        return self._keep(message)
+        if user == BOT_USER and not only_for:  # The app's reply clears its status.
+            self.statuses.pop((channel, message.thread_ts or ""), None)
+        return self.keep(message)
 
     def edit(self, message: Message, content: Json) -> Message:
         metadata = content.get("metadata", message.metadata) or None
         rendered = self._rendered(content, known=message.live)
-        return self._keep(replace(message, metadata=metadata, edits=message.edits + 1, **rendered))
+        return self.keep(replace(message, metadata=metadata, edits=message.edits + 1, **rendered))
 
     def delete(self, message: Message) -> None:
         self.messages.pop(message.ts, None)
         self.changed()
 
-    def _keep(self, message: Message) -> Message:
+    def keep(self, message: Message) -> Message:
         self.messages[message.ts] = message
         self.changed()
         return message

@@ -64,11 +64,14 @@ class File:
     content: bytes = field(repr=False)
     channel: str | None = None
     thread_ts: str | None = None
+    email: Json | None = field(default=None, repr=False)
+    """If it is an email, what Slack says of it."""
 
     def payload(self) -> Json:
         kind = mimetypes.guess_type(self.name)[0] or "application/octet-stream"
         size = len(self.content)
-        return {"id": self.id, "name": self.name, "title": self.title, "size": size, "mimetype": kind}
+        plain = {"id": self.id, "name": self.name, "title": self.title, "size": size, "mimetype": kind}
+        return plain | (self.email | {"mode": "email", "mimetype": "text/html"} if self.email else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +89,8 @@ class Message(Surface):
     broadcast: bool = field(default=False, repr=False)
     attachments: list[Json] = field(default_factory=list, repr=False)
     """Slack's word for forwarded messages and the coloured parts of alerts. They are not files."""
+    through_app: bool = field(default=False, repr=False)
+    """Whether an app posted it with its author's token."""
 
     @property
     def ts(self) -> str:
@@ -95,6 +100,7 @@ class Message(Surface):
         optional = {
             "blocks": self.blocks,
             "attachments": self.attachments,
+            "bot_id": self.through_app and "B0OTHERAPP",
             "thread_ts": self.thread_ts,
             "metadata": metadata and self.metadata,
             "files": [file.payload() for file in self.files],

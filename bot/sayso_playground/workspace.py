@@ -63,6 +63,8 @@ class Workspace:
     people: dict[str, Person] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)
     groups: dict[str, UserGroup] = field(default_factory=dict)
+    pages: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By address, the `title` and `text` of a link's preview. Nothing is ever fetched."""
 
     def __post_init__(self) -> None:
         self.people.setdefault(BOT_USER, Person(BOT_USER, "Sayso", is_bot=True))
@@ -82,7 +84,8 @@ class Workspace:
         """Example data: none of these people exists."""
         staff = {"U0ADMIN", "U0ANN", "U0BOB", "U0CAT", "U0DAN"}
         inside = staff | {BOT_USER}
-        return cls().add(
+        incident = {"title": "Example incident 42", "text": "Exports have been failing since 09:10."}
+        return cls(pages={"https://status.example.com/42": incident}).add(
             Person("U0ADMIN", "Ada Admin", "Europe/London", "Workspace admin", is_admin=True),
             Person("U0ANN", "Ann Archer", "America/New_York", "Finance"),
             Person("U0BOB", "Bob Baker", "America/Los_Angeles", "Finance"),

@@ -164,6 +164,14 @@ def test_only_the_requester_or_an_admin_can_cancel(team, slack, office):
             "a.example https://b.example?x=1&y=2",
         ),
         ("<https://bad.example|https://good.example>", "https://good.example (https://bad.example)"),
+        ("<tel:2025550143|202-555-0143> <tel:+442079460000|020 7946 0000>", "202-555-0143 020 7946 0000"),
+        ("<tel:9005550100|202-555-0143>", "202-555-0143 (tel:9005550100)"),
+        (
+            "<mailto:ann@example.com|Ann@Example.com> <http://a.example/|a.example>",
+            "Ann@Example.com a.example",
+        ),
+        ("<http://xn--bcher-kva.example/a%C3%A4|bücher.example/aä>", "bücher.example/aä"),
+        ("<http://a.example|https://a.example>", "https://a.example (http://a.example)"),
         ("&amp;lt; &lt;@U0ANN&gt; <#C0B|>", "&lt; <@U0ANN> #C0B"),
     ],
 )

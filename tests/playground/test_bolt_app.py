@@ -75,6 +75,25 @@ def test_only_mentions_that_the_bot_can_see_and_dms_become_events(slack, app):
     assert [m.text for m in slack.messages("U0ANN")] == ["hello", "message"]
 
 
+def test_a_mentions_two_events_vary_in_order_and_content_as_the_seed_says(start_bolt):
+    def seen_with(seed):
+        seen = []
+        with Playground(ack_timeout=30, seed=seed) as slack:
+
+            @start_bolt(slack, "http").middleware
+            async def note(event):
+                seen.append((event["type"], "files" in event))
+                return BoltResponse(status=200)
+
+            for _ in range(4):
+                slack.say("U0ANN", "C0GENERAL", "@Sayso hello", files={"a.txt": b"a"})
+        return list(zip(seen[::2], seen[1::2], strict=True))
+
+    first = seen_with(1)
+    assert len(set(first)) == 4
+    assert first == seen_with(1) != seen_with(2)
+
+
 def test_an_event_can_come_again_under_the_same_id_or_another(slack, app):
     seen = []
 

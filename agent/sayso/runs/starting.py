@@ -53,7 +53,7 @@ class Task:
     """The same key starts nothing twice."""
     requester: str
     text: str
-    origin: Literal["command", "mention", "dm", "cli", "form", "schedule"]
+    origin: Literal["command", "mention", "dm", "shortcut", "cli", "form", "schedule"]
     channel: str
     thread_ts: str | None = None
     context: str = ""
@@ -105,14 +105,21 @@ def record_refusal(db: Database, user: str, channel: str | None, reason: str) ->
     record_global(db, EventKind.RUN_REFUSED, {"channel": channel, "reason": reason}, actor=user)
 
 
-def _key(task: Task) -> str:
-    return digest(encode([task.requester, task.key]))
+def shared_with(db: Database, requester: str, key: str) -> str | None:
+    """What the model was given as `Task.shared`, or None if that key started no run of a model."""
+    with db.read() as tx:
+        run = tx.first(Run, key=_key(requester, key), kind=RunKind.AGENT)
+        return (tx.payload(run.id, run.shared) or "") if run else None
+
+
+def _key(requester: str, key: str) -> str:
+    return digest(encode([requester, key]))
 
 
 def _earlier(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
-    return tx.first(Run, key=_key(task))
+    return tx.first(Run, key=_key(task.requester, task.key))
 
 
 def _difference(core: Core, tx: Transaction, task: Task, earlier: Run) -> str | None:
@@ -167,7 +174,7 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
     now = time.time()
     run = Run(
         id=new_id("run"),
-        key=_key(task),
+        key=_key(task.requester, task.key),
         kind=task.kind,
         requester=task.requester,
         caller=task.caller,

@@ -132,6 +132,9 @@ class Runs:
             found = tx.where(Run, channel=channel, thread_ts=thread_ts)
         return sorted((run for run in found if not run.ended_at), key=lambda run: run.created_at)
 
+    def shared_with(self, requester: str, key: str) -> str | None:
+        return starting.shared_with(self._db, requester, key)
+
     def requester_of(self, run_id: str) -> str | None:
         """None if there is no such run."""
         with self._db.read() as tx:

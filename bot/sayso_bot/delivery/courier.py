@@ -64,6 +64,7 @@ class Courier:
             case Kind.QUESTION:
                 await self._ask(notice.subject)
             case Kind.RUN | Kind.PROGRESS:
+                await self._thread.show_status(only_renew=notice.kind == Kind.PROGRESS)
                 await self._thread.show_progress(lambda first: self._pace(notice, first))
             case Kind.ANSWER:
                 await self._answer()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sayso.rich_text.blocks import Rendered
 from sayso.service.runs import RunView
 from sayso.store.notices import Kind
+from sayso.store.states import RunState
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
@@ -58,6 +59,16 @@ class RunThread:
         if not await self._poster.edit(first, message, check=lambda: check(first)):
             self._first = None
             await self._first_message()
+
+    async def show_status(self, *, only_renew: bool) -> None:
+        """Slack's own status is the thread's, so it is shown while any run there is working."""
+        place, status = await self.place(), self._bot.thread_status
+        channel, thread_ts = place.channel, place.thread_ts
+        if self._run.state == RunState.QUEUED or (only_renew and status.is_fresh(channel, thread_ts)):
+            return
+        here = await self._bot.run(self._bot.service.runs.unfinished_in, channel, thread_ts)
+        working = any(run.state == RunState.RUNNING and not run.held for run in here)
+        await status.show(channel, thread_ts, working=working)
 
     async def _render(self, moved_because: str = "") -> Rendered:
         waits = self._view.waiting_cards

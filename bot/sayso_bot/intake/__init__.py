@@ -11,7 +11,7 @@ from sayso.store.database import DatabaseUnavailable
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.run_messages import CANCEL
 from sayso_bot.home import overviews
-from sayso_bot.intake import events, requests
+from sayso_bot.intake import events, requests, shortcut, whole_message
 from sayso_bot.intake.events import Request
 from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import describe_failure
@@ -23,6 +23,9 @@ def register(app: AsyncApp, bot: Bot) -> None:
     bot.inbox.handle("request", partial(requests.handle, bot), give_up=bot.apologise, patient=True)
     bot.inbox.handle("cancel", partial(requests.handle, bot), give_up=bot.apologise)
     bot.inbox.handle("deletion", partial(events.note_deletion, bot))
+    bot.inbox.handle("unheeded", partial(events.explain_unheeded, bot), patient=True)
+    bot.inbox.handle("previews", partial(whole_message.note_previews, bot), patient=True)
+    shortcut.register(app, bot)
 
     # Bolt acknowledges an event before its listener runs, so events are stored here instead.
     async def store_event(body: Json, next: Callable[[], Awaitable[BoltResponse]]) -> BoltResponse:

@@ -9,10 +9,12 @@ from sayso.attachments.reading import MAX_FILES, TOO_MANY, Attached
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
+from sayso_bot.intake import names, whole_message
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.reader import Reader, files_in, name_of
+from sayso_bot.intake.reader import Reader, app_of, files_in, name_of
 from sayso_bot.slack.api import Json, SlackRefused
 from sayso_bot.slack.downloads import download
+from sayso_bot.slack.emails import is_email
 
 LATEST_REPLIES = 100
 
@@ -33,9 +35,15 @@ NOTHING = nullcontext(Handover())
 
 
 @asynccontextmanager
-async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> AsyncIterator[Handover]:
+async def collect(
+    bot: Bot, request: Request, *, with_thread: bool = True, with_previews: bool = True
+) -> AsyncIterator[Handover]:
     """Give it to the core inside the block: requests with files take turns there."""
     handover, reader = Handover(), Reader(bot.slack.identity.user_id)
+    try:
+        request = await whole_message.completed(bot, request, with_previews=with_previews)
+    except SlackRefused as refusal:
+        handover.notes.append(f"Sayso could not check your message for files and previews ({refusal.code}).")
     above: list[Json] = []
     if with_thread and request.channel and request.thread_ts and request.ts:
         try:
@@ -44,12 +52,16 @@ async def collect(bot: Bot, request: Request, *, with_thread: bool = True) -> As
             handover.context = f"(The thread could not be read: {refusal.code}.)"
             handover.notes.append(f"Sayso cannot read the thread above your message ({refusal.code}).")
         else:
-            handover.context = await bot.run(_transcript, bot, reader, above, left_out)
+            known = await names.look_up(bot, names.people_in(above))
+            handover.context = await bot.run(_transcript, bot, reader, above, known, left_out)
             if left_out:
                 handover.notes.append(
                     f"Of this thread, Sayso read the first message and the latest {LATEST_REPLIES} replies."
                 )
-    handover.shared = await bot.run(reader.whole, request.extras | {"files": None})
+    # The core describes the message's files. An email is words, so it is also given whole.
+    own_emails = [file for file in request.extras.get("files") or () if is_email(file)]
+    shared = await bot.run(reader.whole, request.extras | {"files": own_emails})
+    handover.shared = names.spelt_out(shared, await names.look_up(bot, names.people_in(request.extras)))
     if reader.unread:
         handover.notes.append(f"Sayso cannot read these parts of the messages: {', '.join(reader.unread)}.")
     files = _files_of([request.extras, *reversed(above)])
@@ -75,20 +87,18 @@ async def _thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> tupl
     return [*first, *replies], seen - len(replies)
 
 
-def _transcript(bot: Bot, reader: Reader, messages: list[Json], left_out: int) -> str:
-    names = bot.service.people.names_of({each["user"] for each in messages if "user" in each})
-    # Later lines are indented, so that nobody can write a line that passes for someone else's message.
-    lines = [f"{_author(each, names)}: {reader.whole(each)}".replace("\n", "\n  ") for each in messages]
+def _transcript(bot: Bot, reader: Reader, messages: list[Json], known: dict[str, str], left_out: int) -> str:
+    def line(message: Json) -> str:
+        author = app_of(message) or known.get(message.get("user", ""), "An app")
+        # Later lines are indented, so that nobody can write a line that passes for someone else's message.
+        return f"{author}: {names.spelt_out(reader.whole(message), known)}".replace("\n", "\n  ")
+
+    lines = [line(message) for message in messages]
     if left_out:
         lines.insert(1, f"[Replies left out here: {left_out:,}]")
     with bot.db.read() as tx:
         opens_a_run = messages and tx.exists(Post, ts=messages[0]["ts"], kind=Kind.RUN)
     return "\n".join(lines[1:] if opens_a_run else lines)
-
-
-def _author(message: Json, names: dict[str, str]) -> str:
-    app = message.get("username") or (message.get("bot_profile") or {}).get("name")
-    return f"{app} (an app)" if app else names.get(message.get("user", ""), "An app")
 
 
 def _files_of(messages: list[Json]) -> list[Json]:

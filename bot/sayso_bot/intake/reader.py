@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from textwrap import indent
 from typing import Any
 
+from sayso_bot.slack import emails
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.markup import as_typed
+from sayso_bot.slack.markup import as_typed, was_linked_by_slack
 
 _PARTS = (
     *("title", "subtitle", "caption", "label", "text", "description", "body", "details", "output"),
@@ -28,8 +29,15 @@ class Reader:
     def whole(self, message: Json) -> str:
         # Beside blocks, `text` is only what a notification shows.
         shown = self._read(message.get("blocks")) or self._markup(message.get("text"))
-        files = (f"[File: {name_of(file)}]" for file in message.get("files") or ())
+        files = map(self._file, message.get("files") or ())
         return _lines(shown, *files, *map(self._attachment, message.get("attachments") or ()))
+
+    def _file(self, file: Json) -> str:
+        if not emails.is_email(file):
+            return f"[File: {name_of(file)}]"
+        if file.get("attachments"):
+            self.unread["an email's attachments"] = None
+        return indent(f"An email:\n{emails.as_text(file)}", "> ", lambda _: True)
 
     def _attachment(self, part: Json) -> str:
         quoted = [each["message"].get("blocks") or [] for each in part.get("message_blocks") or ()]
@@ -48,8 +56,10 @@ class Reader:
         author = part.get("author_name") or part.get("author_subname") or part.get("service_name")
         if part.get("is_share") or part.get("is_msg_unfurl"):
             place = part.get("channel_name") or part.get("channel_id")
-            author = f"Forwarded from {author or 'someone'}" + (f" in #{place}" if place else "")
-        return indent(_lines(author and f"{author}:", shown), "> ")
+            author = author or (f"@{part['author_id']}" if part.get("author_id") else "someone")
+            author = f"Forwarded from {author}" + (f" in #{place}" if place else "")
+        link = part.get("original_url")
+        return indent(_lines(link and preview_label(link), author and f"{author}:", shown), "> ")
 
     def _read(self, node: Any) -> str:
         if isinstance(node, list):
@@ -125,6 +135,20 @@ def beyond_words(message: Json) -> Json:
     return {name: part for name, part in parts.items() if part}
 
 
+def previewed_links(message: Json) -> set[str]:
+    return {part["original_url"] for part in message.get("attachments") or () if part.get("original_url")}
+
+
+def preview_label(url: str) -> str:
+    return f"[Preview of {url}]"
+
+
+def app_of(message: Json) -> str | None:
+    """The name of the app that wrote it, if Slack gives one."""
+    name = message.get("username") or (message.get("bot_profile") or {}).get("name")
+    return f"{name} (an app)" if name else None
+
+
 def files_in(message: Json) -> Iterator[Json]:
     """With those of the messages that it forwards."""
     yield from message.get("files") or ()
@@ -137,7 +161,7 @@ def name_of(file: Json) -> str:
 
 
 def _linked(label: str, url: str | None) -> str:
-    return f"{label} ({url})" if label and url and label != url else label or url or ""
+    return f"{label} ({url})" if label and url and not was_linked_by_slack(url, label) else label or url or ""
 
 
 def _lines(*parts: str | None) -> str:

@@ -1,27 +1,23 @@
 """Acting on what someone typed or clicked."""
 
-import asyncio
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sayso.base.refusals import Refused
 from sayso.service.runs import Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
-from sayso_bot.intake import answers, cancelling, handover
+from sayso_bot.intake import answers, cancelling, handover, names, whole_message
 from sayso_bot.intake.events import Request
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
 from sayso_bot.replies import Reply, ReplyAddress
-from sayso_bot.slack.api import Json
+from sayso_bot.slack.api import Json, SlackRefused
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.markup import as_typed, mentioned
 
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
-
-MOST_NAMES = 10
-"""How many of the people whom a task mentions are looked up."""
 
 
 async def handle(bot: Bot, body: Json) -> None:
@@ -35,6 +31,10 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     user = request.user
     if request.origin == "button":
         return [await cancelling.cancel(bot, user, text)]
+    if request.origin == "shortcut":  # Its words are about the message, so they are no command or answer.
+        if not await _look_up(bot, request, patient=True):
+            return [LOOKUP_FAILED]
+        return await _start(bot, request, text, await command_in(bot, request.text))
     if command := cancelling.COMMAND.fullmatch(text):
         return await _cancel(bot, request, command[1])
     if request.thread_ts:
@@ -43,14 +43,16 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             return [*notes, *await freezing.warnings_for_answer(bot, user, text)]
     if request.origin == "reply":
         return []
+    if not text:
+        with suppress(SlackRefused):
+            request = await whole_message.completed(bot, request)
     if text.lower() == "help" or not (text or request.extras):
         return [overviews.HELP]
     if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
         return []
     # A task that looks like a freeze is in the inbox's freeze lane, so it must not hold that up.
     patient = not (request.origin == "command" and freezing.may_be_command(text))
-    if not await bot.directory.refresh_with_retries(user, patient=patient):
-        await bot.run(bot.service.runs.refuse, user, request.channel, LOOKUP_FAILED)
+    if not await _look_up(bot, request, patient=patient):
         return [LOOKUP_FAILED]
     match text.lower():
         case "status":
@@ -75,6 +77,12 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     return await _start(bot, request, text) if text else [NO_WORDS]
 
 
+async def _look_up(bot: Bot, request: Request, *, patient: bool) -> bool:
+    if not (found := await bot.directory.refresh_with_retries(request.user, patient=patient)):
+        await bot.run(bot.service.runs.refuse, request.user, request.channel, LOOKUP_FAILED)
+    return found
+
+
 async def _cancel(bot: Bot, request: Request, run_id: str | None) -> Sequence[Reply]:
     user, is_for_sayso = request.user, request.origin != "reply"
     if run_id:
@@ -86,13 +94,15 @@ async def _cancel(bot: Bot, request: Request, run_id: str | None) -> Sequence[Re
 
 
 async def _start(bot: Bot, request: Request, text: str, playbook: Command | None = None) -> Sequence[Reply]:
-    assert request.origin in ("command", "mention", "dm")
+    assert request.origin in ("command", "mention", "dm", "shortcut")
     channel = request.channel or ""
     # Nothing is fetched for someone whom the core is about to refuse.
     may_start = await bot.run(bot.service.people.may_start, request.user)
     if may_start:
-        text = await _with_names(bot, request, text)
-    async with handover.collect(bot, request) if may_start else handover.NOTHING as given:
+        text = names.spelt_out(text, await names.look_up(bot, mentioned(request.text)))
+    # No model chooses among a playbook's files, so it must not get a bystander's from the thread.
+    collecting = handover.collect(bot, request, with_thread=not playbook, with_previews=not playbook)
+    async with collecting if may_start else handover.NOTHING as given:
         task = Task(
             request.key,
             request.user,
@@ -106,20 +116,9 @@ async def _start(bot: Bot, request: Request, text: str, playbook: Command | None
             attachments=given.attachments,
         )
         if playbook:
-            return await start_command(bot, task, playbook)
+            return [*given.notes, *await start_command(bot, task, playbook)]
         started = await bot.run(bot.service.runs.start, task)
     if isinstance(started, Refused):
         return [started.reason]
     notes = [*given.notes, *started.notes, *await cancelling.advice(bot, request, text, started.run_id)]
     return ["\n".join(notes)] if notes else []
-
-
-async def _with_names(bot: Bot, request: Request, text: str) -> str:
-    """Each "@U0BOB" becomes "@Bob (U0BOB)": people read the name, and tools need the id."""
-    if not (people := [each for each in mentioned(request.text) if f"@{each}" in text][:MOST_NAMES]):
-        return text
-    names = await bot.run(bot.service.people.names_of, people)
-    await asyncio.gather(*(bot.directory.refresh(id, patient=True) for id in people if names[id] == id))
-    names = await bot.run(bot.service.people.names_of, people)
-    spelt = {id: f"@{name} ({id})" for id, name in names.items() if name != id}
-    return re.sub(r"@(\w+)", lambda found: spelt.get(found[1], found[0]), text)

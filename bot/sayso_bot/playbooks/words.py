@@ -2,11 +2,11 @@
 
 import re
 
-from sayso_bot.slack.markup import as_typed
+from sayso_bot.slack.markup import as_typed, was_linked_by_slack
 
 _COMMAND = re.compile(r"(`?)do\s+`?([\w-]+)`?[.:,]?(?!\S(?<!`))(.*)\1", re.IGNORECASE | re.DOTALL)
 _MENTION = r"<(?:[@#]|!subteam\^)(\w+)(?:\|[^<>]*)?>"
-_LABELLED_LINK = re.compile(r"<(\w+:(?://)?+([^<>|]+))\|(?!\2>)[^<>]*>")
+_LABELLED_LINK = re.compile(r"<(\w+:[^<>|]+)\|([^<>]*)>")
 _KEY = r"[\w.-]{1,64}"
 _INPUT = re.compile(
     rf"""\s*(?P<key>{_KEY})\s*= (?:\s+(?!\s|{_KEY}\s*=))?
@@ -62,6 +62,9 @@ def _as_meant(text: str, bot_user: str) -> str:
     def ids(mentions: re.Match[str]) -> str:
         return ",".join(re.findall(_MENTION, mentions[0]))
 
+    def address(link: re.Match[str]) -> str:
+        return link[0] if was_linked_by_slack(link[1], link[2]) else f"<{link[1]}>"
+
     other = f"(?!<@{bot_user}[|>]){_MENTION}"
     text = re.sub(rf"{other}(?:[\s,]+{other})*", ids, text)
-    return as_typed(_LABELLED_LINK.sub(r"<\1>", text), bot_user)
+    return as_typed(_LABELLED_LINK.sub(address, text), bot_user)

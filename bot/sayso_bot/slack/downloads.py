@@ -4,6 +4,7 @@ import aiohttp
 from yarl import URL
 
 from sayso.attachments.reading import MAX_FILE_BYTES, TOO_LARGE, Attached
+from sayso_bot.slack import emails
 from sayso_bot.slack.api import Json, Slack, SlackRefused, SlackUnavailable, proxy_for
 
 MOST_REDIRECTS = 3
@@ -28,6 +29,8 @@ async def download(slack: Slack, file_id: str, name: str) -> Attached:
         # A message may hold only a stub of the file, as it does in Slack Connect.
         file = (await slack.call("files.info", file=file_id))["file"]
         name = file.get("name") or name
+        if emails.is_email(file):
+            return Attached(f"{name}.txt", emails.as_text(file).encode(errors="replace"))
         return Attached(name, await _content(slack, file))
     except SlackRefused as refusal:
         return Attached(name, problem=_REFUSALS.get(refusal.code, f"Slack refused it ({refusal.code})"))

@@ -30,6 +30,7 @@ EVENTS = (
     "message.im",
     "message.mpim",
 )
+HAND_OVER = "sayso_hand_over"
 _COMMANDS = (
     ("/sayso", "Give Sayso a task", "a task, or help, status, tools, pending"),
     ("/sayso-audit", "See what Sayso did, and who approved it", "user:@name tool:refund since:7d"),
@@ -52,6 +53,14 @@ def manifest(request_url: str | None = None) -> dict[str, Any]:
                 "messages_tab_read_only_enabled": False,
             },
             "bot_user": {"display_name": "Sayso"},
+            "shortcuts": [
+                {
+                    "type": "message",
+                    "callback_id": HAND_OVER,
+                    "name": "Hand over to Sayso",
+                    "description": "Give Sayso this message, with a task",
+                }
+            ],
             "slash_commands": [
                 {"command": name, "description": what, "usage_hint": hint, "should_escape": True}
                 | command_url

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sayso_playground.errors import Json
-from sayso_playground.methods import chat, conversations, directory, files, views
+from sayso_playground.methods import assistant, chat, conversations, directory, files, views
 from sayso_playground.state import State
 
 
@@ -17,6 +17,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "apps.connections.open": Method(directory.open_connection, None, 50),
+    "assistant.threads.setStatus": Method(assistant.set_status, "chat:write", 600),
     "auth.test": Method(directory.auth_test, None, 600),
     "chat.delete": Method(chat.delete, "chat:write", 50),
     "chat.getPermalink": Method(chat.permalink, None, 600),

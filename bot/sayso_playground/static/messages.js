@@ -29,10 +29,12 @@ export function threadRows(ts) {
   const parent = world.messages.find((message) => message.ts === ts);
   const replies = world.messages.filter((message) => message.thread_ts === ts);
   const label = count(replies.filter((reply) => !reply.ephemeral).length, "reply", "replies");
+  const status = world.statuses[ts] && `${nameOf(world.bot)} ${world.statuses[ts]}`;
   return [
     parent ? row(parent) : ["deleted", () => h("p.empty", {}, "This message was deleted.")],
     ...(replies.length ? [[label, () => rule(label)]] : []),
     ...replies.map((reply) => row(reply)),
+    ...(status ? [[status, () => h("p.thread-status", { "data-testid": "thread-status" }, status)]] : []),
   ];
 }
 
@@ -44,6 +46,7 @@ function row(message, replies = null) {
 function render(message, replies) {
   const surface = () => ({ id: message.ts, blocks: message.blocks });
   const openThread = () => go({ thread: message.thread_ts ?? message.ts });
+  const handOver = () => act("shortcut", { ts: message.ts, callback_id: "sayso_hand_over" });
   return h(
     "article.message",
     { class: message.ephemeral && "ephemeral", "data-testid": "message", "data-ts": message.ts },
@@ -67,6 +70,7 @@ function render(message, replies) {
       {},
       replies && !message.ephemeral && iconButton("reply", "Reply in thread", openThread, "reply"),
       !message.ephemeral && iconButton("forward", "Forward message", () => forward(message), "forward"),
+      !message.ephemeral && iconButton("handOver", "Hand over to Sayso", handOver, "hand-over"),
       iconButton("trash", "Delete message", () => act("delete", { ts: message.ts }), "delete"),
     ),
   );

@@ -3,7 +3,15 @@
 import { toast } from "./toast.js";
 
 export const HOME = "home";
-export const world = { people: [], channels: [], messages: [], modals: [], names: {}, reachable: true };
+export const world = {
+  people: [],
+  channels: [],
+  messages: [],
+  statuses: {},
+  modals: [],
+  names: {},
+  reachable: true,
+};
 export const place = { user: null, channel: null, thread: null };
 /** The message that is being forwarded. It stays in the message box as the person changes channel. */
 export const draft = { forward: null };

@@ -23,6 +23,7 @@ _ORIGINS = {
     "command": "with /sayso",
     "mention": "in a mention",
     "dm": "in a DM",
+    "shortcut": "by handing over a message",
     "cli": "from the command line",
     "form": "in a form",
     "schedule": "by a schedule",
