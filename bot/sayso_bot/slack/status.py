@@ -1,6 +1,7 @@
 """Slack's own line under a thread: "Sayso is working…"."""
 
 import time
+import warnings
 
 import structlog
 
@@ -15,6 +16,9 @@ _ASKED_AGAIN_AFTER = 3600
 """Seconds, once Slack has said that the app may not set a status."""
 
 log = structlog.get_logger()
+
+# The method that replaces it is for apps with Slack's agent view, which guests cannot use.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
 class ThreadStatus:

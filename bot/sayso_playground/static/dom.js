@@ -51,7 +51,7 @@ const ICONS = {
   eye: "M2 12s4-7 10-7 10 7 10 7-4 7-10 7S2 12 2 12zM9 12a3 3 0 1 0 6 0 3 3 0 1 0-6 0",
   file: "M6 3h8l4 4v14H6zM14 3v4h4M9 12h6M9 16h6",
   forward: "M14 5l7 7-7 7v-4c-5 0-8 1-11 4 1-6 4-10 11-10z",
-  handOver: "M12 3v11M8 10l4 4 4-4M4 14v6h16v-6",
+  handOver: "M4 5h16v11h-9l-4 4v-4H4zM9 10.5l2 2 4-4",
   hash: "M10 4L8 20M16 4l-2 16M5 9h15M4 15h15",
   home: "M4 11l8-7 8 7v9h-5v-6H9v6H4z",
   lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
