@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from sayso.base.canonical import encode
 from sayso.config.schema import Api
+from sayso.schemas.portable import for_any_provider
 from sayso_api.calls import Answer, Calls
 from sayso_api.errors import ApiError
 from sayso_api.guard import token_of
@@ -69,7 +70,7 @@ def session_manager(calls: Calls) -> StreamableHTTPSessionManager:
             types.Tool(
                 name=tool.name,
                 description=tool.description,
-                input_schema=tool.schema,
+                input_schema=for_any_provider(tool.schema),
                 # Clients skip their own confirmation for a read, and a script may write.
                 annotations=types.ToolAnnotations(
                     read_only_hint=tool.scope == "read" and not tool.direct_only

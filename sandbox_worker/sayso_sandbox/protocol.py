@@ -40,7 +40,8 @@ collections, statistics, ...). No network, files, processes or other packages. B
 itself for any approval. Every call counts toward the script's limit, reads included.
 - load(handle) returns a large result that you were given a handle for.
 - rows(name) returns a CSV, TSV or xlsx file that came with the task as a list of dicts of text, keyed by \
-its headings; of several sheets, name one: rows(name, sheet). attachment(name) returns any such file's bytes.
+its headings; of several sheets, name one: rows(name, sheet). text(name) returns a PDF's or a text file's \
+whole text, and attachment(name) any file's bytes.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
 Only what you print comes back, so print a short summary. The clock is in the team's time zone, and sleep \
 does not really wait. \

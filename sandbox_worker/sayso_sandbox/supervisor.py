@@ -13,7 +13,7 @@ AskWorker = Callable[[Call | Load], Awaitable[bytes]]
 
 _TOO_MANY_LOADS = protocol.encode_answer(
     '{"ok": false, "error": {"code": "load_limit", '
-    f'"message": "a script may call load, rows and attachment at most {protocol.MAX_LOADS} times"}}}}'
+    f'"message": "a script may call load, rows, text and attachment at most {protocol.MAX_LOADS} times"}}}}'
 )
 
 

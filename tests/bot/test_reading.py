@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from sayso.runs import starting
+from sayso.runs import handed_files
 from sayso_bot.app import CORE_THREADS
 from sayso_bot.bot import READING_AT_ONCE
 from sayso_bot.intake import handover
@@ -230,15 +230,15 @@ def test_nothing_is_fetched_for_chatter_or_for_someone_who_may_not_ask(slack):
 
 
 def test_files_that_are_slow_to_read_hold_up_no_other_task(team, slack, monkeypatch):
-    read_all, release, reading = starting.read_all, threading.Event(), []
+    read_all, release, reading = handed_files.read_all, threading.Event(), []
 
-    def slowly(files, scrubber):
+    def slowly(files, *rest):
         if files:
             reading.append(files)
             release.wait(60)
-        return read_all(files, scrubber)
+        return read_all(files, *rest)
 
-    monkeypatch.setattr(starting, "read_all", slowly)
+    monkeypatch.setattr(handed_files, "read_all", slowly)
     team.configure()
     slack.start_bot()
     for _ in range(CORE_THREADS):

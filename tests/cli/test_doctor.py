@@ -135,10 +135,11 @@ def test_a_model_that_would_fail_a_real_run_fails_the_check(clinic):
     for turns, causes in [
         ([ContextFull()], ["tools do not fit the context"]),
         ([CutOff()], ["Raise model.max_tokens"]),
-        ([reading(1500), ContextFull()], ["OLLAMA_CONTEXT_LENGTH"]),
-        ([reading(1500), Status(400, message="Bad role")], ["Bad role"]),
-        ([reading(1500), reading(4096)], ["it read 4,096 tokens of about 5,500"]),
-        ([reading(1500), reading(5530)], []),
+        ([reading(6000), ContextFull()], ["OLLAMA_CONTEXT_LENGTH"]),
+        ([reading(6000), Status(400, message="Bad role")], ["Bad role"]),
+        ([reading(6000), reading(9216)], ["it read 9,216 tokens of about 10,000"]),
+        ([reading(4096)], ["it read 4,096 tokens of at least"]),
+        ([reading(6000), reading(10_030)], []),
     ]:
         clinic.model.brain = playing(*turns)
         assert_each_once(causes, failures(clinic))

@@ -9,6 +9,7 @@ import pytest
 from sayso.config import ConfigError
 from sayso.models.conversation import Stop, Usage
 from sayso.models.providers import connect
+from sayso.tools.credentials import scrubber_for
 from sayso_testing.model_server import KEY, Calls, Say, Verbatim
 
 pytestmark = pytest.mark.slow
@@ -197,3 +198,36 @@ def test_each_request_begins_with_the_one_before(talk, server):
         request.body.get("messages") or request.body["input"] for request in server.requests
     )
     assert longer[: len(shorter)] == shorter
+
+
+@only("openai")
+@pytest.mark.parametrize(("name", "reasons"), [("prod-chat", False), ("gpt-4-successor", True)])
+def test_the_reasoning_setting_overrules_the_name(talk, server, settings_from, name, reasons):
+    chat, section = talk(), server.config("openai").replace("test-model", name)
+    chat.model = connect(settings_from(f"{section}reasoning = {json.dumps(reasons)}", server.environ))
+    chat.ask()
+    assert ("include" in server.requests[0].body) == reasons
+
+
+def test_the_models_headers_are_sent(talk, server, settings_from, provider):
+    headers = (
+        'headers = { anthropic-workspace-id = "${WORKSPACE}", openai-project = "p1", authorization = "A b" }'
+    )
+    chat = talk()
+    chat.model = connect(
+        settings_from(server.config(provider) + headers, server.environ | {"WORKSPACE": "w1"})
+    )
+    chat.ask()
+    sent = server.requests[0].headers
+    assert (sent["anthropic-workspace-id"], sent["openai-project"], sent["authorization"]) == (
+        "w1",
+        "p1",
+        "A b",
+    )
+
+
+def test_a_variable_in_the_models_headers_is_a_secret(server, settings_from):
+    section = server.config() + 'headers = { x-gateway = "${GATEWAY}" }'
+    assert "hunter2" not in scrubber_for(settings_from(section, {"GATEWAY": "hunter2hunter2"})).text(
+        "hunter2hunter2"
+    )

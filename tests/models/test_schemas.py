@@ -6,7 +6,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from sayso.models.conversation import Prompt, ToolDefinition
-from sayso.models.schemas import current_draft, offered_tools, plain_arrays
+from sayso.models.schemas import offered_tools
+from sayso.schemas.portable import current_draft, plain_arrays
 
 NUMBER, TEXT = {"type": "number"}, {"type": "string"}
 # Each with a value that fits and one that does not.

@@ -107,7 +107,7 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", "имя;город\nИван;Москва\nОльга;Казань\n".encode("cp1251"), "CSV UTF-8"),
         ("a.csv", "a,b\n" + "1,2\n" * tables.MAX_CELLS, "more than 200,000 cells"),
         ("a.csv", bytes(reading.MAX_FILE_BYTES + 1), "larger than 5 MB"),
-        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "neither text"),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "damaged"),
         ("a.xlsx", CSV, "not a workbook"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

@@ -3,13 +3,17 @@
 import base64
 from typing import Any
 
+import sqlalchemy as sa
+
+from sayso.attachments.documents import Document
 from sayso.attachments.reading import Reading
 from sayso.attachments.tables import Table, Unreadable
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
+from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import Attachment
+from sayso.store.tables import Attachment, Run, attachments, runs
 from sayso.store.transaction import Transaction
 
 TEXT, BYTES, ROWS = PREFIXES = ("file.", "bytes.", "rows.")
@@ -18,12 +22,24 @@ TEXT, BYTES, ROWS = PREFIXES = ("file.", "bytes.", "rows.")
 FIRST_LINES = 8
 LINE_CHARACTERS = 300
 DESCRIBED_SHEETS = 5
+PDF_CHARACTERS = 8000
+"""How much of a PDF's text the model is told. A script gets all of it."""
 
 
 def keep(ledger: Ledger, reading: Reading) -> dict[str, Any]:
     """Returns its description."""
-    position = len(ledger.tx.where(Attachment, run_id=ledger.run.id)) + 1
-    content, description = reading.content, _describe(reading)
+    tx = ledger.tx
+    original = tx.get(Attachment, reading.same_as) if reading.same_as else None
+    # The lock keeps retention from erasing the original before it can know of this run.
+    if original and tx.get(Run, original.run_id, lock=True).erased_at:
+        note = f"Sayso cannot read {reading.name}: retention erased its copy just now. Ask again."
+        return keep(ledger, Reading(reading.name, note=note))
+    described = tx.payload(original.run_id, original.description) if original else _describe(reading)
+    showing = {"pictures_shown": reading.shown, "not_shown": reading.unseen}
+    description = {field: value for field, value in described.items() if field not in showing}
+    description |= {field: value for field, value in showing.items() if value}
+    position = len(tx.where(Attachment, run_id=ledger.run.id)) + 1
+    content, document = reading.content, None if original else reading.document
     sheets = {name: each if isinstance(each, str) else vars(each) for name, each in reading.sheets.items()}
     attachment = Attachment(
         id=f"{ledger.run.id}.{position}",
@@ -33,9 +49,40 @@ def keep(ledger: Ledger, reading: Reading) -> dict[str, Any]:
         content=None if content is None else ledger.put(base64.b64encode(content).decode()),
         encoding=reading.encoding,
         sheets=ledger.put(sheets),
+        document=ledger.put(vars(document)) if document else None,
+        key=reading.key,
+        same_as=reading.same_as,
     )
     ledger.insert(attachment, EventKind.ATTACHMENT_STORED)
     return description
+
+
+def earlier_in_thread(db: Database, channel: str, thread_ts: str | None, key: str) -> Reading | None:
+    """The file with this key, if a run in the thread has read and stored it."""
+    if not thread_ts:
+        return None
+    stored = (
+        sa.select(attachments)
+        .join(runs, runs.c.id == attachments.c.run_id)
+        .where(runs.c.channel == channel, runs.c.thread_ts == thread_ts, runs.c.erased_at.is_(None))
+        .where(attachments.c.key == key, attachments.c.same_as.is_(None))
+    )
+    with db.snapshot() as tx:
+        for original in tx.select(Attachment, stored.limit(1)):
+            description = tx.payload(original.run_id, original.description)
+            document = _document(tx, original.run_id, original)
+            note = description.get("note", "")
+            return Reading(description["name"], note=note, document=document, same_as=original.id)
+    return None
+
+
+def shown_pages(tx: Transaction, run_id: str) -> dict[str, list[str]]:
+    """By a file's name, the pictures of it that the model is shown, as JPEG in base64."""
+    return {
+        description["name"]: document.pictures[: description["pictures_shown"]]
+        for row, description in _described(tx, run_id)
+        if "pictures_shown" in description and (document := _document(tx, run_id, _original(tx, row)))
+    }
 
 
 def descriptions(tx: Transaction, run_id: str) -> list[dict[str, Any]]:
@@ -62,17 +109,20 @@ def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
     if name not in files:
         known = f"Its files are {encode(list(files))}." if files else "It has none."
         return Outcome.error(Code.INVALID_ARGUMENTS, f"The task has no file named {name!r}. {known}")
-    attachment, description = files[name]
+    row, description = files[name]
+    attachment = _original(tx, row)
     if not attachment.content:
         return Outcome.error(Code.INVALID_ARGUMENTS, description["note"])
     try:
         if f"{kind}." == ROWS:
-            return Outcome.success(_sheet(tx.payload(run_id, attachment.sheets), sheet))
-        content = tx.payload(run_id, attachment.content)
+            return Outcome.success(_sheet(_payload(tx, run_id, attachment, attachment.sheets), sheet))
+        if f"{kind}." == TEXT and (document := _document(tx, run_id, attachment)):
+            return Outcome.success(_text_in(document))
+        content = _payload(tx, run_id, attachment, attachment.content)
         if f"{kind}." == BYTES:
             return Outcome.success(content)
         if not attachment.encoding:
-            raise Unreadable("it is not text")
+            return Outcome.error(Code.INVALID_ARGUMENTS, description.get("note") or f"{name} is not text.")
         return Outcome.success(_text(base64.b64decode(content), attachment.encoding))
     except Unreadable as cause:
         return Outcome.error(Code.INVALID_ARGUMENTS, f"{name} cannot be read: {cause}.")
@@ -81,6 +131,28 @@ def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
 def _described(tx: Transaction, run_id: str) -> list[tuple[Attachment, dict[str, Any]]]:
     rows = sorted(tx.where(Attachment, run_id=run_id), key=lambda row: row.position)
     return [(row, description) for row in rows if (description := tx.payload(run_id, row.description))]
+
+
+def _original(tx: Transaction, attachment: Attachment) -> Attachment:
+    return tx.get(Attachment, attachment.same_as) if attachment.same_as else attachment
+
+
+def _payload(tx: Transaction, run_id: str, original: Attachment, digest: str | None) -> Any:
+    """It is with the run that first stored the file, until retention hands it on to the later runs."""
+    first = tx.payload(original.run_id, digest)
+    return tx.payload(run_id, digest) if first is None else first
+
+
+def _document(tx: Transaction, run_id: str, original: Attachment) -> Document | None:
+    return Document(**_payload(tx, run_id, original, original.document)) if original.document else None
+
+
+def _text_in(document: Document) -> str:
+    if document.kind == "picture":
+        raise Unreadable("it is a picture, so it has no text")
+    if document.scanned_pages == document.pages:
+        raise Unreadable("it is a scan, so it has no text")
+    return document.text
 
 
 def _sheet(sheets: dict[str, Any], wanted: str) -> Any:
@@ -103,7 +175,13 @@ def _describe(reading: Reading) -> dict[str, Any]:
     description: dict[str, Any] = {"name": reading.name}
     if reading.content is not None:
         description["bytes"] = len(reading.content)
-        if reading.encoding:
+        if document := reading.document:
+            description |= {"kind": document.kind, "pages": document.pages}
+            if document.kind == "PDF" and document.scanned_pages < document.pages:
+                description |= {"handle": TEXT + reading.name, "text": _cut(document.text, PDF_CHARACTERS)}
+            if document.scanned_pages:
+                description["scanned_pages"] = document.scanned_pages
+        elif reading.encoding:
             lines = _text(reading.content, reading.encoding).splitlines()
             description |= {"handle": TEXT + reading.name, "lines": len(lines), "first_lines": _first(lines)}
             if isinstance(table := reading.sheets.get(""), Table) and len(table.columns) > 1:

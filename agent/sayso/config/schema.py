@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from sayso.config.cron import Cron, check_expression
 from sayso.config.policy_sections import Approvals, Fact, Rule
-from sayso.config.tool_sections import Email, HttpTool, McpServer, OpenApi, SlackPost, SqlDatabase
+from sayso.config.tool_sections import Email, Headers, HttpTool, McpServer, OpenApi, SlackPost, SqlDatabase
 from sayso.config.units import Duration, Size
 from sayso.config.values import (
     REQUESTER,
@@ -42,6 +42,14 @@ class ModelConfig(Section):
     retry_for: Duration = 300
     """How long an outage or a rate limit is ridden out before the run fails."""
     hosted_scripts: bool = False
+    headers: Headers = {}
+    reasoning: bool | None = None
+    """Whether an OpenAI model reasons. Unset, its name decides."""
+    vision: bool | None = None
+
+    @property
+    def sees_pictures(self) -> bool:
+        return self.provider != "openai-compatible" if self.vision is None else self.vision
 
     @model_validator(mode="after")
     def _fits_provider(self) -> Self:

@@ -1,20 +1,24 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import anthropic
+import httpx2
 
 from sayso.config.schema import ModelConfig
-from sayso.models import hosted_scripts
+from sayso.models import failures, hosted_scripts, streams
 from sayso.models.adapter import Adapter
 from sayso.models.calls import CallReader, replayed_input, replayed_name
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, ToolResults, Turn, Usage, UserText
 from sayso.models.history import NOTHING
-from sayso.models.schemas import current_draft, offered_tools
+from sayso.models.schemas import offered_tools
 from sayso.models.wire import Json
+from sayso.schemas.portable import current_draft
 
 _CACHED = {"type": "ephemeral"}
+_FINISHED = ("end_turn", "stop_sequence")
 _STOPS = {
+    "max_tokens": Stop.CUT_OFF,
     "model_context_window_exceeded": Stop.CONTEXT_FULL,
     "refusal": Stop.REFUSED,
     "pause_turn": Stop.PAUSED,
@@ -24,16 +28,22 @@ _STOPS = {
 class AnthropicMessages(Adapter):
     sdk_error = anthropic.APIError
 
-    def __init__(self, config: ModelConfig, key: str) -> None:
-        super().__init__(config, key)
+    def __init__(self, config: ModelConfig, key: str, headers: dict[str, str]) -> None:
+        super().__init__(config, key, headers)
         self._client = anthropic.AsyncAnthropic(
             api_key=key, base_url=config.base_url, timeout=self._timeout, max_retries=0
         )
 
-    async def _post(self, body: bytes) -> bytes:
+    async def _post(self, body: bytes) -> httpx2.Response:
         return await self._client.post(
-            "/v1/messages", content=body, cast_to=bytes, options={"follow_redirects": False}
+            "/v1/messages",
+            content=body,
+            cast_to=httpx2.Response,
+            options={"headers": self._headers, "follow_redirects": False},
         )
+
+    def _assemble(self, events: Iterable[Json]) -> Json | None:
+        return streams.message(events)
 
     def _write(self, prompt: Prompt, history: Sequence[Turn]) -> Json:
         request: Json = {
@@ -41,6 +51,7 @@ class AnthropicMessages(Adapter):
             "max_tokens": self._config.max_tokens,
             "messages": _messages(history),
             "cache_control": _CACHED,
+            "stream": True,
         }
         if prompt.system.strip():
             # A marker of its own, so that other runs reuse the tools and the system prompt.
@@ -67,7 +78,10 @@ class AnthropicMessages(Adapter):
                 blocks.append(block | _tool_use(call))
             else:
                 blocks.append(block)
-        stop = _stop(response["stop_reason"], bool(reader.calls))
+        reason = response["stop_reason"]
+        if not reader.calls and reason not in (*_FINISHED, *_STOPS):
+            return self._broken_off(failures.MISSING_CALLS if reason == "tool_use" else reason)
+        stop = _stop(reason, bool(reader.calls))
         text = _prose(blocks)
         if stop is Stop.REFUSED:
             text = (response.get("stop_details") or {}).get("explanation") or text
@@ -107,6 +121,9 @@ def _messages(history: Sequence[Turn]) -> list[Json]:
                 ]
             case UserText():
                 blocks = []
+                for picture in turn.pictures:
+                    source = {"type": "base64", "media_type": "image/jpeg", "data": picture.jpeg}
+                    held += [_text(picture.label), {"type": "image", "source": source}]
                 held.append(_text(turn.text))
         # A waiting script may be sent results only, so text goes with the first message after it.
         if not script_waits:
@@ -133,7 +150,7 @@ def _tool_use(call: ToolRequest) -> Json:
 def _stop(reason: str, has_calls: bool) -> Stop:
     if reason == "tool_use" and has_calls:
         return Stop.CALLS
-    if reason in ("end_turn", "stop_sequence", "tool_use") and not has_calls:
+    if reason in _FINISHED and not has_calls:
         return Stop.FINISHED
     return _STOPS.get(reason, Stop.CUT_OFF)
 

@@ -18,6 +18,8 @@ _RATE_LIMIT = re.compile(r"rate[ _]limit|per (minute|day)", re.IGNORECASE)
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend_limit_reached")
 _LONGEST_DETAIL = 300
 
+MISSING_CALLS = "it ended for tool calls, and held none"
+
 
 def is_context_full(status: int, body: str) -> bool:
     """Whether the conversation itself is too long. Rate limits and `max_tokens` draw much the same words."""

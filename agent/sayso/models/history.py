@@ -10,13 +10,15 @@ NOTHING = "(empty)"
 DIVIDER = "\n\n---\n\n"
 
 
-def addressed_to(provider: str, history: Sequence[Turn]) -> Iterator[Turn]:
+def addressed_to(provider: str, history: Sequence[Turn], *, vision: bool) -> Iterator[Turn]:
     """The same turns. A reply whose `raw` is None here has to be rebuilt from its text and calls."""
     foreign = False
     for turn in history:
         match turn:
+            case UserText() if turn.pictures and not vision:  # It was turned off while the run waited.
+                yield UserText(text=f"(You cannot see the pictures that were here.)\n{turn.text}")
             case UserText() if not turn.text.strip():
-                yield UserText(text=NOTHING)
+                yield turn.model_copy(update={"text": NOTHING})
             case Reply():
                 foreign = turn.provider != provider or turn.raw is None
                 yield _neutral(turn) if foreign else turn
@@ -34,7 +36,7 @@ def alternating(history: Sequence[Turn]) -> list[Turn]:
     turns: list[Turn] = []
     for turn in history:
         if isinstance(turn, UserText) and turns and isinstance(last := turns[-1], UserText):
-            turns[-1] = UserText(text=last.text + DIVIDER + turn.text)
+            turns[-1] = UserText(text=last.text + DIVIDER + turn.text, pictures=last.pictures + turn.pictures)
         else:
             turns.append(turn)
     return turns

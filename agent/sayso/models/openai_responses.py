@@ -1,32 +1,41 @@
 """OpenAI's Responses API, with nothing stored on OpenAI's side."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import httpx2
 import openai
 
 from sayso.config.schema import ModelConfig
+from sayso.models import streams
 from sayso.models.adapter import Adapter, output_tokens
 from sayso.models.calls import CallReader, replayed_arguments, replayed_name
 from sayso.models.conversation import Prompt, Reply, Stop, ToolRequest, ToolResults, Turn, Usage, UserText
 from sayso.models.history import NOTHING, alternating
-from sayso.models.schemas import current_draft, offered_tools, plain_arrays
+from sayso.models.schemas import offered_tools
 from sayso.models.wire import Json, encode
+from sayso.schemas.portable import current_draft, plain_arrays
 
 
 class OpenAIResponses(Adapter):
     sdk_error = openai.APIError
 
-    def __init__(self, config: ModelConfig, key: str) -> None:
-        super().__init__(config, key)
+    def __init__(self, config: ModelConfig, key: str, headers: dict[str, str]) -> None:
+        super().__init__(config, key, headers)
         self._client = openai.AsyncOpenAI(
             api_key=key, base_url=config.base_url, timeout=self._timeout, max_retries=0
         )
 
-    async def _post(self, body: bytes) -> bytes:
+    async def _post(self, body: bytes) -> httpx2.Response:
         return await self._client.post(
-            "/responses", content=body, cast_to=bytes, options={"follow_redirects": False}
+            "/responses",
+            content=body,
+            cast_to=httpx2.Response,
+            options={"headers": self._headers, "follow_redirects": False},
         )
+
+    def _assemble(self, events: Iterable[Json]) -> Json | None:
+        return streams.response(events)
 
     def _write(self, prompt: Prompt, history: Sequence[Turn]) -> Json:
         tools = [
@@ -48,15 +57,19 @@ class OpenAIResponses(Adapter):
             "prompt_cache_key": hashlib.sha256(encode([prompt.system, tools])).hexdigest()[:32],
         }
         # Azure sends replayable reasoning only if asked. Models that do not reason refuse the asking.
-        if not self._config.name.startswith(("gpt-3", "gpt-4")):
+        by_name = not self._config.name.startswith(("gpt-3", "gpt-4"))
+        if by_name if self._config.reasoning is None else self._config.reasoning:
             request["include"] = ["reasoning.encrypted_content"]
+        if self._is_long:
+            request["stream"] = True
         if tools:
             request["tools"] = tools
         return request
 
     def _read(self, response: Json, history: Sequence[Turn]) -> Reply:
-        if response["status"] in ("failed", "cancelled"):
-            return self._broken_off(response["status"])
+        ending = (response.get("incomplete_details") or {}).get("reason") or response["status"]
+        if ending not in ("completed", "max_output_tokens", "content_filter"):
+            return self._broken_off(ending)
         reader = CallReader(history)
         items = []
         for item in response["output"]:
@@ -82,6 +95,12 @@ class OpenAIResponses(Adapter):
 
 def _items(turn: Turn) -> Iterator[Json]:
     match turn:
+        case UserText() if turn.pictures:
+            parts: list[Json] = []
+            for picture in turn.pictures:
+                image = {"type": "input_image", "image_url": picture.url, "detail": "auto"}
+                parts += [{"type": "input_text", "text": picture.label}, image]
+            yield _message("user", [*parts, {"type": "input_text", "text": turn.text}])
         case UserText():
             yield _message("user", turn.text)
         case ToolResults():
@@ -95,9 +114,9 @@ def _items(turn: Turn) -> Iterator[Json]:
             yield from map(_function_call, turn.calls)
 
 
-def _message(role: str, text: str) -> Json:
+def _message(role: str, content: str | list[Json]) -> Json:
     # OpenAI takes a message without its type, but llama.cpp does not.
-    return {"type": "message", "role": role, "content": text}
+    return {"type": "message", "role": role, "content": content}
 
 
 def _function_call(call: ToolRequest) -> Json:

@@ -4,6 +4,7 @@ import httpx2
 
 from sayso.config import ConfigError, Settings
 from sayso.config.schema import ModelConfig
+from sayso.config.variables import expand_variables
 from sayso.models.conversation import Model
 
 USUAL_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
@@ -14,21 +15,25 @@ def connect(settings: Settings) -> Model | None:
     if not (config := settings.config.model):
         return None
     key = _key(settings, config)
+    headers = {
+        name: expand_variables(value, settings, f"model.headers.{name}").strip()
+        for name, value in config.headers.items()
+    }
     if config.base_url:
         _check_address(config.base_url)
     match config.provider:
         case "anthropic":
             from sayso.models.anthropic_messages import AnthropicMessages
 
-            return AnthropicMessages(config, key)
+            return AnthropicMessages(config, key, headers)
         case "openai":
             from sayso.models.openai_responses import OpenAIResponses
 
-            return OpenAIResponses(config, key)
+            return OpenAIResponses(config, key, headers)
         case "openai-compatible":
             from sayso.models.chat_completions import ChatCompletions
 
-            return ChatCompletions(config, key)
+            return ChatCompletions(config, key, headers)
 
 
 def _key(settings: Settings, config: ModelConfig) -> str:

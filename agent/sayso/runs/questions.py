@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.attachments import stored
-from sayso.attachments.reading import Attached, read_all
+from sayso.attachments.reading import Attached
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
 from sayso.gate.run_state import set_waiting
@@ -15,9 +15,10 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
 from sayso.requests import Cleared, Pending
 from sayso.runs.core import Core
+from sayso.runs.handed_files import notes_on, read_files
 from sayso.store.database import Database
 from sayso.store.notices import Kind
-from sayso.store.states import EventKind, QuestionState
+from sayso.store.states import EventKind, QuestionState, RunKind
 from sayso.store.tables import Question, Run, questions, runs
 
 _UNANSWERED = {
@@ -86,7 +87,7 @@ def answer(core: Core, reply: Answer) -> Answered | None:
         if not found or not (reply.text.strip() or reply.shared or reply.attachments):
             return None
         taken = [file["name"] for file in stored.descriptions(tx, found[0].run_id)]
-    readings = read_all(reply.attachments, core.scrubber, taken)
+    readings = read_files(core, reply.attachments, RunKind.AGENT, reply.channel, reply.thread_ts, taken)
     with open_ledger(core.db, found[0].run_id) as ledger:
         question = ledger.tx.get(Question, found[0].id)
         if question.state == QuestionState.OPEN:
@@ -94,8 +95,7 @@ def answer(core: Core, reply: Answer) -> Answered | None:
             said = "\n".join([reply.text, *stored.handed_over(reply.shared, files)])
             payload = ledger.put(core.scrubber.text(said))
             _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=payload, answer_key=key)
-    notes = tuple(reading.note for reading in readings if reading.note)
-    return Answered(notes) if question.answer_key == key else None
+    return Answered(notes_on(readings)) if question.answer_key == key else None
 
 
 def close_all(ledger: Ledger) -> None:

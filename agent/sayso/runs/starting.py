@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from sayso.attachments import stored
-from sayso.attachments.reading import Attached, Reading, read_all
+from sayso.attachments.reading import Attached, Reading
 from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
@@ -15,6 +15,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.policy.people import said_to_them
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
+from sayso.runs.handed_files import notes_on, read_files
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
@@ -77,7 +78,7 @@ class Started:
 
 
 def start_run(core: Core, task: Task) -> Started | Refused:
-    readings = read_all(task.attachments, core.scrubber)  # It can take seconds, so it holds no lock.
+    readings = read_files(core, task.attachments, task.kind, task.channel, task.thread_ts)
     with core.db.write() as tx:
         if earlier := _earlier(tx, task):
             # Sayso makes every other key, and Slack may tell of one message twice, in two forms.
@@ -229,4 +230,4 @@ def _notes(task: Task, readings: list[Reading]) -> tuple[str, ...]:
         for what, text in (("This thread", task.context), ("What you shared", task.shared))
         if len(text) > MAX_CONTEXT
     ]
-    return (*cut, *(reading.note for reading in readings if reading.note))
+    return (*cut, *notes_on(readings))

@@ -428,6 +428,7 @@ class Attachment(OfRun, table=True):
     """A file that came with a run's task."""
 
     __tablename__ = "attachments"
+    __table_args__ = (Index("ix_attachments_same_as", "same_as"),)
 
     position: int
     description: Digest
@@ -438,6 +439,12 @@ class Attachment(OfRun, table=True):
     """Null unless it is text."""
     sheets: Digest
     """The tables that were found in it."""
+    document: Digest | None = None
+    """A PDF's or a picture's text, and the pictures of its pages."""
+    key: str | None = None
+    """The same for two files that read the same."""
+    same_as: str | None = None
+    """An earlier attachment in the thread that is this very file, and holds its content."""
 
 
 class Event(Record, table=True):

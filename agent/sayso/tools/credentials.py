@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 
 from sayso.base.scrubbing import Scrubber
-from sayso.config import ConfigError, Settings
+from sayso.config import Settings
+from sayso.config.variables import VARIABLE, expand_variables
 from sayso.tools.definition import Context
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_MISWRITTEN_VARIABLE = re.compile(r"\$\{|(^|\s)\$[A-Z_]")
 _SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPENAI)_API_KEY|PORT")
 
 
@@ -41,18 +40,6 @@ def export_for_plugins(settings: Settings) -> None:
             os.environ[name] = value
 
 
-def expand_variables(text: str, settings: Settings, key: str) -> str:
-    """A header's text with each `${NAME}` replaced. `key` is its place in the configuration."""
-    if _MISWRITTEN_VARIABLE.search(_VARIABLE.sub("", text)):
-        raise ConfigError(f"{key}: write a variable as ${{NAME}}, with only its name in the braces.")
-    expanded = _VARIABLE.sub(lambda match: settings.require(match[1], key), text)
-    if not re.fullmatch(r"[ -~]*", expanded):
-        raise ConfigError(
-            f"{key}: a header takes one line of ASCII. Check it and the variables that it names."
-        )
-    return expanded
-
-
 def _handed_out(settings: Settings) -> Iterator[str]:
     config = settings.config
     single = [config.model.api_key_env] if config.model else []
@@ -62,10 +49,12 @@ def _handed_out(settings: Settings) -> Iterator[str]:
         # The user name is usually the sender's address, which results must be able to show.
         single.append(config.email.password_env)
     yield from filter(None, single)
+    if config.model:
+        yield from VARIABLE.findall(" ".join(config.model.headers.values()))
     for server in config.mcp.values():
         yield from server.env
         if server.oauth and server.oauth.client_secret_env:
             yield server.oauth.client_secret_env
     for sections in (config.mcp, config.http, config.openapi):
         for section in sections.values():
-            yield from _VARIABLE.findall(" ".join(section.headers.values()))
+            yield from VARIABLE.findall(" ".join(section.headers.values()))

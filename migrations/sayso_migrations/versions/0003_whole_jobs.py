@@ -11,6 +11,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _listed_calls()
+    _documents()
     _inbox_bodies()
     _arguments_as_given()
     _script_time_zones()
@@ -42,6 +43,13 @@ def _listed_calls() -> None:
 
 def _arguments_as_given() -> None:
     op.add_column("proposals", sa.Column("given", sa.String(), nullable=True))
+
+
+def _documents() -> None:
+    """Keep what was read from a PDF or a picture, and let the runs in a thread share a stored file."""
+    for column in ("document", "key", "same_as"):
+        op.add_column("attachments", sa.Column(column, sa.String()))
+    op.create_index("ix_attachments_same_as", "attachments", ["same_as"])
 
 
 def _inbox_bodies() -> None:

@@ -10,6 +10,11 @@ def attachment(name: str) -> bytes:
     return base64.b64decode(load(f"bytes.{name}"))
 
 
+def text(name: str) -> str:
+    """The text of a PDF or a text file that came with the task."""
+    return str(load(f"file.{name}"))
+
+
 def rows(name: str, sheet: str = "") -> list[dict[str, str]]:
     """A CSV file's or a workbook's rows, each keyed by the headings."""
     table = load(f"rows.{name}/{sheet}")

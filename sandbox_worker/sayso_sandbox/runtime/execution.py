@@ -42,7 +42,7 @@ def prepare() -> None:
     concurrency.install()
     site.setquit()
     replace(builtins, call=channel.call, load=channel.load, save_file=channel.save_file)
-    replace(builtins, attachment=attachments.attachment, rows=attachments.rows)
+    replace(builtins, attachment=attachments.attachment, rows=attachments.rows, text=attachments.text)
     warnings.simplefilter("ignore", DeprecationWarning)
     sys.stdout = _unbuffered(1)
     sys.stderr = _unbuffered(2)

@@ -6,6 +6,7 @@ from sayso_testing.model_server.checks import (
     Transcript,
     as_text,
     check_fields,
+    halves,
     is_recursive,
     need,
     parsed,
@@ -40,7 +41,7 @@ class Messages:
     def read(self):
         body, transcript = self.body, self.transcript
         optional = {"system", "tools", "tool_choice", "cache_control", "container", "thinking", "metadata"}
-        check_fields(body, {"model", "max_tokens", "messages"}, optional)
+        check_fields(body, {"model", "max_tokens", "messages"}, optional | {"stream"})
         choice = body.get("tool_choice", {"type": "auto"})
         need(choice["type"] in ("auto", "none"), "this model cannot be forced to use a tool")
         self.read_tools()
@@ -121,7 +122,7 @@ class Messages:
 
     def read_user(self, blocks, script_waits):
         need(script_waits or not self.script, "a script has neither a result nor pending calls")
-        for block in blocks:
+        for block, following in zip(blocks, [*blocks[1:], {}], strict=True):
             if block["type"] == "tool_result":
                 content = block.get("content", "")
                 if not isinstance(content, str):
@@ -130,8 +131,35 @@ class Messages:
                 self.transcript.result(block["tool_use_id"], content)
             else:
                 need(not script_waits, "only tool_result blocks may answer a script's calls")
-                self.transcript.user(block["text"])
+                if following.get("type") == "image":
+                    source = following["source"]
+                    self.transcript.picture(block["text"], source["media_type"], source["data"])
+                elif block["type"] != "image":
+                    self.transcript.user(block["text"])
         self.transcript.settled()
+
+    def events(self, message):
+        ending = {field: message[field] for field in ("stop_reason", "container")}
+        begun = {"content": [], "usage": message["usage"] | {"output_tokens": 1}} | dict.fromkeys(ending)
+        yield {"type": "message_start", "message": message | begun}
+        yield {"type": "ping"}
+        for index, block in enumerate(message["content"]):
+            empty, deltas = {}, []
+            for field in ("text", "thinking", "signature"):
+                if field in block:
+                    empty[field] = ""
+                    deltas += [{"type": f"{field}_delta", field: piece} for piece in halves(block[field])]
+            if "input" in block:
+                empty["input"] = {}
+                pieces = halves(as_text(block["input"]))
+                deltas += [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+            yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+            for delta in deltas:
+                yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+        usage = {"input_tokens": None, "output_tokens": message["usage"]["output_tokens"]}
+        yield {"type": "message_delta", "delta": ending, "usage": usage}
+        yield {"type": "message_stop"}
 
     def thinking(self, thought):
         return {"type": "thinking", "thinking": thought, "signature": sign(self.prefix, thought)}

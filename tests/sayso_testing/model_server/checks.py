@@ -1,5 +1,6 @@
 """The checks that all three protocols share."""
 
+import base64
 import hashlib
 import json
 import re
@@ -34,6 +35,10 @@ def parsed(text):
         return text
 
 
+def halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
 def check_fields(body, required, optional):
     need(not (missing := required - body.keys()), f"missing fields: {sorted(missing)}")
     need(not (extra := body.keys() - required - optional), f"unsupported fields: {sorted(extra)}")
@@ -54,6 +59,8 @@ def check_schema(part, provider):
         check_schema(each, provider)
     if not isinstance(part, dict):
         return
+    if provider == "openai" and isinstance(pattern := part.get("pattern"), str):
+        need(not re.search(r"\\[pP]\{|\(\?<?[=!]", pattern), f"{pattern!r} is not a 'regex'")
     if part.get("type") == "array":
         need(not isinstance(part.get("items"), list), "the schema must match JSON Schema draft 2020-12")
         if provider != "anthropic":
@@ -97,10 +104,25 @@ class Transcript:
         self.seen.user_texts.append(text)
         self.seen.step = 0
 
-    def user_message(self, content):
+    def picture(self, label, media_type, data):
+        content = base64.b64decode(data, validate=True)
+        need(media_type == "image/jpeg" and content.startswith(b"\xff\xd8"), "the image is not of its type")
+        need(len(data) <= 5 * 1024**2, "the image exceeds 5 MB")
+        self.settled()
+        self.seen.pictures.append((label, content))
+
+    def user_message(self, content, text_type, image_type):
         """One message of the OpenAI protocols, in which Sayso joins what the user said."""
         need(not self.user_spoke_last, "conversation roles must alternate")
         self.user_spoke_last = True
+        if isinstance(content, list):
+            *pictures, last = content
+            for label, image in zip(pictures[::2], pictures[1::2], strict=True):
+                kinds = (label["type"], image["type"], last["type"])
+                need(kinds == (text_type, image_type, text_type), "unknown type of content")
+                url = image["image_url"]["url"] if image_type == "image_url" else image["image_url"]
+                self.picture(label["text"], *url.removeprefix("data:").split(";base64,"))
+            content = last["text"]
         for text in content.split(DIVIDER):
             self.user(text)
 

@@ -6,6 +6,7 @@ from sayso_testing.model_server.checks import (
     as_text,
     check_arguments,
     check_fields,
+    halves,
     need,
     sign,
 )
@@ -30,7 +31,7 @@ class Responses:
     def read(self):
         body, transcript = self.body, Transcript(self.provider)
         optional = {"instructions", "tools", "store", "max_output_tokens", "prompt_cache_key", "include"}
-        check_fields(body, {"model", "input"}, optional)
+        check_fields(body, {"model", "input"}, optional | {"stream"})
         transcript.seen.system = body.get("instructions") or ""
         for tool in body.get("tools", []):
             transcript.tool(tool["name"], schema := tool["parameters"])
@@ -56,8 +57,14 @@ class Responses:
             elif kind == "function_call_output":
                 transcript.result(item["call_id"], item["output"])
             elif not from_model:
-                transcript.user_message(item["content"])
+                transcript.user_message(item["content"], "input_text", "input_image")
         return transcript.settled()
+
+    def events(self, response):
+        yield {"type": "response.created", "response": response | {"status": "in_progress", "output": []}}
+        for item in response["output"]:
+            yield {"type": "response.output_item.done", "item": item}
+        yield {"type": f"response.{response['status']}", "response": response}
 
     def reasoning(self, id):
         return {"type": "reasoning", "id": f"rs_{id}", "summary": [], "encrypted_content": sign(id)}
@@ -109,7 +116,9 @@ class Chat:
 
     def read(self):
         body, transcript = self.body, Transcript(self.provider)
-        check_fields(body, {"model", "messages"}, {"tools", "max_tokens", "temperature"})
+        check_fields(
+            body, {"model", "messages"}, {"tools", "max_tokens", "temperature", "stream", "stream_options"}
+        )
         for tool in body.get("tools", []):
             transcript.tool(tool["function"]["name"], tool["function"]["parameters"])
         for message in body["messages"]:
@@ -117,7 +126,7 @@ class Chat:
                 case "system":
                     transcript.seen.system = message["content"]
                 case "user":
-                    transcript.user_message(message["content"])
+                    transcript.user_message(message["content"], "text", "image_url")
                 case "tool":
                     transcript.result(message["tool_call_id"], message["content"])
                 case "assistant":
@@ -135,6 +144,27 @@ class Chat:
             transcript.call(call["id"], call["function"]["name"])
             if call["id"].startswith("call_signed"):
                 need(call.get("extra_content") == self.signature(call["id"]), "extra_content is missing")
+
+    def events(self, completion):
+        [choice] = completion["choices"]
+        message = choice["message"]
+        deltas = [
+            {"role": "assistant", field: piece}
+            for field in ("content", "refusal")
+            for piece in halves(message[field] or "")
+        ]
+        for index, call in enumerate(message["tool_calls"]):
+            first, rest = halves(call["function"]["arguments"])
+            begun = call | {"index": index, "function": call["function"] | {"arguments": first}}
+            deltas += [
+                {"tool_calls": [each]} for each in (begun, {"index": index, "function": {"arguments": rest}})
+            ]
+        for delta in deltas:
+            yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+        if self.body.get("stream_options", {}).get("include_usage"):
+            yield {"choices": [], "usage": completion["usage"]}
+        yield "[DONE]"
 
     def signature(self, id):
         return {"google": {"thought_signature": sign(id)}}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sayso_testing.model_server.anthropic_protocol import Messages
-from sayso_testing.model_server.checks import Rejected, need
+from sayso_testing.model_server.checks import Rejected, as_text, need
 from sayso_testing.model_server.openai_protocols import Chat, Responses
 from sayso_testing.model_server.turns import (
     KEY,
@@ -21,6 +21,7 @@ from sayso_testing.model_server.turns import (
     Say,
     Seen,
     Status,
+    Streamed,
     Trickle,
     Verbatim,
     playing,
@@ -49,6 +50,11 @@ class Request:
 
 def failure(status, message, headers=None):
     return status, headers or {}, {"type": "error", "error": {"type": "error", "message": message}}
+
+
+def stream(events):
+    body = "".join(f"data: {as_text(event)}\n\n" for event in events)
+    return 200, {"Content-Type": "text/event-stream; charset=utf-8"}, body.encode()
 
 
 class ModelServer:
@@ -117,12 +123,16 @@ class ModelServer:
                 return failure(400, protocol.too_long)
             case Verbatim(body, status):
                 return status, {}, body
+            case Streamed(events):
+                return stream(events)
             case Trickle():
                 return turn
             case HangUp():
                 return None
             case HostedScript() | HostedCalls() | Paused() if not isinstance(protocol, Messages):
                 raise AssertionError("Only Anthropic has hosted scripts and pauses")
+            case reply if protocol.body.get("stream"):
+                return stream(protocol.events(protocol.write(reply)))
             case reply:
                 return 200, {}, protocol.write(reply)
 

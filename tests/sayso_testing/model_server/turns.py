@@ -17,6 +17,8 @@ class Seen:
     tools: list = field(default_factory=list)
     hosted_tools: list = field(default_factory=list)
     user_texts: list = field(default_factory=list)
+    pictures: list = field(default_factory=list)
+    """Each as its label and its bytes."""
     step: int = 0
     """Assistant turns since the last user text."""
     turns: int = 0
@@ -104,6 +106,13 @@ class Trickle:
     """White space, as gateways send to keep a connection open, until the client hangs up."""
 
     hung_up: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass
+class Streamed:
+    """These very events."""
+
+    events: list
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 from sayso import ToolError, tool
 from sayso.config import Settings
 from sayso.config.tool_sections import SlackPost
+from sayso.config.variables import expand_variables
 from sayso.rich_text.markdown import render_markdown
 from sayso.schemas.arguments import InvalidArguments
-from sayso.tools.credentials import expand_variables
 from sayso.tools.definition import Tool, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.python.functions import as_tool

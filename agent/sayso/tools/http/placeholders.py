@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, quote, urlencode
 from sayso import ToolError
 from sayso.config import Settings
 from sayso.config.tool_sections import HttpTool
-from sayso.tools.credentials import Headers, expand_variables
+from sayso.config.variables import expand_variables
+from sayso.tools.credentials import Headers
 from sayso.tools.http.exchange import Body
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z0-9_.-]+)\}")

@@ -24,6 +24,7 @@ from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Message, Run, Script
+from sayso.tools.own import ASK_USER, USE_TOOL
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
@@ -75,6 +76,7 @@ class _Agent:
             if isinstance(reply := self._history[-1], Reply):
                 if reply.calls:
                     follow_up.append(self._caller.answer(self._history, reply, self._run.steps))
+                    follow_up += self._pictures_in_answers(reply)
                 elif self._is_answer(reply):
                     self._end(reply)
                     return
@@ -88,6 +90,14 @@ class _Agent:
             # The reply has been paid for, so an outage is waited out here and the model is not asked again.
             retry_in_outage(self._lease, partial(self._store, follow_up, reply), lambda: self._lease.lost)
             self._history += [*follow_up, reply]
+
+    def _pictures_in_answers(self, reply: Reply) -> list[Turn]:
+        """A tool's result is text, so pictures that came with the answer to a question follow it."""
+        if not any(call.name in (ASK_USER.name, USE_TOOL.name) for call in reply.calls):
+            return []
+        with self._lease.db.read() as tx:
+            pictures = history.new_pictures(tx, self._run.id, self._history)
+        return [UserText(text="These came with their answer.", pictures=pictures)] if pictures else []
 
     def _is_answer(self, reply: Reply) -> bool:
         if reply.stop == Stop.PAUSED or reply.stop in _DEAD_ENDS:

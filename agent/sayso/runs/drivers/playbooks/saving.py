@@ -15,6 +15,7 @@ _FIXED_DATE = re.compile(r"\b(19|20)\d\d[-/]\d\d?\b|\bdate(time)?\(\s*(year\s*=\
 _OF_THAT_RUN = {
     "load": "loads a result of that run, which a playbook will not have. Call the tool instead",
     "attachment": "reads an attached file, so one must come with each start",
+    "text": "reads an attached file, so one must come with each start",
     "rows": "reads an attached file, so one must come with each start",
 }
 
