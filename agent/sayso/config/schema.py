@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from sayso.config.cron import Cron, check_expression
 from sayso.config.policy_sections import Approvals, Fact, Rule
 from sayso.config.tool_sections import Email, Headers, HttpTool, McpServer, OpenApi, SlackPost, SqlDatabase
+from sayso.config.tool_settings import ToolSections, ToolSettings, merged
 from sayso.config.units import Duration, Size
 from sayso.config.values import (
     REQUESTER,
@@ -190,7 +191,7 @@ class Schedule(Section):
 
 POLICY_KEYS = frozenset(
     {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
-    | {"instructions", "channels", "playbooks", "schedules"}
+    | {"instructions", "channels", "playbooks", "schedules", "tools"}
 )
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
@@ -209,6 +210,7 @@ class Config(Section):
     approvals: Approvals
     facts: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Fact] = {}
     rules: list[Rule] = []
+    tools: ToolSections = {}
     playbooks: dict[ToolName, Playbook] = {}
     schedules: dict[ToolName, Schedule] = {}
     mcp: dict[ToolName, McpServer] = {}
@@ -225,6 +227,10 @@ class Config(Section):
     @property
     def hosted_scripts(self) -> bool:
         return bool(self.model and self.model.hosted_scripts)
+
+    def tool_settings(self, tool: str) -> ToolSettings:
+        """The `[tools."glob"]` sections that match the tool, merged. A later section's keys win."""
+        return merged(self.tools, tool)
 
     def instructions_for(self, channel: str) -> str:
         """The installation's, then that channel's."""

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from sayso.base.wording import count
 from sayso.config import Config
 from sayso.config.policy_sections import Rule
+from sayso.config.tool_settings import sections_by_key
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
 from sayso.policy.evidence import CompiledFact
@@ -55,6 +56,7 @@ def lint(
             findings += _approvers(key, rule.settings, rule.requirement, config)
     for fact in policy.facts:
         findings += _fact(fact, policy, [*tools, *own_tools], tools, unreached)
+    findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, tools), *_hosted_scripts(config, len(tools))]
 
 
@@ -112,6 +114,19 @@ def _own_tools(key: str, rule: CompiledRule, own: list[ToolSpec]) -> Iterator[Fi
     if caught and (rule.settings.action != "allow" or rule.settings.budget):
         advice = 'If that is not meant, add scope = "write", or allow them in an earlier rule.'
         yield Finding(key, f"this also catches Sayso's own {_listed(caught)}. {advice}", False)
+
+
+def _tool_sections(config: Config, names: list[str], unreached: Collection[str]) -> Iterator[Finding]:
+    in_effect = {pair for name in names for pair in sections_by_key(config.tools, name).items()}
+    for glob, section in config.tools.items():
+        if _servers_for(glob, unreached):
+            continue
+        if not any(fnmatchcase(name, glob) for name in names):
+            yield Finding(f'tools."{glob}"', f"this matches no tool. {_advice(glob, names)}")
+            continue
+        for key in sorted(key for key in section.model_fields_set if (key, glob) not in in_effect):
+            fate = "later sections set this for all of its tools, so it has no effect"
+            yield Finding(f'tools."{glob}".{key}', f"{fate}. Move this section down.", False)
 
 
 def _fact(

@@ -1,0 +1,56 @@
+"""`[tools."glob"]`: what an admin knows of tools from any source."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapSerializer
+
+from sayso.config.units import STORED
+from sayso.config.values import Section
+
+_RATE = re.compile(r"([1-9][0-9]{0,5})/([smh])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def parse_rate(rate: str) -> tuple[int, int]:
+    """So many calls in so many seconds."""
+    if not (match := _RATE.fullmatch(rate)):
+        raise ValueError(f'write a whole number of calls, as in "5/s", "100/m" or "1000/h", not {rate!r}')
+    return int(match[1]), _SECONDS[match[2]]
+
+
+def _rate(rate: str) -> str:
+    parse_rate(rate)
+    return rate
+
+
+class ToolSettings(Section):
+    """One section, or all of a tool's sections merged. Every key needs a default."""
+
+    rate: Annotated[str, AfterValidator(_rate)] | None = None
+    """Shared by all the tools that take it from the same section."""
+    concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
+
+
+def _from_pairs(value: Any, info: ValidationInfo) -> Any:
+    return dict(value) if info.context == STORED else value
+
+
+ToolSections = Annotated[
+    dict[Annotated[str, Field(min_length=1)], ToolSettings],
+    # Their order matters, and a stored policy has its keys sorted. So they are stored as a list of pairs.
+    WrapSerializer(lambda sections, dump: [list(pair) for pair in dump(sections).items()]),
+    BeforeValidator(_from_pairs),
+]
+
+
+def sections_by_key(sections: dict[str, ToolSettings], tool: str) -> dict[str, str]:
+    """For each key that is set for the tool, the glob of the last section that sets it."""
+    matching = (glob for glob in sections if fnmatchcase(tool, glob))
+    return {key: glob for glob in matching for key in sections[glob].model_fields_set}
+
+
+def merged(sections: dict[str, ToolSettings], tool: str) -> ToolSettings:
+    keys = {key: getattr(sections[glob], key) for key, glob in sections_by_key(sections, tool).items()}
+    return ToolSettings().model_copy(update=keys)
