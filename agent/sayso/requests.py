@@ -73,3 +73,19 @@ class Pending:
 
 class Frozen(Pending):
     """It may run, but writes are frozen. A thaw wakes its run, and it is then assessed again."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A wait for a time, and not for people."""
+
+    until: float
+    why: str
+    """For the run's thread. It may name a tool, and holds nobody's text."""
+
+
+class Postponed(Exception):
+    """The call must wait, and has changed nothing. Present it again when the wait is over."""
+
+    def __init__(self, wait: Wait) -> None:
+        self.wait = wait

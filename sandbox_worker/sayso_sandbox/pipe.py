@@ -22,6 +22,7 @@ FORK = b"fork"
 FILE = b"F"
 MAX_FILE_NAME = 100
 
+_EXIT_HEADER = struct.Struct("!Bd")  # guesses, slept
 _EXIT_KINDS: dict[Status, bytes] = {"ok": b"0", "failed": b"1", "stopped": b"2"}
 _EXIT_STATUSES = {kind: status for status, kind in _EXIT_KINDS.items()}
 _MAX_SIZES = {
@@ -39,6 +40,7 @@ class Exit:
     status: Status
     error: str = ""
     guesses: int = 0
+    slept: float = 0
 
 
 Frame = Call | Load | SavedFile | Exit
@@ -53,7 +55,7 @@ def encode_frame(frame: Frame) -> bytes:
         return framed(FILE + frame.name.encode() + b"\0" + frame.content)
     if isinstance(frame, Exit):
         error = frame.error.encode("utf-8", "backslashreplace")
-        return framed(_EXIT_KINDS[frame.status] + bytes([frame.guesses]) + error)
+        return framed(_EXIT_KINDS[frame.status] + _EXIT_HEADER.pack(frame.guesses, frame.slept) + error)
     return framed(protocol.encode_event(frame))
 
 
@@ -67,7 +69,9 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame:
         raise ProtocolError(f"a frame of {size} bytes")
     body = await reader.readexactly(size - 1)
     if kind in _EXIT_STATUSES:
-        return Exit(_EXIT_STATUSES[kind], body[1:].decode(errors="replace"), int.from_bytes(body[:1]))
+        guesses, slept = _EXIT_HEADER.unpack_from(body.ljust(_EXIT_HEADER.size, b"\0"))
+        error = body[_EXIT_HEADER.size :].decode(errors="replace")
+        return Exit(_EXIT_STATUSES[kind], error, guesses, protocol.checked_seconds(slept))
     if kind == FILE:
         name, _, content = body.partition(b"\0")
         return SavedFile(name[: 4 * MAX_FILE_NAME + 1].decode(errors="replace"), content)

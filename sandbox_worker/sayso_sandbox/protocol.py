@@ -5,6 +5,7 @@ its kind. Arguments and results travel as JSON text that the sidecar never parse
 """
 
 import json
+import math
 import re
 import struct
 from dataclasses import dataclass, field
@@ -43,8 +44,9 @@ itself for any approval. Every call counts toward the script's limit, reads incl
 its headings; of several sheets, name one: rows(name, sheet). text(name) returns a PDF's or a text file's \
 whole text, and attachment(name) any file's bytes.
 - save_file(name, text_or_bytes) attaches a file, such as a CSV, to your answer.
-Only what you print comes back, so print a short summary. The clock is in the team's time zone, and sleep \
-does not really wait. \
+Only what you print comes back, so print a short summary. The clock is in the team's time zone, and \
+time.sleep really waits, for hours if need be. To wait for something, poll: sleep between reads, for \
+longer each time, in a bounded loop. Never sleep for a rate limit: call waits those out by itself. \
 Do a whole task in one script, which the approvers then get as one card. Use a write's result as you would \
 in any program: test it, pass a part of it to a later call, or put it in an f-string. Never retype an id or \
 a link. Example, with made-up tools:
@@ -87,6 +89,7 @@ class Call:
     arguments: str  # JSON text, unless it could not be encoded or was cut at MAX_ARGUMENT_BYTES
     busy: bool  # the cap on waiting scripts is reached
     guesses: int = 0  # in a rehearsal, how many so far could be flipped
+    slept: float = 0  # seconds in all so far; the script does not wait, so the worker must
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ class End:
     error: str
     files: tuple[SavedFile, ...]
     guesses: int = 0
+    slept: float = 0
 
 
 class ProtocolError(ValueError):
@@ -116,7 +120,7 @@ class ProtocolError(ValueError):
 START, ANSWER, PLACEHOLDER = b"S", b"A", b"P"
 CALL, LOAD, END = b"C", b"L", b"E"
 
-_CALL_HEADER = struct.Struct("!c?BH")  # kind, busy, guesses, length of the name
+_CALL_HEADER = struct.Struct("!c?BdH")  # kind, busy, guesses, slept, length of the name
 _END_HEADER = struct.Struct("!cI")  # kind, length of the JSON that precedes the files
 
 
@@ -158,12 +162,14 @@ def reference_marker(position: int, path: tuple[str | int, ...], whole: bool) ->
 def encode_event(event: Call | Load | End) -> bytes:
     if isinstance(event, Call):
         name = _printable(event.name)
-        header = _CALL_HEADER.pack(CALL, event.busy, event.guesses, len(name))
+        header = _CALL_HEADER.pack(CALL, event.busy, event.guesses, event.slept, len(name))
         return header + name + _printable(event.arguments)
     if isinstance(event, Load):
         return LOAD + _printable(event.handle)
     sizes = [(file.name, len(file.content)) for file in event.files]
-    summary = json.dumps([event.status, event.output, event.error, sizes, event.guesses]).encode()
+    summary = json.dumps(
+        [event.status, event.output, event.error, sizes, event.guesses, event.slept]
+    ).encode()
     return b"".join([_END_HEADER.pack(END, len(summary)), summary, *(file.content for file in event.files)])
 
 
@@ -171,9 +177,10 @@ def decode_event(message: bytes) -> Call | Load | End:
     kind = message[:1]
     try:
         if kind == CALL:
-            _, busy, guesses, length = _CALL_HEADER.unpack_from(message)
+            _, busy, guesses, slept, length = _CALL_HEADER.unpack_from(message)
             split = _CALL_HEADER.size + length
-            return Call(message[_CALL_HEADER.size : split].decode(), message[split:].decode(), busy, guesses)
+            name, arguments = message[_CALL_HEADER.size : split].decode(), message[split:].decode()
+            return Call(name, arguments, busy, guesses, checked_seconds(slept))
         if kind == LOAD:
             return Load(message[1:].decode())
         if kind == END:
@@ -185,12 +192,18 @@ def decode_event(message: bytes) -> Call | Load | End:
 
 def _decode_end(message: bytes) -> End:
     position = _END_HEADER.size + _END_HEADER.unpack_from(message)[1]
-    status, output, error, sizes, guesses = json.loads(message[_END_HEADER.size : position])
+    status, output, error, sizes, guesses, slept = json.loads(message[_END_HEADER.size : position])
     files = []
     for name, size in sizes:
         files.append(SavedFile(name, message[position : position + size]))
         position += size
-    return End(status, output, error, tuple(files), guesses)
+    return End(status, output, error, tuple(files), guesses, slept)
+
+
+def checked_seconds(seconds: float) -> float:
+    if not 0 <= seconds < math.inf:
+        raise ProtocolError("a time that is out of range")
+    return seconds
 
 
 def _printable(text: str) -> bytes:

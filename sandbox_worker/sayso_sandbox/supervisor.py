@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from sayso_sandbox import pipe, protocol
 from sayso_sandbox.pipe import Exit
@@ -66,7 +67,12 @@ class Supervisor:
         if process.output_size() > most:
             ending = Exit("failed", f"The script printed more than {most:,} bytes. Print a summary instead.")
         return End(
-            ending.status, process.output(most), ending.error, tuple(self._files.values()), ending.guesses
+            ending.status,
+            process.output(most),
+            ending.error,
+            tuple(self._files.values()),
+            ending.guesses,
+            ending.slept,
         )
 
     async def _watch(self, process: ScriptProcess) -> Exit:
@@ -105,7 +111,7 @@ class Supervisor:
             await asyncio.sleep(0)
             return self._last_answer
         busy = self._calls > self._start.replayed and self._capacity.waiting >= self._capacity.max_waiting
-        answer = await self._wait_for_worker(Call(call.name, call.arguments, busy, call.guesses), clock)
+        answer = await self._wait_for_worker(replace(call, busy=busy), clock)
         if self._calls > self._limits.calls:
             self._last_answer = answer
         return answer

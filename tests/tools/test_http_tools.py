@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from sayso import ToolError
+from sayso import ToolError, TryAgain
 from sayso.config import ConfigError
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.http.exchange import MAX_RESPONSE_BYTES
@@ -102,7 +102,8 @@ def test_a_redirect_loop_ends(declare, web_server, call):
     ("reply", "raised"),
     [
         ((422, "no such order", {}), ToolError),
-        ((429, "", {}), ToolError),
+        ((429, "", {}), TryAgain),
+        ((503, "", {"Retry-After": 1}), RuntimeError),
         ((409, "still in progress", {}), RuntimeError),
         ((500, "oops", {}), RuntimeError),
         ((307, "", {"Location": "/again"}), RuntimeError),
@@ -120,6 +121,17 @@ def test_a_write_is_sent_once_and_fails_for_certain_only_if_refused(declare, web
 def test_a_write_that_is_declared_to_point_to_its_result_has_run(declare, web_server, call):
     server = web_server((303, "", {"Location": "/orders/8"}))
     assert call(declare(server.url, "POST", more="see_other = true"), id=1)["location"] == "/orders/8"
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("7", 7), ("Wed, 21 Oct 2015 07:28:30 GMT", 30), ("Wed, 21 Oct 2015 07:00:00 GMT", 0), ("soon", None)],
+)
+def test_a_busy_server_says_when_to_try_again(declare, web_server, call, monkeypatch, header, seconds):
+    monkeypatch.setattr("time.time", lambda: 1445412480)
+    with pytest.raises(TryAgain) as raised:
+        call(declare(web_server((503, "", {"Retry-After": header})).url), id=1)
+    assert raised.value.seconds == seconds
 
 
 def test_a_silent_server_is_a_timeout(declare, web_server, call):

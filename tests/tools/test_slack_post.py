@@ -1,6 +1,6 @@
 import pytest
 
-from sayso import ToolError
+from sayso import ToolError, TryAgain
 from sayso.config import ConfigError
 from sayso.schemas.arguments import InvalidArguments
 from sayso_playground import Live, Playground
@@ -58,7 +58,7 @@ def test_an_unlisted_channel_is_refused(post, web_server):
     ("reply", "raised"),
     [
         ((200, '{"ok": false, "error": "not_in_channel"}', {}), ToolError),
-        ((429, "", {"Retry-After": 0}), ToolError),
+        ((429, "", {"Retry-After": 0}), TryAgain),
         ((200, '{"ok": false, "error": "internal_error"}', {}), RuntimeError),
         ((200, "<html>", {}), RuntimeError),
         ((502, "", {}), RuntimeError),

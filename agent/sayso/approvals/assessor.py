@@ -12,6 +12,7 @@ from sayso.base.canonical import digest
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.on_call import freezes
+from sayso.plans import steps
 from sayso.policy import budgets, catalogue, declines, tokens
 from sayso.policy.assess import Allow, Ask, Asked, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
@@ -22,7 +23,7 @@ from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 from sayso.store.database import Database
 from sayso.store.states import EventKind, ProposalState
-from sayso.store.tables import Call, Proposal, Run, Vote
+from sayso.store.tables import Call, Card, Proposal, Run, Vote
 from sayso.tools.definition import ToolSpec
 
 T = TypeVar("T")
@@ -188,8 +189,13 @@ class Assessor:
         )
 
     def _age(self, proposal: Proposal, vote: Vote) -> float:
-        now = self.ledger.now
-        return now - vote.at - freezes.seconds_frozen(self.ledger.tx, proposal, vote.at, now)
+        """Freezes do not count, nor do the pauses that the card showed before this call."""
+        tx, now = self.ledger.tx, self.ledger.now
+        age = now - vote.at - freezes.seconds_frozen(tx, proposal, vote.at, now)
+        if age < self.policy.shortest_expiry:  # It is young enough, so spare reading a long plan.
+            return age
+        planned = steps.load(tx, proposal.run_id, tx.get(Card, proposal.card_id).plan)
+        return age - steps.pauses_before(planned, proposal.asked_fingerprint)
 
 
 def assessing(db: Database, in_force: PolicyInForce, run: Lease | str, work: Callable[[Assessor], T]) -> T:

@@ -51,6 +51,7 @@ class Move(Enum):
     REOPEN = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_REOPENED, Effect.ASK | Effect.REMIND
     HOLD = (State.OPEN, State.APPROVED), State.OPEN, EventKind.PROPOSAL_HELD, Effect.ASK
     USE = (State.APPROVED,), State.USED, EventKind.PROPOSAL_USED, Effect.NONE
+    POSTPONE = (State.USED,), State.APPROVED, EventKind.PROPOSAL_POSTPONED, Effect.NONE
     RETURN = (State.USED,), State.WITHDRAWN, EventKind.PROPOSAL_RETURNED, Effect.CLOSE | Effect.WAKE
     REPLACE = (State.OPEN, State.WITHDRAWN), State.REPLACED, EventKind.PROPOSAL_REPLACED, Effect.ASK
     DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
@@ -95,7 +96,7 @@ def move(
             proposal.asked_again = ledger.put(why) if why else proposal.asked_again
         elif how is Move.REPLACE:
             proposal.replaced_by = actor
-        elif how is not Move.USE:
+        elif how not in (Move.USE, Move.POSTPONE):
             proposal.decided_at = ledger.now
             proposal.refusal, proposal.refusal_code = ledger.put(why) if why else None, code
         if how in (Move.REOPEN, Move.HOLD):

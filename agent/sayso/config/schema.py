@@ -85,6 +85,7 @@ class Limits(Section):
     script_calls: Count = 50
     script_cpu: Period = 10
     script_time: Period = 60
+    script_sleep: Duration = 24 * 3600
     script_memory: Annotated[Size, Field(ge=16 * 1024**2)] = 256 * 1024**2
     tool_timeout: Period = 60
     warm_wait: Duration = 300
@@ -161,6 +162,7 @@ _PLAYBOOK_LIMITS = (
     "script_calls",
     "script_cpu",
     "script_time",
+    "script_sleep",
     "script_memory",
 )
 

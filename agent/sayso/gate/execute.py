@@ -10,6 +10,7 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import RAN, Code, Outcome
+from sayso.gate import pacing
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
 from sayso.gate.toolbox import Toolbox
@@ -20,10 +21,11 @@ from sayso.on_call import freezes
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
-from sayso.requests import Cleared, Frozen
+from sayso.requests import Cleared, Frozen, Postponed
+from sayso.store.notices import Kind
 from sayso.store.states import CallState, EventKind
 from sayso.store.tables import Call
-from sayso.tools.definition import ToolSpec
+from sayso.tools.definition import Context, Tool, ToolSpec, TryAgain
 
 MAX_ATTEMPTS = 3
 """How often an idempotent write is tried, always with the same key."""
@@ -75,12 +77,17 @@ def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
 
 
 def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
-    """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again."""
+    """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again.
+
+    Raises Postponed if the tool is busy.
+    """
     call, spec = cleared.call, cleared.tool
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
         return _record(lease, call, _given_earlier_attempts(call, gone))
+    if call.rehearsal:
+        return _read_for_rehearsal(lease, toolbox, tool, cleared, context)
     attempts: list[Attempt] = []
     try:
         while True:
@@ -88,10 +95,17 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
                 tool.invoke, cleared.arguments, context, toolbox.scrubber, writes=spec.scope == "write"
             )
             attempts.append(attempt)
-            outcome = _given_earlier_attempts(call, attempt.outcome(toolbox.timeout(spec)))
+            outcome = attempt.outcome(toolbox.timeout(spec))
+            if not attempt.overran and (refusal := attempt.try_again):
+                if at := retry_in_outage(lease, partial(_postpone, lease, call, refusal)):
+                    raise Postponed(pacing.busy(spec.name, at))
+                return _record(lease, call, _given_earlier_attempts(call, pacing.given_up(refusal, outcome)))
+            outcome = _given_earlier_attempts(call, outcome)
             if outcome.code != Code.OUTCOME_UNKNOWN or not _may_try_again(call):
                 outdated = outcome.code == Code.TOOL_FAILED and attempt.preview_changed
                 return _record(lease, call, outcome, attempts[0].milliseconds, outdated=outdated)
+            if toolbox.pacer:
+                toolbox.pacer.wait_for_turn(spec)
             retry = partial(_retry_or_finish, toolbox, call.id, outcome, attempts[0].milliseconds)
             if isinstance(again := assessing(lease.db, toolbox.in_force, lease, retry), Outcome):
                 return again
@@ -100,6 +114,49 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
         for attempt in attempts:
             if attempt.overran:
                 attempt.when_done(partial(_record_overrun, lease, call))
+
+
+def _read_for_rehearsal(
+    lease: Lease, toolbox: Toolbox, tool: Tool, read: Cleared, context: Context
+) -> Outcome:
+    """Nobody will present this read again, so it ends even if it is postponed."""
+    try:
+        outcome, attempt = toolbox.read(tool.spec, tool.invoke, read.arguments, context)
+    except Postponed:
+        _record(lease, read.call, Outcome.error(Code.TOOL_FAILED, "The rehearsal could not wait for it."))
+        raise
+    stored = _record(lease, read.call, outcome, attempt.milliseconds)
+    if attempt.overran:
+        attempt.when_done(partial(_record_overrun, lease, read.call))
+    return stored
+
+
+def _postpone(lease: Lease, attempted: Call, refusal: TryAgain) -> float | None:
+    """Take back an attempt that changed nothing, and return when the next is due. None if there is no next.
+
+    The call is then as it was before it began, so a crash, a cancel, a freeze or a decline finds it waiting.
+    """
+    with open_ledger(lease.db, lease.run_id) as ledger:
+        call = ledger.tx.get(Call, attempted.id)
+        if (call.state, call.attempts) != (CallState.EXECUTING, attempted.attempts):
+            return None
+        if not (at := pacing.retry_time(ledger, refusal)):
+            return None
+        with ledger.changing(call, EventKind.CALL_POSTPONED):
+            call.retry_at, call.attempts = at, call.attempts - 1
+            if not call.attempts:  # Otherwise an earlier attempt is still in doubt.
+                _make_pending(call)
+        if not call.attempts and (proposal := proposals.latest(ledger.tx, call.lineage)):
+            lifecycle.move(ledger, proposal, Move.POSTPONE)
+            ledger.notify(Kind.CARD_PROGRESS, proposal.card_id)
+        return at
+
+
+def _make_pending(call: Call) -> None:
+    """Undo what `begin` stored."""
+    call.state, call.attempts = CallState.PENDING, 0
+    call.executed_at = call.executed_arguments = call.edited_fingerprint = None
+    call.tool_digest = call.idempotent = None
 
 
 def _retry_or_finish(
@@ -175,13 +232,11 @@ def _record(
 
 
 def _return_to_approvers(ledger: Ledger, call: Call) -> bool:
-    """Undo `begin`. False if a rule had allowed the call, or if they have been asked again once already."""
+    """False if a rule had allowed the call, or if they have been asked again once already."""
     if not (proposal := proposals.latest(ledger.tx, call.lineage)) or proposal.preview_changed:
         return False
     with ledger.changing(call, EventKind.CALL_RETURNED):
-        call.state, call.attempts = CallState.PENDING, 0
-        call.executed_at = call.executed_arguments = call.edited_fingerprint = None
-        call.tool_digest = call.idempotent = None
+        _make_pending(call)
     why = "What it would do changed just as it began, so it changed nothing."
     lifecycle.move(ledger, proposal, Move.RETURN, why, Code.PREVIEW_CHANGED)
     return True

@@ -43,6 +43,8 @@ def finish(
     with ledger.changing(call, EventKind.CALL_FINISHED):
         call.state, call.outcome, call.duration_ms = CallState.FINISHED, outcome.code, duration_ms
         call.result, call.rule = ledger.put_text(outcome.envelope), rule or call.rule
+    if not call.rehearsal:
+        run.retrying_since = None
     if call.executed_at:
         twins.redraw(ledger, call)
     if outcome.code == Code.OUTCOME_UNKNOWN:

@@ -6,7 +6,7 @@ from functools import partial
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.base.outcomes import Outcome
-from sayso.gate import admit, execute
+from sayso.gate import admit, execute, pacing
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check
 from sayso.gate.evidence import preparing, previews
@@ -22,12 +22,20 @@ from sayso.on_call.freezes import set_frozen
 from sayso.plans import following
 from sayso.plans.rehearsal import Rehearsal, TooBig, earlier_reads
 from sayso.policy.cases import Case
-from sayso.requests import Cleared, Frozen, Pending, Request
+from sayso.requests import Cleared, Frozen, Pending, Postponed, Request
 from sayso.store.states import CallState, ProposalState
 from sayso.store.tables import Call, Proposal
+from sayso.tools.definition import ToolSpec
 
 Rehearse = Callable[[Rehearsal], Rehearsal | None]
 """Shows the rehearsal the calls that are expected after this one. It may return a better one instead."""
+
+
+class _NeedsTurn(Exception):
+    """The call could begin, but has a rate. Its transaction is rolled back, to count it outside the lock."""
+
+    def __init__(self, tool: ToolSpec) -> None:
+        self.tool = tool
 
 
 class Gate:
@@ -41,19 +49,26 @@ class Gate:
         """Take a call as far as it can go now, short of executing. Presenting it again repeats nothing.
 
         Raises TooBig for a call of a script that could not finish, and has changed nothing yet.
+        Raises Postponed if the call, or a fact or a dry run for it, must wait for a rate or a busy service.
         """
         if outcome := journal.outcome(request):
             return outcome
         lease, toolbox = self.lease, self.toolbox
         checked = check(lease, toolbox, request, journal)
         dry_run: DryRun | None = None
+        has_turn = False
         # Schemas, tools and scripts never run under the lock, so each such job means another transaction.
         while True:
-            look = partial(self._look, request, journal, checked, dry_run)
-            call, step, unprepared = assessing(lease.db, toolbox.in_force, lease, look)
+            look = partial(self._look, request, journal, checked, dry_run, has_turn)
+            try:
+                call, step, unprepared = assessing(lease.db, toolbox.in_force, lease, look)
+            except _NeedsTurn as needed:
+                self._take_turn(needed.tool, checked, dry_run)
+                has_turn = True
+                continue
             if call:
                 journal.add(call)
-            dry_run = None  # A dry run is good only for the very next look.
+            dry_run, has_turn = None, False  # Each is good only for the very next look.
             if unprepared:
                 preparing.prepare(lease, toolbox, unprepared)
             elif isinstance(step, Changed):
@@ -67,15 +82,40 @@ class Gate:
                 return step
 
     def execute(self, cleared: Cleared) -> Outcome:
-        """Run the tool. The outcome is on record before it is returned."""
+        """Run the tool. The outcome is on record before it is returned. Raises Postponed if it is busy."""
         return execute.execute(self.lease, self.toolbox, cleared)
 
+    def _take_turn(self, tool: ToolSpec, checked: Checked, dry_run: DryRun | None) -> None:
+        pacer, policy = self.toolbox.pacer, self.toolbox.in_force.last_seen
+        assert pacer
+        # Evidence that counts against the same rate would take the call's turn each time that it resumed.
+        reads = {pacer.rate_section(fact.settings.read) for fact in policy.facts_for(tool)}
+        previewed = dry_run or (isinstance(checked.case, Case) and checked.case.evidence.preview is not None)
+        shares_rate = previewed or pacer.rate_section(tool.name) in reads
+        pacer.wait_for_turn(tool, pacing.LONGEST_STAY if shares_rate else pacing.MOMENT)
+
+    def _check_time(self, cleared: Cleared, now: float, has_turn: bool) -> None:
+        """Raise, and so roll back, if it is too soon for the call to begin."""
+        tool, pacer = cleared.tool, self.toolbox.pacer
+        if (at := cleared.call.retry_at) and at > now:
+            raise Postponed(pacing.busy(tool.name, at))
+        if not has_turn and not tool.is_own and pacer and pacer.rate_section(tool.name):
+            raise _NeedsTurn(tool)
+
     def _look(
-        self, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None, assessor: Assessor
+        self,
+        request: Request,
+        journal: Journal,
+        checked: Checked,
+        dry_run: DryRun | None,
+        has_turn: bool,
+        assessor: Assessor,
     ) -> tuple[Call | None, Step, list[Proposal]]:
         """One transaction of `present`: the call, its next step, and the proposals that need a dry run."""
         ledger = assessor.ledger
         call, step = self._next_step(assessor, request, journal, checked, dry_run)
+        if isinstance(step, Cleared):
+            self._check_time(step, ledger.now, has_turn)
         set_frozen(ledger, request.tool if isinstance(step, Frozen) else None)
         unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
         set_waiting(ledger, isinstance(step, Pending) and not unprepared)
@@ -110,7 +150,12 @@ class Gate:
         stages = RehearsalStages(lease, self.toolbox, journal, unasked.candidate.case)
         rehearsal = Rehearsal(stages, plan, call, unasked.candidate, reads)
         if rehearse and unasked.rehearse:
-            rehearsal = rehearse(rehearsal) or rehearsal
+            try:
+                rehearsal = rehearse(rehearsal) or rehearsal
+            except Postponed:
+                if self.toolbox.pacer and self.toolbox.pacer.place.stopping.is_set():
+                    raise
+                rehearsal.fall_short("a tool was too busy for the rest to be listed")
         if rehearsal.cap and call.script_id and not plan.has_written:
             raise TooBig(rehearsal)
         with lease.ledger() as ledger:

@@ -44,6 +44,12 @@ class Journal:
         self.has_asked |= call.lineage is not None
         self.plan.note(call)
 
+    def refresh(self, request: Request) -> None:
+        """Read the request's call again, now that it has been postponed."""
+        with self._db.read() as tx:
+            if call := tx.find(Call, request.id):
+                self.add(call)
+
     def get(self, request: Request) -> Call | None:
         """The request's call, as it was when it was last seen."""
         call = self._calls.get(request.id)

@@ -4,18 +4,21 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from sayso.base.outcomes import Code
+from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
+from sayso.gate.attempts import Attempt
+from sayso.gate.pacing import Pacer
 from sayso.policy.assess import Refuse
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
-from sayso.tools.definition import Invoke, Tool, ToolSpec
+from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
 from sayso.tools.registry import Registry
 
 _LONGEST_OBJECTION = 400
@@ -47,6 +50,8 @@ class Toolbox:
     offer: Offer
     extra: tuple[Tool, ...] = ()
     """Tools that only this kind of run has. They come before the registry's."""
+    pacer: Pacer | None = None
+    """None outside a run, where nothing waits."""
 
     def _tool(self, name: str) -> Tool | None:
         return next((each for each in self.extra if each.spec.name == name), None) or self.registry.find(name)
@@ -107,6 +112,15 @@ class Toolbox:
 
     def timeout(self, tool: ToolSpec) -> float:
         return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout
+
+    def read(
+        self, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
+    ) -> tuple[Outcome, Attempt]:
+        """Fetch a fact, a dry run or a rehearsal's read, waiting out a busy service. May raise Postponed."""
+        begin = partial(Attempt, invoke, arguments, context, self.scrubber, writes=False)
+        if self.pacer:
+            return self.pacer.read(tool, begin, self.timeout(tool))
+        return (attempt := begin()).outcome(self.timeout(tool)), attempt
 
     def previewer(self, name: str, requirements: Iterable[Requirement]) -> Invoke | None:
         """A rule's dry run comes before the tool's own."""

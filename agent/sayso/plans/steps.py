@@ -32,6 +32,8 @@ class Step:
     """Set where its key is not its fingerprint."""
     refusal: str | None = None
     """Why it will be refused."""
+    pause: float = 0
+    """For how many seconds the script sleeps between the step before and this one."""
     given: dict[str, Any] | None = None
     """Its arguments as written, if defaults were added. These identify it when a deploy changes a default."""
 
@@ -47,3 +49,13 @@ class Step:
 
 def load(tx: Transaction, run_id: str, plan: str | None) -> list[Step]:
     return [Step(**step) for step in tx.payload(run_id, plan) or []]
+
+
+def pauses_before(planned: list[Step], key: str) -> float:
+    """For how many seconds the script sleeps between the plan's first step and this one."""
+    total = 0.0
+    for step in planned:
+        total += step.pause
+        if step.key == key:
+            return total
+    return 0

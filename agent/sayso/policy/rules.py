@@ -138,6 +138,9 @@ class Policy:
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="read", action="allow"), DEFAULT),
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="write", action="approve"), DEFAULT),
         ]
+        self.shortest_expiry = min(
+            [config.approvals.expires, *(rule.expires for rule in config.rules if rule.expires)]
+        )
         self._covering: dict[tuple[str, str], list[CompiledRule]] = {}
 
     @property

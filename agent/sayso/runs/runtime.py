@@ -1,32 +1,29 @@
 """Everything that one worker process brings to a run."""
 
-import threading
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from sayso.config import Config
 from sayso.gate.gate import Gate
+from sayso.gate.pacing import Pacer, Place
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
 from sayso.runs.core import Core
 from sayso.runs.scripts.client import Sidecar
+from sayso.store.rates import Rates
 from sayso.tools.definition import Tool
 from sayso.tools.registry import Registry
 
 
-class Threads(Protocol):
+class Threads(Place, Protocol):
     """What a run needs to know of its worker's threads."""
-
-    stopping: threading.Event
 
     @property
     def crowded(self) -> bool: ...
 
     def warm_place(self, lease: Lease) -> AbstractContextManager[bool]: ...
-
-    def asking_model(self, lease: Lease) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class Runtime:
     sidecar: Sidecar | None
     """None where scripts cannot be confined."""
     threads: Threads
+    rates: Rates
 
     @property
     def config(self) -> Config:
@@ -44,7 +42,13 @@ class Runtime:
         return self.core.in_force.last_seen.config
 
     def gate(self, lease: Lease, offer: Offer, extra: tuple[Tool, ...] = ()) -> Gate:
-        return Gate(lease, Toolbox(self.core.in_force, self.registry, self.core.scrubber, offer, extra))
+        core = self.core
+        return Gate(
+            lease, Toolbox(core.in_force, self.registry, core.scrubber, offer, extra, self.pacer(lease))
+        )
+
+    def pacer(self, lease: Lease) -> Pacer:
+        return Pacer(lease, self.threads, self.rates, self.core.in_force)
 
     @property
     def lease_seconds(self) -> float:

@@ -3,15 +3,20 @@
 import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 from sayso.base.outcomes import Outcome
 from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
-from sayso.requests import Cleared, Frozen, Pending
+from sayso.requests import Cleared, Frozen, Pending, Postponed, Wait
 from sayso.runs.runtime import Runtime
 from sayso.store.states import CallState
 from sayso.store.tables import Call
 
+T = TypeVar("T")
+
+LONGEST_WARM_WAIT = 5.0
+"""Of a wait for a time. A longer one parks the run."""
 LONGEST_BACKOFF = 30.0
 TOOL_SERVER_PATIENCE = 600.0
 
@@ -51,6 +56,26 @@ def wait_warm(
             if not isinstance(passed := present(), Pending):
                 return passed
     raise Park
+
+
+def wait_until(runtime: Runtime, lease: Lease, wait: Wait) -> None:
+    """Raises Park if the wait is long, or other runs need the room."""
+    pacer, warm = runtime.pacer(lease), min(LONGEST_WARM_WAIT, runtime.config.limits.warm_wait)
+    try:
+        pacer.stay(wait, min(warm, 1.0) if runtime.threads.crowded else warm)
+    except Postponed:
+        pacer.announce(wait)
+        raise Park(wait.until) from None
+
+
+def waiting_out(runtime: Runtime, lease: Lease, work: Callable[[], T]) -> T:
+    """Do the work, and begin it again after each time that a call is postponed. May raise Park."""
+    while True:
+        try:
+            return work()
+        except Postponed as postponed:
+            wait_until(runtime, lease, postponed.wait)
+            checkpoint(runtime, lease)
 
 
 def wait_for_tool_servers(runtime: Runtime, lease: Lease, offer: Offer) -> None:

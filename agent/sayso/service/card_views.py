@@ -179,6 +179,8 @@ class CardView:
     """By tool, how many calls of its plan will be asked about when they are made."""
     holds: list[HoldView] = field(default_factory=list)
     """Oldest first."""
+    pauses: dict[str, float] = field(default_factory=dict)
+    """By the key of a call or another step, for how many seconds the script sleeps just before it."""
 
     def label_of(self, reference: Reference) -> str:
         """For example "url from 1". A call that is not on the card goes by a letter, or by several."""
@@ -236,8 +238,18 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
     ]
     others = _other_steps(tx, run, card, items, planned)
+    pauses = {step.key: step.pause for step in planned if step.pause}
     return CardView(
-        card, voting.ticket_of(card), run, task, items, people.name(run.requester), others, later, holds
+        card,
+        voting.ticket_of(card),
+        run,
+        task,
+        items,
+        people.name(run.requester),
+        others,
+        later,
+        holds,
+        pauses,
     )
 
 

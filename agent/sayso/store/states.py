@@ -28,7 +28,7 @@ UNFINISHED = (RunState.QUEUED, RunState.RUNNING, RunState.WAITING)
 
 class CallState(StrEnum):
     PENDING = "pending"
-    """Waits for approval, or for a freeze to end."""
+    """Waits for approval, for a freeze to end, or for a busy service."""
     EXECUTING = "executing"
     FINISHED = "finished"
 
@@ -115,12 +115,14 @@ class EventKind(StrEnum):
     MESSAGE_REPLY = "message.reply"
     MESSAGE_RESULTS = "message.results"
     SCRIPT_STARTED = "script.started"
+    SCRIPT_PAUSED = "script.paused"
     ATTACHMENT_STORED = "attachment.stored"
     FILE_SAVED = "file.saved"
     CALL_REQUESTED = "call.requested"
     CALL_APPROVED = "call.approved"
     CALL_ALLOWED = "call.allowed"
     CALL_RETRIED = "call.retried"
+    CALL_POSTPONED = "call.postponed"
     CALL_RETURNED = "call.returned"
     CALL_FINISHED = "call.finished"
     CALL_LATE = "call.late"
@@ -143,6 +145,7 @@ class EventKind(StrEnum):
     PROPOSAL_HELD = "proposal.held"
     PROPOSAL_FILLED = "proposal.filled"
     PROPOSAL_USED = "proposal.used"
+    PROPOSAL_POSTPONED = "proposal.postponed"
     PROPOSAL_RETURNED = "proposal.returned"
     PROPOSAL_DECLINED = "proposal.declined"
     PROPOSAL_EXPIRED = "proposal.expired"

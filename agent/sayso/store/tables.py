@@ -169,6 +169,11 @@ class Run(Record, table=True):
     wake_at: float | None = None
     """From when the run should be moving; null while it waits for people."""
     stalled_since: float | None = None
+    retrying_since: float | None = None
+    """When a busy service first turned away the call that the run has come to."""
+    waiting_for: str | None = None
+    waiting_until: float | None = None
+    """These two are why it waits for a time, and that time."""
     collected_at: float | None = None
     """When an outside caller was first handed its outcome."""
     chain_length: int = 0
@@ -188,6 +193,7 @@ class Run(Record, table=True):
 
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
+    | {"retrying_since", "waiting_for", "waiting_until"}
     | {"chain_length", "chain_head", "unsealed_since"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
@@ -218,6 +224,10 @@ class Script(OfRun, table=True):
     started_at: float
     time_zone: str | None = None
     """Its local zone. Null, for a script that began under 1.1.0 or earlier, means UTC."""
+    paused_before: int | None = None
+    """The position of the call after its latest pause, or 0. If null, it began when sleeps did not wait."""
+    wakes_at: float | None = None
+    """When that pause ends."""
 
 
 class Call(OfRun, table=True):
@@ -278,6 +288,8 @@ class Call(OfRun, table=True):
     resolved_by: str | None = None
     resolved_at: float | None = None
     attempts: int = 0
+    retry_at: float | None = None
+    """If its service was busy, the time before which it is not tried again."""
     tool_digest: str | None = None
     idempotent: bool | None = None
     """These two are what was true of its tool at the first attempt."""

@@ -32,6 +32,14 @@ class PreviewChanged(ToolError):
     """
 
 
+class TryAgain(ToolError):
+    """Raise this from a tool that has changed nothing, to get the same call again after so many seconds."""
+
+    def __init__(self, seconds: float | None = None, reason: str = "The tool is busy.") -> None:
+        super().__init__(reason)
+        self.seconds = None if seconds is None else max(0.0, float(seconds))
+
+
 @dataclass(frozen=True)
 class Context:
     """What a tool may know about the call that it serves."""

@@ -28,8 +28,8 @@ class Capacity:
         self._leases: set[Lease] = set()
         self._warm: set[Lease] = set()
         """The leases whose scripts are only waiting."""
-        self._asking: set[Lease] = set()
-        """The leases of runs that wait for the model."""
+        self._standing_by: set[Lease] = set()
+        """The leases of runs that wait for the model, or for a short time to pass."""
         self._suspect: Run | None = None
         """The run that is on its last try. Only one may be, so that its crash fails no other for good."""
         self._turned_away: dict[str, None] = {}
@@ -50,7 +50,7 @@ class Capacity:
         with self._changed:
             background.start_in_thread(counted)
             self._jobs += 1
-            self._changed.wait_for(lambda: self._jobs - len(self._asking) < self._threads)
+            self._changed.wait_for(lambda: self._jobs - len(self._standing_by) < self._threads)
 
     def wait_for_jobs(self, seconds: float) -> None:
         with self._changed:
@@ -81,7 +81,7 @@ class Capacity:
         if run.state == RunState.QUEUED or run.stalled_since:
             return self._has_room_to_start(run.requester)
         # It may have an approved write to make. Model calls do not count against it.
-        return self._count(run.requester, self._warm | self._asking) < max(1, self._threads - 1)
+        return self._count(run.requester, self._warm | self._standing_by) < max(1, self._threads - 1)
 
     def _has_room_to_start(self, requester: str) -> bool:
         full = self._seated.total() >= RUNS_PER_THREAD * self._threads
@@ -124,22 +124,24 @@ class Capacity:
                 self._warm.discard(lease)
 
     @contextmanager
-    def asking_model(self, lease: Lease) -> Iterator[None]:
+    def standing_by(self, lease: Lease) -> Iterator[None]:
         with self._changed:
-            self._asking.add(lease)
+            self._standing_by.add(lease)
             self._changed.notify_all()
         try:
             yield
         finally:
             with self._changed:
-                self._asking.discard(lease)
+                self._standing_by.discard(lease)
 
     @property
     def crowded(self) -> bool:
         """There is no room for another run, so scripts that only wait should make some."""
         with self._changed:
             seated = self._seated.total()
-            return seated - len(self._asking) >= self._threads or seated >= RUNS_PER_THREAD * self._threads
+            return (
+                seated - len(self._standing_by) >= self._threads or seated >= RUNS_PER_THREAD * self._threads
+            )
 
     def leases(self, run_id: str | None = None) -> list[Lease]:
         return [lease for lease in self._leases.copy() if run_id in (None, lease.run_id)]

@@ -6,7 +6,7 @@ import time
 
 import sqlalchemy as sa
 
-from sayso.gate.run_state import set_waiting
+from sayso.gate.run_state import set_waiting, set_waiting_for
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import open_ledger
 from sayso.runs.ending import end_run
@@ -51,6 +51,7 @@ def claim(db: Database, run_id: str, seconds: float) -> Lease | None:
             return None
         run.lease, run.lease_until, run.wake_at = secrets.token_hex(16), ledger.now + seconds, None
         set_waiting(ledger, False)
+        set_waiting_for(ledger, None)
     return Lease(db, run)
 
 

@@ -14,7 +14,7 @@ from sayso.runs.drivers.outside import driver as outside
 from sayso.runs.drivers.playbooks import driver as playbook
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
-from sayso.runs.waiting import Park
+from sayso.runs.waiting import Park, waiting_out
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.states import RunKind, RunState
 from sayso.store.tables import Run
@@ -66,7 +66,7 @@ def _work_or_fail(runtime: Runtime, lease: Lease, drive: Driver) -> None:
 
 def _work(runtime: Runtime, lease: Lease, drive: Driver) -> None:
     try:
-        drive(runtime, lease)
+        waiting_out(runtime, lease, partial(drive, runtime, lease))
         log.info("run_ended")
     except Park as park:
         claiming.release(lease, park.until)

@@ -22,6 +22,7 @@ from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import Sidecar, SidecarError
 from sayso.runs.scripts.private_sidecar import private_sidecar
 from sayso.store.database import DatabaseUnavailable
+from sayso.store.rates import Rates
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool
 from sayso.tools.own import OWN_TOOLS
@@ -43,7 +44,7 @@ class Worker:
 
     def __init__(self, core: Core, registry: Registry, model: Model | None, sidecar: Sidecar | None) -> None:
         self.capacity = Capacity(core.settings.config.worker.threads)
-        self.runtime = Runtime(core, registry, model, sidecar, self.capacity)
+        self.runtime = Runtime(core, registry, model, sidecar, self.capacity, Rates(core.wakeups.connect()))
         self._stopped = threading.Event()
         self._keeper = claiming.Keeper(core.db, self.runtime.lease_seconds)
         self._published: Mapping[str, Tool] | None = None

@@ -100,6 +100,8 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
             return "⏳ *Queued*"
     if run.held:
         return f"❄️ *Held*: an admin has frozen `{run.held}`, so it waits for the thaw"
+    if run.waiting_for and run.waiting_until:
+        return f"⏸️ *Waiting* until {blocks.when(run.waiting_until)}: {run.waiting_for}"
     if run.stalled_since:
         return f"🔄 *Held up* since {blocks.when(run.stalled_since)}, retrying"
     if view.waiting_question:

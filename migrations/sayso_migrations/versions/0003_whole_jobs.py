@@ -17,6 +17,7 @@ def upgrade() -> None:
     _script_time_zones()
     _alerts_and_stamps()
     _repeats()
+    _waits()
 
 
 def _repeats() -> None:
@@ -26,6 +27,16 @@ def _repeats() -> None:
     op.drop_index("ix_proposals_asked", "proposals")
     op.create_index("ix_proposals_asked", "proposals", ["asked_fingerprint", "run_id"])
     op.create_index("ix_proposals_fingerprint", "proposals", ["fingerprint", "state"])
+
+
+def _waits() -> None:
+    """Scripts sleep, and calls wait for busy services."""
+    op.add_column("runs", sa.Column("retrying_since", sa.Float()))
+    op.add_column("runs", sa.Column("waiting_for", sa.String()))
+    op.add_column("runs", sa.Column("waiting_until", sa.Float()))
+    op.add_column("scripts", sa.Column("paused_before", sa.Integer()))
+    op.add_column("scripts", sa.Column("wakes_at", sa.Float()))
+    op.add_column("calls", sa.Column("retry_at", sa.Float()))
 
 
 def _listed_calls() -> None:

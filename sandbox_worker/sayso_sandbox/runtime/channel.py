@@ -9,6 +9,7 @@ from sayso_sandbox.pipe import Exit
 from sayso_sandbox.protocol import PLACEHOLDER_MARKER, Call, Load, SavedFile
 from sayso_sandbox.runtime import guessing, placeholder
 from sayso_sandbox.runtime.awaiting import Envelope
+from sayso_sandbox.runtime.determinism import clock
 
 _CHUNK = 256 * 1024
 _NO_ARGUMENTS: Any = {}
@@ -25,7 +26,7 @@ def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
     except (TypeError, ValueError, RecursionError) as error:
         text = f"<not JSON: {error}>".encode("ascii", "backslashreplace").decode()
     label, text = label[: protocol.MAX_NAME_CHARACTERS], text[: protocol.MAX_ARGUMENT_BYTES]
-    return Envelope(_ask(Call(label, text, False, _guesses())))
+    return Envelope(_ask(Call(label, text, False, _guesses(), clock.slept)))
 
 
 def load(handle: object) -> Any:
@@ -60,7 +61,7 @@ def receive() -> bytearray:
 
 def finish(ending: Exit) -> NoReturn:
     try:
-        _send(Exit(ending.status, ending.error, _guesses()))
+        _send(Exit(ending.status, ending.error, _guesses(), clock.slept))
     finally:
         os._exit(0 if ending.status == "ok" else 1)
 

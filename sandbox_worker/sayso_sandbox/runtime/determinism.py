@@ -24,6 +24,8 @@ class _Clock:
 
     started_ns = 0
     elapsed_ns = 0
+    slept_ns = 0
+    """Sleeping returns at once. The worker is told this with each call, and does the waiting."""
 
     def monotonic_ns(self) -> int:
         self.elapsed_ns += TICK_NS
@@ -41,7 +43,13 @@ class _Clock:
     def sleep(self, seconds: float) -> None:
         if seconds < 0:
             raise ValueError("sleep length must be non-negative")
-        self.elapsed_ns += round(seconds * SECOND_NS)
+        nanoseconds = round(seconds * SECOND_NS)
+        self.elapsed_ns += nanoseconds
+        self.slept_ns += nanoseconds
+
+    @property
+    def slept(self) -> float:
+        return self.slept_ns / SECOND_NS
 
 
 class _Entropy:
@@ -74,7 +82,7 @@ def install() -> None:
 def begin(seed: str, started_at: float, time_zone: str) -> None:
     if time_zone != "UTC":
         _set_local_zone(time_zone, started_at)
-    clock.started_ns, clock.elapsed_ns = round(started_at * 10**6) * 1000, 0
+    clock.started_ns, clock.elapsed_ns, clock.slept_ns = round(started_at * 10**6) * 1000, 0, 0
     _entropy.key, _entropy.draws = hashlib.sha256(seed.encode("utf-8", "surrogatepass")).digest(), 0
     random.seed(int.from_bytes(_entropy.urandom(32)))
 

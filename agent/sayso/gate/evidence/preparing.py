@@ -15,13 +15,15 @@ from sayso.ledger.lease import Lease, LeaseLost
 from sayso.policy import budgets
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Case, Identity
+from sayso.requests import Postponed
 from sayso.store.notices import Kind
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 
 
 def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
-    dry_runs = _compute_all(lease, toolbox, unprepared)
+    """Raises Postponed if a dry run must wait for long. Those that were computed before it are kept."""
+    dry_runs: dict[str, DryRun] = {}
 
     def show(assessor: Assessor) -> None:
         ledger = assessor.ledger
@@ -34,12 +36,18 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
             elif not editing.undo(assessor, proposal, dry_run.outcome):
                 lifecycle.move(ledger, proposal, Move.REFUSE, dry_run.refusal.message, dry_run.refusal.code)
 
+    try:
+        _compute_all(lease, toolbox, unprepared, dry_runs)
+    except Postponed:
+        assessing(lease.db, toolbox.in_force, lease, show)
+        raise
     assessing(lease.db, toolbox.in_force, lease, show)
 
 
-def _compute_all(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> dict[str, DryRun]:
-    """By proposal id. A tool that hangs costs a whole list one timeout, and not one for each call."""
-    dry_runs: dict[str, DryRun] = {}
+def _compute_all(
+    lease: Lease, toolbox: Toolbox, unprepared: list[Proposal], dry_runs: dict[str, DryRun]
+) -> None:
+    """Add them by proposal id. A tool that hangs costs a whole list one timeout, not one for each call."""
     timed_out: set[str] = set()
     for proposal in unprepared:
         if lease.lost:
@@ -51,7 +59,6 @@ def _compute_all(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> 
             dry_runs[proposal.id] = dry_run = previews.compute(lease, toolbox, proposal)
             if dry_run.outcome.code == Code.TOOL_TIMEOUT:
                 timed_out.add(proposal.tool)
-    return dry_runs
 
 
 def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.approvals import proposals
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate.attempts import Attempt, context_of
+from sayso.gate.attempts import context_of
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
@@ -83,8 +83,7 @@ def bounded_read(
     toolbox: Toolbox, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
 ) -> tuple[Outcome, float]:
     """An outcome that is small enough for a rule or a card, and how many milliseconds it took."""
-    attempt = Attempt(invoke, arguments, context, toolbox.scrubber, writes=False)
-    outcome = attempt.outcome(toolbox.timeout(tool))
+    outcome, attempt = toolbox.read(tool, invoke, arguments, context)
     if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
         outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
     return outcome, attempt.milliseconds

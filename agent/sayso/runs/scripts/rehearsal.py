@@ -1,6 +1,7 @@
 """Playing the rest of a script without its writes, to find the steps that a card will show."""
 
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from sayso.base.outcomes import Code, Outcome
@@ -8,13 +9,30 @@ from sayso.gate.journal import Diverged, Journal
 from sayso.plans.rehearsal import Ended, Rehearsal
 from sayso.requests import Request
 from sayso.runs.scripts.client import SidecarError
+from sayso.runs.scripts.pauses import RehearsedPauses
 from sayso.runs.scripts.session import Program, ScriptHost, Session
+from sayso_sandbox.protocol import End
 
 MAX_FLIPS = 4
 """How many of a rehearsal's guesses are also tried the other way."""
 MAX_EXAMPLE = 2000
 
 _DEPENDS = "what the script does next depends on the result of an earlier call"
+
+
+@dataclass
+class _Allowance:
+    """The time that all the plays of one script have between them. Tools' time does not count."""
+
+    seconds: float
+
+    def next(self, session: Session) -> Request | End:
+        """Raises TimeoutError when the time is up."""
+        deadline = time.monotonic() + self.seconds
+        try:
+            return session.next(deadline)
+        finally:
+            self.seconds = deadline - time.monotonic()
 
 
 def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehearsal:
@@ -24,14 +42,14 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
     are also tried the other way.
     """
     journal = Journal.load(host.lease.db, host.lease.run_id, program.call.id)
-    deadline = time.monotonic() + host.limits.script_time
+    allowance = _Allowance(host.limits.script_time)
     flipped: tuple[int, ...] = ()
-    guesses = _play(host, program, journal, rehearsal, flipped, deadline)
+    guesses = _play(host, program, journal, rehearsal, flipped, allowance)
     for guess in range(MAX_FLIPS):
-        if guess >= guesses or time.monotonic() > deadline:
+        if guess >= guesses or allowance.seconds <= 0:
             break
         other = rehearsal.afresh()
-        others = _play(host, program, journal, other, (*flipped, guess), deadline)
+        others = _play(host, program, journal, other, (*flipped, guess), allowance)
         if not other.cap and _progress(other) > _progress(rehearsal):
             rehearsal, flipped, guesses = other, (*flipped, guess), others
     return rehearsal
@@ -47,17 +65,21 @@ def _play(
     journal: Journal,
     rehearsal: Rehearsal,
     flipped: tuple[int, ...],
-    deadline: float,
+    allowance: _Allowance,
 ) -> int:
     """Returns how many guesses it made. However it ends, only calls that were seen are listed."""
     guesses = 0
     try:
         with host.start(program, journal, rehearsal=True, flipped=flipped) as session:
             examples: dict[str, Any] = {}
-            while isinstance(move := session.next(deadline), Request):
+            pauses = RehearsedPauses(rehearsal, host.limits)
+            while isinstance(move := allowance.next(session), Request):
                 guesses = session.guesses
-                if not _answer(session, move, journal, rehearsal, examples):
+                goes_on = journal.get(move) or pauses.allow(move, session.pause, session.slept)
+                if not goes_on or not _answer(session, move, journal, rehearsal, examples):
+                    pauses.excuse_poll()
                     return guesses
+                pauses.note_step()
     except TimeoutError:
         rehearsal.fall_short("the rehearsal ran out of time")
     except (SidecarError, Diverged):

@@ -9,18 +9,19 @@ from sayso.attachments import stored
 from sayso.audit.jobs import job_of
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import abandon, finish
-from sayso.gate.gate import Gate
+from sayso.gate.gate import Gate, Rehearse
 from sayso.gate.journal import Diverged, Journal
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import following
 from sayso.plans.rehearsal import TooBig
-from sayso.requests import Cleared, Request
+from sayso.requests import Cleared, Postponed, Request
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
+from sayso.runs.scripts.pauses import SleepsTooLong, begin_pause, past_sleep_limit
 from sayso.runs.scripts.rehearsal import rehearse
 from sayso.runs.scripts.session import Program, ScriptHost, Session
-from sayso.runs.waiting import checkpoint, retry_later, wait_warm
+from sayso.runs.waiting import checkpoint, retry_later, wait_until, wait_warm, waiting_out
 from sayso.store.states import EventKind, RunKind
 from sayso.store.tables import Call, File, Script
 from sayso_sandbox.protocol import End
@@ -60,14 +61,19 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
     try:
         with host.start(program, journal) as session:
             while isinstance(move := _next_move(host, session), Request):
-                present = partial(gate.present, move, journal, partial(rehearse, host, program))
-                passed = wait_warm(runtime, lease, present)
-                outcome = gate.execute(passed) if isinstance(passed, Cleared) else passed
+                if not journal.get(move):
+                    _sleep(runtime, session, program, move.position)
+                call = partial(_call, runtime, gate, move, journal, partial(rehearse, host, program))
+                outcome = waiting_out(runtime, lease, call)
                 session.connection.answer(outcome.envelope)
                 if outcome.code != Code.OK:
                     refusal = _refusal(move, outcome)
         if session.position < replayed and move.status in ("ok", "failed"):
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
+        if move.status == "ok":
+            _sleep(runtime, session, program, session.position + 1)
+    except SleepsTooLong as why:
+        return end_script(lease, cleared.call, End("timeout", "", str(why), ()), Code.SCRIPT_TIMEOUT)
     except TooBig as why:
         return end_script(lease, cleared.call, End("failed", "", str(why), ()), why.code)
     except Diverged as how:
@@ -75,6 +81,22 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
         return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
     end = replace(move, error=move.error + refusal)
     return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
+
+
+def _call(runtime: Runtime, gate: Gate, request: Request, journal: Journal, rehearse: Rehearse) -> Outcome:
+    try:
+        passed = wait_warm(runtime, gate.lease, partial(gate.present, request, journal, rehearse))
+        return gate.execute(passed) if isinstance(passed, Cleared) else passed
+    except Postponed:
+        journal.refresh(request)
+        raise
+
+
+def _sleep(runtime: Runtime, session: Session, program: Program, position: int) -> None:
+    """Wait for as long as the script has slept since its last call. May raise Park or SleepsTooLong."""
+    if session.pause:
+        lease, too_long = session.host.lease, past_sleep_limit(session.host.limits, session.slept)
+        wait_until(runtime, lease, begin_pause(lease, program.call.id, position, session.pause, too_long))
 
 
 def _next_move(host: ScriptHost, session: Session) -> Request | End:
@@ -115,10 +137,12 @@ def _program(lease: Lease, cleared: Cleared, time_zone: str) -> Program:
                 seed=secrets.token_hex(16),
                 started_at=ledger.now,
                 time_zone=time_zone,
+                paused_before=0,
             )
             ledger.insert(script, EventKind.SCRIPT_STARTED)
         seed, zone = script.seed or "", script.time_zone or "UTC"
-        return Program(cleared.call, source, seed, script.started_at, zone, _variables(ledger))
+        sleeps = script.paused_before is not None
+        return Program(cleared.call, source, seed, script.started_at, zone, _variables(ledger), sleeps)
 
 
 def _variables(ledger: Ledger) -> dict[str, object]:

@@ -29,6 +29,8 @@ class Program:
     time_zone: str
     variables: dict[str, object]
     """A playbook's `inputs` and `attachments`. A model's script has none."""
+    sleeps: bool = True
+    """False if it began under a release whose sleeps did not wait."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,11 @@ class Session:
         self.host = host
         self._call = program.call
         self.connection = connection
+        self._sleeps = program.sleeps
         self.position = 0
+        self.slept = 0.0
+        self.pause = 0.0
+        """These two are the seconds that it has slept: in all, and just before its latest move."""
         self.guesses = 0
         """How many a rehearsal had made by its latest call."""
 
@@ -87,14 +93,20 @@ class Session:
             self.host.checkpoint()
             match self.connection.receive(CHECKPOINT_SECONDS):
                 case protocol.End() as end:
+                    self._note_sleep(end.slept)
                     return end
                 case protocol.Call() as call:
+                    self._note_sleep(call.slept)
                     return self._request(call)
                 case protocol.Load(handle=handle):
                     with self.host.lease.db.read() as tx:
                         loaded = handles.load(tx, self._call.run_id, handle)
                     self.connection.answer(loaded.envelope)
         raise TimeoutError
+
+    def _note_sleep(self, slept: float) -> None:
+        if self._sleeps:
+            self.pause, self.slept = max(slept - self.slept, 0), max(slept, self.slept)
 
     def _request(self, call: protocol.Call) -> Request:
         self.position += 1

@@ -4,7 +4,7 @@ import html
 from dataclasses import replace
 from typing import Any
 
-from sayso import ToolError, tool
+from sayso import ToolError, TryAgain, tool
 from sayso.config import Settings
 from sayso.config.tool_sections import SlackPost
 from sayso.config.variables import expand_variables
@@ -12,6 +12,7 @@ from sayso.rich_text.markdown import render_markdown
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.definition import Tool, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
+from sayso.tools.http.retry_after import means_later
 from sayso.tools.python.functions import as_tool
 from sayso.tools.results import parsed_if_json
 
@@ -80,6 +81,8 @@ def _posted(reply: Reply) -> Any:
     if answer.get("ok"):
         return answer.get("ts")
     error = str(answer.get("error") or f"HTTP {reply.status}")
+    if means_later(reply.status, "write") or error == "ratelimited":
+        raise TryAgain(reply.retry_after, f"Slack refused the message: {error}.")
     refused = 400 <= reply.status < 500 or (reply.status == 200 and "error" in answer)
     if refused and error not in _MAY_HAVE_POSTED:
         advice = " Invite Sayso to the channel." if error in ("not_in_channel", "channel_not_found") else ""

@@ -10,6 +10,7 @@ import httpx2
 
 from sayso import ToolError
 from sayso.base.canonical import encode
+from sayso.tools.http.retry_after import seconds_in
 
 MAX_RESPONSE_BYTES = 4 * 1024**2
 _LONGEST_CONNECT = 10
@@ -32,6 +33,8 @@ class Reply:
     text: str
     unread: str | None = None
     """Why the body is missing, if it is. The status still says how the request ended."""
+    retry_after: float | None = None
+    """In seconds."""
 
 
 def exchange(method: str, url: str, headers: dict[str, str], body: Body | None, timeout: float) -> Reply:
@@ -63,7 +66,8 @@ def exchange(method: str, url: str, headers: dict[str, str], body: Body | None, 
 
 
 def _read(response: httpx2.Response, deadline: float) -> Reply:
-    reply = functools.partial(Reply, response.status_code, response.headers.get("location"))
+    wait = seconds_in(response.headers.get("retry-after"))
+    reply = functools.partial(Reply, response.status_code, response.headers.get("location"), retry_after=wait)
     body = bytearray()
     try:
         for chunk in response.iter_bytes():

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from sayso import Context, ToolError
+from sayso import Context, ToolError, TryAgain
 from sayso.base.scrubbing import Scrubber
 from sayso.tools.credentials import Headers
 from sayso.tools.definition import Scope, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
+from sayso.tools.http.retry_after import means_later
 from sayso.tools.results import parsed_if_json
 
 _MOST_REDIRECTS = 5
@@ -46,7 +47,9 @@ class Sender:
             said = f"a redirect to {reply.location}, not followed" if reply.location else reply.text
             # Scrubbed before it is cut: half of a secret would no longer be recognised.
             detail = self.scrubber.text(said)[:_LONGEST_QUOTE]
-            raise failure(f"{host_of(url)} answered {reply.status}: {detail}")
+            message = f"{host_of(url)} answered {reply.status}: {detail}"
+            later = means_later(reply.status, self.scope)
+            raise TryAgain(reply.retry_after, message) if later else failure(message)
         if reply.unread and self.scope == "read":
             raise ToolError(reply.unread)
         result = {"status": reply.status, "body": parsed_if_json(reply.text) if reply.text else None}

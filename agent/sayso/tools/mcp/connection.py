@@ -3,8 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,8 +20,10 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from sayso.base.scrubbing import Scrubber
 from sayso.config.tool_sections import McpServer
 from sayso.tools.credentials import Headers
-from sayso.tools.definition import Context
+from sayso.tools.definition import Context, Scope, TryAgain
+from sayso.tools.http.retry_after import means_later, seconds_in
 from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content, tolerate_odd_tools
+from sayso.tools.results import parsed_if_json
 
 log = structlog.get_logger(__name__)
 
@@ -30,6 +32,8 @@ _LONGEST_LINE_READ = 64 * 1024
 _LONGEST_LINE_LOGGED = 2000
 _CALL_HEADERS: ContextVar[dict[str, str]] = ContextVar("call_headers")
 """The SDK takes no headers for one call, but it builds each request in the context of the task that asked."""
+_REFUSALS: ContextVar[list[httpx2.Response]] = ContextVar("refusals")
+"""The SDK's errors hide the status, so the answers that refused a task's requests are collected here."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class Connection:
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
-        hooks = {"response": [self._note_status, _notice_lost_session]}
+        hooks = {"response": [self._note_status, _notice_lost_session, _collect_refusal]}
         # Every request has a deadline of its own, so the client sets none.
         async with (
             _HttpClient(
@@ -174,6 +178,33 @@ class Connection:
                     self.last_output = self._endpoint.scrubber.text(piece).strip()[:_LONGEST_LINE_LOGGED]
                     log.info("mcp_server_output", server=self._endpoint.name, line=self.last_output)
                 at_line_start = piece.endswith("\n")
+
+
+@contextmanager
+def noticing_busy_server(name: str, scope: Scope, *, method: str | None = None) -> Iterator[None]:
+    """Turn the block's failure into TryAgain if the server answered "not now", to `method` if given."""
+    refusals: list[httpx2.Response] = []
+    before = _REFUSALS.set(refusals)
+    try:
+        yield
+    except Exception:
+        for each in refusals:
+            if means_later(each.status_code, scope) and method in (None, _method_of(each.request)):
+                wait = seconds_in(each.headers.get("retry-after"))
+                raise TryAgain(wait, f"{name} answered {each.status_code}.") from None
+        raise
+    finally:
+        _REFUSALS.reset(before)
+
+
+async def _collect_refusal(response: httpx2.Response) -> None:
+    if response.is_error and response.request.method == "POST":
+        _REFUSALS.get([]).append(response)
+
+
+def _method_of(request: httpx2.Request) -> object:
+    message = parsed_if_json(request.content.decode(errors="replace"))
+    return message.get("method") if isinstance(message, dict) else None
 
 
 async def _notice_lost_session(response: httpx2.Response) -> None:

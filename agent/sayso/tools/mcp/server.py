@@ -12,8 +12,8 @@ from sayso.base import background
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
-from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, could_name_a_tool_of
-from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe
+from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, TryAgain, could_name_a_tool_of
+from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe, noticing_busy_server
 from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
 from sayso.tools.mcp.tolerance import Listed, list_tools
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
@@ -117,12 +117,16 @@ class Server(Source):
     def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], context: Context) -> Any:
         call = Call(listed.name, arguments, context)
         result = background.submit(
-            self._read(call) if scope == "read" else self._write(listed, call)
+            self._read_unless_busy(call) if scope == "read" else self._write(listed, call)
         ).result()
         if result.is_error:
             # Unlike a plugin, a server makes no promise that its failed write changed nothing.
             raise (ToolError if scope == "read" else RuntimeError)(self._quote(error_of(result)))
         return data_of(result)
+
+    async def _read_unless_busy(self, call: Call) -> types.CallToolResult:
+        with noticing_busy_server(self.key, "read"):
+            return await self._read(call)
 
     async def _read(self, call: Call) -> types.CallToolResult:
         try:
@@ -140,14 +144,16 @@ class Server(Source):
         """A write is sent once, and only to a server that has just listed its tool unchanged."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self._timeout
-        connection, listing = await self._reach()
+        with noticing_busy_server(self.key, "read"):  # So far, the tools are only being listed.
+            connection, listing = await self._reach()
         if not any((each.name, each.schema) == (listed.name, listed.schema) for each in listing):
             raise ToolError(f"{self.key} has changed or withdrawn this tool, so the call was not sent.")
         if clock() >= deadline:
             raise ToolError(f"{self.key} took too long to connect, so the call was not sent.")
         try:
-            return await self._send(connection, call, deadline - clock())
-        except TimeoutError:
+            with noticing_busy_server(self.key, "write", method="tools/call"):
+                return await self._send(connection, call, deadline - clock())
+        except (TimeoutError, TryAgain):
             raise
         except SignInNeeded as error:
             raise ToolError(f"{self.key}: {error}.") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sayso.config.units import describe_duration
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, OtherStep, Status
@@ -10,6 +11,7 @@ from sayso_bot.cards.layout.calls import Calls, Entry, arguments_of
 from sayso_bot.cards.layout.listing import Listing, note
 
 _MOST_IN_ONE_LIST = 12
+_MOST_PAUSE_LINES = 4
 _STANDINGS = {
     "past": "before this card",
     "allowed": "a rule allows it",
@@ -22,7 +24,11 @@ _STANDINGS = {
 
 def all_steps(view: CardView, calls: Calls) -> Iterator[Block]:
     """A short job as one list, in order. A long one as two, so that each can be a table."""
-    if view.others and len(view.others) + len(view.items) <= _MOST_IN_ONE_LIST and not calls.rows:
+    if (
+        (view.others or view.pauses)
+        and len(view.others) + len(view.items) <= _MOST_IN_ONE_LIST
+        and not calls.rows
+    ):
         yield from _in_one_list(view)
     else:
         yield from other_steps(view, marked=True)
@@ -31,6 +37,7 @@ def all_steps(view: CardView, calls: Calls) -> Iterator[Block]:
 
 def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
     """Each with its place among the card's calls. Unless `marked`, no status that could change is given."""
+    yield from _all_pauses(view)
     if not view.others:
         return
     yield note("These steps are not decided here")
@@ -59,17 +66,52 @@ def _in_one_list(view: CardView) -> Iterator[Block]:
     for group in calls.groups:
         yield from calls.shared(group)
     gap = "\n" if any(group.shared for group in calls.groups) else ""
-    yield note(f"{gap}All steps, in order. Those with a letter are not decided here.")
+    letters = " Those with a letter are not decided here." if view.others else ""
+    yield note(f"{gap}All steps, in order.{letters}")
     listing = Listing(calls, marked=len(view.waiting) < len(view.items))
     for number in range(len(view.items) + 1):
         if number:
+            yield from _pause_before(view, view.items[number - 1].proposal.asked_fingerprint)
             yield from listing.call(number)
         for step in (each for each in view.others if each.after == number):
+            yield from _pause_before(view, step.key)
             lead = _lead(view, [step], step.status)
             if shown := arguments_of(view, step):
                 yield from values.labelled(shown, lead=(*lead, values.BESIDE), between=values.BESIDE)
             else:
                 yield blocks.line(*lead)
+
+
+def _pause_before(view: CardView, key: str) -> Iterator[Block]:
+    if seconds := view.pauses.get(key):
+        yield blocks.line(*_waits(_length(seconds)))
+
+
+def _all_pauses(view: CardView) -> Iterator[Block]:
+    """A line for each length of pause. Where there are many, the shortest share one line."""
+    by_length: dict[float, list[str]] = {}
+    for key, seconds in view.pauses.items():
+        by_length.setdefault(round(seconds, 3), []).append(view.names[key])
+    lengths = sorted(by_length, reverse=True)
+    for seconds in lengths[:_MOST_PAUSE_LINES]:
+        yield blocks.line(*_waits(_length(seconds)), f" before {_steps_named(by_length[seconds])}")
+    if rest := lengths[_MOST_PAUSE_LINES:]:
+        names = [name for seconds in rest for name in by_length[seconds]]
+        yield blocks.line(*_waits(f"up to {_length(rest[0])}"), f" before {_steps_named(names)}")
+
+
+def _waits(length: str) -> tuple[Inline, ...]:
+    return "⏸️ ", blocks.text(f"Waits {length}", bold=True)
+
+
+def _length(seconds: float) -> str:
+    return describe_duration(round(seconds, 3) if seconds < 60 else round(seconds))
+
+
+def _steps_named(names: list[str]) -> str:
+    numbers = sorted(int(name) for name in names if name.isdigit())
+    letters = blocks.shorten(", ".join(name for name in names if not name.isdigit()), 250)
+    return " and ".join(filter(None, [wording.calls_named(numbers).lower() if numbers else "", letters]))
 
 
 def _lead(view: CardView, alike: list[OtherStep], status: Status | None) -> tuple[Inline, ...]:

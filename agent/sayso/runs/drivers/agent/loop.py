@@ -135,7 +135,7 @@ class _Agent:
         if limits.run_tokens and run.input_tokens + run.output_tokens >= limits.run_tokens:
             raise Failure(f"The run stopped at its budget of {limits.run_tokens:,} tokens.")
         try:
-            with self._runtime.threads.asking_model(self._lease):
+            with self._runtime.threads.standing_by(self._lease):
                 return model.reply(self._prompt, [*self._history, *follow_up], self._lease.stopping_on_loss)
         except CancelledError:
             raise LeaseLost from None

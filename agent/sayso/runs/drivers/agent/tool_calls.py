@@ -1,7 +1,7 @@
 """Answering the calls in one of the model's replies, in order."""
 
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from sayso.base.outcomes import Code, Outcome
@@ -43,7 +43,7 @@ class Caller:
             for index, request in enumerate(requests):
                 checkpoint(self._runtime, lease)
                 if not (is_read := self._is_read(request)):
-                    wait([each for each in outcomes if isinstance(each, Future)])
+                    outcomes = [*_settled(outcomes)]
                 passed = self._gate.present(request, journal, partial(_rehearse, requests[index + 1 :]))
                 if isinstance(passed, Pending):
                     raise Park
@@ -53,7 +53,7 @@ class Caller:
                     outcomes.append(readers.submit(self._gate.execute, passed))
                 else:
                     outcomes.append(perform(self._runtime, self._gate, passed))
-        settled = [each.result() if isinstance(each, Future) else each for each in outcomes]
+        settled = _settled(outcomes)
         return ToolResults(results=tuple(map(_result, (call.id for call in reply.calls), requests, settled)))
 
     def _requests(self, history: list[Turn], reply: Reply, step: int) -> list[Request]:
@@ -85,6 +85,11 @@ class Caller:
     def _is_read(self, request: Request) -> bool:
         tool = self._gate.toolbox.spec(request.name)
         return tool is not None and tool.scope == "read" and not tool.is_own
+
+
+def _settled(outcomes: list[Outcome | Future[Outcome]]) -> list[Outcome]:
+    """Raises Postponed if a read was, so that no later write overtakes it."""
+    return [each.result() if isinstance(each, Future) else each for each in outcomes]
 
 
 def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:

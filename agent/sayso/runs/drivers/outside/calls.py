@@ -137,6 +137,8 @@ def why_waiting(db: Database, token: Token, run_id: str) -> str | None:
         run = _own_run(tx, token, run_id)
     if run and run.held:
         return f"An admin has frozen {run.held}, so it waits for the thaw."
+    if run and run.waiting_for and run.waiting_until:
+        return f"It waits for {max(run.waiting_until - time.time(), 1):.0f} s more: {run.waiting_for}."
     if run and run.stalled_since:
         return "Something that it needs cannot be reached, so Sayso is retrying."
     return None
