@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso_sandbox import pipe, protocol
 from sayso_sandbox.protocol import Call
 from sayso_testing.sidecar import LIMITS, running_sidecar
 from sayso_testing.waiting import until
@@ -63,7 +64,7 @@ def test_calls_past_the_cap_get_one_answer_and_one_trip(sandbox):
     "code",
     [
         "while True: call('t')",
-        "import os\nwhile True: os.write(3, b'\\0\\0\\0\\6C\\0\\0\\0\\1t' * 999)",
+        f"import os\nwhile True: os.write(3, {pipe.encode_frame(protocol.Call('t', '', False))!r} * 999)",
         "while True: save_file('a', '')",
     ],
     ids=["calls", "calls whose answers are never read", "files"],
