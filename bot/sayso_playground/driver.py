@@ -119,6 +119,11 @@ class Playground:
         }
         return {"SLACK_API_URL": self.api_url, "SLACK_BOT_TOKEN": self._state.bot_token, **secret[transport]}
 
+    @property
+    def config_token(self) -> str:
+        """An app configuration token, for `apps.manifest.export`."""
+        return self._state.config_token
+
     def deliver_to(self, *request_urls: str) -> None:
         """Send signed requests to these URLs in turn, whenever no Socket Mode connection is open."""
         self._delivery.request_urls = request_urls

@@ -8,7 +8,7 @@ Json = dict[str, Any]
 class SlackError(Exception):
     """Becomes `{"ok": false, "error": code}`. `detail` goes in `response_metadata.messages`."""
 
-    def __init__(self, code: str, detail: str = "", **extra: str) -> None:
+    def __init__(self, code: str, detail: str = "", **extra: object) -> None:
         super().__init__(f"{code}: {detail}" if detail else code)
         self.code = code
         self.detail = detail

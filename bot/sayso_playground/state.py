@@ -70,6 +70,7 @@ class State:
         self.url = ""
         self.channel_messages = True
         self.bot_token = f"xoxb-playground-{secrets.token_hex(12)}"
+        self.config_token = f"xoxe.xoxp-{secrets.token_hex(16)}"
         self.app_token = f"xapp-playground-{secrets.token_hex(12)}"
         self.signing_secret = secrets.token_hex(16)
         self.messages: dict[str, Message] = {}

@@ -12,10 +12,12 @@ from sayso_playground.faults import HANG_UP, Call, Fault, Faults
 from sayso_playground.methods import METHODS, chat, files
 from sayso_playground.state import State
 
-_STRUCTURED = {"blocks", "view", "metadata", "files"}
+_STRUCTURED = {"blocks", "view", "message", "metadata", "files"}
 _FLAGS = {
     "delete_original",
     "include_all_metadata",
+    "include_count",
+    "include_users",
     "inclusive",
     "link_names",
     "mrkdwn",
@@ -87,9 +89,11 @@ class WebApi:
     def _check_token(self, method: str, token: str) -> None:
         if not token:
             raise SlackError("not_authed")
-        if token not in (self._state.bot_token, self._state.app_token):
+        state = self._state
+        if token not in (state.bot_token, state.app_token, state.config_token):
             raise SlackError("invalid_auth")
-        if (token == self._state.app_token) != (method == "apps.connections.open"):
+        special = {"apps.connections.open": state.app_token, "apps.manifest.export": state.config_token}
+        if token != special.get(method, state.bot_token):
             raise SlackError("not_allowed_token_type")
 
     async def _serve(

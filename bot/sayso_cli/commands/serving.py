@@ -31,17 +31,24 @@ def up(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The playground's port; 0 for any.")
     ] = 0,
+    rate_limits: Annotated[
+        bool, typer.Option("--rate-limits", help="Have the playground apply Slack's rate limits.")
+    ] = False,
 ) -> None:
     """Migrate, then run the bot, a worker and the sandbox."""
     if port and not playground:
         raise typer.BadParameter("it goes with --playground. Set PORT for the bot.", param_hint="--port")
+    if rate_limits and not playground:
+        raise typer.BadParameter("it goes with --playground.", param_hint="--rate-limits")
     with configured("up") as settings, ExitStack() as stack:
         variables: dict[str, str] = {}
         welcome = "Sayso is running. Press Ctrl-C to stop it."
         if playground:
             from sayso_cli.processes.playground import running_playground
 
-            variables, welcome = stack.enter_context(running_playground(settings, port))
+            variables, welcome = stack.enter_context(
+                running_playground(settings, port, rate_limits=rate_limits)
+            )
         elif not settings.get("REDIS_URL"):
             variables["REDIS_URL"] = stack.enter_context(private_redis())
         # A mistake that would stop every child is found here, so that it is reported only once.

@@ -18,7 +18,9 @@ NOTICE = "A stand-in for Slack. Your tools and your model are real: a call that 
 
 
 @contextmanager
-def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str, str], str]]:
+def running_playground(
+    settings: Settings, port: int, *, rate_limits: bool = False
+) -> Iterator[tuple[dict[str, str], str]]:
     """Yields the variables that point Sayso at the stand-in, and the words that tell a person where it is."""
     config, variables_file = settings.config, settings.directory / PLAYGROUND_VARIABLES
     with ExitStack() as stack:
@@ -33,7 +35,9 @@ def running_playground(settings: Settings, port: int) -> Iterator[tuple[dict[str
                 "The playground needs a Redis of its own, so that it takes no real run's job. Put "
                 "redis-server or valkey-server on PATH (apt-get install redis-server, or brew install redis)."
             ) from None
-        playground = Playground(_workspace(config), port, notice=notice, user=_first_requester(config))
+        playground = Playground(
+            _workspace(config), port, rate_limits=rate_limits, notice=notice, user=_first_requester(config)
+        )
         try:
             slack = stack.enter_context(playground)
         except OSError as error:

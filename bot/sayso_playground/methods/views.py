@@ -1,11 +1,16 @@
-"""views.*"""
+"""views.*, and blocks.validate"""
 
+import json
+import re
 import time
 
-from sayso_playground.block_kit import accept_view
+from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.errors import Json, SlackError
 from sayso_playground.state import State
 from sayso_playground.surfaces import View
+
+_MOST_TO_VALIDATE = 100_000
+_POINTER = re.compile(r" \[json-pointer:(.*)\]$")
 
 
 def open_modal(state: State, args: Json) -> Json:
@@ -33,6 +38,29 @@ def publish(state: State, args: Json) -> Json:
     if user not in state.workspace.people:
         raise SlackError("invalid_arguments", "user_id names nobody")
     return _replace(state, user, "home", state.homes.get(user), args)
+
+
+def validate(state: State, args: Json) -> Json:
+    given = [name for name in ("blocks", "message", "view") if name in args]
+    if len(given) != 1:
+        raise SlackError("invalid_arguments", "must provide exactly one of `blocks`, `view`, or `message`")
+    [name] = given
+    value = args[name]
+    if not isinstance(args[name], list if name == "blocks" else dict):
+        raise SlackError("invalid_arguments", f"`{name}` must be valid JSON")
+    if len(json.dumps(value, ensure_ascii=False, separators=(",", ":"))) > _MOST_TO_VALIDATE:
+        raise SlackError("invalid_arguments", f"`{name}` must be at most {_MOST_TO_VALIDATE} characters")
+    try:
+        if name == "view":
+            accept_view(value, "home" if value.get("type") == "home" else "modal")
+        else:
+            accept_blocks(value if name == "blocks" else value.get("blocks", []))
+    except SlackError as error:
+        pointer = found[1].removeprefix(f"/{name}") if (found := _POINTER.search(error.detail)) else ""
+        message = _POINTER.sub("", error.detail) or error.code
+        problem = {"code": "failed_constraint", "message": message, "pointer": pointer}
+        raise SlackError(f"invalid_{name}", errors=[problem]) from None
+    return {}
 
 
 def _replace(state: State, user: str, kind: str, old: View | None, args: Json) -> Json:
