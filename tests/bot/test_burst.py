@@ -29,9 +29,11 @@ def test_twenty_mixed_clicks_through_two_bots_give_one_decision(team, slack, off
     run.ended()
     slack.settle()
     with team.db.read() as tx:
-        [vote] = tx.where(Vote, run_id=run.id)
-    assert office.emailed == (["ann"] if vote.decision == "approve" else [])
-    assert len(run.events("click.refused")) == 19
+        decisions = [vote.decision for vote in sorted(tx.where(Vote, run_id=run.id), key=lambda v: v.at)]
+    # A decline still counts after an approval, until the call begins.
+    assert decisions in (["approve"], ["decline"], ["approve", "decline"])
+    assert office.emailed == (["ann"] if decisions == ["approve"] else [])
+    assert len(run.events("click.refused")) == 20 - len(decisions)
     assert len(slack.messages("C0APPROVALS")) == 1
     assert sum(message.text == "Done." for message in slack.messages()) == 1
 
