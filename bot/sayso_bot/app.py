@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 from slack_bolt.async_app import AsyncApp
@@ -90,8 +91,8 @@ async def _running(
             home.register(app)
             for part in (intake, playbook_starting, cards, outcomes, audit_listeners):
                 part.register(app, bot)
-            chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), _housekeeping(bot)]
-            chores.append(alerts.serve(bot))
+            chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), alerts.serve(bot)]
+            chores += map(_every_minute, _housekeeping(bot))
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 async with listening(transport, app, slack) as port:
@@ -131,9 +132,17 @@ def _bolt_app(bot: Bot, transport: Transport) -> AsyncApp:
     )
 
 
-async def _housekeeping(bot: Bot) -> None:
+def _housekeeping(bot: Bot) -> list[Callable[[], Awaitable[None]]]:
+    return [
+        bot.directory.refresh_token_holders,
+        bot.directory.refresh_stale_groups,
+        bot.directory.refresh_stale_people,
+        partial(bot.run, bot.inbox.forget_old),
+    ]
+
+
+async def _every_minute(chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         with logging_failures("housekeeping"):
-            await bot.directory.refresh_stale()
-            await bot.run(bot.inbox.forget_old)
+            await chore()
         await asyncio.sleep(HOUSEKEEPING_INTERVAL)

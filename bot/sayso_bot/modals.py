@@ -47,9 +47,10 @@ def clicked_in(click: Json) -> Json | None:
     return view if view.get("type") == "modal" else None
 
 
-async def require_lookup(bot: Bot, user: str) -> None:
-    """Raises CannotShow unless Slack has just said who the person is."""
-    if not await bot.directory.refresh(user):
+async def require_lookup(bot: Bot, user: str, ticket: str | None = None) -> None:
+    """Raises CannotShow unless Slack has just said who the person is. `ticket` is of the card to be shown."""
+    groups = await bot.run(bot.service.people.groups_to_read_card, ticket) if ticket else None
+    if not await bot.directory.refresh(user, groups=groups):
         raise CannotShow(LOOKUP_FAILED)
 
 

@@ -6,7 +6,7 @@ from sayso.config import load_settings
 from sayso.service import Service
 from sayso.store.tables import Person, UserGroup
 from sayso_bot.queues import inbox
-from sayso_bot.slack import directory
+from sayso_bot.slack import directory, lookups
 from sayso_bot.slack.api import Identity, connected
 from sayso_bot.slack.directory import Directory, look_up, standing_of
 from sayso_bot.threads import Threads
@@ -57,9 +57,9 @@ def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, 
     assert stored(team, Person, ANN).time_zone == "America/New_York"
     assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
 
-    slack.fail("usergroups.users.list", 500)
+    slack.fail("usergroups.list", 500)
     assert look_up(service, service.core.db, ANN)
-    slack.fail("usergroups.users.list", 500, times=3)
+    slack.fail("usergroups.list", 500, times=3)
     assert not look_up(service, service.core.db, ANN)
     del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
     assert not look_up(service, service.core.db, ANN)
@@ -97,7 +97,7 @@ def test_a_click_overtakes_tasks_that_wait_for_their_lookups(team, slack, office
     monkeypatch.setattr("sayso_bot.queues.claims.GRACE", 0)
     team.start(tools=office.tools)
     slack.start_bot()
-    monkeypatch.setattr(directory, "PATIENT_SHARE", -1000)  # No lookup is ever spare.
+    monkeypatch.setattr(lookups, "PATIENT_SHARE", -1000)  # No lookup is ever spare.
     run = team.ask(Calls(email("ann")))
     card = slack.card()
     for number in range(6):
@@ -106,6 +106,6 @@ def test_a_click_overtakes_tasks_that_wait_for_their_lookups(team, slack, office
     assert run.outcomes() == ["ok"]
     assert len(slack.runs()) == 1
 
-    monkeypatch.setattr(directory, "PATIENT_SHARE", 1)
+    monkeypatch.setattr(lookups, "PATIENT_SHARE", 1)
     until(lambda: len(slack.runs()) == 7)
     assert not slack.ephemerals(DAN)

@@ -1,6 +1,7 @@
 """Freezing writes and thawing them. The gate looks for a freeze as each write is about to begin."""
 
 import json
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 import sqlalchemy as sa
@@ -62,24 +63,30 @@ def writes_matching(db: Database, glob: str) -> list[str]:
         return sorted(tool.name for tool in tools if tool.scope == "write" and fnmatchcase(tool.name, glob))
 
 
-def freeze(db: Database, glob: str, actor: str) -> Refused | None:
-    """Once this has returned, no matching write begins. Freezing twice changes nothing."""
+def freeze(db: Database, glob: str, actor: str, id: str | None = None) -> Refused | None:
+    """Once this has returned, no matching write begins. Freezing twice changes nothing.
+
+    An `id` is frozen only once, even after a thaw. Each person's freeze has its own row, so that it stays
+    if someone else's is withdrawn.
+    """
     if glob != EVERYTHING and not writes_matching(db, glob):
         return Refused(Cause.NOT_FOUND, "That matches no tool that writes, so nothing was frozen.")
     with db.write() as tx:
         tx.lock(LOCK)  # Waits for the writes that are beginning at this moment.
-        if all(each.tools != glob for each in in_force(tx)):
+        alike = (each for each in in_force(tx) if (each.tools, each.actor) == (glob, actor))
+        is_repeat = tx.exists(Freeze, id=id) if id else any(alike)
+        if not is_repeat:
             with global_chain(db, tx) as chain:
-                tx.insert(Freeze(id=new_id("freeze"), tools=glob, actor=actor, frozen_at=chain.now))
+                tx.insert(Freeze(id=id or new_id("freeze"), tools=glob, actor=actor, frozen_at=chain.now))
                 chain.append(EventKind.WRITES_FROZEN, {"tools": glob}, actor=actor)
     return None
 
 
-def thaw(db: Database, actor: str) -> list[Freeze]:
-    """End every freeze, and return them."""
+def thaw(db: Database, actor: str | None, only: Callable[[Freeze], bool] | None = None) -> list[Freeze]:
+    """End every freeze, or only some, and return them."""
     with db.write() as tx:
         tx.lock(LOCK)  # Waits until each run that has just met the freeze is recorded as frozen.
-        if ended := in_force(tx):
+        if ended := [each for each in in_force(tx) if not only or only(each)]:
             with global_chain(db, tx) as chain:
                 for each in ended:
                     tx.update(Freeze, {"id": each.id}, {"thawed_at": chain.now})

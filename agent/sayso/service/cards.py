@@ -98,9 +98,13 @@ class Cards:
         found: dict[str, None] = {}
         with self._db.read() as tx:
             people = self._core.people(tx)
-            for card_id, stored, requester in tx.execute(undecided).all():
-                needed = [Requirement.model_validate(each) for each in stored]
-                if card_id not in found and not seats.why_not_vote(people, needed, user, requester):
+            judged = None
+            for row in tx.execute(undecided).all():
+                card_id, stored, requester = row
+                if card_id in found or row == judged:  # The calls of a long card are mostly alike.
+                    continue
+                judged, needed = row, [Requirement.model_validate(each) for each in stored]
+                if not seats.why_not_vote(people, needed, user, requester):
                     found[card_id] = None
         return list(found)
 

@@ -1,10 +1,12 @@
 """The door for whoever is on call: freezes, everyone's runs, and outcomes that are unknown."""
 
+import math
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from sayso.approvals import proposals, twins, voting
+from sayso.base.canonical import fingerprint
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
@@ -70,12 +72,25 @@ class OnCall:
     def writes_matching(self, glob: str) -> list[str]:
         return freezes.writes_matching(self._db, glob)
 
-    def freeze(self, glob: str, actor: str) -> Refused | None:
-        return freezes.freeze(self._db, glob, actor)
+    def freeze(self, glob: str, actor: str, key: str | None = None) -> Refused | None:
+        """The same `key` freezes only once."""
+        return freezes.freeze(self._db, glob, actor, key and _freeze_id(key))
 
-    def thaw(self, actor: str) -> list[Freeze]:
-        """Returns the freezes that it ended."""
-        return freezes.thaw(self._db, actor)
+    def freeze_if_known_admin(self, glob: str, user: str, key: str) -> bool:
+        """Freeze by what Slack last said of the person. If it now says otherwise, call `withdraw_freeze`."""
+        with self._db.read() as tx:
+            people, admins = self._core.people(tx), self._core.in_force.read(tx).config.admins
+            # Someone who is named, and has just typed a command, need never have been looked up.
+            is_admin = people.is_admin(user) or (user in people.ids(admins) and not people.person(user))
+        return is_admin and not self.freeze(glob, user, key)
+
+    def withdraw_freeze(self, key: str) -> bool:
+        """End the freeze with this key alone. False if it is not in force."""
+        return bool(freezes.thaw(self._db, None, only=lambda each: each.id == _freeze_id(key)))
+
+    def thaw(self, actor: str, asked_at: float = math.inf) -> list[Freeze]:
+        """Returns the freezes that it ended. One that came after it was asked for stays."""
+        return freezes.thaw(self._db, actor, only=lambda each: each.frozen_at <= asked_at)
 
     def freeze_state(self) -> FreezeState:
         with self._db.read() as tx:
@@ -118,6 +133,10 @@ class OnCall:
             if proposal := proposals.latest(ledger.tx, call.lineage):
                 ledger.notify(Kind.CARD, proposal.card_id)
         return None
+
+
+def _freeze_id(key: str) -> str:
+    return f"freeze_{fingerprint(key)[:32]}"
 
 
 def _why_not(tx: Transaction, people: People, call: Call, user: str) -> Refused | None:

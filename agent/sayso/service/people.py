@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from sayso.approvals import voting
 from sayso.base.refusals import Cause, Refused
+from sayso.config import Config
 from sayso.config.values import USER_GROUP_ID, USER_ID
 from sayso.policy import catalogue, seats
 from sayso.policy.people import People, said_to_them
-from sayso.policy.rules import CompiledRule, Role, describe_budget
+from sayso.policy.rules import CompiledRule, Requirement, Role, describe_budget
 from sayso.runs.core import Core
 from sayso.store.states import UNFINISHED
-from sayso.store.tables import runs, tokens
+from sayso.store.tables import proposals, runs, tokens
 from sayso.tools.definition import ToolSpec
 
 
@@ -73,6 +75,39 @@ class Users:
         with self._db.read() as tx:
             return self._core.in_force.read(tx).config.named_ids(USER_GROUP_ID)
 
+    def groups_for_task(self) -> set[str]:
+        """The user groups that say who may ask for what."""
+        with self._db.read() as tx:
+            config = self._core.in_force.read(tx).config
+        limited = [rule.users for rule in config.rules] + [each.users for each in config.playbooks.values()]
+        return _groups_in(config, [config.users, config.admins, config.auditors, *limited])
+
+    def groups_for_card(self, ticket: str) -> set[str]:
+        """The user groups that bear on deciding this card: its approvers', and those that admit its calls."""
+        if not (card := voting.find_card(self._db, ticket)):
+            return set()
+        asked = sa.select(proposals.c.tool, proposals.c.requirements).where(proposals.c.card_id == card.id)
+        with self._db.read() as tx:
+            policy, rows = self._core.in_force.read(tx), tx.execute(asked).all()
+            published = catalogue.published(tx)
+        tools = [published[name] for name in {row.tool for row in rows} if name in published]
+        rules = [rule for rule in policy.rules if any(map(rule.covers, tools))]
+        needs = {Requirement.model_validate(each) for row in rows for each in row.requirements}
+        needs |= {rule.requirement for rule in rules if rule.requirement}
+        approvers = [(*need.approvers, *need.escalate_to) for need in needs]
+        askers = [policy.config.users, *(rule.settings.users for rule in rules)]
+        return _groups_in(policy.config, [*approvers, *askers])
+
+    def groups_to_read_card(self, ticket: str) -> set[str]:
+        with self._db.read() as tx:
+            config = self._core.in_force.read(tx).config
+        return self.groups_for_card(ticket) | _groups_in(config, [config.admins, config.auditors])
+
+    def groups_of_admins(self) -> set[str]:
+        with self._db.read() as tx:
+            config = self._core.in_force.read(tx).config
+        return _groups_in(config, [config.admins])
+
     def to_keep_current(self) -> set[str]:
         """The ids of the people whom the policy names, and of those with an unfinished run."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
@@ -83,6 +118,10 @@ class Users:
     def with_tokens(self) -> set[str]:
         with self._db.read() as tx:
             return set(tx.execute(sa.select(tokens.c.user).where(tokens.c.revoked_at.is_(None))).scalars())
+
+
+def _groups_in(config: Config, lists: Iterable[Iterable[str] | None]) -> set[str]:
+    return {id for entries in lists for id in config.ids_in(entries or ()) if USER_GROUP_ID.fullmatch(id)}
 
 
 def _term(rule: CompiledRule, people: People, user: str) -> Term:

@@ -24,7 +24,7 @@ async def open_modal(bot: Bot, click: Json, title: str, build: Callable[[str, Bo
     user, bookmark = click["user"]["id"], Bookmark.of(click)
 
     async def look_up_and_build() -> Block:
-        await modals.require_lookup(bot, user)
+        await modals.require_lookup(bot, user, bookmark.ticket)
         # The person's last ticks, or their refused decline, may still be waiting their turn.
         await bot.inbox.drained(lane_of(bookmark.ticket), at_most=_CATCH_UP_SECONDS)
         return await bot.run(build, user, bookmark)

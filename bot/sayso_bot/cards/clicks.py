@@ -105,7 +105,7 @@ class Clicks:
             stored.ticket, stored.user, stored.approve, stored.reason, unticked, stored.key, stored.carry_on
         )
         result: Counted | Refused
-        looked_up = await bot.directory.refresh(click.user)
+        looked_up = await self._look_up(click)
         # If Slack cannot say who the person is, a no goes by what it last said. A click that was counted
         # just before a crash must not be refused now either: `decide` only recalls it.
         if looked_up or not click.approve or await bot.run(self._was_counted, click):
@@ -129,6 +129,21 @@ class Clicks:
         shown = stored.modal and await modals.show(bot, stored.modal, window)
         if private and not shown:
             await bot.tell(ReplyAddress.stored_in(row), private)
+
+    async def _look_up(self, click: Click) -> bool:
+        """An approval waits for Slack. A known approver's no does not, since it may be stopping calls."""
+        bot, directory = self._bot, self._bot.directory
+        groups = await bot.run(bot.service.people.groups_for_card, click.ticket)
+        if not click.approve:
+            if await directory.briefly(directory.refresh(click.user, groups=groups)):
+                return True
+            if await bot.run(self._may_decide, click):
+                return False
+        return await directory.refresh(click.user, groups=groups)
+
+    def _may_decide(self, click: Click) -> bool:
+        cards = self._bot.service.cards
+        return bool((view := cards.of_ticket(click.ticket)) and cards.access_to(view, click.user).decide)
 
     def _reason_form(self, user: str, bookmark: Bookmark) -> Block:
         service = self._bot.service

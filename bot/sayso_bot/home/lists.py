@@ -5,12 +5,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+import sqlalchemy as sa
+
 from sayso.base.refusals import Refused
 from sayso.base.wording import count
 from sayso.plans import references
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered, context, plain, section, shorten
 from sayso.service.card_views import CardView
+from sayso.service.runs import CallView, RunView
+from sayso.store.database import Database
+from sayso.store.tables import calls, cards, posts, runs
 from sayso_bot.bot import Bot
 from sayso_bot.cards.layout.messages import summary_blocks
 from sayso_bot.delivery.run_messages import cancel_button, progress
@@ -33,18 +38,21 @@ class Listing:
     ids: list[str]
     entries: Callable[[list[str]], Awaitable[list[Entry]]]
 
+    def ids_on(self, number: int) -> list[str]:
+        start = self._within(number) * self.page_size
+        return self.ids[start : start + self.page_size]
+
     async def page(self, number: int) -> list[Block]:
         """The first is 0. Past the end, it is the last."""
         if not self.ids:
             return [blocks.header(self.title), section(self.empty)]
-        last = math.ceil(len(self.ids) / self.page_size) - 1
-        number = min(max(number, 0), last)
-        ids = self.ids[(start := number * self.page_size) : start + self.page_size]
+        number, ids = self._within(number), self.ids_on(number)
+        start = number * self.page_size
         shown = [self._header(), *(block for entry in await self.entries(ids) for block in entry)]
         turns = [
             blocks.button(label, action_id, f"{self.name} {to}")
             for label, action_id, to in (("Previous", PREVIOUS, number - 1), ("Next", NEXT, number + 1))
-            if 0 <= to <= last
+            if to == self._within(to)
         ]
         place = context(f"Showing {start + 1}–{start + len(ids)} of {len(self.ids)}")
         return [*shown, place, blocks.actions(*turns)] if turns else shown
@@ -61,8 +69,22 @@ class Listing:
             shown.append(context(f"Showing {fitted} of {len(self.ids)}. Sayso's Home tab has them all."))
         return Rendered(self.title, shown)
 
+    def _within(self, number: int) -> int:
+        return max(0, min(number, math.ceil(len(self.ids) / self.page_size) - 1))
+
     def _header(self) -> Block:
         return blocks.header(f"{self.title} ({len(self.ids)})")
+
+
+def version_of(db: Database, ids: list[str]) -> object:
+    """A value that changes whenever the entry of one of these runs, cards or calls may have."""
+    with db.read() as tx:
+        run_ids = set(ids)
+        for table in (cards, calls):
+            run_ids.update(tx.execute(sa.select(table.c.run_id).where(table.c.id.in_(ids))).scalars())
+        states = sa.select(runs.c.id, runs.c.chain_length, runs.c.state, runs.c.stalled_since)
+        links = sa.select(posts.c.id, posts.c.ts, posts.c.deleted).where(posts.c.run_id.in_(run_ids))
+        return {*tx.execute(states.where(runs.c.id.in_(run_ids))), *tx.execute(links)}
 
 
 async def waiting(bot: Bot, user: str) -> Listing:
@@ -96,11 +118,16 @@ async def unknown_outcomes(bot: Bot, user: str) -> Listing:
 
 async def _card_entries(bot: Bot, ids: list[str]) -> list[Entry]:
     views = [await bot.run(bot.service.cards.view, id) for id in ids]
-    entries = []
-    for view in (view for view in views if view.waiting):
-        title, asked = summary_blocks(view, await bot.card_link(view.run.id, view.card.id))
-        entries.append([title, context(plain(_first_call(view, views), 600), *asked["elements"])])
-    return entries
+    return [
+        card_entry(view, await bot.card_link(view.run.id, view.card.id), among=views)
+        for view in views
+        if view.waiting
+    ]
+
+
+def card_entry(view: CardView, link: str | None, among: list[CardView]) -> Entry:
+    title, asked = summary_blocks(view, link)
+    return [title, context(plain(_first_call(view, among), 600), *asked["elements"])]
 
 
 def _first_call(view: CardView, among: list[CardView]) -> str:
@@ -115,29 +142,29 @@ def _first_call(view: CardView, among: list[CardView]) -> str:
 
 
 async def _run_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
-    entries = []
-    for id in ids:
-        run = (view := await bot.run(bot.service.runs.view, id)).run
-        facts = [] if run.requester == reader else [blocks.who(run.requester)]
-        facts += [progress(view), blocks.when(run.created_at), *await _run_links(bot, id)]
-        task = {"type": "section", "text": plain(shorten(view.task, 150) or "(erased)", 400)}
-        entries.append(
-            [task if run.ended_at else task | {"accessory": cancel_button(run)}, context(" · ".join(facts))]
-        )
-    return entries
+    return [run_entry(await bot.run(bot.service.runs.view, id), await bot.run_link(id), reader) for id in ids]
+
+
+def run_entry(view: RunView, link: str | None, reader: str) -> Entry:
+    run = view.run
+    facts = [] if run.requester == reader else [blocks.who(run.requester)]
+    facts += [progress(view), blocks.when(run.created_at), *_run_links(run.id, link)]
+    task = {"type": "section", "text": plain(shorten(view.task, 150) or "(erased)", 400)}
+    return [task if run.ended_at else task | {"accessory": cancel_button(run)}, context(" · ".join(facts))]
 
 
 async def _call_entries(bot: Bot, ids: list[str]) -> list[Entry]:
-    entries = []
-    for id in ids:
-        call = (view := await bot.run(bot.service.runs.view_call, id)).call
-        what = blocks.line("⚠️ ", blocks.text(call.tool, code=True), f" {summary(view.arguments)}")
-        facts = [blocks.who(call.requester), blocks.when(call.executed_at or call.requested_at)]
-        facts += await _run_links(bot, call.run_id)
-        entries.append([blocks.rich(what), context(" · ".join(facts)), outcomes.buttons(call)])
-    return entries
+    views = [await bot.run(bot.service.runs.view_call, id) for id in ids]
+    return [call_entry(view, await bot.run_link(view.call.run_id)) for view in views]
 
 
-async def _run_links(bot: Bot, run_id: str) -> list[str]:
-    link = await bot.run_link(run_id)
+def call_entry(view: CallView, link: str | None) -> Entry:
+    call = view.call
+    what = blocks.line("⚠️ ", blocks.text(call.tool, code=True), f" {summary(view.arguments)}")
+    facts = [blocks.who(call.requester), blocks.when(call.executed_at or call.requested_at)]
+    facts += _run_links(call.run_id, link)
+    return [blocks.rich(what), context(" · ".join(facts)), outcomes.buttons(call)]
+
+
+def _run_links(run_id: str, link: str | None) -> list[str]:
     return [f"`{run_id}`", *([f"<{blocks.escape(link)}|Open the thread>"] if link else [])]

@@ -28,6 +28,8 @@ class _Visit:
     shown: list[blocks.Block] | None = None
     pages: dict[str, int] = field(default_factory=dict)
     """By the list's name."""
+    drawn: dict[str, tuple[object, list[blocks.Block]]] = field(default_factory=dict)
+    """By the list's name, the version of its page that was last drawn, and the blocks."""
 
 
 class Home:
@@ -78,7 +80,7 @@ class Home:
         state = await bot.run(on_call.freeze_state)
         shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
         for listing in listings:
-            shown += [*await listing.page(visit.pages.get(listing.name, 0)), blocks.divider()]
+            shown += [*await self._page(listing, visit), blocks.divider()]
         shown += await on_home(bot, user)
         shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
         # The page may have been turned while this one was being drawn.
@@ -86,5 +88,18 @@ class Home:
             await self._show(user, shown)
             visit.shown = shown
 
+    async def _page(self, listing: lists.Listing, visit: _Visit) -> list[blocks.Block]:
+        """Long cards are slow to read, so a page is drawn again only when one of its runs has changed."""
+        number = visit.pages.get(listing.name, 0)
+        ids = listing.ids_on(number)
+        version = ids, len(listing.ids), await self._bot.run(lists.version_of, self._bot.db, ids)
+        if listing.name not in visit.drawn or visit.drawn[listing.name][0] != version:
+            visit.drawn[listing.name] = version, await listing.page(number)
+        return visit.drawn[listing.name][1]
+
     async def _show(self, user: str, shown: list[blocks.Block]) -> None:
-        await self._bot.slack.call("views.publish", user_id=user, view={"type": "home", "blocks": shown})
+        await self._bot.slack.call("views.publish", user_id=user, view=view_of(shown))
+
+
+def view_of(shown: list[blocks.Block]) -> blocks.Block:
+    return {"type": "home", "blocks": shown}

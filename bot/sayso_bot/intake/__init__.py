@@ -1,4 +1,4 @@
-"""Taking tasks and commands. Before the acknowledgement there is one insert, and no call to Slack."""
+"""Taking tasks and commands. Before the acknowledgement each is stored, with no call to Slack."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -17,6 +17,7 @@ from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import describe_failure
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
+from sayso_bot.slack.markup import as_typed
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
@@ -33,6 +34,8 @@ def register(app: AsyncApp, bot: Bot) -> None:
             return await next()
         try:
             if arrival := events.to_arrival(body, bot.slack.identity.user_id):
+                if arrival[0] == "request":
+                    await _hold_if_freeze(bot, Request(**arrival[2]))
                 await bot.inbox.put(*arrival)
         except DatabaseUnavailable:
             return BoltResponse(status=503)  # Slack sends it again.
@@ -48,9 +51,10 @@ def register(app: AsyncApp, bot: Bot) -> None:
             return
         key, user, channel = body["trigger_id"], body["user_id"], body["channel_id"]
         request = Request(key, "command", user, text, channel, response_url=body.get("response_url"))
-        # A freeze waits behind no burst of tasks, and never overtakes a thaw.
+        # Freezes and thaws wait behind no burst of tasks, and are answered in order.
         kind, lane = ("cancel", "freeze") if freezing.may_be_command(text) else ("request", None)
         try:
+            await _hold_if_freeze(bot, request)
             await bot.inbox.put(kind, key, asdict(request), lane=lane)
         except DatabaseUnavailable as error:
             await ack(describe_failure(error))
@@ -62,3 +66,10 @@ def register(app: AsyncApp, bot: Bot) -> None:
         request = Request(body["trigger_id"], "button", text=action["value"], **asdict(ReplyAddress.of(body)))
         await bot.inbox.put("cancel", request.key, asdict(request))
         await ack()
+
+
+async def _hold_if_freeze(bot: Bot, request: Request) -> None:
+    """In a thread the words may answer a question, so there they take their turn in the inbox."""
+    if not request.thread_ts:
+        words = as_typed(request.text, bot.slack.identity.user_id)
+        await freezing.hold_on_arrival(bot, request.user, words, request.key)

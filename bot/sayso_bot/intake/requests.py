@@ -48,7 +48,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             request = await whole_message.completed(bot, request)
     if text.lower() == "help" or not (text or request.extras):
         return [overviews.HELP]
-    if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text):
+    if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text, request.key):
         return []
     # A task that looks like a freeze is in the inbox's freeze lane, so it must not hold that up.
     patient = not (request.origin == "command" and freezing.may_be_command(text))

@@ -106,6 +106,18 @@ class Inbox(Claimer[Arrival]):
 
         return await self._threads.run(read)
 
+    async def arrived_at(self, key: str) -> float:
+        """When the row with this key was stored, however long it has waited since."""
+
+        def read() -> float:
+            wanted = inbox.c.kind.in_(self._handlers), inbox.c.key == key
+            with self._db.read() as tx:
+                return float(
+                    tx.execute(sa.select(sa.func.min(inbox.c.received_at)).where(*wanted)).scalar_one()
+                )
+
+        return await self._threads.run(read)
+
     def forget_old(self) -> None:
         """Only handled rows go: what was acknowledged outlasts any stop."""
         old = inbox.c.received_at < time.time() - REMEMBER

@@ -118,7 +118,7 @@ class Slack:
             page = await self.call(method, channel=channel, ts=thread_ts, limit=200, cursor=cursor, **window)
             for message in page["messages"]:
                 yield message
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+            if not (cursor := next_cursor(page)):
                 return
 
     async def open_dm(self, user: str) -> str:
@@ -177,6 +177,10 @@ async def connected(settings: Settings) -> AsyncIterator[Slack]:
             me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"].rstrip("/") + "/"
         )
         yield slack
+
+
+def next_cursor(page: Json) -> str | None:
+    return page.get("response_metadata", {}).get("next_cursor") or None
 
 
 def api_url(settings: Settings) -> str:

@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 import structlog
@@ -16,7 +15,8 @@ from sayso.service.people import Users
 from sayso.store.database import Database
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
-from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected
+from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected, next_cursor
+from sayso_bot.slack.lookups import Lookups, persistently
 from sayso_bot.threads import Threads
 
 T = TypeVar("T")
@@ -25,11 +25,17 @@ STALE_GROUP = 120
 STALE_PERSON = 900
 STALE_TOKEN_HOLDER = 120
 """Sooner, since the API cannot ask Slack about them as the bot does at each task."""
-PATIENT_SHARE = 0.75
-"""The share of a minute's lookups that new tasks may use, so that some are left for clicks."""
+LIST_FROM = 50
+"""With more stale people than this, the whole workspace is listed, and they are not asked for one by one."""
+BRIEF_WAIT = 2
+"""Seconds to wait for a lookup that would be good to have, but is not needed."""
 LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 NOT_LOOKED_UP = Refused(Cause.UNAVAILABLE, LOOKUP_FAILED)
+
+_EVERY_GROUP = "user groups"
+_HALF_OF_GROUP_LOOKUPS, _HALF_OF_PERSON_LOOKUPS = 10, 50
+"""Of a minute's allowance. The other half is kept for those who cannot go on without one."""
 
 log = structlog.get_logger()
 
@@ -40,22 +46,34 @@ class Directory:
         self._db = db
         self._slack = slack
         self._threads = threads
-        self._person_lookups = _Lookups(
+        self._person_lookups = Lookups(
             self._read_person, partial(slack.pause_left, "users.info"), per_minute=100, ration=True
         )
-        self._group_lookups = _Lookups(
-            self._read_group, partial(slack.pause_left, "usergroups.users.list"), per_minute=20
+        self._group_lookups = Lookups(
+            self._read_named_groups, partial(slack.pause_left, "usergroups.list"), per_minute=20
         )
+        self._found_gone: dict[str, float] = {}
+        self._unawaited: set[asyncio.Task[bool]] = set()
 
-    async def refresh(self, user: str, *, patient: bool = False) -> bool:
-        """Look up the person and the configured user groups now. If false, do not trust what is stored.
+    async def refresh(
+        self, user: str, *, patient: bool = False, groups: Collection[str] | None = None
+    ) -> bool:
+        """Look up the person and user groups now, however slow Slack is. If false, do not trust their rows.
 
-        A patient lookup lets all others go first, and waits for as long as the rate limit requires.
+        `groups` are those that the caller needs, by default all that the policy names. A patient lookup is
+        for a new task: it lets all others go first, and needs only the groups that say who may ask for what.
         """
         asked_at = time.monotonic()
-        named = await self._threads.run(self._people.named_groups)
-        groups = (self._group_lookups.fresh(group, asked_at, patient=patient) for group in named)
-        return all(await asyncio.gather(self._person_lookups.fresh(user, asked_at, patient=patient), *groups))
+        person = self._person_lookups.fresh(user, asked_at, patient=patient)
+        return all(await asyncio.gather(person, self._refresh_groups(groups, asked_at, patient=patient)))
+
+    async def briefly(self, lookup: Coroutine[Any, Any, bool], seconds: float = BRIEF_WAIT) -> bool:
+        """False if the lookup fails or is slow. It is left to finish, since others may be sharing it."""
+        task = asyncio.create_task(lookup)
+        self._unawaited.add(task)
+        task.add_done_callback(self._unawaited.discard)
+        await asyncio.wait([task], timeout=seconds)
+        return task.done() and task.result()
 
     async def refresh_with_retries(self, user: str, *, patient: bool) -> bool:
         for pause in LOOKUP_PAUSES:
@@ -64,34 +82,67 @@ class Directory:
                 return True
         return False
 
-    async def refresh_group(self, group: str) -> bool:
-        return await self._group_lookups.fresh(group, time.monotonic(), patient=False)
+    async def _refresh_groups(
+        self, needed: Collection[str] | None, asked_at: float, *, patient: bool
+    ) -> bool:
+        lookup = partial(self._group_lookups.fresh, _EVERY_GROUP, asked_at, patient=patient)
+        if needed is not None:
+            return not needed or await lookup()
+        if not await self._threads.run(self._people.named_groups):
+            return True
+        for_task = await self._threads.run(self._people.groups_for_task)
+        if for_task or not patient:
+            return await lookup()
+        # The other groups name approvers, and each click looks those up for itself.
+        is_busy = self._slack.calls_in_last_minute("usergroups.list") >= _HALF_OF_GROUP_LOOKUPS
+        if not (is_busy or self._slack.pause_left("usergroups.list")):
+            await self.briefly(lookup())
+        return True
 
-    async def refresh_stale(self) -> None:
-        """Look up again the named people and groups, and the requesters, whose rows are old."""
-        for group in await self._threads.run(self._stale_groups):
-            await self._group_lookups.fresh(group, time.monotonic(), patient=True)
-        for user in await self._threads.run(self._stale_people):
-            await self._person_lookups.fresh(user, time.monotonic(), patient=True)
-            if self._slack.calls_in_last_minute("users.info") > 50:
-                await asyncio.sleep(2)  # The other half of the allowance is for people who are waiting.
+    # Keeping rows current while nobody asks. Each is a chore of its own, so that none waits for another.
 
-    def _stale_groups(self) -> set[str]:
+    async def refresh_stale_groups(self) -> None:
+        if await self._threads.run(self._has_stale_groups):
+            await self._group_lookups.fresh(_EVERY_GROUP, time.monotonic(), patient=False)
+
+    async def refresh_token_holders(self) -> None:
+        holders = await self._threads.run(self._people.with_tokens)
+        await self._one_by_one(holders, STALE_TOKEN_HOLDER, patient=False)
+
+    async def refresh_stale_people(self) -> None:
+        """Those whom the policy names, the members of its groups, and the requesters of unfinished runs."""
+        await self.refresh_stale_groups()
+        wanted = await self._threads.run(self._people_who_matter)
+        if len(await self._threads.run(self._stale, wanted, STALE_PERSON)) > LIST_FROM:
+            await self._list_people(wanted)
+        await self._one_by_one(wanted, STALE_PERSON, patient=True)  # A list omits other organisations.
+
+    async def _one_by_one(self, users: set[str], age: float, *, patient: bool) -> None:
+        for user in await self._threads.run(self._stale, users, age):
+            await self._person_lookups.fresh(user, time.monotonic(), patient=patient)
+            if self._slack.calls_in_last_minute("users.info") > _HALF_OF_PERSON_LOOKUPS:
+                await asyncio.sleep(2)
+
+    def _has_stale_groups(self) -> bool:
         recent = sa.select(user_groups.c.id).where(user_groups.c.refreshed_at > time.time() - STALE_GROUP)
         named = self._people.named_groups()
         with self._db.read() as tx:
-            return named - set(tx.execute(recent).scalars())
+            return bool(named - set(tx.execute(recent).scalars()))
 
-    def _stale_people(self) -> list[str]:
+    def _people_who_matter(self) -> set[str]:
         named, wanted = self._people.named_groups(), self._people.to_keep_current()
         members = sa.select(user_groups.c.members).where(user_groups.c.id.in_(named))
         with self._db.read() as tx:
-            wanted = wanted.union(*tx.execute(members).scalars())
+            return wanted.union(*tx.execute(members).scalars())
+
+    def _stale(self, users: set[str], age: float) -> list[str]:
+        """The oldest first."""
+        with self._db.read() as tx:
             seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
-        ages = dict.fromkeys(wanted, STALE_PERSON)
-        ages |= dict.fromkeys(self._people.with_tokens(), STALE_TOKEN_HOLDER)
-        stale = [user for user, age in ages.items() if seen.get(user, 0) < time.time() - age]
+        stale = [user for user in users if seen.get(user, 0) < time.time() - age]
         return sorted(stale, key=lambda user: seen.get(user, 0))
+
+    # Reading from Slack
 
     async def _read_person(self, id: str) -> None:
         try:
@@ -100,94 +151,73 @@ class Directory:
             if refusal.code in ("user_not_found", "user_not_visible"):
                 await self._threads.run(self._mark_deactivated, id)
             raise
-        profile = user.get("profile") or {}
-        name = user.get("real_name") or profile.get("real_name") or user.get("name") or id
-        standing = standing_of(user, self._slack.identity)
-        zone = user.get("tz") or "UTC"
-        person = Person(id=id, name=name, standing=standing, time_zone=zone, refreshed_at=time.time())
-        await self._threads.run(self._store, person)
+        await self._threads.run(self._store, [self._person(user, time.time())])
 
-    async def _read_group(self, id: str) -> None:
+    async def _list_people(self, wanted: set[str]) -> None:
+        cursor = None
+        while True:
+            asked_at = time.time()
+            try:
+                page = await persistently(partial(self._slack.call, "users.list", limit=200, cursor=cursor))
+            except SlackRefused as refusal:
+                log.warning("lookup_failed", id="every person", error=refusal.code)
+                return
+            found = [self._person(user, asked_at) for user in page["members"] if user["id"] in wanted]
+            await self._threads.run(self._store_unless_newer, found)
+            if not (cursor := next_cursor(page)):
+                return
+
+    def _person(self, user: Json, at: float) -> Person:
+        profile = user.get("profile") or {}
+        name = user.get("real_name") or profile.get("real_name") or user.get("name") or user["id"]
+        standing, zone = standing_of(user, self._slack.identity), user.get("tz") or "UTC"
+        return Person(id=user["id"], name=name, standing=standing, time_zone=zone, refreshed_at=at)
+
+    async def _read_named_groups(self, _: str) -> None:
+        await self.read_groups(await self._threads.run(self._people.named_groups))
+
+    async def read_groups(self, ids: Iterable[str]) -> None:
+        """One call reads them all. Raises SlackRefused or SlackUnavailable."""
+        listed = await self._slack.call("usergroups.list", include_users="true", include_count="true")
+        whole = {
+            group["id"]: group["users"]
+            for group in listed["usergroups"]
+            if "users" in group and len(group["users"]) >= int(group.get("user_count", 0))
+        }
+        rows = []
+        for id in ids:
+            members = whole[id] if id in whole else await self._members_of_unlisted(id)
+            rows.append(UserGroup(id=id, members=members, refreshed_at=time.time()))
+        await self._threads.run(self._store, rows)
+
+    async def _members_of_unlisted(self, id: str) -> list[str]:
+        """A group is empty only if Slack says that it is gone. A rule may deny something to its members."""
+        if self._found_gone.get(id, 0) > time.time() - STALE_GROUP:
+            return []
         try:
-            members = (await self._slack.call("usergroups.users.list", usergroup=id))["users"]
+            return list((await self._slack.call("usergroups.users.list", usergroup=id))["users"])
         except SlackRefused as refusal:
-            # Only a group that is gone is empty. A rule may deny something to its members.
             if refusal.code != "no_such_subteam":
                 raise
             log.warning("user_group_not_found", group=id)
-            members = []
-        await self._threads.run(self._store, UserGroup(id=id, members=members, refreshed_at=time.time()))
+            self._found_gone[id] = time.time()
+            return []
 
-    def _store(self, row: Person | UserGroup) -> None:
+    def _store(self, rows: Iterable[Person | UserGroup]) -> None:
         with self._db.write() as tx:
-            tx.upsert(row)
+            for row in rows:
+                tx.upsert(row)
+
+    def _store_unless_newer(self, found: list[Person]) -> None:
+        """A click may have learnt something newer while the list was on its way."""
+        with self._db.write() as tx:
+            for person in found:
+                if not (known := tx.find(Person, person.id)) or known.refreshed_at < person.refreshed_at:
+                    tx.upsert(person)
 
     def _mark_deactivated(self, user: str) -> None:
         with self._db.write() as tx:
             tx.update(Person, {"id": user}, {"standing": Standing.DEACTIVATED, "refreshed_at": time.time()})
-
-
-class _Lookups:
-    """Rate-limited lookups. Callers share one only if it begins after they asked, so none is stale."""
-
-    def __init__(
-        self,
-        read: Callable[[str], Awaitable[None]],
-        pause_left: Callable[[], float],
-        per_minute: int,
-        *,
-        ration: bool = False,
-    ) -> None:
-        """`ration` holds patient callers to their share of every 60 seconds, and not just on average."""
-        self._read = read
-        self._share = int(per_minute * PATIENT_SHARE) if ration else 0
-        self._begun: deque[float] = deque(maxlen=self._share)
-        self._pause_left = pause_left
-        self._patient_queue = asyncio.Lock()
-        self._interval = 60 / per_minute
-        self._booked_until = 0.0
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._latest: dict[str, tuple[float, bool]] = {}
-
-    async def fresh(self, id: str, asked_at: float, *, patient: bool) -> bool:
-        if patient:
-            # Nothing is booked while it waits here, so nothing urgent can end up behind it.
-            async with self._patient_queue:
-                while not self._read_since(id, asked_at) and (wait := self._until_spare()) > 0:
-                    await asyncio.sleep(min(wait, 1))
-        async with self._turns[id]:
-            if not self._read_since(id, asked_at):
-                await self._keep_pace()
-                self._latest[id] = time.monotonic(), await self._try(id)
-            return self._latest[id][1]
-
-    def _read_since(self, id: str, moment: float) -> bool:
-        return id in self._latest and self._latest[id][0] > moment
-
-    def _until_spare(self) -> float:
-        spare_at = self._booked_until - 60 * PATIENT_SHARE
-        if self._begun and len(self._begun) == self._share:
-            spare_at = max(spare_at, self._begun[0] + 61)  # A second over, for the call's own journey.
-        return max(spare_at - time.monotonic(), self._pause_left())
-
-    async def _keep_pace(self) -> None:
-        """A minute's allowance may go at once; after that, lookups are evenly spaced."""
-        now = time.monotonic()
-        self._booked_until = max(self._booked_until, now) + self._interval
-        self._begun.append(begins := max(now, self._booked_until - 60))
-        await asyncio.sleep(begins - now)
-
-    async def _try(self, id: str, tries: int = 3) -> bool:
-        """Retries a brief outage, since a failure refuses everyone who shares the lookup."""
-        try:
-            await self._read(id)
-        except (SlackRefused, SlackUnavailable) as error:
-            if tries > 1 and isinstance(error, SlackUnavailable) and error.retry_after <= 2:
-                await asyncio.sleep(error.retry_after + 0.1)
-                return await self._try(id, tries - 1)
-            log.warning("lookup_failed", id=id, error=error.code)
-            return False
-        return True
 
 
 def standing_of(user: Json, home: Identity) -> Standing:
@@ -208,11 +238,15 @@ def look_up(service: Service, db: Database, user: str) -> bool:
     return _outside_a_bot(service, db, lambda directory: directory.refresh(user))
 
 
-def look_up_groups(service: Service, db: Database, groups: Iterable[str]) -> set[str]:
+def look_up_groups(service: Service, db: Database, groups: set[str]) -> set[str]:
     """Read these user groups, from outside a bot. Returns those that could not be read."""
 
     async def refresh(directory: Directory) -> set[str]:
-        return {group for group in groups if not await directory.refresh_group(group)}
+        try:
+            await persistently(partial(directory.read_groups, groups))
+        except (SlackRefused, SlackUnavailable):
+            return groups
+        return set()
 
     return _outside_a_bot(service, db, refresh)
 

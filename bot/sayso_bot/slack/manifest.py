@@ -30,6 +30,7 @@ EVENTS = (
     "message.im",
     "message.mpim",
 )
+OPTIONAL_EVENTS = {"message.mpim"}
 HAND_OVER = "sayso_hand_over"
 _COMMANDS = (
     ("/sayso", "Give Sayso a task", "a task, or help, status, tools, pending"),

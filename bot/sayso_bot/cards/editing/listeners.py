@@ -1,6 +1,5 @@
 """Opening the Edit form, and saving it."""
 
-import asyncio
 import json
 from functools import partial
 
@@ -29,7 +28,6 @@ class Editing:
     def __init__(self, bot: Bot, reviewing: Reviewing) -> None:
         self._bot = bot
         self._service = bot.service
-        self._lookups: set[asyncio.Task[bool]] = set()
         self._reviewing = reviewing
 
     def register(self, app: AsyncApp) -> None:
@@ -44,7 +42,8 @@ class Editing:
         bot, user, modal = self._bot, body["user"]["id"], body["view"]
         bookmark = Bookmark.of(body)
         try:
-            errors = await bot.run(self._save, user, bookmark, modal, await self._known_in_time(user))
+            known = await self._known_in_time(user, bookmark.ticket)
+            errors = await bot.run(self._save, user, bookmark, modal, known)
         except CannotShow as why:
             await ack(response_action="update", view=modals.notice("Edit", str(why)))
             return
@@ -52,13 +51,10 @@ class Editing:
         if not errors and (beneath := modal.get("previous_view_id")):
             await self._reviewing.show_after_edit(beneath, user, bookmark)
 
-    async def _known_in_time(self, user: str) -> bool:
-        # A slow lookup is left to finish, since others may be waiting on it too.
-        lookup = asyncio.create_task(self._bot.directory.refresh(user))
-        self._lookups.add(lookup)
-        lookup.add_done_callback(self._lookups.discard)
-        done, _ = await asyncio.wait([lookup], timeout=_LOOKUP_SECONDS)
-        return bool(done) and lookup.result()
+    async def _known_in_time(self, user: str, ticket: str) -> bool:
+        directory = self._bot.directory
+        groups = await self._bot.run(self._service.people.groups_for_card, ticket)
+        return await directory.briefly(directory.refresh(user, groups=groups), _LOOKUP_SECONDS)
 
     # The rest blocks, and runs off the event loop.
 

@@ -72,7 +72,7 @@ class Reviewing:
         bot, user, bookmark = self._bot, body["user"]["id"], Bookmark.of(body)
 
         async def send() -> Block:
-            await modals.require_lookup(bot, user)
+            await modals.require_lookup(bot, user, bookmark.ticket)
             name, content = await bot.run(self._spreadsheet, user, bookmark.ticket)
             await bot.slack.send_file(user, name, content)
             return modals.notice("CSV", f"The list is in your direct messages with Sayso, as `{name}`.")
