@@ -5,17 +5,19 @@ from threading import Thread
 
 import pytest
 
+from sayso.rich_text.blocks import Rendered, section
 from sayso.runs.starting import MAX_CONTEXT
+from sayso_cli.doctor import samples
 from sayso_cli.doctor import slack as slack_checks
-from sayso_cli.doctor.results import warned
-from sayso_playground import Channel
+from sayso_cli.doctor.results import failed, warned
+from sayso_playground import Channel, Playground
 from sayso_testing.model_server import Calls, ContextFull, CutOff, Say, Status, Verbatim, playing
 from sayso_testing.programs import free_port
 from sayso_testing.services import TlsRedisServer
 from sayso_testing.smtp import smtp_server
 
 READS = {
-    *("auth.test", "apps.connections.open", "users.info", "usergroups.users.list"),
+    *("auth.test", "apps.connections.open", "users.info", "usergroups.list", "blocks.validate"),
     *("conversations.info", "conversations.members"),
 }
 
@@ -76,6 +78,35 @@ def test_the_first_releases_scopes_are_enough_and_the_newer_ones_are_named(team,
     [result] = [each for each in slack_checks.check(team.core.settings) if "lacks" in str(each)]
     assert result == warned(result.text)
     assert all(words in result.text for words in ("files:read", "mpim:history", "mpim:read", "message.mpim"))
+
+
+def slack_results(team, slack, **environ):
+    team.environ |= slack.environment() | environ
+    team.configure()
+    return list(slack_checks.check(team.core.settings))
+
+
+def test_slack_accepts_every_sample_with_nothing_shown(team, slack):
+    assert f"Home view ({len(samples.SAMPLES)})" in slack_results(team, slack)[-1].text
+    validated = [call.args for call in slack.calls if call.method == "blocks.validate"]
+    assert {args["view"]["type"] for args in validated if "view" in args} == {"modal", "home"}
+    assert (len(validated) >= len(samples.SAMPLES), slack.messages()) == (True, [])
+
+
+def test_a_sample_that_slack_would_refuse_is_named(team, slack, monkeypatch):
+    broken = section("x") | {"fields": "none"}
+    monkeypatch.setitem(samples.SAMPLES, "a broken card", lambda: Rendered("Broken", [broken]))
+    result = slack_results(team, slack)[-1]
+    assert result == failed(result.text)
+    assert "a broken card" in result.text
+    assert "/blocks/0/fields" in result.text
+
+
+def test_a_missing_event_is_named(team):
+    with Playground(channel_messages=False) as slack:
+        results = slack_results(team, slack, SLACK_CONFIG_TOKEN=slack.config_token)
+    advice = "The app is not sent message.channels, message.groups. Add them under Event Subscriptions."
+    assert failed(advice) in results
 
 
 def test_it_finds_what_is_wrong_in_the_workspace(clinic, slack):

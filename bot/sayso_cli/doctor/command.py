@@ -18,7 +18,7 @@ from sayso_cli.startup import configured
 
 Check = Callable[[], Iterator[Result]]
 
-_COLOURS = {Status.OK: "green", Status.WARN: "yellow", Status.FAIL: "red"}
+_COLOURS = {Status.OK: "green", Status.SKIP: None, Status.WARN: "yellow", Status.FAIL: "red"}
 
 app = typer.Typer()
 

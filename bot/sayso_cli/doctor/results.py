@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class Status(StrEnum):
     OK = "ok"
+    SKIP = "skip"
     WARN = "warn"
     FAIL = "FAIL"
 

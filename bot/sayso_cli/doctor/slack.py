@@ -1,6 +1,6 @@
 """The checks of Slack. They only read, so nobody in the workspace sees anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from http.client import HTTPException
 from typing import Any
 
@@ -8,16 +8,20 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
+from sayso.base.canonical import encode
 from sayso.base.wording import count
-from sayso.config import Config, ConfigError, Settings
+from sayso.config import ConfigError, Settings
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.policy.rules import Policy
+from sayso.rich_text.blocks import Rendered
 from sayso_bot.slack.api import api_url, proxy_for, require_token
-from sayso_bot.slack.manifest import OPTIONAL_SCOPES, SCOPES
-from sayso_cli.doctor.results import Result, failed, passed, warned
+from sayso_bot.slack.manifest import EVENTS, OPTIONAL_EVENTS, OPTIONAL_SCOPES, SCOPES
+from sayso_cli.doctor.results import Result, Status, failed, passed, warned
+from sayso_cli.doctor.samples import SAMPLES, Drawn
 
 TIMEOUT_SECONDS = 10
 MOST_NAMED = 5
+_INVALID = ("invalid_blocks", "invalid_message", "invalid_view", "invalid_arguments")
 
 
 def check(settings: Settings) -> Iterator[Result]:
@@ -30,7 +34,8 @@ def check(settings: Settings) -> Iterator[Result]:
     try:
         yield from _transport(settings, client)
         client.token = require_token(settings, "SLACK_BOT_TOKEN")
-        yield from _Workspace(client, settings.config).check()
+        yield from _Workspace(client, settings).check()
+        yield from _check_samples(client)
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)
         yield failed(f"{client.base_url} cannot be reached: {cause}. Check the network and SLACK_API_URL.")
@@ -56,10 +61,41 @@ def _transport(settings: Settings, client: WebClient) -> Iterator[Result]:
         )
 
 
+def _check_samples(client: WebClient) -> Iterator[Result]:
+    """`blocks.validate` judges a message or a view as Slack would, and shows it to nobody."""
+    all_valid = True
+    for name, draw in SAMPLES.items():
+        drawn = draw()
+        try:
+            for each in drawn if isinstance(drawn, Sequence) else [drawn]:
+                client.api_call("blocks.validate", params=_to_validate(each))
+        except SlackApiError as error:
+            if _code(error) not in _INVALID:
+                yield warned(f"Slack would not check the cards ({_code(error)}). Try `sayso doctor --cards`.")
+                return
+            all_valid = False
+            yield failed(f"Slack would refuse {name}: {_problems(error)}. Report this as a fault in Sayso.")
+    if all_valid:
+        yield passed(f"Slack accepts every kind of message, window and Home view ({len(SAMPLES)}).")
+
+
+def _to_validate(drawn: Drawn) -> dict[str, str]:
+    if isinstance(drawn, Rendered):
+        return {"message": encode({"text": drawn.text, "blocks": drawn.blocks})}
+    return {"view": encode(drawn)}
+
+
+def _problems(error: SlackApiError) -> str:
+    problems = error.response.get("errors") or []
+    said = (f"{each.get('message')} (at {each.get('pointer') or '/'})" for each in problems[:MOST_NAMED])
+    return "; ".join(said) or _code(error)
+
+
 class _Workspace:
-    def __init__(self, client: WebClient, config: Config) -> None:
+    def __init__(self, client: WebClient, settings: Settings) -> None:
         self._client = client
-        self._config = config
+        self._config = settings.config
+        self._config_token = settings.get("SLACK_CONFIG_TOKEN")
         self._scopes: set[str] = set()
         self._names: dict[str, str] = {}
         self._absent: set[str] = set()
@@ -77,6 +113,7 @@ class _Workspace:
             raise ConfigError("SLACK_BOT_TOKEN is a person's token. Use the Bot User OAuth Token (xoxb-…).")
         yield passed(f"SLACK_BOT_TOKEN is that of @{identity['user']} in {identity['team']}.")
         yield self._check_scopes({name.lower(): value for name, value in identity.headers.items()})
+        yield self._check_events(identity["bot_id"])
         yield from self._check_people()
         yield from self._check_groups()
         yield from self._check_approvals()
@@ -94,6 +131,26 @@ class _Workspace:
                 "Add what is missing in the app's settings, and reinstall it."
             )
         return passed("The app has every scope that it needs.")
+
+    def _check_events(self, bot_id: str) -> Result:
+        """Slack shows an app's events only to a configuration token."""
+        if not self._config_token:
+            return Result(
+                Status.SKIP, "To check the app's events too, set SLACK_CONFIG_TOKEN for this command."
+            )
+        try:
+            app_id = self._client.bots_info(bot=bot_id)["bot"]["app_id"]
+            manifest = self._client.apps_manifest_export(app_id=app_id, token=self._config_token)["manifest"]
+        except SlackApiError as error:
+            return warned(
+                f"The app's events cannot be read ({_code(error)}). SLACK_CONFIG_TOKEN lasts 12 hours: "
+                "generate another at https://api.slack.com/apps."
+            )
+        events = manifest.get("settings", {}).get("event_subscriptions", {}).get("bot_events", [])
+        if missing := [event for event in EVENTS if event not in events]:
+            verdict = warned if set(missing) <= OPTIONAL_EVENTS else failed
+            return verdict(f"The app is not sent {', '.join(missing)}. Add them under Event Subscriptions.")
+        return passed("The app is sent every event that it needs.")
 
     def _check_people(self) -> Iterator[Result]:
         named = sorted(self._config.named_ids(USER_ID))
@@ -118,9 +175,13 @@ class _Workspace:
             yield warned("Nobody can read the whole audit log in Slack. Put your member id in admins.")
 
     def _check_groups(self) -> Iterator[Result]:
+        listed = None
         for id in sorted(self._config.named_ids(USER_GROUP_ID)):
             try:
-                self._groups[id] = self._client.usergroups_users_list(usergroup=id)["users"]
+                if listed is None:
+                    groups = self._client.usergroups_list(include_users=True)["usergroups"]
+                    listed = {group["id"]: group.get("users") for group in groups}
+                self._groups[id] = listed.get(id) or self._client.usergroups_users_list(usergroup=id)["users"]
                 yield passed(f"The user group {id} has {count(len(self._groups[id]), 'member', zero='no')}.")
             except SlackApiError as error:
                 advice = "Correct its id; user groups need a paid plan."

@@ -1,0 +1,210 @@
+"""A sample of every kind of message, window and Home view, drawn by the bot's own code from example data.
+
+A new kind of card joins `SAMPLES` in one line.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from sayso.audit.jobs import Ending, Fate, Job, Write
+from sayso.audit.records import CALL_FIELDS
+from sayso.audit.reports.story import Entry, Passage, Story
+from sayso.audit.reports.summary import Summary
+from sayso.audit.search.query import Page
+from sayso.base.outcomes import Code
+from sayso.config.schema import Playbook
+from sayso.config.values import TextFile
+from sayso.policy.rules import Requirement
+from sayso.rich_text.blocks import Block, Rendered
+from sayso.rich_text.markdown import render_markdown
+from sayso.service.card_views import CardView, HoldView, Item, Status, Tally
+from sayso.service.cards import Access, FailedEdit
+from sayso.service.on_call import FreezeState
+from sayso.service.people import Term, ToolTerms
+from sayso.service.runs import CallView, RunView
+from sayso.store.states import Decision, QuestionState, RunState
+from sayso.store.tables import Call, Card, Freeze, Hold, Proposal, Question, Record, Run, Vote
+from sayso.tools.definition import ToolSpec
+from sayso_bot import modals
+from sayso_bot.audit import results, story_view, summary_view
+from sayso_bot.cards.bookmark import Bookmark
+from sayso_bot.cards.clicks import reason_modal
+from sayso_bot.cards.editing.form import EditForm
+from sayso_bot.cards.layout.hold_message import render_hold
+from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder
+from sayso_bot.cards.layout.wording import Links
+from sayso_bot.cards.review.pages import Layout
+from sayso_bot.cards.review.window import review_modal
+from sayso_bot.delivery import run_messages
+from sayso_bot.home import lists, overviews, tab
+from sayso_bot.on_call.freezing import state_blocks
+from sayso_bot.playbooks import form
+
+Drawn = Rendered | Block
+"""A message, or a view."""
+R = TypeVar("R", bound=Record)
+
+_AT = 1_700_000_000.0
+_PERSON, _LINK = "U0EXAMPLE", "https://example.com/thread"
+_TEXT = 'Two lines:\n<b> & "quotes", *stars*, ünïcode, https://example.com/?a=1&b=2'
+_MARKDOWN = render_markdown(
+    "# Title\n**Bold**, `code` and [a link](https://example.com).\n\n- One\n  1. Two\n\n> Quoted\n\n"
+    "```\ncode\n```\n\n| A | B |\n|---|---|\n| 1 | 2 |"
+)
+_FIELDS: dict[str, Any] = {
+    "to": {"type": "string"},
+    "text": {"type": "string"},
+    "copies": {"type": "integer"},
+    "urgent": {"type": "boolean"},
+    "speed": {"type": "string", "enum": ["slow", "fast"]},
+    "tags": {"type": "array", "items": {"type": "string"}},
+}
+_ARGUMENTS = {"to": "first", "text": _TEXT, "copies": 1, "urgent": True, "speed": "fast", "tags": ["a", "b"]}
+_TOOL = ToolSpec("sample_note", "Send a note.", "write", {"type": "object", "properties": _FIELDS}, "doctor")
+_NEEDED = Requirement(
+    rule="sample", why="", approvers=(_PERSON,), quorum=1, channel=None, expires=600, editable=True
+)
+
+
+def _row(table: type[R], **columns: Any) -> R:
+    """A record with only the columns that are shown."""
+    required = {name: None for name, field in table.model_fields.items() if field.is_required()}
+    return table(**required | columns)
+
+
+_RUN = _row(Run, id="run_0000000000000000", requester=_PERSON, state=RunState.WAITING, created_at=_AT)
+_CALL = _row(Call, id=f"{_RUN.id}.1.1", run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, requested_at=_AT)
+_QUESTION = _row(Question, state=QuestionState.OPEN, expires_at=_AT)
+_FROZEN = FreezeState([Freeze(id="freeze_1", tools="*", actor=_PERSON, frozen_at=_AT)], frozen_runs=1)
+_BOOKMARK = Bookmark("card_1.1")
+
+
+def _card(calls: int = 1, status: Status = Status.WAITING, preview: Any = None) -> CardView:
+    approval = _row(Vote, voter=_PERSON, name="Example", decision=Decision.APPROVE, at=_AT)
+    votes = [] if status == Status.WAITING else [approval]
+    items = [
+        Item(
+            proposal=_row(
+                Proposal,
+                id=f"prop_{number}",
+                position=number,
+                asked_fingerprint=f"{number:064}",
+                tool=_TOOL.name,
+                expires_at=_AT,
+                preview=preview and "sample",
+            ),
+            tool=_TOOL,
+            arguments=_ARGUMENTS | {"to": f"person{number}@example.com", "copies": number},
+            preview=preview,
+            status=status,
+            detail="",
+            asked_again=None,
+            changes={},
+            tallies=[Tally(_NEEDED, [_PERSON], votes)],
+            votes=votes,
+            twins={},
+            editor=None,
+            reason="",
+        )
+        for number in range(1, calls + 1)
+    ]
+    return CardView(_row(Card, id="card_1"), _BOOKMARK.ticket, _RUN, "Send the notes", items, "Example")
+
+
+def _run(state: RunState = RunState.WAITING) -> RunView:
+    writes = [
+        Write(_TOOL.name, _ARGUMENTS, Code.OK, Fate.RAN, "1", call=_CALL),
+        Write(_TOOL.name, _ARGUMENTS | {"to": "second"}, Code.DECLINED, Fate.DECLINED, "1", "Not today"),
+    ]
+    run = _row(Run, **_RUN.columns() | {"state": state})
+    return RunView(run, _TEXT, "", "", None, ["card_1"], False, Job(Ending.PARTLY_DONE, writes))
+
+
+def _review(view: CardView) -> list[Block]:
+    layout, access = Layout(view), Access(read=True, decide=True, edit=True)
+    return [review_modal(view, layout, access, replace(_BOOKMARK, page=n)) for n in range(len(layout.pages))]
+
+
+def _hold() -> Rendered:
+    hold = _row(Hold, revision=1, tools=[_TOOL.name], approvers=[_PERSON], at=_AT)
+    return render_hold(_card(3), HoldView(hold, "An earlier call failed.", _BOOKMARK.ticket))
+
+
+def _playbook_form() -> Block:
+    script = TextFile.model_construct(path="sample.py", text="")
+    playbook = Playbook.model_construct(
+        script=script, description="A sample.", declared={"properties": _FIELDS}
+    )
+    return form.modal(form.Order("sample"), playbook)
+
+
+def _home() -> Block:
+    entries = [
+        *lists.card_entry(_card(), _LINK, among=[_card()]),
+        *lists.call_entry(CallView(_CALL, _ARGUMENTS, [], []), _LINK),
+        *lists.run_entry(_run(), _LINK, _PERSON),
+    ]
+    return tab.view_of([*state_blocks(_FROZEN), *entries, *overviews.HELP.blocks])
+
+
+def _audit_results() -> Rendered:
+    call = dict.fromkeys(CALL_FIELDS) | {
+        "call_id": _CALL.id,
+        "run_id": _RUN.id,
+        "tool": _TOOL.name,
+        "arguments": _ARGUMENTS,
+        "outcome": "ok",
+        "requester": _PERSON,
+        "requested_at": "2023-11-14T22:13:20+00:00",
+        "decisions": [],
+    }
+    page = Page([((_AT, _CALL.id), call)], more=(_AT, _CALL.id))
+    return results.render(results.Listing(page, results.Place(1), "every call", True, _RUN.id))
+
+
+def _audit_summary() -> Rendered:
+    counted = ("runs", "calls", "ok", "failed", "not_run", "pending", "input_tokens", "output_tokens")
+    decided = ("asked", "clicks", "approved", "declined", "edited", "expired", "never_declined")
+    figures = dict.fromkeys((*counted, *decided, "median_wait_seconds", "longest_wait_seconds"), 1)
+    return summary_view.render(Summary("rule", [figures | {"rule": "sample"}], figures), "every call", 1)
+
+
+class _Story(Story):
+    def __init__(self) -> None:
+        self.run, self._reader = _RUN, None
+
+    def entries(self) -> Iterator[Entry]:
+        yield Entry(_AT, "Asked", "ok", lines=["A sample.", Passage("Task", _TEXT)], other_run=_RUN.id)
+
+
+SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
+    "a card": lambda: render_card(_card(), Links(_LINK)),
+    "a card with a dry run": lambda: render_card(_card(preview={"rows": 2}), Links(_LINK)),
+    "a card with a list": lambda: render_card(_card(8), Links(_LINK)),
+    "a card with a long list": lambda: render_card(_card(120), Links(_LINK)),
+    "a settled card": lambda: render_card(_card(3, Status.DONE), Links(_LINK)),
+    "a reminder": lambda: render_reminder(_card()),
+    "a hold": _hold,
+    "a failed edit": lambda: render_failed_edit(FailedEdit(_PERSON, "note", "it failed", _TEXT, ""), _LINK),
+    "a run's first message": lambda: run_messages.first_message(_run()),
+    "an answer": lambda: run_messages.answer(_run(RunState.DONE), _MARKDOWN),
+    "a record of writes": lambda: run_messages.writes(_run(RunState.DONE)),
+    "a question": lambda: run_messages.question(_RUN, _QUESTION, _MARKDOWN),
+    "an unknown outcome": lambda: run_messages.unknown_outcome(_CALL, _ARGUMENTS, [_PERSON]),
+    "a late result": lambda: run_messages.late_result(_CALL, _ARGUMENTS, [_PERSON]),
+    "a freeze": lambda: Rendered("Writes are frozen.", state_blocks(_FROZEN)),
+    "help": lambda: overviews.HELP,
+    "a list of tools": lambda: overviews.tool_pages([ToolTerms(_TOOL, (Term("allow", None, None, ()),))]),
+    "audit results": _audit_results,
+    "an audit summary": _audit_summary,
+    "the Review window": lambda: _review(_card(3)),
+    "the Review window of a long list": lambda: _review(_card(30)),
+    "the Edit window": lambda: EditForm(_card(), _card().items[0]).modal(_BOOKMARK),
+    "the Decline window": lambda: reason_modal(_card(3), _BOOKMARK),
+    "a playbook's window": _playbook_form,
+    "a run's story": lambda: story_view.page_of(_Story(), 1, ZoneInfo("UTC")),
+    "a window with a notice": lambda: modals.notice("Review", _TEXT),
+    "Home": _home,
+}
