@@ -15,6 +15,7 @@ BENCHMARKS = {
     "rates": ("A long list, on an API with a rate limit", "rates:rows"),
     "waiting": ("Many runs waiting for approval", "waiting:rows"),
     "burst": ("A burst from Slack", "burst:rows"),
+    "rate_limits": ("A large workspace, under Slack's rate limits", "rate_limits:rows"),
     "neighbours": ("A task beside runs that cost too much", "neighbours:rows"),
     "gateway": ("An outside call, beside mcp-proxy", "gateway:rows"),
     "demo": ("The demo's main task", "demo:rows"),

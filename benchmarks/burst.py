@@ -41,7 +41,7 @@ def _burst(transport: Transport, size: int) -> list[Row]:
         worker_process.started(rig) as worker,
         # A late acknowledgement is timed, not cut off.
         Playground(_workspace(people), ack_timeout=60) as slack,
-        _bot(rig, slack, transport),
+        bot_process(rig, slack, transport),
     ):
 
         def commands(text: str) -> list[Callable[[], Ack]]:
@@ -84,7 +84,7 @@ def _workspace(people: list[str]) -> Workspace:
 
 
 @contextmanager
-def _bot(rig: Rig, slack: Playground, transport: Transport) -> Iterator[None]:
+def bot_process(rig: Rig, slack: Playground, transport: Transport) -> Iterator[None]:
     port = free_port()
     listening = {"SAYSO_HOST": "127.0.0.1", "PORT": str(port), "SAYSO_LOG_LEVEL": "warning"}
     environ = rig.environ | slack.environment(transport) | listening

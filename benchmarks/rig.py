@@ -138,10 +138,10 @@ class Rig:
 
 
 @contextmanager
-def installed(sections: str = "") -> Iterator[Rig]:
-    """A new installation, with no worker yet. `sections` are added to its `sayso.toml`."""
+def installed(sections: str = "", *, top: str = "") -> Iterator[Rig]:
+    """A new installation, with no worker yet. `sections` are added to its `sayso.toml`, below `top`."""
     with scratch() as folder, RedisServer() as redis:
-        (folder / "sayso.toml").write_text(_CONFIGURATION + sections)
+        (folder / "sayso.toml").write_text(top + _CONFIGURATION + sections)
         rig = Rig(folder, redis.url)
         with closing(rig.db):
             migrate(rig.db)
