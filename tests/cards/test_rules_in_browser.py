@@ -29,7 +29,7 @@ def test_the_refund_recipe_in_a_browser(team, slack, monkeypatch):
     with browser_page(height=1000) as page:
         screen = Screen(page, slack)
         card = screen.card
-        screen.ask("Refund Acme and Globex", Calls(refund(7, 95), refund(7, 40), refund(8, 600)))
+        screen.ask("Refund Acme and Globex", Calls(refund(7, 40), refund(7, 95), refund(8, 600)))
         expect(card).to_contain_text("📌 Customer: Globex")
         screen.shows(card, "Looked up by Sayso, not written by the model", "facts")
         assert shop.done == [(7, 40)]  # The 95 was more than was paid.
@@ -53,4 +53,4 @@ def test_the_refund_recipe_in_a_browser(team, slack, monkeypatch):
         slack.command(ADMIN, "C0GENERAL", "/sayso", "thaw")
         screen.become(BOB)
         screen.shows(card, "Done: Refund", "thawed")
-        assert slack.runs()[0].outcomes() == ["not_permitted", "ok", "ok"]
+        assert slack.runs()[0].outcomes() == ["ok", "not_permitted", "ok"]

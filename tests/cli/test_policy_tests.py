@@ -112,8 +112,8 @@ def test_what_init_writes_passes_and_a_loosened_rule_fails_it(folder):
 def test_everything_that_a_verdict_rests_on_comes_from_the_file(check, folder):
     result = check(
         f'{REFUND}; channel = "C0SUPPORT"; expect = "allow"; rule = "support\'s refunds"',
-        f'{REFUND}; channel = "C0SUPPORT"; spent."support\'s refunds" = 70; expect = "allow"',
-        f'{REFUND}; channel = "C0SUPPORT"; spent."support\'s refunds" = 71; expect = "approve"',
+        f'{REFUND}; channel = "C0SUPPORT"; spent."support\'s refunds" = 10; expect = "allow"',
+        f'{REFUND}; channel = "C0SUPPORT"; spent."support\'s refunds" = 11; expect = "approve"',
         f'{REFUND}; expect = "approve"; approvers = ["finance", "leads"]; quorum = 2',
         REFUND + '; expect = "approve"; require = [{ approvers = ["finance"] }, { approvers = ["leads"] }]',
         f'{REFUND.replace("40", "20")}; expect = "deny"; rule = "more than was paid"',
@@ -139,7 +139,7 @@ def test_everything_that_a_verdict_rests_on_comes_from_the_file(check, folder):
 def test_no_test_passes_for_the_wrong_reason(check):
     no_facts = REFUND.rpartition(";")[0]
     reasons = {
-        f'{REFUND}; expect = "approve"; rule = "default"': "(rule: large refunds)",
+        f'{REFUND}; expect = "approve"; rule = "default"': "(rule: other refunds)",
         f'{REFUND}; expect = "approve"; approvers = ["leads"]': "Expected: approve by leads",
         f'{REFUND}; expect = "approve"; quorum = 1': "by 1 of leads and 1 of finance",
         f'{REFUND}; expect = "approve"; require = [{{ approvers = ["leads"], quorum = 2 }}]': "2 of leads",
@@ -169,8 +169,8 @@ def test_a_mistake_in_the_file_is_named_and_nothing_passes(check):
     of_names = {
         'tool = "refnud"; expect = "deny"': "tool: there is no tool named refnud. Did you mean refund?",
         'tool = "files_move"; expect = "approve"': "[mcp.files.move]",
-        f'{REFUND}; expect = "deny"; rule = "large refund"': "Did you mean large refunds?",
-        f'{REFUND}; expect = "deny"; spent."large refunds" = 1': "spent: refund has no rule with a budget",
+        f'{REFUND}; expect = "deny"; rule = "other refund"': "Did you mean other refunds?",
+        f'{REFUND}; expect = "deny"; spent."other refunds" = 1': "spent: refund has no rule with a budget",
         f'{REFUND}; expect = "deny"; facts.ordr = 1': "facts: refund has no fact named “ordr”",
     }
     for mistakes in of_form, of_names:

@@ -97,8 +97,10 @@ def test_a_bot_killed_just_after_posting_a_card_is_followed_by_no_second_card(te
 
 
 @on_both_databases
-@pytest.mark.parametrize("caller", [Calls, scripted])
-def test_a_worker_frozen_past_its_lease_starts_nothing_new_when_it_thaws(team, record, new_worker, caller):
+@pytest.mark.parametrize(("caller", "second", "notes"), [(Calls, "skipped", []), (scripted, "ok", ["next"])])
+def test_a_worker_frozen_past_its_lease_starts_nothing_new_when_it_thaws(
+    team, record, new_worker, caller, second, notes
+):
     gate = team.folder / "go"
     frozen = new_worker()
     run = team.ask(caller(step("hold", str(gate)), step("note", "next")))
@@ -106,11 +108,11 @@ def test_a_worker_frozen_past_its_lease_starts_nothing_new_when_it_thaws(team, r
     with team.db.write():  # On SQLite, a process frozen in mid-write would stop every other writer.
         frozen.send(signal.SIGSTOP)
     new_worker()
-    assert run.outcomes() == ["outcome_unknown", "ok"]
+    assert run.outcomes() == ["outcome_unknown", second]
     gate.touch()
     frozen.send(signal.SIGCONT)
     until(lambda: "run_let_go" in frozen.log.read_text(), "the thawed worker to give up")
-    assert (len(record.seen("hold")), record.seen("note")) == (1, ["next"])
+    assert (len(record.seen("hold")), record.seen("note")) == (1, notes)
     assert run.calls()[-2].late_outcome == "ok"
     assert len(team.model.requests) == 2
 

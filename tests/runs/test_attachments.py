@@ -229,7 +229,7 @@ for name in ("book.xlsx", "other.csv", "gone.csv"):
     with team.db.read() as tx:
         assert not tx.where(Payload, chain=run.id)
         assert "leavers" not in repr((tx.where(Attachment, run_id=run.id), run.events()))
-    assert not first_fault(None, run.id, next(all_runs(team.db))[run.id])
+    assert not first_fault(None, run.id, next(all_runs(team.db))[run.id], 0)
 
 
 def test_a_file_saved_by_a_script_that_then_fails_is_kept_and_marked(team):
