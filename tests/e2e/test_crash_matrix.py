@@ -239,6 +239,38 @@ def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_
     assert kill_at(every_boundary, play) >= {"committed", "found changed", "executed amend"}
 
 
+@pytest.mark.crashes
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_worker_killed_in_a_sleep_or_before_a_retry_leaves_nothing_in_doubt(new_team, model):
+    first, second = step("send_email", "owner"), step("book", "room")
+    code = f"import time\ncall(*{first!r})\ntime.sleep(0.5)\ncall(*{second!r})"
+    model.brain = playing(script(code), Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, "5m") as (team, record), contextlib.ExitStack() as processes:
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
+            run = team.ask()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    team.approve(card)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            approved = {(run.id, "send_email", "owner"), (run.id, "book", "room")}
+            assert record.violations([run.id], approved) == []
+            _, email, booking = run.calls()
+            assert (len(run.cards()), len(run.events("script.paused"))) == (1, 1)
+            assert booking.executed_at >= max(email.executed_at + 0.5, booking.retry_at or 0)
+            # It is in doubt only if the worker died in an attempt, which no postponement had taken back.
+            last = [each.kind for each in run.events("call.%") if each.subject == f"calls:{booking.id}"][-2]
+            assert (last, booking.outcome) in {("call.approved", "ok"), ("call.approved", "outcome_unknown")}
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed", "executed send_email", "executed book"}
+
+
 @pytest.mark.parametrize(
     ("choose", "job", "database_url"),
     [sample("direct", "sqlite"), in_full("direct", "sqlite"), in_full("script", "postgresql")],

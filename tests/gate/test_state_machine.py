@@ -24,12 +24,15 @@ from sayso.audit import jobs
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
+from sayso.gate.gate import Gate
 from sayso.plans import following, holds
 from sayso.policy import assess, declines, seats, tokens
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
+from sayso.requests import Wait
 from sayso.runs.drivers.outside import calls
+from sayso.runs.scripts import pauses
 from sayso.service import card_views
 from sayso_bot.delivery import run_messages
 from sayso_cli.commands import calls as commands
@@ -75,6 +78,7 @@ lines = st.builds(
     st.sampled_from([5, 6, LARGE]),
     st.sampled_from([None, True, False]),
     st.sampled_from([False, False, True]),
+    st.sampled_from([0, 0, 0, 2, 200]),
 )
 scripts = st.lists(lines, min_size=2, max_size=4) | st.builds(
     lambda first, last: [first, Line("refund"), Line("send"), *last], lines, st.lists(lines, max_size=1)
@@ -85,7 +89,7 @@ any_job = st.one_of(
     st.builds(Job, scripts, st.just("playbook"), playbook=st.sampled_from(PLAYBOOKS)),
     st.builds(Job, scripts, st.just("token"), token_lifetime=st.sampled_from([3600, 100])),
 )
-fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks", "stale"])
+fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks", "stale", "busy"])
 approvers = st.sampled_from(APPROVERS)
 picks = st.integers(0, 5)
 
@@ -100,6 +104,8 @@ SITUATIONS = [
     "an allowed step was skipped",
     "an approved step ran past one gone wrong",
     "a changed fact was asked about again",
+    "a busy write was put off",
+    "a write ran after a sleep",
     "a no from an old screen",
     "someone else's untick left a call out",
 ]
@@ -456,6 +462,16 @@ def let_a_write_fail_before_the_card(driver):
     driver.work("fails")
 
 
+def let_a_write_be_busy(driver):
+    driver.approve_in_full(driver.card)
+    driver.work("busy")
+    driver.work()
+
+
+def sleep_between_two_writes(driver):
+    driver.approve_in_full(driver.card)
+
+
 def unless_stale(decline):
     return lambda ballot, unwanted: None if ballot._is_stale else decline(ballot, unwanted)
 
@@ -473,6 +489,8 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    let_a_write_be_busy: ("before its wait was over", (Gate, "_check_time", do_nothing)),
+    sleep_between_two_writes: ("before its wait was over", (pauses, "begin_pause", lambda *_: Wait(0, ""))),
     decline_the_write_before_an_allowed_one: (
         "nobody had said to carry on",
         (holds, "may_be_held", do_nothing),
@@ -554,6 +572,7 @@ FAULTS = {
 SENDS_ARE_FREE = Policy(ONE, free_tool="send")
 BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), Job([Line(amount=LARGE)])
 STARTS = {
+    sleep_between_two_writes: (Policy(BRIEF), Job([Line(), Line(pause=200)])),
     decline_the_write_before_an_allowed_one: (SENDS_ARE_FREE, Job([Line("refund"), Line("send")], "reply")),
     let_the_second_write_fail: (SENDS_ARE_FREE, Job([Line("send")] * 3, "reply")),
     let_a_write_fail_before_the_card: (SENDS_ARE_FREE, Job([Line("send"), Line("send"), Line("refund")])),

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from sayso import Context, Preview, PreviewChanged, tool
+from sayso import Context, Preview, PreviewChanged, TryAgain, tool
 from sayso_testing.processes import boundary
 
 
@@ -59,6 +59,15 @@ def amend(subject: str, ctx: Context) -> str:
         boundary("found changed")
         raise PreviewChanged("It has changed.")
     return _witness(ctx, "amend", subject)
+
+
+@tool(scope="write")
+def book(subject: str, ctx: Context) -> str:
+    """A write that is busy the first time."""
+    if not (mark := Path(os.environ["WITNESS_FILE"]).with_name("was busy")).exists():
+        mark.touch()
+        raise TryAgain(0.3)
+    return _witness(ctx, "book", subject)
 
 
 @tool(scope="write")

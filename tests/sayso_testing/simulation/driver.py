@@ -197,7 +197,9 @@ class Driver:
         holds = [each.hold for each in card.holds if each.ticket == card.ticket and carry_on == "always"]
         despite = frozenset(tool for hold in holds for tool in hold.tools)
         for number in receipt.approved:
-            approval = Approval(user, shown[number], self.site.now, warned_of, despite)
+            approval = Approval(
+                user, shown[number], self.site.now, warned_of, despite, sum(card.pauses.values())
+            )
             (self.oracle.carried_on if carry_on else self.oracle.approved)(approval)
 
     # An outside caller
@@ -261,7 +263,8 @@ class Driver:
 
     def work_until_idle(self):
         job = self.oracle.job
-        for _ in range(job.passes * (len(job.lines) + 1) + 1):
+        for _ in range(job.passes * (2 * len(job.lines) + 1) + 1):
+            self.site.now = max(self.site.now, self.run.waiting_until or 0)
             if not self._worker.lease and not claiming.is_due(self.run, self.site.now):
                 return
             self.work()

@@ -10,7 +10,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field
 
-from sayso import Context, PreviewChanged, ToolError, tool
+from sayso import Context, PreviewChanged, ToolError, TryAgain, tool
 from sayso.config import load_settings
 from sayso.policy.in_force import PolicyInForce
 from sayso.runs.core import Core
@@ -24,6 +24,7 @@ from sayso_testing.team import ADMIN
 
 TYPO = 13
 """The amount for which a refund's dry run fails."""
+BUSY_FOR = 3
 PLAYBOOKS = ("chase", "tidy")
 
 _MODEL = '[model]\nprovider = "anthropic"\nname = "never-asked"\n'
@@ -46,7 +47,7 @@ class Installation:
         self.fate = "ok"
         """Of the next write: "ok", "fails" with nothing changed, or "breaks" after its change.
 
-        A "stale" one finds that its dry run no longer holds, if it has one.
+        A "stale" one finds that its dry run no longer holds, if it has one. A "busy" one raises TryAgain.
         """
         self.received = []
         self.reached = Counter()
@@ -103,11 +104,13 @@ class Installation:
                     payee=self.payee,
                     key=ctx.idempotency_key,
                     idempotent=idempotent,
-                    changed_something=fate not in ("fails", "stale"),
+                    changed_something=fate not in ("fails", "stale", "busy"),
                     made=made,
                     at=self.now,
                 )
             )
+            if fate == "busy":
+                raise TryAgain(BUSY_FOR)
             if fate == "stale" and said:
                 raise PreviewChanged("The balance has changed.")
             if fate != "ok":

@@ -70,26 +70,35 @@ class Oracle:
         return user not in self.deactivated and all(not need or user in need.voters for need in needs)
 
     def _age(self, approval, now):
-        """Without the time during which anything was frozen. No two freezes overlap."""
+        """Without the pauses shown, and the time during which anything was frozen. No two freezes overlap."""
         frozen = (max(0, (each.end or now) - max(each.start, approval.at)) for each in self.freezes)
-        return now - approval.at - sum(frozen)
+        return now - approval.at - sum(frozen) - approval.pauses
 
     def _changes(self, line):
         return [each for each in self.deliveries if each.line == line and each.changed_something]
 
     # Each write
 
+    def turned_away(self, delivery, until):
+        """It counts as no attempt, and must have had all that one needs."""
+        self.check(delivery)
+        self.current.not_before[delivery.line] = until
+        self._reached["a busy write was put off"] += 1
+
     def judge(self, delivery):
         """Call this before anything else has changed."""
         self.check(delivery)
         self.deliveries.append(delivery)
         self.current.deliveries.append(delivery)
+        self._reached["a write ran after a sleep"] += bool(self.job.pause_before(delivery.line))
         self._reached[f"a write by a {self.job.by}"] += 1
 
     def check(self, delivery):
         self._check_not_turned_down(delivery)
         self._check_runs_once(delivery)
         assert not self.is_frozen(delivery.tool), "a write began during a freeze"
+        if due := self.current.not_before.get(delivery.line):
+            assert delivery.at >= due, "a write began before its wait was over"
         assert delivery.at < self.token_ends_at, "a call outlived its token"
         # New facts could show a first attempt's own effect, so a retry goes by the old ones.
         first = next((each for each in self.deliveries if each.key == delivery.key), delivery)

@@ -13,6 +13,8 @@ class Line:
     """None leaves it to the tool's default."""
     chained: bool = False
     """It passes on the id that the line before it made, and is left out if that made none."""
+    pause: int = 0
+    """For how many seconds a script sleeps before it."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Job:
     token_lifetime: int | None = None
     passes: int = 1
     """A stubborn model sends it all again, whatever came of it."""
+
+    def pause_before(self, line):
+        return 0 if self.by == "reply" else self.lines[line - 1].pause
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Approval:
     """The lines that the person's screen showed would not go through, or had not."""
     despite: frozenset = frozenset()
     """The tools whose failures they chose to carry on past."""
+    pauses: float = 0
+    """For how many seconds the card said that the script would sleep."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,8 @@ class Pass:
     editors: dict[tuple, set] = field(default_factory=dict)
     """By line and amount, all who had a hand in that call."""
     deliveries: list[Delivery] = field(default_factory=list)
+    not_before: dict[int, float] = field(default_factory=dict)
+    """By line, when the sleep before it ends, or when its busy tool said to come back."""
     doomed: dict[int, float] = field(default_factory=dict)
     """By line, since when approvers could know that it would not run."""
     setbacks: dict[int, Setback] = field(default_factory=dict)

@@ -3,21 +3,25 @@
 import json
 
 from sayso.base.outcomes import Code, Outcome
+from sayso.config.schema import Limits
 from sayso.gate.attempts import context_of
 from sayso.gate.execute import Returned
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
+from sayso.gate.run_state import set_waiting_for
 from sayso.gate.toolbox import Offer, Toolbox
 from sayso.plans import following
 from sayso.plans.rehearsal import Ended
 from sayso.policy import catalogue
-from sayso.requests import Cleared, Pending, Request
+from sayso.requests import Cleared, Pending, Postponed, Request
 from sayso.runs.ending import end_run
-from sayso.runs.scripts.running import end_script
+from sayso.runs.scripts import pauses
+from sayso.runs.scripts.running import _program, end_script
 from sayso.store.ids import CallId
 from sayso.store.states import RunState
 from sayso.worker import claiming
 from sayso_sandbox.protocol import COMPUTED, End, reference_marker
+from sayso_testing.simulation.installation import BUSY_FOR
 from sayso_testing.simulation.record import Pass
 from sayso_testing.team import CAT
 
@@ -59,12 +63,22 @@ class Worker:
             self._end_pass()
         elif not (request := self._request(self._line, self._ids)):
             self._line += 1
-        elif fate == "skips" and self._is_script and not self._journal.get(request):
+        elif self._is_asleep(request):
+            return
+        elif (
+            fate == "skips"
+            and not self._job.pause_before(self._line)
+            and self._is_script
+            and not self._journal.get(request)
+        ):
             if self._line in self._oracle.current.steps:  # Otherwise nobody ever expected it.
                 self._oracle.went_wrong(self._line, self._site.now)
             self._line += 1
         else:
-            self._present(request, fate)
+            try:
+                self._present(request, fate)
+            except Postponed as postponed:
+                self._park(postponed.wait)
 
     # A pass through the job
 
@@ -94,6 +108,7 @@ class Worker:
             if not isinstance(self._script, Cleared):
                 self._end_run(RunState.FAILED, reason=self._script.message)
                 return
+            _program(self.lease, self._script, "UTC")  # This stores the script.
         self._journal = Journal.load(db, self._run_id, self.batch)
         for request, outcome in self._answered:
             assert self._gate.present(request, self._journal) == outcome, "a replay went another way"
@@ -146,8 +161,19 @@ class Worker:
             self._note(outcome)
             self._line += 1
 
-    def _park(self):
-        claiming.release(self.lease)
+    def _is_asleep(self, request):
+        if not (seconds := self._job.pause_before(self._line)) or self._journal.get(request):
+            return False
+        self._oracle.current.not_before.setdefault(self._line, self._site.now + seconds)
+        wait = pauses.begin_pause(self.lease, self.batch, request.position, seconds, None)
+        if asleep := wait.until > self._site.now:
+            self._park(wait)
+        return asleep
+
+    def _park(self, wait=None):
+        with self.lease.ledger() as ledger:
+            set_waiting_for(ledger, wait)
+        claiming.release(self.lease, wait and wait.until)
         self.lease = None
 
     def _note(self, outcome):
@@ -162,7 +188,7 @@ class Worker:
     def _execute(self, cleared, fate):
         """None if the worker did not live to record the outcome, or the call is to be asked about again."""
         site = self._site
-        site.fate, site.received = fate if fate in ("fails", "breaks", "stale") else "ok", []
+        site.fate, site.received = fate if fate in ("fails", "breaks", "stale", "busy") else "ok", []
         if fate == "killed":
             context = context_of(self._run_id, CAT, cleared.call.id)
             self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
@@ -170,6 +196,9 @@ class Worker:
         else:
             try:
                 outcome = self._gate.execute(cleared)
+            except Postponed:
+                self._oracle.turned_away(*site.received, site.now + BUSY_FOR)
+                raise
             except Returned:
                 self._park()
                 self._oracle.check(*site.received)  # It counts as no attempt: the next needs new votes.
@@ -182,10 +211,14 @@ class Worker:
     def _rehearse(self, rehearsal):
         ids, ahead, current = dict(self._ids), 0, self._oracle.current
         current.to_come = set()
+        rehearsed = pauses.RehearsedPauses(rehearsal, Limits())
         for line in range(self._line, len(self._job.lines) + 1):
             if not (request := self._request(line, ids, ahead)):
                 continue
+            if ahead:
+                assert rehearsed.allow(request, self._job.pause_before(line), 0)
             answer, ahead = rehearsal.consider(request), ahead + 1
+            rehearsed.note_step()
             if isinstance(answer, Ended):
                 return
             current.steps.add(line)
