@@ -23,7 +23,7 @@ def test_people_see_where_a_script_waits(team, slack, office):
     with browser_page(height=1100) as page:
         screen = Screen(page, slack)
         screen.ask("Refund slowly", script(PACED))
-        screen.shows(screen.card, "Waits 2 seconds before calls 2–20", "paced-list")
+        screen.shows(screen.card, "Waits 2 seconds before each of calls 2–20", "paced-list")
         screen.ask("Refund later", script(GRANT))
         screen.shows(screen.card, "Waits 4 hours", "pause")
         screen.press(screen.card, "Approve all")

@@ -177,6 +177,24 @@ def test_facts_dry_runs_and_rehearsed_reads_are_waited_for(team, crm):
     assert (run.outcomes(), len(run.cards())) == (["ok"] * 3, 1)
 
 
+@pytest.mark.parametrize(("name", "asked"), [("move", "look"), ("drop", "preview")])
+def test_a_long_wait_for_a_fact_or_a_dry_run_parks_the_run(team, crm, name, asked):
+    crm.errors[asked, 1] = [TryAgain(600)]
+    team.start(FACT, tools=crm.tools)
+    parked(run := team.ask(Calls((name, {"id": 1}))))
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.wake()
+    team.approve(run.card())
+    assert run.outcomes() == ["ok"]
+
+
+def test_a_rehearsal_that_would_wait_for_long_lists_what_it_has(team, crm):
+    crm.errors["look", 2] = [TryAgain(600)]
+    team.start(FACT, tools=crm.tools)
+    card = team.ask(script(THREE)).card()
+    assert (len(card.items), card.card.incomplete) == (2, "a tool was too busy for the rest to be listed")
+
+
 def test_calls_facts_and_dry_runs_share_one_rate(team, crm):
     team.start(f'{FACT}[tools."*"]\nrate = "2/s"', tools=crm.tools)
     run = team.ask(Calls(("move", {"id": 1}), ("drop", {"id": 2})))

@@ -308,6 +308,9 @@ class TooBig(Exception):
     def __init__(self, rehearsal: Rehearsal) -> None:
         assert rehearsal.cap
         self.code = rehearsal.cap.code
+        if self.code == Code.SCRIPT_TIMEOUT:  # It would sleep for too long, which no splitting mends.
+            super().__init__(f"This script was stopped before its first write. {rehearsal.cap.reason}")
+            return
         writes = Counter(step.tool for step in rehearsal.steps if step.write and not step.will_not_run)
         counted = ", ".join(f"{number} of {tool}" for tool, number in writes.items()) or "no write"
         super().__init__(

@@ -10,8 +10,8 @@ from sayso.gate.toolbox import Offer
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.requests import Cleared, Frozen, Pending, Postponed, Wait
 from sayso.runs.runtime import Runtime
-from sayso.store.states import CallState
-from sayso.store.tables import Call
+from sayso.store.states import CallState, ProposalState
+from sayso.store.tables import Call, Proposal
 
 T = TypeVar("T")
 
@@ -85,7 +85,10 @@ def wait_for_tool_servers(runtime: Runtime, lease: Lease, offer: Offer) -> None:
     if away := {*filter(is_away, offer.names), *unread}:
         with lease.db.read() as tx:
             pending = tx.where(Call, run_id=lease.run_id, state=CallState.PENDING)
-        if any(fnmatchcase(call.tool, glob) for call in pending for glob in away):
+            # A script that wakes from a sleep has not made its next call yet.
+            approved = tx.where(Proposal, run_id=lease.run_id, state=ProposalState.APPROVED)
+        needed = {call.tool for call in pending} | {proposal.tool for proposal in approved}
+        if any(fnmatchcase(tool, glob) for tool in needed for glob in away):
             retry_later(lease, TOOL_SERVER_PATIENCE)
 
 

@@ -94,10 +94,10 @@ def _all_pauses(view: CardView) -> Iterator[Block]:
         by_length.setdefault(round(seconds, 3), []).append(view.names[key])
     lengths = sorted(by_length, reverse=True)
     for seconds in lengths[:_MOST_PAUSE_LINES]:
-        yield blocks.line(*_waits(_length(seconds)), f" before {_steps_named(by_length[seconds])}")
+        yield blocks.line(*_waits(_length(seconds)), _before(by_length[seconds]))
     if rest := lengths[_MOST_PAUSE_LINES:]:
         names = [name for seconds in rest for name in by_length[seconds]]
-        yield blocks.line(*_waits(f"up to {_length(rest[0])}"), f" before {_steps_named(names)}")
+        yield blocks.line(*_waits(f"up to {_length(rest[0])}"), _before(names))
 
 
 def _waits(length: str) -> tuple[Inline, ...]:
@@ -108,10 +108,11 @@ def _length(seconds: float) -> str:
     return describe_duration(round(seconds, 3) if seconds < 60 else round(seconds))
 
 
-def _steps_named(names: list[str]) -> str:
+def _before(names: list[str]) -> str:
     numbers = sorted(int(name) for name in names if name.isdigit())
     letters = blocks.shorten(", ".join(name for name in names if not name.isdigit()), 250)
-    return " and ".join(filter(None, [wording.calls_named(numbers).lower() if numbers else "", letters]))
+    named = " and ".join(filter(None, [wording.calls_named(numbers).lower() if numbers else "", letters]))
+    return f" before each of {named}" if len(names) > 1 else f" before {named}"
 
 
 def _lead(view: CardView, alike: list[OtherStep], status: Status | None) -> tuple[Inline, ...]:
