@@ -128,6 +128,54 @@ call("send_email", {{"to": "ada", "body": {body}}} if paid["ok"] else {{"to": "b
     assert (run.outcomes(), office.emailed) == (["declined", "ok"], ["boss"])
 
 
+LOOK = f"call(*{lookup('k')})['result']"
+MAIL = "call('send_email', {{'to': 'ada', 'body': f'We have refunded {{{}}}'}})".format
+UNLISTED = {
+    "other data": f"name = {LOOK}\n{MAIL('name')}",
+    "another branch": f"if {LOOK} != 'k': {MAIL(9)}",
+    "a lost reference": f"sum = paid.get('result', {{}}).get('refunded')\n{MAIL('sum')}",
+    "another random value": f"from uuid import uuid4\npaid['ok'] or uuid4()\n{MAIL('uuid4()')}",
+    "a short rehearsal": f"for each in paid.get('result', {{}}).get('lines', []): print(each)\n{MAIL(9)}",
+}
+
+
+@pytest.mark.parametrize("rest", UNLISTED.values(), ids=UNLISTED)
+def test_a_write_that_may_be_a_changed_step_does_not_pass_for_an_error_path(team, office, rest):
+    team.start(FREE_EMAILS, tools=office.tools)
+    card = (run := team.ask(script(f"paid = call(*{refund(1, 9)})\n{rest}"))).card()
+    office.data["k"] = "changed"
+    team.decline(card)
+    again = next_card(run)
+    assert (office.done, recipients(again)) == ([], ["ada"])
+    assert others(again)[0] == (0, "refund", "past", "declined")
+    team.approve(again)
+    assert (next_card(run), office.emailed) == (None, ["ada"])
+
+
+@on_both_databases
+def test_an_error_path_may_read_and_may_write_to_a_steps_recipient(team, office):
+    team.start(FREE_EMAILS, tools=office.tools)
+    code = f"""
+paid, name = call(*{refund(1, 9)}), {LOOK}
+news = "Refunded" if paid["ok"] else call(*{lookup("excuse")})["result"]
+call("send_email", {{"to": name, "body": news}})
+"""
+    team.decline((run := team.ask(script(code))).card())
+    assert (next_card(run), office.done) == (None, [("send_email", "k", "excuse")])
+
+
+@either_caller
+@pytest.mark.parametrize(("unticked", "emailed"), [({2}, ["a"]), ((), ["a", "note"])])
+def test_an_allowed_step_after_one_that_will_be_refused_can_be_unticked(
+    team, office, caller, unticked, emailed
+):
+    team.start(FREE_NOTES + '[[rules]]\ntools = ["refund"]\naction = "deny"', tools=office.tools)
+    card = (run := team.ask(making(caller, email("a"), refund(1, 9), email("note")))).card()
+    assert recipients(card) == ["a", "note"]
+    team.approve(card, unticked=unticked)
+    assert (next_card(run), office.emailed) == (None, emailed)
+
+
 def test_a_step_with_a_computed_value_is_stopped_like_any_other(team, office):
     team.start(FREE_NOTES, tools=office.tools)
     code = f"id = call(*{email('a')})['result']['id']\ncall(*{refund(1, 9)})\n"

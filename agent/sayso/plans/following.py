@@ -134,6 +134,10 @@ class Plan:
         """The later steps that can still be made."""
         return self._from(self._numbers[step.key] + 1)
 
+    def coming(self, count: int) -> list[Step]:
+        """The next steps, including those that reference a result which will never come."""
+        return self.steps[self._next : self._next + count]
+
     def _from(self, index: int) -> Iterator[Step]:
         later = (self.steps[number] for number in range(index, len(self.steps)))
         return (step for step in later if step.key not in self._orphans)

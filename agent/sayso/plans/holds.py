@@ -13,6 +13,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
+from sayso.plans.error_paths import is_on_error_path
 from sayso.plans.following import PastStep, Plan, is_held_to_the_rule, may_write, position_of
 from sayso.plans.steps import Step
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict
@@ -151,7 +152,7 @@ def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -
     mishaps = plan.mishaps_before(call, step)
     if call.fingerprint and call.fingerprint in plan.withheld and not step:
         return Refuse(Code.SKIPPED, "The same call was skipped, because an earlier one did not go through.")
-    if not step or not (asking := plan.asking):
+    if not (asking := plan.asking) or not (step or call.script_id):
         # A script has seen the failure and chosen this call. The model wrote it without having seen that.
         return _skip(mishaps, allowed) if mishaps and not call.script_id else allowed
     news = [
@@ -159,6 +160,9 @@ def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -
         for each in mishaps
         if each.known_from > position_of(asking) and not plan.foresaw(tx, asking.plan, each)
     ]
+    if not step:
+        in_doubt = news and not is_on_error_path(ledger, plan, call)
+        return _ask_despite(tx, news[0], asking, allowed) if in_doubt else allowed
     if not news:
         why = "An earlier card said that it would not run."
         return ask_after(_deciders(tx, asking), allowed, why) if step.will_not_run else allowed
@@ -171,8 +175,12 @@ def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -
             return allowed
     elif turned_down or _turned_down_ahead(tx, call):
         return _skip(news, allowed)
-    needed = _deciders(tx, news[0].call) or _deciders(tx, asking)
-    return ask_after(needed, allowed, f"{_in_brief(news[0])}.")
+    return _ask_despite(tx, news[0], asking, allowed)
+
+
+def _ask_despite(tx: Transaction, mishap: PastStep, asking: Call, allowed: Allow) -> Ask:
+    needed = _deciders(tx, mishap.call) or _deciders(tx, asking)
+    return ask_after(needed, allowed, f"{_in_brief(mishap)}.")
 
 
 def ask_after(earlier: Sequence[Requirement], allowed: Allow, why: str) -> Ask:

@@ -98,9 +98,9 @@ class Rehearsal:
         self._turned_down: Proposal | None = None
         """A step that people have turned down, if none that they will decide has come since."""
         shown = plan.step(key)
-        self._carrying_on = bool(shown and shown.role == "allowed" and plan.mishaps_before(asking, shown))
-        """The first step is asked about because an earlier one went wrong, and so are those up to the next
-        that people decide anyway."""
+        carrying_on = shown and shown.role == "allowed" and plan.mishaps_before(asking, shown)
+        self._why_ask = first.requirements[0].why if carrying_on else None
+        """Set from a step that went wrong or will be refused, up to the next that people decide anyway."""
         self._sources = {asking.position: key} if write else {}
         """By position, the keys of the writes that can be referenced."""
         self.position = asking.position
@@ -180,7 +180,7 @@ class Rehearsal:
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
             turned_down = lifecycle.refusal_of(ledger, listed)
-            self._turned_down, self._carrying_on = listed if turned_down else None, False
+            self._turned_down, self._why_ask = listed if turned_down else None, None
             supposed = self._suppose(request, step)
             return turned_down or supposed
         verdict = assessor.assess(
@@ -195,7 +195,7 @@ class Rehearsal:
             refusal = self._gate.record(assessor, request, case, verdict)
             return self._refused(request, key, fingerprint, refusal)
         if isinstance(verdict, Ask):
-            self._turned_down, self._carrying_on = None, False
+            self._turned_down, self._why_ask = None, None
         elif not step.write:
             return self._read(assessor, request, case, verdict)
         else:
@@ -240,16 +240,18 @@ class Rehearsal:
         if step.write:
             self._keys.add(key)
             self.steps.append(replace(step, role="refused", refusal=refusal.message))
+            if refusal.code != Code.DUPLICATE_CALL:
+                self._why_ask = f"An earlier call, {step.tool}, will be refused."
         return refusal
 
     def _after_a_mishap(self, allowed: Allow) -> Allow | Ask:
-        """Ask on this card about an allowed step that the rule for going on would stop later."""
+        """Ask on this card about an allowed step that follows one which will not run, or did not."""
         if closed := self._turned_down:
             return holds.ask_after(
                 proposals.requirements(closed), allowed, f"An earlier call, {closed.tool}, will not run."
             )
         first = self.candidates[0].requirements
-        return holds.ask_after(first, allowed, first[0].why) if self._carrying_on else allowed
+        return holds.ask_after(first, allowed, self._why_ask) if self._why_ask else allowed
 
     def _can_show(self, case: Case | Refuse) -> bool:
         """Whether every reference names a known step. A handle or a default could bring in another."""

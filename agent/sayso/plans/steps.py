@@ -36,6 +36,8 @@ class Step:
     """For how many seconds the script sleeps between the step before and this one."""
     given: dict[str, Any] | None = None
     """Its arguments as written, if defaults were added. These identify it when a deploy changes a default."""
+    exhaustive: bool = False
+    """Set on a plan's first step if the rehearsal came to the script's end without a guess."""
 
     @property
     def unfilled(self) -> dict[str, Any] | None:

@@ -52,6 +52,7 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
         others = _play(host, program, journal, other, (*flipped, guess), allowance)
         if not other.cap and _progress(other) > _progress(rehearsal):
             rehearsal, flipped, guesses = other, (*flipped, guess), others
+    rehearsal.steps[0].exhaustive = not (guesses or rehearsal.incomplete)
     return rehearsal
 
 
