@@ -84,6 +84,16 @@ def test_a_restart_does_not_put_in_force_a_file_that_fails_the_check(team):
     assert '"send_mail" matches no tool' in ignored(team)[0]
 
 
+@pytest.mark.slow
+def test_a_restart_does_not_put_in_force_a_file_that_cannot_be_checked(team):
+    down = '[mcp.files]\ncommand = ["false"]\n'
+    team.start(down + DENY.replace("send_email", "files_delete"), reload=False)
+    team.start(down + DENY.replace("send_email", "files_delte"), reload=False)
+    assert ignored(team) == ["It could not be checked, because mcp.files is not answering."]
+    with team.db.read() as tx:
+        assert list(team.core.in_force.read(tx).rules[0].settings.tools) == ["files_delete"]
+
+
 def test_a_first_file_that_fails_the_check_starts_no_worker(team):
     with pytest.raises(ConfigError, match='"send_mail" matches no tool'):
         team.start(DENY.replace("send_email", "send_mail"), tools=Office().tools, reload=False)

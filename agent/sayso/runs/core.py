@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,17 +55,18 @@ class Core:
             snapshots.set_latest(tx, "reloaded", time.time())
             self._publish(chain, process, actor)
 
-    def offer_policy(self, check: Callable[[], list[str]]) -> None:
+    def offer_policy(self, check: Callable[[], list[str]], unreached: Sequence[str] = ()) -> None:
         """For a worker that starts. Its policy goes into force only if it is new and `check` finds no error.
 
-        Otherwise the admins are told. Raises ConfigError if there is then no policy to follow.
+        The check counts only if no MCP server is `unreached`. Otherwise the admins are told.
+        Raises ConfigError if there is then no policy to follow.
         """
         with self.db.read() as tx:
             unchanged = self.in_force.is_own(tx)
         errors = [] if unchanged else check()
         with self.db.write() as tx, global_chain(self.db, tx) as chain:
             snapshots.set_latest(tx, "started", self._read_at_start())
-            if self.in_force.is_own(tx) or not (why := self._why_not_publish(tx, errors)):
+            if self.in_force.is_own(tx) or not (why := self._why_not_publish(tx, errors, unreached)):
                 self._publish(chain, "worker", None)
             elif self.in_force.digest(tx):
                 self._report_ignored(chain, why)
@@ -76,12 +77,14 @@ class Core:
         with self.db.read() as tx:
             return self.in_force.is_superseded(tx)
 
-    def _why_not_publish(self, tx: Transaction, errors: list[str]) -> str | None:
+    def _why_not_publish(self, tx: Transaction, errors: list[str], unreached: Sequence[str]) -> str | None:
         if errors:
             return f"`sayso check` finds {count(len(errors), 'error')} in it. The first is in {errors[0]}"
         # A start can take many seconds, and must not undo a reload that came meanwhile.
         if self.in_force.is_superseded(tx) or (snapshots.latest(tx, "reloaded") or 0) > self.settings.read_at:
             return "A later policy has replaced it."
+        if unreached and self.in_force.digest(tx):
+            return f"It could not be checked, because mcp.{unreached[0]} is not answering."
         return None
 
     def _publish(self, chain: Chain, process: str, actor: str | None) -> None:

@@ -52,7 +52,8 @@ class Worker:
     def __enter__(self) -> "Worker":
         runtime = self.runtime
         core, capacity, config = runtime.core, self.capacity, runtime.core.settings.config
-        core.offer_policy(lambda: Inventory.of(config, runtime.registry).errors(Policy(config)))
+        inventory = Inventory.of(config, runtime.registry)
+        core.offer_policy(lambda: inventory.errors(Policy(config)), inventory.unreached)
         self._publish_tools()
         _spawn("listener", lambda: core.wakeups.listen(self._hear, capacity.ring_all, self._stopped))
         self._repeat("leases", runtime.tick, [lambda: self._keeper.renew(capacity.leases())])
