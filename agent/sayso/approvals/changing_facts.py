@@ -20,8 +20,14 @@ from sayso.policy.evidence import Changing, Evidence
 from sayso.policy.inspection import arguments_of
 from sayso.store.tables import Proposal, calls
 
-_NAMES_SOMETHING = re.compile(r"(?:\b|_)(?:account|id|number|no|iban|phone|payee|owner)\W*$", re.IGNORECASE)
-_TIME_OR_AMOUNT = re.compile(r"[\d T/-]*\d:\d\d[\d:.+ -]*[A-Za-z]{0,4}|\D{0,4}\d[\d,. ]*[.,]\d+\D{0,4}")
+_NAMES = (
+    "account|beneficiary|card|code|customer|iban|id|no|number|owner|payee|phone|recipient|routing|user|vendor"
+)
+_NAMES_SOMETHING = re.compile(rf"(?:\b|_|(?<=[a-z])(?=[A-Z]))(?i:{_NAMES})\W*$")
+_TIME = r"[\d T/-]*\d:\d\d[\d:.+ -]*[A-Za-z]{0,4}"
+_AMOUNT = r"\d+(?:[, ]\d{2,3})*\.\d+|\d+(?:[. ]\d{3})*,\d+|\d{1,3}(?:,\d{3})+"
+"""It has one decimal mark at most, which an address such as 10.0.0.1 does not."""
+_TIME_OR_AMOUNT = re.compile(rf"{_TIME}|\D{{0,4}}(?:{_AMOUNT})\D{{0,4}}")
 
 
 def excused(ledger: Ledger, proposal: Proposal, case: Case) -> set[str]:
