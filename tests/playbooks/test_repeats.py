@@ -1,5 +1,8 @@
 """In a playbook, the same write is a repeat only if no other write came between."""
 
+import random
+from itertools import pairwise
+
 import pytest
 
 from sayso.service.runs import Started, Task
@@ -7,6 +10,7 @@ from sayso.what_if.replay import Replay
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.playbooks import do, playbook
 from sayso_testing.team import CAT, on_both_databases, script
+from sayso_testing.waiting import until
 
 ALLOWED = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
 PAUSE, RESUME = email("pause"), email("resume")
@@ -32,6 +36,35 @@ def test_allowed_writes_are_made_again_round_approved_ones(team, office):
     run = start(team, office, PAUSE, refund(1, 5), RESUME, PAUSE, refund(2, 5), RESUME)
     team.approve(run.card())
     assert (run.outcomes(), len(run.cards())) == (["ok"] * 6, 1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_order_of_repeated_writes_runs_as_its_cards_were_ticked(team, office, seed):
+    """Refunds need approval, and emails none. Every other seed waits cold, and so is replayed."""
+    chance, calls = random.Random(seed), [refund(1, 5)]
+    while len(calls) < 8:
+        calls.append(
+            chance.choice([each for each in (refund(1, 5), refund(2, 5), PAUSE, RESUME) if each != calls[-1]])
+        )
+    cold = '[limits]\nwarm_wait = "0s"\n' * (seed % 2)
+    team.start(cold + playbook(team.folder, source(*calls)) + ALLOWED, tools=office.tools)
+    card = (run := do(team)).card()
+    assert len(card.items) + len(card.others) == len(calls)
+    places = [number for number, (tool, _) in enumerate(calls) if tool == "refund"]
+    unticked = set(chance.sample(range(1, len(places) + 1), seed % 3 > 0))
+    team.approve(card, unticked=unticked)
+    while card := until(lambda: run.waiting_card() or run.row.ended_at) and run.waiting_card():
+        team.approve(card)
+    left_out = {places[number - 1] for number in unticked}
+    ran = [each for each, outcome in zip(calls, run.outcomes(), strict=True) if outcome == "ok"]
+    assert [each[:2] for each in office.done] == [(tool, *arguments.values())[:2] for tool, arguments in ran]
+    assert all(one != other for one, other in pairwise(ran))
+    for place, outcome in enumerate(run.outcomes()):
+        after_untick = (
+            {"ok", "skipped", "duplicate_call"} if any(each < place for each in left_out) else {"ok"}
+        )
+        assert outcome in ({"declined"} if place in left_out else after_untick)
+    assert (run.ended().job.ending == "done") == (not unticked)
 
 
 def test_a_write_is_a_repeat_when_nothing_has_changed_since(team, office):
