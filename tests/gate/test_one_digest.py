@@ -177,6 +177,34 @@ def test_an_account_that_changes_on_every_look_is_refused_by_name(team, bank, wr
     assert "the fact “Account” changed twice" in run.calls()[0].envelope["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("label", "written"),
+    [("Host", "10.0.0.{}".format), ("accountId", int), ("Sort code", int), ("Customer", int)],
+)
+def test_an_address_or_an_id_is_not_taken_for_an_amount_that_may_drift(team, bank, label, written):
+    looks = itertools.count()
+    bank.on_look = lambda vendor: vendor | {"owed": written(next(looks))}
+    team.start(FACTS.replace("Owed", f'"{label}"'), tools=bank.tools)
+    run = team.ask(Calls(pay("acme", 1)))
+    assert (clicks_to_the_end(team, run), run.outcomes(), bank.paid) == (2, ["preview_changed"], [])
+
+
+def test_a_call_that_is_refused_for_changing_twice_shows_the_second_change(team, office):
+    @tool(scope="write", preview=lambda: f"Deletes {office.data['files']} files")
+    def purge() -> None:
+        """Empty the folder."""
+
+    office.data["files"] = 3
+    team.start(tools=[purge])
+    run = team.ask(Calls(("purge", {})))
+    for files in (4, 900):
+        card = run.card()
+        office.data["files"] = files
+        team.approve(card)
+    assert run.outcomes() == ["preview_changed"]
+    assert team.card(card).items[0].differs == [ChangedLines("", ["Deletes 4 files"], ["Deletes 900 files"])]
+
+
 def test_a_fact_that_is_no_longer_looked_up_is_not_left_on_the_card_as_current(team, bank):
     team.start(FACTS, tools=bank.tools)
     card = (run := team.ask(Calls(pay("acme", 5)))).card()

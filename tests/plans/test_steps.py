@@ -210,6 +210,22 @@ def test_a_backup_that_has_failed_is_on_the_deletes_card(team, office, caller):
 
 
 @either_caller
+def test_a_backup_that_failed_in_an_earlier_reply_is_on_the_deletes_card(team, office, caller):
+    team.start(FREE_EMAILS, tools=office.tools)
+    turns = making(caller, email("a"), email("bounce")), Calls(lookup("k")), making(caller, refund(1, 9))
+    card = team.ask(*turns).card()
+    assert (others(card), card.others[0].detail) == (
+        [(0, "send_email", "past", "failed")],
+        "No such mailbox.",
+    )
+
+
+def test_a_slip_that_the_model_has_put_right_is_not_on_the_card(team, office):
+    team.start(tools=office.tools)
+    assert others(team.ask(Calls(refund("x", 9)), Calls(refund(1, 9))).card()) == []
+
+
+@either_caller
 @pytest.mark.parametrize(
     ("backup", "why"),
     [

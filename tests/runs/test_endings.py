@@ -94,6 +94,10 @@ JOBS = {
     "a made-up tool": ([Calls(("mail", {}))], ("not_done", {"refused": 1})),
     "a made-up tool, corrected": ([Calls(("mail", {})), Calls(email("ann"))], ("done", {"ran": 1})),
     "a script that fails midway": ([script(loop(email("a")) + "\n1/0")], ("partly_done", {"ran": 1})),
+    "a script that only looks at what a failed one left": (
+        [script(loop(email("a")) + "\n1/0"), script(loop(lookup("a")))],
+        ("partly_done", {"ran": 1}),
+    ),
     "a script that finishes a failed one": (
         [script(loop(email("a"), email("b")) + "\n1/0"), script(loop(email("a"), email("b"), email("c")))],
         ("done", {"ran": 3}),
@@ -139,6 +143,22 @@ def test_a_playbook_that_makes_a_failed_write_again_later_has_not_made_up_for_it
     source = loop(email("bounce"), refund(1, 5), email("bounce"))
     team.start(FREE + playbook(team.folder, source), tools=office.tools)
     assert ending(do(team)) == ("partly_done", {"ran": 1, "failed": 2})
+
+
+@pytest.mark.parametrize("toml", ["", FREE_EMAILS], ids=["asked", "allowed"])
+@pytest.mark.parametrize("body", ["paid", "paid * 2"], ids=["reference", "computed"])
+@pytest.mark.parametrize(("to", "expected"), [("ann", "done"), ("ben", "partly_done")])
+def test_a_second_script_can_make_the_write_that_waited_for_a_result(team, office, toml, body, to, expected):
+    code = f"""
+paid = call(*{refund(1, 5)})["result"]["refunded"]
+assert call(*{lookup("k")})["result"] == "k"
+call("send_email", {{"to": "ann", "body": f"Refunded {{{body}}}"}})
+"""
+    team.start(toml, tools=office.tools)
+    (run := team.ask(script(code), script(loop(email(to, body="Refunded 5"))))).card()
+    office.data["k"] = "changed"
+    carry_on(team, run)
+    assert (ending(run)[0], office.emailed) == (expected, [to])
 
 
 def test_a_cancelled_run_counts_what_it_had_done(team, office):

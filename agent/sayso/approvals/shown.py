@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
+import sqlalchemy as sa
+
 from sayso.base.canonical import fingerprint
 from sayso.plans import references
 from sayso.policy.evidence import Evidence
-from sayso.store.tables import Proposal
+from sayso.store.states import EventKind
+from sayso.store.tables import Proposal, events
 from sayso.store.transaction import Transaction
 
 
@@ -146,3 +149,17 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
         facts = (each or {} for each in both("preview_facts"))
         changes += changed_lines(*both("preview")) or changed_values(Part.DRY_RUN, *facts)
     return changes
+
+
+def since_shown(tx: Transaction, proposal: Proposal) -> list[Change]:
+    """How the last dry run that was made for a proposal differs from the one on its card."""
+    run_id = proposal.run_id
+    computed = sa.select(events.c.data).where(
+        events.c.chain == run_id, events.c.kind == EventKind.PREVIEW_COMPUTED
+    )
+    newest_first = map(json.loads, tx.execute(computed.order_by(events.c.seq.desc())).scalars().all())
+    if not (last := next((each for each in newest_first if each["proposal"] == proposal.id), None)):
+        return []
+    texts = (tx.payload(run_id, id) for id in (proposal.preview, last["result"]))
+    facts = (tx.payload(run_id, id) or {} for id in (proposal.preview_facts, last.get("facts")))
+    return [*(changed_lines(*texts) or changed_values(Part.DRY_RUN, *facts))]

@@ -111,6 +111,8 @@ class Write:
     """None if it was only listed."""
     names: frozenset[str] = frozenset()
     """Two writes that share one of these are the same call."""
+    known: dict[str, Any] | None = None
+    """Of a listed write that waited for a result, the arguments that did not."""
 
     @property
     def certain(self) -> bool:
@@ -191,7 +193,7 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
     every.sort(key=_place)
     failed_scripts = _failed_scripts(made, every)
     writes = _standing(run, every, failed_scripts, script)
-    cut_short = failed if script else _was_cut_short(run, made, failed_scripts)
+    cut_short = failed if script else _was_cut_short(run, made, failed_scripts, every)
     fates = {write.fate for write in writes}
     if Fate.UNKNOWN in fates or not (script or run.ended_at):
         ending = Ending.UNKNOWN
@@ -200,6 +202,16 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
     else:
         ending = Ending.PARTLY_DONE if fates & {Fate.RAN, Fate.EDITED} else Ending.NOT_DONE
     return Job(ending, writes, cut_short)
+
+
+def setbacks_before(tx: Transaction, run_id: str, batch: str) -> list[Call]:
+    """The writes of a model's earlier replies that did not go through, and that it has not tried again."""
+    elsewhere = calls.c.run_id == run_id, calls.c.batch != batch, calls.c.scope == "write"
+    if not tx.execute(sa.select(sa.exists().where(*elsewhere, ~among(calls.c.outcome, RAN)))).scalar():
+        return []
+    reply = CallId(batch).order[0]
+    tried = (write.call for write in job_of(tx, run_id).writes if not write.certain)
+    return [call for call in tried if call and call.id.order[0] < reply]
 
 
 def _counts(writes: Iterable[Write]) -> dict[Fate, int]:
@@ -274,6 +286,7 @@ def _listed(
             each.batch,
             _why(texts.get(each.refusal or "")),
             names=frozenset({each.asked_fingerprint, each.fingerprint}),
+            known=_without_references(arguments) if each.templated else None,
         )
 
 
@@ -294,7 +307,15 @@ def _unasked_and_unreached(
             for step in (each for each in planned if each.write and each.role != "asked"):
                 unasked[step.tool] -= 1
                 if unasked[step.tool] < 0:
-                    yield Write(step.tool, {}, outcome, _FATES[outcome], batch, names=frozenset({step.key}))
+                    waits = step.templated or step.role == "later"
+                    known = _without_references(step.arguments or {}) if waits else None
+                    names = frozenset({step.key})
+                    yield Write(step.tool, {}, outcome, _FATES[outcome], batch, names=names, known=known)
+
+
+def _without_references(arguments: dict[str, Any]) -> dict[str, Any]:
+    unfilled = references.unfilled(arguments)
+    return {name: value for name, value in arguments.items() if name not in unfilled}
 
 
 def _under_each_plan(tx: Transaction, batch: list[Call]) -> Iterator[tuple[list[steps.Step], list[Call]]]:
@@ -356,7 +377,7 @@ def _standing(run: Run, every: list[Write], failed_scripts: list[Call], script: 
         standing[write], changes_until[write] = None, changes
         if not (earlier and write.outcome == Code.DUPLICATE_CALL):
             latest |= dict.fromkeys(write.names, write)
-        if write.outcome in _SLIPS:
+        if write.outcome in _SLIPS or (write.known and write.fate == Fate.NOT_REACHED):
             slips.append(write)
     return [write for write in standing if script in (None, write.batch)]
 
@@ -366,7 +387,13 @@ def _in_script(write: Write) -> bool:
 
 
 def _corrects(write: Write, slip: Write) -> bool:
-    """Whether the model, having read why `slip` was refused, sent that call again with most of its values."""
+    """Whether the model, having read why `slip` was refused, sent that call again with most of its values.
+
+    Or `slip` was listed with some values still to come and never reached, and a later batch has made it.
+    """
+    if slip.known:
+        is_later = write.tool == slip.tool and write.batch != slip.batch and write.call is not None
+        return is_later and write.arguments == write.arguments | slip.known
     if not (write.call and slip.call and write.tool == slip.tool and write.call.step > slip.call.step):
         return False
     kept = {str(value) for value in write.arguments.values()}
@@ -380,17 +407,18 @@ def _failed_scripts(made: list[Call], every: list[Write]) -> list[Call]:
     return [call for call in made if call.id in batches and call.outcome not in (*RAN, Code.PENDING)]
 
 
-def _was_cut_short(run: Run, made: list[Call], failed_scripts: list[Call]) -> bool:
+def _was_cut_short(run: Run, made: list[Call], failed_scripts: list[Call], every: list[Write]) -> bool:
     if run.state in (RunState.FAILED, RunState.CANCELLED):
         return True
     if run.kind == RunKind.OUTSIDE:
         return bool(made) and made[0].scope == "read" and made[0].outcome not in (*RAN, Code.PENDING)
-    # A model may finish what a failed script began, with another script or by writing directly.
+    # A model may finish what a failed script began, by writing directly or with another script that writes.
+    batches = {write.batch for write in every}
     return any(
         not any(
             call.step > failed.step
             and known_outcome(call) in RAN
-            and (call.scope == "write" or call.tool == failed.tool)
+            and (call.scope == "write" or call.id in batches)
             for call in made
         )
         for failed in failed_scripts

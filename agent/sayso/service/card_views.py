@@ -13,11 +13,11 @@ from typing import Any, Literal
 from sayso.approvals import proposals, twins, voting
 from sayso.approvals.editing import differences
 from sayso.approvals.proposals import on_card, requirements, versions
-from sayso.approvals.shown import Change, Part, changed_values, since_last_asked
+from sayso.approvals.shown import Change, Part, changed_values, since_last_asked, since_shown
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
 from sayso.approvals.unticks import Unticks
-from sayso.audit.jobs import known_outcome
+from sayso.audit.jobs import known_outcome, setbacks_before
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
@@ -261,10 +261,13 @@ def _other_steps(
         for item in items
         if item.status != Status.MOVED
     }
-    if not planned or ((card.asked_by or 0) <= 1 and all(step.key in here for step in planned)):
+    setbacks = setbacks_before(tx, run.id, items[0].proposal.batch) if planned else []
+    if not planned or (
+        not setbacks and (card.asked_by or 0) <= 1 and all(step.key in here for step in planned)
+    ):
         return []
     reader = _StepReader(tx, run, card, items[0].proposal)
-    others, after = list(reader.past({step.key for step in planned})), 0
+    others, after = [*reader.earlier(setbacks), *reader.past({step.key for step in planned})], 0
     for step in planned:
         if step.key in here:
             after = here[step.key]
@@ -292,6 +295,13 @@ class _StepReader:
             if each.card_id in foreign
             for name in (each.asked_fingerprint, each.lineage)
         }
+
+    def earlier(self, setbacks: list[Call]) -> Iterator[OtherStep]:
+        for number, call in enumerate(setbacks, 1):
+            step = self._as_made(OtherStep(f"earlier {number}", call.tool, "past", 0), call)
+            if number <= len(setbacks) - _RECENT_STEPS:
+                step = replace(step, arguments=None)
+            yield self._told(step, call.lineage, call.fingerprint)
 
     def past(self, planned: Collection[str]) -> Iterator[OtherStep]:
         asked_by = self._card.asked_by or 0
@@ -399,6 +409,8 @@ def _facts_and_changes(tx: Transaction, proposal: Proposal) -> tuple[Evidence, l
     changes = since_last_asked(tx, earlier, proposal) if earlier and not earlier.replaced_by else []
     if not proposal.call_id or proposal.state not in (ProposalState.USED, ProposalState.REFUSED):
         return shown, changes
+    if proposal.refusal_code == Code.PREVIEW_CHANGED:
+        changes = since_shown(tx, proposal) or changes
     last = Evidence.of(tx.payload(proposal.run_id, tx.get(Call, proposal.call_id).facts))
     if (last.fetched_at or 0) <= (shown.fetched_at or 0):
         return shown, changes

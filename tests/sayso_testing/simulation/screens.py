@@ -41,7 +41,7 @@ class Screens:
 
     def _steps_on(self, card):
         """By line, the card's calls and its other steps. One with no arguments is known by its place."""
-        listed = [step for step in card.others if not step.after]
+        listed = [step for step in card.others if not step.after and not step.key.startswith("earlier")]
         for number, item in by_number(card.items).items():
             listed += [item] * (item.status != Status.MOVED)
             listed += [step for step in card.others if step.after == number]
