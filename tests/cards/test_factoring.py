@@ -77,7 +77,8 @@ def test_every_call_can_be_read_back_from_the_words_on_its_card():
         if others or len(listed.rows) < len(calls) or list(group.shared) != ["body"]:
             return  # It is not one text over one table. The next test has those.
         (table,) = (words_of(node) for node in nodes(card) if node.get("type") == "rich_text_preformatted")
-        headings, *rows = ([cell.strip(" ") for cell in line.split("│")] for line in table.split("\n"))
+        unfolded = re.sub("\n +│", " │", table).split("\n")
+        headings, *rows = ([cell.strip(" ") for cell in line.split("│")] for line in unfolded)
         assert [row[0] for row in rows] == [str(number + 1) for number in range(len(calls))]
         assert same([unescaped(read_call(quotes[0], headings[1:], row[1:])) for row in rows], calls)
         read.append(calls)
@@ -162,7 +163,7 @@ def test_two_templates_and_a_stray_call_do_not_spoil_each_other():
 def test_a_list_that_does_not_fit_shows_its_count_what_is_shared_and_its_first_rows():
     card = render_card(view_of(*map(reminder, range(300))), LINKS).blocks
     assert not approvable(card)
-    for said in ("300 calls: send_email × 300", "Hi ⟦name⟧", "p9@example.com", "and 290 more"):
+    for said in ("Send email × 300: p0@example.com", "Hi ⟦name⟧", "p9@example.com", "and 290 more"):
         assert said in words_of(card)
 
 

@@ -1,5 +1,6 @@
 """An edit is a new proposal: validated, assessed, and with no votes."""
 
+from itertools import pairwise
 from typing import Any
 
 from sayso.approvals import lifecycle, proposals, sweeps, twins, voting
@@ -19,6 +20,7 @@ from sayso.store.database import Database
 from sayso.store.notices import Kind
 from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, Vote
+from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
 
@@ -82,11 +84,30 @@ def why_undone(code: Code | None) -> str:
 
 
 def describe(ledger: Ledger, proposal: Proposal) -> dict[str, Any]:
-    """Who last edited the proposal, and how it differs from what was first asked."""
+    """Who edited the proposal, and how it differs from what was first asked."""
     original = proposals.versions(ledger.tx, proposal.lineage)[0]
-    edits = ledger.tx.where(Vote, lineage=proposal.lineage, voter=proposal.edited_by, decision=Decision.EDIT)
+    edits = ledger.tx.where(Vote, lineage=proposal.lineage, decision=Decision.EDIT)
+    names, by_argument = {vote.voter: vote.name for vote in edits}, authors(ledger.tx, proposal)
     changes = differences(ledger.value(original.arguments), ledger.value(proposal.arguments))
-    return {"by": edits[0].name, "changes": changes}
+    editors = [*dict.fromkeys(user for name in changes for user in by_argument.get(name, ()))]
+    if len(editors) > 1:
+        for name in changes.keys() & by_argument.keys():
+            changes[name]["by"] = " and ".join(names[user] for user in by_argument[name])
+    return {
+        "by": " and ".join(names[user] for user in editors or [proposal.edited_by or ""]),
+        "changes": changes,
+    }
+
+
+def authors(tx: Transaction, proposal: Proposal) -> dict[str, list[str]]:
+    """By argument, the ids of those who have changed it, up to this version."""
+    found: dict[str, list[str]] = {}
+    for earlier, later in pairwise(proposals.versions(tx, proposal.lineage)):
+        if (editor := earlier.replaced_by) and later.version <= proposal.version:
+            before, after = (tx.payload(each.run_id, each.arguments) or {} for each in (earlier, later))
+            for name in differences(before, after):
+                found[name] = [*dict.fromkeys([*found.get(name, ()), editor])]
+    return found
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> dict[str, dict[str, Any]]:

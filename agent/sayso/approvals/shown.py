@@ -24,6 +24,7 @@ class Part(StrEnum):
     ARGUMENTS = "the arguments"
     FACTS = "what Sayso looked up"
     DRY_RUN = "the dry run"
+    TITLE = "what its title says"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Shown:
             Part.ARGUMENTS: self.arguments,
             Part.FACTS: self.evidence.shown,
             Part.DRY_RUN: self.dry_run,
+            Part.TITLE: self.evidence.title,
         }
 
     @property
@@ -145,6 +147,8 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
         *changed_values(Part.ARGUMENTS, old_arguments or {}, arguments or {}),
         *changed_values(Part.FACTS, was.evidence.shown, now.evidence.shown),
     ]
+    if was.evidence.title:
+        changes += changed_values(Part.TITLE, {"Title": was.evidence.title}, {"Title": now.evidence.title})
     if was.dry_run and now.dry_run and Part.DRY_RUN in was.parts_unlike(now):
         facts = (each or {} for each in both("preview_facts"))
         changes += changed_lines(*both("preview")) or changed_values(Part.DRY_RUN, *facts)

@@ -67,7 +67,7 @@ class Fact(Section):
 
 _APPROVAL_KEYS = frozenset(
     {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
-    | {"editable", "approve_own_edits"}
+    | {"editable", "approve_own_edits", "why"}
 )
 
 
@@ -80,6 +80,8 @@ class Rule(Section):
     """Where the task was asked."""
     when: str | None = None
     action: Literal["allow", "approve", "deny"]
+    why: str | None = Field(None, min_length=1, max_length=200)
+    """What the card says in place of the condition."""
     approvers: Names | None = None
     quorum: Count | None = None
     require: Annotated[list[Role], Field(min_length=1)] | None = None

@@ -31,6 +31,8 @@ class ToolSettings(Section):
     rate: Annotated[str, AfterValidator(_rate)] | None = None
     """Shared by all the tools that take it from the same section."""
     concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
+    title: Annotated[str, Field(min_length=1)] | None = None
+    """An expression that words a call for people."""
 
 
 def _from_pairs(value: Any, info: ValidationInfo) -> Any:

@@ -1,6 +1,6 @@
 """Stage 3: decide whether a pending call may run, from its votes and today's policy and tool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sayso.approvals import changing_facts, lifecycle, proposals
 from sayso.approvals.assessor import Assessor
@@ -131,6 +131,8 @@ def _as_it_would_run(
     if previewed and not said and proposal.state != ProposalState.PREPARING:
         said = "one that is still to be made"
     evidence = shown.evidence if checked.stored_facts else case.evidence
+    if not shown.evidence.title:  # It needed a reference's value, or an admin has only since written one.
+        evidence = replace(evidence, title="")
     return Shown(case.tool.digest, case.call.as_shown, evidence, said)
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -119,6 +119,8 @@ class Case:
 
     def __post_init__(self) -> None:
         self.matches = list(self._match())
+        if (title := self._title()) != self.evidence.title:
+            self.evidence = replace(self.evidence, title=title)
 
     @property
     def tool(self) -> ToolSpec:
@@ -166,6 +168,18 @@ class Case:
         ):
             raise Unevaluable(f"{expression.source} needs a value that is still to come")
         return expression
+
+    def _title(self) -> str:
+        """Empty if it cannot be computed, since the card shows the call itself anyway."""
+        if not (expression := self.policy.title_for(self.tool)):
+            return ""
+        # A title that told the time would never be the same when its call is due.
+        variables = {name: value for name, value in self.variables.items() if name != "now"}
+        try:
+            title = self.known(expression).data(variables)
+        except Unevaluable:
+            return ""
+        return title if isinstance(title, str) else ""
 
     def _match(self) -> Iterator[Match]:
         for rule in self.policy.covering(self.tool):

@@ -37,6 +37,8 @@ class Evidence:
     """Why a lookup failed, which refuses the call."""
     changing: Mapping[str, Changing] = field(default_factory=dict)
     """The labels of the shown facts that the card does not promise will stay the same."""
+    title: str = ""
+    """The call in an admin's words, from its arguments and its facts."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any] | None) -> "Evidence":
@@ -46,9 +48,10 @@ class Evidence:
     @property
     def stored(self) -> dict[str, Any] | None:
         """None if there is nothing to store."""
-        found = {"values": self.facts, "preview": self.preview, "shown": self.shown}
+        found: dict[str, Any] = {"values": self.facts, "preview": self.preview, "shown": self.shown}
         found |= {"changing": self.changing} if self.changing else {}
-        return found | {"fetched_at": self.fetched_at} if self.fetched_at else None
+        found |= {"title": self.title} if self.title else {}
+        return found | {"fetched_at": self.fetched_at} if self.fetched_at or self.title else None
 
     def differs_from(self, other: "Evidence") -> bool:
         return (self.facts, self.preview) != (other.facts, other.preview)

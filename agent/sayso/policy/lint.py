@@ -56,6 +56,9 @@ def lint(
             findings += _approvers(key, rule.settings, rule.requirement, config)
     for fact in policy.facts:
         findings += _fact(fact, policy, [*tools, *own_tools], tools, unreached)
+    for glob, title in policy.titles.items():
+        titled = [tool for tool in tools if policy.title_for(tool) is title]
+        findings += _title(f'tools."{glob}".title', title, policy, titled, not _servers_for(glob, unreached))
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, tools), *_hosted_scripts(config, len(tools))]
 
@@ -127,6 +130,15 @@ def _tool_sections(config: Config, names: list[str], unreached: Collection[str])
         for key in sorted(key for key in section.model_fields_set if (key, glob) not in in_effect):
             fate = "later sections set this for all of its tools, so it has no effect"
             yield Finding(f'tools."{glob}".{key}', f"{fate}. Move this section down.", False)
+
+
+def _title(
+    key: str, title: Expression, policy: Policy, tools: list[ToolSpec], all_known: bool
+) -> Iterator[Finding]:
+    if "now" in title.variables:
+        yield Finding(key, "a title cannot read now, since it must be the same when its call runs.")
+    yield from _expression(key, title, Expression.data, None, tools, all_known)
+    yield from _facts_read(key, title, policy, tools)
 
 
 def _fact(

@@ -131,6 +131,11 @@ class Policy:
             for position, rule in enumerate(config.rules)
         ]
         self.facts = [CompiledFact(name, fact) for name, fact in config.facts.items()]
+        self.titles = {
+            glob: Expression(section.title, f'tools."{glob}".title')
+            for glob, section in config.tools.items()
+            if section.title
+        }
         for name, playbook in config.playbooks.items():
             if problem := check_schema(playbook.inputs_schema):
                 raise ConfigError(f"playbooks.{name}.schema: {problem}.")
@@ -157,6 +162,11 @@ class Policy:
 
     def facts_for(self, tool: ToolSpec) -> list[CompiledFact]:
         return [fact for fact in self.facts if fact.covers(tool)]
+
+    def title_for(self, tool: ToolSpec) -> Expression | None:
+        return next(
+            (self.titles[glob] for glob in reversed(self.titles) if fnmatchcase(tool.name, glob)), None
+        )
 
     def local_time(self, at: float) -> datetime:
         """With a fixed offset, which is all that CEL takes."""
@@ -209,7 +219,7 @@ class Policy:
             why = f"{name} asks for approval" + (f" when {rule.when}." if rule.when else ".")
         return Requirement(
             rule=rule.name or key,
-            why=why,
+            why=rule.why or why,
             approvers=approvers,
             quorum=sum(role.quorum for role in roles) or rule.quorum or defaults.quorum,
             channel=rule.channel or (None if alone else defaults.channel),

@@ -55,6 +55,19 @@ def seated(people: People, need: Requirement, voters: Iterable[str], requester: 
     return seating.by_role
 
 
+def roles_with_room(people: People, need: Requirement, filled: list[list[str]], requester: str) -> set[int]:
+    """The indexes of the roles with an empty seat, or with someone who could move to a role with room."""
+    seating, roles = _Seating(people, need, requester), need.all_roles
+    room = {number for number, role in enumerate(roles) if len(filled[number]) < role.quorum}
+    while freed := {
+        number
+        for number, voters in enumerate(filled)
+        if number not in room and any(seating.fits(voter, roles[other]) for voter in voters for other in room)
+    }:
+        room |= freed
+    return room
+
+
 def is_met(people: People, need: Requirement, voters: Iterable[str], requester: str) -> bool:
     return sum(map(len, seated(people, need, voters, requester))) == need.quorum
 
@@ -83,7 +96,7 @@ class _Seating:
 
     def _seat(self, voter: str, tried: set[int]) -> bool:
         """In an empty seat, or in that of someone who can move to another role."""
-        fitting = [n for n, role in enumerate(self._roles) if n not in tried and self._fits(voter, role)]
+        fitting = [n for n, role in enumerate(self._roles) if n not in tried and self.fits(voter, role)]
         for number in fitting:
             if len(self.by_role[number]) < self._roles[number].quorum:
                 self.by_role[number].append(voter)
@@ -96,6 +109,6 @@ class _Seating:
                     return True
         return False
 
-    def _fits(self, voter: str, role: Role) -> bool:
+    def fits(self, voter: str, role: Role) -> bool:
         approvers = (*role.approvers, *self._need.further_approvers)
         return not self._people.why_not_approve(approvers, voter, self._requester)

@@ -11,7 +11,7 @@ from string import ascii_uppercase
 from typing import Any, Literal
 
 from sayso.approvals import proposals, twins, voting
-from sayso.approvals.editing import differences
+from sayso.approvals.editing import authors, differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.shown import Change, Part, changed_values, since_last_asked, since_shown
 from sayso.approvals.twins import Twin as Twin
@@ -81,6 +81,8 @@ class Seats:
     role: Role
     approvers: list[str]
     approvals: list[Vote]
+    has_room: bool = False
+    """Whether one more approval in this role would count. In a full one, it frees someone for another."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,8 @@ class Item:
     """How it differs from the card before, or from what was approved if other facts then refused it."""
     unticked_by: dict[str, str] = field(default_factory=dict)
     """The names of those who have unticked it, by their ids."""
+    authors: dict[str, list[str]] = field(default_factory=dict)
+    """By argument, the names of those who have edited it."""
 
 
 @dataclass(frozen=True)
@@ -356,9 +360,10 @@ def _tally(
     people: People, need: Requirement, approving: dict[str, Vote], requester: str, unseconded: list[str]
 ) -> Tally:
     filled = seats.seated(people, need, approving, requester)
+    with_room = seats.roles_with_room(people, need, filled, requester) if need.roles else set()
     roles = [
-        Seats(role, people.ids(role.approvers), [approving[id] for id in voters])
-        for role, voters in zip(need.all_roles, filled, strict=True)
+        Seats(role, people.ids(role.approvers), [approving[id] for id in voters], number in with_room)
+        for number, (role, voters) in enumerate(zip(need.all_roles, filled, strict=True))
     ]
     approvals = [vote for role in roles for vote in role.approvals]
     approvers = people.ids([*need.voters, REQUESTER] if unseconded and approvals else need.voters)
@@ -382,6 +387,7 @@ def _item(
     facts, differs = _facts_and_changes(tx, proposal)
     needed = requirements(proposal)
     unseconded = seats.unseconded(people, needed, approving, run.requester)
+    edited = authors(tx, proposal) if proposal.edited_by else {}
     return Item(
         proposal=proposal,
         tool=tool,
@@ -400,6 +406,7 @@ def _item(
         facts=facts,
         differs=differs,
         unticked_by={user: people.name(user) for user in unticks.of(proposal)},
+        authors={name: [*map(people.name, users)] for name, users in edited.items()},
     )
 
 

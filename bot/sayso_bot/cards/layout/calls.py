@@ -12,16 +12,19 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, OtherStep, Status
-from sayso_bot.cards.layout import changes, notation, values
+from sayso_bot.cards.layout import changes, notation, summary, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
 """From so many calls on, Review packs its rows closer, and an open card offers a CSV."""
 
 _DRY_RUN = "🔍 Dry run"
+_TITLE = "📝 Title"
 _LEAST_ROWS = 4
 _MOST_COLUMNS = 8
 _WIDEST_PADDED = 32
+_PHONE_WIDTH = 38
+"""The characters in a line of code on a phone."""
 _CHANGES_LISTED = 6
 
 
@@ -36,6 +39,8 @@ class Entry:
     status: Status | None = None
     edit: Block | None = None
     """What to say of its edits."""
+    notes: frozenset[str] = frozenset()
+    """The labels in `shown` that are not arguments."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Group:
     def row(self, index: int) -> list[str] | None:
         """The cells of its call at that index. None for a call that a table would not suit."""
         if len(self.numbers) < _LEAST_ROWS or not 0 < len(self.columns) <= _MOST_COLUMNS:
+            return None
+        if any(each.name == _DRY_RUN and "\n" in str(each.values[index]) for each in self.columns):
             return None
         cells = [values.cell(each.values[index], in_text=each.holds is Holds.TEXT) for each in self.columns]
         return [cell for cell in cells if cell] if all(cells) else None
@@ -105,9 +112,27 @@ class Calls:
 def table(rows: list[list[str]]) -> Iterator[Block]:
     """In a code block, since Slack's own tables take several times the room, and no modal can hold one."""
     widths = [min(max(map(_width, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
-    lines = (values.RULE.join(map(_padded, row, widths)).rstrip(" ") for row in rows)
+    folds = _folds(widths)
+    lines = (line for row in rows for line in _folded([*map(_padded, row, widths)], folds))
     for piece in blocks.split("\n".join(lines), values.PART_ROOM):
         yield blocks.code_block(blocks.revealed(piece))
+
+
+def _folds(widths: list[int]) -> list[list[int]]:
+    """Which columns share a line, after the first. A phone would break a wider row anywhere."""
+    folds: list[list[int]] = [[]]
+    for column in range(1, len(widths)):
+        needed = widths[0] + sum(len(values.RULE) + widths[each] for each in (*folds[-1], column))
+        if folds[-1] and needed > _PHONE_WIDTH:
+            folds.append([])
+        folds[-1].append(column)
+    return folds
+
+
+def _folded(cells: list[str], folds: list[list[int]]) -> Iterator[str]:
+    for index, fold in enumerate(folds):
+        number = " " * _width(cells[0]) if index else cells[0]
+        yield values.RULE.join([number, *(cells[column] for column in fold)]).rstrip(" ")
 
 
 def _width(cell: str) -> int:
@@ -119,20 +144,31 @@ def _padded(cell: str, width: int) -> str:
 
 
 def shown_of(view: CardView, item: Item) -> Shown:
-    facts = {
-        changes.fact_label(item, name): notation.written(each) for name, each in item.facts.shown.items()
-    }
-    shown = arguments_of(view, item) | facts
+    return arguments_of(view, item) | notes_on(view, item)
+
+
+def notes_on(view: CardView, item: Item) -> Shown:
+    """What Sayso adds to a call's arguments, on the card, in Review and in the CSV. A note has no gaps.
+
+    Each label begins with a symbol, so that no argument can pass for a note.
+    """
+    notes: Shown = {}
+    if item.facts.title and len(view.items) > summary.MOST_LINES:
+        notes[_TITLE] = notation.written(item.facts.title)
+    for name, fact in item.facts.shown.items():
+        notes[changes.fact_label(item, name)] = notation.written(fact)
     if item.differs:
-        shown[changes.LABEL] = changes.described(item.differs)
+        notes[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:
-        shown[_DRY_RUN] = notation.written(item.preview)
-    return shown
+        notes[_DRY_RUN] = notation.written(item.preview)
+    return notes
 
 
 def _entry(view: CardView, number: int, item: Item) -> Entry:
     edit = _edit(view, item) if item.editor else None
-    return Entry(str(number), item.proposal.tool, shown_of(view, item), item.status, edit)
+    notes = notes_on(view, item)
+    shown = arguments_of(view, item) | notes
+    return Entry(str(number), item.proposal.tool, shown, item.status, edit, frozenset(notes))
 
 
 def arguments_of(view: CardView, call: Item | OtherStep) -> Shown:
@@ -147,6 +183,8 @@ def arguments_of(view: CardView, call: Item | OtherStep) -> Shown:
 
 def _groups(entries: dict[int, Entry]) -> list[Group]:
     shown = {number: entry.shown for number, entry in entries.items()}
+    notes = {label for entry in entries.values() for label in entry.notes}
+    arguments = {n: {label: each[label] for label in each.keys() - notes} for n, each in shown.items()}
     kinds: dict[Hashable, list[int]] = {}
     for number, entry in entries.items():
         # An edited call stands alone, so that its edit is seen and the others' template is not spoilt.
@@ -154,13 +192,13 @@ def _groups(entries: dict[int, Entry]) -> list[Group]:
     sets = sorted(
         [numbers[index] for index in alike]
         for numbers in kinds.values()
-        for alike in by_template([shown[number] for number in numbers])
+        for alike in by_template([arguments[number] for number in numbers])
     )
     sets_of_tool = Counter(entries[numbers[0]].tool for numbers in sets)
     named: Counter[str] = Counter()
     groups = []
     for numbers in sets:
-        name, factored = entries[numbers[0]].tool, factor([shown[number] for number in numbers])
+        name, factored = entries[numbers[0]].tool, factor([shown[number] for number in numbers], notes)
         if sets_of_tool[name] > 1 and len(numbers) > 1:
             named[name] += 1
             name = f"{name} (set {named[name]})"
@@ -170,19 +208,28 @@ def _groups(entries: dict[int, Entry]) -> list[Group]:
 
 def _edit(view: CardView, item: Item) -> Block:
     """A pointer to what changed. The values being approved are above it, in full."""
-    pieces: list[Inline] = [blocks.text(f"✏️ Edited by {blocks.shorten(item.editor or '', 40)}", italic=True)]
-    for number, (name, sides) in enumerate(list(item.changes.items())[:_CHANGES_LISTED]):
-        pieces += ["; " if number else ": ", blocks.text(blocks.shorten(name, 40), bold=True)]
-        if "from" not in sides:
-            pieces.append(" was added")
-        else:
-            # Not by `item.templated`, which is false once an edit has removed every reference.
-            before = notation.written(sides["from"], notation.labels_in(view, sides["from"]))
-            pieces.append(" was " if "to" in sides else " was removed, and had been ")
-            pieces += values.inline(before) or [_excerpt(before)]
+    by_author: dict[str, list[str]] = {}
+    for name in list(item.changes)[:_CHANGES_LISTED]:
+        by_author.setdefault(" and ".join(item.authors.get(name, [item.editor or ""])), []).append(name)
+    pieces: list[Inline] = []
+    for author, changed in (by_author or {item.editor or "": []}).items():
+        credit = blocks.text(f"✏️ Edited by {blocks.shorten(author, 60)}", italic=True)
+        pieces += ["\n" if pieces else "", credit]
+        for number, name in enumerate(changed):
+            pieces += ["; " if number else ": ", blocks.text(blocks.shorten(name, 40), bold=True)]
+            pieces += _was(view, item.changes[name])
     if (more := len(item.changes) - _CHANGES_LISTED) > 0:
         pieces.append(f"; and {more} more")
     return blocks.line(*pieces)
+
+
+def _was(view: CardView, sides: dict[str, Any]) -> list[Inline]:
+    if "from" not in sides:
+        return [" was added"]
+    # Not by `item.templated`, which is false once an edit has removed every reference.
+    before = notation.written(sides["from"], notation.labels_in(view, sides["from"]))
+    verb = " was " if "to" in sides else " was removed, and had been "
+    return [verb, *(values.inline(before) or [_excerpt(before)])]
 
 
 def _excerpt(value: Any) -> Block:

@@ -5,7 +5,7 @@ It works on written values (see `notation`), so a gap that it leaves cannot be m
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
@@ -31,6 +31,7 @@ _MOST_SEARCHED = 2_000_000
 _LONG_TEXT = 100
 _MOST_TEMPLATES = 6
 _LEAST_ALIKE = 4
+"""Fewer calls are quicker to read in full than to piece together."""
 _GAP_KINDS = {
     "link": r"https?://\S+",
     "email": r"\S+@\S+",
@@ -70,12 +71,13 @@ class Factored:
     columns: list[Column] = field(default_factory=list)
 
 
-def factor(calls: Sequence[Shown]) -> Factored:
-    """The calls must all have the same labels. A single call shares nothing."""
+def factor(calls: Sequence[Shown], whole: Collection[str] = ()) -> Factored:
+    """The calls must all have the same labels. The values that are labelled `whole` get no gaps."""
     factored, common = Factored(), {}
     for label in calls[0]:
         values = [call[label] for call in calls]
-        if len(calls) > 1 and (shape := _shape(values)) is not None:
+        with_gaps = len(calls) >= _LEAST_ALIKE and label not in whole
+        if len(calls) > 1 and (shape := _shape(values) if with_gaps else _same(values)) is not None:
             common[label] = shape
         else:
             factored.columns.append(Column(label, values, Holds.VALUE))
@@ -120,13 +122,17 @@ class _Template:
 _Shape = _Same | _Differs | _Template | dict[str, "_Shape"] | list["_Shape"]
 
 
+def _same(values: list[Any]) -> _Same | None:
+    cpu.check()
+    # Compared as JSON, because Python takes 1, 1.0 and True to be equal.
+    return _Same(values[0]) if len(set(map(as_json, values))) == 1 else None
+
+
 def _shape(values: list[Any]) -> _Shape | None:
     """What the values share, or None if it is too little to be worth a reader's while."""
-    cpu.check()
+    if same := _same(values):
+        return same
     first = values[0]
-    # Compared as JSON, because Python takes 1, 1.0 and True to be equal.
-    if len(set(map(as_json, values))) == 1:
-        return _Same(first)
     if any(type(value) is not type(first) for value in values):
         return None
     if isinstance(first, str):
@@ -152,7 +158,7 @@ def _template(texts: list[str]) -> _Template | None:
     gaps = {tuple(piece) for piece in pieces if isinstance(piece, list)}
     worthwhile = shared >= _LEAST_SHARED and shared * (len(texts) - 1) >= _LEAST_SAVED
     # Texts that merely have some words in common read better whole.
-    mostly_shared = 3 * shared * len(texts) >= total
+    mostly_shared = 5 * shared * len(texts) >= 3 * total
     return _Template(pieces) if worthwhile and mostly_shared and len(gaps) <= _MOST_GAPS else None
 
 

@@ -1,14 +1,11 @@
 """Calls as the card itself lists them: all of them, or the start of a list that is too long."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import Calls, Group, table
-
-_TOOLS_COUNTED = 10
 
 
 class Listing:
@@ -22,14 +19,8 @@ class Listing:
         return self._listed(self._calls.groups, len(self._entries), abridged=False)
 
     def start(self, most: int) -> Iterator[Block]:
-        """The count by tool, then the first `most` calls of each of the first `most` groups, abridged."""
+        """The first `most` calls of each of the first `most` groups, abridged."""
         total, groups = len(self._entries), self._calls.groups[:most]
-        if total > 1:
-            tools = Counter(entry.tool for entry in self._entries.values())
-            counts = [f"{tool} × {count}" for tool, count in tools.most_common(_TOOLS_COUNTED)]
-            if len(tools) > _TOOLS_COUNTED:
-                counts.append("other tools")
-            yield blocks.line(blocks.text(f"{total} calls: ", bold=True), ", ".join(counts))
         yield from self._listed(groups, most, abridged=True)
         left = total - sum(len(group.numbers[:most]) for group in groups)
         if left and groups:

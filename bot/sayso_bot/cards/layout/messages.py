@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sayso.base import cpu
 from sayso.rich_text import blocks
@@ -11,7 +11,7 @@ from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import button_value
-from sayso_bot.cards.layout import notation, values, wording
+from sayso_bot.cards.layout import notation, summary, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing
 from sayso_bot.cards.layout.steps import all_steps
@@ -36,7 +36,7 @@ def render_card(view: CardView, links: Links, *, quoted: bool = True) -> Rendere
     text, card = _notification(view), _Card(view, links, quoted)
     versions = [card.showing([], whole=False, numbered=True)]
     with suppress(cpu.Overrun), cpu.limit(MAX_SECONDS):
-        if fullest := card.fullest():
+        if fullest := replace(card, lead=tuple(summary.lines(view))).fullest():
             versions.append(fullest)
     message = Rendered(text, card.bare())
     for version in versions:
@@ -88,6 +88,8 @@ class _Card:
     view: CardView
     links: Links
     quoted: bool
+    lead: tuple[Block, ...] = ()
+    """What will happen, in plain words."""
 
     def fullest(self) -> list[Block] | None:
         """The card with all of its calls, or else with as many of the first as fit."""
@@ -107,6 +109,7 @@ class _Card:
         view = self.view
         card = [
             blocks.header(wording.title(view)),
+            *([blocks.rich(*_joined([*self.lead]))] if self.lead else []),
             blocks.rich(wording.request(view, quoted=self.quoted)),
             wording.background(view),
         ]

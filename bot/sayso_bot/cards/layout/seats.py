@@ -22,6 +22,7 @@ def need(view: CardView, tally: Tally) -> str:
         lines += [_role(view, tally, seats, most) for seats in tally.roles[:_ROLES]]
         if more := tally.roles[_ROLES:]:
             lines.append(f"… and {count(len(more), 'more role')}")
+        lines += _stand_ins(view, tally)
     else:
         lines = [_quorum(view, tally)]
     if tally.unseconded:
@@ -61,6 +62,16 @@ def _role(view: CardView, tally: Tally, seats: Seats, most: int) -> str:
         how_many = f"{missing}{' more' if filled else ''} of " if seats.role.quorum > 1 else ""
         said.append(f"needs {how_many}{_listed(still_able(view, tally, seats.approvers), 'or', most)}")
     return f"{'⬜' if missing else '✅'} {name}{'; '.join(said)}"
+
+
+def _stand_ins(view: CardView, tally: Tally) -> list[str]:
+    """Who else can fill a seat, because someone who has approved fits more than one role."""
+    full = [each for each in tally.roles if len(each.approvals) == each.role.quorum]
+    listed = {id for each in tally.roles if each not in full for id in each.approvers}
+    further = [id for each in full if each.has_room for id in each.approvers if id not in listed]
+    if not (people := still_able(view, tally, further)):
+        return []
+    return [f"{_listed(people, 'or', 5)} can also give it, since an earlier approval fits another role."]
 
 
 def _listed(ids: list[str], word: str, most: int = MENTIONS) -> str:

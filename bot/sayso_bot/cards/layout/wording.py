@@ -11,7 +11,7 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
-from sayso_bot.cards.layout import seats
+from sayso_bot.cards.layout import names, seats
 
 K = TypeVar("K", bound=Hashable)
 
@@ -51,6 +51,8 @@ _MISHAPS = {
     Status.SKIPPED: "was skipped",
 }
 _REMARKS = 4
+_NAMED_FROM = 13
+"""On a card of so many calls, a number is too hard to look up, so the call is named as well."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,8 @@ def _unticks(view: CardView) -> Iterator[Block]:
         groups = [("Unticked by several people", sorted(n for _, numbers in groups for n in numbers))]
     for said, numbers in groups:
         left_out = sorted({*numbers, *view.referencing(numbers)} & view.unticked)
-        what = f": {calls_named(left_out).lower()}. Approving leaves {'them' if left_out[1:] else 'it'} out."
+        which = calls_in_words(view, left_out, capital=False)
+        what = f": {which}. Approving leaves {'them' if left_out[1:] else 'it'} out."
         alone = ". If anyone else approves it, it is declined."
         yield blocks.line(blocks.text(f"☐ {said}", bold=True), what if len(view.items) > 1 else alone)
 
@@ -213,13 +216,13 @@ def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
     statuses = _numbers_by(view, lambda item: item.status)
     if len(statuses) > 1:
         counts = (
-            f"{STATUSES[status]}: {calls_named(numbers).lower() if numbered else len(numbers)}"
-            for status, numbers in statuses.items()
+            f"{STATUSES[status]}: {calls_in_words(view, each, capital=False) if numbered else len(each)}"
+            for status, each in statuses.items()
         )
         yield blocks.line(("\n" if numbered else "   ").join(counts))
     remarks = [(remark, numbers) for remark, numbers in _numbers_by(view, _remark).items() if remark]
     for remark, numbers in remarks[:_REMARKS]:
-        which = "" if len(numbers) == len(view.items) else f"{calls_named(numbers)}: "
+        which = "" if len(numbers) == len(view.items) else f"{calls_in_words(view, numbers)}: "
         yield blocks.line(blocks.text(which, bold=True), blocks.shorten(remark, 300))
     if len(remarks) > _REMARKS:
         yield blocks.line(blocks.text("The audit log has the other reasons.", italic=True))
@@ -272,7 +275,7 @@ def _twins(view: CardView) -> Iterator[Block]:
     gravest = _numbers_by(view, lambda item: next((twin for twin in Twin if twin in item.twins), None))
     for twin, (words, where) in _TWINS.items():
         if times := {number: view.items[number - 1].twins[twin] for number in gravest.get(twin, ())}:
-            which = "" if len(view.items) == 1 else f"{calls_named(list(times))}: "
+            which = "" if len(view.items) == 1 else f"{calls_in_words(view, list(times))}: "
             yield blocks.line(
                 blocks.text(f"⚠️ {which}{'the' if which else 'This'} same call {words}", bold=True),
                 f" {where} (",
@@ -299,6 +302,16 @@ def _numbers_by(view: CardView, key: Callable[[Item], K]) -> dict[K, list[int]]:
 def calls_named(numbers: list[int]) -> str:
     """For example "Calls 1–4, 7"."""
     return f"Call{'s' if len(numbers) > 1 else ''} {blocks.shorten(', '.join(_ranges(numbers)), 250)}"
+
+
+def calls_in_words(view: CardView, numbers: list[int], *, capital: bool = True) -> str:
+    """For example "Call 179 (INV-7178)". It holds other people's text, so it is not for mrkdwn."""
+    said = calls_named(numbers) if capital else calls_named(numbers).lower()
+    if len(view.items) < _NAMED_FROM or len(numbers) > 5:
+        return said
+    named = names.of_calls(view)
+    which = ", ".join(dict.fromkeys(filter(None, map(named.get, numbers))))
+    return said + (f" ({blocks.shorten(which, 200)})" if which else "")
 
 
 def _ranges(numbers: Iterable[int]) -> Iterator[str]:

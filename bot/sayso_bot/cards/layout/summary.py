@@ -1,0 +1,95 @@
+"""What a card leads with: a plain line for each kind of call. The exact calls follow it."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Inline
+from sayso.service.card_views import CardView, Item, Status
+from sayso_bot.cards.layout import names, values
+
+MOST_LINES = 5
+"""Up to so many calls can each have a line. On a longer card, a title is listed with its call."""
+
+_MOST_NAMES = 3
+_MOST_TOTALS = 4
+_GOING_AHEAD = (Status.PREPARING, Status.WAITING, Status.APPROVED, Status.RUNNING, Status.DONE)
+_AMOUNT = re.compile(r"(?i:(?:^|[_.])(?:amount|total|price|cost|fee|salary)(?:_?(?:due|cents))?)$|Amount$")
+_CURRENCY = re.compile(r"currency|ccy|(?:^|[_.])(?:unit|asset|coin)$", re.IGNORECASE)
+_MONEY = re.compile(r"([$€£¥]?)(-?[0-9]{1,18}(?:\.[0-9]{1,8})?)(?: ?([A-Z]{3}))?")
+
+
+def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
+    """Calls that are unticked, or that did not go ahead, are in no count or total."""
+    left_out, named = {*view.unticked, *unticked}, names.of_calls(view)
+    kinds: dict[str, list[Item]] = {}
+    for item in view.items:
+        kinds.setdefault(item.proposal.tool, []).append(item)
+    for tool, items in list(kinds.items())[:MOST_LINES]:
+        live = [each for each in items if each.status in _GOING_AHEAD]
+        # Where nothing went ahead, the card's title says so, and this line says what was asked.
+        asked = live if any(each.status in _GOING_AHEAD for each in view.items) else items
+        ahead = [each for each in asked if each.proposal.position not in left_out]
+        how_many = f" × {len(ahead)} of {len(items)}" if len(ahead) < len(items) else f" × {len(items)}"
+        kind = blocks.text(names.of_tool(tool) + (how_many if how_many != " × 1" else ""), bold=True)
+        sentences = [_sentence(each) for each in ahead]
+        if not (ahead and all(sentences) and len(view.items) <= MOST_LINES):
+            yield blocks.line(kind, *_examples(ahead, named), *_totals(ahead))
+        elif len(items) > 1:
+            yield blocks.line(kind, *_totals(ahead), *(f"\n• {each}" for each in sentences))
+        elif ahead[0].facts.title:
+            yield blocks.line(blocks.text(sentences[0], bold=True))
+        else:
+            yield blocks.line(kind, f": {sentences[0]}")
+    if rest := list(kinds.values())[MOST_LINES:]:
+        yield blocks.line(blocks.text(f"… and {sum(map(len, rest))} more, of other kinds", italic=True))
+
+
+def _sentence(item: Item) -> str:
+    """Its title, or else its dry run's opening, if that is a sentence which stands alone."""
+    if item.facts.title:
+        return blocks.shorten(item.facts.title, 200)
+    opening = item.preview.partition("\n\n")[0].strip() if isinstance(item.preview, str) else ""
+    return blocks.shorten(opening, 200) if opening.endswith(".") and len(opening) <= 200 else ""
+
+
+def _examples(items: list[Item], named: Mapping[int, str]) -> list[Inline]:
+    known = [*dict.fromkeys(filter(None, (named[each.proposal.position] for each in items)))]
+    more = f" and {len(known) - _MOST_NAMES} more" if known[_MOST_NAMES:] else ""
+    return [blocks.revealed(f": {', '.join(known[:_MOST_NAMES])}{more}")] if known else []
+
+
+def _totals(items: list[Item]) -> Iterator[Inline]:
+    """For each argument that is an amount. There is no total unless every call's amount can be read."""
+    calls = [dict(names.leaves(each.arguments)) for each in items]
+    paths = dict.fromkeys(path for call in calls for path in call if _AMOUNT.search(path))
+    for path in [each for each in paths if values.NAME.fullmatch(each)][:2]:
+        sums = _sums([(call.get(path), _currencies(item)) for call, item in zip(calls, items, strict=True)])
+        if 0 < len(sums) <= _MOST_TOTALS:
+            yield f"{values.BESIDE}{path.rpartition('.')[2]} "
+            yield blocks.text(" and ".join(sums), bold=True)
+            yield " in all" if len(items) > 1 else ""
+
+
+def _sums(amounts: list[tuple[Any, set[str]]]) -> list[str]:
+    """One for each currency. Negative amounts are added apart, or they would hide the positive ones."""
+    sums: dict[tuple[str, bool], Decimal] = {}
+    for amount, currencies in amounts:
+        if not (money := _MONEY.fullmatch(str(amount))):
+            return []
+        if len(units := currencies | ({money[1], money[3] or ""} - {""})) > 1:
+            return []
+        key = min(units, default=""), money[2].startswith("-")
+        sums[key] = sums.get(key, Decimal()) + Decimal(money[2])
+    return [f"{_figure(total)} {blocks.shorten(unit, 12)}".strip() for (unit, _), total in sums.items()]
+
+
+def _currencies(item: Item) -> set[str]:
+    known = names.leaves({"args": item.arguments, "facts": dict(item.facts.facts), **item.facts.shown})
+    return {str(value).upper() for path, value in known if value and _CURRENCY.search(path)}
+
+
+def _figure(total: Decimal) -> str:
+    return f"{total:,.2f}" if total.as_tuple().exponent == -1 else f"{total:,f}"
