@@ -70,13 +70,14 @@ class Database:
         with self._writing, self.read() as transaction:
             if self._sqlite:
                 # Take the write lock first: a transaction that reads and then writes cannot wait for it.
-                transaction.connection.exec_driver_sql("BEGIN IMMEDIATE")
+                transaction.connection.begin()  # Or Alembic would begin and commit by itself.
+                transaction.tell_sqlite("BEGIN IMMEDIATE")
             else:
                 transaction.execute(_END_IF_FROZEN)
             yield transaction
             if self._sqlite:
                 # If a statement fails, the connection is rolled back. If `commit()` fails, it may not be.
-                transaction.connection.exec_driver_sql("COMMIT")
+                transaction.tell_sqlite("COMMIT")
             transaction.connection.commit()
         if self._ring:
             for signal, subject in transaction.signals:

@@ -4,10 +4,11 @@ Times are seconds since the epoch. Text from people, models and tools is never i
 digest of a payload, so that retention can erase the text and leave the audit chain whole.
 """
 
-from typing import Any, ClassVar, TypeVar
+from enum import StrEnum
+from typing import Any, ClassVar, Self, TypeVar
 
 from sqlalchemy import JSON, BigInteger, Dialect, Index, String, Table, TextClause, TypeDecorator, text
-from sqlalchemy.orm import registry
+from sqlalchemy.orm import configure_mappers, registry
 from sqlmodel import Field, SQLModel
 
 from sayso.base.outcomes import Code
@@ -51,6 +52,13 @@ class Record(SQLModel, registry=registry()):
                 columns[name] = fields[name].get_default(call_default_factory=True)
         vars(self).update(columns)
 
+    @classmethod
+    def loaded(cls, columns: dict[str, Any]) -> Self:
+        """A row as it was read, with all its columns. It needs no defaults, and none of the ORM's state."""
+        row = cls.__new__(cls)
+        vars(row).update(columns)
+        return row
+
     def __setattr__(self, name: str, value: Any) -> None:
         """No Session watches a row, so the ORM need not hear of a change."""
         vars(self)[name] = value
@@ -73,10 +81,11 @@ class StoredText(TypeDecorator[str]):
     def __init__(self, kind: type[str]) -> None:
         super().__init__()
         self.kind = kind
+        self._members = {member: member for member in kind} if issubclass(kind, StrEnum) else {}
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
         try:
-            return self.kind(value) if isinstance(value, str) else value
+            return self._members.get(value) or (self.kind(value) if isinstance(value, str) else value)
         except ValueError:
             return value  # A row that was tampered with must still be shown.
 
@@ -717,3 +726,5 @@ CHAINED = (runs, messages, scripts, calls, cards, proposals, votes, holds, quest
 """Each row of these is what its events add up to."""
 ADDED_LATER = {"runs": {"kind": RunKind.AGENT}}
 """What a migration put in a new column of those tables' old rows, where that is not null."""
+
+configure_mappers()  # A constructor would do this, but a process may load a row before it makes one.

@@ -54,10 +54,10 @@ class Transaction:
     def select(self, model: type[Row], statement: sa.Executable, parameters: Parameters = None) -> list[Row]:
         result = self.execute(statement, parameters)
         names = tuple(result.keys())
-        return [model(**dict(zip(names, row, strict=True))) for row in result]
+        return [model.loaded(dict(zip(names, row, strict=True))) for row in result]
 
     def where(self, model: type[Row], **equal: Any) -> list[Row]:
-        return [model(**row) for row in self.fetch(_select(model.__table__, tuple(equal), False), equal)]
+        return [model.loaded(row) for row in self.fetch(_select(model.__table__, tuple(equal), False), equal)]
 
     def first(self, model: type[Row], **equal: Any) -> Row | None:
         """For columns that at most one row has."""
@@ -65,7 +65,7 @@ class Transaction:
 
     def find(self, model: type[Row], id: str, *, lock: bool = False) -> Row | None:
         rows = self.fetch(_select(model.__table__, ("id",), lock), {"id": id})
-        return model(**rows[0]) if rows else None
+        return model.loaded(rows[0]) if rows else None
 
     def get(self, model: type[Row], id: str, *, lock: bool = False) -> Row:
         if (row := self.find(model, id, lock=lock)) is None:
@@ -125,6 +125,14 @@ class Transaction:
         if self._sqlite:
             return _prepared(statement, ()).fetch(self._sqlite, parameters)
         return [row._asdict() for row in self.execute(statement, parameters)]
+
+    def tell_sqlite(self, sql: str) -> None:
+        """For BEGIN and COMMIT, which through SQLAlchemy would take a tenth of a call's time."""
+        assert self._sqlite
+        try:
+            self._sqlite.execute(sql)
+        except sqlite3.Error as error:
+            raise _translated(sql, error) from error
 
     def _change(self, statement: sa.UpdateBase, rows: Sequence[Mapping[str, Any]]) -> int:
         if self._sqlite:
@@ -199,7 +207,7 @@ class _Prepared:
         try:
             found = driver.execute(self._sql, self._values(parameters)).fetchall()
         except sqlite3.Error as error:
-            raise self._translated(error) from error
+            raise _translated(self._sql, error) from error
         rows = [dict(zip(self._columns, values, strict=True)) for values in found]
         for row in rows:
             for name, read in self._readers.items():
@@ -210,7 +218,7 @@ class _Prepared:
         try:
             return driver.executemany(self._sql, map(self._values, rows)).rowcount
         except sqlite3.Error as error:
-            raise self._translated(error) from error
+            raise _translated(self._sql, error) from error
 
     def _values(self, parameters: Mapping[str, Any]) -> Sequence[Any]:
         values = [*map(parameters.__getitem__, self._parameters)]
@@ -218,8 +226,9 @@ class _Prepared:
             values[index] = write(values[index])
         return values
 
-    def _translated(self, error: sqlite3.Error) -> Exception:
-        return exc.DBAPIError.instance(self._sql, None, error, sqlite3.Error)
+
+def _translated(sql: str, error: sqlite3.Error) -> Exception:
+    return exc.DBAPIError.instance(sql, None, error, sqlite3.Error)
 
 
 _prepared = lru_cache(maxsize=1024)(_Prepared)
