@@ -20,7 +20,7 @@ EVENTS_PER_READ = 4000
 
 PAYLOAD_COLUMNS = frozenset(
     {"task", "context", "answer", "reason", "turn", "source", "inputs", "question", "content"}
-    | {"shared", "channel_name", "instructions", "description", "sheets"}
+    | {"shared", "channel_name", "instructions", "description", "sheets", "document"}
     | {
         "arguments",
         "executed_arguments",
