@@ -9,7 +9,7 @@ from sayso.store.transaction import Transaction
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.playbooks import do, playbook
-from sayso_testing.team import DAN, on_both_databases, script
+from sayso_testing.team import CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
 
 FREE_EMAILS = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
@@ -64,6 +64,29 @@ def test_an_allowed_step_costs_no_click_when_all_goes_as_shown(team, office, cal
     run = team.ask(making(caller, refund(1, 900), email("ada")))
     team.approve(card := run.card())
     assert (run.outcomes(), team.card(card).others[0].status) == (["ok", "ok"], "done")
+
+
+@either_caller
+def test_an_allowed_email_does_not_go_once_a_read_before_it_is_declined(team, office, caller):
+    team.start(FREE_EMAILS + '[[rules]]\ntools = ["lookup"]\naction = "approve"', tools=office.tools)
+    team.decline((run := team.ask(making(caller, lookup("k"), email("ada")))).card())
+    assert (run.outcomes(), office.done) == (["declined", "skipped"], [])
+
+
+@either_caller
+@pytest.mark.parametrize("toml", ["", COLD], ids=["warm", "cold"])
+def test_allowed_emails_are_asked_about_once_their_refund_is_edited(team, office, caller, toml):
+    team.start(toml + FREE_EMAILS, tools=office.tools)
+    told = [email(to, body="We have refunded 900") for to in ("ada", "ben")]
+    run = team.ask(making(caller, refund(1, 900), *told, refund(2, 5), email("cy")))
+    team.edit(run.card().items[0], CAT, amount=90)
+    team.approve(run.card())
+    again = run.card()
+    assert (recipients(again), office.emailed) == (["ada", "ben"], [])
+    team.approve(again, unticked={1})
+    while card := next_card(run):
+        team.approve(card)
+    assert office.emailed == ["ben", "cy"]
 
 
 def test_a_skipped_step_is_not_let_through_by_trying_again(team, office):

@@ -74,6 +74,8 @@ class Plan:
         self.waived: set[tuple[str, int, tuple[str, ...]]] = set()
         """Cards' ids and revisions, each with tools past whose failures all its approvers will carry on."""
         self.has_written = False
+        self.edited: Call | None = None
+        """The last call that people decided, if it ran with their edits."""
 
     @classmethod
     def of(cls, tx: Transaction, run_id: str, batch: str) -> Self:
@@ -252,6 +254,9 @@ class Plan:
             self.past.append(past := PastStep(key, write.tool, write, position_of(call) + 1))
             if not past.ran:
                 self._mishaps.append(past)
+        if call.lineage:
+            differs = call.edited_fingerprint and call.outcome in RAN  # So it does if a default has changed.
+            self.edited = call if differs and proposals.versions(tx, call.lineage)[-1].edited_by else None
         if call.outcome == Code.SKIPPED:
             self.withheld.add(call.fingerprint)
         self.has_written |= call.scope == "write" and call.executed_at is not None
@@ -285,9 +290,12 @@ def is_held_to_the_rule(call: Call, step: Step | None) -> bool:
 
 
 def _writes_in(tx: Transaction, call: Call) -> list[Call]:
-    """A script among a reply's calls counts as its writes, and as one more if it failed."""
+    """A script among a reply's calls counts as its writes, and as one more if it failed.
+
+    A read counts too if people were asked about it and it never began.
+    """
     if call.tool != RUN_SCRIPT.name:
-        return [call] if may_write(call.tool, call.scope) else []
+        return [call] if may_write(call.tool, call.scope) or (call.lineage and not call.executed_at) else []
     inside = sorted(tx.where(Call, run_id=call.run_id, batch=call.id, rehearsal=False), key=position_of)
     writes = [each for each in inside if may_write(each.tool, each.scope)]
     return writes if call.outcome in RAN else [*writes, call]

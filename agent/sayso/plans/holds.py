@@ -137,7 +137,9 @@ def may_be_held(ledger: Ledger, plan: Plan, call: Call) -> bool:
         return False
     plan.catch_up(ledger.tx)
     step = plan.step_of(call, ledger.value)
-    return bool(plan.mishaps_before(call, step) or plan.withheld or (step and step.will_not_run))
+    return bool(
+        plan.mishaps_before(call, step) or plan.withheld or (step and (step.will_not_run or plan.edited))
+    )
 
 
 def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -> Verdict | None:
@@ -163,6 +165,10 @@ def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -
     if not step:
         in_doubt = news and not is_on_error_path(ledger, plan, call)
         return _ask_despite(tx, news[0], asking, allowed) if in_doubt else allowed
+    if not news and plan.edited:  # It may speak of the values from before the edit.
+        return ask_after(
+            _deciders(tx, plan.edited), allowed, f"An earlier call, {plan.edited.tool}, was edited."
+        )
     if not news:
         why = "An earlier card said that it would not run."
         return ask_after(_deciders(tx, asking), allowed, why) if step.will_not_run else allowed

@@ -98,9 +98,11 @@ class Rehearsal:
         self._turned_down: Proposal | None = None
         """A step that people have turned down, if none that they will decide has come since."""
         shown = plan.step(key)
-        carrying_on = shown and shown.role == "allowed" and plan.mishaps_before(asking, shown)
+        carrying_on = (
+            shown and shown.role == "allowed" and (plan.mishaps_before(asking, shown) or plan.edited)
+        )
         self._why_ask = first.requirements[0].why if carrying_on else None
-        """Set from a step that went wrong or will be refused, up to the next that people decide anyway."""
+        """Set from a step that went wrong, was edited or will be refused, up to the next asked step."""
         self._sources = {asking.position: key} if write else {}
         """By position, the keys of the writes that can be referenced."""
         self.position = asking.position
@@ -245,7 +247,7 @@ class Rehearsal:
         return refusal
 
     def _after_a_mishap(self, allowed: Allow) -> Allow | Ask:
-        """Ask on this card about an allowed step that follows one which will not run, or did not."""
+        """Ask on this card about an allowed step that follows one which does not run as it was written."""
         if closed := self._turned_down:
             return holds.ask_after(
                 proposals.requirements(closed), allowed, f"An earlier call, {closed.tool}, will not run."
