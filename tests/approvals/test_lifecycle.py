@@ -11,8 +11,9 @@ def test_nothing_comes_back_from_being_turned_down():
     assert not {source for move in Move for source in move.sources} & {*TURNED_DOWN}
 
 
-def test_a_used_proposal_can_only_be_withdrawn_so_its_votes_never_count_twice():
-    assert [move.target for move in Move if ProposalState.USED in move.sources] == [ProposalState.WITHDRAWN]
+def test_a_used_proposal_comes_back_only_if_its_tool_changed_nothing():
+    moves = {move: move.target for move in Move if ProposalState.USED in move.sources}
+    assert moves == {Move.POSTPONE: ProposalState.APPROVED, Move.RETURN: ProposalState.WITHDRAWN}
 
 
 def test_only_an_approved_proposal_can_be_used():
