@@ -8,7 +8,7 @@ from sayso.store.states import TURNED_DOWN, ProposalState
 
 
 def test_nothing_comes_back_from_being_turned_down():
-    assert not {source for move in Move for source in move.sources} & {*TURNED_DOWN}
+    assert {move.target for move in Move if {*move.sources} & {*TURNED_DOWN}} <= {*TURNED_DOWN}
 
 
 def test_a_used_proposal_comes_back_only_if_its_tool_changed_nothing():
@@ -26,5 +26,5 @@ def test_whatever_opens_a_proposal_voids_the_old_buttons():
 
 def test_the_manual_draws_every_move():
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
-    drawn = set(re.findall(r"--> (\w+): ([A-Z]+)", manual))
+    drawn = set(re.findall(r"--> (\w+): ([A-Z_]+)", manual))
     assert drawn == {(move.target, move.name) for move in Move}

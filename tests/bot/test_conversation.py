@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from sayso.service.metrics import read_figures
 from sayso.service.people import Users
-from sayso.service.runs import Runs
 from sayso.store.tables import Arrival
+from sayso_bot.intake import cancelling
 from sayso_bot.intake.events import Request
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email
@@ -40,9 +40,9 @@ def test_cancel_or_stop_alone_cancels_the_run_of_its_thread_and_elsewhere_asks_w
 
 
 def test_a_stop_that_overtakes_its_task_still_stops_it(team, slack, office, monkeypatch):
-    has_looked, may_start, unfinished_in = threading.Event(), Users.may_start, Runs.unfinished_in
+    has_looked, may_start, thread_of = threading.Event(), Users.may_start, cancelling.thread_of
     monkeypatch.setattr(Users, "may_start", lambda *given: has_looked.wait(90) and may_start(*given))
-    monkeypatch.setattr(Runs, "unfinished_in", lambda *given: (unfinished_in(*given), has_looked.set())[0])
+    monkeypatch.setattr(cancelling, "thread_of", lambda *given: (thread_of(*given), has_looked.set())[0])
     team.model.brain = playing(Calls(email("ann")), Say("Done."))
     team.start(tools=office.tools)
     slack.start_bot()
@@ -69,18 +69,6 @@ def test_only_what_was_written_after_a_question_answers_it_and_an_answer_freezes
     [run] = slack.runs()
     run.ended()
     assert (run.calls()[0].envelope["result"], read_figures(team.db).freezes) == ("freeze", 0)
-
-
-def test_a_task_that_may_mean_to_cancel_a_waiting_run_is_told_how_to(team, slack, office):
-    team.model.brain = playing(Calls(email("ann")), Say("Done."))
-    team.start(tools=office.tools)
-    slack.start_bot()
-    asked = slack.say(CAT, "C0SUPPORT", "@Sayso email Ann").message
-    slack.card()
-    (waiting,) = slack.runs()
-    slack.say(CAT, "C0SUPPORT", "@Sayso oops, please cancel that", asked.ts)
-    assert waiting.id in slack.told(CAT, "reply with only").plain
-    assert not waiting.row.ended_at
 
 
 def test_a_dms_main_box_answers_the_one_open_question_or_sayso_asks_which(team, slack):

@@ -65,6 +65,6 @@ def test_an_approved_card_that_waits_behind_another_says_so_with_a_link(desk):
 
 def test_a_reason_of_spaces_is_not_taken_for_a_reason(desk):
     run, card = desk.ask(Calls(email("ada")))
-    desk.open(ANN, card, "sayso_decline_reason")
-    assert "Write a reason" in str(desk.slack.submit(ANN, {"Reason": "  \n "}).body)
+    desk.open(ANN, card, "sayso_request_changes")
+    assert "Write a few words" in str(desk.slack.submit(ANN, {"What should change?": "  \n "}).body)
     assert run.card().waiting

@@ -72,9 +72,9 @@ def test_an_argument_near_the_limit_is_whole_on_the_card_and_its_update_fits(des
 
 def test_a_reason_reaches_the_caller(desk):
     run, card = desk.ask(Calls(email("ada")))
-    assert "Only its approvers" in desk.open(CAT, card, "sayso_decline_reason").plain
-    desk.open(ANN, card, "sayso_decline_reason")
-    desk.slack.submit(ANN, {"Reason": "Wrong <!here> person"})
+    assert "Only its approvers" in desk.open(DAN, card, "sayso_request_changes").plain
+    desk.open(ANN, card, "sayso_request_changes")
+    desk.slack.submit(ANN, {"What should change?": "Wrong <!here> person", "Or decline": ["instead"]})
     assert "here" not in desk.card_says(card, "Wrong <!here> person").live.mentions
     run.ended()
     assert "Reason: Wrong <!here> person" in run.calls()[0].envelope["error"]["message"]

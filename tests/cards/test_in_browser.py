@@ -96,10 +96,11 @@ def a_reasoned_decline(screen, card, modal, done):
     email = {"to": "ada@example.com", "subject": "Your ticket", "body": body}
     screen.ask("Tell Ada that her ticket is on hold", Calls(("send_email", email)))
     screen.shows(card, "Approval needed", "email")
-    screen.press(card, "Decline with reason…")
-    modal.get_by_label("Reason").fill("She renewed this morning.")
+    screen.press(card, "Ask for changes…")
+    modal.get_by_label("What should change?").fill("She renewed this morning.")
+    modal.get_by_label("Decline for this reason").check()
     screen.shows(modal, "The agent reads this", "reason")
-    screen.press(modal, "Decline")
+    screen.press(modal, "Send")
     screen.shows(card, "Reason: “She renewed this morning.”", "declined")
     assert not done
 

@@ -108,8 +108,8 @@ def test_an_untick_that_comes_after_the_approval_says_what_it_did(desk, office):
 def test_a_decline_from_an_old_card_says_exactly_what_it_counted_for(desk):
     run, card = desk.ask(FOUR)
     desk.team.edit(run.card().items[1], CAT, to="eve")
-    desk.open(ANN, card, "sayso_decline_reason")
-    desk.slack.submit(ANN, {"Reason": "Not today"})
+    desk.open(ANN, card, "sayso_request_changes")
+    desk.slack.submit(ANN, {"What should change?": "Not today", "Or decline": ["instead"]})
     assert desk.slack.told(ANN).plain.splitlines()[:3] == [
         "The card had changed since you saw it.",
         "🚫 You declined calls 1, 3–4.",
@@ -185,14 +185,14 @@ def test_an_editor_is_told_in_private_when_the_dry_run_of_their_edit_fails(desk)
 def test_the_reason_of_a_refused_decline_is_offered_for_the_second_try(desk):
     run, card = desk.ask(Calls(email("ada")))
     slack = desk.slack
-    desk.open(ANN, card, "sayso_decline_reason")
+    desk.open(ANN, card, "sayso_request_changes")
     desk.team.edit(run.card().items[0], CAT, to="eve")
-    slack.submit(ANN, {"Reason": "She has left"})
-    assert "has been edited since you saw it" in slack.told(ANN, "Your reason is kept").plain
+    slack.submit(ANN, {"What should change?": "She has left", "Or decline": ["instead"]})
+    assert "has been edited since you saw it" in slack.told(ANN, "Your words are kept").plain
 
     card = desk.card_says(card, "to was ada")
-    assert not desk.open(BOB, card, "sayso_decline_reason").inputs[0].value
-    assert desk.open(ANN, card, "sayso_decline_reason").inputs[0].value == "She has left"
-    slack.submit(ANN)
+    assert not desk.open(BOB, card, "sayso_request_changes").inputs[0].value
+    assert desk.open(ANN, card, "sayso_request_changes").inputs[0].value == "She has left"
+    slack.submit(ANN, {"Or decline": ["instead"]})
     until(lambda: "Reason: “She has left”" in slack.latest(card).plain, "the reason on the card")
     assert run.outcomes() == ["declined"]

@@ -24,6 +24,8 @@ REMIND_AFTER = 0.75
 
 
 _UNDECIDED = (State.PREPARING, State.OPEN)
+_DECLINABLE = (*UNSETTLED, State.SENT_BACK)
+"""A decline that comes just after a request for changes keeps its call off the revision."""
 
 
 class Effect(Flag):
@@ -57,7 +59,8 @@ class Move(Enum):
     DISCARD = (State.PREPARING,), State.DISCARDED, EventKind.PROPOSAL_DISCARDED, Effect.RELEASE
     RESTORE = (State.REPLACED,), State.OPEN, EventKind.PROPOSAL_RESTORED, Effect.ASK
     WITHDRAW = UNUSED, State.WITHDRAWN, EventKind.PROPOSAL_WITHDRAWN, Effect.CLOSE | Effect.WAKE
-    DECLINE = UNSETTLED, State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
+    DECLINE = _DECLINABLE, State.DECLINED, EventKind.PROPOSAL_DECLINED, Effect.CLOSE | Effect.WAKE
+    SEND_BACK = UNSETTLED, State.SENT_BACK, EventKind.PROPOSAL_SENT_BACK, Effect.CLOSE | Effect.WAKE
     EXPIRE = (State.OPEN,), State.EXPIRED, EventKind.PROPOSAL_EXPIRED, Effect.CLOSE | Effect.WAKE
     BOUNCE = _UNDECIDED, State.UNDELIVERABLE, EventKind.PROPOSAL_UNDELIVERABLE, Effect.CLOSE | Effect.WAKE
     REFUSE = UNSETTLED, State.REFUSED, EventKind.PROPOSAL_REFUSED, Effect.CLOSE | Effect.WAKE
@@ -195,6 +198,15 @@ def refusal_of(ledger: Ledger, proposal: Proposal | None) -> Outcome | None:
     return None
 
 
+def changes_requested(ledger: Ledger, batch: str) -> Outcome | None:
+    """What every further call of a batch is told, once a card of it, or of a script in it, was sent back."""
+    if not ledger.run.approvals:
+        return None
+    sent_back = ledger.tx.where(Proposal, run_id=ledger.run.id, state=State.SENT_BACK)
+    own = (each for each in sent_back if f"{each.batch}.".startswith(f"{batch}."))
+    return refusal_of(ledger, next(own, None))
+
+
 @dataclass(frozen=True)
 class Candidate:
     """A call to ask about: one that is waiting at the gate, or one that a rehearsal found."""
@@ -217,6 +229,8 @@ def open_cards(
     incomplete: str | None,
 ) -> None:
     """Ask about the candidates, on one card for each audience."""
+    if changes_requested(ledger, batch):
+        return  # Someone sent an earlier card back during the rehearsal.
     first = candidates[0]
     running = changing_facts.with_the_list(ledger, first.earlier, first.case) if first.earlier else {}
     groups: dict[frozenset[object], list[Candidate]] = {}

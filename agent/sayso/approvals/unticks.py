@@ -12,6 +12,8 @@ from sayso.store.states import UNSETTLED, ProposalState
 from sayso.store.tables import Draft, Proposal, Run
 from sayso.store.transaction import Transaction
 
+_MAY_COME_BACK = (ProposalState.WITHDRAWN, ProposalState.SENT_BACK)
+
 
 class Unticks:
     """A run's unticks, as they were when this was made."""
@@ -51,9 +53,9 @@ def store(ledger: Ledger, user: str, ticks: Mapping[str, bool]) -> None:
 
 
 def carry_over(ledger: Ledger, opened: Sequence[Proposal]) -> None:
-    """Keep the unticks of withdrawn calls that are listed anew, because a deploy changed their defaults."""
+    """Keep the unticks of calls that are listed anew: on a revision, or because their defaults changed."""
     relisted = {(each.tool, each.given): each.lineage for each in opened if each.given}
     for draft in ledger.tx.where(Draft, run_id=ledger.run.id):
         for old in (proposals.versions(ledger.tx, lineage)[-1] for lineage in draft.unticked):
-            if old.state == ProposalState.WITHDRAWN and (new := relisted.get((old.tool, old.given or ""))):
+            if old.state in _MAY_COME_BACK and (new := relisted.get((old.tool, old.given or ""))):
                 store(ledger, draft.user, {new: False})

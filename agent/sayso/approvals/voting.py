@@ -1,4 +1,4 @@
-"""Approving and declining. Each click is one transaction under the run's lock, so racing clicks agree.
+"""Approving, declining and asking for changes. Each click is one transaction under the run's lock.
 
 A yes counts only for the card as it is now. A no counts wherever it can: from any screen, for every call
 that has not been edited since that screen and has not begun.
@@ -11,7 +11,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from sayso.approvals import lifecycle, proposals, sweeps, unticks
+from sayso.approvals import lifecycle, proposals, revisions, sweeps, unticks
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code
@@ -24,7 +24,7 @@ from sayso.policy.people import said_to_them
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
-from sayso.store.states import Decision, EventKind, ProposalState
+from sayso.store.states import Decision, EventKind, ProposalState, RunKind
 from sayso.store.tables import Card, Hold, Proposal, Vote, events
 from sayso.store.transaction import Transaction
 
@@ -44,6 +44,14 @@ _NOTHING_TO_RENEW = Refused(
 _EDITED = Refused(
     Cause.STALE, "This call has been edited since you saw it, so it was not declined. Read it, then decide."
 )
+_ALREADY_SENT_BACK = Refused(
+    Cause.STALE,
+    "Changes have already been asked for. If it is still needed, there will be a new card.",
+)
+_CHANGES = (
+    "{name} asked for changes, so this call and those after it did not run. Make the calls again with "
+    "those changes, including any that stay the same and have not run. They wrote: {words}"
+)
 _PASSED = (ProposalState.APPROVED, ProposalState.USED)
 _NOT_OPEN = {
     ProposalState.PREPARING: (Cause.UNAVAILABLE, "It is still being prepared. Try again in a moment."),
@@ -54,6 +62,7 @@ _NOT_OPEN = {
         Cause.TOO_LATE,
         "This request was withdrawn. If it is still needed, there will be a new card.",
     ),
+    ProposalState.SENT_BACK: (_ALREADY_SENT_BACK.code, _ALREADY_SENT_BACK.reason),
     ProposalState.REPLACED: (
         Cause.STALE,
         "This request has been replaced by a newer version. Look at the card again.",
@@ -73,6 +82,10 @@ class Click:
     """A click that is handled again with the same key is counted once."""
     carry_on: Literal["once", "always"] | None = None
     """Set for a click on a hold's message. With "always", those tools may fail again with no new hold."""
+    changes: bool = False
+    """The reason asks for changes. In a run with no model to make them, the click is a decline."""
+    handed_over: str = ""
+    """What the model is told of the files and messages that came with a request for changes."""
 
 
 @dataclass
@@ -81,6 +94,7 @@ class Counted:
 
     approved: list[int] = field(default_factory=list)
     declined: list[int] = field(default_factory=list)
+    sent_back: list[int] = field(default_factory=list)
     missed: dict[int, Refused] = field(default_factory=dict)
     left_out: dict[int, str] = field(default_factory=dict)
     """The calls that were declined because someone else had unticked them, with that person's name."""
@@ -104,7 +118,7 @@ def find_card(db: Database, ticket: str) -> Card | None:
 
 
 def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Refused:
-    """Approve the card's ticked calls and decline the others, or decline them all."""
+    """Approve the card's ticked calls and decline the others, decline them all, or send them back."""
     if not (card := find_card(db, click.ticket)):
         return refuse_click(db, click.ticket, click.user, UNKNOWN_CARD)
 
@@ -113,7 +127,8 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
         if counted := _counted_before(ledger, card.id, click):
             return counted
         sweeps.expire(ledger)
-        result = _Ballot(assessor, card.id, click).cast()
+        ballot = _Ballot(assessor, card.id, click)
+        result = ballot.send_back() if click.changes and ledger.run.kind == RunKind.AGENT else ballot.cast()
         if isinstance(result, Refused):
             record_refusal(ledger, card.id, click.user, result.reason)
         elif result.missed:
@@ -227,9 +242,8 @@ def _counted_before(ledger: Ledger, card_id: str, click: Click) -> Counted | Non
         if (vote := cast.get(each.lineage)) and vote.voter != click.user:
             counted.left_out[each.position] = vote.name
         elif vote:
-            (counted.approved if vote.decision == Decision.APPROVE else counted.declined).append(
-                each.position
-            )
+            lists = {Decision.APPROVE: counted.approved, Decision.REQUEST_CHANGES: counted.sent_back}
+            lists.get(vote.decision, counted.declined).append(each.position)
     return counted
 
 
@@ -288,6 +302,35 @@ class _Ballot:
         refusals = {each.position: why_closed(self._ledger.tx, each) for each in closed} | counted.missed
         return _as_one(refusals) if refusals else _REPEATED
 
+    def send_back(self) -> Counted | Refused:
+        """Close every call of the card's script or reply that has not begun, on whichever card it is."""
+        ledger, click, counted = self._ledger, self._click, self._counted
+        tx, later = ledger.tx, revisions.replacements(ledger.tx, ledger.run.id)
+        card_id = self._card.id
+        while card_id in later:  # The screen is so old that the model has revised the list since.
+            card_id = later[card_id]
+        shown = proposals.on_card(tx, card_id)
+        now = {each.position: proposals.versions(tx, each.lineage)[-1] for each in shown}
+        if not (unbegun := {n: each for n, each in now.items() if each.state in Move.SEND_BACK.sources}):
+            return _as_one({number: why_closed(tx, each) for number, each in now.items()})
+        refusals = {number: self._why_not_vote(each) for number, each in unbegun.items()}
+        if click.user != ledger.run.requester and all(refusals.values()):
+            return _as_one({number: refused for number, refused in refusals.items() if refused})
+        words = click.reason.strip()[:MAX_REASON]
+        for number, each in now.items():
+            if number in unbegun:
+                record_vote(self._assessor, each, click.user, Decision.REQUEST_CHANGES, words, click.key)
+                counted.outdated |= each.state == ProposalState.APPROVED
+                counted.sent_back.append(number)
+            elif each.state == ProposalState.USED:
+                self._note_too_late(number, each)
+        why = _CHANGES.format(name=self._assessor.people.name(click.user), words=words)
+        for each in tx.where(Proposal, run_id=ledger.run.id, batch=shown[0].batch):
+            if each.state in Move.SEND_BACK.sources:
+                said = f"{why}\n{click.handed_over}".strip()
+                lifecycle.move(ledger, each, Move.SEND_BACK, said, Code.CHANGES_REQUESTED, actor=click.user)
+        return counted
+
     def tick(self, ticks: Mapping[int, bool]) -> Counted:
         tx, user = self._ledger.tx, self._click.user
         touched = [each for each in self._shown if each.position in ticks]
@@ -344,6 +387,7 @@ class _Ballot:
             if seen.card_id != self._card.id:
                 continue  # Their screen said that it had moved to another card.
             edited = any(one.replaced_by for one in versions if one.version >= seen.version)
+            now = revisions.as_listed_now(ledger.tx, now)
             if now.state not in Move.DECLINE.sources:
                 self._note_too_late(each.position, now)
             elif edited and now.fingerprint != seen.fingerprint:

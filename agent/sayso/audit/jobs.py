@@ -63,6 +63,8 @@ class Fate(StrEnum):
     UNKNOWN = "unknown"
     FAILED = "failed"
     DECLINED = "declined"
+    SENT_BACK = "sent_back"
+    """Someone asked for changes, and no revision followed."""
     REFUSED = "refused"
     EXPIRED = "expired"
     STOPPED = "stopped"
@@ -79,6 +81,7 @@ _WORDS = {
     Fate.RAN: "made",
     Fate.EDITED: "made after an edit",
     Fate.UNKNOWN: "that may or may not have been made",
+    Fate.SENT_BACK: "sent back for changes",
     Fate.NOT_REACHED: "listed and never reached",
 }
 _FATES = {
@@ -88,6 +91,7 @@ _FATES = {
     Code.TOOL_FAILED: Fate.FAILED,
     Code.TOOL_TIMEOUT: Fate.FAILED,
     Code.DECLINED: Fate.DECLINED,
+    Code.CHANGES_REQUESTED: Fate.SENT_BACK,
     Code.EXPIRED: Fate.EXPIRED,
     Code.CANCELLED: Fate.STOPPED,
     Code.NOT_REACHED: Fate.NOT_REACHED,
@@ -190,7 +194,7 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
         *_listed(tx, run, made, versions),
         *_unasked_and_unreached(tx, run, made, versions, script),
     ]
-    every.sort(key=_place)
+    every = sorted(_without_revised(every, versions), key=_place)
     failed_scripts = _failed_scripts(made, every)
     writes = _standing(run, every, failed_scripts, script)
     cut_short = failed if script else _was_cut_short(run, made, failed_scripts, every)
@@ -347,6 +351,15 @@ def _place(write: Write) -> tuple[float, ...]:
 
 
 # Which of them count
+
+
+def _without_revised(every: list[Write], versions: dict[str | None, list[Proposal]]) -> Iterator[Write]:
+    """A list that was sent back is no part of the job once a later card has taken its place."""
+    last_card = max((each[0].batch.order for each in versions.values()), default=[])
+    sent_back = {write.batch for write in every if write.fate == Fate.SENT_BACK}
+    revised = {batch for batch in sent_back if CallId(batch).order < last_card}
+    unmade = (Fate.SENT_BACK, Fate.NOT_REACHED)
+    return (write for write in every if not (write.batch in revised and write.fate in unmade))
 
 
 def _standing(run: Run, every: list[Write], failed_scripts: list[Call], script: str | None) -> list[Write]:

@@ -28,6 +28,7 @@ class Code(StrEnum):
     SKIPPED = "skipped"
 
     DECLINED = "declined"
+    CHANGES_REQUESTED = "changes_requested"
     EXPIRED = "expired"
     UNDELIVERABLE = "undeliverable"
     CANCELLED = "cancelled"

@@ -41,7 +41,8 @@ def admit(
         with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):
             listed.call_id = call.id
         return call, None
-    verdict = assessor.assess(case)
+    stopped = lifecycle.changes_requested(ledger, call.batch)
+    verdict = Refuse(stopped.code, stopped.message) if stopped else assessor.assess(case)
     if isinstance(verdict, Ask) and request.caller == "hosted script":
         verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
     call.valid = True

@@ -56,7 +56,8 @@ def authorize(
 ) -> Step:
     ledger, case = assessor.ledger, checked.case
     proposal = proposals.latest(ledger.tx, call.lineage)
-    if turned_down := lifecycle.refusal_of(ledger, proposal):
+    turned_down = lifecycle.refusal_of(ledger, proposal) or lifecycle.changes_requested(ledger, call.batch)
+    if turned_down:
         return finish(ledger, call, turned_down)
     if (proposal and proposal.id) != (checked.proposal and checked.proposal.id):
         return Changed()

@@ -1,13 +1,15 @@
-"""`ask_user`: the model asks, and the run waits as it does for an approval."""
+"""What people say to a run that waits: the answer to its `ask_user`, or a correction of its card."""
 
 import time
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sayso.approvals import voting
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached
 from sayso.base.outcomes import Code, Outcome
+from sayso.base.refusals import Refused
 from sayso.gate.finish import finish
 from sayso.gate.run_state import set_waiting
 from sayso.ledger.lease import Lease
@@ -96,6 +98,20 @@ def answer(core: Core, reply: Answer) -> Answered | None:
             payload = ledger.put(core.scrubber.text(said))
             _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=payload, answer_key=key)
     return Answered(notes_on(readings)) if question.answer_key == key else None
+
+
+def correct(
+    core: Core, run_id: str, ticket: str, reply: Answer
+) -> tuple[voting.Counted | Refused, tuple[str, ...]]:
+    """Send a card back with a message's words and files. Also returns what to say of those files."""
+    with core.db.read() as tx:
+        taken = [file["name"] for file in stored.descriptions(tx, run_id)]
+    readings = read_files(core, reply.attachments, RunKind.AGENT, reply.channel, reply.thread_ts, taken)
+    with open_ledger(core.db, run_id) as ledger:
+        files = [stored.keep(ledger, reading) for reading in readings]
+    words, more = map(core.scrubber.text, (reply.text, "\n".join(stored.handed_over(reply.shared, files))))
+    click = voting.Click(ticket, reply.user, False, words, key=reply.key, changes=True, handed_over=more)
+    return voting.decide(core.db, core.in_force, click), notes_on(readings)
 
 
 def close_all(ledger: Ledger) -> None:

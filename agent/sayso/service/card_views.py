@@ -10,9 +10,10 @@ from itertools import count, product
 from string import ascii_uppercase
 from typing import Any, Literal
 
-from sayso.approvals import proposals, twins, voting
+from sayso.approvals import proposals, revisions, twins, voting
 from sayso.approvals.editing import authors, differences
 from sayso.approvals.proposals import on_card, requirements, versions
+from sayso.approvals.revisions import Listed as Listed
 from sayso.approvals.shown import Change, Part, changed_values, since_last_asked, since_shown
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
@@ -23,7 +24,7 @@ from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
 from sayso.plans import steps
 from sayso.plans.following import Plan
-from sayso.plans.references import Reference
+from sayso.plans.references import Reference, in_words
 from sayso.plans.steps import Step
 from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
@@ -48,6 +49,7 @@ class Status(StrEnum):
     FAILED = "failed"
     UNKNOWN = "unknown"
     DECLINED = "declined"
+    SENT_BACK = "sent_back"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
     UNDELIVERABLE = "undeliverable"
@@ -68,6 +70,7 @@ _RENAMED = {
 }
 _NEVER_BEGUN = {
     Code.DECLINED: Status.DECLINED,
+    Code.CHANGES_REQUESTED: Status.SENT_BACK,
     Code.EXPIRED: Status.EXPIRED,
     Code.CANCELLED: Status.CANCELLED,
     Code.SKIPPED: Status.SKIPPED,
@@ -170,6 +173,22 @@ class HoldView:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """How a card differs from the one that was sent back."""
+
+    asked_by: str
+    words: str
+    """Both are empty if the changes were asked for on a card of other approvers."""
+    before: dict[int, Listed]
+    """By their numbers, the calls that were sent back."""
+    after: dict[int, Listed]
+
+    @cached_property
+    def difference(self) -> revisions.Difference:
+        return revisions.compare(self.before, self.after)
+
+
+@dataclass(frozen=True)
 class CardView:
     card: Card
     ticket: str
@@ -185,6 +204,7 @@ class CardView:
     """Oldest first."""
     pauses: dict[str, float] = field(default_factory=dict)
     """By the key of a call or another step, for how many seconds the script sleeps just before it."""
+    revision: Revision | None = None
 
     def label_of(self, reference: Reference) -> str:
         """For example "url from 1". A call that is not on the card goes by a letter, or by several."""
@@ -254,7 +274,32 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         later,
         holds,
         pauses,
+        revision=_revision(tx, people, run, card, items),
     )
+
+
+def _revision(tx: Transaction, people: People, run: Run, card: Card, items: list[Item]) -> Revision | None:
+    replaced = [old for old, new in revisions.replacements(tx, run.id).items() if new == card.id]
+    if not replaced:
+        return None
+    tools, unticks = catalogue.published(tx), Unticks(tx, people, run)
+    sent_back = (each for each in on_card(tx, replaced[0]) if each.state == ProposalState.SENT_BACK)
+    old = [_item(tx, people, run, each, tools.get(each.tool), {}, unticks) for each in sent_back]
+    before, after = ({item.proposal.position: _listed(item) for item in each} for each in (old, items))
+    asked = (
+        (vote.name, item.reason)
+        for item in old
+        for vote in item.votes
+        if vote.decision == Decision.REQUEST_CHANGES
+    )
+    name, words = next(asked, ("", ""))
+    return Revision(name, words, before, after)
+
+
+def _listed(item: Item) -> Listed:
+    proposal = item.proposal
+    arguments = in_words(item.arguments) if item.templated else item.arguments
+    return Listed(proposal.tool, arguments, f"{proposal.tool} {proposal.given or proposal.arguments}")
 
 
 def _other_steps(
@@ -436,6 +481,8 @@ def _edits(tx: Transaction, proposal: Proposal) -> dict[str, dict[str, Any]]:
 def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]:
     if proposal.state != ProposalState.USED:
         status = _RENAMED.get(proposal.state) or Status(proposal.state)
+        if status == Status.SENT_BACK:
+            return status, ""  # Its words are for the model, and may come from a card of other approvers.
         why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
         return status, tx.payload(run.id, why) or ""
     return _status_of_call(tx, tx.get(Call, proposal.call_id or ""))
@@ -447,6 +494,8 @@ def _status_of_call(tx: Transaction, call: Call) -> tuple[Status, str]:
         resolver = tx.find(Person, call.resolved_by)
         found = f"{resolver.name if resolver else call.resolved_by} found that {FINDINGS[call.resolution]}"
         return Status.DONE if code in RAN else Status.FAILED, f"Its outcome was unknown, and {found}."
+    if code == Code.CHANGES_REQUESTED:
+        return Status.SENT_BACK, ""
     if code == Code.PENDING or code in RAN:
         return Status.RUNNING if code == Code.PENDING else Status.DONE, ""
     envelope = tx.payload_text(call.run_id, call.late_result or call.result)
@@ -492,6 +541,9 @@ def related_cards(tx: Transaction, card_id: str) -> Related:
     waits_for = next((each.card_id for each in undecided if approved and precedes(each, approved[-1])), None)
     may_wait = [each.card_id for each in elsewhere if each.state in UNUSED]
     moved_to, moved_from = _cards_with(elsewhere, here, +1), _cards_with(elsewhere, here, -1)
+    for old, new in revisions.replacements(tx, run_id).items():
+        moved_to += [new] * (old == card_id)
+        moved_from += [old] * (new == card_id)
     return Related(waits_for, moved_to, list(dict.fromkeys(may_wait + moved_from)))
 
 

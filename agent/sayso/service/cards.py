@@ -7,17 +7,19 @@ import sqlalchemy as sa
 
 from sayso.approvals import editing, lifecycle, sweeps, unticks, voting
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.proposals import requirements, versions
+from sayso.approvals.proposals import requirements, same_audience, versions
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Refused
 from sayso.ledger.ledger import open_ledger
 from sayso.policy import seats
 from sayso.policy.rules import Requirement
+from sayso.runs import questions
 from sayso.runs.core import Core
+from sayso.runs.questions import Answer
 from sayso.service.card_views import CardView, Related, related_cards, view_card
-from sayso.store.states import ProposalState
-from sayso.store.tables import Card, Proposal, proposals, runs, votes
+from sayso.store.states import UNUSED, ProposalState
+from sayso.store.tables import Card, Proposal, Script, Vote, proposals, runs, votes
 
 __all__ = ["MAX_REASON", "UNKNOWN_CARD", "Access", "Cards", "Click", "Counted", "FailedEdit", "call_by_call"]
 
@@ -108,6 +110,20 @@ class Cards:
                     found[card_id] = None
         return list(found)
 
+    def unsettled_of(self, run_id: str) -> list[str]:
+        """The ids of the run's cards with calls that may yet run, the oldest first."""
+        with self._db.read() as tx:
+            found = [each for state in UNUSED for each in tx.where(Proposal, run_id=run_id, state=state)]
+        return list(dict.fromkeys(each.card_id for each in sorted(found, key=lambda each: each.created_at)))
+
+    def script_of(self, view: CardView) -> str | None:
+        """The source of the card's script, unless it could hold values that only other approvers may see."""
+        own = view.items[0].proposal
+        with self._db.read() as tx:
+            script, asked = tx.find(Script, own.batch), tx.where(Proposal, run_id=own.run_id, position=1)
+            is_shared = all(same_audience(each, own) for each in asked)
+            return tx.payload(own.run_id, script.source) if script and is_shared else None
+
     def channels_of(self, run_id: str) -> list[str]:
         """The channels, besides the run's thread, in which its cards wait."""
         with self._db.read() as tx:
@@ -131,6 +147,15 @@ class Cards:
 
     def decide(self, click: Click) -> Counted | Refused:
         return voting.decide(self._db, self._core.in_force, click)
+
+    def correct(self, view: CardView, reply: Answer) -> tuple[Counted | Refused, tuple[str, ...]]:
+        """Ask for changes in a message. Also returns what the person should know of their files."""
+        return questions.correct(self._core, view.run.id, view.ticket, reply)
+
+    def has_counted(self, run_ids: list[str], key: str) -> bool:
+        """Whether the click or the message with this key has cast a vote in one of these runs."""
+        with self._db.read() as tx:
+            return any(tx.exists(Vote, run_id=run_id, click=key) for run_id in run_ids)
 
     def edit(self, proposal_id: str, user: str, arguments: str) -> Refused | None:
         """`arguments` is the whole new object, as JSON text."""

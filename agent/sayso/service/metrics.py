@@ -17,7 +17,7 @@ from sayso.store.tables import calls, notices, proposals, runs
 from sayso.store.transaction import Transaction
 
 HOUR = 3600
-_DECIDED = (ProposalState.APPROVED, ProposalState.USED, ProposalState.DECLINED)
+_DECIDED = (ProposalState.APPROVED, ProposalState.USED, ProposalState.DECLINED, ProposalState.SENT_BACK)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ class ProposalState(StrEnum):
     APPROVED = "approved"
     USED = "used"
     DECLINED = "declined"
+    SENT_BACK = "sent_back"
+    """Someone asked for changes. Unlike a declined call, it may be listed again."""
     EXPIRED = "expired"
     UNDELIVERABLE = "undeliverable"
     CANCELLED = "cancelled"
@@ -64,6 +66,7 @@ UNSETTLED = (*UNUSED, ProposalState.WITHDRAWN)
 """Its call may yet run."""
 TURNED_DOWN = (
     ProposalState.DECLINED,
+    ProposalState.SENT_BACK,
     ProposalState.EXPIRED,
     ProposalState.UNDELIVERABLE,
     ProposalState.CANCELLED,
@@ -74,6 +77,7 @@ TURNED_DOWN = (
 class Decision(StrEnum):
     APPROVE = "approve"
     DECLINE = "decline"
+    REQUEST_CHANGES = "request_changes"
     EDIT = "edit"
 
 
@@ -148,6 +152,7 @@ class EventKind(StrEnum):
     PROPOSAL_POSTPONED = "proposal.postponed"
     PROPOSAL_RETURNED = "proposal.returned"
     PROPOSAL_DECLINED = "proposal.declined"
+    PROPOSAL_SENT_BACK = "proposal.sent_back"
     PROPOSAL_EXPIRED = "proposal.expired"
     PROPOSAL_UNDELIVERABLE = "proposal.undeliverable"
     PROPOSAL_CANCELLED = "proposal.cancelled"
@@ -161,6 +166,7 @@ class EventKind(StrEnum):
     FACT_FETCHED = "fact.fetched"
     VOTE_APPROVE = "vote.approve"
     VOTE_DECLINE = "vote.decline"
+    VOTE_REQUEST_CHANGES = "vote.request_changes"
     VOTE_EDIT = "vote.edit"
     VOTE_VOIDED = "vote.voided"
     QUESTION_ASKED = "question.asked"

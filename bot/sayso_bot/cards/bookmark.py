@@ -58,6 +58,8 @@ class Bookmark:
     """The call at which Review resumes after the edit, provided that the pages before it are unchanged."""
     passed: str = ""
     """The digest of those pages, from `Layout.digest_before`."""
+    changes: bool = False
+    """The window asks for changes, and not for a decline's reason."""
     channel: str | None = None
     """Where the button was, for a private reply."""
     thread_ts: str | None = None

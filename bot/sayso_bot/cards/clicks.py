@@ -1,10 +1,11 @@
-"""Approving and declining, and telling the person what their click counted for.
+"""Approving, declining and asking for changes, and telling the person what their click counted for.
 
 Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
 count in the order of their arrival, however long anyone's lookup takes.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Literal
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -14,6 +15,7 @@ from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Status
 from sayso.service.cards import MAX_REASON, Click, Counted
+from sayso.store.states import RunKind
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, receipts
@@ -31,7 +33,8 @@ _CarryOn = Literal["once", "always"]
 _CARRY_ON: dict[str, _CarryOn] = {controls.CARRY_ON: "once", controls.CARRY_ON_ALWAYS: "always"}
 _APPROVING = (controls.APPROVE, *_CARRY_ON)
 _REASON = "reason"
-_NO_REASON = "Write a reason. To decline without one, cancel this and press Decline."
+_INSTEAD = "instead"
+_NO_REASON = "Write a few words. To decline without any, cancel this and press Decline."
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class StoredClick:
     thread_ts: str | None = None
     response_url: str | None = None
     carry_on: _CarryOn | None = None
+    changes: bool = False
 
 
 class Clicks:
@@ -61,7 +65,8 @@ class Clicks:
     def register(self, app: AsyncApp) -> None:
         for action_id in (*_APPROVING, controls.DECLINE, controls.STOP):
             app.action(action_id)(self.on_button)
-        app.action(controls.DECLINE_WITH_REASON)(self.on_decline_with_reason)
+        for action_id in (controls.REQUEST_CHANGES, controls.DECLINE_WITH_REASON):
+            app.action(action_id)(self.on_open_reason)
         app.view(controls.REASON_MODAL)(self.on_reason)
         self._bot.inbox.handle(_DECISION, self._decide, give_up=self._bot.apologise)
 
@@ -70,19 +75,27 @@ class Clicks:
         await self._queue(body, approve=pressed in _APPROVING, carry_on=_CARRY_ON.get(pressed))
         await ack()
 
-    async def on_decline_with_reason(self, ack: AsyncAck, body: Json) -> None:
+    async def on_open_reason(self, ack: AsyncAck, body: Json, action: Json) -> None:
         await ack()
-        await open_modal(self._bot, body, "Decline", self._reason_form)
+        changes = action["action_id"] == controls.REQUEST_CHANGES
+        title = "Ask for changes" if changes else "Decline"
+        await open_modal(self._bot, body, title, partial(self._reason_form, changes=changes))
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
         if not (reason := _reason_in(body["view"])):
             await ack(response_action="errors", errors={_REASON: _NO_REASON})
             return
-        await self._queue(body, approve=False, reason=reason)
+        await self._queue(body, approve=False, reason=reason, changes=_asks_for_changes(body))
         await ack(response_action="clear")
 
     async def _queue(
-        self, body: Json, *, approve: bool, reason: str = "", carry_on: _CarryOn | None = None
+        self,
+        body: Json,
+        *,
+        approve: bool,
+        reason: str = "",
+        carry_on: _CarryOn | None = None,
+        changes: bool = False,
     ) -> None:
         bookmark, modal = Bookmark.of(body), modals.clicked_in(body)
         click = StoredClick(
@@ -94,6 +107,7 @@ class Clicks:
             modal=modal["id"] if modal and modal["callback_id"] == controls.REVIEW_MODAL else None,
             key=body["trigger_id"],
             carry_on=carry_on,
+            changes=changes,
             **asdict(bookmark.reply_address(body)),
         )
         await self._bot.inbox.put(_DECISION, click.key, asdict(click), lane=lane_of(click.ticket))
@@ -102,7 +116,14 @@ class Clicks:
         bot, stored = self._bot, StoredClick(**row)
         unticked = numbers_in(stored.unticked | stored.left_out)
         click = Click(
-            stored.ticket, stored.user, stored.approve, stored.reason, unticked, stored.key, stored.carry_on
+            stored.ticket,
+            stored.user,
+            stored.approve,
+            stored.reason,
+            unticked,
+            stored.key,
+            stored.carry_on,
+            stored.changes,
         )
         result: Counted | Refused
         looked_up = await self._look_up(click)
@@ -145,14 +166,16 @@ class Clicks:
         cards = self._bot.service.cards
         return bool((view := cards.of_ticket(click.ticket)) and cards.access_to(view, click.user).decide)
 
-    def _reason_form(self, user: str, bookmark: Bookmark) -> Block:
+    def _reason_form(self, user: str, bookmark: Bookmark, *, changes: bool) -> Block:
         service = self._bot.service
         view, access = admit(service, user, service.cards.of_ticket(bookmark.ticket))
-        if not access.decide:
+        changes = changes and view.run.kind == RunKind.AGENT
+        if not (access.decide or (changes and user == view.run.requester)):
             raise refusal(service, view, user, "Only its approvers can decline this request.")
         if not view.declinable and all(item.status != Status.MOVED for item in view.items):
             raise CannotShow(CLOSED)
-        return reason_modal(view, bookmark, service.cards.kept_reason(view, user))
+        kept = service.cards.kept_reason(view, user)
+        return reason_modal(view, replace(bookmark, changes=changes), kept, may_decline=access.decide)
 
     def _was_counted(self, click: Click) -> bool:
         view = self._bot.service.cards.of_ticket(click.ticket)
@@ -163,8 +186,8 @@ class Clicks:
         return bool(view and len(view.items) > 1)
 
 
-def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
-    """`kept` is the reason of a decline that was refused, offered for a second try."""
+def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "", *, may_decline: bool = True) -> Block:
+    """The one window for a no with words. `kept` is those of a refused no, offered for a second try."""
     count = len(view.declinable)
     element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
     content = [
@@ -172,15 +195,37 @@ def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "") -> Block:
         {
             "type": "input",
             "block_id": _REASON,
-            "label": blocks.plain("Reason"),
+            "label": blocks.plain("What should change?" if bookmark.changes else "Reason"),
             "element": element | {"focus_on_load": True} | ({"initial_value": kept} if kept else {}),
             "hint": blocks.plain("The agent reads this. It also goes on the card and in the audit log.", 150),
         },
     ]
     if kept:
-        content.append(blocks.context("This is the reason from your last try, which did not count."))
+        content.append(blocks.context("These are the words from your last try, which did not count."))
+    if bookmark.changes:
+        content.append(
+            blocks.context("Nothing more on this card runs. The agent's new list gets a new card.")
+        )
+        content += [_decline_instead()] if may_decline else []
+        return bookmark.modal("Ask for changes", content, controls.REASON_MODAL, "Send")
     submit = f"Decline all {count}" if count > 1 else "Decline"
     return bookmark.modal("Decline", content, controls.REASON_MODAL, submit)
+
+
+def _decline_instead() -> Block:
+    option = {"text": blocks.plain("Decline for this reason, and do not ask again"), "value": _INSTEAD}
+    return {
+        "type": "input",
+        "block_id": _INSTEAD,
+        "optional": True,
+        "label": blocks.plain("Or decline"),
+        "element": {"type": "checkboxes", "action_id": _INSTEAD, "options": [option]},
+    }
+
+
+def _asks_for_changes(body: Json) -> bool:
+    box = body["view"]["state"]["values"].get(_INSTEAD, {}).get(_INSTEAD, {})
+    return Bookmark.of(body).changes and not box.get("selected_options")
 
 
 def _reason_in(submitted: Json) -> str:

@@ -2,7 +2,9 @@
 
 APPROVE = "sayso_approve"
 DECLINE = "sayso_decline"
+REQUEST_CHANGES = "sayso_request_changes"
 DECLINE_WITH_REASON = "sayso_decline_reason"
+"""Only on cards that 1.1.0 or an earlier release posted."""
 EDIT = "sayso_edit"
 REVIEW = "sayso_review"
 PREVIOUS_PAGE = "sayso_previous_page"

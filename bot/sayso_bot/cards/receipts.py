@@ -5,7 +5,7 @@ from sayso.rich_text import blocks
 from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
 from sayso_bot.cards.layout.wording import calls_named
 
-_REASON_KEPT = "Your reason is kept: press “Decline with reason…” on the card to send it again."
+_REASON_KEPT = "Your words are kept, and are filled in when you next open that window from a card."
 
 
 def is_unexpected(click: Click, counted: Counted) -> bool:
@@ -20,6 +20,8 @@ def of_click(click: Click, counted: Counted, *, listed: bool) -> str:
     if listed or counted.left_out:
         lines += ["You approved nothing."] if click.approve and not counted.approved else []
         lines += _calls(counted, unticked=click.approve)
+    elif counted.sent_back:
+        lines.append("✏️ You asked for changes.")
     else:
         lines.append("👍 Your approval is recorded." if counted.approved else "🚫 You declined this request.")
     if len(click.reason) > MAX_REASON:
@@ -34,6 +36,11 @@ def of_refusal(click: Click, refused: Refused) -> str:
     return f"{refused.reason}\n{_REASON_KEPT}" if may_send_again else refused.reason
 
 
+def of_correction(counted: Counted) -> str:
+    said = "✏️ Sayso took that as a correction, and withdrew the waiting card. The agent has your words."
+    return f"{said}\n{call_by_call(counted.missed)}".strip()
+
+
 def of_late_untick(counted: Counted) -> str:
     return "\n".join(["Your untick came after an approval.", *_calls(counted, unticked=False)])
 
@@ -46,6 +53,8 @@ def _calls(counted: Counted, *, unticked: bool) -> list[str]:
     if counted.declined:
         why = ", as unticked" if unticked else ""
         lines.append(f"🚫 You declined {_named(counted.declined)}{why}.")
+    if counted.sent_back:
+        lines.append(f"✏️ You asked for changes to {_named(counted.sent_back)}.")
     for name in dict.fromkeys(counted.left_out.values()):
         numbers = [number for number, by in counted.left_out.items() if by == name]
         verb = "were" if len(numbers) > 1 else "was"

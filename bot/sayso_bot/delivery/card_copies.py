@@ -101,9 +101,7 @@ class CardCopies:
             await self.reply_under(copies, _HOLD, held.hold.id, message)
 
     async def _render(self, view: CardView, links: Links, channel: str) -> Rendered:
-        """A task from a private place is quoted only there, and in its requester's DM."""
-        origin = view.run.origin_channel  # Empty for a run that came through the API.
-        quoted = origin in ("", channel) or channel.startswith("D") or await self._channels.is_public(origin)
+        quoted = await self._channels.may_quote(view.run.origin_channel, channel)
         return await self._bot.run(lambda: render_card(view, links, quoted=quoted))
 
     async def _links(self, view: CardView, related: Related) -> Links:

@@ -6,17 +6,23 @@ from sayso.service.runs import Answer, QuestionView
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
-from sayso_bot.intake import handover
+from sayso_bot.intake import handover, intent
 from sayso_bot.intake.events import Request
 from sayso_bot.replies import Reply
 
+NOT_AN_ANSWER = (
+    "That looked meant for someone else, so Sayso's question is still open. "
+    "If it was your answer, send it again and mention @Sayso."
+)
 _NEW_TASK = "To start a new task, use /sayso."
 
 
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
-    """What to tell the person of their files, or None if the message answers nothing."""
+    """What to tell the person of their files, or None if no question there waits for them."""
     waiting = await bot.run(_asked_before, bot, request)
     is_asked = any(each.thread_ts == thread_ts for each in waiting)
+    if is_asked and request.origin == "reply" and intent.is_for_someone_else(request.text):
+        return [NOT_AN_ANSWER]
     return await _answer(bot, request, text, thread_ts if is_asked else "")
 
 

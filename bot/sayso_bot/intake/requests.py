@@ -7,8 +7,18 @@ from sayso.base.refusals import Refused
 from sayso.service.runs import Task
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
-from sayso_bot.intake import answers, cancelling, handover, names, whole_message
+from sayso_bot.intake import (
+    answers,
+    cancelling,
+    card_questions,
+    handover,
+    intent,
+    names,
+    remarks,
+    whole_message,
+)
 from sayso_bot.intake.events import Request
+from sayso_bot.intake.thread import thread_of
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
@@ -37,12 +47,16 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         return await _start(bot, request, text, await command_in(bot, request.text))
     if command := cancelling.COMMAND.fullmatch(text):
         return await _cancel(bot, request, command[1])
+    if intent.means_stop(text) and (stopped := await cancelling.cancel_in_thread(bot, request)):
+        return stopped
+    thread = await bot.run(thread_of, bot, request)
+    offered = await cancelling.offer_to_stop(bot, request, text, thread)
     if request.thread_ts:
         notes = await answers.in_thread(bot, request, text, request.thread_ts)
         if notes is not None:
             return [*notes, *await freezing.warnings_for_answer(bot, user, text)]
     if request.origin == "reply":
-        return []
+        return [] if offered else await remarks.unmentioned(bot, request, text, thread)
     if not text:
         with suppress(SlackRefused):
             request = await whole_message.completed(bot, request)
@@ -70,6 +84,10 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             return await schedule_messages(bot, user)
     if playbook := await command_in(bot, request.text):
         return await _start(bot, request, text, playbook)
+    if text and (corrected := await remarks.correct(bot, request, text, thread)) is not None:
+        return corrected
+    if intent.means_stop(text) and not request.thread_ts and not request.extras:
+        return await _cancel(bot, request, None)
     if request.origin == "dm" and not request.thread_ts:
         replies = await answers.in_main_box(bot, request, text)
         if replies is not None:
@@ -103,6 +121,9 @@ async def _start(bot: Bot, request: Request, text: str, playbook: Command | None
     # No model chooses among a playbook's files, so it must not get a bystander's from the thread.
     collecting = handover.collect(bot, request, with_thread=not playbook, with_previews=not playbook)
     async with collecting if may_start else handover.NOTHING as given:
+        if may_start and not playbook:
+            thread = await bot.run(thread_of, bot, request)
+            given = await card_questions.with_cards(bot, request, thread, given)
         task = Task(
             request.key,
             request.user,
@@ -120,5 +141,5 @@ async def _start(bot: Bot, request: Request, text: str, playbook: Command | None
         started = await bot.run(bot.service.runs.start, task)
     if isinstance(started, Refused):
         return [started.reason]
-    notes = [*given.notes, *started.notes, *await cancelling.advice(bot, request, text, started.run_id)]
+    notes = [*given.notes, *started.notes]
     return ["\n".join(notes)] if notes else []

@@ -52,6 +52,13 @@ class Channels:
                 await self.why_unfit(channel)
         return channel in self._public
 
+    async def may_quote(self, origin: str, channel: str) -> bool:
+        """A task from a private place is quoted only there, and in its requester's DM.
+
+        `origin` is empty for a run that came through the API.
+        """
+        return origin in ("", channel) or channel.startswith("D") or await self.is_public(origin)
+
     async def _look_up(self, channel: str) -> str | None:
         try:
             found = (await self._slack.call("conversations.info", channel=channel))["channel"]

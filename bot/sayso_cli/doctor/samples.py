@@ -19,7 +19,7 @@ from sayso.config.values import TextFile
 from sayso.policy.rules import Requirement
 from sayso.rich_text.blocks import Block, Rendered
 from sayso.rich_text.markdown import render_markdown
-from sayso.service.card_views import CardView, HoldView, Item, Status, Tally
+from sayso.service.card_views import CardView, HoldView, Item, Listed, Revision, Status, Tally
 from sayso.service.cards import Access, FailedEdit
 from sayso.service.on_call import FreezeState
 from sayso.service.people import Term, ToolTerms
@@ -39,6 +39,7 @@ from sayso_bot.cards.review.pages import Layout
 from sayso_bot.cards.review.window import review_modal
 from sayso_bot.delivery import run_messages
 from sayso_bot.home import lists, overviews, tab
+from sayso_bot.intake.cancelling import stop_offer
 from sayso_bot.on_call.freezing import state_blocks
 from sayso_bot.playbooks import form
 
@@ -132,6 +133,18 @@ def _hold() -> Rendered:
     return render_hold(_card(3), HoldView(hold, "An earlier call failed.", _BOOKMARK.ticket))
 
 
+def _revision() -> Rendered:
+    before, after = (
+        {
+            number: Listed(_TOOL.name, {"to": to, "text": text}, to + text)
+            for number, to in enumerate(all_to, 1)
+        }
+        for all_to, text in ((["first", "second"], "Hello"), (["first", "third"], _TEXT))
+    )
+    revision = Revision("Example", _TEXT, before, after)
+    return render_card(replace(_card(2), revision=revision), Links(_LINK))
+
+
 def _playbook_form() -> Block:
     script = TextFile.model_construct(path="sample.py", text="")
     playbook = Playbook.model_construct(
@@ -185,6 +198,7 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "a card with a list": lambda: render_card(_card(8), Links(_LINK)),
     "a card with a long list": lambda: render_card(_card(120), Links(_LINK)),
     "a settled card": lambda: render_card(_card(3, Status.DONE), Links(_LINK)),
+    "a revision": _revision,
     "a reminder": lambda: render_reminder(_card()),
     "a hold": _hold,
     "a failed edit": lambda: render_failed_edit(FailedEdit(_PERSON, "note", "it failed", _TEXT, ""), _LINK),
@@ -194,6 +208,7 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "a question": lambda: run_messages.question(_RUN, _QUESTION, _MARKDOWN),
     "an unknown outcome": lambda: run_messages.unknown_outcome(_CALL, _ARGUMENTS, [_PERSON]),
     "a late result": lambda: run_messages.late_result(_CALL, _ARGUMENTS, [_PERSON]),
+    "an offer to stop": lambda: stop_offer([_RUN.id], [_BOOKMARK.ticket]) or [],
     "a freeze": lambda: Rendered("Writes are frozen.", state_blocks(_FROZEN)),
     "help": lambda: overviews.HELP,
     "a list of tools": lambda: overviews.tool_pages([ToolTerms(_TOOL, (Term("allow", None, None, ()),))]),
@@ -203,6 +218,7 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "the Review window of a long list": lambda: _review(_card(30)),
     "the Edit window": lambda: EditForm(_card(), _card().items[0]).modal(_BOOKMARK),
     "the Decline window": lambda: reason_modal(_card(3), _BOOKMARK),
+    "the window that asks for changes": lambda: reason_modal(_card(3), replace(_BOOKMARK, changes=True)),
     "a playbook's window": _playbook_form,
     "a run's story": lambda: story_view.page_of(_Story(), 1, ZoneInfo("UTC")),
     "a window with a notice": lambda: modals.notice("Review", _TEXT),

@@ -17,7 +17,12 @@ from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
 from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
 
-VERBS: dict[str, str] = {Decision.APPROVE: "approved", Decision.DECLINE: "declined", Decision.EDIT: "edited"}
+VERBS: dict[str, str] = {
+    Decision.APPROVE: "approved",
+    Decision.DECLINE: "declined",
+    Decision.REQUEST_CHANGES: "sent back",
+    Decision.EDIT: "edited",
+}
 
 _ORIGINS = {
     "command": "with /sayso",

@@ -121,7 +121,7 @@ class _Tally:
     def _add_approval(self, approval: _Approval) -> None:
         states = {version.state for version in approval.versions}
         decisions = {vote.decision for vote in approval.votes}
-        declined = Decision.DECLINE in decisions
+        declined = Decision.DECLINE in decisions or Decision.REQUEST_CHANGES in decisions
         approved = not declined and bool(states & {ProposalState.APPROVED, ProposalState.USED})
         self.counts.update(
             asked=1,

@@ -5,6 +5,7 @@ import secrets
 from dataclasses import replace
 from functools import partial
 
+from sayso.approvals import lifecycle
 from sayso.attachments import stored
 from sayso.audit.jobs import job_of
 from sayso.base.outcomes import Code, Outcome
@@ -30,6 +31,10 @@ SIDECAR_PATIENCE = 300.0
 SIDECAR_PATIENCE_BEFORE_ANY_CALL = 10.0
 LISTED_WRITES = 30
 _CODES = {"timeout": Code.SCRIPT_TIMEOUT, "busy": Code.SANDBOX_BUSY}
+
+
+class _SentBack(Exception):
+    """Someone asked for changes, so the script stops where it is."""
 
 
 def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
@@ -65,6 +70,8 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
                     _sleep(runtime, session, program, move.position)
                 call = partial(_call, runtime, gate, move, journal, partial(rehearse, host, program))
                 outcome = waiting_out(runtime, lease, call)
+                if outcome.code == Code.CHANGES_REQUESTED:
+                    raise _SentBack
                 session.connection.answer(outcome.envelope)
                 if outcome.code != Code.OK:
                     refusal = _refusal(move, outcome)
@@ -72,6 +79,8 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
         if move.status == "ok":
             _sleep(runtime, session, program, session.position + 1)
+    except _SentBack:
+        return end_script(lease, cleared.call, End("failed", "", "", ()), Code.CHANGES_REQUESTED)
     except SleepsTooLong as why:
         return end_script(lease, cleared.call, End("timeout", "", str(why), ()), Code.SCRIPT_TIMEOUT)
     except TooBig as why:
@@ -95,6 +104,9 @@ def _call(runtime: Runtime, gate: Gate, request: Request, journal: Journal, rehe
 def _sleep(runtime: Runtime, session: Session, program: Program, position: int) -> None:
     """Wait for as long as the script has slept since its last call. May raise Park or SleepsTooLong."""
     if session.pause:
+        with session.host.lease.ledger() as ledger:
+            if lifecycle.changes_requested(ledger, program.call.id):
+                raise _SentBack
         lease, too_long = session.host.lease, past_sleep_limit(session.host.limits, session.slept)
         wait_until(runtime, lease, begin_pause(lease, program.call.id, position, session.pause, too_long))
 
@@ -116,7 +128,10 @@ def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
             saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
             ledger.insert(saved, EventKind.FILE_SAVED)
         job = job_of(ledger.tx, call.run_id, call.id, failed=end.status != "ok")
-        if end.status == "ok":
+        if asked := lifecycle.changes_requested(ledger, call.id):
+            report = _report(replace(end, error="The script was stopped."), list(map(str, job.changes)))
+            outcome = Outcome.error(asked.code, f"{asked.message}\n\n{report}")
+        elif end.status == "ok":
             outcome = Outcome.success(end.output)
         else:
             outcome = Outcome.error(failure, _report(end, [str(write) for write in job.changes]))

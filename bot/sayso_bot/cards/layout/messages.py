@@ -9,6 +9,7 @@ from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
+from sayso.store.states import RunKind
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import button_value
 from sayso_bot.cards.layout import notation, summary, values, wording
@@ -154,7 +155,7 @@ class _Card:
         else:
             yield blocks.button("Review", controls.REVIEW, view.ticket, "primary")
         yield blocks.button(f"Decline{which(view.declinable)}", controls.DECLINE, view.ticket, "danger")
-        yield blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket)
+        yield changes_button(view)
         if not listed and editable(item := view.items[0]):
             yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
         if whole and not self.quoted:
@@ -183,6 +184,12 @@ def editable(item: Item) -> bool:
 
 def _review_button(view: CardView) -> Block:
     return blocks.button("Review", controls.REVIEW, view.ticket)
+
+
+def changes_button(view: CardView) -> Block:
+    """Only a model can revise a list, so on other cards the same window takes a decline's reason."""
+    label = "Ask for changes…" if view.run.kind == RunKind.AGENT else "Decline with reason…"
+    return blocks.button(label, controls.REQUEST_CHANGES, view.ticket)
 
 
 def csv_button(view: CardView) -> Block:

@@ -11,7 +11,7 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
-from sayso_bot.cards.layout import names, seats
+from sayso_bot.cards.layout import names, revision, seats
 
 K = TypeVar("K", bound=Hashable)
 
@@ -24,6 +24,7 @@ STATUSES = {
     Status.FAILED: "❌ Failed",
     Status.UNKNOWN: "⚠️ Outcome unknown",
     Status.DECLINED: "🚫 Declined",
+    Status.SENT_BACK: "✏️ Changes requested",
     Status.EXPIRED: "⌛ Expired",
     Status.CANCELLED: "⏹️ Cancelled",
     Status.UNDELIVERABLE: "❌ Undeliverable",
@@ -44,11 +45,17 @@ _MISHAPS = {
     Status.FAILED: "failed",
     Status.UNKNOWN: "may not have run",
     Status.DECLINED: "was declined",
+    Status.SENT_BACK: "was sent back",
     Status.EXPIRED: "expired",
     Status.CANCELLED: "was cancelled",
     Status.UNDELIVERABLE: "reached no approver",
     Status.REFUSED: "was refused",
     Status.SKIPPED: "was skipped",
+}
+_VOTES: dict[str, str] = {
+    Decision.APPROVE: "Approved",
+    Decision.DECLINE: "Declined",
+    Decision.REQUEST_CHANGES: "Sent back",
 }
 _REMARKS = 4
 _NAMED_FROM = 13
@@ -146,6 +153,7 @@ def warnings(view: CardView) -> Iterator[Block]:
     """Lines for someone who is about to decide."""
     if view.waiting:
         yield from _steps_that_do_not_run(view)
+    yield from revision.described(view)
     yield from _unticks(view)
     yield from _twins(view)
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)
@@ -236,7 +244,7 @@ def votes(view: CardView) -> list[str]:
             cast.setdefault((vote.decision, vote.voter), []).append(vote)
     said = []
     for (decision, voter), each in list(cast.items())[-8:]:
-        verb = "Approved" if decision == Decision.APPROVE else "Declined"
+        verb = _VOTES[decision]
         share = "" if len(each) == len(view.items) else f" ({len(each)} of {len(view.items)} calls)"
         said.append(f"{verb} by {blocks.who(voter)}{share} · {blocks.when(each[-1].at)}")
     return said
@@ -287,6 +295,8 @@ def _twins(view: CardView) -> Iterator[Block]:
 def _remark(item: Item) -> str:
     if item.status == Status.DECLINED:
         return item.reason and f"Reason: “{item.reason}”"
+    if item.status == Status.SENT_BACK:
+        return f"Asked for: “{item.reason}”" if item.reason else "Changes were asked for on another card."
     if item.status == Status.NOT_NEEDED:
         return "Never called, so nothing ran."
     return item.detail

@@ -11,7 +11,7 @@ from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
 from sayso_bot.cards.layout import values, wording
-from sayso_bot.cards.layout.messages import csv_button, editable, history
+from sayso_bot.cards.layout.messages import changes_button, csv_button, editable, history
 from sayso_bot.cards.review.pages import Layout, Passage
 from sayso_bot.render import inputs
 
@@ -148,7 +148,7 @@ class _Page:
             buttons = [
                 blocks.button(approve, controls.APPROVE, view.ticket, "primary"),
                 blocks.button(decline, controls.DECLINE, view.ticket, "danger"),
-                blocks.button("Decline with reason…", controls.DECLINE_WITH_REASON, view.ticket),
+                changes_button(view),
             ]
         if not listed:
             buttons += self._edit_control([1])
