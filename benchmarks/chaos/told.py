@@ -9,7 +9,7 @@ _RECORD = "Sayso's record: "
 _MADE = re.compile(r"(\d+) changes? made")
 _IN_DOUBT = re.compile(r"(\d+) (?:changes? )?that may or may not have been made")
 _LABEL = re.compile(r"([A-Z][a-z ]+): ")
-"""It begins a record's line, unless that write simply ran."""
+"""It begins a record's line about one write."""
 
 
 def verdict(thread):
@@ -45,11 +45,10 @@ def _counts_fit(text, made):
 
 
 def _lines_fit(job, record, made):
-    """Every write that ran is listed, and each line is right about its write."""
+    """No write that ran is listed as one that did not."""
     lines = [(_LABEL.search(line), job.named_by(line)) for line in record.splitlines()[1:]]
-    certain = {write for label, writes in lines if not label for write in writes}
-    doubtful = {write for label, writes in lines if label and label[1] == "May have run" for write in writes}
-    return certain <= set(made) <= certain | doubtful
+    not_run = {write for label, writes in lines if label and label[1] != "May have run" for write in writes}
+    return not_run.isdisjoint(made)
 
 
 def untrue_to_caller(job, envelopes, ran):

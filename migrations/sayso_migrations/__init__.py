@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
@@ -10,6 +11,20 @@ from alembic.script import ScriptDirectory
 from sayso.config import ConfigError
 from sayso.store import stamps
 from sayso.store.database import Database
+from sayso.store.tables import Record
+from sayso.store.transaction import Transaction
+
+# Each table's grants to everyone, and to the roles that this database grants every new table to.
+_OPEN_GRANTS = sa.text("""
+    SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', class.oid::regclass,
+        CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END)
+    FROM pg_class AS class, aclexplode(class.relacl) AS granted
+    WHERE class.relname = ANY(:tables) AND pg_table_is_visible(class.oid)
+        AND granted.grantee <> class.relowner
+        AND (granted.grantee = 0 OR granted.grantee IN (
+            SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'r'
+        ))
+""")
 
 
 def migrate(db: Database) -> str:
@@ -21,7 +36,16 @@ def migrate(db: Database) -> str:
         config.attributes["connection"] = tx.connection
         with stamps.kept_valid(tx):
             command.upgrade(config, "head")
+            if db.engine.name == "postgresql":
+                _close_tables(tx)
     return require_current(db)
+
+
+def _close_tables(tx: Transaction) -> None:
+    """A host such as Supabase grants new tables to roles that its public API uses."""
+    tables = [*Record.metadata.tables, "alembic_version"]
+    for revoke in tx.execute(_OPEN_GRANTS, {"tables": tables}).scalars().all():
+        tx.connection.exec_driver_sql(revoke)
 
 
 def require_current(db: Database) -> str:

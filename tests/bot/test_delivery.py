@@ -160,7 +160,7 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     card = slack.card()
     slack.message("Waiting for approval* in #approvals")
     slack.click(ANN, card, "sayso_approve")
-    record = slack.message("May have run: pay invoice: 7")
+    record = slack.message("pay: 1 that may or may not have been made")
     first = slack.message("*Outcome unknown*: 1 change that may or may not have been made")
 
     def told(news):
@@ -169,7 +169,7 @@ def test_an_unknown_outcome_and_its_late_result_are_told_to_requester_and_approv
     doubt = told("This call may or may not have run")
     finish.set()
     until(lambda: "✅ *Done*" in slack.latest(first).plain)
-    until(lambda: slack.latest(record).plain == "Sayso's record: 1 change made.\npay invoice: 7")
+    until(lambda: slack.latest(record).plain.startswith("Sayso's record: 1 change made.\npay: 1 made\n"))
     for to_requester, to_approver in (doubt, told("This call did run")):
         assert (to_requester.thread_ts, to_requester.live.mentions) == (run.row.thread_ts, {CAT})
         assert (to_approver.thread_ts, to_approver.live.mentions) == (card.ts, {ANN})

@@ -103,7 +103,7 @@ def test_earlier_results_teach_later_runs_and_a_run_keeps_what_it_was_told(team,
 
 def test_no_result_is_read_of_a_tool_that_the_requester_may_not_use(team, office, monkeypatch):
     read = []
-    monkeypatch.setattr(result_shapes, "_seen", lambda tx, tool: read.append(tool.name) or shapes.ANY)
+    monkeypatch.setattr(result_shapes, "_seen", lambda tx, tool, _: read.append(tool.name) or shapes.ANY)
     rule = '[[rules]]\ntools = ["lookup"]\naction = "deny"'
     team.start(rule, tools=[*office.tools, returning(dict)])
     team.ask().ended()

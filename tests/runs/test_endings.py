@@ -193,7 +193,7 @@ def test_the_thread_says_how_the_job_ended(team, slack, office):  # noqa: F811
     (cancelled := team.ask(script(loop(email("ann"), refund(3, 5))), text="Refund order 3")).card()
     team.service.runs.cancel(cancelled.id, CAT)
     record = slack.message("Sayso's record: 38 changes made, 2 failed. The job is only partly done.")
-    assert record.plain.splitlines()[1] == "Failed: send_email to: bounce, body: Notice 7 (No such mailbox.)"
+    assert record.plain.splitlines()[2] == "Failed: send_email to: bounce, body: Notice 7 (No such mailbox.)"
     with browser_page() as page:
         screen = Screen(page, slack)
         page.goto(f"{slack.url}?user={ANN}&channel=C0SUPPORT")

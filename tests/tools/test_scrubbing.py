@@ -6,6 +6,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from sayso.base.masking import Mask
 from sayso.base.scrubbing import Scrubber
 from sayso.gate import attempts
 from sayso.tools.credentials import scrubber_for
@@ -115,5 +116,5 @@ def test_a_result_that_takes_too_long_to_scrub_is_dropped_as_too_large(monkeypat
     monkeypatch.setattr(attempts, "MAX_SCRUB_SECONDS", 0.01)
     endless = functools.reduce(lambda part, _: [part, part], range(60), "text")
     scrubber, context = Scrubber([("KEY", "a-secret-value")]), attempts.context_of("run", "U0CAT", "call")
-    attempt = attempts.Attempt(lambda *_: endless, {}, context, scrubber, writes=True)
+    attempt = attempts.Attempt(lambda *_: endless, {}, context, scrubber, Mask(), writes=True)
     assert attempt.outcome(120).code == "result_too_large"

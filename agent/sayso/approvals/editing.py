@@ -6,6 +6,7 @@ from typing import Any
 from sayso.approvals import lifecycle, proposals, sweeps, twins, voting
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Candidate, Move
+from sayso.audit import secrets
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import Ledger
@@ -22,6 +23,7 @@ from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, Vote
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
+from sayso.tools.secret_arguments import secrets_in
 
 
 def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, text: str) -> Refused | None:
@@ -45,8 +47,10 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         ledger = assessor.ledger
         sweeps.expire(ledger)
         proposal = ledger.tx.get(Proposal, proposal_id)
-        refused = _why_not_edit(assessor, proposal, user)
-        refused = refused or _replace(assessor, proposal, tool, arguments, user)
+        if not (refused := _why_not_edit(assessor, proposal, user)):
+            named = assessor.policy.config.tool_settings(tool.name).secret
+            secrets.note(ledger.tx, proposal.run_id, secrets_in(arguments, tool.schema, named))
+            refused = _replace(assessor, proposal, tool, arguments, user)
         if refused and refused.code != Cause.INVALID:
             voting.record_refusal(ledger, proposal.card_id, user, refused.reason)
         return refused

@@ -66,11 +66,6 @@ def audience(needed: Iterable[Requirement]) -> frozenset[object]:
     return frozenset(requirement.audience for requirement in needed)
 
 
-def same_audience(one: Proposal, other: Proposal) -> bool:
-    """Whether the same people decide both, in the same place."""
-    return audience(requirements(one)) == audience(requirements(other))
-
-
 def _in_order(found: Iterable[Proposal]) -> list[Proposal]:
     kept = (each for each in found if each.state != ProposalState.DISCARDED)
     return sorted(kept, key=lambda each: each.version)

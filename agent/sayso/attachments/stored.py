@@ -70,7 +70,7 @@ def earlier_in_thread(db: Database, channel: str, thread_ts: str | None, key: st
     with db.snapshot() as tx:
         for original in tx.select(Attachment, stored.limit(1)):
             description = tx.payload(original.run_id, original.description)
-            document = _document(tx, original.run_id, original)
+            document = _document(tx, original)
             note = description.get("note", "")
             return Reading(description["name"], note=note, document=document, same_as=original.id)
     return None
@@ -81,7 +81,7 @@ def shown_pages(tx: Transaction, run_id: str) -> dict[str, list[str]]:
     return {
         description["name"]: document.pictures[: description["pictures_shown"]]
         for row, description in _described(tx, run_id)
-        if "pictures_shown" in description and (document := _document(tx, run_id, _original(tx, row)))
+        if "pictures_shown" in description and (document := _document(tx, _original(tx, row)))
     }
 
 
@@ -115,10 +115,10 @@ def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
         return Outcome.error(Code.INVALID_ARGUMENTS, description["note"])
     try:
         if f"{kind}." == ROWS:
-            return Outcome.success(_sheet(_payload(tx, run_id, attachment, attachment.sheets), sheet))
-        if f"{kind}." == TEXT and (document := _document(tx, run_id, attachment)):
+            return Outcome.success(_sheet(tx.payload(attachment.run_id, attachment.sheets), sheet))
+        if f"{kind}." == TEXT and (document := _document(tx, attachment)):
             return Outcome.success(_text_in(document))
-        content = _payload(tx, run_id, attachment, attachment.content)
+        content = tx.payload(attachment.run_id, attachment.content)
         if f"{kind}." == BYTES:
             return Outcome.success(content)
         if not attachment.encoding:
@@ -137,14 +137,8 @@ def _original(tx: Transaction, attachment: Attachment) -> Attachment:
     return tx.get(Attachment, attachment.same_as) if attachment.same_as else attachment
 
 
-def _payload(tx: Transaction, run_id: str, original: Attachment, digest: str | None) -> Any:
-    """It is with the run that first stored the file, until retention hands it on to the later runs."""
-    first = tx.payload(original.run_id, digest)
-    return tx.payload(run_id, digest) if first is None else first
-
-
-def _document(tx: Transaction, run_id: str, original: Attachment) -> Document | None:
-    return Document(**_payload(tx, run_id, original, original.document)) if original.document else None
+def _document(tx: Transaction, original: Attachment) -> Document | None:
+    return Document(**tx.payload(original.run_id, original.document)) if original.document else None
 
 
 def _text_in(document: Document) -> str:

@@ -117,6 +117,8 @@ class Write:
     """Two writes that share one of these are the same call."""
     known: dict[str, Any] | None = None
     """Of a listed write that waited for a result, the arguments that did not."""
+    lineage: str | None = None
+    """Set if people were asked about it."""
 
     @property
     def certain(self) -> bool:
@@ -253,7 +255,15 @@ def _made(
         names = {call.tool + call.arguments, call.fingerprint, call.edited_fingerprint}
         arguments = _arguments(texts.get(call.executed_arguments or call.arguments))
         yield Write(
-            call.tool, arguments, outcome, fate, call.batch, why, call, frozenset(filter(None, names))
+            call.tool,
+            arguments,
+            outcome,
+            fate,
+            call.batch,
+            why,
+            call,
+            frozenset(filter(None, names)),
+            lineage=call.lineage,
         )
 
 
@@ -291,6 +301,7 @@ def _listed(
             _why(texts.get(each.refusal or "")),
             names=frozenset({each.asked_fingerprint, each.fingerprint}),
             known=_without_references(arguments) if each.templated else None,
+            lineage=each.lineage,
         )
 
 

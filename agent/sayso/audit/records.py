@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sayso.audit.display import ERASED, gist, identifying_first, utc
 from sayso.audit.jobs import FOUND, job_of
 from sayso.audit.reading import Found, Selection, decoded, start_of_payload, whole
+from sayso.audit.secrets import mask_of, masks_of
 from sayso.base.outcomes import Code
 from sayso.plans import references
 from sayso.store.database import Database
@@ -93,6 +94,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
     """One record for each row, made lazily."""
     with db.read() as tx:
         their_runs = tx.execute(_RUNS, {"ids": list({row.run_id for row in rows})}).all()
+        masks = masks_of(tx, (run.id for run in their_runs))
     of_run = {
         run.id: {
             "requester_name": run.name,
@@ -118,6 +120,8 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
             call["arguments"] = references.in_words(call["arguments"])
         call["decisions"] = decisions.get(call["lineage"], [])
         call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])
+        if mask := masks.get(call["run_id"]):
+            call |= {name: mask.over(call[name]) for name in (*_TEXTS, "task", "decisions")}
         yield {name: call.get(name) for name in CALL_FIELDS}
 
 
@@ -139,7 +143,7 @@ def run_record(db: Database, run: Run) -> Record:
     with db.read() as tx:
         texts = [tx.payload_text(run.id, name) for name in (run.task, run.answer, run.reason)]
         ending = job_of(tx, run.id).ending if run.ended_at else None
-    task, answer, reason = map(decoded, texts)
+        task, answer, reason = mask_of(tx, run.id).over([*map(decoded, texts)])
     return {
         "run_id": run.id,
         "requester": run.requester,

@@ -1,6 +1,7 @@
 """JSON text and digests that come out the same on every machine and fit every database."""
 
 import hashlib
+import hmac
 import json
 from typing import Any
 
@@ -16,6 +17,11 @@ def encode(value: Any) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def keyed(salt: str, text: str) -> str:
+    """A digest against which nobody can test a guess without the salt."""
+    return hmac.digest(salt.encode(), text.encode(), "sha256").hex()
 
 
 def fingerprint(value: Any) -> str:

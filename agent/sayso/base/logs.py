@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import threading
+from contextvars import ContextVar
 from functools import partial
 from types import TracebackType
 from typing import Any, TextIO
@@ -11,6 +12,7 @@ from typing import Any, TextIO
 import structlog
 from structlog.typing import EventDict, Processor
 
+from sayso.base.masking import Mask
 from sayso.base.scrubbing import Scrubber
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
@@ -20,6 +22,9 @@ _TALKATIVE = (
     *("aiohttp", "alembic", "anthropic", "asyncio", "httpcore", "httpcore2", "httpx", "httpx2"),
     *("markdown_it", "mcp", "openai", "psycopg", "redis", "rq", "slack_bolt", "slack_sdk", "websockets"),
 )
+
+MASK: ContextVar[Mask | None] = ContextVar("mask", default=None)
+"""Hides the secret arguments of the call that this thread is making."""
 
 log = structlog.get_logger()
 
@@ -84,4 +89,4 @@ def _name_source(process: str | None, _logger: Any, _method: str, event: EventDi
 def _scrub(scrubber: Scrubber, _logger: Any, _method: str, event: EventDict) -> EventDict:
     # Objects become text first, so that the renderer shows nothing that the scrubber has not seen.
     scrubbed: EventDict = scrubber.data(json.loads(json.dumps(event, default=str, skipkeys=True)))
-    return scrubbed
+    return mask.over(scrubbed) if (mask := MASK.get()) else scrubbed

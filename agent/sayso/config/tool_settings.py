@@ -33,6 +33,8 @@ class ToolSettings(Section):
     concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
     title: Annotated[str, Field(min_length=1)] | None = None
     """An expression that words a call for people."""
+    secret: list[str] = []
+    """Arguments to mask, besides those that the schema marks or that have an obvious name."""
 
 
 def _from_pairs(value: Any, info: ValidationInfo) -> Any:

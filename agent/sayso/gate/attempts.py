@@ -9,8 +9,9 @@ from typing import Any
 
 import structlog
 
-from sayso.base import background, cpu
+from sayso.base import background, cpu, logs
 from sayso.base.canonical import digest
+from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
 from sayso.gate.finish import unknown_outcome
@@ -35,9 +36,17 @@ def context_of(run_id: str, requester: str, call_id: str) -> Context:
 
 class Attempt:
     def __init__(
-        self, invoke: Invoke, arguments: dict[str, Any], context: Context, scrubber: Scrubber, *, writes: bool
+        self,
+        invoke: Invoke,
+        arguments: dict[str, Any],
+        context: Context,
+        scrubber: Scrubber,
+        mask: Mask,
+        *,
+        writes: bool,
     ) -> None:
-        self._scrubber = scrubber
+        """`mask` hides the call's secret arguments in what is logged meanwhile."""
+        self._scrubber, self._mask = scrubber, mask
         self._writes = writes
         self._run_id = context.run_id
         self._started = time.perf_counter()
@@ -62,6 +71,7 @@ class Attempt:
         self._outcome.add_done_callback(lambda done: callback(done.result()))
 
     def _run(self, invoke: Invoke, arguments: dict[str, Any], context: Context) -> None:
+        logs.MASK.set(self._mask)
         try:
             outcome = self._success(invoke(arguments, context))
         except ToolError as error:

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from sayso.approvals import proposals
+from sayso.audit import secrets
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
 from sayso.gate import handles
@@ -27,6 +28,7 @@ from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
+from sayso.tools.secret_arguments import secrets_in
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def check(
 ) -> Checked:
     """Pass `lookups` to share reads among the calls of a list."""
     checked = _validated(lease, toolbox, request, journal)
+    _note_secrets(lease, toolbox, request, checked)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
     if isinstance(case, Refuse) or not case.lacks_evidence:
         return checked
@@ -63,6 +66,17 @@ def check(
     if not call and (past_cap or case.tool.name not in toolbox.offer.names):
         return checked  # It is refused whatever the facts.
     return replace(checked, case=(lookups or Lookups(lease, toolbox)).complete(case))
+
+
+def _note_secrets(lease: Lease, toolbox: Toolbox, request: Request, checked: Checked) -> None:
+    """Also of a call that is refused or only rehearsed, since a card or the audit log shows those too."""
+    tool = toolbox.spec(request.name)
+    found = toolbox.secrets_in(tool, request.parsed) if tool else secrets_in(request.parsed, {})
+    if isinstance(case := checked.case, Case) and case.arguments != request.parsed:
+        found |= toolbox.secrets_in(case.tool, case.arguments)
+    if found:
+        with lease.db.write() as tx:
+            secrets.note(tx, lease.run_id, found)
 
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:

@@ -9,6 +9,7 @@ from typing import Any
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
+from sayso.base.masking import Mask
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.gate import pacing
 from sayso.gate.attempts import Attempt, context_of
@@ -89,10 +90,11 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
     if call.rehearsal:
         return _read_for_rehearsal(lease, toolbox, tool, cleared, context)
     attempts: list[Attempt] = []
+    mask = Mask(toolbox.secrets_in(spec, cleared.arguments))
     try:
         while True:
             attempt = Attempt(
-                tool.invoke, cleared.arguments, context, toolbox.scrubber, writes=spec.scope == "write"
+                tool.invoke, cleared.arguments, context, toolbox.scrubber, mask, writes=spec.scope == "write"
             )
             attempts.append(attempt)
             outcome = attempt.outcome(toolbox.timeout(spec))

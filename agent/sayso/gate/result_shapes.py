@@ -15,13 +15,14 @@ from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
 RESULTS_READ = 8
+CALLS_SEARCHED = 1000
 CHARACTERS_READ = 8000
 
 _LATEST = (
-    sa.select(calls.c.run_id, calls.c.result, calls.c.outcome)
+    sa.select(calls.c.run_id, calls.c.result, calls.c.outcome, calls.c.requester)
     .where(calls.c.tool == sa.bindparam("tool"))
     .order_by(calls.c.requested_at.desc())
-    .limit(RESULTS_READ * 10)
+    .limit(CALLS_SEARCHED)
     .subquery()
 )
 _RESULTS = (
@@ -29,25 +30,28 @@ _RESULTS = (
     .join_from(
         _LATEST, payloads, (payloads.c.chain == _LATEST.c.run_id) & (payloads.c.digest == _LATEST.c.result)
     )
-    .where(_LATEST.c.outcome == Code.OK)
+    .where(_LATEST.c.outcome == Code.OK, _LATEST.c.requester == sa.bindparam("requester"))
     .limit(RESULTS_READ)
 )
 
 
-def result_shapes(tx: Transaction, tools: Iterable[ToolSpec]) -> dict[str, Shape]:
-    """By tool, where anything useful is known."""
+def result_shapes(tx: Transaction, tools: Iterable[ToolSpec], requester: str) -> dict[str, Shape]:
+    """By tool, where anything useful is known.
+
+    Keys are learnt only from the requester's own calls, since a key can be data, such as a login.
+    """
     known = {}
     for tool in tools:
         shape = shapes.declared(tool.returns)
         if shapes.is_vague(shape):
-            shape = _seen(tx, tool)
+            shape = _seen(tx, tool, requester)
         if not shapes.is_vague(shape):
             known[tool.name] = shape
     return known
 
 
-def _seen(tx: Transaction, tool: ToolSpec) -> Shape:
-    starts = tx.execute(_RESULTS, {"tool": tool.name}).scalars()
+def _seen(tx: Transaction, tool: ToolSpec, requester: str) -> Shape:
+    starts = tx.execute(_RESULTS, {"tool": tool.name, "requester": requester}).scalars()
     results = []
     for start in dict.fromkeys(starts):
         with suppress(ValueError):  # This parser refuses a lone surrogate.

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
 from sayso.gate.attempts import Attempt
@@ -20,6 +21,7 @@ from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
 from sayso.tools.registry import Registry
+from sayso.tools.secret_arguments import secrets_in
 
 _LONGEST_OBJECTION = 400
 
@@ -110,6 +112,10 @@ class Toolbox:
         }
         return kept | {name: self._without_secrets(filled[name], given[name]) for name in given}
 
+    def secrets_in(self, tool: ToolSpec, arguments: Any) -> set[tuple[str, str]]:
+        named = self.in_force.last_seen.config.tool_settings(tool.name).secret
+        return secrets_in(arguments, tool.schema, named)
+
     def timeout(self, tool: ToolSpec) -> float:
         return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout
 
@@ -117,7 +123,8 @@ class Toolbox:
         self, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
     ) -> tuple[Outcome, Attempt]:
         """Fetch a fact, a dry run or a rehearsal's read, waiting out a busy service. May raise Postponed."""
-        begin = partial(Attempt, invoke, arguments, context, self.scrubber, writes=False)
+        mask = Mask(self.secrets_in(tool, arguments))
+        begin = partial(Attempt, invoke, arguments, context, self.scrubber, mask, writes=False)
         if self.pacer:
             return self.pacer.read(tool, begin, self.timeout(tool))
         return (attempt := begin()).outcome(self.timeout(tool)), attempt

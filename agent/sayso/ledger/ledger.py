@@ -1,10 +1,12 @@
 """The only way to change a run or its rows: under the run's lock, and with an event for each change."""
 
 import json
+import secrets
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+from sayso.ledger.blinding import blinded
 from sayso.ledger.chain import Chain
 from sayso.store import notices
 from sayso.store.database import Database
@@ -29,10 +31,17 @@ class Ledger(Chain):
     @classmethod
     def of_new_run(cls, db: Database, tx: Transaction, run: Run) -> Self:
         """Call `flush` before the transaction ends."""
+        run.salt = secrets.token_hex(16)
         tx.insert(run)
         ledger = cls(db, tx, run)
         ledger._record(EventKind.RUN_REQUESTED, run, run.columns(), run.requester)
         return ledger
+
+    def append(
+        self, kind: EventKind, data: dict[str, Any], *, actor: str | None = None, subject: str | None = None
+    ) -> None:
+        table = (subject or "").partition(":")[0]
+        super().append(kind, blinded(self.run.salt, table, data), actor=actor, subject=subject)
 
     def value(self, name: str | None) -> Any:
         """A payload of this run."""

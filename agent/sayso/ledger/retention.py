@@ -1,14 +1,15 @@
-"""Erasing the payloads of old runs. Their digests stay, so the chain can still be verified."""
+"""Erasing the payloads of old runs. Their digests stay, blinded, so the chain can still be verified."""
 
 import time
 
 import sqlalchemy as sa
 
-from sayso.ledger.ledger import open_ledger
+from sayso.ledger.blinding import blinded
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
 from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import Attachment, Payload, Run, payloads, runs
+from sayso.store.tables import CHAINED, Attachment, Run, drafts, payloads, posts, runs, secrets
 from sayso.store.transaction import Transaction
 
 
@@ -33,19 +34,39 @@ def _erase(db: Database, run_id: str) -> bool:
     with open_ledger(db, run_id) as ledger:
         if ledger.run.erased_at is not None:
             return False
-        _hand_on_files(ledger.tx, run_id)
+        _hand_on_files(db, ledger.tx, run_id)
         ledger.tx.execute(sa.delete(payloads).where(payloads.c.chain == run_id))
+        for table in (secrets, drafts):
+            ledger.tx.execute(sa.delete(table).where(table.c.run_id == run_id))
+        ledger.tx.execute(sa.update(posts).where(posts.c.run_id == run_id).values(rendering=""))
+        _blind_rows(ledger)
         with ledger.changing(ledger.run, EventKind.RUN_ERASED):
             ledger.run.erased_at = ledger.now
     return True
 
 
-def _hand_on_files(tx: Transaction, run_id: str) -> None:
-    """Copy this run's files to the later runs in its thread that share them, and are still kept."""
+def _blind_rows(ledger: Ledger) -> None:
+    """Give the run's rows the digests that its events have, and forget the salt that made those."""
+    tx, run = ledger.tx, ledger.run
+    for table in (each for each in CHAINED if each is not runs):
+        for row in tx.execute(sa.select(table).where(table.c.run_id == run.id)).mappings().all():
+            columns = blinded(run.salt, table.name, dict(row))
+            if changes := {name: value for name, value in columns.items() if value != row[name]}:
+                tx.execute(sa.update(table).where(table.c.id == row["id"]).values(changes))
+    for name, value in blinded(run.salt, runs.name, run.columns()).items():
+        setattr(run, name, value)
+    run.salt = None
+
+
+def _hand_on_files(db: Database, tx: Transaction, run_id: str) -> None:
+    """Give this run's files to the later runs in its thread that share them, and are still kept."""
     for file in tx.where(Attachment, run_id=run_id):
         for later in tx.where(Attachment, same_as=file.id):
-            if tx.get(Run, later.run_id, lock=True).erased_at is None:
-                for digest, body in tx.payload_texts(
-                    run_id, (file.content, file.sheets, file.document)
-                ).items():
-                    tx.insert_missing(Payload(chain=later.run_id, digest=digest, body=body))
+            heir = Ledger(db, tx, tx.get(Run, later.run_id, lock=True))
+            if heir.run.erased_at is None:
+                for body in tx.payload_texts(run_id, (file.content, file.sheets, file.document)).values():
+                    heir.put_text(body)
+                with heir.changing(later, EventKind.ATTACHMENT_INHERITED):
+                    later.content, later.sheets, later.document = file.content, file.sheets, file.document
+                    later.encoding, later.same_as = file.encoding, None
+                heir.flush()

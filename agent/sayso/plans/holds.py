@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.assessor import Assessor
+from sayso.approvals.audience import Audience, Viewer
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
@@ -111,10 +112,9 @@ def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[
 
 def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep]) -> str:
     """What went wrong, and which calls on other cards were turned down, so those cause no second hold."""
-    told = []
+    told, audience = [], Audience(ledger.tx, ledger.run)
     for mishap in mishaps[:_MAX_MISHAPS_TOLD]:
-        asked = _proposal_of(ledger.tx, call, mishap)
-        if mishap.call and (not asked or proposals.same_audience(asked, held)):
+        if mishap.call and audience.includes(Viewer.of_cards([held]), mishap.call.lineage):
             said = Outcome(mishap.call.outcome, ledger.text(mishap.call.result) or "").message
             first_line = said.partition("\n")[0]
             told.append(f"{_in_brief(mishap)}: {first_line[:200]}")

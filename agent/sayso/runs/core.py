@@ -95,7 +95,10 @@ class Core:
         snapshots.set_latest(tx, "outline", after := self.scrubber.data(outline(self.settings.config)))
         if (previous := snapshots.latest(tx, "configuration")) != self.settings.digest:
             snapshots.set_latest(tx, "configuration", self.settings.digest)
-            facts = {"digest": self.settings.digest, "previous": previous, "process": process}
+            digest, previous = (
+                each and snapshots.salted(tx, each) for each in (self.settings.digest, previous)
+            )
+            facts = {"digest": digest, "previous": previous, "process": process}
             facts |= {"policy": self.in_force.digest(tx), "changes": before and changes(before, after)}
             chain.append(EventKind.CONFIGURATION_CHANGED, facts, actor=actor)
 

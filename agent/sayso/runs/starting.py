@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.attachments.reading import Attached, Reading
+from sayso.audit import secrets
 from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
@@ -22,6 +23,7 @@ from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, RunKind, RunState
 from sayso.store.tables import Run, runs
 from sayso.store.transaction import Signal, Transaction
+from sayso.tools.secret_arguments import secrets_in
 
 MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
@@ -129,6 +131,8 @@ def _difference(core: Core, tx: Transaction, task: Task, earlier: Run) -> str | 
         return "another task or playbook"
     if earlier.origin_channel != task.channel:
         return "another channel"
+    if earlier.erased_at:
+        return "a task that has since been erased"
     if earlier.task == digest(encode(core.scrubber.text(task.text))):
         return None
     if not task.playbook:
@@ -195,6 +199,7 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
     if playbook := task.playbook:
         source, inputs = encode(playbook.source), encode(playbook.inputs)
         run.source, run.inputs, run.limits = digest(source), digest(inputs), playbook.limits
+        secrets.note(tx, run.id, secrets_in(playbook.inputs, {}))
     if task.slot:
         run.schedule, run.slot = task.slot.schedule, task.slot.at
     ledger = Ledger.of_new_run(core.db, tx, run)

@@ -20,7 +20,7 @@ MOST_SEEN_KEYS = 20
 
 _NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): NULL}
 _FIELD_NAME = re.compile(r"(?=.{1,30}$)_?[a-z][a-z0-9]*([A-Z_][A-Za-z0-9]*){0,3}")
-"""Keys go into other people's prompts, so a key that could be a sentence is left out."""
+"""Keys go into later runs' prompts, so a key that could be a sentence is left out."""
 
 
 def declared(schema: dict[str, Any] | None) -> Shape:

@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count, product
 from string import ascii_uppercase
 from typing import Any, Literal
 
 from sayso.approvals import proposals, revisions, twins, voting
+from sayso.approvals.audience import Audience, Viewer
 from sayso.approvals.editing import authors, differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.revisions import Listed as Listed
@@ -19,10 +20,11 @@ from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
 from sayso.approvals.unticks import Unticks
 from sayso.audit.jobs import known_outcome, setbacks_before
+from sayso.audit.secrets import mask_of
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
-from sayso.plans import steps
+from sayso.plans import references, steps
 from sayso.plans.following import Plan
 from sayso.plans.references import Reference, in_words
 from sayso.plans.steps import Step
@@ -33,10 +35,14 @@ from sayso.policy.rules import Requirement, Role
 from sayso.store.states import UNSETTLED, UNUSED, Decision, ProposalState
 from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote
 from sayso.store.transaction import Transaction
+from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
 
 _RECENT_STEPS = 5
 """Of the steps that ran before a card was made, only the last few are shown with their arguments."""
+
+_Sees = Callable[[str | None], bool]
+"""`Audience.includes`, for the readers of one card."""
 
 
 class Status(StrEnum):
@@ -133,7 +139,7 @@ class Item:
     reason: str
     """What the person who declined it wrote."""
     templated: bool = False
-    """Whether `arguments` contain references (see `references.pieces`). False once the call has run."""
+    """Whether `arguments` contain references (see `references.pieces`). Those to private calls stay so."""
     facts: Evidence = field(default_factory=Evidence)
     """The facts on which it ran or was refused. Until then, those that people were last asked about."""
     differs: list[Change] = field(default_factory=list)
@@ -205,6 +211,10 @@ class CardView:
     pauses: dict[str, float] = field(default_factory=dict)
     """By the key of a call or another step, for how many seconds the script sleeps just before it."""
     revision: Revision | None = None
+    has_secrets: bool = False
+    """Some of its text is masked, and Review shows that to approvers."""
+    hides_recipient: bool = False
+    """A mask covers where a call goes, so it can be approved only in Review."""
 
     def label_of(self, reference: Reference) -> str:
         """For example "url from 1". A call that is not on the card goes by a letter, or by several."""
@@ -244,15 +254,33 @@ class CardView:
         return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
 
 
+def masked(tx: Transaction, view: CardView) -> CardView:
+    """The card without its run's secret arguments."""
+    if not (mask := mask_of(tx, view.run.id)):
+        return view
+    hidden = mask.over(view)
+    hides_recipient = any(
+        before != after and item.tool and roles.is_recipient(item.tool, path)
+        for item, shown in zip(view.items, hidden.items, strict=True)
+        for (path, before), (_, after) in zip(
+            *map(roles.leaves, (item.arguments, shown.arguments)), strict=True
+        )
+    )
+    return replace(hidden, has_secrets=hidden != view, hides_recipient=hides_recipient)
+
+
 def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
+    """It has only the text that belongs where the card is posted. Its secrets are not yet `masked`."""
     card = tx.get(Card, card_id)
     run = tx.get(Run, card.run_id)
     shown = on_card(tx, card_id)
     tools = catalogue.published(tx)
     unticks = Unticks(tx, people, run)
     same = twins.of(tx, [each for each in shown if each.state == ProposalState.OPEN], time.time())
+    sees = partial(Audience(tx, run).includes, Viewer.of_cards(shown))
     items = [
-        _item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {}), unticks) for each in shown
+        _item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {}), unticks, sees)
+        for each in shown
     ]
     task = tx.payload(run.id, run.task) or ""
     planned = steps.load(tx, run.id, card.plan)
@@ -261,7 +289,7 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
         for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
     ]
-    others = _other_steps(tx, run, card, items, planned)
+    others = _other_steps(tx, run, card, items, planned, sees)
     pauses = {step.key: step.pause for step in planned if step.pause}
     return CardView(
         card,
@@ -274,17 +302,23 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         later,
         holds,
         pauses,
-        revision=_revision(tx, people, run, card, items),
+        revision=_revision(tx, people, run, card, items, sees),
     )
 
 
-def _revision(tx: Transaction, people: People, run: Run, card: Card, items: list[Item]) -> Revision | None:
+def _revision(
+    tx: Transaction, people: People, run: Run, card: Card, items: list[Item], sees: _Sees
+) -> Revision | None:
     replaced = [old for old, new in revisions.replacements(tx, run.id).items() if new == card.id]
     if not replaced:
         return None
     tools, unticks = catalogue.published(tx), Unticks(tx, people, run)
     sent_back = (each for each in on_card(tx, replaced[0]) if each.state == ProposalState.SENT_BACK)
-    old = [_item(tx, people, run, each, tools.get(each.tool), {}, unticks) for each in sent_back]
+    old = [
+        _item(tx, people, run, each, tools.get(each.tool), {}, unticks, sees)
+        for each in sent_back
+        if sees(each.lineage)
+    ]
     before, after = ({item.proposal.position: _listed(item) for item in each} for each in (old, items))
     asked = (
         (vote.name, item.reason)
@@ -303,7 +337,7 @@ def _listed(item: Item) -> Listed:
 
 
 def _other_steps(
-    tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step]
+    tx: Transaction, run: Run, card: Card, items: list[Item], planned: list[Step], sees: _Sees
 ) -> list[OtherStep]:
     here = {
         item.proposal.asked_fingerprint: item.proposal.position
@@ -315,7 +349,7 @@ def _other_steps(
         not setbacks and (card.asked_by or 0) <= 1 and all(step.key in here for step in planned)
     ):
         return []
-    reader = _StepReader(tx, run, card, items[0].proposal)
+    reader = _StepReader(tx, run, card, items[0].proposal, sees)
     others, after = [*reader.earlier(setbacks), *reader.past({step.key for step in planned})], 0
     for step in planned:
         if step.key in here:
@@ -326,31 +360,22 @@ def _other_steps(
 
 
 class _StepReader:
-    """Of a step that other approvers decide, it tells only the tool and the status."""
+    """Of a step whose text belongs elsewhere, it tells only the tool and the status."""
 
-    def __init__(self, tx: Transaction, run: Run, card: Card, own: Proposal) -> None:
+    def __init__(self, tx: Transaction, run: Run, card: Card, own: Proposal, sees: _Sees) -> None:
         self._tx, self._run, self._card, self._batch = tx, run, card, own.batch
         self._plan = Plan.of(tx, run.id, own.batch)
         asked = sorted(tx.where(Proposal, run_id=run.id), key=lambda each: (each.created_at, each.version))
         asked = [each for each in asked if each.state != ProposalState.DISCARDED]
         self._asked = {each.asked_fingerprint: each for each in asked if each.batch == own.batch}
-        on_a_card = {each.card_id: each for each in asked}
-        foreign = {
-            id for id, each in on_a_card.items() if id != card.id and not proposals.same_audience(each, own)
-        }
-        self._private = {
-            name
-            for each in asked
-            if each.card_id in foreign
-            for name in (each.asked_fingerprint, each.lineage)
-        }
+        self._sees = sees
 
     def earlier(self, setbacks: list[Call]) -> Iterator[OtherStep]:
         for number, call in enumerate(setbacks, 1):
             step = self._as_made(OtherStep(f"earlier {number}", call.tool, "past", 0), call)
             if number <= len(setbacks) - _RECENT_STEPS:
                 step = replace(step, arguments=None)
-            yield self._told(step, call.lineage, call.fingerprint)
+            yield self._told(step, call.lineage)
 
     def past(self, planned: Collection[str]) -> Iterator[OtherStep]:
         asked_by = self._card.asked_by or 0
@@ -362,7 +387,7 @@ class _StepReader:
             elif each.ran and number <= len(before) - _RECENT_STEPS:
                 yield replace(step, status=Status.DONE)
             else:
-                yield self._told(self._as_made(step, call), call.lineage, call.fingerprint)
+                yield self._told(self._as_made(step, call), call.lineage)
 
     def planned(self, step: Step, after: int) -> OtherStep:
         kind = "dropped" if step.dropped_by else "elsewhere" if step.role == "asked" else step.role
@@ -373,7 +398,7 @@ class _StepReader:
             )
         # A call that a rule was to allow may have been asked about since, and edited.
         if proposal := self._asked.get(step.key):
-            arguments, templated = _arguments(self._tx, proposal)
+            arguments, templated = _arguments(self._tx, proposal, self._sees)
             status, _ = _status(self._tx, self._run, proposal)
             kind = "dropped" if step.dropped_by else "elsewhere"
             shown = OtherStep(step.key, step.tool, kind, after, arguments, templated, status)
@@ -381,7 +406,10 @@ class _StepReader:
             shown = self._as_made(shown, call)
         elif kind == "allowed" and (step.key in self._plan.made or self._run.ended_at):
             shown = replace(shown, status=Status.NOT_NEEDED)
-        return self._told(shown, step.key, step.fingerprint)
+        if shown.arguments is not None and not _sees_sources(step.unfilled, self._sees):
+            shown = replace(shown, arguments=step.unfilled, templated=True, detail="")
+        asked = self._asked.get(step.key) or self._asked.get(step.fingerprint or "")
+        return self._told(shown, asked.lineage if asked else None)
 
     def _as_made(self, step: OtherStep, call: Call) -> OtherStep:
         sent = self._tx.payload(call.run_id, call.executed_arguments or call.arguments)
@@ -389,16 +417,22 @@ class _StepReader:
         arguments = sent if isinstance(sent, dict) else {}
         return replace(step, arguments=arguments, templated=False, status=status, detail=detail)
 
-    def _told(self, step: OtherStep, *names: str | None) -> OtherStep:
-        return replace(step, arguments=None, detail="") if self._private.intersection(names) else step
+    def _told(self, step: OtherStep, lineage: str | None) -> OtherStep:
+        return step if self._sees(lineage) else replace(step, arguments=None, detail="")
 
 
-def _arguments(tx: Transaction, proposal: Proposal) -> tuple[dict[str, Any], bool]:
+def _sees_sources(arguments: Any, sees: _Sees) -> bool:
+    """Whether the results that fill these arguments' references may be shown."""
+    return all(map(sees, references.sources(arguments)))
+
+
+def _arguments(tx: Transaction, proposal: Proposal, sees: _Sees) -> tuple[dict[str, Any], bool]:
     """The arguments as shown, or as sent once the call has run; and whether they contain references."""
-    if proposal.templated and proposal.state == ProposalState.USED:
+    listed = tx.payload(proposal.run_id, proposal.arguments) or {}
+    if proposal.templated and proposal.state == ProposalState.USED and _sees_sources(listed, sees):
         call = tx.get(Call, proposal.call_id or "")
         return tx.payload(call.run_id, call.executed_arguments) or {}, False
-    return tx.payload(proposal.run_id, proposal.arguments) or {}, bool(proposal.templated)
+    return listed, bool(proposal.templated)
 
 
 def _tally(
@@ -424,12 +458,16 @@ def _item(
     tool: ToolSpec | None,
     same: Twins,
     unticks: Unticks,
+    sees: _Sees,
 ) -> Item:
-    arguments, templated = _arguments(tx, proposal)
+    arguments, templated = _arguments(tx, proposal, sees)
     cast = sorted((v for v in tx.where(Vote, proposal_id=proposal.id) if not v.void), key=lambda v: v.at)
     approving = {vote.voter: vote for vote in cast if vote.decision == Decision.APPROVE}
     status, detail = _status(tx, run, proposal)
     facts, differs = _facts_and_changes(tx, proposal)
+    if templated and proposal.state == ProposalState.USED:
+        # An error or a fact could quote the private result that filled its reference.
+        detail, facts, differs = "", Evidence.of(tx.payload(run.id, proposal.facts)), []
     needed = requirements(proposal)
     unseconded = seats.unseconded(people, needed, approving, run.requester)
     edited = authors(tx, proposal) if proposal.edited_by else {}

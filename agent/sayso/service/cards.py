@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sayso.approvals import editing, lifecycle, sweeps, unticks, voting
+from sayso.approvals.audience import Audience, Viewer
 from sayso.approvals.lifecycle import Move
-from sayso.approvals.proposals import requirements, same_audience, versions
+from sayso.approvals.proposals import requirements, versions
 from sayso.approvals.voting import MAX_REASON, UNKNOWN_CARD, Click, Counted, call_by_call
+from sayso.audit.secrets import mask_of
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Refused
 from sayso.ledger.ledger import open_ledger
@@ -17,7 +19,7 @@ from sayso.policy.rules import Requirement
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.runs.questions import Answer
-from sayso.service.card_views import CardView, Related, related_cards, view_card
+from sayso.service.card_views import CardView, Related, masked, related_cards, view_card
 from sayso.store.states import UNUSED, ProposalState
 from sayso.store.tables import Card, Proposal, Script, Vote, proposals, runs, votes
 
@@ -55,7 +57,14 @@ class Cards:
     def view(self, card_id: str) -> CardView:
         """Raises LookupError if there is no such card."""
         with self._db.snapshot() as tx:
-            return view_card(tx, self._core.people(tx), card_id)
+            return masked(tx, view_card(tx, self._core.people(tx), card_id))
+
+    def unmasked(self, view: CardView) -> CardView:
+        """The card with its secret arguments, for the private window of someone who may decide or edit it."""
+        if not view.has_secrets:
+            return view
+        with self._db.snapshot() as tx:
+            return view_card(tx, self._core.people(tx), view.card.id)
 
     def of_ticket(self, ticket: str) -> CardView | None:
         """The card as it is now, however old the ticket."""
@@ -121,8 +130,13 @@ class Cards:
         own = view.items[0].proposal
         with self._db.read() as tx:
             script, asked = tx.find(Script, own.batch), tx.where(Proposal, run_id=own.run_id, position=1)
-            is_shared = all(same_audience(each, own) for each in asked)
-            return tx.payload(own.run_id, script.source) if script and is_shared else None
+            audience, readers = Audience(tx, view.run), Viewer.of_cards(item.proposal for item in view.items)
+            # A script also has the text of calls with no card, which belongs in the run's thread.
+            is_shared = audience.includes(readers, None) and all(
+                audience.includes(readers, each.lineage) for each in asked
+            )
+            source = tx.payload(own.run_id, script.source) if script and is_shared else None
+            return mask_of(tx, own.run_id).over(source)
 
     def channels_of(self, run_id: str) -> list[str]:
         """The channels, besides the run's thread, in which its cards wait."""
@@ -134,7 +148,7 @@ class Cards:
         with self._db.read() as tx:
             edited = tx.get(Proposal, proposal_id)
             standing = versions(tx, edited.lineage)[-1]
-            why = tx.payload(edited.run_id, edited.refusal) or ""
+            why = mask_of(tx, edited.run_id).over(tx.payload(edited.run_id, edited.refusal) or "")
             return FailedEdit(
                 edited.edited_by or "",
                 edited.tool,

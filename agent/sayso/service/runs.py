@@ -1,15 +1,19 @@
 """The door to runs: starting, cancelling and showing them, and answering their questions."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.approvals.audience import THREAD, Audience, Viewer
 from sayso.audit.jobs import Job, Write, job_of
+from sayso.audit.secrets import mask_of
+from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import open_ledger
+from sayso.plans import references
 from sayso.runs import questions, starting
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
@@ -19,7 +23,7 @@ from sayso.store import notices
 from sayso.store.ids import RUN_ID
 from sayso.store.notices import Kind
 from sayso.store.states import Decision, EventKind, ProposalState, QuestionState, RunState
-from sayso.store.tables import Call, File, Proposal, Question, Run, Vote, calls, runs
+from sayso.store.tables import Call, Card, File, Proposal, Question, Run, Vote, calls, runs
 from sayso.store.transaction import NoSuchRow, Signal, Transaction
 
 __all__ = ["LATE_AFTER", "Answer", "CallView", "QuestionView", "RunView", "Runs", "Started", "Task"]
@@ -37,6 +41,9 @@ class RunView:
     waiting_cards: list[str]
     waiting_question: bool
     job: Job
+    """A write whose text belongs elsewhere than in the run's thread has no arguments and no `why`."""
+    cards: list[str] = field(default_factory=list)
+    """The ids of all its cards, the oldest first."""
 
     @property
     def writes(self) -> list[Write]:
@@ -52,6 +59,10 @@ class CallView:
     cards: list[str]
     """The ids of the cards that showed it."""
     approvers: list[str]
+    in_thread: dict[str, Any] = field(default_factory=dict)
+    """The arguments, if they belong in the run's thread."""
+    on_card: dict[str, Any] = field(default_factory=dict)
+    """The arguments, with a reference in place of any result that the readers of its card may not see."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +116,7 @@ class Runs:
             run = tx.get(Run, run_id)
             made = sa.select(calls.c.tool).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
             undecided = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
-            return RunView(
+            view = RunView(
                 run=run,
                 task=tx.payload(run_id, run.task) or "",
                 answer=tx.payload(run_id, run.answer) or "",
@@ -113,8 +124,10 @@ class Runs:
                 latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
                 waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
                 waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
-                job=job_of(tx, run_id),
+                job=_for_thread(job_of(tx, run_id), Audience(tx, run)),
+                cards=[card.id for card in sorted(tx.where(Card, run_id=run_id), key=lambda c: c.created_at)],
             )
+            return mask_of(tx, run_id).over(view)
 
     def recent(self, requester: str, *, limit: int = 10) -> list[str]:
         """The ids of the person's unfinished runs, then of their latest finished ones."""
@@ -148,11 +161,12 @@ class Runs:
         """
         found: dict[str, bytes] = {}
         with self._db.read() as tx:
+            mask = mask_of(tx, run_id)
             for file in sorted(tx.where(File, run_id=run_id), key=lambda file: file.id.order):
                 found.pop(incomplete := f"incomplete-{file.name}", None)
                 script = tx.get(Call, file.id.rpartition(".")[0])
                 name = file.name if script.outcome == Code.OK else incomplete
-                found[name] = base64.b64decode(tx.payload(run_id, file.content) or "")
+                found[name] = _masked_file(mask, base64.b64decode(tx.payload(run_id, file.content) or ""))
         return found
 
     def view_call(self, call_id: str) -> CallView:
@@ -160,12 +174,21 @@ class Runs:
             call = tx.get(Call, call_id)
             asked = tx.where(Proposal, lineage=call.lineage) if call.lineage else []
             votes = tx.where(Vote, lineage=call.lineage, decision=Decision.APPROVE) if call.lineage else []
-            return CallView(
+            audience = Audience(tx, tx.get(Run, call.run_id))
+            sent = tx.payload(call.run_id, call.executed_arguments) or {}
+            last = max(asked, key=lambda each: each.version, default=None)
+            listed = tx.payload(call.run_id, last.arguments) if last and last.templated else None
+            filled = all(audience.includes(Viewer.of_cards(asked), key) for key in references.sources(listed))
+            on_card = sent if filled else references.in_words(listed)
+            view = CallView(
                 call,
-                tx.payload(call.run_id, call.executed_arguments) or {},
+                sent,
                 sorted({proposal.card_id for proposal in asked}),
                 sorted({vote.voter for vote in votes if not vote.void}),
+                on_card if audience.includes(THREAD, call.lineage) else {},
+                on_card,
             )
+            return mask_of(tx, call.run_id).over(view)
 
     # Questions
 
@@ -198,6 +221,11 @@ class Runs:
             with ledger.changing(run, EventKind.RUN_PLACED):
                 run.channel, run.thread_ts = channel, thread_ts
 
+    def mark_private(self, run_id: str) -> None:
+        """Its channel is not open to the whole workspace, so cards elsewhere must not quote its calls."""
+        with open_ledger(self._db, run_id) as ledger:
+            ledger.run.private = True
+
     def announce_again(self, run_id: str, kind: Kind, subject: str) -> None:
         """Have a deleted message posted again, unless the run has ended."""
         with self._db.write() as tx:
@@ -208,6 +236,24 @@ class Runs:
         questions.mark_undeliverable(self._db, question_id)
 
 
+def _for_thread(job: Job, audience: Audience) -> Job:
+    writes = [
+        write
+        if audience.includes(THREAD, write.lineage)
+        else replace(write, arguments={}, why="", known=None)
+        for write in job.writes
+    ]
+    return replace(job, writes=writes)
+
+
+def _masked_file(mask: Mask, content: bytes) -> bytes:
+    """Only a text file, since any other would be damaged."""
+    try:
+        return mask.over(content.decode()).encode() if mask else content
+    except UnicodeDecodeError:
+        return content
+
+
 def _question_view(tx: Transaction, question: Question) -> QuestionView:
-    text = tx.payload(question.run_id, question.question) or ""
+    text = mask_of(tx, question.run_id).over(tx.payload(question.run_id, question.question) or "")
     return QuestionView(question, text, tx.get(Run, question.run_id).thread_ts or "")

@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.base.canonical import digest, encode
-from sayso.store.tables import Snapshot, snapshots
+from sayso.base.canonical import encode, keyed
+from sayso.store.tables import Salt, Snapshot, snapshots
 from sayso.store.transaction import Transaction
 
 _OF_KIND = snapshots.c.kind == sa.bindparam("kind")
@@ -17,10 +17,21 @@ _LATEST = sa.select(snapshots.c.digest, snapshots.c.stored_at).where(
 )
 
 
+def salt(tx: Transaction) -> str:
+    return tx.get(Salt, "snapshots").value
+
+
+def salted(tx: Transaction, text: str) -> str:
+    """A digest that may leave the database, since it confirms no guess at a setting or a prompt."""
+    return keyed(salt(tx), text)
+
+
 def keep(tx: Transaction, kind: str, value: Any) -> str:
     """Return the digest by which the value can be loaded."""
     body = encode(value)
-    tx.insert_missing(Snapshot(digest=(name := digest(body)), kind=kind, body=body, stored_at=time.time()))
+    tx.insert_missing(
+        Snapshot(digest=(name := salted(tx, body)), kind=kind, body=body, stored_at=time.time())
+    )
     return name
 
 

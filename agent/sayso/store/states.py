@@ -120,6 +120,7 @@ class EventKind(StrEnum):
     MESSAGE_RESULTS = "message.results"
     SCRIPT_STARTED = "script.started"
     SCRIPT_PAUSED = "script.paused"
+    ATTACHMENT_INHERITED = "attachment.inherited"
     ATTACHMENT_STORED = "attachment.stored"
     FILE_SAVED = "file.saved"
     CALL_REQUESTED = "call.requested"

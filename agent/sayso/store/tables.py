@@ -188,6 +188,16 @@ class Run(Record, table=True):
     chain_length: int = 0
     chain_head: str = ""
     unsealed_since: float | None = None
+    salt: str | None = Field(default=None, repr=False)
+    """Keys the digests in its events: see `ledger/blinding.py`."""
+    private: bool | None = None
+    """Set once the bot has found that its channel is not open to the whole workspace."""
+
+    @property
+    def is_public(self) -> bool:
+        """Whether anyone in the workspace may read its thread. A token's call has no place to be private."""
+        in_a_dm = self.origin_channel.startswith("D") or self.channel.startswith("D")
+        return not self.origin_channel or not (self.private or in_a_dm)
 
     @property
     def was_skipped(self) -> bool:
@@ -203,7 +213,7 @@ class Run(Record, table=True):
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"retrying_since", "waiting_for", "waiting_until"}
-    | {"chain_length", "chain_head", "unsealed_since"}
+    | {"chain_length", "chain_head", "unsealed_since", "salt", "private"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
 
@@ -503,6 +513,25 @@ class Payload(Record, table=True):
     """JSON text."""
 
 
+class Secret(Record, table=True):
+    """The name and the value of one secret argument of a run. It is erased with the run's payloads."""
+
+    __tablename__ = "secrets"
+
+    run_id: str = Field(primary_key=True)
+    digest: str = Field(primary_key=True)
+    body: str
+
+
+class Salt(Record, table=True):
+    """The one random value that keys the digests of snapshots and settings."""
+
+    __tablename__ = "salts"
+
+    id: str = Field(primary_key=True)
+    value: str
+
+
 class Snapshot(Record, table=True):
     """Something that many runs share, such as a prompt or the tool catalogue."""
 
@@ -708,8 +737,10 @@ attachments = Attachment.__table__
 events = Event.__table__
 sealed_lengths = SealedLength.__table__
 payloads = Payload.__table__
+secrets = Secret.__table__
 snapshots = Snapshot.__table__
 spends = Spend.__table__
+drafts = Draft.__table__
 freezes = Freeze.__table__
 alerts = Alert.__table__
 stamps = Stamp.__table__

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from sayso.audit.search import query
 from sayso.audit.search.filters import Filter
+from sayso.audit.secrets import mask_of
 from sayso.base.outcomes import Code
 from sayso.config import Config
 from sayso.gate import handles
@@ -176,7 +177,9 @@ class Replay:
             if differing := self._if_different(past, was, ruling):
                 name = self._people(run.requester).name(run.requester)
                 caveats += [Caveat.JUDGED_AGAIN] * past.was_judged_again(self._db)
-                yield Difference(row.id, run.id, name, now, row.tool, case.arguments, *differing, caveats)
+                with self._db.read() as tx:
+                    arguments = mask_of(tx, run.id).over(case.arguments)
+                yield Difference(row.id, run.id, name, now, row.tool, arguments, *differing, caveats)
 
     def _is_wanted(self, past: PastCall) -> bool:
         return not self._filtered or self._scratch.is_marked("wanted", past.row.id)

@@ -15,6 +15,7 @@ from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.audit.reader import Reader
 from sayso_bot.audit.results import Place
 from sayso_bot.bot import Bot
+from sayso_bot.delivery.run_messages import DETAILS
 from sayso_bot.modals import CannotShow
 from sayso_bot.queues.retries import OUTAGES, describe_failure
 from sayso_bot.replies import ReplyAddress
@@ -36,7 +37,8 @@ def register(app: AsyncApp, bot: Bot) -> None:
         app.action(action_id)(on.answered(on.turn_results))
     for action_id in results.EXPORTS:
         app.action(action_id)(on.answered(on.export))
-    app.action(results.STORY)(on.answered(on.open_story))
+    for action_id in (results.STORY, DETAILS):
+        app.action(action_id)(on.answered(on.open_story))
     app.action(re.compile(f"^{story_view.TURN}_"))(on.answered(on.turn_story))
     app.action(re.compile(f"^{summary_view.REGROUP}_"))(on.answered(on.regroup))
 

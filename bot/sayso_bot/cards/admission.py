@@ -43,7 +43,7 @@ def admit(service: Service, user: str, view: CardView | None) -> tuple[CardView,
     if not access.read:
         who = "its approvers, its requester, admins and auditors"
         raise refusal(service, view, user, f"Only {who} can open this request.")
-    return view, access
+    return service.cards.unmasked(view) if access.edit else view, access
 
 
 def refusal(service: Service, view: CardView, user: str, reason: str) -> CannotShow:

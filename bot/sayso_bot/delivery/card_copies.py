@@ -48,6 +48,10 @@ class CardCopies:
             pass
         service = self._bot.service
         view = await self._bot.run(service.cards.view, card_id)
+        origin = view.run.origin_channel
+        if origin and view.run.is_public and not await self._channels.is_public(origin):
+            await self._bot.run(service.runs.mark_private, view.run.id)
+            view = await self._bot.run(service.cards.view, card_id)
         links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:

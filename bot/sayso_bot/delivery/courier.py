@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import structlog
 
+from sayso.rich_text.blocks import Rendered
 from sayso.rich_text.markdown import Formatted, people_in, render_markdown
 from sayso.service.runs import RunView
 from sayso.store.notices import Kind
@@ -115,7 +116,7 @@ class Courier:
         formatted = await self._bot.run(self._format, view.answer)
         for section, messages in (
             ("answer", run_messages.answer(view, formatted)),
-            ("writes", await self._bot.run(run_messages.writes, view)),
+            ("writes", await self._record()),
         ):
             for number, message in enumerate(messages):
                 try:
@@ -130,6 +131,12 @@ class Courier:
         saved = await self._bot.run(self._service.runs.saved_files, run_id)
         for number, (name, content) in enumerate(saved.items()):
             await self._attach(f"file {number}", name, content)
+
+    async def _record(self) -> list[Rendered]:
+        view = self._view
+        cards = view.cards[-run_messages.CARDS_LINKED :]
+        links = [link for card in cards if (link := await self._bot.card_link(view.run.id, card))]
+        return await self._bot.run(run_messages.writes, view, links)
 
     def _format(self, markdown: str) -> Formatted:
         return render_markdown(markdown, self._service.people.names_of(people_in(markdown)))
@@ -148,17 +155,21 @@ class Courier:
 
     async def _tell_of_outcome(self, kind: Kind, call_id: str) -> None:
         view = await self._bot.run(self._service.runs.view_call, call_id)
-        call, arguments = view.call, view.arguments
+        call, run = view.call, self._view.run
         render = run_messages.unknown_outcome if kind == Kind.UNKNOWN else run_messages.late_result
         try:
-            await self._thread.say(kind, call_id, "", render(call, arguments, [call.requester]))
+            await self._thread.say(kind, call_id, "", render(call, view.in_thread, [call.requester]))
         except SlackRefused as refusal:
             log.warning("requester_unreachable", run_id=call.run_id, error=refusal.code)
         for card_id in view.cards:
             elsewhere = [copy for copy in await self._poster.posted(Kind.CARD, card_id) if not copy.thread_ts]
-            await self._cards.reply_under(elsewhere, kind, call_id, render(call, arguments, view.approvers))
+            await self._cards.reply_under(
+                elsewhere, kind, call_id, render(call, view.on_card, view.approvers)
+            )
         if call.resolution or call.late_outcome:
             for notice in await self._poster.posted(Kind.UNKNOWN, call_id):
+                in_thread = (notice.channel, notice.thread_ts) == (run.channel, run.thread_ts)
+                arguments = view.in_thread if in_thread else view.on_card
                 with suppress(SlackRefused):
                     await self._poster.edit(notice, run_messages.unknown_outcome(call, arguments, []))
             await self._thread.show_progress()  # It may have been warning of this call.
@@ -170,7 +181,7 @@ class Courier:
         parts = [post for post in await self._poster.posted(Kind.ANSWER, run_id) if " writes " in post.id]
         if not parts:
             return
-        messages = await self._bot.run(run_messages.writes, self._view)
+        messages = await self._record()
         spare = run_messages.NO_MORE_WRITES if messages else run_messages.NO_WRITES
         with suppress(SlackRefused):
             for number, (post, message) in enumerate(zip_longest(parts, messages)):

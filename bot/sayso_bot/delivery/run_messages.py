@@ -1,6 +1,5 @@
 """What a run says in its thread."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,7 +15,6 @@ from sayso.rich_text.blocks import (
     fallback,
     line,
     mention,
-    pages,
     rich,
     said,
     shorten,
@@ -31,10 +29,11 @@ from sayso_bot.on_call import outcomes
 from sayso_bot.render.arguments import summary, what_differs
 
 CANCEL = "sayso_cancel"
+DETAILS = "sayso_details"
 TASK_SHOWN = 600
-WRITES_SHOWN = 40
-SUCCESSES_BESIDE_TROUBLE = 10
-"""Few enough that they do not push what went wrong off the screen."""
+TOOLS_SHOWN = 12
+MISHAPS_SHOWN = 5
+CARDS_LINKED = 5
 
 WITHHELD = said("Sayso can no longer show this here.")
 NO_WRITES = said("Sayso's record: nothing was changed.")
@@ -135,35 +134,43 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     return parts if view.job.writes else _with_footer(parts, NO_WRITES.text)
 
 
-def writes(view: RunView) -> list[Rendered]:
-    """Sayso's own record. What needs attention comes first, and every doubtful write is shown."""
+def writes(view: RunView, card_links: Sequence[str] = ()) -> list[Rendered]:
+    """Sayso's own record, in one short message. There is none for a job with no writes."""
     job = view.job
-    lines = [_write(write, write.arguments) for write in job.writes if write.fate == Fate.UNKNOWN]
-    lines += _listed(job.not_run, job, WRITES_SHOWN)
-    ran = [write for write in job.writes if write.certain]
-    lines += _listed(ran, job, SUCCESSES_BESIDE_TROUBLE if lines else WRITES_SHOWN)
+    if not job.writes:
+        return []
     falls_short = job.ending == Ending.PARTLY_DONE and not job.differs_only_by_edits
-    verdict = " The job is only partly done." if falls_short else ""
-    heading = f"Sayso's record: {job.tally}.{verdict}"
-    return [Rendered(heading, [context(heading), rich(blocks.bullets(page))]) for page in pages(lines)]
-
-
-def _listed(some: list[Write], job: Job, most: int) -> list[Block]:
-    """A line for each of the first, and counts of the rest."""
-    told = [write for write in some if write.call or write.arguments][:most]
-    lines = []
-    for write in told:
-        alike = (other.arguments for other in job.writes if other.tool == write.tool and other.arguments)
-        lines.append(_write(write, what_differs(write.arguments, alike)))
-    rest = Counter((write.tool, write.certain or write.fate) for write in some if write not in told)
-    for (tool, fate), more in rest.items():
-        words = (
-            f": {more:,} more {fate.in_words}"
-            if isinstance(fate, Fate)
-            else f" ran {count(more, 'more time')}"
+    heading = f"Sayso's record: {job.tally}.{' The job is only partly done.' if falls_short else ''}"
+    shown = [context(heading), rich(blocks.bullets([*_by_tool(job), *_mishaps(job)]))]
+    if card_links:
+        names = ["The card"] if len(card_links) == 1 else [f"Card {n + 1}" for n in range(len(card_links))]
+        shown.append(
+            context(" · ".join(f"<{link}|{name}>" for link, name in zip(card_links, names, strict=True)))
         )
-        lines.append(line(text(tool, code=True), words))
-    return lines
+    return [Rendered(heading, [*shown, blocks.actions(blocks.button("Details", DETAILS, view.run.id))])]
+
+
+def _by_tool(job: Job) -> list[Block]:
+    lines = []
+    for tool, counts in job.by_tool.items():
+        tally = ", ".join(f"{number:,} {fate.in_words}" for fate, number in counts.items())
+        lines.append(line(text(shorten(tool, 80) or "(no name)", code=True), f": {tally}"))
+    more = len(lines) - TOOLS_SHOWN
+    return lines[:TOOLS_SHOWN] + ([line(f"{count(more, 'more tool')}, in Details")] if more > 0 else [])
+
+
+def _mishaps(job: Job) -> list[Block]:
+    """The first writes that are in doubt or did not run, where the thread may be told more than a count."""
+    doubtful = [write for write in job.writes if write.fate == Fate.UNKNOWN]
+    telling = [write for write in (*doubtful, *job.not_run) if write.arguments]
+    lines = []
+    for write in telling[:MISHAPS_SHOWN]:
+        alike = (other.arguments for other in job.writes if other.tool == write.tool and other.arguments)
+        lines.append(
+            _write(write, write.arguments if write in doubtful else what_differs(write.arguments, alike))
+        )
+    more = len(telling) - MISHAPS_SHOWN
+    return lines + ([line(f"{more:,} more, in Details")] if more > 0 else [])
 
 
 def question(run: Run, asked: Question, formatted: Formatted) -> list[Rendered]:
@@ -207,7 +214,7 @@ def _about_call(
     addressed = [piece for reader in readers for piece in (mention(reader), " ")]
     shown = rich(
         line(text(heading, bold=True)),
-        blocks.quote(text(call.tool, code=True), f" {summary(arguments)}"),
+        blocks.quote(text(call.tool, code=True), f" {summary(arguments)}" if arguments else ""),
         line(*addressed, advice),
     )
     return Rendered(fallback(f"{heading} ({call.tool})"), [shown])
@@ -215,11 +222,9 @@ def _about_call(
 
 def _write(write: Write, arguments: Mapping[str, object]) -> Block:
     label = _LABELS.get(write.fate, write.fate.capitalize())
-    fate = [] if write.fate == Fate.RAN else [text(f"{label}: ", bold=True)]
-    # What was said of a call that had a card stays with that card.
-    is_open = write.call and not write.call.lineage and not write.may_have_run
-    why = f" ({shorten(' '.join(write.why.split()), 160)})" if is_open and write.why else ""
-    return line(*fate, text(write.tool or "(no name)", code=True), f" {summary(arguments)}{why}")
+    why = f" ({shorten(' '.join(write.why.split()), 160)})" if write.why and not write.may_have_run else ""
+    tool = text(shorten(write.tool, 80) or "(no name)", code=True)
+    return line(text(f"{label}: ", bold=True), tool, f" {summary(arguments)}{why}")
 
 
 def _messages(formatted: Formatted) -> list[Rendered]:

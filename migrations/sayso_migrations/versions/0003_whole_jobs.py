@@ -1,6 +1,7 @@
 """What has changed since 1.1.0. Each subject has one function, which `upgrade` calls."""
 
 import json
+import secrets
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,6 +19,23 @@ def upgrade() -> None:
     _alerts_and_stamps()
     _repeats()
     _waits()
+    _privacy()
+
+
+def _privacy() -> None:
+    """Salt the digests, remember secret arguments, and know which runs are in private channels."""
+    op.add_column("runs", sa.Column("salt", sa.String()))
+    op.add_column("runs", sa.Column("private", sa.Boolean()))
+    op.create_table(
+        "secrets",
+        sa.Column("run_id", sa.String, primary_key=True),
+        sa.Column("digest", sa.String, primary_key=True),
+        sa.Column("body", sa.String, nullable=False),
+    )
+    salts = op.create_table(
+        "salts", sa.Column("id", sa.String, primary_key=True), sa.Column("value", sa.String, nullable=False)
+    )
+    op.bulk_insert(salts, [{"id": "snapshots", "value": secrets.token_hex(16)}])
 
 
 def _repeats() -> None:

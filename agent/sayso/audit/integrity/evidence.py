@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sayso.audit.integrity.links import Stored, first_break, named
 from sayso.audit.reading import decoded
+from sayso.ledger.blinding import blinded, in_events
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
 from sayso.store.states import EventKind
@@ -77,10 +78,13 @@ def first_fault(key: str | None, run_id: str, evidence: Evidence, unkeyed: int) 
         expected, needed = _fold(chain)
     except (ValueError, TypeError, AttributeError):
         return "its chain was rewritten with events that Sayso cannot have made"
-    if disagreement := _disagreement(expected, evidence.rows):
+    salt = str(run["salt"]) if run and run["salt"] else None
+    rows = {subject: blinded(salt, subject.partition(":")[0], row) for subject, row in evidence.rows.items()}
+    if disagreement := _disagreement(expected, rows):
         return disagreement
+    held = {in_events(salt, str(digest)) for digest in evidence.payloads}
     for digest, event in needed.items():
-        if digest not in evidence.payloads:
+        if digest not in held:
             return f"the payload {digest} of {named(event)} is missing"
     for name in filter(None, (run["briefing"], run["offer"]) if run else ()):
         if name not in evidence.snapshots:

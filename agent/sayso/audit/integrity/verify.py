@@ -11,11 +11,12 @@ import sqlalchemy as sa
 from sayso.audit.integrity import evidence
 from sayso.audit.integrity.links import Stored, first_break, key_added_at, why_key_is_wrong
 from sayso.audit.reading import decoded, pages, start_of_payload, whole
-from sayso.base.canonical import digest
+from sayso.base.canonical import digest, keyed
 from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.ledger.chain import GLOBAL
 from sayso.store.database import Database
+from sayso.store.snapshots import salt
 from sayso.store.tables import events, payloads, runs, sealed_lengths, snapshots
 
 MAX_FAULTS = 100
@@ -172,9 +173,12 @@ def _check_texts(db: Database, report: Report, progress: Progress) -> None:
                 report.add(chain, f"the payload {name} was changed")
         report.payloads += len(rows)
         progress("payloads", report.payloads)
+    with db.read() as tx:
+        their_salt = salt(tx)
     for rows in pages(db, sa.select(snapshots.c.digest, snapshots.c.body), [snapshots.c.digest], size=20):
         for name, body in rows:
-            if not _is_named(name, body):
+            # Release 1.1.0 and earlier ones named a snapshot by its plain digest.
+            if keyed(their_salt, str(body)) != name and not _is_named(name, body):
                 report.add("snapshots", f"the snapshot {name} was changed")
 
 

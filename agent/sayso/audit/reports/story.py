@@ -11,11 +11,13 @@ from sayso.audit import display
 from sayso.audit.display import Zone, readable
 from sayso.audit.jobs import job_of, known_outcome
 from sayso.audit.reading import EARLIER_RUNS, decoded, runs_before
+from sayso.audit.secrets import mask_of
 from sayso.base.wording import count
+from sayso.ledger.blinding import in_events
 from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
-from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
+from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, payloads, people
 
 VERBS: dict[str, str] = {
     Decision.APPROVE: "approved",
@@ -77,6 +79,9 @@ class Story:
             self.run = tx.get(Run, run_id)
             its_events = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
             self._events = tx.select(Event, its_events)
+            self._mask = mask_of(tx, run_id)
+            held = tx.execute(sa.select(payloads.c.digest).where(payloads.c.chain == run_id)).scalars()
+            self._digests: dict[str | None, str] = {in_events(self.run.salt, each): each for each in held}
             self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
             self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.created_at)
             self._votes = sorted(tx.where(Vote, run_id=run_id), key=lambda vote: vote.at)
@@ -131,7 +136,7 @@ class Story:
         if kind == EventKind.RUN_REQUESTED:
             yield self._request(event)
         elif kind == EventKind.MESSAGE_REPLY:
-            yield self._step(event, next(steps, 0), self._value(data["turn"]))
+            yield self._step(event, next(steps, 0), self._unmasked(data["turn"]))
         elif kind == EventKind.CALL_REQUESTED and data["id"] in self._calls:
             yield self._call(self._calls[data["id"]])
         elif kind == EventKind.SCRIPT_STARTED and data["id"] not in self._calls:
@@ -177,16 +182,16 @@ class Story:
 
     def _step(self, event: Event, number: int | None, reply: Any) -> Entry:
         if number is None:
-            told = reply["text"] if isinstance(reply, dict) else reply
+            told = self._mask.over(reply["text"] if isinstance(reply, dict) else reply)
             return Entry(
                 event.at, "Context: how an earlier run ended", lines=[Passage("Sayso told the model", told)]
             )
         entry = Entry(event.at, f"Step {number}")
         if isinstance(reply, dict):
             entry.lines.append(_tokens(**reply["usage"]))
-            is_answer = not reply["calls"] and reply["text"].strip() == self._value(self.run.answer)
+            is_answer = not reply["calls"] and reply["text"].strip() == self._unmasked(self.run.answer)
             if reply["text"].strip() and not is_answer:
-                entry.lines.append(Passage("The model said", reply["text"]))
+                entry.lines.append(Passage("The model said", self._mask.over(reply["text"])))
         return entry
 
     def _call(self, call: Call) -> Entry:
@@ -307,8 +312,11 @@ class Story:
         return Passage(label, readable(self._value(digest)))
 
     def _value(self, digest: str | None) -> Any:
+        return self._mask.over(self._unmasked(digest))
+
+    def _unmasked(self, digest: str | None) -> Any:
         with self._db.read() as tx:
-            text = tx.payload_text(self.run.id, digest)
+            text = tx.payload_text(self.run.id, self._digests.get(digest, digest))
         if text is None:
             return display.ERASED if self.run.erased_at else display.MISSING
         return decoded(text)

@@ -97,7 +97,7 @@ class _Card:
         view, calls = self.view, Calls.on(self.view)
         listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
         choices = [(listing.start(most), False) for most in _STARTS]
-        if len(view.items) <= _MOST_CALLS:
+        if len(view.items) <= _MOST_CALLS and not view.hides_recipient:
             choices.insert(0, (all_steps(view, calls), True))
         for listed, whole in choices:
             if parts := _within(room, listed):
@@ -158,7 +158,7 @@ class _Card:
         yield changes_button(view)
         if not listed and editable(item := view.items[0]):
             yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
-        if whole and not self.quoted:
+        if whole and (view.has_secrets or not self.quoted):
             yield _review_button(view)
         elif whole and listed:
             label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"

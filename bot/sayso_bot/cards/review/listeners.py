@@ -151,7 +151,7 @@ class Reviewing:
         view, _ = admit(self._service, user, self._service.cards.of_ticket(ticket))
         if view.run.erased_at:
             raise CannotShow("This run's arguments have been erased, so there is no list to give.")
-        return f"calls-{view.card.id}.csv", as_csv(view)
+        return f"calls-{view.card.id}.csv", as_csv(self._service.cards.view(view.card.id))
 
 
 def _with_unticks(bookmark: Bookmark, view: CardView, user: str) -> Bookmark:

@@ -112,7 +112,8 @@ class Layouts:
 
     def of(self, view: CardView) -> Layout:
         """All of the pages, or CannotShow: nobody may reach Approve with a page missing."""
-        version = view.ticket, *((item.proposal.id, item.proposal.preview) for item in view.items)
+        shown = ((item.proposal.id, item.proposal.preview) for item in view.items)
+        version = view.ticket, view.has_secrets, *shown  # An auditor's pages are masked.
         kept = self._kept if view.waiting else {}  # Retention may have erased a settled card's arguments.
         layout = kept[version] if version in kept else _in_time(view)
         if view.waiting:  # Replaced and never changed, since several threads come here.

@@ -8,10 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.approvals.audience import THREAD, Audience, Viewer
 from sayso.attachments import stored
 from sayso.attachments.reading import Reading
 from sayso.audit.jobs import Fate, Write, job_of
 from sayso.audit.reading import EARLIER_RUNS, runs_before
+from sayso.audit.secrets import mask_of
 from sayso.base.canonical import encode
 from sayso.ledger.ledger import Ledger
 from sayso.policy.people import People
@@ -56,8 +58,10 @@ def within_room(ledger: Ledger, records: list[Record]) -> list[Record]:
 def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     questions = sorted(tx.where(Question, run_id=run.id), key=lambda question: question.expires_at)
     writes = (job := job_of(tx, run.id)).writes
-    # As in the audit log, a call's values are for the person who asked and for auditors.
-    is_open = reader == run.requester or people.may_audit(reader)
+    audience, viewer = Audience(tx, run), Viewer.person(people, reader, answered_in=THREAD.places)
+    shown = [write for write in writes if audience.includes(viewer, write.lineage)]
+    withheld = [write for write in writes if write not in shown]
+    mask = mask_of(tx, run.id)
     record = {
         "run": run.id,
         "requester": people.name(run.requester),
@@ -69,12 +73,12 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
             {"question": tx.payload(run.id, each.question), "answer": tx.payload(run.id, each.answer)}
             for each in questions
         ],
-        "writes": _in_full(tx, run, writes) if is_open else _counted(map(_outcome, writes)),
-        "withheld": "The values of someone else's writes." if writes and not is_open else None,
+        "writes": _in_full(tx, run, mask.over(shown)) + _counted(map(_outcome, withheld)),
+        "withheld": "The values of someone else's writes." if withheld else None,
         "answer": tx.payload(run.id, run.answer),
         "why_it_stopped": tx.payload(run.id, run.reason),
     }
-    return {key: value for key, value in record.items() if value or key == "writes"}
+    return {key: value for key, value in mask.over(record).items() if value or key == "writes"}
 
 
 def _outcome(write: Write) -> Record:

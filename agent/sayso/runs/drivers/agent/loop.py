@@ -175,7 +175,9 @@ class _Agent:
         with self._lease.db.read() as tx:
             policy, people = core.in_force.read(tx), core.people(tx)
             earlier = follow_ups.earlier_runs(tx, people, self._run)
-            results = result_shapes(tx, usable(tools, policy, people, self._run.requester))
+            results = result_shapes(
+                tx, usable(tools, policy, people, self._run.requester), self._run.requester
+            )
         with self._lease.ledger() as ledger:
             self._run = run = ledger.run
             policy, people = core.in_force.read(ledger.tx), core.people(ledger.tx)

@@ -26,7 +26,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
         usable = offered(policy, People.stored(tx, policy.config), token, tools.values())
         pending = tx.where(Call, run_id=run.id, state=CallState.PENDING)
         request = Request.sole(run.id, **tx.payload(run.id, run.submitted))
-        results = result_shapes(tx, usable) if request.name == RUN_SCRIPT.name else {}
+        results = result_shapes(tx, usable, lease.requester) if request.name == RUN_SCRIPT.name else {}
     # A waiting call's tool stays on offer while its server is away, so that the run waits for that server.
     names = {tool.name for tool in usable} | {call.tool for call in pending if within_reach(token, call.tool)}
     offer = Offer(names=tuple(sorted(names)), results=results)

@@ -40,6 +40,8 @@ class Sent:
         return fingerprint([token_id, self.tool, self.arguments])
 
     def is_like(self, run: Run) -> bool:
+        if run.erased_at:
+            return True  # Nothing is left to compare, and its caller is told that its outcome was erased.
         same_text = run.submitted == digest(self.payload)
         return same_text or run.submitted_fingerprint == self.fingerprint_for(run.token)
 

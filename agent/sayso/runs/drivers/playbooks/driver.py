@@ -77,7 +77,7 @@ def _make_offer(runtime: Runtime, lease: Lease, source: str) -> Offer:
     with lease.db.read() as tx:
         policy, people = runtime.core.in_force.read(tx), runtime.core.people(tx)
         specs = (tool.spec for tool in tools.values())
-        results = result_shapes(tx, usable(specs, policy, people, lease.requester))
+        results = result_shapes(tx, usable(specs, policy, people, lease.requester), lease.requester)
     offer = Offer(names=(RUN_SCRIPT.name, *tools), results=results)
     with lease.ledger() as ledger, ledger.changing(ledger.run, EventKind.RUN_BRIEFED):
         ledger.run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())

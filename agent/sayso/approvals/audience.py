@@ -1,0 +1,78 @@
+"""Who may be shown a call's text: its arguments, facts, results and reasons.
+
+The text belongs where the call's card was posted or, if it had no card, in its run's thread. Those who may
+see the call in the audit log can open it in private. Anywhere else, only its tool and its outcome appear.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from sayso.policy.people import People
+from sayso.store.states import ProposalState
+from sayso.store.tables import Proposal, Run, Vote
+from sayso.store.transaction import Transaction
+
+Place = str | None
+"""A channel's id, or None for the run's own thread."""
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Where text is about to go. A prompt has both parts: a person asks, and the answer is posted."""
+
+    places: frozenset[Place] = frozenset()
+    """Each place in which it will be posted."""
+    user: str | None = None
+    """The person for whom it is opened."""
+    is_auditor: bool = False
+
+    @classmethod
+    def of_cards(cls, shown: Iterable[Proposal]) -> Self:
+        """The readers of the cards that show these proposals."""
+        return cls(frozenset(need["channel"] for each in shown for need in each.requirements))
+
+    @classmethod
+    def person(cls, people: People, user: str, answered_in: Iterable[Place] = ()) -> Self:
+        return cls(frozenset(answered_in), user, people.may_audit(user))
+
+
+THREAD = Viewer(frozenset({None}))
+"""The readers of a run's own thread."""
+
+
+class Audience:
+    """The audience of each call of one run. It lives for one transaction."""
+
+    def __init__(self, tx: Transaction, run: Run) -> None:
+        self._tx, self._run = tx, run
+
+    def includes(self, viewer: Viewer, call: str | None) -> bool:
+        """Whether the viewer may be shown a call's text.
+
+        `call` is its lineage or its step's key. One that names no proposal stands for a call with no card.
+        """
+        run, asked = self._run, self._proposals.get(call, [])
+        if viewer.user == run.requester and viewer.places <= THREAD.places:
+            return True  # The model that answers them in this thread has had all of it.
+        if viewer.user and not (viewer.is_auditor or viewer.user == run.requester):
+            voted = (self._tx.exists(Vote, lineage=each.lineage, voter=viewer.user) for each in asked)
+            if not any(voted):
+                return False
+        if not asked and run.is_public:
+            return True
+        belongs_in = (Viewer.of_cards(asked) if asked else THREAD).places
+        return self._channels(viewer.places) <= self._channels(belongs_in)
+
+    def _channels(self, places: Iterable[Place]) -> set[str]:
+        return {place or self._run.channel for place in places}
+
+    @cached_property
+    def _proposals(self) -> dict[str | None, list[Proposal]]:
+        found: dict[str | None, list[Proposal]] = {}
+        for each in self._tx.where(Proposal, run_id=self._run.id):
+            if each.state != ProposalState.DISCARDED:
+                for name in (each.lineage, each.asked_fingerprint):
+                    found.setdefault(name, []).append(each)
+        return found

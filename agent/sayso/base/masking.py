@@ -1,0 +1,66 @@
+"""Hiding the values of secret arguments from people. Tools and the run's own model still get them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, cast
+
+from sayso.base.scrubbing import SHORTEST_SECRET, Scrubber
+
+T = TypeVar("T")
+
+SHORTEST_WORD = 4
+"""A shorter secret is hidden only as its own argument, since it would turn up in any text."""
+_IDENTIFIERS = {"tool", "ticket", "key", "kind", "batch"}
+"""The fields of a view that code reads, and that hold nobody's text."""
+
+
+class Mask:
+    """Replaces each value with `[secret NAME]`, where NAME is that of its argument."""
+
+    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
+        """Takes (name, value) pairs."""
+        self._secrets = {(name, value) for name, value in secrets}
+        self._long = Scrubber(sorted(self._secrets))
+        self._short = {
+            value: name
+            for name, value in sorted(self._secrets)
+            if SHORTEST_WORD <= len(value) < SHORTEST_SECRET
+        }
+        words = "|".join(map(re.escape, sorted(self._short, key=len, reverse=True)))
+        self._words = re.compile(rf"(?<!\w)(?:{words})(?!\w)") if words else None
+
+    def __bool__(self) -> bool:
+        return bool(self._secrets)
+
+    def over(self, value: T) -> T:
+        """A masked copy of text, JSON-like data, or a view made of dataclasses."""
+        return cast(T, self._over(value, "")) if self else value
+
+    def _over(self, value: Any, name: str) -> Any:
+        if type(value) in (str, int):
+            if (name, text := str(value)) in self._secrets:
+                return f"[secret {name}]"
+            return value if (masked := self._text(text)) == text else masked
+        if isinstance(value, dict) and type(value) is dict:
+            # An edit of an argument is stored under the argument's name, as "from" and "to".
+            return {
+                key: self._over(each, name if _is_side(key, name) else key) for key, each in value.items()
+            }
+        if type(value) in (list, tuple):
+            return type(value)(self._over(each, name) for each in value)
+        if is_dataclass(value) and not isinstance(value, type):
+            shown = (each.name for each in fields(value) if each.init and each.name not in _IDENTIFIERS)
+            return replace(value, **{field: self._field(getattr(value, field)) for field in shown})
+        return value
+
+    def _field(self, value: Any) -> Any:
+        return value if isinstance(value, int) else self._over(value, "")
+
+    def _text(self, text: str) -> str:
+        text = self._long.text(text)
+        return self._words.sub(lambda word: f"[secret {self._short[word[0]]}]", text) if self._words else text
+
+
+def _is_side(key: object, parent: str) -> bool:
+    return bool(parent) and key in ("from", "to")

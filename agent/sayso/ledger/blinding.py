@@ -1,0 +1,35 @@
+"""Keeping digests from confirming a guess at the text behind them.
+
+A run's rows hold plain digests for as long as its text is kept. Its events hold them keyed with the run's
+own random salt, which never leaves the database. Erasure keys the rows' digests too, and drops the salt.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from sayso.base.canonical import keyed
+
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_PLAIN = {"policy", "briefing", "offer", "tool", "name", "caller"}
+"""The names of snapshots, which are keyed already, and words that could only look like a digest."""
+_PLAIN_IN_A_RUN = _PLAIN | {"key", "chain_head", "salt"}
+"""A run's key must go on starting nothing twice, after erasure too."""
+
+
+def blinded(salt: str | None, table: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns as the chain has them. A run has no salt once it is erased, or if 1.1.0 began it."""
+    plain = _PLAIN_IN_A_RUN if table == "runs" else _PLAIN
+    return {
+        name: keyed(salt, value) if salt and _is_digest(value) and name not in plain else value
+        for name, value in columns.items()
+    }
+
+
+def in_events(salt: str | None, digest: str) -> str:
+    """The name by which a run's events know one of its payloads."""
+    return keyed(salt, digest) if salt else digest
+
+
+def _is_digest(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 64 and bool(_DIGEST.fullmatch(value))

@@ -1,0 +1,50 @@
+"""Which of a call's arguments are secret: by an admin's word, by the tool's schema, or by an obvious name."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from sayso.base.canonical import encode
+from sayso.plans import references
+from sayso.schemas.walker import Part
+from sayso.tools.roles import Path, leaves
+
+_OBVIOUS = re.compile(
+    r"(password|passwd|pwd|passphrase|passcode|secret|(api|private|secret|access)key"
+    r"|(access|api|auth|bearer|refresh|session)token)(s|confirmation|\d)?$|^(pin|otp|cvv|cvc)$"
+)
+"""It is matched against a name's letters and digits, so `new_password` and `newPassword` are alike."""
+
+
+def secrets_in(arguments: Any, schema: dict[str, Any], named: Collection[str] = ()) -> set[tuple[str, str]]:
+    """Each secret value, with the name of its argument. `named` is the tool's `secret` setting."""
+    written = encode(schema)
+    root = Part.root(schema) if '"writeOnly"' in written or '"password"' in written else None
+    found = set()
+    for path, value in leaves(arguments):
+        names = [key for key in path if isinstance(key, str)]
+        if not names or type(value) not in (str, int) or value == "":
+            continue
+        is_secret = _is_obvious(names[-1]) or _is_named(names, named) or (root and _is_marked(root, path))
+        if is_secret and not any(references.within(value)):
+            found.add((names[-1], str(value)))
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _is_obvious(name: str) -> bool:
+    return bool(_OBVIOUS.search(re.sub(r"[^a-z0-9]", "", name.lower())))
+
+
+def _is_named(names: list[str], named: Collection[str]) -> bool:
+    """By a name at any depth, or by a dotted path from the top."""
+    return any(each in names or f"{'.'.join(names)}.".startswith(f"{each}.") for each in named)
+
+
+def _is_marked(root: Part, path: Path) -> bool:
+    return any(
+        part.keywords.get("writeOnly") is True or part.keywords.get("format") == "password"
+        for depth in range(1, len(path) + 1)
+        for part in root.at(path[:depth])
+    )
