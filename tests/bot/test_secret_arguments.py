@@ -1,9 +1,11 @@
 """A secret argument reaches its tool, and is masked wherever people or exports could read it."""
 
 import json
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
+import structlog
 from pydantic import SecretStr
 
 from sayso import tool
