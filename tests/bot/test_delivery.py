@@ -46,7 +46,7 @@ def test_the_answer_then_the_writes_then_the_files_each_come_once(team, slack, o
     assert len(answer) > 1
     shown = [line.partition(".")[0] for part in answer for line in part.plain.splitlines() if line]
     assert shown == [f"Paragraph {n}" for n in range(20)]
-    assert "send_email to: ann" in record.plain
+    assert "send_email: 1 made" in record.plain
     assert [(each.name, each.content) for each in file.files] == [("report.csv", b"a,b")]
     assert "none.txt could not be posted (it is empty)" in empty.plain
 
@@ -73,7 +73,7 @@ def test_a_failed_run_says_why_and_lists_what_it_changed(team, slack, office):
     first, failure, record = slack.messages()
     assert "Failed" in first.plain
     assert view.reason in failure.plain
-    assert "to: ann" in record.plain
+    assert "send_email: 2 made" in record.plain
 
 
 def test_a_card_is_kept_current_in_each_of_its_channels(team, slack, office):
@@ -196,7 +196,7 @@ def test_a_posted_record_follows_what_is_learnt_of_an_unknown_outcome(team, slac
     slack.start_bot()
     team.ask(Calls(("pay", {"invoice": 7})))
     slack.click(ANN, slack.card(), "sayso_approve")
-    record = slack.message("May have run: pay invoice: 7")
+    record = slack.message("pay: 1 that may or may not have been made")
     try:
         if news == "the tool fails":
             finish.set()
@@ -206,7 +206,7 @@ def test_a_posted_record_follows_what_is_learnt_of_an_unknown_outcome(team, slac
             slack.message("Checked:")
         slack.settle()
         assert corrected in slack.latest(record).plain
-        assert "May have run" not in slack.latest(record).plain
+        assert "may or may not" not in slack.latest(record).plain
     finally:
         finish.set()
 

@@ -375,7 +375,7 @@ class _StepReader:
             step = self._as_made(OtherStep(f"earlier {number}", call.tool, "past", 0), call)
             if number <= len(setbacks) - _RECENT_STEPS:
                 step = replace(step, arguments=None)
-            yield self._told(step, call.lineage)
+            yield self._told(step, call.lineage or call.fingerprint)
 
     def past(self, planned: Collection[str]) -> Iterator[OtherStep]:
         asked_by = self._card.asked_by or 0
@@ -387,7 +387,7 @@ class _StepReader:
             elif each.ran and number <= len(before) - _RECENT_STEPS:
                 yield replace(step, status=Status.DONE)
             else:
-                yield self._told(self._as_made(step, call), call.lineage)
+                yield self._told(self._as_made(step, call), call.lineage or call.fingerprint)
 
     def planned(self, step: Step, after: int) -> OtherStep:
         kind = "dropped" if step.dropped_by else "elsewhere" if step.role == "asked" else step.role
@@ -417,8 +417,8 @@ class _StepReader:
         arguments = sent if isinstance(sent, dict) else {}
         return replace(step, arguments=arguments, templated=False, status=status, detail=detail)
 
-    def _told(self, step: OtherStep, lineage: str | None) -> OtherStep:
-        return step if self._sees(lineage) else replace(step, arguments=None, detail="")
+    def _told(self, step: OtherStep, call: str | None) -> OtherStep:
+        return step if self._sees(call) else replace(step, arguments=None, detail="")
 
 
 def _sees_sources(arguments: Any, sees: _Sees) -> bool:
