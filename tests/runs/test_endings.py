@@ -93,6 +93,9 @@ JOBS = {
     ),
     "a made-up tool": ([Calls(("mail", {}))], ("not_done", {"refused": 1})),
     "a made-up tool, corrected": ([Calls(("mail", {})), Calls(email("ann"))], ("done", {"ran": 1})),
+    "a script that is refused": ([Calls(("run_script", {}))], ("not_done", {})),
+    "a script that fails before its first write": ([script("1/0\n" + loop(email("a")))], ("not_done", {})),
+    "a script that fails, and then a read": ([script("1/0"), Calls(lookup("a"))], ("done", {})),
     "a script that fails midway": ([script(loop(email("a")) + "\n1/0")], ("partly_done", {"ran": 1})),
     "a script that only looks at what a failed one left": (
         [script(loop(email("a")) + "\n1/0"), script(loop(lookup("a")))],

@@ -436,6 +436,13 @@ def _was_cut_short(run: Run, made: list[Call], failed_scripts: list[Call], every
         return True
     if run.kind == RunKind.OUTSIDE:
         return bool(made) and made[0].scope == "read" and made[0].outcome not in (*RAN, Code.PENDING)
+    # Nobody knows what a script would have written, if it was refused or failed before its first write.
+    scripts = (
+        call for call in made if call.tool == "run_script" and call.outcome not in (*RAN, Code.PENDING)
+    )
+    last_good_step = max((call.step for call in made if call.outcome in RAN), default=0)
+    if any(call.step >= last_good_step for call in scripts):
+        return True
     # A model may finish what a failed script began, by writing directly or with another script that writes.
     batches = {write.batch for write in every}
     return any(
