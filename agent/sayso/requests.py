@@ -32,6 +32,14 @@ class Request:
     """Only a rehearsed call can have references to earlier results in its arguments."""
     earlier_steps: Collection[str] = ()
     """The keys of the steps that a rehearsal has listed before this call."""
+    counted: int | None = None
+    """How many of its script's earlier calls count towards `limits.script_calls`. None means all."""
+    followers: int = 0
+    """How many calls come after it in its `call_each`."""
+    beside: int | None = None
+    """The place in its batch of the earliest call that is still under way."""
+    after_failure: bool = False
+    """An earlier write of its `call_each` did not go through."""
 
     @classmethod
     def sole(cls, run_id: str, tool: str, arguments: str) -> Self:

@@ -2,6 +2,9 @@
 
 The worker sends a Start, then one answer for each Call or Load, until the End. A message's first byte is
 its kind. Arguments and results travel as JSON text that the sidecar never parses.
+
+A `call_each` is one Call, with a line of arguments for each call. It is answered with a page that has a line
+for each answer. If they do not all fit, the script asks for the next page with a Call that has no lines.
 """
 
 import json
@@ -21,6 +24,7 @@ SILENCE_SECONDS = 60.0
 MAX_CODE_BYTES = 64 * 1024
 MAX_NAME_CHARACTERS = 256
 MAX_ARGUMENT_BYTES = 1024 * 1024
+MAX_EACH_BYTES = 8 * 1024 * 1024
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
 MAX_ERROR_CHARACTERS = 8000
 MAX_LOADS = 100
@@ -38,7 +42,10 @@ Python 3 with the computational standard library (json, re, datetime, zoneinfo, 
 collections, statistics, ...). No network, files, processes or other packages. Built in, with no import:
 - call(name, arguments) runs a tool, synchronously, and returns {"ok": True, "result": ...} or \
 {"ok": False, "error": {"code": ..., "message": ...}}. It never raises, so check "ok". It waits by \
-itself for any approval. Every call counts toward the script's limit, reads included.
+itself for any approval.
+- call_each(name, [arguments, ...]) makes independent calls of one tool, side by side where it can, and \
+returns a list of those results, in order. Use it for many reads. Once one of its writes fails, the rest are \
+not made unless a person says to carry on.
 - load(handle) returns a large result that you were given a handle for.
 - rows(name) returns a CSV, TSV or xlsx file that came with the task as a list of dicts of text, keyed by \
 its headings; of several sheets, name one: rows(name, sheet). text(name) returns a PDF's or a text file's \
@@ -47,6 +54,7 @@ whole text, and attachment(name) any file's bytes.
 Only what you print comes back, so print a short summary. The clock is in the team's time zone, and \
 time.sleep really waits, for hours if need be. To wait for something, poll: sleep between reads, for \
 longer each time, in a bounded loop. Never sleep for a rate limit: call waits those out by itself. \
+A list may come in pages: follow its cursor or "next" to the end before you act on it. \
 Do a whole task in one script, which the approvers then get as one card. Use a write's result as you would \
 in any program: test it, pass a part of it to a later call, or put it in an f-string. Never retype an id or \
 a link. Example, with made-up tools:
@@ -90,6 +98,7 @@ class Call:
     busy: bool  # the cap on waiting scripts is reached
     guesses: int = 0  # in a rehearsal, how many so far could be flipped
     slept: float = 0  # seconds in all so far; the script does not wait, so the worker must
+    each: bool = False  # a call_each
 
 
 @dataclass(frozen=True)
@@ -117,8 +126,8 @@ class ProtocolError(ValueError):
     """A message that the protocol does not allow."""
 
 
-START, ANSWER, PLACEHOLDER = b"S", b"A", b"P"
-CALL, LOAD, END = b"C", b"L", b"E"
+START, ANSWER, PLACEHOLDER, PAGE, FINAL = b"S", b"A", b"P", b"G", b"Z"
+CALL, EACH, LOAD, END = b"C", b"M", b"L", b"E"
 
 _CALL_HEADER = struct.Struct("!c?BdH")  # kind, busy, guesses, slept, length of the name
 _END_HEADER = struct.Struct("!cI")  # kind, length of the JSON that precedes the files
@@ -150,6 +159,15 @@ def encode_answer(envelope: str) -> bytes:
     return ANSWER + envelope.encode("utf-8", "surrogatepass")
 
 
+def encode_final(envelope: str) -> bytes:
+    """An answer that stands for every later call too, so the sidecar asks about no more."""
+    return FINAL + envelope.encode("utf-8", "surrogatepass")
+
+
+def encode_page(answers: list[bytes]) -> bytes:
+    return PAGE + b"\n".join(answers)
+
+
 def encode_placeholder(**description: object) -> bytes:
     """The call's position, unless its result may not be referenced; and any `shape` and `example`."""
     return PLACEHOLDER + json.dumps(description).encode()
@@ -162,7 +180,9 @@ def reference_marker(position: int, path: tuple[str | int, ...], whole: bool) ->
 def encode_event(event: Call | Load | End) -> bytes:
     if isinstance(event, Call):
         name = _printable(event.name)
-        header = _CALL_HEADER.pack(CALL, event.busy, event.guesses, event.slept, len(name))
+        header = _CALL_HEADER.pack(
+            EACH if event.each else CALL, event.busy, event.guesses, event.slept, len(name)
+        )
         return header + name + _printable(event.arguments)
     if isinstance(event, Load):
         return LOAD + _printable(event.handle)
@@ -176,11 +196,11 @@ def encode_event(event: Call | Load | End) -> bytes:
 def decode_event(message: bytes) -> Call | Load | End:
     kind = message[:1]
     try:
-        if kind == CALL:
+        if kind in (CALL, EACH):
             _, busy, guesses, slept, length = _CALL_HEADER.unpack_from(message)
             split = _CALL_HEADER.size + length
             name, arguments = message[_CALL_HEADER.size : split].decode(), message[split:].decode()
-            return Call(name, arguments, busy, guesses, checked_seconds(slept))
+            return Call(name, arguments, busy, guesses, checked_seconds(slept), kind == EACH)
         if kind == LOAD:
             return Load(message[1:].decode())
         if kind == END:

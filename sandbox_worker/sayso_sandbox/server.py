@@ -191,7 +191,7 @@ class _Worker:
 
     async def deliver_answers(self) -> None:
         while message := await self.next_message():
-            if message[:1] not in (protocol.ANSWER, protocol.PLACEHOLDER):
+            if message[:1] not in (protocol.ANSWER, protocol.PLACEHOLDER, protocol.PAGE, protocol.FINAL):
                 raise ProtocolError("a message that is no answer")
             if self._answer is None or self._answer.done():
                 raise ProtocolError("an answer to no question")

@@ -107,12 +107,12 @@ class Supervisor:
 
     async def _answer_call(self, call: Call, clock: asyncio.Timeout) -> bytes:
         self._calls += 1
-        if self._calls > self._limits.calls + 1:  # The worker refuses one past the cap, and hears of no more.
+        if self._last_answer:  # The worker refuses one call past a cap, and hears of no more.
             await asyncio.sleep(0)
             return self._last_answer
         busy = self._calls > self._start.replayed and self._capacity.waiting >= self._capacity.max_waiting
         answer = await self._wait_for_worker(replace(call, busy=busy), clock)
-        if self._calls > self._limits.calls:
+        if self._calls > self._limits.calls or answer[:1] == protocol.FINAL:
             self._last_answer = answer
         return answer
 

@@ -16,7 +16,7 @@ def test_a_lower_cap_on_calls_does_not_change_what_a_replay_is_told(team, office
     code += 'print([call("send_email", {"to": to})["ok"] for to in "xyz"])'
     run = team.ask(script(code))
     card = run.card()
-    team.start("[limits]\nscript_calls = 2")
+    team.start("[limits]\nrun_calls = 2")
     team.approve(card)
     assert (run.printed(), office.emailed) == ("['a', 'b', 'c', 'd']\n[True, False, False]\n", ["x"])
 

@@ -206,7 +206,6 @@ def test_carrying_on_takes_the_quorum_again_and_one_person_can_stop_it(team, off
 @pytest.mark.parametrize(
     ("limit", "code"),
     [
-        ("script_calls = 3", "script_call_limit"),
         ("run_calls = 4", "run_call_limit"),
         ("run_approvals = 3", "approval_limit"),
     ],

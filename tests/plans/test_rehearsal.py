@@ -178,7 +178,7 @@ def test_a_rehearsal_ends_at_a_read_that_must_happen_only_once(team, office, set
     assert (listed(card), office.reads, bool(card.card.incomplete)) == (["a", "b"], [], True)
 
 
-@pytest.mark.parametrize("limit", ["script_calls = 4", "run_calls = 5", "run_approvals = 3"])
+@pytest.mark.parametrize("limit", ["run_calls = 5", "run_approvals = 3"])
 def test_a_list_stops_at_the_caps_and_says_so_once_its_script_has_written(team, office, limit):
     team.start(f'[limits]\n{limit}\n[[rules]]\ntools = ["refund"]\naction = "allow"', tools=office.tools)
     run = team.ask(script(f"for each in {[refund(1, 1), *map(email, 'abcde')]!r}: call(*each)"))

@@ -39,9 +39,9 @@ def test_a_script_that_breaks_fails_the_run_with_its_line(team, office):
 
 
 def test_one_that_is_too_big_changes_nothing_and_names_the_limit(team, office):
-    team.start(playbook(team.folder, EMAIL_TWO, "limits.script_calls = 1"), tools=office.tools)
+    team.start(playbook(team.folder, EMAIL_TWO, "limits.run_approvals = 1"), tools=office.tools)
     run = do(team)
-    assert "raise script_calls in its limits" in run.ended().reason
+    assert "raise run_approvals in its limits" in run.ended().reason
     assert (run.cards(), office.done) == ([], [])
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sayso.runs.scripts.client import Sidecar
 from sayso_sandbox import bare_environment
-from sayso_sandbox.protocol import End, Limits, Start, parse_address
+from sayso_sandbox.protocol import End, Limits, Start, encode_placeholder, parse_address
 
 LIMITS = Limits(calls=50, cpu_seconds=20, wall_seconds=60, memory_bytes=256 * 2**20, output_bytes=2**20)
 STARTED_AT = 1_773_241_200.0  # 2026-03-11 15:00 UTC
@@ -58,7 +58,7 @@ class RunningSidecar:
                 assert event, "the script neither called nor ended"
                 requests.append(event)
                 if (envelope := answer(event)) is None:
-                    script.answer_with_placeholder(call=len(requests), **known or {})
+                    script.send(encode_placeholder(call=len(requests), **known or {}))
                 else:
                     script.answer(json.dumps(envelope))
         return requests, event

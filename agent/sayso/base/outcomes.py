@@ -46,6 +46,9 @@ class Code(StrEnum):
     SCRIPT_DIVERGED = "script_diverged"
 
 
+CALL_LIMITS = (Code.SCRIPT_CALL_LIMIT, Code.RUN_CALL_LIMIT)
+"""After one of these, a script makes no more calls."""
+
 RAN = frozenset({Code.OK, Code.RESULT_TOO_LARGE})
 """The outcomes of a call that certainly took effect."""
 

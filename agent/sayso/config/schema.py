@@ -79,8 +79,8 @@ class ChannelConfig(Section):
 
 class Limits(Section):
     steps: Count = 20
-    run_calls: Count = 500
-    run_approvals: Count = 100
+    run_calls: Count = 2000
+    run_approvals: Count = 1000
     run_tokens: Count | None = None
     script_calls: Count = 50
     script_cpu: Period = 10

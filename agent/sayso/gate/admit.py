@@ -17,8 +17,13 @@ from sayso.policy.assess import Allow, Ask, Refuse, Verdict, denial, past_limit
 from sayso.policy.cases import Case
 from sayso.policy.history import is_remembered
 from sayso.requests import Cleared, Frozen, Request
-from sayso.store.states import EventKind
+from sayso.store.states import EventKind, RunKind
 from sayso.store.tables import Call
+
+_SKIPPED = (
+    "An earlier call of this call_each did not go through, so this one was not made. "
+    "Make it again only if it is still right."
+)
 
 
 def admit(
@@ -27,10 +32,14 @@ def admit(
     """Returns the stored call and what came of it, which is None if `authorize` must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(assessor, toolbox, request)
-    case = past_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
+    run_cap, script_cap = (
+        past_run_cap(assessor.limits, request, run.calls),
+        past_script_cap(assessor, request),
+    )
+    case = run_cap or screen(assessor, toolbox, request, checked)
     run.calls += 1
     if isinstance(case, Refuse):
-        return call, record(ledger, call, None, case)
+        return call, record(ledger, call, None, script_cap or case)
     call.listed_as = case.call.listed_as
     # A call that is already on a card waits for that answer, even if a rule would now let it through.
     if listed := proposals.latest(ledger.tx, checked.lineage):
@@ -45,20 +54,36 @@ def admit(
     verdict = Refuse(stopped.code, stopped.message) if stopped else assessor.assess(case)
     if isinstance(verdict, Ask) and request.caller == "hosted script":
         verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
+    if script_cap and not isinstance(verdict, Ask):
+        return call, record(ledger, call, None, script_cap)
     call.valid = True
     held = isinstance(verdict, Allow) and holds.may_be_held(ledger, plan, call)
+    if request.after_failure and isinstance(verdict, Allow) and not plan.step_of(call, ledger.value):
+        verdict = Refuse(Code.SKIPPED, _SKIPPED, verdict.rule)
     return call, record(ledger, call, case, verdict, held=held)
 
 
-def past_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
-    """`earlier_calls` are those of the whole run."""
-    if request.script_id and request.position > limits.script_calls:
-        limit = f"A script may make {limits.script_calls} calls"
-        return past_limit(Code.SCRIPT_CALL_LIMIT, limit, "Do the rest in another script.")
-    if earlier_calls >= limits.run_calls:
-        limit = f"A run may make {limits.run_calls} calls"
-        return past_limit(Code.RUN_CALL_LIMIT, limit, "Stop, and report what is left to do.")
-    return None
+def past_run_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
+    """A `call_each` that would not fit is refused whole."""
+    if earlier_calls + request.followers < limits.run_calls:
+        return None
+    advice = "Stop, and report what is left to do. It needs a new task, or an admin to raise run_calls."
+    if (left := limits.run_calls - earlier_calls - 1) > 0:
+        advice = f"This call_each was not begun, since only {left} are left. A new script can use those."
+    return past_limit(Code.RUN_CALL_LIMIT, f"A run may make {limits.run_calls} calls", advice)
+
+
+def past_script_cap(assessor: Assessor, request: Request) -> Refuse | None:
+    """The refusal that the call gets, unless people are asked about it."""
+    run, most = assessor.ledger.run, assessor.limits.script_calls
+    counted = request.position - 1 if request.counted is None else request.counted
+    uncapped = run.kind == RunKind.PLAYBOOK and "script_calls" not in (run.limits or {})
+    if not request.script_id or uncapped or counted < most:
+        return None
+    advice = "Do the rest in another script."
+    if request.caller == "script":
+        advice = "Use call_each, which counts as one call, or do the rest in another script."
+    return past_limit(Code.SCRIPT_CALL_LIMIT, f"A script may make {most} calls that need no approval", advice)
 
 
 def screen(assessor: Assessor, toolbox: Toolbox, request: Request, checked: Checked) -> Case | Refuse:
@@ -89,6 +114,7 @@ def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsa
         script_id=request.script_id,
         position=request.position,
         rehearsal=rehearsal,
+        beside=request.beside,
         tool=request.tool,
         scope=tool.scope if tool else None,
         arguments=ledger.put_text(request.payload),

@@ -1,6 +1,7 @@
 """Stage 1, outside the lock: check a call's arguments, look up its facts, and match the rules."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -55,15 +56,13 @@ def check(
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
     if isinstance(case, Refuse) or not case.lacks_evidence:
         return checked
-    if proposal and proposal.state not in (ProposalState.APPROVED, ProposalState.WITHDRAWN):
+    if proposal and _uses_stored(checked):
         with lease.db.read() as tx:
             facts = Evidence.of(tx.payload(lease.run_id, proposal.facts))
         return replace(checked, case=replace(case, evidence=facts), stored_facts=True)
     if call and call.attempts:
         return checked  # A retry goes by the facts of its first attempt.
-    limits = case.policy.config.limits.overridden(lease.claimed.limits)
-    past_cap = request.script_id and request.position > limits.script_calls
-    if not call and (past_cap or case.tool.name not in toolbox.offer.names):
+    if not call and case.tool.name not in toolbox.offer.names:
         return checked  # It is refused whatever the facts.
     return replace(checked, case=(lookups or Lookups(lease, toolbox)).complete(case))
 
@@ -77,6 +76,27 @@ def _note_secrets(lease: Lease, toolbox: Toolbox, request: Request, checked: Che
     if found:
         with lease.db.write() as tx:
             secrets.note(tx, lease.run_id, found)
+
+
+def look_ahead(
+    lease: Lease, toolbox: Toolbox, requests: Iterable[Request], journal: Journal, lookups: Lookups
+) -> None:
+    """Fetch side by side the facts that `check` will want for these calls."""
+    policy, cases = toolbox.in_force.last_seen, []
+    for request in requests:
+        tool = toolbox.spec(request.name)
+        if tool and tool.name in toolbox.offer.names and policy.facts_for(tool):
+            checked = _validated(lease, toolbox, request, journal)
+            if isinstance(checked.case, Case) and checked.case.lacks_evidence and not _uses_stored(checked):
+                _note_secrets(lease, toolbox, request, checked)
+                cases.append(checked.case)
+    lookups.fetch_ahead(cases)
+
+
+def _uses_stored(checked: Checked) -> bool:
+    """While people have not decided, a call goes by the evidence that they are shown."""
+    proposal = checked.proposal
+    return proposal is not None and proposal.state not in (ProposalState.APPROVED, ProposalState.WITHDRAWN)
 
 
 def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journal) -> Checked:

@@ -1,8 +1,8 @@
 """Stage 4: commit the call as executing, run the tool, and record what happened, come what may."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,15 @@ MAX_ATTEMPTS = 3
 
 class Returned(Exception):
     """The write changed nothing, and is pending again. Its run has been woken, to present it anew."""
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A call has run, and its outcome is not on record yet."""
+
+    call_id: str
+    outcome: Outcome
+    milliseconds: float
 
 
 def begin(
@@ -78,8 +87,33 @@ def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
 
 
 def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
-    """Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again.
+    return record_all(lease, [run(lease, toolbox, cleared)])[0]
 
+
+def record_all(lease: Lease, results: Sequence[Outcome | Ran]) -> list[Outcome]:
+    """Store in one transaction those that are not on record yet. Returns what their callers are told."""
+
+    def record() -> list[Outcome]:
+        with open_ledger(lease.db, lease.run_id) as ledger:
+            return [_store_success(ledger, each) if isinstance(each, Ran) else each for each in results]
+
+    recorded = [each for each in results if isinstance(each, Outcome)]
+    return recorded if len(recorded) == len(results) else retry_in_outage(lease, record)
+
+
+def _store_success(ledger: Ledger, ran: Ran) -> Outcome:
+    if (call := ledger.tx.get(Call, ran.call_id)).state != CallState.FINISHED:
+        return finish(ledger, call, ran.outcome, ran.milliseconds)
+    _keep_if_news(ledger, call, ran.outcome)
+    return stored_outcome(ledger, call)
+
+
+def run(
+    lease: Lease, toolbox: Toolbox, cleared: Cleared, on_failure: Callable[[], None] = lambda: None
+) -> Outcome | Ran:
+    """Run the tool. A first attempt's success is left for `record_all`, and all else is recorded here.
+
+    Raises Returned if the tool finds that its dry run no longer holds, and people can be asked again.
     Raises Postponed if the tool is busy.
     """
     call, spec = cleared.call, cleared.tool
@@ -98,6 +132,10 @@ def execute(lease: Lease, toolbox: Toolbox, cleared: Cleared) -> Outcome:
             )
             attempts.append(attempt)
             outcome = attempt.outcome(toolbox.timeout(spec))
+            if outcome.code not in RAN:
+                on_failure()
+            elif len(attempts) == 1:
+                return Ran(call.id, outcome, attempt.milliseconds)
             if not attempt.overran and (refusal := attempt.try_again):
                 if at := retry_in_outage(lease, partial(_postpone, lease, call, refusal)):
                     raise Postponed(pacing.busy(spec.name, at))

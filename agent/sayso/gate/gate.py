@@ -1,6 +1,6 @@
 """The order of the stages. Every call of a run comes through here, whoever made it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from sayso.approvals import lifecycle
@@ -8,8 +8,9 @@ from sayso.approvals.assessor import Assessor, assessing
 from sayso.base.outcomes import Outcome
 from sayso.gate import admit, execute, pacing
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
-from sayso.gate.check import Checked, check
+from sayso.gate.check import Checked, check, look_ahead
 from sayso.gate.evidence import preparing, previews
+from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.evidence.previews import DryRun
 from sayso.gate.finish import stored_outcome
 from sayso.gate.journal import Journal
@@ -36,6 +37,13 @@ class _NeedsTurn(Exception):
 
     def __init__(self, tool: ToolSpec) -> None:
         self.tool = tool
+
+
+class _NeedsMore(Exception):
+    """The call at this index cannot begin at once. The transaction is rolled back, and made without it."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
 
 
 class Gate:
@@ -81,6 +89,82 @@ class Gate:
             else:
                 return step
 
+    def present_together(
+        self, requests: Sequence[Request], journal: Journal, may_begin: Callable[[], bool]
+    ) -> list[Outcome | Cleared]:
+        """Take new calls through the same stages in one transaction, as far as each is cleared at once.
+
+        A refusal ends the group. So does a call that needs more, which is left untouched for `present`.
+        """
+        lease, toolbox = self.lease, self.toolbox
+        group = self._check_together(requests, journal)
+        dry_run, has_turn = None, False
+        if len(group) == 1:
+            request, checked = group[0]
+            if (listed := checked.proposal) and listed.preview and listed.state == ProposalState.APPROVED:
+                dry_run = previews.compute(lease, toolbox, listed)
+            if isinstance(checked.case, Case) and (has_turn := self._has_rate(request.name)):
+                self._take_turn(checked.case.tool, checked, dry_run)
+
+        def look(assessor: Assessor) -> list[tuple[Call, Outcome | Cleared]]:
+            passed: list[tuple[Call, Outcome | Cleared]] = []
+            for request, checked in group:
+                try:
+                    call, step, _ = self._look(request, journal, checked, dry_run, has_turn, assessor)
+                except _NeedsTurn:
+                    raise _NeedsMore(len(passed)) from None
+                if not call or not isinstance(step, Outcome | Cleared):
+                    raise _NeedsMore(len(passed))
+                passed.append((call, step))
+                if isinstance(step, Outcome):
+                    break
+            if not may_begin():
+                raise _NeedsMore(0)
+            return passed
+
+        while group:
+            try:
+                passed = assessing(lease.db, toolbox.in_force, lease, look)
+            except _NeedsMore as stop:
+                del group[stop.index :]
+                continue
+            for call, _ in passed:
+                journal.add(call)
+            return [step for _, step in passed]
+        return []
+
+    def _check_together(self, requests: Sequence[Request], journal: Journal) -> list[tuple[Request, Checked]]:
+        """The first of them that may share a transaction. One that needs a turn or a dry run shares none."""
+        lease, toolbox = self.lease, self.toolbox
+        if any(self._has_rate(each.name) or toolbox.previewer(each.name, ()) for each in requests):
+            requests = requests[:1]
+        look_ahead(lease, toolbox, requests, journal, lookups := Lookups(lease, toolbox))
+        previous = journal.previous(requests[0]) if requests else None
+        key = previous.listed_as or previous.fingerprint if previous else None
+        group: list[tuple[Request, Checked]] = []
+        for request in requests:
+            checked = check(lease, toolbox, request, journal, lookups)
+            if not isinstance(case := checked.case, Case):
+                return group or ([] if request.beside else [(request, checked)])
+            is_step = checked.proposal or case.tool.scope == "write"
+            if request.beside and is_step and not journal.plan.comes_next(case.call.listed_as, after=key):
+                break
+            if checked.proposal and checked.proposal.preview:
+                return group or [(request, checked)]
+            group.append((request, checked))
+            key = case.call.listed_as
+        return group
+
+    def _has_rate(self, tool: str) -> bool:
+        return bool(self.toolbox.pacer and self.toolbox.pacer.rate_section(tool))
+
+    def run(self, cleared: Cleared, on_failure: Callable[[], None]) -> Outcome | execute.Ran:
+        """The first half of `execute`, for any thread. Give what it returns to `record`."""
+        return execute.run(self.lease, self.toolbox, cleared, on_failure)
+
+    def record(self, results: Sequence[Outcome | execute.Ran]) -> list[Outcome]:
+        return execute.record_all(self.lease, results)
+
     def execute(self, cleared: Cleared) -> Outcome:
         """Run the tool. The outcome is on record before it is returned. Raises Postponed if it is busy."""
         return execute.execute(self.lease, self.toolbox, cleared)
@@ -96,10 +180,10 @@ class Gate:
 
     def _check_time(self, cleared: Cleared, now: float, has_turn: bool) -> None:
         """Raise, and so roll back, if it is too soon for the call to begin."""
-        tool, pacer = cleared.tool, self.toolbox.pacer
+        tool = cleared.tool
         if (at := cleared.call.retry_at) and at > now:
             raise Postponed(pacing.busy(tool.name, at))
-        if not has_turn and not tool.is_own and pacer and pacer.rate_section(tool.name):
+        if not has_turn and not tool.is_own and self._has_rate(tool.name):
             raise _NeedsTurn(tool)
 
     def _look(

@@ -3,7 +3,7 @@
 from typing import Self
 
 from sayso.base.canonical import digest
-from sayso.base.outcomes import Code, Outcome
+from sayso.base.outcomes import Outcome
 from sayso.plans.following import Plan
 from sayso.requests import Request
 from sayso.store.database import Database
@@ -34,11 +34,6 @@ class Journal:
     def __len__(self) -> int:
         return len(self._calls)
 
-    @property
-    def within_cap(self) -> int:
-        """How many of the calls were within the cap that a script had when they were made."""
-        return sum(call.outcome != Code.SCRIPT_CALL_LIMIT for call in self._calls.values())
-
     def add(self, call: Call) -> None:
         self._calls[call.id] = call
         self.has_asked |= call.lineage is not None
@@ -56,6 +51,18 @@ class Journal:
         if call and (call.tool, call.arguments) != (request.tool, digest(request.payload)):
             raise Diverged(f"call {request.position} is not the call of {call.tool} that it made before")
         return call
+
+    def previous(self, request: Request) -> Call | None:
+        """The call just before it in its batch."""
+        return self._calls.get(request.batch.child(request.id.order[-1] - 1))
+
+    def is_unfinished(self, request: Request) -> bool:
+        call = self.get(request)
+        return call is not None and call.state != CallState.FINISHED
+
+    def was_asked(self, request: Request) -> bool:
+        call = self.get(request)
+        return call is not None and call.lineage is not None
 
     def outcome(self, request: Request) -> Outcome | None:
         """What the caller was told, if the call had finished when it was last seen."""

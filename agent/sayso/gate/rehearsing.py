@@ -6,7 +6,7 @@ from typing import TypeVar
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.base.outcomes import Outcome
 from sayso.gate import admit, execute
-from sayso.gate.check import check
+from sayso.gate.check import check, look_ahead
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Toolbox
@@ -49,8 +49,18 @@ class RehearsalStages:
     def assessing(self, judge: Callable[[Assessor], T]) -> T:
         return assessing(self._lease.db, self._toolbox.in_force, self._lease, judge)
 
-    def past_cap(self, assessor: Assessor, request: Request, supposed: int) -> Refuse | None:
-        return admit.past_cap(assessor.limits, request, assessor.ledger.run.calls + supposed)
+    def past_run_cap(self, assessor: Assessor, request: Request, supposed: int) -> Refuse | None:
+        return admit.past_run_cap(assessor.limits, request, assessor.ledger.run.calls + supposed)
+
+    def past_script_cap(self, assessor: Assessor, request: Request) -> Refuse | None:
+        return admit.past_script_cap(assessor, request)
+
+    @property
+    def has_facts(self) -> bool:
+        return bool(self._toolbox.in_force.last_seen.config.facts)
+
+    def look_ahead(self, requests: Iterable[Request]) -> None:
+        look_ahead(self._lease, self._toolbox, requests, self._journal, self._lookups)
 
     def record(
         self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse

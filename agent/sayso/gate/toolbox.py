@@ -23,6 +23,7 @@ from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
 from sayso.tools.registry import Registry
 from sayso.tools.secret_arguments import secrets_in
 
+CONCURRENT_READS = 8
 _LONGEST_OBJECTION = 400
 
 
@@ -118,6 +119,11 @@ class Toolbox:
 
     def timeout(self, tool: ToolSpec) -> float:
         return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout
+
+    def concurrency(self, name: str) -> int:
+        """How many of a list's calls of the tool, or of their dry runs, may be under way at once."""
+        default = CONCURRENT_READS if (tool := self.spec(name)) and tool.scope == "read" else 1
+        return self.in_force.last_seen.config.tool_settings(name).concurrency or default
 
     def read(
         self, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context

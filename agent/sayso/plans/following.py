@@ -98,9 +98,10 @@ class Plan:
             if call.plan and call.plan != self._digest:
                 self._digest, self.asking = call.plan, call
                 self._follow(steps.load(tx, self._run_id, call.plan))
-            if call.state == CallState.FINISHED:
-                del self._unread[call.id]
-                self._take(tx, call)
+            if call.state != CallState.FINISHED:
+                break  # Calls that run side by side are taken in their order, however they end.
+            del self._unread[call.id]
+            self._take(tx, call)
 
     # Which step a call is
 
@@ -131,6 +132,12 @@ class Plan:
         coming = (each for each in self._from(self._next) if not each.dropped_by)
         step = next(coming, None)
         return step if step and self._stands_in_for(call, step, payload) else None
+
+    def comes_next(self, key: str | None, *, after: str | None) -> bool:
+        """Whether a call passes over no step, and so may begin while the call before it is under way."""
+        if key not in self._numbers:
+            return self._next >= len(self.steps)
+        return after in self._numbers and self._numbers[after] + 1 == self._numbers[key]
 
     def after(self, step: Step) -> Iterator[Step]:
         """The later steps that can still be made."""
@@ -168,7 +175,8 @@ class Plan:
 
     def mishaps_before(self, call: Call, step: Step | None) -> list[PastStep]:
         """The writes that have not run, since a step last passed the rule for going on."""
-        skipped = (each for each in self._passed_over(step) if each.key not in self._orphans)
+        passed_over = [] if call.beside else self._passed_over(step)  # Those were under way.
+        skipped = (each for each in passed_over if each.key not in self._orphans)
         return [*self._mishaps, *(PastStep(each.key, each.tool, None, position_of(call)) for each in skipped)]
 
     def foresaw(self, tx: Transaction, card_plan: str | None, mishap: PastStep) -> bool:
@@ -248,7 +256,8 @@ class Plan:
             self._end(tx, step, call)
             self._next = max(self._next, self._numbers[step.key] + 1)
         if call.executed_at and is_held_to_the_rule(call, step):
-            self._mishaps = []
+            # Nobody chose to carry on past a write that was still under way when this call began.
+            self._mishaps = [each for each in self._mishaps if call.beside and each.known_from > call.beside]
         for write in _writes_in(tx, call):
             key = step.key if step and write is call else None
             self.past.append(past := PastStep(key, write.tool, write, position_of(call) + 1))

@@ -27,6 +27,8 @@ from sayso.tools.definition import ToolSpec
 
 T = TypeVar("T")
 
+_AT_CAP = "the limit on calls was reached"
+
 
 @dataclass(frozen=True)
 class Supposed:
@@ -70,8 +72,17 @@ class Stages(Protocol):
     def assessing(self, judge: Callable[[Assessor], T]) -> T:
         """Run `judge` under the run's lock."""
 
-    def past_cap(self, assessor: Assessor, request: Request, supposed: int) -> Refuse | None:
+    def past_run_cap(self, assessor: Assessor, request: Request, supposed: int) -> Refuse | None:
         """The limit on calls that it would meet, if the run had made `supposed` more calls than it has."""
+
+    def past_script_cap(self, assessor: Assessor, request: Request) -> Refuse | None:
+        """The limit that it meets unless it needs approval."""
+
+    @property
+    def has_facts(self) -> bool: ...
+
+    def look_ahead(self, requests: Iterable[Request]) -> None:
+        """Fetch their facts side by side, for `check` to find."""
 
     def record(
         self, assessor: Assessor, request: Request, case: Case | None, verdict: Allow | Refuse
@@ -108,6 +119,8 @@ class Rehearsal:
         self.position = asking.position
         self.steps = [Step(key, asking.tool, write, "asked")]
         self.candidates = [first]
+        self.asked = {asking.position}
+        """The positions of the calls that need approval, or may."""
         self.incomplete: str | None = None
         """Why calls may be missing from the list."""
         self.cap: Refuse | None = None
@@ -128,6 +141,18 @@ class Rehearsal:
             for step in self.steps
         ]
 
+    @property
+    def wants_look_ahead(self) -> bool:
+        return self._gate.has_facts
+
+    def look_ahead(self, expected: Iterable[Request]) -> None:
+        """Fetch side by side the facts of the calls that `consider` is likely to be given."""
+        self._gate.look_ahead(
+            request
+            for request in expected
+            if request.id != self._asking.id and not references.has_placeholder(request.arguments)
+        )
+
     def consider(self, request: Request) -> Answer:
         """Answer a call that has not been made yet. Only a script's reads that need no approval are run."""
         if request.id == self._asking.id:
@@ -140,8 +165,8 @@ class Rehearsal:
         position = self.position
 
         def judge(assessor: Assessor) -> Answer | Cleared:
-            if cap := self._gate.past_cap(assessor, request, position - self._asking.position):
-                return self._end("the limit on calls was reached", cap)
+            if cap := self._gate.past_run_cap(assessor, request, position - self._asking.position):
+                return self._end(_AT_CAP, cap)
             self.position = position + 1
             return (
                 self._list(assessor, request, screen(assessor)) if screen else self._later(assessor, request)
@@ -168,6 +193,8 @@ class Rehearsal:
         if request.has_references and checked.may_use_tool and not self._can_show(case):
             return self._later(assessor, request)
         if isinstance(case, Refuse):
+            if ended := self._end_at_script_cap(assessor, request):
+                return ended
             refusal = self._gate.record(assessor, request, None, case)
             return self._refused(request, digest(f"{request.tool} at {request.position}"), None, refusal)
         key, ledger = case.call.key, assessor.ledger
@@ -177,10 +204,14 @@ class Rehearsal:
         if fingerprint in self._fingerprints and is_repeat(
             ledger.run.kind, Code.OK, write_between=write_between
         ):
-            return self._refused(request, key, fingerprint, duplicate(Code.OK, None).outcome)
+            repeat = duplicate(Code.OK, None).outcome
+            return self._end_at_script_cap(assessor, request) or self._refused(
+                request, key, fingerprint, repeat
+            )
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
+            self.asked.add(request.position)
             turned_down = lifecycle.refusal_of(ledger, listed)
             self._turned_down, self._why_ask = listed if turned_down else None, None
             supposed = self._suppose(request, step)
@@ -194,6 +225,9 @@ class Rehearsal:
                 return self._end("the limit on approvals was reached", verdict)
             if case.call.unfilled:
                 return self._later(assessor, request)
+        if not isinstance(verdict, Ask) and (ended := self._end_at_script_cap(assessor, request)):
+            return ended
+        if isinstance(verdict, Refuse):
             refusal = self._gate.record(assessor, request, case, verdict)
             return self._refused(request, key, fingerprint, refusal)
         if isinstance(verdict, Ask):
@@ -207,6 +241,7 @@ class Rehearsal:
             if not verdict.rule.rehearse or (previewed and case.call.unfilled):
                 return self._later(assessor, request)
             self._approvals += 1
+            self.asked.add(request.position)
             self.candidates.append(
                 Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
             )
@@ -272,9 +307,13 @@ class Rehearsal:
         """Note a call that cannot be assessed until it is made. The card names it if it may need approval."""
         tool, run = self._gate.tool(request.name), assessor.ledger.run
         rules = assessor.policy.outlook(tool, assessor.people, run.requester) if tool else []
+        if may_ask := any(rule.requirement for rule in rules):
+            self.asked.add(request.position)
+        elif ended := self._end_at_script_cap(assessor, request):
+            return ended
         if not tool:
             self.fall_short("some calls use the result of an earlier one")
-        elif (may_ask := any(rule.requirement for rule in rules)) or tool.scope == "write":
+        elif may_ask or tool.scope == "write":
             write, known = tool.scope == "write", _known_arguments(request)
             self.steps.append(Step(digest(request.id), tool.name, write, "later", known, may_ask=may_ask))
         return Supposed()
@@ -288,6 +327,13 @@ class Rehearsal:
             return self._end(f"{case.tool.name} may not be rehearsed")
         earlier = self._earlier_reads.get((request.tool, digest(request.payload)))
         return earlier or self._gate.record(assessor, request, case, allow)
+
+    def _end_at_script_cap(self, assessor: Assessor, request: Request) -> Ended | None:
+        """For a call that needs no approval."""
+        if not (cap := self._gate.past_script_cap(assessor, request)):
+            return None
+        self.position -= 1
+        return self._end(_AT_CAP, cap)
 
     def _end(self, why: str, cap: Refuse | None = None) -> Ended:
         self.fall_short(why)
@@ -306,6 +352,17 @@ def _known_arguments(request: Request) -> dict[str, Any]:
     }
 
 
+_DO_A_PART = (
+    "That limit is for the whole run, so a second script would not help. Do as many whole items as fit, with "
+    "room to spare, and say in your answer what is left for a new task."
+)
+_WHAT_HELPS = {
+    Code.SCRIPT_CALL_LIMIT: "Make those calls with call_each, which counts as one. If they depend on each "
+    "other, split the work between scripts by whole items.",
+    Code.SCRIPT_TIMEOUT: "Sleep less, or ask an admin to raise script_sleep.",
+}
+
+
 class TooBig(Exception):
     """Tells the model which limit its script would meet, and how far it would get."""
 
@@ -320,10 +377,8 @@ class TooBig(Exception):
         super().__init__(
             f"This script is too big to finish, so it was stopped before its first write. "
             f"{rehearsal.cap.limit}, and it would meet that limit after call {rehearsal.position}, "
-            f"having made {counted}. "
-            "Split the work by whole items, with room to spare, so that each script finishes every item "
-            "that it begins, and say in your answer what is left over. If it loops until a write's result "
-            "says to stop, bound the loop: that result cannot be foreseen."
+            f"having made {counted}. {_WHAT_HELPS.get(self.code, _DO_A_PART)} "
+            "If it loops until a write's result says to stop, bound the loop: that result cannot be foreseen."
         )
 
 

@@ -17,8 +17,8 @@ REMEMBERED = {
     Code.PENDING: "is still under way",
     Code.DECLINED: "was declined",
     Code.EXPIRED: "expired without a decision",
-    Code.OUTCOME_UNKNOWN: "may have run",
-    **dict.fromkeys(RAN, "has already run"),
+    Code.OUTCOME_UNKNOWN: "may or may not have succeeded",
+    **dict.fromkeys(RAN, "has already succeeded"),
 }
 """The outcomes after which the same call is refused. One that certainly never ran may be made again."""
 
@@ -186,7 +186,8 @@ def _why_not_ask(case: Case, history: History) -> Refuse | None:
     limits = case.policy.config.limits.overridden(history.own_limits)
     if history.approvals >= limits.run_approvals:
         limit = f"A run may ask for {limits.run_approvals} approvals"
-        return past_limit(Code.APPROVAL_LIMIT, limit, "Stop, and report what is left.")
+        advice = "Stop, and report what is left. It needs a new task, or an admin to raise run_approvals."
+        return past_limit(Code.APPROVAL_LIMIT, limit, advice)
     if history.token.approvals >= limits.token_approvals:
         limit = f"A token may ask for approval {limits.token_approvals} times an hour"
         return past_limit(Code.APPROVAL_LIMIT, limit)

@@ -309,6 +309,8 @@ class Call(OfRun, table=True):
     attempts: int = 0
     retry_at: float | None = None
     """If its service was busy, the time before which it is not tried again."""
+    beside: int | None = None
+    """If it began while earlier calls of its batch were under way, the position of the first of those."""
     tool_digest: str | None = None
     idempotent: bool | None = None
     """These two are what was true of its tool at the first attempt."""

@@ -1,6 +1,7 @@
 """Sharing one worker between people, and between working and waiting.
 
 `worker.threads` runs work at once. A run that waits for the model is not working, so others start beside it.
+They also start beside a long list, which then waits between two of its calls until a thread is free.
 """
 
 import threading
@@ -16,6 +17,8 @@ from sayso.worker.claiming import is_last_try
 
 RUNS_PER_THREAD = 2
 """No new run starts in a worker that has this many for each thread, which bounds its model calls."""
+LONG_LIST = 3
+"""A run gives way to others once it has come to this many calls in a row."""
 
 
 class Capacity:
@@ -30,6 +33,9 @@ class Capacity:
         """The leases whose scripts are only waiting."""
         self._standing_by: set[Lease] = set()
         """The leases of runs that wait for the model, or for a short time to pass."""
+        self._calls: Counter[Lease] = Counter()
+        """How many calls each run has come to since it was claimed, or last waited for people."""
+        self._giving_way: set[Lease] = set()
         self._suspect: Run | None = None
         """The run that is on its last try. Only one may be, so that its crash fails no other for good."""
         self._turned_away: dict[str, None] = {}
@@ -50,7 +56,34 @@ class Capacity:
         with self._changed:
             background.start_in_thread(counted)
             self._jobs += 1
-            self._changed.wait_for(lambda: self._jobs - len(self._standing_by) < self._threads)
+            self._changed.wait_for(self._has_room_for_job)
+
+    @property
+    def _at_work(self) -> int:
+        return self._jobs - len(self._standing_by) - len(self._giving_way)
+
+    def _has_room_for_job(self) -> bool:
+        active = self._jobs - len(self._standing_by)
+        lists = sum(
+            calls >= LONG_LIST for lease, calls in self._calls.items() if lease not in self._standing_by
+        )
+        return active - lists < self._threads and active < RUNS_PER_THREAD * self._threads
+
+    def should_give_way(self, lease: Lease) -> bool:
+        """Ask before each call. True if the run is a long list, and another has started in its place."""
+        with self._changed:
+            self._calls[lease] += 1
+            if self._calls[lease] == LONG_LIST:
+                self._changed.notify_all()
+            return self._calls[lease] >= LONG_LIST and self._at_work > self._threads
+
+    def give_way(self, lease: Lease) -> None:
+        """Wait until a thread is free, or the run must stop."""
+        with self._changed:
+            self._giving_way.add(lease)
+            while self._at_work >= self._threads and not lease.lost and not self.stopping.is_set():
+                self._changed.wait(0.1)
+            self._giving_way.discard(lease)
 
     def wait_for_jobs(self, seconds: float) -> None:
         with self._changed:
@@ -110,11 +143,14 @@ class Capacity:
             yield
         finally:
             self._leases.discard(lease)
+            with self._changed:
+                del self._calls[lease]
 
     @contextmanager
     def warm_place(self, lease: Lease) -> Iterator[bool]:
         """Whether a script may keep its thread while it waits."""
         with self._changed:
+            del self._calls[lease]
             if kept := len(self._warm) < self._threads // 2:
                 self._warm.add(lease)
         try:

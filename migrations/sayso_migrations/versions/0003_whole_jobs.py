@@ -20,6 +20,7 @@ def upgrade() -> None:
     _repeats()
     _waits()
     _privacy()
+    _calls_side_by_side()
 
 
 def _privacy() -> None:
@@ -45,6 +46,10 @@ def _repeats() -> None:
     op.drop_index("ix_proposals_asked", "proposals")
     op.create_index("ix_proposals_asked", "proposals", ["asked_fingerprint", "run_id"])
     op.create_index("ix_proposals_fingerprint", "proposals", ["fingerprint", "state"])
+
+
+def _calls_side_by_side() -> None:
+    op.add_column("calls", sa.Column("beside", sa.Integer()))
 
 
 def _waits() -> None:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from sayso_sandbox.runtime.determinism import hash_by_first_use
 
-_BUILT_INS = ("load", "save_file", "rows", "text", "attachment")
+_BUILT_INS = ("call_each", "load", "save_file", "rows", "text", "attachment")
 
 
 class Envelope(dict[str, Any]):

@@ -20,13 +20,23 @@ _has_placeholder = False
 
 def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
     """Run a tool. Returns {"ok": True, "result": ...} or {"ok": False, "error": {...}}."""
-    label = _as_name(name)
-    try:
-        text = json.dumps(placeholder.as_arguments(arguments) if _has_placeholder else arguments)
-    except (TypeError, ValueError, RecursionError) as error:
-        text = f"<not JSON: {error}>".encode("ascii", "backslashreplace").decode()
-    label, text = label[: protocol.MAX_NAME_CHARACTERS], text[: protocol.MAX_ARGUMENT_BYTES]
-    return Envelope(_ask(Call(label, text, False, _guesses(), clock.slept)))
+    label, text = _as_name(name)[: protocol.MAX_NAME_CHARACTERS], _as_json(arguments)
+    return _envelope(label, text, _ask(Call(label, text, False, _guesses(), clock.slept)))
+
+
+def call_each(name: object, list_of_arguments: Any) -> list[Any]:
+    """Make independent calls of one tool. Returns what `call` would for each, in order."""
+    if isinstance(list_of_arguments, str | bytes | dict):
+        raise TypeError("call_each takes a tool's name, then a list with the arguments of each call")
+    label, texts = _as_name(name)[: protocol.MAX_NAME_CHARACTERS], [*map(_as_json, list_of_arguments)]
+    if len(lines := "\n".join(texts)) > protocol.MAX_EACH_BYTES:
+        raise ValueError(f"call_each takes at most {protocol.MAX_EACH_BYTES >> 20} MB of arguments in all")
+    envelopes: list[Any] = []
+    while left := texts[len(envelopes) :]:
+        page = _ask(Call(label, "" if envelopes else lines, False, _guesses(), clock.slept, each=True))
+        answers = page[1:].split(b"\n") if page[:1] == protocol.PAGE else [page.copy() for _ in left]
+        envelopes += (_envelope(label, text, answer) for text, answer in zip(left, answers, strict=False))
+    return envelopes
 
 
 def load(handle: object) -> Any:
@@ -34,7 +44,7 @@ def load(handle: object) -> Any:
     label = _as_name(handle)
     if _has_placeholder and PLACEHOLDER_MARKER in label:
         _stop_rehearsal()
-    envelope = _ask(Load(label[: protocol.MAX_NAME_CHARACTERS]))
+    envelope = _parsed(_ask(Load(label[: protocol.MAX_NAME_CHARACTERS])))
     if not envelope["ok"]:
         raise LookupError(envelope["error"]["message"])
     return envelope["result"]
@@ -70,6 +80,15 @@ def _as_name(value: object) -> str:
     return str.__str__(value) if isinstance(value, str) else repr(value)
 
 
+def _as_json(arguments: object) -> str:
+    """One line of ASCII."""
+    try:
+        text = json.dumps(placeholder.as_arguments(arguments) if _has_placeholder else arguments)
+    except (TypeError, ValueError, RecursionError) as error:
+        text = f"<not JSON: {error}>".encode("ascii", "backslashreplace").decode().replace("\n", " ")
+    return text[: protocol.MAX_ARGUMENT_BYTES]
+
+
 def _stop_rehearsal() -> NoReturn:
     finish(Exit("stopped", "The script needed the result of a call that a rehearsal does not make."))
 
@@ -81,20 +100,24 @@ def _guesses() -> int:
     return min(guessing.count(), 255)
 
 
-def _ask(request: Call | Load) -> Any:
-    global _has_placeholder
+def _ask(request: Call | Load) -> bytearray:
     _send(request)
     try:
-        answer = receive()
+        return receive()
     except MemoryError:
         # Half an answer is left in the pipe, so the script cannot be allowed to catch this and go on.
         finish(Exit("failed", "The script ran out of memory while it received a result."))
-    if answer[:1] == protocol.PLACEHOLDER and isinstance(request, Call):
-        _has_placeholder = True
-        return {
-            "ok": True,
-            "result": placeholder.result_of(f"{request.name} {request.arguments}", answer[1:]),
-        }
+
+
+def _envelope(name: str, arguments: str, answer: bytearray) -> Envelope:
+    global _has_placeholder
+    if answer[:1] != protocol.PLACEHOLDER:
+        return Envelope(_parsed(answer))
+    _has_placeholder = True
+    return Envelope(ok=True, result=placeholder.result_of(f"{name} {arguments}", answer[1:]))
+
+
+def _parsed(answer: bytearray) -> Any:
     del answer[:1]
     return json.loads(answer)
 

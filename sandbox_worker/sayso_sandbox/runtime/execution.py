@@ -41,7 +41,13 @@ def prepare() -> None:
     """The part of a script's surroundings that is the same for all, set up once in the zygote."""
     concurrency.install()
     site.setquit()
-    replace(builtins, call=channel.call, load=channel.load, save_file=channel.save_file)
+    replace(
+        builtins,
+        call=channel.call,
+        call_each=channel.call_each,
+        load=channel.load,
+        save_file=channel.save_file,
+    )
     replace(builtins, attachment=attachments.attachment, rows=attachments.rows, text=attachments.text)
     warnings.simplefilter("ignore", DeprecationWarning)
     sys.stdout = _unbuffered(1)

@@ -1,12 +1,14 @@
 """Looking up a call's facts, outside the lock. Each read is audited, and its caller sees none of them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sayso.base.outcomes import Code, Outcome
+from sayso.gate import lanes
 from sayso.gate.attempts import context_of
 from sayso.gate.evidence import previews
 from sayso.gate.toolbox import Toolbox
@@ -15,6 +17,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
+from sayso.requests import Postponed
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
@@ -58,6 +61,23 @@ class Lookups:
         except _Missing as missing:
             return replace(case, evidence=missing.evidence)
         return replace(case, evidence=replace(case.evidence, shown=_shown(case)))
+
+    def fetch_ahead(self, cases: Iterable[Case]) -> None:
+        """Fetch these cases' facts side by side. `complete` fetches any that this leaves out."""
+        by_tool: dict[str, dict[str, tuple[Case, CompiledFact, Identity]]] = defaultdict(dict)
+        for case in cases:
+            with suppress(_Missing):
+                for fact in case.policy.facts_for(case.tool):
+                    if (read := _read_for(case, fact, self._spec)).fingerprint not in self._answers:
+                        by_tool[read.tool.name].setdefault(read.fingerprint, (case, fact, read))
+
+        def fetch(wanted: tuple[Case, CompiledFact, Identity]) -> None:
+            if not (pacer := self._toolbox.pacer) or not pacer.place.stopping.is_set():
+                self._answers[wanted[2].fingerprint] = self._fetch(*wanted)
+
+        for tool, reads in by_tool.items():
+            with suppress(Postponed):
+                lanes.for_each(reads.values(), fetch, self._toolbox.concurrency(tool))
 
     def remember(self, case: Case) -> None:
         """Reuse this case's facts for later calls that need the same reads."""

@@ -1,11 +1,13 @@
 """Opening the proposals that wait for a worker: for their dry runs, or for the facts of an edit."""
 
 from functools import partial
+from itertools import groupby
 
 from sayso.approvals import editing, lifecycle, proposals
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code, Outcome
+from sayso.gate import lanes
 from sayso.gate.check import new_case
 from sayso.gate.evidence import previews
 from sayso.gate.evidence.lookups import Lookups
@@ -49,7 +51,8 @@ def _compute_all(
 ) -> None:
     """Add them by proposal id. A tool that hangs costs a whole list one timeout, not one for each call."""
     timed_out: set[str] = set()
-    for proposal in unprepared:
+
+    def compute(proposal: Proposal) -> None:
         if lease.lost:
             raise LeaseLost
         if proposal.tool in timed_out:
@@ -59,6 +62,9 @@ def _compute_all(
             dry_runs[proposal.id] = dry_run = previews.compute(lease, toolbox, proposal)
             if dry_run.outcome.code == Code.TOOL_TIMEOUT:
                 timed_out.add(proposal.tool)
+
+    for tool, neighbours in groupby(unprepared, lambda proposal: proposal.tool):
+        lanes.for_each(neighbours, compute, toolbox.concurrency(tool))
 
 
 def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:

@@ -116,10 +116,6 @@ class ScriptConnection:
         """Answer the last Call or Load with an envelope, as JSON text."""
         self.send(protocol.encode_answer(envelope))
 
-    def answer_with_placeholder(self, **description: object) -> None:
-        """In a rehearsal, answer the last Call with a success whose result is unknown."""
-        self.send(protocol.encode_placeholder(**description))
-
     def send(self, message: bytes) -> None:
         try:
             self._websocket.send(message)

@@ -1,17 +1,18 @@
 """Playing the rest of a script without its writes, to find the steps that a card will show."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.journal import Diverged, Journal
-from sayso.plans.rehearsal import Ended, Rehearsal
+from sayso.plans.rehearsal import Ended, Rehearsal, Supposed
 from sayso.requests import Request
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.pauses import RehearsedPauses
 from sayso.runs.scripts.session import Program, ScriptHost, Session
-from sayso_sandbox.protocol import End
+from sayso_sandbox.protocol import End, encode_placeholder
 
 MAX_FLIPS = 4
 """How many of a rehearsal's guesses are also tried the other way."""
@@ -26,7 +27,7 @@ class _Allowance:
 
     seconds: float
 
-    def next(self, session: Session) -> Request | End:
+    def next(self, session: Session) -> list[Request] | End:
         """Raises TimeoutError when the time is up."""
         deadline = time.monotonic() + self.seconds
         try:
@@ -42,6 +43,8 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
     are also tried the other way.
     """
     journal = Journal.load(host.lease.db, host.lease.run_id, program.call.id)
+    if rehearsal.wants_look_ahead:
+        rehearsal.look_ahead(_expected_calls(host, program, journal))
     allowance = _Allowance(host.limits.script_time)
     flipped: tuple[int, ...] = ()
     guesses = _play(host, program, journal, rehearsal, flipped, allowance)
@@ -54,6 +57,21 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
             rehearsal, flipped, guesses = other, (*flipped, guess), others
     rehearsal.steps[0].exhaustive = not (guesses or rehearsal.incomplete)
     return rehearsal
+
+
+def _expected_calls(host: ScriptHost, program: Program, journal: Journal) -> list[Request]:
+    """The calls that the script would make if every one succeeded. None of them reaches the gate."""
+    expected: list[Request] = []
+    allowance, most = _Allowance(host.limits.script_time), host.limits.run_approvals
+    with (
+        suppress(TimeoutError, SidecarError, Diverged),
+        host.start(program, journal, rehearsal=True) as session,
+    ):
+        while len(expected) < most and isinstance(move := allowance.next(session), list):
+            expected += (request for request in move if not journal.get(request))
+            answers = [journal.outcome(each) or _placeholder(host, each, Supposed(), {}) for each in move]
+            session.answer(answers, counts=False)
+    return expected[:most]
 
 
 def _progress(rehearsal: Rehearsal) -> tuple[int, bool]:
@@ -74,13 +92,19 @@ def _play(
         with host.start(program, journal, rehearsal=True, flipped=flipped) as session:
             examples: dict[str, Any] = {}
             pauses = RehearsedPauses(rehearsal, host.limits)
-            while isinstance(move := allowance.next(session), Request):
+            while isinstance(move := allowance.next(session), list):
                 guesses = session.guesses
-                goes_on = journal.get(move) or pauses.allow(move, session.pause, session.slept)
-                if not goes_on or not _answer(session, move, journal, rehearsal, examples):
-                    pauses.excuse_poll()
-                    return guesses
-                pauses.note_step()
+                answers: list[Outcome | bytes] = []
+                for request in move:
+                    pause = 0 if answers else session.pause
+                    goes_on = journal.get(request) or pauses.allow(request, pause, session.slept)
+                    if not goes_on or not (answer := _answer(host, request, journal, rehearsal, examples)):
+                        pauses.excuse_poll()
+                        return guesses
+                    pauses.note_step()
+                    answers.append(answer)
+                asked = all(journal.was_asked(each) or each.position in rehearsal.asked for each in move)
+                session.answer(answers, counts=not asked)
     except TimeoutError:
         rehearsal.fall_short("the rehearsal ran out of time")
     except (SidecarError, Diverged):
@@ -93,20 +117,22 @@ def _play(
 
 
 def _answer(
-    session: Session, request: Request, journal: Journal, rehearsal: Rehearsal, examples: dict[str, Any]
-) -> bool:
-    """False if the rehearsal can go no further."""
+    host: ScriptHost, request: Request, journal: Journal, rehearsal: Rehearsal, examples: dict[str, Any]
+) -> Outcome | bytes | None:
+    """An outcome or a placeholder. None if the rehearsal can go no further."""
+    if journal.is_unfinished(request) and request.position not in rehearsal.asked:
+        return _placeholder(host, request, Supposed(), examples)  # It began beside the call that now asks.
     answer = journal.outcome(request) or rehearsal.consider(request)
     if isinstance(answer, Ended):
-        return False
-    if isinstance(answer, Outcome):
-        if answer.code == Code.OK and len(answer.envelope) <= MAX_EXAMPLE:
-            examples[request.name] = answer.result
-        session.connection.answer(answer.envelope)
-    else:
-        known = {"example": examples[request.name]} if request.name in examples else {}
-        shape = session.host.result_shapes.get(request.name)
-        session.connection.answer_with_placeholder(
-            call=request.position if answer.referable else None, shape=shape, **known
-        )
-    return True
+        return None
+    if isinstance(answer, Supposed):
+        return _placeholder(host, request, answer, examples)
+    if answer.code == Code.OK and len(answer.envelope) <= MAX_EXAMPLE:
+        examples[request.name] = answer.result
+    return answer
+
+
+def _placeholder(host: ScriptHost, request: Request, supposed: Supposed, examples: dict[str, Any]) -> bytes:
+    known = {"example": examples[request.name]} if request.name in examples else {}
+    position = request.position if supposed.referable else None
+    return encode_placeholder(call=position, shape=host.result_shapes.get(request.name), **known)

@@ -16,12 +16,13 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import following
 from sayso.plans.rehearsal import TooBig
-from sayso.requests import Cleared, Postponed, Request
+from sayso.requests import Cleared, Request
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.pauses import SleepsTooLong, begin_pause, past_sleep_limit
 from sayso.runs.scripts.rehearsal import rehearse
 from sayso.runs.scripts.session import Program, ScriptHost, Session
+from sayso.runs.side_by_side import SideBySide
 from sayso.runs.waiting import checkpoint, retry_later, wait_until, wait_warm, waiting_out
 from sayso.store.states import EventKind, RunKind
 from sayso.store.tables import Call, File, Script
@@ -63,18 +64,19 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
     replayed = len(journal)
     refusal = ""
+    alone = partial(_present, runtime, gate, journal, partial(rehearse, host, program))
     try:
         with host.start(program, journal) as session:
-            while isinstance(move := _next_move(host, session), Request):
-                if not journal.get(move):
-                    _sleep(runtime, session, program, move.position)
-                call = partial(_call, runtime, gate, move, journal, partial(rehearse, host, program))
-                outcome = waiting_out(runtime, lease, call)
-                if outcome.code == Code.CHANGES_REQUESTED:
+            while isinstance(move := _next_move(host, session), list):
+                if not journal.get(move[0]):
+                    _sleep(runtime, session, program, move[0].position)
+                outcomes = waiting_out(runtime, lease, SideBySide(runtime, gate, journal, move, alone).make)
+                if any(outcome.code == Code.CHANGES_REQUESTED for outcome in outcomes):
                     raise _SentBack
-                session.connection.answer(outcome.envelope)
-                if outcome.code != Code.OK:
-                    refusal = _refusal(move, outcome)
+                session.answer(outcomes, counts=not all(map(journal.was_asked, move)))
+                for request, outcome in zip(move, outcomes, strict=False):
+                    if outcome.code != Code.OK and not (refusal and outcome.code == Code.SKIPPED):
+                        refusal = _refusal(request, outcome)
         if session.position < replayed and move.status in ("ok", "failed"):
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
         if move.status == "ok":
@@ -92,13 +94,10 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
     return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
 
 
-def _call(runtime: Runtime, gate: Gate, request: Request, journal: Journal, rehearse: Rehearse) -> Outcome:
-    try:
-        passed = wait_warm(runtime, gate.lease, partial(gate.present, request, journal, rehearse))
-        return gate.execute(passed) if isinstance(passed, Cleared) else passed
-    except Postponed:
-        journal.refresh(request)
-        raise
+def _present(
+    runtime: Runtime, gate: Gate, journal: Journal, rehearse: Rehearse, request: Request
+) -> Outcome | Cleared:
+    return wait_warm(runtime, gate.lease, partial(gate.present, request, journal, rehearse))
 
 
 def _sleep(runtime: Runtime, session: Session, program: Program, position: int) -> None:
@@ -111,10 +110,10 @@ def _sleep(runtime: Runtime, session: Session, program: Program, position: int) 
         wait_until(runtime, lease, begin_pause(lease, program.call.id, position, session.pause, too_long))
 
 
-def _next_move(host: ScriptHost, session: Session) -> Request | End:
+def _next_move(host: ScriptHost, session: Session) -> list[Request] | End:
     """If the sandbox is full, a patient script is tried again later, as when the sandbox is away."""
     move = session.next()
-    if host.patient and (move.busy if isinstance(move, Request) else move.status == "busy"):
+    if host.patient and (move[0].busy if isinstance(move, list) else move.status == "busy"):
         raise SidecarError("The sandbox is full.")
     return move
 

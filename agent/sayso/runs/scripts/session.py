@@ -1,10 +1,12 @@
 """One copy of a script, real or rehearsed, as a stream of requests."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sayso.base.outcomes import CALL_LIMITS, Outcome
 from sayso.config.schema import Limits
 from sayso.gate import handles
 from sayso.gate.journal import Journal
@@ -15,6 +17,7 @@ from sayso.store.tables import Call
 from sayso_sandbox import protocol
 
 MAX_OUTPUT_BYTES = 1024 * 1024
+PAGE_BYTES = 1024 * 1024
 CHECKPOINT_SECONDS = 0.5
 
 
@@ -58,7 +61,7 @@ class ScriptHost:
             started_at=program.started_at,
             time_zone=program.time_zone,
             limits=protocol.Limits(
-                max(limits.script_calls, journal.within_cap),  # The cap may have been lowered since.
+                max(limits.run_calls, replayed),  # The cap may have been lowered since.
                 limits.script_cpu,
                 limits.script_time,
                 limits.script_memory,
@@ -71,15 +74,22 @@ class ScriptHost:
             variables=program.variables,
         )
         with self.sidecar.start(start) as connection, self.lease.stopping_on_loss(connection.close):
-            yield Session(self, program, connection)
+            yield Session(self, program, connection, replayed)
 
 
 class Session:
-    def __init__(self, host: ScriptHost, program: Program, connection: ScriptConnection) -> None:
+    def __init__(
+        self, host: ScriptHost, program: Program, connection: ScriptConnection, replayed: int
+    ) -> None:
         self.host = host
         self._call = program.call
         self.connection = connection
         self._sleeps = program.sleeps
+        self._replayed = replayed
+        self._is_each = False
+        self._unsent: deque[bytes] = deque()
+        """The answers to a `call_each` that its pages so far had no room for."""
+        self._counted = 0
         self.position = 0
         self.slept = 0.0
         self.pause = 0.0
@@ -87,17 +97,19 @@ class Session:
         self.guesses = 0
         """How many a rehearsal had made by its latest call."""
 
-    def next(self, deadline: float = float("inf")) -> Request | protocol.End:
-        """The script's next call, or its end. Raises TimeoutError at the monotonic deadline."""
+    def next(self, deadline: float = float("inf")) -> list[Request] | protocol.End:
+        """The script's next `call` or `call_each`, or its end. Raises TimeoutError at the deadline."""
         while time.monotonic() < deadline:
             self.host.checkpoint()
             match self.connection.receive(CHECKPOINT_SECONDS):
                 case protocol.End() as end:
                     self._note_sleep(end.slept)
                     return end
+                case protocol.Call(each=True) if self._unsent:
+                    self._send_page()
                 case protocol.Call() as call:
                     self._note_sleep(call.slept)
-                    return self._request(call)
+                    return self._requests(call)
                 case protocol.Load(handle=handle):
                     with self.host.lease.db.read() as tx:
                         loaded = handles.load(tx, self._call.run_id, handle)
@@ -108,17 +120,50 @@ class Session:
         if self._sleeps:
             self.pause, self.slept = max(slept - self.slept, 0), max(slept, self.slept)
 
-    def _request(self, call: protocol.Call) -> Request:
+    def answer(self, answers: Sequence[Outcome | bytes], *, counts: bool) -> None:
+        """Answer the latest calls with outcomes or placeholders. The last may be a refusal at a limit.
+
+        `counts` is whether they count, as one, towards `limits.script_calls`.
+        """
+        self._counted += counts
+        self._unsent = deque(map(self._encoded, answers))
+        if self._is_each:
+            self._send_page()
+        else:
+            self.connection.send(self._unsent.pop())
+
+    def _encoded(self, answer: Outcome | bytes) -> bytes:
+        if isinstance(answer, bytes):
+            return answer
+        is_final = answer.code in CALL_LIMITS and self.position >= self._replayed
+        return (protocol.encode_final if is_final else protocol.encode_answer)(answer.envelope)
+
+    def _send_page(self) -> None:
+        page, size, unsent = [], 0, self._unsent
+        while unsent and size < PAGE_BYTES and not unsent[0].startswith(protocol.FINAL):
+            page.append(unsent.popleft())
+            size += len(page[-1])
+        self.connection.send(protocol.encode_page(page) if page else unsent.popleft())
+
+    def _requests(self, call: protocol.Call) -> list[Request]:
+        self.guesses, self._is_each = call.guesses, call.each
+        # So many are refused at the first, whatever the rest may be.
+        most = max(self.host.limits.run_calls, self._replayed) + 1
+        lines = call.arguments.split("\n", most)[:most] if call.each else [call.arguments]
+        return [self._request(call, line, len(lines) - number) for number, line in enumerate(lines, 1)]
+
+    def _request(self, call: protocol.Call, arguments: str, followers: int) -> Request:
         self.position += 1
-        self.guesses = call.guesses
         return Request(
             id=self._call.id.child(self.position),
             batch=self._call.id,
             step=self._call.step,
             position=self.position,
             name=call.name,
-            arguments=call.arguments,
+            arguments=arguments,
             caller="script",
             script_id=self._call.id,
             busy=call.busy,
+            counted=self._counted,
+            followers=followers,
         )

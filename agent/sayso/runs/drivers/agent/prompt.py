@@ -39,10 +39,16 @@ the arguments, and their version stands.
 _SCRIPTS = """
 
 Use run_script when a task loops over items, chains three or more calls, or filters or totals a lot of \
-data. It saves steps, and the approvers get one card for the whole task. A script may make {calls} calls. \
+data. It saves steps, and the approvers get one card for the whole task. \
 Its result's "writes" is Sayso's own record of what ran and what did not: trust that over what it printed. \
-A tool's description ends with the shape of its result, where that is known, so you need not look first. For \
-one or two calls, call the tool directly."""
+A tool's description ends with the shape of its result, where that is known, so you need not look first. \
+Where it does not, the shape is unknown: look at one result of a read before you rely on its keys, and use \
+a write's result only if you must. For one or two calls, call the tool directly.
+
+A run may make {limits.run_calls} calls, of which {limits.run_approvals} may need approval, and more scripts \
+do not raise that. A script may make {limits.script_calls} calls that need no approval, and a call_each \
+counts as one of those. So read with call_each, and put all the writes in the same script. A script can also \
+sleep, poll and follow pages."""
 
 _ON_DEMAND = """
 
@@ -84,7 +90,7 @@ def brief(
     hosted = [tool.name for tool in defined if config.hosted_scripts and is_hosted(tool)]
     system = _SYSTEM
     if RUN_SCRIPT in own:
-        system += _SCRIPTS.format(calls=config.limits.script_calls)
+        system += _SCRIPTS.format(limits=config.limits)
     if on_demand:
         system += _ON_DEMAND.format(names=", ".join(tool.name for tool in tools))
     if instructions:

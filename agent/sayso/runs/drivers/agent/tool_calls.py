@@ -1,8 +1,8 @@
 """Answering the calls in one of the model's replies, in order."""
 
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import handles
@@ -12,14 +12,13 @@ from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
 from sayso.models.wire import readable
 from sayso.plans.rehearsal import Ended, Rehearsal
-from sayso.requests import Pending, Request
+from sayso.requests import Cleared, Pending, Request
 from sayso.runs.drivers.agent import activation
 from sayso.runs.drivers.performing import perform
 from sayso.runs.runtime import Runtime
+from sayso.runs.side_by_side import SideBySide
 from sayso.runs.waiting import Park, checkpoint
 from sayso.store.ids import CallId
-
-CONCURRENT_READS = 8
 
 
 def hosted_script_id(run_id: str, provider_id: str) -> str:
@@ -38,23 +37,28 @@ class Caller:
         lease = self._lease
         requests = self._requests(history, reply, step)
         journal = Journal.load(lease.db, lease.run_id, requests[0].batch)
-        outcomes: list[Outcome | Future[Outcome]] = []
-        with ThreadPoolExecutor(CONCURRENT_READS, "sayso-read") as readers:
-            for index, request in enumerate(requests):
+        outcomes: list[Outcome] = []
+
+        def present(request: Request) -> Outcome | Cleared:
+            later = requests[request.id.order[-1] :]
+            passed = self._gate.present(request, journal, partial(_rehearse, later))
+            if isinstance(passed, Pending):
+                raise Park
+            return passed
+
+        for are_reads, neighbours in groupby(requests, self._is_read):
+            if are_reads:
+                outcomes += SideBySide(self._runtime, self._gate, journal, [*neighbours], present).make()
+                continue
+            for request in neighbours:
+                if self._runtime.threads.should_give_way(lease):
+                    self._runtime.threads.give_way(lease)
                 checkpoint(self._runtime, lease)
-                if not (is_read := self._is_read(request)):
-                    outcomes = [*_settled(outcomes)]
-                passed = self._gate.present(request, journal, partial(_rehearse, requests[index + 1 :]))
-                if isinstance(passed, Pending):
-                    raise Park
-                if isinstance(passed, Outcome):
-                    outcomes.append(passed)
-                elif is_read and len(requests) > 1:
-                    outcomes.append(readers.submit(self._gate.execute, passed))
-                else:
-                    outcomes.append(perform(self._runtime, self._gate, passed))
-        settled = _settled(outcomes)
-        return ToolResults(results=tuple(map(_result, (call.id for call in reply.calls), requests, settled)))
+                passed = present(request)
+                outcomes.append(
+                    passed if isinstance(passed, Outcome) else perform(self._runtime, self._gate, passed)
+                )
+        return ToolResults(results=tuple(map(_result, (call.id for call in reply.calls), requests, outcomes)))
 
     def _requests(self, history: list[Turn], reply: Reply, step: int) -> list[Request]:
         run_id = self._lease.run_id
@@ -87,12 +91,8 @@ class Caller:
         return tool is not None and tool.scope == "read" and not tool.is_own
 
 
-def _settled(outcomes: list[Outcome | Future[Outcome]]) -> list[Outcome]:
-    """Raises Postponed if a read was, so that no later write overtakes it."""
-    return [each.result() if isinstance(each, Future) else each for each in outcomes]
-
-
 def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:
+    rehearsal.look_ahead(later)
     for request in later:
         if isinstance(rehearsal.consider(request), Ended):
             return

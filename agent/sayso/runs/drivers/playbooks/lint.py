@@ -44,8 +44,10 @@ def calls_of(function: str, source: str) -> list[ast.Call]:
 
 
 def tools_named(source: str) -> Iterator[tuple[int, str]]:
-    """The line and the tool of each `call("name", ...)`."""
-    for call in calls_of("call", source):
+    """The line and the tool of each `call("name", ...)` and `call_each("name", ...)`."""
+    for call in sorted(
+        calls_of("call", source) + calls_of("call_each", source), key=lambda call: call.lineno
+    ):
         match call.args:
             case [ast.Constant(str(name)), *_]:
                 yield call.lineno, name
