@@ -15,7 +15,7 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.plans import holds, references
 from sayso.plans.following import Plan, may_write
 from sayso.plans.steps import Step
-from sayso.policy.assess import Allow, Ask, Refuse, duplicate
+from sayso.policy.assess import Allow, Ask, Refuse
 from sayso.policy.cases import Case
 from sayso.policy.history import is_repeat
 from sayso.policy.rules import Requirement
@@ -204,7 +204,7 @@ class Rehearsal:
         if fingerprint in self._fingerprints and is_repeat(
             ledger.run.kind, Code.OK, write_between=write_between
         ):
-            repeat = duplicate(Code.OK, None).outcome
+            repeat = Outcome.error(Code.DUPLICATE_CALL, "The same call comes earlier in this job.")
             return self._end_at_script_cap(assessor, request) or self._refused(
                 request, key, fingerprint, repeat
             )

@@ -98,7 +98,7 @@ class Session:
         """How many a rehearsal had made by its latest call."""
 
     def next(self, deadline: float = float("inf")) -> list[Request] | protocol.End:
-        """The script's next `call` or `call_each`, or its end. Raises TimeoutError at the deadline."""
+        """The next `call` or `call_each`, or the end. Raises TimeoutError at the monotonic deadline."""
         while time.monotonic() < deadline:
             self.host.checkpoint()
             match self.connection.receive(CHECKPOINT_SECONDS):
