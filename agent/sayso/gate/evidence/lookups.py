@@ -17,7 +17,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
-from sayso.requests import Postponed
+from sayso.requests import Postponed, Wait
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
@@ -47,6 +47,8 @@ class Lookups:
         self._lease = lease
         self._toolbox = toolbox
         self._answers: dict[str, _Answer] = {}
+        self._busy: dict[str, Wait] = {}
+        """By tool, the wait that stopped `fetch_ahead`. It holds for the reads that are left."""
 
     def complete(self, case: Case) -> Case:
         """The case with all that its rules and its card need, or with why that cannot be had."""
@@ -76,8 +78,10 @@ class Lookups:
                 self._answers[wanted[2].fingerprint] = self._fetch(*wanted)
 
         for tool, reads in by_tool.items():
-            with suppress(Postponed):
+            try:
                 lanes.for_each(reads.values(), fetch, self._toolbox.concurrency(tool))
+            except Postponed as postponed:
+                self._busy[tool] = postponed.wait
 
     def remember(self, case: Case) -> None:
         """Reuse this case's facts for later calls that need the same reads."""
@@ -95,6 +99,8 @@ class Lookups:
     def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
         read = _read_for(case, fact, self._spec)
         if read.fingerprint not in self._answers:
+            if wait := self._busy.get(read.tool.name):
+                raise Postponed(wait)
             self._answers[read.fingerprint] = self._fetch(case, fact, read)
         if (answer := self._answers[read.fingerprint]).outcome.code != Code.OK:
             raise _not_looked_up(fact, answer.outcome.message)
