@@ -12,6 +12,7 @@ BENCHMARKS = {
     "speed": ("Calls and resumes, beside the peers", "speed:rows"),
     "growth": ("Longer scripts", "growth:rows"),
     "lists": ("Longer lists on one card", "lists:rows"),
+    "jobs": ("Jobs of real size", "jobs:rows"),
     "rates": ("A long list, on an API with a rate limit", "rates:rows"),
     "waiting": ("Many runs waiting for approval", "waiting:rows"),
     "burst": ("A burst from Slack", "burst:rows"),

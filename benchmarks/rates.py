@@ -29,11 +29,6 @@ schema = {{ required = ["id"], properties.id.type = "integer" }}
 
 [tools.move]
 rate = "{rate}/s"
-
-[limits]
-script_calls = 1000
-run_calls = 2000
-run_approvals = 1000
 """
 
 

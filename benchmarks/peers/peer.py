@@ -5,9 +5,11 @@ are asynchronous if that saves a thread, and a resume happens in the same warm p
 or record of the decision.
 """
 
+import asyncio
 import sqlite3
 import time
 import uuid
+from collections.abc import Iterator
 from importlib.metadata import version
 
 TASK = "Do the task"
@@ -15,11 +17,12 @@ ANSWER = "All done."
 
 
 class Peer:
-    """`step` needs no approval, and `send` does. A subclass's tools call `on_step` and `on_send`."""
+    """`step` needs no approval, and `send` does. A subclass's tools call the `on_` methods."""
 
     package: str
     setup: str
     connection: sqlite3.Connection
+    at_once: int | None = None
 
     def begin(self, run_id: str) -> None:
         """Run until the model answers or a call needs approval, and leave the state on disk."""
@@ -53,9 +56,27 @@ class Peer:
         assert (self._steps, len(self._sent_at)) == (steps, 1)
         return (self._sent_at[0] - began) * 1000
 
-    def next_call(self) -> tuple[int, str] | None:
-        """The scripted model's next move: a number and a tool's name, or None to answer."""
-        return next(self._calls, None)
+    def reads_ms(self, reads: int, seconds: float, at_once: int) -> float:
+        """The model asks for them all in one reply, which saves the peer every round but one."""
+        run_id = self._plan([])
+        self._replies = iter([[(n, "fetch") for n in range(reads)]])
+        self.read_seconds, self.at_once, self._room = seconds, at_once, asyncio.Semaphore(at_once)
+        self.fetched: list[int] = []
+        began = time.perf_counter()
+        self.begin(run_id)
+        took = time.perf_counter() - began
+        assert len(self.fetched) == reads
+        return took * 1000
+
+    def next_calls(self) -> list[tuple[int, str]]:
+        """The scripted model's next reply: a number and a tool's name for each call, or none to answer."""
+        return next(self._replies, [])
+
+    async def on_fetch(self, n: int) -> str:
+        async with self._room:
+            await asyncio.sleep(self.read_seconds)
+        self.fetched.append(n)
+        return "ok"
 
     def on_step(self) -> str:
         self._steps += 1
@@ -66,7 +87,8 @@ class Peer:
         return "ok"
 
     def _plan(self, tools: list[str]) -> str:
-        self._calls = enumerate(tools)
+        self.at_once = None
+        self._replies: Iterator[list[tuple[int, str]]] = ([call] for call in enumerate(tools))
         self._steps = 0
         self._sent_at: list[float] = []
         return uuid.uuid4().hex

@@ -32,7 +32,7 @@ class Harness(Peer):
         self._loop.run(self._agent.run(TASK))
 
     async def _reply(self, messages: Any, info: Any) -> ModelResponse:
-        if steps := len(list(iter(self.next_call, None))):
+        if steps := len(list(iter(self.next_calls, []))):
             return reply(ToolCallPart("run_code", {"code": f"for n in range({steps}):\n    await step(n=n)"}))
         return reply(TextPart(ANSWER))
 

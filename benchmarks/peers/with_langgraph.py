@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from benchmarks.remote import serve
 
 
 class ScriptedModel(BaseChatModel):
-    next_call: Callable[[], tuple[int, str] | None]
+    next_calls: Callable[[], list[tuple[int, str]]]
 
     @property
     def _llm_type(self) -> str:
@@ -28,11 +29,8 @@ class ScriptedModel(BaseChatModel):
         return self
 
     def _generate(self, messages: Any, stop: Any = None, **options: Any) -> ChatResult:
-        if call := self.next_call():
-            n, name = call
-            message = AIMessage("", tool_calls=[{"id": f"call_{n}", "name": name, "args": {"n": n}}])
-        else:
-            message = AIMessage(ANSWER)
+        calls = [{"id": f"call_{n}", "name": name, "args": {"n": n}} for n, name in self.next_calls()]
+        message = AIMessage("", tool_calls=calls) if calls else AIMessage(ANSWER)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
 
@@ -49,12 +47,18 @@ class LangGraph(Peer):
             """Do nothing, once approved."""
             return self.on_send()
 
+        def fetch(n: int) -> str:
+            """Take a while."""
+            time.sleep(self.read_seconds)
+            self.fetched.append(n)
+            return "ok"
+
         self.connection = sqlite3.connect(path, check_same_thread=False)
         saver = SqliteSaver(self.connection)
         saver.setup()
         self._agent = create_agent(
-            ScriptedModel(next_call=self.next_call),
-            [step, send],
+            ScriptedModel(next_calls=self.next_calls),
+            [step, send, fetch],
             middleware=[HumanInTheLoopMiddleware({"send": True})],
             checkpointer=saver,
         )
@@ -67,7 +71,8 @@ class LangGraph(Peer):
 
     def _invoke(self, run_id: str, given: Any) -> None:
         # By default a checkpoint is written while the next step already runs, and a crash can lose it.
-        self._agent.invoke(given, {"configurable": {"thread_id": run_id}}, durability="sync")
+        config = {"configurable": {"thread_id": run_id}, "max_concurrency": self.at_once}
+        self._agent.invoke(given, config, durability="sync")
 
 
 if __name__ == "__main__":

@@ -24,21 +24,24 @@ from benchmarks.remote import serve
 
 
 class ScriptedModel(Model):
-    def __init__(self, next_call: Callable[[], tuple[int, str] | None]) -> None:
-        self._next_call = next_call
+    def __init__(self, next_calls: Callable[[], list[tuple[int, str]]]) -> None:
+        self._next_calls = next_calls
 
     async def get_response(self, *arguments: Any, **options: Any) -> ModelResponse:
-        if call := self._next_call():
-            n, name = call
-            item = ResponseFunctionToolCall(
+        items: list[Any] = [
+            ResponseFunctionToolCall(
                 type="function_call", call_id=f"call_{n}", name=name, arguments=json.dumps({"n": n})
             )
-        else:
+            for n, name in self._next_calls()
+        ]
+        if not items:
             text = ResponseOutputText(type="output_text", text=ANSWER, annotations=[])
-            item = ResponseOutputMessage(
-                type="message", id="answer", role="assistant", status="completed", content=[text]
+            items.append(
+                ResponseOutputMessage(
+                    type="message", id="answer", role="assistant", status="completed", content=[text]
+                )
             )
-        return ModelResponse([item], Usage(), None)
+        return ModelResponse(items, Usage(), None)
 
     def stream_response(self, *arguments: Any, **options: Any) -> NoReturn:
         raise NotImplementedError
@@ -59,8 +62,13 @@ class OpenAIAgents(Peer):
             """Do nothing, once approved."""
             return self.on_send()
 
+        @function_tool
+        async def fetch(n: int) -> str:
+            """Take a while."""
+            return await self.on_fetch(n)
+
         self._loop = asyncio.Runner()
-        self._agent = Agent("bench", model=ScriptedModel(self.next_call), tools=[step, send])
+        self._agent = Agent("bench", model=ScriptedModel(self.next_calls), tools=[step, send, fetch])
         self._session = SQLiteSession("none yet", path)
         # The session's own connection, so that the settings reported are those that it writes with.
         self.connection = self._session._get_connection()

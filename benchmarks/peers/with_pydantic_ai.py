@@ -28,11 +28,15 @@ class PydanticAI(Peer):
             """Do nothing, once approved."""
             return self.on_send()
 
+        async def fetch(n: int) -> str:
+            """Take a while."""
+            return await self.on_fetch(n)
+
         self.connection = connect(path, TABLE)
         self._loop = asyncio.Runner()
         self._agent = Agent(
             FunctionModel(self._reply),
-            tools=[Tool(step), Tool(send, requires_approval=True)],
+            tools=[Tool(step), Tool(send, requires_approval=True), Tool(fetch)],
             output_type=[str, DeferredToolRequests],
         )
 
@@ -57,13 +61,13 @@ class PydanticAI(Peer):
                     saved += len(new)
 
     async def _reply(self, messages: Any, info: Any) -> ModelResponse:
-        call = self.next_call()
-        return reply(ToolCallPart(call[1], {"n": call[0]}, f"call_{call[0]}") if call else TextPart(ANSWER))
+        calls = [ToolCallPart(name, {"n": n}, f"call_{n}") for n, name in self.next_calls()]
+        return reply(*calls) if calls else reply(TextPart(ANSWER))
 
 
-def reply(part: ToolCallPart | TextPart) -> ModelResponse:
+def reply(*parts: ToolCallPart | TextPart) -> ModelResponse:
     # Given no usage, FunctionModel would estimate it from the whole history, which a real model does not.
-    return ModelResponse([part], usage=RequestUsage(input_tokens=1, output_tokens=1))
+    return ModelResponse(parts, usage=RequestUsage(input_tokens=1, output_tokens=1))
 
 
 if __name__ == "__main__":
