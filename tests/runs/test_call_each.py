@@ -163,6 +163,15 @@ def test_a_failure_holds_the_rest_although_the_writes_beside_it_succeeded(team, 
     assert (run.outcomes(), len(run.events("hold.%"))) == (["ok", "tool_failed"] + ["ok"] * 6, 1)
 
 
+def test_an_allowed_write_does_not_begin_beside_an_edited_one(team):
+    team.start(f'{BY_FOUR}{ALLOWED}when = "args.n == 1"', tools=(customers := Customers()).tools)
+    run = team.ask(each("move", 2))
+    team.edit(run.card().items[0], n=7)
+    team.approve(run.card())
+    until(lambda: len(run.cards()) == 2, "a card for the allowed write")
+    assert customers.moved == [7]
+
+
 def test_a_write_repeated_in_a_call_each_runs_once(team):
     team.start(BY_FOUR, tools=(customers := Customers()).tools)
     run = team.ask(script("call_each('move', [{'n': n} for n in (0, 1, 2, 1)])"))

@@ -149,6 +149,8 @@ class Gate:
             is_step = checked.proposal or case.tool.scope == "write"
             if request.beside and is_step and not journal.plan.comes_next(case.call.listed_as, after=key):
                 break
+            if case.call.edited:
+                break
             if checked.proposal and checked.proposal.preview:
                 return group or [(request, checked)]
             group.append((request, checked))

@@ -94,6 +94,8 @@ class SideBySide:
         if isinstance(passed, Outcome):
             self._end(request, passed)
         elif self._width > 1:
+            if passed.call.edited_fingerprint:  # How an edited call ends bears on the steps after it.
+                self._next_is_alone = True
             self._lanes.start(request, partial(self._run, passed))
         else:
             self._end(request, self._gate.record([self._run(passed)])[0])
