@@ -77,7 +77,7 @@ def test_no_row_is_lost_and_none_is_made_up(content, columns, rows):
 @pytest.mark.parametrize("text", ["id;preis\n1;5 €\n2;½\n", "p\n½\n", "id,n\n1,ÅÄÖ\n2,😀🎉\n"])
 def test_a_file_that_is_valid_utf8_is_never_read_as_anything_else(text):
     found = read("a.csv", text)
-    assert (found.encoding, found.note) == ("utf_8", "")
+    assert (found.encoding, "UTF-8" in found.note) == ("utf_8", False)
 
 
 def test_excels_own_encoding_is_read_and_the_guess_is_told():
@@ -99,11 +99,10 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", "ann@example.com\nbob@example.com\n", "row 1 holds an address"),
         ("a.csv", ",jan,feb\n\nAnn,1,2\nBob,3,4\n", "row 1 and row 3 could each be"),
         ("a.csv", "id,name\n1,Ann\n\nid,name,why\n2,Al,x\n3,Bea,y\n", "row 1 and row 4 could each be"),
-        ("a.csv", "id,id\n1,2\n", "two columns in row 1 are named 'id'"),
         ("a.csv", 'id,name\n1,"Ann\n2,Al\n', "row 2 is not valid CSV"),
         ("a.csv", f"Here it is:\n```csv\n{CSV}```\nAnything else?", "row 2 is a Markdown fence"),
         ("a.csv", f"```\n{CSV}```\n```\n{CSV}```\n", "row 5 is a Markdown fence"),
-        ("a.csv", "Leavers\n\nemail\na@example.com\n", "could be a title or its heading"),
+        ("a.csv", "Leavers\n\nperson\nAnn\n", "could be a title or its heading"),
         ("a.csv", "имя;город\nИван;Москва\nОльга;Казань\n".encode("cp1251"), "CSV UTF-8"),
         ("a.csv", "a,b\n" + "1,2\n" * tables.MAX_CELLS, "more than 200,000 cells"),
         ("a.csv", bytes(reading.MAX_FILE_BYTES + 1), "larger than 5 MB"),

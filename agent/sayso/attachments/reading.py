@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from charset_normalizer import from_bytes
 
-from sayso.attachments import documents, tables, workbook
+from sayso.attachments import documents, tables, text_tables, workbook
 from sayso.attachments.documents import PICTURED_PAGES, Document
 from sayso.attachments.tables import Table, Unreadable
 from sayso.base.scrubbing import Scrubber
@@ -24,6 +24,7 @@ TOO_LARGE = f"it is larger than {MAX_FILE_BYTES // 1024**2} MB, which is the lim
 TOO_MANY = f"a task can have at most {MAX_FILES} files"
 
 _GUESSED_ENCODING = "cp1252"
+_NOTED_SHEETS = 10
 _TEXT_TABLES = (".csv", ".tsv")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _DOCUMENTS = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -148,11 +149,36 @@ def _read_document(name: str, content: bytes, scrubber: Scrubber) -> Reading:
 
 
 def _read_workbook(name: str, content: bytes, scrubber: Scrubber) -> Reading:
-    found = scrubber.data(workbook.read_sheets(content))
-    sheets = {title: _table(partial(tables.from_lines, lines)) for title, lines in found.items()}
-    if not any(isinstance(sheet, Table) for sheet in sheets.values()):
-        raise Unreadable(next(iter(sheets.values()), "it is empty"))
-    return Reading(name, content, sheets=sheets)
+    book: workbook.Book = scrubber.data(workbook.read(content))
+    sheets = {title: _table(partial(_table_of_sheet, sheet)) for title, sheet in book["sheets"].items()}
+    if not any(isinstance(table, Table) for table in sheets.values()):
+        raise Unreadable(next(iter(sheets.values()), "no visible sheet holds anything"))
+    notes = [
+        note
+        for title, table in sheets.items()
+        if (
+            note := _table_note(
+                name if len(sheets) == 1 else f"the sheet {title[:MAX_NAME]!r} of {name}", table
+            )
+        )
+    ]
+    if len(notes) > _NOTED_SHEETS:
+        notes[_NOTED_SHEETS:] = ["Later sheets also have parts that are left out or assumed."]
+    if hidden := book["hidden_sheets"]:
+        notes.append(f"Sayso leaves out {count(hidden, 'hidden sheet')} of {name}.")
+    return Reading(name, content, sheets=sheets, note=" ".join(notes))
+
+
+def _table_of_sheet(sheet: workbook.Sheet) -> Table:
+    counts = {"hidden row": sheet["hidden_rows"], "hidden column": sheet["hidden_columns"]}
+    hidden = " and ".join(count(number, noun) for noun, number in counts.items() if number)
+    try:
+        table = tables.from_lines(sheet["lines"], sheet["doubts"])
+    except Unreadable as cause:
+        raise Unreadable(f"without its {hidden}, {cause}" if hidden else cause) from None
+    if hidden:
+        table.remarks.append(f"Sayso reads only what is visible, and leaves out {hidden}.")
+    return table
 
 
 def _read_text(name: str, content: bytes, scrubber: Scrubber, *, is_table: bool) -> Reading:
@@ -161,15 +187,20 @@ def _read_text(name: str, content: bytes, scrubber: Scrubber, *, is_table: bool)
         raise Unreadable(_NOT_TEXT)
     if (scrubbed := scrubber.text(text)) != text:
         content = scrubbed.encode(encoding)
-    table, note = _table(partial(tables.from_csv, scrubbed)), ""
-    if is_table and isinstance(table, str):
-        note = _cannot_read(f"the rows of {name}", table)
-    elif encoding == _GUESSED_ENCODING:
-        note = (
+    table = _table(partial(tables.from_lines, text_tables.split(scrubbed)))
+    notes = [_table_note(name, table)] if is_table else []
+    if encoding == _GUESSED_ENCODING:
+        notes.append(
             f"{name} is not in UTF-8, so Sayso read it as Western European (Windows-1252). "
             "If its accented letters come out wrong, save it as UTF-8 and send it again."
         )
-    return Reading(name, content, encoding, {"": table}, note)
+    return Reading(name, content, encoding, {"": table}, " ".join(filter(None, notes)))
+
+
+def _table_note(what: str, table: Table | str) -> str:
+    if isinstance(table, str):
+        return _cannot_read(f"the rows of {what}", table)
+    return f"About {what}: {' '.join(table.remarks)}" if table.remarks else ""
 
 
 def _decode(content: bytes) -> tuple[str, str]:
