@@ -107,6 +107,7 @@ def test_the_note_for_the_person_counts_the_hidden_rows():
         (f"{PAY},350\n", "row 4 looks like a total"),
         ("name;betrag\nAda;1,50\nSumme;1,50\n", "row 3 looks like a total"),
         ("|name|amount|\n|-|-|\n|Ada|1|\n|**Total**|**1**|\n", "row 4 looks like a total"),
+        ("name,amount,weight\n,$,kg\nAda,1,2\nBob,3,4\n", "row 2 does not fit"),
         (f"{PAY}Exported by Ann\n", "row 4 does not fit"),
         (f"{PAY}\nAmounts are in euros,\n", "row 5 does not fit"),
         (f"{PAY}\nteam,lead\nSales,Cy\n", "row 5 does not fit"),

@@ -268,11 +268,18 @@ def _refuse_other_rows(header: _Row, body: list[_Row], used: list[int]) -> None:
             is_odd = bool(misfits) and (is_cut_short or stands_apart)
         is_second_header = stands_apart and all(map(_USUAL_HEADING.fullmatch, row.values))
         is_second_underline = all("---" in cell and _UNDERLINE.fullmatch(cell) for cell in row.values)
-        if is_odd or is_second_header or is_second_underline:
+        is_units = at == 0 and _holds_units(row, kinds)
+        if is_odd or is_second_header or is_second_underline or is_units:
             raise Unreadable(
                 f"row {row.number} does not fit the headings in row {header.number}, "
                 f"so it could be a note or part of another table. {advice}"
             )
+
+
+def _holds_units(row: _Row, kinds: dict[int, _Kind | None]) -> bool:
+    """Whether the row names nothing, and has a sign or a word, such as $ or kg, above a column of numbers."""
+    above_numbers = [row.cell(at) for at, kind in kinds.items() if kind == _Kind.NUMBER and row.cell(at)]
+    return not row.cell(min(kinds)) and bool(above_numbers) and _Kind.NUMBER not in map(_kind, above_numbers)
 
 
 def _is_labelled_total(row: _Row) -> bool:

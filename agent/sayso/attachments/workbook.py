@@ -84,7 +84,8 @@ def _open(content: bytes) -> Book:
 def _as_seen(sheet: CalamineSheet, layout: Layout) -> Sheet:
     visible: dict[int, dict[int, str]] = {}
     hidden_rows, hidden_columns = set(), set()
-    for number, row in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True), 1):
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             if value == "":
                 continue
