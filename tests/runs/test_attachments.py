@@ -161,7 +161,7 @@ def test_a_workbook_is_opened_within_limits_on_time_and_memory(limit, monkeypatc
     book = openpyxl.Workbook()
     book.active.append(["id"])
     assert not read("a.xlsx", saved(book)).note
-    monkeypatch.setattr(workbook, limit, 0)
+    monkeypatch.setattr(f"sayso.attachments.limited.{limit}", 0)
     assert "Sayso cannot read a.xlsx" in read("a.xlsx", saved(book)).note
 
 

@@ -2,11 +2,7 @@
 
 import datetime
 import io
-import json
 import re
-import resource
-import subprocess
-import sys
 import zipfile
 from collections.abc import Container
 from decimal import Decimal
@@ -17,7 +13,6 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTyp
 from sayso.attachments import limited
 from sayso.attachments.layout import Layout, Package
 from sayso.attachments.tables import MAX_CELLS, TOO_MANY_CELLS, Line, Unreadable
-from sayso_sandbox import bare_environment
 
 MAX_UNPACKED_BYTES = 50 * 1024**2
 MAX_CHARACTERS = 5_000_000

@@ -55,7 +55,7 @@ class Record(SQLModel, registry=registry()):
     @classmethod
     def loaded(cls, columns: dict[str, Any]) -> Self:
         """A row as it was read, with all its columns. It needs no defaults, and none of the ORM's state."""
-        row = cls.__new__(cls)
+        row: Self = cls.__new__(cls)
         vars(row).update(columns)
         return row
 
