@@ -11,6 +11,7 @@ from benchmarks.chaos.jobs import Job
 from sayso.store.states import EventKind
 from sayso.store.tables import Call, Run, calls, events
 from sayso_bot.cards.controls import CSV
+from sayso_bot.delivery.run_messages import DETAILS
 from sayso_bot.on_call.outcomes import DID_NOT_HAPPEN, HAPPENED
 
 
@@ -58,7 +59,7 @@ class Oracle:
             *(
                 f"a message still has buttons: {message.plain[:200]}"
                 for message in self._slack.messages()
-                if set(message.action_ids) - {CSV, HAPPENED, DID_NOT_HAPPEN}
+                if set(message.action_ids) - {CSV, DETAILS, HAPPENED, DID_NOT_HAPPEN}
             ),
         ]
 

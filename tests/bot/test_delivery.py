@@ -262,16 +262,18 @@ def test_the_status_agrees_with_the_card_when_progress_has_no_allowance_left(tea
     finish.set()
 
 
-def test_the_record_shows_what_tells_writes_apart_and_cuts_between_words(team, slack):
+def test_the_record_shows_what_tells_failed_writes_apart_and_cuts_between_words(team, slack):
     @tool(scope="write")
     def write_to(to: str, subject: str, body: str) -> None:
         """Write to someone."""
+        raise ToolError("No.")
 
     team.start(ALLOW_ALL, tools=[write_to])
     slack.start_bot()
     subjects = {"ann": "Hello", "bob": "About the contract that has unfortunately ended"}
-    team.ask(Calls(*(("write_to", {"to": to, "subject": s, "body": "Same"}) for to, s in subjects.items())))
-    record = slack.message("2 changes made").plain
+    letters = [{"to": to, "subject": subject, "body": "Same"} for to, subject in subjects.items()]
+    team.ask(script(f"for letter in {letters}: call('write_to', letter)"))
+    record = slack.message("write_to: 2 failed").plain
     assert "subject: Hello" in record
     assert "to: bob, subject: About the contract that has…" in record
     assert "Same" not in record

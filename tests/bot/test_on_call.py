@@ -103,7 +103,7 @@ def test_an_unknown_outcome_is_closed_once_and_nothing_runs(
     slack.outage(False)
     slack.told(ANN, "has already said")
     slack.settle()
-    assert not any(message.action_ids for message in slack.messages())
+    assert {action for message in slack.messages() for action in message.action_ids} == {"sayso_details"}
     assert "found that it" in slack.latest(card).plain
     assert progress in slack.message(run.id, "C0SUPPORT").plain
     until(lambda: "Outcomes to check" not in slack.home(user).plain, "Home to follow")

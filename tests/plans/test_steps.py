@@ -278,9 +278,9 @@ def test_a_step_that_was_shown_as_refused_does_not_run_unasked(team, office):
     assert ([item.proposal.tool for item in run.card().items], len(office.done)) == (["refund"], 1)
 
 
-def test_of_a_step_in_another_channel_a_card_and_its_hold_tell_only_tool_and_status(team, office):
+def test_of_a_step_for_other_approvers_a_card_and_its_hold_tell_only_tool_and_status(team, office):
     rule = f'[[rules]]\ntools = ["send_email"]\naction = "approve"\napprovers = ["{DAN}"]'
-    team.start(f'{rule}\nchannel = "C0FINANCE"', tools=office.tools)
+    team.start(rule, tools=office.tools)
     run = team.ask(Calls(email("bounce"), email("bounce"), refund(1, 9)))
     run.card()
     money, mail = sorted(run.cards(), key=lambda card: card.items[0].proposal.tool)

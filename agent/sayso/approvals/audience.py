@@ -4,11 +4,12 @@ The text belongs where the call's card was posted or, if it had no card, in its 
 see the call in the audit log can open it in private. Anywhere else, only its tool and its outcome appear.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from sayso.approvals import proposals
 from sayso.policy.people import People
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal, Run, Vote
@@ -27,11 +28,15 @@ class Viewer:
     user: str | None = None
     """The person for whom it is opened."""
     is_auditor: bool = False
+    approvers: frozenset[Hashable] = frozenset()
+    """For a card, who decides it. It tells nothing of a call that others decide, even in the same channel."""
 
     @classmethod
     def of_cards(cls, shown: Iterable[Proposal]) -> Self:
         """The readers of the cards that show these proposals."""
-        return cls(frozenset(need["channel"] for each in shown for need in each.requirements))
+        alike = {repr(each.requirements): each for each in shown}  # A long list has few kinds of them.
+        needed = [need for each in alike.values() for need in proposals.requirements(each)]
+        return cls(frozenset(need.channel for need in needed), approvers=proposals.audience(needed))
 
     @classmethod
     def person(cls, people: People, user: str, answered_in: Iterable[Place] = ()) -> Self:
@@ -62,8 +67,10 @@ class Audience:
                 return False
         if not asked and run.is_public:
             return True
-        belongs_in = (Viewer.of_cards(asked) if asked else THREAD).places
-        return self._channels(viewer.places) <= self._channels(belongs_in)
+        own = Viewer.of_cards(asked) if asked else THREAD
+        if asked and not viewer.approvers <= own.approvers:
+            return False
+        return self._channels(viewer.places) <= self._channels(own.places)
 
     def _channels(self, places: Iterable[Place]) -> set[str]:
         return {place or self._run.channel for place in places}
