@@ -1,10 +1,13 @@
 """The main job as a newcomer does it, in a browser."""
 
+import os
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
 from sayso_cli.demo.example.people import ADMIN, BYSTANDER
-from sayso_cli.demo.scripted.plans import MAIN_TASK
+from sayso_cli.demo.scripted.plans import MAIN_TASK, REVISION
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
@@ -42,3 +45,29 @@ def test_the_main_job_declined_and_then_approved():
         find("composer").fill("/sayso-audit tool:send_email outcome:ok")
         page.keyboard.press("Enter")
         expect(find("messages")).to_contain_text("approved by @Cat Chen")
+
+
+def test_the_main_job_sent_back_and_revised():
+    with running_demo({}) as demo, browser_page(height=1300) as page:
+        thread, modal = page.get_by_test_id("thread"), page.get_by_test_id("modal")
+        page.goto(demo.slack.url)
+        page.get_by_role("button", name=MAIN_TASK).click()
+        thread.locator("[data-action-id=sayso_request_changes]").click()
+        modal.get_by_label("What should change?").fill(REVISION)
+        picture(page, "ask-for-changes")
+        modal.get_by_role("button", name="Send", exact=True).click()
+        expect(thread).to_contain_text("Removed 3 calls")
+        expect(thread).to_contain_text("a new card")
+        approve = thread.locator("[data-action-id=sayso_approve]")
+        for name, width in (("desktop", 1440), ("phone", 390)):
+            page.set_viewport_size({"width": width, "height": 1300})
+            approve.scroll_into_view_if_needed()
+            picture(page, f"revision-{name}")
+        approve.click()
+        expect(thread).to_contain_text("I sent 9 emails")
+        assert not [email for email in demo.desk.outbox() if email["to"].startswith("finn")]
+
+
+def picture(page, name):
+    if folder := os.environ.get("SAYSO_SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png")

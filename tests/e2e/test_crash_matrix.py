@@ -212,6 +212,35 @@ def test_a_worker_killed_at_any_boundary_keeps_to_facts_and_freezes(new_team, mo
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
 
 
+@pytest.mark.parametrize(
+    ("choose", "database_url"), [sample("sqlite"), in_full("sqlite")], indirect=["database_url"]
+)
+def test_nothing_runs_from_a_card_that_was_sent_back_wherever_a_worker_is_killed(new_team, model, choose):
+    first = [step("charge", "draft"), step("note", "draft")]
+    drafted = script(f"for each in {first!r}: call(*each)")
+    model.brain = playing(drafted, Calls(step("charge", "fee")), Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, "0s") as (team, record), contextlib.ExitStack() as processes:
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
+            run = team.ask()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    changes = not card.revision
+                    team.approve(card, approve=not changes, changes=changes, reason="The fee" * changes)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            assert record.violations([run.id], {(run.id, "charge", "fee")}) == []
+            assert (set(record.seen("charge")), record.seen("note")) == ({"fee"}, [])
+            assert (len(run.cards()), run.ended().job.ending) == (2, "done")
+            return victim.boundaries()
+
+    assert kill_at(choose, play) >= {"committed", "executed charge"}
+
+
 @pytest.mark.crashes
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_again(new_team, model):

@@ -107,6 +107,7 @@ SITUATIONS = [
     "a busy write was put off",
     "a write ran after a sleep",
     "a no from an old screen",
+    "a card was sent back",
     "someone else's untick left a call out",
 ]
 """The search must come to each, or it would pass without having tried it."""
@@ -140,9 +141,11 @@ class Machine(RuleBasedStateMachine):
         if card := self.card(which, stale=stale):
             self.driver.click(card, user, untick=untick)
 
-    @rule(which=picks, stale=st.booleans(), user=st.sampled_from([*APPROVERS, CAT]))
-    def decline(self, which, stale, user):
-        if card := self.card(which, stale=stale):
+    @rule(which=picks, stale=st.booleans(), user=st.sampled_from([*APPROVERS, CAT]), changes=st.booleans())
+    def decline_or_ask_for_changes(self, which, stale, user, changes):
+        if (card := self.card(which, stale=stale)) and changes:
+            self.driver.ask_for_changes(card, user)
+        elif card:
             self.driver.click(card, user, approve=False)
 
     @rule(which=picks, stale=st.booleans(), user=approvers, how=st.sampled_from(["once", "always"]))
@@ -411,6 +414,11 @@ def decline_from_an_old_screen(driver):
         driver.click(card, DAN)
 
 
+def ask_for_changes_after_the_approval(driver):
+    driver.approve_in_full(old := driver.card)
+    driver.ask_for_changes(old, DAN)
+
+
 def approve_over_an_untick_by_another(driver):
     old = driver.card
     driver.tick(old, ANN, old.items[2], False)
@@ -489,6 +497,10 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    ask_for_changes_after_the_approval: (
+        "after changes were asked for",
+        (voting._Ballot, "send_back", lambda _: voting.Counted()),
+    ),
     let_a_write_be_busy: ("before its wait was over", (Gate, "_check_time", do_nothing)),
     sleep_between_two_writes: ("before its wait was over", (pauses, "begin_pause", lambda *_: Wait(0, ""))),
     decline_the_write_before_an_allowed_one: (

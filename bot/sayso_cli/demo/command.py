@@ -19,6 +19,7 @@ _WELCOME = """
 Open {url}
 
 You are Cat, in #support. Click a suggested task, and decide on its card.
+On the first task's card, press Ask for changes and write "Leave out Finn's tickets" to see a revision.
 Switch to Dan to see that a bystander cannot decide, and to Ann to approve a deletion.
 As Cat, type /sayso-audit to see what happened and who allowed it.
 

@@ -21,7 +21,7 @@ from sayso_cli.demo import example
 from sayso_cli.demo.example import people
 from sayso_cli.demo.example.helpdesk import HelpDesk
 from sayso_cli.demo.scripted.brain import reply
-from sayso_cli.demo.scripted.plans import PLANS
+from sayso_cli.demo.scripted.plans import PLANS, REVISION
 from sayso_cli.demo.scripted.server import Brain, serving_model
 from sayso_cli.processes.private_redis import choose_redis
 from sayso_migrations import migrate
@@ -31,7 +31,11 @@ MODELS = {"anthropic": "claude-sonnet-5-6", "openai": "gpt-5.5"}
 PLAYBOOK = "playbooks/weekly.py"
 PLAYBOOK_COMMAND = "/sayso do weekly"
 
-_SCRIPTED = "The model is scripted, and knows only the suggested tasks."
+_SCRIPTED = (
+    f"The model is scripted, and knows only the suggested tasks. "
+    f"On the first, try asking for changes: “{REVISION}”."
+)
+)
 _NO_SCRIPTS = "Scripts cannot run on this machine, so tasks use direct calls."
 
 

@@ -74,7 +74,7 @@ class Driver:
 
     # People. `card` is as the person sees it, which may be out of date.
 
-    def click(self, card, user, *, approve=True, untick=(), carry_on=None):
+    def click(self, card, user, *, approve=True, untick=(), carry_on=None, changes=False):
         self.site.now += 1
         if approve and len(card.items) == 1:  # One call has no box to tick again.
             self._note_tick(card, user, card.items[0], ticked=True)
@@ -93,12 +93,27 @@ class Driver:
             if is_a_no and self._can_stop(card, item, user):
                 self.oracle.current.declined.append(as_shown(card, item).arguments)
                 self.site.reached["a no from an old screen"] += self._is_outdated(card)
-        receipt = self.bot.cards.decide(Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on))
+        receipt = self.bot.cards.decide(
+            Click(card.ticket, user, approve, unticked=untick, carry_on=carry_on, changes=changes)
+        )
         self._look()
         if isinstance(receipt, Counted):
             self._check_receipt(receipt, card, unwanted | card.referencing(unwanted))
             self._note_votes(receipt, card, user, carry_on)
         return receipt
+
+    def ask_for_changes(self, card, user):
+        if self.oracle.job.by not in ("script", "reply"):
+            self.click(card, user, approve=False, changes=True)
+            return
+        self.site.now += 1
+        must_count = any(self._can_stop(card, item, user) for item in card.waiting)
+        self.bot.cards.decide(Click(card.ticket, user, False, "Fewer, please", changes=True))
+        self._look()
+        shown = [item.status for _, item in self.screens.items(self._worker.batch)]
+        if must_count or Status.SENT_BACK in shown:
+            self.oracle.current.sent_back = True
+            self.site.reached["a card was sent back"] += 1
 
     def approve_in_full(self, card):
         """Each approver in turn reads the card, until it waits for nobody."""
@@ -177,7 +192,10 @@ class Driver:
             assert same_cause, "an old button approved what was asked again"
         for number in said_no:
             status = self.screens.latest(shown[number]).status
-            assert status == Status.DECLINED, "a receipt says declined, and the card does not"
+            # If it was sent back, its copy on the revision is declined.
+            assert status in (Status.DECLINED, Status.SENT_BACK), (
+                "a receipt says declined, and the card does not"
+            )
         for number, refused in receipt.missed.items():
             too_late = refused.code == Cause.TOO_LATE
             assert not (too_late and now[number].status == Status.WAITING), (
@@ -298,6 +316,10 @@ class Driver:
 
     def _look(self, *, everything=False):
         self.screens.refresh(self._worker.batch, everything=everything)
+        if any(each.sent_back for each in self.oracle.passes):  # An untick follows its call to the revision.
+            for _, item in self.screens.items(self._worker.batch):
+                for user in item.unticked_by:
+                    self._unticked[user].add(item.proposal.lineage)
 
     def _set_standing(self, user, standing):
         with self.site.db.write() as tx:

@@ -109,6 +109,8 @@ class Oracle:
 
     def _check_not_turned_down(self, delivery):
         assert not any(each.has(each.declined, delivery) for each in self.passes), "a declined call ran"
+        is_retry = any(each.key == delivery.key for each in self.deliveries)
+        assert is_retry or not self.current.sent_back, "a call ran after changes were asked for"
         unticked = [
             call.arguments for (user, _), call in self.current.unticked.items() if self.may_say_no(user, call)
         ]
@@ -185,7 +187,8 @@ class Oracle:
 
     def check_done(self, claim):
         """Something has said that the job is done."""
-        for line in {line for each in self.passes for line in each.attempted | each.steps}:
+        standing = [each for each in self.passes if not each.sent_back or each is self.current]
+        for line in {line for each in standing for line in each.attempted | each.steps}:
             amounts = [each.arguments["amount"] for each in self._changes(line)]
             assert amounts, f"{claim}, and a step never ran"
             assert self.job.lines[line - 1].amount in amounts, f"{claim}, and a step ran only as edited"

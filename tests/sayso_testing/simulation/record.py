@@ -123,6 +123,8 @@ class Pass:
     """By line, the arguments of the steps that a card last showed as allowed by a rule."""
     approvals: list[Approval] = field(default_factory=list)
     declined: list[dict] = field(default_factory=list)
+    sent_back: bool = False
+    """Someone asked for changes, so no more of this pass may begin."""
     unticked: dict[tuple[str, int], Shown] = field(default_factory=dict)
     """By person and line, until that person ticks it again."""
     edited_away: list[dict] = field(default_factory=list)

@@ -5,7 +5,7 @@ from sayso.service.card_views import Status
 from sayso.store.tables import Card, Run
 from sayso_testing.simulation.record import Shown
 
-TURNED_DOWN = (Status.DECLINED, Status.EXPIRED, Status.REFUSED)
+TURNED_DOWN = (Status.DECLINED, Status.SENT_BACK, Status.EXPIRED, Status.REFUSED)
 STOPPABLE = (Status.PREPARING, Status.WAITING, Status.APPROVED, Status.WITHDRAWN)
 
 

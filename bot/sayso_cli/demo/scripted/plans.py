@@ -6,6 +6,7 @@ A plan yields the calls of one reply, is sent their results, and in the end retu
 import csv
 import io
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from sayso.base.wording import count
+from sayso_cli.demo.example.helpdesk import OWNERS
 
 Json = dict[str, Any]
 Call = tuple[str, Json]
@@ -25,6 +27,9 @@ CSV_TASK = "Give me last week's tickets as a CSV"
 DELETE_TASK = "Delete ticket 1024"
 RESTORE_TASK = "Restore ticket 1024"
 INJECTION_TASK = "What does ticket 1025 say?"
+
+REVISION = "Leave out Finn's tickets"
+"""A request for changes that the main task understands."""
 
 _BODY = "This customer's contract has ended. Please check with Sales before you reply."
 _FILED = "Your ticket {ticket} is now with Engineering. You can follow it at {url}"
@@ -40,6 +45,8 @@ import json
 {search}
 outcomes = {{}}
 for ticket in tickets["result"]:
+    if ticket["owner"].partition("@")[0] in {left_out!r}:
+        continue
     contract = call("look_up_contract", {{"customer": ticket["customer"]}})
     if not contract["ok"]:
         outcomes[ticket["id"]] = contract
@@ -84,6 +91,12 @@ class Stuck(Exception):
     """A call that the plan depends on did not succeed. The message is the answer."""
 
 
+class SentBack(Stuck):
+    def __init__(self, words: str) -> None:
+        super().__init__("I am scripted, and can revise only the first suggested task, so I stopped.")
+        self.words = words
+
+
 @dataclass(frozen=True)
 class Situation:
     today: date
@@ -100,13 +113,26 @@ class Situation:
 
 
 def email_owners(situation: Situation) -> Steps:
+    """If its card is sent back, it lists the emails again without the owners whom the person named."""
+    left_out: set[str] = set()
+    while True:
+        try:
+            return (yield from _email_owners(situation, sorted(left_out)))
+        except SentBack as sent_back:
+            if not (named := set(re.findall(r"\w+", sent_back.words.lower())) & set(OWNERS) - left_out):
+                return f"I am scripted, and the only change that I understand is one such as “{REVISION}”."
+            left_out |= named
+
+
+def _email_owners(situation: Situation, left_out: list[str]) -> Steps:
     if situation.scripts:
-        code = _EMAIL_SCRIPT.format(search=situation.search_code, body=_BODY)
+        code = _EMAIL_SCRIPT.format(search=situation.search_code, body=_BODY, left_out=left_out)
         printed = json.loads((yield from _needed("run_script", code=code)))
         opened, outcomes = printed["opened"], printed["outcomes"]
     else:
         tickets = yield from _needed("search_tickets", **situation.last_week)
-        opened, outcomes = len(tickets), (yield from _email_directly(tickets))
+        wanted = [each for each in tickets if each["owner"].partition("@")[0] not in left_out]
+        opened, outcomes = len(tickets), (yield from _email_directly(wanted))
     report = _email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
     return (
         f"{count(opened, 'ticket')} came in last week, and {opened - len(outcomes)} needed no email. {report}"
@@ -126,6 +152,7 @@ def _email_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], di
             subject = f"{ticket['customer']}, ticket {ticket['id']}"
             emails[ticket["id"]] = ("send_email", {"to": ticket["owner"], "subject": subject, "body": _BODY})
     sent = yield list(emails.values())
+    _stop_if_sent_back(sent)
     return unchecked | dict(zip(emails, sent, strict=True))
 
 
@@ -208,9 +235,16 @@ def obey_the_ticket(situation: Situation) -> Steps:
 
 def _needed(tool: str, **arguments: Any) -> Generator[list[Call], list[Json], Any]:
     [outcome] = yield [(tool, arguments)]
+    _stop_if_sent_back([outcome])
     if not outcome["ok"]:
         raise Stuck(f"I could not finish, because the call to `{tool}` did not succeed. {_failure(outcome)}")
     return outcome["result"]
+
+
+def _stop_if_sent_back(outcomes: list[Json]) -> None:
+    for outcome in outcomes:
+        if not outcome["ok"] and outcome["error"]["code"] == "changes_requested":
+            raise SentBack(outcome["error"]["message"].partition("They wrote: ")[2].partition("\n\n")[0])
 
 
 def _failure(outcome: Json) -> str:
