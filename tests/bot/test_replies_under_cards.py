@@ -178,3 +178,32 @@ def test_a_question_to_a_colleague_is_not_taken_as_the_answer(team, slack):
     (run,) = slack.runs()
     run.ended()
     assert run.calls()[0].envelope["result"] == f"@{DAN}"
+
+
+def test_cancel_it_answers_an_open_question(team, slack):
+    team.model.brain = playing(Calls(("ask_user", {"question": "Keep the order?"})), Say("Thanks."))
+    team.start()
+    slack.start_bot()
+    asked = slack.say(CAT, "C0SUPPORT", "@Sayso sort out order 5").message
+    slack.message("Keep the order?")
+    slack.settle()
+    slack.say(CAT, "C0SUPPORT", "cancel it", asked.ts)
+    assert slack.runs()[0].ended().answer == "Thanks."
+
+
+def test_a_correction_in_private_is_not_quoted_on_a_card_in_a_channel(begin, slack):
+    asked, card, run = begin(loop(3), loop(2), channel=slack.dm(CAT))
+    slack.say(CAT, asked.channel, "leave out the one who is being fired", asked.ts)
+    slack.message("Revised.")
+    slack.settle()
+    assert "fired" in run.calls()[0].envelope["error"]["message"]
+    assert not any("fired" in message.plain for message in slack.messages(card.channel))
+
+
+def test_a_card_too_long_for_the_prompt_can_be_read_whole_by_a_script(begin, team, slack):
+    _, card, _ = begin(script("for n in range(40): call('send_email', {'to': f'p{n}', 'body': 'x' * 600})"))
+    reading = script("import json\nprint(len(json.loads(text('cards.json'))[0]['calls']))")
+    team.model.brain = playing(reading, Say("Here is my answer."))
+    slack.say(ANN, card.channel, "@Sayso how many are there?", card.ts)
+    slack.message("Here is my answer.")
+    assert slack.runs()[1].printed().strip() == "40"

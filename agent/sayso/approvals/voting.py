@@ -86,6 +86,8 @@ class Click:
     """The reason asks for changes. In a run with no model to make them, the click is a decline."""
     handed_over: str = ""
     """What the model is told of the files and messages that came with a request for changes."""
+    private: bool = False
+    """The reason was written where the card's readers cannot see it, so only the model gets it."""
 
 
 @dataclass
@@ -317,9 +319,10 @@ class _Ballot:
         if click.user != ledger.run.requester and all(refusals.values()):
             return _as_one({number: refused for number, refused in refusals.items() if refused})
         words = click.reason.strip()[:MAX_REASON]
+        on_card = "" if click.private else words
         for number, each in now.items():
             if number in unbegun:
-                record_vote(self._assessor, each, click.user, Decision.REQUEST_CHANGES, words, click.key)
+                record_vote(self._assessor, each, click.user, Decision.REQUEST_CHANGES, on_card, click.key)
                 counted.outdated |= each.state == ProposalState.APPROVED
                 counted.sent_back.append(number)
             elif each.state == ProposalState.USED:

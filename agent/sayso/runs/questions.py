@@ -101,7 +101,7 @@ def answer(core: Core, reply: Answer) -> Answered | None:
 
 
 def correct(
-    core: Core, run_id: str, ticket: str, reply: Answer
+    core: Core, run_id: str, ticket: str, reply: Answer, *, private: bool
 ) -> tuple[voting.Counted | Refused, tuple[str, ...]]:
     """Send a card back with a message's words and files. Also returns what to say of those files."""
     with core.db.read() as tx:
@@ -110,7 +110,9 @@ def correct(
     with open_ledger(core.db, run_id) as ledger:
         files = [stored.keep(ledger, reading) for reading in readings]
     words, more = map(core.scrubber.text, (reply.text, "\n".join(stored.handed_over(reply.shared, files))))
-    click = voting.Click(ticket, reply.user, False, words, key=reply.key, changes=True, handed_over=more)
+    click = voting.Click(
+        ticket, reply.user, False, words, key=reply.key, changes=True, handed_over=more, private=private
+    )
     return voting.decide(core.db, core.in_force, click), notes_on(readings)
 
 

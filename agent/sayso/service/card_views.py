@@ -184,7 +184,7 @@ class Revision:
 
     asked_by: str
     words: str
-    """Both are empty if the changes were asked for on a card of other approvers."""
+    """Empty if they were written in private, or on a card of other approvers."""
     before: dict[int, Listed]
     """By their numbers, the calls that were sent back."""
     after: dict[int, Listed]

@@ -162,9 +162,11 @@ class Cards:
     def decide(self, click: Click) -> Counted | Refused:
         return voting.decide(self._db, self._core.in_force, click)
 
-    def correct(self, view: CardView, reply: Answer) -> tuple[Counted | Refused, tuple[str, ...]]:
+    def correct(
+        self, view: CardView, reply: Answer, *, private: bool
+    ) -> tuple[Counted | Refused, tuple[str, ...]]:
         """Ask for changes in a message. Also returns what the person should know of their files."""
-        return questions.correct(self._core, view.run.id, view.ticket, reply)
+        return questions.correct(self._core, view.run.id, view.ticket, reply, private=private)
 
     def has_counted(self, run_ids: list[str], key: str) -> bool:
         """Whether the click or the message with this key has cast a vote in one of these runs."""

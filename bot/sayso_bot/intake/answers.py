@@ -26,6 +26,12 @@ async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> li
     return await _answer(bot, request, text, thread_ts if is_asked else "")
 
 
+async def may_answer_with(bot: Bot, request: Request, text: str) -> bool:
+    """Whether words that would stop a run may be an answer, as "cancel it" is to "Refund it, or cancel?"."""
+    waiting = await bot.run(_asked_before, bot, request) if "cancel" in text.lower() else []
+    return any(each.thread_ts == request.thread_ts for each in waiting)
+
+
 async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """With no thread, the core only recognises an answer that it has already taken, as after a crash."""
     user, channel = request.user, request.channel or ""

@@ -12,6 +12,7 @@ from sayso_bot.cards import receipts
 from sayso_bot.intake import handover, intent
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.thread import Thread, decidable_by, open_cards
+from sayso_bot.slack.channels import Channels
 
 ONLY_BUTTONS = "Words approve nothing. An approver presses Approve on the card."
 NOT_MENTIONED = "If that was for Sayso, send it again and mention @Sayso. Nothing has changed."
@@ -40,10 +41,12 @@ async def correct(bot: Bot, request: Request, text: str, thread: Thread) -> list
 
 
 async def _send_back(bot: Bot, request: Request, text: str, view: CardView) -> list[str]:
+    channels, here = Channels(bot.slack), request.channel or ""
+    quotable = [await channels.may_quote(here, each or view.run.channel) for each in view.channels]
     async with handover.collect(bot, request, with_thread=False) as given:
-        where = request.channel or "", request.thread_ts or ""
+        where = here, request.thread_ts or ""
         reply = Answer(request.key, request.user, *where, text, given.shared, given.attachments)
-        result, notes = await bot.run(bot.service.cards.correct, view, reply)
+        result, notes = await bot.run(bot.service.cards.correct, view, reply, private=not all(quotable))
     said = result.reason if isinstance(result, Refused) else receipts.of_correction(result)
     return ["\n".join([said, *given.notes, *notes])]
 

@@ -47,7 +47,8 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         return await _start(bot, request, text, await command_in(bot, request.text))
     if command := cancelling.COMMAND.fullmatch(text):
         return await _cancel(bot, request, command[1])
-    if intent.means_stop(text) and (stopped := await cancelling.cancel_in_thread(bot, request)):
+    is_stop = intent.means_stop(text) and not await answers.may_answer_with(bot, request, text)
+    if is_stop and (stopped := await cancelling.cancel_in_thread(bot, request)):
         return stopped
     thread = await bot.run(thread_of, bot, request)
     offered = await cancelling.offer_to_stop(bot, request, text, thread)
@@ -86,7 +87,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         return await _start(bot, request, text, playbook)
     if text and (corrected := await remarks.correct(bot, request, text, thread)) is not None:
         return corrected
-    if intent.means_stop(text) and not request.thread_ts and not request.extras:
+    if is_stop and not request.thread_ts and not request.extras:
         return await _cancel(bot, request, None)
     if request.origin == "dm" and not request.thread_ts:
         replies = await answers.in_main_box(bot, request, text)

@@ -32,9 +32,7 @@ PLAYBOOK = "playbooks/weekly.py"
 PLAYBOOK_COMMAND = "/sayso do weekly"
 
 _SCRIPTED = (
-    f"The model is scripted, and knows only the suggested tasks. "
-    f"On the first, try asking for changes: “{REVISION}”."
-)
+    f"The model is scripted, and knows only the suggested tasks. On the first, ask for changes: “{REVISION}”."
 )
 _NO_SCRIPTS = "Scripts cannot run on this machine, so tasks use direct calls."
 

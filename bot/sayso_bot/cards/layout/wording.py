@@ -296,7 +296,7 @@ def _remark(item: Item) -> str:
     if item.status == Status.DECLINED:
         return item.reason and f"Reason: “{item.reason}”"
     if item.status == Status.SENT_BACK:
-        return f"Asked for: “{item.reason}”" if item.reason else "Changes were asked for on another card."
+        return f"Asked for: “{item.reason}”" if item.reason else "Changes were asked for elsewhere."
     if item.status == Status.NOT_NEEDED:
         return "Never called, so nothing ran."
     return item.detail
