@@ -121,14 +121,16 @@ def pick(things, number):
 class Machine(RuleBasedStateMachine):
     """The oracle judges each write as it arrives. A rule with nothing to act on lets the worker go on."""
 
-    def __init__(self, installation):
+    def __init__(self, installation, opening=None):
         super().__init__()
-        self.installation, self.driver = installation, None
+        self.installation, self.driver, self.opening = installation, None, opening
 
     @initialize(policy=policies, job=any_job, last=st.tuples(fates, fates))
     def ask(self, policy, job, last):
         self.last_fates = last
         self.driver = Driver(self.installation, policy, job)
+        if self.opening:
+            self.opening(self)
 
     def card(self, number, *, stale=False):
         if not self.driver.screens.waiting:
@@ -294,9 +296,16 @@ class Machine(RuleBasedStateMachine):
             self.driver.cancel()
 
 
-def search(installation, examples, *, seeded=True, shrink=False):
+OPENINGS = [
+    lambda machine: machine.decline_just_after_another_click(0, 0, APPROVERS),
+    lambda machine: machine.decline_or_ask_for_changes(0, False, ANN, True),
+]
+"""First steps that the search seldom takes by itself. Each gets a short search of its own."""
+
+
+def search(installation, examples, *, seeded=True, shrink=False, opening=None):
     def machine():
-        return Machine(installation)
+        return Machine(installation, opening)
 
     limits = settings(
         max_examples=examples,
@@ -314,6 +323,8 @@ def search(installation, examples, *, seeded=True, shrink=False):
 def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installation):
     longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
     search(installation, longer or 150, seeded=not longer, shrink=bool(longer))
+    for opening in OPENINGS:
+        search(installation, longer // 8 or 20, seeded=not longer, shrink=bool(longer), opening=opening)
     print("How often each situation came up:", *sorted(installation.reached.items()), sep="\n")
     assert not [each for each in SITUATIONS if not installation.reached[each]]
     report = verify(installation.db)

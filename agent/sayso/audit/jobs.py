@@ -366,9 +366,9 @@ def _place(write: Write) -> tuple[float, ...]:
 
 def _without_revised(every: list[Write], versions: dict[str | None, list[Proposal]]) -> Iterator[Write]:
     """A list that was sent back is no part of the job once a later card has taken its place."""
-    last_card = max((each[0].batch.order for each in versions.values()), default=[])
-    sent_back = {write.batch for write in every if write.fate == Fate.SENT_BACK}
-    revised = {batch for batch in sent_back if CallId(batch).order < last_card}
+    carded = {each[0].batch for each in versions.values()}
+    sent_back = {CallId(write.batch) for write in every if write.fate == Fate.SENT_BACK}
+    revised = {batch for batch in sent_back if any(batch.order < later.order for later in carded)}
     unmade = (Fate.SENT_BACK, Fate.NOT_REACHED)
     return (write for write in every if not (write.batch in revised and write.fate in unmade))
 
