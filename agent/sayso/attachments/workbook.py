@@ -79,7 +79,7 @@ def _open(content: bytes) -> Book:
 def _as_seen(sheet: CalamineSheet, layout: Layout) -> Sheet:
     visible: dict[int, dict[int, str]] = {}
     hidden_rows, hidden_columns = set(), set()
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             if value == "":
