@@ -270,6 +270,34 @@ def test_a_write_whose_dry_run_changed_runs_at_most_once_and_only_when_approved_
 
 @pytest.mark.crashes
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_worker_killed_in_a_call_each_makes_each_write_once_or_calls_it_unknown(new_team, model):
+    code = "call_each('send_email', [{'subject': each} for each in 'abcde'])"
+    model.brain = playing(script(code), Say("All done."))
+
+    def play(die_at):
+        by_three = "[tools.send_email]\nconcurrency = 3\n"
+        with new_team(die_at, "5m", rules=by_three) as (team, record), contextlib.ExitStack() as processes:
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
+            run = team.ask()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    team.approve(card)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            assert record.violations([run.id], {(run.id, "send_email", each) for each in "abcde"}) == []
+            outcomes = Counter(run.outcomes())
+            assert (len(run.cards()), outcomes["ok"] + outcomes["outcome_unknown"]) == (1, 5)
+            assert outcomes["outcome_unknown"] <= 3
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed", "executed send_email"}
+
+
+@pytest.mark.crashes
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_worker_killed_in_a_sleep_or_before_a_retry_leaves_nothing_in_doubt(new_team, model):
     first, second = step("send_email", "owner"), step("book", "room")
     code = f"import time\ncall(*{first!r})\ntime.sleep(0.5)\ncall(*{second!r})"

@@ -79,6 +79,7 @@ lines = st.builds(
     st.sampled_from([None, True, False]),
     st.sampled_from([False, False, True]),
     st.sampled_from([0, 0, 0, 2, 200]),
+    st.booleans(),
 )
 scripts = st.lists(lines, min_size=2, max_size=4) | st.builds(
     lambda first, last: [first, Line("refund"), Line("send"), *last], lines, st.lists(lines, max_size=1)
@@ -106,6 +107,7 @@ SITUATIONS = [
     "a changed fact was asked about again",
     "a busy write was put off",
     "a write ran after a sleep",
+    "a write began beside another",
     "a no from an old screen",
     "a card was sent back",
     "someone else's untick left a call out",

@@ -15,6 +15,8 @@ class Line:
     """It passes on the id that the line before it made, and is left out if that made none."""
     pause: int = 0
     """For how many seconds a script sleeps before it."""
+    beside: bool = False
+    """It may begin while the line before it is under way, as in a `call_each`."""
 
 
 @dataclass(frozen=True)

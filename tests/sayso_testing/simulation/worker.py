@@ -1,6 +1,7 @@
 """A worker that takes the job one call at a time through the real gate. It stands in for the sandbox too."""
 
 import json
+from dataclasses import replace
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.config.schema import Limits
@@ -154,12 +155,29 @@ class Worker:
         except _Killed:
             self.lease = None
             return
+        if isinstance(passed, Cleared) and fate in ("ok", "fails", "breaks"):
+            self._overtake(request)
         if isinstance(passed, Pending):
             self._park()
         elif outcome := self._execute(passed, fate) if isinstance(passed, Cleared) else passed:
             self._answered.append((request, outcome))
             self._note(outcome)
             self._line += 1
+
+    def _overtake(self, under_way):
+        """Let the next line begin beside this one, if it may, and end first."""
+        line = self._line + 1
+        call = self._job.lines[line - 1] if line <= len(self._job.lines) else None
+        if not (call and call.beside and self._is_script) or call.chained or call.pause:
+            return
+        request = replace(self._request(line, self._ids, ahead=1), beside=under_way.position)
+        if self._journal.get(request):
+            return
+        for passed in self._gate.present_together([request], self._journal, lambda: True):
+            self._oracle.current.attempted.add(line)
+            if isinstance(passed, Cleared):
+                self._execute(passed, "ok")
+                self._site.reached["a write began beside another"] += 1
 
     def _is_asleep(self, request):
         if not (seconds := self._job.pause_before(self._line)) or self._journal.get(request):
