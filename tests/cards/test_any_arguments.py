@@ -128,11 +128,12 @@ def test_text_can_be_read_back_in_full_from_where_it_is_approved(text):
 @given(arguments)
 def test_a_form_that_nobody_touches_changes_nothing(call):
     form = EditForm(view := view_of(call), view.items[0])
-    inputs = [block for block in form.modal(Bookmark("t"))["blocks"] if block["type"] == "input"]
+    modal = form.modal(Bookmark("t"))
+    inputs = [block for block in modal["blocks"] if block["type"] == "input"]
     state = {each["block_id"]: {"value": {"value": each["element"].get("initial_value")}} for each in inputs}
-    assert json.dumps(form.read(state)) == json.dumps((call, {}))
+    assert json.dumps(form.read(modal | {"state": {"values": state}})) == json.dumps((call, {}))
     reported_empty = {block_id: {"value": {}} for block_id in state}
-    assert json.dumps(form.read(reported_empty)) == json.dumps((call, {}))
+    assert json.dumps(form.read(modal | {"state": {"values": reported_empty}})) == json.dumps((call, {}))
 
 
 @pytest.mark.parametrize("approvers", [2, 500])

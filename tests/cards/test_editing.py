@@ -108,7 +108,7 @@ def test_errors_appear_by_their_field(desk, order):
     assert errors() == {"name": "Nothing was changed."}
     assert "not valid JSON" in errors(tags="[1,")["tags"]
     assert "not a finite number" in errors(tags="[NaN]")["tags"]
-    assert "is not of type 'array'" in errors(tags="5")["tags"]
+    assert errors(tags="5")["tags"] == "Enter a list."
     assert "64 bits" in errors(tags="[]", count="9" * 30)["count"]
 
 
@@ -193,3 +193,22 @@ def test_someone_elses_edit_starts_review_again_with_the_ticks(desk, office):
     slack.click(ANN, desk.modal_says(ANN, "to was c"), "sayso_approve")
     run.ended()
     assert office.emailed == ["b", "z"]
+
+
+@pytest.mark.parametrize("untouched_come_back_empty", [False, True])
+def test_two_people_who_edit_at_once_both_keep_their_changes(desk, untouched_come_back_empty):
+    desk.slack.empty_untouched_inputs(untouched_come_back_empty)
+    run, card = desk.ask(Calls(refund(1, 50)))
+    desk.open(ANN, card, "sayso_edit")
+    desk.team.edit(run.card().items[0], CAT, order=2)
+    desk.slack.submit(ANN, {"amount": 40})
+    desk.modal_says(ANN, "edited this call while you were typing")
+    desk.slack.submit(ANN)
+    assert run.card().items[0].arguments == {"order": 2, "amount": 40}
+
+
+def test_a_form_keeps_what_was_typed_when_its_call_has_been_decided(desk):
+    run, card = desk.ask(Calls(refund(1, 50)))
+    desk.open(ANN, card, "sayso_edit")
+    desk.team.decline(run.card(), BOB)
+    assert "no longer waiting" in str(desk.slack.submit(ANN, {"amount": 40}).body["errors"])

@@ -126,11 +126,8 @@ def test_the_csv_is_exact_and_holds_no_formula(calls):
             assert not re.match(r"\s*([=+@]|-(?![\d.e+-]+$))", cell)
 
     def value(cell):
-        return (
-            cell
-            if re.match(r"[^\W\d]|‹", cell) and cell not in ("true", "false", "null")
-            else json.loads(cell)
-        )
+        is_json = re.fullmatch(r'(?s)["\[{].*|true|false|null|-?[\d.]+(e[-+]?\d+)?', cell)
+        return json.loads(cell) if is_json else cell
 
     for call, row in zip(calls, csv.DictReader(io.StringIO(text)), strict=True):
         named = {name[5:]: value(cell) for name, cell in row.items() if name.startswith("args.") and cell}

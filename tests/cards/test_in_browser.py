@@ -77,7 +77,7 @@ def an_edit_and_a_quorum(screen, card, modal, done):
     screen.press(card, "Edit…")
     modal.get_by_label("amount").fill("-5")
     screen.press(modal, "Save")
-    screen.shows(modal, "less than or equal to the minimum", "edit")
+    screen.shows(modal, "Enter more than 0.", "edit")
     modal.get_by_label("amount").fill("720.5")
     screen.press(modal, "Save")
     screen.shows(card, "Returns 720.50")

@@ -66,8 +66,8 @@ def test_review_counts_the_unticked_as_they_are_unticked(desk, untouched_come_ba
     assert "No call is unticked, of 25." in desk.open(ANN, card, "sayso_review").plain
     for number, count in ((2, "1 call"), (3, "2 calls"), (25, "3 calls")):
         untick(desk.slack, ANN, number)
-        review = desk.modal_says(ANN, f"*{count} unticked")
-    assert "of 25: calls 2–3, 25." in review.plain
+        review = desk.modal_says(ANN, f"{count} unticked")
+    assert "of 25: calls 2–3, 25 (00000001-5d1c" in review.plain
     desk.slack.click(ANN, review, "sayso_approve")
     assert [n for n, outcome in enumerate(run.outcomes(), 1) if outcome != "ok"] == [2, 3, 25]
     desk.card_says(card, "Declined: calls 2–3, 25")
@@ -136,3 +136,17 @@ def test_no_call_is_skipped_when_an_upgrade_puts_more_on_a_page(desk, monkeypatc
     assert "has changed since you saw it" in slack.modal(ANN).plain
     slack.submit(ANN)
     assert "Page 1 of" in slack.modal(ANN).plain
+
+
+def test_an_edit_of_a_call_that_a_search_found_skips_no_page(desk):
+    run, card = desk.ask(script(LONG))
+    slack = desk.slack
+    slack.click(ANN, desk.open(ANN, card, "sayso_review"), "sayso_search")
+    desk.modal_says(ANN, "Search for")
+    slack.submit(ANN, {"words": "p11"})
+    slack.click(ANN, desk.modal_says(ANN, "1 of 12 calls has"), "sayso_edit")
+    desk.modal_says(ANN, "The arguments of")
+    slack.submit(ANN, {"to": "p11b"})
+    slack.click(ANN, desk.modal_says(ANN, "to: p11b"), "sayso_end_search")
+    assert "sayso_approve" not in desk.modal_says(ANN, "Page 1 of").action_ids
+    assert run.card().items[11].arguments["to"] == "p11b"

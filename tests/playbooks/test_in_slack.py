@@ -70,7 +70,7 @@ def test_do_starts_a_playbook_and_only_a_playbook(team, slack, office):
     slack.message("Inputs: U0BOB 7 False")
     assert "started a playbook" in slack.message('do chase to="U0BOB" days=7').plain
     for typed, told in [
-        ("do chase to=a days=soon", "days: 'soon' is not of type 'integer'"),
+        ("do chase to=a days=soon", "days: Enter a whole number."),
         ("do chase the owners", "key=value"),
         ("do chase too=a", "no input named 'too'"),
         ("do the usual", "has no model here"),
@@ -85,7 +85,7 @@ def test_a_missing_input_opens_a_form_that_keeps_what_was_typed(team, slack, off
     slack.command(CAT, "C0SUPPORT", "/sayso", "do chase days=soon")
     assert "soon" in form(slack).plain
     refused = slack.submit(CAT, {"to": "two words"})
-    assert refused.body["errors"] == {"days": "'soon' is not of type 'integer'"}
+    assert refused.body["errors"] == {"days": "Enter a whole number."}
     slack.submit(CAT, {"to": "two words", "days": "7", "loud": "true"})
     slack.message("Inputs: two words 7 True", "C0SUPPORT")
 
@@ -142,3 +142,30 @@ def test_a_playbook_reads_the_file_that_came_with_the_message(team, slack, offic
     slack.message("Rows: ['007', '8'] ann")
     slack.say(CAT, "C0SUPPORT", "@Sayso do chase to=bob", files=files)
     slack.message("Rows: ['007', '8'] bob", "C0SUPPORT")
+
+
+def test_a_command_that_is_refused_gives_back_what_was_typed(team, slack, office):
+    start(team, slack, office, playbook(team.folder, SAY, SCHEMA))
+    slack.command(CAT, "C0SUPPORT", "/sayso", 'do chase days=seven loud=very to="typed with care"')
+    told = slack.told(CAT, "days: Enter a whole number. loud: Enter true or false.")
+    assert 'to="typed with care"' in told.plain
+    slack.click(CAT, told, "sayso_playbook_form")
+    assert "typed with care" in form(slack).plain
+
+
+def test_a_field_that_is_cleared_does_not_get_its_default_back(team, slack, office):
+    schema = SCHEMA + 'schema.properties.copy = { type = "string", default = "boss" }'
+    start(team, slack, office, playbook(team.folder, "print('Copy:', repr(inputs['copy']))", schema))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do chase")
+    form(slack)
+    refused = slack.submit(CAT, {"to": "ann", "days": None, "copy": None})
+    assert refused.body["errors"] == {"days": "Enter a whole number."}
+    slack.submit(CAT, {"to": "ann", "days": "7", "copy": None})
+    slack.message("Copy: ''")
+
+
+def test_names_of_files_are_printed_as_written(team, slack, office):
+    names = "__init__.py pkg/__main__.py _a_.py src/*/tests/*.py __name__"
+    start(team, slack, office, playbook(team.folder, f"print('**Found:** {names}')"))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "do chase")
+    slack.message(f"Found: {names}")

@@ -41,7 +41,7 @@ def edit(db: Database, in_force: PolicyInForce, proposal_id: str, user: str, tex
         new = parse(text)
         arguments = _with_references(tool, new, before) if found.templated else validate(tool.schema, new)
     except InvalidArguments as error:
-        return Refused(Cause.INVALID, str(error), error.field)
+        return Refused(Cause.INVALID, error.in_plain_words, next(iter(error.for_people)))
 
     def save(assessor: Assessor) -> Refused | None:
         ledger = assessor.ledger

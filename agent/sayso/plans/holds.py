@@ -117,7 +117,8 @@ def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep
         if mishap.call and audience.includes(Viewer.of_cards([held]), mishap.call.lineage):
             said = Outcome(mishap.call.outcome, ledger.text(mishap.call.result) or "").message
             first_line = said.partition("\n")[0]
-            told.append(f"{_in_brief(mishap)}: {first_line[:200]}")
+            here = asked.position if asked and asked.card_id == held.card_id else None
+            told.append(f"{_in_brief(mishap, here)}: {first_line[:200]}")
         else:
             told.append(f"{_in_brief(mishap)}.")
     told = [*dict.fromkeys(told)]
@@ -218,11 +219,13 @@ def _next_asked(ledger: Ledger, plan: Plan, call: Call, step: Step) -> Proposal 
 # Shared by both
 
 
-def _in_brief(mishap: PastStep) -> str:
+def _in_brief(mishap: PastStep, number: int | None = None) -> str:
+    """`number` is the call's, if it is on the reader's card."""
     if not mishap.call:
         return f"An earlier call, {mishap.tool}, was expected and has not been made"
     fate = "may not have gone through" if _is_in_doubt(mishap) else "did not go through"
-    return f"An earlier call, {mishap.tool}, {fate}"
+    which = f"Call {number}" if number else "An earlier call"
+    return f"{which}, {mishap.tool}, {fate}"
 
 
 def _is_in_doubt(mishap: PastStep) -> bool:

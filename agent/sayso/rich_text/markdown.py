@@ -36,6 +36,11 @@ _ADDRESS = re.compile(
 _DIRECTION_MARKS = "\u200e\u200f\u061c"
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _TIMES = re.compile(r"(?<=[\d)])\*++(?=[($€£]|\.?\d)|(?<=\d)\*(?=[a-zA-Z])")
+_IN_A_NAME = re.compile(
+    r"(?<!_)__[a-z0-9_]{1,64}?__(?!_)"  # __init__
+    r"|_++(?=[^\W_]\w{0,64}\.[a-z])|(?<=[/.])_++(?=\w)|_++(?=\.[a-z]|/)"  # _a_.py, src/_a
+    r"|(?<=/)\*(?!\*)|(?<=/)\*\*(?=/)|\*(?=\.[a-z]{1,5}\b)"  # src/*/a, src/**/a, *.py
+)
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
@@ -79,12 +84,13 @@ def _table_or_code(state: StateBlock, start: int, end: int, silent: bool) -> boo
     return True
 
 
-def _multiplication(state: StateInline, silent: bool) -> bool:
-    """Taken for emphasis, the stars would vanish, and 12*5*3 would be shown as 1253."""
-    if stars := _TIMES.match(state.src, state.pos, state.posMax):
-        state.pending += "" if silent else stars[0]
-        state.pos = stars.end()
-    return bool(stars)
+def _not_emphasis(state: StateInline, silent: bool) -> bool:
+    """Taken for emphasis, the marks would vanish: 12*5*3 would be shown as 1253, and __init__ as init."""
+    place = state.src, state.pos, state.posMax
+    if marks := _TIMES.match(*place) or _IN_A_NAME.match(*place):
+        state.pending += "" if silent else marks[0]
+        state.pos = marks.end()
+    return bool(marks)
 
 
 _parser = MarkdownIt("commonmark", {"html": False, "maxNesting": _DEEPEST}).enable(["table", "strikethrough"])
@@ -93,7 +99,7 @@ _parser.disable("reference")
 _parser.block.ruler.at("table", _table_or_code, {"alt": ["paragraph", "reference"]})
 _parser.block.ruler.before("table", "time", _checking_time, {"alt": ["paragraph", "blockquote", "list"]})
 _parser.inline.ruler.before("text", "time", _checking_time)
-_parser.inline.ruler.before("emphasis", "multiplication", _multiplication)
+_parser.inline.ruler.before("emphasis", "not_emphasis", _not_emphasis)
 
 
 def people_in(text: str) -> set[str]:

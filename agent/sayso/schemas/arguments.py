@@ -13,6 +13,7 @@ from jsonschema.validators import validator_for
 from referencing.exceptions import Unresolvable
 
 from sayso.base import cpu
+from sayso.schemas.complaints import in_plain_words
 from sayso.schemas.defaults import SchemaDefaults, TooLarge
 from sayso.schemas.keywords import SCHEMA_FORMATS
 from sayso.schemas.patterns import SlowPattern
@@ -34,6 +35,12 @@ class InvalidArguments(Exception):
         super().__init__(message)
         self.field = field
         """The top-level argument at fault, where there is one."""
+        self.for_people = {field: message.removeprefix(f"{field}: ")}
+        """What is wrong with each argument, in plain words. The key None is for the call as a whole."""
+
+    @property
+    def in_plain_words(self) -> str:
+        return " ".join(f"{name}: {said}" if name else said for name, said in self.for_people.items())
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -130,7 +137,15 @@ def _prepared(schema_text: str) -> tuple[Part, SchemaDefaults]:
 
 def _check(root: Part, arguments: dict[str, Any]) -> None:
     if errors := list(itertools.islice(root.errors(arguments), _ERRORS_WEIGHED)):
-        raise _explain(best_match(errors))
+        invalid = _explain(best_match(errors))
+        invalid.for_people = dict(map(_for_people, errors))
+        raise invalid
+
+
+def _for_people(error: ValidationError) -> tuple[str | None, str]:
+    path = [str(part + 1 if isinstance(part, int) else part) for part in error.absolute_path]
+    inside = f"At {_short('.'.join(path[1:]), 100)}: " if path[1:] else ""
+    return path[0] if path else _named_by(error), inside + _short(in_plain_words(error), 300)
 
 
 def _check_limits(arguments: dict[str, Any]) -> None:

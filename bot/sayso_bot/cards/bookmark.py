@@ -50,8 +50,12 @@ class Bookmark:
     """One bit for each call that was shown as unticked, with no box for this person to tick."""
     touched: int = 0
     """One bit for each call in a group of checkboxes that the person has clicked in."""
+    search: str = ""
+    """While it is set, Review shows the calls that match, and `page` is where the reader left off."""
     proposal: str = ""
     """The call being edited."""
+    lineage: str = ""
+    """What finds that call again if someone else has edited it."""
     form: str = ""
     """The digest of the inputs that were shown for it."""
     resume_at: int = 0

@@ -8,6 +8,8 @@ DECLINE_WITH_REASON = "sayso_decline_reason"
 EDIT = "sayso_edit"
 REVIEW = "sayso_review"
 PREVIOUS_PAGE = "sayso_previous_page"
+SEARCH = "sayso_search"
+END_SEARCH = "sayso_end_search"
 TICK = "sayso_tick"
 CSV = "sayso_csv"
 CARRY_ON = "sayso_carry_on"
@@ -15,6 +17,7 @@ CARRY_ON_ALWAYS = "sayso_carry_on_always"
 STOP = "sayso_stop"
 
 REVIEW_MODAL = "sayso_review"
+SEARCH_MODAL = "sayso_search"
 EDIT_MODAL = "sayso_edit"
 REASON_MODAL = "sayso_decline_reason"
-MODALS = (REVIEW_MODAL, EDIT_MODAL, REASON_MODAL)
+MODALS = (REVIEW_MODAL, SEARCH_MODAL, EDIT_MODAL, REASON_MODAL)

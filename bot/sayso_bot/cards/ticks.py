@@ -15,12 +15,12 @@ _ONLY_BOX = "approve"
 
 
 def boxes(ticket: str, labels: Mapping[int, str], unticked: Collection[int], *beside: Block) -> Block:
-    """A block with a box for each call. `labels` are by the calls' numbers, and are written already."""
+    """A block with a box for each call. `labels` are by the calls' numbers, and are written already.
+
+    A label's second line is shown beneath its first.
+    """
     options = {
-        number: {
-            "text": blocks.plain("") | {"text": label},
-            "value": _ONLY_BOX if len(labels) == 1 else str(number),
-        }
+        number: _option(label, _ONLY_BOX if len(labels) == 1 else str(number))
         for number, label in labels.items()
     }
     element: Block = {"type": "checkboxes", "action_id": controls.TICK, "options": list(options.values())}
@@ -29,6 +29,11 @@ def boxes(ticket: str, labels: Mapping[int, str], unticked: Collection[int], *be
     # Slack keeps what was ticked for as long as the id stays, so the id changes when the options do.
     places = ".".join(str(number - 1) for number in labels)
     return blocks.actions(element, *beside) | {"block_id": f"{ticket}.{places}"}
+
+
+def _option(label: str, value: str) -> Block:
+    lines = zip(("text", "description"), label.split("\n"), strict=False)
+    return {"value": value, **{key: blocks.plain("") | {"text": line} for key, line in lines}}
 
 
 def clicked(modal: Json, action: Json) -> dict[int, bool]:

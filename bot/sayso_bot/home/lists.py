@@ -17,6 +17,7 @@ from sayso.service.runs import CallView, RunView
 from sayso.store.database import Database
 from sayso.store.tables import calls, cards, posts, runs
 from sayso_bot.bot import Bot
+from sayso_bot.cards.layout.hold_message import hold_entry
 from sayso_bot.cards.layout.messages import summary_blocks
 from sayso_bot.delivery.run_messages import cancel_button, progress
 from sayso_bot.on_call import outcomes
@@ -90,7 +91,7 @@ def version_of(db: Database, ids: list[str]) -> object:
 async def waiting(bot: Bot, user: str) -> Listing:
     ids = await bot.run(bot.service.cards.waiting_for, user)
     empty = "Nothing is waiting for your decision."
-    return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot))
+    return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot, user))
 
 
 async def own_runs(bot: Bot, user: str) -> Listing:
@@ -116,13 +117,10 @@ async def unknown_outcomes(bot: Bot, user: str) -> Listing:
     return Listing("unknown", "Outcomes to check", "There are none.", 5, ids, partial(_call_entries, bot))
 
 
-async def _card_entries(bot: Bot, ids: list[str]) -> list[Entry]:
+async def _card_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
     views = [await bot.run(bot.service.cards.view, id) for id in ids]
-    return [
-        card_entry(view, await bot.card_link(view.run.id, view.card.id), among=views)
-        for view in views
-        if view.waiting
-    ]
+    linked = [(view, await bot.card_link(view.run.id, view.card.id)) for view in views if view.waiting]
+    return [hold_entry(view, link, reader) or card_entry(view, link, among=views) for view, link in linked]
 
 
 def card_entry(view: CardView, link: str | None, among: list[CardView]) -> Entry:
@@ -137,7 +135,7 @@ def _first_call(view: CardView, among: list[CardView]) -> str:
     arguments = {**what_differs(first.arguments, alike), **first.arguments}
     if first.templated:
         arguments = references.substitute(arguments, lambda reference: f"‹{view.label_of(reference)}›")
-    said = summary(arguments) or "No arguments"
+    said = shorten(first.facts.title, 160) or summary(arguments) or "No arguments"
     return said + (f", and {count(len(rest), 'more call')}" if rest else "")
 
 

@@ -61,17 +61,20 @@ def modal(order: Order, playbook: Playbook) -> Block:
             _input(name, part if isinstance(part, dict) else {}, order, name in schema.get("required", []))
             for name, part in schema["properties"].items()
         ),
-        blocks.context(f"It runs as you, asks for approvals as usual, and answers in {place}."),
     ]
+    if any(each["optional"] and inputs.offered(each) for each in content[1:]):
+        content.append(inputs.emptying_box())
+    content.append(blocks.context(f"It runs as you, asks for approvals as usual, and answers in {place}."))
     return modals.modal(
         TITLE, content, callback_id=SUBMIT, metadata=str(replace(order, words={})), submit="Run"
     )
 
 
-def entered(view: Json) -> dict[str, str]:
-    """An input that is left empty is left out, and so gets its default."""
-    words = {name: inputs.value_of(each[inputs.ACTION_ID]) for name, each in view["state"]["values"].items()}
-    return {name: value for name, value in words.items() if value}
+def entered(view: Json, playbook: Playbook | None) -> dict[str, str]:
+    """An empty input is left out, unless it was cleared of a default, which would then come back."""
+    declared = playbook.inputs_schema["properties"] if playbook else {}
+    defaulted = {name for name, part in declared.items() if isinstance(part, dict) and "default" in part}
+    return {name: value for name, value in inputs.entered(view).items() if value or name in defaulted}
 
 
 def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
@@ -79,10 +82,9 @@ def errors(order: Order, playbook: Playbook, view: Json) -> dict[str, str]:
     try:
         checked(playbook, order.words)
     except InvalidArguments as error:
-        names = [block["block_id"] for block in view["blocks"] if block["type"] == "input"]
-        if error.field and error.field in names:
-            return {error.field: visible(str(error).removeprefix(f"{error.field}: "))}
-        return dict.fromkeys(names[:1], visible(str(error)))
+        names = [*inputs.fields_of(view)]
+        own = {name: visible(said) for name, said in error.for_people.items() if name and name in names}
+        return own or dict.fromkeys(names[:1], visible(error.in_plain_words))
     return {}
 
 

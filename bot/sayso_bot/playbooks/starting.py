@@ -21,6 +21,7 @@ from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 from sayso_bot.slack.directory import NOT_LOOKED_UP
 
 _SUBMITTED = "playbook"
+_TYPED_ROOM = 6_000
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ def register(app: AsyncApp, bot: Bot) -> None:
     @app.view(form.SUBMIT)
     async def submit(ack: AsyncAck, body: Json, view: Json) -> None:
         user = body["user"]["id"]
-        order = replace(Order.read(view["private_metadata"]), words=form.entered(view))
+        order = Order.read(view["private_metadata"])
         playbook = await _open_to(bot, user, order.playbook)
+        order = replace(order, words=form.entered(view, playbook))
         if playbook and (errors := await bot.run(form.errors, order, playbook, view)):
             await ack(response_action="errors", errors=errors)
             return
@@ -65,15 +67,17 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
     try:
         order = Order(command.playbook, task.channel, task.thread_ts, words.read_inputs(command.inputs))
     except words.Unreadable as why:
-        return [f"The playbook `{command.playbook}` was not started. {why}"]
+        return [_with_typed(f"The playbook `{command.playbook}` was not started. {why}", command)]
     playbook = await _open_to(bot, task.requester, order.playbook)
     if not playbook or not (missing := form.missing(playbook, order.words)):
         started = await _start(bot, replace(task, context="", shared=""), order)
-        return [started.reason] if isinstance(started, Refused) else started.notes
+        if not isinstance(started, Refused):
+            return started.notes
+        return [_with_typed(started.reason, command, order if playbook and not task.attachments else None)]
     needs = f"The playbook `{order.playbook}` needs {', '.join(f'`{name}`' for name in missing)}."
     if task.attachments or not order.fits_a_button:  # A form would lose them.
         with_file = ", with the file," if task.attachments else ""
-        return [f"{needs} Send it again{with_file} and add `{missing[0]}=…`."]
+        return [_with_typed(f"{needs} Send it again{with_file} and add `{missing[0]}=…`.", command)]
     # A command's key is its trigger, which opens a window for three seconds. A message has none.
     if task.origin == "command":
         with suppress(SlackRefused, SlackUnavailable):
@@ -82,12 +86,18 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
     return [_with_form(needs, order)]
 
 
-def _with_form(text: str, order: Order) -> Reply:
+def _with_typed(text: str, command: Command, order: Order | None = None) -> Rendered:
+    """Slack keeps no copy of a slash command, so a refusal gives the words back."""
+    said = _with_form(text, order) if order else blocks.said(text)
+    typed = blocks.clip(f"do {command.playbook} {command.inputs}", _TYPED_ROOM)
+    copy = blocks.rich(blocks.line("You typed:"), blocks.code_block(typed))
+    return Rendered(said.text, [said.blocks[0], copy, *said.blocks[1:]]) if command.inputs else said
+
+
+def _with_form(text: str, order: Order) -> Rendered:
     """With a button that opens the form on what was typed, if a button can carry that much."""
-    if not order.fits_a_button:
-        return text
     said, button = blocks.said(text), blocks.button("Fill in the form", form.OPEN, str(order))
-    return Rendered(said.text, [*said.blocks, blocks.actions(button)])
+    return Rendered(said.text, [*said.blocks, blocks.actions(button)]) if order.fits_a_button else said
 
 
 async def _form_for(bot: Bot, user: str, order: Order) -> Block:

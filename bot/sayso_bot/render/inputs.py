@@ -9,6 +9,7 @@ MAX_LENGTH = 3000
 """Of the text in one input."""
 ACTION_ID = "value"
 """Of every input, since its block's id is enough to tell it from the others."""
+_EMPTYING = "empty fields"
 
 
 def block(block_id: str, label: str, element: Block, *, optional: bool, hint: str = "") -> Block:
@@ -35,3 +36,44 @@ def menu(labels: Mapping[str, str], chosen: str = "") -> Block:
 def value_of(state: Block) -> str:
     """The text of an input, or the value of a menu's option or of a button. Empty if there is none."""
     return (state.get("selected_option") or state).get("value") or ""
+
+
+def prefilled(input_block: Block, value: str) -> Block:
+    """The same input, starting with this text or this option's value."""
+    element = {key: each for key, each in input_block["element"].items() if not key.startswith("initial_")}
+    if value and "options" in element:
+        element["initial_option"] = next(each for each in element["options"] if each["value"] == value)
+    elif value:
+        element["initial_value"] = value
+    return input_block | {"element": element}
+
+
+def emptying_box() -> Block:
+    """A checkbox, ticked at first, which tells an input that was emptied from one that Slack lost.
+
+    Slack may report untouched inputs as empty. It then reports this box as unticked, and nothing is cleared.
+    """
+    option = {"text": plain("Clear the fields that I have emptied"), "value": "yes"}
+    box = {"type": "checkboxes", "options": [option], "initial_options": [option]}
+    return block(_EMPTYING, "Empty fields", box, optional=True)
+
+
+def fields_of(modal: Block) -> dict[str, Block]:
+    """Its input blocks, by their ids."""
+    found = (each for each in modal["blocks"] if each["type"] == "input")
+    return {each["block_id"]: each for each in found if each["block_id"] != _EMPTYING}
+
+
+def offered(input_block: Block) -> str:
+    element = input_block["element"]
+    return str(element.get("initial_value") or element.get("initial_option", {}).get("value", ""))
+
+
+def entered(submitted: Block) -> dict[str, str]:
+    """By block id, what each input of a submitted modal holds. One that Slack lost holds what was offered."""
+    state = submitted["state"]["values"]
+    may_empty = _EMPTYING in state and state[_EMPTYING][ACTION_ID].get("selected_options")
+    return {
+        id: value_of(state[id][ACTION_ID]) or ("" if may_empty and each["optional"] else offered(each))
+        for id, each in fields_of(submitted).items()
+    }

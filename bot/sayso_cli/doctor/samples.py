@@ -32,11 +32,11 @@ from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.clicks import reason_modal
 from sayso_bot.cards.editing.form import EditForm
-from sayso_bot.cards.layout.hold_message import render_hold
+from sayso_bot.cards.layout.hold_message import hold_entry, render_hold
 from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder
 from sayso_bot.cards.layout.wording import Links
 from sayso_bot.cards.review.pages import Layout
-from sayso_bot.cards.review.window import review_modal
+from sayso_bot.cards.review.window import review_modal, search_modal
 from sayso_bot.delivery import run_messages
 from sayso_bot.home import lists, overviews, tab
 from sayso_bot.intake.cancelling import stop_offer
@@ -128,9 +128,15 @@ def _review(view: CardView) -> list[Block]:
     return [review_modal(view, layout, access, replace(_BOOKMARK, page=n)) for n in range(len(layout.pages))]
 
 
-def _hold() -> Rendered:
+def _held() -> CardView:
     hold = _row(Hold, revision=1, tools=[_TOOL.name], approvers=[_PERSON], at=_AT)
-    return render_hold(_card(3), HoldView(hold, "An earlier call failed.", _BOOKMARK.ticket))
+    return replace(_card(3), holds=[HoldView(hold, "An earlier call failed.", _BOOKMARK.ticket)])
+
+
+def _search() -> list[Block]:
+    view, access = _card(30), Access(read=True, decide=True, edit=True)
+    found = review_modal(view, Layout(view), access, replace(_BOOKMARK, search="person1"))
+    return [search_modal(_BOOKMARK), found]
 
 
 def _revision() -> Rendered:
@@ -156,6 +162,7 @@ def _playbook_form() -> Block:
 def _home() -> Block:
     entries = [
         *lists.card_entry(_card(), _LINK, among=[_card()]),
+        *hold_entry(_held(), _LINK, _PERSON),
         *lists.call_entry(CallView(_CALL, _ARGUMENTS, [], []), _LINK),
         *lists.run_entry(_run(), _LINK, _PERSON),
     ]
@@ -201,7 +208,7 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "a settled card": lambda: render_card(_card(3, Status.DONE), Links(_LINK)),
     "a revision": _revision,
     "a reminder": lambda: render_reminder(_card()),
-    "a hold": _hold,
+    "a hold": lambda: render_hold(_held(), _held().holds[0]),
     "a failed edit": lambda: render_failed_edit(FailedEdit(_PERSON, "note", "it failed", _TEXT, ""), _LINK),
     "a run's first message": lambda: run_messages.first_message(_run()),
     "an answer": lambda: run_messages.answer(_run(RunState.DONE), _MARKDOWN),
@@ -217,6 +224,7 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "an audit summary": _audit_summary,
     "the Review window": lambda: _review(_card(3)),
     "the Review window of a long list": lambda: _review(_card(30)),
+    "a search in Review": _search,
     "the Edit window": lambda: EditForm(_card(), _card().items[0]).modal(_BOOKMARK),
     "the Decline window": lambda: reason_modal(_card(3), _BOOKMARK),
     "the window that asks for changes": lambda: reason_modal(_card(3), replace(_BOOKMARK, changes=True)),

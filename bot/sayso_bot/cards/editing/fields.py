@@ -65,13 +65,12 @@ class Field:
         optional = self.can_be_emptied or not self.initial
         return inputs.block(block_id, label, self._element(), optional=optional, hint=" ".join(hints))
 
-    def read(self, state: Block, *, may_empty: bool) -> Any:
+    def read(self, entered: str) -> Any:
         """The argument's value, or ABSENT. Raises InvalidArguments."""
-        entered = inputs.value_of(state)
         if entered == self.initial:
             return self.value
         if not entered:
-            return self._emptied() if may_empty and self.can_be_emptied else self.value
+            return self._emptied() if self.can_be_emptied else self.value
         if self.kind is Kind.CHOICE:
             return self.choices[int(entered)]
         if self.kind is Kind.TEXT:

@@ -6,13 +6,13 @@ from functools import partial
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.rich_text.blocks import Block
-from sayso.service.card_views import CardView, Item
+from sayso.service.card_views import CardView, Item, Status
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls
 from sayso_bot.cards.admission import CHANGED, CLOSED, admit, open_modal, refusal
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.editing.form import EditForm
+from sayso_bot.cards.editing.form import EditForm, typed_in
 from sayso_bot.cards.layout.messages import editable
 from sayso_bot.cards.review.listeners import Reviewing
 from sayso_bot.modals import CannotShow
@@ -22,6 +22,17 @@ from sayso_bot.slack.directory import NOT_LOOKED_UP
 
 _LOOKUP_SECONDS = 2
 """A form's errors travel in the acknowledgement, which Slack waits three seconds for."""
+_PREPARING = "Nothing was saved yet, because someone's edit is being checked. Press Save again in a moment."
+_OUTDATED = (
+    "Nothing was saved, because the call or its tool has changed. Copy what you need, and open it again."
+)
+
+
+class _Overtaken(Exception):
+    """Someone else has edited the call, and this form takes the place of the one that was submitted."""
+
+    def __init__(self, form: Block) -> None:
+        self.form = form
 
 
 class Editing:
@@ -44,6 +55,9 @@ class Editing:
         try:
             known = await self._known_in_time(user, bookmark.ticket)
             errors = await bot.run(self._save, user, bookmark, modal, known)
+        except _Overtaken as overtaken:
+            await ack(response_action="update", view=overtaken.form)
+            return
         except CannotShow as why:
             await ack(response_action="update", view=modals.notice("Edit", str(why)))
             return
@@ -59,32 +73,43 @@ class Editing:
     # The rest blocks, and runs off the event loop.
 
     def _form(self, proposal_id: str, user: str, bookmark: Bookmark) -> Block:
-        view, item = self._to_edit(user, proposal_id)
+        view = self._admit(user, proposal_id)
+        if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
+            raise CannotShow(CHANGED)
+        if not editable(item):
+            raise CannotShow(_why_not(item))
         return EditForm(view, item).modal(self._reviewing.bookmark_for_edit(bookmark, view, item))
 
     def _save(self, user: str, bookmark: Bookmark, modal: Json, known: bool) -> dict[str, str]:
-        """Returns the form's errors."""
-        view, item = self._to_edit(user, bookmark.proposal)
-        form = EditForm(view, item)
-        if form.digest != bookmark.form:
-            raise CannotShow("The tool or the list has changed since you opened this, so nothing was saved.")
+        """Returns the form's errors, which leave it open with all that was typed."""
+        view = self._admit(user, bookmark.proposal)
+        if not (item := next((i for i in view.items if i.proposal.lineage == bookmark.lineage), None)):
+            raise CannotShow(CHANGED)
+        form, cards = EditForm(view, item), self._service.cards
+        if not editable(item):
+            return form.errors(
+                modal, {None: _PREPARING if item.status == Status.PREPARING else _why_not(item)}
+            )
         if not known:
-            return form.error(self._service.cards.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason)
-        arguments, errors = form.read(modal["state"]["values"])
-        if errors:
-            return errors
+            return form.errors(modal, {None: cards.refuse_click(bookmark.ticket, user, NOT_LOOKED_UP).reason})
+        if form.digest != bookmark.form or not form.can_carry(modal):
+            return form.errors(modal, {None: _OUTDATED})
+        if item.proposal.id != bookmark.proposal:
+            raise _Overtaken(form.modal(bookmark, typed_in(modal)))
+        arguments, problems = form.read(modal)
         text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
-        refused = self._service.cards.edit(item.proposal.id, user, text)
-        return form.error(refused.reason, refused.field) if refused else {}
+        if not problems and (refused := cards.edit(item.proposal.id, user, text)):
+            problems = {refused.field: refused.reason}
+        return form.errors(modal, problems)
 
-    def _to_edit(self, user: str, proposal_id: str) -> tuple[CardView, Item]:
+    def _admit(self, user: str, proposal_id: str) -> CardView:
         view, access = admit(self._service, user, self._service.cards.of_proposal(proposal_id))
         if not access.edit:
             raise refusal(
                 self._service, view, user, "Only its approvers and its requester can edit this request."
             )
-        if not (item := next((each for each in view.items if each.proposal.id == proposal_id), None)):
-            raise CannotShow(CHANGED)
-        if not editable(item):
-            raise CannotShow("This call cannot be edited." if item in view.waiting else CLOSED)
-        return view, item
+        return view
+
+
+def _why_not(item: Item) -> str:
+    return "This call cannot be edited." if item.status == Status.WAITING else CLOSED

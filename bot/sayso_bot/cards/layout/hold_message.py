@@ -3,11 +3,14 @@
 from sayso.base.wording import count
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered
-from sayso.service.card_views import CardView, HoldView
+from sayso.service.card_views import CardView, HoldView, Status
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards import controls
-from sayso_bot.cards.layout import wording
+from sayso_bot.cards.layout import names, values, wording
+
+_WENT_WRONG = (Status.FAILED, Status.UNKNOWN, Status.REFUSED)
+_MOST_NAMED = 3
 
 
 def is_open(view: CardView, held: HoldView) -> bool:
@@ -36,7 +39,7 @@ def render_hold(view: CardView, held: HoldView) -> Rendered:
         question += f" So {'does' if allowed == 1 else 'do'} {count(allowed, 'step')} that a rule allows."
     said += [f"{asked} {question} Carry on?"] if asked else wording.needs(view)
     shown = [
-        _what_went_wrong(title, held),
+        _what_went_wrong(title, held, *_mishaps(view)),
         blocks.section("\n".join(said)),
         blocks.actions(*_buttons(held)),
         blocks.context(f"Stop declines all that remain. {wording.expiry(view)}."),
@@ -44,10 +47,42 @@ def render_hold(view: CardView, held: HoldView) -> Rendered:
     return Rendered(f"{blocks.fallback(title)} {asked}".strip(), shown)
 
 
-def _what_went_wrong(title: str, held: HoldView) -> Block:
-    return blocks.rich(
-        blocks.line(blocks.text(title, bold=True)), blocks.quote(blocks.shorten(held.reason, 900))
-    )
+def hold_entry(view: CardView, link: str | None, reader: str) -> list[Block]:
+    """Two blocks for a list such as Home's, if the card is held and the reader can carry on. Else none."""
+    if not view.holds or not is_open(view, held := view.holds[-1]) or reader not in held.hold.approvers:
+        return []
+    notes: list[blocks.Inline] = [f"{count(len(view.waiting), 'call')} to go"]
+    notes += [values.BESIDE, blocks.link(link, "View the card")] if link else []
+    title = f"⏸️ Held: {wording.subject(view)}"
+    review = blocks.button("Review", controls.REVIEW, view.ticket)
+    said = _what_went_wrong(title, held, *_mishaps(view), blocks.line(*notes))
+    return [said, blocks.actions(*_buttons(held), review)]
+
+
+def _what_went_wrong(title: str, held: HoldView, *more: Block) -> Block:
+    heading = blocks.line(blocks.text(title, bold=True))
+    return blocks.rich(heading, blocks.quote(blocks.shorten(held.reason, 900)), *more)
+
+
+def _mishaps(view: CardView) -> list[Block]:
+    """The last steps that went wrong, each by its name."""
+    named = names.of_calls(view)
+    steps = [((n, 0), f"call {n}", item.status, named[n]) for n, item in enumerate(view.items, 1)]
+    steps += [
+        (
+            (step.after, 1),
+            f"step {view.names[step.key]}",
+            step.status,
+            names.telling([step.arguments or {}])[0],
+        )
+        for step in view.others
+        if step.status
+    ]
+    wrong = sorted((each for each in steps if each[2] in _WENT_WRONG), key=lambda each: each[0])
+    return [
+        blocks.line(f"{wording.STATUSES[status]}: {which}", blocks.revealed(name and f" ({name})"))
+        for _, which, status, name in wrong[-_MOST_NAMED:]
+    ]
 
 
 def _buttons(held: HoldView) -> list[Block]:

@@ -16,8 +16,9 @@ from sayso_bot.cards.admission import admit, open_modal
 from sayso_bot.cards.bookmark import Bookmark, bits_of, lane_of
 from sayso_bot.cards.review.pages import Layouts
 from sayso_bot.cards.review.spreadsheet import as_csv
-from sayso_bot.cards.review.window import review_modal, start_again
+from sayso_bot.cards.review.window import SEARCH_INPUT, review_modal, search_modal, start_again
 from sayso_bot.modals import CannotShow
+from sayso_bot.render import inputs
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused, SlackUnavailable
 
@@ -42,6 +43,9 @@ class Reviewing:
         app.action(controls.PREVIOUS_PAGE)(self.on_previous_page)
         app.action(controls.TICK)(self.on_tick)
         app.action(controls.CSV)(self.on_csv)
+        app.action(controls.SEARCH)(self.on_search)
+        app.action(controls.END_SEARCH)(self.on_end_search)
+        app.view(controls.SEARCH_MODAL)(self.on_search_words)
         app.view(controls.REVIEW_MODAL)(self.on_next_page)
         self._bot.inbox.handle(_TICK, self._store_ticks, give_up=self._bot.apologise)
 
@@ -55,6 +59,19 @@ class Reviewing:
 
     async def on_next_page(self, ack: AsyncAck, body: Json) -> None:
         await ack(response_action="update", view=await self._turn(body, +1))
+
+    async def on_search(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await open_modal(self._bot, body, "Search", lambda _user, bookmark: search_modal(bookmark))
+
+    async def on_search_words(self, ack: AsyncAck, body: Json, view: Json) -> None:
+        await ack()
+        words = inputs.value_of(view["state"]["values"][SEARCH_INPUT][inputs.ACTION_ID]).strip()
+        await modals.show(self._bot, view["previous_view_id"], await self._turn(body, 0, search=words))
+
+    async def on_end_search(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        await modals.show(self._bot, body["view"]["id"], await self._turn(body, 0))
 
     async def on_tick(self, ack: AsyncAck, body: Json, action: Json) -> None:
         bookmark, modal = Bookmark.of(body), body["view"]
@@ -81,7 +98,7 @@ class Reviewing:
 
     def bookmark_for_edit(self, bookmark: Bookmark, view: CardView, item: Item) -> Bookmark:
         """A bookmark that resumes Review at the edited call, unless the card changed while it was open."""
-        if bookmark.ticket != view.ticket:
+        if bookmark.ticket != view.ticket or bookmark.search:  # A search may have found it on an unread page.
             return replace(bookmark, ticket=view.ticket, resume_at=0)
         number = item.proposal.position
         return replace(bookmark, resume_at=number, passed=self._layouts.of(view).digest_before(number))
@@ -89,8 +106,8 @@ class Reviewing:
     async def show_after_edit(self, view_id: str, user: str, bookmark: Bookmark) -> None:
         await modals.show(self._bot, view_id, await self._built(user, replace(bookmark, page=0)))
 
-    async def _turn(self, body: Json, by: int) -> Block:
-        bookmark = Bookmark.of(body)
+    async def _turn(self, body: Json, by: int, *, search: str = "") -> Block:
+        bookmark = replace(Bookmark.of(body), search=search)
         await self._bot.inbox.drained(lane_of(bookmark.ticket), at_most=_BEFORE_ACK)
         return await self._built(body["user"]["id"], replace(bookmark, page=bookmark.page + by))
 

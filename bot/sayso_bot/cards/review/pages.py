@@ -10,8 +10,9 @@ from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView
 from sayso_bot.cards import ticks
-from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout import names, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
+from sayso_bot.cards.layout.listing import note
 from sayso_bot.cards.layout.steps import other_steps
 from sayso_bot.modals import CannotShow
 
@@ -20,6 +21,7 @@ MAX_SECONDS = 15
 _PAGE_ROOM = 21_000
 _PASSAGES_PER_PAGE = 42
 """Each takes up to two of a modal's hundred blocks."""
+_MOST_FOUND = 30
 _LAYOUTS_KEPT = 8
 # Slack does not say that a label keeps entities or runs of spaces as they are.
 _UNFIT_FOR_A_LABEL = re.compile("[&<>]|  ")
@@ -42,6 +44,7 @@ class Layout:
         self.pages: list[list[Passage]] = [[]]
         self.labels: dict[int, str] = {}
         """What stands beside each call's box: its row, or else its name."""
+        self.names = names.of_calls(view)
         self._ids = [item.proposal.id for item in view.items]
         self._used = 0
         self._rows_together = 1 if len(view.items) < LONG_LIST else ticks.MOST_BOXES
@@ -61,16 +64,35 @@ class Layout:
         shared = sorted(values.as_json(group.shared) for group in self.calls.groups if group.shared)
         return fingerprint([self._others, shared, self._ids[: number - 1]])[:16]
 
+    def search(self, words: str) -> tuple[list[int], list[Passage]]:
+        """The numbers of the calls that have all the words, and as many of those as a page can show."""
+        wanted = words.casefold().split()
+        texts = {
+            number: f"{number}. {entry.tool} {self.names[number]} {values.as_json(entry.shown)}".casefold()
+            for number, entry in self.calls.entries.items()
+        }
+        found = [number for number, text in texts.items() if all(word in text for word in wanted)]
+        passages: list[Passage] = []
+        room = _PAGE_ROOM
+        for number in found[:_MOST_FOUND]:
+            own = [each for page in self.pages for each in page if number in each.numbers]
+            parts = [part for each in own for part in each.parts]
+            if (size := blocks.size(parts)) > room:
+                parts, size = [note(f"Too long to show here. It is on page {self.page_of(number) + 1}.")], 0
+            room -= size
+            passages.append(Passage([number], parts))
+        return found, passages
+
     def _add_call(self, number: int) -> None:
         calls = self.calls
         name, cells = calls.group_of(number).name, calls.rows.get(number)
         lead = f"{number}. {name}: " if calls.mixed else f"{number}. "
-        row = lead + values.RULE.join(cells or ())
-        if cells and blocks.units(row) <= ticks.LABEL_LENGTH and not _UNFIT_FOR_A_LABEL.search(row):
+        if cells and (row := _as_label(lead, cells)):
             self.labels[number] = row
             self._add_row(number, len(row.encode()))
         else:
-            self.labels[number] = blocks.plain(f"{number}. {name}")["text"]
+            named = self.names[number] and _as_label(f"{number}. {name}: ", [self.names[number]])
+            self.labels[number] = named or blocks.plain(f"{number}. {name}")["text"]
             self._add_parts([number], list(calls.own(number, between=values.BESIDE if cells else "\n")))
 
     def _add_row(self, number: int, size: int) -> None:
@@ -101,6 +123,16 @@ class Layout:
 
     def _has_room(self, size: int) -> bool:
         return self._used + size <= _PAGE_ROOM
+
+
+def _as_label(lead: str, cells: list[str]) -> str | None:
+    """The row on one line or two, if a checkbox can show it as it is."""
+    for cut in range(len(cells), 0, -1):
+        first, rest = lead + values.RULE.join(cells[:cut]), values.RULE.join(cells[cut:])
+        if max(blocks.units(first), blocks.units(rest)) <= ticks.LABEL_LENGTH:
+            label = f"{first}\n{rest}" if rest else first
+            return None if _UNFIT_FOR_A_LABEL.search(label) else label
+    return None
 
 
 class Layouts:

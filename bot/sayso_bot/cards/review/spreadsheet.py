@@ -12,7 +12,7 @@ from sayso_bot.cards.layout.calls import Calls
 from sayso_bot.cards.layout.steps import entry_of
 from sayso_bot.cards.review import pages
 
-_PLAIN_START = re.compile(r"[^\W\d]|‹")
+_PLAIN_START = re.compile(r"\w|‹")
 # Some spreadsheets split on semicolons, and then start a cell or a row inside a quoted one.
 _COULD_START_A_FORMULA = re.compile(r"""[;\n](?=[\s"]*[-=+@＝＋－＠])""")
 
@@ -44,7 +44,7 @@ def _heading(label: str) -> str:
 
 
 def _cell(value: Any) -> str:
-    """Text that starts with a letter or a reference is itself. All else is JSON: quotes disarm a formula."""
+    """Text is itself, unless it could pass for JSON or a formula. All else is JSON: quotes disarm it."""
     plain = isinstance(value, str) and _PLAIN_START.match(value) and values.is_plain(value.replace("\n", "/"))
     if plain and not _COULD_START_A_FORMULA.search(value):
         return str(value)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sayso.base.canonical import fingerprint
 from sayso.base.wording import count
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
@@ -10,20 +11,34 @@ from sayso.service.card_views import CardView, Status
 from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
-from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.messages import changes_button, csv_button, editable, history
+from sayso_bot.cards.layout import summary, values, wording
 from sayso_bot.cards.review.pages import Layout, Passage
 from sayso_bot.render import inputs
+
+SEARCH_INPUT = "words"
+_SEARCH_FROM = 10
+"""Calls on the card."""
 
 
 def start_again(words: str, bookmark: Bookmark) -> Block:
     """A modal with a message, whose button opens Review afresh."""
     content = blocks.said(words).blocks
-    return replace(bookmark, page=-1).modal("Review", content, controls.REVIEW_MODAL, "Review again")
+    return replace(bookmark, page=-1, search="").modal(
+        "Review", content, controls.REVIEW_MODAL, "Review again"
+    )
 
 
 def review_modal(view: CardView, layout: Layout, access: Access, bookmark: Bookmark) -> Block:
-    return _Page(view, layout, access, bookmark).modal()
+    page = _Page(view, layout, access, bookmark)
+    return page.found() if bookmark.search else page.modal()
+
+
+def search_modal(bookmark: Bookmark) -> Block:
+    element = {"type": "plain_text_input", "max_length": 60, "focus_on_load": True}
+    hint = "A name, a number or any other part of a call."
+    content = [inputs.block(SEARCH_INPUT, "Search for", element, optional=False, hint=hint)]
+    return bookmark.modal("Search", content, controls.SEARCH_MODAL, "Search")
 
 
 class _Page:
@@ -51,26 +66,58 @@ class _Page:
             content += self._opening(last)
         elif passages[0].numbers and not self._layout.pages[0][0].numbers:
             content.append(blocks.context("What these calls share, or refer to, begins on page 1."))
+        if len(self._items) >= _SEARCH_FROM:
+            content.append(blocks.actions(self._search_button()))
         first_call = next((each for each in passages if each.numbers), None)
         for passage in passages:
             if passage is first_call:
                 content += [blocks.divider(), *self._legend(passages)]
             content += self._passage(passage)
         content.append(blocks.divider())
-        if self._tickable:
-            content.append(blocks.section(self._tally()))
+        content += self._tally()
         content += self._ending() if page == last else [blocks.context("Continued on the next page.")]
         if page:
             back = blocks.button("← Previous page", controls.PREVIOUS_PAGE, self._view.ticket)
             content.append(blocks.actions(back))
         # Approve is never the submit button, or one click too many on "Next page" would approve.
         submit = "Next page" if page < last else None
-        return self._bookmark.modal("Review", content, controls.REVIEW_MODAL, submit)
+        return self._window(content, submit)
+
+    def found(self) -> Block:
+        """The calls that match the search. It has no Approve, since it does not show them all."""
+        words, total = self._bookmark.search, len(self._items)
+        numbers, passages = self._layout.search(words)
+        heading = (
+            f"{len(numbers) or 'None'} of {total} calls {'has' if len(numbers) < 2 else 'have'} “{words}”"
+        )
+        back = blocks.button(
+            f"← Back to page {self._bookmark.page + 1}", controls.END_SEARCH, self._view.ticket
+        )
+        content = [
+            blocks.rich(blocks.line(blocks.text(heading, bold=True))),
+            blocks.actions(back, self._search_button()),
+            *self._legend(passages),
+            *(block for passage in passages for block in self._passage(passage)),
+        ]
+        if len(passages) < len(numbers):
+            content.append(blocks.context(f"These are the first {len(passages)}. Add a word to find fewer."))
+        if any(self._layout.calls.group_of(number).shared for number in numbers):
+            content.append(blocks.context("What these calls share with others begins on page 1."))
+        return self._window([*content, blocks.divider(), *self._tally()], None)
+
+    def _window(self, content: list[Block], submit: str | None) -> Block:
+        """Its blocks keep their ids when a tick redraws it, so that the reader keeps their place."""
+        place = fingerprint([self._view.ticket, self._bookmark.page, self._bookmark.search])[:8]
+        named = [{"block_id": f"{place}-{number}"} | block for number, block in enumerate(content)]
+        return self._bookmark.modal("Review", named, controls.REVIEW_MODAL, submit)
+
+    def _search_button(self) -> Block:
+        return blocks.button("Search…", controls.SEARCH, self._view.ticket)
 
     def _opening(self, last: int) -> Iterator[Block]:
         view = self._view
         title = blocks.line(blocks.text(wording.title(view), bold=True))
-        yield blocks.rich(title, wording.request(view, 600))
+        yield blocks.rich(title, *summary.lines(view, self._unticked), wording.request(view, 600))
         yield wording.background(view)
         if self._access.decide and view.waiting:
             untick = "Untick any call that should not run. " if self._listed else ""
@@ -126,14 +173,18 @@ class _Page:
         }
         if len(numbers) == 1 or not ids:
             return [blocks.button("Edit…", controls.EDIT, id) for id in ids.values()]
-        menu = inputs.menu({id: f"Call {number}" for number, id in ids.items()})
+        menu = inputs.menu({id: f"{number}. {self._layout.names[number]}" for number, id in ids.items()})
         return [menu | {"action_id": controls.EDIT, "placeholder": blocks.plain("Edit…")}]
 
-    def _tally(self) -> str:
-        if not self._unticked:
-            return f"No call is unticked, of {len(self._tickable)}."
-        which = wording.calls_named(sorted(self._unticked)).lower()
-        return f"*{count(len(self._unticked), 'call')} unticked, of {len(self._tickable)}: {which}.*"
+    def _tally(self) -> Iterator[Block]:
+        if self._unticked:
+            which = wording.calls_in_words(self._view, sorted(self._unticked), capital=False)
+            said = f"{count(len(self._unticked), 'call')} unticked, of {len(self._tickable)}: {which}."
+            left = blocks.line(blocks.text("That leaves:", italic=True))
+            lines = summary.lines(self._view, self._unticked)
+            yield blocks.rich(blocks.line(blocks.text(said, bold=True)), left, *lines)
+        elif self._tickable:
+            yield blocks.section(f"No call is unticked, of {len(self._tickable)}.")
 
     def _ending(self) -> Iterator[Block]:
         view, access, listed = self._view, self._access, self._listed

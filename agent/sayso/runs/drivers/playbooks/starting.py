@@ -34,7 +34,8 @@ def start_playbook(core: Core, task: Task, name: str, given: Mapping[str, Any]) 
     try:
         values = core.scrubber.data(inputs.checked(playbook, given))
     except InvalidArguments as error:
-        return Refused(Cause.INVALID, f"The playbook {name} was not started. {error}", error.field)
+        reason = f"The playbook {name} was not started. {error.in_plain_words}"
+        return Refused(Cause.INVALID, reason, error.field)
     pinned = Pinned(playbook.script.text, values, playbook.limits.model_dump(exclude_unset=True))
     text = _describe(name, values)
     return start_run(core, replace(task, kind=RunKind.PLAYBOOK, caller=name, text=text, playbook=pinned))
