@@ -77,7 +77,7 @@ def test_every_call_can_be_read_back_from_the_words_on_its_card():
         if others or len(listed.rows) < len(calls) or list(group.shared) != ["body"]:
             return  # It is not one text over one table. The next test has those.
         (table,) = (words_of(node) for node in nodes(card) if node.get("type") == "rich_text_preformatted")
-        unfolded = re.sub("\n +│", " │", table).split("\n")
+        unfolded = re.split("\n+", re.sub("\n +│", " │", table))
         headings, *rows = ([cell.strip(" ") for cell in line.split("│")] for line in unfolded)
         assert [row[0] for row in rows] == [str(number + 1) for number in range(len(calls))]
         assert same([unescaped(read_call(quotes[0], headings[1:], row[1:])) for row in rows], calls)

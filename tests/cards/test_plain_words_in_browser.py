@@ -1,5 +1,6 @@
 """Cards on a desktop and a phone. With SAYSO_SCREENSHOTS set, each is saved there."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -109,4 +110,5 @@ def test_a_long_dry_run_that_is_asked_about_again_shows_the_row_that_changed(sla
         orders("UPDATE orders SET total = 900 WHERE id = 47")
         screen.press(screen.card, "Approve")
         screen.shows(screen.card, "now: total: 900 → 0", "changed-row")
-        assert "id 47\n" in screen.card.inner_text().partition("was: total: 10 → 0")[0][-30:]
+        by_the_buttons = screen.card.inner_text().partition("Asked again")[2]
+        assert re.findall(r"id (\d+)", by_the_buttons) == ["47"]

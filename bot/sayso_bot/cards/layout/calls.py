@@ -113,8 +113,8 @@ def table(rows: list[list[str]]) -> Iterator[Block]:
     """In a code block, since Slack's own tables take several times the room, and no modal can hold one."""
     widths = [min(max(map(_width, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
     folds = _folds(widths)
-    lines = (line for row in rows for line in _folded([*map(_padded, row, widths)], folds))
-    for piece in blocks.split("\n".join(lines), values.PART_ROOM):
+    lines = ("\n".join(_folded([*map(_padded, row, widths)], folds)) for row in rows)
+    for piece in blocks.split(("\n\n" if folds[1:] else "\n").join(lines), values.PART_ROOM):
         yield blocks.code_block(blocks.revealed(piece))
 
 

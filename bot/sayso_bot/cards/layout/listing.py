@@ -7,6 +7,9 @@ from sayso.rich_text.blocks import Block, Inline
 from sayso_bot.cards.layout import values, wording
 from sayso_bot.cards.layout.calls import Calls, Group, table
 
+_MOST_BESIDE = 4
+"""More values than this run together on a phone, so each gets a line."""
+
 
 class Listing:
     def __init__(self, calls: Calls, *, marked: bool = False) -> None:
@@ -65,7 +68,8 @@ class Listing:
             lead.append(status + values.BESIDE)
         if self._calls.mixed:
             lead += [blocks.text(self._calls.group_of(number).name, code=True), " "]
-        return self._calls.own(number, lead=tuple(lead), between=values.BESIDE, abridged=abridged)
+        between = values.BESIDE if len(self._calls.group_of(number).columns) <= _MOST_BESIDE else "\n"
+        return self._calls.own(number, lead=tuple(lead), between=between, abridged=abridged)
 
     def _status(self, number: int) -> str:
         status = self._entries[number].status

@@ -74,9 +74,10 @@ def labelled(
     pending, taken = list(lead), 0
     for label, value in shown.items():
         cpu.check()
-        pending += [between if taken else "", blocks.text(f"{label}: ", bold=True)]
+        short = inline(value)
+        pending += [(between if short else "\n") if taken else "", blocks.text(f"{label}: ", bold=True)]
         taken += 1
-        if short := inline(value):
+        if short:
             pending += short
         else:
             yield from _long(pending, value, abridged)

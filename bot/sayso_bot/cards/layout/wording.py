@@ -11,7 +11,7 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
-from sayso_bot.cards.layout import names, revision, seats
+from sayso_bot.cards.layout import changes, names, revision, seats
 
 K = TypeVar("K", bound=Hashable)
 
@@ -160,6 +160,9 @@ def warnings(view: CardView) -> Iterator[Block]:
     for why, numbers in [(why, numbers) for why, numbers in again.items() if why][:_REMARKS]:
         what = "Asked again" if len(numbers) == len(view.items) else f"{calls_named(numbers)}, asked again"
         yield blocks.line(blocks.text(f"🔄 {what}: ", bold=True), blocks.shorten(str(why), 200))
+    if len(view.waiting) == 1 and (item := view.waiting[0]).differs and str(item.preview).count("\n") > 20:
+        # A long dry run leaves the mark of what changed several screens above the buttons.
+        yield blocks.quote(blocks.revealed(blocks.clip(changes.described(item.differs), 400)))
     referenced = (
         each for item in view.waiting if item.templated for each in references.within(item.arguments)
     )

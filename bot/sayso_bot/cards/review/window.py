@@ -11,8 +11,8 @@ from sayso.service.card_views import CardView, Status
 from sayso.service.cards import Access
 from sayso_bot.cards import controls, ticks
 from sayso_bot.cards.bookmark import Bookmark, numbers_in
-from sayso_bot.cards.layout.messages import changes_button, csv_button, editable, history
 from sayso_bot.cards.layout import summary, values, wording
+from sayso_bot.cards.layout.messages import changes_button, csv_button, editable, history
 from sayso_bot.cards.review.pages import Layout, Passage
 from sayso_bot.render import inputs
 
