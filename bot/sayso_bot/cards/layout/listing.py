@@ -69,6 +69,8 @@ class Listing:
         if self._calls.mixed:
             lead += [blocks.text(self._calls.group_of(number).name, code=True), " "]
         between = values.BESIDE if len(self._calls.group_of(number).columns) <= _MOST_BESIDE else "\n"
+        if between == "\n" and number > 1:
+            lead.insert(0, "\n")
         return self._calls.own(number, lead=tuple(lead), between=between, abridged=abridged)
 
     def _status(self, number: int) -> str:
