@@ -117,6 +117,7 @@ def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep
         if mishap.call and audience.includes(Viewer.of_cards([held]), mishap.call.lineage):
             said = Outcome(mishap.call.outcome, ledger.text(mishap.call.result) or "").message
             first_line = said.partition("\n")[0]
+            asked = _proposal_of(ledger.tx, call, mishap)
             here = asked.position if asked and asked.card_id == held.card_id else None
             told.append(f"{_in_brief(mishap, here)}: {first_line[:200]}")
         else:
