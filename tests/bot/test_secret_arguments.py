@@ -108,6 +108,7 @@ def test_a_card_whose_mask_covers_a_recipient_is_approved_only_in_review(team, s
     slack.start_bot()
     team.ask(Calls(RESET, email(PASSWORD)))
     buttons = json.dumps(slack.card().blocks)
+    assert "A recipient is masked" in buttons
     assert ("sayso_review" in buttons, "sayso_approve" in buttons) == (True, False)
 
 

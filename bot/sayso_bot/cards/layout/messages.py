@@ -133,7 +133,12 @@ class _Card:
         if len(view.items) >= (LONG_LIST if whole and view.waiting else 2):
             buttons.append(csv_button(view))
         if not whole and view.waiting:
-            standing.insert(0, "📄 *This is too long to show here.* Review it in full to approve.")
+            why = (
+                "🔒 *A recipient is masked here.*"
+                if view.hides_recipient
+                else "📄 *This is too long to show here.*"
+            )
+            standing.insert(0, f"{why} Review it in full to approve.")
         elif not whole and not buttons:
             small_print.append(wording.in_the_audit_log(view))
         foot = [blocks.section("\n".join(standing))] if standing else []
