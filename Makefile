@@ -17,7 +17,7 @@ TOOLS := $(VENV)/.tools-installed
 # Many container images set this, and every process that a test starts would then compile Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo quick test crashes lint chaos bench picture constraints programs
+.PHONY: help demo quick test crashes outside lint chaos bench picture constraints programs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -28,7 +28,7 @@ demo: $(PRODUCT) ## Try Sayso in a browser, with example data
 # These tests hardly wait, and each worker spends seconds on imports.
 quick: JOBS = 2
 quick: $(TOOLS) programs ## Run the tests that need no server, and the main task once
-	$(PYTEST) -m 'smoke or not (slow or hypothesis or crashes)' -k 'not postgresql' $(ARGS)
+	$(PYTEST) -m 'smoke or not (slow or hypothesis or crashes or outside)' -k 'not postgresql' $(ARGS)
 
 test: $(TOOLS) programs ## Run the tests
 	$(PYTEST) $(ARGS)
@@ -37,6 +37,11 @@ test: $(TOOLS) programs ## Run the tests
 crashes: JOBS = 2
 crashes: $(TOOLS) programs ## Kill a worker or a bot at every step of a task; `make test` tries a sample
 	$(PYTEST) -m crashes $(ARGS)
+
+# One process, since each would start a Gitea of its own.
+outside: JOBS = 0
+outside: $(TOOLS) programs ## Run the tests against a real Gitea, which micromamba installs into build/
+	$(PYTEST) -m outside $(ARGS)
 
 lint: $(TOOLS) ## Check style, types and imports
 	$(BIN)/ruff check .

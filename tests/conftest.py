@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 import structlog
 
+from sayso_testing.gitea import Gitea
 from sayso_testing.model_server import ModelServer
 from sayso_testing.office import Office
 from sayso_testing.services import PostgresServer, RedisServer
@@ -27,6 +28,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
+        if "gitea" in item.fixturenames:
+            item.add_marker("outside")
     # The longest tests go first, or one worker would still be at them when the others have finished.
     items.sort(key=lambda item: item.path.parent.name != "e2e")
 
@@ -58,6 +61,12 @@ def redis_server(shared_redis):
 @pytest.fixture(scope="session")
 def postgres():
     with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with Gitea() as server:
         yield server
 
 

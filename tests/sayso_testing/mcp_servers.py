@@ -1,15 +1,12 @@
 """Real MCP servers and clients, installed on first use into build/ and kept there."""
 
-import fcntl
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-from sayso_testing.programs import require, unavailable
-from sayso_testing.tls import OUTSIDE_ENVIRON
+from sayso_testing.installing import BUILD, installed
+from sayso_testing.programs import require
 
-CACHE = Path(__file__).parents[2] / "build" / "mcp-servers"
+CACHE = BUILD / "mcp-servers"
 GIT_SERVER = "2026.10.19"
 GIT_SERVER_SDK = "2.4.1"
 FILESYSTEM_SERVER = "2026.8.31"
@@ -32,7 +29,7 @@ def git_server_command(repo):
         ]
 
     python = "{}.{}".format(*sys.version_info)
-    folder = _installed(f"git-{GIT_SERVER}-python{python}", install)
+    folder = installed(CACHE / f"git-{GIT_SERVER}-python{python}", install)
     return [str(folder / "bin" / "python"), "-m", "mcp_server_git", "--repository", str(repo)]
 
 
@@ -55,7 +52,7 @@ def openai_agents_folder():
         pip = [sys.executable, "-m", "pip", "install", "--quiet"]
         return [[*pip, "--no-deps", "--target", folder, *OPENAI_AGENTS]]
 
-    return _installed("-".join([*OPENAI_AGENTS, sys.implementation.cache_tag]), install)
+    return installed(CACHE / "-".join([*OPENAI_AGENTS, sys.implementation.cache_tag]), install)
 
 
 def node_packages():
@@ -69,20 +66,4 @@ def node_packages():
         quietly = ["--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
         return [[require("npm"), "install", "--prefix", prefix, *quietly, *packages]]
 
-    return _installed(f"node-{FILESYSTEM_SERVER}-{TYPESCRIPT_SDK}-{ZOD}", install)
-
-
-def _installed(name, commands):
-    folder = CACHE / name
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Other test processes may want it at the same moment.
-        if not (folder / "complete").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            for command in commands(folder):
-                done = subprocess.run(command, capture_output=True, text=True, env=OUTSIDE_ENVIRON)
-                if done.returncode:
-                    unavailable(f"{name} could not be installed:\n{done.stderr[-2000:]}")
-            (folder / "complete").touch()
-    return folder
+    return installed(CACHE / f"node-{FILESYSTEM_SERVER}-{TYPESCRIPT_SDK}-{ZOD}", install)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from sayso.config import ConfigError
 Node = dict[str, Any]
 
 _METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
+_CONVERTER = ("npx", "--yes", "swagger2openapi@7.0.8", "--patch")
 _YAML_1_2 = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -56,8 +58,15 @@ class Document:
         except (ValueError, yaml.YAMLError, RecursionError) as error:
             cause = " ".join(str(error).split())
             raise ConfigError(f"{key}: {file} is not valid JSON or YAML: {cause}.") from None
+        if isinstance(root, dict) and "swagger" in root:
+            converted = file.with_name(f"{file.stem}.openapi.json")
+            command = shlex.join([*_CONVERTER, "--outfile", str(converted), str(file)])
+            raise ConfigError(
+                f"{key}: {file} is Swagger 2, not OpenAPI 3.0 or 3.1. "
+                f"Convert it with `{command}`, and set spec to the new file, {converted.name}."
+            )
         if not isinstance(root, dict) or not re.match(r"3\.[01]\b", str(root.get("openapi"))):
-            raise ConfigError(f"{key}: {file} is not OpenAPI 3.0 or 3.1. Convert a Swagger 2 document first.")
+            raise ConfigError(f"{key}: {file} is not OpenAPI 3.0 or 3.1.")
         if not isinstance(root.get("paths"), dict):
             raise ConfigError(f"{key}: {file} has no paths.")
         self._root = root
