@@ -89,12 +89,12 @@ def test_workers_that_look_at_the_same_moment_start_a_slot_once(calendar, team):
 @on_both_databases
 def test_workers_either_side_of_a_slot_start_no_runs_that_overlap(calendar, team, monkeypatch):
     def overtaken(*_):
-        monkeypatch.setattr(starting, "read_all", lambda *_: [])
+        monkeypatch.setattr(starting, "read_files", lambda *_: [])
         calendar.tick("06-01T09:01:00Z", finish=False)
         return []
 
     calendar.publish("06-01T08:59:30Z", schedule("* * * * *"))
-    monkeypatch.setattr(starting, "read_all", overtaken)  # The last step before a run is stored.
+    monkeypatch.setattr(starting, "read_files", overtaken)  # The last step before a run is stored.
     calendar.tick("06-01T09:00:59Z", finish=False)
     assert [run.row.was_skipped for run in scheduled_runs(team)] == [True, False]
 

@@ -59,7 +59,7 @@ def returning(value):
 def test_importing_the_plugin_api_loads_no_library():
     code = "import sayso, sys; print(sayso.__all__, {'pydantic', 'jsonschema', 'asyncio'} & set(sys.modules))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed == "['Context', 'Preview', 'PreviewChanged', 'ToolError', 'tool'] set()\n"
+    assert printed == "['Context', 'Preview', 'PreviewChanged', 'ToolError', 'TryAgain', 'tool'] set()\n"
 
 
 def test_the_schema_comes_from_the_annotations():
