@@ -56,7 +56,7 @@ def test_the_procfile_runs_an_approved_task_under_honcho_on_postgresql(folder, s
         "SAYSO_HOST": "127.0.0.1",
     }
     honcho = folder.start("start", program="honcho")
-    honcho.says('"ready"', times=2)
+    honcho.says('"ready"', times=3)  # The bot, the worker and the idle API.
     honcho.says("Running scripts")
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").status == 200
     slack.command("U0CAT", "C0SUPPORT", "/sayso", "Email Ann")
