@@ -17,7 +17,7 @@ from sayso.config import ConfigError
 from sayso.service.setup import take_inventory
 from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.sqlite import Sqlite
-from sayso.tools.sql.statement import Statement
+from sayso.tools.sql.statement import Statement, statements_in
 from sayso_cli.doctor.services import check_sql_tools
 from sayso_testing.model_server import Calls
 from sayso_testing.team import BOB, script
@@ -560,12 +560,14 @@ def test_a_row_that_changes_while_the_statement_waits_for_it_is_not_overwritten(
 
 
 @on_both
-def test_change_takes_one_statement_within_max_rows(tools, call, shop, tmp_path):
+def test_change_takes_only_changes_of_rows_within_max_rows(tools, call, shop, tmp_path):
     change, before = tools("max_rows = 2")[2], shop.contents()
     refused = {
         "UPDATE orders SET total = 0": "more than 2 rows",
         "DELETE FROM orders WHERE id = 1": "more than 2 rows",
-        "DELETE FROM lines; COMMIT": "Give one INSERT",
+        "DELETE FROM prices; COMMIT": "Leave out BEGIN and COMMIT",
+        "DELETE FROM prices; DELETE FROM lines": "more than 2 rows",
+        "DELETE FROM prices; DROP TABLE lines": "Statement 2 of 2.*Give one INSERT",
         "DROP TABLE lines": "Give one INSERT",
         "DELETE FROM lines RETURNING *": "Leave out RETURNING",
         "DELETE FROM lines WHERE (": "cannot be read",
@@ -647,7 +649,148 @@ def test_only_a_value_that_is_wholly_a_generator_counts_as_generated(dialect, sq
 def test_a_statement_that_would_take_hours_to_parse_is_refused(monkeypatch):
     monkeypatch.setattr("sayso.tools.sql.statement._PARSE_SECONDS", 0.05)
     with pytest.raises(ToolError, match="takes too long to read"):
-        Statement(f"UPDATE t SET a = {'date(' * 30}1{')' * 30}", "postgres")
+        statements_in(f"UPDATE t SET a = {'date(' * 30}1{')' * 30}", "postgres")
+
+
+# Several statements
+
+
+MOVE = "UPDATE orders SET total = total - 5 WHERE id = 1; UPDATE orders SET total = total + 5 WHERE id = 3"
+
+
+@on_both
+def test_each_statement_sees_the_one_before(tools, shop):
+    change = tools()[2]
+    sql = """UPDATE orders SET total = 1 WHERE id = 3;; -- a; b
+        UPDATE orders SET total = total + 1, status = 'a;b' WHERE total = 1;
+        INSERT INTO prices SELECT total FROM orders WHERE status = 'a;b';"""
+    shown = dry_run(change, sql)
+    assert shown.text.startswith(
+        "Updates 1 row in orders.\nInserts 1 row in prices.\n\nUpdate id 3 in orders"
+    )
+    assert "total: 30 → 2" in shown.text
+    assert shop.statuses() == ["open", "open", "paid"]
+    assert commit(change, sql, shown)["count"] == 2
+    assert sorted(shop.run("SELECT total FROM prices").fetchall()) == [(2,), (5,)]
+
+
+@on_both
+def test_no_statement_commits_if_a_later_one_fails(tools, call, shop):
+    before = shop.contents()
+    with pytest.raises(ToolError, match=r"Statement 3 of 3 failed, so none took effect.*(?i:not.null)"):
+        call(tools()[2], sql=f"{MOVE}; UPDATE orders SET status = NULL")
+    assert shop.contents() == before
+
+
+@on_both
+def test_no_statement_commits_if_the_row_of_another_has_changed(tools, shop):
+    change = tools()[2]
+    shown = dry_run(change, MOVE)
+    shop.run("UPDATE orders SET total = 31 WHERE id = 3")
+    with pytest.raises(PreviewChanged):
+        commit(change, MOVE, shown)
+    assert [row[2] for row in shop.contents()[0]] == [10, 20.5, 31]
+
+
+@on_both
+@pytest.mark.parametrize("stamped", [False, True])
+def test_a_later_statement_may_use_a_new_rows_id(tools, shop, stamped):
+    if stamped:
+        shop.add_trigger("INSERT", "UPDATE orders SET seen = random() WHERE id = NEW.id")
+    new_id = "last_insert_rowid()" if shop.is_sqlite else "currval('orders_id_seq')"
+    sql = f"""INSERT INTO orders (status) VALUES ('new'); INSERT INTO lines VALUES ({new_id}, 'nib');
+        UPDATE orders SET total = 7 WHERE status = 'new'; INSERT INTO orders (id, status) VALUES (99, 'x')"""
+    change = tools()[2]
+    assert commit(change, sql, dry_run(change, sql))["count"] == 3
+    assert shop.run("SELECT total FROM orders JOIN lines ON id = order_id AND item = 'nib'").fetchall() == [
+        (7,)
+    ]
+
+
+@on_both
+def test_one_statements_generator_does_not_excuse_anothers_value(tools, shop):
+    sql = """UPDATE orders SET total = random() WHERE id = 1;
+        UPDATE orders SET total = (SELECT total FROM prices) WHERE id = 2"""
+    change = tools()[2]
+    shown = dry_run(change, sql)
+    assert dry_run(change, sql).facts == shown.facts
+    shop.run("UPDATE prices SET total = 6")
+    with pytest.raises(PreviewChanged):
+        commit(change, sql, shown)
+
+
+@on_both
+def test_a_row_that_one_statement_updates_and_the_next_cascades_to_is_shown_as_it_was(tools, call, shop):
+    shop.run("CREATE TABLE notes (id integer PRIMARY KEY, o integer REFERENCES orders ON DELETE CASCADE)")
+    shop.run("INSERT INTO notes VALUES (7, 2)")
+    result = call(tools()[2], sql="UPDATE notes SET o = 3; DELETE FROM orders WHERE id = 3")
+    assert result["rows"] == [{"before": {"id": 7, "o": 2}, "after": None}]
+
+
+def test_a_rule_about_one_table_does_not_allow_a_change_to_several(team, shop):
+    start(
+        team,
+        shop,
+        """[[rules]]\ntools = ["shop_change"]\nwhen = "preview.table == 'prices'"\naction = "allow" """,
+    )
+    run = team.ask(Calls(("shop_change", {"sql": "DELETE FROM prices; DELETE FROM lines"})))
+    assert run.outcomes() == ["not_permitted"]
+
+
+# Schemas as people have them
+
+
+def test_a_broken_view_does_not_hide_the_other_tables(tools, call, shop):
+    shop.run("CREATE VIEW broken AS SELECT * FROM gone")
+    broken, *others = call(tools()[0])
+    assert "no such table" in broken["error"]
+    assert [table["name"] for table in others] == ["lines", "open_orders", "orders", "prices"]
+
+
+@on_both
+def test_a_generated_column_is_listed_and_shown(tools, call, shop):
+    shop.run(
+        "CREATE TABLE t (id integer PRIMARY KEY, a integer, b integer GENERATED ALWAYS AS (a * 2) STORED)"
+    )
+    shop.run("INSERT INTO t (id, a) VALUES (1, 1)")
+    tables, _, change = tools()
+    assert call(tables)[-1]["columns"]["b"].lower() == "integer generated"
+    shown = dry_run(change, "UPDATE t SET a = 2")
+    assert shown.text.endswith("a: 1 → 2\n  b: 2 → 4")
+    assert commit(change, "UPDATE t SET a = 2", shown)["rows"][0]["after"] == {"id": 1, "a": 2, "b": 4}
+
+
+@on_postgres
+def test_an_insert_may_override_an_identity(tools, shop):
+    shop.run("CREATE TABLE t (id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY)")
+    change, sql = tools()[2], "INSERT INTO t (id) overriding system value VALUES (7)"
+    shown = dry_run(change, sql)
+    assert shown.text.endswith("id: 7")
+    assert commit(change, sql, shown)["rows"] == [{"before": None, "after": {"id": 7}}]
+
+
+@pytest.fixture
+def by_columns(shop):
+    shop.run(f"""REVOKE SELECT ON orders, lines FROM {shop.writer};
+        GRANT SELECT (id, status, total) ON orders TO {shop.writer};
+        GRANT SELECT (order_id, ctid, xmin, xmax, tableoid) ON lines TO {shop.writer}""")
+
+
+@on_postgres
+def test_a_change_leaves_out_the_columns_that_its_role_may_not_read(tools, by_columns):
+    change = tools()[2]
+    sql = f"{CLOSE} INSERT INTO orders (status) VALUES ('new'); DELETE FROM orders WHERE id = 1"
+    shown = dry_run(change, sql)
+    assert "may not read them: seen" in shown.text
+    result = commit(change, sql, shown)
+    assert result["rows"][0] == {"before": {"id": 1, "status": "open", "total": 10}, "after": None}
+    assert result["indirect"][0]["rows"] == [{"before": {"order_id": 1}, "after": None}] * 2
+
+
+@on_postgres
+def test_a_column_that_cannot_be_shown_is_not_set(tools, call, by_columns):
+    with pytest.raises(ToolError, match="may not read seen in orders"):
+        call(tools()[2], sql="UPDATE orders SET seen = DEFAULT")
 
 
 # Through the gate

@@ -1,10 +1,10 @@
-"""What one statement did to the rows, for its result and for telling whether a second run did the same."""
+"""What a transaction did to the rows, for its result and for telling whether a second run did the same."""
 
 import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
@@ -46,6 +46,8 @@ class Changed(TypedDict):
 class Row:
     before: Values | None
     after: Values | None
+    assigned: Mapping[str, bool] = field(default_factory=dict, compare=False)
+    """The columns that a statement set, in lower case, and whether a generator gave each value."""
 
     @property
     def operation(self) -> Operation:
@@ -61,6 +63,29 @@ class Row:
         }
 
 
+class NetRows:
+    """A table's changed rows. One that a later statement or a trigger changes again is still one row."""
+
+    def __init__(self) -> None:
+        self._by_after: defaultdict[str, list[Row]] = defaultdict(list)
+        self.count = 0
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for rows in self._by_after.values() for row in rows)
+
+    def add(self, row: Row) -> None:
+        if row.before and (same := self._by_after.get(encode(row.before))):
+            earlier, written = same.pop(), {column.lower() for column in row.written}
+            later = {
+                column: by_generator for column, by_generator in row.assigned.items() if column in written
+            }
+            row = Row(earlier.before, row.after, {**earlier.assigned, **later})
+            self.count -= 1
+        if row.before or row.after:
+            self._by_after[encode(row.after)].append(row)
+            self.count += 1
+
+
 @dataclass
 class TableChange:
     """The rows that changed in one table."""
@@ -70,7 +95,15 @@ class TableChange:
     key: list[str]
     generated_defaults: set[str]
     """The columns whose default is a generator."""
+    computed: set[str] = field(default_factory=set)
+    """The columns that the database works out from the others, and that no statement may set."""
+    withheld: list[str] = field(default_factory=list)
+    """The columns that the role may not read. They are in neither `columns` nor the rows."""
     rows: list[Row] = field(default_factory=list)
+
+    def is_generated(self, row: Row, column: str, generated: Collection[Place]) -> bool:
+        """A value that one statement spells out is compared, even if another generates that column."""
+        return (self.name, row.operation, column) in generated and row.assigned.get(column.lower(), True)
 
     def in_order(self) -> list[Row]:
         """By key, and then by value, since a database gives rows in any order."""
@@ -90,18 +123,18 @@ class TableChange:
 
 @dataclass(frozen=True)
 class Change:
-    target: TableChange
-    """In the table that the statement names."""
+    """Each row as it was before the first statement, and as it is after the last."""
+
+    targets: list[TableChange]
+    """In the tables that the statements name, in order."""
     indirect: list[TableChange]
     """What foreign keys, triggers and functions changed in other tables."""
     verb: Operation
-    """What the statement calls itself. An upsert says insert, whatever it does."""
-    assigned: dict[Operation, dict[str, bool]]
-    """The columns that the statement sets, in lower case, and whether a generator gives each value."""
+    """The gravest thing that a statement calls itself. An upsert says insert, whatever it does."""
 
     @property
     def tables(self) -> list[TableChange]:
-        return [self.target, *sorted((each for each in self.indirect if each.rows), key=lambda t: t.name)]
+        return [*self.targets, *sorted((each for each in self.indirect if each.rows), key=lambda t: t.name)]
 
     @property
     def count(self) -> int:
@@ -119,7 +152,7 @@ class Change:
 
         return {
             "count": self.count,
-            "rows": listed(self.target.in_order()),
+            "rows": listed(self.targets[0].in_order()),
             "indirect": [
                 {"table": table.name, "operation": operation, "count": len(rows), "rows": listed(rows)}
                 for table in self.tables[1:]
@@ -133,26 +166,25 @@ class Change:
         Of a generated value, it holds only whether there is one.
         """
 
-        def compared(table: str, row: Row) -> str:
+        def compared(table: TableChange, row: Row) -> str:
             after = row.after and {
-                column: value is None if (table, row.operation, column) in generated else value
+                column: value is None if table.is_generated(row, column, generated) else value
                 for column, value in row.after.items()
             }
-            return fingerprint([table, row.before, after])
+            return fingerprint([table.name, row.before, after])
 
-        return fingerprint(sorted(compared(table.name, row) for table in self.tables for row in table.rows))
+        return fingerprint(sorted(compared(table, row) for table in self.tables for row in table.rows))
 
     def generated(self) -> set[Place]:
         """Where the statement or a column's default is a generator, or a trigger has written the time."""
         places = set()
         for table in self.tables:
-            for operation in table.by_operation():
-                assigned = self._assigned(table, operation)
-                by_default = table.generated_defaults if operation == "insert" else set()
+            for row in table.rows:
+                by_default = table.generated_defaults if row.operation == "insert" else set()
                 places |= {
-                    (table.name, operation, column)
+                    (table.name, row.operation, column)
                     for column in table.columns
-                    if assigned.get(column.lower(), column in by_default)
+                    if row.assigned.get(column.lower(), column in by_default)
                 }
         # Two runs within a second would not tell a clock of whole seconds from a constant.
         return places | {place for place, value in self._written_by_database() if _holds_the_time(value)}
@@ -165,15 +197,11 @@ class Change:
                 values[place].append(encode(value))
         return {place: sorted(written) for place, written in values.items()}
 
-    def _assigned(self, table: TableChange, operation: Operation) -> dict[str, bool]:
-        return self.assigned.get(operation, {}) if table is self.target else {}
-
     def _written_by_database(self) -> Iterator[tuple[Place, Any]]:
         for table in self.tables:
             for row in table.rows:
-                assigned = self._assigned(table, row.operation)
                 for column, value in row.written.items():
-                    if column.lower() not in assigned:
+                    if column.lower() not in row.assigned:
                         yield (table.name, row.operation, column), value
 
 

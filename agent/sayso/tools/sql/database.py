@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NotRequired, Protocol
 
 from typing_extensions import TypedDict
 
@@ -19,6 +19,7 @@ class Table(TypedDict):
     name: str
     columns: dict[str, str]
     keys: list[str]
+    error: NotRequired[str]
 
 
 class Found(TypedDict):
@@ -32,7 +33,7 @@ class Conflict(ToolError):
 
 class TooManyRows(ToolError):
     def __init__(self, most: int) -> None:
-        super().__init__(f"It would change more than {most:,} rows, the most that one statement may.")
+        super().__init__(f"It would change more than {most:,} rows, the most that one change may.")
 
 
 class Database(Protocol):
@@ -44,7 +45,7 @@ class Database(Protocol):
         """Up to `max_rows` + 1 rows. The extra one tells the caller that there are too many."""
 
     def changing(self, sql: str, *, commit: bool) -> AbstractContextManager[Change]:
-        """Runs the statement, and holds its transaction open for the block. An exception rolls it back."""
+        """Runs the statements in one transaction, open during the block. An exception rolls it back."""
 
     def check_role(self, use: Use) -> None:
         """Raises ToolError if the database cannot be reached, or if its role can do too much for this use."""

@@ -8,6 +8,7 @@ _GENERATORS = frozenset({
     "currenttimestamp", "currentdate", "currenttime", "localtimestamp", "localtime", "now",
     "clock_timestamp", "statement_timestamp", "transaction_timestamp",
     "rand", "randomblob", "gen_random_bytes", "gen_salt", "nextval",
+    "currval", "lastval", "last_insert_rowid",
     "uuid", "uuidv4", "uuidv7", "uuid_generate_v1", "uuid_generate_v4",
 })  # fmt: skip
 _DATE_FUNCTIONS = frozenset({

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -16,11 +17,18 @@ from psycopg.sql import SQL, Composable, Identifier
 
 from sayso import ToolError
 from sayso.base.canonical import encode
-from sayso.tools.sql.changes import OPERATIONS, Change, Operation, Row, TableChange, Values
+from sayso.tools.sql.changes import OPERATIONS, Change, NetRows, Operation, Row, TableChange, Values
 from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, Use, named, too_large
 from sayso.tools.sql.generators import default_is_generator
-from sayso.tools.sql.postgres_versions import Connection, Versions
-from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare
+from sayso.tools.sql.postgres_versions import Connection, Versions, listed, stop_at
+from sayso.tools.sql.statement import (
+    ONE_CHANGE,
+    Statement,
+    bare,
+    gravest_verb,
+    naming_statement,
+    statements_in,
+)
 
 Counts = Counter[tuple[str, int, Operation]]
 """Rows, by table, partition and operation."""
@@ -37,7 +45,10 @@ _USERS_TABLES = """
 _TABLES = f"""
     SELECT c.oid::regclass::text AS name,
       (SELECT json_object_agg(attname, format_type(atttypid, atttypmod)
-                || CASE WHEN attnotnull THEN ' NOT NULL' ELSE '' END ORDER BY attnum)
+                || CASE WHEN attnotnull THEN ' NOT NULL' ELSE '' END
+                || CASE WHEN attgenerated <> '' THEN ' GENERATED'
+                        WHEN attidentity = 'a' THEN ' GENERATED ALWAYS AS IDENTITY'
+                        ELSE '' END ORDER BY attnum)
        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
          AND has_column_privilege(c.oid, attnum, 'SELECT')) AS columns,
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
@@ -65,8 +76,10 @@ _TOO_MUCH: dict[Use, tuple[list[str], str]] = {
 }
 """For each use, what its role must not be able to do, and the remedy. A change has been approved."""
 _WAYS_NAMED = 3
+_SYSTEM_COLUMNS = "A grant by columns must include ctid, xmin, xmax and tableoid."
 _COLUMNS = """
     SELECT attrelid::regclass::text AS table, attname AS name, attidentity <> '' AS is_identity,
+      attgenerated <> '' AS is_computed, has_column_privilege(attrelid, attnum, 'SELECT') AS is_readable,
       (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
        WHERE adrelid = attrelid AND adnum = attnum) AS default,
       EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))
@@ -87,10 +100,10 @@ _BOUNDED = """
     SELECT CASE WHEN sum(octet_length(json)) OVER (ROWS UNBOUNDED PRECEDING) <= {bytes} THEN json END AS json
     FROM ({rows} LIMIT {most}) AS limited (json)"""
 _QUERY = "SELECT to_json(query.*)::text FROM (\n{}\n) AS query"
-_CHANGE = "WITH sayso_changed AS (\n{statement}\nRETURNING {alias}.*) {rows}"
+_CHANGE = "WITH sayso_changed AS (\n{statement}\nRETURNING {columns}) {rows}"
 _CHANGED_ROWS = "SELECT json_build_array({before}, {after})::text FROM sayso_changed AS changed"
 # The rest of a statement sees a table as it was before the statement.
-_AS_IT_WAS = "(SELECT to_json(earlier.*) FROM {table} AS earlier WHERE {same_key})"
+_AS_IT_WAS = "(SELECT to_json(was.*) FROM (SELECT {columns} FROM {table} AS earlier WHERE {same_key}) AS was)"
 
 
 @dataclass(frozen=True)
@@ -127,10 +140,10 @@ class Postgres:
     def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
         if found := _SETS_A_SEQUENCE.search(sql):
             raise ToolError(f"A change cannot hold {found[0]}, which could do what no rollback undoes.")
-        statement = Statement(sql, "postgres")
+        statements = statements_in(sql, "postgres")
         with self._transaction(read_only=False) as connection:
             _check_role(connection, "change" if commit else "dry run")
-            yield self._change(connection, statement)
+            yield self._change(connection, statements)
             if commit:
                 _commit(connection)
 
@@ -138,7 +151,7 @@ class Postgres:
     def _transaction(self, *, read_only: bool) -> Iterator[Connection]:
         """Closing rolls back, and drops whatever else the session took, such as an advisory lock."""
         options: Any = {"connect_timeout": 5, "client_encoding": "utf8", "fallback_application_name": "sayso"}
-        try:
+        with _explained():
             opened = psycopg.connect(self.url, row_factory=dict_row, prepare_threshold=None, **options)
             with closing(opened) as connection:
                 connection.read_only = read_only
@@ -147,19 +160,44 @@ class Postgres:
                 milliseconds = round(self.timeout * 1000)
                 connection.execute(SQL(_LIMITS).format(milliseconds, milliseconds + 30_000))
                 yield connection
-        except errors.SerializationFailure:
-            raise Conflict("Someone else changed one of the rows at the same moment.") from None
-        except psycopg.Error as error:
-            raise ToolError(_words(error)) from None
 
     def _bounded(self, rows: Composable) -> Any:
         return SQL(_BOUNDED).format(bytes=MAX_BYTES, rows=rows, most=self.max_rows + 1)
 
-    def _change(self, connection: Connection, statement: Statement) -> Change:
+    def _change(self, connection: Connection, statements: list[Statement]) -> Change:
+        if not connection.execute(_IS_COUNTING).fetchall():
+            raise ToolError("Switch track_counts on in PostgreSQL. Without it, changed rows could be missed.")
+        earlier = _counts(connection)  # Behind a pooler, the session has a past.
+        deadline, room, rows_left = time.monotonic() + self.timeout, MAX_BYTES, self.max_rows
+        direct: list[TableChange] = []
+        for number, statement in enumerate(statements, 1):
+            with naming_statement(number, len(statements)), _explained():
+                stop_at(connection, deadline)
+                direct.append(changed := self._run(connection, statement))
+            if (rows_left := rows_left - len(changed.rows)) < 0:
+                raise TooManyRows(self.max_rows)
+            if (room := room - sum(len(encode([row.before, row.after])) for row in changed.rows)) < 0:
+                raise too_large()
+        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        if altered := connection.execute(_TRUNCATED_OR_ALTERED).fetchone():
+            raise ToolError(f"It would truncate or alter {altered['table']}, which cannot be shown as rows.")
+        others = self._changed_indirectly(connection, direct, _counts(connection) - earlier)
+        targets = [
+            _with_assignments(others.pop(table.name), table) if table.name in others else table
+            for table in _by_table(direct)
+        ]
+        return Change(targets, list(others.values()), gravest_verb(statements))
+
+    def _run(self, connection: Connection, statement: Statement) -> TableChange:
+        """The rows that the statement itself returns."""
         plan = _plan(connection, statement)
         operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
         changed = _unchanged(connection, target.as_string(connection))
         table, key = changed.name, changed.key
+        assigned = statement.assigned([each["name"] for each in connection.execute(_COLUMNS, [table])])
+        written = {*assigned["insert"], *statement.updated_columns}
+        if unseen := [name for name in changed.withheld if name.lower() in written or not changed.columns]:
+            raise ToolError(f"The role may not read {', '.join(unseen)} in {table}, so it cannot be shown.")
         # The plan names the table behind a view, and RETURNING would take that name for any other source's.
         if not connection.execute(_SAME_TABLE, [statement.table, table]).fetchall():
             raise ToolError(f"Change the table {table} itself, and not a view of it.")
@@ -169,33 +207,29 @@ class Postgres:
             if not key or statement.updated_columns & {column.lower() for column in key}:
                 raise _cannot_pair(table)
             same = (SQL("earlier.{0} = changed.{0}").format(Identifier(column)) for column in key)
-            before = SQL(_AS_IT_WAS).format(table=target, same_key=SQL(" AND ").join(same))
+            before = SQL(_AS_IT_WAS).format(
+                columns=listed(changed.columns, "earlier"), table=target, same_key=SQL(" AND ").join(same)
+            )
         selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after))
         whole = SQL(_CHANGE).format(
-            statement=SQL(statement.text), alias=Identifier(plan["Alias"]), rows=selection
+            statement=SQL(statement.text), columns=listed(changed.columns, plan["Alias"]), rows=selection
         )
-        if not connection.execute(_IS_COUNTING).fetchall():
-            raise ToolError("Switch track_counts on in PostgreSQL. Without it, changed rows could be missed.")
-        earlier = _counts(connection)  # Behind a pooler, the session has a past.
-        changed.rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
-        if operation == "update" and any(row.before is None for row in changed.rows):
+        rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
+        if operation == "update" and any(row.before is None for row in rows):
             raise _cannot_pair(table)
-        connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        if altered := connection.execute(_TRUNCATED_OR_ALTERED).fetchone():
-            raise ToolError(f"It would truncate or alter {altered['table']}, which cannot be shown as rows.")
-        others = self._changed_indirectly(connection, changed, _counts(connection) - earlier)
-        changed = others.pop(table, changed)
-        return Change(changed, list(others.values()), operation, statement.assigned(changed.columns))
+        changed.rows = [replace(row, assigned=assigned.get(row.operation, {})) for row in rows]
+        return changed
 
     def _changed_indirectly(
-        self, connection: Connection, direct: TableChange, counts: Counts
+        self, connection: Connection, direct: list[TableChange], counts: Counts
     ) -> dict[str, TableChange]:
-        """All that changed in each table where more did than the statement itself returned."""
+        """All that changed in each table where more did than the statements themselves returned."""
         totals: Counter[tuple[str, Operation]] = Counter()
         for (table, _, operation), rows in counts.items():
             totals[table, operation] += rows
-        indirect = totals - Counter((direct.name, row.operation) for row in direct.rows)
-        if len(direct.rows) + indirect.total() > self.max_rows:
+        returned = Counter((table.name, row.operation) for table in direct for row in table.rows)
+        indirect = totals - returned
+        if returned.total() + indirect.total() > self.max_rows:
             raise TooManyRows(self.max_rows)
         tables = {table: _unchanged(connection, table) for table, _ in indirect}
         if not tables:
@@ -205,12 +239,22 @@ class Postgres:
             for name, changed in tables.items():
                 done = {(part, operation) for each, part, operation in counts if each == name}
                 try:
-                    old, new = versions.changed(name, done)
+                    old, new = versions.changed(changed, done)
                 except (errors.InsufficientPrivilege, errors.QueryCanceled) as error:
                     why = f"It also changes {name}, whose rows must be read to be shown: {_words(error)}"
-                    raise ToolError(why) from None
+                    raise ToolError(f"{why} {_SYSTEM_COLUMNS}" if changed.withheld else why) from None
                 changed.rows = _paired(map(_parsed, old), map(_parsed, new), changed.key)
         return tables
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except errors.SerializationFailure:
+        raise Conflict("Someone else changed one of the rows at the same moment.") from None
+    except psycopg.Error as error:
+        raise ToolError(_words(error)) from None
 
 
 def _check_role(connection: Connection, use: Use) -> None:
@@ -227,11 +271,44 @@ def _unchanged(connection: Connection, table: str) -> TableChange:
     """The table's columns and key, with no rows yet."""
     columns = connection.execute(_COLUMNS, [table]).fetchall()
     generated = [c for c in columns if c["is_identity"] or default_is_generator(c["default"], "postgres")]
+    key = [each for each in columns if each["is_key"]]
     return TableChange(
         name=columns[0]["table"],
-        columns=[each["name"] for each in columns],
-        key=[each["name"] for each in columns if each["is_key"]],
+        columns=[each["name"] for each in columns if each["is_readable"]],
+        key=[each["name"] for each in key] if all(each["is_readable"] for each in key) else [],
         generated_defaults={each["name"] for each in generated},
+        computed={each["name"] for each in columns if each["is_computed"]},
+        withheld=[each["name"] for each in columns if not each["is_readable"]],
+    )
+
+
+def _by_table(direct: list[TableChange]) -> list[TableChange]:
+    """What the statements did between them to each table."""
+    tables = {table.name: (table, NetRows()) for table in direct}
+    for table in direct:
+        for row in table.rows:
+            tables[table.name][1].add(row)
+    return [replace(table, rows=list(rows)) for table, rows in tables.values()]
+
+
+def _with_assignments(found: TableChange, direct: TableChange) -> TableChange:
+    """Marks the rows that a scan found with what the statements set in them.
+
+    Rows with no key to tell them apart, or that no statement returned, get the strictest of the table's.
+    """
+
+    def key_of(row: Row) -> str:
+        return encode([(row.after or {}).get(column) for column in found.key])
+
+    by_key: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+    strictest: dict[str, bool] = {}
+    for row in direct.rows:
+        for column, by_generator in row.assigned.items():
+            strictest[column] = strictest.get(column, True) and by_generator
+            if found.key:
+                by_key[key_of(row)][column] = by_generator
+    return replace(
+        found, rows=[replace(row, assigned=by_key.get(key_of(row), strictest)) for row in found.rows]
     )
 
 
@@ -266,7 +343,7 @@ def _counts(connection: Connection) -> Counts:
 
 def _cannot_pair(table: str) -> ToolError:
     return ToolError(
-        f"Rows are shown before and after by their primary key, so {table} needs one, "
+        f"Rows are shown before and after by their primary key, so {table} needs one that the role may read, "
         "and an update must leave it alone. Insert the new rows and delete the old ones instead."
     )
 

@@ -9,9 +9,9 @@ import time
 from typing import Any
 
 import psycopg
-from psycopg.sql import SQL
+from psycopg.sql import SQL, Composable, Identifier
 
-from sayso.tools.sql.changes import Operation, Values
+from sayso.tools.sql.changes import Operation, TableChange, Values
 from sayso.tools.sql.database import MAX_BYTES, too_large
 
 Connection = psycopg.Connection[Values]
@@ -29,9 +29,21 @@ _UNSEEN = """
     ) AS unseen (address)"""
 _ROWS = """
     SELECT CASE WHEN sum(octet_length(json)) <= {room} THEN array_agg(json) END AS found FROM (
-      SELECT to_json(version.*)::text FROM {table} AS version
-      WHERE tableoid = {partition}::oid AND ctid = ANY ({addresses}::tid[])
+      SELECT to_json(readable.*)::text FROM (
+        SELECT {columns} FROM {table} AS version
+        WHERE tableoid = {partition}::oid AND ctid = ANY ({addresses}::tid[])
+      ) AS readable
     ) AS versions (json)"""
+
+
+def listed(columns: list[str], alias: str) -> Composable:
+    """In place of `alias.*`, which a role with a grant by columns may not select."""
+    return SQL(", ").join(Identifier(alias, column) for column in columns)
+
+
+def stop_at(connection: Connection, deadline: float) -> None:
+    left = max(1, round((deadline - time.monotonic()) * 1000))
+    connection.execute(SQL("SET LOCAL statement_timeout = {}").format(left))
 
 
 class Versions:
@@ -45,7 +57,7 @@ class Versions:
         for connection in (changing, other):  # A policy that would hide rows is then an error.
             connection.execute("SET LOCAL row_security = off")
 
-    def changed(self, table: str, done: set[tuple[int, Operation]]) -> tuple[list[str], list[str]]:
+    def changed(self, table: TableChange, done: set[tuple[int, Operation]]) -> tuple[list[str], list[str]]:
         """The old and the new versions as JSON, given what was done in each partition of the table."""
         old, new = [], []
         for partition in {partition for partition, operation in done if operation != "insert"}:
@@ -55,19 +67,21 @@ class Versions:
         return old, new
 
     def _only_in(
-        self, one: Connection, other: Connection, hint: str, table: str, partition: int
+        self, one: Connection, other: Connection, hint: str, table: TableChange, partition: int
     ) -> list[str]:
-        place = {"table": SQL(table), "partition": partition}  # The server has quoted the name.
+        place = {"table": SQL(table.name), "partition": partition}  # The server has quoted the name.
         candidates = self._find(one, _CANDIDATES, hint=SQL(hint), **place)
         if not (addresses := candidates and self._find(other, _UNSEEN, addresses=candidates, **place)):
             return []
-        rows: list[str] | None = self._find(one, _ROWS, addresses=addresses, room=self._room, **place)
+        columns = listed(table.columns, "version")
+        rows: list[str] | None = self._find(
+            one, _ROWS, columns=columns, addresses=addresses, room=self._room, **place
+        )
         if rows is None:
             raise too_large()
         self._room -= sum(map(len, rows))
         return rows
 
     def _find(self, connection: Connection, query: str, **parts: Any) -> Any:
-        left = max(1, round((self._deadline - time.monotonic()) * 1000))
-        connection.execute(SQL("SET LOCAL statement_timeout = {}").format(left))
+        stop_at(connection, self._deadline)
         return connection.execute(SQL(query).format(**parts)).fetchall()[0]["found"]

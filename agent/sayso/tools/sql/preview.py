@@ -21,18 +21,24 @@ _ROOM = ((True, _LONGEST_TEXT), (False, _LONGEST_TEXT), (False, 2000))
 
 def preview_of(change: Change, generated: Collection[Place], scrubber: Scrubber) -> Preview:
     """Shows every row, in every table."""
-    facts = {
+    facts: dict[str, Any] = {
         "rows": change.count,
-        "table": change.target.name,
         "tables": [table.name for table in change.tables],
         "operation": (change.operations or [change.verb])[-1],
         "operations": change.operations,
         "generated": [list(place) for place in sorted(generated)],
         "digest": change.digest(generated),
     }
+    # Otherwise a rule about one table would pass a change to several. Without it, that rule refuses the call.
+    if len(change.targets) == 1:
+        facts["table"] = change.targets[0].name
     tables = [_scrubbed(table, scrubber) for table in change.tables]
+    named = len(change.targets)
     for with_unchanged, longest in _ROOM:
-        parts = [_Part(table, table is tables[0], generated, with_unchanged, longest) for table in tables]
+        parts = [
+            _Part(table, number < named, number == 0 and named == 1, generated, with_unchanged, longest)
+            for number, table in enumerate(tables)
+        ]
         summary = "\n".join(line for part in parts for line in part.summary())
         text = "\n\n".join([summary, *(row for part in parts for row in part.rows())])
         if len(encode(text)) <= _LONGEST_TEXT:
@@ -46,6 +52,7 @@ class _Part:
 
     table: TableChange
     is_target: bool
+    is_sole_target: bool
     generated: Collection[Place]
     with_unchanged: bool
     longest: int
@@ -57,12 +64,14 @@ class _Part:
         for operation, rows in self.table.by_operation().items():
             verb = operation.capitalize() if self.is_target else f"Also {operation}"
             yield f"{verb}s {count(len(rows), 'row')} in {name}."
+        if self.table.rows and self.table.withheld:
+            yield f"  not shown, since the role may not read them: {', '.join(self.table.withheld)}"
         # The one row that is unlike the others would be hard to find among hundreds.
         alike = Counter(
             line
             for row in self.table.rows
             for column, line in self._updates(row).items()
-            if (name, "update", column) not in self.generated
+            if not self.table.is_generated(row, column, self.generated)
         )
         if len(alike) <= _FEW < len(self.table.rows):
             yield from (f"  {line} in {count(rows, 'row')}" for line, rows in alike.most_common())
@@ -72,7 +81,7 @@ class _Part:
 
     def _heading(self, row: Row) -> str:
         key = [f"{column} {self._shown(row.before[column])}" for column in self.table.key if row.before]
-        where = "" if self.is_target else f"in {self.table.name}"
+        where = "" if self.is_sole_target else f"in {self.table.name}"
         return " ".join(filter(None, [row.operation.capitalize(), ", ".join(key), where]))
 
     def _lines(self, row: Row) -> Iterator[str]:
@@ -97,7 +106,7 @@ class _Part:
         }
 
     def _new(self, row: Row, column: str, value: Any) -> str:
-        is_generated = value is not None and (self.table.name, row.operation, column) in self.generated
+        is_generated = value is not None and self.table.is_generated(row, column, self.generated)
         return self._shown(value) + (" (generated)" if is_generated else "")
 
     def _shown(self, value: Any, longest: int | None = None) -> str:
@@ -110,7 +119,10 @@ def _scrubbed(table: TableChange, scrubber: Scrubber) -> TableChange:
     """Scrubbed before a value is cut: half of a secret would no longer be recognised."""
 
     def scrubbed(row: Row) -> Row:
-        sides = (row.before, row.after)
-        return Row(*(side and {name: scrubber.data(value) for name, value in side.items()} for side in sides))
+        before, after = (
+            side and {name: scrubber.data(value) for name, value in side.items()}
+            for side in (row.before, row.after)
+        )
+        return replace(row, before=before, after=after)
 
     return replace(table, rows=list(map(scrubbed, table.rows)))

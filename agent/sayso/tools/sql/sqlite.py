@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,23 +13,29 @@ from typing import Any
 from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.results import to_data
-from sayso.tools.sql.changes import Change, Operation, Row, TableChange, Values
+from sayso.tools.sql.changes import Change, NetRows, Operation, Row, TableChange, Values
 from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, Use, named, too_large
 from sayso.tools.sql.generators import default_is_generator
-from sayso.tools.sql.statement import ONE_CHANGE, Statement, bare, double_quoted
+from sayso.tools.sql.statement import (
+    ONE_CHANGE,
+    Statement,
+    bare,
+    double_quoted,
+    gravest_verb,
+    naming_statement,
+    statements_in,
+)
 
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
-_WRITES: dict[int, Operation] = {
-    sqlite3.SQLITE_INSERT: "insert",
-    sqlite3.SQLITE_UPDATE: "update",
-    sqlite3.SQLITE_DELETE: "delete",
-}
+_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _STEPS_BETWEEN_CLOCKS = 10_000
 _TABLES = (
     "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
 )
 _ORDINARY_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
-_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_info(?)'
+# `hidden` is 1 for a virtual table's own columns, and 2 or 3 for a generated one.
+_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1'
+_COMPUTED = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden > 1"
 _DEFAULTS = "SELECT name, dflt_value FROM pragma_table_info(?)"
 _FOREIGN_KEYS = """
     SELECT 'FOREIGN KEY (' || group_concat("from", ', ') || ') REFERENCES ' || "table"
@@ -66,11 +72,11 @@ class Sqlite:
 
     @contextmanager
     def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
-        statement = Statement(sql, "sqlite")
+        statements = statements_in(sql, "sqlite")
         with self._connection("rw") as connection:
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("BEGIN IMMEDIATE")  # Python would open none for WITH ... UPDATE.
-            yield self._change(connection, statement)
+            yield self._change(connection, statements)
             if commit:
                 connection.set_progress_handler(None, 0)
                 connection.execute("COMMIT")
@@ -79,12 +85,17 @@ class Sqlite:
     def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:
         """Closing rolls back."""
         deadline, address = time.monotonic() + self.timeout, f"{self.file.as_uri()}?mode={mode}"
-        try:
+        with self._explained():
             opened = sqlite3.connect(address, self.timeout, uri=True, isolation_level=None)
             with closing(opened) as connection:
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BYTES)
                 connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCKS)
                 yield connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.Error as error:
             explained = {
                 sqlite3.SQLITE_INTERRUPT: f"It was stopped by the timeout of {self.timeout:g} s",
@@ -93,36 +104,42 @@ class Sqlite:
             code = getattr(error, "sqlite_errorcode", 0)
             raise ToolError(f"{explained.get(code, str(error).rstrip('.'))}.") from None
 
-    def _change(self, connection: sqlite3.Connection, statement: Statement) -> Change:
-        writes: list[tuple[str, Operation]] = []
+    def _change(self, connection: sqlite3.Connection, statements: list[Statement]) -> Change:
+        written = []
         # The recorder's functions do not exist yet, so a statement that calls them fails here.
-        with _authorized(connection, writes):
-            connection.execute(f"EXPLAIN {statement.text}").fetchall()
-            _check_quoted_names(connection, statement.text)
-        ordinary = {name for (name,) in connection.execute(_ORDINARY_TABLES)}
-        if not writes or writes[0][0] not in ordinary:
-            raise ToolError(f"{ONE_CHANGE} A view or a virtual table will not do.")
-        table, operation = writes[0]
+        for number, statement in enumerate(statements, 1):
+            with naming_statement(number, len(statements)), self._explained():
+                written.append(_tables_written(connection, statement))
         recorder = _Recorder(connection, self.max_rows)
-        for name in ordinary & {name for name, _ in writes}:
+        for name in {name for names in written for name in names}:
             recorder.watch(_unchanged(connection, name))
         sizes = {name: _size(connection, name) for name in recorder.tables}
-        try:
-            with _authorized(connection, []):
-                connection.execute(statement.text)
-        except sqlite3.OperationalError as error:
-            raise recorder.refusal or error from None
+        targets = [names[0] for names in written]
+        for number, (statement, target) in enumerate(zip(statements, targets, strict=True), 1):
+            with naming_statement(number, len(statements)), self._explained():
+                recorder.run(statement, target)
         for name, changed in recorder.tables.items():
-            changed.rows = [row for row in changed.rows if row.before or row.after]
+            changed.rows = list(recorder.rows[name])
             done = Counter(row.operation for row in changed.rows)
             # REPLACE deletes a row without firing a trigger.
             if _size(connection, name) != sizes[name] + done["insert"] - done["delete"]:
                 raise ToolError(
                     f"It would replace rows that cannot be shown, in {name}. Use ON CONFLICT ... DO UPDATE."
                 )
-        target = recorder.tables.pop(table)
-        declared = [name for name, *_ in connection.execute(_COLUMNS, [table])]
-        return Change(target, list(recorder.tables.values()), operation, statement.assigned(declared))
+        named_tables = [recorder.tables.pop(name) for name in dict.fromkeys(targets)]
+        return Change(named_tables, list(recorder.tables.values()), gravest_verb(statements))
+
+
+def _tables_written(connection: sqlite3.Connection, statement: Statement) -> list[str]:
+    """The table that it names, and then those that its triggers and foreign keys may change."""
+    writes: list[str] = []
+    with _authorized(connection, writes):
+        connection.execute(f"EXPLAIN {statement.text}").fetchall()
+        _check_quoted_names(connection, statement.text)
+    ordinary = {name for (name,) in connection.execute(_ORDINARY_TABLES)}
+    if not writes or writes[0] not in ordinary:
+        raise ToolError(f"{ONE_CHANGE} A view or a virtual table will not do.")
+    return [name for name in writes if name in ordinary]
 
 
 class _Recorder:
@@ -131,16 +148,17 @@ class _Recorder:
     def __init__(self, connection: sqlite3.Connection, max_rows: int) -> None:
         self._connection, self._max_rows = connection, max_rows
         self._cells: dict[str, dict[int, Any]] = {}
-        self._position_of: dict[tuple[str, str], int] = {}
+        self._assigned: dict[tuple[str, Operation], dict[str, bool]] = {}
         self._room = MAX_BYTES
         self.tables: dict[str, TableChange] = {}
+        self.rows: dict[str, NetRows] = {}
         self.refusal: ToolError | None = None
         """Why it stopped the statement. SQLite does not pass a function's exception on."""
         connection.create_function("sayso_cell", 3, self._note_cell)
         connection.create_function("sayso_row", 1, self._note_row)
 
     def watch(self, table: TableChange) -> None:
-        self.tables[table.name] = table
+        self.tables[table.name], self.rows[table.name] = table, NetRows()
         literal = _quoted(table.name, "'")
         for operation, sides in (("insert", ["new"]), ("update", ["old", "new"]), ("delete", ["old"])):
             selects = [
@@ -155,13 +173,24 @@ class _Recorder:
                 f"ON main.{_quoted(table.name)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
             )
 
+    def run(self, statement: Statement, target: str) -> None:
+        settable = [name for name, _ in self._connection.execute(_DEFAULTS, [target])]
+        self._assigned = {(target, each): columns for each, columns in statement.assigned(settable).items()}
+        try:
+            with _authorized(self._connection, []):
+                self._connection.execute(statement.text)
+        except sqlite3.OperationalError as error:
+            raise self.refusal or error from None
+
     def _note_cell(self, side: str, number: int, value: Any) -> None:
         self._cells.setdefault(side, {})[number] = _plain(value)
 
     def _note_row(self, name: str) -> None:
         table = self.tables[name]
-        self._add(table, self._take("old", table), self._take("new", table))
-        if sum(len(each.rows) for each in self.tables.values()) > self._max_rows:
+        row = Row(self._take("old", table), self._take("new", table))
+        self.rows[name].add(replace(row, assigned=self._assigned.get((name, row.operation), {})))
+        self._room -= len(encode([row.before, row.after]))
+        if sum(rows.count for rows in self.rows.values()) > self._max_rows:
             self.refusal = TooManyRows(self._max_rows)
         elif self._room < 0:
             self.refusal = too_large()
@@ -172,20 +201,9 @@ class _Recorder:
         cells = self._cells.pop(side, {})
         return {table.columns[number]: value for number, value in cells.items()} or None
 
-    def _add(self, table: TableChange, before: Values | None, after: Values | None) -> None:
-        """A row that a trigger changes again, as for `updated_at`, is still one row."""
-        self._room -= len(encode([before, after]))
-        if (position := self._position_of.pop((table.name, encode(before)), None)) is None:
-            position = len(table.rows)
-            table.rows.append(Row(before, after))
-        else:
-            table.rows[position] = Row(table.rows[position].before, after)
-        if after:
-            self._position_of[table.name, encode(after)] = position
-
 
 @contextmanager
-def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operation]] | None) -> Iterator[None]:
+def _authorized(connection: sqlite3.Connection, writes: list[str] | None) -> Iterator[None]:
     """Allows reading. Given a list, it also allows changing rows, and adds each changed table to the list."""
 
     def authorize(action: int, subject: str | None, *_: object) -> int:
@@ -193,7 +211,7 @@ def _authorized(connection: sqlite3.Connection, writes: list[tuple[str, Operatio
             # Opening a table such as json_each asks for this, and does without it.
             return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_UPDATE else sqlite3.SQLITE_DENY
         if action in _WRITES and writes is not None:
-            writes.append((str(subject), _WRITES[action]))
+            writes.append(str(subject))
             allowed = True
         else:  # Full-text search asks for data_version.
             allowed = action in _READS or (action, subject) == (sqlite3.SQLITE_PRAGMA, "data_version")
@@ -223,12 +241,22 @@ def _check_quoted_names(connection: sqlite3.Connection, sql: str) -> None:
 
 
 def _described(connection: sqlite3.Connection, table: str) -> Table:
-    columns = connection.execute(_COLUMNS, [table]).fetchall()
+    try:
+        columns = connection.execute(_COLUMNS, [table]).fetchall()
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+            raise
+        # A view of a table that is gone, or a virtual table whose extension is not loaded.
+        return {"name": table, "columns": {}, "keys": [], "error": str(error)}
+    computed = _computed(connection, table)
     key = ", ".join(name for name, *_, in_key in columns if in_key)
     keys = [f"PRIMARY KEY ({key})"] if key else []
     return {
         "name": table,
-        "columns": {name: f"{kind}{' NOT NULL' * required}".strip() for name, kind, required, _ in columns},
+        "columns": {
+            name: f"{kind}{' NOT NULL' * required}{' GENERATED' * (name in computed)}".strip()
+            for name, kind, required, _ in columns
+        },
         "keys": keys + [text for (text,) in connection.execute(_FOREIGN_KEYS, [table])],
     }
 
@@ -242,7 +270,13 @@ def _unchanged(connection: sqlite3.Connection, table: str) -> TableChange:
     generated = {name for name, default in defaults if default_is_generator(default, "sqlite")}
     if list(kinds.values()) == ["INTEGER"]:  # SQLite numbers the rows of such a key itself.
         generated |= kinds.keys()
-    return TableChange(table, list(dict.fromkeys([*columns, *kinds])), list(kinds), generated)
+    return TableChange(
+        table, list(dict.fromkeys([*columns, *kinds])), list(kinds), generated, _computed(connection, table)
+    )
+
+
+def _computed(connection: sqlite3.Connection, table: str) -> set[str]:
+    return {name for (name,) in connection.execute(_COMPUTED, [table])}
 
 
 def _size(connection: sqlite3.Connection, table: str) -> int:

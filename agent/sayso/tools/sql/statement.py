@@ -1,8 +1,8 @@
-"""Parsing a statement, to describe its change on a card. The database enforces what it may do."""
+"""Parsing statements, to describe their change on a card. The database enforces what they may do."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 
 from sqlglot import Dialect, Token, TokenType, exp, tokenize
@@ -10,10 +10,10 @@ from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from sayso import ToolError
 from sayso.base import cpu
-from sayso.tools.sql.changes import Operation
+from sayso.tools.sql.changes import OPERATIONS, Operation
 from sayso.tools.sql.generators import is_constant, is_default, is_generator
 
-ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table."
+ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table, in each statement."
 
 _PARSE_SECONDS = 2
 
@@ -41,22 +41,61 @@ def double_quoted(sql: str, dialect: str) -> list[Token]:
     return []
 
 
+def statements_in(sql: str, dialect: str) -> list["Statement"]:
+    """The database is sent each by itself, and refuses any that it reads as more than one."""
+    sql = bare(sql, dialect)
+    texts, start, is_empty = [], 0, True
+    with suppress(TokenError):  # The parser says what is wrong with it.
+        for token in tokenize(sql, dialect):
+            if token.token_type is TokenType.SEMICOLON:
+                texts += [] if is_empty else [sql[start : token.start]]
+                start = token.end + 1
+            is_empty = token.token_type is TokenType.SEMICOLON
+    texts.append(sql[start:])
+    statements = []
+    with cpu.limit(_PARSE_SECONDS):
+        for number, text in enumerate(texts, 1):
+            with naming_statement(number, len(texts)):
+                statements.append(Statement(text, dialect))
+    return statements
+
+
+@contextmanager
+def naming_statement(number: int, total: int) -> Iterator[None]:
+    """Makes a refusal say which of several statements it is about."""
+    try:
+        yield
+    except ToolError as error:
+        if total > 1:
+            error.args = (f"Statement {number} of {total} failed, so none took effect. {error}",)
+        raise
+
+
 class Statement:
-    def __init__(self, sql: str, dialect: str) -> None:
-        self.text = bare(sql, dialect)
+    def __init__(self, text: str, dialect: str) -> None:
+        self.text = text
         try:
-            trees = _parse(self.text, dialect)
+            trees = _parse(text, dialect)
         except cpu.Overrun:
             raise ToolError("The statement takes too long to read. Nest it less deeply.") from None
         except (SqlglotError, RecursionError) as error:
             near = error.errors[0]["highlight"] if isinstance(error, ParseError) and error.errors else ""
             place = f" near {near!r}" if near else ""
             raise ToolError(f"The statement cannot be read{place}. {ONE_CHANGE}") from None
+        if trees and isinstance(trees[0], exp.Transaction | exp.Commit):
+            raise ToolError(f"{ONE_CHANGE} Leave out BEGIN and COMMIT: all are one transaction already.")
         if len(trees) != 1 or not isinstance(tree := trees[0], exp.Insert | exp.Update | exp.Delete):
             raise ToolError(ONE_CHANGE)
         if tree.args.get("returning"):
             raise ToolError("Leave out RETURNING: the result has every row, before and after.")
         self._tree = tree
+        self.verb: Operation = (
+            "insert"
+            if isinstance(tree, exp.Insert)
+            else "update"
+            if isinstance(tree, exp.Update)
+            else "delete"
+        )
 
     @property
     def table(self) -> str:
@@ -115,8 +154,20 @@ def _parse(text: str, name: str) -> list[exp.Expr | None]:
             cpu.check()
             super()._retreat(index)
 
-    with cpu.limit(_PARSE_SECONDS):
-        return list(Parser(dialect=dialect).parse(dialect.tokenize(text), text))
+    return list(Parser(dialect=dialect).parse(_without_overriding(dialect.tokenize(text)), text))
+
+
+def _without_overriding(tokens: list[Token]) -> list[Token]:
+    """sqlglot does not know OVERRIDING SYSTEM VALUE, which only lets an insert set an identity column."""
+    words = [token.text.upper() if token.token_type is TokenType.VAR else "" for token in tokens]
+    for start in range(len(tokens)):
+        if words[start : start + 3] == ["OVERRIDING", "SYSTEM", "VALUE"]:
+            return tokens[:start] + tokens[start + 3 :]
+    return tokens
+
+
+def gravest_verb(statements: Iterable[Statement]) -> Operation:
+    return max((statement.verb for statement in statements), key=OPERATIONS.index)
 
 
 def _items(node: exp.Expr) -> list[exp.Expr]:

@@ -86,7 +86,9 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
             generated |= {place for place, values in first.items() if second.get(place) != values}
         return preview_of(made, generated, scrubber)
 
-    def change(sql: Annotated[Sql, Field(description="With no RETURNING.")], ctx: Context) -> Changed:
+    def change(
+        sql: Annotated[Sql, Field(description="With no RETURNING, BEGIN or COMMIT.")], ctx: Context
+    ) -> Changed:
         facts = ctx.preview or {}
         shown = facts.get("digest")
         try:
@@ -97,7 +99,13 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
             raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
         return made.result()
 
-    change.__doc__ = f"Run one INSERT, UPDATE or DELETE on {about}, for at most {declared.max_rows:,} rows."
+    new_id = "last_insert_rowid()" if writer.dialect == "SQLite" else "currval('its_sequence')"
+    change.__doc__ = (
+        f"Run INSERT, UPDATE or DELETE on {about}, for at most {declared.max_rows:,} rows. "
+        "Put statements that belong together in one call, separated by semicolons: they are one transaction, "
+        "in which each sees the one before, and all commit or none does. "
+        f"For a new row's id, write {new_id}."
+    )
     preview = dry_run if declared.dry_run else None
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
     yield as_tool(declare(change), writer.target)
