@@ -39,6 +39,8 @@ class Evidence:
     """The labels of the shown facts that the card does not promise will stay the same."""
     title: str = ""
     """The call in an admin's words, from its arguments and its facts."""
+    no_undo: str = ""
+    """Why the tool's source could not undo this one call, in a few words."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any] | None) -> "Evidence":
@@ -51,6 +53,7 @@ class Evidence:
         found: dict[str, Any] = {"values": self.facts, "preview": self.preview, "shown": self.shown}
         found |= {"changing": self.changing} if self.changing else {}
         found |= {"title": self.title} if self.title else {}
+        found |= {"no_undo": self.no_undo} if self.no_undo else {}
         return found | {"fetched_at": self.fetched_at} if self.fetched_at or self.title else None
 
     def differs_from(self, other: "Evidence") -> bool:

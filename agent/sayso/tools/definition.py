@@ -11,6 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from sayso.base.canonical import fingerprint
+from sayso.tools.inverses import Undoer
 
 Scope = Literal["read", "write"]
 
@@ -96,6 +97,8 @@ class ToolSpec:
     """A JSON Schema of its result, where it declares one."""
     released_schema: dict[str, Any] | None = None
     """A built-in's schema before it gained optional arguments. `digest` uses it, so approvals still hold."""
+    undo_tool: str | None = None
+    """The tool that its inverses call, if its source can give them."""
 
     @cached_property
     def digest(self) -> str:
@@ -121,6 +124,8 @@ class Tool:
     """
     check: Callable[[dict[str, Any]], object] | None = None
     """Raises InvalidArguments for what fits the schema and not the plugin's own types and validators."""
+    undoer: Undoer | None = None
+    """Set together with `spec.undo_tool`."""
 
 
 class Source:
