@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sayso import tool
 from sayso.ledger.ledger import open_ledger
 from sayso.store.tables import scripts, votes
+from sayso.worker import claiming
 from sayso_testing.team import APPROVALS, CAT, script
 from sayso_testing.waiting import until
 
@@ -60,6 +61,20 @@ def test_a_long_sleep_goes_on_through_a_restart(team, office):
     assert (run.row.wake_at, office.emailed) == (wakes_at, ["grant"])
     let_pass(team, run, 4 * HOURS)
     assert (run.printed(), office.emailed) == (f"{4 * HOURS}\n", ["grant", "revoke"])
+
+
+def test_a_decision_just_before_it_parks_wakes_it(team, office, monkeypatch):
+    def decide_and_release(lease, until=None):
+        monkeypatch.setattr(claiming, "release", release)
+        team.click(card, approve=False, reason="Not so long", changes=True)
+        release(lease, until)
+
+    team.start(tools=office.tools)
+    run = team.ask(grant_for(4 * HOURS))
+    card, release = run.card(), claiming.release
+    monkeypatch.setattr(claiming, "release", decide_and_release)
+    team.approve(card)
+    assert (run.ended().job.ending, office.emailed) == ("partly_done", ["grant"])
 
 
 def test_a_cancel_ends_a_sleep(team, office):

@@ -9,8 +9,9 @@ from sayso.store.states import EventKind, RunState
 def set_waiting(ledger: Ledger, waiting: bool) -> None:
     """Call this in the transaction that looked for a decision, so that no wake-up falls between the two."""
     run = ledger.run
+    run.wake_at = None
     if waiting:
-        run.wake_at = run.stalled_since = run.retrying_since = None
+        run.stalled_since = run.retrying_since = None
     if run.state != (state := RunState.WAITING if waiting else RunState.RUNNING):
         ledger.notify(Kind.PROGRESS if run.state == RunState.QUEUED else Kind.RUN, run.id)
         with ledger.changing(run, EventKind.RUN_WAITING if waiting else EventKind.RUN_RUNNING):

@@ -14,7 +14,6 @@ from sayso.store import notices
 from sayso.store.database import Database
 from sayso.store.states import EventKind, RunKind, RunState
 from sayso.store.tables import Run, runs
-from sayso.store.transaction import Signal
 
 MAX_CRASHES = 3
 
@@ -60,13 +59,16 @@ def release(lease: Lease, until: float | None = None) -> None:
     with lease.ledger() as ledger:
         run = ledger.run
         run.lease, run.lease_until, run.crashes = None, None, 0
+        # A decision that came since the last look woke nobody, because the lease was still held.
+        at_once = run.wake_at is not None or (run.state == RunState.RUNNING and not until)
         if run.state == RunState.RUNNING:
             with ledger.changing(run, EventKind.RUN_PARKED):
-                run.state, run.wake_at = RunState.WAITING, until or ledger.now
+                run.state = RunState.WAITING
             ledger.notify(notices.Kind.PROGRESS, run.id)
-        # A decision that came since the last look woke nobody, because the lease was still held.
-        if run.wake_at and not until:
-            ledger.tx.signal(Signal.RESUME, run.id)
+        if at_once:
+            ledger.wake()
+        else:
+            run.wake_at = until
 
 
 class Keeper:
