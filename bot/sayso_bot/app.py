@@ -137,6 +137,7 @@ def _housekeeping(bot: Bot) -> list[Callable[[], Awaitable[None]]]:
         bot.directory.refresh_token_holders,
         bot.directory.refresh_stale_groups,
         bot.directory.refresh_stale_people,
+        bot.directory.refresh_everyone,
         partial(bot.run, bot.inbox.forget_old),
     ]
 

@@ -34,6 +34,7 @@ DEFAULT_SCOPES = frozenset(
         "mpim:read",
         "usergroups:read",
         "users:read",
+        "users:read.email",
     }
 )
 TEXT_CUT_OFF = 40_000

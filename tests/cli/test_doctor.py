@@ -80,6 +80,15 @@ def test_the_first_releases_scopes_are_enough_and_the_newer_ones_are_named(team,
     assert all(words in result.text for words in ("files:read", "mpim:history", "mpim:read", "message.mpim"))
 
 
+def test_a_rule_that_looks_up_approvers_needs_the_scope_for_emails(team, slack):
+    slack.scopes -= {"users:read.email"}
+    team.environ |= slack.environment()
+    team.configure('[[rules]]\ntools = ["*"]\naction = "approve"\napprovers_from = "facts.me.manager"')
+    [result] = [each for each in slack_checks.check(team.core.settings) if "lacks" in str(each)]
+    assert result == failed(result.text)
+    assert "lacks users:read.email" in result.text
+
+
 def slack_results(team, slack, **environ):
     team.environ |= slack.environment() | environ
     team.configure()

@@ -134,3 +134,10 @@ def invite(guests: list[str] = Field(default_factory=list)) -> None:
     rule = '[[rules]]\ntools = ["invite"]\nwhen = "args.guests.size() == 0"\naction = "allow"'
     folder.configure(rule, plugin=plugin)
     assert "runs without approval" in folder.run("explain", "invite", "{}", "--user", "U0CAT").out
+
+
+def test_it_names_the_approver_whom_a_rule_looks_up(folder):
+    rule = """approvers_from = "args.amount > 5 ? 'U0DAN' : requester"\n"""
+    folder.configure(f'[[rules]]\ntools = ["refund"]\naction = "approve"\n{rule}')
+    assert "Approvers: 1 of U0DAN Card: by DM" in explain(folder, 10)
+    assert "gives the requester" in explain(folder, 1)

@@ -221,3 +221,12 @@ def test_a_fact_that_the_gate_could_not_look_up_refuses_whatever_the_file_gives(
     config.write_text(config.read_text().replace(*change))
     result = check(f'{REFUND}; channel = "C0SUPPORT"; expect = "allow"')
     assert (result.status, "could not look up “order”" in result.out) == (1, True), result
+
+
+def test_the_file_says_whose_an_email_is(check, folder):
+    rule = """[[rules]]\ntools = ["refund"]\naction = "approve"\napprovers_from = "'kim@example.com'"\n"""
+    folder.configure(rule)
+    test = 'tool = "refund"; arguments = { order = 7, amount = 3 }; expect = "approve"; approvers = ["U0KIM"]'
+    head = '[defaults]\nuser = "U0CAT"\n'
+    assert "an email that Sayso does not know" in check(test, head=head).out
+    assert check(test, head=f'{head}[emails]\n"Kim@example.com" = "U0KIM"\n').status == 0

@@ -121,3 +121,12 @@ def test_a_glob_that_would_allow_only_request_approval_is_an_error():
     toml = 'approvals.approvers = ["requester"]\nrules = [{ tools = ["request_*"], action = "allow" }]'
     [found] = lint(Policy(parse_config(toml)), [REQUEST_APPROVAL], [])
     assert "only its exact name can allow request_approval" in found.message
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [("facts.me.manager", "there is no [facts.me]"), ("args.customer.tier", "chooses who approves it")],
+)
+def test_approvers_from_is_checked(source, said):
+    [found] = findings(f'[[rules]]\ntools = ["credit"]\naction = "approve"\napprovers_from = "{source}"')
+    assert said in found.message

@@ -16,7 +16,7 @@ from sayso.store.tables import Proposal, Run, Vote
 from sayso.store.transaction import Transaction
 
 Place = str | None
-"""A channel's id, or None for the run's own thread."""
+"""A channel's id, a member's id for their DM, or None for the run's own thread."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Viewer:
         """The readers of the cards that show these proposals."""
         alike = {repr(each.requirements): each for each in shown}  # A long list has few kinds of them.
         needed = [need for each in alike.values() for need in proposals.requirements(each)]
-        return cls(frozenset(need.channel for need in needed), approvers=proposals.audience(needed))
+        return cls(
+            frozenset(place for need in needed for place in need.places), approvers=proposals.audience(needed)
+        )
 
     @classmethod
     def person(cls, people: People, user: str, answered_in: Iterable[Place] = ()) -> Self:

@@ -67,7 +67,7 @@ class Fact(Section):
 
 _APPROVAL_KEYS = frozenset(
     {"approvers", "quorum", "require", "escalate", "channel", "expires", "preview"}
-    | {"editable", "approve_own_edits", "why"}
+    | {"editable", "approve_own_edits", "why", "approvers_from"}
 )
 
 
@@ -83,6 +83,8 @@ class Rule(Section):
     why: str | None = Field(None, min_length=1, max_length=200)
     """What the card says in place of the condition."""
     approvers: Names | None = None
+    approvers_from: str | None = Field(None, min_length=1)
+    """An expression that gives member ids or emails. `approvers` are then asked only if it finds nobody."""
     quorum: Count | None = None
     require: Annotated[list[Role], Field(min_length=1)] | None = None
     escalate: Escalation | None = None
@@ -106,6 +108,10 @@ class Rule(Section):
             raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
         if self.require and (self.approvers or self.quorum):
             raise ValueError("with require, give approvers and quorum inside each of its entries")
+        if self.approvers_from and self.require:
+            raise ValueError("approvers_from cannot go with require: use one of them")
+        if self.approvers_from and self.escalate and not self.channel:
+            raise ValueError("a card that goes by DM cannot escalate: give this rule a channel")
         return self
 
     def approver_lists(self) -> Iterator[tuple[str, list[str]]]:

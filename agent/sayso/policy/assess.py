@@ -9,6 +9,7 @@ from sayso.config.units import describe_duration
 from sayso.policy import seats
 from sayso.policy.budgets import Charge
 from sayso.policy.cases import Case
+from sayso.policy.found_approvers import NobodyFound, requirement_for
 from sayso.policy.people import People
 from sayso.policy.rules import CompiledRule, Requirement, describe_approvers, describe_budget
 from sayso.policy.tokens import TokenHistory
@@ -165,6 +166,12 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
         elif rule.settings.action == "deny":
             return denial(rule, past_budget)
         elif need := rule.requirement:
+            if rule.approvers_from:
+                found = requirement_for(need, match.approvers, people, case.asker.requester)
+                if isinstance(found, NobodyFound):
+                    reason = f"{found.why}. The rule “{rule.label}” names nobody else, so it is refused."
+                    return Refuse(Code.NO_APPROVER, reason, rule)
+                need = found
             return _ask(case, rule, charge, need.model_copy(update={"why": past_budget + need.why}))
         elif history.doubted:
             why = "The outcome of an earlier call of this tool in this run is unknown."

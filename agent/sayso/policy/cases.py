@@ -102,6 +102,8 @@ class Match:
     """Why the rule can say neither yes nor no."""
     lacks_evidence: bool = False
     """The rule reads something that has yet to be looked up."""
+    approvers: Any = None
+    """What the rule's `approvers_from` gives."""
 
 
 @dataclass
@@ -192,7 +194,7 @@ class Case:
                     raise Unevaluable("it approves no value that is still to come")
                 if rule.requirement and self.call.has_misplaced_reference:
                     raise Unevaluable("a value that is still to come cannot be code or choose a recipient")
-                match = Match(rule, self._charge(rule))
+                match = Match(rule, self._charge(rule), approvers=self._approvers(rule))
             except _Unfetched:
                 match = Match(rule, error="its facts have not been looked up", lacks_evidence=True)
             except Unevaluable as error:
@@ -210,6 +212,15 @@ class Case:
         # A digest, since an account outlives the erasure of its run's text.
         each = f"/{digest(self._ready(rule.by).key(self.variables))[:32]}" if rule.by else ""
         return Charge(rule.label, f"{rule.account}/{owner}{each}", amount, cap, budget)
+
+    def _approvers(self, rule: CompiledRule) -> Any:
+        if not rule.approvers_from:
+            return None
+        expression = self._ready(rule.approvers_from)
+        try:
+            return expression.data(self.variables)
+        except Unevaluable:
+            return None  # A record with no manager may lack the field altogether.
 
     def _ready(self, expression: Expression) -> Expression:
         reads = expression.variables

@@ -125,6 +125,11 @@ def may_leave_out(tool: ToolSpec, argument: str) -> bool:
     return declared is not None and not has_default and argument not in tool.schema.get("required", [])
 
 
+def is_argument(expression: Expression) -> bool:
+    """Whether its value is simply one that the caller wrote."""
+    return bool(re.fullmatch(r"[\[\s]*args(\.\w+)+(\s*,\s*args(\.\w+)+)*[\]\s]*", expression.source))
+
+
 def type_problem(expression: Expression, tool: ToolSpec, use: Use) -> str | None:
     """Why it fails on values of the declared types. It is tried only where those are all plain."""
     names = arguments_of(expression)

@@ -47,6 +47,7 @@ def lint(
             ("budget.sum", rule.amount, Expression.amount),
             ("budget.max", rule.cap, Expression.amount),
             ("budget.by", rule.by, Expression.key),
+            ("approvers_from", rule.approvers_from, Expression.data),
         ):
             if expression:
                 findings += _expression(f"{key}.{name}", expression, use, rule.condition, decided, all_known)
@@ -54,6 +55,8 @@ def lint(
                 findings += _preview_read(f"{key}.{name}", expression, policy, decided, previewed)
         if rule.requirement:
             findings += _approvers(key, rule.settings, rule.requirement, config)
+        if rule.approvers_from:
+            findings += _approvers_from(f"{key}.approvers_from", rule.approvers_from, rule.settings, config)
     for fact in policy.facts:
         findings += _fact(fact, policy, [*tools, *own_tools], tools, unreached)
     for glob, title in policy.titles.items():
@@ -274,10 +277,19 @@ def _approvers(key: str, rule: Rule, need: Requirement, config: Config) -> Itera
     for number, role in enumerate(need.roles, 1):
         yield from _quorum(f"{key}.require[{number}]", role.approvers, role.quorum, config)
     # Roles that each have enough people may still have too few between them.
-    if rule.approvers or rule.quorum or len(need.roles) > 1:
+    if need.approvers and (rule.approvers or rule.quorum or len(need.roles) > 1):
         yield from _quorum(key, need.approvers, need.quorum, config)
     if need.escalate_after and need.escalate_after >= need.expires:
         yield Finding(f"{key}.escalate.after", "the card would expire first. Shorten it, or raise expires.")
+
+
+def _approvers_from(key: str, expression: Expression, rule: Rule, config: Config) -> Iterator[Finding]:
+    if inspection.is_argument(expression):
+        yield Finding(key, "whoever makes the call chooses who approves it. Look them up with a fact.", False)
+    if not rule.quorum and (quorum := config.approvals.quorum) > 1:
+        yield Finding(
+            key, f"it must give {quorum} people, as [approvals] asks. Give this rule a quorum.", False
+        )
 
 
 def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> Iterator[Finding]:

@@ -23,8 +23,10 @@ class People:
         config: Config,
         person: Callable[[str], Person | None],
         user_group: Callable[[str], UserGroup | None],
+        emails: Callable[[str], Iterable[Person]] = lambda email: (),
     ) -> None:
-        """The two functions look up an id."""
+        """`person` and `user_group` look up an id. `emails` finds who has a lower-case address."""
+        self._emails = emails
         self._config = config
         self.person = person
         self._user_group = user_group
@@ -32,7 +34,8 @@ class People:
     @classmethod
     def stored(cls, tx: Transaction, config: Config) -> Self:
         """Lives for one transaction."""
-        return cls(config, cache(partial(tx.find, Person)), cache(partial(tx.find, UserGroup)))
+        emails = cache(lambda email: tx.where(Person, email=email))
+        return cls(config, cache(partial(tx.find, Person)), cache(partial(tx.find, UserGroup)), emails)
 
     def assuming_members(self) -> Self:
         """The same people, with anyone who has not been looked up taken for a full member."""
@@ -40,11 +43,17 @@ class People:
         def person(id: str) -> Person:
             return self.person(id) or Person(id=id, name=id, standing=Standing.MEMBER, refreshed_at=0)
 
-        return type(self)(self._config, person, self._user_group)
+        return type(self)(self._config, person, self._user_group, self._emails)
 
     def name(self, user: str) -> str:
         person = self.person(user)
         return person.name if person else user
+
+    def with_email(self, email: str) -> str | None:
+        """An address that has passed to someone else means whoever was last seen with it."""
+        found = self._emails(email.lower()) if email.isprintable() else ()
+        ranked = sorted(found, key=lambda each: (each.standing != Standing.DEACTIVATED, each.refreshed_at))
+        return ranked[-1].id if ranked else None
 
     def ids(self, entries: Iterable[str]) -> list[str]:
         return self._config.ids_in(entries)
@@ -76,6 +85,9 @@ class People:
         if self._config.users is None:
             return self._why_unfit(user, named=False)
         return self._why_not(self._config.users, user, "is not among the people who may use Sayso")
+
+    def why_not_member(self, user: str) -> str | None:
+        return self._why_unfit(user, named=False)
 
     def why_not_approve(self, approvers: Iterable[str], user: str, requester: str) -> str | None:
         if user != requester:

@@ -40,7 +40,7 @@ class Requirement(BaseModel):
     approvers: tuple[str, ...]
     quorum: int
     channel: str | None
-    """None for the run's own thread."""
+    """None for the run's own thread, unless it goes `by_dm`."""
     expires: float
     editable: bool
     preview: str | None = None
@@ -49,6 +49,12 @@ class Requirement(BaseModel):
     escalate_after: float | None = None
     escalate_to: tuple[str, ...] = ()
     approve_own_edits: bool = False
+    approvers_from: str = ""
+    """The rule's expression, until `found_approvers` has applied it to a call."""
+    looked_up: bool = False
+    """That expression gave the `approvers`."""
+    by_dm: bool = False
+    """Each of those whom it gives gets the card in a direct message."""
 
     escalated: bool = False
     editors: tuple[str, ...] = ()
@@ -69,6 +75,11 @@ class Requirement(BaseModel):
         return *self.approvers, *self.further_approvers
 
     @property
+    def places(self) -> tuple[str | None, ...]:
+        """Where its card goes: a channel's id, a member's id for their DM, or None for the thread."""
+        return self.approvers if self.by_dm else (self.channel,)
+
+    @property
     def audience(self) -> Hashable:
         """Calls may share a card only where this is the same."""
         escalation = self.escalate_after, frozenset(self.escalate_to)
@@ -83,6 +94,7 @@ class CompiledRule:
     amount: Expression | None
     cap: Expression | None
     by: Expression | None
+    approvers_from: Expression | None
     account: str
     """The name under which its budget's spending is stored."""
     requirement: Requirement | None
@@ -95,7 +107,9 @@ class CompiledRule:
 
     @property
     def expressions(self) -> list[Expression]:
-        return [each for each in (self.condition, self.amount, self.cap, self.by) if each]
+        return [
+            each for each in (self.condition, self.amount, self.cap, self.by, self.approvers_from) if each
+        ]
 
     @property
     def loops(self) -> bool:
@@ -198,6 +212,7 @@ class Policy:
             amount=compiled(budget.sum or None if budget else None, "budget.sum"),
             cap=compiled(budget.max if budget and isinstance(budget.max, str) else None, "budget.max"),
             by=compiled(budget.by if budget else None, "budget.by"),
+            approvers_from=compiled(rule.approvers_from, "approvers_from"),
             account=account or budgets.first_account(rule),
             requirement=self._requirement(rule, key) if rule.action == "approve" else None,
             rehearse=self.config.approvals.rehearse and rule.rehearse is not False,
@@ -209,7 +224,7 @@ class Policy:
             Role(approvers=tuple(each.approvers), quorum=each.quorum) for each in rule.require or ()
         )
         of_roles = dict.fromkeys(entry for role in roles for entry in role.approvers)
-        approvers = tuple(of_roles or rule.approvers or defaults.approvers)
+        approvers = tuple(of_roles or rule.approvers or (() if rule.approvers_from else defaults.approvers))
         escalate_to = tuple(rule.escalate.to) if rule.escalate else ()
         alone = {*approvers, *escalate_to} == {REQUESTER}
         if key == DEFAULT:
@@ -232,6 +247,8 @@ class Policy:
             approve_own_edits=defaults.approve_own_edits
             if rule.approve_own_edits is None
             else rule.approve_own_edits,
+            approvers_from=rule.approvers_from or "",
+            by_dm=bool(rule.approvers_from and not rule.channel),
         )
 
 
@@ -258,6 +275,9 @@ def describe_approvers(need: Requirement) -> str:
         else f"{role.quorum} of {named(role.approvers)}"
         for role in need.all_roles
     )
+    if need.approvers_from:
+        otherwise = f", or else {said}" if need.approvers else ""
+        said = f"{need.quorum} of those whom {need.approvers_from} gives{otherwise}"
     if need.escalate_after:
         said += f" (after {describe_duration(need.escalate_after)}, also {named(need.escalate_to)})"
     return said

@@ -250,8 +250,15 @@ class CardView:
 
     @property
     def channels(self) -> list[str | None]:
-        """Where its approvers look for it. None is the run's thread."""
-        return list(dict.fromkeys(tally.requirement.channel for item in self.items for tally in item.tallies))
+        """Where its approvers look for it. A member's id is their DM, and None the run's thread."""
+        needed = (tally.requirement for item in self.items for tally in item.tallies)
+        return list(dict.fromkeys(place for need in needed for place in need.places))
+
+    @property
+    def looked_up(self) -> set[str]:
+        """Its approvers whom an `approvers_from` gave."""
+        needed = (tally.requirement for item in self.items for tally in item.tallies)
+        return {user for need in needed if need.looked_up for user in need.approvers}
 
 
 def masked(tx: Transaction, view: CardView) -> CardView:

@@ -139,10 +139,10 @@ class Cards:
             return mask_of(tx, own.run_id).over(source)
 
     def channels_of(self, run_id: str) -> list[str]:
-        """The channels, besides the run's thread, in which its cards wait."""
+        """The channels, besides the run's thread, in which its cards wait. A member's id is their DM."""
         with self._db.read() as tx:
             waiting = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
-        return sorted({need.channel for each in waiting for need in requirements(each) if need.channel})
+        return sorted({at for each in waiting for need in requirements(each) for at in need.places if at})
 
     def view_failed_edit(self, proposal_id: str) -> FailedEdit:
         with self._db.read() as tx:

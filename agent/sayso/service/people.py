@@ -28,6 +28,8 @@ class Term:
     channels: tuple[str, ...]
     roles: tuple[Role, ...] = ()
     """Who would be asked: user ids, user-group ids and "requester". Empty if too few could approve."""
+    looked_up: bool = False
+    """Sayso looks up who approves each call."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Users:
     def may_start(self, user: str) -> bool:
         with self._db.read() as tx:
             return not self._core.people(tx).why_not_start(user)
+
+    def are_members(self, users: Iterable[str]) -> bool:
+        with self._db.read() as tx:
+            return not any(map(self._core.people(tx).why_not_member, users))
 
     def may_audit(self, user: str) -> bool:
         """Whether the person may read everyone's runs."""
@@ -115,6 +121,11 @@ class Users:
             named = self._core.in_force.read(tx).config.named_ids(USER_ID)
             return named.union(tx.execute(requesters).scalars())
 
+    def anyone_may_be_asked(self) -> bool:
+        """Whether a rule looks up its approvers, so that the bot must know everyone's email."""
+        with self._db.read() as tx:
+            return any(rule.approvers_from for rule in self._core.in_force.read(tx).rules)
+
     def with_tokens(self) -> set[str]:
         with self._db.read() as tx:
             return set(tx.execute(sa.select(tokens.c.user).where(tokens.c.revoked_at.is_(None))).scalars())
@@ -128,6 +139,8 @@ def _term(rule: CompiledRule, people: People, user: str) -> Term:
     settings, needs = rule.settings, rule.requirement
     budget = describe_budget(settings) if settings.budget else None
     term = Term(settings.action, settings.when, budget, tuple(settings.channels or ()))
+    if settings.approvers_from:
+        return replace(term, looked_up=True)
     if not needs or not seats.could_be_met(people, needs, user):
         return term
     # Being listed by id does not let people approve their own calls. Only "requester" does.

@@ -709,11 +709,14 @@ class OAuthEntry(Record, table=True):
 
 class Person(Record, table=True):
     __tablename__ = "people"
+    __table_args__ = (Index("ix_people_email", "email"),)
 
     id: str = Field(primary_key=True)
     name: str
     standing: Standing = Field(sa_type=StoredText(Standing))
     time_zone: str = "UTC"
+    email: str | None = None
+    """In lower case. Slack gives it only to an app with the scope users:read.email."""
     refreshed_at: float
 
 

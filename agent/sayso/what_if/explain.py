@@ -15,7 +15,6 @@ from sayso.policy.in_force import as_if_published
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.store.database import Database
-from sayso.store.tables import Person, UserGroup
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,10 @@ def explain(
     for rule in rules:
         named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]
     with db.read() if db else nullcontext() as tx:
-        persons = {each.id: each for each in tx.where(Person)} if tx else {}
-        groups = {each.id: each for each in tx.where(UserGroup)} if tx else {}
+        known = People.stored(tx, policy.config) if tx else People(policy.config, _nobody, _nobody)
         # The bot looks a requester up when they first ask. Until then, they are taken for a full member.
-        people = People(policy.config, persons.get, groups.get).assuming_members()
+        people, assumed_member = known.assuming_members(), not known.person(asker.requester)
+        unread_groups = people.unread_groups(named)
         verdict = judge(
             case, people, History(), spent=lambda charge: budgets.spent(tx, charge, time.time()) if tx else 0
         )
@@ -57,9 +56,13 @@ def explain(
     return Explanation(
         case,
         verdict,
-        assumed_member=asker.requester not in persons,
+        assumed_member=assumed_member,
         has_budget=any(rule.settings.budget for rule in rules),
-        unread_groups=people.unread_groups(named),
+        unread_groups=unread_groups,
         lacks_channel=not asker.channel and any(rule.settings.channels for rule in rules),
         frozen=frozen,
     )
+
+
+def _nobody(id: str) -> None:
+    return None

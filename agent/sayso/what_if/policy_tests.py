@@ -51,7 +51,12 @@ class Tester:
             for id, standing in file.people.items()
         }
         groups = {id: UserGroup(id=id, members=each, refreshed_at=0) for id, each in file.user_groups.items()}
-        self._people = People(config, persons.get, groups.get).assuming_members()
+        owners = {
+            email: [Person(id=id, name=id, standing=Standing.MEMBER, refreshed_at=0)]
+            for email, id in file.emails.items()
+        }
+        people = People(config, persons.get, groups.get, lambda email: owners.get(email, ()))
+        self._people = people.assuming_members()
         if problems := [f"{source}: {problem}" for problem in self._problems()]:
             raise ConfigError("\n".join(problems))
 

@@ -277,7 +277,10 @@ class Replay:
                 else found
             )
 
-        return People(self._policy.config, person, self._user_groups.get).assuming_members()
+        def emails(email: str) -> list[Person]:
+            return [each for each in self._persons.values() if each.email == email]
+
+        return People(self._policy.config, person, self._user_groups.get, emails).assuming_members()
 
     def _assumed(self, past: PastCall) -> Iterator[Caveat]:
         person = self._persons.get(past.run.requester)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from sayso.config.values import USER_ID
 from sayso.rich_text.blocks import Rendered
 from sayso.service.card_views import CardView, HoldView, Related, Status
 from sayso.store.notices import Kind
@@ -52,6 +53,8 @@ class CardCopies:
         if origin and view.run.is_public and not await self._channels.is_public(origin):
             await self._bot.run(service.runs.mark_private, view.run.id)
             view = await self._bot.run(service.cards.view, card_id)
+        if view.waiting and view.looked_up and not await self._bot.directory.are_members(view.looked_up):
+            view = await self._bot.run(service.cards.reassessed, view)
         links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
@@ -105,7 +108,7 @@ class CardCopies:
             await self.reply_under(copies, _HOLD, held.hold.id, message)
 
     async def _render(self, view: CardView, links: Links, channel: str) -> Rendered:
-        quoted = await self._channels.may_quote(view.run.origin_channel, channel)
+        quoted = await self._channels.may_quote(view.run.origin_channel, channel, view.run.channel)
         return await self._bot.run(lambda: render_card(view, links, quoted=quoted))
 
     async def _links(self, view: CardView, related: Related) -> Links:
@@ -139,12 +142,13 @@ class CardCopies:
                 message = await self._render(view, links, place.channel)
                 await self._thread.say(Kind.CARD, view.card.id, place.thread_ts, message)
                 return None
-            if not (cause := await self._channels.why_unfit(channel)):
-                message = await self._render(view, links, channel)
-                await self._poster.post(Slot(Kind.CARD, view.card.id, channel, None), message)
+            where = await self._bot.slack.open_dm(channel) if USER_ID.fullmatch(channel) else channel
+            if not (cause := await self._channels.why_unfit(where)):
+                message = await self._render(view, links, where)
+                await self._poster.post(Slot(Kind.CARD, view.card.id, where, None), message)
                 return None
         except SlackRefused as refusal:
-            if is_about_content(refusal) or not channel:
+            if is_about_content(refusal) or not channel or USER_ID.fullmatch(channel):
                 return f"Slack refused it ({refusal.code})"
             cause = cause_of(refusal)
         return f"it belongs in the channel {channel}, but {cause}"

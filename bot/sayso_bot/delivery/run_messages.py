@@ -6,6 +6,7 @@ from dataclasses import replace
 from sayso.audit.jobs import Ending, Fate, Job, Write
 from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
+from sayso.config.values import USER_ID
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import (
     Block,
@@ -106,8 +107,10 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     if view.waiting_question:
         return f"💬 *Waiting for an answer* from {blocks.who(run.requester)}"
     if view.waiting_cards:
-        where = " and ".join(f"<#{channel}>" for channel in card_channels)
-        return "✋ *Waiting for approval*" + (where and f" in {where}")
+        where = " and ".join(f"<#{each}>" for each in card_channels if not USER_ID.fullmatch(each))
+        who = ", ".join(blocks.who(each) for each in card_channels if USER_ID.fullmatch(each))
+        places = filter(None, [where and f" in {where}", who and f" by DM from {who}"])
+        return "✋ *Waiting for approval*" + " and".join(places)
     # A model can ask for a tool by any name at all.
     tool = view.latest_tool or ""
     is_a_name = len(tool) <= 64 and tool.isascii() and tool.replace("-", "_").isidentifier()

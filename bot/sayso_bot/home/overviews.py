@@ -82,6 +82,8 @@ def _terms(terms: Iterable[Term]) -> list[Inline]:
 def _verdict(term: Term) -> Iterable[Inline]:
     if term.action != "approve":
         return [text("No approval needed" if term.action == "allow" else "Not allowed", bold=True)]
+    if term.looked_up:
+        return [text("Needs approval", bold=True), " from someone whom Sayso looks up for each call"]
     if not term.roles:
         return [text("Needs approval", bold=True), ", and too few people can give it"]
     each = [piece for role in term.roles for piece in ("; and", *_from_whom(role.approvers, role.quorum))]

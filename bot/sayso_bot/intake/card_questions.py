@@ -31,7 +31,8 @@ async def with_cards(bot: Bot, request: Request, thread: Thread, given: Handover
         groups = await bot.run(bot.service.people.groups_for_card, view.ticket)
         await bot.directory.refresh(request.user, groups=groups)
         if (await bot.run(cards.access_to, view, request.user)).read:
-            quoted = await Channels(bot.slack).may_quote(view.run.origin_channel, request.channel or "")
+            run, here = view.run, request.channel or ""
+            quoted = await Channels(bot.slack).may_quote(run.origin_channel, here, run.channel)
             script = await bot.run(cards.script_of, view) if quoted else None
             told.append(_card(view, script, quoted=quoted))
     if not told:

@@ -42,7 +42,9 @@ async def correct(bot: Bot, request: Request, text: str, thread: Thread) -> list
 
 async def _send_back(bot: Bot, request: Request, text: str, view: CardView) -> list[str]:
     channels, here = Channels(bot.slack), request.channel or ""
-    quotable = [await channels.may_quote(here, each or view.run.channel) for each in view.channels]
+    quotable = [
+        await channels.may_quote(here, each or view.run.channel, view.run.channel) for each in view.channels
+    ]
     async with handover.collect(bot, request, with_thread=False) as given:
         where = here, request.thread_ts or ""
         reply = Answer(request.key, request.user, *where, text, given.shared, given.attachments)

@@ -52,12 +52,13 @@ class Channels:
                 await self.why_unfit(channel)
         return channel in self._public
 
-    async def may_quote(self, origin: str, channel: str) -> bool:
+    async def may_quote(self, origin: str, channel: str, home: str) -> bool:
         """A task from a private place is quoted only there, and in its requester's DM.
 
-        `origin` is empty for a run that came through the API.
+        `origin` is empty for a run that came through the API. `home` is where the run's thread is.
         """
-        return origin in ("", channel) or channel.startswith("D") or await self.is_public(origin)
+        is_own_dm = channel == home and channel.startswith("D")
+        return origin in ("", channel) or is_own_dm or await self.is_public(origin)
 
     async def _look_up(self, channel: str) -> str | None:
         try:

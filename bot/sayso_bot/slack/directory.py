@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -33,6 +34,7 @@ LOOKUP_PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
 LOOKUP_FAILED = "Sayso could not look you up in Slack, so nothing was done. Try again in a moment."
 NOT_LOOKED_UP = Refused(Cause.UNAVAILABLE, LOOKUP_FAILED)
 
+_NO_SUCH_PERSON = ("user_not_found", "user_not_visible")
 _EVERY_GROUP = "user groups"
 _HALF_OF_GROUP_LOOKUPS, _HALF_OF_PERSON_LOOKUPS = 10, 50
 """Of a minute's allowance. The other half is kept for those who cannot go on without one."""
@@ -52,8 +54,10 @@ class Directory:
         self._group_lookups = Lookups(
             self._read_named_groups, partial(slack.pause_left, "usergroups.list"), per_minute=20
         )
+        self._listed_at = 0.0
+        self._listing = asyncio.Lock()
         self._found_gone: dict[str, float] = {}
-        self._unawaited: set[asyncio.Task[bool]] = set()
+        self._unawaited: set[asyncio.Task[bool | None]] = set()
 
     async def refresh(
         self, user: str, *, patient: bool = False, groups: Collection[str] | None = None
@@ -64,16 +68,33 @@ class Directory:
         for a new task: it lets all others go first, and needs only the groups that say who may ask for what.
         """
         asked_at = time.monotonic()
+        if patient and not self._listed_at:
+            await self.briefly(self.refresh_everyone())  # The task may need an approver's email at once.
         person = self._person_lookups.fresh(user, asked_at, patient=patient)
         return all(await asyncio.gather(person, self._refresh_groups(groups, asked_at, patient=patient)))
 
-    async def briefly(self, lookup: Coroutine[Any, Any, bool], seconds: float = BRIEF_WAIT) -> bool:
+    async def are_members(self, users: set[str]) -> bool:
+        """Whether all are full members. Those not seen lately are looked up. Raises SlackUnavailable.
+
+        Someone whom Slack does not know is stored as deactivated, so that no card waits for them.
+        """
+        for user in await self._threads.run(self._stale, users, STALE_PERSON):
+            try:
+                await self._read_person(user)
+            except SlackRefused as refusal:
+                if refusal.code not in _NO_SUCH_PERSON:
+                    raise SlackUnavailable(refusal.code) from refusal
+                gone = Person(id=user, name=user, standing=Standing.DEACTIVATED, refreshed_at=0)
+                await self._threads.run(self._store_unless_newer, [gone])
+        return await self._threads.run(self._people.are_members, users)
+
+    async def briefly(self, lookup: Coroutine[Any, Any, bool | None], seconds: float = BRIEF_WAIT) -> bool:
         """False if the lookup fails or is slow. It is left to finish, since others may be sharing it."""
         task = asyncio.create_task(lookup)
         self._unawaited.add(task)
         task.add_done_callback(self._unawaited.discard)
         await asyncio.wait([task], timeout=seconds)
-        return task.done() and task.result()
+        return task.done() and bool(task.result())
 
     async def refresh_with_retries(self, user: str, *, patient: bool) -> bool:
         for pause in LOOKUP_PAUSES:
@@ -117,6 +138,16 @@ class Directory:
             await self._list_people(wanted)
         await self._one_by_one(wanted, STALE_PERSON, patient=True)  # A list omits other organisations.
 
+    async def refresh_everyone(self) -> None:
+        """Only while a rule looks up its approvers, since the core cannot ask Slack whose an email is."""
+        if not await self._threads.run(self._people.anyone_may_be_asked):
+            return
+        async with self._listing:
+            if self._listed_at < time.time() - STALE_PERSON:
+                with suppress(SlackUnavailable):
+                    await self._list_people(None)
+                    self._listed_at = time.time()
+
     async def _one_by_one(self, users: set[str], age: float, *, patient: bool) -> None:
         for user in await self._threads.run(self._stale, users, age):
             await self._person_lookups.fresh(user, time.monotonic(), patient=patient)
@@ -148,12 +179,13 @@ class Directory:
         try:
             user = (await self._slack.call("users.info", user=id))["user"]
         except SlackRefused as refusal:
-            if refusal.code in ("user_not_found", "user_not_visible"):
+            if refusal.code in _NO_SUCH_PERSON:
                 await self._threads.run(self._mark_deactivated, id)
             raise
         await self._threads.run(self._store, [self._person(user, time.time())])
 
-    async def _list_people(self, wanted: set[str]) -> None:
+    async def _list_people(self, wanted: set[str] | None) -> None:
+        """None is everyone."""
         cursor = None
         while True:
             asked_at = time.time()
@@ -162,7 +194,8 @@ class Directory:
             except SlackRefused as refusal:
                 log.warning("lookup_failed", id="every person", error=refusal.code)
                 return
-            found = [self._person(user, asked_at) for user in page["members"] if user["id"] in wanted]
+            listed = [user for user in page["members"] if wanted is None or user["id"] in wanted]
+            found = [self._person(user, asked_at) for user in listed]
             await self._threads.run(self._store_unless_newer, found)
             if not (cursor := next_cursor(page)):
                 return
@@ -171,7 +204,10 @@ class Directory:
         profile = user.get("profile") or {}
         name = user.get("real_name") or profile.get("real_name") or user.get("name") or user["id"]
         standing, zone = standing_of(user, self._slack.identity), user.get("tz") or "UTC"
-        return Person(id=user["id"], name=name, standing=standing, time_zone=zone, refreshed_at=at)
+        email = (profile.get("email") or "").lower() or None
+        return Person(
+            id=user["id"], name=name, standing=standing, time_zone=zone, email=email, refreshed_at=at
+        )
 
     async def _read_named_groups(self, _: str) -> None:
         await self.read_groups(await self._threads.run(self._people.named_groups))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+EMAILS = "users:read.email"
 SCOPES = (
     "app_mentions:read",
     "channels:history",
@@ -18,9 +19,15 @@ SCOPES = (
     "mpim:read",
     "usergroups:read",
     "users:read",
+    EMAILS,
 )
 _GROUP_DMS = "work in group DMs (which also takes the event message.mpim)"
-OPTIONAL_SCOPES = {"files:read": "read attached files", "mpim:history": _GROUP_DMS, "mpim:read": _GROUP_DMS}
+OPTIONAL_SCOPES = {
+    "files:read": "read attached files",
+    "mpim:history": _GROUP_DMS,
+    "mpim:read": _GROUP_DMS,
+    EMAILS: "know people by their email",
+}
 """Those of `SCOPES` that Sayso can do without, and what each lets it do."""
 EVENTS = (
     "app_home_opened",

@@ -126,7 +126,7 @@ def _describe(rule: CompiledRule) -> str:
     if needed := rule.requirement:
         parts = [
             f"needs approval by {describe_approvers(needed)}",
-            f"in {needed.channel}" if needed.channel else "",
+            "by DM" if needed.by_dm else f"in {needed.channel}" if needed.channel else "",
         ]
     if settings.users:
         parts.append(f"for runs of {', '.join(settings.users)}")

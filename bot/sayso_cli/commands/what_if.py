@@ -94,6 +94,7 @@ def _verdict(found: Explanation) -> Labelled:
     elif isinstance(verdict, Ask):
         needed = verdict.requirements[0]
         place = f"in {needed.channel}" if needed.channel else "in the run's thread"
+        place = "by DM" if needed.by_dm else place
         lines = [
             ("Verdict", "needs approval"),
             ("Why", needed.why),

@@ -15,7 +15,7 @@ from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.policy.rules import Policy
 from sayso.rich_text.blocks import Rendered
 from sayso_bot.slack.api import api_url, proxy_for, require_token
-from sayso_bot.slack.manifest import EVENTS, OPTIONAL_EVENTS, OPTIONAL_SCOPES, SCOPES
+from sayso_bot.slack.manifest import EMAILS, EVENTS, OPTIONAL_EVENTS, OPTIONAL_SCOPES, SCOPES
 from sayso_cli.doctor.results import Result, Status, failed, passed, warned
 from sayso_cli.doctor.samples import SAMPLES, Drawn
 
@@ -124,6 +124,11 @@ class _Workspace:
             return failed(
                 f"The app lacks {', '.join(missing)}. Add them under OAuth & Permissions, and reinstall it."
             )
+        if EMAILS not in self._scopes and any(rule.approvers_from for rule in self._config.rules):
+            return failed(
+                f"The app lacks {EMAILS}, so approvers_from finds nobody by email. "
+                "Add it under OAuth & Permissions, and reinstall the app."
+            )
         if missing := sorted(OPTIONAL_SCOPES.keys() - self._scopes):
             lost = " or ".join(dict.fromkeys(OPTIONAL_SCOPES[scope] for scope in missing))
             return warned(
@@ -192,7 +197,7 @@ class _Workspace:
         readers: dict[str, set[str]] = {}
         requirements = [policy.default_requirement, *(rule.requirement for rule in policy.rules)]
         for needed in filter(None, requirements):
-            for role in needed.all_roles:
+            for role in needed.all_roles if needed.approvers else ():
                 people = self._approvers(role.approvers)
                 if len(people) + (REQUESTER in role.approvers) < role.quorum:
                     yield failed(

@@ -51,7 +51,7 @@ def user_info(state: State, args: Json) -> Json:
     person = state.workspace.people.get(args.get("user", ""))
     if not person:
         raise SlackError("user_not_found")
-    return {"user": _user(person)}
+    return {"user": _user(state, person)}
 
 
 def list_users(state: State, args: Json) -> Json:
@@ -60,10 +60,14 @@ def list_users(state: State, args: Json) -> Json:
     start = int(args.get("cursor") or 0)
     end = start + min(int(args.get("limit") or 1000), 1000)
     cursor = str(end) if end < len(ours) else ""
-    return {"members": [*map(_user, ours[start:end])], "response_metadata": {"next_cursor": cursor}}
+    return {
+        "members": [_user(state, each) for each in ours[start:end]],
+        "response_metadata": {"next_cursor": cursor},
+    }
 
 
-def _user(person: Person) -> Json:
+def _user(state: State, person: Person) -> Json:
+    email = {"email": f"{person.handle}@example.com"} if "users:read.email" in state.scopes else {}
     offset = datetime.now(ZoneInfo(person.tz)).utcoffset()
     return {
         "id": person.id,
@@ -78,7 +82,7 @@ def _user(person: Person) -> Json:
         "is_bot": person.is_bot,
         "is_restricted": person.is_guest,
         "is_ultra_restricted": False,
-        "profile": {"real_name": person.name, "display_name": person.name, "title": person.title},
+        "profile": {"real_name": person.name, "display_name": person.name, "title": person.title} | email,
     }
 
 

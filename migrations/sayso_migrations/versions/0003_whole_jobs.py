@@ -18,6 +18,7 @@ def upgrade() -> None:
     _script_time_zones()
     _alerts_and_stamps()
     _repeats()
+    _emails()
     _waits()
     _privacy()
     _calls_side_by_side()
@@ -50,6 +51,11 @@ def _repeats() -> None:
 
 def _calls_side_by_side() -> None:
     op.add_column("calls", sa.Column("beside", sa.Integer()))
+
+
+def _emails() -> None:
+    op.add_column("people", sa.Column("email", sa.String()))
+    op.create_index("ix_people_email", "people", ["email"])
 
 
 def _waits() -> None:
