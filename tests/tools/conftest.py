@@ -66,11 +66,12 @@ class Recorder(BaseHTTPRequestHandler):
         if reply in ("hang", "hang up"):
             return
         status, text, headers = reply
+        content = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
-        for name, value in {"Content-Length": len(text.encode()), **headers}.items():
+        for name, value in {"Content-Length": len(content), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(content)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 

@@ -152,14 +152,47 @@ def test_any_failure_of_a_read_is_a_tool_error(declare, web_server, call, reply)
 
 @pytest.mark.parametrize(
     "reply",
-    [(200, "x" * (MAX_RESPONSE_BYTES + 1), {}), (200, "cut", {"Content-Length": 99})],
-    ids=["too large", "cut off"],
+    [(200, "x" * (MAX_RESPONSE_BYTES + 1), {}), (200, "cut", {"Content-Length": 99}), (200, b"\x89PNG", {})],
+    ids=["too large", "cut off", "not text"],
 )
 def test_an_unreadable_body_fails_a_read_but_a_write_has_still_run(declare, web_server, call, reply):
     server = web_server(reply, reply)
     with pytest.raises(ToolError, match="The response"):
         call(declare(server.url), id=1)
     assert call(declare(server.url, "POST"), id=1)["note"].startswith("The response")
+
+
+@pytest.mark.parametrize(
+    ("link", "following"),
+    [
+        ('</o?page=1>; rel="prev", </o?page=3>; rel="next"', "/o?page=3"),
+        ('</o?ids=1,2;3>; title="a, b"; rel="next last"', "/o?ids=1,2;3"),
+        ("</o?page=2>;rel=next", "/o?page=2"),
+        ('</o?page=1>; rel="first"', None),
+    ],
+)
+def test_a_result_names_the_next_page(declare, web_server, call, link, following):
+    assert call(declare(web_server((200, "[]", {"Link": link})).url), id=1).get("next") == following
+
+
+def test_a_result_keeps_the_headers_that_say_there_is_more(declare, web_server, call):
+    headers = {"X-Total-Count": "60", "X-Next-Page": "2", "Set-Cookie": "a=b", "X-Total-Time": "5"}
+    result = call(declare(web_server((200, "[]", headers)).url), id=1)
+    assert result["headers"] == {"x-total-count": "60", "x-next-page": "2"}
+
+
+@pytest.mark.parametrize(
+    ("content", "charset", "body"),
+    [
+        ("café".encode("latin-1"), "; charset=iso-8859-1", "café"),
+        (b'{"a": 1, "a": 2}', "", '{"a": 1, "a": 2}'),
+        (b"[1.10, 12345678901234567.89, 1e999]", "", [1.1, "12345678901234567.89", "1e999"]),
+        (b"[123456789012345678901234567890]", "", [123456789012345678901234567890]),
+    ],
+)
+def test_no_part_of_a_body_is_lost(declare, web_server, call, content, charset, body):
+    server = web_server((200, content, {"Content-Type": f"application/json{charset}"}))
+    assert call(declare(server.url), id=1)["body"] == body
 
 
 def test_an_error_that_is_cut_short_shows_no_part_of_a_secret(declare, web_server, call):

@@ -94,7 +94,7 @@ def test_the_server_receives_paths_queries_headers_json_and_forms_as_meant(billi
 
 @pytest.mark.parametrize("id", ["purge", "Purge", "purge/", "acme/close", "../orders", ""])
 def test_a_value_in_the_path_cannot_reach_another_operation(billing, call, id):
-    with pytest.raises(ToolError, match=r"was not sent|goes in the URL's path"):
+    with pytest.raises(ToolError, match=r"another operation|in the URL's path"):
         call(billing["get_customer"], id=id)
 
 
@@ -105,7 +105,7 @@ def test_a_write_waits_for_approval_and_the_token_is_scrubbed(team, billing_url)
     echo = ("billing_get_plan", {"id": billing_api.TOKEN})
     run = team.ask(Calls(echo, ("billing_create_refund", {"id": 7, "amount": 5})))
     card = run.card()
-    assert card.items[0].arguments == {"id": 7, "amount": 5, "notify": True}
+    assert card.items[0].arguments == {"id": 7, "amount": 5}
     team.approve(card)
     assert run.outcomes() == ["ok", "ok"]
     assert run.calls()[0].envelope["result"]["body"] == {"plan": "[secret BILLING]"}
@@ -225,7 +225,7 @@ def test_a_parameter_is_written_in_its_style(api, call, parameter, argument, val
 def test_the_keys_of_an_object_cannot_pass_for_another_parameter(api, call, key):
     parameters = [{"in": "query", "name": name} for name in ("amount", "filter")]
     registry = api({"/a?mode=test": {"post": {"operationId": "op", "parameters": parameters}}})
-    with pytest.raises(ToolError, match=f"filter cannot hold {key}"):
+    with pytest.raises(ToolError, match=r"filter would not reach .* name of another parameter"):
         call(registry.tools()["x_op"], amount=5, filter={key: 5000})
     call(registry.tools()["x_op"], amount=5, filter={"colour": "red"})
     assert [each.path for each in registry.requests] == ["/v1/a?mode=test&amount=5&colour=red"]
@@ -234,9 +234,9 @@ def test_the_keys_of_an_object_cannot_pass_for_another_parameter(api, call, key)
 @pytest.mark.parametrize(
     ("parameter", "value", "cause"),
     [
-        ({}, [], "is empty"),
-        ({"explode": False}, ["1,2"], "arrive as two"),
-        ({"in": "path"}, "/all", "wipe's"),
+        ({}, [], "ids would not reach .* empty list"),
+        ({"explode": False}, ["1,2"], "ids would not reach .* separator"),
+        ({"in": "path"}, "/all", "another operation, wipe"),
     ],
 )
 def test_a_request_that_would_reach_more_than_its_arguments_say_is_not_sent(
@@ -253,8 +253,80 @@ def test_a_request_that_would_reach_more_than_its_arguments_say_is_not_sent(
 def test_the_keys_of_an_object_cannot_pass_for_another_field_of_a_form(api, call):
     schema, form = {"properties": {"amount": {}, "extra": {}}}, "application/x-www-form-urlencoded"
     registry = api({"/a": posting(schema, form, encoding={"extra": {"explode": True}})})
-    with pytest.raises(ToolError, match="extra cannot hold amount"):
+    with pytest.raises(ToolError, match="extra would not reach"):
         call(registry.tools()["x_op"], extra={"amount": 5000})
+
+
+def test_a_default_is_described_and_not_sent(api, call):
+    defaults = {"visibility": "all", "affiliation": "owner", "type": "all"}
+    parameters = [{"in": "query", "name": k, "schema": TEXT | {"default": v}} for k, v in defaults.items()]
+    registry = api({"/user/repos": {"get": {"operationId": "op", "parameters": parameters}}})
+    call(tool := registry.tools()["x_op"])
+    assert registry.requests[0].path == "/v1/user/repos"
+    assert tool.spec.schema["properties"]["type"]["description"] == 'The server\'s default is "all".'
+
+
+def test_a_read_only_field_is_not_required_through_all_of(api, call):
+    components = {
+        "Id": TEXT | {"readOnly": True},
+        "Stored": {"properties": {"id": {"allOf": [{"$ref": "#/components/Id"}]}}},
+        "Named": {"properties": {"name": TEXT}, "required": ["id", "name"]},
+    }
+    parts = [{"$ref": "#/components/Stored"}, {"$ref": "#/components/Named"}]
+    registry = api({"/a": posting({"allOf": parts, "required": ["id"]})}, components=components)
+    call(registry.tools()["x_op"], body={"name": "Rex"})
+    assert json.loads(registry.requests[0].body) == {"name": "Rex"}
+    with pytest.raises(InvalidArguments, match="name"):
+        call(registry.tools()["x_op"], body={})
+
+
+@pytest.mark.parametrize(
+    ("kinds", "sent_as", "body"),
+    [
+        (["json", "merge", "strategic-merge"], "strategic-merge", {"spec": {"replicas": 2, "paused": None}}),
+        (["json", "merge"], "merge", {"spec": {"replicas": 2}}),
+        (["json"], "json", [{"op": "remove", "path": "/spec/paused"}]),
+    ],
+)
+def test_a_kubernetes_patch_is_sent_as_a_kind_that_fits_it(api, call, kinds, sent_as, body):
+    content = {f"application/{kind}-patch+json": {"schema": {"$ref": "#/components/Patch"}} for kind in kinds}
+    patch = {"operationId": "op", "requestBody": {"content": content}}
+    registry = api({"/a": {"patch": patch}}, components={"Patch": {"type": "object"}})
+    call(tool := registry.tools()["x_op"], body=body)
+    [request] = registry.requests
+    assert request.headers["Content-Type"] == f"application/{sent_as}-patch+json"
+    assert request.headers["Content-Type"] in tool.spec.description
+    assert json.loads(request.body) == body
+
+
+def test_a_body_of_any_type_is_sent_as_json(api, call):
+    spec = {"allOf": [{"properties": {"image": TEXT | {"default": ""}}, "required": ["name"]}], "default": {}}
+    registry = api({"/a": posting({"type": "object", "properties": {"spec": spec, "status": spec}}, "*/*")})
+    (tool := registry.tools()["x_op"]).check({"spec": {"name": "web"}})
+    call(tool, spec={"name": "web"})
+    [request] = registry.requests
+    assert request.headers["Content-Type"] == "application/json"
+    assert json.loads(request.body) == {"spec": {"name": "web"}}
+
+
+def test_a_field_takes_null_where_the_document_says_so_in_words(api, call):
+    item = posting({"type": "object", "properties": {"accountId": TEXT, "key": TEXT}})
+    item["post"]["description"] = "If `accountId` is `null`, the issue has no assignee."
+    registry = api({"/a": item})
+    call(registry.tools()["x_op"], accountId=None)
+    assert json.loads(registry.requests[0].body) == {"accountId": None}
+    with pytest.raises(InvalidArguments):
+        call(registry.tools()["x_op"], key=None)
+
+
+def test_a_list_in_a_form_is_emptied_with_empty_text_and_never_dropped(api, call):
+    schema = {"properties": {"tax_rates": {"anyOf": [{"type": "array"}, {"enum": [""]}]}, "memo": TEXT}}
+    encoding = {"tax_rates": {"style": "deepObject", "explode": True}}
+    registry = api({"/a": posting(schema, "application/x-www-form-urlencoded", encoding=encoding)})
+    with pytest.raises(ToolError, match=r'tax_rates would not reach .* given as ""'):
+        call(registry.tools()["x_op"], tax_rates=[], memo="No tax")
+    call(registry.tools()["x_op"], tax_rates="")
+    assert [each.body for each in registry.requests] == [b"tax_rates="]
 
 
 def test_yaml_is_read_as_version_1_2(load):
@@ -280,7 +352,8 @@ def test_yaml_is_read_as_version_1_2(load):
         ("other.yaml", "", "cannot be read"),
         ("x.yaml", "a: [", "not valid JSON or YAML"),
         ("x.yaml", "a: !!python/name:os.getcwd", "not valid JSON or YAML"),
-        ("x.yaml", "swagger: '2.0'", "not OpenAPI 3.0 or 3.1"),
+        ("x.yaml", "swagger: '2.0'", r"`npx --yes swagger2openapi\S+ .* \S+/x.yaml`"),
+        ("x.yaml", "openapi: 4.0.0", "not OpenAPI 3.0 or 3.1"),
     ],
 )
 def test_a_document_that_cannot_be_read_says_why(load, file, text, why):

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self
 from urllib.parse import quote, quote_plus, unquote
 
@@ -18,6 +19,8 @@ _SECRET_NAME = re.compile(
     r"|WEBHOOK(_URL)?$"
 )
 _NAME_OF_A_PLACE = re.compile(r"_(FILE|PATH|DIR|SOCK)$")
+_PROJECT_KEY = re.compile(r"(\w+_)?(PROJECT|SPACE)_KEY=[A-Z][A-Z0-9_]{,11}")
+"""What Jira and Confluence call a key is a short name, which is in every issue's id."""
 _URL_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://([^/:\s]*):([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]\w*(?:password|token|secret|key)=([^&#\s]+)", re.IGNORECASE)
 _AUTHORIZATION = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/=-]+)", re.IGNORECASE)
@@ -50,7 +53,7 @@ class Scrubber:
         secrets = []
         for name in sorted(environ, key=lambda name: (name not in named, name)):
             value = environ[name].strip()
-            if name in named or _looks_secret(name.upper()):
+            if name in named or _looks_secret(name.upper(), value):
                 secrets += [(name, each) for each in (value, *_AUTHORIZATION.findall(value))]
             secrets += [(name, password) for password in _passwords_in(value)]
         return cls(secrets)
@@ -66,6 +69,15 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         return self._replace(self._of_issued._replace(text) if self._of_issued else text)
+
+    def placeholder_in(self, text: str) -> str | None:
+        """A `[secret NAME]` that scrubbing could have left in this text, in any of its usual encodings."""
+        known = self._placeholders | (self._of_issued._placeholders if self._of_issued else {})
+        return next((label for form, label in known.items() if form in text), None)
+
+    @cached_property
+    def _placeholders(self) -> dict[str, str]:
+        return {form: label for label in dict.fromkeys(self._labels.values()) for form in _forms(label)}
 
     def _replace(self, text: str) -> str:
         if len(text) < self._shortest:
@@ -97,8 +109,9 @@ class Scrubber:
         return self._numbers.get(value, value) if isinstance(value, int) else value
 
 
-def _looks_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _NAME_OF_A_PLACE.search(name)
+def _looks_secret(name: str, value: str) -> bool:
+    is_harmless = _NAME_OF_A_PLACE.search(name) or _PROJECT_KEY.fullmatch(f"{name}={value}")
+    return bool(_SECRET_NAME.search(name)) and not is_harmless
 
 
 def _is_number(text: str) -> bool:

@@ -203,6 +203,7 @@ def _identify(toolbox: Toolbox, tool: ToolSpec, sent: dict[str, Any], templated:
         # The plugin's types may reject a reference. Its defaults are then shown with the real value.
         with suppress(InvalidArguments):
             arguments = toolbox.with_made_defaults(tool, sent)
+        toolbox.check_incomplete(tool, arguments, references.stand_ins(arguments))
     else:
         arguments = toolbox.with_made_defaults(tool, sent)
         toolbox.check(tool, arguments)

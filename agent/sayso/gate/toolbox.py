@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from sayso.base.canonical import encode
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
@@ -87,10 +88,36 @@ class Toolbox:
         return filled
 
     def check(self, spec: ToolSpec, arguments: dict[str, Any]) -> None:
-        """Raises InvalidArguments if the plugin's own validators object, so that nobody is asked in vain."""
+        """Raises InvalidArguments for what the tool could not be given, so that nobody is asked in vain."""
+        self._refuse_placeholder(spec, arguments)
         if (tool := self._tool(spec.name)) and tool.check:
             with self._quoting_plugin():
                 tool.check(arguments)
+
+    def check_incomplete(self, spec: ToolSpec, arguments: dict[str, Any], stand_ins: dict[str, Any]) -> None:
+        """As `check`, while the arguments in `stand_ins` hold references. Those are checked once filled."""
+        self._refuse_placeholder(spec, arguments)
+        if (tool := self._tool(spec.name)) and tool.check and tool.checks_each_argument:
+            try:
+                self.check(spec, arguments | stand_ins)
+            except InvalidArguments as error:
+                if error.field and error.field not in stand_ins:
+                    raise
+
+    def _refuse_placeholder(self, spec: ToolSpec, arguments: dict[str, Any]) -> None:
+        """Text that was read with a secret taken out would, if written back, replace the real text."""
+        if spec.is_own:
+            return
+        text = encode(arguments)
+        placeholder = self.scrubber.placeholder_in(text)
+        if not placeholder and "[secret " in text:
+            secrets = self.secrets_in(spec, arguments)
+            placeholder = next((value for name, value in secrets if value == f"[secret {name}]"), None)
+        if placeholder:
+            raise InvalidArguments(
+                f"The arguments hold {placeholder}, which Sayso put in place of a secret. It is not the real "
+                "text, so it is never sent. Leave that text alone, or ask a person to change it."
+            )
 
     @contextmanager
     def _quoting_plugin(self) -> Iterator[None]:

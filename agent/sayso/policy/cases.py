@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,8 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.inspection import arguments_of
 from sayso.policy.rules import CompiledRule, Policy
+from sayso.schemas.arguments import InvalidArguments
+from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.tables import Run
 from sayso.tools.definition import ToolSpec
 
@@ -45,6 +48,15 @@ class Identity:
     def unfilled(self) -> frozenset[str]:
         """The arguments that still contain a reference. No condition, budget or lookup may read one."""
         return references.unfilled(self.arguments) if self.templated else frozenset()
+
+    @property
+    def for_rules(self) -> dict[str, Any]:
+        """The arguments, with the defaults that the tool's server is said to apply."""
+        if self.tool.assumed:
+            stand_ins = references.stand_ins(self.arguments) if self.unfilled else {}
+            with suppress(InvalidArguments):  # The gate refuses such a call before it runs.
+                return validate_incomplete(self.tool.assumed, self.arguments, stand_ins)
+        return self.arguments
 
     @cached_property
     def has_misplaced_reference(self) -> bool:
@@ -139,7 +151,7 @@ class Case:
     @cached_property
     def variables(self) -> dict[str, Any]:
         return {
-            "args": self.arguments,
+            "args": self.call.for_rules,
             "tool": self.tool.name,
             "requester": self.asker.requester,
             # A rule that names a playbook trusts its code, which did not write an edit.

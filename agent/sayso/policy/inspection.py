@@ -120,7 +120,7 @@ def _takes_others(schema: dict[str, Any]) -> bool:
 
 
 def may_leave_out(tool: ToolSpec, argument: str) -> bool:
-    declared = tool.schema.get("properties", {}).get(argument)
+    declared = (tool.assumed or tool.schema).get("properties", {}).get(argument)
     has_default = isinstance(declared, dict) and "default" in declared
     return declared is not None and not has_default and argument not in tool.schema.get("required", [])
 

@@ -99,11 +99,13 @@ class ToolSpec:
     """A built-in's schema before it gained optional arguments. `digest` uses it, so approvals still hold."""
     undo_tool: str | None = None
     """The tool that its inverses call, if its source can give them."""
+    assumed: dict[str, Any] | None = None
+    """The schema with the defaults that its server applies. Rules see those; they are not shown or sent."""
 
     @cached_property
     def digest(self) -> str:
         """What an approval is bound to, besides the arguments."""
-        return fingerprint([self.released_schema or self.schema, self.scope, self.target])
+        return fingerprint([self.released_schema or self.assumed or self.schema, self.scope, self.target])
 
     @property
     def is_own(self) -> bool:
@@ -123,9 +125,11 @@ class Tool:
     It runs the plugin's code and may raise InvalidArguments. Applying it twice adds nothing more.
     """
     check: Callable[[dict[str, Any]], object] | None = None
-    """Raises InvalidArguments for what fits the schema and not the plugin's own types and validators."""
+    """Raises InvalidArguments for what fits the schema, but not a plugin's validators or an HTTP request."""
     undoer: Undoer | None = None
     """Set together with `spec.undo_tool`."""
+    checks_each_argument: bool = False
+    """What `check` says of one argument holds whatever the others are, so they need not be known yet."""
 
 
 class Source:

@@ -1,13 +1,15 @@
 """Making JSON-like data of whatever a tool returns. This never raises: the tool has already run."""
 
 import dataclasses
+import json
 import math
 from collections.abc import Mapping, Sequence, Set, ValuesView
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import from_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
 _DEEPEST = 100
 _LONGEST_INTEGER_BITS = 4096
@@ -19,13 +21,30 @@ def to_data(value: object) -> Any:
 
 
 def parsed_if_json(text: str) -> Any:
-    """The object or array that this text holds, or else the text. A file that holds `42` stays text."""
+    """The object or array that this text holds, or else the text. A file that holds `42` stays text.
+
+    So does JSON of which data would lose a part, such as a repeated key.
+    """
     if not text.lstrip().startswith(("{", "[")):
         return to_data(text)
     try:
-        return to_data(from_json(text, allow_inf_nan=False))
-    except (ValueError, TypeError):
+        parsed = json.loads(text, parse_float=_number, object_pairs_hook=_object)
+        return data if (data := to_data(parsed)) == parsed else to_data(text)
+    except (ValueError, ArithmeticError, RecursionError):
         return to_data(text)
+
+
+def _number(text: str) -> float | str:
+    """A number with more digits than a float can hold stays text."""
+    number, written = float(text), Decimal(text)
+    digits = len(written.as_tuple().digits)
+    return number if written in (Decimal(repr(number)), Decimal(f"{number:.{digits}g}")) else text
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return members
 
 
 def _convert(value: Any, parents: tuple[int, ...]) -> Any:

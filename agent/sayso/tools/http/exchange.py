@@ -1,9 +1,10 @@
 """One HTTP request, sent once, with a clear line between "never sent" and "may have arrived"."""
 
 import functools
+import re
 import ssl
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import httpx2
@@ -14,6 +15,8 @@ from sayso.tools.http.retry_after import seconds_in
 
 MAX_RESPONSE_BYTES = 4 * 1024**2
 _LONGEST_CONNECT = 10
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
+_RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]*))', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,23 @@ class Reply:
     location: str | None
     text: str
     unread: str | None = None
-    """Why the body is missing, if it is. The status still says how the request ended."""
-    retry_after: float | None = None
-    """In seconds."""
+    """Why `text` is not the body, if it is not. The status still says how the request ended."""
+    headers: httpx2.Headers = field(default_factory=httpx2.Headers)
+
+    @property
+    def next_page(self) -> str | None:
+        """From `Link`. httpx2's own reading cuts an address at a `;`, and misses `rel="next last"`."""
+        for address, parameters in _LINK.findall(self.headers.get("link", "")):
+            if any(
+                "next" in (quoted + bare).lower().split() for quoted, bare in _RELATION.findall(parameters)
+            ):
+                return str(address)
+        return None
+
+    @property
+    def retry_after(self) -> float | None:
+        """In seconds."""
+        return seconds_in(self.headers.get("retry-after"))
 
 
 def exchange(method: str, url: str, headers: dict[str, str], body: Body | None, timeout: float) -> Reply:
@@ -66,8 +83,9 @@ def exchange(method: str, url: str, headers: dict[str, str], body: Body | None, 
 
 
 def _read(response: httpx2.Response, deadline: float) -> Reply:
-    wait = seconds_in(response.headers.get("retry-after"))
-    reply = functools.partial(Reply, response.status_code, response.headers.get("location"), retry_after=wait)
+    reply = functools.partial(
+        Reply, response.status_code, response.headers.get("location"), headers=response.headers
+    )
     body = bytearray()
     try:
         for chunk in response.iter_bytes():
@@ -78,10 +96,12 @@ def _read(response: httpx2.Response, deadline: float) -> Reply:
                 return reply("", "The response came too slowly.")
     except httpx2.RequestError as error:
         return reply("", f"The response broke off: {error}")
+    encoding = response.encoding or "utf-8"
     try:
-        return reply(body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff"))
-    except LookupError:
-        return reply(body.decode(errors="replace"))
+        return reply(body.decode(encoding).removeprefix("\ufeff"))
+    except (UnicodeError, LookupError):
+        kind = response.headers.get("content-type", "of no stated type")
+        return reply(body.decode(errors="replace"), f"The response is not {encoding} text: it is {kind}.")
 
 
 @functools.cache

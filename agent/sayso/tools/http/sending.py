@@ -1,5 +1,6 @@
 """Sending a tool's HTTP request, and what its answer means for the call."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -16,12 +17,29 @@ _MOST_REDIRECTS = 5
 _SEE_OTHER = 303
 _CONFLICT = 409
 _LONGEST_QUOTE = 1000
+_ABOUT_THE_REST = re.compile(
+    r"next-?(page|token|offset|link)|total-?(count|pages|results)?$|cursor|continuation|has-?more"
+    r"|content-range|-location$"
+)
+"""The names of headers which say that the body is not all there is."""
 
 
-def result_schema(body: dict[str, Any]) -> dict[str, Any]:
+def result_schema(body: dict[str, Any], *, paged: bool) -> dict[str, Any]:
     """The schema of what `Sender.send` returns."""
-    properties = {"status": {"type": "integer"}, "body": body}
-    return {"type": "object", "properties": properties, "required": list(properties)}
+    always = {"status": {"type": "integer"}, "body": body}
+    properties = always | ({"next": {"type": "string"}} if paged else {})
+    return {"type": "object", "properties": properties, "required": list(always)}
+
+
+def _result(reply: Reply) -> dict[str, Any]:
+    body = parsed_if_json(reply.text) if reply.text and not reply.unread else None
+    more = {
+        "next": reply.next_page,
+        "headers": {name: value for name, value in reply.headers.items() if _ABOUT_THE_REST.search(name)},
+        "location": reply.location,
+        "note": reply.unread,
+    }
+    return {"status": reply.status, "body": body} | {name: value for name, value in more.items() if value}
 
 
 @dataclass(frozen=True)
@@ -52,8 +70,7 @@ class Sender:
             raise TryAgain(reply.retry_after, message) if later else failure(message)
         if reply.unread and self.scope == "read":
             raise ToolError(reply.unread)
-        result = {"status": reply.status, "body": parsed_if_json(reply.text) if reply.text else None}
-        return result | {k: v for k, v in (("location", reply.location), ("note", reply.unread)) if v}
+        return _result(reply)
 
     def _read(self, method: str, url: str, headers: dict[str, str], body: Body | None) -> Reply:
         """Only reads follow redirects, and only within one scheme, host and port."""

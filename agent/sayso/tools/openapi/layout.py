@@ -3,27 +3,26 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import unquote
 
-from sayso import ToolError
 from sayso.config.tool_sections import OWN_HEADERS
-from sayso.tools.http.exchange import Body
-from sayso.tools.http.placeholders import in_header, in_path
+from sayso.tools.http.styles import JSON, SEPARATORS, Style
+from sayso.tools.http.template import FORM, BodyLayout, Parameter, Pattern, Template
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
-from sayso.tools.openapi.encoding import Style
 from sayso.tools.openapi.schemas import ArgumentSchemas, unique_name
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _JSON = re.compile(r"application/([\w.-]+\+)?json\b")
-_FORM = "application/x-www-form-urlencoded"
+_ANY_TYPE = ("*/*", "application/*", "application/*+json")
+_JSON_PATCH = "application/json-patch+json"
+_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _NEVER_ARGUMENTS = frozenset({"accept", "content-type", "authorization", "cookie", *OWN_HEADERS})
 _OF_A_PLAIN_OBJECT = frozenset({"type", "description", "properties", "required", "additionalProperties"})
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Placed:
     argument: str
     place: str
     name: str
@@ -34,15 +33,13 @@ def json_type(content: Node) -> str | None:
     return next((each for each in content if _JSON.match(each)), None)
 
 
-def _pairs(given: list[tuple[str, Style, Any]], names: Collection[str]) -> list[tuple[str, str]]:
-    """An exploded object's keys stand beside `names`, and could override a value that a rule has read."""
-    pairs = []
-    for name, style, value in given:
-        for key, text in style.pairs(name, value):
-            if key != name and key in names:
-                raise ToolError(f"The request was not sent: {name} cannot hold {key}, another parameter.")
-            pairs.append((key, text))
-    return pairs
+def _style(node: Node, usual: str) -> Style:
+    """Of a parameter, or of a form field's encoding."""
+    if json_type(node.get("content", {})) or "json" in node.get("contentType", ""):
+        return JSON
+    if (name := node.get("style", usual)) not in SEPARATORS:
+        raise Unusable(f"the style {name!r} is not supported")
+    return Style(name, bool(node.get("explode", name == "form")))
 
 
 class Layout:
@@ -50,20 +47,15 @@ class Layout:
 
     def __init__(self, document: Document, operation: Operation, fixed_headers: Collection[str]) -> None:
         self._document = document
-        self._method = operation.method
         self._schemas = ArgumentSchemas(document)
         self._properties: Node = {}
         self._required: list[str] = []
         self._path, _, self._fixed_query = operation.path.partition("#")[0].partition("?")
         self.parameters = list(self._add_parameters(operation, {*map(str.lower, fixed_headers)}))
         self._check_path()
-        self.media_type: str | None = None
-        self._body_argument: str | None = None
-        self._field_names: Collection[str] = ()
-        self._field_styles: dict[str, Style] = {}
+        self.body: BodyLayout | None = None
         if "requestBody" in operation.node:
-            # A default that was filled in and sent would overwrite what a PATCH meant to leave alone.
-            self._add_body(document.resolve(operation.node["requestBody"]), operation.method != "PATCH")
+            self._add_body(document.resolve(operation.node["requestBody"]), operation)
 
     @property
     def schema(self) -> Node:
@@ -71,57 +63,22 @@ class Layout:
         optional = {"required": self._required, "$defs": self._schemas.definitions}
         return schema | {keyword: value for keyword, value in optional.items() if value}
 
-    def path(self, arguments: Node) -> str:
-        values = {
-            each.name: in_path(each.argument, each.style.text(value))
-            for each, value in self._given("path", arguments)
-        }
-        return PLACEHOLDER.sub(lambda match: values.get(match[1]) or in_path(match[1], ""), self._path)
+    def template(self, url: str, *, reads: bool) -> Template:
+        def placed(place: str) -> dict[str, Placed]:
+            return {each.name: each for each in self.parameters if each.place == place}
 
-    def query(self, arguments: Node) -> str:
-        given = [(each.name, each.style, value) for each, value in self._given("query", arguments)]
-        names = {each.name for each in self.parameters if each.place == "query"}
-        self._refuse_vanishing_filter(arguments)
-        fixed = dict(parse_qsl(self._fixed_query, keep_blank_values=True))
-        pairs = _pairs(given, {*names, *fixed})
-        return "&".join(filter(None, [self._fixed_query, urlencode(pairs, quote_via=quote)]))
+        parts = PLACEHOLDER.split(self._path)
+        return Template(
+            Pattern([url + parts[0], *parts[2::2]], [placed("path")[name].argument for name in parts[1::2]]),
+            Pattern([self._fixed_query], []),
+            {name: Pattern(["", ""], [each.argument]) for name, each in placed("header").items()},
+            self.body,
+            reads,
+            styles={each.argument: each.style for each in self.parameters},
+            parameters={each.argument: Parameter(name, each.style) for name, each in placed("query").items()},
+        )
 
-    def headers(self, arguments: Node) -> dict[str, str]:
-        return {
-            each.name: in_header(each.argument, each.style.text(value)).strip()
-            for each, value in self._given("header", arguments)
-        }
-
-    def body(self, arguments: Node) -> Body | None:
-        if not self.media_type or (self._body_argument and self._body_argument not in arguments):
-            return None
-        placed = {each.argument for each in self.parameters}
-        fields = {name: value for name, value in arguments.items() if name not in placed}
-        value = fields[self._body_argument] if self._body_argument else fields
-        if not self.media_type.startswith(_FORM):
-            return Body.of_json(value, self.media_type)
-        given = [(name, self._style(name, item), item) for name, item in value.items()]
-        return Body(self.media_type, urlencode(_pairs(given, {*value, *self._field_names})).encode())
-
-    def _refuse_vanishing_filter(self, arguments: Node) -> None:
-        """An empty list has no form in a query, and a DELETE with no filter may mean every record."""
-        for each, value in self._given("query", arguments) if self._method != "GET" else ():
-            is_default = value == self._properties[each.argument].get("default")
-            if not is_default and not any(each.style.pairs(each.name, value)):
-                raise ToolError(
-                    f"The request was not sent: {each.argument} is empty, so it would be left out."
-                )
-
-    def _style(self, field: str, value: Any) -> Style:
-        usual = Style("json") if isinstance(value, dict) else Style("form", explode=True)
-        return self._field_styles.get(field, usual)
-
-    def _given(self, place: str, arguments: Node) -> Iterator[tuple[Parameter, Any]]:
-        for each in self.parameters:
-            if each.place == place and arguments.get(each.argument) is not None:
-                yield each, arguments[each.argument]
-
-    def _add_parameters(self, operation: Operation, fixed_headers: set[str]) -> Iterator[Parameter]:
+    def _add_parameters(self, operation: Operation, fixed_headers: set[str]) -> Iterator[Placed]:
         listed = [*operation.path_item.get("parameters", []), *operation.node.get("parameters", [])]
         by_place = {(each["in"], str(each["name"])): each for each in map(self._document.resolve, listed)}
         for (place, name), node in by_place.items():
@@ -134,31 +91,57 @@ class Layout:
             holder = next(iter(node["content"].values())) if "content" in node else node
             schema = self._schemas.convert(holder.get("schema", {}))
             argument = self._add(name, schema, node, required=place == "path" or bool(node.get("required")))
-            yield Parameter(argument, place, name, Style.of(node, "form" if place == "query" else "simple"))
+            yield Placed(argument, place, name, _style(node, "form" if place == "query" else "simple"))
 
     def _check_path(self) -> None:
         if not re.fullmatch(r"/[^\s\\]*", self._path) or {".", ".."} & set(unquote(self._path).split("/")):
             raise Unusable(f"its path {self._path!r} could lead outside the url")
+        if "}{" in self._path:
+            raise Unusable(f"nothing separates two parameters in its path {self._path!r}")
         described = {each.name for each in self.parameters if each.place == "path"}
         if differing := described ^ set(PLACEHOLDER.findall(self._path)):
             raise Unusable(f"its path and its parameters disagree about {{{min(differing)}}}")
 
-    def _add_body(self, body: Node, defaults: bool) -> None:
-        content = body["content"]
-        self.media_type = json_type(content) or next((t for t in content if t.startswith(_FORM)), None)
-        if not self.media_type:
-            raise Unusable(f"its body is {' or '.join(content)}, not JSON or a URL-encoded form")
-        media = content[self.media_type]
-        self._field_styles = {name: Style.of(how, "form") for name, how in media.get("encoding", {}).items()}
-        schema = self._schemas.convert(self._document.resolve(media.get("schema", {})), defaults=defaults)
-        self._field_names = list(schema.get("properties", {}))
+    def _add_body(self, body: Node, operation: Operation) -> None:
+        listed = self._chosen_type(body["content"])
+        media_type = "application/json" if listed in _ANY_TYPE else listed
+        media = body["content"][listed]
+        declared = self._document.resolve(media.get("schema", {}))
+        if media_type == _JSON_PATCH and declared.get("type") == "object" and "properties" not in declared:
+            declared = {"type": "array", "items": {"type": "object"}}  # A JSON Patch is always a list.
+        is_form, is_merged = media_type.startswith(FORM), "merge-patch" in media_type
+        # What a PATCH leaves out stays as it is, so its fields have no defaults.
+        schema = self._schemas.convert(declared, defaults=operation.method != "PATCH", nulls=is_merged)
+        if not is_form:
+            prose = (each.get("description") or "" for each in (operation.node, body))
+            self._schemas.allow_documented_nulls(schema, " ".join(prose))
+        fields = {name: Parameter(name) for name in schema.get("properties", {})}
+        fields |= {
+            name: Parameter(name, _style(how, "form")) for name, how in media.get("encoding", {}).items()
+        }
+        argument = None
         if self._can_be_spread(schema):
             self._properties |= schema["properties"]
             self._required += [name for name in schema.get("required", []) if name in schema["properties"]]
-            return
-        if self.media_type.startswith(_FORM):
-            schema["type"] = "object"
-        self._body_argument = self._add("body", schema, body, required=bool(body.get("required")))
+        else:
+            schema |= {"type": "object"} if is_form else {}
+            argument = self._add("body", schema, body, required=bool(body.get("required")))
+        self.body = BodyLayout(media_type, argument, fields)
+
+    def _chosen_type(self, content: Node) -> str:
+        def schema_type(media_type: str) -> object:
+            return self._document.resolve(content[media_type].get("schema", {})).get("type")
+
+        usable = [
+            *(each for each in content if each == _STRATEGIC_PATCH),  # Unlike a plain merge, it keeps lists.
+            *filter(_JSON.match, content),
+            *(each for each in content if each.startswith(FORM)),
+            *(each for each in content if each in _ANY_TYPE and schema_type(each) != "string"),
+        ]
+        if not usable:
+            raise Unusable(f"its body is {' or '.join(content)}, not JSON or a URL-encoded form")
+        # Kubernetes gives every kind of patch the schema of an object, which a JSON Patch cannot be.
+        return min(usable, key=lambda each: each == _JSON_PATCH and schema_type(each) != "array")
 
     def _can_be_spread(self, schema: Node) -> bool:
         return (

@@ -6,16 +6,17 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
 
-from sayso import Context, ToolError
+from sayso import Context
 from sayso.base.canonical import encode
 from sayso.config import Settings
-from sayso.schemas.arguments import check_schema
+from sayso.schemas.arguments import check_schema, validate
 from sayso.tools.credentials import Headers, scrubber_for
 from sayso.tools.definition import Source, Tool, ToolSpec, host_of, scope_of, short_hash, tool_name
 from sayso.tools.http.sending import Sender, result_schema
+from sayso.tools.http.template import Request, Unfaithful
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
-from sayso.tools.openapi.schemas import result_shape
+from sayso.tools.openapi.schemas import result_shape, without_defaults
 
 _LONGEST_DESCRIPTION = 1000
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -67,25 +68,39 @@ class Api(Source):
         has_accept = "accept" in map(str.lower, declared.headers)
         accept = {"Accept": accepted} if accepted and not has_accept else {}
 
+        base = declared.url.rstrip("/")
+        template = layout.template(base, reads=scope == "read")
+        schema = without_defaults(layout.schema)
+        assumed = layout.schema if layout.schema != schema else None
+
+        def request(arguments: dict[str, Any]) -> Request:
+            made = template.fill(arguments)
+            self._refuse_another_operation(operation, made.url.removeprefix(base).partition("?")[0])
+            return made
+
+        def check(arguments: dict[str, Any]) -> None:
+            request(arguments)
+            if assumed:
+                validate(assumed, arguments)  # Rules must be able to see the call with its defaults.
+
         def invoke(arguments: dict[str, Any], context: Context) -> Any:
-            path, query = layout.path(arguments), layout.query(arguments)
-            self._refuse_another_operation(operation, path)
-            url = declared.url.rstrip("/") + path + (f"?{query}" if query else "")
-            sent = layout.headers(arguments) | accept
-            return sender.send(operation.method, url, sent, layout.body(arguments), context)
+            made = request(arguments)
+            return sender.send(operation.method, made.url, made.headers | accept, made.body, context)
 
         places = [(each.argument, each.place, each.name) for each in layout.parameters]
-        place = short_hash(declared.url, operation.path, declared.headers, places, layout.media_type)
+        media_type = layout.body.media_type if layout.body else None
+        place = short_hash(declared.url, operation.path, declared.headers, places, media_type)
         spec = ToolSpec(
             name=tool_name(self._name, operation.id, config.openapi),
-            description=_description(operation),
+            description=_description(operation, media_type),
             scope=scope,
-            schema=layout.schema,
+            schema=schema,
             target=f"http:{operation.method} {host_of(declared.url)} {place}",
             timeout=declared.timeout,
-            returns=result_schema(shape),
+            returns=result_schema(shape, paged=operation.method == "GET"),
+            assumed=assumed,
         )
-        return Tool(spec, invoke)
+        return Tool(spec, invoke, check=check, checks_each_argument=True)
 
     def _check(self, schema: Node) -> None:
         """Checking takes most of the time, so a definition that many operations share is checked once."""
@@ -114,7 +129,7 @@ class Api(Source):
             parts = _fixed_parts(other)
             is_preferred = other.method == operation.method and len("".join(parts)) > len("".join(own))
             if is_preferred and re.fullmatch("[^/]+".join(map(re.escape, parts)), reached):
-                raise ToolError(f"The request was not sent: with these values, its path is {other.id}'s.")
+                raise Unfaithful(f"With these values, the path is that of another operation, {other.id}.")
 
 
 def _declares_see_other(operation: Operation) -> bool:
@@ -128,7 +143,9 @@ def _fixed_parts(operation: Operation) -> list[str]:
     return PLACEHOLDER.split(path.rstrip("/").lower())[::2]
 
 
-def _description(operation: Operation) -> str:
+def _description(operation: Operation, media_type: str | None) -> str:
     parts = (str(operation.node.get(key) or "").strip() for key in ("summary", "description"))
     text = "\n\n".join(dict.fromkeys(filter(None, parts))) or f"{operation.method} {operation.path}"
-    return text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
+    text = text if len(text) <= _LONGEST_DESCRIPTION else text[: _LONGEST_DESCRIPTION - 1] + "…"
+    # The same body means different things in different kinds of patch.
+    return f"{text}\n\nThe body is sent as {media_type}." if "patch" in (media_type or "") else text

@@ -48,7 +48,8 @@ a write's result only if you must. For one or two calls, call the tool directly.
 A run may make {limits.run_calls} calls, of which {limits.run_approvals} may need approval, and more scripts \
 do not raise that. A script may make {limits.script_calls} calls that need no approval, and a call_each \
 counts as one of those. So read with call_each, and put all the writes in the same script. A script can also \
-sleep, poll and follow pages."""
+sleep, poll and follow pages. An HTTP result with "next" is only one page: repeat the call with the \
+parameters in that address."""
 
 _ON_DEMAND = """
 

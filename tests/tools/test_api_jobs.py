@@ -1,0 +1,113 @@
+"""Calls of an API's tools, through the gate."""
+
+import json
+
+import pytest
+
+from sayso_testing.model_server import Calls
+from sayso_testing.team import script
+
+TEXT = {"type": "string"}
+FIELDS = {"text": TEXT, "notify": {"type": "boolean", "default": True}, "password": {"format": "password"}}
+BODY = {"content": {"application/json": {"schema": {"properties": FIELDS}}}}
+QUERY = [{"in": "query", "name": name} for name in ("ids", "under")]
+PAGE = {
+    "get": {"operationId": "read"},
+    "put": {"operationId": "write", "requestBody": BODY},
+    "delete": {"operationId": "remove", "parameters": QUERY},
+}
+WRITE = ("wiki_write", {"text": "a"})
+COPY_THE_PAGE = 'call("wiki_write", {"text": call("wiki_read", {})["result"]["body"]["text"] + "!"})'
+
+
+@pytest.fixture
+def wiki(team, web_server):
+    server = web_server()
+    (team.folder / "wiki.json").write_text(json.dumps({"openapi": "3.0.3", "paths": {"/page": PAGE}}))
+    server.toml = f"""
+        [openapi.wiki]
+        spec = "wiki.json"
+        url = "{server.url}"
+        operations = ["*"]
+        reads = ["read"]
+
+        [http.purge]
+        description = "Delete records."
+        method = "DELETE"
+        scope = "write"
+        url = "{server.url}/records"
+        schema.properties.ids = {{ type = "array" }}
+    """
+    return server
+
+
+def written(wiki):
+    return [json.loads(each.body) for each in wiki.requests if each.method == "PUT"]
+
+
+@pytest.mark.parametrize("tool", ["purge", "wiki_remove"])
+def test_an_empty_filter_is_refused_before_anyone_is_asked(team, wiki, tool):
+    team.start(wiki.toml)
+    run = team.ask(Calls((tool, {"ids": []})))
+    assert (run.outcomes(), run.cards(), wiki.requests) == (["invalid_arguments"], [], [])
+
+
+def test_an_empty_filter_beside_a_reference_is_not_asked_about(team, wiki):
+    team.start(wiki.toml)
+    code = 'id = call("wiki_write", {"text": "IDS"})["result"]["body"]["id"]\n'
+    code += 'call("wiki_remove", {"under": id, "ids": IDS})'
+    for ids, asked in (("[1]", ["wiki_write", "wiki_remove"]), ("[]", ["wiki_write"])):
+        card = team.ask(script(code.replace("IDS", ids))).card()
+        assert [item.tool.name for item in card.items] == asked
+
+
+def test_a_rule_sees_a_default_that_is_neither_shown_nor_sent(team, wiki):
+    rule = '[[rules]]\ntools = ["wiki_write"]\nwhen = "args.notify == NOTIFY"\naction = "allow"'
+    team.start(wiki.toml + rule.replace("NOTIFY", "true"))
+    assert team.ask(Calls(WRITE)).outcomes() == ["ok"]
+    team.start(wiki.toml + rule.replace("NOTIFY", "false"))
+    card = (run := team.ask(Calls(("wiki_write", {"text": "b"})))).card()
+    assert card.items[0].arguments == {"text": "b"}
+    team.approve(card)
+    assert (run.outcomes(), written(wiki)) == (["ok"], [{"text": "a"}, {"text": "b"}])
+
+
+@pytest.mark.parametrize("turn", [Calls(WRITE), script(f"call{WRITE!r}")], ids=["call", "script"])
+def test_a_card_from_when_defaults_were_sent_runs_as_it_was_shown(team, wiki, monkeypatch, turn):
+    with monkeypatch.context() as as_released:
+        as_released.setattr("sayso.tools.openapi.tools.without_defaults", lambda schema: schema)
+        team.start(wiki.toml)
+        card = (run := team.ask(turn)).card()
+    team.start(wiki.toml)
+    team.approve(card)
+    assert (run.outcomes(), written(wiki)) == (["ok"], [{"text": "a", "notify": True}])
+
+
+def test_a_jira_project_key_is_written_back_as_it_was_read(team, wiki):
+    team.environ["JIRA_PROJECT_KEY"] = "PLATFORM"
+    wiki.replies += [(200, '{"text": "See PLATFORM-12"}', {})] * 2
+    team.start(wiki.toml)
+    team.approve((run := team.ask(script(COPY_THE_PAGE))).card())
+    assert (run.outcomes(), written(wiki)) == (["ok", "ok"], [{"text": "See PLATFORM-12!"}])
+
+
+def test_a_placeholder_for_a_secret_is_never_written_back(team, wiki):
+    team.environ["CACHE_KEY"] = "platform"
+    wiki.replies += [(200, '{"text": "Ask the platform team"}', {})] * 2
+    team.start(wiki.toml)
+    run = team.ask(script(COPY_THE_PAGE))
+    assert (run.outcomes(), run.cards(), written(wiki)) == (["ok", "invalid_arguments"], [], [])
+    assert "[secret CACHE_KEY]" in run.calls()[-1].envelope["error"]["message"]
+
+
+def test_a_mask_is_never_sent_as_a_secret_argument(team, wiki):
+    team.start(wiki.toml)
+    run = team.ask(Calls(("wiki_write", {"password": "[secret password]"})))
+    assert (run.outcomes(), wiki.requests) == (["invalid_arguments"], [])
+
+
+def test_a_429_is_waited_out_under_the_same_approval(team, wiki):
+    wiki.replies += [(429, "slow down", {"Retry-After": 0})] * 2
+    team.start(wiki.toml)
+    team.approve((run := team.ask(Calls(WRITE))).card())
+    assert (run.outcomes(), len(run.cards()), written(wiki)) == (["ok"], 1, [{"text": "a"}] * 3)
