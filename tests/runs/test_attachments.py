@@ -102,7 +102,7 @@ def test_excels_own_encoding_is_read_and_the_guess_is_told():
         ("a.csv", 'id,name\n1,"Ann\n2,Al\n', "row 2 is not valid CSV"),
         ("a.csv", f"Here it is:\n```csv\n{CSV}```\nAnything else?", "row 2 is a Markdown fence"),
         ("a.csv", f"```\n{CSV}```\n```\n{CSV}```\n", "row 5 is a Markdown fence"),
-        ("a.csv", "Leavers\n\nperson\nAnn\n", "could be a title or its heading"),
+        ("a.csv", "Leavers\n\nleaver\nAnn\n", "could be a title or its heading"),
         ("a.csv", "имя;город\nИван;Москва\nОльга;Казань\n".encode("cp1251"), "CSV UTF-8"),
         ("a.csv", "a,b\n" + "1,2\n" * tables.MAX_CELLS, "more than 200,000 cells"),
         ("a.csv", bytes(reading.MAX_FILE_BYTES + 1), "larger than 5 MB"),

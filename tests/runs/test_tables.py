@@ -104,6 +104,13 @@ def test_the_note_for_the_person_counts_the_hidden_rows():
         (f"{PAY}\nGrand total:,$350.00\n", "row 5 looks like a total"),
         (f"{PAY}Subtotal,350\nCy,5\n", "row 4 looks like a total"),
         (f"{PAY}Total for March,350\n", "row 4 looks like a total"),
+        (f"{PAY}Altogether,350\n", "row 4 looks like a total"),
+        ("amount,name\n100,Ada\n200,Bob\n300,Total\n", "row 4 looks like a total"),
+        ("name,amount\nAda,5\nBob,5\nCy,5\nYhteensä,15\n", "row 5 looks like a total"),
+        ("Ada,Sales\nBob,Legal\n", "whether row 1, which starts with 'Ada', is the headings"),
+        ("Ada,Platform team\nBob,Legal\n", "whether row 1"),
+        ("Ada,User\nBob,Admin\n", "whether row 1"),
+        ("ada\nbob\n", "whether row 1"),
         (f"{PAY},350\n", "row 4 looks like a total"),
         ("name;betrag\nAda;1,50\nSumme;1,50\n", "row 3 looks like a total"),
         ("|name|amount|\n|-|-|\n|Ada|1|\n|**Total**|**1**|\n", "row 4 looks like a total"),
@@ -162,16 +169,17 @@ def test_a_formula_with_no_saved_value_is_refused_by_row():
         "name,note\nAda,late\nBob,",
         "region,2025,2026\nEast,100,200",
         "#,name\n1,Ada\n2,Bob",
+        "id,name,note\n1,Ada,late\n2,Bob,early\n3,Cy,",
+        "Vorname,Abteilung\nAda,Vertrieb",
+        "Employee,Manager\nAda,Bob",
+        "SamAccountName,Enabled\nada,True",
+        "leaver,successor\nAda,Bob",
         "channel\n#general\n#random",
         "name,address1,zip\nAda,12 High St,10001",
     ],
 )
 def test_a_plain_table_that_resembles_a_doubtful_one_is_read(content):
     assert cells(content) == [line.split(",") for line in content.splitlines()]
-
-
-def test_the_row_taken_for_headings_is_told_when_nothing_shows_that_it_is():
-    assert "Row 1, which starts with 'Ada', is taken for the headings" in read("Ada,Sales\nBob,Legal\n").note
 
 
 @pytest.mark.parametrize(

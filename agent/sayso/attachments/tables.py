@@ -20,9 +20,17 @@ _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
 _NO_VALUE = re.compile(r"\W*(n/?a|nan|none|null|tbd|unknown)?\W?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?")
-_USUAL_HEADING = re.compile(
-    r"(\w+[ _])?(id|(user)?name|e-?mail|user|login|title|key|team|host|status|description)s?", re.IGNORECASE
+_SURE_HEADING = re.compile(
+    r"(\w{1,40}[ _])?(id|\w{0,40}name|e-?mail|login|title|key|status|description|summary)s?"
+    r"|nom|prénom|nombre|nome|naam|имя|姓名|名前|氏名",
+    re.IGNORECASE,
 )
+_USUAL_HEADING = re.compile(
+    rf"{_SURE_HEADING.pattern}|(user|team|host|person|employee|manager|owner|customer|department|company|role"
+    r"|city|country|region|channel|subject|note|comment|category|type|item|product|label|value)s?",
+    re.IGNORECASE,
+)
+"""With words that may also be values, as in `Ada,Manager`."""
 _TOTAL = re.compile(
     r"\b((grand |sub-? ?)?total[se]?|totaal|sum|gesamt|(gesamt|zwischen)?summe|итого|合计|合計)\b",
     re.IGNORECASE,
@@ -86,9 +94,9 @@ def from_lines(lines: Iterable[Line], doubts: Iterable[tuple[int, str]] = ()) ->
 
     _refuse_shifted_cells(header, body, used)
     _refuse_tables_side_by_side(header, body, used)
-    remarks = _check_headings(header, body, used)
+    _refuse_doubtful_headings(header, body, used)
     _refuse_other_rows(header, body, used)
-    headings = [header.cell(at) for at in used]
+    headings, remarks = [header.cell(at) for at in used], []
     if (columns := _numbered(headings)) != headings:
         renamed = next(column for column, heading in zip(columns, headings, strict=True) if column != heading)
         remarks.append(f"Columns that share a heading are numbered, as in {renamed[:80]!r}.")
@@ -215,16 +223,18 @@ def _refuse_tables_side_by_side(header: _Row, body: list[_Row], used: list[int])
         raise Unreadable(f"row {header.number} has the headings of two tables, side by side. Keep one table")
 
 
-def _check_headings(header: _Row, body: list[_Row], used: list[int]) -> list[str]:
-    """Raises Unreadable if the header looks like a row. Returns a remark if nothing shows which it is."""
+def _refuse_doubtful_headings(header: _Row, body: list[_Row], used: list[int]) -> None:
+    """A first row that is wrongly taken for the headings would be lost, so something must set it apart."""
     like_headings, like_values = [], []
+    usual = [name for name in header.values if _USUAL_HEADING.fullmatch(name)]
+    known = {name for name in usual if _SURE_HEADING.fullmatch(name) or len(usual) > 1 or len(used) == 1}
     for at, kind in _column_kinds(body, used).items():
         name = header.cell(at)
         own = _kind(name)
         is_figure = own in (_Kind.NUMBER, _Kind.DATE) and kind is None
         if own and (is_figure or own == kind != _Kind.WORDS or any(row.cell(at) == name for row in body)):
             like_values.append(name)
-        elif not name or _USUAL_HEADING.fullmatch(name) or (own and kind not in (own, _Kind.WORDS, None)):
+        elif not name or name in known or (own and kind not in (own, _Kind.WORDS, None)):
             like_headings.append(name)
     if all(map(_YEAR.fullmatch, like_values)) and (like_headings or len(like_values) > 1):
         like_headings, like_values = like_headings + like_values, []
@@ -241,9 +251,17 @@ def _check_headings(header: _Row, body: list[_Row], used: list[int]) -> list[str
         is_title = not any(map(_USUAL_HEADING.fullmatch, header.values)) and _heads_data(body[0], body[1:])
         if is_title or (len(body[0].values) > 1 and all(map(_USUAL_HEADING.fullmatch, body[0].values))):
             raise _two_headers(header, body[0])
-    if like_headings:
-        return []
-    return [f"Row {header.number}, which starts with {header.values[0][:80]!r}, is taken for the headings."]
+    if not like_headings and not _differs_in_case(header, body):
+        raise Unreadable(
+            f"nothing shows whether row {header.number}, which starts with {header.values[0][:80]!r}, is the "
+            "headings or a row. Give the table a row of headings, with a usual one such as Name or ID"
+        )
+
+
+def _differs_in_case(header: _Row, body: list[_Row]) -> bool:
+    """Whether the header, and no other row, is all in small letters or all in capitals."""
+    first, *rest = ("".join(row.values) for row in [header, *body[:SAMPLE_ROWS]])
+    return any(is_in(first) and not any(map(is_in, rest)) for is_in in (str.islower, str.isupper))
 
 
 def _refuse_other_rows(header: _Row, body: list[_Row], used: list[int]) -> None:
@@ -253,8 +271,10 @@ def _refuse_other_rows(header: _Row, body: list[_Row], used: list[int]) -> None:
     kinds = _column_kinds(body[:first_gap], used)
     are_lone_cells_rare = len(used) > 1 and 2 * sum(len(row.values) > 1 for row in body) >= len(body)
     for at, row in enumerate(body):
-        if _is_labelled_total(row) or (row is body[-1] and _adds_up(row, body[:at], used)):
+        if _is_labelled_total(row):
             raise Unreadable(f"row {row.number} looks like a total. {advice}")
+        if row is body[-1] and _adds_up(row, body[:at], used):
+            raise Unreadable(f"row {row.number} looks like a total. Delete it, or move it up if it is none")
         filled = [(_kind(row.cell(column)), kinds[column]) for column in used if _kind(row.cell(column))]
         misfits = sum(
             kind is not None and (own == _Kind.WORDS) != (kind == _Kind.WORDS) for own, kind in filled
@@ -288,17 +308,20 @@ def _is_labelled_total(row: _Row) -> bool:
 
 
 def _adds_up(last: _Row, above: list[_Row], used: list[int]) -> bool:
-    """Whether the row holds a column's sum, and either speaks of a total or lacks what all others have."""
+    """Whether the row holds a column's sum, and chance does not explain that."""
+    speaks_of_total = any(map(_TOTAL.search, last.cells))
     is_sparse = any(not last.cell(at) and all(row.cell(at) for row in above) for at in used)
-    if len(above) < 2 or not (is_sparse or any(map(_TOTAL.search, last.cells))):
-        return False
-    # The first column is left out, because it often numbers the rows, and 1 + 2 = 3.
-    for at in used[1:]:
-        *parts, total = (re.sub(r"[\s,$€£]", "", row.cell(at)) or "0" for row in [*above, last])
-        if (
-            all(map(_PLAIN_NUMBER.fullmatch, [*parts, total]))
-            and sum(map(Decimal, parts)) == Decimal(total) != 0
-        ):
+    for at in used:
+        cells = [re.sub(r"[\s,$€£]", "", row.cell(at)) or "0" for row in [*above, last]]
+        if not all(map(_PLAIN_NUMBER.fullmatch, cells)):
+            continue
+        *parts, total = map(Decimal, cells)
+        if len(parts) < 2 or not total or sum(parts) != total:
+            continue
+        # 1, 2, 3 and 50, 50, 100 are common in ordinary rows, and the first column often numbers them.
+        sizes = sorted(abs(part) for part in parts if part)
+        may_be_chance = len(sizes) == 1 or (len(sizes) == 2 and sizes[1] in (sizes[0], 2 * sizes[0]))
+        if not may_be_chance or speaks_of_total or (is_sparse and at != used[0]):
             return True
     return False
 
