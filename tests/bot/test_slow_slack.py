@@ -12,7 +12,7 @@ from sayso_bot import app
 from sayso_bot.home import lists, tab
 from sayso_bot.slack import directory
 from sayso_playground import Person, UserGroup
-from sayso_testing.model_server import Calls
+from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 from sayso_testing.waiting import until
@@ -110,7 +110,42 @@ def test_an_approvers_decline_does_not_wait_for_a_slow_lookup(team, slack, offic
     assert run.outcomes() == ["declined"]
 
 
-@pytest.mark.parametrize("how", ["command", "mention"])
+def test_a_decline_does_not_wait_behind_an_approval_whose_lookup_is_slow(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    run, card = team.ask(Calls(email("ann"))), slack.card()
+    until(lambda: stored(team, StoredPerson, BOB))
+    with unanswered(slack, "users.info"):
+        slack.click(ANN, card, "sayso_approve")
+        slack.click(DAN, card, "sayso_decline")
+        slack.click(BOB, card, "sayso_decline")
+        assert run.outcomes() == ["declined"]
+    slack.told(ANN, "already declined by Bob")
+    slack.settle()
+    assert (office.emailed, slack.ephemerals(BOB), len(run.events("vote.decline"))) == ([], [], 1)
+
+
+def test_an_approval_outlasts_a_short_outage_of_the_lookup(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    run, card = team.ask(Calls(email("ann"))), slack.card()
+    slack.fail("users.info", 503, times=8)
+    slack.click(ANN, card, "sayso_approve")
+    assert run.outcomes() == ["ok"]
+
+
+def test_an_answer_to_a_question_freezes_nothing(team, slack):
+    team.model.brain = playing(Calls(("ask_user", {"question": "Freeze or close?"})), Say("Done."))
+    team.start()
+    slack.start_bot()
+    asked = slack.say(ADMIN, "C0SUPPORT", "@Sayso deal with Acme").message
+    slack.message("Freeze or close?")
+    slack.say(ADMIN, "C0SUPPORT", "@Sayso freeze", asked.ts)
+    slack.told(ADMIN, "taken as your answer")
+    assert frozen(team) == []
+
+
+@pytest.mark.parametrize("how", ["command", "mention", "in a thread"])
 def test_a_freeze_holds_before_it_is_acknowledged(team, slack, how):
     team.configure()
     slack.start_bot()
@@ -118,8 +153,11 @@ def test_a_freeze_holds_before_it_is_acknowledged(team, slack, how):
     for user, expected in ((DAN, []), (ADMIN, ["*"])):
         if how == "command":
             slack.command(user, "C0SUPPORT", "/sayso", "freeze")
-        else:
+        elif how == "mention":
             slack.say(user, "C0SUPPORT", "@Sayso freeze")
+        else:
+            alarm = slack.say(CAT, "C0SUPPORT", "Refunds are going out twice").message
+            slack.say(user, "C0SUPPORT", "@Sayso please freeze", alarm.ts)
         assert frozen(team) == expected
     slack.heal()
 

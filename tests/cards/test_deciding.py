@@ -31,7 +31,8 @@ def test_a_card_says_who_what_and_why_and_calls_only_its_approvers(desk):
 
 
 @on_both_transports
-def test_a_refused_or_late_click_is_told_why_in_private(desk, office, transport):
+def test_a_refused_or_late_click_is_told_why_in_private(desk, office, transport, monkeypatch):
+    monkeypatch.setattr("sayso_bot.slack.directory.LOOKUP_PAUSES", (0,))
     run, card = desk.ask(Calls(email("ada")), transport=transport)
     slack = desk.slack
     for user, why in ((DAN, "not one of"), (CAT, "started the run"), ("U0OUTSIDE", "another organisation")):

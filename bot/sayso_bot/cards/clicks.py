@@ -1,9 +1,11 @@
 """Approving, declining and asking for changes, and telling the person what their click counted for.
 
 Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
-count in the order of their arrival, however long anyone's lookup takes.
+count in the order of their arrival. Only a known approver's no passes a click whose lookup is slow.
 """
 
+import asyncio
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Literal
@@ -26,7 +28,7 @@ from sayso_bot.cards.review.window import start_again
 from sayso_bot.modals import CannotShow
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
-from sayso_bot.slack.directory import NOT_LOOKED_UP
+from sayso_bot.slack.directory import BRIEF_WAIT, NOT_LOOKED_UP
 
 _DECISION = "decision"
 _CarryOn = Literal["once", "always"]
@@ -56,6 +58,12 @@ class StoredClick:
     response_url: str | None = None
     carry_on: _CarryOn | None = None
     changes: bool = False
+
+    def as_click(self) -> Click:
+        unticked = numbers_in(self.unticked | self.left_out)
+        return Click(
+            self.ticket, self.user, self.approve, self.reason, unticked, self.key, self.carry_on, self.changes
+        )
 
 
 class Clicks:
@@ -114,17 +122,7 @@ class Clicks:
 
     async def _decide(self, row: Json) -> None:
         bot, stored = self._bot, StoredClick(**row)
-        unticked = numbers_in(stored.unticked | stored.left_out)
-        click = Click(
-            stored.ticket,
-            stored.user,
-            stored.approve,
-            stored.reason,
-            unticked,
-            stored.key,
-            stored.carry_on,
-            stored.changes,
-        )
+        click = stored.as_click()
         result: Counted | Refused
         looked_up = await self._look_up(click)
         # If Slack cannot say who the person is, a no goes by what it last said. A click that was counted
@@ -160,7 +158,31 @@ class Clicks:
                 return True
             if await bot.run(self._may_decide, click):
                 return False
-        return await directory.refresh(click.user, groups=groups)
+        waiting = asyncio.create_task(self._wait_for_lookup(click, groups))
+        passed = {click.key}
+        try:
+            while not (await asyncio.wait([waiting], timeout=BRIEF_WAIT))[0]:
+                await self._count_noes_behind(click, passed)
+            return waiting.result()
+        finally:
+            waiting.cancel()
+
+    async def _wait_for_lookup(self, click: Click, groups: Collection[str]) -> bool:
+        """Only a known approver is tried again, since the card's other clicks wait meanwhile."""
+        directory = self._bot.directory
+        return await directory.refresh(click.user, groups=groups) or (
+            await self._bot.run(self._may_decide, click)
+            and await directory.refresh_with_retries(click.user, patient=False, groups=groups)
+        )
+
+    async def _count_noes_behind(self, slow: Click, passed: set[str | None]) -> None:
+        """Adds their keys to `passed`. When the turn of such a click comes, `decide` only recalls it."""
+        bot = self._bot
+        for row in await bot.inbox.unhandled(_DECISION, lane=lane_of(slow.ticket)):
+            click = StoredClick(**row).as_click()
+            if not click.approve and click.key not in passed and await bot.run(self._may_decide, click):
+                passed.add(click.key)
+                await bot.run(bot.service.cards.decide, click)
 
     def _may_decide(self, click: Click) -> bool:
         cards = self._bot.service.cards

@@ -1,5 +1,6 @@
 """Taking tasks and commands. Before the acknowledgement each is stored, with no call to Slack."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from functools import partial
@@ -11,7 +12,7 @@ from sayso.store.database import DatabaseUnavailable
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.run_messages import CANCEL
 from sayso_bot.home import overviews
-from sayso_bot.intake import events, requests, shortcut, whole_message
+from sayso_bot.intake import answers, events, requests, shortcut, whole_message
 from sayso_bot.intake.events import Request
 from sayso_bot.on_call import freezing
 from sayso_bot.queues.retries import describe_failure
@@ -69,7 +70,10 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
 
 async def _hold_if_freeze(bot: Bot, request: Request) -> None:
-    """In a thread the words may answer a question, so there they take their turn in the inbox."""
-    if not request.thread_ts:
-        words = as_typed(request.text, bot.slack.identity.user_id)
+    """Words that answer a question, or that are not addressed to Sayso, are no command."""
+    words = as_typed(request.text, bot.slack.identity.user_id)
+    if request.origin == "reply" or not freezing.may_be_command(words):
+        return
+    # Not on the core's threads, which may all be busy.
+    if request.thread_ts is None or not await asyncio.to_thread(answers.is_asked_in_thread, bot, request):
         await freezing.hold_on_arrival(bot, request.user, words, request.key)

@@ -19,8 +19,7 @@ _NEW_TASK = "To start a new task, use /sayso."
 
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
     """What to tell the person of their files, or None if no question there waits for them."""
-    waiting = await bot.run(_asked_before, bot, request)
-    is_asked = any(each.thread_ts == thread_ts for each in waiting)
+    is_asked = await bot.run(is_asked_in_thread, bot, request)
     if is_asked and request.origin == "reply" and intent.is_for_someone_else(request.text):
         return [NOT_AN_ANSWER]
     return await _answer(bot, request, text, thread_ts if is_asked else "")
@@ -28,8 +27,12 @@ async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> li
 
 async def may_answer_with(bot: Bot, request: Request, text: str) -> bool:
     """Whether words that would stop a run may be an answer, as "cancel it" is to "Refund it, or cancel?"."""
-    waiting = await bot.run(_asked_before, bot, request) if "cancel" in text.lower() else []
-    return any(each.thread_ts == request.thread_ts for each in waiting)
+    return "cancel" in text.lower() and await bot.run(is_asked_in_thread, bot, request)
+
+
+def is_asked_in_thread(bot: Bot, request: Request) -> bool:
+    """Whether a question waits for the person in the thread where they wrote."""
+    return any(each.thread_ts == request.thread_ts for each in _asked_before(bot, request))
 
 
 async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:

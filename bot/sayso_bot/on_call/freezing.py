@@ -17,7 +17,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.directory import LOOKUP_FAILED
 
-_VERB = re.compile(r"(?:thaw|unfreeze|(?P<freeze>freeze))\b", re.IGNORECASE)
+_VERB = re.compile(r"(?:please,?\s+)?(?:thaw|unfreeze|(?P<freeze>freeze))\b", re.IGNORECASE)
 _ALL = r"(?:\s+(?:all|everything|writes|tools|now|please))*"
 _COMMAND = re.compile(rf"{_VERB.pattern}(?:{_ALL}|(?(freeze)\s+`?(?P<glob>[^\s`]+?)`?))[.!]?", re.IGNORECASE)
 _FREEZES_SHOWN = 10

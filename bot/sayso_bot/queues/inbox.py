@@ -96,13 +96,16 @@ class Inbox(Claimer[Arrival]):
         while await self._threads.run(busy) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
 
-    async def unhandled(self, kind: str, key_prefix: str) -> list[Json]:
-        """The bodies that are waiting, or being handled."""
+    async def unhandled(self, kind: str, key_prefix: str = "", *, lane: str | None = None) -> list[Json]:
+        """The bodies that are waiting, or being handled, in order of arrival."""
+        wanted = inbox.c.due_at.is_not(None), inbox.c.kind == kind, inbox.c.key.startswith(key_prefix)
+        bodies = sa.select(inbox.c.body).where(*wanted).order_by(inbox.c.received_at)
+        if lane:
+            bodies = bodies.filter_by(lane=lane)
 
         def read() -> list[Json]:
-            wanted = inbox.c.due_at.is_not(None), inbox.c.kind == kind, inbox.c.key.startswith(key_prefix)
             with self._db.read() as tx:
-                return [*map(json.loads, tx.execute(sa.select(inbox.c.body).where(*wanted)).scalars())]
+                return [*map(json.loads, tx.execute(bodies).scalars())]
 
         return await self._threads.run(read)
 

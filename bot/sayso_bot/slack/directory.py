@@ -96,10 +96,12 @@ class Directory:
         await asyncio.wait([task], timeout=seconds)
         return task.done() and bool(task.result())
 
-    async def refresh_with_retries(self, user: str, *, patient: bool) -> bool:
+    async def refresh_with_retries(
+        self, user: str, *, patient: bool, groups: Collection[str] | None = None
+    ) -> bool:
         for pause in LOOKUP_PAUSES:
             await asyncio.sleep(pause)
-            if await self.refresh(user, patient=patient):
+            if await self.refresh(user, patient=patient, groups=groups):
                 return True
         return False
 
