@@ -9,7 +9,7 @@ from sayso.store.notices import Kind, post
 from sayso.store.tables import Card
 from sayso_bot.delivery import courier
 from sayso_bot.delivery.priorities import ALLOWANCES, Priority
-from sayso_testing.model_server import Calls, Say
+from sayso_testing.model_server import Calls, CutOff, Say
 from sayso_testing.office import email, refund
 from sayso_testing.team import ANN, CAT, script
 from sayso_testing.waiting import until
@@ -300,3 +300,11 @@ def test_an_edit_brings_a_reminder_only_if_it_voids_votes(team, slack, office):
     reminder = slack.message("Still waiting")
     assert reminder.thread_ts == card.ts
     assert ANN in reminder.live.mentions
+
+
+def test_an_answer_that_was_cut_off_is_posted_and_not_headed_done(team, slack):
+    team.start()
+    slack.start_bot()
+    team.ask(CutOff(text="The first half"))
+    for words in ("The first half", "cut off before it had finished", "Failed"):
+        slack.message(words)

@@ -3,6 +3,7 @@
 import pytest
 
 from sayso_bot.intake import intent
+from sayso_testing.documents import picture
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.team import ANN, CAT, DAN, script
 from sayso_testing.waiting import until
@@ -20,17 +21,17 @@ def loop(count, more=""):
 def begin(team, slack, office):
     """Cat's task waits on its card. Any later task is answered at once, and what its model saw is kept."""
 
-    def begin(*turns, toml="", channel="C0SUPPORT"):
+    def begin(*turns, toml="", channel="C0SUPPORT", **settings):
         first = playing(*turns, Say("Done."))
 
         def brain(seen):
-            if seen.task.endswith("email them"):
+            if seen.task.endswith("email them") or seen.pictures:
                 return first(seen)
             begin.seen.append("\n".join(seen.user_texts))
             return Say("Here is my answer.")
 
         team.model.brain, begin.seen = brain, []
-        team.start(toml, tools=office.tools)
+        team.start(toml, tools=office.tools, **settings)
         slack.start_bot()
         return slack.say(CAT, channel, "@Sayso email them").message, slack.card(), slack.runs()[0]
 
@@ -98,6 +99,13 @@ def test_a_requesters_correction_replaces_the_waiting_card(begin, slack):
     assert "sayso_approve" not in slack.latest(old).action_ids
     assert "leave out the EU ones" in run.calls()[0].envelope["error"]["message"]
     assert len(slack.runs()) == 1
+
+
+def test_a_picture_in_a_correction_reaches_the_model(begin, team, slack):
+    asked, _, _ = begin(loop(3), loop(2), model="vision = true")
+    slack.say(CAT, asked.channel, "@Sayso only these", asked.ts, files={"shot.png": picture()})
+    slack.message("Revised.")
+    assert ["shot.png" in label for label, _ in team.model.requests[-1].seen.pictures] == [True]
 
 
 @pytest.mark.parametrize("toml", ["", IN_THREAD], ids=["card elsewhere", "card in the thread"])

@@ -109,9 +109,10 @@ def test_a_dead_end_fails_the_run_with_its_reason(team, office, turn, words):
     assert (ended.run.state, words in ended.reason, office.reads) == ("failed", True, [])
 
 
-def test_an_answer_that_was_cut_off_says_so(team):
+def test_an_answer_that_was_cut_off_is_kept_and_fails_the_run(team):
     team.start()
-    assert "cut off" in team.ask(CutOff(text="The first half")).ended().answer
+    ended = team.ask(CutOff(text="The first half")).ended()
+    assert (ended.run.state, ended.answer, "cut off" in ended.reason) == ("failed", "The first half", True)
 
 
 def test_a_model_outage_is_ridden_out_without_holding_a_thread(team):

@@ -133,7 +133,7 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
         parts = [said(view.reason or "This run was cancelled.")]
     else:
         shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
-        parts = [Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
+        parts = [*_messages(formatted), Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
     return parts if view.job.writes else _with_footer(parts, NO_WRITES.text)
 
 

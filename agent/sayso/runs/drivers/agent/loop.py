@@ -24,11 +24,10 @@ from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Message, Run, Script
-from sayso.tools.own import ASK_USER, USE_TOOL
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
-_NO_ROOM_TO_ANSWER = "The model was cut off before it answered. An admin should raise model.max_tokens."
+_NO_ROOM_TO_ANSWER = "The model was cut off before it had finished. An admin should raise model.max_tokens."
 _DEAD_ENDS = {
     Stop.REFUSED: "The model refused to go on with this task.",
     Stop.CONTEXT_FULL: "The task outgrew the model's context. Try it in smaller parts.",
@@ -76,7 +75,7 @@ class _Agent:
             if isinstance(reply := self._history[-1], Reply):
                 if reply.calls:
                     follow_up.append(self._caller.answer(self._history, reply, self._run.steps))
-                    follow_up += self._pictures_in_answers(reply)
+                    follow_up += self._new_pictures(reply)
                 elif self._is_answer(reply):
                     self._end(reply)
                     return
@@ -91,13 +90,13 @@ class _Agent:
             retry_in_outage(self._lease, partial(self._store, follow_up, reply), lambda: self._lease.lost)
             self._history += [*follow_up, reply]
 
-    def _pictures_in_answers(self, reply: Reply) -> list[Turn]:
-        """A tool's result is text, so pictures that came with the answer to a question follow it."""
-        if not any(call.name in (ASK_USER.name, USE_TOOL.name) for call in reply.calls):
+    def _new_pictures(self, reply: Reply) -> list[Turn]:
+        """A tool's result is text, so pictures that came with an answer or a correction follow it."""
+        if any(call.hosted_script for call in reply.calls):  # A script that waits can be sent only results.
             return []
         with self._lease.db.read() as tx:
             pictures = history.new_pictures(tx, self._run.id, self._history)
-        return [UserText(text="These came with their answer.", pictures=pictures)] if pictures else []
+        return [UserText(text="These came with their reply.", pictures=pictures)] if pictures else []
 
     def _is_answer(self, reply: Reply) -> bool:
         if reply.stop == Stop.PAUSED or reply.stop in _DEAD_ENDS:
@@ -105,12 +104,12 @@ class _Agent:
         return bool(reply.text.strip()) or not self._may_nudge()
 
     def _end(self, reply: Reply) -> None:
-        answer = self._runtime.core.scrubber.text(_answer_in(reply))
+        answer = self._runtime.core.scrubber.text(reply.text.strip())
         with self._lease.ledger() as ledger:
-            if answer:
+            if reply.stop == Stop.CUT_OFF:
+                end_run(ledger, RunState.FAILED, answer=answer or None, reason=_NO_ROOM_TO_ANSWER)
+            elif answer:
                 end_run(ledger, RunState.DONE, answer=answer)
-            elif reply.stop == Stop.CUT_OFF:
-                end_run(ledger, RunState.FAILED, reason=_NO_ROOM_TO_ANSWER)
             elif NUDGE in self._history:
                 end_run(ledger, RunState.FAILED, reason="The model gave an empty reply twice.")
             else:  # It had nothing to add to an approved call, which Sayso's own record shows.
@@ -208,9 +207,3 @@ def _store_hosted_scripts(ledger: Ledger, reply: Reply) -> None:
         if not ledger.tx.find(Script, id := hosted_script_id(ledger.run.id, provider_id)):
             script = Script(id=id, run_id=ledger.run.id, source=ledger.put(source), started_at=ledger.now)
             ledger.insert(script, EventKind.SCRIPT_STARTED)
-
-
-def _answer_in(reply: Reply) -> str:
-    if reply.stop == Stop.CUT_OFF and reply.text.strip():
-        return f"{reply.text}\n\n(The answer was cut off at the model's length limit.)"
-    return reply.text.strip()
