@@ -1,5 +1,8 @@
 """However Slack tells of a mention, the model gets what the person sees, or the person is told why not."""
 
+import io
+
+import openpyxl
 import pytest
 
 from sayso_bot.intake import events, whole_message
@@ -65,6 +68,32 @@ def test_a_preview_that_comes_too_late_is_announced(slack, monkeypatch):
     slack.message("Done.")
     slack.preview(asked, "https://example.com/slow", title="Slow page")
     assert "the model has only the link" in slack.told(CAT).plain
+
+
+@pytest.mark.usefixtures("started")
+def test_a_late_preview_is_announced_for_an_answer_and_not_for_chatter(team, slack, monkeypatch):
+    monkeypatch.setattr(whole_message, "PREVIEW_WAIT", 0)
+    team.model.brain = playing(Calls(("ask_user", {"question": "Which page?"})), Say("Read."))
+    asked, url = slack.say(CAT, "C0SUPPORT", "@Sayso read the page").message, "https://example.com/slow"
+    slack.message("Which page?")
+    replies = [slack.say(user, "C0SUPPORT", url, asked.ts).message for user in (CAT, DAN)]
+    slack.message("Read.")
+    for reply in replies:
+        slack.preview(reply, url, title="Slow page")
+    slack.settle()
+    assert [each.plain for each in slack.ephemerals(CAT)] == [whole_message.TOO_LATE]
+    assert whole_message.TOO_LATE not in [each.plain for each in slack.ephemerals(DAN)]
+
+
+@pytest.mark.usefixtures("started")
+def test_the_person_is_told_of_a_sheets_hidden_rows(slack):
+    book = openpyxl.Workbook()
+    for name in ("name", "Ada", "Bob"):
+        book.active.append([name])
+    book.active.row_dimensions[3].hidden = True
+    book.save(file := io.BytesIO())
+    slack.say(CAT, "C0SUPPORT", "@Sayso offboard these", files={"leavers.xlsx": file.getvalue()})
+    assert "leaves out 1 hidden row" in slack.told(CAT).plain
 
 
 @pytest.mark.usefixtures("started")

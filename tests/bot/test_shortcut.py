@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from sayso.store.tables import inbox
 from sayso_bot.slack.manifest import HAND_OVER, manifest
 from sayso_testing.browser import browser_page
+from sayso_testing.documents import pdf
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email
 from sayso_testing.screen import Screen
@@ -102,3 +103,18 @@ def test_a_message_is_handed_over_in_the_browser(team, slack):
         shown.set()
         screen.shows(everything, "Refunded.")
         expect(page.get_by_test_id("thread-status")).to_be_hidden()
+
+
+def test_a_pdf_in_a_message_that_is_handed_over_reaches_the_model(team, slack):
+    bill = slack.say(DAN, "C0SUPPORT", "", files={"invoice.pdf": pdf(["Pay 4821 EUR"])}).message
+    hand_over(slack, bill, "Check this")
+    slack.message("Done.")
+    assert "Pay 4821 EUR" in team.model.requests[-1].seen.user_texts[0]
+
+
+def test_a_message_is_handed_over_once_slack_stops_answering_429(slack):
+    open_window(slack, slack.say(DAN, "C0SUPPORT", COMPLAINT).message)
+    slack.fail("users.info", 429, times=2)
+    assert slack.submit(CAT, {QUESTION: "Check this"}).ok
+    slack.message("Done.")
+    assert len(slack.runs()) == 1

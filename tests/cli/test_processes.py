@@ -13,9 +13,12 @@ from pathlib import Path
 
 import pytest
 import redis
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
 
 from sayso.config import ConfigError
 from sayso_cli.processes.private_redis import NoRedisServer, private_redis
+from sayso_cli.startup import PLAYGROUND_VARIABLES
 from sayso_testing.api import API
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.programs import free_port, require
@@ -169,3 +172,13 @@ def test_a_missing_redis_and_a_broken_one_are_told_apart(tmp_path, monkeypatch):
     (tmp_path / "redis-server").chmod(0o755)
     with pytest.raises(ConfigError, match="did not start: No memory left"), private_redis():
         pass
+
+
+def test_up_can_give_the_playground_slacks_rate_limits(folder):
+    require("redis-server")
+    folder.configure()
+    folder.start("up", "--playground", "--rate-limits").says("The playground is at")
+    variables = json.loads((folder.path / PLAYGROUND_VARIABLES).read_text())
+    slack = WebClient(variables["SLACK_BOT_TOKEN"], variables["SLACK_API_URL"])
+    with pytest.raises(SlackApiError, match="ratelimited"):
+        [slack.usergroups_list() for _ in range(21)]

@@ -21,7 +21,7 @@ from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, RunKind, RunState
-from sayso.store.tables import Run, runs
+from sayso.store.tables import Question, Run, runs
 from sayso.store.transaction import Signal, Transaction
 from sayso.tools.secret_arguments import secrets_in
 
@@ -109,8 +109,10 @@ def record_refusal(db: Database, user: str, channel: str | None, reason: str) ->
 
 
 def shared_with(db: Database, requester: str, key: str) -> str | None:
-    """What the model was given as `Task.shared`, or None if that key started no run of a model."""
+    """Text that holds what the model was given with this task or answer. None if the key is neither."""
     with db.read() as tx:
+        if question := tx.first(Question, answer_key=key):
+            return str(tx.payload(question.run_id, question.answer))
         run = tx.first(Run, key=_key(requester, key), kind=RunKind.AGENT)
         return (tx.payload(run.id, run.shared) or "") if run else None
 

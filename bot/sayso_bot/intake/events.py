@@ -64,11 +64,13 @@ def to_arrival(envelope: Json, bot_user: str) -> tuple[str, str, Json] | None:
 def _change(event: Json, bot_user: str) -> tuple[str, str, Json] | None:
     """A message was edited, or has gained previews."""
     message, before = event["message"], event.get("previous_message") or {}
-    if message.get("user") in (None, bot_user) or not _is_for_sayso(event, message, bot_user):
+    if message.get("user") in (None, bot_user):
         return None
+    is_for_sayso = _is_for_sayso(event, message, bot_user)
     if message.get("edited") and message.get("text") != before.get("text"):
-        return _unheeded(event, message)
-    if links := sorted(previewed_links(message) - previewed_links(before)):
+        return _unheeded(event, message) if is_for_sayso else None
+    links = sorted(previewed_links(message) - previewed_links(before))
+    if links and (is_for_sayso or message.get("thread_ts")):  # An answer to a question needs no mention.
         key = f"{event['channel']} {message['ts']}"
         return "previews", f"{key} {event['ts']}", _author(event, message) | {"key": key, "links": links}
     return None

@@ -14,7 +14,7 @@ from sayso_bot.slack.markup import web_links
 PREVIEW_WAIT = 2.5
 """Seconds after a message with a link. Slack never says that a link will get no preview."""
 TOO_LATE = (
-    "A link's preview came after the run had started, so the model has only the link. "
+    "A link's preview came after Sayso had read your message, so the model has only the link. "
     "To hand over the preview, mention Sayso in the thread."
 )
 
@@ -35,7 +35,7 @@ async def completed(bot: Bot, request: Request, *, with_previews: bool = True) -
 
 
 async def note_previews(bot: Bot, body: Json) -> None:
-    """Tell the person if their run has started without one of these previews."""
+    """Tell the person if the model got their task or answer without one of these previews."""
     while await bot.inbox.unhandled("request", body["key"]):
         await asyncio.sleep(0.5)
     shared = await bot.run(bot.service.runs.shared_with, body["user"], body["key"])
