@@ -1,11 +1,15 @@
 """Calls of an API's tools, through the gate."""
 
+import base64
 import json
 
 import pytest
+import sqlalchemy as sa
 
+from sayso.store.tables import proposals
 from sayso_testing.model_server import Calls
 from sayso_testing.team import script
+from sayso_testing.waiting import until
 
 TEXT = {"type": "string"}
 FIELDS = {"text": TEXT, "notify": {"type": "boolean", "default": True}, "password": {"format": "password"}}
@@ -18,6 +22,12 @@ PAGE = {
 }
 WRITE = ("wiki_write", {"text": "a"})
 COPY_THE_PAGE = 'call("wiki_write", {"text": call("wiki_read", {})["result"]["body"]["text"] + "!"})'
+COPY_THE_FILE = """
+import base64
+file = base64.b64decode(call("wiki_read", {})["result"]["body"]["content"])
+call("wiki_write", {"text": base64.b64encode(file + b"!").decode()})
+"""
+by_call_and_script = pytest.mark.parametrize("turn", [Calls(WRITE), script(f"call{WRITE!r}")])
 
 
 @pytest.fixture
@@ -72,15 +82,36 @@ def test_a_rule_sees_a_default_that_is_neither_shown_nor_sent(team, wiki):
     assert (run.outcomes(), written(wiki)) == (["ok"], [{"text": "a"}, {"text": "b"}])
 
 
-@pytest.mark.parametrize("turn", [Calls(WRITE), script(f"call{WRITE!r}")], ids=["call", "script"])
-def test_a_card_from_when_defaults_were_sent_runs_as_it_was_shown(team, wiki, monkeypatch, turn):
+def card_from_1_1_0(team, wiki, monkeypatch, turns):
+    """That release filled in the defaults, and did not store what the caller gave."""
     with monkeypatch.context() as as_released:
         as_released.setattr("sayso.tools.openapi.tools.without_defaults", lambda schema: schema)
         team.start(wiki.toml)
-        card = (run := team.ask(turn)).card()
-    team.start(wiki.toml)
+        card = (run := team.ask(*turns)).card()
+        team.stop()
+    with team.db.write() as tx:
+        tx.execute(sa.update(proposals).values(given=None))
+    return run, card
+
+
+@by_call_and_script
+def test_a_card_that_showed_a_default_runs_as_shown_once_asked_again(team, wiki, monkeypatch, turn):
+    run, card = card_from_1_1_0(team, wiki, monkeypatch, [turn])
     team.approve(card)
-    assert (run.outcomes(), written(wiki)) == (["ok"], [{"text": "a", "notify": True}])
+    team.start(wiki.toml)
+    again, shown = run.card(), {"text": "a", "notify": True}
+    assert (again.items[0].arguments, wiki.requests) == (shown, [])
+    team.approve(again)
+    assert (run.outcomes(), written(wiki)) == (["ok"], [shown])
+
+
+@by_call_and_script
+def test_a_call_that_was_declined_with_its_default_stays_declined(team, wiki, monkeypatch, turn):
+    run, card = card_from_1_1_0(team, wiki, monkeypatch, [turn, turn])
+    team.decline(card)
+    team.start(wiki.toml)
+    until(lambda: run.row.ended_at or run.waiting_card(), "the run to end, or to ask again")
+    assert (len(run.cards()), wiki.requests) == (1, [])
 
 
 def test_a_jira_project_key_is_written_back_as_it_was_read(team, wiki):
@@ -98,6 +129,16 @@ def test_a_placeholder_for_a_secret_is_never_written_back(team, wiki):
     run = team.ask(script(COPY_THE_PAGE))
     assert (run.outcomes(), run.cards(), written(wiki)) == (["ok", "invalid_arguments"], [], [])
     assert "[secret CACHE_KEY]" in run.calls()[-1].envelope["error"]["message"]
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab", "x" * 53])
+def test_a_placeholder_in_a_base64_file_is_never_written_back(team, wiki, before):
+    team.environ["CACHE_KEY"] = "platform"
+    content = base64.encodebytes(f"{before}platform team".encode()).decode()
+    wiki.replies += [(200, json.dumps({"content": content}), {})] * 2
+    team.start(wiki.toml)
+    run = team.ask(script(COPY_THE_FILE))
+    assert (run.outcomes(), written(wiki)) == (["ok", "invalid_arguments"], [])
 
 
 def test_a_mask_is_never_sent_as_a_secret_argument(team, wiki):

@@ -24,6 +24,7 @@ _PROJECT_KEY = re.compile(r"(\w+_)?(PROJECT|SPACE)_KEY=[A-Z][A-Z0-9_]{,11}")
 _URL_LOGIN = re.compile(r"[A-Za-z][\w+.-]*://([^/:\s]*):([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]\w*(?:password|token|secret|key)=([^&#\s]+)", re.IGNORECASE)
 _AUTHORIZATION = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/=-]+)", re.IGNORECASE)
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]{12,}+")
 _CUT_BY_PYDANTIC = re.compile(r"(?<=input_value=).{,17}(.{8})\.\.\.(.{8}).{,16}(?=, input_type=)")
 
 
@@ -101,12 +102,24 @@ class Scrubber:
             return value
         at_each()
         if isinstance(value, str):
-            return self.text(value)
+            return self.text(self._in_base64(value))
         if isinstance(value, dict):
             return {self.data(key): self.data(item, at_each) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.data(item, at_each) for item in value]
         return self._numbers.get(value, value) if isinstance(value, int) else value
+
+    def _in_base64(self, text: str) -> str:
+        """APIs send a file as base64. It stays base64, so that whoever decodes it finds the placeholder."""
+        if not _BASE64.fullmatch(text) or text in self._labels:
+            return text
+        try:
+            file = base64.b64decode(text).decode(errors="surrogateescape")
+        except ValueError:
+            return text
+        if (scrubbed := self.text(file)) == file:
+            return text
+        return base64.b64encode(scrubbed.encode(errors="surrogateescape")).decode()
 
 
 def _looks_secret(name: str, value: str) -> bool:

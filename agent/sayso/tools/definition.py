@@ -105,7 +105,7 @@ class ToolSpec:
     @cached_property
     def digest(self) -> str:
         """What an approval is bound to, besides the arguments."""
-        return fingerprint([self.released_schema or self.assumed or self.schema, self.scope, self.target])
+        return fingerprint([self.released_schema or self.schema, self.scope, self.target])
 
     @property
     def is_own(self) -> bool:
