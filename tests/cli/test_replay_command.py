@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso.audit import secrets
 from sayso.store.tables import calls
 from sayso_testing.records import write_run
 
@@ -45,3 +46,15 @@ def test_a_mistake_is_named_rather_than_reported_as_no_difference(folder, words,
     (folder.path / "new.toml").write_text((folder.path / "sayso.toml").read_text() + added)
     result = folder.run("replay", *words)
     assert (result.status, result.out, message in result.err) == (2, "", True), result
+
+
+def test_the_report_masks_a_secret_argument(folder, team):
+    team.configure()
+    write_run(team.db, {"key": "hunter2x"})
+    with team.db.write() as tx:
+        tx.execute(calls.update().values(rule="default", scope="read"))
+        secrets.note(tx, tx.execute(calls.select()).one().run_id, [("key", "hunter2x")])
+    folder.environ["DATABASE_URL"] = team.environ["DATABASE_URL"]
+    folder.configure('[[rules]]\ntools = ["lookup"]\naction = "deny"')
+    report = folder.run("replay", "--config", "sayso.toml").out
+    assert ("hunter2x" in report, "[secret key]" in report) == (False, True)

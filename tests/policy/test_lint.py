@@ -130,3 +130,20 @@ def test_a_glob_that_would_allow_only_request_approval_is_an_error():
 def test_approvers_from_is_checked(source, said):
     [found] = findings(f'[[rules]]\ntools = ["credit"]\naction = "approve"\napprovers_from = "{source}"')
     assert said in found.message
+
+
+@pytest.mark.parametrize(
+    ("title", "says"),
+    [
+        ("'Credit ' + args.customer.teir", "tier"),
+        ("'Credit at ' + string(now.hour)", "cannot read now"),
+        ("facts.account.name", "account"),
+    ],
+)
+def test_a_title_that_could_never_be_shown_is_an_error(title, says):
+    found = findings(f"[tools.credit]\ntitle = {json.dumps(title)}")
+    assert any(says in each.message for each in found if each.is_error)
+
+
+def test_a_sound_title_has_no_finding():
+    assert findings("[tools.credit]\ntitle = 'args.customer.tier'") == findings("")
