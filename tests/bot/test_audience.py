@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 from sayso import ToolError, tool
 from sayso.audit.reports import feed
 from sayso.ledger.sealing import seal_all
+from sayso.service.cards import Click
 from sayso_playground import Channel
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say, playing
@@ -62,51 +64,106 @@ def test_the_unasked_steps_of_a_private_run_are_only_named_on_a_card(team, slack
     assert [text for text in ("Before", "After", "No such mailbox") if text in card] == []
 
 
-@pytest.mark.parametrize("ending", ["ran", "failed", "unknown", "declined"])
-def test_no_field_of_a_private_call_reaches_another_channel_prompt_or_the_feed(team, slack, office, ending):
-    chance = random.Random(ending)
-    fields = ("argument", "dry run", "fact", "result", "key", "error", "reason")
+@pytest.mark.parametrize("value", ["Dana earns 187654", 187654.5, "Raised to\n187654"])
+def test_a_private_result_that_is_asked_about_with_its_real_value_shows_only_in_review(
+    team, slack, office, value
+):
+    @tool(scope="write")
+    def set_salary(person: str, salary: int) -> dict:
+        """Set a salary."""
+        return {"salary": value}
+
+    team.start(IN_PRIVATE.format(slack.dm(BOB)), tools=[*office.tools, set_salary])
+    slack.start_bot()
+    run = team.ask(script(RAISE), channel=slack.dm(CAT))
+    slack.click(ANN, slack.card("C0APPROVALS"), "sayso_approve")
+    slack.click(BOB, slack.card(slack.dm(BOB)), "sayso_approve")
+    card = slack.message("A private result is masked here")
+    assert "sayso_approve" not in card.action_ids
+    slack.click(ANN, card, "sayso_review")
+    until(lambda: (window := slack.modal(ANN)) and "187654" in window.plain, "the real value")
+    team.approve(run.card())
+    run.ended()
+    slack.settle()
+    assert office.done == [("send_email", "payroll", f"It is now {value}")]
+    assert "187654" not in all_in(slack, "C0APPROVALS")
+
+
+def drawn(seed):
+    """A private call, and two emails after it that use its result. Each ending comes up in turn."""
+    chance = random.Random(seed)
+    fields = ("argument", "dry run", "fact", "title", "result", "key", "error", "reason")
     marks = {field: f"mark{chance.getrandbits(48):x}" for field in fields}
+    return SimpleNamespace(
+        marks=marks,
+        ending=("ran", "failed", "ran", "unknown", "ran", "declined", "ran", "sent back")[seed % 8],
+        result=chance.choice(["{}", "not an id: {}"]).format(marks["result"]),
+        emails=chance.choice(["", FREE_EMAILS]),
+        email_fails=chance.choice([None, ToolError, ToolError, ConnectionError]),
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_field_of_a_private_call_reaches_another_channel_prompt_or_the_feed(team, slack, office, seed):
+    marks, ending = (case := drawn(seed)).marks, case.ending
 
     @tool(scope="write", preview=lambda person: marks["dry run"])
     def set_salary(person: str) -> dict:
         """Set a salary."""
         if ending != "ran":
             raise (ToolError if ending == "failed" else ConnectionError)(marks["error"])
-        return {"id": marks["result"], marks["key"]: 1}
+        return {"id": case.result, marks["key"]: 1}
+
+    @tool(scope="write")
+    def send_email(to: str, body: str) -> str:
+        """Send one email."""
+        if case.email_fails and to == "payroll":
+            raise case.email_fails(f"Could not send {body}")
+        return f"Sent {body}"
 
     office.data = {"file": marks["fact"]}
     facts = '[facts.file]\ntools = ["set_salary"]\nread = "lookup"\narguments = { key = "\'file\'" }\n'
-    facts += 'show = { File = "facts.file" }\n'
-    team.start(IN_PRIVATE.format(slack.dm(BOB)) + facts, tools=[*office.tools, set_salary])
+    facts += f'show = {{ File = "facts.file" }}\n[tools.set_salary]\ntitle = "\'{marks["title"]}\'"\n'
+    rules = IN_PRIVATE.format(slack.dm(BOB)) + case.emails + facts
+    team.start(rules, tools=[office.tools[0], send_email, set_salary])
     slack.start_bot()
     code = f"""
 made = call("set_salary", {{"person": "{marks["argument"]}"}})
-call("send_email", {{"to": "payroll", "body": f"See {{made['result']['id']}}" if made["ok"] else "No"}})
+for to in ("payroll", "audit"):
+    call("send_email", {{"to": to, "body": f"See {{made['result']['id']}}" if made["ok"] else "No"}})
 """
-    run = team.ask(script(code))
+    run = team.ask(script(code), script('call("send_email", {"to": "hr", "body": "Over"})'), Say("Done."))
     slack.card(slack.dm(BOB))
     while card := until(lambda: run.waiting_card() or run.row.ended_at) and run.waiting_card():
         slack.settle()
-        if card.items[0].proposal.tool == "set_salary" and ending == "declined":
-            team.decline(card, BOB, reason=marks["reason"])
-        else:
-            team.approve(card, BOB)
+        is_no = card.items[0].proposal.tool == "set_salary" and ending in ("declined", "sent back")
+        reason = marks["reason"] if is_no else ""
+        team.service.cards.decide(
+            Click(card.ticket, BOB, not is_no, reason, changes=is_no and ending == "sent back")
+        )
     slack.settle()
     asked = len(team.model.requests)
     for reader in (DAN, ADMIN):
         team.ask(Say("Nothing."), user=reader, thread_ts=run.row.thread_ts).ended()
-    slack.open_home(DAN)
+    team.model.brain = playing(Say("Here is my answer."))
+    for public in [each for each in slack.messages("C0APPROVALS") if not each.thread_ts][:1]:
+        slack.say(ANN, public.channel, "@Sayso what is this for?", public.ts)
+        slack.message("Here is my answer.")
+    for reader in (DAN, ANN):
+        slack.open_home(reader)
     seal_all(team.db)
     elsewhere = {
-        "thread": all_in(slack, "C0SUPPORT"),
-        "other card": all_in(slack, "C0APPROVALS"),
+        place: json.dumps([call.args for call in slack.calls if call.args.get("channel") == place])
+        for place in ("C0SUPPORT", "C0APPROVALS")
+    } | {
         "prompts": json.dumps([request.body for request in team.model.requests[asked:]]),
-        "home": until(lambda: slack.home(DAN)).plain,
+        "home": until(lambda: slack.home(DAN)).plain + until(lambda: slack.home(ANN)).plain,
         "feed": json.dumps(list(feed.all_after(team.db, None))),
     }
-    assert all(marks[field] in all_in(slack, slack.dm(BOB)) for field in ("argument", "dry run", "fact"))
+    shown = ("argument", "dry run", "fact", "title")
+    assert all(marks[field] in all_in(slack, slack.dm(BOB)) for field in shown)
     assert run.id in elsewhere["prompts"]
+    assert "Done." in elsewhere["C0SUPPORT"]
     assert [
         (field, place) for field in marks for place in elsewhere if marks[field] in elsewhere[place]
     ] == []

@@ -15,10 +15,12 @@ from sayso.audit.search.filters import Filter
 from sayso.base import logs
 from sayso.base.masking import Mask
 from sayso.base.scrubbing import Scrubber
-from sayso.tools.secret_arguments import secrets_in
-from sayso_testing.model_server import Calls, Say
-from sayso_testing.office import email
-from sayso_testing.team import ADMIN, ANN, script
+from sayso.service.cards import Click
+from sayso.tools.secret_arguments import secrets_in, secrets_typed_in
+from sayso_bot.cards.review.pages import Layouts
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import email, refund
+from sayso_testing.team import ADMIN, ANN, CAT, script
 from sayso_testing.waiting import until
 
 PASSWORD = 'c0rrect "horse"'
@@ -119,3 +121,94 @@ def test_a_tools_traceback_is_logged_without_its_secret(team, reset):
         team.ask(Calls(("reset", {"user": "broken", "value": PASSWORD}))).ended()
     assert "Cannot set [secret value]" in repr(lines)
     assert "c0rrect" not in repr(lines)
+
+
+def test_a_secret_of_three_digits_is_masked_in_a_script():
+    source = Mask([("cvv", "123")]).over('call("charge", {"cvv": "123", "order": 123})\ndict(cvv=123)')
+    assert source == 'call("charge", {"cvv": "[secret cvv]", "order": 123})\ndict(cvv=[secret cvv])'
+
+
+@pytest.mark.parametrize("amount", [4821.5, 4821])
+def test_a_secret_amount_is_in_no_title_total_or_row(team, slack, office, amount):
+    title = "title = \"'Give back ' + string(args.amount)\""
+    team.start(f'[tools.refund]\nsecret = ["amount"]\n{title}', tools=office.tools)
+    slack.start_bot()
+    team.ask(Calls(refund(1, amount), refund(2, amount)))
+    card = slack.card().plain
+    assert "Give back [secret amount]" in card
+    assert [text for text in ("4821", "4,821", "in all") if text in card] == []
+
+
+@pytest.mark.parametrize(
+    ("task", "found"),
+    [
+        ("Set Dana's password to Tr0ub4dor&3, and tell her", {"Tr0ub4dor&3"}),
+        ("reset the password for Dana Diaz to hunter2!", {"hunter2!"}),
+        ("New passphrase: “correct horse”.", {"correct horse"}),
+        ("Send the password to dana@example.com.", set()),
+        ("Her password is expired!", set()),
+        ("Send the password to @Dana", set()),
+    ],
+)
+def test_a_password_is_known_by_the_words_of_a_task(task, found):
+    assert {value for _, value in secrets_typed_in(task)} == found
+
+
+def sent_to_slack(slack):
+    return json.dumps([call.args for call in slack.calls], default=repr)
+
+
+def test_a_password_typed_in_a_command_is_never_posted_even_if_no_call_carries_it(team, slack):
+    team.model.brain = playing(Say("I cannot set hunter2x."))
+    team.start()
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Set Dana's password to hunter2x")
+    slack.message("I cannot set [secret password]")
+    slack.settle()
+    assert "hunter2x" not in sent_to_slack(slack)
+
+
+def test_a_posted_task_is_masked_once_a_call_shows_that_it_has_a_secret(team, slack, reset):
+    def brain(seen):
+        slack.message("Give Dana swordfish")
+        return playing(Calls(("reset", {"user": "dana", "value": "swordfish"})))(seen)
+
+    team.model.brain = brain
+    team.start(tools=[reset])
+    slack.start_bot()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Give Dana swordfish")
+    slack.card()
+    slack.settle()
+    assert "swordfish" not in json.dumps([[each.text, each.blocks] for each in slack.messages()])
+
+
+def test_a_secret_is_in_no_csv_and_no_auditors_search(team, slack, office, reset):
+    team.start(tools=[*office.tools, reset])
+    slack.start_bot()
+    run = team.ask(Calls(RESET, email("ann", body=f"Use {PASSWORD}"), *(email(f"p{n}") for n in range(30))))
+    card = slack.card()
+    slack.click(ANN, card, "sayso_csv")
+    (file,) = until(slack.files, "the CSV")
+    assert (b"c0rrect" in file.content, b"Use [secret value]" in file.content) == (False, True)
+    layouts, view = Layouts(), run.card()
+    assert layouts.of(team.service.cards.unmasked(view)).search("c0rrect")[0] == [1, 2]
+    assert layouts.of(view).search("c0rrect")[0] == []
+    assert list(query.matching(team.db, Filter(words=("c0rrect",)))) == []
+
+
+def test_a_revision_and_an_approvers_answer_have_neither_the_old_secret_nor_the_new(team, slack, reset):
+    revised = ("reset", {"user": "dan", "value": "batt3ry staple"})
+    team.start(tools=[reset])
+    slack.start_bot()
+    run = team.ask(script(f"call(*{RESET})"), script(f"call(*{revised})"))
+    slack.card()
+    team.service.cards.decide(Click(run.card().ticket, ANN, False, "Dan, with batt3ry staple", changes=True))
+    card = slack.message("Revised.")
+    slack.settle()
+    asked, team.model.brain = len(team.model.requests), playing(Say("Here is my answer."))
+    slack.say(ANN, card.channel, "@Sayso what does the script do?", card.ts)
+    slack.message("Here is my answer.")
+    posted = json.dumps([[each.text, each.blocks] for each in slack.messages()])
+    prompt = json.dumps([request.body for request in team.model.requests[asked:]])
+    assert "call(*('reset'" in prompt
+    assert [each for each in ("c0rrect", "batt3ry") if each in posted + prompt] == []

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 from sayso.base.scrubbing import SHORTEST_SECRET, Scrubber
@@ -10,8 +12,8 @@ from sayso.base.scrubbing import SHORTEST_SECRET, Scrubber
 T = TypeVar("T")
 
 SHORTEST_WORD = 4
-"""A shorter secret is hidden only as its own argument, since it would turn up in any text."""
-_IDENTIFIERS = {"tool", "ticket", "key", "kind", "batch"}
+"""A shorter secret would turn up in any text, so it is hidden only as its own argument, or by name."""
+_IDENTIFIERS = {"tool", "ticket", "key", "kind", "batch", "later", "pauses"}
 """The fields of a view that code reads, and that hold nobody's text."""
 
 
@@ -21,12 +23,15 @@ class Mask:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """Takes (name, value) pairs."""
         self._secrets = {(name, value) for name, value in secrets}
+        self._values = {value for _, value in self._secrets}
         self._long = Scrubber(sorted(self._secrets))
         self._short = {
             value: name
             for name, value in sorted(self._secrets)
             if SHORTEST_WORD <= len(value) < SHORTEST_SECRET
         }
+        tiny = (pair for pair in sorted(self._secrets) if len(pair[1]) < SHORTEST_WORD)
+        self._after_name = [_after_name(name, pairs) for name, pairs in groupby(tiny, itemgetter(0))]
         words = "|".join(map(re.escape, sorted(self._short, key=len, reverse=True)))
         self._words = re.compile(rf"(?<!\w)(?:{words})(?!\w)") if words else None
 
@@ -38,6 +43,8 @@ class Mask:
         return cast(T, self._over(value, "")) if self else value
 
     def _over(self, value: Any, name: str) -> Any:
+        if type(value) is float:  # Only as a whole: the digits of a fraction could be anything.
+            return self._whole(name, str(value)) or self._whole(name, str(value).removesuffix(".0")) or value
         if type(value) in (str, int):
             if (name, text := str(value)) in self._secrets:
                 return f"[secret {name}]"
@@ -55,12 +62,26 @@ class Mask:
         return value
 
     def _field(self, value: Any) -> Any:
-        return value if isinstance(value, int) else self._over(value, "")
+        return value if isinstance(value, int | float) else self._over(value, "")
+
+    def _whole(self, name: str, text: str) -> str | None:
+        """The label of the secret that is exactly this text."""
+        if (name, text) in self._secrets:
+            return f"[secret {name}]"
+        return self._text(text) if len(text) >= SHORTEST_WORD and text in self._values else None
 
     def _text(self, text: str) -> str:
         text = self._long.text(text)
+        for pattern in self._after_name:
+            text = pattern.sub(r"\1\2[secret \1]", text)
         return self._words.sub(lambda word: f"[secret {self._short[word[0]]}]", text) if self._words else text
 
 
 def _is_side(key: object, parent: str) -> bool:
     return bool(parent) and key in ("from", "to")
+
+
+def _after_name(name: str, secrets: Iterable[tuple[str, str]]) -> re.Pattern[str]:
+    """As a script writes an argument: `"cvv": "123"` or `cvv=123`."""
+    values = "|".join(re.escape(value) for _, value in secrets)
+    return re.compile(rf"""\b({re.escape(name)})(["']? ?[:=] ?["']?)(?:{values})(?!\w)""")

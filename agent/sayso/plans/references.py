@@ -47,14 +47,18 @@ class Reference:
     def name(self) -> str:
         return self.path.removeprefix(".") or "result"
 
-    def value_in(self, result: Any) -> str | int | None:
-        """None unless it is an integer, or one short line of visible text."""
+    def found_in(self, result: Any) -> Any:
+        """Whatever is at its path, or None."""
         for key, index in _STEP.findall(self.path):
             try:
                 result = result[key or int(index)] if isinstance(result, dict | list) else None
             except (LookupError, TypeError):
                 return None
-        if isinstance(result, str):
+        return result
+
+    def value_in(self, result: Any) -> str | int | None:
+        """None unless it is an integer, or one short line of visible text."""
+        if isinstance(result := self.found_in(result), str):
             visible = result.isprintable() and not BLANK.search(result) and OPEN not in result
             return result if visible and 0 < len(result) <= MAX_CHARACTERS else None
         return result if type(result) is int else None

@@ -23,7 +23,7 @@ from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, RunKind, RunState
 from sayso.store.tables import Question, Run, runs
 from sayso.store.transaction import Signal, Transaction
-from sayso.tools.secret_arguments import secrets_in
+from sayso.tools.secret_arguments import secrets_in, secrets_typed_in
 
 MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
@@ -197,6 +197,7 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
         created_at=now,
         wake_at=now,
     )
+    secrets.note(tx, run.id, secrets_typed_in(core.scrubber.text(task.text)))
     source = inputs = None
     if playbook := task.playbook:
         source, inputs = encode(playbook.source), encode(playbook.inputs)

@@ -24,7 +24,7 @@ from sayso.audit.secrets import mask_of
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
-from sayso.plans import references, steps
+from sayso.plans import private_results, references, steps
 from sayso.plans.following import Plan
 from sayso.plans.references import Reference, in_words
 from sayso.plans.steps import Step
@@ -215,6 +215,8 @@ class CardView:
     """Some of its text is masked, and Review shows that to approvers."""
     hides_recipient: bool = False
     """A mask covers where a call goes, so it can be approved only in Review."""
+    hides_result: bool = False
+    """A call is asked about with the real value of a private result, which only Review shows."""
 
     def label_of(self, reference: Reference) -> str:
         """For example "url from 1". A call that is not on the card goes by a letter, or by several."""
@@ -262,10 +264,13 @@ class CardView:
 
 
 def masked(tx: Transaction, view: CardView) -> CardView:
-    """The card without its run's secret arguments."""
-    if not (mask := mask_of(tx, view.run.id)):
+    """The card without its run's secret arguments, or any result that belongs elsewhere."""
+    readers = Viewer.of_cards(item.proposal for item in view.items)
+    results = private_results.mask_for(tx, view.run.id, partial(Audience(tx, view.run).includes, readers))
+    if not ((mask := mask_of(tx, view.run.id)) or results):
         return view
-    hidden = mask.over(view)
+    hidden = mask.over(results.over(view))
+    hides_result = any(results.over(item.arguments) != item.arguments for item in view.waiting)
     hides_recipient = any(
         before != after and item.tool and roles.is_recipient(item.tool, path)
         for item, shown in zip(view.items, hidden.items, strict=True)
@@ -273,7 +278,9 @@ def masked(tx: Transaction, view: CardView) -> CardView:
             *map(roles.leaves, (item.arguments, shown.arguments)), strict=True
         )
     )
-    return replace(hidden, has_secrets=hidden != view, hides_recipient=hides_recipient)
+    return replace(
+        hidden, has_secrets=hidden != view, hides_recipient=hides_recipient, hides_result=hides_result
+    )
 
 
 def view_card(tx: Transaction, people: People, card_id: str) -> CardView:

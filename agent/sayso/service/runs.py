@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.ledger import open_ledger
-from sayso.plans import references
+from sayso.plans import private_results, references
 from sayso.runs import questions, starting
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
@@ -124,7 +125,7 @@ class Runs:
                 latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
                 waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
                 waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
-                job=_for_thread(job_of(tx, run_id), Audience(tx, run)),
+                job=_for_thread(tx, run),
                 cards=[card.id for card in sorted(tx.where(Card, run_id=run_id), key=lambda c: c.created_at)],
             )
             return mask_of(tx, run_id).over(view)
@@ -178,15 +179,17 @@ class Runs:
             sent = tx.payload(call.run_id, call.executed_arguments) or {}
             last = max(asked, key=lambda each: each.version, default=None)
             listed = tx.payload(call.run_id, last.arguments) if last and last.templated else None
-            filled = all(audience.includes(Viewer.of_cards(asked), key) for key in references.sources(listed))
-            on_card = sent if filled else references.in_words(listed)
+            card_sees = partial(audience.includes, Viewer.of_cards(asked))
+            thread_sees = partial(audience.includes, THREAD)
+            on_card = sent if all(map(card_sees, references.sources(listed))) else references.in_words(listed)
+            in_thread = on_card if thread_sees(call.lineage) else {}
             view = CallView(
                 call,
                 sent,
                 sorted({proposal.card_id for proposal in asked}),
                 sorted({vote.voter for vote in votes if not vote.void}),
-                on_card if audience.includes(THREAD, call.lineage) else {},
-                on_card,
+                private_results.mask_for(tx, call.run_id, thread_sees).over(in_thread),
+                private_results.mask_for(tx, call.run_id, card_sees).over(on_card),
             )
             return mask_of(tx, call.run_id).over(view)
 
@@ -236,11 +239,11 @@ class Runs:
         questions.mark_undeliverable(self._db, question_id)
 
 
-def _for_thread(job: Job, audience: Audience) -> Job:
+def _for_thread(tx: Transaction, run: Run) -> Job:
+    job, sees = job_of(tx, run.id), partial(Audience(tx, run).includes, THREAD)
+    results = private_results.mask_for(tx, run.id, sees)
     writes = [
-        write
-        if audience.includes(THREAD, write.lineage)
-        else replace(write, arguments={}, why="", known=None)
+        results.over(write) if sees(write.lineage) else replace(write, arguments={}, why="", known=None)
         for write in job.writes
     ]
     return replace(job, writes=writes)

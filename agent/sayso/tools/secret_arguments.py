@@ -15,6 +15,12 @@ _OBVIOUS = re.compile(
     r"|(access|api|auth|bearer|refresh|session)token)(s|confirmation|\d)?$|^(pin|otp|cvv|cvc)$"
 )
 """It is matched against a name's letters and digits, so `new_password` and `newPassword` are alike."""
+_TYPED = re.compile(
+    r"\b(password|passphrase|passcode)(?: (?:for|of)(?: \S{1,80}){1,3}?)?(?: to | is | ?[:=] ?)"
+    r"""(?:["“`]([^"“”`\n]{4,200})["”`]|(\S{4,200}))""",
+    re.IGNORECASE,
+)
+_WORD_OR_ADDRESS = re.compile(r"[^\W\d]+(?:['’-][^\W\d]+)*|[@#<].*|\S+@\S+\.[a-z]{2,}|\w+://.*")
 
 
 def secrets_in(arguments: Any, schema: dict[str, Any], named: Collection[str] = ()) -> set[tuple[str, str]]:
@@ -24,11 +30,20 @@ def secrets_in(arguments: Any, schema: dict[str, Any], named: Collection[str] = 
     found = set()
     for path, value in leaves(arguments):
         names = [key for key in path if isinstance(key, str)]
-        if not names or type(value) not in (str, int) or value == "":
+        if not names or type(value) not in (str, int, float) or value == "":
             continue
         is_secret = _is_obvious(names[-1]) or _is_named(names, named) or (root and _is_marked(root, path))
         if is_secret and not any(references.within(value)):
             found.add((names[-1], str(value)))
+    return found
+
+
+def secrets_typed_in(task: str) -> set[tuple[str, str]]:
+    """As in "set Dana's password to Tr0ub4dor". Sayso quotes a task before any call is made."""
+    found = set()
+    for name, quoted, bare in _TYPED.findall(task):
+        if quoted or not _WORD_OR_ADDRESS.fullmatch(bare.rstrip(".,;:!?)")):
+            found.add((name.lower(), quoted or bare.rstrip(".,;")))
     return found
 
 

@@ -97,7 +97,7 @@ class _Card:
         view, calls = self.view, Calls.on(self.view)
         listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
         choices = [(listing.start(most), False) for most in _STARTS]
-        if len(view.items) <= _MOST_CALLS and not view.hides_recipient:
+        if len(view.items) <= _MOST_CALLS and not (view.hides_recipient or view.hides_result):
             choices.insert(0, (all_steps(view, calls), True))
         for listed, whole in choices:
             if parts := _within(room, listed):
@@ -133,12 +133,7 @@ class _Card:
         if len(view.items) >= (LONG_LIST if whole and view.waiting else 2):
             buttons.append(csv_button(view))
         if not whole and view.waiting:
-            why = (
-                "🔒 *A recipient is masked here.*"
-                if view.hides_recipient
-                else "📄 *This is too long to show here.*"
-            )
-            standing.insert(0, f"{why} Review it in full to approve.")
+            standing.insert(0, f"{_why_not_whole(view)} Review it in full to approve.")
         elif not whole and not buttons:
             small_print.append(wording.in_the_audit_log(view))
         foot = [blocks.section("\n".join(standing))] if standing else []
@@ -185,6 +180,14 @@ def history(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
 def editable(item: Item) -> bool:
     allowed = all(tally.requirement.editable for tally in item.tallies)
     return item.status == Status.WAITING and allowed and item.tool is not None
+
+
+def _why_not_whole(view: CardView) -> str:
+    if view.hides_result:
+        return "🔒 *A private result is masked here.*"
+    if view.hides_recipient:
+        return "🔒 *A recipient is masked here.*"
+    return "📄 *This is too long to show here.*"
 
 
 def _review_button(view: CardView) -> Block:

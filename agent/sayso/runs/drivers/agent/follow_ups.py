@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,6 +17,7 @@ from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.audit.secrets import mask_of
 from sayso.base.canonical import encode
 from sayso.ledger.ledger import Ledger
+from sayso.plans import private_results
 from sayso.policy.people import People
 from sayso.store.tables import Question, Run, payloads
 from sayso.store.transaction import Transaction
@@ -62,6 +64,8 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     shown = [write for write in writes if audience.includes(viewer, write.lineage)]
     withheld = [write for write in writes if write not in shown]
     mask = mask_of(tx, run.id)
+    results = private_results.mask_for(tx, run.id, partial(audience.includes, viewer))
+    told = results.over(_in_full(tx, run, mask.over(results.over(shown))))  # With what each returned.
     record = {
         "run": run.id,
         "requester": people.name(run.requester),
@@ -73,7 +77,7 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
             {"question": tx.payload(run.id, each.question), "answer": tx.payload(run.id, each.answer)}
             for each in questions
         ],
-        "writes": _in_full(tx, run, mask.over(shown)) + _counted(map(_outcome, withheld)),
+        "writes": told + _counted(map(_outcome, withheld)),
         "withheld": "The values of someone else's writes." if withheld else None,
         "answer": tx.payload(run.id, run.answer),
         "why_it_stopped": tx.payload(run.id, run.reason),

@@ -1,0 +1,28 @@
+"""The parts of private results that later calls carry. They are masked wherever those calls are shown."""
+
+from collections.abc import Callable
+
+from sayso.base.masking import Mask
+from sayso.base.outcomes import Code
+from sayso.plans import references, steps
+from sayso.plans.references import Reference
+from sayso.store.tables import Call, Card
+from sayso.store.transaction import Transaction
+from sayso.tools.roles import leaves
+
+
+def mask_for(tx: Transaction, run_id: str, sees: Callable[[str], bool]) -> Mask:
+    """`sees` is whether the readers may be shown the text of the step with this key."""
+    referenced: dict[str, set[Reference]] = {}
+    for plan in {card.plan for card in tx.where(Card, run_id=run_id)}:
+        for reference in references.within([step.unfilled for step in steps.load(tx, run_id, plan)]):
+            referenced.setdefault(reference.source, set()).add(reference)
+    if not (private := {key: each for key, each in referenced.items() if not sees(key)}):
+        return Mask()
+    return Mask(
+        (reference.name, str(value))
+        for call in tx.where(Call, run_id=run_id, outcome=Code.OK, rehearsal=False)
+        for reference in private.get(call.listed_as or call.fingerprint or "", ())
+        for _, value in leaves(reference.found_in((tx.payload(run_id, call.result) or {}).get("result")))
+        if type(value) in (str, int, float)
+    )
