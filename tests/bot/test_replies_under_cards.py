@@ -60,6 +60,9 @@ def test_these_words_only_might_mean_stop(text):
         ("¿cuántos son?", True),
         ("actually leave out the EU ones", False),
         ("can you leave out the EU ones?", False),
+        ("Why are the EU ones there? Please leave them out.", False),
+        ("is it possible to leave out the EU ones?", False),
+        ("How many are there? List them.", True),
         ("ohne die EU bitte", False),
     ],
 )
@@ -133,6 +136,16 @@ def test_two_cards_of_one_thread_that_overlap_both_say_so(begin, team, slack):
     slack.say(DAN, asked.channel, "@Sayso email them", asked.ts)
     until(lambda: len(slack.messages(first.channel)) == 2, "a second card")
     until(lambda: all("also waiting" in each.plain for each in slack.messages(first.channel)), "warnings")
+
+
+def test_two_cards_of_one_thread_say_so_even_if_their_calls_are_worded_differently(begin, team, slack):
+    asked, first, _ = begin(loop(3))
+    again = script("call('send_email', {'to': 'person1', 'body': 'Hi'})")
+    second = team.ask(again, user=DAN, thread_ts=asked.ts).card()
+    until(lambda: len(slack.messages(first.channel)) == 2, "a second card")
+    until(lambda: all("also waiting" in each.plain for each in slack.messages(first.channel)), "warnings")
+    team.decline(second)
+    until(lambda: "also waiting" not in slack.latest(first).plain, "the warning to go")
 
 
 def test_an_approvers_question_is_answered_from_the_whole_card(begin, slack):

@@ -168,3 +168,10 @@ def test_a_hold_can_be_answered_on_home_by_those_who_approved(desk, held):
     assert "sayso_carry_on" not in until(lambda: slack.home(BOB), "Home").action_ids
     slack.click(ANN, until(lambda: slack.home(ANN), "Home"), "sayso_carry_on")
     assert held[0].outcomes() == ["ok", "tool_failed", "ok"]
+
+
+def test_a_receipt_names_the_calls_of_a_long_card(desk):
+    run, card = desk.ask(Calls(*(email(f"person{n}") for n in range(1, 16))))
+    desk.team.service.cards.set_ticks(run.card().ticket, BOB, {9: False})
+    desk.slack.click(ANN, card, "sayso_approve")
+    desk.slack.told(ANN, "Call 9 (person9) was left out")

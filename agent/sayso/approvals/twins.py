@@ -14,7 +14,7 @@ from sayso.base.outcomes import RAN, Code
 from sayso.ledger.ledger import Ledger
 from sayso.store import notices
 from sayso.store.states import UNUSED, ProposalState
-from sayso.store.tables import Call, Proposal, calls, proposals
+from sayso.store.tables import Call, Proposal, Run, calls, proposals, runs
 from sayso.store.transaction import Transaction, among
 
 DAY = 86400
@@ -27,6 +27,13 @@ _WAITING_RUNS = sa.union(
         for column in (proposals.c.fingerprint, proposals.c.asked_fingerprint)
     )
 )
+_BESIDE = (
+    sa.select(proposals.c.run_id, proposals.c.tool, sa.func.max(proposals.c.created_at).label("since"))
+    .join_from(runs, proposals)
+    .where(runs.c.channel == sa.bindparam("channel"), runs.c.thread_ts == sa.bindparam("thread_ts"))
+    .where(runs.c.id != sa.bindparam("id"), among(proposals.c.state, [ProposalState.OPEN]))
+    .group_by(proposals.c.run_id, proposals.c.tool)
+)
 
 
 class Twin(StrEnum):
@@ -37,6 +44,8 @@ class Twin(StrEnum):
     DECLINED = "declined"
     APPROVED = "approved"
     WAITING = "waiting"
+    ALIKE = "alike"
+    """Not the same call, but one of the same tool that waits for another task in the same thread."""
 
 
 Twins = dict[Twin, float]
@@ -55,11 +64,17 @@ def of(tx: Transaction, waiting: list[Proposal], now: float) -> dict[str, Twins]
         for fingerprints, twin, at in search(tx, waiting[0].run_id, list(ids), now - DAY):
             for id in (id for each in fingerprints for id in ids.get(each, ())):
                 twins[id][twin] = max(at, twins[id].get(twin, 0))
+    # A model that is asked again seldom writes a call word for word, so an overlap may have no exact twin.
+    if waiting and not any({Twin.WAITING, Twin.APPROVED} & each.keys() for each in twins.values()):
+        beside = _beside(tx, tx.get(Run, waiting[0].run_id))
+        since = {tool: at for _, tool, at in beside}
+        for proposal in (each for each in waiting if each.tool in since):
+            twins[proposal.id][Twin.ALIKE] = since[proposal.tool]
     return twins
 
 
 def redraw(ledger: Ledger, *changed: Proposal | Call) -> None:
-    """Have other runs' waiting cards drawn again, if they show one of these calls."""
+    """Have other runs' waiting cards drawn again, if they show one of these calls or share their thread."""
     fingerprints = {
         fingerprint
         for row in changed
@@ -68,10 +83,22 @@ def redraw(ledger: Ledger, *changed: Proposal | Call) -> None:
         )
     }
     found = (ledger.tx.fetch(_WAITING_RUNS, {"fingerprint": each}) for each in fingerprints if each)
-    for run_id in sorted({row["run_id"] for rows in found for row in rows} - {ledger.run.id}):
+    others = {row["run_id"] for rows in found for row in rows} - {ledger.run.id}
+    may_wait = any(isinstance(row, Proposal) and row.state != ProposalState.USED for row in changed)
+    if may_wait and ledger.first_time(Twin.ALIKE):
+        others |= {run_id for run_id, _, _ in _beside(ledger.tx, ledger.run)}
+    for run_id in sorted(others):
         # The subject names both runs, so that two which tell each other at once do not deadlock.
         if ledger.first_time((notices.Kind.TWIN, run_id)):
             notices.post(ledger.tx, notices.Kind.TWIN, f"{run_id} {ledger.run.id}", run_id)
+
+
+def _beside(tx: Transaction, run: Run) -> list[tuple[str, str, float]]:
+    """The thread's other runs that have calls waiting: each run's id, a tool, and since when."""
+    if not run.thread_ts:
+        return []
+    found = tx.fetch(_BESIDE, {"channel": run.channel, "thread_ts": run.thread_ts, "id": run.id})
+    return [(row["run_id"], row["tool"], row["since"]) for row in found]
 
 
 def _fingerprints(proposal: Proposal) -> set[str]:

@@ -132,10 +132,13 @@ class Clicks:
         else:
             result = await bot.run(bot.service.cards.refuse_click, click.ticket, click.user, NOT_LOOKED_UP)
         if isinstance(result, Counted):
-            listed = await bot.run(self._is_a_list, click.ticket) if stored.modal or result.outdated else True
-            receipt = receipts.of_click(click, result, listed=listed)
             # The card shows the result, so a private reply is needed only if the result is unexpected.
-            private = receipt if receipts.is_unexpected(click, result) else ""
+            if not ((is_unexpected := receipts.is_unexpected(click, result)) or stored.modal):
+                return
+            view = await bot.run(bot.service.cards.of_ticket, click.ticket)
+            assert view  # The click was counted on it.
+            receipt = receipts.of_click(click, result, view)
+            private = receipt if is_unexpected else ""
             window = modals.notice("Review", receipt)
             go_on = any(each.code == Cause.STALE for each in result.missed.values())
         else:
@@ -202,10 +205,6 @@ class Clicks:
     def _was_counted(self, click: Click) -> bool:
         view = self._bot.service.cards.of_ticket(click.ticket)
         return bool(view and any(vote.click == click.key for item in view.items for vote in item.votes))
-
-    def _is_a_list(self, ticket: str) -> bool:
-        view = self._bot.service.cards.of_ticket(ticket)
-        return bool(view and len(view.items) > 1)
 
 
 def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "", *, may_decline: bool = True) -> Block:

@@ -1,9 +1,12 @@
 """Telling a person exactly what their click counted for."""
 
+from functools import partial
+
 from sayso.base.refusals import Cause, Refused
 from sayso.rich_text import blocks
+from sayso.service.card_views import CardView
 from sayso.service.cards import MAX_REASON, Click, Counted, call_by_call
-from sayso_bot.cards.layout.wording import calls_named
+from sayso_bot.cards.layout.wording import calls_in_words
 
 _REASON_KEPT = "Your words are kept, and are filled in when you next open that window from a card."
 
@@ -14,12 +17,11 @@ def is_unexpected(click: Click, counted: Counted) -> bool:
     return bool(unticked or counted.missed or counted.outdated or len(click.reason) > MAX_REASON)
 
 
-def of_click(click: Click, counted: Counted, *, listed: bool) -> str:
-    """`listed` is whether the card has several calls."""
+def of_click(click: Click, counted: Counted, view: CardView) -> str:
     lines = ["The card had changed since you saw it."] if counted.outdated else []
-    if listed or counted.left_out:
+    if len(view.items) > 1 or counted.left_out:
         lines += ["You approved nothing."] if click.approve and not counted.approved else []
-        lines += _calls(counted, unticked=click.approve)
+        lines += _calls(counted, view, unticked=click.approve)
     elif counted.sent_back:
         lines.append("✏️ You asked for changes.")
     else:
@@ -41,26 +43,23 @@ def of_correction(counted: Counted) -> str:
     return f"{said}\n{call_by_call(counted.missed)}".strip()
 
 
-def of_late_untick(counted: Counted) -> str:
-    return "\n".join(["Your untick came after an approval.", *_calls(counted, unticked=False)])
+def of_late_untick(counted: Counted, view: CardView) -> str:
+    return "\n".join(["Your untick came after an approval.", *_calls(counted, view, unticked=False)])
 
 
-def _calls(counted: Counted, *, unticked: bool) -> list[str]:
+def _calls(counted: Counted, view: CardView, *, unticked: bool) -> list[str]:
     """`unticked` is whether to explain the declines, which the button did not speak of."""
-    lines = []
+    lines, named = [], partial(calls_in_words, view, capital=False)
     if counted.approved:
-        lines.append(f"👍 You approved {_named(counted.approved)}.")
+        lines.append(f"👍 You approved {named(counted.approved)}.")
     if counted.declined:
         why = ", as unticked" if unticked else ""
-        lines.append(f"🚫 You declined {_named(counted.declined)}{why}.")
+        lines.append(f"🚫 You declined {named(counted.declined)}{why}.")
     if counted.sent_back:
-        lines.append(f"✏️ You asked for changes to {_named(counted.sent_back)}.")
+        lines.append(f"✏️ You asked for changes to {named(counted.sent_back)}.")
     for name in dict.fromkeys(counted.left_out.values()):
         numbers = [number for number, by in counted.left_out.items() if by == name]
         verb = "were" if len(numbers) > 1 else "was"
-        lines.append(f"☐ {calls_named(numbers)} {verb} left out: unticked by {blocks.shorten(name, 40)}.")
+        which = calls_in_words(view, numbers)
+        lines.append(f"☐ {which} {verb} left out: unticked by {blocks.shorten(name, 40)}.")
     return [*lines, call_by_call(counted.missed)] if counted.missed else lines
-
-
-def _named(numbers: list[int]) -> str:
-    return calls_named(numbers).lower()

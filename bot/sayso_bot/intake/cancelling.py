@@ -65,9 +65,8 @@ async def _stop_anothers(bot: Bot, request: Request, thread: Thread) -> list[str
     for view in cards:
         click = Click(view.ticket, user, approve=False, key=f"{request.key} {view.card.id}")
         result = await bot.run(bot.service.cards.decide, click)
-        listed = len(view.items) > 1
         replies.append(
-            result.reason if isinstance(result, Refused) else receipts.of_click(click, result, listed=listed)
+            result.reason if isinstance(result, Refused) else receipts.of_click(click, result, view)
         )
     return replies
 

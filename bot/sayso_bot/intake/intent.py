@@ -18,9 +18,11 @@ _CHANGE = (
 )
 _CORRECTS = re.compile(rf"\b({_CHANGE}|actually|instead|except|without|should be)\b")
 _ASKS_TO_CHANGE = re.compile(
-    r"\b((can|could|would|will) (you|we)|how about|what about)( please| just| also)* "
-    rf"({_CHANGE}|not|leaving)\b"
+    r"\b((can|could|would|will) (you|we)|how about|what about|why not|is it possible to)"
+    rf"( please| just| also)* ({_CHANGE}|not|leaving)\b"
 )
+_ORDERS = re.compile(rf"((please|just|so|then) )*({_CHANGE})\b")
+_SENTENCE_END = re.compile(r"[?.!]\s+")
 _QUESTION = re.compile(
     r"((hey|hi|so|and|ok|please|wait|sayso) )*(what|what's|whats|which|who|whom|whose|why|when|where|how"
     r"|is|are|was|were|does|did|has|do (you|we|they|any|all)"
@@ -59,6 +61,9 @@ def may_mean_stop(text: str) -> bool:
 def is_question(text: str) -> bool:
     """It asks for information. "Can you leave out the EU ones?" does not."""
     words = _words(text)
+    later = map(_words, _SENTENCE_END.split(text[:_LONGEST])[1:])
+    if any(_ORDERS.match(each) or _ASKS_TO_CHANGE.match(each) for each in later):
+        return False  # As in "Why are the EU ones there? Leave them out."
     if _QUESTION.match(words):
         return not _ASKS_TO_CHANGE.match(words)
     is_order = _ASKS_TO_CHANGE.search(words) or _CORRECTS.match(words)

@@ -293,6 +293,11 @@ def _twins(view: CardView) -> Iterator[Block]:
                 blocks.date(max(times.values())),
                 ").",
             )
+    if Twin.ALIKE in gravest:
+        yield blocks.line(
+            blocks.text("⚠️ Calls of the same kind are also waiting", bold=True),
+            " for another task in the same thread. Check that both are meant.",
+        )
 
 
 def _remark(item: Item) -> str:

@@ -118,8 +118,9 @@ class Reviewing:
         """The person was looked up when they opened Review, so an untick waits for no lookup."""
         bot, ticks = self._bot, dict(row["ticks"])
         counted = await bot.run(self._service.cards.set_ticks, row["ticket"], row["user"], ticks)
-        if counted.declined or counted.missed:
-            await bot.tell(ReplyAddress.stored_in(row), receipts.of_late_untick(counted))
+        is_late = counted.declined or counted.missed
+        if is_late and (view := await bot.run(self._service.cards.of_ticket, row["ticket"])):
+            await bot.tell(ReplyAddress.stored_in(row), receipts.of_late_untick(counted, view))
 
     async def _redraw(self, modal: Json, user: str, bookmark: Bookmark, ticked: dict[int, bool]) -> None:
         """Draw the page again after a tick. If the person has turned the page, Slack refuses the hash."""
