@@ -24,6 +24,13 @@ def _address(url: str) -> str:
     return url
 
 
+def _address_with_key(url: str) -> str:
+    """Its query may name variables, since some MCP servers take their key nowhere else."""
+    place, mark, query = url.partition("?")
+    _address(place + mark + query.replace("${", "{"))
+    return url
+
+
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "idempotency-key")
 
 
@@ -62,7 +69,7 @@ class OAuth(Section):
 class McpServer(Section):
     command: Names | None = None
     env: list[Variable] = []
-    url: Address | None = None
+    url: Annotated[str, AfterValidator(_address_with_key)] | None = None
     headers: Headers = {}
     oauth: OAuth | None = None
     reads: list[str] = []
@@ -80,6 +87,8 @@ class McpServer(Section):
             raise ValueError("headers go with url; a command takes env")
         if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
             raise ValueError("oauth goes with url, and takes the place of an Authorization header")
+        if self.oauth and "${" in str(self.url):
+            raise ValueError("oauth takes the place of a key in the url")
         return self
 
 

@@ -53,6 +53,7 @@ def _handed_out(settings: Settings) -> Iterator[str]:
         yield from VARIABLE.findall(" ".join(config.model.headers.values()))
     for server in config.mcp.values():
         yield from server.env
+        yield from VARIABLE.findall(server.url or "")
         if server.oauth and server.oauth.client_secret_env:
             yield server.oauth.client_secret_env
     for sections in (config.mcp, config.http, config.openapi):

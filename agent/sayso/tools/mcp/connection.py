@@ -14,6 +14,7 @@ import anyio
 import httpx2
 import structlog
 from mcp import Client, StdioServerParameters, types
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
@@ -30,6 +31,8 @@ log = structlog.get_logger(__name__)
 _LARGEST_EVENT = 32 * 1024**2
 _LONGEST_LINE_READ = 64 * 1024
 _LONGEST_LINE_LOGGED = 2000
+_MAY_BE_SSE = (400, 404, 405)
+"""How a server that has only the older transport answers a POST."""
 _CALL_HEADERS: ContextVar[dict[str, str]] = ContextVar("call_headers")
 """The SDK takes no headers for one call, but it builds each request in the context of the task that asked."""
 _REFUSALS: ContextVar[list[httpx2.Response]] = ContextVar("refusals")
@@ -43,6 +46,8 @@ class Endpoint:
     name: str
     declared: McpServer
     directory: Path
+    url: str = field(repr=False)
+    """With its variables filled in, so never to be shown. Empty for a command."""
     environ: dict[str, str] = field(repr=False)
     headers: Headers
     scrubber: Scrubber
@@ -72,6 +77,7 @@ class Connection:
         self._failure = "the connection was closed"
         self._settled = asyncio.Event()
         self._scope = anyio.CancelScope()
+        self._last_status = 0
         self.calls = 0
         """How many tool calls are in flight."""
         self.last_output = ""
@@ -104,21 +110,30 @@ class Connection:
 
     async def _hold(self) -> None:
         """The SDK's client must be entered and left by one task."""
-        transport = self._stdio() if self._endpoint.declared.command else self._http()
         tolerate_broken_text()
-        middleware = [tolerate_odd_tools, tolerate_odd_content]
         try:
             with self._scope:
-                # Checking a result against its schema could only turn a finished write into an error.
-                client = Client(transport, cache=None, validate_tool_results=False, middleware=middleware)
-                async with client as self._client:
-                    self._settled.set()
-                    await anyio.sleep_forever()
-        except Exception as error:
-            self._failure = describe(error)
+                await self._stay_on(self._stdio() if self._endpoint.declared.command else self._http())
+                if not self._settled.is_set() and self._last_status in _MAY_BE_SSE:
+                    why_not_http = self._failure
+                    await self._stay_on(self._sse())
+                    if not self._settled.is_set():
+                        self._failure = why_not_http
         finally:
             self._client = None
             self._settled.set()
+
+    async def _stay_on(self, transport: Any) -> None:
+        """Returns when the transport has failed."""
+        middleware = [tolerate_odd_tools, tolerate_odd_content]
+        try:
+            # Checking a result against its schema could only turn a finished write into an error.
+            client = Client(transport, cache=None, validate_tool_results=False, middleware=middleware)
+            async with client as self._client:
+                self._settled.set()
+                await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = describe(error)
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
@@ -139,17 +154,10 @@ class Connection:
 
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
-        hooks = {"response": [self._note_status, _notice_lost_session, _collect_refusal]}
-        # Every request has a deadline of its own, so the client sets none.
         async with (
-            _HttpClient(
-                headers=self._endpoint.headers.shared,
-                auth=self._endpoint.auth,
-                timeout=None,
-                event_hooks=hooks,
-            ) as http,
+            self._http_client() as http,
             streamable_http_client(
-                str(self._endpoint.declared.url),
+                self._endpoint.url,
                 http_client=http,
                 max_sse_event_size=_LARGEST_EVENT,
                 keep_open_on_network_error=True,
@@ -157,9 +165,24 @@ class Connection:
         ):
             yield streams
 
+    def _sse(self) -> Any:
+        def client(headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
+            return self._http_client()
+
+        return sse_client(self._endpoint.url, httpx_client_factory=client, max_sse_event_size=_LARGEST_EVENT)
+
+    def _http_client(self) -> httpx2.AsyncClient:
+        """Every request has a deadline of its own, so the client sets none."""
+        endpoint = self._endpoint
+        hooks = {"response": [self._note_status, _notice_lost_session, _collect_refusal]}
+        return _HttpClient(
+            headers=endpoint.headers.shared, auth=endpoint.auth, timeout=None, event_hooks=hooks
+        )
+
     async def _note_status(self, response: httpx2.Response) -> None:
         """Keeps the HTTP status for error messages: the SDK describes a refused token and an outage alike."""
         if response.request.method == "POST" and not (self._endpoint.auth and response.status_code == 401):
+            self._last_status = response.status_code
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             wants_oauth = "resource_metadata=" in response.headers.get("www-authenticate", "")
             if wants_oauth and not self._endpoint.auth:

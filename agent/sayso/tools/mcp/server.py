@@ -10,6 +10,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sayso.base import background
 from sayso.config import Settings
+from sayso.config.variables import expand_address
 from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, TryAgain, could_name_a_tool_of
@@ -33,6 +34,7 @@ class Server(Source):
             name,
             declared,
             settings.directory,
+            url=expand_address(declared.url or "", settings, f"{self.key}.url"),
             environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
             headers=Headers(declared.headers, settings, f"{self.key}.headers"),
             scrubber=scrubber_for(settings),
