@@ -1,6 +1,7 @@
 """Settings that are valid, and that would silently do nothing."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
@@ -147,3 +148,14 @@ def test_a_title_that_could_never_be_shown_is_an_error(title, says):
 
 def test_a_sound_title_has_no_finding():
     assert findings("[tools.credit]\ntitle = 'args.customer.tier'") == findings("")
+
+
+def test_two_rules_are_compared_once_however_many_tools_they_share(monkeypatch):
+    rules = "".join(
+        f'[[rules]]\ntools = ["t*"]\nwhen = "tool == \'t{n}\'"\naction = "deny"\n' for n in range(100)
+    )
+    policy = Policy(parse_config(f'[approvals]\napprovers = ["requester"]\n{rules}'))
+    compared = []
+    monkeypatch.setattr("sayso.policy.inspection.implies", lambda *pair: compared.append(pair))
+    lint(policy, [replace(as_tool(balance).spec, name=f"t{n}") for n in range(50)], [])
+    assert 0 < len(compared) <= len(policy.with_defaults) ** 2 / 2

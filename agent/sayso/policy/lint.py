@@ -33,13 +33,15 @@ def lint(
     previewed: Collection[str] = (),
 ) -> list[Finding]:
     """`unreached` names the MCP servers that did not answer, and `previewed` the tools with a dry run."""
-    config = policy.config
+    config, reach = policy.config, Reach(policy)
     findings = [*_quorum("approvals", config.approvals.approvers, config.approvals.quorum, config)]
     for number, rule in enumerate(policy.rules, 1):
         key = f"rules[{number}]"
-        decided = [tool for tool in (*tools, *own_tools) if rule in reachable(policy, tool)]
+        decided = [
+            tool for tool in (*tools, *own_tools) if rule.covers(tool) and not reach.hidden_by(tool, rule)
+        ]
         for glob in rule.settings.tools:
-            findings += _glob(f"{key}.tools", glob, rule, policy, [*tools, *own_tools], unreached)
+            findings += _glob(f"{key}.tools", glob, rule, reach, [*tools, *own_tools], unreached)
         findings += _own_tools(f"{key}.tools", rule, [tool for tool in own_tools if tool in decided])
         all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
         for name, expression, use in (
@@ -63,35 +65,43 @@ def lint(
         titled = [tool for tool in tools if policy.title_for(tool) is title]
         findings += _title(f'tools."{glob}".title', title, policy, titled, not _servers_for(glob, unreached))
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
-    return [*findings, *_falling_through(policy, tools), *_hosted_scripts(config, len(tools))]
+    return [*findings, *_falling_through(policy, reach, tools), *_hosted_scripts(config, len(tools))]
 
 
-def reachable(policy: Policy, tool: ToolSpec) -> list[CompiledRule]:
-    """The rules that can decide a call of this tool, in order. The default may be the last."""
-    return [rule for rule in policy.covering(tool) if not _hidden_by(policy, tool, rule)]
+class Reach:
+    """Which rules can decide a call. Two rules are compared once, however many tools they share."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, rules = policy, policy.with_defaults
+        self._wider = {
+            id(rule): [earlier for earlier in rules[:place] if _takes_all_of(earlier, rule, policy.config)]
+            for place, rule in enumerate(rules)
+        }
+
+    def rules_for(self, tool: ToolSpec) -> list[CompiledRule]:
+        """The rules that can decide a call of this tool, in order. The default may be the last."""
+        return [rule for rule in self._policy.covering(tool) if not self.hidden_by(tool, rule)]
+
+    def hidden_by(self, tool: ToolSpec, rule: CompiledRule) -> CompiledRule | None:
+        return next((earlier for earlier in self._wider[id(rule)] if earlier.covers(tool)), None)
 
 
-def _hidden_by(policy: Policy, tool: ToolSpec, rule: CompiledRule) -> CompiledRule | None:
-    ids_in = policy.config.ids_in
-    for earlier in policy.covering(tool):
-        if earlier is rule:
-            break
-        users, its_users = rule.settings.users, earlier.settings.users
-        same_people = not its_users or (users and set(ids_in(users)) <= set(ids_in(its_users)))
-        same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
-        channels, its_channels = rule.settings.channels, earlier.settings.channels
-        same_place = not its_channels or (channels and set(channels) <= set(its_channels))
-        if same_people and same_calls and same_place and not earlier.settings.budget:
-            return earlier
-    return None
+def _takes_all_of(earlier: CompiledRule, rule: CompiledRule, config: Config) -> bool:
+    """Whether, for a tool that both cover, the earlier rule matches every call that the other does."""
+    users, its_users = rule.settings.users, earlier.settings.users
+    same_people = not its_users or (users and set(config.ids_in(users)) <= set(config.ids_in(its_users)))
+    same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
+    channels, its_channels = rule.settings.channels, earlier.settings.channels
+    same_place = not its_channels or (channels and set(channels) <= set(its_channels))
+    return bool(same_people and same_calls and same_place and not earlier.settings.budget)
 
 
 def _glob(
-    key: str, glob: str, rule: CompiledRule, policy: Policy, tools: list[ToolSpec], unreached: Collection[str]
+    key: str, glob: str, rule: CompiledRule, reach: Reach, tools: list[ToolSpec], unreached: Collection[str]
 ) -> Iterator[Finding]:
     named = [tool for tool in tools if fnmatchcase(tool.name, glob)]
     covered = [tool for tool in named if rule.covers(tool)]
-    hiding = [_hidden_by(policy, tool, rule) for tool in covered]
+    hiding = [reach.hidden_by(tool, rule) for tool in covered]
     if not all(hiding):
         return
     if servers := _servers_for(glob, unreached):
@@ -197,13 +207,15 @@ def _preview_read(
     key: str, expression: Expression, policy: Policy, tools: list[ToolSpec], previewed: Collection[str]
 ) -> Iterator[Finding]:
     """Each tool needs a dry run even if the expression tests `tool`, since the dry run is made first."""
+    if "preview" not in expression.variables:
+        return
     lacking = [
         tool.name
         for tool in tools
         if tool.name not in previewed
         and not any(rule.requirement and rule.requirement.preview for rule in policy.covering(tool))
     ]
-    if lacking and "preview" in expression.variables:
+    if lacking:
         fate = f"there is no dry run of {_listed(lacking)}, so a call that reaches this rule is refused"
         yield Finding(key, f"{fate}. Add a preview, or narrow the rule's tools.")
 
@@ -304,9 +316,9 @@ def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> 
         yield Finding(key, f"{size}: {risk}. Name one more approver.", False)
 
 
-def _falling_through(policy: Policy, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
+def _falling_through(policy: Policy, reach: Reach, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
     for tool in tools:
-        *earlier, last = reachable(policy, tool)
+        *earlier, last = reach.rules_for(tool)
         if last not in policy.rules and (passed := [rule.label for rule in earlier if rule.conditional]):
             fate = "needs the usual approval" if last.requirement else "runs without approval"
             advice = "If that is meant, say so with a last rule that has no condition."

@@ -167,11 +167,15 @@ class Policy:
         assert self._defaults[1].requirement
         return self._defaults[1].requirement
 
+    @property
+    def with_defaults(self) -> tuple[CompiledRule, ...]:
+        return (*self.rules, *self._defaults)
+
     def covering(self, tool: ToolSpec) -> list[CompiledRule]:
         """The rules for a tool, in order. The last is a default, and always matches."""
         key = tool.name, tool.scope
         if key not in self._covering:
-            self._covering[key] = [rule for rule in (*self.rules, *self._defaults) if rule.covers(tool)]
+            self._covering[key] = [rule for rule in self.with_defaults if rule.covers(tool)]
         return self._covering[key]
 
     def facts_for(self, tool: ToolSpec) -> list[CompiledFact]:

@@ -13,7 +13,7 @@ from sayso.base.canonical import encode
 from sayso.base.wording import count
 from sayso.config import Config, Settings
 from sayso.config.values import USER_GROUP_ID
-from sayso.policy.lint import reachable
+from sayso.policy.lint import Reach
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
 from sayso.schemas import shapes
 from sayso.service import Service
@@ -82,8 +82,9 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
 
 
 def _tool_rows(policy: Policy, tools: list[ToolSpec]) -> Iterator[Row]:
+    reach = Reach(policy)
     for tool in tools:
-        for place, rule in enumerate(reachable(policy, tool)):
+        for place, rule in enumerate(reach.rules_for(tool)):
             name, scope = ("", "") if place else (tool.name, tool.scope)
             yield name, scope, rule.label, _describe(rule)
         for fact in policy.facts_for(tool):
