@@ -168,7 +168,7 @@ def test_a_slot_is_skipped_for_good_while_the_last_run_is_unfinished(calendar, t
         (schedule("0 9 * * *"), "", "deactivated", "you are deactivated"),
         (schedule("0 9 * * *"), 'users = ["S0FINANCE"]', "member", "you are not among its users"),
         (schedule("0 9 * * *", user="U0NOBODY"), "", "member", "could not be looked up"),
-        (schedule("0 9 * * *"), 'schema.required = ["days"]', "member", "'days' is a required"),
+        (schedule("0 9 * * *"), 'schema.required = ["days"]', "member", "Give a value for days"),
         (schedule("0 9 * * *", 'task = "Sum up"'), "", "member", "no model"),
     ],
 )
@@ -194,3 +194,11 @@ def test_a_person_whom_slack_never_knew_fails_even_a_schedule_of_every_minute(ca
     calendar.tick("06-01T08:03Z")
     assert calendar.slots == [at("06-01T08:03Z")]
     assert "could not be looked up" in calendar.last.reason
+
+
+def test_thirty_schedules_of_one_person_and_minute_all_queue(calendar, team):
+    calendar.publish(
+        "06-01T08:00Z", "".join(schedule("0 9 * * *").replace("regular", f"s{n}") for n in range(30))
+    )
+    calendar.tick("06-01T09:00Z", finish=False)
+    assert [run.row.state for run in scheduled_runs(team)] == ["queued"] * 30

@@ -161,9 +161,12 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
         return Refused(
             Cause.LIMIT, f"That task is {len(task.text):,} characters long, and the limit is {MAX_TASK:,}."
         )
+    if task.slot:
+        return None  # Each schedule has one unfinished run at most, and workers queue those like any others.
     theirs = sa.select(sa.func.count()).where(
         runs.c.state.in_(UNFINISHED),
         runs.c.requester == task.requester,
+        runs.c.schedule.is_(None),
         runs.c.token.is_(None),  # A token has a limit of its own, so that it cannot lock its person out.
     )
     if (unfinished := tx.execute(theirs).scalar_one()) >= core.in_force.read(tx).config.limits.user_runs:
