@@ -1,7 +1,12 @@
 """An approved list rests on its earlier writes, and is asked again only when one of them lets it down."""
 
+import threading
+
 import pytest
 
+from sayso import ToolError, tool
+from sayso.ledger.ledger import Ledger
+from sayso.store.notices import Kind
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund
 from sayso_testing.team import ADMIN, ANN, BOB, DAN, on_both_databases, script
@@ -156,3 +161,26 @@ def test_an_untick_outlives_its_window_and_an_edit(team, office):
     assert (counted.approved, counted.declined) == ([1, 2], [3])
     team.approve(run.card(), BOB)
     assert (run.outcomes(), office.emailed) == (["ok", "ok", "declined"], ["a", "b"])
+
+
+def test_a_failed_call_of_a_list_is_paced_progress_like_any_other(team, monkeypatch):
+    @tool(scope="write")
+    def close(issue: int) -> None:
+        """Close an issue."""
+        if issue % 3 == 0:
+            raise ToolError("It is locked.")
+
+    team.start(tools=[close])
+    run = team.ask(script('for n in range(30):\n  call("close", {"issue": n})'))
+    team.approve(run.card())
+    held, kinds, notify = run.card(), [], Ledger.notify  # The first failure holds the list.
+
+    def noting(ledger, kind, subject):
+        if threading.current_thread() is not threading.main_thread():  # Not the click's own notices.
+            kinds.append(kind)
+        notify(ledger, kind, subject)
+
+    monkeypatch.setattr(Ledger, "notify", noting)
+    team.approve(held, carry_on="always")
+    assert run.outcomes().count("tool_failed") == 10
+    assert kinds.count(Kind.CARD) == 1

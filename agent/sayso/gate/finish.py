@@ -2,7 +2,7 @@
 
 from sayso.approvals import editing, lifecycle, proposals, twins
 from sayso.approvals.lifecycle import Move
-from sayso.base.outcomes import RAN, Code, Outcome
+from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
 from sayso.policy import budgets
 from sayso.store.notices import Kind
@@ -35,7 +35,7 @@ def finish(
         more = ledger.tx.exists(
             Proposal, run_id=run.id, state=ProposalState.APPROVED, card_id=proposal.card_id
         )
-        ledger.notify(Kind.CARD_PROGRESS if more and outcome.code in RAN else Kind.CARD, proposal.card_id)
+        ledger.notify(Kind.CARD_PROGRESS if more else Kind.CARD, proposal.card_id)
         if proposal.edited_by:
             outcome = outcome.adding(edited=editing.describe(ledger, proposal))
     elif call.lineage and call.script_id:

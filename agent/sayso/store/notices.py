@@ -13,7 +13,7 @@ class Kind(StrEnum):
     CARD = "card"
     """A card is new or has changed."""
     CARD_PROGRESS = "card_progress"
-    """One of a card's calls has run, and more are about to."""
+    """One of a card's calls has ended, well or not, and more are about to."""
     TWIN = "twin"
     """A call on one of the run's cards was also asked about, decided or made in another run."""
     EDIT_FAILED = "edit_failed"
