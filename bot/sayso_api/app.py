@@ -88,12 +88,14 @@ def _application(calls: Calls) -> Starlette:
     async def refuse(_: Request, error: Exception) -> Response:
         return ApiError.of(error).response()
 
-    return Starlette(
-        routes=[*routes(calls), Route("/mcp", StreamableHTTPASGIApp(mcp))],
+    application = Starlette(
+        routes=[*routes(calls), *(Route(path, StreamableHTTPASGIApp(mcp)) for path in ("/mcp", "/mcp/"))],
         middleware=[Middleware(Guard, calls)],
         exception_handlers=dict.fromkeys([ApiError, ValidationError, HTTPException, Exception], refuse),
         lifespan=lifespan,
     )
+    application.router.redirect_slashes = False  # Behind a TLS proxy, a redirect would lead to http.
+    return application
 
 
 def _listener(address: str) -> socket.socket:

@@ -64,6 +64,7 @@ class Calls:
     def __init__(self, service: Service, hold: float) -> None:
         self.hold = hold
         self._gateway = service.gateway
+        self._room = service.room
         self._wakeups = service.wakeups
         self._watchers: dict[asyncio.Event, str] = {}
         self._stopping = threading.Event()
@@ -89,6 +90,9 @@ class Calls:
     def stop(self) -> None:
         """Those who are being held are told that their calls are pending. Any thread may call it."""
         self._stopping.set()
+
+    async def why_unhealthy(self) -> str | None:
+        return await asyncio.to_thread(self._room.problem)
 
     async def authenticate(self, secret: str) -> Bearer:
         bearer = await _in_thread(lambda: self._gateway.authenticate(secret))

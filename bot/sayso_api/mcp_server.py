@@ -120,11 +120,28 @@ def _result(answer: Answer) -> types.CallToolResult:
         return types.CallToolResult(
             content=[_text(advice)], structured_content=answer.body | {"next": advice}
         )
+    media: list[types.ContentBlock] = []
+    body = _without_media(answer.body, media)
+    envelope = encode(body["outcome"]) if media else answer.outcome.envelope
     return types.CallToolResult(
-        content=[_text(answer.outcome.envelope), *([_text(_REPEAT)] if answer.repeat else [])],
-        structured_content=answer.body,
+        content=[_text(envelope), *([_text(_REPEAT)] if answer.repeat else []), *media],
+        structured_content=body,
         is_error=not answer.is_done_as_asked,
     )
+
+
+def _without_media(value: Any, media: list[types.ContentBlock]) -> Any:
+    """Moves pictures and sounds to `media`, so that a client does not give them to its model as text."""
+    match value:
+        case {"type": "image" | "audio" as kind, "data": str(data), "mime_type": str(mime_type)}:
+            content = types.ImageContent if kind == "image" else types.AudioContent
+            media.append(content(data=data, mime_type=mime_type))
+            return {name: each for name, each in value.items() if name != "data"} | {"attached": len(media)}
+        case dict():
+            return {name: _without_media(each, media) for name, each in value.items()}
+        case list():
+            return [_without_media(each, media) for each in value]
+    return value
 
 
 def _text(text: str) -> types.TextContent:

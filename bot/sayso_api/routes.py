@@ -35,7 +35,8 @@ def routes(calls: Calls) -> list[Route]:
         return Response(encode(answer.body), 200 if answer.outcome else 202, media_type="application/json")
 
     async def health(_: Request) -> Response:
-        return PlainTextResponse("ok\n")
+        problem = await calls.why_unhealthy()
+        return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
 
     async def describe(_: Request) -> Response:
         return Response(description, media_type="application/json")

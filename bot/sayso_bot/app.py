@@ -95,7 +95,7 @@ async def _running(
             chores += map(_every_minute, _housekeeping(bot))
             tasks = [asyncio.create_task(chore) for chore in chores]
             try:
-                async with listening(transport, app, slack) as port:
+                async with listening(transport, app, slack, service.room.problem) as port:
                     log.info("bot_started", socket_mode=bool(transport.app_token), port=port)
                     yield port, tasks
             finally:

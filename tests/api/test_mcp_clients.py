@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from sayso import tool
 from sayso.config.schema import Api
 from sayso_api.mcp_server import KEY
 from sayso_testing.mcp_servers import node_packages, openai_agents_folder
@@ -113,3 +114,39 @@ def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
     assert code(call(*refund(1, 6), _meta={KEY: "a"})) == "duplicate_call"
     assert code(call(*refund(1, 6), _meta={KEY: 5})) == code(call("sayso_wait", {})) == "invalid_arguments"
     assert code(call("sayso_wait", {"id": "nothing"})) == "not_found"
+
+
+def test_the_manuals_client_waits_for_an_approval_within_one_call(team, api, start):
+    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    asking = f"print((await sayso.call_tool(*{email('xena')!r})).content[0].text)"
+    caller = start('[api]\nlisten = "127.0.0.1:0"\nhold = "100ms"\n')
+    id = call_tool(caller, *email("xena"))["structuredContent"]["id"]
+    # The same call joins the open one. It says when it first has to wait.
+    program = re.sub(r"print\(.*", asking, example).replace(
+        '"sayso_wait"', 'print(flush=True) or "sayso_wait"'
+    )
+    environ = {"SAYSO_TOKEN": caller.secret, "SAYSO_URL": api.url, "PYTHONPATH": openai_agents_folder()}
+    with subprocess.Popen([sys.executable, "-c", program], env=environ, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"\n"
+        team.approve(RunHandle(team, id).card())
+        assert json.loads(process.stdout.read()) == {"ok": True, "result": {"id": "m1"}}
+
+
+def test_a_picture_reaches_an_mcp_caller_as_an_image(start):
+    @tool(scope="read")
+    def chart() -> list:
+        """Draw a chart."""
+        return ["Sales", {"type": "image", "data": "iVBORw0K", "mime_type": "image/png"}]
+
+    caller = start(tools=[chart])
+    id = call_tool(caller, "chart", {})["structuredContent"]["id"]
+    result = call_tool(caller, "sayso_wait", {"id": id, "seconds": 4})
+    assert result["content"][1] == {"type": "image", "data": "iVBORw0K", "mimeType": "image/png"}
+    assert json.dumps(result).count("iVBORw0K") == 1
+
+
+def test_a_final_slash_is_never_answered_with_a_redirect(start):
+    caller, message = start(), {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    assert caller.post("/mcp/", json=message, headers={"Accept": "application/json"}).status_code == 200
+    assert caller.get("/v1/tools/").status_code == 404

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 import structlog
 
 from sayso.ledger.lease import Lease
-from sayso.store.database import DatabaseUnavailable
+from sayso.store.database import DatabaseUnavailable, DiskFull
 from sayso.store.tables import runs
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class KeepsFailing(Exception):
 
 
 def retry_in_outage(lease: Lease, work: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
-    """Repeat the work for as long as the database is away, and a few times if it is not.
+    """Repeat the work for as long as the database is away or full, and a few times if it is not.
 
     Raises KeepsFailing, or DatabaseUnavailable on giving up.
     """
@@ -33,6 +33,11 @@ def retry_in_outage(lease: Lease, work: Callable[[], T], give_up: Callable[[], b
     while True:
         try:
             return work()
+        except DiskFull as error:  # The probe needs no room, so it would succeed.
+            log.warning("disk_full", error=str(error))
+            time.sleep(PAUSE_SECONDS)
+            if give_up():
+                raise
         except DatabaseUnavailable as error:
             log.warning("database_unavailable", error=str(error))
             before = progress

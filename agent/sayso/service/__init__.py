@@ -14,6 +14,7 @@ from sayso.service.on_call import OnCall
 from sayso.service.people import Users
 from sayso.service.playbooks import Playbooks
 from sayso.service.runs import Runs
+from sayso.store.room import Room
 from sayso.store.wakeups import Wakeups
 
 
@@ -27,6 +28,7 @@ class Service:
         self.playbooks = Playbooks(core)
         self.on_call = OnCall(core)
         self.gateway = Gateway(core)
+        self.room = Room(core.db)
         self.settings = core.settings
         """The settings as this process loaded them. Their policy may no longer be the one in force."""
         self.wakeups = core.wakeups

@@ -16,6 +16,7 @@ from sayso.store.transaction import Signal, Transaction
 # A frozen process must not keep a run's row locked. Behind a pooler, the session is not ours to set.
 _END_IF_FROZEN = sa.text("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 _ENCODING = sa.text("SHOW server_encoding")
+_POSTGRESQL_DISK_FULL = "53100"
 _USUAL_CONNECTIONS = 40
 _CONNECTIONS_KEPT_OPEN = 10
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
@@ -23,6 +24,10 @@ _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Tim
 
 class DatabaseUnavailable(Exception):
     """The database is away or too busy. The transaction may or may not have committed."""
+
+
+class DiskFull(DatabaseUnavailable):
+    """The database has no room. It may still take a write that is small enough."""
 
 
 class Database:
@@ -54,7 +59,7 @@ class Database:
             with self.engine.connect() as connection:
                 yield Transaction(connection)
         except _OUTAGES as error:
-            raise DatabaseUnavailable(_cause(error)) from error
+            raise (DiskFull if _is_for_lack_of_room(error) else DatabaseUnavailable)(_cause(error)) from error
 
     @contextmanager
     def snapshot(self) -> Iterator[Transaction]:
@@ -106,6 +111,14 @@ class Database:
 
 def _cause(error: Exception) -> str:
     return str(getattr(error, "orig", error)).strip()
+
+
+def _is_for_lack_of_room(error: Exception) -> bool:
+    """To SQLite, a quota or a limit on a file's size is an error in writing."""
+    cause = getattr(error, "orig", None)
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+    return getattr(cause, "sqlstate", None) == _POSTGRESQL_DISK_FULL
 
 
 def _create_engine(address: str, connections: int) -> sa.Engine:

@@ -1,7 +1,8 @@
 """The two ways in which Slack reaches the bot, and the health check."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Self
@@ -42,9 +43,11 @@ class Transport:
 
 
 @asynccontextmanager
-async def listening(transport: Transport, app: AsyncApp, slack: Slack) -> AsyncIterator[int]:
+async def listening(
+    transport: Transport, app: AsyncApp, slack: Slack, why_unhealthy: Callable[[], str | None]
+) -> AsyncIterator[int]:
     """Yields the port."""
-    async with _http(transport, app) as port:
+    async with _http(transport, app, why_unhealthy) as port:
         if transport.app_token:
             async with _socket_mode(transport.app_token, app, slack):
                 yield port
@@ -53,9 +56,12 @@ async def listening(transport: Transport, app: AsyncApp, slack: Slack) -> AsyncI
 
 
 @asynccontextmanager
-async def _http(transport: Transport, app: AsyncApp) -> AsyncIterator[int]:
+async def _http(
+    transport: Transport, app: AsyncApp, why_unhealthy: Callable[[], str | None]
+) -> AsyncIterator[int]:
     async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        problem = await asyncio.to_thread(why_unhealthy)
+        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     async def events(request: web.Request) -> web.Response:
         # Bolt checks the signature too, but only after it has parsed the body.
