@@ -882,6 +882,16 @@ def test_a_rule_that_allows_inserts_does_not_allow_an_upsert_that_overwrites(tea
 
 
 @on_both
+def test_a_rule_that_allows_by_the_text_does_not_allow_an_appended_statement(team, shop):
+    condition = "args.sql.startsWith('UPDATE orders SET total')"
+    start(team, shop, f'[[rules]]\ntools = ["shop_change"]\nwhen = "{condition}"\naction = "allow"')
+    one = "UPDATE orders SET total = 0 WHERE id = 1;"
+    run = team.ask(*(Calls(("shop_change", {"sql": sql})) for sql in (one, f"{one} {CLOSE}")))
+    team.decline(run.card())
+    assert run.outcomes() == ["ok", "declined"]
+
+
+@on_both
 def test_a_script_is_never_given_part_of_a_querys_rows(team, shop):
     start(team, shop)
     sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1500) SELECT i FROM n"
