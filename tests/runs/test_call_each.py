@@ -7,7 +7,7 @@ import pytest
 from sayso import ToolError, tool
 from sayso.audit.integrity.verify import verify
 from sayso_testing.playbooks import do, playbook
-from sayso_testing.team import ANN, BOB, script
+from sayso_testing.team import ANN, BOB, on_both_databases, script
 from sayso_testing.waiting import until
 
 PATIENCE = 20
@@ -144,6 +144,7 @@ def test_after_an_allowed_write_fails_the_rest_are_skipped(team):
     assert team.ask(each("move", 4)).outcomes() == ["ok", "tool_failed", "skipped", "skipped"]
 
 
+@on_both_databases
 @pytest.mark.parametrize("warm_wait", ["0s", "5m"])
 def test_a_failure_holds_the_rest_although_the_writes_beside_it_succeeded(team, warm_wait):
     customers = Customers(4, failing=[1])
@@ -186,7 +187,24 @@ def test_a_lists_facts_are_fetched_side_by_side_and_once(team):
     assert (len(run.card().items), customers.most, len(run.events("fact.%"))) == (25, 8, 25)
 
 
-def test_a_lists_dry_runs_go_side_by_side_where_an_admin_says_so(team):
+@on_both_databases
+def test_a_rehearsal_makes_its_reads_eight_at_a_time(team):
+    team.start(tools=(customers := Customers(8)).tools)
+    code = (
+        "call('move', {'n': 99})\nfound = call_each('fetch', [{'n': n} for n in range(16)])\n"
+        "call_each('move', [{'n': each['result'][0]} for each in found])"
+    )
+    listed = [item.arguments["n"] for item in team.ask(script(code)).card().items]
+    assert (listed, customers.most) == ([99, *range(16)], 8)
+
+
+@on_both_databases
+def test_a_lists_dry_runs_go_eight_at_a_time(team):
+    team.start(tools=(customers := Customers(8)).tools)
+    assert (len(team.ask(each("drop", 16)).card().waiting), customers.most) == (16, 8)
+
+
+def test_an_admin_sets_how_many_dry_runs_go_side_by_side(team):
     team.start("[tools.drop]\nconcurrency = 3", tools=(customers := Customers(3)).tools)
     assert (len(team.ask(each("drop", 6)).card().waiting), customers.most) == (6, 3)
 

@@ -262,9 +262,10 @@ def test_a_dry_run_that_hangs_costs_a_list_one_timeout(team):
         """Purge."""
 
     team.start('[limits]\ntool_timeout = "50ms"', tools=[purge])
-    run = team.ask(Calls(*(("purge", {"name": name}) for name in "abcde")))
-    assert run.outcomes() == ["tool_timeout"] * 5
-    assert until(lambda: tried) == ["a"]
+    run = team.ask(Calls(*(("purge", {"name": name}) for name in "abcdefghijkl")))
+    assert run.outcomes() == ["tool_timeout"] * 12
+    until(lambda: len(tried) >= 8, "the first eight, which go side by side")
+    assert sorted(tried) == [*"abcdefgh"]
     over.set()
 
 

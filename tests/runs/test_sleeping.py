@@ -8,7 +8,7 @@ from sayso import tool
 from sayso.ledger.ledger import open_ledger
 from sayso.store.tables import scripts, votes
 from sayso.worker import claiming
-from sayso_testing.team import APPROVALS, CAT, script
+from sayso_testing.team import APPROVALS, BOB, CAT, on_both_databases, script
 from sayso_testing.waiting import until
 
 HOURS = 3600
@@ -95,6 +95,61 @@ def test_an_approval_still_lapses_after_that_pause(team, office):
     assert "too long ago" in run.card().waiting[0].asked_again
 
 
+def sleeping_by_what_it_reads(team, office, shown, real):
+    code = (
+        "import time\ncall('send_email', {'to': 'warn'})\n"
+        "time.sleep(float(call('lookup', {'key': 'grace'})['result']))\ncall('send_email', {'to': 'close'})"
+    )
+    team.start(tools=office.tools)
+    office.data["grace"] = str(shown)
+    card = (run := team.ask(script(code))).card()
+    office.data["grace"] = str(real)
+    team.approve(card)
+    return run
+
+
+@on_both_databases
+def test_a_script_that_drops_a_pause_of_its_card_is_asked_about_again(team, office):
+    run = sleeping_by_what_it_reads(team, office, 4 * HOURS, 0)
+    until(lambda: run.events("proposal.reopened"), "the card to reopen")
+    why = "The script no longer waits before send_email, where this card showed 4 hours."
+    assert ([item.asked_again for item in run.card().waiting], office.emailed) == ([why], ["warn"])
+    team.approve(run.card())
+    assert (run.ended().job.ending, office.emailed) == ("done", ["warn", "close"])
+
+
+def test_a_longer_pause_is_asked_about_as_it_begins_and_only_once(team, office):
+    run = sleeping_by_what_it_reads(team, office, 0, 4 * HOURS)
+    until(lambda: (row := run.row).waiting_for and not row.lease, "the run to park")
+    (card,) = run.cards()
+    assert "now waits 4 hours" in card.waiting[0].asked_again
+    team.approve(card)
+    let_pass(team, run, 4 * HOURS)
+    assert (run.ended().job.ending, len(run.events("proposal.reopened"))) == ("done", 1)
+
+
+def test_a_pause_that_is_only_a_little_longer_needs_no_second_approval(team, office):
+    assert sleeping_by_what_it_reads(team, office, 0.1, 0.3).ended().job.ending == "done"
+
+
+def test_an_edit_gets_its_dry_run_while_the_script_sleeps(team, office):
+    @tool(scope="write", preview=lambda n: f"Drops {n}")
+    def drop(n: int) -> None:
+        """Drop one customer."""
+
+    rule = f'[[rules]]\ntools = ["drop"]\naction = "approve"\napprovers = ["{BOB}"]\n'
+    team.start(rule, tools=[*office.tools, drop])
+    run = team.ask(
+        script("import time\ncall('send_email', {'to': 'a'})\ntime.sleep(3600)\ncall('drop', {'n': 1})")
+    )
+    until(lambda: [len(card.waiting) for card in run.cards()] == [1, 1], "both cards")
+    cards = {card.items[0].proposal.tool: card for card in run.cards()}
+    team.approve(cards["send_email"])
+    until(lambda: (row := run.row).waiting_for and not row.lease, "the run to park")
+    team.edit(cards["drop"].items[0], BOB, n=2)
+    until(lambda: team.card(cards["drop"]).items[0].preview == "Drops 2", "the new dry run")
+
+
 def test_a_script_that_would_sleep_too_long_is_stopped_before_its_first_write(team, office):
     team.start(tools=office.tools)
     run = team.ask(grant_for(25 * HOURS))
@@ -141,6 +196,11 @@ def test_a_rehearsal_ends_at_a_poll(team, office):
     office.data["state"] = "drained"
     team.approve(run.card())
     assert (run.ended().job.ending, office.emailed) == ("done", ["drain", "restart"])
+
+
+def test_a_card_that_ends_at_a_poll_says_that_more_may_follow(team, office):
+    team.start(tools=office.tools)
+    assert "waits for something to change" in team.ask(poll("'state'")).card().card.incomplete
 
 
 def test_a_poll_whose_arguments_change_is_not_too_big(team, office):

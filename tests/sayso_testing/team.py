@@ -231,7 +231,8 @@ class RunHandle:
         """In order, each with its `envelope` and the arguments that it `ran_with`."""
         with self.team.db.read() as tx:
             rows = sorted(
-                tx.where(Call, run_id=self.id, rehearsal=rehearsal), key=lambda call: call.requested_at
+                tx.where(Call, run_id=self.id, rehearsal=rehearsal),
+                key=lambda call: (call.requested_at, call.position),
             )
             return [
                 SimpleNamespace(

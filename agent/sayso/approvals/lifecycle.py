@@ -244,7 +244,7 @@ def open_cards(
         card = Card(
             id=new_id("card"),
             run_id=ledger.run.id,
-            incomplete=incomplete if len(candidates) > 1 else None,
+            incomplete=incomplete,
             plan=plan,
             asked_by=asked_by,
             created_at=ledger.now,

@@ -74,6 +74,9 @@ class Gate:
                 self._take_turn(needed.tool, checked, dry_run)
                 has_turn = True
                 continue
+            except Postponed:
+                self.prepare_edits()
+                raise
             if call:
                 journal.add(call)
             dry_run, has_turn = None, False  # Each is good only for the very next look.
@@ -88,6 +91,13 @@ class Gate:
                 dry_run = previews.compute(lease, toolbox, step.proposal)
             else:
                 return step
+
+    def prepare_edits(self) -> None:
+        """Before a wait, look up the dry runs and facts of later calls that people have edited."""
+        with self.lease.db.read() as tx:
+            unprepared = tx.where(Proposal, run_id=self.lease.run_id, state=ProposalState.PREPARING)
+        if unprepared:
+            preparing.prepare(self.lease, self.toolbox, unprepared)
 
     def present_together(
         self, requests: Sequence[Request], journal: Journal, may_begin: Callable[[], bool]

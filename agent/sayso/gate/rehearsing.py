@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.base.outcomes import Outcome
-from sayso.gate import admit, execute
+from sayso.gate import admit, execute, lanes
 from sayso.gate.check import check, look_ahead
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
@@ -70,5 +70,14 @@ class RehearsalStages:
         assert isinstance(passed, Outcome | Cleared), "only reads and refusals are recorded"
         return passed
 
-    def execute(self, read: Cleared) -> Outcome:
-        return execute.execute(self._lease, self._toolbox, read)
+    def concurrency(self, name: str) -> int:
+        return self._toolbox.concurrency(name)
+
+    def execute(self, reads: list[Cleared]) -> dict[str, Outcome]:
+        outcomes: dict[str, Outcome] = {}
+
+        def make(read: Cleared) -> None:
+            outcomes[read.call.id] = execute.execute(self._lease, self._toolbox, read)
+
+        lanes.for_each(reads, make, len(reads))
+        return outcomes

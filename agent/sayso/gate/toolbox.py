@@ -148,8 +148,12 @@ class Toolbox:
         return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout
 
     def concurrency(self, name: str) -> int:
-        """How many of a list's calls of the tool, or of their dry runs, may be under way at once."""
+        """How many of a list's calls of the tool may be under way at once."""
         default = CONCURRENT_READS if (tool := self.spec(name)) and tool.scope == "read" else 1
+        return self.in_force.last_seen.config.tool_settings(name).concurrency or default
+
+    def dry_run_concurrency(self, name: str) -> int:
+        default = 1 if (tool := self._tool(name)) and tool.preview_locks else CONCURRENT_READS
         return self.in_force.last_seen.config.tool_settings(name).concurrency or default
 
     def read(

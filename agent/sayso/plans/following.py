@@ -129,9 +129,11 @@ class Plan:
         """None for a call that no card showed, such as one on a script's own error path."""
         if (step := self.step(call.listed_as or call.fingerprint)) and step.key not in self.made:
             return step
-        coming = (each for each in self._from(self._next) if not each.dropped_by)
-        step = next(coming, None)
+        step = self.next_step()
         return step if step and self._stands_in_for(call, step, payload) else None
+
+    def next_step(self) -> Step | None:
+        return next((each for each in self._from(self._next) if not each.dropped_by), None)
 
     def comes_next(self, key: str | None, *, after: str | None) -> bool:
         """Whether a call passes over no step, and so may begin while the call before it is under way."""

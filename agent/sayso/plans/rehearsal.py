@@ -89,7 +89,10 @@ class Stages(Protocol):
     ) -> Outcome | Cleared:
         """Audit a refusal or an allowed read, marked as rehearsed."""
 
-    def execute(self, read: Cleared) -> Outcome: ...
+    def concurrency(self, name: str) -> int: ...
+
+    def execute(self, reads: list[Cleared]) -> dict[str, Outcome]:
+        """Make them side by side. The outcomes are by call id."""
 
 
 class Rehearsal:
@@ -155,6 +158,20 @@ class Rehearsal:
 
     def consider(self, request: Request) -> Answer:
         """Answer a call that has not been made yet. Only a script's reads that need no approval are run."""
+        return self.make_reads([self.begin(request)])[0]
+
+    def concurrency(self, name: str) -> int:
+        return self._gate.concurrency(name)
+
+    def make_reads(self, begun: list[Answer | Cleared]) -> list[Answer]:
+        """The second half of `consider`, for calls that do not depend on each other."""
+        reads = [each for each in begun if isinstance(each, Cleared)]
+        outcomes = self._gate.execute(reads)
+        self._reads |= {(read.call.tool, read.call.arguments): outcomes[read.call.id] for read in reads}
+        return [outcomes[each.call.id] if isinstance(each, Cleared) else each for each in begun]
+
+    def begin(self, request: Request) -> Answer | Cleared:
+        """The first half of `consider`, which clears a read and does not make it."""
         if request.id == self._asking.id:
             return Supposed(request.position in self._sources)
         # It gets an id that no real call will. It waits for nobody, so a full sidecar is no obstacle to it.
@@ -172,11 +189,7 @@ class Rehearsal:
                 self._list(assessor, request, screen(assessor)) if screen else self._later(assessor, request)
             )
 
-        passed = self._gate.assessing(judge)
-        if isinstance(passed, Cleared):
-            passed = self._gate.execute(passed)
-            self._reads[request.tool, digest(request.payload)] = passed
-        return passed
+        return self._gate.assessing(judge)
 
     def _with_references(self, request: Request) -> Request | None:
         """The request with its placeholders as references. None if it uses a value computed from one."""

@@ -130,6 +130,8 @@ class Tool:
     """Set together with `spec.undo_tool`."""
     checks_each_argument: bool = False
     """What `check` says of one argument holds whatever the others are, so they need not be known yet."""
+    preview_locks: bool = False
+    """Its dry runs take locks, so two of them would wait for each other."""
 
 
 class Source:

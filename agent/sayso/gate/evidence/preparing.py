@@ -64,7 +64,7 @@ def _compute_all(
                 timed_out.add(proposal.tool)
 
     for tool, neighbours in groupby(unprepared, lambda proposal: proposal.tool):
-        lanes.for_each(neighbours, compute, toolbox.concurrency(tool))
+        lanes.for_each(neighbours, compute, toolbox.dry_run_concurrency(tool))
 
 
 def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:

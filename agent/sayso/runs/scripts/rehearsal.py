@@ -7,8 +7,8 @@ from typing import Any
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate.journal import Diverged, Journal
-from sayso.plans.rehearsal import Ended, Rehearsal, Supposed
-from sayso.requests import Request
+from sayso.plans.rehearsal import Answer, Ended, Rehearsal, Supposed
+from sayso.requests import Cleared, Request
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.scripts.pauses import RehearsedPauses
 from sayso.runs.scripts.session import Program, ScriptHost, Session
@@ -19,6 +19,7 @@ MAX_FLIPS = 4
 MAX_EXAMPLE = 2000
 
 _DEPENDS = "what the script does next depends on the result of an earlier call"
+_ENDED_EARLY = "the rehearsal ended early"
 
 
 @dataclass
@@ -56,6 +57,8 @@ def rehearse(host: ScriptHost, program: Program, rehearsal: Rehearsal) -> Rehear
         if not other.cap and _progress(other) > _progress(rehearsal):
             rehearsal, flipped, guesses = other, (*flipped, guess), others
     rehearsal.steps[0].exhaustive = not (guesses or rehearsal.incomplete)
+    if rehearsal.incomplete == _ENDED_EARLY and len(rehearsal.candidates) == 1:
+        rehearsal.incomplete = None  # A script's error is no sign of further calls.
     return rehearsal
 
 
@@ -94,37 +97,53 @@ def _play(
             pauses = RehearsedPauses(rehearsal, host.limits)
             while isinstance(move := allowance.next(session), list):
                 guesses = session.guesses
-                answers: list[Outcome | bytes] = []
-                for request in move:
-                    pause = 0 if answers else session.pause
-                    goes_on = journal.get(request) or pauses.allow(request, pause, session.slept)
-                    if not goes_on or not (answer := _answer(host, request, journal, rehearsal, examples)):
-                        pauses.excuse_poll()
-                        return guesses
-                    pauses.note_step()
-                    answers.append(answer)
+                if not (answers := _consider_all(move, session, journal, rehearsal, pauses)):
+                    pauses.excuse_poll()
+                    return guesses
                 asked = all(journal.was_asked(each) or each.position in rehearsal.asked for each in move)
-                session.answer(answers, counts=not asked)
+                sent = [_to_send(host, *each, examples) for each in zip(move, answers, strict=True)]
+                session.answer(sent, counts=not asked)
     except TimeoutError:
         rehearsal.fall_short("the rehearsal ran out of time")
     except (SidecarError, Diverged):
-        rehearsal.fall_short("the rehearsal ended early")
+        rehearsal.fall_short(_ENDED_EARLY)
     else:
         guesses = move.guesses
         if move.status != "ok":
-            rehearsal.fall_short(_DEPENDS if move.status == "stopped" else "the rehearsal ended early")
+            rehearsal.fall_short(_DEPENDS if move.status == "stopped" else _ENDED_EARLY)
     return guesses
 
 
-def _answer(
-    host: ScriptHost, request: Request, journal: Journal, rehearsal: Rehearsal, examples: dict[str, Any]
-) -> Outcome | bytes | None:
-    """An outcome or a placeholder. None if the rehearsal can go no further."""
+def _consider_all(
+    move: list[Request], session: Session, journal: Journal, rehearsal: Rehearsal, pauses: RehearsedPauses
+) -> list[Answer] | None:
+    """Answer a `call`, or a `call_each` with its reads side by side. None if the rehearsal ends here."""
+    answers: list[Answer] = []
+    begun: list[Answer | Cleared] = []
+    width = rehearsal.concurrency(move[0].name)
+    for request in move:
+        pause = session.pause if request is move[0] else 0
+        goes_on = journal.get(request) or pauses.allow(request, pause, session.slept)
+        begun.append(_begin(request, journal, rehearsal) if goes_on else Ended())
+        if isinstance(begun[-1], Ended):
+            rehearsal.make_reads(begun)
+            return None
+        pauses.note_step()
+        if len(begun) == width or request is move[-1]:
+            answers += rehearsal.make_reads(begun)
+            begun = []
+    return answers
+
+
+def _begin(request: Request, journal: Journal, rehearsal: Rehearsal) -> Answer | Cleared:
     if journal.is_unfinished(request) and request.position not in rehearsal.asked:
-        return _placeholder(host, request, Supposed(), examples)  # It began beside the call that now asks.
-    answer = journal.outcome(request) or rehearsal.consider(request)
-    if isinstance(answer, Ended):
-        return None
+        return Supposed()  # It began beside the call that now asks.
+    return journal.outcome(request) or rehearsal.begin(request)
+
+
+def _to_send(host: ScriptHost, request: Request, answer: Answer, examples: dict[str, Any]) -> Outcome | bytes:
+    """An outcome or a placeholder."""
+    assert not isinstance(answer, Ended)
     if isinstance(answer, Supposed):
         return _placeholder(host, request, answer, examples)
     if answer.code == Code.OK and len(answer.envelope) <= MAX_EXAMPLE:

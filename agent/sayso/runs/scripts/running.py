@@ -19,7 +19,7 @@ from sayso.plans.rehearsal import TooBig
 from sayso.requests import Cleared, Request
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.client import SidecarError
-from sayso.runs.scripts.pauses import SleepsTooLong, begin_pause, past_sleep_limit
+from sayso.runs.scripts.pauses import ShownPauses, SleepsTooLong, begin_pause, past_sleep_limit
 from sayso.runs.scripts.rehearsal import rehearse
 from sayso.runs.scripts.session import Program, ScriptHost, Session
 from sayso.runs.side_by_side import SideBySide
@@ -63,13 +63,15 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
     program = _program(lease, cleared, runtime.config.time_zone)
     journal = Journal.load(lease.db, lease.run_id, cleared.call.id)
     replayed = len(journal)
-    refusal = ""
+    refusal, shown = "", ShownPauses(journal)
     alone = partial(_present, runtime, gate, journal, partial(rehearse, host, program))
     try:
         with host.start(program, journal) as session:
             while isinstance(move := _next_move(host, session), list):
-                if not journal.get(move[0]):
-                    _sleep(runtime, session, program, move[0].position)
+                shown.note(move, session.slept)
+                if program.sleeps and not journal.get(move[0]):
+                    difference = shown.difference(lease.db, move[0], session.pause)
+                    _sleep(runtime, gate, session, program, move[0].position, difference)
                 outcomes = waiting_out(runtime, lease, SideBySide(runtime, gate, journal, move, alone).make)
                 if any(outcome.code == Code.CHANGES_REQUESTED for outcome in outcomes):
                     raise _SentBack
@@ -80,7 +82,7 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
         if session.position < replayed and move.status in ("ok", "failed"):
             raise Diverged(f"it ended before call {session.position + 1}, which it had made before")
         if move.status == "ok":
-            _sleep(runtime, session, program, session.position + 1)
+            _sleep(runtime, gate, session, program, session.position + 1)
     except _SentBack:
         return end_script(lease, cleared.call, End("failed", "", "", ()), Code.CHANGES_REQUESTED)
     except SleepsTooLong as why:
@@ -100,14 +102,23 @@ def _present(
     return wait_warm(runtime, gate.lease, partial(gate.present, request, journal, rehearse))
 
 
-def _sleep(runtime: Runtime, session: Session, program: Program, position: int) -> None:
+def _sleep(
+    runtime: Runtime,
+    gate: Gate,
+    session: Session,
+    program: Program,
+    position: int,
+    difference: str | None = None,
+) -> None:
     """Wait for as long as the script has slept since its last call. May raise Park or SleepsTooLong."""
-    if session.pause:
+    if session.pause or difference:
         with session.host.lease.ledger() as ledger:
             if lifecycle.changes_requested(ledger, program.call.id):
                 raise _SentBack
         lease, too_long = session.host.lease, past_sleep_limit(session.host.limits, session.slept)
-        wait_until(runtime, lease, begin_pause(lease, program.call.id, position, session.pause, too_long))
+        wait = begin_pause(lease, program.call.id, position, session.pause, too_long, difference)
+        gate.prepare_edits()
+        wait_until(runtime, lease, wait)
 
 
 def _next_move(host: ScriptHost, session: Session) -> list[Request] | End:

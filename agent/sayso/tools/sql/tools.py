@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -108,7 +109,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     )
     preview = dry_run if declared.dry_run else None
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
-    yield as_tool(declare(change), writer.target)
+    yield replace(as_tool(declare(change), writer.target), preview_locks=True)
 
 
 def _parsed(address: str, variable: str) -> URL:
