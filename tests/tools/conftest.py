@@ -14,6 +14,7 @@ from sayso import Context
 from sayso.config import Settings, parse_config
 from sayso.schemas.arguments import parse, validate
 from sayso.tools.registry import Registry
+from sayso_testing.sql_shop import shared_database, shop, tools  # noqa: F401
 
 REQUIRED = '\n[model]\nprovider = "anthropic"\nname = "any"\n[approvals]\napprovers = ["requester"]\n'
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -36,10 +36,18 @@ class Indirect(TypedDict):
     rows: list[ChangedRow]
 
 
+class Undo(TypedDict):
+    sql: str
+    checks: dict[str, str]
+    """Queries for the changed rows, each with the digest of what it finds while they stay as they are."""
+
+
 class Changed(TypedDict):
     count: int
     rows: list[ChangedRow]
     indirect: list[Indirect]
+    undo: NotRequired[Undo | None]
+    no_undo: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,10 @@ class Row:
     after: Values | None
     assigned: Mapping[str, bool] = field(default_factory=dict, compare=False)
     """The columns that a statement set, in lower case, and whether a generator gave each value."""
+    old_sql: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """`before` as SQL literals. JSON alone would not tell bytes from text, or NULL from a JSON null."""
+    new_sql: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The same for `after`, or at least for its key."""
 
     @property
     def operation(self) -> Operation:
@@ -79,7 +91,7 @@ class NetRows:
             later = {
                 column: by_generator for column, by_generator in row.assigned.items() if column in written
             }
-            row = Row(earlier.before, row.after, {**earlier.assigned, **later})
+            row = Row(earlier.before, row.after, {**earlier.assigned, **later}, earlier.old_sql, row.new_sql)
             self.count -= 1
         if row.before or row.after:
             self._by_after[encode(row.after)].append(row)
@@ -100,6 +112,8 @@ class TableChange:
     withheld: list[str] = field(default_factory=list)
     """The columns that the role may not read. They are in neither `columns` nor the rows."""
     rows: list[Row] = field(default_factory=list)
+    updated: set[str] = field(default_factory=set)
+    """In one of a change's `steps`, the columns after SET, in lower case."""
 
     def is_generated(self, row: Row, column: str, generated: Collection[Place]) -> bool:
         """A value that one statement spells out is compared, even if another generates that column."""
@@ -131,6 +145,8 @@ class Change:
     """What foreign keys, triggers and functions changed in other tables."""
     verb: Operation
     """The gravest thing that a statement calls itself. An upsert says insert, whatever it does."""
+    steps: list[TableChange]
+    """What each statement did in the table that it names, in order."""
 
     @property
     def tables(self) -> list[TableChange]:

@@ -11,6 +11,7 @@ from sayso.tools.sql.changes import Change, Values
 
 MAX_BYTES = 4 * 1024**2
 """The most that the rows of one query, or of one change, may hold."""
+LONGEST_SQL = 32_000
 
 Use = Literal["query", "dry run", "change"]
 
@@ -53,6 +54,10 @@ class Database(Protocol):
 
 def too_large() -> ToolError:
     return ToolError(f"The rows hold more than {MAX_BYTES >> 20} MB. Take fewer at a time.")
+
+
+def quoted(name: str, mark: str = '"') -> str:
+    return mark + name.replace(mark, mark * 2) + mark
 
 
 def named(pairs: Iterable[tuple[str, Any]]) -> Values:

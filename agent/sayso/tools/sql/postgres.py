@@ -18,7 +18,7 @@ from psycopg.sql import SQL, Composable, Identifier
 from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.sql.changes import OPERATIONS, Change, NetRows, Operation, Row, TableChange, Values
-from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, Use, named, too_large
+from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, Use, named, quoted, too_large
 from sayso.tools.sql.generators import default_is_generator
 from sayso.tools.sql.postgres_versions import Connection, Versions, listed, stop_at
 from sayso.tools.sql.statement import (
@@ -98,12 +98,19 @@ _TRUNCATED_OR_ALTERED = """
 # The server withholds what is past the limit on size, so a huge value never reaches the worker.
 _BOUNDED = """
     SELECT CASE WHEN sum(octet_length(json)) OVER (ROWS UNBOUNDED PRECEDING) <= {bytes} THEN json END AS json
+      {beside}
     FROM ({rows} LIMIT {most}) AS limited (json)"""
 _QUERY = "SELECT to_json(query.*)::text FROM (\n{}\n) AS query"
 _CHANGE = "WITH sayso_changed AS (\n{statement}\nRETURNING {columns}) {rows}"
-_CHANGED_ROWS = "SELECT json_build_array({before}, {after})::text FROM sayso_changed AS changed"
+_CHANGED_ROWS = (
+    "SELECT json_build_array({before}, {after})::text, {texts} AS texts FROM sayso_changed AS changed"
+)
+_TEXTS = f""",
+    CASE WHEN sum(octet_length(texts::text)) OVER (ROWS UNBOUNDED PRECEDING) <= {MAX_BYTES} THEN texts END
+      AS texts"""
 # The rest of a statement sees a table as it was before the statement.
 _AS_IT_WAS = "(SELECT to_json(was.*) FROM (SELECT {columns} FROM {table} AS earlier WHERE {same_key}) AS was)"
+_TEXTS_AS_THEY_WERE = "(SELECT {texts} FROM {table} AS earlier WHERE {same_key})"
 
 
 @dataclass(frozen=True)
@@ -161,8 +168,8 @@ class Postgres:
                 connection.execute(SQL(_LIMITS).format(milliseconds, milliseconds + 30_000))
                 yield connection
 
-    def _bounded(self, rows: Composable) -> Any:
-        return SQL(_BOUNDED).format(bytes=MAX_BYTES, rows=rows, most=self.max_rows + 1)
+    def _bounded(self, rows: Composable, beside: str = "") -> Any:
+        return SQL(_BOUNDED).format(bytes=MAX_BYTES, beside=SQL(beside), rows=rows, most=self.max_rows + 1)
 
     def _change(self, connection: Connection, statements: list[Statement]) -> Change:
         if not connection.execute(_IS_COUNTING).fetchall():
@@ -186,7 +193,7 @@ class Postgres:
             _with_assignments(others.pop(table.name), table) if table.name in others else table
             for table in _by_table(direct)
         ]
-        return Change(targets, list(others.values()), gravest_verb(statements))
+        return Change(targets, list(others.values()), gravest_verb(statements), direct)
 
     def _run(self, connection: Connection, statement: Statement) -> TableChange:
         """The rows that the statement itself returns."""
@@ -203,21 +210,23 @@ class Postgres:
             raise ToolError(f"Change the table {table} itself, and not a view of it.")
         returned: Composable = SQL("to_json(changed.*)")
         before, after = (returned, SQL("NULL")) if operation == "delete" else (SQL("NULL"), returned)
+        texts = _as_texts(changed.columns if operation == "delete" else [], "changed")
         if operation == "update" or plan.get("Conflict Resolution") == "UPDATE":
             if not key or statement.updated_columns & {column.lower() for column in key}:
                 raise _cannot_pair(table)
             same = (SQL("earlier.{0} = changed.{0}").format(Identifier(column)) for column in key)
-            before = SQL(_AS_IT_WAS).format(
-                columns=listed(changed.columns, "earlier"), table=target, same_key=SQL(" AND ").join(same)
-            )
-        selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after))
+            found = {"table": target, "same_key": SQL(" AND ").join(same)}
+            before = SQL(_AS_IT_WAS).format(columns=listed(changed.columns, "earlier"), **found)
+            texts = SQL(_TEXTS_AS_THEY_WERE).format(texts=_as_texts(changed.columns, "earlier"), **found)
+        selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after, texts=texts), _TEXTS)
         whole = SQL(_CHANGE).format(
             statement=SQL(statement.text), columns=listed(changed.columns, plan["Alias"]), rows=selection
         )
-        rows = [Row(*_parsed(row["json"])) for row in connection.execute(whole, binary=True)]
+        rows = [_row(changed, row["json"], row["texts"]) for row in connection.execute(whole, binary=True)]
         if operation == "update" and any(row.before is None for row in rows):
             raise _cannot_pair(table)
         changed.rows = [replace(row, assigned=assigned.get(row.operation, {})) for row in rows]
+        changed.updated = statement.updated_columns
         return changed
 
     def _changed_indirectly(
@@ -280,6 +289,19 @@ def _unchanged(connection: Connection, table: str) -> TableChange:
         computed={each["name"] for each in columns if each["is_computed"]},
         withheld=[each["name"] for each in columns if not each["is_readable"]],
     )
+
+
+def _as_texts(columns: list[str], alias: str) -> Composable:
+    """A value of any type can be written back from its text."""
+    texts = (SQL("{}::text").format(Identifier(alias, column)) for column in columns)
+    return SQL("ARRAY[{}]::text[]").format(SQL(", ").join(texts))
+
+
+def _row(table: TableChange, sides: str | None, old_texts: list[str | None] | None) -> Row:
+    before, after = _parsed(sides)
+    old = ("NULL" if text is None else quoted(text, "'") for text in old_texts or ())
+    key = {column: quoted(str(after[column]), "'") for column in table.key if after}
+    return Row(before, after, {}, dict(zip(table.columns, old, strict=False)), key)
 
 
 def _by_table(direct: list[TableChange]) -> list[TableChange]:

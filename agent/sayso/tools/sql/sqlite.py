@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.results import to_data
 from sayso.tools.sql.changes import Change, NetRows, Operation, Row, TableChange, Values
-from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, Use, named, too_large
+from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, Use, named, quoted, too_large
 from sayso.tools.sql.generators import default_is_generator
 from sayso.tools.sql.statement import (
     ONE_CHANGE,
@@ -127,7 +127,7 @@ class Sqlite:
                     f"It would replace rows that cannot be shown, in {name}. Use ON CONFLICT ... DO UPDATE."
                 )
         named_tables = [recorder.tables.pop(name) for name in dict.fromkeys(targets)]
-        return Change(named_tables, list(recorder.tables.values()), gravest_verb(statements))
+        return Change(named_tables, list(recorder.tables.values()), gravest_verb(statements), recorder.steps)
 
 
 def _tables_written(connection: sqlite3.Connection, statement: Statement) -> list[str]:
@@ -152,6 +152,8 @@ class _Recorder:
         self._room = MAX_BYTES
         self.tables: dict[str, TableChange] = {}
         self.rows: dict[str, NetRows] = {}
+        self.steps: list[TableChange] = []
+        self._of_statement: defaultdict[str, NetRows] = defaultdict(NetRows)
         self.refusal: ToolError | None = None
         """Why it stopped the statement. SQLite does not pass a function's exception on."""
         connection.create_function("sayso_cell", 3, self._note_cell)
@@ -159,18 +161,18 @@ class _Recorder:
 
     def watch(self, table: TableChange) -> None:
         self.tables[table.name], self.rows[table.name] = table, NetRows()
-        literal = _quoted(table.name, "'")
+        literal = quoted(table.name, "'")
         for operation, sides in (("insert", ["new"]), ("update", ["old", "new"]), ("delete", ["old"])):
             selects = [
                 ", ".join(
-                    f"sayso_cell('{side}', {n}, {side}.{_quoted(c)})" for n, c in enumerate(table.columns)
+                    f"sayso_cell('{side}', {n}, {side}.{quoted(c)})" for n, c in enumerate(table.columns)
                 )
                 for side in sides
             ]
             selects.append(f"sayso_row({literal})")
             self._connection.execute(
-                f"CREATE TEMP TRIGGER {_quoted(f'sayso_{operation}_{table.name}')} AFTER {operation} "
-                f"ON main.{_quoted(table.name)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
+                f"CREATE TEMP TRIGGER {quoted(f'sayso_{operation}_{table.name}')} AFTER {operation} "
+                f"ON main.{quoted(table.name)} BEGIN {''.join(f'SELECT {each};' for each in selects)} END"
             )
 
     def run(self, statement: Statement, target: str) -> None:
@@ -181,13 +183,17 @@ class _Recorder:
                 self._connection.execute(statement.text)
         except sqlite3.OperationalError as error:
             raise self.refusal or error from None
+        rows = list(self._of_statement[target])
+        self.steps.append(replace(self.tables[target], rows=rows, updated=statement.updated_columns))
+        self._of_statement.clear()
 
     def _note_cell(self, side: str, number: int, value: Any) -> None:
-        self._cells.setdefault(side, {})[number] = _plain(value)
+        self._cells.setdefault(side, {})[number] = value
 
     def _note_row(self, name: str) -> None:
         table = self.tables[name]
-        row = Row(self._take("old", table), self._take("new", table))
+        (before, old_sql), (after, new_sql) = self._take("old", table), self._take("new", table)
+        self._of_statement[name].add(row := Row(before, after, {}, old_sql, new_sql))
         self.rows[name].add(replace(row, assigned=self._assigned.get((name, row.operation), {})))
         self._room -= len(encode([row.before, row.after]))
         if sum(rows.count for rows in self.rows.values()) > self._max_rows:
@@ -197,9 +203,11 @@ class _Recorder:
         if self.refusal:
             raise self.refusal
 
-    def _take(self, side: str, table: TableChange) -> Values | None:
-        cells = self._cells.pop(side, {})
-        return {table.columns[number]: value for number, value in cells.items()} or None
+    def _take(self, side: str, table: TableChange) -> tuple[Values | None, dict[str, str]]:
+        """One side of the row, as data and as SQL."""
+        cells = {table.columns[number]: value for number, value in self._cells.pop(side, {}).items()}
+        values = {column: _plain(value) for column, value in cells.items()}
+        return values or None, {column: _literal(value) for column, value in cells.items()}
 
 
 @contextmanager
@@ -231,7 +239,7 @@ def _check_quoted_names(connection: sqlite3.Connection, sql: str) -> None:
     """
     strict = sql
     for token in reversed(double_quoted(sql, "sqlite")):
-        strict = strict[: token.start] + _quoted(token.text, "`") + strict[token.end + 1 :]
+        strict = strict[: token.start] + quoted(token.text, "`") + strict[token.end + 1 :]
     try:
         if strict != sql:
             connection.execute(f"EXPLAIN {strict}")
@@ -280,11 +288,15 @@ def _computed(connection: sqlite3.Connection, table: str) -> set[str]:
 
 
 def _size(connection: sqlite3.Connection, table: str) -> int:
-    return int(connection.execute(f"SELECT count(*) FROM main.{_quoted(table)}").fetchone()[0])
+    return int(connection.execute(f"SELECT count(*) FROM main.{quoted(table)}").fetchone()[0])
 
 
-def _quoted(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark
+def _literal(value: Any) -> str:
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
+    if isinstance(value, str):
+        return f"CAST(X'{value.encode().hex()}' AS TEXT)" if "\0" in value else quoted(value, "'")
+    return "NULL" if value is None else repr(value).replace("inf", "9e999")
 
 
 def _plain(value: Any) -> Any:

@@ -13,14 +13,16 @@ from sayso import Context, Preview, PreviewChanged, ToolError, tool
 from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool, short_hash
+from sayso.tools.inverses import NO_UNDO, CannotUndo
 from sayso.tools.python.functions import as_tool
 from sayso.tools.sql.changes import Change, Changed
-from sayso.tools.sql.database import Conflict, Database, Found, Table
+from sayso.tools.sql.database import LONGEST_SQL, Conflict, Database, Found, Table
+from sayso.tools.sql.inverse import SqlUndoer, check_guard, undo_of
 from sayso.tools.sql.postgres import Postgres
 from sayso.tools.sql.preview import preview_of
 from sayso.tools.sql.sqlite import Sqlite
 
-Sql = Annotated[str, Field(min_length=1, max_length=32_000)]
+Sql = Annotated[str, Field(min_length=1, max_length=LONGEST_SQL)]
 
 _DIALECTS = {"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "sqlite": "SQLite"}
 _MISREAD_LOGIN = re.compile(r"postgres[^:]*://.*([@/]|%(?![0-9A-Fa-f]{2})).*@")
@@ -79,13 +81,22 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         with writer.database.changing(sql, commit=False) as made:
             return made
 
+    def result_of(made: Change) -> Changed:
+        result = made.result()
+        try:
+            result["undo"] = undo_of(made, writer.dialect, scrubber)
+        except CannotUndo as why:
+            result["no_undo"] = str(why)
+        return result
+
     def dry_run(sql: str) -> Preview:
         made = tried(sql)
         generated = made.generated()
         if first := made.unexplained():
             second = tried(sql).unexplained()
             generated |= {place for place, values in first.items() if second.get(place) != values}
-        return preview_of(made, generated, scrubber)
+        shown, why_not = preview_of(made, generated, scrubber), result_of(made).get("no_undo")
+        return replace(shown, facts=shown.facts | {NO_UNDO: why_not}) if why_not else shown
 
     def change(
         sql: Annotated[Sql, Field(description="With no RETURNING, BEGIN or COMMIT.")], ctx: Context
@@ -94,11 +105,13 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         shown = facts.get("digest")
         try:
             with writer.database.changing(sql, commit=True) as made:
+                check_guard(sql, made)
                 if shown and made.digest(set(map(tuple, facts.get("generated", [])))) != shown:
                     raise Conflict("The rows are no longer as they were shown.")
+                result = result_of(made)
         except Conflict as conflict:
             raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
-        return made.result()
+        return result
 
     new_id = "last_insert_rowid()" if writer.dialect == "SQLite" else "currval('its_sequence')"
     change.__doc__ = (
@@ -109,7 +122,9 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     )
     preview = dry_run if declared.dry_run else None
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
-    yield replace(as_tool(declare(change), writer.target), preview_locks=True)
+    write = as_tool(declare(change), writer.target)
+    spec = replace(write.spec, undo_tool=write.spec.name)
+    yield replace(write, spec=spec, undoer=SqlUndoer(name), preview_locks=True)
 
 
 def _parsed(address: str, variable: str) -> URL:
