@@ -20,7 +20,7 @@ from starlette.routing import Route
 from sayso.config import ConfigError, Settings
 from sayso.config.schema import Api, host_and_port
 from sayso.service import Service
-from sayso_api import mcp_server
+from sayso_api import mcp_server, triggers
 from sayso_api.calls import Calls
 from sayso_api.errors import ApiError
 from sayso_api.guard import Guard
@@ -49,7 +49,7 @@ def serving(service: Service) -> Iterator[Serving]:
     section = api_section(service.settings)
     calls = Calls(service, section.hold)
     config = uvicorn.Config(
-        _application(calls),
+        _application(service, calls),
         lifespan="on",
         ws="none",
         log_config=None,
@@ -76,7 +76,7 @@ def serving(service: Service) -> Iterator[Serving]:
             stopped.result()
 
 
-def _application(calls: Calls) -> Starlette:
+def _application(service: Service, calls: Calls) -> Starlette:
     mcp = mcp_server.session_manager(calls)
 
     @asynccontextmanager
@@ -89,7 +89,11 @@ def _application(calls: Calls) -> Starlette:
         return ApiError.of(error).response()
 
     application = Starlette(
-        routes=[*routes(calls), *(Route(path, StreamableHTTPASGIApp(mcp)) for path in ("/mcp", "/mcp/"))],
+        routes=[
+            *routes(calls),
+            triggers.route(service.playbooks),
+            *(Route(path, StreamableHTTPASGIApp(mcp)) for path in ("/mcp", "/mcp/")),
+        ],
         middleware=[Middleware(Guard, calls)],
         exception_handlers=dict.fromkeys([ApiError, ValidationError, HTTPException, Exception], refuse),
         lifespan=lifespan,

@@ -95,14 +95,14 @@ class Calls:
         return await asyncio.to_thread(self._room.problem)
 
     async def authenticate(self, secret: str) -> Bearer:
-        bearer = await _in_thread(lambda: self._gateway.authenticate(secret))
+        bearer = await in_thread(lambda: self._gateway.authenticate(secret))
         if isinstance(bearer, Refused):
             status = 401 if bearer.code == Cause.NOT_FOUND else 403
             raise ApiError(Cause.NOT_ALLOWED, bearer.reason, status=status)
         return bearer
 
     async def tools(self, token: Token) -> list[ToolSpec]:
-        return await _in_thread(lambda: self._gateway.tools(token))
+        return await in_thread(lambda: self._gateway.tools(token))
 
     async def make(
         self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None
@@ -113,7 +113,7 @@ class Calls:
         deadline = time.monotonic() + (self.hold if seconds is None else seconds)
         submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
         with self._watching(id := Gateway.new_id()) as ended:
-            submitted = await _in_thread(lambda: self._gateway.submit(token, submission, id))
+            submitted = await in_thread(lambda: self._gateway.submit(token, submission, id))
             if isinstance(submitted, Refused):
                 raise ApiError.of(submitted)
             if not submitted.repeat:
@@ -131,26 +131,26 @@ class Calls:
         return await self._answer(token, id, time.monotonic() + seconds)
 
     async def cancel(self, token: Token, id: str) -> Answer:
-        await _in_thread(lambda: self._gateway.cancel(token, id))
+        await in_thread(lambda: self._gateway.cancel(token, id))
         return await self.watch(token, id, 0)
 
     async def hand_over(self, request: Request, answer: Answer) -> Answer:
         """The last step before any answer is sent. A client that has hung up has not had its outcome."""
         if answer.outcome and not await request.is_disconnected():
-            await _in_thread(lambda: self._gateway.mark_collected(answer.id))
+            await in_thread(lambda: self._gateway.mark_collected(answer.id))
         return answer
 
     async def _answer(self, token: Token, id: str, deadline: float) -> Answer:
         with self._watching(id) as ended:
             while True:
                 ended.clear()
-                outcome = await _in_thread(lambda: self._gateway.outcome(token, id))
+                outcome = await in_thread(lambda: self._gateway.outcome(token, id))
                 if isinstance(outcome, Refused):
                     raise ApiError.of(outcome)
                 if outcome:
                     return Answer(id, outcome)
                 if time.monotonic() >= deadline or self._stopping.is_set():
-                    reason = await _in_thread(lambda: self._gateway.why_waiting(token, id))
+                    reason = await in_thread(lambda: self._gateway.why_waiting(token, id))
                     return Answer(id, None, reason=reason)
                 await self._pause(ended, deadline)
 
@@ -173,7 +173,7 @@ class Calls:
                 ended.set()
 
 
-async def _in_thread(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[[], T]) -> T:
     try:
         return await asyncio.to_thread(work)
     except DatabaseUnavailable as error:

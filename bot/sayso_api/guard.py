@@ -15,6 +15,8 @@ from sayso_api.errors import ApiError
 MAX_BODY = 1024 * 1024
 """Room for the gate's 256 KB of arguments, from a client that escapes everything beyond ASCII."""
 PUBLIC = ("/healthz", "/openapi.json")
+TRIGGERS = "/v1/triggers/"
+"""These routes check a secret of their own."""
 
 
 def token_of(request: Request) -> Token:
@@ -44,14 +46,14 @@ class Guard:
         self._rates = Rates()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in PUBLIC:
+        if scope["type"] != "http" or scope["path"] in PUBLIC or scope["path"].startswith(TRIGGERS):
             await self._app(scope, receive, send)
             return
         request = Request(scope, receive)
         with suppress(ClientDisconnect):
             try:
                 scope["auth"] = await self._admit(request)
-                unread: list[Message] = [{"type": "http.request", "body": await _body(request)}]
+                unread: list[Message] = [{"type": "http.request", "body": await read_body(request)}]
             except ApiError as error:
                 await error.response()(scope, receive, send)
                 return
@@ -72,7 +74,7 @@ class Guard:
         return bearer.token
 
 
-async def _body(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

@@ -13,7 +13,8 @@ _SHOWN = re.compile(
     r"(admins|auditors|users|time_zone|plugins|groups|approvals|rules|tools|limits|worker|audit|api)(\..*)?"
     r"|model\.(provider|name|hosted_scripts)|slack_post\.channels"
     r"|(mcp|http|openapi|sql)\.[^.]+\.(reads|operations|scope|method|idempotent|dry_run|max_rows|timeout)"
-    r"|(playbooks|schedules|facts)\.[^.]+\.(users|user|channel|cron|time_zone|playbook|tools|read|limits\..*)"
+    r"|(playbooks|schedules|triggers|facts)\.[^.]+\."
+    r"(users|user|channel|cron|time_zone|playbook|tools|read|limits\..*)"
 )
 """Who may do what. Any other value, such as an address, a header or a command, may hold a secret."""
 _HIDDEN = "hidden: "

@@ -167,9 +167,9 @@ _PLAYBOOK_LIMITS = (
 )
 
 
-class Schedule(Section):
-    cron: Annotated[str, AfterValidator(check_expression)]
-    time_zone: TimeZone
+class Unattended(Section):
+    """What a schedule or a trigger starts, as whom, and where."""
+
     playbook: str | None = None
     inputs: dict[str, JsonValue] = {}
     task: str | None = Field(None, pattern=r"\S")
@@ -186,14 +186,28 @@ class Schedule(Section):
             raise ValueError("user is the member id of the one person that it runs as, such as U0123ABCD")
         return self
 
+
+class Schedule(Unattended):
+    cron: Annotated[str, AfterValidator(check_expression)]
+    time_zone: TimeZone
+
     @property
     def timing(self) -> Cron:
         return Cron(self.cron, self.time_zone)
 
 
+class Trigger(Unattended):
+    """`when`, `key` and each of the `inputs` are expressions over the webhook's `body`."""
+
+    secret_env: Variable
+    when: str | None = None
+    key: str | None = None
+    inputs: dict[str, str] = {}  # type: ignore[assignment]
+
+
 POLICY_KEYS = frozenset(
     {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
-    | {"instructions", "channels", "playbooks", "schedules", "tools"}
+    | {"instructions", "channels", "playbooks", "schedules", "triggers", "tools"}
 )
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
@@ -215,6 +229,7 @@ class Config(Section):
     tools: ToolSections = {}
     playbooks: dict[ToolName, Playbook] = {}
     schedules: dict[ToolName, Schedule] = {}
+    triggers: dict[ToolName, Trigger] = {}
     mcp: dict[ToolName, McpServer] = {}
     slack_post: SlackPost | None = None
     email: Email | None = None
@@ -250,7 +265,12 @@ class Config(Section):
             yield f"rules[{number}].users", rule.users or []
             yield from ((f"rules[{number}].{key}", entries) for key, entries in rule.approver_lists())
         yield from ((f"playbooks.{name}.users", each.users or []) for name, each in self.playbooks.items())
-        yield from ((f"schedules.{name}.user", [each.user]) for name, each in self.schedules.items())
+        yield from ((f"{key}.user", [each.user]) for key, each in self.unattended())
+
+    def unattended(self) -> Iterator[tuple[str, Unattended]]:
+        """Every schedule and trigger, with its key."""
+        yield from ((f"schedules.{name}", each) for name, each in self.schedules.items())
+        yield from ((f"triggers.{name}", each) for name, each in self.triggers.items())
 
     def ids_in(self, entries: Iterable[str]) -> list[str]:
         """A list of people with its group names replaced by their user and user-group ids."""
@@ -279,10 +299,10 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _schedules_known_playbooks(self) -> Self:
-        for name, schedule in self.schedules.items():
-            if schedule.playbook is not None and schedule.playbook not in self.playbooks:
-                raise ValueError(f"schedules.{name}.playbook: there is no [playbooks.{schedule.playbook}]")
+    def _starts_known_playbooks(self) -> Self:
+        for key, each in self.unattended():
+            if each.playbook is not None and each.playbook not in self.playbooks:
+                raise ValueError(f"{key}.playbook: there is no [playbooks.{each.playbook}]")
         return self
 
     @model_validator(mode="after")

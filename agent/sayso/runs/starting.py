@@ -29,6 +29,9 @@ MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
 LATE_AFTER = 120.0
 """A schedule's run that starts this long after its slot says that it is late."""
+TRIGGER_RUNS_A_MINUTE = 10
+TRIGGER_KEY_KEPT = 600.0
+"""For this long after a trigger's run has ended, its key starts nothing."""
 NO_MODEL = (
     "Sayso has no model here, so it cannot take a task in words. `/sayso playbooks` lists what you can run. "
     "An admin can add [model] to sayso.toml."
@@ -51,12 +54,18 @@ class Slot:
 
 
 @dataclass(frozen=True)
+class Firing:
+    trigger: str
+    key: str
+
+
+@dataclass(frozen=True)
 class Task:
     key: str
     """The same key starts nothing twice."""
     requester: str
     text: str
-    origin: Literal["command", "mention", "dm", "shortcut", "cli", "form", "schedule"]
+    origin: Literal["command", "mention", "dm", "shortcut", "cli", "form", "schedule", "trigger"]
     channel: str
     thread_ts: str | None = None
     context: str = ""
@@ -69,6 +78,7 @@ class Task:
     caller: str | None = None
     playbook: Pinned | None = None
     slot: Slot | None = None
+    firing: Firing | None = None
 
 
 @dataclass(frozen=True)
@@ -91,17 +101,25 @@ def start_run(core: Core, task: Task) -> Started | Refused:
         if task.slot and (last := _unfinished_run(tx, task.slot.schedule)):
             reason = f"This slot was skipped, because the schedule's last run, `{last}`, has not finished."
             return Started(_store_ended(core, tx, task, RunState.CANCELLED, reason), new=True)
+        if storm := _why_trigger_must_wait(core, tx, task):
+            return storm
         if not (refused := _why_not(core, tx, task)):
             return Started(_store(core, tx, task, readings), new=True, notes=_notes(task, readings))
     record_refusal(core.db, task.requester, task.channel, refused.reason)
     return refused
 
 
-def record_failed(core: Core, task: Task, reason: str) -> None:
-    """For a task that nobody is present to be refused. It becomes a failed run, which says why."""
+def record_failed(core: Core, task: Task, reason: str) -> Refused | None:
+    """For a task that nobody is present to be refused. It becomes a failed run, which says why.
+
+    That counts towards a trigger's limits, so it can itself be refused.
+    """
     with core.db.write() as tx:
-        if not _earlier(tx, task):
+        if _earlier(tx, task):
+            return None
+        if not (storm := _why_trigger_must_wait(core, tx, task)):
             _store_ended(core, tx, task, RunState.FAILED, reason)
+        return storm
 
 
 def record_refusal(db: Database, user: str, channel: str | None, reason: str) -> None:
@@ -124,7 +142,27 @@ def _key(requester: str, key: str) -> str:
 def _earlier(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
-    return tx.first(Run, key=_key(task.requester, task.key))
+    same = tx.first(Run, key=_key(task.requester, task.key))
+    if same or not task.firing:
+        return same
+    return next((run for run in _recent_runs(tx, task.firing) if run.trigger_key == task.firing.key), None)
+
+
+def _recent_runs(tx: Transaction, firing: Firing) -> list[Run]:
+    """The trigger's runs whose keys are still taken. Its limits keep them few."""
+    recent = sa.or_(runs.c.ended_at.is_(None), runs.c.ended_at > time.time() - TRIGGER_KEY_KEPT)
+    return tx.select(Run, sa.select(runs).where(runs.c.trigger == firing.trigger, recent))
+
+
+def _why_trigger_must_wait(core: Core, tx: Transaction, task: Task) -> Refused | None:
+    if not task.firing:
+        return None
+    recent, most = _recent_runs(tx, task.firing), core.in_force.read(tx).config.limits.user_runs
+    if sum(run.created_at > time.time() - 60 for run in recent) >= TRIGGER_RUNS_A_MINUTE:
+        return Refused(Cause.LIMIT, f"A trigger starts at most {TRIGGER_RUNS_A_MINUTE} runs a minute.")
+    if sum(not run.ended_at for run in recent) >= most:
+        return Refused(Cause.LIMIT, f"This trigger has {most} unfinished runs, which is the limit.")
+    return None
 
 
 def _difference(core: Core, tx: Transaction, task: Task, earlier: Run) -> str | None:
@@ -163,11 +201,15 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
         )
     if task.slot:
         return None  # Each schedule has one unfinished run at most, and workers queue those like any others.
+    if task.firing:
+        return None
     theirs = sa.select(sa.func.count()).where(
         runs.c.state.in_(UNFINISHED),
         runs.c.requester == task.requester,
         runs.c.schedule.is_(None),
-        runs.c.token.is_(None),  # A token has a limit of its own, so that it cannot lock its person out.
+        # A token and a trigger have limits of their own, so that they cannot lock their person out.
+        runs.c.token.is_(None),
+        runs.c.trigger.is_(None),
     )
     if (unfinished := tx.execute(theirs).scalar_one()) >= core.in_force.read(tx).config.limits.user_runs:
         why = f"You have {unfinished} unfinished runs, which is the limit. Cancel one, or let one finish."
@@ -208,6 +250,8 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
         secrets.note(tx, run.id, secrets_in(playbook.inputs, {}))
     if task.slot:
         run.schedule, run.slot = task.slot.schedule, task.slot.at
+    if task.firing:
+        run.trigger, run.trigger_key = task.firing.trigger, task.firing.key
     ledger = Ledger.of_new_run(core.db, tx, run)
     for payload in filter(None, (text, context, shared, channel_name, source, inputs)):
         ledger.put_text(payload)

@@ -1,4 +1,4 @@
-"""The door to playbooks and schedules, as the policy in force has them."""
+"""The door to playbooks, schedules and triggers, as the policy in force has them."""
 
 import time
 from collections.abc import Mapping
@@ -11,13 +11,15 @@ from sayso.audit.jobs import Ending, job_of
 from sayso.base.refusals import Cause, Refused
 from sayso.config.schema import Playbook, Schedule
 from sayso.policy.people import said_to_them
+from sayso.runs import triggers
 from sayso.runs.core import Core
 from sayso.runs.drivers.playbooks import starting
 from sayso.runs.drivers.playbooks.starting import task_of
 from sayso.runs.starting import Started, Task
+from sayso.runs.triggers import Verified, Webhook, secret_problems
 from sayso.store.tables import Run, runs
 
-__all__ = ["Playbooks", "ScheduleView", "task_of"]
+__all__ = ["Playbooks", "ScheduleView", "Webhook", "secret_problems", "task_of"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ class Playbooks:
     def start(self, task: Task, name: str, given: Mapping[str, Any]) -> Started | Refused:
         """`task` needs no text. `given` holds values, or the words that were typed for them."""
         return starting.start_playbook(self._core, task, name, given)
+
+    def verify_webhook(self, webhook: Webhook) -> Verified | Refused:
+        return triggers.verify(self._core, webhook)
+
+    def fire_trigger(self, verified: Verified) -> Started | Refused | None:
+        """None if the trigger is not meant for that body."""
+        return triggers.fire(self._core, verified)
 
     def schedules(self, user: str) -> list[ScheduleView] | Refused:
         views, now = [], time.time()

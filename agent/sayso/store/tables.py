@@ -109,6 +109,7 @@ class Run(Record, table=True):
         Index("ix_runs_thread", "channel", "thread_ts"),
         _sparse("runs", "wake_at"),
         _sparse("runs", "schedule", "slot"),
+        _sparse("runs", "trigger", "ended_at"),
         _sparse("runs", "held"),
         _sparse("runs", "lease_until"),
         _sparse("runs", "unsealed_since"),
@@ -142,6 +143,9 @@ class Run(Record, table=True):
     schedule: str | None = None
     slot: float | None = None
     """When its schedule was due."""
+    trigger: str | None = None
+    trigger_key: str | None = None
+    """The trigger that started it, and a digest of what webhooks about the same thing share."""
     shared: Digest | None = None
     """What came with the task's message, besides its words and files."""
     channel_name: Digest | None = None
@@ -213,6 +217,7 @@ class Run(Record, table=True):
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"retrying_since", "waiting_for", "waiting_until"}
+    | {"trigger_key"}
     | {"chain_length", "chain_head", "unsealed_since", "salt", "private"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""

@@ -51,6 +51,7 @@ def _handed_out(settings: Settings) -> Iterator[str]:
     yield from filter(None, single)
     if config.model:
         yield from VARIABLE.findall(" ".join(config.model.headers.values()))
+    yield from (trigger.secret_env for trigger in config.triggers.values())
     for server in config.mcp.values():
         yield from server.env
         yield from VARIABLE.findall(server.url or "")

@@ -71,6 +71,9 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
 def _who_asked(run: Run) -> Block:
     if run.token:
         return line("A program asked, for ", mention(run.requester), ":")
+    if run.trigger:
+        name = text(run.trigger, code=True)
+        return line("The trigger ", name, " got a webhook. For ", mention(run.requester), ":")
     if not (run.schedule and run.slot):
         return line(mention(run.requester), " started a playbook:" if run.source else " asked:")
     name, due = text(run.schedule, code=True), blocks.date(run.slot)

@@ -17,7 +17,7 @@ from sayso.policy.lint import Reach
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
 from sayso.schemas import shapes
 from sayso.service import Service
-from sayso.service.playbooks import task_of
+from sayso.service.playbooks import secret_problems, task_of
 from sayso.service.setup import take_inventory
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import JUDGED_OWN_TOOLS
@@ -49,6 +49,7 @@ def examine(settings: Settings) -> Report:
     findings = inventory.findings(policy)
     errors = [f"{each.key}: {each.message}" for each in findings if each.is_error]
     warnings = inventory.problems + [f"{each.key}: {each.message}" for each in findings if not each.is_error]
+    warnings += secret_problems(settings)
     if not inventory.tools and not inventory.unreached:
         warnings.append("There are no tools. List a file in plugins, or add an [mcp.NAME] section.")
     return Report(policy, inventory.tools, errors, warnings)
@@ -67,6 +68,7 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
     _print_table(("TOOL", "SCOPE", "RULE", "POLICY"), _tool_rows(policy, [*report.tools, *ruled]))
     _print_table(("PLAYBOOK", "SCRIPT", "INPUTS", "FOR"), _playbook_rows(policy.config))
     _print_table(("SCHEDULE", "STARTS", "WHEN", "NEXT"), _schedule_rows(policy.config))
+    _print_table(("TRIGGER", "STARTS", "WHEN", "AS"), _trigger_rows(policy.config))
     _print_results(report.tools)
     report.print_findings()
     totals: dict[str, Sized] = {
@@ -102,6 +104,12 @@ def _schedule_rows(config: Config) -> Iterator[Row]:
         timing, task = schedule.timing, textwrap.shorten(task_of(schedule), 40, placeholder="…")
         coming = (timing.local(slot) for slot in islice(timing.slots_after(time.time()), 2))
         yield name, task, str(timing), ", ".join(f"{slot:%a %Y-%m-%d %H:%M %Z}" for slot in coming) or "never"
+
+
+def _trigger_rows(config: Config) -> Iterator[Row]:
+    for name, trigger in config.triggers.items():
+        task = textwrap.shorten(trigger.task or f"do {trigger.playbook}", 40, placeholder="…")
+        yield name, task, trigger.when or "always", trigger.user
 
 
 def _print_table(headings: Row, body: Iterable[Row]) -> None:

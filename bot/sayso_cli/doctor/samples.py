@@ -211,6 +211,9 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "a hold": lambda: render_hold(_held(), _held().holds[0]),
     "a failed edit": lambda: render_failed_edit(FailedEdit(_PERSON, "note", "it failed", _TEXT, ""), _LINK),
     "a run's first message": lambda: run_messages.first_message(_run()),
+    "a triggered run's first message": lambda: run_messages.first_message(
+        replace(_run(), run=_row(Run, **_RUN.columns() | {"trigger": "sample"}))
+    ),
     "an answer": lambda: run_messages.answer(_run(RunState.DONE), _MARKDOWN),
     "a record of writes": lambda: run_messages.writes(_run(RunState.DONE), [_LINK]),
     "a question": lambda: run_messages.question(_RUN, _QUESTION, _MARKDOWN),

@@ -66,7 +66,7 @@ def _workspace(config: Config) -> Workspace:
             people.setdefault(id, f"{id} ({key.rpartition('.')[2]})")
     channels = {config.approvals.channel, *config.channels}
     channels |= {id for rule in config.rules for id in (rule.channel, *(rule.channels or ()))}
-    channels |= {schedule.channel for schedule in config.schedules.values()}
+    channels |= {each.channel for _, each in config.unattended()}
     channels |= set(config.slack_post.channels if config.slack_post else ())
     return Workspace.with_ids(people, sorted(filter(None, channels)), sorted(config.named_ids(USER_GROUP_ID)))
 

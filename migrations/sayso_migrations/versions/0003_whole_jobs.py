@@ -20,6 +20,7 @@ def upgrade() -> None:
     _repeats()
     _emails()
     _waits()
+    _triggers()
     _privacy()
     _calls_side_by_side()
 
@@ -51,6 +52,15 @@ def _repeats() -> None:
 
 def _calls_side_by_side() -> None:
     op.add_column("calls", sa.Column("beside", sa.Integer()))
+
+
+def _triggers() -> None:
+    op.add_column("runs", sa.Column("trigger", sa.String()))
+    op.add_column("runs", sa.Column("trigger_key", sa.String()))
+    some = sa.column("trigger").is_not(None)
+    op.create_index(
+        "ix_runs_trigger", "runs", ["trigger", "ended_at"], sqlite_where=some, postgresql_where=some
+    )
 
 
 def _emails() -> None:

@@ -34,6 +34,7 @@ _ORIGINS = {
     "cli": "from the command line",
     "form": "in a form",
     "schedule": "by a schedule",
+    "trigger": "by a webhook",
 }
 _ENDINGS = {
     EventKind.RUN_DONE: "Finished",
@@ -164,6 +165,8 @@ class Story:
             how = f"Asked through the API, with the token {run.caller}"
         entry = Entry(event.at, f"Request from {self._who(run.requester)}")
         entry.lines = [how, self._passage("Task", run.task)]
+        if run.trigger:
+            entry.lines.append(f"The webhook came to the trigger {run.trigger}")
         if run.schedule and run.slot:
             entry.lines.append(f"The schedule {run.schedule} was due at {self._time(run.slot)}")
         if run.context:

@@ -115,6 +115,8 @@ def request(view: CardView, most: int = 240, *, quoted: bool = True) -> Block:
             "The token ", blocks.text(view.run.caller or "", bold=True), " asked, for ", name, "."
         )
     asked: list[blocks.Inline] = [name, " started a playbook" if view.run.source else " asked"]
+    if view.run.trigger:
+        asked = ["The trigger ", blocks.text(view.run.trigger, bold=True), " asked, for ", name]
     if view.run.schedule:
         asked = ["The schedule ", blocks.text(view.run.schedule, bold=True), " asked, for ", name]
     if not quoted:

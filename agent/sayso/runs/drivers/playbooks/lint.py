@@ -1,4 +1,4 @@
-"""What would go wrong in a playbook or a schedule, found without running it."""
+"""What would go wrong in a playbook, a schedule or a trigger, found without running it."""
 
 import ast
 import difflib
@@ -8,8 +8,9 @@ import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
-from sayso.config import Config
-from sayso.config.schema import Playbook, Schedule
+from sayso.config import Config, ConfigError
+from sayso.config.schema import Playbook, Schedule, Trigger
+from sayso.policy.expressions import LOOP, Expression
 from sayso.policy.lint import Finding
 from sayso.runs.drivers.playbooks import inputs
 from sayso.schemas.arguments import InvalidArguments
@@ -29,6 +30,8 @@ def lint_playbooks(
             yield Finding(f"playbooks.{name}.script", f"{playbook.script.path}: {problem}")
     for name, schedule in config.schedules.items():
         yield from _schedule(f"schedules.{name}", schedule, config)
+    for name, trigger in config.triggers.items():
+        yield from _trigger(f"triggers.{name}", trigger, config)
 
 
 def calls_of(function: str, source: str) -> list[ast.Call]:
@@ -83,3 +86,33 @@ def _schedule(key: str, schedule: Schedule, config: Config) -> Iterator[Finding]
             yield Finding(f"{key}.inputs", f"they do not fit the playbook {schedule.playbook}. {error}")
     elif not config.model:
         yield Finding(f"{key}.task", "a task in words needs [model]. Add that, or schedule a playbook.")
+
+
+def _trigger(key: str, trigger: Trigger, config: Config) -> Iterator[Finding]:
+    if not config.api:
+        yield Finding(key, "`sayso api` receives webhooks, and it is off. Add the line [api].")
+    if trigger.playbook:
+        schema = config.playbooks[trigger.playbook].inputs_schema
+        known = schema["properties"]
+        for name in trigger.inputs:
+            if name not in known and schema["additionalProperties"] is False:
+                yield Finding(f"{key}.inputs.{name}", f"the playbook {trigger.playbook} has no such input.")
+        for name in schema.get("required", []):
+            if name not in trigger.inputs and "default" not in known.get(name, {}):
+                yield Finding(f"{key}.inputs", f"the playbook {trigger.playbook} needs {name}.")
+    elif not config.model:
+        yield Finding(f"{key}.task", "a task in words needs [model]. Add that, or start a playbook.")
+    of_inputs = {f"inputs.{name}": source for name, source in trigger.inputs.items()}
+    for part, source in ({"when": trigger.when, "key": trigger.key} | of_inputs).items():
+        if source is not None and (problem := _expression_problem(source, f"{key}.{part}")):
+            yield Finding(f"{key}.{part}", problem)
+
+
+def _expression_problem(source: str, key: str) -> str | None:
+    try:
+        unknown = Expression(source, key).variables - {"body", *LOOP.findall(source)}
+    except ConfigError as error:
+        return str(error).partition(f"{key}: ")[2]
+    if not unknown:
+        return None
+    return f"it reads {min(unknown)}, and a trigger has only `body`. Fixed text needs quotes of its own."
