@@ -1,6 +1,9 @@
-"""Debian's Alertmanager on loopback. Its package is only unpacked into build/, so no service is installed."""
+"""Debian's Alertmanager on loopback. Its package is unpacked into build/, so no service is installed."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 
 import httpx2
 
@@ -9,6 +12,7 @@ from sayso_testing.programs import find, free_port, unavailable
 from sayso_testing.services import Service
 
 PACKAGE = "prometheus-alertmanager"
+TEMPLATES = Path("/usr/share/prometheus/alertmanager")
 
 
 class Alertmanager(Service):
@@ -16,6 +20,7 @@ class Alertmanager(Service):
 
     def __init__(self, webhook, secret):
         self._root = _unpacked()
+        _place_templates(self._root)
         super().__init__()
         self._address = f"127.0.0.1:{free_port()}"
         timing = {"group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"}
@@ -48,3 +53,12 @@ def _unpacked():
         return [["sh", "-c", f'cd "$0" && apt-get download {PACKAGE} && dpkg-deb -x *.deb .', folder]]
 
     return installed(BUILD / "outside" / "alertmanager", install)
+
+
+def _place_templates(root):
+    """Debian's build reads its two templates from one fixed folder, and does not start without them."""
+    if not (TEMPLATES / "default.tmpl").exists():
+        as_root = ["sudo", "-n"] if os.geteuid() else []
+        files = (root / TEMPLATES.relative_to("/")).glob("*.tmpl")
+        if subprocess.run([*as_root, "install", "-D", "-m", "644", "-t", TEMPLATES, *files]).returncode:
+            unavailable(f"Alertmanager's templates could not be copied to {TEMPLATES}")

@@ -199,10 +199,8 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
         return Refused(
             Cause.LIMIT, f"That task is {len(task.text):,} characters long, and the limit is {MAX_TASK:,}."
         )
-    if task.slot:
-        return None  # Each schedule has one unfinished run at most, and workers queue those like any others.
-    if task.firing:
-        return None
+    if task.slot or task.firing:
+        return None  # A schedule has one unfinished run at most, and a trigger has its own limits.
     theirs = sa.select(sa.func.count()).where(
         runs.c.state.in_(UNFINISHED),
         runs.c.requester == task.requester,
