@@ -20,6 +20,7 @@ class OAuthServer:
         self.access_tokens, self.refresh_tokens, self._codes = set(), set(), {}
         self.issued, self.grants, self.notes = [], [], []
         self.denies, self.registers = False, True
+        self.metadata, self.asked = {}, []
 
     def app(self, url):
         self.url = url
@@ -63,15 +64,20 @@ class OAuthServer:
         return JSONResponse({}, 404)
 
     def _metadata(self):
-        return {
-            "issuer": self.url,
-            "authorization_endpoint": f"{self.url}/authorize",
-            "token_endpoint": f"{self.url}/token",
-            "code_challenge_methods_supported": ["S256"],
-            "token_endpoint_auth_methods_supported": ["none", "client_secret_post"],
-        } | ({"registration_endpoint": f"{self.url}/register"} if self.registers else {})
+        return (
+            {
+                "issuer": self.url,
+                "authorization_endpoint": f"{self.url}/authorize",
+                "token_endpoint": f"{self.url}/token",
+                "code_challenge_methods_supported": ["S256"],
+                "token_endpoint_auth_methods_supported": ["none", "client_secret_post"],
+            }
+            | ({"registration_endpoint": f"{self.url}/register"} if self.registers else {})
+            | self.metadata
+        )
 
     def _authorize(self, query):
+        self.asked.append(dict(query))
         self._codes[code := secrets.token_hex(8)] = query["code_challenge"]
         answer = {"error": "access_denied"} if self.denies else {"code": code}
         return RedirectResponse(f"{query['redirect_uri']}?{urlencode(answer | {'state': query['state']})}")

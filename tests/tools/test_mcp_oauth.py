@@ -1,15 +1,19 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import httpx2
 import pytest
 import sqlalchemy as sa
 
 from sayso import ToolError
+from sayso.base import background
 from sayso.config import ConfigError
 from sayso.service.login import sign_in
 from sayso.store.database import Database
-from sayso.store.tables import oauth_entries, payloads
+from sayso.store.tables import OAuthEntry, oauth_entries, payloads
+from sayso.tools.oauth.client import OAuthClient
 from sayso_testing.asgi import serving
 from sayso_testing.databases import create_tables
 from sayso_testing.model_server import Calls
@@ -140,3 +144,37 @@ def test_a_server_that_registers_no_clients_takes_one_made_by_hand(load, notes, 
     assert "redirect address http://127.0.0.1:8976/" in log_in()
     assert log_in(f"{client_of(notes)}, login = true") is None
     assert load(section(notes, f"{client_of(notes)}, login = true"), **environ).problems == []
+
+
+def test_authorization_params_reach_the_issuer(notes, log_in):
+    assert log_in('authorization_params = { access_type = "offline" }') is None
+    assert notes.asked[0]["access_type"] == "offline"
+
+
+def test_authorization_params_cannot_replace_saysos_own(log_in):
+    with pytest.raises(ConfigError, match="remove state from authorization_params"):
+        log_in('authorization_params = { state = "fixed" }')
+
+
+def test_the_setting_that_an_error_about_pkce_advises_works(notes, log_in):
+    notes.metadata = {"code_challenge_methods_supported": []}
+    assert log_in().endswith("set oauth.assume_pkce_support = true.")
+    assert log_in("assume_pkce_support = true") is None
+
+
+@pytest.mark.parametrize(("offered", "asked"), [(["offline_access"], "notes offline_access"), ([], "notes")])
+def test_set_scopes_gain_offline_access_where_the_issuer_has_it(notes, log_in, offered, asked):
+    notes.metadata = {"scopes_supported": offered}
+    assert log_in('scopes = ["notes"]') is None
+    assert notes.asked[0]["scope"] == asked
+
+
+def test_a_sign_in_stored_by_release_1_1_0_still_gives_its_token(settings_for, environ):
+    stored = json.loads(Path(__file__).with_name("sign_in_of_1.1.0.json").read_text())
+    toml = f'[mcp.notes]\nurl = "{stored["url"]}"\noauth = {{ scopes = ["notes"] }}'
+    settings = settings_for(toml, **environ)
+    with closing(Database.of(settings)) as db, db.write() as tx:
+        for row in stored["oauth_entries"]:
+            tx.insert(OAuthEntry(**row))
+    with closing(OAuthClient("notes", settings)) as client:
+        assert background.submit(client.auth.get_access_token()).result() == "example-access-token"

@@ -47,6 +47,12 @@ Address = Annotated[str, AfterValidator(_address)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
 
+_OWN_PARAMETERS = {
+    *("client_id", "code_challenge", "code_challenge_method", "redirect_uri"),
+    *("resource", "response_type", "scope", "state"),
+}
+
+
 class OAuth(Section):
     client_id: str | None = Field(None, min_length=1)
     client_secret_env: Variable | None = None
@@ -54,6 +60,10 @@ class OAuth(Section):
     issuer: Address | None = None
     login: bool = False
     """A person signs in, although the client has a secret."""
+    authorization_params: dict[str, str] = {}
+    """Added to the address at which a person signs in."""
+    assume_pkce_support: bool = False
+    """Use PKCE although the issuer's metadata does not mention it."""
 
     @property
     def needs_login(self) -> bool:
@@ -63,6 +73,8 @@ class OAuth(Section):
     def _names_the_client(self) -> Self:
         if self.client_secret_env and not self.client_id:
             raise ValueError("client_secret_env needs client_id")
+        if own := _OWN_PARAMETERS & self.authorization_params.keys():
+            raise ValueError(f"remove {min(own)} from authorization_params, since Sayso sets it itself")
         return self
 
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import closing
 
-from mcp.client.oauth import OAuthError, PreRegistrationRequiredError, UserAuth, authorize_in_browser
+from mcp.client.oauth import OAuthError, UserAuth, authorize_in_browser
 
 from sayso.base import background
 from sayso.config import ConfigError, Settings
@@ -12,7 +12,7 @@ from sayso.ledger.chain import record_global
 from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.tools.definition import host_of
-from sayso.tools.mcp.oauth import OAuthClient
+from sayso.tools.oauth.client import OAuthClient, explain
 
 Relay = Callable[[str], str]
 """Has a person open this address elsewhere, and returns the address at which their browser ended up."""
@@ -42,14 +42,8 @@ def sign_in(
                 _relayed(client.auth, relay)
             else:
                 background.submit(authorize_in_browser(client.auth)).result()
-        except PreRegistrationRequiredError as error:
-            return (
-                f"{error.issuer} does not let clients register themselves. Register one there with the "
-                f"redirect address {error.redirect_uri}, and set oauth.client_id. "
-                "If it has a secret, set oauth.client_secret_env, oauth.issuer and oauth.login = true."
-            )
         except OAuthError as error:
-            return f"{error}." + (" Choose another --port." if error.reason == "port_unavailable" else "")
+            return explain(error) + (" Choose another --port." if error.reason == "port_unavailable" else "")
     server = {"server": name, "host": host_of(str(settings.config.mcp[name].url))}
     with closing(Database.of(settings)) as db:
         record_global(db, EventKind.MCP_SIGNED_IN, server, actor=actor)

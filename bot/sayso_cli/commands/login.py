@@ -10,7 +10,7 @@ import typer
 from sayso.config import ConfigError, Settings
 from sayso.service.login import require_login, sign_in
 from sayso.tools.credentials import scrubber_for
-from sayso.tools.mcp.token_store import KEY_VARIABLE
+from sayso.tools.oauth.token_store import KEY_VARIABLE
 from sayso_cli.startup import configured, fail, operator, reachable_database
 from sayso_migrations import require_current
 

@@ -15,9 +15,9 @@ from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
 from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, TryAgain, could_name_a_tool_of
 from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe, noticing_busy_server
-from sayso.tools.mcp.oauth import OAuthClient, SignInNeeded
 from sayso.tools.mcp.tolerance import Listed, list_tools
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
+from sayso.tools.oauth.client import OAuthClient, SignInNeeded
 
 _LONGEST_ERROR = 2000
 _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)

@@ -6,11 +6,16 @@ from mcp.client.oauth import (
     AuthContext,
     AuthorizationRequiredError,
     Challenge,
+    Discovery,
     InMemoryOAuthStore,
     OAuthApp,
+    OAuthError,
+    OAuthSteps,
     OAuthStore,
+    PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
+    StepContext,
     StoredTokens,
     StoreKey,
     UserAuth,
@@ -19,10 +24,11 @@ from mcp.client.oauth import (
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
-from sayso.tools.mcp.token_store import KEY_VARIABLE, TokenStore
+from sayso.tools.oauth.token_store import KEY_VARIABLE, TokenStore
 
 _CLIENT_NAME = "Sayso"
 _EVERYONE = "installation"
+_OFFLINE = "offline_access"
 
 
 class SignInNeeded(AuthorizationRequiredError):
@@ -53,6 +59,7 @@ class OAuthClient:
             redirect_uri=redirect_uri,
             authorization_handler=self._refuse,
             server_settings=self._server_settings,
+            steps=_Steps(),
         )
         self.auth = app.auth(self._url, user_id=_EVERYONE)
 
@@ -67,7 +74,14 @@ class OAuthClient:
             client = RegisteredClient(issuer=issuer, client_id=declared.client_id, client_secret=self._secret)
         grant = None if declared.needs_login else client_credentials
         scopes = declared.scopes if declared.needs_login else declared.scopes or []
-        return ServerSettings(client=client, issuer=self._issuer, grant=grant, scopes=scopes)
+        return ServerSettings(
+            client=client,
+            issuer=self._issuer,
+            grant=grant,
+            scopes=scopes,
+            authorization_params=declared.authorization_params,
+            assume_pkce_support=declared.assume_pkce_support,
+        )
 
     async def _find_issuer(self) -> str:
         if not self._issuer:
@@ -86,6 +100,28 @@ class OAuthClient:
         else:
             why = f"its sign-in has expired. To renew it, {login}"
         raise SignInNeeded(why)
+
+
+def explain(error: OAuthError) -> str:
+    """Why a sign-in failed. Where the SDK would advise its own settings, this names those of sayso.toml."""
+    if isinstance(error, PreRegistrationRequiredError):
+        return (
+            f"{error.issuer} does not let clients register themselves. Register one there with the "
+            f"redirect address {error.redirect_uri}, and set oauth.client_id. "
+            "If it has a secret, set oauth.client_secret_env, oauth.issuer and oauth.login = true."
+        )
+    words = str(error).replace("ServerSettings(assume_pkce_support=True)", "oauth.assume_pkce_support = true")
+    return words.replace("ServerSettings(issuer=...)", "oauth.issuer") + "."
+
+
+class _Steps(OAuthSteps):
+    async def select_scopes(self, ctx: StepContext, discovery: Discovery, /) -> list[str]:
+        """Many issuers give a refresh token only for `offline_access`, so set scopes need it too."""
+        scopes = await super().select_scopes(ctx, discovery)
+        offered = _OFFLINE in discovery.authorization_server.scopes_supported
+        if scopes and offered and _OFFLINE not in scopes and not ctx.settings.grant:
+            scopes.append(_OFFLINE)
+        return scopes
 
 
 @dataclass(frozen=True)
