@@ -40,7 +40,7 @@ crashes: $(TOOLS) programs ## Kill a worker or a bot at every step of a task; `m
 
 # One process, since each would start a Gitea of its own.
 outside: JOBS = 0
-outside: $(TOOLS) programs ## Run the tests against a real Gitea and Alertmanager, which are installed into build/
+outside: $(TOOLS) programs ## Run the tests against real outside programs, which are installed into build/
 	$(PYTEST) -m outside $(ARGS)
 
 lint: $(TOOLS) ## Check style, types and imports

@@ -19,6 +19,7 @@ BENCHMARKS = {
     "rate_limits": ("A large workspace, under Slack's rate limits", "rate_limits:rows"),
     "neighbours": ("A task beside runs that cost too much", "neighbours:rows"),
     "gateway": ("An outside call, beside mcp-proxy", "gateway:rows"),
+    "hook": ("A coding agent's allowed action", "gateway:hook_rows"),
     "demo": ("The demo's main task", "demo:rows"),
     "startup": ("Starting the command", "startup:rows"),
     "sandbox": ("The sandbox", "parts:sandbox_rows"),

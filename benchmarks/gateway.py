@@ -1,9 +1,11 @@
 """An allowed call through `sayso api`, beside the same call through `mcp-proxy`.
 
 Both stand before the same MCP server on stdio, and are called by the same client over streamable HTTP.
+`hook_rows` times an allowed action through `sayso hook`, beside a Python that does nothing.
 """
 
 import itertools
+import json
 import os
 import socket
 import subprocess
@@ -11,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +88,42 @@ def rows(quick: bool) -> list[Row]:
             at_most(f"An allowed {tool} through Sayso", ms(ours), ours / theirs, "mcp-proxy", TARGET),
             Row("The same through mcp-proxy", ms(theirs)),
         )
+    ]
+
+
+def hook_rows(quick: bool) -> list[Row]:
+    port = free_port()
+    sections = f'[[rules]]\ntools = ["agent_action"]\naction = "allow"\n[api]\nlisten = "127.0.0.1:{port}"\n'
+    event = {
+        "hook_event_name": "PreToolUse",
+        "tool_name": "Bash",
+        "tool_input": {"command": "ls"},
+        "cwd": "/",
+    }
+    with installed(sections) as rig, ExitStack() as stack:
+        environ = {"PATH": os.environ["PATH"], "SAYSO_CONFIG": str(rig.folder / "sayso.toml"), **rig.environ}
+        environ |= {"ANTHROPIC_API_KEY": "never used", "CLAUDE_CONFIG_DIR": str(rig.folder)}
+        sayso = [sys.executable, "-m", "sayso_cli"]
+        for name in ("worker", "api"):
+            stack.enter_context(_running([*sayso, name], environ, rig.folder / "log"))
+        secret = Service(rig.core).gateway.create_token("bench", REQUESTER, actor="benchmark")
+        environ |= {"SAYSO_URL": f"http://127.0.0.1:{port}", "SAYSO_TOKEN": secret}
+        run = partial(subprocess.run, env=environ, check=True, capture_output=True, text=True)
+        run([*sayso, "hook", "claude-code", "--install"])
+        [group] = json.loads((rig.folder / "settings.json").read_text())["hooks"]["PreToolUse"]
+
+        def timed(command: list[str]) -> float:
+            began = time.perf_counter()
+            run(command, input=json.dumps(event))
+            return (time.perf_counter() - began) * 1000
+
+        until(lambda: _is_listening(port), "the API", every=0.1)
+        timed(hook := ["sh", "-c", group["hooks"][0]["command"]])  # It waits for the worker to start.
+        commands = {"hook": hook, "python": [sys.executable, "-c", "pass"]}
+        took = medians({name: partial(timed, each) for name, each in commands.items()}, 3 if quick else 21)
+    return [
+        at_most("An allowed action", ms(took["hook"]), took["hook"] / took["python"], "a bare start", 5),
+        Row("`python -c pass`", ms(took["python"])),
     ]
 
 

@@ -9,7 +9,7 @@ import httpx2
 from benchmarks.chaos.jobs import Job
 from sayso_bot.cards.controls import APPROVE, CARRY_ON, DECLINE
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_cli.commands.calls import see_through
+from sayso_cli.client import see_through
 from sayso_testing.api import Caller
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
@@ -94,7 +94,7 @@ class People:
         """
 
         def call():
-            return see_through(self._program, *job.outside_call, self._deadline - time.monotonic())
+            return see_through(self._program.api, *job.outside_call, self._deadline - time.monotonic())
 
         *_, key = job.outside_call
         first = call()

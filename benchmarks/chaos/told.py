@@ -2,7 +2,7 @@
 
 import re
 
-from sayso_cli.commands.calls import exit_status
+from sayso_cli.client import exit_status
 
 _VERDICT = re.compile(r"Done|Partly done|Not done|Outcome unknown|Failed|Cancelled")
 _RECORD = "Sayso's record: "

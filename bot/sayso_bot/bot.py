@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sayso.rich_text.blocks import said
+from sayso.rich_text.blocks import Rendered, said
 from sayso.service import Service
 from sayso.store.database import Database
 from sayso.store.notices import Kind
@@ -38,6 +38,10 @@ class Bot:
     async def tell(self, where: ReplyAddress, what: Reply) -> None:
         """Reply privately: by the response URL, else in the channel, else by DM."""
         await self._replies.send(where, said(what) if isinstance(what, str) else what)
+
+    async def tell_secret(self, where: ReplyAddress, what: Rendered) -> None:
+        """As `tell`, but the reply is never stored. Raises SlackUnavailable."""
+        await self._replies.send_now(where, what)
 
     async def apologise(self, body: Json, error: Exception) -> None:
         """Tell the person that their request or click in the inbox could not be handled."""

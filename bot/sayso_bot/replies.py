@@ -42,6 +42,10 @@ class ReplyAddress:
         return cls(body["user"], body["channel"], body["thread_ts"], body["response_url"])
 
 
+def _as_stored(where: ReplyAddress, message: Rendered) -> Json:
+    return asdict(where) | {"text": message.text, "blocks": message.blocks}
+
+
 class Replies:
     def __init__(self, slack: Slack, inbox: Inbox) -> None:
         self._slack = slack
@@ -50,11 +54,14 @@ class Replies:
 
     async def send(self, where: ReplyAddress, message: Rendered) -> None:
         """If Slack is away, the reply waits in the inbox."""
-        reply = asdict(where) | {"text": message.text, "blocks": message.blocks}
         try:
-            await self._send(reply)
+            await self.send_now(where, message)
         except SlackUnavailable:
-            await self._inbox.put("reply", secrets.token_hex(16), reply)
+            await self._inbox.put("reply", secrets.token_hex(16), _as_stored(where, message))
+
+    async def send_now(self, where: ReplyAddress, message: Rendered) -> None:
+        """Raises SlackUnavailable."""
+        await self._send(_as_stored(where, message))
 
     async def _send(self, reply: Json) -> None:
         slack, where = self._slack, ReplyAddress.stored_in(reply)

@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 from importlib import import_module
+from itertools import dropwhile
 from typing import Annotated
 
 import typer
@@ -35,8 +36,10 @@ COMMANDS = {
     "do": ("commands.runs", "Start a playbook as a person."),
     "save": ("commands.runs", "Write a run's script as a playbook."),
     "api": ("commands.serving", "Run the process that serves outside callers, over MCP and HTTP."),
-    "call": ("commands.calls", "Call a tool through the API, and wait for the outcome."),
-    "ask": ("commands.calls", "Ask for approval through the API, and exit 0 only if it is given."),
+    "call": ("client", "Call a tool through the API, and wait for the outcome."),
+    "ask": ("client", "Ask for approval through the API, and exit 0 only if it is given."),
+    "hook": ("client", "Put a coding agent's actions through Sayso's rules."),
+    "client": ("client", "Print one file that has call, ask and hook, and needs only Python."),
     "token": ("commands.tokens", "Create, list and revoke the tokens of outside callers."),
 }
 
@@ -48,8 +51,14 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Cron's locale is often plain ASCII.
+    words = list(dropwhile(lambda word: word == "--", sys.argv[1:]))
+    first_word = words[0] if words else ""
+    if first_word in COMMANDS and COMMANDS[first_word][0] == "client":
+        from sayso_cli import client  # It stands alone, so it parses its own arguments.
+
+        sys.exit(client.main(words))
     try:
-        app_for(next((word for word in sys.argv[1:] if word != "--"), ""))(prog_name="sayso")
+        app_for(first_word)(prog_name="sayso")
     except Exception as error:
         from sayso_cli.startup import report_failure
 

@@ -30,7 +30,14 @@ def test_a_secret_is_stored_nowhere(team, start):
 
 
 def test_a_token_reaches_only_its_tools_even_from_a_script(api, office, start):
-    assert names(start()) == ["lookup", "send_email", "refund", "run_script", "request_approval"]
+    assert names(start()) == [
+        "lookup",
+        "send_email",
+        "refund",
+        "run_script",
+        "request_approval",
+        "agent_action",
+    ]
     reader = api.caller("reader", tools=["look*"])
     assert names(reader) == ["lookup", "run_script"]
     for call in (

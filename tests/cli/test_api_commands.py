@@ -3,6 +3,8 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from urllib.error import URLError
 
 import httpx2
 import pytest
@@ -11,7 +13,7 @@ import sqlalchemy as sa
 from sayso.config import ConfigError, load_settings
 from sayso.store.tables import runs
 from sayso_api.app import api_section
-from sayso_cli.commands import calls
+from sayso_cli import client
 from sayso_testing.api import API, api, create_token  # noqa: F401
 from sayso_testing.office import Office
 from sayso_testing.programs import free_port
@@ -104,8 +106,11 @@ def test_every_error_fails_the_job(api, job):  # noqa: F811
 
 
 def through_a_stand_in(answer, timeout=60):
-    with httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer)) as http:
-        return calls.see_through(http, "refund", {}, "key", timeout)
+    def request(method, *_):
+        response = answer(method)
+        return client.Response(response.status_code, response.text)
+
+    return client.see_through(SimpleNamespace(url="", request=request), "refund", {}, "key", timeout)
 
 
 @pytest.mark.parametrize("body", ["<h1>Sign in</h1>", '{"ok": true}', '{"id": "x", "status": "done"}', "[]"])
@@ -114,14 +119,14 @@ def test_a_200_from_something_else_is_no_approval(body):
 
 
 def test_an_error_of_the_apis_own_does_not_cancel_a_waiting_call(monkeypatch):
-    monkeypatch.setattr(calls, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0)
     methods = []
     answers = [
         httpx2.Response(202, json={"id": "x", "status": "pending"}),
         httpx2.Response(500, text="Internal Server Error"),  # uvicorn's, when a stop cuts a request off.
         httpx2.Response(200, json={"id": "x", "status": "done", "outcome": {"ok": True}}),
     ]
-    assert through_a_stand_in(lambda request: methods.append(request.method) or answers.pop(0))["ok"]
+    assert through_a_stand_in(lambda method: methods.append(method) or answers.pop(0))["ok"]
     assert methods == ["POST", "GET", "GET"]
 
 
@@ -133,10 +138,10 @@ def test_a_job_is_told_that_a_call_may_run_if_the_api_failed_while_taking_it(sta
 
 
 @pytest.mark.parametrize(
-    ("first", "code"), [(httpx2.ReadError, "outcome_unknown"), (httpx2.ConnectError, "not_permitted")]
+    ("first", "code"), [(ConnectionResetError, "outcome_unknown"), (URLError, "not_permitted")]
 )
 def test_a_refused_retry_does_not_hide_that_the_first_try_may_have_been_stored(monkeypatch, first, code):
-    monkeypatch.setattr(calls, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0)
     failures = [first("Lost.")]
 
     def answer(_):
@@ -190,7 +195,7 @@ def test_a_call_that_was_edited_fails_the_job(team, job):
 @pytest.mark.parametrize("words", [("ask", "-h"), ("ask", "--help"), ("call", "-h")])
 def test_text_that_looks_like_a_request_for_help_is_no_approval(folder, words):
     result = folder.run(*words)
-    assert (result.status, "Usage" in result.out) == (2, True)
+    assert (result.status, "usage" in result.out) == (2, True)
 
 
 def test_a_job_that_a_freeze_holds_says_why(team, job):

@@ -13,6 +13,7 @@ import typer
 
 from sayso.config import load_settings
 from sayso_bot.slack.manifest import SCOPES
+from sayso_cli import client
 from sayso_cli.main import COMMANDS, app_for
 
 pytestmark = pytest.mark.slow
@@ -51,8 +52,11 @@ def test_help_imports_no_sdk():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_list_of_commands_has_the_first_line_of_each_commands_help(name):
-    command = typer.main.get_command(app_for(name)).commands[name]
-    assert command.help.splitlines()[0] == COMMANDS[name][1]
+    if name in client.COMMANDS:
+        help = client.COMMANDS[name].__doc__
+    else:
+        help = typer.main.get_command(app_for(name)).commands[name].help
+    assert help.splitlines()[0] == COMMANDS[name][1]
 
 
 @pytest.mark.parametrize("words", [("call", "lookup"), ("ask", "May I?")])

@@ -40,6 +40,12 @@ def test_each_recipe_passes_a_strict_check(folder, recipe):
     assert result.status == 0, result
 
 
+def test_the_recipe_for_coding_agents_passes_a_strict_check(folder):
+    folder.configure(blocks("coding-agents.md", "toml")[0])
+    result = folder.run("check", "--strict")
+    assert result.status == 0, result
+
+
 def test_the_example_of_explain_is_what_it_prints(folder):
     folder.configure(PEOPLE + RECIPES[0])
     command, _, printed = blocks("policy.md", "console")[0].partition("\n")

@@ -12,7 +12,7 @@ import pytest
 
 from sayso.service.on_call import EVERYTHING
 from sayso.store.tables import Run
-from sayso_cli.commands.calls import see_through
+from sayso_cli.client import see_through
 from sayso_testing import witness
 from sayso_testing.api import API, Caller, create_token
 from sayso_testing.model_server import Calls, Say, playing
@@ -411,7 +411,7 @@ def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker
             def make_calls():
                 """As `sayso call` does."""
                 return {
-                    name: see_through(caller, name, arguments, name if keyed else None, 90)
+                    name: see_through(caller.api, name, arguments, name if keyed else None, 90)
                     for name, arguments in STEPS
                 }
 

@@ -35,7 +35,7 @@ from sayso.runs.drivers.outside import calls
 from sayso.runs.scripts import pauses
 from sayso.service import card_views
 from sayso_bot.delivery import run_messages
-from sayso_cli.commands import calls as commands
+from sayso_cli import client as commands
 from sayso_testing.simulation.driver import APPROVERS, Driver
 from sayso_testing.simulation.installation import PLAYBOOKS, TYPO
 from sayso_testing.simulation.policies import (

@@ -11,11 +11,15 @@ import json
 
 import httpx2
 import pytest
+import sqlalchemy as sa
 
 from sayso.config import load_settings
 from sayso.service import Service
+from sayso.store.tables import runs
 from sayso_api.app import serving
+from sayso_cli import client
 from sayso_testing.team import CAT, RunHandle
+from sayso_testing.waiting import until
 
 API = '[api]\nlisten = "127.0.0.1:0"\nhold = "0s"\n'
 """Nothing is held, so a test waits only where it asks to."""
@@ -27,6 +31,17 @@ def create_token(team, name="ci", user=CAT, **terms):
     return secret
 
 
+def newest_call(team, after=None):
+    """Waits for an outside call, other than `after`."""
+
+    def newest():
+        with team.db.read() as tx:
+            id = tx.execute(sa.select(runs.c.id).order_by(runs.c.created_at.desc())).scalar()
+        return id != (after and after.id) and id
+
+    return RunHandle(team, until(newest, "a call to be stored"))
+
+
 class Caller(httpx2.Client):
     """A program with a token."""
 
@@ -34,6 +49,7 @@ class Caller(httpx2.Client):
         headers = {"Authorization": f"Bearer {secret}"}
         super().__init__(base_url=url, headers=headers, timeout=90, trust_env=False)
         self.team, self.secret = team, secret
+        self.api = client.Api(url, secret)
 
     def send_call(self, tool, arguments, key=None):
         body = json.dumps({"tool": tool, "arguments": arguments})

@@ -31,6 +31,8 @@ KNOWN_OUTCOME = sa.func.coalesce(
     calls.c.outcome,
 )
 """`known_outcome`, in SQL, with no parameters."""
+APPROVAL_ONLY = ("request_approval", "agent_action")
+"""In a token's run these writes do nothing. Their caller acts on the answer, and Sayso never sees how."""
 
 _SLIPS = (Code.INVALID_ARGUMENTS, Code.NOT_ACTIVE, Code.DIRECT_ONLY)
 """The refusals of a call that was badly made, which a model can put right."""
@@ -141,6 +143,12 @@ class Job:
     """In order. A write that was tried more than once is here once, with its last outcome."""
     cut_short: bool = False
     """Its run or its script did not reach its end, so there may have been more to do."""
+    only_approved: bool = False
+    """Its one write only gave a caller leave to act, so the record must not say that anything was done."""
+
+    @property
+    def in_words(self) -> str:
+        return "approved" if self.only_approved else self.ending.in_words
 
     @property
     def changes(self) -> list[Write]:
@@ -168,6 +176,8 @@ class Job:
     @property
     def tally(self) -> str:
         """Such as "38 changes made, 2 failed". It holds no text from outside Sayso."""
+        if self.only_approved:
+            return "its caller may go ahead, and Sayso does not see the result"
         counted = [(number, fate.in_words) for fate, number in self.counts.items()]
         first = f"{count(counted[0][0], 'change')} {counted.pop(0)[1]}" if self.changes else None
         return ", ".join([first or "nothing was changed", *(f"{n:,} {words}" for n, words in counted)])
@@ -207,7 +217,8 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
         ending = Ending.DONE
     else:
         ending = Ending.PARTLY_DONE if fates & {Fate.RAN, Fate.EDITED} else Ending.NOT_DONE
-    return Job(ending, writes, cut_short)
+    approved = bool(run.token) and any(each.tool in APPROVAL_ONLY and each.certain for each in writes)
+    return Job(ending, writes, cut_short, only_approved=approved)
 
 
 def setbacks_before(tx: Transaction, run_id: str, batch: str) -> list[Call]:

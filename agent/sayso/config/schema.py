@@ -124,6 +124,8 @@ class Api(Section):
     listen: str = "127.0.0.1:8800"
     hold: Annotated[Duration, Field(le=LONGEST_HOLD)] = 4
     """How long a request waits for its call. The least patient client known gives up after 5 s."""
+    self_service: bool = False
+    """Whether people may make tokens for their own coding agents, in Slack."""
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:

@@ -19,7 +19,7 @@ from sayso.approvals.shown import Change, Part, changed_values, since_last_asked
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
 from sayso.approvals.unticks import Unticks
-from sayso.audit.jobs import known_outcome, setbacks_before
+from sayso.audit.jobs import APPROVAL_ONLY, known_outcome, setbacks_before
 from sayso.audit.secrets import mask_of
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
@@ -52,6 +52,8 @@ class Status(StrEnum):
     APPROVED = "approved"
     RUNNING = "running"
     DONE = "done"
+    GRANTED = "granted"
+    """It was approved, and a token's holder acts on that by itself."""
     FAILED = "failed"
     UNKNOWN = "unknown"
     DECLINED = "declined"
@@ -537,7 +539,10 @@ def _status(tx: Transaction, run: Run, proposal: Proposal) -> tuple[Status, str]
             return status, ""  # Its words are for the model, and may come from a card of other approvers.
         why = run.reason if status == Status.CANCELLED and run.cancelled_by else proposal.refusal
         return status, tx.payload(run.id, why) or ""
-    return _status_of_call(tx, tx.get(Call, proposal.call_id or ""))
+    call = tx.get(Call, proposal.call_id or "")
+    if run.token and call.tool in APPROVAL_ONLY and call.outcome in RAN:
+        return Status.GRANTED, ""
+    return _status_of_call(tx, call)
 
 
 def _status_of_call(tx: Transaction, call: Call) -> tuple[Status, str]:

@@ -58,6 +58,12 @@ class Gateway:
         with self._db.read() as tx:
             return tokens.unrevoked(tx)
 
+    # For anyone, if the configuration lets them
+
+    def create_own_token(self, name: str, user: str) -> str | Refused:
+        """Returns the secret of a token that can call only `agent_action`."""
+        return tokens.create_own(self._core, name, user)
+
     # For a token's holder
 
     def authenticate(self, secret: str) -> Bearer | Refused:

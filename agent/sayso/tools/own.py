@@ -48,6 +48,30 @@ REQUEST_APPROVAL = replace(
     idempotent=True,
 )
 """It is in no worker's catalogue, so its card cannot be edited: the caller would not act on the edit."""
+AGENT_ACTION = ToolSpec(
+    "agent_action",
+    "Ask whether a coding agent may take an action, which it then takes itself. `sayso hook` calls this.",
+    "write",
+    {
+        "type": "object",
+        "properties": {
+            "agent": {"type": "string", "minLength": 1, "maxLength": 64},
+            "tool": {"type": "string", "minLength": 1, "maxLength": 256},
+            "input": {"type": "object"},
+            "cwd": {"type": "string"},
+            "host": {"type": "string"},
+            # With defaults, so that a rule on commands can be evaluated for any action.
+            "command": {"type": "string", "default": ""},
+            "words": {"type": "array", "items": {"type": "string"}, "default": []},
+        },
+        "required": ["agent", "tool", "input", "cwd", "host"],
+        "additionalProperties": False,
+    },
+    target=OWN_TARGET,
+    idempotent=True,
+    direct_only=True,
+)
+TOKEN_TOOLS = (REQUEST_APPROVAL, AGENT_ACTION)
 
 OWN_TOOLS = {tool.name: tool for tool in (RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS, USE_TOOL)}
 JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
@@ -68,5 +92,5 @@ _CHECKS = {RUN_SCRIPT.name: _check_size}
 OWN = Source(
     OWN_TARGET, (Tool(spec, _outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items())
 )
-FOR_TOKENS = (Tool(REQUEST_APPROVAL, _outside_a_run),)
+FOR_TOKENS = tuple(Tool(spec, _outside_a_run) for spec in TOKEN_TOOLS)
 """Only a token's run has these, so in other runs a plugin may use their names."""

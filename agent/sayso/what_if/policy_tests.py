@@ -22,7 +22,7 @@ from sayso.schemas.arguments import InvalidArguments, check_schema
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup
 from sayso.tools.definition import Scope, ToolSpec, could_name_a_tool_of, tool_name
-from sayso.tools.own import JUDGED_OWN_TOOLS, REQUEST_APPROVAL
+from sayso.tools.own import JUDGED_OWN_TOOLS, TOKEN_TOOLS
 from sayso.what_if.rulings import UNKNOWN, Ruling, unknown_group
 
 
@@ -43,7 +43,7 @@ class Tester:
             test.model_copy(update={key: defaults[key] for key in defaults.keys() - test.model_fields_set})
             for test in file.tests
         ]
-        own = [*JUDGED_OWN_TOOLS, *[REQUEST_APPROVAL] * bool(config.api)]
+        own = [*JUDGED_OWN_TOOLS, *(TOKEN_TOOLS if config.api else ())]
         specs = [*own, *(tool.spec for tool in toolbox.registry.tools().values()), *self._mcp_tools()]
         self._tools = {spec.name: spec for spec in specs}
         persons = {

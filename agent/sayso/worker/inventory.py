@@ -8,7 +8,7 @@ from sayso.policy.lint import Finding, lint
 from sayso.policy.rules import Policy
 from sayso.runs.drivers.playbooks.lint import lint_playbooks
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import JUDGED_OWN_TOOLS, REQUEST_APPROVAL
+from sayso.tools.own import JUDGED_OWN_TOOLS, TOKEN_TOOLS
 from sayso.tools.registry import Registry
 
 
@@ -26,7 +26,7 @@ class Inventory:
     def of(cls, config: Config, registry: Registry) -> Self:
         tools = [tool.spec for tool in registry.tools().values()]
         if config.api:
-            tools.append(REQUEST_APPROVAL)
+            tools += TOKEN_TOOLS
         return cls(
             tools=sorted(tools, key=lambda spec: spec.name),
             unreached=[name for name in config.mcp if registry.is_waiting_for(f"{name}_tool")],

@@ -88,7 +88,7 @@ def cancel_button(run: Run) -> Block:
 def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
     """In mrkdwn."""
     run = view.run
-    so_far = f" · {view.job.ending.in_words.capitalize()}: {view.job.tally}" if view.job.writes else ""
+    so_far = f" · {view.job.in_words.capitalize()}: {view.job.tally}" if view.job.writes else ""
     match run.state:
         case RunState.DONE:
             return _heading(view.job)
@@ -121,6 +121,8 @@ def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
 
 
 def _heading(job: Job) -> str:
+    if job.only_approved:
+        return "👍 *Approved*"
     if job.ending == Ending.DONE:
         return "✅ *Done*"
     if job.differs_only_by_edits:
@@ -145,6 +147,8 @@ def writes(view: RunView, card_links: Sequence[str] = ()) -> list[Rendered]:
     job = view.job
     if not job.writes:
         return []
+    if job.only_approved:
+        return [said(f"Sayso's record: this was approved, so {job.tally}.")]
     falls_short = job.ending == Ending.PARTLY_DONE and not job.differs_only_by_edits
     heading = f"Sayso's record: {job.tally}.{' The job is only partly done.' if falls_short else ''}"
     shown = [context(heading), rich(blocks.bullets([*_by_tool(job), *_mishaps(job)]))]

@@ -21,6 +21,7 @@ _COMMANDS = {
     "/sayso pending": "What is waiting for your decision.",
     "/sayso tools": "The tools that you can use, and whose approval they need.",
     "/sayso cancel <run id>": "Stop a run. In its thread, say cancel or stop.",
+    "/sayso token <name>": "A token for your coding agent, if an admin has turned that on.",
     "/sayso freeze, thaw, status all": "For admins: hold all writes, release them, list everyone's runs.",
     "/sayso-audit": "What Sayso did, and who approved it.",
 }

@@ -14,6 +14,7 @@ from sayso_bot.intake import (
     handover,
     intent,
     names,
+    own_tokens,
     remarks,
     whole_message,
 )
@@ -83,6 +84,8 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             return await playbook_messages(bot, user, request.channel)
         case "schedules":
             return await schedule_messages(bot, user)
+    if request.origin == "command" and (command := own_tokens.COMMAND.fullmatch(text)):
+        return await own_tokens.make(bot, ReplyAddress.stored_in(vars(request)), command[1])
     if playbook := await command_in(bot, request.text):
         return await _start(bot, request, text, playbook)
     if text and (corrected := await remarks.correct(bot, request, text, thread)) is not None:

@@ -17,7 +17,7 @@ from sayso.store.states import RunState
 from sayso.store.tables import Person, Run
 from sayso.worker import claiming
 from sayso_bot.delivery import run_messages
-from sayso_cli.commands import calls
+from sayso_cli import client
 from sayso_testing.simulation.installation import TYPO
 from sayso_testing.simulation.oracle import Oracle
 from sayso_testing.simulation.record import Approval, Freeze
@@ -306,7 +306,7 @@ class Driver:
         if "*Done*" in run_messages.progress(view):
             self.oracle.check_done("the heading says Done")
         if self._token:
-            status = calls.exit_status(json.loads(self._api.outcome(self._token, self.run_id).envelope))
+            status = client.exit_status(json.loads(self._api.outcome(self._token, self.run_id).envelope))
             self.site.reached[f"exit status {status}"] += 1
             if status == 0:
                 self.oracle.check_done("the exit status is 0")

@@ -290,7 +290,7 @@ class Story:
         with self._db.read() as tx:
             job = job_of(tx, self.run.id)
         if job.writes or job.cut_short:
-            entry.lines.insert(0, f"{job.ending.in_words.capitalize()}: {job.tally}")
+            entry.lines.insert(0, f"{job.in_words.capitalize()}: {job.tally}")
         for label, digest in (("Answer", self.run.answer), ("Reason", self.run.reason)):
             if digest:
                 entry.lines.append(self._passage(label, digest))

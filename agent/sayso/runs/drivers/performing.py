@@ -11,8 +11,9 @@ from sayso.runs.drivers.agent.activation import activate
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.running import perform_script
 from sayso.runs.waiting import Park
-from sayso.store.tables import Call
-from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, REQUEST_APPROVAL, RUN_SCRIPT
+from sayso.store.states import Decision
+from sayso.store.tables import Call, Vote
+from sayso.tools.own import ACTIVATE_TOOLS, AGENT_ACTION, ASK_USER, REQUEST_APPROVAL, RUN_SCRIPT
 
 
 def perform(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
@@ -32,6 +33,10 @@ def _ask_user(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
 def _report_approval(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     with gate.lease.ledger() as ledger:
         call, outcome = ledger.tx.get(Call, cleared.call.id), Outcome.success("Approved.")
+        if call.tool == AGENT_ACTION.name:  # Only people's approval may stand in for the agent's own prompt.
+            votes = ledger.tx.where(Vote, lineage=call.lineage) if call.lineage else []
+            approved = any(vote.decision == Decision.APPROVE and not vote.void for vote in votes)
+            outcome = Outcome.success({"decision": "approved" if approved else "allowed"})
         if call.edited_fingerprint:  # A plugin's tool of the same name makes the card editable.
             outcome = Outcome.error(Code.DECLINED, "It was approved only after its text had been edited.")
         return finish(ledger, call, outcome)
@@ -42,5 +47,6 @@ _HANDLERS: dict[str, Callable[[Runtime, Gate, Cleared], Outcome]] = {
     ASK_USER.name: _ask_user,
     ACTIVATE_TOOLS.name: activate,
     REQUEST_APPROVAL.name: _report_approval,
+    AGENT_ACTION.name: _report_approval,
 }
 """`use_tool` needs none: the call inside it is taken out before the gate sees it."""

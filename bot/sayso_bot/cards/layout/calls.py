@@ -12,7 +12,7 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, OtherStep, Status
-from sayso_bot.cards.layout import changes, notation, summary, values
+from sayso_bot.cards.layout import agent_actions, changes, notation, summary, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
@@ -174,7 +174,10 @@ def _entry(view: CardView, number: int, item: Item) -> Entry:
 def arguments_of(view: CardView, call: Item | OtherStep) -> Shown:
     """By name. Names that could pass for something else are gathered, in quotes, under one label."""
     labels = notation.labels_in(view, call.arguments) if call.templated else {}
-    arguments = notation.written(call.arguments or {}, labels)
+    given = call.arguments or {}
+    if isinstance(call, Item) and agent_actions.is_one(view, call):
+        given = agent_actions.readable(given)
+    arguments = notation.written(given, labels)
     shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
     if others := {name: value for name, value in arguments.items() if name not in shown}:
         shown["other arguments"] = others

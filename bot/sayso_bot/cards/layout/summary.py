@@ -8,7 +8,7 @@ from typing import Any
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, Status
-from sayso_bot.cards.layout import names, values
+from sayso_bot.cards.layout import agent_actions, names, values
 
 MOST_LINES = 5
 """Up to so many calls can each have a line. On a longer card, a title is listed with its call."""
@@ -34,12 +34,12 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
         ahead = [each for each in asked if each.proposal.position not in left_out]
         how_many = f" × {len(ahead)} of {len(items)}" if len(ahead) < len(items) else f" × {len(items)}"
         kind = blocks.text(names.of_tool(tool) + (how_many if how_many != " × 1" else ""), bold=True)
-        sentences = [_sentence(each) for each in ahead]
+        sentences = [_sentence(view, each) for each in ahead]
         if not (ahead and all(sentences) and len(view.items) <= MOST_LINES):
             yield blocks.line(kind, *_examples(ahead, named), *_totals(ahead))
         elif len(items) > 1:
             yield blocks.line(kind, *_totals(ahead), *(f"\n• {each}" for each in sentences))
-        elif ahead[0].facts.title:
+        elif ahead[0].facts.title or agent_actions.is_one(view, ahead[0]):
             yield blocks.line(blocks.text(sentences[0], bold=True))
         else:
             yield blocks.line(kind, f": {sentences[0]}")
@@ -47,10 +47,12 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
         yield blocks.line(blocks.text(f"… and {sum(map(len, rest))} more, of other kinds", italic=True))
 
 
-def _sentence(item: Item) -> str:
+def _sentence(view: CardView, item: Item) -> str:
     """Its title, or else its dry run's opening, if that is a sentence which stands alone."""
     if item.facts.title:
         return blocks.shorten(item.facts.title, 200)
+    if agent_actions.is_one(view, item):
+        return agent_actions.sentence(view, item)
     opening = item.preview.partition("\n\n")[0].strip() if isinstance(item.preview, str) else ""
     return blocks.shorten(opening, 200) if opening.endswith(".") and len(opening) <= 200 else ""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from sayso.audit.jobs import APPROVAL_ONLY
 from sayso.plans import references
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
@@ -21,6 +22,7 @@ STATUSES = {
     Status.APPROVED: "👍 Approved",
     Status.RUNNING: "⏳ Running",
     Status.DONE: "✅ Done",
+    Status.GRANTED: "👍 Approved",
     Status.FAILED: "❌ Failed",
     Status.UNKNOWN: "⚠️ Outcome unknown",
     Status.DECLINED: "🚫 Declined",
@@ -287,6 +289,8 @@ def _twins(view: CardView) -> Iterator[Block]:
     # Each call gets one warning, so that warnings do not crowd its arguments off the card.
     gravest = _numbers_by(view, lambda item: next((twin for twin in Twin if twin in item.twins), None))
     for twin, (words, where) in _TWINS.items():
+        if twin == Twin.RAN and view.run.token and view.items[0].proposal.tool in APPROVAL_ONLY:
+            words = "was already given the go-ahead"
         if times := {number: view.items[number - 1].twins[twin] for number in gravest.get(twin, ())}:
             which = "" if len(view.items) == 1 else f"{calls_in_words(view, list(times))}: "
             yield blocks.line(

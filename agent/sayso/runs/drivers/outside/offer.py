@@ -10,7 +10,7 @@ from sayso.policy.rules import Policy
 from sayso.schemas import shapes
 from sayso.store.tables import Token
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import REQUEST_APPROVAL, RUN_SCRIPT
+from sayso.tools.own import RUN_SCRIPT, TOKEN_TOOLS
 
 
 def within_reach(token: Token, name: str) -> bool:
@@ -21,7 +21,7 @@ def within_reach(token: Token, name: str) -> bool:
 def for_tokens(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
     """By name: a worker's tools, with those of Sayso's own that serve an outside caller."""
     theirs = [tool for tool in tools if not tool.is_own]
-    return {tool.name: tool for tool in (*theirs, RUN_SCRIPT, REQUEST_APPROVAL)}
+    return {tool.name: tool for tool in (*theirs, RUN_SCRIPT, *TOKEN_TOOLS)}
 
 
 def offered(policy: Policy, people: People, token: Token, tools: Iterable[ToolSpec]) -> list[ToolSpec]:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import KNOWN_OUTCOME, known_outcome
+from sayso.audit.jobs import APPROVAL_ONLY, KNOWN_OUTCOME, known_outcome
 from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code
 from sayso.policy.assess import REMEMBERED
 from sayso.store.tables import Call, Run, Token, calls, runs
 from sayso.store.transaction import Transaction
-from sayso.tools.own import REQUEST_APPROVAL
 
 UNCOLLECTED_SECONDS = 600
 """An outcome that its caller never got waits at least this long, whatever `token_repeats` is."""
@@ -68,7 +67,7 @@ def by_likeness(
         runs.c.submitted_fingerprint.in_(map(sent.fingerprint_for, ids))
         | ((runs.c.submitted == digest(sent.payload)) & runs.c.token.in_(ids))
     )
-    if sent.tool == REQUEST_APPROVAL.name:
+    if sent.tool in APPROVAL_ONLY:
         alike = alike.where(runs.c.key == runs.c.id)  # An approval that was asked with a key is that key's.
     if under_way := tx.select(Run, alike.where(runs.c.ended_at.is_(None)).order_by(runs.c.created_at)):
         return under_way[0]
@@ -85,7 +84,7 @@ def _is_spent(tx: Transaction, run: Run, token_ids: list[str]) -> bool:
     made = [call for call in tx.where(Call, run_id=run.id) if call.fingerprint]
     if any(known_outcome(call) == Code.OUTCOME_UNKNOWN for call in made):
         return False  # Its caller was told not to repeat it until a person has checked.
-    if any(call.tool == REQUEST_APPROVAL.name and call.outcome == Code.OK for call in made):
+    if any(call.tool in APPROVAL_ONLY and call.outcome == Code.OK for call in made):
         return True
     began = min(call.executed_at or run.collected_at for call in made)
     other_write = sa.exists().where(

@@ -23,10 +23,14 @@ from sayso.store.ids import new_id
 from sayso.store.states import UNFINISHED, EventKind, RunState
 from sayso.store.tables import Run, Token, runs, tokens
 from sayso.store.transaction import Transaction
+from sayso.tools.own import AGENT_ACTION
 
 PREFIX = "sayso_"
 """So that a secret scanner can find a token."""
+OWN_TOKENS = 5
+"""How many a person may make for themselves. Each has its own allowance of cards."""
 
+_OWN_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,19}")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 _UNREVOKED = sa.select(tokens).where(tokens.c.revoked_at.is_(None))
 
@@ -60,6 +64,29 @@ def create(
         terms = {"tools": token.tools, "expires_at": utc(token.expires_at)}
         chain.append(EventKind.TOKEN_CREATED, _identity(token) | terms, actor=actor)
     return secret
+
+
+def create_own(core: Core, name: str, user: str) -> str | Refused:
+    """A token for a person's coding agent, which replaces theirs of that name.
+
+    Its name starts with their id, so that nobody can take a name that a rule trusts as `caller`.
+    """
+    with core.db.read() as tx:
+        api = core.in_force.read(tx).config.api
+        prefix, tools = f"{user.lower()}.", [AGENT_ACTION.name]
+        theirs = [each for each in unrevoked(tx) if (each.user, each.tools) == (user, tools)]
+    names = [each.name.removeprefix(prefix) for each in theirs if each.name.startswith(prefix)]
+    if not (api and api.self_service):
+        return Refused(Cause.NOT_ALLOWED, "Ask an admin for a token: self_service is off in this Sayso.")
+    if not _OWN_NAME.fullmatch(name):
+        why = "A token's name is up to 20 letters, digits, dots, dashes and underscores, such as laptop."
+        return Refused(Cause.INVALID, why)
+    if name in names:
+        revoke(core.db, prefix + name, user)
+    elif len(names) >= OWN_TOKENS:
+        why = f"You may have {OWN_TOKENS} tokens. Give one of their names to replace it: {', '.join(names)}."
+        return Refused(Cause.LIMIT, why)
+    return create(core, prefix + name, user, tools, None, user)
 
 
 def revoke(db: Database, name: str, actor: str) -> int | Refused:

@@ -1,0 +1,564 @@
+"""Sayso's client: `call`, `ask` and `hook`, in one file that needs only Python's standard library.
+
+Set SAYSO_URL and SAYSO_TOKEN, and run it as `python3 FILE ask "Deploy 1.2"`. `sayso client` prints it.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import signal
+import socket
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+FIRST_POLL_SECONDS = 2.0
+"""Short, so that the job's log soon says if the call is held up."""
+POLL_SECONDS = 30.0
+"""The longest that one request waits, which is within what proxies allow."""
+ANSWER_SECONDS = 15.0
+"""How much longer than that the answer may take to arrive."""
+RETRY_SECONDS = 1.0
+CANCEL_SECONDS = 10.0
+UNKEYED_PATIENCE = 120.0
+"""A call with no key is sent again only this long, which is well within the API's memory of repeats."""
+HOOK_PATIENCE = 10.0
+"""A hook tries this long to hand its call over, since someone sits waiting at the agent."""
+HOOK_MARGIN = 120
+"""How much longer than the hook's own timeout its agent waits, so that the hook can take its card down."""
+
+_TRY_AGAIN = (429, 500, 502, 503, 504)
+_MAY_BE_STORED = " If the call was stored, it may yet run."
+
+Json = dict[str, Any]
+
+
+class BadSetUp(Exception):
+    pass
+
+
+class GaveUp(Exception):
+    """Says why there is no outcome."""
+
+
+class Refusal(Exception):
+    def __init__(self, envelope: Json) -> None:
+        self.envelope = envelope
+
+
+# One call through the API, seen to its end
+
+
+class Response(NamedTuple):
+    status: int
+    text: str
+    retry_after: str = ""
+
+
+class Api:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        # Not `urlopen`, which would follow a redirect and take the token along.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    @classmethod
+    def from_environment(cls) -> "Api":
+        url, token = (os.environ.get(name, "").strip() for name in ("SAYSO_URL", "SAYSO_TOKEN"))
+        if not (token and token.isascii() and token.isprintable()):
+            raise BadSetUp("Set SAYSO_TOKEN to what `sayso token create` printed.")
+        with suppress(ValueError):
+            address = urlsplit(url)
+            if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+                return cls(url, token)
+        raise BadSetUp("Set SAYSO_URL to the address of `sayso api`, such as http://127.0.0.1:8800.")
+
+    def request(self, method: str, path: str, seconds: float, body: Json | None, key: str | None) -> Response:
+        """Raises OSError or HTTPException. A URLError means that the request was not sent whole."""
+        data = None if body is None else json.dumps(body).encode()
+        # A header is written as Latin-1, so this sends the key as UTF-8.
+        headers = self._headers | ({"Idempotency-Key": key.encode().decode("latin-1")} if key else {})
+        request = urllib.request.Request(f"{self.url}/{path}", data, headers, method=method)
+        with self._opener.open(request, timeout=seconds) as response:
+            text = response.read().decode(errors="replace")
+            return Response(response.status, text, response.headers.get("Retry-After", ""))
+
+
+def see_through(
+    api: Api, tool: str, arguments: object, key: str | None, timeout: float, patience: float | None = None
+) -> Json:
+    """The call's envelope. If there is none in time, the call is cancelled, so that it cannot run later.
+
+    `patience` is how long to try to hand the call over, if not for the whole timeout.
+    """
+    started, id = time.monotonic(), None
+    deadline = started + timeout
+    body = {"tool": tool, "arguments": arguments}
+    handed_over_by = min(deadline, started + (patience or (timeout if key else UNKEYED_PATIENCE)))
+    try:
+        # It does not wait: until its id is known, the call cannot be cancelled.
+        answer = _send(api, "POST", "v1/calls?wait=0", handed_over_by, body, key)
+        id = answer["id"]
+        if answer.get("repeat"):
+            _say(f"This repeats {id}, so no new call was made.")
+        if answer["status"] == "pending":
+            _say(f"Waiting for {id}.")
+        told, poll = None, FIRST_POLL_SECONDS
+        while answer["status"] == "pending":
+            if (reason := answer.get("reason")) and reason != told:
+                _say(reason)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise GaveUp(f"It had no outcome after {timeout:g} s.")
+            answer = _send(api, "GET", f"v1/calls/{id}?wait={min(left, poll):.3f}", deadline)
+            told, poll = reason, POLL_SECONDS
+    except Refusal as refusal:
+        return _give_up(api, id, refusal.envelope["error"]["message"]) if id else refusal.envelope
+    except (GaveUp, KeyboardInterrupt) as error:
+        return _give_up(api, id, str(error) or "The command was interrupted.")
+    return dict(answer["outcome"])
+
+
+def _give_up(api: Api, id: str | None, why: str) -> Json:
+    if id:
+        with suppress(GaveUp, Refusal):
+            answer = _send(api, "DELETE", f"v1/calls/{id}", time.monotonic() + CANCEL_SECONDS)
+            if answer["status"] == "done":
+                _say(why)
+                return dict(answer["outcome"])
+    doubt = f" {id} could not be cancelled, and may yet run." if id else _MAY_BE_STORED
+    return {"ok": False, "error": {"code": "outcome_unknown", "message": why + doubt}}
+
+
+def _send(
+    api: Api, method: str, path: str, deadline: float, body: Json | None = None, key: str | None = None
+) -> Json:
+    """Tries until the deadline, which rides out a restart. Raises GaveUp or Refusal."""
+    told = in_doubt = False
+    while True:
+        left = max(deadline - time.monotonic(), 0)
+        try:
+            response = api.request(method, path, min(left, POLL_SECONDS) + ANSWER_SECONDS, body, key)
+        except (OSError, HTTPException) as error:
+            trouble, pause = _unreachable(api, error), RETRY_SECONDS
+            in_doubt |= not isinstance(error, urllib.error.URLError)
+        else:
+            after = response.retry_after
+            pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
+            # A 429 made no call, so it is safe to report. After a 5xx, the call may have been stored.
+            if response.status not in _TRY_AGAIN or (response.status == 429 and pause > left):
+                return _answer_in(response, in_doubt)
+            in_doubt |= response.status != 429
+            trouble = f"The API answered {response.status}: {response.text[:200].strip()}"
+        if pause > left:
+            raise GaveUp(trouble)
+        if not told:
+            _say(f"{trouble} Trying again.")
+            told = True
+        time.sleep(pause)
+
+
+def _unreachable(api: Api, error: Exception) -> str:
+    cause = str(getattr(error, "reason", error)).rstrip(".") or type(error).__name__
+    return f"{api.url} cannot be reached: {cause}."
+
+
+def _answer_in(response: Response, in_doubt: bool) -> Json:
+    """`in_doubt` says that an earlier try may have been stored, which a refusal of this one does not undo."""
+    with suppress(ValueError):
+        match response.status, json.loads(response.text):
+            case 200, {"id": str(), "status": "done", "outcome": {"ok": bool()}} as answer:
+                return dict(answer)
+            case 202, {"id": str(), "status": "pending"} as answer:
+                return dict(answer)
+            case _, {"ok": False, "error": {"message": str(message)}} as envelope:
+                raise GaveUp(message) if in_doubt else Refusal(dict(envelope))
+    raise GaveUp(f"The answer, with status {response.status}, is not Sayso's. Check SAYSO_URL.")
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _new_key() -> str:
+    """For a caller that acts on each approval, and so must never be handed an earlier one."""
+    return os.urandom(16).hex()
+
+
+# `call` and `ask`
+
+
+def call(words: list[str]) -> int:
+    """Call a tool through the API, and wait for the outcome.
+
+    It prints the outcome as JSON, and exits 0 only if every write ran as it was asked.
+    """
+    parser = _parser("call", keyed=True)
+    parser.add_argument("tool", metavar="TOOL", help="The tool's name.")
+    parser.add_argument("json", metavar="JSON", nargs="?", default="{}", help="Its arguments; - reads stdin.")
+    given = parser.parse_intermixed_args(words)
+    try:
+        arguments = json.loads(sys.stdin.read() if given.json == "-" else given.json)
+    except (ValueError, RecursionError) as error:
+        parser.error(f"argument JSON: it is not valid JSON: {error}.")
+    return _call_and_print(given.tool, arguments, given.key, given.timeout)
+
+
+def ask(words: list[str]) -> int:
+    """Ask for approval through the API, and exit 0 only if it is given."""
+    parser = _parser("ask", keyed=True)
+    parser.add_argument("text", metavar="TEXT", type=_not_blank, help="What you are about to do.")
+    given = parser.parse_args(words)
+    return _call_and_print("request_approval", {"text": given.text}, given.key or _new_key(), given.timeout)
+
+
+def _call_and_print(tool: str, arguments: object, key: str | None, timeout: float) -> int:
+    key = key and key.strip()
+    if key and not key.isprintable():
+        raise BadSetUp("--key must be one line of printable text.")
+    envelope = see_through(Api.from_environment(), tool, arguments, key, timeout)
+    print(json.dumps(envelope))
+    return exit_status(envelope)
+
+
+def exit_status(envelope: Json) -> int:
+    """0 only if every write ran as it was asked. Where the envelope is `ok` all the same, stderr says why."""
+    if envelope.get("ok") is not True:
+        return 1
+    if "edited" in envelope:
+        _say("It ran with other arguments, because a person edited it.")
+        return 1
+    if (writes := envelope.get("writes")) and writes["ending"] != "done":
+        counts = ", ".join(f"{number} {outcome}" for outcome, number in writes["counts"].items())
+        _say(f"Not every write ran as it was asked: {counts}.")
+        return 1
+    return 0
+
+
+# `hook`
+
+BLOCK = 2
+"""The only exit status that stops an action. An agent also wants a reason on stderr."""
+_UNREADABLE = "The hook's input is not a PreToolUse event."
+_STOPPED = "Sayso stopped this action."
+_WRAPPER = f" || {{ echo '{_STOPPED}' >&2; exit {BLOCK}; }}"
+"""Ends the installed command, so that a hook which is missing or is killed blocks too."""
+_SETTINGS = {
+    "claude-code": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
+    "codex": ("CODEX_HOME", ".codex", "hooks.json"),
+}
+"""For each agent: the variable that names its folder, the usual folder, and the file that has its hooks."""
+
+# Only what means the same to every shell: plain characters, and quotes in which nothing is expanded.
+_LITERAL = re.compile(r"""(?:[A-Za-z0-9_@%+:,./ \t-]|(?<=[^ \t'"])=|'[^']*'|"[^"$`\\!]*")*""")
+_LONGEST_SPLIT = 10_000
+
+
+def hook(words: list[str]) -> int:
+    """Put a coding agent's actions through Sayso's rules.
+
+    The agent runs this before each action. Any failure stops the action.
+    """
+    parser = _parser("hook")
+    parser.add_argument("agent", choices=_SETTINGS)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--install", action="store_true", help="Add the hook to the agent's settings.")
+    mode.add_argument("--check", action="store_true", help="Try the installed hook, and the token.")
+    given = parser.parse_args(words)
+    if given.install:
+        return install(given.agent, given.timeout)
+    if given.check:
+        return check(given.agent)
+    try:
+        return _judge(given.agent, given.timeout)
+    except (Exception, KeyboardInterrupt) as error:
+        _say(str(error) if isinstance(error, BadSetUp) else f"Sayso's hook failed: {error!r}")
+        return BLOCK
+
+
+def _judge(agent: str, timeout: float) -> int:
+    action = action_in(agent, sys.stdin.buffer.read())
+    # Not the agent's id for the action: if that came twice, one approval would run the command twice.
+    envelope = see_through(Api.from_environment(), "agent_action", action, _new_key(), timeout, HOOK_PATIENCE)
+    match envelope:
+        case {"ok": True, "result": {"decision": "allowed" | "approved" as decision}}:
+            # Silence leaves the agent's own prompts in place. Codex takes a bare "allow" for a failure.
+            if decision == "approved" and agent == "claude-code":
+                allow = {"permissionDecision": "allow", "permissionDecisionReason": "Approved in Slack."}
+                print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **allow}}))
+            return 0
+        case {"error": {"code": "outcome_unknown", "message": message}}:
+            _say(f"Sayso gave no answer, so this action does not run. {message.removesuffix(_MAY_BE_STORED)}")
+        case {"error": {"code": code, "message": message}}:
+            _say(f"Sayso did not allow this action ({code}): {message}")
+        case _:
+            _say("Sayso's answer is not one that this hook knows, so this action does not run.")
+    return BLOCK
+
+
+def action_in(agent: str, event: bytes) -> Json:
+    """The arguments of `agent_action`."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(event):
+            case {
+                "hook_event_name": "PreToolUse",
+                "tool_name": str(tool),
+                "tool_input": dict(given),
+                "cwd": str(cwd),
+            }:
+                action = {
+                    "agent": agent,
+                    "tool": tool,
+                    "input": given,
+                    "cwd": cwd,
+                    "host": socket.gethostname(),
+                }
+                if tool != "Bash":
+                    return action
+                if isinstance(command := given.get("command"), str):
+                    return action | {"command": command, "words": words_of(command)}
+    raise BadSetUp(_UNREADABLE)
+
+
+def words_of(command: str) -> list[str]:
+    """Empty unless it is one simple command, with no expansion, redirection or assignment."""
+    command = command.strip(" \t\n")
+    if len(command) > _LONGEST_SPLIT or not _LITERAL.fullmatch(command):
+        return []
+    words = shlex.split(command)
+    return [] if words and "=" in words[0] else words
+
+
+def install(agent: str, timeout: float) -> int:
+    path = _settings_path(agent)
+    settings = _read_settings(path)
+    # With -I and -S, nothing in the project's folder or in PYTHONPATH can stand in for a module.
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        str(Path(__file__).absolute()),
+        "hook",
+        agent,
+        f"--timeout={timeout:g}",
+    ]
+    entry = {
+        "type": "command",
+        "command": shlex.join(command) + _WRAPPER,
+        "timeout": int(timeout) + HOOK_MARGIN,
+        "onFailure": "block",
+    }
+    if installed := _entry_in(settings):
+        installed.update(entry)
+    else:
+        settings.setdefault("hooks", {}).setdefault("PreToolUse", []).append({"hooks": [entry]})
+    try:
+        _replace(path.resolve(), json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
+    except (OSError, UnicodeError) as error:
+        raise BadSetUp(f"Nothing was changed. {path} cannot be written: {error}") from None
+    print(f"The hook is in {path}. Start the agent with SAYSO_URL and SAYSO_TOKEN set.")
+    if agent == "codex":
+        print("Codex skips the hook until you trust it: type /hooks there.")
+    print(f"Then run `sayso hook {agent} --check`.")
+    return 0
+
+
+def _settings_path(agent: str) -> Path:
+    variable, folder, name = _SETTINGS[agent]
+    return Path(os.environ.get(variable) or Path.home() / folder) / name
+
+
+def _read_settings(path: Path) -> Json:
+    try:
+        settings: Json = json.loads(path.read_bytes().strip() or b"{}")
+        groups = settings.get("hooks", {}).get("PreToolUse", [])
+        if not isinstance(groups, list):
+            raise TypeError
+        _entry_in(settings)
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise BadSetUp(f"Nothing was changed. {path} cannot be read: {error}") from None
+    except (AttributeError, TypeError):
+        raise BadSetUp(f"Nothing was changed. The hooks in {path} are not laid out as usual.") from None
+    return settings
+
+
+def _entry_in(settings: Json) -> Json | None:
+    """Sayso's entry, unless a matcher narrows it to some tools."""
+    groups = settings.get("hooks", {}).get("PreToolUse", [])
+    entries = (entry for group in groups if not group.get("matcher") for entry in group.get("hooks", []))
+    return next((entry for entry in entries if entry.get("command", "").endswith(_WRAPPER)), None)
+
+
+def _replace(path: Path, text: str) -> None:
+    """In one step, so that a full disk loses nothing. Settings may hold secrets, so the mode is kept."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{_new_key()}")
+    try:
+        draft.touch(0o600)
+        draft.write_text(text, "utf-8")
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check(agent: str) -> int:
+    try:
+        for finding in _findings(agent):
+            print(finding)
+    except GaveUp as problem:
+        _say(str(problem))
+        return 1
+    return 0
+
+
+def _findings(agent: str) -> Iterator[str]:
+    """Raises GaveUp at the first thing that is wrong. It makes no call, so nobody is asked."""
+    import subprocess
+
+    settings = _read_settings(path := _settings_path(agent))
+    entry, again = _entry_in(settings), f"Run `sayso hook {agent} --install`."
+    if not entry or entry.get("onFailure") != "block" or entry.get("async"):
+        raise GaveUp(f"{path} has no hook of Sayso's that blocks every action. {again}")
+    if settings.get("disableAllHooks"):
+        raise GaveUp(f"disableAllHooks in {path} switches the hook off.")
+    tried = subprocess.run(entry["command"], shell=True, input="", capture_output=True, text=True)
+    if tried.returncode != BLOCK or _UNREADABLE not in tried.stderr:
+        raise GaveUp(f"The hook in {path} does not start. {again}\n{tried.stderr.strip()}")
+    yield f"The hook in {path} starts, and blocks when it fails."
+    if agent == "codex":
+        if codex_listing(entry["command"]).get("trustStatus") not in ("trusted", "managed"):
+            raise GaveUp("Codex skips the hook, because it is not trusted or is off. Type /hooks there.")
+        yield "Codex trusts the hook."
+    api = Api.from_environment()
+    try:
+        response = api.request("GET", "v1/tools", ANSWER_SECONDS, None, None)
+    except (OSError, HTTPException) as error:
+        raise GaveUp(_unreachable(api, error)) from None
+    if response.status != 200:
+        raise GaveUp(f"The API answered {response.status}: {response.text[:200].strip()}")
+    if not re.search(r'"name": ?"agent_action"', response.text):
+        raise GaveUp("This token may not call agent_action, so every action would be stopped.")
+    yield f"{api.url} accepts the token."
+
+
+def codex_listing(command: str) -> Json:
+    """What Codex itself says of the hook with this command. Empty if it is not listed, or is off."""
+    import subprocess
+    import threading
+
+    requests = [
+        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "sayso", "version": "1"}}},
+        {"method": "initialized"},
+        {"id": 2, "method": "hooks/list", "params": {}},
+    ]
+    try:
+        pipe = subprocess.PIPE
+        codex = subprocess.Popen(
+            ["codex", "app-server"], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+        )
+    except OSError as error:
+        raise GaveUp(f"Codex cannot be asked whether it trusts the hook: {error}") from None
+    watchdog = threading.Timer(POLL_SECONDS, codex.terminate)
+    watchdog.start()
+    with codex, suppress(OSError, ValueError, LookupError, StopIteration):
+        assert codex.stdin
+        assert codex.stdout
+        try:
+            print(*map(json.dumps, requests), sep="\n", file=codex.stdin, flush=True)
+            answer = next(each for each in map(json.loads, codex.stdout) if each.get("id") == 2)
+        finally:
+            watchdog.cancel()
+            codex.terminate()
+        listed = (each for folder in answer["result"]["data"] for each in folder["hooks"])
+        return next((each for each in listed if each.get("command") == command and each["enabled"]), {})
+    raise GaveUp("Codex did not say whether it trusts the hook. Type /hooks there to see.")
+
+
+# The command line
+
+
+def client(words: list[str]) -> int:
+    """Print one file that has call, ask and hook, and needs only Python."""
+    argparse.ArgumentParser("sayso client", description=client.__doc__).parse_args(words)
+    print(Path(__file__).read_text("utf-8"), end="")
+    return 0
+
+
+COMMANDS = {command.__name__: command for command in (call, ask, hook, client)}
+
+
+class _Help(argparse.Action):
+    """Exit 0 means "go ahead" here, and text from a variable may happen to be `-h`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        parser.print_help()
+        parser.exit(2)
+
+
+def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"sayso {name}",
+        description=COMMANDS[name].__doc__,
+        epilog="It needs only SAYSO_URL and SAYSO_TOKEN.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="Show this, and exit 2.")
+    parser.add_argument(
+        "--timeout", type=_seconds, default=3600, metavar="SECONDS", help="Then cancel the call, and fail."
+    )
+    if keyed:
+        parser.add_argument("--key", type=_not_blank, help="The same key starts nothing twice.")
+    return parser
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < float("inf"):
+            return seconds
+    raise argparse.ArgumentTypeError("give a number of seconds, such as 600.")
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty. Give it some text.")
+    return text
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """That is how a CI system stops a job, and an agent its hook."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def main(words: list[str]) -> int:
+    try:
+        if not words or words[0] not in COMMANDS:
+            raise BadSetUp("Give one of these commands: call, ask or hook.")
+        with _interrupted_by_sigterm():
+            return COMMANDS[words[0]](words[1:])
+    except BadSetUp as error:
+        _say(str(error))
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
