@@ -93,7 +93,7 @@ def rows(quick: bool) -> list[Row]:
 
 def hook_rows(quick: bool) -> list[Row]:
     port = free_port()
-    sections = f'[[rules]]\ntools = ["agent_action"]\naction = "allow"\n[api]\nlisten = "127.0.0.1:{port}"\n'
+    sections = f'[[rules]]\ntools = ["agent_action"]\naction = "allow"\n[api]\nlisten = "127.0.0.1:{port}"'
     event = {
         "hook_event_name": "PreToolUse",
         "tool_name": "Bash",
