@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from sayso.base.canonical import encode
+from sayso.base.outcomes import Code
 from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.store.ids import CallId
 from sayso.store.tables import Call
@@ -40,6 +41,12 @@ class Request:
     """The place in its batch of the earliest call that is still under way."""
     after_failure: bool = False
     """An earlier write of its `call_each` did not go through."""
+    undo_after: str | None = None
+    """A duration, as a script wrote it."""
+    undoes: str | None = None
+    """The id of the call that it is the inverse of."""
+    refusal: tuple[Code, str] | None = None
+    """Why its own driver has found that it must not run. The gate puts that on record."""
 
     @classmethod
     def sole(cls, run_id: str, tool: str, arguments: str) -> Self:

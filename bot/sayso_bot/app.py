@@ -15,7 +15,7 @@ from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
 from sayso.store.database import Database
-from sayso_bot import cards, intake
+from sayso_bot import cards, intake, undoing
 from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
@@ -89,7 +89,7 @@ async def _running(
             bot = Bot(service, db, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (intake, playbook_starting, cards, outcomes, audit_listeners):
+            for part in (intake, playbook_starting, cards, outcomes, undoing, audit_listeners):
                 part.register(app, bot)
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), alerts.serve(bot)]
             chores += map(_every_minute, _housekeeping(bot))

@@ -34,6 +34,7 @@ COMMANDS = {
         "List the past calls that another configuration would decide differently.",
     ),
     "do": ("commands.runs", "Start a playbook as a person."),
+    "undo": ("commands.runs", "Start the undo of a run, as a person."),
     "save": ("commands.runs", "Write a run's script as a playbook."),
     "api": ("commands.serving", "Run the process that serves outside callers, over MCP and HTTP."),
     "call": ("client", "Call a tool through the API, and wait for the outcome."),

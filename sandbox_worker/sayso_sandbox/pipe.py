@@ -27,6 +27,7 @@ _EXIT_KINDS: dict[Status, bytes] = {"ok": b"0", "failed": b"1", "stopped": b"2"}
 _EXIT_STATUSES = {kind: status for status, kind in _EXIT_KINDS.items()}
 _MAX_SIZES = {
     protocol.CALL: protocol.MAX_ARGUMENT_BYTES + 4096,
+    protocol.TIMED: protocol.MAX_ARGUMENT_BYTES + 4096,
     protocol.EACH: protocol.MAX_EACH_BYTES + 4096,
     protocol.LOAD: 4096,
     FILE: protocol.MAX_FILE_BYTES + 4096,

@@ -42,7 +42,8 @@ Python 3 with the computational standard library (json, re, datetime, zoneinfo, 
 collections, statistics, ...). No network, files, processes or other packages. Built in, with no import:
 - call(name, arguments) runs a tool, synchronously, and returns {"ok": True, "result": ...} or \
 {"ok": False, "error": {"code": ..., "message": ...}}. It never raises, so check "ok". It waits by \
-itself for any approval.
+itself for any approval. For a change that should last only a while, add undo_after="4h": never sleep and \
+reverse it yourself.
 - call_each(name, [arguments, ...]) makes independent calls of one tool, side by side where it can, and \
 returns a list of those results, in order. Use it for many reads. Once one of its writes fails, the rest are \
 not made unless a person says to carry on.
@@ -99,6 +100,7 @@ class Call:
     guesses: int = 0  # in a rehearsal, how many so far could be flipped
     slept: float = 0  # seconds in all so far; the script does not wait, so the worker must
     each: bool = False  # a call_each
+    undo_after: str | None = None  # one line, and never with `each`
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class ProtocolError(ValueError):
 
 
 START, ANSWER, PLACEHOLDER, PAGE, FINAL = b"S", b"A", b"P", b"G", b"Z"
-CALL, EACH, LOAD, END = b"C", b"M", b"L", b"E"
+CALL, EACH, TIMED, LOAD, END = b"C", b"M", b"T", b"L", b"E"
 
 _CALL_HEADER = struct.Struct("!c?BdH")  # kind, busy, guesses, slept, length of the name
 _END_HEADER = struct.Struct("!cI")  # kind, length of the JSON that precedes the files
@@ -180,10 +182,11 @@ def reference_marker(position: int, path: tuple[str | int, ...], whole: bool) ->
 def encode_event(event: Call | Load | End) -> bytes:
     if isinstance(event, Call):
         name = _printable(event.name)
-        header = _CALL_HEADER.pack(
-            EACH if event.each else CALL, event.busy, event.guesses, event.slept, len(name)
-        )
-        return header + name + _printable(event.arguments)
+        kind, body = EACH if event.each else CALL, event.arguments
+        if event.undo_after is not None:
+            kind, body = TIMED, f"{event.undo_after}\n{body}"
+        header = _CALL_HEADER.pack(kind, event.busy, event.guesses, event.slept, len(name))
+        return header + name + _printable(body)
     if isinstance(event, Load):
         return LOAD + _printable(event.handle)
     sizes = [(file.name, len(file.content)) for file in event.files]
@@ -196,11 +199,12 @@ def encode_event(event: Call | Load | End) -> bytes:
 def decode_event(message: bytes) -> Call | Load | End:
     kind = message[:1]
     try:
-        if kind in (CALL, EACH):
+        if kind in (CALL, EACH, TIMED):
             _, busy, guesses, slept, length = _CALL_HEADER.unpack_from(message)
             split = _CALL_HEADER.size + length
             name, arguments = message[_CALL_HEADER.size : split].decode(), message[split:].decode()
-            return Call(name, arguments, busy, guesses, checked_seconds(slept), kind == EACH)
+            undo_after, arguments = arguments.split("\n", 1) if kind == TIMED else (None, arguments)
+            return Call(name, arguments, busy, guesses, checked_seconds(slept), kind == EACH, undo_after)
         if kind == LOAD:
             return Load(message[1:].decode())
         if kind == END:

@@ -71,9 +71,10 @@ class Assessor:
         facts: str | None = None,
         *,
         edited: bool = False,
+        undo_after: float | None = None,
     ) -> Case:
         """`facts` is the digest of the evidence that was stored for these arguments."""
-        call = Identity(tool, arguments, bool(templated), edited=edited)
+        call = Identity(tool, arguments, bool(templated), edited=edited, undo_after=undo_after)
         return self._case(call, Evidence.of(self.ledger.value(facts)))
 
     def _case(self, call: Identity, evidence: Evidence) -> Case:
@@ -89,7 +90,14 @@ class Assessor:
         """From what is stored. If the tool is unavailable, it is taken for a write of that name."""
         tool = tool or self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
         arguments = self.ledger.value(proposal.arguments)
-        return self.case(tool, arguments, proposal.templated, proposal.facts, edited=bool(proposal.edited_by))
+        return self.case(
+            tool,
+            arguments,
+            proposal.templated,
+            proposal.facts,
+            edited=bool(proposal.edited_by),
+            undo_after=proposal.undo_after_asked,
+        )
 
     def assess(
         self,

@@ -61,7 +61,10 @@ class Audience:
         `call` is its lineage or its step's key. One that names no proposal stands for a call with no card.
         """
         run, asked = self._run, self._proposals.get(call, [])
-        if viewer.user == run.requester and viewer.places <= THREAD.places:
+        if run.undoes and viewer.places:
+            if not asked and not self._includes_all_undone(viewer):
+                return False
+        elif viewer.user == run.requester and viewer.places <= THREAD.places:
             return True  # The model that answers them in this thread has had all of it.
         if viewer.user and not (viewer.is_auditor or viewer.user == run.requester):
             voted = (self._tx.exists(Vote, lineage=each.lineage, voter=viewer.user) for each in asked)
@@ -73,6 +76,17 @@ class Audience:
         if asked and not viewer.approvers <= own.approvers:
             return False
         return self._channels(viewer.places) <= self._channels(own.places)
+
+    def _includes_all_undone(self, viewer: Viewer) -> bool:
+        """An undo's calls repeat the text of the run that it undoes. Without a card, they go no further."""
+        places = frozenset[Place](self._channels(viewer.places))
+        is_private = self._run.channel.startswith("D") and places == {self._run.channel}
+        undone, readers = self._undone, Viewer(places)
+        return is_private or all(undone.includes(readers, call) for call in (None, *undone._proposals))
+
+    @cached_property
+    def _undone(self) -> "Audience":
+        return Audience(self._tx, self._tx.get(Run, self._run.undoes or ""))
 
     def _channels(self, places: Iterable[Place]) -> set[str]:
         return {place or self._run.channel for place in places}

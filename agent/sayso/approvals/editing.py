@@ -180,7 +180,10 @@ def _why_not_edit(assessor: Assessor, proposal: Proposal, user: str) -> Refused 
 def _replace(
     assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
 ) -> Refused | None:
-    ledger, case = assessor.ledger, assessor.case(tool, arguments, proposal.templated, edited=True)
+    ledger = assessor.ledger
+    case = assessor.case(
+        tool, arguments, proposal.templated, edited=True, undo_after=proposal.undo_after_asked
+    )
     if case.call.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
     if isinstance(verdict := assessor.assess(case, proposal, editor=user), Refuse):
@@ -192,7 +195,8 @@ def _replace(
             Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
         )
     unprepared = previewed or case.lacks_evidence
-    candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal)
+    undo_after = case.undo_after(verdict.rule)
+    candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal, undo_after)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
     lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)
     voting.ask_again_after(ledger, proposal, proposals.on_card(ledger.tx, proposal.card_id), "edited")

@@ -218,6 +218,7 @@ class Candidate:
     call_id: CallId | None = None
     earlier: Proposal | None = None
     """The version that it replaces."""
+    undo_after: float | None = None
 
 
 def open_cards(
@@ -294,6 +295,8 @@ def open_proposal(
         asked_fingerprint=case.call.key,
         fingerprint=case.call.fingerprint,
         requirements=[],
+        undo_after=candidate.undo_after,
+        undo_after_asked=case.call.undo_after,
         facts=put_facts(ledger, replace(case.evidence, changing=changing)),
         state=State.PREPARING if candidate.previewed else State.OPEN,
         created_at=ledger.now,

@@ -25,6 +25,7 @@ class Part(StrEnum):
     FACTS = "what Sayso looked up"
     DRY_RUN = "the dry run"
     TITLE = "what its title says"
+    END = "when it is undone"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Shown:
     evidence: Evidence
     dry_run: Any
     """What `binding` gives, or None if there is no dry run."""
+    undo_after: float | None
 
     @classmethod
     def of(cls, tx: Transaction, proposal: Proposal) -> Self:
@@ -43,7 +45,7 @@ class Shown:
         evidence = Evidence.of(tx.payload(proposal.run_id, proposal.facts))
         text, facts = (tx.payload(proposal.run_id, id) for id in (proposal.preview, proposal.preview_facts))
         dry_run = binding(text, facts) if proposal.preview else None
-        return cls(proposal.tool_digest, proposal.fingerprint, evidence, dry_run)
+        return cls(proposal.tool_digest, proposal.fingerprint, evidence, dry_run, proposal.undo_after)
 
     @property
     def parts(self) -> dict[Part, Any]:
@@ -54,6 +56,7 @@ class Shown:
             Part.FACTS: self.evidence.shown,
             Part.DRY_RUN: self.dry_run,
             Part.TITLE: self.evidence.title,
+            Part.END: self.undo_after,
         }
 
     @property

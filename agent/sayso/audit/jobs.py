@@ -6,7 +6,7 @@ A job is the writes of a run, or of one script. Every heading, record, exit stat
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import pairwise
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.reading import decoded
+from sayso.audit.undos import Left, left_by
 from sayso.base.canonical import encode
 from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
@@ -41,6 +42,22 @@ _SLIPS = (Code.INVALID_ARGUMENTS, Code.NOT_ACTIVE, Code.DIRECT_ONLY)
 def known_outcome(call: Call) -> Code:
     """The call's outcome as now known. A late result from the tool outranks what a person found."""
     return call.late_outcome or (FOUND[call.resolution] if call.resolution else call.outcome)
+
+
+def may_have_run(call: Call) -> bool:
+    """Also true while it is running."""
+    return bool(call.executed_at) and known_outcome(call) in (*RAN, Code.OUTCOME_UNKNOWN, Code.PENDING)
+
+
+def changes_of(tx: Transaction, run_id: str) -> list[Call]:
+    """The run's writes that ran or may have, the latest first."""
+    writes = tx.where(Call, run_id=run_id, scope="write", rehearsal=False)
+    return sorted(filter(may_have_run, writes), key=lambda call: call.id.order, reverse=True)
+
+
+def undoing(tx: Transaction, call_id: str) -> Call | None:
+    """The call that has undone this one, may have, or is doing so. There is never a second."""
+    return next(filter(may_have_run, tx.where(Call, undoes=call_id)), None)
 
 
 class Ending(StrEnum):
@@ -145,6 +162,8 @@ class Job:
     """Its run or its script did not reach its end, so there may have been more to do."""
     only_approved: bool = False
     """Its one write only gave a caller leave to act, so the record must not say that anything was done."""
+    left: list[Left] = field(default_factory=list)
+    """Of an undo, the writes that it did not try to take back."""
 
     @property
     def in_words(self) -> str:
@@ -162,7 +181,7 @@ class Job:
     @property
     def differs_only_by_edits(self) -> bool:
         """It is not done as it was asked, and yet nothing went wrong."""
-        return self.ending == Ending.PARTLY_DONE and not (self.not_run or self.cut_short)
+        return self.ending == Ending.PARTLY_DONE and not (self.not_run or self.cut_short or self.left)
 
     @property
     def counts(self) -> dict[Fate, int]:
@@ -180,6 +199,7 @@ class Job:
             return "its caller may go ahead, and Sayso does not see the result"
         counted = [(number, fate.in_words) for fate, number in self.counts.items()]
         first = f"{count(counted[0][0], 'change')} {counted.pop(0)[1]}" if self.changes else None
+        counted += [(len(self.left), "left alone")] if self.left else []
         return ", ".join([first or "nothing was changed", *(f"{n:,} {words}" for n, words in counted)])
 
     @property
@@ -210,15 +230,15 @@ def job_of(tx: Transaction, run_id: str, script: str | None = None, *, failed: b
     failed_scripts = _failed_scripts(made, every)
     writes = _standing(run, every, failed_scripts, script)
     cut_short = failed if script else _was_cut_short(run, made, failed_scripts, every)
-    fates = {write.fate for write in writes}
+    fates, left = {write.fate for write in writes}, left_by(tx, run)
     if Fate.UNKNOWN in fates or not (script or run.ended_at):
         ending = Ending.UNKNOWN
-    elif fates <= {Fate.RAN} and not cut_short:
+    elif fates <= {Fate.RAN} and not cut_short and not any(each.reason.falls_short for each in left):
         ending = Ending.DONE
     else:
         ending = Ending.PARTLY_DONE if fates & {Fate.RAN, Fate.EDITED} else Ending.NOT_DONE
     approved = bool(run.token) and any(each.tool in APPROVAL_ONLY and each.certain for each in writes)
-    return Job(ending, writes, cut_short, only_approved=approved)
+    return Job(ending, writes, cut_short, only_approved=approved, left=left)
 
 
 def setbacks_before(tx: Transaction, run_id: str, batch: str) -> list[Call]:
@@ -397,7 +417,9 @@ def _standing(run: Run, every: list[Write], failed_scripts: list[Call], script: 
         earlier = next((latest[name] for name in sorted(write.names) if name in latest), None)
         # A model never makes one write twice. Other runs may, so only the very next write is a retry.
         is_retry = run.kind == RunKind.AGENT or earlier is next(reversed(standing), None)
-        if earlier and write.outcome == Code.DUPLICATE_CALL:
+        if run.kind == RunKind.UNDO:
+            pass  # Each of its calls stands for another write, however alike they are.
+        elif earlier and write.outcome == Code.DUPLICATE_CALL:
             # After another write, a repeat may have been needed: think of pause, resume and pause again.
             # A script that is run to finish an earlier one meets that one's writes on its way.
             resumes = _in_script(write) and earlier.batch != write.batch and earlier.batch in unfinished

@@ -7,15 +7,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.display import ERASED, gist, identifying_first, utc
-from sayso.audit.jobs import FOUND, job_of
+from sayso.audit.jobs import FOUND, KNOWN_OUTCOME, job_of
 from sayso.audit.reading import Found, Selection, decoded, start_of_payload, whole
 from sayso.audit.secrets import mask_of, masks_of
-from sayso.base.outcomes import Code
+from sayso.base.outcomes import RAN, Code
 from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import TURNED_DOWN, ProposalState
 from sayso.store.tables import Run, calls, payloads, people, proposals, runs, votes
-from sayso.store.transaction import Transaction
+from sayso.store.transaction import Transaction, among
 
 Record = dict[str, Any]
 
@@ -23,7 +23,7 @@ CALL_FIELDS = (
     *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
     *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
     *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
-    *("caller", "facts", "resolution", "channel", "policy"),
+    *("caller", "facts", "resolution", "channel", "policy", "undoes", "undone_by"),
 )
 _TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
@@ -74,6 +74,9 @@ _RUNS = (
     .outerjoin(people, people.c.id == runs.c.requester)
     .where(runs.c.id.in_(sa.bindparam("ids")))
 )
+_UNDONE = sa.select(calls.c.undoes, calls.c.id).where(
+    calls.c.undoes.in_(sa.bindparam("ids")), among(KNOWN_OUTCOME, RAN)
+)
 _VOTES = (
     sa.select(votes, _payload(votes.c.run_id, votes.c.reason).label("text"))
     .where(votes.c.lineage.in_(sa.bindparam("lineages")))
@@ -94,6 +97,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
     """One record for each row, made lazily."""
     with db.read() as tx:
         their_runs = tx.execute(_RUNS, {"ids": list({row.run_id for row in rows})}).all()
+        undone_by = {row.undoes: row.id for row in tx.execute(_UNDONE, {"ids": [row.id for row in rows]})}
         masks = masks_of(tx, (run.id for run in their_runs))
     of_run = {
         run.id: {
@@ -118,6 +122,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
             facts["fetched_at"] = utc(facts.get("fetched_at"))
         if call.get("templated"):
             call["arguments"] = references.in_words(call["arguments"])
+        call["undone_by"] = undone_by.get(call["id"])
         call["decisions"] = decisions.get(call["lineage"], [])
         call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])
         if mask := masks.get(call["run_id"]):
@@ -143,6 +148,8 @@ def run_record(db: Database, run: Run) -> Record:
     with db.read() as tx:
         texts = [tx.payload_text(run.id, name) for name in (run.task, run.answer, run.reason)]
         ending = job_of(tx, run.id).ending if run.ended_at else None
+        undos = sorted(tx.where(Run, undoes=run.id), key=lambda each: each.created_at)
+        undone_by = [each.id for each in undos if any(write.certain for write in job_of(tx, each.id).writes)]
         task, answer, reason = mask_of(tx, run.id).over([*map(decoded, texts)])
     return {
         "run_id": run.id,
@@ -156,6 +163,8 @@ def run_record(db: Database, run: Run) -> Record:
         "answer": answer,
         "reason": reason,
         "cancelled_by": run.cancelled_by,
+        "undoes": run.undoes,
+        "undone_by": undone_by,
         "steps": run.steps,
         "input_tokens": run.input_tokens,
         "output_tokens": run.output_tokens,

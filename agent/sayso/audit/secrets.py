@@ -17,6 +17,11 @@ def note(tx: Transaction, run_id: str, found: Collection[tuple[str, str]]) -> No
         tx.insert_missing(*(Secret(run_id=run_id, digest=digest(body), body=body) for body in bodies))
 
 
+def inherit(tx: Transaction, run_id: str, source: str) -> None:
+    """For a run that repeats the text of another."""
+    note(tx, run_id, [decoded(each.body) for each in tx.where(Secret, run_id=source)])
+
+
 def mask_of(tx: Transaction, run_id: str) -> Mask:
     return Mask(decoded(each.body) for each in tx.where(Secret, run_id=run_id))
 

@@ -33,6 +33,7 @@ class Code(StrEnum):
     UNDELIVERABLE = "undeliverable"
     CANCELLED = "cancelled"
     PREVIEW_CHANGED = "preview_changed"
+    CHANGED_SINCE = "changed_since"
     NOT_REACHED = "not_reached"
     """A card listed the call, and it was never made. So no caller is told this."""
 

@@ -98,6 +98,8 @@ class Rule(Section):
     """Whether a call may be approved while a value in it is still to come."""
     preview: str | None = None
     budget: Budget | None = None
+    undo_after: Period | None = None
+    """The call is undone by itself, this long after it ran at the latest."""
 
     @model_validator(mode="after")
     def _fits_action(self) -> Self:
@@ -106,6 +108,8 @@ class Rule(Section):
             raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')
         if self.action == "deny" and self.budget:
             raise ValueError("a denied call spends nothing: put the budget on the rule that allows the call")
+        if self.action == "deny" and self.undo_after:
+            raise ValueError("a denied call has nothing to undo: put undo_after on the rule that allows it")
         if self.require and (self.approvers or self.quorum):
             raise ValueError("with require, give approvers and quorum inside each of its entries")
         if self.approvers_from and self.require:

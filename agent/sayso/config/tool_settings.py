@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapSerializer
 
 from sayso.config.units import STORED
-from sayso.config.values import Section
+from sayso.config.values import Section, ToolName
 
 _RATE = re.compile(r"([1-9][0-9]{0,5})/([smh])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
@@ -25,6 +25,17 @@ def _rate(rate: str) -> str:
     return rate
 
 
+class Undo(Section):
+    """A write's inverse. All but `tool` are expressions."""
+
+    tool: ToolName
+    arguments: dict[str, str] = {}
+    needed: str | None = None
+    """Whether the write changed anything, by the facts from just before it."""
+    unchanged: str | None = None
+    """Whether things still stand as the write left them."""
+
+
 class ToolSettings(Section):
     """One section, or all of a tool's sections merged. Every key needs a default."""
 
@@ -33,6 +44,7 @@ class ToolSettings(Section):
     concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
     title: Annotated[str, Field(min_length=1)] | None = None
     """An expression that words a call for people."""
+    undo: Undo | None = None
     secret: list[str] = []
     """Arguments to mask, besides those that the schema marks or that have an obvious name."""
 

@@ -115,6 +115,7 @@ def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsa
         position=request.position,
         rehearsal=rehearsal,
         beside=request.beside,
+        undoes=request.undoes,
         tool=request.tool,
         scope=tool.scope if tool else None,
         arguments=ledger.put_text(request.payload),

@@ -17,11 +17,12 @@ from sayso.gate.toolbox import Toolbox
 from sayso.ledger.ledger import Ledger
 from sayso.plans import holds, references
 from sayso.policy import budgets
-from sayso.policy.assess import Allow, Ask, Refuse
+from sayso.policy.assess import Allow, Ask, Refuse, endless
 from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Pending
 from sayso.store.states import EventKind, ProposalState
 from sayso.store.tables import Call, Proposal
+from sayso.tools.inverses import NO_UNDO
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def authorize(
     if not proposal and isinstance(verdict, Allow):
         return execute.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)
     previewed = toolbox.previewer(call.tool, verdict.requirements) is not None
+    undo_after = case.undo_after(verdict.rule)
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
         if checked.stored_facts:
             return Changed()
@@ -85,13 +87,21 @@ def authorize(
             ledger.run.approvals += 1
         # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
         budgets.reserve(ledger.tx, call.lineage, verdict.charge)
-        candidate = Candidate(case, verdict.requirements, verdict.charge, previewed, call.id, proposal)
+        candidate = Candidate(
+            case, verdict.requirements, verdict.charge, previewed, call.id, proposal, undo_after
+        )
         return Unasked(candidate, verdict.rule.rehearse)
     dry_run = dry_run if dry_run and dry_run.proposal_id == proposal.id else None
     if dry_run and dry_run.outcome.code != Code.OK:
         return finish(ledger, call, dry_run.refusal)
+    if undo_after and not case.policy.undo_for(call.tool):
+        facts = dry_run.facts if dry_run else ledger.value(proposal.preview_facts)
+        if obstacle := (facts or {}).get(NO_UNDO):
+            return _refuse(ledger, call, endless(obstacle, verdict.rule), case)
     shown = Shown.of(ledger.tx, proposal)
     due = _as_it_would_run(proposal, shown, checked, case, dry_run, previewed=previewed)
+    if not checked.stored_facts:
+        due = replace(due, undo_after=undo_after)
     if due.digest != shown.digest and (step := _ask_again(ledger, call, proposal, case, shown, due)):
         return step
     if proposal.state == ProposalState.PREPARING:
@@ -134,7 +144,7 @@ def _as_it_would_run(
     evidence = shown.evidence if checked.stored_facts else case.evidence
     if not shown.evidence.title:  # It needed a reference's value, or an admin has only since written one.
         evidence = replace(evidence, title="")
-    return Shown(case.tool.digest, case.call.as_shown, evidence, said)
+    return Shown(case.tool.digest, case.call.as_shown, evidence, said, shown.undo_after)
 
 
 def _ask_again(

@@ -11,6 +11,7 @@ from sayso.approvals import proposals
 from sayso.audit import secrets
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
+from sayso.config.units import parse_duration
 from sayso.gate import handles
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
@@ -125,10 +126,20 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             identity = replace(_identify(toolbox, tool, sent, request.has_references), given=given)
         if identity.unfilled and not request.has_references:  # No tool is ever handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
-        return Checked(new_case(lease, toolbox, replace(identity, listed_as=key)), proposal, sent)
+        identity = replace(identity, listed_as=key, undo_after=_undo_after(request))
+        return Checked(new_case(lease, toolbox, identity), proposal, sent)
     except InvalidArguments as error:
         prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)
+
+
+def _undo_after(request: Request) -> float | None:
+    if request.undo_after is None:
+        return None
+    with suppress(ValueError):
+        if seconds := parse_duration(request.undo_after):
+            return seconds
+    raise InvalidArguments('undo_after takes a number above zero and a unit, such as "30m", "4h" or "7d".')
 
 
 def _listing(

@@ -25,7 +25,7 @@ from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Postponed
 from sayso.store.notices import Kind
 from sayso.store.states import CallState, EventKind
-from sayso.store.tables import Call
+from sayso.store.tables import Call, TimedUndo
 from sayso.tools.definition import Context, Tool, ToolSpec, TryAgain
 
 MAX_ATTEMPTS = 3
@@ -64,6 +64,7 @@ def begin(
         if not call.attempts:
             call.state, call.executed_at = CallState.EXECUTING, ledger.now
             call.executed_arguments = ledger.put(case.arguments)
+            _note_end(ledger, call, case.undo_after(allowed.rule))
             call.rule = allowed.requirements[-1].rule if allowed.requirements else allowed.rule.label
             call.scope, call.facts = tool.scope, lifecycle.put_facts(ledger, case.evidence)
             if tool.idempotent or allowed.requirements:  # Only then could a change to it matter to a retry.
@@ -78,9 +79,28 @@ def begin(
     return Cleared(call, tool, case.arguments, preview or case.evidence.preview or None)
 
 
+def _note_end(ledger: Ledger, call: Call, undo_after: float | None) -> None:
+    """In the commit that begins the write, so that no crash can leave a grant without its end."""
+    if undo_after:
+        due = ledger.now + undo_after
+        ledger.tx.upsert(
+            TimedUndo(
+                id=call.id,
+                run_id=call.run_id,
+                requester=call.requester,
+                tool=call.tool,
+                due_at=due,
+                look_at=due,
+            )
+        )
+    elif call.undo_after:  # It was postponed, and the rules have changed since.
+        ledger.tx.update(TimedUndo, {"id": call.id}, {"look_at": None})
+    call.undo_after = undo_after
+
+
 def is_frozen(ledger: Ledger, tool: ToolSpec) -> bool:
     """Whether a freeze covers the tool. None can begin or end until this transaction does."""
-    if tool.scope != "write":
+    if tool.scope != "write" or ledger.run.let_through_by:
         return False
     ledger.tx.lock(freezes.LOCK, shared=True)
     return bool(freezes.covering(ledger.tx, tool.name))

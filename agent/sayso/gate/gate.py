@@ -1,11 +1,13 @@
 """The order of the stages. Every call of a run comes through here, whoever made it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
-from sayso.base.outcomes import Outcome
+from sayso.audit.jobs import undoing
+from sayso.base.outcomes import Code, Outcome
 from sayso.gate import admit, execute, pacing
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check, look_ahead
@@ -224,6 +226,8 @@ class Gate:
         # A policy that was published a moment ago may want other facts.
         if isinstance(checked.case, Case) and checked.case.policy is not assessor.policy:
             return None, Changed()
+        if request.undoes:
+            checked = _once_only(ledger, request, checked)
         if journal.get(request):
             call = ledger.tx.get(Call, request.id)
         else:
@@ -259,6 +263,17 @@ class Gate:
             lifecycle.open_cards(
                 ledger, call.batch, rehearsal.candidates, call.plan, call.position, rehearsal.incomplete
             )
+
+
+def _once_only(ledger: Ledger, request: Request, checked: Checked) -> Checked:
+    """Refuse an undo's call if another run has begun the same. None can until this transaction ends."""
+    ledger.tx.lock(f"undo of {request.undoes}")
+    refusal, other = request.refusal, undoing(ledger.tx, request.undoes or "")
+    if other and other.id != request.id:
+        refusal = Code.DUPLICATE_CALL, "It was left alone: another run has undone it, or may have."
+    if not refusal or not isinstance(case := checked.case, Case):
+        return checked
+    return replace(checked, case=replace(case, evidence=replace(case.evidence, failure=refusal)))
 
 
 def _unprepared(ledger: Ledger) -> list[Proposal]:

@@ -9,14 +9,18 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
 from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import CHAINED, Attachment, Run, drafts, payloads, posts, runs, secrets
+from sayso.store.tables import CHAINED, Attachment, Run, drafts, payloads, posts, runs, secrets, timed_undos
 from sayso.store.transaction import Transaction
 
 
 def erase_older_than(db: Database, seconds: float) -> int:
-    """Returns how many runs it erased. A run that has not ended is never touched."""
+    """Returns how many runs it erased. It spares a run that has not ended, or that an undo still needs."""
     # The index holds only the runs that are not erased yet, so a pass costs no more as the record grows.
     old = sa.select(runs.c.id).where(runs.c.ended_at < time.time() - seconds, runs.c.erased_at.is_(None))
+    due = sa.select(timed_undos.c.run_id).where(timed_undos.c.look_at.is_not(None))
+    undo = runs.alias()
+    being_undone = sa.select(undo.c.undoes).where(undo.c.undoes.is_not(None), undo.c.ended_at.is_(None))
+    old = old.where(runs.c.id.not_in(due), runs.c.id.not_in(being_undone))
     erased = 0
     while True:
         with db.read() as tx:

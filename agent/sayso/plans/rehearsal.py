@@ -256,10 +256,18 @@ class Rehearsal:
             self._approvals += 1
             self.asked.add(request.position)
             self.candidates.append(
-                Candidate(case, verdict.requirements, verdict.charge, previewed, None, listed)
+                Candidate(
+                    case,
+                    verdict.requirements,
+                    verdict.charge,
+                    previewed,
+                    None,
+                    listed,
+                    case.undo_after(verdict.rule),
+                )
             )
         else:
-            step.role = "allowed"
+            step.role, step.undo_after = "allowed", case.undo_after(verdict.rule)
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
         return self._suppose(request, step)
@@ -352,6 +360,14 @@ class Rehearsal:
         self.fall_short(why)
         self.cap = cap
         return Ended()
+
+
+def rehearse_list(later: list[Request], rehearsal: Rehearsal) -> None:
+    """For calls that are all known beforehand, as a reply's and an undo's are."""
+    rehearsal.look_ahead(later)
+    for request in later:
+        if isinstance(rehearsal.consider(request), Ended):
+            return
 
 
 def _known_arguments(request: Request) -> dict[str, Any]:

@@ -36,6 +36,8 @@ class Step:
     """For how many seconds the script sleeps between the step before and this one."""
     given: dict[str, Any] | None = None
     """Its arguments as written, if defaults were added. These identify it when a deploy changes a default."""
+    undo_after: float | None = None
+    """Of an allowed step, for how many seconds it will stand."""
     exhaustive: bool = False
     """Set on a plan's first step if the rehearsal came to the script's end without a guess."""
 

@@ -13,6 +13,7 @@ from sayso.policy.found_approvers import NobodyFound, requirement_for
 from sayso.policy.people import People
 from sayso.policy.rules import CompiledRule, Requirement, describe_approvers, describe_budget
 from sayso.policy.tokens import TokenHistory
+from sayso.tools.definition import ToolSpec
 
 REMEMBERED = {
     Code.PENDING: "is still under way",
@@ -94,6 +95,10 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
     """`spent` has, by account, what other calls have taken from each budget that the cases could draw on."""
     if fault := case.policy.fault:
         return Refuse(Code.NOT_PERMITTED, fault)
+    if case.asker.is_timed_undo:  # It was decided with its write, and outlives that write's requester.
+        return (
+            Refuse(*case.evidence.failure) if case.evidence.failure else Allow(case.policy.timed_undo, None)
+        )
     if unfit := people.why_not_start(case.asker.requester):
         return Refuse(Code.NOT_PERMITTED, f"The requester {unfit}.")
     if history.token.stopped:
@@ -101,6 +106,8 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
     if case.evidence.failure:
         return Refuse(*case.evidence.failure)
     ruling = _by_the_rules(case, people, history, spent)
+    if not isinstance(ruling, Refuse) and case.undo_after(ruling.rule):
+        ruling = _with_its_end(case, people, ruling)
     if isinstance(ruling, Refuse):
         return ruling
     rule, needed = ruling.rule, ruling.requirements
@@ -137,6 +144,10 @@ def duplicate(earlier: Code, rule: CompiledRule | None) -> Refuse:
 def denial(rule: CompiledRule, past_budget: str = "") -> Refuse:
     reason = f"{past_budget}The rule “{rule.label}” denies this call."
     return Refuse(Code.NOT_PERMITTED, reason, rule, denied=True)
+
+
+def endless(why: str, rule: CompiledRule) -> Refuse:
+    return Refuse(Code.NOT_PERMITTED, f"It is to be undone by itself, and it could not be: {why}.", rule)
 
 
 def past_limit(code: Code, limit: str, advice: str = "") -> Refuse:
@@ -182,9 +193,32 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
     raise AssertionError("A default rule matches every call")
 
 
+def _with_its_end(case: Case, people: People, ruling: Allow | Ask) -> Verdict:
+    """A timed undo is decided now. Unless the rule itself sets one, its own tool's rules have a say too."""
+    policy, rule = case.policy, ruling.rule
+    obstacle = "" if policy.undo_for(case.tool.name) else case.evidence.no_undo
+    if obstacle or not (inverse := policy.undo_tool(case.tool)):
+        return endless(obstacle or f"{case.tool.name} has no undo", rule)
+    if rule.settings.undo_after:
+        return ruling
+    needed = {need.audience: need for need in ruling.requirements}
+    for its in policy.outlook(ToolSpec(inverse, "", "write", {}, ""), people, case.asker.requester):
+        if its.settings.action == "deny":
+            reason = f"It is to be undone by {inverse}, which the rule “{its.label}” may deny."
+            return Refuse(Code.NOT_PERMITTED, reason, rule)
+        if need := its.requirement:
+            terms = {"why": f"It will be undone by {inverse}, which needs approval.", "preview": None}
+            needed.setdefault(
+                need.audience, _ask(case, rule, None, need.model_copy(update=terms)).requirements[0]
+            )
+    return Ask(rule, ruling.charge, [*needed.values()]) if needed else ruling
+
+
 def _ask(case: Case, rule: CompiledRule, charge: Charge | None, need: Requirement) -> Ask:
     if case.asker.is_token:  # A program takes success to mean that what it sent has run.
         need = need.model_copy(update={"editable": bool(rule.settings.editable)})
+    if case.asker.is_undo:  # An edited inverse would be on record as an undo, and not be one.
+        need = need.model_copy(update={"editable": False})
     return Ask(rule, charge, [need])
 
 

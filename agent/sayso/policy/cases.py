@@ -43,6 +43,8 @@ class Identity:
     """The arguments as the caller wrote them, with no default at all. A no is remembered by these."""
     edited: bool = False
     """A person has changed the arguments on a card."""
+    undo_after: float | None = None
+    """After how many seconds its caller wants it undone."""
 
     @cached_property
     def unfilled(self) -> frozenset[str]:
@@ -100,10 +102,20 @@ class Asker:
     """The name of the token or the playbook."""
     run_id: str = ""
     is_token: bool = False
+    is_undo: bool = False
+    is_timed_undo: bool = False
 
     @classmethod
     def of(cls, run: Run) -> "Asker":
-        return cls(run.requester, run.origin_channel, run.caller or "", run.id, bool(run.token))
+        return cls(
+            run.requester,
+            run.origin_channel,
+            run.caller or "",
+            run.id,
+            bool(run.token),
+            bool(run.undoes),
+            run.is_timed_undo,
+        )
 
 
 @dataclass(frozen=True)
@@ -167,12 +179,18 @@ class Case:
         """Whether something must be looked up for its rules or its card. Nothing is for a plain denial."""
         first = self.matches[0]
         denied = first.rule.settings.action == "deny" and not first.rule.settings.users and not first.error
+        if self.asker.is_timed_undo:
+            return False  # A lookup could only fail, as for a requester who has left.
         lacking = self._unfetched or any(match.lacks_evidence for match in self.matches)
         return lacking and not denied and not self.evidence.failure
 
     @property
     def _unfetched(self) -> bool:
         return any(fact.name not in self.evidence.facts for fact in self.policy.facts_for(self.tool))
+
+    def undo_after(self, rule: CompiledRule) -> float | None:
+        """For how many seconds the call would stand if this rule decided it. None is for good."""
+        return min(filter(None, (self.call.undo_after, rule.settings.undo_after)), default=None)
 
     def known(self, expression: Expression) -> Expression:
         """Raises Unevaluable if the expression could read an argument that contains a reference."""

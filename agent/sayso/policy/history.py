@@ -45,6 +45,7 @@ def is_repeat(kind: RunKind, earlier: Code, *, write_between: bool) -> bool:
     A playbook or an outside program that pauses, resumes and pauses again means all three. A model that
     does so is more likely going round in circles. What people turned down stays turned down for all.
     """
+    write_between |= kind == RunKind.UNDO  # Two writes may well have the same inverse.
     deliberate = write_between and kind != RunKind.AGENT and earlier not in _TURNED_DOWN
     return earlier in REMEMBERED and not deliberate
 

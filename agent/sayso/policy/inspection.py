@@ -37,7 +37,7 @@ _OTHERS: dict[str, Any] = {
     "preview": {},
     "now": datetime.fromtimestamp(0, UTC),
 }
-_FACT = re.compile(rf"(?<![\w.])facts\s*\.\s*(\w+)\b(?!\s*\()|{TEXT}")
+_FACT = re.compile(rf"(?<![\w.])(facts|current)\s*\.\s*(\w+)\b(?!\s*\()|{TEXT}")
 _TYPE_FAULT = re.compile(
     r"neither true nor false|is not a number|neither text|overload|Unsupported operation|compared"
 )
@@ -49,9 +49,9 @@ def arguments_of(expression: Expression) -> list[str]:
     return [*dict.fromkeys(filter(None, map("".join, _ARGUMENT.findall(expression.source))))]
 
 
-def facts_of(expression: Expression) -> list[str]:
-    """The facts that it names."""
-    return [*dict.fromkeys(filter(None, _FACT.findall(expression.source)))]
+def facts_of(expression: Expression, variable: str = "facts") -> list[str]:
+    """The facts that it names. An undo also has them as `current`."""
+    return [*dict.fromkeys(name for of, name in _FACT.findall(expression.source) if of == variable)]
 
 
 def paths_of(expression: Expression) -> list[list[str]]:

@@ -15,6 +15,7 @@ from sayso.policy import inspection
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.rules import CompiledRule, Policy, Requirement
+from sayso.policy.undo import CompiledUndo
 from sayso.tools.definition import ToolSpec
 
 
@@ -55,6 +56,8 @@ def lint(
                 findings += _expression(f"{key}.{name}", expression, use, rule.condition, decided, all_known)
                 findings += _facts_read(f"{key}.{name}", expression, policy, decided)
                 findings += _preview_read(f"{key}.{name}", expression, policy, decided, previewed)
+        if rule.settings.undo_after:
+            findings += _undo_after(f"{key}.undo_after", policy, decided)
         if rule.requirement:
             findings += _approvers(key, rule.settings, rule.requirement, config)
         if rule.approvers_from:
@@ -64,6 +67,9 @@ def lint(
     for glob, title in policy.titles.items():
         titled = [tool for tool in tools if policy.title_for(tool) is title]
         findings += _title(f'tools."{glob}".title', title, policy, titled, not _servers_for(glob, unreached))
+    for glob, undo in policy.undos.items():
+        undone = [tool for tool in tools if policy.undo_for(tool.name) is undo and tool.scope == "write"]
+        findings += _undo(undo, policy, undone, tools, unreached, not _servers_for(glob, unreached))
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, reach, tools), *_hosted_scripts(config, len(tools))]
 
@@ -154,6 +160,41 @@ def _title(
     yield from _facts_read(key, title, policy, tools)
 
 
+def _undo(
+    undo: CompiledUndo,
+    policy: Policy,
+    undone: list[ToolSpec],
+    tools: Sequence[ToolSpec],
+    unreached: Collection[str],
+    all_known: bool,
+) -> Iterator[Finding]:
+    key = undo.key
+    if inverse := next((tool for tool in tools if tool.name == undo.tool), None):
+        if inverse.scope != "write":
+            yield Finding(f"{key}.tool", f"{inverse.name} is a read, so it can undo nothing.")
+        yield from _arguments_for(f"{key}.arguments", undo.arguments, inverse)
+    elif not _servers_for(undo.tool, unreached):
+        advice = _advice(undo.tool, [tool.name for tool in tools])
+        yield Finding(f"{key}.tool", f"there is no tool {undo.tool}. {advice}")
+    for name, expression in undo.expressions.items():
+        where, more = f"{key}.{name}", ("result", "current") if name == "unchanged" else ("result",)
+        use = Expression.data if name.startswith("arguments.") else Expression.is_true
+        if "current" in expression.variables and "current" not in more:
+            yield Finding(where, "only undo.unchanged can read current. Use facts for the earlier state.")
+            continue
+        yield from _expression(where, expression, use, None, undone, all_known, more)
+        yield from _facts_read(where, expression, policy, undone)
+
+
+def _undo_after(key: str, policy: Policy, tools: list[ToolSpec]) -> Iterator[Finding]:
+    if lacking := [tool.name for tool in tools if not policy.undo_tool(tool)]:
+        fate = f"there is no undo for {_listed(lacking)}, so a call that reaches this rule is refused"
+        yield Finding(key, f"{fate}. Add undo.tool in [tools], or narrow the rule's tools.")
+    if blind := [tool.name for tool in tools if (undo := policy.undo_for(tool.name)) and not undo.needed]:
+        fate = f"the undo of {_listed(blind)} cannot tell if someone had this before, and would take it away"
+        yield Finding(key, f'{fate}. Add undo.needed, which may be "true" if nobody could have.')
+
+
 def _fact(
     fact: CompiledFact,
     policy: Policy,
@@ -184,17 +225,23 @@ def _fact(
 def _read(key: str, fact: CompiledFact, read: ToolSpec) -> Iterator[Finding]:
     if read.scope != "read":
         yield Finding(f"{key}.read", f"{read.name} is a write, and a fact is fetched unapproved. Use a read.")
-    for name in fact.arguments:
-        if not inspection.may_take(read, name):
-            advice = _advice(name, [*read.schema.get("properties", {})])
-            yield Finding(f"{key}.arguments", f"{name} is not an argument of {read.name}. {advice}")
-    if missing := [name for name in read.schema.get("required", []) if name not in fact.arguments]:
-        yield Finding(f"{key}.arguments", f"{read.name} needs {_listed(missing)}.")
+    yield from _arguments_for(f"{key}.arguments", fact.arguments, read)
+
+
+def _arguments_for(key: str, given: Collection[str], tool: ToolSpec) -> Iterator[Finding]:
+    for name in given:
+        if not inspection.may_take(tool, name):
+            advice = _advice(name, [*tool.schema.get("properties", {})])
+            yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
+    if missing := [name for name in tool.schema.get("required", []) if name not in given]:
+        yield Finding(key, f"{tool.name} needs {_listed(missing)}.")
 
 
 def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[ToolSpec]) -> Iterator[Finding]:
     known = {fact.name: fact for fact in policy.facts}
-    for name in inspection.facts_of(expression):
+    for name in dict.fromkeys(
+        [*inspection.facts_of(expression), *inspection.facts_of(expression, "current")]
+    ):
         if name not in known:
             yield Finding(key, f"there is no [facts.{name}]. {_advice(name, [*known])}")
         elif "tool" not in expression.variables and (
@@ -227,9 +274,10 @@ def _expression(
     condition: Expression | None,
     tools: list[ToolSpec],
     all_known: bool,
+    more: Collection[str] = (),
 ) -> Iterator[Finding]:
-    """`condition` is what must be true before the expression is evaluated."""
-    if unknown := list(_names(key, expression)):
+    """`condition` is what must be true before the expression is evaluated. It has `more` variables."""
+    if unknown := list(_names(key, expression, more)):
         yield from unknown
     else:
         yield from _arguments(key, expression, condition, tools, all_known)
@@ -238,8 +286,8 @@ def _expression(
         yield from _fields(key, expression, tools)
 
 
-def _names(key: str, expression: Expression) -> Iterator[Finding]:
-    for name in inspection.unknown_variables(expression):
+def _names(key: str, expression: Expression, more: Collection[str]) -> Iterator[Finding]:
+    for name in (each for each in inspection.unknown_variables(expression) if each not in more):
         advice = f"Write args.{name} for an argument; the variables are {_listed(VARIABLES, len(VARIABLES))}."
         yield Finding(key, f"there is no variable {name}. {advice}")
     for name in inspection.unknown_functions(expression):

@@ -16,11 +16,13 @@ from sayso.policy import budgets
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
 from sayso.policy.people import People
+from sayso.policy.undo import CompiledUndo
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import REQUEST_APPROVAL
 
 DEFAULT = "default"
+TIMED_UNDO = "timed undo"
 
 
 class Role(BaseModel):
@@ -150,6 +152,13 @@ class Policy:
             for glob, section in config.tools.items()
             if section.title
         }
+        self.undos = {
+            glob: CompiledUndo(section.undo, f'tools."{glob}".undo')
+            for glob, section in config.tools.items()
+            if section.undo
+        }
+        self.timed_undo = self._compile(Rule(name=TIMED_UNDO, tools=["*"], action="allow"), TIMED_UNDO)
+        """What allows the end of a write, which was decided together with that write."""
         for name, playbook in config.playbooks.items():
             if problem := check_schema(playbook.inputs_schema):
                 raise ConfigError(f"playbooks.{name}.schema: {problem}.")
@@ -185,6 +194,15 @@ class Policy:
         return next(
             (self.titles[glob] for glob in reversed(self.titles) if fnmatchcase(tool.name, glob)), None
         )
+
+    def undo_for(self, tool: str) -> CompiledUndo | None:
+        return next((self.undos[glob] for glob in reversed(self.undos) if fnmatchcase(tool, glob)), None)
+
+    def undo_tool(self, tool: ToolSpec) -> str | None:
+        """The tool that would undo a call of this one, if there is any."""
+        if tool.scope != "write":
+            return None
+        return undo.tool if (undo := self.undo_for(tool.name)) else tool.undo_tool
 
     def local_time(self, at: float) -> datetime:
         """With a fixed offset, which is all that CEL takes."""

@@ -25,6 +25,10 @@ from sayso.store.tables import Question, Run, runs
 from sayso.store.transaction import Signal, Transaction
 from sayso.tools.secret_arguments import secrets_in, secrets_typed_in
 
+Origin = Literal[
+    "command", "mention", "dm", "shortcut", "cli", "form", "schedule", "trigger", "button", "timer"
+]
+
 MAX_TASK = 12_000
 MAX_CONTEXT = 24_000
 LATE_AFTER = 120.0
@@ -65,7 +69,7 @@ class Task:
     """The same key starts nothing twice."""
     requester: str
     text: str
-    origin: Literal["command", "mention", "dm", "shortcut", "cli", "form", "schedule", "trigger"]
+    origin: Origin
     channel: str
     thread_ts: str | None = None
     context: str = ""
@@ -79,6 +83,7 @@ class Task:
     playbook: Pinned | None = None
     slot: Slot | None = None
     firing: Firing | None = None
+    undoes: Run | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Started:
 def start_run(core: Core, task: Task) -> Started | Refused:
     readings = read_files(core, task.attachments, task.kind, task.channel, task.thread_ts)
     with core.db.write() as tx:
-        if earlier := _earlier(tx, task):
+        if earlier := earlier_run(tx, task):
             # Sayso makes every other key, and Slack may tell of one message twice, in two forms.
             if task.origin == "cli" and (other := _difference(core, tx, task, earlier)):
                 why = f"That key belongs to {earlier.id}, which had {other}. Use a new key."
@@ -103,8 +108,8 @@ def start_run(core: Core, task: Task) -> Started | Refused:
             return Started(_store_ended(core, tx, task, RunState.CANCELLED, reason), new=True)
         if storm := _why_trigger_must_wait(core, tx, task):
             return storm
-        if not (refused := _why_not(core, tx, task)):
-            return Started(_store(core, tx, task, readings), new=True, notes=_notes(task, readings))
+        if not (refused := why_not(core, tx, task)):
+            return Started(store_run(core, tx, task, readings), new=True, notes=_notes(task, readings))
     record_refusal(core.db, task.requester, task.channel, refused.reason)
     return refused
 
@@ -115,7 +120,7 @@ def record_failed(core: Core, task: Task, reason: str) -> Refused | None:
     That counts towards a trigger's limits, so it can itself be refused.
     """
     with core.db.write() as tx:
-        if _earlier(tx, task):
+        if earlier_run(tx, task):
             return None
         if not (storm := _why_trigger_must_wait(core, tx, task)):
             _store_ended(core, tx, task, RunState.FAILED, reason)
@@ -139,7 +144,7 @@ def _key(requester: str, key: str) -> str:
     return digest(encode([requester, key]))
 
 
-def _earlier(tx: Transaction, task: Task) -> Run | None:
+def earlier_run(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     tx.lock(f"runs of {task.requester}")
     same = tx.first(Run, key=_key(task.requester, task.key))
@@ -188,7 +193,7 @@ def _unfinished_run(tx: Transaction, schedule: str) -> str | None:
     return tx.execute(unfinished.limit(1)).scalar()
 
 
-def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
+def why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
     if unfit := core.people(tx).why_not_start(task.requester):
         return Refused(Cause.NOT_ALLOWED, f"You cannot start a run: {said_to_them(unfit)}.")
     if task.kind == RunKind.AGENT and not core.settings.config.model:
@@ -215,7 +220,7 @@ def _why_not(core: Core, tx: Transaction, task: Task) -> Refused | None:
     return None
 
 
-def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> str:
+def store_run(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> str:
     text = encode(core.scrubber.text(task.text))
     context, shared, channel_name = (
         encode(_both_ends(core.scrubber.text(each))) if each else None
@@ -246,6 +251,10 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
         source, inputs = encode(playbook.source), encode(playbook.inputs)
         run.source, run.inputs, run.limits = digest(source), digest(inputs), playbook.limits
         secrets.note(tx, run.id, secrets_in(playbook.inputs, {}))
+    if undone := task.undoes:
+        run.undoes, run.origin_channel = undone.id, undone.origin_channel
+        run.private = not undone.is_public or None
+        secrets.inherit(tx, run.id, undone.id)
     if task.slot:
         run.schedule, run.slot = task.slot.schedule, task.slot.at
     if task.firing:
@@ -262,7 +271,7 @@ def _store(core: Core, tx: Transaction, task: Task, readings: list[Reading]) -> 
 
 
 def _store_ended(core: Core, tx: Transaction, task: Task, state: RunState, reason: str) -> str:
-    ledger = Ledger(core.db, tx, tx.get(Run, _store(core, tx, task, [])))
+    ledger = Ledger(core.db, tx, tx.get(Run, store_run(core, tx, task, [])))
     end_run(ledger, state, reason=reason)
     ledger.flush()
     return ledger.run.id

@@ -14,6 +14,7 @@ from sayso.service.on_call import OnCall
 from sayso.service.people import Users
 from sayso.service.playbooks import Playbooks
 from sayso.service.runs import Runs
+from sayso.service.undos import Undos
 from sayso.store.room import Room
 from sayso.store.wakeups import Wakeups
 
@@ -26,6 +27,7 @@ class Service:
         self.cards = Cards(core)
         self.people = Users(core)
         self.playbooks = Playbooks(core)
+        self.undos = Undos(core)
         self.on_call = OnCall(core)
         self.gateway = Gateway(core)
         self.room = Room(core.db)

@@ -21,6 +21,7 @@ from sayso.approvals.twins import Twins
 from sayso.approvals.unticks import Unticks
 from sayso.audit.jobs import APPROVAL_ONLY, known_outcome, setbacks_before
 from sayso.audit.secrets import mask_of
+from sayso.audit.undos import left_by
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
@@ -31,12 +32,13 @@ from sayso.plans.steps import Step
 from sayso.policy import catalogue, seats
 from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
-from sayso.policy.rules import Requirement, Role
+from sayso.policy.rules import Policy, Requirement, Role
 from sayso.store.states import UNSETTLED, UNUSED, Decision, ProposalState
 from sayso.store.tables import Call, Card, Hold, Person, Proposal, Run, Vote
 from sayso.store.transaction import Transaction
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
+from sayso.tools.inverses import NO_UNDO
 
 _RECENT_STEPS = 5
 """Of the steps that ran before a card was made, only the last few are shown with their arguments."""
@@ -150,6 +152,9 @@ class Item:
     """The names of those who have unticked it, by their ids."""
     authors: dict[str, list[str]] = field(default_factory=dict)
     """By argument, the names of those who have edited it."""
+    can_be_undone: bool = False
+    no_undo: str = ""
+    """Why not, where other calls of its tool can."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +174,7 @@ class OtherStep:
     """None while it is only expected."""
     detail: str = ""
     """Why it did not run, or will not. It may quote a tool's or a person's words."""
+    undo_after: float | None = None
 
 
 @dataclass(frozen=True)
@@ -217,6 +223,10 @@ class CardView:
     """Some of its text is masked, and Review shows that to approvers."""
     hides_recipient: bool = False
     """A mask covers where a call goes, so it can be approved only in Review."""
+    left_alone: dict[str, int] = field(default_factory=dict)
+    """On an undo's card, how many writes it does not take back, by their tool and the reason."""
+    undoable_tools: list[str] = field(default_factory=list)
+    """Of the tools of its other steps, those that have an undo."""
     hides_result: bool = False
     """A call is asked about with the real value of a private result, which only Review shows."""
 
@@ -285,7 +295,7 @@ def masked(tx: Transaction, view: CardView) -> CardView:
     )
 
 
-def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
+def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> CardView:
     """It has only the text that belongs where the card is posted. Its secrets are not yet `masked`."""
     card = tx.get(Card, card_id)
     run = tx.get(Run, card.run_id)
@@ -298,6 +308,7 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         _item(tx, people, run, each, tools.get(each.tool), same.get(each.id, {}), unticks, sees)
         for each in shown
     ]
+    items = [_with_undo(tx, policy, item) for item in items]
     task = tx.payload(run.id, run.task) or ""
     planned = steps.load(tx, run.id, card.plan)
     later = Counter(step.tool for step in planned if step.role == "later" and step.may_ask)
@@ -319,7 +330,21 @@ def view_card(tx: Transaction, people: People, card_id: str) -> CardView:
         holds,
         pauses,
         revision=_revision(tx, people, run, card, items, sees),
+        left_alone=dict(Counter(f"{each.tool} ({each.reason.in_words})" for each in left_by(tx, run))),
+        undoable_tools=[
+            name for name in {step.tool for step in others} if name in tools and policy.undo_tool(tools[name])
+        ],
     )
+
+
+def _with_undo(tx: Transaction, policy: Policy, item: Item) -> Item:
+    if not item.tool or not policy.undo_tool(item.tool):
+        return item
+    if policy.undo_for(item.tool.name):
+        return replace(item, can_be_undone=True)
+    dry_run = tx.payload(item.proposal.run_id, item.proposal.preview_facts) or {}
+    obstacle = str(item.facts.no_undo or dry_run.get(NO_UNDO) or "")
+    return replace(item, can_be_undone=not obstacle, no_undo=obstacle)
 
 
 def _revision(
@@ -407,7 +432,7 @@ class _StepReader:
 
     def planned(self, step: Step, after: int) -> OtherStep:
         kind = "dropped" if step.dropped_by else "elsewhere" if step.role == "asked" else step.role
-        shown = OtherStep(step.key, step.tool, kind, after)
+        shown = OtherStep(step.key, step.tool, kind, after, undo_after=step.undo_after)
         if kind in ("allowed", "refused"):
             shown = replace(
                 shown, arguments=step.arguments, templated=step.templated, detail=step.refusal or ""

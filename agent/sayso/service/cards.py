@@ -57,14 +57,14 @@ class Cards:
     def view(self, card_id: str) -> CardView:
         """Raises LookupError if there is no such card."""
         with self._db.snapshot() as tx:
-            return masked(tx, view_card(tx, self._core.people(tx), card_id))
+            return masked(tx, view_card(tx, self._core.people(tx), self._core.in_force.read(tx), card_id))
 
     def unmasked(self, view: CardView) -> CardView:
         """The card with its secret arguments, for the private window of someone who may decide or edit it."""
         if not view.has_secrets:
             return view
         with self._db.snapshot() as tx:
-            return view_card(tx, self._core.people(tx), view.card.id)
+            return view_card(tx, self._core.people(tx), self._core.in_force.read(tx), view.card.id)
 
     def of_ticket(self, ticket: str) -> CardView | None:
         """The card as it is now, however old the ticket."""

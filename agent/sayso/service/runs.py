@@ -19,15 +19,16 @@ from sayso.runs import questions, starting
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.runs.questions import Answer, Answered
-from sayso.runs.starting import LATE_AFTER, Started, Task
+from sayso.runs.starting import LATE_AFTER, Origin, Started, Task
 from sayso.store import notices
 from sayso.store.ids import RUN_ID
 from sayso.store.notices import Kind
 from sayso.store.states import Decision, EventKind, ProposalState, QuestionState, RunState
 from sayso.store.tables import Call, Card, File, Proposal, Question, Run, Vote, calls, runs
 from sayso.store.transaction import NoSuchRow, Signal, Transaction
+from sayso.undo.starting import has_undo
 
-__all__ = ["LATE_AFTER", "Answer", "CallView", "QuestionView", "RunView", "Runs", "Started", "Task"]
+__all__ = ["LATE_AFTER", "Answer", "CallView", "Origin", "QuestionView", "RunView", "Runs", "Started", "Task"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class RunView:
     """A write whose text belongs elsewhere than in the run's thread has no arguments and no `why`."""
     cards: list[str] = field(default_factory=list)
     """The ids of all its cards, the oldest first."""
+    can_be_undone: bool = False
 
     @property
     def writes(self) -> list[Write]:
@@ -97,6 +99,10 @@ class Runs:
                     refused = Refused(
                         Cause.NOT_ALLOWED, "Only the person who started a run, or an admin, can cancel it."
                     )
+                elif ledger.run.is_timed_undo and not people.is_admin(user):
+                    refused = Refused(
+                        Cause.NOT_ALLOWED, "Only an admin can cancel an undo whose time has come."
+                    )
                 elif ledger.run.ended_at:
                     refused = Refused(Cause.TOO_LATE, f"That run has already ended ({ledger.run.state}).")
                 else:
@@ -117,6 +123,7 @@ class Runs:
             run = tx.get(Run, run_id)
             made = sa.select(calls.c.tool).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
             undecided = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
+            job = _for_thread(tx, run)
             view = RunView(
                 run=run,
                 task=tx.payload(run_id, run.task) or "",
@@ -125,7 +132,10 @@ class Runs:
                 latest_tool=tx.execute(made.order_by(calls.c.requested_at.desc()).limit(1)).scalar(),
                 waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
                 waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
-                job=_for_thread(tx, run),
+                job=job,
+                can_be_undone=has_undo(
+                    self._core, tx, run, {each.tool for each in job.writes if each.certain}
+                ),
                 cards=[card.id for card in sorted(tx.where(Card, run_id=run_id), key=lambda c: c.created_at)],
             )
             return mask_of(tx, run_id).over(view)

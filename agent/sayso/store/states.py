@@ -12,6 +12,7 @@ class RunKind(StrEnum):
     AGENT = "agent"
     PLAYBOOK = "playbook"
     OUTSIDE = "outside"
+    UNDO = "undo"
 
 
 class RunState(StrEnum):
@@ -110,6 +111,7 @@ class EventKind(StrEnum):
     RUN_DOUBTED = "run.doubted"
     RUN_HELD = "run.held"
     RUN_RELEASED = "run.released"
+    RUN_LET_THROUGH = "run.let_through"
     RUN_DONE = "run.done"
     RUN_FAILED = "run.failed"
     RUN_CANCELLED = "run.cancelled"
@@ -175,6 +177,7 @@ class EventKind(StrEnum):
     QUESTION_EXPIRED = "question.expired"
     QUESTION_UNDELIVERABLE = "question.undeliverable"
     QUESTION_CANCELLED = "question.cancelled"
+    UNDO_GIVEN_UP = "undo.given_up"
     CLICK_REFUSED = "click.refused"
     CANCEL_REFUSED = "cancel.refused"
     CONFIGURATION_CHANGED = "configuration.changed"

@@ -111,6 +111,7 @@ class Run(Record, table=True):
         _sparse("runs", "schedule", "slot"),
         _sparse("runs", "trigger", "ended_at"),
         _sparse("runs", "held"),
+        _sparse("runs", "undoes"),
         _sparse("runs", "lease_until"),
         _sparse("runs", "unsealed_since"),
         _sparse("runs", "submitted", "ended_at"),
@@ -146,6 +147,11 @@ class Run(Record, table=True):
     trigger: str | None = None
     trigger_key: str | None = None
     """The trigger that started it, and a digest of what webhooks about the same thing share."""
+    undoes: str | None = None
+    undo_plan: Digest | None = None
+    """These two are an undo's: the run that it takes back, and what it found that it could do."""
+    let_through_by: str | None = None
+    """The admin who let this timed undo through a freeze."""
     shared: Digest | None = None
     """What came with the task's message, besides its words and files."""
     channel_name: Digest | None = None
@@ -202,6 +208,11 @@ class Run(Record, table=True):
         """Whether anyone in the workspace may read its thread. A token's call has no place to be private."""
         in_a_dm = self.origin_channel.startswith("D") or self.channel.startswith("D")
         return not self.origin_channel or not (self.private or in_a_dm)
+
+    @property
+    def is_timed_undo(self) -> bool:
+        """Sayso started it, as the end of a write that was made for a limited time."""
+        return self.kind == RunKind.UNDO and self.origin == "timer"
 
     @property
     def was_skipped(self) -> bool:
@@ -266,6 +277,7 @@ class Call(OfRun, table=True):
         _sparse("calls", "fingerprint", "run_id"),
         _sparse("calls", "edited_fingerprint", "run_id"),
         _sparse("calls", "lineage"),
+        _sparse("calls", "undoes"),
         _sparse("calls", "late_outcome", "requested_at"),
         # Only calls that waited: one that runs at once has the same two times.
         _partial("ix_calls_waited", text("executed_at > requested_at"), "executed_at", "requested_at"),
@@ -319,6 +331,10 @@ class Call(OfRun, table=True):
     tool_digest: str | None = None
     idempotent: bool | None = None
     """These two are what was true of its tool at the first attempt."""
+    undoes: str | None = None
+    """The call that it is the inverse of."""
+    undo_after: float | None = None
+    """So many seconds after it began, it is undone by itself."""
     duration_ms: float | None = None
     requested_at: float
     executed_at: float | None = None
@@ -381,6 +397,9 @@ class Proposal(OfRun, table=True):
     """Where its dry run gave facts, only they must stay the same."""
     facts: Digest | None = None
     """What Sayso had looked up when people were last asked."""
+    undo_after: float | None = None
+    undo_after_asked: float | None = None
+    """For how many seconds the call is to stand: as its card shows, and as its script asked."""
     preview_changed: bool = False
     asked_again: Digest | None = None
     """Why people are being asked a second time."""
@@ -588,6 +607,29 @@ class Alert(Record, table=True):
     text: str
     due_at: float | None
     """Null once the admins have been told."""
+    timed_undo: str | None = None
+    held: bool | None = None
+    """These two choose its button: the timed undo that it is about, and whether a freeze holds that."""
+
+
+class TimedUndo(Record, table=True):
+    """The end of a write that was made for a limited time. It has the id of that call."""
+
+    __tablename__ = "timed_undos"
+    __table_args__ = (_sparse("timed_undos", "look_at"),)
+
+    id: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
+    requester: str
+    tool: str
+    due_at: float
+    look_at: float | None
+    """When the sweeper next looks at it. Null once it has been dealt with."""
+    undo_run: str | None = None
+    """Its latest try."""
+    runs: int = 0
+    tries: int = 0
+    """How many runs it has had: in all, and since it last fell due."""
 
 
 class Stamp(Record, table=True):
@@ -753,6 +795,7 @@ spends = Spend.__table__
 drafts = Draft.__table__
 freezes = Freeze.__table__
 alerts = Alert.__table__
+timed_undos = TimedUndo.__table__
 stamps = Stamp.__table__
 timings = Timing.__table__
 notices = Notice.__table__

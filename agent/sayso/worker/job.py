@@ -18,6 +18,7 @@ from sayso.runs.waiting import Park, waiting_out
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.states import RunKind, RunState
 from sayso.store.tables import Run
+from sayso.undo import driver as undo
 from sayso.worker import claiming, sweeper
 from sayso.worker.capacity import Capacity
 
@@ -28,6 +29,7 @@ DRIVERS: dict[RunKind, Driver] = {
     RunKind.AGENT: loop.drive,
     RunKind.PLAYBOOK: playbook.drive,
     RunKind.OUTSIDE: outside.drive,
+    RunKind.UNDO: undo.drive,
 }
 
 log = structlog.get_logger()

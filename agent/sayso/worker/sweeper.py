@@ -14,6 +14,7 @@ from sayso.runs.drivers.outside import tokens
 from sayso.store.states import RunState
 from sayso.store.tables import runs
 from sayso.store.transaction import Signal
+from sayso.undo import timed
 from sayso.worker import schedules
 
 
@@ -28,6 +29,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: sweeps.remind_due(core.db),
         lambda: sweeps.escalate_due(core.db, core.in_force),
         lambda: freezes.wake_thawed_runs(core.db),
+        lambda: timed.tend_due(core),
         lambda: schedules.start_due(core),
         lambda: sealing.seal(core.db),
     ]

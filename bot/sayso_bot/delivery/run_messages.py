@@ -26,6 +26,7 @@ from sayso.service.on_call import FINDINGS
 from sayso.service.runs import LATE_AFTER, RunView
 from sayso.store.states import QuestionState, RunState
 from sayso.store.tables import Call, Question, Run
+from sayso_bot import undoing
 from sayso_bot.on_call import outcomes
 from sayso_bot.render.arguments import summary, what_differs
 
@@ -74,6 +75,8 @@ def _who_asked(run: Run) -> Block:
     if run.trigger:
         name = text(run.trigger, code=True)
         return line("The trigger ", name, " got a webhook. For ", mention(run.requester), ":")
+    if run.is_timed_undo:
+        return line("The time is up on a change made for ", mention(run.requester), ":")
     if not (run.schedule and run.slot):
         return line(mention(run.requester), " started a playbook:" if run.source else " asked:")
     name, due = text(run.schedule, code=True), blocks.date(run.slot)
@@ -139,25 +142,40 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     else:
         shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
         parts = [*_messages(formatted), Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
-    return parts if view.job.writes else _with_footer(parts, NO_WRITES.text)
+    return parts if view.job.writes or view.job.left else _with_footer(parts, NO_WRITES.text)
 
 
 def writes(view: RunView, card_links: Sequence[str] = ()) -> list[Rendered]:
     """Sayso's own record, in one short message. There is none for a job with no writes."""
     job = view.job
-    if not job.writes:
+    if not (job.writes or job.left):
         return []
     if job.only_approved:
         return [said(f"Sayso's record: this was approved, so {job.tally}.")]
     falls_short = job.ending == Ending.PARTLY_DONE and not job.differs_only_by_edits
     heading = f"Sayso's record: {job.tally}.{' The job is only partly done.' if falls_short else ''}"
-    shown = [context(heading), rich(blocks.bullets([*_by_tool(job), *_mishaps(job)]))]
+    shown = [context(heading), rich(blocks.bullets([*_by_tool(job), *_mishaps(job), *_left_alone(job)]))]
     if card_links:
         names = ["The card"] if len(card_links) == 1 else [f"Card {n + 1}" for n in range(len(card_links))]
         shown.append(
             context(" · ".join(f"<{link}|{name}>" for link, name in zip(card_links, names, strict=True)))
         )
-    return [Rendered(heading, [*shown, blocks.actions(blocks.button("Details", DETAILS, view.run.id))])]
+    undo = [undoing.button(view.run.id)] if view.can_be_undone else []
+    return [
+        Rendered(heading, [*shown, blocks.actions(blocks.button("Details", DETAILS, view.run.id), *undo)])
+    ]
+
+
+def _left_alone(job: Job) -> list[Block]:
+    """What an undo did not try to take back: a line for each tool and reason, with its first few calls."""
+    lines = []
+    for tool, reason in [*dict.fromkeys((each.tool, each.reason) for each in job.left)][:TOOLS_SHOWN]:
+        alike = [each for each in job.left if (each.tool, each.reason) == (tool, reason)]
+        why = f": {shorten(' '.join(alike[0].why.split()), 120)}" if alike[0].why else ""
+        which = "; ".join(summary(each.arguments) for each in alike[:MISHAPS_SHOWN] if each.arguments)
+        told = f" × {len(alike):,} ({reason.in_words}{why}) {shorten(which, 300)}".rstrip()
+        lines.append(line(text("Left alone: ", bold=True), text(tool, code=True), told))
+    return lines
 
 
 def _by_tool(job: Job) -> list[Block]:

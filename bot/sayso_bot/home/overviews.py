@@ -22,6 +22,7 @@ _COMMANDS = {
     "/sayso tools": "The tools that you can use, and whose approval they need.",
     "/sayso cancel <run id>": "Stop a run. In its thread, say cancel or stop.",
     "/sayso token <name>": "A token for your coding agent, if an admin has turned that on.",
+    "/sayso undo <run id>": "Take a run's changes back. In its thread, say undo.",
     "/sayso freeze, thaw, status all": "For admins: hold all writes, release them, list everyone's runs.",
     "/sayso-audit": "What Sayso did, and who approved it.",
 }

@@ -8,6 +8,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
 from sayso.rich_text import blocks
+from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
@@ -81,6 +82,7 @@ class Home:
         shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
+        shown += undoing.due_blocks(await bot.run(bot.service.undos.due, user), time.time())
         shown += await on_home(bot, user)
         shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
         # The page may have been turned while this one was being drawn.

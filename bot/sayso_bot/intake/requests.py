@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from sayso.base.refusals import Refused
 from sayso.service.runs import Task
+from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import (
@@ -19,7 +20,7 @@ from sayso_bot.intake import (
     whole_message,
 )
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.thread import thread_of
+from sayso_bot.intake.thread import Thread, thread_of
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
@@ -52,6 +53,9 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
     if is_stop and (stopped := await cancelling.cancel_in_thread(bot, request)):
         return stopped
     thread = await bot.run(thread_of, bot, request)
+    undo = undoing.COMMAND.fullmatch(text)
+    if undo and (undo[1] or not await bot.run(answers.is_asked_in_thread, bot, request)):
+        return await _undo(bot, request, thread, undo[1])
     offered = await cancelling.offer_to_stop(bot, request, text, thread)
     if request.thread_ts:
         notes = await answers.in_thread(bot, request, text, request.thread_ts)
@@ -113,6 +117,15 @@ async def _cancel(bot: Bot, request: Request, run_id: str | None) -> Sequence[Re
     if replies or not is_for_sayso:
         return replies
     return [await (await lists.stoppable_runs(bot, user)).message()]
+
+
+async def _undo(bot: Bot, request: Request, thread: Thread, run_id: str | None) -> Sequence[Reply]:
+    if request.origin == "reply" and not thread.runs:
+        return []
+    if not (meant := run_id.lower() if run_id else await undoing.meant_in_thread(bot, thread.runs)):
+        return [undoing.WHICH_RUN]
+    origin = request.origin if request.origin in ("command", "dm") else "mention"
+    return [await undoing.start(bot, request.user, meant, request.key, origin)]
 
 
 async def _start(bot: Bot, request: Request, text: str, playbook: Command | None = None) -> Sequence[Reply]:

@@ -4,8 +4,9 @@ import asyncio
 
 import structlog
 
-from sayso.rich_text.blocks import said
+from sayso.rich_text.blocks import Rendered, said
 from sayso.store.tables import Alert
+from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import INERT, SlackRefused
@@ -23,9 +24,14 @@ async def serve(bot: Bot) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
 
+def render(alert: Alert) -> Rendered:
+    words = said(alert.text)
+    return Rendered(words.text, [*words.blocks, *undoing.buttons_of(alert)])
+
+
 async def _send(bot: Bot, alert: Alert) -> None:
     """If Slack fails half-way, the alert is sent again, and some admins get it twice."""
-    on_call, message = bot.service.on_call, said(alert.text)
+    on_call, message = bot.service.on_call, render(alert)
     for admin in await bot.run(on_call.admins):
         try:
             dm = await bot.slack.open_dm(admin)

@@ -70,6 +70,15 @@ def do(
     _start("", user, channel, key, lambda service, task: service.playbooks.start(task, name, inputs))
 
 
+@app.command()
+def undo(run_id: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")], user: User) -> None:
+    """Start the undo of a run, as a person.
+
+    It prints the new run's id and returns. Its card and its answer come in Slack.
+    """
+    _start("", user, "", None, lambda service, task: service.undos.start(run_id, user, task.key, "cli"))
+
+
 def _start(
     text: str, user: str, channel: str, key: str | None, start: Callable[[Service, Task], Started | Refused]
 ) -> None:

@@ -13,6 +13,7 @@ from sayso.audit.records import CALL_FIELDS
 from sayso.audit.reports.story import Entry, Passage, Story
 from sayso.audit.reports.summary import Summary
 from sayso.audit.search.query import Page
+from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import Code
 from sayso.config.schema import Playbook
 from sayso.config.values import TextFile
@@ -25,9 +26,21 @@ from sayso.service.on_call import FreezeState
 from sayso.service.people import Term, ToolTerms
 from sayso.service.runs import CallView, RunView
 from sayso.store.states import Decision, QuestionState, RunState
-from sayso.store.tables import Call, Card, Freeze, Hold, Proposal, Question, Record, Run, Vote
+from sayso.store.tables import (
+    Alert,
+    Call,
+    Card,
+    Freeze,
+    Hold,
+    Proposal,
+    Question,
+    Record,
+    Run,
+    TimedUndo,
+    Vote,
+)
 from sayso.tools.definition import ToolSpec
-from sayso_bot import modals
+from sayso_bot import modals, undoing
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.clicks import reason_modal
@@ -40,6 +53,7 @@ from sayso_bot.cards.review.window import review_modal, search_modal
 from sayso_bot.delivery import run_messages
 from sayso_bot.home import lists, overviews, tab
 from sayso_bot.intake.cancelling import stop_offer
+from sayso_bot.on_call import alerts
 from sayso_bot.on_call.freezing import state_blocks
 from sayso_bot.playbooks import form
 
@@ -123,6 +137,22 @@ def _run(state: RunState = RunState.WAITING) -> RunView:
     return RunView(run, _TEXT, "", "", None, ["card_1"], False, Job(Ending.PARTLY_DONE, writes))
 
 
+def _timed_grant(status: Status) -> Rendered:
+    (item,) = (view := _card(1, status)).items
+    item.proposal.undo_after = 4 * 3600
+    return render_card(replace(view, items=[replace(item, can_be_undone=True)]), Links(_LINK))
+
+
+def _undo() -> list[Rendered]:
+    view, left = _run(RunState.DONE), Left(_CALL.id, _TOOL.name, Reason.CHANGED, arguments=_ARGUMENTS)
+    card = render_card(replace(_card(), left_alone={f"{_TOOL.name} (changed since)": 1}), Links(_LINK))
+    return [card, *run_messages.writes(replace(view, job=replace(view.job, left=[left]), can_be_undone=True))]
+
+
+def _undo_alerts() -> list[Rendered]:
+    return [alerts.render(_row(Alert, text=_TEXT, timed_undo=_CALL.id, held=held)) for held in (True, False)]
+
+
 def _review(view: CardView) -> list[Block]:
     layout, access = Layout(view), Access(read=True, decide=True, edit=True)
     return [review_modal(view, layout, access, replace(_BOOKMARK, page=n)) for n in range(len(layout.pages))]
@@ -165,6 +195,9 @@ def _home() -> Block:
         *hold_entry(_held(), _LINK, _PERSON),
         *lists.call_entry(CallView(_CALL, _ARGUMENTS, [], []), _LINK),
         *lists.run_entry(_run(), _LINK, _PERSON),
+        *undoing.due_blocks(
+            [_row(TimedUndo, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)], 0
+        ),
     ]
     return tab.view_of([*state_blocks(_FROZEN), *entries, *overviews.HELP.blocks])
 
@@ -206,6 +239,9 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "a card with a long list": lambda: render_card(_card(120), Links(_LINK)),
     "a card with a secret": lambda: render_card(replace(_card(), has_secrets=True), Links(_LINK)),
     "a settled card": lambda: render_card(_card(3, Status.DONE), Links(_LINK)),
+    "a card with a timed undo": lambda: [_timed_grant(Status.WAITING), _timed_grant(Status.DONE)],
+    "an undo": _undo,
+    "an alert about a timed undo": _undo_alerts,
     "a revision": _revision,
     "a reminder": lambda: render_reminder(_card()),
     "a hold": lambda: render_hold(_held(), _held().holds[0]),

@@ -23,6 +23,7 @@ def upgrade() -> None:
     _triggers()
     _privacy()
     _calls_side_by_side()
+    _undos()
 
 
 def _privacy() -> None:
@@ -39,6 +40,33 @@ def _privacy() -> None:
         "salts", sa.Column("id", sa.String, primary_key=True), sa.Column("value", sa.String, nullable=False)
     )
     op.bulk_insert(salts, [{"id": "snapshots", "value": secrets.token_hex(16)}])
+
+
+def _undos() -> None:
+    """Link an undo to what it takes back, and keep the ends of writes that were made for a limited time."""
+    for column in ("undoes", "undo_plan", "let_through_by"):
+        op.add_column("runs", sa.Column(column, sa.String()))
+    op.add_column("calls", sa.Column("undoes", sa.String()))
+    for table in ("calls", "proposals"):
+        op.add_column(table, sa.Column("undo_after", sa.Float()))
+    op.add_column("proposals", sa.Column("undo_after_asked", sa.Float()))
+    op.add_column("alerts", sa.Column("timed_undo", sa.String()))
+    op.add_column("alerts", sa.Column("held", sa.Boolean()))
+    op.create_table(
+        "timed_undos",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("run_id", sa.String, nullable=False, index=True),
+        sa.Column("requester", sa.String, nullable=False),
+        sa.Column("tool", sa.String, nullable=False),
+        sa.Column("due_at", sa.Float, nullable=False),
+        sa.Column("look_at", sa.Float),
+        sa.Column("undo_run", sa.String),
+        sa.Column("runs", sa.Integer, nullable=False),
+        sa.Column("tries", sa.Integer, nullable=False),
+    )
+    for table, column in (("runs", "undoes"), ("calls", "undoes"), ("timed_undos", "look_at")):
+        is_set = sa.text(f"{column} IS NOT NULL")
+        op.create_index(f"ix_{table}_{column}", table, [column], sqlite_where=is_set, postgresql_where=is_set)
 
 
 def _repeats() -> None:

@@ -18,10 +18,11 @@ _saved_sizes: dict[str, int] = {}
 _has_placeholder = False
 
 
-def call(name: object, arguments: object = _NO_ARGUMENTS) -> Any:
+def call(name: object, arguments: object = _NO_ARGUMENTS, *, undo_after: object = None) -> Any:
     """Run a tool. Returns {"ok": True, "result": ...} or {"ok": False, "error": {...}}."""
     label, text = _as_name(name)[: protocol.MAX_NAME_CHARACTERS], _as_json(arguments)
-    return _envelope(label, text, _ask(Call(label, text, False, _guesses(), clock.slept)))
+    period = None if undo_after is None else " ".join(str(undo_after).split())[:100]
+    return _envelope(label, text, _ask(Call(label, text, False, _guesses(), clock.slept, undo_after=period)))
 
 
 def call_each(name: object, list_of_arguments: Any) -> list[Any]:

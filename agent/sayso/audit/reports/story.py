@@ -12,6 +12,7 @@ from sayso.audit.display import Zone, readable
 from sayso.audit.jobs import job_of, known_outcome
 from sayso.audit.reading import EARLIER_RUNS, decoded, runs_before
 from sayso.audit.secrets import mask_of
+from sayso.audit.undos import left_by
 from sayso.base.wording import count
 from sayso.ledger.blinding import in_events
 from sayso.plans import references
@@ -35,6 +36,8 @@ _ORIGINS = {
     "form": "in a form",
     "schedule": "by a schedule",
     "trigger": "by a webhook",
+    "button": "with a button",
+    "timer": "by Sayso, when the time was up",
 }
 _ENDINGS = {
     EventKind.RUN_DONE: "Finished",
@@ -83,6 +86,7 @@ class Story:
             self._mask = mask_of(tx, run_id)
             held = tx.execute(sa.select(payloads.c.digest).where(payloads.c.chain == run_id)).scalars()
             self._digests: dict[str | None, str] = {in_events(self.run.salt, each): each for each in held}
+            self._left = left_by(tx, self.run)
             self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
             self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.created_at)
             self._votes = sorted(tx.where(Vote, run_id=run_id), key=lambda vote: vote.at)
@@ -147,6 +151,15 @@ class Story:
             yield from self._listed(data["lineage"])
         elif kind == EventKind.ATTACHMENT_STORED:
             yield Entry(event.at, "Given a file", lines=[self._passage("File", data["description"])])
+        elif kind == EventKind.RUN_BRIEFED and self.run.undoes:
+            left = (f"Left alone: {each.tool}, {each.call} ({each.reason.in_words})" for each in self._left)
+            yield Entry(event.at, "Planned the undo", lines=[*left], other_run=self.run.undoes)
+        elif kind == EventKind.RUN_LET_THROUGH:
+            yield Entry(event.at, f"{self._who(event.actor)} let it through the freeze")
+        elif kind == EventKind.UNDO_GIVEN_UP:
+            yield Entry(
+                event.at, f"{self._who(event.actor)} said that the undo of {data['call']} is dealt with"
+            )
         elif kind == EventKind.RUN_BRIEFED:
             yield from self._briefing(event, data.get("instructions"))
         elif kind == EventKind.FILE_SAVED:

@@ -66,14 +66,14 @@ class Lookups:
 
     def fetch_ahead(self, cases: Iterable[Case]) -> None:
         """Fetch these cases' facts side by side. `complete` fetches any that this leaves out."""
-        by_tool: dict[str, dict[str, tuple[Case, CompiledFact, Identity]]] = defaultdict(dict)
+        by_tool: dict[str, dict[str, tuple[Case, str, Identity]]] = defaultdict(dict)
         for case in cases:
             with suppress(_Missing):
                 for fact in case.policy.facts_for(case.tool):
                     if (read := _read_for(case, fact, self._spec)).fingerprint not in self._answers:
-                        by_tool[read.tool.name].setdefault(read.fingerprint, (case, fact, read))
+                        by_tool[read.tool.name].setdefault(read.fingerprint, (case, fact.name, read))
 
-        def fetch(wanted: tuple[Case, CompiledFact, Identity]) -> None:
+        def fetch(wanted: tuple[Case, str, Identity]) -> None:
             if not (pacer := self._toolbox.pacer) or not pacer.place.stopping.is_set():
                 self._answers[wanted[2].fingerprint] = self._fetch(*wanted)
 
@@ -92,6 +92,12 @@ class Lookups:
                     read = _read_for(case, fact, self._spec)
                     self._answers[read.fingerprint] = _Answer(Outcome.success(facts[fact.name]), at)
 
+    def read(self, case: Case, label: str, read: Identity) -> Outcome:
+        """A read that no rule asks for. It is on record as a fact with this label."""
+        if read.fingerprint not in self._answers:
+            self._answers[read.fingerprint] = self._fetch(case, label, read)
+        return self._answers[read.fingerprint].outcome
+
     def _spec(self, name: str) -> ToolSpec | None:
         spec = self._toolbox.spec(name)
         return None if spec and spec.is_own else spec
@@ -101,12 +107,12 @@ class Lookups:
         if read.fingerprint not in self._answers:
             if wait := self._busy.get(read.tool.name):
                 raise Postponed(wait)
-            self._answers[read.fingerprint] = self._fetch(case, fact, read)
+            self._answers[read.fingerprint] = self._fetch(case, fact.name, read)
         if (answer := self._answers[read.fingerprint]).outcome.code != Code.OK:
             raise _not_looked_up(fact, answer.outcome.message)
         return answer
 
-    def _fetch(self, case: Case, fact: CompiledFact, read: Identity) -> _Answer:
+    def _fetch(self, case: Case, label: str, read: Identity) -> _Answer:
         toolbox, at = self._toolbox, time.time()
 
         def invoke(arguments: dict[str, Any], context: Context) -> Any:
@@ -117,7 +123,7 @@ class Lookups:
         )
 
         def record(ledger: Ledger) -> None:
-            asked = {"fact": fact.name, "tool": read.tool.name, "arguments": ledger.put(read.arguments)}
+            asked = {"fact": label, "tool": read.tool.name, "arguments": ledger.put(read.arguments)}
             said = {"outcome": outcome.code, "result": ledger.put_text(outcome.envelope)}
             ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
 

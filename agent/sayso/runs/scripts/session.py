@@ -166,4 +166,5 @@ class Session:
             busy=call.busy,
             counted=self._counted,
             followers=followers,
+            undo_after=call.undo_after,
         )

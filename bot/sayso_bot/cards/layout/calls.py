@@ -12,7 +12,7 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, OtherStep, Status
-from sayso_bot.cards.layout import agent_actions, changes, notation, summary, values
+from sayso_bot.cards.layout import agent_actions, changes, notation, summary, undo, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
@@ -161,7 +161,7 @@ def notes_on(view: CardView, item: Item) -> Shown:
         notes[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:
         notes[_DRY_RUN] = notation.written(item.preview)
-    return notes
+    return notes | undo.notes_on(item)
 
 
 def _entry(view: CardView, number: int, item: Item) -> Entry:

@@ -10,9 +10,10 @@ from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
 from sayso.store.states import RunKind
+from sayso_bot import undoing
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import button_value
-from sayso_bot.cards.layout import notation, summary, values, wording
+from sayso_bot.cards.layout import notation, summary, undo, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing
 from sayso_bot.cards.layout.steps import all_steps
@@ -136,6 +137,8 @@ class _Card:
             standing.insert(0, f"{_why_not_whole(view)} Review it in full to approve.")
         elif not whole and not buttons:
             small_print.append(wording.in_the_audit_log(view))
+        if undo.is_offered(view):
+            buttons.append(undoing.button(view.run.id))
         foot = [blocks.section("\n".join(standing))] if standing else []
         foot += [blocks.actions(*buttons)] if buttons else []
         return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])

@@ -6,8 +6,9 @@ from sayso.config.units import describe_duration
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, OtherStep, Status
-from sayso_bot.cards.layout import values, wording
+from sayso_bot.cards.layout import undo, values, wording
 from sayso_bot.cards.layout.calls import Calls, Entry, arguments_of
+from sayso_bot.cards.layout.factoring import Shown
 from sayso_bot.cards.layout.listing import Listing, note
 
 _MOST_IN_ONE_LIST = 12
@@ -54,7 +55,11 @@ def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
 
 def entry_of(view: CardView, step: OtherStep, *, marked: bool = True) -> Entry:
     about = {"its place": _place(view, [step]), "its standing": _STANDINGS[step.kind]}
-    return Entry(view.names[step.key], step.tool, arguments_of(view, step) | about, _status(step, marked))
+    return Entry(view.names[step.key], step.tool, _shown(view, step) | about, _status(step, marked))
+
+
+def _shown(view: CardView, step: OtherStep) -> Shown:
+    return arguments_of(view, step) | ({undo.ENDS: undo.after(step.undo_after)} if step.undo_after else {})
 
 
 def _status(step: OtherStep, marked: bool) -> Status | None:
@@ -76,7 +81,7 @@ def _in_one_list(view: CardView) -> Iterator[Block]:
         for step in (each for each in view.others if each.after == number):
             yield from _pause_before(view, step.key)
             lead = _lead(view, [step], step.status)
-            if shown := arguments_of(view, step):
+            if shown := _shown(view, step):
                 yield from values.labelled(shown, lead=(*lead, values.BESIDE), between=values.BESIDE)
             else:
                 yield blocks.line(*lead)

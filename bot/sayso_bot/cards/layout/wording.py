@@ -12,7 +12,7 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
-from sayso_bot.cards.layout import changes, names, revision, seats
+from sayso_bot.cards.layout import changes, names, revision, seats, undo
 
 K = TypeVar("K", bound=Hashable)
 
@@ -150,7 +150,7 @@ def background(view: CardView) -> Block:
     whys = dict.fromkeys(tally.requirement.why for item in view.items for tally in item.tallies)
     reasons = " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
     why = f"Why it {'needs' if view.waiting else 'needed'} approval: {reasons}"
-    return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why)))
+    return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why, *undo.in_brief(view))))
 
 
 def warnings(view: CardView) -> Iterator[Block]:
@@ -158,6 +158,7 @@ def warnings(view: CardView) -> Iterator[Block]:
     if view.waiting:
         yield from _steps_that_do_not_run(view)
     yield from revision.described(view)
+    yield from undo.left_alone(view)
     yield from _unticks(view)
     yield from _twins(view)
     again = _numbers_by(view, lambda item: item.status == Status.WAITING and item.asked_again)

@@ -11,7 +11,7 @@ from sayso.gate.journal import Journal
 from sayso.models.calls import portable_id
 from sayso.models.conversation import Reply, Stop, ToolResult, ToolResults, Turn
 from sayso.models.wire import readable
-from sayso.plans.rehearsal import Ended, Rehearsal
+from sayso.plans.rehearsal import rehearse_list
 from sayso.requests import Cleared, Pending, Request
 from sayso.runs.drivers.agent import activation
 from sayso.runs.drivers.performing import perform
@@ -41,7 +41,7 @@ class Caller:
 
         def present(request: Request) -> Outcome | Cleared:
             later = requests[request.id.order[-1] :]
-            passed = self._gate.present(request, journal, partial(_rehearse, later))
+            passed = self._gate.present(request, journal, partial(rehearse_list, later))
             if isinstance(passed, Pending):
                 raise Park
             return passed
@@ -89,13 +89,6 @@ class Caller:
     def _is_read(self, request: Request) -> bool:
         tool = self._gate.toolbox.spec(request.name)
         return tool is not None and tool.scope == "read" and not tool.is_own
-
-
-def _rehearse(later: list[Request], rehearsal: Rehearsal) -> None:
-    rehearsal.look_ahead(later)
-    for request in later:
-        if isinstance(rehearsal.consider(request), Ended):
-            return
 
 
 def _result(provider_id: str, request: Request, outcome: Outcome) -> ToolResult:

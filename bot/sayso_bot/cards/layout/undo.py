@@ -1,0 +1,56 @@
+"""What a card says of undoing its calls."""
+
+from collections.abc import Iterator
+
+from sayso.config.units import describe_duration
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block
+from sayso.service.card_views import CardView, Item, Status
+
+ENDS = "⏱️ Undone by itself"
+NO_UNDO = "↩️ Cannot be undone"
+
+
+def after(seconds: float) -> str:
+    return f"{describe_duration(seconds)} after it runs"
+
+
+def notes_on(item: Item) -> dict[str, str]:
+    if item.no_undo:
+        return {NO_UNDO: item.no_undo}
+    return {ENDS: after(seconds)} if (seconds := item.proposal.undo_after) else {}
+
+
+def in_brief(view: CardView) -> list[str]:
+    """Whether its writes can be undone, with those that a rule allows. Nothing for reads, or for an undo."""
+    writes = [
+        (item.proposal.tool, item.can_be_undone)
+        for item in view.items
+        if not item.tool or (item.tool.scope == "write" and not item.tool.is_own)
+    ]
+    writes += [
+        (step.tool, step.tool in view.undoable_tools) for step in view.others if step.kind == "allowed"
+    ]
+    if view.run.undoes or not writes:
+        return []
+    cannot = [tool for tool, can in writes if not can]
+    if not cannot:
+        return ["Can be undone."]
+    if len(cannot) == len(writes):
+        return ["Cannot be undone."]
+    tools = blocks.shorten(", ".join(dict.fromkeys(cannot)), 200)
+    return [f"Can be undone, except for {len(cannot)} of {len(writes)} ({tools})."]
+
+
+def left_alone(view: CardView) -> Iterator[Block]:
+    if view.left_alone:
+        left = ", ".join(f"{number} × {what}" for what, number in view.left_alone.items())
+        yield blocks.line(blocks.text("↩️ Left alone: ", bold=True), blocks.shorten(left, 400))
+
+
+def is_offered(view: CardView) -> bool:
+    """On a settled card, if a call that it shows has run and has an undo."""
+    if view.run.undoes or view.run.erased_at or view.declinable:
+        return False
+    is_running = any(item.status == Status.RUNNING for item in view.items)
+    return not is_running and any(item.status == Status.DONE and item.can_be_undone for item in view.items)

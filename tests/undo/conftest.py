@@ -1,0 +1,9 @@
+import pytest
+
+from sayso_testing.accounts_desk import Desk
+from sayso_testing.slack_team import slack  # noqa: F401
+
+
+@pytest.fixture
+def desk():
+    return Desk()

@@ -1,0 +1,218 @@
+"""A write that is made for a limited time ends once, and takes away only what it gave."""
+
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from sayso import ToolError
+from sayso.audit.integrity.verify import verify
+from sayso.ledger.retention import erase_older_than
+from sayso.store.states import Resolution
+from sayso.store.tables import Alert, Run, TimedUndo, alerts
+from sayso.undo import timed
+from sayso_testing.accounts_desk import UNDOS, set_status
+from sayso_testing.model_server import Calls
+from sayso_testing.team import ADMIN, CAT, DAN, RunHandle, on_both_databases, script
+from sayso_testing.waiting import until
+
+HOURS = 3600
+BY_RULE = """
+[[rules]]
+tools = ["add_member", "set_status"]
+action = "approve"
+undo_after = "4h"
+
+[[rules]]
+tools = ["remove_member"]
+action = "deny"
+"""
+ADD = Calls(("add_member", {"user": "eve"}))
+
+
+def for_a_time(period, tool="add_member", arguments=None):
+    return script(f"print(call({tool!r}, {arguments or {'user': 'eve'}!r}, undo_after={period!r}))")
+
+
+def granted(team, turn=ADD, **task):
+    run = team.ask(turn, **task)
+    team.approve(run.card())
+    run.ended()
+    return run
+
+
+def end_of(team, run):
+    with team.db.read() as tx:
+        return tx.first(TimedUndo, run_id=run.id)
+
+
+def look(team, run, **changes):
+    """Have the sweeper look at the run's end now, and return the latest try."""
+    with team.db.write() as tx:
+        if (end := tx.first(TimedUndo, run_id=run.id)).look_at is not None:
+            tx.update(TimedUndo, {"id": end.id}, {"look_at": time.time(), **changes})
+    timed.tend_due(team.core)
+    return RunHandle(team, end_of(team, run).undo_run)
+
+
+def time_is_up(team, run):
+    """Returns the run that it starts, once that is at rest."""
+    look(team, run, due_at=time.time())
+    with team.db.read() as tx:
+        back = RunHandle(team, max(tx.where(Run, undoes=run.id), key=lambda each: each.created_at).id)
+    until(lambda: back.at_rest, "the undo to end, or to wait")
+    return back
+
+
+def told(team):
+    with team.db.read() as tx:
+        return tx.select(Alert, sa.select(alerts))
+
+
+@on_both_databases
+def test_the_end_needs_no_second_card_and_happens_once(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    run = granted(team)
+    assert run.cards()[0].items[0].proposal.undo_after == 4 * HOURS
+    assert end_of(team, run).due_at == pytest.approx(run.calls()[0].executed_at + 4 * HOURS, abs=1)
+    team.start(UNDOS + BY_RULE)
+    back = time_is_up(team, run)
+    look(team, run)
+    assert (back.outcomes(), back.cards()) == (["ok"], [])
+    assert desk.done == [("eve", "added"), ("eve", "removed")]
+    assert (team.service.undos.due(ADMIN), told(team), verify(team.db).intact) == ([], [], True)
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [("30m", 1800), ("9h", 4 * HOURS)])
+def test_a_script_can_shorten_a_rules_time_and_not_lengthen_it(team, desk, asked, seconds):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    assert granted(team, for_a_time(asked)).calls()[-1].undo_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("turn", "said"),
+    [
+        (for_a_time("soon"), "undo_after takes a number"),
+        (for_a_time(4), "undo_after takes a number"),
+        (for_a_time("0h"), "undo_after takes a number"),
+        (for_a_time("1h", "send_note", {"text": "Hi"}), "send_note has no undo"),
+        (for_a_time("1h"), "may deny"),
+    ],
+)
+def test_a_write_that_could_not_end_is_refused(team, desk, turn, said):
+    team.start(UNDOS + '[[rules]]\ntools = ["remove_member"]\naction = "deny"\n', tools=desk.tools)
+    assert said in team.ask(turn).printed()
+    assert desk.done == []
+
+
+def test_a_script_gets_no_inverse_past_its_approvers(team, desk):
+    team.start(UNDOS + '[[rules]]\ntools = ["add_member"]\naction = "allow"\n', tools=desk.tools)
+    (item,) = team.ask(for_a_time("1s")).card().items
+    assert "remove_member" in item.tallies[0].requirement.why
+
+
+def test_another_end_than_was_shown_is_asked_about_again(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    card = (run := team.ask(ADD)).card()
+    team.start(UNDOS + BY_RULE.replace('undo_after = "4h"', ""))
+    team.approve(card)
+    (item,) = run.card().items
+    assert (item.proposal.undo_after, desk.done) == (None, [])
+    assert item.asked_again.startswith("When it is undone changed")
+
+
+def test_the_end_outlives_a_cancelled_run_its_requester_and_retention(team, desk):
+    team.start(UNDOS + BY_RULE.replace('"approve"', '"allow"'), tools=desk.tools)
+    (run := team.ask(ADD, Calls(("send_note", {"text": "Hi"})))).card()
+    team.service.runs.cancel(run.id, CAT)
+    team.set_person(CAT, "deactivated")
+    assert erase_older_than(team.db, 0) == 0
+    assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], set())
+    assert erase_older_than(team.db, 0) == 2
+
+
+def test_access_from_before_the_grant_stays(team, desk):
+    desk.members.add("eve")
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    assert time_is_up(team, granted(team)).outcomes() == []
+    assert (desk.members, team.service.undos.due(ADMIN)) == ({"eve"}, [])
+
+
+def test_access_lasts_until_the_last_grant_ends(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    first = granted(team)
+    second = granted(team, Calls(("add_member", {"user": "eve", "reason": "More time"})), user=DAN)
+    granted(team, Calls(("add_member", {"user": "fay"})))
+    time_is_up(team, first)
+    assert (desk.members, end_of(team, first).due_at) == ({"eve", "fay"}, end_of(team, second).due_at)
+    for run in (second, first):
+        time_is_up(team, run)
+    assert desk.members == {"fay"}
+
+
+def test_a_later_grant_for_good_stays(team, desk):
+    team.start(UNDOS, tools=desk.tools)
+    first = granted(team, for_a_time("1h"))
+    granted(team)
+    assert [each.reason for each in time_is_up(team, first).ended().job.left] == ["covered"]
+    assert (desk.members, team.service.undos.due(ADMIN)) == ({"eve"}, [])
+
+
+def test_grants_on_top_of_each_other_all_end(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    first, second = (granted(team, Calls(set_status("eve", role))) for role in ("editor", "owner"))
+    for run in (first, second, first):
+        time_is_up(team, run)
+    assert desk.status["eve"] == "active"
+
+
+def test_a_grant_that_was_undone_by_hand_is_not_undone_again(team, desk):
+    team.start(UNDOS.replace("undo.unchanged", "# "), tools=desk.tools)
+    run = granted(team, for_a_time("1h"))
+    by_hand = RunHandle(team, team.service.undos.start(run.id, CAT, "key").run_id)
+    card = by_hand.card()
+    time_is_up(team, run)
+    team.approve(card)
+    assert (by_hand.outcomes(), desk.done[1:]) == (["duplicate_call"], [("eve", "removed")])
+
+
+def test_an_end_that_fails_is_told_and_tried_again(team, desk, monkeypatch):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    run = granted(team)
+    desk.trouble = ToolError("Down for repairs.")
+    assert time_is_up(team, run).outcomes() == ["tool_failed"]
+    look(team, run)
+    look(team, run, due_at=time.time() - 1.5 * HOURS)
+    assert ["go on trying" in each.text for each in told(team)] == [True, True]
+    desk.trouble = None
+    monkeypatch.setattr(timed, "FIRST_RETRY", 0)
+    assert (look(team, run).outcomes(), desk.members) == (["ok"], set())
+
+
+def test_an_end_with_an_unknown_outcome_waits_for_a_person(team, desk, monkeypatch):
+    monkeypatch.setattr(timed, "FIRST_RETRY", 0)
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    run = granted(team)
+    desk.trouble = ConnectionError()
+    first = time_is_up(team, run)
+    desk.trouble = None
+    assert look(team, run).id == first.id
+    assert "Nobody knows whether its undo ran" in told(team)[0].text
+    team.service.on_call.resolve(first.calls()[0].id, ADMIN, Resolution.DID_NOT_HAPPEN)
+    assert (look(team, run).outcomes(), desk.members) == (["ok"], set())
+
+
+def test_only_an_admin_lets_one_end_through_a_freeze(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    runs = [granted(team, Calls(("add_member", {"user": user}))) for user in ("eve", "fay")]
+    team.service.on_call.freeze("*", ADMIN)
+    held = [time_is_up(team, run) for run in runs]
+    look(team, runs[0])
+    (alert,) = (each for each in told(team) if each.timed_undo == runs[0].calls()[0].id)
+    assert team.service.undos.let_through(alert.timed_undo, CAT).code == "not_allowed"
+    assert team.service.runs.cancel(held[0].id, CAT).code == "not_allowed"
+    assert team.service.undos.let_through(alert.timed_undo, ADMIN) is None
+    assert (held[0].outcomes(), desk.members) == (["ok"], {"fay"})
+    assert team.service.undos.give_up(runs[1].calls()[0].id, ADMIN) is None
+    assert (held[1].outcomes(), team.service.undos.due(ADMIN)) == (["cancelled"], [])
+    assert verify(team.db).intact
