@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from sayso.store.tables import Token, inbox
 from sayso_cli import client
 from sayso_testing.api import API, Caller, newest_call
 from sayso_testing.browser import browser_page
@@ -262,6 +263,17 @@ def test_a_name_replaces_only_that_persons_own_token(team, slack, start, api):
     ]
     assert statuses == [401, 200, 200]
     assert [each.name for each in team.service.gateway.tokens()] == ["ci", "u0cat.ci", "u0dan.ci"]
+
+
+def test_a_token_that_slack_could_not_take_is_replaced_and_never_stored(team, slack, start, api):
+    start(API + RECIPE)
+    slack.start_bot()
+    slack.fail("response_url", 500, times=1000)
+    slack.fail("chat.postEphemeral", 503, times=5)
+    with Caller(team, api.url, own_token(slack, CAT, "laptop")) as agent, team.db.read() as tx:
+        assert agent.get("/v1/tools").status_code == 200
+        assert agent.secret not in str(tx.execute(inbox.select()).all())
+        assert len(tx.where(Token, name="u0cat.laptop")) > 1
 
 
 def test_a_person_may_have_five_tokens(team, start):
