@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code
+from sayso.policy.accounts import Account
 from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, parse
 from sayso.store.ids import CallId
 from sayso.store.tables import Call
@@ -80,6 +81,8 @@ class Cleared:
     arguments: dict[str, Any]
     preview: Mapping[str, Any] | None = None
     """The facts of the dry run on which it was cleared."""
+    account: Account | None = None
+    """None for Sayso's own tools, when they carry on."""
 
 
 class Pending:

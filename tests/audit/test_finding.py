@@ -153,7 +153,7 @@ def test_a_row_leads_with_what_identifies_the_call():
 
 
 def test_new_fields_follow_the_released_columns():
-    assert CALL_FIELDS[23:] == ("erased", "caller", "facts", "resolution", "channel", "policy")
+    assert CALL_FIELDS[23:] == ("erased", "caller", "facts", "resolution", "channel", "policy", "account")
 
 
 @pytest.mark.parametrize(("action", "outcome"), [("approve", "ok"), ("deny", "not_permitted")])

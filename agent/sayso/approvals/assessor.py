@@ -9,6 +9,7 @@ from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.unticks import Unticks
 from sayso.base.canonical import digest
+from sayso.base.outcomes import Code
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.on_call import freezes
@@ -79,7 +80,8 @@ class Assessor:
 
     def _case(self, call: Identity, evidence: Evidence) -> Case:
         """Raises _Unmatched."""
-        make = partial(Case, self.policy, call, Asker.of(self.ledger.run), evidence)
+        run = self.ledger.run
+        make = partial(Case, self.policy, call, Asker.of(run, self.people.person(run.requester)), evidence)
         if not any(rule.loops for rule in self.policy.covering(call.tool)):
             return make()
         if (key := (self.policy, digest(repr((call, evidence))))) not in self._matched:
@@ -112,7 +114,11 @@ class Assessor:
         """Pass the call's own proposal and row, if any, or it would count as a repeat of itself."""
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
-            case = self._case(case.call, case.evidence)
+            checked, case = case, self._case(case.call, case.evidence)
+            if case.account.name and case.account.name != checked.account.name:
+                return Refuse(
+                    Code.NOT_PERMITTED, "The requester's account has just changed. Make the call again."
+                )
         asked = self._asked(case, proposal, editor, begun=bool(call and call.attempts)) if proposal else None
         history = History(
             doubted=case.tool.name in run.doubted_tools,

@@ -2,6 +2,7 @@
 
 The text belongs where the call's card was posted or, if it had no card, in its run's thread. Those who may
 see the call in the audit log can open it in private. Anywhere else, only its tool and its outcome appear.
+Once a run uses its requester's own account, its thread is their DM, even before the bot has moved it there.
 """
 
 from collections.abc import Hashable, Iterable
@@ -89,7 +90,9 @@ class Audience:
         return Audience(self._tx, self._tx.get(Run, self._run.undoes or ""))
 
     def _channels(self, places: Iterable[Place]) -> set[str]:
-        return {place or self._run.channel for place in places}
+        run = self._run
+        thread = run.requester if run.personal and not run.channel.startswith("D") else run.channel
+        return {place or thread for place in places}
 
     @cached_property
     def _proposals(self) -> dict[str | None, list[Proposal]]:

@@ -303,6 +303,8 @@ def open_proposal(
         expires_at=expires_at,
     )
     _require(proposal, candidate.requirements)
+    if case.account.name:
+        ledger.run.personal = True
     if earlier := candidate.earlier:
         proposal.lineage, proposal.asked_fingerprint = earlier.lineage, earlier.asked_fingerprint
         proposal.version = earlier.version + 1

@@ -26,6 +26,7 @@ class Part(StrEnum):
     DRY_RUN = "the dry run"
     TITLE = "what its title says"
     END = "when it is undone"
+    ACCOUNT = "the account that it acts as"
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Shown:
             Part.DRY_RUN: self.dry_run,
             Part.TITLE: self.evidence.title,
             Part.END: self.undo_after,
+            Part.ACCOUNT: self.evidence.account,
         }
 
     @property
@@ -152,6 +154,9 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
     ]
     if was.evidence.title:
         changes += changed_values(Part.TITLE, {"Title": was.evidence.title}, {"Title": now.evidence.title})
+    changes += changed_values(
+        Part.ACCOUNT, *({"Account": each.evidence.account or "the shared account"} for each in (was, now))
+    )
     if was.dry_run and now.dry_run and Part.DRY_RUN in was.parts_unlike(now):
         facts = (each or {} for each in both("preview_facts"))
         changes += changed_lines(*both("preview")) or changed_values(Part.DRY_RUN, *facts)

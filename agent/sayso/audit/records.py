@@ -23,7 +23,7 @@ CALL_FIELDS = (
     *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
     *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
     *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
-    *("caller", "facts", "resolution", "channel", "policy", "undoes", "undone_by"),
+    *("caller", "facts", "resolution", "channel", "policy", "undoes", "undone_by", "account"),
 )
 _TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
@@ -119,6 +119,7 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
             found = {"found": call["resolution"], "user": call["resolved_by"], "at": utc(call["resolved_at"])}
             call["resolution"] = found
         if isinstance(facts := call["facts"], dict):
+            call["account"] = facts.pop("account", None)
             facts["fetched_at"] = utc(facts.get("fetched_at"))
         if call.get("templated"):
             call["arguments"] = references.in_words(call["arguments"])

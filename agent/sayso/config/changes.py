@@ -10,7 +10,8 @@ from sayso.base.canonical import encode, fingerprint
 from sayso.config.schema import Config
 
 _SHOWN = re.compile(
-    r"(admins|auditors|users|time_zone|plugins|groups|approvals|rules|tools|limits|worker|audit|api)(\..*)?"
+    r"(admins|auditors|users|time_zone|plugins|groups|logins|approvals|rules|tools|limits|worker|audit|api)"
+    r"(\..*)?"
     r"|model\.(provider|name|hosted_scripts)|slack_post\.channels"
     r"|(mcp|http|openapi|sql)\.[^.]+\.(reads|operations|scope|method|idempotent|dry_run|max_rows|timeout)"
     r"|(playbooks|schedules|triggers|facts)\.[^.]+\."

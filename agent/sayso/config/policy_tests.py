@@ -84,7 +84,7 @@ class PolicyTests(Section):
     defaults: Circumstances = Circumstances()
     people: dict[Member, Literal["member", "guest", "bot", "external", "deactivated"]] = {}
     emails: dict[Annotated[str, AfterValidator(str.lower)], Member] = {}
-    """Whose each address is, for `approvers_from`."""
+    """Whose each address is, for `approvers_from` and `person.email`."""
     user_groups: dict[Annotated[str, AfterValidator(_user_group)], list[Member]] = {}
     mcp: dict[str, dict[str, McpTool]] = {}
     """By server, and then by the server's own name for the tool."""

@@ -30,6 +30,9 @@ from sayso.config.values import (
 
 MAX_INSTRUCTIONS = 20_000
 
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+"""A name that an expression can write after a dot."""
+
 
 class ModelConfig(Section):
     provider: Literal["anthropic", "openai", "openai-compatible"]
@@ -209,7 +212,7 @@ class Trigger(Unattended):
 
 POLICY_KEYS = frozenset(
     {"time_zone", "admins", "auditors", "users", "groups", "approvals", "facts", "rules", "limits"}
-    | {"instructions", "channels", "playbooks", "schedules", "triggers", "tools"}
+    | {"instructions", "channels", "playbooks", "schedules", "triggers", "tools", "logins"}
 )
 """The keys that every process takes from the policy in force. The others it reads when it starts."""
 
@@ -225,8 +228,10 @@ class Config(Section):
     channels: dict[Channel, ChannelConfig] = {}
     model: ModelConfig | None = None
     groups: dict[str, list[str]] = {}
+    logins: dict[Identifier, dict[str, Annotated[str, Field(pattern=r"\S")]]] = {}
+    """By system, and then by member id."""
     approvals: Approvals
-    facts: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Fact] = {}
+    facts: dict[Identifier, Fact] = {}
     rules: list[Rule] = []
     tools: ToolSections = {}
     playbooks: dict[ToolName, Playbook] = {}
@@ -298,6 +303,15 @@ class Config(Section):
                         f"{key}: unknown person or group {entry!r}. "
                         f"Use a Slack member id (U…), a user-group id (S…){known}"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _gives_logins_to_members(self) -> Self:
+        for system, logins in self.logins.items():
+            if others := [id for id in logins if not USER_ID.fullmatch(id)]:
+                raise ValueError(
+                    f'logins.{system}: {others[0]!r} is not a member id. Write U0123ABCD = "ann"'
+                )
         return self
 
     @model_validator(mode="after")

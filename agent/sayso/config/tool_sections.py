@@ -53,6 +53,19 @@ _OWN_PARAMETERS = {
 }
 
 
+class WithHeaders(Section):
+    headers: Headers = {}
+    person_headers: Headers = {}
+    """Each value is an expression that names the requester."""
+
+    @model_validator(mode="after")
+    def _sets_each_header_once(self) -> Self:
+        shared = {*map(str.lower, self.headers)}
+        if both := [name for name in self.person_headers if name.lower() in shared]:
+            raise ValueError(f"{both[0]} is in both headers and person_headers; remove one")
+        return self
+
+
 class OAuth(Section):
     client_id: str | None = Field(None, min_length=1)
     client_secret_env: Variable | None = None
@@ -78,11 +91,10 @@ class OAuth(Section):
         return self
 
 
-class McpServer(Section):
+class McpServer(WithHeaders):
     command: Names | None = None
     env: list[Variable] = []
     url: Annotated[str, AfterValidator(_address_with_key)] | None = None
-    headers: Headers = {}
     oauth: OAuth | None = None
     reads: list[str] = []
     timeout: Period | None = None
@@ -95,7 +107,7 @@ class McpServer(Section):
             raise ValueError("give either command or url")
         if self.url and self.env:
             raise ValueError("env goes with command; a server at a url takes headers")
-        if self.command and self.headers:
+        if self.command and (self.headers or self.person_headers):
             raise ValueError("headers go with url; a command takes env")
         if self.oauth and (self.command or "authorization" in map(str.lower, self.headers)):
             raise ValueError("oauth goes with url, and takes the place of an Authorization header")
@@ -132,25 +144,23 @@ class Email(Section):
         return self
 
 
-class HttpTool(Section):
+class HttpTool(WithHeaders):
     description: str = Field(pattern=r"\S")
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     url: Address
     scope: Literal["read", "write"]
     arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
-    headers: Headers = {}
     idempotent: bool = False
     see_other: bool = False
     """The server answers 303 to a write that has succeeded."""
     timeout: Period | None = None
 
 
-class OpenApi(Section):
+class OpenApi(WithHeaders):
     spec: str = Field(min_length=1)
     url: Address
     operations: Names
     reads: list[str] = []
-    headers: Headers = {}
     timeout: Period | None = None
 
     @model_validator(mode="after")

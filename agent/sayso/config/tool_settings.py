@@ -45,6 +45,8 @@ class ToolSettings(Section):
     title: Annotated[str, Field(min_length=1)] | None = None
     """An expression that words a call for people."""
     undo: Undo | None = None
+    pin: dict[str, str] = {}
+    """By argument, the expression by which Sayso sets it."""
     secret: list[str] = []
     """Arguments to mask, besides those that the schema marks or that have an obvious name."""
 

@@ -20,6 +20,7 @@ from sayso.ledger.lease import Lease
 from sayso.plans import filling, references
 from sayso.plans.following import Plan
 from sayso.plans.references import Reference
+from sayso.policy.accounts import NoAccount
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
@@ -113,7 +114,7 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
     try:
         if not proposal:
             given = _given(lease, request)
-            sent = _fitted(tool, given, request.has_references)
+            sent = _fitted(tool, toolbox.account(lease, tool).pins | given, request.has_references)
             key, proposal = (key, None) if call else _listing(lease, journal.plan, request, sent)
             if (step := journal.plan.step(key)) and step.role == "allowed" and step.given is not None:
                 # It runs with the defaults that its card showed, even if a deploy has changed them since.
@@ -128,6 +129,8 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             raise InvalidArguments("a reference in them could not be filled.")
         identity = replace(identity, listed_as=key, undo_after=_undo_after(request))
         return Checked(new_case(lease, toolbox, identity), proposal, sent)
+    except NoAccount as lack:
+        return Checked(Refuse(Code.NOT_PERMITTED, str(lack)), proposal)
     except InvalidArguments as error:
         prefix = "The tool does not take the arguments as they now stand: " if proposal or call else ""
         return Checked(Refuse(Code.INVALID_ARGUMENTS, f"{prefix}{error}"), proposal)
@@ -199,7 +202,7 @@ def _values_on_card(lease: Lease, card_id: str) -> set[Any]:
 
 def new_case(lease: Lease, toolbox: Toolbox, call: Identity) -> Case:
     """A case of this run, whose evidence has not been looked up."""
-    return Case(toolbox.in_force.last_seen, call, Asker.of(lease.claimed))
+    return Case(toolbox.in_force.last_seen, call, Asker.of(lease.claimed, lease.person))
 
 
 def _fitted(tool: ToolSpec, arguments: dict[str, Any], templated: bool) -> dict[str, Any]:

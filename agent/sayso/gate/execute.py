@@ -22,6 +22,7 @@ from sayso.on_call import freezes
 from sayso.policy import budgets
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
+from sayso.policy.evidence import Evidence
 from sayso.requests import Cleared, Frozen, Postponed
 from sayso.store.notices import Kind
 from sayso.store.states import CallState, EventKind
@@ -74,9 +75,11 @@ def begin(
         call.attempts += 1
     if new:
         ledger.insert(call, event)
+    if case.account.name:
+        ledger.run.personal = True
     if allowed.charge or call.lineage:
         budgets.reserve(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
-    return Cleared(call, tool, case.arguments, preview or case.evidence.preview or None)
+    return Cleared(call, tool, case.arguments, preview or case.evidence.preview or None, case.account)
 
 
 def _note_end(ledger: Ledger, call: Call, undo_after: float | None) -> None:
@@ -138,6 +141,7 @@ def run(
     """
     call, spec = cleared.call, cleared.tool
     context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
+    context = cleared.account.added_to(context) if cleared.account else context
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")
         return _record(lease, call, _given_earlier_attempts(call, gone))
@@ -244,7 +248,8 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
         proposal = proposals.latest(ledger.tx, call.lineage)
         case = assessor.case(tool, arguments, facts=call.facts, edited=bool(proposal and proposal.edited_by))
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
-        if isinstance(verdict, Allow) and not case.lacks_evidence:
+        same_account = case.account.name == Evidence.of(ledger.value(call.facts)).account
+        if isinstance(verdict, Allow) and not case.lacks_evidence and same_account:
             preview = ledger.value(proposal.preview_facts) if proposal else None
             return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED, preview)
         refusal = verdict if isinstance(verdict, Refuse) else refusal

@@ -15,7 +15,10 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
 from sayso.gate.attempts import Attempt
 from sayso.gate.pacing import Pacer
+from sayso.ledger.lease import Lease
+from sayso.policy.accounts import Account, NoAccount, without_pins
 from sayso.policy.assess import Refuse
+from sayso.policy.cases import Asker
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
@@ -41,8 +44,8 @@ class Offer(BaseModel):
 
 
 def usable(tools: Iterable[ToolSpec], policy: Policy, people: People, user: str) -> list[ToolSpec]:
-    """The tools that some rule lets this person use, sorted by name."""
-    allowed = (tool for tool in tools if policy.may_ever_use(tool, people, user))
+    """The tools that some rule lets this person use, sorted by name and without their pinned arguments."""
+    allowed = (without_pins(policy.config, tool) for tool in tools if policy.may_ever_use(tool, people, user))
     return sorted(allowed, key=lambda tool: tool.name)
 
 
@@ -72,9 +75,17 @@ class Toolbox:
         hint = f" Did you mean {close[0]}?" if close else ""
         return Refuse(Code.UNKNOWN_TOOL, f"There is no tool named {name}.{hint}")
 
-    def arguments_from(self, spec: ToolSpec, text: str) -> dict[str, Any]:
+    def account(self, lease: Lease, spec: ToolSpec) -> Account:
+        """Whom the tool acts as in this run. Raises NoAccount."""
+        return Asker.of(lease.claimed, lease.person).account(self.in_force.last_seen.config, spec)
+
+    def arguments_from(self, spec: ToolSpec, text: str, asker: Asker) -> dict[str, Any]:
         """The arguments as rules would see them, for a call outside any run. Raises InvalidArguments."""
-        arguments = self.with_made_defaults(spec, validate(spec.schema, parse(text)))
+        try:
+            pins = asker.account(self.in_force.last_seen.config, spec).pins
+        except NoAccount:
+            return parse(text)  # The call is refused for that, whatever its arguments.
+        arguments = self.with_made_defaults(spec, validate(spec.schema, pins | parse(text)))
         self.check(spec, arguments)
         return arguments
 

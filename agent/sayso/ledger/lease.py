@@ -3,10 +3,11 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.store.database import Database
-from sayso.store.tables import Run
+from sayso.store.tables import Person, Run
 
 
 class LeaseLost(Exception):
@@ -30,6 +31,12 @@ class Lease:
     @property
     def requester(self) -> str:
         return self.claimed.requester
+
+    @cached_property
+    def person(self) -> Person | None:
+        """The requester, as the bot had stored them when this job first needed to know."""
+        with self.db.read() as tx:
+            return tx.find(Person, self.requester)
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:

@@ -9,7 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from sayso.base.canonical import call_fingerprint, digest
+from sayso.base.outcomes import Code
+from sayso.config import Config
 from sayso.plans import filling, references
+from sayso.policy.accounts import Account, NoAccount, as_variable
 from sayso.policy.budgets import Charge
 from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable
@@ -17,8 +20,8 @@ from sayso.policy.inspection import arguments_of
 from sayso.policy.rules import CompiledRule, Policy
 from sayso.schemas.arguments import InvalidArguments
 from sayso.schemas.incomplete import validate_incomplete
-from sayso.store.tables import Run
-from sayso.tools.definition import ToolSpec
+from sayso.store.tables import Person, Run
+from sayso.tools.definition import Requester, ToolSpec
 
 _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^"'\\]+["']\s*\])""")
 """A use of `args` that names no one argument."""
@@ -104,9 +107,11 @@ class Asker:
     is_token: bool = False
     is_undo: bool = False
     is_timed_undo: bool = False
+    name: str = ""
+    email: str | None = None
 
     @classmethod
-    def of(cls, run: Run) -> "Asker":
+    def of(cls, run: Run, stored: Person | None) -> "Asker":
         return cls(
             run.requester,
             run.origin_channel,
@@ -115,7 +120,19 @@ class Asker:
             bool(run.token),
             bool(run.undoes),
             run.is_timed_undo,
-        )
+        ).known_as(stored)
+
+    def known_as(self, stored: Person | None) -> "Asker":
+        return replace(self, name=stored.name, email=stored.email) if stored else self
+
+    def person(self, config: Config) -> Requester:
+        id = self.requester
+        logins = {system: each[id] for system, each in config.logins.items() if id in each}
+        return Requester(id, self.name or id, self.email, logins)
+
+    def account(self, config: Config, tool: ToolSpec) -> Account:
+        """Raises NoAccount."""
+        return Account.of(config, tool, self.person(config))
 
 
 @dataclass(frozen=True)
@@ -142,8 +159,10 @@ class Case:
     """The time that conditions see, if that is not the present."""
     matches: list[Match] = field(init=False)
     """The rules that could decide the call, in order."""
+    account: Account = field(init=False)
 
     def __post_init__(self) -> None:
+        self._find_account()
         self.matches = list(self._match())
         if (title := self._title()) != self.evidence.title:
             self.evidence = replace(self.evidence, title=title)
@@ -166,6 +185,7 @@ class Case:
             "args": self.call.for_rules,
             "tool": self.tool.name,
             "requester": self.asker.requester,
+            "person": as_variable(self.account.person),
             # A rule that names a playbook trusts its code, which did not write an edit.
             "caller": "" if self.call.edited and not self.asker.is_token else self.asker.caller,
             "channel": self.asker.channel,
@@ -200,6 +220,16 @@ class Case:
         ):
             raise Unevaluable(f"{expression.source} needs a value that is still to come")
         return expression
+
+    def _find_account(self) -> None:
+        try:
+            self.account = self.asker.account(self.policy.config, self.tool)
+            why_not = self.account.why_not(self.arguments)
+        except NoAccount as lack:
+            self.account, why_not = Account(self.asker.person(self.policy.config)), str(lack)
+        if why_not or self.account.name != self.evidence.account:
+            failure = (Code.NOT_PERMITTED, why_not) if why_not else self.evidence.failure
+            self.evidence = replace(self.evidence, account=self.account.name, failure=failure)
 
     def _title(self) -> str:
         """Empty if it cannot be computed, since the card shows the call itself anyway."""

@@ -39,6 +39,8 @@ class Evidence:
     """The labels of the shown facts that the card does not promise will stay the same."""
     title: str = ""
     """The call in an admin's words, from its arguments and its facts."""
+    account: str = ""
+    """The requester's own account, if the call acts as that."""
     no_undo: str = ""
     """Why the tool's source could not undo this one call, in a few words."""
 
@@ -53,8 +55,11 @@ class Evidence:
         found: dict[str, Any] = {"values": self.facts, "preview": self.preview, "shown": self.shown}
         found |= {"changing": self.changing} if self.changing else {}
         found |= {"title": self.title} if self.title else {}
+        found |= {"account": self.account} if self.account else {}
         found |= {"no_undo": self.no_undo} if self.no_undo else {}
-        return found | {"fetched_at": self.fetched_at} if self.fetched_at or self.title else None
+        return (
+            found | {"fetched_at": self.fetched_at} if self.fetched_at or self.title or self.account else None
+        )
 
     def differs_from(self, other: "Evidence") -> bool:
         return (self.facts, self.preview) != (other.facts, other.preview)

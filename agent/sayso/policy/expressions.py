@@ -11,7 +11,7 @@ from sayso.base.canonical import digest
 from sayso.config import ConfigError
 from sayso.tools.results import to_data
 
-VARIABLES = ("args", "tool", "requester", "caller", "channel", "now", "facts", "preview")
+VARIABLES = ("args", "tool", "requester", "person", "caller", "channel", "now", "facts", "preview")
 MAX_SECONDS = 1
 """Processor time for an expression that loops. Any other is linear in the size of its variables."""
 

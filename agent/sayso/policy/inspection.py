@@ -31,6 +31,7 @@ _SAMPLES: dict[str, tuple[Any, ...]] = {
 }
 _OTHERS: dict[str, Any] = {
     "requester": "U0",
+    "person": {"id": "U0", "name": "a", "email": "a", "logins": {}},
     "caller": "",
     "channel": "C0",
     "facts": {},
@@ -38,6 +39,7 @@ _OTHERS: dict[str, Any] = {
     "now": datetime.fromtimestamp(0, UTC),
 }
 _FACT = re.compile(rf"(?<![\w.])(facts|current)\s*\.\s*(\w+)\b(?!\s*\()|{TEXT}")
+_PERSON = re.compile(rf"(?<![\w.])person\s*\.\s*(\w+)\b(?!\s*\()(?:\s*\.\s*(\w+)\b(?!\s*\())?|{TEXT}")
 _TYPE_FAULT = re.compile(
     r"neither true nor false|is not a number|neither text|overload|Unsupported operation|compared"
 )
@@ -52,6 +54,11 @@ def arguments_of(expression: Expression) -> list[str]:
 def facts_of(expression: Expression, variable: str = "facts") -> list[str]:
     """The facts that it names. An undo also has them as `current`."""
     return [*dict.fromkeys(name for of, name in _FACT.findall(expression.source) if of == variable)]
+
+
+def fields_of_person(expression: Expression) -> list[tuple[str, str]]:
+    """The fields of `person` that it names, such as ("email", "") and ("logins", "gitea")."""
+    return [each for each in dict.fromkeys(_PERSON.findall(expression.source)) if each[0]]
 
 
 def paths_of(expression: Expression) -> list[list[str]]:

@@ -12,6 +12,7 @@ from sayso.config.policy_sections import Rule
 from sayso.config.tool_settings import sections_by_key
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
+from sayso.policy.accounts import pins_for
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.rules import CompiledRule, Policy, Requirement
@@ -70,6 +71,11 @@ def lint(
     for glob, undo in policy.undos.items():
         undone = [tool for tool in tools if policy.undo_for(tool.name) is undo and tool.scope == "write"]
         findings += _undo(undo, policy, undone, tools, unreached, not _servers_for(glob, unreached))
+    for key, expression in policy.naming_requester.items():
+        findings += _names(key, expression)
+    for key, expression in _every_expression(policy):
+        findings += _person_read(key, expression, config)
+    findings += _pins(config, tools)
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, reach, tools), *_hosted_scripts(config, len(tools))]
 
@@ -149,6 +155,34 @@ def _tool_sections(config: Config, names: list[str], unreached: Collection[str])
         for key in sorted(key for key in section.model_fields_set if (key, glob) not in in_effect):
             fate = "later sections set this for all of its tools, so it has no effect"
             yield Finding(f'tools."{glob}".{key}', f"{fate}. Move this section down.", False)
+
+
+def _pins(config: Config, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
+    for tool in tools:
+        for name in pins_for(config, tool):
+            if not inspection.may_take(tool, name):
+                key = f'tools."{sections_by_key(config.tools, tool.name)["pin"]}".pin'
+                advice = _advice(name, [*tool.schema.get("properties", {})])
+                yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
+
+
+def _every_expression(policy: Policy) -> Iterator[tuple[str, Expression]]:
+    for number, rule in enumerate(policy.rules, 1):
+        yield from ((f"rules[{number}]", each) for each in rule.expressions)
+    for fact in policy.facts:
+        yield from ((f"facts.{fact.name}", each) for each in (*fact.arguments.values(), *fact.show.values()))
+    yield from ((f'tools."{glob}".title', title) for glob, title in policy.titles.items())
+    yield from policy.naming_requester.items()
+
+
+def _person_read(key: str, expression: Expression, config: Config) -> Iterator[Finding]:
+    for name, system in inspection.fields_of_person(expression):
+        if name not in (known := ["id", "name", "email", "logins"]):
+            yield Finding(key, f"person has no {name}. {_advice(name, known)}")
+        elif name == "logins" and system and system not in config.logins:
+            yield Finding(key, f"there is no [logins.{system}]. {_advice(system, [*config.logins])}")
+        elif name == "name" and re.search(r"\.(person_headers|pin)\.", key):
+            yield Finding(key, "anyone can change their name in Slack. Use person.email or a login.", False)
 
 
 def _title(

@@ -37,6 +37,10 @@ class People:
         emails = cache(lambda email: tx.where(Person, email=email))
         return cls(config, cache(partial(tx.find, Person)), cache(partial(tx.find, UserGroup)), emails)
 
+    @property
+    def config(self) -> Config:
+        return self._config
+
     def assuming_members(self) -> Self:
         """The same people, with anyone who has not been looked up taken for a full member."""
 

@@ -13,6 +13,7 @@ from sayso.config.policy_sections import Rule
 from sayso.config.units import describe_duration
 from sayso.config.values import REQUESTER
 from sayso.policy import budgets
+from sayso.policy.accounts import compile_all
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
 from sayso.policy.people import People
@@ -159,6 +160,7 @@ class Policy:
         }
         self.timed_undo = self._compile(Rule(name=TIMED_UNDO, tools=["*"], action="allow"), TIMED_UNDO)
         """What allows the end of a write, which was decided together with that write."""
+        self.naming_requester = compile_all(config)
         for name, playbook in config.playbooks.items():
             if problem := check_schema(playbook.inputs_schema):
                 raise ConfigError(f"playbooks.{name}.schema: {problem}.")

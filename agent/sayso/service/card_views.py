@@ -155,6 +155,8 @@ class Item:
     can_be_undone: bool = False
     no_undo: str = ""
     """Why not, where other calls of its tool can."""
+    pinned: Collection[str] = ()
+    """The arguments that Sayso sets, and that no edit may change."""
 
 
 @dataclass(frozen=True)
@@ -531,6 +533,7 @@ def _item(
         differs=differs,
         unticked_by={user: people.name(user) for user in unticks.of(proposal)},
         authors={name: [*map(people.name, users)] for name, users in edited.items()},
+        pinned=[*people.config.tool_settings(proposal.tool).pin],
     )
 
 

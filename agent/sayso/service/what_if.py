@@ -9,6 +9,7 @@ from sayso.policy.cases import Asker, Identity
 from sayso.policy.rules import Policy
 from sayso.service.setup import open_toolbox
 from sayso.store.database import Database
+from sayso.store.tables import Person
 from sayso.tools.definition import ToolSpec
 from sayso.what_if.explain import Explanation, explain
 from sayso.what_if.policy_tests import Result, Tester
@@ -25,9 +26,13 @@ def run_explain(
 ) -> Explanation:
     """It makes the reads and the dry run that the rules need. Raises InvalidArguments."""
     policy = Policy(settings.config)
+    asker = Asker(user, channel, caller)
+    if db:
+        with db.read() as tx:
+            asker = asker.known_as(tx.find(Person, user))
     with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
-        call = Identity(tool, toolbox.arguments_from(tool, arguments))
-        return explain(db, policy, toolbox, call, Asker(user, channel, caller))
+        call = Identity(tool, toolbox.arguments_from(tool, arguments, asker))
+        return explain(db, policy, toolbox, call, asker)
 
 
 def run_policy_tests(settings: Settings, path: Path) -> list[Result]:

@@ -202,12 +202,14 @@ class Run(Record, table=True):
     """Keys the digests in its events: see `ledger/blinding.py`."""
     private: bool | None = None
     """Set once the bot has found that its channel is not open to the whole workspace."""
+    personal: bool | None = None
+    """Set once it uses its requester's own account somewhere. From then on it belongs in their DM."""
 
     @property
     def is_public(self) -> bool:
         """Whether anyone in the workspace may read its thread. A token's call has no place to be private."""
         in_a_dm = self.origin_channel.startswith("D") or self.channel.startswith("D")
-        return not self.origin_channel or not (self.private or in_a_dm)
+        return not self.personal and (not self.origin_channel or not (self.private or in_a_dm))
 
     @property
     def is_timed_undo(self) -> bool:
@@ -229,7 +231,7 @@ RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"retrying_since", "waiting_for", "waiting_until"}
     | {"trigger_key"}
-    | {"chain_length", "chain_head", "unsealed_since", "salt", "private"}
+    | {"chain_length", "chain_head", "unsealed_since", "salt", "private", "personal"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import Settings
 from sayso.config.variables import VARIABLE, expand_variables
-from sayso.tools.definition import Context
+from sayso.tools.definition import Context, ToolError
 
 _SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPENAI)_API_KEY|PORT")
 
@@ -15,8 +15,11 @@ _SAYSOS_OWN = re.compile(r"(SAYSO|SLACK)_.*|(DATABASE|REDIS)_URL|(ANTHROPIC|OPEN
 class Headers:
     """The headers of one section. HTTP, OpenAPI and MCP tools ask for them here at every call."""
 
-    def __init__(self, declared: Mapping[str, str], settings: Settings, key: str) -> None:
+    def __init__(
+        self, declared: Mapping[str, str], settings: Settings, key: str, per_person: Collection[str] = ()
+    ) -> None:
         """`key` is their place in the configuration. Raises ConfigError if a variable is not set."""
+        self._per_person = per_person
         self.shared = {
             name: expand_variables(value, settings, f"{key}.{name}").strip()
             for name, value in declared.items()
@@ -25,7 +28,10 @@ class Headers:
 
     def for_call(self, context: Context, *, with_key: bool = False) -> dict[str, str]:
         """`with_key` adds the call's idempotency key, by which a server can recognise a second attempt."""
-        return self.shared | ({"Idempotency-Key": context.idempotency_key} if with_key else {})
+        if not all(context.person_headers.get(name) for name in self._per_person):
+            raise ToolError("The request was not sent, because it would not say whose account it uses.")
+        own = {name: context.person_headers[name] for name in self._per_person}
+        return self.shared | own | ({"Idempotency-Key": context.idempotency_key} if with_key else {})
 
 
 def scrubber_for(settings: Settings) -> Scrubber:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
@@ -42,6 +42,19 @@ class TryAgain(ToolError):
 
 
 @dataclass(frozen=True)
+class Requester:
+    """The person whose run it is."""
+
+    id: str = ""
+    name: str = ""
+    """Their name in Slack, which they can change."""
+    email: str | None = None
+    """In lower case, if Slack gives it."""
+    logins: Mapping[str, str] = field(default_factory=dict)
+    """By system, from `[logins]`."""
+
+
+@dataclass(frozen=True)
 class Context:
     """What a tool may know about the call that it serves."""
 
@@ -52,6 +65,9 @@ class Context:
     """The same for every attempt at one call, and different for every other call."""
     preview: Mapping[str, Any] | None = None
     """The facts of the dry run on which the call was just approved or allowed, if it gave any."""
+    person: Requester = field(default_factory=Requester)
+    person_headers: Mapping[str, str] = field(default_factory=dict)
+    """The values of the tool's `person_headers` for that person."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,10 @@ class ToolSpec:
     """The tool that its inverses call, if its source can give them."""
     assumed: dict[str, Any] | None = None
     """The schema with the defaults that its server applies. Rules see those; they are not shown or sent."""
+    personal: str | None = None
+    """The name of the system in which it acts as the requester's own account, if it does."""
+    person_headers: dict[str, str] = field(default_factory=dict)
+    """By header, the expression that names the requester there."""
 
     @cached_property
     def digest(self) -> str:

@@ -19,7 +19,7 @@ from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.undo import CompiledUndo
 from sayso.requests import Postponed
 from sayso.store.database import DatabaseUnavailable
-from sayso.store.tables import Call, Run
+from sayso.store.tables import Call, Person, Run
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 from sayso.tools.inverses import CannotUndo, Inverse, Made, Read, Undoer
@@ -54,7 +54,7 @@ def reversal_of(tx: Transaction, toolbox: Toolbox, call: Call) -> Reversal:
     made = Made(arguments, envelope.get("result"), stored, preview or stored.get("preview") or {})
     if undo := policy.undo_for(call.tool):
         spec = tool.spec if tool else ToolSpec(call.tool, "", "write", {}, "")
-        asker = Asker.of(tx.get(Run, call.run_id))
+        asker = Asker.of(tx.get(Run, call.run_id), tx.find(Person, call.requester))
         case = Case(policy, Identity(spec, arguments), asker, Evidence.of(stored), call.executed_at)
         has_result = (call.late_outcome or call.outcome) == Code.OK
         return _Configured(undo, case, {"result": made.result} if has_result else {})

@@ -8,6 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.policy.accounts import NoAccount
+from sayso.policy.evidence import Evidence
 from sayso.approvals.audience import Audience, Viewer
 from sayso.audit.jobs import changes_of, known_outcome, may_have_run, undoing
 from sayso.audit.undos import Left, Reason, UndoPlan, UndoStep
@@ -78,6 +80,7 @@ class Judge:
                 if earlier and earlier.run_id != self._lease.run_id:
                     return left(Reason.ALREADY if known_outcome(earlier) in RAN else Reason.UNKNOWN)
                 reversal = reversal_of(tx, self._toolbox, call)
+                self._check_account(call, Evidence.of(tx.payload(call.run_id, call.facts)).account)
             if not (inverse := reversal.inverse()):
                 return left(Reason.NOT_NEEDED)
         except CannotUndo as why:
@@ -93,12 +96,25 @@ class Judge:
             return left(Reason.UNCHECKED, why)
         return left(Reason.CHANGED, until=_end_of_changes(call, inverse, others))
 
+    def _check_account(self, call: Call, made_as: str) -> None:
+        """An undo acts as whoever asks for it. As anyone else, it could change the wrong things."""
+        if not made_as:
+            return
+        if call.requester != self._lease.requester:
+            raise CannotUndo("only the person whose account made it can undo it")
+        with suppress(NoAccount):
+            tool = self._toolbox.spec(call.tool)
+            if tool and self._toolbox.account(self._lease, tool).name == made_as:
+                return
+        raise CannotUndo("it was made as an account that is no longer the requester's")
+
     def _read(self, name: str, arguments: dict[str, Any]) -> Any:
         if not (tool := self._toolbox.spec(name)) or tool.scope != "read" or tool.is_own:
             raise CannotUndo(f"no read tool named {name} is available")
         try:
-            read = Identity(tool, validate(tool.schema, arguments))
-        except InvalidArguments as error:
+            pins = self._toolbox.account(self._lease, tool).pins
+            read = Identity(tool, validate(tool.schema, arguments | pins))
+        except (InvalidArguments, NoAccount) as error:
             raise CannotUndo(str(error)) from None
         outcome = self._lookups.read(new_case(self._lease, self._toolbox, read), "current", read)
         if outcome.code != Code.OK:

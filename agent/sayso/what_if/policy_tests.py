@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
@@ -69,12 +69,15 @@ class Tester:
     def _ruling(self, test: PolicyTest) -> Ruling:
         """The test's call is judged as the first of a new run."""
         policy, tool = self._policy, self._tools[test.tool]
+        email = next((email for email, id in self._file.emails.items() if id == test.user), None)
+        asker = Asker(test.user or "", test.channel or "", test.caller or "", email=email)
         try:
-            arguments = self._toolbox.arguments_from(tool, json.dumps(test.arguments, ensure_ascii=False))
+            arguments = self._toolbox.arguments_from(
+                tool, json.dumps(test.arguments, ensure_ascii=False), asker
+            )
         except InvalidArguments as error:
             return Ruling(Code.INVALID_ARGUMENTS, why=str(error))
         time = test.time and test.time.replace(tzinfo=test.time.tzinfo or ZoneInfo(policy.config.time_zone))
-        asker = Asker(test.user or "", test.channel or "", test.caller or "")
         at = time.timestamp() if time else None
         case = Case(policy, Identity(tool, arguments), asker, Evidence(test.facts, test.preview), at)
         case = as_if_looked_up(case, self._tools, self._toolbox)
@@ -121,7 +124,8 @@ class Tester:
             for name, tool in tools.items() if server in servers else ():
                 is_read = any(fnmatchcase(name, glob) for glob in servers[server].reads)
                 scope: Scope = "read" if is_read else "write"
-                yield ToolSpec(tool_name(server, name, servers), "", scope, tool.declared, "")
+                spec = ToolSpec(tool_name(server, name, servers), "", scope, tool.declared, "")
+                yield replace(spec, person_headers=servers[server].person_headers)
 
     def _problems(self) -> Iterator[str]:
         if not self._tests:

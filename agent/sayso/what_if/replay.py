@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -20,6 +20,7 @@ from sayso.config import Config
 from sayso.gate import handles
 from sayso.gate.evidence.lookups import as_if_looked_up
 from sayso.policy import catalogue
+from sayso.policy.accounts import NoAccount
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.history import is_remembered, is_repeat, judge
@@ -301,7 +302,9 @@ class Replay:
         arguments, loaded = past.arguments(self._db)
         if not isinstance(arguments, dict):
             return None, [Caveat.ERASED if arguments is None else Caveat.BEFORE_THE_RULES]
-        caveats = []
+        caveats, asker = [], self._asker(past.run)
+        with suppress(NoAccount):  # The case then says so.
+            arguments = arguments | asker.account(self._policy.config, tool).pins
         try:
             if not loaded:
                 with self._db.read() as tx:
@@ -313,14 +316,17 @@ class Replay:
                 return None, [Caveat.BEFORE_THE_RULES]
             caveats.append(Caveat.SCHEMA_CHANGED)
         call = Identity(tool, arguments)
-        return Case(self._policy, call, Asker.of(past.run), past.evidence(self._db), now), caveats
+        return Case(self._policy, call, asker, past.evidence(self._db), now), caveats
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)
         call = Identity(
             self._tool(proposal.tool), arguments, bool(proposal.templated), edited=bool(proposal.edited_by)
         )
-        return Case(self._policy, call, Asker.of(run), evidence_of(self._db, proposal), now)
+        return Case(self._policy, call, self._asker(run), evidence_of(self._db, proposal), now)
+
+    def _asker(self, run: Run) -> Asker:
+        return Asker.of(run, self._people(run.requester).person(run.requester))
 
     def _tool(self, name: str, was_read: bool = False) -> ToolSpec:
         if tool := self._tools.get(name):

@@ -13,7 +13,7 @@ from sayso_bot.cards.layout import hold_message
 from sayso_bot.cards.layout.messages import render_card, render_reminder
 from sayso_bot.cards.layout.wording import Links
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
-from sayso_bot.delivery.run_messages import WITHHELD
+from sayso_bot.delivery.run_messages import WITHHELD, moved_to_dm
 from sayso_bot.delivery.thread import RunThread
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 from sayso_bot.slack.channels import Channels, cause_of
@@ -58,7 +58,10 @@ class CardCopies:
         links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
-                await self._update(copy, await self._render(view, links, copy.channel))
+                if view.run.personal and copy.thread_ts and not copy.channel.startswith("D"):
+                    await self._withdraw(copy, moved_to_dm(view.run))
+                else:
+                    await self._update(copy, await self._render(view, links, copy.channel))
             except SlackUnavailable as error:
                 delays.append(error)
         for channel in view.channels if view.waiting else ():
@@ -129,9 +132,12 @@ class CardCopies:
             with suppress(SlackRefused):
                 await self._poster.edit(copy, message)
                 return
-        # A copy that cannot be kept current must not keep its buttons.
+        await self._withdraw(copy, WITHHELD)
+
+    async def _withdraw(self, copy: Post, last_word: Rendered) -> None:
+        """A copy that cannot be kept current must not keep its buttons."""
         with suppress(SlackRefused):
-            await self._poster.edit(copy, WITHHELD)
+            await self._poster.edit(copy, last_word)
         await self._poster.mark_deleted(copy)
 
     async def _post(self, view: CardView, links: Links, channel: str | None) -> str | None:

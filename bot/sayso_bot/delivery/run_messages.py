@@ -69,6 +69,15 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
     return Rendered(notification, shown, simpler=Rendered(notification, shown[1:]))
 
 
+def moved_to_dm(run: Run) -> Rendered:
+    """What stays in a channel of a run that uses its requester's own account."""
+    words = "own account, so the answer is in their direct messages with Sayso."
+    return Rendered(
+        f"This uses the requester's {words}",
+        [rich(line("🔒 This uses ", mention(run.requester), f"'s {words}"))],
+    )
+
+
 def _who_asked(run: Run) -> Block:
     if run.token:
         return line("A program asked, for ", mention(run.requester), ":")

@@ -11,7 +11,7 @@ from sayso.store.states import RunState
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
-from sayso_bot.delivery.run_messages import WITHHELD, first_message
+from sayso_bot.delivery.run_messages import WITHHELD, first_message, moved_to_dm
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 from sayso_bot.slack.channels import Channels, cause_of
 
@@ -81,7 +81,7 @@ class RunThread:
         if self._held_up:
             raise self._held_up
         try:
-            return self._first or await self._settle_in(await self._open())
+            return self._first or await self._settle_in(await self._in_private(await self._open()))
         except SlackUnavailable as error:
             self._held_up = error
             raise
@@ -100,13 +100,19 @@ class RunThread:
         except SlackRefused as refusal:
             return await self._move(channel, cause_of(refusal))
 
-    async def _move(self, channel: str, cause: str) -> Post:
+    async def _in_private(self, first: Post) -> Post:
+        """What a person's own account reads is for them alone."""
+        if not self._run.personal or first.channel.startswith("D"):
+            return first
+        return await self._move(first.channel, "Sayso is using your own account", moved_to_dm(self._run))
+
+    async def _move(self, channel: str, cause: str, last_word: Rendered = WITHHELD) -> Post:
         if (dm := await self._bot.slack.open_dm(self._run.requester)) == channel:
             raise SlackRefused("the requester cannot be reached")
         for left_behind in await self._poster.posted(Kind.RUN, self._run.id):
             if left_behind.channel == channel:
                 with suppress(SlackRefused):
-                    await self._poster.edit(left_behind, WITHHELD)
+                    await self._poster.edit(left_behind, last_word)
         slot = Slot(Kind.RUN, self._run.id, dm, None)
         return await self._poster.post(slot, await self._render(cause), note=cause)
 

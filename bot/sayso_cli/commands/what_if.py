@@ -107,6 +107,7 @@ def _verdict(found: Explanation) -> Labelled:
         lines.insert(1, ("Rule", verdict.rule.label))
     if not isinstance(verdict, Refuse) and (charge := verdict.charge):
         lines.append(("Budget", f"takes {charge.amount:g}, of {describe_budget(verdict.rule.settings)}"))
+    lines += [("Acts as", evidence.account)] if evidence.account else []
     facts = {f"facts.{name}": value for name, value in evidence.facts.items()}
     facts |= {} if evidence.preview is None else {"preview": evidence.preview}
     lines += [("Fact", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in facts.items()]

@@ -19,6 +19,7 @@ def upgrade() -> None:
     _alerts_and_stamps()
     _repeats()
     _emails()
+    _personal_runs()
     _waits()
     _triggers()
     _privacy()
@@ -89,6 +90,10 @@ def _triggers() -> None:
     op.create_index(
         "ix_runs_trigger", "runs", ["trigger", "ended_at"], sqlite_where=some, postgresql_where=some
     )
+
+
+def _personal_runs() -> None:
+    op.add_column("runs", sa.Column("personal", sa.Boolean()))
 
 
 def _emails() -> None:

@@ -14,6 +14,7 @@ from sayso.gate.evidence import previews
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.policy.accounts import Account, NoAccount
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
@@ -114,12 +115,13 @@ class Lookups:
 
     def _fetch(self, case: Case, label: str, read: Identity) -> _Answer:
         toolbox, at = self._toolbox, time.time()
+        account = case.asker.account(case.policy.config, read.tool)
 
         def invoke(arguments: dict[str, Any], context: Context) -> Any:
             return toolbox.registry.tools()[read.tool.name].invoke(arguments, context)
 
         outcome, duration_ms = previews.bounded_read(
-            toolbox, read.tool, invoke, read.arguments, _context(case)
+            toolbox, read.tool, invoke, read.arguments, _context(case, account)
         )
 
         def record(ledger: Ledger) -> None:
@@ -127,20 +129,27 @@ class Lookups:
             said = {"outcome": outcome.code, "result": ledger.put_text(outcome.envelope)}
             ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
 
-        self._audit(record)
+        self._audit(record, account)
         return _Answer(outcome, at)
 
     def _preview(self, case: Case) -> dict[str, Any]:
         previewer = _previewer_for(case, self._toolbox)
-        dry_run = previews.run(self._toolbox, case.tool, previewer, case.arguments, _context(case))
-        self._audit(dry_run.audit)
+        dry_run = previews.run(
+            self._toolbox, case.tool, previewer, case.arguments, _context(case, case.account)
+        )
+        self._audit(dry_run.audit, case.account)
         if dry_run.outcome.code != Code.OK:
             raise _Missing(dry_run.refusal.message, dry_run.refusal.code)
         return dry_run.facts or {}
 
-    def _audit(self, record: Callable[[Ledger], object]) -> None:
+    def _audit(self, record: Callable[[Ledger], object], account: Account) -> None:
+        def audit(ledger: Ledger) -> None:
+            record(ledger)
+            if account.name:
+                ledger.run.personal = True
+
         if self._lease:
-            self._lease.record(record)
+            self._lease.record(audit)
 
 
 def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox | None = None) -> Case:
@@ -166,9 +175,9 @@ def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox 
     return case
 
 
-def _context(case: Case) -> Context:
+def _context(case: Case, account: Account) -> Context:
     """Each lookup has its own idempotency key, so that no API repeats an earlier answer."""
-    return context_of(case.asker.run_id, case.asker.requester, new_id("lookup"))
+    return account.added_to(context_of(case.asker.run_id, case.asker.requester, new_id("lookup")))
 
 
 def _read_for(case: Case, fact: CompiledFact, spec_of: Callable[[str], ToolSpec | None]) -> Identity:
@@ -178,8 +187,9 @@ def _read_for(case: Case, fact: CompiledFact, spec_of: Callable[[str], ToolSpec 
         arguments = {name: case.known(each).data(variables) for name, each in fact.arguments.items()}
         if not (tool := spec_of(fact.settings.read)) or tool.scope != "read":
             raise _not_looked_up(fact, f"no read tool named {fact.settings.read} is available")
-        return Identity(tool, validate(tool.schema, arguments))
-    except (Unevaluable, InvalidArguments) as error:
+        pins = case.asker.account(case.policy.config, tool).pins
+        return Identity(tool, validate(tool.schema, arguments | pins))
+    except (Unevaluable, InvalidArguments, NoAccount) as error:
         raise _not_looked_up(fact, str(error)) from None
 
 

@@ -17,6 +17,7 @@ from sayso.ledger.lease import Lease, LeaseLost
 from sayso.policy import budgets
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Case, Identity
+from sayso.policy.evidence import Evidence
 from sayso.requests import Postponed
 from sayso.store.notices import Kind
 from sayso.store.states import ProposalState
@@ -69,10 +70,12 @@ def _compute_all(
 
 def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
     """The bot cannot look anything up, so an edit that needs facts is assessed in full only here."""
-    if not proposal.edited_by or proposal.facts or not (tool := toolbox.spec(proposal.tool)):
+    if not proposal.edited_by or not (tool := toolbox.spec(proposal.tool)):
         return proposal
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
+        if Evidence.of(tx.payload(lease.run_id, proposal.facts)).fetched_at:
+            return proposal
     case = new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated), edited=True))
     if not case.lacks_evidence:
         return proposal

@@ -10,6 +10,7 @@ from sayso.gate.attempts import context_of
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.policy.accounts import NoAccount
 from sayso.schemas.arguments import MAX_BYTES
 from sayso.store.states import EventKind
 from sayso.store.tables import Proposal
@@ -66,6 +67,10 @@ def _compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
         arguments = tx.payload(lease.run_id, proposal.arguments)
     # Not the call's own idempotency key, which a dry run at a real API could use up.
     context = context_of(lease.run_id, lease.requester, f"{proposal.lineage}/preview")
+    try:
+        context = toolbox.account(lease, tool).added_to(context)
+    except NoAccount as lack:
+        return DryRun(proposal.id, Outcome.error(Code.NOT_PERMITTED, str(lack)))
     return replace(run(toolbox, tool, previewer, arguments, context), proposal_id=proposal.id)
 
 

@@ -29,7 +29,7 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
         declared.scope,
         timeout,
         scrubber_for(settings),
-        Headers(plain, settings, f"{key}.headers"),
+        Headers(plain, settings, f"{key}.headers", declared.person_headers),
         declared.idempotent,
         declared.see_other,
     )
@@ -48,7 +48,10 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
     )
     address = short_hash(declared.url, declared.headers)
     target = f"http:{declared.method} {host_of(declared.url)} {address}"
-    return replace(as_tool(declare(request), target), check=template.fill, checks_each_argument=True)
+    made = as_tool(declare(request), target)
+    personal = host_of(declared.url) if declared.person_headers else None
+    spec = replace(made.spec, personal=personal, person_headers=declared.person_headers)
+    return replace(made, spec=spec, check=template.fill, checks_each_argument=True)
 
 
 def _template(declared: HttpTool, settings: Settings, key: str) -> Template:

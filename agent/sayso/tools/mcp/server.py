@@ -36,7 +36,7 @@ class Server(Source):
             settings.directory,
             url=expand_address(declared.url or "", settings, f"{self.key}.url"),
             environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
-            headers=Headers(declared.headers, settings, f"{self.key}.headers"),
+            headers=Headers(declared.headers, settings, f"{self.key}.headers", declared.person_headers),
             scrubber=scrubber_for(settings),
             auth=self._oauth.auth if self._oauth else None,
         )

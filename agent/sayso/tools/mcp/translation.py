@@ -26,6 +26,8 @@ def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolS
         target=_target(declared, endpoint.directory),
         timeout=declared.timeout,
         returns=endpoint.scrubber.data(to_data(listed.returns)),
+        personal=endpoint.name if declared.person_headers else None,
+        person_headers=declared.person_headers,
     )
 
 

@@ -30,7 +30,7 @@ class Api(Source):
     def __init__(self, name: str, settings: Settings) -> None:
         self._name, self._settings, key = name, settings, f"openapi.{name}"
         self._declared = declared = settings.config.openapi[name]
-        self._headers = Headers(declared.headers, settings, f"{key}.headers")
+        self._headers = Headers(declared.headers, settings, f"{key}.headers", declared.person_headers)
         self._scrubber = scrubber_for(settings)
         self._document = Document(settings.directory / declared.spec, f"{key}.spec")
         self._operations = list(self._document.operations())
@@ -56,7 +56,7 @@ class Api(Source):
 
     def _tool(self, operation: Operation) -> Tool:
         declared, config = self._declared, self._settings.config
-        layout = Layout(self._document, operation, declared.headers)
+        layout = Layout(self._document, operation, declared.headers | declared.person_headers)
         self._check(layout.schema)
         scope = scope_of(
             operation.id, declared.reads, source_says_write=operation.method not in _SAFE_METHODS
@@ -99,6 +99,8 @@ class Api(Source):
             timeout=declared.timeout,
             returns=result_schema(shape, paged=operation.method == "GET"),
             assumed=assumed,
+            personal=self._name if declared.person_headers else None,
+            person_headers=declared.person_headers,
         )
         return Tool(spec, invoke, check=check, checks_each_argument=True)
 

@@ -38,6 +38,9 @@ class EditForm:
         used = 0
         for number, name in enumerate(dict.fromkeys([*schema.get("properties", {}), *item.arguments])):
             field = field_for(name, item.arguments.get(name, ABSENT), schema, labels)
+            if name in item.pinned:
+                self._kept[name] = "Sayso sets it"
+                continue
             if field.too_long:
                 self._kept[name] = "too long to edit here"
                 continue

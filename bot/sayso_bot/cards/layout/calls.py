@@ -20,6 +20,7 @@ LONG_LIST = 20
 
 _DRY_RUN = "🔍 Dry run"
 _TITLE = "📝 Title"
+_ACCOUNT = "👤 Acts as"
 _LEAST_ROWS = 4
 _MOST_COLUMNS = 8
 _WIDEST_PADDED = 32
@@ -155,6 +156,8 @@ def notes_on(view: CardView, item: Item) -> Shown:
     notes: Shown = {}
     if item.facts.title and len(view.items) > summary.MOST_LINES:
         notes[_TITLE] = notation.written(item.facts.title)
+    if item.facts.account:
+        notes[_ACCOUNT] = notation.written(item.facts.account)
     for name, fact in item.facts.shown.items():
         notes[changes.fact_label(item, name)] = notation.written(fact)
     if item.differs:

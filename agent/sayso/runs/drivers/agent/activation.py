@@ -9,6 +9,7 @@ from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.gate.handles import fits_model
 from sayso.gate.toolbox import Offer
+from sayso.policy.accounts import without_pins
 from sayso.requests import Cleared, Request
 from sayso.runs.runtime import Runtime
 from sayso.schemas.arguments import InvalidArguments, validate
@@ -23,7 +24,7 @@ def activate(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     wanted: list[ToolSpec] = []
     for name in cleared.arguments["names"]:
         if name in toolbox.offer.names and (tool := toolbox.spec(name)) and not tool.is_own:
-            wanted.append(tool)
+            wanted.append(without_pins(toolbox.in_force.last_seen.config, tool))
             described[name] = {"error": "No room here. Activate it in another call."}
         else:
             described[name[:100]] = {"error": toolbox.no_such_tool(name[:100]).reason}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from sayso.gate.result_shapes import described
+from sayso.policy.accounts import without_pins
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.schemas import shapes
@@ -26,7 +27,7 @@ def for_tokens(tools: Iterable[ToolSpec]) -> dict[str, ToolSpec]:
 
 def offered(policy: Policy, people: People, token: Token, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
     return [
-        tool
+        without_pins(policy.config, tool)
         for tool in tools
         if within_reach(token, tool.name) and policy.may_ever_use(tool, people, token.user)
     ]

@@ -1,0 +1,272 @@
+"""A call can act as the person who asked, and what it reads is then theirs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from sayso import Context, tool
+from sayso.audit.records import records_of, rows_by_id
+from sayso.config import ConfigError, parse_config
+from sayso.policy.lint import lint
+from sayso.policy.rules import Policy
+from sayso.tools.registry import as_tool
+from sayso_testing.browser import browser_page
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.screen import Screen
+from sayso_testing.team import ANN, APPROVALS, CAT, DAN, RunHandle, script
+
+LOGINS = '[logins.hr]\nU0CAT = "cat"\nU0ANN = "ann"\n'
+PINS = '[tools."hr_*"]\npin = { actor = "person.logins.hr" }\n'
+FACT = """
+[facts.slip]
+tools = ["hr_book"]
+read = "hr_payslip"
+show.Payslip = "facts.slip"
+"""
+READ, BOOK = Calls(("hr_payslip", {})), Calls(("hr_book", {"days": 2}))
+
+
+class Hr:
+    def __init__(self):
+        self.heard = []
+
+        @tool(scope="read")
+        def hr_payslip(actor: str) -> str:
+            """Read a payslip."""
+            self.heard.append(("read", actor))
+            return f"{actor} earns 4321"
+
+        def dry_run(ctx: Context, actor: str) -> str:
+            self.heard.append(("dry run", actor, ctx.person.id))
+            return "Books leave."
+
+        @tool(scope="write", preview=dry_run)
+        def hr_book(actor: str, days: int) -> str:
+            """Book leave."""
+            self.heard.append(("book", actor))
+            return "ok"
+
+        @tool(scope="read")
+        def whoami(ctx: Context) -> list:
+            """Say who asks."""
+            return [ctx.person.id, ctx.person.name, ctx.person.email, ctx.person.logins]
+
+        self.tools = [hr_payslip, hr_book, whoami]
+
+
+@pytest.fixture
+def hr(team):
+    hr = Hr()
+    team.start(LOGINS + PINS, tools=hr.tools)
+    return hr
+
+
+def ask_in_slack(slack, *turns, user=CAT):
+    slack.team.model.brain = playing(*turns)
+    slack.command(user, "C0SUPPORT", "/sayso", "Look it up")
+
+
+def test_a_plugin_is_told_who_asks(team, slack, hr):
+    slack.start_bot()
+    ask_in_slack(slack, Calls(("whoami", {})), Say("It is you."))
+    slack.message("It is you.", "C0SUPPORT")
+    id, name, email, logins = slack.runs()[0].calls()[0].envelope["result"]
+    assert (id, name[:3], email, logins) == (CAT, "Cat", "cat@example.com", {"hr": "cat"})
+
+
+def test_a_rule_reads_the_person(team, hr):
+    team.start(LOGINS + '[[rules]]\ntools = ["whoami"]\nwhen = "!has(person.logins.hr)"\naction = "deny"')
+    outcomes = [team.ask(Calls(("whoami", {})), user=user).outcomes() for user in (CAT, DAN)]
+    assert outcomes == [["ok"], ["not_permitted"]]
+
+
+def test_the_model_is_not_told_of_a_pinned_argument(team, hr):
+    assert team.ask(READ).outcomes() == ["ok"]
+    assert hr.heard == [("read", "cat")]
+    assert "hr_payslip" in (asked := str(team.model.requests[0]))
+    assert not re.search(r"\bactor\b", asked)
+
+
+def test_the_model_cannot_set_a_pinned_argument(team, hr):
+    assert team.ask(Calls(("hr_payslip", {"actor": "ann"}))).outcomes() == ["not_permitted"]
+    assert not hr.heard
+
+
+def test_an_edit_cannot_change_a_pinned_argument(team, hr):
+    (item,) = team.ask(BOOK).card().items
+    assert "Sayso sets actor" in team.try_edit(item, actor="ann").reason
+
+
+def test_an_edited_call_keeps_its_account_and_gets_its_facts(team, hr):
+    team.start(LOGINS + PINS + FACT)
+    run = team.ask(BOOK)
+    team.edit(run.card().items[0], days=3)
+    (item,) = run.card().items
+    assert (item.facts.account, item.facts.shown) == ("cat", {"Payslip": "cat earns 4321"})
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("person.logins.hr", "Dan has no login for hr. An admin can add U0DAN to [logins.hr]"),
+        ("person.email", "Slack has given no email for Dan"),
+        ("''", "gives nothing for Dan"),
+    ],
+)
+def test_a_missing_value_refuses_the_call_before_anyone_is_asked(team, hr, value, cause):
+    team.start(LOGINS + PINS.replace("person.logins.hr", value))
+    run = team.ask(BOOK, user=DAN)
+    assert (run.outcomes(), run.cards(), hr.heard) == (["not_permitted"], [], [])
+    assert cause in run.calls()[0].envelope["error"]["message"]
+
+
+def test_a_call_its_fact_and_its_dry_run_act_as_the_requester_and_not_the_approver(team, hr):
+    team.start(LOGINS + PINS + FACT)
+    run = team.ask(script("for days in (1, 2):\n    call('hr_book', {'days': days})"))
+    team.approve(run.card(), ANN)
+    assert (run.outcomes(), len(run.cards())) == (["ok", "ok"], 1)
+    assert set(hr.heard) == {("read", "cat"), ("dry run", "cat", CAT), ("book", "cat")}
+
+
+@pytest.mark.parametrize(("user", "undone"), [(CAT, [("book", "cat")]), (ANN, [])])
+def test_only_the_person_whose_account_made_a_write_can_undo_it(team, hr, user, undone):
+    undo = '[tools.hr_book]\nundo.tool = "hr_book"\nundo.arguments = { days = "-args.days" }'
+    team.start(LOGINS + PINS + undo)
+    run = team.ask(BOOK)
+    team.approve(run.card(), ANN)
+    run.ended()
+    hr.heard.clear()
+    undoing = RunHandle(team, team.service.undos.start(run.id, user, "key").run_id)
+    if undone:
+        team.approve(undoing.card(), ANN)
+    undoing.ended()
+    assert [each for each in hr.heard if each[0] == "book"] == undone
+
+
+def test_the_audit_record_names_the_account(team, hr):
+    run = team.ask(READ, Calls(("whoami", {})))
+    run.ended()
+    with team.db.read() as tx:
+        rows = rows_by_id(tx, [call.id for call in run.calls()])
+    assert [record["account"] for record in records_of(team.db, rows)] == ["cat", None]
+
+
+def test_an_approval_does_not_carry_over_to_another_login(team, hr):
+    run = team.ask(BOOK)
+    card = run.card()
+    team.start(LOGINS.replace('"cat"', '"boss"') + PINS)
+    team.click(card)
+    assert run.outcomes() == ["not_permitted"]
+    assert "book" not in [each[0] for each in hr.heard]
+
+
+def test_the_answer_and_the_files_go_to_the_requesters_dm(team, slack, hr):
+    slack.start_bot()
+    code = "save_file('slip.txt', call('hr_payslip', {})['result'])"
+    ask_in_slack(slack, script(code), Say("You earn 4321."))
+    slack.message("You earn 4321.", slack.dm(CAT))
+    slack.settle()
+    assert [bool(each.files) for each in slack.messages(slack.dm(CAT))].count(True) == 1
+    (word,) = slack.messages("C0SUPPORT")
+    assert "own account, so the answer is in their direct messages" in word.plain
+
+
+def test_a_question_goes_to_the_requesters_dm(team, slack, hr):
+    slack.start_bot()
+    ask_in_slack(slack, READ, Calls(("ask_user", {"question": "Is 4321 right?"})), Say("Good."))
+    slack.message("Is 4321 right?", slack.dm(CAT))
+    assert not [each for each in slack.messages("C0SUPPORT") if "4321" in each.plain]
+
+
+@pytest.mark.parametrize(("channel", "told"), [("C0SUPPORT", False), ("D0CAT", True)])
+def test_a_follow_up_is_told_of_it_only_in_the_dm(team, hr, channel, told):
+    team.ask(READ, Say("You earn 4321."), channel=channel, thread_ts="1.1").ended()
+    team.ask(Say("Hello."), user=CAT if told else DAN, channel=channel, thread_ts="1.1").ended()
+    assert ("4321" in str(team.model.requests[-1])) == told
+
+
+def test_a_card_elsewhere_does_not_show_an_earlier_step_of_that_account(team, hr):
+    team.start(LOGINS + PINS + '[[rules]]\ntools = ["hr_book"]\nwhen = "args.days == 1"\naction = "allow"')
+    reply = Calls(("hr_book", {"days": 1}), ("hr_book", {"days": 2}))
+    (step,) = team.ask(reply, channel="C0APPROVALS").card().others
+    assert (step.tool, step.arguments) == ("hr_book", None)
+
+
+@pytest.mark.parametrize(
+    ("toml", "error"),
+    [
+        ('[tools.a]\npin = { actor = "args.actor" }', "can read only person, and not args"),
+        ('[logins.hr]\ncat = "cat"', "'cat' is not a member id"),
+        ('[mcp.a]\ncommand = ["a"]\nperson_headers.Sudo = "person.id"', "headers go with url"),
+        ('[mcp.a]\nurl = "http://a.test"\nheaders.sudo = "a"\nperson_headers.Sudo = "person.id"', "in both"),
+    ],
+)
+def test_a_mistaken_setting_is_named(toml, error):
+    with pytest.raises(ConfigError, match=error):
+        Policy(parse_config(f"{APPROVALS}{toml}"))
+
+
+@pytest.mark.parametrize(
+    ("pin", "finding"),
+    [
+        ('actr = "person.id"', "actr is not an argument of hr_payslip. Did you mean actor?"),
+        ('actor = "person.emial"', "person has no emial. Did you mean email?"),
+        ('actor = "person.logins.hrr"', "there is no [logins.hrr]. Did you mean hr?"),
+        ('actor = "person.name"', "anyone can change their name in Slack. Use person.email or a login."),
+    ],
+)
+def test_check_finds_a_mistaken_pin(pin, finding):
+    policy = Policy(parse_config(f"{APPROVALS}{LOGINS}[tools.hr_payslip]\npin = {{ {pin} }}"))
+    assert [each.message for each in lint(policy, [as_tool(Hr().tools[0]).spec], [])] == [finding]
+
+
+def gitea_settings(team, gitea, logins):
+    """The manual's own example."""
+    manual = (Path(__file__).parents[2] / "docs" / "accounts.md").read_text()
+    example = re.search(r"```toml\n(.+?)```", manual, re.DOTALL)[1]
+    assert len(example.splitlines()) <= 8
+    for name, login in logins.items():
+        example = example.replace(f'"{name}"', f'"{login}"')
+    team.environ["GITEA_ADMIN_TOKEN"] = gitea.admin.token
+    return f"""
+        [openapi.gitea]
+        spec = "{gitea.document}"
+        url = "{gitea.api_url}"
+        operations = ["issueListIssues", "issueCreateIssue"]
+        reads = ["issueListIssues"]
+        {example}"""
+
+
+def test_two_people_who_ask_the_same_of_gitea_each_get_what_their_account_may_see(team, gitea):
+    cat, dan = gitea.new_user("cat"), gitea.new_user("dan")
+    gitea.api("POST", f"{gitea.new_repository(cat, 'hr')}/issues", cat, json={"title": "Salary 4321"})
+    team.start(gitea_settings(team, gitea, {"cat": cat.login, "dan": dan.login}))
+    question = Calls(("gitea_issueListIssues", {"owner": cat.login, "repo": "hr"}))
+    told = {}
+    for user in (CAT, DAN, ANN):
+        (run := team.ask(question, user=user)).ended()
+        told[user] = run.calls()[0].envelope
+    assert told[CAT]["result"]["body"][0]["title"] == "Salary 4321"
+    assert "answered 404" in told[DAN]["error"]["message"]
+    assert "Ann has no login for gitea" in told[ANN]["error"]["message"]
+
+
+@pytest.mark.slow
+def test_an_issue_is_filed_in_gitea_as_the_account_that_the_card_names(team, slack, gitea):
+    cat = gitea.new_user("cat")
+    repository = gitea.new_repository(cat, "hr")
+    team.start(gitea_settings(team, gitea, {"cat": cat.login}))
+    slack.start_bot()
+    with browser_page() as page:
+        screen = Screen(page, slack)
+        issue = {"owner": cat.login, "repo": "hr", "title": "Leave in May"}
+        screen.ask("File my leave", Calls(("gitea_issueCreateIssue", issue)))
+        screen.shows(screen.card, f"{cat.login} at gitea", "account-card")
+        screen.press(screen.card, "Approve")
+        slack.message("Done.", slack.dm(CAT))
+        page.goto(f"{slack.url}?user={CAT}&channel=C0SUPPORT")
+        screen.shows(screen.card, "own account", "account-thread")
+        page.goto(f"{slack.url}?user={CAT}&channel={slack.dm(CAT)}")
+        screen.shows(page.locator("body"), "so this run has moved here", "account-dm")
+    assert gitea.api("GET", f"{repository}/issues", cat)[0]["user"]["login"] == cat.login
