@@ -8,8 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.policy.accounts import NoAccount
-from sayso.policy.evidence import Evidence
 from sayso.approvals.audience import Audience, Viewer
 from sayso.audit.jobs import changes_of, known_outcome, may_have_run, undoing
 from sayso.audit.undos import Left, Reason, UndoPlan, UndoStep
@@ -17,7 +15,9 @@ from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.gate import Gate
+from sayso.policy.accounts import NoAccount
 from sayso.policy.cases import Identity
+from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.tables import Call, Run, TimedUndo, calls, timed_undos
