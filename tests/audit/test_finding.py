@@ -153,7 +153,17 @@ def test_a_row_leads_with_what_identifies_the_call():
 
 
 def test_new_fields_follow_the_released_columns():
-    assert CALL_FIELDS[23:] == ("erased", "caller", "facts", "resolution", "channel", "policy", "account")
+    assert CALL_FIELDS[23:] == (
+        "erased",
+        "caller",
+        "facts",
+        "resolution",
+        "channel",
+        "policy",
+        "undoes",
+        "undone_by",
+        "account",
+    )
 
 
 @pytest.mark.parametrize(("action", "outcome"), [("approve", "ok"), ("deny", "not_permitted")])

@@ -72,7 +72,7 @@ def lint(
         undone = [tool for tool in tools if policy.undo_for(tool.name) is undo and tool.scope == "write"]
         findings += _undo(undo, policy, undone, tools, unreached, not _servers_for(glob, unreached))
     for key, expression in policy.naming_requester.items():
-        findings += _names(key, expression)
+        findings += _names(key, expression, ())
     for key, expression in _every_expression(policy):
         findings += _person_read(key, expression, config)
     findings += _pins(config, tools)
