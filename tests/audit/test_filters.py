@@ -100,7 +100,7 @@ def test_filters_are_read_as_people_type_them(db, typed, meant):
         ("scope:writes", "Did you mean write"),
         ("channel:general", "is not a channel's id"),
         ("outcome:unknown", "Did you mean unknown_tool or outcome_unknown"),
-        ("decision:maybe", "Choose from approve, decline, edit"),
+        ("decision:maybe", "Choose from approve, decline, request_changes, edit"),
         ("user:@nobody", "no record of anyone called @nobody"),
         ("user:ann", r"could be Ann Archer \(U0ANN\) or Ann Lee \(U0ANNE\)"),
         ("run:42", "is not a run's id"),

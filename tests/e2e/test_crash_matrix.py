@@ -366,7 +366,10 @@ def test_a_bot_killed_at_any_boundary_loses_nothing_and_posts_nothing_twice(new_
             check(record, run)
             assert [message.ts for message in slack.messages("C0APPROVALS")] == [card.ts]
             assert len(posted("All done.")) == len(posted(run.id)) == 1
-            assert {id for message in slack.messages() for id in message.action_ids} == {"sayso_csv"}
+            assert {id for message in slack.messages() for id in message.action_ids} == {
+                "sayso_csv",
+                "sayso_details",
+            }
             return victim.boundaries()
 
     killed_at = kill_at(choose, play)

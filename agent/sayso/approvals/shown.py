@@ -10,10 +10,11 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from sayso.base.canonical import fingerprint
+from sayso.ledger.blinding import payload_digests
 from sayso.plans import references
 from sayso.policy.evidence import Evidence
 from sayso.store.states import EventKind
-from sayso.store.tables import Proposal, events
+from sayso.store.tables import Proposal, Run, events
 from sayso.store.transaction import Transaction
 
 
@@ -172,6 +173,7 @@ def since_shown(tx: Transaction, proposal: Proposal) -> list[Change]:
     newest_first = map(json.loads, tx.execute(computed.order_by(events.c.seq.desc())).scalars().all())
     if not (last := next((each for each in newest_first if each["proposal"] == proposal.id), None)):
         return []
-    texts = (tx.payload(run_id, id) for id in (proposal.preview, last["result"]))
-    facts = (tx.payload(run_id, id) or {} for id in (proposal.preview_facts, last.get("facts")))
+    digests = payload_digests(tx, tx.get(Run, run_id))
+    texts = (tx.payload(run_id, id) for id in (proposal.preview, digests.get(last["result"])))
+    facts = (tx.payload(run_id, id) or {} for id in (proposal.preview_facts, digests.get(last.get("facts"))))
     return [*(changed_lines(*texts) or changed_values(Part.DRY_RUN, *facts))]

@@ -8,7 +8,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import sqlalchemy as sa
+
 from sayso.base.canonical import keyed
+from sayso.store.tables import Run, payloads
+from sayso.store.transaction import Transaction
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _PLAIN = {"policy", "briefing", "offer", "tool", "name", "caller"}
@@ -29,6 +33,12 @@ def blinded(salt: str | None, table: str, columns: Mapping[str, Any]) -> dict[st
 def in_events(salt: str | None, digest: str) -> str:
     """The name by which a run's events know one of its payloads."""
     return keyed(salt, digest) if salt else digest
+
+
+def payload_digests(tx: Transaction, run: Run) -> dict[str | None, str]:
+    """The digests of the run's payloads, by the names that its events have for them."""
+    held = tx.execute(sa.select(payloads.c.digest).where(payloads.c.chain == run.id)).scalars()
+    return {in_events(run.salt, digest): digest for digest in held}
 
 
 def _is_digest(value: object) -> bool:

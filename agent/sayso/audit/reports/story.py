@@ -14,11 +14,11 @@ from sayso.audit.reading import EARLIER_RUNS, decoded, runs_before
 from sayso.audit.secrets import mask_of
 from sayso.audit.undos import left_by
 from sayso.base.wording import count
-from sayso.ledger.blinding import in_events
+from sayso.ledger.blinding import payload_digests
 from sayso.plans import references
 from sayso.store.database import Database
 from sayso.store.states import UNUSED, Decision, EventKind, ProposalState
-from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, payloads, people
+from sayso.store.tables import Call, Event, Proposal, Run, Vote, events, people
 
 VERBS: dict[str, str] = {
     Decision.APPROVE: "approved",
@@ -84,8 +84,7 @@ class Story:
             its_events = sa.select(events).where(events.c.chain == run_id).order_by(events.c.seq)
             self._events = tx.select(Event, its_events)
             self._mask = mask_of(tx, run_id)
-            held = tx.execute(sa.select(payloads.c.digest).where(payloads.c.chain == run_id)).scalars()
-            self._digests: dict[str | None, str] = {in_events(self.run.salt, each): each for each in held}
+            self._digests = payload_digests(tx, self.run)
             self._left = left_by(tx, self.run)
             self._calls = {call.id: call for call in tx.where(Call, run_id=run_id)}
             self._proposals = sorted(tx.where(Proposal, run_id=run_id), key=lambda each: each.created_at)
