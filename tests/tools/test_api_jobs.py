@@ -41,6 +41,9 @@ def wiki(team, web_server):
         operations = ["*"]
         reads = ["read"]
 
+        [tools.wiki_write]
+        before = false  # The server's replies are scripted in order.
+
         [http.purge]
         description = "Delete records."
         method = "DELETE"

@@ -24,6 +24,7 @@ class Part(StrEnum):
     TOOL = "the tool's definition or target"
     ARGUMENTS = "the arguments"
     FACTS = "what Sayso looked up"
+    EARLIER = "the state of what it changes"
     DRY_RUN = "the dry run"
     TITLE = "what its title says"
     END = "when it is undone"
@@ -56,11 +57,17 @@ class Shown:
             Part.TOOL: self.tool,
             Part.ARGUMENTS: self.arguments,
             Part.FACTS: self.evidence.shown,
+            Part.EARLIER: self.earlier,
             Part.DRY_RUN: self.dry_run,
             Part.TITLE: self.evidence.title,
             Part.END: self.undo_after,
             Part.ACCOUNT: self.evidence.account,
         }
+
+    @property
+    def earlier(self) -> dict[str, Any]:
+        """Empty if the card shows no earlier state."""
+        return self.evidence.earlier.shown if self.evidence.earlier else {}
 
     @property
     def digest(self) -> str:
@@ -153,6 +160,8 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
         *changed_values(Part.ARGUMENTS, old_arguments or {}, arguments or {}),
         *changed_values(Part.FACTS, was.evidence.shown, now.evidence.shown),
     ]
+    if was.earlier and now.earlier:
+        changes += changed_values(Part.EARLIER, was.earlier, now.earlier)
     if was.evidence.title:
         changes += changed_values(Part.TITLE, {"Title": was.evidence.title}, {"Title": now.evidence.title})
     changes += changed_values(

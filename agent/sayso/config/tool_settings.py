@@ -49,6 +49,8 @@ class ToolSettings(Section):
     """By argument, the expression by which Sayso sets it."""
     secret: list[str] = []
     """Arguments to mask, besides those that the schema marks or that have an obvious name."""
+    before: bool = True
+    """Whether the thing that an OpenAPI update changes is read first."""
 
 
 def _from_pairs(value: Any, info: ValidationInfo) -> Any:

@@ -144,6 +144,8 @@ def _as_it_would_run(
     evidence = shown.evidence if checked.stored_facts else case.evidence
     if not shown.evidence.title:  # It needed a reference's value, or an admin has only since written one.
         evidence = replace(evidence, title="")
+    if not shown.earlier:  # People approved it without knowing the earlier state.
+        evidence = replace(evidence, earlier=None)
     return Shown(case.tool.digest, case.call.as_shown, evidence, said, shown.undo_after)
 
 

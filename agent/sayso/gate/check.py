@@ -87,7 +87,11 @@ def look_ahead(
     policy, cases = toolbox.in_force.last_seen, []
     for request in requests:
         tool = toolbox.spec(request.name)
-        if tool and tool.name in toolbox.offer.names and policy.facts_for(tool):
+        if (
+            tool
+            and tool.name in toolbox.offer.names
+            and (policy.facts_for(tool) or policy.reads_before(tool))
+        ):
             checked = _validated(lease, toolbox, request, journal)
             if isinstance(checked.case, Case) and checked.case.lacks_evidence and not _uses_stored(checked):
                 _note_secrets(lease, toolbox, request, checked)

@@ -187,7 +187,8 @@ class Gate:
         pacer, policy = self.toolbox.pacer, self.toolbox.in_force.last_seen
         assert pacer
         # Evidence that counts against the same rate would take the call's turn each time that it resumed.
-        reads = {pacer.rate_section(fact.settings.read) for fact in policy.facts_for(tool)}
+        names = [policy.reads_before(tool), *(fact.settings.read for fact in policy.facts_for(tool))]
+        reads = {pacer.rate_section(name) for name in names if name}
         previewed = dry_run or (isinstance(checked.case, Case) and checked.case.evidence.preview is not None)
         shares_rate = previewed or pacer.rate_section(tool.name) in reads
         pacer.wait_for_turn(tool, pacing.LONGEST_STAY if shares_rate else pacing.MOMENT)

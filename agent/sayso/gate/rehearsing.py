@@ -57,7 +57,8 @@ class RehearsalStages:
 
     @property
     def has_facts(self) -> bool:
-        return bool(self._toolbox.in_force.last_seen.config.facts)
+        policy, tools = self._toolbox.in_force.last_seen, self._toolbox.registry.tools().values()
+        return bool(policy.facts) or any(policy.reads_before(tool.spec) for tool in tools)
 
     def look_ahead(self, requests: Iterable[Request]) -> None:
         look_ahead(self._lease, self._toolbox, requests, self._journal, self._lookups)

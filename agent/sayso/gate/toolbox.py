@@ -23,7 +23,7 @@ from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
-from sayso.tools.definition import Context, Invoke, Tool, ToolSpec
+from sayso.tools.definition import Context, Invoke, Tool, ToolSpec, Update
 from sayso.tools.registry import Registry
 from sayso.tools.secret_arguments import secrets_in
 
@@ -65,6 +65,9 @@ class Toolbox:
 
     def spec(self, name: str) -> ToolSpec | None:
         return tool.spec if (tool := self._tool(name)) else None
+
+    def update(self, name: str) -> Update | None:
+        return tool.update if (tool := self._tool(name)) else None
 
     def no_such_tool(self, name: str) -> Refuse:
         if self.registry.is_waiting_for(name):

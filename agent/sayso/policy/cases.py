@@ -201,7 +201,8 @@ class Case:
         denied = first.rule.settings.action == "deny" and not first.rule.settings.users and not first.error
         if self.asker.is_timed_undo:
             return False  # A lookup could only fail, as for a requester who has left.
-        lacking = self._unfetched or any(match.lacks_evidence for match in self.matches)
+        unread = not self.evidence.earlier and bool(self.policy.reads_before(self.tool))
+        lacking = unread or self._unfetched or any(match.lacks_evidence for match in self.matches)
         return lacking and not denied and not self.evidence.failure
 
     @property

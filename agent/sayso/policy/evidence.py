@@ -1,11 +1,12 @@
 """What Sayso finds out about a call for its rules and its card, as opposed to what the caller says."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
+from sayso.base.earlier import Earlier
 from sayso.base.outcomes import Code
 from sayso.config.policy_sections import Fact
 from sayso.policy.expressions import Expression
@@ -41,18 +42,23 @@ class Evidence:
     """The call in an admin's words, from its arguments and its facts."""
     account: str = ""
     """The requester's own account, if the call acts as that."""
+    earlier: Earlier | None = None
+    """The state of the thing that it updates."""
     no_undo: str = ""
     """Why the tool's source could not undo this one call, in a few words."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any] | None) -> "Evidence":
         fields = dict(stored or {})
+        if "earlier" in fields:
+            fields["earlier"] = Earlier(**fields["earlier"])
         return cls(fields.pop("values", {}), **fields)
 
     @property
     def stored(self) -> dict[str, Any] | None:
         """None if there is nothing to store."""
         found: dict[str, Any] = {"values": self.facts, "preview": self.preview, "shown": self.shown}
+        found |= {"earlier": asdict(self.earlier)} if self.earlier else {}
         found |= {"changing": self.changing} if self.changing else {}
         found |= {"title": self.title} if self.title else {}
         found |= {"account": self.account} if self.account else {}

@@ -192,6 +192,10 @@ class Policy:
     def facts_for(self, tool: ToolSpec) -> list[CompiledFact]:
         return [fact for fact in self.facts if fact.covers(tool)]
 
+    def reads_before(self, tool: ToolSpec) -> str | None:
+        """The read that gives the earlier state of what this tool changes, if that is wanted."""
+        return tool.read_tool if tool.read_tool and self.config.tool_settings(tool.name).before else None
+
     def title_for(self, tool: ToolSpec) -> Expression | None:
         return next(
             (self.titles[glob] for glob in reversed(self.titles) if fnmatchcase(tool.name, glob)), None
@@ -204,7 +208,9 @@ class Policy:
         """The tool that would undo a call of this one, if there is any."""
         if tool.scope != "write":
             return None
-        return undo.tool if (undo := self.undo_for(tool.name)) else tool.undo_tool
+        if undo := self.undo_for(tool.name):
+            return undo.tool
+        return None if tool.read_tool and not self.reads_before(tool) else tool.undo_tool
 
     def local_time(self, at: float) -> datetime:
         """With a fixed offset, which is all that CEL takes."""

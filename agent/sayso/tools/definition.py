@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
 from sayso.base.canonical import fingerprint
+from sayso.base.earlier import Earlier
 from sayso.tools.inverses import Undoer
 
 Scope = Literal["read", "write"]
@@ -121,6 +122,8 @@ class ToolSpec:
     """The name of the system in which it acts as the requester's own account, if it does."""
     person_headers: dict[str, str] = field(default_factory=dict)
     """By header, the expression that names the requester there."""
+    read_tool: str | None = None
+    """The read that gives the thing which it updates."""
 
     @cached_property
     def digest(self) -> str:
@@ -131,6 +134,20 @@ class ToolSpec:
     def is_own(self) -> bool:
         """Whether it is one of Sayso's own tools, which the run performs itself."""
         return self.target == OWN_TARGET
+
+
+class Update(Protocol):
+    """A write whose thing can be read first, with the tool that `ToolSpec.read_tool` names."""
+
+    def read_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
+    def earlier(
+        self, arguments: dict[str, Any], result: Any, is_secret: Callable[[dict[str, Any]], object]
+    ) -> Earlier:
+        """`result` is the read's. `is_secret` says whether some arguments of the write hold a secret."""
+
+    def why_no_undo(self, arguments: dict[str, Any], earlier: Earlier) -> str:
+        """Empty if it can be undone."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +167,8 @@ class Tool:
     """Set together with `spec.undo_tool`."""
     checks_each_argument: bool = False
     """What `check` says of one argument holds whatever the others are, so they need not be known yet."""
+    update: Update | None = None
+    """Set together with `spec.read_tool`."""
     preview_locks: bool = False
     """Its dry runs take locks, so two of them would wait for each other."""
 

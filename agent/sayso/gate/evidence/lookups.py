@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from sayso.base.earlier import Earlier
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import lanes
 from sayso.gate.attempts import context_of
@@ -14,10 +16,14 @@ from sayso.gate.evidence import previews
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
+from sayso.plans import references
 from sayso.policy.accounts import Account, NoAccount
+from sayso.policy.assess import Allow, History
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
+from sayso.policy.history import judge
+from sayso.policy.people import People
 from sayso.requests import Postponed, Wait
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
@@ -25,6 +31,8 @@ from sayso.store.states import EventKind
 from sayso.tools.definition import Context, Invoke, ToolSpec, could_name_a_tool_of
 
 NOT_AVAILABLE = "(not available)"
+_EARLIER = "earlier state"
+_LONGEST_CAUSE = 200
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Lookups:
             answers = {fact.name: self._answer(case, fact) for fact in case.policy.facts_for(case.tool)}
             facts = {name: each.outcome.result for name, each in answers.items()}
             oldest = min((each.at for each in answers.values()), default=time.time())
-            case = replace(case, evidence=Evidence(facts, fetched_at=oldest))
+            case = self._with_earlier_state(replace(case, evidence=Evidence(facts, fetched_at=oldest)))
             # Only now is it known whether a rule that reads the dry run is reached.
             if case.lacks_evidence:
                 case = replace(case, evidence=replace(case.evidence, preview=self._preview(case)))
@@ -69,6 +77,9 @@ class Lookups:
         """Fetch these cases' facts side by side. `complete` fetches any that this leaves out."""
         by_tool: dict[str, dict[str, tuple[Case, str, Identity]]] = defaultdict(dict)
         for case in cases:
+            thing = self._earlier_read(case)
+            if isinstance(thing, Identity) and thing.fingerprint not in self._answers:
+                by_tool[thing.tool.name].setdefault(thing.fingerprint, (case, _EARLIER, thing))
             with suppress(_Missing):
                 for fact in case.policy.facts_for(case.tool):
                     if (read := _read_for(case, fact, self._spec)).fingerprint not in self._answers:
@@ -98,6 +109,47 @@ class Lookups:
         if read.fingerprint not in self._answers:
             self._answers[read.fingerprint] = self._fetch(case, label, read)
         return self._answers[read.fingerprint].outcome
+
+    def _with_earlier_state(self, case: Case) -> Case:
+        """Unlike a fact, a state that cannot be read refuses nothing. The card says so."""
+        if not case.policy.reads_before(case.tool) or not (update := self._toolbox.update(case.tool.name)):
+            return case
+        if isinstance(read := self._earlier_read(case), str):
+            earlier = Earlier(unread=read)
+        elif read.fingerprint not in self._answers and (wait := self._busy.get(read.tool.name)):
+            raise Postponed(wait)
+        elif (outcome := self.read(case, _EARLIER, read)).code != Code.OK:
+            earlier = Earlier(unread=outcome.message[:_LONGEST_CAUSE].strip())
+        else:
+            is_secret = partial(self._toolbox.secrets_in, case.tool)
+            earlier = update.earlier(case.arguments, outcome.result, is_secret)
+        # Until its references are filled, nobody can tell whether it could be undone.
+        no_undo = "" if case.call.unfilled else update.why_no_undo(case.arguments, earlier)
+        return replace(case, evidence=replace(case.evidence, earlier=earlier, no_undo=no_undo))
+
+    def _earlier_read(self, case: Case) -> Identity | str:
+        """The read of the thing that the call updates, or why there is none.
+
+        No admin chose what the card shows of it, so it is made only if the requester could make it too.
+        """
+        name, update = case.policy.reads_before(case.tool), self._toolbox.update(case.tool.name)
+        if not name or not update or not (tool := self._spec(name)):
+            return "its read is not available"
+        arguments = update.read_arguments(case.arguments)
+        if case.call.unfilled and references.unfilled(arguments):
+            return "an earlier call has yet to say which it is"
+        try:
+            pins = case.asker.account(case.policy.config, tool).pins
+            read = Identity(tool, validate(tool.schema, pins | arguments))
+        except (InvalidArguments, NoAccount) as error:
+            return str(error)[:_LONGEST_CAUSE]
+        if self._lease:
+            reading = Case(case.policy, read, case.asker)
+            with self._lease.db.read() as tx:
+                people = People.stored(tx, case.policy.config)
+                if not isinstance(judge(reading, people, History(), spent=lambda _: 0), Allow):
+                    return f"the rules do not simply allow the requester to call {name}"
+        return read
 
     def _spec(self, name: str) -> ToolSpec | None:
         spec = self._toolbox.spec(name)
@@ -163,11 +215,13 @@ def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox 
         from_mcp = any(could_name_a_tool_of(server, name) for server in case.policy.config.mcp)
         return tools.get(name) or (ToolSpec(name, "", "read", {"type": "object"}, "") if from_mcp else None)
 
+    if case.policy.reads_before(case.tool) and not case.evidence.earlier:  # No rule reads it.
+        case = replace(case, evidence=replace(case.evidence, earlier=Earlier(unread="it was not given")))
     try:
         if (facts := case.policy.facts_for(case.tool)) and replace(case, evidence=Evidence()).lacks_evidence:
             for fact in facts:
                 _read_for(case, fact, spec_of)
-        without_preview = Evidence(case.evidence.facts)
+        without_preview = replace(case.evidence, preview=None)
         if toolbox and not case.lacks_evidence and replace(case, evidence=without_preview).lacks_evidence:
             _previewer_for(case, toolbox)
     except _Missing as missing:

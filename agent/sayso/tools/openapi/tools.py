@@ -17,6 +17,7 @@ from sayso.tools.http.template import Request, Unfaithful
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
 from sayso.tools.openapi.schemas import result_shape, without_defaults
+from sayso.tools.openapi.updates import with_earlier_state
 
 _LONGEST_DESCRIPTION = 1000
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -42,21 +43,24 @@ class Api(Source):
             if not any(fnmatchcase(id, glob) for id in uses)
         ]
         super().__init__(key, problems=unmatched)
+        made: dict[tuple[str, str], tuple[Tool, Layout]] = {}
         for operation in self._operations:
             if not any(fnmatchcase(operation.id, glob) for glob in declared.operations):
                 continue
             try:
                 if uses[operation.id] > 1:
                     raise Unusable("another operation has the same operationId")
-                self.tools.append(self._tool(operation))
+                layout = Layout(self._document, operation, declared.headers | declared.person_headers)
+                made[operation.method, operation.path] = self._tool(operation, layout), layout
             except Unusable as why:
                 self.problems.append(f"{key}: {operation.id} is left out: {why}.")
             except _MALFORMED as error:
                 self.problems.append(f"{key}: {operation.id} is left out: it is malformed ({error!r:.100}).")
+        for (method, path), (tool, layout) in made.items():
+            self.tools.append(with_earlier_state(tool, method, layout, made.get(("GET", path))))
 
-    def _tool(self, operation: Operation) -> Tool:
+    def _tool(self, operation: Operation, layout: Layout) -> Tool:
         declared, config = self._declared, self._settings.config
-        layout = Layout(self._document, operation, declared.headers | declared.person_headers)
         self._check(layout.schema)
         scope = scope_of(
             operation.id, declared.reads, source_says_write=operation.method not in _SAFE_METHODS

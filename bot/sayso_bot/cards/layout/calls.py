@@ -12,7 +12,7 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, OtherStep, Status
-from sayso_bot.cards.layout import agent_actions, changes, notation, summary, undo, values
+from sayso_bot.cards.layout import agent_actions, before_after, changes, notation, summary, undo, values
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
@@ -158,6 +158,7 @@ def notes_on(view: CardView, item: Item) -> Shown:
         notes[_TITLE] = notation.written(item.facts.title)
     if item.facts.account:
         notes[_ACCOUNT] = notation.written(item.facts.account)
+    notes |= before_after.notes_on(view, item, in_long_list=len(view.items) > summary.MOST_LINES)
     for name, fact in item.facts.shown.items():
         notes[changes.fact_label(item, name)] = notation.written(fact)
     if item.differs:

@@ -15,7 +15,7 @@ _CHANGING = {
     Changing.WITH_THE_LIST: "now; this list's calls change it",
     Changing.BY_ITSELF: "keeps changing; may differ when it runs",
 }
-_MARKS = {Part.FACTS: f"{notation.FACT} ", Part.DRY_RUN: "🔍 "}
+_MARKS = {Part.FACTS: f"{notation.FACT} ", Part.DRY_RUN: "🔍 ", Part.EARLIER: "present "}
 
 
 def fact_label(item: Item, name: str) -> str:

@@ -8,7 +8,7 @@ from sayso.base import cpu
 from sayso.plans import references
 from sayso.rich_text import blocks
 from sayso.service.card_views import CardView
-from sayso_bot.cards.layout import notation, values
+from sayso_bot.cards.layout import before_after, notation, values
 
 _LONGEST = 48
 _NAMING = re.compile(r"(?:^|[_.])(?:name|title|to|email|user|customer|vendor|invoice|order|ticket|id)$")
@@ -20,7 +20,7 @@ def of_tool(tool: str) -> str:
 
 
 def of_calls(view: CardView) -> dict[int, str]:
-    """By each call's number: its title, or else its most telling argument. Written, and perhaps empty."""
+    """By each call's number: its title, its thing's name, or its most telling argument. Written, or empty."""
     by_tool: dict[str, list[int]] = {}
     for number, item in enumerate(view.items, 1):
         by_tool.setdefault(item.proposal.tool, []).append(number)
@@ -28,7 +28,8 @@ def of_calls(view: CardView) -> dict[int, str]:
     for numbers in by_tool.values():
         items = [view.items[number - 1] for number in numbers]
         for number, item, name in zip(numbers, items, telling([i.arguments for i in items]), strict=True):
-            named[number] = notation.written(blocks.shorten(item.facts.title, 2 * _LONGEST)) or name
+            title = notation.written(blocks.shorten(item.facts.title, 2 * _LONGEST))
+            named[number] = title or before_after.name_of(item.facts.earlier) or name
     return named
 
 

@@ -36,7 +36,7 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
         kind = blocks.text(names.of_tool(tool) + (how_many if how_many != " × 1" else ""), bold=True)
         sentences = [_sentence(view, each) for each in ahead]
         if not (ahead and all(sentences) and len(view.items) <= MOST_LINES):
-            yield blocks.line(kind, *_examples(ahead, named), *_totals(ahead))
+            yield blocks.line(kind, *_examples(ahead, named), *_totals(ahead), *_idle(ahead))
         elif len(items) > 1:
             yield blocks.line(kind, *_totals(ahead), *(f"\n• {each}" for each in sentences))
         elif ahead[0].facts.title or agent_actions.is_one(view, ahead[0]):
@@ -61,6 +61,13 @@ def _examples(items: list[Item], named: Mapping[int, str]) -> list[Inline]:
     known = [*dict.fromkeys(filter(None, (named[each.proposal.position] for each in items)))]
     more = f" and {len(known) - _MOST_NAMES} more" if known[_MOST_NAMES:] else ""
     return [blocks.revealed(f": {', '.join(known[:_MOST_NAMES])}{more}")] if known else []
+
+
+def _idle(items: list[Item]) -> list[Inline]:
+    """How many of the updates find their thing as they would leave it."""
+    idle = sum(bool(each.facts.earlier and each.facts.earlier.changes_nothing) for each in items)
+    said = f"{idle} with no change" if len(items) > 1 else "no change"
+    return [values.BESIDE, blocks.text(said, bold=True)] if idle else []
 
 
 def _totals(items: list[Item]) -> Iterator[Inline]:

@@ -1,0 +1,42 @@
+"""The state in which an update finds its thing. The card shows it, and the undo restores it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+from sayso.base.canonical import fingerprint
+
+
+class SentField(TypedDict):
+    path: list[str]
+    old: NotRequired[Any]
+    """Missing if the read does not give this field, or if it is secret."""
+    new: Any
+
+
+@dataclass(frozen=True)
+class Earlier:
+    name: str = ""
+    """What the thing calls itself, such as "Dan Diaz"."""
+    ids: dict[str, Any] = field(default_factory=dict)
+    """The arguments that find it."""
+    fields: list[SentField] = field(default_factory=list)
+    unsent: list[str] = field(default_factory=list)
+    """The fields that have a value, and that the update may reset by leaving them out."""
+    restore: list[SentField] = field(default_factory=list)
+    """What an undo sends back. It is never shown."""
+    unread: str = ""
+    """Why it could not be read. All else is then empty."""
+
+    @property
+    def changes_nothing(self) -> bool:
+        return bool(self.fields) and not self.unsent and all(map(stays, self.fields))
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        """What must be the same when the call is due, by label. The new values are bound as arguments."""
+        old = {".".join(each["path"]): each["old"] for each in self.fields if "old" in each}
+        return {"(name)": self.name, "(not sent)": self.unsent, **old} if not self.unread else {}
+
+
+def stays(sent: SentField) -> bool:
+    return "old" in sent and fingerprint(sent["old"]) == fingerprint(sent["new"])

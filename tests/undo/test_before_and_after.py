@@ -1,0 +1,145 @@
+"""An OpenAPI update is shown with the state that it finds, and undone from it, with no settings."""
+
+import copy
+import uuid
+
+import pytest
+
+from sayso_bot.cards.layout import before_after
+from sayso_testing.model_server import Calls
+from sayso_testing.team import CAT, RunHandle, script
+from sayso_testing.waiting import until
+
+SUSPEND = "crm_patch", {"id": 2, "is_active": False}
+ALLOWED = '[[rules]]\ntools = ["*"]\naction = "allow"\n'
+
+
+def said(card):
+    return [before_after.notes_on(card, item, in_long_list=False)["🔀 Change"] for item in card.items]
+
+
+def undo(team, run):
+    run.ended()
+    return RunHandle(team, team.service.undos.start(run.id, CAT, uuid.uuid4().hex).run_id)
+
+
+def next_card(run, card):
+    return until(lambda: (new := run.waiting_card()) and new.ticket != card.ticket and new, "a new card")
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        (SUSPEND, "Dan Diaz (id 2): is_active true → false"),
+        (("crm_patch", {"id": 3, "is_active": False}), "No change. Eve Evans (id 3): is_active stays false"),
+        (("crm_patch", {"id": 2, "note": "a → b"}), 'Dan Diaz (id 2): note (not known) → "a → b"'),
+        (("crm_merge", {"id": 2, "address": {"zip": "2"}}), 'Dan Diaz (id 2): address.zip "1" → "2"'),
+        (("crm_patch", {"id": 2, "address": {"zip": "1"}}), "not sent, so may be reset: address.city"),
+        (("crm_put", {"id": 2, "name": "Dan Diaz"}), "not sent, so may be reset: is_active, team, address"),
+        (("crm_patch", {"id": 99, "team": "x"}), "could not be read: 127.0.0.1"),
+    ],
+)
+def test_the_card_says_what_changes(team, crm, call, line):
+    team.start(crm.toml)
+    (shown,) = said(team.ask(Calls(call)).card())
+    assert line in shown
+    assert "sales" not in shown
+
+
+def test_a_secret_field_is_never_shown(team, crm):
+    crm.users[2]["pin"] = "987"
+    team.start(crm.toml)
+    card = team.ask(Calls(("crm_patch", {"id": 2, "pin": "123"}))).card()
+    assert said(card) == ['Dan Diaz (id 2): pin (not known) → "[secret]"']
+    assert card.items[0].no_undo == "the earlier value of pin is not known"
+
+
+def test_a_read_that_the_requester_may_not_make_is_not_made_for_the_card(team, crm):
+    team.start(f'{crm.toml}\n[[rules]]\ntools = ["crm_get"]\nusers = ["{CAT}"]\naction = "deny"')
+    assert "could not be read" in said(team.ask(Calls(SUSPEND)).card())[0]
+    assert not crm.methods
+
+
+def test_before_false_reads_nothing_and_promises_no_undo(team, crm):
+    team.start(f"{crm.toml}\n[tools.crm_patch]\nbefore = false")
+    card = (run := team.ask(Calls(SUSPEND))).card()
+    team.approve(card)
+    assert (run.outcomes(), crm.methods, card.items[0].can_be_undone) == (["ok"], ["PATCH"], False)
+
+
+def test_a_state_that_cannot_be_read_does_not_stop_the_call(team, crm):
+    crm.hidden = True
+    team.start(crm.toml)
+    card = (run := team.ask(Calls(SUSPEND))).card()
+    assert card.items[0].no_undo == "its earlier state could not be read"
+    team.approve(card)
+    assert run.outcomes() == ["ok"]
+
+
+@pytest.mark.parametrize("change", [{"is_active": False}, {"name": "Someone Else"}])
+def test_a_shown_state_that_has_changed_is_asked_about_again(team, crm, change):
+    team.start(crm.toml)
+    card = (run := team.ask(Calls(SUSPEND))).card()
+    crm.users[2] |= change
+    team.approve(card)
+    assert [each.sides["to"] for each in next_card(run, card).items[0].differs] == [*change.values()]
+    assert "PATCH" not in crm.methods
+
+
+def test_a_change_to_a_field_that_was_not_shown_costs_no_click(team, crm):
+    team.start(crm.toml)
+    card = (run := team.ask(Calls(SUSPEND))).card()
+    crm.users[2]["team"] = "support"
+    team.approve(card)
+    assert (run.outcomes(), len(run.cards())) == (["ok"], 1)
+
+
+def test_an_edit_is_shown_with_the_state_of_what_it_now_names(team, crm):
+    team.start(crm.toml)
+    team.edit((run := team.ask(Calls(SUSPEND))).card().items[0], id=1)
+    assert said(run.card()) == ["Ada Abbot (id 1): is_active true → false"]
+
+
+def test_a_reference_in_a_field_costs_no_second_card(team, crm):
+    team.start(crm.toml)
+    first = 'team = call("crm_patch", {"id": 1, "is_active": False})["result"]["body"]["team"]\n'
+    run = team.ask(script(first + 'call("crm_patch", {"id": 2, "name": team})'))
+    assert '"Dan Diaz" → "‹' in said(run.card())[1]
+    team.approve(run.card())
+    assert (run.ended().job.ending, len(run.cards()), crm.users[2]["name"]) == ("done", 1, "sales")
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [SUSPEND, ("crm_patch", {"id": 3, "is_active": False})],
+        [SUSPEND, ("crm_patch", {"id": 2, "is_active": True, "team": "x"})],
+        [("crm_put", {"id": 2, "name": "Dan"})],
+        [("crm_patch", {"id": 2, "address": {"zip": "2"}})],
+        [("crm_merge", {"id": 2, "address": {"zip": None, "street": "High"}, "team": None})],
+    ],
+)
+def test_an_undo_puts_the_things_back(team, crm, calls):
+    before = copy.deepcopy(crm.users)
+    team.start(crm.toml + ALLOWED)
+    (run := team.ask(Calls(*calls))).ended()
+    assert crm.users != before
+    back = undo(team, run)
+    until(lambda: back.row.ended_at or ((card := back.waiting_card()) and team.approve(card) and None), "it")
+    assert crm.users == before
+
+
+def test_an_update_that_waited_out_a_429_can_be_undone(team, crm):
+    team.start(crm.toml)
+    card = (run := team.ask(Calls(SUSPEND))).card()
+    crm.busy += ["GET", "PATCH"]
+    team.approve(card)
+    assert said(undo(team, run).card()) == ["Dan Diaz (id 2): is_active false → true"]
+
+
+def test_an_undo_leaves_alone_a_field_that_has_changed_since(team, crm):
+    team.start(crm.toml + ALLOWED)
+    (run := team.ask(Calls(("crm_patch", {"id": 2, "team": "x"})))).ended()
+    crm.users[2]["team"] = "y"
+    assert [each.reason for each in undo(team, run).ended().job.left] == ["changed"]
+    assert crm.users[2]["team"] == "y"
