@@ -21,6 +21,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
 from sayso_bot.on_call import alerts, outcomes
+from sayso_bot.playbooks import schedules
 from sayso_bot.playbooks import starting as playbook_starting
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import connected
@@ -89,7 +90,7 @@ async def _running(
             bot = Bot(service, db, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (intake, playbook_starting, cards, outcomes, undoing, audit_listeners):
+            for part in (intake, playbook_starting, schedules, cards, outcomes, undoing, audit_listeners):
                 part.register(app, bot)
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), alerts.serve(bot)]
             chores += map(_every_minute, _housekeeping(bot))

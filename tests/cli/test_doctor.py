@@ -149,7 +149,7 @@ def test_the_model_is_sent_every_tool_that_anyone_may_use_and_none_of_them_runs(
     clinic.model.brain = playing(Calls(("ping", {}), ("send_email", {"to": "ann"})), Say("OK"))
     assert (failures(clinic), clinic.outbox) == ([], [])
     first, second = (request.seen for request in clinic.model.requests)
-    assert first.tools == ["ask_user", "ping", "refund", "run_script", "send_email"]
+    assert first.tools == ["ask_user", "ping", "refund", "run_script", "schedule_task", "send_email"]
     assert first.system.startswith("You are Sayso")
     assert (len(first.user_texts), len(second.results)) == (2, 2)
 

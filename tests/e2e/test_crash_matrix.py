@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sayso.service.on_call import EVERYTHING
-from sayso.store.tables import Run
+from sayso.store.tables import AskedSchedule, Run
 from sayso_cli.client import see_through
 from sayso_testing import witness
 from sayso_testing.api import API, Caller, create_token
@@ -175,6 +175,31 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
     killed_at = kill_at(choose, play)
     assert killed_at >= {"committed", "committed, not published", "published"}
     assert killed_at >= {f"executed {name}" for name, _ in STEPS}
+
+
+@pytest.mark.crashes
+def test_a_worker_killed_at_any_boundary_stores_a_schedule_once(new_team, model):
+    model.brain = playing(Calls(("schedule_task", {"task": "Look", "at": "2099-01-02T09:00"})), Say("Done."))
+
+    def play(die_at):
+        with (
+            new_team(die_at, "0s") as (team, _),
+            Doomed("worker", team.folder, team.environ, die_at) as victim,
+        ):
+            run = team.ask()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    team.approve(card, CAT)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            with team.db.read() as tx:
+                assert (run.outcomes(), len(tx.where(AskedSchedule, user=CAT))) == (["ok"], 1)
+            return victim.boundaries()
+
+    assert "committed" in kill_at(every_boundary, play)
 
 
 @pytest.mark.crashes

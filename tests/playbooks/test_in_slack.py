@@ -1,5 +1,8 @@
-"""Playbooks and schedules as people meet them. No test here has a [model]."""
+"""Playbooks and schedules as people meet them."""
 
+import pytest
+
+from sayso_testing.model_server import Say
 from sayso_testing.playbooks import playbook, schedule, scheduled_runs, yearly_schedule_just_missed
 from sayso_testing.team import ANN, CAT, DAN
 from sayso_testing.waiting import until
@@ -169,3 +172,47 @@ def test_names_of_files_are_printed_as_written(team, slack, office):
     start(team, slack, office, playbook(team.folder, f"print('**Found:** {names}')"))
     slack.command(CAT, "C0SUPPORT", "/sayso", "do chase")
     slack.message(f"Found: {names}")
+
+
+def run_on_schedule(team, slack, office, source, rules=""):
+    section, backdate = yearly_schedule_just_missed(team)
+    sections = playbook(team.folder, source) + section + rules
+    team.configure(sections, provider=None)
+    backdate()
+    start(team, slack, office, sections)
+    until(lambda: scheduled_runs(team), "the slot to start")[0].ended()
+    slack.settle()
+    return slack.messages("C0SUPPORT")
+
+
+def test_a_scheduled_playbook_with_nothing_to_say_posts_nothing(team, slack, office):
+    assert not run_on_schedule(team, slack, office, "call('lookup', {'key': 'a'})")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "print(1)",
+        "1 / 0",
+        "save_file('a.txt', 'a')",
+        "call('send_email', {'to': 'ann'})",
+        "call('lookup', {})",
+    ],
+)
+def test_a_scheduled_playbook_that_prints_fails_or_changes_something_posts(team, slack, office, source):
+    allowing = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
+    assert "The schedule regular" in run_on_schedule(team, slack, office, source, allowing)[0].plain
+
+
+def test_the_model_offers_only_its_requesters_playbooks_as_a_filled_in_form(team, slack, office, model):
+    mine = playbook(team.folder, "print('Days:', inputs['days'])", "schema.properties.days.type = 'integer'")
+    team.start(mine + playbook(team.folder, "pass", 'users = ["U0ANN"]', name="payroll"), tools=office.tools)
+    slack.start_bot()
+    team.ask(Say("Try `/sayso do chase days=14`, or `/sayso do payroll`.")).ended()
+    slack.settle()
+    told = str(model.requests[0])
+    assert ("Chase the owners." in told, "payroll" in told.partition("Try")[0]) == (True, False)
+    slack.click(CAT, offer := slack.message("has not been run"), "sayso_playbook_form")
+    form(slack)
+    slack.submit(CAT)
+    assert slack.message("Days: 14").thread_ts == offer.thread_ts

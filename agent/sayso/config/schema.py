@@ -93,6 +93,7 @@ class Limits(Section):
     tool_timeout: Period = 60
     warm_wait: Duration = 300
     user_runs: Count = 20
+    user_schedules: Count = 10
     listed_tools: Count = 40
     """With more tools than this, the model sees names only and activates what it needs."""
     token_rate: Count = 600

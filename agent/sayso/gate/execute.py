@@ -56,6 +56,8 @@ def begin(
 ) -> Cleared | Frozen:
     """Every attempt at every call begins here. The first stores the arguments, rule and tool that it used."""
     tool, new = case.tool, event == EventKind.CALL_REQUESTED
+    if tool.scope == "write":
+        ledger.run.quiet = None
     if is_frozen(ledger, tool):
         if new:
             ledger.insert(call, event)

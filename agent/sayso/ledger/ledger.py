@@ -14,6 +14,9 @@ from sayso.store.states import EventKind
 from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Record, Run
 from sayso.store.transaction import Signal, Transaction
 
+_ROUTINE = (notices.Kind.RUN, notices.Kind.PROGRESS, notices.Kind.ANSWER)
+"""Every run has these notices, so they do not end a quiet run's silence."""
+
 
 class StaleChange(Exception):
     """A row was not in the state that a change expected. Under the run's lock, that is a bug."""
@@ -70,7 +73,9 @@ class Ledger(Chain):
         return first
 
     def notify(self, kind: notices.Kind, subject: str) -> None:
-        if not self.run.silent and self.first_time((kind, subject)):
+        if self.run.held or kind not in _ROUTINE:
+            self.run.quiet = None
+        if not (self.run.silent or self.run.quiet) and self.first_time((kind, subject)):
             notices.post(self.tx, kind, subject, self.run.id)
 
     def wake(self) -> None:

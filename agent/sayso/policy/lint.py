@@ -44,7 +44,9 @@ def lint(
         ]
         for glob in rule.settings.tools:
             findings += _glob(f"{key}.tools", glob, rule, reach, [*tools, *own_tools], unreached)
-        findings += _own_tools(f"{key}.tools", rule, [tool for tool in own_tools if tool in decided])
+        findings += _own_tools(
+            f"{key}.tools", rule, [tool for tool in own_tools if tool in decided and tool.scope == "read"]
+        )
         all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
         for name, expression, use in (
             ("when", rule.condition, Expression.is_true),

@@ -20,10 +20,20 @@ from sayso.policy.people import People
 from sayso.policy.undo import CompiledUndo
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import REQUEST_APPROVAL
+from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
 
 DEFAULT = "default"
 TIMED_UNDO = "timed undo"
+
+_CONFIRM_SCHEDULES = Rule(
+    name=DEFAULT,
+    tools=[SCHEDULE_TASK.name],
+    action="approve",
+    approvers=[REQUESTER],
+    quorum=1,
+    why="It will run as you, so you confirm it.",
+)
+"""The default for Sayso's own `schedule_task`."""
 
 
 class Role(BaseModel):
@@ -119,6 +129,12 @@ class CompiledRule:
         return any(each.loops for each in self.expressions)
 
     def covers(self, tool: ToolSpec) -> bool:
+        is_scheduling = tool.is_own and tool.name == SCHEDULE_TASK.name
+        if self.settings is _CONFIRM_SCHEDULES:
+            return is_scheduling
+        if is_scheduling and self.settings.action != "deny":
+            # It will run as its requester, so no glob may waive their say or give it to someone else.
+            return tool.name in self.settings.tools and self.settings.scope != "read"
         if tool.name == REQUEST_APPROVAL.name and self.settings.action == "allow":
             # Its caller takes the answer for a person's, so no rule may allow it in passing.
             return tool.name in self.settings.tools and self.settings.scope != "read"
@@ -167,6 +183,7 @@ class Policy:
         self._defaults = [
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="read", action="allow"), DEFAULT),
             self._compile(Rule(name=DEFAULT, tools=["*"], scope="write", action="approve"), DEFAULT),
+            self._compile(_CONFIRM_SCHEDULES, DEFAULT),
         ]
         self.shortest_expiry = min(
             [config.approvals.expires, *(rule.expires for rule in config.rules if rule.expires)]

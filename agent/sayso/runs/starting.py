@@ -21,7 +21,7 @@ from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED, EventKind, RunKind, RunState
-from sayso.store.tables import Question, Run, runs
+from sayso.store.tables import AskedSchedule, Question, Run, runs
 from sayso.store.transaction import Signal, Transaction
 from sayso.tools.secret_arguments import secrets_in, secrets_typed_in
 
@@ -55,6 +55,8 @@ class Pinned:
 class Slot:
     schedule: str
     at: float
+    was_asked_for: bool = False
+    """A person asked for the schedule, and may stop it at any moment."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ def start_run(core: Core, task: Task) -> Started | Refused:
                 why = f"That key belongs to {earlier.id}, which had {other}. Use a new key."
                 return Refused(Cause.REPEATED, why)
             return Started(earlier.id, new=False)
+        if task.slot and task.slot.was_asked_for and not tx.find(AskedSchedule, task.slot.schedule):
+            return Refused(Cause.NOT_FOUND, "The schedule has been stopped.")
         if task.slot and (last := _unfinished_run(tx, task.slot.schedule)):
             reason = f"This slot was skipped, because the schedule's last run, `{last}`, has not finished."
             return Started(_store_ended(core, tx, task, RunState.CANCELLED, reason), new=True)
@@ -140,13 +144,17 @@ def shared_with(db: Database, requester: str, key: str) -> str | None:
         return (tx.payload(run.id, run.shared) or "") if run else None
 
 
+def lock_runs_of(tx: Transaction, user: str) -> None:
+    tx.lock(f"runs of {user}")
+
+
 def _key(requester: str, key: str) -> str:
     return digest(encode([requester, key]))
 
 
 def earlier_run(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
-    tx.lock(f"runs of {task.requester}")
+    lock_runs_of(tx, task.requester)
     same = tx.first(Run, key=_key(task.requester, task.key))
     if same or not task.firing:
         return same
@@ -257,6 +265,7 @@ def store_run(core: Core, tx: Transaction, task: Task, readings: list[Reading]) 
         secrets.inherit(tx, run.id, undone.id)
     if task.slot:
         run.schedule, run.slot = task.slot.schedule, task.slot.at
+        run.quiet = task.kind == RunKind.PLAYBOOK
     if task.firing:
         run.trigger, run.trigger_key = task.firing.trigger, task.firing.key
     ledger = Ledger.of_new_run(core.db, tx, run)

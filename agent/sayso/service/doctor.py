@@ -37,7 +37,14 @@ def widest_prompt(settings: Settings, tools: list[ToolSpec]) -> Prompt:
     policy = Policy(config.model_copy(update={"rules": rules}))
     longest = max(map(config.instructions_for, ["", *config.channels]), key=len)
     return brief(
-        policy, nobody, "", tools, {}, scripts=True, instructions=scrubber_for(settings).text(longest)
+        policy,
+        nobody,
+        "",
+        tools,
+        {},
+        scripts=True,
+        schedules=True,
+        instructions=scrubber_for(settings).text(longest),
     )[0]
 
 

@@ -14,7 +14,7 @@ from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, Requirement, Role, describe_budget
 from sayso.runs.core import Core
 from sayso.store.states import UNFINISHED
-from sayso.store.tables import proposals, runs, tokens
+from sayso.store.tables import asked_schedules, proposals, runs, tokens
 from sayso.tools.definition import ToolSpec
 
 
@@ -115,11 +115,11 @@ class Users:
         return _groups_in(config, [config.admins])
 
     def to_keep_current(self) -> set[str]:
-        """The ids of the people whom the policy names, and of those with an unfinished run."""
+        """The ids of the people whom the policy names, and of those with an unfinished run or a schedule."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self._db.read() as tx:
             named = self._core.in_force.read(tx).config.named_ids(USER_ID)
-            return named.union(tx.execute(requesters).scalars())
+            return named.union(tx.execute(requesters.union(sa.select(asked_schedules.c.user))).scalars())
 
     def anyone_may_be_asked(self) -> bool:
         """Whether a rule looks up its approvers, so that the bot must know everyone's email."""

@@ -186,6 +186,7 @@ class EventKind(StrEnum):
     WRITES_FROZEN = "writes.frozen"
     WRITES_THAWED = "writes.thawed"
     FREEZE_REFUSED = "freeze.refused"
+    SCHEDULE_STOPPED = "schedule.stopped"
     TOKEN_CREATED = "token.created"
     TOKEN_REVOKED = "token.revoked"
     MCP_SIGNED_IN = "mcp.signed_in"

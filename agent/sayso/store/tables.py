@@ -200,6 +200,8 @@ class Run(Record, table=True):
     unsealed_since: float | None = None
     salt: str | None = Field(default=None, repr=False)
     """Keys the digests in its events: see `ledger/blinding.py`."""
+    quiet: bool | None = None
+    """Set while a scheduled playbook has had nothing to tell Slack."""
     private: bool | None = None
     """Set once the bot has found that its channel is not open to the whole workspace."""
     personal: bool | None = None
@@ -230,7 +232,7 @@ class Run(Record, table=True):
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"retrying_since", "waiting_for", "waiting_until"}
-    | {"trigger_key"}
+    | {"trigger_key", "quiet"}
     | {"chain_length", "chain_head", "unsealed_since", "salt", "private", "personal"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
@@ -655,6 +657,23 @@ class Timing(Record, table=True):
     since: float
 
 
+class AskedSchedule(Record, table=True):
+    """A task that a person has scheduled. The row goes when it is stopped, or has no time left."""
+
+    __tablename__ = "asked_schedules"
+
+    id: str = Field(primary_key=True)
+    user: str
+    channel: str
+    thread_ts: str | None = None
+    task: str
+    """The text itself, since a schedule can outlive the payloads of the run that made it."""
+    cron: str | None = None
+    """Null for a task that runs once."""
+    time_zone: str
+    next_at: float
+
+
 class Draft(Record, table=True):
     """What one person has entered about a run's cards, and has not yet had counted."""
 
@@ -800,6 +819,7 @@ alerts = Alert.__table__
 timed_undos = TimedUndo.__table__
 stamps = Stamp.__table__
 timings = Timing.__table__
+asked_schedules = AskedSchedule.__table__
 notices = Notice.__table__
 posts = Post.__table__
 inbox = Arrival.__table__

@@ -72,13 +72,38 @@ AGENT_ACTION = ToolSpec(
     direct_only=True,
 )
 TOKEN_TOOLS = (REQUEST_APPROVAL, AGENT_ACTION)
+SCHEDULE_TASK = ToolSpec(
+    "schedule_task",
+    "Have Sayso do a task later, once or regularly, as the requester, who confirms it on a card.\n\n"
+    "Give cron or at, in the requester's own time zone. The later run will not have this conversation, "
+    "so write the task in full, without the words that say when.",
+    "write",
+    {
+        "type": "object",
+        "properties": {
+            "task": {"type": "string", "pattern": r"\S", "maxLength": 2000},
+            "cron": {"type": "string", "maxLength": 100, "description": "Five fields, such as 0 9 * * 1."},
+            "at": {
+                "type": "string",
+                "pattern": "^2[0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2})?$",
+                "description": "One local time, such as 2030-01-31T09:00.",
+            },
+        },
+        "required": ["task"],
+        "additionalProperties": False,
+    },
+    target=OWN_TARGET,
+    idempotent=True,
+    direct_only=True,
+)
+"""Only a model's run has it, and only where no configured tool has its name."""
 
 OWN_TOOLS = {tool.name: tool for tool in (RUN_SCRIPT, ASK_USER, ACTIVATE_TOOLS, USE_TOOL)}
-JUDGED_OWN_TOOLS = [tool for tool in OWN_TOOLS.values() if tool is not USE_TOOL]
+JUDGED_OWN_TOOLS = [tool for tool in (*OWN_TOOLS.values(), SCHEDULE_TASK) if tool is not USE_TOOL]
 """No rule sees `use_tool`: the gate assesses the call inside it."""
 
 
-def _outside_a_run(arguments: dict[str, Any], context: Context) -> NoReturn:
+def outside_a_run(arguments: dict[str, Any], context: Context) -> NoReturn:
     raise ToolError("Only a run can perform one of Sayso's own tools.")
 
 
@@ -90,7 +115,7 @@ def _check_size(arguments: dict[str, Any]) -> None:
 
 _CHECKS = {RUN_SCRIPT.name: _check_size}
 OWN = Source(
-    OWN_TARGET, (Tool(spec, _outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items())
+    OWN_TARGET, (Tool(spec, outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items())
 )
-FOR_TOKENS = tuple(Tool(spec, _outside_a_run) for spec in TOKEN_TOOLS)
+FOR_TOKENS = tuple(Tool(spec, outside_a_run) for spec in TOKEN_TOOLS)
 """Only a token's run has these, so in other runs a plugin may use their names."""

@@ -32,7 +32,7 @@ from sayso.store.database import Database
 from sayso.store.states import RunKind, Standing
 from sayso.store.tables import Person, Proposal, Run, Spend, UserGroup, calls, runs
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import OWN_TOOLS, TOKEN_TOOLS
+from sayso.tools.own import OWN_TOOLS, SCHEDULE_TASK, TOKEN_TOOLS
 from sayso.what_if.past_calls import (
     PastCall,
     closed_at,
@@ -88,7 +88,7 @@ class Replay:
         self._policy = Policy(config)
         self._groups_of = cache(partial(groups_of, db))
         self._budgeted = [rule for rule in self._policy.rules if rule.settings.budget]
-        self._tools = {tool.name: tool for tool in (*OWN_TOOLS.values(), *TOKEN_TOOLS, *tools)}
+        self._tools = {tool.name: tool for tool in (*OWN_TOOLS.values(), SCHEDULE_TASK, *TOKEN_TOOLS, *tools)}
         with db.read() as tx:
             self._published = catalogue.published(tx)
             self._persons = {each.id: each for each in tx.where(Person)}

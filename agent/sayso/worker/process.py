@@ -25,7 +25,7 @@ from sayso.store.database import DatabaseUnavailable
 from sayso.store.rates import Rates
 from sayso.store.transaction import Signal
 from sayso.tools.definition import Tool
-from sayso.tools.own import OWN_TOOLS
+from sayso.tools.own import OWN_TOOLS, SCHEDULE_TASK
 from sayso.tools.registry import Registry
 from sayso.worker import claiming, sweeper
 from sayso.worker.capacity import Capacity
@@ -103,7 +103,9 @@ class Worker:
     def _publish_tools(self) -> None:
         if (tools := self.runtime.registry.tools()) is not self._published:
             with self.runtime.core.db.write() as tx:
-                catalogue.publish(tx, [*(tool.spec for tool in tools.values()), *OWN_TOOLS.values()])
+                catalogue.publish(
+                    tx, [SCHEDULE_TASK, *(tool.spec for tool in tools.values()), *OWN_TOOLS.values()]
+                )
             self._published = tools
             for problem in self.runtime.registry.problems:
                 log.warning("tools_left_out", why=problem)

@@ -10,14 +10,16 @@ from dataclasses import replace
 import sqlalchemy as sa
 import structlog
 
-from sayso.base.refusals import Refused
+from sayso.base.refusals import Cause, Refused
+from sayso.config.cron import Cron
 from sayso.config.schema import Schedule
 from sayso.ledger.outages import skipping_on_error
+from sayso.runs import scheduling
 from sayso.runs.core import Core
 from sayso.runs.drivers.playbooks.starting import start_playbook, task_of
 from sayso.runs.starting import LATE_AFTER, Slot, Task, record_failed, start_run
-from sayso.store.states import RunKind
-from sayso.store.tables import Person, Timing, runs, timings
+from sayso.store.states import RunKind, Standing
+from sayso.store.tables import AskedSchedule, Person, Timing, asked_schedules, runs, timings
 from sayso.store.transaction import Transaction
 
 CLOCK_SKEW = 3600.0
@@ -33,6 +35,7 @@ def start_due(core: Core) -> None:
     with core.db.read() as tx:
         policy = core.in_force.read(tx)
         stored = {timing.id: timing for timing in tx.select(Timing, sa.select(timings))}
+        asked = tx.select(AskedSchedule, sa.select(asked_schedules).where(asked_schedules.c.next_at <= now))
     if policy.fault:
         return
     schedules = policy.config.schedules
@@ -48,6 +51,9 @@ def start_due(core: Core) -> None:
     for slot in sorted(due, key=lambda slot: slot.at):
         with skipping_on_error(slot.schedule):
             _start_slot(core, schedules[slot.schedule], slot, stored[slot.schedule].since, now)
+    for each in asked:
+        with skipping_on_error(each.id):
+            _start_asked(core, each, now)
 
 
 def _is_current(timing: Timing, schedule: Schedule, now: float) -> bool:
@@ -81,8 +87,7 @@ def _start_slot(core: Core, schedule: Schedule, slot: Slot, since: float, now: f
             log.warning("schedule_waits_for_a_bot", schedule=name, user=schedule.user)
             return
         person = core.people(tx).name(schedule.user)
-    key = f"schedule {name} {slot.at:.0f}"
-    task = Task(key, schedule.user, task_of(schedule), "schedule", schedule.channel, slot=slot)
+    task = Task(_key(slot), schedule.user, task_of(schedule), "schedule", schedule.channel, slot=slot)
     if playbook := schedule.playbook:
         task = replace(task, kind=RunKind.PLAYBOOK, caller=playbook)
     started = start_playbook(core, task, playbook, schedule.inputs) if playbook else start_run(core, task)
@@ -91,6 +96,38 @@ def _start_slot(core: Core, schedule: Schedule, slot: Slot, since: float, now: f
         advice = f"An admin can change [schedules.{name}] in sayso.toml."
         reason = f"The schedule runs as {person}, who was refused: “{started.reason}” {advice}"
         record_failed(core, task, reason)
+
+
+def _start_asked(core: Core, schedule: AskedSchedule, now: float) -> None:
+    """The schedule moves on only after its slot has a run, so a crash in between loses nothing."""
+    with core.db.read() as tx:
+        if not _is_person_known(tx, schedule.user, schedule.next_at, now):
+            log.warning("schedule_waits_for_a_bot", schedule=schedule.id, user=schedule.user)
+            return
+        person = tx.get(Person, schedule.user)
+    cron = Cron(schedule.cron, schedule.time_zone) if schedule.cron else None
+    at = (cron and cron.latest_slot(schedule.next_at, now)) or schedule.next_at
+    slot = Slot(schedule.id, at, was_asked_for=True)
+    task = Task(
+        _key(slot), schedule.user, schedule.task, "schedule", schedule.channel, schedule.thread_ts, slot=slot
+    )
+    if person.standing == Standing.DEACTIVATED:
+        record_failed(core, task, f"{person.name} has left, so their schedule has been stopped.")
+        scheduling.stop(core, schedule, None, "its person has left")
+        return
+    started = start_run(core, task)
+    if isinstance(started, Refused) and started.code != Cause.NOT_FOUND:
+        record_failed(core, task, f"The schedule runs as {person.name}, who was refused: “{started.reason}”")
+    same = asked_schedules.c.id == schedule.id, asked_schedules.c.next_at == schedule.next_at
+    with core.db.write() as tx:
+        if next_at := cron and next(cron.slots_after(at), None):
+            tx.execute(sa.update(asked_schedules).where(*same).values(next_at=next_at))
+        else:
+            tx.execute(sa.delete(asked_schedules).where(*same))
+
+
+def _key(slot: Slot) -> str:
+    return f"schedule {slot.schedule} {slot.at:.0f}"
 
 
 def _is_person_known(tx: Transaction, user: str, since: float, now: float) -> bool:

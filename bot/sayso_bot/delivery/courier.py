@@ -19,6 +19,7 @@ from sayso_bot.delivery.card_copies import CardCopies
 from sayso_bot.delivery.posting import Poster, Slot, is_about_content
 from sayso_bot.delivery.priorities import Priority, edits_left
 from sayso_bot.delivery.thread import Moved, RunThread
+from sayso_bot.playbooks.offers import offers_in
 from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 from sayso_bot.slack.channels import Channels
 
@@ -117,6 +118,7 @@ class Courier:
         for section, messages in (
             ("answer", run_messages.answer(view, formatted)),
             ("writes", await self._record()),
+            ("offer", await offers_in(self._bot, view)),
         ):
             for number, message in enumerate(messages):
                 try:

@@ -13,6 +13,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
 from sayso_bot.playbooks.lists import on_home
+from sayso_bot.playbooks.schedules import schedules_on_home
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -83,6 +84,7 @@ class Home:
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
         shown += undoing.due_blocks(await bot.run(bot.service.undos.due, user), time.time())
+        shown += await schedules_on_home(bot, user)
         shown += await on_home(bot, user)
         shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
         # The page may have been turned while this one was being drawn.

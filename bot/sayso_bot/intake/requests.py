@@ -22,7 +22,8 @@ from sayso_bot.intake import (
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.thread import Thread, thread_of
 from sayso_bot.on_call import freezing
-from sayso_bot.playbooks.lists import playbook_messages, schedule_messages
+from sayso_bot.playbooks.lists import playbook_messages
+from sayso_bot.playbooks.schedules import schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
 from sayso_bot.replies import Reply, ReplyAddress
 from sayso_bot.slack.api import Json, SlackRefused

@@ -24,6 +24,7 @@ from sayso.service.card_views import CardView, HoldView, Item, Listed, Revision,
 from sayso.service.cards import Access, FailedEdit
 from sayso.service.on_call import FreezeState
 from sayso.service.people import Term, ToolTerms
+from sayso.service.playbooks import ScheduleView
 from sayso.service.runs import CallView, RunView
 from sayso.store.states import Decision, QuestionState, RunState
 from sayso.store.tables import (
@@ -55,7 +56,7 @@ from sayso_bot.home import lists, overviews, tab
 from sayso_bot.intake.cancelling import stop_offer
 from sayso_bot.on_call import alerts
 from sayso_bot.on_call.freezing import state_blocks
-from sayso_bot.playbooks import form
+from sayso_bot.playbooks import form, offers, schedules
 
 Drawn = Rendered | Block
 """A message, or a view."""
@@ -93,6 +94,7 @@ _RUN = _row(Run, id="run_0000000000000000", requester=_PERSON, state=RunState.WA
 _CALL = _row(Call, id=f"{_RUN.id}.1.1", run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, requested_at=_AT)
 _QUESTION = _row(Question, state=QuestionState.OPEN, expires_at=_AT)
 _FROZEN = FreezeState([Freeze(id="freeze_1", tools="*", actor=_PERSON, frozen_at=_AT)], frozen_runs=1)
+_SCHEDULE = ScheduleView("sample", "Once", _PERSON, "D0EXAMPLE", _TEXT, _AT, None, None, may_stop=True)
 _BOOKMARK = Bookmark("card_1.1")
 
 
@@ -256,6 +258,8 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "an unknown outcome": lambda: run_messages.unknown_outcome(_CALL, _ARGUMENTS, [_PERSON]),
     "a late result": lambda: run_messages.late_result(_CALL, _ARGUMENTS, [_PERSON]),
     "an offer to stop": lambda: stop_offer([_RUN.id], [_BOOKMARK.ticket]) or [],
+    "an offer of a playbook": lambda: offers.offer(form.Order("sample")),
+    "a schedule": lambda: Rendered("Schedules", schedules.entry(_SCHEDULE)),
     "a freeze": lambda: Rendered("Writes are frozen.", state_blocks(_FROZEN)),
     "help": lambda: overviews.HELP,
     "a list of tools": lambda: overviews.tool_pages([ToolTerms(_TOOL, (Term("allow", None, None, ()),))]),

@@ -22,6 +22,7 @@ def upgrade() -> None:
     _personal_runs()
     _waits()
     _triggers()
+    _schedules()
     _privacy()
     _calls_side_by_side()
     _undos()
@@ -81,6 +82,22 @@ def _repeats() -> None:
 
 def _calls_side_by_side() -> None:
     op.add_column("calls", sa.Column("beside", sa.Integer()))
+
+
+def _schedules() -> None:
+    """People ask for schedules, and a scheduled playbook with nothing to say posts nothing."""
+    op.add_column("runs", sa.Column("quiet", sa.Boolean()))
+    op.create_table(
+        "asked_schedules",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("user", sa.String, nullable=False),
+        sa.Column("channel", sa.String, nullable=False),
+        sa.Column("thread_ts", sa.String),
+        sa.Column("task", sa.String, nullable=False),
+        sa.Column("cron", sa.String),
+        sa.Column("time_zone", sa.String, nullable=False),
+        sa.Column("next_at", sa.Float, nullable=False),
+    )
 
 
 def _triggers() -> None:

@@ -6,14 +6,21 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.gate.finish import finish
 from sayso.gate.gate import Gate
 from sayso.requests import Cleared, Pending
-from sayso.runs import questions
+from sayso.runs import questions, scheduling
 from sayso.runs.drivers.agent.activation import activate
 from sayso.runs.runtime import Runtime
 from sayso.runs.scripts.running import perform_script
 from sayso.runs.waiting import Park
 from sayso.store.states import Decision
 from sayso.store.tables import Call, Vote
-from sayso.tools.own import ACTIVATE_TOOLS, AGENT_ACTION, ASK_USER, REQUEST_APPROVAL, RUN_SCRIPT
+from sayso.tools.own import (
+    ACTIVATE_TOOLS,
+    AGENT_ACTION,
+    ASK_USER,
+    REQUEST_APPROVAL,
+    RUN_SCRIPT,
+    SCHEDULE_TASK,
+)
 
 
 def perform(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
@@ -28,6 +35,10 @@ def _ask_user(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     if isinstance(answer, Pending):
         raise Park
     return answer
+
+
+def _schedule_task(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
+    return scheduling.store(runtime.core, gate.lease, cleared)
 
 
 def _report_approval(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
@@ -45,6 +56,7 @@ def _report_approval(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
 _HANDLERS: dict[str, Callable[[Runtime, Gate, Cleared], Outcome]] = {
     RUN_SCRIPT.name: perform_script,
     ASK_USER.name: _ask_user,
+    SCHEDULE_TASK.name: _schedule_task,
     ACTIVATE_TOOLS.name: activate,
     REQUEST_APPROVAL.name: _report_approval,
     AGENT_ACTION.name: _report_approval,

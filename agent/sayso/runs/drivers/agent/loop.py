@@ -15,8 +15,10 @@ from sayso.plans import following
 from sayso.runs.drivers.agent import follow_ups, history
 from sayso.runs.drivers.agent.prompt import brief, opening_of, opening_turns
 from sayso.runs.drivers.agent.tool_calls import Caller, hosted_script_id
+from sayso.runs.drivers.playbooks.starting import open_to
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
+from sayso.runs.scheduling import may_schedule, schedule_tool
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.starting import NO_MODEL
 from sayso.runs.waiting import checkpoint, retry_later, wait_for_tool_servers
@@ -24,6 +26,7 @@ from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Message, Run, Script
+from sayso.tools.own import SCHEDULE_TASK
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
@@ -65,7 +68,8 @@ class _Agent:
                 self._history = history.load(tx, run.id)
         if not run.briefing:
             offer = self._brief()
-        self._caller = Caller(runtime, runtime.gate(lease, offer))
+        extra = () if runtime.registry.find(SCHEDULE_TASK.name) else (schedule_tool(runtime.core),)
+        self._caller = Caller(runtime, runtime.gate(lease, offer, extra))
         wait_for_tool_servers(runtime, lease, offer)
 
     def converse(self) -> None:
@@ -182,13 +186,22 @@ class _Agent:
             policy, people = core.in_force.read(ledger.tx), core.people(ledger.tx)
             instructions = core.scrubber.text(policy.config.instructions_for(run.origin_channel))
             self._prompt, offer = brief(
-                policy, people, run.requester, tools, results, scripts=scripts, instructions=instructions
+                policy,
+                people,
+                run.requester,
+                tools,
+                results,
+                scripts=scripts,
+                schedules=may_schedule(run),
+                instructions=instructions,
             )
             with ledger.changing(run, EventKind.RUN_BRIEFED):
                 run.briefing = snapshots.keep(ledger.tx, "briefing", {"prompt": self._prompt.model_dump()})
                 run.offer = snapshots.keep(ledger.tx, "offer", offer.model_dump())
                 run.instructions = ledger.put(instructions) if instructions else None
-            self._history = opening_turns(opening_of(ledger, people, earlier))
+            self._history = opening_turns(
+                opening_of(ledger, people, earlier, open_to(policy.config, people, run.requester))
+            )
             history.append(ledger, 0, self._history)
         return offer
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.base.canonical import encode
 from sayso.base.refusals import Cause, Refused
-from sayso.config.schema import Playbook, Schedule
+from sayso.config.schema import Config, Playbook, Schedule
 from sayso.policy.people import People, said_to_them
 from sayso.runs.core import Core
 from sayso.runs.drivers.playbooks import inputs
@@ -15,10 +15,8 @@ from sayso.schemas.arguments import InvalidArguments
 from sayso.store.states import RunKind
 
 
-def open_to(core: Core, user: str) -> dict[str, Playbook]:
-    with core.db.read() as tx:
-        playbooks, people = core.in_force.read(tx).config.playbooks, core.people(tx)
-        return {name: each for name, each in sorted(playbooks.items()) if not _why_not(people, each, user)}
+def open_to(config: Config, people: People, user: str) -> dict[str, Playbook]:
+    return {name: each for name, each in sorted(config.playbooks.items()) if not _why_not(people, each, user)}
 
 
 def start_playbook(core: Core, task: Task, name: str, given: Mapping[str, Any]) -> Started | Refused:

@@ -1,0 +1,140 @@
+"""The schedules that people ask for: the tool `schedule_task`, and stopping one.
+
+`worker/schedules.py` starts their runs.
+"""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from sayso.base.outcomes import Code, Outcome
+from sayso.base.wording import count
+from sayso.config.cron import Cron, check_expression
+from sayso.gate.finish import finish, stored_outcome
+from sayso.ledger.chain import global_chain
+from sayso.ledger.lease import Lease
+from sayso.requests import Cleared
+from sayso.runs.core import Core
+from sayso.runs.starting import lock_runs_of
+from sayso.schemas.arguments import InvalidArguments
+from sayso.store.ids import new_id
+from sayso.store.states import CallState, EventKind
+from sayso.store.tables import AskedSchedule, Call, Person, Run, asked_schedules
+from sayso.store.transaction import Transaction
+from sayso.tools.definition import Context, Preview, Tool, ToolError
+from sayso.tools.own import SCHEDULE_TASK, outside_a_run
+
+TIMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class _Times:
+    zone: str
+    cron: Cron | None
+    """None for a task that runs once."""
+    coming: list[float]
+
+    @property
+    def in_words(self) -> list[str]:
+        local = (datetime.fromtimestamp(each, ZoneInfo(self.zone)) for each in self.coming)
+        return [f"{each:%a} {each.day} {each:%b %Y, %H:%M}" for each in local]
+
+
+def may_schedule(run: Run) -> bool:
+    """Only a run that a person started, so that nothing can keep itself going."""
+    return not (run.schedule or run.trigger)
+
+
+def schedule_tool(core: Core) -> Tool:
+    """Its dry run is what the requester confirms. The zone is a fact, so a change to it is asked about."""
+
+    def preview(arguments: dict[str, Any], context: Context) -> Preview:
+        with core.db.read() as tx:
+            _require_room(core, tx, context.requester)
+            times = _times(arguments, tx.get(Person, context.requester).time_zone)
+        if times.cron:
+            when = "\n".join([f"{times.cron}.\n\nThe next times:", *times.in_words])
+        else:
+            when = f"Once, on {times.in_words[0]} ({times.zone})."
+        terms = "It runs as you, answers here, and asks for approvals as usual. /sayso schedules can stop it."
+        return Preview(f"{when}\n\n{terms}", {"time_zone": times.zone})
+
+    return Tool(SCHEDULE_TASK, outside_a_run, preview=preview, check=_check)
+
+
+def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
+    """The schedule and the call's result are one commit, so a crash leaves both or neither."""
+    with lease.ledger() as ledger:
+        tx, run = ledger.tx, ledger.run
+        if (call := tx.get(Call, cleared.call.id)).state == CallState.FINISHED:
+            return stored_outcome(ledger, call)
+        zone = (cleared.preview or {}).get("time_zone") or tx.get(Person, run.requester).time_zone
+        tx.lock(f"schedules of {run.requester}")
+        try:
+            _require_room(core, tx, run.requester)
+            times = _times(cleared.arguments, zone)
+        except ToolError as error:
+            return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, str(error)))
+        # A task that runs once is a follow-up, so it goes in this thread and is told what happened there.
+        follows_up = not times.cron and run.channel == run.origin_channel
+        schedule = AskedSchedule(
+            id=new_id("schedule"),
+            user=run.requester,
+            channel=run.origin_channel,
+            thread_ts=run.thread_ts if follows_up else None,
+            task=core.scrubber.text(cleared.arguments["task"]),
+            cron=times.cron.expression if times.cron else None,
+            time_zone=zone,
+            next_at=times.coming[0],
+        )
+        tx.insert(schedule)
+        result = {"schedule": schedule.id, "next": times.in_words, "time_zone": zone}
+        return finish(ledger, call, Outcome.success(result))
+
+
+def stop(core: Core, schedule: AskedSchedule, actor: str | None, reason: str) -> None:
+    """No run of it starts after this returns. One that has started goes on."""
+    with core.db.write() as tx:
+        lock_runs_of(tx, schedule.user)
+        if tx.execute(sa.delete(asked_schedules).where(asked_schedules.c.id == schedule.id)).rowcount:
+            with global_chain(core.db, tx) as chain:
+                facts = {"schedule": schedule.id, "user": schedule.user, "reason": reason}
+                chain.append(EventKind.SCHEDULE_STOPPED, facts, actor=actor)
+
+
+def _check(arguments: dict[str, Any]) -> None:
+    if ("cron" in arguments) == ("at" in arguments):
+        raise InvalidArguments("give either cron or at.")
+    field = "cron" if "cron" in arguments else "at"
+    try:
+        (check_expression if field == "cron" else datetime.fromisoformat)(arguments[field])
+    except ValueError as error:
+        raise InvalidArguments(f"{field}: {error}.", field) from None
+
+
+def _require_room(core: Core, tx: Transaction, user: str) -> None:
+    most = core.in_force.read(tx).config.limits.user_schedules
+    if len(tx.where(AskedSchedule, user=user)) >= most:
+        raise ToolError(f"A person may have {count(most, 'schedule')}. `/sayso schedules` can stop one.")
+
+
+def _times(arguments: dict[str, Any], zone: str) -> _Times:
+    """Raises ToolError if no time is still to come."""
+    try:
+        local = ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ToolError(f"Sayso does not know the requester's time zone, {zone!r}.") from None
+    now = time.time()
+    if "cron" in arguments:
+        cron = Cron(arguments["cron"], zone)
+        if not (coming := [*islice(cron.slots_after(now), TIMES_SHOWN)]):
+            raise ToolError("That cron expression names no time that will come.")
+        return _Times(zone, cron, coming)
+    if (at := datetime.fromisoformat(arguments["at"]).replace(tzinfo=local).timestamp()) <= now:
+        raise ToolError(f"{arguments['at']} has already passed in {zone}.")
+    return _Times(zone, None, [at])

@@ -1,0 +1,86 @@
+"""The list of schedules, and the button that stops one which a person asked for."""
+
+from dataclasses import asdict
+from functools import partial
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from sayso.audit.jobs import Ending
+from sayso.base.refusals import Refused
+from sayso.rich_text import blocks
+from sayso.rich_text.blocks import Block, Rendered, context, line, rich, shorten, text
+from sayso.service.playbooks import ScheduleView
+from sayso.store.states import RunState
+from sayso_bot.bot import Bot
+from sayso_bot.replies import ReplyAddress
+from sayso_bot.slack.api import Json
+from sayso_bot.slack.directory import LOOKUP_FAILED
+
+STOP = "sayso_stop_schedule"
+ON_HOME = 4
+
+_STOPPING = "stop schedule"
+_FATES = {RunState.FAILED: "❌ failed", RunState.CANCELLED: "⏹️ cancelled"}
+_NONE = "There are no schedules. Ask for one, as in “every Monday at 9, list the open tickets”."
+
+
+def register(app: AsyncApp, bot: Bot) -> None:
+    bot.inbox.handle(_STOPPING, partial(_stop, bot), give_up=bot.apologise)
+
+    @app.action(STOP)
+    async def store(ack: AsyncAck, body: Json, action: Json) -> None:
+        row = asdict(ReplyAddress.of(body)) | {"schedule": action["value"]}
+        await bot.inbox.put(_STOPPING, body["trigger_id"], row)
+        await ack()
+
+
+async def _stop(bot: Bot, row: Json) -> None:
+    where = ReplyAddress.stored_in(row)
+    if not await bot.directory.refresh(where.user):
+        await bot.tell(where, LOOKUP_FAILED)
+    elif refused := await bot.run(bot.service.playbooks.stop_schedule, row["schedule"], where.user):
+        await bot.tell(where, refused.reason)
+    else:
+        await bot.tell(where, f"The schedule `{row['schedule']}` is stopped, and will start no more runs.")
+
+
+async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:
+    views = await bot.run(bot.service.playbooks.schedules, user)
+    if isinstance(views, Refused):
+        return [blocks.said(views.reason)]
+    if not views:
+        return [blocks.said(_NONE)]
+    return blocks.titled("Schedules", [block for view in views for block in entry(view)])
+
+
+async def schedules_on_home(bot: Bot, user: str) -> list[Block]:
+    """Those that the person can stop, with their own first."""
+    if not (views := await bot.run(bot.service.playbooks.stoppable_schedules, user)):
+        return []
+    views.sort(key=lambda view: view.user != user)
+    shown = [block for view in views[:ON_HOME] for block in entry(view)]
+    if rest := len(views[ON_HOME:]):
+        shown.append(context(f"`/sayso schedules` has {rest:,} more."))
+    return [blocks.header("Schedules"), *shown, blocks.divider()]
+
+
+def entry(view: ScheduleView) -> list[Block]:
+    last, place = view.last, {"type": "channel", "channel_id": view.channel}
+    parts = [
+        line(text(view.name, bold=True), f"  {shorten(view.timing, 300)}"),
+        line("Next: ", blocks.date(view.next_at) if view.next_at else "never"),
+        line(
+            "Runs as ",
+            blocks.mention(view.user),
+            " in ",
+            "a direct message" if view.channel.startswith("D") else place,
+        ),
+    ]
+    if last and last.slot:
+        ended = (
+            f"{'✅' if view.ending == Ending.DONE else '⚠️'} {view.ending.in_words}" if view.ending else None
+        )
+        fate = "⏭️ skipped" if last.was_skipped else _FATES.get(last.state) or ended or "⏳ not finished"
+        parts.insert(2, line("Last: ", blocks.date(last.slot), f", {fate}"))
+    shown = rich(*parts, *([blocks.quote(shorten(view.task, 200))] if view.task else []))
+    return [shown, blocks.actions(blocks.button("Stop", STOP, view.name))] if view.may_stop else [shown]

@@ -1,0 +1,182 @@
+"""Schedules that people ask for, with `schedule_task`."""
+
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+import sqlalchemy as sa
+
+from sayso import tool
+from sayso.store.tables import AskedSchedule, Event, Person, asked_schedules
+from sayso.worker import schedules
+from sayso_bot.playbooks.schedules import STOP
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.playbooks import scheduled_runs
+from sayso_testing.screen import Screen
+from sayso_testing.team import ADMIN, ANN, CAT, DAN, on_both_databases
+from sayso_testing.waiting import until
+
+TASK = "Email Ann the open tickets"
+
+
+def asking(**when):
+    return Calls(("schedule_task", {"task": TASK} | (when or {"cron": "0 9 * * 1"})))
+
+
+def stored(team):
+    with team.db.read() as tx:
+        return tx.select(AskedSchedule, sa.select(asked_schedules))
+
+
+def confirmed(team, **when):
+    run = team.ask(asking(**when))
+    team.approve(run.card(), CAT)
+    assert run.outcomes() == ["ok"]
+    return stored(team)[-1]
+
+
+def make_due(team):
+    with team.db.write() as tx:
+        tx.execute(sa.update(asked_schedules).values(next_at=time.time() - 1))
+
+
+def move_cat_to(team, zone):
+    with team.db.write() as tx:
+        tx.update(Person, {"id": CAT}, {"time_zone": zone})
+
+
+def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, office, page):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    screen = Screen(page, slack)
+    page.goto(f"{slack.url}?user={CAT}&channel=C0SUPPORT")
+    team.model.brain = playing(asking(), Say("Scheduled."))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Every Monday at 9, email Ann the open tickets")
+    card = slack.card("C0SUPPORT")
+    page.get_by_text("repl").last.click()
+    screen.shows(page.locator("body"), "The next times", "schedule_card")
+    assert (TASK in card.plain, stored(team)) == (True, [])
+    slack.click(CAT, card, "sayso_approve")
+    slack.message("Scheduled.")
+    slack.stop_bots()
+    team.stop()
+    make_due(team)
+    team.model.brain = playing(Calls(("send_email", {"to": "ann"})), Say("Sent."))
+    team.start()
+    slack.start_bot()
+    card = slack.card("C0APPROVALS")
+    assert ("asked, for Cat" in card.plain, office.done) == (True, [])
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("Sent.", "C0SUPPORT")
+    assert (office.emailed, len(scheduled_runs(team))) == (["ann"], 1)
+    assert stored(team)[0].next_at > time.time()
+    slack.command(CAT, "C0SUPPORT", "/sayso", "schedules")
+    screen.shows(page.locator("body"), "Runs as", "schedule_list")
+    slack.click(CAT, slack.told(CAT, "Runs as"), STOP)
+    slack.told(CAT, "is stopped")
+    assert not stored(team)
+
+
+def test_an_admin_stops_a_schedule_from_home(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    confirmed(team)
+    slack.open_home(ADMIN)
+    home = until(lambda: (view := slack.home(ADMIN)) and TASK in view.plain and view, "Home")
+    slack.click(ADMIN, home, STOP)
+    slack.message("is stopped")
+    with team.db.read() as tx:
+        assert tx.first(Event, kind="schedule.stopped").actor == ADMIN
+    assert not stored(team)
+
+
+def test_others_neither_see_nor_stop_a_schedule(team, office):
+    team.start(tools=office.tools)
+    schedule, door = confirmed(team), team.service.playbooks
+    assert (door.schedules(DAN), door.stop_schedule(schedule.id, DAN).code) == ([], "not_allowed")
+
+
+@pytest.mark.parametrize("action", ["allow", "approve"])
+def test_no_glob_takes_the_say_from_the_requester(team, office, action):
+    team.start(f'[[rules]]\ntools = ["*"]\nscope = "write"\naction = "{action}"', tools=office.tools)
+    run = team.ask(asking())
+    team.click(run.card(), ANN)
+    team.decline(run.card(), CAT)
+    assert (run.outcomes(), stored(team)) == (["declined"], [])
+
+
+def test_a_glob_can_deny_scheduling(team, office):
+    team.start('[[rules]]\ntools = ["*"]\nscope = "write"\naction = "deny"', tools=office.tools)
+    assert team.ask(asking()).outcomes() == ["not_permitted"]
+
+
+def test_a_plugins_tool_of_that_name_keeps_working(team):
+    @tool(scope="write")
+    def schedule_task(job: int):
+        """Schedule a job elsewhere."""
+
+    team.start(tools=[schedule_task])
+    run = team.ask(Calls(("schedule_task", {"job": 1})))
+    team.approve(run.card(), ANN)
+    assert (run.outcomes(), stored(team)) == (["ok"], [])
+
+
+def test_a_change_of_zone_after_the_card_is_asked_about(team, office):
+    team.start(tools=office.tools)
+    move_cat_to(team, "Asia/Tokyo")
+    run = team.ask(asking(at="2099-01-02T09:00"))
+    card = run.card()
+    assert "Fri 2 Jan 2099, 09:00 (Asia/Tokyo)" in card.items[0].preview
+    move_cat_to(team, "Europe/Berlin")
+    team.approve(card, CAT)
+    until(lambda: "Berlin" in str(run.card().waiting[0].preview), "a new card")
+    team.approve(run.card(), CAT)
+    run.ended()
+    assert stored(team)[0].next_at == datetime(2099, 1, 2, 9, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()
+
+
+def test_times_that_cannot_be_kept_are_refused_before_anyone_is_asked(team, office):
+    team.start(tools=office.tools)
+    wrong = [{"cron": "Mondays"}, {"at": "2099-02-30T09:00"}, {"cron": "0 9 * * 1", "at": "2099-01-01T09:00"}]
+    run = team.ask(*(asking(**when) for when in wrong), asking(at="2001-01-01T09:00"))
+    assert run.outcomes() == ["invalid_arguments"] * 3 + ["tool_failed"]
+
+
+def test_a_person_has_only_so_many_schedules(team, office):
+    team.start("[limits]\nuser_schedules = 1", tools=office.tools)
+    confirmed(team)
+    assert (team.ask(asking(cron="0 8 * * 2")).outcomes(), len(stored(team))) == (["tool_failed"], 1)
+
+
+@on_both_databases
+def test_a_scheduled_run_cannot_schedule(team, office):
+    team.start(tools=office.tools)
+    confirmed(team, at="2099-01-02T09:00")
+    make_due(team)
+    schedules.start_due(team.core)
+    (run,) = scheduled_runs(team)
+    assert (run.outcomes(), stored(team)) == (["unknown_tool"], [])
+
+
+def test_a_schedule_stops_when_its_person_leaves(team, office):
+    team.start(tools=office.tools)
+    confirmed(team)
+    assert CAT in team.service.people.to_keep_current()
+    team.set_person(CAT, "deactivated")
+    make_due(team)
+    schedules.start_due(team.core)
+    (run,) = scheduled_runs(team)
+    assert ("has left" in run.ended().reason, stored(team)) == (True, [])
+
+
+def test_a_schedule_that_is_stopped_as_it_falls_due_starts_nothing(team, office):
+    team.start(tools=office.tools)
+    confirmed(team)
+    team.stop()
+    team.configure()
+    make_due(team)
+    (seen_by_a_worker,) = stored(team)
+    team.service.playbooks.stop_schedule(seen_by_a_worker.id, CAT)
+    schedules._start_asked(team.core, seen_by_a_worker, time.time())
+    assert not scheduled_runs(team)
