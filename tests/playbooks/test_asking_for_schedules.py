@@ -11,6 +11,7 @@ from sayso import tool
 from sayso.store.tables import AskedSchedule, Event, Person, asked_schedules
 from sayso.worker import schedules
 from sayso_bot.playbooks.schedules import STOP
+from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.playbooks import scheduled_runs
 from sayso_testing.screen import Screen
@@ -46,6 +47,12 @@ def move_cat_to(team, zone):
         tx.update(Person, {"id": CAT}, {"time_zone": zone})
 
 
+@pytest.fixture
+def page():
+    with browser_page(height=1000) as page:
+        yield page
+
+
 def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, office, page):
     team.start(tools=office.tools)
     slack.start_bot()
@@ -54,7 +61,7 @@ def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, offic
     team.model.brain = playing(asking(), Say("Scheduled."))
     slack.command(CAT, "C0SUPPORT", "/sayso", "Every Monday at 9, email Ann the open tickets")
     card = slack.card("C0SUPPORT")
-    page.get_by_text("repl").last.click()
+    page.get_by_text("1 reply").click()
     screen.shows(page.locator("body"), "The next times", "schedule_card")
     assert (TASK in card.plain, stored(team)) == (True, [])
     slack.click(CAT, card, "sayso_approve")

@@ -22,6 +22,7 @@ WATCHED_FOR = 600
 """Slack does not say when someone leaves the tab, so it is kept current for this long."""
 MOST_WATCHED = 20
 INTERVAL = 3
+MOST_BLOCKS = 100
 
 
 @dataclass
@@ -84,9 +85,9 @@ class Home:
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
         shown += undoing.due_blocks(await bot.run(bot.service.undos.due, user), time.time())
-        shown += await schedules_on_home(bot, user)
-        shown += await on_home(bot, user)
-        shown += [blocks.header("How to use Sayso"), *overviews.HELP.blocks]
+        ending = [*await on_home(bot, user), blocks.header("How to use Sayso"), *overviews.HELP.blocks]
+        shown += await schedules_on_home(bot, user, room=MOST_BLOCKS - len(shown) - len(ending))
+        shown += ending
         # The page may have been turned while this one was being drawn.
         if shown != visit.shown and self._visits.get(user, visit) is visit:
             await self._show(user, shown)

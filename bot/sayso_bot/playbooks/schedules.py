@@ -17,8 +17,10 @@ from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
 
 STOP = "sayso_stop_schedule"
-ON_HOME = 4
+ON_HOME = 5
 
+_FRAME = 3
+"""The blocks around the list on Home. Each entry takes two more."""
 _STOPPING = "stop schedule"
 _FATES = {RunState.FAILED: "❌ failed", RunState.CANCELLED: "⏹️ cancelled"}
 _NONE = "There are no schedules. Ask for one, as in “every Monday at 9, list the open tickets”."
@@ -53,13 +55,14 @@ async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:
     return blocks.titled("Schedules", [block for view in views for block in entry(view)])
 
 
-async def schedules_on_home(bot: Bot, user: str) -> list[Block]:
-    """Those that the person can stop, with their own first."""
-    if not (views := await bot.run(bot.service.playbooks.stoppable_schedules, user)):
+async def schedules_on_home(bot: Bot, user: str, *, room: int) -> list[Block]:
+    """Those that the person can stop, with their own first, in at most `room` blocks."""
+    if room < _FRAME or not (views := await bot.run(bot.service.playbooks.stoppable_schedules, user)):
         return []
+    most = min(ON_HOME, (room - _FRAME) // 2)
     views.sort(key=lambda view: view.user != user)
-    shown = [block for view in views[:ON_HOME] for block in entry(view)]
-    if rest := len(views[ON_HOME:]):
+    shown = [block for view in views[:most] for block in entry(view)]
+    if rest := len(views[most:]):
         shown.append(context(f"`/sayso schedules` has {rest:,} more."))
     return [blocks.header("Schedules"), *shown, blocks.divider()]
 
