@@ -58,7 +58,7 @@ def schedule_tool(core: Core) -> Tool:
             _require_room(core, tx, context.requester)
             times = _times(arguments, tx.get(Person, context.requester).time_zone)
         if times.cron:
-            when = "\n".join([f"{times.cron}.\n\nThe next times:", *times.in_words])
+            when = "\n".join([f"Repeating. {times.cron}.\n\nThe next times:", *times.in_words])
         else:
             when = f"Once, on {times.in_words[0]} ({times.zone})."
         terms = "It runs as you, answers here, and asks for approvals as usual. /sayso schedules can stop it."
