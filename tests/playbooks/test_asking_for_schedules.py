@@ -118,6 +118,14 @@ def test_a_glob_can_deny_scheduling(team, office):
     assert team.ask(asking()).outcomes() == ["not_permitted"]
 
 
+def test_among_many_tools_it_is_activated_like_the_others(team, office):
+    team.start("[limits]\nlisted_tools = 1", tools=office.tools)
+    using = {"name": "schedule_task", "arguments": {"task": TASK, "cron": "0 9 * * 1"}}
+    run = team.ask(Calls(("activate_tools", {"names": ["schedule_task"]})), Calls(("use_tool", using)))
+    team.approve(run.card(), CAT)
+    assert (run.outcomes(), run.row.active_tools, len(stored(team))) == (["ok", "ok"], ["schedule_task"], 1)
+
+
 def test_a_plugins_tool_of_that_name_keeps_working(team):
     @tool(scope="write")
     def schedule_task(job: int):

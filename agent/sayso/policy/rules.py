@@ -132,8 +132,9 @@ class CompiledRule:
         is_scheduling = tool.is_own and tool.name == SCHEDULE_TASK.name
         if self.settings is _CONFIRM_SCHEDULES:
             return is_scheduling
-        if is_scheduling and self.settings.action != "deny":
+        if is_scheduling and (self.settings.action != "deny" or self.condition):
             # It will run as its requester, so no glob may waive their say or give it to someone else.
+            # And a glob's condition was written for the arguments of other tools.
             return tool.name in self.settings.tools and self.settings.scope != "read"
         if tool.name == REQUEST_APPROVAL.name and self.settings.action == "allow":
             # Its caller takes the answer for a person's, so no rule may allow it in passing.

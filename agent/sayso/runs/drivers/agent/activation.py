@@ -15,7 +15,7 @@ from sayso.runs.runtime import Runtime
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.states import EventKind
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import USE_TOOL
+from sayso.tools.own import OWN_TOOLS, USE_TOOL
 
 
 def activate(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
@@ -23,7 +23,7 @@ def activate(_: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
     described: dict[str, object] = {}
     wanted: list[ToolSpec] = []
     for name in cleared.arguments["names"]:
-        if name in toolbox.offer.names and (tool := toolbox.spec(name)) and not tool.is_own:
+        if name in toolbox.offer.names and (tool := toolbox.spec(name)) and tool.name not in OWN_TOOLS:
             wanted.append(without_pins(toolbox.in_force.last_seen.config, tool))
             described[name] = {"error": "No room here. Activate it in another call."}
         else:

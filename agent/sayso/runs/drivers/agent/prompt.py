@@ -91,12 +91,9 @@ def brief(
     schedules = schedules and all(tool.name != SCHEDULE_TASK.name for tool in tools)
     config, tools = policy.config, usable(tools, policy, people, requester)
     on_demand = len(tools) > config.limits.listed_tools
-    wanted = (
-        (ASK_USER, True),
-        (RUN_SCRIPT, scripts),
-        (SCHEDULE_TASK, schedules),
-        (ACTIVATE_TOOLS, on_demand),
-    )
+    if schedules:
+        tools = usable([*tools, SCHEDULE_TASK], policy, people, requester)
+    wanted = ((ASK_USER, True), (RUN_SCRIPT, scripts), (ACTIVATE_TOOLS, on_demand))
     own = usable((tool for tool, is_wanted in wanted if is_wanted), policy, people, requester)
     if on_demand:
         own.append(USE_TOOL)  # No rule sees it: the gate assesses the call inside it.
