@@ -1,5 +1,6 @@
 """The real core on real Redis and SQLite. Only the model is scripted, and it answers at once."""
 
+import gc
 import json
 import logging
 import sys
@@ -103,6 +104,9 @@ class Rig:
             private_sidecar() as sidecar,
             Worker(self.core, Registry.of(map(as_tool, tools)), model, Sidecar(sidecar.url)),
         ):
+            # As `sayso worker` does.
+            gc.set_threshold(50_000)
+            gc.freeze()
             yield
 
     def add_people(self, ids: Iterable[str]) -> None:

@@ -53,6 +53,9 @@ class ToolSettings(Section):
     """Whether the thing that an OpenAPI update changes is read first."""
 
 
+_UNSET = ToolSettings()
+
+
 def _from_pairs(value: Any, info: ValidationInfo) -> Any:
     return dict(value) if info.context == STORED else value
 
@@ -73,4 +76,4 @@ def sections_by_key(sections: dict[str, ToolSettings], tool: str) -> dict[str, s
 
 def merged(sections: dict[str, ToolSettings], tool: str) -> ToolSettings:
     keys = {key: getattr(sections[glob], key) for key, glob in sections_by_key(sections, tool).items()}
-    return ToolSettings().model_copy(update=keys)
+    return _UNSET.model_copy(update=keys) if keys else _UNSET

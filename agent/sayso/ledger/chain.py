@@ -43,18 +43,17 @@ class Chain:
         self, kind: EventKind, data: dict[str, Any], *, actor: str | None = None, subject: str | None = None
     ) -> None:
         self.length += 1
-        event = Event(
-            chain=self._name,
-            seq=self.length,
-            at=self.now,
-            kind=kind,
-            actor=actor,
-            subject=subject,
-            data=encode(data),
-            hash="",
-        )
-        event.hash = self.head = link(self._key, self.head, event.columns())
-        self._events.append(event)
+        event = {
+            "chain": self._name,
+            "seq": self.length,
+            "at": self.now,
+            "kind": kind,
+            "actor": actor,
+            "subject": subject,
+            "data": encode(data),
+        }
+        event["hash"] = self.head = link(self._key, self.head, event)
+        self._events.append(Event.loaded(event))
 
     def put(self, value: Any) -> str:
         """Store a payload, and return its digest."""
@@ -70,9 +69,10 @@ class Chain:
 
     def flush(self) -> None:
         if self._payloads:
-            self.tx.insert_missing(
-                *(Payload(chain=self._name, digest=name, body=body) for name, body in self._payloads.items())
+            rows = (
+                {"chain": self._name, "digest": name, "body": body} for name, body in self._payloads.items()
             )
+            self.tx.insert_missing(*map(Payload.loaded, rows))
         if self._events:
             self.tx.insert(*self._events)
 

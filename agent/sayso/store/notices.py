@@ -3,7 +3,7 @@
 import time
 from enum import StrEnum
 
-from sayso.store.tables import Notice, notices
+from sayso.store.tables import Notice
 from sayso.store.transaction import Signal, Transaction
 
 
@@ -40,6 +40,6 @@ _UNHURRIED = (Kind.PROGRESS, Kind.CARD_PROGRESS)
 def post(tx: Transaction, kind: Kind, subject: str, run_id: str) -> None:
     now = time.time()
     notice = Notice(kind=kind, subject=subject, run_id=run_id, created_at=now, due_at=now)
-    tx.upsert(notice, {"version": notices.c.version + 1})
+    tx.insert_or_count(notice, "version")
     if kind not in _UNHURRIED:
         tx.signal(Signal.NOTICE)

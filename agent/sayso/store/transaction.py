@@ -84,12 +84,16 @@ class Transaction:
             _insert_missing(rows[0].__table__, self.connection.dialect.name), [row.columns() for row in rows]
         )
 
-    def upsert(self, row: Record, changes: Mapping[str, Any] | None = None) -> None:
-        """Insert the row. If its primary key is taken, make the changes there, or else replace that row."""
+    def upsert(self, row: Record) -> None:
+        """Insert the row, or replace the one that has its primary key."""
         statement = _dialect_insert(row.__table__, self.connection.dialect.name).on_conflict_do_update(
-            index_elements=list(row.__table__.primary_key), set_=changes or row.columns()
+            index_elements=list(row.__table__.primary_key), set_=row.columns()
         )
         self.execute(statement, row.columns())
+
+    def insert_or_count(self, row: Record, counter: str) -> None:
+        """Insert the row. If its primary key is taken, add one to that column of the row that has it."""
+        self._change(_insert_or_count(row.__table__, self.connection.dialect.name, counter), [row.columns()])
 
     def update(self, model: type[Record], expect: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
         """A guarded update: true if a row had the expected values."""
@@ -168,6 +172,13 @@ def _insert(table: sa.Table) -> sa.Insert:
 @cache
 def _insert_missing(table: sa.Table, dialect: str) -> sa.Insert:
     return _dialect_insert(table, dialect).on_conflict_do_nothing()
+
+
+@cache
+def _insert_or_count(table: sa.Table, dialect: str, counter: str) -> sa.Insert:
+    return _dialect_insert(table, dialect).on_conflict_do_update(
+        index_elements=list(table.primary_key), set_={counter: table.c[counter] + sa.literal_column("1")}
+    )
 
 
 @cache
