@@ -97,6 +97,7 @@ def installation():
     ):
         record = witness.Witness(team)
         team.environ["WITNESS_LATENCY"] = "0.05"
+        team.environ["WITNESS_BUSY"] = "0.05"
         chores = playbook(team.folder, jobs.PLAYBOOK, jobs.PLAYBOOK_INPUTS, name="chores")
         team.configure(LENIENT + SETTINGS + API + chores, top=witness.TOP)
         with (

@@ -59,7 +59,7 @@ class Job:
     def code(self):
         if self.kind == "chain":
             return _CHAIN.format(steps=self.steps[:-1], last=f"{self} part {len(TOOLS) - 1}")
-        return f"for each in {self.steps!r}: call(*each)"
+        return f"import time\nfor each in {self.steps!r}: call(*each); time.sleep(0.2)"
 
     @property
     def mention(self):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import time
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from sayso_testing.processes import boundary
 
 
 def _witness(ctx, name, subject):
+    if random.random() < float(os.environ.get("WITNESS_BUSY", 0)):
+        raise TryAgain(0.2)
     entry = {"run": ctx.run_id, "tool": name, "subject": subject, "key": ctx.idempotency_key}
     with Path(os.environ["WITNESS_FILE"]).open("a") as file:
         file.write(json.dumps(entry | {"at": time.time(), "pid": os.getpid()}) + "\n")
