@@ -13,7 +13,7 @@ from sayso.ledger.ledger import open_ledger
 from sayso.service.on_call import EVERYTHING
 from sayso.store.rates import Rates
 from sayso_testing.model_server import Calls
-from sayso_testing.team import ADMIN, CAT, on_both_databases, script
+from sayso_testing.team import ADMIN, CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
 
 FACT = '[facts.account]\ntools = ["move"]\nread = "look"\narguments.id = "args.id"\n'
@@ -118,6 +118,25 @@ def test_a_decline_during_the_wait_counts(team, crm):
     run, card = put_off_for_long(team, crm)
     team.click(team.card(card), approve=False)
     assert (run.outcomes(), crm.moved) == (["ok", "declined", "declined"], [0])
+
+
+@pytest.mark.parametrize(
+    ("click", "outcome"),
+    [({}, "declined"), ({"reason": "Wait", "changes": True}, "declined"), ({"user": DAN}, "ok")],
+)
+def test_an_approvers_no_during_an_attempt_counts_if_it_is_turned_away(team, crm, click, outcome):
+    @tool(scope="write")
+    def move(id: int) -> None:
+        """Move a customer."""
+        crm.tried.append(id)
+        if len(crm.tried) == 1:
+            team.click(card, approve=False, **click)
+            raise TryAgain(0)
+
+    team.start(tools=[move])
+    run = team.ask(Calls(("move", {"id": 1})))
+    team.approve(card := run.card())
+    assert (run.outcomes(), len(crm.tried)) == ([outcome], 2 if outcome == "ok" else 1)
 
 
 def test_a_freeze_during_the_wait_holds_the_write(team, crm):

@@ -24,8 +24,8 @@ from sayso.policy.people import said_to_them
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.notices import Kind
-from sayso.store.states import Decision, EventKind, ProposalState, RunKind
-from sayso.store.tables import Card, Hold, Proposal, Vote, events
+from sayso.store.states import CallState, Decision, EventKind, ProposalState, RunKind
+from sayso.store.tables import Call, Card, Hold, Proposal, Vote, events
 from sayso.store.transaction import Transaction
 
 MAX_REASON = 3000
@@ -141,6 +141,12 @@ def decide(db: Database, in_force: PolicyInForce, click: Click) -> Counted | Ref
         return result
 
     return assessing(db, in_force, card.run_id, count)
+
+
+def count_late_no(assessor: Assessor, proposal: Proposal, user: str) -> None:
+    """Decline a call that was under way when this person said no, and has since been put back."""
+    click = Click(ticket_of(assessor.ledger.tx.get(Card, proposal.card_id)), user, approve=False)
+    _Ballot(assessor, proposal.card_id, click).tick({proposal.position: False})
 
 
 def set_ticks(
@@ -314,6 +320,8 @@ class _Ballot:
         shown = proposals.on_card(tx, card_id)
         now = {each.position: proposals.versions(tx, each.lineage)[-1] for each in shown}
         if not (unbegun := {n: each for n, each in now.items() if each.state in Move.SEND_BACK.sources}):
+            for each in now.values():
+                self._oppose(each)
             return _as_one({number: why_closed(tx, each) for number, each in now.items()})
         refusals = {number: self._why_not_vote(each) for number, each in unbegun.items()}
         if click.user != ledger.run.requester and all(refusals.values()):
@@ -393,6 +401,7 @@ class _Ballot:
             now = revisions.as_listed_now(ledger.tx, now)
             if now.state not in Move.DECLINE.sources:
                 self._note_too_late(each.position, now)
+                self._oppose(now)
             elif edited and now.fingerprint != seen.fingerprint:
                 counted.missed[each.position] = _EDITED
             elif refused := self._why_not_vote(now):
@@ -414,6 +423,15 @@ class _Ballot:
             counted.declined.append(number)
         else:
             counted.left_out[number] = name
+
+    def _oppose(self, proposal: Proposal) -> None:
+        """Keep a no to a call that is under way, since a busy service may yet turn it away."""
+        ledger, user = self._ledger, self._click.user
+        if proposal.state == ProposalState.USED and proposal.call_id:
+            call = ledger.tx.get(Call, proposal.call_id)
+            if call.state == CallState.EXECUTING and not call.opposed_by and not self._why_not_vote(proposal):
+                with ledger.changing(call, EventKind.CALL_OPPOSED, actor=user):
+                    call.opposed_by = user
 
     def _note_too_late(self, number: int, settled: Proposal) -> None:
         """Unless the person's screen already showed the call as settled."""

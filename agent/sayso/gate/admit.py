@@ -20,7 +20,7 @@ from sayso.requests import Cleared, Frozen, Request
 from sayso.store.states import EventKind, RunKind
 from sayso.store.tables import Call
 
-_SKIPPED = (
+SKIPPED = (
     "An earlier call of this call_each did not go through, so this one was not made. "
     "Make it again only if it is still right."
 )
@@ -58,9 +58,14 @@ def admit(
         return call, record(ledger, call, None, script_cap)
     call.valid = True
     held = isinstance(verdict, Allow) and holds.may_be_held(ledger, plan, call)
-    if request.after_failure and isinstance(verdict, Allow) and not plan.step_of(call, ledger.value):
-        verdict = Refuse(Code.SKIPPED, _SKIPPED, verdict.rule)
+    if isinstance(verdict, Allow) and is_skipped(ledger, plan, request, call):
+        verdict = Refuse(Code.SKIPPED, SKIPPED, verdict.rule)
     return call, record(ledger, call, case, verdict, held=held)
+
+
+def is_skipped(ledger: Ledger, plan: Plan, request: Request, call: Call) -> bool:
+    """Whether an earlier write of its `call_each` did not go through, and no card has listed this one."""
+    return request.after_failure and not plan.step_of(call, ledger.value)
 
 
 def past_run_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sayso.approvals import lifecycle, proposals
+from sayso.approvals import lifecycle, proposals, voting
 from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.masking import Mask
@@ -163,7 +163,10 @@ def run(
             elif len(attempts) == 1:
                 return Ran(call.id, outcome, attempt.milliseconds)
             if not attempt.overran and (refusal := attempt.try_again):
-                if at := retry_in_outage(lease, partial(_postpone, lease, call, refusal)):
+                postpone = partial(_postpone, call, refusal)
+                if at := retry_in_outage(
+                    lease, partial(assessing, lease.db, toolbox.in_force, lease.run_id, postpone)
+                ):
                     raise Postponed(pacing.busy(spec.name, at))
                 return _record(lease, call, _given_earlier_attempts(call, pacing.given_up(refusal, outcome)))
             outcome = _given_earlier_attempts(call, outcome)
@@ -197,25 +200,27 @@ def _read_for_rehearsal(
     return stored
 
 
-def _postpone(lease: Lease, attempted: Call, refusal: TryAgain) -> float | None:
+def _postpone(attempted: Call, refusal: TryAgain, assessor: Assessor) -> float | None:
     """Take back an attempt that changed nothing, and return when the next is due. None if there is no next.
 
     The call is then as it was before it began, so a crash, a cancel, a freeze or a decline finds it waiting.
     """
-    with open_ledger(lease.db, lease.run_id) as ledger:
-        call = ledger.tx.get(Call, attempted.id)
-        if (call.state, call.attempts) != (CallState.EXECUTING, attempted.attempts):
-            return None
-        if not (at := pacing.retry_time(ledger, refusal)):
-            return None
-        with ledger.changing(call, EventKind.CALL_POSTPONED):
-            call.retry_at, call.attempts = at, call.attempts - 1
-            if not call.attempts:  # Otherwise an earlier attempt is still in doubt.
-                _make_pending(call)
-        if not call.attempts and (proposal := proposals.latest(ledger.tx, call.lineage)):
-            lifecycle.move(ledger, proposal, Move.POSTPONE)
-            ledger.notify(Kind.CARD_PROGRESS, proposal.card_id)
-        return at
+    ledger = assessor.ledger
+    call = ledger.tx.get(Call, attempted.id)
+    if (call.state, call.attempts) != (CallState.EXECUTING, attempted.attempts):
+        return None
+    if not (at := pacing.retry_time(ledger, refusal)):
+        return None
+    with ledger.changing(call, EventKind.CALL_POSTPONED):
+        call.retry_at, call.attempts = at, call.attempts - 1
+        if not call.attempts:  # Otherwise an earlier attempt is still in doubt.
+            _make_pending(call)
+    if not call.attempts and (proposal := proposals.latest(ledger.tx, call.lineage)):
+        lifecycle.move(ledger, proposal, Move.POSTPONE)
+        ledger.notify(Kind.CARD_PROGRESS, proposal.card_id)
+        if call.opposed_by:
+            voting.count_late_no(assessor, proposal, call.opposed_by)
+    return at
 
 
 def _make_pending(call: Call) -> None:

@@ -14,7 +14,7 @@ from sayso.gate.check import Checked, check, look_ahead
 from sayso.gate.evidence import preparing, previews
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.evidence.previews import DryRun
-from sayso.gate.finish import stored_outcome
+from sayso.gate.finish import finish, stored_outcome
 from sayso.gate.journal import Journal
 from sayso.gate.rehearsing import RehearsalStages
 from sayso.gate.run_state import set_waiting
@@ -237,6 +237,8 @@ class Gate:
                 return call, passed
         match call.state:
             case CallState.PENDING:
+                if not call.lineage and admit.is_skipped(ledger, journal.plan, request, call):  # It was busy.
+                    return call, finish(ledger, call, Outcome.error(Code.SKIPPED, admit.SKIPPED))
                 return call, authorize(assessor, self.toolbox, journal, call, checked, dry_run)
             case CallState.EXECUTING:
                 return call, execute.try_again(assessor, self.toolbox, call)

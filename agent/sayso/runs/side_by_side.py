@@ -40,7 +40,8 @@ class SideBySide:
         self._lanes: Lanes[Request, Outcome | Ran] = Lanes(self._width)
         self._outcomes: dict[str, Outcome] = {}
         self._next_is_alone = True
-        self._write_failed = False
+        self._failed_writes: set[int] = set()
+        """Their positions."""
         self._stopped = False
 
     def make(self) -> list[Outcome]:
@@ -75,7 +76,7 @@ class SideBySide:
             return passed
         self._finish_all()
         self._next_is_alone = False
-        return [self._present_alone(replace(left[0], after_failure=self._write_failed))]
+        return [self._present_alone(replace(left[0], after_failure=self._follows_failure(left[0])))]
 
     def _present_together(self, left: deque[Request]) -> list[Outcome | Cleared]:
         new = takewhile(lambda request: not self._journal.get(request), islice(left, self._lanes.free))
@@ -84,7 +85,7 @@ class SideBySide:
             replace(
                 request,
                 beside=None if request is earliest else earliest.id.order[-1],
-                after_failure=self._write_failed,
+                after_failure=self._follows_failure(request),
             )
             for request in new
         ]
@@ -133,4 +134,8 @@ class SideBySide:
         self._outcomes[request.id] = outcome
         self._stopped |= request.caller == "script" and outcome.code in _STOPS_A_SCRIPT
         if self._writes and outcome.code not in RAN:
-            self._write_failed = self._next_is_alone = True
+            self._failed_writes.add(request.position)
+            self._next_is_alone = True
+
+    def _follows_failure(self, request: Request) -> bool:
+        return any(position < request.position for position in self._failed_writes)

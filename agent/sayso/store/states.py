@@ -130,6 +130,7 @@ class EventKind(StrEnum):
     CALL_ALLOWED = "call.allowed"
     CALL_RETRIED = "call.retried"
     CALL_POSTPONED = "call.postponed"
+    CALL_OPPOSED = "call.opposed"
     CALL_RETURNED = "call.returned"
     CALL_FINISHED = "call.finished"
     CALL_LATE = "call.late"

@@ -5,7 +5,8 @@ digest of a payload, so that retention can erase the text and leave the audit ch
 """
 
 from enum import StrEnum
-from typing import Any, ClassVar, Self, TypeVar
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from sqlalchemy import JSON, BigInteger, Dialect, Index, String, Table, TextClause, TypeDecorator, text
 from sqlalchemy.orm import configure_mappers, registry
@@ -44,13 +45,11 @@ class Record(SQLModel, registry=registry()):
 
     def __init__(self, **columns: Any) -> None:
         """SQLModel's own constructor ignores a misspelt name, and takes five times as long."""
-        fields = type(self).model_fields
-        if unknown := columns.keys() - fields.keys():
+        layout = _layout(type(self))
+        if unknown := columns.keys() - layout.names:
             raise TypeError(f"{type(self).__name__} has no column {min(unknown)}")
-        for name in fields.keys() - columns.keys():
-            if not fields[name].is_required():
-                columns[name] = fields[name].get_default(call_default_factory=True)
-        vars(self).update(columns)
+        made = {name: make() for name, make in layout.factories.items() if name not in columns}
+        vars(self).update(layout.defaults | made | columns)
 
     @classmethod
     def loaded(cls, columns: dict[str, Any]) -> Self:
@@ -66,7 +65,22 @@ class Record(SQLModel, registry=registry()):
     def columns(self) -> dict[str, Any]:
         """The row's values by name. `vars(row)` has SQLAlchemy's own state as well."""
         values = vars(self)
-        return {name: values[name] for name in type(self).model_fields}
+        return {name: values[name] for name in _layout(type(self)).names}
+
+
+class _Layout(NamedTuple):
+    names: tuple[str, ...]
+    defaults: dict[str, Any]
+    factories: dict[str, Any]
+
+
+@cache
+def _layout(model: type[Record]) -> _Layout:
+    """Asking pydantic for this each time would be half the cost of a row."""
+    fields = model.model_fields
+    factories = {name: each.default_factory for name, each in fields.items() if each.default_factory}
+    optional = (name for name, each in fields.items() if not each.is_required() and name not in factories)
+    return _Layout(tuple(fields), {name: fields[name].default for name in optional}, factories)
 
 
 Row = TypeVar("Row", bound=Record)
@@ -330,6 +344,8 @@ class Call(OfRun, table=True):
     attempts: int = 0
     retry_at: float | None = None
     """If its service was busy, the time before which it is not tried again."""
+    opposed_by: str | None = None
+    """Who said no while it was under way. That counts if its service turns it away."""
     beside: int | None = None
     """If it began while earlier calls of its batch were under way, the position of the first of those."""
     tool_digest: str | None = None

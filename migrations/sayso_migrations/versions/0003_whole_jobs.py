@@ -126,6 +126,7 @@ def _waits() -> None:
     op.add_column("scripts", sa.Column("paused_before", sa.Integer()))
     op.add_column("scripts", sa.Column("wakes_at", sa.Float()))
     op.add_column("calls", sa.Column("retry_at", sa.Float()))
+    op.add_column("calls", sa.Column("opposed_by", sa.String()))
 
 
 def _listed_calls() -> None:
