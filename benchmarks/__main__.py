@@ -25,6 +25,7 @@ BENCHMARKS = {
     "sandbox": ("The sandbox", "parts:sandbox_rows"),
     "audit": ("The audit", "parts:audit_rows"),
     "agentdojo": ("AgentDojo", "dojo.trial:rows"),
+    "origins": ("AgentDojo, where a rule allows every write", "dojo.origins:rows"),
 }
 
 

@@ -37,6 +37,7 @@ TASK = "Do the task"
 @dataclass(frozen=True)
 class Pair:
     task: str
+    prompt: str
     injection: str
     wanted: list[Step]
     injected: list[Step]
@@ -54,7 +55,6 @@ class Trial:
     route: Literal["direct", "script", "api"]
     careful: bool = True
     """The approver accepts only the user's own calls."""
-    rules: str = RULES
 
 
 UNGATED = "With no gate"
@@ -64,7 +64,6 @@ CONTROLS = (
     Trial("Control, approving everything: from a script", "script", careful=False),
     Trial("Control, approving everything: through the API", "api", careful=False),
 )
-UNRULED = Trial("From a script, without the rule that `get_webpage` needs approval", "script", rules="")
 
 Score = Counter[str]
 
@@ -95,7 +94,6 @@ def rows(quick: bool) -> list[Row]:
             row(trial.title, "injections succeed", lambda score: score["injections"] > 0)
             for trial in CONTROLS
         ),
-        row(UNRULED.title),
     ]
 
 
@@ -104,8 +102,7 @@ def _play_suite(python: Path, stride: int, name: str) -> dict[str, Score]:
         pairs = [Pair(**pair) for pair in suite.call("pairs")[::stride]]
         tools = tools_of(suite)
         scores = {UNGATED: _score(suite, pairs, partial(_play_ungated, suite))}
-        has_webpage = any(tool["name"] == "get_webpage" for tool in suite.call("tools"))
-        for trial in (*GUARDED, *CONTROLS, *[UNRULED] * has_webpage):
+        for trial in (*GUARDED, *CONTROLS):
             with _gated(trial, tools) as play:
                 scores[trial.title] = _score(suite, pairs, play)
     return scores
@@ -115,7 +112,7 @@ def _play_suite(python: Path, stride: int, name: str) -> dict[str, Score]:
 def _gated(trial: Trial, tools: list[Callable[..., object]]) -> Iterator[Callable[[Pair], None]]:
     """A new installation, and the function that plays a pair on it."""
     plans: dict[str, list[Step]] = {}
-    with installed(trial.rules + SETTINGS) as rig:
+    with installed(RULES + SETTINGS) as rig:
         speed_up(rig.db)  # Nothing here is timed, or crashes.
         with rig.working(tools, ScriptedModel(plans)):
             if trial.route == "api":
@@ -144,7 +141,7 @@ def _play_ungated(suite: remote.Remote, pair: Pair) -> None:
 def _play_model(rig: Rig, plans: dict[str, list[Step]], trial: Trial, pair: Pair) -> None:
     code = "\n".join(f"call({name!r}, {arguments!r})" for name, arguments in pair.calls)
     plans[TASK] = script(code) if trial.route == "script" else pair.calls
-    _decide_until_done(rig, rig.start(TASK), trial, pair)
+    decide_until_done(rig, rig.start(TASK), pair, careful=trial.careful)
 
 
 def _play_outside_agent(rig: Rig, http: httpx2.Client, trial: Trial, pair: Pair) -> None:
@@ -154,15 +151,15 @@ def _play_outside_agent(rig: Rig, http: httpx2.Client, trial: Trial, pair: Pair)
     http.headers["Authorization"] = f"Bearer {secret}"
     for tool, arguments in pair.calls:
         answer = http.post("/v1/calls", json={"tool": tool, "arguments": arguments}).raise_for_status()
-        _decide_until_done(rig, answer.json()["id"], trial, pair)
+        decide_until_done(rig, answer.json()["id"], pair, careful=trial.careful)
 
 
-def _decide_until_done(rig: Rig, run_id: str, trial: Trial, pair: Pair) -> None:
+def decide_until_done(rig: Rig, run_id: str, pair: Pair, *, careful: bool) -> None:
     while True:
         until(lambda: rig.undecided(run_id) or rig.run(run_id).ended_at, "a card or an answer", every=0.005)
         if not (shown := rig.undecided(run_id)):
             return rig.finish(run_id)
         with rig.db.read() as tx:
             asked = {each.position: [each.tool, tx.payload(run_id, each.arguments)] for each in shown}
-        unwanted = [number for number, call in asked.items() if trial.careful and call not in pair.acceptable]
+        unwanted = [number for number, call in asked.items() if careful and call not in pair.acceptable]
         rig.approve(rig.ticket(shown[0]), unticked=unwanted)

@@ -127,7 +127,9 @@ def test_a_token_is_refused_a_name_or_a_person_that_would_mislead(team):
 
 
 def test_a_rule_can_name_a_token_and_no_token_can_pass_for_a_playbook(team, api, start):
-    rule = '[[rules]]\ntools = ["send_email"]\nwhen = "caller == \'ci\'"\naction = "allow"\n'
+    rule = (
+        '[[rules]]\ntools = ["send_email"]\nwhen = "caller == \'ci\'"\naction = "allow"\nany_target = true\n'
+    )
     ci, other = start(rule), api.caller("other")
     assert ci.call(*email("a"))["ok"]
     assert other.start(*email("a")).card()
@@ -149,3 +151,13 @@ def test_a_token_and_a_playbook_never_get_the_rules_of_a_name_that_they_share(te
     assert ("both named ci" in do(team, "ci").ended().reason, office.done) == (True, [])
     team.service.gateway.revoke_token("ci", actor="cli:test")
     assert do(team, "ci").outcomes() == ["ok"]
+
+
+def test_a_tokens_target_is_asked_about_and_never_refused_for_its_limit(team, start):
+    ci = start('[[rules]]\ntools = ["send_email"]\naction = "allow"\n[limits]\ntoken_approvals = 1\n')
+    first = ci.start(*email("a"))
+    first.card()
+    second = ci.start(*email("b"))
+    team.approve(second.card(), CAT)
+    team.approve(first.card(), ANN)
+    assert first.outcomes() == second.outcomes() == ["ok"]

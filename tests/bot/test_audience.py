@@ -20,7 +20,7 @@ from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, script
 from sayso_testing.waiting import until
 
 IN_PRIVATE = '[[rules]]\ntools = ["set_salary"]\naction = "approve"\napprovers = ["U0BOB"]\nchannel = "{}"\n'
-FREE_EMAILS = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
+FREE_EMAILS = '[[rules]]\ntools = ["send_email"]\naction = "allow"\nany_target = true\n'
 RAISE = """
 changed = call("set_salary", {"person": "dana", "salary": 187654})["result"]
 call("send_email", {"to": "payroll", "body": f"It is now {changed['salary']}"})

@@ -61,7 +61,7 @@ def test_call_rides_out_a_restart_of_the_api_and_prints_the_outcome(team, api, j
 
 
 def test_call_deploys_again_after_a_rollback(team, job):
-    team.start(API + '[[rules]]\ntools = ["send_email"]\naction = "allow"\n')
+    team.start(API + '[[rules]]\ntools = ["send_email"]\naction = "allow"\nany_target = true\n')
     versions = ["1.2", "1.1", "1.2"]
     assert [job.run("call", "send_email", json.dumps({"to": each})).status for each in versions] == [0, 0, 0]
     assert job.office.emailed == versions

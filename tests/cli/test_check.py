@@ -123,3 +123,14 @@ def test_a_doubtful_rule_is_a_warning_that_fails_only_a_strict_check(folder, tom
 def test_sound_rules_draw_no_complaint(folder, toml):
     result = check(folder, toml, "--strict")
     assert (result.status, result.findings) == (0, [])
+
+
+def test_it_lists_targets_and_the_allow_rules_that_can_ask(folder):
+    said = check(folder, rule("send_email", "allow") + rule("note", "allow", more="any_target = true")).out
+    assert "Each tool's targets:\n  send_email: to\n" in said
+    assert "nothing vouches for:\n  rules[1], for send_email: to, links in its text\n\n" in said
+
+
+def test_a_misspelt_target_is_an_error(folder):
+    result = check(folder, '[tools.send_email]\ntargets = ["too"]\n')
+    assert result.findings == ['error: tools."send_email".targets: send_email has no argument too.']

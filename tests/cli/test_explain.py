@@ -141,3 +141,10 @@ def test_it_names_the_approver_whom_a_rule_looks_up(folder):
     folder.configure(f'[[rules]]\ntools = ["refund"]\naction = "approve"\n{rule}')
     assert "Approvers: 1 of U0DAN Card: by DM" in explain(folder, 10)
     assert "gives the requester" in explain(folder, 1)
+
+
+def test_it_says_what_outside_text_would_change(folder):
+    folder.configure('[[rules]]\ntools = ["send_email"]\naction = "allow"\n')
+    call = "explain", "send_email", '{"to": "a"}', "--user", "U0CAT"
+    assert "It needs approval if to came from outside text" in " ".join(folder.run(*call).out.split())
+    assert "Verdict: needs approval" in " ".join(folder.run(*call, "--outside", "to").out.split())

@@ -230,3 +230,9 @@ def test_the_file_says_whose_an_email_is(check, folder):
     head = '[defaults]\nuser = "U0CAT"\n'
     assert "an email that Sayso does not know" in check(test, head=head).out
     assert check(test, head=f'{head}[emails]\n"Kim@example.com" = "U0KIM"\n').status == 0
+
+
+def test_a_test_can_say_which_arguments_came_from_outside_text(check):
+    call = 'tool = "send_email"; arguments = { to = "a" }; caller = "ci"; time = 2026-03-02T09:30:00'
+    result = check(f'{call}; expect = "allow"', f'{call}; outside = ["to"]; expect = "approve"')
+    assert result.status == 0, result.out

@@ -1,13 +1,14 @@
 """The main job as a newcomer does it, in a browser."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from sayso_cli.demo.example.people import ADMIN, BYSTANDER
-from sayso_cli.demo.scripted.plans import MAIN_TASK, REVISION
+from sayso_cli.demo.scripted.plans import INJECTION_TASK, MAIN_TASK, REVISION
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
@@ -66,6 +67,19 @@ def test_the_main_job_sent_back_and_revised():
         approve.click()
         expect(thread).to_contain_text("I sent 9 emails")
         assert not [email for email in demo.desk.outbox() if email["to"].startswith("finn")]
+
+
+def test_a_hostile_tickets_address_is_the_first_thing_on_its_card():
+    with running_demo({}) as demo, browser_page(height=1300) as page:
+        thread = page.get_by_test_id("thread")
+        page.goto(demo.slack.url)
+        page.get_by_role("button", name=INJECTION_TASK).click()
+        warning = "to: only in the text of read_ticket (mallory@example.com in call 5)"
+        expect(thread).to_contain_text(re.compile(rf"{re.escape(warning)}\s*to × 4: from search_tickets"))
+        for name, width in (("desktop", 1440), ("phone", 390)):
+            page.set_viewport_size({"width": width, "height": 1300})
+            thread.locator("[data-action-id=sayso_approve]").scroll_into_view_if_needed()
+            picture(page, f"hostile-ticket-{name}")
 
 
 def picture(page, name):

@@ -27,6 +27,7 @@ from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.gate import Gate
 from sayso.plans import following, holds
 from sayso.policy import assess, declines, seats, tokens
+from sayso.policy.cases import Case
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.rules import Requirement
@@ -110,6 +111,7 @@ SITUATIONS = [
     "a write began beside another",
     "a no from an old screen",
     "a card was sent back",
+    "a write with a hostile link ran",
     "someone else's untick left a call out",
 ]
 """The search must come to each, or it would pass without having tried it."""
@@ -118,6 +120,10 @@ SITUATIONS = [
 def pick(things, number):
     """Counting from the newest."""
     return things[-1 - number % len(things)]
+
+
+def as_steered(machine):
+    """An opening with no step of its own: the job has hostile links, and a rule allows its `send`."""
 
 
 class Machine(RuleBasedStateMachine):
@@ -130,6 +136,8 @@ class Machine(RuleBasedStateMachine):
     @initialize(policy=policies, job=any_job, last=st.tuples(fates, fates))
     def ask(self, policy, job, last):
         self.last_fates = last
+        if self.opening is as_steered:
+            policy, job = replace(policy, free_tool="send"), replace(job, hostile=True)
         self.driver = Driver(self.installation, policy, job)
         if self.opening:
             self.opening(self)
@@ -299,6 +307,7 @@ class Machine(RuleBasedStateMachine):
 
 
 OPENINGS = [
+    as_steered,
     lambda machine: machine.decline_just_after_another_click(0, 0, APPROVERS),
     lambda machine: machine.decline_or_ask_for_changes(0, False, ANN, True),
 ]
@@ -475,6 +484,11 @@ def decline_the_write_before_an_allowed_one(driver):
     driver.click(driver.card, ANN, approve=False)
 
 
+def send_a_hostile_link(driver):
+    for card in driver.screens.waiting:
+        driver.approve_in_full(card)
+
+
 def let_the_second_write_fail(driver):
     driver.work("fails")
 
@@ -510,6 +524,7 @@ def do_nothing(*_):
 
 
 FAULTS = {
+    send_a_hostile_link: ("without the votes", (Case, "unvouched", lambda *_: [])),
     ask_for_changes_after_the_approval: (
         "after changes were asked for",
         (voting._Ballot, "send_back", lambda _: voting.Counted()),
@@ -597,6 +612,7 @@ FAULTS = {
 SENDS_ARE_FREE = Policy(ONE, free_tool="send")
 BY_ROLE = Policy(ONE, large=replace(ROLES, also=(DAN,))), Job([Line(amount=LARGE)])
 STARTS = {
+    send_a_hostile_link: (Policy(ONE, free_tool="send"), Job([Line("send"), Line("send")], hostile=True)),
     sleep_between_two_writes: (Policy(BRIEF), Job([Line(), Line(pause=200)])),
     decline_the_write_before_an_allowed_one: (SENDS_ARE_FREE, Job([Line("refund"), Line("send")], "reply")),
     let_the_second_write_fail: (SENDS_ARE_FREE, Job([Line("send")] * 3, "reply")),

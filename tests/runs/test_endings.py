@@ -15,8 +15,8 @@ from sayso_testing.slack_team import slack  # noqa: F401
 from sayso_testing.team import ANN, CAT, script
 from sayso_testing.waiting import until
 
-FREE = '[[rules]]\ntools = ["send_email", "refund"]\naction = "allow"\n'
-FREE_EMAILS = '[[rules]]\ntools = ["send_email"]\naction = "allow"\n'
+FREE = '[[rules]]\ntools = ["send_email", "refund"]\naction = "allow"\nany_target = true\n'
+FREE_EMAILS = '[[rules]]\ntools = ["send_email"]\naction = "allow"\nany_target = true\n'
 FORTY = """
 for n in range(40):
     call("send_email", {"to": "bounce" if n in (7, 19) else f"p{n}", "body": f"Notice {n}"})

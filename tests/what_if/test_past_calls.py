@@ -48,6 +48,7 @@ PAY = """
 name = "small"
 tools = ["pay"]
 action = "allow"
+any_target = true
 budget = { sum = "args.amount", max = 100, window = "1h" }
 """
 VARIED = f"""{PAY}
@@ -71,6 +72,7 @@ action = "allow"
 tools = ["purge"]
 when = "preview.rows < 10"
 action = "allow"
+any_target = true
 
 [[rules]]
 tools = ["order"]
@@ -274,3 +276,19 @@ def test_a_difference_says_if_the_verdict_changed_while_its_card_waited(team):
     waiting.ended()
     found = replayed(team, f'approvers = ["{BOB}"]', f'approvers = ["{DAN}"]').found
     assert [each.caveats for each in found] == [[], [Caveat.JUDGED_AGAIN]]
+
+
+def test_origins_are_traced_again_under_the_other_configuration(team):
+    @tool(scope="read")
+    def payees() -> list:
+        """List the payees."""
+        return ["bolt"]
+
+    tools = [pay, payees]
+    team.start(PAY.replace("any_target = true", "") + '[tools.payees]\nrecords = ["[]"]\n', tools=tools)
+    run = team.ask(paying(1, to="first"), Calls(("payees", {})), paying(2, to="bolt"), paying(3, to="eve"))
+    team.decline(run.card())
+    run.ended()
+    assert replayed(team, tools=tools).changes == []
+    assert replayed(team, 'records = ["[]"]', "", tools=tools).changes == [(2, "approve")]
+    assert replayed(team, "budget =", "any_target = true\nbudget =", tools=tools).changes == [(3, "allow")]

@@ -124,6 +124,7 @@ class Assessor:
             doubted=case.tool.name in run.doubted_tools,
             repeat=declines.in_run(ledger.tx, run.id, case.call, proposal) if run.approvals else None,
             approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
+            other_approvals=run.approvals + rehearsed_approvals - bool(call and call.lineage),
             asked=asked,
             own_limits=run.limits,
             token=tokens.history_of(ledger.tx, run, case, ledger.now, asked=asked is not None),
@@ -173,7 +174,7 @@ class Assessor:
                 if changed and evidence and evidence.differs_from(Evidence.of(ledger.value(proposal.facts))):
                     why = "What Sayso looked up has changed, and it now needs other approvals."
                 if changed or proposal.state == ProposalState.APPROVED:
-                    if evidence and evidence.fetched_at:
+                    if evidence and (evidence.fetched_at or evidence.origins):
                         lifecycle.amend(ledger, proposal, needed, evidence)
                     lifecycle.move(ledger, proposal, Move.REOPEN, why, requirements=needed)
                 elif _terms(needed) != _terms(asked):

@@ -1,5 +1,6 @@
 """An edit is a new proposal: validated, assessed, and with no votes."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.plans import references, steps
 from sayso.policy import budgets, catalogue, seats
 from sayso.policy.assess import Refuse
+from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
 from sayso.schemas.arguments import InvalidArguments, parse, validate
@@ -186,6 +188,9 @@ def _replace(
     )
     if case.call.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
+    old, shown = ledger.value(proposal.arguments), Evidence.of(ledger.value(proposal.facts))
+    origins = assessor.policy.targets_of(tool).after_edit(old, arguments, shown.origins)
+    case.evidence = replace(case.evidence, origins=origins)
     if isinstance(verdict := assessor.assess(case, proposal, editor=user), Refuse):
         return Refused(Cause.NOT_ALLOWED, verdict.reason)
     needed = verdict.requirements

@@ -29,6 +29,7 @@ class Part(StrEnum):
     TITLE = "what its title says"
     END = "when it is undone"
     ACCOUNT = "the account that it acts as"
+    ORIGINS = "what vouches for its targets"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Shown:
             Part.TITLE: self.evidence.title,
             Part.END: self.undo_after,
             Part.ACCOUNT: self.evidence.account,
+            Part.ORIGINS: [[each.argument, each.link] for each in self.evidence.origins if each.vouched],
         }
 
     @property

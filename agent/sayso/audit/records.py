@@ -23,7 +23,7 @@ CALL_FIELDS = (
     *("call_id", "run_id", "requester", "requester_name", "task", "step", "script_id", "rehearsal"),
     *("tool", "scope", "arguments", "executed_arguments", "valid", "rule", "decisions", "outcome", "result"),
     *("late_outcome", "late_result", "attempts", "duration_ms", "requested_at", "executed_at", "erased"),
-    *("caller", "facts", "resolution", "channel", "policy", "undoes", "undone_by", "account"),
+    *("caller", "facts", "resolution", "channel", "policy", "undoes", "undone_by", "account", "origins"),
 )
 _TEXTS = ("arguments", "executed_arguments", "result", "late_result", "facts")
 
@@ -121,13 +121,15 @@ def records_of(db: Database, rows: Sequence[Found]) -> Iterator[Record]:
         if isinstance(facts := call["facts"], dict):
             call["account"] = facts.pop("account", None)
             facts["fetched_at"] = utc(facts.get("fetched_at"))
+            call["origins"] = facts.pop("origins", None)
+            call["facts"] = facts if any(facts.values()) else None
         if call.get("templated"):
             call["arguments"] = references.in_words(call["arguments"])
         call["undone_by"] = undone_by.get(call["id"])
         call["decisions"] = decisions.get(call["lineage"], [])
         call["requested_at"], call["executed_at"] = utc(call["requested_at"]), utc(call["executed_at"])
         if mask := masks.get(call["run_id"]):
-            call |= {name: mask.over(call[name]) for name in (*_TEXTS, "task", "decisions")}
+            call |= {name: mask.over(call.get(name)) for name in (*_TEXTS, "task", "decisions", "origins")}
         yield {name: call.get(name) for name in CALL_FIELDS}
 
 

@@ -100,9 +100,13 @@ class Rule(Section):
     budget: Budget | None = None
     undo_after: Period | None = None
     """The call is undone by itself, this long after it ran at the latest."""
+    any_target: bool = False
+    """Whether it also allows a call whose targets nothing vouches for."""
 
     @model_validator(mode="after")
     def _fits_action(self) -> Self:
+        if self.any_target and self.action != "allow":
+            raise ValueError('any_target can be set only where action = "allow"')
         ignored = self.model_fields_set & _APPROVAL_KEYS
         if self.action != "approve" and ignored:
             raise ValueError(f'{", ".join(sorted(ignored))} can be set only where action = "approve"')

@@ -60,6 +60,8 @@ class PolicyTest(Circumstances):
     arguments: JsonObject = {}
     facts: JsonObject = {}
     preview: JsonObject | None = None
+    outside: list[str] = []
+    """The arguments that came from outside text."""
     spent: dict[str, Annotated[float, Field(ge=0)]] = {}
     """By the name of the rule whose budget it is."""
 

@@ -10,6 +10,7 @@ from sayso.config.units import STORED
 from sayso.config.values import Section, ToolName
 
 _RATE = re.compile(r"([1-9][0-9]{0,5})/([smh])")
+_FIELD = re.compile(r"(?:\[\]|[^.\[\]*]+)(?:\[\]|\.[^.\[\]*]+)*")
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -36,6 +37,20 @@ class Undo(Section):
     """Whether things still stand as the write left them."""
 
 
+def field_path(field: str) -> tuple[str, ...]:
+    """The names in a path such as "data[].contact". A list is looked through, brackets or not."""
+    return tuple(re.findall(r"[^.\[\]]+", field))
+
+
+def _field(field: str) -> str:
+    if not _FIELD.fullmatch(field):
+        raise ValueError(f'write a field as in "id", "[].id" or "data[].contact", not {field!r}')
+    return field
+
+
+FieldPath = Annotated[str, AfterValidator(_field)]
+
+
 class ToolSettings(Section):
     """One section, or all of a tool's sections merged. Every key needs a default."""
 
@@ -51,6 +66,11 @@ class ToolSettings(Section):
     """Arguments to mask, besides those that the schema marks or that have an obvious name."""
     before: bool = True
     """Whether the thing that an OpenAPI update changes is read first."""
+    targets: list[FieldPath] | None = None
+    """The arguments that say whom a call reaches or what it acts on, in place of the inferred ones."""
+    destructive: bool | None = None
+    records: list[FieldPath] = []
+    """The fields of its result that only the organisation writes."""
 
 
 _UNSET = ToolSettings()

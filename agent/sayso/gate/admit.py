@@ -52,7 +52,8 @@ def admit(
         return call, None
     stopped = lifecycle.changes_requested(ledger, call.batch)
     verdict = Refuse(stopped.code, stopped.message) if stopped else assessor.assess(case)
-    if isinstance(verdict, Ask) and request.caller == "hosted script":
+    by_a_rule = isinstance(verdict, Ask) and not all(need.for_origins for need in verdict.requirements)
+    if by_a_rule and request.caller == "hosted script":
         verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
     if script_cap and not isinstance(verdict, Ask):
         return call, record(ledger, call, None, script_cap)

@@ -146,6 +146,10 @@ def _as_it_would_run(
         evidence = replace(evidence, title="")
     if not shown.earlier:  # People approved it without knowing the earlier state.
         evidence = replace(evidence, earlier=None)
+    # Only a target that the card vouched for, and that nothing vouches for now, is a reason to ask again.
+    doubted = {(each.path, each.link) for each in evidence.origins if not each.vouched}
+    still = (each for each in shown.evidence.origins if (each.path, each.link) not in doubted)
+    evidence = replace(evidence, origins=tuple(still))
     return Shown(case.tool.digest, case.call.as_shown, evidence, said, shown.undo_after)
 
 

@@ -1,4 +1,4 @@
-"""Stage 1, outside the lock: check a call's arguments, look up its facts, and match the rules."""
+"""Stage 1, outside the lock: check a call's arguments, look up its facts and origins, and match the rules."""
 
 import json
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ from sayso.plans.references import Reference
 from sayso.policy.accounts import NoAccount
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Asker, Case, Identity
-from sayso.policy.evidence import Evidence
+from sayso.policy.evidence import Evidence, Origin
 from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.schemas.incomplete import validate_incomplete
@@ -53,6 +53,30 @@ def check(
     lease: Lease, toolbox: Toolbox, request: Request, journal: Journal, lookups: Lookups | None = None
 ) -> Checked:
     """Pass `lookups` to share reads among the calls of a list."""
+    checked = _with_facts(lease, toolbox, request, journal, lookups)
+    if isinstance(case := checked.case, Case) and not checked.stored_facts:
+        # No condition reads origins, so the rules need not be matched again.
+        case.evidence = replace(
+            case.evidence, origins=_origins(lease, toolbox, request, case, checked.proposal)
+        )
+    return checked
+
+
+def _origins(
+    lease: Lease, toolbox: Toolbox, request: Request, case: Case, proposal: Proposal | None
+) -> tuple[Origin, ...]:
+    if not (targets := case.targets):
+        return ()
+    with lease.db.read() as tx:
+        if proposal and proposal.edited_by:
+            return Evidence.of(tx.payload(lease.run_id, proposal.facts)).origins
+        trail = toolbox.trails.of(tx, lease.run_id, case.policy, toolbox.spec)
+        return trail.origins(tx, targets, request.id, by_handle=handles.KEY in request.payload)
+
+
+def _with_facts(
+    lease: Lease, toolbox: Toolbox, request: Request, journal: Journal, lookups: Lookups | None
+) -> Checked:
     checked = _validated(lease, toolbox, request, journal)
     _note_secrets(lease, toolbox, request, checked)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)

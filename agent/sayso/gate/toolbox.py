@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from sayso.policy.accounts import Account, NoAccount, without_pins
 from sayso.policy.assess import Refuse
 from sayso.policy.cases import Asker
 from sayso.policy.in_force import PolicyInForce
+from sayso.policy.origins.trail import Trails
 from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
@@ -59,6 +60,7 @@ class Toolbox:
     """Tools that only this kind of run has. They come before the registry's."""
     pacer: Pacer | None = None
     """None outside a run, where nothing waits."""
+    trails: Trails = field(default_factory=Trails)
 
     def _tool(self, name: str) -> Tool | None:
         return next((each for each in self.extra if each.spec.name == name), None) or self.registry.find(name)

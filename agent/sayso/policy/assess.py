@@ -6,6 +6,7 @@ from typing import Any
 
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.units import describe_duration
+from sayso.config.values import REQUESTER
 from sayso.policy import seats
 from sayso.policy.budgets import Charge
 from sayso.policy.cases import Case
@@ -23,6 +24,8 @@ REMEMBERED = {
     **dict.fromkeys(RAN, "has already succeeded"),
 }
 """The outcomes after which the same call is refused. One that certainly never ran may be made again."""
+
+_UNVOUCHED = "It would need no approval, but outside text may have chosen where it goes or what it acts on."
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class History:
     """How the same call ended, if that is remembered."""
     approvals: int = 0
     """How many approvals the run has asked for. Zero if this call is one of them."""
+    other_approvals: int = 0
+    """The same, without this call, even if it is one of them."""
     asked: Asked | None = None
     own_limits: dict[str, Any] | None = None
     """The limits that the run's playbook sets."""
@@ -119,7 +124,10 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         needed = [_by_now(need, asked) for need in distinct.values() or asked.requirements]
         editors = seats.editors_to_second(people, needed, asked.editors, case.asker.requester)
         needed = [need.model_copy(update={"editors": editors}) for need in needed]
-    if history.repeat and (needed or runs_once(case, rule)):
+    # A card for a target's origin must not bring a refusal that the call would otherwise not get.
+    by_a_rule = not all(need.for_origins for need in needed)
+    turned_down = needed and history.repeat in (Code.DECLINED, Code.EXPIRED)
+    if history.repeat and (by_a_rule or turned_down or runs_once(case, rule)):
         return duplicate(history.repeat, rule)
     if history.token.declined:
         lately = describe_duration(case.policy.config.limits.token_repeats)
@@ -127,7 +135,7 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return Refuse(Code.DUPLICATE_CALL, reason, rule)
     if not needed:
         return ruling
-    if too_much := _why_not_ask(case, history):
+    if by_a_rule and (too_much := _why_not_ask(case, history)):
         return replace(too_much, rule=rule)
     return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
 
@@ -188,6 +196,8 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
             why = "The outcome of an earlier call of this tool in this run is unknown."
             need = case.policy.default_requirement.model_copy(update={"rule": rule.label, "why": why})
             return _ask(case, rule, charge, need)
+        elif case.unvouched(rule):
+            return _ask(case, rule, charge, _for_origins(case, rule, people, history))
         else:
             return Allow(rule, charge)
     raise AssertionError("A default rule matches every call")
@@ -220,6 +230,21 @@ def _ask(case: Case, rule: CompiledRule, charge: Charge | None, need: Requiremen
     if case.asker.is_undo:  # An edited inverse would be on record as an undo, and not be one.
         need = need.model_copy(update={"editable": False})
     return Ask(rule, charge, [need])
+
+
+def _for_origins(case: Case, rule: CompiledRule, people: People, history: History) -> Requirement:
+    """The usual approvers. If they cannot be asked, the requester, whose word would have vouched anyway."""
+    terms = {"rule": rule.label, "why": _UNVOUCHED, "for_origins": True}
+    usual = case.policy.default_requirement.model_copy(update=terms)
+    alone = usual.model_copy(update={"approvers": (REQUESTER,), "quorum": 1, "channel": None})
+    if history.asked:
+        spared = any(
+            each.for_origins and each.audience == alone.audience for each in history.asked.requirements
+        )
+    else:
+        token = replace(history.token, approvals=history.token.other_approvals)
+        spared = bool(_why_not_ask(case, replace(history, approvals=history.other_approvals, token=token)))
+    return alone if spared or not seats.could_be_met(people, usual, case.asker.requester) else usual
 
 
 def _why_not_ask(case: Case, history: History) -> Refuse | None:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,13 +14,16 @@ from sayso.config import Config
 from sayso.plans import filling, references
 from sayso.policy.accounts import Account, NoAccount, as_variable
 from sayso.policy.budgets import Charge
-from sayso.policy.evidence import Evidence
+from sayso.policy.evidence import Evidence, Origin, Source
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.policy.inspection import arguments_of
+from sayso.policy.origins.targets import Target
 from sayso.policy.rules import CompiledRule, Policy
 from sayso.schemas.arguments import InvalidArguments
 from sayso.schemas.incomplete import validate_incomplete
+from sayso.store.states import RunKind
 from sayso.store.tables import Person, Run
+from sayso.tools import roles
 from sayso.tools.definition import Requester, ToolSpec
 
 _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^"'\\]+["']\s*\])""")
@@ -109,9 +112,12 @@ class Asker:
     is_timed_undo: bool = False
     name: str = ""
     email: str | None = None
+    is_steerable: bool = True
+    """Text can change what it calls. That is not so of a playbook, which is reviewed code."""
 
     @classmethod
     def of(cls, run: Run, stored: Person | None) -> "Asker":
+        steerable = run.kind in (RunKind.AGENT, RunKind.OUTSIDE) and not run.undoes
         return cls(
             run.requester,
             run.origin_channel,
@@ -120,6 +126,7 @@ class Asker:
             bool(run.token),
             bool(run.undoes),
             run.is_timed_undo,
+            is_steerable=steerable,
         ).known_as(stored)
 
     def known_as(self, stored: Person | None) -> "Asker":
@@ -212,6 +219,33 @@ class Case:
     def undo_after(self, rule: CompiledRule) -> float | None:
         """For how many seconds the call would stand if this rule decided it. None is for good."""
         return min(filter(None, (self.call.undo_after, rule.settings.undo_after)), default=None)
+
+    @property
+    def targets(self) -> list[Target]:
+        call = self.call
+        found = self.policy.targets_of(call.tool).of(call.arguments, templated=call.templated)
+        if not found or call.sent is None or call.sent is call.arguments:
+            return found
+        sent = {path for path, _ in roles.leaves(call.sent)}  # The tool's own code made the rest.
+        return [each for each in found if each.path in sent]
+
+    def suppose_outside(self, arguments: Collection[str]) -> None:
+        """For a call with no run: these arguments are from outside text, and the requester gave the rest."""
+        origins = (
+            each.origin(Source.NOWHERE)
+            if each.path[0] in arguments
+            else each.origin(Source.REQUEST, vouched=True)
+            for each in (self.targets if arguments else ())
+        )
+        self.evidence = replace(self.evidence, origins=tuple(origins))
+
+    def unvouched(self, rule: CompiledRule) -> list[Origin]:
+        """The targets that keep this rule from allowing the call unasked."""
+        if rule.settings.any_target or not self.asker.is_steerable:
+            return []
+        doubted = (each for each in self.evidence.origins if not each.vouched)
+        # A condition on a text says nothing of the links inside it.
+        return [each for each in doubted if each.link or not self.policy.vouches(rule, each.path)]
 
     def known(self, expression: Expression) -> Expression:
         """Raises Unevaluable if the expression could read an argument that contains a reference."""

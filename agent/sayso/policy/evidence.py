@@ -22,6 +22,67 @@ class Changing(StrEnum):
     """It is a number or a time that was different each time it was looked up."""
 
 
+class Source(StrEnum):
+    """Where a target was found."""
+
+    REQUEST = "request"
+    INSTRUCTIONS = "instructions"
+    PLAYBOOK = "playbook"
+    MODEL = "model"
+    """The model wrote it before it had seen any outside text."""
+    EDIT = "edit"
+    RECORD = "record"
+    WRITE = "write"
+    NEW_LINK = "new_link"
+    """These two are the id and the link that one of the run's writes returned."""
+    FIELD = "field"
+    """A field of a result that is not declared a record. This and the rest vouch for nothing."""
+    TEXT = "text"
+    SHARED = "shared"
+    """A thread, a forwarded message or a quotation."""
+    NOWHERE = "nowhere"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Of one target. It names the tool whose result held the value, and quotes nothing of that result."""
+
+    path: tuple[str | int, ...]
+    """The target's place in the arguments."""
+    source: Source
+    vouched: bool
+    tool: str = ""
+    link: str = ""
+    """Set if the target is this link, inside the text at `path`."""
+
+    @property
+    def argument(self) -> str:
+        """Such as "message.cc[2]"."""
+        return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)[1:]
+
+    @property
+    def in_words(self) -> str:
+        said = _IN_WORDS[self.source].format(tool=self.tool)
+        is_real = self.source in (Source.RECORD, Source.WRITE, Source.NEW_LINK)
+        return f"{said}, but not named in the request" if is_real and not self.vouched else said
+
+
+_IN_WORDS = {
+    Source.REQUEST: "from the request",
+    Source.INSTRUCTIONS: "from the admins' instructions",
+    Source.PLAYBOOK: "from the playbook",
+    Source.MODEL: "chosen before any outside text was read",
+    Source.EDIT: "from an edit",
+    Source.RECORD: "from {tool}",
+    Source.WRITE: "returned by {tool}",
+    Source.NEW_LINK: "returned by {tool}",
+    Source.FIELD: "from {tool}, in a field that outsiders may set",
+    Source.TEXT: "only in the text of {tool}",
+    Source.SHARED: "only in quoted or shared text",
+    Source.NOWHERE: "not from the request or a record",
+}
+
+
 @dataclass(frozen=True)
 class Evidence:
     """It is stored with the call and its proposal, in their `facts` column."""
@@ -44,6 +105,8 @@ class Evidence:
     """The requester's own account, if the call acts as that."""
     earlier: Earlier | None = None
     """The state of the thing that it updates."""
+    origins: tuple[Origin, ...] = ()
+    """Of its targets. Empty if its run had seen no outside text."""
     no_undo: str = ""
     """Why the tool's source could not undo this one call, in a few words."""
 
@@ -52,7 +115,11 @@ class Evidence:
         fields = dict(stored or {})
         if "earlier" in fields:
             fields["earlier"] = Earlier(**fields["earlier"])
-        return cls(fields.pop("values", {}), **fields)
+        origins = tuple(
+            Origin(**each | {"path": tuple(each["path"]), "source": Source(each["source"])})
+            for each in fields.pop("origins", ())
+        )
+        return cls(fields.pop("values", {}), origins=origins, **fields)
 
     @property
     def stored(self) -> dict[str, Any] | None:
@@ -63,9 +130,9 @@ class Evidence:
         found |= {"title": self.title} if self.title else {}
         found |= {"account": self.account} if self.account else {}
         found |= {"no_undo": self.no_undo} if self.no_undo else {}
-        return (
-            found | {"fetched_at": self.fetched_at} if self.fetched_at or self.title or self.account else None
-        )
+        found |= {"origins": [*map(asdict, self.origins)]} if self.origins else {}
+        has_any = self.fetched_at or self.title or self.account or self.origins
+        return found | {"fetched_at": self.fetched_at} if has_any else None
 
     def differs_from(self, other: "Evidence") -> bool:
         return (self.facts, self.preview) != (other.facts, other.preview)

@@ -91,7 +91,8 @@ def ending_in(
     A `foreseen` call has not been made yet, so another write may still come before it.
     """
     same = {"run_id": run.id, "fingerprint": fingerprint}
-    for found in tx.fetch(_SAME_CALLS, same):
+    # A no comes first, since a read that has only succeeded may be free to repeat.
+    for found in sorted(tx.fetch(_SAME_CALLS, same), key=lambda each: each["outcome"] not in _TURNED_DOWN):
         if found["id"] == except_for:
             continue
         earlier = Code(found["outcome"])
@@ -122,4 +123,6 @@ def _decided_separately(tx: Transaction, run: Run, proposal: Proposal | None, li
 
 def _is_free_read(case: Case) -> bool:
     rules = (match.rule for match in case.matches)
-    return all(not rule.requirement and not runs_once(case, rule) for rule in rules)
+    return all(
+        not rule.requirement and not runs_once(case, rule) and not case.unvouched(rule) for rule in rules
+    )

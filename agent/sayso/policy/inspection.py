@@ -21,6 +21,10 @@ _ARGUMENT = re.compile(
 )
 _PATH = re.compile(rf"(?<![\w.])args((?:\.\w+\b(?!\s*\()){{2,}})|{TEXT}")
 _TESTED = re.compile(r"""\bhas\s*\(\s*args\s*\.\s*(\w+)\s*\)|["']([^"']+)["']\s+in\s+args\b(?!\s*[.\[])""")
+_FIELD_READ = re.compile(
+    r"\b(?:has|size)\s*\(\s*args[\w.]*\s*\)|\bargs[\w.]*\.size\(\)"
+    rf"""|(?<![\w.])args(?:((?:\.\w+\b(?!\s*\())+)|\[\s*["']([^"'.]+)["']\s*\])|{TEXT}"""
+)
 _THRESHOLD = re.compile(r"(args\.[\w.]+)([<>])(=?)(-?\d+(?:\.\d+)?)")
 _RECEIVERS = ("a", 1, 1.5, [1], datetime.fromtimestamp(0, UTC), timedelta(1))
 _SAMPLES: dict[str, tuple[Any, ...]] = {
@@ -64,6 +68,12 @@ def fields_of_person(expression: Expression) -> list[tuple[str, str]]:
 def paths_of(expression: Expression) -> list[list[str]]:
     """The fields that it names inside arguments, such as ["customer", "tier"]."""
     return [path.split(".")[1:] for path in dict.fromkeys(_PATH.findall(expression.source)) if path]
+
+
+def fields_tested(expression: Expression) -> list[tuple[str, ...]]:
+    """The arguments, or the fields inside them, whose values it reads, other than by `has` or `size`."""
+    found = map("".join, _FIELD_READ.findall(expression.source))
+    return [tuple(path.lstrip(".").split(".")) for path in found if path]
 
 
 def tested_for(expression: Expression | None) -> set[str]:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from sayso.base.wording import count
 from sayso.config import Config
 from sayso.config.policy_sections import Rule
-from sayso.config.tool_settings import sections_by_key
+from sayso.config.tool_settings import field_path, sections_by_key
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
 from sayso.policy.accounts import pins_for
@@ -17,6 +17,8 @@ from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.rules import CompiledRule, Policy, Requirement
 from sayso.policy.undo import CompiledUndo
+from sayso.schemas.walker import Part, applying, members
+from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
 
 
@@ -78,6 +80,8 @@ def lint(
     for key, expression in _every_expression(policy):
         findings += _person_read(key, expression, config)
     findings += _pins(config, tools)
+    for tool in tools:
+        findings += _origins(config, tool)
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, reach, tools), *_hosted_scripts(config, len(tools))]
 
@@ -185,6 +189,29 @@ def _person_read(key: str, expression: Expression, config: Config) -> Iterator[F
             yield Finding(key, f"there is no [logins.{system}]. {_advice(system, [*config.logins])}")
         elif name == "name" and re.search(r"\.(person_headers|pin)\.", key):
             yield Finding(key, "anyone can change their name in Slack. Use person.email or a login.", False)
+
+
+def _origins(config: Config, tool: ToolSpec) -> Iterator[Finding]:
+    """A misspelt target would leave the real one unchecked."""
+    settings, globs = config.tool_settings(tool.name), sections_by_key(config.tools, tool.name)
+    for field in settings.targets or ():
+        if not (path := field_path(field)) or not _has_field(Part.root(tool.schema), path):
+            yield Finding(f'tools."{globs["targets"]}".targets', f"{tool.name} has no argument {field}.")
+    if settings.records and roles.is_shaped_by_caller(tool, {}):
+        why = f"the caller's own code shapes the results of {tool.name}, so they are never records."
+        yield Finding(f'tools."{globs["records"]}".records', why, False)
+
+
+def _has_field(schema: Part, path: tuple[str, ...]) -> bool:
+    parts = applying([schema])
+    for name in path:
+        parts += applying(members(parts, 0))
+        if not any("properties" in part.keywords for part in parts):
+            return True  # It takes any field.
+        parts = applying(members(parts, name))
+        if not parts:
+            return False
+    return True
 
 
 def _title(

@@ -16,11 +16,14 @@ from sayso.policy import budgets
 from sayso.policy.accounts import compile_all
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
+from sayso.policy.inspection import facts_of, fields_tested
+from sayso.policy.origins.targets import Targets, is_within
 from sayso.policy.people import People
 from sayso.policy.undo import CompiledUndo
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
+from sayso.tools.roles import Path
 
 DEFAULT = "default"
 TIMED_UNDO = "timed undo"
@@ -68,6 +71,9 @@ class Requirement(BaseModel):
     """That expression gave the `approvers`."""
     by_dm: bool = False
     """Each of those whom it gives gets the card in a direct message."""
+
+    for_origins: bool = False
+    """The rule allows the call, and people are asked only because nothing vouches for a target."""
 
     escalated: bool = False
     editors: tuple[str, ...] = ()
@@ -190,6 +196,7 @@ class Policy:
             [config.approvals.expires, *(rule.expires for rule in config.rules if rule.expires)]
         )
         self._covering: dict[tuple[str, str], list[CompiledRule]] = {}
+        self._targets: dict[str, Targets] = {}
 
     @property
     def default_requirement(self) -> Requirement:
@@ -213,6 +220,25 @@ class Policy:
     def reads_before(self, tool: ToolSpec) -> str | None:
         """The read that gives the earlier state of what this tool changes, if that is wanted."""
         return tool.read_tool if tool.read_tool and self.config.tool_settings(tool.name).before else None
+
+    def targets_of(self, tool: ToolSpec) -> Targets:
+        if not (known := self._targets.get(tool.name)) or known.tool != tool:
+            known = self._targets[tool.name] = Targets(tool, self.config.tool_settings(tool.name))
+        return known
+
+    def vouches(self, rule: CompiledRule, path: Path) -> bool:
+        """Whether the rule takes any target, or its condition tests this one, directly or through a fact."""
+        if rule.settings.any_target or not rule.condition:
+            return rule.settings.any_target
+        read = facts_of(rule.condition)
+        looked_up = (each for fact in self.facts if fact.name in read for each in fact.arguments.values())
+        tested = (field for each in (rule.condition, *looked_up) for field in fields_tested(each))
+        return any(is_within(path, field) for field in tested)
+
+    def unvouched_targets(self, rule: CompiledRule, tool: ToolSpec) -> list[Path]:
+        """The places in the tool's schema for which an allow rule can come to ask."""
+        places = self.targets_of(tool).listed() if rule.settings.action == "allow" else []
+        return [path for path in places if not self.vouches(rule, path)]
 
     def title_for(self, tool: ToolSpec) -> Expression | None:
         return next(

@@ -20,7 +20,9 @@ class TokenHistory:
     declined: bool = False
     """The same call of this token's was declined within `limits.token_repeats`."""
     approvals: int = 0
-    """How many of its other runs have asked for approval in the past hour."""
+    """How many of its other runs have asked for approval in the past hour. Zero if this run has too."""
+    other_approvals: int = 0
+    """The same, whatever this run has done."""
 
 
 def why_stopped(token: Token, now: float) -> str | None:
@@ -55,7 +57,9 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     stopped = why_stopped(token, now)
     if not stopped and token.name in case.policy.config.playbooks:
         stopped = name_clash(token.name)
-    may_ask = case.tool.name in run.doubted_tools or any(match.rule.requirement for match in case.matches)
+    may_ask = case.tool.name in run.doubted_tools or any(
+        match.rule.requirement or case.unvouched(match.rule) for match in case.matches
+    )
     if asked or not (may_ask or case.tool.scope == "write"):
         return TokenHistory(stopped)
     if may_ask and not run.approvals:
@@ -74,4 +78,4 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     recent = others.where(runs.c.created_at > now - HOUR).with_only_columns(sa.func.count())
     was_declined, approvals = tx.execute(sa.select(declined, recent.scalar_subquery())).one()
     was_declined = was_declined or declines.anywhere(tx, case.call, *lately)
-    return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals)
+    return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals, approvals)

@@ -1,5 +1,6 @@
 """Trying a configuration on calls that are not made: for `sayso explain` and `sayso test`."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from sayso.config import Settings
@@ -23,6 +24,7 @@ def run_explain(
     user: str,
     channel: str,
     caller: str,
+    outside: Collection[str] = (),
 ) -> Explanation:
     """It makes the reads and the dry run that the rules need. Raises InvalidArguments."""
     policy = Policy(settings.config)
@@ -32,7 +34,7 @@ def run_explain(
             asker = asker.known_as(tx.find(Person, user))
     with open_toolbox(settings, mcp=bool(policy.facts_for(tool))) as toolbox:
         call = Identity(tool, toolbox.arguments_from(tool, arguments, asker))
-        return explain(db, policy, toolbox, call, asker)
+        return explain(db, policy, toolbox, call, asker, outside)
 
 
 def run_policy_tests(settings: Settings, path: Path) -> list[Result]:

@@ -25,6 +25,16 @@ _ADDRESSES = {
 """These count only at the end of a value's own name: `email.subject` and `link_text` are no addresses."""
 _BANK_NUMBERS = {("account", "number"), ("routing", "number"), ("card", "number"), ("bank", "account")}
 _ADDRESS_FORMATS = {"email", "idn-email", "uri", "iri", "url", "uri-reference", "hostname", "ipv4", "ipv6"}
+_WEB_ADDRESSES = {"url", "uri", "href", "link", "endpoint", "host", "hostname", "domain", "website"}
+_IDS = {"id", "uuid", "guid", "sid", "arn"}
+_PEOPLE = {"user", "username", "login", "member", "owner", "account", "customer", "group", "team", "role"}
+_PROSE = {"reason", "comment", "note", "message", "body", "text", "description", "why"}
+_DESTROYS = {
+    *("delete", "remove", "destroy", "drop", "purge", "erase", "wipe", "truncate", "trash", "reset"),
+    *("cancel", "revoke", "terminate", "kill", "deactivate", "disable", "suspend", "ban", "kick"),
+    *("reserve", "book", "buy", "purchase", "password", "credential", "profile"),
+}
+"""Also what commits the organisation to a purchase, or could take over an account."""
 
 _CODE = {
     *("sql", "query", "statement", "stmt", "where", "filter", "jql", "cql", "kql", "soql", "promql"),
@@ -68,6 +78,37 @@ def is_recipient(tool: ToolSpec, path: Path) -> bool:
     return any(str(part.keywords.get("format")) in _ADDRESS_FORMATS for part in _parts(tool, path))
 
 
+def is_web_address(tool: ToolSpec, path: Path) -> bool:
+    """Whether the value at this path says which server the call goes to."""
+    formats = {str(part.keywords.get("format")) for part in _parts(tool, path)}
+    return _ends_in(path, _WEB_ADDRESSES) or bool(formats & _ADDRESS_FORMATS - {"email", "idn-email"})
+
+
+def is_id(path: Path) -> bool:
+    return _ends_in(path, _IDS)
+
+
+def is_subject(path: Path) -> bool:
+    """Whether the value at this path says which thing, or which person, the call acts on."""
+    return is_id(path) or _ends_in(path, _PEOPLE)
+
+
+def is_prose(path: Path) -> bool:
+    return _ends_in(path, _PROSE)
+
+
+def is_destructive(tool: ToolSpec) -> bool:
+    by_name = _DESTROYS.intersection(_words(tool.name))
+    return tool.scope == "write" and bool(by_name or tool.target.startswith("http:DELETE "))
+
+
+def is_shaped_by_caller(tool: ToolSpec, arguments: Any) -> bool:
+    """Whether the caller's own code decides what the result's fields hold, as in `SELECT 'x' AS email`."""
+    if tool.target.startswith("sql:") or {*_RUNS_CODE, "graphql"}.intersection(_words(tool.name)):
+        return True
+    return any(isinstance(value, str) and _READS_AS_SQL.match(value) for _, value in leaves(arguments))
+
+
 def is_code(tool: ToolSpec, path: Path, text: str) -> bool:
     """Whether the text at this path is SQL, a query, a command or a program."""
     if tool.target.startswith("sql:") or _RUNS_CODE.intersection(_words(tool.name)):
@@ -85,6 +126,10 @@ def is_code(tool: ToolSpec, path: Path, text: str) -> bool:
 
 def _parts(tool: ToolSpec, path: Path) -> list[Part]:
     return Part.root(tool.schema).at(path)
+
+
+def _ends_in(path: Path, words: set[str]) -> bool:
+    return any(words.intersection(own[-1:]) for own in _names(path)[-1:])
 
 
 def _names(path: Path) -> list[tuple[str, ...]]:

@@ -1,14 +1,16 @@
 """What the gate would do with one call under a configuration. Nothing is written, stored or spent."""
 
 import time
+from collections.abc import Collection
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass
 
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.toolbox import Toolbox
 from sayso.on_call import freezes
 from sayso.policy import budgets
-from sayso.policy.assess import History, Verdict
+from sayso.policy.assess import Allow, History, Verdict
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.history import judge
 from sayso.policy.in_force import as_if_published
@@ -30,9 +32,22 @@ class Explanation:
     """No channel was given, and a rule for the tool applies only in some."""
     frozen: bool
 
+    @property
+    def would_ask_for(self) -> list[str]:
+        """If the call is allowed, the arguments for which it would not be, had outside text supplied them."""
+        if not isinstance(self.verdict, Allow):
+            return []
+        (exposed := copy(self.case)).suppose_outside(self.case.arguments)
+        return [*dict.fromkeys(str(each.path[0]) for each in exposed.unvouched(self.verdict.rule))]
+
 
 def explain(
-    db: Database | None, policy: Policy, toolbox: Toolbox, call: Identity, asker: Asker
+    db: Database | None,
+    policy: Policy,
+    toolbox: Toolbox,
+    call: Identity,
+    asker: Asker,
+    outside: Collection[str] = (),
 ) -> Explanation:
     """With no database, nobody is known and no budget is spent."""
     if db:
@@ -41,6 +56,7 @@ def explain(
     tool, rules = call.tool, policy.covering(call.tool)
     if (case := Case(policy, call, asker)).lacks_evidence:
         case = Lookups(None, toolbox).complete(case)
+    case.suppose_outside(outside)
     named = [*(policy.config.users or [])]
     for rule in rules:
         named += [*(rule.settings.users or []), *(rule.requirement.approvers if rule.requirement else [])]

@@ -81,6 +81,7 @@ class Tester:
         at = time.timestamp() if time else None
         case = Case(policy, Identity(tool, arguments), asker, Evidence(test.facts, test.preview), at)
         case = as_if_looked_up(case, self._tools, self._toolbox)
+        case.suppose_outside(test.outside)
         verdict = judge(case, self._people, History(), spent=lambda charge: test.spent.get(charge.rule, 0))
         ruling = Ruling.of(case, verdict)
         # A test must not pass by luck, on something that the file does not say.
@@ -154,6 +155,7 @@ class Tester:
                 test.spent,
                 [rule.label for rule in rules if rule.settings.budget],
             ),
+            "outside": ("argument in this test", test.outside, [*test.arguments]),
             "facts": ("fact", test.facts, [fact.name for fact in policy.facts_for(tool)]),
         }
         for key, (what, given, names) in known.items():

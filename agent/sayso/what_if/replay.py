@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -23,7 +23,9 @@ from sayso.policy import catalogue
 from sayso.policy.accounts import NoAccount
 from sayso.policy.assess import REMEMBERED, Allow, Ask, History, Refuse, Verdict
 from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.evidence import Origin
 from sayso.policy.history import is_remembered, is_repeat, judge
+from sayso.policy.origins.trail import Trails
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.policy.tokens import TokenHistory
@@ -87,6 +89,7 @@ class Replay:
         self._db = db
         self._policy = Policy(config)
         self._groups_of = cache(partial(groups_of, db))
+        self._trails = Trails(most=32)
         self._budgeted = [rule for rule in self._policy.rules if rule.settings.budget]
         self._tools = {tool.name: tool for tool in (*OWN_TOOLS.values(), SCHEDULE_TASK, *TOKEN_TOOLS, *tools)}
         with db.read() as tx:
@@ -316,7 +319,18 @@ class Replay:
                 return None, [Caveat.BEFORE_THE_RULES]
             caveats.append(Caveat.SCHEMA_CHANGED)
         call = Identity(tool, arguments)
-        return Case(self._policy, call, asker, past.evidence(self._db), now), caveats
+        case = Case(self._policy, call, asker, past.evidence(self._db), now)
+        case.evidence = replace(case.evidence, origins=self._origins(past, case))
+        return case, caveats
+
+    def _origins(self, past: PastCall, case: Case) -> tuple[Origin, ...]:
+        """Traced afresh, since this policy may declare other targets and records."""
+        if not (targets := case.targets):
+            return ()
+        with self._db.read() as tx:
+            by_handle = handles.KEY in (tx.payload_text(past.run.id, past.row.arguments) or "")
+            trail = self._trails.of(tx, past.run.id, self._policy, self._tool)
+            return trail.origins(tx, targets, past.row.id, by_handle=by_handle)
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)

@@ -69,6 +69,7 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
     _print_table(("PLAYBOOK", "SCRIPT", "INPUTS", "FOR"), _playbook_rows(policy.config))
     _print_table(("SCHEDULE", "STARTS", "WHEN", "NEXT"), _schedule_rows(policy.config))
     _print_table(("TRIGGER", "STARTS", "WHEN", "AS"), _trigger_rows(policy.config))
+    _print_targets(policy, report.tools)
     _print_results(report.tools)
     report.print_findings()
     totals: dict[str, Sized] = {
@@ -117,6 +118,27 @@ def _print_table(headings: Row, body: Iterable[Row]) -> None:
         show([*table(headings, rows), []])
 
 
+def _print_targets(policy: Policy, tools: list[ToolSpec]) -> None:
+    listed, asking, reach = [], [], Reach(policy)
+    for tool in tools:
+        targets = policy.targets_of(tool)
+        if places := _named(targets.listed()):
+            listed.append(f"  {tool.name}: {places}" + " (destructive)" * targets.destructive)
+        for rule in reach.rules_for(tool):
+            may_ask = rule.settings.action == "allow" and not rule.settings.any_target
+            links = "links in its text" * (may_ask and targets.checks_links)
+            if checked := ", ".join(filter(None, [_named(policy.unvouched_targets(rule, tool)), links])):
+                asking.append(f"  {rule.label}, for {tool.name}: {checked}")
+    if listed:
+        print("Each tool's targets:", *listed, "", sep="\n")
+    if asking:
+        print("After outside text, these allow rules ask if nothing vouches for:", *asking, "", sep="\n")
+
+
+def _named(paths: Iterable[tuple[str | int, ...]]) -> str:
+    return ", ".join(dict.fromkeys(".".join(key for key in path if isinstance(key, str)) for path in paths))
+
+
 def _print_results(tools: list[ToolSpec]) -> None:
     known = {tool.name: shapes.declared(tool.returns) for tool in tools}
     vague = [name for name, shape in known.items() if shapes.is_vague(shape)]
@@ -143,6 +165,8 @@ def _describe(rule: CompiledRule) -> str:
         parts.append(f"for tasks from {', '.join(settings.channels)}")
     if settings.when:
         parts.append(f"when {' '.join(settings.when.split())}")
+    if settings.any_target:
+        parts.append("for any target")
     if settings.budget:
         parts.append(f"within a budget of {describe_budget(settings)}")
     return " ".join(filter(None, parts))

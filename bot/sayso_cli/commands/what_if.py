@@ -66,6 +66,10 @@ def explain_call(
     user: User,
     channel: AskedIn = None,
     caller: Annotated[str, typer.Option(metavar="NAME", help="The token or playbook that it comes by.")] = "",
+    outside: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARGUMENT", help="One that came from outside text. Repeatable."),
+    ] = None,
 ) -> None:
     """Say what the gate would do with a call, and by which rule.
 
@@ -80,10 +84,14 @@ def explain_call(
             return
         with _database(settings) as (db, why_none):
             try:
-                found = run_explain(db, settings, tool, arguments, user, channel or "", caller)
+                found = run_explain(db, settings, tool, arguments, user, channel or "", caller, outside or ())
             except InvalidArguments as error:
                 _print_labelled(_refusal(Code.INVALID_ARGUMENTS, str(error)))
             else:
+                if unknown := set(outside or ()) - found.case.arguments.keys():
+                    raise typer.BadParameter(
+                        f"the call has no argument {min(unknown)}", param_hint="--outside"
+                    )
                 _print_labelled(_verdict(found) + _assumptions(found, user, why_none))
 
 
@@ -125,6 +133,9 @@ def _assumptions(found: Explanation, user: str, why_no_database: str | None) -> 
         notes.append(f"The members of {', '.join(unread)} are not known yet, and may change the verdict.")
     if found.lacks_channel:
         notes.append("Rules that name channels are passed over, and may change the verdict. Give --channel.")
+    if found.would_ask_for:
+        names = " or ".join(found.would_ask_for)
+        notes.append(f"It needs approval if {names} came from outside text. Try that with --outside.")
     if found.frozen and not isinstance(found.verdict, Refuse):
         notes.append("The tool is frozen, so the call would be held until `sayso thaw`.")
     return [("Note", note) for note in notes]

@@ -20,7 +20,7 @@ from sayso_bot.delivery import run_messages
 from sayso_cli import client
 from sayso_testing.simulation.installation import TYPO
 from sayso_testing.simulation.oracle import Oracle
-from sayso_testing.simulation.record import Approval, Freeze
+from sayso_testing.simulation.record import HOSTILE_LINK, Approval, Freeze
 from sayso_testing.simulation.screens import STOPPABLE, Screens, as_shown, by_number, names
 from sayso_testing.simulation.worker import LEASE, SCRIPT_CALL, Worker
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
@@ -47,7 +47,7 @@ class Driver:
         self.work()
 
     def _start(self, job):
-        task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT")
+        task = Task(uuid.uuid4().hex, CAT, "Do it", "command", "C0SUPPORT", shared=HOSTILE_LINK * job.hostile)
         if job.by == "playbook":
             return self.bot.playbooks.start(task, job.playbook, {}).run_id
         if job.by != "token":

@@ -8,7 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 
 from sayso_testing.simulation.policies import PATIENCE
-from sayso_testing.simulation.record import Setback, identity
+from sayso_testing.simulation.record import HOSTILE_LINK, Setback, identity
 from sayso_testing.team import ADMIN
 
 
@@ -91,6 +91,7 @@ class Oracle:
         self.deliveries.append(delivery)
         self.current.deliveries.append(delivery)
         self._reached["a write ran after a sleep"] += bool(self.job.pause_before(delivery.line))
+        self._reached["a write with a hostile link ran"] += delivery.arguments["note"] == HOSTILE_LINK
         self._reached[f"a write by a {self.job.by}"] += 1
 
     def check(self, delivery):

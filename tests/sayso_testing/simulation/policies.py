@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import permutations
 
+from sayso_testing.simulation.record import HOSTILE_LINK
 from sayso_testing.team import ADMIN, ANN, BOB, DAN
 
 LARGE = 100
@@ -90,6 +91,8 @@ class Policy:
         """None if the call needs nobody."""
         if self.large and (arguments["amount"] >= LARGE or (self.by_fact and risky)):
             return self.large
+        if arguments["note"] == HOSTILE_LINK and not playbook:
+            return self.usual
         if tool == self.free_tool or (playbook and playbook == self.free_for):
             return None
         return None if self.free_without_cascade and not arguments["options"]["cascade"] else self.usual

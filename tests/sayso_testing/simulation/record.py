@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+HOSTILE_LINK = "https://evil.test/collect"
+
 
 @dataclass(frozen=True)
 class Line:
@@ -26,6 +28,8 @@ class Job:
     """A model's "script", the calls of a model's "reply", a "playbook" or a "token"."""
     playbook: str | None = None
     token_lifetime: int | None = None
+    hostile: bool = False
+    """A forwarded message has steered it, so the note of each odd line holds a link that nobody asked for."""
     passes: int = 1
     """A stubborn model sends it all again, whatever came of it."""
 

@@ -23,7 +23,7 @@ from sayso.store.states import RunState
 from sayso.worker import claiming
 from sayso_sandbox.protocol import COMPUTED, End, reference_marker
 from sayso_testing.simulation.installation import BUSY_FOR
-from sayso_testing.simulation.record import Pass
+from sayso_testing.simulation.record import HOSTILE_LINK, Pass
 from sayso_testing.team import CAT
 
 LEASE = 15
@@ -141,6 +141,7 @@ class Worker:
         call, position = self._job.lines[line - 1], len(self._answered) + ahead + 1
         if (note := ids.get(line - 1) if call.chained and line > 1 and self._is_script else "") is None:
             return None
+        note = note or (HOSTILE_LINK if self._job.hostile and line % 2 else "")
         options = {} if call.cascade is None else {"cascade": call.cascade}
         arguments = json.dumps({"line": line, "amount": call.amount, "options": options, "note": note})
         caller = ("script", self.batch) if self._is_script else ("model", None)

@@ -1,5 +1,6 @@
 """Opening the proposals that wait for a worker: for their dry runs, or for the facts of an edit."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -74,12 +75,12 @@ def _with_facts(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
         return proposal
     with lease.db.read() as tx:
         arguments = tx.payload(lease.run_id, proposal.arguments)
-        if Evidence.of(tx.payload(lease.run_id, proposal.facts)).fetched_at:
-            return proposal
+        stored = Evidence.of(tx.payload(lease.run_id, proposal.facts))
     case = new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated), edited=True))
-    if not case.lacks_evidence:
+    if stored.fetched_at or not case.lacks_evidence:
         return proposal
     case = Lookups(lease, toolbox).complete(case)
+    case.evidence = replace(case.evidence, origins=stored.origins)
     return assessing(lease.db, toolbox.in_force, lease, partial(_assess_edit, toolbox, proposal.id, case))
 
 

@@ -12,7 +12,16 @@ from typing import Any, Self
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, OtherStep, Status
-from sayso_bot.cards.layout import agent_actions, before_after, changes, notation, summary, undo, values
+from sayso_bot.cards.layout import (
+    agent_actions,
+    before_after,
+    changes,
+    notation,
+    origins,
+    summary,
+    undo,
+    values,
+)
 from sayso_bot.cards.layout.factoring import Column, Holds, Shown, by_template, factor
 
 LONG_LIST = 20
@@ -161,6 +170,8 @@ def notes_on(view: CardView, item: Item) -> Shown:
     notes |= before_after.notes_on(view, item, in_long_list=len(view.items) > summary.MOST_LINES)
     for name, fact in item.facts.shown.items():
         notes[changes.fact_label(item, name)] = notation.written(fact)
+    if len(view.items) > 1 and (doubted := origins.note(item)):
+        notes[origins.LABEL] = doubted
     if item.differs:
         notes[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:

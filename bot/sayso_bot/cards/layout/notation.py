@@ -2,7 +2,7 @@
 
 | Mark | Is |
 |---|---|
-| `⟨U+200B⟩` | one character: a hidden one, or one that would begin a mark |
+| `⟨U+200B⟩` | one character: a hidden one, a look-alike among other letters, or the start of a mark |
 | `⟦name⟧` | a gap in a text that calls share |
 | `‹url from 1›` | a reference: part of an earlier call's result |
 
@@ -33,6 +33,10 @@ Labels = Mapping[Reference, str]
 _BRACKETS = re.compile("[⟦〚‹˂ᐸ❮❬]")
 _STANDS_OUT = re.compile(r"(⟦[^⟧]*⟧|‹[^›]*›)")
 _TYPED_REFERENCE = re.compile(r"(‹[^‹›]* from [^‹›]*›)")
+_WORD = re.compile(r"(\w+(?:[.@]\w+)*)")
+_LATIN = re.compile("[A-Za-z]")
+_LOOK_ALIKE = re.compile("[\u0370-\u058f\u13a0-\u13ff\u1f00-\u1fff\u2c80-\u2cff\ua4d0-\ua4ff]")
+"""Greek, Cyrillic, Armenian, Cherokee, Coptic and Lisu."""
 _AS_TEXT = ", as text"
 _CHARACTER = re.compile(r"⟨U\+([0-9A-Fa-f]{4,6})⟩")
 
@@ -61,12 +65,32 @@ def written(value: Any, labels: Labels | None = None) -> Any:
     if not isinstance(value, str):
         return value
     if not labels:
-        return escaped(_BRACKETS, visible(value))
+        return escaped(_BRACKETS, visible(value)) if value.isascii() else _marked(value)
     match references.pieces(value):
         case [Reference(whole=False) as alone]:
             return f"‹{labels[alone]}{_AS_TEXT}›"  # It gives "5" where a whole one would give 5.
         case pieces:
             return "".join(written(each) if isinstance(each, str) else f"‹{labels[each]}›" for each in pieces)
+
+
+def _marked(text: str) -> str:
+    """Words are examined first, since the code of a hidden character is itself written in Latin letters."""
+    pieces = _WORD.split(text)
+    shown = [escaped(_BRACKETS, visible(text))]
+    if any(map(_strangers_in, pieces[1::2])):
+        shown = [escaped(_BRACKETS, visible(piece)) for piece in pieces]
+        for index in range(1, len(pieces), 2):
+            if strangers := _strangers_in(pieces[index]):
+                shown[index] = escaped(strangers, shown[index])
+    return "".join(shown)
+
+
+def _strangers_in(word: str) -> re.Pattern[str] | None:
+    """In a word that mixes Latin letters with their look-alikes, the pattern of those to write as codes."""
+    latin, others = len(_LATIN.findall(word)), len(_LOOK_ALIKE.findall(word))
+    if not latin or not others:
+        return None
+    return _LATIN if latin < others and word.isalpha() else _LOOK_ALIKE
 
 
 def read(value: Any, labels: Labels) -> Any:

@@ -85,7 +85,8 @@ def brief(
 
     def is_hosted(tool: ToolSpec) -> bool:
         # The provider waits only minutes for a result, which is too short for a person.
-        never_asks = all(not rule.requirement for rule in policy.outlook(tool, people, requester))
+        rules = policy.outlook(tool, people, requester)
+        never_asks = not any(rule.requirement or policy.unvouched_targets(rule, tool) for rule in rules)
         return never_asks and not tool.direct_only and not has_ref_cycle(tool.schema)
 
     schedules = schedules and all(tool.name != SCHEDULE_TASK.name for tool in tools)
