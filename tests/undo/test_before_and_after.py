@@ -137,6 +137,12 @@ def test_an_update_that_waited_out_a_429_can_be_undone(team, crm):
     assert said(undo(team, run).card()) == ["Dan Diaz (id 2): is_active false → true"]
 
 
+def test_an_update_can_end_by_itself(team, crm):
+    team.start(f'{crm.toml}\n[[rules]]\ntools = ["crm_patch"]\naction = "allow"\nundo_after = "1s"')
+    assert team.ask(Calls(SUSPEND)).outcomes() == ["ok"]
+    until(lambda: crm.methods.count("PATCH") == 2 and crm.users[2]["is_active"], "the undo")
+
+
 def test_an_undo_leaves_alone_a_field_that_has_changed_since(team, crm):
     team.start(crm.toml + ALLOWED)
     (run := team.ask(Calls(("crm_patch", {"id": 2, "team": "x"})))).ended()

@@ -4,6 +4,7 @@ import sqlite3
 import uuid
 from contextlib import closing
 
+from sayso_bot.cards.layout.undo import in_brief
 from sayso_testing.model_server import Calls
 from sayso_testing.sql_shop import SECTION, TABLES
 from sayso_testing.team import CAT, RunHandle, script
@@ -90,3 +91,10 @@ def test_several_sql_statements_are_undone_with_one_card(team):
         assert [*shop.iterdump()] != before
         undone(team, run)
         assert [*shop.iterdump()] == before
+
+
+def test_sql_with_no_dry_run_is_not_promised_an_undo(team):
+    team.environ |= dict.fromkeys(["SHOP", "SHOP_WRITE"], "sqlite:///shop.db")
+    team.start(SECTION.replace("dry_run = true", ""))
+    card = team.ask(Calls(("shop_change", {"sql": "DELETE FROM orders"}))).card()
+    assert "known only once it has run" in in_brief(card)[0]

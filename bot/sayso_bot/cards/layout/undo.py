@@ -9,6 +9,7 @@ from sayso.service.card_views import CardView, Item, Status
 
 ENDS = "⏱️ Undone by itself"
 NO_UNDO = "↩️ Cannot be undone"
+_UNTRIED = "Whether it can be undone is known only once it has run, since its SQL had no dry run."
 
 
 def after(seconds: float) -> str:
@@ -35,11 +36,15 @@ def in_brief(view: CardView) -> list[str]:
         return []
     cannot = [tool for tool, can in writes if not can]
     if not cannot:
-        return ["Can be undone."]
+        return [_UNTRIED if any(map(_is_untried_sql, view.items)) else "Can be undone."]
     if len(cannot) == len(writes):
         return ["Cannot be undone."]
     tools = blocks.shorten(", ".join(dict.fromkeys(cannot)), 200)
     return [f"Can be undone, except for {len(cannot)} of {len(writes)} ({tools})."]
+
+
+def _is_untried_sql(item: Item) -> bool:
+    return bool(item.tool and item.tool.target.startswith("sql:") and not item.proposal.preview_facts)
 
 
 def left_alone(view: CardView) -> Iterator[Block]:
