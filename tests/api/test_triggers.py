@@ -149,6 +149,16 @@ def test_what_cannot_start_is_a_failed_run_that_says_why(team, serve, standing, 
     assert why in run.ended().reason
 
 
+@pytest.mark.parametrize("starts", [PLAYBOOK, 'task = "Clean it"'], ids=["playbook", "task"])
+def test_a_webhook_that_could_not_start_can_be_sent_again(team, serve, starts):
+    post, statuses = serve(starts), []
+    for standing in ("deactivated", "deactivated", "member", "deactivated"):
+        team.set_person(CAT, standing)
+        statuses.append(post(alert(), {"X-GitHub-Delivery": "1"}).status_code)
+    assert statuses == [403, 403, 202, 200]
+    assert [run.row.state for run in started(team)] == ["failed", "queued"]
+
+
 def test_check_finds_a_triggers_mistakes(team):
     chase = playbook(
         team.folder, "pass", 'schema.required = ["host"]\nschema.properties.host.type = "string"'

@@ -16,7 +16,7 @@ from sayso.config.schema import Trigger
 from sayso.policy.expressions import Expression, Unevaluable
 from sayso.runs.core import Core
 from sayso.runs.drivers.playbooks.starting import start_playbook
-from sayso.runs.starting import Firing, Started, Task, record_failed, start_run
+from sayso.runs.starting import Firing, Started, Task, earlier_run, record_failed, start_run
 from sayso.store.states import RunKind
 
 SHORTEST_SECRET = 16
@@ -90,10 +90,20 @@ def fire(core: Core, verified: Verified) -> Started | Refused | None:
         started = Refused(Cause.INVALID, f"The body does not fit the trigger: {error}.")
     if isinstance(started, Started):
         return started
-    why = core.scrubber.text(started.reason)
-    advice = f"An admin can change [triggers.{webhook.trigger}] in sayso.toml."
-    storm = record_failed(core, task, f"The trigger could not start it: “{why}” {advice}")
-    return storm or Refused(Cause.NOT_ALLOWED if started.code == Cause.NOT_ALLOWED else Cause.INVALID, why)
+    return _report(core, task, started)
+
+
+def _report(core: Core, task: Task, refused: Refused) -> Started | Refused:
+    """The failed run has keys of its own, so the webhook can be sent again once the cause is mended."""
+    assert task.firing
+    with core.db.write() as tx:
+        if earlier := earlier_run(tx, task):
+            return Started(earlier.id, new=False)
+    name, why = task.firing.trigger, core.scrubber.text(refused.reason)
+    failed = replace(task, key=f"failed {task.key}", firing=Firing(name, digest(f"failed {task.firing.key}")))
+    advice = f"An admin can change [triggers.{name}] in sayso.toml."
+    storm = record_failed(core, failed, f"The trigger could not start it: “{why}” {advice}")
+    return storm or Refused(Cause.NOT_ALLOWED if refused.code == Cause.NOT_ALLOWED else Cause.INVALID, why)
 
 
 def _task(webhook: Webhook, trigger: Trigger) -> Task:
