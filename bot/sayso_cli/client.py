@@ -10,6 +10,7 @@ import re
 import shlex
 import signal
 import socket
+import ssl
 import sys
 import time
 import urllib.request
@@ -71,7 +72,10 @@ class Api:
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
+        self._opener.add_handler(urllib.request.UnknownHandler())
+        if urlsplit(url).scheme == "https":
+            # One context for all requests: loading the certificates takes as long as three starts of Python.
+            self._opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
 
     @classmethod
     def from_environment(cls) -> "Api":

@@ -6,9 +6,10 @@ import io
 import sys
 from importlib import import_module
 from itertools import dropwhile
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+if TYPE_CHECKING:
+    import typer
 
 # In the order of `sayso --help`: the module that declares each command, and the first line of its help.
 COMMANDS = {
@@ -66,8 +67,21 @@ def main() -> None:
         sys.exit(report_failure(error))
 
 
-def app_for(first_word: str) -> typer.Typer:
+def app_for(first_word: str) -> "typer.Typer":
     """If the word is no command, none will run. Names and summaries then do for the help or the error."""
+    import typer  # Not at the top: `call`, `ask` and `hook` do without it.
+
+    def sayso(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        ] = False,
+    ) -> None:
+        """An AI agent for Slack that changes nothing without a named person's say-so.
+
+        New here? Try `sayso demo`, then `sayso init`. Settings come from ./sayso.toml (or the file that
+        SAYSO_CONFIG names), the environment, and the .env beside that file.
+        """
+
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -90,16 +104,4 @@ def _show_version(asked: bool) -> None:
         from importlib.metadata import version
 
         print(f"sayso {version('sayso')}")
-        raise typer.Exit
-
-
-def sayso(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """An AI agent for Slack that changes nothing without a named person's say-so.
-
-    New here? Try `sayso demo`, then `sayso init`. Settings come from ./sayso.toml (or the file that
-    SAYSO_CONFIG names), the environment, and the .env beside that file.
-    """
+        sys.exit(0)

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from sayso_cli import client
 from sayso_testing.api import API, Caller, newest_call
 from sayso_testing.browser import browser_page
 from sayso_testing.coding_agents import RECIPE
+from sayso_testing.programs import free_port
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, CAT, DAN
 
@@ -106,6 +108,11 @@ def test_the_recipe_asks_about_the_rest(start):
         assert agent.start(*asked).card().waiting
 
 
+def test_the_recipes_card_expires_when_the_hook_stops_waiting(start):
+    [item] = start(API + RECIPE).start(*action("make")).card().waiting
+    assert [tally.requirement.expires for tally in item.tallies] == [3600]
+
+
 def test_an_allowed_action_leaves_the_agents_own_prompts_in_place(hook):
     assert ended(hook(event("git status")))[:2] == (0, "")
 
@@ -152,6 +159,23 @@ def test_a_crash_blocks(monkeypatch, capsys):
     assert "Sayso's hook failed" in capsys.readouterr().err
 
 
+def test_the_installed_sayso_starts_a_hook_without_its_command_line_library():
+    command = [sys.executable, "-X", "importtime", "-m", "sayso_cli", "hook", "codex"]
+    imported = subprocess.run(command, input="", capture_output=True, text=True).stderr
+    assert ("sayso_cli.client" in imported, "typer" in imported) == (True, False)
+
+
+def test_certificates_are_loaded_once_and_only_for_https(monkeypatch):
+    loaded = []
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: loaded.append(True))
+    for scheme in ("http", "https"):
+        api = client.Api(f"{scheme}://127.0.0.1:{free_port()}", "token")
+        for _ in range(2):
+            with pytest.raises(OSError, match="refused"):
+                api.request("GET", "v1/tools", 5, None, None)
+    assert len(loaded) == 1
+
+
 def test_the_record_says_approved_and_not_done(slack, start):
     agent = start(API + RECIPE)
     slack.start_bot()
@@ -170,6 +194,7 @@ def test_the_card_shows_the_action_the_folder_the_host_and_whose_agent_it_is(sla
     agent = start(API + RECIPE)
     slack.start_bot()
     with browser_page(height=1000) as page:
+        page.set_viewport_size({"width": 390, "height": 1000})
         screen = Screen(page, slack)
         _, command = action("git status; rm -rf build", description="Tidy up")
         agent.start("agent_action", command | {"host": "cats-laptop"})
@@ -177,7 +202,7 @@ def test_the_card_shows_the_action_the_folder_the_host_and_whose_agent_it_is(sla
             screen.shows(screen.card, text)
         screen.shows(screen.card, "command: git status; rm -rf build", "agent-command")
         agent.start("agent_action", action(tool="Edit", **EDIT)[1] | {"host": "cats-laptop"})
-        screen.shows(screen.card, "input.new_string: debug = True", "agent-edit")
+        screen.shows(screen.card, "after: debug = True", "agent-edit")
 
 
 # Installing

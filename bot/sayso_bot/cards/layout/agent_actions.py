@@ -15,6 +15,7 @@ _ACTS = {
     "apply_patch": "change files",
     "WebFetch": "fetch a page",
 }
+_EDIT_LABELS = {"file_path": "file", "old_string": "before", "new_string": "after"}
 
 
 def is_one(view: CardView, item: Item) -> bool:
@@ -41,7 +42,9 @@ def readable(arguments: dict[str, Any]) -> dict[str, Any]:
         words = None if words and words == shlex.split(command or "") else words
     if words:
         shown["words"] = words
+    if arguments["tool"] in ("Edit", "Write"):
+        shown |= {label: given.pop(name) for name, label in _EDIT_LABELS.items() if name in given}
     # With a prefix, so that nothing which the model wrote can pass for the folder or the host.
-    shown |= {f"input.{name}": given[name] for name in sorted(given, key=lambda name: name != "file_path")}
+    shown |= {f"input.{name}": value for name, value in given.items()}
     shown |= {"folder": arguments["cwd"], "host": arguments["host"], "tool": arguments["tool"]}
     return shown if arguments["agent"] in _AGENTS else shown | {"agent": arguments["agent"]}
