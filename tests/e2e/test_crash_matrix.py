@@ -465,3 +465,43 @@ def test_a_caller_that_retries_gets_each_write_once_wherever_the_api_or_a_worker
     assert killed_at >= (
         {"found pending", "outcome read, not sent"} if doomed == "api" else {"executed note"}
     )
+
+
+@pytest.mark.crashes
+@pytest.mark.parametrize("doomed", ["api", "worker"])
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_coding_agent_goes_ahead_once_for_one_approval_wherever_a_process_is_killed(new_team, doomed):
+    """It asks for the same action twice. The first is approved, and the second is declined."""
+    action = {"agent": "codex", "tool": "Bash", "input": {"command": "make"}, "cwd": "/", "host": "laptop"}
+
+    def play(die_at):
+        with new_team(die_at, "0s") as (team, _), contextlib.ExitStack() as stack:
+            address = f"127.0.0.1:{free_port()}"
+            environ = team.environ | {"SAYSO_API_LISTEN": address}
+
+            def runs():
+                with team.db.read() as tx:
+                    stored = sorted(tx.where(Run), key=lambda run: run.created_at)
+                return [RunHandle(team, run.id) for run in stored]
+
+            def tend():
+                victim.replace_if_dead()
+                for number, run in enumerate(runs()):
+                    if card := run.waiting_card():
+                        team.approve(card, approve=number == 0)
+                return told.done()
+
+            caller = stack.enter_context(Caller(team, f"http://{address}", create_token(team)))
+            job = stack.enter_context(ThreadPoolExecutor(1))
+            stack.enter_context(Process("worker" if doomed == "api" else "api", team.folder, environ))
+            victim = stack.enter_context(Doomed(doomed, team.folder, environ, die_at))
+            told = job.submit(lambda: [see_through(caller.api, "agent_action", action, k, 90) for k in "ab"])
+            until(tend, f"both answers, after boundary {die_at}", timeout=90)
+
+            first, second = told.result()
+            assert first == {"ok": True, "result": {"decision": "approved"}}
+            assert second["error"]["code"] == "declined"
+            assert [len(run.cards()) for run in runs()] == [1, 1]
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed, not published", "published"}
