@@ -7,12 +7,14 @@ import structlog
 from sayso_testing.gitea import Gitea
 from sayso_testing.model_server import ModelServer
 from sayso_testing.office import Office
+from sayso_testing.oidc import OidcProvider
 from sayso_testing.services import PostgresServer, RedisServer
 from sayso_testing.sidecar import running_sidecar
 from sayso_testing.team import Team
 from sayso_testing.tls import NOBODY
 
 SERVER_FIXTURES = {"redis_server", "postgres", "shared_sidecar", "sandbox"}
+OUTSIDE_FIXTURES = {"gitea", "oidc"}
 
 
 def pytest_configure():
@@ -28,7 +30,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
-        if "gitea" in item.fixturenames:
+        if OUTSIDE_FIXTURES.intersection(item.fixturenames):
             item.add_marker("outside")
     # The longest tests go first, or one worker would still be at them when the others have finished.
     items.sort(key=lambda item: item.path.parent.name != "e2e")
@@ -61,6 +63,12 @@ def redis_server(shared_redis):
 @pytest.fixture(scope="session")
 def postgres():
     with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def oidc():
+    with OidcProvider() as server:
         yield server
 
 

@@ -95,11 +95,13 @@ class Frozen(Pending):
 
 @dataclass(frozen=True)
 class Wait:
-    """A wait for a time, and not for people."""
+    """A wait until a time, and not for a decision."""
 
     until: float
     why: str
     """For the run's thread. It may name a tool, and holds nobody's text."""
+    for_sign_in: bool = False
+    """It ends early when the requester connects their account."""
 
 
 class Postponed(Exception):

@@ -16,6 +16,7 @@ from slack_bolt.authorization import AuthorizeResult
 from sayso.service import Service
 from sayso.store.database import Database
 from sayso_bot import cards, intake, undoing
+from sayso_bot.accounts import listeners as account_listeners
 from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.outbox import Outbox
@@ -90,7 +91,16 @@ async def _running(
             bot = Bot(service, db, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (intake, playbook_starting, schedules, cards, outcomes, undoing, audit_listeners):
+            for part in (
+                intake,
+                playbook_starting,
+                schedules,
+                cards,
+                outcomes,
+                undoing,
+                audit_listeners,
+                account_listeners,
+            ):
                 part.register(app, bot)
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), alerts.serve(bot)]
             chores += map(_every_minute, _housekeeping(bot))
@@ -140,6 +150,7 @@ def _housekeeping(bot: Bot) -> list[Callable[[], Awaitable[None]]]:
         bot.directory.refresh_stale_people,
         bot.directory.refresh_everyone,
         partial(bot.run, bot.inbox.forget_old),
+        partial(asyncio.to_thread, bot.service.accounts.disconnect_leavers),
     ]
 
 

@@ -6,7 +6,7 @@ import hashlib
 import secrets
 from urllib.parse import urlencode
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse
 
@@ -20,7 +20,7 @@ class OAuthServer:
         self.access_tokens, self.refresh_tokens, self._codes = set(), set(), {}
         self.issued, self.grants, self.notes = [], [], []
         self.denies, self.registers = False, True
-        self.metadata, self.asked = {}, []
+        self.metadata, self.asked, self.writers = {}, [], []
 
     def app(self, url):
         self.url = url
@@ -32,9 +32,10 @@ class OAuthServer:
             return " ".join(self.issued[-2:])
 
         @server.tool()
-        def add(text: str) -> None:
+        def add(text: str, ctx: Context) -> None:
             """Add a note."""
             self.notes.append(text)
+            self.writers.append(ctx.request_context.request.headers["authorization"])
 
         mcp = server.streamable_http_app()
 

@@ -14,6 +14,7 @@ from sayso.service.login import sign_in
 from sayso.store.database import Database
 from sayso.store.tables import OAuthEntry, oauth_entries, payloads
 from sayso.tools.oauth.client import OAuthClient
+from sayso.tools.oauth.services import mcp_service
 from sayso_testing.asgi import serving
 from sayso_testing.databases import create_tables
 from sayso_testing.model_server import Calls
@@ -176,5 +177,5 @@ def test_a_sign_in_stored_by_release_1_1_0_still_gives_its_token(settings_for, e
     with closing(Database.of(settings)) as db, db.write() as tx:
         for row in stored["oauth_entries"]:
             tx.insert(OAuthEntry(**row))
-    with closing(OAuthClient("notes", settings)) as client:
+    with closing(OAuthClient(mcp_service("notes", settings.config), settings)) as client:
         assert background.submit(client.auth.get_access_token()).result() == "example-access-token"

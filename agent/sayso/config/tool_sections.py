@@ -73,6 +73,8 @@ class OAuth(Section):
     issuer: Address | None = None
     login: bool = False
     """A person signs in, although the client has a secret."""
+    per_person: bool = False
+    """Each person signs in, and a call uses its requester's account."""
     authorization_params: dict[str, str] = {}
     """Added to the address at which a person signs in."""
     assume_pkce_support: bool = False
@@ -80,7 +82,7 @@ class OAuth(Section):
 
     @property
     def needs_login(self) -> bool:
-        return self.login or not self.client_secret_env
+        return self.login or self.per_person or not self.client_secret_env
 
     @model_validator(mode="after")
     def _names_the_client(self) -> Self:
@@ -88,6 +90,18 @@ class OAuth(Section):
             raise ValueError("client_secret_env needs client_id")
         if own := _OWN_PARAMETERS & self.authorization_params.keys():
             raise ValueError(f"remove {min(own)} from authorization_params, since Sayso sets it itself")
+        return self
+
+
+class WebApi(WithHeaders):
+    oauth: OAuth | None = None
+
+    @model_validator(mode="after")
+    def _signs_each_person_in(self) -> Self:
+        if self.oauth and not (self.oauth.per_person and self.oauth.issuer):
+            raise ValueError("an API's oauth needs per_person = true, and issuer, the authorization server")
+        if self.oauth and "authorization" in map(str.lower, self.headers | self.person_headers):
+            raise ValueError("oauth takes the place of an Authorization header")
         return self
 
 
@@ -144,7 +158,7 @@ class Email(Section):
         return self
 
 
-class HttpTool(WithHeaders):
+class HttpTool(WebApi):
     description: str = Field(pattern=r"\S")
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     url: Address
@@ -156,7 +170,7 @@ class HttpTool(WithHeaders):
     timeout: Period | None = None
 
 
-class OpenApi(WithHeaders):
+class OpenApi(WebApi):
     spec: str = Field(min_length=1)
     url: Address
     operations: Names

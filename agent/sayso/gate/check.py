@@ -12,7 +12,7 @@ from sayso.audit import secrets
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
 from sayso.config.units import parse_duration
-from sayso.gate import handles
+from sayso.gate import handles, sign_ins
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Toolbox
@@ -30,7 +30,7 @@ from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
 from sayso.tools import roles
-from sayso.tools.definition import ToolSpec
+from sayso.tools.definition import SignInRequired, ToolSpec
 from sayso.tools.secret_arguments import secrets_in
 
 
@@ -80,6 +80,13 @@ def _with_facts(
     checked = _validated(lease, toolbox, request, journal)
     _note_secrets(lease, toolbox, request, checked)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
+    # A card that is open or declined needs no account, and a retry is in doubt whatever comes of this.
+    could_begin = not _uses_stored(checked) and not (call and call.attempts)
+    if isinstance(case, Case) and could_begin and case.tool.name in toolbox.offer.names:
+        try:
+            toolbox.require_sign_in(case.tool.name, lease.requester)
+        except SignInRequired as needed:
+            return Checked(Refuse(Code.NOT_PERMITTED, sign_ins.wait_for(lease, needed)), proposal)
     if isinstance(case, Refuse) or not case.lacks_evidence:
         return checked
     if proposal and _uses_stored(checked):

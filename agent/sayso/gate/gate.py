@@ -255,8 +255,9 @@ class Gate:
         if rehearse and unasked.rehearse:
             try:
                 rehearsal = rehearse(rehearsal) or rehearsal
-            except Postponed:
-                if self.toolbox.pacer and self.toolbox.pacer.place.stopping.is_set():
+            except Postponed as postponed:
+                pacer = self.toolbox.pacer
+                if postponed.wait.for_sign_in or (pacer and pacer.place.stopping.is_set()):
                     raise
                 rehearsal.fall_short("a tool was too busy for the rest to be listed")
         if rehearsal.cap and call.script_id and not plan.has_written:

@@ -10,6 +10,7 @@ from typing import Protocol
 from sayso.base.outcomes import Code, Outcome
 from sayso.config.tool_settings import parse_rate, sections_by_key
 from sayso.config.units import describe_duration
+from sayso.gate import sign_ins
 from sayso.gate.attempts import Attempt
 from sayso.gate.run_state import set_waiting_for
 from sayso.ledger.lease import Lease, LeaseLost
@@ -17,7 +18,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.policy.in_force import PolicyInForce
 from sayso.requests import Postponed, Wait
 from sayso.store.rates import Rates
-from sayso.tools.definition import ToolSpec, TryAgain
+from sayso.tools.definition import SignInRequired, ToolSpec, TryAgain
 
 PATIENCE = 3600.0
 """For how long one call is tried again, if its service says when to come back."""
@@ -111,6 +112,8 @@ class Pacer:
             outcome = (attempt := begin()).outcome(timeout)
             if attempt.overran or not (refusal := attempt.try_again):
                 break
+            if isinstance(refusal, SignInRequired):
+                return Outcome.error(Code.TOOL_FAILED, sign_ins.wait_for(self.lease, refusal)), attempt
             with self.lease.ledger() as ledger:
                 refused, at = True, retry_time(ledger, refusal)
             if not at:

@@ -71,6 +71,11 @@ class Toolbox:
     def update(self, name: str) -> Update | None:
         return tool.update if (tool := self._tool(name)) else None
 
+    def require_sign_in(self, name: str, requester: str) -> None:
+        """Raises SignInRequired."""
+        if (tool := self._tool(name)) and tool.sign_in:
+            tool.sign_in(requester)
+
     def no_such_tool(self, name: str) -> Refuse:
         if self.registry.is_waiting_for(name):
             return Refuse(

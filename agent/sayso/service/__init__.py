@@ -8,6 +8,7 @@ from typing import Self
 from sayso.approvals import sweeps
 from sayso.config import Settings
 from sayso.runs.core import Core
+from sayso.service.accounts import Accounts
 from sayso.service.cards import Cards
 from sayso.service.gateway import Gateway
 from sayso.service.on_call import OnCall
@@ -26,6 +27,7 @@ class Service:
         self.runs = Runs(core)
         self.cards = Cards(core)
         self.people = Users(core)
+        self.accounts = Accounts(core)
         self.playbooks = Playbooks(core)
         self.undos = Undos(core)
         self.on_call = OnCall(core)

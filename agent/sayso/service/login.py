@@ -13,6 +13,7 @@ from sayso.store.database import Database
 from sayso.store.states import EventKind
 from sayso.tools.definition import host_of
 from sayso.tools.oauth.client import OAuthClient, explain
+from sayso.tools.oauth.services import mcp_service
 
 Relay = Callable[[str], str]
 """Has a person open this address elsewhere, and returns the address at which their browser ended up."""
@@ -36,7 +37,8 @@ def sign_in(
     settings: Settings, name: str, port: int, relay: Relay | None = None, *, actor: str
 ) -> str | None:
     """Through this machine's browser, unless there is a relay. Returns why it failed, if it did."""
-    with closing(OAuthClient(name, settings, f"http://127.0.0.1:{port}/{{issuer_hash}}/callback")) as client:
+    redirect_uri = f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
+    with closing(OAuthClient(mcp_service(name, settings.config), settings, redirect_uri)) as client:
         try:
             if relay:
                 _relayed(client.auth, relay)

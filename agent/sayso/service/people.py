@@ -14,7 +14,7 @@ from sayso.policy.people import People, said_to_them
 from sayso.policy.rules import CompiledRule, Requirement, Role, describe_budget
 from sayso.runs.core import Core
 from sayso.store.states import UNFINISHED
-from sayso.store.tables import asked_schedules, proposals, runs, tokens
+from sayso.store.tables import asked_schedules, proposals, runs, sign_ins, tokens
 from sayso.tools.definition import ToolSpec
 
 
@@ -115,11 +115,12 @@ class Users:
         return _groups_in(config, [config.admins])
 
     def to_keep_current(self) -> set[str]:
-        """The ids of the people whom the policy names, and of those with an unfinished run or a schedule."""
+        """The ids of those whom the policy names, and who have an unfinished run, schedule or sign-in."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self._db.read() as tx:
             named = self._core.in_force.read(tx).config.named_ids(USER_ID)
-            return named.union(tx.execute(requesters.union(sa.select(asked_schedules.c.user))).scalars())
+            others = requesters.union(sa.select(asked_schedules.c.user), sa.select(sign_ins.c.user))
+            return named.union(tx.execute(others).scalars())
 
     def anyone_may_be_asked(self) -> bool:
         """Whether a rule looks up its approvers, so that the bot must know everyone's email."""

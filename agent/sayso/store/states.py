@@ -191,6 +191,8 @@ class EventKind(StrEnum):
     TOKEN_CREATED = "token.created"
     TOKEN_REVOKED = "token.revoked"
     MCP_SIGNED_IN = "mcp.signed_in"
+    ACCOUNT_CONNECTED = "account.connected"
+    ACCOUNT_DISCONNECTED = "account.disconnected"
     AUDIT_KEY_ADDED = "audit.key_added"
     AUDIT_QUERIED = "audit.queried"
     SEAL = "seal"

@@ -791,6 +791,26 @@ class OAuthEntry(Record, table=True):
     expires_at: float | None = None
 
 
+class SignIn(Record, table=True):
+    """A person has connected their own account. Its tokens are in `oauth_entries`."""
+
+    __tablename__ = "sign_ins"
+
+    user: str = Field(primary_key=True)
+    service: str = Field(primary_key=True)
+    connected_at: float
+
+
+class SignInWait(Record, table=True):
+    """A run waits for its requester to connect an account."""
+
+    __tablename__ = "sign_in_waits"
+
+    run_id: str = Field(primary_key=True)
+    service: str = Field(primary_key=True)
+    since: float
+
+
 class Person(Record, table=True):
     __tablename__ = "people"
     __table_args__ = (Index("ix_people_email", "email"),)
@@ -841,6 +861,8 @@ posts = Post.__table__
 inbox = Arrival.__table__
 tokens = Token.__table__
 oauth_entries = OAuthEntry.__table__
+sign_ins = SignIn.__table__
+sign_in_waits = SignInWait.__table__
 people = Person.__table__
 user_groups = UserGroup.__table__
 

@@ -61,8 +61,8 @@ def _handed_out(settings: Settings) -> Iterator[str]:
     for server in config.mcp.values():
         yield from server.env
         yield from VARIABLE.findall(server.url or "")
-        if server.oauth and server.oauth.client_secret_env:
-            yield server.oauth.client_secret_env
     for sections in (config.mcp, config.http, config.openapi):
         for section in sections.values():
             yield from VARIABLE.findall(" ".join(section.headers.values()))
+            if section.oauth and section.oauth.client_secret_env:
+                yield section.oauth.client_secret_env

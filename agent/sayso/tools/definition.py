@@ -42,6 +42,15 @@ class TryAgain(ToolError):
         self.seconds = None if seconds is None else max(0.0, float(seconds))
 
 
+class SignInRequired(TryAgain):
+    """The requester has not connected their account at a service, or that sign-in has ended."""
+
+    def __init__(self, service: str, name: str, at: float) -> None:
+        """`at` is when the search for their token began. A later sign-in ends the wait."""
+        super().__init__(None, f"The requester must connect their account at {name}, with /sayso accounts.")
+        self.service, self.name, self.at = service, name, at
+
+
 @dataclass(frozen=True)
 class Requester:
     """The person whose run it is."""
@@ -163,6 +172,8 @@ class Tool:
     """
     check: Callable[[dict[str, Any]], object] | None = None
     """Raises InvalidArguments for what fits the schema, but not a plugin's validators or an HTTP request."""
+    sign_in: Callable[[str], None] | None = None
+    """Takes the requester's id, and raises SignInRequired unless they have connected the account it uses."""
     undoer: Undoer | None = None
     """Set together with `spec.undo_tool`."""
     checks_each_argument: bool = False

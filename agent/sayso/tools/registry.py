@@ -107,9 +107,9 @@ def _configured_sources(settings: Settings) -> Iterator[Source]:
 
         yield Source("email", [email_tool(config.email, settings)])
     if config.http:
-        from sayso.tools.http.tool import http_tool
+        from sayso.tools.http.tool import HttpTools
 
-        yield Source("http", (http_tool(name, each, settings) for name, each in config.http.items()))
+        yield HttpTools(settings)
     for name in config.sql:
         from sayso.tools.sql.tools import sql_tools
 
@@ -118,7 +118,7 @@ def _configured_sources(settings: Settings) -> Iterator[Source]:
         from sayso.tools.openapi.tools import Api
 
         yield Api(name, settings)
-    for name in config.mcp:
-        from sayso.tools.mcp.server import Server
+    for name, server in config.mcp.items():
+        from sayso.tools.mcp.server import PersonalServer, Server
 
-        yield Server(name, settings)
+        yield (PersonalServer if server.oauth and server.oauth.per_person else Server)(name, settings)

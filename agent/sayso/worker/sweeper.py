@@ -6,6 +6,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from sayso.approvals import sweeps
+from sayso.gate import sign_ins
 from sayso.ledger import sealing
 from sayso.on_call import freezes, restores
 from sayso.runs import questions
@@ -30,6 +31,7 @@ def chores(core: Core) -> list[Callable[[], object]]:
         lambda: sweeps.escalate_due(core.db, core.in_force),
         lambda: freezes.wake_thawed_runs(core.db),
         lambda: timed.tend_due(core),
+        lambda: sign_ins.wake_connected(core.db),
         lambda: schedules.start_due(core),
         lambda: sealing.seal(core.db),
     ]

@@ -12,6 +12,7 @@ from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.states import QuestionState
 from sayso.store.tables import Notice, Post
+from sayso_bot.accounts.views import request_to_connect
 from sayso_bot.bot import Bot
 from sayso_bot.cards.layout.messages import render_failed_edit
 from sayso_bot.delivery import run_messages
@@ -63,6 +64,8 @@ class Courier:
                 await self._cards.remind(notice.subject, str(notice.created_at))
             case Kind.EDIT_FAILED:
                 await self._tell_editor(notice.subject)
+            case Kind.SIGN_IN:
+                await self._ask_to_connect(notice)
             case Kind.QUESTION:
                 await self._ask(notice.subject)
             case Kind.RUN | Kind.PROGRESS:
@@ -88,6 +91,13 @@ class Courier:
         message = render_failed_edit(failed, await self._bot.card_link(self._view.run.id, failed.card_id))
         dm = await self._bot.slack.open_dm(failed.editor)
         await self._poster.post(Slot(Kind.EDIT_FAILED, proposal_id, dm, None), message)
+
+    async def _ask_to_connect(self, notice: Notice) -> None:
+        run, service = self._view.run, notice.subject.partition(" ")[2]
+        name = self._service.accounts.name_of(service)
+        message = request_to_connect(service, name, await self._bot.run_link(run.id))
+        dm = await self._bot.slack.open_dm(run.requester)
+        await self._poster.post(Slot(Kind.SIGN_IN, notice.subject, dm, None, str(notice.created_at)), message)
 
     async def _ask(self, question_id: str) -> None:
         view = await self._bot.run(self._service.runs.view_question, question_id)

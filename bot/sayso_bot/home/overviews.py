@@ -20,6 +20,7 @@ _COMMANDS = {
     "/sayso status": "Your runs.",
     "/sayso pending": "What is waiting for your decision.",
     "/sayso tools": "The tools that you can use, and whose approval they need.",
+    "/sayso accounts": "Connect and disconnect your own accounts at other services.",
     "/sayso cancel <run id>": "Stop a run. In its thread, say cancel or stop.",
     "/sayso token <name>": "A token for your coding agent, if an admin has turned that on.",
     "/sayso undo <run id>": "Take a run's changes back. In its thread, say undo.",

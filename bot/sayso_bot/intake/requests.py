@@ -6,6 +6,7 @@ from contextlib import suppress
 from sayso.base.refusals import Refused
 from sayso.service.runs import Task
 from sayso_bot import undoing
+from sayso_bot.accounts.listeners import own_accounts
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.intake import (
@@ -85,6 +86,8 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             return [await (await lists.waiting(bot, user)).message()]
         case "tools":
             return overviews.tool_pages(await bot.run(bot.service.people.tools_of, user))
+        case "accounts":
+            return await own_accounts(bot, user)
         case "playbooks":
             return await playbook_messages(bot, user, request.channel)
         case "schedules":

@@ -33,7 +33,10 @@ def login(
         relay = _ask_to_paste if paste else None
         if failure := sign_in(_with_key(settings), name, port, relay, actor=operator()):
             fail(f"Not signed in to {name}: {scrubber_for(settings).text(failure)}")
-    print(f"Signed in to {name}. Every run now uses that account there, whoever asks.")
+    if (oauth := settings.config.mcp[name].oauth) and oauth.per_person:
+        print(f"Signed in to {name}. That account only lists the tools; each call uses its requester's own.")
+    else:
+        print(f"Signed in to {name}. Every run now uses that account there, whoever asks.")
 
 
 def _with_key(settings: Settings) -> Settings:

@@ -20,6 +20,7 @@ from sayso.config.values import TextFile
 from sayso.policy.rules import Requirement
 from sayso.rich_text.blocks import Block, Rendered
 from sayso.rich_text.markdown import render_markdown
+from sayso.service.accounts import Account
 from sayso.service.card_views import CardView, HoldView, Item, Listed, Revision, Status, Tally
 from sayso.service.cards import Access, FailedEdit
 from sayso.service.on_call import FreezeState
@@ -42,6 +43,7 @@ from sayso.store.tables import (
 )
 from sayso.tools.definition import ToolSpec
 from sayso_bot import modals, undoing
+from sayso_bot.accounts import views as accounts
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.cards.bookmark import Bookmark
 from sayso_bot.cards.clicks import reason_modal
@@ -272,6 +274,11 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "the Decline window": lambda: reason_modal(_card(3), _BOOKMARK),
     "the window that asks for changes": lambda: reason_modal(_card(3), replace(_BOOKMARK, changes=True)),
     "a playbook's window": _playbook_form,
+    "a request to sign in": lambda: accounts.request_to_connect("mcp.notes", "notes", _LINK),
+    "a list of accounts": lambda: accounts.account_lists(
+        [Account("mcp.notes", "notes", True), Account("mcp.wiki", "wiki", False)]
+    ),
+    "the sign-in window": lambda: accounts.sign_in_window("mcp.notes", "notes", _LINK, "It was declined."),
     "a run's story": lambda: story_view.page_of(_Story(), 1, ZoneInfo("UTC")),
     "a window with a notice": lambda: modals.notice("Review", _TEXT),
     "Home": _home,

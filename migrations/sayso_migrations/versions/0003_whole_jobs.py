@@ -20,6 +20,7 @@ def upgrade() -> None:
     _repeats()
     _emails()
     _personal_runs()
+    _sign_ins()
     _waits()
     _triggers()
     _schedules()
@@ -69,6 +70,22 @@ def _undos() -> None:
     for table, column in (("runs", "undoes"), ("calls", "undoes"), ("timed_undos", "look_at")):
         is_set = sa.text(f"{column} IS NOT NULL")
         op.create_index(f"ix_{table}_{column}", table, [column], sqlite_where=is_set, postgresql_where=is_set)
+
+
+def _sign_ins() -> None:
+    """Know who has connected an account of their own, and which runs wait for one."""
+    op.create_table(
+        "sign_ins",
+        sa.Column("user", sa.String, primary_key=True),
+        sa.Column("service", sa.String, primary_key=True),
+        sa.Column("connected_at", sa.Float, nullable=False),
+    )
+    op.create_table(
+        "sign_in_waits",
+        sa.Column("run_id", sa.String, primary_key=True),
+        sa.Column("service", sa.String, primary_key=True),
+        sa.Column("since", sa.Float, nullable=False),
+    )
 
 
 def _repeats() -> None:

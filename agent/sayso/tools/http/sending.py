@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from sayso import Context, ToolError, TryAgain
@@ -13,8 +13,12 @@ from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.http.retry_after import means_later
 from sayso.tools.results import parsed_if_json
 
+if TYPE_CHECKING:
+    from sayso.tools.oauth.personal import PersonalAccounts
+
 _MOST_REDIRECTS = 5
 _SEE_OTHER = 303
+_UNAUTHORIZED = 401
 _CONFLICT = 409
 _LONGEST_QUOTE = 1000
 _ABOUT_THE_REST = re.compile(
@@ -51,16 +55,24 @@ class Sender:
     idempotent: bool = False
     see_other: bool = False
     """Whether the operation declares that it answers 303 when it has succeeded."""
+    accounts: "PersonalAccounts | None" = None
+    """Set if each request carries its requester's own token."""
 
     def send(
         self, method: str, url: str, headers: dict[str, str], body: Body | None, context: Context
     ) -> dict[str, Any]:
         """`headers` are those of this one request. The section's are added, and win."""
         headers = headers | self.headers.for_call(context, with_key=self.scope == "write")
-        if self.scope == "read":
-            reply = self._read(method, url, headers, body)
-        else:
-            reply = exchange(method, url, headers, body, self.timeout)
+
+        def ask(token: str | None) -> Reply:
+            signed = headers | ({"Authorization": f"Bearer {token}"} if token else {})
+            if self.scope == "read":
+                return self._read(method, url, signed, body)
+            return exchange(method, url, signed, body, self.timeout)
+
+        reply = ask(token := self.accounts.token(context.requester) if self.accounts else None)
+        if self.accounts and reply.status == _UNAUTHORIZED:  # It was turned away, so it changed nothing.
+            reply = ask(self.accounts.token(context.requester, rejected=token))
         if failure := self._failure(reply.status):
             said = f"a redirect to {reply.location}, not followed" if reply.location else reply.text
             # Scrubbed before it is cut: half of a secret would no longer be recognised.

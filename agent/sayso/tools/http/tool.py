@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sayso import Context, tool
 from sayso.config import ConfigError, Settings
@@ -12,14 +12,27 @@ from sayso.schemas.arguments import check_schema
 from sayso.tools.credentials import Headers, scrubber_for
 from sayso.tools.definition import Tool, host_of, short_hash
 from sayso.tools.http.sending import Sender
+from sayso.tools.http.source import WebSource
 from sayso.tools.http.template import BodyLayout, Pattern, Template
 from sayso.tools.python.functions import as_tool
+
+if TYPE_CHECKING:
+    from sayso.tools.oauth.personal import PersonalAccounts
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z0-9_.-]+)\}")
 _METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")
 
 
-def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
+class HttpTools(WebSource):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__("http", settings)
+        for name, declared in settings.config.http.items():
+            accounts = self.accounts_at(f"http.{host_of(declared.url)}") if declared.oauth else None
+            made = _tool(name, declared, settings, accounts)
+            self.tools.append(accounts.needed_by(made) if accounts else made)
+
+
+def _tool(name: str, declared: HttpTool, settings: Settings, accounts: "PersonalAccounts | None") -> Tool:
     key = f"http.{name}"
     template = _template(declared, settings, key)
     plain = {name: text for name, text in declared.headers.items() if name not in template.headers}
@@ -32,6 +45,7 @@ def http_tool(name: str, declared: HttpTool, settings: Settings) -> Tool:
         Headers(plain, settings, f"{key}.headers", declared.person_headers),
         declared.idempotent,
         declared.see_other,
+        accounts,
     )
 
     def request(ctx: Context, **arguments: Any) -> dict[str, Any]:

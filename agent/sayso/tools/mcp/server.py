@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from mcp import types
+from mcp.client.oauth import UserAuth
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sayso.base import background
@@ -18,6 +19,8 @@ from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe, not
 from sayso.tools.mcp.tolerance import Listed, list_tools
 from sayso.tools.mcp.translation import data_of, error_of, spec_of
 from sayso.tools.oauth.client import OAuthClient, SignInNeeded
+from sayso.tools.oauth.personal import PersonalAccounts
+from sayso.tools.oauth.services import mcp_service
 
 _LONGEST_ERROR = 2000
 _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)
@@ -26,10 +29,13 @@ _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)
 class Server(Source):
     """Its coroutines run on the background loop. Any thread may read `tools` and `problems`."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, auth: UserAuth | None = None) -> None:
+        """With `auth`, it is reached as that person and never as the installation."""
         declared = settings.config.mcp[name]
         super().__init__(f"mcp.{name}")
-        self._oauth = OAuthClient(name, settings) if declared.oauth else None
+        self._oauth: OAuthClient | None = None
+        if declared.oauth and not auth:
+            self._oauth = OAuthClient(mcp_service(name, settings.config), settings)
         self._endpoint = Endpoint(
             name,
             declared,
@@ -38,7 +44,7 @@ class Server(Source):
             environ={variable: settings.require(variable, f"{self.key}.env") for variable in declared.env},
             headers=Headers(declared.headers, settings, f"{self.key}.headers", declared.person_headers),
             scrubber=scrubber_for(settings),
-            auth=self._oauth.auth if self._oauth else None,
+            auth=self._oauth.auth if self._oauth else auth,
         )
         self._servers = list(settings.config.mcp)
         self._timeout = declared.timeout or settings.config.limits.tool_timeout
@@ -172,3 +178,32 @@ class Server(Source):
     def _quote(self, text: str) -> str:
         """Scrubbed before it is cut: half of a secret would no longer be recognised."""
         return self._endpoint.scrubber.text(text)[:_LONGEST_ERROR]
+
+
+class PersonalServer(Server):
+    """The installation's sign-in only lists the tools. Each call has a connection of its requester's own."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._accounts = PersonalAccounts(mcp_service(name, settings.config), settings)
+        self._settings = settings
+        super().__init__(name, settings)
+
+    async def close(self) -> None:
+        await super().close()
+        self._accounts.close()
+
+    def _offer(self, listing: list[Listed]) -> tuple[list[Tool], list[str]]:
+        tools, left_out = super()._offer(listing)
+        return [self._accounts.needed_by(each) for each in tools], left_out
+
+    def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], context: Context) -> Any:
+        user = context.requester
+        self._accounts.token(user)  # Without one, the SDK would send the call anonymously.
+        own = Server(self._endpoint.name, self._settings, self._accounts.auth(user))
+        try:
+            return own._invoke(listed, scope, arguments, context)
+        except ToolError:
+            self._accounts.require(user)  # Nothing has changed, so it can wait if the sign-in has ended.
+            raise
+        finally:
+            background.submit(own.close())

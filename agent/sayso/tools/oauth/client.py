@@ -1,6 +1,7 @@
-"""OAuth for one MCP server, on the SDK's client: one sign-in for the installation, or client credentials."""
+"""OAuth for one service: the installation's sign-in, a person's, or client credentials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from urllib.parse import urljoin
 
 from mcp.client.oauth import (
     AuthContext,
@@ -24,6 +25,7 @@ from mcp.client.oauth import (
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
+from sayso.tools.oauth.services import OAuthService
 from sayso.tools.oauth.token_store import KEY_VARIABLE, TokenStore
 
 _CLIENT_NAME = "Sayso"
@@ -38,30 +40,31 @@ class SignInNeeded(AuthorizationRequiredError):
 class OAuthClient:
     """`auth` adds a token to each request, and refreshes it. Using it never opens a browser."""
 
-    def __init__(self, name: str, settings: Settings, redirect_uri: str | None = None) -> None:
-        server = settings.config.mcp[name]
-        assert server.oauth
-        self._name, self._declared, self._url = name, server.oauth, str(server.url)
-        self._issuer = server.oauth.issuer
-        variable = server.oauth.client_secret_env
+    def __init__(self, service: OAuthService, settings: Settings, redirect_uri: str | None = None) -> None:
+        self._service, self._declared, self._url = service, service.oauth, service.url
+        self._issuer, self._redirect_uri = service.oauth.issuer, redirect_uri
+        variable = service.oauth.client_secret_env
         if variable and not self._issuer:
             raise ConfigError(
-                f"mcp.{name}.oauth: client_secret_env needs issuer, the address of the authorization server. "
-                "Without it, the MCP server would choose where the secret is sent."
+                f"{service.key}.oauth: client_secret_env needs issuer, the address of the authorization "
+                "server. Without it, the MCP server would choose where the secret is sent."
             )
-        self._secret = variable and settings.require(variable, f"mcp.{name}.oauth")
+        self._secret = variable and settings.require(variable, f"{service.key}.oauth")
         # With client credentials each process gets its own token, so nothing needs to be stored.
-        key = server.oauth.needs_login and settings.get(KEY_VARIABLE)
+        key = service.oauth.needs_login and settings.get(KEY_VARIABLE)
         self._stored = TokenStore(settings, key) if key else None
-        app = OAuthApp(
+        self._app = OAuthApp(
             _CLIENT_NAME,
-            store=_Scrubbing(self._stored or InMemoryOAuthStore(), f"mcp.{name}"),
-            redirect_uri=redirect_uri,
+            store=_Scrubbing(self._stored or InMemoryOAuthStore(), service.key),
             authorization_handler=self._refuse,
             server_settings=self._server_settings,
-            steps=_Steps(),
+            steps=_Steps() if service.kind == "mcp" else _ApiSteps(),
         )
-        self.auth = app.auth(self._url, user_id=_EVERYONE)
+        self.auth = self._app.auth(self._url, user_id=_EVERYONE)
+
+    def auth_of(self, user: str) -> UserAuth:
+        """One person's own. Two sections with one address keep their tokens apart."""
+        return self._app.auth(self._url, user_id=user, account=self._service.key)
 
     def close(self) -> None:
         if self._stored:
@@ -74,12 +77,17 @@ class OAuthClient:
             client = RegisteredClient(issuer=issuer, client_id=declared.client_id, client_secret=self._secret)
         grant = None if declared.needs_login else client_credentials
         scopes = declared.scopes if declared.needs_login else declared.scopes or []
+        # MCP names the server in `resource`. The issuers of other APIs may refuse that parameter.
+        omitted = {} if self._service.kind == "mcp" else {"resource": None}
         return ServerSettings(
             client=client,
             issuer=self._issuer,
             grant=grant,
             scopes=scopes,
-            authorization_params=declared.authorization_params,
+            redirect_uri=self._redirect_uri,
+            allow_fixed_redirect_uri=bool(declared.per_person and declared.issuer),
+            authorization_params={**declared.authorization_params, **omitted},
+            token_params=omitted,
             assume_pkce_support=declared.assume_pkce_support,
         )
 
@@ -90,7 +98,14 @@ class OAuthClient:
         return self._issuer
 
     async def _refuse(self, auth: UserAuth, challenge: Challenge | None) -> None:
-        status, login = await auth.status(), f"run `sayso login {self._name}`"
+        if auth.user_id != _EVERYONE:
+            if challenge and challenge.insufficient_scope:
+                raise SignInNeeded(
+                    "the requester's sign-in lacks a scope. An admin can add it to oauth.scopes"
+                )
+            await auth.delete_tokens()  # They may not have expired, and would then still pass for a sign-in.
+            raise SignInNeeded("the requester's sign-in has ended")
+        status, login = await auth.status(), f"run `sayso login {self._service.name}`"
         if not self._stored:
             why = f"{KEY_VARIABLE} is not set. Give every worker the one that was used to sign in, or {login}"
         elif challenge and challenge.insufficient_scope:
@@ -124,6 +139,15 @@ class _Steps(OAuthSteps):
         return scopes
 
 
+class _ApiSteps(_Steps):
+    async def discover(self, ctx: StepContext, /) -> Discovery:
+        """Told where metadata would be, the SDK does not probe the API with an MCP request."""
+        metadata = urljoin(ctx.server_url, "/.well-known/oauth-protected-resource")
+        challenge = Challenge(server_url=ctx.server_url, params={"resource_metadata": metadata})
+        settings = replace(ctx.settings, resource=ctx.server_url)
+        return await super().discover(replace(ctx, challenge=challenge, settings=settings))
+
+
 @dataclass(frozen=True)
 class _Scrubbing:
     """Every token passes through the store before it is used, so this is where scrubbers learn of it."""
@@ -145,5 +169,8 @@ class _Scrubbing:
         if tokens := StoredTokens.model_validate_json(value).tokens:
             client_secret = tokens.client.client_secret if tokens.client else None
             secrets = tokens.access_token, tokens.refresh_token, client_secret
-            Scrubber.add_issued(self.owner, filter(None, secrets))
+            # Scrubbers keep only an owner's latest tokens, so each person is an owner.
+            user = key.context.user_id if key.context else _EVERYONE
+            owner = self.owner if user == _EVERYONE else f"{self.owner} {user}"
+            Scrubber.add_issued(owner, filter(None, secrets))
         return value

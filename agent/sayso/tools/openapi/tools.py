@@ -11,8 +11,9 @@ from sayso.base.canonical import encode
 from sayso.config import Settings
 from sayso.schemas.arguments import check_schema, validate
 from sayso.tools.credentials import Headers, scrubber_for
-from sayso.tools.definition import Source, Tool, ToolSpec, host_of, scope_of, short_hash, tool_name
+from sayso.tools.definition import Tool, ToolSpec, host_of, scope_of, short_hash, tool_name
 from sayso.tools.http.sending import Sender, result_schema
+from sayso.tools.http.source import WebSource
 from sayso.tools.http.template import Request, Unfaithful
 from sayso.tools.openapi.document import Document, Node, Operation, Unusable
 from sayso.tools.openapi.layout import PLACEHOLDER, Layout, json_type
@@ -25,24 +26,25 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, StopIteration,
 """The errors that reading a wrongly shaped part of the document can raise."""
 
 
-class Api(Source):
+class Api(WebSource):
     """Its `problems` are the operations that were left out, and the globs that match none."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self._name, self._settings, key = name, settings, f"openapi.{name}"
+        self._name, key = name, f"openapi.{name}"
+        super().__init__(key, settings)
         self._declared = declared = settings.config.openapi[name]
         self._headers = Headers(declared.headers, settings, f"{key}.headers", declared.person_headers)
+        self._accounts = self.accounts_at(key) if declared.oauth else None
         self._scrubber = scrubber_for(settings)
         self._document = Document(settings.directory / declared.spec, f"{key}.spec")
         self._operations = list(self._document.operations())
         uses = Counter(each.id for each in self._operations)
         self._checked: set[str] = set()
-        unmatched = [
+        self.problems = [
             f"{key}.operations: {glob!r} matches no operationId in {declared.spec}."
             for glob in declared.operations
             if not any(fnmatchcase(id, glob) for id in uses)
         ]
-        super().__init__(key, problems=unmatched)
         made: dict[tuple[str, str], tuple[Tool, Layout]] = {}
         for operation in self._operations:
             if not any(fnmatchcase(operation.id, glob) for glob in declared.operations):
@@ -67,7 +69,9 @@ class Api(Source):
         )
         timeout = declared.timeout or config.limits.tool_timeout
         see_other = _declares_see_other(operation)
-        sender = Sender(scope, timeout, self._scrubber, self._headers, see_other=see_other)
+        sender = Sender(
+            scope, timeout, self._scrubber, self._headers, see_other=see_other, accounts=self._accounts
+        )
         accepted, shape = self._success(operation)
         has_accept = "accept" in map(str.lower, declared.headers)
         accept = {"Accept": accepted} if accepted and not has_accept else {}
@@ -106,7 +110,8 @@ class Api(Source):
             personal=self._name if declared.person_headers else None,
             person_headers=declared.person_headers,
         )
-        return Tool(spec, invoke, check=check, checks_each_argument=True)
+        tool = Tool(spec, invoke, check=check, checks_each_argument=True)
+        return self._accounts.needed_by(tool) if self._accounts else tool
 
     def _check(self, schema: Node) -> None:
         """Checking takes most of the time, so a definition that many operations share is checked once."""

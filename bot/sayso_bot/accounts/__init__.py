@@ -1,0 +1,1 @@
+"""Connecting and disconnecting a person's own accounts at other services."""
