@@ -16,6 +16,7 @@ from sayso.service.login import sign_in
 from sayso.store.states import Standing
 from sayso.store.tables import SignInWait, events, inbox, oauth_entries, payloads
 from sayso.tools.registry import Registry
+from sayso_testing.api import API, api  # noqa: F401
 from sayso_testing.asgi import serving
 from sayso_testing.browser import browser_page
 from sayso_testing.gitea import PASSWORD
@@ -48,6 +49,7 @@ class Site:
             method = "GET"
             url = "{oidc.url}/me"
             scope = "{scope}"
+            schema = {{ properties = {{ n = {{ type = "integer" }} }} }}
             oauth = {{ per_person = true, issuer = "{oidc.url}", scopes = ["openid"] }}
             """
             for name, scope in (("whoami", "read"), ("save", "write"))
@@ -157,7 +159,7 @@ def test_two_workers_rotate_a_refresh_token_once(team, site, oidc):
     assert oidc.seen["refreshes"] == before + 2
 
 
-def test_a_sign_in_that_ends_during_a_wait_pauses_the_run_and_keeps_its_approval(team, site, oidc):
+def test_a_sign_in_that_ends_during_a_wait_pauses_the_run(team, site, oidc):
     site.connect(CAT, "cat")
     card = (run := team.ask(SAVE)).card()
     oidc.stop()
@@ -165,7 +167,30 @@ def test_a_sign_in_that_ends_during_a_wait_pauses_the_run_and_keeps_its_approval
     team.approve(card)
     waits_for_sign_in(run)
     site.connect(CAT, "cat")
-    assert (bodies(run), len(run.cards())) == ([{"sub": "cat"}], 1)
+    team.approve(run.card())
+    assert bodies(run) == [{"sub": "cat"}]
+
+
+def test_an_approval_does_not_pass_to_an_account_that_was_connected_after_the_card(team, site):
+    site.connect(CAT, "cat")
+    first = (run := team.ask(script('call_each("save", [{"n": 1}, {"n": 2}])'))).card()
+    site.connect(CAT, "root")
+    team.approve(first)
+    until(lambda: len(run.cards()) == 2, "a second card")
+    assert len(run.card().items) == 2
+    team.decline(run.card())
+    assert "ok" not in run.outcomes()[1:]
+
+
+def test_a_tokens_call_asks_its_person_to_sign_in(team, slack, api, oidc):  # noqa: F811
+    site = Site(team, oidc)
+    team.start(site.toml + API)
+    slack.start_bot()
+    caller = api.start().caller()
+    run = caller.start("whoami", {})
+    assert slack.message("needs your own account").channel == slack.dm(CAT)
+    site.connect(CAT, "cat")
+    assert caller.outcome(run)["result"]["body"] == {"sub": "cat"}
 
 
 def test_a_decline_needs_no_sign_in(team, site):
@@ -284,6 +309,7 @@ def test_an_mcp_call_carries_its_requesters_token_and_never_the_installations(te
         team.approve(run.card())
         waits_for_sign_in(run)
         cats = connect()
+        team.approve(run.card())
         assert run.outcomes() == ["ok"]
         team.stop()
     assert (notes.notes, notes.writers) == (["mine"], [f"Bearer {cats}"])

@@ -7,7 +7,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.approvals.shown import Part, Shown, binding, unlike
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import execute
+from sayso.gate import execute, sign_ins
 from sayso.gate.check import Checked
 from sayso.gate.evidence.previews import DryRun
 from sayso.gate.execute import is_frozen
@@ -115,6 +115,12 @@ def authorize(
     if isinstance(verdict, Ask):
         return Pending()
     if checked.stored_facts:
+        return Changed()
+    if sign_ins.has_signed_in_since(ledger, case.tool, proposal.created_at):
+        why = "The requester signed in again after this was first shown, perhaps as another account."
+        others = _likely_changed_too(ledger, proposal, [Part.ACCOUNT])
+        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
+        lifecycle.move_all(ledger, others, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
         return Changed()
     if is_frozen(ledger, case.tool):  # Before the approval is used up. `begin` then gets the same answer.
         return Frozen()

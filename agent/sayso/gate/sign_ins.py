@@ -4,12 +4,12 @@ import sqlalchemy as sa
 
 from sayso.config.units import describe_duration
 from sayso.ledger.lease import Lease
-from sayso.ledger.ledger import open_ledger
+from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.requests import Postponed, Wait
 from sayso.store import notices
 from sayso.store.database import Database
-from sayso.store.tables import SignInWait, runs, sign_in_waits, sign_ins
-from sayso.tools.definition import SignInRequired
+from sayso.store.tables import SignIn, SignInWait, runs, sign_in_waits, sign_ins
+from sayso.tools.definition import SignInRequired, ToolSpec
 
 PATIENCE = 24 * 3600.0
 
@@ -28,6 +28,16 @@ def wait_for(lease: Lease, needed: SignInRequired) -> str:
     return (
         f"The requester did not connect their account at {needed.name} within {describe_duration(PATIENCE)}. "
         "They can do that with /sayso accounts, and then ask again."
+    )
+
+
+def has_signed_in_since(ledger: Ledger, tool: ToolSpec, moment: float) -> bool:
+    """Whether the requester has made a new sign-in for the tool. OAuth does not say as which account."""
+    if not tool.personal:
+        return False
+    theirs = ledger.tx.where(SignIn, user=ledger.run.requester)
+    return any(
+        each.service.partition(".")[2] == tool.personal and each.connected_at > moment for each in theirs
     )
 
 
