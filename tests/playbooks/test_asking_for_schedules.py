@@ -126,6 +126,16 @@ def test_among_many_tools_it_is_activated_like_the_others(team, office):
     assert (run.outcomes(), run.row.active_tools, len(stored(team))) == (["ok", "ok"], ["schedule_task"], 1)
 
 
+def test_a_schedule_confirmed_in_a_dm_stays_there(team, office):
+    team.start(tools=office.tools)
+    run = team.ask(asking(at="2099-01-02T09:00"))
+    card = run.card()
+    team.service.runs.place(run.id, "D0CAT", "1.0")
+    team.approve(card, CAT)
+    run.ended()
+    assert [(each.channel, each.thread_ts) for each in stored(team)] == [("D0CAT", "1.0")]
+
+
 def test_a_plugins_tool_of_that_name_keeps_working(team):
     @tool(scope="write")
     def schedule_task(job: int):

@@ -80,13 +80,13 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
             times = _times(cleared.arguments, zone)
         except ToolError as error:
             return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, str(error)))
-        # A task that runs once is a follow-up, so it goes in this thread and is told what happened there.
-        follows_up = not times.cron and run.channel == run.origin_channel
         schedule = AskedSchedule(
             id=new_id("schedule"),
             user=run.requester,
-            channel=run.origin_channel,
-            thread_ts=run.thread_ts if follows_up else None,
+            # Where its card was. If the run has moved to a DM, the task's words must stay there.
+            channel=run.channel,
+            # A task that runs once is a follow-up, so it is told what happened in this thread.
+            thread_ts=None if times.cron else run.thread_ts,
             task=core.scrubber.text(cleared.arguments["task"]),
             cron=times.cron.expression if times.cron else None,
             time_zone=zone,
