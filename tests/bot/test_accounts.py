@@ -11,6 +11,7 @@ from sayso.config import ConfigError, parse_config
 from sayso.policy.lint import lint
 from sayso.policy.rules import Policy
 from sayso.tools.registry import as_tool
+from sayso_bot.cards.editing.form import EditForm
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.screen import Screen
@@ -186,6 +187,36 @@ def test_a_follow_up_is_told_of_it_only_in_the_dm(team, hr, channel, told):
     assert ("4321" in str(team.model.requests[-1])) == told
 
 
+def test_a_follow_up_is_not_told_a_pinned_value(team, hr):
+    where = {"channel": "D0CAT", "thread_ts": "1.1"}
+    team.approve((run := team.ask(BOOK, **where)).card())
+    run.ended()
+    team.ask(Say("Hello."), **where).ended()
+    assert "days" in (asked := str(team.model.requests[-1])).partition(run.id)[2]
+    assert not re.search(r"\bactor\b", asked)
+
+
+def test_a_run_moves_after_a_card_in_its_thread_was_approved(team, slack, hr):
+    rule = '[[rules]]\ntools = ["whoami"]\naction = "approve"\napprovers = ["requester"]'
+    team.start(LOGINS + PINS + rule)
+    slack.start_bot()
+    ask_in_slack(slack, Calls(("whoami", {})), READ, Say("You earn 4321."))
+    slack.click(CAT, slack.card("C0SUPPORT"), "sayso_approve")
+    slack.message("You earn 4321.", slack.dm(CAT))
+    slack.settle()
+    assert not [each for each in slack.messages("C0SUPPORT") if "4321" in each.plain]
+
+
+def test_the_edit_form_has_no_input_for_a_pinned_argument(team, hr):
+    card = team.ask(BOOK).card()
+    assert [block["label"]["text"] for block in EditForm(card, card.items[0])._inputs] == ["days"]
+
+
+def test_a_fact_need_not_give_a_pinned_argument():
+    policy = Policy(parse_config(APPROVALS + LOGINS + PINS + FACT))
+    assert not [each for each in lint(policy, [as_tool(t).spec for t in Hr().tools], []) if each.is_error]
+
+
 def test_a_card_elsewhere_does_not_show_an_earlier_step_of_that_account(team, hr):
     team.start(LOGINS + PINS + '[[rules]]\ntools = ["hr_book"]\nwhen = "args.days == 1"\naction = "allow"')
     reply = Calls(("hr_book", {"days": 1}), ("hr_book", {"days": 2}))
@@ -221,27 +252,23 @@ def test_check_finds_a_mistaken_pin(pin, finding):
     assert [each.message for each in lint(policy, [as_tool(Hr().tools[0]).spec], [])] == [finding]
 
 
-def gitea_settings(team, gitea, logins):
-    """The manual's own example."""
+def start_with_gitea(team, gitea, logins):
+    """By the manual's own example."""
     manual = (Path(__file__).parents[2] / "docs" / "accounts.md").read_text()
     example = re.search(r"```toml\n(.+?)```", manual, re.DOTALL)[1]
-    assert len(example.splitlines()) <= 8
-    for name, login in logins.items():
-        example = example.replace(f'"{name}"', f'"{login}"')
+    assert len([*filter(None, example.splitlines())]) <= 8
+    ours = logins | {"gitea.json": gitea.document, "https://git.example.com/api/v1": gitea.api_url}
+    for theirs, value in ours.items():
+        example = example.replace(f'"{theirs}"', f'"{value}"')
     team.environ["GITEA_ADMIN_TOKEN"] = gitea.admin.token
-    return f"""
-        [openapi.gitea]
-        spec = "{gitea.document}"
-        url = "{gitea.api_url}"
-        operations = ["issueListIssues", "issueCreateIssue"]
-        reads = ["issueListIssues"]
-        {example}"""
+    top, sections = example.split("\n\n")
+    team.start(sections, top=top)
 
 
 def test_two_people_who_ask_the_same_of_gitea_each_get_what_their_account_may_see(team, gitea):
     cat, dan = gitea.new_user("cat"), gitea.new_user("dan")
     gitea.api("POST", f"{gitea.new_repository(cat, 'hr')}/issues", cat, json={"title": "Salary 4321"})
-    team.start(gitea_settings(team, gitea, {"cat": cat.login, "dan": dan.login}))
+    start_with_gitea(team, gitea, {"cat": cat.login, "dan": dan.login})
     question = Calls(("gitea_issueListIssues", {"owner": cat.login, "repo": "hr"}))
     told = {}
     for user in (CAT, DAN, ANN):
@@ -256,7 +283,7 @@ def test_two_people_who_ask_the_same_of_gitea_each_get_what_their_account_may_se
 def test_an_issue_is_filed_in_gitea_as_the_account_that_the_card_names(team, slack, gitea):
     cat = gitea.new_user("cat")
     repository = gitea.new_repository(cat, "hr")
-    team.start(gitea_settings(team, gitea, {"cat": cat.login}))
+    start_with_gitea(team, gitea, {"cat": cat.login})
     slack.start_bot()
     with browser_page() as page:
         screen = Screen(page, slack)

@@ -148,3 +148,13 @@ def test_it_says_what_outside_text_would_change(folder):
     call = "explain", "send_email", '{"to": "a"}', "--user", "U0CAT"
     assert "It needs approval if to came from outside text" in " ".join(folder.run(*call).out.split())
     assert "Verdict: needs approval" in " ".join(folder.run(*call, "--outside", "to").out.split())
+
+
+def test_it_says_whose_account_a_call_acts_as(folder):
+    folder.configure('[logins.shop]\nU0CAT = "7"\n[tools.refund]\npin.order = "int(person.logins.shop)"')
+    said = [
+        " ".join(folder.run("explain", "refund", '{"amount": 1}', "--user", user).out.split())
+        for user in ("U0CAT", "U0DAN")
+    ]
+    assert "Acts as: 7" in said[0]
+    assert "U0DAN has no login for shop" in said[1]

@@ -236,3 +236,15 @@ def test_a_test_can_say_which_arguments_came_from_outside_text(check):
     call = 'tool = "send_email"; arguments = { to = "a" }; caller = "ci"; time = 2026-03-02T09:30:00'
     result = check(f'{call}; expect = "allow"', f'{call}; outside = ["to"]; expect = "approve"')
     assert result.status == 0, result.out
+
+
+def test_a_rule_sees_the_email_that_the_file_gives_its_user(folder):
+    rule = "[[rules]]\ntools = ['send_email']\nwhen = 'args.to == person.email'\naction = 'allow'"
+    folder.configure(rule)
+    tests = (
+        f"[[tests]]\ntool = 'send_email'\narguments.to = 'cat@example.com'\n"
+        f"user = '{user}'\nexpect = '{verdict}'\n"
+        for user, verdict in [("U0CAT", "allow"), ("U0DAN", "not_permitted")]
+    )
+    (folder.path / "policy-tests.toml").write_text("emails.'cat@example.com' = 'U0CAT'\n" + "".join(tests))
+    assert folder.run("test").out.endswith("2 tests, none failed.\n")

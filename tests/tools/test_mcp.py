@@ -19,6 +19,7 @@ from sayso.config import ConfigError
 from sayso.tools.credentials import Headers
 from sayso.tools.definition import TOOL_NAME, Accompanied, tool_name
 from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
+from sayso_testing.model_server import Calls
 from sayso_testing.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -384,3 +385,22 @@ def test_calls_that_share_a_connection_each_carry_their_own_headers(load, monkey
         refund = load(toml).tools()["billing_refund"]
         list(pool.map(lambda person: refund.invoke({"amount": 1}, Context("run", person, person)), people))
     assert sorted(filter(None, heard)) == people
+
+
+def test_each_call_carries_the_person_headers_of_its_requester(team):
+    heard = []
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        http_server(listener, [], lambda headers: heard.append(headers.get(b"x-for", b"").decode())),
+    ):
+        team.start(f"""
+            [mcp.billing]
+            url = "http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            headers.Authorization = "Bearer letmein-please"
+            person_headers.X-For = "person.id"
+        """)
+        for user in ("U0CAT", "U0DAN"):
+            team.approve((run := team.ask(Calls(("billing_refund", {"amount": 1})), user=user)).card())
+            assert run.outcomes() == ["ok"]
+        team.stop()
+    assert [*filter(None, heard)] == ["U0CAT", "U0DAN"]

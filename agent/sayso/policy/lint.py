@@ -12,7 +12,7 @@ from sayso.config.policy_sections import Rule
 from sayso.config.tool_settings import field_path, sections_by_key
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
-from sayso.policy.accounts import pins_for
+from sayso.policy.accounts import pins_for, without_pins
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.rules import CompiledRule, Policy, Requirement
@@ -178,6 +178,8 @@ def _every_expression(policy: Policy) -> Iterator[tuple[str, Expression]]:
     for fact in policy.facts:
         yield from ((f"facts.{fact.name}", each) for each in (*fact.arguments.values(), *fact.show.values()))
     yield from ((f'tools."{glob}".title', title) for glob, title in policy.titles.items())
+    for undo in policy.undos.values():
+        yield from ((f"{undo.key}.{name}", each) for name, each in undo.expressions.items())
     yield from policy.naming_requester.items()
 
 
@@ -235,7 +237,7 @@ def _undo(
     if inverse := next((tool for tool in tools if tool.name == undo.tool), None):
         if inverse.scope != "write":
             yield Finding(f"{key}.tool", f"{inverse.name} is a read, so it can undo nothing.")
-        yield from _arguments_for(f"{key}.arguments", undo.arguments, inverse)
+        yield from _arguments_for(f"{key}.arguments", undo.arguments, without_pins(policy.config, inverse))
     elif not _servers_for(undo.tool, unreached):
         advice = _advice(undo.tool, [tool.name for tool in tools])
         yield Finding(f"{key}.tool", f"there is no tool {undo.tool}. {advice}")
@@ -271,7 +273,7 @@ def _fact(
         if not any(fnmatchcase(name, glob) for name in names) and not _servers_for(glob, unreached):
             yield Finding(f"{key}.tools", f'"{glob}" matches no tool. {_advice(glob, names)}')
     if read := next((tool for tool in readable if tool.name == settings.read), None):
-        yield from _read(key, fact, read)
+        yield from _read(key, fact, without_pins(policy.config, read))
     elif not _servers_for(settings.read, unreached):
         yield Finding(f"{key}.read", f"there is no tool {settings.read}. {_advice(settings.read, names)}")
     all_known = not any(_servers_for(glob, unreached) for glob in settings.tools)

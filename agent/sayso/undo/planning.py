@@ -21,6 +21,7 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.tables import Call, Run, TimedUndo, calls, timed_undos
+from sayso.store.transaction import Transaction
 from sayso.tools.inverses import CannotUndo, Inverse
 from sayso.undo.inverses import Reversal, reversal_of
 
@@ -80,7 +81,7 @@ class Judge:
                 if earlier and earlier.run_id != self._lease.run_id:
                     return left(Reason.ALREADY if known_outcome(earlier) in RAN else Reason.UNKNOWN)
                 reversal = reversal_of(tx, self._toolbox, call)
-                self._check_account(call, Evidence.of(tx.payload(call.run_id, call.facts)).account)
+                self._check_account(call, _made_as(tx, call))
             if not (inverse := reversal.inverse()):
                 return left(Reason.NOT_NEEDED)
         except CannotUndo as why:
@@ -134,12 +135,16 @@ class Judge:
                 end = tx.find(TimedUndo, other.id)
                 # An undo that puts access back is no new decision to give it.
                 stands = end.look_at is not None if end else not other.undoes
-                if stands and not undoing(tx, other.id):
+                if stands and not undoing(tx, other.id) and _made_as(tx, other) == _made_as(tx, call):
                     with suppress(CannotUndo):
                         yield other, reversal_of(tx, self._toolbox, other), end
 
 
 _Grant = tuple[Call, Reversal, TimedUndo | None]
+
+
+def _made_as(tx: Transaction, call: Call) -> str:
+    return Evidence.of(tx.payload(call.run_id, call.facts)).account
 
 
 def _cover(call: Call, reversal: Reversal, others: list[_Grant]) -> Left | None:

@@ -104,6 +104,7 @@ class RunThread:
         """What a person's own account reads is for them alone."""
         if not self._run.personal or first.channel.startswith("D"):
             return first
+        await self._bot.thread_status.show(first.channel, first.thread_ts or first.ts or "", working=False)
         return await self._move(first.channel, "Sayso is using your own account", moved_to_dm(self._run))
 
     async def _move(self, channel: str, cause: str, last_word: Rendered = WITHHELD) -> Post:

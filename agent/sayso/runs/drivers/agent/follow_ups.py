@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from sayso.audit.jobs import Fate, Write, job_of
 from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.audit.secrets import mask_of
 from sayso.base.canonical import encode
+from sayso.config import Config
 from sayso.ledger.ledger import Ledger
 from sayso.plans import private_results
 from sayso.policy.people import People
@@ -63,6 +65,7 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     audience, viewer = Audience(tx, run), Viewer.person(people, reader, answered_in=THREAD.places)
     shown = [write for write in writes if audience.includes(viewer, write.lineage)]
     withheld = [write for write in writes if write not in shown]
+    shown = [_without_pins(people.config, write) for write in shown]
     mask = mask_of(tx, run.id)
     results = private_results.mask_for(tx, run.id, partial(audience.includes, viewer))
     told = results.over(_in_full(tx, run, mask.over(results.over(shown))))  # With what each returned.
@@ -83,6 +86,13 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
         "why_it_stopped": tx.payload(run.id, run.reason),
     }
     return {key: value for key, value in mask.over(record).items() if value or key == "writes"}
+
+
+def _without_pins(config: Config, write: Write) -> Write:
+    pins = config.tool_settings(write.tool).pin
+    return replace(
+        write, arguments={name: each for name, each in write.arguments.items() if name not in pins}
+    )
 
 
 def _outcome(write: Write) -> Record:
