@@ -3,6 +3,7 @@
 import hmac
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx2
 import pytest
@@ -15,7 +16,7 @@ from sayso_testing.alertmanager import Alertmanager
 from sayso_testing.api import API
 from sayso_testing.model_server import Say, playing
 from sayso_testing.playbooks import do, playbook
-from sayso_testing.team import CAT, RunHandle, on_both_databases
+from sayso_testing.team import CAT, DAN, RunHandle, on_both_databases
 from sayso_testing.waiting import until
 
 SECRET = "example-secret-of-the-trigger"
@@ -119,6 +120,16 @@ def test_a_key_is_free_again_only_some_time_after_its_run(team, serve, monkeypat
     assert post(alert()).json()["status"] == "repeat"
     monkeypatch.setattr(starting, "TRIGGER_KEY_KEPT", 0)
     assert [post(alert(), each).json()["status"] for each in (delivery, {})] == ["repeat", "started"]
+
+
+def test_a_redelivery_starts_nothing_after_the_trigger_is_handed_to_another(team, serve, monkeypatch):
+    post, delivery = serve(worker=True), {"X-GitHub-Delivery": "1"}
+    RunHandle(team, post(alert(), delivery).json()["id"]).ended()
+    monkeypatch.setattr(starting, "TRIGGER_KEY_KEPT", 0)
+    webhook = triggers.Webhook("disk", json.dumps(alert()).encode(), SECRET, "", "1")
+    verified = triggers.verify(team.core, webhook)
+    handed_over = replace(verified, trigger=verified.trigger.model_copy(update={"user": DAN}))
+    assert not triggers.fire(team.core, handed_over).new
 
 
 def test_a_storm_starts_ten_runs_a_minute(team, serve):

@@ -152,10 +152,15 @@ def _key(requester: str, key: str) -> str:
     return digest(encode([requester, key]))
 
 
+def _key_of(task: Task) -> str:
+    """A delivery belongs to its trigger, which an admin may hand to another person."""
+    return _key("" if task.firing else task.requester, task.key)
+
+
 def earlier_run(tx: Transaction, task: Task) -> Run | None:
     """The run that has the task's key. No other is stored for this person until the transaction ends."""
     lock_runs_of(tx, task.requester)
-    same = tx.first(Run, key=_key(task.requester, task.key))
+    same = tx.first(Run, key=_key_of(task))
     if same or not task.firing:
         return same
     return next((run for run in _recent_runs(tx, task.firing) if run.trigger_key == task.firing.key), None)
@@ -237,7 +242,7 @@ def store_run(core: Core, tx: Transaction, task: Task, readings: list[Reading]) 
     now = time.time()
     run = Run(
         id=new_id("run"),
-        key=_key(task.requester, task.key),
+        key=_key_of(task),
         kind=task.kind,
         requester=task.requester,
         caller=task.caller,
