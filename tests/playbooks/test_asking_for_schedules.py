@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso import tool
-from sayso.store.tables import AskedSchedule, Event, Person, asked_schedules
+from sayso.store.tables import AskedSchedule, Event, Person, Run, asked_schedules
 from sayso.worker import schedules
 from sayso_bot.playbooks.schedules import STOP
 from sayso_testing.browser import browser_page
@@ -96,6 +96,36 @@ def test_an_admin_stops_a_schedule_from_home(team, slack, office):
     with team.db.read() as tx:
         assert tx.first(Event, kind="schedule.stopped").actor == ADMIN
     assert not stored(team)
+
+
+def test_a_persons_own_stop_counts_while_slack_cannot_look_them_up(team, slack, office):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    confirmed(team)
+    slack.command(CAT, "C0SUPPORT", "/sayso", "schedules")
+    listed = slack.told(CAT, "Runs as")
+    slack.fail("users.info", 503, times=1000)
+    slack.click(CAT, listed, STOP)
+    slack.told(CAT, "is stopped")
+    assert not stored(team)
+
+
+@pytest.mark.parametrize(("place", "scheduled_in"), [("D0CAT", ["D0CAT"]), ("C0SUPPORT", [])])
+def test_a_run_that_went_private_schedules_nothing_in_the_channel(team, office, place, scheduled_in):
+    team.start(tools=office.tools)
+    card = (run := team.ask(asking())).card()
+    with team.db.write() as tx:
+        tx.update(Run, {"id": run.id}, {"personal": True, "channel": place})
+    team.approve(card, CAT)
+    run.ended()
+    assert [each.channel for each in stored(team)] == scheduled_in
+
+
+def test_asking_twice_makes_one_schedule(team, office):
+    team.start(tools=office.tools)
+    confirmed(team)
+    team.approve((again := team.ask(asking())).card(), CAT)
+    assert (again.outcomes(), len(stored(team))) == (["tool_failed"], 1)
 
 
 def test_others_neither_see_nor_stop_a_schedule(team, office):

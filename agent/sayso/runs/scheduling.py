@@ -76,6 +76,8 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
         zone = (cleared.preview or {}).get("time_zone") or tx.get(Person, run.requester).time_zone
         tx.lock(f"schedules of {run.requester}")
         try:
+            if run.personal and not run.channel.startswith("D"):
+                raise ToolError("This run is still moving to the requester's DM. Try again in a moment.")
             _require_room(core, tx, run.requester)
             times = _times(cleared.arguments, zone)
         except ToolError as error:
@@ -92,6 +94,9 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
             time_zone=zone,
             next_at=times.coming[0],
         )
+        if twin := _twin_of(tx, schedule):
+            why = f"That is already scheduled, as {twin.id}, so no second schedule was made."
+            return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, why))
         tx.insert(schedule)
         result = {"schedule": schedule.id, "next": times.in_words, "time_zone": zone}
         return finish(ledger, call, Outcome.success(result))
@@ -115,6 +120,12 @@ def _check(arguments: dict[str, Any]) -> None:
         (check_expression if field == "cron" else datetime.fromisoformat)(arguments[field])
     except ValueError as error:
         raise InvalidArguments(f"{field}: {error}.", field) from None
+
+
+def _twin_of(tx: Transaction, new: AskedSchedule) -> AskedSchedule | None:
+    """One that would do the same work at the same times."""
+    alike = tx.where(AskedSchedule, user=new.user, channel=new.channel, task=new.task, next_at=new.next_at)
+    return next((each for each in alike if (each.cron, each.thread_ts) == (new.cron, new.thread_ts)), None)
 
 
 def _require_room(core: Core, tx: Transaction, user: str) -> None:

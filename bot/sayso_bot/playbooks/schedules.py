@@ -38,7 +38,10 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
 async def _stop(bot: Bot, row: Json) -> None:
     where = ReplyAddress.stored_in(row)
-    if not await bot.directory.refresh(where.user):
+    stoppable = await bot.run(bot.service.playbooks.stoppable_schedules, where.user)
+    # Only an admin's right depends on Slack, so a person's own stop counts while Slack fails.
+    is_theirs = any((view.name, view.user) == (row["schedule"], where.user) for view in stoppable)
+    if not (is_theirs or await bot.directory.refresh(where.user)):
         await bot.tell(where, LOOKUP_FAILED)
     elif refused := await bot.run(bot.service.playbooks.stop_schedule, row["schedule"], where.user):
         await bot.tell(where, refused.reason)
