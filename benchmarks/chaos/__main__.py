@@ -25,7 +25,7 @@ from benchmarks.chaos.pace import Pace
 from benchmarks.chaos.people import People, Program
 from sayso.store.notices import Kind
 from sayso.store.states import UNFINISHED
-from sayso.store.tables import inbox, notices, runs
+from sayso.store.tables import alerts, inbox, notices, runs, timed_undos
 from sayso_testing import witness
 from sayso_testing.api import API, create_token
 from sayso_testing.model_server import ModelServer
@@ -47,8 +47,11 @@ threads = 6
 """
 REPORT_SECONDS = 10
 
+_TOLD_OF = sa.select(alerts.c.timed_undo).where(alerts.c.timed_undo.is_not(None), ~alerts.c.held)
+"""The timed undos that may be waiting for a person."""
 _COUNTED = {
-    "ended": runs.c.ended_at.is_not(None),
+    "ended": runs.c.ended_at.is_not(None) & runs.c.undoes.is_(None),
+    "timed undos": timed_undos.c.look_at.is_not(None) & timed_undos.c.id.not_in(_TOLD_OF),
     **{str(state): runs.c.state == state for state in UNFINISHED},
     "inbox": inbox.c.due_at.is_not(None),
     # Mere progress is shown only once the bot has had a quiet minute.
@@ -99,7 +102,7 @@ def installation():
         team.environ["WITNESS_LATENCY"] = "0.05"
         team.environ["WITNESS_BUSY"] = "0.05"
         chores = playbook(team.folder, jobs.PLAYBOOK, jobs.PLAYBOOK_INPUTS, name="chores")
-        team.configure(LENIENT + SETTINGS + API + chores, top=witness.TOP)
+        team.configure(LENIENT + witness.TIMED + witness.UNDO + SETTINGS + API + chores, top=witness.TOP)
         with (
             SlackTeam(team, ack_timeout=3) as slack,
             Fleet(team, slack, redis, record) as fleet,

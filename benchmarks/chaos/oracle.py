@@ -9,23 +9,31 @@ import sqlalchemy as sa
 from benchmarks.chaos import told
 from benchmarks.chaos.jobs import Job
 from sayso.store.states import EventKind
-from sayso.store.tables import Call, Run, calls, events
+from sayso.store.tables import Alert, Call, Post, Run, calls, events
 from sayso_bot.cards.controls import CSV
 from sayso_bot.delivery.run_messages import DETAILS
 from sayso_bot.on_call.outcomes import DID_NOT_HAPPEN, HAPPENED
+from sayso_bot.undoing import DEALT_WITH, LET_THROUGH, UNDO
+
+_OF_UNDOS = (UNDO, LET_THROUGH, DEALT_WITH)
 
 
 class Oracle:
     def __init__(self, team, slack, witness, people):
         self._team, self._slack, self._witness, self._people = team, slack, witness, people
         with team.db.read() as tx:
-            self.runs = tx.where(Run)
+            self.runs = [run for run in tx.where(Run) if not run.undoes]
+            self._undos = {run.id: run.undoes for run in tx.where(Run) if run.undoes}
+            self._posts_of_undos = {post.ts for id in self._undos for post in tx.where(Post, run_id=id)}
+            self._told_of = {alert.timed_undo for alert in tx.where(Alert) if not alert.held}
             self._jobs = {
                 run.id: Job.named_in(str(tx.payload(run.id, run.submitted or run.inputs or run.task)))
                 for run in self.runs
             }
             self._reasons = {run.id: tx.payload(run.id, run.reason) for run in self.runs if run.reason}
-            self._calls = tx.select(Call, sa.select(calls).where(~calls.c.rehearsal))
+            self._calls = tx.select(
+                Call, sa.select(calls).where(~calls.c.rehearsal, calls.c.undoes.is_(None))
+            )
             self._writes = {
                 (self._jobs[call.run_id], call.tool, tx.payload(call.run_id, call.arguments)["subject"]): call
                 for call in self._calls
@@ -38,7 +46,7 @@ class Oracle:
             self._recovered = set(tx.execute(recovered).scalars())
         self._ran = defaultdict(dict)
         """By job, when each tool and subject first reached the tool."""
-        for entry in witness.entries():
+        for entry in (each for each in witness.entries() if each["run"] not in self._undos):
             self._ran[self._jobs[entry["run"]]].setdefault((entry["tool"], entry["subject"]), entry["at"])
 
     def broken(self, count, strict_spells):
@@ -47,7 +55,8 @@ class Oracle:
         started = Counter(self._jobs.values())
         return [
             *(f"{job} started {started[job]} runs" for job in map(Job, range(count)) if started[job] != 1),
-            *self._witness.violations(self._jobs, approved),
+            *self._witness.violations([*self._jobs, *self._undos], approved),
+            *self._wrong_undos(),
             *self._wrong_references(),
             *(
                 f"{job} made a note unasked, {seconds:.1f} s after a reload had required approval"
@@ -59,7 +68,7 @@ class Oracle:
             *(
                 f"a message still has buttons: {message.plain[:200]}"
                 for message in self._slack.messages()
-                if set(message.action_ids) - {CSV, DETAILS, HAPPENED, DID_NOT_HAPPEN}
+                if set(message.action_ids) - {CSV, DETAILS, HAPPENED, DID_NOT_HAPPEN, *_OF_UNDOS}
             ),
         ]
 
@@ -74,9 +83,26 @@ class Oracle:
         figures["writes that needed approval because of a reload"] = len([*self._notes_in(strict_spells)])
         figures.update(f"headings {told.verdict(self._thread(job))}" for job in self._people.threads)
         figures["writes that ran past one gone wrong, on someone's word"] = len([*self._past_a_mishap()])
+        figures["writes undone by themselves"] = len(self._witness.seen("take_back"))
         figures["runs taken over from a dead worker"] = len(self._recovered)
         figures["Slack calls failed"] = sum(call.injected for call in self._slack.calls)
         return figures
+
+    def _wrong_undos(self):
+        """Each write that was made for a time is taken back once, when it is due, or the admins are told."""
+        undone = defaultdict(list)
+        for entry in self._witness.entries():
+            if entry["tool"] == "take_back":
+                undone[entry["subject"]].append(entry["at"])
+        for (job, tool, subject), call in self._writes.items():
+            times = undone.pop(subject, [])
+            if len(times) > ((tool, subject) in self._ran[job]):
+                yield f"{subject} was undone {len(times)} times"
+            elif times and times[0] < call.executed_at + call.undo_after:
+                yield f"{subject} was undone early"
+            elif not times and call.undo_after and call.outcome == "ok" and call.id not in self._told_of:
+                yield f"{subject} was never undone, and nobody was told"
+        yield from (f"{subject} was undone, and never made" for subject in undone)
 
     def _wrong_references(self):
         for job, ran in self._ran.items():
@@ -121,4 +147,4 @@ class Oracle:
     def _thread(self, job):
         """What Sayso has posted under the message that asked for the job."""
         _, *replies = self._slack.messages("C0SUPPORT", self._people.threads[job])
-        return [reply.plain for reply in replies]
+        return [reply.plain for reply in replies if reply.ts not in self._posts_of_undos]

@@ -169,6 +169,15 @@ def test_the_same_key_starts_nothing_twice(folder, slack):
     assert stored_runs(folder) == [(first.out.strip(), "U0CAT", "cli")]
 
 
+def test_undo_says_why_a_run_cannot_be_undone(folder, slack):
+    folder.configure()
+    folder.run("migrate")
+    run_id = folder.run("run", "Do it", "--user", "U0CAT", "--channel", "C0SUPPORT").out.strip()
+    for user, cause in (("U0DAN", "Only a run's requester"), ("U0CAT", "has not ended")):
+        result = folder.run("undo", run_id, "--user", user)
+        assert (result.status, result.out, cause in result.err) == (1, "", True)
+
+
 @pytest.mark.parametrize(("user", "cause"), [("U0GUEST", "a guest"), ("U0NOBODY", "could not be looked up")])
 def test_run_is_refused_for_someone_who_could_not_ask_in_slack(folder, slack, user, cause):
     folder.configure()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from sayso_cli.demo.example.people import ADMIN, BYSTANDER
-from sayso_cli.demo.scripted.plans import INJECTION_TASK, MAIN_TASK, REVISION
+from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER
+from sayso_cli.demo.scripted.plans import DELETE_TASK, INJECTION_TASK, MAIN_TASK, REVISION
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
@@ -80,6 +80,26 @@ def test_a_hostile_tickets_address_is_the_first_thing_on_its_card():
             page.set_viewport_size({"width": width, "height": 1300})
             thread.locator("[data-action-id=sayso_approve]").scroll_into_view_if_needed()
             picture(page, f"hostile-ticket-{name}")
+def test_a_deletion_is_undone_from_its_record():
+    with running_demo({}) as demo, browser_page(height=1300) as page:
+        thread = page.get_by_test_id("thread")
+        page.goto(demo.slack.url)
+        page.get_by_role("button", name=DELETE_TASK).click()
+        lead = page.context.new_page()
+        lead.goto(f"{demo.slack.url}?user={APPROVER}&channel={APPROVALS}")
+        expect(lead.get_by_test_id("messages")).to_contain_text("Can be undone.")
+        lead.locator("[data-action-id=sayso_approve]").click()
+        expect(lead.locator("[data-action-id=sayso_undo]")).to_be_visible()
+        picture(lead, "undo-settled-card")
+        thread.locator("[data-action-id=sayso_undo]").click()
+        page.get_by_test_id("confirm").get_by_role("button", name="Undo", exact=True).click()
+        expect(thread).to_contain_text("out of the bin")
+        picture(page, "undo-card")
+        thread.locator("[data-action-id=sayso_approve]").click()
+        expect(thread).to_contain_text("Undid 1 of 1 change.")
+        page.set_viewport_size({"width": 390, "height": 1300})
+        picture(page, "undo-phone")
+        assert [kind for entry in demo.desk.log() for kind in entry] == ["Deleted", "Restored"]
 
 
 def picture(page, name):

@@ -354,6 +354,44 @@ def test_a_worker_killed_in_a_sleep_or_before_a_retry_leaves_nothing_in_doubt(ne
 
 
 @pytest.mark.parametrize(
+    ("choose", "timed", "database_url"),
+    [sample(True, "sqlite"), in_full(True, "postgresql"), in_full(False, "sqlite")],
+    indirect=["database_url"],
+)
+def test_a_worker_killed_at_any_boundary_undoes_a_write_once(new_team, model, timed, choose):
+    model.brain = playing(Calls(step("charge", "fee")), Say("All done."))
+
+    def play(die_at):
+        rules = witness.UNDO + witness.TIMED * timed
+        with new_team(die_at, "0s", rules=rules) as (team, record), contextlib.ExitStack() as processes:
+            victim = processes.enter_context(Doomed("worker", team.folder, team.environ, die_at))
+            run = team.ask()
+
+            def undos():
+                with team.db.read() as tx:
+                    return [RunHandle(team, each.id) for each in tx.where(Run, undoes=run.id)]
+
+            def tend():
+                victim.replace_if_dead()
+                if run.row.ended_at and not timed:
+                    team.service.undos.start(run.id, CAT, "the same click")
+                for card in filter(None, (each.waiting_card() for each in (run, *undos()))):
+                    assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
+                    team.approve(card)
+                return any(each.row.ended_at for each in undos())
+
+            until(tend, f"the undo to end, after boundary {die_at}")
+            (back,) = undos()
+            assert record.violations([run.id, back.id], {(run.id, "charge", "fee")}) == []
+            assert len(back.cards()) == (0 if timed else 1)
+            assert back.outcomes() in (["ok"], ["outcome_unknown"])
+            assert not timed or back.calls()[0].executed_at >= run.calls()[0].executed_at + 1
+            return victim.boundaries()
+
+    assert kill_at(choose, play) >= {"committed", "executed charge", "executed take_back"}
+
+
+@pytest.mark.parametrize(
     ("choose", "job", "database_url"),
     [sample("direct", "sqlite"), in_full("direct", "sqlite"), in_full("script", "postgresql")],
     indirect=["database_url"],

@@ -9,6 +9,8 @@ from sayso_testing.team import RunHandle
 
 TOP = 'plugins = ["sayso_testing.witness_tools"]'
 RULES = '[[rules]]\ntools = ["note", "hold", "crash"]\naction = "allow"\n'
+UNDO = '[tools.charge]\nundo = { tool = "take_back", arguments.subject = "result", needed = "true" }\n'
+TIMED = '[[rules]]\ntools = ["charge"]\naction = "approve"\nundo_after = "1s"\n'
 NEEDS_APPROVAL = ("send_email", "charge")
 
 

@@ -46,6 +46,12 @@ def charge(subject: str, ctx: Context) -> str:
     return _witness(ctx, "charge", subject)
 
 
+@tool(scope="write")
+def take_back(subject: str, ctx: Context) -> str:
+    """The inverse of another write."""
+    return _witness(ctx, "take_back", subject)
+
+
 def _mark_of_change() -> Path:
     return Path(os.environ["WITNESS_FILE"]).with_name("changed")
 

@@ -7,14 +7,15 @@ import sqlalchemy as sa
 
 from sayso import ToolError
 from sayso.audit.integrity.verify import verify
+from sayso.gate.evidence.lookups import Lookups
 from sayso.ledger.retention import erase_older_than
 from sayso.store.states import Resolution
-from sayso.store.tables import Alert, Run, TimedUndo, alerts
+from sayso.store.tables import Alert, alerts
 from sayso.undo import timed
 from sayso_testing.accounts_desk import UNDOS, set_status
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, CAT, DAN, RunHandle, on_both_databases, script
-from sayso_testing.waiting import until
+from sayso_testing.timed_undos import end_of, look, time_is_up
 
 HOURS = 3600
 BY_RULE = """
@@ -39,29 +40,6 @@ def granted(team, turn=ADD, **task):
     team.approve(run.card())
     run.ended()
     return run
-
-
-def end_of(team, run):
-    with team.db.read() as tx:
-        return tx.first(TimedUndo, run_id=run.id)
-
-
-def look(team, run, **changes):
-    """Have the sweeper look at the run's end now, and return the latest try."""
-    with team.db.write() as tx:
-        if (end := tx.first(TimedUndo, run_id=run.id)).look_at is not None:
-            tx.update(TimedUndo, {"id": end.id}, {"look_at": time.time(), **changes})
-    timed.tend_due(team.core)
-    return RunHandle(team, end_of(team, run).undo_run)
-
-
-def time_is_up(team, run):
-    """Returns the run that it starts, once that is at rest."""
-    look(team, run, due_at=time.time())
-    with team.db.read() as tx:
-        back = RunHandle(team, max(tx.where(Run, undoes=run.id), key=lambda each: each.created_at).id)
-    until(lambda: back.at_rest, "the undo to end, or to wait")
-    return back
 
 
 def told(team):
@@ -148,6 +126,24 @@ def test_access_lasts_until_the_last_grant_ends(team, desk):
     for run in (second, first):
         time_is_up(team, run)
     assert desk.members == {"fay"}
+
+
+def test_a_grant_made_just_as_another_ends_ends_too(team, desk, monkeypatch):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    first, complete = granted(team), Lookups.complete
+    card = (second := team.ask(ADD)).card()
+
+    def end_the_first_meanwhile(lookups, case):
+        monkeypatch.setattr(Lookups, "complete", complete)
+        looked_up = complete(lookups, case)
+        time_is_up(team, first)
+        return looked_up
+
+    monkeypatch.setattr(Lookups, "complete", end_the_first_meanwhile)
+    team.approve(card)
+    second.ended()
+    time_is_up(team, second)
+    assert [what for _, what in desk.done] == ["added", "removed", "added", "removed"]
 
 
 def test_a_later_grant_for_good_stays(team, desk):

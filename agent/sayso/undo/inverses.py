@@ -28,7 +28,10 @@ log = structlog.get_logger()
 
 
 class Reversal(ABC):
-    """How one write is taken back. Each member may raise CannotUndo."""
+    """How one write is taken back. Each method may raise CannotUndo."""
+
+    looked_at: float
+    """When Sayso looked up the state from before the write."""
 
     @abstractmethod
     def inverse(self) -> Inverse | None:
@@ -52,15 +55,19 @@ def reversal_of(tx: Transaction, toolbox: Toolbox, call: Call) -> Reversal:
     proposal = proposals.latest(tx, call.lineage)
     preview = tx.payload(call.run_id, proposal.preview_facts) if proposal else None
     made = Made(arguments, envelope.get("result"), stored, preview or stored.get("preview") or {})
+    reversal: Reversal
     if undo := policy.undo_for(call.tool):
         spec = tool.spec if tool else ToolSpec(call.tool, "", "write", {}, "")
         asker = Asker.of(tx.get(Run, call.run_id), tx.find(Person, call.requester))
         case = Case(policy, Identity(spec, arguments), asker, Evidence.of(stored), call.executed_at)
         has_result = (call.late_outcome or call.outcome) == Code.OK
-        return _Configured(undo, case, {"result": made.result} if has_result else {})
-    if tool and tool.undoer:
-        return _FromSource(tool.undoer, made)
-    raise CannotUndo("" if tool else "its tool is not available")
+        reversal = _Configured(undo, case, {"result": made.result} if has_result else {})
+    elif tool and tool.undoer:
+        reversal = _FromSource(tool.undoer, made)
+    else:
+        raise CannotUndo("" if tool else "its tool is not available")
+    reversal.looked_at = stored.get("fetched_at") or call.executed_at or 0
+    return reversal
 
 
 class _Configured(Reversal):

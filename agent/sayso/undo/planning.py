@@ -1,15 +1,12 @@
 """Deciding, for each write of a run, whether an undo takes it back or leaves it alone."""
 
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import sqlalchemy as sa
-
 from sayso.approvals.audience import Audience, Viewer
-from sayso.audit.jobs import changes_of, known_outcome, may_have_run, undoing
+from sayso.audit.jobs import changes_of, known_outcome, undoing
 from sayso.audit.undos import Left, Reason, UndoPlan, UndoStep
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case
@@ -20,13 +17,10 @@ from sayso.policy.cases import Identity
 from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
-from sayso.store.tables import Call, Run, TimedUndo, calls, timed_undos
-from sayso.store.transaction import Transaction
+from sayso.store.tables import Call, Run, TimedUndo
 from sayso.tools.inverses import CannotUndo, Inverse
-from sayso.undo.inverses import Reversal, reversal_of
-
-_UNDER_WAY = 5.0
-"""For how long a timed undo waits for a grant that is being made at this moment."""
+from sayso.undo.grants import cover, end_of_later_changes, inherited, made_as, other_grants
+from sayso.undo.inverses import reversal_of
 
 
 def make_plan(gate: Gate, checkpoint: Callable[[], None]) -> UndoPlan:
@@ -81,31 +75,30 @@ class Judge:
                 if earlier and earlier.run_id != self._lease.run_id:
                     return left(Reason.ALREADY if known_outcome(earlier) in RAN else Reason.UNKNOWN)
                 reversal = reversal_of(tx, self._toolbox, call)
-                self._check_account(call, _made_as(tx, call))
-            if not (inverse := reversal.inverse()):
+                self._check_account(call, made_as(tx, call))
+                others = other_grants(tx, self._toolbox, call) if self._lease.claimed.is_timed_undo else []
+            if not (inverse := reversal.inverse() or inherited(call, reversal, others)):
                 return left(Reason.NOT_NEEDED)
+            if covered := cover(call, reversal, others):
+                return covered
         except CannotUndo as why:
             return left(Reason.CANNOT, why)
         try:
-            is_timed = self._lease.claimed.is_timed_undo
-            others = [*self._other_grants(call)] if is_timed else []
-            if covered := _cover(call, reversal, others):
-                return covered
             if not inverse.things.isdisjoint(touched) or reversal.is_unchanged(self._read):
                 return inverse
         except CannotUndo as why:
             return left(Reason.UNCHECKED, why)
-        return left(Reason.CHANGED, until=_end_of_changes(call, inverse, others))
+        return left(Reason.CHANGED, until=end_of_later_changes(call, inverse, others))
 
-    def _check_account(self, call: Call, made_as: str) -> None:
+    def _check_account(self, call: Call, account: str) -> None:
         """An undo acts as whoever asks for it. As anyone else, it could change the wrong things."""
-        if not made_as:
+        if not account:
             return
         if call.requester != self._lease.requester:
             raise CannotUndo("only the person whose account made it can undo it")
         with suppress(NoAccount):
             tool = self._toolbox.spec(call.tool)
-            if tool and self._toolbox.account(self._lease, tool).name == made_as:
+            if tool and self._toolbox.account(self._lease, tool).name == account:
                 return
         raise CannotUndo("it was made as an account that is no longer the requester's")
 
@@ -121,55 +114,3 @@ class Judge:
         if outcome.code != Code.OK:
             raise CannotUndo(outcome.message)
         return outcome.result
-
-    def _other_grants(self, call: Call) -> Iterator["_Grant"]:
-        """The same tool's writes that stand: those made since, and those whose own end is still to come."""
-        waiting = sa.select(timed_undos.c.id).where(timed_undos.c.look_at.is_not(None))
-        wanted = sa.select(calls).where(
-            calls.c.tool == call.tool,
-            calls.c.id != call.id,
-            (calls.c.executed_at >= call.executed_at) | calls.c.id.in_(waiting),
-        )
-        with self._lease.db.read() as tx:
-            for other in filter(may_have_run, tx.select(Call, wanted)):
-                end = tx.find(TimedUndo, other.id)
-                # An undo that puts access back is no new decision to give it.
-                stands = end.look_at is not None if end else not other.undoes
-                if stands and not undoing(tx, other.id) and _made_as(tx, other) == _made_as(tx, call):
-                    with suppress(CannotUndo):
-                        yield other, reversal_of(tx, self._toolbox, other), end
-
-
-_Grant = tuple[Call, Reversal, TimedUndo | None]
-
-
-def _made_as(tx: Transaction, call: Call) -> str:
-    return Evidence.of(tx.payload(call.run_id, call.facts)).account
-
-
-def _cover(call: Call, reversal: Reversal, others: list[_Grant]) -> Left | None:
-    """Whether another grant of the same access outlasts this one, and until when this one's end must wait."""
-    now, waits = time.time(), []
-    for other, its_reversal, end in others:
-        with suppress(CannotUndo):
-            if its_reversal.grant() != reversal.grant():
-                continue
-            outcome = known_outcome(other)
-            if outcome == Code.PENDING:
-                waits.append(now + _UNDER_WAY)
-            elif outcome in RAN and (not end or (end.due_at > now and its_reversal.inverse())):
-                return Left(call.id, call.tool, Reason.COVERED)  # For good, or until that grant's own undo.
-            elif outcome in RAN and end and end.due_at > now:
-                waits.append(end.due_at)  # That grant found the access given, so it will take nothing away.
-    return Left(call.id, call.tool, Reason.COVERED, until=max(waits)) if waits else None
-
-
-def _end_of_changes(call: Call, inverse: Inverse, others: list[_Grant]) -> float | None:
-    """When later timed writes to the same thing will have been undone, and so have put this one back."""
-    ends = []
-    for other, reversal, end in others:
-        with suppress(CannotUndo):
-            is_later = (other.executed_at or 0) > (call.executed_at or 0)
-            if end and is_later and (its := reversal.inverse()) and its.things & inverse.things:
-                ends.append(max(end.due_at, time.time()) + _UNDER_WAY)
-    return max(ends, default=None)

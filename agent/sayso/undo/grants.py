@@ -1,0 +1,117 @@
+"""What other grants of the same access mean for the end of a timed one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from sayso.audit.jobs import known_outcome, may_have_run, undoing
+from sayso.audit.undos import Left, Reason
+from sayso.base.outcomes import RAN, Code
+from sayso.gate.toolbox import Toolbox
+from sayso.policy.evidence import Evidence
+from sayso.store.tables import Call, TimedUndo, calls, timed_undos
+from sayso.store.transaction import Transaction
+from sayso.tools.inverses import CannotUndo, Inverse
+from sayso.undo.inverses import Reversal, reversal_of
+
+_MOMENT = 5.0
+"""For how long an end waits for a call that is under way."""
+_LONGEST_CALL = 3600.0
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Another write of the same tool."""
+
+    call: Call
+    reversal: Reversal
+    end: TimedUndo | None
+    undo: Call | None
+
+    @property
+    def ends_at(self) -> float | None:
+        """None unless its end is still to come."""
+        return self.end.due_at if self.end and self.end.look_at is not None and not self.undo else None
+
+
+def other_grants(tx: Transaction, toolbox: Toolbox, call: Call) -> list[Grant]:
+    """Those that were made or undone since the call, and those whose own end is still to come."""
+    began, undos = _began(call), calls.alias()
+    waiting = sa.select(timed_undos.c.id).where(timed_undos.c.look_at.is_not(None))
+    undone = sa.select(undos.c.undoes).where(
+        undos.c.undoes.is_not(None), undos.c.executed_at >= began - _LONGEST_CALL
+    )
+    relevant = (calls.c.executed_at >= began) | calls.c.id.in_(waiting) | calls.c.id.in_(undone)
+    wanted = sa.select(calls).where(calls.c.tool == call.tool, calls.c.id != call.id, relevant)
+    found = []
+    for other in filter(may_have_run, tx.select(Call, wanted)):
+        if made_as(tx, other) != made_as(tx, call):
+            continue
+        with suppress(CannotUndo):
+            reversal = reversal_of(tx, toolbox, other)
+            found.append(Grant(other, reversal, tx.find(TimedUndo, other.id), undoing(tx, other.id)))
+    return found
+
+
+def made_as(tx: Transaction, call: Call) -> str:
+    """The person's own account that made the call, if it was made as one."""
+    return Evidence.of(tx.payload(call.run_id, call.facts)).account
+
+
+def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:
+    """Whether the access is no longer this grant's to take away, or not yet."""
+    now, waits = time.time(), []
+    for other in _alike(reversal, others):
+        outcome = known_outcome(other.undo or other.call)
+        if outcome == Code.PENDING:
+            waits.append(now + _MOMENT)
+        elif outcome not in RAN:
+            continue
+        elif other.undo:
+            if _began(other.undo) > _ended(call):
+                return Left(call.id, call.tool, Reason.ALREADY)
+        elif not other.end and not other.call.undoes:  # An undo that puts access back is no new grant.
+            return Left(call.id, call.tool, Reason.COVERED)
+        elif other.ends_at:
+            # Not a time to which its end was put off, or two grants could wait for each other for ever.
+            own_end = min(other.ends_at, _began(other.call) + (other.call.undo_after or 0))
+            waits += [own_end] if own_end > now else []
+    return Left(call.id, call.tool, Reason.COVERED, until=max(waits)) if waits else None
+
+
+def inherited(call: Call, reversal: Reversal, others: list[Grant]) -> Inverse | None:
+    """The inverse of a grant that ended just as this call was made. The call then did change something."""
+    for other in _alike(reversal, others):
+        undo = other.undo
+        if undo and _began(undo) <= _ended(call) and _ended(undo) >= reversal.looked_at:
+            return other.reversal.inverse()
+    return None
+
+
+def end_of_later_changes(call: Call, inverse: Inverse, others: list[Grant]) -> float | None:
+    """When later timed writes to the same thing will have been undone, and so have put this one back."""
+    ends = []
+    for other in others:
+        with suppress(CannotUndo):
+            its = other.reversal.inverse() if _began(other.call) > _began(call) else None
+            if other.ends_at and its and its.things & inverse.things:
+                ends.append(max(other.ends_at, time.time()) + _MOMENT)
+    return max(ends, default=None)
+
+
+def _alike(reversal: Reversal, others: list[Grant]) -> Iterator[Grant]:
+    for other in others:
+        with suppress(CannotUndo):
+            if other.reversal.grant() == reversal.grant():
+                yield other
+
+
+def _began(call: Call) -> float:
+    return call.executed_at or 0
+
+
+def _ended(call: Call) -> float:
+    return _began(call) + (call.duration_ms or 0) / 1000
