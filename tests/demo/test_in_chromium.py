@@ -85,7 +85,7 @@ def test_a_deletion_is_undone_from_its_record():
         thread = page.get_by_test_id("thread")
         page.goto(demo.slack.url)
         page.get_by_role("button", name=DELETE_TASK).click()
-        lead = page.context.new_page()
+        lead = page.context.browser.new_page()
         lead.goto(f"{demo.slack.url}?user={APPROVER}&channel={APPROVALS}")
         expect(lead.get_by_test_id("messages")).to_contain_text("Can be undone.")
         lead.locator("[data-action-id=sayso_approve]").click()

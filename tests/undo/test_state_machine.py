@@ -214,13 +214,14 @@ def test_access_ends_when_it_should_in_any_order_of_events(machine, installation
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seed(1)(machine), settings=limits)
-    held = machine()  # The search seldom comes to this by itself.
-    held.begin(False, "short")
-    held.freeze_or_thaw()
-    held.let_time_pass(101, "ok")
-    held.admin_steps_in()
-    held.let_time_pass(20, "ok")
-    held.settle()
+    for fate in ("ok", "run", "record_all"):  # The search seldom comes to these by itself.
+        held = machine()
+        held.begin(False, "short")
+        held.freeze_or_thaw()
+        held.let_time_pass(101, "ok")
+        held.admin_steps_in()
+        held.let_time_pass(20, fate)
+        held.settle()
     assert {each for each in SITUATIONS if installation.reached[each]} == SITUATIONS
     assert verify(installation.db).intact
 
