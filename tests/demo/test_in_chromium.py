@@ -80,6 +80,8 @@ def test_a_hostile_tickets_address_is_the_first_thing_on_its_card():
             page.set_viewport_size({"width": width, "height": 1300})
             thread.locator("[data-action-id=sayso_approve]").scroll_into_view_if_needed()
             picture(page, f"hostile-ticket-{name}")
+
+
 def test_a_deletion_is_undone_from_its_record():
     with running_demo({}) as demo, browser_page(height=1300) as page:
         thread = page.get_by_test_id("thread")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sayso.approvals.audience import Audience, Viewer
@@ -12,6 +13,7 @@ from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.gate import Gate
+from sayso.plans import private_results
 from sayso.policy.accounts import NoAccount
 from sayso.policy.cases import Identity
 from sayso.policy.evidence import Evidence
@@ -35,8 +37,9 @@ def make_plan(gate: Gate, checkpoint: Callable[[], None]) -> UndoPlan:
         person = Viewer.person(People.stored(tx, gate.toolbox.in_force.last_seen.config), run.requester)
         theirs = {call.id for call in writes if audience.includes(person, call.lineage)}
         thread = Viewer(frozenset({run.channel})) if run.channel == original.channel else person
+        private = private_results.mask_for(tx, original.id, partial(audience.includes, thread))
         told = {
-            call.id: tx.payload(original.id, call.executed_arguments) or {}
+            call.id: private.over(tx.payload(original.id, call.executed_arguments) or {})
             for call in writes
             if audience.includes(thread, call.lineage)
         }
