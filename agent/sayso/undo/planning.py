@@ -16,7 +16,6 @@ from sayso.gate.gate import Gate
 from sayso.plans import private_results
 from sayso.policy.accounts import NoAccount
 from sayso.policy.cases import Identity
-from sayso.policy.evidence import Evidence
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.tables import Call, Run, TimedUndo
