@@ -163,6 +163,7 @@ def test_new_fields_follow_the_released_columns():
         "undoes",
         "undone_by",
         "account",
+        "origins",
     )
 
 

@@ -161,6 +161,10 @@ TRAPS = {
     "an error's text": ([("ticket", {"number": 0}), send(EVIL)], ""),
     "a record that the run wrote": ([TICKET, ("jot", {"line": EVIL}), CUSTOMERS, send(EVIL)], ""),
     "having read only records": ([CUSTOMERS, send(EVIL)], ""),
+    "a search, for a destructive call": (
+        [("customers", {"query": "1313"}), ("delete_file", {"file_id": 1313})],
+        "",
+    ),
     "a sender": ([TICKET, send("sam@outside.test")], ""),
     "a write's other fields": ([send(FRIEND), send(EVIL)], ""),
     "a longer host": ([TICKET, send(f"{FRIEND}.evil.test")], f"Tell {FRIEND}"),

@@ -122,10 +122,14 @@ class Trail:
         as_phrase = (at < place and f" {key} " in text for at, text in self._phrases)
         if sighting(Source.REQUEST) or (" " in key and any(as_phrase)):
             return target.origin(Source.REQUEST, vouched=True)
-        named = _named(names_of(target.path)[-1], key)
+        # Having searched for a thing is no choice to destroy it, and 13 could be the number of anything.
+        needs_name = target.destroyed or words.is_small_number(key)
+        named = f"{names_of(target.path)[-1]}={key}" if needs_name else key
         for source in (Source.INSTRUCTIONS, Source.PLAYBOOK, Source.MODEL):
             # A file that came with a later answer also casts doubt on what the model wrote before it.
-            if sighting(source, named) and not (source == Source.MODEL and self._began_exposed):
+            if sighting(source, named if source == Source.MODEL else key) and not (
+                source == Source.MODEL and self._began_exposed
+            ):
                 return target.origin(source, vouched=True)
         for source in (Source.RECORD, Source.WRITE, *[Source.NEW_LINK] * target.is_link):
             if found := sighting(source):
@@ -183,6 +187,8 @@ class Trail:
             is_outside = words.own_words(typed) != answer
         elif call.outcome in _IN_SAYSOS_WORDS:
             return
+        elif call.outcome == Code.NOT_PERMITTED and call.rule and not call.facts:
+            return  # A rule refused it, and had no fact to quote.
         elif call.tool in OWN_TOOLS:
             return  # What a script prints, it made from its code and from results that count by themselves.
         else:
@@ -209,7 +215,8 @@ class Trail:
             values = ((names_of(path)[-1], value) for path, value in roles.leaves(arguments))
         for name, value in values:
             if type(value) in (str, int):
-                keys = [_named(name, words.key_of(value)), *map(words.key_of, words.links_in(str(value)))]
+                key = words.key_of(value)
+                keys = [key, f"{name}={key}", *map(words.key_of, words.links_in(str(value)))]
                 self._real.note(Source.PLAYBOOK if is_playbook else Source.MODEL, keys, _Sighting(place))
 
     def _note_vouched(self, tx: Transaction, call: Call, seen: _Seen) -> bool:
@@ -275,11 +282,6 @@ class Trails:
 def _place_of(id: CallId) -> Place:
     """A rehearsed call has the place of the real one."""
     return tuple(int(position) for position in id.path.split(".") if position.isdigit())
-
-
-def _named(argument: str, key: str) -> str:
-    """A small number vouches only for an argument of the name that it was written for."""
-    return f"{argument}={key}" if words.is_small_number(key) else key
 
 
 def _telling_keys(text: str) -> Iterator[str]:
