@@ -46,6 +46,8 @@ class Request:
     """A duration, as a script wrote it."""
     undoes: str | None = None
     """The id of the call that it is the inverse of."""
+    is_end: bool = False
+    """The call that it undoes was made for a limited time."""
     refusal: tuple[Code, str] | None = None
     """Why its own driver has found that it must not run. The gate puts that on record."""
 

@@ -22,7 +22,7 @@ from sayso.plans.following import Plan
 from sayso.plans.references import Reference
 from sayso.policy.accounts import NoAccount
 from sayso.policy.assess import Refuse
-from sayso.policy.cases import Asker, Case, Identity
+from sayso.policy.cases import NO_END, Asker, Case, Identity
 from sayso.policy.evidence import Evidence, Origin
 from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
@@ -172,6 +172,8 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
 
 
 def _undo_after(request: Request) -> float | None:
+    if request.is_end:
+        return NO_END
     if request.undo_after is None:
         return None
     with suppress(ValueError):

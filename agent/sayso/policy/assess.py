@@ -211,12 +211,17 @@ def _with_its_end(case: Case, people: People, ruling: Allow | Ask) -> Verdict:
         return endless(obstacle or f"{case.tool.name} has no undo", rule)
     if rule.settings.undo_after:
         return ruling
+    if (undo := policy.undo_for(case.tool.name)) and not undo.needed:
+        return endless("with no undo.needed, its undo could take away what was there before", rule)
     needed = {need.audience: need for need in ruling.requirements}
     for its in policy.outlook(ToolSpec(inverse, "", "write", {}, ""), people, case.asker.requester):
         if its.settings.action == "deny":
             reason = f"It is to be undone by {inverse}, which the rule “{its.label}” may deny."
             return Refuse(Code.NOT_PERMITTED, reason, rule)
-        if need := its.requirement:
+        if its.approvers_from:  # They are found for one call at a time, and the inverse is yet to be made.
+            if its is not rule:
+                return endless(f"the rule “{its.label}” looks up the approvers of {inverse}", rule)
+        elif need := its.requirement:
             terms = {"why": f"It will be undone by {inverse}, which needs approval.", "preview": None}
             needed.setdefault(
                 need.audience, _ask(case, rule, None, need.model_copy(update=terms)).requirements[0]

@@ -29,6 +29,9 @@ from sayso.tools.definition import Requester, ToolSpec
 _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^"'\\]+["']\s*\])""")
 """A use of `args` that names no one argument."""
 
+NO_END = 0.0
+"""The `undo_after` of a call that ends a timed write. Its own undo would restore the write for good."""
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -50,7 +53,7 @@ class Identity:
     edited: bool = False
     """A person has changed the arguments on a card."""
     undo_after: float | None = None
-    """After how many seconds its caller wants it undone."""
+    """After how many seconds its caller wants it undone, or NO_END."""
 
     @cached_property
     def unfilled(self) -> frozenset[str]:
@@ -218,6 +221,8 @@ class Case:
 
     def undo_after(self, rule: CompiledRule) -> float | None:
         """For how many seconds the call would stand if this rule decided it. None is for good."""
+        if self.call.undo_after == NO_END:
+            return None
         return min(filter(None, (self.call.undo_after, rule.settings.undo_after)), default=None)
 
     @property

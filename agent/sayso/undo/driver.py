@@ -38,7 +38,16 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     plan = plan or _keep(lease, make_plan(gate, partial(checkpoint, runtime, lease)))
     batch = CallId(run.id).child(1)
     requests = [
-        Request(batch.child(number), batch, 1, number, step.tool, encode(step.arguments), undoes=step.undoes)
+        Request(
+            batch.child(number),
+            batch,
+            1,
+            number,
+            step.tool,
+            encode(step.arguments),
+            undoes=step.undoes,
+            is_end=bool(writes[CallId(step.undoes)].undo_after),
+        )
         for number, step in enumerate(plan.steps, 1)
     ]
     journal, left = Journal.load(lease.db, run.id, batch), [*plan.left]

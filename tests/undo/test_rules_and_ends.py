@@ -1,0 +1,72 @@
+"""What the rules say of the undo of a timed write, whether it comes early or on time."""
+
+import pytest
+
+from sayso_testing.accounts_desk import UNDOS, set_status
+from sayso_testing.model_server import Calls
+from sayso_testing.team import ADMIN, ANN, CAT, DAN, RunHandle, script
+
+FOR_AN_HOUR = script("print(call('add_member', {'user': 'eve'}, undo_after='1h'))")
+
+
+def rule(tools, action, more=""):
+    return f'[[rules]]\ntools = ["{tools}"]\naction = "{action}"\n{more}\n'
+
+
+def undo(team, run):
+    run.ended()
+    return RunHandle(team, team.service.undos.start(run.id, CAT, "key").run_id)
+
+
+@pytest.mark.parametrize("action", ["allow", "approve"])
+def test_a_grant_that_is_ended_early_does_not_come_back(team, desk, action):
+    team.start(UNDOS + rule("set_status", action, 'undo_after = "4h"'), tools=desk.tools)
+    run = team.ask(Calls(set_status("eve", "owner"), set_status("fay", "owner")))
+    if action == "approve":
+        team.approve(run.card())
+    back = undo(team, run)
+    if action == "approve":
+        assert [item.proposal.undo_after for item in back.card().items] == [None, None]
+        team.approve(back.card())
+    assert (back.outcomes(), desk.status["eve"]) == (["ok", "ok"], "active")
+    assert {each.run_id for each in team.service.undos.due(ADMIN)} == {run.id}
+
+
+def test_access_that_an_undo_gives_back_has_the_rules_end(team, desk):
+    team.start(UNDOS + rule("set_status", "allow", "when = \"args.status == 'suspended'\""), tools=desk.tools)
+    (run := team.ask(Calls(set_status("eve")))).ended()
+    team.start(UNDOS + rule("set_status", "allow", 'undo_after = "4h"'))
+    assert (back := undo(team, run)).outcomes() == ["ok"]
+    assert [each.run_id for each in team.service.undos.due(ADMIN)] == [back.id]
+
+
+def test_a_script_sets_no_end_that_could_take_away_earlier_access(team, desk):
+    team.start(UNDOS.replace("undo.needed", "# ") + rule("*", "allow"), tools=desk.tools)
+    assert "no undo.needed" in team.ask(FOR_AN_HOUR).printed()
+    assert desk.done == []
+
+
+def test_a_script_gets_no_inverse_past_approvers_who_are_looked_up(team, desk):
+    owners = rule("remove_member", "approve", f'approvers_from = "\'{DAN}\'"\napprovers = ["{ANN}"]')
+    team.start(UNDOS + owners, tools=desk.tools)
+    assert "looks up the approvers of remove_member" in team.ask(FOR_AN_HOUR).printed()
+
+
+def test_one_looked_up_approver_decides_a_write_and_its_end(team, desk):
+    team.start(UNDOS + rule("*_member", "approve", f"approvers_from = \"'{DAN}'\""), tools=desk.tools)
+    team.approve((run := team.ask(FOR_AN_HOUR)).card(), DAN)
+    run.ended()
+    assert (desk.members, len(team.service.undos.due(ADMIN))) == ({"eve"}, 1)
+
+
+def test_the_undo_of_an_edited_write_takes_back_what_ran(team, desk):
+    desk.status["fay"] = "invited"
+    team.start(UNDOS, tools=desk.tools)
+    run = team.ask(Calls(set_status("eve")))
+    refused = team.service.cards.edit(
+        run.card().items[0].proposal.id, CAT, '{"user": "fay", "status": "closed"}'
+    )
+    assert not refused
+    team.approve(run.card())
+    team.approve((back := undo(team, run)).card())
+    assert (back.outcomes(), desk.done) == (["ok"], [("fay", "closed"), ("fay", "invited")])
