@@ -52,6 +52,20 @@ def test_a_private_result_that_fills_a_reference_stays_off_the_public_card(team,
     assert "187654" not in all_in(slack, "C0APPROVALS")
 
 
+def test_a_private_result_stays_off_the_public_card_of_an_undo(team, slack, office):
+    retraction = """{ to = "args.to", body = "'Please ignore: ' + args.body" }"""
+    undo = f'[tools.send_email]\nundo.tool = "send_email"\nundo.arguments = {retraction}\n'
+    team.start(undo + IN_PRIVATE.format(slack.dm(BOB)), tools=[*office.tools, set_salary])
+    slack.start_bot()
+    run = team.ask(script(RAISE), channel=slack.dm(CAT))
+    slack.click(BOB, slack.card(slack.dm(BOB)), "sayso_approve")
+    slack.click(ANN, slack.card("C0APPROVALS"), "sayso_approve")
+    run.ended()
+    team.service.undos.start(run.id, CAT, "key")
+    until(lambda: "Please ignore" in all_in(slack, "C0APPROVALS"), "the undo's card")
+    assert "187654" not in all_in(slack, "C0APPROVALS")
+
+
 @pytest.mark.parametrize("place", ["dm", "private channel"])
 def test_the_unasked_steps_of_a_private_run_are_only_named_on_a_card(team, slack, office, place):
     team.start(FREE_EMAILS, tools=office.tools)

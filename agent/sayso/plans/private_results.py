@@ -1,23 +1,25 @@
 """The parts of private results that later calls carry. They are masked wherever those calls are shown."""
 
-from collections.abc import Callable
-
+from sayso.approvals.audience import Audience, Viewer
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
 from sayso.plans import references, steps
 from sayso.plans.references import Reference
-from sayso.store.tables import Call, Card
+from sayso.store.tables import Call, Card, Run
 from sayso.store.transaction import Transaction
 from sayso.tools.roles import leaves
 
 
-def mask_for(tx: Transaction, run_id: str, sees: Callable[[str], bool]) -> Mask:
-    """`sees` is whether the readers may be shown the text of the step with this key."""
+def mask_for(tx: Transaction, run: Run, readers: Viewer) -> Mask:
+    """An undo's calls carry the results of the run that it undoes."""
+    run_id = run.undoes or run.id
+    audience = Audience(tx, tx.get(Run, run_id) if run.undoes else run)
     referenced: dict[str, set[Reference]] = {}
     for plan in {card.plan for card in tx.where(Card, run_id=run_id)}:
         for reference in references.within([step.unfilled for step in steps.load(tx, run_id, plan)]):
             referenced.setdefault(reference.source, set()).add(reference)
-    if not (private := {key: each for key, each in referenced.items() if not sees(key)}):
+    private = {key: each for key, each in referenced.items() if not audience.includes(readers, key)}
+    if not private:
         return Mask()
     return Mask(
         (reference.name, str(value))

@@ -280,7 +280,7 @@ class CardView:
 def masked(tx: Transaction, view: CardView) -> CardView:
     """The card without its run's secret arguments, or any result that belongs elsewhere."""
     readers = Viewer.of_cards(item.proposal for item in view.items)
-    results = private_results.mask_for(tx, view.run.id, partial(Audience(tx, view.run).includes, readers))
+    results = private_results.mask_for(tx, view.run, readers)
     if not ((mask := mask_of(tx, view.run.id)) or results):
         return view
     hidden = mask.over(results.over(view))

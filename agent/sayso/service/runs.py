@@ -185,21 +185,21 @@ class Runs:
             call = tx.get(Call, call_id)
             asked = tx.where(Proposal, lineage=call.lineage) if call.lineage else []
             votes = tx.where(Vote, lineage=call.lineage, decision=Decision.APPROVE) if call.lineage else []
-            audience = Audience(tx, tx.get(Run, call.run_id))
+            run, card_readers = tx.get(Run, call.run_id), Viewer.of_cards(asked)
+            audience = Audience(tx, run)
             sent = tx.payload(call.run_id, call.executed_arguments) or {}
             last = max(asked, key=lambda each: each.version, default=None)
             listed = tx.payload(call.run_id, last.arguments) if last and last.templated else None
-            card_sees = partial(audience.includes, Viewer.of_cards(asked))
-            thread_sees = partial(audience.includes, THREAD)
+            card_sees = partial(audience.includes, card_readers)
             on_card = sent if all(map(card_sees, references.sources(listed))) else references.in_words(listed)
-            in_thread = on_card if thread_sees(call.lineage) else {}
+            in_thread = on_card if audience.includes(THREAD, call.lineage) else {}
             view = CallView(
                 call,
                 sent,
                 sorted({proposal.card_id for proposal in asked}),
                 sorted({vote.voter for vote in votes if not vote.void}),
-                private_results.mask_for(tx, call.run_id, thread_sees).over(in_thread),
-                private_results.mask_for(tx, call.run_id, card_sees).over(on_card),
+                private_results.mask_for(tx, run, THREAD).over(in_thread),
+                private_results.mask_for(tx, run, card_readers).over(on_card),
             )
             return mask_of(tx, call.run_id).over(view)
 
@@ -251,7 +251,7 @@ class Runs:
 
 def _for_thread(tx: Transaction, run: Run) -> Job:
     job, sees = job_of(tx, run.id), partial(Audience(tx, run).includes, THREAD)
-    results = private_results.mask_for(tx, run.id, sees)
+    results = private_results.mask_for(tx, run, THREAD)
     writes = [
         results.over(write) if sees(write.lineage) else replace(write, arguments={}, why="", known=None)
         for write in job.writes

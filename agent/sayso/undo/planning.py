@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from sayso.approvals.audience import Audience, Viewer
@@ -36,7 +35,7 @@ def make_plan(gate: Gate, checkpoint: Callable[[], None]) -> UndoPlan:
         person = Viewer.person(People.stored(tx, gate.toolbox.in_force.last_seen.config), run.requester)
         theirs = {call.id for call in writes if audience.includes(person, call.lineage)}
         thread = Viewer(frozenset({run.channel})) if run.channel == original.channel else person
-        private = private_results.mask_for(tx, original.id, partial(audience.includes, thread))
+        private = private_results.mask_for(tx, original, thread)
         told = {
             call.id: private.over(tx.payload(original.id, call.executed_arguments) or {})
             for call in writes

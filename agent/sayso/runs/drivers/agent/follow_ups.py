@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,7 +66,7 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     withheld = [write for write in writes if write not in shown]
     shown = [_without_pins(people.config, write) for write in shown]
     mask = mask_of(tx, run.id)
-    results = private_results.mask_for(tx, run.id, partial(audience.includes, viewer))
+    results = private_results.mask_for(tx, run, viewer)
     told = results.over(_in_full(tx, run, mask.over(results.over(shown))))  # With what each returned.
     record = {
         "run": run.id,
