@@ -71,8 +71,17 @@ def paths_of(expression: Expression) -> list[list[str]]:
 
 
 def fields_tested(expression: Expression) -> list[tuple[str, ...]]:
-    """The arguments, or the fields inside them, whose values it reads, other than by `has` or `size`."""
-    found = map("".join, _FIELD_READ.findall(expression.source))
+    """The arguments, or the fields inside them, whose values it reads, other than by `has` or `size`.
+
+    A negated test does not count: `args.to != "x"` rules out one value, and leaves every other.
+    """
+    source = expression.source
+    found = (
+        "".join(read.groups(""))
+        for read in _FIELD_READ.finditer(source)
+        if not source[: read.start()].rstrip("( \t\n").endswith(("!", "!="))
+        and not source[read.end() :].lstrip().startswith("!=")
+    )
     return [tuple(path.lstrip(".").split(".")) for path in found if path]
 
 

@@ -7,6 +7,7 @@ import time
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 
 RUN_ID = re.compile(rf"run_[{_ALPHABET}]{{16}}")
+ASKED_SCHEDULE_ID = re.compile(rf"schedule_[{_ALPHABET}]{{16}}")
 
 
 def new_id(kind: str) -> str:

@@ -6,6 +6,7 @@ find the same one. Each result is read at most twice: for what it vouches for, a
 
 import json
 import re
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from sayso.policy.evidence import Origin, Source
 from sayso.policy.origins import words
 from sayso.policy.origins.targets import Target, names_of
 from sayso.policy.rules import Policy
-from sayso.store.ids import CallId
+from sayso.store.ids import ASKED_SCHEDULE_ID, CallId
 from sayso.store.states import Decision, EventKind, RunKind
 from sayso.store.tables import Attachment, Call, Run, Vote, events
 from sayso.store.transaction import Transaction
@@ -90,8 +91,8 @@ class Trail:
         self._explained = 0
         earlier = runs_before(tx, run, EARLIER_RUNS, run.created_at) if run.kind == RunKind.AGENT else []
         task = (tx.payload(run.id, run.task) or "") if run.kind == RunKind.AGENT else ""
-        quotes = words.own_words(task) != task
-        self._began_exposed = bool(run.token or run.context or run.shared or earlier or quotes)
+        not_typed = words.own_words(task) != task or _has_a_models_task(run)
+        self._began_exposed = bool(run.token or run.context or run.shared or earlier or not_typed)
         if not run.token:
             self._read_opening(tx, earlier)
 
@@ -120,7 +121,10 @@ class Trail:
             return next((each for each in found if each and each.place < place), None)
 
         as_phrase = (at < place and f" {key} " in text for at, text in self._phrases)
-        if sighting(Source.REQUEST) or (" " in key and any(as_phrase)):
+        # Asking in a channel is a reason to post there, and no reason to delete it.
+        is_implied = key in (self._run.requester, self._run.origin_channel) and not self._run.token
+        is_typed = sighting(Source.REQUEST) or (" " in key and any(as_phrase))
+        if is_typed or (is_implied and not target.destroyed):
             return target.origin(Source.REQUEST, vouched=True)
         # Having searched for a thing is no choice to destroy it, and 13 could be the number of anything.
         needs_name = target.destroyed or words.is_small_number(key)
@@ -148,13 +152,12 @@ class Trail:
     def _read_opening(self, tx: Transaction, earlier: list[Run]) -> None:
         run, start = self._run, _Sighting(_START)
         for each in (run, *earlier):
-            if each.requester == run.requester and each.kind == RunKind.AGENT:
+            is_typed = each.kind == RunKind.AGENT and not _has_a_models_task(each)
+            if is_typed and each.requester == run.requester:
                 self._note_request(tx.payload(each.id, each.task) or "", _START)
         typed = None if run.trigger else tx.payload(run.id, run.inputs)  # A trigger's come from its webhook.
         inputs = [value for _, value in roles.leaves(typed or {})]
-        self._real.note(
-            Source.REQUEST, map(words.key_of, [run.requester, run.origin_channel, *inputs]), start
-        )
+        self._real.note(Source.REQUEST, map(words.key_of, inputs), start)
         instructions = tx.payload(run.id, run.instructions) or ""
         self._real.note(Source.INSTRUCTIONS, _telling_keys(words.own_words(instructions)), start)
         for shared in (run.task if run.kind == RunKind.AGENT else None, run.context, run.shared):
@@ -190,7 +193,11 @@ class Trail:
         elif call.outcome == Code.NOT_PERMITTED and call.rule and not call.facts:
             return  # A rule refused it, and had no fact to quote.
         elif call.tool in OWN_TOOLS:
-            return  # What a script prints, it made from its code and from results that count by themselves.
+            # What a script prints, it made from its code and from results that count by themselves. But an
+            # approver may have written its refusal, and a step that did not run may quote a rehearsed read.
+            is_outside = call.outcome in (Code.DECLINED, Code.CHANGES_REQUESTED)
+            is_outside |= self._rehearsed[call.id].outside_from is not None
+            place = (*place, sys.maxsize)  # After the script's own calls.
         else:
             is_outside = self._note_vouched(tx, call, seen)
             seen.unexplained.append(call)
@@ -277,6 +284,11 @@ class Trails:
             del self._kept[next(iter(self._kept))]
         self._kept[run_id] = trail
         return trail
+
+
+def _has_a_models_task(run: Run) -> bool:
+    """A model wrote the task of a schedule that a person asked for, perhaps after reading outside text."""
+    return bool(ASKED_SCHEDULE_ID.fullmatch(run.schedule or ""))
 
 
 def _place_of(id: CallId) -> Place:
