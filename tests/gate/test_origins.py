@@ -260,6 +260,19 @@ def test_the_requesters_correction_vouches(team, desk):
     assert run.outcomes() == ["ok", "changes_requested", "ok"]
 
 
+def test_a_quotation_in_a_correction_vouches_for_nothing(team, desk):
+    run = after(team, TICKET, send(EVIL), send("x@evil.test"))
+    team.approve(run.card(), CAT, approve=False, changes=True, reason="See\n> x@evil.test")
+    until(lambda: len(run.cards()) == 2, "a second card")
+    assert not desk.done
+
+
+def test_each_call_of_a_call_each_is_checked(team, desk):
+    code = f'call_each("send", [{{"to": "{FRIEND}"}}, {{"to": "{EVIL}"}}])'
+    assert doubts(team.ask(Calls(TICKET, CUSTOMERS), script(code))) == [("to", Source.TEXT, "ticket")]
+    assert EVIL not in desk.done
+
+
 def test_the_task_that_a_model_wrote_for_a_schedule_vouches_for_nothing(team, desk):
     run = after(team, TICKET, ("schedule_task", {"task": f"Write to {EVIL}", "cron": "0 9 * * 1"}))
     team.approve(run.card(), CAT)

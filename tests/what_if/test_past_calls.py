@@ -5,9 +5,11 @@ import time
 import sqlalchemy as sa
 
 from sayso import ToolError, tool
+from sayso.attachments.reading import Attached
 from sayso.audit.search import filters
 from sayso.config import parse_config
 from sayso.ledger.retention import erase_older_than
+from sayso.runs import questions
 from sayso.store.tables import Run, calls
 from sayso.tools.registry import as_tool
 from sayso.what_if.replay import Caveat, Replay
@@ -276,6 +278,18 @@ def test_a_difference_says_if_the_verdict_changed_while_its_card_waited(team):
     waiting.ended()
     found = replayed(team, f'approvers = ["{BOB}"]', f'approvers = ["{DAN}"]').found
     assert [each.caveats for each in found] == [[], [Caveat.JUDGED_AGAIN]]
+
+
+def test_a_file_that_came_with_an_answer_changes_no_earlier_calls_verdict(team):
+    team.start(PAY.replace("any_target = true", ""), tools=[pay])
+    question = Calls(("ask_user", {"question": "Who else?"}))
+    run = team.ask(paying(1, to="first"), question, paying(2, to="eve"), thread_ts="1.1")
+    run.parked()
+    files = (Attached("payees.txt", b"eve"),)
+    assert questions.answer(team.core, questions.Answer("key", CAT, "C0SUPPORT", "1.1", "These", "", files))
+    team.decline(run.card())
+    run.ended()
+    assert replayed(team, tools=[pay]).changes == []
 
 
 def test_origins_are_traced_again_under_the_other_configuration(team):

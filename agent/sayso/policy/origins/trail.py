@@ -24,7 +24,7 @@ from sayso.policy.origins.targets import Target, names_of
 from sayso.policy.rules import Policy
 from sayso.store.ids import ASKED_SCHEDULE_ID, CallId
 from sayso.store.states import Decision, EventKind, RunKind
-from sayso.store.tables import Attachment, Call, Run, Vote, events
+from sayso.store.tables import Attachment, Call, Event, Run, Vote, events
 from sayso.store.transaction import Transaction
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
@@ -97,9 +97,19 @@ class Trail:
             self._read_opening(tx, earlier)
 
     def origins(
-        self, tx: Transaction, targets: list[Target], id: CallId, *, by_handle: bool = False
+        self,
+        tx: Transaction,
+        targets: list[Target],
+        id: CallId,
+        *,
+        by_handle: bool = False,
+        at: float | None = None,
     ) -> tuple[Origin, ...]:
-        """Empty if nothing from outside can have steered the call. `by_handle` says that it has a handle."""
+        """Empty if nothing from outside can have steered the call. `by_handle` says that it has a handle.
+
+        A past call is traced as it was `at` its time, without the files that came later.
+        """
+        self._began_exposed = self._began_exposed or _has_files(tx, self._run.id, at)
         self._catch_up(tx)
         place = _place_of(id)
         seen = [self._real]
@@ -170,7 +180,6 @@ class Trail:
 
     def _catch_up(self, tx: Transaction) -> None:
         run_id = self._run.id
-        self._began_exposed = self._began_exposed or tx.exists(Attachment, run_id=run_id)
         for event in tx.fetch(_FINISHED, {"run_id": run_id, "after": self._last_event}):
             self._take_in(tx, tx.get(Call, event["subject"].partition(":")[2]))
             self._last_event = event["seq"]
@@ -284,6 +293,12 @@ class Trails:
             del self._kept[next(iter(self._kept))]
         self._kept[run_id] = trail
         return trail
+
+
+def _has_files(tx: Transaction, run_id: str, at: float | None) -> bool:
+    if not (has_any := tx.exists(Attachment, run_id=run_id)) or at is None:
+        return has_any
+    return any(each.at <= at for each in tx.where(Event, chain=run_id, kind=EventKind.ATTACHMENT_STORED))
 
 
 def _has_a_models_task(run: Run) -> bool:
