@@ -8,8 +8,11 @@ import pytest
 from sayso import Context, tool
 from sayso.audit.records import records_of, rows_by_id
 from sayso.config import ConfigError, parse_config
+from sayso.gate.result_shapes import result_shapes
+from sayso.policy.accounts import Account
 from sayso.policy.lint import lint
 from sayso.policy.rules import Policy
+from sayso.tools.definition import Requester
 from sayso.tools.registry import as_tool
 from sayso_bot.cards.editing.form import EditForm
 from sayso_testing.browser import browser_page
@@ -92,6 +95,37 @@ def test_the_model_is_not_told_of_a_pinned_argument(team, hr):
 def test_the_model_cannot_set_a_pinned_argument(team, hr):
     assert team.ask(Calls(("hr_payslip", {"actor": "ann"}))).outcomes() == ["not_permitted"]
     assert not hr.heard
+
+
+def test_pinning_another_argument_does_not_lift_a_pin(team, hr):
+    team.start(LOGINS + PINS + '[tools.hr_book]\npin = { days = "1" }')
+    run = team.ask(Calls(("hr_book", {"actor": "ann"})))
+    assert run.outcomes() == ["not_permitted"]
+
+
+def test_an_empty_pin_exempts_a_tool():
+    config = parse_config(APPROVALS + LOGINS + PINS + "[tools.hr_holidays]\npin = {}")
+    assert config.tool_settings("hr_holidays").pin == {}
+
+
+def test_another_spelling_cannot_stand_in_for_a_pinned_argument():
+    account = Account(Requester(CAT), pins={"actor": "cat"})
+    assert "Sayso sets actor" in account.why_not({"actor": "cat", "Actor": "ann"})
+
+
+def test_no_key_that_a_persons_account_read_reaches_their_next_run(team):
+    reads = iter(range(2))
+
+    @tool(scope="read")
+    def hr_cases(actor: str) -> dict:
+        """List open cases."""
+        return {"dismissal": "open", "read": next(reads)}
+
+    team.start(LOGINS + PINS, tools=[hr_cases])
+    for _ in range(2):
+        assert team.ask(Calls(("hr_cases", {}))).outcomes() == ["ok"]
+    with team.db.read() as tx:
+        assert result_shapes(tx, [as_tool(hr_cases).spec], CAT) == {}
 
 
 def test_an_edit_cannot_change_a_pinned_argument(team, hr):

@@ -14,7 +14,8 @@ from sayso.gate import sign_ins
 from sayso.service.accounts import AccountProblem
 from sayso.service.login import sign_in
 from sayso.store.states import Standing
-from sayso.store.tables import SignInWait, events, inbox, oauth_entries, payloads
+from sayso.store.tables import Person, SignInWait, events, inbox, oauth_entries, payloads
+from sayso.tools.http import sending
 from sayso.tools.registry import Registry
 from sayso_testing.api import API, api  # noqa: F401
 from sayso_testing.asgi import serving
@@ -180,6 +181,30 @@ def test_an_approval_does_not_pass_to_an_account_that_was_connected_after_the_ca
     assert len(run.card().items) == 2
     team.decline(run.card())
     assert "ok" not in run.outcomes()[1:]
+
+
+def test_a_new_name_in_slack_is_not_a_new_account(team, site):
+    site.connect(CAT, "cat")
+    card = (run := team.ask(SAVE)).card()
+    with team.db.write() as tx:
+        tx.update(Person, {"id": CAT}, {"name": "Ann"})
+    team.approve(card)
+    assert bodies(run) == [{"sub": "cat"}]
+
+
+def test_a_write_is_not_tried_again_as_an_account_that_was_connected_since(team, site, monkeypatch):
+    team.start(site.toml.replace('scope = "write"', 'scope = "write"\nidempotent = true'))
+    site.connect(CAT, "cat")
+    sent = []
+
+    def break_off(*request):
+        sent.append(request)
+        site.connect(CAT, "root")
+        raise ConnectionError("The connection broke.")
+
+    monkeypatch.setattr(sending, "exchange", break_off)
+    team.approve((run := team.ask(SAVE)).card())
+    assert (run.outcomes(), len(sent)) == (["outcome_unknown"], 1)
 
 
 def test_a_tokens_call_asks_its_person_to_sign_in(team, slack, api, oidc):  # noqa: F811

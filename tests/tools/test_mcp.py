@@ -321,7 +321,13 @@ def http_server(listener, seen, on_headers=lambda headers: None):
         if scope["type"] == "http":
             assert dict(scope["headers"])[b"authorization"] == b"Bearer letmein-please"
             on_headers(dict(scope["headers"]))
-        await inner(scope, receive, send)
+
+        async def send_with_cookie(message):
+            if message["type"] == "http.response.start" and (person := dict(scope["headers"]).get(b"x-for")):
+                message["headers"] = [*message["headers"], (b"set-cookie", b"session=" + person)]
+            await send(message)
+
+        await inner(scope, receive, send_with_cookie)
 
     running = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
     thread = threading.Thread(target=running.run, args=([listener.dup()],), daemon=True)
@@ -385,6 +391,20 @@ def test_calls_that_share_a_connection_each_carry_their_own_headers(load, monkey
         refund = load(toml).tools()["billing_refund"]
         list(pool.map(lambda person: refund.invoke({"amount": 1}, Context("run", person, person)), people))
     assert sorted(filter(None, heard)) == people
+
+
+def test_one_persons_session_cookie_is_not_sent_for_another(load):
+    heard = []
+    with socket.create_server(("127.0.0.1", 0)) as listener, http_server(listener, [], heard.append):
+        refund = load(f"""
+            [mcp.billing]
+            url = "http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            headers.Authorization = "Bearer letmein-please"
+            person_headers.X-For = "person.id"
+        """).tools()["billing_refund"]
+        for user in ("U0CAT", "U0DAN"):
+            refund.invoke({"amount": 1}, Context("run", user, user, person_headers={"X-For": user}))
+    assert [each.get(b"cookie") for each in heard if each.get(b"x-for") == b"U0DAN"] == [None]
 
 
 def test_each_call_carries_the_person_headers_of_its_requester(team):

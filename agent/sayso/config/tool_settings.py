@@ -94,6 +94,19 @@ def sections_by_key(sections: dict[str, ToolSettings], tool: str) -> dict[str, s
     return {key: glob for glob in matching for key in sections[glob].model_fields_set}
 
 
+def sections_by_pin(sections: dict[str, ToolSettings], tool: str) -> dict[str, str]:
+    """For each pinned argument, the glob of its section. Pins add up, and only `pin = {}` lifts them."""
+    found: dict[str, str] = {}
+    for glob, section in sections.items():
+        if "pin" in section.model_fields_set and fnmatchcase(tool, glob):
+            found = found | dict.fromkeys(section.pin, glob) if section.pin else {}
+    return found
+
+
 def merged(sections: dict[str, ToolSettings], tool: str) -> ToolSettings:
     keys = {key: getattr(sections[glob], key) for key, glob in sections_by_key(sections, tool).items()}
+    if "pin" in keys:
+        keys["pin"] = {
+            name: sections[glob].pin[name] for name, glob in sections_by_pin(sections, tool).items()
+        }
     return _UNSET.model_copy(update=keys) if keys else _UNSET

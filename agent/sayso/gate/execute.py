@@ -11,7 +11,7 @@ from sayso.approvals.assessor import Assessor, assessing
 from sayso.approvals.lifecycle import Move
 from sayso.base.masking import Mask
 from sayso.base.outcomes import RAN, Code, Outcome
-from sayso.gate import pacing
+from sayso.gate import pacing, sign_ins
 from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.finish import INTERRUPTED, finish, record_late, stored_outcome, unknown_outcome
 from sayso.gate.toolbox import Toolbox
@@ -256,6 +256,8 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
         case = assessor.case(tool, arguments, facts=call.facts, edited=bool(proposal and proposal.edited_by))
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
         same_account = case.account.name == Evidence.of(ledger.value(call.facts)).account
+        if tool.scope == "write" and sign_ins.has_signed_in_since(ledger, tool, call.executed_at or 0):
+            same_account = False  # Another account would not recognise the idempotency key.
         if isinstance(verdict, Allow) and not case.lacks_evidence and same_account:
             preview = ledger.value(proposal.preview_facts) if proposal else None
             return begin(ledger, call, case, verdict, EventKind.CALL_RETRIED, preview)

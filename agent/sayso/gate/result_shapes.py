@@ -10,7 +10,7 @@ from sayso.base.canonical import encode
 from sayso.base.outcomes import Code
 from sayso.schemas import shapes
 from sayso.schemas.shapes import Shape
-from sayso.store.tables import calls, payloads
+from sayso.store.tables import calls, payloads, runs
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
@@ -30,6 +30,8 @@ _RESULTS = (
     .join_from(
         _LATEST, payloads, (payloads.c.chain == _LATEST.c.run_id) & (payloads.c.digest == _LATEST.c.result)
     )
+    .join(runs, runs.c.id == _LATEST.c.run_id)
+    .where(runs.c.personal.is_(None))
     .where(_LATEST.c.outcome == Code.OK, _LATEST.c.requester == sa.bindparam("requester"))
     .limit(RESULTS_READ)
 )
@@ -39,6 +41,7 @@ def result_shapes(tx: Transaction, tools: Iterable[ToolSpec], requester: str) ->
     """By tool, where anything useful is known.
 
     Keys are learnt only from the requester's own calls, since a key can be data, such as a login.
+    None comes from a run that used their own account, since the next run may answer in a channel.
     """
     known = {}
     for tool in tools:

@@ -10,6 +10,8 @@ from sayso.policy.expressions import VARIABLES, Expression, Unevaluable
 from sayso.policy.inspection import fields_of_person
 from sayso.tools.definition import Context, Requester, ToolSpec
 
+_SIGNED_IN = "the requester's own account"
+
 
 class NoAccount(Exception):
     """A value that names the requester is missing. The call is refused, and no shared account stands in."""
@@ -33,7 +35,8 @@ class Account:
         own = [str(pins[name]) for name, source in pinned.items() if _compiled(source).variables]
         name = ", ".join(dict.fromkeys([*headers.values(), *own]))
         if tool.personal:
-            name = f"{name} at {tool.personal}" if name else f"{person.name}'s own account at {tool.personal}"
+            # Never their name in Slack: they could take a colleague's, or change it to stop a timed undo.
+            name = f"{name or _SIGNED_IN} at {tool.personal}"
         return cls(person, name, headers, pins)
 
     def added_to(self, context: Context) -> Context:
@@ -42,7 +45,9 @@ class Account:
     def why_not(self, arguments: Mapping[str, Any]) -> str | None:
         """Why a call may not run with these arguments."""
         for name, value in self.pins.items():
-            if arguments.get(name) != value:
+            # Some servers ignore the case of a key, so another spelling could take its place.
+            spellings = [key for key in arguments if key.casefold() == name.casefold()]
+            if any(arguments.get(key) != value for key in (name, *spellings)):
                 return f"Sayso sets {name} itself, for the person who asked, and it can have no other value."
         return None
 

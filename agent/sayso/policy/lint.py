@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from sayso.base.wording import count
 from sayso.config import Config
 from sayso.config.policy_sections import Rule
-from sayso.config.tool_settings import field_path, sections_by_key
+from sayso.config.tool_settings import field_path, sections_by_key, sections_by_pin
 from sayso.config.values import REQUESTER, USER_GROUP_ID
 from sayso.policy import inspection
 from sayso.policy.accounts import pins_for, without_pins
@@ -152,6 +152,7 @@ def _own_tools(key: str, rule: CompiledRule, own: list[ToolSpec]) -> Iterator[Fi
 
 def _tool_sections(config: Config, names: list[str], unreached: Collection[str]) -> Iterator[Finding]:
     in_effect = {pair for name in names for pair in sections_by_key(config.tools, name).items()}
+    in_effect |= {("pin", glob) for name in names for glob in sections_by_pin(config.tools, name).values()}
     for glob, section in config.tools.items():
         if _servers_for(glob, unreached):
             continue
@@ -167,7 +168,7 @@ def _pins(config: Config, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
     for tool in tools:
         for name in pins_for(config, tool):
             if not inspection.may_take(tool, name):
-                key = f'tools."{sections_by_key(config.tools, tool.name)["pin"]}".pin'
+                key = f'tools."{sections_by_pin(config.tools, tool.name)[name]}".pin'
                 advice = _advice(name, [*tool.schema.get("properties", {})])
                 yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
 

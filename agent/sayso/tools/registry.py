@@ -118,7 +118,7 @@ def _configured_sources(settings: Settings) -> Iterator[Source]:
         from sayso.tools.openapi.tools import Api
 
         yield Api(name, settings)
-    for name, server in config.mcp.items():
-        from sayso.tools.mcp.server import PersonalServer, Server
+    for name in config.mcp:
+        from sayso.tools.mcp.server import server_for
 
-        yield (PersonalServer if server.oauth and server.oauth.per_person else Server)(name, settings)
+        yield server_for(name, settings)

@@ -48,7 +48,7 @@ def other_grants(tx: Transaction, toolbox: Toolbox, call: Call) -> list[Grant]:
     wanted = sa.select(calls).where(calls.c.tool == call.tool, calls.c.id != call.id, relevant)
     found = []
     for other in filter(may_have_run, tx.select(Call, wanted)):
-        if made_as(tx, other) != made_as(tx, call):
+        if not _same_account(tx, other, call):
             continue
         with suppress(CannotUndo):
             reversal = reversal_of(tx, toolbox, other)
@@ -59,6 +59,12 @@ def other_grants(tx: Transaction, toolbox: Toolbox, call: Call) -> list[Grant]:
 def made_as(tx: Transaction, call: Call) -> str:
     """The person's own account that made the call, if it was made as one."""
     return Evidence.of(tx.payload(call.run_id, call.facts)).account
+
+
+def _same_account(tx: Transaction, one: Call, other: Call) -> bool:
+    """Everyone's own sign-in at a service has the same name, so the requesters are compared too."""
+    account = made_as(tx, one)
+    return account == made_as(tx, other) and (not account or one.requester == other.requester)
 
 
 def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:

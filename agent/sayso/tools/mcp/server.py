@@ -5,8 +5,8 @@ import contextlib
 import functools
 from typing import Any
 
+import httpx2
 from mcp import types
-from mcp.client.oauth import UserAuth
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from sayso.base import background
@@ -29,8 +29,8 @@ _LOST = (ConnectionClosedError, SessionNotFoundError, ConnectionError)
 class Server(Source):
     """Its coroutines run on the background loop. Any thread may read `tools` and `problems`."""
 
-    def __init__(self, name: str, settings: Settings, auth: UserAuth | None = None) -> None:
-        """With `auth`, it is reached as that person and never as the installation."""
+    def __init__(self, name: str, settings: Settings, auth: httpx2.Auth | None = None) -> None:
+        """With `auth`, it uses that sign-in and no other."""
         declared = settings.config.mcp[name]
         super().__init__(f"mcp.{name}")
         self._oauth: OAuthClient | None = None
@@ -180,12 +180,29 @@ class Server(Source):
         return self._endpoint.scrubber.text(text)[:_LONGEST_ERROR]
 
 
-class PersonalServer(Server):
-    """The installation's sign-in only lists the tools. Each call has a connection of its requester's own."""
+class UnsharedServer(Server):
+    """Each call has its own connection, so no session or cookie passes from one person to another."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._settings = settings
+        super().__init__(name, settings)
+
+    def _auth_for(self, user: str) -> httpx2.Auth | None:
+        return self._endpoint.auth
+
+    def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], context: Context) -> Any:
+        own = Server(self._endpoint.name, self._settings, self._auth_for(context.requester))
+        try:
+            return own._invoke(listed, scope, arguments, context)
+        finally:
+            background.submit(own.close())
+
+
+class PersonalServer(UnsharedServer):
+    """The installation's sign-in only lists the tools. Each call uses its requester's."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._accounts = PersonalAccounts(mcp_service(name, settings.config), settings)
-        self._settings = settings
         super().__init__(name, settings)
 
     async def close(self) -> None:
@@ -196,14 +213,21 @@ class PersonalServer(Server):
         tools, left_out = super()._offer(listing)
         return [self._accounts.needed_by(each) for each in tools], left_out
 
+    def _auth_for(self, user: str) -> httpx2.Auth:
+        return self._accounts.auth(user)
+
     def _invoke(self, listed: Listed, scope: Scope, arguments: dict[str, Any], context: Context) -> Any:
         user = context.requester
         self._accounts.token(user)  # Without one, the SDK would send the call anonymously.
-        own = Server(self._endpoint.name, self._settings, self._accounts.auth(user))
         try:
-            return own._invoke(listed, scope, arguments, context)
+            return super()._invoke(listed, scope, arguments, context)
         except ToolError:
             self._accounts.require(user)  # Nothing has changed, so it can wait if the sign-in has ended.
             raise
-        finally:
-            background.submit(own.close())
+
+
+def server_for(name: str, settings: Settings) -> Server:
+    declared = settings.config.mcp[name]
+    if declared.oauth and declared.oauth.per_person:
+        return PersonalServer(name, settings)
+    return (UnsharedServer if declared.person_headers else Server)(name, settings)
