@@ -70,3 +70,26 @@ def test_the_undo_of_an_edited_write_takes_back_what_ran(team, desk):
     team.approve(run.card())
     team.approve((back := undo(team, run)).card())
     assert (back.outcomes(), desk.done) == (["ok"], [("fay", "closed"), ("fay", "invited")])
+
+
+def test_the_undo_of_a_revised_list_takes_back_only_the_revision(team, desk):
+    team.start(UNDOS, tools=desk.tools)
+    lists = (["eve", "fay"], ["fay", "gus"])
+    loop = "for user in {}:\n    call('set_status', dict(user=user, status='closed'))"
+    run = team.ask(*(script(loop.format(users)) for users in lists))
+    team.approve(run.card(), approve=False, reason="Gus in place of Eve", changes=True)
+    team.approve(run.card())
+    team.approve((back := undo(team, run)).card())
+    assert (back.outcomes(), back.ended().job.ending) == (["ok", "ok"], "done")
+    assert desk.done == [("fay", "closed"), ("gus", "closed"), ("gus", "active"), ("fay", "active")]
+
+
+def test_a_secret_argument_is_masked_on_an_undos_card(team, desk):
+    desk.status["eve"] = "the old words"
+    secret = UNDOS.replace("[tools.set_status]", '[tools.set_status]\nsecret = ["status"]')
+    team.start(secret, tools=desk.tools)
+    team.approve((run := team.ask(Calls(set_status("eve", "the new words")))).card())
+    card = (back := undo(team, run)).card()
+    assert card.items[0].arguments == {"user": "eve", "status": "[secret status]"}
+    team.approve(card)
+    assert (back.outcomes(), desk.status["eve"]) == (["ok"], "the old words")
