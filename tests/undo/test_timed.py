@@ -1,11 +1,12 @@
 """A write that is made for a limited time ends once, and takes away only what it gave."""
 
+import threading
 import time
 
 import pytest
 import sqlalchemy as sa
 
-from sayso import ToolError
+from sayso import ToolError, TryAgain, tool
 from sayso.audit.integrity.verify import verify
 from sayso.gate.evidence.lookups import Lookups
 from sayso.ledger.retention import erase_older_than
@@ -16,6 +17,7 @@ from sayso_testing.accounts_desk import UNDOS, set_status
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, CAT, DAN, RunHandle, on_both_databases, script
 from sayso_testing.timed_undos import end_of, look, time_is_up
+from sayso_testing.waiting import until
 
 HOURS = 3600
 BY_RULE = """
@@ -154,6 +156,59 @@ def test_a_later_grant_for_good_stays(team, desk):
     assert (desk.members, team.service.undos.due(ADMIN)) == ({"eve"}, [])
 
 
+@on_both_databases
+def test_retention_spares_a_later_grant_until_the_end_has_seen_it(team, desk):
+    team.start(UNDOS, tools=desk.tools)
+    granted(team, Calls(("add_member", {"user": "fay"})))
+    first = granted(team, for_a_time("1h"))
+    granted(team)
+    granted(team, Calls(set_status("eve")))
+    erased = erase_older_than(team.db, 0)
+    time_is_up(team, first).ended()
+    assert (desk.members, erased, erase_older_than(team.db, 0)) == ({"eve", "fay"}, 2, 3)
+
+
+@on_both_databases
+@pytest.mark.parametrize("is_over", [True, False])
+def test_undoing_the_grant_that_made_access_permanent_takes_it_away(team, desk, is_over):
+    team.start(UNDOS, tools=desk.tools)
+    first, for_good = granted(team, for_a_time("1h")), granted(team)
+    if is_over:
+        time_is_up(team, first).ended()
+    back = RunHandle(team, team.service.undos.start(for_good.id, CAT, "key").run_id)
+    team.approve(back.card())
+    assert (back.outcomes(), desk.members) == (["ok"], set())
+
+
+def test_undoing_a_grant_leaves_access_from_before_a_timed_one(team, desk):
+    desk.members.add("eve")
+    team.start(UNDOS, tools=desk.tools)
+    first, for_good = granted(team, for_a_time("1h")), granted(team)
+    time_is_up(team, first).ended()
+    back = RunHandle(team, team.service.undos.start(for_good.id, CAT, "key").run_id)
+    assert [each.reason for each in back.ended().job.left] == ["not_needed"]
+
+
+def test_a_grant_that_succeeds_after_it_was_written_off_still_ends(team, desk):
+    released = threading.Event()
+
+    @tool(scope="write", timeout=0.05)
+    def add_member(user: str) -> None:
+        """Finishes after its timeout."""
+        released.wait(60)
+        desk.members.add(user)
+
+    team.start(UNDOS + BY_RULE, tools=[*desk.tools[:3], add_member, *desk.tools[4:]])
+    run = granted(team)
+    team.service.on_call.resolve(run.calls()[0].id, ADMIN, Resolution.DID_NOT_HAPPEN)
+    look(team, run)
+    assert team.service.undos.due(ADMIN) == []
+    released.set()
+    until(lambda: run.calls()[0].late_outcome == "ok")
+    assert end_of(team, run).look_at == end_of(team, run).due_at
+    assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], set())
+
+
 def test_grants_on_top_of_each_other_all_end(team, desk):
     team.start(UNDOS + BY_RULE, tools=desk.tools)
     first, second = (granted(team, Calls(set_status("eve", role))) for role in ("editor", "owner"))
@@ -212,3 +267,29 @@ def test_only_an_admin_lets_one_end_through_a_freeze(team, desk):
     assert team.service.undos.give_up(runs[1].calls()[0].id, ADMIN) is None
     assert (held[1].outcomes(), team.service.undos.due(ADMIN)) == (["cancelled"], [])
     assert verify(team.db).intact
+
+
+def test_admins_hear_every_hour_of_an_end_that_a_freeze_holds(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    run = granted(team)
+    team.service.on_call.freeze("*", ADMIN)
+    time_is_up(team, run)
+    for hours in (0, 0.5, 1.2, 1.7, 2.5):
+        look(team, run, due_at=time.time() - hours * HOURS)
+    assert sum(each.held for each in told(team)) == 3
+
+
+def test_an_end_that_meets_a_rate_limit_waits_and_happens_once(team, desk):
+    busy = [TryAgain(0), TryAgain(0)]
+
+    @tool(scope="write")
+    def remove_member(user: str) -> None:
+        """Is busy at first, as a system that answers 429 is."""
+        if busy:
+            raise busy.pop()
+        desk.members.remove(user)
+
+    team.start(UNDOS + BY_RULE, tools=[*desk.tools[:4], remove_member])
+    back = time_is_up(team, run := granted(team))
+    assert (back.outcomes(), back.cards(), busy, desk.members) == (["ok"], [], [], set())
+    assert (end_of(team, run).runs, team.service.undos.due(ADMIN), told(team)) == (1, [], [])

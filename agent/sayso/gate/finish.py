@@ -6,8 +6,8 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
 from sayso.policy import budgets
 from sayso.store.notices import Kind
-from sayso.store.states import CallState, EventKind, ProposalState
-from sayso.store.tables import Call, Proposal
+from sayso.store.states import CallState, EventKind, ProposalState, Resolution
+from sayso.store.tables import Call, Proposal, TimedUndo
 
 INTERRUPTED = "It was interrupted after it had begun"
 
@@ -62,6 +62,10 @@ def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
         call.late_outcome, call.late_result = outcome.code, ledger.put_text(outcome.envelope)
     if outcome.code in TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
+    elif call.undo_after and call.resolution == Resolution.DID_NOT_HAPPEN:
+        # The sweeper may have closed its end, on the word of the person who said so.
+        end = ledger.tx.get(TimedUndo, call.id, lock=True)
+        ledger.tx.update(TimedUndo, {"id": end.id}, {"look_at": end.due_at})
     if call.scope == "write":
         ledger.notify(Kind.LATE, call.id)
         twins.redraw(ledger, call)

@@ -9,7 +9,18 @@ from sayso.ledger.ledger import Ledger, open_ledger
 from sayso.ledger.outages import skipping_on_error
 from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import CHAINED, Attachment, Run, drafts, payloads, posts, runs, secrets, timed_undos
+from sayso.store.tables import (
+    CHAINED,
+    Attachment,
+    Run,
+    calls,
+    drafts,
+    payloads,
+    posts,
+    runs,
+    secrets,
+    timed_undos,
+)
 from sayso.store.transaction import Transaction
 
 
@@ -20,7 +31,7 @@ def erase_older_than(db: Database, seconds: float) -> int:
     due = sa.select(timed_undos.c.run_id).where(timed_undos.c.look_at.is_not(None))
     undo = runs.alias()
     being_undone = sa.select(undo.c.undoes).where(undo.c.undoes.is_not(None), undo.c.ended_at.is_(None))
-    old = old.where(runs.c.id.not_in(due), runs.c.id.not_in(being_undone))
+    old = old.where(runs.c.id.not_in(due), runs.c.id.not_in(being_undone), ~_may_cover_a_timed_grant())
     erased = 0
     while True:
         with db.read() as tx:
@@ -31,6 +42,18 @@ def erase_older_than(db: Database, seconds: float) -> int:
                 erased += _erase(db, run_id)
         if erased == before:
             return erased
+
+
+def _may_cover_a_timed_grant() -> sa.Exists:
+    """An end reads the later calls of its tool, to see whether one of them gave the same access."""
+    grant, later = calls.alias(), calls.alias()
+    return sa.exists().where(
+        timed_undos.c.look_at.is_not(None),
+        grant.c.id == timed_undos.c.id,
+        later.c.run_id == runs.c.id,
+        later.c.tool == grant.c.tool,
+        later.c.executed_at >= grant.c.executed_at,
+    )
 
 
 def _erase(db: Database, run_id: str) -> bool:

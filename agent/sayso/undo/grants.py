@@ -12,7 +12,7 @@ from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.toolbox import Toolbox
 from sayso.policy.evidence import Evidence
-from sayso.store.tables import Call, TimedUndo, calls, timed_undos
+from sayso.store.tables import Call, TimedUndo, calls, runs, timed_undos
 from sayso.store.transaction import Transaction
 from sayso.tools.inverses import CannotUndo, Inverse
 from sayso.undo.inverses import Reversal, reversal_of
@@ -45,6 +45,27 @@ def other_grants(tx: Transaction, toolbox: Toolbox, call: Call) -> list[Grant]:
         undos.c.undoes.is_not(None), undos.c.executed_at >= began - _LONGEST_CALL
     )
     relevant = (calls.c.executed_at >= began) | calls.c.id.in_(waiting) | calls.c.id.in_(undone)
+    return _grants(tx, toolbox, call, relevant)
+
+
+def taken_over(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal) -> Inverse | None:
+    """The inverse of a timed grant that this call made permanent. The call then did change something."""
+    if call.undo_after:
+        return None
+    began = _began(call)
+    open_then = (
+        sa.select(timed_undos.c.id)
+        .outerjoin(runs, runs.c.id == timed_undos.c.undo_run)
+        .where(timed_undos.c.look_at.is_not(None) | (runs.c.ended_at >= began))
+    )
+    earlier = _grants(tx, toolbox, call, calls.c.id.in_(open_then) & (calls.c.executed_at < began))
+    for other in _alike(reversal, sorted(earlier, key=lambda each: _began(each.call), reverse=True)):
+        if not other.undo and (inverse := other.reversal.inverse()):
+            return inverse
+    return None
+
+
+def _grants(tx: Transaction, toolbox: Toolbox, call: Call, relevant: sa.ColumnElement[bool]) -> list[Grant]:
     wanted = sa.select(calls).where(calls.c.tool == call.tool, calls.c.id != call.id, relevant)
     found = []
     for other in filter(may_have_run, tx.select(Call, wanted)):

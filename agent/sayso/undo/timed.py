@@ -63,7 +63,7 @@ def _tend(core: Core, tx: Transaction, end: TimedUndo, now: float) -> bool:
     last = tx.find(Run, end.undo_run) if end.undo_run else None
     if last and last.held and not last.ended_at:
         text = f"{_named(end)} is due to be undone, and a freeze is holding that."
-        alerts.post(tx, f"undo held {last.id}", text, timed_undo=end.id, held=True)
+        alerts.post(tx, f"undo held {last.id} {_hours_late(end, now)}", text, timed_undo=end.id, held=True)
     elif last and not last.ended_at:
         if now - last.created_at > LATE:
             _remind(tx, end, now, f"`{last.id}` is still trying.")
@@ -89,9 +89,14 @@ def _named(end: TimedUndo) -> str:
     return f"A call of {end.tool} (`{end.id}`)"
 
 
+def _hours_late(end: TimedUndo, now: float) -> int:
+    """As part of an alert's id, it makes the alert repeat every hour."""
+    return int((now - end.due_at) // LONGEST_RETRY)
+
+
 def _remind(tx: Transaction, end: TimedUndo, now: float, why: str) -> None:
     text = f"{_named(end)} should have been undone by now, and may still stand. {why}"
-    alerts.post(tx, f"undo late {end.id} {(now - end.due_at) // LONGEST_RETRY:.0f}", text, timed_undo=end.id)
+    alerts.post(tx, f"undo late {end.id} {_hours_late(end, now)}", text, timed_undo=end.id)
 
 
 def settle(ledger: Ledger, left: list[Left]) -> None:
