@@ -246,3 +246,30 @@ def test_the_built_ins_may_be_awaited(sandbox):
     """)
     assert [call.name for call in calls] == list("abcdef")
     assert (end.error, end.output) == ("", f"{[True] * 5}\nTrue\nmy own\n")
+
+
+@pytest.mark.parametrize(
+    "sleep",
+    [
+        "await asyncio.sleep(math.inf)",
+        "asyncio.run(asyncio.sleep(math.inf))",
+        "await asyncio.sleep(1e18)",
+        "time.sleep(math.inf)",
+        "time.sleep(math.nan)",
+        "time.sleep(-1)",
+    ],
+)
+def test_a_sleep_of_an_impossible_length_is_an_error(sandbox, sleep):
+    _, end = sandbox.run(f"import asyncio, math, time\n{sleep}")
+    assert "ValueError: sleep length must be" in end.error
+
+
+def test_an_endless_sleep_can_be_cut_short_by_a_timeout(sandbox):
+    _, end = sandbox.run("""
+        import asyncio, math
+        try:
+            await asyncio.wait_for(asyncio.sleep(math.inf), 1)
+        except TimeoutError:
+            print("woken")
+    """)
+    assert (end.error, end.output) == ("", "woken\n")

@@ -6,7 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from sayso_sandbox.runtime.determinism import clock, hash_by_first_use, replace
+from sayso_sandbox.runtime.determinism import SECOND_NS, clock, hash_by_first_use, replace
+
+_CENTURY = 100 * 365 * 86400
 
 
 class Task(asyncio.Task[Any]):
@@ -20,18 +22,23 @@ class Future(asyncio.Future[Any]):
 class _Sleeper:
     """In a selector's place. Only a timer can ever wake the loop, so it jumps to the next."""
 
+    def __init__(self, loop: asyncio.BaseEventLoop) -> None:
+        self._loop = loop
+
     def select(self, timeout: float | None) -> list[object]:
         if timeout is None:
             raise RuntimeError("every task is waiting, and nothing can wake any of them")
+        # The loop asks for a day at most, so it would count its way to a timer that never comes.
+        if timeout and vars(self._loop)["_scheduled"][0].when() > clock.elapsed_ns / SECOND_NS + _CENTURY:
+            raise ValueError("sleep length must be finite and under a century: no task would wake sooner")
         clock.sleep(timeout)
         return []
 
 
 class EventLoop(asyncio.BaseEventLoop):
-    _selector = _Sleeper()
-
     def __init__(self) -> None:
         super().__init__()
+        self._selector = _Sleeper(self)
         self.set_task_factory(lambda loop, coroutine, **options: Task(coroutine, loop=loop, **options))
 
     def create_future(self) -> Future:

@@ -6,6 +6,7 @@ import datetime
 import gc
 import hashlib
 import itertools
+import math
 import os
 import random
 import time
@@ -41,8 +42,8 @@ class _Clock:
         return self.time_ns() / SECOND_NS
 
     def sleep(self, seconds: float) -> None:
-        if seconds < 0:
-            raise ValueError("sleep length must be non-negative")
+        if not 0 <= seconds < math.inf:
+            raise ValueError(f"sleep length must be non-negative and finite, not {seconds}")
         nanoseconds = round(seconds * SECOND_NS)
         self.elapsed_ns += nanoseconds
         self.slept_ns += nanoseconds
