@@ -235,3 +235,17 @@ def test_a_schedule_that_is_stopped_as_it_falls_due_starts_nothing(team, office)
     team.service.playbooks.stop_schedule(seen_by_a_worker.id, CAT)
     schedules._start_asked(team.core, seen_by_a_worker, time.time())
     assert not scheduled_runs(team)
+
+
+@pytest.mark.parametrize("cron", ["* * * * *", "0,14 9 * * 1", "5,55 * * * *", "0,30,59 0,23 * * *"])
+def test_runs_under_15_minutes_apart_are_refused_before_the_card(team, office, cron):
+    team.start(tools=office.tools)
+    run = team.ask(asking(cron=cron))
+    assert (run.outcomes(), run.cards(), stored(team)) == (["invalid_arguments"], [], [])
+    assert "at least 15 minutes apart" in run.calls()[0].envelope["error"]["message"]
+
+
+@pytest.mark.parametrize("cron", ["*/15 * * * *", "0 9 29 2 *"])
+def test_runs_15_minutes_apart_or_more_are_accepted(team, office, cron):
+    team.start(tools=office.tools)
+    assert confirmed(team, cron=cron).cron == cron

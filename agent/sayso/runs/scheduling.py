@@ -6,7 +6,7 @@
 import time
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -30,6 +30,7 @@ from sayso.tools.definition import Context, Preview, Tool, ToolError
 from sayso.tools.own import SCHEDULE_TASK, outside_a_run
 
 TIMES_SHOWN = 3
+LEAST_MINUTES_APART = 15
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,14 @@ def _check(arguments: dict[str, Any]) -> None:
         (check_expression if field == "cron" else datetime.fromisoformat)(arguments[field])
     except ValueError as error:
         raise InvalidArguments(f"{field}: {error}.", field) from None
+    if field == "cron" and _is_too_frequent(arguments[field]):
+        raise InvalidArguments(f"cron: runs must be at least {LEAST_MINUTES_APART} minutes apart.", field)
+
+
+def _is_too_frequent(expression: str) -> bool:
+    # From a fixed midnight, so that the answer never changes. A day has room for only 96 runs.
+    slots = islice(Cron(expression, "UTC").slots_after(-1), 100)
+    return any(later - earlier < LEAST_MINUTES_APART * 60 for earlier, later in pairwise(slots))
 
 
 def _twin_of(tx: Transaction, new: AskedSchedule) -> AskedSchedule | None:
