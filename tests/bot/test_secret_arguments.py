@@ -17,6 +17,7 @@ from sayso.base.masking import Mask
 from sayso.base.scrubbing import Scrubber
 from sayso.service.cards import Click
 from sayso.tools.secret_arguments import secrets_in, secrets_typed_in
+from sayso_bot.cards.layout import agent_actions
 from sayso_bot.cards.review.pages import Layouts
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email, refund
@@ -212,3 +213,13 @@ def test_a_revision_and_an_approvers_answer_have_neither_the_old_secret_nor_the_
     prompt = json.dumps([request.body for request in team.model.requests[asked:]])
     assert "call(*('reset'" in prompt
     assert [each for each in ("c0rrect", "batt3ry") if each in posted + prompt] == []
+
+
+def test_an_agents_card_does_not_spell_out_a_secret_in_the_commands_words():
+    secret = "correct horse battery"
+    command = f"login {secret}"
+    action = {"agent": "codex", "tool": "Bash", "cwd": "/app", "host": "laptop", "command": command}
+    action |= {"input": {"command": command, "password": secret}, "words": command.split()}
+    shown = agent_actions.readable(Mask([("password", secret)]).over(action))
+    assert shown["command"] == "login [secret password]"
+    assert "horse" not in str(shown)

@@ -33,14 +33,15 @@ def sentence(view: CardView, item: Item) -> str:
 
 
 def readable(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The action comes first. Only what is said twice is left out."""
+    """The action comes first. Only what is said twice, or could spell out a secret, is left out."""
     given, command, words = dict(arguments["input"]), arguments.get("command"), arguments.get("words")
     shown: dict[str, Any] = {"command": command} if command else {}
     if command and given.get("command") == command:
         del given["command"]
     with suppress(ValueError):
         words = None if words and words == shlex.split(command or "") else words
-    if words:
+    # A secret with spaces is masked in the command, but none of its words is the secret.
+    if words and "[secret " not in (command or ""):
         shown["words"] = words
     if arguments["tool"] in ("Edit", "Write"):
         shown |= {label: given.pop(name) for name, label in _EDIT_LABELS.items() if name in given}
