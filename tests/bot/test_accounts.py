@@ -20,6 +20,7 @@ from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, APPROVALS, CAT, DAN, RunHandle, script
 
+MANUAL = Path(__file__).parents[2] / "docs" / "accounts.md"
 LOGINS = '[logins.hr]\nU0CAT = "cat"\nU0ANN = "ann"\n'
 PINS = '[tools."hr_*"]\npin = { actor = "person.logins.hr" }\n'
 FACT = """
@@ -286,10 +287,15 @@ def test_check_finds_a_mistaken_pin(pin, finding):
     assert [each.message for each in lint(policy, [as_tool(Hr().tools[0]).spec], [])] == [finding]
 
 
+def test_the_manuals_oauth_settings_are_at_most_eight_lines():
+    examples = re.findall(r"```toml\n(.+?)```", MANUAL.read_text(), re.DOTALL)
+    lengths = [len([*filter(None, each.splitlines())]) for each in examples if "per_person" in each]
+    assert 0 < max(lengths) <= 8
+
+
 def start_with_gitea(team, gitea, logins):
     """By the manual's own example."""
-    manual = (Path(__file__).parents[2] / "docs" / "accounts.md").read_text()
-    example = re.search(r"```toml\n(.+?)```", manual, re.DOTALL)[1]
+    example = re.search(r"```toml\n(.+?)```", MANUAL.read_text(), re.DOTALL)[1]
     assert len([*filter(None, example.splitlines())]) <= 8
     ours = logins | {"gitea.json": gitea.document, "https://git.example.com/api/v1": gitea.api_url}
     for theirs, value in ours.items():

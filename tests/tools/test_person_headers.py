@@ -1,10 +1,15 @@
 """`person_headers` names the requester to a system, and no request goes without it."""
 
+import httpx2
 import pytest
 
 from sayso import Context, ToolError
+from sayso.worker.schedules import start_due
+from sayso_testing.api import API, api  # noqa: F401
 from sayso_testing.model_server import Calls
-from sayso_testing.team import ANN, CAT, DAN
+from sayso_testing.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
+from sayso_testing.team import ANN, CAT, DAN, RunHandle
+from sayso_testing.waiting import until
 
 POST = Calls(("post", {}))
 
@@ -66,3 +71,28 @@ def test_a_request_that_was_given_no_account_is_not_sent(load, web_server):
     with pytest.raises(ToolError, match="whose account"):
         post.invoke({}, Context("run", CAT, "key"))
     assert not server.requests
+
+
+def playbook_that_reads(team, server):
+    return settings(server).replace('"write"', '"read"') + playbook(team.folder, "call('post', {})")
+
+
+def test_a_schedule_acts_as_its_user(team, web_server):
+    section, backdate = yearly_schedule_just_missed(team, user=ANN)
+    team.start(playbook_that_reads(team, server := web_server()) + section)
+    team.set_person(ANN, "member")
+    backdate()
+    start_due(team.core)
+    (run,) = until(lambda: scheduled_runs(team), "the scheduled run")
+    assert (run.outcomes(), sent_as(server)) == (["ok"], ["ann"])
+
+
+def test_a_trigger_acts_as_its_user(team, api, web_server):  # noqa: F811
+    team.environ["HOOK"] = secret = "example-secret-of-the-trigger"
+    trigger = (
+        f'[triggers.mail]\nsecret_env = "HOOK"\nplaybook = "chase"\nuser = "{ANN}"\nchannel = "C0SUPPORT"\n'
+    )
+    team.start(playbook_that_reads(team, server := web_server()) + trigger + API)
+    url, headers = f"{api.start().url}/v1/triggers/mail", {"Authorization": f"Bearer {secret}"}
+    run = RunHandle(team, httpx2.post(url, json={"user": CAT}, headers=headers, timeout=60).json()["id"])
+    assert (run.outcomes(), sent_as(server)) == (["ok"], ["ann"])
