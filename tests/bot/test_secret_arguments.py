@@ -223,3 +223,9 @@ def test_an_agents_card_does_not_spell_out_a_secret_in_the_commands_words():
     shown = agent_actions.readable(Mask([("password", secret)]).over(action))
     assert shown["command"] == "login [secret password]"
     assert "horse" not in str(shown)
+
+
+def test_a_secret_with_spaces_is_masked_where_a_list_has_its_words_in_a_row():
+    mask, label = Mask([("password", "correct horse battery")]), "[secret password]"
+    words = ["horse", 1, "--key=correct", "horse", "battery", "-v"]
+    assert mask.over(words) == ["horse", 1, f"--key={label}", label, label, "-v"]

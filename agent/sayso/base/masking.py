@@ -34,6 +34,11 @@ class Mask:
         self._after_name = [_after_name(name, pairs) for name, pairs in groupby(tiny, itemgetter(0))]
         words = "|".join(map(re.escape, sorted(self._short, key=len, reverse=True)))
         self._words = re.compile(rf"(?<!\w)(?:{words})(?!\w)") if words else None
+        self._spaced = [
+            (name, parts)
+            for name, value in sorted(self._secrets)
+            if len(value) >= SHORTEST_WORD and len(parts := value.split()) > 1
+        ]
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
@@ -55,7 +60,10 @@ class Mask:
                 key: self._over(each, name if _is_side(key, name) else key) for key, each in value.items()
             }
         if type(value) in (list, tuple):
-            return type(value)(self._over(each, name) for each in value)
+            items = [self._over(each, name) for each in value]
+            for secret_name, parts in self._spaced:
+                _hide_split(items, parts, f"[secret {secret_name}]")
+            return type(value)(items)
         if is_dataclass(value) and not isinstance(value, type):
             shown = (each.name for each in fields(value) if each.init and each.name not in _IDENTIFIERS)
             return replace(value, **{field: self._field(getattr(value, field)) for field in shown})
@@ -75,6 +83,17 @@ class Mask:
         for pattern in self._after_name:
             text = pattern.sub(r"\1\2[secret \1]", text)
         return self._words.sub(lambda word: f"[secret {self._short[word[0]]}]", text) if self._words else text
+
+
+def _hide_split(items: list[Any], parts: list[str], label: str) -> None:
+    """A secret with spaces may run over several items, as in the words of a command."""
+    first, *middle, last = parts
+    for start, (head, tail) in enumerate(zip(items, items[len(parts) - 1 :], strict=False)):
+        end = start + len(parts)
+        ends_fit = type(head) is type(tail) is str and head.endswith(first) and tail.startswith(last)
+        if ends_fit and items[start + 1 : end - 1] == middle:
+            before, after = head.removesuffix(first), tail.removeprefix(last)
+            items[start:end] = [before + label, *[label] * len(middle), label + after]
 
 
 def _is_side(key: object, parent: str) -> bool:
