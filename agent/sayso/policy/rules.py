@@ -16,8 +16,9 @@ from sayso.policy import budgets
 from sayso.policy.accounts import compile_all
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import Expression
-from sayso.policy.inspection import facts_of, fields_tested
-from sayso.policy.origins.targets import Targets, is_within
+from sayso.policy.inspection import fields_tested
+from sayso.policy.origins.conditions import constrains
+from sayso.policy.origins.targets import Targets, is_within, names_of
 from sayso.policy.people import People
 from sayso.policy.undo import CompiledUndo
 from sayso.schemas.arguments import check_schema
@@ -230,10 +231,13 @@ class Policy:
         """Whether the rule takes any target, or its condition tests this one, directly or through a fact."""
         if rule.settings.any_target or not rule.condition:
             return rule.settings.any_target
-        read = facts_of(rule.condition)
-        looked_up = (each for fact in self.facts if fact.name in read for each in fact.arguments.values())
-        tested = (field for each in (rule.condition, *looked_up) for field in fields_tested(each))
-        return any(is_within(path, field) for field in tested)
+        looked_up = frozenset(
+            fact.name
+            for fact in self.facts
+            for argument in fact.arguments.values()
+            if any(is_within(path, field) for field in fields_tested(argument))
+        )
+        return constrains(rule.condition.source, names_of(path), looked_up)
 
     def unvouched_targets(self, rule: CompiledRule, tool: ToolSpec) -> list[Path]:
         """The places in the tool's schema for which an allow rule can come to ask."""
