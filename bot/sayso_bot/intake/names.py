@@ -10,6 +10,8 @@ from sayso_bot.slack.markup import mentioned
 
 MOST_LOOKUPS = 25
 """Of people who are new to Sayso, for one message or thread."""
+_INERT = str.maketrans("@()`\n", " []' ")
+"""The check of origins must see where a name begins and ends, so that it vouches for nothing."""
 
 
 def people_in(node: Any) -> Iterator[str]:
@@ -41,5 +43,5 @@ async def look_up(bot: Bot, people: Iterable[str]) -> dict[str, str]:
 
 def spelt_out(text: str, names: Mapping[str, str]) -> str:
     """Each "@U0BOB" becomes "@Bob (U0BOB)": people read the name, and tools need the id."""
-    spelt = {id: f"@{name} ({id})" for id, name in names.items() if name != id}
+    spelt = {id: f"@{name.translate(_INERT)} ({id})" for id, name in names.items() if name != id}
     return re.sub(r"@(\w+)", lambda found: spelt.get(found[1], found[0]), text)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>>>.*|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_MENTION = re.compile(r"@[^@()\n]+ \(([UW][A-Z0-9]+)\)")
 _BETWEEN = re.compile(r"[\s,;<>()\[\]{}|\"“”]+")
 _AROUND = ".,;:!?'\"`*<>()[]{}‘’“”"
 _POSSESSIVE = re.compile(r"['’]s$")
@@ -35,8 +36,11 @@ def is_small_number(key: str) -> bool:
 
 
 def own_words(text: str) -> str:
-    """Without quotations and code blocks, which may hold what someone else wrote."""
-    return _QUOTED.sub("\n", text)
+    """Without quotations and code blocks, which may hold what someone else wrote.
+
+    Of "@Bob (U0BOB)" only the id is kept, since Bob chose the name.
+    """
+    return _MENTION.sub(r" @\1 ", _QUOTED.sub("\n", text))
 
 
 def keys_in(text: str) -> set[str]:
