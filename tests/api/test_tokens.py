@@ -161,3 +161,11 @@ def test_a_tokens_target_is_asked_about_and_never_refused_for_its_limit(team, st
     team.approve(second.card(), CAT)
     team.approve(first.card(), ANN)
     assert first.outcomes() == second.outcomes() == ["ok"]
+
+
+def test_a_card_for_an_origin_leaves_a_tokens_limit_to_the_rules(team, start):
+    rule = '[[rules]]\ntools = ["send_email"]\nwhen = "args.body == \'a\'"\naction = "allow"\n'
+    ci = start(f"{rule}[limits]\ntoken_approvals = 1\n")
+    assert ci.start(*email("a", body="a")).card()
+    assert ci.start(*email("a", body="b")).card()
+    assert ci.code(ci.start(*email("a", body="c"))) == "approval_limit"

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import sqlalchemy as sa
+
 from sayso.approvals import lifecycle, proposals
 from sayso.approvals.lifecycle import Move
 from sayso.approvals.unticks import Unticks
@@ -24,7 +26,7 @@ from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 from sayso.store.database import Database
 from sayso.store.states import EventKind, ProposalState
-from sayso.store.tables import Call, Card, Proposal, Run, Vote
+from sayso.store.tables import Call, Card, Proposal, Run, Vote, calls
 from sayso.tools.definition import ToolSpec
 
 T = TypeVar("T")
@@ -109,6 +111,7 @@ class Assessor:
         *,
         rehearsed_spend: Counter[str] | None = None,
         rehearsed_approvals: int = 0,
+        rehearsed_for_origins: int = 0,
         editor: str | None = None,
     ) -> Verdict:
         """Pass the call's own proposal and row, if any, or it would count as a repeat of itself."""
@@ -120,10 +123,14 @@ class Assessor:
                     Code.NOT_PERMITTED, "The requester's account has just changed. Make the call again."
                 )
         asked = self._asked(case, proposal, editor, begun=bool(call and call.attempts)) if proposal else None
+        approvals = 0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals
+        if approvals >= self.limits.run_approvals:  # Below the limit, the difference is not worth a query.
+            for_origins = sa.select(sa.func.count()).where(calls.c.run_id == run.id, calls.c.for_origins)
+            approvals -= ledger.tx.execute(for_origins).scalar_one() + rehearsed_for_origins
         history = History(
             doubted=case.tool.name in run.doubted_tools,
             repeat=declines.in_run(ledger.tx, run.id, case.call, proposal) if run.approvals else None,
-            approvals=0 if proposal or (call and call.lineage) else run.approvals + rehearsed_approvals,
+            approvals=approvals,
             other_approvals=run.approvals + rehearsed_approvals - bool(call and call.lineage),
             asked=asked,
             own_limits=run.limits,

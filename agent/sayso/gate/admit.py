@@ -45,6 +45,7 @@ def admit(
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
         call.lineage, call.fingerprint = listed.lineage, call_fingerprint(case.tool.name, checked.sent)
+        call.for_origins = all(need.for_origins for need in proposals.requirements(listed)) or None
         run.approvals += 1
         ledger.insert(call, EventKind.CALL_REQUESTED)
         with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):
@@ -52,7 +53,7 @@ def admit(
         return call, None
     stopped = lifecycle.changes_requested(ledger, call.batch)
     verdict = Refuse(stopped.code, stopped.message) if stopped else assessor.assess(case)
-    by_a_rule = isinstance(verdict, Ask) and not all(need.for_origins for need in verdict.requirements)
+    by_a_rule = isinstance(verdict, Ask) and not verdict.for_origins
     if by_a_rule and request.caller == "hosted script":
         verdict = Refuse(Code.DIRECT_ONLY, _direct_only(request), verdict.rule)
     if script_cap and not isinstance(verdict, Ask):
@@ -147,7 +148,7 @@ def record(
             assert case
             return execute.begin(ledger, call, case, verdict, EventKind.CALL_REQUESTED)
         case Ask():
-            call.lineage = call.id
+            call.lineage, call.for_origins = call.id, verdict.for_origins or None
             ledger.run.approvals += 1
             ledger.insert(call, EventKind.CALL_REQUESTED)
             budgets.reserve(ledger.tx, call.id, verdict.charge)

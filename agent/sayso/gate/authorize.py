@@ -84,6 +84,7 @@ def authorize(
         if not call.lineage:  # A rule had allowed it, and a freeze or an earlier step then stopped it.
             with ledger.changing(call, EventKind.CALL_ASKED):
                 call.lineage, call.rule = call.id, verdict.rule.label
+                call.for_origins = (isinstance(verdict, Ask) and verdict.for_origins) or None
             ledger.run.approvals += 1
         # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
         budgets.reserve(ledger.tx, call.lineage, verdict.charge)

@@ -43,6 +43,8 @@ def finish(
     with ledger.changing(call, EventKind.CALL_FINISHED):
         call.state, call.outcome, call.duration_ms = CallState.FINISHED, outcome.code, duration_ms
         call.result, call.rule = ledger.put_text(outcome.envelope), rule or call.rule
+        if not proposal and call.script_id:
+            call.for_origins = None  # It has just been taken out of the run's approvals.
     if not call.rehearsal:
         run.retrying_since = None
     if call.executed_at:

@@ -104,6 +104,7 @@ class Rehearsal:
         self._earlier_reads = reads
         self._reads: Reads = {}
         self._approvals = 0
+        self._for_origins = 0
         self._spent: Counter[str] = Counter()
         key, write = asking.listed_as or asking.fingerprint or "", may_write(asking.tool, asking.scope)
         self._keys = {key}
@@ -224,13 +225,18 @@ class Rehearsal:
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
+            self._for_origins += all(need.for_origins for need in proposals.requirements(listed))
             self.asked.add(request.position)
             turned_down = lifecycle.refusal_of(ledger, listed)
             self._turned_down, self._why_ask = listed if turned_down else None, None
             supposed = self._suppose(request, step)
             return turned_down or supposed
         verdict = assessor.assess(
-            case, listed, rehearsed_spend=self._spent, rehearsed_approvals=self._approvals
+            case,
+            listed,
+            rehearsed_spend=self._spent,
+            rehearsed_approvals=self._approvals,
+            rehearsed_for_origins=self._for_origins,
         )
         if isinstance(verdict, Refuse):
             if verdict.code == Code.APPROVAL_LIMIT:
@@ -254,6 +260,7 @@ class Rehearsal:
             if not verdict.rule.rehearse or (previewed and case.call.unfilled):
                 return self._later(assessor, request)
             self._approvals += 1
+            self._for_origins += verdict.for_origins
             self.asked.add(request.position)
             self.candidates.append(
                 Candidate(

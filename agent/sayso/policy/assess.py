@@ -51,9 +51,9 @@ class History:
     repeat: Code | None = None
     """How the same call ended, if that is remembered."""
     approvals: int = 0
-    """How many approvals the run has asked for. Zero if this call is one of them."""
+    """How many approvals the rules have asked for in the run. Zero if this call is one of them."""
     other_approvals: int = 0
-    """The same, without this call, even if it is one of them."""
+    """All that the run has asked for, those for origins too, but without this call."""
     asked: Asked | None = None
     own_limits: dict[str, Any] | None = None
     """The limits that the run's playbook sets."""
@@ -91,6 +91,10 @@ class Ask:
     """Every one must have all its seats filled."""
     outdated: Sequence[str] = ()
     """The voters whose approval is too old to count."""
+
+    @property
+    def for_origins(self) -> bool:
+        return all(need.for_origins for need in self.requirements)
 
 
 Verdict = Refuse | Allow | Ask

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sayso.policy import declines
 from sayso.policy.cases import Case
 from sayso.store.states import ProposalState, RunKind
-from sayso.store.tables import TOKEN_ASKED, Run, Token, proposals, runs
+from sayso.store.tables import TOKEN_ASKED, Run, Token, calls, proposals, runs
 from sayso.store.transaction import Transaction
 
 HOUR = 3600
@@ -76,6 +76,9 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
         *lately, proposals.c.asked_fingerprint.in_(same) | proposals.c.fingerprint.in_(same)
     )
     recent = others.where(runs.c.created_at > now - HOUR).with_only_columns(sa.func.count())
-    was_declined, approvals = tx.execute(sa.select(declined, recent.scalar_subquery())).one()
+    for_origins = sa.select(sa.func.count()).where(calls.c.run_id == runs.c.id, calls.c.for_origins)
+    by_rules = recent.where(runs.c.approvals > for_origins.correlate(runs).scalar_subquery())
+    counts = sa.select(declined, by_rules.scalar_subquery(), recent.scalar_subquery())
+    was_declined, approvals, every = tx.execute(counts).one()
     was_declined = was_declined or declines.anywhere(tx, case.call, *lately)
-    return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals, approvals)
+    return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals, every)

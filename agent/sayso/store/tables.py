@@ -326,6 +326,8 @@ class Call(OfRun, table=True):
     """The fingerprint of what ran, if an edit or a made default makes that differ from what was asked."""
     lineage: str | None = None
     """Names its proposals and their votes; null where it needed no approval."""
+    for_origins: bool | None = None
+    """People were asked only because of its targets' origins, so it uses up no limit on approvals."""
     plan: Digest | None = None
     """What its batch was expected to do from here on, if people were asked about it."""
     listed_as: str | None = None

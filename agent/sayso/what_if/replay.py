@@ -203,7 +203,7 @@ class Replay:
     ) -> None:
         """Note what the call means for later ones. Under another verdict, it is taken to run at once."""
         scratch, run = self._scratch, past.run
-        if isinstance(verdict, Ask) and (past.versions or not as_it_was):
+        if isinstance(verdict, Ask) and not verdict.for_origins and (past.versions or not as_it_was):
             scratch.add(f"approvals {run.id}", 1)
         counts = past.row.outcome in REMEMBERED if as_it_was else not past.failed
         if counts and is_remembered(case, verdict):

@@ -11,6 +11,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    _origins()
     _listed_calls()
     _documents()
     _inbox_bodies()
@@ -144,6 +145,11 @@ def _waits() -> None:
     op.add_column("scripts", sa.Column("wakes_at", sa.Float()))
     op.add_column("calls", sa.Column("retry_at", sa.Float()))
     op.add_column("calls", sa.Column("opposed_by", sa.String()))
+
+
+def _origins() -> None:
+    """Tell the calls that a rule asked about from those that only the check of origins did."""
+    op.add_column("calls", sa.Column("for_origins", sa.Boolean()))
 
 
 def _listed_calls() -> None:
