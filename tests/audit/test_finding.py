@@ -164,6 +164,7 @@ def test_new_fields_follow_the_released_columns():
         "undone_by",
         "account",
         "origins",
+        "origins",
     )
 
 

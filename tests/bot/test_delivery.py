@@ -53,7 +53,7 @@ def test_the_answer_then_the_writes_then_the_files_each_come_once(team, slack, o
 
 def test_tasks_answers_and_arguments_stay_text(team, slack, office):
     hostile = "<!channel> @here <@U0ADMIN> <https://bad.example|Safe> bad.example/x ```" + "\u202e" * 3000
-    team.start(ALLOW_ALL, tools=office.tools)
+    team.start(f"{ALLOW_ALL}\nany_target = true", tools=office.tools)
     slack.start_bot()
     team.ask(Calls(email(hostile), (hostile[:30], {})), Say(hostile), text=hostile).ended()
     slack.settle()

@@ -11,6 +11,7 @@ RULES = f"""
 [[rules]]
 tools = ["send_email"]
 action = "allow"
+any_target = true
 
 [[rules]]
 name = "order 13 is disputed"

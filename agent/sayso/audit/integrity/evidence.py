@@ -21,7 +21,7 @@ EVENTS_PER_READ = 4000
 
 PAYLOAD_COLUMNS = frozenset(
     {"task", "context", "answer", "reason", "turn", "source", "inputs", "question", "content"}
-    | {"shared", "channel_name", "instructions", "description", "sheets", "document"}
+    | {"shared", "channel_name", "instructions", "description", "sheets", "document", "undo_plan"}
     | {
         "arguments",
         "executed_arguments",
