@@ -164,7 +164,6 @@ def test_new_fields_follow_the_released_columns():
         "undone_by",
         "account",
         "origins",
-        "origins",
     )
 
 
