@@ -378,7 +378,8 @@ def test_a_worker_killed_at_any_boundary_undoes_a_write_once(new_team, model, ti
                 for card in filter(None, (each.waiting_card() for each in (run, *undos()))):
                     assert not record.seen(card.waiting[0].proposal.tool), "it ran before it was approved"
                     team.approve(card)
-                return any(each.row.ended_at for each in undos())
+                # A timed end does not wait for its run, which another worker may still have to take over.
+                return run.row.ended_at and any(each.row.ended_at for each in undos())
 
             until(tend, f"the undo to end, after boundary {die_at}")
             (back,) = undos()
