@@ -12,7 +12,7 @@ from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
-with running_demo({}) as demo, browser_page(1190, 1040, scale=1.5) as page:
+with running_demo({}) as demo, browser_page(1190, 1510, scale=1.5) as page:
     page.goto(demo.slack.url)
     page.get_by_role("button", name=CHAINED_TASK).click()
     expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()
