@@ -107,6 +107,7 @@ def test_a_worker_frozen_past_its_lease_starts_nothing_new_when_it_thaws(
     until(lambda: record.seen("hold"))
     with team.db.write():  # On SQLite, a process frozen in mid-write would stop every other writer.
         frozen.send(signal.SIGSTOP)
+        until(lambda: frozen.stopped, "the signal to take effect")
     new_worker()
     assert run.outcomes() == ["outcome_unknown", second]
     gate.touch()

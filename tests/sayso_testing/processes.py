@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 from collections import defaultdict
+from pathlib import Path
 
 from sayso_testing.tls import NOBODY
 from sayso_testing.waiting import until
@@ -72,6 +73,15 @@ class Process:
         until(lambda: '"ready"' in self.log.read_text() or not self.alive, "the process to start")
         assert self.exitcode in (None, -signal.SIGKILL), self.log.read_text()
         return self
+
+    @property
+    def stopped(self):
+        """Whether SIGSTOP has reached every thread."""
+        threads = Path(f"/proc/{self._process.pid}/task").glob("*/stat")
+        try:
+            return all(each.read_text().rpartition(") ")[2][0] == "T" for each in threads)
+        except OSError:  # A thread has just ended.
+            return False
 
     def send(self, number):
         if self.alive:
