@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from sayso import ToolError, TryAgain, tool
 from sayso.audit.integrity.verify import verify
 from sayso.gate.evidence.lookups import Lookups
+from sayso.ledger import retention
 from sayso.ledger.retention import erase_older_than
 from sayso.store.states import Resolution
 from sayso.store.tables import Alert, alerts
@@ -130,22 +132,81 @@ def test_access_lasts_until_the_last_grant_ends(team, desk):
     assert desk.members == {"fay"}
 
 
-def test_a_grant_made_just_as_another_ends_ends_too(team, desk, monkeypatch):
+def granted_as_it_ends(team, earlier, meanwhile=lambda: None):
+    """A grant that finds the access given, which the earlier grant's end takes away before it is made."""
+    card, complete = (run := team.ask(ADD)).card(), Lookups.complete
+    with pytest.MonkeyPatch.context() as patch:
+
+        def end_the_earlier_one(lookups, case):
+            patch.undo()
+            looked_up = complete(lookups, case)
+            time_is_up(team, earlier)
+            meanwhile()
+            return looked_up
+
+        patch.setattr(Lookups, "complete", end_the_earlier_one)
+        team.approve(card)
+        run.ended()
+    return run
+
+
+def test_a_grant_made_just_as_another_ends_ends_too(team, desk):
     team.start(UNDOS + BY_RULE, tools=desk.tools)
-    first, complete = granted(team), Lookups.complete
-    card = (second := team.ask(ADD)).card()
-
-    def end_the_first_meanwhile(lookups, case):
-        monkeypatch.setattr(Lookups, "complete", complete)
-        looked_up = complete(lookups, case)
-        time_is_up(team, first)
-        return looked_up
-
-    monkeypatch.setattr(Lookups, "complete", end_the_first_meanwhile)
-    team.approve(card)
-    second.ended()
-    time_is_up(team, second)
+    time_is_up(team, granted_as_it_ends(team, granted(team)))
     assert [what for _, what in desk.done] == ["added", "removed", "added", "removed"]
+
+
+@on_both_databases
+def test_retention_spares_the_grant_whose_undo_a_later_one_inherits(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    second = granted_as_it_ends(team, first := granted(team))
+    erase_older_than(team.db, 0)
+    time_is_up(team, second)
+    assert desk.members == set()
+    erase_older_than(team.db, 0)
+    assert first.row.erased_at
+
+
+def test_admins_are_told_if_the_undo_to_inherit_has_been_erased(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    second = granted_as_it_ends(team, granted(team), lambda: erase_older_than(team.db, 0))
+    time_is_up(team, second)
+    look(team, second)
+    assert [each.timed_undo for each in told(team)] == [second.calls()[0].id]
+
+
+def test_admins_are_told_if_the_grant_to_inherit_from_had_itself_inherited(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    third = granted_as_it_ends(team, granted_as_it_ends(team, granted(team)))
+    time_is_up(team, third)
+    look(team, third)
+    assert [each.timed_undo for each in told(team)] == [third.calls()[0].id]
+
+
+@on_both_databases
+def test_retention_spares_a_timed_grant_while_the_one_that_made_it_permanent_can_be_undone(team, desk):
+    team.start(UNDOS, tools=desk.tools)
+    first, for_good = granted(team, for_a_time("1h")), granted(team)
+    time_is_up(team, first).ended()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(retention, "time", SimpleNamespace(time=lambda: for_good.row.ended_at))
+        erase_older_than(team.db, 0)
+    back = RunHandle(team, team.service.undos.start(for_good.id, CAT, "key").run_id)
+    assert not first.row.erased_at
+    team.approve(back.card())
+    assert (back.outcomes(), desk.members) == (["ok"], set())
+
+
+def test_grants_that_always_overlap_are_still_erased(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    runs = [granted(team)]
+    for user in ("fay", "gus"):
+        runs.append(granted(team, Calls(("add_member", {"user": user}))))
+        time_is_up(team, runs[-2]).ended()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(retention, "_FACTS_LAST", 0)
+        erase_older_than(team.db, 0)
+    assert [bool(run.row.erased_at) for run in runs] == [True, False, False]
 
 
 def test_a_later_grant_for_good_stays(team, desk):

@@ -23,25 +23,50 @@ from sayso.store.tables import (
 )
 from sayso.store.transaction import Transaction
 
+_FACTS_LAST = 3600.0
+"""The longest time between looking up a write's facts and making it."""
+
 
 def erase_older_than(db: Database, seconds: float) -> int:
     """Returns how many runs it erased. It spares a run that has not ended, or that an undo still needs."""
+    before = time.time() - seconds
     # The index holds only the runs that are not erased yet, so a pass costs no more as the record grows.
-    old = sa.select(runs.c.id).where(runs.c.ended_at < time.time() - seconds, runs.c.erased_at.is_(None))
-    due = sa.select(timed_undos.c.run_id).where(timed_undos.c.look_at.is_not(None))
-    undo = runs.alias()
-    being_undone = sa.select(undo.c.undoes).where(undo.c.undoes.is_not(None), undo.c.ended_at.is_(None))
-    old = old.where(runs.c.id.not_in(due), runs.c.id.not_in(being_undone), ~_may_cover_a_timed_grant())
+    old = sa.select(runs.c.id).where(runs.c.ended_at < before, runs.c.erased_at.is_(None))
+    old = old.where(~_awaits_an_undo(runs), ~_may_cover_a_timed_grant(), ~_may_have_an_heir(before))
     erased = 0
     while True:
         with db.read() as tx:
             run_ids = tx.execute(old.order_by(runs.c.ended_at).limit(1000)).scalars().all()
-        before = erased
+        so_far = erased
         for run_id in run_ids:
             with skipping_on_error(run_id):
                 erased += _erase(db, run_id)
-        if erased == before:
+        if erased == so_far:
             return erased
+
+
+def _awaits_an_undo(run: sa.FromClause) -> sa.ColumnElement[bool]:
+    ends, undo = timed_undos.alias(), runs.alias()
+    due = sa.select(ends.c.run_id).where(ends.c.look_at.is_not(None))
+    being_undone = sa.select(undo.c.undoes).where(undo.c.undoes.is_not(None), undo.c.ended_at.is_(None))
+    return run.c.id.in_(due) | run.c.id.in_(being_undone)
+
+
+def _may_have_an_heir(before: float) -> sa.Exists:
+    """A grant that found the access already given is undone by the inverse of the grant that gave it.
+
+    Only a later run that is kept for its own sake counts, or a busy tool's runs would never be erased.
+    """
+    undo, grant, later, its_run = runs.alias(), calls.alias(), calls.alias(), runs.alias()
+    return sa.exists().where(
+        undo.c.undoes == runs.c.id,
+        grant.c.run_id == runs.c.id,
+        grant.c.scope == "write",
+        later.c.tool == grant.c.tool,
+        later.c.executed_at.between(grant.c.executed_at, undo.c.ended_at + _FACTS_LAST),
+        its_run.c.id == later.c.run_id,
+        its_run.c.ended_at.is_(None) | (its_run.c.ended_at >= before) | _awaits_an_undo(its_run),
+    )
 
 
 def _may_cover_a_timed_grant() -> sa.Exists:

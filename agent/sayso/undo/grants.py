@@ -114,8 +114,25 @@ def inherited(call: Call, reversal: Reversal, others: list[Grant]) -> Inverse | 
     for other in _alike(reversal, others):
         undo = other.undo
         if undo and _began(undo) <= _ended(call) and _ended(undo) >= reversal.looked_at:
-            return other.reversal.inverse()
+            if inverse := other.reversal.inverse():
+                return inverse
+            raise CannotUndo("Sayso cannot tell how things stood before it")
     return None
+
+
+def check_no_grant_is_erased(tx: Transaction, call: Call, reversal: Reversal) -> None:
+    """For a call that seems to have changed nothing. Raises CannotUndo if an erased grant may be why."""
+    undo = runs.alias()
+    erased = sa.exists().where(
+        undo.c.ended_at >= reversal.looked_at,
+        runs.c.id == undo.c.undoes,
+        runs.c.erased_at.is_not(None),
+        calls.c.run_id == runs.c.id,
+        calls.c.tool == call.tool,
+        calls.c.executed_at < _began(call),
+    )
+    if tx.execute(sa.select(erased)).scalar():
+        raise CannotUndo("the record of an earlier grant has been erased")
 
 
 def end_of_later_changes(call: Call, inverse: Inverse, others: list[Grant]) -> float | None:

@@ -19,7 +19,15 @@ from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.tables import Call, Run, TimedUndo
 from sayso.tools.inverses import CannotUndo, Inverse
-from sayso.undo.grants import cover, end_of_later_changes, inherited, made_as, other_grants, taken_over
+from sayso.undo.grants import (
+    check_no_grant_is_erased,
+    cover,
+    end_of_later_changes,
+    inherited,
+    made_as,
+    other_grants,
+    taken_over,
+)
 from sayso.undo.inverses import reversal_of
 
 
@@ -79,8 +87,9 @@ class Judge:
                 self._check_account(call, made_as(tx, call))
                 others = other_grants(tx, self._toolbox, call) if self._lease.claimed.is_timed_undo else []
                 inverse = reversal.inverse() or taken_over(tx, self._toolbox, call, reversal)
-            if not (inverse := inverse or inherited(call, reversal, others)):
-                return left(Reason.NOT_NEEDED)
+                if not (inverse := inverse or inherited(call, reversal, others)):
+                    check_no_grant_is_erased(tx, call, reversal)
+                    return left(Reason.NOT_NEEDED)
             if covered := cover(call, reversal, others):
                 return covered
         except CannotUndo as why:
