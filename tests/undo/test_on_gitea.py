@@ -46,11 +46,17 @@ def test_the_recipe_gives_membership_for_a_time_on_the_word_of_a_manager(team, g
     gitea.api("POST", f"/orgs/acme/actions/variables/MANAGER_{CAT}", json={"value": DAN})
     production = {"name": "production", "permission": "write", "units": ["repo.code"]}
     id = gitea.api("POST", "/orgs/acme/teams", json=production)["id"]
-    gitea.api("PUT", f"/teams/{id}/members/{veteran}")
+    crowd = {f"a{number}" for number in range(50)}  # They fill the first page of its members.
+    for login in crowd:
+        account = {"username": login, "email": f"{login}@example.com", "password": "an example password"}
+        gitea.api("POST", "/admin/users", json=account)
+    for login in (*crowd, veteran):
+        gitea.api("PUT", f"/teams/{id}/members/{login}")
     start(team, gitea, RECIPE)
 
     def members():
-        return {each["login"] for each in gitea.api("GET", f"/teams/{id}/members")}
+        pages = (gitea.api("GET", f"/teams/{id}/members?limit=50&page={page}") for page in (1, 2))
+        return {each["login"] for page in pages for each in page} - crowd
 
     for login in (newcomer, veteran.upper()):
         run = team.ask(Calls(("gitea_orgAddTeamMember", {"id": id, "username": login})))

@@ -93,3 +93,17 @@ def test_a_secret_argument_is_masked_on_an_undos_card(team, desk):
     assert card.items[0].arguments == {"user": "eve", "status": "[secret status]"}
     team.approve(card)
     assert (back.outcomes(), desk.status["eve"]) == (["ok"], "the old words")
+
+
+@pytest.mark.parametrize(
+    ("optional", "hidden", "outcome"),
+    [("true", False, "ok"), ("false", False, "not_permitted"), ("true", True, "not_permitted")],
+)
+def test_only_a_404_makes_an_optional_fact_null(team, crm, optional, hidden, outcome):
+    crm.hidden = hidden
+    fact = '[facts.twin]\ntools = ["crm_patch"]\nread = "crm_get"\n'
+    fact += f'arguments.id = "{2 if hidden else 99}"\noptional = {optional}\n'
+    team.start(
+        crm.toml + fact + rule("crm_patch", "allow", 'when = "facts.twin == null"') + rule("*", "deny")
+    )
+    assert team.ask(Calls(("crm_patch", {"id": 2, "team": "support"}))).outcomes() == [outcome]

@@ -62,6 +62,8 @@ class Fact(Section):
     tools: Names
     read: ToolName
     arguments: dict[str, str] = {}
+    optional: bool = False
+    """The fact is null if its read is answered with 404."""
     show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
 
 

@@ -15,7 +15,7 @@ from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
 from sayso.gate.finish import unknown_outcome
-from sayso.tools.definition import Accompanied, Context, Invoke, PreviewChanged, ToolError, TryAgain
+from sayso.tools.definition import Accompanied, Context, Invoke, NotFound, PreviewChanged, ToolError, TryAgain
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 MAX_SCRUB_SECONDS = 30
@@ -53,6 +53,7 @@ class Attempt:
         self._outcome: Future[Outcome] = Future()
         self.overran = False
         self.preview_changed = False
+        self.not_found = False
         self.try_again: TryAgain | None = None
         background.start_in_thread(partial(self._run, invoke, copy.deepcopy(arguments), context))
 
@@ -76,6 +77,7 @@ class Attempt:
             outcome = self._success(invoke(arguments, context))
         except ToolError as error:
             self.preview_changed = self._writes and isinstance(error, PreviewChanged)
+            self.not_found = isinstance(error, NotFound)
             self.try_again = error if isinstance(error, TryAgain) else None
             outcome = Outcome.error(Code.TOOL_FAILED, self._words(error))
         except BaseException as error:  # Even sys.exit() in a tool is only that tool's failure.

@@ -27,6 +27,10 @@ class ToolError(Exception):
     """Raise this from a tool to say that the call failed and that nothing was changed."""
 
 
+class NotFound(ToolError):
+    """A read's service has answered that there is no such thing."""
+
+
 class PreviewChanged(ToolError):
     """Raise this from a write that finds `ctx.preview` out of date, and so changes nothing.
 

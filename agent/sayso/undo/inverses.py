@@ -38,7 +38,8 @@ class Reversal(ABC):
         """None if the write changed nothing."""
 
     @abstractmethod
-    def is_unchanged(self, read: Read) -> bool: ...
+    def is_unchanged(self, read: Read, read_optional: Read) -> bool:
+        """`read_optional` gives None for a thing that is not found."""
 
     @abstractmethod
     def grant(self) -> str:
@@ -81,10 +82,15 @@ class _Configured(Reversal):
         things = frozenset(call_fingerprint(*self._reads[name]) for name in self._current)
         return Inverse(self._undo.tool, self._values(self._undo.arguments.items()), things)
 
-    def is_unchanged(self, read: Read) -> bool:
+    def is_unchanged(self, read: Read, read_optional: Read) -> bool:
         if not (unchanged := self._undo.unchanged):
             return True
-        return self._test(unchanged, current={name: read(*self._reads[name]) for name in self._current})
+        facts = self._case.policy.config.facts
+        current = {
+            name: (read_optional if facts[name].optional else read)(*self._reads[name])
+            for name in self._current
+        }
+        return self._test(unchanged, current=current)
 
     def grant(self) -> str:
         """All that its undo goes by, except the earlier state, which a second grant finds changed."""
@@ -137,7 +143,7 @@ class _FromSource(Reversal):
     def inverse(self) -> Inverse | None:
         return self._undoer.inverse(self._made)
 
-    def is_unchanged(self, read: Read) -> bool:
+    def is_unchanged(self, read: Read, read_optional: Read) -> bool:
         try:
             return self._undoer.is_unchanged(self._made, read)
         except (CannotUndo, Postponed, LeaseLost, DatabaseUnavailable):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sayso.approvals.audience import Audience, Viewer
@@ -95,7 +96,8 @@ class Judge:
         except CannotUndo as why:
             return left(Reason.CANNOT, why)
         try:
-            if not inverse.things.isdisjoint(touched) or reversal.is_unchanged(self._read):
+            reads = self._read, partial(self._read, optional=True)
+            if not inverse.things.isdisjoint(touched) or reversal.is_unchanged(*reads):
                 return inverse
         except CannotUndo as why:
             return left(Reason.UNCHECKED, why)
@@ -113,7 +115,7 @@ class Judge:
                 return
         raise CannotUndo("it was made as an account that is no longer the requester's")
 
-    def _read(self, name: str, arguments: dict[str, Any]) -> Any:
+    def _read(self, name: str, arguments: dict[str, Any], *, optional: bool = False) -> Any:
         if not (tool := self._toolbox.spec(name)) or tool.scope != "read" or tool.is_own:
             raise CannotUndo(f"no read tool named {name} is available")
         try:
@@ -121,7 +123,8 @@ class Judge:
             read = Identity(tool, validate(tool.schema, arguments | pins))
         except (InvalidArguments, NoAccount) as error:
             raise CannotUndo(str(error)) from None
-        outcome = self._lookups.read(new_case(self._lease, self._toolbox, read), "current", read)
+        case = new_case(self._lease, self._toolbox, read)
+        outcome = self._lookups.read(case, "current", read, optional=optional)
         if outcome.code != Code.OK:
             raise CannotUndo(outcome.message)
         return outcome.result

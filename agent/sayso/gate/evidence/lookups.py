@@ -39,6 +39,11 @@ _LONGEST_CAUSE = 200
 class _Answer:
     outcome: Outcome
     at: float
+    not_found: bool = False
+
+    def or_null(self, optional: bool) -> "_Answer":
+        """Only "there is none" makes an optional fact null. Any other failure says nothing of the thing."""
+        return _Answer(Outcome.success(None), self.at) if optional and self.not_found else self
 
 
 class _Missing(Exception):
@@ -99,16 +104,17 @@ class Lookups:
         """Reuse this case's facts for later calls that need the same reads."""
         facts, at = case.evidence.facts, case.evidence.fetched_at or 0
         for fact in case.policy.facts_for(case.tool):
-            if fact.name in facts:
+            # Another fact may share the read of one that was not found, and not be optional.
+            if fact.name in facts and not (fact.settings.optional and facts[fact.name] is None):
                 with suppress(_Missing):
                     read = _read_for(case, fact, self._spec)
                     self._answers[read.fingerprint] = _Answer(Outcome.success(facts[fact.name]), at)
 
-    def read(self, case: Case, label: str, read: Identity) -> Outcome:
+    def read(self, case: Case, label: str, read: Identity, *, optional: bool = False) -> Outcome:
         """A read that no rule asks for. It is on record as a fact with this label."""
         if read.fingerprint not in self._answers:
             self._answers[read.fingerprint] = self._fetch(case, label, read)
-        return self._answers[read.fingerprint].outcome
+        return self._answers[read.fingerprint].or_null(optional).outcome
 
     def _with_earlier_state(self, case: Case) -> Case:
         """Unlike a fact, a state that cannot be read refuses nothing. The card says so."""
@@ -161,7 +167,8 @@ class Lookups:
             if wait := self._busy.get(read.tool.name):
                 raise Postponed(wait)
             self._answers[read.fingerprint] = self._fetch(case, fact.name, read)
-        if (answer := self._answers[read.fingerprint]).outcome.code != Code.OK:
+        answer = self._answers[read.fingerprint].or_null(fact.settings.optional)
+        if answer.outcome.code != Code.OK:
             raise _not_looked_up(fact, answer.outcome.message)
         return answer
 
@@ -172,9 +179,11 @@ class Lookups:
         def invoke(arguments: dict[str, Any], context: Context) -> Any:
             return toolbox.registry.tools()[read.tool.name].invoke(arguments, context)
 
-        outcome, duration_ms = previews.bounded_read(
+        outcome, attempt = previews.bounded_read(
             toolbox, read.tool, invoke, read.arguments, _context(case, account)
         )
+
+        duration_ms = attempt.milliseconds
 
         def record(ledger: Ledger) -> None:
             asked = {"fact": label, "tool": read.tool.name, "arguments": ledger.put(read.arguments)}
@@ -182,7 +191,7 @@ class Lookups:
             ledger.append(EventKind.FACT_FETCHED, asked | said | {"duration_ms": duration_ms})
 
         self._audit(record, account)
-        return _Answer(outcome, at)
+        return _Answer(outcome, at, attempt.not_found)
 
     def _preview(self, case: Case) -> dict[str, Any]:
         previewer = _previewer_for(case, self._toolbox)

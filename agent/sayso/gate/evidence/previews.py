@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.approvals import proposals
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate.attempts import context_of
+from sayso.gate.attempts import Attempt, context_of
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
@@ -77,7 +77,8 @@ def _compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
 def run(
     toolbox: Toolbox, tool: ToolSpec, previewer: Invoke, arguments: dict[str, Any], context: Context
 ) -> DryRun:
-    outcome, duration_ms = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
+    outcome, attempt = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
+    duration_ms = attempt.milliseconds
     if outcome.code != Code.OK:
         return DryRun(None, outcome, duration_ms)
     text, facts = outcome.result
@@ -86,12 +87,12 @@ def run(
 
 def bounded_read(
     toolbox: Toolbox, tool: ToolSpec, invoke: Invoke, arguments: dict[str, Any], context: Context
-) -> tuple[Outcome, float]:
-    """An outcome that is small enough for a rule or a card, and how many milliseconds it took."""
+) -> tuple[Outcome, Attempt]:
+    """An outcome that is small enough for a rule or a card, and the attempt that gave it."""
     outcome, attempt = toolbox.read(tool, invoke, arguments, context)
     if outcome.code == Code.RESULT_TOO_LARGE or len(outcome.envelope) > MAX_BYTES:
         outcome = Outcome.error(Code.TOOL_FAILED, f"It is larger than {MAX_BYTES // 1024} KB.")
-    return outcome, attempt.milliseconds
+    return outcome, attempt
 
 
 def _in_parts(previewer: Invoke, arguments: dict[str, Any], context: Context) -> Any:

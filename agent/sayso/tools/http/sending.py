@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from sayso import Context, ToolError, TryAgain
 from sayso.base.scrubbing import Scrubber
 from sayso.tools.credentials import Headers
-from sayso.tools.definition import Scope, host_of
+from sayso.tools.definition import NotFound, Scope, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
 from sayso.tools.http.retry_after import means_later
 from sayso.tools.results import parsed_if_json
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_REDIRECTS = 5
 _SEE_OTHER = 303
 _UNAUTHORIZED = 401
+_NOT_FOUND = 404
 _CONFLICT = 409
 _LONGEST_QUOTE = 1000
 _ABOUT_THE_REST = re.compile(
@@ -106,7 +107,7 @@ class Sender:
         if 200 <= status < 300:
             return None
         if self.scope == "read":
-            return ToolError
+            return NotFound if status == _NOT_FOUND else ToolError
         if status == _SEE_OTHER and self.see_other:  # Otherwise it may as well lead to a login page.
             return None
         # When an idempotency key is sent again, a conflict means that the first attempt is still under way.
