@@ -70,6 +70,10 @@ class Identity:
         return self.arguments
 
     @cached_property
+    def does_several(self) -> bool:
+        return self.tool.does_several(self.arguments)
+
+    @cached_property
     def has_misplaced_reference(self) -> bool:
         return bool(self.unfilled) and filling.has_misplaced_reference(self.tool, self.arguments)
 
@@ -287,8 +291,8 @@ class Case:
         for rule in self.policy.covering(self.tool):
             if rule.settings.channels and self.asker.channel not in rule.settings.channels:
                 continue
-            if self._would_allow_unread_sql(rule):
-                continue
+            if rule.allows_by_arguments and self.call.does_several:
+                continue  # A test such as `startsWith` says nothing of an operation that is appended.
             try:
                 if rule.condition and not self._ready(rule.condition).is_true(self.variables):
                     continue
@@ -304,13 +308,6 @@ class Case:
             yield match
             if not rule.settings.users and not match.charge:
                 return  # No later rule can be reached.
-
-    def _would_allow_unread_sql(self, rule: CompiledRule) -> bool:
-        """A test of the text, such as `startsWith`, says nothing of a statement that is appended to it."""
-        if rule.settings.action != "allow" or not rule.condition or not self.tool.target.startswith("sql:"):
-            return False
-        several = self.tool.scope == "write" and ";" in self.arguments.get("sql", "").rstrip("; \t\r\n")
-        return several and "args" in rule.condition.variables
 
     def _charge(self, rule: CompiledRule) -> Charge | None:
         if not (budget := rule.settings.budget):

@@ -126,6 +126,10 @@ class CompiledRule:
         return bool(self.condition or self.settings.budget or self.settings.channels)
 
     @property
+    def allows_by_arguments(self) -> bool:
+        return self.settings.action == "allow" and bool(self.condition and "args" in self.condition.variables)
+
+    @property
     def expressions(self) -> list[Expression]:
         return [
             each for each in (self.condition, self.amount, self.cap, self.by, self.approvers_from) if each

@@ -137,6 +137,8 @@ class ToolSpec:
     """By header, the expression that names the requester there."""
     read_tool: str | None = None
     """The read that gives the thing which it updates."""
+    sql_dialect: str | None = None
+    """Set if its argument `sql` may hold several statements."""
 
     @cached_property
     def digest(self) -> str:
@@ -147,6 +149,17 @@ class ToolSpec:
     def is_own(self) -> bool:
         """Whether it is one of Sayso's own tools, which the run performs itself."""
         return self.target == OWN_TARGET
+
+    def does_several(self, arguments: dict[str, Any]) -> bool:
+        """Whether this one call holds several operations, as its source would split them."""
+        if not self.sql_dialect:
+            return False
+        from sayso.tools.sql.statement import texts_in  # Its parser is slow to import.
+
+        try:
+            return len(texts_in(str(arguments.get("sql", "")), self.sql_dialect)) > 1
+        except ToolError:
+            return True
 
 
 class Update(Protocol):

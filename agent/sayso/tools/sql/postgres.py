@@ -201,7 +201,8 @@ class Postgres:
         operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
         changed = _unchanged(connection, target.as_string(connection))
         table, key = changed.name, changed.key
-        assigned = statement.assigned([each["name"] for each in connection.execute(_COLUMNS, [table])])
+        is_identity = {each["name"]: each["is_identity"] for each in connection.execute(_COLUMNS, [table])}
+        assigned = statement.assigned([*is_identity], filter(is_identity.get, is_identity))
         written = {*assigned["insert"], *statement.updated_columns}
         if unseen := [name for name in changed.withheld if name.lower() in written or not changed.columns]:
             raise ToolError(f"The role may not read {', '.join(unseen)} in {table}, so it cannot be shown.")

@@ -42,22 +42,25 @@ def double_quoted(sql: str, dialect: str) -> list[Token]:
 
 
 def statements_in(sql: str, dialect: str) -> list["Statement"]:
-    """The database is sent each by itself, and refuses any that it reads as more than one."""
-    sql = bare(sql, dialect)
-    texts, start, is_empty = [], 0, True
-    with suppress(TokenError):  # The parser says what is wrong with it.
-        for token in tokenize(sql, dialect):
-            if token.token_type is TokenType.SEMICOLON:
-                texts += [] if is_empty else [sql[start : token.start]]
-                start = token.end + 1
-            is_empty = token.token_type is TokenType.SEMICOLON
-    texts.append(sql[start:])
-    statements = []
+    texts, statements = texts_in(sql, dialect), []
     with cpu.limit(_PARSE_SECONDS):
         for number, text in enumerate(texts, 1):
             with naming_statement(number, len(texts)):
                 statements.append(Statement(text, dialect))
     return statements
+
+
+def texts_in(sql: str, dialect: str) -> list[str]:
+    """Each statement's text. The database is sent each by itself, and refuses any that it reads as more."""
+    sql = bare(sql, dialect)
+    texts, start, is_empty = [], 0, True
+    with suppress(TokenError):  # The parser says what is wrong with it.
+        for token in tokenize(sql, dialect) if ";" in sql else ():
+            if token.token_type is TokenType.SEMICOLON:
+                texts += [] if is_empty else [sql[start : token.start]]
+                start = token.end + 1
+            is_empty = token.token_type is TokenType.SEMICOLON
+    return [*texts, sql[start:]]
 
 
 @contextmanager
@@ -75,7 +78,8 @@ class Statement:
     def __init__(self, text: str, dialect: str) -> None:
         self.text = text
         try:
-            trees = _parse(text, dialect)
+            tokens, self._overriding = _without_overriding(tokenize(text, dialect))
+            trees = _parse(tokens, text, dialect)
         except cpu.Overrun:
             raise ToolError("The statement takes too long to read. Nest it less deeply.") from None
         except (SqlglotError, RecursionError) as error:
@@ -109,9 +113,12 @@ class Statement:
         """Those after SET, in lower case."""
         return {column for column, _ in self._after_set()}
 
-    def assigned(self, columns: Sequence[str]) -> dict[Operation, dict[str, bool]]:
+    def assigned(
+        self, columns: Sequence[str], identities: Iterable[str] = ()
+    ) -> dict[Operation, dict[str, bool]]:
         """The columns that it sets, in lower case, and whether a generator gives each value."""
-        inserted, updated = list(self._inserted(columns)), []
+        ignored = {name.lower() for name in identities} if self._overriding == "USER" else set()
+        inserted, updated = [each for each in self._inserted(columns) if each[0] not in ignored], []
         for column, value in self._after_set():
             # In an upsert, `excluded.x` is what would have been inserted in x.
             if self._tree.args.get("conflict") and value.text("table").lower() == "excluded":
@@ -145,7 +152,7 @@ class Statement:
                 yield from ((name, exp.Star()) for name in names[len(known) :])
 
 
-def _parse(text: str, name: str) -> list[exp.Expr | None]:
+def _parse(tokens: list[Token], text: str, name: str) -> list[exp.Expr | None]:
     dialect = Dialect.get_or_raise(name)
 
     class Parser(dialect.parser_class):  # type: ignore[name-defined,misc]
@@ -154,16 +161,20 @@ def _parse(text: str, name: str) -> list[exp.Expr | None]:
             cpu.check()
             super()._retreat(index)
 
-    return list(Parser(dialect=dialect).parse(_without_overriding(dialect.tokenize(text)), text))
+    return list(Parser(dialect=dialect).parse(tokens, text))
 
 
-def _without_overriding(tokens: list[Token]) -> list[Token]:
-    """sqlglot does not know OVERRIDING SYSTEM VALUE, which only lets an insert set an identity column."""
+def _without_overriding(tokens: list[Token]) -> tuple[list[Token], str | None]:
+    """The tokens without the OVERRIDING clause, which sqlglot does not know, and whose value it overrides.
+
+    SYSTEM lets an insert set an identity column. USER makes the database ignore the value that is given.
+    """
     words = [token.text.upper() if token.token_type is TokenType.VAR else "" for token in tokens]
     for start in range(len(tokens)):
-        if words[start : start + 3] == ["OVERRIDING", "SYSTEM", "VALUE"]:
-            return tokens[:start] + tokens[start + 3 :]
-    return tokens
+        match words[start : start + 3]:
+            case ["OVERRIDING", "SYSTEM" | "USER" as whose, "VALUE"]:
+                return tokens[:start] + tokens[start + 3 :], whose
+    return tokens, None
 
 
 def gravest_verb(statements: Iterable[Statement]) -> Operation:

@@ -25,6 +25,7 @@ from sayso.tools.sql.sqlite import Sqlite
 Sql = Annotated[str, Field(min_length=1, max_length=LONGEST_SQL)]
 
 _DIALECTS = {"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "sqlite": "SQLite"}
+_PARSED_AS = {"PostgreSQL": "postgres", "SQLite": "sqlite"}
 _MISREAD_LOGIN = re.compile(r"postgres[^:]*://.*([@/]|%(?![0-9A-Fa-f]{2})).*@")
 """Part of such a password would be taken for the host or the port, and so be quoted in errors."""
 
@@ -123,7 +124,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     preview = dry_run if declared.dry_run else None
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
     write = as_tool(declare(change), writer.target)
-    spec = replace(write.spec, undo_tool=write.spec.name)
+    spec = replace(write.spec, undo_tool=write.spec.name, sql_dialect=_PARSED_AS[writer.dialect])
     yield replace(write, spec=spec, undoer=SqlUndoer(name), preview_locks=True)
 
 
