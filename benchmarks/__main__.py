@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from contextlib import nullcontext
 from pkgutil import resolve_name
 
 from benchmarks.report import hardware, table
@@ -27,6 +28,8 @@ BENCHMARKS = {
     "agentdojo": ("AgentDojo", "dojo.trial:rows"),
     "origins": ("AgentDojo, where a rule allows every write", "dojo.origins:rows"),
 }
+ON_POSTGRESQL = ("speed", "jobs", "gateway", "hook")
+"""Those that `--postgresql` applies to. `audit` measures both databases anyway."""
 
 
 def main() -> None:
@@ -37,21 +40,28 @@ def main() -> None:
     parser.add_argument(
         "--inputs", nargs="+", metavar="INPUT", help="only these inputs of neighbours, such as pattern"
     )
+    parser.add_argument(
+        "--postgresql", action="store_true", help=f"in place of SQLite, for {', '.join(ON_POSTGRESQL)}"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark named {unknown[0]}; choose from {names}")
+    if options.postgresql and not set(options.names) <= set(ON_POSTGRESQL):
+        parser.error(f"--postgresql goes with any of {', '.join(ON_POSTGRESQL)}")
     if options.inputs:
         parts = resolve_name("benchmarks.neighbours:PARTS")
         if options.names != ["neighbours"] or not set(options.inputs) <= set(parts):
             parser.error(f"--inputs goes after neighbours alone, with any of {', '.join(parts)}")
 
     print(hardware() + (" A quick run: do not quote its figures." if options.quick else ""), flush=True)
-    for name in options.names or BENCHMARKS:
+    database = resolve_name("benchmarks.rig:on_postgresql") if options.postgresql else nullcontext
+    for name in options.names or (ON_POSTGRESQL if options.postgresql else BENCHMARKS):
         title, function = BENCHMARKS[name]
         began = time.monotonic()
         measure = resolve_name(f"benchmarks.{function}")
-        rows = measure(options.quick, options.inputs) if options.inputs else measure(options.quick)
-        print(f"\n## {title}\n\n{table(rows)}", flush=True)
+        with database():
+            rows = [*(measure(options.quick, options.inputs) if options.inputs else measure(options.quick))]
+        print(f"\n## {title}{', on PostgreSQL' * options.postgresql}\n\n{table(rows)}", flush=True)
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 

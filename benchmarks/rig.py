@@ -1,4 +1,4 @@
-"""The real core on real Redis and SQLite. Only the model is scripted, and it answers at once."""
+"""The real core on real Redis and SQL. Only the model is scripted, and it answers at once."""
 
 import gc
 import json
@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +28,7 @@ from sayso.store.tables import Card, Person, Proposal, Run
 from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
 from sayso_migrations import migrate
-from sayso_testing.services import RedisServer
+from sayso_testing.services import PostgresServer, RedisServer
 
 T = TypeVar("T")
 Step = tuple[str, dict[str, Any]]
@@ -47,6 +48,7 @@ name = "never called"
 approvers = ["{APPROVER}"]
 channel = "{APPROVALS}"
 """
+_postgres: ContextVar[PostgresServer | None] = ContextVar("postgres", default=None)
 
 
 def log_warnings_only() -> None:
@@ -90,10 +92,10 @@ def until(condition: Callable[[], T | None], what: str, *, every: float = 0.002)
 class Rig:
     """Starts and decides runs through the functions that the bot calls."""
 
-    def __init__(self, folder: Path, redis_url: str) -> None:
+    def __init__(self, folder: Path, database_url: str, redis_url: str) -> None:
         log_warnings_only()
-        self.folder, self.redis_url = folder, redis_url
-        self.environ = {"DATABASE_URL": f"sqlite:///{folder}/sayso.db", "REDIS_URL": redis_url}
+        self.folder, self.database_url, self.redis_url = folder, database_url, redis_url
+        self.environ = {"DATABASE_URL": database_url, "REDIS_URL": redis_url}
         self.core = Core.open(load_settings(folder / "sayso.toml", self.environ))
         self.db = self.core.db
 
@@ -142,11 +144,24 @@ class Rig:
 
 
 @contextmanager
+def on_postgresql() -> Iterator[None]:
+    """Meanwhile, each new installation has a PostgreSQL database, whose commits wait for the disk."""
+    with PostgresServer(durable=True) as server:
+        before = _postgres.set(server)
+        try:
+            yield
+        finally:
+            _postgres.reset(before)
+
+
+@contextmanager
 def installed(sections: str = "", *, top: str = "") -> Iterator[Rig]:
     """A new installation, with no worker yet. `sections` are added to its `sayso.toml`, below `top`."""
     with scratch() as folder, RedisServer() as redis:
         (folder / "sayso.toml").write_text(top + _CONFIGURATION + sections)
-        rig = Rig(folder, redis.url)
+        postgres = _postgres.get()
+        database_url = postgres.create_database() if postgres else f"sqlite:///{folder}/sayso.db"
+        rig = Rig(folder, database_url, redis.url)
         with closing(rig.db):
             migrate(rig.db)
             rig.add_people([REQUESTER, APPROVER])

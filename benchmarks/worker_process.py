@@ -29,14 +29,14 @@ class Gauges:
 @contextmanager
 def started(rig: Rig) -> Iterator[remote.Remote]:
     """The worker's `Gauges`, once it is taking jobs."""
-    with remote.started(sys.executable, __name__, rig.folder, rig.redis_url) as worker:
+    with remote.started(sys.executable, __name__, rig.folder, rig.database_url, rig.redis_url) as worker:
         worker.call("sends")
         yield worker
 
 
-def _work(folder: str, redis_url: str) -> None:
+def _work(folder: str, database_url: str, redis_url: str) -> None:
     tools = Tools()
-    with Rig(Path(folder), redis_url).working([tools.step, tools.send], ScriptedModel(PLANS)):
+    with Rig(Path(folder), database_url, redis_url).working([tools.step, tools.send], ScriptedModel(PLANS)):
         remote.serve(Gauges(tools))
 
 
