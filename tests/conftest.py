@@ -1,7 +1,6 @@
 import gc
 
 import pytest
-import sqlalchemy as sa
 import structlog
 
 from sayso_testing.gitea import Gitea
@@ -102,7 +101,7 @@ def database_url(request, tmp_path, monkeypatch):
         yield f"sqlite:///{tmp_path}/sayso.db"
     else:
         # PostgreSQL would end the transaction of a test that stood still. Child processes keep the limit.
-        monkeypatch.setattr("sayso.store.database._END_IF_FROZEN", sa.text("SELECT 1"))
+        monkeypatch.setattr("sayso.store.database._BEGIN_WRITE", "BEGIN")
         with request.getfixturevalue("postgres").temporary_database(empty=kind == "empty postgresql") as url:
             yield url
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -9,6 +10,7 @@ import pytest
 
 from sayso.config import ConfigError, Settings, parse_config
 from sayso.store.database import Database
+from sayso.store.tables import Run
 from sayso.store.wakeups import Wakeups
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, lookup
@@ -58,6 +60,17 @@ def test_a_frozen_write_is_bounded_without_changing_the_poolers_sessions(pooled_
                 assert tx.connection.exec_driver_sql(SETTING).scalar() == "10s"
             assert neighbour.execute(SETTING).fetchone() == ("0",)
     db.close()
+
+
+def test_statements_are_prepared_only_on_a_direct_connection(postgres):
+    def prepared(url):
+        with closing(Database.of(settings(DATABASE_URL=url))) as db, db.read() as tx:
+            for _ in range(10):
+                tx.find(Run, "run_0")
+            return tx.connection.exec_driver_sql("SELECT count(*) FROM pg_prepared_statements").scalar()
+
+    with postgres.temporary_database() as url, PgBouncer(postgres) as pooler:
+        assert (prepared(url), prepared(pooler.url(url))) == (1, 0)
 
 
 def test_a_self_signed_redis_is_refused_until_it_is_trusted(tls_redis):

@@ -83,3 +83,12 @@ def test_a_locked_sqlite_file_is_an_outage(team):
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(DatabaseUnavailable, match="locked"), team.db.write():
             pass
+
+
+@on_both_databases
+def test_a_snapshot_does_not_see_what_is_committed_meanwhile(team):
+    team.configure()
+    with team.db.snapshot() as tx:
+        assert not tx.find(UserGroup, "S0NEW")
+        team.set_group("S0NEW", [])
+        assert not tx.find(UserGroup, "S0NEW")

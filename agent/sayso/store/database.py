@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -13,8 +13,11 @@ from sqlalchemy import exc
 from sayso.config import ConfigError, Settings
 from sayso.store.transaction import Signal, Transaction
 
+if TYPE_CHECKING:
+    import psycopg
+
 # A frozen process must not keep a run's row locked. Behind a pooler, the session is not ours to set.
-_END_IF_FROZEN = sa.text("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+_BEGIN_WRITE = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _ENCODING = sa.text("SHOW server_encoding")
 _POSTGRESQL_DISK_FULL = "53100"
 _USUAL_CONNECTIONS = 40
@@ -65,7 +68,7 @@ class Database:
     def snapshot(self) -> Iterator[Transaction]:
         """A read whose statements all see one moment."""
         with self.read() as transaction:
-            begin = "BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            begin = "BEGIN" if self._sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
             transaction.connection.exec_driver_sql(begin)
             yield transaction
 
@@ -78,7 +81,7 @@ class Database:
                 transaction.connection.begin()  # Or Alembic would begin and commit by itself.
                 transaction.tell_sqlite("BEGIN IMMEDIATE")
             else:
-                transaction.execute(_END_IF_FROZEN)
+                transaction.connection.exec_driver_sql(_BEGIN_WRITE)
             yield transaction
             if self._sqlite:
                 # If a statement fails, the connection is rolled back. If `commit()` fails, it may not be.
@@ -127,14 +130,17 @@ def _create_engine(address: str, connections: int) -> sa.Engine:
     except (exc.ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     if url.drivername == "postgresql+psycopg":
-        return sa.create_engine(
+        engine = sa.create_engine(
             url,
             pool_size=min(connections, _CONNECTIONS_KEPT_OPEN),
             max_overflow=max(connections - _CONNECTIONS_KEPT_OPEN, 0),
             hide_parameters=True,
-            # No prepared statements: a pooler may give the next transaction to another server session.
-            connect_args={"connect_timeout": 5, "client_encoding": "utf8", "prepare_threshold": None},
+            # As on SQLite, `Database` begins transactions itself. A read needs none, and its ROLLBACK
+            # would make the driver forget every statement that it has prepared.
+            connect_args={"connect_timeout": 5, "client_encoding": "utf8", "autocommit": True},
         )
+        sa.event.listen(engine, "connect", _prepare_nothing_behind_a_pooler)
+        return engine
     if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
         raise ConfigError(
             "DATABASE_URL must look like postgresql://user:password@host/name or sqlite:///file.db."
@@ -153,6 +159,15 @@ def _create_engine(address: str, connections: int) -> sa.Engine:
     )
     sa.event.listen(engine, "connect", _set_pragmas)
     return engine
+
+
+def _prepare_nothing_behind_a_pooler(connection: "psycopg.Connection", _record: object) -> None:
+    """A pooler may give the next transaction to another server session, which lacks what was prepared.
+
+    For the same reason, it greets its client with a process id of its own making, and not the session's.
+    """
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
 
 
 def _set_pragmas(connection: sqlite3.Connection, _record: object) -> None:

@@ -128,7 +128,9 @@ class Transaction:
         """Faster than `execute`, for a statement that is built once and has only named parameters."""
         if self._sqlite:
             return _prepared(statement, ()).fetch(self._sqlite, parameters)
-        return [row._asdict() for row in self.execute(statement, parameters)]
+        result = self.execute(statement, parameters)
+        names = tuple(result.keys())
+        return [dict(zip(names, row, strict=True)) for row in result.all()]
 
     def tell_sqlite(self, sql: str) -> None:
         """For BEGIN and COMMIT, which through SQLAlchemy would take a tenth of a call's time."""
