@@ -11,13 +11,14 @@ import random
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from benchmarks.chaos import jobs
+from benchmarks.chaos import evidence, jobs
 from benchmarks.chaos.admin import LENIENT, Admin
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.oracle import Oracle
@@ -46,6 +47,8 @@ lease = "10s"
 threads = 6
 """
 REPORT_SECONDS = 10
+STUCK_SECONDS = 180
+"""Longer than any wait of Sayso's that a fault here can cause."""
 
 _TOLD_OF = sa.select(alerts.c.timed_undo).where(alerts.c.timed_undo.is_not(None), ~alerts.c.held)
 """The timed undos that may be waiting for a person."""
@@ -66,26 +69,32 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=60, help="give up after this long")
     options = parser.parse_args()
-    began = time.monotonic()
+    began, asked = time.monotonic(), [*map(jobs.Job, range(options.runs))]
     with installation() as (team, slack, record, fleet, program):
-        people = People(
-            slack, program, options.runs, random.Random(options.seed), began + options.minutes * 60
-        )
+        people = People(slack, program, asked, random.Random(options.seed), began + options.minutes * 60)
         admin = Admin(team)
         meddlers = (fleet.wreak, admin.keep_freezing, admin.keep_reloading)
-        # The API's client tells stderr of each wait.
-        with contextlib.redirect_stderr(io.StringIO()), meddling(meddlers, options.seed) as pace:
-            drive(team, people, pace, options.runs, began + options.minutes * 60)
-        broken = fleet.exits() + admin.broken
+        broken = []
+        try:
+            # The API's client tells stderr of each wait.
+            with contextlib.redirect_stderr(io.StringIO()), meddling(meddlers, options.seed) as pace:
+                broken += drive(team, people, pace, options.runs, began + options.minutes * 60)
+        except Exception:  # What has been played so far is still worth judging.
+            broken.append(f"the harness stopped: {traceback.format_exc()}")
+        broken += fleet.exits() + admin.broken
         fleet.close()  # If time ran out, its runs must not move while they are judged.
         oracle = Oracle(team, slack, record, people)
-        broken += oracle.broken(options.runs, admin.strict_spells)
+        broken += oracle.broken(asked, admin.strict_spells)
         faults = Counter(fault for _, fault in fleet.struck)
         for figures in (faults, admin.figures, people.figures, oracle.figures(admin.strict_spells)):
             for name, count in sorted(figures.items()):
                 print(f"{count:6}  {name}")
         print(describe_longest_pause(oracle.runs, fleet.struck))
-    print(f"{len(broken):6}  broken promises, in {time.monotonic() - began:.0f} s", *broken, sep="\n")
+        print(f"{len(broken):6}  broken promises, in {time.monotonic() - began:.0f} s", *broken, sep="\n")
+        if broken:
+            acts = {"faults": fleet.struck, "strict_spells": admin.strict_spells, "clicks": people.history}
+            told = {"callers": people.told.items(), "runs": oracle.run_ids(), "broken": broken}
+            print(f"The evidence is in {evidence.keep(team, slack, **acts, **told)}")
     return 1 if broken else 0
 
 
@@ -102,12 +111,15 @@ def installation():
         team.environ["WITNESS_LATENCY"] = "0.05"
         team.environ["WITNESS_BUSY"] = "0.05"
         chores = playbook(team.folder, jobs.PLAYBOOK, jobs.PLAYBOOK_INPUTS, name="chores")
-        team.configure(LENIENT + witness.TIMED + witness.UNDO + SETTINGS + API + chores, top=witness.TOP)
+        undos = witness.TIMED + witness.UNDO + jobs.EMAILS_UNDO
+        team.configure(LENIENT + undos + SETTINGS + API + chores, top=witness.TOP)
         with (
             SlackTeam(team, ack_timeout=3) as slack,
             Fleet(team, slack, redis, record) as fleet,
             Program(team, f"http://{fleet.api_address}", create_token(team)) as program,
         ):
+            # A window may be asked for just before a kill or an outage, and be drawn too late.
+            slack.expect_refusal("expired_trigger_id", "not_found")
             yield team, slack, record, fleet, program
 
 
@@ -126,20 +138,26 @@ def meddling(meddlers, seed):
 
 
 def drive(team, people, pace, count, deadline):
-    """Until every run has ended and all has been said in Slack."""
-    waiting, report_at = {}, time.monotonic() + REPORT_SECONDS
+    """Until every run has ended and all has been said in Slack. Returns why it gave up, if it did."""
+    moved_at = reported_at = time.monotonic()
     try:
-        while (pace.ended < count or waiting) and time.monotonic() < deadline:
-            people.act(pace.ended)
-            time.sleep(0.3)
+        while True:
             with team.db.read() as tx:
                 waiting = +Counter(tx.execute(_COUNTS).one()._asdict())
-            pace.ended = waiting.pop("ended", 0)
-            if pace.ended >= count:
+            now, ended = time.monotonic(), waiting.pop("ended", 0)
+            if ended > pace.ended:
+                moved_at, pace.ended = now, ended
+            if ended >= count:
                 pace.calm.set()
-            if time.monotonic() > report_at:
-                report_at = time.monotonic() + REPORT_SECONDS
-                print(f"{pace.ended} of {count} runs ended; {dict(waiting)}", flush=True)
+            if not people.act(ended) and ended >= count and not waiting:
+                return []
+            progress = f"{ended} of {count} runs ended; {dict(waiting)}"
+            if now > min(deadline, moved_at + STUCK_SECONDS):
+                return [f"gave up {now - moved_at:.0f} s after the last run's end, with {progress}"]
+            if now > reported_at + REPORT_SECONDS:
+                reported_at = now
+                print(progress, flush=True)
+            time.sleep(0.3)
     finally:
         people.finish()
 

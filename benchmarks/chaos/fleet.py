@@ -6,6 +6,7 @@ import os
 import socket
 import time
 
+from benchmarks.chaos.pace import allow_more_lookups
 from sayso_testing.processes import Process
 from sayso_testing.sidecar import running_sidecar
 
@@ -37,12 +38,12 @@ class Fleet(contextlib.ExitStack):
         self.struck = []
         """The time and name of each fault."""
         self._exits = []
+        self._sidecar_stops = [self.enter_context(contextlib.ExitStack()) for _ in range(SIDECARS)]
+        self._processes = {}
+        self.callback(self._kill_all)
         self._sidecars = [self._sidecar(number) for number in range(SIDECARS)]
-        self._processes = {
-            (role, number): self._start(role, number)
-            for role, count in PROCESSES.items()
-            for number in range(count)
-        }
+        for role, count in PROCESSES.items():
+            self._processes |= {(role, number): self._start(role, number) for number in range(count)}
         for process in self._processes.values():
             process.ready()
 
@@ -70,7 +71,7 @@ class Fleet(contextlib.ExitStack):
         elif fault == "sidecar killed":
             number = chance.randrange(SIDECARS)
             self._sidecars[number].process.kill()
-            self._sidecars[number].process.wait()
+            self._sidecar_stops[number].close()
             self._sidecars[number] = self._sidecar(number)
         else:
             role = fault.split()[0]
@@ -108,11 +109,17 @@ class Fleet(contextlib.ExitStack):
         return f"unix://{self._team.folder}/sandbox-{number % SIDECARS}.sock"
 
     def _sidecar(self, number):
-        return self.enter_context(running_sidecar(url=self._sidecar_url(number)))
+        return self._sidecar_stops[number].enter_context(running_sidecar(url=self._sidecar_url(number)))
 
     def _start(self, role, number):
         addresses = {"SAYSO_SANDBOX_URL": self._sidecar_url(number), "SAYSO_API_LISTEN": self.api_address}
-        return self.enter_context(Process(role, self._team.folder, self._slack.bot_environment() | addresses))
+        environ = self._slack.bot_environment() | addresses
+        return Process(role, self._team.folder, environ, prepare=allow_more_lookups)
+
+    def _kill_all(self):
+        """The dead are not kept until now, since each holds files open and there may be hundreds."""
+        for process in self._processes.values():
+            process.kill()
 
 
 def _last_words(process):

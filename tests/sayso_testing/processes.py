@@ -41,12 +41,16 @@ _tripwire = None
 
 
 class Process:
-    def __init__(self, role, folder, environ, *, die_at=None):
-        """With a `die_at` such as ("published", 2), it is killed when it reaches that boundary that often."""
+    def __init__(self, role, folder, environ, *, die_at=None, prepare=None):
+        """With a `die_at` such as ("published", 2), it is killed when it reaches that boundary that often.
+
+        `prepare` is a function that the new process calls first.
+        """
         self.log = folder / f"{role}-{next(_numbers)}.log"
         self.log.touch()
         environ = {"SSL_CERT_FILE": str(NOBODY), **environ, "SAYSO_CONFIG": str(folder / "sayso.toml")}
-        self._process = _forking.Process(target=_serve, args=(role, environ, self.log, die_at), daemon=True)
+        arguments = role, environ, self.log, die_at, prepare
+        self._process = _forking.Process(target=_serve, args=arguments, daemon=True)
         with _starting:
             self._process.start()
 
@@ -110,12 +114,14 @@ def boundary(name):
         _tripwire(name)
 
 
-def _serve(role, environ, log, die_at):
+def _serve(role, environ, log, die_at, prepare):
     gc.freeze()  # A collection would copy every page that it shares with the server.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream.fileno())
     os.environ.clear()
     os.environ.update(environ)
+    if prepare:
+        prepare()
     if die_at is not None:
         _lay_tripwires(die_at)
     from sayso_cli.main import main

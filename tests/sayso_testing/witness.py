@@ -23,11 +23,17 @@ class Witness:
         self._team = team
         self.file = team.folder / "witness.jsonl"
         self.file.touch()
+        self.busy_file = team.folder / "busy.jsonl"
+        self.busy_file.touch()
         team.environ["PYTHONPATH"] = str(Path(__file__).parent.parent)
         team.environ |= {"WITNESS_FILE": str(self.file), "SAYSO_SANDBOX_URL": team.sandbox_url}
 
     def entries(self):
         return [json.loads(line) for line in self.file.read_text().splitlines()]
+
+    def busy_answers(self):
+        """The attempts that a tool turned away, as a service does with 429."""
+        return [json.loads(line) for line in self.busy_file.read_text().splitlines()]
 
     def seen(self, tool):
         return [entry["subject"] for entry in self.entries() if entry["tool"] == tool]

@@ -9,13 +9,23 @@ from pathlib import Path
 from sayso import Context, Preview, PreviewChanged, TryAgain, tool
 from sayso_testing.processes import boundary
 
+_RETRY_AFTER = (0.2,) * 9 + (6,)
+"""Seconds. The last is long enough for the run to park."""
+
+
+def _append(path, entry):
+    with path.open("a") as file:
+        file.write(json.dumps(entry | {"at": time.time(), "pid": os.getpid()}) + "\n")
+
 
 def _witness(ctx, name, subject):
-    if random.random() < float(os.environ.get("WITNESS_BUSY", 0)):
-        raise TryAgain(0.2)
+    record = Path(os.environ["WITNESS_FILE"])
     entry = {"run": ctx.run_id, "tool": name, "subject": subject, "key": ctx.idempotency_key}
-    with Path(os.environ["WITNESS_FILE"]).open("a") as file:
-        file.write(json.dumps(entry | {"at": time.time(), "pid": os.getpid()}) + "\n")
+    if random.random() < float(os.environ.get("WITNESS_BUSY", 0)):
+        seconds = random.choice(_RETRY_AFTER)
+        _append(record.with_name("busy.jsonl"), entry | {"retry_after": seconds})
+        raise TryAgain(seconds)
+    _append(record, entry)
     boundary(f"executed {name}")
     # A real system takes a moment to answer, which is when a kill does the most harm.
     time.sleep(float(os.environ.get("WITNESS_LATENCY", 0)))
