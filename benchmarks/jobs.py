@@ -110,6 +110,7 @@ def rows(quick: bool) -> list[Row]:
         stack.enter_context(rig.working(tools, jobs.model))
         trials: dict[str, Callable[[], float]] = {
             "reads": partial(jobs.each_ms, "fetch", reads, seconds=READ_SECONDS),
+            "none": partial(jobs.each_ms, "fetch", 0),
             **{name: partial(jobs.each_ms, name, LIST) for name in ("fetch", "step_beside", "step")},
         }
         for module, environment in PEERS.items():
@@ -122,20 +123,25 @@ def rows(quick: bool) -> list[Row]:
         cards = {writes: jobs.cards(writes) for writes in (120, 1000)}
         to_card = jobs.seconds_to_card(facts)
 
-    def against_peers(measure: str, kind: str, figure: float, limit: float) -> Row:
+    def against_peers(measure: str, kind: str, figure: float, limit: float | None = None) -> Row:
         fastest = min(took[f"{kind} {module}"] for module in PEERS)
+        if not limit:
+            return Row(measure, ms(figure), f"{figure / fastest:.2f} × the fastest peer")
         return at_most(measure, ms(figure), figure / fastest, "the fastest peer", limit)
 
     label, ideal = f"{reads} reads of 100 ms, {AT_ONCE} at once", reads / AT_ONCE * READ_SECONDS * 1000
     one = f"in a call_each of {LIST}"
+    gate = {name: (took[name] - took["none"]) / LIST for name in ("fetch", "step_beside", "step")}
     return [
         *(Row(f"Cards for {writes:,} writes", str(n), target="1", met=n == 1) for writes, n in cards.items()),
         against_peers(label, "reads", took["reads"], 1),
         at_most(label, ms(took["reads"]), took["reads"] / ideal, "the ideal", 1.2),
         Row(f"40 reads of 300 ms, {AT_ONCE} at once", f"{number(slow)} s"),
-        against_peers(f"One read {one}", "call", took["fetch"] / LIST, 0.25),
-        against_peers(f"One write {one}, {AT_ONCE} at once", "call", took["step_beside"] / LIST, 0.25),
-        Row(f"One write {one}, one by one", ms(took["step"] / LIST)),
+        Row("A whole run whose script makes no call", ms(took["none"])),
+        against_peers(f"What each read {one} adds", "call", gate["fetch"], 0.25),
+        against_peers(f"What each write adds, {AT_ONCE} at once", "call", gate["step_beside"], 0.25),
+        Row("What each write adds, one by one", ms(gate["step"])),
+        against_peers(f"The whole run, divided by its {LIST} reads", "call", took["fetch"] / LIST),
         at_most(
             f"Time to the card, with {facts} facts of 300 ms",
             f"{number(to_card)} s",

@@ -223,6 +223,15 @@ def _postpone(attempted: Call, refusal: TryAgain, assessor: Assessor) -> float |
     return at
 
 
+def take_back(lease: Lease, unmade: Call) -> None:
+    """Make a call pending again that was committed as executing, and never reached its tool."""
+    with lease.ledger() as ledger:
+        call = ledger.tx.get(Call, unmade.id)
+        if (call.state, call.attempts) == (CallState.EXECUTING, 1):
+            with ledger.changing(call, EventKind.CALL_POSTPONED):
+                _make_pending(call)
+
+
 def _make_pending(call: Call) -> None:
     """Undo what `begin` stored."""
     call.state, call.attempts = CallState.PENDING, 0

@@ -169,12 +169,21 @@ class Gate:
             key = case.call.listed_as
         return group
 
+    def is_plain_read(self, name: str) -> bool:
+        """Whether it is a read that `present_together` clears with no lookup, and no wait for a turn."""
+        tool, policy = self.toolbox.spec(name), self.toolbox.in_force.last_seen
+        return bool(tool and tool.scope == "read" and not policy.facts_for(tool) and not self._has_rate(name))
+
     def _has_rate(self, tool: str) -> bool:
         return bool(self.toolbox.pacer and self.toolbox.pacer.rate_section(tool))
 
     def run(self, cleared: Cleared, on_failure: Callable[[], None]) -> Outcome | execute.Ran:
         """The first half of `execute`, for any thread. Give what it returns to `record`."""
         return execute.run(self.lease, self.toolbox, cleared, on_failure)
+
+    def take_back(self, cleared: Cleared) -> None:
+        """For a call that has been cleared and will not be run now. It must pass the gate again."""
+        execute.take_back(self.lease, cleared.call)
 
     def record(self, results: Sequence[Outcome | execute.Ran]) -> list[Outcome]:
         return execute.record_all(self.lease, results)

@@ -1,5 +1,7 @@
 """Doing independent work side by side: a list's calls, its facts and its dry runs."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
@@ -19,7 +21,12 @@ class Lanes(Generic[Item, Result]):
 
     def __init__(self, width: int) -> None:
         self._width = width
+        self.queue_length = 0
+        """How much more work may be started, which then waits for a lane."""
         self._running: dict[Future[Result], Item] = {}
+        self._lock = threading.Lock()
+        self._lanes_at_work = 0
+        self._queue: deque[tuple[Future[Result], Callable[[], Result]]] = deque()
 
     @property
     def busy(self) -> list[Item]:
@@ -28,19 +35,29 @@ class Lanes(Generic[Item, Result]):
 
     @property
     def free(self) -> int:
-        return self._width - len(self._running)
+        return max(0, self._width + self.queue_length - len(self._running))
 
     def start(self, item: Item, work: Callable[[], Result]) -> None:
         future: Future[Result] = Future()
+        self._running[future] = item
+        with self._lock:
+            if self._lanes_at_work == self._width:
+                self._queue.append((future, work))
+                return
+            self._lanes_at_work += 1
+        background.start_in_thread(partial(self._serve, future, work))
 
-        def run() -> None:
+    def _serve(self, future: Future[Result], work: Callable[[], Result]) -> None:
+        while True:
             try:
                 future.set_result(work())
             except BaseException as error:
                 future.set_exception(error)
-
-        background.start_in_thread(run)
-        self._running[future] = item
+            with self._lock:
+                if not self._queue:
+                    self._lanes_at_work -= 1
+                    return
+                future, work = self._queue.popleft()
 
     def collect(self) -> list[tuple[Item, Future[Result]]]:
         """Wait until some of the work has ended, and free its lanes."""

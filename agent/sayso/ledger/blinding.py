@@ -23,10 +23,13 @@ _PLAIN_IN_A_RUN = _PLAIN | {"key", "chain_head", "salt"}
 
 def blinded(salt: str | None, table: str, columns: Mapping[str, Any]) -> dict[str, Any]:
     """The columns as the chain has them. A run has no salt once it is erased, or if 1.1.0 began it."""
+    if not salt:
+        return dict(columns)
     plain = _PLAIN_IN_A_RUN if table == "runs" else _PLAIN
-    return {
-        name: keyed(salt, value) if salt and _is_digest(value) and name not in plain else value
+    return dict(columns) | {
+        name: keyed(salt, value)
         for name, value in columns.items()
+        if isinstance(value, str) and len(value) == 64 and name not in plain and _DIGEST.fullmatch(value)
     }
 
 
@@ -39,7 +42,3 @@ def payload_digests(tx: Transaction, run: Run) -> dict[str | None, str]:
     """The digests of the run's payloads, by the names that its events have for them."""
     held = tx.execute(sa.select(payloads.c.digest).where(payloads.c.chain == run.id)).scalars()
     return {in_events(run.salt, digest): digest for digest in held}
-
-
-def _is_digest(value: object) -> bool:
-    return isinstance(value, str) and len(value) == 64 and bool(_DIGEST.fullmatch(value))

@@ -2,8 +2,11 @@
 
 Calls that the gate can clear at once begin in one commit, and those that end together are recorded in one.
 Any other call, such as one that needs a card or follows a failed write, waits until none is under way.
+
+While reads are quick, the next few pass the gate during the last few, and queue for their lanes.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,11 +18,14 @@ from sayso.gate.execute import Ran
 from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.lanes import Lanes
-from sayso.requests import Cleared, Postponed, Request
+from sayso.requests import Cleared, Postponed, Request, Wait
 from sayso.runs.runtime import Runtime
-from sayso.runs.waiting import checkpoint
+from sayso.runs.waiting import Park, checkpoint
 
 _STOPS_A_SCRIPT = (*CALL_LIMITS, Code.CHANGES_REQUESTED)
+QUICK_SECONDS = 0.5
+LONGEST_IN_QUEUE = 1.0
+"""A read that has queued for longer passes the gate again, since the rules may have changed."""
 
 PresentAlone = Callable[[Request], Outcome | Cleared]
 """Presents a call while no other is under way. It may wait for people, or raise Park."""
@@ -38,6 +44,8 @@ class SideBySide:
         self._writes = any(tool and tool.scope == "write" for tool in map(gate.toolbox.spec, names))
         self._width = min(len(requests), *map(gate.toolbox.concurrency, names))
         self._lanes: Lanes[Request, Outcome | Ran] = Lanes(self._width)
+        self._may_queue = not journal.has_asked and all(map(gate.is_plain_read, names))
+        self._postponed: Postponed | None = None
         self._outcomes: dict[str, Outcome] = {}
         self._next_is_alone = True
         self._failed_writes: set[int] = set()
@@ -52,12 +60,12 @@ class SideBySide:
         left = deque(request for request in self._requests if request.id not in self._outcomes)
         for request in filter(self._journal.is_unfinished, left):
             self._journal.refresh(request)
-        self._next_is_alone = True
+        self._next_is_alone, self._postponed = True, None
         try:
             while left and not self._stopped:
                 for passed in self._present(left):
                     self._take(left.popleft(), passed)
-                if not self._lanes.free:
+                while not self._lanes.free:
                     self._collect()
         finally:
             self._finish_all()
@@ -97,7 +105,8 @@ class SideBySide:
         elif self._width > 1:
             if passed.call.edited_fingerprint:  # How an edited call ends bears on the steps after it.
                 self._next_is_alone = True
-            self._lanes.start(request, partial(self._run, passed))
+            run = self._run_queued if self._lanes.queue_length else self._run
+            self._lanes.start(request, partial(run, passed))
         else:
             self._end(request, self._gate.record([self._run(passed)])[0])
 
@@ -105,9 +114,22 @@ class SideBySide:
         """A write's failure is noted at once, so that no other begins after it."""
         try:
             return self._gate.run(cleared, self._note_failure)
-        except Postponed:
-            self._next_is_alone = True
+        except Postponed as postponed:
+            self._next_is_alone, self._postponed = True, postponed
             raise
+
+    def _run_queued(self, read: Cleared) -> Outcome | Ran:
+        """It does not begin after a stop, once its service has said to wait, or on an old verdict."""
+        try:
+            checkpoint(self._runtime, self._gate.lease)
+            if self._postponed:
+                raise self._postponed
+            if time.time() > (read.call.executed_at or 0) + LONGEST_IN_QUEUE:
+                raise Postponed(Wait(time.time(), ""))
+        except (Park, Postponed):
+            self._gate.take_back(read)
+            raise
+        return self._run(read)
 
     def _note_failure(self) -> None:
         if self._writes:
@@ -119,6 +141,8 @@ class SideBySide:
         results = {request: future.result() for request, future in ended if not future.exception()}
         for request, outcome in zip(results, self._gate.record(list(results.values())), strict=True):
             self._end(request, outcome)
+        queues = self._may_queue and results and all(map(_was_quick, results.values()))
+        self._lanes.queue_length = self._width if queues else 0
         for _, future in ended:
             future.result()
 
@@ -139,3 +163,7 @@ class SideBySide:
 
     def _follows_failure(self, request: Request) -> bool:
         return any(position < request.position for position in self._failed_writes)
+
+
+def _was_quick(result: Outcome | Ran) -> bool:
+    return isinstance(result, Ran) and result.milliseconds < QUICK_SECONDS * 1000
