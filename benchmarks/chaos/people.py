@@ -17,7 +17,8 @@ from sayso_playground.workspace import BOT_USER
 from sayso_testing.api import Caller
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
-IN_FLIGHT = 20
+IN_FLIGHT = 30
+"""Enough to keep two cores busy while some runs wait for a dead worker's lease to end."""
 CLICK_AGAIN_SECONDS = 60
 RETRY_SECONDS = 0.5
 WINDOW_SECONDS = 5
