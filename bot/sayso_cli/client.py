@@ -3,23 +3,30 @@
 Set SAYSO_URL and SAYSO_TOKEN, and run it as `python3 FILE ask "Deploy 1.2"`. `sayso client` prints it.
 """
 
-import argparse
+# An agent starts this file before each action, so what a hook does not need is imported where it is used.
+from __future__ import annotations
+
+import atexit
+import gc
 import json
 import os
 import re
 import shlex
 import signal
 import socket
-import ssl
 import sys
 import time
-import urllib.request
-from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from http.client import HTTPException
-from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+    from collections.abc import Iterator
+    from pathlib import Path
+    from typing import Any
+
+    Json = dict[str, Any]
 
 FIRST_POLL_SECONDS = 2.0
 """Short, so that the job's log soon says if the call is held up."""
@@ -29,6 +36,7 @@ ANSWER_SECONDS = 15.0
 """How much longer than that the answer may take to arrive."""
 RETRY_SECONDS = 1.0
 CANCEL_SECONDS = 10.0
+CHECK_SECONDS = 60.0
 UNKEYED_PATIENCE = 120.0
 """A call with no key is sent again only this long, which is well within the API's memory of repeats."""
 HOOK_PATIENCE = 10.0
@@ -39,8 +47,6 @@ HOOK_MARGIN = 120
 _TRY_AGAIN = (429, 500, 502, 503, 504)
 _MAY_BE_STORED = " If the call was stored, it may yet run."
 
-Json = dict[str, Any]
-
 
 class BadSetUp(Exception):
     pass
@@ -48,6 +54,10 @@ class BadSetUp(Exception):
 
 class GaveUp(Exception):
     """Says why there is no outcome."""
+
+
+class NotSent(OSError):
+    """The request was not sent whole, so it made no call."""
 
 
 class Refusal(Exception):
@@ -58,27 +68,26 @@ class Refusal(Exception):
 # One call through the API, seen to its end
 
 
-class Response(NamedTuple):
-    status: int
-    text: str
-    retry_after: str = ""
+class Response:
+    def __init__(self, status: int, text: str, retry_after: str = "") -> None:
+        self.status, self.text, self.retry_after = status, text, retry_after
 
 
 class Api:
     def __init__(self, url: str, token: str) -> None:
         self.url = url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        # Not `urlopen`, which would follow a redirect and take the token along.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.UnknownHandler())
-        if urlsplit(url).scheme == "https":
+        self._address = urlsplit(self.url)
+        self._proxy = _proxy_for(self._address)
+        self._tls = None
+        if self._address.scheme == "https":
+            import ssl
+
             # One context for all requests: loading the certificates takes as long as three starts of Python.
-            self._opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
+            self._tls = ssl.create_default_context()
 
     @classmethod
-    def from_environment(cls) -> "Api":
+    def from_environment(cls) -> Api:
         url, token = (os.environ.get(name, "").strip() for name in ("SAYSO_URL", "SAYSO_TOKEN"))
         if not (token and token.isascii() and token.isprintable()):
             raise BadSetUp("Set SAYSO_TOKEN to what `sayso token create` printed.")
@@ -89,14 +98,51 @@ class Api:
         raise BadSetUp("Set SAYSO_URL to the address of `sayso api`, such as http://127.0.0.1:8800.")
 
     def request(self, method: str, path: str, seconds: float, body: Json | None, key: str | None) -> Response:
-        """Raises OSError or HTTPException. A URLError means that the request was not sent whole."""
+        """Raises OSError. It follows no redirect, which would take the token along."""
+        import http.client
+
         data = None if body is None else json.dumps(body).encode()
         # A header is written as Latin-1, so this sends the key as UTF-8.
         headers = self._headers | ({"Idempotency-Key": key.encode().decode("latin-1")} if key else {})
-        request = urllib.request.Request(f"{self.url}/{path}", data, headers, method=method)
-        with self._opener.open(request, timeout=seconds) as response:
+        target, host = f"{self._address.path}/{path}", (self._proxy or self._address).netloc.split("@")[-1]
+        connection = (
+            http.client.HTTPSConnection(host, timeout=seconds, context=self._tls)
+            if self._tls
+            else http.client.HTTPConnection(host, timeout=seconds)
+        )
+        if self._proxy and self._tls:
+            connection.set_tunnel(self._address.netloc, headers=_login_to(self._proxy))
+        elif self._proxy:
+            target, headers = f"{self.url}/{path}", headers | _login_to(self._proxy)
+        sent = False
+        try:
+            connection.request(method, target, data, headers)
+            sent = True
+            response = connection.getresponse()
             text = response.read().decode(errors="replace")
-            return Response(response.status, text, response.headers.get("Retry-After", ""))
+        except (OSError, http.client.HTTPException) as error:
+            raise (OSError if sent else NotSent)(str(error) or type(error).__name__) from None
+        finally:
+            connection.close()
+        return Response(response.status, text, response.getheader("Retry-After", ""))
+
+
+def _proxy_for(address: SplitResult) -> SplitResult | None:
+    """The one that `https_proxy` or `http_proxy` names, unless `no_proxy` rules it out."""
+    if f"{address.scheme}_proxy" not in map(str.lower, os.environ):
+        return None
+    from urllib.request import getproxies, proxy_bypass
+
+    if not (proxy := getproxies().get(address.scheme)) or proxy_bypass(address.netloc):
+        return None
+    return urlsplit(proxy if "://" in proxy else f"//{proxy}")
+
+
+def _login_to(proxy: SplitResult) -> dict[str, str]:
+    from base64 import b64encode
+
+    login = b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
+    return {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {}
 
 
 def see_through(
@@ -153,9 +199,9 @@ def _send(
         left = max(deadline - time.monotonic(), 0)
         try:
             response = api.request(method, path, min(left, POLL_SECONDS) + ANSWER_SECONDS, body, key)
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             trouble, pause = _unreachable(api, error), RETRY_SECONDS
-            in_doubt |= not isinstance(error, urllib.error.URLError)
+            in_doubt |= not isinstance(error, NotSent)
         else:
             after = response.retry_after
             pause = max(RETRY_SECONDS, int(after) if after.isdecimal() else 0)
@@ -173,8 +219,7 @@ def _send(
 
 
 def _unreachable(api: Api, error: Exception) -> str:
-    cause = str(getattr(error, "reason", error)).rstrip(".") or type(error).__name__
-    return f"{api.url} cannot be reached: {cause}."
+    return f"{api.url} cannot be reached: {str(error).rstrip('.')}."
 
 
 def _answer_in(response: Response, in_doubt: bool) -> Json:
@@ -254,9 +299,16 @@ def exit_status(envelope: Json) -> int:
 BLOCK = 2
 """The only exit status that stops an action. An agent also wants a reason on stderr."""
 _UNREADABLE = "The hook's input is not a PreToolUse event."
+_PROBE, _FIRED = "echo Sayso is checking its hook", "The agent has run Sayso's hook."
+"""The command that `--check` has the agent try, and the hook's refusal of it."""
 _STOPPED = "Sayso stopped this action."
 _WRAPPER = f" || {{ echo '{_STOPPED}' >&2; exit {BLOCK}; }}"
 """Ends the installed command, so that a hook which is missing or is killed blocks too."""
+_LAUNCHER = (
+    "import sys; from importlib.machinery import SourceFileLoader; "
+    'exec(SourceFileLoader("__main__", sys.argv.pop(1)).get_code("__main__"))'
+)
+"""Runs a file as `python FILE` does, but keeps it compiled, which saves as long as Python takes to start."""
 _SETTINGS = {
     "claude-code": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
     "codex": ("CODEX_HOME", ".codex", "hooks.json"),
@@ -277,14 +329,18 @@ def hook(words: list[str]) -> int:
     parser.add_argument("agent", choices=_SETTINGS)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--install", action="store_true", help="Add the hook to the agent's settings.")
-    mode.add_argument("--check", action="store_true", help="Try the installed hook, and the token.")
+    mode.add_argument("--check", action="store_true", help="Try the hook in the agent, and the token.")
     given = parser.parse_args(words)
     if given.install:
         return install(given.agent, given.timeout)
     if given.check:
         return check(given.agent)
+    return judge(given.agent, given.timeout)
+
+
+def judge(agent: str, timeout: float) -> int:
     try:
-        return _judge(given.agent, given.timeout)
+        return _judge(agent, timeout)
     except (Exception, KeyboardInterrupt) as error:
         _say(str(error) if isinstance(error, BadSetUp) else f"Sayso's hook failed: {error!r}")
         return BLOCK
@@ -292,6 +348,8 @@ def hook(words: list[str]) -> int:
 
 def _judge(agent: str, timeout: float) -> int:
     action = action_in(agent, sys.stdin.buffer.read())
+    if action.get("command") == _PROBE:
+        raise BadSetUp(_FIRED)
     # Not the agent's id for the action: if that came twice, one approval would run the command twice.
     envelope = see_through(Api.from_environment(), "agent_action", action, _new_key(), timeout, HOOK_PATIENCE)
     match envelope:
@@ -344,18 +402,13 @@ def words_of(command: str) -> list[str]:
 
 
 def install(agent: str, timeout: float) -> int:
+    from pathlib import Path
+
     path = _settings_path(agent)
     settings = _read_settings(path)
     # With -I and -S, nothing in the project's folder or in PYTHONPATH can stand in for a module.
-    command = [
-        sys.executable,
-        "-I",
-        "-S",
-        str(Path(__file__).absolute()),
-        "hook",
-        agent,
-        f"--timeout={timeout:g}",
-    ]
+    python = [sys.executable, "-I", "-S", "-c", _LAUNCHER]
+    command = [*python, str(Path(__file__).absolute()), "judge", agent, f"{timeout:g}"]
     entry = {
         "type": "command",
         "command": shlex.join(command) + _WRAPPER,
@@ -378,6 +431,8 @@ def install(agent: str, timeout: float) -> int:
 
 
 def _settings_path(agent: str) -> Path:
+    from pathlib import Path
+
     variable, folder, name = _SETTINGS[agent]
     return Path(os.environ.get(variable) or Path.home() / folder) / name
 
@@ -437,8 +492,6 @@ def _findings(agent: str) -> Iterator[str]:
     entry, again = _entry_in(settings), f"Run `sayso hook {agent} --install`."
     if not entry or entry.get("onFailure") != "block" or entry.get("async"):
         raise GaveUp(f"{path} has no hook of Sayso's that blocks every action. {again}")
-    if settings.get("disableAllHooks"):
-        raise GaveUp(f"disableAllHooks in {path} switches the hook off.")
     tried = subprocess.run(entry["command"], shell=True, input="", capture_output=True, text=True)
     if tried.returncode != BLOCK or _UNREADABLE not in tried.stderr:
         raise GaveUp(f"The hook in {path} does not start. {again}\n{tried.stderr.strip()}")
@@ -447,16 +500,99 @@ def _findings(agent: str) -> Iterator[str]:
         if codex_listing(entry["command"]).get("trustStatus") not in ("trusted", "managed"):
             raise GaveUp("Codex skips the hook, because it is not trusted or is off. Type /hooks there.")
         yield "Codex trusts the hook."
+    if _FIRED not in try_agent(agent):
+        raise GaveUp(f"In this folder, {agent} skips the hook. Look for a setting such as disableAllHooks.")
+    yield f"In this folder, {agent} runs the hook and obeys it."
     api = Api.from_environment()
     try:
         response = api.request("GET", "v1/tools", ANSWER_SECONDS, None, None)
-    except (OSError, HTTPException) as error:
+    except OSError as error:
         raise GaveUp(_unreachable(api, error)) from None
     if response.status != 200:
         raise GaveUp(f"The API answered {response.status}: {response.text[:200].strip()}")
     if not re.search(r'"name": ?"agent_action"', response.text):
         raise GaveUp("This token may not call agent_action, so every action would be stopped.")
     yield f"{api.url} accepts the token."
+
+
+def try_agent(agent: str) -> str:
+    """Run the agent against a stand-in model that asks for one `echo`. Returns what the model was sent."""
+    import subprocess
+    import threading
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    results = []
+
+    class Model(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            if has_result := re.search(r'"type": ?"(tool_result|function_call_output)"', body):
+                results.append(body)
+            self.send_response_only(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(model_reply(self.path, None if has_result else _PROBE))
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as model:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        command = _command_for(agent, f"http://127.0.0.1:{model.server_port}")
+        environ = os.environ | dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
+        try:
+            ran = subprocess.run(command, env=environ, input=b"", capture_output=True, timeout=CHECK_SECONDS)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise GaveUp(f"{agent} cannot be tried: {error}") from None
+        finally:
+            model.shutdown()
+    if not results:
+        raise GaveUp(f"{agent} tried no command: {(ran.stdout + ran.stderr).decode(errors='replace')[-500:]}")
+    return results[0]
+
+
+def _command_for(agent: str, url: str) -> list[str]:
+    """One turn with the model at `url`, whichever the person's settings name. No session is kept."""
+    if agent == "codex":
+        provider = f'model_providers.check={{name="check", base_url="{url}/v1", wire_api="responses"}}'
+        model = ["-c", provider, "-c", "model_provider=check", "-m", "check"]
+        return ["codex", "exec", "--ephemeral", "--skip-git-repo-check", *model, "Go."]
+    clouds = {f"CLAUDE_CODE_USE_{cloud}": "" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}
+    settings = json.dumps({"env": {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": "check", **clouds}})
+    return ["claude", "-p", "Go.", "--no-session-persistence", "--strict-mcp-config", "--settings", settings]
+
+
+def model_reply(path: str, command: str | None) -> bytes:
+    """A model's stream, in the protocol that the path names. It asks for the command, or ends its turn."""
+    events = _openai_events(command) if "responses" in path else _anthropic_events(command)
+    lines = (f"event: {kind}\ndata: {json.dumps({'type': kind, **event})}\n\n" for kind, event in events)
+    return "".join(lines).encode()
+
+
+def _anthropic_events(command: str | None) -> Iterator[tuple[str, Json]]:
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    block: Json = {"type": "text", "text": ""}
+    delta = {"type": "text_delta", "text": "Finished."}
+    if command:
+        block = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
+    message = {"id": f"msg_{block['type']}", "type": "message", "role": "assistant", "model": "stand-in"}
+    yield "message_start", {"message": message | {"content": [], "usage": usage}}
+    yield "content_block_start", {"index": 0, "content_block": block}
+    yield "content_block_delta", {"index": 0, "delta": delta}
+    yield "content_block_stop", {"index": 0}
+    yield "message_delta", {"delta": {"stop_reason": "tool_use" if command else "end_turn"}, "usage": usage}
+    yield "message_stop", {}
+
+
+def _openai_events(command: str | None) -> Iterator[tuple[str, Json]]:
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Finished."}]}
+    if command:
+        arguments = json.dumps({"cmd": command, "login": False})
+        item = {"type": "function_call", "call_id": "call_1", "name": "exec_command", "arguments": arguments}
+    yield "response.created", {"response": {"id": "resp_1"}}
+    yield "response.output_item.done", {"item": item}
+    yield "response.completed", {"response": {"id": "resp_1"}}
 
 
 def codex_listing(command: str) -> Json:
@@ -497,6 +633,9 @@ def codex_listing(command: str) -> Json:
 
 def client(words: list[str]) -> int:
     """Print one file that has call, ask and hook, and needs only Python."""
+    import argparse
+    from pathlib import Path
+
     argparse.ArgumentParser("sayso client", description=client.__doc__).parse_args(words)
     print(Path(__file__).read_text("utf-8"), end="")
     return 0
@@ -505,15 +644,16 @@ def client(words: list[str]) -> int:
 COMMANDS = {command.__name__: command for command in (call, ask, hook, client)}
 
 
-class _Help(argparse.Action):
-    """Exit 0 means "go ahead" here, and text from a variable may happen to be `-h`."""
-
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        parser.print_help()
-        parser.exit(2)
-
-
 def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
+    import argparse
+
+    class Help(argparse.Action):
+        """Exit 0 means "go ahead" here, and text from a variable may happen to be `-h`."""
+
+        def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+            parser.print_help()
+            parser.exit(2)
+
     parser = argparse.ArgumentParser(
         f"sayso {name}",
         description=COMMANDS[name].__doc__,
@@ -521,7 +661,7 @@ def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
         add_help=False,
         allow_abbrev=False,
     )
-    parser.add_argument("-h", "--help", action=_Help, nargs=0, help="Show this, and exit 2.")
+    parser.add_argument("-h", "--help", action=Help, nargs=0, help="Show this, and exit 2.")
     parser.add_argument(
         "--timeout", type=_seconds, default=3600, metavar="SECONDS", help="Then cancel the call, and fail."
     )
@@ -531,6 +671,8 @@ def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
 
 
 def _seconds(text: str) -> float:
+    import argparse
+
     with suppress(ValueError):
         if 0 <= (seconds := float(text)) < float("inf"):
             return seconds
@@ -538,6 +680,8 @@ def _seconds(text: str) -> float:
 
 
 def _not_blank(text: str) -> str:
+    import argparse
+
     if not text.strip():
         raise argparse.ArgumentTypeError("it is empty. Give it some text.")
     return text
@@ -555,14 +699,22 @@ def _interrupted_by_sigterm() -> Iterator[None]:
 
 def main(words: list[str]) -> int:
     try:
-        if not words or words[0] not in COMMANDS:
-            raise BadSetUp("Give one of these commands: call, ask or hook.")
         with _interrupted_by_sigterm():
-            return COMMANDS[words[0]](words[1:])
+            match words:
+                case ["judge", agent, timeout]:  # What `hook --install` writes. It needs no parser.
+                    return judge(agent, float(timeout))
+                case [name, *rest] if name in COMMANDS:
+                    return COMMANDS[name](rest)
+        raise BadSetUp("Give one of these commands: call, ask or hook.")
     except BadSetUp as error:
         _say(str(error))
         return 2
 
 
 if __name__ == "__main__":
+    # In a life this short, the search for garbage takes a sixth of the time, most of it on the way out.
+    gc.disable()
+    atexit.register(gc.freeze)
+    if os.environ.get("SAYSO_URL", "").startswith("http:"):
+        sys.modules["ssl"] = None  # type: ignore[assignment]  # Or http.client would load it in vain.
     sys.exit(main(sys.argv[1:]))

@@ -81,3 +81,13 @@ def test_check_passes_only_once_the_agent_would_run_the_hook(agent, monkeypatch)
     assert ("not trusted" in agent.hook("--check").stderr) == (agent.name == "codex")
     agent.trust(monkeypatch)
     assert (checked := agent.hook("--check")).returncode == 0, checked
+    assert "runs the hook and obeys it" in checked.stdout
+    assert agent.model.results == []  # The agent's usual model was not asked.
+
+
+@pytest.mark.parametrize("agent", ["claude-code"], indirect=True)
+def test_check_finds_a_project_that_switches_the_hook_off(agent, install):
+    install()
+    (agent.project / ".claude").mkdir()
+    (agent.project / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+    assert ((checked := agent.hook("--check")).returncode, "skips the hook" in checked.stderr) == (1, True)

@@ -3,9 +3,11 @@
 import json
 import re
 import signal
+import socket
 import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -165,6 +167,37 @@ def test_the_installed_sayso_starts_a_hook_without_its_command_line_library():
     assert ("sayso_cli.client" in imported, "typer" in imported) == (True, False)
 
 
+def test_the_installed_hook_loads_nothing_that_an_allowed_action_does_not_need(settings, start, api):
+    environ = {"SAYSO_TOKEN": start(API + RECIPE).secret, "SAYSO_URL": api.url}
+    install()
+    [group] = json.loads(settings.read_text())["hooks"]["PreToolUse"]
+    command = group["hooks"][0]["command"].replace(" -I ", " -I -X importtime ", 1)
+    ran = subprocess.run(command, shell=True, env=environ, input=event("ls"), capture_output=True, text=True)
+    loaded = set(re.findall(r"\| +(\S+)$", ran.stderr, re.MULTILINE))
+    watched = {"http.client", "argparse", "typing", "pathlib", "urllib.request", "_ssl"}
+    assert (ran.returncode, loaded & watched) == (0, {"http.client"})
+
+
+@pytest.mark.parametrize(
+    ("scheme", "asked"), [("http", "GET http://127.0.0.1:{}/v1/tools "), ("https", "CONNECT 127.0.0.1:{} ")]
+)
+def test_the_client_goes_through_the_proxy_that_the_environment_names(monkeypatch, scheme, asked):
+    with socket.create_server(("127.0.0.1", 0)) as proxy, ThreadPoolExecutor() as pool:
+        proxy.settimeout(60)
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://cat:p%40ss@127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "elsewhere.example")
+        url = f"{scheme}://127.0.0.1:{(port := free_port())}"
+        pool.submit(client.Api(url, "token").request, "GET", "v1/tools", 60, None, None)
+        with proxy.accept()[0] as connection:
+            head = connection.recv(9999).decode()
+        assert head.startswith(asked.format(port))
+        assert "Proxy-Authorization: Basic Y2F0OnBAc3M=" in head
+        assert ("Bearer token" in head) == (scheme == "http")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with pytest.raises(client.NotSent, match="refused"):
+            client.Api(url, "token").request("GET", "v1/tools", 5, None, None)
+
+
 def test_certificates_are_loaded_once_and_only_for_https(monkeypatch):
     loaded = []
     monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: loaded.append(True))
@@ -245,8 +278,11 @@ def test_check_names_what_is_wrong(settings, start, api, monkeypatch, capsys):
 
     monkeypatch.setenv("SAYSO_TOKEN", start(tools=()).secret)
     monkeypatch.setenv("SAYSO_URL", api.url)
+    monkeypatch.setenv("PATH", str(settings.parent))
     assert "has no hook" in check()[1]
     install()
+    assert "claude-code cannot be tried" in check()[1]
+    monkeypatch.setattr(client, "try_agent", lambda _: client._FIRED)  # The real ones are tested apart.
     assert check() == (0, "")
     monkeypatch.setenv("SAYSO_TOKEN", api.caller("narrow", tools=["lookup"]).secret)
     assert "may not call agent_action" in check()[1]

@@ -4,7 +4,6 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from urllib.error import URLError
 
 import httpx2
 import pytest
@@ -138,7 +137,7 @@ def test_a_job_is_told_that_a_call_may_run_if_the_api_failed_while_taking_it(sta
 
 
 @pytest.mark.parametrize(
-    ("first", "code"), [(ConnectionResetError, "outcome_unknown"), (URLError, "not_permitted")]
+    ("first", "code"), [(ConnectionResetError, "outcome_unknown"), (client.NotSent, "not_permitted")]
 )
 def test_a_refused_retry_does_not_hide_that_the_first_try_may_have_been_stored(monkeypatch, first, code):
     monkeypatch.setattr(client, "RETRY_SECONDS", 0)

@@ -74,40 +74,13 @@ class _Handler(BaseHTTPRequestHandler):
         if result := re.search(r'"type": ?"(tool_result|function_call_output)".{,2000}', body):
             self.server.results.append(result[0])
             command = None
-        events = _responses(command) if "responses" in self.path else _messages(command)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for kind, event in events:
-            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **event})}\n\n".encode())
+        self.wfile.write(client.model_reply(self.path, command))
 
     def log_message(self, *_):
         pass
-
-
-def _messages(command):
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Finished."}
-    if command:
-        block = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
-    message = {"id": f"msg_{block['type']}", "type": "message", "role": "assistant", "model": "stand-in"}
-    yield "message_start", {"message": message | {"content": [], "usage": usage}}
-    yield "content_block_start", {"index": 0, "content_block": block}
-    yield "content_block_delta", {"index": 0, "delta": delta}
-    yield "content_block_stop", {"index": 0}
-    yield "message_delta", {"delta": {"stop_reason": "tool_use" if command else "end_turn"}, "usage": usage}
-    yield "message_stop", {}
-
-
-def _responses(command):
-    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Finished."}]}
-    if command:
-        arguments = json.dumps({"cmd": command, "login": False})
-        item = {"type": "function_call", "call_id": "call_1", "name": "exec_command", "arguments": arguments}
-    yield "response.created", {"response": {"id": "resp_1"}}
-    yield "response.output_item.done", {"item": item}
-    yield "response.completed", {"response": {"id": "resp_1"}}
 
 
 class CodingAgent:
