@@ -1,6 +1,7 @@
 """A secret argument reaches its tool, and is masked wherever people or exports could read it."""
 
 import json
+import shlex
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -223,6 +224,23 @@ def test_an_agents_card_does_not_spell_out_a_secret_in_the_commands_words():
     shown = agent_actions.readable(Mask([("password", secret)]).over(action))
     assert shown["command"] == "login [secret password]"
     assert "horse" not in str(shown)
+
+
+@pytest.mark.parametrize(
+    ("secret", "spelt", "left"),
+    [
+        ("correct horse", r"correct\ horse", "{}"),
+        ("pa$$word&1", r'"pa\$\$word&1"', '"{}"'),
+        ("it's hunter2", shlex.quote("it's hunter2"), "'{}'"),
+        ("it's hunter2", r"'it'\''s hunter2'", "'{}'"),
+        ("hunter22", "hunt\\\ner22", "{}"),
+        ("a$b1", r"a\$b1", "{}"),
+        ("password", "'password'", "'{}'"),
+    ],
+)
+def test_a_secret_is_masked_however_a_shell_command_quotes_it(secret, spelt, left):
+    masked = Mask([("password", secret)]).over(f"login {spelt} --as 'Cat'")
+    assert masked == f"login {left.format('[secret password]')} --as 'Cat'"
 
 
 def test_a_secret_with_spaces_is_masked_where_a_list_has_its_words_in_a_row():

@@ -15,6 +15,8 @@ SHORTEST_WORD = 4
 """A shorter secret would turn up in any text, so it is hidden only as its own argument, or by name."""
 _IDENTIFIERS = {"tool", "ticket", "key", "kind", "batch", "later", "pauses"}
 """The fields of a view that code reads, and that hold nobody's text."""
+_QUOTING = re.compile(r"""\\\n|[\\'"]""")
+"""What a shell takes out of a word."""
 
 
 class Mask:
@@ -34,6 +36,11 @@ class Mask:
         self._after_name = [_after_name(name, pairs) for name, pairs in groupby(tiny, itemgetter(0))]
         words = "|".join(map(re.escape, sorted(self._short, key=len, reverse=True)))
         self._words = re.compile(rf"(?<!\w)(?:{words})(?!\w)") if words else None
+        self._unquoted = {
+            bare: value
+            for value in sorted(self._values, key=len, reverse=True)
+            if len(bare := _QUOTING.sub("", value)) >= SHORTEST_WORD
+        }
         self._spaced = [
             (name, parts)
             for name, value in sorted(self._secrets)
@@ -79,10 +86,20 @@ class Mask:
         return self._text(text) if len(text) >= SHORTEST_WORD and text in self._values else None
 
     def _text(self, text: str) -> str:
-        text = self._long.text(text)
+        text = self._long.text(self._spelt_plainly(text))
         for pattern in self._after_name:
             text = pattern.sub(r"\1\2[secret \1]", text)
         return self._words.sub(lambda word: f"[secret {self._short[word[0]]}]", text) if self._words else text
+
+    def _spelt_plainly(self, text: str) -> str:
+        """A command may have quotes or escapes inside a secret, as in `pa\\$\\$word` or `'it'"'"'s'`."""
+        bare_text, has_quoting = _QUOTING.subn("", text)
+        for bare, value in self._unquoted.items() if has_quoting else ():
+            if bare in bare_text:
+                spelt = f"(?:{_QUOTING.pattern})*+".join(map(re.escape, bare))
+                whole = spelt if len(value) >= SHORTEST_SECRET else rf"(?<!\w){spelt}(?!\w)"
+                text = value.join(re.split(f"{re.escape(value)}|{whole}", text))
+        return text
 
 
 def _hide_split(items: list[Any], parts: list[str], label: str) -> None:
