@@ -1,7 +1,7 @@
 """The tools of one run: which were offered when it began, and what they are now."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +25,7 @@ from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Context, Invoke, Tool, ToolSpec, Update
+from sayso.tools.own import IN_EVERY_RUN
 from sayso.tools.registry import Registry
 from sayso.tools.secret_arguments import secrets_in
 
@@ -56,14 +57,14 @@ class Toolbox:
     registry: Registry
     scrubber: Scrubber
     offer: Offer
-    extra: tuple[Tool, ...] = ()
-    """Tools that only this kind of run has. They come before the registry's."""
+    own: Mapping[str, Tool] = field(default_factory=IN_EVERY_RUN.copy)
+    """Those of Sayso's own tools that this kind of run has. They come before the registry's."""
     pacer: Pacer | None = None
     """None outside a run, where nothing waits."""
     trails: Trails = field(default_factory=Trails)
 
     def _tool(self, name: str) -> Tool | None:
-        return next((each for each in self.extra if each.spec.name == name), None) or self.registry.find(name)
+        return self.own.get(name) or self.registry.find(name)
 
     def spec(self, name: str) -> ToolSpec | None:
         return tool.spec if (tool := self._tool(name)) else None

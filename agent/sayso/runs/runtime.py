@@ -11,9 +11,12 @@ from sayso.gate.toolbox import Offer, Toolbox
 from sayso.ledger.lease import Lease
 from sayso.models.conversation import Model
 from sayso.runs.core import Core
+from sayso.runs.scheduling import schedule_tool
 from sayso.runs.scripts.client import Sidecar
 from sayso.store.rates import Rates
+from sayso.store.states import RunKind
 from sayso.tools.definition import Tool
+from sayso.tools.own import FOR_TOKENS, IN_EVERY_RUN, SCHEDULE_TASK
 from sayso.tools.registry import Registry
 
 
@@ -45,11 +48,17 @@ class Runtime:
         """The process's own, with the policy that it last saw in force."""
         return self.core.in_force.last_seen.config
 
-    def gate(self, lease: Lease, offer: Offer, extra: tuple[Tool, ...] = ()) -> Gate:
-        core = self.core
-        return Gate(
-            lease, Toolbox(core.in_force, self.registry, core.scrubber, offer, extra, self.pacer(lease))
-        )
+    def gate(self, lease: Lease, offer: Offer) -> Gate:
+        core, own = self.core, self._own_tools(lease.claimed.kind)
+        toolbox = Toolbox(core.in_force, self.registry, core.scrubber, offer, own, self.pacer(lease))
+        return Gate(lease, toolbox)
+
+    def _own_tools(self, kind: RunKind) -> dict[str, Tool]:
+        if kind == RunKind.OUTSIDE:
+            return IN_EVERY_RUN | FOR_TOKENS
+        if kind == RunKind.AGENT and not self.registry.find(SCHEDULE_TASK.name):
+            return IN_EVERY_RUN | {SCHEDULE_TASK.name: schedule_tool(self.core)}
+        return IN_EVERY_RUN
 
     def pacer(self, lease: Lease) -> Pacer:
         return Pacer(lease, self.threads, self.rates, self.core.in_force)

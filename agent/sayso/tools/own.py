@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from sayso.schemas.arguments import InvalidArguments
-from sayso.tools.definition import OWN_TARGET, Context, Source, Tool, ToolError, ToolSpec
+from sayso.tools.definition import OWN_TARGET, Context, Tool, ToolError, ToolSpec
 from sayso_sandbox.protocol import MAX_CODE_BYTES, SCRIPT_GUIDE
 
 
@@ -114,8 +114,6 @@ def _check_size(arguments: dict[str, Any]) -> None:
 
 
 _CHECKS = {RUN_SCRIPT.name: _check_size}
-OWN = Source(
-    OWN_TARGET, (Tool(spec, outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items())
-)
-FOR_TOKENS = tuple(Tool(spec, outside_a_run) for spec in TOKEN_TOOLS)
+IN_EVERY_RUN = {name: Tool(spec, outside_a_run, check=_CHECKS.get(name)) for name, spec in OWN_TOOLS.items()}
+FOR_TOKENS = {spec.name: Tool(spec, outside_a_run) for spec in TOKEN_TOOLS}
 """Only a token's run has these, so in other runs a plugin may use their names."""

@@ -1,4 +1,4 @@
-"""Every tool of one process, gathered by name from a list of sources."""
+"""Every configured tool of one process, gathered by name from a list of sources."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +8,8 @@ from typing import Self
 
 from sayso.base import background
 from sayso.config import ConfigError, Settings
-from sayso.tools.definition import Invoke, Source, Tool, ToolError
-from sayso.tools.own import OWN
+from sayso.tools.definition import Invoke, Source, Tool, ToolError, ToolSpec
+from sayso.tools.own import OWN_TOOLS
 from sayso.tools.python.functions import as_tool
 from sayso.tools.python.plugins import Plugins
 
@@ -20,10 +20,9 @@ class Registry:
     """Two tools with one name are a ConfigError at the start. If a clash arises later, the first wins."""
 
     def __init__(self, sources: Iterable[Source], previews: Mapping[str, Invoke] | None = None) -> None:
-        self._sources = [OWN, *sources]
+        self._sources = list(sources)
         self._previews = previews or {}
         self._publishing = threading.Lock()
-        self._all: dict[str, Tool] = {}
         self._configured: Mapping[str, Tool] = MappingProxyType({})
         self._clashes: list[str] = []
         self._publish(strict=True)
@@ -41,11 +40,10 @@ class Registry:
         return registry
 
     def find(self, name: str) -> Tool | None:
-        """The tool of this name, which may be one of Sayso's own."""
-        return self._all.get(name)
+        return self._configured.get(name)
 
     def tools(self) -> Mapping[str, Tool]:
-        """All but Sayso's own. It is the same object until a tool comes, goes or changes."""
+        """It is the same object until a tool comes, goes or changes."""
         return self._configured
 
     def preview(self, name: str) -> Invoke:
@@ -78,21 +76,23 @@ class Registry:
             clashes = []
             for source in self._sources:
                 for tool in source.tools:
-                    if (first := named.setdefault(tool.spec.name, tool)) is not tool:
+                    name = tool.spec.name
+                    if first := OWN_TOOLS.get(name) or (name in named and named[name].spec):
                         if strict:
-                            raise _clash(first, tool)
-                        clashes.append(f"{source.key}: {tool.spec.name} is left out: that name is taken.")
+                            raise _clash(first, tool.spec)
+                        clashes.append(f"{source.key}: {name} is left out: that name is taken.")
+                    else:
+                        named[name] = tool
             self._clashes = clashes
-            if [each.spec for each in named.values()] != [each.spec for each in self._all.values()]:
-                self._all = named
-                self._configured = MappingProxyType({n: t for n, t in named.items() if not t.spec.is_own})
+            if [each.spec for each in named.values()] != [each.spec for each in self._configured.values()]:
+                self._configured = MappingProxyType(named)
 
 
-def _clash(first: Tool, second: Tool) -> ConfigError:
-    name, target = second.spec.name, second.spec.target
-    if first.spec.is_own:
+def _clash(first: ToolSpec, second: ToolSpec) -> ConfigError:
+    name, target = second.name, second.target
+    if first.is_own:
         return ConfigError(f"{name} ({target}) has the name of one of Sayso's own tools. Rename it.")
-    return ConfigError(f"Two tools are named {name} ({first.spec.target}, {target}). Rename one.")
+    return ConfigError(f"Two tools are named {name} ({first.target}, {target}). Rename one.")
 
 
 def _configured_sources(settings: Settings) -> Iterator[Source]:

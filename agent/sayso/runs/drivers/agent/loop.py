@@ -18,7 +18,7 @@ from sayso.runs.drivers.agent.tool_calls import Caller, hosted_script_id
 from sayso.runs.drivers.playbooks.starting import open_to
 from sayso.runs.ending import end_run
 from sayso.runs.runtime import Runtime
-from sayso.runs.scheduling import may_schedule, schedule_tool
+from sayso.runs.scheduling import may_schedule
 from sayso.runs.scripts.client import SidecarError
 from sayso.runs.starting import NO_MODEL
 from sayso.runs.waiting import checkpoint, retry_later, wait_for_tool_servers
@@ -26,7 +26,7 @@ from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Message, Run, Script
-from sayso.tools.own import ASK_USER, SCHEDULE_TASK
+from sayso.tools.own import ASK_USER
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
@@ -68,8 +68,7 @@ class _Agent:
                 self._history = history.load(tx, run.id)
         if not run.briefing:
             offer = self._brief()
-        extra = () if runtime.registry.find(SCHEDULE_TASK.name) else (schedule_tool(runtime.core),)
-        self._caller = Caller(runtime, runtime.gate(lease, offer, extra))
+        self._caller = Caller(runtime, runtime.gate(lease, offer))
         wait_for_tool_servers(runtime, lease, offer)
 
     def converse(self) -> None:

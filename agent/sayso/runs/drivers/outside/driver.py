@@ -14,7 +14,7 @@ from sayso.runs.runtime import Runtime
 from sayso.runs.waiting import Park, checkpoint, wait_for_tool_servers
 from sayso.store.states import CallState, RunState
 from sayso.store.tables import Call, Run, Token
-from sayso.tools.own import FOR_TOKENS, RUN_SCRIPT
+from sayso.tools.own import RUN_SCRIPT
 
 
 def drive(runtime: Runtime, lease: Lease) -> None:
@@ -32,7 +32,7 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     offer = Offer(names=tuple(sorted(names)), results=results)
     wait_for_tool_servers(runtime, lease, offer)
     checkpoint(runtime, lease)
-    gate = runtime.gate(lease, offer, FOR_TOKENS)
+    gate = runtime.gate(lease, offer)
     passed = gate.present(request, Journal.load(lease.db, run.id, request.batch))
     if isinstance(passed, Pending):
         raise Park
