@@ -16,12 +16,13 @@ import signal
 import socket
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
+    import http.client
     from collections.abc import Iterator
     from pathlib import Path
     from typing import Any
@@ -99,32 +100,34 @@ class Api:
 
     def request(self, method: str, path: str, seconds: float, body: Json | None, key: str | None) -> Response:
         """Raises OSError. It follows no redirect, which would take the token along."""
-        import http.client
+        from http.client import HTTPException
 
         data = None if body is None else json.dumps(body).encode()
         # A header is written as Latin-1, so this sends the key as UTF-8.
         headers = self._headers | ({"Idempotency-Key": key.encode().decode("latin-1")} if key else {})
-        target, host = f"{self._address.path}/{path}", (self._proxy or self._address).netloc.split("@")[-1]
-        connection = (
-            http.client.HTTPSConnection(host, timeout=seconds, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(host, timeout=seconds)
-        )
-        if self._proxy and self._tls:
-            connection.set_tunnel(self._address.netloc, headers=_login_to(self._proxy))
-        elif self._proxy:
+        target, sent = f"{self._address.path}/{path}", False
+        if self._proxy and not self._tls:
             target, headers = f"{self.url}/{path}", headers | _login_to(self._proxy)
-        sent = False
         try:
-            connection.request(method, target, data, headers)
-            sent = True
-            response = connection.getresponse()
-            text = response.read().decode(errors="replace")
-        except (OSError, http.client.HTTPException) as error:
+            with closing(self._connection(seconds)) as connection:
+                connection.request(method, target, data, headers)
+                sent = True
+                response = connection.getresponse()
+                text = response.read().decode(errors="replace")
+        except (OSError, HTTPException) as error:
             raise (OSError if sent else NotSent)(str(error) or type(error).__name__) from None
-        finally:
-            connection.close()
         return Response(response.status, text, response.getheader("Retry-After", ""))
+
+    def _connection(self, seconds: float) -> http.client.HTTPConnection:
+        import http.client
+
+        host = (self._proxy or self._address).netloc.rpartition("@")[2]
+        if not self._tls:
+            return http.client.HTTPConnection(host, timeout=seconds)
+        connection = http.client.HTTPSConnection(host, timeout=seconds, context=self._tls)
+        if self._proxy:
+            connection.set_tunnel(self._address.netloc, headers=_login_to(self._proxy))
+        return connection
 
 
 def _proxy_for(address: SplitResult) -> SplitResult | None:
