@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sayso_cli.client import HOOK_MARGIN
 from sayso_testing.api import newest_call
 from sayso_testing.coding_agents import RECIPE, CodingAgent, StandInModel
 from sayso_testing.team import CAT
@@ -73,6 +74,16 @@ def test_every_failure_stops_the_command(team, api, agent, install):
         stopped("Sayso stopped this action")
     agent.client.unlink()
     stopped("Sayso stopped this action")
+
+
+def test_a_hook_that_hangs_stops_the_command(agent, monkeypatch):
+    agent.hook("--install", "--timeout", "1")
+    [settings] = (*agent.home.glob(".claude/settings.json"), *agent.home.glob(".codex/hooks.json"))
+    settings.write_text(settings.read_text().replace(f'"timeout": {1 + HOOK_MARGIN}', '"timeout": 1'))
+    agent.trust(monkeypatch)
+    agent.client.write_text("import time; time.sleep(20)")  # Its exit 0 would let the command run.
+    agent.work()
+    assert agent.times_run == 0
 
 
 def test_check_passes_only_once_the_agent_would_run_the_hook(agent, monkeypatch):

@@ -23,8 +23,8 @@ from sayso_testing.team import ANN, CAT, DAN
 
 EDIT = {
     "file_path": "/srv/shop/app.py",
-    "old_string": "debug = False\nport = 80",
-    "new_string": "debug = True",
+    "old_string": "if debug:\n    port = 80",
+    "new_string": "    debug = True",
 }
 
 
@@ -235,7 +235,7 @@ def test_the_card_shows_the_action_the_folder_the_host_and_whose_agent_it_is(sla
             screen.shows(screen.card, text)
         screen.shows(screen.card, "command: git status; rm -rf build", "agent-command")
         agent.start("agent_action", action(tool="Edit", **EDIT)[1] | {"host": "cats-laptop"})
-        screen.shows(screen.card, "after: debug = True", "agent-edit")
+        screen.shows(screen.card, "debug = True", "agent-edit")
 
 
 # Installing
