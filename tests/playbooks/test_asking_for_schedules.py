@@ -1,5 +1,6 @@
 """Schedules that people ask for, with `schedule_task`."""
 
+import shutil
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,14 +9,18 @@ import pytest
 import sqlalchemy as sa
 
 from sayso import tool
+from sayso.on_call import restores
+from sayso.runs.starting import Firing, Task, start_run
 from sayso.store.tables import AskedSchedule, Event, Person, Run, asked_schedules
 from sayso.worker import schedules
+from sayso_bot.home import tab
 from sayso_bot.playbooks.schedules import STOP
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.office import refund
 from sayso_testing.playbooks import scheduled_runs
 from sayso_testing.screen import Screen
-from sayso_testing.team import ADMIN, ANN, CAT, DAN, on_both_databases
+from sayso_testing.team import ADMIN, ANN, CAT, DAN, RunHandle, on_both_databases
 from sayso_testing.waiting import until
 
 TASK = "Email Ann the open tickets"
@@ -57,6 +62,7 @@ def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, offic
     team.start(tools=office.tools)
     slack.start_bot()
     screen = Screen(page, slack)
+    page.set_viewport_size({"width": 390, "height": 1000})
     page.goto(f"{slack.url}?user={CAT}&channel=C0SUPPORT")
     team.model.brain = playing(asking(), Say("Scheduled."))
     slack.command(CAT, "C0SUPPORT", "/sayso", "Every Monday at 9, email Ann the open tickets")
@@ -79,6 +85,7 @@ def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, offic
     assert (office.emailed, len(scheduled_runs(team))) == (["ann"], 1)
     assert stored(team)[0].next_at > time.time()
     slack.command(CAT, "C0SUPPORT", "/sayso", "schedules")
+    page.goto(f"{slack.url}?user={CAT}&channel=C0SUPPORT")
     screen.shows(page.locator("body"), "Runs as", "schedule_list")
     slack.click(CAT, slack.told(CAT, "Runs as"), STOP)
     slack.told(CAT, "is stopped")
@@ -121,11 +128,76 @@ def test_a_run_that_went_private_schedules_nothing_in_the_channel(team, office, 
     assert [each.channel for each in stored(team)] == scheduled_in
 
 
-def test_asking_twice_makes_one_schedule(team, office):
+def test_a_schedule_that_exists_is_refused_before_anyone_is_asked(team, office):
     team.start(tools=office.tools)
     confirmed(team)
-    team.approve((again := team.ask(asking())).card(), CAT)
+    again = team.ask(asking())
     assert (again.outcomes(), len(stored(team))) == (["tool_failed"], 1)
+    assert "already scheduled" in again.calls()[0].envelope["error"]["message"]
+
+
+def test_two_cards_for_one_schedule_make_it_once(team, office):
+    team.start(tools=office.tools)
+    card = (first := team.ask(asking())).card()
+    confirmed(team)
+    team.approve(card, CAT)
+    assert (first.outcomes()[0] != "ok", len(stored(team))) == (True, 1)
+
+
+def test_a_restore_does_not_revive_a_stopped_schedule(team, office):
+    team.start(tools=office.tools)
+    stopped, kept = confirmed(team), confirmed(team, cron="0 8 * * 2")
+    team.stop()
+    team.configure()
+    restores.look(team.db, team.core.wakeups)
+    make_due(team)
+    team.db.close()
+    copy = shutil.copy(file := team.db.engine.url.database, team.folder / "copy")
+    team.service.playbooks.stop_schedule(stopped.id, CAT)
+    restores.look(team.db, team.core.wakeups)
+    team.db.close()
+    shutil.copy(copy, file)
+    restores.look(team.db, team.core.wakeups)
+    schedules.start_due(team.core)
+    assert (len(stored(team)), scheduled_runs(team)) == (2, [])
+    team.service.playbooks.stop_schedule(stopped.id, ADMIN)
+    team.service.on_call.thaw(ADMIN)
+    schedules.start_due(team.core)
+    assert [run.row.schedule for run in scheduled_runs(team)] == [kept.id]
+
+
+def test_a_schedule_that_falls_due_in_a_freeze_writes_only_after_the_thaw(team, office):
+    team.start('[[rules]]\ntools = ["refund"]\naction = "allow"', tools=office.tools)
+    confirmed(team)
+    team.model.brain = playing(Calls(refund(1, 40)), Say("Refunded."))
+    team.service.on_call.freeze("*", ADMIN)
+    make_due(team)
+    schedules.start_due(team.core)
+    (run,) = scheduled_runs(team)
+    until(lambda: run.row.held, "the run to be frozen")
+    assert office.done == []
+    team.service.on_call.thaw(ADMIN)
+    assert (run.outcomes(), len(office.done)) == (["ok"], 1)
+
+
+def test_a_schedule_that_is_confirmed_in_a_freeze_is_made_after_the_thaw(team, office):
+    team.start(tools=office.tools)
+    card = (run := team.ask(asking())).card()
+    team.service.on_call.freeze("*", ADMIN)
+    team.approve(card, CAT)
+    until(lambda: run.row.held, "the run to be frozen")
+    assert not stored(team)
+    team.service.on_call.thaw(ADMIN)
+    assert (run.outcomes(), len(stored(team))) == (["ok"], 1)
+
+
+def test_a_full_home_still_says_where_the_schedules_are(team, slack, office, monkeypatch):
+    monkeypatch.setattr(tab, "MOST_BLOCKS", 0)
+    team.start(tools=office.tools)
+    slack.start_bot()
+    confirmed(team)
+    slack.open_home(CAT)
+    assert "has 1 schedule that you can stop" in until(lambda: slack.home(CAT), "Home").plain
 
 
 def test_others_neither_see_nor_stop_a_schedule(team, office):
@@ -212,6 +284,13 @@ def test_a_scheduled_run_cannot_schedule(team, office):
     schedules.start_due(team.core)
     (run,) = scheduled_runs(team)
     assert (run.outcomes(), stored(team)) == (["unknown_tool"], [])
+
+
+def test_a_run_that_a_webhook_started_cannot_schedule(team, office):
+    team.start(tools=office.tools)
+    team.model.brain = playing(asking(), Say("I cannot."))
+    task = Task("key", CAT, "Look into it", "trigger", "C0SUPPORT", firing=Firing("disk", "key"))
+    assert RunHandle(team, start_run(team.core, task).run_id).outcomes() == ["unknown_tool"]
 
 
 def test_a_schedule_stops_when_its_person_leaves(team, office):

@@ -15,7 +15,7 @@ from sayso.store import stamps
 from sayso.store.database import Database
 from sayso.store.ids import new_id
 from sayso.store.states import UNFINISHED, EventKind
-from sayso.store.tables import Freeze, events, runs, tokens
+from sayso.store.tables import Freeze, asked_schedules, events, runs, tokens
 from sayso.store.transaction import Transaction
 from sayso.store.wakeups import Wakeups
 
@@ -75,13 +75,17 @@ def _freeze(db: Database, tx: Transaction) -> None:
 def _advice(tx: Transaction, ends_at: str | None) -> str:
     unfinished = tx.execute(sa.select(sa.func.count()).where(runs.c.state.in_(UNFINISHED))).scalar_one()
     unrevoked = tx.execute(sa.select(sa.func.count()).where(tokens.c.revoked_at.is_(None))).scalar_one()
+    asked = tx.execute(sa.select(sa.func.count()).select_from(asked_schedules)).scalar_one()
     return (
-        "Sayso's database seems to have been restored from a back-up, so writes are frozen and tokens are "
-        "suspended. If it was only moved or compacted, go to step 4. Otherwise Sayso has forgotten "
+        "Sayso's database seems to have been restored from a back-up, so writes are frozen, and tokens and "
+        "people's schedules are suspended. If it was only moved or compacted, go to step 5. "
+        "Otherwise Sayso has forgotten "
         f"whatever happened after {ends_at or 'the back-up'}.\n"
         f"1. `/sayso status all` lists {count(unfinished, 'unfinished run')}. Cancel any whose writes have "
         "been made or declined since, as its thread will show. A schedule's last slot may be among them.\n"
         f"2. `sayso token list` lists {count(unrevoked, 'token')}. Revoke any that had been revoked since.\n"
-        "3. Run `sayso reload`, in case the policy had changed. Budgets lack what was spent since.\n"
-        "4. Then `/sayso thaw` lets writes and tokens work again."
+        f"3. `/sayso schedules` lists {count(asked, 'schedule')} that people asked for. Stop any that had "
+        "been stopped since, or was to run once and has.\n"
+        "4. Run `sayso reload`, in case the policy had changed. Budgets lack what was spent since.\n"
+        "5. Then `/sayso thaw` lets them all work again."
     )

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, pairwise
+from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -32,6 +33,8 @@ from sayso.tools.own import SCHEDULE_TASK, outside_a_run
 TIMES_SHOWN = 3
 LEAST_MINUTES_APART = 15
 
+_work_of = attrgetter("task", "channel", "thread_ts", "cron", "next_at")
+
 
 @dataclass(frozen=True)
 class _Times:
@@ -56,13 +59,13 @@ def schedule_tool(core: Core) -> Tool:
 
     def preview(arguments: dict[str, Any], context: Context) -> Preview:
         with core.db.read() as tx:
-            _require_room(core, tx, context.requester)
             times = _times(arguments, tx.get(Person, context.requester).time_zone)
+            _new_schedule(core, tx, tx.get(Run, context.run_id), arguments["task"], times)
         if times.cron:
-            when = "\n".join([f"Repeating. {times.cron}.\n\nThe next times:", *times.in_words])
+            when = "\n".join([f"{times.cron}, until you stop it.\n\nThe next times:", *times.in_words])
         else:
             when = f"Once, on {times.in_words[0]} ({times.zone})."
-        terms = "It runs as you, answers here, and asks for approvals as usual. /sayso schedules can stop it."
+        terms = "It runs as you, answers here, and asks for approvals as usual. Stop it in /sayso schedules."
         return Preview(f"{when}\n\n{terms}", {"time_zone": times.zone})
 
     return Tool(SCHEDULE_TASK, outside_a_run, preview=preview, check=_check)
@@ -79,25 +82,10 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
         try:
             if run.personal and not run.channel.startswith("D"):
                 raise ToolError("This run is still moving to the requester's DM. Try again in a moment.")
-            _require_room(core, tx, run.requester)
             times = _times(cleared.arguments, zone)
+            schedule = _new_schedule(core, tx, run, cleared.arguments["task"], times)
         except ToolError as error:
             return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, str(error)))
-        schedule = AskedSchedule(
-            id=new_id("schedule"),
-            user=run.requester,
-            # Where its card was. If the run has moved to a DM, the task's words must stay there.
-            channel=run.channel,
-            # A task that runs once is a follow-up, so it is told what happened in this thread.
-            thread_ts=None if times.cron else run.thread_ts,
-            task=core.scrubber.text(cleared.arguments["task"]),
-            cron=times.cron.expression if times.cron else None,
-            time_zone=zone,
-            next_at=times.coming[0],
-        )
-        if twin := _twin_of(tx, schedule):
-            why = f"That is already scheduled, as {twin.id}, so no second schedule was made."
-            return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, why))
         tx.insert(schedule)
         result = {"schedule": schedule.id, "next": times.in_words, "time_zone": zone}
         return finish(ledger, call, Outcome.success(result))
@@ -131,16 +119,26 @@ def _is_too_frequent(expression: str) -> bool:
     return any(later - earlier < LEAST_MINUTES_APART * 60 for earlier, later in pairwise(slots))
 
 
-def _twin_of(tx: Transaction, new: AskedSchedule) -> AskedSchedule | None:
-    """One that would do the same work at the same times."""
-    alike = tx.where(AskedSchedule, user=new.user, channel=new.channel, task=new.task, next_at=new.next_at)
-    return next((each for each in alike if (each.cron, each.thread_ts) == (new.cron, new.thread_ts)), None)
-
-
-def _require_room(core: Core, tx: Transaction, user: str) -> None:
-    most = core.in_force.read(tx).config.limits.user_schedules
-    if len(tx.where(AskedSchedule, user=user)) >= most:
+def _new_schedule(core: Core, tx: Transaction, run: Run, task: str, times: _Times) -> AskedSchedule:
+    """Not yet stored. Raises ToolError if the person has it already, or has no room for it."""
+    new = AskedSchedule(
+        id=new_id("schedule"),
+        user=run.requester,
+        # Where its card was. If the run has moved to a DM, the task's words must stay there.
+        channel=run.channel,
+        # A task that runs once is a follow-up, so it is told what happened in this thread.
+        thread_ts=None if times.cron else run.thread_ts,
+        task=core.scrubber.text(task),
+        cron=times.cron.expression if times.cron else None,
+        time_zone=times.zone,
+        next_at=times.coming[0],
+    )
+    theirs = tx.where(AskedSchedule, user=new.user)
+    if twin := next((each for each in theirs if _work_of(each) == _work_of(new)), None):
+        raise ToolError(f"That is already scheduled, as {twin.id}, so no second schedule was made.")
+    if len(theirs) >= (most := core.in_force.read(tx).config.limits.user_schedules):
         raise ToolError(f"A person may have {count(most, 'schedule')}. `/sayso schedules` can stop one.")
+    return new
 
 
 def _times(arguments: dict[str, Any], zone: str) -> _Times:

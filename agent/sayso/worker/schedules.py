@@ -14,6 +14,7 @@ from sayso.base.refusals import Cause, Refused
 from sayso.config.cron import Cron
 from sayso.config.schema import Schedule
 from sayso.ledger.outages import skipping_on_error
+from sayso.on_call import restores
 from sayso.runs import scheduling
 from sayso.runs.core import Core
 from sayso.runs.drivers.playbooks.starting import start_playbook, task_of
@@ -36,6 +37,8 @@ def start_due(core: Core) -> None:
         policy = core.in_force.read(tx)
         stored = {timing.id: timing for timing in tx.select(Timing, sa.select(timings))}
         asked = tx.select(AskedSchedule, sa.select(asked_schedules).where(asked_schedules.c.next_at <= now))
+        if asked and restores.is_unreviewed(tx):
+            asked = []  # The back-up may be from before one was stopped.
     if policy.fault:
         return
     schedules = policy.config.schedules

@@ -7,6 +7,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.audit.jobs import Ending
 from sayso.base.refusals import Refused
+from sayso.base.wording import count
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered, context, line, rich, shorten, text
 from sayso.service.playbooks import ScheduleView
@@ -59,10 +60,11 @@ async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:
 
 
 async def schedules_on_home(bot: Bot, user: str, *, room: int) -> list[Block]:
-    """Those that the person can stop, with their own first, in at most `room` blocks."""
-    if room < _FRAME or not (views := await bot.run(bot.service.playbooks.stoppable_schedules, user)):
+    """Those that the person can stop, with their own first, in `room` blocks. That is at least one."""
+    if not (views := await bot.run(bot.service.playbooks.stoppable_schedules, user)):
         return []
-    most = min(ON_HOME, (room - _FRAME) // 2)
+    if (most := min(ON_HOME, (room - _FRAME) // 2)) < 1:
+        return [context(f"`/sayso schedules` has {count(len(views), 'schedule')} that you can stop.")]
     views.sort(key=lambda view: view.user != user)
     shown = [block for view in views[:most] for block in entry(view)]
     if rest := len(views[most:]):
@@ -73,7 +75,8 @@ async def schedules_on_home(bot: Bot, user: str, *, room: int) -> list[Block]:
 def entry(view: ScheduleView) -> list[Block]:
     last, place = view.last, {"type": "channel", "channel_id": view.channel}
     parts = [
-        line(text(view.name, bold=True), f"  {shorten(view.timing, 300)}"),
+        line(text(shorten(view.timing, 300), bold=True)),
+        *([blocks.quote(shorten(view.task, 200))] if view.task else []),
         line("Next: ", blocks.date(view.next_at) if view.next_at else "never"),
         line(
             "Runs as ",
@@ -87,6 +90,6 @@ def entry(view: ScheduleView) -> list[Block]:
             f"{'✅' if view.ending == Ending.DONE else '⚠️'} {view.ending.in_words}" if view.ending else None
         )
         fate = "⏭️ skipped" if last.was_skipped else _FATES.get(last.state) or ended or "⏳ not finished"
-        parts.insert(2, line("Last: ", blocks.date(last.slot), f", {fate}"))
-    shown = rich(*parts, *([blocks.quote(shorten(view.task, 200))] if view.task else []))
+        parts.insert(-1, line("Last: ", blocks.date(last.slot), f", {fate}"))
+    shown = rich(*parts, line(text(view.name, code=True)))
     return [shown, blocks.actions(blocks.button("Stop", STOP, view.name))] if view.may_stop else [shown]
