@@ -4,6 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import jsonpatch
 import pytest
 
 _TEXT = {"type": "string"}
@@ -20,11 +21,16 @@ def _operation(name, media_type="application/json"):
 
 
 _ID = {"parameters": [{"in": "path", "name": "id", "schema": {"type": "integer"}}]}
+_JSON_PATCH = {
+    "operationId": "json_patch",
+    "requestBody": {"content": {"application/json-patch+json": {"schema": {"type": "array"}}}},
+}
 _PATHS = {
     "/users/{id}": _ID
     | {"get": {"operationId": "get"}, "patch": _operation("patch"), "put": _operation("put")},
     "/v2/users/{id}": _ID
     | {"get": {"operationId": "get2"}, "patch": _operation("merge", "application/merge-patch+json")},
+    "/v3/users/{id}": _ID | {"get": {"operationId": "get3"}, "patch": _JSON_PATCH},
 }
 
 
@@ -49,6 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
             status = 429
         if status == 200 and self.command == "PUT":
             users[id] = sent
+        elif status == 200 and isinstance(sent, list):
+            users[id] = jsonpatch.apply_patch(users[id], sent)
         elif status == 200:
             users[id] = _merged(users[id], sent) if "/v2/" in self.path else users[id] | sent
         content = json.dumps(users[id] if status == 200 else {"error": "no"}).encode()

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jsonpatch
+from jsonpointer import JsonPointer, JsonPointerException
+
 from sayso.base.canonical import call_fingerprint, fingerprint
 from sayso.base.earlier import Earlier, SentField, stays
 from sayso.schemas.arguments import InvalidArguments, validate
@@ -21,12 +24,12 @@ _ABSENT: Any = object()
 
 def with_earlier_state(tool: Tool, method: str, layout: Layout, get: tuple[Tool, Layout] | None) -> Tool:
     """`get` is the GET on its path, if that is a tool too. Any tool but an update is returned as it is."""
-    sets_fields = layout.body and "json-patch" not in layout.body.media_type
-    is_update = method in ("PATCH", "PUT") and tool.spec.scope == "write" and sets_fields
-    if not is_update or not get or (reader := get[0].spec).scope != "read":
+    is_update = method in ("PATCH", "PUT") and tool.spec.scope == "write"
+    if not is_update or not layout.body or not get or (reader := get[0].spec).scope != "read":
         return tool
     spec = replace(tool.spec, read_tool=reader.name, undo_tool=tool.spec.name)
-    update = ApiUpdate(spec, method, layout, reader, get[1])
+    kind = JsonPatchUpdate if "json-patch" in layout.body.media_type else ApiUpdate
+    update = kind(spec, method, layout, reader, get[1])
     return replace(tool, spec=spec, update=update, undoer=update)
 
 
@@ -71,10 +74,7 @@ class ApiUpdate:
             touched = {path[0] for path in (*unsent, *(each["path"] for each in fields if not stays(each)))}
             names = [*body, *left_out] if self.method == "PUT" else [name for name in body if name in touched]
             restore = [found([name], body.get(name)) for name in names if name in body or name in touched]
-        ids = {
-            each.argument: arguments[each.argument] for each in self.layout.parameters if each.place == "path"
-        }
-        return Earlier(_name_of(thing), ids, fields, [".".join(path) for path in unsent], restore)
+        return Earlier(_name_of(thing), self._ids(arguments), fields, [*map(".".join, unsent)], restore)
 
     def why_no_undo(self, arguments: dict[str, Any], earlier: Earlier) -> str:
         try:
@@ -109,8 +109,6 @@ class ApiUpdate:
             raise CannotUndo("its earlier state could not be read")
         if not earlier.restore or earlier.changes_nothing:
             return None
-        sent = self._body(arguments)
-        body = {name: sent[name] for name in self._body_schema.get("required", ()) if name in sent}
         if unknown := [each["path"] for each in (*earlier.fields, *earlier.restore) if "old" not in each]:
             raise CannotUndo(f"the earlier value of {'.'.join(unknown[0])} is not known")
         for each in (each for each in earlier.fields if not stays(each)):
@@ -119,15 +117,25 @@ class ApiUpdate:
                 raise CannotUndo(f"it changes {label}, by which the thing is found")
             if isinstance(each["new"], list) and "strategic" in self._media_type:
                 raise CannotUndo(f"the server merges the list {label}")
-        for each in earlier.restore:
-            old = _nested(each["path"], each["old"])
-            body = _merged(body, old) if self._merges else body | old
+        body = self._restoring_body(arguments, earlier)
         parameters = {each.argument for each in self.layout.parameters}
         restoring = self._with_body({name: arguments[name] for name in arguments if name in parameters}, body)
         try:
             return validate(self.spec.schema, copy.deepcopy(restoring))
         except InvalidArguments:
             raise CannotUndo("the API does not take the earlier values as it gave them") from None
+
+    def _restoring_body(self, arguments: dict[str, Any], earlier: Earlier) -> Any:
+        sent = self._body(arguments)
+        body = {name: sent[name] for name in self._body_schema.get("required", ()) if name in sent}
+        for each in earlier.restore:
+            old = _nested(each["path"], each["old"])
+            body = _merged(body, old) if self._merges else body | old
+        return body
+
+    def _ids(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        in_path = (each.argument for each in self.layout.parameters if each.place == "path")
+        return {name: arguments[name] for name in in_path}
 
     @property
     def _media_type(self) -> str:
@@ -161,6 +169,77 @@ class ApiUpdate:
         if self.method != "PUT" or not self.layout.body:
             return []
         return [name for name in self.layout.body.fields or thing if name in thing]
+
+
+class JsonPatchUpdate(ApiUpdate):
+    """Sayso applies the patch to the thing to see what it changes. A list counts as one field.
+
+    In `restore`, each side is a list of the one value, or an empty list where the field is absent.
+    """
+
+    def earlier(
+        self, arguments: dict[str, Any], result: Any, is_secret: Callable[[dict[str, Any]], object]
+    ) -> Earlier:
+        if not (thing := _thing_in(result, {})):
+            return Earlier(unread="the API's answer has no fields")
+        patch = arguments.get(self._body_argument or "", [])
+        try:
+            if any(each["op"] == "copy" for each in patch):  # Each could double the thing's size.
+                return Earlier(unread="Sayso does not follow a patch that copies")
+            after = jsonpatch.apply_patch(thing, copy.deepcopy(patch))
+            changing = [each for each in patch if each["op"] != "test"]
+            pointers = [each[key] for each in changing for key in ("from", "path") if key in each]
+            paths = {_field_at(JsonPointer(each).parts, thing, after) for each in pointers}
+        except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError, ValueError):
+            return Earlier(unread="the patch does not fit the API's answer")
+        if () in paths:
+            return Earlier(unread="the patch replaces the whole of it")
+        fields: list[SentField] = []
+        restore: list[SentField] = []
+        for path in (
+            [*each] for each in sorted(paths) if not any(each[:n] in paths for n in range(len(each)))
+        ):
+            old, new = _held(thing, path), _held(after, path)
+            if any(is_secret(self._with_body({}, _nested(path, each))) for each in (*old, *new)):
+                if any(each["op"] == "move" for each in patch):
+                    return Earlier(unread="the patch may move a secret")
+                fields.append({"path": path, "new": "[secret]"})
+                restore.append(fields[-1])
+                continue
+            fields.append({"path": path, "old": next(iter(old), None), "new": next(iter(new), None)})
+            if fingerprint(old) != fingerprint(new):
+                restore.append({"path": path, "old": old, "new": new})
+        return Earlier(_name_of(thing), self._ids(arguments), fields, [], restore)
+
+    def is_unchanged(self, made: Made, read: Read) -> bool:
+        now = _thing_in(read(self.reader.name, self.read_arguments(made.arguments)), {})
+        answer = _thing_in(made.result, {})
+        return bool(now) and all(
+            fingerprint(_held(now, each["path"]))
+            in map(fingerprint, (each["new"], _held(answer, each["path"]) or each["new"]))
+            for each in _stored(made).restore
+        )
+
+    def _restoring_body(self, arguments: dict[str, Any], earlier: Earlier) -> Any:
+        def reversing(field: SentField) -> dict[str, Any]:
+            path = JsonPointer.from_parts(field["path"]).path
+            if not field["old"]:
+                return {"op": "remove", "path": path}
+            return {"op": "replace" if field["new"] else "add", "path": path, "value": field["old"][0]}
+
+        return [*map(reversing, earlier.restore)]
+
+
+def _field_at(parts: list[str], before: Any, after: Any) -> tuple[str, ...]:
+    """As much of the path as leads through objects, both before the patch and after it."""
+    for length in range(len(parts)):
+        if not all(isinstance(_at(side, parts[:length]), dict) for side in (before, after)):
+            return tuple(parts[:length])
+    return tuple(parts)
+
+
+def _held(thing: Any, path: Sequence[str]) -> list[Any]:
+    return [] if (value := _at(thing, path)) is _ABSENT else [value]
 
 
 def _stored(made: Made) -> Earlier:
