@@ -9,7 +9,8 @@ import pytest
 
 from sayso import Context
 
-SECTION = '[sql.shop]\nread_url_env = "SHOP"\nwrite_url_env = "SHOP_WRITE"\ndry_run = true\n'
+NO_SETTINGS = '[sql.shop]\nread_url_env = "SHOP"\nwrite_url_env = "SHOP_WRITE"\n'
+SECTION = NO_SETTINGS + "dry_run = true\n"
 TABLES = """
     CREATE TABLE orders (
       id {serial} PRIMARY KEY, status text NOT NULL, total numeric, seen text DEFAULT ({random}));

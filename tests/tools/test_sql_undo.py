@@ -1,12 +1,15 @@
 """A SQL change and its undo leave the tables as they were, or the undo does nothing and says why."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sayso import ToolError
+from sayso import Context, PreviewChanged, ToolError
 from sayso.tools.inverses import CannotUndo, Made
-from sayso_testing.sql_shop import dry_run, on_both, on_postgres
+from sayso_testing.sql_shop import NO_SETTINGS, dry_run, on_both, on_postgres
 
 CLOSE = "UPDATE orders SET status = 'closed' WHERE status = 'open'"
 
@@ -71,7 +74,24 @@ STATEMENTS = st.one_of(
 
 
 @on_both
-def test_any_change_and_its_undo_leave_the_tables_as_they_were(write, shop):
+def test_any_change_and_its_undo_leave_the_tables_as_they_were(load, call, shop):
+    """With no settings. Each is first tried as for its card, and commits only as it was shown."""
+    loaded = load(NO_SETTINGS, **shop.environ).tools()
+    tools, shown = [loaded[f"shop_{name}"] for name in ("tables", "query", "change")], []
+
+    def as_approved(tool, sql):
+        if not tool.trial:
+            return call(tool, sql=sql)
+        context, before = Context("run-1", "U0ANN", "key-1"), contents()
+        with suppress(ToolError):
+            context = replace(context, preview=tool.trial({"sql": sql}, context).facts)
+            shown.append(sql)
+        assert contents() == before
+        try:
+            return tool.invoke({"sql": sql}, context)
+        except PreviewChanged:
+            pytest.fail(f"It did not come out as it was shown: {sql}")
+
     types = {"id": "integer", "real": "real", "bytes": "blob", "json": "text"}
     values = {"overriding": "", "blob": "X'00ff'", "infinite": "9e999"}
     if not shop.is_sqlite:
@@ -101,7 +121,7 @@ def test_any_change_and_its_undo_leave_the_tables_as_they_were(write, shop):
         run(FILL.format(**values))
         before = contents()
         try:
-            made = write(";".join(statements))
+            made = Write(tools, as_approved, ";".join(statements))
         except ToolError:  # It broke a constraint.
             return
         if made.inverse:
@@ -114,6 +134,7 @@ def test_any_change_and_its_undo_leave_the_tables_as_they_were(write, shop):
     run(SCHEMA.format(**types))
     holds()
     assert len(undone) > 25
+    assert len(shown) > 50
 
 
 @on_both

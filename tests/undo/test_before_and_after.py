@@ -6,12 +6,18 @@ import uuid
 import pytest
 
 from sayso_bot.cards.layout import before_after
-from sayso_testing.model_server import Calls
+from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.team import CAT, RunHandle, script
 from sayso_testing.waiting import until
 
 SUSPEND = "crm_patch", {"id": 2, "is_active": False}
 ALLOWED = '[[rules]]\ntools = ["*"]\naction = "allow"\n'
+
+
+def patch(*operations):
+    """Each is an op, a path, and perhaps a value."""
+    body = [dict(zip(("op", "path", "value"), each, strict=False)) for each in operations]
+    return "crm_json_patch", {"id": 2, "body": body}
 
 
 def said(card):
@@ -37,6 +43,13 @@ def next_card(run, card):
         (("crm_patch", {"id": 2, "address": {"zip": "1"}}), "not sent, so may be reset: address.city"),
         (("crm_put", {"id": 2, "name": "Dan Diaz"}), "not sent, so may be reset: is_active, team, address"),
         (("crm_patch", {"id": 99, "team": "x"}), "could not be read: 127.0.0.1"),
+        (
+            patch(("test", "/team", "sales"), ("replace", "/is_active", False)),
+            "(id 2): is_active true → false",
+        ),
+        (patch(("remove", "/address/zip")), 'Dan Diaz (id 2): address.zip "1" → null'),
+        (patch(("add", "/pin", "123")), 'pin (not known) → "[secret]"'),
+        (patch(("remove", "/nothing")), "could not be read: the patch does not fit"),
     ],
 )
 def test_the_card_says_what_changes(team, crm, call, line):
@@ -44,6 +57,22 @@ def test_the_card_says_what_changes(team, crm, call, line):
     (shown,) = said(team.ask(Calls(call)).card())
     assert line in shown
     assert "sales" not in shown
+
+
+@pytest.mark.parametrize(
+    ("id", "line", "undoing"),
+    [
+        (1, 'Ada Abbot (id 1): team "sales" → "x"', "Can be undone."),
+        (99, "Its present state could not be read", "Can be undone, except for 1 of 2 (crm_merge)."),
+    ],
+)
+def test_a_step_that_a_rule_allows_is_shown_before_and_after(team, slack, crm, id, line, undoing):
+    team.start(crm.toml + ALLOWED.replace("*", "crm_merge"))
+    slack.start_bot()
+    team.model.brain = playing(Calls(SUSPEND, ("crm_merge", {"id": id, "team": "x"})), Say("Done."))
+    slack.command(CAT, "C0SUPPORT", "/sayso", "Do it")
+    assert line in slack.card().plain
+    assert undoing in slack.card().plain
 
 
 def test_a_secret_field_is_never_shown(team, crm):
@@ -117,6 +146,15 @@ def test_a_reference_in_a_field_costs_no_second_card(team, crm):
         [("crm_put", {"id": 2, "name": "Dan"})],
         [("crm_patch", {"id": 2, "address": {"zip": "2"}})],
         [("crm_merge", {"id": 2, "address": {"zip": None, "street": "High"}, "team": None})],
+        [
+            patch(
+                ("replace", "/team", "x"),
+                ("remove", "/address/zip"),
+                ("add", "/a~1b", {}),
+                ("add", "/a~1b/c", 1),
+            )
+        ],
+        [patch(("add", "/tags", ["a", "b"])), patch(("remove", "/tags/0"), ("add", "/tags/-", "c"))],
     ],
 )
 def test_an_undo_puts_the_things_back(team, crm, calls):
@@ -143,9 +181,10 @@ def test_an_update_can_end_by_itself(team, crm):
     until(lambda: crm.methods.count("PATCH") == 2 and crm.users[2]["is_active"], "the undo")
 
 
-def test_an_undo_leaves_alone_a_field_that_has_changed_since(team, crm):
+@pytest.mark.parametrize("call", [("crm_patch", {"id": 2, "team": "x"}), patch(("replace", "/team", "x"))])
+def test_an_undo_leaves_alone_a_field_that_has_changed_since(team, crm, call):
     team.start(crm.toml + ALLOWED)
-    (run := team.ask(Calls(("crm_patch", {"id": 2, "team": "x"})))).ended()
+    (run := team.ask(Calls(call))).ended()
     crm.users[2]["team"] = "y"
     assert [each.reason for each in undo(team, run).ended().job.left] == ["changed"]
     assert crm.users[2]["team"] == "y"

@@ -43,6 +43,16 @@ def test_every_way_to_ask_leads_to_one_card(team, slack, desk, way):
     assert (record.thread_ts, desk.status["eve"]) == (run.row.thread_ts, "active")
 
 
+def test_a_card_with_no_inverse_says_that_it_cannot_be_undone(team, slack, desk):
+    team.start(UNDOS, tools=desk.tools)
+    slack.start_bot()
+    card = asked(team, slack, ("send_note", {"text": "Hi"}), ("send_note", {"text": "Bye"}))
+    assert "Cannot be undone." in card.plain
+    assert "Can be undone" not in card.plain
+    slack.click(ANN, card, "sayso_approve")
+    assert "Undo…" not in slack.message("Sayso's record: 2 changes made").plain
+
+
 def test_an_admin_lets_a_held_end_through_from_slack(team, slack, desk, monkeypatch):
     monkeypatch.setattr(alerts, "POLL_SECONDS", 0.1)
     monkeypatch.setattr(timed, "LOOK_AGAIN", 0.1)

@@ -95,6 +95,6 @@ def test_several_sql_statements_are_undone_with_one_card(team):
 
 def test_sql_with_no_dry_run_is_not_promised_an_undo(team):
     team.environ |= dict.fromkeys(["SHOP", "SHOP_WRITE"], "sqlite:///shop.db")
-    team.start(SECTION.replace("dry_run = true", ""))
+    team.start(SECTION.replace("true", "false"))
     card = team.ask(Calls(("shop_change", {"sql": "DELETE FROM orders"}))).card()
     assert "known only once it has run" in in_brief(card)[0]

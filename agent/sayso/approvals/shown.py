@@ -162,8 +162,9 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
         *changed_values(Part.ARGUMENTS, old_arguments or {}, arguments or {}),
         *changed_values(Part.FACTS, was.evidence.shown, now.evidence.shown),
     ]
-    if was.earlier and now.earlier:
-        changes += changed_values(Part.EARLIER, was.earlier, now.earlier)
+    if was.earlier and now.earlier and Part.EARLIER in was.parts_unlike(now):
+        rows = (each.evidence.earlier.rows if each.evidence.earlier else "" for each in (was, now))
+        changes += changed_lines(*rows) or changed_values(Part.EARLIER, was.earlier, now.earlier)
     if was.evidence.title:
         changes += changed_values(Part.TITLE, {"Title": was.evidence.title}, {"Title": now.evidence.title})
     changes += changed_values(

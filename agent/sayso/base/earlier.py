@@ -5,6 +5,9 @@ from typing import Any, NotRequired, TypedDict
 
 from sayso.base.canonical import fingerprint
 
+TOUCHES, NEEDS = "touches", "needs"
+"""Among a trial's facts: names for what it changed, and for what it relied on finding as it is."""
+
 
 class SentField(TypedDict):
     path: list[str]
@@ -24,6 +27,10 @@ class Earlier:
     """The fields that have a value, and that the update may reset by leaving them out."""
     restore: list[SentField] = field(default_factory=list)
     """What an undo sends back. It is never shown."""
+    rows: str = ""
+    """In place of all the above, the text of a trial: the rows that it changed, before and after."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """The trial's. The write is given them, so as to commit only what was shown."""
     unread: str = ""
     """Why it could not be read. All else is then empty."""
 
@@ -34,6 +41,8 @@ class Earlier:
     @property
     def shown(self) -> dict[str, Any]:
         """What must be the same when the call is due, by label. The new values are bound as arguments."""
+        if self.rows:
+            return self.facts
         old = {".".join(each["path"]): each["old"] for each in self.fields if "old" in each}
         return {"(name)": self.name, "(not sent)": self.unsent, **old} if not self.unread else {}
 

@@ -189,7 +189,8 @@ class OpenApi(WebApi):
 class SqlDatabase(Section):
     read_url_env: Variable
     write_url_env: Variable | None = None
-    dry_run: bool = False
+    dry_run: bool | None = None
+    """Left out, a change is tried only where that can leave no trace."""
     max_rows: int = Field(1000, ge=1, le=100_000)
     timeout: Annotated[Duration, Field(ge=0.001, le=3600)] = 10
     """How long the database may spend on one statement, waiting for locks included."""

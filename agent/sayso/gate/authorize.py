@@ -128,8 +128,9 @@ def authorize(
     if unconfirmed:
         return Unconfirmed(proposal)
     lifecycle.move(ledger, proposal, Move.USE)
+    tried = shown.evidence.earlier.facts if shown.evidence.earlier else None
     return execute.begin(
-        ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else None
+        ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else tried
     )
 
 

@@ -72,6 +72,9 @@ class Toolbox:
     def update(self, name: str) -> Update | None:
         return tool.update if (tool := self._tool(name)) else None
 
+    def trial(self, name: str) -> Invoke | None:
+        return tool.trial if (tool := self._tool(name)) else None
+
     def require_sign_in(self, name: str, requester: str) -> None:
         """Raises SignInRequired."""
         if (tool := self._tool(name)) and tool.sign_in:

@@ -1,5 +1,7 @@
 """The parts of private results that later calls carry. They are masked wherever those calls are shown."""
 
+from collections.abc import Iterable
+
 from sayso.approvals.audience import Audience, Viewer
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
@@ -10,7 +12,7 @@ from sayso.store.transaction import Transaction
 from sayso.tools.roles import leaves
 
 
-def mask_for(tx: Transaction, run: Run, readers: Viewer) -> Mask:
+def mask_for(tx: Transaction, run: Run, readers: Viewer, more: Iterable[tuple[str, str]] = ()) -> Mask:
     """An undo's calls carry the results of the run that it undoes."""
     run_id = run.undoes or run.id
     audience = Audience(tx, tx.get(Run, run_id) if run.undoes else run)
@@ -20,11 +22,12 @@ def mask_for(tx: Transaction, run: Run, readers: Viewer) -> Mask:
             referenced.setdefault(reference.source, set()).add(reference)
     private = {key: each for key, each in referenced.items() if not audience.includes(readers, key)}
     if not private:
-        return Mask()
-    return Mask(
+        return Mask(more)
+    carried = (
         (reference.name, str(value))
         for call in tx.where(Call, run_id=run_id, outcome=Code.OK, rehearsal=False)
         for reference in private.get(call.listed_as or call.fingerprint or "", ())
         for _, value in leaves(reference.found_in((tx.payload(run_id, call.result) or {}).get("result")))
         if type(value) in (str, int, float)
     )
+    return Mask([*carried, *more])

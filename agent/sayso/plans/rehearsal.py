@@ -3,7 +3,7 @@
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
@@ -275,6 +275,8 @@ class Rehearsal:
             )
         else:
             step.role, step.undo_after = "allowed", case.undo_after(verdict.rule)
+            if earlier := case.evidence.earlier:
+                step.found = {"earlier": asdict(earlier), "no_undo": case.evidence.no_undo}
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
         return self._suppose(request, step)

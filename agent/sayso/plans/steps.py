@@ -38,6 +38,8 @@ class Step:
     """Its arguments as written, if defaults were added. These identify it when a deploy changes a default."""
     undo_after: float | None = None
     """Of an allowed step, for how many seconds it will stand."""
+    found: dict[str, Any] | None = None
+    """Of an allowed step, its `earlier` state and its `no_undo`, as `Evidence` stores them."""
     exhaustive: bool = False
     """Set on a plan's first step if the rehearsal came to the script's end without a guess."""
 

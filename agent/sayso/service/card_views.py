@@ -15,13 +15,14 @@ from sayso.approvals.audience import Audience, Viewer
 from sayso.approvals.editing import authors, differences
 from sayso.approvals.proposals import on_card, requirements, versions
 from sayso.approvals.revisions import Listed as Listed
-from sayso.approvals.shown import Change, Part, changed_values, since_last_asked, since_shown
+from sayso.approvals.shown import Change, ChangedLines, Part, changed_values, since_last_asked, since_shown
 from sayso.approvals.twins import Twin as Twin
 from sayso.approvals.twins import Twins
 from sayso.approvals.unticks import Unticks
 from sayso.audit.jobs import APPROVAL_ONLY, known_outcome, setbacks_before
 from sayso.audit.secrets import mask_of
-from sayso.audit.undos import left_by
+from sayso.audit.undos import UndoPlan, left_by
+from sayso.base.earlier import Earlier
 from sayso.base.outcomes import RAN, Code, Outcome
 from sayso.config.values import REQUESTER
 from sayso.on_call.resolving import FINDINGS
@@ -177,6 +178,11 @@ class OtherStep:
     detail: str = ""
     """Why it did not run, or will not. It may quote a tool's or a person's words."""
     undo_after: float | None = None
+    earlier: Earlier | None = None
+    """What an allowed step would have changed when the card was made."""
+    can_be_undone: bool = False
+    no_undo: str = ""
+    is_sql: bool = False
 
 
 @dataclass(frozen=True)
@@ -227,8 +233,6 @@ class CardView:
     """A mask covers where a call goes, so it can be approved only in Review."""
     left_alone: dict[str, int] = field(default_factory=dict)
     """On an undo's card, how many writes it does not take back, by their tool and the reason."""
-    undoable_tools: list[str] = field(default_factory=list)
-    """Of the tools of its other steps, those that have an undo."""
     hides_result: bool = False
     """A call is asked about with the real value of a private result, which only Review shows."""
 
@@ -280,7 +284,7 @@ class CardView:
 def masked(tx: Transaction, view: CardView) -> CardView:
     """The card without its run's secret arguments, or any result that belongs elsewhere."""
     readers = Viewer.of_cards(item.proposal for item in view.items)
-    results = private_results.mask_for(tx, view.run, readers)
+    results = private_results.mask_for(tx, view.run, readers, _private_rows(tx, view, readers))
     if not ((mask := mask_of(tx, view.run.id)) or results):
         return view
     hidden = mask.over(results.over(view))
@@ -295,6 +299,25 @@ def masked(tx: Transaction, view: CardView) -> CardView:
     return replace(
         hidden, has_secrets=hidden != view, hides_recipient=hides_recipient, hides_result=hides_result
     )
+
+
+def _private_rows(tx: Transaction, view: CardView, readers: Viewer) -> Iterator[tuple[str, str]]:
+    """A SQL undo spells out its change's result. This is all such text that belongs elsewhere."""
+    if not view.run.undoes or not (plan := UndoPlan.of(tx, view.run)):
+        return
+    audience = Audience(tx, tx.get(Run, view.run.undoes))
+    private = {
+        step.arguments["sql"]
+        for step in plan.steps
+        if isinstance(step.arguments.get("sql"), str)
+        and not audience.includes(readers, tx.get(Call, step.undoes).lineage)
+    }
+    yield from (("sql", sql) for sql in private)
+    for item in (each for each in view.items if each.arguments.get("sql") in [*private]):
+        changed = (each for each in item.differs if isinstance(each, ChangedLines))
+        lines = (line for each in changed for line in (each.heading, *each.old, *each.new))
+        texts = (item.preview, item.facts.earlier and item.facts.earlier.rows, *lines)
+        yield from (("rows", text) for text in texts if text and isinstance(text, str))
 
 
 def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> CardView:
@@ -318,7 +341,10 @@ def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> 
         HoldView(hold, tx.payload(run.id, hold.reason) or "", voting.ticket_of_hold(hold))
         for hold in sorted(tx.where(Hold, card_id=card.id), key=lambda hold: hold.revision)
     ]
-    others = _other_steps(tx, run, card, items, planned, sees)
+    others = [
+        _step_with_undo(policy, tools.get(step.tool), step)
+        for step in _other_steps(tx, run, card, items, planned, sees)
+    ]
     pauses = {step.key: step.pause for step in planned if step.pause}
     return CardView(
         card,
@@ -333,9 +359,6 @@ def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> 
         pauses,
         revision=_revision(tx, people, run, card, items, sees),
         left_alone=dict(Counter(f"{each.tool} ({each.reason.in_words})" for each in left_by(tx, run))),
-        undoable_tools=[
-            name for name in {step.tool for step in others} if name in tools and policy.undo_tool(tools[name])
-        ],
     )
 
 
@@ -347,6 +370,13 @@ def _with_undo(tx: Transaction, policy: Policy, item: Item) -> Item:
     dry_run = tx.payload(item.proposal.run_id, item.proposal.preview_facts) or {}
     obstacle = str(item.facts.no_undo or dry_run.get(NO_UNDO) or "")
     return replace(item, can_be_undone=not obstacle, no_undo=obstacle)
+
+
+def _step_with_undo(policy: Policy, tool: ToolSpec | None, step: OtherStep) -> OtherStep:
+    if not tool or not policy.undo_tool(tool):
+        return replace(step, no_undo="")
+    obstacle = "" if policy.undo_for(tool.name) else step.no_undo
+    return replace(step, can_be_undone=not obstacle, no_undo=obstacle, is_sql=tool.target.startswith("sql:"))
 
 
 def _revision(
@@ -439,6 +469,8 @@ class _StepReader:
             shown = replace(
                 shown, arguments=step.arguments, templated=step.templated, detail=step.refusal or ""
             )
+            found = Evidence.of(step.found)
+            shown = replace(shown, earlier=found.earlier, no_undo=found.no_undo)
         # A call that a rule was to allow may have been asked about since, and edited.
         if proposal := self._asked.get(step.key):
             arguments, templated = _arguments(self._tx, proposal, self._sees)
@@ -450,7 +482,7 @@ class _StepReader:
         elif kind == "allowed" and (step.key in self._plan.made or self._run.ended_at):
             shown = replace(shown, status=Status.NOT_NEEDED)
         if shown.arguments is not None and not _sees_sources(step.unfilled, self._sees):
-            shown = replace(shown, arguments=step.unfilled, templated=True, detail="")
+            shown = replace(shown, arguments=step.unfilled, templated=True, detail="", earlier=None)
         asked = self._asked.get(step.key) or self._asked.get(step.fingerprint or "")
         return self._told(shown, asked.lineage if asked else None)
 
@@ -461,7 +493,7 @@ class _StepReader:
         return replace(step, arguments=arguments, templated=False, status=status, detail=detail)
 
     def _told(self, step: OtherStep, call: str | None) -> OtherStep:
-        return step if self._sees(call) else replace(step, arguments=None, detail="")
+        return step if self._sees(call) else replace(step, arguments=None, detail="", earlier=None)
 
 
 def _sees_sources(arguments: Any, sees: _Sees) -> bool:

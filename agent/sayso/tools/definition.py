@@ -196,7 +196,10 @@ class Tool:
     checks_each_argument: bool = False
     """What `check` says of one argument holds whatever the others are, so they need not be known yet."""
     update: Update | None = None
-    """Set together with `spec.read_tool`."""
+    """It or `trial` is set together with `spec.read_tool`."""
+    trial: Invoke | None = None
+    """Gives as a Preview what the write would change, showing no more than the read could with the same
+    arguments. Unlike a dry run's, its failure refuses nothing."""
     preview_locks: bool = False
     """Its dry runs take locks, so two of them would wait for each other."""
 

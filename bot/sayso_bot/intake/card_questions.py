@@ -70,6 +70,6 @@ def _call(item: Item) -> dict[str, Any]:
         "arguments": references.in_words(item.arguments) if item.templated else item.arguments,
         "dry_run": item.preview,
         "facts": dict(item.facts.shown),
-        "present_state": item.facts.earlier and item.facts.earlier.shown,
+        "present_state": item.facts.earlier and (item.facts.earlier.rows or item.facts.earlier.shown),
     }
     return {name: value for name, value in call.items() if value}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sayso.base.earlier import Earlier
+from sayso.base.earlier import NEEDS, TOUCHES, Earlier
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import lanes
 from sayso.gate.attempts import context_of
@@ -29,6 +29,7 @@ from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
 from sayso.store.states import EventKind
 from sayso.tools.definition import Context, Invoke, ToolSpec, could_name_a_tool_of
+from sayso.tools.inverses import NO_UNDO
 
 NOT_AVAILABLE = "(not available)"
 _EARLIER = "earlier state"
@@ -63,6 +64,8 @@ class Lookups:
         self._answers: dict[str, _Answer] = {}
         self._busy: dict[str, Wait] = {}
         """By tool, the wait that stopped `fetch_ahead`. It holds for the reads that are left."""
+        self._touched_by: dict[str, str] = {}
+        """By the name of each thing that a trial changed, the fingerprint of the first call to do so."""
 
     def complete(self, case: Case) -> Case:
         """The case with all that its rules and its card need, or with why that cannot be had."""
@@ -82,7 +85,7 @@ class Lookups:
         """Fetch these cases' facts side by side. `complete` fetches any that this leaves out."""
         by_tool: dict[str, dict[str, tuple[Case, str, Identity]]] = defaultdict(dict)
         for case in cases:
-            thing = self._earlier_read(case)
+            thing = self._toolbox.update(case.tool.name) and self._earlier_read(case)
             if isinstance(thing, Identity) and thing.fingerprint not in self._answers:
                 by_tool[thing.tool.name].setdefault(thing.fingerprint, (case, _EARLIER, thing))
             with suppress(_Missing):
@@ -102,6 +105,8 @@ class Lookups:
 
     def remember(self, case: Case) -> None:
         """Reuse this case's facts for later calls that need the same reads."""
+        if case.evidence.earlier:
+            self._note_touched(case, case.evidence.earlier.facts)
         facts, at = case.evidence.facts, case.evidence.fetched_at or 0
         for fact in case.policy.facts_for(case.tool):
             # Another fact may share the read of one that was not found, and not be optional.
@@ -118,7 +123,13 @@ class Lookups:
 
     def _with_earlier_state(self, case: Case) -> Case:
         """Unlike a fact, a state that cannot be read refuses nothing. The card says so."""
-        if not case.policy.reads_before(case.tool) or not (update := self._toolbox.update(case.tool.name)):
+        if not case.policy.reads_before(case.tool):
+            return case
+        if trial := self._toolbox.trial(case.tool.name):
+            earlier = self._tried(case, trial)
+            no_undo = earlier.facts.get(NO_UNDO, "")
+            return replace(case, evidence=replace(case.evidence, earlier=earlier, no_undo=no_undo))
+        if not (update := self._toolbox.update(case.tool.name)):
             return case
         if isinstance(read := self._earlier_read(case), str):
             earlier = Earlier(unread=read)
@@ -133,15 +144,31 @@ class Lookups:
         no_undo = "" if case.call.unfilled else update.why_no_undo(case.arguments, earlier)
         return replace(case, evidence=replace(case.evidence, earlier=earlier, no_undo=no_undo))
 
+    def _tried(self, case: Case, trial: Invoke) -> Earlier:
+        if isinstance(why_not := self._earlier_read(case), str):
+            return Earlier(unread=why_not)
+        tried = previews.run(self._toolbox, case.tool, trial, case.arguments, _context(case, case.account))
+        self._audit(tried.audit, case.account)
+        if tried.outcome.code != Code.OK:
+            return Earlier(unread=tried.outcome.message[:_LONGEST_CAUSE].strip())
+        self._note_touched(case, facts := tried.facts or {})
+        if any(self._touched_by[thing] != case.call.fingerprint for thing in facts.get(NEEDS, ())):
+            return Earlier(unread="an earlier call may change the same rows")
+        return Earlier(rows=tried.outcome.result, facts=facts)
+
+    def _note_touched(self, case: Case, facts: Mapping[str, Any]) -> None:
+        for thing in facts.get(TOUCHES, ()):
+            self._touched_by.setdefault(thing, case.call.fingerprint)
+
     def _earlier_read(self, case: Case) -> Identity | str:
         """The read of the thing that the call updates, or why there is none.
 
         No admin chose what the card shows of it, so it is made only if the requester could make it too.
         """
         name, update = case.policy.reads_before(case.tool), self._toolbox.update(case.tool.name)
-        if not name or not update or not (tool := self._spec(name)):
+        if not name or not (tool := self._spec(name)):
             return "its read is not available"
-        arguments = update.read_arguments(case.arguments)
+        arguments = update.read_arguments(case.arguments) if update else case.arguments
         if case.call.unfilled and references.unfilled(arguments):
             return "an earlier call has yet to say which it is"
         try:

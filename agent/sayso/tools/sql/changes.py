@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, NotRequired
@@ -19,6 +19,9 @@ OPERATIONS: tuple[Operation, ...] = ("insert", "update", "delete")
 """From the mildest to the gravest."""
 Place = tuple[str, Operation, str]
 """A table, an operation and a column: where new values are written."""
+
+IsSecret = Callable[[str, Any], bool]
+"""Whether a column's value must be kept off cards."""
 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d")
 _DAY = 86_400
@@ -114,6 +117,8 @@ class TableChange:
     rows: list[Row] = field(default_factory=list)
     updated: set[str] = field(default_factory=set)
     """In one of a change's `steps`, the columns after SET, in lower case."""
+    stand_ins: list[str] = field(default_factory=list)
+    """In a trial, the columns in which a negative number stands for a new id."""
 
     def is_generated(self, row: Row, column: str, generated: Collection[Place]) -> bool:
         """A value that one statement spells out is compared, even if another generates that column."""

@@ -8,10 +8,13 @@ from typing_extensions import TypedDict
 
 from sayso import ToolError
 from sayso.tools.sql.changes import Change, Values
+from sayso.tools.sql.statement import Statement
 
 MAX_BYTES = 4 * 1024**2
 """The most that the rows of one query, or of one change, may hold."""
 LONGEST_SQL = 32_000
+TRIAL_SECONDS = 2
+"""The longest that a trial may run, and so hold its locks."""
 
 Use = Literal["query", "dry run", "change"]
 
@@ -48,12 +51,21 @@ class Database(Protocol):
     def changing(self, sql: str, *, commit: bool) -> AbstractContextManager[Change]:
         """Runs the statements in one transaction, open during the block. An exception rolls it back."""
 
+    def trial(self, sql: str, reader: "Database") -> Change:
+        """A dry run that leaves no trace, and shows nothing that `reader` could not. Or else ToolError."""
+
     def check_role(self, use: Use) -> None:
         """Raises ToolError if the database cannot be reached, or if its role can do too much for this use."""
 
 
 def too_large() -> ToolError:
     return ToolError(f"The rows hold more than {MAX_BYTES >> 20} MB. Take fewer at a time.")
+
+
+def check_repeatable(statement: Statement, columns: list[str]) -> None:
+    """A change commits only as it was shown, so one that is never the same twice is better not shown."""
+    if unsteady := statement.unrepeatable(columns):
+        raise ToolError(f"The value of {unsteady[0]} would be different by the time it runs.")
 
 
 def quoted(name: str, mark: str = '"') -> str:

@@ -40,6 +40,10 @@ def is_generator(value: exp.Expr) -> bool:
     return all(_is_now(part) or is_generator(part) for part in varying)
 
 
+def holds_generator(value: exp.Expr) -> bool:
+    return any(map(is_generator, value.walk()))
+
+
 def is_constant(value: exp.Expr) -> bool:
     return not is_default(value) and all(isinstance(node, _CONSTANTS) for node in value.walk())
 

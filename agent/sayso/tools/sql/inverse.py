@@ -14,7 +14,7 @@ from sayso import ToolError
 from sayso.base.canonical import fingerprint
 from sayso.base.scrubbing import Scrubber
 from sayso.tools.inverses import CannotUndo, Inverse, Made, Read
-from sayso.tools.sql.changes import Change, Row, TableChange, Undo, Values
+from sayso.tools.sql.changes import Change, IsSecret, Row, TableChange, Undo, Values
 from sayso.tools.sql.database import LONGEST_SQL, quoted
 
 _HEADING = "-- Undo, only if the rows are as they were left: "
@@ -24,7 +24,7 @@ _Versions = Counter[tuple[str, str]]
 """Rows, each by its table and the fingerprint of its values."""
 
 
-def undo_of(change: Change, dialect: str, scrubber: Scrubber) -> Undo | None:
+def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecret) -> Undo | None:
     """None if it changed nothing. Raises CannotUndo."""
     stamps = _time_stamps(change)
     gone, come = _difference(change.tables, stamps)
@@ -32,7 +32,7 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber) -> Undo | None:
         return None
     if (gone, come) != _difference(change.steps, stamps):
         raise CannotUndo("a foreign key or a trigger changes other rows too")
-    writer = _Writer(is_sqlite=dialect == "SQLite")
+    writer = _Writer(dialect == "SQLite", is_secret)
     statements = [each for step in reversed(change.steps) for each in writer.reverse(step)]
     apart = _APART + json.dumps(sorted(stamps)) if stamps else ""
     sql = f"{_HEADING}{_digest(come.elements(), gone.elements())}{apart}\n" + ";\n".join(statements)
@@ -129,12 +129,13 @@ def _digest(*groups: Iterable[object]) -> str:
 @dataclass(frozen=True)
 class _Writer:
     is_sqlite: bool
+    is_secret: IsSecret
 
     def reverse(self, step: TableChange) -> Iterator[str]:
         """The last row first, as a unique column that was shifted along needs. Raises CannotUndo."""
         rows = [row for row in reversed(step.rows) if row.written or row.after is None]
         for row in rows:
-            _check_restorable(step, row)
+            _check_restorable(step, row, self.is_secret)
         table, settable = self._name(step), [each for each in step.columns if each not in step.computed]
         if inserted := [row.new_sql for row in rows if row.operation == "insert"]:
             yield f"DELETE FROM {table} WHERE {self._among(step, inserted)}"
@@ -165,7 +166,7 @@ class _Writer:
         return f"{_listed(map(quoted, table.key))} IN ({listed})"
 
 
-def _check_restorable(table: TableChange, row: Row) -> None:
+def _check_restorable(table: TableChange, row: Row, is_secret: IsSecret) -> None:
     key = [side[column] for side in (row.before, row.after) if side for column in table.key]
     if not key or None in key:
         raise CannotUndo(f"{table.name} has no primary key")
@@ -173,6 +174,11 @@ def _check_restorable(table: TableChange, row: Row) -> None:
         raise CannotUndo(f"the role may not read every column of {table.name}")
     if row.before and not row.old_sql:
         raise CannotUndo("its rows are too large to keep")
+    # These are the values that the undo spells out, for its approvers and in the audit log.
+    spelt = {"insert": [], "update": [*row.written], "delete": table.columns}[row.operation]
+    for column in (*table.key, *spelt):
+        if is_secret(column, (row.before or row.written)[column]):
+            raise CannotUndo(f"its undo would show {column}, which is secret")
 
 
 def _listed(items: Iterable[str]) -> str:

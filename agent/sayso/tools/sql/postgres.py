@@ -18,8 +18,21 @@ from psycopg.sql import SQL, Composable, Identifier
 from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.sql.changes import OPERATIONS, Change, NetRows, Operation, Row, TableChange, Values
-from sayso.tools.sql.database import MAX_BYTES, Conflict, Table, TooManyRows, Use, named, quoted, too_large
+from sayso.tools.sql.database import (
+    MAX_BYTES,
+    TRIAL_SECONDS,
+    Conflict,
+    Database,
+    Table,
+    TooManyRows,
+    Use,
+    check_repeatable,
+    named,
+    quoted,
+    too_large,
+)
 from sayso.tools.sql.generators import default_is_generator
+from sayso.tools.sql.postgres_trial import Trial
 from sayso.tools.sql.postgres_versions import Connection, Versions, listed, stop_at
 from sayso.tools.sql.statement import (
     ONE_CHANGE,
@@ -38,6 +51,8 @@ Counts = Counter[tuple[str, int, Operation]]
 _LIFTS_READ_ONLY = re.compile(r'\b(set_config\b|query_to_xml|ts_stat\b|ts_rewrite\b)|u&"', re.IGNORECASE)
 _SETS_A_SEQUENCE = re.compile(rf"\bsetval\b|{_LIFTS_READ_ONLY.pattern}", re.IGNORECASE)
 _LIMITS = "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}"
+# Far below deadlock_timeout, so that in a deadlock it is the trial that ends, and not someone's real work.
+_GIVE_WAY = "SET LOCAL lock_timeout = 200"
 _USERS_TABLES = """
     pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname !~ '^(pg_|information_schema$)'
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
@@ -145,14 +160,21 @@ class Postgres:
 
     @contextmanager
     def changing(self, sql: str, *, commit: bool) -> Iterator[Change]:
-        if found := _SETS_A_SEQUENCE.search(sql):
-            raise ToolError(f"A change cannot hold {found[0]}, which could do what no rollback undoes.")
-        statements = statements_in(sql, "postgres")
+        statements = _statements(sql)
         with self._transaction(read_only=False) as connection:
             _check_role(connection, "change" if commit else "dry run")
             yield self._change(connection, statements)
             if commit:
                 _commit(connection)
+
+    def trial(self, sql: str, reader: Database) -> Change:
+        if not isinstance(reader, Postgres):
+            raise ToolError("Queries read another database than the one that it changes.")
+        statements, brief = _statements(sql), replace(self, timeout=min(self.timeout, TRIAL_SECONDS))
+        with reader._transaction(read_only=True) as reading, brief._transaction(read_only=False) as writing:
+            _check_role(writing, "dry run")
+            writing.execute(_GIVE_WAY)
+            return brief._change(writing, statements, Trial(writing, reading))
 
     @contextmanager
     def _transaction(self, *, read_only: bool) -> Iterator[Connection]:
@@ -171,7 +193,9 @@ class Postgres:
     def _bounded(self, rows: Composable, beside: str = "") -> Any:
         return SQL(_BOUNDED).format(bytes=MAX_BYTES, beside=SQL(beside), rows=rows, most=self.max_rows + 1)
 
-    def _change(self, connection: Connection, statements: list[Statement]) -> Change:
+    def _change(
+        self, connection: Connection, statements: list[Statement], trial: Trial | None = None
+    ) -> Change:
         if not connection.execute(_IS_COUNTING).fetchall():
             raise ToolError("Switch track_counts on in PostgreSQL. Without it, changed rows could be missed.")
         earlier = _counts(connection)  # Behind a pooler, the session has a past.
@@ -180,7 +204,11 @@ class Postgres:
         for number, statement in enumerate(statements, 1):
             with naming_statement(number, len(statements)), _explained():
                 stop_at(connection, deadline)
-                direct.append(changed := self._run(connection, statement))
+                if trial:
+                    changed = self._try(connection, statement, trial, self.max_rows - rows_left)
+                else:
+                    changed = self._run(connection, statement)
+                direct.append(changed)
             if (rows_left := rows_left - len(changed.rows)) < 0:
                 raise TooManyRows(self.max_rows)
             if (room := room - sum(len(encode([row.before, row.after])) for row in changed.rows)) < 0:
@@ -195,9 +223,20 @@ class Postgres:
         ]
         return Change(targets, list(others.values()), gravest_verb(statements), direct)
 
-    def _run(self, connection: Connection, statement: Statement) -> TableChange:
-        """The rows that the statement itself returns."""
-        plan = _plan(connection, statement)
+    def _try(
+        self, connection: Connection, statement: Statement, trial: Trial, rows_so_far: int
+    ) -> TableChange:
+        harmless, stand_ins = trial.harmless(statement, rows_so_far)
+        changed = self._run(connection, statement, harmless)
+        check_repeatable(statement, changed.columns)
+        return replace(changed, stand_ins=stand_ins)
+
+    def _run(
+        self, connection: Connection, statement: Statement, sent: Statement | None = None
+    ) -> TableChange:
+        """The rows that the statement itself returns. `sent` is run in its place."""
+        sent = sent or statement
+        plan = _plan(connection, sent)
         operation, target = plan["Operation"].lower(), Identifier(plan["Schema"], plan["Relation Name"])
         changed = _unchanged(connection, target.as_string(connection))
         table, key = changed.name, changed.key
@@ -221,7 +260,7 @@ class Postgres:
             texts = SQL(_TEXTS_AS_THEY_WERE).format(texts=_as_texts(changed.columns, "earlier"), **found)
         selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after, texts=texts), _TEXTS)
         whole = SQL(_CHANGE).format(
-            statement=SQL(statement.text), columns=listed(changed.columns, plan["Alias"]), rows=selection
+            statement=SQL(sent.text), columns=listed(changed.columns, plan["Alias"]), rows=selection
         )
         rows = [_row(changed, row["json"], row["texts"]) for row in connection.execute(whole, binary=True)]
         if operation == "update" and any(row.before is None for row in rows):
@@ -265,6 +304,12 @@ def _explained() -> Iterator[None]:
         raise Conflict("Someone else changed one of the rows at the same moment.") from None
     except psycopg.Error as error:
         raise ToolError(_words(error)) from None
+
+
+def _statements(sql: str) -> list[Statement]:
+    if found := _SETS_A_SEQUENCE.search(sql):
+        raise ToolError(f"A change cannot hold {found[0]}, which could do what no rollback undoes.")
+    return statements_in(sql, "postgres")
 
 
 def _check_role(connection: Connection, use: Use) -> None:
@@ -330,9 +375,8 @@ def _with_assignments(found: TableChange, direct: TableChange) -> TableChange:
             strictest[column] = strictest.get(column, True) and by_generator
             if found.key:
                 by_key[key_of(row)][column] = by_generator
-    return replace(
-        found, rows=[replace(row, assigned=by_key.get(key_of(row), strictest)) for row in found.rows]
-    )
+    rows = [replace(row, assigned=by_key.get(key_of(row), strictest)) for row in found.rows]
+    return replace(found, rows=rows, stand_ins=direct.stand_ins)
 
 
 def _paired(old: Iterable[Values], new: Iterable[Values], key: list[str]) -> list[Row]:

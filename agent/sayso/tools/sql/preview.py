@@ -9,7 +9,7 @@ from sayso import Preview, ToolError
 from sayso.base.canonical import encode
 from sayso.base.scrubbing import Scrubber
 from sayso.base.wording import count
-from sayso.tools.sql.changes import Change, Place, Row, TableChange
+from sayso.tools.sql.changes import Change, IsSecret, Place, Row, TableChange
 
 _FEW = 5
 _LONGEST_TEXT = 250_000
@@ -19,7 +19,9 @@ _ROOM = ((True, _LONGEST_TEXT), (False, _LONGEST_TEXT), (False, 2000))
 """What is tried until the text fits: whether unchanged columns are shown, and the length of a value."""
 
 
-def preview_of(change: Change, generated: Collection[Place], scrubber: Scrubber) -> Preview:
+def preview_of(
+    change: Change, generated: Collection[Place], scrubber: Scrubber, is_secret: IsSecret
+) -> Preview:
     """Shows every row, in every table."""
     facts: dict[str, Any] = {
         "rows": change.count,
@@ -36,7 +38,15 @@ def preview_of(change: Change, generated: Collection[Place], scrubber: Scrubber)
     named = len(change.targets)
     for with_unchanged, longest in _ROOM:
         parts = [
-            _Part(table, number < named, number == 0 and named == 1, generated, with_unchanged, longest)
+            _Part(
+                table,
+                number < named,
+                number == 0 and named == 1,
+                generated,
+                is_secret,
+                with_unchanged,
+                longest,
+            )
             for number, table in enumerate(tables)
         ]
         summary = "\n".join(line for part in parts for line in part.summary())
@@ -54,6 +64,7 @@ class _Part:
     is_target: bool
     is_sole_target: bool
     generated: Collection[Place]
+    is_secret: IsSecret
     with_unchanged: bool
     longest: int
 
@@ -80,7 +91,9 @@ class _Part:
         return ["\n  ".join([self._heading(row), *self._lines(row)]) for row in self.table.in_order()]
 
     def _heading(self, row: Row) -> str:
-        key = [f"{column} {self._shown(row.before[column])}" for column in self.table.key if row.before]
+        key = [
+            f"{column} {self._shown(column, row.before[column])}" for column in self.table.key if row.before
+        ]
         where = "" if self.is_sole_target else f"in {self.table.name}"
         return " ".join(filter(None, [row.operation.capitalize(), ", ".join(key), where]))
 
@@ -93,24 +106,30 @@ class _Part:
         named = {*self.table.key, *updates}
         rest = {column: value for column, value in row.before.items() if column not in named}
         if row.after is None:
-            yield from (f"{column}: {self._shown(value)}" for column, value in rest.items())
+            yield from (f"{column}: {self._shown(column, value)}" for column, value in rest.items())
         elif rest and self.with_unchanged:
-            kept = (f"{name} {self._shown(value, _LONGEST_UNCHANGED_VALUE)}" for name, value in rest.items())
+            kept = (
+                f"{name} {self._shown(name, value, _LONGEST_UNCHANGED_VALUE)}" for name, value in rest.items()
+            )
             yield f"unchanged: {', '.join(kept)}"
 
     def _updates(self, row: Row) -> dict[str, str]:
         return {
-            column: f"{column}: {self._shown(row.before[column])} → {self._new(row, column, value)}"
+            column: f"{column}: {self._shown(column, row.before[column])} → {self._new(row, column, value)}"
             for column, value in row.written.items()
             if row.before
         }
 
     def _new(self, row: Row, column: str, value: Any) -> str:
         is_generated = value is not None and self.table.is_generated(row, column, self.generated)
-        return self._shown(value) + (" (generated)" if is_generated else "")
+        if column in self.table.stand_ins and isinstance(value, int) and value < 0:
+            return "(the next number)"
+        return self._shown(column, value) + (" (generated)" if is_generated else "")
 
-    def _shown(self, value: Any, longest: int | None = None) -> str:
+    def _shown(self, column: str, value: Any, longest: int | None = None) -> str:
         """As JSON, so that no value can pass for another line or column."""
+        if self.is_secret(column, value):
+            return "[secret]"
         text, longest = encode(value), longest or self.longest
         return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"
 

@@ -14,7 +14,18 @@ from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.results import to_data
 from sayso.tools.sql.changes import Change, NetRows, Operation, Row, TableChange, Values
-from sayso.tools.sql.database import MAX_BYTES, Table, TooManyRows, Use, named, quoted, too_large
+from sayso.tools.sql.database import (
+    MAX_BYTES,
+    TRIAL_SECONDS,
+    Database,
+    Table,
+    TooManyRows,
+    Use,
+    check_repeatable,
+    named,
+    quoted,
+    too_large,
+)
 from sayso.tools.sql.generators import default_is_generator
 from sayso.tools.sql.statement import (
     ONE_CHANGE,
@@ -80,6 +91,15 @@ class Sqlite:
             if commit:
                 connection.set_progress_handler(None, 0)
                 connection.execute("COMMIT")
+
+    def trial(self, sql: str, reader: Database) -> Change:
+        """Here a rollback takes back all that a statement, its triggers and its functions can do."""
+        if not isinstance(reader, Sqlite) or reader.file.resolve() != self.file.resolve():
+            raise ToolError("Queries read another database than the one that it changes.")
+        with replace(self, timeout=min(self.timeout, TRIAL_SECONDS)).changing(sql, commit=False) as made:
+            for statement, step in zip(statements_in(sql, "sqlite"), made.steps, strict=True):
+                check_repeatable(statement, step.columns)
+            return made
 
     @contextmanager
     def _connection(self, mode: str) -> Iterator[sqlite3.Connection]:

@@ -1,5 +1,6 @@
 """Parsing statements, to describe their change on a card. The database enforces what they may do."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +12,12 @@ from sqlglot.errors import ParseError, SqlglotError, TokenError
 from sayso import ToolError
 from sayso.base import cpu
 from sayso.tools.sql.changes import OPERATIONS, Operation
-from sayso.tools.sql.generators import is_constant, is_default, is_generator
+from sayso.tools.sql.generators import holds_generator, is_constant, is_default, is_generator
 
 ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table, in each statement."
 
 _PARSE_SECONDS = 2
+_OVERRIDING_USER = re.compile(r"\bOVERRIDING\b(?!\s+SYSTEM\b)", re.IGNORECASE)
 
 _Assignment = tuple[str, exp.Expr]
 
@@ -76,7 +78,7 @@ def naming_statement(number: int, total: int) -> Iterator[None]:
 
 class Statement:
     def __init__(self, text: str, dialect: str) -> None:
-        self.text = text
+        self.text, self._dialect = text, dialect
         try:
             tokens, self._overriding = _without_overriding(tokenize(text, dialect))
             trees = _parse(tokens, text, dialect)
@@ -109,6 +111,18 @@ class Statement:
         return ".".join(part.sql() for part in table.parts)
 
     @property
+    def table_name(self) -> str:
+        """Without its schema, in lower case."""
+        return exp.to_table(self.table, dialect=self._dialect).name.lower()
+
+    @property
+    def tables_read(self) -> set[str]:
+        """Named as `table_name` is. A plain insert does not read its own table."""
+        is_plain_insert = self.verb == "insert" and not self.updated_columns
+        own = self._tree.this.find(exp.Table) if is_plain_insert else None
+        return {table.name.lower() for table in self._tree.find_all(exp.Table) if table is not own}
+
+    @property
     def updated_columns(self) -> set[str]:
         """Those after SET, in lower case."""
         return {column for column, _ in self._after_set()}
@@ -127,6 +141,52 @@ class Statement:
                 updated.append((column, value))
         return {"insert": _generated_by_column(inserted), "update": _generated_by_column(updated)}
 
+    def unrepeatable(self, columns: Sequence[str]) -> list[str]:
+        """The columns whose value takes something from the clock or chance, and is compared all the same."""
+        values = [*self._inserted(columns), *self._after_set()]
+        return [name for name, value in values if holds_generator(value) and not is_generator(value)]
+
+    def left_to_default(self, columns: Sequence[str]) -> list[str]:
+        """Those of the table's columns that take their default in some row."""
+        inserted = list(self._inserted(columns))
+        if any(value.is_star for _, value in inserted) and not self._listed():
+            raise ToolError("It does not name the columns that it fills.")
+        if _OVERRIDING_USER.search(self.text):
+            raise ToolError("It would use up an id, which no rollback gives back.")
+        left = {name for name, value in (*inserted, *self._after_set()) if is_default(value)}
+        if self.verb == "insert":
+            left |= {each.lower() for each in columns} - {name for name, _ in inserted}
+        return [each for each in columns if each.lower() in left]
+
+    def with_stand_ins(self, columns: Sequence[str], numbered: list[str], offset: int) -> "Statement":
+        """The same insert, with numbers below -offset where the `numbered` columns would take new ids."""
+        tree = self._tree.copy()
+        source, defaults = tree.expression, [value for _, value in self._after_set() if is_default(value)]
+        is_simple = isinstance(source, exp.Values | exp.Select) and not source.args.get("distinct")
+        if defaults or not is_simple:
+            raise ToolError("It would use up an id, which no rollback gives back.")
+        spelt = {each.lower(): each for each in columns}
+        names = list(dict.fromkeys(spelt.get(name, name) for name, _ in self._inserted(columns)))
+        added = [name for name in numbered if name not in names]
+        if isinstance(source, exp.Values):
+            for number, row in enumerate(source.expressions, offset + 1):
+                given = zip(
+                    [*names, *added], [*_items(row), *(exp.var("DEFAULT") for _ in added)], strict=False
+                )
+                values = [exp.convert(-number) if n in numbered and is_default(v) else v for n, v in given]
+                row.set("expressions", values)
+        else:
+            source.select(*[f"-{offset} - row_number() OVER ()"] * len(added), copy=False)
+        with_, conflict = (
+            each and each.sql(self._dialect) for each in map(tree.args.get, ("with_", "conflict"))
+        )
+        alias = f" AS {tree.this.alias}" if tree.this.alias else ""
+        listed = ", ".join(exp.to_identifier(name, quoted=True).sql() for name in (*names, *added))
+        into = f"INSERT INTO {self.table}{alias} ({listed}) OVERRIDING SYSTEM VALUE"
+        return Statement(
+            " ".join(filter(None, [with_, into, source.sql(self._dialect), conflict])), self._dialect
+        )
+
     def _after_set(self) -> Iterator[_Assignment]:
         holder = self._tree.args.get("conflict") or self._tree
         for each in holder.expressions:
@@ -136,14 +196,16 @@ class Statement:
                 column = whole.parts[0] if isinstance(whole, exp.Column) else whole
                 yield column.name.lower(), values[number] if len(values) == len(targets) else each.expression
 
+    def _listed(self) -> list[str]:
+        """An insert's columns. In `INTO t AS a (x, y)`, the parser gives the list to the alias."""
+        alias = self._tree.this.args.get("alias")
+        return [each.name.lower() for each in self._tree.this.expressions or (alias and alias.columns) or []]
+
     def _inserted(self, columns: Sequence[str]) -> Iterator[_Assignment]:
         tree = self._tree
         if not isinstance(tree, exp.Insert) or not (source := tree.expression):
             return
-        # In `INTO t AS a (x, y)`, the parser gives the list to the alias.
-        alias = tree.this.args.get("alias")
-        listed = tree.this.expressions or (alias and alias.columns) or []
-        names = [each.name.lower() for each in listed] or [each.lower() for each in columns]
+        names = self._listed() or [each.lower() for each in columns]
         for values in _rows_of(source):
             # From a * on, positions are unknown, so each remaining column is taken to be read from a table.
             known = list(takewhile(lambda each: not each.is_star, values))

@@ -1,20 +1,24 @@
 """A database's three tools, written as a plugin would write them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from sayso import Context, Preview, PreviewChanged, ToolError, tool
+from sayso.base.canonical import fingerprint
+from sayso.base.earlier import NEEDS, TOUCHES
 from sayso.config import ConfigError, Settings
 from sayso.tools.credentials import scrubber_for
 from sayso.tools.definition import Tool, short_hash
 from sayso.tools.inverses import NO_UNDO, CannotUndo
 from sayso.tools.python.functions import as_tool
+from sayso.tools.secret_arguments import secrets_in
 from sayso.tools.sql.changes import Change, Changed
 from sayso.tools.sql.database import LONGEST_SQL, Conflict, Database, Found, Table
 from sayso.tools.sql.inverse import SqlUndoer, check_guard, undo_of
@@ -26,6 +30,7 @@ Sql = Annotated[str, Field(min_length=1, max_length=LONGEST_SQL)]
 
 _DIALECTS = {"postgres": "PostgreSQL", "postgresql": "PostgreSQL", "sqlite": "SQLite"}
 _PARSED_AS = {"PostgreSQL": "postgres", "SQLite": "sqlite"}
+_HASHED = re.compile(r"_?(hash|digest)$", re.IGNORECASE)
 _MISREAD_LOGIN = re.compile(r"postgres[^:]*://.*([@/]|%(?![0-9A-Fa-f]{2})).*@")
 """Part of such a password would be taken for the host or the port, and so be quoted in errors."""
 
@@ -78,6 +83,8 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         return
     writer, scrubber = Login(name, declared.write_url_env, settings), scrubber_for(settings)
 
+    is_secret = partial(_is_secret, settings.config.tool_settings(f"{name}_change").secret)
+
     def tried(sql: str) -> Change:
         with writer.database.changing(sql, commit=False) as made:
             return made
@@ -85,19 +92,39 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     def result_of(made: Change) -> Changed:
         result = made.result()
         try:
-            result["undo"] = undo_of(made, writer.dialect, scrubber)
+            result["undo"] = undo_of(made, writer.dialect, scrubber, is_secret)
         except CannotUndo as why:
             result["no_undo"] = str(why)
         return result
 
-    def dry_run(sql: str) -> Preview:
-        made = tried(sql)
+    def tried_safely(sql: str) -> Change:
+        made = writer.database.trial(sql, reader.database)
+        try:
+            check_guard(sql, made)
+        except ToolError:
+            raise ToolError("Its rows are not yet as this undo expects them.") from None
+        return made
+
+    def described(made: Change, again: Callable[[], Change]) -> Preview:
         generated = made.generated()
         if first := made.unexplained():
-            second = tried(sql).unexplained()
+            second = again().unexplained()
             generated |= {place for place, values in first.items() if second.get(place) != values}
-        shown, why_not = preview_of(made, generated, scrubber), result_of(made).get("no_undo")
-        return replace(shown, facts=shown.facts | {NO_UNDO: why_not}) if why_not else shown
+        preview, why_not = preview_of(made, generated, scrubber, is_secret), result_of(made).get("no_undo")
+        return replace(preview, facts=preview.facts | {NO_UNDO: why_not}) if why_not else preview
+
+    def dry_run(sql: str) -> Preview:
+        return described(tried(sql), partial(tried, sql))
+
+    def trial(arguments: dict[str, Any], _: Context) -> Preview:
+        attempt = partial(tried_safely, arguments["sql"])
+        preview = described(made := attempt(), attempt)
+        tables = [f"{name} {table.name}" for table in made.tables]
+        found = ([name, table.name, row.before] for table in made.tables for row in table.rows if row.before)
+        rows = sorted(fingerprint(each)[:12] for each in found)
+        # A change that finds no row may be meant for one that an earlier call will make.
+        things = {TOUCHES: [*tables, *rows], NEEDS: rows if made.count else tables}
+        return replace(preview, facts=preview.facts | things)
 
     def change(
         sql: Annotated[Sql, Field(description="With no RETURNING, BEGIN or COMMIT.")], ctx: Context
@@ -125,7 +152,15 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     declare = tool(scope="write", name=f"{name}_change", timeout=patience, preview=preview)
     write = as_tool(declare(change), writer.target)
     spec = replace(write.spec, undo_tool=write.spec.name, sql_dialect=_PARSED_AS[writer.dialect])
-    yield replace(write, spec=spec, undoer=SqlUndoer(name), preview_locks=True)
+    write = replace(write, spec=spec, undoer=SqlUndoer(name), preview_locks=True)
+    if declared.dry_run is None:
+        write = replace(write, spec=replace(spec, read_tool=f"{name}_query"), trial=trial)
+    yield write
+
+
+def _is_secret(named: Collection[str], column: str, value: Any) -> bool:
+    """As for an argument of that name. A password's hash is as secret as the password."""
+    return bool(secrets_in({column: value, _HASHED.sub("", column): value}, {}, named))
 
 
 def _parsed(address: str, variable: str) -> URL:

@@ -4,21 +4,24 @@ from typing import Any
 
 from sayso.base.earlier import Earlier, SentField, stays
 from sayso.rich_text import blocks
-from sayso.service.card_views import CardView, Item
+from sayso.service.card_views import CardView, Item, OtherStep
 from sayso_bot.cards.layout import notation, values
 
+ROWS = "🔀 Before and after"
 _CHANGE, _NAME = "🔀 Change", "🏷️ Name"
 _LONGEST_VALUE = 200
 _MOST_UNSENT = 8
 _ONE_LINE = 100
 
 
-def notes_on(view: CardView, item: Item, *, in_long_list: bool) -> dict[str, str]:
+def notes_on(view: CardView, item: Item | OtherStep, *, in_long_list: bool) -> dict[str, str]:
     """In a long list the name and the change are columns of their own, so that rows fit a phone."""
-    if not (earlier := item.facts.earlier):
+    if not (earlier := item.facts.earlier if isinstance(item, Item) else item.earlier):
         return {}
     if earlier.unread:
         return {_CHANGE: notation.written(f"⚠️ Its present state could not be read: {earlier.unread}")}
+    if earlier.rows:
+        return {ROWS: notation.written(earlier.rows)}
     said = _fields(view, item, earlier)
     if in_long_list:
         change = "no change" if earlier.changes_nothing else _joined("", said)
@@ -26,7 +29,7 @@ def notes_on(view: CardView, item: Item, *, in_long_list: bool) -> dict[str, str
     return {_CHANGE: _joined(f"{'No change. ' * earlier.changes_nothing}{_thing(earlier)}:", said)}
 
 
-def _fields(view: CardView, item: Item, earlier: Earlier) -> list[str]:
+def _fields(view: CardView, item: Item | OtherStep, earlier: Earlier) -> list[str]:
     labels = notation.labels_in(view, item.arguments) if item.templated else {}
     said = [_field(each, labels) for each in earlier.fields]
     if unsent := earlier.unsent:

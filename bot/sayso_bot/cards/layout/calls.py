@@ -70,7 +70,10 @@ class Group:
         """The cells of its call at that index. None for a call that a table would not suit."""
         if len(self.numbers) < _LEAST_ROWS or not 0 < len(self.columns) <= _MOST_COLUMNS:
             return None
-        if any(each.name == _DRY_RUN and "\n" in str(each.values[index]) for each in self.columns):
+        if any(
+            each.name in (_DRY_RUN, before_after.ROWS) and "\n" in str(each.values[index])
+            for each in self.columns
+        ):
             return None
         cells = [values.cell(each.values[index], in_text=each.holds is Holds.TEXT) for each in self.columns]
         return [cell for cell in cells if cell] if all(cells) else None

@@ -6,7 +6,7 @@ from sayso.config.units import describe_duration
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, OtherStep, Status
-from sayso_bot.cards.layout import undo, values, wording
+from sayso_bot.cards.layout import before_after, undo, values, wording
 from sayso_bot.cards.layout.calls import Calls, Entry, arguments_of
 from sayso_bot.cards.layout.factoring import Shown
 from sayso_bot.cards.layout.listing import Listing, note
@@ -55,11 +55,19 @@ def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
 
 def entry_of(view: CardView, step: OtherStep, *, marked: bool = True) -> Entry:
     about = {"its place": _place(view, [step]), "its standing": _STANDINGS[step.kind]}
-    return Entry(view.names[step.key], step.tool, _shown(view, step) | about, _status(step, marked))
+    shown, notes = _shown(view, step) | about, frozenset(_notes(view, step))
+    return Entry(view.names[step.key], step.tool, shown, _status(step, marked), notes=notes)
 
 
 def _shown(view: CardView, step: OtherStep) -> Shown:
-    return arguments_of(view, step) | ({undo.ENDS: undo.after(step.undo_after)} if step.undo_after else {})
+    return arguments_of(view, step) | _notes(view, step)
+
+
+def _notes(view: CardView, step: OtherStep) -> Shown:
+    notes: Shown = {**before_after.notes_on(view, step, in_long_list=len(view.others) > _MOST_IN_ONE_LIST)}
+    if step.no_undo and step.arguments is not None:
+        notes[undo.NO_UNDO] = step.no_undo
+    return notes | ({undo.ENDS: undo.after(step.undo_after)} if step.undo_after else {})
 
 
 def _status(step: OtherStep, marked: bool) -> Status | None:

@@ -54,7 +54,8 @@ def _sentence(view: CardView, item: Item) -> str:
         return blocks.shorten(item.facts.title, 200)
     if agent_actions.is_one(view, item):
         return agent_actions.sentence(view, item)
-    opening = item.preview.partition("\n\n")[0].strip() if isinstance(item.preview, str) else ""
+    said = item.preview or (item.facts.earlier and item.facts.earlier.rows)
+    opening = said.partition("\n\n")[0].strip() if isinstance(said, str) else ""
     return blocks.shorten(opening, 200) if opening.endswith(".") and len(opening) <= 200 else ""
 
 

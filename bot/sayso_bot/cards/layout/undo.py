@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sayso.base.earlier import Earlier
 from sayso.config.units import describe_duration
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
@@ -9,7 +10,7 @@ from sayso.service.card_views import CardView, Item, Status
 
 ENDS = "⏱️ Undone by itself"
 NO_UNDO = "↩️ Cannot be undone"
-_UNTRIED = "Whether it can be undone is known only once it has run, since its SQL had no dry run."
+_UNTRIED = "Whether it can be undone is known only once it has run, since its SQL was not tried first."
 
 
 def after(seconds: float) -> str:
@@ -29,14 +30,17 @@ def in_brief(view: CardView) -> list[str]:
         for item in view.items
         if not item.tool or (item.tool.scope == "write" and not item.tool.is_own)
     ]
-    writes += [
-        (step.tool, step.tool in view.undoable_tools) for step in view.others if step.kind == "allowed"
-    ]
+    allowed = [step for step in view.others if step.kind == "allowed"]
+    writes += [(step.tool, step.can_be_undone) for step in allowed]
     if view.run.undoes or not writes:
         return []
     cannot = [tool for tool, can in writes if not can]
     if not cannot:
-        return [_UNTRIED if any(map(_is_untried_sql, view.items)) else "Can be undone."]
+        untried = [
+            *map(_is_untried_sql, view.items),
+            *(s.is_sql and not _has_rows(s.earlier) for s in allowed),
+        ]
+        return [_UNTRIED if any(untried) else "Can be undone."]
     if len(cannot) == len(writes):
         return ["Cannot be undone."]
     tools = blocks.shorten(", ".join(dict.fromkeys(cannot)), 200)
@@ -44,7 +48,12 @@ def in_brief(view: CardView) -> list[str]:
 
 
 def _is_untried_sql(item: Item) -> bool:
-    return bool(item.tool and item.tool.target.startswith("sql:") and not item.proposal.preview_facts)
+    is_sql = bool(item.tool and item.tool.target.startswith("sql:"))
+    return is_sql and not item.proposal.preview_facts and not _has_rows(item.facts.earlier)
+
+
+def _has_rows(earlier: Earlier | None) -> bool:
+    return bool(earlier and earlier.rows)
 
 
 def left_alone(view: CardView) -> Iterator[Block]:
