@@ -116,8 +116,10 @@ class Calls:
             submitted = await in_thread(lambda: self._gateway.submit(token, submission, id))
             if isinstance(submitted, Refused):
                 raise ApiError.of(submitted)
-            if not submitted.repeat:
-                await self._pause(ended, deadline)  # A look now would only take time from its worker.
+            if not submitted.repeat:  # A look now would only take time from its worker.
+                if seconds == 0:
+                    return Answer(id, None)
+                await self._pause(ended, deadline)
         try:
             answer = await self._answer(token, submitted.id, deadline)
         except ApiError as error:

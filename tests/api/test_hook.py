@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from sayso_testing.coding_agents import RECIPE
 from sayso_testing.programs import free_port
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, CAT, DAN
+from sayso_testing.tls import self_signed
 
 EDIT = {
     "file_path": "/srv/shop/app.py",
@@ -196,6 +198,22 @@ def test_the_client_goes_through_the_proxy_that_the_environment_names(monkeypatc
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         with pytest.raises(client.NotSent, match="refused"):
             client.Api(url, "token").request("GET", "v1/tools", 5, None, None)
+
+
+def test_the_token_goes_over_https_only_to_a_server_that_is_trusted(tmp_path, monkeypatch):
+    certificate, context = self_signed(tmp_path)
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server, ThreadPoolExecutor() as pool:
+        server.socket, server.timeout = context.wrap_socket(server.socket, server_side=True), 60
+
+        def request():
+            pool.submit(server.handle_request)
+            api = client.Api(f"https://127.0.0.1:{server.server_port}", "token")
+            return api.request("GET", "v1/tools", 60, None, None)
+
+        with pytest.raises(client.NotSent, match="CERTIFICATE_VERIFY_FAILED"):
+            request()
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert request().status == 501  # This server has no routes.
 
 
 def test_certificates_are_loaded_once_and_only_for_https(monkeypatch):
