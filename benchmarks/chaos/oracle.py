@@ -28,7 +28,7 @@ class Oracle:
             self.runs = [run for run in tx.where(Run) if not run.undoes]
             self._undos = {run.id: run for run in tx.where(Run) if run.undoes}
             self._posts_of_undos = {post.ts for id in self._undos for post in tx.where(Post, run_id=id)}
-            self._told_of = {alert.timed_undo for alert in tx.where(Alert) if not alert.held}
+            self._told_of = {alert.timed_undo for alert in tx.where(Alert) if alert.held is False}
             self._jobs = {
                 run.id: Job.named_in(str(tx.payload(run.id, run.submitted or run.inputs or run.task)))
                 for run in self.runs

@@ -1,17 +1,21 @@
 """Undo in Slack: its button and its command, the admins' buttons for a timed undo, and what is due."""
 
 import re
+import time
 from dataclasses import asdict
 from functools import partial
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
+from sayso.base.wording import count
 from sayso.rich_text import blocks
-from sayso.rich_text.blocks import Block
+from sayso.rich_text.blocks import Block, Inline
 from sayso.service.runs import Origin
-from sayso.store.tables import Alert, Run, TimedUndo
+from sayso.service.undos import EndView, UndoStatus
+from sayso.store.tables import Alert, Run
 from sayso_bot.bot import Bot
+from sayso_bot.render.arguments import summary
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
@@ -55,7 +59,7 @@ async def _clicked(bot: Bot, row: Json) -> None:
         reply = refused.reason if refused else "That undo is going ahead. Everything else stays frozen."
     else:
         refused = await bot.run(undos.give_up, row["of"], where.user)
-        reply = refused.reason if refused else "Sayso will not try that undo again."
+        reply = refused.reason if refused else "Sayso will not try that undo again, or remind anyone of it."
     await bot.tell(where, reply)
 
 
@@ -88,32 +92,63 @@ def button(run_id: str) -> Block:
     return blocks.button("Undo…", UNDO, run_id) | {"confirm": asking}
 
 
-def buttons_of(alert: Alert) -> list[Block]:
-    if not alert.timed_undo:
-        return []
-    label, action_id = (
-        ("Let this one through", LET_THROUGH) if alert.held else ("It is dealt with", DEALT_WITH)
-    )
-    return [blocks.actions(blocks.button(label, action_id, alert.timed_undo))]
+def status_lines(status: UndoStatus) -> list[str]:
+    """For a card or a record, in mrkdwn."""
+    said = []
+    if status.undone:
+        share = f"{status.undone:,} of {count(status.undone + status.standing, 'change')} undone"
+        people = [f"by {' and '.join(map(blocks.who, status.by))}"] if status.by else []
+        how = ", and ".join([*people, *(["when its time was up"] if status.on_time else [])])
+        said.append(f"↩️ *{share if status.standing else 'Undone'}* {how} · {blocks.when(status.at)}")
+    if status.due_at:
+        said.append(f"⏱️ *Due to be undone* by itself · {blocks.when(status.due_at)}")
+    return said
 
 
-def due_blocks(due: list[TimedUndo], now: float) -> list[Block]:
-    """For Home. One block, since the other lists may use nearly all that it holds."""
-    if not due:
+def alert_blocks(alert: Alert, view: EndView, link: str | None) -> list[Block]:
+    """What follows the words of an alert about a timed undo. `link` leads to its write's run."""
+    about = [*_change(view), "\nDue ", blocks.date(view.end.due_at)]
+    if alert.held is False and view.trouble:
+        about.append(f"\nWhat went wrong: {blocks.shorten(' '.join(view.trouble.split()), 300)}")
+    shown, notes = [blocks.rich(blocks.quote(*about))], []
+    if alert.held:
+        shown.append(blocks.actions(blocks.button("Let this one through", LET_THROUGH, view.end.id)))
+        notes.append("That undoes this change now, and leaves all else frozen.")
+    elif alert.held is False:
+        shown.append(blocks.actions(blocks.button("It is dealt with", DEALT_WITH, view.end.id)))
+        notes.append("Press that if you have undone it by hand, or it may stay. Sayso then stops trying.")
+    notes.append(f"<{link}|View the run>" if link else f"`{view.end.run_id}`")
+    return [*shown, blocks.context(" ".join(notes))]
+
+
+async def on_home(bot: Bot, user: str) -> list[Block]:
+    due = await bot.run(bot.service.undos.due, user)
+    soonest = [await bot.run(bot.service.undos.view, each.id) for each in due[:_MOST_DUE]]
+    return due_blocks(soonest, len(due), time.time())
+
+
+def due_blocks(soonest: list[EndView], total: int, now: float) -> list[Block]:
+    """One block, since Home's other lists may use nearly all that it holds."""
+    if not soonest:
         return []
     lines = [
         blocks.line(
-            blocks.text("Overdue since " if each.due_at < now else "", bold=True),
-            blocks.date(each.due_at),
-            ": ",
-            blocks.text(each.tool, code=True),
-            " for ",
-            blocks.mention(each.requester),
+            *_change(each),
+            "\n",
+            blocks.text("⚠️ Overdue since ", bold=True) if each.end.due_at < now else "Due ",
+            blocks.date(each.end.due_at),
             " · ",
-            blocks.text(each.run_id, code=True),
+            blocks.text(each.end.run_id, code=True),
         )
-        for each in due[:_MOST_DUE]
+        for each in soonest
     ]
-    more = [blocks.line(f"{len(due) - _MOST_DUE:,} more, later")] if len(due) > _MOST_DUE else []
-    title = blocks.line(blocks.text("⏱️ Due to be undone", bold=True))
+    more = [blocks.line(f"{total - len(soonest):,} more, later")] if total > len(soonest) else []
+    title = blocks.line(blocks.text(f"⏱️ Due to be undone ({total:,})", bold=True))
     return [blocks.rich(title, blocks.bullets([*lines, *more]))]
+
+
+def _change(view: EndView) -> list[Inline]:
+    """The write, and who asked for it."""
+    name = blocks.shorten(view.title, 120) or view.end.tool.replace("_", " ").capitalize()
+    which = f" ({summary(view.arguments)})" if view.arguments and not view.title else ""
+    return [blocks.text(name, bold=True), f"{which}, asked for by ", blocks.mention(view.end.requester)]

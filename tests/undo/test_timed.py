@@ -337,7 +337,7 @@ def test_admins_hear_every_hour_of_an_end_that_a_freeze_holds(team, desk):
     time_is_up(team, run)
     for hours in (0, 0.5, 1.2, 1.7, 2.5):
         look(team, run, due_at=time.time() - hours * HOURS)
-    assert sum(each.held for each in told(team)) == 3
+    assert sum(bool(each.held) for each in told(team)) == 3
 
 
 def test_an_end_that_meets_a_rate_limit_waits_and_happens_once(team, desk):

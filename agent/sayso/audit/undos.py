@@ -12,6 +12,7 @@ class Reason(StrEnum):
     """Why an undo leaves a write alone. The values are stored."""
 
     CANNOT = "cannot"
+    NO_TOOL = "no_tool"
     CHANGED = "changed"
     UNCHECKED = "unchecked"
     UNKNOWN = "unknown"
@@ -32,6 +33,7 @@ class Reason(StrEnum):
 
 _WORDS = {
     Reason.CANNOT: "cannot be undone",
+    Reason.NO_TOOL: "its tool is no longer available",
     Reason.CHANGED: "changed since",
     Reason.UNCHECKED: "could not be compared with how things stand",
     Reason.UNKNOWN: "outcome unknown",

@@ -15,6 +15,7 @@ from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Record, Run
 from sayso.store.transaction import Signal, Transaction
 
 _ROUTINE = (notices.Kind.RUN, notices.Kind.PROGRESS, notices.Kind.ANSWER)
+_OUTCOMES = (notices.Kind.ANSWER, notices.Kind.UNKNOWN, notices.Kind.LATE)
 """Every run has these notices, so they do not end a quiet run's silence."""
 
 
@@ -77,6 +78,8 @@ class Ledger(Chain):
             self.run.quiet = None
         if not (self.run.silent or self.run.quiet) and self.first_time((kind, subject)):
             notices.post(self.tx, kind, subject, self.run.id)
+        if self.run.undoes and kind in _OUTCOMES:  # The run that it undoes shows how that went.
+            notices.post(self.tx, notices.Kind.UNDO, self.run.id, self.run.undoes)
 
     def wake(self) -> None:
         """The run has something to act on. A lease holder that has died is the sweeper's business."""

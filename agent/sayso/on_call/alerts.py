@@ -11,7 +11,9 @@ from sayso.store.transaction import Transaction
 RETRY_SECONDS = 60
 
 
-def post(tx: Transaction, id: str, text: str, *, timed_undo: str | None = None, held: bool = False) -> None:
+def post(
+    tx: Transaction, id: str, text: str, *, timed_undo: str | None = None, held: bool | None = None
+) -> None:
     """An id that has been posted before changes nothing."""
     tx.insert_missing(Alert(id=id, text=text, due_at=0, timed_undo=timed_undo, held=held))
 

@@ -40,6 +40,7 @@ from sayso.store.transaction import Transaction
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
 from sayso.tools.inverses import NO_UNDO
+from sayso.undo.status import UndoStatus, undo_status
 
 _RECENT_STEPS = 5
 """Of the steps that ran before a card was made, only the last few are shown with their arguments."""
@@ -233,6 +234,8 @@ class CardView:
     """A mask covers where a call goes, so it can be approved only in Review."""
     left_alone: dict[str, int] = field(default_factory=dict)
     """On an undo's card, how many writes it does not take back, by their tool and the reason."""
+    undo: UndoStatus = field(default_factory=UndoStatus)
+    """Of the calls that it asks about."""
     hides_result: bool = False
     """A call is asked about with the real value of a private result, which only Review shows."""
 
@@ -359,6 +362,7 @@ def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> 
         pauses,
         revision=_revision(tx, people, run, card, items, sees),
         left_alone=dict(Counter(f"{each.tool} ({each.reason.in_words})" for each in left_by(tx, run))),
+        undo=undo_status(tx, run.id, {each.lineage for each in shown}),
     )
 
 

@@ -27,6 +27,7 @@ from sayso.store.states import Decision, EventKind, ProposalState, QuestionState
 from sayso.store.tables import Call, Card, File, Proposal, Question, Run, Vote, calls, runs
 from sayso.store.transaction import NoSuchRow, Signal, Transaction
 from sayso.undo.starting import has_undo
+from sayso.undo.status import UndoStatus, undo_status
 
 __all__ = ["LATE_AFTER", "Answer", "CallView", "Origin", "QuestionView", "RunView", "Runs", "Started", "Task"]
 
@@ -47,6 +48,7 @@ class RunView:
     cards: list[str] = field(default_factory=list)
     """The ids of all its cards, the oldest first."""
     can_be_undone: bool = False
+    undo: UndoStatus = field(default_factory=UndoStatus)
 
     @property
     def writes(self) -> list[Write]:
@@ -123,7 +125,9 @@ class Runs:
             run = tx.get(Run, run_id)
             made = sa.select(calls.c.tool).where(calls.c.run_id == run_id, sa.not_(calls.c.rehearsal))
             undecided = tx.where(Proposal, run_id=run_id, state=ProposalState.OPEN)
-            job = _for_thread(tx, run)
+            job, undo = _for_thread(tx, run), undo_status(tx, run_id)
+            ran = (each.call for each in job.writes if each.certain and each.call)
+            standing = {call.tool for call in ran if call.id not in undo.settled}
             view = RunView(
                 run=run,
                 task=tx.payload(run_id, run.task) or "",
@@ -133,9 +137,8 @@ class Runs:
                 waiting_cards=list(dict.fromkeys(proposal.card_id for proposal in undecided)),
                 waiting_question=tx.exists(Question, run_id=run_id, state=QuestionState.OPEN),
                 job=job,
-                can_be_undone=has_undo(
-                    self._core, tx, run, {each.tool for each in job.writes if each.certain}
-                ),
+                can_be_undone=has_undo(self._core, tx, run, standing),
+                undo=undo,
                 cards=[card.id for card in sorted(tx.where(Card, run_id=run_id), key=lambda c: c.created_at)],
             )
             return mask_of(tx, run_id).over(view)

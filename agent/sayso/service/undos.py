@@ -1,16 +1,37 @@
 """The door to undos: starting one, and the timed ones that are due."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from sayso.audit.jobs import job_of
+from sayso.audit.secrets import mask_of
 from sayso.base.refusals import Cause, Refused
 from sayso.ledger.chain import record_global
+from sayso.policy.evidence import Evidence
 from sayso.runs.core import Core
 from sayso.runs.starting import Origin, Started
 from sayso.store.database import Database
 from sayso.store.states import EventKind
-from sayso.store.tables import TimedUndo
+from sayso.store.tables import Call, TimedUndo
+from sayso.store.transaction import Transaction
 from sayso.undo import timed
 from sayso.undo.starting import start_undo
+from sayso.undo.status import UndoStatus
+
+__all__ = ["EndView", "UndoStatus", "Undos"]
+
+
+@dataclass(frozen=True)
+class EndView:
+    """A timed undo, to be shown in private to its write's requester or to an admin."""
+
+    end: TimedUndo
+    title: str
+    arguments: dict[str, Any]
+    """These two are the write's."""
+    trouble: str = ""
+    """Why its latest try did not undo it. It may quote a tool."""
 
 
 class Undos:
@@ -25,6 +46,14 @@ class Undos:
         """The person's own or, for an admin, everyone's. The soonest first."""
         with self._db.read() as tx:
             return timed.outstanding(tx, None if self._core.people(tx).is_admin(user) else user)
+
+    def view(self, call_id: str) -> EndView:
+        with self._db.read() as tx:
+            end, call = tx.get(TimedUndo, call_id), tx.get(Call, call_id)
+            title = Evidence.of(tx.payload(end.run_id, call.facts)).title
+            arguments = tx.payload(end.run_id, call.executed_arguments) or {}
+            trouble = _trouble(tx, end.undo_run) if end.undo_run else ""
+            return mask_of(tx, end.run_id).over(EndView(end, title, arguments, trouble))
 
     def let_through(self, call_id: str, user: str) -> Refused | None:
         return self._as_admin(timed.let_through, call_id, user)
@@ -42,3 +71,9 @@ class Undos:
         refused = Refused(Cause.NOT_ALLOWED, "Only an admin can do that. Nothing has changed.")
         record_global(self._db, EventKind.CLICK_REFUSED, {"reason": refused.reason}, actor=user)
         return refused
+
+
+def _trouble(tx: Transaction, undo_run: str) -> str:
+    job = job_of(tx, undo_run)
+    left = (": ".join(filter(None, (each.reason.in_words, each.why))) for each in job.left)
+    return mask_of(tx, undo_run).over(next((each.why for each in job.not_run), next(left, "")))

@@ -33,6 +33,8 @@ class Kind(StrEnum):
     """A call's outcome is unknown."""
     LATE = "late"
     """That call's result has come after all."""
+    UNDO = "undo"
+    """Some of a run's writes may have been undone. The subject is the run that did it, or gave it up."""
 
 
 _UNHURRIED = (Kind.PROGRESS, Kind.CARD_PROGRESS)

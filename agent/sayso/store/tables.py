@@ -631,7 +631,7 @@ class Alert(Record, table=True):
     """Null once the admins have been told."""
     timed_undo: str | None = None
     held: bool | None = None
-    """These two choose its button: the timed undo that it is about, and whether a freeze holds that."""
+    """The timed undo that it is about, and whether a freeze holds that. With no `held`, it has no button."""
 
 
 class TimedUndo(Record, table=True):

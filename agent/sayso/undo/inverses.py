@@ -27,6 +27,10 @@ from sayso.tools.inverses import CannotUndo, Inverse, Made, Read, Undoer
 log = structlog.get_logger()
 
 
+class ToolGone(CannotUndo):
+    """The write's tool has been renamed or removed, or its server is away."""
+
+
 class Reversal(ABC):
     """How one write is taken back. Each method may raise CannotUndo."""
 
@@ -66,7 +70,7 @@ def reversal_of(tx: Transaction, toolbox: Toolbox, call: Call) -> Reversal:
     elif tool and tool.undoer:
         reversal = _FromSource(tool.undoer, made)
     else:
-        raise CannotUndo("" if tool else "its tool is not available")
+        raise CannotUndo() if tool else ToolGone()
     reversal.looked_at = stored.get("fetched_at") or call.executed_at or 0
     return reversal
 

@@ -29,7 +29,7 @@ from sayso.undo.grants import (
     other_grants,
     taken_over,
 )
-from sayso.undo.inverses import reversal_of
+from sayso.undo.inverses import ToolGone, reversal_of
 
 
 def make_plan(gate: Gate, checkpoint: Callable[[], None]) -> UndoPlan:
@@ -94,7 +94,7 @@ class Judge:
             if covered := cover(call, reversal, others):
                 return covered
         except CannotUndo as why:
-            return left(Reason.CANNOT, why)
+            return left(Reason.NO_TOOL if isinstance(why, ToolGone) else Reason.CANNOT, why)
         try:
             reads = self._read, partial(self._read, optional=True)
             if not inverse.things.isdisjoint(touched) or reversal.is_unchanged(*reads):

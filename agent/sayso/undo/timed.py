@@ -16,6 +16,7 @@ from sayso.runs import starting
 from sayso.runs.core import Core
 from sayso.runs.ending import end_run
 from sayso.store.database import Database
+from sayso.store.notices import Kind
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Run, TimedUndo, timed_undos
 from sayso.store.transaction import Signal, Transaction
@@ -29,6 +30,10 @@ LATE = 600.0
 """For how long a try may be under way before admins are told."""
 
 _OVER = Refused(Cause.TOO_LATE, "That undo is no longer due.")
+_CHANGED = (
+    "ℹ️ A temporary change was due to be undone, but the same thing has been changed again since. "
+    "Sayso left it alone, and will not try again. Check that it is as it should be."
+)
 _OPEN = sa.select(timed_undos).where(timed_undos.c.look_at.is_not(None)).order_by(timed_undos.c.due_at)
 
 
@@ -53,7 +58,7 @@ def _tend(core: Core, tx: Transaction, end: TimedUndo, now: float) -> bool:
     grant, undo = tx.get(Call, end.id), undoing(tx, end.id)
     outcome = known_outcome(undo or grant)
     if outcome == Code.OUTCOME_UNKNOWN:
-        which = "its undo" if undo else "the call itself"
+        which = "its undo" if undo else "the change itself"
         _remind(tx, end, now, f"Nobody knows whether {which} ran. Check, and say so on Sayso's Home tab.")
         return True
     if outcome == Code.PENDING:
@@ -62,13 +67,13 @@ def _tend(core: Core, tx: Transaction, end: TimedUndo, now: float) -> bool:
         return False
     last = tx.find(Run, end.undo_run) if end.undo_run else None
     if last and last.held and not last.ended_at:
-        text = f"{_named(end)} is due to be undone, and a freeze is holding that."
+        text = "❄️ A temporary change is due to be undone, and a freeze is holding that."
         alerts.post(tx, f"undo held {last.id} {_hours_late(end, now)}", text, timed_undo=end.id, held=True)
     elif last and not last.ended_at:
         if now - last.created_at > LATE:
-            _remind(tx, end, now, f"`{last.id}` is still trying.")
+            _remind(tx, end, now, "Sayso is still trying.")
     elif last and last.ended_at and now < last.ended_at + _backoff(end.tries):
-        _remind(tx, end, now, f"`{last.id}` did not manage it. Sayso will go on trying.")
+        _remind(tx, end, now, "The last try failed. Sayso will go on trying.")
     else:
         _start(core, tx, end, grant)
     return True
@@ -85,18 +90,14 @@ def _start(core: Core, tx: Transaction, end: TimedUndo, grant: Call) -> None:
     tx.update(TimedUndo, {"id": end.id}, {"undo_run": run_id, "runs": end.runs + 1, "tries": end.tries + 1})
 
 
-def _named(end: TimedUndo) -> str:
-    return f"A call of {end.tool} (`{end.id}`)"
-
-
 def _hours_late(end: TimedUndo, now: float) -> int:
     """As part of an alert's id, it makes the alert repeat every hour."""
     return int((now - end.due_at) // LONGEST_RETRY)
 
 
 def _remind(tx: Transaction, end: TimedUndo, now: float, why: str) -> None:
-    text = f"{_named(end)} should have been undone by now, and may still stand. {why}"
-    alerts.post(tx, f"undo late {end.id} {_hours_late(end, now)}", text, timed_undo=end.id)
+    text = f"⚠️ A temporary change should have been undone by now, and may still be in place. {why}"
+    alerts.post(tx, f"undo late {end.id} {_hours_late(end, now)}", text, timed_undo=end.id, held=False)
 
 
 def settle(ledger: Ledger, left: list[Left]) -> None:
@@ -109,8 +110,7 @@ def settle(ledger: Ledger, left: list[Left]) -> None:
         if until:
             changes = {"due_at": until, "look_at": until, "undo_run": None, "tries": 0}
         elif reason == Reason.CHANGED:
-            text = f"{_named(end)} was due to be undone. Things had changed since, so Sayso left them alone."
-            alerts.post(tx, f"undo changed {end.id}", text)
+            alerts.post(tx, f"undo changed {end.id}", _CHANGED, timed_undo=end.id)
             changes = {"look_at": None}
         elif (reason and not reason.falls_short) or (undo and known_outcome(undo) in RAN):
             changes = {"look_at": None}
@@ -139,6 +139,7 @@ def give_up(db: Database, call_id: str, admin: str) -> Refused | None:
         end = ledger.tx.get(TimedUndo, call_id, lock=True)
         ledger.tx.update(TimedUndo, {"id": call_id}, {"look_at": None})
         ledger.append(EventKind.UNDO_GIVEN_UP, {"call": call_id}, actor=admin)
+        ledger.notify(Kind.UNDO, end.run_id)
     if end.undo_run:
         with open_ledger(db, end.undo_run) as ledger:
             if not ledger.run.ended_at:

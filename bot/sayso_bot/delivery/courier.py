@@ -49,7 +49,7 @@ class Courier:
 
     async def apologise(self, notice: Notice) -> None:
         """Say that a notice has been given up, unless it was only an edit."""
-        if notice.kind not in (Kind.RUN, Kind.PROGRESS, Kind.CARD_PROGRESS, Kind.TWIN):
+        if notice.kind not in (Kind.RUN, Kind.PROGRESS, Kind.CARD_PROGRESS, Kind.TWIN, Kind.UNDO):
             apology = run_messages.left_out("A message about this run", "Sayso's log says why")
             await self._thread.say(Kind.ANSWER, self._view.run.id, "given up", apology)
 
@@ -58,8 +58,10 @@ class Courier:
             case Kind.CARD | Kind.CARD_PROGRESS:
                 await self._cards.show(notice.subject)
             case Kind.TWIN:
-                for card_id in self._poster.subjects(Kind.CARD):
-                    await self._cards.show(card_id)
+                await self._redraw_cards()
+            case Kind.UNDO:
+                await self._redraw_cards()
+                await self._correct_record()
             case Kind.REMINDER:
                 await self._cards.remind(notice.subject, str(notice.created_at))
             case Kind.EDIT_FAILED:
@@ -75,6 +77,10 @@ class Courier:
                 await self._answer()
             case Kind.UNKNOWN | Kind.LATE as kind:
                 await self._tell_of_outcome(kind, notice.subject)
+
+    async def _redraw_cards(self) -> None:
+        for card_id in self._poster.subjects(Kind.CARD):
+            await self._cards.show(card_id)
 
     def _pace(self, notice: Notice, first: Post) -> None:
         slack = self._bot.slack

@@ -169,6 +169,7 @@ def writes(view: RunView, card_links: Sequence[str] = ()) -> list[Rendered]:
         shown.append(
             context(" · ".join(f"<{link}|{name}>" for link, name in zip(card_links, names, strict=True)))
         )
+    shown += map(blocks.section, undoing.status_lines(view.undo))
     undo = [undoing.button(view.run.id)] if view.can_be_undone else []
     return [
         Rendered(heading, [*shown, blocks.actions(blocks.button("Details", DETAILS, view.run.id), *undo)])

@@ -84,7 +84,7 @@ class Home:
         shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
-        shown += undoing.due_blocks(await bot.run(bot.service.undos.due, user), time.time())
+        shown += await undoing.on_home(bot, user)
         ending = [*await on_home(bot, user), blocks.header("How to use Sayso"), *overviews.HELP.blocks]
         shown += await schedules_on_home(bot, user, room=MOST_BLOCKS - len(shown) - len(ending))
         shown += ending

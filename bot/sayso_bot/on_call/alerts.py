@@ -5,6 +5,7 @@ import asyncio
 import structlog
 
 from sayso.rich_text.blocks import Rendered, said
+from sayso.service.undos import EndView
 from sayso.store.tables import Alert
 from sayso_bot import undoing
 from sayso_bot.bot import Bot
@@ -24,14 +25,18 @@ async def serve(bot: Bot) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
 
-def render(alert: Alert) -> Rendered:
+def render(alert: Alert, end: EndView | None = None, link: str | None = None) -> Rendered:
+    """`end` is the timed undo that it is about, and `link` leads to that one's run."""
     words = said(alert.text)
-    return Rendered(words.text, [*words.blocks, *undoing.buttons_of(alert)])
+    return Rendered(words.text, [*words.blocks, *(undoing.alert_blocks(alert, end, link) if end else [])])
 
 
 async def _send(bot: Bot, alert: Alert) -> None:
     """If Slack fails half-way, the alert is sent again, and some admins get it twice."""
     on_call, message = bot.service.on_call, render(alert)
+    if alert.timed_undo:  # Its arguments are not in the alert, which retention never erases.
+        view = await bot.run(bot.service.undos.view, alert.timed_undo)
+        message = render(alert, view, await bot.run_link(view.end.run_id))
     for admin in await bot.run(on_call.admins):
         try:
             dm = await bot.slack.open_dm(admin)

@@ -27,6 +27,7 @@ from sayso.service.on_call import FreezeState
 from sayso.service.people import Term, ToolTerms
 from sayso.service.playbooks import ScheduleView
 from sayso.service.runs import CallView, RunView
+from sayso.service.undos import EndView
 from sayso.store.states import Decision, QuestionState, RunState
 from sayso.store.tables import (
     Alert,
@@ -153,8 +154,13 @@ def _undo() -> list[Rendered]:
     return [card, *run_messages.writes(replace(view, job=replace(view.job, left=[left]), can_be_undone=True))]
 
 
+def _end() -> EndView:
+    end = _row(TimedUndo, id=_CALL.id, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)
+    return EndView(end, "", _ARGUMENTS, _TEXT)
+
+
 def _undo_alerts() -> list[Rendered]:
-    return [alerts.render(_row(Alert, text=_TEXT, timed_undo=_CALL.id, held=held)) for held in (True, False)]
+    return [alerts.render(_row(Alert, text=_TEXT, held=held), _end(), _LINK) for held in (True, False)]
 
 
 def _review(view: CardView) -> list[Block]:
@@ -199,9 +205,7 @@ def _home() -> Block:
         *hold_entry(_held(), _LINK, _PERSON),
         *lists.call_entry(CallView(_CALL, _ARGUMENTS, [], []), _LINK),
         *lists.run_entry(_run(), _LINK, _PERSON),
-        *undoing.due_blocks(
-            [_row(TimedUndo, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)], 0
-        ),
+        *undoing.due_blocks([_end()], 1, 0),
     ]
     return tab.view_of([*state_blocks(_FROZEN), *entries, *overviews.HELP.blocks])
 

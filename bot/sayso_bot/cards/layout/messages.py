@@ -128,6 +128,7 @@ class _Card:
     def _foot(self, *, whole: bool) -> list[Block]:
         view = self.view
         standing = [*wording.held(view), *wording.pointers(self.links), *wording.needs(view)]
+        standing += undoing.status_lines(view.undo)
         small_print = [wording.expiry(view)] if view.waiting else []
         small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
         buttons = list(self._buttons(whole=whole)) if view.waiting else []

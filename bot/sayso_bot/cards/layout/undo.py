@@ -24,7 +24,7 @@ def notes_on(item: Item) -> dict[str, str]:
 
 
 def in_brief(view: CardView) -> list[str]:
-    """Whether its writes can be undone, with those that a rule allows. Nothing for reads, or for an undo."""
+    """Whether its writes can be undone, with those that a rule allows. Nothing for reads, or once undone."""
     writes = [
         (item.proposal.tool, item.can_be_undone)
         for item in view.items
@@ -32,7 +32,7 @@ def in_brief(view: CardView) -> list[str]:
     ]
     allowed = [step for step in view.others if step.kind == "allowed"]
     writes += [(step.tool, step.can_be_undone) for step in allowed]
-    if view.run.undoes or not writes:
+    if view.run.undoes or view.undo.undone or not writes:
         return []
     cannot = [tool for tool, can in writes if not can]
     if not cannot:
@@ -63,8 +63,9 @@ def left_alone(view: CardView) -> Iterator[Block]:
 
 
 def is_offered(view: CardView) -> bool:
-    """On a settled card, if a call that it shows has run and has an undo."""
+    """On a settled card, if a call that it shows has run, has an undo, and still stands."""
     if view.run.undoes or view.run.erased_at or view.declinable:
         return False
     is_running = any(item.status == Status.RUNNING for item in view.items)
-    return not is_running and any(item.status == Status.DONE and item.can_be_undone for item in view.items)
+    standing = (item for item in view.items if item.proposal.lineage not in view.undo.settled)
+    return not is_running and any(item.status == Status.DONE and item.can_be_undone for item in standing)

@@ -91,6 +91,8 @@ def state(view: CardView) -> str:
     statuses = {item.status for item in view.items}
     if Status.WAITING in statuses:
         return "✋ Approval needed"
+    if view.undo.undone and not (view.undo.standing or view.declinable):
+        return "↩️ Undone"
     if len(statuses) > 1:
         statuses.discard(Status.NOT_NEEDED)
     if len(statuses) == 1:
