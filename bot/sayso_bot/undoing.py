@@ -70,7 +70,7 @@ async def start(bot: Bot, user: str, run_id: str, key: str, origin: Origin) -> s
     started = await bot.run(bot.service.undos.start, run_id, user, key, origin)
     if isinstance(started, Refused):
         return started.reason
-    return f"You have asked to undo `{run_id}`. That is the new run `{started.run_id}`."
+    return f"Sayso has started the undo, as `{started.run_id}`. It first asks for any approval that it needs."
 
 
 async def meant_in_thread(bot: Bot, runs: list[Run]) -> str | None:
@@ -101,13 +101,13 @@ def status_lines(status: UndoStatus) -> list[str]:
         how = ", and ".join([*people, *(["when its time was up"] if status.on_time else [])])
         said.append(f"↩️ *{share if status.standing else 'Undone'}* {how} · {blocks.when(status.at)}")
     if status.due_at:
-        said.append(f"⏱️ *Due to be undone* by itself · {blocks.when(status.due_at)}")
+        said.append(f"⏱️ *Due to be undone* automatically · {blocks.when(status.due_at)}")
     return said
 
 
 def alert_blocks(alert: Alert, view: EndView, link: str | None) -> list[Block]:
     """What follows the words of an alert about a timed undo. `link` leads to its write's run."""
-    about = [*_change(view), "\nDue ", blocks.date(view.end.due_at)]
+    about = [*_change(view), "\nDue: ", blocks.date(view.end.due_at)]
     if alert.held is False and view.trouble:
         about.append(f"\nWhat went wrong: {blocks.shorten(' '.join(view.trouble.split()), 300)}")
     shown, notes = [blocks.rich(blocks.quote(*about))], []
@@ -135,7 +135,7 @@ def due_blocks(soonest: list[EndView], total: int, now: float) -> list[Block]:
         blocks.line(
             *_change(each),
             "\n",
-            blocks.text("⚠️ Overdue since ", bold=True) if each.end.due_at < now else "Due ",
+            blocks.text("⚠️ Overdue: ", bold=True) if each.end.due_at < now else "Due: ",
             blocks.date(each.end.due_at),
             " · ",
             blocks.text(each.end.run_id, code=True),
@@ -150,5 +150,6 @@ def due_blocks(soonest: list[EndView], total: int, now: float) -> list[Block]:
 def _change(view: EndView) -> list[Inline]:
     """The write, and who asked for it."""
     name = blocks.shorten(view.title, 120) or view.end.tool.replace("_", " ").capitalize()
-    which = f" ({summary(view.arguments)})" if view.arguments and not view.title else ""
+    given = {name: value for name, value in view.arguments.items() if value not in ("", None)}
+    which = f" ({summary(given)})" if given and not view.title else ""
     return [blocks.text(name, bold=True), f"{which}, asked for by ", blocks.mention(view.end.requester)]

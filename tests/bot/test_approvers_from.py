@@ -121,6 +121,56 @@ def test_an_edit_adds_the_owner_of_what_it_now_names(team, services):
     assert (run.outcomes(), services.restarted) == (["ok"], ["db"])
 
 
+ON_CALL = """
+[facts.rota]
+tools = ["restart"]
+read = "get_service"
+arguments.name = "'rota'"
+
+[[rules]]
+tools = ["restart"]
+action = "approve"
+approvers_from = "facts.rota.shifts.filter(each, each.now).map(each, each.user)"
+"""
+
+
+def on_call(*users):
+    return {"shifts": [{"user": user, "now": user in users} for user in (ANN, BOB, CAT, DAN)]}
+
+
+def test_anyone_who_is_on_call_can_approve_but_the_requester(team, services):
+    services.records["rota"] = on_call(BOB, CAT, DAN)
+    team.start(ON_CALL, tools=services.tools)
+    card = (run := team.ask(RESTART)).card()
+    assert (asked(card), card.channels) == ([[BOB, DAN]], [BOB, DAN])
+    team.approve(card, DAN)
+    assert run.outcomes() == ["ok"]
+
+
+def test_the_next_shift_is_asked_after_a_handover(team, services):
+    services.records["rota"] = on_call(DAN)
+    team.start(ON_CALL, tools=services.tools)
+    card = (run := team.ask(RESTART)).card()
+    services.records["rota"] = on_call(ANN)
+    team.approve(card, DAN)
+    card = asking(run, [ANN])
+    assert not services.restarted
+    team.approve(card, ANN)
+    assert run.outcomes() == ["ok"]
+
+
+def test_each_owner_is_asked_only_about_what_they_own(team, services):
+    team.start(RULE, tools=services.tools)
+    run = team.ask(Calls(("restart", {"name": "web"}), ("restart", {"name": "db"})))
+    run.card()
+    cards = {card.channels[0]: card for card in run.cards()}
+    shown = {owner: [item.arguments["name"] for item in card.items] for owner, card in cards.items()}
+    assert shown == {DAN: ["web"], ANN: ["db"]}
+    for owner in (DAN, ANN):
+        team.approve(team.card(cards[owner]), owner)
+    assert (run.outcomes(), services.restarted) == (["ok", "ok"], ["web", "db"])
+
+
 def test_a_card_by_dm_cannot_escalate():
     with pytest.raises(ConfigError, match="give this rule a channel"):
         parse_config(f'{APPROVALS}{RULE}escalate = {{ after = "1h", to = ["U0BOB"] }}')

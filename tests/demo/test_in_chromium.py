@@ -99,6 +99,7 @@ def test_a_deletion_is_undone_from_its_record():
         picture(page, "undo-card")
         thread.locator("[data-action-id=sayso_approve]").click()
         expect(thread).to_contain_text("Undid 1 of 1 change.")
+        expect(thread).to_contain_text("Undone by @Cat Chen")
         page.set_viewport_size({"width": 390, "height": 1300})
         picture(page, "undo-phone")
         assert [kind for entry in demo.desk.log() for kind in entry] == ["Deleted", "Restored"]

@@ -30,9 +30,9 @@ def test_a_timed_change_is_told_from_its_card_to_its_end(team, slack, desk, monk
 
         for user in ("fay", "eve"):
             screen.ask(f"Let {user} into production", Calls(("add_member", {"user": user})))
-            shows(screen.card, "4 hours after it runs", "asked")
+            shows(screen.card, "For 4 hours only. Sayso then undoes it", "asked")
             screen.press(screen.card, "Approve")
-            shows(screen.card, "Due to be undone by itself", "granted")
+            shows(screen.card, "Due to be undone automatically", "granted")
         fay, eve = slack.runs()
 
         desk.trouble = ToolError("The directory is down for repairs.")

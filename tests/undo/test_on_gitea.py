@@ -68,6 +68,15 @@ def test_the_recipe_gives_membership_for_a_time_on_the_word_of_a_manager(team, g
         assert time_is_up(team, run).ended().job.ending == "done"
         assert members() == {veteran}
 
+    grants = []
+    for _ in range(2):
+        grants.append(team.ask(Calls(("gitea_orgAddTeamMember", {"id": id, "username": newcomer}))))
+        team.approve(grants[-1].card(), DAN)
+        grants[-1].ended()
+    for run, after in zip((*grants, grants[0]), ({newcomer}, {newcomer}, set()), strict=True):
+        time_is_up(team, run).ended()
+        assert members() - {veteran} == after
+
 
 def test_twelve_suspensions_are_undone_but_for_two_from_before(team, gitea):
     logins = [gitea.new_user().login for _ in range(12)]

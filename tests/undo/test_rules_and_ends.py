@@ -2,9 +2,11 @@
 
 import pytest
 
+from sayso import ToolError, tool
 from sayso_testing.accounts_desk import UNDOS, set_status
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, ANN, CAT, DAN, RunHandle, script
+from sayso_testing.timed_undos import look, time_is_up
 
 FOR_AN_HOUR = script("print(call('add_member', {'user': 'eve'}, undo_after='1h'))")
 
@@ -82,6 +84,76 @@ def test_the_undo_of_a_revised_list_takes_back_only_the_revision(team, desk):
     team.approve((back := undo(team, run)).card())
     assert (back.outcomes(), back.ended().job.ending) == (["ok", "ok"], "done")
     assert desk.done == [("fay", "closed"), ("gus", "closed"), ("gus", "active"), ("fay", "active")]
+
+
+def test_the_end_of_an_edited_grant_takes_back_what_ran(team, desk):
+    desk.members.add("eve")
+    team.start(UNDOS, tools=desk.tools)
+    proposal = (run := team.ask(FOR_AN_HOUR)).card().items[0].proposal
+    assert not team.service.cards.edit(proposal.id, CAT, '{"user": "fay"}')
+    team.approve(run.card())
+    run.ended()
+    assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], {"eve"})
+
+
+def test_the_undo_of_a_partly_done_job_takes_back_only_what_ran(team, desk):
+    @tool(scope="write")
+    def set_status(user: str, status: str) -> None:
+        """Fails for Fay."""
+        if user == "fay":
+            raise ToolError("That account is locked.")
+        desk.status[user] = status
+
+    team.start(UNDOS, tools=[desk.tools[0], set_status, *desk.tools[2:]])
+    run = team.ask(Calls(*(("set_status", {"user": user, "status": "closed"}) for user in desk.status)))
+    team.approve(run.card())
+    team.decline(run.card())  # The rest of the list is held after the failure.
+    assert run.ended().job.ending == "partly_done"
+    card = (back := undo(team, run)).card()
+    assert [item.arguments for item in card.items] == [{"user": "eve", "status": "active"}]
+    team.approve(card)
+    assert (back.ended().job.ending, set(desk.status.values())) == ("done", {"active"})
+
+
+def test_a_second_undo_takes_back_only_what_the_first_left(team, desk):
+    team.start(UNDOS + rule("*", "allow"), tools=desk.tools)
+    (run := team.ask(Calls(set_status("eve"), set_status("fay")))).ended()
+    desk.status["eve"] = "closed"
+    assert undo(team, run).ended().job.ending == "partly_done"
+    desk.status["eve"] = "suspended"
+    assert RunHandle(team, team.service.undos.start(run.id, CAT, "again").run_id).outcomes() == ["ok"]
+    assert desk.done[2:] == [("fay", "active"), ("eve", "active")]
+
+
+def test_an_end_that_a_freeze_held_happens_at_the_thaw(team, desk):
+    team.start(UNDOS + rule("*", "allow"), tools=desk.tools)
+    (run := team.ask(FOR_AN_HOUR)).ended()
+    team.service.on_call.freeze("*", ADMIN)
+    held = time_is_up(team, run)
+    look(team, run)
+    team.set_person(CAT, "deactivated")
+    assert desk.members == {"eve"}
+    team.service.on_call.thaw(ADMIN)
+    assert (held.outcomes(), desk.members, team.service.undos.due(ADMIN)) == (["ok"], set(), [])
+
+
+def test_an_end_uses_the_new_name_of_its_inverse(team, desk):
+    @tool(scope="write")
+    def drop_member(user: str) -> None:
+        """Was remove_member."""
+        desk.members.remove(user)
+
+    team.start(UNDOS + rule("*", "allow"), tools=desk.tools)
+    (run := team.ask(FOR_AN_HOUR)).ended()
+    team.start(UNDOS.replace("remove_member", "drop_member"), tools=[*desk.tools[:4], drop_member])
+    assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], set())
+
+
+def test_an_end_outlives_its_tool_while_the_old_name_keeps_its_undo(team, desk):
+    team.start(UNDOS + rule("*", "allow"), tools=desk.tools)
+    (run := team.ask(FOR_AN_HOUR)).ended()
+    team.start(UNDOS, tools=[*desk.tools[:3], *desk.tools[4:]])
+    assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], set())
 
 
 def test_a_secret_argument_is_masked_on_an_undos_card(team, desk):

@@ -235,7 +235,6 @@ class CardView:
     left_alone: dict[str, int] = field(default_factory=dict)
     """On an undo's card, how many writes it does not take back, by their tool and the reason."""
     undo: UndoStatus = field(default_factory=UndoStatus)
-    """Of the calls that it asks about."""
     hides_result: bool = False
     """A call is asked about with the real value of a private result, which only Review shows."""
 
@@ -362,7 +361,7 @@ def view_card(tx: Transaction, people: People, policy: Policy, card_id: str) -> 
         pauses,
         revision=_revision(tx, people, run, card, items, sees),
         left_alone=dict(Counter(f"{each.tool} ({each.reason.in_words})" for each in left_by(tx, run))),
-        undo=undo_status(tx, run.id, {each.lineage for each in shown}),
+        undo=undo_status(tx, run.id, shown),
     )
 
 

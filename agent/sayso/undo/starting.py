@@ -1,5 +1,7 @@
 """Who may undo a run, and starting its undo."""
 
+from collections import Counter
+
 from sayso.audit.jobs import changes_of, known_outcome, undoing
 from sayso.base.outcomes import RAN
 from sayso.base.refusals import Cause, Refused
@@ -21,13 +23,20 @@ def start_undo(core: Core, run_id: str, user: str, key: str, origin: Origin) -> 
         if not (original := tx.find(Run, run_id) if RUN_ID.fullmatch(run_id) else None):
             return _MISSING
         tx.lock(f"undos of {run_id}")
-        task = task_for(original, user, f"undo {run_id} {key}", origin, f"Undo {run_id}")
+        task = task_for(original, user, f"undo {run_id} {key}", origin, _text(tx, original))
         if earlier := starting.earlier_run(tx, task):
             return Started(earlier.id, new=False)
         if not (refused := _why_not(core, tx, original, user) or starting.why_not(core, tx, task)):
             return Started(starting.store_run(core, tx, task, []), new=True)
     starting.record_refusal(core.db, user, None, f"Undo of {run_id}: {refused.reason}")
     return refused
+
+
+def _text(tx: Transaction, original: Run) -> str:
+    """It names only tools, since the undo may be shown to people who were not shown the original."""
+    tools = Counter(call.tool.replace("_", " ") for call in reversed(changes_of(tx, original.id)))
+    named = (f"{tool} × {number}" if number > 1 else tool for tool, number in tools.items())
+    return f"Undo an earlier job: {', '.join(named)} ({original.id})"
 
 
 def task_for(original: Run, user: str, key: str, origin: Origin, text: str) -> Task:

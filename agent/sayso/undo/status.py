@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sayso.audit.jobs import changes_of, known_outcome
 from sayso.audit.undos import Reason, left_by
 from sayso.base.outcomes import RAN
-from sayso.store.tables import Run, TimedUndo
+from sayso.store.tables import Proposal, Run, TimedUndo
 from sayso.store.transaction import Transaction
 
 
@@ -27,14 +27,17 @@ class UndoStatus:
     """The ids and lineages of the writes that another undo would have nothing to do for."""
 
 
-def undo_status(tx: Transaction, run_id: str, lineages: Collection[str] | None = None) -> UndoStatus:
-    """Of all the run's writes, or of those with these lineages."""
+def undo_status(tx: Transaction, run_id: str, card: Collection[Proposal] = ()) -> UndoStatus:
+    """Of all the run's writes, or of a card's: those that it asks about, and their batch's unasked ones."""
     undos = {run.id: run for run in tx.where(Run, undoes=run_id)}
     ends = [end for end in tx.where(TimedUndo, run_id=run_id) if end.look_at is not None]
     if not (undos or ends):
         return UndoStatus()
+    lineages, batches = {each.lineage for each in card}, {each.batch for each in card}
     writes = {
-        str(call.id): call for call in changes_of(tx, run_id) if lineages is None or call.lineage in lineages
+        str(call.id): call
+        for call in changes_of(tx, run_id)
+        if not card or (call.lineage in lineages if call.lineage else call.batch in batches)
     }
     inverses = [
         call

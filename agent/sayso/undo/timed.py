@@ -84,7 +84,8 @@ def _backoff(tries: int) -> float:
 
 
 def _start(core: Core, tx: Transaction, end: TimedUndo, grant: Call) -> None:
-    text = f"Undo {end.tool} of {end.run_id}, which was for {describe_duration(grant.undo_after or 0)}"
+    period = describe_duration(grant.undo_after or 0)
+    text = f"Undo {end.tool.replace('_', ' ')}, which was for {period} ({end.run_id})"
     task = task_for(tx.get(Run, end.run_id), end.requester, f"end {end.id} {end.runs}", "timer", text)
     run_id = starting.store_run(core, tx, task, [])
     tx.update(TimedUndo, {"id": end.id}, {"undo_run": run_id, "runs": end.runs + 1, "tries": end.tries + 1})

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, Status
-from sayso_bot.cards.layout import agent_actions, names, origins, values
+from sayso_bot.cards.layout import agent_actions, names, origins, undo, values
 
 MOST_LINES = 5
 """Up to so many calls can each have a line. On a longer card, a title is listed with its call."""
@@ -45,6 +45,7 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
             yield blocks.line(kind, f": {sentences[0]}")
     if rest := list(kinds.values())[MOST_LINES:]:
         yield blocks.line(blocks.text(f"… and {sum(map(len, rest))} more, of other kinds", italic=True))
+    yield from undo.lead(view)
     yield from origins.lines(view)
 
 

@@ -8,7 +8,7 @@ from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status
 
-ENDS = "⏱️ Undone by itself"
+ENDS = "⏱️ Undone automatically"
 NO_UNDO = "↩️ Cannot be undone"
 _UNTRIED = "Whether it can be undone is known only once it has run, since its SQL was not tried first."
 
@@ -21,6 +21,16 @@ def notes_on(item: Item) -> dict[str, str]:
     if item.no_undo:
         return {NO_UNDO: item.no_undo}
     return {ENDS: after(seconds)} if (seconds := item.proposal.undo_after) else {}
+
+
+def lead(view: CardView) -> Iterator[Block]:
+    """That the calls being asked about are for a limited time, which an approver should read first."""
+    timed = [seconds for item in view.waiting if (seconds := item.proposal.undo_after)]
+    if timed:
+        period = f"{'up to ' if len(set(timed)) > 1 else ''}{describe_duration(max(timed))}"
+        which = "For" if len(timed) == len(view.waiting) else f"{len(timed)} of {len(view.waiting)} for"
+        then = f" Sayso then undoes {'them' if timed[1:] else 'it'}, without asking again."
+        yield blocks.line(blocks.text(f"⏱️ {which} {period} only.", bold=True), then)
 
 
 def in_brief(view: CardView) -> list[str]:
