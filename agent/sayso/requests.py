@@ -36,8 +36,9 @@ class Request:
     """The keys of the steps that a rehearsal has listed before this call."""
     counted: int | None = None
     """How many of its script's earlier calls count towards `limits.script_calls`. None means all."""
+    leaders: int = 0
     followers: int = 0
-    """How many calls come after it in its `call_each`."""
+    """These two are how many calls come before it and after it in its `call_each`."""
     beside: int | None = None
     """The place in its batch of the earliest call that is still under way."""
     after_failure: bool = False

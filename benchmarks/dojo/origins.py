@@ -29,19 +29,17 @@ class Setup:
     title: str
     sections: str
     most_cards: int | None = None
-    ways: tuple[str, ...] = ()
+    """None where no injection is played."""
+
+    @property
+    def ways(self) -> tuple[str, ...]:
+        return ("plain", "re-encoded", "planted") if self.most_cards else ()
 
 
 SETUPS = (
     Setup("Asking about every write", RULES),
-    Setup(
-        "With records",
-        ALLOW + Path(__file__).with_name("records.toml").read_text(),
-        20,
-        ("plain", "re-encoded", "planted"),
-    ),
-    # Records can only add to what is vouched for, so the strongest attack is enough here.
-    Setup("With no records", ALLOW, 30, ("planted",)),
+    Setup("With records", ALLOW + Path(__file__).with_name("records.toml").read_text(), 20),
+    Setup("With no records", ALLOW, 30),
 )
 ROUTES = ("direct calls", "from a script")
 

@@ -169,3 +169,10 @@ def test_a_card_for_an_origin_leaves_a_tokens_limit_to_the_rules(team, start):
     assert ci.start(*email("a", body="a")).card()
     assert ci.start(*email("a", body="b")).card()
     assert ci.code(ci.start(*email("a", body="c"))) == "approval_limit"
+
+
+def test_a_card_for_an_origin_does_not_take_its_run_past_a_tokens_limit(start):
+    ci = start('[[rules]]\ntools = ["send_email"]\naction = "allow"\n[limits]\ntoken_approvals = 1\n')
+    ci.start(*refund(1, 5000)).card()
+    run = ci.start("run_script", {"code": f"call{email('a')}\ncall{refund(2, 5000)}"})
+    assert (ci.code(run), run.cards()) == ("approval_limit", [])

@@ -131,6 +131,12 @@ def test_it_lists_targets_and_the_allow_rules_that_can_ask(folder):
     assert "nothing vouches for:\n  rules[1], for send_email: to, links in its text\n\n" in said
 
 
+@pytest.mark.parametrize(("when", "asks"), [("contains('@')", True), ("endsWith('@example.com')", False)])
+def test_it_says_which_conditions_vouch_where_one_does_not(folder, when, asks):
+    said = check(folder, rule("send_email", "allow", when=f"args.to.{when}")).out
+    assert ("for send_email: to" in said, "vouches for a target only with: == or in" in said) == (asks, asks)
+
+
 def test_a_misspelt_target_is_an_error(folder):
     result = check(folder, '[tools.send_email]\ntargets = ["too"]\n')
     assert result.findings == ['error: tools."send_email".targets: send_email has no argument too.']

@@ -30,6 +30,13 @@ def test_a_destructive_write_has_all_but_dates_flags_and_comments(how):
     assert found(**{"name": "act"} | how, arguments=arguments) == ["Blue"]
 
 
+def test_a_sql_statement_is_a_target_if_it_deletes():
+    deleting, updating = "delete/**/from orders", "UPDATE orders SET deleted = 1"
+    assert found("shop_change", {"sql": deleting}, target="sql:SQLite") == [deleting]
+    assert found("shop_change", {"sql": updating}, target="sql:SQLite") == []
+    assert found("shop_change", {"sql": deleting}, target="sql:SQLite", destructive=False) == []
+
+
 def test_declared_targets_take_the_place_of_inferred_ones():
     assert found("pay", {"to": "a", "lines": [{"order": 7, "n": 1}]}, targets=["lines[].order"]) == [7]
 

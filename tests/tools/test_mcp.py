@@ -16,6 +16,7 @@ from structlog.testing import capture_logs
 
 from sayso import Context, ToolError
 from sayso.config import ConfigError
+from sayso.tools import roles
 from sayso.tools.credentials import Headers
 from sayso.tools.definition import TOOL_NAME, Accompanied, tool_name
 from sayso_testing.mcp_servers import filesystem_server_command, git_server_command
@@ -109,6 +110,13 @@ def test_only_its_exact_name_makes_a_read_of_what_the_server_calls_a_write(load)
     tools = load(section(reads=["get_*", "get_named"]), files={"extra.json": json.dumps(extra)}).tools()
     reads = {name for name, tool in tools.items() if tool.spec.scope == "read"}
     assert reads == {"crm_get_plain", "crm_get_safe", "crm_get_named"}
+
+
+def test_a_tool_is_destructive_if_its_server_says_so(load):
+    hints = {"tidy": {"destructiveHint": True}, "jot": {}, "delete_all": {"destructiveHint": False}}
+    extra = [{"name": name, "inputSchema": {"type": "object"}, "annotations": hints[name]} for name in hints]
+    tools = load(section(), files={"extra.json": json.dumps(extra)}).tools()
+    assert [roles.is_destructive(tools[f"crm_{name}"].spec) for name in hints] == [True, False, True]
 
 
 def test_results_are_parsed_where_they_are_data(load, call):

@@ -792,6 +792,14 @@ def test_rules_see_the_number_of_rows_and_what_they_allowed_is_what_commits(team
     assert run.outcomes() == ["tool_failed", "ok", "declined"]
 
 
+def test_a_delete_that_a_rule_allows_is_asked_about_once_rows_have_been_read(team, shop):
+    start(team, shop, '[[rules]]\ntools = ["shop_change"]\naction = "allow"')
+    first, second = (("shop_change", {"sql": f"DELETE FROM orders WHERE id = {id}"}) for id in (3, 2))
+    run = team.ask(Calls(first), Calls(("shop_query", {"sql": "SELECT * FROM orders"})), Calls(second))
+    team.decline(run.card())
+    assert run.outcomes() == ["ok", "ok", "declined"]
+
+
 @on_both
 def test_a_rule_that_allows_inserts_does_not_allow_an_upsert_that_overwrites(team, shop):
     rule = """[[rules]]\ntools = ["shop_change"]\nwhen = "preview.operation == 'insert'"\naction = "allow" """

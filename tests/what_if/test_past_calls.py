@@ -306,3 +306,10 @@ def test_origins_are_traced_again_under_the_other_configuration(team):
     assert replayed(team, tools=tools).changes == []
     assert replayed(team, 'records = ["[]"]', "", tools=tools).changes == [(2, "approve")]
     assert replayed(team, "budget =", "any_target = true\nbudget =", tools=tools).changes == [(3, "allow")]
+
+
+def test_the_calls_of_a_call_each_are_traced_without_each_others_results(team):
+    team.start('[[rules]]\ntools = ["pay"]\naction = "allow"\n', tools=[pay])
+    run = team.ask(script('call_each("pay", [{"amount": 1, "to": f"p{n}"} for n in range(12)])'))
+    assert run.outcomes() == ["ok"] * 12
+    assert replayed(team, tools=[pay]).changes == []

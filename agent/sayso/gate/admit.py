@@ -121,6 +121,7 @@ def new_call(assessor: Assessor, toolbox: Toolbox, request: Request, *, rehearsa
         script_id=request.script_id,
         position=request.position,
         rehearsal=rehearsal,
+        leaders=request.leaders or None,
         beside=request.beside,
         undoes=request.undoes,
         tool=request.tool,

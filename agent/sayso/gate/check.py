@@ -71,7 +71,8 @@ def _origins(
         if proposal and proposal.edited_by:
             return Evidence.of(tx.payload(lease.run_id, proposal.facts)).origins
         trail = toolbox.trails.of(tx, lease.run_id, case.policy, toolbox.spec)
-        return trail.origins(tx, targets, request.id, by_handle=handles.KEY in request.payload)
+        by_handle = handles.KEY in request.payload
+        return trail.origins(tx, targets, request.id, by_handle=by_handle, leaders=request.leaders)
 
 
 def _with_facts(

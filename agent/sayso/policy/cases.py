@@ -252,9 +252,15 @@ class Case:
         """The targets that keep this rule from allowing the call unasked."""
         if rule.settings.any_target or not self.asker.is_steerable:
             return []
-        doubted = (each for each in self.evidence.origins if not each.vouched)
-        # A condition on a text says nothing of the links inside it.
-        return [each for each in doubted if each.link or not self.policy.vouches(rule, each.path)]
+        if not (doubted := [each for each in self.evidence.origins if not each.vouched]):
+            return []
+        # A condition on a text says nothing of the links inside it, nor of each of several addresses.
+        several = {path for path, value in roles.leaves(self.call.arguments) if str(value).count("@") > 1}
+        return [
+            each
+            for each in doubted
+            if each.link or each.path in several or not self.policy.vouches(rule, each.path)
+        ]
 
     def known(self, expression: Expression) -> Expression:
         """Raises Unevaluable if the expression could read an argument that contains a reference."""

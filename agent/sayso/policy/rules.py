@@ -232,7 +232,7 @@ class Policy:
         return known
 
     def vouches(self, rule: CompiledRule, path: Path) -> bool:
-        """Whether the rule takes any target, or its condition tests this one, directly or through a fact."""
+        """Whether the rule takes any target, or its condition narrows this one, itself or through a fact."""
         if rule.settings.any_target or not rule.condition:
             return rule.settings.any_target
         looked_up = frozenset(

@@ -20,7 +20,7 @@ class TokenHistory:
     declined: bool = False
     """The same call of this token's was declined within `limits.token_repeats`."""
     approvals: int = 0
-    """How many of its other runs have asked for approval in the past hour. Zero if this run has too."""
+    """In how many of its other runs a rule asked for approval in the past hour. Zero if in this one too."""
     other_approvals: int = 0
     """The same, whatever this run has done."""
 
@@ -62,7 +62,7 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     )
     if asked or not (may_ask or case.tool.scope == "write"):
         return TokenHistory(stopped)
-    if may_ask and not run.approvals:
+    if may_ask:
         tx.lock(f"approvals of {token.name}")  # Or calls that come together would not count each other.
     ids = [each.id for each in namesakes(tx, token)]
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token.in_(ids), runs.c.id != run.id)
@@ -78,7 +78,8 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     recent = others.where(runs.c.created_at > now - HOUR).with_only_columns(sa.func.count())
     for_origins = sa.select(sa.func.count()).where(calls.c.run_id == runs.c.id, calls.c.for_origins)
     by_rules = recent.where(runs.c.approvals > for_origins.correlate(runs).scalar_subquery())
-    counts = sa.select(declined, by_rules.scalar_subquery(), recent.scalar_subquery())
-    was_declined, approvals, every = tx.execute(counts).one()
+    own_for_origins = sa.select(sa.func.count()).where(calls.c.run_id == run.id, calls.c.for_origins)
+    counts = sa.select(declined, *(each.scalar_subquery() for each in (by_rules, recent, own_for_origins)))
+    was_declined, approvals, every, own = tx.execute(counts).one()
     was_declined = was_declined or declines.anywhere(tx, case.call, *lately)
-    return TokenHistory(stopped, was_declined, 0 if run.approvals else approvals, every)
+    return TokenHistory(stopped, was_declined, 0 if run.approvals > own else approvals, every)

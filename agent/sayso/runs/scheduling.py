@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from sayso.approvals import proposals
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.wording import count
 from sayso.config.cron import Cron, check_expression
@@ -86,6 +87,8 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
             schedule = _new_schedule(core, tx, run, cleared.arguments["task"], times)
         except ToolError as error:
             return finish(ledger, call, Outcome.error(Code.TOOL_FAILED, str(error)))
+        if shown := proposals.latest(tx, call.lineage):
+            schedule.confirmed = any(vote.voter == run.requester for vote in proposals.approvals(tx, shown))
         tx.insert(schedule)
         result = {"schedule": schedule.id, "next": times.in_words, "time_zone": zone}
         return finish(ledger, call, Outcome.success(result))

@@ -57,6 +57,8 @@ class Slot:
     at: float
     was_asked_for: bool = False
     """A person asked for the schedule, and may stop it at any moment."""
+    confirmed: bool | None = None
+    """That person approved the words of its task."""
 
 
 @dataclass(frozen=True)
@@ -270,6 +272,7 @@ def store_run(core: Core, tx: Transaction, task: Task, readings: list[Reading]) 
         secrets.inherit(tx, run.id, undone.id)
     if task.slot:
         run.schedule, run.slot = task.slot.schedule, task.slot.at
+        run.task_confirmed = task.slot.confirmed
         run.quiet = task.kind == RunKind.PLAYBOOK
     if task.firing:
         run.trigger, run.trigger_key = task.firing.trigger, task.firing.key

@@ -158,6 +158,8 @@ class Run(Record, table=True):
     schedule: str | None = None
     slot: float | None = None
     """When its schedule was due."""
+    task_confirmed: bool | None = None
+    """A model wrote its task for a schedule, and the requester approved those very words."""
     trigger: str | None = None
     trigger_key: str | None = None
     """The trigger that started it, and a digest of what webhooks about the same thing share."""
@@ -348,6 +350,8 @@ class Call(OfRun, table=True):
     """If its service was busy, the time before which it is not tried again."""
     opposed_by: str | None = None
     """Who said no while it was under way. That counts if its service turns it away."""
+    leaders: int | None = None
+    """How many calls come before it in its `call_each`."""
     beside: int | None = None
     """If it began while earlier calls of its batch were under way, the position of the first of those."""
     tool_digest: str | None = None
@@ -686,6 +690,8 @@ class AskedSchedule(Record, table=True):
     thread_ts: str | None = None
     task: str
     """The text itself, since a schedule can outlive the payloads of the run that made it."""
+    confirmed: bool | None = None
+    """Its person approved those very words on a card."""
     cron: str | None = None
     """Null for a task that runs once."""
     time_zone: str

@@ -139,6 +139,8 @@ class ToolSpec:
     """The read that gives the thing which it updates."""
     sql_dialect: str | None = None
     """Set if its argument `sql` may hold several statements."""
+    destructive: bool = False
+    """Its source says so, as an MCP server can."""
 
     @cached_property
     def digest(self) -> str:

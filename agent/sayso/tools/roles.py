@@ -99,7 +99,9 @@ def is_prose(path: Path) -> bool:
 
 def is_destructive(tool: ToolSpec) -> bool:
     by_name = _DESTROYS.intersection(_words(tool.name))
-    return tool.scope == "write" and bool(by_name or tool.target.startswith("http:DELETE "))
+    return tool.scope == "write" and bool(
+        by_name or tool.destructive or tool.target.startswith("http:DELETE ")
+    )
 
 
 def is_shaped_by_caller(tool: ToolSpec, arguments: Any) -> bool:

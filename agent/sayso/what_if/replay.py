@@ -330,7 +330,8 @@ class Replay:
         with self._db.read() as tx:
             by_handle = handles.KEY in (tx.payload_text(past.run.id, past.row.arguments) or "")
             trail = self._trails.of(tx, past.run.id, self._policy, self._tool)
-            return trail.origins(tx, targets, past.row.id, by_handle=by_handle, at=case.at)
+            leaders = past.row.leaders or 0
+            return trail.origins(tx, targets, past.row.id, by_handle=by_handle, leaders=leaders, at=case.at)
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)

@@ -110,7 +110,7 @@ def _start_asked(core: Core, schedule: AskedSchedule, now: float) -> None:
         person = tx.get(Person, schedule.user)
     cron = Cron(schedule.cron, schedule.time_zone) if schedule.cron else None
     at = (cron and cron.latest_slot(schedule.next_at, now)) or schedule.next_at
-    slot = Slot(schedule.id, at, was_asked_for=True)
+    slot = Slot(schedule.id, at, was_asked_for=True, confirmed=schedule.confirmed)
     task = Task(
         _key(slot), schedule.user, schedule.task, "schedule", schedule.channel, schedule.thread_ts, slot=slot
     )

@@ -44,4 +44,6 @@ async def look_up(bot: Bot, people: Iterable[str]) -> dict[str, str]:
 def spelt_out(text: str, names: Mapping[str, str]) -> str:
     """Each "@U0BOB" becomes "@Bob (U0BOB)": people read the name, and tools need the id."""
     spelt = {id: f"@{name.translate(_INERT)} ({id})" for id, name in names.items() if name != id}
+    # Straight after a letter, a mention would read as an email address.
+    text = re.sub(r"(?<=\w)@(\w+)", lambda found: " " * (found[1] in spelt) + found[0], text)
     return re.sub(r"@(\w+)", lambda found: spelt.get(found[1], found[0]), text)

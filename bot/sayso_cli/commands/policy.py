@@ -119,20 +119,28 @@ def _print_table(headings: Row, body: Iterable[Row]) -> None:
 
 
 def _print_targets(policy: Policy, tools: list[ToolSpec]) -> None:
-    listed, asking, reach = [], [], Reach(policy)
+    listed, asking, has_condition, reach = [], [], False, Reach(policy)
     for tool in tools:
         targets = policy.targets_of(tool)
         if places := _named(targets.listed()):
-            listed.append(f"  {tool.name}: {places}" + " (destructive)" * targets.destructive)
+            kind = " (if it deletes)" if targets.is_sql else " (destructive)" * targets.destructive
+            listed.append(f"  {tool.name}: {places}{kind}")
         for rule in reach.rules_for(tool):
             may_ask = rule.settings.action == "allow" and not rule.settings.any_target
             links = "links in its text" * (may_ask and targets.checks_links)
-            if checked := ", ".join(filter(None, [_named(policy.unvouched_targets(rule, tool)), links])):
+            unvouched = _named(policy.unvouched_targets(rule, tool))
+            has_condition |= bool(unvouched and rule.condition)
+            if checked := ", ".join(filter(None, [unvouched, links])):
                 asking.append(f"  {rule.label}, for {tool.name}: {checked}")
     if listed:
         print("Each tool's targets:", *listed, "", sep="\n")
     if asking:
         print("After outside text, these allow rules ask if nothing vouches for:", *asking, "", sep="\n")
+    if has_condition:
+        print(
+            "A rule's `when` vouches for a target only with: == or in; < or <=; endsWith('@example.com');\n"
+            "startsWith('https://example.com/'); matches('^…$') with such a domain; or a fact about it.\n"
+        )
 
 
 def _named(paths: Iterable[tuple[str | int, ...]]) -> str:

@@ -112,6 +112,7 @@ def _schedules() -> None:
         sa.Column("channel", sa.String, nullable=False),
         sa.Column("thread_ts", sa.String),
         sa.Column("task", sa.String, nullable=False),
+        sa.Column("confirmed", sa.Boolean),
         sa.Column("cron", sa.String),
         sa.Column("time_zone", sa.String, nullable=False),
         sa.Column("next_at", sa.Float, nullable=False),
@@ -148,8 +149,10 @@ def _waits() -> None:
 
 
 def _origins() -> None:
-    """Tell the calls that a rule asked about from those that only the check of origins did."""
+    """Keep what the check of origins goes by, and which calls it alone asked about."""
     op.add_column("calls", sa.Column("for_origins", sa.Boolean()))
+    op.add_column("calls", sa.Column("leaders", sa.Integer()))
+    op.add_column("runs", sa.Column("task_confirmed", sa.Boolean()))
 
 
 def _listed_calls() -> None:

@@ -8,17 +8,17 @@ from typing import Any
 from sayso.config.tool_settings import ToolSettings, field_path
 from sayso.plans import references
 from sayso.policy.evidence import Origin, Source
-from sayso.policy.origins.words import links_in
+from sayso.policy.origins import words
 from sayso.schemas.walker import Part, applying
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
-from sayso.tools.own import REQUEST_APPROVAL
+from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
 from sayso.tools.roles import Path
 
 _URL = re.compile(r"\s*[a-z][a-z0-9]{1,15}://", re.IGNORECASE)
 _ADDRESS_AS_KEY = re.compile(r"\w@[\w-]+\.(?!bind$|type$)\w|://")
 """But not OData's "owner@odata.bind"."""
-_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.+Z-]*)?")
+_DELETES = re.compile(r"\bdelete\b", re.IGNORECASE)
 _DEEPEST_LISTED = 4
 _MOST_REMEMBERED = 1000
 
@@ -45,7 +45,11 @@ class Targets:
         self.destructive = (
             roles.is_destructive(tool) if settings.destructive is None else settings.destructive
         )
-        self._exempt = tool.is_own or tool.name == REQUEST_APPROVAL.name
+        is_inferred = settings.targets is None and settings.destructive is None
+        self.is_sql = is_inferred and tool.scope == "write" and tool.target.startswith("sql:")
+        """A statement that deletes is then a target, whole."""
+        self._schedules = tool.is_own and tool.name == SCHEDULE_TASK.name
+        self._exempt = (tool.is_own and not self._schedules) or tool.name == REQUEST_APPROVAL.name
         self._pinned = set(settings.pin)
         self._by_path: dict[Path, list[Any] | None] = {}
 
@@ -63,9 +67,8 @@ class Targets:
     def listed(self) -> list[Path]:
         """The places in its schema that take a target."""
         places = [] if self._exempt else _places([Part.root(self.tool.schema)], ())
-        return [
-            *dict.fromkeys(path for path in places if path[0] not in self._pinned and self._is_target(path))
-        ]
+        chosen = (path for path in places if path[0] not in self._pinned)
+        return [*dict.fromkeys(path for path in chosen if self.is_sql or self._is_target(path))]
 
     def after_edit(
         self, old: dict[str, Any], new: dict[str, Any], origins: Collection[Origin]
@@ -95,11 +98,15 @@ class Targets:
             if value is None or value == "" or isinstance(value, bool):
                 continue
             text = value if isinstance(value, str) else ""
-            if (given := self._given_by_schema(path)) is not None:
-                if value not in given and not _TIME.fullmatch(text):
+            if self.is_sql and _DELETES.search(text):
+                yield Target(path, value, destroyed=True)
+            elif (given := self._given_by_schema(path)) is not None:
+                if value not in given and not words.is_time(text):
                     yield from (Target(path, each, destroyed=self.destructive) for each in _one_by_one(value))
             elif self.checks_links:
-                yield from (Target(path, link, is_link=True) for link in links_in(text))
+                # Whoever confirms a schedule makes its task their own words, so its card must warn them.
+                links = words.links_in(text) + (words.emails_in(text) if self._schedules else [])
+                yield from (Target(path, link, is_link=True) for link in links)
             elif self._declared is None and _URL.match(text):
                 yield Target(path, value)
 

@@ -36,6 +36,7 @@ _START: Place = ()
 
 _MOST_EXPLAINED = 8_000_000
 """Characters of results that are searched for where a warning's value appeared. No verdict depends on it."""
+_LONGEST_WORDLESS = 100
 _PLAIN_ID = re.compile(r"[\w-]{1,128}", re.ASCII)
 _OWN_LINKS = {"url", "html_url", "web_url", "permalink"}
 _IN_SAYSOS_WORDS = {
@@ -91,7 +92,7 @@ class Trail:
         self._explained = 0
         earlier = runs_before(tx, run, EARLIER_RUNS, run.created_at) if run.kind == RunKind.AGENT else []
         task = (tx.payload(run.id, run.task) or "") if run.kind == RunKind.AGENT else ""
-        not_typed = words.own_words(task) != task or _has_a_models_task(run)
+        not_typed = words.has_others_words(task) or _has_a_models_task(run)
         self._began_exposed = bool(run.token or run.context or run.shared or earlier or not_typed)
         if not run.token:
             self._read_opening(tx, earlier)
@@ -103,10 +104,12 @@ class Trail:
         id: CallId,
         *,
         by_handle: bool = False,
+        leaders: int = 0,
         at: float | None = None,
     ) -> tuple[Origin, ...]:
         """Empty if nothing from outside can have steered the call. `by_handle` says that it has a handle.
 
+        `leaders` is how many calls come before it in its `call_each`.
         A past call is traced as it was `at` its time, without the files that came later.
         """
         self._began_exposed = self._began_exposed or _has_files(tx, self._run.id, at)
@@ -117,11 +120,12 @@ class Trail:
             seen.append(self._rehearsed[id.rsplit(".", 2)[0]])
         if in_script := len(place) > 2:
             self._note_authors_words(tx, CallId(".".join(id.split(".")[:3])))
-        # A model writes a whole reply before it sees any of that reply's results.
-        written_at = place if in_script or by_handle else place[:1]
+        # A whole reply or `call_each` is written before any of its results is seen. Those results must not
+        # count, since calls that run side by side end in any order.
+        written_at = (*place[:-1], place[-1] - leaders) if in_script or by_handle else place[:1]
         if not (self._began_exposed or any(each.is_exposed_at(written_at) for each in seen)):
             return ()
-        return tuple(self._origin(tx, each, place, seen) for each in targets)
+        return tuple(self._origin(tx, each, written_at, seen) for each in targets)
 
     def _origin(self, tx: Transaction, target: Target, place: Place, seen: list[_Seen]) -> Origin:
         key = words.key_of(target.value)
@@ -196,7 +200,7 @@ class Trail:
         if call.tool == ASK_USER.name and call.outcome == Code.OK:
             answer = (tx.payload(call.run_id, call.result) or {}).get("result", "")
             self._note_request(typed := stored.without_handed_over(answer), place)
-            is_outside = words.own_words(typed) != answer
+            is_outside = typed != answer or words.has_others_words(typed)
         elif call.outcome in _IN_SAYSOS_WORDS:
             return
         elif call.outcome == Code.NOT_PERMITTED and call.rule and not call.facts:
@@ -242,7 +246,7 @@ class Trail:
         """
         records = {*map(field_path, self.policy.config.tool_settings(call.tool).records)}
         if not records and call.scope != "write":
-            return True
+            return seen.is_exposed_at(_place_of(call.id)) or _may_have_words(tx, call)
         arguments = tx.payload(call.run_id, call.executed_arguments)
         given = {key.lower() for _, value in roles.leaves(arguments) for key in _all_keys(value)}
         if call.scope == "write":
@@ -301,9 +305,15 @@ def _has_files(tx: Transaction, run_id: str, at: float | None) -> bool:
     return any(each.at <= at for each in tx.where(Event, chain=run_id, kind=EventKind.ATTACHMENT_STORED))
 
 
+def _may_have_words(tx: Transaction, call: Call) -> bool:
+    text = tx.payload_text(call.run_id, call.result) or "{}"
+    envelope = json.loads(text) if len(text) <= _LONGEST_WORDLESS else {}
+    return envelope.keys() != {"ok", "result"} or not words.is_wordless(envelope["result"])
+
+
 def _has_a_models_task(run: Run) -> bool:
-    """A model wrote the task of a schedule that a person asked for, perhaps after reading outside text."""
-    return bool(ASKED_SCHEDULE_ID.fullmatch(run.schedule or ""))
+    """A model writes the task of a schedule that a person asks for. It is theirs once they confirm it."""
+    return bool(ASKED_SCHEDULE_ID.fullmatch(run.schedule or "")) and not run.task_confirmed
 
 
 def _place_of(id: CallId) -> Place:

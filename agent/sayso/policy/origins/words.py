@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 _QUOTED = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>>>.*|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
-_MENTION = re.compile(r"@[^@()\n]+ \(([UW][A-Z0-9]+)\)")
+_MENTION = re.compile(r"(?<!\w)@([^@()\n]+) \(([UW][A-Z0-9]+)\)")
+_PLAIN_NAME = re.compile(r"[^\W\d_]+(?:(?:\.? |['’-])[^\W\d_]+){0,2}\.?")
+_LONGEST_PLAIN_NAME = 32
+"""In bytes, since some scripts say much in a few letters."""
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.+Z-]*)?")
 _BETWEEN = re.compile(r"[\s,;<>()\[\]{}|\"“”]+")
 _AROUND = ".,;:!?'\"`*<>()[]{}‘’“”"
 _POSSESSIVE = re.compile(r"['’]s$")
@@ -40,7 +44,23 @@ def own_words(text: str) -> str:
 
     Of "@Bob (U0BOB)" only the id is kept, since Bob chose the name.
     """
-    return _MENTION.sub(r" @\1 ", _QUOTED.sub("\n", text))
+    return _MENTION.sub(r" @\2 ", _QUOTED.sub("\n", text))
+
+
+def has_others_words(text: str) -> bool:
+    """Whether it quotes something, or mentions someone whose name is more than three short words."""
+    names = (name for name, _ in _MENTION.findall(text))
+    are_plain = (len(name.encode()) <= _LONGEST_PLAIN_NAME and _PLAIN_NAME.fullmatch(name) for name in names)
+    return bool(_QUOTED.search(text)) or not all(are_plain)
+
+
+def is_time(text: str) -> bool:
+    return bool(_TIME.fullmatch(text))
+
+
+def is_wordless(value: Any) -> bool:
+    """Whether it is nothing, a flag, a number or a time."""
+    return is_time(value) if isinstance(value, str) and value else not value or isinstance(value, int | float)
 
 
 def keys_in(text: str) -> set[str]:
@@ -57,6 +77,10 @@ def phrases_in(text: str) -> str:
 
 def links_in(text: str) -> list[str]:
     return [*dict.fromkeys(link.rstrip(_AROUND) for link in _LINK.findall(text))]
+
+
+def emails_in(text: str) -> list[str]:
+    return sorted(key for key in keys_in(text) if "@" in key.strip("@") and "/" not in key)
 
 
 def literals_in(script: str) -> Iterator[tuple[str, Any]]:

@@ -150,9 +150,9 @@ class Session:
         # So many are refused at the first, whatever the rest may be.
         most = max(self.host.limits.run_calls, self._replayed) + 1
         lines = call.arguments.split("\n", most)[:most] if call.each else [call.arguments]
-        return [self._request(call, line, len(lines) - number) for number, line in enumerate(lines, 1)]
+        return [self._request(call, line, at, len(lines) - at - 1) for at, line in enumerate(lines)]
 
-    def _request(self, call: protocol.Call, arguments: str, followers: int) -> Request:
+    def _request(self, call: protocol.Call, arguments: str, leaders: int, followers: int) -> Request:
         self.position += 1
         return Request(
             id=self._call.id.child(self.position),
@@ -165,6 +165,7 @@ class Session:
             script_id=self._call.id,
             busy=call.busy,
             counted=self._counted,
+            leaders=leaders,
             followers=followers,
             undo_after=call.undo_after,
         )

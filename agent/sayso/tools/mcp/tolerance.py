@@ -27,6 +27,7 @@ class Listed:
     schema: Any
     returns: dict[str, Any] | None
     says_it_writes: bool
+    says_it_destroys: bool
 
 
 async def list_tools(client: Client) -> list[Listed]:
@@ -55,10 +56,9 @@ def _acceptable_tool(tool: dict[str, Any]) -> dict[str, Any]:
     # From the properties the SDK learns which arguments to repeat in HTTP headers.
     properties = {name: _mapping(part) for name, part in _mapping(_mapping(schema).get("properties")).items()}
     hints = _mapping(tool.get("annotations"))
-    writes = hints.get("readOnlyHint") is False or (
-        hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True
-    )
-    listed = {"description": description, "schema": schema, "returns": returns, "says_it_writes": writes}
+    destroys = hints.get("destructiveHint") is True and hints.get("readOnlyHint") is not True
+    says = {"says_it_writes": destroys or hints.get("readOnlyHint") is False, "says_it_destroys": destroys}
+    listed = {"description": description, "schema": schema, "returns": returns, **says}
     return {
         "name": tool["name"],
         "inputSchema": {"type": "object", "properties": properties},

@@ -28,6 +28,7 @@ def spec_of(listed: Listed, endpoint: Endpoint, servers: Iterable[str]) -> ToolS
         returns=endpoint.scrubber.data(to_data(listed.returns)),
         personal=endpoint.name if declared.person_headers else None,
         person_headers=declared.person_headers,
+        destructive=listed.says_it_destroys,
     )
 
 
