@@ -227,8 +227,9 @@ def test_an_undo_that_would_be_too_long_says_so(write, shop):
         write("DELETE FROM orders WHERE id = 3").undo()
 
 
-def test_a_scrubbed_credential_is_never_written_back(tools, call, shop):
-    shop.run("UPDATE orders SET seen = 'example-token-123'")
-    made = Write(tools(SHOP_TOKEN="example-token-123"), call, "UPDATE orders SET seen = ''")
+@pytest.mark.parametrize("token", ["example-token-123", "example'token-123"])
+def test_a_scrubbed_credential_is_never_written_back(tools, call, shop, token):
+    shop.run("UPDATE orders SET seen = ?", [token])
+    made = Write(tools(SHOP_TOKEN=token), call, "UPDATE orders SET seen = ''")
     with pytest.raises(CannotUndo, match="holds a credential"):
         made.undo()

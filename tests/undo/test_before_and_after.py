@@ -75,6 +75,13 @@ def test_a_step_that_a_rule_allows_is_shown_before_and_after(team, slack, crm, i
     assert undoing in slack.card().plain
 
 
+def test_an_allowed_steps_earlier_state_stays_in_a_private_thread(team, crm):
+    team.start(crm.toml + ALLOWED.replace("*", "crm_merge"))
+    card = team.ask(Calls(SUSPEND, ("crm_merge", {"id": 1, "team": "x"})), channel="D0CAT").card()
+    assert [step.tool for step in card.others] == ["crm_merge"]
+    assert "Ada" not in repr(card)
+
+
 def test_a_secret_field_is_never_shown(team, crm):
     crm.users[2]["pin"] = "987"
     team.start(crm.toml)

@@ -54,6 +54,7 @@ def test_sql_and_its_undo_show_before_and_after(team, slack, shop):
         screen = Screen(page, slack)
         screen.ask("Move Ada to support, and remove Dan", Calls(("shop_change", {"sql": sql})))
         shown_on_both(screen, page, 'team: "sales" → "support"', "sql")
+        screen.shows(screen.card, 'Delete id 2 ("Dan Diaz")')
         slack.click(ANN, slack.card(), "sayso_approve")
         slack.click(CAT, slack.message("Sayso's record: 1 change made"), "sayso_undo")
         shown_on_both(screen, page, 'team: "support" → "sales"', "sql-undo")

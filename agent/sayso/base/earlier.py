@@ -7,6 +7,10 @@ from sayso.base.canonical import fingerprint
 
 TOUCHES, NEEDS = "touches", "needs"
 """Among a trial's facts: names for what it changed, and for what it relied on finding as it is."""
+_NAMES = ("full_name", "fullName", "display_name", "displayName", "name", "title", "subject")
+_PERSONAL_NAMES = (("first_name", "last_name"), ("firstName", "lastName"))
+_LOGINS = ("username", "login", "email")
+_LONGEST_NAME = 80
 
 
 class SentField(TypedDict):
@@ -45,6 +49,18 @@ class Earlier:
             return self.facts
         old = {".".join(each["path"]): each["old"] for each in self.fields if "old" in each}
         return {"(name)": self.name, "(not sent)": self.unsent, **old} if not self.unread else {}
+
+
+def name_in(thing: dict[str, Any]) -> str:
+    """What a record calls itself, or nothing."""
+    for part in (thing, thing.get("metadata"), *(thing.values() if len(thing) == 1 else ())):
+        texts = (
+            {k: v.strip() for k, v in part.items() if isinstance(v, str)} if isinstance(part, dict) else {}
+        )
+        personal = (" ".join(filter(None, map(texts.get, pair))) for pair in _PERSONAL_NAMES)
+        if name := next(filter(None, [*map(texts.get, _NAMES), *personal, *map(texts.get, _LOGINS)]), None):
+            return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+    return ""
 
 
 def stays(sent: SentField) -> bool:

@@ -9,16 +9,12 @@ import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
 from sayso.base.canonical import call_fingerprint, fingerprint
-from sayso.base.earlier import Earlier, SentField, stays
+from sayso.base.earlier import Earlier, SentField, name_in, stays
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.tools.definition import Tool, ToolSpec
 from sayso.tools.inverses import CannotUndo, Inverse, Made, Read
 from sayso.tools.openapi.layout import Layout
 
-_NAMES = ("full_name", "fullName", "display_name", "displayName", "name", "title", "subject")
-_PERSONAL_NAMES = (("first_name", "last_name"), ("firstName", "lastName"))
-_LOGINS = ("username", "login", "email")
-_LONGEST_NAME = 80
 _ABSENT: Any = object()
 
 
@@ -74,7 +70,7 @@ class ApiUpdate:
             touched = {path[0] for path in (*unsent, *(each["path"] for each in fields if not stays(each)))}
             names = [*body, *left_out] if self.method == "PUT" else [name for name in body if name in touched]
             restore = [found([name], body.get(name)) for name in names if name in body or name in touched]
-        return Earlier(_name_of(thing), self._ids(arguments), fields, [*map(".".join, unsent)], restore)
+        return Earlier(name_in(thing), self._ids(arguments), fields, [*map(".".join, unsent)], restore)
 
     def why_no_undo(self, arguments: dict[str, Any], earlier: Earlier) -> str:
         try:
@@ -209,7 +205,7 @@ class JsonPatchUpdate(ApiUpdate):
             fields.append({"path": path, "old": next(iter(old), None), "new": next(iter(new), None)})
             if fingerprint(old) != fingerprint(new):
                 restore.append({"path": path, "old": old, "new": new})
-        return Earlier(_name_of(thing), self._ids(arguments), fields, [], restore)
+        return Earlier(name_in(thing), self._ids(arguments), fields, [], restore)
 
     def is_unchanged(self, made: Made, read: Read) -> bool:
         now = _thing_in(read(self.reader.name, self.read_arguments(made.arguments)), {})
@@ -255,17 +251,6 @@ def _thing_in(result: Any, body: dict[str, Any]) -> dict[str, Any]:
         return {}
     inner = [each for each in answer.values() if isinstance(each, dict) and each.keys() & body.keys()]
     return inner[0] if len(inner) == len(answer) == 1 and not answer.keys() & body.keys() else answer
-
-
-def _name_of(thing: dict[str, Any]) -> str:
-    for part in (thing, thing.get("metadata"), *(thing.values() if len(thing) == 1 else ())):
-        texts = (
-            {k: v.strip() for k, v in part.items() if isinstance(v, str)} if isinstance(part, dict) else {}
-        )
-        personal = (" ".join(filter(None, map(texts.get, pair))) for pair in _PERSONAL_NAMES)
-        if name := next(filter(None, [*map(texts.get, _NAMES), *personal, *map(texts.get, _LOGINS)]), None):
-            return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
-    return ""
 
 
 def _leaves(sent: dict[str, Any], thing: dict[str, Any]) -> Iterator[tuple[list[str], Any]]:

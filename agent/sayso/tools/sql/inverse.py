@@ -45,7 +45,7 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecre
             checks[writer.select(table, keys, stamps)] = _digest(left)
     if max(map(len, [sql, *checks])) > LONGEST_SQL:
         raise CannotUndo(f"putting its rows back takes more than {LONGEST_SQL:,} characters of SQL")
-    if scrubber.text(sql) != sql:
+    if any(scrubber.text(text) != text for text in (sql, sql.replace("''", "'"))):
         raise CannotUndo("an earlier value holds a credential, which Sayso does not keep")
     return {"sql": sql, "checks": checks}
 

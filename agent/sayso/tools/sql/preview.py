@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso import Preview, ToolError
 from sayso.base.canonical import encode
+from sayso.base.earlier import name_in
 from sayso.base.scrubbing import Scrubber
 from sayso.base.wording import count
 from sayso.tools.sql.changes import Change, IsSecret, Place, Row, TableChange
@@ -95,7 +96,10 @@ class _Part:
             f"{column} {self._shown(column, row.before[column])}" for column in self.table.key if row.before
         ]
         where = "" if self.is_sole_target else f"in {self.table.name}"
-        return " ".join(filter(None, [row.operation.capitalize(), ", ".join(key), where]))
+        values = (row.before or row.written).items()
+        name = name_in({c: v for c, v in values if c not in self.table.key and not self.is_secret(c, v)})
+        named = name and f"({encode(name)})"
+        return " ".join(filter(None, [row.operation.capitalize(), ", ".join(key), named, where]))
 
     def _lines(self, row: Row) -> Iterator[str]:
         if row.before is None:
