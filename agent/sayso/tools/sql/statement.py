@@ -1,6 +1,5 @@
 """Parsing statements, to describe their change on a card. The database enforces what they may do."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +16,6 @@ from sayso.tools.sql.generators import holds_generator, is_constant, is_default,
 ONE_CHANGE = "Give one INSERT, UPDATE or DELETE, on one table, in each statement."
 
 _PARSE_SECONDS = 2
-_OVERRIDING_USER = re.compile(r"\bOVERRIDING\b(?!\s+SYSTEM\b)", re.IGNORECASE)
 
 _Assignment = tuple[str, exp.Expr]
 
@@ -151,7 +149,7 @@ class Statement:
         inserted = list(self._inserted(columns))
         if any(value.is_star for _, value in inserted) and not self._listed():
             raise ToolError("It does not name the columns that it fills.")
-        if _OVERRIDING_USER.search(self.text):
+        if self._overriding == "USER":
             raise ToolError("It would use up an id, which no rollback gives back.")
         left = {name for name, value in (*inserted, *self._after_set()) if is_default(value)}
         if self.verb == "insert":
