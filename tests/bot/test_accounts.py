@@ -7,6 +7,7 @@ import pytest
 
 from sayso import Context, tool
 from sayso.audit.records import records_of, rows_by_id
+from sayso.base.refusals import Refused
 from sayso.config import ConfigError, parse_config
 from sayso.gate.result_shapes import result_shapes
 from sayso.policy.accounts import Account
@@ -15,10 +16,14 @@ from sayso.policy.rules import Policy
 from sayso.tools.definition import Requester
 from sayso.tools.registry import as_tool
 from sayso_bot.cards.editing.form import EditForm
+from sayso_bot.cards.layout.calls import notes_on
 from sayso_testing.browser import browser_page
+from sayso_testing.crm import crm  # noqa: F401
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, APPROVALS, CAT, DAN, RunHandle, script
+from sayso_testing.timed_undos import time_is_up
+from sayso_testing.waiting import until
 
 MANUAL = Path(__file__).parents[2] / "docs" / "accounts.md"
 LOGINS = '[logins.hr]\nU0CAT = "cat"\nU0ANN = "ann"\n'
@@ -30,11 +35,13 @@ read = "hr_payslip"
 show.Payslip = "facts.slip"
 """
 READ, BOOK = Calls(("hr_payslip", {})), Calls(("hr_book", {"days": 2}))
+ANNOUNCE = Calls(("announce", {"text": "Cat earns 4321."}))
+MAY_ANNOUNCE = '[[rules]]\ntools = ["announce"]\naction = "allow"\n'
 
 
 class Hr:
     def __init__(self):
-        self.heard = []
+        self.heard, self.announced = [], []
 
         @tool(scope="read")
         def hr_payslip(actor: str) -> str:
@@ -57,7 +64,12 @@ class Hr:
             """Say who asks."""
             return [ctx.person.id, ctx.person.name, ctx.person.email, ctx.person.logins]
 
-        self.tools = [hr_payslip, hr_book, whoami]
+        @tool(scope="write")
+        def announce(text: str) -> None:
+            """Tell everyone."""
+            self.announced.append(text)
+
+        self.tools = [hr_payslip, hr_book, whoami, announce]
 
 
 @pytest.fixture
@@ -180,6 +192,82 @@ def test_only_the_person_whose_account_made_a_write_can_undo_it(team, hr, user, 
     assert [each for each in hr.heard if each[0] == "book"] == undone
 
 
+def test_a_timed_undo_acts_as_the_account_that_made_the_write(team, hr):
+    undo = '[tools.hr_book]\nundo = { tool = "hr_book", arguments.days = "-args.days" }\n'
+    team.start(f'{LOGINS}{PINS}{undo}[[rules]]\ntools = ["hr_book"]\naction = "approve"\nundo_after = "4h"')
+    team.approve((run := team.ask(BOOK)).card(), ANN)
+    run.ended()
+    assert time_is_up(team, run).outcomes() == ["ok"]
+    assert [each for each in hr.heard if each[0] == "book"] == [("book", "cat")] * 2
+
+
+def test_a_card_names_the_account_that_only_its_fact_uses(team, hr):
+    team.start(LOGINS + PINS + FACT.replace("hr_book", "announce"))
+    card = team.ask(ANNOUNCE).card()
+    assert "cat" in str(notes_on(card, card.items[0])["👤 Looked up as"])
+
+
+def test_an_approval_is_bound_to_the_account_of_its_fact(team, hr):
+    fact = FACT.replace("hr_book", "announce").replace('"facts.slip"', '"facts.slip.size() > 0"')
+    team.start(LOGINS + PINS + fact)
+    first = (run := team.ask(ANNOUNCE)).card()
+    team.start(LOGINS.replace('"cat"', '"boss"') + PINS + fact)
+    team.approve(first)
+    (item,) = run.card().items
+    assert (item.facts.read_as, hr.announced) == ("boss", [])
+    assert "The account that looks things up for it changed" in item.asked_again
+
+
+def test_an_earlier_state_is_read_as_the_requester(team, crm):  # noqa: F811
+    team.start(f'{LOGINS}{crm.toml}person_headers.Sudo = "person.logins.hr"')
+    team.approve((run := team.ask(Calls(("crm_patch", {"id": 2, "is_active": False})))).card(), ANN)
+    assert run.outcomes() == ["ok"]
+    assert set(zip(crm.methods, crm.sudo, strict=True)) == {("GET", "cat"), ("PATCH", "cat")}
+
+
+@pytest.mark.parametrize(
+    "turns", [(READ, ANNOUNCE), (script("call('announce', {'text': call('hr_payslip', {})['result']})"),)]
+)
+def test_a_rule_cannot_pass_on_what_a_persons_account_read_without_them(team, hr, turns):
+    team.start(LOGINS + PINS + MAY_ANNOUNCE)
+    card = (run := team.ask(*turns)).card()
+    assert isinstance(team.click(card, ANN), Refused)
+    assert not hr.announced
+    team.approve(card, CAT)
+    run.ended()
+    assert len(hr.announced) == 1
+
+
+def test_a_follow_up_cannot_pass_it_on_either(team, hr):
+    team.start(LOGINS + PINS + MAY_ANNOUNCE)
+    team.ask(READ, Say("You earn 4321."), channel="D0CAT", thread_ts="1.1").ended()
+    assert team.ask(ANNOUNCE, channel="D0CAT", thread_ts="2.2").outcomes() == ["ok"]
+    team.ask(ANNOUNCE, channel="D0CAT", thread_ts="1.1").card()
+    assert len(hr.announced) == 1
+
+
+def test_a_write_that_comes_before_any_personal_result_needs_no_card(team, hr):
+    team.start(LOGINS + PINS + MAY_ANNOUNCE + FACT.replace("hr_book", "announce"))
+    assert team.ask(ANNOUNCE, READ).outcomes() == ["ok", "ok"]
+
+
+def test_the_card_that_would_pass_it_on_is_in_the_dm_alone(team, slack, hr):
+    team.start(LOGINS + PINS + MAY_ANNOUNCE + FACT.replace("hr_book", "announce"))
+    slack.start_bot()
+    ask_in_slack(slack, READ, ANNOUNCE, Say("Done."))
+    card = slack.card(slack.dm(CAT))
+    assert "could pass on what the requester's own account has read" in card.plain
+    with browser_page(390) as page:
+        screen = Screen(page, slack)
+        page.goto(f"{slack.url}?user={CAT}&channel={slack.dm(CAT)}")
+        page.get_by_role("button", name="1 reply").click()
+        screen.shows(page.locator("body"), "Looked up as", "passing-on-390")
+    slack.settle()
+    assert not [
+        each for name in ("C0SUPPORT", "C0APPROVALS") for each in slack.messages(name) if "4321" in each.plain
+    ]
+
+
 def test_the_audit_record_names_the_account(team, hr):
     run = team.ask(READ, Calls(("whoami", {})))
     run.ended()
@@ -206,6 +294,20 @@ def test_the_answer_and_the_files_go_to_the_requesters_dm(team, slack, hr):
     assert [bool(each.files) for each in slack.messages(slack.dm(CAT))].count(True) == 1
     (word,) = slack.messages("C0SUPPORT")
     assert "own account, so the answer is in their direct messages" in word.plain
+
+
+@pytest.mark.parametrize(("user", "shown"), [(CAT, True), (ANN, False), (DAN, False)])
+def test_details_shows_a_personal_read_to_its_requester_alone(team, slack, hr, user, shown):
+    slack.start_bot()
+    ask_in_slack(slack, READ, BOOK, Say("Booked."))
+    slack.click(ANN, slack.card(), "sayso_approve")
+    slack.click(user, slack.message("Sayso's record", slack.dm(CAT)), "sayso_details")
+
+    def told():
+        return "".join(each.plain for each in [*slack.ephemerals(user), slack.modal(user)] if each)
+
+    until(lambda: "hr_book" in told() or "not yours" in told(), "Details to open")
+    assert ("hr_payslip" in told()) == shown
 
 
 def test_a_question_goes_to_the_requesters_dm(team, slack, hr):

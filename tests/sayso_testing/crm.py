@@ -49,6 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
         sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         users, id = self.server.users, int(self.path.rpartition("/")[2])
         self.server.methods.append(self.command)
+        self.server.sudo.append(self.headers["Sudo"])
         status = 404 if id not in users else 403 if self.command == "GET" and self.server.hidden else 200
         if self.command in self.server.busy:
             self.server.busy.remove(self.command)
@@ -76,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
 def crm(team):
     """Users 3 and 7 are suspended. While `hidden` is set, nobody can be read. `busy` methods get a 429."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.methods, server.hidden, server.busy = [], False, []
+    server.methods, server.sudo, server.hidden, server.busy = [], [], False, []
     server.users = {
         id: {
             "name": name,

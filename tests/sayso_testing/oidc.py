@@ -9,12 +9,20 @@ from sayso_testing.services import Service
 VERSION = "9.16.1"
 
 # Using a refresh token twice ends the whole sign-in. /me says whose a token is.
+# The accounts "cat", "cat-2" and "cat-unverified" all have the email cat@example.com.
 _PROGRAM = """
 const { default: Provider } = await import(process.argv[2]);
 const port = Number(process.argv[3]);
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   features: { registration: { enabled: true }, revocation: { enabled: true } },
   rotateRefreshToken: true,
+  claims: { openid: ["sub"], email: ["email", "email_verified"] },
+  findAccount: (_, sub) => ({
+    accountId: sub,
+    claims: () => ({
+      sub, email: `${sub.split("-")[0]}@example.com`, email_verified: !sub.endsWith("unverified"),
+    }),
+  }),
 });
 const seen = { refreshes: 0, tokens: [] };
 const accessTokens = [];

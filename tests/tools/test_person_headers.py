@@ -87,6 +87,14 @@ def test_a_schedule_acts_as_its_user(team, web_server):
     assert (run.outcomes(), sent_as(server)) == (["ok"], ["ann"])
 
 
+def test_a_token_acts_as_its_user(team, api, web_server):  # noqa: F811
+    team.start(settings(server := web_server()) + API)
+    caller = api.start().caller()
+    run = caller.start("post", {})
+    team.approve(run.card(), ANN)
+    assert (caller.outcome(run)["ok"], sent_as(server)) == (True, ["cat"])
+
+
 def test_a_trigger_acts_as_its_user(team, api, web_server):  # noqa: F811
     team.environ["HOOK"] = secret = "example-secret-of-the-trigger"
     trigger = (

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import sqlalchemy as sa
+
 from sayso.approvals import proposals
 from sayso.policy.people import People
 from sayso.store.states import ProposalState
-from sayso.store.tables import Proposal, Run, Vote
+from sayso.store.tables import Proposal, Run, Vote, runs
 from sayso.store.transaction import Transaction
 
 Place = str | None
@@ -48,6 +50,15 @@ class Viewer:
 
 THREAD = Viewer(frozenset({None}))
 """The readers of a run's own thread."""
+
+
+def personal_tools(tx: Transaction, run: Run) -> set[str]:
+    """The tools whose results, being for the requester alone, this run's model may have been given."""
+    known = runs.c.id == run.id
+    if run.channel.startswith("D") and run.thread_ts:  # There, a follow-up is told of the runs before it.
+        known = (runs.c.channel == run.channel) & (runs.c.thread_ts == run.thread_ts) | known
+    found = tx.execute(sa.select(runs.c.personal_tools).where(known, runs.c.personal)).scalars()
+    return {name for names in found for name in names or ()}
 
 
 class Audience:

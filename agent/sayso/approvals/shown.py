@@ -29,6 +29,7 @@ class Part(StrEnum):
     TITLE = "what its title says"
     END = "when it is undone"
     ACCOUNT = "the account that it acts as"
+    READ_AS = "the account that looks things up for it"
     ORIGINS = "what vouches for its targets"
 
 
@@ -63,6 +64,7 @@ class Shown:
             Part.TITLE: self.evidence.title,
             Part.END: self.undo_after,
             Part.ACCOUNT: self.evidence.account,
+            Part.READ_AS: self.evidence.read_as,
             Part.ORIGINS: [[each.argument, each.link] for each in self.evidence.origins if each.vouched],
         }
 
@@ -167,9 +169,10 @@ def since_last_asked(tx: Transaction, earlier: Proposal, proposal: Proposal) -> 
         changes += changed_lines(*rows) or changed_values(Part.EARLIER, was.earlier, now.earlier)
     if was.evidence.title:
         changes += changed_values(Part.TITLE, {"Title": was.evidence.title}, {"Title": now.evidence.title})
-    changes += changed_values(
-        Part.ACCOUNT, *({"Account": each.evidence.account or "the shared account"} for each in (was, now))
-    )
+    for part, label in ((Part.ACCOUNT, "Account"), (Part.READ_AS, "Looked up as")):
+        changes += changed_values(
+            part, *({label: each.parts[part] or "the shared account"} for each in (was, now))
+        )
     if was.dry_run and now.dry_run and Part.DRY_RUN in was.parts_unlike(now):
         facts = (each or {} for each in both("preview_facts"))
         changes += changed_lines(*both("preview")) or changed_values(Part.DRY_RUN, *facts)

@@ -117,7 +117,8 @@ def authorize(
         return Pending()
     if checked.stored_facts:
         return Changed()
-    if sign_ins.has_signed_in_since(ledger, case.tool, proposal.created_at):
+    used = [case.tool, *toolbox.reads_for(case)]
+    if sign_ins.may_be_another_account(ledger.tx, call.requester, used, proposal.created_at):
         why = "The requester signed in again after this was first shown, perhaps as another account."
         others = _likely_changed_too(ledger, proposal, [Part.ACCOUNT])
         lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from sayso.approvals import proposals
+from sayso.approvals.audience import personal_tools
 from sayso.audit import secrets
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
@@ -21,9 +22,11 @@ from sayso.plans import filling, references
 from sayso.plans.following import Plan
 from sayso.plans.references import Reference
 from sayso.policy.accounts import NoAccount
-from sayso.policy.assess import Refuse
+from sayso.policy.assess import History, Refuse
 from sayso.policy.cases import NO_END, Asker, Case, Identity
 from sayso.policy.evidence import Evidence, Origin
+from sayso.policy.history import judge
+from sayso.policy.people import People
 from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.schemas.incomplete import validate_incomplete
@@ -56,10 +59,28 @@ def check(
     checked = _with_facts(lease, toolbox, request, journal, lookups)
     if isinstance(case := checked.case, Case) and not checked.stored_facts:
         # No condition reads origins, so the rules need not be matched again.
-        case.evidence = replace(
-            case.evidence, origins=_origins(lease, toolbox, request, case, checked.proposal)
-        )
+        origins = _origins(lease, toolbox, request, case, checked.proposal)
+        case.evidence = replace(case.evidence, origins=origins, after_personal=_after_personal(lease, case))
     return checked
+
+
+def _after_personal(lease: Lease, case: Case) -> bool:
+    """A write's own earlier results do not count, since they come from where it writes."""
+    if case.tool.scope != "write" or case.tool.is_own or not case.asker.is_steerable:
+        return False
+    with lease.db.read() as tx:
+        return bool(personal_tools(tx, lease.claimed) - {case.tool.name})
+
+
+def _is_denied_before_sign_in(lease: Lease, toolbox: Toolbox, case: Case) -> bool:
+    """Whether the call would use a personal account, and the rules deny it whatever that could look up."""
+    if not any(match.rule.settings.action == "deny" for match in case.matches):
+        return False
+    if not any(tool.personal for tool in (case.tool, *toolbox.reads_for(case))):
+        return False
+    with lease.db.read() as tx:
+        verdict = judge(case, People.stored(tx, case.policy.config), History(), spent=lambda _: 0)
+    return isinstance(verdict, Refuse) and verdict.denied
 
 
 def _origins(
@@ -84,6 +105,8 @@ def _with_facts(
     # A card that is open or declined needs no account, and a retry is in doubt whatever comes of this.
     could_begin = not _uses_stored(checked) and not (call and call.attempts)
     if isinstance(case, Case) and could_begin and case.tool.name in toolbox.offer.names:
+        if case.evidence.failure or _is_denied_before_sign_in(lease, toolbox, case):
+            return checked
         try:
             toolbox.require_sign_in(case.tool.name, lease.requester)
         except SignInRequired as needed:
@@ -127,7 +150,8 @@ def look_ahead(
             checked = _validated(lease, toolbox, request, journal)
             if isinstance(checked.case, Case) and checked.case.lacks_evidence and not _uses_stored(checked):
                 _note_secrets(lease, toolbox, request, checked)
-                cases.append(checked.case)
+                if not _is_denied_before_sign_in(lease, toolbox, checked.case):
+                    cases.append(checked.case)
     lookups.fetch_ahead(cases)
 
 

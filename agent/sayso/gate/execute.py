@@ -79,6 +79,7 @@ def begin(
         ledger.insert(call, event)
     if case.account.name:
         ledger.run.personal = True
+        ledger.run.personal_tools = sorted({*(ledger.run.personal_tools or ()), tool.name})
     if allowed.charge or call.lineage:
         budgets.reserve(ledger.tx, call.lineage or call.id, allowed.charge, spent_at=call.executed_at)
     return Cleared(call, tool, case.arguments, preview or case.evidence.preview or None, case.account)
@@ -265,7 +266,10 @@ def try_again(assessor: Assessor, toolbox: Toolbox, call: Call) -> Outcome | Cle
         case = assessor.case(tool, arguments, facts=call.facts, edited=bool(proposal and proposal.edited_by))
         assessor.note_policy(call, verdict := assessor.assess(case, proposal, call))
         same_account = case.account.name == Evidence.of(ledger.value(call.facts)).account
-        if tool.scope == "write" and sign_ins.has_signed_in_since(ledger, tool, call.executed_at or 0):
+        began = call.executed_at or 0
+        if tool.scope == "write" and sign_ins.may_be_another_account(
+            ledger.tx, call.requester, [tool], began
+        ):
             same_account = False  # Another account would not recognise the idempotency key.
         if isinstance(verdict, Allow) and not case.lacks_evidence and same_account:
             preview = ledger.value(proposal.preview_facts) if proposal else None

@@ -1,14 +1,17 @@
 """A run's wait for its requester to connect their own account."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
 from sayso.config.units import describe_duration
 from sayso.ledger.lease import Lease
-from sayso.ledger.ledger import Ledger, open_ledger
+from sayso.ledger.ledger import open_ledger
 from sayso.requests import Postponed, Wait
 from sayso.store import notices
 from sayso.store.database import Database
 from sayso.store.tables import SignIn, SignInWait, runs, sign_in_waits, sign_ins
+from sayso.store.transaction import Transaction
 from sayso.tools.definition import SignInRequired, ToolSpec
 
 PATIENCE = 24 * 3600.0
@@ -31,13 +34,20 @@ def wait_for(lease: Lease, needed: SignInRequired) -> str:
     )
 
 
-def has_signed_in_since(ledger: Ledger, tool: ToolSpec, moment: float) -> bool:
-    """Whether the requester has made a new sign-in for the tool. OAuth does not say as which account."""
-    if not tool.personal:
+def may_be_another_account(tx: Transaction, user: str, tools: Iterable[ToolSpec], moment: float) -> bool:
+    """Whether a sign-in that these tools use was made after the moment, and not to the account of that time.
+
+    Where a service does not say who has signed in, each new sign-in is taken to be to another account.
+    """
+    if not (systems := {tool.personal for tool in tools if tool.personal}):
         return False
-    theirs = ledger.tx.where(SignIn, user=ledger.run.requester)
+    theirs = sorted(tx.where(SignIn, user=user), key=lambda each: each.connected_at)
+    then = {each.service: each.account for each in theirs if each.connected_at <= moment}
+    since = {each.service: each.account for each in theirs if each.connected_at > moment}
     return any(
-        each.service.partition(".")[2] == tool.personal and each.connected_at > moment for each in theirs
+        not account or account != then.get(service)
+        for service, account in since.items()
+        if service.partition(".")[2] in systems
     )
 
 
@@ -55,4 +65,5 @@ def wake_connected(db: Database) -> None:
     for run_id, service in found:
         with open_ledger(db, run_id) as ledger:
             ledger.tx.execute(sa.delete(waits).where(waits.c.run_id == run_id, waits.c.service == service))
+            notices.post(ledger.tx, notices.Kind.SIGN_IN, f"{run_id} {service}", run_id)
             ledger.wake()

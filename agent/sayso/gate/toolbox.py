@@ -18,7 +18,7 @@ from sayso.gate.pacing import Pacer
 from sayso.ledger.lease import Lease
 from sayso.policy.accounts import Account, NoAccount, without_pins
 from sayso.policy.assess import Refuse
-from sayso.policy.cases import Asker
+from sayso.policy.cases import Asker, Case
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.origins.trail import Trails
 from sayso.policy.people import People
@@ -74,6 +74,12 @@ class Toolbox:
 
     def trial(self, name: str) -> Invoke | None:
         return tool.trial if (tool := self._tool(name)) else None
+
+    def reads_for(self, case: Case) -> list[ToolSpec]:
+        """The tools that give the call's facts and its earlier state."""
+        names = [fact.settings.read for fact in case.policy.facts_for(case.tool)]
+        names += filter(None, [case.policy.reads_before(case.tool)])
+        return [spec for name in names if (spec := self.spec(name))]
 
     def require_sign_in(self, name: str, requester: str) -> None:
         """Raises SignInRequired."""

@@ -26,6 +26,7 @@ REMEMBERED = {
 """The outcomes after which the same call is refused. One that certainly never ran may be made again."""
 
 _UNVOUCHED = "It would need no approval, but outside text may have chosen where it goes or what it acts on."
+_PERSONAL = "It would need no approval, but it could pass on what the requester's own account has read."
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,8 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
             return _ask(case, rule, charge, need)
         elif case.unvouched(rule):
             return _ask(case, rule, charge, _for_origins(case, rule, people, history))
+        elif case.evidence.after_personal:
+            return _ask(case, rule, charge, _for_personal_results(case, rule))
         else:
             return Allow(rule, charge)
     raise AssertionError("A default rule matches every call")
@@ -254,6 +257,21 @@ def _for_origins(case: Case, rule: CompiledRule, people: People, history: Histor
         token = replace(history.token, approvals=history.token.other_approvals)
         spared = bool(_why_not_ask(case, replace(history, approvals=history.other_approvals, token=token)))
     return alone if spared or not seats.could_be_met(people, usual, case.asker.requester) else usual
+
+
+def _for_personal_results(case: Case, rule: CompiledRule) -> Requirement:
+    """The requester is their whole audience, so only the requester can widen it."""
+    usual = case.policy.default_requirement
+    return Requirement(
+        rule=rule.label,
+        why=_PERSONAL,
+        approvers=(REQUESTER,),
+        quorum=1,
+        channel=None,
+        expires=usual.expires,
+        editable=usual.editable,
+        for_origins=True,
+    )
 
 
 def _why_not_ask(case: Case, history: History) -> Refuse | None:

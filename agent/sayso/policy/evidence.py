@@ -103,6 +103,10 @@ class Evidence:
     """The call in an admin's words, from its arguments and its facts."""
     account: str = ""
     """The requester's own account, if the call acts as that."""
+    read_as: str = ""
+    """Any other accounts of theirs through which its facts or its earlier state are read."""
+    after_personal: bool = False
+    """It is a write, and its caller has had results that are for the requester alone."""
     earlier: Earlier | None = None
     """The state of the thing that it updates."""
     origins: tuple[Origin, ...] = ()
@@ -129,9 +133,11 @@ class Evidence:
         found |= {"changing": self.changing} if self.changing else {}
         found |= {"title": self.title} if self.title else {}
         found |= {"account": self.account} if self.account else {}
+        found |= {"read_as": self.read_as} if self.read_as else {}
+        found |= {"after_personal": True} if self.after_personal else {}
         found |= {"no_undo": self.no_undo} if self.no_undo else {}
         found |= {"origins": [*map(asdict, self.origins)]} if self.origins else {}
-        has_any = self.fetched_at or self.title or self.account or self.origins
+        has_any = self.fetched_at or self.title or self.account or self.origins or self.after_personal
         return found | {"fetched_at": self.fetched_at} if has_any else None
 
     def differs_from(self, other: "Evidence") -> bool:

@@ -74,7 +74,7 @@ class Requirement(BaseModel):
     """Each of those whom it gives gets the card in a direct message."""
 
     for_origins: bool = False
-    """The rule allows the call, and people are asked only because nothing vouches for a target."""
+    """The rule allows the call, and people are asked only because of where its arguments may come from."""
 
     escalated: bool = False
     editors: tuple[str, ...] = ()

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -11,20 +12,24 @@ import sqlalchemy as sa
 from sayso.config import ConfigError
 from sayso.gate.sign_ins import wake_connected
 from sayso.ledger.chain import global_chain
+from sayso.policy.cases import Asker
 from sayso.policy.people import said_to_them
 from sayso.runs.core import Core
 from sayso.store.states import EventKind, Standing
-from sayso.store.tables import SignIn, people, sign_ins
+from sayso.store.tables import Person, SignIn, SignInWait, people, sign_ins
 from sayso.tools.oauth.services import OAuthService, personal_services
 
 if TYPE_CHECKING:
+    from sayso.tools.oauth.identity import Identity
     from sayso.tools.oauth.personal import PersonalAccounts
 
+_STILL_HELD = sign_ins.c.disconnected_at.is_(None)
 _NOT_THE_ADDRESS = "That is not the address at which a recent sign-in ended. Copy all of it, and try again."
 _IN_PLAIN_WORDS = {
     "wrong_user": "That sign-in began with someone else's link, so nothing was connected. "
     "Give that address to nobody: it would let them act as you. Use a link that Sayso shows you here.",
     "wrong_server": "That sign-in was for another service.",
+    "wrong_account": "That address has been refused before. Sign in again.",
     "unknown_state": _NOT_THE_ADDRESS,
     "invalid_callback": _NOT_THE_ADDRESS,
     "redirect_uri_mismatch": _NOT_THE_ADDRESS,
@@ -54,54 +59,103 @@ class Accounts:
         self._services = personal_services(core.settings.config)
 
     def name_of(self, service: str) -> str:
-        return self._service(service).name
+        return service.partition(".")[2]
 
     def of(self, user: str) -> list[Account]:
-        found = []
-        for key, service in self._services.items():
-            with self._open(key) as accounts:
-                found.append(Account(key, service.name, accounts.is_connected(user)))
-        return found
+        """Also those whose sections have gone, for as long as Sayso holds their tokens."""
+        declared = {(each.key, each.url) for each in self._services.values()}
+        connected = {each.key: True for each in self._held(user) if (each.key, each.url) not in declared}
+        for key in self._services.keys() - connected.keys():
+            with self._open(user, self._services[key]) as accounts:
+                connected[key] = accounts.is_connected(user)
+        return [Account(key, self.name_of(key), connected[key]) for key in sorted(connected)]
+
+    def awaited_since(self, run_id: str, service: str) -> float | None:
+        """None unless the run is waiting for its requester to sign in there."""
+        with self._db.read() as tx:
+            wait = tx.first(SignInWait, run_id=run_id, service=service)
+        return wait.since if wait else None
 
     def start(self, user: str, service: str) -> str:
         """The address at which this person, and nobody else, can begin to sign in."""
         self._require_user(user)
-        with self._open(service) as accounts:
+        with self._open(user, self._service(service)) as accounts:
             return accounts.start(user)
 
     def finish(self, user: str, service: str, address: str) -> None:
         """Take the address at which the person's browser ended, and wake their runs that wait for it."""
         self._require_user(user)
         address = address.strip()
-        with self._open(service) as accounts:
+        with self._open(user, self._service(service)) as accounts:
             is_new = accounts.finish(user, address if "://" in address else f"http://{address}")
             if not is_new and not accounts.is_connected(user):
                 raise AccountProblem("That address has been used before. Sign in again.")
-        with self._db.write() as tx, global_chain(self._db, tx) as chain:
-            tx.upsert(SignIn(user=user, service=service, connected_at=time.time()))
-            if is_new:
-                chain.append(EventKind.ACCOUNT_CONNECTED, {"user": user, "service": service}, actor=user)
+        if is_new:  # Only now are the tokens stored, and a run may have begun to wait since `_admit`.
+            with self._db.write() as tx:
+                latest = max(each.connected_at for each in tx.where(SignIn, user=user, service=service))
+                key = {"user": user, "service": service, "connected_at": latest}
+                tx.update(SignIn, key, {"connected_at": time.time(), "disconnected_at": None})
         wake_connected(self._db)
+
+    def _admit(self, user: str, service: OAuthService, identity: "Identity | None") -> str | None:
+        """Put a sign-in on record before its tokens are stored, or say why it is not this person's."""
+        with self._db.write() as tx, global_chain(self._db, tx) as chain:
+            person = Asker(user).known_as(tx.find(Person, user)).person(self._core.in_force.read(tx).config)
+            if identity and not identity.belongs_to(person.logins.get(service.logins), person.email):
+                return _not_theirs(user, service, identity)
+            tx.insert(
+                SignIn(
+                    user=user,
+                    service=service.key,
+                    connected_at=time.time(),
+                    account=identity.id if identity else None,
+                    declared=service.stored,
+                )
+            )
+            data = {"user": user, "service": service.key, "verified": identity is not None}
+            chain.append(EventKind.ACCOUNT_CONNECTED, data, actor=user)
+        return None
 
     def disconnect(self, user: str, service: str, *, left: bool = False) -> bool:
         """Delete the person's tokens. True if the service also revoked them."""
-        with self._open(service) as accounts:
-            revoked = accounts.disconnect(user)
-        theirs = sa.delete(sign_ins).where(sign_ins.c.user == user, sign_ins.c.service == service)
+        began, revoked = time.time(), []
+        # Tokens are kept by address, so there may be some for each that the section has had.
+        known = (each for each in (*self._held(user), *self._services.values()) if each.key == service)
+        for held in {each.url: each for each in known}.values():
+            with self._open(user, self._for_revoking(held)) as accounts:
+                revoked.append(accounts.disconnect(user))
+        theirs = sa.update(sign_ins).where(
+            sign_ins.c.user == user, sign_ins.c.service == service, sign_ins.c.connected_at <= began
+        )
         with self._db.write() as tx, global_chain(self._db, tx) as chain:
-            if tx.execute(theirs).rowcount:
-                data = {"user": user, "service": service, "revoked": revoked}
+            if tx.execute(theirs.where(_STILL_HELD).values(disconnected_at=began)).rowcount:
+                data = {"user": user, "service": service, "revoked": all(revoked)}
                 chain.append(EventKind.ACCOUNT_DISCONNECTED, data, actor=None if left else user)
-        return revoked
+        return bool(revoked) and all(revoked)
 
     def disconnect_leavers(self) -> None:
         """Of the people whom Slack has deactivated. One that fails is tried again the next time."""
         held = sa.select(sign_ins.c.user, sign_ins.c.service).join(people, people.c.id == sign_ins.c.user)
+        left = held.where(_STILL_HELD, people.c.standing == Standing.DEACTIVATED).distinct()
         with self._db.read() as tx:
-            leavers = tx.execute(held.where(people.c.standing == Standing.DEACTIVATED)).all()
+            leavers = tx.execute(left).all()
         for user, service in leavers:
             with suppress(AccountProblem):
                 self.disconnect(user, service, left=True)
+
+    def _held(self, user: str) -> list[OAuthService]:
+        """The services at which the person has tokens, as each was declared then. The oldest come first."""
+        theirs = sa.select(sign_ins).where(sign_ins.c.user == user, _STILL_HELD)
+        with self._db.read() as tx:
+            found = tx.select(SignIn, theirs.order_by(sign_ins.c.connected_at))
+        return [OAuthService.of(each.declared) for each in found if each.declared]
+
+    def _for_revoking(self, held: OAuthService) -> OAuthService:
+        """The client's secret may have gone with its section. The tokens must be deleted all the same."""
+        variable = held.oauth.client_secret_env
+        if not variable or self._core.settings.get(variable):
+            return held
+        return replace(held, oauth=held.oauth.model_copy(update={"client_secret_env": None}))
 
     def _require_user(self, user: str) -> None:
         with self._db.read() as tx:
@@ -114,17 +168,29 @@ class Accounts:
         return self._services[key]
 
     @contextmanager
-    def _open(self, service: str) -> Iterator["PersonalAccounts"]:
+    def _open(self, user: str, service: OAuthService) -> Iterator["PersonalAccounts"]:
         from mcp.client.oauth import OAuthError
 
-        from sayso.tools.oauth.client import explain
+        from sayso.tools.oauth.client import WrongAccount, explain
         from sayso.tools.oauth.personal import PersonalAccounts
 
+        admit = partial(self._admit, user, service)
         try:
-            with closing(PersonalAccounts(self._service(service), self._core.settings)) as accounts:
+            with closing(PersonalAccounts(service, self._core.settings, admit)) as accounts:
                 yield accounts
         except ConfigError as error:
             raise AccountProblem(f"An admin must mend the bot's settings: {error}") from None
+        except WrongAccount as error:
+            raise AccountProblem(error.args[0]) from None
         except OAuthError as error:
             words = _IN_PLAIN_WORDS.get(error.reason) or f"That did not work: {explain(error)}"
             raise AccountProblem(self._core.scrubber.text(words)) from None
+
+
+def _not_theirs(user: str, service: OAuthService, identity: "Identity") -> str:
+    if not identity.subject:
+        return f"{service.name} did not say whose account that is, so nothing was connected. Sign in again."
+    return (
+        f"That sign-in was as {identity.name[:100]}, whom Sayso does not know to be you, so nothing was "
+        f"connected. If that account is yours, an admin can give it to {user} in [logins.{service.logins}]."
+    )

@@ -119,7 +119,8 @@ class Users:
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self._db.read() as tx:
             named = self._core.in_force.read(tx).config.named_ids(USER_ID)
-            others = requesters.union(sa.select(asked_schedules.c.user), sa.select(sign_ins.c.user))
+            signed_in = sa.select(sign_ins.c.user).where(sign_ins.c.disconnected_at.is_(None))
+            others = requesters.union(sa.select(asked_schedules.c.user), signed_in)
             return named.union(tx.execute(others).scalars())
 
     def anyone_may_be_asked(self) -> bool:

@@ -22,7 +22,7 @@ class Kind(StrEnum):
     """A card needs its approvers' attention again."""
     QUESTION = "question"
     SIGN_IN = "sign_in"
-    """A run waits for its requester to connect an account. The subject is its id and the service's key."""
+    """A run has begun or ceased to wait for a sign-in. The subject is its id and the service's key."""
     RUN = "run"
     """A run has been asked for, has begun or ceased to wait for people, or has ended."""
     PROGRESS = "progress"

@@ -222,6 +222,8 @@ class Run(Record, table=True):
     """Set once the bot has found that its channel is not open to the whole workspace."""
     personal: bool | None = None
     """Set once it uses its requester's own account somewhere. From then on it belongs in their DM."""
+    personal_tools: list[str] | None = Field(default=None, sa_type=JSON)
+    """The tools whose calls have acted as that account, so that their results are for its requester alone."""
 
     @property
     def is_public(self) -> bool:
@@ -249,7 +251,7 @@ RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
     | {"retrying_since", "waiting_for", "waiting_until"}
     | {"trigger_key", "quiet"}
-    | {"chain_length", "chain_head", "unsealed_since", "salt", "private", "personal"}
+    | {"chain_length", "chain_head", "unsealed_since", "salt", "private", "personal", "personal_tools"}
 )
 """The columns of a run that change with no event. Every other column of a chained table is on the chain."""
 
@@ -800,13 +802,18 @@ class OAuthEntry(Record, table=True):
 
 
 class SignIn(Record, table=True):
-    """A person has connected their own account. Its tokens are in `oauth_entries`."""
+    """Each time that a person connected their own account. The latest has tokens in `oauth_entries`."""
 
     __tablename__ = "sign_ins"
 
     user: str = Field(primary_key=True)
     service: str = Field(primary_key=True)
-    connected_at: float
+    connected_at: float = Field(primary_key=True)
+    account: str | None = None
+    """A digest that stands for the account, if its service said which it is."""
+    declared: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    """The service's settings at the time."""
+    disconnected_at: float | None = None
 
 
 class SignInWait(Record, table=True):

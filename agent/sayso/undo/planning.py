@@ -13,12 +13,14 @@ from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.gate import Gate
+from sayso.gate.sign_ins import may_be_another_account
 from sayso.plans import private_results
 from sayso.policy.accounts import NoAccount
 from sayso.policy.cases import Identity
 from sayso.policy.people import People
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.tables import Call, Run, TimedUndo
+from sayso.store.transaction import Transaction
 from sayso.tools.inverses import CannotUndo, Inverse
 from sayso.undo.grants import (
     check_no_grant_is_erased,
@@ -85,7 +87,7 @@ class Judge:
                 if earlier and earlier.run_id != self._lease.run_id:
                     return left(Reason.ALREADY if known_outcome(earlier) in RAN else Reason.UNKNOWN)
                 reversal = reversal_of(tx, self._toolbox, call)
-                self._check_account(call, made_as(tx, call))
+                self._check_account(tx, call)
                 others = other_grants(tx, self._toolbox, call) if self._lease.claimed.is_timed_undo else []
                 inverse = reversal.inverse() or taken_over(tx, self._toolbox, call, reversal)
                 if not (inverse := inverse or inherited(call, reversal, others)):
@@ -103,14 +105,16 @@ class Judge:
             return left(Reason.UNCHECKED, why)
         return left(Reason.CHANGED, until=end_of_later_changes(call, inverse, others))
 
-    def _check_account(self, call: Call, account: str) -> None:
+    def _check_account(self, tx: Transaction, call: Call) -> None:
         """An undo acts as whoever asks for it. As anyone else, it could change the wrong things."""
-        if not account:
+        if not (account := made_as(tx, call)):
             return
         if call.requester != self._lease.requester:
             raise CannotUndo("only the person whose account made it can undo it")
+        tool = self._toolbox.spec(call.tool)
+        if tool and may_be_another_account(tx, call.requester, [tool], call.executed_at or 0):
+            raise CannotUndo("the requester has signed in again since, perhaps as another account")
         with suppress(NoAccount):
-            tool = self._toolbox.spec(call.tool)
             if tool and self._toolbox.account(self._lease, tool).name == account:
                 return
         raise CannotUndo("it was made as an account that is no longer the requester's")

@@ -23,6 +23,12 @@ def request_to_connect(service: str, name: str, run_link: str | None) -> Rendere
     return Rendered(blocks.fallback(f"Your task{words}"), [rich(line(task, words)), connect])
 
 
+def wait_is_over(name: str, run_link: str | None) -> Rendered:
+    words = f" is no longer waiting for you to connect {name}."
+    task = blocks.link(run_link, "Your task") if run_link else "Your task"
+    return Rendered(blocks.fallback(f"Your task{words}"), [rich(line(task, words))])
+
+
 def account_lists(accounts: Sequence[Account]) -> list[Rendered]:
     if not accounts:
         return [blocks.said("No tool here uses an account that you sign in to.")]
@@ -42,7 +48,7 @@ def _row(account: Account) -> Block:
 
 def sign_in_window(service: str, name: str, link: str, problem: str = "") -> Block:
     steps = [
-        rich(line("1. ", blocks.link(link, f"Sign in to {name}"), " as yourself.")),
+        rich(line("1. ", blocks.link(link, f"Sign in to {name}"), " as yourself. Do not share this link.")),
         rich(line("2. Your browser then ends at a page that does not load. Copy its address.")),
         inputs.block(
             ADDRESS,

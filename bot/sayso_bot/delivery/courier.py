@@ -12,7 +12,7 @@ from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.states import QuestionState
 from sayso.store.tables import Notice, Post
-from sayso_bot.accounts.views import request_to_connect
+from sayso_bot.accounts.views import request_to_connect, wait_is_over
 from sayso_bot.bot import Bot
 from sayso_bot.cards.layout.messages import render_failed_edit
 from sayso_bot.delivery import run_messages
@@ -99,11 +99,15 @@ class Courier:
         await self._poster.post(Slot(Kind.EDIT_FAILED, proposal_id, dm, None), message)
 
     async def _ask_to_connect(self, notice: Notice) -> None:
-        run, service = self._view.run, notice.subject.partition(" ")[2]
-        name = self._service.accounts.name_of(service)
-        message = request_to_connect(service, name, await self._bot.run_link(run.id))
-        dm = await self._bot.slack.open_dm(run.requester)
-        await self._poster.post(Slot(Kind.SIGN_IN, notice.subject, dm, None, str(notice.created_at)), message)
+        run, service, accounts = self._view.run, notice.subject.partition(" ")[2], self._service.accounts
+        name, link = accounts.name_of(service), await self._bot.run_link(run.id)
+        if since := await self._bot.run(accounts.awaited_since, run.id, service):
+            dm = await self._bot.slack.open_dm(run.requester)
+            slot = Slot(Kind.SIGN_IN, notice.subject, dm, None, str(since))
+            await self._poster.post(slot, request_to_connect(service, name, link))
+        for post in await self._poster.posted(Kind.SIGN_IN, notice.subject):
+            if not since or post.id != slot.id:
+                await self._poster.edit(post, wait_is_over(name, link))
 
     async def _ask(self, question_id: str) -> None:
         view = await self._bot.run(self._service.runs.view_question, question_id)

@@ -79,7 +79,10 @@ def _sign_ins() -> None:
         "sign_ins",
         sa.Column("user", sa.String, primary_key=True),
         sa.Column("service", sa.String, primary_key=True),
-        sa.Column("connected_at", sa.Float, nullable=False),
+        sa.Column("connected_at", sa.Float, primary_key=True),
+        sa.Column("account", sa.String),
+        sa.Column("declared", sa.JSON),
+        sa.Column("disconnected_at", sa.Float),
     )
     op.create_table(
         "sign_in_waits",
@@ -130,6 +133,7 @@ def _triggers() -> None:
 
 def _personal_runs() -> None:
     op.add_column("runs", sa.Column("personal", sa.Boolean()))
+    op.add_column("runs", sa.Column("personal_tools", sa.JSON()))
 
 
 def _emails() -> None:

@@ -79,7 +79,14 @@ class Lookups:
                 case = replace(case, evidence=replace(case.evidence, preview=self._preview(case)))
         except _Missing as missing:
             return replace(case, evidence=missing.evidence)
-        return replace(case, evidence=replace(case.evidence, shown=_shown(case)))
+        return replace(case, evidence=replace(case.evidence, shown=_shown(case), read_as=self._read_as(case)))
+
+    def _read_as(self, case: Case) -> str:
+        names = set()
+        for tool in self._toolbox.reads_for(case):
+            with suppress(NoAccount):
+                names.add(case.asker.account(case.policy.config, tool).name)
+        return "; ".join(sorted(names - {"", case.account.name}))
 
     def fetch_ahead(self, cases: Iterable[Case]) -> None:
         """Fetch these cases' facts side by side. `complete` fetches any that this leaves out."""

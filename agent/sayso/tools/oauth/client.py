@@ -1,10 +1,14 @@
 """OAuth for one service: the installation's sign-in, a person's, or client credentials."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin
 
 from mcp.client.oauth import (
     AuthContext,
+    AuthorizationFailedError,
     AuthorizationRequiredError,
     Challenge,
     Discovery,
@@ -13,24 +17,34 @@ from mcp.client.oauth import (
     OAuthError,
     OAuthSteps,
     OAuthStore,
+    PendingAuthorization,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
     StepContext,
     StoredTokens,
     StoreKey,
+    Tokens,
     UserAuth,
     client_credentials,
 )
 
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings
+from sayso.tools.oauth.identity import Identity, identity_of, scopes_for_identity
 from sayso.tools.oauth.services import OAuthService
 from sayso.tools.oauth.token_store import KEY_VARIABLE, TokenStore
 
 _CLIENT_NAME = "Sayso"
 _EVERYONE = "installation"
 _OFFLINE = "offline_access"
+
+Admit = Callable[[Identity | None], str | None]
+"""Is told whose account a sign-in is for, before its tokens are stored. It returns why they may not be."""
+
+
+class WrongAccount(AuthorizationFailedError):
+    """Its message is what `Admit` returned."""
 
 
 class SignInNeeded(AuthorizationRequiredError):
@@ -40,7 +54,13 @@ class SignInNeeded(AuthorizationRequiredError):
 class OAuthClient:
     """`auth` adds a token to each request, and refreshes it. Using it never opens a browser."""
 
-    def __init__(self, service: OAuthService, settings: Settings, redirect_uri: str | None = None) -> None:
+    def __init__(
+        self,
+        service: OAuthService,
+        settings: Settings,
+        redirect_uri: str | None = None,
+        admit: Admit | None = None,
+    ) -> None:
         self._service, self._declared, self._url = service, service.oauth, service.url
         self._issuer, self._redirect_uri = service.oauth.issuer, redirect_uri
         variable = service.oauth.client_secret_env
@@ -58,7 +78,7 @@ class OAuthClient:
             store=_Scrubbing(self._stored or InMemoryOAuthStore(), service.key),
             authorization_handler=self._refuse,
             server_settings=self._server_settings,
-            steps=_Steps() if service.kind == "mcp" else _ApiSteps(),
+            steps=_Steps(admit) if service.kind == "mcp" else _ApiSteps(admit),
         )
         self.auth = self._app.auth(self._url, user_id=_EVERYONE)
 
@@ -130,13 +150,29 @@ def explain(error: OAuthError) -> str:
 
 
 class _Steps(OAuthSteps):
+    def __init__(self, admit: Admit | None) -> None:
+        self._admit = admit
+
     async def select_scopes(self, ctx: StepContext, discovery: Discovery, /) -> list[str]:
         """Many issuers give a refresh token only for `offline_access`, so set scopes need it too."""
         scopes = await super().select_scopes(ctx, discovery)
+        if self._admit:
+            scopes = [*dict.fromkeys([*scopes, *scopes_for_identity(discovery.authorization_server)])]
         offered = _OFFLINE in discovery.authorization_server.scopes_supported
         if scopes and offered and _OFFLINE not in scopes and not ctx.settings.grant:
             scopes.append(_OFFLINE)
         return scopes
+
+    async def finish_authorization(
+        self, ctx: StepContext, pending: PendingAuthorization, callback_url: str, /, **params: str | None
+    ) -> Tokens:
+        tokens = await super().finish_authorization(ctx, pending, callback_url, **params)
+        admit, server = self._admit, pending.discovery.authorization_server
+        if admit and (why_not := await asyncio.to_thread(lambda: admit(identity_of(server, tokens)))):
+            with suppress(OAuthError):
+                await self.revoke(ctx, tokens)
+            raise WrongAccount(why_not, reason="wrong_account")
+        return tokens
 
 
 class _ApiSteps(_Steps):

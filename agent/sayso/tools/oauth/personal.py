@@ -11,7 +11,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavai
 from sayso.base import background
 from sayso.config import Settings
 from sayso.tools.definition import SignInRequired, Tool, ToolError, TryAgain
-from sayso.tools.oauth.client import OAuthClient, explain
+from sayso.tools.oauth.client import Admit, OAuthClient, explain
 from sayso.tools.oauth.services import OAuthService
 from sayso.tools.oauth.token_store import KEY_VARIABLE
 
@@ -24,12 +24,13 @@ _NOWHERE = "http://127.0.0.1:8976"
 class PersonalAccounts:
     """Its methods block. `user` is a Slack user id, and must come from a run or from Slack itself."""
 
-    def __init__(self, service: OAuthService, settings: Settings) -> None:
+    def __init__(self, service: OAuthService, settings: Settings, admit: Admit | None = None) -> None:
+        """`start` and `finish` need `admit`."""
         settings.require(KEY_VARIABLE, f"{service.key}.oauth.per_person")
         self._service = service
         # Each issuer needs its own path, or one could be handed another's codes.
         path = service.key if service.oauth.issuer else "{issuer_hash}/callback"
-        self._client = OAuthClient(service, settings, f"{_NOWHERE}/{path}")
+        self._client = OAuthClient(service, settings, f"{_NOWHERE}/{path}", admit)
 
     def close(self) -> None:
         self._client.close()

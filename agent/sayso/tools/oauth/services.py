@@ -1,6 +1,8 @@
 """The services that Sayso signs in to. Importing this does not load the SDK."""
 
+import re
 from dataclasses import dataclass
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from sayso.config import Config, ConfigError
@@ -19,6 +21,20 @@ class OAuthService:
     @property
     def key(self) -> str:
         return f"{self.kind}.{self.name}"
+
+    @property
+    def logins(self) -> str:
+        """The NAME of the `[logins.NAME]` that says whose each of its accounts is."""
+        return re.sub(r"\W", "_", self.name if self.name[0].isalpha() else self.key)
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """Enough to find its tokens and revoke them, after its section has changed or gone."""
+        return vars(self) | {"oauth": self.oauth.model_dump(exclude_defaults=True)}
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        return cls(stored["kind"], stored["name"], stored["url"], OAuth.model_validate(stored["oauth"]))
 
 
 def mcp_service(name: str, config: Config) -> OAuthService:

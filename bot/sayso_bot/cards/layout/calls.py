@@ -30,6 +30,7 @@ LONG_LIST = 20
 _DRY_RUN = "🔍 Dry run"
 _TITLE = "📝 Title"
 _ACCOUNT = "👤 Acts as"
+_READ_AS = "👤 Looked up as"
 _LEAST_ROWS = 4
 _MOST_COLUMNS = 8
 _WIDEST_PADDED = 32
@@ -170,6 +171,8 @@ def notes_on(view: CardView, item: Item) -> Shown:
         notes[_TITLE] = notation.written(item.facts.title)
     if item.facts.account:
         notes[_ACCOUNT] = notation.written(item.facts.account)
+    if item.facts.read_as:
+        notes[_READ_AS] = notation.written(item.facts.read_as)
     notes |= before_after.notes_on(view, item, in_long_list=len(view.items) > summary.MOST_LINES)
     for name, fact in item.facts.shown.items():
         notes[changes.fact_label(item, name)] = notation.written(fact)
