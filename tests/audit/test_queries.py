@@ -101,6 +101,18 @@ def test_pages_neither_skip_nor_repeat_calls_that_share_a_time(database_url):
         assert [call["arguments"]["n"] for _, call in back.found] == [4, 5, 6, 7]
 
 
+@on_both_databases
+@pytest.mark.parametrize("newest_first", [True, False])
+def test_calls_that_began_together_are_listed_in_the_order_of_their_list(database_url, newest_first):
+    with new_database(database_url) as db:
+        write_run(db, *({"n": n} for n in range(12)))
+        pages = [query.page(db, Filter(), 3, newest_first=newest_first)]
+        while after := pages[-1].more:
+            pages.append(query.page(db, Filter(), 3, after=after, newest_first=newest_first))
+        listed = [call["arguments"]["n"] for page in pages for _, call in page.found]
+        assert listed == sorted(range(12), reverse=newest_first)
+
+
 def test_a_long_search_stops_and_can_be_carried_on(database_url):
     with new_database(database_url) as db:
         write_run(db, {"word": "rare"}, *[{}] * 9)

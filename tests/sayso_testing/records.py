@@ -37,7 +37,7 @@ def write_run(db, *calls, user=CAT, task="Do the task", at=None, end=True):
         ledger.flush()
     with open_ledger(db, id) as ledger:
         for position, arguments in enumerate(calls, 1):
-            place = {"id": f"{id}.{position:04}", "run_id": id, "step": 1, "batch": id, "position": position}
+            place = {"id": f"{id}.{position}", "run_id": id, "step": 1, "batch": id, "position": position}
             call = Call(
                 requester=user, tool="lookup", arguments=ledger.put(arguments), requested_at=at, **place
             )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -119,21 +120,26 @@ def _follow(
 
     def next_on(route: Route) -> Selection:
         columns = route.source.c
-        keys = (columns.requested_at if route.requested_at is None else route.requested_at, columns.id)
-        where = [*route.where, *(past(keys, after, descending) if after else ())]
+        keys = _order(columns.requested_at if route.requested_at is None else route.requested_at, columns.id)
+        beyond = past(keys, (after[0], len(after[1]), after[1]), descending) if after else ()
         passed = sa.case((passes[route.source], True), else_=False).label("passes")
-        found = sa.select(columns.requested_at, columns.id, passed).where(*where)
+        found = sa.select(columns.requested_at, columns.id, passed).where(*route.where, *beyond)
         return found.order_by(*map(direction, keys)).limit(size).subquery().select()
 
     while True:
         merged = sa.union(*map(next_on, group)).subquery()
-        ordered = merged.select().order_by(direction(merged.c.requested_at), direction(merged.c.id))
+        ordered = merged.select().order_by(*map(direction, _order(merged.c.requested_at, merged.c.id)))
         with db.read() as tx:
             rows = tx.execute(ordered.limit(size)).all()
         yield from rows
         if len(rows) < size:
             return
         after, size = (rows[-1].requested_at, rows[-1].id), min(size * 4, _LONGEST_STEP)
+
+
+def _order(requested_at: sa.ColumnElement[float], id: sa.ColumnElement[str]) -> list[sa.ColumnElement[Any]]:
+    """The ids of calls that began together differ in their last number, so `.9` is shorter than `.10`."""
+    return [requested_at, sa.func.length(id), id]
 
 
 def _as_shown(record: Record, reader: str | None) -> Record:
