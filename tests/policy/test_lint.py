@@ -1,7 +1,11 @@
 """Settings that are valid, and that would silently do nothing."""
 
+import cProfile
 import json
+import pstats
+import random
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from pydantic import BaseModel
@@ -9,6 +13,7 @@ from pydantic import BaseModel
 from sayso import tool
 from sayso.config import parse_config
 from sayso.policy.lint import lint
+from sayso.policy.reach import Reach
 from sayso.policy.rules import Policy
 from sayso.tools.own import REQUEST_APPROVAL
 from sayso.tools.registry import as_tool
@@ -150,12 +155,46 @@ def test_a_sound_title_has_no_finding():
     assert findings("[tools.credit]\ntitle = 'args.customer.tier'") == findings("")
 
 
-def test_two_rules_are_compared_once_however_many_tools_they_share(monkeypatch):
-    rules = "".join(
-        f'[[rules]]\ntools = ["t*"]\nwhen = "tool == \'t{n}\'"\naction = "deny"\n' for n in range(100)
-    )
-    policy = Policy(parse_config(f'[approvals]\napprovers = ["requester"]\n{rules}'))
-    compared = []
-    monkeypatch.setattr("sayso.policy.inspection.implies", lambda *pair: compared.append(pair))
-    lint(policy, [replace(as_tool(balance).spec, name=f"t{n}") for n in range(50)], [])
-    assert 0 < len(compared) <= len(policy.with_defaults) ** 2 / 2
+@pytest.mark.parametrize(
+    "terms",
+    ['when = "args.n == {}"', 'when = "args.n < {}"', 'when = "preview.n > {}"', 'users = ["U0A{:05}"]'],
+)
+def test_the_work_of_checking_grows_in_line_with_the_rules(terms):
+    tools = [replace(as_tool(balance).spec, name=f"t{n}") for n in range(2)]
+
+    def function_calls(count):
+        rules = "".join(
+            f'[[rules]]\ntools = ["t*"]\naction = "deny"\n{terms.format(n)}\n' for n in range(count)
+        )
+        policy = Policy(parse_config(f'[approvals]\napprovers = ["requester"]\n{rules}'))
+        with cProfile.Profile() as profile:
+            lint(policy, tools, [])
+        return pstats.Stats(profile).total_calls
+
+    assert function_calls(200) < 4.4 * function_calls(50)
+
+
+def test_a_rule_is_hidden_by_the_first_that_takes_all_of_its_calls():
+    pick, tool = random.Random(0).choice, as_tool(balance).spec
+    everyone, amounts = ["U0ANN", "U0BOB", "U0CAT"], range(-3, 4)
+    conditions = {"": set(amounts), "args.n < 1": {-3, -2, -1, 0}, "args.n <= 1": {-3, -2, -1, 0, 1}}
+    conditions |= {
+        "args.n > 1": {2, 3},
+        "args.n > -2": {-1, 0, 1, 2, 3},
+        "args.n == -3 || args.n == 3": {-3, 3},
+    }
+    for _ in range(30):
+        terms = [
+            (pick([[], everyone[:1], everyone[:2], everyone[1:2]]), pick([*conditions])) for _ in range(8)
+        ]
+        rules = "".join(
+            '[[rules]]\ntools = ["*"]\naction = "deny"\n'
+            + f"users = {users}\n" * bool(users)
+            + f'when = "{when}"\n' * bool(when)
+            for users, when in terms
+        )
+        policy = Policy(parse_config(f'[approvals]\napprovers = ["requester"]\n{rules}'))
+        matched = [set(product(users or everyone, conditions[when])) for users, when in terms]
+        for rule, calls in zip(policy.rules, matched, strict=True):
+            first = next(each for each, its in zip(policy.rules, matched, strict=True) if calls <= its)
+            assert (Reach(policy).hidden_by(tool, rule) or rule) is first

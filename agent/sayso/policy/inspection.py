@@ -1,6 +1,7 @@
 """What can be learned of a CEL expression without a call. The library shows its names, but not its tree."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,7 @@ from sayso.tools.definition import ToolSpec
 
 Use = Callable[[Expression, dict[str, Any]], object]
 """The method by which an expression is evaluated, such as `Expression.is_true`."""
+Strictness = tuple[float, bool]
 
 _ARGUMENT = re.compile(
     rf"""(?<![\w.])args\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"']+)["']\s*\])"""
@@ -103,17 +105,17 @@ def unknown_functions(expression: Expression) -> list[str]:
     return [name for name in expression.program.functions() if name.isidentifier() and not exists(name)]
 
 
-def implies(narrow: Expression | None, wide: Expression) -> bool:
-    """True only where that is plain: the same text, or two thresholds on one argument."""
-    if not narrow:
-        return False
-    if narrow.source.strip() == wide.source.strip():
-        return True
-    first, second = (_THRESHOLD.fullmatch("".join(each.source.split())) for each in (narrow, wide))
-    if not first or not second or first.group(1, 2) != second.group(1, 2):
-        return False
-    sign = 1 if first[2] == ">" else -1
-    return (sign * float(first[4]), not first[3]) >= (sign * float(second[4]), not second[3])
+def strictness(condition: Expression | None) -> tuple[str, Strictness]:
+    """What it tests, and how strictly. It implies a condition that tests the same, and no more strictly.
+
+    That is known only where it is plain: of the same text, or of two thresholds on one argument.
+    """
+    if not condition:
+        return "", (-math.inf, False)
+    if not (threshold := _THRESHOLD.fullmatch("".join(condition.source.split()))):
+        return condition.source.strip(), (0, False)
+    argument, sign, or_equal, bound = threshold.groups()
+    return argument + sign, (float(bound) if sign == ">" else -float(bound), not or_equal)
 
 
 def may_take(tool: ToolSpec, argument: str) -> bool:

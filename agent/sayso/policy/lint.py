@@ -15,6 +15,7 @@ from sayso.policy import inspection
 from sayso.policy.accounts import pins_for, without_pins
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
+from sayso.policy.reach import Reach
 from sayso.policy.rules import CompiledRule, Policy, Requirement
 from sayso.policy.undo import CompiledUndo
 from sayso.schemas.walker import Part, applying, members
@@ -38,6 +39,7 @@ def lint(
 ) -> list[Finding]:
     """`unreached` names the MCP servers that did not answer, and `previewed` the tools with a dry run."""
     config, reach = policy.config, Reach(policy)
+    previewed = {*previewed, *(tool.name for tool in (*tools, *own_tools) if _rule_previews(policy, tool))}
     findings = [*_quorum("approvals", config.approvals.approvers, config.approvals.quorum, config)]
     for number, rule in enumerate(policy.rules, 1):
         key = f"rules[{number}]"
@@ -60,7 +62,7 @@ def lint(
             if expression:
                 findings += _expression(f"{key}.{name}", expression, use, rule.condition, decided, all_known)
                 findings += _facts_read(f"{key}.{name}", expression, policy, decided)
-                findings += _preview_read(f"{key}.{name}", expression, policy, decided, previewed)
+                findings += _preview_read(f"{key}.{name}", expression, decided, previewed)
         if rule.settings.undo_after:
             findings += _undo_after(f"{key}.undo_after", policy, decided)
         if rule.requirement:
@@ -84,34 +86,6 @@ def lint(
         findings += _origins(config, tool)
     findings += _tool_sections(config, [tool.name for tool in tools], unreached)
     return [*findings, *_falling_through(policy, reach, tools), *_hosted_scripts(config, len(tools))]
-
-
-class Reach:
-    """Which rules can decide a call. Two rules are compared once, however many tools they share."""
-
-    def __init__(self, policy: Policy) -> None:
-        self._policy, rules = policy, policy.with_defaults
-        self._wider = {
-            id(rule): [earlier for earlier in rules[:place] if _takes_all_of(earlier, rule, policy.config)]
-            for place, rule in enumerate(rules)
-        }
-
-    def rules_for(self, tool: ToolSpec) -> list[CompiledRule]:
-        """The rules that can decide a call of this tool, in order. The default may be the last."""
-        return [rule for rule in self._policy.covering(tool) if not self.hidden_by(tool, rule)]
-
-    def hidden_by(self, tool: ToolSpec, rule: CompiledRule) -> CompiledRule | None:
-        return next((earlier for earlier in self._wider[id(rule)] if earlier.covers(tool)), None)
-
-
-def _takes_all_of(earlier: CompiledRule, rule: CompiledRule, config: Config) -> bool:
-    """Whether, for a tool that both cover, the earlier rule matches every call that the other does."""
-    users, its_users = rule.settings.users, earlier.settings.users
-    same_people = not its_users or (users and set(config.ids_in(users)) <= set(config.ids_in(its_users)))
-    same_calls = not earlier.condition or inspection.implies(rule.condition, earlier.condition)
-    channels, its_channels = rule.settings.channels, earlier.settings.channels
-    same_place = not its_channels or (channels and set(channels) <= set(its_channels))
-    return bool(same_people and same_calls and same_place and not earlier.settings.budget)
 
 
 def _glob(
@@ -316,19 +290,17 @@ def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[To
             yield Finding(key, f"facts.{name} is not looked up for {_listed(lacking)}. Add to its tools.")
 
 
+def _rule_previews(policy: Policy, tool: ToolSpec) -> bool:
+    return any(rule.requirement and rule.requirement.preview for rule in policy.covering(tool))
+
+
 def _preview_read(
-    key: str, expression: Expression, policy: Policy, tools: list[ToolSpec], previewed: Collection[str]
+    key: str, expression: Expression, tools: list[ToolSpec], previewed: Collection[str]
 ) -> Iterator[Finding]:
     """Each tool needs a dry run even if the expression tests `tool`, since the dry run is made first."""
     if "preview" not in expression.variables:
         return
-    lacking = [
-        tool.name
-        for tool in tools
-        if tool.name not in previewed
-        and not any(rule.requirement and rule.requirement.preview for rule in policy.covering(tool))
-    ]
-    if lacking:
+    if lacking := [tool.name for tool in tools if tool.name not in previewed]:
         fate = f"there is no dry run of {_listed(lacking)}, so a call that reaches this rule is refused"
         yield Finding(key, f"{fate}. Add a preview, or narrow the rule's tools.")
 

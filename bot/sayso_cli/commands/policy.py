@@ -13,7 +13,7 @@ from sayso.base.canonical import encode
 from sayso.base.wording import count
 from sayso.config import Config, Settings
 from sayso.config.values import USER_GROUP_ID
-from sayso.policy.lint import Reach
+from sayso.policy.reach import Reach
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
 from sayso.schemas import shapes
 from sayso.service import Service
