@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from sayso import ToolError, tool
+from sayso import Context, ToolError, tool
 from sayso.audit.integrity.verify import verify
 from sayso_testing.playbooks import do, playbook
-from sayso_testing.team import ANN, BOB, on_both_databases, script
+from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
 
 PATIENCE = 20
@@ -57,11 +57,26 @@ def each(name, count):
     return script(f"print(*(e['ok'] for e in call_each({name!r}, [{{'n': n}} for n in range({count})])))")
 
 
-def test_more_writes_than_a_script_may_make_unasked_take_one_card(team):
+def test_the_model_is_told_the_limits_and_the_means_of_a_large_job_beforehand(team):
+    team.start("[limits]\nrun_calls = 321\nrun_approvals = 123\nscript_calls = 45", tools=Customers().tools)
+    team.ask().ended()
+    told = (
+        "321 calls",
+        "123 may need approval",
+        "45 calls",
+        "call_each",
+        "sleep",
+        "pages",
+        "shape is unknown",
+    )
+    assert [each for each in told if each not in team.model.requests[0].seen.system] == []
+
+
+def test_a_thousand_writes_take_one_card_with_no_settings(team):
     team.start(tools=(customers := Customers()).tools)
-    run = team.ask(script("for n in range(120): call('move', {'n': n})"))
+    run = team.ask(script("for n in range(1000): call('move', {'n': n})"))
     team.approve(run.card())
-    assert (run.ended().job.ending, len(run.cards()), customers.moved) == ("done", 1, [*range(120)])
+    assert (run.ended().job.ending, len(run.cards()), customers.moved) == ("done", 1, [*range(1000)])
 
 
 def test_a_call_each_counts_once_and_an_asked_call_not_at_all(team):
@@ -227,3 +242,33 @@ def test_an_approved_write_starts_while_long_lists_have_every_thread(team, offic
     finally:
         released.set()
     assert [run.ended().job.ending for run in lists] == ["done"] * 2
+
+
+def test_an_approved_write_starts_while_there_are_more_lists_than_a_worker_holds(team, office, monkeypatch):
+    monkeypatch.setattr("sayso.worker.capacity.LIST_PAUSE", 0.5)
+    moved, released = [], threading.Event()
+
+    @tool(scope="write")
+    def move(n: int, ctx: Context) -> None:
+        """Move one customer."""
+        moved.append((ctx.run_id, n))
+        if n >= 2:
+            released.wait(0.5)  # So slow that no list ends before it is released.
+
+    team.start('[worker]\nthreads = 2\n[limits]\nwarm_wait = "0s"', tools=[move, *office.tools])
+    people = {ANN: BOB, BOB: ANN, CAT: ANN, DAN: ANN, ADMIN: ANN}
+    lists = [team.ask(each("move", 60), user=user) for user in people]
+    cards = [run.card() for run in lists]
+    team.set_person("U0EVE", "member")
+    card = (single := team.ask(script("call('send_email', {'to': 'a'})"), user="U0EVE")).card()
+    try:
+        for listed, approver in zip(cards, people.values(), strict=True):
+            team.approve(listed, user=approver)
+        until(lambda: len(dict(moved)) == len(lists), "every list to be under way")
+        team.approve(card)
+        single.ended()
+        assert (office.emailed, [run.row.ended_at for run in lists]) == (["a"], [None] * 5)
+    finally:
+        released.set()
+    assert [run.ended().job.ending for run in lists] == ["done"] * 5
+    assert len(set(moved)) == len(moved) == 5 * 60

@@ -2,15 +2,18 @@
 
 `worker.threads` runs work at once. A run that waits for the model is not working, so others start beside it.
 They also start beside a long list, which then waits between two of its calls until a thread is free.
+If the worker is full of such lists, one parks, so that there is always room for the next run.
 """
 
 import threading
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sayso.base import background
 from sayso.ledger.lease import Lease
+from sayso.runs.waiting import Park
 from sayso.store.states import RunState
 from sayso.store.tables import Run
 from sayso.worker.claiming import is_last_try
@@ -19,6 +22,8 @@ RUNS_PER_THREAD = 2
 """No new run starts in a worker that has this many for each thread, which bounds its model calls."""
 LONG_LIST = 3
 """A run gives way to others once it has come to this many calls in a row."""
+LIST_PAUSE = 5.0
+"""For how long a list parks to make room."""
 
 
 class Capacity:
@@ -36,6 +41,10 @@ class Capacity:
         self._calls: Counter[Lease] = Counter()
         """How many calls each run has come to since it was claimed, or last waited for people."""
         self._giving_way: set[Lease] = set()
+        self._parking: set[Lease] = set()
+        """The lists that are leaving to make room. They count as giving way until they have left."""
+        self._parked: deque[str] = deque(maxlen=1000)
+        """The ids of the latest such runs. When one returns, it is known for a long list at once."""
         self._suspect: Run | None = None
         """The run that is on its last try. Only one may be, so that its crash fails no other for good."""
         self._turned_away: dict[str, None] = {}
@@ -78,10 +87,14 @@ class Capacity:
             return self._calls[lease] >= LONG_LIST and self._at_work > self._threads
 
     def give_way(self, lease: Lease) -> None:
-        """Wait until a thread is free, or the run must stop."""
+        """Wait until a thread is free, or the run must stop. Raises Park if the worker is full."""
         with self._changed:
             self._giving_way.add(lease)
             while self._at_work >= self._threads and not lease.lost and not self.stopping.is_set():
+                if self._jobs - len(self._standing_by | self._parking) >= RUNS_PER_THREAD * self._threads:
+                    self._parking.add(lease)
+                    self._parked.append(lease.run_id)
+                    raise Park(time.time() + LIST_PAUSE)
                 self._changed.wait(0.1)
             self._giving_way.discard(lease)
 
@@ -139,12 +152,19 @@ class Capacity:
     @contextmanager
     def working_on(self, lease: Lease) -> Iterator[None]:
         self._leases.add(lease)
+        with self._changed:
+            if lease.run_id in self._parked:
+                self._parked.remove(lease.run_id)
+                self._calls[lease] = LONG_LIST
+                self._changed.notify_all()
         try:
             yield
         finally:
             self._leases.discard(lease)
             with self._changed:
                 del self._calls[lease]
+                self._giving_way.discard(lease)
+                self._parking.discard(lease)
 
     @contextmanager
     def warm_place(self, lease: Lease) -> Iterator[bool]:
