@@ -171,6 +171,32 @@ def test_a_tool_that_stays_busy_is_given_up(team, crm, monkeypatch):
     assert team.ask(Calls(("move", {"id": 1}))).outcomes() == ["tool_failed"]
 
 
+@on_both_databases
+def test_the_bound_on_waiting_holds_for_a_whole_list(team, crm, monkeypatch):
+    monkeypatch.setattr(pacing, "PATIENCE", 0.5)
+    crm.errors = {("look", id): [TryAgain(0)] * 100 for id in range(0, 48, 2)}
+    team.start(tools=crm.tools)
+    run = team.ask(script("call_each('look', [{'id': id} for id in range(48)])"))
+    assert run.outcomes() == ["tool_failed", "ok"] * 24
+    assert [len(crm.errors["look", id]) for id in range(24, 48, 2)] == [99] * 12
+
+
+def test_the_bound_on_waiting_holds_for_the_facts_of_a_whole_list(team, crm, monkeypatch):
+    monkeypatch.setattr(pacing, "PATIENCE", 0.5)
+    crm.errors = {("look", id): [TryAgain(0)] * 100 for id in range(3)}
+    team.start(FACT + ALLOWED, tools=crm.tools)
+    team.ask(script(THREE)).ended()
+    assert (crm.moved, len(crm.errors["look", 2])) == ([], 99)
+
+
+def test_a_tool_that_was_given_up_costs_another_tool_no_patience(team, crm, monkeypatch):
+    monkeypatch.setattr(pacing, "PATIENCE", 1.0)
+    crm.errors = {("look", 1): [TryAgain(0), TryAgain(2)], ("move", 1): [TryAgain(0)]}
+    team.start(ALLOWED, tools=crm.tools)
+    run = team.ask(Calls(("look", {"id": 1})), Calls(("move", {"id": 1})))
+    assert run.outcomes() == ["tool_failed", "ok"]
+
+
 def test_a_busy_answer_does_not_clear_an_earlier_attempts_doubt(team, crm):
     crm.errors["charge", 1] = [ConnectionError(), TryAgain(0), ToolError("No."), ToolError("No.")]
     team.start(tools=crm.tools)

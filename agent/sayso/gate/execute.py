@@ -210,7 +210,7 @@ def _postpone(attempted: Call, refusal: TryAgain, assessor: Assessor) -> float |
     call = ledger.tx.get(Call, attempted.id)
     if (call.state, call.attempts) != (CallState.EXECUTING, attempted.attempts):
         return None
-    if not (at := pacing.retry_time(ledger, refusal)):
+    if not (at := pacing.retry_time(ledger, call.tool, refusal)):
         return None
     with ledger.changing(call, EventKind.CALL_POSTPONED):
         call.retry_at, call.attempts = at, call.attempts - 1

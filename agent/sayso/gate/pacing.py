@@ -23,6 +23,8 @@ from sayso.tools.definition import SignInRequired, ToolSpec, TryAgain
 PATIENCE = 3600.0
 """For how long one call is tried again, if its service says when to come back."""
 PATIENCE_UNTOLD = 120.0
+GIVEN_UP_FOR = 120.0
+"""A run waits for a tool again once it has given up none of its calls for this long."""
 LONGEST_STAY = 60.0
 """How long a run waits in its worker for the sake of facts and dry runs, which parking would lose."""
 MOMENT = 2.0
@@ -38,12 +40,22 @@ class Place(Protocol):
         """Inside this, the worker may start another run in this one's place."""
 
 
-def retry_time(ledger: Ledger, refusal: TryAgain) -> float | None:
-    """When to try again, or None if patience would have run out. The gaps grow as the refusals go on."""
-    since = ledger.run.retrying_since = ledger.run.retrying_since or ledger.now
+def retry_time(ledger: Ledger, tool: str, refusal: TryAgain) -> float | None:
+    """When to try again, or None if patience would have run out. The gaps grow as the refusals go on.
+
+    Once it has run out, the tool's next calls get none, or each call of a list would take the whole bound.
+    """
+    run, now, patience = ledger.run, ledger.now, _patience(refusal)
+    since = run.retrying_since = run.retrying_since or now
     asked = 1.0 if refusal.seconds is None else refusal.seconds
-    at = ledger.now + max(asked, (ledger.now - since) / 4, 0.1)
-    return at if at <= since + _patience(refusal) else None
+    at = now + max(asked, (now - since) / 4, 0.1)
+    key, given_up_at = f"{tool} {patience:g}", run.given_up_at or {}
+    is_spent = now < given_up_at.get(key, 0) + GIVEN_UP_FOR
+    if not is_spent and at <= since + patience:
+        return at
+    if is_spent or since < now:  # A wait that is refused at once has used no patience.
+        run.given_up_at = given_up_at | {key: now}
+    return None
 
 
 def given_up(refusal: TryAgain, refused: Outcome) -> Outcome:
@@ -115,7 +127,7 @@ class Pacer:
             if isinstance(refusal, SignInRequired):
                 return Outcome.error(Code.TOOL_FAILED, sign_ins.wait_for(self.lease, refusal)), attempt
             with self.lease.ledger() as ledger:
-                refused, at = True, retry_time(ledger, refusal)
+                refused, at = True, retry_time(ledger, tool.name, refusal)
             if not at:
                 return given_up(refusal, outcome), attempt
             self.stay(busy(tool.name, at), LONGEST_STAY)

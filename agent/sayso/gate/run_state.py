@@ -11,7 +11,7 @@ def set_waiting(ledger: Ledger, waiting: bool) -> None:
     run = ledger.run
     run.wake_at = None
     if waiting:
-        run.stalled_since = run.retrying_since = None
+        run.stalled_since = run.retrying_since = run.given_up_at = None
     if run.state != (state := RunState.WAITING if waiting else RunState.RUNNING):
         ledger.notify(Kind.PROGRESS if run.state == RunState.QUEUED else Kind.RUN, run.id)
         with ledger.changing(run, EventKind.RUN_WAITING if waiting else EventKind.RUN_RUNNING):

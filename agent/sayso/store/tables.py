@@ -206,6 +206,8 @@ class Run(Record, table=True):
     stalled_since: float | None = None
     retrying_since: float | None = None
     """When a busy service first turned away the call that the run has come to."""
+    given_up_at: dict[str, float] | None = Field(default=None, sa_type=JSON)
+    """By tool and by the bound that it overran, when a call was last given up because it stayed busy."""
     waiting_for: str | None = None
     waiting_until: float | None = None
     """These two are why it waits for a time, and that time."""
@@ -249,7 +251,7 @@ class Run(Record, table=True):
 
 RUN_BOOKKEEPING = frozenset(
     {"calls", "approvals", "crashes", "lease", "lease_until", "wake_at", "stalled_since", "collected_at"}
-    | {"retrying_since", "waiting_for", "waiting_until"}
+    | {"retrying_since", "given_up_at", "waiting_for", "waiting_until"}
     | {"trigger_key", "quiet"}
     | {"chain_length", "chain_head", "unsealed_since", "salt", "private", "personal", "personal_tools"}
 )

@@ -144,6 +144,7 @@ def _emails() -> None:
 def _waits() -> None:
     """Scripts sleep, and calls wait for busy services."""
     op.add_column("runs", sa.Column("retrying_since", sa.Float()))
+    op.add_column("runs", sa.Column("given_up_at", sa.JSON()))
     op.add_column("runs", sa.Column("waiting_for", sa.String()))
     op.add_column("runs", sa.Column("waiting_until", sa.Float()))
     op.add_column("scripts", sa.Column("paused_before", sa.Integer()))
