@@ -1,10 +1,13 @@
 """An approved list rests on its earlier writes, and is asked again only when one of them lets it down."""
 
 import threading
+from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
 from sayso import ToolError, tool
+from sayso.approvals import proposals
 from sayso.ledger.ledger import Ledger
 from sayso.store.notices import Kind
 from sayso_testing.model_server import Calls
@@ -163,24 +166,69 @@ def test_an_untick_outlives_its_window_and_an_edit(team, office):
     assert (run.outcomes(), office.emailed) == (["ok", "ok", "declined"], ["a", "b"])
 
 
-def test_a_failed_call_of_a_list_is_paced_progress_like_any_other(team, monkeypatch):
-    @tool(scope="write")
-    def close(issue: int) -> None:
-        """Close an issue."""
-        if issue % 3 == 0:
-            raise ToolError("It is locked.")
-
-    team.start(tools=[close])
-    run = team.ask(script('for n in range(30):\n  call("close", {"issue": n})'))
-    team.approve(run.card())
-    held, kinds, notify = run.card(), [], Ledger.notify  # The first failure holds the list.
+def workers_notices(monkeypatch):
+    """The kinds of notice that the worker posts from now on."""
+    kinds, notify = [], Ledger.notify
 
     def noting(ledger, kind, subject):
-        if threading.current_thread() is not threading.main_thread():  # Not the click's own notices.
+        if threading.current_thread() is not threading.main_thread():  # Not a click's own notices.
             kinds.append(kind)
         notify(ledger, kind, subject)
 
     monkeypatch.setattr(Ledger, "notify", noting)
-    team.approve(held, carry_on="always")
-    assert run.outcomes().count("tool_failed") == 10
+    return kinds
+
+
+class Tracker:
+    """Every third issue is locked once the list has been shown. `how` is the way that Sayso finds out."""
+
+    def __init__(self, team, how):
+        self.team, self.how, self.locking = team, how, how == "dry run"
+
+        @tool(scope="read")
+        def is_locked(issue: int) -> bool:
+            """Say whether an issue is locked."""
+            return self.locking and issue % 3 == 0
+
+        def refuse_if_locked(issue: int) -> str:
+            if self.locking and issue % 3 == 0:
+                raise ToolError("It is locked.")
+            return "Closes it."
+
+        @tool(scope="write", preview=refuse_if_locked if how == "dry run" else None)
+        def close(issue: int) -> None:
+            """Close an issue."""
+            refuse_if_locked(issue)
+
+        fact = '[facts.locked]\ntools = ["close"]\nread = "is_locked"\narguments.issue = "args.issue"\n'
+        rule = '[[rules]]\ntools = ["close"]\nwhen = "facts.locked"\naction = "deny"'
+        team.start(fact + rule if how == "rule" else "", tools=[is_locked, close])
+
+    def close_all(self, count):
+        """The run, and what gives the last approval that it needs."""
+        run = self.team.ask(script(f'for n in range({count}):\n  call("close", {{"issue": n}})'))
+        card = run.card()
+        if self.locking:
+            return run, partial(self.team.approve, card)
+        self.locking = True
+        self.team.approve(card)
+        held = run.card()  # The first mishap holds the list.
+        return run, partial(self.team.approve, held, carry_on="always")
+
+
+@pytest.mark.parametrize("how", ["tool", "rule", "dry run"])
+def test_a_call_that_fails_or_is_refused_in_mid_list_is_paced_progress_like_any_other(team, monkeypatch, how):
+    run, approve = Tracker(team, how).close_all(30)
+    kinds = workers_notices(monkeypatch)
+    approve()
+    assert run.outcomes().count("ok") == 20
     assert kinds.count(Kind.CARD) == 1
+
+
+@pytest.mark.parametrize("how", ["tool", "rule", "dry run"])
+def test_a_lists_votes_are_not_all_read_again_at_each_mishap(team, monkeypatch, how):
+    run, approve = Tracker(team, how).close_all(60)
+    monkeypatch.setattr(proposals, "approvals", reads := Mock(wraps=proposals.approvals))
+    approve()
+    run.ended()
+    assert 40 <= reads.call_count < 6 * 60

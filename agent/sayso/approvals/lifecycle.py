@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
+from functools import partial
 
 from sayso.approvals import changing_facts, proposals, twins, unticks
 from sayso.base.outcomes import Code, Outcome
@@ -106,16 +107,27 @@ def move(
             _restart_clock(ledger, proposal)
     if Effect.RELEASE in how.effects:
         budgets.release(ledger.tx, proposal.lineage)
-    if Effect.REVISE in how.effects and ledger.first_time((Effect.REVISE, proposal.card_id)):
+    is_progress = how in (Move.REFUSE, Move.LAPSE) and _is_under_way(ledger, proposal.card_id)
+    if (
+        Effect.REVISE in how.effects
+        and not is_progress
+        and ledger.first_time((Effect.REVISE, proposal.card_id))
+    ):
         with ledger.changing(card := ledger.tx.get(Card, proposal.card_id), EventKind.CARD_REVISED):
             card.revision += 1
     if Effect.SHOW in how.effects:
-        ledger.notify(Kind.CARD, proposal.card_id)
+        ledger.notify(Kind.CARD_PROGRESS if is_progress else Kind.CARD, proposal.card_id)
     twins.redraw(ledger, proposal)
     if Effect.REMIND in how.effects:
         ledger.notify(Kind.REMINDER, proposal.card_id)
     if Effect.WAKE in how.effects:
         ledger.wake()
+
+
+def _is_under_way(ledger: Ledger, card_id: str) -> bool:
+    """Whether more of the card's calls are about to run and none is open, so it needs no new buttons."""
+    has = partial(ledger.tx.exists, Proposal, run_id=ledger.run.id, card_id=card_id)
+    return has(state=State.APPROVED) and not has(state=State.OPEN)
 
 
 def move_all(

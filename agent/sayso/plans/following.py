@@ -73,6 +73,8 @@ class Plan:
         """The fingerprints of the calls that were refused because of an earlier step."""
         self.waived: set[tuple[str, int, tuple[str, ...]]] = set()
         """Cards' ids and revisions, each with tools past whose failures all its approvers will carry on."""
+        self.approved_from: dict[tuple[str, int], float] = {}
+        """By card and revision, a time that no approval of its remaining calls is older than."""
         self.has_written = False
         self.edited: Call | None = None
         """The last call that people decided, if it ran with their edits."""

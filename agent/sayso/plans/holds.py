@@ -44,6 +44,8 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
         lifecycle.move_all(ledger, _listed(tx, call, key), Move.LAPSE)
     if is_held_to_the_rule(call, step):
         for card in tx.where(Card, run_id=ledger.run.id):
+            if _waiver(card, mishaps) in plan.waived:
+                continue  # Or each failure in a long list would read all of its votes again.
             if news := [each for each in mishaps if not _is_known(ledger, plan, call, card, each)]:
                 _hold(assessor, plan, card, call, news)
     return True
@@ -65,15 +67,23 @@ def _is_known(ledger: Ledger, plan: Plan, call: Call, card: Card, mishap: PastSt
         return any(shown_at > closed_at for shown_at in (card.created_at, *(hold.at for hold in holds)))
     if card.plan and closed.state == ProposalState.DECLINED:
         return True  # The decline itself voided the approvals that followed it.
-    votes = (vote for each in _remaining(tx, card) for vote in proposals.approvals(tx, each))
-    return all(vote.at >= closed_at for vote in votes)
+    if plan.approved_from.get(shown := (card.id, card.revision), 0) < closed_at:
+        times = (vote.at for each in _remaining(tx, card) for vote in proposals.approvals(tx, each))
+        plan.approved_from[shown] = min(times, default=max(ledger.now, closed_at))
+    return plan.approved_from[shown] >= closed_at
+
+
+def _waiver(card: Card, mishaps: list[PastStep]) -> tuple[str, int, tuple[str, ...]]:
+    """The card as it is, and the tools whose failures its approvers must have accepted. No doubt can be."""
+    tools = () if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
+    return card.id, card.revision, tuple(tools)
 
 
 def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[PastStep]) -> None:
     ledger, tx = assessor.ledger, assessor.ledger.tx
-    tools = [] if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
-    if (waiver := (card.id, card.revision, tuple(tools))) in plan.waived:
-        return  # Or each failure in a long list would read all of its votes again.
+    *_, tools = waiver = _waiver(card, mishaps)
+    if waiver in plan.waived:
+        return
     if not (remaining := [each for each in _remaining(tx, card) if each.batch == call.batch]):
         return
     why = _describe(ledger, call, remaining[0], mishaps)
@@ -100,7 +110,7 @@ def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[
             revision=tx.get(Card, card.id).revision,
             position=position_of(call),
             reason=ledger.put(why),
-            tools=tools,
+            tools=[*tools],
             approvers=sorted({vote.voter for vote in voided}),
             voided=[vote.id for vote in voided],
             at=ledger.now,
