@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from sayso.store.tables import proposals
 from sayso_testing.model_server import Calls
-from sayso_testing.team import script
+from sayso_testing.team import BOB, script
 from sayso_testing.waiting import until
 
 TEXT = {"type": "string"}
@@ -63,6 +63,21 @@ def test_an_empty_filter_is_refused_before_anyone_is_asked(team, wiki, tool):
     team.start(wiki.toml)
     run = team.ask(Calls((tool, {"ids": []})))
     assert (run.outcomes(), run.cards(), wiki.requests) == (["invalid_arguments"], [], [])
+
+
+@pytest.mark.parametrize("tool", ["purge", "wiki_remove"])
+@pytest.mark.parametrize("position", [0, 1])
+@pytest.mark.parametrize(("ids", "sent"), [([], "ids=7"), ([8], "ids=8")])
+def test_an_edit_is_put_to_approvers_only_if_it_can_be_sent_faithfully(team, wiki, tool, position, ids, sent):
+    team.start(wiki.toml)
+    calls = [(tool, {"ids": [1]})]
+    calls.insert(position, (tool, {"ids": [7]}))
+    run = team.ask(Calls(*calls))
+    team.edit(run.card().items[position], user=BOB, ids=ids)
+    team.approve(card := run.card())
+    assert (run.outcomes(), wiki.requests[position].path.partition("?")[2]) == (["ok", "ok"], sent)
+    assert len(run.events("proposal.discarded")) == (not ids)
+    assert card.items[position].proposal.preview is None
 
 
 def test_an_empty_filter_beside_a_reference_is_not_asked_about(team, wiki):
@@ -155,3 +170,21 @@ def test_a_429_is_waited_out_under_the_same_approval(team, wiki):
     team.start(wiki.toml)
     team.approve((run := team.ask(Calls(WRITE))).card())
     assert (run.outcomes(), len(run.cards()), written(wiki)) == (["ok"], 1, [{"text": "a"}] * 3)
+
+
+def test_a_list_whose_every_write_meets_a_429_runs_whole_on_one_approval(team, wiki):
+    wiki.replies += [(429, "slow down", {"Retry-After": 0}), (200, "{}", {})] * 6
+    team.start(wiki.toml)
+    run = team.ask(script("for text in 'abcdef': call('wiki_write', {'text': text})"))
+    team.approve(card := run.card())
+    assert (run.outcomes(), len(run.cards()), team.card(card).holds) == (["ok"] * 6, 1, [])
+    assert "".join(each["text"] for each in written(wiki)) == "aabbccddeeff"
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome", "sent"), [(("wiki_read", {}), "ok", 2), (WRITE, "outcome_unknown", 1)]
+)
+def test_a_503_is_waited_out_only_for_a_read(team, wiki, call, outcome, sent):
+    wiki.replies += [(503, "away", {"Retry-After": 0})]
+    team.start(f'{wiki.toml}\n[[rules]]\ntools = ["wiki_*"]\naction = "allow"')
+    assert (team.ask(Calls(call)).outcomes(), len(wiki.requests)) == ([outcome], sent)

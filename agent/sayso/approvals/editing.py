@@ -85,6 +85,8 @@ def undo(assessor: Assessor, edited: Proposal, failure: Outcome) -> bool:
 
 
 def why_undone(code: Code | None) -> str:
+    if code == Code.INVALID_ARGUMENTS:
+        return "its tool cannot take those arguments"
     failed = code in (Code.TOOL_FAILED, Code.TOOL_TIMEOUT, Code.UNKNOWN_TOOL)
     return "its dry run failed" if failed else "the rules do not allow it, or a fact could not be had"
 
@@ -199,7 +201,7 @@ def _replace(
         return Refused(
             Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
         )
-    unprepared = previewed or case.lacks_evidence
+    unprepared = previewed or case.lacks_evidence or tool.checked_in_worker
     undo_after = case.undo_after(verdict.rule)
     candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal, undo_after)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
@@ -218,5 +220,5 @@ def _replace(
         card = ledger.tx.get(Card, proposal.card_id)
         lifecycle.open_cards(ledger, proposal.batch, [candidate], card.plan, card.asked_by, None)
     if unprepared:
-        ledger.wake()  # Only a worker can compute the new dry run, or look up the new facts.
+        ledger.wake()  # Only a worker can check it with its tool, compute its dry run, or look up its facts.
     return None

@@ -63,6 +63,8 @@ def authorize(
     if (proposal and proposal.id) != (checked.proposal and checked.proposal.id):
         return Changed()
     if isinstance(case, Refuse):
+        if case.code == Code.INVALID_ARGUMENTS and proposal and proposal.state == ProposalState.PREPARING:
+            return Pending()  # If an edit is to blame, preparing it puts the earlier version back.
         assessor.note_policy(call, case)
         return _refuse(ledger, call, case)
     if holds.hold_if_off_plan(assessor, journal.plan, call):

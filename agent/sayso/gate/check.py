@@ -184,7 +184,7 @@ def _validated(lease: Lease, toolbox: Toolbox, request: Request, journal: Journa
             identity = _shown(lease, toolbox, tool, proposal, journal)
         else:
             assert sent is not None
-            identity = replace(_identify(toolbox, tool, sent, request.has_references), given=given)
+            identity = replace(identify(toolbox, tool, sent, request.has_references), given=given)
         if identity.unfilled and not request.has_references:  # No tool is ever handed a marker.
             raise InvalidArguments("a reference in them could not be filled.")
         identity = replace(identity, listed_as=key, undo_after=_undo_after(request))
@@ -242,7 +242,7 @@ def _shown(lease: Lease, toolbox: Toolbox, tool: ToolSpec, proposal: Proposal, j
         listed = tx.payload(lease.run_id, proposal.arguments)
     filled = journal.plan.fill(listed) if proposal.templated else listed
     unfilled = bool(proposal.templated and references.unfilled(filled))
-    call = _identify(toolbox, tool, _fitted(tool, filled, unfilled), unfilled)
+    call = identify(toolbox, tool, _fitted(tool, filled, unfilled), unfilled)
     if proposal.templated and call.fingerprint == call_fingerprint(tool.name, filled, unfilled):
         on_card = cache(partial(_values_on_card, lease, proposal.card_id))
         if filling.fills_unseen(tool, listed, partial(_value, journal.plan), on_card):
@@ -273,7 +273,8 @@ def _fitted(tool: ToolSpec, arguments: dict[str, Any], templated: bool) -> dict[
     return validate(tool.schema, arguments)
 
 
-def _identify(toolbox: Toolbox, tool: ToolSpec, sent: dict[str, Any], templated: bool) -> Identity:
+def identify(toolbox: Toolbox, tool: ToolSpec, sent: dict[str, Any], templated: bool) -> Identity:
+    """Raises InvalidArguments for what the tool could not be given."""
     arguments = sent
     if templated:
         # The plugin's types may reject a reference. Its defaults are then shown with the real value.

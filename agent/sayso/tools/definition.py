@@ -137,6 +137,8 @@ class ToolSpec:
     """By header, the expression that names the requester there."""
     read_tool: str | None = None
     """The read that gives the thing which it updates."""
+    checked_in_worker: bool = False
+    """It refuses some arguments that fit its schema, so a worker checks an edit before anyone is asked."""
     sql_dialect: str | None = None
     """Set if its argument `sql` may hold several statements."""
     destructive: bool = False

@@ -64,7 +64,9 @@ def _tool(name: str, declared: HttpTool, settings: Settings, accounts: "Personal
     target = f"http:{declared.method} {host_of(declared.url)} {address}"
     made = as_tool(declare(request), target)
     personal = host_of(declared.url) if declared.person_headers else None
-    spec = replace(made.spec, personal=personal, person_headers=declared.person_headers)
+    spec = replace(
+        made.spec, personal=personal, person_headers=declared.person_headers, checked_in_worker=True
+    )
     return replace(made, spec=spec, check=template.fill, checks_each_argument=True)
 
 

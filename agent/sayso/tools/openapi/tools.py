@@ -107,6 +107,7 @@ class Api(WebSource):
             timeout=declared.timeout,
             returns=result_schema(shape, paged=operation.method == "GET"),
             assumed=assumed,
+            checked_in_worker=True,
             personal=self._name if declared.person_headers else None,
             person_headers=declared.person_headers,
         )
