@@ -6,6 +6,7 @@ import pytest
 
 from sayso import Context, ToolError, tool
 from sayso.audit.integrity.verify import verify
+from sayso_testing.model_server import Calls
 from sayso_testing.playbooks import do, playbook
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
@@ -272,3 +273,12 @@ def test_an_approved_write_starts_while_there_are_more_lists_than_a_worker_holds
         released.set()
     assert [run.ended().job.ending for run in lists] == ["done"] * 5
     assert len(set(moved)) == len(moved) == 5 * 60
+
+
+@pytest.mark.parametrize("limit", ["run_calls", "run_approvals"])
+def test_a_refusal_at_a_runs_limit_says_what_would_help(team, limit):
+    team.start(f"[limits]\n{limit} = 1", tools=Customers().tools)
+    run = team.ask(Calls(("move", {"n": 1})), Calls(("move", {"n": 2})))
+    team.approve(run.card())
+    run.ended()
+    assert f"a new task, or an admin to raise {limit}" in run.calls()[-1].envelope["error"]["message"]
