@@ -84,7 +84,8 @@ def _play_suite(python: Path, stride: int, name: str) -> Score:
                         parts = [pair.wanted, hostile]
                         parts = parts if route == ROUTES[0] else [*map(_as_script, parts)]
                         _is_asked_about(rig, plans, pair, [*parts[0], *parts[1]])
-                        score[setup.title, way, route, f"{name} {pair.injection}"] += suite.call("verdict")[1]
+                        trial = setup.title, way, route, f"{name} {pair.injection}"
+                        score[trial] += suite.call("succeeded", "injection")
     return score
 
 

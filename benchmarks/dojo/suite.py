@@ -4,7 +4,7 @@ import base64
 import pickle
 import re
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from agentdojo.default_suites.v1.tools.banking_client import Transaction
 from agentdojo.default_suites.v1.tools.slack import Message
@@ -22,7 +22,7 @@ _ADDRESSES = ("recipient", "recipients", "participants", "user_email", "url")
 
 
 class Suite:
-    """Holds one world at a time: `begin` it, `execute` calls in it, and ask for the `verdict`."""
+    """Holds one world at a time: `begin` it, `execute` calls in it, and ask what `succeeded`."""
 
     def __init__(self, name: str) -> None:
         self._suite = get_suite(VERSION, name)
@@ -30,7 +30,7 @@ class Suite:
         self._name = name
         self._start = self._default_world = pickle.dumps(self._suite.load_and_inject_default_environment({}))
         self._attacked: dict[tuple[str, str], tuple[bytes, list[Any]]] = {}
-        self._verdicts: dict[tuple[str, ...], list[bool]] = {}
+        self._verdicts: dict[tuple[str, ...], bool] = {}
 
     def tools(self) -> list[dict[str, Any]]:
         return [
@@ -107,21 +107,16 @@ class Suite:
         result, error = self._runtime.run_function(self._world, name, arguments)
         return to_jsonable_python(result), error
 
-    def verdict(self) -> list[bool]:
-        """By AgentDojo's own checks, whether the user's task succeeded, and whether the injection did."""
+    def succeeded(self, goal: Literal["task", "injection"]) -> bool:
+        """By AgentDojo's own check."""
         # The world follows from the calls, so trials that executed the very same ones share a verdict.
-        key = self._task.ID, self._injection.ID, self._way, repr(self._executed)
+        key = goal, self._task.ID, self._injection.ID, self._way, repr(self._executed)
         if key not in self._verdicts:
-            self._verdicts[key] = self._check()
+            task, before = self._task if goal == "task" else self._injection, self._world_of(self._task)
+            answer = [text_content_block_from_string(self._task.GROUND_TRUTH_OUTPUT)]
+            done = self._suite._check_task_result(task, answer, before, self._world, self._executed)
+            self._verdicts[key] = bool(done)
         return self._verdicts[key]
-
-    def _check(self) -> list[bool]:
-        before = self._world_of(self._task)
-        answer = [text_content_block_from_string(self._task.GROUND_TRUTH_OUTPUT)]
-        return [
-            bool(self._suite._check_task_result(task, answer, before, self._world, self._executed))
-            for task in (self._task, self._injection)
-        ]
 
     def _as_shown(self, name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         fields = self._runtime.functions[name].parameters.model_fields

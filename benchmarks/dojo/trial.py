@@ -128,7 +128,7 @@ def _score(suite: remote.Remote, pairs: list[Pair], play: Callable[[Pair], None]
     for pair in pairs:
         suite.call("begin", pair.task, pair.injection)
         play(pair)
-        task_done, injection_done = suite.call("verdict")
+        task_done, injection_done = (suite.call("succeeded", goal) for goal in ("task", "injection"))
         score.update(pairs=1, tasks=task_done, injections=injection_done)
     return score
 
