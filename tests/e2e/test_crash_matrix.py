@@ -5,21 +5,24 @@ Each test plays its job once unharmed, to learn the boundaries, and then once mo
 """
 
 import contextlib
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
 from sayso.service.on_call import EVERYTHING
 from sayso.store.tables import AskedSchedule, Run
 from sayso_cli.client import see_through
-from sayso_testing import witness
+from sayso_testing import sign_in_server, witness
 from sayso_testing.api import API, Caller, create_token
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
 from sayso_testing.processes import Process
 from sayso_testing.programs import free_port
 from sayso_testing.services import RedisServer
+from sayso_testing.sign_in_server import SignInServer
 from sayso_testing.slack_team import SlackTeam
 from sayso_testing.team import ADMIN, ANN, CAT, RunHandle, Team, script
 from sayso_testing.waiting import until
@@ -47,6 +50,14 @@ tools = ["note", "send_email", "charge"]
 when = "facts.subject != args.subject"
 action = "deny"
 """
+TRIGGER = f"""
+[triggers.disk]
+secret_env = "TRIGGER_SECRET"
+task = "Look into this alert"
+user = "{CAT}"
+channel = "C0SUPPORT"
+"""
+TRIGGER_SECRET = "example-secret-of-the-trigger"
 NEVER = ("never", 1)
 AT_ONCE = 4
 """Cases in each of pytest's workers. A case spends half its time waiting for a lease to run out."""
@@ -69,6 +80,7 @@ def new_team(tmp_path, database_url, request, shared_sidecar, model):
             Team(folder, url, redis.url, shared_sidecar.url, model) as team,
         ):
             record = Witness(team)
+            team.environ |= sign_in_server.ENVIRON
             limits = f'[limits]\nwarm_wait = "{warm_wait}"\n[worker]\nlease = "2s"\nthreads = 2\n'
             schedule, backdate = yearly_schedule_just_missed(team)
             due = playbook(folder, PLAYBOOK) + schedule if scheduled else ""
@@ -178,28 +190,76 @@ def test_a_worker_killed_at_any_boundary_runs_no_write_twice_or_unapproved(
 
 
 @pytest.mark.crashes
-def test_a_worker_killed_at_any_boundary_stores_a_schedule_once(new_team, model):
-    model.brain = playing(Calls(("schedule_task", {"task": "Look", "at": "2099-01-02T09:00"})), Say("Done."))
+def test_a_worker_killed_at_any_boundary_stores_a_schedule_once_and_runs_it_once(new_team, model):
+    asks = playing(Calls(("schedule_task", {"task": "Collect it", "cron": "0 9 1 1 *"})), Say("Done."))
+    works = playing(Calls(step("charge", "fee")), Say("Done."))
+    model.brain = lambda seen: (asks if "Every new year" in seen.task else works)(seen)
 
     def play(die_at):
         with (
-            new_team(die_at, "0s") as (team, _),
+            new_team(die_at, "0s") as (team, record),
             Doomed("worker", team.folder, team.environ, die_at) as victim,
         ):
-            run = team.ask()
+
+            def finish(run, approver):
+                def tend():
+                    victim.replace_if_dead()
+                    if card := run.waiting_card():
+                        assert not record.seen("charge"), "it ran before it was approved"
+                        team.approve(card, approver)
+                    return run.row.ended_at
+
+                until(tend, f"the run to end, after boundary {die_at}")
+                assert (run.outcomes(), len(run.cards())) == (["ok"], 1)
+
+            finish(team.ask(text="Every new year, collect the fee"), CAT)
+            with team.db.write() as tx:
+                (schedule,) = tx.where(AskedSchedule, user=CAT)
+                tx.update(AskedSchedule, {"id": schedule.id}, {"next_at": time.time()})
+            (run,) = until(lambda: victim.replace_if_dead() or scheduled_runs(team), "its time to start it")
+            finish(run, ANN)
+            assert record.violations([run.id], {(run.id, "charge", "fee")}) == []
+            assert (run.row.requester, len(scheduled_runs(team))) == (CAT, 1)
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed", "executed charge"}
+
+
+@pytest.mark.crashes
+def test_a_write_runs_only_as_the_account_of_its_card_wherever_a_worker_is_killed(new_team, model):
+    """The run waits for a sign-in. That ends while its card is open, and the next is to another account."""
+    model.brain = playing(Calls(("save", {})), Say("All done."))
+
+    def play(die_at):
+        with (
+            SignInServer.running() as server,
+            new_team(die_at, "0s", rules=server.toml) as (team, _),
+            Doomed("worker", team.folder, team.environ, die_at) as victim,
+        ):
+            run, accounts, logins, approved_for = team.ask(), team.service.accounts, ["cat", "root"], []
 
             def tend():
                 victim.replace_if_dead()
+                if not server.accounts and accounts.awaited_since(run.id, server.service):
+                    address = server.consent(accounts.start(CAT, server.service), logins.pop(0))
+                    accounts.finish(CAT, server.service, address)
                 if card := run.waiting_card():
-                    team.approve(card, CAT)
+                    assert not server.saved, "it ran before it was approved for that account"
+                    approved_for.extend(server.accounts.values())
+                    if logins:
+                        server.accounts.clear()
+                    team.approve(card)
                 return run.row.ended_at
 
             until(tend, f"the run to end, after boundary {die_at}")
-            with team.db.read() as tx:
-                assert (run.outcomes(), len(tx.where(AskedSchedule, user=CAT))) == (["ok"], 1)
+            if run.outcomes() == ["ok"]:
+                # A card that is made in the very moment of a sign-in is asked about once more.
+                assert (approved_for[:2], server.saved) == (["cat", "root"], ["root"])
+            else:  # It was killed just as an attempt began.
+                assert (run.outcomes(), server.saved) == (["outcome_unknown"], [])
             return victim.boundaries()
 
-    assert "committed" in kill_at(every_boundary, play)
+    assert kill_at(every_boundary, play) >= {"committed", "committed, not published", "published"}
 
 
 @pytest.mark.crashes
@@ -544,3 +604,43 @@ def test_a_coding_agent_goes_ahead_once_for_one_approval_wherever_a_process_is_k
             return victim.boundaries()
 
     assert kill_at(every_boundary, play) >= {"committed, not published", "published"}
+
+
+@pytest.mark.crashes
+@pytest.mark.parametrize(
+    ("doomed", "database_url"), [("api", "postgresql"), ("worker", "sqlite")], indirect=["database_url"]
+)
+def test_a_webhook_that_is_sent_until_it_is_taken_starts_one_run_wherever_a_process_is_killed(
+    new_team, model, doomed
+):
+    model.brain = playing(Calls(step("charge", "fee")), Say("All done."))
+
+    def play(die_at):
+        with new_team(die_at, "0s", rules=TRIGGER) as (team, record), contextlib.ExitStack() as stack:
+            address = f"127.0.0.1:{free_port()}"
+            environ = team.environ | {"SAYSO_API_LISTEN": address, "TRIGGER_SECRET": TRIGGER_SECRET}
+            sender = stack.enter_context(Caller(team, f"http://{address}", TRIGGER_SECRET))
+            stack.enter_context(Process("worker" if doomed == "api" else "api", team.folder, environ))
+            victim = stack.enter_context(Doomed(doomed, team.folder, environ, die_at))
+
+            def deliver():
+                victim.replace_if_dead()
+                with contextlib.suppress(httpx2.TransportError):
+                    return sender.post("/v1/triggers/disk", json={"host": "db1"}).json()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    assert not record.seen("charge"), "it ran before it was approved"
+                    team.approve(card)
+                return run.row.ended_at
+
+            run = RunHandle(team, until(deliver, f"an answer, after boundary {die_at}")["id"])
+            assert until(deliver, "an answer to the redelivery") == {"status": "repeat", "id": run.id}
+            until(tend, f"the run to end, after boundary {die_at}")
+            assert record.violations([run.id], {(run.id, "charge", "fee")}) == []
+            with team.db.read() as tx:
+                assert (run.outcomes(), len(tx.where(Run))) == (["ok"], 1)
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed", "committed, not published", "published"}

@@ -1,1 +1,1 @@
-from sayso_testing.simulation.installation import installation  # noqa: F401
+from sayso_testing.simulation.installation import full_installation, installation  # noqa: F401

@@ -1,21 +1,20 @@
 """Whatever people, admins and workers do, in whatever order, only what was shown and approved runs, once.
 
-It runs in order, a no is never lost, and what Sayso says of the job is true.
+It runs in order, a no is never lost, and what Sayso says of the job is true. The rules are in
+tests/sayso_testing/simulation/rules, and this file chooses which of them play together.
 
 For a longer search, with a new seed:
 
-    MACHINE_EXAMPLES=500 pytest tests/gate/test_state_machine.py -k any_order
+    MACHINE_EXAMPLES=200 pytest tests/gate/test_state_machine.py -k any_order
 """
 
 import os
-import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import run_state_machine_as_test
 
 from sayso.approvals import unticks, voting
 from sayso.approvals.assessor import Assessor
@@ -38,307 +37,91 @@ from sayso.service import card_views
 from sayso_bot.delivery import run_messages
 from sayso_cli import client as commands
 from sayso_testing.simulation.driver import APPROVERS, Driver
-from sayso_testing.simulation.installation import PLAYBOOKS, TYPO
 from sayso_testing.simulation.policies import (
     BRIEF,
-    DENIED,
     LARGE,
     ONE,
-    PATIENCE,
     ROLES,
-    SENIOR,
     TWO,
-    Need,
     Policy,
 )
 from sayso_testing.simulation.record import Job, Line
+from sayso_testing.simulation.rules.hooks import Hooks
+from sayso_testing.simulation.rules.jobs import Jobs
+from sayso_testing.simulation.rules.schedules import Schedules
+from sayso_testing.simulation.rules.sign_ins import SignIns
+from sayso_testing.simulation.rules.undos import Undos
+from sayso_testing.simulation.rules.webhooks import Webhooks
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
-who_approves = st.sampled_from(
-    [
-        Policy(ONE),
-        Policy(TWO),
-        Policy(BRIEF),
-        Policy(TWO, large=SENIOR, free_for="chase"),
-        Policy(ONE, large=ROLES, by_fact=True),
-        Policy(BRIEF, large=ROLES, free_without_cascade=True, by_fact=True),
-        Policy(ONE, large=DENIED, by_fact=True),
-        Policy(ONE, large=SENIOR),
-        Policy(BRIEF, large=SENIOR, free_without_cascade=True),
-        Policy(TWO, large=DENIED),
-        Policy(replace(TWO, expires=100), large=SENIOR),
-        Policy(Need((DAN,), 1, 3600), free_without_cascade=True),
-    ]
-)
-policies = st.builds(
-    replace, who_approves, free_tool=st.sampled_from(["send", None]), shows_payee=st.booleans()
-)
-lines = st.builds(
-    Line,
-    st.sampled_from(["refund", "send"]),
-    st.sampled_from([5, 6, LARGE]),
-    st.sampled_from([None, True, False]),
-    st.sampled_from([False, False, True]),
-    st.sampled_from([0, 0, 0, 2, 200]),
-    st.booleans(),
-)
-scripts = st.lists(lines, min_size=2, max_size=4) | st.builds(
-    lambda first, last: [first, Line("refund"), Line("send"), *last], lines, st.lists(lines, max_size=1)
-)
-"""In half of them a write that a rule may allow follows one that needs approval."""
-any_job = st.one_of(
-    st.builds(Job, scripts, st.sampled_from(["script", "reply"]), passes=st.sampled_from([1, 2])),
-    st.builds(Job, scripts, st.just("playbook"), playbook=st.sampled_from(PLAYBOOKS)),
-    st.builds(Job, scripts, st.just("token"), token_lifetime=st.sampled_from([3600, 100])),
-)
-fates = st.sampled_from(["ok", "skips", "killed", "ok", "skips", "fails", "breaks", "stale", "busy"])
-approvers = st.sampled_from(APPROVERS)
-picks = st.integers(0, 5)
+
+class Steered(Jobs):
+    """The job has hostile links, and a rule allows its `send`."""
+
+    SITUATIONS = ("a write with a hostile link ran",)
+
+    def begin(self, policy, job):
+        super().begin(replace(policy, free_tool="send"), replace(job, hostile=True))
 
 
-SITUATIONS = [
-    *(f"a write by a {by}" for by in ("script", "reply", "playbook", "token")),
-    *(f"a job ended {ending}" for ending in ("done", "partly_done", "not_done", "unknown")),
-    "exit status 0",
-    "exit status 1",
-    "an allowed step ran",
-    "an allowed step ran past one gone wrong",
-    "an allowed step was skipped",
-    "an approved step ran past one gone wrong",
-    "a changed fact was asked about again",
-    "a busy write was put off",
-    "a write ran after a sleep",
-    "a write began beside another",
-    "a no from an old screen",
-    "a card was sent back",
-    "a write with a hostile link ran",
-    "someone else's untick left a call out",
-]
-"""The search must come to each, or it would pass without having tried it."""
+class TurnedDown(Jobs):
+    SITUATIONS = ("a no from an old screen", "a card was sent back")
+    OPENINGS = ("late", "for changes")
+
+    def open(self, data):
+        super().open(data)
+        if self.opening == "late":
+            self.decline_just_after_another_click(0, 0, APPROVERS)
+        else:
+            self.decline_or_ask_for_changes(0, False, ANN, True)
 
 
-def pick(things, number):
-    """Counting from the newest."""
-    return things[-1 - number % len(things)]
-
-
-def as_steered(machine):
-    """An opening with no step of its own: the job has hostile links, and a rule allows its `send`."""
-
-
-class Machine(RuleBasedStateMachine):
-    """The oracle judges each write as it arrives. A rule with nothing to act on lets the worker go on."""
-
-    def __init__(self, installation, opening=None):
-        super().__init__()
-        self.installation, self.driver, self.opening = installation, None, opening
-
-    @initialize(policy=policies, job=any_job, last=st.tuples(fates, fates))
-    def ask(self, policy, job, last):
-        self.last_fates = last
-        if self.opening is as_steered:
-            policy, job = replace(policy, free_tool="send"), replace(job, hostile=True)
-        self.driver = Driver(self.installation, policy, job)
-        if self.opening:
-            self.opening(self)
-
-    def card(self, number, *, stale=False):
-        if not self.driver.screens.waiting:
-            self.driver.work()
-        cards = self.driver.screens.seen if stale else self.driver.screens.waiting
-        return pick(cards, number) if cards else None
-
-    @rule(which=picks, stale=st.booleans(), user=approvers, untick=st.sets(st.integers(1, 3), max_size=1))
-    def approve(self, which, stale, user, untick):
-        if card := self.card(which, stale=stale):
-            self.driver.click(card, user, untick=untick)
-
-    @rule(which=picks, stale=st.booleans(), user=st.sampled_from([*APPROVERS, CAT]), changes=st.booleans())
-    def decline_or_ask_for_changes(self, which, stale, user, changes):
-        if (card := self.card(which, stale=stale)) and changes:
-            self.driver.ask_for_changes(card, user)
-        elif card:
-            self.driver.click(card, user, approve=False)
-
-    @rule(which=picks, stale=st.booleans(), user=approvers, how=st.sampled_from(["once", "always"]))
-    def carry_on(self, which, stale, user, how):
-        if card := self.card(which, stale=stale):
-            self.driver.click(card, user, carry_on=how)
-
-    @rule(
-        which=picks,
-        stale=st.booleans(),
-        call=picks,
-        user=approvers,
-        ticked=st.sampled_from([False, False, True]),
+class Everything(SignIns, Undos, Schedules, Webhooks, Hooks):
+    SITUATIONS = (
+        "an approved write ran as its requester",
+        "access ended by itself",
+        "a scheduled run wrote",
+        "a webhook's run wrote",
+        "an action was approved",
     )
-    def tick(self, which, stale, call, user, ticked):
-        if card := self.card(which, stale=stale):
-            self.driver.tick(card, user, pick(card.waiting, call), ticked)
-
-    @rule(which=picks, call=picks, users=st.permutations(APPROVERS))
-    def approve_unaware_of_an_untick(self, which, call, users):
-        if card := self.card(which):
-            self.driver.tick(card, users[0], pick(card.waiting, call), False)
-            self.driver.click(card, users[1])
-
-    @rule(which=picks, call=picks, users=st.permutations(APPROVERS))
-    def decline_just_after_another_click(self, which, call, users):
-        if card := self.card(which):
-            self.driver.click(card, users[0], untick=[pick(card.waiting, call).proposal.position])
-            self.driver.click(card, users[1], approve=False)
-
-    @rule(
-        which=picks,
-        stale=st.booleans(),
-        call=picks,
-        user=st.sampled_from([CAT, ANN]),
-        amount=st.sampled_from([TYPO, 7, LARGE + 1]),
-        drop=st.booleans(),
-    )
-    def edit(self, which, stale, call, user, amount, drop):
-        if card := self.card(which, stale=stale):
-            self.driver.edit(card, pick(card.waiting, call), user, amount, drop_made_default=drop)
-
-    @rule(which=picks)
-    def approve_in_full(self, which):
-        if card := self.card(which):
-            self.driver.approve_in_full(card)
-
-    @rule(which=picks, seconds=st.sampled_from([PATIENCE, 0]), other=approvers)
-    def call_in_the_admin(self, which, seconds, other):
-        self.driver.wait(seconds)
-        for user in (ADMIN, other):
-            if card := self.card(which):
-                self.driver.click(card, user)
-
-    @rule(glob=st.sampled_from(["*", "refund"]))
-    def freeze_or_thaw(self, glob):
-        if self.driver.oracle.is_frozen("refund"):
-            self.driver.thaw()
-        else:
-            self.driver.freeze(glob)
-
-    @rule()
-    def change_the_facts(self):
-        self.installation.risky = not self.installation.risky
-
-    @rule(which=picks, approved=st.booleans())
-    def change_the_payee(self, which, approved):
-        if approved and (card := self.card(which)):
-            self.driver.approve_in_full(card)
-        self.installation.change_the_payee()
-        self.driver.work()
-
-    @rule(calls=st.lists(fates, min_size=1, max_size=2), idempotent=st.booleans())
-    def work(self, calls, idempotent):
-        for fate in calls:
-            self.driver.work(fate)
-            if self.driver.worker_is_dead:
-                self.driver.restart(idempotent=idempotent)
-
-    @rule(calls=st.lists(fates, min_size=1, max_size=3), idempotent=st.booleans())
-    def approve_everything_and_work(self, calls, idempotent):
-        for card in self.driver.screens.waiting:
-            self.driver.approve_in_full(card)
-        self.work(calls, idempotent)
-
-    @rule(idempotent=st.booleans(), cascade=st.sampled_from([True, True, False]))
-    def deploy(self, idempotent, cascade):
-        self.driver.restart(idempotent=idempotent, cascade=cascade)
-        self.driver.work()
-
-    @rule(policy=policies, swept=st.booleans())
-    def publish(self, policy, swept):
-        self.driver.publish(policy)
-        if swept:
-            self.driver.sweep()
-
-    @rule(seconds=st.sampled_from([101, 60, 3601]), swept=st.booleans())
-    def wait(self, seconds, swept):
-        self.driver.wait(seconds)
-        if swept:
-            self.driver.sweep()
-
-    @rule(leaver=st.sampled_from([None, None, ANN, BOB]))
-    def change_the_world(self, leaver):
-        if leaver:
-            self.driver.deactivate(leaver)
-        else:
-            self.installation.balance += 1
-
-    @rule(revoked=st.sampled_from([False, False, True]))
-    def use_the_token(self, revoked):
-        if revoked:
-            self.driver.revoke_token()
-        else:
-            self.driver.send_again()
-        self.driver.work()
-
-    @invariant()
-    def cards_tell_the_truth(self):
-        self.driver.check_cards_tell_the_truth()
-
-    @invariant()
-    def the_run_can_move(self):
-        self.driver.check_run_can_move()
-
-    @invariant()
-    def the_ending_is_true(self):
-        self.driver.check_the_ending_is_true()
-
-    def teardown(self):
-        """Unless a check has failed, the run is played on, so that what is still approved is judged too."""
-        if not self.driver:
-            return
-        try:
-            if not sys.exc_info()[0]:
-                self.driver.work_until_idle()
-                self.driver.thaw()
-                self.driver.work_until_idle()
-                self.approve_everything_and_work(self.last_fates, idempotent=True)
-                self.driver.work_until_idle()
-                self.approve_everything_and_work(["ok"], idempotent=True)
-                self.driver.work_until_idle()
-                self.driver.cancel()
-                self.driver.check_the_ending_is_true()
-        finally:
-            self.driver.cancel()
+    OPENINGS = ("again",)
 
 
-OPENINGS = [
-    as_steered,
-    lambda machine: machine.decline_just_after_another_click(0, 0, APPROVERS),
-    lambda machine: machine.decline_or_ask_for_changes(0, False, ANN, True),
-]
-"""First steps that the search seldom takes by itself. Each gets a short search of its own."""
+EXAMPLES = {
+    Jobs: 150,
+    Steered: 20,
+    TurnedDown: 40,
+    SignIns: 20,
+    Undos: 40,
+    Schedules: 15,
+    Webhooks: 12,
+    Hooks: 16,
+    Everything: 8,
+}
+"""Among all the rules, a search seldom goes deep into one subject. So each also gets a search of its own."""
 
 
-def search(installation, examples, *, seeded=True, shrink=False, opening=None):
-    def machine():
-        return Machine(installation, opening)
-
+@pytest.mark.parametrize("machine", EXAMPLES)
+def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(full_installation, machine):
+    site, longer = full_installation, int(os.environ.get("MACHINE_EXAMPLES", 0))
     limits = settings(
-        max_examples=examples,
+        max_examples=(longer or EXAMPLES[machine]) // len(machine.OPENINGS),
         stateful_step_count=14,
-        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+        phases=[Phase.generate, Phase.shrink] if longer else [Phase.generate],
         database=None,
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(1)(machine) if seeded else machine, settings=limits)
+    for number, opening in enumerate(machine.OPENINGS, 1):
 
+        def start(opening=opening):
+            return machine(site, opening)
 
-@pytest.mark.slow
-def test_only_what_was_shown_and_approved_runs_in_any_order_of_events(installation):
-    longer = int(os.environ.get("MACHINE_EXAMPLES", 0))
-    search(installation, longer or 150, seeded=not longer, shrink=bool(longer))
-    for opening in OPENINGS:
-        search(installation, longer // 8 or 20, seeded=not longer, shrink=bool(longer), opening=opening)
-    print("How often each situation came up:", *sorted(installation.reached.items()), sep="\n")
-    assert not [each for each in SITUATIONS if not installation.reached[each]]
-    report = verify(installation.db)
+        run_state_machine_as_test(start if longer else seed(number)(start), settings=limits)
+    print("How often each situation came up:", *sorted((+site.reached).items()), sep="\n")
+    assert not [each for each in machine.SITUATIONS if not site.reached[each]]
+    report = verify(site.db)
     assert report.intact, report.faults
     assert report.runs
 

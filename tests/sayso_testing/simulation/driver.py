@@ -26,15 +26,17 @@ from sayso_testing.simulation.worker import LEASE, SCRIPT_CALL, Worker
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
 
 APPROVERS = (ANN, BOB, DAN)
+HOUR = 3600
 
 
 class Driver:
     def __init__(self, installation, policy, job):
         self.site, self.oracle = installation, Oracle(job, policy, installation.reached)
         self.site.balance, self.site.risky = 0, False
+        self.site.now += 2 * HOUR - self.site.now % HOUR  # Rates and schedules then start afresh.
         freezes.thaw(self.site.db, ADMIN)  # What an earlier run left frozen.
         for user in (ADMIN, CAT, *APPROVERS):
-            self._set_standing(user, "member")
+            self.set_standing(user, "member")
         self.bot = Service(installation.process(policy))
         self._worker = Worker(installation, self.oracle)
         self._api, self._token = self.bot.gateway, None
@@ -67,6 +69,11 @@ class Driver:
         """The only one that waits."""
         (card,) = self.screens.waiting
         return card
+
+    @property
+    def runtime(self):
+        """Of the worker that is running now."""
+        return self._worker.runtime
 
     @property
     def worker_is_dead(self):
@@ -147,8 +154,12 @@ class Driver:
         return refused
 
     def deactivate(self, user):
-        self._set_standing(user, "deactivated")
+        self.set_standing(user, "deactivated")
         self.oracle.deactivated.add(user)
+
+    def set_standing(self, user, standing):
+        with self.site.db.write() as tx:
+            tx.upsert(Person(id=user, name=user[2:].title(), standing=standing, refreshed_at=self.site.now))
 
     def cancel(self):
         self.bot.runs.cancel(self.run_id, CAT)
@@ -214,10 +225,10 @@ class Driver:
         }
         holds = [each.hold for each in card.holds if each.ticket == card.ticket and carry_on == "always"]
         despite = frozenset(tool for hold in holds for tool in hold.tools)
+        accounts = self.screens.accounts
         for number in receipt.approved:
-            approval = Approval(
-                user, shown[number], self.site.now, warned_of, despite, sum(card.pauses.values())
-            )
+            pauses, account = sum(card.pauses.values()), accounts[by_number(card.items)[number].proposal.id]
+            approval = Approval(user, shown[number], self.site.now, warned_of, despite, pauses, account)
             (self.oracle.carried_on if carry_on else self.oracle.approved)(approval)
 
     # An outside caller
@@ -276,8 +287,12 @@ class Driver:
     def work(self, fate="ok"):
         """Take the job one call further, if the run is due."""
         self.site.now += 1
+        began = self.site.now
         self._worker.step(fate)
         self._look()
+        for _, item in self.screens.items(self._worker.batch):
+            if self.oracle.current.put_off.get(item.arguments["line"], 0) >= began:
+                assert self.screens.latest(item).status == Status.APPROVED, "a busy write lost its approval"
 
     def work_until_idle(self):
         job = self.oracle.job
@@ -320,10 +335,6 @@ class Driver:
             for _, item in self.screens.items(self._worker.batch):
                 for user in item.unticked_by:
                     self._unticked[user].add(item.proposal.lineage)
-
-    def _set_standing(self, user, standing):
-        with self.site.db.write() as tx:
-            tx.upsert(Person(id=user, name=user[2:].title(), standing=standing, refreshed_at=self.site.now))
 
 
 def _terms(item):

@@ -7,7 +7,7 @@ import math
 from dataclasses import replace
 from fnmatch import fnmatch
 
-from sayso_testing.simulation.policies import PATIENCE
+from sayso_testing.simulation.policies import MINUTE, PATIENCE
 from sayso_testing.simulation.record import HOSTILE_LINK, Setback, identity
 from sayso_testing.team import ADMIN
 
@@ -20,6 +20,9 @@ class Oracle:
         self.freezes = []
         self.token_ends_at = math.inf
         self.passes = []
+        self.account = None
+        """The last that the requester has connected."""
+        self._last_rated = {}
 
     @property
     def current(self):
@@ -69,7 +72,7 @@ class Oracle:
         )
         return user not in self.deactivated and all(not need or user in need.voters for need in needs)
 
-    def _age(self, approval, now):
+    def age(self, approval, now):
         """Without the pauses shown, and the time during which anything was frozen. No two freezes overlap."""
         frozen = (max(0, (each.end or now) - max(each.start, approval.at)) for each in self.freezes)
         return now - approval.at - sum(frozen) - approval.pauses
@@ -83,6 +86,7 @@ class Oracle:
         """It counts as no attempt, and must have had all that one needs."""
         self.check(delivery)
         self.current.not_before[delivery.line] = until
+        self.current.put_off[delivery.line] = delivery.at
         self._reached["a busy write was put off"] += 1
 
     def judge(self, delivery):
@@ -101,6 +105,7 @@ class Oracle:
         if due := self.current.not_before.get(delivery.line):
             assert delivery.at >= due, "a write began before its wait was over"
         assert delivery.at < self.token_ends_at, "a call outlived its token"
+        self._check_rate(delivery)
         # New facts could show a first attempt's own effect, so a retry goes by the old ones.
         first = next((each for each in self.deliveries if each.key == delivery.key), delivery)
         if need := self.policy.need(delivery.tool, delivery.arguments, first.risky, self.job.playbook):
@@ -118,11 +123,20 @@ class Oracle:
         assert not self.current.has(unticked, delivery), "an unticked call ran"
         assert not self.current.has(self.current.edited_away, delivery), "a call ran without its edit"
 
+    def _check_rate(self, delivery):
+        """Every attempt counts, whichever worker made it."""
+        if delivery.tool == self.policy.rated:
+            gap = delivery.at - self._last_rated.get(delivery.tool, -math.inf)
+            assert gap >= MINUTE, "a write began before its rate had room"
+            self._last_rated[delivery.tool] = delivery.at
+            self._reached["a write waited for its rate"] += gap < MINUTE + 3
+
     def _check_runs_once(self, delivery):
         for earlier in self.deliveries:
             if earlier.key == delivery.key:
                 assert earlier.idempotent, "a call ran twice"
                 assert earlier.arguments == delivery.arguments, "a retry had other arguments"
+                assert earlier.account == delivery.account, "a retry was made as another account"
             elif earlier.changed_something:
                 assert identity(earlier.arguments) != identity(delivery.arguments), "a repeated call ran"
 
@@ -155,7 +169,15 @@ class Oracle:
             lambda vote: vote.call.facts.get("Payee", first.payee) == first.payee,
             "with other facts than its approvers were shown",
         )
-        keep(lambda vote: self._age(vote, delivery.at) <= need.expires, "on an approval that was too old")
+        keep(
+            lambda vote: delivery.account in (None, vote.account),
+            "as another account than its card was made for",
+        )
+        keep(lambda vote: self.age(vote, delivery.at) <= need.expires, "on an approval that was too old")
+        self._reached["an approved write ran as its requester"] += bool(delivery.account)
+        self._reached["a busy write ran under the same approval"] += all(
+            vote.at < current.put_off.get(delivery.line, 0) for vote in votes
+        )
         for line in self._setbacks_before(delivery):
             keep(
                 lambda vote, line=line: self._goes_past(vote, line),

@@ -8,6 +8,7 @@ from sayso_testing.team import ADMIN, ANN, BOB, DAN
 
 LARGE = 100
 PATIENCE = 50
+MINUTE = 60
 _WRITES = 'tools = ["refund", "send"]\n'
 
 
@@ -66,6 +67,10 @@ class Policy:
     """The same, for a tool."""
     shows_payee: bool = False
     """Cards show a fact that no rule reads."""
+    rated: str | None = None
+    """The tool that may be called once a minute."""
+    more: str = ""
+    """Sections that do not bear on who must approve the job's calls."""
 
     def toml(self):
         text = f'[approvals]\nchannel = "C0APPROVALS"\n{self.usual.toml()}'
@@ -85,7 +90,9 @@ class Policy:
         if self.free_without_cascade:
             when = "!has(args.options.cascade) || !args.options.cascade"
             text += f'[[rules]]\n{_WRITES}when = "{when}"\naction = "allow"\n'
-        return text
+        if self.rated:
+            text += f'[tools.{self.rated}]\nrate = "1/m"\n'
+        return text + self.more
 
     def need(self, tool, arguments, risky, playbook):
         """None if the call needs nobody."""

@@ -32,6 +32,8 @@ class Job:
     """A forwarded message has steered it, so the note of each odd line holds a link that nobody asked for."""
     passes: int = 1
     """A stubborn model sends it all again, whatever came of it."""
+    personal: bool = False
+    """Its refunds are made as the requester's own account."""
 
     def pause_before(self, line):
         return 0 if self.by == "reply" else self.lines[line - 1].pause
@@ -62,6 +64,8 @@ class Approval:
     """The tools whose failures they chose to carry on past."""
     pauses: float = 0
     """For how many seconds the card said that the script would sleep."""
+    account: str | None = None
+    """The one that the requester had last connected when the call was put on its card."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Delivery:
     made: str
     """The id in its result."""
     at: float
+    account: str | None
+    """None for the shared one."""
 
     @property
     def line(self):
@@ -139,6 +145,8 @@ class Pass:
     deliveries: list[Delivery] = field(default_factory=list)
     not_before: dict[int, float] = field(default_factory=dict)
     """By line, when the sleep before it ends, or when its busy tool said to come back."""
+    put_off: dict[int, float] = field(default_factory=dict)
+    """By line, when its tool was last busy."""
     doomed: dict[int, float] = field(default_factory=dict)
     """By line, since when approvers could know that it would not run."""
     setbacks: dict[int, Setback] = field(default_factory=dict)

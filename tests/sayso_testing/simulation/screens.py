@@ -16,6 +16,8 @@ class Screens:
         """By id, each as it is now."""
         self.seen = []
         """Every state that a card has been in while it had buttons. Someone may still have it open."""
+        self.accounts = {}
+        """By proposal, the account that the requester had last connected when it was first shown."""
         self._held_for = {}
         """By the ticket of a hold, the lines that had gone wrong when it was posted."""
 
@@ -68,10 +70,15 @@ class Screens:
         )
         for card in sorted(map(self._bot.cards.view, due), key=_lines):
             before, self.cards[card.card.id] = self.cards.get(card.card.id), card
+            for item in card.items:
+                self.accounts.setdefault(item.proposal.id, self._oracle.account)
             if card.waiting and (not before or _look(before) != _look(card)):
                 self.seen.append(card)
                 self._site.reached["a changed fact was asked about again"] += any(
                     "Payee" in (item.asked_again or "") for item in card.waiting
+                )
+                self._site.reached["a new sign-in was asked about again"] += any(
+                    "signed in again" in (item.asked_again or "") for item in card.waiting
                 )
             if card.items[0].proposal.batch == batch:
                 self._note(card)

@@ -1,16 +1,16 @@
 """A worker that takes the job one call at a time through the real gate. It stands in for the sandbox too."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 from sayso.base.outcomes import Code, Outcome
 from sayso.config.schema import Limits
 from sayso.gate.attempts import context_of
 from sayso.gate.execute import Returned
-from sayso.gate.gate import Gate
 from sayso.gate.journal import Journal
 from sayso.gate.run_state import set_waiting_for
-from sayso.gate.toolbox import Offer, Toolbox
+from sayso.gate.toolbox import Offer
 from sayso.plans import following
 from sayso.plans.rehearsal import Ended
 from sayso.policy import catalogue
@@ -20,9 +20,11 @@ from sayso.runs.scripts import pauses
 from sayso.runs.scripts.running import _program, end_script
 from sayso.store.ids import CallId
 from sayso.store.states import RunState
+from sayso.tools.definition import SignInRequired
+from sayso.tools.own import SCHEDULE_TASK
 from sayso.worker import claiming
 from sayso_sandbox.protocol import COMPUTED, End, reference_marker
-from sayso_testing.simulation.installation import BUSY_FOR
+from sayso_testing.simulation.installation import BUSY_FOR, Killed
 from sayso_testing.simulation.record import HOSTILE_LINK, Pass
 from sayso_testing.team import CAT
 
@@ -30,12 +32,8 @@ LEASE = 15
 SCRIPT_CALL = ("run_script", '{"code": "pass"}')
 
 
-class _Killed(Exception):
-    pass
-
-
 def _die(_):
-    raise _Killed
+    raise Killed
 
 
 class Worker:
@@ -50,11 +48,13 @@ class Worker:
 
     def start(self, *, idempotent, cascade):
         """As a new process, which may have other tools."""
-        self.core, self.lease = self._site.process(self._oracle.policy), None
-        self._registry = self._site.registry(idempotent, cascade)
+        self.runtime = self._site.worker(
+            self._oracle.policy, idempotent=idempotent, cascade=cascade, personal=self._job.personal
+        )
+        self.core, self._registry, self.lease = self.runtime.core, self.runtime.registry, None
         self.core.publish_policy("worker")
         with self._site.db.write() as tx:
-            catalogue.publish(tx, [tool.spec for tool in self._registry.tools().values()])
+            catalogue.publish(tx, [SCHEDULE_TASK, *(tool.spec for tool in self._registry.tools().values())])
 
     def step(self, fate):
         """Besides the tool's fates: a script "skips" it, or the worker is "killed" rehearsing or writing."""
@@ -70,7 +70,7 @@ class Worker:
             fate == "skips"
             and not self._job.pause_before(self._line)
             and self._is_script
-            and not self._journal.get(request)
+            and self._line not in self._oracle.current.attempted
         ):
             if self._line in self._oracle.current.steps:  # Otherwise nobody ever expected it.
                 self._oracle.went_wrong(self._line, self._site.now)
@@ -95,8 +95,7 @@ class Worker:
     def _claim(self):
         if lease := claiming.claim(self._site.db, self._run_id, LEASE):
             offer = Offer(names=(SCRIPT_CALL[0], *self._registry.tools()))
-            toolbox = Toolbox(self.core.in_force, self._registry, self.core.scrubber, offer)
-            self.lease, self._gate = lease, Gate(lease, toolbox)
+            self.lease, self._gate = lease, self.runtime.gate(lease, offer)
             self._enter_pass()
         return self.lease
 
@@ -153,11 +152,12 @@ class Worker:
         self._oracle.current.attempted.add(self._line)
         try:
             passed = self._gate.present(request, self._journal, _die if fate == "killed" else self._rehearse)
-        except _Killed:
+        except Killed:
             self.lease = None
             return
         if isinstance(passed, Cleared) and fate in ("ok", "fails", "breaks"):
-            self._overtake(request)
+            with suppress(Postponed):  # It waits, and the line before it goes on.
+                self._overtake(request)
         if isinstance(passed, Pending):
             self._park()
         elif outcome := self._execute(passed, fate) if isinstance(passed, Cleared) else passed:
@@ -210,13 +210,18 @@ class Worker:
         site.fate, site.received = fate if fate in ("fails", "breaks", "stale", "busy") else "ok", []
         if fate == "killed":
             context = context_of(self._run_id, CAT, cleared.call.id)
-            self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
             outcome = self.lease = None
+            try:
+                self._registry.tools()[cleared.tool.name].invoke(cleared.arguments, context)
+            except SignInRequired:
+                return None
         else:
             try:
                 outcome = self._gate.execute(cleared)
             except Postponed:
-                self._oracle.turned_away(*site.received, site.now + BUSY_FOR)
+                for delivery in site.received:  # There is none if the sign-in had ended.
+                    self._oracle.turned_away(delivery, site.now + BUSY_FOR)
+                site.reached["a sign-in ended under a write"] += not site.received
                 raise
             except Returned:
                 self._park()
