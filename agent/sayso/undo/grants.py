@@ -12,6 +12,7 @@ from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.toolbox import Toolbox
 from sayso.policy.evidence import Evidence
+from sayso.store.states import CallState
 from sayso.store.tables import Call, TimedUndo, calls, runs, timed_undos
 from sayso.store.transaction import Transaction
 from sayso.tools.inverses import CannotUndo, Inverse
@@ -37,12 +38,15 @@ class Grant:
         return self.end.due_at if self.end and self.end.look_at is not None and not self.undo else None
 
 
-def other_grants(tx: Transaction, toolbox: Toolbox, call: Call) -> list[Grant]:
+def other_grants(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal) -> list[Grant]:
     """Those that were made or undone since the call, and those whose own end is still to come."""
     began, undos = _began(call), calls.alias()
     waiting = sa.select(timed_undos.c.id).where(timed_undos.c.look_at.is_not(None))
+    ended = undos.c.executed_at + undos.c.duration_ms / 1000.0
     undone = sa.select(undos.c.undoes).where(
-        undos.c.undoes.is_not(None), undos.c.executed_at >= began - _LONGEST_CALL
+        undos.c.undoes.is_not(None),
+        undos.c.executed_at >= began - _LONGEST_CALL,
+        (undos.c.state != CallState.FINISHED) | ended.is_(None) | (ended >= min(began, reversal.looked_at)),
     )
     relevant = (calls.c.executed_at >= began) | calls.c.id.in_(waiting) | calls.c.id.in_(undone)
     return _grants(tx, toolbox, call, relevant)

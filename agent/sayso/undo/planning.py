@@ -88,7 +88,8 @@ class Judge:
                     return left(Reason.ALREADY if known_outcome(earlier) in RAN else Reason.UNKNOWN)
                 reversal = reversal_of(tx, self._toolbox, call)
                 self._check_account(tx, call)
-                others = other_grants(tx, self._toolbox, call) if self._lease.claimed.is_timed_undo else []
+                is_timed = self._lease.claimed.is_timed_undo
+                others = other_grants(tx, self._toolbox, call, reversal) if is_timed else []
                 inverse = reversal.inverse() or taken_over(tx, self._toolbox, call, reversal)
                 if not (inverse := inverse or inherited(call, reversal, others)):
                     check_no_grant_is_erased(tx, call, reversal)
