@@ -19,7 +19,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from sayso.approvals import unticks, voting
 from sayso.approvals.assessor import Assessor
 from sayso.approvals.shown import Part, Shown
-from sayso.audit import jobs
+from sayso.audit import writes
 from sayso.audit.integrity.verify import verify
 from sayso.gate import authorize, execute
 from sayso.gate.evidence.lookups import Lookups
@@ -33,7 +33,7 @@ from sayso.policy.rules import Requirement
 from sayso.requests import Wait
 from sayso.runs.drivers.outside import calls
 from sayso.runs.scripts import pauses
-from sayso.service import card_views
+from sayso.service.card_reading import other_steps
 from sayso_bot.delivery import run_messages
 from sayso_cli import client as commands
 from sayso_testing.simulation.driver import APPROVERS, Driver
@@ -319,7 +319,7 @@ FAULTS = {
         (holds, "may_be_held", do_nothing),
     ),
     let_the_second_write_fail: ("nobody had said to carry on", (holds, "may_be_held", do_nothing)),
-    let_a_write_fail_before_the_card: ("a card leaves out", (card_views._StepReader, "past", lambda *_: [])),
+    let_a_write_fail_before_the_card: ("a card leaves out", (other_steps._StepReader, "past", lambda *_: [])),
     change_the_payee_after_an_approval: ("with other facts", (Shown, "parts", without_facts(Shown.parts))),
     decline_from_an_old_screen: (
         "a declined call ran",
@@ -331,12 +331,12 @@ FAULTS = {
     ),
     deploy_a_new_default_after_a_decline: ("a declined call ran", (declines, "in_run", do_nothing)),
     let_the_last_write_fail: ("the heading says Done", (run_messages, "_heading", lambda job: "✅ *Done*")),
-    skip_the_last_write: ("done, and a step never ran", (jobs, "_listed", lambda *_: [])),
+    skip_the_last_write: ("done, and a step never ran", (writes, "_listed", lambda *_: [])),
     decline_a_write_of_a_token: (
         "the exit status is 0",
         (commands, "exit_status", lambda envelope: 0 if envelope["ok"] else 1),
     ),
-    edit_a_write: ("a step ran only as edited", (jobs, "_was_edited", do_nothing)),
+    edit_a_write: ("a step ran only as edited", (writes, "_was_edited", do_nothing)),
     let_the_token_expire: ("outlived its token", (tokens, "why_stopped", do_nothing)),
     send_the_call_again: ("a second run", (calls, "_by_likeness", do_nothing)),
     approve_twice_from_one_role: (

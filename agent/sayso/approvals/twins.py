@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import known_outcome
+from sayso.audit.known_outcomes import known_outcome
 from sayso.base.outcomes import RAN, Code
 from sayso.ledger.ledger import Ledger
 from sayso.store import notices

@@ -7,7 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.audit.display import ERASED, gist, identifying_first, utc
-from sayso.audit.jobs import FOUND, KNOWN_OUTCOME, job_of
+from sayso.audit.jobs import job_of
+from sayso.audit.known_outcomes import FOUND, KNOWN_OUTCOME
 from sayso.audit.reading import Found, Selection, decoded, start_of_payload, whole
 from sayso.audit.secrets import mask_of, masks_of
 from sayso.base.outcomes import RAN, Code

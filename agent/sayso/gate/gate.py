@@ -6,7 +6,7 @@ from functools import partial
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
-from sayso.audit.jobs import undoing
+from sayso.audit.known_outcomes import undoing
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import admit, execute, pacing
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize

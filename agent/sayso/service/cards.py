@@ -19,7 +19,10 @@ from sayso.policy.rules import Requirement
 from sayso.runs import questions
 from sayso.runs.core import Core
 from sayso.runs.questions import Answer
-from sayso.service.card_views import CardView, Related, masked, related_cards, view_card
+from sayso.service.card_reading.card import view_card
+from sayso.service.card_reading.masking import masked
+from sayso.service.card_reading.related import related_cards
+from sayso.service.card_views import CardView, Related
 from sayso.store.states import UNUSED, ProposalState
 from sayso.store.tables import Card, Proposal, Script, Vote, proposals, runs, votes
 

@@ -8,8 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.approvals.audience import THREAD, Audience, Viewer
-from sayso.audit.jobs import Job, Write, job_of
+from sayso.audit.jobs import Job, job_of
 from sayso.audit.secrets import mask_of
+from sayso.audit.writes import Write
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
 from sayso.base.refusals import Cause, Refused

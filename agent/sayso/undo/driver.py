@@ -3,7 +3,8 @@
 from dataclasses import asdict, replace
 from functools import partial
 
-from sayso.audit.jobs import changes_of, job_of
+from sayso.audit.jobs import job_of
+from sayso.audit.known_outcomes import changes_of
 from sayso.audit.undos import Left, Reason, UndoPlan
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import known_outcome, may_have_run, undoing
+from sayso.audit.known_outcomes import known_outcome, may_have_run, undoing
 from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.toolbox import Toolbox

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from sayso.approvals.audience import Audience, Viewer
-from sayso.audit.jobs import changes_of, known_outcome, undoing
+from sayso.audit.known_outcomes import changes_of, known_outcome, undoing
 from sayso.audit.undos import Left, Reason, UndoPlan, UndoStep
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sayso.audit.jobs import changes_of, known_outcome, undoing
+from sayso.audit.known_outcomes import changes_of, known_outcome, undoing
 from sayso.base.outcomes import RAN
 from sayso.base.refusals import Cause, Refused
 from sayso.policy import catalogue

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sayso.audit.jobs import changes_of, known_outcome
+from sayso.audit.known_outcomes import changes_of, known_outcome
 from sayso.audit.undos import Reason, left_by
 from sayso.base.outcomes import RAN
 from sayso.store.tables import Proposal, Run, TimedUndo

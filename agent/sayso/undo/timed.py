@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import known_outcome, undoing
+from sayso.audit.known_outcomes import known_outcome, undoing
 from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import RAN, Code
 from sayso.base.refusals import Cause, Refused

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sayso.audit.jobs import Ending, Fate, Job, Write
+from sayso.audit.jobs import Ending, Job
+from sayso.audit.writes import Fate, Write
 from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
 from sayso.config.values import USER_ID

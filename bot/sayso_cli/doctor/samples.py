@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
-from sayso.audit.jobs import Ending, Fate, Job, Write
+from sayso.audit.jobs import Ending, Job
 from sayso.audit.records import CALL_FIELDS
 from sayso.audit.reports.story import Entry, Passage, Story
 from sayso.audit.reports.summary import Summary
 from sayso.audit.search.query import Page
 from sayso.audit.undos import Left, Reason
+from sayso.audit.writes import Fate, Write
 from sayso.base.outcomes import Code
 from sayso.config.schema import Playbook
 from sayso.config.values import TextFile

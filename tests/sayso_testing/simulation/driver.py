@@ -5,7 +5,7 @@ import uuid
 from collections import defaultdict
 
 from sayso.approvals import sweeps
-from sayso.audit.jobs import Fate
+from sayso.audit.writes import Fate
 from sayso.base.refusals import Cause
 from sayso.on_call import freezes
 from sayso.runs.starting import Task

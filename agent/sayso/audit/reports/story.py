@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from sayso.audit import display
 from sayso.audit.display import Zone, readable
-from sayso.audit.jobs import job_of, known_outcome
+from sayso.audit.jobs import job_of
+from sayso.audit.known_outcomes import known_outcome
 from sayso.audit.reading import EARLIER_RUNS, decoded, runs_before
 from sayso.audit.secrets import mask_of
 from sayso.audit.undos import left_by

@@ -13,7 +13,7 @@ from statistics import median
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import KNOWN_OUTCOME
+from sayso.audit.known_outcomes import KNOWN_OUTCOME
 from sayso.audit.reading import Found
 from sayso.audit.records import NEVER_MADE, Record, records_of, rows_by_id
 from sayso.audit.search.conditions import Condition, between, conditions

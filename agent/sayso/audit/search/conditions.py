@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import FOUND
+from sayso.audit.known_outcomes import FOUND
 from sayso.audit.records import NEVER_MADE
 from sayso.audit.search.filters import Filter
 from sayso.base.outcomes import Code

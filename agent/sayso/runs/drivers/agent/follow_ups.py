@@ -12,9 +12,10 @@ import sqlalchemy as sa
 from sayso.approvals.audience import THREAD, Audience, Viewer
 from sayso.attachments import stored
 from sayso.attachments.reading import Reading
-from sayso.audit.jobs import Fate, Write, job_of
+from sayso.audit.jobs import job_of
 from sayso.audit.reading import EARLIER_RUNS, runs_before
 from sayso.audit.secrets import mask_of
+from sayso.audit.writes import Fate, Write
 from sayso.base.canonical import encode
 from sayso.config import Config
 from sayso.ledger.ledger import Ledger

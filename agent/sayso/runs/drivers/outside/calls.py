@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import Ending, job_of, known_outcome
+from sayso.audit.jobs import Ending, job_of
+from sayso.audit.known_outcomes import known_outcome
 from sayso.base.canonical import digest, encode
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Cause, Refused

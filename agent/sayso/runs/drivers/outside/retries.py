@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sayso.audit.jobs import APPROVAL_ONLY, KNOWN_OUTCOME, known_outcome
+from sayso.audit.jobs import APPROVAL_ONLY
+from sayso.audit.known_outcomes import KNOWN_OUTCOME, known_outcome
 from sayso.base.canonical import digest, encode, fingerprint
 from sayso.base.outcomes import Code
 from sayso.policy.assess import REMEMBERED
