@@ -39,7 +39,6 @@ def test_each_tool_is_listed_with_its_policy_and_no_service_or_key_is_needed(fol
         "rules[3] needs approval by 1 of U0ANN, U0BOB in C0APPROVALS",
         "send_email write default needs approval by 1 of U0ANN, U0BOB in C0APPROVALS",
     ]
-    assert "What the model is told of each tool's result:\n  " in result.out
     assert not (folder.path / "new").exists()
     assert not folder.model.requests
 
@@ -127,14 +126,24 @@ def test_sound_rules_draw_no_complaint(folder, toml):
 
 def test_it_lists_targets_and_the_allow_rules_that_can_ask(folder):
     said = check(folder, rule("send_email", "allow") + rule("note", "allow", more="any_target = true")).out
-    assert "Each tool's targets:\n  send_email: to\n" in said
-    assert "nothing vouches for:\n  rules[1], for send_email: to, links in its text\n\n" in said
+    assert "TOOL        TARGETS\nsend_email  to\n" in said
+    assert "VALUES\nsend_email  rules[1]  to, links in its text\n\n" in said
+
+
+def test_the_shapes_of_results_are_listed_only_on_request(folder):
+    assert "RESULT" not in check(folder, "").out
+    assert "\nnote        the keys that its past results share\n" in check(folder, "", "--results").out
+
+
+def test_a_rule_that_undoes_its_calls_says_when(folder):
+    said = check(folder, rule(action="allow", more='undo_after = "4h"')).out
+    assert "runs, and is undone after 4 hours\n" in said
 
 
 @pytest.mark.parametrize(("when", "asks"), [("contains('@')", True), ("endsWith('@example.com')", False)])
 def test_it_says_which_conditions_vouch_where_one_does_not(folder, when, asks):
     said = check(folder, rule("send_email", "allow", when=f"args.to.{when}")).out
-    assert ("for send_email: to" in said, "vouches for a target only with: == or in" in said) == (asks, asks)
+    assert ("rules[1]  to" in said, "vouches for a target only with: == or in" in said) == (asks, asks)
 
 
 def test_a_misspelt_target_is_an_error(folder):

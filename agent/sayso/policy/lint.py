@@ -405,7 +405,8 @@ def _quorum(key: str, approvers: Sequence[str], quorum: int, config: Config) -> 
 def _falling_through(policy: Policy, reach: Reach, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
     for tool in tools:
         *earlier, last = reach.rules_for(tool)
-        if last not in policy.rules and (passed := [rule.label for rule in earlier if rule.conditional]):
+        passed = [f"“{rule.label}”" for rule in earlier if rule.conditional]
+        if passed and last not in policy.rules:
             fate = "needs the usual approval" if last.requirement else "runs without approval"
             advice = "If that is meant, say so with a last rule that has no condition."
             message = f"a call that gets past {_listed(passed)} falls to the default, and {fate}. {advice}"

@@ -12,6 +12,7 @@ import typer
 from sayso.base.canonical import encode
 from sayso.base.wording import count
 from sayso.config import Config, Settings
+from sayso.config.units import describe_duration
 from sayso.config.values import USER_GROUP_ID
 from sayso.policy.reach import Reach
 from sayso.policy.rules import CompiledRule, Policy, describe_approvers, describe_budget
@@ -25,7 +26,16 @@ from sayso_bot.slack.directory import look_up_groups
 from sayso_cli.startup import configured, fail, operator, service_for_command
 from sayso_cli.terminal import show, table
 
-Row = tuple[str, str, str, str]
+Row = tuple[str, ...]
+
+_ABOUT_TARGETS = "A tool's targets are the arguments that say whom or what a call acts on:"
+_ABOUT_ASKING = """\
+Once a run has read outside text, such as a ticket, these allowed calls still get a card,
+unless the requester or another trusted source gave these values:"""
+_ABOUT_CONDITIONS = """\
+A rule's `when` vouches for a target only with: == or in; < or <=; endsWith('@example.com');
+startsWith('https://example.com/'); matches('^…$') with such a domain; or a fact about it.
+"""
 
 app = typer.Typer()
 
@@ -56,7 +66,12 @@ def examine(settings: Settings) -> Report:
 
 
 @app.command()
-def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False) -> None:
+def check(
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    results: Annotated[
+        bool, typer.Option("--results", help="Also list what the model is told of each tool's result.")
+    ] = False,
+) -> None:
     """Check the configuration, and list each tool with its policy.
 
     It imports the plugins and lists the MCP servers' tools. It needs no Slack, database, Redis or model.
@@ -70,7 +85,8 @@ def check(strict: Annotated[bool, typer.Option("--strict", help="Fail on warning
     _print_table(("SCHEDULE", "STARTS", "WHEN", "NEXT"), _schedule_rows(policy.config))
     _print_table(("TRIGGER", "STARTS", "WHEN", "AS"), _trigger_rows(policy.config))
     _print_targets(policy, report.tools)
-    _print_results(report.tools)
+    if results:
+        _print_table(("TOOL", "WHAT THE MODEL IS TOLD OF ITS RESULT"), _result_rows(report.tools))
     report.print_findings()
     totals: dict[str, Sized] = {
         "tool": report.tools,
@@ -113,9 +129,9 @@ def _trigger_rows(config: Config) -> Iterator[Row]:
         yield name, task, trigger.when or "always", trigger.user
 
 
-def _print_table(headings: Row, body: Iterable[Row]) -> None:
+def _print_table(headings: Row, body: Iterable[Row], *, above: str = "") -> None:
     if rows := list(body):
-        show([*table(headings, rows), []])
+        show([*([(line, "")] for line in above.splitlines()), *table(headings, rows), []])
 
 
 def _print_targets(policy: Policy, tools: list[ToolSpec]) -> None:
@@ -124,39 +140,28 @@ def _print_targets(policy: Policy, tools: list[ToolSpec]) -> None:
         targets = policy.targets_of(tool)
         if places := _named(targets.listed()):
             kind = " (if it deletes)" if targets.is_sql else " (destructive)" * targets.destructive
-            listed.append(f"  {tool.name}: {places}{kind}")
+            listed.append((tool.name, places + kind))
         for rule in reach.rules_for(tool):
             may_ask = rule.settings.action == "allow" and not rule.settings.any_target
             links = "links in its text" * (may_ask and targets.checks_links)
             unvouched = _named(policy.unvouched_targets(rule, tool))
             has_condition |= bool(unvouched and rule.condition)
             if checked := ", ".join(filter(None, [unvouched, links])):
-                asking.append(f"  {rule.label}, for {tool.name}: {checked}")
-    if listed:
-        print("Each tool's targets:", *listed, "", sep="\n")
-    if asking:
-        print("After outside text, these allow rules ask if nothing vouches for:", *asking, "", sep="\n")
+                asking.append((tool.name, rule.label, checked))
+    _print_table(("TOOL", "TARGETS"), listed, above=_ABOUT_TARGETS)
+    _print_table(("TOOL", "RULE", "VALUES"), asking, above=_ABOUT_ASKING)
     if has_condition:
-        print(
-            "A rule's `when` vouches for a target only with: == or in; < or <=; endsWith('@example.com');\n"
-            "startsWith('https://example.com/'); matches('^…$') with such a domain; or a fact about it.\n"
-        )
+        print(_ABOUT_CONDITIONS)
 
 
 def _named(paths: Iterable[tuple[str | int, ...]]) -> str:
     return ", ".join(dict.fromkeys(".".join(key for key in path if isinstance(key, str)) for path in paths))
 
 
-def _print_results(tools: list[ToolSpec]) -> None:
-    known = {tool.name: shapes.declared(tool.returns) for tool in tools}
-    vague = [name for name, shape in known.items() if shapes.is_vague(shape)]
-    lines = [f"  {name}: {encode(shape)}" for name, shape in known.items() if name not in vague]
-    if vague:
-        lines.append(
-            f"  {', '.join(vague)}: no keys are declared, so the model gets those that past results share"
-        )
-    if lines:
-        print("What the model is told of each tool's result:", *lines, "", sep="\n")
+def _result_rows(tools: list[ToolSpec]) -> Iterator[Row]:
+    for tool in tools:
+        shape = shapes.declared(tool.returns)
+        yield tool.name, "the keys that its past results share" if shapes.is_vague(shape) else encode(shape)
 
 
 def _describe(rule: CompiledRule) -> str:
@@ -177,7 +182,10 @@ def _describe(rule: CompiledRule) -> str:
         parts.append("for any target")
     if settings.budget:
         parts.append(f"within a budget of {describe_budget(settings)}")
-    return " ".join(filter(None, parts))
+    said = " ".join(filter(None, parts))
+    if settings.undo_after:
+        said += f", and is undone after {describe_duration(settings.undo_after)}"
+    return said
 
 
 @app.command()
