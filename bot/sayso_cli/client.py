@@ -255,9 +255,7 @@ def call(words: list[str]) -> int:
 
     It prints the outcome as JSON, and exits 0 only if every write ran as it was asked.
     """
-    parser = _parser("call", keyed=True)
-    parser.add_argument("tool", metavar="TOOL", help="The tool's name.")
-    parser.add_argument("json", metavar="JSON", nargs="?", default="{}", help="Its arguments; - reads stdin.")
+    parser = parser_for("call")
     given = parser.parse_intermixed_args(words)
     try:
         arguments = json.loads(sys.stdin.read() if given.json == "-" else given.json)
@@ -268,9 +266,7 @@ def call(words: list[str]) -> int:
 
 def ask(words: list[str]) -> int:
     """Ask for approval through the API, and exit 0 only if it is given."""
-    parser = _parser("ask", keyed=True)
-    parser.add_argument("text", metavar="TEXT", type=_not_blank, help="What you are about to do.")
-    given = parser.parse_args(words)
+    given = parser_for("ask").parse_args(words)
     return _call_and_print("request_approval", {"text": given.text}, given.key or _new_key(), given.timeout)
 
 
@@ -328,12 +324,7 @@ def hook(words: list[str]) -> int:
 
     The agent runs this before each action. Any failure stops the action.
     """
-    parser = _parser("hook")
-    parser.add_argument("agent", choices=_SETTINGS)
-    mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--install", action="store_true", help="Add the hook to the agent's settings.")
-    mode.add_argument("--check", action="store_true", help="Try the hook in the agent, and the token.")
-    given = parser.parse_args(words)
+    given = parser_for("hook").parse_args(words)
     if given.install:
         return install(given.agent, given.timeout)
     if given.check:
@@ -636,10 +627,9 @@ def codex_listing(command: str) -> Json:
 
 def client(words: list[str]) -> int:
     """Print one file that has call, ask and hook, and needs only Python."""
-    import argparse
     from pathlib import Path
 
-    argparse.ArgumentParser("sayso client", description=client.__doc__).parse_args(words)
+    parser_for("client").parse_args(words)
     print(Path(__file__).read_text("utf-8"), end="")
     return 0
 
@@ -647,8 +637,11 @@ def client(words: list[str]) -> int:
 COMMANDS = {command.__name__: command for command in (call, ask, hook, client)}
 
 
-def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
+def parser_for(name: str) -> argparse.ArgumentParser:
     import argparse
+
+    if name == "client":
+        return argparse.ArgumentParser("sayso client", description=client.__doc__)
 
     class Help(argparse.Action):
         """Exit 0 means "go ahead" here, and text from a variable may happen to be `-h`."""
@@ -664,12 +657,21 @@ def _parser(name: str, *, keyed: bool = False) -> argparse.ArgumentParser:
         add_help=False,
         allow_abbrev=False,
     )
-    parser.add_argument("-h", "--help", action=Help, nargs=0, help="Show this, and exit 2.")
-    parser.add_argument(
-        "--timeout", type=_seconds, default=3600, metavar="SECONDS", help="Then cancel the call, and fail."
-    )
-    if keyed:
-        parser.add_argument("--key", type=_not_blank, help="The same key starts nothing twice.")
+    add = parser.add_argument
+    add("-h", "--help", action=Help, nargs=0, help="Show this, and exit 2.")
+    if name == "call":
+        add("tool", metavar="TOOL", help="The tool's name.")
+        add("json", metavar="JSON", nargs="?", default="{}", help="Its arguments; - reads stdin.")
+    elif name == "ask":
+        add("text", metavar="TEXT", type=_not_blank, help="What you are about to do.")
+    else:
+        add("agent", metavar="AGENT", choices=_SETTINGS, help=f"Either {' or '.join(_SETTINGS)}.")
+        mode = parser.add_mutually_exclusive_group()
+        mode.add_argument("--install", action="store_true", help="Add the hook to the agent's settings.")
+        mode.add_argument("--check", action="store_true", help="Try the hook in the agent, and the token.")
+    if name != "hook":
+        add("--key", metavar="KEY", type=_not_blank, help="The same key starts nothing twice.")
+    add("--timeout", type=_seconds, default=3600, metavar="SECONDS", help="Cancel and fail after this long.")
     return parser
 
 

@@ -13,36 +13,42 @@ if TYPE_CHECKING:
 
 # In the order of `sayso --help`: the module that declares each command, and the first line of its help.
 COMMANDS = {
+    # Getting started
     "demo": ("demo.command", "Try Sayso in a browser, with no Slack app or model key."),
     "init": ("commands.init", "Write a configuration, example tools and tests, and a Slack app manifest."),
-    "check": ("commands.policy", "Check the configuration, and list each tool with its policy."),
-    "reload": ("commands.policy", "Check sayso.toml, and put its policy in force for every process."),
-    "freeze": ("commands.on_call", "Hold every write, or those of some tools, until `sayso thaw`."),
-    "thaw": ("commands.on_call", "End every freeze. Held calls are judged again, and carry on."),
-    "explain": ("commands.what_if", "Say what the gate would do with a call, and by which rule."),
-    "login": ("commands.login", "Sign in to an MCP server that uses OAuth, once for all workers."),
-    "doctor": ("doctor.command", "Try Slack, SQL, Redis, the model, the tools and the sandbox."),
     "up": ("commands.serving", "Migrate, then run the bot, a worker and the sandbox."),
-    "run": ("commands.runs", "Start a run as a person, from cron or another system."),
-    "audit": ("commands.audit", "Search, summarise, export or verify the audit log."),
-    "migrate": ("commands.serving", "Create the database's tables, or bring them up to date."),
-    "bot": ("commands.serving", "Run the process that talks to Slack."),
-    "worker": ("commands.serving", "Run a process that works on runs, with the model and the tools."),
-    "sandbox": ("commands.sandbox", "Run the sidecar that confines scripts."),
+    "doctor": ("doctor.command", "Try Slack, SQL, Redis, the model, the tools and the sandbox."),
+    "login": ("commands.login", "Sign in to an MCP server that uses OAuth, once for all workers."),
+    # Changing the policy
+    "check": ("commands.policy", "Check the configuration, and list each tool with its policy."),
+    "explain": ("commands.what_if", "Say what the gate would do with a call, and by which rule."),
     "test": ("commands.what_if", "Check that calls get the verdicts that a file expects."),
     "replay": (
         "commands.what_if",
         "List the past calls that another configuration would decide differently.",
     ),
+    "reload": ("commands.policy", "Check sayso.toml, and put its policy in force for every process."),
+    "freeze": ("commands.on_call", "Hold every write, or those of some tools, until `sayso thaw`."),
+    "thaw": ("commands.on_call", "End every freeze. Held calls are judged again, and carry on."),
+    # Starting work
+    "run": ("commands.runs", "Start a run as a person, from cron or another system."),
     "do": ("commands.runs", "Start a playbook as a person."),
     "undo": ("commands.runs", "Start the undo of a run, as a person."),
     "save": ("commands.runs", "Write a run's script as a playbook."),
-    "api": ("commands.serving", "Run the process that serves outside callers, over MCP and HTTP."),
+    # Outside callers
+    "token": ("commands.tokens", "Create, list and revoke the tokens of outside callers."),
     "call": ("client", "Call a tool through the API, and wait for the outcome."),
     "ask": ("client", "Ask for approval through the API, and exit 0 only if it is given."),
     "hook": ("client", "Put a coding agent's actions through Sayso's rules."),
     "client": ("client", "Print one file that has call, ask and hook, and needs only Python."),
-    "token": ("commands.tokens", "Create, list and revoke the tokens of outside callers."),
+    # The record
+    "audit": ("commands.audit", "Search, summarise, export or verify the audit log."),
+    # Single processes
+    "migrate": ("commands.serving", "Create the database's tables, or bring them up to date."),
+    "bot": ("commands.serving", "Run the process that talks to Slack."),
+    "worker": ("commands.serving", "Run a process that works on runs, with the model and the tools."),
+    "api": ("commands.serving", "Run the process that serves outside callers, over MCP and HTTP."),
+    "sandbox": ("commands.sandbox", "Run the sidecar that confines scripts."),
 }
 
 

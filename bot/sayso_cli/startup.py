@@ -41,10 +41,10 @@ log = structlog.get_logger()
 
 @contextmanager
 def configured(
-    process: str | None = None, *, level: str = "info", find_playground: bool = True
+    process: str | None = None, *, level: str = "info", find_playground: bool = True, path: Path | None = None
 ) -> Iterator[Settings]:
     """The settings. Inside the block, neither a log line nor a ConfigError shows one of their secrets."""
-    settings = load_settings()
+    settings = load_settings(path)
     if find_playground and not process:
         settings = _beside_playground(settings)
     scrubber = scrubber_for(settings)

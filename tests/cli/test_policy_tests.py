@@ -109,6 +109,18 @@ def test_what_init_writes_passes_and_a_loosened_rule_fails_it(folder):
     )
 
 
+def test_a_draft_is_tested_in_place_of_the_configuration(folder):
+    folder.run("init")
+    loosened = (folder.path / "sayso.toml").read_text().replace("> 500", "> 5000")
+    (folder.path / "draft.toml").write_text(loosened)
+    assert folder.run("test", "--config", "draft.toml").out.endswith("3 tests, 1 failed.\n")
+
+
+def test_a_missing_draft_is_named(folder):
+    result = folder.run("test", "--config", "absent.toml")
+    assert (result.status, "There is no file absent.toml" in result.err) == (2, True)
+
+
 def test_everything_that_a_verdict_rests_on_comes_from_the_file(check, folder):
     result = check(
         f'{REFUND}; channel = "C0SUPPORT"; expect = "allow"; rule = "support\'s refunds"',

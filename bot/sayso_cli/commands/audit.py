@@ -49,8 +49,12 @@ class Format(StrEnum):
 
 @app.command()
 def audit(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[WORDS]...", show_default=False)] = None,
-    format: Annotated[Format, typer.Option(help="How to print the calls.")] = Format.TABLE,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="WORDS", help="Filters, after any verb above.")
+    ] = None,
+    format: Annotated[
+        Format, typer.Option(metavar="FORMAT", help="One of table, jsonl and csv.")
+    ] = Format.TABLE,
     seal: Annotated[
         str | None, typer.Option("--seal", metavar="SEAL", help="With verify: a seal kept elsewhere.")
     ] = None,
@@ -70,7 +74,7 @@ def audit(
     sayso audit events                 refused clicks, configuration changes and the like
     sayso audit summary since:90d      counts, decisions, waiting times and tokens
     sayso audit tail --follow          every event as JSON Lines, for a SIEM
-    sayso audit '"summary"'            the calls with one of these commands' words in them
+    sayso audit '"summary"'            a search for a word that is also a verb
     sayso audit verify                 whether anything was changed or removed
     sayso audit add-key                give SAYSO_AUDIT_KEY to a log that began without one
     """

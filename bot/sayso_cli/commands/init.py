@@ -41,7 +41,8 @@ def init(
 ) -> None:
     """Write a configuration, example tools and tests, and a Slack app manifest.
 
-    A file that is already there is kept.
+    They are sayso.toml, tools.py, policy-tests.toml, .env with a new audit key, .env.example, .gitignore
+    and slack-manifest.json. A file that is already there is kept.
     """
     if request_url and not (request_url.startswith("https://") and request_url.endswith("/slack/events")):
         raise ConfigError("--request-url must look like https://sayso.example.com/slack/events.")

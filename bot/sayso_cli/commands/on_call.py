@@ -11,10 +11,10 @@ app = typer.Typer()
 
 
 @app.command()
-def freeze(glob: Annotated[str, typer.Argument(metavar="[GLOB]", help="The tools to hold.")] = "*") -> None:
+def freeze(glob: Annotated[str, typer.Argument(metavar="GLOB", help="The tools to hold.")] = "*") -> None:
     """Hold every write, or those of some tools, until `sayso thaw`.
 
-    Nothing is refused or lost, and reads go on.
+    Nothing is refused or lost, and reads go on. It needs only the database.
     """
     with configured(level="error") as settings, service_for_command(settings) as service:
         on_call = service.on_call

@@ -31,7 +31,9 @@ AskedIn = Annotated[
 ]
 Key = Annotated[
     str | None,
-    typer.Option("--key", metavar="KEY", callback=not_blank, help="The same key starts nothing twice."),
+    typer.Option(
+        "--key", metavar="KEY", callback=not_blank, help="A key that this person has used starts nothing."
+    ),
 ]
 Supervisor = Annotated[int | None, typer.Option(hidden=True)]
 """The descriptor of a socket whose other end `sayso up` holds."""

@@ -47,7 +47,10 @@ def run(
 ) -> None:
     """Start a run as a person, from cron or another system.
 
-    It prints the run's id and returns. The answer comes in Slack.
+    It prints the run's id and returns, and the answer comes in Slack. It needs the database and
+    SLACK_BOT_TOKEN. Whoever can run this command can ask as anyone.
+
+    With a used key it prints the first run's id, or fails if the task, the inputs or the channel differ.
     """
     _start(task, user, channel, key, lambda service, task: service.runs.start(task))
 
@@ -57,12 +60,12 @@ def do(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The playbook's name.")],
     user: User,
     channel: Channel,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Its inputs.")] = None,
     key: Key = None,
 ) -> None:
     """Start a playbook as a person.
 
-    It prints the run's id and returns. The answer comes in Slack.
+    It works as `sayso run` does.
     """
     inputs = dict(word.split("=", 1) for word in words or [] if "=" in word)
     if len(inputs) < len(words or []):

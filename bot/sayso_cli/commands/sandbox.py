@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sayso_sandbox import Unconfined
-from sayso_sandbox.server import serve
+from sayso_sandbox.server import DEFAULT_MAX_WAITING, DEFAULT_SLOT_WAIT, serve
 
 app = typer.Typer()
 
@@ -16,17 +16,27 @@ app = typer.Typer()
 def sandbox(
     listen: Annotated[
         str,
-        typer.Option(envvar="SAYSO_SANDBOX_URL", metavar="URL", help="unix:///path or http://host:port."),
+        typer.Option(
+            envvar="SAYSO_SANDBOX_URL",
+            metavar="URL",
+            help="unix:///path (open to its user and group) or http://host:port.",
+        ),
     ],
-    slots: Annotated[int | None, typer.Option(metavar="N", help="Scripts that may execute at once.")] = None,
+    slots: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Scripts that may execute at once. Default: twice the cores, at least 4."
+        ),
+    ] = None,
     max_waiting: Annotated[
-        int | None, typer.Option(metavar="N", help="Scripts that may wait for an answer.")
-    ] = None,
+        int, typer.Option(metavar="N", help="Scripts that may wait for an answer.")
+    ] = DEFAULT_MAX_WAITING,
     slot_wait: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="How long a new script waits for a slot.")
-    ] = None,
+        float, typer.Option(metavar="SECONDS", help="How long a new script waits for a slot.")
+    ] = DEFAULT_SLOT_WAIT,
     allow_unencrypted: Annotated[
-        bool, typer.Option("--allow-unencrypted", help="Take plain TCP from other hosts.")
+        bool,
+        typer.Option("--allow-unencrypted", help="Take plain TCP from other hosts, on a trusted network."),
     ] = False,
 ) -> None:
     """Run the sidecar that confines scripts.

@@ -35,7 +35,12 @@ def up(
         bool, typer.Option("--rate-limits", help="Have the playground apply Slack's rate limits.")
     ] = False,
 ) -> None:
-    """Migrate, then run the bot, a worker and the sandbox."""
+    """Migrate, then run the bot, a worker and the sandbox.
+
+    The playground has its own Redis and a database in .sayso/playground/, emptied at each start. Its people
+    are the ids in sayso.toml, and U0MEMBER. While it runs, commands in this folder use it, unless there is
+    a real database too.
+    """
     if port and not playground:
         raise typer.BadParameter("it goes with --playground. Set PORT for the bot.", param_hint="--port")
     if rate_limits and not playground:

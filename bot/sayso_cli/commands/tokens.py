@@ -31,9 +31,12 @@ def create(
     name: Name,
     user: User,
     tools: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Only these tools. It may be given again.")
+        list[str] | None, typer.Option(metavar="GLOB", help="Only these tools. Repeatable.")
     ] = None,
-    expires: Annotated[str | None, typer.Option(metavar="90d", help="How long it is good for.")] = None,
+    expires: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="How long it lasts, such as 90d. Default: for ever."),
+    ] = None,
 ) -> None:
     """Make a token that acts for a person, and print it, once."""
     try:

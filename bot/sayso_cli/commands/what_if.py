@@ -68,12 +68,12 @@ def explain_call(
     caller: Annotated[str, typer.Option(metavar="NAME", help="The token or playbook that it comes by.")] = "",
     outside: Annotated[
         list[str] | None,
-        typer.Option(metavar="ARGUMENT", help="One that came from outside text. Repeatable."),
+        typer.Option(metavar="ARGUMENT", help="An argument that came from outside text. Repeatable."),
     ] = None,
 ) -> None:
     """Say what the gate would do with a call, and by which rule.
 
-    Its facts are looked up. Nothing is written, stored or spent.
+    Its facts are looked up. Nothing is written, stored or spent. A refusal exits 0.
     """
     with configured(level="error") as settings:
         Policy(settings.config)  # Fails if a rule does not compile.
@@ -177,14 +177,19 @@ def _print_labelled(lines: Labelled) -> None:
 @app.command("test")
 def policy_tests(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Default: policy-tests.toml, beside sayso.toml.")
+        Path | None, typer.Argument(metavar="FILE", help="Default: policy-tests.toml, beside the settings.")
+    ] = None,
+    draft: Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help="A draft to test, in place of sayso.toml.")
     ] = None,
 ) -> None:
     """Check that calls get the verdicts that a file expects.
 
     It imports the plugins and calls no tool. It needs no Slack, database, Redis, model or MCP server.
     """
-    with configured(level="error") as settings:
+    if draft:
+        _require_draft(draft)
+    with configured(level="error", path=draft) as settings:
         path = file or settings.directory / "policy-tests.toml"
         if not file and not path.exists():
             raise ConfigError(f"{path} does not exist. `sayso init` writes an example, and keeps your files.")
@@ -200,18 +205,22 @@ def policy_tests(
         raise typer.Exit(1)
 
 
+def _require_draft(path: Path) -> None:
+    if not path.is_file():
+        raise ConfigError(f"There is no file {path}. Give --config a changed copy of sayso.toml.")
+
+
 @app.command("replay")
 def replay_calls(
     path: Annotated[Path, typer.Option("--config", metavar="FILE", help="The configuration to try.")],
-    words: Annotated[list[str] | None, typer.Argument(metavar="[FILTER]...", show_default=False)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILTER", help="As for `sayso audit`.")] = None,
 ) -> None:
     """List the past calls that another configuration would decide differently.
 
-    The filters are those of `sayso audit`. It calls no tool, and puts nothing in force.
+    It calls no tool, puts nothing in force, and exits 0 whether or not anything differs.
     """
     with configured(level="error") as settings, current_database(settings) as db:
-        if not path.is_file():
-            raise ConfigError(f"There is no file {path}. Give --config a changed copy of sayso.toml.")
+        _require_draft(path)
         report = examine(load_settings(path, settings.environ))
         if report.errors:  # `sayso reload` would refuse it too.
             raise ConfigError("\n".join(f"{path}: {error}" for error in report.errors))

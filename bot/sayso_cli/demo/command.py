@@ -39,7 +39,11 @@ def run_demo(
         bool, typer.Option("--scripted", help="Use the scripted model even if a model key is set.")
     ] = False,
 ) -> None:
-    """Try Sayso in a browser, with no Slack app or model key."""
+    """Try Sayso in a browser, with no Slack app or model key.
+
+    Its data is temporary. It starts a private Redis if one is on PATH. Failing that, it takes a REDIS_URL
+    that no Sayso is using, or else an in-memory stand-in.
+    """
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
