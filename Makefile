@@ -17,7 +17,7 @@ TOOLS := $(VENV)/.tools-installed
 # Many container images set this, and every process that a test starts would then compile Sayso again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo quick test crashes outside lint chaos bench picture constraints programs
+.PHONY: help demo quick test crashes outside lint chaos bench picture reference constraints programs
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -57,6 +57,9 @@ bench: $(TOOLS) programs ## Measure Sayso beside its peers
 
 picture: $(TOOLS) programs ## Take the README's picture again
 	$(BIN)/python tests/demo/take_picture.py docs/images/card.png
+
+reference: $(PRODUCT) ## Write the manual's pages of settings and commands again
+	$(BIN)/python docs/reference/generate.py
 
 constraints: ## Pin every dependency at its newest version
 	$(MAKE) VENV=build/pins build/pins/bin/python

@@ -1,4 +1,4 @@
-"""The manual's pages on configuration, policy and monitoring say what is so."""
+"""The manual's pages on policy and monitoring say what is so."""
 
 import re
 import shlex
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from sayso.config import parse_config, policy_tests, schema
 from sayso_cli.processes.metrics import Deployment
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -50,18 +49,6 @@ def test_the_example_of_explain_is_what_it_prints(folder):
     folder.configure(PEOPLE + RECIPES[0])
     command, _, printed = blocks("policy.md", "console")[0].partition("\n")
     assert folder.run(*shlex.split(command)[2:]).out.startswith(printed)
-
-
-def test_the_smallest_configuration_is_valid():
-    assert parse_config(blocks("configuration.md", "toml")[0]).approvals.quorum == 1
-
-
-def test_the_reference_names_every_key():
-    named = set(re.findall(r"`\[*(\w+)(?:\.NAME)?\]*`", page("configuration.md")))
-    # policy-tests.toml is another file, with a page of its own.
-    sections = [each for each in schema.Section.__subclasses__() if each.__module__ != policy_tests.__name__]
-    keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
-    assert keys - named == set()
 
 
 def test_the_manual_names_every_metric(team):

@@ -6,28 +6,47 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from sayso.config.values import Channel, Count, LongPeriod, Names, Period, Section, ToolName
+from sayso.config.values import (
+    Channel,
+    Count,
+    Expression,
+    LongPeriod,
+    Names,
+    Period,
+    Section,
+    SomePeople,
+    ToolName,
+)
 
 
 class Approvals(Section):
-    approvers: Names
+    approvers: SomePeople
+    """Who may approve. List "requester" to let people approve their own runs' calls."""
     channel: Channel | None = None
+    """Where cards go. Required unless the requester is the only approver."""
     quorum: Count = 1
+    """How many different approvers it takes."""
     expires: Period = 72 * 3600
+    """How long a card or a question waits, and how long an approval lasts."""
     editable: bool = True
+    """Whether a call may be edited on its card. A token's call may be only if its own rule says so."""
     approve_own_edits: bool = False
+    """Whether an editor's approval is enough, with no second person."""
     rehearse: bool = True
+    """Whether scripts are rehearsed, so that a loop's calls share one card."""
 
 
 class Budget(Section):
-    sum: str | None = None
-    max: float | str
-    """A number, or an expression."""
+    sum: Expression | None = None
+    """What one call spends. By default each counts 1. The rule does not match a negative amount."""
+    max: float | Expression
+    """The cap."""
     per: Literal["requester", "run", "everyone"] = "requester"
-    by: str | None = None
-    """One total is kept for each value of this expression."""
+    """Whose total it is."""
+    by: Expression | None = None
+    """Keeps a separate total for each value of this, such as `args.order`."""
     window: LongPeriod | None = 24 * 3600
-    """None is written as "forever"."""
+    """How far back the total goes, or "forever"."""
 
     @field_validator("max", mode="before")
     @classmethod
@@ -49,22 +68,31 @@ class Budget(Section):
 
 
 class Role(Section):
-    approvers: Names
+    approvers: SomePeople
+    """The people in the role."""
     quorum: Count = 1
+    """How many of them it takes."""
 
 
 class Escalation(Section):
     after: Period
-    to: Names
+    """How long the card waits first."""
+    to: SomePeople
+    """People who are then told, and may decide too."""
 
 
 class Fact(Section):
     tools: Names
+    """Globs for the tools whose calls need it."""
     read: ToolName
-    arguments: dict[str, str] = {}
+    """The read tool that has it."""
+    arguments: dict[str, Expression] = {}
+    """That tool's arguments, such as `{ id = "args.order" }`."""
     optional: bool = False
-    """The fact is null if its read is answered with 404."""
-    show: dict[Annotated[str, Field(min_length=1, max_length=80)], str] = Field({}, max_length=10)
+    """Whether the fact is `null` when an HTTP or OpenAPI read gets a 404. Any other failure refuses the
+    call."""
+    show: dict[Annotated[str, Field(min_length=1, max_length=80)], Expression] = Field({}, max_length=10)
+    """Labels and values for the card."""
 
 
 _APPROVAL_KEYS = frozenset(
@@ -75,35 +103,54 @@ _APPROVAL_KEYS = frozenset(
 
 class Rule(Section):
     name: str | None = Field(None, min_length=1, max_length=80)
+    """A unique name for cards and the audit log. The default is `rules[N]`, from 1."""
     tools: Names
+    """Globs for the tools that it matches. Letter case counts."""
     scope: Literal["read", "write"] | None = None
-    users: Names | None = None
+    """Matches only reads, or only writes."""
+    users: SomePeople | None = None
+    """Matches only these people's runs."""
     channels: Annotated[list[Channel], Field(min_length=1)] | None = None
-    """Where the task was asked."""
-    when: str | None = None
+    """Matches only tasks that were asked in these channels."""
+    when: Expression | None = None
+    """Matches only if this is true. A condition that cannot be evaluated refuses the call."""
     action: Literal["allow", "approve", "deny"]
+    """Run the call, ask first, or refuse it. The keys about cards and approvers go only with "approve"."""
     why: str | None = Field(None, min_length=1, max_length=200)
-    """What the card says in place of the condition."""
-    approvers: Names | None = None
-    approvers_from: str | None = Field(None, min_length=1)
-    """An expression that gives member ids or emails. `approvers` are then asked only if it finds nobody."""
+    """Tells approvers why they are asked, in place of the rule's name and condition."""
+    approvers: SomePeople | None = None
+    """Replaces `approvals.approvers`."""
+    approvers_from: Expression | None = Field(None, min_length=1)
+    """Gives each call's approvers: a member id, an email, or a list of up to 20. If too few are found, the
+    rule's own `approvers` are asked. Not with `require`."""
     quorum: Count | None = None
+    """Replaces `approvals.quorum`."""
     require: Annotated[list[Role], Field(min_length=1)] | None = None
+    """Several roles that must all approve, in place of `approvers` and `quorum`."""
     escalate: Escalation | None = None
+    """Brings in more people when a card waits. Not for a card that goes by DM."""
     approve_own_edits: bool | None = None
+    """Replaces `approvals.approve_own_edits`."""
     channel: Channel | None = None
+    """Replaces `approvals.channel`. Without it, the people whom `approvers_from` gives are asked by DM."""
     expires: Period | None = None
+    """Replaces `approvals.expires`."""
     editable: bool | None = None
+    """Replaces `approvals.editable`."""
     repeatable: bool = True
+    """`false` refuses a repeated read in one run, as `duplicate_call`."""
     rehearse: bool | None = None
+    """`false` keeps these calls out of rehearsals. `true` does not override `approvals.rehearse`."""
     references: bool = True
-    """Whether a call may be approved while a value in it is still to come."""
+    """`false` asks about a call only once all its real values are known."""
     preview: str | None = None
+    """The name of a plugin's preview function, in place of the tool's own."""
     budget: Budget | None = None
+    """A cap on the calls that the rule matches. Past it, the next rule decides. Not with "deny"."""
     undo_after: Period | None = None
-    """The call is undone by itself, this long after it ran at the latest."""
+    """Sayso undoes the call this long after it ran, at the latest. Not with "deny"."""
     any_target: bool = False
-    """Whether it also allows a call whose targets nothing vouches for."""
+    """With "allow": whether a call runs even if nothing vouches for its targets."""
 
     @model_validator(mode="after")
     def _fits_action(self) -> Self:

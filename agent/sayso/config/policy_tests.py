@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sayso.config.policy_sections import Role
-from sayso.config.values import USER_GROUP_ID, USER_ID, Channel, Count, Names, Section
+from sayso.config.values import USER_GROUP_ID, USER_ID, Channel, Count, Section, SomePeople
 
 
 def _member(value: str) -> str:
@@ -49,27 +49,42 @@ JsonObject = Annotated[dict[str, Any], BeforeValidator(_json_object)]
 
 class Circumstances(Section):
     user: Member | None = None
+    """The requester's member id. Every test needs one."""
     channel: Channel | None = None
+    """Where the task is asked. Without it, rules with `channels` are skipped."""
     caller: str | None = None
+    """The token or playbook that the call comes by."""
     time: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    """Such as `2026-03-02T09:30:00`, in the configuration's `time_zone` unless it has an offset."""
 
 
 class PolicyTest(Circumstances):
     name: str | None = None
+    """What to print."""
     tool: str
+    """The tool to call."""
     arguments: JsonObject = {}
+    """Its arguments. TOML has no null, so this, `facts` and `preview` may also be JSON text."""
     facts: JsonObject = {}
+    """What each fact's read returns, by name."""
     preview: JsonObject | None = None
+    """The facts of the dry run."""
     outside: list[str] = []
     """The arguments that came from outside text."""
     spent: dict[str, Annotated[float, Field(ge=0)]] = {}
-    """By the name of the rule whose budget it is."""
+    """By rule, what has already gone from the budget."""
 
     expect: Literal["allow", "approve", "deny", "not_permitted", "no_approver", "invalid_arguments"]
+    """The verdict. "deny" is a refusal by a rule with that action, and the last three are other refusals'
+    error codes."""
     rule: str | None = None
-    approvers: Names | None = None
+    """The rule that should decide: its name, such as "rules[3]", or "default"."""
+    approvers: SomePeople | None = None
+    """Who should be asked, in any order."""
     quorum: Count | None = None
+    """How many it should take."""
     require: Annotated[list[Role], Field(min_length=1)] | None = None
+    """The roles that it should take."""
 
     @model_validator(mode="after")
     def _only_approval_has_approvers(self) -> Self:
@@ -80,14 +95,20 @@ class PolicyTest(Circumstances):
 
 class McpTool(Section):
     declared: JsonObject = Field({"type": "object"}, alias="schema")
+    """A JSON Schema for its arguments. By default it takes any."""
 
 
 class PolicyTests(Section):
     defaults: Circumstances = Circumstances()
+    """For the tests that lack these keys."""
     people: dict[Member, Literal["member", "guest", "bot", "external", "deactivated"]] = {}
+    """By member id: "guest", "bot", "external" or "deactivated". Everyone else is a full "member"."""
     emails: dict[Annotated[str, AfterValidator(str.lower)], Member] = {}
-    """Whose each address is, for `approvers_from` and `person.email`."""
+    """Whose each address is: `"ann@example.com" = "U0ANN"`."""
     user_groups: dict[Annotated[str, AfterValidator(_user_group)], list[Member]] = {}
+    """The members of Slack's user groups: `S0FINANCE = ["U0FAY"]`. A group that is left out, and only
+    approves, counts as large enough."""
     mcp: dict[str, dict[str, McpTool]] = {}
-    """By server, and then by the server's own name for the tool."""
+    """Declares an MCP tool, by its server and the server's own name for it, since no server is asked."""
     tests: list[PolicyTest] = []
+    """Each test is judged alone, as the first call of a new run."""

@@ -18,10 +18,12 @@ from sayso.config.values import (
     USER_ID,
     Channel,
     Count,
+    Expression,
     LongPeriod,
-    Names,
+    People,
     Period,
     Section,
+    SomePeople,
     TextFile,
     TimeZone,
     ToolName,
@@ -36,20 +38,29 @@ Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 class ModelConfig(Section):
     provider: Literal["anthropic", "openai", "openai-compatible"]
+    """Whose API to speak. Ollama, vLLM, Gemini and gateways are "openai-compatible"."""
     name: str = Field(min_length=1)
+    """The provider's id for the model."""
     base_url: str | None = Field(None, pattern=r"^https?://")
+    """Where requests go; required for "openai-compatible". Redirects are not followed."""
     api_key_env: Variable | None = None
+    """Holds the key. The default is `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`, and no key for
+    "openai-compatible"."""
     max_tokens: Count = 16_000
     """The longest reply, thinking included."""
     timeout: Period = 900
-    """For one whole attempt. It fits the default `max_tokens` at 18 tokens a second."""
+    """The longest attempt. The default fits 16,000 tokens at 18 a second."""
     retry_for: Duration = 300
-    """How long an outage or a rate limit is ridden out before the run fails."""
+    """How long Sayso retries through an outage or a rate limit before the run fails."""
     hosted_scripts: bool = False
+    """Whether Anthropic runs the model's scripts, in place of Sayso's sandbox."""
     headers: Headers = {}
+    """Sent with every request. `${NAME}` stands for a variable."""
     reasoning: bool | None = None
-    """Whether an OpenAI model reasons. Unset, its name decides."""
+    """Whether an "openai" model reasons. By default it does, unless its name starts with `gpt-3` or
+    `gpt-4`."""
     vision: bool | None = None
+    """Whether the model is shown pictures and PDF pages. By default it is, except for "openai-compatible"."""
 
     @property
     def sees_pictures(self) -> bool:
@@ -78,28 +89,48 @@ Instructions = Annotated[TextFile, AfterValidator(_short_enough)]
 
 class ChannelConfig(Section):
     instructions: Instructions
+    """Added to the top-level `instructions`, with the same limit."""
 
 
 class Limits(Section):
     steps: Count = 20
+    """Model calls per run."""
     run_calls: Count = 2000
+    """Tool calls per run, refused ones included."""
     run_approvals: Count = 1000
+    """Calls that need approval, per run."""
     run_tokens: Count | None = None
+    """Input and output tokens per run. By default there is no limit."""
     script_calls: Count = 50
+    """A script's calls that need no approval; a `call_each` counts once. A playbook has this limit only if
+    its own `limits` set it."""
     script_cpu: Period = 10
+    """A script's CPU time."""
     script_time: Period = 60
+    """A script's elapsed time, not counting waits for tools and people."""
     script_sleep: Duration = 24 * 3600
+    """How long a script may sleep, in all."""
     script_memory: Annotated[Size, Field(ge=16 * 1024**2)] = 256 * 1024**2
+    """A script's memory."""
     tool_timeout: Period = 60
+    """How long a call may take, if its tool has no timeout of its own."""
     warm_wait: Duration = 300
+    """How long a waiting script stays alive before it is put away, to be replayed later."""
     user_runs: Count = 20
+    """Unfinished runs per person, not counting API calls or schedules' runs. Each trigger has as many
+    again."""
     user_schedules: Count = 10
+    """Schedules that one person may have asked for in Slack."""
     listed_tools: Count = 40
-    """With more tools than this, the model sees names only and activates what it needs."""
+    """With more tools than this, the model sees only their names, and activates those that it needs."""
     token_rate: Count = 600
+    """A token's or a trigger's requests a minute, counted by each API process."""
     token_open_calls: Count = 10
+    """A token's unfinished calls."""
     token_approvals: Count = 60
+    """A token's calls an hour that ask for approval. A script counts once."""
     token_repeats: Period = 600
+    """For how long a token's identical call counts as a retry, and a declined one is refused."""
 
     def overridden(self, own: dict[str, Any] | None) -> Self:
         """`own` are the limits that a run has from its playbook."""
@@ -108,8 +139,9 @@ class Limits(Section):
 
 class Worker(Section):
     threads: int = Field(8, ge=1, le=256)
+    """Runs that it works on at once, besides those that wait for the model."""
     lease: Annotated[Duration, Field(ge=1)] = 15
-    """How long a silent worker keeps its runs."""
+    """How long a silent worker keeps its runs before another takes them."""
     grace: Duration = 20
     """How long a worker that is told to stop lets running tools go on."""
 
@@ -126,10 +158,12 @@ class Api(Section):
     LONGEST_HOLD: ClassVar[int] = 60
 
     listen: str = "127.0.0.1:8800"
+    """The host and port of `sayso api`."""
     hold: Annotated[Duration, Field(le=LONGEST_HOLD)] = 4
-    """How long a request waits for its call. The least patient client known gives up after 5 s."""
+    """How long a request waits before it is answered "not done yet". Some clients give up after five
+    seconds."""
     self_service: bool = False
-    """Whether people may make tokens for their own coding agents, in Slack."""
+    """Whether people may make tokens for their own coding agents, with `/sayso token NAME`."""
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
@@ -139,16 +173,21 @@ class Api(Section):
 
 class Audit(Section):
     retain: LongPeriod | None = None
-    """Erase the payloads of runs that ended longer ago than this."""
+    """Erases the text of runs that ended longer ago than this, such as "365d". By default nothing is
+    erased."""
 
 
 class Playbook(Section, serialize_by_alias=True):
     script: TextFile
+    """A Python file of at most 64 KB. Every process reads it."""
     description: str = Field(pattern=r"\S", max_length=300)
-    users: Names | None = None
+    """Shown in lists and on its form."""
+    users: SomePeople | None = None
+    """Who may start it, if they may also start runs. By default, all of those."""
     declared: dict[str, JsonValue] = Field({}, alias="schema")
+    """A JSON Schema for its inputs. `type = "object"` and `additionalProperties = false` are implied."""
     limits: Limits = Limits()
-    """Only the keys that it sets count."""
+    """Its own `run_calls`, `run_approvals` and `script_*` limits."""
 
     @field_validator("limits")
     @classmethod
@@ -177,10 +216,15 @@ class Unattended(Section):
     """What a schedule or a trigger starts, as whom, and where."""
 
     playbook: str | None = None
+    """The playbook to start."""
     inputs: dict[str, JsonValue] = {}
+    """The playbook's inputs."""
     task: str | None = Field(None, pattern=r"\S")
+    """Words for the model, in place of a playbook."""
     user: str
+    """The member id of the person that it runs as."""
     channel: Channel
+    """Where its thread goes."""
 
     @model_validator(mode="after")
     def _starts_one_thing(self) -> Self:
@@ -195,7 +239,9 @@ class Unattended(Section):
 
 class Schedule(Unattended):
     cron: Annotated[str, AfterValidator(check_expression)]
+    """Minute, hour, day, month and weekday, as in Debian's cron. `@daily` and seconds are refused."""
     time_zone: TimeZone
+    """The zone of those times, such as "America/New_York"."""
 
     @property
     def timing(self) -> Cron:
@@ -203,12 +249,15 @@ class Schedule(Unattended):
 
 
 class Trigger(Unattended):
-    """`when`, `key` and each of the `inputs` are expressions over the webhook's `body`."""
-
     secret_env: Variable
-    when: str | None = None
-    key: str | None = None
-    inputs: dict[str, str] = {}  # type: ignore[assignment]
+    """Holds the sender's secret, of at least 16 characters. A new value needs a restart of the API."""
+    when: Expression | None = None
+    """Nothing starts unless this is true."""
+    key: Expression | None = None
+    """The same key starts nothing while its run is unfinished, or for ten minutes after. The default is the
+    whole body."""
+    inputs: dict[str, Expression] = {}  # type: ignore[assignment]
+    """The playbook's inputs."""
 
 
 POLICY_KEYS = frozenset(
@@ -219,35 +268,66 @@ POLICY_KEYS = frozenset(
 
 
 class Config(Section):
-    admins: list[str] = []
-    auditors: list[str] = []
-    users: list[str] | None = None
+    admins: People = []
+    """Who may read the whole audit log, cancel and undo other people's runs, and freeze writes."""
+    auditors: People = []
+    """Who may read the whole audit log, and no more."""
+    users: People | None = None
+    """Who may start runs. By default, every full member may."""
     time_zone: TimeZone = "UTC"
-    """The zone of `now` in conditions."""
+    """The zone of `now` in conditions and of a script's clock, such as "Europe/Berlin"."""
     plugins: list[str] = []
+    """Python files or importable modules that add tools."""
     instructions: Instructions | None = None
+    """Standing instructions to the model, up to 20,000 characters. They grant nothing, and whoever starts a
+    run can get them repeated, so put no secret there."""
     channels: dict[Channel, ChannelConfig] = {}
+    """Settings for the tasks that are asked in one channel."""
     model: ModelConfig | None = None
+    """Without a model, Sayso refuses tasks, and serves only playbooks and outside callers."""
     groups: dict[str, list[str]] = {}
+    """Each key names a list of member ids and user-group ids, never of other groups: `finance = ["U0123ABCD",
+    "S0123ABCD"]`."""
     logins: dict[Identifier, dict[str, Annotated[str, Field(pattern=r"\S")]]] = {}
-    """By system, and then by member id."""
+    """Each person's login in one system, by member id: `U0123ABCD = "ann"`. Expressions read it as
+    `person.logins.NAME`."""
     approvals: Approvals
+    """The only required section. It applies to a write that no rule matches, and fills in what a rule leaves
+    out."""
     facts: dict[Identifier, Fact] = {}
+    """Something that Sayso looks up itself, for expressions to read as `facts.NAME`."""
     rules: list[Rule] = []
+    """The first rule that matches a call decides it. With none, a read runs and a write needs approval."""
     tools: ToolSections = {}
+    """What you know of tools from any source. Where several sections match a tool, a later section's keys
+    win."""
     playbooks: dict[ToolName, Playbook] = {}
+    """A reviewed script that people start by name, with no model."""
     schedules: dict[ToolName, Schedule] = {}
+    """Starts a playbook or a task at set times."""
     triggers: dict[ToolName, Trigger] = {}
+    """Lets a webhook at `POST /v1/triggers/NAME` start a playbook or a task. Its expressions read the
+    webhook's `body`."""
     mcp: dict[ToolName, McpServer] = {}
+    """An MCP server, whose tools are named `NAME_<tool>`. Give either `command` or `url`."""
     slack_post: SlackPost | None = None
+    """Adds the write `post_to_slack`."""
     email: Email | None = None
+    """Adds the write `send_email`."""
     http: dict[ToolName, HttpTool] = {}
+    """Adds one HTTP request as the tool `NAME`."""
     openapi: dict[ToolName, OpenApi] = {}
+    """Adds an API's operations as the tools `NAME_<operationId>`."""
     sql: dict[Annotated[ToolName, Field(max_length=57)], SqlDatabase] = {}
+    """Adds the tools `NAME_tables`, `NAME_query` and `NAME_change`."""
     limits: Limits = Limits()
+    """What one run, script, person or API token may use."""
     worker: Worker = Worker()
+    """How each worker process runs."""
     audit: Audit = Audit()
+    """How long the audit log keeps text."""
     api: Api | None = None
+    """Without this section, which may be empty, no outside caller is served."""
 
     @property
     def hosted_scripts(self) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from sayso.config.units import Duration
-from sayso.config.values import Channel, Names, Period, Section, Variable
+from sayso.config.values import Channel, Expression, Names, Period, Section, Variable
 
 
 def _address(url: str) -> str:
@@ -55,8 +55,9 @@ _OWN_PARAMETERS = {
 
 class WithHeaders(Section):
     headers: Headers = {}
-    person_headers: Headers = {}
-    """Each value is an expression that names the requester."""
+    """Sent with every request. `${NAME}` stands for a variable."""
+    person_headers: Annotated[dict[str, Expression], AfterValidator(_headers)] = {}
+    """Headers that name the requester: `{ Sudo = "person.logins.gitea" }`."""
 
     @model_validator(mode="after")
     def _sets_each_header_once(self) -> Self:
@@ -68,17 +69,23 @@ class WithHeaders(Section):
 
 class OAuth(Section):
     client_id: str | None = Field(None, min_length=1)
+    """A client that you registered. By default Sayso registers itself."""
     client_secret_env: Variable | None = None
+    """Holds the client's secret. Sayso then uses the client credentials grant, and nobody signs in."""
     scopes: list[Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]] | None = None
+    """The scopes to ask for, in place of the server's choice. A sign-in adds `offline_access` if the issuer
+    has it."""
     issuer: Address | None = None
+    """The authorization server's address. Required with a secret, which is sent nowhere else."""
     login: bool = False
-    """A person signs in, although the client has a secret."""
+    """Whether a person signs in although the client has a secret."""
     per_person: bool = False
-    """Each person signs in, and a call uses its requester's account."""
+    """Whether each person signs in, so that a call uses its requester's own account."""
     authorization_params: dict[str, str] = {}
-    """Added to the address at which a person signs in."""
+    """Added to the sign-in address. Google gives a refresh token only with `{ access_type = "offline", prompt
+    = "consent" }`."""
     assume_pkce_support: bool = False
-    """Use PKCE although the issuer's metadata does not mention it."""
+    """Whether to use PKCE although the issuer's metadata omits it, as Entra's does."""
 
     @property
     def needs_login(self) -> bool:
@@ -95,6 +102,7 @@ class OAuth(Section):
 
 class WebApi(WithHeaders):
     oauth: OAuth | None = None
+    """Has each person sign in. It needs `per_person = true` and `issuer`."""
 
     @model_validator(mode="after")
     def _signs_each_person_in(self) -> Self:
@@ -107,13 +115,21 @@ class WebApi(WithHeaders):
 
 class McpServer(WithHeaders):
     command: Names | None = None
+    """The program and its arguments, run without a shell in the folder of `sayso.toml`. `${NAME}` is not
+    replaced here."""
     env: list[Variable] = []
+    """The variables that the command gets, besides `HOME`, `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`."""
     url: Annotated[str, AfterValidator(_address_with_key)] | None = None
+    """The server's address, for streamable HTTP or SSE. Its query may hold `${NAME}`."""
     oauth: OAuth | None = None
+    """Signs in, in place of a token in `headers`. `{}` is often enough."""
     reads: list[str] = []
+    """Names or globs for the server's tools that only read; all others are writes. A glob skips a tool that
+    the server marks as a write."""
     timeout: Period | None = None
+    """Replaces `limits.tool_timeout`."""
     connect_timeout: Period = 30
-    """How long it may take to start, or to list its tools."""
+    """How long the server may take to start, or to list its tools."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -132,18 +148,27 @@ class McpServer(WithHeaders):
 
 class SlackPost(Section):
     channels: list[Channel] = Field(min_length=1)
+    """Where it may post. Invite the app to each."""
     token_env: Variable = "SLACK_BOT_TOKEN"
+    """Holds the token that the worker posts with."""
 
 
 class Email(Section):
     ADDRESS: ClassVar[str] = r"^[A-Za-z0-9_'+=&-]+(\.[A-Za-z0-9_'+=&-]+)*@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$"
 
     host: str = Field(pattern=r"^[A-Za-z0-9_.:-]+$")
+    """The SMTP server."""
     port: int = Field(587, ge=1, le=65535)
+    """Its port. "tls" usually needs 465."""
     sender: str
+    """The From address."""
     security: Literal["starttls", "tls", "none"] = "starttls"
+    """How the connection is encrypted. Certificates are verified. With "none", a login goes only to
+    localhost."""
     username_env: Variable | None = None
+    """Holds the login's name."""
     password_env: Variable | None = None
+    """Holds its password."""
 
     @model_validator(mode="after")
     def _can_send(self) -> Self:
@@ -160,22 +185,35 @@ class Email(Section):
 
 class HttpTool(WebApi):
     description: str = Field(pattern=r"\S")
+    """Tells the model what the tool does."""
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    """The request's method."""
     url: Address
+    """The address. `{name}` in its path, its query or a header stands for an argument."""
     scope: Literal["read", "write"]
+    """Whether the request changes anything."""
     arguments: dict[str, Any] = Field({"type": "object", "additionalProperties": False}, alias="schema")
+    """A JSON Schema for its arguments. `type = "object"` and `additionalProperties = false` are implied."""
     idempotent: bool = False
+    """Whether the server honours the `Idempotency-Key` header, which every write carries."""
     see_other: bool = False
-    """The server answers 303 to a write that has succeeded."""
+    """Whether the server answers 303 to a write that has succeeded."""
     timeout: Period | None = None
+    """Replaces `limits.tool_timeout`."""
 
 
 class OpenApi(WebApi):
     spec: str = Field(min_length=1)
+    """The path of an OpenAPI 3.0 or 3.1 document: JSON if it ends in `.json`, otherwise YAML."""
     url: Address
+    """What the document's paths are added to, with any prefix such as `/v1`."""
     operations: Names
+    """Globs over `operationId`. Without one, `GET /orders/{id}` is `get_orders_id`."""
     reads: list[str] = []
+    """Names or globs for the operations that only read; all others are writes. A glob matches only `GET`,
+    `HEAD` and `OPTIONS`."""
     timeout: Period | None = None
+    """Replaces `limits.tool_timeout`."""
 
     @model_validator(mode="after")
     def _has_a_file_and_a_base(self) -> Self:
@@ -188,12 +226,17 @@ class OpenApi(WebApi):
 
 class SqlDatabase(Section):
     read_url_env: Variable
+    """Holds the address for reads: `postgresql://…`, or `sqlite:///file.db` beside `sayso.toml`. In a login,
+    write `@` as `%40`, `/` as `%2F` and `%` as `%25`."""
     write_url_env: Variable | None = None
+    """Holds the address for changes. Without it there is no `NAME_change`."""
     dry_run: bool | None = None
-    """Left out, a change is tried only where that can leave no trace."""
+    """`true` tries every change first, and gives rules `preview`; `false` tries none. By default a change is
+    tried only where that is safe."""
     max_rows: int = Field(1000, ge=1, le=100_000)
+    """A query that finds more rows fails, as does a change that touches more."""
     timeout: Annotated[Duration, Field(ge=0.001, le=3600)] = 10
-    """How long the database may spend on one statement, waiting for locks included."""
+    """How long a query or a whole change may take, waiting for locks included."""
 
     @model_validator(mode="after")
     def _has_a_change_to_try(self) -> Self:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapSerializer
 
 from sayso.config.units import STORED
-from sayso.config.values import Section, ToolName
+from sayso.config.values import Expression, Section, ToolName
 
 _RATE = re.compile(r"([1-9][0-9]{0,5})/([smh])")
 _FIELD = re.compile(r"(?:\[\]|[^.\[\]*]+)(?:\[\]|\.[^.\[\]*]+)*")
@@ -27,14 +27,15 @@ def _rate(rate: str) -> str:
 
 
 class Undo(Section):
-    """A write's inverse. All but `tool` are expressions."""
-
     tool: ToolName
-    arguments: dict[str, str] = {}
-    needed: str | None = None
-    """Whether the write changed anything, by the facts from just before it."""
-    unchanged: str | None = None
-    """Whether things still stand as the write left them."""
+    """The write that takes it back."""
+    arguments: dict[str, Expression] = {}
+    """That tool's arguments."""
+    needed: Expression | None = None
+    """Whether the write changed anything. By default it did. `undo_after` needs this key."""
+    unchanged: Expression | None = None
+    """Whether things still stand as the write left them. It also reads `current`: the same facts, fetched
+    now. By default nothing is compared."""
 
 
 def field_path(field: str) -> tuple[str, ...]:
@@ -55,22 +56,32 @@ class ToolSettings(Section):
     """One section, or all of a tool's sections merged. Every key needs a default."""
 
     rate: Annotated[str, AfterValidator(_rate)] | None = None
-    """Shared by all the tools that take it from the same section."""
+    """How many calls these tools may get between them, from all workers: "5/s", "100/m" or "1000/h"."""
     concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
-    title: Annotated[str, Field(min_length=1)] | None = None
-    """An expression that words a call for people."""
+    """How many calls of a `call_each`, or of a list's facts or dry runs, run at once. The default is 8, but 1
+    for a write or a SQL dry run."""
+    title: Annotated[Expression, Field(min_length=1)] | None = None
+    """Words a call on its card, from `args` and `facts`. If it differs when the call is due, people are asked
+    again, so leave out values such as a balance."""
     undo: Undo | None = None
-    pin: dict[str, str] = {}
-    """By argument, the expression by which Sayso sets it."""
+    """A write's inverse. Its expressions read the write's `args` and `result`, and its `facts` from just
+    before it ran."""
+    pin: dict[str, Expression] = {}
+    """Arguments that Sayso sets itself: `{ actor = "person.email" }`. The pins of all matching sections add
+    up, and a later `pin = {}` lifts them."""
     secret: list[str] = []
-    """Arguments to mask, besides those that the schema marks or that have an obvious name."""
+    """More arguments to mask, by name or by path: `["value", "user.answer"]`."""
     before: bool = True
-    """Whether the thing that an OpenAPI update changes is read first."""
+    """`false` stops Sayso from reading what an OpenAPI update or a SQL change would alter, and so from
+    undoing it."""
     targets: list[FieldPath] | None = None
-    """The arguments that say whom a call reaches or what it acts on, in place of the inferred ones."""
+    """The arguments that say whom or what a call acts on, in place of the inferred ones: `["user_id",
+    "message.to"]`. With `[]`, links in its text are not checked either."""
     destructive: bool | None = None
+    """If true, no record vouches for its targets. By default this is inferred from its name and method."""
     records: list[FieldPath] = []
-    """The fields of its result that only the organisation writes."""
+    """The fields of its result that only your organisation writes, and so vouch for targets:
+    `["data[].contact"]`."""
 
 
 _UNSET = ToolSettings()

@@ -58,5 +58,5 @@ def _written(parse: Callable[[object], float]) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
-Duration = Annotated[float, _written(parse_duration)]
-Size = Annotated[int, _written(parse_size)]
+Duration = Annotated[float, _written(parse_duration), "duration"]
+Size = Annotated[int, _written(parse_size), "size"]

@@ -1,4 +1,7 @@
-"""The kinds of value that many sections of `sayso.toml` hold."""
+"""The kinds of value that many sections of `sayso.toml` hold.
+
+A plain string in `Annotated` is what the manual calls that kind. Pydantic ignores it.
+"""
 
 import re
 from typing import Annotated
@@ -17,6 +20,7 @@ from sayso.config.cron import check_zone
 from sayso.config.units import STORED, Duration, refuse_months
 
 REQUESTER = "requester"
+LARGEST_COUNT = 1_000_000_000
 USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
 USER_GROUP_ID = re.compile(r"S[A-Z0-9]{2,}")
 CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]{2,}")
@@ -38,16 +42,21 @@ def _variable(value: str) -> str:
 
 
 TimeZone = Annotated[str, AfterValidator(check_zone)]
-Channel = Annotated[str, AfterValidator(_channel)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Channel = Annotated[str, AfterValidator(_channel), "channel"]
+Variable = Annotated[str, AfterValidator(_variable), "variable"]
+Expression = Annotated[str, "expression"]
+Count = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 Period = Annotated[Duration, Field(gt=0)]
-LongPeriod = Annotated[Period, BeforeValidator(refuse_months)]
+LongPeriod = Annotated[Period, BeforeValidator(refuse_months), "long duration"]
 Names = Annotated[list[str], Field(min_length=1)]
+People = Annotated[list[str], "people"]
+SomePeople = Annotated[People, Field(min_length=1)]
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 
 
 class Section(BaseModel):
+    """Each field's docstring is its description in the manual. After a change, run `make reference`."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
