@@ -270,8 +270,9 @@ def test_times_that_cannot_be_kept_are_refused_before_anyone_is_asked(team, offi
     assert run.outcomes() == ["invalid_arguments"] * 3 + ["tool_failed"]
 
 
-def test_a_person_has_only_so_many_schedules(team, office):
-    team.start("[limits]\nuser_schedules = 1", tools=office.tools)
+def test_a_person_has_only_so_many_schedules(team, office, monkeypatch):
+    monkeypatch.setattr("sayso.runs.scheduling.MOST_PER_PERSON", 1)
+    team.start(tools=office.tools)
     confirmed(team)
     assert (team.ask(asking(cron="0 8 * * 2")).outcomes(), len(stored(team))) == (["tool_failed"], 1)
 

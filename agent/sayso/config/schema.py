@@ -119,8 +119,6 @@ class Limits(Section):
     user_runs: Count = 20
     """Unfinished runs per person, not counting API calls or schedules' runs. Each trigger has as many
     again."""
-    user_schedules: Count = 10
-    """Schedules that one person may have asked for in Slack."""
     listed_tools: Count = 40
     """With more tools than this, the model sees only their names, and activates those that it needs."""
     token_rate: Count = 600

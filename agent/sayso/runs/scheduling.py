@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from sayso.approvals import proposals
 from sayso.base.outcomes import Code, Outcome
-from sayso.base.wording import count
 from sayso.config.cron import Cron, check_expression
 from sayso.gate.finish import finish, stored_outcome
 from sayso.ledger.chain import global_chain
@@ -33,6 +32,7 @@ from sayso.tools.own import SCHEDULE_TASK, outside_a_run
 
 TIMES_SHOWN = 3
 LEAST_MINUTES_APART = 15
+MOST_PER_PERSON = 10
 
 _work_of = attrgetter("task", "channel", "thread_ts", "cron", "next_at")
 
@@ -139,8 +139,8 @@ def _new_schedule(core: Core, tx: Transaction, run: Run, task: str, times: _Time
     theirs = tx.where(AskedSchedule, user=new.user)
     if twin := next((each for each in theirs if _work_of(each) == _work_of(new)), None):
         raise ToolError(f"That is already scheduled, as {twin.id}, so no second schedule was made.")
-    if len(theirs) >= (most := core.in_force.read(tx).config.limits.user_schedules):
-        raise ToolError(f"A person may have {count(most, 'schedule')}. `/sayso schedules` can stop one.")
+    if len(theirs) >= MOST_PER_PERSON:
+        raise ToolError(f"A person may have {MOST_PER_PERSON} schedules. `/sayso schedules` can stop one.")
     return new
 
 
