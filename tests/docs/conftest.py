@@ -1,0 +1,1 @@
+from sayso_testing.folder import folder  # noqa: F401
