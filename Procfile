@@ -1,4 +1,5 @@
-# See docs/operations.md. Honcho starts every line at once and stops them all when one exits,
+# See docs/how-to/go-to-production.md.
+# Honcho starts every line at once and stops them all when one exits,
 # so under honcho `release` stays, and the others wait for it. `sandbox` is given no secrets.
 # A platform stops a `web` process that it cannot reach, so that one listens on every address.
 web: env SAYSO_HOST="${SAYSO_HOST:-0.0.0.0}" sayso bot --wait 60

@@ -1,4 +1,5 @@
-# Sayso with PostgreSQL, Redis, and a sidecar that has no network and no secrets. See docs/operations.md.
+# Sayso with PostgreSQL, Redis, and a sidecar that has no network and no secrets.
+# See docs/how-to/go-to-production.md.
 #   SAYSO_FOLDER       the folder that holds sayso.toml, .env and the plugins
 #   POSTGRES_PASSWORD  letters and digits, since it goes into a URL
 name: sayso

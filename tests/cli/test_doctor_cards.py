@@ -8,6 +8,7 @@ from slack_sdk import WebClient
 from websockets.sync.client import connect
 
 from sayso_playground.markup import nodes
+from sayso_testing.manual import Page
 from sayso_testing.team import ANN
 from sayso_testing.waiting import until
 
@@ -47,7 +48,7 @@ def check_cards(folder, slack, redis_server):
 
         with ThreadPoolExecutor() as pool:
             acting = pool.submit(person)
-            result = folder.run("doctor", "--cards", ANN)
+            result = folder.run(*Page("how-to/go-to-production.md").block("--cards").split()[1:])
             acting.result()
         with Redis.from_url(redis_server.url) as the_teams_own:
             assert the_teams_own.keys() == []

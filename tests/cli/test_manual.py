@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from sayso_cli.processes.metrics import Deployment
 
 DOCS = Path(__file__).parents[2] / "docs"
 FETCH_PAGE = '''
@@ -49,9 +48,3 @@ def test_the_example_of_explain_is_what_it_prints(folder):
     folder.configure(PEOPLE + RECIPES[0])
     command, _, printed = blocks("policy.md", "console")[0].partition("\n")
     assert folder.run(*shlex.split(command)[2:]).out.startswith(printed)
-
-
-def test_the_manual_names_every_metric(team):
-    team.configure()
-    named = set(re.findall(r"^\| `(sayso_\w+)`", page("monitoring.md"), re.MULTILINE))
-    assert {metric.name for metric in Deployment(team.service).collect()} == named

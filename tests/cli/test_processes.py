@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -20,6 +21,7 @@ from sayso.config import ConfigError
 from sayso_cli.processes.private_redis import NoRedisServer, private_redis
 from sayso_cli.startup import PLAYGROUND_VARIABLES
 from sayso_testing.api import API
+from sayso_testing.manual import Page
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.programs import free_port, require
 from sayso_testing.team import script
@@ -28,6 +30,7 @@ from sayso_testing.waiting import until
 pytestmark = pytest.mark.slow
 
 PROCFILE = Path(__file__).parents[2] / "Procfile"
+MANUAL = Page("how-to/go-to-production.md")
 STUBBORN = "\nimport threading\nthreading.Thread(target=threading.Event().wait).start()\n"
 
 
@@ -51,14 +54,14 @@ def test_the_procfile_runs_an_approved_task_under_honcho_on_postgresql(folder, s
     folder.model.brain = playing(script("call('send_email', {'to': 'ann'})"), Say("All sent."))
     shutil.copy(PROCFILE, folder.path)
     port = free_port()
-    folder.environ |= {
-        "DATABASE_URL": postgres.create_database(),
-        "REDIS_URL": redis_server.url,
-        "SAYSO_SANDBOX_URL": f"unix://{redis_server.folder}/sandbox.sock",
-        "PORT": str(port),
-        "SAYSO_HOST": "127.0.0.1",
-    }
-    honcho = folder.start("start", program="honcho")
+    folder.environ |= {"PORT": str(port), "SAYSO_HOST": "127.0.0.1"}
+    recipe = (
+        MANUAL.block("honcho start")
+        .replace("postgresql://localhost/sayso", shlex.quote(postgres.create_database()))
+        .replace("redis://localhost:6379/0", shlex.quote(redis_server.url))
+        .replace("$PWD", str(redis_server.folder))  # A socket's path must be short.
+    )
+    honcho = folder.start("-c", recipe.replace("honcho", "exec honcho"), program="sh")
     honcho.says('"ready"', times=3)  # The bot, the worker and the idle API.
     honcho.says("Running scripts")
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").status == 200
@@ -78,7 +81,7 @@ def test_up_restarts_a_killed_worker_takes_work_from_cron_and_the_api_and_stops_
     port = free_port()
     folder.configure(API.replace(":0", f":{port}") + "[worker]\nlease = '2s'", plugin=STUBBORN)
     folder.model.brain = playing(Calls(("send_email", {"to": "ann"})), Say("All sent."))
-    up = folder.start("up")
+    up = folder.start(*MANUAL.block("sayso up").split()[1:])
     up.says("Sayso is running")
     [worker] = [line for line in map(json.loads, up.says('"ready"', 3)) if line["process"] == "worker"]
     os.kill(worker["pid"], signal.SIGKILL)

@@ -15,6 +15,7 @@ from sayso.store import stamps
 from sayso_cli.startup import open_service
 from sayso_migrations import migrate
 from sayso_testing.api import create_token
+from sayso_testing.manual import Page
 from sayso_testing.model_server import Calls
 from sayso_testing.office import refund
 from sayso_testing.programs import require
@@ -22,7 +23,7 @@ from sayso_testing.slack_team import slack  # noqa: F401
 from sayso_testing.team import ADMIN, on_both_databases
 from sayso_testing.waiting import until
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text("utf-8")
+MANUAL = Page("how-to/go-to-production.md").section("Back-ups")
 COMMANDS = {
     "sqlite": re.findall(r"^sqlite3 .*", MANUAL, re.MULTILINE),
     "postgresql": re.findall(r"^pg_(?:dump|restore) .*", MANUAL, re.MULTILINE),

@@ -67,6 +67,7 @@ class Folder:
 
     def run(self, *words):
         """In this process, which is much quicker than in a new one."""
+        self._capsys.readouterr()  # What a worker in this process has logged.
         with self._as_if_a_new_process(words), pytest.raises(SystemExit) as exit:
             main()
         out, err = self._capsys.readouterr()
