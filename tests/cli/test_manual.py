@@ -1,11 +1,10 @@
-"""The manual's pages on policy and monitoring say what is so."""
+"""The manual's pages on policy say what is so."""
 
 import re
 import shlex
 from pathlib import Path
 
 import pytest
-
 
 DOCS = Path(__file__).parents[2] / "docs"
 FETCH_PAGE = '''
