@@ -72,6 +72,7 @@ class Errands(World):
         for _ in range(10):
             self.approve_errands("ok")
             self.admin_steps_in()
+            self.wind_down()
             if not (self.unfinished() or self.is_more_due()):
                 break
             self.let_time_pass(HOUR + 1, "ok")
@@ -84,6 +85,9 @@ class Errands(World):
     @property
     def eve_has_left(self):
         return EVE in self.oracle.deactivated
+
+    def wind_down(self):
+        """Stop whatever would go on starting runs."""
 
     def is_more_due(self):
         return False

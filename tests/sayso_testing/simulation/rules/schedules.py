@@ -62,9 +62,12 @@ class Schedules(Errands):
 
     def play_on(self):
         self.let_time_pass(HOUR + 1, "ok")
+        super().play_on()
+
+    def wind_down(self):
         for which in range(len(self.schedules)):
             self.stop_a_schedule(which, ADMIN)
-        super().play_on()
+        super().wind_down()
 
     def teardown(self):
         try:
