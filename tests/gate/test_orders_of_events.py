@@ -204,3 +204,14 @@ def test_a_step_that_needed_approval_only_while_its_worker_was_dead_counts_as_ma
     driver.restart()
     driver.work_until_idle()
     assert driver.bot.runs.view(driver.run_id).job.ending == Ending.DONE
+
+
+def test_a_run_goes_on_when_its_own_worker_finds_that_a_card_has_expired(installation):
+    driver = Driver(installation, Policy(ONE), Job([Line()]))
+    assert not driver.edit(driver.card, driver.card.items[0], CAT, 7)  # This wakes the run.
+    driver.publish(Policy(BRIEF))
+    driver.wait(101)
+    driver.work()
+    driver.sweep()
+    driver.work_until_idle()
+    assert driver.run.ended_at

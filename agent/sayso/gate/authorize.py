@@ -116,7 +116,8 @@ def authorize(
         return Unconfirmed(proposal)
     _recount(assessor, proposal, verdict, case)
     if isinstance(verdict, Ask):
-        return Pending()
+        # Its new terms may have ended it just now, and then nothing would wake the run.
+        return Changed() if proposal.state == ProposalState.EXPIRED else Pending()
     if checked.stored_facts:
         return Changed()
     used = [case.tool, *toolbox.reads_for(case)]
