@@ -110,7 +110,8 @@ services:
     image: redis:8
     restart: unless-stopped
     user: redis
-    command: [redis-server, --save, ""] # It holds nothing that SQL lacks.
+    command: [redis-server, --save, "10", "1"] # By what it remembers, Sayso notices a restored database.
+    volumes: ["redis:/data"]
     networks: [data]
     healthcheck:
       test: [CMD, redis-cli, ping]
@@ -122,4 +123,5 @@ networks:
 
 volumes:
   database: {}
+  redis: {}
   socket: {}

@@ -99,6 +99,26 @@ def test_up_restarts_a_killed_worker_takes_work_from_cron_and_the_api_and_stops_
     until(lambda: not any(map(is_running, started)), "every process to end")
 
 
+def test_up_notices_that_the_teams_folder_was_put_back_from_a_copy(folder, slack):
+    require("redis-server")
+    folder.configure()
+    data, copy = folder.path / ".sayso", folder.path / "copy"
+
+    def up_and_down():
+        (up := folder.start("up")).says("Sayso is running")
+        up.terminate()
+        assert up.ended() == 0
+        return up.output
+
+    up_and_down()
+    shutil.copytree(data, copy)
+    assert folder.run("freeze").status == folder.run("thaw").status == 0
+    assert "database_restored" not in up_and_down()
+    shutil.rmtree(data)
+    copy.rename(data)
+    assert "database_restored" in up_and_down()
+
+
 def test_the_playground_runs_what_init_wrote_apart_from_real_data_and_dies_with_up(folder, slack):
     require("redis-server")
     folder.run("init")

@@ -10,7 +10,7 @@ import typer
 from sayso.service import Service
 from sayso_cli.commands.options import Supervisor, Wait
 from sayso_cli.processes.lifetime import prompt_exit, serve_until_stopped, supervise
-from sayso_cli.processes.private_redis import private_redis
+from sayso_cli.processes.private_redis import private_redis, state_folder
 from sayso_cli.startup import (
     configured,
     open_service,
@@ -55,7 +55,7 @@ def up(
                 running_playground(settings, port, rate_limits=rate_limits)
             )
         elif not settings.get("REDIS_URL"):
-            variables["REDIS_URL"] = stack.enter_context(private_redis())
+            variables["REDIS_URL"] = stack.enter_context(private_redis(state_folder(settings)))
         # A mistake that would stop every child is found here, so that it is reported only once.
         service = Service.open(replace(settings, environ={**settings.environ, **variables}))
         migrate(service.core.db)

@@ -8,8 +8,9 @@ from typing import Any, cast
 
 from redis import RedisError
 
+from sayso.base.canonical import digest
 from sayso.base.supervision import NotStarted, private_server
-from sayso.config import ConfigError
+from sayso.config import ConfigError, Settings
 from sayso.store.wakeups import CHANNEL, Wakeups
 
 # Redis does not stop when its standard input closes, so a shell watches that on its behalf.
@@ -24,6 +25,7 @@ wait $server; status=$?
 kill $watcher
 exit $status
 """
+_SAVE = ("--save", "10", "1", "--stop-writes-on-bgsave-error", "no")
 
 
 class NoRedisServer(ConfigError):
@@ -31,7 +33,7 @@ class NoRedisServer(ConfigError):
 
 
 @contextmanager
-def private_redis() -> Iterator[str]:
+def private_redis(saves_in: Path | None = None) -> Iterator[str]:
     """Yields the server's URL. Raises NoRedisServer, or ConfigError if the server does not start."""
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if not program:
@@ -41,8 +43,8 @@ def private_redis() -> Iterator[str]:
         )
 
     def command(address: Path) -> list[str]:
-        # It saves nothing, because it holds nothing that SQL lacks.
-        redis = [str(Path(program).absolute()), "--port", "0", "--unixsocket", str(address), "--save", ""]
+        redis = [str(Path(program).absolute()), "--port", "0", "--unixsocket", str(address)]
+        redis += ["--dir", str(saves_in), *_SAVE] if saves_in else ["--save", ""]
         return ["/bin/sh", "-c", _STOP_WITH_STDIN, "sayso-redis", str(address.parent), *redis]
 
     try:
@@ -51,6 +53,20 @@ def private_redis() -> Iterator[str]:
     except NotStarted as error:
         cause = str(error).rstrip(".")
         raise ConfigError(f"{program} did not start: {cause}. Mend it, or set REDIS_URL.") from None
+
+
+def state_folder(settings: Settings) -> Path:
+    """Where `sayso up` has Redis remember how far the audit log had got, so that a restore is noticed.
+
+    It is apart from the team's folder, since a copy of that would take it back in time too.
+    """
+    states = Path(settings.get("XDG_STATE_HOME") or Path.home() / ".local" / "state").absolute()
+    folder = states / "sayso" / digest(str(settings.directory))[:16]
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"{folder} cannot be made: {error.strerror}. Set XDG_STATE_HOME.") from None
+    return folder
 
 
 def choose_redis(environ: Mapping[str, str], stack: ExitStack) -> tuple[Wakeups, str]:
