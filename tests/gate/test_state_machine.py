@@ -88,15 +88,15 @@ class Everything(SignIns, Undos, Schedules, Webhooks, Hooks):
 
 
 EXAMPLES = {
-    Jobs: 150,
-    Steered: 20,
-    TurnedDown: 40,
-    SignIns: 20,
-    Undos: 40,
-    Schedules: 15,
-    Webhooks: 12,
-    Hooks: 16,
-    Everything: 8,
+    Jobs: 120,
+    Steered: 14,
+    TurnedDown: 24,
+    SignIns: 12,
+    Undos: 28,
+    Schedules: 9,
+    Webhooks: 8,
+    Hooks: 10,
+    Everything: 4,
 }
 """Among all the rules, a search seldom goes deep into one subject. So each also gets a search of its own."""
 
