@@ -354,3 +354,61 @@ def test_an_end_that_meets_a_rate_limit_waits_and_happens_once(team, desk):
     back = time_is_up(team, run := granted(team))
     assert (back.outcomes(), back.cards(), busy, desk.members) == (["ok"], [], [], set())
     assert (end_of(team, run).runs, team.service.undos.due(ADMIN), told(team)) == (1, [], [])
+
+
+@pytest.mark.parametrize(("ignores_case", "left"), [(True, {"eve"}), (False, {"Eve"})])
+def test_a_login_in_other_case_covers_a_grant_only_where_the_system_ignores_case(
+    team, desk, ignores_case, left
+):
+    spelt = str.lower if ignores_case else str
+
+    @tool(scope="read")
+    def get_members(user: str) -> bool:
+        """Whether someone is in the group."""
+        return spelt(user) in desk.members
+
+    @tool(scope="write")
+    def add_member(user: str) -> None:
+        """Add someone to the group."""
+        desk.members.add(spelt(user))
+
+    undos = UNDOS.replace("args.user in ", "").replace('_members"', '_members"\narguments.user = "args.user"')
+    team.start(undos, tools=[*desk.tools[:2], get_members, add_member, *desk.tools[4:]])
+    first = granted(team, for_a_time("1h"))
+    granted(team, Calls(("add_member", {"user": "Eve"})))
+    time_is_up(team, first).ended()
+    assert desk.members == left
+
+
+@pytest.mark.parametrize("is_renamed", [True, False])
+def test_a_grant_by_another_tool_covers_one_only_if_that_is_the_tools_new_name(team, desk, is_renamed):
+    @tool(scope="write")
+    def new_member(user: str) -> None:
+        """Has the inverse that add_member has."""
+        desk.members.add(user)
+
+    undos = UNDOS.replace('["add_member"]', '["new_member", "add_member"]')
+    undos += UNDOS[UNDOS.index("[tools.add_member]") :].replace("add_member", "new_member")
+    team.start(undos, tools=[*desk.tools, new_member])
+    first = granted(team, for_a_time("1h"))
+    if is_renamed:
+        team.start(undos, tools=[*desk.tools[:3], new_member, *desk.tools[4:]])
+    second = granted(team, for_a_time("4h", "new_member"))
+    time_is_up(team, first).ended()
+    assert desk.members == ({"eve"} if is_renamed else set())
+    time_is_up(team, second).ended()
+    if is_renamed:
+        time_is_up(team, first).ended()
+    assert (desk.members, team.service.undos.due(ADMIN)) == (set(), [])
+
+
+def test_an_end_that_a_freeze_held_happens_while_its_own_run_sleeps(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    run = team.ask(script("import time\ncall('add_member', {'user': 'eve'})\ntime.sleep(9 * 3600)"))
+    team.approve(run.card())
+    until(lambda: desk.members and (row := run.row).waiting_for and not row.lease, "the run to sleep")
+    team.service.on_call.freeze("*", ADMIN)
+    held = time_is_up(team, run)
+    assert desk.members == {"eve"}
+    team.service.on_call.thaw(ADMIN)
+    assert (held.outcomes(), desk.members, run.row.ended_at) == (["ok"], set(), None)

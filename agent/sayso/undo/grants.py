@@ -1,5 +1,6 @@
 """What other grants of the same access mean for the end of a timed one."""
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 
 from sayso.audit.known_outcomes import known_outcome, may_have_run, undoing
 from sayso.audit.undos import Left, Reason
+from sayso.base.canonical import encode, fingerprint
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.toolbox import Toolbox
 from sayso.policy.evidence import Evidence
@@ -25,7 +27,7 @@ _LONGEST_CALL = 3600.0
 
 @dataclass(frozen=True)
 class Grant:
-    """Another write of the same tool."""
+    """Another write of the same tool, under its present name or an earlier one."""
 
     call: Call
     reversal: Reversal
@@ -63,14 +65,15 @@ def taken_over(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal
         .where(timed_undos.c.look_at.is_not(None) | (runs.c.ended_at >= began))
     )
     earlier = _grants(tx, toolbox, call, calls.c.id.in_(open_then) & (calls.c.executed_at < began))
-    for other in _alike(reversal, sorted(earlier, key=lambda each: _began(each.call), reverse=True)):
+    for other in _alike(call, reversal, sorted(earlier, key=lambda each: _began(each.call), reverse=True)):
         if not other.undo and (inverse := other.reversal.inverse()):
             return inverse
     return None
 
 
 def _grants(tx: Transaction, toolbox: Toolbox, call: Call, relevant: sa.ColumnElement[bool]) -> list[Grant]:
-    wanted = sa.select(calls).where(calls.c.tool == call.tool, calls.c.id != call.id, relevant)
+    names = _names_of(tx, toolbox, call.tool)
+    wanted = sa.select(calls).where(calls.c.tool.in_(names), calls.c.id != call.id, relevant)
     found = []
     for other in filter(may_have_run, tx.select(Call, wanted)):
         if not _same_account(tx, other, call):
@@ -79,6 +82,16 @@ def _grants(tx: Transaction, toolbox: Toolbox, call: Call, relevant: sa.ColumnEl
             reversal = reversal_of(tx, toolbox, other)
             found.append(Grant(other, reversal, tx.find(TimedUndo, other.id), undoing(tx, other.id)))
     return found
+
+
+def _names_of(tx: Transaction, toolbox: Toolbox, tool: str) -> set[str]:
+    """The names that the tool may have had or been given: two have one inverse, and one of them is gone."""
+    policy, present = toolbox.in_force.last_seen, toolbox.registry.tools().keys()
+    if not (undo := policy.undo_for(tool)):
+        return {tool}
+    timed = set(tx.execute(sa.select(timed_undos.c.tool).distinct()).scalars())
+    others = timed - present if tool in present else timed | present
+    return {tool, *(name for name in others if (its := policy.undo_for(name)) and its.tool == undo.tool)}
 
 
 def made_as(tx: Transaction, call: Call) -> str:
@@ -95,7 +108,7 @@ def _same_account(tx: Transaction, one: Call, other: Call) -> bool:
 def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:
     """Whether the access is no longer this grant's to take away, or not yet."""
     now, waits = time.time(), []
-    for other in _alike(reversal, others):
+    for other in _alike(call, reversal, others):
         outcome = known_outcome(other.undo or other.call)
         if outcome == Code.PENDING:
             waits.append(now + _MOMENT)
@@ -115,7 +128,7 @@ def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:
 
 def inherited(call: Call, reversal: Reversal, others: list[Grant]) -> Inverse | None:
     """The inverse of a grant that ended just as this call was made. The call then did change something."""
-    for other in _alike(reversal, others):
+    for other in _alike(call, reversal, others):
         undo = other.undo
         if undo and _began(undo) <= _ended(call) and _ended(undo) >= reversal.looked_at:
             if inverse := other.reversal.inverse():
@@ -150,11 +163,23 @@ def end_of_later_changes(call: Call, inverse: Inverse, others: list[Grant]) -> f
     return max(ends, default=None)
 
 
-def _alike(reversal: Reversal, others: list[Grant]) -> Iterator[Grant]:
+def _alike(call: Call, reversal: Reversal, others: list[Grant]) -> Iterator[Grant]:
+    """Those that give the same access.
+
+    Only the system knows whether "Eve" is "eve", or one tool another. So two grants that differ in such a way
+    are alike if the later one found the access already given.
+    """
     for other in others:
         with suppress(CannotUndo):
-            if other.reversal.grant() == reversal.grant():
+            its, own = other.reversal.grant(), reversal.grant()
+            later = other.reversal if _began(other.call) > _began(call) else reversal
+            is_same = other.call.tool == call.tool and fingerprint(its) == fingerprint(own)
+            if is_same or (_in_any_case(its) == _in_any_case(own) and not later.inverse()):
                 yield other
+
+
+def _in_any_case(grant: object) -> str:
+    return fingerprint(json.loads(encode(grant).lower()))
 
 
 def _began(call: Call) -> float:

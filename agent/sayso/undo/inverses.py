@@ -8,7 +8,7 @@ from typing import Any
 import structlog
 
 from sayso.approvals import proposals
-from sayso.base.canonical import call_fingerprint, fingerprint
+from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code
 from sayso.gate.toolbox import Toolbox
 from sayso.ledger.lease import LeaseLost
@@ -46,8 +46,8 @@ class Reversal(ABC):
         """`read_optional` gives None for a thing that is not found."""
 
     @abstractmethod
-    def grant(self) -> str:
-        """The same for two writes of one tool that give the same access, even if one found it given."""
+    def grant(self) -> object:
+        """Data that is the same for two writes that give the same access, even if one found it given."""
 
 
 def reversal_of(tx: Transaction, toolbox: Toolbox, call: Call) -> Reversal:
@@ -96,14 +96,12 @@ class _Configured(Reversal):
         }
         return self._test(unchanged, current=current)
 
-    def grant(self) -> str:
+    def grant(self) -> object:
         """All that its undo goes by, except the earlier state, which a second grant finds changed."""
         expressions = self._undo.expressions.values()
         named = {name for each in expressions for name in inspection.arguments_of(each)}
         plain = (pair for pair in self._undo.arguments.items() if "facts" not in pair[1].variables)
-        return fingerprint(
-            [{name: self._case.arguments.get(name) for name in named}, self._values(plain), self._reads]
-        )
+        return [{name: self._case.arguments.get(name) for name in named}, self._values(plain), self._reads]
 
     @cached_property
     def _current(self) -> list[str]:
@@ -156,5 +154,5 @@ class _FromSource(Reversal):
             log.warning("undo_not_compared", error=type(error).__name__)
             raise CannotUndo("its system did not answer") from None
 
-    def grant(self) -> str:
-        return fingerprint(self._made.arguments)
+    def grant(self) -> object:
+        return self._made.arguments
