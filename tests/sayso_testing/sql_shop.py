@@ -53,6 +53,20 @@ class Shop:
         self.run(f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $${block}$$")
         self.run(f"CREATE TRIGGER {name} AFTER {event} ON orders FOR EACH ROW EXECUTE FUNCTION {name}()")
 
+    def stamp_updates(self):
+        """The ordinary trigger that keeps `updated_at`."""
+        self.run("ALTER TABLE orders ADD updated_at timestamp DEFAULT '2020-01-01 00:00:00'")
+        if self.is_sqlite:
+            now = "strftime('%Y-%m-%d %H:%M:%f', 'now')"
+            self.add_trigger("UPDATE", f"UPDATE orders SET updated_at = {now} WHERE id = new.id")
+        else:
+            self.add_before_trigger("NEW.updated_at = now();")
+
+    def add_before_trigger(self, body, when=""):
+        block = f"\nBEGIN\n  {body}\n  RETURN NEW;\nEND;\n"
+        self.run(f"CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $${block}$$")
+        self.run(f"CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW {when} EXECUTE FUNCTION touch()")
+
     def contents(self):
         return [sorted(self.run(f"SELECT * FROM {table}").fetchall()) for table in ("orders", "lines")]
 

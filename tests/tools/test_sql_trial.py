@@ -175,3 +175,60 @@ def test_a_trial_holds_its_locks_only_briefly(change, shop, monkeypatch):
 def test_a_change_that_could_never_commit_as_shown_is_not_shown(change):
     with pytest.raises(ToolError, match="seen would be different"):
         trial(change, "UPDATE orders SET seen = status || current_timestamp")
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    "body",
+    [
+        "new.seen := CURRENT_TIMESTAMP;",
+        "NEW.\"seen\" = timezone('utc'::text, now());",
+        "NEW.seen = (now() AT TIME ZONE 'UTC'); NEW.status = clock_timestamp();",
+    ],
+)
+def test_a_trigger_that_only_notes_the_time_is_no_obstacle(change, shop, body):
+    shop.add_before_trigger(body, "WHEN (OLD.* IS DISTINCT FROM NEW.*)")
+    shown = trial(change, sql := "UPDATE orders SET total = 1, seen = 'overwritten' WHERE id = 1")
+    assert "(generated)" in shown.text
+    assert commit(change, sql, shown)["count"] == 1
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("body", "when"),
+    [
+        ("NEW.seen = really();", ""),
+        ("NEW.seen = now() || really();", ""),
+        ("NEW.seen = now(); PERFORM really();", ""),
+        ("NEW.seen = now();", "WHEN (really() > 0)"),
+    ],
+)
+def test_a_trigger_that_does_more_than_note_the_time_is_not_fired(change, shop, body, when):
+    shop.run(NOISY)
+    shop.add_before_trigger(body, when)
+    before = sequences(shop)
+    with pytest.raises(ToolError, match="no rollback undoes"):
+        trial(change, CLOSE)
+    assert sequences(shop) == before
+
+
+@on_postgres
+def test_a_change_past_max_rows_stops_before_it_locks_the_rest(load, shop):
+    change = load(NO_SETTINGS + "max_rows = 2", **shop.environ).tools()["shop_change"]
+    shop.run("INSERT INTO orders (status) SELECT 'open' FROM generate_series(4, 20)")
+    shop.run("BEGIN; SELECT FROM orders WHERE id = 20 FOR UPDATE")
+    with pytest.raises(ToolError, match="more than 2 rows"):
+        trial(change, "UPDATE orders SET total = 0")
+    shop.run("ROLLBACK")
+
+
+def test_an_approval_that_was_waiting_in_1_1_0_is_for_the_same_tool(change):
+    assert change.spec.digest == "c87174d7363e391fb9461936b7d49603a00d9d0f980ef3066b026754016cb861"
+
+
+@on_postgres
+def test_a_value_that_a_trigger_may_or_may_not_overwrite_is_not_shown(change, shop):
+    shop.add_before_trigger("NEW.seen = now();", "WHEN (NEW.status = 'paid')")
+    assert "Updates 1 row" in trial(change, CLOSE).text
+    with pytest.raises(ToolError, match="may overwrite seen"):
+        trial(change, "UPDATE orders SET seen = 'x'")

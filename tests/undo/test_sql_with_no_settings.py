@@ -171,3 +171,54 @@ def test_a_secret_column_does_not_stop_the_undo_of_another(team, shop, ask):
     assert "example-value" not in said(card)
     team.approve(card)
     assert back.ended().job.ending == "done"
+
+
+@on_postgres
+def test_a_broken_constraint_puts_no_secret_column_on_a_card(team, shop, ask):
+    shop.run("ALTER TABLE orders ADD api_key text DEFAULT 'example-value'")
+    card = (run := ask("UPDATE orders SET status = NULL WHERE id = 1")).card()
+    assert "not-null" in said(card)
+    team.approve(card)
+    assert run.outcomes() == ["tool_failed"]
+    assert "example-value" not in repr([card, run.cards()])
+
+
+@pytest.mark.parametrize("toml", ["", "dry_run = true"])
+def test_a_column_is_secret_from_the_reload_that_says_so(team, shop, ask, toml):
+    ask(CLOSE, toml=toml).card()
+    team.configure(f'{NO_SETTINGS}{toml}\n[tools.shop_change]\nsecret = ["seen"]')
+    team.core.publish_policy("reload")
+    card = (run := team.ask(Calls(("shop_change", {"sql": "DELETE FROM orders WHERE id = 3"})))).card()
+    assert "seen: [secret]" in said(card)
+    team.approve(card)
+    assert [each.reason for each in undo(team, run).ended().job.left] == ["cannot"]
+
+
+@on_both
+@pytest.mark.parametrize("also", ["", ", updated_at = current_timestamp", ", updated_at = '2021-01-01'"])
+def test_a_table_that_keeps_updated_at_is_shown_and_undone_with_one_card_each_way(team, shop, ask, also):
+    shop.stamp_updates()
+    card = (run := ask(CLOSE.replace(" WHERE", f"{also} WHERE"))).card()
+    assert 'status: "open" → "closed"' in said(card)
+    assert in_brief(card) == ["Can be undone."]
+    team.approve(card)
+    card = (back := undo(team, run)).card()
+    assert 'status: "closed" → "open"' in said(card)
+    team.approve(card)
+    assert (back.ended().job.ending, shop.statuses()[0]) == ("done", "open")
+
+
+@pytest.mark.parametrize(
+    ("toml", "when"),
+    [("", "args.sql.startsWith('D')"), ("dry_run = true\n", "preview.operation == 'delete'")],
+)
+def test_a_step_that_a_rule_allows_shows_its_rows(ask, toml, when):
+    toml += f'{ALLOWED}when = "{when}"\nany_target = true'
+    (step,) = ask(CLOSE, "DELETE FROM orders WHERE id = 3", toml=toml).card().others
+    assert (step.kind, 'status: "paid"' in step.earlier.rows) == ("allowed", True)
+
+
+def test_a_change_that_is_denied_to_its_requester_is_not_tried(ask):
+    denied = f'[[rules]]\ntools = ["shop_change"]\nusers = ["{CAT}"]\nwhen = "true"\naction = "deny"'
+    run = ask(CLOSE, toml=denied)
+    assert (run.outcomes(), run.events("preview%")) == (["not_permitted"], [])

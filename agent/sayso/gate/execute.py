@@ -143,7 +143,8 @@ def run(
     Raises Postponed if the tool is busy.
     """
     call, spec = cleared.call, cleared.tool
-    context = replace(context_of(lease.run_id, lease.requester, call.id), preview=cleared.preview)
+    context = context_of(lease.run_id, lease.requester, call.id)
+    context = replace(context, preview=cleared.preview, secret=toolbox.secret_names(spec))
     context = cleared.account.added_to(context) if cleared.account else context
     if not (tool := toolbox.registry.tools().get(spec.name)) or tool.spec != spec:
         gone = Outcome.error(Code.UNKNOWN_TOOL, f"{spec.name} went away or changed just before it could run.")

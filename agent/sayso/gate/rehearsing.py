@@ -14,6 +14,7 @@ from sayso.ledger.lease import Lease
 from sayso.plans.rehearsal import Screened
 from sayso.policy.assess import Allow, Refuse
 from sayso.policy.cases import Case
+from sayso.policy.evidence import Evidence
 from sayso.policy.rules import Requirement
 from sayso.requests import Cleared, Request
 from sayso.tools.definition import ToolSpec
@@ -39,10 +40,11 @@ class RehearsalStages:
 
     def check(self, request: Request) -> Callable[[Assessor], Screened]:
         checked = check(self._lease, self._toolbox, request, self._journal, self._lookups)
+        found = self._lookups.of_allowed_step(checked.case) if isinstance(checked.case, Case) else Evidence()
 
         def screen(assessor: Assessor) -> Screened:
             case = admit.screen(assessor, self._toolbox, request, checked)
-            return Screened(case, case is checked.case, checked.sent, checked.lineage)
+            return Screened(case, case is checked.case, checked.sent, checked.lineage, found)
 
         return screen
 

@@ -72,8 +72,9 @@ class Toolbox:
     def update(self, name: str) -> Update | None:
         return tool.update if (tool := self._tool(name)) else None
 
-    def trial(self, name: str) -> Invoke | None:
-        return tool.trial if (tool := self._tool(name)) else None
+    def trial(self, name: str) -> tuple[Invoke, str] | None:
+        """The tool's trial, and the name of the read that the requester must be allowed."""
+        return (tool.trial, tool.trial_read) if (tool := self._tool(name)) and tool.trial else None
 
     def reads_for(self, case: Case) -> list[ToolSpec]:
         """The tools that give the call's facts and its earlier state."""
@@ -172,8 +173,10 @@ class Toolbox:
         return kept | {name: self._without_secrets(filled[name], given[name]) for name in given}
 
     def secrets_in(self, tool: ToolSpec, arguments: Any) -> set[tuple[str, str]]:
-        named = self.in_force.last_seen.config.tool_settings(tool.name).secret
-        return secrets_in(arguments, tool.schema, named)
+        return secrets_in(arguments, tool.schema, self.secret_names(tool))
+
+    def secret_names(self, tool: ToolSpec) -> list[str]:
+        return self.in_force.last_seen.config.tool_settings(tool.name).secret
 
     def timeout(self, tool: ToolSpec) -> float:
         return tool.timeout or self.in_force.last_seen.config.limits.tool_timeout

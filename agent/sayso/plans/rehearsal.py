@@ -17,6 +17,7 @@ from sayso.plans.following import Plan, may_write
 from sayso.plans.steps import Step
 from sayso.policy.assess import Allow, Ask, Refuse
 from sayso.policy.cases import Case
+from sayso.policy.evidence import Evidence
 from sayso.policy.history import is_repeat
 from sayso.policy.rules import Requirement
 from sayso.requests import Cleared, Request
@@ -57,6 +58,8 @@ class Screened:
     """The arguments as the caller sent them, with the schema's defaults."""
     lineage: str | None
     """Set if people have already been asked about it."""
+    if_allowed: Evidence
+    """What a card shows of it if a rule allows it."""
 
 
 class Stages(Protocol):
@@ -275,8 +278,8 @@ class Rehearsal:
             )
         else:
             step.role, step.undo_after = "allowed", case.undo_after(verdict.rule)
-            if earlier := case.evidence.earlier:
-                step.found = {"earlier": asdict(earlier), "no_undo": case.evidence.no_undo}
+            if earlier := checked.if_allowed.earlier:
+                step.found = {"earlier": asdict(earlier), "no_undo": checked.if_allowed.no_undo}
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
         return self._suppose(request, step)

@@ -82,6 +82,8 @@ class Context:
     person: Requester = field(default_factory=Requester)
     person_headers: Mapping[str, str] = field(default_factory=dict)
     """The values of the tool's `person_headers` for that person."""
+    secret: Collection[str] = ()
+    """The names in the tool's `secret` setting, as the policy has them now."""
 
 
 @dataclass(frozen=True)
@@ -200,10 +202,14 @@ class Tool:
     checks_each_argument: bool = False
     """What `check` says of one argument holds whatever the others are, so they need not be known yet."""
     update: Update | None = None
-    """It or `trial` is set together with `spec.read_tool`."""
+    """Set together with `spec.read_tool`."""
     trial: Invoke | None = None
-    """Gives as a Preview what the write would change, showing no more than the read could with the same
-    arguments. Unlike a dry run's, its failure refuses nothing."""
+    """Gives as a Preview what the write would change. Unlike a dry run's, its failure refuses nothing.
+
+    With `spec.read_tool` every call is tried. Without it, only the allowed steps that a card lists are.
+    """
+    trial_read: str = ""
+    """The read that could show, with the same arguments, all that the trial shows."""
     preview_locks: bool = False
     """Its dry runs take locks, so two of them would wait for each other."""
 

@@ -18,7 +18,7 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import references
 from sayso.policy.accounts import Account, NoAccount
-from sayso.policy.assess import Allow, History
+from sayso.policy.assess import Allow, History, Refuse, Verdict
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
@@ -128,14 +128,20 @@ class Lookups:
             self._answers[read.fingerprint] = self._fetch(case, label, read)
         return self._answers[read.fingerprint].or_null(optional).outcome
 
+    def of_allowed_step(self, case: Case) -> Evidence:
+        """What a card shows of the call if a rule allows it. Such a call has no dry run to show its rows."""
+        trial = self._toolbox.trial(case.tool.name)
+        is_wanted = not case.evidence.earlier and case.policy.config.tool_settings(case.tool.name).before
+        if trial and is_wanted and isinstance(self._verdict(case), Allow):
+            return self._with_trial(case, *trial)
+        return case.evidence
+
     def _with_earlier_state(self, case: Case) -> Case:
         """Unlike a fact, a state that cannot be read refuses nothing. The card says so."""
         if not case.policy.reads_before(case.tool):
             return case
         if trial := self._toolbox.trial(case.tool.name):
-            earlier = self._tried(case, trial)
-            no_undo = earlier.facts.get(NO_UNDO, "")
-            return replace(case, evidence=replace(case.evidence, earlier=earlier, no_undo=no_undo))
+            return replace(case, evidence=self._with_trial(case, *trial))
         if not (update := self._toolbox.update(case.tool.name)):
             return case
         if isinstance(read := self._earlier_read(case), str):
@@ -151,9 +157,16 @@ class Lookups:
         no_undo = "" if case.call.unfilled else update.why_no_undo(case.arguments, earlier)
         return replace(case, evidence=replace(case.evidence, earlier=earlier, no_undo=no_undo))
 
-    def _tried(self, case: Case, trial: Invoke) -> Earlier:
-        if isinstance(why_not := self._earlier_read(case), str):
+    def _with_trial(self, case: Case, trial: Invoke, read: str) -> Evidence:
+        earlier = self._tried(case, trial, read)
+        return replace(case.evidence, earlier=earlier, no_undo=earlier.facts.get(NO_UNDO, ""))
+
+    def _tried(self, case: Case, trial: Invoke, read: str) -> Earlier:
+        if isinstance(why_not := self._allowed_read(case, read, case.arguments), str):
             return Earlier(unread=why_not)
+        # A trial takes locks, which nobody gets to do with a call that is denied to them.
+        if isinstance(verdict := self._verdict(case), Refuse) and verdict.denied:
+            return Earlier(unread="the rules deny the call")
         tried = previews.run(self._toolbox, case.tool, trial, case.arguments, _context(case, case.account))
         self._audit(tried.audit, case.account)
         if tried.outcome.code != Code.OK:
@@ -168,14 +181,15 @@ class Lookups:
             self._touched_by.setdefault(thing, case.call.fingerprint)
 
     def _earlier_read(self, case: Case) -> Identity | str:
-        """The read of the thing that the call updates, or why there is none.
+        """The read of the thing that the call updates, or why there is none."""
+        update = self._toolbox.update(case.tool.name)
+        arguments = update.read_arguments(case.arguments) if update else {}
+        return self._allowed_read(case, case.policy.reads_before(case.tool), arguments)
 
-        No admin chose what the card shows of it, so it is made only if the requester could make it too.
-        """
-        name, update = case.policy.reads_before(case.tool), self._toolbox.update(case.tool.name)
+    def _allowed_read(self, case: Case, name: str | None, arguments: dict[str, Any]) -> Identity | str:
+        """No admin chose what a card shows of this read, so the requester must be free to make it too."""
         if not name or not (tool := self._spec(name)):
             return "its read is not available"
-        arguments = update.read_arguments(case.arguments) if update else case.arguments
         if case.call.unfilled and references.unfilled(arguments):
             return "an earlier call has yet to say which it is"
         try:
@@ -183,13 +197,16 @@ class Lookups:
             read = Identity(tool, validate(tool.schema, pins | arguments))
         except (InvalidArguments, NoAccount) as error:
             return str(error)[:_LONGEST_CAUSE]
-        if self._lease:
-            reading = Case(case.policy, read, case.asker)
-            with self._lease.db.read() as tx:
-                people = People.stored(tx, case.policy.config)
-                if not isinstance(judge(reading, people, History(), spent=lambda _: 0), Allow):
-                    return f"the rules do not simply allow the requester to call {name}"
+        if self._lease and not isinstance(self._verdict(Case(case.policy, read, case.asker)), Allow):
+            return f"the rules do not simply allow the requester to call {name}"
         return read
+
+    def _verdict(self, case: Case) -> Verdict | None:
+        """What the rules say of the call taken by itself. None if there is no run."""
+        if not self._lease:
+            return None
+        with self._lease.db.read() as tx:
+            return judge(case, People.stored(tx, case.policy.config), History(), spent=lambda _: 0)
 
     def _spec(self, name: str) -> ToolSpec | None:
         spec = self._toolbox.spec(name)

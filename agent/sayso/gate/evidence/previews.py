@@ -77,6 +77,7 @@ def _compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
 def run(
     toolbox: Toolbox, tool: ToolSpec, previewer: Invoke, arguments: dict[str, Any], context: Context
 ) -> DryRun:
+    context = replace(context, secret=toolbox.secret_names(tool))
     outcome, attempt = bounded_read(toolbox, tool, partial(_in_parts, previewer), arguments, context)
     duration_ms = attempt.milliseconds
     if outcome.code != Code.OK:

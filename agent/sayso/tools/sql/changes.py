@@ -5,7 +5,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal, NotRequired
 
@@ -124,6 +124,17 @@ class TableChange:
         """A value that one statement spells out is compared, even if another generates that column."""
         return (self.name, row.operation, column) in generated and row.assigned.get(column.lower(), True)
 
+    def leave_to_trigger(self, columns: set[str], operation: Operation) -> None:
+        """A trigger has put the time in these columns, so what a statement gave them does not count."""
+        self.rows = [
+            replace(row, assigned={name: row.assigned[name] for name in row.assigned.keys() - columns})
+            if row.operation == operation
+            else row
+            for row in self.rows
+        ]
+        if operation == "update":
+            self.updated = self.updated - columns
+
     def in_order(self) -> list[Row]:
         """By key, and then by value, since a database gives rows in any order."""
 
@@ -208,7 +219,7 @@ class Change:
                     if row.assigned.get(column.lower(), column in by_default)
                 }
         # Two runs within a second would not tell a clock of whole seconds from a constant.
-        return places | {place for place, value in self._written_by_database() if _holds_the_time(value)}
+        return places | {place for place, value in self._written_by_database() if holds_the_time(value)}
 
     def unexplained(self) -> dict[Place, list[str]]:
         """The other values that defaults and triggers wrote. A second run tells which are generated."""
@@ -226,7 +237,7 @@ class Change:
                         yield (table.name, row.operation, column), value
 
 
-def _holds_the_time(value: Any) -> bool:
+def holds_the_time(value: Any) -> bool:
     """Whether it has a time within a day of now, which allows for any time zone."""
     now = time.time()
     if isinstance(value, int | float):

@@ -32,7 +32,7 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecre
         return None
     if (gone, come) != _difference(change.steps, stamps):
         raise CannotUndo("a foreign key or a trigger changes other rows too")
-    writer = _Writer(dialect == "SQLite", is_secret)
+    writer = _Writer(dialect == "SQLite", is_secret, stamps)
     statements = [each for step in reversed(change.steps) for each in writer.reverse(step)]
     apart = _APART + json.dumps(sorted(stamps)) if stamps else ""
     sql = f"{_HEADING}{_digest(come.elements(), gone.elements())}{apart}\n" + ";\n".join(statements)
@@ -42,7 +42,7 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecre
         sides = [side for row in rows for side in ((row.before, row.old_sql), (row.after, row.new_sql))]
         if keys := [key for values, key in sides if values and _in(table, values, stamps, gone, come)]:
             left = [version for name, version in come.elements() if name == table.name]
-            checks[writer.select(table, keys, stamps)] = _digest(left)
+            checks[writer.select(table, keys)] = _digest(left)
     if max(map(len, [sql, *checks])) > LONGEST_SQL:
         raise CannotUndo(f"putting its rows back takes more than {LONGEST_SQL:,} characters of SQL")
     if any(scrubber.text(text) != text for text in (sql, sql.replace("''", "'"))):
@@ -130,6 +130,7 @@ def _digest(*groups: Iterable[object]) -> str:
 class _Writer:
     is_sqlite: bool
     is_secret: IsSecret
+    stamps: Collection[str]
 
     def reverse(self, step: TableChange) -> Iterator[str]:
         """The last row first, as a unique column that was shifted along needs. Raises CannotUndo."""
@@ -139,10 +140,11 @@ class _Writer:
         table, settable = self._name(step), [each for each in step.columns if each not in step.computed]
         if inserted := [row.new_sql for row in rows if row.operation == "insert"]:
             yield f"DELETE FROM {table} WHERE {self._among(step, inserted)}"
+        # A trigger would overwrite a time that was put back, so the undo could never commit as shown.
+        restored = [each for each in settable if each not in self.stamps or each.lower() in step.updated]
         updated = defaultdict(list)
-        for row in rows:
-            if row.operation == "update":
-                old = [f"{quoted(each)} = {row.old_sql[each]}" for each in settable if each in row.written]
+        for row in (row for row in rows if row.operation == "update"):
+            if old := [f"{quoted(each)} = {row.old_sql[each]}" for each in restored if each in row.written]:
                 updated[", ".join(old)].append(row.new_sql)
         for assignments, keys in updated.items():
             yield f"UPDATE {table} SET {assignments} WHERE {self._among(step, keys)}"
@@ -151,8 +153,8 @@ class _Writer:
             overriding = "" if self.is_sqlite else " OVERRIDING SYSTEM VALUE"
             yield f"INSERT INTO {table} {_listed(map(quoted, settable))}{overriding} VALUES\n{values}"
 
-    def select(self, table: TableChange, keys: list[Mapping[str, str]], stamps: Collection[str]) -> str:
-        columns = ", ".join(quoted(each) for each in table.columns if each not in stamps)
+    def select(self, table: TableChange, keys: list[Mapping[str, str]]) -> str:
+        columns = ", ".join(quoted(each) for each in table.columns if each not in self.stamps)
         return f"SELECT {columns} FROM {self._name(table)} WHERE {self._among(table, keys)}"
 
     def _name(self, table: TableChange) -> str:

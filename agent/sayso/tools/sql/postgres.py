@@ -33,6 +33,7 @@ from sayso.tools.sql.database import (
 )
 from sayso.tools.sql.generators import default_is_generator
 from sayso.tools.sql.postgres_trial import Trial
+from sayso.tools.sql.postgres_triggers import always_stamped
 from sayso.tools.sql.postgres_versions import Connection, Versions, listed, stop_at
 from sayso.tools.sql.statement import (
     ONE_CHANGE,
@@ -120,9 +121,13 @@ _CHANGE = "WITH sayso_changed AS (\n{statement}\nRETURNING {columns}) {rows}"
 _CHANGED_ROWS = (
     "SELECT json_build_array({before}, {after})::text, {texts} AS texts FROM sayso_changed AS changed"
 )
-_TEXTS = f""",
+_TOO_MANY = "sayso_too_many_rows"
+# LIMIT does not stop a write, which would go on to lock every row. The failing cast does.
+_TEXTS_AND_STOP = f""",
     CASE WHEN sum(octet_length(texts::text)) OVER (ROWS UNBOUNDED PRECEDING) <= {MAX_BYTES} THEN texts END
-      AS texts"""
+      AS texts,
+    CASE WHEN count(*) OVER (ROWS UNBOUNDED PRECEDING) > {{most}}
+      THEN ('{_TOO_MANY}' || count(*) OVER (ROWS UNBOUNDED PRECEDING))::int END AS stop"""
 # The rest of a statement sees a table as it was before the statement.
 _AS_IT_WAS = "(SELECT to_json(was.*) FROM (SELECT {columns} FROM {table} AS earlier WHERE {same_key}) AS was)"
 _TEXTS_AS_THEY_WERE = "(SELECT {texts} FROM {table} AS earlier WHERE {same_key})"
@@ -258,15 +263,22 @@ class Postgres:
             found = {"table": target, "same_key": SQL(" AND ").join(same)}
             before = SQL(_AS_IT_WAS).format(columns=listed(changed.columns, "earlier"), **found)
             texts = SQL(_TEXTS_AS_THEY_WERE).format(texts=_as_texts(changed.columns, "earlier"), **found)
-        selection = self._bounded(SQL(_CHANGED_ROWS).format(before=before, after=after, texts=texts), _TEXTS)
+        changed_rows = SQL(_CHANGED_ROWS).format(before=before, after=after, texts=texts)
+        selection = self._bounded(changed_rows, _TEXTS_AND_STOP.format(most=self.max_rows))
         whole = SQL(_CHANGE).format(
             statement=SQL(sent.text), columns=listed(changed.columns, plan["Alias"]), rows=selection
         )
-        rows = [_row(changed, row["json"], row["texts"]) for row in connection.execute(whole, binary=True)]
+        try:
+            returned_rows = connection.execute(whole, binary=True)
+        except errors.InvalidTextRepresentation as error:
+            raise TooManyRows(self.max_rows) if _TOO_MANY in str(error) else error from None
+        rows = [_row(changed, row["json"], row["texts"]) for row in returned_rows]
         if operation == "update" and any(row.before is None for row in rows):
             raise _cannot_pair(table)
         changed.rows = [replace(row, assigned=assigned.get(row.operation, {})) for row in rows]
         changed.updated = statement.updated_columns
+        for each in statement.operations:
+            changed.leave_to_trigger(always_stamped(connection, table, each), each)
         return changed
 
     def _changed_indirectly(
@@ -438,5 +450,8 @@ def _number(text: str) -> float | str:
 def _words(error: psycopg.Error) -> str:
     """The error without its quoted line, which would show the SQL that Sayso wraps round the caller's."""
     diagnosis = error.diag
-    parts = [diagnosis.message_primary or str(error), diagnosis.message_detail, diagnosis.message_hint]
+    # The detail of a broken constraint quotes the row, secret columns included. A foreign key's has only ids.
+    quotes_row = isinstance(error, errors.IntegrityError) and type(error) is not errors.ForeignKeyViolation
+    detail = None if quotes_row else diagnosis.message_detail
+    parts = [diagnosis.message_primary or str(error), detail, diagnosis.message_hint]
     return " ".join(f"{' '.join(part.split()).rstrip('.')}." for part in parts if part)

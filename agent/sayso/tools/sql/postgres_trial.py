@@ -1,7 +1,8 @@
 """Deciding whether PostgreSQL can try a statement that nobody has approved, and leave no trace of it.
 
-A rollback takes back rows and nothing else. So a trial runs none of the database's own code, draws on no
-sequence, and touches only tables that the read role sees as well as the write role does.
+A rollback takes back rows and nothing else. So a trial runs none of the database's own code, except a
+trigger that only notes the time. It draws on no sequence, and touches only tables that the read role sees as
+well as the write role does.
 """
 
 import re
@@ -10,7 +11,8 @@ from collections.abc import Iterable
 from psycopg.sql import SQL
 
 from sayso import ToolError
-from sayso.tools.sql.changes import Operation, Values
+from sayso.tools.sql.changes import OPERATIONS, Values
+from sayso.tools.sql.postgres_triggers import triggers_on
 from sayso.tools.sql.postgres_versions import Connection
 from sayso.tools.sql.statement import Statement
 
@@ -44,9 +46,7 @@ _WRITTEN = """
       WHERE on_update OR on_delete AND (%(deletes)s OR NOT is_named)
     )
     SELECT id, id::regclass::text AS name,
-      EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal AND tgenabled <> 'D'
-                AND (NOT is_named OR tgtype & %(events)s <> 0))
-        OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = id AND ev_type <> '1') AS has_trigger,
+      is_named, EXISTS (SELECT FROM pg_rewrite WHERE ev_class = id AND ev_type <> '1') AS has_rule,
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = id AND contype = 'c'
             UNION ALL
             SELECT concat(pg_get_expr(indexprs, id), ' ', pg_get_expr(indpred, id))
@@ -62,8 +62,6 @@ _WRITTEN = """
               WHERE conrelid = id AND adnum = ANY (conkey) AND 'd' IN (confupdtype, confdeltype)))
       ) AS code
     FROM written"""
-_EVENTS: dict[Operation, int] = {"insert": 4, "delete": 8, "update": 16}
-"""The bits of `pg_trigger.tgtype`."""
 _DEFAULTS = """
     SELECT attname AS name, attgenerated <> '' AS is_computed,
       CASE WHEN attidentity <> '' THEN 'nextval(''identity''::regclass)'
@@ -104,8 +102,9 @@ class Trial:
         if counted := self._numbered & statement.tables_read:
             raise ToolError(f"It may use the id of a new row in {min(counted)}, which is not known yet.")
         self._check_code([statement.text], "It")
-        written = self._written(statement)
         columns = self._writer.execute(_DEFAULTS, [statement.table]).fetchall()
+        assigned = statement.assigned([each["name"] for each in columns])
+        written = self._written(statement, {name for each in assigned.values() for name in each})
         left = statement.left_to_default([each["name"] for each in columns])
         defaults = {each["name"]: each["code"] for each in columns if each["name"] in left}
         numbered = [name for name, code in defaults.items() if _NEXT_NUMBER.fullmatch(code)]
@@ -120,19 +119,24 @@ class Trial:
         self._check_visible([*written, *self._read_by(statement)])
         return statement, numbered
 
-    def _written(self, statement: Statement) -> list[int]:
-        operations = {statement.verb, *(["update"] if statement.updated_columns else [])}
+    def _written(self, statement: Statement, given: set[str]) -> list[int]:
+        """The tables that it could change. `given` has the columns that it sets, in lower case."""
+        operations = statement.operations
         wanted = {
             "table": statement.table,
             "updates": "update" in operations,
             "deletes": "delete" in operations,
-            "events": sum(bit for operation, bit in _EVENTS.items() if operation in operations),
         }
         tables = self._writer.execute(_WRITTEN, wanted).fetchall()
         for table in tables:
-            if table["has_trigger"]:
+            fired = triggers_on(self._writer, table["name"], operations if table["is_named"] else OPERATIONS)
+            if table["has_rule"] or not all(trigger.stamps for trigger in fired):
                 raise ToolError(f"{table['name']} has a trigger, which could do what no rollback undoes.")
-            self._check_code(table["code"], f"The table {table['name']}")
+            maybe = {column for trigger in fired if trigger.is_conditional for column in trigger.stamps}
+            if contested := maybe & given:
+                raise ToolError(f"A trigger may overwrite {min(contested)} when it runs.")
+            code = [*table["code"], *(trigger.code for trigger in fired)]
+            self._check_code(code, f"The table {table['name']}")
         return [table["id"] for table in tables]
 
     def _read_by(self, statement: Statement) -> list[int]:

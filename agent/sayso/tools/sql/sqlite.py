@@ -13,7 +13,7 @@ from typing import Any
 from sayso import ToolError
 from sayso.base.canonical import encode
 from sayso.tools.results import to_data
-from sayso.tools.sql.changes import Change, NetRows, Operation, Row, TableChange, Values
+from sayso.tools.sql.changes import Change, NetRows, Operation, Row, TableChange, Values, holds_the_time
 from sayso.tools.sql.database import (
     MAX_BYTES,
     TRIAL_SECONDS,
@@ -140,6 +140,8 @@ class Sqlite:
                 recorder.run(statement, target)
         for name, changed in recorder.tables.items():
             changed.rows = list(recorder.rows[name])
+            for operation in ("insert", "update"):
+                changed.leave_to_trigger(recorder.stamps[name], operation)
             done = Counter(row.operation for row in changed.rows)
             # REPLACE deletes a row without firing a trigger.
             if _size(connection, name) != sizes[name] + done["insert"] - done["delete"]:
@@ -174,6 +176,9 @@ class _Recorder:
         self.rows: dict[str, NetRows] = {}
         self.steps: list[TableChange] = []
         self._of_statement: defaultdict[str, NetRows] = defaultdict(NetRows)
+        self._notes: Counter[str] = Counter()
+        self.stamps: defaultdict[str, set[str]] = defaultdict(set)
+        """By table, the columns in which a trigger has noted the time, in lower case."""
         self.refusal: ToolError | None = None
         """Why it stopped the statement. SQLite does not pass a function's exception on."""
         connection.create_function("sayso_cell", 3, self._note_cell)
@@ -198,14 +203,21 @@ class _Recorder:
     def run(self, statement: Statement, target: str) -> None:
         settable = [name for name, _ in self._connection.execute(_DEFAULTS, [target])]
         self._assigned = {(target, each): columns for each, columns in statement.assigned(settable).items()}
+        by_triggers: set[tuple[str, str]] = set()
         try:
-            with _authorized(self._connection, []):
+            with _authorized(self._connection, [], by_triggers):
                 self._connection.execute(statement.text)
         except sqlite3.OperationalError as error:
             raise self.refusal or error from None
         rows = list(self._of_statement[target])
-        self.steps.append(replace(self.tables[target], rows=rows, updated=statement.updated_columns))
+        self.steps.append(step := replace(self.tables[target], rows=rows, updated=statement.updated_columns))
+        if self._notes[target] > len(rows):  # A trigger has changed a row again.
+            times = {name for row in rows for name, value in row.written.items() if holds_the_time(value)}
+            stamps = {name.lower() for name in times if (target, name) in by_triggers}
+            self.stamps[target] |= stamps
+            step.leave_to_trigger(stamps, "update")
         self._of_statement.clear()
+        self._notes.clear()
 
     def _note_cell(self, side: str, number: int, value: Any) -> None:
         self._cells.setdefault(side, {})[number] = value
@@ -213,6 +225,7 @@ class _Recorder:
     def _note_row(self, name: str) -> None:
         table = self.tables[name]
         (before, old_sql), (after, new_sql) = self._take("old", table), self._take("new", table)
+        self._notes[name] += 1
         self._of_statement[name].add(row := Row(before, after, {}, old_sql, new_sql))
         self.rows[name].add(replace(row, assigned=self._assigned.get((name, row.operation), {})))
         self._room -= len(encode([row.before, row.after]))
@@ -231,10 +244,17 @@ class _Recorder:
 
 
 @contextmanager
-def _authorized(connection: sqlite3.Connection, writes: list[str] | None) -> Iterator[None]:
-    """Allows reading. Given a list, it also allows changing rows, and adds each changed table to the list."""
+def _authorized(
+    connection: sqlite3.Connection, writes: list[str] | None, by_triggers: set[tuple[str, str]] | None = None
+) -> Iterator[None]:
+    """Allows reading. Given a list, it also allows changing rows, and adds each changed table to the list.
 
-    def authorize(action: int, subject: str | None, *_: object) -> int:
+    It adds to `by_triggers` each table and column that a trigger may update.
+    """
+
+    def authorize(action: int, subject: str | None, column: str | None, _: object, trigger: object) -> int:
+        if action == sqlite3.SQLITE_UPDATE and trigger and by_triggers is not None:
+            by_triggers.add((str(subject), str(column)))
         if action in _WRITES and str(subject).startswith("sqlite_"):
             # Opening a table such as json_each asks for this, and does without it.
             return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_UPDATE else sqlite3.SQLITE_DENY

@@ -121,6 +121,11 @@ class Statement:
         return {table.name.lower() for table in self._tree.find_all(exp.Table) if table is not own}
 
     @property
+    def operations(self) -> set[Operation]:
+        """What it may do to a row of its table. An upsert inserts or updates."""
+        return {self.verb, "update"} if self.updated_columns else {self.verb}
+
+    @property
     def updated_columns(self) -> set[str]:
         """Those after SET, in lower case."""
         return {column for column, _ in self._after_set()}

@@ -1,7 +1,7 @@
 """A database's three tools, written as a plugin would write them."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -83,16 +83,14 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         return
     writer, scrubber = Login(name, declared.write_url_env, settings), scrubber_for(settings)
 
-    is_secret = partial(_is_secret, settings.config.tool_settings(f"{name}_change").secret)
-
     def tried(sql: str) -> Change:
         with writer.database.changing(sql, commit=False) as made:
             return made
 
-    def result_of(made: Change) -> Changed:
+    def result_of(made: Change, ctx: Context) -> Changed:
         result = made.result()
         try:
-            result["undo"] = undo_of(made, writer.dialect, scrubber, is_secret)
+            result["undo"] = undo_of(made, writer.dialect, scrubber, partial(_is_secret, ctx))
         except CannotUndo as why:
             result["no_undo"] = str(why)
         return result
@@ -105,20 +103,21 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
             raise ToolError("Its rows are not yet as this undo expects them.") from None
         return made
 
-    def described(made: Change, again: Callable[[], Change]) -> Preview:
+    def described(made: Change, again: Callable[[], Change], ctx: Context) -> Preview:
         generated = made.generated()
         if first := made.unexplained():
             second = again().unexplained()
             generated |= {place for place, values in first.items() if second.get(place) != values}
-        preview, why_not = preview_of(made, generated, scrubber, is_secret), result_of(made).get("no_undo")
+        preview = preview_of(made, generated, scrubber, partial(_is_secret, ctx))
+        why_not = result_of(made, ctx).get("no_undo")
         return replace(preview, facts=preview.facts | {NO_UNDO: why_not}) if why_not else preview
 
-    def dry_run(sql: str) -> Preview:
-        return described(tried(sql), partial(tried, sql))
+    def dry_run(sql: str, ctx: Context) -> Preview:
+        return described(tried(sql), partial(tried, sql), ctx)
 
-    def trial(arguments: dict[str, Any], _: Context) -> Preview:
+    def trial(arguments: dict[str, Any], ctx: Context) -> Preview:
         attempt = partial(tried_safely, arguments["sql"])
-        preview = described(made := attempt(), attempt)
+        preview = described(made := attempt(), attempt, ctx)
         tables = [f"{name} {table.name}" for table in made.tables]
         found = ([name, table.name, row.before] for table in made.tables for row in table.rows if row.before)
         rows = sorted(fingerprint(each)[:12] for each in found)
@@ -126,9 +125,8 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         things = {TOUCHES: [*tables, *rows], NEEDS: rows if made.count else tables}
         return replace(preview, facts=preview.facts | things)
 
-    def change(
-        sql: Annotated[Sql, Field(description="With no RETURNING, BEGIN or COMMIT.")], ctx: Context
-    ) -> Changed:
+    # A waiting approval is bound to this schema, description included. New advice goes in the docstring.
+    def change(sql: Annotated[Sql, Field(description="With no RETURNING.")], ctx: Context) -> Changed:
         facts = ctx.preview or {}
         shown = facts.get("digest")
         try:
@@ -136,7 +134,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
                 check_guard(sql, made)
                 if shown and made.digest(set(map(tuple, facts.get("generated", [])))) != shown:
                     raise Conflict("The rows are no longer as they were shown.")
-                result = result_of(made)
+                result = result_of(made, ctx)
         except Conflict as conflict:
             raise (PreviewChanged if shown else ToolError)(str(conflict)) from None
         return result
@@ -145,7 +143,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     change.__doc__ = (
         f"Run INSERT, UPDATE or DELETE on {about}, for at most {declared.max_rows:,} rows. "
         "Put statements that belong together in one call, separated by semicolons: they are one transaction, "
-        "in which each sees the one before, and all commit or none does. "
+        "in which each sees the one before, and all commit or none does. Leave out BEGIN and COMMIT. "
         f"For a new row's id, write {new_id}."
     )
     preview = dry_run if declared.dry_run else None
@@ -153,14 +151,16 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
     write = as_tool(declare(change), writer.target)
     spec = replace(write.spec, undo_tool=write.spec.name, sql_dialect=_PARSED_AS[writer.dialect])
     write = replace(write, spec=spec, undoer=SqlUndoer(name), preview_locks=True)
+    if declared.dry_run is not False:
+        write = replace(write, trial=trial, trial_read=f"{name}_query")
     if declared.dry_run is None:
-        write = replace(write, spec=replace(spec, read_tool=f"{name}_query"), trial=trial)
+        write = replace(write, spec=replace(spec, read_tool=write.trial_read))
     yield write
 
 
-def _is_secret(named: Collection[str], column: str, value: Any) -> bool:
+def _is_secret(ctx: Context, column: str, value: Any) -> bool:
     """As for an argument of that name. A password's hash is as secret as the password."""
-    return bool(secrets_in({column: value, _HASHED.sub("", column): value}, {}, named))
+    return bool(secrets_in({column: value, _HASHED.sub("", column): value}, {}, ctx.secret))
 
 
 def _parsed(address: str, variable: str) -> URL:
