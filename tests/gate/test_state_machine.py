@@ -21,7 +21,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.shown import Part, Shown
 from sayso.audit import writes
 from sayso.audit.integrity.verify import verify
-from sayso.gate import authorize, execute
+from sayso.gate import beginning, retrying
 from sayso.gate.evidence.lookups import Lookups
 from sayso.gate.gate import Gate
 from sayso.plans import following, holds
@@ -355,11 +355,7 @@ FAULTS = {
             lambda self, case: replace(case, evidence=Evidence({"account": {"risky": False}})),
         ),
     ),
-    freeze_after_an_approval: (
-        "began during a freeze",
-        (authorize, "is_frozen", do_nothing),
-        (execute, "is_frozen", do_nothing),
-    ),
+    freeze_after_an_approval: ("began during a freeze", (beginning, "is_frozen", do_nothing)),
     carry_on_without_having_read: (
         "carried on with what they had not read",
         (voting._Ballot, "_carried_on", lambda *_: []),
@@ -371,7 +367,7 @@ FAULTS = {
     ),
     make_the_tool_idempotent_after_a_crash: (
         "a call ran twice",
-        (execute, "_may_try_again", lambda call: call.attempts < execute.MAX_ATTEMPTS),
+        (retrying, "may_try_again", lambda call: call.attempts < retrying.MAX_ATTEMPTS),
     ),
     let_an_approval_grow_old: (
         "an approval that was too old",

@@ -11,7 +11,7 @@ import pytest
 
 from sayso.approvals import voting
 from sayso.approvals.lifecycle import Move
-from sayso.gate import authorize, execute, gate, sign_ins
+from sayso.gate import beginning, gate, retrying, sign_ins
 from sayso.ledger.ledger import Ledger
 from sayso.policy import rules, tokens
 from sayso.policy.in_force import PolicyInForce
@@ -66,7 +66,7 @@ def run_it_again(assessor, toolbox, call):
     return Cleared(call, toolbox.spec(call.tool), assessor.ledger.value(call.executed_arguments))
 
 
-NO_FREEZES = (authorize, "is_frozen", do_nothing), (execute, "is_frozen", do_nothing)
+NO_FREEZES = (beginning, "is_frozen", do_nothing)
 SAME_ACCOUNT = (sign_ins, "may_be_another_account", do_nothing)
 
 
@@ -77,7 +77,7 @@ def deploy_between_two_writes_with_a_rate(machine):
     machine.deploy(False, True)
 
 
-@story(Jobs, "lost its approval", (execute, "Move", SimpleNamespace(POSTPONE=Move.RETURN)))
+@story(Jobs, "lost its approval", (beginning, "Move", SimpleNamespace(POSTPONE=Move.RETURN)))
 def let_a_write_be_busy(machine):
     machine.approve_everything_and_work(["busy"], False)
 
@@ -104,14 +104,14 @@ def connect_another_account_after_a_crash(machine):
     machine.approve_and_connect_another("root", "killed")
 
 
-@story(Undos, "a call ran twice", (execute, "try_again", run_it_again))
+@story(Undos, "a call ran twice", (retrying, "try_again", run_it_again))
 def kill_a_grant_at_each_boundary(machine):
     for boundary in range(1, 11):
         machine.grant("for good", boundary)
 
 
 @story(Undos, "access ended early", (planning, "cover", do_nothing))
-@story(Undos, "access outlasted its grants", (execute, "_note_end", do_nothing))
+@story(Undos, "access outlasted its grants", (beginning, "_schedule_undo", do_nothing))
 @story(Undos, "due for ever", (timed, "tend_due", do_nothing))
 def grant_again_for_longer(machine):
     machine.grant("short", "ok")
@@ -119,7 +119,7 @@ def grant_again_for_longer(machine):
     machine.let_time_pass(101, "ok")
 
 
-@story(Undos, "during a freeze", *NO_FREEZES)
+@story(Undos, "during a freeze", NO_FREEZES)
 def let_an_end_come_in_a_freeze(machine):
     machine.grant("short", "ok")
     machine.let_an_end_through_a_freeze("ok")

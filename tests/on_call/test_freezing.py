@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from sayso.audit.integrity.verify import verify
-from sayso.gate import execute
+from sayso.gate import beginning
 from sayso.on_call import freezes
 from sayso.service.metrics import read_figures
 from sayso_testing.model_server import Calls
@@ -93,7 +93,7 @@ def test_the_sweeper_finishes_a_thaw_that_was_cut_short(team, office, monkeypatc
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_a_freeze_is_not_acknowledged_while_a_write_is_beginning(team, office, monkeypatch):
-    looked, go_on, is_frozen = threading.Event(), threading.Event(), execute.is_frozen
+    looked, go_on, is_frozen = threading.Event(), threading.Event(), beginning.is_frozen
 
     def pause_after_looking(ledger, tool):
         answer = is_frozen(ledger, tool)
@@ -106,7 +106,7 @@ def test_a_freeze_is_not_acknowledged_while_a_write_is_beginning(team, office, m
             waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
             return tx.execute(sa.text(waiting)).scalar()
 
-    monkeypatch.setattr(execute, "is_frozen", pause_after_looking)
+    monkeypatch.setattr(beginning, "is_frozen", pause_after_looking)
     team.start(FREE_REFUNDS, tools=office.tools)
     run = team.ask(Calls(refund(7, 5)))
     assert looked.wait(60)

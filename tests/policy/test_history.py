@@ -29,7 +29,7 @@ def verdict(call, spent=0, **past):
     return judge(Case(POLICY, call, Asker("U0CAT")), PEOPLE, History(), spent=lambda charge: spent, **past)
 
 
-@pytest.mark.parametrize("fingerprint", [REFUND.fingerprint, REFUND.as_sent])
+@pytest.mark.parametrize("fingerprint", [REFUND.fingerprint, REFUND.sent_fingerprint])
 def test_a_repeat_is_known_with_or_without_its_made_defaults(fingerprint):
     assert verdict(REFUND, ending={fingerprint: Code.OK}.get).code == Code.DUPLICATE_CALL
 

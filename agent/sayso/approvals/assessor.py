@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -54,30 +54,18 @@ class Assessor:
         self.policy = in_force.read(ledger.tx)
         self.limits = self.policy.config.limits.overridden(ledger.run.limits)
         self.people = People.stored(ledger.tx, self.policy.config)
-        self._tools: dict[str, ToolSpec] | None = None
 
-    @property
-    def tools(self) -> dict[str, ToolSpec]:
+    @cached_property
+    def _tools(self) -> dict[str, ToolSpec]:
         """The tools that a worker last published."""
-        self._tools = self._tools or catalogue.published(self.ledger.tx)
-        return self._tools
+        return catalogue.published(self.ledger.tx)
 
     @cached_property
     def unticks(self) -> Unticks:
         return Unticks(self.ledger.tx, self.people, self.ledger.run)
 
-    def case(
-        self,
-        tool: ToolSpec,
-        arguments: dict[str, Any],
-        templated: bool | None = False,
-        facts: str | None = None,
-        *,
-        edited: bool = False,
-        undo_after: float | None = None,
-    ) -> Case:
-        """`facts` is the digest of the evidence that was stored for these arguments."""
-        call = Identity(tool, arguments, bool(templated), edited=edited, undo_after=undo_after)
+    def case(self, call: Identity, facts: str | None = None) -> Case:
+        """`facts` is the digest of the evidence that was stored for the call."""
         return self._case(call, Evidence.of(self.ledger.value(facts)))
 
     def _case(self, call: Identity, evidence: Evidence) -> Case:
@@ -92,16 +80,8 @@ class Assessor:
 
     def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
         """From what is stored. If the tool is unavailable, it is taken for a write of that name."""
-        tool = tool or self.tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
-        arguments = self.ledger.value(proposal.arguments)
-        return self.case(
-            tool,
-            arguments,
-            proposal.templated,
-            proposal.facts,
-            edited=bool(proposal.edited_by),
-            undo_after=proposal.undo_after_asked,
-        )
+        tool = tool or self._tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
+        return self.case(Identity.of(proposal, tool, self.ledger.value(proposal.arguments)), proposal.facts)
 
     def assess(
         self,
@@ -195,7 +175,7 @@ class Assessor:
     def _asked(self, case: Case, proposal: Proposal, editor: str | None, *, begun: bool) -> Asked:
         ledger = self.ledger
         # A call that has begun was compared with its proposal then.
-        shown = proposal.fingerprint if begun else case.call.as_shown
+        shown = proposal.fingerprint if begun else case.call.shown_fingerprint
         history = proposals.versions(ledger.tx, proposal.lineage) if proposal.version > 1 else [proposal]
         others = {each.arguments: each for each in history if each.fingerprint != shown}
         # Votes are on exact arguments, and a proposal that was withdrawn has lost them.

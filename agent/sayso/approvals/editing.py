@@ -14,6 +14,7 @@ from sayso.ledger.ledger import Ledger
 from sayso.plans import references, steps
 from sayso.policy import budgets, catalogue, seats
 from sayso.policy.assess import Refuse
+from sayso.policy.cases import Identity
 from sayso.policy.evidence import Evidence
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import said_to_them
@@ -185,9 +186,7 @@ def _replace(
     assessor: Assessor, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any], user: str
 ) -> Refused | None:
     ledger = assessor.ledger
-    case = assessor.case(
-        tool, arguments, proposal.templated, edited=True, undo_after=proposal.undo_after_asked
-    )
+    case = assessor.case(replace(Identity.of(proposal, tool, arguments), edited=True))
     if case.call.fingerprint == proposal.fingerprint:
         return Refused(Cause.INVALID, "Nothing was changed.")
     old, shown = ledger.value(proposal.arguments), Evidence.of(ledger.value(proposal.facts))
@@ -202,8 +201,7 @@ def _replace(
             Cause.NOT_ALLOWED, "It would need a dry run, which cannot use a value that is still to come."
         )
     unprepared = previewed or case.lacks_evidence or tool.checked_in_worker
-    undo_after = case.undo_after(verdict.rule)
-    candidate = Candidate(case, needed, verdict.charge, unprepared, proposal.call_id, proposal, undo_after)
+    candidate = Candidate(case, verdict, unprepared, proposal.call_id, proposal)
     voting.record_vote(assessor, proposal, user, Decision.EDIT)
     lifecycle.move(ledger, proposal, Move.REPLACE, actor=user)
     voting.ask_again_after(ledger, proposal, proposals.on_card(ledger.tx, proposal.card_id), "edited")

@@ -10,7 +10,7 @@ from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger, StaleChange
 from sayso.on_call import freezes
 from sayso.policy import budgets
-from sayso.policy.budgets import Charge
+from sayso.policy.assess import Allow, Ask
 from sayso.policy.cases import Case
 from sayso.policy.evidence import Changing, Evidence
 from sayso.policy.rules import Requirement
@@ -224,13 +224,16 @@ class Candidate:
     """A call to ask about: one that is waiting at the gate, or one that a rehearsal found."""
 
     case: Case
-    requirements: Sequence[Requirement]
-    charge: Charge | None
+    verdict: Allow | Ask
     previewed: bool
+    """A worker must prepare it before people can decide, as by making its dry run."""
     call_id: CallId | None = None
     earlier: Proposal | None = None
     """The version that it replaces."""
-    undo_after: float | None = None
+
+    @property
+    def requirements(self) -> Sequence[Requirement]:
+        return self.verdict.requirements
 
 
 def open_cards(
@@ -304,10 +307,10 @@ def open_proposal(
         arguments=ledger.put(case.arguments),
         given=None if case.call.given is None else ledger.put(case.call.given),
         templated=bool(case.call.unfilled) or None,
-        asked_fingerprint=case.call.key,
+        asked_fingerprint=case.call.step_key,
         fingerprint=case.call.fingerprint,
         requirements=[],
-        undo_after=candidate.undo_after,
+        undo_after=case.undo_after(candidate.verdict.rule),
         undo_after_asked=case.call.undo_after,
         facts=put_facts(ledger, replace(case.evidence, changing=changing)),
         state=State.PREPARING if candidate.previewed else State.OPEN,
@@ -326,5 +329,5 @@ def open_proposal(
         proposal.preview_changed = earlier.preview_changed or earlier.refusal_code == Code.PREVIEW_CHANGED
         move_all(ledger, [earlier], Move.REPLACE)
     ledger.insert(proposal, EventKind.PROPOSAL_OPENED)
-    budgets.reserve(ledger.tx, proposal.lineage, candidate.charge)
+    budgets.reserve(ledger.tx, proposal.lineage, candidate.verdict.charge)
     return proposal

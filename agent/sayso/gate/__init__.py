@@ -1,1 +1,1 @@
-"""The one way to a tool: count, resolve, judge, approve, execute. `gate.Gate` holds the order."""
+"""The one way to a tool: check, admit, authorize, begin, execute, finish. `gate.Gate` holds the order."""

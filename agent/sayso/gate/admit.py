@@ -5,7 +5,7 @@ from sayso.approvals.assessor import Assessor
 from sayso.base.canonical import call_fingerprint
 from sayso.base.outcomes import Code, Outcome
 from sayso.config.schema import Limits
-from sayso.gate import execute
+from sayso.gate import beginning
 from sayso.gate.check import Checked
 from sayso.gate.finish import finish
 from sayso.gate.toolbox import Toolbox
@@ -139,7 +139,7 @@ def record(
     call.valid, call.rule = case is not None, verdict.rule.label if verdict.rule else None
     call.facts = lifecycle.put_facts(ledger, case.evidence) if case else None
     if case and not call.rehearsal and is_remembered(case, verdict):
-        call.fingerprint = case.call.as_sent
+        call.fingerprint = case.call.sent_fingerprint
     match verdict:
         case Allow() if held:
             ledger.insert(call, EventKind.CALL_REQUESTED)
@@ -147,7 +147,7 @@ def record(
             return None
         case Allow():
             assert case
-            return execute.begin(ledger, call, case, verdict, EventKind.CALL_REQUESTED)
+            return beginning.begin(ledger, call, case, verdict, EventKind.CALL_REQUESTED)
         case Ask():
             call.lineage, call.for_origins = call.id, verdict.for_origins or None
             ledger.run.approvals += 1

@@ -7,10 +7,9 @@ from sayso.approvals.assessor import Assessor
 from sayso.approvals.lifecycle import Candidate, Move
 from sayso.approvals.shown import Part, Shown, binding, unlike
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import execute, sign_ins
+from sayso.gate import beginning, sign_ins
 from sayso.gate.check import Checked
 from sayso.gate.evidence.previews import DryRun
-from sayso.gate.execute import is_frozen
 from sayso.gate.finish import finish
 from sayso.gate.journal import Journal
 from sayso.gate.toolbox import Toolbox
@@ -30,7 +29,6 @@ class Unasked:
     """Nobody has been asked yet, or they must be asked again."""
 
     candidate: Candidate
-    rehearse: bool
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def authorize(
     if isinstance(verdict, Refuse):
         return _refuse(ledger, call, verdict, case)
     if not proposal and isinstance(verdict, Allow):
-        return execute.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)
+        return beginning.begin(ledger, call, case, verdict, EventKind.CALL_ALLOWED)
     previewed = toolbox.previewer(call.tool, verdict.requirements) is not None
     undo_after = case.undo_after(verdict.rule)
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
@@ -90,10 +88,7 @@ def authorize(
             ledger.run.approvals += 1
         # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
         budgets.reserve(ledger.tx, call.lineage, verdict.charge)
-        candidate = Candidate(
-            case, verdict.requirements, verdict.charge, previewed, call.id, proposal, undo_after
-        )
-        return Unasked(candidate, verdict.rule.rehearse)
+        return Unasked(Candidate(case, verdict, previewed, call.id, proposal))
     dry_run = dry_run if dry_run and dry_run.proposal_id == proposal.id else None
     if dry_run and dry_run.outcome.code != Code.OK:
         return finish(ledger, call, dry_run.refusal)
@@ -127,13 +122,15 @@ def authorize(
         lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
         lifecycle.move_all(ledger, others, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
         return Changed()
-    if is_frozen(ledger, case.tool):  # Before the approval is used up. `begin` then gets the same answer.
+    if beginning.is_frozen(
+        ledger, case.tool
+    ):  # Before the approval is used up. `begin` then gets the same answer.
         return Frozen()
     if unconfirmed:
         return Unconfirmed(proposal)
     lifecycle.move(ledger, proposal, Move.USE)
     tried = shown.evidence.earlier.facts if shown.evidence.earlier else None
-    return execute.begin(
+    return beginning.begin(
         ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else tried
     )
 
@@ -162,7 +159,7 @@ def _as_it_would_run(
     doubted = {(each.path, each.link) for each in evidence.origins if not each.vouched}
     still = (each for each in shown.evidence.origins if (each.path, each.link) not in doubted)
     evidence = replace(evidence, origins=tuple(still))
-    return Shown(case.tool.digest, case.call.as_shown, evidence, said, shown.undo_after)
+    return Shown(case.tool.digest, case.call.shown_fingerprint, evidence, said, shown.undo_after)
 
 
 def _ask_again(

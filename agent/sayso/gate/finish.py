@@ -1,4 +1,4 @@
-"""Stage 5: end a call, with everything that follows from how it ended."""
+"""Stage 6: end a call, with everything that follows from how it ended."""
 
 from sayso.approvals import editing, lifecycle, proposals, twins
 from sayso.approvals.lifecycle import Move

@@ -6,9 +6,10 @@ from functools import partial
 
 from sayso.approvals import lifecycle
 from sayso.approvals.assessor import Assessor, assessing
+from sayso.approvals.lifecycle import Candidate
 from sayso.audit.known_outcomes import undoing
 from sayso.base.outcomes import Code, Outcome
-from sayso.gate import admit, execute, pacing
+from sayso.gate import admit, beginning, execute, pacing, retrying
 from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check, look_ahead
 from sayso.gate.evidence import preparing, previews
@@ -88,7 +89,7 @@ class Gate:
                 checked = check(lease, toolbox, request, journal)
             elif isinstance(step, Unasked):
                 assert call
-                self._ask(call, journal, step, rehearse)
+                self._ask(call, journal, step.candidate, rehearse)
             elif isinstance(step, Unconfirmed):
                 dry_run = previews.compute(lease, toolbox, step.proposal)
             else:
@@ -183,7 +184,7 @@ class Gate:
 
     def take_back(self, cleared: Cleared) -> None:
         """For a call that has been cleared and will not be run now. It must pass the gate again."""
-        execute.take_back(self.lease, cleared.call)
+        beginning.take_back(self.lease, cleared.call)
 
     def record(self, results: Sequence[Outcome | execute.Ran]) -> list[Outcome]:
         return execute.record_all(self.lease, results)
@@ -250,18 +251,18 @@ class Gate:
                     return call, finish(ledger, call, Outcome.error(Code.SKIPPED, admit.SKIPPED))
                 return call, authorize(assessor, self.toolbox, journal, call, checked, dry_run)
             case CallState.EXECUTING:
-                return call, execute.try_again(assessor, self.toolbox, call)
+                return call, retrying.try_again(assessor, self.toolbox, call)
             case CallState.FINISHED:
                 return call, stored_outcome(ledger, call)
 
-    def _ask(self, call: Call, journal: Journal, unasked: Unasked, rehearse: Rehearse | None) -> None:
+    def _ask(self, call: Call, journal: Journal, candidate: Candidate, rehearse: Rehearse | None) -> None:
         lease, plan = self.lease, journal.plan
         with lease.db.read() as tx:
             plan.catch_up(tx)
             reads = earlier_reads(tx, plan, call)
-        stages = RehearsalStages(lease, self.toolbox, journal, unasked.candidate.case)
-        rehearsal = Rehearsal(stages, plan, call, unasked.candidate, reads)
-        if rehearse and unasked.rehearse:
+        stages = RehearsalStages(lease, self.toolbox, journal, candidate.case)
+        rehearsal = Rehearsal(stages, plan, call, candidate, reads)
+        if rehearse and candidate.verdict.rule.rehearse:
             try:
                 rehearsal = rehearse(rehearsal) or rehearsal
             except Postponed as postponed:

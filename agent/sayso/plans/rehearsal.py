@@ -214,7 +214,7 @@ class Rehearsal:
                 return ended
             refusal = self._gate.record(assessor, request, None, case)
             return self._refused(request, digest(f"{request.tool} at {request.position}"), None, refusal)
-        key, ledger = case.call.key, assessor.ledger
+        key, ledger = case.call.step_key, assessor.ledger
         fingerprint = call_fingerprint(case.tool.name, checked.sent, request.has_references)
         step = self._step(request, key, fingerprint, checked.sent)
         write_between = step.write and fingerprint != self._last_write
@@ -265,17 +265,7 @@ class Rehearsal:
             self._approvals += 1
             self._for_origins += verdict.for_origins
             self.asked.add(request.position)
-            self.candidates.append(
-                Candidate(
-                    case,
-                    verdict.requirements,
-                    verdict.charge,
-                    previewed,
-                    None,
-                    listed,
-                    case.undo_after(verdict.rule),
-                )
-            )
+            self.candidates.append(Candidate(case, verdict, previewed, earlier=listed))
         else:
             step.role, step.undo_after = "allowed", case.undo_after(verdict.rule)
             if earlier := checked.if_allowed.earlier:

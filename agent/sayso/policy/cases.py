@@ -22,7 +22,7 @@ from sayso.policy.rules import CompiledRule, Policy
 from sayso.schemas.arguments import InvalidArguments
 from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import RunKind
-from sayso.store.tables import Person, Run
+from sayso.store.tables import Person, Proposal, Run
 from sayso.tools import roles
 from sayso.tools.definition import Requester, ToolSpec
 
@@ -30,30 +30,41 @@ _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^
 """A use of `args` that names no one argument."""
 
 NO_END = 0.0
-"""The `undo_after` of a call that ends a timed write. Its own undo would restore the write for good."""
+"""The `undo_after` of a call that undoes a timed write. Undoing it in turn would make that write last."""
 
 
 @dataclass(frozen=True)
 class Identity:
-    """Which call this is: its tool, its arguments, and the fingerprints by which it is recognised."""
+    """Which call this is: its tool, its arguments, and the fingerprints by which it is recognised.
+
+    The arguments gain defaults in two steps, and each form recognises the call despite a later change:
+
+        given       as the caller wrote them     is the same after a deploy has changed a default
+        sent        plus the schema's defaults   is the same each time the call is sent
+        arguments   plus those the tool makes    is what runs, such as with a new id or today's date
+    """
 
     tool: ToolSpec
     arguments: dict[str, Any]
-    """As the tool would receive them."""
     templated: bool = False
     """The arguments may contain references to earlier calls' results."""
     sent: dict[str, Any] | None = None
-    """The arguments before the tool's own code made defaults for them."""
+    given: dict[str, Any] | None = None
+    """`sent` and `given` are None for a call that is read back from the record."""
     filled_from: str | None = None
     """The fingerprint of the proposal whose references were filled to give these arguments."""
     listed_as: str | None = None
     """The key of the step that this call is, if its batch has a plan that lists it."""
-    given: dict[str, Any] | None = None
-    """The arguments as the caller wrote them, with no default at all. A no is remembered by these."""
     edited: bool = False
     """A person has changed the arguments on a card."""
     undo_after: float | None = None
     """After how many seconds its caller wants it undone, or NO_END."""
+
+    @classmethod
+    def of(cls, proposal: Proposal, tool: ToolSpec, arguments: dict[str, Any]) -> "Identity":
+        """The call that a proposal asks about."""
+        templated, edited = bool(proposal.templated), bool(proposal.edited_by)
+        return cls(tool, arguments, templated, edited=edited, undo_after=proposal.undo_after_asked)
 
     @cached_property
     def unfilled(self) -> frozenset[str]:
@@ -79,30 +90,29 @@ class Identity:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the call as it would run."""
+        """The fingerprint of the call as it would run."""
         return call_fingerprint(self.tool.name, self.arguments, bool(self.unfilled))
 
     @property
-    def as_sent(self) -> str:
-        """The fingerprint that is the same each time the call is sent, whatever defaults are made for it."""
+    def sent_fingerprint(self) -> str:
         if self.sent is None or self.sent is self.arguments:
             return self.fingerprint
         return call_fingerprint(self.tool.name, self.sent, bool(self.unfilled))
 
     @property
-    def as_shown(self) -> str:
+    def shown_fingerprint(self) -> str:
         """The fingerprint that a proposal must have for its votes to count for this call."""
         return self.filled_from or self.fingerprint
 
     @property
-    def key(self) -> str:
+    def step_key(self) -> str:
         """What a plan knows the call by. A step keeps its key when its references are filled."""
-        return self.listed_as or self.as_sent
+        return self.listed_as or self.sent_fingerprint
 
     @property
     def fingerprints(self) -> set[str]:
         """An earlier call with either of these is the same call."""
-        return {self.fingerprint, self.as_sent}
+        return {self.fingerprint, self.sent_fingerprint}
 
 
 @dataclass(frozen=True)
@@ -113,28 +123,35 @@ class Asker:
     channel: str = ""
     caller: str = ""
     """The name of the token or the playbook."""
-    run_id: str = ""
-    is_token: bool = False
-    is_undo: bool = False
-    is_timed_undo: bool = False
     name: str = ""
     email: str | None = None
-    is_steerable: bool = True
-    """Text can change what it calls. That is not so of a playbook, which is reviewed code."""
+    run: Run | None = None
+    """None for a call that is only tried out, as by `sayso explain`."""
 
     @classmethod
     def of(cls, run: Run, stored: Person | None) -> "Asker":
-        steerable = run.kind in (RunKind.AGENT, RunKind.OUTSIDE) and not run.undoes
-        return cls(
-            run.requester,
-            run.origin_channel,
-            run.caller or "",
-            run.id,
-            bool(run.token),
-            bool(run.undoes),
-            run.is_timed_undo,
-            is_steerable=steerable,
-        ).known_as(stored)
+        return cls(run.requester, run.origin_channel, run.caller or "", run=run).known_as(stored)
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id if self.run else ""
+
+    @property
+    def is_token(self) -> bool:
+        return bool(self.run and self.run.token)
+
+    @property
+    def is_undo(self) -> bool:
+        return bool(self.run and self.run.undoes)
+
+    @property
+    def is_timed_undo(self) -> bool:
+        return bool(self.run and self.run.is_timed_undo)
+
+    @property
+    def is_steerable(self) -> bool:
+        """Whether text that it reads can change what it calls. A playbook and an undo are fixed code."""
+        return not self.run or (self.run.kind in (RunKind.AGENT, RunKind.OUTSIDE) and not self.is_undo)
 
     def known_as(self, stored: Person | None) -> "Asker":
         return replace(self, name=stored.name, email=stored.email) if stored else self
@@ -163,7 +180,10 @@ class Match:
 
 @dataclass
 class Case:
-    """A new input to decisions belongs in `call`, `asker` or `evidence`, which callers pass on whole."""
+    """One call as the rules see it, with the rules whose conditions hold for it.
+
+    A new input to decisions belongs in `call`, `asker` or `evidence`, which callers pass on whole.
+    """
 
     policy: Policy
     call: Identity
@@ -211,10 +231,10 @@ class Case:
     @property
     def lacks_evidence(self) -> bool:
         """Whether something must be looked up for its rules or its card. Nothing is for a plain denial."""
-        first = self.matches[0]
-        denied = first.rule.settings.action == "deny" and not first.rule.settings.users and not first.error
         if self.asker.is_timed_undo:
             return False  # A lookup could only fail, as for a requester who has left.
+        first = self.matches[0]
+        denied = first.rule.settings.action == "deny" and not first.rule.settings.users and not first.error
         unread = not self.evidence.earlier and bool(self.policy.reads_before(self.tool))
         lacking = unread or self._unfetched or any(match.lacks_evidence for match in self.matches)
         return lacking and not denied and not self.evidence.failure
@@ -224,7 +244,7 @@ class Case:
         return any(fact.name not in self.evidence.facts for fact in self.policy.facts_for(self.tool))
 
     def undo_after(self, rule: CompiledRule) -> float | None:
-        """For how many seconds the call would stand if this rule decided it. None is for good."""
+        """After how many seconds the call would be undone if this rule decided it. None means never."""
         if self.call.undo_after == NO_END:
             return None
         return min(filter(None, (self.call.undo_after, rule.settings.undo_after)), default=None)
@@ -239,7 +259,7 @@ class Case:
         return [each for each in found if each.path in sent]
 
     def suppose_outside(self, arguments: Collection[str]) -> None:
-        """For a call with no run: these arguments are from outside text, and the requester gave the rest."""
+        """For a call with no run: take these arguments to come from outside text, and the rest not to."""
         origins = (
             each.origin(Source.NOWHERE)
             if each.path[0] in arguments
@@ -264,10 +284,9 @@ class Case:
 
     def known(self, expression: Expression) -> Expression:
         """Raises Unevaluable if the expression could read an argument that contains a reference."""
-        unfilled = self.call.unfilled
-        if unfilled and (
-            unfilled & set(arguments_of(expression)) or _ALL_ARGUMENTS.search(expression.source)
-        ):
+        if not (unfilled := self.call.unfilled):
+            return expression
+        if unfilled & set(arguments_of(expression)) or _ALL_ARGUMENTS.search(expression.source):
             raise Unevaluable(f"{expression.source} needs a value that is still to come")
         return expression
 
@@ -342,4 +361,4 @@ class Case:
 
 
 class _Unfetched(Exception):
-    pass
+    """An expression reads a fact or a dry run that has not been looked up."""

@@ -42,7 +42,7 @@ def in_run(tx: Transaction, run_id: str, call: Identity, own: Proposal | None) -
     if not (found := tx.fetch(_IN_RUN, _of_tool(call) | {"run_id": run_id})):
         return None
     given = _given(call)
-    if own and own.given and own.fingerprint == call.as_shown:
+    if own and own.given and own.fingerprint == call.shown_fingerprint:
         given = _stored(tx, run_id, own.given, own.templated)
     return next((Code(row["state"]) for row in found if _is_same(tx, row, given)), None)
 
