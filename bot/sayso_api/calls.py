@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import structlog
 from starlette.requests import Request
@@ -16,13 +16,15 @@ from sayso.audit.jobs import Ending
 from sayso.base.outcomes import Outcome
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
-from sayso.service.gateway import Bearer, Gateway, Submission
+from sayso.service.gateway import Bearer, Submission
 from sayso.store.database import DatabaseUnavailable
+from sayso.store.ids import new_id
 from sayso.store.tables import Token
 from sayso.store.transaction import Signal
 from sayso.tools.definition import ToolSpec
 from sayso_api.errors import ApiError
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 LOOK_SECONDS = 1.0
@@ -95,14 +97,14 @@ class Calls:
         return await asyncio.to_thread(self._room.problem)
 
     async def authenticate(self, secret: str) -> Bearer:
-        bearer = await in_thread(lambda: self._gateway.authenticate(secret))
+        bearer = await in_thread(self._gateway.authenticate, secret)
         if isinstance(bearer, Refused):
             status = 401 if bearer.code == Cause.NOT_FOUND else 403
             raise ApiError(Cause.NOT_ALLOWED, bearer.reason, status=status)
         return bearer
 
     async def tools(self, token: Token) -> list[ToolSpec]:
-        return await in_thread(lambda: self._gateway.tools(token))
+        return await in_thread(self._gateway.tools, token)
 
     async def make(
         self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None
@@ -112,11 +114,11 @@ class Calls:
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
         deadline = time.monotonic() + (self.hold if seconds is None else seconds)
         submission = Submission(tool, json.dumps(arguments, ensure_ascii=False), key)
-        with self._watching(id := Gateway.new_id()) as ended:
-            submitted = await in_thread(lambda: self._gateway.submit(token, submission, id))
+        with self._watching(id := new_id("run")) as ended:
+            submitted = await in_thread(self._gateway.submit, token, submission, id)
             if isinstance(submitted, Refused):
                 raise ApiError.of(submitted)
-            if not submitted.repeat:  # A look now would only take time from its worker.
+            if not submitted.repeat:  # It has only just been queued, so wait before reading its outcome.
                 if seconds == 0:
                     return Answer(id, None)
                 await self._pause(ended, deadline)
@@ -133,26 +135,26 @@ class Calls:
         return await self._answer(token, id, time.monotonic() + seconds)
 
     async def cancel(self, token: Token, id: str) -> Answer:
-        await in_thread(lambda: self._gateway.cancel(token, id))
+        await in_thread(self._gateway.cancel, token, id)
         return await self.watch(token, id, 0)
 
     async def hand_over(self, request: Request, answer: Answer) -> Answer:
         """The last step before any answer is sent. A client that has hung up has not had its outcome."""
         if answer.outcome and not await request.is_disconnected():
-            await in_thread(lambda: self._gateway.mark_collected(answer.id))
+            await in_thread(self._gateway.mark_collected, answer.id)
         return answer
 
     async def _answer(self, token: Token, id: str, deadline: float) -> Answer:
         with self._watching(id) as ended:
             while True:
                 ended.clear()
-                outcome = await in_thread(lambda: self._gateway.outcome(token, id))
+                outcome = await in_thread(self._gateway.outcome, token, id)
                 if isinstance(outcome, Refused):
                     raise ApiError.of(outcome)
                 if outcome:
                     return Answer(id, outcome)
                 if time.monotonic() >= deadline or self._stopping.is_set():
-                    reason = await in_thread(lambda: self._gateway.why_waiting(token, id))
+                    reason = await in_thread(self._gateway.why_waiting, token, id)
                     return Answer(id, None, reason=reason)
                 await self._pause(ended, deadline)
 
@@ -175,9 +177,10 @@ class Calls:
                 ended.set()
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call the core off the event loop. A database that is away becomes an ApiError."""
     try:
-        return await asyncio.to_thread(work)
+        return await asyncio.to_thread(work, *args, **kwargs)
     except DatabaseUnavailable as error:
         log.warning("database_unavailable", error=str(error))
         message = "Sayso's database is away. Send the same request again: it will not run twice."

@@ -24,6 +24,11 @@ def token_of(request: Request) -> Token:
     return token
 
 
+def bearer_secret(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
 class Rates:
     """A minute's allowance may go at once. After that, requests must be evenly spaced."""
 
@@ -64,10 +69,9 @@ class Guard:
             await self._app(scope, receive_again, send)
 
     async def _admit(self, request: Request) -> Token:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (secret := bearer_secret(request)) is None:
             raise ApiError(Cause.NOT_ALLOWED, "Send the header Authorization: Bearer TOKEN.", status=401)
-        bearer = await self._calls.authenticate(secret.strip())
+        bearer = await self._calls.authenticate(secret)
         if wait := self._rates.take(bearer.token.id, bearer.rate, time.monotonic()):
             message = f"A token may make {bearer.rate} requests a minute. Slow down."
             raise ApiError(Cause.LIMIT, message, retry_after=math.ceil(wait))

@@ -11,7 +11,7 @@ from sayso.base.refusals import Cause, Refused
 from sayso.service.playbooks import Playbooks, Webhook
 from sayso_api.calls import in_thread
 from sayso_api.errors import ApiError
-from sayso_api.guard import TRIGGERS, Rates, read_body
+from sayso_api.guard import TRIGGERS, Rates, bearer_secret, read_body
 
 
 def route(playbooks: Playbooks) -> Route:
@@ -19,14 +19,14 @@ def route(playbooks: Playbooks) -> Route:
 
     async def receive(request: Request) -> Response:
         webhook = await _webhook(request)
-        verified = await in_thread(lambda: playbooks.verify_webhook(webhook))
+        verified = await in_thread(playbooks.verify_webhook, webhook)
         if isinstance(verified, Refused):
             status = 401 if verified.code == Cause.NOT_ALLOWED else None
             raise ApiError(verified.code, verified.reason, status=status)
         if wait := rates.take(webhook.trigger, verified.rate, time.monotonic()):
             message = f"A trigger takes {verified.rate} requests a minute. Slow down."
             raise ApiError(Cause.LIMIT, message, retry_after=math.ceil(wait))
-        started = await in_thread(lambda: playbooks.fire_trigger(verified))
+        started = await in_thread(playbooks.fire_trigger, verified)
         if isinstance(started, Refused):
             raise ApiError(started.code, started.reason, retry_after=60)
         if not started:
@@ -40,11 +40,10 @@ def route(playbooks: Playbooks) -> Route:
 
 async def _webhook(request: Request) -> Webhook:
     headers = request.headers
-    scheme, _, secret = headers.get("authorization", "").partition(" ")
     return Webhook(
         trigger=request.path_params["name"],
         body=await read_body(request),
-        bearer=secret.strip() if scheme.lower() == "bearer" else "",
+        bearer=bearer_secret(request) or "",
         signature=headers.get("x-hub-signature-256", ""),
         delivery_id=headers.get("idempotency-key") or headers.get("x-github-delivery"),
     )

@@ -14,7 +14,6 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
-from sayso.store.database import Database
 from sayso_bot import cards, intake, undoing
 from sayso_bot.accounts import listeners as account_listeners
 from sayso_bot.audit import listeners as audit_listeners
@@ -27,7 +26,10 @@ from sayso_bot.playbooks import starting as playbook_starting
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import connected
 from sayso_bot.slack.transports import Transport, listening
-from sayso_bot.threads import Threads
+from sayso_bot.thread_pool import ThreadPool
+
+_PARTS = (intake, playbook_starting, schedules, cards, outcomes, undoing, audit_listeners, account_listeners)
+"""The modules that have listeners to register."""
 
 CORE_THREADS = 4
 HOUSEKEEPING_INTERVAL = 60
@@ -43,7 +45,7 @@ class Serving:
 
 
 @contextmanager
-def serving(service: Service, db: Database) -> Iterator[Serving]:
+def serving(service: Service) -> Iterator[Serving]:
     """Run the bot on a thread of its own. Raises ConfigError if it cannot start."""
     transport = Transport.of(service.settings)
     started: Future[int] = Future()
@@ -52,7 +54,7 @@ def serving(service: Service, db: Database) -> Iterator[Serving]:
     stop.set_running_or_notify_cancel()  # So that the end of the wait for it does not cancel it.
 
     async def serve() -> None:
-        async with _running(service, db, transport) as (port, chores):
+        async with _running(service, transport) as (port, chores):
             started.set_result(port)
             stopping = asyncio.wrap_future(stop)
             await asyncio.wait([stopping, *chores], return_when=asyncio.FIRST_COMPLETED)
@@ -84,23 +86,14 @@ def serving(service: Service, db: Database) -> Iterator[Serving]:
 
 @asynccontextmanager
 async def _running(
-    service: Service, db: Database, transport: Transport
+    service: Service, transport: Transport
 ) -> AsyncIterator[tuple[int, list[asyncio.Task[None]]]]:
-    with Threads(CORE_THREADS, "sayso-core") as threads:
+    with ThreadPool(CORE_THREADS, "sayso-core") as threads:
         async with connected(service.settings) as slack:
-            bot = Bot(service, db, slack, threads)
+            bot = Bot(service, slack, threads)
             app, home = _bolt_app(bot, transport), Home(bot)
             home.register(app)
-            for part in (
-                intake,
-                playbook_starting,
-                schedules,
-                cards,
-                outcomes,
-                undoing,
-                audit_listeners,
-                account_listeners,
-            ):
+            for part in _PARTS:
                 part.register(app, bot)
             chores = [bot.inbox.serve(), Outbox(bot).serve(), home.keep_current(), alerts.serve(bot)]
             chores += map(_every_minute, _housekeeping(bot))

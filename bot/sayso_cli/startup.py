@@ -18,7 +18,9 @@ import typer
 from redis import Redis
 from sqlalchemy.exc import DatabaseError
 
+from sayso.audit.display import visible
 from sayso.audit.integrity.links import why_key_is_wrong
+from sayso.audit.search.filters import BadFilter
 from sayso.base import logs
 from sayso.base.scrubbing import Scrubber
 from sayso.config import ConfigError, Settings, load_settings
@@ -56,6 +58,8 @@ def configured(
         yield settings
     except ConfigError as error:
         raise ConfigError(scrubber.text(str(error))) from None
+    except BadFilter as error:
+        raise ConfigError(scrubber.text(visible(str(error)))) from None
 
 
 def _beside_playground(settings: Settings) -> Settings:
@@ -151,12 +155,9 @@ def require_audit_key(db: Database) -> None:
 @contextmanager
 def reachable_database(settings: Settings) -> Iterator[Database]:
     """For commands that need no Redis. Its tables may be missing or out of date."""
-    db = Database.of(settings)
-    try:
+    with closing(Database.of(settings)) as db:
         db.check()
         yield db
-    finally:
-        db.close()
 
 
 @contextmanager

@@ -8,8 +8,9 @@ from sayso.store.tables import Person, UserGroup
 from sayso_bot.queues import inbox
 from sayso_bot.slack import directory, lookups
 from sayso_bot.slack.api import Identity, connected
-from sayso_bot.slack.directory import Directory, look_up, standing_of
-from sayso_bot.threads import Threads
+from sayso_bot.slack.directory import Directory, standing_of
+from sayso_bot.thread_pool import ThreadPool
+from sayso_cli.slack_lookups import look_up
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN
@@ -53,16 +54,16 @@ def test_standing_goes_by_home_workspace_or_organisation(user, standing):
 def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, service):
     slack.expect_refusal("user_not_found", "no_such_subteam")
     slack.workspace.groups["S0FINANCE"].members.discard(ANN)
-    assert look_up(service, service.core.db, ANN)
+    assert look_up(service, ANN)
     assert stored(team, Person, ANN).time_zone == "America/New_York"
     assert stored(team, UserGroup, "S0FINANCE").members == [BOB]
 
     slack.fail("usergroups.list", 500)
-    assert look_up(service, service.core.db, ANN)
+    assert look_up(service, ANN)
     slack.fail("usergroups.list", 500, times=3)
-    assert not look_up(service, service.core.db, ANN)
+    assert not look_up(service, ANN)
     del slack.workspace.people[ANN], slack.workspace.groups["S0FINANCE"]
-    assert not look_up(service, service.core.db, ANN)
+    assert not look_up(service, ANN)
     assert stored(team, Person, ANN).standing == "deactivated"
     assert stored(team, UserGroup, "S0FINANCE").members == []
 
@@ -70,8 +71,8 @@ def test_a_lookup_stores_the_person_and_the_groups_as_they_are_now(team, slack, 
 def test_concurrent_lookups_are_shared(slack, service):
     async def many():
         async with connected(service.settings) as api:
-            with Threads(2) as threads:
-                people = Directory(service.people, service.core.db, api, threads)
+            with ThreadPool(2) as threads:
+                people = Directory(service, api, threads)
                 return await asyncio.gather(*(people.refresh(ANN) for _ in range(200)))
 
     assert all(asyncio.run(many()))

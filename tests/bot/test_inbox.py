@@ -11,7 +11,7 @@ from sayso.store.tables import Arrival
 from sayso_bot.queues import claims, inbox
 from sayso_bot.queues.inbox import Inbox
 from sayso_bot.slack.api import SlackUnavailable
-from sayso_bot.threads import Threads
+from sayso_bot.thread_pool import ThreadPool
 from sayso_testing.team import on_both_databases
 
 
@@ -23,7 +23,7 @@ def hurried(monkeypatch):
 
 @contextlib.asynccontextmanager
 async def bots(team, number, handler, **options):
-    with Threads(2) as threads:
+    with ThreadPool(2) as threads:
         inboxes = [Inbox(team.db, team.core.settings.config.worker.lease, threads) for _ in range(number)]
         for each in inboxes:
             each.handle("click", handler, **options)
@@ -114,7 +114,7 @@ def test_an_acknowledged_click_is_never_forgotten_before_it_is_handled(team):
     with team.db.write() as tx:
         tx.insert(Arrival(kind="click", key="handled", received_at=1))
         tx.insert(Arrival(kind="click", key="waiting", body="{}", received_at=1, due_at=1))
-    with Threads(1) as threads:
+    with ThreadPool(1) as threads:
         Inbox(team.db, team.core.settings.config.worker.lease, threads).forget_old()
     with team.db.read() as tx:
         assert [row.key for row in tx.where(Arrival, kind="click")] == ["waiting"]

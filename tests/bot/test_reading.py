@@ -15,8 +15,8 @@ from sayso.runs import handed_files
 from sayso_bot.app import CORE_THREADS
 from sayso_bot.bot import READING_AT_ONCE
 from sayso_bot.intake import handover
-from sayso_bot.intake.reader import Reader
-from sayso_bot.slack.downloads import download, is_slacks_own
+from sayso_bot.intake.message_text import MessageReader
+from sayso_bot.slack.files import download, is_slacks_own
 from sayso_playground import Channel
 from sayso_playground.methods import METHODS
 from sayso_testing.model_server import Calls, Say, playing
@@ -159,7 +159,7 @@ def started(team, slack):
     ],
 )
 def test_one_reader_gives_what_a_person_sees_in_any_shape_of_message(message, seen):
-    reader = Reader("U0SAYSO")
+    reader = MessageReader("U0SAYSO")
     assert reader.whole(message) == seen
     assert bool(reader.unread) == ("cannot read" in seen)
 

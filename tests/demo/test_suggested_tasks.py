@@ -7,11 +7,12 @@ import json
 import pytest
 
 from sayso.service.cards import Click
+from sayso_bot.cards.controls import APPROVE
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER, SUPPORT
 from sayso_cli.demo.scripted import plans
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.setup import PLAYBOOK_COMMAND, running_demo
-from sayso_cli.demo.visitor import APPROVE, Visit
+from sayso_cli.demo.visitor import Visit
 from sayso_testing.waiting import until
 
 pytestmark = pytest.mark.slow

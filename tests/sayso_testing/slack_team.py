@@ -60,7 +60,7 @@ class SlackTeam(Playground):
         self._bots.callback(service.core.db.close)
         speed_up(service.core.db)
         before = self.connections
-        bot = self._bots.enter_context(serving(service, service.core.db))
+        bot = self._bots.enter_context(serving(service))
         if transport == "http":
             self._request_urls.append(f"http://127.0.0.1:{bot.port}/slack/events")
             self.deliver_to(*self._request_urls)

@@ -20,6 +20,7 @@ from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.config import Settings, parse_config
 from sayso.service.gateway import Submission
+from sayso.store.ids import new_id
 from sayso.store.tables import Run
 from sayso.tools.definition import host_of
 from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
@@ -252,7 +253,7 @@ def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
     gateway = upgrade.team.service.gateway
     retry = Submission("send_email", '{"to": "outside"}', "deploy-1")
     token = gateway.authenticate("sayso_example").token
-    assert gateway.submit(token, retry, gateway.new_id()).id == upgrade.run("outside").id
+    assert gateway.submit(token, retry, new_id("run")).id == upgrade.run("outside").id
     assert upgrade.approve("outside") == ["ok"]
     assert upgrade.newly_done() == [("send_email", "outside", "Hello")]
 

@@ -37,7 +37,7 @@ class Service:
         """The settings as this process loaded them. Their policy may no longer be the one in force."""
         self.wakeups = core.wakeups
         self.core = core
-        """For the command line, which migrates the database and hosts the worker and the bot."""
+        """For hosting a worker, migrating, reading the audit log, and the bot's own tables."""
 
     @classmethod
     def open(cls, settings: Settings, wakeups: Wakeups | None = None) -> Self:

@@ -152,13 +152,8 @@ class Cards:
             edited = tx.get(Proposal, proposal_id)
             standing = versions(tx, edited.lineage)[-1]
             why = mask_of(tx, edited.run_id).over(tx.payload(edited.run_id, edited.refusal) or "")
-            return FailedEdit(
-                edited.edited_by or "",
-                edited.tool,
-                editing.why_undone(edited.refusal_code),
-                why,
-                standing.card_id,
-            )
+            cause = editing.why_undone(edited.refusal_code)
+            return FailedEdit(edited.edited_by or "", edited.tool, cause, why, standing.card_id)
 
     # Deciding
 

@@ -4,10 +4,7 @@ from datetime import UTC, datetime
 
 from sayso.base.canonical import encode
 from sayso.config import ConfigError, Settings
-from sayso.models.conversation import (
-    Prompt,
-    Turn,
-)
+from sayso.models.conversation import Prompt, Turn
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.runs.drivers.agent.prompt import Opening, brief, opening_turns

@@ -13,7 +13,6 @@ from sayso.policy.tokens import why_stopped
 from sayso.runs.core import Core
 from sayso.runs.drivers.outside import calls, offer, tokens
 from sayso.runs.drivers.outside.calls import Submission, Submitted
-from sayso.store import ids
 from sayso.store.tables import Token
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -83,10 +82,6 @@ class Gateway:
             policy = self._core.in_force.read(tx)
             usable = offer.offered(policy, People.stored(tx, policy.config), token, self._tools(tx).values())
         return [offer.as_listed(tool) for tool in usable]
-
-    @staticmethod
-    def new_id() -> str:
-        return ids.new_id("run")
 
     def submit(self, token: Token, submission: Submission, id: str) -> Submitted | Refused:
         """A new call gets this `id`, so that the caller can watch for it first. A retry keeps its old id."""

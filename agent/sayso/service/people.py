@@ -78,13 +78,11 @@ class Users:
 
     def named_groups(self) -> set[str]:
         """The ids of the user groups that the policy names."""
-        with self._db.read() as tx:
-            return self._core.in_force.read(tx).config.named_ids(USER_GROUP_ID)
+        return self._config().named_ids(USER_GROUP_ID)
 
     def groups_for_task(self) -> set[str]:
         """The user groups that say who may ask for what."""
-        with self._db.read() as tx:
-            config = self._core.in_force.read(tx).config
+        config = self._config()
         limited = [rule.users for rule in config.rules] + [each.users for each in config.playbooks.values()]
         return _groups_in(config, [config.users, config.admins, config.auditors, *limited])
 
@@ -105,13 +103,11 @@ class Users:
         return _groups_in(policy.config, [*approvers, *askers])
 
     def groups_to_read_card(self, ticket: str) -> set[str]:
-        with self._db.read() as tx:
-            config = self._core.in_force.read(tx).config
+        config = self._config()
         return self.groups_for_card(ticket) | _groups_in(config, [config.admins, config.auditors])
 
     def groups_of_admins(self) -> set[str]:
-        with self._db.read() as tx:
-            config = self._core.in_force.read(tx).config
+        config = self._config()
         return _groups_in(config, [config.admins])
 
     def to_keep_current(self) -> set[str]:
@@ -131,6 +127,10 @@ class Users:
     def with_tokens(self) -> set[str]:
         with self._db.read() as tx:
             return set(tx.execute(sa.select(tokens.c.user).where(tokens.c.revoked_at.is_(None))).scalars())
+
+    def _config(self) -> Config:
+        with self._db.read() as tx:
+            return self._core.in_force.read(tx).config
 
 
 def _groups_in(config: Config, lists: Iterable[Iterable[str] | None]) -> set[str]:

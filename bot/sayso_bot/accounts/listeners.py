@@ -33,7 +33,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
     async def finish(ack: AsyncAck, body: Json, view: Json) -> None:
         """The address is a secret, so it does not go through the inbox."""
         await ack(response_action="update", view=modals.notice(views.TITLE, "Connecting…"))
-        address = inputs.value_of(view["state"]["values"][views.ADDRESS][inputs.ACTION_ID])
+        address = inputs.text_in(view, views.ADDRESS)
         outcome = partial(_finish, bot, body["user"]["id"], view["private_metadata"], address)
         await modals.show(bot, view["id"], await modals.built(views.TITLE, outcome))
 

@@ -21,7 +21,7 @@ from sayso_bot.queues.retries import OUTAGES, describe_failure
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import INERT, Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.threads import Threads
+from sayso_bot.thread_pool import ThreadPool
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class _Listeners:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
         # A long search must not take the threads that approvals need.
-        self._threads = Threads(THREADS, "sayso-audit")
+        self._threads = ThreadPool(THREADS, "sayso-audit")
 
     def answered(
         self, handle: Callable[[ReplyAddress, Json], Awaitable[None]]
@@ -70,13 +70,13 @@ class _Listeners:
     async def search(self, where: ReplyAddress, command: Json) -> None:
         text = from_slack(command.get("text", "")).strip()
         if text.lower() == "help":
-            await self._bot.tell(where, results.HELP)
-            return
-        if asked := summary_view.asked_for(text):
-            await self._bot.tell(where, await self._read(where.user, lambda reader: reader.summarise(*asked)))
-            return
-        text = re.sub(r"^show\s+(?=`?run_\w+`?$)", "", text, flags=re.IGNORECASE)
-        await self._bot.tell(where, await self._read(where.user, lambda reader: reader.search(text)))
+            page = results.HELP
+        elif asked := summary_view.asked_for(text):
+            page = await self._read(where.user, lambda reader: reader.summarise(*asked))
+        else:
+            text = re.sub(r"^show\s+(?=`?run_\w+`?$)", "", text, flags=re.IGNORECASE)
+            page = await self._read(where.user, lambda reader: reader.search(text))
+        await self._bot.tell(where, page)
 
     async def turn_results(self, where: ReplyAddress, click: Json) -> None:
         place = Place.of(click["actions"][0]["value"])
@@ -119,6 +119,6 @@ class _Listeners:
         if not await self._bot.directory.refresh(user):
             raise CannotShow(LOOKUP_FAILED)
         try:
-            return await self._threads.run(lambda: work(Reader(self._bot.service, self._bot.db, user)))
+            return await self._threads.run(lambda: work(Reader(self._bot.service, user)))
         except BadFilter as why:
             raise CannotShow(str(why)) from None

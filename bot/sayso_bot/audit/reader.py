@@ -17,7 +17,6 @@ from sayso.base import cpu
 from sayso.base.refusals import Cause, Refused
 from sayso.rich_text.blocks import Block, Rendered
 from sayso.service import Service
-from sayso.store.database import Database
 from sayso.store.states import Standing
 from sayso.store.tables import Person, Vote
 from sayso_bot.audit import results, story_view, summary_view
@@ -33,12 +32,12 @@ MAX_SUMMARY_SECONDS = 20
 
 
 class Reader:
-    def __init__(self, service: Service, db: Database, user: str) -> None:
+    def __init__(self, service: Service, user: str) -> None:
         self._service = service
-        self._db = db
+        self._db = service.core.db
         self._user = user
         self._sees_all = service.people.may_audit(user)
-        with db.read() as tx:
+        with self._db.read() as tx:
             person = tx.find(Person, user)
         if not person or person.standing == Standing.DEACTIVATED:
             raise CannotShow("You cannot read the audit log: your account is not active.")

@@ -15,7 +15,7 @@ from sayso.store.transaction import Signal, Transaction
 from sayso_bot.bot import Bot
 from sayso_bot.delivery.courier import Courier
 from sayso_bot.delivery.posting import Poster
-from sayso_bot.delivery.priorities import ALLOWANCES, PRIORITIES, Priority, edits_left, priority_of
+from sayso_bot.delivery.priorities import ALLOWANCES, PRIORITIES, Priority, edits_left
 from sayso_bot.queues.claims import Claimer
 from sayso_bot.queues.retries import (
     MAX_ATTEMPTS,
@@ -146,7 +146,7 @@ class Outbox(Claimer[str]):
 
     async def _after_failure(self, notice: Notice, error: Exception) -> float | None:
         """The wait before the next try, or None to give up, in which case its run stops waiting for it."""
-        priority, key = priority_of(notice.kind), (notice.kind, notice.subject)
+        priority, key = PRIORITIES.get(notice.kind, Priority.MESSAGE), (notice.kind, notice.subject)
         about = {"kind": notice.kind, "run_id": notice.run_id}
         if not isinstance(error, OUTAGES):
             self._errors[key] += 1

@@ -24,10 +24,6 @@ PRIORITIES: dict[str, Priority] = {
 """By kind. Any other is a MESSAGE."""
 
 
-def priority_of(kind: str) -> Priority:
-    return PRIORITIES.get(kind, Priority.MESSAGE)
-
-
 ALLOWANCES = {Priority.WAITING: 40, Priority.PROGRESS: 20}
 """These edits are held once a minute has seen this many, so that decisions get the rest of Slack's 50."""
 

@@ -9,19 +9,7 @@ from sayso.base.outcomes import RAN, Code
 from sayso.base.wording import count
 from sayso.config.values import USER_ID
 from sayso.rich_text import blocks
-from sayso.rich_text.blocks import (
-    Block,
-    Rendered,
-    clip,
-    context,
-    fallback,
-    line,
-    mention,
-    rich,
-    said,
-    shorten,
-    text,
-)
+from sayso.rich_text.blocks import Block, Rendered, context, line, mention, rich, said, shorten, text
 from sayso.rich_text.markdown import Formatted
 from sayso.service.on_call import FINDINGS
 from sayso.service.runs import LATE_AFTER, RunView
@@ -57,7 +45,7 @@ _QUESTION_CLOSED = {
 def first_message(view: RunView, moved_because: str = "", card_channels: Sequence[str] = ()) -> Rendered:
     run = view.run
     task = view.task if len(view.task) <= TASK_SHOWN else f"{view.task[:TASK_SHOWN]}…"
-    asked = [_who_asked(run), blocks.quote(clip(task, 4000) or "(erased)")]
+    asked = [_who_asked(run), blocks.quote(blocks.clip(task, 4000) or "(erased)")]
     shown = [
         rich(*asked),
         blocks.section(progress(view, card_channels), None if run.ended_at else cancel_button(run)),
@@ -66,7 +54,7 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
         origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
         shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
     shown.append(context(f"{count(run.calls, 'call')} · `{run.id}`" if run.calls else f"`{run.id}`"))
-    notification = fallback(f"Task: {view.task}", 200)
+    notification = blocks.fallback(f"Task: {view.task}", 200)
     return Rendered(notification, shown, simpler=Rendered(notification, shown[1:]))
 
 
@@ -150,8 +138,11 @@ def answer(view: RunView, formatted: Formatted) -> list[Rendered]:
     elif view.run.state == RunState.CANCELLED:
         parts = [said(view.reason or "This run was cancelled.")]
     else:
-        shown = line(text("This run failed.", bold=True), " ", clip(view.reason, 4000))
-        parts = [*_messages(formatted), Rendered(fallback(f"This run failed. {view.reason}"), [rich(shown)])]
+        shown = line(text("This run failed.", bold=True), " ", blocks.clip(view.reason, 4000))
+        parts = [
+            *_messages(formatted),
+            Rendered(blocks.fallback(f"This run failed. {view.reason}"), [rich(shown)]),
+        ]
     return parts if view.job.writes or view.job.left else _with_footer(parts, NO_WRITES.text)
 
 
@@ -182,7 +173,7 @@ def _left_alone(job: Job) -> list[Block]:
     lines = []
     for tool, reason in [*dict.fromkeys((each.tool, each.reason) for each in job.left)][:TOOLS_SHOWN]:
         alike = [each for each in job.left if (each.tool, each.reason) == (tool, reason)]
-        why = f": {shorten(' '.join(alike[0].why.split()), 120)}" if alike[0].why else ""
+        why = f": {shorten(alike[0].why, 120)}" if alike[0].why else ""
         which = "; ".join(summary(each.arguments) for each in alike[:MISHAPS_SHOWN] if each.arguments)
         told = f" × {len(alike):,} ({reason.in_words}{why}) {shorten(which, 300)}".rstrip()
         lines.append(line(text("Left alone: ", bold=True), text(tool, code=True), told))
@@ -256,12 +247,12 @@ def _about_call(
         blocks.quote(text(call.tool, code=True), f" {summary(arguments)}" if arguments else ""),
         line(*addressed, advice),
     )
-    return Rendered(fallback(f"{heading} ({call.tool})"), [shown])
+    return Rendered(blocks.fallback(f"{heading} ({call.tool})"), [shown])
 
 
 def _write(write: Write, arguments: Mapping[str, object]) -> Block:
     label = _LABELS.get(write.fate, write.fate.capitalize())
-    why = f" ({shorten(' '.join(write.why.split()), 160)})" if write.why and not write.may_have_run else ""
+    why = f" ({shorten(write.why, 160)})" if write.why and not write.may_have_run else ""
     tool = text(shorten(write.tool, 80) or "(no name)", code=True)
     return line(text(f"{label}: ", bold=True), tool, f" {summary(arguments)}{why}")
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 from sayso.rich_text.blocks import Rendered
 from sayso.service.runs import RunView
@@ -25,6 +26,11 @@ class Place:
     channel: str
     thread_ts: str
 
+    @classmethod
+    def under(cls, first: Post) -> Self:
+        """The thread that a run's first message is in, or that it begins."""
+        return cls(first.channel, first.thread_ts or first.ts or "")
+
 
 class RunThread:
     """Its methods raise SlackRefused if Sayso cannot post even in the requester's DM."""
@@ -39,8 +45,7 @@ class RunThread:
         self._held_up: SlackUnavailable | None = None
 
     async def place(self) -> Place:
-        first = await self._first_message()
-        return Place(first.channel, first.thread_ts or first.ts or "")
+        return Place.under(await self._first_message())
 
     async def say(self, kind: str, subject: str, part: str, message: Rendered) -> Post:
         place = await self.place()
@@ -104,7 +109,7 @@ class RunThread:
         """What a person's own account reads is for them alone."""
         if not self._run.personal or first.channel.startswith("D"):
             return first
-        await self._bot.thread_status.show(first.channel, first.thread_ts or first.ts or "", working=False)
+        await self._bot.thread_status.show(first.channel, Place.under(first).thread_ts, working=False)
         return await self._move(first.channel, "Sayso is using your own account", moved_to_dm(self._run))
 
     async def _move(self, channel: str, cause: str, last_word: Rendered = WITHHELD) -> Post:
@@ -118,7 +123,7 @@ class RunThread:
         return await self._poster.post(slot, await self._render(cause), note=cause)
 
     async def _settle_in(self, first: Post) -> Post:
-        thread_ts = first.thread_ts or first.ts or ""
+        thread_ts = Place.under(first).thread_ts
         if (self._run.channel, self._run.thread_ts) != (first.channel, thread_ts):
             await self._bot.run(self._bot.service.runs.place, self._run.id, first.channel, thread_ts)
             self._run.channel, self._run.thread_ts = first.channel, thread_ts

@@ -12,7 +12,7 @@ from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
-from sayso_bot.playbooks.lists import on_home
+from sayso_bot.playbooks.offers import playbooks_on_home
 from sayso_bot.playbooks.schedules import schedules_on_home
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import Json
@@ -85,7 +85,11 @@ class Home:
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
         shown += await undoing.on_home(bot, user)
-        ending = [*await on_home(bot, user), blocks.header("How to use Sayso"), *overviews.HELP.blocks]
+        ending = [
+            *await playbooks_on_home(bot, user),
+            blocks.header("How to use Sayso"),
+            *overviews.HELP.blocks,
+        ]
         shown += await schedules_on_home(bot, user, room=MOST_BLOCKS - len(shown) - len(ending))
         shown += ending
         # The page may have been turned while this one was being drawn.

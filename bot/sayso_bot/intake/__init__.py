@@ -22,8 +22,8 @@ from sayso_bot.slack.markup import as_typed
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle("request", partial(requests.handle, bot), give_up=bot.apologise, patient=True)
-    bot.inbox.handle("cancel", partial(requests.handle, bot), give_up=bot.apologise)
+    bot.answer_rows("request", requests.handle, patient=True)
+    bot.answer_rows("cancel", requests.handle)  # Also freezes and thaws. They go ahead of new tasks.
     bot.inbox.handle("deletion", partial(events.note_deletion, bot))
     bot.inbox.handle("unheeded", partial(events.explain_unheeded, bot), patient=True)
     bot.inbox.handle("previews", partial(whole_message.note_previews, bot), patient=True)

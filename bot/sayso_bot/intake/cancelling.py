@@ -17,7 +17,6 @@ from sayso_bot.intake import intent
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.thread import Thread, decidable_by, open_cards, thread_of
 from sayso_bot.queues.inbox import LANE_TIMEOUT
-from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.directory import LOOKUP_FAILED
 
 COMMAND = re.compile(rf"(?:cancel|stop)(?:\s+`?({RUN_ID.pattern})`?)?[.!]*", re.IGNORECASE | re.ASCII)
@@ -59,7 +58,7 @@ async def _stop_anothers(bot: Bot, request: Request, thread: Thread) -> list[str
     """An approver cannot cancel a run, so their "stop" declines what is left on its cards."""
     user, run = request.user, thread.unfinished[-1]
     cards = await decidable_by(bot, user, await open_cards(bot, Thread([run])))
-    if not cards or await bot.run(_is_admin, bot, user):
+    if not cards or await bot.run(bot.service.on_call.is_admin, user):
         return [await cancel(bot, user, run.id)]
     replies = []
     for view in cards:
@@ -90,15 +89,11 @@ async def offer_to_stop(bot: Bot, request: Request, text: str, thread: Thread) -
         return False
     own = [run for run in thread.unfinished if run.requester == request.user]
     cards = [] if own else await decidable_by(bot, request.user, await open_cards(bot, thread))
-    if not (own or cards) and await bot.run(_is_admin, bot, request.user):
+    if not (own or cards) and await bot.run(bot.service.on_call.is_admin, request.user):
         own = thread.unfinished
     if offer := stop_offer([run.id for run in own], [view.ticket for view in cards]):
-        await bot.tell(ReplyAddress.stored_in(vars(request)), offer)
+        await bot.tell(request.reply_address, offer)
     return bool(offer)
-
-
-def _is_admin(bot: Bot, user: str) -> bool:
-    return not isinstance(bot.service.on_call.everyones_runs(user), Refused)
 
 
 def stop_offer(run_ids: list[str], tickets: list[str]) -> Rendered | None:

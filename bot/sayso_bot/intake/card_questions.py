@@ -28,8 +28,7 @@ async def with_cards(bot: Bot, request: Request, thread: Thread, given: Handover
     cards, told = bot.service.cards, []
     for card_id in thread.cards[-_LATEST_CARDS:]:
         view = await bot.run(cards.view, card_id)
-        groups = await bot.run(bot.service.people.groups_for_card, view.ticket)
-        await bot.directory.refresh(request.user, groups=groups)
+        await bot.directory.refresh_for_card(request.user, view.ticket)
         if (await bot.run(cards.access_to, view, request.user)).read:
             run, here = view.run, request.channel or ""
             quoted = await Channels(bot.slack).may_quote(run.origin_channel, here, run.channel)

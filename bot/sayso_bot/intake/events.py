@@ -7,7 +7,7 @@ from sayso.store.notices import Kind
 from sayso.store.states import Standing
 from sayso.store.tables import Person, Post
 from sayso_bot.bot import Bot
-from sayso_bot.intake.reader import beyond_words, previewed_links
+from sayso_bot.intake.message_text import beyond_words, previewed_links
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.markup import mention_of
@@ -39,6 +39,10 @@ class Request:
     extras: Json = field(default_factory=dict)
     """The rest of the message, as Slack sent it."""
     may_lack_files: bool = False
+
+    @property
+    def reply_address(self) -> ReplyAddress:
+        return ReplyAddress(self.user, self.channel, self.thread_ts, self.response_url)
 
 
 def to_arrival(envelope: Json, bot_user: str) -> tuple[str, str, Json] | None:

@@ -11,10 +11,9 @@ from sayso.store.tables import Post
 from sayso_bot.bot import Bot
 from sayso_bot.intake import names, whole_message
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.reader import Reader, app_of, files_in, name_of
+from sayso_bot.intake.message_text import MessageReader, app_of, files_in, name_of
 from sayso_bot.slack.api import Json, SlackRefused
-from sayso_bot.slack.downloads import download
-from sayso_bot.slack.emails import is_email
+from sayso_bot.slack.files import download, is_email
 
 LATEST_REPLIES = 100
 
@@ -39,7 +38,7 @@ async def collect(
     bot: Bot, request: Request, *, with_thread: bool = True, with_previews: bool = True
 ) -> AsyncIterator[Handover]:
     """Give it to the core inside the block: requests with files take turns there."""
-    handover, reader = Handover(), Reader(bot.slack.identity.user_id)
+    handover, reader = Handover(), MessageReader(bot.slack.identity.user_id)
     try:
         request = await whole_message.completed(bot, request, with_previews=with_previews)
     except SlackRefused as refusal:
@@ -87,7 +86,9 @@ async def _thread_above(bot: Bot, channel: str, thread_ts: str, ts: str) -> tupl
     return [*first, *replies], seen - len(replies)
 
 
-def _transcript(bot: Bot, reader: Reader, messages: list[Json], known: dict[str, str], left_out: int) -> str:
+def _transcript(
+    bot: Bot, reader: MessageReader, messages: list[Json], known: dict[str, str], left_out: int
+) -> str:
     def line(message: Json) -> str:
         author = app_of(message) or known.get(message.get("user", ""), "An app")
         # Later lines are indented, so that nobody can write a line that passes for someone else's message.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sayso.config.values import USER_ID
 from sayso_bot.bot import Bot
 from sayso_bot.slack.markup import mentioned
 
@@ -23,7 +24,7 @@ def people_in(node: Any) -> Iterator[str]:
             yield from people_in(child)
     elif isinstance(node, dict):
         for key, child in node.items():
-            if key in ("user", "user_id", "author_id") and re.fullmatch(r"[UW][A-Z0-9]+", str(child)):
+            if key in ("user", "user_id", "author_id") and USER_ID.fullmatch(str(child)):
                 yield child
             elif key != "files":
                 yield from people_in(child)

@@ -23,10 +23,10 @@ from sayso_bot.intake import (
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.thread import Thread, thread_of
 from sayso_bot.on_call import freezing
-from sayso_bot.playbooks.lists import playbook_messages
+from sayso_bot.playbooks.offers import playbook_messages
 from sayso_bot.playbooks.schedules import schedule_messages
 from sayso_bot.playbooks.starting import Command, command_in, start_command
-from sayso_bot.replies import Reply, ReplyAddress
+from sayso_bot.replies import Reply
 from sayso_bot.slack.api import Json, SlackRefused
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.markup import as_typed, mentioned
@@ -34,15 +34,10 @@ from sayso_bot.slack.markup import as_typed, mentioned
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
 
 
-async def handle(bot: Bot, body: Json) -> None:
-    request = Request(**body)
-    for reply in await _act(bot, request, as_typed(request.text, bot.slack.identity.user_id)):
-        await bot.tell(ReplyAddress.stored_in(body), reply)
-
-
-async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
+async def handle(bot: Bot, row: Json) -> Sequence[Reply]:
     """Returns the private replies."""
-    user = request.user
+    request = Request(**row)
+    user, text = request.user, as_typed(request.text, bot.slack.identity.user_id)
     if request.origin == "button":
         return [await cancelling.cancel(bot, user, text)]
     if request.origin == "shortcut":  # Its words are about the message, so they are no command or answer.
@@ -70,7 +65,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
             request = await whole_message.completed(bot, request)
     if text.lower() == "help" or not (text or request.extras):
         return [overviews.HELP]
-    if await freezing.obey(bot, ReplyAddress.stored_in(vars(request)), text, request.key):
+    if await freezing.obey(bot, request.reply_address, text, request.key):
         return []
     # A task that looks like a freeze is in the inbox's freeze lane, so it must not hold that up.
     patient = not (request.origin == "command" and freezing.may_be_command(text))
@@ -93,7 +88,7 @@ async def _act(bot: Bot, request: Request, text: str) -> Sequence[Reply]:
         case "schedules":
             return await schedule_messages(bot, user)
     if request.origin == "command" and (command := own_tokens.COMMAND.fullmatch(text)):
-        return await own_tokens.make(bot, ReplyAddress.stored_in(vars(request)), command[1])
+        return await own_tokens.make(bot, request.reply_address, command[1])
     if playbook := await command_in(bot, request.text):
         return await _start(bot, request, text, playbook)
     if text and (corrected := await remarks.correct(bot, request, text, thread)) is not None:

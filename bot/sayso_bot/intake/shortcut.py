@@ -20,9 +20,8 @@ from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.intake import names
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.reader import Reader, app_of
+from sayso_bot.intake.message_text import MessageReader, app_of
 from sayso_bot.render import inputs
-from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.manifest import HAND_OVER
 
@@ -46,8 +45,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
     async def open_window(ack: AsyncAck, body: Json) -> None:
         await ack()
         request = _request(body)
-        where = ReplyAddress.stored_in(vars(request))
-        await modals.open_for(bot, body, where, TITLE, partial(_window, bot, request))
+        await modals.open_for(bot, body, request.reply_address, TITLE, partial(_window, bot, request))
 
     @app.view(HAND_OVER)
     async def submit(ack: AsyncAck, view: Json) -> None:
@@ -55,7 +53,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
             await ack(response_action="errors", errors={_TASK: _FORGOTTEN})
             return
         # A request's text is in Slack's markup, and an input's is not.
-        task = escape(inputs.value_of(view["state"]["values"][_TASK][inputs.ACTION_ID]))
+        task = escape(inputs.text_in(view, _TASK))
         await bot.inbox.put("request", request.key, asdict(replace(request, text=task)))
         await ack()
         await bot.run(_forget, bot, request.key)
@@ -92,7 +90,7 @@ async def _window(bot: Bot, request: Request) -> Block:
     await bot.run(_keep, bot, request)
     [message] = request.extras["attachments"]
     known = await bot.run(bot.service.people.names_of, set(names.people_in(message)))
-    words = names.spelt_out(Reader(bot.slack.identity.user_id).whole(message), known)
+    words = names.spelt_out(MessageReader(bot.slack.identity.user_id).whole(message), known)
     author = message["author_name"] or (message["author_id"] and blocks.mention(message["author_id"]))
     box = {"type": "plain_text_input", "multiline": True, "max_length": inputs.MAX_LENGTH}
     content = [

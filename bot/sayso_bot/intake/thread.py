@@ -48,8 +48,7 @@ async def decidable_by(bot: Bot, user: str, cards: list[CardView]) -> list[CardV
     """As with a decline, it goes by Slack's last answer if a lookup takes long."""
     found = []
     for view in cards:
-        groups = await bot.run(bot.service.people.groups_for_card, view.ticket)
-        await bot.directory.briefly(bot.directory.refresh(user, groups=groups))
+        await bot.directory.briefly(bot.directory.refresh_for_card(user, view.ticket))
         if (await bot.run(bot.service.cards.access_to, view, user)).decide:
             found.append(view)
     return found

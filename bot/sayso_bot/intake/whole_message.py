@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sayso_bot.bot import Bot
 from sayso_bot.intake.events import Request
-from sayso_bot.intake.reader import beyond_words, preview_label, previewed_links
+from sayso_bot.intake.message_text import beyond_words, preview_label, previewed_links
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.markup import web_links

@@ -31,7 +31,7 @@ class Command:
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle(_SUBMITTED, partial(_start_submitted, bot), give_up=bot.apologise)
+    bot.answer_rows(_SUBMITTED, _start_submitted)
 
     @app.action(form.OPEN)
     async def open_form(ack: AsyncAck, body: Json, action: Json) -> None:
@@ -107,7 +107,7 @@ async def _form_for(bot: Bot, user: str, order: Order) -> Block:
     return form.modal(order, playbook)
 
 
-async def _start_submitted(bot: Bot, body: Json) -> None:
+async def _start_submitted(bot: Bot, body: Json) -> Sequence[Reply]:
     order, user = Order.read(body["order"]), body["user"]
     started: Started | Refused = NOT_LOOKED_UP
     if await bot.directory.refresh(user):
@@ -115,8 +115,7 @@ async def _start_submitted(bot: Bot, body: Json) -> None:
         task = Task(body["key"], user, "", "form", channel, order.thread_ts)
         started = await _start(bot, task, order)
     # The window has closed by now, so a refusal must not cost what was typed.
-    for reply in [_with_form(started.reason, order)] if isinstance(started, Refused) else started.notes:
-        await bot.tell(ReplyAddress.stored_in(body), reply)
+    return [_with_form(started.reason, order)] if isinstance(started, Refused) else started.notes
 
 
 async def _start(bot: Bot, task: Task, order: Order) -> Started | Refused:

@@ -1,1 +1,1 @@
-"""Work that is kept in SQL and shared between bots, with its threads and retries."""
+"""Work that is kept in SQL and shared between bots, and when to try it again."""

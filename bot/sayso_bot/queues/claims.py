@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sayso.store.database import Database
 from sayso.store.transaction import Transaction
 from sayso_bot.queues.retries import logging_failures
-from sayso_bot.threads import Threads
+from sayso_bot.thread_pool import ThreadPool
 
 Work = TypeVar("Work")
 
@@ -36,7 +36,7 @@ class Claimer(ABC, Generic[Work]):
         self._bell = asyncio.Event()
         self._working: dict[str, asyncio.Task[None]] = {}
         # A thread of its own, so that a backlog of work cannot delay a renewal.
-        self._own_thread = Threads(1, f"sayso-{self.table.name}")
+        self._own_thread = ThreadPool(1, f"sayso-{self.table.name}")
 
     @abstractmethod
     def _due(self, tx: Transaction, limit: int) -> list[Work]:

@@ -25,7 +25,7 @@ from sayso_bot.queues.retries import (
     retry_delay,
 )
 from sayso_bot.slack.api import Json
-from sayso_bot.threads import Threads
+from sayso_bot.thread_pool import ThreadPool
 
 Handler = Callable[[Json], Awaitable[object]]
 LastResort = Callable[[Json, Exception], Awaitable[object]]
@@ -58,7 +58,7 @@ class _Handling:
 class Inbox(Claimer[Arrival]):
     table = inbox
 
-    def __init__(self, db: Database, lease: float, threads: Threads) -> None:
+    def __init__(self, db: Database, lease: float, threads: ThreadPool) -> None:
         super().__init__(db, lease)
         self._threads = threads
         self._handlers: dict[str, _Handling] = {}

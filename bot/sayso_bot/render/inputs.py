@@ -38,6 +38,11 @@ def value_of(state: Block) -> str:
     return (state.get("selected_option") or state).get("value") or ""
 
 
+def text_in(submitted: Block, block_id: str) -> str:
+    """What one input of a submitted modal holds."""
+    return value_of(submitted["state"]["values"][block_id][ACTION_ID])
+
+
 def prefilled(input_block: Block, value: str) -> Block:
     """The same input, starting with this text or this option's value."""
     element = {key: each for key, each in input_block["element"].items() if not key.startswith("initial_")}
@@ -74,6 +79,6 @@ def entered(submitted: Block) -> dict[str, str]:
     state = submitted["state"]["values"]
     may_empty = _EMPTYING in state and state[_EMPTYING][ACTION_ID].get("selected_options")
     return {
-        id: value_of(state[id][ACTION_ID]) or ("" if may_empty and each["optional"] else offered(each))
+        id: text_in(submitted, id) or ("" if may_empty and each["optional"] else offered(each))
         for id, each in fields_of(submitted).items()
     }

@@ -1,1 +1,1 @@
-"""Talking to Slack: its Web API, the ways in, its people, private replies and modals."""
+"""Talking to Slack: its Web API, the ways in which it reaches the bot, and its people, channels and files."""

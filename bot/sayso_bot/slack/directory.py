@@ -2,25 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from collections.abc import Collection, Coroutine, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 import structlog
 
 from sayso.base.refusals import Cause, Refused
 from sayso.service import Service
-from sayso.service.people import Users
-from sayso.store.database import Database
 from sayso.store.states import Standing
 from sayso.store.tables import Person, UserGroup, people, user_groups
-from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, connected, next_cursor
+from sayso_bot.slack.api import Identity, Json, Slack, SlackRefused, SlackUnavailable, next_cursor
 from sayso_bot.slack.lookups import Lookups, persistently
-from sayso_bot.threads import Threads
-
-T = TypeVar("T")
+from sayso_bot.thread_pool import ThreadPool
 
 STALE_GROUP = 120
 STALE_PERSON = 900
@@ -43,9 +39,9 @@ log = structlog.get_logger()
 
 
 class Directory:
-    def __init__(self, people: Users, db: Database, slack: Slack, threads: Threads) -> None:
-        self._people = people
-        self._db = db
+    def __init__(self, service: Service, slack: Slack, threads: ThreadPool) -> None:
+        self._people = service.people
+        self._db = service.core.db
         self._slack = slack
         self._threads = threads
         self._person_lookups = Lookups(
@@ -72,6 +68,10 @@ class Directory:
             await self.briefly(self.refresh_everyone())  # The task may need an approver's email at once.
         person = self._person_lookups.fresh(user, asked_at, patient=patient)
         return all(await asyncio.gather(person, self._refresh_groups(groups, asked_at, patient=patient)))
+
+    async def refresh_for_card(self, user: str, ticket: str) -> bool:
+        """`refresh`, with only the user groups that bear on deciding this card."""
+        return await self.refresh(user, groups=await self._threads.run(self._people.groups_for_card, ticket))
 
     async def are_members(self, users: set[str]) -> bool:
         """Whether all are full members. Those not seen lately are looked up. Raises SlackUnavailable.
@@ -269,30 +269,3 @@ def standing_of(user: Json, home: Identity) -> Standing:
     if not ours or user.get("is_stranger"):
         return Standing.EXTERNAL
     return Standing.GUEST if user.get("is_restricted") or user.get("is_ultra_restricted") else Standing.MEMBER
-
-
-def look_up(service: Service, db: Database, user: str) -> bool:
-    """`Directory.refresh`, from outside a bot. Raises ConfigError if the token is missing or rejected."""
-    return _outside_a_bot(service, db, lambda directory: directory.refresh(user))
-
-
-def look_up_groups(service: Service, db: Database, groups: set[str]) -> set[str]:
-    """Read these user groups, from outside a bot. Returns those that could not be read."""
-
-    async def refresh(directory: Directory) -> set[str]:
-        try:
-            await persistently(partial(directory.read_groups, groups))
-        except (SlackRefused, SlackUnavailable):
-            return groups
-        return set()
-
-    return _outside_a_bot(service, db, refresh)
-
-
-def _outside_a_bot(service: Service, db: Database, work: Callable[[Directory], Awaitable[T]]) -> T:
-    async def connect_and_work() -> T:
-        async with connected(service.settings) as slack:
-            with Threads(1) as threads:
-                return await work(Directory(service.people, db, slack, threads))
-
-    return asyncio.run(connect_and_work())

@@ -23,7 +23,7 @@ from sayso.audit.reports.feed import BadCursor, Cursor
 from sayso.audit.reports.story import Story
 from sayso.audit.search import filters, query
 from sayso.audit.search.activity import EVENT_FIELDS, matching_events, record_query
-from sayso.audit.search.filters import BadFilter, Filter
+from sayso.audit.search.filters import Filter
 from sayso.audit.search.query import better_query
 from sayso.base.wording import count
 from sayso.config import ConfigError
@@ -104,7 +104,7 @@ def audit(
                 _tail(db, words[1:], format, after, follow=follow)
             else:
                 _calls(db, words, format)
-        except (BadFilter, BadCursor) as error:
+        except BadCursor as error:
             raise ConfigError(visible(str(error))) from None
 
 

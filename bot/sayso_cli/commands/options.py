@@ -1,19 +1,20 @@
 """The options that several commands share."""
 
-import re
 from typing import Annotated
 
 import typer
 
+from sayso.config.values import CHANNEL_ID, USER_ID
+
 
 def _user_id(value: str) -> str:
-    if not re.fullmatch(r"[UW][A-Z0-9]{2,}", value):
+    if not USER_ID.fullmatch(value):
         raise typer.BadParameter("give a Slack member id, such as U0123ABCD, from the person's profile.")
     return value
 
 
 def _channel_id(value: str | None) -> str | None:
-    if value is not None and not re.fullmatch(r"[CGD][A-Z0-9]{2,}", value):
+    if value is not None and not CHANNEL_ID.fullmatch(value):
         raise typer.BadParameter("give a Slack channel id, such as C0123ABCD, from the channel's details.")
     return value
 

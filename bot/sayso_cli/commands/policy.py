@@ -22,7 +22,7 @@ from sayso.service.playbooks import secret_problems, task_of
 from sayso.service.setup import take_inventory
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import JUDGED_OWN_TOOLS
-from sayso_bot.slack.directory import look_up_groups
+from sayso_cli.slack_lookups import look_up_groups
 from sayso_cli.startup import configured, fail, operator, service_for_command
 from sayso_cli.terminal import show, table
 
@@ -210,10 +210,7 @@ def reload() -> None:
 def _read_new_groups(service: Service) -> None:
     """Do this before publishing the policy: a rule refuses calls while its group is unread."""
     new = service.settings.config.named_ids(USER_GROUP_ID) - service.people.named_groups()
-    unread = (
-        look_up_groups(service, service.core.db, new)
-        if new and service.settings.get("SLACK_BOT_TOKEN")
-        else new
-    )
-    for group in sorted(unread):
+    if not new or (service.settings.get("SLACK_BOT_TOKEN") and look_up_groups(service, new)):
+        return
+    for group in sorted(new):
         print(f"warning: The members of {group} could not be read. A running bot tries within a minute.")

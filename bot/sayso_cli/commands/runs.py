@@ -12,15 +12,14 @@ import typer
 from sayso.audit.display import visible
 from sayso.audit.search import filters
 from sayso.audit.search.activity import record_query
-from sayso.audit.search.filters import BadFilter
 from sayso.base.canonical import encode
 from sayso.base.refusals import Refused
 from sayso.config import ConfigError
 from sayso.runs.drivers.playbooks.saving import draft_from
 from sayso.service import Service
 from sayso.service.runs import Started, Task
-from sayso_bot.slack.directory import look_up
 from sayso_cli.commands.options import Channel, Key, User, not_blank
+from sayso_cli.slack_lookups import NOT_FOUND, look_up
 from sayso_cli.startup import (
     configured,
     current_database,
@@ -87,11 +86,8 @@ def _start(
 ) -> None:
     task = Task(f"cli:{key or uuid.uuid4()}", user, text, "cli", channel)
     with configured(level="error") as settings, service_for_command(settings, use_redis=True) as service:
-        if not look_up(service, service.core.db, user):
-            fail(
-                f"Nothing was started: {user} could not be looked up in Slack. "
-                "Check the id, and run `sayso doctor`."
-            )
+        if not look_up(service, user):
+            fail(f"Nothing was started: {user} {NOT_FOUND}")
         result = start(service, task)
     if isinstance(result, Refused):
         fail(f"Nothing was started for {user}. {result.reason}")
@@ -123,10 +119,7 @@ def save(
         path = settings.directory / relative
         if path.exists() or name in settings.config.playbooks:
             raise ConfigError(f"There is a playbook named {name} already. Choose another name, or remove it.")
-        try:
-            draft = draft_from(db, run_id := filters.run_id(run_id))
-        except BadFilter as error:
-            raise ConfigError(visible(str(error))) from None
+        draft = draft_from(db, run_id := filters.run_id(run_id))
         if isinstance(draft, Refused):
             fail(f"Nothing was saved. {draft.reason}")
         record_query(db, operator(), "cli", "save", run_id)

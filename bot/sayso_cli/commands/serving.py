@@ -11,13 +11,7 @@ from sayso.service import Service
 from sayso_cli.commands.options import Supervisor, Wait
 from sayso_cli.processes.lifetime import prompt_exit, serve_until_stopped, supervise
 from sayso_cli.processes.private_redis import private_redis, state_folder
-from sayso_cli.startup import (
-    configured,
-    open_service,
-    operator,
-    reachable_database,
-    require_audit_key,
-)
+from sayso_cli.startup import configured, open_service, operator, reachable_database, require_audit_key
 from sayso_migrations import migrate
 
 app = typer.Typer()
@@ -60,8 +54,8 @@ def up(
         service = Service.open(replace(settings, environ={**settings.environ, **variables}))
         migrate(service.core.db)
         require_audit_key(service.core.db)
-        if service.core.is_policy_superseded():  # The worker will publish any other that passes the check.
-            _go_back(service)
+        if service.core.is_policy_superseded():
+            _return_to_earlier_policy(service)
         service.close()
         # The bot stops last, so that it delivers what the worker finishes on its way out.
         status = supervise(
@@ -73,7 +67,8 @@ def up(
     raise typer.Exit(status)
 
 
-def _go_back(service: Service) -> None:
+def _return_to_earlier_policy(service: Service) -> None:
+    """A starting worker publishes a new policy, but not one that a later policy has replaced."""
     from sayso_cli.commands.policy import examine
 
     if not examine(service.settings).errors:
@@ -95,7 +90,7 @@ def bot(wait: Wait = 0, supervisor: Supervisor = None) -> None:
         from sayso_cli.processes.metrics import serving_metrics
 
         service = open_service(settings, wait)
-        with serving_metrics(service), serving(service, service.core.db) as running:
+        with serving_metrics(service), serving(service) as running:
             serve_until_stopped(supervisor, settings.config.worker.grace, running.failed)
 
 

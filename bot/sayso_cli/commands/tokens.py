@@ -2,8 +2,6 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, NoReturn
 
 import typer
@@ -12,10 +10,9 @@ from sayso.base.refusals import Refused
 from sayso.base.wording import count
 from sayso.config import ConfigError
 from sayso.config.units import parse_duration, refuse_months
-from sayso.service import Service
 from sayso.store.tables import Token
-from sayso_bot.slack.directory import look_up
 from sayso_cli.commands.options import User
+from sayso_cli.slack_lookups import NOT_FOUND, look_up
 from sayso_cli.startup import configured, fail, operator, service_for_command
 from sayso_cli.terminal import show, table
 
@@ -46,24 +43,24 @@ def create(
     globs = [glob for each in tools or [] for glob in each.replace(",", " ").split()]
     if tools and not globs:
         raise ConfigError("--tools is empty. Give a glob, such as 'get_*', or leave it out for every tool.")
-    with _service() as service:
+    with configured(level="error") as settings, service_for_command(settings) as service:
         # With no Slack token, as beside the playground, what the bot last stored about the person is used.
-        if service.settings.get("SLACK_BOT_TOKEN") and not look_up(service, service.core.db, user):
-            _fail(f"{user} could not be looked up in Slack. Check the id, and run `sayso doctor`.")
+        if settings.get("SLACK_BOT_TOKEN") and not look_up(service, user):
+            _fail(f"{user} {NOT_FOUND}")
         gateway = service.gateway
         secret = gateway.create_token(name, user, tools=globs or ["*"], lifetime=lifetime, actor=operator())
         if isinstance(secret, Refused):
             _fail(secret.reason)
         print(secret)
         print("Keep it now: it cannot be shown again.", file=sys.stderr)
-        if not service.settings.config.api:
+        if not settings.config.api:
             print("It is of no use until sayso.toml has an [api] section.", file=sys.stderr)
 
 
 @token.command("list")
 def list_tokens() -> None:
     """List the tokens that have not been revoked."""
-    with _service() as service:
+    with configured(level="error") as settings, service_for_command(settings) as service:
         tokens = service.gateway.tokens()
         names = service.people.names_of(token.user for token in tokens)
     rows = [
@@ -85,17 +82,11 @@ def list_tokens() -> None:
 @token.command()
 def revoke(name: Name) -> None:
     """Stop a token at once, and cancel its waiting calls."""
-    with _service() as service:
+    with configured(level="error") as settings, service_for_command(settings) as service:
         cancelled = service.gateway.revoke_token(name, actor=operator())
     if isinstance(cancelled, Refused):
         _fail(cancelled.reason)
     print(f"Revoked {name}, and cancelled {count(cancelled, 'unfinished call', zero='no')}.")
-
-
-@contextmanager
-def _service() -> Iterator[Service]:
-    with configured(level="error") as settings, service_for_command(settings) as service:
-        yield service
 
 
 def _expiry(token: Token) -> str:

@@ -10,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from sayso.audit.display import gist, local, visible
-from sayso.audit.search.filters import BadFilter
+from sayso.audit.display import gist, local
 from sayso.base.outcomes import Code
 from sayso.base.wording import count
 from sayso.config import ConfigError, Settings, load_settings
@@ -224,10 +223,7 @@ def replay_calls(
         report = examine(load_settings(path, settings.environ))
         if report.errors:  # `sayso reload` would refuse it too.
             raise ConfigError("\n".join(f"{path}: {error}" for error in report.errors))
-        try:
-            wanted = begin_query(db, "replay", words or [], "Calls")
-        except BadFilter as error:
-            raise ConfigError(visible(str(error))) from None
+        wanted = begin_query(db, "replay", words or [], "Calls")
         replay = Replay(db, report.policy.config, report.tools)
         with Meter(beside_output=True) as meter:
             show(_replay_lines(replay, replay.differences(wanted, lambda read: meter.update("calls", read))))

@@ -81,7 +81,7 @@ def running_demo(
         stack.callback(registry.close)
         with nullcontext() if model.key else _without_proxies():
             stack.enter_context(Worker(service.core, registry, connect(settings), sidecar))
-        stack.enter_context(serving(service, service.core.db))
+        stack.enter_context(serving(service))
         scripts_remark = "Scripts run in the real sandbox." if sidecar else f"{_NO_SCRIPTS} {no_sidecar}"
         yield Demo(slack, desk, service, [model.remark, queue_remark, scripts_remark])
 

@@ -7,13 +7,13 @@ from typing import TypeVar
 from sayso.service.runs import RunView
 from sayso.store.notices import Kind
 from sayso.store.tables import Notice
+from sayso_bot.cards.controls import APPROVE
 from sayso_cli.demo.example.people import ADMIN, SUPPORT
 from sayso_cli.demo.setup import Demo
 from sayso_playground import Message
 
 T = TypeVar("T")
 
-APPROVE = "sayso_approve"
 PATIENCE_SECONDS = 120.0
 
 _STATUS = (Kind.RUN, Kind.PROGRESS)

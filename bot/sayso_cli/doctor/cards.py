@@ -30,19 +30,16 @@ from sayso.tools.registry import Registry, as_tool
 from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_bot.slack.api import SlackRefused, connected, proxy_for
-from sayso_bot.slack.directory import look_up
 from sayso_cli.doctor.results import Result, failed, passed
+from sayso_cli.doctor.samples import ARGUMENTS
 from sayso_cli.processes.private_redis import choose_redis
+from sayso_cli.slack_lookups import look_up
 from sayso_migrations import migrate
 
 STEPS = "In the thread, press “Untick or edit”. Untick call 2. Edit call 3: set copies to 7. Then approve."
 DELIVERY_SECONDS = 60
 
-_TEXT = 'Two lines, to come back as they are:\n<b> & "quotes", *stars*, ünïcode, https://example.com/?a=1&b=2'
-_CALLS: list[dict[str, Any]] = [
-    {"to": name, "text": _TEXT, "copies": 1, "urgent": True, "speed": "fast", "tags": ["a", "b"]}
-    for name in ("first", "second", "third")
-]
+_CALLS: list[dict[str, Any]] = [ARGUMENTS | {"to": name} for name in ("first", "second", "third")]
 _EDITED = _CALLS[2] | {"copies": 7}
 _CONFIG = """
 users = ["{user}"]
@@ -77,7 +74,7 @@ def check(settings: Settings, user: str) -> Iterator[Result]:
     channel = asyncio.run(_prepare(settings, user))
     with ExitStack() as stack:
         service = _start_sayso(settings, user, stack)
-        look_up(service, service.core.db, user)
+        look_up(service, user)
         started = service.runs.start(
             Task("sample", user, f"A test of Sayso's cards. {STEPS}", "cli", channel)
         )
@@ -126,7 +123,7 @@ def _start_sayso(settings: Settings, user: str, stack: ExitStack) -> Service:
     service = stack.enter_context(closing(Service.open(own, choose_redis({}, stack)[0])))
     migrate(service.core.db)
     stack.enter_context(Worker(service.core, Registry.of([as_tool(sample_note)]), _SampleModel(), None))
-    stack.enter_context(serving(service, service.core.db))
+    stack.enter_context(serving(service))
     return service
 
 

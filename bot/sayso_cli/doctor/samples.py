@@ -68,7 +68,7 @@ R = TypeVar("R", bound=Record)
 
 _AT = 1_700_000_000.0
 _PERSON, _LINK = "U0EXAMPLE", "https://example.com/thread"
-_TEXT = 'Two lines:\n<b> & "quotes", *stars*, ünïcode, https://example.com/?a=1&b=2'
+_TEXT = 'Two lines, to come back as they are:\n<b> & "quotes", *stars*, ünïcode, https://example.com/?a=1&b=2'
 _MARKDOWN = render_markdown(
     "# Title\n**Bold**, `code` and [a link](https://example.com).\n\n- One\n  1. Two\n\n> Quoted\n\n"
     "```\ncode\n```\n\n| A | B |\n|---|---|\n| 1 | 2 |"
@@ -81,7 +81,7 @@ _FIELDS: dict[str, Any] = {
     "speed": {"type": "string", "enum": ["slow", "fast"]},
     "tags": {"type": "array", "items": {"type": "string"}},
 }
-_ARGUMENTS = {"to": "first", "text": _TEXT, "copies": 1, "urgent": True, "speed": "fast", "tags": ["a", "b"]}
+ARGUMENTS = {"to": "first", "text": _TEXT, "copies": 1, "urgent": True, "speed": "fast", "tags": ["a", "b"]}
 _TOOL = ToolSpec("sample_note", "Send a note.", "write", {"type": "object", "properties": _FIELDS}, "doctor")
 _NEEDED = Requirement(
     rule="sample", why="", approvers=(_PERSON,), quorum=1, channel=None, expires=600, editable=True
@@ -117,7 +117,7 @@ def _card(calls: int = 1, status: Status = Status.WAITING, preview: Any = None) 
                 preview=preview and "sample",
             ),
             tool=_TOOL,
-            arguments=_ARGUMENTS | {"to": f"person{number}@example.com", "copies": number},
+            arguments=ARGUMENTS | {"to": f"person{number}@example.com", "copies": number},
             preview=preview,
             status=status,
             detail="",
@@ -136,8 +136,8 @@ def _card(calls: int = 1, status: Status = Status.WAITING, preview: Any = None) 
 
 def _run(state: RunState = RunState.WAITING) -> RunView:
     writes = [
-        Write(_TOOL.name, _ARGUMENTS, Code.OK, Fate.RAN, "1", call=_CALL),
-        Write(_TOOL.name, _ARGUMENTS | {"to": "second"}, Code.DECLINED, Fate.DECLINED, "1", "Not today"),
+        Write(_TOOL.name, ARGUMENTS, Code.OK, Fate.RAN, "1", call=_CALL),
+        Write(_TOOL.name, ARGUMENTS | {"to": "second"}, Code.DECLINED, Fate.DECLINED, "1", "Not today"),
     ]
     run = _row(Run, **_RUN.columns() | {"state": state})
     return RunView(run, _TEXT, "", "", None, ["card_1"], False, Job(Ending.PARTLY_DONE, writes))
@@ -150,14 +150,14 @@ def _timed_grant(status: Status) -> Rendered:
 
 
 def _undo() -> list[Rendered]:
-    view, left = _run(RunState.DONE), Left(_CALL.id, _TOOL.name, Reason.CHANGED, arguments=_ARGUMENTS)
+    view, left = _run(RunState.DONE), Left(_CALL.id, _TOOL.name, Reason.CHANGED, arguments=ARGUMENTS)
     card = render_card(replace(_card(), left_alone={f"{_TOOL.name} (changed since)": 1}), Links(_LINK))
     return [card, *run_messages.writes(replace(view, job=replace(view.job, left=[left]), can_be_undone=True))]
 
 
 def _end() -> EndView:
     end = _row(TimedUndo, id=_CALL.id, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)
-    return EndView(end, "", _ARGUMENTS, _TEXT)
+    return EndView(end, "", ARGUMENTS, _TEXT)
 
 
 def _undo_alerts() -> list[Rendered]:
@@ -204,7 +204,7 @@ def _home() -> Block:
     entries = [
         *lists.card_entry(_card(), _LINK, among=[_card()]),
         *hold_entry(_held(), _LINK, _PERSON),
-        *lists.call_entry(CallView(_CALL, _ARGUMENTS, [], []), _LINK),
+        *lists.call_entry(CallView(_CALL, ARGUMENTS, [], []), _LINK),
         *lists.run_entry(_run(), _LINK, _PERSON),
         *undoing.due_blocks([_end()], 1, 0),
     ]
@@ -216,7 +216,7 @@ def _audit_results() -> Rendered:
         "call_id": _CALL.id,
         "run_id": _RUN.id,
         "tool": _TOOL.name,
-        "arguments": _ARGUMENTS,
+        "arguments": ARGUMENTS,
         "outcome": "ok",
         "requester": _PERSON,
         "requested_at": "2023-11-14T22:13:20+00:00",
@@ -262,8 +262,8 @@ SAMPLES: dict[str, Callable[[], Drawn | Sequence[Drawn]]] = {
     "an answer": lambda: run_messages.answer(_run(RunState.DONE), _MARKDOWN),
     "a record of writes": lambda: run_messages.writes(_run(RunState.DONE), [_LINK]),
     "a question": lambda: run_messages.question(_RUN, _QUESTION, _MARKDOWN),
-    "an unknown outcome": lambda: run_messages.unknown_outcome(_CALL, _ARGUMENTS, [_PERSON]),
-    "a late result": lambda: run_messages.late_result(_CALL, _ARGUMENTS, [_PERSON]),
+    "an unknown outcome": lambda: run_messages.unknown_outcome(_CALL, ARGUMENTS, [_PERSON]),
+    "a late result": lambda: run_messages.late_result(_CALL, ARGUMENTS, [_PERSON]),
     "an offer to stop": lambda: stop_offer([_RUN.id], [_BOOKMARK.ticket]) or [],
     "an offer of a playbook": lambda: offers.offer(form.Order("sample")),
     "a schedule": lambda: Rendered("Schedules", schedules.entry(_SCHEDULE)),

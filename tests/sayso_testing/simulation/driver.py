@@ -12,7 +12,8 @@ from sayso.runs.starting import Task
 from sayso.service import Service
 from sayso.service.card_views import Status
 from sayso.service.cards import Click, Counted
-from sayso.service.gateway import Gateway, Submission
+from sayso.service.gateway import Submission
+from sayso.store.ids import new_id
 from sayso.store.states import RunState
 from sayso.store.tables import Person, Run
 from sayso.worker import claiming
@@ -57,7 +58,7 @@ class Driver:
         secret = self._api.create_token(task.key, CAT, lifetime=job.token_lifetime, actor=ADMIN)
         self._token = self._api.authenticate(secret).token
         self.oracle.token_ends_at = self.site.now + job.token_lifetime
-        return self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id()).id
+        return self._api.submit(self._token, Submission(*SCRIPT_CALL), new_id("run")).id
 
     @property
     def run(self):
@@ -236,7 +237,7 @@ class Driver:
     def send_again(self):
         """As a client that has timed out does."""
         if self._token and not self.run.ended_at:
-            again = self._api.submit(self._token, Submission(*SCRIPT_CALL), Gateway.new_id())
+            again = self._api.submit(self._token, Submission(*SCRIPT_CALL), new_id("run"))
             assert again.id == self.run_id, "a retry began a second run"
 
     def revoke_token(self):

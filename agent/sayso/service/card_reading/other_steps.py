@@ -44,7 +44,7 @@ class _StepReader:
     """Of a step whose text belongs elsewhere, it tells only the tool and the status."""
 
     def __init__(self, tx: Transaction, run: Run, card: Card, own: Proposal, sees: Sees) -> None:
-        self._tx, self._run, self._card, self._batch = tx, run, card, own.batch
+        self._tx, self._run, self._card = tx, run, card
         self._plan = Plan.of(tx, run.id, own.batch)
         asked = sorted(tx.where(Proposal, run_id=run.id), key=lambda each: (each.created_at, each.version))
         asked = [each for each in asked if each.state != ProposalState.DISCARDED]

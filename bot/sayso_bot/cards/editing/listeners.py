@@ -53,7 +53,8 @@ class Editing:
         bot, user, modal = self._bot, body["user"]["id"], body["view"]
         bookmark = Bookmark.of(body)
         try:
-            known = await self._known_in_time(user, bookmark.ticket)
+            lookup = bot.directory.refresh_for_card(user, bookmark.ticket)
+            known = await bot.directory.briefly(lookup, _LOOKUP_SECONDS)
             errors = await bot.run(self._save, user, bookmark, modal, known)
         except _Overtaken as overtaken:
             await ack(response_action="update", view=overtaken.form)
@@ -64,11 +65,6 @@ class Editing:
         await (ack(response_action="errors", errors=errors) if errors else ack())
         if not errors and (beneath := modal.get("previous_view_id")):
             await self._reviewing.show_after_edit(beneath, user, bookmark)
-
-    async def _known_in_time(self, user: str, ticket: str) -> bool:
-        directory = self._bot.directory
-        groups = await self._bot.run(self._service.people.groups_for_card, ticket)
-        return await directory.briefly(directory.refresh(user, groups=groups), _LOOKUP_SECONDS)
 
     # The rest blocks, and runs off the event loop.
 

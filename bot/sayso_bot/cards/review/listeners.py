@@ -66,7 +66,7 @@ class Reviewing:
 
     async def on_search_words(self, ack: AsyncAck, body: Json, view: Json) -> None:
         await ack()
-        words = inputs.value_of(view["state"]["values"][SEARCH_INPUT][inputs.ACTION_ID]).strip()
+        words = inputs.text_in(view, SEARCH_INPUT).strip()
         await modals.show(self._bot, view["previous_view_id"], await self._turn(body, 0, search=words))
 
     async def on_end_search(self, ack: AsyncAck, body: Json) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
 
-from sayso.service.gateway import Gateway, Submission
+from sayso.service.gateway import Submission
+from sayso.store.ids import new_id
 from sayso_cli.client import words_of
 from sayso_testing.coding_agents import RECIPE
 from sayso_testing.simulation.driver import HOUR
@@ -76,7 +77,7 @@ class Hooks(Errands):
     @rule(which=picks)
     def send_an_action_again(self, which):
         action = pick([*self.actions.values()], which)
-        again = self.bot.gateway.submit(self.token, action.submission, Gateway.new_id())
+        again = self.bot.gateway.submit(self.token, action.submission, new_id("run"))
         assert again.id == action.errand.id, "a retry began a second run"
 
     @rule(which=picks)
@@ -108,7 +109,7 @@ class Hooks(Errands):
     def _submit(self, arguments):
         self.site.now += 1
         submission = Submission("agent_action", arguments, uuid.uuid4().hex)
-        run_id = self.bot.gateway.submit(self.token, submission, Gateway.new_id()).id
+        run_id = self.bot.gateway.submit(self.token, submission, new_id("run")).id
         assert run_id not in self.actions, "a new action was given an earlier one's answer"
         self.actions[run_id] = Action(submission, self.take_on(run_id, self._judge_action), self.site.now)
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from textwrap import indent
 from typing import Any
 
-from sayso_bot.slack import emails
 from sayso_bot.slack.api import Json
+from sayso_bot.slack.files import email_as_text, is_email
 from sayso_bot.slack.markup import as_typed, was_linked_by_slack
 
 _PARTS = (
@@ -20,7 +20,7 @@ _PARTS = (
 _CONTROLS = ("button", "select", "overflow", "picker", "checkboxes", "input")
 
 
-class Reader:
+class MessageReader:
     def __init__(self, bot_user: str) -> None:
         self._bot_user = bot_user
         self.unread: dict[str, None] = {}
@@ -33,11 +33,11 @@ class Reader:
         return _lines(shown, *files, *map(self._attachment, message.get("attachments") or ()))
 
     def _file(self, file: Json) -> str:
-        if not emails.is_email(file):
+        if not is_email(file):
             return f"[File: {name_of(file)}]"
         if file.get("attachments"):
             self.unread["an email's attachments"] = None
-        return indent(f"An email:\n{emails.as_text(file)}", "> ", lambda _: True)
+        return indent(f"An email:\n{email_as_text(file)}", "> ", lambda _: True)
 
     def _attachment(self, part: Json) -> str:
         quoted = [each["message"].get("blocks") or [] for each in part.get("message_blocks") or ()]

@@ -1,10 +1,9 @@
-"""Fetching a file that someone has put in Slack. The bot's token goes only to Slack's own hosts."""
+"""Reading a file or an email that someone has put in Slack. The bot's token goes only to Slack's hosts."""
 
 import aiohttp
 from yarl import URL
 
 from sayso.attachments.reading import MAX_FILE_BYTES, TOO_LARGE, Attached
-from sayso_bot.slack import emails
 from sayso_bot.slack.api import Json, Slack, SlackRefused, SlackUnavailable, proxy_for
 
 MOST_REDIRECTS = 3
@@ -29,8 +28,8 @@ async def download(slack: Slack, file_id: str, name: str) -> Attached:
         # A message may hold only a stub of the file, as it does in Slack Connect.
         file = (await slack.call("files.info", file=file_id))["file"]
         name = file.get("name") or name
-        if emails.is_email(file):
-            return Attached(f"{name}.txt", emails.as_text(file).encode(errors="replace"))
+        if is_email(file):
+            return Attached(f"{name}.txt", email_as_text(file).encode(errors="replace"))
         return Attached(name, await _content(slack, file))
     except SlackRefused as refusal:
         return Attached(name, problem=_REFUSALS.get(refusal.code, f"Slack refused it ({refusal.code})"))
@@ -82,3 +81,26 @@ async def _body(response: aiohttp.ClientResponse, file: Json) -> bytes:
     if is_a_page or len(content) != file["size"]:
         raise _NotFetched("Slack sent something else in its place, such as a sign-in page")
     return bytes(content)
+
+
+def is_email(file: Json) -> bool:
+    """Slack keeps an email that was sent to a channel as a file, whose content is a web page."""
+    return file.get("mode") == "email"
+
+
+def email_as_text(email: Json) -> str:
+    """Its people, its subject and its words. What is attached to it is only named."""
+    headers = {
+        name.capitalize(): ", ".join(map(_person, email.get(name) or ())) for name in ("from", "to", "cc")
+    }
+    headers["Subject"] = email.get("subject") or ""
+    headers["Attached, and not read"] = ", ".join(
+        each.get("filename") or "a file" for each in email.get("attachments") or ()
+    )
+    head = "\n".join(f"{name}: {' '.join(value.split())}" for name, value in headers.items() if value)
+    return f"{head}\n\n{email.get('plain_text') or '[Slack gave none of its words.]'}".strip()
+
+
+def _person(person: Json) -> str:
+    name, address = person.get("name"), person.get("address") or ""
+    return f"{name} <{address}>" if name and name != address else address
