@@ -1,1 +1,1 @@
-"""The process that serves outside callers, over HTTP and MCP. It stores their calls, and watches."""
+"""The API for outside programs, over HTTP and MCP. It stores their calls, and waits for the outcomes."""

@@ -1,4 +1,4 @@
-"""Making and watching calls, for both protocols. A client that hangs up stops only the watching."""
+"""Storing a call and waiting for its outcome, for HTTP and MCP. If the client hangs up, the call goes on."""
 
 import asyncio
 import json
@@ -90,7 +90,7 @@ class Calls:
         threading.Thread(target=listen, name="sayso-doorbell", daemon=True).start()
 
     def stop(self) -> None:
-        """Those who are being held are told that their calls are pending. Any thread may call it."""
+        """Answer "pending" to every client that is waiting. Any thread may call this."""
         self._stopping.set()
 
     async def why_unhealthy(self) -> str | None:
@@ -109,7 +109,7 @@ class Calls:
     async def make(
         self, token: Token, tool: str, arguments: Any, key: object, seconds: float | None = None
     ) -> Answer:
-        """`seconds` is how long to wait for the outcome, if not the configured hold."""
+        """Store a call, and wait for its outcome for `seconds`, or else for `api.hold`."""
         if not (key is None or (isinstance(key, str) and 0 < len(key.strip()) <= MAX_KEY)):
             raise ApiError(Cause.INVALID, f"An idempotency key is text of 1 to {MAX_KEY} characters.")
         deadline = time.monotonic() + (self.hold if seconds is None else seconds)
@@ -139,7 +139,7 @@ class Calls:
         return await self.watch(token, id, 0)
 
     async def hand_over(self, request: Request, answer: Answer) -> Answer:
-        """The last step before any answer is sent. A client that has hung up has not had its outcome."""
+        """Just before an answer is sent, mark its outcome as collected, unless the client has hung up."""
         if answer.outcome and not await request.is_disconnected():
             await in_thread(self._gateway.mark_collected, answer.id)
         return answer

@@ -1,4 +1,4 @@
-"""Requests that were turned down before they reached the gate. They are told so in the gate's own form."""
+"""Errors of the API itself, such as a bad token. They have the same JSON form as a refused call."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What every request passes first: its token, that token's rate, and the size of its body."""
+"""The middleware that checks each request's token, that token's rate, and the size of the body."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The same calls as an MCP server, with no sessions. No tool has an output schema: any may be pending."""
+"""The API as a stateless MCP server. No tool has an output schema, since any may answer "not done yet"."""
 
 from importlib.metadata import version
 from typing import Any

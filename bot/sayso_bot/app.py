@@ -1,4 +1,4 @@
-"""The whole bot, put together."""
+"""Putting the bot together and running it: the Bolt app, its listeners, and the background loops."""
 
 import asyncio
 import logging

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 class CannotShow(Exception):
-    """Why not, addressed to the person who asked."""
+    """Why a window or a result cannot be shown, in words for the person who asked."""
 
 
 def modal(
@@ -55,7 +55,7 @@ async def require_lookup(bot: Bot, user: str, ticket: str | None = None) -> None
 
 
 async def built(title: str, build: Build) -> Block:
-    """The modal, or else one that says why not."""
+    """The modal that `build` makes or, if that fails, one that says why."""
     try:
         return await build()
     except CannotShow as why:
@@ -66,7 +66,7 @@ async def built(title: str, build: Build) -> Block:
 
 
 async def open_for(bot: Bot, click: Json, where: ReplyAddress, title: str, build: Build) -> None:
-    """A trigger id lasts three seconds, so an empty modal goes up before anything is looked up."""
+    """Open "Loading…" at once, since a click's trigger id lasts three seconds, and then fill it in."""
     method = "views.push" if clicked_in(click) else "views.open"
     loading = modal(title, [blocks.context("Loading…")])
     try:

@@ -1,4 +1,4 @@
-"""Replies that only one person sees."""
+"""Sending a reply that only one person sees, by the first way that Slack accepts."""
 
 import secrets
 from collections.abc import Awaitable, Callable

@@ -74,7 +74,7 @@ def main() -> None:
 
 
 def app_for(first_word: str) -> "typer.Typer":
-    """If the word is no command, none will run. Names and summaries then do for the help or the error."""
+    """An app with the command that is named. If none is, it has only names and summaries, for the help."""
     import typer  # Not at the top: `call`, `ask` and `hook` do without it.
 
     def sayso(

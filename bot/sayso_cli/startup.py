@@ -110,7 +110,7 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
 
 
 class _LeftToTheSweeper(Wakeups):
-    """For a command that does without Redis. A worker finds what has changed in SQL within seconds."""
+    """Wakes nobody, for a command that does without Redis. A worker finds the change in SQL in seconds."""
 
     def __init__(self) -> None:
         super().__init__(Redis)  # Never used, so it never connects.
@@ -154,7 +154,7 @@ def require_audit_key(db: Database) -> None:
 
 @contextmanager
 def reachable_database(settings: Settings) -> Iterator[Database]:
-    """For commands that need no Redis. Its tables may be missing or out of date."""
+    """The database, for a command that needs no Redis. Its tables may be missing or out of date."""
     with closing(Database.of(settings)) as db:
         db.check()
         yield db

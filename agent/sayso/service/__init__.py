@@ -1,6 +1,7 @@
-"""The doors: the only way for the bot, the API and the command line to change a run.
+"""What the bot, the API and the command line may ask of the core: they change a run only through here.
 
-The other modules here serve single commands, and most of them load the tools' libraries.
+`Service` has one attribute for each subject. The modules that it does not import (`doctor`, `login`,
+`metrics`, `setup` and `what_if`) serve single commands, and most of them load the tools' libraries.
 """
 
 from typing import Self
@@ -21,7 +22,7 @@ from sayso.store.wakeups import Wakeups
 
 
 class Service:
-    """Every method of a door blocks, may raise DatabaseUnavailable, and uses the policy then in force."""
+    """Its subjects' methods all block, may raise DatabaseUnavailable, and use the policy then in force."""
 
     def __init__(self, core: Core) -> None:
         self.runs = Runs(core)

@@ -1,4 +1,4 @@
-"""The door to people's own accounts at other services. The OAuth SDK is loaded on first use."""
+"""Connecting people's own accounts at other services. The OAuth SDK is loaded on first use."""
 
 import time
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ class Accounts:
         return service.partition(".")[2]
 
     def of(self, user: str) -> list[Account]:
-        """Also those whose sections have gone, for as long as Sayso holds their tokens."""
+        """The person's accounts, including any whose service has left sayso.toml while its tokens remain."""
         declared = {(each.key, each.url) for each in self._services.values()}
         connected = {each.key: True for each in self._held(user) if (each.key, each.url) not in declared}
         for key in self._services.keys() - connected.keys():
@@ -71,7 +71,7 @@ class Accounts:
         return [Account(key, self.name_of(key), connected[key]) for key in sorted(connected)]
 
     def awaited_since(self, run_id: str, service: str) -> float | None:
-        """None unless the run is waiting for its requester to sign in there."""
+        """When the run began to wait for its requester to sign in there. None if it does not wait."""
         with self._db.read() as tx:
             wait = tx.first(SignInWait, run_id=run_id, service=service)
         return wait.since if wait else None
@@ -134,7 +134,7 @@ class Accounts:
         return bool(revoked) and all(revoked)
 
     def disconnect_leavers(self) -> None:
-        """Of the people whom Slack has deactivated. One that fails is tried again the next time."""
+        """Disconnect the accounts of people whom Slack has deactivated. Failures wait for the next call."""
         held = sa.select(sign_ins.c.user, sign_ins.c.service).join(people, people.c.id == sign_ins.c.user)
         left = held.where(_STILL_HELD, people.c.standing == Standing.DEACTIVATED).distinct()
         with self._db.read() as tx:
@@ -151,7 +151,7 @@ class Accounts:
         return [OAuthService.of(each.declared) for each in found if each.declared]
 
     def _for_revoking(self, held: OAuthService) -> OAuthService:
-        """The client's secret may have gone with its section. The tokens must be deleted all the same."""
+        """The service without its client secret, if that is no longer set: the tokens must still go."""
         variable = held.oauth.client_secret_env
         if not variable or self._core.settings.get(variable):
             return held

@@ -1,4 +1,4 @@
-"""The door to cards: finding and showing them, and deciding and editing their calls."""
+"""Finding and reading approval cards, and deciding and editing the calls on them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ class Cards:
             return view_card(tx, self._core.people(tx), self._core.in_force.read(tx), view.card.id)
 
     def of_ticket(self, ticket: str) -> CardView | None:
-        """The card as it is now, however old the ticket."""
+        """The card as it is now. A ticket, which buttons carry, is a card's id and a revision of any age."""
         card = voting.find_card(self._db, ticket)
         return self.view(card.id) if card else None
 
@@ -172,7 +172,7 @@ class Cards:
             return any(tx.exists(Vote, run_id=run_id, click=key) for run_id in run_ids)
 
     def edit(self, proposal_id: str, user: str, arguments: str) -> Refused | None:
-        """`arguments` is the whole new object, as JSON text."""
+        """Replace a waiting call's arguments. `arguments` is the whole new object, as JSON text."""
         return editing.edit(self._db, self._core.in_force, proposal_id, user, arguments)
 
     def refuse_click(self, ticket: str, user: str, refused: Refused) -> Refused:
@@ -180,7 +180,7 @@ class Cards:
         return voting.refuse_click(self._db, ticket, user, refused)
 
     def set_ticks(self, ticket: str, user: str, ticks: Mapping[int, bool]) -> Counted:
-        """`ticks` are by the calls' numbers. It declines an unticked call that is already approved."""
+        """Store a person's checkboxes, by call number. Unticking an approved call declines it."""
         return voting.set_ticks(self._db, self._core.in_force, ticket, user, ticks)
 
     def kept_reason(self, view: CardView, user: str) -> str:

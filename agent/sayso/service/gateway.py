@@ -1,4 +1,4 @@
-"""The door for outside programs: their tokens and their calls. Nothing here runs a tool: a worker does."""
+"""Outside programs' tokens, and their calls. A call is only stored here: a worker runs it."""
 
 import time
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ __all__ = ["Bearer", "Gateway", "Submission", "Submitted"]
 
 @dataclass(frozen=True)
 class Bearer:
-    """Whoever has just shown a good token."""
+    """A caller whose token has been checked."""
 
     token: Token
     rate: int
@@ -90,18 +90,18 @@ class Gateway:
         return calls.submit(self._core, token, submission, tool, id)
 
     def outcome(self, token: Token, id: str) -> Outcome | Refused | None:
-        """None while the call is under way."""
+        """The call's outcome, or None while it is under way."""
         return calls.outcome_of(self._db, token, id)
 
     def why_waiting(self, token: Token, id: str) -> str | None:
         return calls.why_waiting(self._db, token, id)
 
     def mark_collected(self, id: str) -> None:
-        """Call it just before an outcome is sent to a caller that is still listening."""
+        """Note that the caller has the outcome. Do so just before it is sent to one that still listens."""
         calls.mark_collected(self._db, id)
 
     def cancel(self, token: Token, id: str) -> None:
-        """The call may already have run: `outcome` says how it ended."""
+        """Withdraw the call. It may already have run: `outcome` says how it ended."""
         calls.cancel(self._db, token, id)
 
     def _tools(self, tx: Transaction) -> dict[str, ToolSpec]:

@@ -1,4 +1,4 @@
-"""Figures about the whole deployment.
+"""The figures behind the Prometheus metrics, read from SQL for the whole deployment.
 
 Totals since the beginning would need a scan of every row. The figures of the last hour need only an index.
 """
@@ -30,9 +30,9 @@ class Figures:
     freezes: int
     frozen_runs: int
     unknown_outcomes: int
-    """That nobody has closed."""
+    """Those that nobody has closed."""
     calls: dict[str, int]
-    """By outcome. This and the rest are of the last hour."""
+    """By outcome. This and the fields below count only the last hour."""
     ended_runs: dict[str, int]
     tokens: dict[str, int]
     decision_seconds: list[float]

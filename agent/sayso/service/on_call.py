@@ -1,4 +1,4 @@
-"""The door for whoever is on call: freezes, everyone's runs, and outcomes that are unknown."""
+"""What whoever is on call can do: freeze writes, list everyone's runs, and close unknown outcomes."""
 
 import math
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class OnCall:
             return [*filter(people.is_admin, dict.fromkeys(people.users(listed)))]
 
     def claim_alerts(self) -> list[Alert]:
-        """Those that are due, once there is an admin to tell."""
+        """Claim the alerts that are due. Returns none while there is no admin to tell."""
         claimed = alerts.claim_due(self._db)
         return claimed if claimed and self.admins() else []
 
@@ -62,7 +62,7 @@ class OnCall:
         restores.look(self._db, self._core.wakeups)
 
     def admit(self, user: str) -> Refused | None:
-        """Whether the person may freeze and thaw. A refusal is audited."""
+        """Refuse, and audit that, unless the person may freeze and thaw."""
         if self.is_admin(user):
             return None
         refused = Refused(Cause.NOT_ALLOWED, "Only an admin can freeze or thaw writes. Nothing has changed.")
@@ -73,7 +73,7 @@ class OnCall:
         return freezes.writes_matching(self._db, glob)
 
     def freeze(self, glob: str, actor: str, key: str | None = None) -> Refused | None:
-        """The same `key` freezes only once."""
+        """Hold the writes of the tools that match. A repeat with the same `key` changes nothing."""
         return freezes.freeze(self._db, glob, actor, key and _freeze_id(key))
 
     def freeze_if_known_admin(self, glob: str, user: str, key: str) -> bool:
@@ -89,7 +89,7 @@ class OnCall:
         return bool(freezes.thaw(self._db, None, only=lambda each: each.id == _freeze_id(key)))
 
     def thaw(self, actor: str, asked_at: float = math.inf) -> list[Freeze]:
-        """Returns the freezes that it ended. One that came after it was asked for stays."""
+        """End the freezes that began by `asked_at`, and return them."""
         return freezes.thaw(self._db, actor, only=lambda each: each.frozen_at <= asked_at)
 
     def freeze_state(self) -> FreezeState:

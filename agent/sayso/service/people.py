@@ -1,4 +1,4 @@
-"""The door to people: what each may do, and whom the bot must keep looking up."""
+"""What each person may do, and which people and user groups the bot must look up in Slack."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from sayso.tools.definition import ToolSpec
 
 @dataclass(frozen=True)
 class Term:
-    """What one rule would do with one person's call."""
+    """What one rule would do with one person's call of a tool, for `/sayso tools`."""
 
     action: str
     when: str | None
@@ -111,7 +111,7 @@ class Users:
         return _groups_in(config, [config.admins])
 
     def to_keep_current(self) -> set[str]:
-        """The ids of those whom the policy names, and who have an unfinished run, schedule or sign-in."""
+        """The ids of everyone whom the policy names, or who has an unfinished run, schedule or sign-in."""
         requesters = sa.select(runs.c.requester).where(runs.c.state.in_(UNFINISHED)).distinct()
         with self._db.read() as tx:
             named = self._core.in_force.read(tx).config.named_ids(USER_ID)

@@ -1,4 +1,4 @@
-"""The door to playbooks, schedules and triggers, as the policy in force has them."""
+"""Listing and starting playbooks, listing and stopping schedules, and taking triggers' webhooks."""
 
 import time
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ __all__ = ["Playbooks", "ScheduleView", "Webhook", "secret_problems", "task_of"]
 class ScheduleView:
     name: str
     timing: str
-    """In words."""
+    """When it runs, in words."""
     user: str
     channel: str
     task: str | None
@@ -65,11 +65,11 @@ class Playbooks:
         return triggers.verify(self._core, webhook)
 
     def fire_trigger(self, verified: Verified) -> Started | Refused | None:
-        """None if the trigger is not meant for that body."""
+        """Start the trigger's run. None if the webhook's body does not meet its `when`."""
         return triggers.fire(self._core, verified)
 
     def schedules(self, user: str) -> list[ScheduleView] | Refused:
-        """Those in sayso.toml, and those that the person asked for. An auditor sees everyone's."""
+        """The schedules in sayso.toml, and those that the person asked for (for an auditor, everyone's)."""
         with self._db.read() as tx:
             people = self._core.people(tx)
             if (unfit := people.why_not_start(user)) and not people.may_audit(user):

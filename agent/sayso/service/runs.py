@@ -1,4 +1,4 @@
-"""The door to runs: starting, cancelling and showing them, and answering their questions."""
+"""Starting, cancelling and reading runs, and answering their questions."""
 
 import base64
 from dataclasses import dataclass, field, replace
@@ -53,7 +53,7 @@ class RunView:
 
     @property
     def writes(self) -> list[Write]:
-        """Those that ran, or may have."""
+        """The writes that ran, or may have."""
         return self.job.changes
 
 
@@ -220,7 +220,7 @@ class Runs:
             return [_question_view(tx, question) for question, _ in waiting]
 
     def answer(self, reply: Answer) -> Answered | None:
-        """None if no question in that thread waits for this person."""
+        """Answer a run's question. None if no question in that thread waits for this person."""
         return questions.answer(self._core, reply)
 
     # What became of the run's messages in Slack
@@ -239,7 +239,7 @@ class Runs:
                 run.channel, run.thread_ts = channel, thread_ts
 
     def mark_private(self, run_id: str) -> None:
-        """Its channel is not open to the whole workspace, so cards elsewhere must not quote its calls."""
+        """Note that the run's channel is private, so that cards elsewhere do not quote its calls."""
         with open_ledger(self._db, run_id) as ledger:
             ledger.run.private = True
 
@@ -264,7 +264,7 @@ def _for_thread(tx: Transaction, run: Run) -> Job:
 
 
 def _masked_file(mask: Mask, content: bytes) -> bytes:
-    """Only a text file, since any other would be damaged."""
+    """Hide secret arguments in a text file. Any other file is left alone, since it would be damaged."""
     try:
         return mask.over(content.decode()).encode() if mask else content
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The door to undos: starting one, and the timed ones that are due."""
+"""Starting an undo, and listing and managing the undos that are due at a set time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Connecting and disconnecting. Slack says who typed or clicked, and only that decides whose account it is.
 
-The door's methods wait for other servers, so they are kept off the core's few threads.
+The methods of `service.accounts` wait for other servers, so they are kept off the core's few threads.
 """
 
 import asyncio

@@ -1,1 +1,1 @@
-"""`/sayso-audit`: a private, paged view of the record."""
+"""`/sayso-audit`: a private, paged view of the audit log."""

@@ -1,4 +1,4 @@
-"""The command and its buttons. Reading changes nothing, so a request that is lost is simply made again."""
+"""Handling `/sayso-audit` and its buttons. They skip the inbox, since a lost search can be made again."""
 
 import re
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""The record as one person may see it. Made anew for every command and click, and blocking."""
+"""Searching the audit log for one person, who gets only what they may see. Every method blocks."""
 
 import io
 import time

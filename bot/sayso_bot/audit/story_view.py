@@ -1,4 +1,4 @@
-"""A run's story as a modal, in as many pages as it takes."""
+"""The window that tells a run's story (all that happened in it, in order), a page at a time."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""Turning the core's notices into Slack messages."""
+"""Turning notices (rows in which the core says that Slack should show something) into messages."""

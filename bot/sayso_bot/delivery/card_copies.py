@@ -1,4 +1,4 @@
-"""A card's copies, one in each place where its approvers look, and the replies under them."""
+"""Posting and updating a card in each channel or DM of its approvers, with the replies under it."""
 
 from contextlib import suppress
 from functools import partial
@@ -123,7 +123,7 @@ class CardCopies:
         )
 
     async def _reminders(self, view: CardView) -> list[Post]:
-        """A reminder's subject is the card's id, a space, and the time of its notice."""
+        """The card's posted reminders. Each one's subject is the card's id, a space, and a time."""
         subjects = (each for each in self._poster.subjects(Kind.REMINDER) if each.split()[0] == view.card.id)
         return [post for subject in subjects for post in await self._poster.posted(Kind.REMINDER, subject)]
 
@@ -135,7 +135,7 @@ class CardCopies:
         await self._withdraw(copy, WITHHELD)
 
     async def _withdraw(self, copy: Post, last_word: Rendered) -> None:
-        """A copy that cannot be kept current must not keep its buttons."""
+        """Replace a copy that cannot be kept current with `last_word`, so that its buttons go."""
         with suppress(SlackRefused):
             await self._poster.edit(copy, last_word)
         await self._poster.mark_deleted(copy)

@@ -1,4 +1,4 @@
-"""What each kind of notice becomes in Slack."""
+"""Delivering one notice: for each kind, which Slack messages to post or edit."""
 
 import time
 from contextlib import suppress
@@ -83,6 +83,7 @@ class Courier:
             await self._cards.show(card_id)
 
     def _pace(self, notice: Notice, first: Post) -> None:
+        """Put off a status edit, by raising SlackUnavailable, while Slack's allowance is short."""
         slack = self._bot.slack
         if notice.kind == Kind.PROGRESS:
             wait = first.sent_at + PROGRESS_GAP - time.time()
@@ -92,7 +93,7 @@ class Courier:
             raise SlackUnavailable("paced", retry_after=PROGRESS_GAP)
 
     async def _tell_editor(self, proposal_id: str) -> None:
-        """By DM, since their window has closed, and an ephemeral message would not last."""
+        """Say by DM that an edit failed: its window has closed, and an ephemeral message would not last."""
         failed = await self._bot.run(self._service.cards.view_failed_edit, proposal_id)
         message = render_failed_edit(failed, await self._bot.card_link(self._view.run.id, failed.card_id))
         dm = await self._bot.slack.open_dm(failed.editor)

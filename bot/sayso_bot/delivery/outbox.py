@@ -1,4 +1,4 @@
-"""Delivering the core's notices. Each run's messages go in order, and no run waits for another."""
+"""The loop that claims notices and retries them. A run's messages go in order, and wait for no other's."""
 
 import asyncio
 import threading

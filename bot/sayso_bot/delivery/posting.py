@@ -104,7 +104,7 @@ class Poster:
         await self._send_once(slot, send, marker=file_id, rendering="")
 
     async def edit(self, post: Post, message: Rendered, *, check: Callable[[], None] = lambda: None) -> bool:
-        """False if the message is beyond editing, and so counts as deleted. `check` may put the edit off."""
+        """False if Slack will never edit it, so that it counts as deleted. `check` may raise, to delay."""
         if post.rendering == (rendering := _rendering(message)):
             return True
         async with self._channel_limits[post.channel]:
@@ -248,7 +248,7 @@ class Poster:
 
 
 def _with_rich_text(message: Rendered) -> Rendered:
-    """Slack refuses an edit that takes all the rich text out of a message, and keeps showing the old one."""
+    """Add blank rich text if there is none, since Slack refuses an edit that removes all of it."""
     has_some = any(block["type"] == "rich_text" for block in message.blocks)
     shown = message.blocks if has_some else [*message.blocks, rich(line(" "))]
     return Rendered(message.text, shown, message.simpler and _with_rich_text(message.simpler))

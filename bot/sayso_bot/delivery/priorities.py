@@ -10,7 +10,7 @@ class Priority(IntEnum):
     DECISION = 0
     MESSAGE = 1
     WAITING = 2
-    """A card's new warning, or word that a run has begun or ceased to wait, once it has been held back."""
+    """An edit that can wait: a card's new warning, or a run's status that has been put off before."""
     PROGRESS = 3
 
 
@@ -25,7 +25,7 @@ PRIORITIES: dict[str, Priority] = {
 
 
 ALLOWANCES = {Priority.WAITING: 40, Priority.PROGRESS: 20}
-"""These edits are held once a minute has seen this many, so that decisions get the rest of Slack's 50."""
+"""Slack allows 50 edits a minute. After this many, such edits wait, and decisions get the rest."""
 
 
 def edits_left(slack: Slack, priority: Priority) -> int:

@@ -1,4 +1,4 @@
-"""What a run says in its thread."""
+"""The messages in a run's thread: its status, its questions, its answer and the record of its writes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -87,7 +87,7 @@ def cancel_button(run: Run) -> Block:
 
 
 def progress(view: RunView, card_channels: Sequence[str] = ()) -> str:
-    """In mrkdwn."""
+    """The run's status line, in mrkdwn."""
     run = view.run
     so_far = f" · {view.job.in_words.capitalize()}: {view.job.tally}" if view.job.writes else ""
     match run.state:

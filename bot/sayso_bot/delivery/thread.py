@@ -66,7 +66,7 @@ class RunThread:
             await self._first_message()
 
     async def show_status(self, *, only_renew: bool) -> None:
-        """Slack's own status is the thread's, so it is shown while any run there is working."""
+        """Show Slack's "is working…" line while any run in this thread is working, and else clear it."""
         place, status = await self.place(), self._bot.thread_status
         channel, thread_ts = place.channel, place.thread_ts
         if self._run.state == RunState.QUEUED or (only_renew and status.is_fresh(channel, thread_ts)):
@@ -106,7 +106,7 @@ class RunThread:
             return await self._move(channel, cause_of(refusal))
 
     async def _in_private(self, first: Post) -> Post:
-        """What a person's own account reads is for them alone."""
+        """Move a run that uses its requester's own account to their DM, where only they read it."""
         if not self._run.personal or first.channel.startswith("D"):
             return first
         await self._bot.thread_status.show(first.channel, Place.under(first).thread_ts, working=False)

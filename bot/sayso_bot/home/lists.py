@@ -29,7 +29,7 @@ Entry = list[Block]
 
 
 @dataclass(frozen=True)
-class Listing:
+class PagedList:
     name: str
     """Carried by its page buttons."""
     title: str
@@ -44,7 +44,7 @@ class Listing:
         return self.ids[start : start + self.page_size]
 
     async def page(self, number: int) -> list[Block]:
-        """The first is 0. Past the end, it is the last."""
+        """One page's blocks. The first page is 0, and a number past the end gives the last."""
         if not self.ids:
             return [blocks.header(self.title), section(self.empty)]
         number, ids = self._within(number), self.ids_on(number)
@@ -88,33 +88,34 @@ def version_of(db: Database, ids: list[str]) -> object:
         return {*tx.execute(states.where(runs.c.id.in_(run_ids))), *tx.execute(links)}
 
 
-async def waiting(bot: Bot, user: str) -> Listing:
+async def waiting(bot: Bot, user: str) -> PagedList:
     ids = await bot.run(bot.service.cards.waiting_for, user)
     empty = "Nothing is waiting for your decision."
-    return Listing("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot, user))
+    return PagedList("waiting", "Waiting for you", empty, 10, ids, partial(_card_entries, bot, user))
 
 
-async def own_runs(bot: Bot, user: str) -> Listing:
+async def own_runs(bot: Bot, user: str) -> PagedList:
     ids = await bot.run(bot.service.runs.recent, user, limit=5)
     empty = "You have no runs yet. Start one with `/sayso` and a task."
-    return Listing("own", "Your runs", empty, 8, ids, partial(_run_entries, bot, user))
+    return PagedList("own", "Your runs", empty, 8, ids, partial(_run_entries, bot, user))
 
 
-async def stoppable_runs(bot: Bot, user: str) -> Listing:
+async def stoppable_runs(bot: Bot, user: str) -> PagedList:
     ids = await bot.run(bot.service.runs.recent, user, limit=0)
     empty = "You have no unfinished runs, so there is nothing to stop."
-    return Listing("own", "Choose the run to cancel", empty, 8, ids, partial(_run_entries, bot, user))
+    return PagedList("own", "Choose the run to cancel", empty, 8, ids, partial(_run_entries, bot, user))
 
 
-async def everyones_runs(bot: Bot, user: str) -> Listing | Refused:
+async def everyones_runs(bot: Bot, user: str) -> PagedList | Refused:
     if isinstance(ids := await bot.run(bot.service.on_call.everyones_runs, user), Refused):
         return ids
-    return Listing("all", "Everyone's runs", "No run is under way.", 8, ids, partial(_run_entries, bot, user))
+    empty = "No run is under way."
+    return PagedList("all", "Everyone's runs", empty, 8, ids, partial(_run_entries, bot, user))
 
 
-async def unknown_outcomes(bot: Bot, user: str) -> Listing:
+async def unknown_outcomes(bot: Bot, user: str) -> PagedList:
     ids = await bot.run(bot.service.on_call.unknown_outcomes, user)
-    return Listing("unknown", "Outcomes to check", "There are none.", 5, ids, partial(_call_entries, bot))
+    return PagedList("unknown", "Outcomes to check", "There are none.", 5, ids, partial(_call_entries, bot))
 
 
 async def _card_entries(bot: Bot, reader: str, ids: list[str]) -> list[Entry]:
@@ -129,7 +130,7 @@ def card_entry(view: CardView, link: str | None, among: list[CardView]) -> Entry
 
 
 def _first_call(view: CardView, among: list[CardView]) -> str:
-    """Its arguments, with those first that tell it from the other cards' calls."""
+    """The card's first waiting call in one line, led by what tells it from the other cards' calls."""
     first, *rest = view.waiting
     alike = (i.arguments for card in among for i in card.waiting if i.proposal.tool == first.proposal.tool)
     arguments = {**what_differs(first.arguments, alike), **first.arguments}

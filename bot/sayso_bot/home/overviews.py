@@ -1,4 +1,4 @@
-"""Help, and the tools that a person can use."""
+"""The replies to `/sayso help` and `/sayso tools`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

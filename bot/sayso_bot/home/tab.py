@@ -61,7 +61,7 @@ class Home:
                     await self._publish(user, visit)
 
     async def _opened(self, body: Json) -> None:
-        """Also for a turn of the page."""
+        """Draw Home for someone who has opened it, or has turned a list's page."""
         user, visit = body["user"], _Visit(time.time())
         if turned := body.get("pages"):
             visit.pages = self._visits.get(user, visit).pages | turned
@@ -97,7 +97,7 @@ class Home:
             await self._show(user, shown)
             visit.shown = shown
 
-    async def _page(self, listing: lists.Listing, visit: _Visit) -> list[blocks.Block]:
+    async def _page(self, listing: lists.PagedList, visit: _Visit) -> list[blocks.Block]:
         """Long cards are slow to read, so a page is drawn again only when one of its runs has changed."""
         number = visit.pages.get(listing.name, 0)
         ids = listing.ids_on(number)

@@ -1,4 +1,4 @@
-"""Taking tasks and commands. Before the acknowledgement each is stored, with no call to Slack."""
+"""Receiving commands and messages. Each is stored in the inbox, and only then acknowledged to Slack."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -70,7 +70,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
 
 async def _hold_if_freeze(bot: Bot, request: Request) -> None:
-    """Words that answer a question, or that are not addressed to Sayso, are no command."""
+    """Apply a freeze as it arrives, unless the words answer a question or are not addressed to Sayso."""
     words = as_typed(request.text, bot.slack.identity.user_id)
     if request.origin == "reply" or not freezing.may_be_command(words):
         return

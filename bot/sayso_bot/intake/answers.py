@@ -18,7 +18,7 @@ _NEW_TASK = "To start a new task, use /sayso."
 
 
 async def in_thread(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
-    """What to tell the person of their files, or None if no question there waits for them."""
+    """Answer the thread's question. Returns the private replies, or None if none waits for the person."""
     is_asked = await bot.run(is_asked_in_thread, bot, request)
     if is_asked and request.origin == "reply" and intent.is_for_someone_else(request.text):
         return [NOT_AN_ANSWER]
@@ -36,7 +36,7 @@ def is_asked_in_thread(bot: Bot, request: Request) -> bool:
 
 
 async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list[str] | None:
-    """With no thread, the core only recognises an answer that it has already taken, as after a crash."""
+    """With an empty `thread_ts`, the core only recognises an answer that it took before a crash."""
     user, channel = request.user, request.channel or ""
     async with handover.collect(bot, request, with_thread=False) if thread_ts else handover.NOTHING as given:
         answer = Answer(request.key, user, channel, thread_ts, text, given.shared, given.attachments)
@@ -45,7 +45,7 @@ async def _answer(bot: Bot, request: Request, text: str, thread_ts: str) -> list
 
 
 async def in_main_box(bot: Bot, request: Request, text: str) -> list[Reply] | None:
-    """For a DM outside any thread. The private replies, or None if no question waits there."""
+    """Take a DM outside any thread as an answer. The private replies, or None if no question waits."""
     waiting = await bot.run(_asked_before, bot, request)
     notes = await _answer(bot, request, text, waiting[0].thread_ts if len(waiting) == 1 else "")
     if notes is not None:

@@ -34,7 +34,7 @@ async def cancel(bot: Bot, user: str, run_id: str) -> str:
 
 
 async def cancel_in_thread(bot: Bot, request: Request) -> list[str]:
-    """The person's own runs there or, if they have none, the latest of anyone's, as far as they may."""
+    """Cancel the person's own runs in the thread or, if they have none, try to stop its latest run."""
     if not (request.channel and request.thread_ts):
         return []
     replies: list[str] = []

@@ -1,4 +1,4 @@
-"""Which of Slack's events matter, and what is kept of them."""
+"""Turning Slack's events into rows of the inbox, and handling deletions and mentions that start nothing."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Literal

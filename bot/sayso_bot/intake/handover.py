@@ -1,4 +1,4 @@
-"""All that a person hands over with their words: the thread above, what they forwarded, and files."""
+"""Collecting what comes with a person's message: the thread above it, what they forwarded, and files."""
 
 from collections import deque
 from collections.abc import AsyncIterator
@@ -37,7 +37,7 @@ NOTHING = nullcontext(Handover())
 async def collect(
     bot: Bot, request: Request, *, with_thread: bool = True, with_previews: bool = True
 ) -> AsyncIterator[Handover]:
-    """Give it to the core inside the block: requests with files take turns there."""
+    """Start the run inside the block, which limits how many requests have files in memory at once."""
     handover, reader = Handover(), MessageReader(bot.slack.identity.user_id)
     try:
         request = await whole_message.completed(bot, request, with_previews=with_previews)

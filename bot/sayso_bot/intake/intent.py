@@ -48,7 +48,7 @@ def _words(text: str) -> str:
 
 
 def means_stop(text: str) -> bool:
-    """It says to stop, and nothing else."""
+    """Whether the message says to stop, and nothing else."""
     words = _words(text)
     is_doubt = "?" in text and " you " not in f" {words} "
     return bool(_ONLY_STOP.fullmatch(words)) and not is_doubt
@@ -59,7 +59,7 @@ def may_mean_stop(text: str) -> bool:
 
 
 def is_question(text: str) -> bool:
-    """It asks for information. "Can you leave out the EU ones?" does not."""
+    """Whether the message asks for information. "Can you leave out the EU ones?" does not."""
     words = _words(text)
     later = map(_words, _SENTENCE_END.split(text[:_LONGEST])[1:])
     if any(_ORDERS.match(each) or _ASKS_TO_CHANGE.match(each) for each in later):
@@ -91,7 +91,7 @@ def names_sayso(text: str) -> bool:
 
 
 def is_for_someone_else(markup: str) -> bool:
-    """For a reply that does not mention Sayso. "@Dan" and "give it to @Dan" only name him."""
+    """Whether a reply speaks to another person. "@Dan" and "give it to @Dan" only name him."""
     if not _MENTION.search(markup):
         return False
     rest = _MENTION.sub(" ", markup)

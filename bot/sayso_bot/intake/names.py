@@ -1,4 +1,4 @@
-"""Names for the people whom Slack gives by their ids alone."""
+"""Adding people's names to a message's mentions, which Slack gives as ids alone."""
 
 import asyncio
 import re
@@ -12,7 +12,7 @@ from sayso_bot.slack.markup import mentioned
 MOST_LOOKUPS = 25
 """Of people who are new to Sayso, for one message or thread."""
 _INERT = str.maketrans("@()`\n", " []' ")
-"""The check of origins must see where a name begins and ends, so that it vouches for nothing."""
+"""Keeps a name apart from the task's own words, so that an address in a name is not trusted as typed."""
 
 
 def people_in(node: Any) -> Iterator[str]:
@@ -31,7 +31,7 @@ def people_in(node: Any) -> Iterator[str]:
 
 
 async def look_up(bot: Bot, people: Iterable[str]) -> dict[str, str]:
-    """By id. Someone who cannot be looked up is named by their id."""
+    """People's names, by their ids. Someone who cannot be looked up is named by their id."""
     me = bot.slack.identity.user_id
     if not (others := [id for id in dict.fromkeys(people) if id != me]):
         return {me: "Sayso"}

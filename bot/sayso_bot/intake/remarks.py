@@ -54,7 +54,7 @@ async def _send_back(bot: Bot, request: Request, text: str, view: CardView) -> l
 
 
 async def unmentioned(bot: Bot, request: Request, text: str, thread: Thread) -> list[str]:
-    """For a reply that neither mentions Sayso nor has had an effect. People's talk is left alone."""
+    """A private hint, if a reply that did not mention Sayso and did nothing seems meant for it."""
     if not thread.runs or intent.is_courtesy(text) or intent.is_for_someone_else(request.text):
         return []
     is_requester = any(run.requester == request.user for run in thread.runs)

@@ -1,4 +1,4 @@
-"""Acting on what someone typed or clicked."""
+"""Deciding what a command or message is (a task, an answer, a stop, a listing…), and acting on it."""
 
 from collections.abc import Sequence
 from contextlib import suppress

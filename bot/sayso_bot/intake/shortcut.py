@@ -65,7 +65,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
 
 def _request(click: Json) -> Request:
-    """With no task yet. The message goes with it as a forwarded one would, so that it is only data."""
+    """A request with no task yet. The message is attached as if forwarded, so it is only data."""
     message, channel = click["message"], click["channel"]["id"]
     forwarded = {part: message.get(part) for part in ("text", "blocks", "attachments", "files")}
     forwarded |= {"is_share": True, "author_id": message.get("user"), "author_name": app_of(message)}

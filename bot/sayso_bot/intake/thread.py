@@ -1,4 +1,4 @@
-"""The runs and cards that a message in a thread may be about."""
+"""Finding the runs and cards that a message in a thread may be about."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from sayso_bot.intake.events import Request
 @dataclass(frozen=True)
 class Thread:
     runs: list[Run] = field(default_factory=list)
-    """Those that it carries, and the run of the card that it hangs under. The oldest first."""
+    """The runs in the thread and, if it is under a card, that card's run. The oldest first."""
     cards: list[str] = field(default_factory=list)
     """The ids of the cards that were posted in it or head it, the oldest first."""
 
@@ -45,7 +45,7 @@ async def open_cards(bot: Bot, thread: Thread) -> list[CardView]:
 
 
 async def decidable_by(bot: Bot, user: str, cards: list[CardView]) -> list[CardView]:
-    """As with a decline, it goes by Slack's last answer if a lookup takes long."""
+    """The cards that the person may decide. If a lookup is slow, what Slack last said of them counts."""
     found = []
     for view in cards:
         await bot.directory.briefly(bot.directory.refresh_for_card(user, view.ticket))

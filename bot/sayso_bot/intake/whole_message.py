@@ -1,4 +1,4 @@
-"""What Slack leaves out of a message's first event: `app_mention` may lack files, and previews come later."""
+"""Reading a message again, since its first event may lack its files and its links' previews."""
 
 import asyncio
 import time

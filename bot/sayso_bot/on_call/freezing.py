@@ -47,7 +47,7 @@ async def hold_on_arrival(bot: Bot, user: str, words: str, key: str) -> bool:
 
 
 async def obey(bot: Bot, where: ReplyAddress, words: str, key: str) -> bool:
-    """False if the words are a task, as "freeze Acme" is unless Acme is a tool."""
+    """Freeze or thaw. False if the words are a task, as "freeze Acme" is unless Acme is a tool."""
     if not (verb := _VERB.match(words)):
         return False
     on_call = bot.service.on_call
@@ -73,13 +73,13 @@ async def warnings_for_answer(bot: Bot, user: str, words: str) -> list[str]:
 
 
 async def _confirm(bot: Bot, where: ReplyAddress, key: str) -> None:
-    """The freeze stays unless Slack says that its sender is no admin."""
+    """Look up whoever froze, and withdraw the freeze if Slack says that they are no admin."""
     if await _look_up(bot, where.user) and (refusal := await _refusal(bot, where.user, key)):
         await bot.tell(where, refusal)
 
 
 async def _change(bot: Bot, user: str, glob: str | None, key: str) -> Reply:
-    """With no glob, it thaws."""
+    """Look the person up, and then freeze `glob` or, if it is None, thaw."""
     on_call = bot.service.on_call
     if not await _look_up(bot, user):
         return LOOKUP_FAILED

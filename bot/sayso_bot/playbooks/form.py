@@ -1,4 +1,4 @@
-"""The form for a playbook's inputs. It collects words, which the core reads as it does a command's."""
+"""The form for a playbook's inputs. It yields text, which the core reads as it does `key=value`."""
 
 import json
 from collections.abc import Mapping

@@ -87,7 +87,7 @@ async def start_command(bot: Bot, task: Task, command: Command) -> Sequence[Repl
 
 
 def _with_typed(text: str, command: Command, order: Order | None = None) -> Rendered:
-    """Slack keeps no copy of a slash command, so a refusal gives the words back."""
+    """A refusal that repeats what was typed, since Slack keeps no copy of a slash command."""
     said = _with_form(text, order) if order else blocks.said(text)
     typed = blocks.clip(f"do {command.playbook} {command.inputs}", _TYPED_ROOM)
     copy = blocks.rich(blocks.line("You typed:"), blocks.code_block(typed))

@@ -11,9 +11,9 @@ from sayso_bot.slack.api import SlackRefused, SlackUnavailable
 
 OUTAGES = (DatabaseUnavailable, SlackUnavailable)
 MAX_ATTEMPTS = 10
-"""At work that fails by an error of Sayso's own."""
+"""For work that fails because of an error in Sayso."""
 MAX_ATTEMPTS_IN_OUTAGE = 10_000
-"""More than a day's worth. By then it is not an outage, but something about this one piece of work."""
+"""More than a day of tries. By then the cause is this one piece of work, and not an outage."""
 
 log = structlog.get_logger()
 

@@ -1,1 +1,1 @@
-"""Drawing Block Kit from text that other people, tools and models wrote."""
+"""Small parts that many messages and windows share: a form's inputs, and a call in one line."""

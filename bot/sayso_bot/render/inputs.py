@@ -6,9 +6,9 @@ from sayso.rich_text.blocks import Block, plain, units
 from sayso.rich_text.hidden_characters import visible
 
 MAX_LENGTH = 3000
-"""Of the text in one input."""
+"""The longest text that one input holds."""
 ACTION_ID = "value"
-"""Of every input, since its block's id is enough to tell it from the others."""
+"""Every input has this action id, since its block's id is enough to tell it from the others."""
 _EMPTYING = "empty fields"
 
 

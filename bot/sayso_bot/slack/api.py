@@ -24,7 +24,7 @@ TIMEOUT = 10
 NO_AUTOLINK = {"parse": "none"}
 """Slack would otherwise make a link of anything in a message's `text` that looks like a domain."""
 INERT = NO_AUTOLINK | {"unfurl_links": False, "unfurl_media": False}
-"""And it would fetch each link, with whatever a model put in it, without anybody's click."""
+"""Also stops Slack fetching each link for a preview, with whatever a model put in its address."""
 
 _UPLOAD_TIMEOUT = aiohttp.ClientTimeout(total=120)
 _SLACKS_OWN_FAULT = {"internal_error", "fatal_error", "request_timeout", "service_unavailable"}
@@ -44,7 +44,7 @@ _TRANSIENT = {
 
 
 class SlackRefused(Exception):
-    """Asking again would get the same answer."""
+    """Slack said no, and asking again would get the same answer."""
 
     def __init__(self, code: str) -> None:
         super().__init__(code)
@@ -52,6 +52,8 @@ class SlackRefused(Exception):
 
 
 class SlackUnavailable(Exception):
+    """Slack failed or is limiting calls, so the same call may work later."""
+
     def __init__(self, code: str, *, retry_after: float = 0, may_have_happened: bool = False) -> None:
         super().__init__(code)
         self.code = code
@@ -145,7 +147,7 @@ class Slack:
         await self.call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread_ts)
 
     async def send_file(self, user: str, name: str, content: bytes) -> None:
-        """By DM."""
+        """Send the file to the person by DM."""
         dm = await self.open_dm(user)
         await self.share_file(await self.upload_file(name, content), name, dm, None)
 

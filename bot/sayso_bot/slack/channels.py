@@ -33,7 +33,7 @@ class Channels:
         self._public: set[str] = set()
 
     async def why_unfit(self, channel: str) -> str | None:
-        """Asked afresh each time, unless Slack's allowance is running short."""
+        """Why Sayso must not post there, if so. Slack is asked each time, unless its allowance is short."""
         if channel.startswith("D"):
             # A DM has no other reader, and one that is not the bot's own refuses the post.
             return None
@@ -46,7 +46,7 @@ class Channels:
             return self._latest[channel][1]
 
     async def is_public(self, channel: str) -> bool:
-        """As at its last lookup. One that cannot be looked up counts as private."""
+        """Whether the channel was public at its last lookup. One that cannot be looked up is not."""
         if channel not in self._latest:
             with suppress(SlackUnavailable):
                 await self.why_unfit(channel)
@@ -85,7 +85,7 @@ class ChannelNames:
         self._known: dict[str, tuple[float, str]] = {}
 
     async def of(self, channel: str) -> str:
-        """Empty for a DM, and where Slack does not say."""
+        """The channel's name. Empty for a DM, and where Slack does not say."""
         at, name = self._known.get(channel, (0, ""))
         if not channel.startswith("D") and at < time.time() - _NAMES_KEPT:
             self._known[channel] = time.time(), name  # One lookup serves a burst of tasks.

@@ -21,7 +21,7 @@ from sayso_bot.thread_pool import ThreadPool
 STALE_GROUP = 120
 STALE_PERSON = 900
 STALE_TOKEN_HOLDER = 120
-"""Sooner, since the API cannot ask Slack about them as the bot does at each task."""
+"""Seconds after which each is looked up again. Token holders go sooner: the API cannot ask Slack."""
 LIST_FROM = 50
 """With more stale people than this, the whole workspace is listed, and they are not asked for one by one."""
 BRIEF_WAIT = 2
@@ -133,7 +133,7 @@ class Directory:
         await self._one_by_one(holders, STALE_TOKEN_HOLDER, patient=False)
 
     async def refresh_stale_people(self) -> None:
-        """Those whom the policy names, the members of its groups, and the requesters of unfinished runs."""
+        """Look up those whom the policy names, its groups' members, and the requesters of unfinished runs."""
         await self.refresh_stale_groups()
         wanted = await self._threads.run(self._people_who_matter)
         if len(await self._threads.run(self._stale, wanted, STALE_PERSON)) > LIST_FROM:
@@ -141,7 +141,7 @@ class Directory:
         await self._one_by_one(wanted, STALE_PERSON, patient=True)  # A list omits other organisations.
 
     async def refresh_everyone(self) -> None:
-        """Only while a rule looks up its approvers, since the core cannot ask Slack whose an email is."""
+        """List the whole workspace if a rule finds approvers by email, since the core cannot ask Slack."""
         if not await self._threads.run(self._people.anyone_may_be_asked):
             return
         async with self._listing:
@@ -169,7 +169,7 @@ class Directory:
             return wanted.union(*tx.execute(members).scalars())
 
     def _stale(self, users: set[str], age: float) -> list[str]:
-        """The oldest first."""
+        """Those who were not looked up in the last `age` seconds, the longest ago first."""
         with self._db.read() as tx:
             seen = dict(tx.execute(sa.select(people.c.id, people.c.refreshed_at)).all())
         stale = [user for user in users if seen.get(user, 0) < time.time() - age]
@@ -187,7 +187,7 @@ class Directory:
         await self._threads.run(self._store, [self._person(user, time.time())])
 
     async def _list_people(self, wanted: set[str] | None) -> None:
-        """None is everyone."""
+        """Page through the workspace, and store those who are `wanted`, or everyone if that is None."""
         cursor = None
         while True:
             asked_at = time.time()
@@ -215,7 +215,7 @@ class Directory:
         await self.read_groups(await self._threads.run(self._people.named_groups))
 
     async def read_groups(self, ids: Iterable[str]) -> None:
-        """One call reads them all. Raises SlackRefused or SlackUnavailable."""
+        """Store these user groups' members. Raises SlackRefused or SlackUnavailable."""
         listed = await self._slack.call("usergroups.list", include_users="true", include_count="true")
         whole = {
             group["id"]: group["users"]
@@ -247,7 +247,7 @@ class Directory:
                 tx.upsert(row)
 
     def _store_unless_newer(self, found: list[Person]) -> None:
-        """A click may have learnt something newer while the list was on its way."""
+        """Keep a row that a lookup of one person wrote while the list was on its way."""
         with self._db.write() as tx:
             for person in found:
                 if not (known := tx.find(Person, person.id)) or known.refreshed_at < person.refreshed_at:

@@ -23,7 +23,7 @@ class _NotFetched(Exception):
 
 
 async def download(slack: Slack, file_id: str, name: str) -> Attached:
-    """Raises SlackUnavailable if it is worth trying again."""
+    """The file's content, or why there is none. Raises SlackUnavailable if it is worth trying again."""
     try:
         # A message may hold only a stub of the file, as it does in Slack Connect.
         file = (await slack.call("files.info", file=file_id))["file"]

@@ -1,4 +1,4 @@
-"""From the text that Slack sends back to the text that was typed."""
+"""Turning Slack's markup for mentions and links back into the text that the person typed."""
 
 import re
 from contextlib import suppress

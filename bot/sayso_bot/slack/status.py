@@ -1,4 +1,4 @@
-"""Slack's own line under a thread: "Sayso is working…"."""
+"""Showing and clearing Slack's own status line under a thread: "Sayso is working…"."""
 
 import time
 import warnings

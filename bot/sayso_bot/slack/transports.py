@@ -1,4 +1,4 @@
-"""The two ways in which Slack reaches the bot, and the health check."""
+"""Listening to Slack, by Socket Mode or over HTTP, and serving /healthz."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""`sayso audit`: query, summarise and follow the record, tell one run's story, and verify it all."""
+"""`sayso audit`: search, summarise, follow and verify the audit log, and tell one run's story."""
 
 import select
 import signal

@@ -1,4 +1,4 @@
-"""`sayso demo` as its user meets it: what the terminal says, the browser, and Ctrl-C."""
+"""The `sayso demo` command: its options, what it prints, opening the browser, and Ctrl-C."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""What one check found."""
+"""The result of one of doctor's checks."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""The checks of everything but Slack and the model."""
+"""Doctor's checks of the database, Redis, the tools, the mail server and the sandbox."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""Building the views of `card_views`. Only the `cards` door uses this."""
+"""Reading a card from the database into the dataclasses of `card_views`, for `service.cards`."""

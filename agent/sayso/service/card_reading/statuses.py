@@ -1,4 +1,4 @@
-"""How far a call on a card has got, and the arguments that go with that."""
+"""The status of each call on a card, and whether to show its arguments as asked or as sent."""
 
 from collections.abc import Callable
 from typing import Any
