@@ -1,4 +1,4 @@
-"""What a list shows determines every call. The readers here know only what docs/approvals.md says."""
+"""What a list shows determines every call. The readers here know only what the manual says."""
 
 import csv
 import io

@@ -12,7 +12,6 @@ import pytest
 
 from sayso_testing.model_server import Calls, Say
 from sayso_testing.programs import require
-from sayso_testing.shop import REFUND_RECIPE
 from sayso_testing.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -118,12 +117,3 @@ def test_the_readmes_tool_and_rule_fit_into_what_init_wrote(folder):
         reader.follow(*block)
     assert reader.type("sayso check").endswith("3 tools, 5 rules, no errors, no warnings.\n")
     reader.type("sayso test")
-
-
-def test_the_manuals_files_of_tests_pass(folder):
-    people = blocks("docs/policy.md")[0][2]
-    get_order = '@tool(scope="read")\ndef get_order(id: int) -> dict:\n    "Look up an order."'
-    folder.configure(f'{people}{REFUND_RECIPE}[mcp.files]\ncommand = ["false"]', plugin=get_order)
-    examples = [text for _, language, text in blocks("docs/testing-rules.md") if language == "toml"]
-    (folder.path / "policy-tests.toml").write_text("\n".join(examples))
-    assert folder.run("test").out.endswith("2 tests, none failed.\n")

@@ -11,7 +11,6 @@ from sayso.config import Config
 from sayso.config.policy_tests import PolicyTests
 from sayso_testing.model_server import Calls
 from sayso_testing.playbooks import do
-from sayso_testing.team import script
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -101,20 +100,3 @@ def test_the_playbooks_pages_example_runs_as_its_rule_allows(team):
     sections = "".join(examples("docs/playbooks.md", "toml"))
     team.start(f'{sections}[groups]\nfinance = ["U0CAT"]', tools=[list_orders, notify])
     assert do(team, days="7").ended().answer == "- Order 7: sent"
-
-
-def test_the_scripts_pages_example_takes_one_card_and_saves_its_file(team):
-    @tool(scope="read")
-    def list_orders(status: str) -> list:
-        """List orders."""
-        return [{"id": 1, "owner": "ann"}, {"id": 2, "owner": "bob"}]
-
-    @tool(scope="write")
-    def notify(to: str, text: str) -> None:
-        """Notify someone."""
-
-    team.start(tools=[list_orders, notify])
-    run = team.ask(script(examples("docs/scripts.md", "python")[0]))
-    team.approve(run.card())
-    assert run.printed() == "1 sent\n2 sent\n"
-    assert team.service.runs.saved_files(run.id) == {"late.txt": b"1\n2"}

@@ -1,8 +1,6 @@
 """Splitting a payment gains nothing."""
 
-import re
 import threading
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -12,6 +10,7 @@ from sayso.config import ConfigError
 from sayso.store.tables import spends
 from sayso_testing.model_server import Calls
 from sayso_testing.office import refund
+from sayso_testing.shop import PEOPLE, REFUND_RECIPE
 from sayso_testing.team import ANN, CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
 
@@ -79,10 +78,7 @@ def test_the_manuals_recipe_never_refunds_more_than_an_orders_total_unasked(team
         """Look up an order."""
         return {"customer": "Acme", "total": 40}
 
-    page = (Path(__file__).parents[2] / "docs" / "policy.md").read_text()
-    people, *recipes = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
-    recipe = next(each for each in recipes if "[facts.order]" in each)
-    team.start(people + recipe, tools=[*office.tools, get_order])
+    team.start(PEOPLE + REFUND_RECIPE, tools=[*office.tools, get_order])
     assert team.ask(Calls(refund(1, 40))).outcomes() == ["ok"]
     with team.db.write() as tx:
         tx.execute(sa.update(spends).values(at=1))

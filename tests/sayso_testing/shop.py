@@ -1,14 +1,9 @@
 """Example tools for rules that look things up, and the manual's recipe for them."""
 
-import re
-from pathlib import Path
-
 from sayso import Context, Preview, ToolError, tool
+from sayso_testing.manual import Page
 
-_POLICY = (Path(__file__).parents[2] / "docs" / "policy.md").read_text("utf-8")
-REFUND_RECIPE = next(
-    each for each in re.findall(r"```toml\n(.*?)```", _POLICY, re.DOTALL) if "[facts." in each
-)
+REFUND_RECIPE = Page("how-to/write-rules.md").block("[facts.order]")
 PEOPLE = """
 [groups]
 leads = ["U0ANN", "U0DAN"]

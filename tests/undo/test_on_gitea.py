@@ -1,14 +1,11 @@
 """The manual's recipe, and an undo of many calls, on a real Gitea."""
 
-import re
-from pathlib import Path
-
+from sayso_testing.manual import Page
 from sayso_testing.model_server import Calls
 from sayso_testing.team import CAT, DAN, RunHandle, script
 from sayso_testing.timed_undos import time_is_up
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "undo.md").read_text("utf-8")
-RECIPE = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[-1]
+RECIPE = Page("how-to/access-requests.md").block("[openapi.gitea]")
 SUSPENSIONS = """
 [openapi.gitea]
 spec = "gitea.json"
