@@ -195,3 +195,21 @@ def test_an_undo_leaves_alone_a_field_that_has_changed_since(team, crm, call):
     crm.users[2]["team"] = "y"
     assert [each.reason for each in undo(team, run).ended().job.left] == ["changed"]
     assert crm.users[2]["team"] == "y"
+
+
+@pytest.mark.parametrize(
+    ("path", "toml"), [("/login/password", ""), ("/ssn", '[tools.crm_json_patch]\nsecret = ["ssn"]')]
+)
+def test_a_secret_that_a_json_patch_sets_is_on_no_card(team, crm, path, toml):
+    team.start(crm.toml + toml)
+    card = team.ask(Calls(patch(("add", path, "example-value"), ("add", "/team", "in-the-open")))).card()
+    assert "example-value" not in repr(card)
+    assert "in-the-open" in repr(card)
+
+
+def test_a_json_patch_finds_its_thing_in_an_answer_that_wraps_it(team, crm):
+    team.start(crm.toml)
+    update = team.worker.runtime.registry.tools()["crm_json_patch"].update
+    _, arguments = patch(("add", "/team", "x"))
+    earlier = update.earlier(arguments, {"body": {"data": crm.users[2]}}, lambda _: False)
+    assert earlier.fields == [{"path": ["team"], "old": "sales", "new": "x"}]

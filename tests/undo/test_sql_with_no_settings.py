@@ -222,3 +222,9 @@ def test_a_change_that_is_denied_to_its_requester_is_not_tried(ask):
     denied = f'[[rules]]\ntools = ["shop_change"]\nusers = ["{CAT}"]\nwhen = "true"\naction = "deny"'
     run = ask(CLOSE, toml=denied)
     assert (run.outcomes(), run.events("preview%")) == (["not_permitted"], [])
+
+
+def test_a_secret_inside_json_text_is_on_no_card(shop, ask):
+    shop.run("""UPDATE orders SET seen = '{"login": {"password": "example-value"}}'""")
+    assert "seen [secret]" in said(card := ask(CLOSE).card())
+    assert "example-value" not in repr(card)

@@ -32,7 +32,9 @@ def secrets_in(arguments: Any, schema: dict[str, Any], named: Collection[str] = 
         names = [key for key in path if isinstance(key, str)]
         if not names or type(value) not in (str, int, float) or value == "":
             continue
-        is_secret = _is_obvious(names[-1]) or _is_named(names, named) or (root and _is_marked(root, path))
+        readings = [names, _as_patched(arguments, path)] if "value" in names else [names]
+        by_name = (_is_obvious(each[-1]) or _is_named(each, named) for each in readings if each)
+        is_secret = any(by_name) or (root and _is_marked(root, path))
         if is_secret and not any(references.within(value)):
             found.add((names[-1], str(value)))
     return found
@@ -45,6 +47,18 @@ def secrets_typed_in(task: str) -> set[tuple[str, str]]:
         if quoted or not _WORD_OR_ADDRESS.fullmatch(bare.rstrip(".,;:!?)")):
             found.add((name.lower(), quoted or bare.rstrip(".,;")))
     return found
+
+
+def _as_patched(arguments: Any, path: Path) -> list[str]:
+    """The names along the path, where a JSON Patch's `value` takes those of the field that it sets."""
+    names, here = [], arguments
+    for key in path:
+        if key == "value" and "op" in here and isinstance(here.get("path"), str):
+            names += [part for part in re.split("[/.]", here["path"]) if part.strip("-0123456789")]
+        elif isinstance(key, str):
+            names.append(key)
+        here = here[key]
+    return names
 
 
 @lru_cache(maxsize=1024)

@@ -176,9 +176,9 @@ class JsonPatchUpdate(ApiUpdate):
     def earlier(
         self, arguments: dict[str, Any], result: Any, is_secret: Callable[[dict[str, Any]], object]
     ) -> Earlier:
-        if not (thing := _thing_in(result, {})):
+        if not (thing := self._thing(result, arguments)):
             return Earlier(unread="the API's answer has no fields")
-        patch = arguments.get(self._body_argument or "", [])
+        patch = self._patch(arguments)
         try:
             if any(each["op"] == "copy" for each in patch):  # Each could double the thing's size.
                 return Earlier(unread="Sayso does not follow a patch that copies")
@@ -208,8 +208,8 @@ class JsonPatchUpdate(ApiUpdate):
         return Earlier(name_in(thing), self._ids(arguments), fields, [], restore)
 
     def is_unchanged(self, made: Made, read: Read) -> bool:
-        now = _thing_in(read(self.reader.name, self.read_arguments(made.arguments)), {})
-        answer = _thing_in(made.result, {})
+        now = self._thing(read(self.reader.name, self.read_arguments(made.arguments)), made.arguments)
+        answer = self._thing(made.result, made.arguments)
         return bool(now) and all(
             fingerprint(_held(now, each["path"]))
             in map(fingerprint, (each["new"], _held(answer, each["path"]) or each["new"]))
@@ -224,6 +224,16 @@ class JsonPatchUpdate(ApiUpdate):
             return {"op": "replace" if field["new"] else "add", "path": path, "value": field["old"][0]}
 
         return [*map(reversing, earlier.restore)]
+
+    def _patch(self, arguments: dict[str, Any]) -> Any:
+        return arguments.get(self._body_argument or "", [])
+
+    def _thing(self, result: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The object in an answer that has the fields with which the patch's paths begin."""
+        patch = self._patch(arguments)
+        operations = [each for each in patch if isinstance(each, dict)] if isinstance(patch, list) else []
+        pointers = (str(each.get("path")) for each in operations)
+        return _thing_in(result, dict.fromkeys(each.lstrip("/").partition("/")[0] for each in pointers))
 
 
 def _field_at(parts: list[str], before: Any, after: Any) -> tuple[str, ...]:

@@ -1,7 +1,9 @@
 """A database's three tools, written as a plugin would write them."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -160,6 +162,9 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
 
 def _is_secret(ctx: Context, column: str, value: Any) -> bool:
     """As for an argument of that name. A password's hash is as secret as the password."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # SQLite keeps JSON as text.
+        with suppress(ValueError, RecursionError):
+            value = [value, json.loads(value)]
     return bool(secrets_in({column: value, _HASHED.sub("", column): value}, {}, ctx.secret))
 
 
