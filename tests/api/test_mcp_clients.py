@@ -14,6 +14,7 @@ import pytest
 from sayso import tool
 from sayso.config.schema import Api
 from sayso_api.mcp_server import KEY
+from sayso_testing.manual import Page
 from sayso_testing.mcp_servers import node_packages, openai_agents_folder
 from sayso_testing.office import email, lookup, refund
 from sayso_testing.programs import require
@@ -22,6 +23,7 @@ from sayso_testing.team import RunHandle
 pytestmark = pytest.mark.slow
 
 CLIENTS = Path(__file__).with_name("clients")
+[EXAMPLE] = Page("how-to/call-from-other-programs.md").blocks("python")
 
 
 @contextlib.contextmanager
@@ -87,10 +89,8 @@ def test_a_real_client_makes_a_read_an_approved_write_and_a_declined_one(team, a
 
 
 def test_the_manuals_client_works(api, start):
-    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
-    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     environ = {"SAYSO_TOKEN": start().secret, "SAYSO_URL": api.url, "PYTHONPATH": openai_agents_folder()}
-    assert "'send_email'" in subprocess.check_output([sys.executable, "-c", example], env=environ, text=True)
+    assert "'send_email'" in subprocess.check_output([sys.executable, "-c", EXAMPLE], env=environ, text=True)
 
 
 def test_the_default_hold_ends_before_the_least_patient_client_gives_up():
@@ -117,13 +117,11 @@ def test_an_mcp_caller_can_cancel_give_a_key_and_be_told_its_mistakes(start):
 
 
 def test_the_manuals_client_waits_for_an_approval_within_one_call(team, api, start):
-    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text("utf-8")
-    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     asking = f"print((await sayso.call_tool(*{email('xena')!r})).content[0].text)"
     caller = start('[api]\nlisten = "127.0.0.1:0"\nhold = "100ms"\n')
     id = call_tool(caller, *email("xena"))["structuredContent"]["id"]
     # The same call joins the open one. It says when it first has to wait.
-    program = re.sub(r"print\(.*", asking, example).replace(
+    program = re.sub(r"print\(.*", asking, EXAMPLE).replace(
         '"sayso_wait"', 'print(flush=True) or "sayso_wait"'
     )
     environ = {"SAYSO_TOKEN": caller.secret, "SAYSO_URL": api.url, "PYTHONPATH": openai_agents_folder()}

@@ -1,7 +1,6 @@
 """A call can act as the person who asked, and what it reads is then theirs."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -19,13 +18,14 @@ from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.layout.calls import notes_on
 from sayso_testing.browser import browser_page
 from sayso_testing.crm import crm  # noqa: F401
+from sayso_testing.manual import Page
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, APPROVALS, CAT, DAN, RunHandle, script
 from sayso_testing.timed_undos import time_is_up
 from sayso_testing.waiting import until
 
-MANUAL = Path(__file__).parents[2] / "docs" / "accounts.md"
+MANUAL = Page("how-to/act-as-the-requester.md")
 LOGINS = '[logins.hr]\nU0CAT = "cat"\nU0ANN = "ann"\n'
 PINS = '[tools."hr_*"]\npin = { actor = "person.logins.hr" }\n'
 FACT = """
@@ -390,14 +390,12 @@ def test_check_finds_a_mistaken_pin(pin, finding):
 
 
 def test_the_manuals_oauth_settings_are_at_most_eight_lines():
-    examples = re.findall(r"```toml\n(.+?)```", MANUAL.read_text(), re.DOTALL)
-    lengths = [len([*filter(None, each.splitlines())]) for each in examples if "per_person" in each]
-    assert 0 < max(lengths) <= 8
+    assert len(MANUAL.block("per_person").splitlines()) <= 8
 
 
 def start_with_gitea(team, gitea, logins):
     """By the manual's own example."""
-    example = re.search(r"```toml\n(.+?)```", MANUAL.read_text(), re.DOTALL)[1]
+    example = MANUAL.block("person_headers")
     assert len([*filter(None, example.splitlines())]) <= 8
     ours = logins | {"gitea.json": gitea.document, "https://git.example.com/api/v1": gitea.api_url}
     for theirs, value in ours.items():

@@ -25,6 +25,7 @@ from sayso_testing.api import API, api  # noqa: F401
 from sayso_testing.asgi import serving
 from sayso_testing.browser import browser_page
 from sayso_testing.gitea import PASSWORD
+from sayso_testing.manual import Page
 from sayso_testing.model_server import Calls
 from sayso_testing.oauth_server import OAuthServer
 from sayso_testing.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
@@ -446,17 +447,11 @@ def test_two_people_ask_gitea_the_same_and_each_sees_only_their_own(team, gitea)
     gitea.new_repository(logins[CAT], "salaries")
     app = {"name": "Sayso", "redirect_uris": ["http://127.0.0.1:8976/openapi.gitea"]}
     client_id = gitea.api("POST", "/user/applications/oauth2", json=app)["client_id"]
-    team.start(f"""
-        [openapi.gitea]
-        spec = "{gitea.document}"
-        url = "{gitea.api_url}"
-        operations = ["repoGet"]
-        reads = ["repoGet"]
-        oauth = {{ per_person = true, client_id = "{client_id}", issuer = "{gitea.url}" }}
-
-        [logins.gitea]
-        {BOB} = "{logins[BOB].login}"
-    """)
+    section = Page("how-to/act-as-the-requester.md").block("per_person")
+    ours = {'"sayso"': f'"{client_id}"', "gitea.json": gitea.document, "https://git.example.com": gitea.url}
+    for example, value in ours.items():
+        section = section.replace(example, str(value))
+    team.start(f'{section}[logins.gitea]\n{BOB} = "{logins[BOB].login}"')
     accounts, outcomes = team.service.accounts, {}
     with team.db.write() as tx:
         tx.update(Person, {"id": CAT}, {"email": f"{logins[CAT].login}@example.com"})

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from sayso_cli import client
 from sayso_testing.installing import BUILD, installed
+from sayso_testing.manual import Page
 from sayso_testing.programs import require, unavailable
 
 CLAUDE_CODE, CODEX = "2.1.358", "0.177.4"
-RECIPE = re.search(
-    r"```toml\n\[api\]\n(.*?)```", (BUILD.parent / "docs/coding-agents.md").read_text("utf-8"), re.DOTALL
-)[1]
+RECIPE = Page("how-to/gate-a-coding-agent.md").block("[api]").removeprefix("[api]\n")
 """The manual's rules, to follow an `[api]` section."""
 
 # Whatever would reach beyond this machine is switched off.
