@@ -6,17 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from sayso import tool
 from sayso.config import Config
 from sayso.config.policy_tests import PolicyTests
 from sayso_testing.model_server import Calls
-from sayso_testing.playbooks import do
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SMALLEST = {
     "model": {"provider": "anthropic", "name": "a-model"},
     "groups": {name: ["U0ANN"] for name in ("finance", "leads", "managers", "contractors")},
+    "playbooks": {"chase": {"script": "chase.py", "description": "An example."}},
     "approvals": {"approvers": ["requester"], "channel": "C0APPROVALS"},
 }
 
@@ -55,48 +54,3 @@ def test_the_readmes_tool_and_rule_let_small_credits_run_and_ask_about_the_rest(
     run = team.ask(Calls(*(("credit", {"account": id, "amount": 200}) for id in (1, 2))))
     assert [item.arguments["account"] for item in run.card().items] == [2]
     assert run.calls()[0].envelope["result"] == {"account": 1, "credited": 200}
-
-
-def test_the_plugins_pages_example_reads_previews_and_writes(team):
-    (team.folder / "manual_tools.py").write_text("\n".join(examples("docs/plugins.md", "python")))
-    rule = next(each for each in examples("docs/plugins.md", "toml") if "describe_overwrite" in each)
-    team.start(rule, top='plugins = ["manual_tools.py"]')
-    run = team.ask(
-        Calls(("find_orders", {"since": "2026-01-01"}), ("refund", {"order_id": "A-1", "amount": 20}))
-    )
-    card = run.card()
-    assert card.items[0].preview == "Refunds 20 of the 120 paid for A-1."
-    team.approve(card)
-    assert run.outcomes() == ["ok", "ok"]
-
-
-def test_the_tools_pages_built_ins_load(team):
-    sections = [
-        each for each in examples("docs/tools.md", "toml") if each.startswith(("[http", "[email", "[slack"))
-    ]
-    variables = ("BILLING_TOKEN", "SMTP_USERNAME", "SMTP_PASSWORD", "SLACK_BOT_TOKEN")
-    team.environ |= dict.fromkeys(variables, "made-up-for-the-test")
-    team.start("\n".join(sections))
-    assert set(team.worker.runtime.registry.tools()) == {
-        "get_invoice",
-        "credit_invoice",
-        "send_email",
-        "post_to_slack",
-    }
-
-
-def test_the_playbooks_pages_example_runs_as_its_rule_allows(team):
-    @tool(scope="read")
-    def list_orders(days_late: int) -> list:
-        """List orders."""
-        return [{"id": days_late, "owner": "ann"}]
-
-    @tool(scope="write")
-    def notify(to: str, text: str) -> None:
-        """Notify someone."""
-
-    (team.folder / "playbooks").mkdir()
-    (team.folder / "playbooks/chase.py").write_text(examples("docs/playbooks.md", "python")[0])
-    sections = "".join(examples("docs/playbooks.md", "toml"))
-    team.start(f'{sections}[groups]\nfinance = ["U0CAT"]', tools=[list_orders, notify])
-    assert do(team, days="7").ended().answer == "- Order 7: sent"

@@ -8,6 +8,8 @@ import time
 import pytest
 
 from sayso import tool
+from sayso.attachments.reading import Attached
+from sayso.service.runs import Task
 from sayso.store.tables import Timing
 from sayso_playground import Playground
 from sayso_testing.api import API, api  # noqa: F401
@@ -59,7 +61,7 @@ def test_the_schedule_starts_the_playbook_as_its_person(team, start):
 
 def test_a_shell_starts_the_playbook_once_for_its_key(team, folder, start):
     start(RULE)
-    team.stop()  # Or its log would be taken for the command's output.
+    team.stop()  # The command takes over this process's logging and environment.
     with Playground() as slack:
         folder.environ |= team.environ | slack.environment()
         first, again = (type_in(folder, PAGE.block("sayso do")).splitlines()[-1] for _ in range(2))
@@ -79,7 +81,9 @@ def test_a_run_is_saved_as_a_playbook(team, folder):
 
 def test_a_playbook_reads_its_attachment(team):
     team.start(playbook(team.folder, PAGE.block("attachments")))
-    assert "Attach a CSV of orders." in str(do(team).ended())
+    task = Task("key", ANN, "", "mention", "C0OPS", attachments=(Attached("late.csv", b"id\n1\n2\n"),))
+    started = team.service.playbooks.start(task, "chase", {})
+    assert RunHandle(team, started.run_id).ended().answer == "2 orders"
 
 
 def test_the_webhook_starts_the_playbook_once(team, api):  # noqa: F811
