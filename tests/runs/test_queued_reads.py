@@ -6,7 +6,9 @@ import pytest
 
 from sayso import TryAgain, tool
 from sayso.audit.integrity.verify import verify
+from sayso.gate import execute
 from sayso.runs import side_by_side
+from sayso.store.database import DatabaseUnavailable
 from sayso_testing.team import CAT, script
 from sayso_testing.waiting import until
 
@@ -17,7 +19,7 @@ SIX = "print(*(e['ok'] for e in call_each('fetch', [{'n': n} for n in range(6)])
 class Queue:
     """A run in which reads 0 and 1 have ended, 2 and 3 are under way until `release`, and 4 and 5 queue."""
 
-    def __init__(self, team):
+    def __init__(self, team, toml=""):
         self.begun, self.busy, self._released = [], set(), threading.Event()
 
         @tool(scope="read")
@@ -31,7 +33,7 @@ class Queue:
                 raise TryAgain(3000)
             return n
 
-        team.start(BY_TWO, tools=[fetch])
+        team.start(BY_TWO + toml, tools=[fetch])
         self.run = team.ask(script(SIX))
         until(lambda: len(self.run.calls()) == 7 and len(self.begun) == 4, "two reads to queue")
 
@@ -39,10 +41,14 @@ class Queue:
         self._released.set()
 
 
-@pytest.fixture
-def queue(team, monkeypatch):
+@pytest.fixture(autouse=True)
+def every_read_is_quick(monkeypatch):
     monkeypatch.setattr(side_by_side, "QUICK_SECONDS", 60)
     monkeypatch.setattr(side_by_side, "LONGEST_IN_QUEUE", 60)
+
+
+@pytest.fixture
+def queue(team):
     yield (queue := Queue(team))
     queue.release()
 
@@ -75,3 +81,45 @@ def test_a_queued_read_does_not_begin_after_a_cancel(team, queue):
     queue.release()
     until(lambda: not team.worker.capacity.leases(queue.run.id), "the worker to let go")
     assert sorted(queue.begun) == [0, 1, 2, 3]
+
+
+def test_a_queued_read_is_left_to_the_next_worker_after_a_stop(team, queue):
+    team.worker.capacity.stopping.set()
+    queue.release()
+    until(lambda: not queue.run.row.lease, "the run to park")
+    assert sorted(queue.begun) == [0, 1, 2, 3]
+    team.start(BY_TWO)
+    assert (queue.run.outcomes(), sorted(queue.begun)) == (["ok"] * 6, [*range(6)])
+
+
+def test_a_read_that_is_taken_back_counts_once_against_a_budget(team, monkeypatch):
+    queue = Queue(team, '[[rules]]\ntools = ["fetch"]\naction = "allow"\nbudget = { max = 6, per = "run" }\n')
+    monkeypatch.setattr(side_by_side, "LONGEST_IN_QUEUE", 0)
+    queue.release()
+    assert (queue.run.outcomes(), queue.run.cards()) == (["ok"] * 6, [])
+
+
+def test_an_approved_list_of_reads_runs_whole_however_long_each_waits(team, monkeypatch):
+    @tool(scope="read")
+    def fetch(n: int) -> int:
+        """Read one customer."""
+        return n
+
+    monkeypatch.setattr(side_by_side, "LONGEST_IN_QUEUE", 0)
+    team.start(f'{BY_TWO}[[rules]]\ntools = ["fetch"]\naction = "approve"', tools=[fetch])
+    team.approve((run := team.ask(script(SIX))).card())
+    assert (run.outcomes(), len(run.cards()), run.events("call.postponed")) == (["ok"] * 6, 1, [])
+
+
+def test_an_interrupted_read_is_on_record_as_tried_once_more(team, queue, monkeypatch):
+    def lose_results(lease, results):
+        if not queue.run.events("call.retried"):
+            monkeypatch.setattr(side_by_side, "LONGEST_IN_QUEUE", 0 if len(queue.begun) == 6 else 60)
+            raise DatabaseUnavailable
+        return record_all(lease, results)
+
+    record_all = execute.record_all
+    monkeypatch.setattr(execute, "record_all", lose_results)
+    queue.release()
+    assert queue.run.outcomes() == ["ok"] * 6
+    assert [call.attempts for call in queue.run.calls()[1:]] == [*map(queue.begun.count, range(6))]

@@ -40,20 +40,19 @@ class SideBySide:
         self._journal = journal
         self._requests = requests
         self._present_alone = alone
-        names = {request.name for request in requests}
+        self._names = names = {request.name for request in requests}
         self._writes = any(tool and tool.scope == "write" for tool in map(gate.toolbox.spec, names))
         self._width = min(len(requests), *map(gate.toolbox.concurrency, names))
         self._lanes: Lanes[Request, Outcome | Ran] = Lanes(self._width)
-        self._may_queue = not journal.has_asked and all(map(gate.is_plain_read, names))
         self._postponed: Postponed | None = None
         self._outcomes: dict[str, Outcome] = {}
         self._next_is_alone = True
         self._failed_writes: set[int] = set()
-        """Their positions."""
+        """The positions of the writes that did not go through."""
         self._stopped = False
 
     def make(self) -> list[Outcome]:
-        """The outcomes, in order. A script's end at a call that meets a limit or is sent back for changes.
+        """The outcomes, in order. In a script, no call follows one that meets a limit or is sent back.
 
         No call is under way when this returns or raises. After Postponed, call it again.
         """
@@ -83,7 +82,7 @@ class SideBySide:
         if self._width > 1 and not self._next_is_alone and (passed := self._present_together(left)):
             return passed
         self._finish_all()
-        self._next_is_alone = False
+        self._next_is_alone, self._lanes.queue_length = False, 0
         return [self._present_alone(replace(left[0], after_failure=self._follows_failure(left[0])))]
 
     def _present_together(self, left: deque[Request]) -> list[Outcome | Cleared]:
@@ -119,7 +118,7 @@ class SideBySide:
             raise
 
     def _run_queued(self, read: Cleared) -> Outcome | Ran:
-        """It does not begin after a stop, once its service has said to wait, or on an old verdict."""
+        """Take the read back if the worker is stopping, its service is busy, or it has queued for long."""
         try:
             checkpoint(self._runtime, self._gate.lease)
             if self._postponed:
@@ -141,10 +140,14 @@ class SideBySide:
         results = {request: future.result() for request, future in ended if not future.exception()}
         for request, outcome in zip(results, self._gate.record(list(results.values())), strict=True):
             self._end(request, outcome)
-        queues = self._may_queue and results and all(map(_was_quick, results.values()))
-        self._lanes.queue_length = self._width if queues else 0
+        are_quick = results and all(map(_was_quick, results.values()))
+        self._lanes.queue_length = self._width if are_quick and self._may_queue() else 0
         for _, future in ended:
             future.result()
+
+    def _may_queue(self) -> bool:
+        """Never once people have been asked: a read that is taken back would have used up its approval."""
+        return not self._journal.has_asked and all(map(self._gate.is_plain_read, self._names))
 
     def _finish_all(self) -> None:
         try:
