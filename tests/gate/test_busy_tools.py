@@ -12,6 +12,7 @@ from sayso.gate import pacing
 from sayso.ledger.ledger import open_ledger
 from sayso.service.on_call import EVERYTHING
 from sayso.store.rates import Rates
+from sayso.store.tables import Call
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, CAT, DAN, on_both_databases, script
 from sayso_testing.waiting import until
@@ -156,6 +157,28 @@ def test_a_freeze_during_the_wait_holds_the_write(team, crm):
     assert run.outcomes() == ["ok"]
 
 
+def test_a_busy_read_is_waited_out_during_a_freeze(team, crm):
+    crm.errors["look", 1] = [TryAgain(0)]
+    team.start(ALLOWED, tools=crm.tools)
+    team.service.on_call.freeze(EVERYTHING, ADMIN)
+    run = team.ask(Calls(("look", {"id": 1}), ("move", {"id": 1})))
+    until(lambda: run.row.held, "the run to be frozen")
+    assert crm.done == [("look", 1)]
+
+
+def test_time_in_a_freeze_does_not_count_against_a_busy_write(team, crm):
+    run, _ = put_off_for_long(team, crm)
+    crm.errors["move", 1] = [TryAgain(0)]
+    team.service.on_call.freeze(EVERYTHING, ADMIN)
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.run.retrying_since -= 2 * pacing.PATIENCE
+        ledger.tx.update(Call, {"run_id": run.id}, {"retry_at": None})
+        ledger.wake()
+    until(lambda: run.row.held, "the run to be frozen")
+    team.service.on_call.thaw(ADMIN)
+    assert (run.outcomes(), len(run.cards()), crm.moved) == (["ok"] * 3, 1, [0, 1, 2])
+
+
 def test_a_wait_past_the_bound_fails_at_once(team, crm):
     crm.errors["look", 1] = [TryAgain(7200)]
     team.start(tools=crm.tools)
@@ -195,6 +218,16 @@ def test_a_tool_that_was_given_up_costs_another_tool_no_patience(team, crm, monk
     team.start(ALLOWED, tools=crm.tools)
     run = team.ask(Calls(("look", {"id": 1})), Calls(("move", {"id": 1})))
     assert run.outcomes() == ["tool_failed", "ok"]
+
+
+def test_giving_up_on_one_tool_leaves_the_next_its_patience_though_no_call_has_ended(team, crm):
+    team.start(tools=crm.tools)
+    run = team.ask(Calls(("move", {"id": 1})))
+    run.card()
+    with open_ledger(team.db, run.id) as ledger:
+        ledger.run.retrying_since = ledger.now - pacing.PATIENCE
+        assert not pacing.retry_time(ledger, "drop", TryAgain(1))
+        assert pacing.retry_time(ledger, "move", TryAgain(1))
 
 
 def test_a_busy_answer_does_not_clear_an_earlier_attempts_doubt(team, crm):

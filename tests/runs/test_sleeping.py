@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from sayso import tool
 from sayso.ledger.ledger import open_ledger
+from sayso.service.on_call import EVERYTHING
 from sayso.store.tables import scripts, votes
 from sayso.worker import claiming
-from sayso_testing.team import APPROVALS, BOB, CAT, on_both_databases, script
+from sayso_testing.team import ADMIN, APPROVALS, BOB, CAT, on_both_databases, script
 from sayso_testing.waiting import until
 
 HOURS = 3600
@@ -81,6 +82,37 @@ def test_a_cancel_ends_a_sleep(team, office):
     run = asleep(team, office)
     team.service.runs.cancel(run.id, CAT)
     assert (run.ended().job.ending, office.emailed) == ("partly_done", ["grant"])
+
+
+def test_a_freeze_that_began_during_a_sleep_holds_the_next_write(team, office):
+    run = asleep(team, office)
+    team.service.on_call.freeze(EVERYTHING, ADMIN)
+    let_pass(team, run, 4 * HOURS)
+    until(lambda: run.row.held, "the run to be frozen")
+    assert (office.emailed, run.row.waiting_for) == (["grant"], None)
+    team.service.on_call.thaw(ADMIN)
+    assert (run.outcomes(), len(run.cards()), office.emailed) == (["ok", "ok"], 1, ["grant", "revoke"])
+
+
+def test_a_thaw_does_not_cut_a_sleep_short(team, office):
+    team.start(tools=office.tools)
+    team.service.on_call.freeze(EVERYTHING, ADMIN)
+    team.approve((run := team.ask(grant_for(4 * HOURS))).card())
+    until(lambda: run.row.held, "the run to be frozen")
+    team.service.on_call.thaw(ADMIN)
+    wakes_at = until(lambda: (row := run.row).waiting_for and not row.lease and row.wake_at, "the sleep")
+    team.service.on_call.freeze(EVERYTHING, ADMIN)
+    team.service.on_call.thaw(ADMIN)
+    assert (run.row.wake_at, run.row.held, office.emailed) == (wakes_at, None, ["grant"])
+
+
+def test_a_rule_that_was_reloaded_during_a_sleep_refuses_the_next_write(team, office):
+    run = asleep(team, office)
+    team.configure('[[rules]]\ntools = ["send_email"]\naction = "deny"')
+    team.core.publish_policy("reload")
+    let_pass(team, run, 4 * HOURS)
+    assert (run.outcomes(), office.emailed) == (["ok", "not_permitted"], ["grant"])
+    assert run.ended().job.ending == "partly_done"
 
 
 def test_an_approval_outlasts_a_pause_that_its_card_showed(team, office):

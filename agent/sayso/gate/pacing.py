@@ -23,6 +23,7 @@ from sayso.tools.definition import SignInRequired, ToolSpec, TryAgain
 PATIENCE = 3600.0
 """For how long one call is tried again, if its service says when to come back."""
 PATIENCE_UNTOLD = 120.0
+"""The same, if it does not."""
 GIVEN_UP_FOR = 120.0
 """A run waits for a tool again once it has given up none of its calls for this long."""
 LONGEST_STAY = 60.0
@@ -55,6 +56,7 @@ def retry_time(ledger: Ledger, tool: str, refusal: TryAgain) -> float | None:
         return at
     if is_spent or since < now:  # A wait that is refused at once has used no patience.
         run.given_up_at = given_up_at | {key: now}
+    run.retrying_since = None  # The next tool that is busy has its own patience.
     return None
 
 
