@@ -490,6 +490,10 @@ NOT_CONSTRAINING = [
     'args.to.matches("@corp[.]test")',
     'args.to.matches("^.*|a@corp[.]test$")',
     'args.to.matches("^https://corp[.]test/?")',
+    'args.to.matches("^.+@mail.corp[.]test$")',
+    'args.to.matches("^https://docs.corp.test/")',
+    "facts.customer == null",
+    "null == facts.customer || facts.customer.active",
     "args.to.size() < 99",
     "type(args.to) == string",
     "args.to > 0",
@@ -518,6 +522,12 @@ def test_a_mention_vouches_for_the_id_and_not_for_the_name(team, desk, name):
     run = after(team, send("U0EVE"), send("bob@corp.test"), send("evil.test"), text=text)
     assert doubts(run)
     assert desk.done == ["U0EVE", "bob@corp.test"]
+
+
+def test_a_schedules_card_warns_of_an_address_with_a_slash_in_its_name(team, desk):
+    team.start(ALLOW)
+    run = after(team, TICKET, ("schedule_task", {"task": "Write to a/b@evil.test", "cron": "0 9 * * 1"}))
+    assert doubts(run) == [("a/b@evil.test", Source.NOWHERE, "")]
 
 
 def test_following_links_is_opted_into_with_a_count(team, desk):

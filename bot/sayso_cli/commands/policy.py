@@ -34,7 +34,7 @@ Once a run has read outside text, such as a ticket, these allowed calls still ge
 unless the requester or another trusted source gave these values:"""
 _ABOUT_CONDITIONS = """\
 A rule's `when` vouches for a target only with: == or in; < or <=; endsWith('@example.com');
-startsWith('https://example.com/'); matches('^…$') with such a domain; or a fact about it.
+startsWith('https://example.com/'); matches('^…@example[.]com$'); or a fact about it.
 """
 
 app = typer.Typer()

@@ -13,14 +13,18 @@ _LOOP = re.compile(r"(.+?)\.(all|exists|exists_one|existsOne)\((\w+),(.*)\)")
 _LOGIC = re.compile(r"[!?]|\|\||&&|\bfalse\b|\.(?:all|exists\w*|map|filter)\(")
 
 _DOMAIN = r"[\w-]+(?:\.[\w-]+)+"
+_DOMAIN_IN_PATTERN = r"[\w-]+(?:(?:\[\.\]|\\+\.)[\w-]+)+"
+"""Its dots are escaped, or "mail.example.com" would match anyone's "mail-example.com"."""
 _PINNING_TEXTS = {
     "endsWith": re.compile(rf".*@{_DOMAIN}"),
     "startsWith": re.compile(rf"\w+://{_DOMAIN}(?::\d+)?/.*"),
-    "matches": re.compile(rf"(?:\(\?i\))?\^(?:.*@{_DOMAIN}\$|\w+\??://{_DOMAIN}/(?![?*{{]).*)"),
+    "matches": re.compile(
+        rf"(?:\(\?i\))?\^(?:.*@{_DOMAIN_IN_PATTERN}\$|\w+\??://{_DOMAIN_IN_PATTERN}/(?![?*{{]).*)"
+    ),
 }
 """By method, the texts with which it keeps a value to one domain."""
 _METHOD = re.compile(r'(.+)\.(\w+)\("\2"\)')
-_ESCAPED_DOT = re.compile(r"\[\.\]|\\+\.")
+_NULL = re.compile(r"(?<![\w.])null\b")
 
 
 @lru_cache(maxsize=1024)
@@ -33,7 +37,7 @@ def constrains(condition: str, field: tuple[str, ...], facts: frozenset[str]) ->
 
     def pins(test: str) -> bool:
         if facts.intersection(_FACT.findall(_SHAPE_ONLY.sub("0", test))):
-            return True
+            return not _NULL.search(test)  # An optional fact is null for any value that is made up.
         if method := _METHOD.fullmatch(test):
             return is_field(method[1])
         for operator in ("==", " in ", "<"):
@@ -81,7 +85,7 @@ def _stand_in(found: re.Match[str]) -> str:
         return f".{found[1]}"
     if found[0].startswith("//"):
         return " "
-    text = _ESCAPED_DOT.sub(".", found[0].lstrip("rR").strip("\"'"))
+    text = found[0].lstrip("rR").strip("\"'")
     methods = (name for name, form in _PINNING_TEXTS.items() if form.fullmatch(text))
     return '""' if _split(text, "|")[1:] else f'"{next(methods, "")}"'
 

@@ -80,7 +80,7 @@ def links_in(text: str) -> list[str]:
 
 
 def emails_in(text: str) -> list[str]:
-    return sorted(key for key in keys_in(text) if "@" in key.strip("@") and "/" not in key)
+    return sorted(key for key in keys_in(text) if "@" in key.strip("@") and "/" not in key.rpartition("@")[2])
 
 
 def literals_in(script: str) -> Iterator[tuple[str, Any]]:
