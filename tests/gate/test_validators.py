@@ -2,11 +2,13 @@
 
 from datetime import date
 
+import pytest
 from pydantic import BaseModel, model_validator
 
 from sayso import tool
+from sayso.tools.registry import as_tool
 from sayso_testing.model_server import KEY, Calls
-from sayso_testing.team import script
+from sayso_testing.team import BOB, script
 
 
 class Leave(BaseModel):
@@ -49,3 +51,24 @@ def test_a_loop_of_awaited_calls_is_one_card(team):
     run = team.ask(script(f"for each in {calls}:\n    print((await call(*each))['result'])"))
     team.approve(card := run.card())
     assert (len(card.items), run.printed().split()) == (3, ["1", "2", "3"])
+
+
+@pytest.mark.parametrize(("last", "days"), [("2027-01-01", 3), ("2027-02-30", 3), ("2027-01-09", 4)])
+def test_an_edit_is_put_to_approvers_only_if_the_plugin_would_take_it(team, last, days):
+    team.start(tools=[book])
+    run = team.ask(Calls(booking(8)))
+    team.try_edit(run.card().items[0], user=BOB, leave={"first": "2027-01-05", "last": last})
+    team.approve(run.card())
+    assert (run.outcomes(), run.calls()[0].envelope["result"]) == (["ok"], days)
+
+
+@pytest.mark.parametrize(
+    ("kind", "waits"),
+    [(list[int] | None, False), (dict[str, str], False), (dict[int, str], True), (date, True), (Leave, True)],
+)
+def test_an_edit_waits_for_a_worker_only_if_the_schema_does_not_say_all(kind, waits):
+    @tool(scope="write")
+    def keep(value: kind) -> None:
+        """Keep it."""
+
+    assert as_tool(keep).spec.checked_in_worker == waits

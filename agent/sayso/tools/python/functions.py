@@ -18,8 +18,14 @@ from sayso.tools.python.conversion import convert
 from sayso.tools.python.declaration import Function, declaration_of
 from sayso.tools.python.function_defaults import FunctionDefaults
 from sayso.tools.results import to_data
+from sayso.tools.roles import leaves
 
 _CONTEXT = "ctx"
+_STATED_BY_A_SCHEMA = {
+    *("call", "arguments", "definitions", "definition-ref", "default", "nullable", "union", "any", "none"),
+    *("bool", "int", "float", "str", "literal", "enum", "list", "dict", "typed-dict", "typed-dict-field"),
+}
+"""The kinds of pydantic validator that refuse only what their JSON Schema refuses too."""
 
 
 def as_tool(function: Function, target: str | None = None) -> Tool:
@@ -43,6 +49,7 @@ def as_tool(function: Function, target: str | None = None) -> Tool:
         idempotent=declared.idempotent,
         direct_only=declared.direct_only,
         returns=signature.result_schema(),
+        checked_in_worker=declared.schema is not None or signature.is_stricter_than_its_schema(),
     )
 
     defaults = signature.defaults(schema)
@@ -127,6 +134,14 @@ class _Signature:
                 raise TypeError(f"{self._name}: annotate {name}, as in `{name}: str`, or pass schema=")
         with self._reading_annotations():
             return self._adapter.json_schema(schema_generator=_ClosedSchema)
+
+    def is_stricter_than_its_schema(self) -> bool:
+        """Whether it may refuse arguments that fit `schema`, as a validator or a model's own code can."""
+        return any(
+            str(kind) not in (("str", "any") if "keys_schema" in path else _STATED_BY_A_SCHEMA)
+            for path, kind in leaves(self._adapter.core_schema)
+            if path[-1] == "type"
+        )
 
     def result_schema(self) -> dict[str, Any] | None:
         """It only informs the model, so a return annotation that cannot be read is no error."""
