@@ -6,6 +6,8 @@ import pytest
 
 from sayso import Context, ToolError, tool
 from sayso.audit.integrity.verify import verify
+from sayso.audit.search import query
+from sayso.audit.search.filters import Filter
 from sayso_testing.model_server import Calls
 from sayso_testing.playbooks import do, playbook
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, DAN, on_both_databases, script
@@ -282,3 +284,63 @@ def test_a_refusal_at_a_runs_limit_says_what_would_help(team, limit):
     team.approve(run.card())
     run.ended()
     assert f"a new task, or an admin to raise {limit}" in run.calls()[-1].envelope["error"]["message"]
+
+
+def test_an_approved_write_starts_beside_its_requesters_own_long_list(team, office):
+    customers, released = Customers(), threading.Event()
+    customers.before = lambda n: n < 3 or released.wait(2 * PATIENCE)
+    team.start(
+        f'{ALLOWED}[worker]\nthreads = 2\n[limits]\nwarm_wait = "0s"', tools=customers.tools + office.tools
+    )
+    card = (single := team.ask(script("call('send_email', {'to': 'a'})"))).card()
+    single.parked()
+    try:
+        listed = team.ask(each("move", 8))
+        until(lambda: len(customers.moved) == 3, "the list to be under way")
+        team.approve(card)
+        single.ended()
+        assert (office.emailed, len(customers.moved)) == (["a"], 3)
+    finally:
+        released.set()
+    assert listed.ended().job.ending == "done"
+
+
+def test_one_persons_lists_leave_a_thread_for_other_people(team):
+    customers, released = Customers(), threading.Event()
+    customers.before = lambda n: n < 5 or released.wait(2 * PATIENCE)
+    team.start('[worker]\nthreads = 2\n[limits]\nwarm_wait = "0s"', tools=customers.tools)
+    lists = [team.ask(each("move", count)) for count in (7, 8)]
+    first, second = (run.card() for run in lists)
+    try:
+        team.approve(first)
+        until(lambda: len(customers.moved) == 5, "the first list to be under way")
+        team.approve(second)
+        until(lambda: team.worker.capacity._giving_way, "the second list to give way")
+        assert len(customers.moved) < 10
+    finally:
+        released.set()
+    assert [run.ended().job.ending for run in lists] == ["done"] * 2
+
+
+@pytest.mark.parametrize("warm_wait", ["0s", "5m"])
+def test_a_call_each_that_is_sent_back_runs_only_as_revised(team, warm_wait):
+    toml = f'[tools.move]\nconcurrency = 4\n[limits]\nwarm_wait = "{warm_wait}"'
+    team.start(toml, tools=(customers := Customers()).tools)
+    run = team.ask(each("move", 12), each("move", 5))
+    team.click(first := run.card(), approve=False, reason="Only the first five", changes=True)
+    until(lambda: len(run.cards()) == 2, "the revised card")
+    team.click(first)
+    revised = run.card()
+    assert (len(revised.items), customers.moved) == (5, [])
+    team.approve(revised)
+    assert (run.ended().job.ending, sorted(customers.moved)) == ("done", [*range(5)])
+    assert not verify(team.db, None, lambda *_: None).faults
+
+
+@on_both_databases
+def test_calls_that_were_never_made_are_on_record_in_the_order_of_their_card(team):
+    team.start(tools=Customers().tools)
+    team.click((run := team.ask(each("move", 12))).card(), approve=False, reason="No", changes=True)
+    run.ended()
+    found = query.matching(team.db, Filter())
+    assert [call["arguments"]["n"] for call in found if call["tool"] == "move"] == [*range(12)]

@@ -21,6 +21,7 @@ from sayso.policy.people import said_to_them
 from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.database import Database
+from sayso.store.ids import new_id
 from sayso.store.notices import Kind
 from sayso.store.states import TURNED_DOWN, Decision, EventKind, ProposalState
 from sayso.store.tables import Card, Proposal, Vote
@@ -209,7 +210,7 @@ def _replace(
     if proposals.audience(needed) == proposals.audience(proposals.requirements(proposal)):
         expires_at = min(proposal.expires_at, *(ledger.now + each.expires for each in needed))
         edited = lifecycle.open_proposal(
-            ledger, candidate, proposal.card_id, proposal.position, proposal.batch, expires_at
+            ledger, new_id("prop"), candidate, proposal.card_id, proposal.position, proposal.batch, expires_at
         )
         twins.redraw(ledger, edited)
         if proposals.approvals(ledger.tx, proposal):

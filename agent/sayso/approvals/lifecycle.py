@@ -267,10 +267,10 @@ def open_cards(
             remind_at=ledger.now + lifetime * REMIND_AFTER,
         )
         ledger.insert(card, EventKind.CARD_OPENED)
-        for position, candidate in enumerate(group, 1):
-            opened.append(
-                open_proposal(ledger, candidate, card.id, position, batch, ledger.now + lifetime, running)
-            )
+        # The audit list goes by these ids for calls that were listed together and never made.
+        ids, expires_at = sorted(new_id("prop") for _ in group), ledger.now + lifetime
+        for position, (id, candidate) in enumerate(zip(ids, group, strict=True), 1):
+            opened.append(open_proposal(ledger, id, candidate, card.id, position, batch, expires_at, running))
         # A card with dry runs is shown once they have been computed.
         if not any(candidate.previewed for candidate in group):
             ledger.notify(Kind.CARD, card.id)
@@ -281,6 +281,7 @@ def open_cards(
 
 def open_proposal(
     ledger: Ledger,
+    id: str,
     candidate: Candidate,
     card_id: str,
     position: int,
@@ -289,7 +290,7 @@ def open_proposal(
     running: Mapping[str, Changing] | None = None,
 ) -> Proposal:
     """`running` has the labels of the facts that the list's own writes have been seen to change."""
-    case, id = candidate.case, new_id("prop")
+    case = candidate.case
     changing = (
         changing_facts.marks(ledger, candidate.earlier, case, running or {}) if candidate.earlier else {}
     )

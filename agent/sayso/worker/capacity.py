@@ -2,6 +2,7 @@
 
 `worker.threads` runs work at once. A run that waits for the model is not working, so others start beside it.
 They also start beside a long list, which then waits between two of its calls until a thread is free.
+One person's runs leave a thread for other people, and their lists wait in the same way to keep to that.
 If the worker is full of such lists, one parks, so that there is always room for the next run.
 """
 
@@ -29,6 +30,7 @@ LIST_PAUSE = 5.0
 class Capacity:
     def __init__(self, threads: int) -> None:
         self._threads = threads
+        self._threads_each = max(1, threads - 1)
         self._changed = threading.Condition()
         self._jobs = 0
         self._seated: Counter[str] = Counter()
@@ -71,11 +73,18 @@ class Capacity:
     def _at_work(self) -> int:
         return self._jobs - len(self._standing_by) - len(self._giving_way)
 
+    @property
+    def _lists(self) -> set[Lease]:
+        return {lease for lease, calls in self._calls.items() if calls >= LONG_LIST}
+
+    def _spare_threads(self, requester: str) -> int:
+        """How many more runs of this person's could work now. It is negative if too many do."""
+        theirs = self._count(requester, self._warm | self._standing_by | self._giving_way)
+        return min(self._threads - self._at_work, self._threads_each - theirs)
+
     def _has_room_for_job(self) -> bool:
         active = self._jobs - len(self._standing_by)
-        lists = sum(
-            calls >= LONG_LIST for lease, calls in self._calls.items() if lease not in self._standing_by
-        )
+        lists = len(self._lists - self._standing_by)
         return active - lists < self._threads and active < RUNS_PER_THREAD * self._threads
 
     def should_give_way(self, lease: Lease) -> bool:
@@ -84,13 +93,13 @@ class Capacity:
             self._calls[lease] += 1
             if self._calls[lease] == LONG_LIST:
                 self._changed.notify_all()
-            return self._calls[lease] >= LONG_LIST and self._at_work > self._threads
+            return self._calls[lease] >= LONG_LIST and self._spare_threads(lease.requester) < 0
 
     def give_way(self, lease: Lease) -> None:
         """Wait until a thread is free, or the run must stop. Raises Park if the worker is full."""
         with self._changed:
             self._giving_way.add(lease)
-            while self._at_work >= self._threads and not lease.lost and not self.stopping.is_set():
+            while self._spare_threads(lease.requester) <= 0 and not lease.lost and not self.stopping.is_set():
                 if self._jobs - len(self._standing_by | self._parking) >= RUNS_PER_THREAD * self._threads:
                     self._parking.add(lease)
                     self._parked.append(lease.run_id)
@@ -126,14 +135,17 @@ class Capacity:
             return False
         if run.state == RunState.QUEUED or run.stalled_since:
             return self._has_room_to_start(run.requester)
-        # It may have an approved write to make. Model calls do not count against it.
-        return self._count(run.requester, self._warm | self._standing_by) < max(1, self._threads - 1)
+        if run.id in self._parked:  # It would only give way, and park again.
+            return self._count(run.requester, self._warm | self._standing_by) < self._threads_each
+        # It may have an approved write to make. Model calls do not count against it, and lists give way.
+        return self._count(run.requester, self._warm | self._standing_by | self._lists) < self._threads_each
 
     def _has_room_to_start(self, requester: str) -> bool:
         full = self._seated.total() >= RUNS_PER_THREAD * self._threads
         return not full and self._count(requester, self._warm) < max(1, self._threads // 2)
 
     def _count(self, requester: str, without: set[Lease]) -> int:
+        """The person's runs in this worker, apart from those."""
         return self._seated[requester] - sum(lease.requester == requester for lease in without)
 
     def call_back(self, requester: str, enqueue_next: Callable[[str], bool]) -> None:
