@@ -73,6 +73,15 @@ def test_statements_are_prepared_only_on_a_direct_connection(postgres):
         assert (prepared(url), prepared(pooler.url(url))) == (1, 0)
 
 
+def test_prepared_statements_outlast_a_revision_that_adds_a_column(postgres):
+    with postgres.temporary_database() as url, closing(Database.of(settings(DATABASE_URL=url))) as db:
+        for column in ("one", "another"):
+            with db.read() as tx:
+                assert not any(tx.find(Run, "run_0") for _ in range(10))
+            with psycopg.connect(url, autocommit=True) as migration:
+                migration.execute(f"ALTER TABLE runs ADD COLUMN {column} text")
+
+
 def test_a_self_signed_redis_is_refused_until_it_is_trusted(tls_redis):
     with pytest.raises(ConfigError, match="SAYSO_REDIS_VERIFY_TLS=false"):
         Wakeups.at(settings(REDIS_URL=tls_redis.tls_url).redis_url).check()
