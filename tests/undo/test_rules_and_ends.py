@@ -3,6 +3,9 @@
 import pytest
 
 from sayso import ToolError, tool
+from sayso.config import parse_config
+from sayso.tools.registry import as_tool
+from sayso.what_if.replay import Replay
 from sayso_testing.accounts_desk import UNDOS, set_status
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, ANN, CAT, DAN, RunHandle, script
@@ -94,6 +97,22 @@ def test_the_end_of_an_edited_grant_takes_back_what_ran(team, desk):
     team.approve(run.card())
     run.ended()
     assert (time_is_up(team, run).outcomes(), desk.members) == (["ok"], {"eve"})
+
+
+def test_an_edited_grant_keeps_the_approvers_of_its_end(team, desk):
+    team.start(UNDOS + rule("remove_member", "approve", f'approvers = ["{DAN}"]'), tools=desk.tools)
+    first = (run := team.ask(FOR_AN_HOUR)).card().items[0].proposal
+    assert not team.service.cards.edit(first.id, CAT, '{"user": "fay"}')
+    edited = run.card().items[0].proposal
+    assert (edited.version, edited.requirements, edited.asked_again) == (2, first.requirements, None)
+
+
+def test_a_replay_knows_that_a_grant_was_asked_about_for_its_end(team, desk):
+    team.start(UNDOS + rule("add_member", "allow"), tools=desk.tools)
+    team.approve((run := team.ask(FOR_AN_HOUR)).card())
+    run.ended()
+    config = parse_config((team.folder / "sayso.toml").read_text(), directory=team.folder)
+    assert list(Replay(team.db, config, [as_tool(each).spec for each in desk.tools]).differences()) == []
 
 
 def test_the_undo_of_a_partly_done_job_takes_back_only_what_ran(team, desk):

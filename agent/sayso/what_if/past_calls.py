@@ -56,6 +56,11 @@ class PastCall:
         return self.versions[-1] if self.versions and self.versions[-1].edited_by else None
 
     @property
+    def undo_after_asked(self) -> float | None:
+        """When its caller wanted it undone. That is on record only if people were asked."""
+        return self.versions[0].undo_after_asked if self.versions else None
+
+    @property
     def is_of_a_token(self) -> bool:
         """An outside caller made it directly, and not from a script."""
         return bool(self.run.token) and not self.row.script_id

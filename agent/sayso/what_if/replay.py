@@ -318,7 +318,7 @@ class Replay:
             if not past.row.valid:
                 return None, [Caveat.BEFORE_THE_RULES]
             caveats.append(Caveat.SCHEMA_CHANGED)
-        call = Identity(tool, arguments)
+        call = Identity(tool, arguments, undo_after=past.undo_after_asked)
         case = Case(self._policy, call, asker, past.evidence(self._db), now)
         case.evidence = replace(case.evidence, origins=self._origins(past, case))
         return case, caveats
@@ -335,9 +335,7 @@ class Replay:
 
     def _case_shown(self, run: Run, proposal: Proposal, now: float) -> Case:
         arguments = stored(self._db, run.id, proposal.arguments)
-        call = Identity(
-            self._tool(proposal.tool), arguments, bool(proposal.templated), edited=bool(proposal.edited_by)
-        )
+        call = Identity.of(proposal, self._tool(proposal.tool), arguments)
         return Case(self._policy, call, self._asker(run), evidence_of(self._db, proposal), now)
 
     def _asker(self, run: Run) -> Asker:

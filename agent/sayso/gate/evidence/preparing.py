@@ -82,7 +82,7 @@ def _check_edit(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> Proposal:
     except InvalidArguments as error:
         refusal = Refuse(Code.INVALID_ARGUMENTS, str(error))
         return assessing(lease.db, toolbox.in_force, lease, partial(_refuse_edit, proposal.id, refusal))
-    case = new_case(lease, toolbox, Identity(tool, arguments, bool(proposal.templated), edited=True))
+    case = new_case(lease, toolbox, Identity.of(proposal, tool, arguments))
     if stored.fetched_at:
         return proposal
     if case.lacks_evidence:
