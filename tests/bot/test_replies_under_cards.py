@@ -2,6 +2,9 @@
 
 import pytest
 
+from sayso.attachments.reading import Attached
+from sayso.base.refusals import Refused
+from sayso.runs.questions import Answer
 from sayso_bot.intake import intent
 from sayso_testing.documents import picture
 from sayso_testing.model_server import Calls, Say, playing
@@ -109,6 +112,18 @@ def test_a_picture_in_a_correction_reaches_the_model(begin, team, slack):
     slack.say(CAT, asked.channel, "@Sayso only these", asked.ts, files={"shot.png": picture()})
     slack.message("Revised.")
     assert ["shot.png" in label for label, _ in team.model.requests[-1].seen.pictures] == [True]
+
+
+def test_a_picture_in_a_correction_that_came_too_late_does_not_reach_the_model(team, office):
+    team.start(tools=office.tools, model="vision = true")
+    run = team.ask(loop(1), Calls(("send_email", {"to": "another"})))
+    team.approve(old := run.card())
+    second = run.card()
+    late = Answer("key", CAT, "C0SUPPORT", "", "only these", attachments=(Attached("shot.png", picture()),))
+    assert isinstance(team.service.cards.correct(old, late, private=False)[0], Refused)
+    team.decline(second)
+    run.ended()
+    assert not team.model.requests[-1].seen.pictures
 
 
 @pytest.mark.parametrize("toml", ["", IN_THREAD], ids=["card elsewhere", "card in the thread"])

@@ -5,7 +5,7 @@ that has not been edited since that screen and has not begun.
 """
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -84,8 +84,8 @@ class Click:
     """Set for a click on a hold's message. With "always", those tools may fail again with no new hold."""
     changes: bool = False
     """The reason asks for changes. In a run with no model to make them, the click is a decline."""
-    handed_over: str = ""
-    """What the model is told of the files and messages that came with a request for changes."""
+    hand_over: Callable[[Ledger], str] | None = None
+    """Stores the files of a request for changes, if that counts. Returns what the model is told of them."""
     private: bool = False
     """The reason was written where the card's readers cannot see it, so only the model gets it."""
 
@@ -336,9 +336,9 @@ class _Ballot:
             elif each.state == ProposalState.USED:
                 self._note_too_late(number, each)
         why = _CHANGES.format(name=self._assessor.people.name(click.user), words=words)
+        said = f"{why}\n{click.hand_over(ledger) if click.hand_over else ''}".strip()
         for each in tx.where(Proposal, run_id=ledger.run.id, batch=shown[0].batch):
             if each.state in Move.SEND_BACK.sources:
-                said = f"{why}\n{click.handed_over}".strip()
                 lifecycle.move(ledger, each, Move.SEND_BACK, said, Code.CHANGES_REQUESTED, actor=click.user)
         return counted
 

@@ -1,6 +1,7 @@
 """A run's attachments in SQL, and the handles that reach them."""
 
 import base64
+from collections.abc import Container
 from typing import Any
 
 import sqlalchemy as sa
@@ -76,12 +77,13 @@ def earlier_in_thread(db: Database, channel: str, thread_ts: str | None, key: st
     return None
 
 
-def shown_pages(tx: Transaction, run_id: str) -> dict[str, list[str]]:
+def shown_pages(tx: Transaction, run_id: str, except_for: Container[str] = ()) -> dict[str, list[str]]:
     """By a file's name, the pictures of it that the model is shown, as JPEG in base64."""
     return {
         description["name"]: document.pictures[: description["pictures_shown"]]
         for row, description in _described(tx, run_id)
-        if "pictures_shown" in description and (document := _document(tx, _original(tx, row)))
+        if "pictures_shown" in description and description["name"] not in except_for
+        if (document := _document(tx, _original(tx, row)))
     }
 
 

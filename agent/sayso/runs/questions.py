@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from sayso.approvals import voting
 from sayso.attachments import stored
-from sayso.attachments.reading import Attached
+from sayso.attachments.reading import Attached, Reading
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.refusals import Refused
 from sayso.gate.finish import finish
@@ -79,7 +79,7 @@ def awaiting(db: Database, user: str, channel: str) -> list[tuple[Question, str]
 
 
 def answer(core: Core, reply: Answer) -> Answered | None:
-    """None unless it is its writer's answer to a question in that thread."""
+    """Take the reply as the answer to a question. None if none waits for that person in that thread."""
     key, user = reply.key, reply.user
     waiting = awaiting(core.db, user, reply.channel) if reply.thread_ts else []
     found = [each for each, thread in waiting if thread == reply.thread_ts]
@@ -88,13 +88,11 @@ def answer(core: Core, reply: Answer) -> Answered | None:
             return Answered()
         if not found or not (reply.text.strip() or reply.shared or reply.attachments):
             return None
-        taken = [file["name"] for file in stored.descriptions(tx, found[0].run_id)]
-    readings = read_files(core, reply.attachments, RunKind.AGENT, reply.channel, reply.thread_ts, taken)
+    readings = _read_files(core, found[0].run_id, reply)
     with open_ledger(core.db, found[0].run_id) as ledger:
         question = ledger.tx.get(Question, found[0].id)
         if question.state == QuestionState.OPEN:
-            files = [stored.keep(ledger, reading) for reading in readings]
-            said = "\n".join([reply.text, *stored.handed_over(reply.shared, files)])
+            said = "\n".join([reply.text, *_keep_files(ledger, reply, readings)])
             payload = ledger.put(core.scrubber.text(said))
             _close(ledger, question, QuestionState.ANSWERED, actor=user, answer=payload, answer_key=key)
     return Answered(notes_on(readings)) if question.answer_key == key else None
@@ -104,16 +102,33 @@ def correct(
     core: Core, run_id: str, ticket: str, reply: Answer, *, private: bool
 ) -> tuple[voting.Counted | Refused, tuple[str, ...]]:
     """Send a card back with a message's words and files. Also returns what to say of those files."""
-    with core.db.read() as tx:
-        taken = [file["name"] for file in stored.descriptions(tx, run_id)]
-    readings = read_files(core, reply.attachments, RunKind.AGENT, reply.channel, reply.thread_ts, taken)
-    with open_ledger(core.db, run_id) as ledger:
-        files = [stored.keep(ledger, reading) for reading in readings]
-    words, more = map(core.scrubber.text, (reply.text, "\n".join(stored.handed_over(reply.shared, files))))
+    readings = _read_files(core, run_id, reply)
+
+    def hand_over(ledger: Ledger) -> str:
+        return core.scrubber.text("\n".join(_keep_files(ledger, reply, readings)))
+
     click = voting.Click(
-        ticket, reply.user, False, words, key=reply.key, changes=True, handed_over=more, private=private
+        ticket,
+        reply.user,
+        approve=False,
+        reason=core.scrubber.text(reply.text),
+        key=reply.key,
+        changes=True,
+        hand_over=hand_over,
+        private=private,
     )
     return voting.decide(core.db, core.in_force, click), notes_on(readings)
+
+
+def _read_files(core: Core, run_id: str, reply: Answer) -> list[Reading]:
+    with core.db.read() as tx:
+        taken = [file["name"] for file in stored.descriptions(tx, run_id)]
+    return read_files(core, reply.attachments, RunKind.AGENT, reply.channel, reply.thread_ts, taken)
+
+
+def _keep_files(ledger: Ledger, reply: Answer, readings: list[Reading]) -> list[str]:
+    """Returns the lines that tell the model what came with the reply."""
+    return stored.handed_over(reply.shared, [stored.keep(ledger, reading) for reading in readings])
 
 
 def close_all(ledger: Ledger) -> None:

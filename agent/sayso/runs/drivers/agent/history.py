@@ -32,8 +32,7 @@ def new_pictures(tx: Transaction, run_id: str, turns: Iterable[Turn] = ()) -> tu
     seen = {picture.file for turn in turns if isinstance(turn, UserText) for picture in turn.pictures}
     return tuple(
         Picture(file=file, page=page, jpeg=jpeg)
-        for file, pages in stored.shown_pages(tx, run_id).items()
-        if file not in seen
+        for file, pages in stored.shown_pages(tx, run_id, except_for=seen).items()
         for page, jpeg in enumerate(pages, 1)
     )
 

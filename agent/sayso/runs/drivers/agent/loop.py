@@ -10,7 +10,7 @@ from sayso.gate.toolbox import Offer, usable
 from sayso.ledger.lease import Lease, LeaseLost
 from sayso.ledger.ledger import Ledger
 from sayso.ledger.outages import retry_in_outage
-from sayso.models.conversation import ModelError, Prompt, Reply, Stop, ToolResults, Turn, UserText
+from sayso.models.conversation import ModelError, Prompt, Reply, Stop, Turn, UserText
 from sayso.plans import following
 from sayso.runs.drivers.agent import follow_ups, history
 from sayso.runs.drivers.agent.prompt import brief, opening_of, opening_turns
@@ -26,7 +26,6 @@ from sayso.store import snapshots
 from sayso.store.ids import CallId
 from sayso.store.states import EventKind, RunState
 from sayso.store.tables import Call, Message, Run, Script
-from sayso.tools.own import ASK_USER
 
 NUDGE = UserText(text="Your reply was empty. Carry on with the task, or give your answer.")
 
@@ -78,7 +77,7 @@ class _Agent:
             if isinstance(reply := self._history[-1], Reply):
                 if reply.calls:
                     results = self._caller.answer(self._history, reply, self._run.steps)
-                    follow_up += [results, *self._new_pictures(reply, results)]
+                    follow_up += [results, *self._new_pictures(reply)]
                 elif self._is_answer(reply):
                     self._end(reply)
                     return
@@ -93,13 +92,10 @@ class _Agent:
             retry_in_outage(self._lease, partial(self._store, follow_up, reply), lambda: self._lease.lost)
             self._history += [*follow_up, reply]
 
-    def _new_pictures(self, reply: Reply, results: ToolResults) -> list[Turn]:
+    def _new_pictures(self, reply: Reply) -> list[Turn]:
         """A tool's result is text, so pictures that came with an answer or a correction follow it."""
         if any(call.hosted_script for call in reply.calls):  # A script that waits can be sent only results.
             return []
-        asked = any(call.name == ASK_USER.name for call in reply.calls)
-        if not asked and not any(result.is_error for result in results.results):
-            return []  # A correction ends its calls with an error.
         with self._lease.db.read() as tx:
             pictures = history.new_pictures(tx, self._run.id, self._history)
         return [UserText(text="These came with their reply.", pictures=pictures)] if pictures else []
