@@ -1,6 +1,7 @@
 """A call can act as the person who asked, and what it reads is then theirs."""
 
 import re
+import time
 
 import pytest
 
@@ -12,8 +13,12 @@ from sayso.gate.result_shapes import result_shapes
 from sayso.policy.accounts import Account
 from sayso.policy.lint import lint
 from sayso.policy.rules import Policy
+from sayso.runs.starting import Firing, Slot, Task, start_run
+from sayso.store.tables import AskedSchedule
 from sayso.tools.definition import Requester
 from sayso.tools.registry import as_tool
+from sayso.what_if.replay import Replay
+from sayso.worker.schedules import start_due
 from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.layout.calls import notes_on
 from sayso_testing.browser import browser_page
@@ -238,6 +243,103 @@ def test_a_rule_cannot_pass_on_what_a_persons_account_read_without_them(team, hr
     assert len(hr.announced) == 1
 
 
+def card_for_approvers(run):
+    until(lambda: len(run.cards()) == 2, "a second card")
+    assert [each.channels for each in run.cards()] == [[None], ["C0APPROVALS"]]
+    return run.card()
+
+
+@pytest.mark.parametrize(
+    ("rule", "call"),
+    [
+        ("", ANNOUNCE),
+        (MAY_ANNOUNCE + '[tools.announce]\ntargets = ["text"]', ANNOUNCE),
+        ('[[rules]]\ntools = ["whoami"]\naction = "approve"', Calls(("whoami", {}))),
+    ],
+    ids=["write", "doubted target", "read"],
+)
+def test_approvers_are_asked_after_a_personal_read_only_once_the_requester_agrees(team, hr, rule, call):
+    team.start(LOGINS + PINS + rule)
+    first = (run := team.ask(READ, call)).card()
+    assert (list(first.channels), type(team.click(first, ANN))) == ([None], Refused)
+    team.start(LOGINS + PINS + rule)
+    team.approve(first, CAT)
+    second = card_for_approvers(run)
+    assert (type(team.click(second, CAT)), hr.announced) == (Refused, [])
+    team.approve(second, ANN)
+    assert (run.outcomes(), len(run.cards())) == (["ok", "ok"], 2)
+
+
+def test_approvers_never_see_a_call_that_the_requester_kept_back(team, slack, hr):
+    slack.start_bot()
+    both = Calls(("announce", {"text": "Payday is Friday."}), ("announce", {"text": "Cat earns 4321."}))
+    ask_in_slack(slack, READ, both, Say("Done."))
+    assert "you see it first" in slack.card(slack.dm(CAT)).plain
+    assert not slack.messages("C0APPROVALS")
+    team.click(slack.runs()[0].card(), CAT, unticked=[2])
+    card = slack.card("C0APPROVALS")
+    slack.click(ANN, card, "sayso_approve")
+    slack.message("Done.", slack.dm(CAT))
+    slack.settle()
+    assert hr.announced == ["Payday is Friday."]
+    assert not [each for each in slack.messages("C0APPROVALS") if "4321" in each.plain]
+
+
+@pytest.mark.parametrize("rule", ["", MAY_ANNOUNCE], ids=["approve", "allow"])
+def test_a_replay_agrees_with_the_cards_that_followed_a_personal_read(team, hr, rule):
+    team.start(LOGINS + PINS + rule)
+    card = (run := team.ask(READ, ANNOUNCE)).card()
+    team.start(LOGINS + PINS + rule)
+    team.approve(card, CAT)
+    if not rule:
+        team.approve(card_for_approvers(run), ANN)
+    assert run.outcomes() == ["ok", "ok"]
+    replay = Replay(team.db, team.core.settings.config, [as_tool(each).spec for each in hr.tools])
+    assert ([*replay.differences()], replay.judged) == ([], 2)
+
+
+def test_a_script_that_passes_on_a_personal_read_needs_one_click_from_each(team, hr):
+    code = "slip = call('hr_payslip', {})['result']\nfor n in '12':\n    call('announce', {'text': slip + n})"
+    team.approve((run := team.ask(script(code))).card(), CAT)
+    team.approve(card_for_approvers(run), ANN)
+    run.ended()
+    assert (len(hr.announced), len(run.cards())) == (2, 2)
+
+
+def test_a_schedule_from_a_dm_reads_as_its_person_and_answers_there(team, slack, hr):
+    slack.start_bot()
+    run = team.ask(Calls(("schedule_task", {"task": "Slip", "cron": "0 9 * * 1"})), channel=slack.dm(CAT))
+    team.approve(run.card(), CAT)
+    run.ended()
+    team.model.brain = playing(READ, Say("You earn 4321."))
+    with team.db.write() as tx:
+        tx.update(AskedSchedule, {"user": CAT}, {"next_at": time.time() - 1})
+    start_due(team.core)
+    slack.message("You earn 4321.", slack.dm(CAT))
+    slack.settle()
+    assert (hr.heard, slack.messages("C0SUPPORT")) == ([("read", "cat")], [])
+
+
+@pytest.mark.parametrize(
+    "starter",
+    [
+        {"origin": "trigger", "firing": Firing("disk", "key"), "shared": "{}"},
+        {"origin": "schedule", "slot": Slot("weekly", time.time())},
+    ],
+    ids=["trigger", "schedule"],
+)
+def test_a_task_that_starts_by_itself_keeps_a_personal_read_out_of_its_channel(team, slack, hr, starter):
+    team.start(LOGINS + PINS + MAY_ANNOUNCE)
+    slack.start_bot()
+    team.model.brain = playing(READ, ANNOUNCE, Say("You earn 4321."))
+    start_run(team.core, Task("key", CAT, "Look it up", channel="C0SUPPORT", **starter))
+    slack.click(CAT, slack.card(slack.dm(CAT)), "sayso_approve")
+    slack.message("You earn 4321.", slack.dm(CAT))
+    slack.settle()
+    assert hr.heard == [("read", "cat")]
+    assert not [each for each in slack.messages("C0SUPPORT") if "4321" in each.plain]
+
+
 def test_a_follow_up_cannot_pass_it_on_either(team, hr):
     team.start(LOGINS + PINS + MAY_ANNOUNCE)
     team.ask(READ, Say("You earn 4321."), channel="D0CAT", thread_ts="1.1").ended()
@@ -300,6 +402,7 @@ def test_the_answer_and_the_files_go_to_the_requesters_dm(team, slack, hr):
 def test_details_shows_a_personal_read_to_its_requester_alone(team, slack, hr, user, shown):
     slack.start_bot()
     ask_in_slack(slack, READ, BOOK, Say("Booked."))
+    slack.click(CAT, slack.card(slack.dm(CAT)), "sayso_approve")
     slack.click(ANN, slack.card(), "sayso_approve")
     slack.click(user, slack.message("Sayso's record", slack.dm(CAT)), "sayso_details")
 

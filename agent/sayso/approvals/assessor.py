@@ -148,6 +148,10 @@ class Assessor:
                 lifecycle.move(ledger, proposal, Move.REFUSE, reason, code)
             case Allow(requirements=needed) if proposal.state == ProposalState.OPEN:
                 lifecycle.move(ledger, proposal, Move.APPROVE, requirements=needed)
+            case Ask(requirements=needed) if _went_first(proposal) and not all(n.is_private for n in needed):
+                # The approvers get a new card, since this one may list calls that are not for them to see.
+                why = "The requester has agreed to show this to its approvers."
+                lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
             case Ask(requirements=needed, outdated=outdated):
                 why = "The rules or the approvers have changed since this was first asked."
                 if outdated:
@@ -182,12 +186,15 @@ class Assessor:
         live = proposal.fingerprint == shown and proposal.state != ProposalState.WITHDRAWN
         # No votes approve a call while it is unticked, even if the rules come to ask for fewer.
         votes = proposals.approvals(ledger.tx, proposal) if live and not self.unticks.of(proposal) else []
+        passed_on = proposal.state == ProposalState.WITHDRAWN and _went_first(proposal)
+        leave = proposals.approvals(ledger.tx, proposal) if passed_on else votes
         return Asked(
             proposals.requirements(proposal),
             [self.case_of(each, case.tool) for each in others.values()],
             {vote.voter: self._age(proposal, vote) for vote in votes},
             ledger.now - proposal.created_at,
             set(filter(None, [editor, *(each.edited_by for each in history)])),
+            requester_agreed=any(vote.voter == ledger.run.requester for vote in leave),
         )
 
     def _age(self, proposal: Proposal, vote: Vote) -> float:
@@ -233,5 +240,12 @@ def _match_proposals(db: Database, in_force: PolicyInForce, run_id: str, matched
                     unmatched.match()
 
 
+def _went_first(proposal: Proposal) -> bool:
+    return any(each.goes_first for each in proposals.requirements(proposal))
+
+
 def _terms(needed: Iterable[Requirement]) -> set[object]:
-    return {(each.audience, each.escalated, each.editors, each.expires, each.editable) for each in needed}
+    return {
+        (each.audience, each.escalated, each.editors, each.expires, each.editable, each.goes_first)
+        for each in needed
+    }

@@ -60,13 +60,15 @@ def check(
     if isinstance(case := checked.case, Case) and not checked.stored_facts:
         # No condition reads origins, so the rules need not be matched again.
         origins = _origins(lease, toolbox, request, case, checked.proposal)
-        case.evidence = replace(case.evidence, origins=origins, after_personal=_after_personal(lease, case))
+        after_personal = _after_personal(lease, case, origins)
+        case.evidence = replace(case.evidence, origins=origins, after_personal=after_personal)
     return checked
 
 
-def _after_personal(lease: Lease, case: Case) -> bool:
-    """A write's own earlier results do not count, since they come from where it writes."""
-    if case.tool.scope != "write" or case.tool.is_own or not case.asker.is_steerable:
+def _after_personal(lease: Lease, case: Case, origins: tuple[Origin, ...]) -> bool:
+    """A tool's own earlier results do not count, since they come from where the call goes."""
+    may_need_a_card = origins or any(match.rule.requirement for match in case.matches)
+    if not (case.asker.is_steerable and (case.tool.scope == "write" or may_need_a_card)):
         return False
     with lease.db.read() as tx:
         return bool(personal_tools(tx, lease.claimed) - {case.tool.name})

@@ -27,6 +27,10 @@ REMEMBERED = {
 
 _UNVOUCHED = "It would need no approval, but outside text may have chosen where it goes or what it acts on."
 _PERSONAL = "It would need no approval, but it could pass on what the requester's own account has read."
+_SHOWN_TO_OTHERS = (
+    "It may hold what your own account has read, so you see it first. "
+    "If you approve, its approvers will be shown it, and will decide."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Asked:
     waited: float = 0
     """Seconds since this version was put to them."""
     editors: Collection[str] = ()
+    requester_agreed: bool = False
+    """They approved it, perhaps on a card that has been withdrawn so as to ask its approvers."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,10 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return ruling
     if by_a_rule and (too_much := _why_not_ask(case, history)):
         return replace(too_much, rule=rule)
-    return _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
+    verdict = _by_the_votes(case, people, Ask(rule, ruling.charge, needed), asked.approvals if asked else {})
+    if isinstance(verdict, Ask) and _needs_leave_to_show(case, needed, asked):
+        return replace(verdict, requirements=[_leave_to_show(need) for need in needed])
+    return verdict
 
 
 def runs_once(case: Case, rule: CompiledRule) -> bool:
@@ -203,7 +212,7 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
             return _ask(case, rule, charge, need)
         elif case.unvouched(rule):
             return _ask(case, rule, charge, _for_origins(case, rule, people, history))
-        elif case.evidence.after_personal:
+        elif case.evidence.after_personal and case.tool.scope == "write" and not case.tool.is_own:
             return _ask(case, rule, charge, _for_personal_results(case, rule))
         else:
             return Allow(rule, charge)
@@ -251,7 +260,8 @@ def _for_origins(case: Case, rule: CompiledRule, people: People, history: Histor
     alone = usual.model_copy(update={"approvers": (REQUESTER,), "quorum": 1, "channel": None})
     if history.asked:
         spared = any(
-            each.for_origins and each.audience == alone.audience for each in history.asked.requirements
+            each.for_origins and each.audience == alone.audience and not each.goes_first
+            for each in history.asked.requirements
         )
     else:
         token = replace(history.token, approvals=history.token.other_approvals)
@@ -271,6 +281,32 @@ def _for_personal_results(case: Case, rule: CompiledRule) -> Requirement:
         expires=usual.expires,
         editable=usual.editable,
         for_origins=True,
+    )
+
+
+def _needs_leave_to_show(case: Case, needed: Sequence[Requirement], asked: Asked | None) -> bool:
+    """Whether a card would show others what may be the requester's alone, before the requester agreed."""
+    if all(need.is_private for need in needed):
+        return False
+    if not asked:
+        return case.evidence.after_personal
+    was_shown = not all(need.is_private for need in asked.requirements)
+    is_personal = any(each.evidence.after_personal for each in (case, *asked.earlier))
+    return is_personal and not (asked.requester_agreed or was_shown)
+
+
+def _leave_to_show(need: Requirement) -> Requirement:
+    return Requirement(
+        rule=need.rule,
+        why=_SHOWN_TO_OTHERS,
+        approvers=(REQUESTER,),
+        quorum=1,
+        channel=None,
+        expires=need.expires,
+        editable=False,  # The approvers' card would quote what an edit had taken out.
+        preview=need.preview,
+        for_origins=need.for_origins,
+        goes_first=True,
     )
 
 

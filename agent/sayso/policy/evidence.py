@@ -106,7 +106,7 @@ class Evidence:
     read_as: str = ""
     """Any other accounts of theirs through which its facts or its earlier state are read."""
     after_personal: bool = False
-    """It is a write, and its caller has had results that are for the requester alone."""
+    """Its caller has had results that are for the requester alone."""
     earlier: Earlier | None = None
     """The state of the thing that it updates."""
     origins: tuple[Origin, ...] = ()

@@ -75,6 +75,8 @@ class Requirement(BaseModel):
 
     for_origins: bool = False
     """The rule allows the call, and people are asked only because of where its arguments may come from."""
+    goes_first: bool = False
+    """The requester is asked only whether the call may be shown to its approvers, who are asked next."""
 
     escalated: bool = False
     editors: tuple[str, ...] = ()
@@ -98,6 +100,11 @@ class Requirement(BaseModel):
     def places(self) -> tuple[str | None, ...]:
         """Where its card goes: a channel's id, a member's id for their DM, or None for the thread."""
         return self.approvers if self.by_dm else (self.channel,)
+
+    @property
+    def is_private(self) -> bool:
+        """Only the requester is asked, in the run's own thread."""
+        return {*self.approvers, *self.escalate_to} == {REQUESTER} and self.places == (None,)
 
     @property
     def audience(self) -> Hashable:
