@@ -285,6 +285,61 @@ def test_tokens_are_revoked_after_their_section_has_gone(team, site, oidc, leave
     assert not site.is_connected(CAT)
 
 
+def start_as_openapi(team, site, path, more=""):
+    operation = {"operationId": "me", "responses": {"200": {"description": "Who it is."}}}
+    document = {
+        "openapi": "3.0.0",
+        "info": {"title": "A", "version": "1"},
+        "paths": {"/me": {"get": operation}},
+    }
+    (team.folder / "a.json").write_text(json.dumps(document))
+    site.service = "openapi.a"
+    site.start(f"""
+        [openapi.a]
+        spec = "a.json"
+        url = "{site.oidc.url}{path}"
+        operations = ["me"]
+        oauth = {{ per_person = true, issuer = "{site.oidc.url}", scopes = ["openid"]{more} }}
+    """)
+
+
+def test_tokens_are_revoked_after_their_sections_url_has_changed(team, site, oidc):
+    start_as_openapi(team, site, "/v1")
+    token = site.connect(CAT, "cat")
+    start_as_openapi(team, site, "/v2")
+    assert (team.service.accounts.disconnect(CAT, site.service), oidc.accepts(token)) == (True, False)
+
+
+def test_tokens_are_deleted_and_truly_reported_after_the_clients_secret_has_gone(team, site, oidc):
+    wanted = {
+        "redirect_uris": ["http://127.0.0.1:8976/openapi.a"],
+        "grant_types": ["authorization_code", "refresh_token"],
+    }
+    client = httpx2.post(f"{oidc.url}/reg", json=wanted).json()
+    more = f', client_id = "{client["client_id"]}", client_secret_env = "A_SECRET"'
+    team.environ["A_SECRET"] = client["client_secret"]
+    start_as_openapi(team, site, "", more)
+    token = site.connect(CAT, "cat")
+    del team.environ["A_SECRET"]
+    site.start(site.ping)
+    revoked = team.service.accounts.disconnect(CAT, site.service)
+    assert revoked == (not oidc.accepts(token))
+    team.environ["A_SECRET"] = client["client_secret"]
+    start_as_openapi(team, site, "", more)
+    assert not site.is_connected(CAT)
+
+
+def test_admins_hear_at_once_that_a_leavers_timed_undo_has_no_account(team, slack, site):
+    run = saved(team, site, TIMED)
+    team.set_person(CAT, Standing.DEACTIVATED)
+    team.service.accounts.disconnect_leavers()
+    assert "ok" not in look(team, run, due_at=time.time()).outcomes()
+    look(team, run)
+    slack.start_bot()
+    assert "Do it by hand" in slack.message("has left", slack.dm(ADMIN)).plain
+    assert team.service.undos.due(ADMIN)
+
+
 def test_a_used_address_does_not_undo_a_disconnection(team, site):
     accounts, address = team.service.accounts, site.consent(CAT, "cat")
     accounts.finish(CAT, site.service, address)

@@ -10,7 +10,8 @@ from sayso.ledger.ledger import open_ledger
 from sayso.requests import Postponed, Wait
 from sayso.store import notices
 from sayso.store.database import Database
-from sayso.store.tables import SignIn, SignInWait, runs, sign_in_waits, sign_ins
+from sayso.store.states import Standing
+from sayso.store.tables import Person, SignIn, SignInWait, runs, sign_in_waits, sign_ins
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import SignInRequired, ToolSpec
 
@@ -18,9 +19,11 @@ PATIENCE = 24 * 3600.0
 
 
 def wait_for(lease: Lease, needed: SignInRequired) -> str:
-    """Ask the requester, once, and raise Postponed. When patience has run out, returns why the call fails."""
+    """Ask the requester, once, and raise Postponed. If waiting is of no use, returns why the call fails."""
     with lease.ledger() as ledger:
         tx, run_id = ledger.tx, lease.run_id
+        if (person := tx.find(Person, lease.requester)) and person.standing == Standing.DEACTIVATED:
+            return f"It needs the account at {needed.name} of {person.name}, who has left. Do it by hand."
         if not (wait := next(iter(tx.where(SignInWait, run_id=run_id, service=needed.service)), None)):
             tx.insert(wait := SignInWait(run_id=run_id, service=needed.service, since=needed.at))
             notices.post(tx, notices.Kind.SIGN_IN, f"{run_id} {needed.service}", run_id)

@@ -118,20 +118,21 @@ class Accounts:
 
     def disconnect(self, user: str, service: str, *, left: bool = False) -> bool:
         """Delete the person's tokens. True if the service also revoked them."""
-        began, revoked = time.time(), []
+        began, held, revoked_at = time.time(), self._held(user), {}
         # Tokens are kept by address, so there may be some for each that the section has had.
-        known = (each for each in (*self._held(user), *self._services.values()) if each.key == service)
-        for held in {each.url: each for each in known}.values():
-            with self._open(user, self._for_revoking(held)) as accounts:
-                revoked.append(accounts.disconnect(user))
+        known = {each.url: each for each in (*held, *self._services.values()) if each.key == service}
+        for url, each in known.items():
+            with self._open(user, self._for_revoking(each)) as accounts:
+                revoked_at[url] = accounts.disconnect(user)
+        revoked = {revoked_at[each.url] for each in held if each.key == service} == {True}
         theirs = sa.update(sign_ins).where(
             sign_ins.c.user == user, sign_ins.c.service == service, sign_ins.c.connected_at <= began
         )
         with self._db.write() as tx, global_chain(self._db, tx) as chain:
             if tx.execute(theirs.where(_STILL_HELD).values(disconnected_at=began)).rowcount:
-                data = {"user": user, "service": service, "revoked": all(revoked)}
+                data = {"user": user, "service": service, "revoked": revoked}
                 chain.append(EventKind.ACCOUNT_DISCONNECTED, data, actor=None if left else user)
-        return bool(revoked) and all(revoked)
+        return revoked
 
     def disconnect_leavers(self) -> None:
         """Disconnect the accounts of people whom Slack has deactivated. Failures wait for the next call."""
