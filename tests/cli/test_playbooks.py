@@ -37,7 +37,7 @@ def test_check_names_each_mistake_and_runs_nothing(folder):
     assert [name for name, (_, says) in MISTAKES.items() if says not in errors[name]] == []
     assert "no input named 'days'" in errors["regular"]
     assert re.search(
-        r"regular +do chase days=3 +At 09:00 on Monday \(Asia/Tokyo\) +Mon \S+ 09:00 JST", result.out
+        r"regular +do chase days=3 +At 09:00 every Monday \(Asia/Tokyo\) +Mon \S+ 09:00 JST", result.out
     )
     assert not (folder.path / "ran").exists()
 

@@ -92,6 +92,21 @@ def test_a_schedule_asked_for_in_slack_runs_through_a_restart(team, slack, offic
     assert not stored(team)
 
 
+@pytest.mark.parametrize(
+    ("when", "said"),
+    [
+        ({"cron": "0 9 * * 1"}, "At 09:00 every Monday"),
+        ({"at": "2099-01-02T09:00"}, "Once, on Fri 2 Jan 2099"),
+    ],
+)
+def test_a_schedules_card_gives_its_times_in_words_alone(team, slack, office, when, said):
+    team.start(tools=office.tools)
+    slack.start_bot()
+    team.ask(asking(**when))
+    card = slack.card("C0SUPPORT").plain
+    assert [each in card for each in (said, "Dry run", *when.values())] == [True, False, False]
+
+
 def test_an_admin_stops_a_schedule_from_home(team, slack, office):
     team.start(tools=office.tools)
     slack.start_bot()

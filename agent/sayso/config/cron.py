@@ -1,5 +1,6 @@
 """The slots of a cron expression in a time zone. Times are seconds since the epoch."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 _SPANS = (120, 3600, 86400, 32 * 86400, float("inf"))
+_ON_A_WEEKDAY = re.compile(r" on (?=[A-Z]\w+day)")
+"""“On Monday” reads as if it ran once."""
 
 
 def check_expression(expression: str) -> str:
@@ -54,4 +57,5 @@ class Cron:
         return datetime.fromtimestamp(moment, ZoneInfo(self.zone))
 
     def __str__(self) -> str:
-        return f"{CronSim(self.expression, datetime.min).explain()} ({self.zone})"
+        words = CronSim(self.expression, datetime.min).explain()
+        return f"{_ON_A_WEEKDAY.sub(' every ', words)} ({self.zone})"

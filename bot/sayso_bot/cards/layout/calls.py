@@ -28,6 +28,7 @@ LONG_LIST = 20
 """From so many calls on, Review packs its rows closer, and an open card offers a CSV."""
 
 _DRY_RUN = "🔍 Dry run"
+_WHEN = "🗓️ When"
 _TITLE = "📝 Title"
 _ACCOUNT = "👤 Acts as"
 _READ_AS = "👤 Looked up as"
@@ -72,7 +73,7 @@ class Group:
         if len(self.numbers) < _LEAST_ROWS or not 0 < len(self.columns) <= _MOST_COLUMNS:
             return None
         if any(
-            each.name in (_DRY_RUN, before_after.ROWS) and "\n" in str(each.values[index])
+            each.name in (_DRY_RUN, _WHEN, before_after.ROWS) and "\n" in str(each.values[index])
             for each in self.columns
         ):
             return None
@@ -181,7 +182,7 @@ def notes_on(view: CardView, item: Item) -> Shown:
     if item.differs:
         notes[changes.LABEL] = changes.described(item.differs)
     if item.proposal.preview:
-        notes[_DRY_RUN] = notation.written(item.preview)
+        notes[_WHEN if _has_times_in_words(item) else _DRY_RUN] = notation.written(item.preview)
     return notes | undo.notes_on(item)
 
 
@@ -198,11 +199,18 @@ def arguments_of(view: CardView, call: Item | OtherStep) -> Shown:
     given = call.arguments or {}
     if isinstance(call, Item) and agent_actions.is_one(view, call):
         given = agent_actions.readable(given)
+    if isinstance(call, Item) and _has_times_in_words(call):
+        given = {name: value for name, value in given.items() if name not in ("cron", "at")}
     arguments = notation.written(given, labels)
     shown = {name: value for name, value in arguments.items() if values.NAME.fullmatch(name)}
     if others := {name: value for name, value in arguments.items() if name not in shown}:
         shown["other arguments"] = others
     return shown
+
+
+def _has_times_in_words(item: Item) -> bool:
+    """The dry run of Sayso's own `schedule_task` says all that its `cron` or `at` does."""
+    return bool(item.preview and item.tool and item.tool.is_own) and item.proposal.tool == "schedule_task"
 
 
 def _groups(entries: dict[int, Entry]) -> list[Group]:
