@@ -305,9 +305,12 @@ _WRAPPER = f" || {{ echo '{_STOPPED}' >&2; exit {BLOCK}; }}"
 """Ends the installed command, so that a hook which is missing or is killed blocks too."""
 _LAUNCHER = (
     "import sys; from importlib.machinery import SourceFileLoader; "
-    'exec(SourceFileLoader("__main__", sys.argv.pop(1)).get_code("__main__"))'
+    'exec(SourceFileLoader("__main__", sys.argv.pop(1)).get_code("__main__")); '
+    f"sys.exit({BLOCK})"
 )
-"""Runs a file as `python FILE` does, but keeps it compiled, which saves as long as Python takes to start."""
+"""Runs a file as `python FILE` does, but keeps it compiled, which saves as long as Python takes to start.
+
+This file exits by itself. One that a failed `sayso client > FILE` has left empty or short must not allow."""
 _SETTINGS = {
     "claude-code": ("CLAUDE_CONFIG_DIR", ".claude", "settings.json"),
     "codex": ("CODEX_HOME", ".codex", "hooks.json"),

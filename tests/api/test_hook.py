@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from sayso.store.tables import Token, inbox
+from sayso.tools.secret_arguments import secrets_in_command
 from sayso_cli import client
 from sayso_testing.api import API, Caller, newest_call
 from sayso_testing.browser import browser_page
@@ -227,6 +228,43 @@ def test_certificates_are_loaded_once_and_only_for_https(monkeypatch):
     assert len(loaded) == 1
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "GH_TOKEN=hunter2-x9 gh pr merge 7",
+        "mysql --password='hunter2-x9' shop",
+        "export API_KEY=hunter2-x9 && make",
+    ],
+)
+def test_a_secret_that_a_command_names_is_masked_on_its_card(slack, start, command):
+    agent = start(API + RECIPE)
+    slack.start_bot()
+    run = agent.start(*action(command))
+    card = slack.card("C0APPROVALS")
+    assert all(part in card.plain for part in (*command.split("hunter2-x9"), "[secret "))
+    slack.click(ANN, card, "sayso_approve")
+    assert agent.outcome(run)["ok"]
+    slack.settle()
+    assert not [each for each in slack.messages() if "hunter2" in each.plain]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "TOKEN=reboot sh -c '$TOKEN'",
+        "TOKEN=production deploy produc'tion'",
+        "TOKEN=shop make clean",
+        "TOKEN=reboot printenv TOKEN > run.sh",
+        "echo --password=reboot | cut -d= -f2 | sh",
+        "sh -c 'true --password=';reboot;' '",
+        "rm -r -- --password=/../data",
+        "gcloud secrets versions destroy 1 --secret=payroll",
+    ],
+)
+def test_masking_hides_nothing_that_a_command_runs_or_acts_on(command):
+    assert secrets_in_command(action(command)[1]) == set()
+
+
 def test_the_record_says_approved_and_not_done(slack, start):
     agent = start(API + RECIPE)
     slack.start_bot()
@@ -268,6 +306,26 @@ def settings(tmp_path, monkeypatch):
 
 def install(*options):
     return client.main(["hook", "claude-code", "--install", *options])
+
+
+@pytest.mark.parametrize("damage", ["emptied", "cut short", "bad cache"])
+def test_a_damaged_client_blocks_although_it_was_compiled_before(settings, start, api, tmp_path, damage):
+    environ = {"SAYSO_TOKEN": start(API + RECIPE).secret, "SAYSO_URL": api.url}
+    (file := tmp_path / "sayso.py").write_text(source := Path(client.__file__).read_text())
+    subprocess.run([sys.executable, file, "hook", "claude-code", "--install"], check=True)
+    [group] = json.loads(settings.read_text())["hooks"]["PreToolUse"]
+
+    def status():
+        command = group["hooks"][0]["command"]
+        return subprocess.run(command, shell=True, env=environ, input=event("ls"), text=True).returncode
+
+    assert status() == 0
+    [cache] = (tmp_path / "__pycache__").iterdir()
+    if damage == "bad cache":
+        cache.write_bytes(cache.read_bytes()[:100])
+    else:
+        file.write_text("" if damage == "emptied" else source.partition("def main(")[0])
+    assert status() == 2
 
 
 def test_install_loses_nothing_however_often_it_is_run(settings):

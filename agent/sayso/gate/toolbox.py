@@ -25,9 +25,9 @@ from sayso.policy.people import People
 from sayso.policy.rules import Policy, Requirement
 from sayso.schemas.arguments import InvalidArguments, parse, validate
 from sayso.tools.definition import Context, Invoke, Tool, ToolSpec, Update
-from sayso.tools.own import IN_EVERY_RUN
+from sayso.tools.own import AGENT_ACTION, IN_EVERY_RUN
 from sayso.tools.registry import Registry
-from sayso.tools.secret_arguments import secrets_in
+from sayso.tools.secret_arguments import secrets_in, secrets_in_command
 
 CONCURRENT_READS = 8
 _LONGEST_OBJECTION = 400
@@ -173,7 +173,9 @@ class Toolbox:
         return kept | {name: self._without_secrets(filled[name], given[name]) for name in given}
 
     def secrets_in(self, tool: ToolSpec, arguments: Any) -> set[tuple[str, str]]:
-        return secrets_in(arguments, tool.schema, self.secret_names(tool))
+        found = secrets_in(arguments, tool.schema, self.secret_names(tool))
+        is_action = tool.is_own and tool.name == AGENT_ACTION.name and isinstance(arguments, dict)
+        return found | secrets_in_command(arguments) if is_action else found
 
     def secret_names(self, tool: ToolSpec) -> list[str]:
         return self.in_force.last_seen.config.tool_settings(tool.name).secret

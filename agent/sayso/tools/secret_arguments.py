@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sayso.base.canonical import encode
+from sayso.base.masking import Mask
 from sayso.plans import references
 from sayso.schemas.walker import Part
 from sayso.tools.roles import Path, leaves
@@ -21,6 +22,14 @@ _TYPED = re.compile(
     re.IGNORECASE,
 )
 _WORD_OR_ADDRESS = re.compile(r"[^\W\d]+(?:['’-][^\W\d]+)*|[@#<].*|\S+@\S+\.[a-z]{2,}|\w+://.*")
+_IN_A_COMMAND = re.compile(
+    r"(?<!\S)([\w-]{0,60}(?:password|passwd|passphrase|token|(?:api|secret|access)[_-]?key|\w[_-]secret))"
+    r"""=(['"]?)([\w+/=.@%:,!#^-]{4,500})\2(?!\S)""",
+    re.IGNORECASE | re.ASCII,
+)
+"""Not `--secret`, which often names the secret to act on. No character of a value can run anything."""
+_MOST_IN_A_COMMAND = 10
+_COULD_RUN_A_VALUE = re.compile(r"[$`|<(\\]")
 
 
 def secrets_in(arguments: Any, schema: dict[str, Any], named: Collection[str] = ()) -> set[tuple[str, str]]:
@@ -59,6 +68,25 @@ def _as_patched(arguments: Any, path: Path) -> list[str]:
             names.append(key)
         here = here[key]
     return names
+
+
+def secrets_in_command(action: dict[str, Any]) -> set[tuple[str, str]]:
+    """Of a coding agent's action, as in `TOKEN=x deploy` or `--password=x`.
+
+    Approvers must see all that will run, so a value stays in view if the command could do more with it than
+    pass it on, or if masking it would hide anything else.
+    """
+    command = action.get("command")
+    if not isinstance(command, str) or _COULD_RUN_A_VALUE.search(command):
+        return set()
+    rest = [value for _, value in leaves(action | {"words": []}) if value != command]
+    found = set()
+    for name, quote, value in _IN_A_COMMAND.findall(command)[:_MOST_IN_A_COMMAND]:
+        mask = Mask([secret := (name.lstrip("-"), value)])
+        others = [command.replace(f"{name}={quote}{value}{quote}", "", 1), *rest]
+        if name not in others[0] and mask.over(others) == others and ".." not in value:
+            found.add(secret)
+    return found
 
 
 @lru_cache(maxsize=1024)
