@@ -403,7 +403,7 @@ def test_details_shows_a_personal_read_to_its_requester_alone(team, slack, hr, u
     slack.start_bot()
     ask_in_slack(slack, READ, BOOK, Say("Booked."))
     slack.click(CAT, slack.card(slack.dm(CAT)), "sayso_approve")
-    slack.click(ANN, slack.card(), "sayso_approve")
+    slack.click(ANN, slack.card("C0APPROVALS"), "sayso_approve")
     slack.click(user, slack.message("Sayso's record", slack.dm(CAT)), "sayso_details")
 
     def told():
