@@ -16,6 +16,8 @@ from sayso.tools.definition import ToolSpec
 
 @dataclass(frozen=True)
 class Request:
+    """A call as its caller made it. Nothing about it has been checked yet."""
+
     id: CallId
     batch: CallId
     step: int
@@ -37,8 +39,9 @@ class Request:
     counted: int | None = None
     """How many of its script's earlier calls count towards `limits.script_calls`. None means all."""
     leaders: int = 0
+    """How many calls come before it in its `call_each`."""
     followers: int = 0
-    """These two are how many calls come before it and after it in its `call_each`."""
+    """How many come after it."""
     beside: int | None = None
     """The place in its batch of the earliest call that is still under way."""
     after_failure: bool = False
@@ -60,7 +63,7 @@ class Request:
 
     @cached_property
     def tool(self) -> str:
-        """The name, made fit to store and show whatever it holds."""
+        """`name`, shortened and escaped, since a caller may send anything."""
         return encode(self.name[:100])[1:-1]
 
     @cached_property
@@ -77,7 +80,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Cleared:
-    """It has passed the gate, and is committed as executing."""
+    """A call that has passed the gate, and is committed as executing."""
 
     call: Call
     tool: ToolSpec
@@ -85,7 +88,7 @@ class Cleared:
     preview: Mapping[str, Any] | None = None
     """The facts of the dry run on which it was cleared."""
     account: Account | None = None
-    """None for Sayso's own tools, when they carry on."""
+    """None when a script or a question resumes."""
 
 
 class Pending:

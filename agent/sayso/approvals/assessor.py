@@ -46,7 +46,7 @@ class _Unmatched(Exception):
 
 
 class Assessor:
-    """Lives for one transaction, which `assessing` opens."""
+    """Assesses the calls of one run. It lives for one transaction, which `assessing` opens."""
 
     def __init__(self, ledger: Ledger, in_force: PolicyInForce, matched: _Matched) -> None:
         self.ledger = ledger
@@ -79,8 +79,8 @@ class Assessor:
         return self._matched[key]
 
     def case_of(self, proposal: Proposal, tool: ToolSpec | None = None) -> Case:
-        """From what is stored. If the tool is unavailable, it is taken for a write of that name."""
-        tool = tool or self._tools.get(proposal.tool) or ToolSpec(proposal.tool, "", "write", {}, "")
+        """The case of a stored proposal. A tool that is not available is taken to be a write."""
+        tool = tool or self._tools.get(proposal.tool) or ToolSpec.stand_in(proposal.tool)
         return self.case(Identity.of(proposal, tool, self.ledger.value(proposal.arguments)), proposal.facts)
 
     def assess(
@@ -198,7 +198,7 @@ class Assessor:
         )
 
     def _age(self, proposal: Proposal, vote: Vote) -> float:
-        """Freezes do not count, nor do the pauses that the card showed before this call."""
+        """Seconds since the vote, less freezes and the pauses that the card showed before this call."""
         tx, now = self.ledger.tx, self.ledger.now
         age = now - vote.at - freezes.seconds_frozen(tx, proposal, vote.at, now)
         if age < self.policy.shortest_expiry:  # It is young enough, so spare reading a long plan.

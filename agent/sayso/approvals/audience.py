@@ -24,7 +24,7 @@ Place = str | None
 
 @dataclass(frozen=True)
 class Viewer:
-    """Where text is about to go. A prompt has both parts: a person asks, and the answer is posted."""
+    """Where text is about to go: to places, to a person, or both, as in a prompt whose answer is posted."""
 
     places: frozenset[Place] = frozenset()
     """Each place in which it will be posted."""

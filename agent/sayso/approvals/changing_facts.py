@@ -1,7 +1,8 @@
-"""Facts that cannot stay as a card shows them, and would otherwise cost a click for every call.
+"""Facts that keep changing, such as a balance that each payment of a list lowers.
 
-Once a fact has been seen to be of this kind, the next card says so beside its value, and only then may it
-differ. Rules always go by its fresh value.
+A changed fact normally sends a call back to its approvers, which would cost a click for every payment. Once
+a fact has been seen to change like this, the next card says so beside its value, and only then may it differ.
+Rules always go by its fresh value.
 """
 
 import json
@@ -56,7 +57,7 @@ def unsteady(ledger: Ledger, proposal: Proposal, case: Case) -> list[str]:
 
 
 def with_the_list(ledger: Ledger, earlier: Proposal, case: Case) -> dict[str, Changing]:
-    """What the first call of a new card shows about the whole list: the facts that its own writes change."""
+    """The facts that the list's own writes change, judging by the first call that is asked about again."""
     changed = unlike(_evidence(ledger, earlier).shown, case.evidence.shown)
     own = (label for label in changed if _follows_own_write(ledger, earlier, case, label))
     return dict.fromkeys(own, Changing.WITH_THE_LIST)

@@ -83,8 +83,9 @@ def move(
     requirements: Sequence[Requirement] = (),
     preview: tuple[str, str | None] | None = None,
 ) -> None:
-    """If the move opens the proposal, its card shows `why`. Otherwise the caller gets `why` and `code`.
+    """Change a proposal's state, with all the effects of that move.
 
+    If the move opens the proposal, its card shows `why`. Otherwise the caller gets `why` and `code`.
     `preview` is the digests of a dry run's text and of its facts.
     """
     if proposal.state not in how.sources:
@@ -108,11 +109,8 @@ def move(
     if Effect.RELEASE in how.effects:
         budgets.release(ledger.tx, proposal.lineage)
     is_progress = how in (Move.REFUSE, Move.LAPSE) and _is_under_way(ledger, proposal.card_id)
-    if (
-        Effect.REVISE in how.effects
-        and not is_progress
-        and ledger.first_time((Effect.REVISE, proposal.card_id))
-    ):
+    revises = Effect.REVISE in how.effects and not is_progress
+    if revises and ledger.first_time((Effect.REVISE, proposal.card_id)):
         with ledger.changing(card := ledger.tx.get(Card, proposal.card_id), EventKind.CARD_REVISED):
             card.revision += 1
     if Effect.SHOW in how.effects:
@@ -248,7 +246,7 @@ def open_cards(
     if changes_requested(ledger, batch):
         return  # Someone sent an earlier card back during the rehearsal.
     first = candidates[0]
-    running = changing_facts.with_the_list(ledger, first.earlier, first.case) if first.earlier else {}
+    by_the_list = changing_facts.with_the_list(ledger, first.earlier, first.case) if first.earlier else {}
     groups: dict[frozenset[object], list[Candidate]] = {}
     for candidate in candidates:
         if candidate.earlier and ledger.tx.get(Proposal, candidate.earlier.id).state == State.DECLINED:
@@ -270,7 +268,8 @@ def open_cards(
         # The audit list goes by these ids for calls that were listed together and never made.
         ids, expires_at = sorted(new_id("prop") for _ in group), ledger.now + lifetime
         for position, (id, candidate) in enumerate(zip(ids, group, strict=True), 1):
-            opened.append(open_proposal(ledger, id, candidate, card.id, position, batch, expires_at, running))
+            new = open_proposal(ledger, id, candidate, card.id, position, batch, expires_at, by_the_list)
+            opened.append(new)
         # A card with dry runs is shown once they have been computed.
         if not any(candidate.previewed for candidate in group):
             ledger.notify(Kind.CARD, card.id)
@@ -287,13 +286,11 @@ def open_proposal(
     position: int,
     batch: CallId,
     expires_at: float,
-    running: Mapping[str, Changing] | None = None,
+    by_the_list: Mapping[str, Changing] | None = None,
 ) -> Proposal:
-    """`running` has the labels of the facts that the list's own writes have been seen to change."""
-    case = candidate.case
-    changing = (
-        changing_facts.marks(ledger, candidate.earlier, case, running or {}) if candidate.earlier else {}
-    )
+    """`by_the_list` has the labels of the facts that the list's own writes have been seen to change."""
+    case, earlier = candidate.case, candidate.earlier
+    changing = changing_facts.marks(ledger, earlier, case, by_the_list or {}) if earlier else {}
     proposal = Proposal(
         id=id,
         run_id=ledger.run.id,
@@ -321,7 +318,7 @@ def open_proposal(
     _require(proposal, candidate.requirements)
     if case.account.name:
         ledger.run.personal = True
-    if earlier := candidate.earlier:
+    if earlier:
         proposal.lineage, proposal.asked_fingerprint = earlier.lineage, earlier.asked_fingerprint
         proposal.version = earlier.version + 1
         proposal.edited_by = earlier.replaced_by or earlier.edited_by

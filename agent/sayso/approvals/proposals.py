@@ -57,12 +57,23 @@ def approvals(tx: Transaction, proposal: Proposal) -> list[Vote]:
     return [vote for vote in votes if vote.decision == Decision.APPROVE and not vote.void]
 
 
+def approvals_of_all_versions(tx: Transaction, proposal: Proposal) -> list[Vote]:
+    """What to void before asking again, since the version before an edit returns if the edit fails."""
+    return [vote for version in versions(tx, proposal.lineage) for vote in approvals(tx, version)]
+
+
+def is_for_origins(proposal: Proposal) -> bool:
+    """Whether the rules allow the call, and people are asked only because of where its values came from."""
+    return all(need.for_origins for need in requirements(proposal))
+
+
 def requirements(proposal: Proposal) -> list[Requirement]:
     """Whose approval it needed when it was last assessed."""
     return [Requirement.model_validate(requirement) for requirement in proposal.requirements]
 
 
 def audience(needed: Iterable[Requirement]) -> frozenset[object]:
+    """Who decides, and where. Calls share a card only if this is equal."""
     return frozenset(requirement.audience for requirement in needed)
 
 

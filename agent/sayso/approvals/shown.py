@@ -36,9 +36,9 @@ class Part(StrEnum):
 @dataclass(frozen=True)
 class Shown:
     tool: str
-    """Its digest."""
+    """The tool's digest."""
     arguments: str
-    """Their fingerprint."""
+    """The call's fingerprint."""
     evidence: Evidence
     dry_run: Any
     """What `binding` gives, or None if there is no dry run."""
@@ -46,7 +46,7 @@ class Shown:
 
     @classmethod
     def of(cls, tx: Transaction, proposal: Proposal) -> Self:
-        """From what the card is drawn from, so an approval that an earlier release stored is bound too."""
+        """Built from the rows that the card is drawn from, so it works for an earlier release's too."""
         evidence = Evidence.of(tx.payload(proposal.run_id, proposal.facts))
         text, facts = (tx.payload(proposal.run_id, id) for id in (proposal.preview, proposal.preview_facts))
         dry_run = binding(text, facts) if proposal.preview else None

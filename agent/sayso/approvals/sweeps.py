@@ -65,7 +65,7 @@ def recount_run(db: Database, in_force: PolicyInForce, run_id: str) -> None:
 
 
 def recount_waiting(db: Database, in_force: PolicyInForce) -> None:
-    """Once for each policy, so that new approvers hear of old cards. The gate assesses them again anyway."""
+    """Assess waiting cards again after a change of policy, so that new approvers hear of them."""
     with db.read() as tx:
         done, policy = {"for": in_force.digest(tx)}, in_force.read(tx)
         if policy.fault or snapshots.latest(tx, "recounted") == done:

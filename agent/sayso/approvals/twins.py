@@ -49,7 +49,7 @@ class Twin(StrEnum):
 
 
 Twins = dict[Twin, float]
-"""With the latest time of each."""
+"""For each kind of twin that a call has, the time of the latest."""
 _Found = Iterator[tuple[Collection[str | None], Twin, float]]
 
 
@@ -102,7 +102,7 @@ def _beside(tx: Transaction, run: Run) -> list[tuple[str, str, float]]:
 
 
 def _fingerprints(proposal: Proposal) -> set[str]:
-    """Also as it was sent, since a default that the tool makes, such as an id, differs every time."""
+    """As it would run and as it was sent, since a default that the tool makes may differ every time."""
     return {proposal.fingerprint} | (set() if proposal.edited_by else {proposal.asked_fingerprint})
 
 

@@ -227,7 +227,7 @@ def why_closed(tx: Transaction, proposal: Proposal) -> Refused:
 
 
 def call_by_call(refusals: Mapping[int, Refused]) -> str:
-    """`refusals` are by the calls' numbers on the card."""
+    """Lines such as "Calls 2, 3: why". `refusals` are by the calls' numbers on the card."""
     numbers: dict[str, list[str]] = {}
     for number, refused in sorted(refusals.items()):
         numbers.setdefault(refused.reason, []).append(str(number))
@@ -379,7 +379,8 @@ class _Ballot:
                 numbers.setdefault(people[0], set()).add(each.position)
         unwanted: dict[int, str] = {}
         for person, own in numbers.items():
-            unwanted = dict.fromkeys(own and own | self._referencing(own), person) | unwanted
+            if own:
+                unwanted = dict.fromkeys(own | self._referencing(own), person) | unwanted
         return unwanted
 
     def _referencing(self, numbers: Collection[int]) -> set[int]:
@@ -434,7 +435,7 @@ class _Ballot:
                     call.opposed_by = user
 
     def _note_too_late(self, number: int, settled: Proposal) -> None:
-        """Unless the person's screen already showed the call as settled."""
+        """Tell the person that their no came too late, unless their screen showed the call as settled."""
         held_at = max((hold.at for hold in self._holds if hold.revision <= self._revision), default=0)
         has_begun = settled.state == ProposalState.USED  # The one way to be settled with no new revision.
         if (has_begun or self._is_stale) and (settled.decided_at or 0) >= held_at:
@@ -445,7 +446,10 @@ class _Ballot:
     # Saying yes
 
     def _follows_unseen_untick(self, proposal: Proposal) -> Refused | None:
-        """Someone who approves a backup and a delete has not approved the delete alone."""
+        """Refuse a call after one that someone else unticked, if this person saw that one ticked.
+
+        Someone who approves a backup and a delete has not approved the delete alone.
+        """
         for number in self._counted.left_out:
             if number < proposal.position and number not in self._click.unticked:
                 why = f"Not approved, since you expected call {number} to run first."

@@ -30,7 +30,7 @@ def fingerprint(value: Any) -> str:
 
 
 def call_fingerprint(tool: str, arguments: object, templated: bool = False) -> str:
-    """A template's differs from that of a call whose text merely looks like its references."""
+    """A call that holds references gets another one than a call whose text merely looks like them."""
     return fingerprint([tool, arguments, "template"] if templated else [tool, arguments])
 
 

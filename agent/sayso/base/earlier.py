@@ -1,4 +1,4 @@
-"""The state in which an update finds its thing. The card shows it, and the undo restores it."""
+"""The state of a record or of rows before a write. The card shows it, and an undo restores it."""
 
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict

@@ -32,11 +32,8 @@ def admit(
     """Returns the stored call and what came of it, which is None if `authorize` must decide."""
     ledger, run = assessor.ledger, assessor.ledger.run
     call = new_call(assessor, toolbox, request)
-    run_cap, script_cap = (
-        past_run_cap(assessor.limits, request, run.calls),
-        past_script_cap(assessor, request),
-    )
-    case = run_cap or screen(assessor, toolbox, request, checked)
+    script_cap = past_script_cap(assessor, request)
+    case = past_run_cap(assessor.limits, request, run.calls) or screen(assessor, toolbox, request, checked)
     run.calls += 1
     if isinstance(case, Refuse):
         return call, record(ledger, call, None, script_cap or case)
@@ -45,7 +42,7 @@ def admit(
     if listed := proposals.latest(ledger.tx, checked.lineage):
         call.valid, call.rule = True, proposals.requirements(listed)[-1].rule
         call.lineage, call.fingerprint = listed.lineage, call_fingerprint(case.tool.name, checked.sent)
-        call.for_origins = all(need.for_origins for need in proposals.requirements(listed)) or None
+        call.for_origins = proposals.is_for_origins(listed) or None
         run.approvals += 1
         ledger.insert(call, EventKind.CALL_REQUESTED)
         with ledger.changing(listed, EventKind.PROPOSAL_CLAIMED):
@@ -71,7 +68,7 @@ def is_skipped(ledger: Ledger, plan: Plan, request: Request, call: Call) -> bool
 
 
 def past_run_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse | None:
-    """A `call_each` that would not fit is refused whole."""
+    """The refusal for a run that has made too many calls. A `call_each` that would not fit gets it whole."""
     if earlier_calls + request.followers < limits.run_calls:
         return None
     advice = "Stop, and report what is left to do. It needs a new task, or an admin to raise run_calls."
@@ -81,7 +78,7 @@ def past_run_cap(limits: Limits, request: Request, earlier_calls: int) -> Refuse
 
 
 def past_script_cap(assessor: Assessor, request: Request) -> Refuse | None:
-    """The refusal that the call gets, unless people are asked about it."""
+    """The refusal for a script that has made too many calls. It does not apply to one that needs approval."""
     run, most = assessor.ledger.run, assessor.limits.script_calls
     counted = request.position - 1 if request.counted is None else request.counted
     uncapped = run.kind == RunKind.PLAYBOOK and "script_calls" not in (run.limits or {})

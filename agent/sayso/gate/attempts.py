@@ -19,7 +19,7 @@ from sayso.tools.definition import Accompanied, Context, Invoke, NotFound, Previ
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 MAX_SCRUB_SECONDS = 30
-"""Processor time, which only a result far past MAX_RESULT_BYTES needs."""
+"""Processor time for scrubbing a result. Only one far past MAX_RESULT_BYTES needs so much."""
 MAX_ERROR_CHARACTERS = 2000
 
 _TOO_LARGE = Outcome.error(
@@ -35,6 +35,8 @@ def context_of(run_id: str, requester: str, call_id: str) -> Context:
 
 
 class Attempt:
+    """Making one starts the tool. `outcome` waits for it."""
+
     def __init__(
         self,
         invoke: Invoke,

@@ -42,7 +42,7 @@ class Changed:
     """The proposal or the policy has changed since the call was checked, so check it again."""
 
 
-Step = Outcome | Cleared | Pending | Unasked | Unconfirmed | Changed
+NextStep = Outcome | Cleared | Pending | Unasked | Unconfirmed | Changed
 
 
 def authorize(
@@ -52,7 +52,7 @@ def authorize(
     call: Call,
     checked: Checked,
     dry_run: DryRun | None,
-) -> Step:
+) -> NextStep:
     ledger, case = assessor.ledger, checked.case
     proposal = proposals.latest(ledger.tx, call.lineage)
     turned_down = lifecycle.refusal_of(ledger, proposal) or lifecycle.changes_requested(ledger, call.batch)
@@ -81,13 +81,7 @@ def authorize(
     if not proposal or proposal.state == ProposalState.WITHDRAWN:
         if checked.stored_facts:
             return Changed()
-        if not call.lineage:  # A rule had allowed it, and a freeze or an earlier step then stopped it.
-            with ledger.changing(call, EventKind.CALL_ASKED):
-                call.lineage, call.rule = call.id, verdict.rule.label
-                call.for_origins = (isinstance(verdict, Ask) and verdict.for_origins) or None
-            ledger.run.approvals += 1
-        # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
-        budgets.reserve(ledger.tx, call.lineage, verdict.charge)
+        _count_as_asked(ledger, call, verdict)
         return Unasked(Candidate(case, verdict, previewed, call.id, proposal))
     dry_run = dry_run if dry_run and dry_run.proposal_id == proposal.id else None
     if dry_run and dry_run.outcome.code != Code.OK:
@@ -105,7 +99,7 @@ def authorize(
     if proposal.state == ProposalState.PREPARING:
         return Pending()
     unconfirmed = proposal.preview and not dry_run
-    # If a changed dry run is why it needs more, people must see the new one.
+    # If a changed dry run is why it needs more approvals, people must see the new one.
     outgrown = isinstance(verdict, Ask) and proposal.state == ProposalState.APPROVED and case.evidence.preview
     if outgrown and unconfirmed:
         return Unconfirmed(proposal)
@@ -118,10 +112,7 @@ def authorize(
     used = [case.tool, *toolbox.reads_for(case)]
     if sign_ins.may_be_another_account(ledger.tx, call.requester, used, proposal.created_at):
         why = "The requester signed in again after this was first shown, perhaps as another account."
-        others = _likely_changed_too(ledger, proposal, [Part.ACCOUNT])
-        lifecycle.move(ledger, proposal, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-        lifecycle.move_all(ledger, others, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
-        return Changed()
+        return _withdraw(ledger, proposal, [Part.ACCOUNT], why, Code.INVALID_ARGUMENTS)
     if beginning.is_frozen(
         ledger, case.tool
     ):  # Before the approval is used up. `begin` then gets the same answer.
@@ -133,6 +124,16 @@ def authorize(
     return beginning.begin(
         ledger, call, case, verdict, EventKind.CALL_APPROVED, dry_run.facts if dry_run else tried
     )
+
+
+def _count_as_asked(ledger: Ledger, call: Call, verdict: Allow | Ask) -> None:
+    if not call.lineage:  # A rule had allowed it, and a freeze or an earlier step then stopped it.
+        with ledger.changing(call, EventKind.CALL_ASKED):
+            call.lineage, call.rule = call.id, verdict.rule.label
+            call.for_origins = (isinstance(verdict, Ask) and verdict.for_origins) or None
+        ledger.run.approvals += 1
+    # Withdrawing a proposal released its share of the budget. Reserve that before later calls take it.
+    budgets.reserve(ledger.tx, call.lineage, verdict.charge)
 
 
 def _refuse(ledger: Ledger, call: Call, refusal: Refuse, case: Case | None = None) -> Outcome:
@@ -164,7 +165,7 @@ def _as_it_would_run(
 
 def _ask_again(
     ledger: Ledger, call: Call, proposal: Proposal, case: Case, shown: Shown, due: Shown
-) -> Step | None:
+) -> NextStep | None:
     """Withdraw a proposal that is no longer as it was shown. None if its card warned of this change."""
     excused = changing_facts.excused(ledger, proposal, case)
     shown, due = shown.without_facts(excused), due.without_facts(excused)
@@ -179,8 +180,12 @@ def _ask_again(
     facts = _facts_named(unlike(shown.evidence.shown, due.evidence.shown))
     what = " and ".join(facts if part is Part.FACTS else part for part in parts)
     why = f"{what[0].upper()}{what[1:]} changed after this was first shown."
-    others = _likely_changed_too(ledger, proposal, parts)
     code = Code.PREVIEW_CHANGED if dry_run_changed else Code.INVALID_ARGUMENTS
+    return _withdraw(ledger, proposal, parts, why, code)
+
+
+def _withdraw(ledger: Ledger, proposal: Proposal, changed: list[Part], why: str, code: Code) -> Changed:
+    others = _likely_changed_too(ledger, proposal, changed)
     lifecycle.move(ledger, proposal, Move.WITHDRAW, why, code)
     lifecycle.move_all(ledger, others, Move.WITHDRAW, why, Code.INVALID_ARGUMENTS)
     return Changed()

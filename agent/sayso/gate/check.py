@@ -101,10 +101,11 @@ def _origins(
 def _with_facts(
     lease: Lease, toolbox: Toolbox, request: Request, journal: Journal, lookups: Lookups | None
 ) -> Checked:
+    """Validate the call, see that its requester is signed in where needed, and add its evidence."""
     checked = _validated(lease, toolbox, request, journal)
     _note_secrets(lease, toolbox, request, checked)
     case, proposal, call = checked.case, checked.proposal, journal.get(request)
-    # A card that is open or declined needs no account, and a retry is in doubt whatever comes of this.
+    # Only a call that could begin now waits for a sign-in, so no undecided call and no retry does.
     could_begin = not _uses_stored(checked) and not (call and call.attempts)
     if isinstance(case, Case) and could_begin and case.tool.name in toolbox.offer.names:
         if case.evidence.failure or _is_denied_before_sign_in(lease, toolbox, case):
@@ -127,7 +128,7 @@ def _with_facts(
 
 
 def _note_secrets(lease: Lease, toolbox: Toolbox, request: Request, checked: Checked) -> None:
-    """Also of a call that is refused or only rehearsed, since a card or the audit log shows those too."""
+    """Store secret arguments for masking, even if the call is refused or rehearsed: views show those too."""
     tool = toolbox.spec(request.name)
     found = toolbox.secrets_in(tool, request.parsed) if tool else secrets_in(request.parsed, {})
     if isinstance(case := checked.case, Case) and case.arguments != request.parsed:
@@ -144,11 +145,7 @@ def look_ahead(
     policy, cases = toolbox.in_force.last_seen, []
     for request in requests:
         tool = toolbox.spec(request.name)
-        if (
-            tool
-            and tool.name in toolbox.offer.names
-            and (policy.facts_for(tool) or policy.reads_before(tool))
-        ):
+        if tool and tool.name in toolbox.offer.names and policy.reads_for(tool):
             checked = _validated(lease, toolbox, request, journal)
             if isinstance(checked.case, Case) and checked.case.lacks_evidence and not _uses_stored(checked):
                 _note_secrets(lease, toolbox, request, checked)

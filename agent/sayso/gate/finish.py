@@ -65,7 +65,7 @@ def record_late(ledger: Ledger, call: Call, outcome: Outcome) -> None:
     if outcome.code in TOOK_NO_EFFECT:
         budgets.release(ledger.tx, call.lineage or call.id)
     elif call.undo_after and call.resolution == Resolution.DID_NOT_HAPPEN:
-        # The sweeper may have closed its end, on the word of the person who said so.
+        # Someone said that it had not happened, so its timed undo may have been dropped. Put that back.
         end = ledger.tx.get(TimedUndo, call.id, lock=True)
         ledger.tx.update(TimedUndo, {"id": end.id}, {"look_at": end.due_at})
     if call.scope == "write":

@@ -10,7 +10,7 @@ from sayso.approvals.lifecycle import Candidate
 from sayso.audit.known_outcomes import undoing
 from sayso.base.outcomes import Code, Outcome
 from sayso.gate import admit, beginning, execute, pacing, retrying
-from sayso.gate.authorize import Changed, Step, Unasked, Unconfirmed, authorize
+from sayso.gate.authorize import Changed, NextStep, Unasked, Unconfirmed, authorize
 from sayso.gate.check import Checked, check, look_ahead
 from sayso.gate.evidence import preparing, previews
 from sayso.gate.evidence.lookups import Lookups
@@ -29,6 +29,7 @@ from sayso.policy.cases import Case
 from sayso.requests import Cleared, Frozen, Pending, Postponed, Request
 from sayso.store.states import CallState, ProposalState
 from sayso.store.tables import Call, Proposal
+from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
 
 Rehearse = Callable[[Rehearsal], Rehearsal | None]
@@ -98,7 +99,7 @@ class Gate:
     def prepare_edits(self) -> None:
         """Before a wait, look up the dry runs and facts of later calls that people have edited."""
         with self.lease.db.read() as tx:
-            unprepared = tx.where(Proposal, run_id=self.lease.run_id, state=ProposalState.PREPARING)
+            unprepared = _unprepared(tx, self.lease.run_id)
         if unprepared:
             preparing.prepare(self.lease, self.toolbox, unprepared)
 
@@ -147,13 +148,13 @@ class Gate:
         return []
 
     def _check_together(self, requests: Sequence[Request], journal: Journal) -> list[tuple[Request, Checked]]:
-        """The first of them that may share a transaction. One that needs a turn or a dry run shares none."""
+        """Check the leading calls that may share a transaction. One with a rate or a dry run goes alone."""
         lease, toolbox = self.lease, self.toolbox
         if any(self._has_rate(each.name) or toolbox.previewer(each.name, ()) for each in requests):
             requests = requests[:1]
         look_ahead(lease, toolbox, requests, journal, lookups := Lookups(lease, toolbox))
         previous = journal.previous(requests[0]) if requests else None
-        key = previous.listed_as or previous.fingerprint if previous else None
+        key = previous.step_key if previous else None
         group: list[tuple[Request, Checked]] = []
         for request in requests:
             checked = check(lease, toolbox, request, journal, lookups)
@@ -197,8 +198,7 @@ class Gate:
         pacer, policy = self.toolbox.pacer, self.toolbox.in_force.last_seen
         assert pacer
         # Evidence that counts against the same rate would take the call's turn each time that it resumed.
-        names = [policy.reads_before(tool), *(fact.settings.read for fact in policy.facts_for(tool))]
-        reads = {pacer.rate_section(name) for name in names if name}
+        reads = {pacer.rate_section(name) for name in policy.reads_for(tool)}
         previewed = dry_run or (isinstance(checked.case, Case) and checked.case.evidence.preview is not None)
         shares_rate = previewed or pacer.rate_section(tool.name) in reads
         pacer.wait_for_turn(tool, pacing.LONGEST_STAY if shares_rate else pacing.MOMENT)
@@ -219,20 +219,20 @@ class Gate:
         dry_run: DryRun | None,
         has_turn: bool,
         assessor: Assessor,
-    ) -> tuple[Call | None, Step, list[Proposal]]:
+    ) -> tuple[Call | None, NextStep, list[Proposal]]:
         """One transaction of `present`: the call, its next step, and the proposals that need a dry run."""
         ledger = assessor.ledger
         call, step = self._next_step(assessor, request, journal, checked, dry_run)
         if isinstance(step, Cleared):
             self._check_time(step, ledger.now, has_turn)
         set_frozen(ledger, request.tool if isinstance(step, Frozen) else None)
-        unprepared = _unprepared(ledger) if isinstance(step, Pending) else []
+        unprepared = _unprepared(ledger.tx, ledger.run.id) if isinstance(step, Pending) else []
         set_waiting(ledger, isinstance(step, Pending) and not unprepared)
         return call, step, unprepared
 
     def _next_step(
         self, assessor: Assessor, request: Request, journal: Journal, checked: Checked, dry_run: DryRun | None
-    ) -> tuple[Call | None, Step]:
+    ) -> tuple[Call | None, NextStep]:
         ledger = assessor.ledger
         # A policy that was published a moment ago may want other facts.
         if isinstance(checked.case, Case) and checked.case.policy is not assessor.policy:
@@ -247,7 +247,8 @@ class Gate:
                 return call, passed
         match call.state:
             case CallState.PENDING:
-                if not call.lineage and admit.is_skipped(ledger, journal.plan, request, call):  # It was busy.
+                # An allowed call is pending here if its service was busy, and others have failed since.
+                if not call.lineage and admit.is_skipped(ledger, journal.plan, request, call):
                     return call, finish(ledger, call, Outcome.error(Code.SKIPPED, admit.SKIPPED))
                 return call, authorize(assessor, self.toolbox, journal, call, checked, dry_run)
             case CallState.EXECUTING:
@@ -280,7 +281,7 @@ class Gate:
 
 
 def _once_only(ledger: Ledger, request: Request, checked: Checked) -> Checked:
-    """Refuse an undo's call if another run has begun the same. None can until this transaction ends."""
+    """Refuse an undo's call if another run has begun to undo the same write. The lock orders the two."""
     ledger.tx.lock(f"undo of {request.undoes}")
     refusal, other = request.refusal, undoing(ledger.tx, request.undoes or "")
     if other and other.id != request.id:
@@ -290,5 +291,5 @@ def _once_only(ledger: Ledger, request: Request, checked: Checked) -> Checked:
     return replace(checked, case=replace(case, evidence=replace(case.evidence, failure=refusal)))
 
 
-def _unprepared(ledger: Ledger) -> list[Proposal]:
-    return ledger.tx.where(Proposal, run_id=ledger.run.id, state=ProposalState.PREPARING)
+def _unprepared(tx: Transaction, run_id: str) -> list[Proposal]:
+    return tx.where(Proposal, run_id=run_id, state=ProposalState.PREPARING)

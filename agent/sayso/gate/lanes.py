@@ -17,7 +17,7 @@ LINGER_SECONDS = 0.002
 
 
 class Lanes(Generic[Item, Result]):
-    """One thread starts work in them and collects it."""
+    """Runs up to `width` pieces of work at once. Only one thread may start and collect them."""
 
     def __init__(self, width: int) -> None:
         self._width = width

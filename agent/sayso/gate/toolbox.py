@@ -1,6 +1,5 @@
 """The tools of one run: which were offered when it began, and what they are now."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from sayso.base.canonical import encode
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.base.scrubbing import Scrubber
+from sayso.base.wording import did_you_mean
 from sayso.gate.attempts import Attempt
 from sayso.gate.pacing import Pacer
 from sayso.ledger.lease import Lease
@@ -34,6 +34,8 @@ _LONGEST_OBJECTION = 400
 
 
 class Offer(BaseModel):
+    """The tools that a run was given when it began. It is stored, so a deploy adds none in mid-run."""
+
     model_config = ConfigDict(frozen=True)
 
     names: tuple[str, ...]
@@ -78,9 +80,7 @@ class Toolbox:
 
     def reads_for(self, case: Case) -> list[ToolSpec]:
         """The tools that give the call's facts and its earlier state."""
-        names = [fact.settings.read for fact in case.policy.facts_for(case.tool)]
-        names += filter(None, [case.policy.reads_before(case.tool)])
-        return [spec for name in names if (spec := self.spec(name))]
+        return [spec for name in case.policy.reads_for(case.tool) if (spec := self.spec(name))]
 
     def require_sign_in(self, name: str, requester: str) -> None:
         """Raises SignInRequired."""
@@ -92,8 +92,7 @@ class Toolbox:
             return Refuse(
                 Code.UNKNOWN_TOOL, f"{name} is not available, because its server cannot be reached."
             )
-        close = difflib.get_close_matches(name, [other for other in self.offer.names if other != name], 1)
-        hint = f" Did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(name, (other for other in self.offer.names if other != name))
         return Refuse(Code.UNKNOWN_TOOL, f"There is no tool named {name}.{hint}")
 
     def account(self, lease: Lease, spec: ToolSpec) -> Account:

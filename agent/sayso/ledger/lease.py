@@ -1,4 +1,4 @@
-"""A worker's hold on one run, which fences everything that the worker begins."""
+"""A worker's claim on one run. A worker that has lost it can record results, but can begin nothing."""
 
 import threading
 from collections.abc import Callable, Iterator

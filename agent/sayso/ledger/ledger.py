@@ -15,8 +15,8 @@ from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Record, Run
 from sayso.store.transaction import Signal, Transaction
 
 _ROUTINE = (notices.Kind.RUN, notices.Kind.PROGRESS, notices.Kind.ANSWER)
-_OUTCOMES = (notices.Kind.ANSWER, notices.Kind.UNKNOWN, notices.Kind.LATE)
 """Every run has these notices, so they do not end a quiet run's silence."""
+_OUTCOMES = (notices.Kind.ANSWER, notices.Kind.UNKNOWN, notices.Kind.LATE)
 
 
 class StaleChange(Exception):
@@ -24,7 +24,10 @@ class StaleChange(Exception):
 
 
 class Ledger(Chain):
-    """The run's bookkeeping columns need no event: set them on `run`, and they are saved at the end."""
+    """One transaction on one run, under its lock.
+
+    The columns in RUN_BOOKKEEPING need no event: set them on `run`, and they are saved at the end.
+    """
 
     def __init__(self, db: Database, tx: Transaction, run: Run) -> None:
         super().__init__(tx, db.audit_key, run.id, run.chain_length, run.chain_head)
@@ -82,7 +85,7 @@ class Ledger(Chain):
             notices.post(self.tx, notices.Kind.UNDO, self.run.id, self.run.undoes)
 
     def wake(self) -> None:
-        """The run has something to act on. A lease holder that has died is the sweeper's business."""
+        """Tell a worker that the run has something to act on. If that worker has died, the sweeper will."""
         if self.run.ended_at is None:
             self.run.wake_at = self.now
             self.tx.signal(Signal.WAKE if self.run.lease else Signal.RESUME, self.run.id)

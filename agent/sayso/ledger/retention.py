@@ -70,7 +70,7 @@ def _may_have_an_heir(before: float) -> sa.Exists:
 
 
 def _may_cover_a_timed_grant() -> sa.Exists:
-    """An end reads the later calls of its tool, to see whether one of them gave the same access."""
+    """Whether a timed undo still needs the run, to see if a later call of its tool gave the same access."""
     grant, later = calls.alias(), calls.alias()
     return sa.exists().where(
         timed_undos.c.look_at.is_not(None),

@@ -72,9 +72,9 @@ class Plan:
         self.withheld: set[str | None] = set()
         """The fingerprints of the calls that were refused because of an earlier step."""
         self.waived: set[tuple[str, int, tuple[str, ...]]] = set()
-        """Cards' ids and revisions, each with tools past whose failures all its approvers will carry on."""
+        """(card id, revision, tools): all its approvers have said to carry on if these tools fail."""
         self.approved_from: dict[tuple[str, int], float] = {}
-        """By card and revision, a time that no approval of its remaining calls is older than."""
+        """By card id and revision, the time of the oldest approval of its remaining calls, or earlier."""
         self.has_written = False
         self.edited: Call | None = None
         """The last call that people decided, if it ran with their edits."""
@@ -129,7 +129,7 @@ class Plan:
 
     def step_of(self, call: Call, payload: Payloads) -> Step | None:
         """None for a call that no card showed, such as one on a script's own error path."""
-        if (step := self.step(call.listed_as or call.fingerprint)) and step.key not in self.made:
+        if (step := self.step(call.step_key)) and step.key not in self.made:
             return step
         step = self.next_step()
         return step if step and self._stands_in_for(call, step, payload) else None
@@ -178,7 +178,7 @@ class Plan:
     # How the earlier steps went
 
     def mishaps_before(self, call: Call, step: Step | None) -> list[PastStep]:
-        """The writes that have not run, since a step last passed the rule for going on."""
+        """The earlier writes that failed or were skipped, and that nobody has yet chosen to go on past."""
         passed_over = [] if call.beside else self._passed_over(step)  # Those were under way.
         skipped = (each for each in passed_over if each.key not in self._orphans)
         return [*self._mishaps, *(PastStep(each.key, each.tool, None, position_of(call)) for each in skipped)]
@@ -213,8 +213,7 @@ class Plan:
         with references is not missing if a new one of the same tool has taken its place.
         """
         found, own = {step.key for step in rehearsed}, self.step_of(asking, ledger.value)
-        missing: dict[str | None, list[Step]] = {}
-        """By the key of the next step that both plans have."""
+        missing: dict[str | None, list[Step]] = {}  # By the key of the next step that both plans have.
         gap: list[Step] = []
         for step in self._from(self._next):
             if step is own or step.key in found:
@@ -259,7 +258,7 @@ class Plan:
                 self._end(tx, skipped, None)
             self._end(tx, step, call)
             self._next = max(self._next, self._numbers[step.key] + 1)
-        if call.executed_at and is_held_to_the_rule(call, step):
+        if call.executed_at and was_shown_in_advance(call, step):
             # Nobody chose to carry on past a write that was still under way when this call began.
             self._mishaps = [each for each in self._mishaps if call.beside and each.known_from > call.beside]
         for write in _writes_in(tx, call):
@@ -268,7 +267,7 @@ class Plan:
             if not past.ran:
                 self._mishaps.append(past)
         if call.lineage:
-            differs = call.edited_fingerprint and call.outcome in RAN  # So it does if a default has changed.
+            differs = call.edited_fingerprint and call.outcome in RAN  # Or a default has changed.
             self.edited = call if differs and proposals.versions(tx, call.lineage)[-1].edited_by else None
         if call.outcome == Code.SKIPPED:
             self.withheld.add(call.fingerprint)
@@ -280,7 +279,7 @@ class Plan:
             return
         if not call or call.outcome != Code.OK:
             self._orphans |= self.dependents([step.key])
-        elif call.scope == "write" and step.key == (call.listed_as or call.fingerprint):
+        elif call.scope == "write" and step.key == call.step_key:
             envelope = tx.payload_text(self._run_id, call.result) or "{}"
             self._results[step.key] = json.loads(envelope).get("result")
             for dependent in self._referencing[step.key]:
@@ -297,8 +296,8 @@ def may_write(tool: str, scope: str | None) -> bool:
     return scope != "read" or tool == RUN_SCRIPT.name
 
 
-def is_held_to_the_rule(call: Call, step: Step | None) -> bool:
-    """Whether a card showed it in advance. A call that brings its own card has the past shown there."""
+def was_shown_in_advance(call: Call, step: Step | None) -> bool:
+    """Whether an earlier call's card listed this one. If it brings its own card, that shows any mishap."""
     return call.lineage != call.id and bool(call.lineage or step)
 
 
@@ -352,7 +351,7 @@ def lapse(ledger: Ledger, batch: str) -> None:
 
 
 def _redraw_cards_with_other_steps(ledger: Ledger, batch: str) -> None:
-    """A card is redrawn as its own calls end. It also says how the steps between and after them went."""
+    """Redraw the cards that also show steps which nobody was asked about, since those have now ended."""
     asked = Counter(
         each.card_id for each in ledger.tx.where(Proposal, run_id=ledger.run.id, batch=batch, version=1)
     )

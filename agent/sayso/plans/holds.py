@@ -15,7 +15,7 @@ from sayso.approvals.lifecycle import Move
 from sayso.base.outcomes import Code, Outcome
 from sayso.ledger.ledger import Ledger
 from sayso.plans.error_paths import is_on_error_path
-from sayso.plans.following import PastStep, Plan, is_held_to_the_rule, may_write, position_of
+from sayso.plans.following import PastStep, Plan, may_write, position_of, was_shown_in_advance
 from sayso.plans.steps import Step
 from sayso.policy.assess import Allow, Ask, Refuse, Verdict
 from sayso.policy.rules import Requirement
@@ -42,7 +42,7 @@ def hold_if_off_plan(assessor: Assessor, plan: Plan, call: Call) -> bool:
     lost = {mishap.key for mishap in mishaps if mishap.key}
     for key in sorted(lost | plan.dependents(lost)):
         lifecycle.move_all(ledger, _listed(tx, call, key), Move.LAPSE)
-    if is_held_to_the_rule(call, step):
+    if was_shown_in_advance(call, step):
         for card in tx.where(Card, run_id=ledger.run.id):
             if _waiver(card, mishaps) in plan.waived:
                 continue  # Or each failure in a long list would read all of its votes again.
@@ -74,7 +74,7 @@ def _is_known(ledger: Ledger, plan: Plan, call: Call, card: Card, mishap: PastSt
 
 
 def _waiver(card: Card, mishaps: list[PastStep]) -> tuple[str, int, tuple[str, ...]]:
-    """The card as it is, and the tools whose failures its approvers must have accepted. No doubt can be."""
+    """The key for `Plan.waived`. It names no tool if an outcome is unknown, since that cannot be waived."""
     tools = () if any(map(_is_in_doubt, mishaps)) else sorted({each.tool for each in mishaps})
     return card.id, card.revision, tuple(tools)
 
@@ -90,9 +90,7 @@ def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[
     voided: list[Vote] = []
     held: list[Proposal] = []
     for proposal in remaining:
-        # Every version's, since the one before an edit comes back if the edit's dry run fails.
-        versions = proposals.versions(tx, proposal.lineage)
-        votes = [vote for version in versions for vote in proposals.approvals(tx, version)]
+        votes = proposals.approvals_of_all_versions(tx, proposal)
         lost = [vote for vote in votes if not (tools and set(tools) <= set(vote.despite or ()))]
         lifecycle.void(ledger, lost, card.id)
         voided += [vote for vote in lost if vote.proposal_id == proposal.id]
@@ -121,7 +119,7 @@ def _hold(assessor: Assessor, plan: Plan, card: Card, call: Call, mishaps: list[
 
 
 def _describe(ledger: Ledger, call: Call, held: Proposal, mishaps: list[PastStep]) -> str:
-    """What went wrong, and which calls on other cards were turned down, so those cause no second hold."""
+    """The hold's reason. It also names calls turned down on other cards, so they cause no second hold."""
     told, audience = [], Audience(ledger.tx, ledger.run)
     for mishap in mishaps[:_MAX_MISHAPS_TOLD]:
         if mishap.call and audience.includes(Viewer.of_cards([held]), mishap.call.lineage):
@@ -184,7 +182,7 @@ def verdict_on_allowed(ledger: Ledger, plan: Plan, call: Call, allowed: Allow) -
     if not news:
         why = "An earlier card said that it would not run."
         return ask_after(_deciders(tx, asking), allowed, why) if step.will_not_run else allowed
-    # An approval of the rest is no word on whether this step belongs to a call that was turned down.
+    # This step may belong with a call that was turned down, and approving the rest does not settle that.
     turned_down = any(_was_turned_down(each.call) for each in news if each.call)
     if approved := _next_asked(ledger, plan, call, step):
         if approved.state != ProposalState.APPROVED:

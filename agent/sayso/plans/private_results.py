@@ -13,7 +13,10 @@ from sayso.tools.roles import leaves
 
 
 def mask_for(tx: Transaction, run: Run, readers: Viewer, more: Iterable[tuple[str, str]] = ()) -> Mask:
-    """An undo's calls carry the results of the run that it undoes."""
+    """Hides what references took from results that these readers may not see, and `more` secrets.
+
+    For an undo, those are the results of the run that it undoes.
+    """
     run_id = run.undoes or run.id
     audience = Audience(tx, tx.get(Run, run_id) if run.undoes else run)
     referenced: dict[str, set[Reference]] = {}
@@ -26,7 +29,7 @@ def mask_for(tx: Transaction, run: Run, readers: Viewer, more: Iterable[tuple[st
     carried = (
         (reference.name, str(value))
         for call in tx.where(Call, run_id=run_id, outcome=Code.OK, rehearsal=False)
-        for reference in private.get(call.listed_as or call.fingerprint or "", ())
+        for reference in private.get(call.step_key, ())
         for _, value in leaves(reference.found_in((tx.payload(run_id, call.result) or {}).get("result")))
         if type(value) in (str, int, float)
     )

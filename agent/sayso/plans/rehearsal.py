@@ -99,6 +99,8 @@ class Stages(Protocol):
 
 
 class Rehearsal:
+    """Collects the `steps` of one batch, and among them the `candidates` to ask people about."""
+
     def __init__(self, gate: Stages, plan: Plan, asking: Call, first: Candidate, reads: Reads) -> None:
         """It starts at `asking`, which needs approval. `reads` were made before, and are reused."""
         self._gate = gate
@@ -109,18 +111,18 @@ class Rehearsal:
         self._approvals = 0
         self._for_origins = 0
         self._spent: Counter[str] = Counter()
-        key, write = asking.listed_as or asking.fingerprint or "", may_write(asking.tool, asking.scope)
+        key, write = asking.step_key, may_write(asking.tool, asking.scope)
         self._keys = {key}
         self._fingerprints = {asking.fingerprint}
         self._last_write = asking.fingerprint if write else None
         self._turned_down: Proposal | None = None
-        """A step that people have turned down, if none that they will decide has come since."""
+        """The last step that needed approval, if people have turned it down."""
         shown = plan.step(key)
         carrying_on = (
             shown and shown.role == "allowed" and (plan.mishaps_before(asking, shown) or plan.edited)
         )
         self._why_ask = first.requirements[0].why if carrying_on else None
-        """Set from a step that went wrong, was edited or will be refused, up to the next asked step."""
+        """Why allowed steps are asked about for now: one before went wrong, was edited or is refused."""
         self._sources = {asking.position: key} if write else {}
         """By position, the keys of the writes that can be referenced."""
         self.position = asking.position
@@ -228,7 +230,7 @@ class Rehearsal:
         listed = proposals.latest(ledger.tx, checked.lineage)
         if listed and listed.state != ProposalState.WITHDRAWN:
             self._approvals += 1
-            self._for_origins += all(need.for_origins for need in proposals.requirements(listed))
+            self._for_origins += proposals.is_for_origins(listed)
             self.asked.add(request.position)
             turned_down = lifecycle.refusal_of(ledger, listed)
             self._turned_down, self._why_ask = listed if turned_down else None, None
@@ -373,7 +375,7 @@ def rehearse_list(later: list[Request], rehearsal: Rehearsal) -> None:
 
 
 def _known_arguments(request: Request) -> dict[str, Any]:
-    """Those that use no earlier result."""
+    """The arguments that use no earlier result."""
     arguments = request.parsed if isinstance(request.parsed, dict) else {}
     unfilled = references.unfilled(arguments) if request.has_references else ()
     return {
@@ -387,11 +389,10 @@ _DO_A_PART = (
     "That limit is for the whole run, so a second script would not help. Do as many whole items as fit, with "
     "room to spare, and say in your answer what is left for a new task."
 )
-_WHAT_HELPS = {
-    Code.SCRIPT_CALL_LIMIT: "Make those calls with call_each, which counts as one. If they depend on each "
-    "other, split the work between scripts by whole items.",
-    Code.SCRIPT_TIMEOUT: "Sleep less, or ask an admin to raise script_sleep.",
-}
+_USE_CALL_EACH = (
+    "Make those calls with call_each, which counts as one. If they depend on each other, split the work "
+    "between scripts by whole items."
+)
 
 
 class TooBig(Exception):
@@ -405,10 +406,11 @@ class TooBig(Exception):
             return
         writes = Counter(step.tool for step in rehearsal.steps if step.write and not step.will_not_run)
         counted = ", ".join(f"{number} of {tool}" for tool, number in writes.items()) or "no write"
+        advice = _USE_CALL_EACH if self.code == Code.SCRIPT_CALL_LIMIT else _DO_A_PART
         super().__init__(
             f"This script is too big to finish, so it was stopped before its first write. "
             f"{rehearsal.cap.limit}, and it would meet that limit after call {rehearsal.position}, "
-            f"having made {counted}. {_WHAT_HELPS.get(self.code, _DO_A_PART)} "
+            f"having made {counted}. {advice} "
             "If it loops until a write's result says to stop, bound the loop: that result cannot be foreseen."
         )
 

@@ -123,7 +123,7 @@ def assess(case: Case, people: People, history: History, spent: Mapping[str, flo
         return Refuse(*case.evidence.failure)
     ruling = _by_the_rules(case, people, history, spent)
     if not isinstance(ruling, Refuse) and case.undo_after(ruling.rule):
-        ruling = _with_its_end(case, people, ruling)
+        ruling = _with_timed_undo(case, people, ruling)
     if isinstance(ruling, Refuse):
         return ruling
     rule, needed = ruling.rule, ruling.requirements
@@ -169,6 +169,7 @@ def denial(rule: CompiledRule, past_budget: str = "") -> Refuse:
 
 
 def endless(why: str, rule: CompiledRule) -> Refuse:
+    """The refusal of a write that is meant to last for a limited time, and cannot be undone."""
     return Refuse(Code.NOT_PERMITTED, f"It is to be undone by itself, and it could not be: {why}.", rule)
 
 
@@ -219,8 +220,11 @@ def _by_the_rules(case: Case, people: People, history: History, spent: Mapping[s
     raise AssertionError("A default rule matches every call")
 
 
-def _with_its_end(case: Case, people: People, ruling: Allow | Ask) -> Verdict:
-    """A timed undo is decided now. Unless the rule itself sets one, its own tool's rules have a say too."""
+def _with_timed_undo(case: Case, people: People, ruling: Allow | Ask) -> Verdict:
+    """The verdict on a write with `undo_after`. It covers the undo too, which will later run unasked.
+
+    If the caller set that time, and not the rule, the rules for the undoing tool must also be met.
+    """
     policy, rule = case.policy, ruling.rule
     obstacle = "" if policy.undo_for(case.tool.name) else case.evidence.no_undo
     if obstacle or not (inverse := policy.undo_tool(case.tool)):
@@ -230,7 +234,7 @@ def _with_its_end(case: Case, people: People, ruling: Allow | Ask) -> Verdict:
     if (undo := policy.undo_for(case.tool.name)) and not undo.needed:
         return endless("with no undo.needed, its undo could take away what was there before", rule)
     needed = {need.audience: need for need in ruling.requirements}
-    for its in policy.outlook(ToolSpec(inverse, "", "write", {}, ""), people, case.asker.requester):
+    for its in policy.outlook(ToolSpec.stand_in(inverse), people, case.asker.requester):
         if its.settings.action == "deny":
             reason = f"It is to be undone by {inverse}, which the rule “{its.label}” may deny."
             return Refuse(Code.NOT_PERMITTED, reason, rule)
@@ -270,7 +274,7 @@ def _for_origins(case: Case, rule: CompiledRule, people: People, history: Histor
 
 
 def _for_personal_results(case: Case, rule: CompiledRule) -> Requirement:
-    """The requester is their whole audience, so only the requester can widen it."""
+    """Only the requester may see what their own account has read, so only they can pass it on."""
     usual = case.policy.default_requirement
     return Requirement(
         rule=rule.label,
@@ -311,7 +315,7 @@ def _leave_to_show(need: Requirement) -> Requirement:
 
 
 def _why_not_ask(case: Case, history: History) -> Refuse | None:
-    """What keeps a run, or a token over many runs, from wearing the approvers down."""
+    """The limit on approvals that the run or its token has reached, if any."""
     limits = case.policy.config.limits.overridden(history.own_limits)
     if history.approvals >= limits.run_approvals:
         limit = f"A run may ask for {limits.run_approvals} approvals"

@@ -38,7 +38,7 @@ _IN_RUN = _VERSIONS.where(
 
 
 def in_run(tx: Transaction, run_id: str, call: Identity, own: Proposal | None) -> Code | None:
-    """Whether the run's same call was declined or expired. `own` is this call's proposal, if it has one."""
+    """Whether the same call was declined or expired earlier in the run. `own` is this call's proposal."""
     if not (found := tx.fetch(_IN_RUN, _of_tool(call) | {"run_id": run_id})):
         return None
     given = _given(call)

@@ -9,7 +9,7 @@ from typing import Any
 from sayso.base.earlier import Earlier
 from sayso.base.outcomes import Code
 from sayso.config.policy_sections import Fact
-from sayso.policy.expressions import Expression
+from sayso.policy.expressions import compile_table
 from sayso.tools.definition import ToolSpec
 
 
@@ -45,7 +45,7 @@ class Source(StrEnum):
 
 @dataclass(frozen=True)
 class Origin:
-    """Of one target. It names the tool whose result held the value, and quotes nothing of that result."""
+    """Where one target came from. It may name a tool, but quotes nothing of that tool's result."""
 
     path: tuple[str | int, ...]
     """The target's place in the arguments."""
@@ -110,7 +110,7 @@ class Evidence:
     earlier: Earlier | None = None
     """The state of the thing that it updates."""
     origins: tuple[Origin, ...] = ()
-    """Of its targets. Empty if its run had seen no outside text."""
+    """Where the call's targets came from. Empty if its run had seen no outside text."""
     no_undo: str = ""
     """Why the tool's source could not undo this one call, in a few words."""
 
@@ -130,12 +130,9 @@ class Evidence:
         """None if there is nothing to store."""
         found: dict[str, Any] = {"values": self.facts, "preview": self.preview, "shown": self.shown}
         found |= {"earlier": asdict(self.earlier)} if self.earlier else {}
-        found |= {"changing": self.changing} if self.changing else {}
-        found |= {"title": self.title} if self.title else {}
-        found |= {"account": self.account} if self.account else {}
-        found |= {"read_as": self.read_as} if self.read_as else {}
-        found |= {"after_personal": True} if self.after_personal else {}
-        found |= {"no_undo": self.no_undo} if self.no_undo else {}
+        for name in ("changing", "title", "account", "read_as", "after_personal", "no_undo"):
+            if value := getattr(self, name):
+                found[name] = value
         found |= {"origins": [*map(asdict, self.origins)]} if self.origins else {}
         has_any = self.fetched_at or self.title or self.account or self.origins or self.after_personal
         return found | {"fetched_at": self.fetched_at} if has_any else None
@@ -149,12 +146,8 @@ class CompiledFact:
         """Raises ConfigError if an expression does not compile."""
         self.name = name
         self.settings = settings
-        self.arguments = _compile(settings.arguments, f"facts.{name}.arguments")
-        self.show = _compile(settings.show, f"facts.{name}.show")
+        self.arguments = compile_table(settings.arguments, f"facts.{name}.arguments")
+        self.show = compile_table(settings.show, f"facts.{name}.show")
 
     def covers(self, tool: ToolSpec) -> bool:
         return any(fnmatchcase(tool.name, glob) for glob in self.settings.tools)
-
-
-def _compile(sources: Mapping[str, str], key: str) -> dict[str, Expression]:
-    return {name: Expression(source, f"{key}.{name}") for name, source in sources.items()}

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import cel
@@ -19,7 +20,7 @@ TEXT = "|".join(
     [r"//[^\n]*", '"{3}(?s:.*?)"{3}', "'{3}(?s:.*?)'{3}"]
     + [rf"[rR]{quote}[^{quote}]*{quote}|{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "\"'"]
 )
-"""Strings and comments. A pattern that matches them too looks for nothing inside them."""
+"""Strings and comments. Add this to a pattern as an alternative, so that it finds nothing inside them."""
 LOOP = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
 _REMEMBERED = 4096
 
@@ -39,11 +40,7 @@ class Expression:
             raise ConfigError(f"sayso.toml: {key}: {source!r} is not valid CEL: {cause}.") from None
         self.variables = frozenset(self.program.variables())
         # The library cannot be interrupted, and holds Python's lock, except while it calls our function.
-        checking = re.sub(
-            f"{LOOP.pattern}|{TEXT}",
-            lambda found: found[0] + " cpu_check() != null ? false :" * bool(found[1]),
-            source,
-        )
+        checking = re.sub(f"{LOOP.pattern}|{TEXT}", _with_cpu_check, source)
         self._looping = cel.compile(checking) if checking != source else None
         self._results: dict[str, Any] = {}
 
@@ -109,3 +106,17 @@ class Expression:
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
             raise Unevaluable(f"{self.source} failed: {str(error).partition('. ')[0][:200]}") from None
+
+
+def _with_cpu_check(found: re.Match[str]) -> str:
+    """Put a call of `cpu_check` at the start of a loop's body. A string or a comment stays as it is."""
+    is_loop = bool(found[1])
+    return f"{found[0]} cpu_check() != null ? false :" if is_loop else found[0]
+
+
+def compile_optional(source: str | None, key: str) -> Expression | None:
+    return None if source is None else Expression(source, key)
+
+
+def compile_table(sources: Mapping[str, str], key: str) -> dict[str, Expression]:
+    return {name: Expression(source, f"{key}.{name}") for name, source in sources.items()}

@@ -8,7 +8,7 @@ from sayso.policy.people import People
 from sayso.policy.rules import Requirement
 
 MOST = 20
-"""Each may get a direct message."""
+"""The most approvers that a lookup may give, since each may get a direct message."""
 
 
 @dataclass(frozen=True)

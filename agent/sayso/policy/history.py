@@ -115,7 +115,7 @@ def _wrote_after(tx: Transaction, run: Run, position: int) -> bool:
 
 
 def _decided_separately(tx: Transaction, run: Run, proposal: Proposal | None, lineage: str | None) -> bool:
-    """Whether the two are on one card, where people saw both and could untick just one of them."""
+    """Whether this call and the turned-down one share a card, where people could untick just one."""
     if not proposal or run.kind == RunKind.AGENT or lineage == proposal.lineage:
         return False
     return tx.exists(Proposal, lineage=lineage, card_id=proposal.card_id)

@@ -1,12 +1,11 @@
 """Finding rules that are valid but probably mistaken, for `sayso check`."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from sayso.base.wording import count
+from sayso.base.wording import count, did_you_mean
 from sayso.config import Config
 from sayso.config.policy_sections import Rule
 from sayso.config.tool_settings import field_path, sections_by_key, sections_by_pin
@@ -16,8 +15,7 @@ from sayso.policy.accounts import pins_for, without_pins
 from sayso.policy.evidence import CompiledFact
 from sayso.policy.expressions import VARIABLES, Expression
 from sayso.policy.reach import Reach
-from sayso.policy.rules import CompiledRule, Policy, Requirement
-from sayso.policy.undo import CompiledUndo
+from sayso.policy.rules import CompiledRule, CompiledUndo, Policy, Requirement
 from sayso.schemas.walker import Part, applying, members
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
@@ -141,10 +139,8 @@ def _tool_sections(config: Config, names: list[str], unreached: Collection[str])
 def _pins(config: Config, tools: Sequence[ToolSpec]) -> Iterator[Finding]:
     for tool in tools:
         for name in pins_for(config, tool):
-            if not inspection.may_take(tool, name):
-                key = f'tools."{sections_by_pin(config.tools, tool.name)[name]}".pin'
-                advice = _advice(name, [*tool.schema.get("properties", {})])
-                yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
+            glob = sections_by_pin(config.tools, tool.name)[name]
+            yield from _argument_of(f'tools."{glob}".pin', name, tool)
 
 
 def _every_expression(policy: Policy) -> Iterator[tuple[str, Expression]]:
@@ -270,11 +266,15 @@ def _read(key: str, fact: CompiledFact, read: ToolSpec) -> Iterator[Finding]:
 
 def _arguments_for(key: str, given: Collection[str], tool: ToolSpec) -> Iterator[Finding]:
     for name in given:
-        if not inspection.may_take(tool, name):
-            advice = _advice(name, [*tool.schema.get("properties", {})])
-            yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
+        yield from _argument_of(key, name, tool)
     if missing := [name for name in tool.schema.get("required", []) if name not in given]:
         yield Finding(key, f"{tool.name} needs {_listed(missing)}.")
+
+
+def _argument_of(key: str, name: str, tool: ToolSpec) -> Iterator[Finding]:
+    if not inspection.may_take(tool, name):
+        advice = _advice(name, [*tool.schema.get("properties", {})])
+        yield Finding(key, f"{name} is not an argument of {tool.name}. {advice}")
 
 
 def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[ToolSpec]) -> Iterator[Finding]:
@@ -314,7 +314,7 @@ def _expression(
     all_known: bool,
     more: Collection[str] = (),
 ) -> Iterator[Finding]:
-    """`condition` is what must be true before the expression is evaluated. It has `more` variables."""
+    """`condition` is true whenever the expression is evaluated. `more` names its extra variables."""
     if unknown := list(_names(key, expression, more)):
         yield from unknown
     else:
@@ -420,8 +420,7 @@ def _hosted_scripts(config: Config, tools: int) -> Iterator[Finding]:
 
 
 def _advice(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name.lower(), known, 1)
-    return f"Did you mean {close[0]}?" if close else "Correct it or remove it."
+    return did_you_mean(name.lower(), known).lstrip() or "Correct it or remove it."
 
 
 def _listed(names: Iterable[str], most: int = 5) -> str:

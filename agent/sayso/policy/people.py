@@ -27,7 +27,7 @@ class People:
     ) -> None:
         """`person` and `user_group` look up an id. `emails` finds who has a lower-case address."""
         self._emails = emails
-        self._config = config
+        self.config = config
         self.person = person
         self._user_group = user_group
 
@@ -37,17 +37,13 @@ class People:
         emails = cache(lambda email: tx.where(Person, email=email))
         return cls(config, cache(partial(tx.find, Person)), cache(partial(tx.find, UserGroup)), emails)
 
-    @property
-    def config(self) -> Config:
-        return self._config
-
     def assuming_members(self) -> Self:
         """The same people, with anyone who has not been looked up taken for a full member."""
 
         def person(id: str) -> Person:
             return self.person(id) or Person(id=id, name=id, standing=Standing.MEMBER, refreshed_at=0)
 
-        return type(self)(self._config, person, self._user_group, self._emails)
+        return type(self)(self.config, person, self._user_group, self._emails)
 
     def name(self, user: str) -> str:
         person = self.person(user)
@@ -60,7 +56,7 @@ class People:
         return ranked[-1].id if ranked else None
 
     def ids(self, entries: Iterable[str]) -> list[str]:
-        return self._config.ids_in(entries)
+        return self.config.ids_in(entries)
 
     def users(self, entries: Iterable[str]) -> Iterator[str]:
         for id in self.ids(entries):
@@ -78,17 +74,17 @@ class People:
         return [id for id in self.ids(entries) if USER_GROUP_ID.fullmatch(id) and not self._user_group(id)]
 
     def is_admin(self, user: str) -> bool:
-        return not self._why_not(self._config.admins, user, "is not an admin")
+        return not self._why_not(self.config.admins, user, "is not an admin")
 
     def may_audit(self, user: str) -> bool:
         """Whether the user may read everyone's runs."""
-        return not self._why_not([*self._config.admins, *self._config.auditors], user, "is not an auditor")
+        return not self._why_not([*self.config.admins, *self.config.auditors], user, "is not an auditor")
 
     def why_not_start(self, user: str) -> str | None:
         """A phrase such as "is a guest", or None if the user may start runs."""
-        if self._config.users is None:
+        if self.config.users is None:
             return self._why_unfit(user, named=False)
-        return self._why_not(self._config.users, user, "is not among the people who may use Sayso")
+        return self._why_not(self.config.users, user, "is not among the people who may use Sayso")
 
     def why_not_member(self, user: str) -> str | None:
         return self._why_unfit(user, named=False)

@@ -10,17 +10,17 @@ from pydantic import BaseModel, ConfigDict
 
 from sayso.config import Config, ConfigError
 from sayso.config.policy_sections import Rule
+from sayso.config.tool_settings import Undo
 from sayso.config.units import describe_duration
 from sayso.config.values import REQUESTER
 from sayso.policy import budgets
 from sayso.policy.accounts import compile_all
 from sayso.policy.evidence import CompiledFact
-from sayso.policy.expressions import Expression
+from sayso.policy.expressions import Expression, compile_optional, compile_table
 from sayso.policy.inspection import fields_tested
 from sayso.policy.origins.conditions import constrains
 from sayso.policy.origins.targets import Targets, is_within, names_of
 from sayso.policy.people import People
-from sayso.policy.undo import CompiledUndo
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
@@ -69,9 +69,9 @@ class Requirement(BaseModel):
     approvers_from: str = ""
     """The rule's expression, until `found_approvers` has applied it to a call."""
     looked_up: bool = False
-    """That expression gave the `approvers`."""
+    """The `approvers` were given by the rule's `approvers_from`."""
     by_dm: bool = False
-    """Each of those whom it gives gets the card in a direct message."""
+    """Each looked-up approver gets the card in a direct message."""
 
     for_origins: bool = False
     """The rule allows the call, and people are asked only because of where its arguments may come from."""
@@ -88,7 +88,7 @@ class Requirement(BaseModel):
 
     @property
     def further_approvers(self) -> tuple[str, ...]:
-        """Each may fill a seat of any role."""
+        """Those to whom it has escalated. Each may fill a seat of any role."""
         return self.escalate_to if self.escalated else ()
 
     @property
@@ -151,14 +151,32 @@ class CompiledRule:
         if self.settings is _CONFIRM_SCHEDULES:
             return is_scheduling
         if is_scheduling and (self.settings.action != "deny" or self.condition):
-            # It will run as its requester, so no glob may waive their say or give it to someone else.
-            # And a glob's condition was written for the arguments of other tools.
+            # A schedule runs as its requester, so only a rule that names this tool changes who confirms it.
+            # A glob's condition, even on a denial, was written for the arguments of other tools.
             return tool.name in self.settings.tools and self.settings.scope != "read"
         if tool.name == REQUEST_APPROVAL.name and self.settings.action == "allow":
             # Its caller takes the answer for a person's, so no rule may allow it in passing.
             return tool.name in self.settings.tools and self.settings.scope != "read"
         in_scope = self.settings.scope in (None, tool.scope)
         return in_scope and any(fnmatchcase(tool.name, glob) for glob in self.settings.tools)
+
+
+class CompiledUndo:
+    """`undo.*` in `[tools]`."""
+
+    def __init__(self, settings: Undo, key: str) -> None:
+        """Raises ConfigError if an expression does not compile."""
+        self.key, self.tool = key, settings.tool
+        self.arguments = compile_table(settings.arguments, f"{key}.arguments")
+        self.needed = compile_optional(settings.needed, f"{key}.needed")
+        self.unchanged = compile_optional(settings.unchanged, f"{key}.unchanged")
+
+    @property
+    def expressions(self) -> dict[str, Expression]:
+        """By their keys inside `undo`."""
+        tests = {"needed": self.needed, "unchanged": self.unchanged}
+        arguments = {f"arguments.{name}": each for name, each in self.arguments.items()}
+        return arguments | {name: each for name, each in tests.items() if each}
 
 
 class Policy:
@@ -194,8 +212,9 @@ class Policy:
             if section.undo
         }
         self.timed_undo = self._compile(Rule(name=TIMED_UNDO, tools=["*"], action="allow"), TIMED_UNDO)
-        """What allows the end of a write, which was decided together with that write."""
+        """The rule that allows a timed undo, which was decided together with its write."""
         self.naming_requester = compile_all(config)
+        """The expressions of `pin` and `person_headers`, by their keys in sayso.toml."""
         for name, playbook in config.playbooks.items():
             if problem := check_schema(playbook.inputs_schema):
                 raise ConfigError(f"playbooks.{name}.schema: {problem}.")
@@ -233,6 +252,11 @@ class Policy:
         """The read that gives the earlier state of what this tool changes, if that is wanted."""
         return tool.read_tool if tool.read_tool and self.config.tool_settings(tool.name).before else None
 
+    def reads_for(self, tool: ToolSpec) -> list[str]:
+        """The names of the reads that give a call's facts and its earlier state."""
+        names = [*(fact.settings.read for fact in self.facts_for(tool)), self.reads_before(tool)]
+        return [name for name in names if name]
+
     def targets_of(self, tool: ToolSpec) -> Targets:
         if not (known := self._targets.get(tool.name)) or known.tool != tool:
             known = self._targets[tool.name] = Targets(tool, self.config.tool_settings(tool.name))
@@ -251,7 +275,7 @@ class Policy:
         return constrains(rule.condition.source, names_of(path), looked_up)
 
     def unvouched_targets(self, rule: CompiledRule, tool: ToolSpec) -> list[Path]:
-        """The places in the tool's schema for which an allow rule can come to ask."""
+        """The tool's targets for which this allow rule would still ask, if outside text chose them."""
         places = self.targets_of(tool).listed() if rule.settings.action == "allow" else []
         return [path for path in places if not self.vouches(rule, path)]
 
@@ -290,18 +314,16 @@ class Policy:
         return any(rule.settings.action != "deny" for rule in self.outlook(tool, people, user))
 
     def _compile(self, rule: Rule, key: str, account: str | None = None) -> CompiledRule:
-        def compiled(source: str | None, name: str) -> Expression | None:
-            return None if source is None else Expression(source, f"{key}.{name}")
-
-        label, budget = rule.name or key, rule.budget
+        budget = rule.budget
+        amount, cap, by = (budget.sum or None, budget.max, budget.by) if budget else (None, None, None)
         return CompiledRule(
-            label=label,
+            label=rule.name or key,
             settings=rule,
-            condition=compiled(rule.when, "when"),
-            amount=compiled(budget.sum or None if budget else None, "budget.sum"),
-            cap=compiled(budget.max if budget and isinstance(budget.max, str) else None, "budget.max"),
-            by=compiled(budget.by if budget else None, "budget.by"),
-            approvers_from=compiled(rule.approvers_from, "approvers_from"),
+            condition=compile_optional(rule.when, f"{key}.when"),
+            amount=compile_optional(amount, f"{key}.budget.sum"),
+            cap=Expression(cap, f"{key}.budget.max") if isinstance(cap, str) else None,
+            by=compile_optional(by, f"{key}.budget.by"),
+            approvers_from=compile_optional(rule.approvers_from, f"{key}.approvers_from"),
             account=account or budgets.first_account(rule),
             requirement=self._requirement(rule, key) if rule.action == "approve" else None,
             rehearse=self.config.approvals.rehearse and rule.rehearse is not False,

@@ -22,7 +22,7 @@ class TokenHistory:
     approvals: int = 0
     """In how many of its other runs a rule asked for approval in the past hour. Zero if in this one too."""
     other_approvals: int = 0
-    """The same, whatever this run has done."""
+    """How many of its other runs asked for any approval in the past hour, for origins too."""
 
 
 def why_stopped(token: Token, now: float) -> str | None:
@@ -35,7 +35,7 @@ def why_stopped(token: Token, now: float) -> str | None:
 
 
 def name_clash(name: str) -> str:
-    """Both are refused, since nothing says which of them a rule was written for."""
+    """Why a token and a playbook with one name are both refused."""
     return (
         f"A token and a playbook are both named {name}, so a rule for that `caller` would fit both. "
         "An admin must give one of them another name."
@@ -43,7 +43,7 @@ def name_clash(name: str) -> str:
 
 
 def namesakes(tx: Transaction, token: Token) -> list[Token]:
-    """It and the revoked tokens that had its name. Rotating a token must not make Sayso forget its calls."""
+    """The token and the revoked ones that had its name, so that rotating it forgets none of its calls."""
     return tx.where(Token, name=token.name)
 
 

@@ -1,4 +1,4 @@
-"""Taking a task."""
+"""Starting a run: checking who asks and their limits, recognising a repeat, and storing the task."""
 
 import time
 from dataclasses import dataclass
@@ -53,6 +53,8 @@ class Pinned:
 
 @dataclass(frozen=True)
 class Slot:
+    """One time at which a schedule is due."""
+
     schedule: str
     at: float
     was_asked_for: bool = False
@@ -63,6 +65,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Firing:
+    """A webhook's delivery to a trigger."""
+
     trigger: str
     key: str
 

@@ -369,6 +369,11 @@ class Call(OfRun, table=True):
     requested_at: float
     executed_at: float | None = None
 
+    @property
+    def step_key(self) -> str:
+        """What its batch's plan knows it by. Empty for a call that is no step, such as a plain read."""
+        return self.listed_as or self.fingerprint or ""
+
 
 class Card(OfRun, table=True):
     __tablename__ = "cards"

@@ -146,6 +146,11 @@ class ToolSpec:
     destructive: bool = False
     """Its source says so, as an MCP server can."""
 
+    @classmethod
+    def stand_in(cls, name: str, scope: Scope = "write") -> "ToolSpec":
+        """For applying rules to a tool that is known only by its name. It takes any arguments."""
+        return cls(name, "", scope, {"type": "object"}, "")
+
     @cached_property
     def digest(self) -> str:
         """What an approval is bound to, besides the arguments."""

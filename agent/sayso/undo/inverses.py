@@ -16,7 +16,7 @@ from sayso.policy import inspection
 from sayso.policy.cases import Asker, Case, Identity
 from sayso.policy.evidence import Evidence
 from sayso.policy.expressions import Expression, Unevaluable
-from sayso.policy.undo import CompiledUndo
+from sayso.policy.rules import CompiledUndo
 from sayso.requests import Postponed
 from sayso.store.database import DatabaseUnavailable
 from sayso.store.tables import Call, Person, Run
@@ -62,7 +62,7 @@ def reversal_of(tx: Transaction, toolbox: Toolbox, call: Call) -> Reversal:
     made = Made(arguments, envelope.get("result"), stored, preview or stored.get("preview") or {})
     reversal: Reversal
     if undo := policy.undo_for(call.tool):
-        spec = tool.spec if tool else ToolSpec(call.tool, "", "write", {}, "")
+        spec = tool.spec if tool else ToolSpec.stand_in(call.tool)
         asker = Asker.of(tx.get(Run, call.run_id), tx.find(Person, call.requester))
         case = Case(policy, Identity(spec, arguments), asker, Evidence.of(stored), call.executed_at)
         has_result = (call.late_outcome or call.outcome) == Code.OK

@@ -1,6 +1,5 @@
 """Checking the verdicts that `policy-tests.toml` expects. No tool, dry run or server is called."""
 
-import difflib
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
 from sayso.base.outcomes import Code
+from sayso.base.wording import did_you_mean
 from sayso.config import Config, ConfigError
 from sayso.config.policy_tests import PolicyTest, PolicyTests
 from sayso.gate.evidence.lookups import as_if_looked_up
@@ -133,7 +133,8 @@ class Tester:
             yield "there are no tests. Begin each with [[tests]]."
         for server, tools in self._file.mcp.items():
             if server not in self._policy.config.mcp:
-                yield f"mcp.{server}: sayso.toml has no such server.{_hint(server, self._policy.config.mcp)}"
+                hint = did_you_mean(server, self._policy.config.mcp)
+                yield f"mcp.{server}: sayso.toml has no such server.{hint}"
             for name, tool in tools.items():
                 if problem := check_schema({"type": "object"} | tool.declared):
                     yield f"mcp.{server}.{name}.schema: {problem}."
@@ -161,18 +162,15 @@ class Tester:
         for key, (what, given, names) in known.items():
             for name in given:
                 if name not in names:
-                    yield f"{key}: {tool.name} has no {what} named “{name}”.{_hint(name, names)}"
+                    yield f"{key}: {tool.name} has no {what} named “{name}”.{did_you_mean(name, names)}"
 
     def _advice_on(self, tool: str) -> str:
+        hint = did_you_mean(tool, self._tools)
         for server in sorted(self._policy.config.mcp, key=len, reverse=True):
             if could_name_a_tool_of(server, tool):
                 section = f"[mcp.{server}.{tool.removeprefix(f'{server}_')}]"
-                return f"{_hint(tool, self._tools)} No MCP server is asked, so declare it here: {section}."
-        return _hint(tool, self._tools) or " `sayso check` lists the tools."
-
-
-def _hint(name: str, names: Collection[str]) -> str:
-    return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, names, 1))
+                return f"{hint} No MCP server is asked, so declare it here: {section}."
+        return hint or " `sayso check` lists the tools."
 
 
 def _expectation(test: PolicyTest) -> str:

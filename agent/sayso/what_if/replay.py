@@ -100,7 +100,7 @@ class Replay:
     def differences(
         self, wanted: Filter | None = None, progress: Callable[[int], object] = lambda read: None
     ) -> Iterator[Difference]:
-        """In the order in which the calls were judged. Those that the filter leaves out spend as well."""
+        """In the order in which the calls were judged. Calls outside the filter still use up budgets."""
         self._filtered = wanted not in (None, Filter())
         with closing(Scratch()) as self._scratch:
             needed = self._pick(wanted) if wanted and self._filtered else sa.true()
@@ -180,7 +180,8 @@ class Replay:
             self.caveats.update(caveats)
             if differing := self._if_different(past, was, ruling):
                 name = self._people(run.requester).name(run.requester)
-                caveats += [Caveat.JUDGED_AGAIN] * past.was_judged_again(self._db)
+                if past.was_judged_again(self._db):
+                    caveats.append(Caveat.JUDGED_AGAIN)
                 with self._db.read() as tx:
                     arguments = mask_of(tx, run.id).over(case.arguments)
                 yield Difference(row.id, run.id, name, now, row.tool, arguments, *differing, caveats)
@@ -274,12 +275,9 @@ class Replay:
 
         def person(id: str) -> Person | None:
             found = self._persons.get(id)
-            gone = found and id == requester and found.standing == Standing.DEACTIVATED
-            return (
-                Person.model_validate(found, update={"standing": Standing.MEMBER})
-                if found and gone
-                else found
-            )
+            if found and id == requester and found.standing == Standing.DEACTIVATED:
+                return Person.model_validate(found, update={"standing": Standing.MEMBER})
+            return found
 
         def emails(email: str) -> list[Person]:
             return [each for each in self._persons.values() if each.email == email]
@@ -344,5 +342,5 @@ class Replay:
     def _tool(self, name: str, was_read: bool = False) -> ToolSpec:
         if tool := self._tools.get(name):
             return tool
-        schema = self._published[name].schema if name in self._published else {"type": "object"}
-        return ToolSpec(name, "", "read" if was_read else "write", schema, "")
+        tool = ToolSpec.stand_in(name, "read" if was_read else "write")
+        return replace(tool, schema=self._published[name].schema) if name in self._published else tool

@@ -38,8 +38,10 @@ class Scratch:
 
     def spend(self, account: str, amount: float, start: float, end: float) -> None:
         """Count the amount against a budget between these two times."""
-        changes = [(start, account, repr(amount)), (end, account, repr(-amount))]
-        self._db.executemany("INSERT INTO changes VALUES (?, ?, ?)", changes[: 1 + (end < math.inf)])
+        changes = [(start, account, repr(amount))]
+        if end < math.inf:
+            changes.append((end, account, repr(-amount)))
+        self._db.executemany("INSERT INTO changes VALUES (?, ?, ?)", changes)
 
     def spent(self, charge: Charge, now: float) -> float:
         """What has been taken from the charge's account. `now` may never go back."""

@@ -273,7 +273,7 @@ def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox 
     def spec_of(name: str) -> ToolSpec | None:
         # No MCP server is asked for its tools, so a name that could be one of them is taken for a read.
         from_mcp = any(could_name_a_tool_of(server, name) for server in case.policy.config.mcp)
-        return tools.get(name) or (ToolSpec(name, "", "read", {"type": "object"}, "") if from_mcp else None)
+        return tools.get(name) or (ToolSpec.stand_in(name, "read") if from_mcp else None)
 
     if case.policy.reads_before(case.tool) and not case.evidence.earlier:  # No rule reads it.
         case = replace(case, evidence=replace(case.evidence, earlier=Earlier(unread="it was not given")))

@@ -52,7 +52,7 @@ def prepare(lease: Lease, toolbox: Toolbox, unprepared: list[Proposal]) -> None:
 def _compute_all(
     lease: Lease, toolbox: Toolbox, unprepared: list[Proposal], dry_runs: dict[str, DryRun]
 ) -> None:
-    """Add them by proposal id. A tool that hangs costs a whole list one timeout, not one for each call."""
+    """Fill `dry_runs`, by proposal id. After a tool has timed out, its other calls are not tried."""
     timed_out: set[str] = set()
 
     def compute(proposal: Proposal) -> None:

@@ -50,7 +50,7 @@ class DryRun:
 
 
 def compute(lease: Lease, toolbox: Toolbox, proposal: Proposal) -> DryRun:
-    """It is audited at once, whatever then becomes of its call or its run."""
+    """Make the proposal's dry run. It is audited at once, whatever then becomes of the call."""
     dry_run = _compute(lease, toolbox, proposal)
     lease.record(dry_run.audit)
     return dry_run

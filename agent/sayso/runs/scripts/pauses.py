@@ -20,7 +20,7 @@ _POLLS = "the script then waits for something to change"
 _LEEWAY = 0.1
 """The share by which a pause may differ from the one on its card."""
 _SECONDS_TO_SPARE = 60
-"""By so much more it may be longer, so that a short poll needs no second approval."""
+"""A pause may also be this much longer, so that a short poll needs no second approval."""
 
 
 class SleepsTooLong(Exception):
@@ -61,9 +61,7 @@ def begin_pause(
 def _ask_again(ledger: Ledger, script_id: str, why: str) -> None:
     for proposal in proposals.listed(ledger.tx, ledger.run.id, script_id):
         if proposal.state in UNUSED:
-            # Every version's, since the one before an edit comes back if the edit's dry run fails.
-            for version in proposals.versions(ledger.tx, proposal.lineage):
-                lifecycle.void(ledger, proposals.approvals(ledger.tx, version), proposal.card_id)
+            lifecycle.void(ledger, proposals.approvals_of_all_versions(ledger.tx, proposal), proposal.card_id)
             lifecycle.move_all(ledger, [proposal], Move.REOPEN, why)
 
 
@@ -79,7 +77,7 @@ class ShownPauses:
         self._slept |= {request.position: slept for request in move}
 
     def difference(self, db: Database, request: Request, pause: float) -> str | None:
-        """How the wait for the next step departs from the card, if `pause`, before this call, makes it so."""
+        """Why to ask again, if this pause makes the wait for the next step differ from the card's."""
         plan = self._journal.plan
         if not self._journal.has_asked:
             return None
@@ -112,7 +110,7 @@ class RehearsedPauses:
         self._unlisted = 0.0
         """Seconds slept since the last step."""
         self._pauses = 0
-        """How many have come since the last write."""
+        """How many pauses have come since the last write."""
         self._made: dict[str, int] = {}
         """For the last write and each call since, how many of those pauses had come before it."""
         self._latest = ""

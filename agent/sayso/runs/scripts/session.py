@@ -92,10 +92,11 @@ class Session:
         self._counted = 0
         self.position = 0
         self.slept = 0.0
+        """The seconds that the script has slept in all."""
         self.pause = 0.0
-        """These two are the seconds that it has slept: in all, and just before its latest move."""
+        """The seconds that it slept just before its latest call, or its end."""
         self.guesses = 0
-        """How many a rehearsal had made by its latest call."""
+        """How often a rehearsed script has branched on a result that is not known yet."""
 
     def next(self, deadline: float = float("inf")) -> list[Request] | protocol.End:
         """The next `call` or `call_each`, or the end. Raises TimeoutError at the monotonic deadline."""
@@ -147,7 +148,7 @@ class Session:
 
     def _requests(self, call: protocol.Call) -> list[Request]:
         self.guesses, self._is_each = call.guesses, call.each
-        # So many are refused at the first, whatever the rest may be.
+        # A longer list is refused at its first call, so the rest need not be read.
         most = max(self.host.limits.run_calls, self._replayed) + 1
         lines = call.arguments.split("\n", most)[:most] if call.each else [call.arguments]
         return [self._request(call, line, at, len(lines) - at - 1) for at, line in enumerate(lines)]

@@ -151,16 +151,16 @@ def opening_of(
     run = ledger.run
     person = people.person(run.requester)
     return Opening(
-        ledger.value(run.task),
-        run.requester,
-        people.name(run.requester),
-        datetime.fromtimestamp(run.created_at, _zone(person.time_zone if person else "UTC")),
-        _place(ledger),
-        ledger.text(run.context),
-        _handed_over(ledger),
-        follow_ups.within_room(ledger, earlier) if earlier else (),
-        history.new_pictures(ledger.tx, run.id),
-        playbooks,
+        task=ledger.value(run.task),
+        requester=run.requester,
+        name=people.name(run.requester),
+        asked_at=datetime.fromtimestamp(run.created_at, _zone(person.time_zone if person else "UTC")),
+        place=_place(ledger),
+        thread=ledger.text(run.context),
+        handed_over=_handed_over(ledger),
+        earlier=follow_ups.within_room(ledger, earlier) if earlier else (),
+        pictures=history.new_pictures(ledger.tx, run.id),
+        playbooks=playbooks,
     )
 
 

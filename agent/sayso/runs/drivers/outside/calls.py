@@ -146,7 +146,7 @@ def why_waiting(db: Database, token: Token, run_id: str) -> str | None:
 
 
 def mark_collected(db: Database, run_id: str) -> None:
-    """Its caller has the outcome, so the same call from now on may be meant as a new one."""
+    """Note that the caller has had the outcome. The same call may now be meant as a new one."""
     with db.write() as tx:
         run = tx.get(Run, run_id)
         if not run.collected_at:
@@ -161,15 +161,14 @@ def cancel(db: Database, token: Token, run_id: str) -> None:
         withdraw(ledger, f"The token {token.name} cancelled its call.")
 
 
-def withdraw(ledger: Ledger, why: str) -> bool:
+def withdraw(ledger: Ledger, why: str) -> None:
     """Cancel the run, unless its write has begun. That cannot be stopped, and its outcome would be lost."""
     run = ledger.run
     call = _call_of(ledger.tx, run.id)
     if run.ended_at or (call and call.scope == "write" and call.state != CallState.PENDING):
-        return False
+        return
     end_run(ledger, RunState.CANCELLED, reason=why)
     ledger.tx.signal(Signal.STOP, run.id)
-    return True
 
 
 def _canonical(request: Request, tool: ToolSpec | None) -> object:

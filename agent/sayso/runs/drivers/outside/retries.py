@@ -79,9 +79,9 @@ def by_likeness(
 
 
 def _is_spent(tx: Transaction, run: Run, token_ids: list[str]) -> bool:
-    """A caller that never got the outcome can only be retrying, whatever else it has done meanwhile."""
+    """Whether the same call would now be a new one: its approval was used, or another write has followed."""
     if not run.collected_at:
-        return False
+        return False  # A caller that never got the outcome can only be retrying.
     made = [call for call in tx.where(Call, run_id=run.id) if call.fingerprint]
     if any(known_outcome(call) == Code.OUTCOME_UNKNOWN for call in made):
         return False  # Its caller was told not to repeat it until a person has checked.

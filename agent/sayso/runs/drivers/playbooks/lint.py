@@ -1,13 +1,13 @@
 """What would go wrong in a playbook, a schedule or a trigger, found without running it."""
 
 import ast
-import difflib
 import json
 import subprocess
 import sys
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
+from sayso.base.wording import did_you_mean
 from sayso.config import Config, ConfigError
 from sayso.config.schema import Playbook, Schedule, Trigger
 from sayso.policy.expressions import LOOP, Expression
@@ -74,8 +74,7 @@ def _script_problems(
             if tools[name].direct_only:
                 yield f"Line {line}: {name} cannot be called from a script."
         elif not name.startswith(unlisted):
-            hint = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(name, tools, 1))
-            yield f"Line {line}: there is no tool named {name!r}.{hint}"
+            yield f"Line {line}: there is no tool named {name!r}.{did_you_mean(name, tools)}"
 
 
 def _schedule(key: str, schedule: Schedule, config: Config) -> Iterator[Finding]:
