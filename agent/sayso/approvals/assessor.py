@@ -94,7 +94,10 @@ class Assessor:
         rehearsed_for_origins: int = 0,
         editor: str | None = None,
     ) -> Verdict:
-        """Pass the call's own proposal and row, if any, or it would count as a repeat of itself."""
+        """Pass the call's own proposal and row, if any, or it would count as a repeat of itself.
+
+        A rehearsal passes what the steps that it has listed so far would spend and ask for.
+        """
         ledger, run = self.ledger, self.ledger.run
         if case.policy is not self.policy:
             checked, case = case, self._case(case.call, case.evidence)
@@ -156,10 +159,8 @@ class Assessor:
                 why = "The rules or the approvers have changed since this was first asked."
                 if outdated:
                     why = "It was approved too long ago, and could not run in time."
-                    old = [
-                        vote for vote in proposals.approvals(ledger.tx, proposal) if vote.voter in outdated
-                    ]
-                    lifecycle.void(ledger, old, proposal.card_id)
+                    votes = proposals.approvals(ledger.tx, proposal)
+                    lifecycle.void(ledger, [one for one in votes if one.voter in outdated], proposal.card_id)
                 asked = proposals.requirements(proposal)
                 changed = proposals.audience(needed) != proposals.audience(asked)
                 if changed and evidence and evidence.differs_from(Evidence.of(ledger.value(proposal.facts))):

@@ -55,7 +55,7 @@ THREAD = Viewer(frozenset({None}))
 def personal_tools(tx: Transaction, run: Run) -> set[str]:
     """The tools whose results, being for the requester alone, this run's model may have been given."""
     known = runs.c.id == run.id
-    if run.channel.startswith("D") and run.thread_ts:  # There, a follow-up is told of the runs before it.
+    if run.is_in_dm and run.thread_ts:  # There, a follow-up is told of the runs before it.
         known = (runs.c.channel == run.channel) & (runs.c.thread_ts == run.thread_ts) | known
     found = tx.execute(sa.select(runs.c.personal_tools).where(known, runs.c.personal)).scalars()
     return {name for names in found for name in names or ()}
@@ -92,7 +92,7 @@ class Audience:
     def _includes_all_undone(self, viewer: Viewer) -> bool:
         """An undo's calls repeat the text of the run that it undoes. Without a card, they go no further."""
         places = frozenset[Place](self._channels(viewer.places))
-        is_private = self._run.channel.startswith("D") and places == {self._run.channel}
+        is_private = self._run.is_in_dm and places == {self._run.channel}
         undone, readers = self._undone, Viewer(places)
         return is_private or all(undone.includes(readers, call) for call in (None, *undone._proposals))
 
@@ -102,7 +102,7 @@ class Audience:
 
     def _channels(self, places: Iterable[Place]) -> set[str]:
         run = self._run
-        thread = run.requester if run.personal and not run.channel.startswith("D") else run.channel
+        thread = run.requester if run.personal and not run.is_in_dm else run.channel
         return {place or thread for place in places}
 
     @cached_property

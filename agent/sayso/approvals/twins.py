@@ -75,14 +75,8 @@ def of(tx: Transaction, waiting: list[Proposal], now: float) -> dict[str, Twins]
 
 def redraw(ledger: Ledger, *changed: Proposal | Call) -> None:
     """Have other runs' waiting cards drawn again, if they show one of these calls or share their thread."""
-    fingerprints = {
-        fingerprint
-        for row in changed
-        for fingerprint in (
-            _fingerprints(row) if isinstance(row, Proposal) else (row.fingerprint, row.edited_fingerprint)
-        )
-    }
-    found = (ledger.tx.fetch(_WAITING_RUNS, {"fingerprint": each}) for each in fingerprints if each)
+    fingerprints = {fingerprint for row in changed for fingerprint in _fingerprints(row)}
+    found = (ledger.tx.fetch(_WAITING_RUNS, {"fingerprint": each}) for each in fingerprints)
     others = {row["run_id"] for rows in found for row in rows} - {ledger.run.id}
     may_wait = any(isinstance(row, Proposal) and row.state != ProposalState.USED for row in changed)
     if may_wait and ledger.first_time(Twin.ALIKE):
@@ -101,9 +95,11 @@ def _beside(tx: Transaction, run: Run) -> list[tuple[str, str, float]]:
     return [(row["run_id"], row["tool"], row["since"]) for row in found]
 
 
-def _fingerprints(proposal: Proposal) -> set[str]:
+def _fingerprints(row: Proposal | Call) -> set[str]:
     """As it would run and as it was sent, since a default that the tool makes may differ every time."""
-    return {proposal.fingerprint} | (set() if proposal.edited_by else {proposal.asked_fingerprint})
+    if isinstance(row, Call):
+        return {each for each in (row.fingerprint, row.edited_fingerprint) if each}
+    return {row.fingerprint} if row.edited_by else {row.fingerprint, row.asked_fingerprint}
 
 
 def _made(tx: Transaction, run_id: str, wanted: list[str | None], since: float) -> _Found:

@@ -75,6 +75,6 @@ def runs_before(tx: Transaction, run: Run, most: int, as_of: float) -> list[Run]
         runs.c.created_at < run.created_at,
         runs.c.erased_at.is_(None) | (runs.c.erased_at > as_of),
     )
-    if not run.channel.startswith("D"):  # Such a run is about to move to its requester's DM.
+    if not run.is_in_dm:  # Such a run is about to move to its requester's DM.
         before = before.where(runs.c.personal.is_(None))
     return tx.select(Run, before.order_by(runs.c.created_at.desc()).limit(most))

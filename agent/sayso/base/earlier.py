@@ -53,10 +53,11 @@ class Earlier:
 
 def name_in(thing: dict[str, Any]) -> str:
     """What a record calls itself, or nothing."""
-    for part in (thing, thing.get("metadata"), *(thing.values() if len(thing) == 1 else ())):
-        texts = (
-            {k: v.strip() for k, v in part.items() if isinstance(v, str)} if isinstance(part, dict) else {}
-        )
+    unwrapped = thing.values() if len(thing) == 1 else ()  # As in {"user": {...}}.
+    for part in (thing, thing.get("metadata"), *unwrapped):
+        if not isinstance(part, dict):
+            continue
+        texts = {key: value.strip() for key, value in part.items() if isinstance(value, str)}
         personal = (" ".join(filter(None, map(texts.get, pair))) for pair in _PERSONAL_NAMES)
         if name := next(filter(None, [*map(texts.get, _NAMES), *personal, *map(texts.get, _LOGINS)]), None):
             return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"

@@ -22,11 +22,10 @@ from sayso.plans import filling, references
 from sayso.plans.following import Plan
 from sayso.plans.references import Reference
 from sayso.policy.accounts import NoAccount
-from sayso.policy.assess import History, Refuse
+from sayso.policy.assess import Refuse
 from sayso.policy.cases import NO_END, Asker, Case, Identity
 from sayso.policy.evidence import Evidence, Origin
-from sayso.policy.history import judge
-from sayso.policy.people import People
+from sayso.policy.history import judge_alone
 from sayso.requests import Request
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.schemas.incomplete import validate_incomplete
@@ -81,7 +80,7 @@ def _is_denied_before_sign_in(lease: Lease, toolbox: Toolbox, case: Case) -> boo
     if not any(tool.personal for tool in (case.tool, *toolbox.reads_for(case))):
         return False
     with lease.db.read() as tx:
-        verdict = judge(case, People.stored(tx, case.policy.config), History(), spent=lambda _: 0)
+        verdict = judge_alone(tx, case)
     return isinstance(verdict, Refuse) and verdict.denied
 
 

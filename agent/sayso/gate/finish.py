@@ -80,6 +80,5 @@ def abandon(ledger: Ledger, why: str, **which: str) -> None:
     for state in (CallState.PENDING, CallState.EXECUTING):
         for call in ledger.tx.where(Call, run_id=ledger.run.id, state=state, **which):
             in_doubt = state == CallState.EXECUTING and call.scope == "write"
-            finish(
-                ledger, call, unknown_outcome(INTERRUPTED) if in_doubt else Outcome.error(Code.CANCELLED, why)
-            )
+            outcome = unknown_outcome(INTERRUPTED) if in_doubt else Outcome.error(Code.CANCELLED, why)
+            finish(ledger, call, outcome)

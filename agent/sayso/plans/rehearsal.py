@@ -21,7 +21,7 @@ from sayso.policy.evidence import Evidence
 from sayso.policy.history import is_repeat
 from sayso.policy.rules import Requirement
 from sayso.requests import Cleared, Request
-from sayso.store.states import ProposalState
+from sayso.store.states import ProposalState, RunKind
 from sayso.store.tables import Call, Proposal
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import ToolSpec
@@ -191,9 +191,9 @@ class Rehearsal:
             if cap := self._gate.past_run_cap(assessor, request, position - self._asking.position):
                 return self._end(_AT_CAP, cap)
             self.position = position + 1
-            return (
-                self._list(assessor, request, screen(assessor)) if screen else self._later(assessor, request)
-            )
+            if not screen:
+                return self._later(assessor, request)
+            return self._list(assessor, request, screen(assessor))
 
         return self._gate.assessing(judge)
 
@@ -219,23 +219,20 @@ class Rehearsal:
         key, ledger = case.call.step_key, assessor.ledger
         fingerprint = call_fingerprint(case.tool.name, checked.sent, request.has_references)
         step = self._step(request, key, fingerprint, checked.sent)
-        write_between = step.write and fingerprint != self._last_write
-        if fingerprint in self._fingerprints and is_repeat(
-            ledger.run.kind, Code.OK, write_between=write_between
-        ):
+        if self._is_repeat(ledger.run.kind, step, fingerprint):
+            if ended := self._end_at_script_cap(assessor, request):
+                return ended
             repeat = Outcome.error(Code.DUPLICATE_CALL, "The same call comes earlier in this job.")
-            return self._end_at_script_cap(assessor, request) or self._refused(
-                request, key, fingerprint, repeat
-            )
+            return self._refused(request, key, fingerprint, repeat)
+
         listed = proposals.latest(ledger.tx, checked.lineage)
-        if listed and listed.state != ProposalState.WITHDRAWN:
-            self._approvals += 1
-            self._for_origins += proposals.is_for_origins(listed)
-            self.asked.add(request.position)
+        if listed and listed.state != ProposalState.WITHDRAWN:  # It is on a card already.
+            self._count_as_asked(request, for_origins=proposals.is_for_origins(listed))
             turned_down = lifecycle.refusal_of(ledger, listed)
             self._turned_down, self._why_ask = listed if turned_down else None, None
             supposed = self._suppose(request, step)
             return turned_down or supposed
+
         verdict = assessor.assess(
             case,
             listed,
@@ -264,9 +261,7 @@ class Rehearsal:
             previewed = self._gate.has_dry_run(case.tool.name, verdict.requirements)
             if not verdict.rule.rehearse or (previewed and case.call.unfilled):
                 return self._later(assessor, request)
-            self._approvals += 1
-            self._for_origins += verdict.for_origins
-            self.asked.add(request.position)
+            self._count_as_asked(request, for_origins=verdict.for_origins)
             self.candidates.append(Candidate(case, verdict, previewed, earlier=listed))
         else:
             step.role, step.undo_after = "allowed", case.undo_after(verdict.rule)
@@ -275,6 +270,15 @@ class Rehearsal:
         if verdict.charge:
             self._spent.update({verdict.charge.account: verdict.charge.amount})
         return self._suppose(request, step)
+
+    def _is_repeat(self, kind: RunKind, step: Step, fingerprint: str) -> bool:
+        write_between = step.write and fingerprint != self._last_write
+        return fingerprint in self._fingerprints and is_repeat(kind, Code.OK, write_between=write_between)
+
+    def _count_as_asked(self, request: Request, *, for_origins: bool) -> None:
+        self._approvals += 1
+        self._for_origins += for_origins
+        self.asked.add(request.position)
 
     def _step(
         self, request: Request, key: str, fingerprint: str | None, arguments: dict[str, Any] | None
@@ -296,9 +300,8 @@ class Rehearsal:
     ) -> Outcome:
         """List a write that will be refused, so that the card can say so."""
         assert isinstance(refusal, Outcome)
-        step = self._step(
-            request, key, fingerprint, request.parsed if isinstance(request.parsed, dict) else {}
-        )
+        arguments = request.parsed if isinstance(request.parsed, dict) else {}
+        step = self._step(request, key, fingerprint, arguments)
         if step.write:
             self._keys.add(key)
             self.steps.append(replace(step, role="refused", refusal=refusal.message))

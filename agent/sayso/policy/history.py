@@ -72,6 +72,11 @@ def judge(
     return assess(case, people, history, {name: total + supposed[name] for name, total in totals.items()})
 
 
+def judge_alone(tx: Transaction, case: Case) -> Verdict:
+    """What the rules say of a call taken by itself: with no earlier call, and no budget spent."""
+    return judge(case, People.stored(tx, case.policy.config), History(), spent=lambda _: 0)
+
+
 def is_remembered(case: Case, verdict: Verdict) -> bool:
     """Whether a later call with the same fingerprint can be refused as a repeat of this one."""
     return isinstance(verdict, Ask) or bool(verdict.rule and runs_once(case, verdict.rule))

@@ -106,9 +106,9 @@ def unknown_functions(expression: Expression) -> list[str]:
 
 
 def strictness(condition: Expression | None) -> tuple[str, Strictness]:
-    """What it tests, and how strictly. It implies a condition that tests the same, and no more strictly.
+    """What a condition tests, and how strictly: `args.n > 9` is stricter than `args.n > 5`, so implies it.
 
-    That is known only where it is plain: of the same text, or of two thresholds on one argument.
+    Conditions can be compared only if they have the same text, or are thresholds on one argument.
     """
     if not condition:
         return "", (-math.inf, False)

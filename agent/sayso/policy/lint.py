@@ -36,19 +36,16 @@ def lint(
     previewed: Collection[str] = (),
 ) -> list[Finding]:
     """`unreached` names the MCP servers that did not answer, and `previewed` the tools with a dry run."""
-    config, reach = policy.config, Reach(policy)
-    previewed = {*previewed, *(tool.name for tool in (*tools, *own_tools) if _rule_previews(policy, tool))}
+    config, reach, every_tool = policy.config, Reach(policy), [*tools, *own_tools]
+    previewed = {*previewed, *(tool.name for tool in every_tool if _rule_previews(policy, tool))}
     findings = [*_quorum("approvals", config.approvals.approvers, config.approvals.quorum, config)]
     for number, rule in enumerate(policy.rules, 1):
         key = f"rules[{number}]"
-        decided = [
-            tool for tool in (*tools, *own_tools) if rule.covers(tool) and not reach.hidden_by(tool, rule)
-        ]
+        decided = [tool for tool in every_tool if rule.covers(tool) and not reach.hidden_by(tool, rule)]
         for glob in rule.settings.tools:
-            findings += _glob(f"{key}.tools", glob, rule, reach, [*tools, *own_tools], unreached)
-        findings += _own_tools(
-            f"{key}.tools", rule, [tool for tool in own_tools if tool in decided and tool.scope == "read"]
-        )
+            findings += _glob(f"{key}.tools", glob, rule, reach, every_tool, unreached)
+        own_reads = [tool for tool in own_tools if tool in decided and tool.scope == "read"]
+        findings += _own_tools(f"{key}.tools", rule, own_reads)
         all_known = not any(_servers_for(glob, unreached) for glob in rule.settings.tools)
         for name, expression, use in (
             ("when", rule.condition, Expression.is_true),
@@ -68,7 +65,7 @@ def lint(
         if rule.approvers_from:
             findings += _approvers_from(f"{key}.approvers_from", rule.approvers_from, rule.settings, config)
     for fact in policy.facts:
-        findings += _fact(fact, policy, [*tools, *own_tools], tools, unreached)
+        findings += _fact(fact, policy, every_tool, tools, unreached)
     for glob, title in policy.titles.items():
         titled = [tool for tool in tools if policy.title_for(tool) is title]
         findings += _title(f'tools."{glob}".title', title, policy, titled, not _servers_for(glob, unreached))
@@ -279,14 +276,13 @@ def _argument_of(key: str, name: str, tool: ToolSpec) -> Iterator[Finding]:
 
 def _facts_read(key: str, expression: Expression, policy: Policy, tools: list[ToolSpec]) -> Iterator[Finding]:
     known = {fact.name: fact for fact in policy.facts}
-    for name in dict.fromkeys(
-        [*inspection.facts_of(expression), *inspection.facts_of(expression, "current")]
-    ):
+    named = [*inspection.facts_of(expression), *inspection.facts_of(expression, "current")]
+    for name in dict.fromkeys(named):
         if name not in known:
             yield Finding(key, f"there is no [facts.{name}]. {_advice(name, [*known])}")
-        elif "tool" not in expression.variables and (
-            lacking := [tool.name for tool in tools if not known[name].covers(tool)]
-        ):
+            continue
+        lacking = [tool.name for tool in tools if not known[name].covers(tool)]
+        if lacking and "tool" not in expression.variables:
             yield Finding(key, f"facts.{name} is not looked up for {_listed(lacking)}. Add to its tools.")
 
 

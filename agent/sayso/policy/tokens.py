@@ -1,6 +1,6 @@
 """What a token has done across its runs, as far as that bears on its next call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
@@ -64,6 +64,11 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
         return TokenHistory(stopped)
     if may_ask:
         tx.lock(f"approvals of {token.name}")  # Or calls that come together would not count each other.
+    return replace(_in_other_runs(tx, token, run, case, now), stopped=stopped)
+
+
+def _in_other_runs(tx: Transaction, token: Token, run: Run, case: Case, now: float) -> TokenHistory:
+    """Whether this call was lately declined, and how many approvals the token has asked for this hour."""
     ids = [each.id for each in namesakes(tx, token)]
     others = sa.select(runs.c.id).where(TOKEN_ASKED, runs.c.token.in_(ids), runs.c.id != run.id)
     same = case.call.fingerprints
@@ -80,6 +85,9 @@ def history_of(tx: Transaction, run: Run, case: Case, now: float, *, asked: bool
     by_rules = recent.where(runs.c.approvals > for_origins.correlate(runs).scalar_subquery())
     own_for_origins = sa.select(sa.func.count()).where(calls.c.run_id == run.id, calls.c.for_origins)
     counts = sa.select(declined, *(each.scalar_subquery() for each in (by_rules, recent, own_for_origins)))
-    was_declined, approvals, every, own = tx.execute(counts).one()
-    was_declined = was_declined or declines.anywhere(tx, case.call, *lately)
-    return TokenHistory(stopped, was_declined, 0 if run.approvals > own else approvals, every)
+    was_declined, asked_by_rules, asked_at_all, asked_here_for_origins = tx.execute(counts).one()
+    return TokenHistory(
+        declined=was_declined or declines.anywhere(tx, case.call, *lately),
+        approvals=0 if run.approvals > asked_here_for_origins else asked_by_rules,
+        other_approvals=asked_at_all,
+    )

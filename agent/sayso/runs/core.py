@@ -1,4 +1,4 @@
-"""`Core`: the settings, the database, the policy in force and Redis, which every process needs."""
+"""`Core`: what every process needs (settings, database, policy, Redis), and how it publishes its policy."""
 
 import socket
 import time

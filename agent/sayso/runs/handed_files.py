@@ -18,13 +18,11 @@ def read_files(
     taken: Iterable[str] = (),
 ) -> list[Reading]:
     """Read the files that the thread has not stored yet. It can take seconds, so hold no lock."""
-    readings = read_all(
-        files, core.scrubber, taken, partial(stored.earlier_in_thread, core.db, channel, thread_ts)
-    )
-    model = core.settings.config.model
-    return (
-        shown_to_model(readings, vision=model.sees_pictures) if model and kind == RunKind.AGENT else readings
-    )
+    stored_earlier = partial(stored.earlier_in_thread, core.db, channel, thread_ts)
+    readings = read_all(files, core.scrubber, taken, stored_earlier)
+    if kind == RunKind.AGENT and (model := core.settings.config.model):
+        return shown_to_model(readings, vision=model.sees_pictures)
+    return readings
 
 
 def notes_on(readings: Iterable[Reading]) -> tuple[str, ...]:

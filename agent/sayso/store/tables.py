@@ -228,9 +228,14 @@ class Run(Record, table=True):
     """The tools whose calls have acted as that account, so that their results are for its requester alone."""
 
     @property
+    def is_in_dm(self) -> bool:
+        """Whether its thread is in a direct message by now."""
+        return self.channel.startswith("D")
+
+    @property
     def is_public(self) -> bool:
         """Whether anyone in the workspace may read its thread. A token's call has no place to be private."""
-        in_a_dm = self.origin_channel.startswith("D") or self.channel.startswith("D")
+        in_a_dm = self.origin_channel.startswith("D") or self.is_in_dm
         return not self.personal and (not self.origin_channel or not (self.private or in_a_dm))
 
     @property

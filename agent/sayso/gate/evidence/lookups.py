@@ -18,12 +18,11 @@ from sayso.ledger.lease import Lease
 from sayso.ledger.ledger import Ledger
 from sayso.plans import references
 from sayso.policy.accounts import Account, NoAccount
-from sayso.policy.assess import Allow, History, Refuse, Verdict
+from sayso.policy.assess import Allow, Refuse, Verdict
 from sayso.policy.cases import Case, Identity
 from sayso.policy.evidence import CompiledFact, Evidence
 from sayso.policy.expressions import Unevaluable
-from sayso.policy.history import judge
-from sayso.policy.people import People
+from sayso.policy.history import judge_alone
 from sayso.requests import Postponed, Wait
 from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.store.ids import new_id
@@ -101,8 +100,9 @@ class Lookups:
                         by_tool[read.tool.name].setdefault(read.fingerprint, (case, fact.name, read))
 
         def fetch(wanted: tuple[Case, str, Identity]) -> None:
+            case, label, read = wanted
             if not (pacer := self._toolbox.pacer) or not pacer.place.stopping.is_set():
-                self._answers[wanted[2].fingerprint] = self._fetch(*wanted)
+                self._answers[read.fingerprint] = self._fetch(case, label, read)
 
         for tool, reads in by_tool.items():
             try:
@@ -124,9 +124,7 @@ class Lookups:
 
     def read(self, case: Case, label: str, read: Identity, *, optional: bool = False) -> Outcome:
         """A read that no rule asks for. It is on record as a fact with this label."""
-        if read.fingerprint not in self._answers:
-            self._answers[read.fingerprint] = self._fetch(case, label, read)
-        return self._answers[read.fingerprint].or_null(optional).outcome
+        return self._fetch_once(case, label, read).or_null(optional).outcome
 
     def of_allowed_step(self, case: Case) -> Evidence:
         """What a card shows of the call if a rule allows it. Such a call has no dry run to show its rows."""
@@ -146,8 +144,6 @@ class Lookups:
             return case
         if isinstance(read := self._earlier_read(case), str):
             earlier = Earlier(unread=read)
-        elif read.fingerprint not in self._answers and (wait := self._busy.get(read.tool.name)):
-            raise Postponed(wait)
         elif (outcome := self.read(case, _EARLIER, read)).code != Code.OK:
             earlier = Earlier(unread=outcome.message[:_LONGEST_CAUSE].strip())
         else:
@@ -202,11 +198,11 @@ class Lookups:
         return read
 
     def _verdict(self, case: Case) -> Verdict | None:
-        """What the rules say of the call taken by itself. None if there is no run."""
+        """None if there is no run."""
         if not self._lease:
             return None
         with self._lease.db.read() as tx:
-            return judge(case, People.stored(tx, case.policy.config), History(), spent=lambda _: 0)
+            return judge_alone(tx, case)
 
     def _spec(self, name: str) -> ToolSpec | None:
         spec = self._toolbox.spec(name)
@@ -214,14 +210,17 @@ class Lookups:
 
     def _answer(self, case: Case, fact: CompiledFact) -> _Answer:
         read = _read_for(case, fact, self._spec)
-        if read.fingerprint not in self._answers:
-            if wait := self._busy.get(read.tool.name):
-                raise Postponed(wait)
-            self._answers[read.fingerprint] = self._fetch(case, fact.name, read)
-        answer = self._answers[read.fingerprint].or_null(fact.settings.optional)
+        answer = self._fetch_once(case, fact.name, read).or_null(fact.settings.optional)
         if answer.outcome.code != Code.OK:
             raise _not_looked_up(fact, answer.outcome.message)
         return answer
+
+    def _fetch_once(self, case: Case, label: str, read: Identity) -> _Answer:
+        if read.fingerprint not in self._answers:
+            if wait := self._busy.get(read.tool.name):
+                raise Postponed(wait)
+            self._answers[read.fingerprint] = self._fetch(case, label, read)
+        return self._answers[read.fingerprint]
 
     def _fetch(self, case: Case, label: str, read: Identity) -> _Answer:
         toolbox, at = self._toolbox, time.time()
@@ -278,6 +277,7 @@ def as_if_looked_up(case: Case, tools: Mapping[str, ToolSpec], toolbox: Toolbox 
     if case.policy.reads_before(case.tool) and not case.evidence.earlier:  # No rule reads it.
         case = replace(case, evidence=replace(case.evidence, earlier=Earlier(unread="it was not given")))
     try:
+        # The gate would have looked up nothing for a call that the rules plainly deny.
         if (facts := case.policy.facts_for(case.tool)) and replace(case, evidence=Evidence()).lacks_evidence:
             for fact in facts:
                 _read_for(case, fact, spec_of)

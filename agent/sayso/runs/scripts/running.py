@@ -53,8 +53,8 @@ def perform_script(runtime: Runtime, gate: Gate, cleared: Cleared) -> Outcome:
         worth_waiting = begun or (is_playbook and runtime.sidecar)
         retry_later(lease, SIDECAR_PATIENCE if worth_waiting else SIDECAR_PATIENCE_BEFORE_ANY_CALL)
         advice = "An admin can try `sayso doctor`." if is_playbook else "Make the remaining calls directly."
-        end = End("failed", "", f"The sandbox is not available. {advice}", ())
-        return end_script(lease, cleared.call, end, Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY)
+        code = Code.SCRIPT_FAILED if begun else Code.SANDBOX_BUSY
+        return _stop(lease, cleared.call, code, f"The sandbox is not available. {advice}")
 
 
 def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Outcome:
@@ -84,14 +84,14 @@ def _run(runtime: Runtime, host: ScriptHost, gate: Gate, cleared: Cleared) -> Ou
         if move.status == "ok":
             _sleep(runtime, gate, session, program, session.position + 1)
     except _SentBack:
-        return end_script(lease, cleared.call, End("failed", "", "", ()), Code.CHANGES_REQUESTED)
+        return _stop(lease, cleared.call, Code.CHANGES_REQUESTED, "")
     except SleepsTooLong as why:
-        return end_script(lease, cleared.call, End("timeout", "", str(why), ()), Code.SCRIPT_TIMEOUT)
+        return _stop(lease, cleared.call, Code.SCRIPT_TIMEOUT, str(why))
     except TooBig as why:
-        return end_script(lease, cleared.call, End("failed", "", str(why), ()), why.code)
+        return _stop(lease, cleared.call, why.code, str(why))
     except Diverged as how:
         error = f"The script was resumed and took another path: {how}."
-        return end_script(lease, cleared.call, End("failed", "", error, ()), Code.SCRIPT_DIVERGED)
+        return _stop(lease, cleared.call, Code.SCRIPT_DIVERGED, error)
     end = replace(move, error=move.error + refusal)
     return end_script(lease, cleared.call, end, _CODES.get(end.status, Code.SCRIPT_FAILED))
 
@@ -129,7 +129,13 @@ def _next_move(host: ScriptHost, session: Session) -> list[Request] | End:
     return move
 
 
+def _stop(lease: Lease, call: Call, code: Code, why: str) -> Outcome:
+    """End a script that did not come to an end of its own."""
+    return end_script(lease, call, End("failed", "", why, ()), code)
+
+
 def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
+    """Store its files and its outcome, and close what it left open. `failure` is the code if it failed."""
     with lease.ledger() as ledger:
         abandon(ledger, "Its script ended first.", batch=call.id)
         following.lapse(ledger, call.id)
@@ -138,13 +144,14 @@ def end_script(lease: Lease, call: Call, end: End, failure: Code) -> Outcome:
             saved = File(id=call.id.child(number), run_id=call.run_id, name=file.name, content=content)
             ledger.insert(saved, EventKind.FILE_SAVED)
         job = job_of(ledger.tx, call.run_id, call.id, failed=end.status != "ok")
+        changes = [str(write) for write in job.changes]
         if asked := lifecycle.changes_requested(ledger, call.id):
-            report = _report(replace(end, error="The script was stopped."), list(map(str, job.changes)))
+            report = _report(replace(end, error="The script was stopped."), changes)
             outcome = Outcome.error(asked.code, f"{asked.message}\n\n{report}")
         elif end.status == "ok":
             outcome = Outcome.success(end.output)
         else:
-            outcome = Outcome.error(failure, _report(end, [str(write) for write in job.changes]))
+            outcome = Outcome.error(failure, _report(end, changes))
         if job.writes:
             outcome = outcome.adding(writes=job.report)
         ledger.run.stalled_since = None

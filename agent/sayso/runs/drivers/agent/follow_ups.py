@@ -68,7 +68,8 @@ def _record(tx: Transaction, people: People, run: Run, reader: str) -> Record:
     shown = [_without_pins(people.config, write) for write in shown]
     mask = mask_of(tx, run.id)
     results = private_results.mask_for(tx, run, viewer)
-    told = results.over(_in_full(tx, run, mask.over(results.over(shown))))  # With what each returned.
+    # Masked before long arguments are cut, and again once each write's result has been added.
+    told = results.over(_in_full(tx, run, mask.over(results.over(shown))))
     record = {
         "run": run.id,
         "requester": people.name(run.requester),
@@ -96,9 +97,8 @@ def _without_pins(config: Config, write: Write) -> Write:
 
 
 def _outcome(write: Write) -> Record:
-    return {"tool": write.tool, "outcome": write.outcome} | (
-        {"edited": True} if write.fate == Fate.EDITED else {}
-    )
+    edited = {"edited": True} if write.fate == Fate.EDITED else {}
+    return {"tool": write.tool, "outcome": write.outcome, **edited}
 
 
 def _in_full(tx: Transaction, run: Run, writes: list[Write]) -> list[Record]:

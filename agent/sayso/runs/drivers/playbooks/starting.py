@@ -49,6 +49,5 @@ def _describe(name: str, values: Mapping[str, Any]) -> str:
 
 
 def _why_not(people: People, playbook: Playbook, user: str) -> str | None:
-    if playbook.users and not people.lists(playbook.users, user):
-        return people.why_not_start(user) or "is not among its users"
-    return people.why_not_start(user)
+    is_listed = not playbook.users or people.lists(playbook.users, user)
+    return people.why_not_start(user) or (None if is_listed else "is not among its users")
