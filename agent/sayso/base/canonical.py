@@ -1,12 +1,25 @@
-"""JSON text and digests that come out the same on every machine and fit every database."""
+"""JSON values: walking them, and text and digests that are the same on every machine and database."""
 
 import hashlib
 import hmac
 import json
+from collections.abc import Iterator
 from typing import Any
+
+Path = tuple[str | int, ...]
+"""A place inside a value, as the names of fields and the indexes of items."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _encode_sorted = json.JSONEncoder(allow_nan=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each value that is neither an object nor a list, with its path."""
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(member, (*path, key))
+    else:
+        yield path, value
 
 
 def encode(value: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from sayso.approvals import proposals
 from sayso.approvals.audience import personal_tools
 from sayso.audit import secrets
-from sayso.base.canonical import call_fingerprint
+from sayso.base.canonical import call_fingerprint, leaves
 from sayso.base.outcomes import Code
 from sayso.config.units import parse_duration
 from sayso.gate import handles, sign_ins
@@ -31,7 +31,6 @@ from sayso.schemas.arguments import InvalidArguments, validate
 from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import ProposalState
 from sayso.store.tables import Proposal
-from sayso.tools import roles
 from sayso.tools.definition import SignInRequired, ToolSpec
 from sayso.tools.secret_arguments import secrets_in
 
@@ -257,7 +256,7 @@ def _value(plan: Plan, reference: Reference) -> Any:
 def _values_on_card(lease: Lease, card_id: str) -> set[Any]:
     with lease.db.read() as tx:
         texts = tx.payload_texts(lease.run_id, (each.arguments for each in proposals.on_card(tx, card_id)))
-    return {value for text in texts.values() for _, value in roles.leaves(json.loads(text))}
+    return {value for text in texts.values() for _, value in leaves(json.loads(text))}
 
 
 def new_case(lease: Lease, toolbox: Toolbox, call: Identity) -> Case:

@@ -23,7 +23,7 @@ from sayso.tools.definition import SignInRequired, ToolSpec, TryAgain
 PATIENCE = 3600.0
 """For how long one call is tried again, if its service says when to come back."""
 PATIENCE_UNTOLD = 120.0
-"""The same, if it does not."""
+"""For how long a call is tried again if its service does not say when."""
 GIVEN_UP_FOR = 120.0
 """A run waits for a tool again once it has given up none of its calls for this long."""
 LONGEST_STAY = 60.0
@@ -44,7 +44,7 @@ class Place(Protocol):
 def retry_time(ledger: Ledger, tool: str, refusal: TryAgain) -> float | None:
     """When to try again, or None if patience would have run out. The gaps grow as the refusals go on.
 
-    Once it has run out, the tool's next calls get none, or each call of a list would take the whole bound.
+    After that, the tool's next calls are not retried, or each call of a list would wait just as long.
     """
     run, now, patience = ledger.run, ledger.now, _patience(refusal)
     since = run.retrying_since = run.retrying_since or now

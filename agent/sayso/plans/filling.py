@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from sayso.base.canonical import leaves
 from sayso.plans import references
 from sayso.plans.references import Reference
 from sayso.tools import roles
@@ -24,7 +25,7 @@ def has_misplaced_reference(tool: ToolSpec, arguments: dict[str, Any]) -> bool:
     """Whether a reference stands in code, or would choose a recipient or the host of a link."""
     return any(
         roles.is_code(tool, path, text) or roles.is_recipient(tool, path) or _IN_A_HOST.search(text)
-        for path, text in roles.leaves(arguments)
+        for path, text in leaves(arguments)
         if any(references.within(text))
     )
 
@@ -43,7 +44,7 @@ def fills_unseen(
         return False
     return all(
         value is None or _is_harmless(value, text) or (not _CLIMBS.search(value) and value in on_card())
-        for _, text in roles.leaves(arguments)
+        for _, text in leaves(arguments)
         for value in map(value_of, references.within(text))
     )
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from sayso.approvals.audience import Audience, Viewer
+from sayso.base.canonical import leaves
 from sayso.base.masking import Mask
 from sayso.base.outcomes import Code
 from sayso.plans import references, steps
 from sayso.plans.references import Reference
 from sayso.store.tables import Call, Card, Run
 from sayso.store.transaction import Transaction
-from sayso.tools.roles import leaves
 
 
 def mask_for(tx: Transaction, run: Run, readers: Viewer, more: Iterable[tuple[str, str]] = ()) -> Mask:

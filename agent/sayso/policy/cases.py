@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from sayso.base.canonical import call_fingerprint, digest
+from sayso.base.canonical import call_fingerprint, digest, leaves
 from sayso.base.outcomes import Code
 from sayso.config import Config
 from sayso.plans import filling, references
@@ -23,7 +23,6 @@ from sayso.schemas.arguments import InvalidArguments
 from sayso.schemas.incomplete import validate_incomplete
 from sayso.store.states import RunKind
 from sayso.store.tables import Person, Proposal, Run
-from sayso.tools import roles
 from sayso.tools.definition import Requester, ToolSpec
 
 _ALL_ARGUMENTS = re.compile(r"""\bargs\b(?!\s*\.\s*\w+\b(?!\s*\()|\s*\[\s*["'][^"'\\]+["']\s*\])""")
@@ -255,7 +254,7 @@ class Case:
         found = self.policy.targets_of(call.tool).of(call.arguments, templated=call.templated)
         if not found or call.sent is None or call.sent is call.arguments:
             return found
-        sent = {path for path, _ in roles.leaves(call.sent)}  # The tool's own code made the rest.
+        sent = {path for path, _ in leaves(call.sent)}  # The tool's own code made the rest.
         return [each for each in found if each.path in sent]
 
     def suppose_outside(self, arguments: Collection[str]) -> None:
@@ -275,7 +274,7 @@ class Case:
         if not (doubted := [each for each in self.evidence.origins if not each.vouched]):
             return []
         # A condition on a text says nothing of the links inside it, nor of each of several addresses.
-        several = {path for path, value in roles.leaves(self.call.arguments) if str(value).count("@") > 1}
+        several = {path for path, value in leaves(self.call.arguments) if str(value).count("@") > 1}
         return [
             each
             for each in doubted

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict
 
+from sayso.base.canonical import Path
 from sayso.config import Config, ConfigError
 from sayso.config.policy_sections import Rule
 from sayso.config.tool_settings import Undo
@@ -24,7 +25,6 @@ from sayso.policy.people import People
 from sayso.schemas.arguments import check_schema
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
-from sayso.tools.roles import Path
 
 DEFAULT = "default"
 TIMED_UNDO = "timed undo"

@@ -81,7 +81,7 @@ def store(core: Core, lease: Lease, cleared: Cleared) -> Outcome:
         zone = (cleared.preview or {}).get("time_zone") or tx.get(Person, run.requester).time_zone
         tx.lock(f"schedules of {run.requester}")
         try:
-            if run.personal and not run.channel.startswith("D"):
+            if run.personal and not run.is_in_dm:
                 raise ToolError("This run is still moving to the requester's DM. Try again in a moment.")
             times = _times(cleared.arguments, zone)
             schedule = _new_schedule(core, tx, run, cleared.arguments["task"], times)

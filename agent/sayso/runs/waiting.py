@@ -16,7 +16,7 @@ from sayso.store.tables import Call, Proposal
 T = TypeVar("T")
 
 LONGEST_WARM_WAIT = 5.0
-"""Of a wait for a time. A longer one parks the run."""
+"""A run that must wait for longer than this, as for a rate or a sleep, parks."""
 LONGEST_BACKOFF = 30.0
 TOOL_SERVER_PATIENCE = 600.0
 
@@ -38,18 +38,16 @@ def checkpoint(runtime: Runtime, lease: Lease) -> None:
 def wait_warm(
     runtime: Runtime, lease: Lease, present: Callable[[], Outcome | Cleared | Pending]
 ) -> Outcome | Cleared:
+    """Present the call each time the run is woken, until people have decided. May raise Park."""
     lease.bell.clear()
     if not isinstance(passed := present(), Pending):
         return passed
     deadline = time.monotonic() + runtime.config.limits.warm_wait
     with runtime.threads.warm_place(lease) as kept:
         # A freeze may last for hours, and a replay costs little.
-        while (
-            kept
-            and not isinstance(passed, Frozen)
-            and not runtime.threads.crowded
-            and (left := deadline - time.monotonic()) > 0
-        ):
+        while kept and not isinstance(passed, Frozen) and not runtime.threads.crowded:
+            if (left := deadline - time.monotonic()) <= 0:
+                break
             checkpoint(runtime, lease)
             lease.bell.wait(min(left, runtime.tick))
             lease.bell.clear()

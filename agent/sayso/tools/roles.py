@@ -4,13 +4,11 @@ A wrong yes costs a card, and a wrong no could misdirect a call, so these lean t
 """
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from sayso.schemas.walker import Key, Part
+from sayso.base.canonical import Path, leaves
+from sayso.schemas.walker import Part
 from sayso.tools.definition import ToolSpec
-
-Path = tuple[Key, ...]
 
 _PARTIES = {
     *("to", "cc", "bcc", "recipient", "receiver", "destination", "dest", "payee", "beneficiary"),
@@ -56,15 +54,6 @@ _READS_AS_SQL = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?:s\b|(?![a-z]))")
-
-
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each value that is neither an object nor a list, with its path."""
-    if isinstance(value, dict | list):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(member, (*path, key))
-    else:
-        yield path, value
 
 
 def is_recipient(tool: ToolSpec, path: Path) -> bool:

@@ -5,11 +5,10 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-from sayso.base.canonical import encode
+from sayso.base.canonical import Path, encode, leaves
 from sayso.base.masking import Mask
 from sayso.plans import references
 from sayso.schemas.walker import Part
-from sayso.tools.roles import Path, leaves
 
 _OBVIOUS = re.compile(
     r"(password|passwd|pwd|passphrase|passcode|secret|(api|private|secret|access)key"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.base.canonical import Path, leaves
 from sayso.config.tool_settings import ToolSettings, field_path
 from sayso.plans import references
 from sayso.policy.evidence import Origin, Source
@@ -13,7 +14,6 @@ from sayso.schemas.walker import Part, applying
 from sayso.tools import roles
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import REQUEST_APPROVAL, SCHEDULE_TASK
-from sayso.tools.roles import Path
 
 _URL = re.compile(r"\s*[a-z][a-z0-9]{1,15}://", re.IGNORECASE)
 _ADDRESS_AS_KEY = re.compile(r"\w@[\w-]+\.(?!bind$|type$)\w|://")
@@ -37,7 +37,7 @@ class Target:
 
 
 class Targets:
-    """Those of one tool, as an admin has declared them or else as they are inferred."""
+    """Finds the targets of one tool's calls: those that an admin has declared, or else inferred ones."""
 
     def __init__(self, tool: ToolSpec, settings: ToolSettings) -> None:
         self.tool = tool
@@ -90,7 +90,7 @@ class Targets:
 
     def _find(self, arguments: dict[str, Any]) -> Iterator[Target]:
         keys: set[str] = set()
-        for path, value in roles.leaves(arguments):
+        for path, value in leaves(arguments):
             for key in names_of(path) if self.checks_links else ():
                 if key not in keys and _ADDRESS_AS_KEY.search(key):
                     keys.add(key)
@@ -123,9 +123,8 @@ class Targets:
     def _offered(self, path: Path) -> list[Any]:
         parts = [part.keywords for part in Part.root(self.tool.schema).at(path)]
         fixed = [part[keyword] for part in parts for keyword in ("default", "const") if keyword in part]
-        return (
-            fixed if self.destructive else fixed + [each for part in parts for each in part.get("enum", ())]
-        )
+        choices = [each for part in parts for each in part.get("enum", ())]
+        return fixed if self.destructive else fixed + choices
 
     def _is_target(self, path: Path) -> bool:
         if self._declared is not None:

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from sayso.attachments import stored
 from sayso.audit.reading import EARLIER_RUNS, runs_before
+from sayso.base.canonical import Path, leaves
 from sayso.base.outcomes import Code
 from sayso.config.tool_settings import field_path
 from sayso.policy.evidence import Origin, Source
@@ -107,10 +108,10 @@ class Trail:
         leaders: int = 0,
         at: float | None = None,
     ) -> tuple[Origin, ...]:
-        """Empty if nothing from outside can have steered the call. `by_handle` says that it has a handle.
+        """Where each target came from. Empty if nothing from outside can have steered the call.
 
-        `leaders` is how many calls come before it in its `call_each`.
-        A past call is traced as it was `at` its time, without the files that came later.
+        `by_handle` says that an argument is a handle. `leaders` is how many calls come before it in its
+        `call_each`. A past call is traced as it was `at` its time, without the files that came later.
         """
         self._began_exposed = self._began_exposed or _has_files(tx, self._run.id, at)
         self._catch_up(tx)
@@ -140,16 +141,17 @@ class Trail:
         is_typed = sighting(Source.REQUEST) or (" " in key and any(as_phrase))
         if is_typed or (is_implied and not target.destroyed):
             return target.origin(Source.REQUEST, vouched=True)
+        for source in (Source.INSTRUCTIONS, Source.PLAYBOOK):
+            if sighting(source):
+                return target.origin(source, vouched=True)
         # Having searched for a thing is no choice to destroy it, and 13 could be the number of anything.
         needs_name = target.destroyed or words.is_small_number(key)
         named = f"{names_of(target.path)[-1]}={key}" if needs_name else key
-        for source in (Source.INSTRUCTIONS, Source.PLAYBOOK, Source.MODEL):
-            # A file that came with a later answer also casts doubt on what the model wrote before it.
-            if sighting(source, named if source == Source.MODEL else key) and not (
-                source == Source.MODEL and self._began_exposed
-            ):
-                return target.origin(source, vouched=True)
-        for source in (Source.RECORD, Source.WRITE, *[Source.NEW_LINK] * target.is_link):
+        # A file that came with a later answer also casts doubt on what the model wrote before it.
+        if sighting(Source.MODEL, named) and not self._began_exposed:
+            return target.origin(Source.MODEL, vouched=True)
+        returned = (Source.WRITE, Source.NEW_LINK) if target.is_link else (Source.WRITE,)
+        for source in (Source.RECORD, *returned):
             if found := sighting(source):
                 # Injected text can choose among real records, which is enough to destroy the wrong one.
                 return target.origin(source, found.tool, vouched=not target.destroyed)
@@ -170,7 +172,7 @@ class Trail:
             if is_typed and each.requester == run.requester:
                 self._note_request(tx.payload(each.id, each.task) or "", _START)
         typed = None if run.trigger else tx.payload(run.id, run.inputs)  # A trigger's come from its webhook.
-        inputs = [value for _, value in roles.leaves(typed or {})]
+        inputs = [value for _, value in leaves(typed or {})]
         self._real.note(Source.REQUEST, map(words.key_of, inputs), start)
         instructions = tx.payload(run.id, run.instructions) or ""
         self._real.note(Source.INSTRUCTIONS, _telling_keys(words.own_words(instructions)), start)
@@ -232,7 +234,7 @@ class Trail:
         elif call.tool in OWN_TOOLS:
             return  # A question may only propose a value, which the requester must then type.
         else:
-            values = ((names_of(path)[-1], value) for path, value in roles.leaves(arguments))
+            values = ((names_of(path)[-1], value) for path, value in leaves(arguments))
         for name, value in values:
             if type(value) in (str, int):
                 key = words.key_of(value)
@@ -248,7 +250,7 @@ class Trail:
         if not records and call.scope != "write":
             return seen.is_exposed_at(_place_of(call.id)) or _may_have_words(tx, call)
         arguments = tx.payload(call.run_id, call.executed_arguments)
-        given = {key.lower() for _, value in roles.leaves(arguments) for key in _all_keys(value)}
+        given = {key.lower() for _, value in leaves(arguments) for key in _all_keys(value)}
         if call.scope == "write":
             self._written |= given
         tool, envelope = self._spec_of(call.tool), tx.payload(call.run_id, call.result) or {}
@@ -258,7 +260,7 @@ class Trail:
         if (result := envelope["result"]) is None or isinstance(result, bool):
             return is_outside
         sighting = _Sighting(_place_of(call.id), call.tool)
-        for path, value in roles.leaves(result):
+        for path, value in leaves(result):
             names, key = names_of(path), words.key_of(value)
             source = Source.RECORD if names in records else _made_by(call, path, key)
             repeated = key.lower() in given or key.lower() in self._written
@@ -274,7 +276,7 @@ class Trail:
             text = tx.payload_text(call.run_id, call.result) or "{}"
             self._explained += len(text)
             sighting = _Sighting(_place_of(call.id), call.tool)
-            for path, value in roles.leaves(json.loads(text)):
+            for path, value in leaves(json.loads(text)):
                 if len(path) > 1 and path[0] == "result":
                     seen.note(Source.FIELD, [words.key_of(value)], sighting)
                 if isinstance(value, str):
@@ -332,7 +334,7 @@ def _all_keys(value: Any) -> set[str]:
     return found
 
 
-def _made_by(call: Call, path: roles.Path, key: str) -> Source | None:
+def _made_by(call: Call, path: Path, key: str) -> Source | None:
     """A write's own id or link is at the top of its result. Deeper ones may be of things that others made."""
     if call.scope != "write" or path[:-1] not in _WRAPPERS:
         return None

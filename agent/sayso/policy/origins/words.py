@@ -64,7 +64,7 @@ def is_wordless(value: Any) -> bool:
 
 
 def keys_in(text: str) -> set[str]:
-    """Of each word, without the punctuation around it."""
+    """The `key_of` each word in the text, without the punctuation around it."""
     words = {word.strip(_AROUND) for word in {*text.split(), *_BETWEEN.split(text)}}
     words |= {_POSSESSIVE.sub("", word).lstrip("#@") for word in words}
     return {key_of(word) for word in words if word}

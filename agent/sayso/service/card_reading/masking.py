@@ -7,6 +7,7 @@ from sayso.approvals.audience import Audience, Viewer
 from sayso.approvals.shown import ChangedLines
 from sayso.audit.secrets import mask_of
 from sayso.audit.undos import UndoPlan
+from sayso.base.canonical import leaves
 from sayso.plans import private_results
 from sayso.service.card_views import CardView
 from sayso.store.tables import Call, Run
@@ -25,9 +26,7 @@ def masked(tx: Transaction, view: CardView) -> CardView:
     hides_recipient = any(
         before != after and item.tool and roles.is_recipient(item.tool, path)
         for item, shown in zip(view.items, hidden.items, strict=True)
-        for (path, before), (_, after) in zip(
-            *map(roles.leaves, (item.arguments, shown.arguments)), strict=True
-        )
+        for (path, before), (_, after) in zip(*map(leaves, (item.arguments, shown.arguments)), strict=True)
     )
     return replace(
         hidden, has_secrets=hidden != view, hides_recipient=hides_recipient, hides_result=hides_result

@@ -12,13 +12,13 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError
 
 from sayso.base import background
+from sayso.base.canonical import leaves
 from sayso.schemas.arguments import InvalidArguments, check_schema
 from sayso.tools.definition import Context, Invoke, Preview, Tool, ToolError, ToolSpec
 from sayso.tools.python.conversion import convert
 from sayso.tools.python.declaration import Function, declaration_of
 from sayso.tools.python.function_defaults import FunctionDefaults
 from sayso.tools.results import to_data
-from sayso.tools.roles import leaves
 
 _CONTEXT = "ctx"
 _STATED_BY_A_SCHEMA = {
