@@ -15,7 +15,7 @@ from sayso_bot.cards.controls import CSV
 from sayso_bot.delivery.run_messages import DETAILS
 from sayso_bot.on_call.outcomes import DID_NOT_HAPPEN, HAPPENED
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.undoing import DEALT_WITH, LET_THROUGH, UNDO
+from sayso_bot.undo.views import DEALT_WITH, LET_THROUGH, UNDO
 from sayso_playground.workspace import BOT_USER
 
 _OF_UNDOS = (UNDO, LET_THROUGH, DEALT_WITH)

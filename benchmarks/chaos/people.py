@@ -11,7 +11,7 @@ import httpx2
 from benchmarks.chaos.jobs import BY_BUTTON, Job
 from sayso_bot.cards.controls import APPROVE, CARRY_ON, DECLINE, REQUEST_CHANGES
 from sayso_bot.slack.directory import LOOKUP_FAILED
-from sayso_bot.undoing import UNDO
+from sayso_bot.undo.views import UNDO
 from sayso_cli.client import see_through
 from sayso_playground.workspace import BOT_USER
 from sayso_testing.api import Caller

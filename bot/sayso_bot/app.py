@@ -14,7 +14,7 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
-from sayso_bot import cards, intake, undoing
+from sayso_bot import cards, intake
 from sayso_bot.accounts import listeners as account_listeners
 from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
@@ -27,8 +27,18 @@ from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import connected
 from sayso_bot.slack.transports import Transport, listening
 from sayso_bot.thread_pool import ThreadPool
+from sayso_bot.undo import listeners as undo_listeners
 
-_PARTS = (intake, playbook_starting, schedules, cards, outcomes, undoing, audit_listeners, account_listeners)
+_PARTS = (
+    intake,
+    playbook_starting,
+    schedules,
+    cards,
+    outcomes,
+    undo_listeners,
+    audit_listeners,
+    account_listeners,
+)
 """The modules that have listeners to register."""
 
 CORE_THREADS = 4

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sayso.rich_text import blocks
 from sayso.service.card_views import Status
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.clicks import reason_modal
 from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.layout.messages import render_card, render_reminder, summary_blocks
+from sayso_bot.cards.reason import reason_modal
 from sayso_bot.cards.review.pages import Layouts
 from sayso_playground.block_kit import accept_blocks, accept_view
 from sayso_playground.liveness import Live

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso_bot.cards.layout import notation
-from sayso_bot.cards.layout.calls import Calls, shown_of
+from sayso_bot.cards.layout.calls import Calls
 from sayso_bot.cards.layout.messages import render_card
 from sayso_bot.cards.review.spreadsheet import as_csv
 from sayso_playground.markup import nodes
@@ -110,7 +110,8 @@ def test_what_a_group_shares_and_its_columns_give_back_every_call(calls):
                 column.name: own[column.name] for column in group.columns if column.heading == column.name
             }
             found[number] = filled(group.shared, own) | whole
-    assert same([found[number] for number in sorted(found)], [shown_of(view, item) for item in view.items])
+    unfactored = [entry.shown for entry in Calls.on(view).entries.values()]
+    assert same([found[number] for number in sorted(found)], unfactored)
     for call, shown in zip(calls, map(found.get, sorted(found)), strict=True):
         others = shown.pop("other arguments", {})
         assert same(unescaped(shown | others), call)

@@ -27,7 +27,8 @@ def ask(team, shop):
 
 
 def said(card):
-    return "\n".join(str(text) for item in card.items for text in calls.shown_of(card, item).values())
+    entries = calls.Calls.on(card).entries.values()
+    return "\n".join(str(text) for entry in entries for text in entry.shown.values())
 
 
 def undo(team, run):

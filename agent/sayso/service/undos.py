@@ -19,17 +19,17 @@ from sayso.undo import timed
 from sayso.undo.starting import start_undo
 from sayso.undo.status import UndoStatus
 
-__all__ = ["EndView", "UndoStatus", "Undos"]
+__all__ = ["TimedUndoView", "UndoStatus", "Undos"]
 
 
 @dataclass(frozen=True)
-class EndView:
+class TimedUndoView:
     """A timed undo, to be shown in private to its write's requester or to an admin."""
 
-    end: TimedUndo
+    undo: TimedUndo
     title: str
     arguments: dict[str, Any]
-    """These two are the write's."""
+    """The title and the arguments are those of the write that is to be undone."""
     trouble: str = ""
     """Why its latest try did not undo it. It may quote a tool."""
 
@@ -43,17 +43,17 @@ class Undos:
         return start_undo(self._core, run_id, user, key, origin)
 
     def due(self, user: str) -> list[TimedUndo]:
-        """The person's own or, for an admin, everyone's. The soonest first."""
+        """The timed undos still to come: the person's own or, for an admin, all. The soonest first."""
         with self._db.read() as tx:
             return timed.outstanding(tx, None if self._core.people(tx).is_admin(user) else user)
 
-    def view(self, call_id: str) -> EndView:
+    def view(self, call_id: str) -> TimedUndoView:
         with self._db.read() as tx:
-            end, call = tx.get(TimedUndo, call_id), tx.get(Call, call_id)
-            title = Evidence.of(tx.payload(end.run_id, call.facts)).title
-            arguments = tx.payload(end.run_id, call.executed_arguments) or {}
-            trouble = _trouble(tx, end.undo_run) if end.undo_run else ""
-            return mask_of(tx, end.run_id).over(EndView(end, title, arguments, trouble))
+            undo, call = tx.get(TimedUndo, call_id), tx.get(Call, call_id)
+            title = Evidence.of(tx.payload(undo.run_id, call.facts)).title
+            arguments = tx.payload(undo.run_id, call.executed_arguments) or {}
+            trouble = _trouble(tx, undo.undo_run) if undo.undo_run else ""
+            return mask_of(tx, undo.run_id).over(TimedUndoView(undo, title, arguments, trouble))
 
     def let_through(self, call_id: str, user: str) -> Refused | None:
         return self._as_admin(timed.let_through, call_id, user)

@@ -20,7 +20,7 @@ from sayso_bot.slack.api import Json
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle("disconnect", partial(_disconnect, bot), give_up=bot.apologise, patient=True)
+    bot.answer_rows("disconnect", _disconnect, patient=True)
 
     @app.action(views.CONNECT)
     async def connect(ack: AsyncAck, body: Json, action: Json) -> None:
@@ -39,8 +39,7 @@ def register(app: AsyncApp, bot: Bot) -> None:
 
     @app.action(views.DISCONNECT)
     async def disconnect(ack: AsyncAck, body: Json, action: Json) -> None:
-        click = vars(ReplyAddress.of(body)) | {"service": action["value"]}
-        await bot.inbox.put("disconnect", body["trigger_id"], click)
+        await bot.store_click("disconnect", body, service=action["value"])
         await ack()
 
 
@@ -68,11 +67,10 @@ async def _finish(bot: Bot, user: str, service: str, address: str) -> Block:
     return views.connected(bot.service.accounts.name_of(service))
 
 
-async def _disconnect(bot: Bot, click: Json) -> None:
+async def _disconnect(bot: Bot, click: Json) -> list[str]:
     accounts, service = bot.service.accounts, click["service"]
     try:
         revoked = await asyncio.to_thread(accounts.disconnect, click["user"], service)
-        reply = views.disconnected(accounts.name_of(service), revoked=revoked)
     except AccountProblem as problem:
-        reply = f"Your account was not disconnected. {problem}"
-    await bot.tell(ReplyAddress.stored_in(click), reply)
+        return [f"Your account was not disconnected. {problem}"]
+    return [views.disconnected(accounts.name_of(service), revoked=revoked)]

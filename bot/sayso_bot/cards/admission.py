@@ -1,4 +1,4 @@
-"""Who may open what of a card. A refusal is audited, like any other click by someone who has no say."""
+"""Checking that a person may open a card's windows. A refusal is audited, like any refused click."""
 
 from collections.abc import Callable
 

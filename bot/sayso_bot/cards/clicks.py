@@ -1,7 +1,8 @@
 """Approving, declining and asking for changes, and telling the person what their click counted for.
 
 Each click is on disk before Slack hears that it arrived. A card's clicks share a lane of the inbox, so they
-count in the order of their arrival. Only a known approver's no passes a click whose lookup is slow.
+count in the order of their arrival. The exception: while a click waits for a slow lookup in Slack, a known
+approver's decline is counted ahead of it.
 """
 
 import asyncio
@@ -13,17 +14,16 @@ from typing import Literal
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Cause, Refused
-from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
-from sayso.service.card_views import CardView, Status
-from sayso.service.cards import MAX_REASON, Click, Counted
+from sayso.service.card_views import Status
+from sayso.service.cards import Click, Counted
 from sayso.store.states import RunKind
 from sayso_bot import modals
 from sayso_bot.bot import Bot
 from sayso_bot.cards import controls, receipts
 from sayso_bot.cards.admission import CLOSED, admit, open_modal, refusal
 from sayso_bot.cards.bookmark import Bookmark, lane_of, numbers_in
-from sayso_bot.cards.layout import wording
+from sayso_bot.cards.reason import NO_REASON, asks_for_changes, reason_in, reason_modal
 from sayso_bot.cards.review.window import start_again
 from sayso_bot.modals import CannotShow
 from sayso_bot.replies import ReplyAddress
@@ -34,9 +34,6 @@ _DECISION = "decision"
 _CarryOn = Literal["once", "always"]
 _CARRY_ON: dict[str, _CarryOn] = {controls.CARRY_ON: "once", controls.CARRY_ON_ALWAYS: "always"}
 _APPROVING = (controls.APPROVE, *_CARRY_ON)
-_REASON = "reason"
-_INSTEAD = "instead"
-_NO_REASON = "Write a few words. To decline without any, cancel this and press Decline."
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class StoredClick:
     reason: str = ""
     unticked: int = 0
     left_out: int = 0
-    """These two are as in `Bookmark`."""
+    """These two have one bit for each call, as in `Bookmark`."""
     modal: str | None = None
     """The id of the Review modal, if the button was there."""
     channel: str | None = None
@@ -90,10 +87,10 @@ class Clicks:
         await open_modal(self._bot, body, title, partial(self._reason_form, changes=changes))
 
     async def on_reason(self, ack: AsyncAck, body: Json) -> None:
-        if not (reason := _reason_in(body["view"])):
-            await ack(response_action="errors", errors={_REASON: _NO_REASON})
+        if not (reason := reason_in(body["view"])):
+            await ack(response_action="errors", errors=NO_REASON)
             return
-        await self._queue(body, approve=False, reason=reason, changes=_asks_for_changes(body))
+        await self._queue(body, approve=False, reason=reason, changes=asks_for_changes(body))
         await ack(response_action="clear")
 
     async def _queue(
@@ -153,7 +150,7 @@ class Clicks:
             await bot.tell(ReplyAddress.stored_in(row), private)
 
     async def _look_up(self, click: Click) -> bool:
-        """An approval waits for Slack. A known approver's no does not, since it may be stopping calls."""
+        """Whether Slack said who clicked. A known approver's decline does not wait, as it stops calls."""
         bot, directory = self._bot, self._bot.directory
         groups = await bot.run(bot.service.people.groups_for_card, click.ticket)
         if not click.approve:
@@ -165,7 +162,7 @@ class Clicks:
         passed = {click.key}
         try:
             while not (await asyncio.wait([waiting], timeout=BRIEF_WAIT))[0]:
-                await self._count_noes_behind(click, passed)
+                await self._count_declines_behind(click, passed)
             return waiting.result()
         finally:
             waiting.cancel()
@@ -178,8 +175,8 @@ class Clicks:
             and await directory.refresh_with_retries(click.user, patient=False, groups=groups)
         )
 
-    async def _count_noes_behind(self, slow: Click, passed: set[str | None]) -> None:
-        """Adds their keys to `passed`. When the turn of such a click comes, `decide` only recalls it."""
+    async def _count_declines_behind(self, slow: Click, passed: set[str | None]) -> None:
+        """Count approvers' declines that queue behind a slow click, and add their keys to `passed`."""
         bot = self._bot
         for row in await bot.inbox.unhandled(_DECISION, lane=lane_of(slow.ticket)):
             click = StoredClick(**row).as_click()
@@ -205,52 +202,3 @@ class Clicks:
     def _was_counted(self, click: Click) -> bool:
         view = self._bot.service.cards.of_ticket(click.ticket)
         return bool(view and any(vote.click == click.key for item in view.items for vote in item.votes))
-
-
-def reason_modal(view: CardView, bookmark: Bookmark, kept: str = "", *, may_decline: bool = True) -> Block:
-    """The one window for a no with words. `kept` is those of a refused no, offered for a second try."""
-    count = len(view.declinable)
-    element = {"type": "plain_text_input", "action_id": "text", "multiline": True, "max_length": MAX_REASON}
-    content = [
-        blocks.rich(blocks.line(blocks.text(wording.subject(view), bold=True)), wording.request(view)),
-        {
-            "type": "input",
-            "block_id": _REASON,
-            "label": blocks.plain("What should change?" if bookmark.changes else "Reason"),
-            "element": element | {"focus_on_load": True} | ({"initial_value": kept} if kept else {}),
-            "hint": blocks.plain("The agent reads this. It also goes on the card and in the audit log.", 150),
-        },
-    ]
-    if kept:
-        content.append(blocks.context("These are the words from your last try, which did not count."))
-    if bookmark.changes:
-        content.append(
-            blocks.context("Nothing more on this card runs. The agent's new list gets a new card.")
-        )
-        content += [_decline_instead()] if may_decline else []
-        return bookmark.modal("Ask for changes", content, controls.REASON_MODAL, "Send")
-    submit = f"Decline all {count}" if count > 1 else "Decline"
-    return bookmark.modal("Decline", content, controls.REASON_MODAL, submit)
-
-
-def _decline_instead() -> Block:
-    option = {"text": blocks.plain("Decline for this reason, and do not ask again"), "value": _INSTEAD}
-    return {
-        "type": "input",
-        "block_id": _INSTEAD,
-        "optional": True,
-        "label": blocks.plain("Or decline"),
-        "element": {"type": "checkboxes", "action_id": _INSTEAD, "options": [option]},
-    }
-
-
-def _asks_for_changes(body: Json) -> bool:
-    box = body["view"]["state"]["values"].get(_INSTEAD, {}).get(_INSTEAD, {})
-    return Bookmark.of(body).changes and not box.get("selected_options")
-
-
-def _reason_in(submitted: Json) -> str:
-    """Slack may report an untouched input as empty, so an empty one means the reason that was offered."""
-    offered = next(block["element"] for block in submitted["blocks"] if block.get("block_id") == _REASON)
-    entered = submitted["state"]["values"].get(_REASON, {}).get("text", {}).get("value")
-    return str(entered or offered.get("initial_value", "")).strip()

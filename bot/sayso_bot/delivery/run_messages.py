@@ -15,9 +15,9 @@ from sayso.service.on_call import FINDINGS
 from sayso.service.runs import LATE_AFTER, RunView
 from sayso.store.states import QuestionState, RunState
 from sayso.store.tables import Call, Question, Run
-from sayso_bot import undoing
 from sayso_bot.on_call import outcomes
-from sayso_bot.render.arguments import summary, what_differs
+from sayso_bot.render.brief import summary, what_differs
+from sayso_bot.undo import views as undo_views
 
 CANCEL = "sayso_cancel"
 DETAILS = "sayso_details"
@@ -161,8 +161,8 @@ def writes(view: RunView, card_links: Sequence[str] = ()) -> list[Rendered]:
         shown.append(
             context(" · ".join(f"<{link}|{name}>" for link, name in zip(card_links, names, strict=True)))
         )
-    shown += map(blocks.section, undoing.status_lines(view.undo))
-    undo = [undoing.button(view.run.id)] if view.can_be_undone else []
+    shown += map(blocks.section, undo_views.status_lines(view.undo))
+    undo = [undo_views.button(view.run.id)] if view.can_be_undone else []
     return [
         Rendered(heading, [*shown, blocks.actions(blocks.button("Details", DETAILS, view.run.id), *undo)])
     ]

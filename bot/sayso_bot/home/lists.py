@@ -21,7 +21,7 @@ from sayso_bot.cards.layout.hold_message import hold_entry
 from sayso_bot.cards.layout.messages import summary_blocks
 from sayso_bot.delivery.run_messages import cancel_button, progress
 from sayso_bot.on_call import outcomes
-from sayso_bot.render.arguments import summary, what_differs
+from sayso_bot.render.brief import summary, what_differs
 
 PREVIOUS, NEXT = "sayso_home_previous", "sayso_home_next"
 

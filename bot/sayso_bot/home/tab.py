@@ -8,7 +8,6 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.base.refusals import Refused
 from sayso.rich_text import blocks
-from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
 from sayso_bot.on_call import freezing
@@ -17,6 +16,7 @@ from sayso_bot.playbooks.schedules import schedules_on_home
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
+from sayso_bot.undo.listeners import due_on_home
 
 WATCHED_FOR = 600
 """Slack does not say when someone leaves the tab, so it is kept current for this long."""
@@ -84,7 +84,7 @@ class Home:
         shown = freezing.state_blocks(state) if everyones in listings or state.freezes else []
         for listing in listings:
             shown += [*await self._page(listing, visit), blocks.divider()]
-        shown += await undoing.on_home(bot, user)
+        shown += await due_on_home(bot, user)
         ending = [
             *await playbooks_on_home(bot, user),
             blocks.header("How to use Sayso"),

@@ -12,6 +12,7 @@ from sayso_bot.bot import Bot
 from sayso_bot.intake import names, whole_message
 from sayso_bot.intake.events import Request
 from sayso_bot.intake.message_text import MessageReader, app_of, files_in, name_of
+from sayso_bot.render.brief import first_few
 from sayso_bot.slack.api import Json, SlackRefused
 from sayso_bot.slack.files import download, is_email
 
@@ -111,6 +112,5 @@ def _files_of(messages: list[Json]) -> list[Json]:
 async def _fetch(bot: Bot, files: list[Json]) -> list[Attached]:
     fetched = [await download(bot.slack, file["id"], name_of(file)) for file in files[:MAX_FILES]]
     if rest := files[MAX_FILES:]:
-        more = f" and {len(rest) - 1} more" if rest[1:] else ""
-        fetched.append(Attached(name_of(rest[0]) + more, problem=TOO_MANY))
+        fetched.append(Attached(first_few([*map(name_of, rest)], 1), problem=TOO_MANY))
     return fetched

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from sayso.base.refusals import Refused
 from sayso.service.runs import Task
-from sayso_bot import undoing
 from sayso_bot.accounts.listeners import own_accounts
 from sayso_bot.bot import Bot
 from sayso_bot.home import lists, overviews
@@ -30,6 +29,7 @@ from sayso_bot.replies import Reply
 from sayso_bot.slack.api import Json, SlackRefused
 from sayso_bot.slack.directory import LOOKUP_FAILED
 from sayso_bot.slack.markup import as_typed, mentioned
+from sayso_bot.undo import listeners as undo_listeners
 
 NO_WORDS = "Reply in that message's thread, and tell @Sayso what you would like done with it."
 
@@ -50,7 +50,7 @@ async def handle(bot: Bot, row: Json) -> Sequence[Reply]:
     if is_stop and (stopped := await cancelling.cancel_in_thread(bot, request)):
         return stopped
     thread = await bot.run(thread_of, bot, request)
-    undo = undoing.COMMAND.fullmatch(text)
+    undo = undo_listeners.COMMAND.fullmatch(text)
     if undo and (undo[1] or not await bot.run(answers.is_asked_in_thread, bot, request)):
         return await _undo(bot, request, thread, undo[1])
     offered = await cancelling.offer_to_stop(bot, request, text, thread)
@@ -121,10 +121,10 @@ async def _cancel(bot: Bot, request: Request, run_id: str | None) -> Sequence[Re
 async def _undo(bot: Bot, request: Request, thread: Thread, run_id: str | None) -> Sequence[Reply]:
     if request.origin == "reply" and not thread.runs:
         return []
-    if not (meant := run_id.lower() if run_id else await undoing.meant_in_thread(bot, thread.runs)):
-        return [undoing.WHICH_RUN]
+    if not (meant := run_id.lower() if run_id else await undo_listeners.meant_in_thread(bot, thread.runs)):
+        return [undo_listeners.WHICH_RUN]
     origin = request.origin if request.origin in ("command", "dm") else "mention"
-    return [await undoing.start(bot, request.user, meant, request.key, origin)]
+    return [await undo_listeners.start(bot, request.user, meant, request.key, origin)]
 
 
 async def _start(bot: Bot, request: Request, text: str, playbook: Command | None = None) -> Sequence[Reply]:

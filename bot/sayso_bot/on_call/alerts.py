@@ -5,12 +5,12 @@ import asyncio
 import structlog
 
 from sayso.rich_text.blocks import Rendered, said
-from sayso.service.undos import EndView
+from sayso.service.undos import TimedUndoView
 from sayso.store.tables import Alert
-from sayso_bot import undoing
 from sayso_bot.bot import Bot
 from sayso_bot.queues.retries import logging_failures
 from sayso_bot.slack.api import INERT, SlackRefused
+from sayso_bot.undo import views as undo_views
 
 POLL_SECONDS = 5
 
@@ -25,10 +25,12 @@ async def serve(bot: Bot) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
 
-def render(alert: Alert, end: EndView | None = None, link: str | None = None) -> Rendered:
-    """`end` is the timed undo that it is about, and `link` leads to that one's run."""
+def render(alert: Alert, undo: TimedUndoView | None = None, link: str | None = None) -> Rendered:
+    """`undo` is the timed undo that it is about, and `link` leads to that one's run."""
     words = said(alert.text)
-    return Rendered(words.text, [*words.blocks, *(undoing.alert_blocks(alert, end, link) if end else [])])
+    return Rendered(
+        words.text, [*words.blocks, *(undo_views.alert_blocks(alert, undo, link) if undo else [])]
+    )
 
 
 async def _send(bot: Bot, alert: Alert) -> None:
@@ -36,7 +38,7 @@ async def _send(bot: Bot, alert: Alert) -> None:
     on_call, message = bot.service.on_call, render(alert)
     if alert.timed_undo:  # Its arguments are not in the alert, which retention never erases.
         view = await bot.run(bot.service.undos.view, alert.timed_undo)
-        message = render(alert, view, await bot.run_link(view.end.run_id))
+        message = render(alert, view, await bot.run_link(view.undo.run_id))
     for admin in await bot.run(on_call.admins):
         try:
             dm = await bot.slack.open_dm(admin)

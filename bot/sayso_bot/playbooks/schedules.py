@@ -1,8 +1,5 @@
 """The list of schedules, and the button that stops one which a person asked for."""
 
-from dataclasses import asdict
-from functools import partial
-
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from sayso.audit.jobs import Ending
@@ -13,7 +10,6 @@ from sayso.rich_text.blocks import Block, Rendered, context, line, rich, shorten
 from sayso.service.playbooks import ScheduleView
 from sayso.store.states import RunState
 from sayso_bot.bot import Bot
-from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
 from sayso_bot.slack.directory import LOOKUP_FAILED
 
@@ -28,26 +24,24 @@ _NONE = "There are no schedules. Ask for one, as in “every Monday at 9, list t
 
 
 def register(app: AsyncApp, bot: Bot) -> None:
-    bot.inbox.handle(_STOPPING, partial(_stop, bot), give_up=bot.apologise)
+    bot.answer_rows(_STOPPING, _stop)
 
     @app.action(STOP)
     async def store(ack: AsyncAck, body: Json, action: Json) -> None:
-        row = asdict(ReplyAddress.of(body)) | {"schedule": action["value"]}
-        await bot.inbox.put(_STOPPING, body["trigger_id"], row)
+        await bot.store_click(_STOPPING, body, schedule=action["value"])
         await ack()
 
 
-async def _stop(bot: Bot, row: Json) -> None:
-    where = ReplyAddress.stored_in(row)
-    stoppable = await bot.run(bot.service.playbooks.stoppable_schedules, where.user)
+async def _stop(bot: Bot, row: Json) -> list[str]:
+    user, schedule = row["user"], row["schedule"]
+    stoppable = await bot.run(bot.service.playbooks.stoppable_schedules, user)
     # Only an admin's right depends on Slack, so a person's own stop counts while Slack fails.
-    is_theirs = any((view.name, view.user) == (row["schedule"], where.user) for view in stoppable)
-    if not (is_theirs or await bot.directory.refresh(where.user)):
-        await bot.tell(where, LOOKUP_FAILED)
-    elif refused := await bot.run(bot.service.playbooks.stop_schedule, row["schedule"], where.user):
-        await bot.tell(where, refused.reason)
-    else:
-        await bot.tell(where, f"The schedule `{row['schedule']}` is stopped, and will start no more runs.")
+    is_theirs = any((view.name, view.user) == (schedule, user) for view in stoppable)
+    if not (is_theirs or await bot.directory.refresh(user)):
+        return [LOOKUP_FAILED]
+    if refused := await bot.run(bot.service.playbooks.stop_schedule, schedule, user):
+        return [refused.reason]
+    return [f"The schedule `{schedule}` is stopped, and will start no more runs."]
 
 
 async def schedule_messages(bot: Bot, user: str) -> list[Rendered]:

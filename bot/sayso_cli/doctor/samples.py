@@ -28,7 +28,7 @@ from sayso.service.on_call import FreezeState
 from sayso.service.people import Term, ToolTerms
 from sayso.service.playbooks import ScheduleView
 from sayso.service.runs import CallView, RunView
-from sayso.service.undos import EndView
+from sayso.service.undos import TimedUndoView
 from sayso.store.states import Decision, QuestionState, RunState
 from sayso.store.tables import (
     Alert,
@@ -44,15 +44,15 @@ from sayso.store.tables import (
     Vote,
 )
 from sayso.tools.definition import ToolSpec
-from sayso_bot import modals, undoing
+from sayso_bot import modals
 from sayso_bot.accounts import views as accounts
 from sayso_bot.audit import results, story_view, summary_view
 from sayso_bot.cards.bookmark import Bookmark
-from sayso_bot.cards.clicks import reason_modal
 from sayso_bot.cards.editing.form import EditForm
 from sayso_bot.cards.layout.hold_message import hold_entry, render_hold
 from sayso_bot.cards.layout.messages import render_card, render_failed_edit, render_reminder
 from sayso_bot.cards.layout.wording import Links
+from sayso_bot.cards.reason import reason_modal
 from sayso_bot.cards.review.pages import Layout
 from sayso_bot.cards.review.window import review_modal, search_modal
 from sayso_bot.delivery import run_messages
@@ -61,6 +61,7 @@ from sayso_bot.intake.cancelling import stop_offer
 from sayso_bot.on_call import alerts
 from sayso_bot.on_call.freezing import state_blocks
 from sayso_bot.playbooks import form, offers, schedules
+from sayso_bot.undo import views as undo_views
 
 Drawn = Rendered | Block
 """A message, or a view."""
@@ -155,13 +156,13 @@ def _undo() -> list[Rendered]:
     return [card, *run_messages.writes(replace(view, job=replace(view.job, left=[left]), can_be_undone=True))]
 
 
-def _end() -> EndView:
-    end = _row(TimedUndo, id=_CALL.id, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)
-    return EndView(end, "", ARGUMENTS, _TEXT)
+def _timed_undo() -> TimedUndoView:
+    undo = _row(TimedUndo, id=_CALL.id, run_id=_RUN.id, requester=_PERSON, tool=_TOOL.name, due_at=_AT)
+    return TimedUndoView(undo, "", ARGUMENTS, _TEXT)
 
 
 def _undo_alerts() -> list[Rendered]:
-    return [alerts.render(_row(Alert, text=_TEXT, held=held), _end(), _LINK) for held in (True, False)]
+    return [alerts.render(_row(Alert, text=_TEXT, held=held), _timed_undo(), _LINK) for held in (True, False)]
 
 
 def _review(view: CardView) -> list[Block]:
@@ -206,7 +207,7 @@ def _home() -> Block:
         *hold_entry(_held(), _LINK, _PERSON),
         *lists.call_entry(CallView(_CALL, ARGUMENTS, [], []), _LINK),
         *lists.run_entry(_run(), _LINK, _PERSON),
-        *undoing.due_blocks([_end()], 1, 0),
+        *undo_views.due_blocks([_timed_undo()], 1, 0),
     ]
     return tab.view_of([*state_blocks(_FROZEN), *entries, *overviews.HELP.blocks])
 

@@ -14,6 +14,7 @@ from sayso.config import ConfigError, Settings
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID
 from sayso.policy.rules import Policy
 from sayso.rich_text.blocks import Rendered
+from sayso_bot.render.brief import first_few
 from sayso_bot.slack.api import api_url, proxy_for, require_token
 from sayso_bot.slack.manifest import EMAILS, EVENTS, OPTIONAL_EVENTS, OPTIONAL_SCOPES, SCOPES
 from sayso_cli.doctor.results import Result, Status, failed, passed, warned
@@ -231,11 +232,10 @@ class _Workspace:
             return failed(f"Another organisation can read {name}. Choose another channel for cards.")
         pages = self._client.conversations_members(channel=id, limit=999)
         if outside := sorted(approvers - {member for page in pages for member in page["members"]}):
-            names = ", ".join(self._names.get(each, each) for each in outside[:MOST_NAMED])
-            more = f" and {len(outside) - MOST_NAMED} more" if len(outside) > MOST_NAMED else ""
+            names = first_few([self._names.get(each, each) for each in outside], MOST_NAMED)
             # Full members can open a public channel without joining it.
             verdict = failed if channel.get("is_private") else warned
-            return verdict(f"Approvers who are not in {name}: {names}{more}. Invite them.")
+            return verdict(f"Approvers who are not in {name}: {names}. Invite them.")
         return passed(f"The bot can post in {name}, and its approvers are there.")
 
     def _approvers(self, entries: tuple[str, ...]) -> set[str]:

@@ -1,4 +1,4 @@
-"""An update as "Dan Diaz (id 2): is_active true → false"."""
+"""Showing what an update would change, as in "Dan Diaz (id 2): is_active true → false"."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from sayso.base.earlier import Earlier, SentField, stays
 from sayso.rich_text import blocks
 from sayso.service.card_views import CardView, Item, OtherStep
 from sayso_bot.cards.layout import notation, values
+from sayso_bot.render.brief import first_few
 
 ROWS = "🔀 Before and after"
 _CHANGE, _NAME = "🔀 Change", "🏷️ Name"
@@ -32,9 +33,8 @@ def notes_on(view: CardView, item: Item | OtherStep, *, in_long_list: bool) -> d
 def _fields(view: CardView, item: Item | OtherStep, earlier: Earlier) -> list[str]:
     labels = notation.labels_in(view, item.arguments) if item.templated else {}
     said = [_field(each, labels) for each in earlier.fields]
-    if unsent := earlier.unsent:
-        more = f" and {len(unsent) - _MOST_UNSENT} more" if unsent[_MOST_UNSENT:] else ""
-        said.append(f"not sent, so may be reset: {', '.join(map(_name, unsent[:_MOST_UNSENT]))}{more}")
+    if unsent := [_name(each) for each in earlier.unsent]:
+        said.append(f"not sent, so may be reset: {first_few(unsent, _MOST_UNSENT)}")
     return said or ["no field is sent"]
 
 

@@ -3,7 +3,6 @@
 All of it follows from the card's ticket, so Review's pages cannot shift while someone reads them.
 """
 
-import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -34,9 +33,6 @@ _ACCOUNT = "👤 Acts as"
 _READ_AS = "👤 Looked up as"
 _LEAST_ROWS = 4
 _MOST_COLUMNS = 8
-_WIDEST_PADDED = 32
-_PHONE_WIDTH = 38
-"""The characters in a line of code on a phone."""
 _CHANGES_LISTED = 6
 
 
@@ -122,44 +118,6 @@ class Calls:
             yield blocks.line(*lead, blocks.text(nothing, italic=True))
         if edit := self.entries[number].edit:
             yield edit
-
-
-def table(rows: list[list[str]]) -> Iterator[Block]:
-    """In a code block, since Slack's own tables take several times the room, and no modal can hold one."""
-    widths = [min(max(map(_width, column)), _WIDEST_PADDED) for column in zip(*rows, strict=True)]
-    folds = _folds(widths)
-    lines = ("\n".join(_folded([*map(_padded, row, widths)], folds)) for row in rows)
-    for piece in blocks.split(("\n\n" if folds[1:] else "\n").join(lines), values.PART_ROOM):
-        yield blocks.code_block(blocks.revealed(piece))
-
-
-def _folds(widths: list[int]) -> list[list[int]]:
-    """Which columns share a line, after the first. A phone would break a wider row anywhere."""
-    folds: list[list[int]] = [[]]
-    for column in range(1, len(widths)):
-        needed = widths[0] + sum(len(values.RULE) + widths[each] for each in (*folds[-1], column))
-        if folds[-1] and needed > _PHONE_WIDTH:
-            folds.append([])
-        folds[-1].append(column)
-    return folds
-
-
-def _folded(cells: list[str], folds: list[list[int]]) -> Iterator[str]:
-    for index, fold in enumerate(folds):
-        number = " " * _width(cells[0]) if index else cells[0]
-        yield values.RULE.join([number, *(cells[column] for column in fold)]).rstrip(" ")
-
-
-def _width(cell: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in cell)
-
-
-def _padded(cell: str, width: int) -> str:
-    return cell + " " * (width - _width(cell))
-
-
-def shown_of(view: CardView, item: Item) -> Shown:
-    return arguments_of(view, item) | notes_on(view, item)
 
 
 def notes_on(view: CardView, item: Item) -> Shown:

@@ -10,7 +10,6 @@ from sayso.rich_text.blocks import Block, Rendered
 from sayso.service.card_views import CardView, Item, Status
 from sayso.service.cards import FailedEdit
 from sayso.store.states import RunKind
-from sayso_bot import undoing
 from sayso_bot.cards import controls
 from sayso_bot.cards.bookmark import button_value
 from sayso_bot.cards.layout import notation, summary, undo, values, wording
@@ -18,6 +17,7 @@ from sayso_bot.cards.layout.calls import LONG_LIST, Calls
 from sayso_bot.cards.layout.listing import Listing
 from sayso_bot.cards.layout.steps import all_steps
 from sayso_bot.cards.layout.wording import Links
+from sayso_bot.undo import views as undo_views
 
 MAX_SECONDS = 3
 """Of processor time, after which a card shows no calls, and leaves them to Review."""
@@ -128,7 +128,7 @@ class _Card:
     def _foot(self, *, whole: bool) -> list[Block]:
         view = self.view
         standing = [*wording.held(view), *wording.pointers(self.links), *wording.needs(view)]
-        standing += undoing.status_lines(view.undo)
+        standing += undo_views.status_lines(view.undo)
         small_print = [wording.expiry(view)] if view.waiting else []
         small_print += [f"<{self.links.run}|View the run>"] if self.links.run else []
         buttons = list(self._buttons(whole=whole)) if view.waiting else []
@@ -139,7 +139,7 @@ class _Card:
         elif not whole and not buttons:
             small_print.append(wording.in_the_audit_log(view))
         if undo.is_offered(view):
-            buttons.append(undoing.button(view.run.id))
+            buttons.append(undo_views.button(view.run.id))
         foot = [blocks.section("\n".join(standing))] if standing else []
         foot += [blocks.actions(*buttons)] if buttons else []
         return foot + ([blocks.context(values.BESIDE.join(small_print))] if small_print else [])

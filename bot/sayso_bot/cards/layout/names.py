@@ -14,11 +14,6 @@ _LONGEST = 48
 _NAMING = re.compile(r"(?:^|[_.])(?:name|title|to|email|user|customer|vendor|invoice|order|ticket|id)$")
 
 
-def of_tool(tool: str) -> str:
-    words = tool.replace("_", " ")
-    return words[:1].upper() + words[1:]
-
-
 def of_calls(view: CardView) -> dict[int, str]:
     """By each call's number: its title, its thing's name, or its most telling argument. Written, or empty."""
     by_tool: dict[str, list[int]] = {}

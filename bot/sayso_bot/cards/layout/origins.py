@@ -1,4 +1,4 @@
-"""Where a card's targets came from. Warnings come first, and a list gives counts."""
+"""Saying where the values that a call acts on came from, such as the task or outside text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

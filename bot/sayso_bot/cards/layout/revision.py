@@ -6,7 +6,7 @@ from sayso.base.wording import count
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Revision
-from sayso_bot.render.arguments import summary, what_differs
+from sayso_bot.render.brief import summary, what_differs
 
 _MOST = 5
 """Of each kind of difference, how many are spelt out. The card's own list shows every call in full."""

@@ -1,4 +1,4 @@
-"""Whose approval a call still needs, and which seats are filled, in mrkdwn that notifies people."""
+"""Saying whose approval a call still needs, and who has given theirs, in mrkdwn that notifies people."""
 
 from sayso.base.wording import count
 from sayso.config.values import REQUESTER, USER_GROUP_ID, USER_ID

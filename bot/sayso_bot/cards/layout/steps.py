@@ -1,4 +1,4 @@
-"""The steps of a card's reply or script that are not decided on it. They go by letters."""
+"""Showing a job's other steps, which this card does not decide. They are labelled A, B, C and so on."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from sayso.service.card_views import CardView, OtherStep, Status
 from sayso_bot.cards.layout import before_after, undo, values, wording
 from sayso_bot.cards.layout.calls import Calls, Entry, arguments_of
 from sayso_bot.cards.layout.factoring import Shown
-from sayso_bot.cards.layout.listing import Listing, note
+from sayso_bot.cards.layout.listing import Listing
 
 _MOST_IN_ONE_LIST = 12
 _MOST_PAUSE_LINES = 4
@@ -41,20 +41,20 @@ def other_steps(view: CardView, *, marked: bool = False) -> Iterator[Block]:
     yield from _all_pauses(view)
     if not view.others:
         return
-    yield note("These steps are not decided here")
+    yield values.note("These steps are not decided here")
     untold: dict[tuple[str, str, Status | None], list[OtherStep]] = {}
     for step in view.others:
         if step.arguments is None:
             untold.setdefault((step.tool, step.kind, _status(step, marked)), []).append(step)
     for (_, _, status), alike in untold.items():
-        yield blocks.line(*_lead(view, alike, status), values.BESIDE, _place(view, alike))
+        yield blocks.line(*_lead(view, alike, status), values.BESIDE, _place(alike))
     entries = [entry_of(view, step, marked=marked) for step in view.others if step.arguments is not None]
     yield from Listing(Calls(entries, always_named=True), marked=True).whole()
-    yield note("\nTo be decided here" if view.waiting else "\nDecided here")
+    yield values.note("\nTo be decided here" if view.waiting else "\nDecided here")
 
 
 def entry_of(view: CardView, step: OtherStep, *, marked: bool = True) -> Entry:
-    about = {"its place": _place(view, [step]), "its standing": _STANDINGS[step.kind]}
+    about = {"its place": _place([step]), "its standing": _STANDINGS[step.kind]}
     shown, notes = _shown(view, step) | about, frozenset(_notes(view, step))
     return Entry(view.names[step.key], step.tool, shown, _status(step, marked), notes=notes)
 
@@ -80,7 +80,7 @@ def _in_one_list(view: CardView) -> Iterator[Block]:
         yield from calls.shared(group)
     gap = "\n" if any(group.shared for group in calls.groups) else ""
     letters = " Those with a letter are not decided here." if view.others else ""
-    yield note(f"{gap}All steps, in order.{letters}")
+    yield values.note(f"{gap}All steps, in order.{letters}")
     listing = Listing(calls, marked=len(view.waiting) < len(view.items))
     for number in range(len(view.items) + 1):
         if number:
@@ -139,7 +139,7 @@ def _lead(view: CardView, alike: list[OtherStep], status: Status | None) -> tupl
     )
 
 
-def _place(view: CardView, alike: list[OtherStep]) -> str:
+def _place(alike: list[OtherStep]) -> str:
     numbers = sorted({step.after for step in alike})
     places = ["before call 1"] if numbers[0] == 0 else []
     if after := [number for number in numbers if number]:

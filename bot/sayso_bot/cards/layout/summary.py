@@ -9,6 +9,7 @@ from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Inline
 from sayso.service.card_views import CardView, Item, Status
 from sayso_bot.cards.layout import agent_actions, names, origins, undo, values
+from sayso_bot.render.brief import first_few, tool_in_words
 
 MOST_LINES = 5
 """Up to so many calls can each have a line. On a longer card, a title is listed with its call."""
@@ -33,7 +34,7 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
         asked = live if any(each.status in _GOING_AHEAD for each in view.items) else items
         ahead = [each for each in asked if each.proposal.position not in left_out]
         how_many = f" × {len(ahead)} of {len(items)}" if len(ahead) < len(items) else f" × {len(items)}"
-        kind = blocks.text(names.of_tool(tool) + (how_many if how_many != " × 1" else ""), bold=True)
+        kind = blocks.text(tool_in_words(tool) + (how_many if how_many != " × 1" else ""), bold=True)
         sentences = [_sentence(view, each) for each in ahead]
         if not (ahead and all(sentences) and len(view.items) <= MOST_LINES):
             yield blocks.line(kind, *_examples(ahead, named), *_totals(ahead), *_idle(ahead))
@@ -44,7 +45,7 @@ def lines(view: CardView, unticked: Collection[int] = ()) -> Iterator[Block]:
         else:
             yield blocks.line(kind, f": {sentences[0]}")
     if rest := list(kinds.values())[MOST_LINES:]:
-        yield blocks.line(blocks.text(f"… and {sum(map(len, rest))} more, of other kinds", italic=True))
+        yield values.note(f"… and {sum(map(len, rest))} more, of other kinds")
     yield from undo.lead(view)
     yield from origins.lines(view)
 
@@ -62,8 +63,7 @@ def _sentence(view: CardView, item: Item) -> str:
 
 def _examples(items: list[Item], named: Mapping[int, str]) -> list[Inline]:
     known = [*dict.fromkeys(filter(None, (named[each.proposal.position] for each in items)))]
-    more = f" and {len(known) - _MOST_NAMES} more" if known[_MOST_NAMES:] else ""
-    return [blocks.revealed(f": {', '.join(known[:_MOST_NAMES])}{more}")] if known else []
+    return [blocks.revealed(f": {first_few(known, _MOST_NAMES)}")] if known else []
 
 
 def _idle(items: list[Item]) -> list[Inline]:

@@ -1,4 +1,4 @@
-"""Written values (see `notation`), laid out for people to read. No two different values look alike."""
+"""Laying out arguments for people to read, once `notation` has escaped them. No two values look alike."""
 
 import json
 import re
@@ -33,6 +33,11 @@ _LIKE_A_RULE = re.compile("[|¦ǀ।‖∣⎜⎟⎢⎥⎪⎮⏐\u2500-\u259f❘�
 
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def note(words: str) -> Block:
+    """A line of the card's own words, in italics."""
+    return blocks.line(blocks.text(words, italic=True))
 
 
 def is_short(value: Any) -> bool:
@@ -108,7 +113,7 @@ def _long(heading: list[Inline], value: Any, abridged: bool) -> Iterator[Block]:
         else:
             yield blocks.code_block(blocks.revealed(piece))
     if left := len(whole) - len(shown):
-        yield blocks.line(blocks.text(f"… and {count(left, 'more character')}, not shown here", italic=True))
+        yield note(f"… and {count(left, 'more character')}, not shown here")
 
 
 def _has_gap(value: Any) -> bool:

@@ -12,7 +12,8 @@ from sayso.rich_text.blocks import Block
 from sayso.service.card_views import CardView, Item, Status, Tally, Twin
 from sayso.store.states import Decision
 from sayso.store.tables import Vote
-from sayso_bot.cards.layout import changes, names, revision, seats, undo
+from sayso_bot.cards.layout import changes, names, revision, seats, undo, values
+from sayso_bot.render.brief import tool_in_words
 
 K = TypeVar("K", bound=Hashable)
 
@@ -79,11 +80,8 @@ def subject(view: CardView) -> str:
     tools = _numbers_by(view, lambda item: item.proposal.tool)
     if len(tools) > 3:
         return f"{len(view.items)} calls of {len(tools)} tools"
-    words = ", ".join(
-        tool.replace("_", " ") + (f" × {len(numbers)}" if len(numbers) > 1 else "")
-        for tool, numbers in tools.items()
-    )
-    return words[:1].upper() + words[1:]
+    counted = (tool + (f" × {len(numbers)}" if len(numbers) > 1 else "") for tool, numbers in tools.items())
+    return tool_in_words(", ".join(counted))
 
 
 def state(view: CardView) -> str:
@@ -224,9 +222,7 @@ def _steps_that_do_not_run(view: CardView) -> Iterator[Block]:
         why = f": {blocks.shorten(step.detail, 200)}" if step.detail else "."
         yield blocks.line(blocks.text(what, bold=True), why)
     if (more := len(fates) - _REMARKS) > 0:
-        yield blocks.line(
-            blocks.text(f"The same goes for {more} more of the steps with a letter.", italic=True)
-        )
+        yield values.note(f"The same goes for {more} more of the steps with a letter.")
 
 
 def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
@@ -243,7 +239,7 @@ def outcomes(view: CardView, *, numbered: bool = False) -> Iterator[Block]:
         which = "" if len(numbers) == len(view.items) else f"{calls_in_words(view, numbers)}: "
         yield blocks.line(blocks.text(which, bold=True), blocks.shorten(remark, 300))
     if len(remarks) > _REMARKS:
-        yield blocks.line(blocks.text("The audit log has the other reasons.", italic=True))
+        yield values.note("The audit log has the other reasons.")
 
 
 def votes(view: CardView) -> list[str]:

@@ -12,7 +12,6 @@ from sayso.service.card_views import CardView
 from sayso_bot.cards import ticks
 from sayso_bot.cards.layout import names, values, wording
 from sayso_bot.cards.layout.calls import LONG_LIST, Calls
-from sayso_bot.cards.layout.listing import note
 from sayso_bot.cards.layout.steps import other_steps
 from sayso_bot.modals import CannotShow
 
@@ -78,7 +77,10 @@ class Layout:
             own = [each for page in self.pages for each in page if number in each.numbers]
             parts = [part for each in own for part in each.parts]
             if (size := blocks.size(parts)) > room:
-                parts, size = [note(f"Too long to show here. It is on page {self.page_of(number) + 1}.")], 0
+                parts, size = (
+                    [values.note(f"Too long to show here. It is on page {self.page_of(number) + 1}.")],
+                    0,
+                )
             room -= size
             passages.append(Passage([number], parts))
         return found, passages

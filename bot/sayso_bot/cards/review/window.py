@@ -180,7 +180,7 @@ class _Page:
         if self._unticked:
             which = wording.calls_in_words(self._view, sorted(self._unticked), capital=False)
             said = f"{count(len(self._unticked), 'call')} unticked, of {len(self._tickable)}: {which}."
-            left = blocks.line(blocks.text("That leaves:", italic=True))
+            left = values.note("That leaves:")
             lines = summary.lines(self._view, self._unticked)
             yield blocks.rich(blocks.line(blocks.text(said, bold=True)), left, *lines)
         elif self._tickable:

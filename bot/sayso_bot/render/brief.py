@@ -1,11 +1,22 @@
-"""A call's arguments in one short line, where the call is only referred to. Never for approving it."""
+"""Short forms of tools, arguments and lists, for where a call is only referred to. Never for approving."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from sayso.base.canonical import encode
 from sayso.rich_text.blocks import shorten
 
 Arguments = Mapping[str, object]
+
+
+def tool_in_words(tool: str) -> str:
+    """For example "Send email"."""
+    words = tool.replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """For example "Ann, Bob and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def what_differs(arguments: Arguments, others: Iterable[Arguments]) -> Arguments:
