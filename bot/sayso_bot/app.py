@@ -14,12 +14,13 @@ from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
 from sayso.service import Service
-from sayso_bot import cards, intake
 from sayso_bot.accounts import listeners as account_listeners
 from sayso_bot.audit import listeners as audit_listeners
 from sayso_bot.bot import Bot
+from sayso_bot.cards import listeners as card_listeners
 from sayso_bot.delivery.outbox import Outbox
 from sayso_bot.home.tab import Home
+from sayso_bot.intake import listeners as intake_listeners
 from sayso_bot.on_call import alerts, outcomes
 from sayso_bot.playbooks import schedules
 from sayso_bot.playbooks import starting as playbook_starting
@@ -30,10 +31,10 @@ from sayso_bot.thread_pool import ThreadPool
 from sayso_bot.undo import listeners as undo_listeners
 
 _PARTS = (
-    intake,
+    intake_listeners,
     playbook_starting,
     schedules,
-    cards,
+    card_listeners,
     outcomes,
     undo_listeners,
     audit_listeners,

@@ -1,12 +1,8 @@
-"""Turning Slack's events into rows of the inbox, and handling deletions and mentions that start nothing."""
+"""Turning the events that matter to Sayso into rows of the inbox. Nothing here calls Slack or the core."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from sayso.store.notices import Kind
-from sayso.store.states import Standing
-from sayso.store.tables import Person, Post
-from sayso_bot.bot import Bot
 from sayso_bot.intake.message_text import beyond_words, previewed_links
 from sayso_bot.replies import ReplyAddress
 from sayso_bot.slack.api import Json
@@ -132,31 +128,3 @@ def _request(event: Json, bot_user: str) -> Request | None:
         extras=beyond_words(event),
         may_lack_files=event["type"] == "app_mention",
     )
-
-
-async def explain_unheeded(bot: Bot, body: Json) -> None:
-    """Tell a person why their mention started nothing. Only a lookup tells them from another app's bot."""
-
-    def is_a_bot() -> bool:
-        with bot.db.read() as tx:
-            return tx.exists(Person, id=body["user"], standing=Standing.BOT)
-
-    if not await bot.run(is_a_bot):
-        await bot.directory.refresh(body["user"], patient=True)
-    if not await bot.run(is_a_bot):
-        await bot.tell(ReplyAddress.stored_in(body), body["why"])
-
-
-async def note_deletion(bot: Bot, body: Json) -> None:
-    """Someone deleted a message of the bot's. It is posted again if it is still needed."""
-
-    def note() -> None:
-        with bot.db.write() as tx:
-            found = tx.where(Post, ts=body["ts"], channel=body["channel"])
-            needed = [post for post in found if post.kind in (Kind.CARD, Kind.QUESTION, Kind.RUN)]
-            for post in needed:
-                tx.update(Post, {"id": post.id, "ts": post.ts}, {"deleted": True})
-        for post in needed:
-            bot.service.runs.announce_again(post.run_id, Kind(post.kind), post.subject)
-
-    await bot.run(note)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from sayso.base.canonical import encode
 from sayso.config.schema import Playbook
 from sayso.rich_text import blocks
-from sayso.rich_text.blocks import Block
+from sayso.rich_text.blocks import Block, Rendered
 from sayso.rich_text.hidden_characters import visible
 from sayso.runs.drivers.playbooks.inputs import as_words, checked
 from sayso.schemas.arguments import InvalidArguments
@@ -41,6 +41,12 @@ class Order:
     @property
     def fits_a_button(self) -> bool:
         return blocks.units(str(self)) <= 2000  # Slack's limit on a button's value.
+
+
+def with_button(words: str, label: str, order: Order) -> Rendered:
+    """A message with a button that opens the form filled in, if a button can carry that much."""
+    said, button = blocks.said(words), blocks.button(label, OPEN, str(order))
+    return Rendered(said.text, [*said.blocks, blocks.actions(button)]) if order.fits_a_button else said
 
 
 def missing(playbook: Playbook, words: Mapping[str, str]) -> list[str]:

@@ -53,6 +53,5 @@ async def offers_in(bot: Bot, view: RunView) -> list[Rendered]:
 
 
 def offer(order: Order) -> Rendered:
-    said = blocks.said(f"The playbook `{order.playbook}` has not been run. Check its inputs in the form.")
-    button = blocks.button("Open the form", form.OPEN, str(order))
-    return Rendered(said.text, [*said.blocks, blocks.actions(button)])
+    said = f"The playbook `{order.playbook}` has not been run. Check its inputs in the form."
+    return form.with_button(said, "Open the form", order)

@@ -95,9 +95,7 @@ def _with_typed(text: str, command: Command, order: Order | None = None) -> Rend
 
 
 def _with_form(text: str, order: Order) -> Rendered:
-    """With a button that opens the form on what was typed, if a button can carry that much."""
-    said, button = blocks.said(text), blocks.button("Fill in the form", form.OPEN, str(order))
-    return Rendered(said.text, [*said.blocks, blocks.actions(button)]) if order.fits_a_button else said
+    return form.with_button(text, "Fill in the form", order)
 
 
 async def _form_for(bot: Bot, user: str, order: Order) -> Block:

@@ -8,6 +8,7 @@ from sayso.store.states import Decision
 from sayso.store.tables import Vote
 from sayso_bot.cards import controls
 from sayso_bot.cards.layout import names, values, wording
+from sayso_bot.cards.layout.messages import review_button
 
 _WENT_WRONG = (Status.FAILED, Status.UNKNOWN, Status.REFUSED)
 _MOST_NAMED = 3
@@ -54,9 +55,8 @@ def hold_entry(view: CardView, link: str | None, reader: str) -> list[Block]:
     notes: list[blocks.Inline] = [f"{count(len(view.waiting), 'call')} to go"]
     notes += [values.BESIDE, blocks.link(link, "View the card")] if link else []
     title = f"⏸️ Held: {wording.subject(view)}"
-    review = blocks.button("Review", controls.REVIEW, view.ticket)
     said = _what_went_wrong(title, held, *_mishaps(view), blocks.line(*notes))
-    return [said, blocks.actions(*_buttons(held), review)]
+    return [said, blocks.actions(*_buttons(held), review_button(view))]
 
 
 def _what_went_wrong(title: str, held: HoldView, *more: Block) -> Block:

@@ -56,7 +56,7 @@ def render_reminder(view: CardView) -> Rendered:
         )
     title = blocks.line(blocks.text(f"⏰ Still waiting: {wording.subject(view)}", bold=True))
     shown = [
-        blocks.section("\n".join(wording.needs(view)) or "Needs approval", _review_button(view)),
+        blocks.section("\n".join(wording.needs(view)) or "Needs approval", review_button(view)),
         blocks.context(wording.expiry(view)),
     ]
     text = f"Reminder: {_notification(view)}"
@@ -82,7 +82,7 @@ def summary_blocks(view: CardView, link: str | None) -> list[Block]:
     notes += [f"<{link}|View the card>"] if link else []
     title = f"*{blocks.escape(wording.subject(view))}*\n{values.BESIDE.join(notes)}"
     asked = f"{blocks.shorten(view.requester_name, 40)} asked: “{blocks.shorten(view.task, 100)}”"
-    return [blocks.section(title, _review_button(view)), blocks.context(blocks.plain(asked, 3000))]
+    return [blocks.section(title, review_button(view)), blocks.context(blocks.plain(asked, 3000))]
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class _Card:
         if not listed and editable(item := view.items[0]):
             yield blocks.button("Edit…", controls.EDIT, item.proposal.id)
         if whole and (view.has_secrets or not self.quoted):
-            yield _review_button(view)
+            yield review_button(view)
         elif whole and listed:
             label = "Untick or edit…" if any(map(editable, view.waiting)) else "Untick some…"
             yield blocks.button(label, controls.REVIEW, view.ticket)
@@ -194,7 +194,7 @@ def _why_not_whole(view: CardView) -> str:
     return "📄 *This is too long to show here.*"
 
 
-def _review_button(view: CardView) -> Block:
+def review_button(view: CardView) -> Block:
     return blocks.button("Review", controls.REVIEW, view.ticket)
 
 
