@@ -139,6 +139,23 @@ def test_what_is_not_one_plain_table_is_refused_by_row(content, cause):
     assert cause in refusal(content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,amount\nAnn,100\nBob,200\nAll,300",
+        "name,amount\nAnn,50\nBob,50\nAll,100",
+        "name,amount\nAnn,100\nBob,0\nAll,100",
+        "name,amount\nAnn,1\nBob,2\nAll,3",
+        "amount,name\n100,Ann\n200,Bob\n300,All",
+        "name,currency,amount\nAnn,EUR,100\nBob,EUR,200\nAll,EUR,300",
+        "name,team,amount\nAnn,Sales,100\nBob,Legal,200\nAll,All,300",
+        "name,team,amount\nAnn,Sales,100\nBob,Legal,200\nAll,-,300",
+    ],
+)
+def test_a_last_row_that_could_be_the_sum_of_the_others_is_never_guessed_at(content):
+    assert "row 4 looks like a total. Delete it, or move it up if it is none" in refusal(content)
+
+
 def test_a_total_below_a_sheet_is_refused_by_row():
     book = book_of([["name", "amount"], ["Ada", 100], ["Bob", 250], [], ["Total", 350]])
     assert "row 5 looks like a total" in refusal(saved(book))
@@ -163,7 +180,11 @@ def test_a_formula_with_no_saved_value_is_refused_by_row():
 @pytest.mark.parametrize(
     "content",
     [
-        "name,amount\nAda,100\nBob,200\nCy,300",
+        "name,amount\nAda,100\nCy,300\nBob,200",
+        "name,team,amount\nAda,Sales,100\nBob,Legal,200\nCy,Sales,300",
+        "name,email,amount\nAda,ada@example.com,50\nBob,bob@example.com,50\nCy,cy@example.com,100",
+        "name,user_id\nAda,3\nBob,5\nCy,8",
+        "rank,name\n1,Ada\n2,Bob\n3,Cy",
         "name,amount\nAda,100\nTotal Cleaning Ltd,70",
         "name,amount\nAda,n/a\nBob,1\nCy,2",
         "name,note\nAda,late\nBob,",

@@ -20,6 +20,7 @@ _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
 _NO_VALUE = re.compile(r"\W*(n/?a|nan|none|null|tbd|unknown)?\W?", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 _PLAIN_NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?")
+_ID_HEADING = re.compile(r"(.{1,40}[ _])?id|#|no\.?|row", re.IGNORECASE)
 _SURE_HEADING = re.compile(
     r"(\w{1,40}[ _])?(id|\w{0,40}name|e-?mail|login|title|key|status|description|summary)s?"
     r"|nom|prénom|nombre|nome|naam|имя|姓名|名前|氏名",
@@ -273,7 +274,7 @@ def _refuse_other_rows(header: _Row, body: list[_Row], used: list[int]) -> None:
     for at, row in enumerate(body):
         if _is_labelled_total(row):
             raise Unreadable(f"row {row.number} looks like a total. {advice}")
-        if row is body[-1] and _adds_up(row, body[:at], used):
+        if row is body[-1] and _adds_up(header, row, body[:at], used):
             raise Unreadable(f"row {row.number} looks like a total. Delete it, or move it up if it is none")
         filled = [(_kind(row.cell(column)), kinds[column]) for column in used if _kind(row.cell(column))]
         misfits = sum(
@@ -307,8 +308,8 @@ def _is_labelled_total(row: _Row) -> bool:
     return bool(_TOTAL.fullmatch(label.strip("*_: "))) and _Kind.NUMBER in map(_kind, rest)
 
 
-def _adds_up(last: _Row, above: list[_Row], used: list[int]) -> bool:
-    """Whether the row holds a column's sum, and chance does not explain that."""
+def _adds_up(header: _Row, last: _Row, above: list[_Row], used: list[int]) -> bool:
+    """Whether the row holds a column's sum, and nothing shows that it is an ordinary row."""
     speaks_of_total = any(map(_TOTAL.search, last.cells))
     is_sparse = any(not last.cell(at) and all(row.cell(at) for row in above) for at in used)
     for at in used:
@@ -318,12 +319,28 @@ def _adds_up(last: _Row, above: list[_Row], used: list[int]) -> bool:
         *parts, total = map(Decimal, cells)
         if len(parts) < 2 or not total or sum(parts) != total:
             continue
-        # 1, 2, 3 and 50, 50, 100 are common in ordinary rows, and the first column often numbers them.
+        numbers_the_rows = _ID_HEADING.fullmatch(header.cell(at)) or (at == used[0] and parts == [1, 2])
+        if numbers_the_rows and not speaks_of_total:
+            continue
+        # 100, 200, 300 and 50, 50, 100 are common in ordinary rows, so the other columns decide.
         sizes = sorted(abs(part) for part in parts if part)
         may_be_chance = len(sizes) == 1 or (len(sizes) == 2 and sizes[1] in (sizes[0], 2 * sizes[0]))
-        if not may_be_chance or speaks_of_total or (is_sparse and at != used[0]):
+        if not may_be_chance or speaks_of_total or is_sparse or not _has_details(last, above, used):
             return True
     return False
+
+
+def _has_details(last: _Row, above: list[_Row], used: list[int]) -> bool:
+    """Whether the row has more text than a total's label, of the kinds that the rows above have."""
+    details = {
+        last.cell(at)
+        for at, kind in _column_kinds(above, used).items()
+        if kind not in (None, _Kind.NUMBER)
+        and _kind(last.cell(at)) == kind
+        # A total may repeat what every row says, such as the currency.
+        and any(row.cell(at) != last.cell(at) for row in above)
+    }
+    return len(details) > 1
 
 
 def _numbered(headings: list[str]) -> list[str]:
