@@ -10,6 +10,8 @@ from sayso.schemas.arguments import MAX_BYTES, InvalidArguments, check_schema, p
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+DRAFT_2019 = "https://json-schema.org/draft/2019-09/schema"
+DRAFT_2020 = "https://json-schema.org/draft/2020-12/schema"
 
 
 def taking(properties, **more):
@@ -199,6 +201,45 @@ def test_arguments_that_would_take_years_to_check_are_refused(part, value, monke
     monkeypatch.setattr(checking, "MAX_SECONDS", 0.1)
     with pytest.raises(InvalidArguments, match=r"too long|does not match"):
         validate(taking({"a": part}), {"a": value})
+
+
+@pytest.mark.parametrize("draft", [DRAFT_2019, DRAFT_2020])
+@pytest.mark.parametrize("pattern", ["^(a+)+$", "^(a|aa)+$", BACKTRACKS])
+def test_no_pattern_stalls_the_search_for_unevaluated_properties(draft, pattern, monkeypatch):
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.01)
+    names = {"patternProperties": {pattern: {}}}
+    for part in (names, {"allOf": [names]}, {"$ref": "#/$defs/names"}):
+        closed = {"unevaluatedProperties": False, **part}
+        tool = taking({"a": closed}, **{"$schema": draft, "$defs": {"names": names}})
+        with pytest.raises(InvalidArguments, match=r"too long|Unevaluated"):
+            validate(tool, {"a": {"a" * 80 + "!": 1}})
+
+
+X, Y, Z = ({"properties": {name: {"const": 1}}, "required": [name]} for name in "xyz")
+
+
+@pytest.mark.parametrize(
+    ("draft", "part", "good", "bad"),
+    [
+        (DRAFT_2020, {"patternProperties": {r"^\p{Lu}": {}}}, {"É": 1}, {"é": 1}),
+        (DRAFT_2020, {"allOf": [X, True]}, {"x": 1}, {"x": 1, "y": 1}),
+        (DRAFT_2020, {"anyOf": [X, Y, Z]}, {"x": 1, "y": 1}, {"x": 1, "y": 2}),
+        (DRAFT_2020, {"oneOf": [X, Y | {"additionalProperties": True}]}, {"y": 1, "z": 1}, {"x": 1, "z": 1}),
+        (DRAFT_2020, {"anyOf": [X, Y | {"unevaluatedProperties": True}]}, {"y": 1, "z": 1}, {"x": 1, "z": 1}),
+        (DRAFT_2020, {"if": X, "then": Y, "else": Z}, {"x": 1, "y": 1}, {"x": 1, "y": 1, "z": 1}),
+        (DRAFT_2020, {"if": X, "then": Y, "else": Z}, {"z": 1}, {"y": 1, "z": 1}),
+        (DRAFT_2020, {"properties": {"x": {}}, "dependentSchemas": {"x": Y}}, {"x": 1, "y": 1}, {"y": 1}),
+        (DRAFT_2020, {"unevaluatedProperties": {"type": "integer"}}, {"x": 1}, {"x": ""}),
+        (DRAFT_2020, {"$ref": "#"}, {"a": {}}, {"x": 1}),
+        (DRAFT_2020, {"$dynamicRef": "#"}, {"a": {}}, {"x": 1}),
+        (DRAFT_2019, {"$recursiveRef": "#"}, {"a": {}}, {"x": 1}),
+    ],
+)
+def test_a_property_is_evaluated_only_by_a_part_that_applies(draft, part, good, bad):
+    tool = taking({"a": {"unevaluatedProperties": False} | part}, **{"$schema": draft})
+    assert validate(tool, {"a": good}) == {"a": good}
+    with pytest.raises(InvalidArguments, match="Unevaluated"):
+        validate(tool, {"a": bad})
 
 
 def test_a_slow_pattern_is_named_in_its_refusal(monkeypatch):

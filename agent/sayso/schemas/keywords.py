@@ -9,6 +9,7 @@ import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.protocols import Validator
 from jsonschema.validators import extend, validator_for
+from referencing.jsonschema import lookup_recursive_ref
 
 from sayso.base import cpu
 from sayso.base.canonical import fingerprint
@@ -44,6 +45,8 @@ def _with_own_keywords(draft: type[Validator]) -> Any:
         "uniqueItems": _unique_items,
         "multipleOf": _multiple_of,
     }
+    if theirs := draft.VALIDATORS.get("unevaluatedProperties"):
+        own["unevaluatedProperties"] = functools.partial(_unevaluated, theirs)
     keywords = {name: _checking(keyword) for name, keyword in (dict(draft.VALIDATORS) | own).items()}
     extended = extend(draft, keywords)  # type: ignore[no-untyped-call]
     evolve = extended.evolve
@@ -84,6 +87,46 @@ def _additional(theirs: Keyword, validator: Any, part: Any, instance: Any, schem
         matched = [name for name in instance if any(matches(pattern, name) for pattern in patterns)]
         schema = {"properties": {*schema.get("properties", ()), *matched}}
     return theirs(validator, part, instance, schema)
+
+
+def _unevaluated(theirs: Keyword, validator: Any, part: Any, instance: Any, schema: dict[str, Any]) -> Errors:
+    """jsonschema's keyword, given the evaluated names, since it would match patterns with no timeout.
+
+    Trying `matches` first would be no bound: `regex` is quick on some patterns that take `re` years.
+    """
+    if isinstance(instance, dict):
+        others = {name: value for name, value in schema.items() if name != "unevaluatedProperties"}
+        schema = {"properties": dict.fromkeys(_evaluated(validator, instance, others), True)}
+    return theirs(validator, part, instance, schema)
+
+
+def _evaluated(validator: Any, instance: dict[str, Any], schema: Any) -> Iterator[str]:
+    """The names that the schema describes, itself or through its references and the branches that apply."""
+    cpu.check()
+    if not isinstance(schema, dict):
+        return
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        yield from instance
+        return
+    yield from schema.get("properties", ())
+    for pattern in schema.get("patternProperties", ()):
+        yield from (name for name in instance if matches(pattern, name))
+
+    resolver = validator._resolver
+    for key in {"$ref", "$dynamicRef", "$recursiveRef"} & schema.keys() & validator.VALIDATORS.keys():
+        target = lookup_recursive_ref(resolver) if key == "$recursiveRef" else resolver.lookup(schema[key])
+        there = validator.evolve(schema=target.contents, _resolver=target.resolver)
+        yield from _evaluated(there, instance, target.contents)
+
+    def holds(branch: Any) -> bool:
+        return next(validator.descend(instance, branch), None) is None
+
+    branches = [each for key in ("allOf", "anyOf", "oneOf") for each in schema.get(key, ()) if holds(each)]
+    branches += [each for name, each in schema.get("dependentSchemas", {}).items() if name in instance]
+    if "if" in schema:
+        branches += [schema["if"], schema.get("then")] if holds(schema["if"]) else [schema.get("else")]
+    for branch in branches:
+        yield from _evaluated(validator, instance, branch)
 
 
 def _unique_items(_validator: Any, unique: bool, instance: Any, _schema: object) -> Errors:
