@@ -45,7 +45,7 @@ TAMPERING = {
     "the run was removed": [f"DELETE FROM {rows} = :run" for rows in OF_RUN],
     "all of its events were removed": ["DELETE FROM events WHERE chain = :run"],
     "the row runs:": [f"DELETE FROM {rows} = :run" for rows in OF_RUN[::3]],
-    ".0001 was removed": ["DELETE FROM calls WHERE run_id = :run AND position = 1"],
+    ".1 was removed": ["DELETE FROM calls WHERE run_id = :run AND position = 1"],
     "has outcome = 'declined', and the chain says 'ok'": [
         "UPDATE calls SET outcome = 'declined' WHERE run_id = :run"
     ],
