@@ -158,6 +158,40 @@ def test_nothing_is_undone_if_a_row_has_changed_since(write, shop, sql, since):
 
 
 @on_both
+def test_an_undo_never_writes_a_mask_into_a_table(write, shop):
+    shop.run("ALTER TABLE orders ADD api_key text DEFAULT 'example-value'")
+    before = shop.contents()
+    made = write(f"{CLOSE}; INSERT INTO orders (id, status) VALUES (9, 'new')")
+    assert made.is_unchanged
+    made.undo()
+    assert (made.is_unchanged, shop.contents()) == (False, before)
+    for sql in ("UPDATE orders SET api_key = 'other' WHERE id = 2", "DELETE FROM orders WHERE id = 3"):
+        with pytest.raises(CannotUndo, match="api_key, which is secret"):
+            write(sql).undo()
+
+
+@on_both
+@pytest.mark.parametrize("sql", [CLOSE, "INSERT INTO orders (id, status) VALUES (9, 'new')"])
+def test_nothing_is_undone_if_only_a_secret_column_has_changed_since(write, shop, sql):
+    shop.run("ALTER TABLE orders ADD api_key text DEFAULT 'example-value'")
+    made = write(sql)
+    shop.run("UPDATE orders SET api_key = 'other'")
+    left = shop.contents()
+    with pytest.raises(ToolError, match="have changed since"):
+        made.undo()
+    assert shop.contents() == left
+
+
+@on_both
+def test_a_mask_that_is_copied_from_a_result_is_not_written(write, shop):
+    shop.run("ALTER TABLE orders ADD api_key text DEFAULT 'example-value'")
+    before = shop.contents()
+    with pytest.raises(ToolError, match="only stands for the value of api_key"):
+        write("UPDATE orders SET api_key = '[secret]'")
+    assert shop.contents() == before
+
+
+@on_both
 def test_an_undo_deletes_nothing_that_has_come_to_depend_on_its_row(write, shop):
     made = write("INSERT INTO orders (id, status) VALUES (9, 'new')")
     shop.run("INSERT INTO lines VALUES (9, 'pen')")

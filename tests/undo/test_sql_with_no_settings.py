@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from sayso.store.tables import payloads
 from sayso.tools.sql.sqlite import Sqlite
 from sayso_bot.cards.layout import calls
 from sayso_bot.cards.layout.undo import in_brief
@@ -172,6 +173,41 @@ def test_a_secret_column_does_not_stop_the_undo_of_another(team, shop, ask):
     assert "example-value" not in said(card)
     team.approve(card)
     assert back.ended().job.ending == "done"
+
+
+def stored(team):
+    """Every payload, which is where the audit log keeps arguments and results."""
+    with team.db.read() as tx:
+        return repr(tx.fetch(payloads.select(), {}))
+
+
+@on_both
+def test_a_secret_column_is_in_no_result_of_a_change_or_of_its_undo(team, shop, ask):
+    for column in ("password_hash", "api_key", "ssn"):
+        shop.run(f"ALTER TABLE orders ADD {column} text DEFAULT 'example-value'")
+    before = shop.contents()
+    paid = "UPDATE orders SET status = 'paid' WHERE id = 1"
+    run = ask(CLOSE, paid, toml=f'{ALLOWED}[tools.shop_change]\nsecret = ["ssn"]')
+    assert run.outcomes() == ["ok", "ok"]
+    assert (undo(team, run).ended().job.ending, shop.contents()) == ("done", before)
+    for text in (stored(team), repr(team.model.requests)):
+        assert "[secret]" in text
+        assert "example-value" not in text
+
+
+@on_both
+def test_a_secret_column_of_a_row_that_changes_indirectly_is_in_no_result(team, shop, ask):
+    shop.run("ALTER TABLE lines ADD api_key text DEFAULT 'example-value'")
+    assert ask("DELETE FROM orders WHERE id = 1", toml=ALLOWED).outcomes() == ["ok"]
+    assert ("[secret]" in stored(team), "example-value" in stored(team)) == (True, False)
+
+
+def test_an_undo_does_not_read_a_secret_that_was_filled_in_since(team, shop, ask):
+    shop.run("ALTER TABLE orders ADD api_key text")
+    (run := ask(CLOSE, toml=ALLOWED)).ended()
+    shop.run("UPDATE orders SET api_key = 'example-value'")
+    undo(team, run).ended()
+    assert (shop.statuses()[0], "example-value" in stored(team)) == ("closed", False)
 
 
 @on_postgres

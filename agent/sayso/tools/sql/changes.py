@@ -21,7 +21,8 @@ Place = tuple[str, Operation, str]
 """A table, an operation and a column: where new values are written."""
 
 IsSecret = Callable[[str, Any], bool]
-"""Whether a column's value must be kept off cards."""
+"""Whether a column's value must be kept off cards, and out of a change's result."""
+MASKED = "[secret]"
 
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d")
 _DAY = 86_400
@@ -178,9 +179,16 @@ class Change:
         done = {row.operation for table in self.tables for row in table.rows}
         return [operation for operation in OPERATIONS if operation in done]
 
-    def result(self) -> Changed:
+    def result(self, is_secret: IsSecret) -> Changed:
+        """The model and the audit log get this. An undo is written from the rows themselves."""
+
+        def masked(values: Values | None) -> Values | None:
+            return values and {
+                column: MASKED if is_secret(column, value) else value for column, value in values.items()
+            }
+
         def listed(rows: list[Row]) -> list[ChangedRow]:
-            return [{"before": row.before, "after": row.after} for row in rows]
+            return [{"before": masked(row.before), "after": masked(row.after)} for row in rows]
 
         return {
             "count": self.count,

@@ -41,8 +41,11 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecre
         rows = [row for step in change.steps if step.name == table.name for row in step.rows]
         sides = [side for row in rows for side in ((row.before, row.old_sql), (row.after, row.new_sql))]
         if keys := [key for values, key in sides if values and _in(table, values, stamps, gone, come)]:
-            left = [version for name, version in come.elements() if name == table.name]
-            checks[writer.select(table, keys)] = _digest(left)
+            # What a check finds is audited, so only `check_guard` compares the secret columns.
+            unread = stamps | _secret_columns(table, is_secret)
+            left = [row.after for row in table.rows if row.after and _in(table, row.after, stamps, come)]
+            expected = _digest(_version(table, values, unread)[1] for values in left)
+            checks[writer.select(table, keys, unread)] = expected
     if max(map(len, [sql, *checks])) > LONGEST_SQL:
         raise CannotUndo(f"putting its rows back takes more than {LONGEST_SQL:,} characters of SQL")
     if any(scrubber.text(text) != text for text in (sql, sql.replace("''", "'"))):
@@ -106,6 +109,17 @@ def _time_stamps(change: Change) -> set[str]:
     return stamps
 
 
+def _secret_columns(table: TableChange, is_secret: IsSecret) -> set[str]:
+    """Those that hold a secret, and those that by their name would, were they filled in later."""
+    sides = [side for row in table.rows for side in (row.before, row.after) if side]
+    return {
+        column
+        for column in table.columns
+        if column not in table.key
+        and (is_secret(column, "any value") or any(is_secret(column, side[column]) for side in sides))
+    }
+
+
 def _version(table: TableChange, values: Values, stamps: Collection[str]) -> tuple[str, str]:
     return table.name, fingerprint({name: value for name, value in values.items() if name not in stamps})
 
@@ -153,8 +167,8 @@ class _Writer:
             overriding = "" if self.is_sqlite else " OVERRIDING SYSTEM VALUE"
             yield f"INSERT INTO {table} {_listed(map(quoted, settable))}{overriding} VALUES\n{values}"
 
-    def select(self, table: TableChange, keys: list[Mapping[str, str]]) -> str:
-        columns = ", ".join(quoted(each) for each in table.columns if each not in self.stamps)
+    def select(self, table: TableChange, keys: list[Mapping[str, str]], unread: Collection[str]) -> str:
+        columns = ", ".join(quoted(each) for each in table.columns if each not in unread)
         return f"SELECT {columns} FROM {self._name(table)} WHERE {self._among(table, keys)}"
 
     def _name(self, table: TableChange) -> str:

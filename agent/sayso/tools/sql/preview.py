@@ -10,7 +10,7 @@ from sayso.base.canonical import encode
 from sayso.base.earlier import name_in
 from sayso.base.scrubbing import Scrubber
 from sayso.base.wording import count
-from sayso.tools.sql.changes import Change, IsSecret, Place, Row, TableChange
+from sayso.tools.sql.changes import MASKED, Change, IsSecret, Place, Row, TableChange
 
 _FEW = 5
 _LONGEST_TEXT = 250_000
@@ -133,7 +133,7 @@ class _Part:
     def _shown(self, column: str, value: Any, longest: int | None = None) -> str:
         """As JSON, so that no value can pass for another line or column."""
         if self.is_secret(column, value):
-            return "[secret]"
+            return MASKED
         text, longest = encode(value), longest or self.longest
         return text if len(text) <= longest else f"{text[:longest]}… ({len(text):,} characters)"
 

@@ -21,7 +21,7 @@ from sayso.tools.definition import Tool, short_hash
 from sayso.tools.inverses import NO_UNDO, CannotUndo
 from sayso.tools.python.functions import as_tool
 from sayso.tools.secret_arguments import secrets_in
-from sayso.tools.sql.changes import Change, Changed
+from sayso.tools.sql.changes import MASKED, Change, Changed
 from sayso.tools.sql.database import LONGEST_SQL, Conflict, Database, Found, Table
 from sayso.tools.sql.inverse import SqlUndoer, check_guard, undo_of
 from sayso.tools.sql.postgres import Postgres
@@ -90,9 +90,10 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
             return made
 
     def result_of(made: Change, ctx: Context) -> Changed:
-        result = made.result()
+        is_secret = partial(_is_secret, ctx)
+        result = made.result(is_secret)
         try:
-            result["undo"] = undo_of(made, writer.dialect, scrubber, partial(_is_secret, ctx))
+            result["undo"] = undo_of(made, writer.dialect, scrubber, is_secret)
         except CannotUndo as why:
             result["no_undo"] = str(why)
         return result
@@ -134,6 +135,7 @@ def sql_tools(name: str, settings: Settings) -> Iterator[Tool]:
         try:
             with writer.database.changing(sql, commit=True) as made:
                 check_guard(sql, made)
+                _check_writes_no_mask(made, ctx)
                 if shown and made.digest(set(map(tuple, facts.get("generated", [])))) != shown:
                     raise Conflict("The rows are no longer as they were shown.")
                 result = result_of(made, ctx)
@@ -166,6 +168,16 @@ def _is_secret(ctx: Context, column: str, value: Any) -> bool:
         with suppress(ValueError, RecursionError):
             value = [value, json.loads(value)]
     return bool(secrets_in({column: value, _HASHED.sub("", column): value}, {}, ctx.secret))
+
+
+def _check_writes_no_mask(made: Change, ctx: Context) -> None:
+    """A script, or an undo that an admin wrote, might put back what it found in an earlier result."""
+    for row in (row for table in made.targets for row in table.rows):
+        for column in (column for column, value in row.written.items() if value == MASKED):
+            if _is_secret(ctx, column, MASKED) or (
+                row.before and _is_secret(ctx, column, row.before[column])
+            ):
+                raise ToolError(f"Nothing was changed: {MASKED} only stands for the value of {column}.")
 
 
 def _parsed(address: str, variable: str) -> URL:
