@@ -72,7 +72,7 @@ def read_all(
     taken: Iterable[str] = (),
     find_earlier: Callable[[str], Reading | None] = lambda _key: None,
 ) -> list[Reading]:
-    """In order, under names that differ from each other and from those `taken`."""
+    """Read the files in order, under names that differ from each other and from those `taken`."""
     readings: dict[str, Reading] = {}
     for file in files:
         name = _unused(scrubber.text(file.name), [*taken, *readings])
@@ -91,7 +91,7 @@ def read_all(
 
 
 def shown_to_model(readings: Iterable[Reading], *, vision: bool) -> list[Reading]:
-    """With the pictures that the model is shown, and word of the others. The first files come first."""
+    """Decide how many of each file's pictures the model sees, first files first, and explain the rest."""
     room, told = MAX_PICTURES if vision else 0, []
     for reading in readings:
         if document := reading.document:
@@ -226,7 +226,7 @@ def _cannot_read(what: str, cause: object) -> str:
 
 
 def _unused(name: str, taken: Iterable[str]) -> str:
-    """Fit to be part of a handle. A second report.csv becomes report (2).csv."""
+    """A file name that is free, and safe in a handle. A second report.csv becomes report (2).csv."""
     printable = "".join(each if each.isprintable() else " " for each in name)
     path = PurePosixPath(printable.replace("/", " ").strip())
     stem, suffix = path.stem[:MAX_NAME] or "file", path.suffix[:20]

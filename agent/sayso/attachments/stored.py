@@ -28,7 +28,7 @@ PDF_CHARACTERS = 8000
 
 
 def keep(ledger: Ledger, reading: Reading) -> dict[str, Any]:
-    """Returns its description."""
+    """Store a file with its run, and return the description that the model is given."""
     tx = ledger.tx
     original = tx.get(Attachment, reading.same_as) if reading.same_as else None
     # The lock keeps retention from erasing the original before it can know of this run.
@@ -113,7 +113,7 @@ def handed_over(shared: str | None, files: list[dict[str, Any]]) -> list[str]:
 
 
 def load(tx: Transaction, run_id: str, handle: str) -> Outcome:
-    """`handle` starts with one of `PREFIXES`."""
+    """The text, bytes or rows that a handle names. `handle` starts with one of `PREFIXES`."""
     kind, _, rest = handle.partition(".")
     name, _, sheet = rest.partition("/")
     files = {description["name"]: (row, description) for row, description in _described(tx, run_id)}

@@ -32,7 +32,7 @@ _SLIPS = (Code.INVALID_ARGUMENTS, Code.NOT_ACTIVE, Code.DIRECT_ONLY)
 
 class Ending(StrEnum):
     DONE = "done"
-    """Every write ran as it was asked. So it is with a job that needed none."""
+    """Every write ran as it was asked, or the job needed none."""
     PARTLY_DONE = "partly_done"
     NOT_DONE = "not_done"
     UNKNOWN = "unknown"
@@ -51,9 +51,9 @@ class Job:
     cut_short: bool = False
     """Its run or its script did not reach its end, so there may have been more to do."""
     only_approved: bool = False
-    """Its one write only gave a caller leave to act, so the record must not say that anything was done."""
+    """The job only approved a caller's own action, so the record must not say that anything was done."""
     left: list[Left] = field(default_factory=list)
-    """Of an undo, the writes that it did not try to take back."""
+    """If the job is an undo, the writes that it did not try to take back."""
 
     @property
     def in_words(self) -> str:
@@ -70,7 +70,7 @@ class Job:
 
     @property
     def differs_only_by_edits(self) -> bool:
-        """It is not done as it was asked, and yet nothing went wrong."""
+        """Whether people's edits are the only reason that the job counts as partly done."""
         return self.ending == Ending.PARTLY_DONE and not (self.not_run or self.cut_short or self.left)
 
     @property

@@ -46,7 +46,7 @@ def past(
 
 
 def start_of_payload() -> sa.ColumnElement[str]:
-    """Select this, and pass it to `whole`."""
+    """A payload's first INLINE characters, as a column. `whole` fetches the rest of a longer one."""
     return sa.func.substr(payloads.c.body, 1, INLINE)
 
 

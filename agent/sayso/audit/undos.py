@@ -53,7 +53,7 @@ class Left:
     reason: Reason
     why: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
-    """These two are empty unless the write's text belongs in the undo's thread."""
+    """`why` and `arguments` are empty unless the write's text may be shown in the undo's thread."""
     until: float | None = None
     """When the other grant ends, which a timed undo must wait for."""
 

@@ -78,9 +78,9 @@ class Write:
     call: Call | None = None
     """None if it was only listed."""
     names: frozenset[str] = frozenset()
-    """Two writes that share one of these are the same call."""
+    """Fingerprints and keys of the call. Two writes that share one are the same call."""
     known: dict[str, Any] | None = None
-    """Of a listed write that waited for a result, the arguments that did not."""
+    """For a listed write with arguments that await an earlier result: the arguments already known."""
     lineage: str | None = None
     """Set if people were asked about it."""
 
@@ -243,7 +243,7 @@ def _why(text: str | None) -> str:
 
 
 def _place(write: Write) -> tuple[float, ...]:
-    """What a batch only listed comes after all that it did."""
+    """The write's sort key. A batch's writes that were only listed come after those that it made."""
     return (*write.call.id.order,) if write.call else (*CallId(write.batch).order, float("inf"))
 
 

@@ -167,7 +167,7 @@ def _prose(blocks: list[Json]) -> str:
 
 
 def _replayable(blocks: list[Json], stop: Stop) -> list[Json]:
-    """The API produces some things that it will not take back."""
+    """The reply's blocks, less those that the API produces but refuses in a later request."""
     blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     if stop not in (Stop.CALLS, Stop.PAUSED):
         blocks = hosted_scripts.without_unfinished(blocks)

@@ -32,7 +32,7 @@ def addressed_to(provider: str, history: Sequence[Turn], *, vision: bool) -> Ite
 
 
 def alternating(history: Sequence[Turn]) -> list[Turn]:
-    """With neighbouring user turns as one. Gemma's and Mistral's templates refuse two in a row."""
+    """Merge neighbouring user turns. Gemma's and Mistral's templates refuse two in a row."""
     turns: list[Turn] = []
     for turn in history:
         if isinstance(turn, UserText) and turns and isinstance(last := turns[-1], UserText):

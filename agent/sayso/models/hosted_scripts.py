@@ -41,7 +41,7 @@ def sources(blocks: list[Json]) -> dict[str, str]:
 
 
 def container_in_use(history: Sequence[Turn]) -> str | None:
-    """Named only while a script is unfinished: an idle container expires, and naming it then is an error."""
+    """The container of an unfinished script. An idle container expires, and naming it then is an error."""
     replies = [turn.raw for turn in history if isinstance(turn, Reply) and turn.raw]
     if not _unfinished([block for raw in replies for block in raw["content"]]):
         return None

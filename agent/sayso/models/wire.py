@@ -25,5 +25,5 @@ def storable(value: Json) -> Json:
 
 
 def readable(text: str) -> str:
-    """Without what UTF-8 or PostgreSQL cannot hold."""
+    """The text with U+FFFD in place of any character that UTF-8 or PostgreSQL cannot hold."""
     return (text if text.isascii() else _SURROGATE.sub("\ufffd", text)).replace("\0", "\ufffd")

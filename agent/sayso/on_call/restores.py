@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 
 def look(db: Database, wakeups: Wakeups) -> None:
-    """Every process does this as it starts, and workers keep doing it."""
+    """Freeze writes if the database was restored. Every process checks as it starts; workers repeat it."""
     with db.read() as tx:
         stamp, matches = stamps.read(tx)
     if stamp and matches:

@@ -14,7 +14,7 @@ _UNPORTABLE = re.compile(r"\\[pPk1-9]|\(\?[^:]")
 
 
 def for_any_provider(schema: Schema) -> Schema:
-    """In all of the forms below, for a caller whose model is not known."""
+    """The schema with every rewrite in this file applied, for a caller whose model is not known."""
     repaired = schema
     for form in (current_draft, plain_arrays, plain_patterns):
         repaired = rewritten(repaired, form)

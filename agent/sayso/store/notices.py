@@ -32,13 +32,13 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
     """A call's outcome is unknown."""
     LATE = "late"
-    """That call's result has come after all."""
+    """The result of a call whose outcome was unknown has come after all."""
     UNDO = "undo"
     """Some of a run's writes may have been undone. The subject is the run that did it, or gave it up."""
 
 
 _UNHURRIED = (Kind.PROGRESS, Kind.CARD_PROGRESS)
-"""These come with every call, so they ring no bell: the bot finds them when it next looks."""
+"""These notices come with every call, so they do not wake the bot. It finds them when it next polls."""
 
 
 def post(tx: Transaction, kind: Kind, subject: str, run_id: str) -> None:

@@ -12,7 +12,7 @@ from sayso.store.database import Database, DatabaseUnavailable, DiskFull
 from sayso.store.tables import snapshots
 
 TRIAL_GAP = 5.0
-"""Anyone may ask, so an answer serves for this many seconds."""
+"""Seconds between trial writes. Anyone may call `/healthz`, so the last answer is reused meanwhile."""
 _TRIAL_BYTES = 64 * 1024
 _PATIENCE = 0.5
 
@@ -26,7 +26,7 @@ class Room:
         self._problem: str | None = None
 
     def problem(self) -> str | None:
-        """If the database is slow or away, the last answer stands."""
+        """A warning if the disk is full. If the database is slow or away, the last answer stands."""
         with self._lock:
             is_trying = self._trial and self._trial.is_alive()
             if not self._trial or (not is_trying and time.monotonic() - self._tried_at >= TRIAL_GAP):

@@ -7,7 +7,7 @@ Scope = Literal["read", "write"]
 
 
 class RunKind(StrEnum):
-    """It picks the run's driver."""
+    """A run's kind decides which driver works on it."""
 
     AGENT = "agent"
     PLAYBOOK = "playbook"
@@ -54,7 +54,7 @@ class ProposalState(StrEnum):
     REFUSED = "refused"
     """The gate turned the call down, whatever the votes."""
     WITHDRAWN = "withdrawn"
-    """What it rested on has changed. It is asked again if the call is still made."""
+    """What the request was based on has changed. People are asked again if the call is still made."""
     REPLACED = "replaced"
     LAPSED = "lapsed"
     """It was listed, and the call was never made."""
@@ -64,7 +64,7 @@ class ProposalState(StrEnum):
 
 UNUSED = (ProposalState.PREPARING, ProposalState.OPEN, ProposalState.APPROVED)
 UNSETTLED = (*UNUSED, ProposalState.WITHDRAWN)
-"""Its call may yet run."""
+"""The states of a proposal whose call may yet run."""
 TURNED_DOWN = (
     ProposalState.DECLINED,
     ProposalState.SENT_BACK,

@@ -33,7 +33,7 @@ Digest = str
 STANDALONE_EVENT = text("subject IS NULL AND kind <> 'seal'")
 """An event that changes no row, such as a refused click. A query needs these very words to use its index."""
 TOKEN_ASKED = text("token IS NOT NULL AND approvals > 0")
-"""A token's run that has asked for approval. These words too pick an index."""
+"""A token's run that has asked for approval. A query needs these very words to use its index."""
 _WITHOUT_ROWID = {"sqlite_with_rowid": False}
 
 
@@ -144,7 +144,7 @@ class Run(Record, table=True):
     token: str | None = None
     submitted: Digest | None = None
     submitted_fingerprint: str | None = None
-    """These three are an outside call's: its token's id, its tool and arguments, and what a retry shares."""
+    """For an outside call: its token's id, its tool and arguments, and the hash that a retry would share."""
     origin: str
     origin_channel: str
     channel: str
@@ -154,7 +154,7 @@ class Run(Record, table=True):
     source: Digest | None = None
     inputs: Digest | None = None
     limits: dict[str, Any] | None = Field(default=None, sa_type=JSON)
-    """These three are a playbook's, as they were when it was started."""
+    """For a playbook: its script, inputs and limits, as they were when the run started."""
     schedule: str | None = None
     slot: float | None = None
     """When its schedule was due."""
@@ -165,7 +165,7 @@ class Run(Record, table=True):
     """The trigger that started it, and a digest of what webhooks about the same thing share."""
     undoes: str | None = None
     undo_plan: Digest | None = None
-    """These two are an undo's: the run that it takes back, and what it found that it could do."""
+    """For an undo: the run that it takes back, and its plan of which writes to reverse."""
     let_through_by: str | None = None
     """The admin who let this timed undo through a freeze."""
     shared: Digest | None = None
@@ -202,15 +202,15 @@ class Run(Record, table=True):
     lease: str | None = None
     lease_until: float | None = None
     wake_at: float | None = None
-    """From when the run should be moving; null while it waits for people."""
+    """The time from which a worker should be advancing the run. Null while it waits for people."""
     stalled_since: float | None = None
     retrying_since: float | None = None
-    """When a busy service first turned away the call that the run has come to."""
+    """When a busy service first turned away the run's current call."""
     given_up_at: dict[str, float] | None = Field(default=None, sa_type=JSON)
     """By tool and by the bound that it overran, when a call was last given up because it stayed busy."""
     waiting_for: str | None = None
     waiting_until: float | None = None
-    """These two are why it waits for a time, and that time."""
+    """While the run waits for a set time: the reason, and when the wait ends."""
     collected_at: float | None = None
     """When an outside caller was first handed its outcome."""
     chain_length: int = 0
@@ -358,18 +358,18 @@ class Call(OfRun, table=True):
     retry_at: float | None = None
     """If its service was busy, the time before which it is not tried again."""
     opposed_by: str | None = None
-    """Who said no while it was under way. That counts if its service turns it away."""
+    """Who said no while the call was under way. That counts if its service was busy and did nothing."""
     leaders: int | None = None
     """How many calls come before it in its `call_each`."""
     beside: int | None = None
     """If it began while earlier calls of its batch were under way, the position of the first of those."""
     tool_digest: str | None = None
     idempotent: bool | None = None
-    """These two are what was true of its tool at the first attempt."""
+    """The tool's digest, and whether the tool was idempotent, at the call's first attempt."""
     undoes: str | None = None
     """The call that it is the inverse of."""
     undo_after: float | None = None
-    """So many seconds after it began, it is undone by itself."""
+    """Sayso undoes the call this many seconds after it began."""
     duration_ms: float | None = None
     requested_at: float
     executed_at: float | None = None
@@ -434,12 +434,12 @@ class Proposal(OfRun, table=True):
     requirements: list[dict[str, Any]] = Field(sa_type=JSON)
     preview: Digest | None = None
     preview_facts: Digest | None = None
-    """Where its dry run gave facts, only they must stay the same."""
+    """The facts that its dry run gave, if any. Only these, and not the text, must match when it runs."""
     facts: Digest | None = None
     """What Sayso had looked up when people were last asked."""
     undo_after: float | None = None
     undo_after_asked: float | None = None
-    """For how many seconds the call is to stand: as its card shows, and as its script asked."""
+    """Seconds until the call is undone: as its card shows, and as its script asked."""
     preview_changed: bool = False
     asked_again: Digest | None = None
     """Why people are being asked a second time."""
@@ -653,7 +653,7 @@ class Alert(Record, table=True):
 
 
 class TimedUndo(Record, table=True):
-    """The end of a write that was made for a limited time. It has the id of that call."""
+    """When a write that was made for a limited time must be undone. It has the id of that call."""
 
     __tablename__ = "timed_undos"
     __table_args__ = (_sparse("timed_undos", "look_at"),)
@@ -666,10 +666,10 @@ class TimedUndo(Record, table=True):
     look_at: float | None
     """When the sweeper next looks at it. Null once it has been dealt with."""
     undo_run: str | None = None
-    """Its latest try."""
+    """The run that last tried to undo the write."""
     runs: int = 0
     tries: int = 0
-    """How many runs it has had: in all, and since it last fell due."""
+    """How many runs have tried to undo the write: in all, and since the undo last fell due."""
 
 
 class Stamp(Record, table=True):

@@ -1,4 +1,4 @@
-"""Redis: the queue and the doorbell. They carry no text, and the sweeper makes up for whatever is lost."""
+"""Redis's job queue and wake-up signals. They carry no text, and the sweeper recovers any that are lost."""
 
 import secrets
 import threading

@@ -138,13 +138,13 @@ class ToolSpec:
     person_headers: dict[str, str] = field(default_factory=dict)
     """By header, the expression that names the requester there."""
     read_tool: str | None = None
-    """The read that gives the thing which it updates."""
+    """The read tool that fetches the resource which this tool updates."""
     checked_in_worker: bool = False
     """It refuses some arguments that fit its schema, so a worker checks an edit before anyone is asked."""
     sql_dialect: str | None = None
     """Set if its argument `sql` may hold several statements."""
     destructive: bool = False
-    """Its source says so, as an MCP server can."""
+    """Its source has marked it as destructive, as an MCP server can."""
 
     @classmethod
     def stand_in(cls, name: str, scope: Scope = "write") -> "ToolSpec":
@@ -174,7 +174,7 @@ class ToolSpec:
 
 
 class Update(Protocol):
-    """A write whose thing can be read first, with the tool that `ToolSpec.read_tool` names."""
+    """A write to a resource that can be read first, with the tool that `ToolSpec.read_tool` names."""
 
     def read_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
 
@@ -244,7 +244,7 @@ class Source:
 
 
 def scope_of(name: str, reads: Collection[str], *, source_says_write: bool) -> Scope:
-    """Only the admin's `reads` makes a read. Of what its source calls a write, that takes the exact name."""
+    """A tool is a read only if `reads` lists it. If its source says that it writes, no glob will do."""
     by_glob = not source_says_write and any(fnmatchcase(name, glob) for glob in reads)
     return "read" if by_glob or name in reads else "write"
 

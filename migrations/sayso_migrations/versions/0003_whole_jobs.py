@@ -47,7 +47,7 @@ def _privacy() -> None:
 
 
 def _undos() -> None:
-    """Link an undo to what it takes back, and keep the ends of writes that were made for a limited time."""
+    """Link an undo to what it takes back, and record when each time-limited write must be undone."""
     for column in ("undoes", "undo_plan", "let_through_by"):
         op.add_column("runs", sa.Column(column, sa.String()))
     op.add_column("calls", sa.Column("undoes", sa.String()))
@@ -93,7 +93,7 @@ def _sign_ins() -> None:
 
 
 def _repeats() -> None:
-    """Know which outcomes their callers have had, and find the same call on other runs' cards."""
+    """Record when an outside caller collected its outcome, and find the same call on other runs' cards."""
     op.add_column("runs", sa.Column("collected_at", sa.Float()))
     op.execute("UPDATE runs SET collected_at = ended_at WHERE token IS NOT NULL")
     op.drop_index("ix_proposals_asked", "proposals")
@@ -102,6 +102,7 @@ def _repeats() -> None:
 
 
 def _calls_side_by_side() -> None:
+    """Record that a call began while earlier calls of its batch were still under way."""
     op.add_column("calls", sa.Column("beside", sa.Integer()))
 
 
@@ -123,6 +124,7 @@ def _schedules() -> None:
 
 
 def _triggers() -> None:
+    """Record which trigger started a run, and find the runs that a trigger has under way."""
     op.add_column("runs", sa.Column("trigger", sa.String()))
     op.add_column("runs", sa.Column("trigger_key", sa.String()))
     some = sa.column("trigger").is_not(None)
@@ -132,11 +134,13 @@ def _triggers() -> None:
 
 
 def _personal_runs() -> None:
+    """Mark the runs that use their requester's own account, and the tools that did."""
     op.add_column("runs", sa.Column("personal", sa.Boolean()))
     op.add_column("runs", sa.Column("personal_tools", sa.JSON()))
 
 
 def _emails() -> None:
+    """Keep each person's email address, and find people by it."""
     op.add_column("people", sa.Column("email", sa.String()))
     op.create_index("ix_people_email", "people", ["email"])
 
@@ -154,7 +158,7 @@ def _waits() -> None:
 
 
 def _origins() -> None:
-    """Keep what the check of origins goes by, and which calls it alone asked about."""
+    """Support the check of where a call's targets came from, and mark calls that only it asked about."""
     op.add_column("calls", sa.Column("for_origins", sa.Boolean()))
     op.add_column("calls", sa.Column("leaders", sa.Integer()))
     op.add_column("runs", sa.Column("task_confirmed", sa.Boolean()))
@@ -174,6 +178,7 @@ def _listed_calls() -> None:
 
 
 def _arguments_as_given() -> None:
+    """Keep a proposal's arguments as the caller sent them, before defaults were filled in."""
     op.add_column("proposals", sa.Column("given", sa.String(), nullable=True))
 
 
@@ -201,10 +206,12 @@ def _inbox_bodies() -> None:
 
 
 def _script_time_zones() -> None:
+    """Keep each script's time zone, so that a replay sees the same local time."""
     op.add_column("scripts", sa.Column("time_zone", sa.String))
 
 
 def _alerts_and_stamps() -> None:
+    """Queue messages for the admins, and keep the row by which a restored database is noticed."""
     op.create_table(
         "alerts",
         sa.Column("id", sa.String, primary_key=True),

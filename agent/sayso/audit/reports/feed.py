@@ -110,7 +110,7 @@ def _in_order(tx: Transaction, after: Cursor | None) -> Iterator[tuple[str, Stor
 
 
 def _up_to(tx: Transaction, end: Stored, from_part: int, after: int) -> Iterator[tuple[str, Stored]]:
-    """What a global event newly seals, if anything, and then that event."""
+    """The events of runs that this global event is the first to seal, and then the event itself."""
     heads = list(sealed_heads([end]))
     for part, (_, run_id, length, _) in islice(enumerate(heads), from_part, None):
         span = {"chain": run_id, "after": after, "last": length}

@@ -167,7 +167,7 @@ def between(at: sa.ColumnElement[float], wanted: Filter) -> list[Condition]:
 
 
 def _of_a_vote(wanted: Filter, voter: sa.ColumnElement[str], at: sa.ColumnElement[float]) -> list[Condition]:
-    """One and the same vote must meet them all."""
+    """The filter's conditions on a vote. A single vote must meet them all."""
     found = between(at, wanted) if wanted.time == "decided" else []
     if wanted.approvers:
         found.append(voter.in_(list(wanted.approvers)))
@@ -177,7 +177,7 @@ def _of_a_vote(wanted: Filter, voter: sa.ColumnElement[str], at: sa.ColumnElemen
 
 
 def _if_few_votes(tx: Transaction, source: Source, *of_a_vote: Condition) -> Condition | None:
-    """Few votes lead straight to their calls. With many, the newest calls soon fill a page."""
+    """Picks the calls of the matching votes. None if there are many: a scan then soon fills a page."""
     lineages = tx.execute(sa.select(_votes.c.lineage).where(*of_a_vote).limit(_FEW_VOTES)).scalars().all()
     return source.c.lineage.in_(lineages) if len(lineages) < _FEW_VOTES else None
 

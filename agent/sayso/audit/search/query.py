@@ -21,7 +21,7 @@ from sayso.store.transaction import Transaction
 SCAN_LIMIT = 50_000
 """How many calls one page reads, for words or a filter with no index, before it reports how far it got."""
 SCAN_SECONDS = 10
-"""And how much processor time it takes at most, since one call's result may be megabytes long."""
+"""The most processor time that one page may take, since one call's result may be megabytes long."""
 
 _BATCH = 500
 _LONGEST_STEP = 2000

@@ -40,7 +40,7 @@ class Reply:
 
     @property
     def next_page(self) -> str | None:
-        """From `Link`. httpx2's own reading cuts an address at a `;`, and misses `rel="next last"`."""
+        """The address in `Link`. httpx2's own parser cuts it at a `;`, and misses `rel="next last"`."""
         for address, parameters in _LINK.findall(self.headers.get("link", "")):
             if any(
                 "next" in (quoted + bare).lower().split() for quoted, bare in _RELATION.findall(parameters)

@@ -1,4 +1,4 @@
-"""Knowing an HTTP answer that means "not now"."""
+"""Recognising an HTTP answer that asks for a retry, and reading how long to wait."""
 
 import time
 from datetime import UTC

@@ -1,4 +1,4 @@
-"""Sending a tool's HTTP request, and what its answer means for the call."""
+"""Sending a tool's HTTP request, and turning the answer into a result or an error."""
 
 import re
 from dataclasses import dataclass

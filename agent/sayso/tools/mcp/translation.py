@@ -1,4 +1,4 @@
-"""From what an MCP server says to what Sayso's tools are and return."""
+"""Converting an MCP server's tools and results into Sayso's."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A PATCH or PUT whose path also has a GET: what it finds, and the call that puts that back."""
+"""A PATCH or PUT whose path also has a GET: the resource's earlier state, and the call that restores it."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence

@@ -144,7 +144,7 @@ class _Signature:
         )
 
     def result_schema(self) -> dict[str, Any] | None:
-        """It only informs the model, so a return annotation that cannot be read is no error."""
+        """The result's schema only informs the model, so an unreadable return annotation is no error."""
 
         def twin() -> None: ...
 
