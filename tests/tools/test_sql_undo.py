@@ -171,10 +171,17 @@ def test_an_undo_never_writes_a_mask_into_a_table(write, shop):
 
 
 @on_both
-@pytest.mark.parametrize("sql", [CLOSE, "INSERT INTO orders (id, status) VALUES (9, 'new')"])
-def test_nothing_is_undone_if_only_a_secret_column_has_changed_since(write, shop, sql):
+def test_the_digest_in_an_undo_confirms_no_guess_at_a_secret_column(write, shop):
+    shop.run("ALTER TABLE orders ADD api_key text DEFAULT '1234'")
+    (first := write(CLOSE)).undo()
+    shop.run("UPDATE orders SET api_key = '5678'")
+    assert write(CLOSE).inverse.arguments == first.inverse.arguments
+
+
+@on_both
+def test_a_new_row_is_not_deleted_if_its_secret_column_has_changed_since(write, shop):
     shop.run("ALTER TABLE orders ADD api_key text DEFAULT 'example-value'")
-    made = write(sql)
+    made = write("INSERT INTO orders (id, status) VALUES (9, 'new')")
     shop.run("UPDATE orders SET api_key = 'other'")
     left = shop.contents()
     with pytest.raises(ToolError, match="have changed since"):

@@ -207,7 +207,7 @@ def test_an_undo_does_not_read_a_secret_that_was_filled_in_since(team, shop, ask
     (run := ask(CLOSE, toml=ALLOWED)).ended()
     shop.run("UPDATE orders SET api_key = 'example-value'")
     undo(team, run).ended()
-    assert (shop.statuses()[0], "example-value" in stored(team)) == ("closed", False)
+    assert (shop.statuses()[0], "example-value" in stored(team)) == ("open", False)
 
 
 @on_postgres

@@ -34,14 +34,13 @@ def undo_of(change: Change, dialect: str, scrubber: Scrubber, is_secret: IsSecre
         raise CannotUndo("a foreign key or a trigger changes other rows too")
     writer = _Writer(dialect == "SQLite", is_secret, stamps)
     statements = [each for step in reversed(change.steps) for each in writer.reverse(step)]
-    apart = _APART + json.dumps(sorted(stamps)) if stamps else ""
-    sql = f"{_HEADING}{_digest(come.elements(), gone.elements())}{apart}\n" + ";\n".join(statements)
+    sql = _heading(change, stamps, is_secret) + ";\n".join(statements)
     checks = {}
     for table in change.targets:
         rows = [row for step in change.steps if step.name == table.name for row in step.rows]
         sides = [side for row in rows for side in ((row.before, row.old_sql), (row.after, row.new_sql))]
         if keys := [key for values, key in sides if values and _in(table, values, stamps, gone, come)]:
-            # What a check finds is audited, so only `check_guard` compares the secret columns.
+            # What a check finds is audited, so it reads no secret column.
             unread = stamps | _secret_columns(table, is_secret)
             left = [row.after for row in table.rows if row.after and _in(table, row.after, stamps, come)]
             expected = _digest(_version(table, values, unread)[1] for values in left)
@@ -90,6 +89,18 @@ class SqlUndoer:
             _digest(map(fingerprint, read(f"{self.name}_query", {"sql": query})["rows"])) == expected
             for query, expected in made.result["undo"]["checks"].items()
         )
+
+
+def _heading(change: Change, stamps: set[str], is_secret: IsSecret) -> str:
+    """Approvers see this line and a row's other values, so the digest must not let them try out a secret.
+
+    The secrets of a new row stay in it: the change supplied them, and the undo would delete them.
+    """
+    updated = [table for table in change.tables if any(row.before for row in table.rows)]
+    uncompared = stamps.union(*(_secret_columns(table, is_secret) for table in updated))
+    gone, come = _difference(change.tables, uncompared)
+    apart = _APART + json.dumps(sorted(uncompared)) if uncompared else ""
+    return f"{_HEADING}{_digest(come.elements(), gone.elements())}{apart}\n"
 
 
 def _time_stamps(change: Change) -> set[str]:
