@@ -89,8 +89,9 @@ def test_a_reply_that_broke_off_is_an_outage_in_the_providers_words(talk, ending
     assert (error.passing, str(error)) == (True, f"The model provider broke off its reply: {words}.")
 
 
-def test_retry_after_may_be_a_date(talk):
-    error = failure_of(talk(Status(503, formatdate(time.time() + 86400, usegmt=True))))
+@pytest.mark.parametrize("names_its_zone", [True, False])
+def test_retry_after_may_be_a_date(talk, names_its_zone):
+    error = failure_of(talk(Status(503, formatdate(time.time() + 86400, usegmt=names_its_zone))))
     assert error.retry_after == pytest.approx(86400, abs=600)
 
 

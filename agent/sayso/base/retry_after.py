@@ -5,10 +5,8 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
-from sayso.tools.definition import Scope
 
-
-def means_later(status: int, scope: Scope) -> bool:
+def means_later(status: int, scope: str) -> bool:
     """A 503 can come from a proxy after the write has gone through, so only a read is made again for it."""
     unavailable = status == HTTPStatus.SERVICE_UNAVAILABLE and scope == "read"
     return unavailable or status == HTTPStatus.TOO_MANY_REQUESTS

@@ -1,12 +1,10 @@
 """What a provider's failure means for the run, in words that are fit for a Slack thread."""
 
 import json
-import math
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 
+from sayso.base.retry_after import seconds_in
 from sayso.models.conversation import ModelError
 from sayso.models.wire import readable
 
@@ -60,7 +58,8 @@ def explain(status: int, headers: Mapping[str, str], body: str, key: str) -> Mod
         message = f"The model provider {what} (HTTP {status}){_detail(body, key)}."
         if status < 500 and _ROOM_FOR_REPLY.search(body):
             message += " An admin should check model.max_tokens."
-    return ModelError(message, passing=passing, retry_after=_retry_after(headers) if passing else None)
+    retry_after = seconds_in(headers.get("retry-after")) if passing else None
+    return ModelError(message, passing=passing, retry_after=retry_after)
 
 
 def _detail(body: str, key: str) -> str:
@@ -77,15 +76,3 @@ def _detail(body: str, key: str) -> str:
         return ""
     text = found.replace(key, "[key]") if key else found
     return ": " + " ".join(readable(text).split())[:_LONGEST_DETAIL].rstrip(".")
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    value = headers.get("retry-after", "")
-    try:
-        seconds = float(value)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return None
-    return max(seconds, 0) if math.isfinite(seconds) else None

@@ -7,14 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from sayso.base.canonical import fingerprint
 from sayso.base.earlier import Earlier
+from sayso.store.states import Scope
 from sayso.tools.inverses import Undoer
-
-Scope = Literal["read", "write"]
 
 TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 """The names that every model provider accepts."""

@@ -19,9 +19,9 @@ from sayso.policy.history import judge
 from sayso.policy.people import People
 from sayso.policy.rules import Policy
 from sayso.schemas.arguments import InvalidArguments, check_schema
-from sayso.store.states import Standing
+from sayso.store.states import Scope, Standing
 from sayso.store.tables import Person, UserGroup
-from sayso.tools.definition import Scope, ToolSpec, could_name_a_tool_of, tool_name
+from sayso.tools.definition import ToolSpec, could_name_a_tool_of, tool_name
 from sayso.tools.own import JUDGED_OWN_TOOLS, TOKEN_TOOLS
 from sayso.what_if.rulings import UNKNOWN, Ruling, unknown_group
 

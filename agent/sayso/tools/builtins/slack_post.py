@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sayso import ToolError, TryAgain, tool
+from sayso.base.retry_after import means_later
 from sayso.config import Settings
 from sayso.config.tool_sections import SlackPost
 from sayso.config.variables import expand_variables
@@ -12,7 +13,6 @@ from sayso.rich_text.markdown import render_markdown
 from sayso.schemas.arguments import InvalidArguments
 from sayso.tools.definition import Tool, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
-from sayso.tools.http.retry_after import means_later
 from sayso.tools.python.functions import as_tool
 from sayso.tools.results import parsed_if_json
 

@@ -11,7 +11,7 @@ import httpx2
 
 from sayso import ToolError
 from sayso.base.canonical import encode
-from sayso.tools.http.retry_after import seconds_in
+from sayso.base.retry_after import seconds_in
 
 MAX_RESPONSE_BYTES = 4 * 1024**2
 _LONGEST_CONNECT = 10

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from sayso import Context, ToolError, TryAgain
+from sayso.base.retry_after import means_later
 from sayso.base.scrubbing import Scrubber
+from sayso.store.states import Scope
 from sayso.tools.credentials import Headers
-from sayso.tools.definition import NotFound, Scope, host_of
+from sayso.tools.definition import NotFound, host_of
 from sayso.tools.http.exchange import Body, Reply, exchange
-from sayso.tools.http.retry_after import means_later
 from sayso.tools.results import parsed_if_json
 
 if TYPE_CHECKING:

@@ -18,11 +18,12 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from sayso.base.retry_after import means_later, seconds_in
 from sayso.base.scrubbing import Scrubber
 from sayso.config.tool_sections import McpServer
+from sayso.store.states import Scope
 from sayso.tools.credentials import Headers
-from sayso.tools.definition import Context, Scope, TryAgain
-from sayso.tools.http.retry_after import means_later, seconds_in
+from sayso.tools.definition import Context, TryAgain
 from sayso.tools.mcp.tolerance import tolerate_broken_text, tolerate_odd_content, tolerate_odd_tools
 from sayso.tools.results import parsed_if_json
 

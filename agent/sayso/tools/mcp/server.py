@@ -13,8 +13,9 @@ from sayso.base import background
 from sayso.config import Settings
 from sayso.config.variables import expand_address
 from sayso.schemas.arguments import check_schema
+from sayso.store.states import Scope
 from sayso.tools.credentials import Headers, scrubber_for
-from sayso.tools.definition import Context, Scope, Source, Tool, ToolError, TryAgain, could_name_a_tool_of
+from sayso.tools.definition import Context, Source, Tool, ToolError, TryAgain, could_name_a_tool_of
 from sayso.tools.mcp.connection import Call, Connection, Endpoint, describe, noticing_busy_server
 from sayso.tools.mcp.tolerance import Listed, list_tools
 from sayso.tools.mcp.translation import data_of, error_of, spec_of

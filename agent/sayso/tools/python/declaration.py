@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, Never, TypeVar
 
-from sayso.tools.definition import TOOL_NAME, Scope
+from sayso.store.states import Scope
+from sayso.tools.definition import TOOL_NAME
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
