@@ -208,7 +208,7 @@ def add_runs(numbers: range, urls: list[str]) -> None:
         ExampleRun(rows, number)
     for url in urls:
         with contextlib.closing(Database(url)) as db, db.write() as tx:
-            for table in (each for each in tables.runs.metadata.sorted_tables if each.name in rows):
+            for table in (each for each in tables.metadata.sorted_tables if each.name in rows):
                 load(tx.connection, table.name, table.c.keys(), rows[table.name])
 
 

@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from sayso.config import ConfigError
 from sayso.store import stamps
 from sayso.store.database import Database
-from sayso.store.tables import Record
+from sayso.store.tables import metadata
 from sayso.store.transaction import Transaction
 
 # Each table's grants to everyone, and to the roles that this database grants every new table to.
@@ -43,7 +43,7 @@ def migrate(db: Database) -> str:
 
 def _close_tables(tx: Transaction) -> None:
     """A host such as Supabase grants new tables to roles that its public API uses."""
-    tables = [*Record.metadata.tables, "alembic_version"]
+    tables = [*metadata.tables, "alembic_version"]
     for revoke in tx.execute(_OPEN_GRANTS, {"tables": tables}).scalars().all():
         tx.connection.exec_driver_sql(revoke)
 

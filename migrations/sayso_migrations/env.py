@@ -7,7 +7,7 @@ from alembic import context
 from sqlalchemy import Connection, TypeDecorator
 
 from sayso.store.database import Database
-from sayso.store.tables import Run
+from sayso.store.tables import metadata
 
 
 def _render(_kind: str, item: object, _context: object) -> str | Literal[False]:
@@ -16,7 +16,7 @@ def _render(_kind: str, item: object, _context: object) -> str | Literal[False]:
 
 
 def _run(connection: Connection) -> None:
-    context.configure(connection, target_metadata=Run.metadata, render_as_batch=True, render_item=_render)
+    context.configure(connection, target_metadata=metadata, render_as_batch=True, render_item=_render)
     with context.begin_transaction():
         context.run_migrations()
 

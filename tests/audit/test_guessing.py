@@ -11,7 +11,7 @@ from sayso.audit.reports import feed
 from sayso.base.canonical import call_fingerprint, digest
 from sayso.ledger.retention import erase_older_than
 from sayso.ledger.sealing import seal_all
-from sayso.store.tables import Record, payloads, snapshots
+from sayso.store.tables import metadata, payloads, snapshots
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund
 from sayso_testing.team import on_both_databases
@@ -46,7 +46,7 @@ def test_the_feed_confirms_no_guess(team, guesses):
 
 def everything(team):
     with team.db.read() as tx:
-        return repr([tx.execute(table.select()).all() for table in Record.metadata.tables.values()])
+        return repr([tx.execute(table.select()).all() for table in metadata.tables.values()])
 
 
 @on_both_databases

@@ -10,8 +10,9 @@ from sayso.ledger.blinding import blinded
 from sayso.ledger.chain import Chain
 from sayso.store import notices
 from sayso.store.database import Database
+from sayso.store.records import Record
 from sayso.store.states import EventKind
-from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Record, Run
+from sayso.store.tables import RUN_BOOKKEEPING, OfRun, Run
 from sayso.store.transaction import Signal, Transaction
 
 _ROUTINE = (notices.Kind.RUN, notices.Kind.PROGRESS, notices.Kind.ANSWER)

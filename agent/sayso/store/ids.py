@@ -15,6 +15,11 @@ def new_id(kind: str) -> str:
     return f"{kind}_" + "".join(_ALPHABET[number >> shift & 31] for shift in range(75, -1, -5))
 
 
+def is_dm(channel: str) -> bool:
+    """Whether Slack's id is that of a direct message with one person."""
+    return channel.startswith("D")
+
+
 class CallId(str):
     """A run's id, then positions: of a reply in the run, a call in that reply, and a call in that script.
 

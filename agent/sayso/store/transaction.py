@@ -13,7 +13,8 @@ from sqlalchemy import exc
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from sayso.store.tables import Record, Row, payloads
+from sayso.store.records import Record, Row
+from sayso.store.tables import payloads
 
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 Query = sa.Select[*tuple[Any, ...]] | sa.CompoundSelect[*tuple[Any, ...]]

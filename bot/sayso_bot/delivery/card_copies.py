@@ -6,6 +6,7 @@ from functools import partial
 from sayso.config.values import USER_ID
 from sayso.rich_text.blocks import Rendered
 from sayso.service.card_views import CardView, HoldView, Related, Status
+from sayso.store.ids import is_dm
 from sayso.store.notices import Kind
 from sayso.store.tables import Post
 from sayso_bot.bot import Bot
@@ -58,7 +59,7 @@ class CardCopies:
         links = await self._links(view, related)
         for copy in await self._poster.posted(Kind.CARD, card_id):
             try:
-                if view.run.personal and copy.thread_ts and not copy.channel.startswith("D"):
+                if view.run.personal and copy.thread_ts and not is_dm(copy.channel):
                     await self._withdraw(copy, moved_to_dm(view.run))
                 else:
                     await self._update(copy, await self._render(view, links, copy.channel))

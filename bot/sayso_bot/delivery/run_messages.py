@@ -13,6 +13,7 @@ from sayso.rich_text.blocks import Block, Rendered, context, line, mention, rich
 from sayso.rich_text.markdown import Formatted
 from sayso.service.on_call import FINDINGS
 from sayso.service.runs import LATE_AFTER, RunView
+from sayso.store.ids import is_dm
 from sayso.store.states import QuestionState, RunState
 from sayso.store.tables import Call, Question, Run
 from sayso_bot.on_call import outcomes
@@ -51,7 +52,7 @@ def first_message(view: RunView, moved_because: str = "", card_channels: Sequenc
         blocks.section(progress(view, card_channels), None if run.ended_at else cancel_button(run)),
     ]
     if moved_because:
-        origin = "a direct message" if run.origin_channel.startswith("D") else f"<#{run.origin_channel}>"
+        origin = "a direct message" if is_dm(run.origin_channel) else f"<#{run.origin_channel}>"
         shown.append(context(f"You asked in {origin}, but {moved_because}, so this run has moved here."))
     shown.append(context(f"{count(run.calls, 'call')} · `{run.id}`" if run.calls else f"`{run.id}`"))
     notification = blocks.fallback(f"Task: {view.task}", 200)

@@ -7,6 +7,7 @@ from typing import Self
 
 from sayso.rich_text.blocks import Rendered
 from sayso.service.runs import RunView
+from sayso.store.ids import is_dm
 from sayso.store.notices import Kind
 from sayso.store.states import RunState
 from sayso.store.tables import Post
@@ -107,7 +108,7 @@ class RunThread:
 
     async def _in_private(self, first: Post) -> Post:
         """Move a run that uses its requester's own account to their DM, where only they read it."""
-        if not self._run.personal or first.channel.startswith("D"):
+        if not self._run.personal or is_dm(first.channel):
             return first
         await self._bot.thread_status.show(first.channel, Place.under(first).thread_ts, working=False)
         return await self._move(first.channel, "Sayso is using your own account", moved_to_dm(self._run))

@@ -12,6 +12,7 @@ from sayso.rich_text.blocks import Block, Rendered
 from sayso.rich_text.hidden_characters import visible
 from sayso.runs.drivers.playbooks.inputs import as_words, checked
 from sayso.schemas.arguments import InvalidArguments
+from sayso.store.ids import is_dm
 from sayso_bot import modals
 from sayso_bot.render import inputs
 from sayso_bot.slack.api import Json
@@ -59,7 +60,7 @@ def missing(playbook: Playbook, words: Mapping[str, str]) -> list[str]:
 
 def modal(order: Order, playbook: Playbook) -> Block:
     schema, place = playbook.inputs_schema, f"<#{order.channel}>"
-    if not order.channel or order.channel.startswith("D"):
+    if not order.channel or is_dm(order.channel):
         place = "your direct messages"
     content = [
         blocks.rich(blocks.line(blocks.text(order.playbook, code=True), "  ", playbook.description)),

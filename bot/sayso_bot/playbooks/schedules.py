@@ -8,6 +8,7 @@ from sayso.base.wording import count
 from sayso.rich_text import blocks
 from sayso.rich_text.blocks import Block, Rendered, context, line, rich, shorten, text
 from sayso.service.playbooks import ScheduleView
+from sayso.store.ids import is_dm
 from sayso.store.states import RunState
 from sayso_bot.bot import Bot
 from sayso_bot.slack.api import Json
@@ -76,7 +77,7 @@ def entry(view: ScheduleView) -> list[Block]:
             "Runs as ",
             blocks.mention(view.user),
             " in ",
-            "a direct message" if view.channel.startswith("D") else place,
+            "a direct message" if is_dm(view.channel) else place,
         ),
     ]
     if last and last.slot:

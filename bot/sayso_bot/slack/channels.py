@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
+from sayso.store.ids import is_dm
 from sayso_bot.slack.api import Slack, SlackRefused, SlackUnavailable
 
 SHARED = "people from another organisation can read it"
@@ -34,7 +35,7 @@ class Channels:
 
     async def why_unfit(self, channel: str) -> str | None:
         """Why Sayso must not post there, if so. Slack is asked each time, unless its allowance is short."""
-        if channel.startswith("D"):
+        if is_dm(channel):
             # A DM has no other reader, and one that is not the bot's own refuses the post.
             return None
         asked_at = time.time()
@@ -57,7 +58,7 @@ class Channels:
 
         `origin` is empty for a run that came through the API. `home` is where the run's thread is.
         """
-        is_own_dm = channel == home and channel.startswith("D")
+        is_own_dm = channel == home and is_dm(channel)
         return origin in ("", channel) or is_own_dm or await self.is_public(origin)
 
     async def _look_up(self, channel: str) -> str | None:
@@ -87,7 +88,7 @@ class ChannelNames:
     async def of(self, channel: str) -> str:
         """The channel's name. Empty for a DM, and where Slack does not say."""
         at, name = self._known.get(channel, (0, ""))
-        if not channel.startswith("D") and at < time.time() - _NAMES_KEPT:
+        if not is_dm(channel) and at < time.time() - _NAMES_KEPT:
             self._known[channel] = time.time(), name  # One lookup serves a burst of tasks.
             with suppress(SlackRefused, SlackUnavailable):
                 found = await self._slack.call("conversations.info", channel=channel)

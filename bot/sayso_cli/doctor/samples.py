@@ -29,6 +29,7 @@ from sayso.service.people import Term, ToolTerms
 from sayso.service.playbooks import ScheduleView
 from sayso.service.runs import CallView, RunView
 from sayso.service.undos import TimedUndoView
+from sayso.store.records import Record
 from sayso.store.states import Decision, QuestionState, RunState
 from sayso.store.tables import (
     Alert,
@@ -38,7 +39,6 @@ from sayso.store.tables import (
     Hold,
     Proposal,
     Question,
-    Record,
     Run,
     TimedUndo,
     Vote,

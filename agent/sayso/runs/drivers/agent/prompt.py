@@ -19,6 +19,7 @@ from sayso.runs.drivers.agent import follow_ups, history
 from sayso.schemas.portable import plain_patterns
 from sayso.schemas.shapes import Shape
 from sayso.schemas.walker import rewritten
+from sayso.store.ids import is_dm
 from sayso.tools.definition import ToolSpec
 from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT, SCHEDULE_TASK, USE_TOOL
 
@@ -197,7 +198,7 @@ def _handed_over(ledger: Ledger) -> list[str]:
 
 def _place(ledger: Ledger) -> str:
     channel, name = ledger.run.origin_channel, ledger.value(ledger.run.channel_name)
-    if channel.startswith("D"):
+    if is_dm(channel):
         return "a direct message"
     return f"the channel #{name} ({channel})" if name else f"the channel {channel}"
 
