@@ -24,6 +24,7 @@ from sayso.runs.waiting import Park, checkpoint
 
 _STOPS_A_SCRIPT = (*CALL_LIMITS, Code.CHANGES_REQUESTED)
 QUICK_SECONDS = 0.5
+MOST_ROUNDS = 5
 LONGEST_IN_QUEUE = 1.0
 """A read that has queued for longer passes the gate again, since the rules may have changed."""
 
@@ -140,8 +141,8 @@ class SideBySide:
         results = {request: future.result() for request, future in ended if not future.exception()}
         for request, outcome in zip(results, self._gate.record(list(results.values())), strict=True):
             self._end(request, outcome)
-        are_quick = results and all(map(_was_quick, results.values()))
-        self._lanes.queue_length = self._width if are_quick and self._may_queue() else 0
+        rounds = min(map(_rounds_to_queue, results.values()), default=0)
+        self._lanes.queue_length = rounds * self._width if rounds and self._may_queue() else 0
         for _, future in ended:
             future.result()
 
@@ -168,5 +169,8 @@ class SideBySide:
         return any(position < request.position for position in self._failed_writes)
 
 
-def _was_quick(result: Outcome | Ran) -> bool:
-    return isinstance(result, Ran) and result.milliseconds < QUICK_SECONDS * 1000
+def _rounds_to_queue(result: Outcome | Ran) -> int:
+    """How many more reads like this one a lane gets through while they still count as quick."""
+    if not isinstance(result, Ran):
+        return 0
+    return min(int(QUICK_SECONDS * 1000 / max(result.milliseconds, 1)), MOST_ROUNDS)
