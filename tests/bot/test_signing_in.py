@@ -14,11 +14,13 @@ from sayso import Context
 from sayso.audit.undos import UndoPlan
 from sayso.config import ConfigError
 from sayso.gate import sign_ins
-from sayso.service.accounts import AccountProblem
+from sayso.gate.sign_ins import wake_connected
+from sayso.service.accounts import AccountProblem, Accounts
 from sayso.service.login import sign_in
 from sayso.store.states import Standing
 from sayso.store.tables import Person, SignInWait, events, inbox, oauth_entries, payloads
 from sayso.tools.http import sending
+from sayso.tools.oauth.personal import PersonalAccounts
 from sayso.tools.registry import Registry
 from sayso.worker.schedules import start_due
 from sayso_testing.api import API, api  # noqa: F401
@@ -30,6 +32,7 @@ from sayso_testing.model_server import Calls
 from sayso_testing.oauth_server import OAuthServer
 from sayso_testing.playbooks import playbook, scheduled_runs, yearly_schedule_just_missed
 from sayso_testing.screen import Screen
+from sayso_testing.sign_in_server import SignInServer
 from sayso_testing.team import ADMIN, BOB, CAT, RunHandle, on_both_databases, script
 from sayso_testing.timed_undos import look
 from sayso_testing.waiting import until
@@ -105,6 +108,19 @@ def site(team, oidc):
     return site
 
 
+@pytest.fixture
+def plain(team):
+    """A service that does not say who has signed in."""
+    with SignInServer.running() as server:
+        team.start(server.toml)
+        yield server
+
+
+def connect_at(server, team, login):
+    accounts = team.service.accounts
+    accounts.finish(CAT, server.service, server.consent(accounts.start(CAT, server.service), login))
+
+
 def waits_for_sign_in(run):
     def waits():
         with run.team.db.read() as tx:
@@ -137,6 +153,41 @@ def test_the_sign_in_comes_before_the_card(team, site):
     site.connect(CAT, "cat")
     team.approve(run.card())
     assert acted_as(run) == ["cat"]
+
+
+def test_a_card_that_is_made_as_soon_as_the_tokens_are_stored_is_the_only_one(team, plain, monkeypatch):
+    finish = PersonalAccounts.finish
+
+    def finish_and_stall(*given):
+        is_new = finish(*given)
+        wake_connected(team.db)  # As the sweeper would.
+        run.card()
+        return is_new
+
+    monkeypatch.setattr(PersonalAccounts, "finish", finish_and_stall)
+    waits_for_sign_in(run := team.ask(SAVE))
+    connect_at(plain, team, "cat")
+    team.approve(run.card())
+    until(lambda: run.row.ended_at or run.waiting_card(), "the run to end or to ask again")
+    assert (plain.saved, len(run.cards())) == (["cat"], 1)
+
+
+def test_a_card_that_is_made_just_before_new_tokens_replace_the_old_is_asked_again(team, plain, monkeypatch):
+    admit, runs = Accounts._admit, []
+
+    def admit_and_stall(*given):
+        why_not = admit(*given)
+        runs.append(team.ask(SAVE))
+        runs[0].card()
+        return why_not
+
+    connect_at(plain, team, "cat")
+    monkeypatch.setattr(Accounts, "_admit", admit_and_stall)
+    connect_at(plain, team, "root")
+    (run,) = runs
+    team.approve(run.card())
+    until(lambda: run.row.ended_at or run.waiting_card(), "the run to end or to ask again")
+    assert (plain.saved, len(run.cards())) == ([], 2)
 
 
 def test_a_later_step_of_a_script_asks_for_the_sign_in_before_the_first_card(team, site):

@@ -1,6 +1,7 @@
 """Connecting people's own accounts at other services. The OAuth SDK is loaded on first use."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -87,15 +88,28 @@ class Accounts:
         self._require_user(user)
         address = address.strip()
         with self._open(user, self._service(service)) as accounts:
+            was_connected = accounts.is_connected(user)
             is_new = accounts.finish(user, address if "://" in address else f"http://{address}")
             if not is_new and not accounts.is_connected(user):
                 raise AccountProblem("That address has been used before. Sign in again.")
-        if is_new:  # Only now are the tokens stored, and a run may have begun to wait since `_admit`.
-            with self._db.write() as tx:
-                latest = max(each.connected_at for each in tx.where(SignIn, user=user, service=service))
-                key = {"user": user, "service": service, "connected_at": latest}
-                tx.update(SignIn, key, {"connected_at": time.time(), "disconnected_at": None})
+        if is_new:
+            self._note_stored(user, service, was_connected=was_connected)
         wake_connected(self._db)
+
+    def _note_stored(self, user: str, service: str, *, was_connected: bool) -> None:
+        """Record when the tokens were surely stored, for a run that has begun to wait since `_admit`.
+
+        A card or a write from between the two may have used the old tokens, so the first record is moved.
+        If there were none, it can only have used the new ones, and that record stays to say so.
+        """
+        with self._db.write() as tx:
+            admitted = max(tx.where(SignIn, user=user, service=service), key=lambda each: each.connected_at)
+            key = {"user": user, "service": service, "connected_at": admitted.connected_at}
+            stored = {"connected_at": time.time(), "disconnected_at": None}
+            if was_connected:
+                tx.update(SignIn, key, stored)
+            else:
+                tx.upsert(SignIn(**admitted.model_dump() | stored))
 
     def _admit(self, user: str, service: OAuthService, identity: "Identity | None") -> str | None:
         """Put a sign-in on record before its tokens are stored, or say why it is not this person's."""
@@ -108,7 +122,7 @@ class Accounts:
                     user=user,
                     service=service.key,
                     connected_at=time.time(),
-                    account=identity.id if identity else None,
+                    account=identity.id if identity else uuid.uuid4().hex,
                     declared=service.stored,
                 )
             )

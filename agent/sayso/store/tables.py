@@ -746,7 +746,7 @@ class OAuthEntry(Record, table=True):
 
 
 class SignIn(Record, table=True):
-    """Each time that a person connected their own account. The latest has tokens in `oauth_entries`."""
+    """A person's own account, from a time on. The latest has tokens in `oauth_entries`."""
 
     __tablename__ = "sign_ins"
 
@@ -754,7 +754,7 @@ class SignIn(Record, table=True):
     service: str = Field(primary_key=True)
     connected_at: float = Field(primary_key=True)
     account: str | None = None
-    """A digest that stands for the account, if its service said which it is."""
+    """A digest that stands for the account. If its service did not say which it is, a random value."""
     declared: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     """The service's settings at the time."""
     disconnected_at: float | None = None
