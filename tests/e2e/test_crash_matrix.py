@@ -50,6 +50,7 @@ tools = ["note", "send_email", "charge"]
 when = "facts.subject != args.subject"
 action = "deny"
 """
+PERSONAL = '[tools.lookup]\npin = { subject = "person.id" }\n'
 TRIGGER = f"""
 [triggers.disk]
 secret_env = "TRIGGER_SECRET"
@@ -253,13 +254,48 @@ def test_a_write_runs_only_as_the_account_of_its_card_wherever_a_worker_is_kille
 
             until(tend, f"the run to end, after boundary {die_at}")
             if run.outcomes() == ["ok"]:
-                # A card that is made in the very moment of a sign-in is asked about once more.
-                assert (approved_for[:2], server.saved) == (["cat", "root"], ["root"])
+                assert (approved_for, server.saved) == (["cat", "root"], ["root"])
             else:  # It was killed just as an attempt began.
                 assert (run.outcomes(), server.saved) == (["outcome_unknown"], [])
             return victim.boundaries()
 
     assert kill_at(every_boundary, play) >= {"committed", "committed, not published", "published"}
+
+
+@pytest.mark.crashes
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_approvers_see_only_what_the_requester_agreed_to_show_wherever_a_worker_is_killed(new_team, model):
+    """After a read as their own account, the requester passes on one write of two."""
+    writes = Calls(step("charge", "fee"), step("charge", "secret"))
+    model.brain = playing(Calls(("lookup", {})), writes, Say("All done."))
+
+    def play(die_at):
+        with (
+            new_team(die_at, "0s", rules=PERSONAL) as (team, record),
+            Doomed("worker", team.folder, team.environ, die_at) as victim,
+        ):
+            run = team.ask()
+
+            def tend():
+                victim.replace_if_dead()
+                if card := run.waiting_card():
+                    assert not record.seen("charge"), "it ran before it was approved"
+                    if list(card.channels) == [None]:
+                        team.approve(card, CAT, unticked=[2])
+                    else:
+                        team.approve(card)
+                return run.row.ended_at
+
+            until(tend, f"the run to end, after boundary {die_at}")
+            assert record.violations([run.id], {(run.id, "charge", "fee")}) == []
+            assert run.outcomes() == ["ok", "ok", "declined"]
+            own, theirs = run.cards()
+            assert (list(own.channels), list(theirs.channels)) == ([None], ["C0APPROVALS"])
+            shown = [each.arguments for each in (*theirs.items, *theirs.others) if each.arguments]
+            assert shown == [{"subject": "fee"}]
+            return victim.boundaries()
+
+    assert kill_at(every_boundary, play) >= {"committed", "executed lookup", "executed charge"}
 
 
 @pytest.mark.crashes

@@ -48,6 +48,7 @@ from sayso_testing.simulation.policies import (
 from sayso_testing.simulation.record import Job, Line
 from sayso_testing.simulation.rules.hooks import Hooks
 from sayso_testing.simulation.rules.jobs import Jobs
+from sayso_testing.simulation.rules.personal_results import PersonalResults
 from sayso_testing.simulation.rules.schedules import Schedules
 from sayso_testing.simulation.rules.sign_ins import SignIns
 from sayso_testing.simulation.rules.undos import Undos
@@ -92,6 +93,7 @@ EXAMPLES = {
     Steered: 14,
     TurnedDown: 24,
     SignIns: 12,
+    PersonalResults: 12,
     Undos: 28,
     Schedules: 9,
     Webhooks: 8,

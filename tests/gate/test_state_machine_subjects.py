@@ -13,7 +13,7 @@ from sayso.approvals import voting
 from sayso.approvals.lifecycle import Move
 from sayso.gate import beginning, gate, retrying, sign_ins
 from sayso.ledger.ledger import Ledger
-from sayso.policy import rules, tokens
+from sayso.policy import assess, rules, tokens
 from sayso.policy.in_force import PolicyInForce
 from sayso.policy.people import People
 from sayso.requests import Cleared
@@ -32,6 +32,7 @@ from sayso_testing.simulation.record import Job, Line
 from sayso_testing.simulation.rules.errands import EVE
 from sayso_testing.simulation.rules.hooks import EVERYDAY, Hooks
 from sayso_testing.simulation.rules.jobs import Jobs
+from sayso_testing.simulation.rules.personal_results import PersonalResults
 from sayso_testing.simulation.rules.schedules import Schedules
 from sayso_testing.simulation.rules.sign_ins import SignIns
 from sayso_testing.simulation.rules.undos import Undos
@@ -102,6 +103,12 @@ def connect_another_account_after_a_crash(machine):
     machine.deploy(True, True)
     machine.connect("cat")
     machine.approve_and_connect_another("root", "killed")
+
+
+@story(PersonalResults, "before its requester had agreed", (assess, "_needs_leave_to_show", do_nothing))
+def agree_to_show_one_call_of_two(machine):
+    machine.connect("cat")
+    machine.agree(0, False, {2}, "ok")
 
 
 @story(Undos, "a call ran twice", (retrying, "try_again", run_it_again))

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 
 from sayso_testing.simulation.policies import MINUTE, PATIENCE
 from sayso_testing.simulation.record import HOSTILE_LINK, Setback, identity
-from sayso_testing.team import ADMIN
+from sayso_testing.team import ADMIN, CAT
 
 
 class Oracle:
@@ -42,6 +42,16 @@ class Oracle:
         ]
         assert read, "someone carried on with what they had not read"
         self.approved(replace(approval, despite=approval.despite.union(*(each.despite for each in read))))
+
+    def shown_to_others(self, call):
+        """After the requester's account has been used, a model's call of another tool needs their leave."""
+        current = self.current
+        is_personal = any(each.account and each.tool != call.tool for each in self.deliveries)
+        if is_personal and self.job.by != "playbook" and call.line not in current.shown_to_others:
+            agreed = [each.call.line for each in current.approvals if each.user == CAT]
+            assert call.line in agreed, "approvers were shown a call before its requester had agreed"
+            self._reached["approvers were asked once the requester had agreed"] += 1
+        current.shown_to_others.add(call.line)
 
     def edited(self, user, before, after):
         editors = self.current.editors
@@ -175,6 +185,9 @@ class Oracle:
         )
         keep(lambda vote: self.age(vote, delivery.at) <= need.expires, "on an approval that was too old")
         self._reached["an approved write ran as its requester"] += bool(delivery.account)
+        self._reached["a write ran after its requester and its approvers"] += any(
+            each.user == CAT and each.call.line == delivery.line for each in current.approvals
+        )
         self._reached["a busy write ran under the same approval"] += all(
             vote.at < current.put_off.get(delivery.line, 0) for vote in votes
         )

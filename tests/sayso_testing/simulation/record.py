@@ -131,6 +131,8 @@ class Pass:
     """The same, at the last such time."""
     asked_at: dict[int, float] = field(default_factory=dict)
     """By line, when it was first put to people."""
+    shown_to_others: set[int] = field(default_factory=set)
+    """The lines that have been put to anyone but the requester."""
     allowed: dict[int, dict] = field(default_factory=dict)
     """By line, the arguments of the steps that a card last showed as allowed by a rule."""
     approvals: list[Approval] = field(default_factory=list)

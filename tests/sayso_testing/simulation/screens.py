@@ -1,5 +1,6 @@
 """The cards of one run as people see them, kept up to date and put into the oracle's terms."""
 
+from sayso.config.values import REQUESTER
 from sayso.plans import references
 from sayso.service.card_views import Status
 from sayso.store.tables import Card, Run
@@ -89,6 +90,8 @@ class Screens:
         current = self._oracle.current
         for item in card.items:
             current.asked_at.setdefault(line := item.arguments["line"], self._site.now)
+            if not is_private(item):
+                self._oracle.shown_to_others(as_shown(card, item))
             if item.status in TURNED_DOWN:
                 current.doomed.setdefault(line, self._site.now)
             elif item.status == Status.WAITING and "was not kept" in (item.asked_again or ""):
@@ -128,6 +131,11 @@ def by_number(items):
 def names(item, user):
     """Whether the card asks this person to decide the call."""
     return all(user in tally.approvers for tally in item.tallies)
+
+
+def is_private(item):
+    """Whether the card asks the requester alone."""
+    return all(set(tally.approvers) == {REQUESTER} for tally in item.tallies)
 
 
 def _is_bad_news(step):
