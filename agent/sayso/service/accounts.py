@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
@@ -105,7 +105,7 @@ class Accounts:
         with self._db.write() as tx:
             admitted = max(tx.where(SignIn, user=user, service=service), key=lambda each: each.connected_at)
             key = {"user": user, "service": service, "connected_at": admitted.connected_at}
-            stored = {"connected_at": time.time(), "disconnected_at": None}
+            stored: dict[str, Any] = {"connected_at": time.time(), "disconnected_at": None}
             if was_connected:
                 tx.update(SignIn, key, stored)
             else:
