@@ -1,13 +1,15 @@
 """What an earlier release stored still opens, and its waiting approvals still work.
 
 Each release that adds a revision adds a folder to `released/`: its database on SQLite and on PostgreSQL, what
-Slack showed at that moment, and the plugin and policy in use.
+Slack showed at that moment, and the plugin and policy in use. `released/record.py` writes them.
 """
 
 import contextlib
 import json
+import re
 import runpy
 import sqlite3
+import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,28 +17,41 @@ from unittest import mock
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from sayso import tool
 from sayso.audit.integrity.verify import verify
 from sayso.config import Settings, parse_config
+from sayso.policy.evidence import Source
+from sayso.runs import triggers
 from sayso.service.gateway import Submission
 from sayso.store.ids import new_id
-from sayso.store.tables import Run
+from sayso.store.tables import Run, asked_schedules
 from sayso.tools.definition import host_of
 from sayso.tools.own import ACTIVATE_TOOLS, ASK_USER, RUN_SCRIPT
 from sayso.tools.python.functions import as_tool
 from sayso.tools.registry import Registry
-from sayso_testing.model_server import Calls
+from sayso_testing.model_server import Calls, Say, playing
+from sayso_testing.playbooks import scheduled_runs
 from sayso_testing.slack_team import slack  # noqa: F401
 from sayso_testing.team import ADMIN, ANN, BOB, CAT, RunHandle, on_both_empty_databases
+from sayso_testing.timed_undos import end_of
 from sayso_testing.waiting import until
 
 RELEASED = Path(__file__).with_name("released")
 RELEASES = sorted(path.parent for path in RELEASED.glob("*/policy.toml"))
 DUMPS = sorted(RELEASED.glob("*.sql"))
 AUDIT_KEY = "example-audit-key-of-the-released-databases"
+TRIGGER_SECRET = "example-secret-of-the-trigger"
 CLICKED = [("send_email", "clicked", "Hello"), ("send_email", "ticked", "Hello")]
 """What two clicks approve that the release had stored and not yet handled. One of them unticks a call."""
+
+
+def releases(chosen):
+    return pytest.mark.parametrize("upgrade", chosen, ids=lambda path: path.name, indirect=True)
+
+
+before_2_0, since_1_1, since_2_0 = releases(RELEASES[:2]), releases(RELEASES[1:]), releases(RELEASES[2:])
 
 
 class Upgrade:
@@ -50,18 +65,26 @@ class Upgrade:
         self._saved = json.loads((folder / f"{kind}.slack.json").read_text("utf-8"))
         self._messages = {each["ts"]: self._restore(each) for each in self._saved["messages"]}
         plugin = runpy.run_path(str(folder / "example_tools.py"), run_name="example_tools")
-        self.done = plugin["DONE"]
-        team.environ["SAYSO_AUDIT_KEY"] = AUDIT_KEY
+        self.done, self.done_when_due = plugin["DONE"], plugin.get("DONE_WHEN_DUE")
+        team.environ |= {"SAYSO_AUDIT_KEY": AUDIT_KEY, "DISK_HOOK": TRIGGER_SECRET}
         team.start((folder / "policy.toml").read_text("utf-8"), tools=plugin["TOOLS"])
         playground.expect_refusal("not_found")  # The window of a stored click has been closed since.
         playground.start_bot()
         assert self.run("clicked").outcomes() == ["declined", "ok"]
         assert self.run("clicked on the card").outcomes() == ["ok"]
         assert sorted(self.newly_done()) == CLICKED
+        if "timed" in self._saved["runs"]:  # What fell due during the stop must not race with the test.
+            for run in (self.run("asleep"), self.run("busy"), self.timed_undo()):
+                run.ended()
 
     def _load(self, url, dump):
+        """An upgrade finds its database in place. With the dump's own stamp, this would be a restore."""
         dump = dump.replace("https://slack.example/", self.slack.url)
-        if url.startswith("sqlite"):
+        is_sqlite = url.startswith("sqlite")
+        if re.search(r"^CREATE TABLE (public\.)?stamps ", dump, re.MULTILINE):
+            counter = "SELECT * FROM pragma_schema_version" if is_sqlite else "txid_current() % 4294967296"
+            dump += f"UPDATE stamps SET value = ({counter});"
+        if is_sqlite:
             with contextlib.closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as stored:
                 stored.executescript(dump)
         else:
@@ -77,6 +100,9 @@ class Upgrade:
 
     def run(self, name):
         return RunHandle(self.team, self._saved["runs"][name])
+
+    def timed_undo(self):
+        return RunHandle(self.team, until(lambda: end_of(self.team, self.run("timed")).undo_run, "the undo"))
 
     def card(self, name):
         """As the release posted it, whatever today's bot has made of it since."""
@@ -131,12 +157,12 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     assert upgrade.newly_done() == [("pay", 900)]
 
     upgrade.tick_everything("script", BOB)
-    assert upgrade.approve("script") == ["ok"] * 4
-    assert upgrade.newly_done() == [
-        ("send_email", "a", "Hello"),
-        ("send_email", "b", "Hello"),
-        ("note", "after"),
-    ]
+    if "Approve ticked calls" in upgrade.card("script").plain:  # Since 2.0.0, the card shows Bob's untick.
+        outcomes, shown = ["ok", "declined", "ok", "ok"], "b"
+    else:
+        outcomes, shown = ["ok"] * 4, "ab"
+    assert upgrade.approve("script") == outcomes
+    assert upgrade.newly_done() == [*(("send_email", to, "Hello") for to in shown), ("note", "after")]
 
     playground.click(BOB, upgrade.card_before_edit(), "sayso_approve")
     playground.told(BOB, "changed")
@@ -162,24 +188,29 @@ def test_old_approve_buttons_run_exactly_the_calls_that_were_shown(upgrade):
     upgrade.assert_verifies()
 
 
+@on_both_empty_databases
 def test_an_edit_that_was_waiting_needs_a_second_person(upgrade):
     upgrade.slack.click(ANN, upgrade.card("edited"), "sayso_approve")
     until(lambda: "a second approval" in upgrade.slack.latest(upgrade.card("edited")).plain, "the card")
     assert upgrade.approve("edited", upgrade.run("edited").row.requester) == ["ok"]
 
 
-@pytest.mark.parametrize("upgrade", [RELEASED / "1.1.0"], indirect=True)
+@on_both_empty_databases
+@since_1_1
 def test_a_decline_on_a_card_from_before_an_old_edit_spares_the_edited_call(upgrade):
     upgrade.slack.click(BOB, upgrade.card_before_edit(), "sayso_decline")
     upgrade.slack.told(BOB, "has been edited since you saw it")
 
 
+@on_both_empty_databases
 @pytest.mark.parametrize("upgrade", [RELEASED / "1.1.0"], indirect=True)
 def test_an_old_button_does_not_override_an_untick_that_was_private(upgrade):
     upgrade.slack.click(ANN, upgrade.card("script"), "sayso_approve")
     upgrade.slack.told(ANN, "Call 1 was left out: unticked by Bob")
 
 
+@on_both_empty_databases
+@before_2_0
 def test_a_window_that_was_open_during_the_upgrade_does_nothing_until_it_is_opened_again(upgrade):
     playground = upgrade.slack
 
@@ -213,10 +244,11 @@ def test_old_questions_buttons_and_undelivered_messages_carry_on(upgrade):
     assert upgrade.run("question").outcomes() == ["ok"]
     assert "Order 7" in json.dumps(upgrade.run("question").calls()[0].envelope)
 
+    with_words = {"sayso_decline_reason", "sayso_request_changes"} & {*upgrade.card("held").action_ids}
     for action, name in [
         ("sayso_review", "unshown defaults"),
         ("sayso_edit", "held"),
-        ("sayso_decline_reason", "held"),
+        (min(with_words), "held"),
     ]:
         playground.click(ANN, upgrade.card(name), action)
         until(lambda: (window := playground.modal(ANN)) and window.inputs, f"the window of {action}")
@@ -231,7 +263,7 @@ def test_old_questions_buttons_and_undelivered_messages_carry_on(upgrade):
 
 
 @on_both_empty_databases
-@pytest.mark.parametrize("upgrade", RELEASES[1:], ids=lambda path: path.name, indirect=True)
+@since_1_1
 def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
     assert upgrade.approve("chain") == ["ok", "ok"]
     assert upgrade.newly_done() == [
@@ -260,6 +292,101 @@ def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
     upgrade.team.service.on_call.thaw(ADMIN)
     assert upgrade.run("frozen").outcomes() == ["ok"]
     assert upgrade.newly_done() == [("archive", "old")]
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@since_2_0
+def test_a_window_that_was_open_still_works(upgrade):
+    upgrade.window("edit")
+    upgrade.slack.submit(ANN, {"to": "another"})
+    until(lambda: "to: another" in upgrade.slack.latest(upgrade.card("edited")).plain, "the edit")
+
+    upgrade.window("reason")
+    upgrade.slack.submit(ANN, {"What should change?": "Too late"})
+    assert upgrade.run("direct").outcomes() == ["changes_requested"]
+
+    upgrade.slack.click(BOB, upgrade.window("review"), "sayso_approve")
+    assert upgrade.run("script").outcomes() == ["ok", "declined", "ok", "ok"]
+    assert upgrade.newly_done() == [("send_email", "b", "Hello"), ("note", "after")]
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@since_2_0
+def test_a_sleep_a_busy_write_and_a_timed_undo_go_on_once_with_no_new_card(upgrade):
+    asleep, busy, undo = upgrade.run("asleep"), upgrade.run("busy"), upgrade.timed_undo()
+    assert (asleep.outcomes(), asleep.printed(), len(asleep.cards())) == (["ok", "ok"], "40\n", 1)
+    assert (busy.outcomes(), len(busy.cards())) == (["ok"], 1)
+    assert (undo.outcomes(), undo.cards()) == (["ok"], [])
+    assert sorted(upgrade.done_when_due) == [
+        ("export", "sales"),
+        ("remove_member", "gus"),
+        ("set_banner", "Up"),
+    ]
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@since_2_0
+def test_a_posted_undo_button_and_an_undos_card_put_back_what_was_there(upgrade):
+    assert upgrade.approve("undo", BOB) == ["ok"]
+    assert upgrade.newly_done() == [("set_status", "fay", "active")]
+
+    upgrade.slack.click(ANN, upgrade.card("undoable"), "sayso_undo")
+    undo = until(
+        lambda: [run for run in upgrade.slack.runs() if run.row.undoes == upgrade.run("undoable").id]
+    )[0]
+    undo.card()
+    upgrade.slack.settle()
+    upgrade.slack.click(BOB, upgrade.slack.card(), "sayso_approve")
+    assert undo.outcomes() == ["ok"]
+    assert upgrade.newly_done() == [("set_status", "eve", "active")]
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@since_2_0
+def test_cards_of_a_revision_an_origin_and_a_secret_run_what_they_showed(upgrade):
+    assert upgrade.run("revised").card().revision.difference.removed
+    assert upgrade.approve("revised") == ["changes_requested", "ok", "ok"]
+    assert upgrade.newly_done() == [("send_email", "us", "Hello"), ("send_email", "uk", "Hello")]
+
+    (item,) = upgrade.run("origin").card().items
+    doubts = [(each.argument, each.source, each.tool) for each in item.facts.origins if not each.vouched]
+    assert doubts == [("to", Source.TEXT, "read_ticket")]
+    assert upgrade.approve("origin") == ["ok", "ok"]
+    assert upgrade.newly_done() == [("send_invoice", "pat@outside.example")]
+
+    upgrade.team.model.brain = playing(Say("It is now example-password."))
+    assert upgrade.approve("secret") == ["ok"]
+    assert upgrade.newly_done() == [("reset", "dana", "example-password")]
+    upgrade.slack.message("It is now [secret value].", "C0SUPPORT")
+    assert "example-password" not in json.dumps(
+        [[each.text, each.blocks] for each in upgrade.slack.messages()]
+    )
+    upgrade.assert_verifies()
+
+
+@on_both_empty_databases
+@since_2_0
+def test_a_schedule_that_was_asked_for_and_a_webhook_each_start_one_run(upgrade):
+    team = upgrade.team
+    again = triggers.Webhook("disk", b'{"host": "db2"}', TRIGGER_SECRET, "", "delivery-1")
+    started = triggers.fire(team.core, triggers.verify(team.core, again))
+    assert (started.run_id, started.new) == (upgrade.run("webhook").id, False)
+    assert upgrade.approve("webhook") == ["ok"]
+    assert upgrade.newly_done() == [("send_email", "webhook", "Hello")]
+
+    team.model.brain = playing(Say("No tickets are open."))
+    team.set_person(CAT, "member")  # A schedule waits until the bot has looked its person up.
+    with team.db.write() as tx:
+        tx.execute(sa.update(asked_schedules).values(next_at=time.time() - 1))
+    upgrade.slack.message("No tickets are open.", "C0SUPPORT")
+    (run,) = [each.row for each in scheduled_runs(team)]
+    with team.db.read() as tx:
+        task = tx.payload(run.id, run.task)
+    assert (run.requester, task, run.task_confirmed) == (CAT, "Email Ann the open tickets", True)
     upgrade.assert_verifies()
 
 
@@ -341,6 +468,7 @@ def test_a_post_that_waited_from_before_it_had_a_format_runs_on_its_posted_butto
     assert "We are *back*" in [message.plain for message in slack.messages("C0SUPPORT")]
 
 
+@on_both_empty_databases
 @pytest.mark.parametrize("upgrade", [RELEASED / "1.0.0"], ids=["1.0.0"], indirect=True)
 def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
     playground, run = upgrade.slack, upgrade.run("unshown defaults")
@@ -354,6 +482,7 @@ def test_an_old_card_approves_no_default_that_it_did_not_show(upgrade):
     upgrade.assert_verifies()
 
 
+@on_both_empty_databases
 def test_what_a_release_spent_still_counts_once_the_rule_is_renamed(upgrade):
     policy = (upgrade.team.folder / "sayso.toml").read_text()
     renamed = policy[policy.index("[approvals]") :].replace("budget =", 'name = "refunds"\nbudget =')
