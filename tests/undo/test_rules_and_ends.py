@@ -34,7 +34,7 @@ def test_a_grant_that_is_ended_early_does_not_come_back(team, desk, action):
         assert [item.proposal.undo_after for item in back.card().items] == [None, None]
         team.approve(back.card())
     assert (back.outcomes(), desk.status["eve"]) == (["ok", "ok"], "active")
-    assert {each.run_id for each in team.service.undos.due(ADMIN)} == {run.id}
+    assert team.service.undos.due(ADMIN) == []
 
 
 def test_access_that_an_undo_gives_back_has_the_rules_end(team, desk):

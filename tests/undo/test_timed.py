@@ -412,3 +412,20 @@ def test_an_end_that_a_freeze_held_happens_while_its_own_run_sleeps(team, desk):
     assert desk.members == {"eve"}
     team.service.on_call.thaw(ADMIN)
     assert (held.outcomes(), desk.members, run.row.ended_at) == (["ok"], set(), None)
+
+
+@on_both_databases
+def test_only_a_write_that_may_still_stand_is_listed_as_due(team, desk):
+    team.start(UNDOS + '[[rules]]\ntools = ["*"]\naction = "allow"\n', tools=desk.tools)
+
+    def grant(user, trouble=None):
+        desk.trouble = trouble
+        run = team.ask(for_a_time("30d", arguments={"user": user}))
+        until(lambda: run.row.ended_at or run.events("call.postponed"))
+        return run
+
+    grant("failed", ToolError("Down for repairs."))
+    team.service.runs.cancel(grant("cancelled", TryAgain(600)).id, CAT)
+    in_doubt, standing, undone = grant("in doubt", ConnectionError()), grant("standing"), grant("undone")
+    RunHandle(team, team.service.undos.start(undone.id, CAT, "key").run_id).ended()
+    assert [each.run_id for each in team.service.undos.due(CAT)] == [in_doubt.id, standing.id]

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from sayso.audit.known_outcomes import known_outcome, undoing
+from sayso.audit.known_outcomes import KNOWN_OUTCOME, MAY_HAVE_RUN, known_outcome, undoing
 from sayso.audit.undos import Left, Reason
 from sayso.base.outcomes import RAN, Code
 from sayso.base.refusals import Cause, Refused
@@ -18,7 +18,7 @@ from sayso.runs.ending import end_run
 from sayso.store.database import Database
 from sayso.store.notices import Kind
 from sayso.store.states import EventKind, RunState
-from sayso.store.tables import Call, Run, TimedUndo, timed_undos
+from sayso.store.tables import Call, Run, TimedUndo, calls, timed_undos
 from sayso.store.transaction import Signal, Transaction
 from sayso.undo.starting import task_for
 
@@ -38,8 +38,14 @@ _OPEN = sa.select(timed_undos).where(timed_undos.c.look_at.is_not(None)).order_b
 
 
 def outstanding(tx: Transaction, requester: str | None = None) -> list[TimedUndo]:
-    """Everyone's, or one person's. The soonest first."""
-    return tx.select(TimedUndo, _OPEN.where(timed_undos.c.requester == requester) if requester else _OPEN)
+    """Everyone's, or one person's, whose write may still stand. The soonest first."""
+    may_have_run = calls.c.executed_at.is_not(None), KNOWN_OUTCOME.in_(MAY_HAVE_RUN)
+    standing = _OPEN.where(
+        sa.exists().where(calls.c.id == timed_undos.c.id, *may_have_run),
+        ~sa.exists().where(calls.c.undoes == timed_undos.c.id, KNOWN_OUTCOME.in_(RAN)),
+    )
+    theirs = timed_undos.c.requester == requester if requester else sa.true()
+    return tx.select(TimedUndo, standing.where(theirs))
 
 
 def tend_due(core: Core) -> None:
