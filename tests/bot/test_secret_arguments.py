@@ -22,6 +22,7 @@ from sayso_bot.cards.layout import agent_actions
 from sayso_bot.cards.review.pages import Layouts
 from sayso_testing.model_server import Calls, Say, playing
 from sayso_testing.office import email, refund
+from sayso_testing.playbooks import do, playbook
 from sayso_testing.team import ADMIN, ANN, CAT, script
 from sayso_testing.waiting import until
 
@@ -247,3 +248,35 @@ def test_a_secret_with_spaces_is_masked_where_a_list_has_its_words_in_a_row():
     mask, label = Mask([("password", "correct horse battery")]), "[secret password]"
     words = ["horse", 1, "--key=correct", "horse", "battery", "-v"]
     assert mask.over(words) == ["horse", 1, f"--key={label}", label, label, "-v"]
+
+
+def test_an_input_that_a_playbooks_schema_calls_secret_is_never_posted(team, slack, reset):
+    schema = 'schema.properties.value = { type = "string", format = "password" }'
+    team.start(playbook(team.folder, "print(inputs['value'])", schema), tools=[reset])
+    slack.start_bot()
+    do(team, value="c0rrect horse").ended()
+    slack.message('do chase value="[secret value]"')
+    slack.settle()
+    assert not [each for each in slack.messages() if "c0rrect" in each.plain]
+
+
+def scheduling(task):
+    return Calls(("schedule_task", {"task": task, "cron": "0 9 * * 1"}))
+
+
+def test_a_task_that_would_show_a_secret_is_not_scheduled(team, reset):
+    team.start(tools=[reset])
+    run = team.ask(Calls(RESET), scheduling(f"Check that Dana can sign in with {PASSWORD}"))
+    team.approve(run.card())
+    assert run.outcomes() == ["ok", "tool_failed"]
+    assert team.service.playbooks.schedules(ADMIN) == []
+
+
+def test_a_scheduled_task_may_hold_what_it_calls_a_password(team, reset):
+    team.start(tools=[reset])
+    task = "Set the demo password to Tr0ub4dor-3"
+    run = team.ask(scheduling(task), text=f"{task} every Monday")
+    team.approve(run.card(), CAT)
+    run.ended()
+    (schedule,) = team.service.playbooks.schedules(ADMIN)
+    assert schedule.task == "Set the demo password to [secret password]"

@@ -14,6 +14,8 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from sayso.approvals import proposals
+from sayso.audit.secrets import mask_of
+from sayso.base.masking import Mask
 from sayso.base.outcomes import Code, Outcome
 from sayso.config.cron import Cron, check_expression
 from sayso.gate.finish import finish, stored_outcome
@@ -29,6 +31,7 @@ from sayso.store.tables import AskedSchedule, Call, Person, Run, asked_schedules
 from sayso.store.transaction import Transaction
 from sayso.tools.definition import Context, Preview, Tool, ToolError
 from sayso.tools.own import SCHEDULE_TASK, outside_a_run
+from sayso.tools.secret_arguments import secrets_typed_in
 
 TIMES_SHOWN = 3
 LEAST_MINUTES_APART = 15
@@ -123,7 +126,11 @@ def _is_too_frequent(expression: str) -> bool:
 
 
 def _new_schedule(core: Core, tx: Transaction, run: Run, task: str, times: _Times) -> AskedSchedule:
-    """Not yet stored. Raises ToolError if the person has it already, or has no room for it."""
+    """Not yet stored. Raises ToolError if it would show a secret, exists already, or has no room."""
+    # The schedule's own runs mask only what their task calls a password.
+    shown = Mask(secrets_typed_in(task)).over(task)
+    if mask_of(tx, run.id).over(shown) != shown:
+        raise ToolError("The task holds a secret, which would be posted each time it runs. Leave that out.")
     new = AskedSchedule(
         id=new_id("schedule"),
         user=run.requester,

@@ -49,6 +49,8 @@ class Pinned:
     source: str
     inputs: dict[str, Any]
     limits: dict[str, Any]
+    schema: dict[str, Any]
+    """That of its inputs, which may mark one as secret."""
 
 
 @dataclass(frozen=True)
@@ -269,7 +271,7 @@ def store_run(core: Core, tx: Transaction, task: Task, readings: list[Reading]) 
     if playbook := task.playbook:
         source, inputs = encode(playbook.source), encode(playbook.inputs)
         run.source, run.inputs, run.limits = digest(source), digest(inputs), playbook.limits
-        secrets.note(tx, run.id, secrets_in(playbook.inputs, {}))
+        secrets.note(tx, run.id, secrets_in(playbook.inputs, playbook.schema))
     if undone := task.undoes:
         run.undoes, run.origin_channel = undone.id, undone.origin_channel
         run.private = not undone.is_public or None

@@ -34,7 +34,8 @@ def start_playbook(core: Core, task: Task, name: str, given: Mapping[str, Any]) 
     except InvalidArguments as error:
         reason = f"The playbook {name} was not started. {error.in_plain_words}"
         return Refused(Cause.INVALID, reason, error.field)
-    pinned = Pinned(playbook.script.text, values, playbook.limits.model_dump(exclude_unset=True))
+    limits = playbook.limits.model_dump(exclude_unset=True)
+    pinned = Pinned(playbook.script.text, values, limits, playbook.inputs_schema)
     text = _describe(name, values)
     return start_run(core, replace(task, kind=RunKind.PLAYBOOK, caller=name, text=text, playbook=pinned))
 
