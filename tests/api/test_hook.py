@@ -23,6 +23,7 @@ from sayso_testing.programs import free_port
 from sayso_testing.screen import Screen
 from sayso_testing.team import ANN, CAT, DAN
 from sayso_testing.tls import self_signed
+from sayso_testing.waiting import until
 
 EDIT = {
     "file_path": "/srv/shop/app.py",
@@ -259,10 +260,32 @@ def test_a_secret_that_a_command_names_is_masked_on_its_card(slack, start, comma
         "sh -c 'true --password=';reboot;' '",
         "rm -r -- --password=/../data",
         "gcloud secrets versions destroy 1 --secret=payroll",
+        "psql --no-password production",
+        "login --password --force",
+        "grep password notes.txt",
     ],
 )
 def test_masking_hides_nothing_that_a_command_runs_or_acts_on(command):
     assert secrets_in_command(action(command)[1]) == set()
+
+
+@pytest.mark.parametrize(
+    ("command", "given"),
+    [
+        ("tool --password hunter2-x9", {}),
+        ("tool --api-key 'hunter2-x9' deploy", {}),
+        ("A=1; rm -r hunter2-x9", {"password": "1; rm -r hunter2-x9"}),
+    ],
+)
+def test_a_command_whose_masked_part_may_run_is_approved_only_in_review(slack, start, command, given):
+    agent = start(API + RECIPE)
+    slack.start_bot()
+    name, arguments = action(command)
+    agent.start(name, arguments | {"input": arguments["input"] | given})
+    card = slack.card("C0APPROVALS")
+    assert ("hunter2" in card.plain, "sayso_approve" in card.action_ids) == (False, False)
+    slack.click(ANN, card, "sayso_review")
+    until(lambda: (window := slack.modal(ANN)) and command in window.plain, "the whole command")
 
 
 def test_the_record_says_approved_and_not_done(slack, start):

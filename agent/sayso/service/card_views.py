@@ -192,6 +192,8 @@ class CardView:
     """Some of its text is masked, and Review shows that to approvers."""
     hides_recipient: bool = False
     """A mask covers where a call goes, so it can be approved only in Review."""
+    hides_command: bool = False
+    """A masked part of a coding agent's command may be something that it runs or acts on."""
     left_alone: dict[str, int] = field(default_factory=dict)
     """On an undo's card, how many writes it does not take back, by their tool and the reason."""
     undo: UndoStatus = field(default_factory=UndoStatus)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from sayso.base.canonical import Path, encode, leaves
@@ -21,12 +22,12 @@ _TYPED = re.compile(
     re.IGNORECASE,
 )
 _WORD_OR_ADDRESS = re.compile(r"[^\W\d]+(?:['’-][^\W\d]+)*|[@#<].*|\S+@\S+\.[a-z]{2,}|\w+://.*")
-_IN_A_COMMAND = re.compile(
-    r"(?<!\S)([\w-]{0,60}(?:password|passwd|passphrase|token|(?:api|secret|access)[_-]?key|\w[_-]secret))"
-    r"""=(['"]?)([\w+/=.@%:,!#^-]{4,500})\2(?!\S)""",
-    re.IGNORECASE | re.ASCII,
-)
-"""Not `--secret`, which often names the secret to act on. No character of a value can run anything."""
+_NAME = r"[\w-]{0,60}(?:password|passwd|passphrase|token|(?:api|secret|access)[_-]?key|\w[_-]secret)"
+"""Not `--secret`, which often names the secret to act on."""
+_VALUE = r"""(['"]?)([\w+/=.@%:,!#^-]{4,500})\2(?!\S)"""
+"""No character of it can run anything."""
+_ASSIGNED = re.compile(rf"(?<!\S)({_NAME})={_VALUE}", re.IGNORECASE | re.ASCII)
+_AFTER_OPTION = re.compile(rf"(?<!\S)(--(?!no-){_NAME}) +(?!-){_VALUE}", re.IGNORECASE | re.ASCII)
 _MOST_IN_A_COMMAND = 10
 _COULD_RUN_A_VALUE = re.compile(r"[$`|<(\\]")
 
@@ -70,19 +71,26 @@ def _as_patched(arguments: Any, path: Path) -> list[str]:
 
 
 def secrets_in_command(action: dict[str, Any]) -> set[tuple[str, str]]:
-    """Of a coding agent's action, as in `TOKEN=x deploy` or `--password=x`.
+    """Of a coding agent's action, as in `TOKEN=x deploy`, `--password=x` or `--password x`."""
+    return _in_command(action, _ASSIGNED) | _in_command(action, _AFTER_OPTION)
 
-    Approvers must see all that will run, so a value stays in view if the command could do more with it than
-    pass it on, or if masking it would hide anything else.
-    """
+
+def may_hide_what_runs(action: dict[str, Any], masked: dict[str, Any]) -> bool:
+    """Whether its command has lost more than assigned values. In `psql --password x`, x is a database."""
+    return bool(masked.get("command") != Mask(_in_command(action, _ASSIGNED)).over(action.get("command")))
+
+
+def _in_command(action: dict[str, Any], pattern: re.Pattern[str]) -> set[tuple[str, str]]:
+    """A value stays in view if the command could do more than pass it on, or its mask would hide more."""
     command = action.get("command")
     if not isinstance(command, str) or _COULD_RUN_A_VALUE.search(command):
         return set()
     rest = [value for _, value in leaves(action | {"words": []}) if value != command]
     found = set()
-    for name, quote, value in _IN_A_COMMAND.findall(command)[:_MOST_IN_A_COMMAND]:
+    for match in islice(pattern.finditer(command), _MOST_IN_A_COMMAND):
+        name, _, value = match.groups()
         mask = Mask([secret := (name.lstrip("-"), value)])
-        others = [command.replace(f"{name}={quote}{value}{quote}", "", 1), *rest]
+        others = [command.replace(match[0], "", 1), *rest]
         if name not in others[0] and mask.over(others) == others and ".." not in value:
             found.add(secret)
     return found

@@ -13,6 +13,8 @@ from sayso.service.card_views import CardView
 from sayso.store.tables import Call, Run
 from sayso.store.transaction import Transaction
 from sayso.tools import roles
+from sayso.tools.own import AGENT_ACTION
+from sayso.tools.secret_arguments import may_hide_what_runs
 
 
 def masked(tx: Transaction, view: CardView) -> CardView:
@@ -28,8 +30,16 @@ def masked(tx: Transaction, view: CardView) -> CardView:
         for item, shown in zip(view.items, hidden.items, strict=True)
         for (path, before), (_, after) in zip(*map(leaves, (item.arguments, shown.arguments)), strict=True)
     )
+    hides_command = any(
+        item.proposal.tool == AGENT_ACTION.name and may_hide_what_runs(item.arguments, shown.arguments)
+        for item, shown in zip(view.waiting, hidden.waiting, strict=True)
+    )
     return replace(
-        hidden, has_secrets=hidden != view, hides_recipient=hides_recipient, hides_result=hides_result
+        hidden,
+        has_secrets=hidden != view,
+        hides_recipient=hides_recipient,
+        hides_result=hides_result,
+        hides_command=hides_command,
     )
 
 

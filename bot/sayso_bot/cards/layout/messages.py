@@ -98,7 +98,7 @@ class _Card:
         view, calls = self.view, Calls.on(self.view)
         listing, room = Listing(calls), _CALLS_ROOM if view.waiting else _CEILING
         choices = [(listing.start(most), False) for most in _STARTS]
-        if len(view.items) <= _MOST_CALLS and not (view.hides_recipient or view.hides_result):
+        if len(view.items) <= _MOST_CALLS and not _why_hidden(view):
             choices.insert(0, (all_steps(view, calls), True))
         for listed, whole in choices:
             if parts := _within(room, listed):
@@ -186,12 +186,17 @@ def editable(item: Item) -> bool:
     return item.status == Status.WAITING and allowed and item.tool is not None
 
 
-def _why_not_whole(view: CardView) -> str:
+def _why_hidden(view: CardView) -> str:
+    """Empty unless a mask covers something that approvers must see."""
     if view.hides_result:
         return "🔒 *A private result is masked here.*"
     if view.hides_recipient:
         return "🔒 *A recipient is masked here.*"
-    return "📄 *This is too long to show here.*"
+    return "🔒 *Part of the command is masked here.*" if view.hides_command else ""
+
+
+def _why_not_whole(view: CardView) -> str:
+    return _why_hidden(view) or "📄 *This is too long to show here.*"
 
 
 def review_button(view: CardView) -> Block:
