@@ -135,6 +135,15 @@ SHRINK_AND_GROW = """async () => {
 }"""
 
 
+def test_a_reply_that_is_taller_than_the_window_is_shown_from_its_start(slack, client):
+    thread = client.chat_postMessage(channel="C0SUPPORT", text="Task\n" * 40)["ts"]
+    with browser_page(500, 600) as page:
+        page.goto(f"{slack.url}?user=U0CAT&channel=C0SUPPORT&thread={thread}")
+        expect(page.get_by_test_id("thread")).to_contain_text("Task")
+        client.chat_postMessage(channel="C0SUPPORT", thread_ts=thread, text="*Heading*" + "\nLine" * 40)
+        expect(page.get_by_text("Heading", exact=True)).to_be_in_viewport()
+
+
 def test_the_newest_reply_is_in_sight_even_in_a_narrow_window(slack, client):
     thread = client.chat_postMessage(channel="C0SUPPORT", text="Task")["ts"]
     for _ in range(2):

@@ -16,13 +16,19 @@ function pane(selector, writer) {
   element.append(writer.element);
   let showing;
   let following;
+  let lastTop = 0;
 
   // Stay at the end as rows come and panes resize, unless the reader has scrolled away from it.
-  const keepUp = () => following && (scroller.scrollTop = scroller.scrollHeight);
+  // Stop at the start of the newest row, so that a tall card is read from its heading.
+  function keepUp() {
+    if (!following || !list.lastElementChild) return;
+    const below = list.lastElementChild.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+    scroller.scrollTop += Math.max(below, 0);
+    lastTop = scroller.scrollTop;
+  }
   const sizes = new ResizeObserver(keepUp);
   sizes.observe(scroller);
   sizes.observe(list);
-  let lastTop = 0;
   scroller.addEventListener("scroll", () => {
     const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PIXELS;
     if (atEnd || scroller.scrollTop < lastTop) following = atEnd && showing !== HOME;

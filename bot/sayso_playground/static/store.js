@@ -103,7 +103,11 @@ export function send(text, thread = null, { files = [], forward = null } = {}) {
 
 // The answer to a request comes in a thread, which a newcomer would not know to open.
 function openAwaitedThread() {
-  const reply = world.messages.find((m) => m.channel === place.channel && m.thread_ts > awaitedThread?.after);
+  const here = world.messages.filter((m) => m.channel === place.channel);
+  // Until a reply comes, an earlier task's thread would pass for this one's.
+  const status = here.find((m) => m.user === world.bot && !m.ephemeral && !m.thread_ts && m.ts > awaitedThread?.after);
+  if (status && place.thread) place.thread = status.ts;
+  const reply = here.find((m) => m.thread_ts > awaitedThread?.after);
   if (!reply) return;
   place.thread = reply.thread_ts;
   awaitedThread = null;
