@@ -175,3 +175,14 @@ def test_a_receipt_names_the_calls_of_a_long_card(desk):
     desk.team.service.cards.set_ticks(run.card().ticket, BOB, {9: False})
     desk.slack.click(ANN, card, "sayso_approve")
     desk.slack.told(ANN, "Call 9 (person9) was left out")
+
+
+def test_a_long_description_ends_with_a_whole_sentence():
+    card = render_card(view_of({"to": "a"}, words="Sends it. " + "Advice for a model " * 9), LINKS).blocks
+    assert "send_email: Sends it." in [node.get("text") for node in nodes(card)]
+
+
+def test_a_card_speaks_of_order_only_if_it_lists_its_calls_out_of_order():
+    alike, odd = [{"to": f"p{number}@example.com"} for number in range(4)], {"cc": "q@example.com"}
+    assert "in the order of" not in words_of(card_of(*alike, odd))
+    assert "in the order of" in words_of(card_of(*alike[:2], odd, *alike[2:]))

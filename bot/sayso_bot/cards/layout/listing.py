@@ -38,7 +38,8 @@ class Listing:
         if groups and len(self._entries) == 1 and not calls.mixed:
             yield from calls.own(1, abridged=abridged)
         elif calls.rows:
-            if len(groups) > 1:
+            listed = [n for group in groups for n in sorted(group.numbers, key=lambda n: n not in calls.rows)]
+            if len(groups) > 1 and listed != sorted(listed):
                 order = "numbers" if self._entries[1].name.isdigit() else "letters"
                 yield values.note(f"Grouped here by tool. They run in the order of their {order}.")
             for group in groups:

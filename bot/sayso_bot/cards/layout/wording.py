@@ -1,6 +1,7 @@
 """What a card says about its calls: who asked, why, what to watch for, who may decide, and how it went."""
 
 import itertools
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -144,13 +145,20 @@ def background(view: CardView) -> Block:
     """What the tools do, and why they need approval."""
     tools = {item.proposal.tool: item.tool.description if item.tool else "" for item in view.items}
     said = [
-        f"{name}: {blocks.shorten(summary, 140)}" if (summary := about.strip().split("\n\n")[0]) else name
+        f"{name}: {opening}" if (opening := _opening(about)) else name
         for name, about in list(tools.items())[:3]
     ]
     whys = dict.fromkeys(tally.requirement.why for item in view.items for tally in item.tallies)
     reasons = " ".join(blocks.shorten(each, 200) for each in list(whys)[:3])
     why = f"Why it {'needs' if view.waiting else 'needed'} approval: {reasons}"
     return blocks.context(*(blocks.plain(each, 3000) for each in (*said, why, *undo.in_brief(view))))
+
+
+def _opening(description: str) -> str:
+    """Its first paragraph, or as many of that paragraph's sentences as fit."""
+    short = blocks.shorten(description.strip().split("\n\n")[0], 140)
+    cut = re.fullmatch(r"(.*\.) [A-Z].*…", short)
+    return cut[1] if cut else short
 
 
 def warnings(view: CardView) -> Iterator[Block]:
