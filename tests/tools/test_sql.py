@@ -197,7 +197,7 @@ def test_doctor_fails_a_role_that_would_be_refused(settings_for, shop):
 def test_a_section_offers_only_what_it_has_addresses_for(load, settings_for, call, tmp_path):
     loaded = load('[sql.shop]\nread_url_env = "SHOP"', SHOP="sqlite:///gone.db").tools()
     assert list(loaded) == ["shop_tables", "shop_query"]
-    with pytest.raises(ToolError, match="unable to open"):
+    with pytest.raises(ToolError, match=r"gone\.db is missing"):
         call(loaded["shop_tables"])
     assert not (tmp_path / "gone.db").exists()
     untried = SECTION.replace("true", "false")

@@ -120,6 +120,7 @@ class Sqlite:
             explained = {
                 sqlite3.SQLITE_INTERRUPT: f"It was stopped by the timeout of {self.timeout:g} s",
                 sqlite3.SQLITE_AUTH: "The database does not allow that here",
+                sqlite3.SQLITE_CANTOPEN: f"The file {self.file.name} is missing, or cannot be opened",
             }
             code = getattr(error, "sqlite_errorcode", 0)
             raise ToolError(f"{explained.get(code, str(error).rstrip('.'))}.") from None
