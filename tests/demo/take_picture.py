@@ -7,15 +7,15 @@ import sys
 
 from playwright.sync_api import expect
 
-from sayso_cli.demo.scripted.plans import CHAINED_TASK
+from sayso_cli.demo.scripted.plans import UPGRADE_TASK
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
 # At this width the page gives the channel's room to the thread.
-with running_demo({}) as demo, browser_page(1190, 1510, scale=1.5) as page:
+with running_demo({}) as demo, browser_page(1190, 1250, scale=2) as page:
     page.goto(demo.slack.url)
-    page.get_by_role("button", name=CHAINED_TASK).click()
+    page.get_by_role("button", name=UPGRADE_TASK).click()
     expect(page.locator("[data-action-id=sayso_approve]")).to_be_visible()
-    expect(page.get_by_test_id("thread")).to_contain_text("Waiting for approval")
     page.mouse.move(0, 0)
-    page.screenshot(path=sys.argv[1], animations="disabled")
+    card = page.get_by_test_id("thread").get_by_test_id("message").last
+    card.screenshot(path=sys.argv[1], animations="disabled")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sayso_cli.demo.example.people import ADMIN, APPROVALS, APPROVER, BYSTANDER
-from sayso_cli.demo.scripted.plans import DELETE_TASK, INJECTION_TASK, MAIN_TASK, REVISION
+from sayso_cli.demo.scripted.plans import DELETE_TASK, INJECTION_TASK, MAIN_TASK, REVISION, UPGRADE_TASK
 from sayso_cli.demo.setup import running_demo
 from sayso_testing.browser import browser_page
 
@@ -103,6 +103,35 @@ def test_a_deletion_is_undone_from_its_record():
         page.set_viewport_size({"width": 390, "height": 1300})
         picture(page, "undo-phone")
         assert [kind for entry in demo.desk.log() for kind in entry] == ["Deleted", "Restored"]
+
+
+def test_an_upgrade_shows_its_rows_before_and_after_and_is_undone():
+    with running_demo({}) as demo, browser_page() as page:
+        thread, before = page.get_by_test_id("thread"), demo.desk.select("SELECT * FROM contracts")
+        approve = thread.locator("[data-action-id=sayso_approve]")
+        page.goto(demo.slack.url)
+        page.get_by_role("button", name=UPGRADE_TASK).click()
+        for shown in ('plan: "Team" → "Business"', "to × 2: from search_tickets", "Can be undone, except"):
+            expect(thread).to_contain_text(shown)
+        approve.click()
+        expect(thread).to_contain_text("I changed 3 contracts. I sent 2 emails.")
+        assert demo.desk.select("SELECT * FROM contracts") != before
+
+        thread.locator("[data-action-id=sayso_undo]").first.click()
+        page.get_by_test_id("confirm").get_by_role("button", name="Undo", exact=True).click()
+        expect(thread).to_contain_text('plan: "Business" → "Team"')
+        approve.click()
+        expect(thread).to_contain_text("Undid 1 of 3 changes.")
+        assert demo.desk.select("SELECT * FROM contracts") == before
+
+
+def test_a_task_whose_card_goes_elsewhere_takes_the_place_of_the_thread_that_was_open():
+    with running_demo({}) as demo, browser_page() as page:
+        thread = page.get_by_test_id("thread")
+        page.goto(demo.slack.url)
+        for task in (MAIN_TASK, DELETE_TASK):
+            page.get_by_role("button", name=task).click()
+            expect(thread).to_contain_text(task)
 
 
 def picture(page, name):

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -99,6 +101,20 @@ def test_the_chained_task_emails_the_link_of_each_bug_that_it_filed(demo, choice
     for email, bug in zip(sent(), bugs, strict=True):
         assert f"ticket {bug['ticket_id']} " in email["body"]
         assert email["body"].endswith(f"https://bugs.example.com/{bug['id']}")
+
+
+def test_the_demos_own_configuration_draws_no_warning(demo):
+    check = [sys.executable, "-m", "sayso_cli", "check", "--strict"]
+    done = subprocess.run(check, cwd=demo.service.settings.directory, capture_output=True, text=True)
+    assert done.stdout.endswith("no errors, no warnings.\n"), done.stdout + done.stderr
+
+
+def test_a_declined_upgrade_changes_nothing_and_claims_nothing(demo, sent):
+    before = demo.desk.select("SELECT * FROM contracts")
+    visit = Visit(demo, plans.UPGRADE_TASK)
+    visit.decide(visit.next_card(), DECLINE)
+    assert answer(visit).startswith("The upgrade did not succeed.")
+    assert (demo.desk.select("SELECT * FROM contracts"), sent()) == (before, [])
 
 
 def test_a_rule_lets_the_summary_through_with_no_card(demo):

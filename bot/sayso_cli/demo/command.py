@@ -20,8 +20,9 @@ Open {url}
 
 You are Cat, in #support. Click a suggested task, and decide on its card.
 On the first task's card, press Ask for changes and write "Leave out Finn's tickets" to see a revision.
-Switch to Dan to see that a bystander cannot decide, and to Ann to approve a deletion.
-As Cat, press Undo in that deletion's thread to take it back.
+The second task's card shows rows before and after. Approve it, and press Undo to take it back.
+Ticket 1025 holds an injection: ask what it says, and the card warns of the address that it planted.
+Switch to Dan to see that a bystander cannot decide, and to Ann to approve a deletion in #approvals.
 As Cat, type /sayso-audit to see what happened and who allowed it.
 
 The policy, the plugin and a playbook are sayso.toml, tools.py and playbooks/weekly.py, in {folder}.

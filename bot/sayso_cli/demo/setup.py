@@ -19,7 +19,7 @@ from sayso.worker.process import Worker
 from sayso_bot.app import serving
 from sayso_cli.demo import example
 from sayso_cli.demo.example import people
-from sayso_cli.demo.example.helpdesk import HelpDesk
+from sayso_cli.demo.example.helpdesk import CONTRACTS, HelpDesk
 from sayso_cli.demo.scripted.brain import reply
 from sayso_cli.demo.scripted.plans import PLANS, REVISION
 from sayso_cli.demo.scripted.server import Brain, serving_model
@@ -65,6 +65,7 @@ def running_demo(
         model = (None if scripted else _real_model(environ)) or _scripted_model(brain, stack)
         policy = (files(example) / "sayso.toml").read_text()
         (folder / "sayso.toml").write_text(f"{policy}\n[model]\n{model.section}\n")
+        (folder / ".env").write_text(f"CONTRACTS_URL=sqlite:///{CONTRACTS}\n")
         (folder / PLAYBOOK).parent.mkdir()
         (folder / PLAYBOOK).write_bytes((files(example) / PLAYBOOK).read_bytes())
         sidecar, no_sidecar = _sidecar(stack)

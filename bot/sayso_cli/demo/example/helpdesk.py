@@ -1,4 +1,4 @@
-"""The example help desk's database. Its customers, staff and tickets are made up."""
+"""The example help desk's databases. Its customers, staff and tickets are made up."""
 
 import sqlite3
 from contextlib import closing
@@ -8,8 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
+CONTRACTS = "contracts.db"
+"""Apart from the tickets, so that no SQL change can get round the rule about deleting them."""
+
 _TABLES = """
-CREATE TABLE contracts (customer TEXT PRIMARY KEY, plan TEXT, ends_on TEXT);
+CREATE TABLE sales.contracts (customer TEXT PRIMARY KEY, plan TEXT, ends_on TEXT);
 CREATE TABLE tickets (
     id INTEGER PRIMARY KEY, opened_on TEXT, customer TEXT, subject TEXT, status TEXT, owner TEXT, text TEXT,
     deleted INTEGER DEFAULT 0
@@ -78,14 +81,14 @@ class HelpDesk:
 
     @classmethod
     def create(cls, folder: Path, today: date) -> Self:
-        """Put the database in `folder`, with `tools.py`, the plugin that works on it."""
+        """Put the databases in `folder`, with `tools.py`, the plugin that works on them."""
         (folder / "tools.py").write_bytes((files(__package__) / "tools.py").read_bytes())
         desk = cls(folder / "helpdesk.db")
 
         def day(offset: int) -> str:
             return str(today + timedelta(offset - today.weekday()))
 
-        with closing(sqlite3.connect(desk.path)) as db, db:
+        with closing(desk._connect()) as db, db:
             db.executescript(_TABLES)
             for customer, plan, ends in _CONTRACTS:
                 db.execute("INSERT INTO contracts VALUES (?, ?, ?)", (customer, plan, day(ends)))
@@ -111,6 +114,11 @@ class HelpDesk:
         return {row["id"]: row["owner"] for row in rows}
 
     def select(self, query: str) -> list[dict[str, Any]]:
-        with closing(sqlite3.connect(self.path)) as db:
+        with closing(self._connect()) as db:
             db.row_factory = sqlite3.Row
             return [dict(row) for row in db.execute(query)]
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self.path)
+        db.execute("ATTACH ? AS sales", (str(self.path.with_name(CONTRACTS)),))
+        return db

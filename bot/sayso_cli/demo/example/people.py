@@ -10,6 +10,7 @@ def workspace() -> Workspace:
     example = Workspace("Example help desk").add(
         Person(ADMIN, "Cat Chen", title="Sayso admin", is_admin=True),
         Person(APPROVER, "Ann Archer", title="Team lead and approver"),
+        Person("U0BOB", "Bob Baker", title="Team lead and approver"),
         Person(BYSTANDER, "Dan Diaz", title="A bystander"),
     )
     return example.add(

@@ -1,4 +1,4 @@
-"""An example plugin: the tools of a help desk whose example data is in `helpdesk.db`, beside this file."""
+"""An example plugin: the tools of a help desk whose example data is in two databases beside this file."""
 
 import json
 import sqlite3
@@ -13,6 +13,7 @@ from pydantic import Field
 from sayso import Context, ToolError, tool
 
 DATABASE = Path(__file__).with_name("helpdesk.db")
+CONTRACTS = Path(__file__).with_name("contracts.db")
 
 Row = dict[str, Any]
 Line = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\r\n]*$")]
@@ -43,7 +44,7 @@ def read_ticket(ticket_id: int) -> Row:
 def look_up_contract(customer: str) -> Row:
     """Look up a customer's contract: its `plan`, the day that it `ends_on`, and whether it has `ended`."""
     query = "SELECT *, ends_on < date('now') AS ended FROM contracts WHERE customer = ?"
-    if not (found := _select(query, customer)):
+    if not (found := _select(query, customer, database=CONTRACTS)):
         raise ToolError(f"No customer is called {customer!r}.")
     return found[0] | {"ended": bool(found[0]["ended"])}
 
@@ -124,7 +125,7 @@ def _once(ctx: Context, change: Callable[[sqlite3.Connection], Row]) -> Row:
         return result
 
 
-def _select(query: str, *values: object) -> list[Row]:
-    with closing(sqlite3.connect(DATABASE)) as db:
+def _select(query: str, *values: object, database: Path = DATABASE) -> list[Row]:
+    with closing(sqlite3.connect(database)) as db:
         db.row_factory = sqlite3.Row
         return [dict(row) for row in db.execute(query, values)]

@@ -21,6 +21,7 @@ Call = tuple[str, Json]
 Steps = Generator[list[Call], list[Json], str]
 
 MAIN_TASK = "For each ticket opened last week, email its owner if the customer's contract has ended"
+UPGRADE_TASK = "Upgrade the customers with pending tickets to Business, and tell the tickets' owners"
 CHAINED_TASK = "File a bug for each of last week's pending tickets, and email its owner the link"
 SUMMARY_TASK = "Post a summary of last week's tickets"
 CSV_TASK = "Give me last week's tickets as a CSV"
@@ -53,7 +54,7 @@ for ticket in tickets["result"]:
     elif contract["result"]["ended"]:
         outcomes[ticket["id"]] = call("send_email", {{
             "to": ticket["owner"],
-            "subject": f"{{ticket['customer']}}, ticket {{ticket['id']}}",
+            "subject": f"Ticket {{ticket['id']}}",
             "body": {body!r},
         }})
 print(json.dumps({{"opened": len(tickets["result"]), "outcomes": outcomes}}))
@@ -134,9 +135,8 @@ def _email_owners(situation: Situation, left_out: list[str]) -> Steps:
         wanted = [each for each in tickets if each["owner"].partition("@")[0] not in left_out]
         opened, outcomes = len(tickets), (yield from _email_directly(wanted))
     report = _email_report({f"ticket {id}": outcome for id, outcome in outcomes.items()})
-    return (
-        f"{count(opened, 'ticket')} came in last week, and {opened - len(outcomes)} needed no email. {report}"
-    )
+    others = f"{opened - len(outcomes)} needed no email{' or were left out' if left_out else ''}"
+    return f"{count(opened, 'ticket')} came in last week, and {others}. {report}"
 
 
 def _email_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], dict[int, Json]]:
@@ -149,11 +149,39 @@ def _email_directly(tickets: list[Json]) -> Generator[list[Call], list[Json], di
         if not (contract := contracts[ticket["customer"]])["ok"]:
             unchecked[ticket["id"]] = contract
         elif contract["result"]["ended"]:
-            subject = f"{ticket['customer']}, ticket {ticket['id']}"
+            subject = f"Ticket {ticket['id']}"
             emails[ticket["id"]] = ("send_email", {"to": ticket["owner"], "subject": subject, "body": _BODY})
     sent = yield list(emails.values())
     _stop_if_sent_back(sent)
     return unchecked | dict(zip(emails, sent, strict=True))
+
+
+def upgrade_customers(situation: Situation) -> Steps:
+    """One SQL change and its emails, in one reply, so that they share a card."""
+    pending = [each for each in (yield from _needed("search_tickets")) if each["status"] == "pending"]
+    below = yield from _needed(
+        "contracts_query", sql="SELECT customer FROM contracts WHERE plan != 'Business'"
+    )
+    customers = sorted({row["customer"] for row in below["rows"]} & {each["customer"] for each in pending})
+    if not customers:
+        return "Every customer with a pending ticket is on Business already."
+    by_owner: defaultdict[str, list[str]] = defaultdict(list)
+    for ticket in pending:
+        if ticket["customer"] in customers:
+            by_owner[ticket["owner"]].append(ticket["customer"])
+    sql = f"UPDATE contracts SET plan = 'Business'\nWHERE customer IN ({', '.join(map(repr, customers))})"
+    emails: list[Call] = [
+        ("send_email", {"to": owner, "subject": "Upgraded to Business", "body": " and ".join(theirs)})
+        for owner, theirs in by_owner.items()
+    ]
+    changed, *sent = yield [("contracts_change", {"sql": sql}), *emails]
+    _stop_if_sent_back([changed, *sent])
+    report = _email_report(
+        {" and ".join(theirs): each for theirs, each in zip(by_owner.values(), sent, strict=True)}
+    )
+    if not changed["ok"]:
+        return f"The upgrade did not succeed. {_failure(changed)} {report}"
+    return f"I changed {count(changed['result']['count'], 'contract')}{_note_on_edit(changed)}. {report}"
 
 
 def file_bugs(situation: Situation) -> Steps:
@@ -271,6 +299,7 @@ def _email_report(outcomes: dict[str, Json]) -> str:
 
 PLANS: dict[str, Callable[[Situation], Steps]] = {
     MAIN_TASK: email_owners,
+    UPGRADE_TASK: upgrade_customers,
     CHAINED_TASK: file_bugs,
     SUMMARY_TASK: post_summary,
     CSV_TASK: export_csv,
