@@ -12,6 +12,7 @@ import sqlite3
 import time
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
@@ -296,8 +297,8 @@ def test_chains_holds_roles_freezes_playbooks_and_tokens_carry_on(upgrade):
 
 
 @on_both_empty_databases
-@since_2_0
-def test_a_window_that_was_open_still_works(upgrade):
+@releases([path for path in RELEASES if path.name == version("sayso")])
+def test_a_window_that_was_open_during_a_restart_still_works(upgrade):
     upgrade.window("edit")
     upgrade.slack.submit(ANN, {"to": "another"})
     until(lambda: "to: another" in upgrade.slack.latest(upgrade.card("edited")).plain, "the edit")
