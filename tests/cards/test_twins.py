@@ -3,11 +3,14 @@
 import uuid
 
 import pytest
+import sqlalchemy as sa
 from pydantic import Field
 
 from sayso import tool
-from sayso.approvals.twins import Twin
+from sayso.approvals.twins import CROWD, Twin
+from sayso.store.notices import Kind
 from sayso.store.states import Resolution
+from sayso.store.tables import Notice
 from sayso_testing.browser import browser_page
 from sayso_testing.model_server import Calls
 from sayso_testing.office import email, refund
@@ -83,6 +86,34 @@ def test_a_warning_goes_when_its_twin_is_found_not_to_have_run(desk):
     desk.card_says(card, "may already have run")
     assert not desk.team.service.on_call.resolve(other.calls()[0].id, ADMIN, Resolution.DID_NOT_HAPPEN)
     until(lambda: "same call" not in desk.slack.latest(card).plain, "the warning to go")
+
+
+@on_both_databases
+def test_a_crowd_of_cards_with_one_call_is_drawn_again_only_for_news(team, office):
+    team.start("[limits]\nuser_runs = 100", tools=office.tools)
+
+    def ask():
+        (run := team.ask(Calls(refund(1, 5)))).card()
+        return run
+
+    def told():
+        with team.db.write() as tx:
+            runs = {notice.run_id for notice in tx.where(Notice, kind=Kind.TWIN)}
+            tx.execute(sa.delete(Notice.__table__))
+        return runs
+
+    crowd = [ask() for _ in range(CROWD + 1)]
+    assert told() == {run.id for run in crowd[:-1]}
+    crowd += [ask() for _ in range(4)]
+    assert told() == set()
+    assert twins(team, crowd[0].card()) == twins(team, crowd[-1].card()) == [{Twin.WAITING}]
+
+    for decide, twin in [(team.decline, Twin.DECLINED), (team.approve, Twin.RAN)]:
+        for is_news in (True, False):
+            decide((run := crowd.pop()).card())
+            run.ended()
+            assert told() == {each.id for each in crowd if is_news}
+            assert twin in twins(team, crowd[0].card())[0]
 
 
 def test_a_warning_tells_nothing_of_the_other_run(desk):

@@ -4,12 +4,12 @@ Another run may be private, so all that leaves this module is how its call stand
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 
 import sqlalchemy as sa
 
-from sayso.audit.known_outcomes import known_outcome
+from sayso.audit.known_outcomes import KNOWN_OUTCOME, known_outcome
 from sayso.base.outcomes import RAN, Code
 from sayso.ledger.ledger import Ledger
 from sayso.store import notices
@@ -18,15 +18,19 @@ from sayso.store.tables import Call, Proposal, Run, calls, proposals, runs
 from sayso.store.transaction import Transaction, among
 
 DAY = 86400
+CROWD = 10
+"""With more runs than this waiting on one call, as in a storm of alerts, each card has a warning already."""
 
-_WAITING_RUNS = sa.union(
+_WAITING = sa.union_all(
     *(
         sa.select(proposals.c.run_id).where(
             column == sa.bindparam("fingerprint"), among(proposals.c.state, [ProposalState.OPEN])
         )
         for column in (proposals.c.fingerprint, proposals.c.asked_fingerprint)
     )
-)
+).subquery()
+_WAITING_RUNS = sa.select(_WAITING.c.run_id).where(_WAITING.c.run_id != sa.bindparam("id")).distinct()
+_FIRST_WAITING_RUNS = _WAITING_RUNS.suffix_with(f"LIMIT {CROWD + 1}")
 _BESIDE = (
     sa.select(proposals.c.run_id, proposals.c.tool, sa.func.max(proposals.c.created_at).label("since"))
     .join_from(runs, proposals)
@@ -75,9 +79,7 @@ def of(tx: Transaction, waiting: list[Proposal], now: float) -> dict[str, Twins]
 
 def redraw(ledger: Ledger, *changed: Proposal | Call) -> None:
     """Have other runs' waiting cards drawn again, if they show one of these calls or share their thread."""
-    fingerprints = {fingerprint for row in changed for fingerprint in _fingerprints(row)}
-    found = (ledger.tx.fetch(_WAITING_RUNS, {"fingerprint": each}) for each in fingerprints)
-    others = {row["run_id"] for rows in found for row in rows} - {ledger.run.id}
+    others = {id for row in changed for each in _fingerprints(row) for id in _to_tell(ledger, row, each)}
     may_wait = any(isinstance(row, Proposal) and row.state != ProposalState.USED for row in changed)
     if may_wait and ledger.first_time(Twin.ALIKE):
         others |= {run_id for run_id, _, _ in _beside(ledger.tx, ledger.run)}
@@ -85,6 +87,28 @@ def redraw(ledger: Ledger, *changed: Proposal | Call) -> None:
         # The subject names both runs, so that two which tell each other at once do not deadlock.
         if ledger.first_time((notices.Kind.TWIN, run_id)):
             notices.post(ledger.tx, notices.Kind.TWIN, f"{run_id} {ledger.run.id}", run_id)
+
+
+def _to_tell(ledger: Ledger, changed: Proposal | Call, fingerprint: str) -> list[str]:
+    """The runs that wait on the same call. Were a crowd told of every change, its cost would be squared."""
+    which = {"fingerprint": fingerprint, "id": ledger.run.id}
+    found = ledger.tx.fetch(_FIRST_WAITING_RUNS, which)
+    if len(found) > CROWD:
+        found = ledger.tx.fetch(_WAITING_RUNS, which) if _is_news(ledger, changed, fingerprint) else []
+    return [row["run_id"] for row in found]
+
+
+def _is_news(ledger: Ledger, changed: Proposal | Call, fingerprint: str) -> bool:
+    """To a crowd: an unknown outcome, or the first time in a day that the call is run or declined."""
+
+    def is_first(twin: Twin, search: Callable[..., _Found]) -> bool:
+        earlier = search(ledger.tx, ledger.run.id, [fingerprint], ledger.now - DAY)
+        return all(kind != twin for _, kind, _ in earlier)
+
+    if isinstance(changed, Proposal):
+        return changed.state == ProposalState.DECLINED and is_first(Twin.DECLINED, _asked)
+    has_run = known_outcome(changed) in RAN
+    return changed.outcome == Code.OUTCOME_UNKNOWN or (has_run and is_first(Twin.RAN, _made))
 
 
 def _beside(tx: Transaction, run: Run) -> list[tuple[str, str, float]]:
@@ -108,23 +132,26 @@ def _made(tx: Transaction, run_id: str, wanted: list[str | None], since: float) 
         proposals.c.state == ProposalState.USED,
         proposals.c.edited_by.is_not(None),
     )
-    writes = sa.select(calls).where(
+    writes = sa.select(sa.func.max(calls.c.executed_at), KNOWN_OUTCOME).where(
         calls.c.run_id != run_id, calls.c.scope == "write", calls.c.executed_at >= since
     )
-    for column, query in (("fingerprint", writes.where(~edited)), ("edited_fingerprint", writes)):
-        for call in tx.select(Call, query.where(calls.c[column].in_(wanted))):
-            if (code := known_outcome(call)) != Code.TOOL_FAILED:
-                twin = Twin.RAN if code in RAN else Twin.MAY_HAVE_RUN
-                yield [getattr(call, column)], twin, call.executed_at or since
+    for column, query in ((calls.c.fingerprint, writes.where(~edited)), (calls.c.edited_fingerprint, writes)):
+        latest = query.add_columns(column).where(column.in_(wanted)).group_by(column, KNOWN_OUTCOME)
+        for at, code, fingerprint in tx.execute(latest).all():
+            if code != Code.TOOL_FAILED:
+                yield [fingerprint], Twin.RAN if code in RAN else Twin.MAY_HAVE_RUN, at
 
 
 def _asked(tx: Transaction, run_id: str, wanted: list[str | None], since: float) -> _Found:
     declined = (proposals.c.state == ProposalState.DECLINED) & (proposals.c.decided_at >= since)
-    same = sa.select(proposals).where(
+    as_asked = sa.case((proposals.c.edited_by.is_(None), proposals.c.asked_fingerprint))
+    alike = proposals.c.fingerprint, as_asked, proposals.c.state
+    latest = sa.func.max(sa.func.coalesce(proposals.c.decided_at, proposals.c.created_at))
+    same = sa.select(*alike, latest).where(
         proposals.c.fingerprint.in_(wanted) | proposals.c.asked_fingerprint.in_(wanted),
         proposals.c.run_id != run_id,
         proposals.c.state.in_(UNUSED) | declined,
     )
     decided = {ProposalState.DECLINED: Twin.DECLINED, ProposalState.APPROVED: Twin.APPROVED}
-    for each in tx.select(Proposal, same):
-        yield _fingerprints(each), decided.get(each.state, Twin.WAITING), each.decided_at or each.created_at
+    for fingerprint, asked, state, at in tx.execute(same.group_by(*alike)).all():
+        yield {fingerprint, asked}, decided.get(state, Twin.WAITING), at
