@@ -3,6 +3,7 @@
 import threading
 import time
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import sqlalchemy as sa
@@ -13,8 +14,8 @@ from sayso.gate.evidence.lookups import Lookups
 from sayso.ledger import retention
 from sayso.ledger.retention import erase_older_than
 from sayso.store.states import Resolution
-from sayso.store.tables import Alert, alerts
-from sayso.undo import timed
+from sayso.store.tables import Alert, alerts, timed_undos
+from sayso.undo import grants, timed
 from sayso_testing.accounts_desk import UNDOS, set_status
 from sayso_testing.model_server import Calls
 from sayso_testing.team import ADMIN, CAT, DAN, RunHandle, on_both_databases, script
@@ -276,6 +277,28 @@ def test_grants_on_top_of_each_other_all_end(team, desk):
     for run in (first, second, first):
         time_is_up(team, run)
     assert desk.status["eve"] == "active"
+
+
+def test_the_ends_of_a_list_do_not_each_work_out_all_the_others(team, desk, monkeypatch):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    granted(team, script("for n in range(30): call('add_member', dict(user=f'user{n}'))"))
+    monkeypatch.setattr(grants, "reversal_of", spy := mock.Mock(wraps=grants.reversal_of))
+    with team.db.write() as tx:
+        tx.execute(sa.update(timed_undos).values(due_at=time.time(), look_at=time.time()))
+    until(lambda: not desk.members, "every grant to end")
+    assert len(desk.done) == 60
+    assert spy.call_count < 30 * 29 / 2
+
+
+@on_both_databases
+def test_ends_that_wait_for_later_ones_to_the_same_thing_take_turns(team, desk):
+    team.start(UNDOS + BY_RULE, tools=desk.tools)
+    runs = [granted(team, Calls(set_status("eve", f"role {n}"))) for n in range(4)]
+    with team.db.write() as tx:
+        tx.execute(sa.update(timed_undos).values(due_at=time.time()))
+    began = time.time()
+    time_is_up(team, runs[0])
+    assert end_of(team, runs[0]).due_at >= began + 3 * grants._MOMENT
 
 
 def test_a_grant_that_was_undone_by_hand_is_not_undone_again(team, desk):

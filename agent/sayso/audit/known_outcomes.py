@@ -7,7 +7,7 @@ from sayso.store.states import Resolution
 from sayso.store.tables import Call, calls
 from sayso.store.transaction import Transaction, among
 
-MAY_HAVE_RUN = (*RAN, Code.OUTCOME_UNKNOWN, Code.PENDING)
+_MAY_HAVE_RUN = (*RAN, Code.OUTCOME_UNKNOWN, Code.PENDING)
 FOUND = {Resolution.HAPPENED: Code.OK, Resolution.DID_NOT_HAPPEN: Code.TOOL_FAILED}
 """The outcome that a person's finding stands for."""
 KNOWN_OUTCOME = sa.func.coalesce(
@@ -16,6 +16,8 @@ KNOWN_OUTCOME = sa.func.coalesce(
     calls.c.outcome,
 )
 """`known_outcome`, in SQL, with no parameters."""
+MAY_HAVE_RUN = calls.c.executed_at.is_not(None) & KNOWN_OUTCOME.in_(_MAY_HAVE_RUN)
+"""`may_have_run`, in SQL."""
 
 
 def known_outcome(call: Call) -> Code:
@@ -25,7 +27,7 @@ def known_outcome(call: Call) -> Code:
 
 def may_have_run(call: Call) -> bool:
     """Also true while it is running."""
-    return bool(call.executed_at) and known_outcome(call) in MAY_HAVE_RUN
+    return bool(call.executed_at) and known_outcome(call) in _MAY_HAVE_RUN
 
 
 def changes_of(tx: Transaction, run_id: str) -> list[Call]:

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from sayso.audit.jobs import job_of
-from sayso.audit.known_outcomes import changes_of
 from sayso.audit.undos import Left, Reason, UndoPlan
 from sayso.base.canonical import encode
 from sayso.base.outcomes import Code
@@ -23,7 +22,7 @@ from sayso.store.ids import CallId
 from sayso.store.states import CallState, EventKind, RunState
 from sayso.store.tables import Call, Run
 from sayso.undo import timed
-from sayso.undo.planning import Judge, make_plan
+from sayso.undo.planning import Judge, make_plan, writes_for
 
 _CODES = {Reason.CHANGED: Code.CHANGED_SINCE, Reason.ALREADY: Code.DUPLICATE_CALL}
 
@@ -33,10 +32,12 @@ def drive(runtime: Runtime, lease: Lease) -> None:
     with lease.db.read() as tx:
         runtime.core.in_force.read(tx)
         run = tx.get(Run, lease.run_id)
-        plan, writes = UndoPlan.of(tx, run), {call.id: call for call in changes_of(tx, run.undoes or "")}
-    _wait_for_servers(runtime, lease, {call.tool for call in writes.values()})
+        plan = UndoPlan.of(tx, run)
+        made = [tx.get(Call, step.undoes) for step in plan.steps] if plan else writes_for(tx, run)
+    writes = {call.id: call for call in made}
+    _wait_for_servers(runtime, lease, {call.tool for call in made})
     gate = runtime.gate(lease, Offer(names=tuple(runtime.registry.tools())))
-    plan = plan or _keep(lease, make_plan(gate, partial(checkpoint, runtime, lease)))
+    plan = plan or _keep(lease, make_plan(gate, made, partial(checkpoint, runtime, lease)))
     batch = CallId(run.id).child(1)
     requests = [
         Request(

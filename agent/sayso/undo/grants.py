@@ -5,10 +5,12 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.audit.known_outcomes import known_outcome, may_have_run, undoing
+from sayso.audit.known_outcomes import KNOWN_OUTCOME, MAY_HAVE_RUN, known_outcome, undoing
 from sayso.audit.undos import Left, Reason
 from sayso.base.canonical import encode, fingerprint
 from sayso.base.outcomes import RAN, Code
@@ -22,6 +24,7 @@ from sayso.undo.inverses import Reversal, reversal_of
 
 _MOMENT = 5.0
 """For how long an end waits for a call that is under way."""
+_LONGEST_TURN = 600.0
 _LONGEST_CALL = 3600.0
 
 
@@ -40,8 +43,16 @@ class Grant:
         return self.end.due_at if self.end and self.end.look_at is not None and not self.undo else None
 
 
+class _Reach(NamedTuple):
+    """Enough of a write to tell whether it can bear on another."""
+
+    account: tuple[str, str] | None
+    access: str | None
+    things: frozenset[str]
+
+
 def other_grants(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal) -> list[Grant]:
-    """Those that were made or undone since the call, and those whose own end is still to come."""
+    """Those of the same access that were made or undone since the call, or whose own end is still to come."""
     began, undos = _began(call), calls.alias()
     waiting = sa.select(timed_undos.c.id).where(timed_undos.c.look_at.is_not(None))
     ended = undos.c.executed_at + undos.c.duration_ms / 1000.0
@@ -51,7 +62,7 @@ def other_grants(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Revers
         (undos.c.state != CallState.FINISHED) | ended.is_(None) | (ended >= min(began, reversal.looked_at)),
     )
     relevant = (calls.c.executed_at >= began) | calls.c.id.in_(waiting) | calls.c.id.in_(undone)
-    return _grants(tx, toolbox, call, relevant)
+    return _alike(tx, toolbox, call, reversal, relevant)
 
 
 def taken_over(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal) -> Inverse | None:
@@ -64,24 +75,68 @@ def taken_over(tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal
         .outerjoin(runs, runs.c.id == timed_undos.c.undo_run)
         .where(timed_undos.c.look_at.is_not(None) | (runs.c.ended_at >= began))
     )
-    earlier = _grants(tx, toolbox, call, calls.c.id.in_(open_then) & (calls.c.executed_at < began))
-    for other in _alike(call, reversal, sorted(earlier, key=lambda each: _began(each.call), reverse=True)):
+    earlier = _alike(tx, toolbox, call, reversal, calls.c.id.in_(open_then) & (calls.c.executed_at < began))
+    for other in sorted(earlier, key=lambda each: _began(each.call), reverse=True):
         if not other.undo and (inverse := other.reversal.inverse()):
             return inverse
     return None
 
 
-def _grants(tx: Transaction, toolbox: Toolbox, call: Call, relevant: sa.ColumnElement[bool]) -> list[Grant]:
-    names = _names_of(tx, toolbox, call.tool)
-    wanted = sa.select(calls).where(calls.c.tool.in_(names), calls.c.id != call.id, relevant)
-    found = []
-    for other in filter(may_have_run, tx.select(Call, wanted)):
-        if not _same_account(tx, other, call):
-            continue
+def _alike(
+    tx: Transaction, toolbox: Toolbox, call: Call, reversal: Reversal, relevant: sa.ColumnElement[bool]
+) -> list[Grant]:
+    """Those that give the same access.
+
+    Only the system knows whether "Eve" is "eve", or one tool another. So two grants that differ in such a way
+    are alike if the later one found the access already given.
+    """
+    try:
+        own = reversal.grant()
+    except CannotUndo:
+        return []
+    access, found = _in_any_case(own), []
+    for call_id in (id for id, reach in _others(tx, toolbox, call, relevant) if reach.access == access):
         with suppress(CannotUndo):
-            reversal = reversal_of(tx, toolbox, other)
-            found.append(Grant(other, reversal, tx.find(TimedUndo, other.id), undoing(tx, other.id)))
+            its = reversal_of(tx, toolbox, other := tx.get(Call, call_id))
+            later = its if _began(other) > _began(call) else reversal
+            is_same = other.tool == call.tool and fingerprint(its.grant()) == fingerprint(own)
+            if is_same or not later.inverse():
+                found.append(Grant(other, its, tx.find(TimedUndo, call_id), undoing(tx, call_id)))
     return found
+
+
+def _others(
+    tx: Transaction, toolbox: Toolbox, call: Call, relevant: sa.ColumnElement[bool]
+) -> Iterator[tuple[str, _Reach]]:
+    """By id, the same account's other writes of the tool that may have run."""
+    wanted = sa.select(calls.c.id, calls.c.executed_at, KNOWN_OUTCOME).where(
+        calls.c.tool.in_(_names_of(tx, toolbox, call.tool)), calls.c.id != call.id, MAY_HAVE_RUN, relevant
+    )
+    account = _account_of(tx, call)
+    known = _reaches(toolbox.in_force.last_seen.digest, minute=int(time.time() // 60))
+    for id, began, outcome in tx.execute(wanted).all():
+        if reach := known.get((id, began, outcome)) or _reach_of(tx, toolbox, tx.get(Call, id)):
+            known[id, began, outcome] = reach
+            if reach.account == account:
+                yield id, reach
+
+
+@lru_cache(maxsize=1)
+def _reaches(policy: str | None, minute: int) -> dict[tuple[str, float | None, str], _Reach]:
+    """A short memory. Without it, each end of a long list would work out the undo of all the others."""
+    return {}
+
+
+def _reach_of(tx: Transaction, toolbox: Toolbox, call: Call) -> _Reach | None:
+    access = inverse = None
+    with suppress(CannotUndo):
+        reversal = reversal_of(tx, toolbox, call)
+        with suppress(CannotUndo):
+            access = _in_any_case(reversal.grant())
+        with suppress(CannotUndo):
+            inverse = reversal.inverse()
+        return _Reach(_account_of(tx, call), access, inverse.things if inverse else frozenset())
+    return None
 
 
 def _names_of(tx: Transaction, toolbox: Toolbox, tool: str) -> set[str]:
@@ -99,16 +154,15 @@ def made_as(tx: Transaction, call: Call) -> str:
     return Evidence.of(tx.payload(call.run_id, call.facts)).account
 
 
-def _same_account(tx: Transaction, one: Call, other: Call) -> bool:
-    """Everyone's own sign-in at a service has the same name, so the requesters are compared too."""
-    account = made_as(tx, one)
-    return account == made_as(tx, other) and (not account or one.requester == other.requester)
+def _account_of(tx: Transaction, call: Call) -> tuple[str, str] | None:
+    """Everyone's own sign-in at a service has the same name, so the requester is part of it."""
+    return (account, call.requester) if (account := made_as(tx, call)) else None
 
 
-def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:
+def cover(call: Call, others: list[Grant]) -> Left | None:
     """Whether the access is no longer this grant's to take away, or not yet."""
     now, waits = time.time(), []
-    for other in _alike(call, reversal, others):
+    for other in others:
         outcome = known_outcome(other.undo or other.call)
         if outcome == Code.PENDING:
             waits.append(now + _MOMENT)
@@ -128,7 +182,7 @@ def cover(call: Call, reversal: Reversal, others: list[Grant]) -> Left | None:
 
 def inherited(call: Call, reversal: Reversal, others: list[Grant]) -> Inverse | None:
     """The inverse of a grant that ended just as this call was made. The call then did change something."""
-    for other in _alike(call, reversal, others):
+    for other in others:
         undo = other.undo
         if undo and _began(undo) <= _ended(call) and _ended(undo) >= reversal.looked_at:
             if inverse := other.reversal.inverse():
@@ -152,30 +206,19 @@ def check_no_grant_is_erased(tx: Transaction, call: Call, reversal: Reversal) ->
         raise CannotUndo("the record of an earlier grant has been erased")
 
 
-def end_of_later_changes(call: Call, inverse: Inverse, others: list[Grant]) -> float | None:
+def end_of_later_changes(tx: Transaction, toolbox: Toolbox, call: Call, inverse: Inverse) -> float | None:
     """When later timed writes to the same thing will have been undone, and so have put this one back."""
-    ends = []
-    for other in others:
-        with suppress(CannotUndo):
-            its = other.reversal.inverse() if _began(other.call) > _began(call) else None
-            if other.ends_at and its and its.things & inverse.things:
-                ends.append(max(other.ends_at, time.time()) + _MOMENT)
-    return max(ends, default=None)
-
-
-def _alike(call: Call, reversal: Reversal, others: list[Grant]) -> Iterator[Grant]:
-    """Those that give the same access.
-
-    Only the system knows whether "Eve" is "eve", or one tool another. So two grants that differ in such a way
-    are alike if the later one found the access already given.
-    """
-    for other in others:
-        with suppress(CannotUndo):
-            its, own = other.reversal.grant(), reversal.grant()
-            later = other.reversal if _began(other.call) > _began(call) else reversal
-            is_same = other.call.tool == call.tool and fingerprint(its) == fingerprint(own)
-            if is_same or (_in_any_case(its) == _in_any_case(own) and not later.inverse()):
-                yield other
+    undone = sa.exists().where(calls.c.undoes == timed_undos.c.id, MAY_HAVE_RUN).correlate(timed_undos)
+    to_come = sa.select(timed_undos.c.id, timed_undos.c.due_at).where(
+        timed_undos.c.look_at.is_not(None), ~undone
+    )
+    due_at = dict(tx.execute(to_come).all())
+    later = calls.c.id.in_(to_come.with_only_columns(timed_undos.c.id)) & (calls.c.executed_at > _began(call))
+    others = _others(tx, toolbox, call, later)
+    ends = [due_at[id] for id, reach in others if id in due_at and reach.things & inverse.things]
+    # They end one after another, the latest first, so each of them takes its moment.
+    turn = time.time() + min(_MOMENT * len(ends), _LONGEST_TURN)
+    return max(max(ends) + _MOMENT, turn) if ends else None
 
 
 def _in_any_case(grant: object) -> str:

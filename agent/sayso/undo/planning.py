@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from sayso.approvals.audience import Audience, Viewer
-from sayso.audit.known_outcomes import changes_of, known_outcome, undoing
+from sayso.audit.known_outcomes import changes_of, known_outcome, may_have_run, undoing
 from sayso.audit.undos import Left, Reason, UndoPlan, UndoStep
 from sayso.base.outcomes import RAN, Code
 from sayso.gate.check import new_case
@@ -34,14 +34,18 @@ from sayso.undo.grants import (
 from sayso.undo.inverses import ToolGone, reversal_of
 
 
-def make_plan(gate: Gate, checkpoint: Callable[[], None]) -> UndoPlan:
+def writes_for(tx: Transaction, undo: Run) -> list[Call]:
+    """Those that this run may take back, the latest first. A timed undo is for one."""
+    if not undo.is_timed_undo:
+        return changes_of(tx, undo.undoes or "")
+    due = (tx.get(Call, end.id) for end in tx.where(TimedUndo, run_id=undo.undoes, undo_run=undo.id))
+    return list(filter(may_have_run, due))
+
+
+def make_plan(gate: Gate, writes: list[Call], checkpoint: Callable[[], None]) -> UndoPlan:
     run, judge = gate.lease.claimed, Judge(gate)
     with gate.lease.db.read() as tx:
         original = tx.get(Run, run.undoes or "")
-        writes = changes_of(tx, original.id)
-        if run.is_timed_undo:
-            due = {each.id for each in tx.where(TimedUndo, run_id=original.id, undo_run=run.id)}
-            writes = [call for call in writes if call.id in due]
         audience = Audience(tx, original)
         person = Viewer.person(People.stored(tx, gate.toolbox.in_force.last_seen.config), run.requester)
         theirs = {call.id for call in writes if audience.includes(person, call.lineage)}
@@ -94,7 +98,7 @@ class Judge:
                 if not (inverse := inverse or inherited(call, reversal, others)):
                     check_no_grant_is_erased(tx, call, reversal)
                     return left(Reason.NOT_NEEDED)
-            if covered := cover(call, reversal, others):
+            if covered := cover(call, others):
                 return covered
         except CannotUndo as why:
             return left(Reason.NO_TOOL if isinstance(why, ToolGone) else Reason.CANNOT, why)
@@ -104,7 +108,9 @@ class Judge:
                 return inverse
         except CannotUndo as why:
             return left(Reason.UNCHECKED, why)
-        return left(Reason.CHANGED, until=end_of_later_changes(call, inverse, others))
+        with self._lease.db.read() as tx:
+            until = end_of_later_changes(tx, self._toolbox, call, inverse) if is_timed else None
+        return left(Reason.CHANGED, until=until)
 
     def _check_account(self, tx: Transaction, call: Call) -> None:
         """An undo acts as whoever asks for it. As anyone else, it could change the wrong things."""

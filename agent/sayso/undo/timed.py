@@ -39,9 +39,8 @@ _OPEN = sa.select(timed_undos).where(timed_undos.c.look_at.is_not(None)).order_b
 
 def outstanding(tx: Transaction, requester: str | None = None) -> list[TimedUndo]:
     """Everyone's, or one person's, whose write may still stand. The soonest first."""
-    may_have_run = calls.c.executed_at.is_not(None), KNOWN_OUTCOME.in_(MAY_HAVE_RUN)
     standing = _OPEN.where(
-        sa.exists().where(calls.c.id == timed_undos.c.id, *may_have_run),
+        sa.exists().where(calls.c.id == timed_undos.c.id, MAY_HAVE_RUN),
         ~sa.exists().where(calls.c.undoes == timed_undos.c.id, KNOWN_OUTCOME.in_(RAN)),
     )
     theirs = timed_undos.c.requester == requester if requester else sa.true()
