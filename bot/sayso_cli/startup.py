@@ -7,15 +7,16 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import structlog
 import typer
-from redis import Redis
+from redis import Redis, RedisError
 from sqlalchemy.exc import DatabaseError
 
 from sayso.audit.display import visible
@@ -37,6 +38,8 @@ BAD_SET_UP = 2
 """The exit status for bad usage or configuration."""
 PLAYGROUND_VARIABLES = Path(".sayso", "playground", "variables.json")
 """Beside sayso.toml. A running playground keeps it locked."""
+
+Result = TypeVar("Result")
 
 log = structlog.get_logger()
 
@@ -94,19 +97,25 @@ def open_service(settings: Settings, wait: float = 0) -> Service:
     Policy(settings.config)  # Fails now if a rule does not compile, which waiting would not mend.
     wakeups = Wakeups.at(settings.redis_url)
     deadline = time.monotonic() + wait
+    service = _once_possible(partial(Service.open, settings, wakeups), deadline)
+    _once_possible(partial(require_current, service.core.db), deadline)
+    require_audit_key(service.core.db)
+    _once_possible(service.on_call.look_for_restore, deadline)
+    return service
+
+
+def _once_possible(step: Callable[[], Result], deadline: float) -> Result:
+    """A server that has just answered may be gone again by the next step, as in a restart."""
     while True:
         try:
-            service = Service.open(settings, wakeups)
-            require_current(service.core.db)
-            break
-        except ConfigError as error:
+            return step()
+        except (ConfigError, DatabaseUnavailable, RedisError) as error:
+            is_redis = isinstance(error, RedisError)
+            why = ConfigError(f"Redis has stopped answering: {error}") if is_redis else error
             if time.monotonic() >= deadline:
-                raise
-            log.warning("waiting", why=str(error))
+                raise why from None
+            log.warning("waiting", why=str(why))
             time.sleep(RETRY_SECONDS)
-    require_audit_key(service.core.db)
-    service.on_call.look_for_restore()
-    return service
 
 
 class _LeftToTheSweeper(Wakeups):

@@ -5,13 +5,17 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import redis
 import sqlalchemy as sa
 
 from sayso.base.refusals import Refused
+from sayso.config import ConfigError
 from sayso.on_call import restores
 from sayso.store import stamps
+from sayso.store.wakeups import Wakeups
 from sayso_cli.startup import open_service
 from sayso_migrations import migrate
 from sayso_testing.api import create_token
@@ -159,3 +163,14 @@ def test_admins_are_told_of_a_worker_that_starts_with_an_old_file(team, slack, o
         team.start(f"[limits]\nuser_runs = {limit}", tools=office.tools, reload=False)
     slack.start_bot()
     assert "A later policy has replaced it" in told_to_the_admin(slack)
+
+
+def test_a_start_waits_for_a_redis_that_goes_away_after_it_has_answered(team, monkeypatch):
+    team.configure()
+    start_a_process(team)
+    gone = redis.ConnectionError("Connection refused.")
+    monkeypatch.setattr(Wakeups, "high_water", asked := mock.Mock(side_effect=[gone, gone, 0]))
+    with pytest.raises(ConfigError, match="Redis has stopped answering"):
+        start_a_process(team)
+    open_service(team.core.settings, wait=30).close()
+    assert asked.call_count == 3
