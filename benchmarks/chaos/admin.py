@@ -29,7 +29,7 @@ class Admin:
             begun = self._attempts()
             pace.calm.wait(FREEZE_SECONDS)
             if more := self._attempts() - begun:
-                self.broken.append(f"{more} writes began during a freeze")
+                self.broken.append(f"{len(more)} writes began during a freeze")
             held = self._on_call.freeze_state().frozen_runs
             self.figures.update({"freezes": 1, "runs held by a freeze": held})
             self._on_call.thaw(ADMIN)
@@ -54,7 +54,7 @@ class Admin:
         self.figures["reloads"] += 1
 
     def _attempts(self):
-        """Each is committed before its tool is called."""
+        """Each is committed before its tool is called. One that meets a 429 is taken back."""
+        writes = sa.select(calls.c.id, calls.c.executed_at, calls.c.attempts).where(calls.c.scope == "write")
         with self._team.db.read() as tx:
-            attempts = sa.select(sa.func.sum(calls.c.attempts)).where(calls.c.scope == "write")
-            return tx.execute(attempts).scalar() or 0
+            return {(id, began, number) for id, began, made in tx.execute(writes) for number in range(made)}
