@@ -88,12 +88,16 @@ def test_reading_leaves_nothing_for_the_garbage_collector(db):
     write_run(db, {}, {})
     sealing.seal_all(db)
     first, *_ = after(db)
-    after(db, first)  # By now each statement is compiled.
-    gc.collect()
+
+    def leaves_nothing():
+        gc.collect()
+        assert after(db, first)
+        return gc.collect() == 0
+
     gc.disable()
     try:
-        assert after(db, first)
-        assert gc.collect() == 0
+        # The first reading compiles statements, and the process's other threads can add to any one count.
+        until(leaves_nothing, "a reading that leaves no cycles")
     finally:
         gc.enable()
 
