@@ -25,6 +25,7 @@ from sayso.undo.inverses import Reversal, reversal_of
 _MOMENT = 5.0
 """For how long an end waits for a call that is under way."""
 _LONGEST_TURN = 600.0
+"""The most that an end is put off, for later changes to the same thing that are due already."""
 _LONGEST_CALL = 3600.0
 
 

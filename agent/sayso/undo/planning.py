@@ -108,9 +108,10 @@ class Judge:
                 return inverse
         except CannotUndo as why:
             return left(Reason.UNCHECKED, why)
+        if not is_timed:
+            return left(Reason.CHANGED)
         with self._lease.db.read() as tx:
-            until = end_of_later_changes(tx, self._toolbox, call, inverse) if is_timed else None
-        return left(Reason.CHANGED, until=until)
+            return left(Reason.CHANGED, until=end_of_later_changes(tx, self._toolbox, call, inverse))
 
     def _check_account(self, tx: Transaction, call: Call) -> None:
         """An undo acts as whoever asks for it. As anyone else, it could change the wrong things."""
